@@ -1,0 +1,3 @@
+from hygiene_tui.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The model and the policy: pure, with the time as an argument."""

@@ -1,0 +1,19 @@
+"""Failures that a person can mend. Each message is one line: the cause, then the fix."""
+
+
+class HygieneError(Exception):
+    """The work could not be done."""
+
+    status = 1
+
+
+class UsageError(HygieneError):
+    """A bad argument or configuration. Nothing was changed."""
+
+    status = 2
+
+
+def cause(error: BaseException) -> str:
+    """The part of an exception that is worth showing."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return text.splitlines()[0]

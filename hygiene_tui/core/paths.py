@@ -1,0 +1,96 @@
+"""Questions about absolute, normalised paths that need no disk."""
+
+import fnmatch
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder != "/" else f"/{name}"
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2] or path
+
+
+def within(path: str, folder: str) -> bool:
+    """Is `path` the folder itself, or below it?"""
+    return path == folder or path.startswith(join(folder, ""))
+
+
+def overlap(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
+
+
+def relative(path: str, folder: str) -> str:
+    """The path as seen from the folder, or unchanged when it is not below it."""
+    return path.removeprefix(join(folder, ""))
+
+
+def upwards(path: str) -> Iterator[str]:
+    """The path, then each folder above it."""
+    while path:
+        yield path
+        if path == "/" or "/" not in path:
+            return
+        path = parent(path)
+
+
+def matches_parts(path: str, pattern: str) -> bool:
+    """Match a relative path name by name. A last `**` stands for everything below."""
+    names, globs = path.split("/"), pattern.split("/")
+    if globs[-1] == "**":
+        globs[-1:] = ["*"] * max(1, len(names) - len(globs) + 1)
+    return len(names) == len(globs) and all(map(fnmatch.fnmatchcase, names, globs))
+
+
+class PathSet:
+    """Finds members above or below a path without visiting them all."""
+
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        self._members = frozenset(paths)
+        self._sorted = sorted(self._members)
+
+    def above(self, path: str) -> str | None:
+        """The nearest member that is the path or holds it."""
+        if not self._members:
+            return None
+        return next((folder for folder in upwards(path) if folder in self._members), None)
+
+    def below(self, path: str) -> list[str]:
+        """The members that are the path or lie in it."""
+        if not self._members:
+            return []
+        prefix = join(path, "")
+        # "0" is the character after "/".
+        inside = self._sorted[bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix[:-1] + "0")]
+        return [path, *inside] if path in self._members and path != "/" else inside
+
+    def touching(self, path: str) -> str | None:
+        return self.above(path) or next(iter(self.below(path)), None)
+
+    def is_outermost(self, path: str) -> bool:
+        return path == "/" or "/" not in path or self.above(parent(path)) is None
+
+
+def literal_prefix(glob: str) -> str:
+    return re.split(r"[*?\[]", glob, maxsplit=1)[0]
+
+
+def protect_pattern(globs: Iterable[str], near: str) -> str:
+    """One regular expression for the globs that could match in or above `near`; empty if none can.
+
+    Doubt protects more: `*` crosses folders, and `app/[slug]` also matches itself as written.
+    """
+    choices: list[str] = []
+    for glob in globs:
+        prefix = literal_prefix(glob)
+        if near.startswith(prefix) or prefix.startswith(join(near, "")):
+            spellings = {glob, glob.replace("/**/", "/"), glob.replace("[", "[[]")}
+            choices.extend(fnmatch.translate(spelling) for spelling in sorted(spellings))
+    return "|".join(choices)

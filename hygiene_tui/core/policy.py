@@ -1,0 +1,284 @@
+"""Give every candidate in one area its verdict. Previews and purges both call `judge`."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from hygiene_tui.core import objections as against
+from hygiene_tui.core import words
+from hygiene_tui.core.config import LIMITS, Config, Kind
+from hygiene_tui.core.facts import Facts, Note, Part, Role, RunState, World
+from hygiene_tui.core.model import Findings, Form, Item, Task, Verdict, Worktree
+from hygiene_tui.core.objections import KEEP, REVIEW, Objection, inner
+from hygiene_tui.core.paths import PathSet, matches_parts, name_of, overlap, parent, relative, within
+from hygiene_tui.core.rules import DATABASE_FILE, DUMP, INSTALLED, KEEP_MARKER
+
+_LIVE = (RunState.RUNNING, RunState.ENDING)
+
+
+def judge(facts: Facts, world: World, config: Config) -> Findings:
+    return Findings() if facts.tree.missing else _Judge(facts, world, config).findings()
+
+
+class _Judge:
+    def __init__(self, facts: Facts, world: World, config: Config) -> None:
+        self.area, self.root, self.git = facts.area, facts.area.root, facts.git
+        self.world, self.config = world, config
+        self.top, self.parts = facts.tree.top, facts.tree.parts
+        self.limit = config.limit(self.root)
+        self.protected = PathSet((*facts.tree.protected, *world.claims.protected))
+        self.checkouts = {part.path: part for part in self.parts if part.role is Role.CHECKOUT}
+        self.repositories = PathSet(self.git)
+        self.scratch = {part.path: part for part in self.parts if part.role is Role.SCRATCH}
+        self.scratch_paths = PathSet(self.scratch)
+        self.runs = {run.scratch: run for run in world.claims.runs if overlap(run.folder, self.top.path)}
+        self.claimed = [part for part in self.parts if part.role in (Role.RUN, Role.LEFTOVER)]
+
+    def findings(self) -> Findings:
+        if self.root.kind is Kind.TOOL or self.area.loose:
+            return Findings((self._task(self.top, []),) if self.top.files else ())
+        claimed = PathSet(part.path for part in self.claimed)
+        linked = [part for path, part in self.checkouts.items() if self.git[path].linked]
+        worktrees = [self._worktree(part) for part in linked if not claimed.above(part.path)]
+        items = [*map(self._claimed, self.claimed), *worktrees]
+        if not claimed.above(self.top.path):
+            items += self._by_kind(worktrees)
+        rows = tuple(
+            Worktree(it.worktrees[0], it.size, it.newest, it.expires <= self.world.now, it.verdict, it.reason)
+            for it in worktrees
+        )
+        return Findings(tuple(self._task(unit, items) for unit in self._units()), tuple(items), rows)
+
+    def _by_kind(self, worktrees: list[Item]) -> Iterable[Item]:
+        match self.root.kind:
+            case Kind.TASKS:
+                return [self._scratch(part, self.top) for part in self.scratch.values()]
+            case Kind.REPOS:
+                return [self._scratch(part, unit) for unit in self._units() for part in self._scratch_in(unit)]
+            case Kind.LOGS:
+                return [self._log(part) for part in self.parts if self._is_listed_log(part)]
+            case Kind.TEMP if not any(item.path == self.top.path for item in worktrees):
+                return [self._temp(worktrees)]
+        return []
+
+    def _units(self) -> list[Part]:
+        if self.root.kind is Kind.REPOS:
+            found = PathSet(self.checkouts)
+            return [part for path, part in self.checkouts.items() if found.is_outermost(path)]
+        return [] if self.root.kind is Kind.WORKTREE else [self.top]
+
+    def _scratch_in(self, folder: Part) -> list[Part]:
+        return [self.scratch[path] for path in self.scratch_paths.below(folder.path)]
+
+    def _risk(self, folder: Part) -> str:
+        return next((part.rule.risk for part in self._scratch_in(folder) if part.rule and part.rule.risk), "")
+
+    def _task(self, unit: Part, items: list[Item]) -> Task:
+        size, files, newest = unit.size, unit.files, unit.newest
+        if self.root.kind is Kind.TEMP:
+            scratch = size
+        elif self.root.kind is Kind.LOGS:
+            scratch = sum(item.size for item in items if item.form is Form.LOG)
+            if self.root.pattern:
+                size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
+        else:
+            found = (item for item in items if item.form is not Form.WORKTREE and within(item.path, unit.path))
+            scratch = sum(item.size for item in found if not INSTALLED.search(item.path))
+        expiries = [item.expires for item in items if within(item.path, unit.path)]
+        unreadable = unit.notes.get(Note.UNREADABLE)
+        users = () if self.area.loose else self.world.uses.inside(unit.path)
+        return Task(
+            unit.path,
+            self.area,
+            size,
+            min(scratch, size),
+            files,
+            newest,
+            expires=min(expiries, default=None),
+            users=tuple({use.pid: use for use in users if not use.ours}.values()),
+            risk=self._risk(unit),
+            problem=f"cannot read {inner(unreadable, unit.path)}" if unreadable else "",
+            checkouts=tuple(self.git[path] for path in self.checkouts if within(path, unit.path)),
+        )
+
+    def _item(
+        self,
+        form: Form,
+        rule: str,
+        target: Part,
+        unit: Part,
+        own: Iterable[Objection],
+        *,
+        newest: float,
+        limit: float,
+        timing: Iterable[Objection] | None = None,
+        otherwise: str = "",
+    ) -> Item:
+        """`own` is about what the target holds, `timing` about whether it is due."""
+        expired = f"idle {words.span(self.world.now - newest)}, past the {words.span(limit)} limit"
+        doubt = [(REVIEW, self.root.doubt)] if self.root.doubt and form is not Form.RUN else []
+        if timing is None:
+            timing = against.of_age(newest, limit, self.world.now, KEEP if self.root.evidence else REVIEW)
+        held = [*self._guards(target, unit), *own]
+        verdict, reason = against.strictest(chain(held, timing, doubt), otherwise or expired)
+        is_scratch = form in (Form.SCRATCH, Form.TEMP, Form.RUN)
+        inside = [self.git[path] for path in self.repositories.below(target.path)]
+        return Item(
+            target.path,
+            form,
+            rule,
+            verdict,
+            reason,
+            target.size,
+            newest,
+            newest + limit,
+            unit=unit.path,
+            area=self.area,
+            identity=target.identity,
+            files=target.files,
+            linked=target.linked,
+            own_newest=target.newest,
+            risk=self._risk(target),
+            worktrees=tuple(git for git in inside if git.linked),
+            rebuildable=verdict is REVIEW and is_scratch and not held,
+        )
+
+    def _guards(self, target: Part, unit: Part) -> Iterator[Objection]:
+        """What stops any deletion, whatever its rule."""
+        if self.world.claims.error:
+            yield KEEP, self.world.claims.error
+        if found := self.protected.touching(target.path):
+            how = "by you" if found in self.world.claims.protected else f"by {KEEP_MARKER} or `protect`"
+            yield KEEP, f"protected {how}" + ("" if found == target.path else f" at {inner(found, unit.path)}")
+        for mount in self.world.mounts.below(target.path):
+            yield against.of_mount(mount, target.path)
+        yield from against.of_use(self.world.uses, target.path, unit.path)
+        yield from against.of_contents(target, unit)
+        for run in self.runs.values():
+            if run.state is RunState.RUNNING and overlap(run.folder, target.path):
+                yield KEEP, f"its job is running, pid {run.wrapper.pid}"
+
+    def _of_checkout_around(self, target: Part) -> Iterator[Objection]:
+        if "/.git/" in f"{target.path}/":
+            yield KEEP, "part of a git repository"
+        if around := self.repositories.above(parent(target.path)):
+            yield from against.of_enclosing_checkout(self.git[around], target.path)
+
+    def _of_scratch_inside(self, folder: Part) -> Iterator[Objection]:
+        yield from against.of_valuables(folder)
+        for part in self._scratch_in(folder):
+            if part.rule == DUMP and part.path not in self._tracked_around(part):
+                yield REVIEW, f"a database dump may be the only copy ({inner(part.path, folder.path)})"
+
+    def _tracked_around(self, part: Part) -> frozenset[str]:
+        around = self.repositories.above(parent(part.path))
+        return self.git[around].tracked if around else frozenset()
+
+    def _scratch(self, target: Part, unit: Part) -> Item:
+        def own() -> Iterator[Objection]:
+            if INSTALLED.search(target.path):
+                yield KEEP, "part of an installed program, not scratch"
+            yield from self._of_checkout_around(target)
+            for path in self.repositories.below(target.path):
+                if self.git[path].linked:
+                    yield KEEP, f"holds the worktree {inner(path, target.path)}"
+                yield from against.of_inner_repository(self.git[path], target.path, unpushed=KEEP)
+            yield from self._of_scratch_inside(target)
+
+        timing = list(against.of_age(unit.newest, self.limit, self.world.now))
+        if self.root.kind is Kind.REPOS and not self.root.doubt:
+            timing.append((REVIEW, "scratch in a `repos` root is never purged unattended"))
+        rule = target.rule.label if target.rule else ""
+        return self._item(
+            Form.SCRATCH, rule, target, unit, own(), newest=unit.newest, limit=self.limit, timing=timing
+        )
+
+    def _temp(self, worktrees: list[Item]) -> Item:
+        top = self.top
+
+        def own() -> Iterator[Objection]:
+            yield from self._of_checkout_around(top)
+            for item in worktrees:
+                if item.verdict is not Verdict.PURGE:
+                    yield item.verdict, f"worktree {inner(item.path, top.path)}: {item.reason}"
+            for path in self.repositories.below(top.path):
+                if not self.git[path].linked:
+                    yield from against.of_inner_repository(self.git[path], top.path, unpushed=REVIEW)
+            yield from self._of_scratch_inside(top)
+
+        return self._item(Form.TEMP, "temp", top, top, own(), newest=top.newest, limit=self.limit)
+
+    def _is_listed_log(self, part: Part) -> bool:
+        if part.role is not Role.LOG or (self.root.preset and DATABASE_FILE.search(part.path)):
+            return False
+        return not self.root.pattern or matches_parts(relative(part.path, self.root.path), self.root.pattern)
+
+    def _log(self, file: Part) -> Item:
+        def own() -> Iterator[Objection]:
+            around = self.repositories.above(file.path)
+            if around and within(around, self.root.path) and not self.root.preset:
+                yield KEEP, "part of a checkout, not a log"
+            yield from self._of_checkout_around(file)
+            if DATABASE_FILE.search(file.path):
+                yield REVIEW, "a database, not a log"
+            yield from self._of_scratch_inside(file)
+
+        rule = "transcript" if self.root.evidence else "log"
+        return self._item(Form.LOG, rule, file, file, own(), newest=file.newest, limit=self.limit)
+
+    def _worktree(self, folder: Part) -> Item:
+        git = self.git[folder.path]
+        newest, limit = max(folder.newest, git.last_moved), self.config.worktree_limit(self.root)
+
+        def own() -> Iterator[Objection]:
+            yield from against.of_worktree(git)
+            for path in self.repositories.below(folder.path):
+                if path != folder.path:
+                    yield KEEP, f"holds another repository ({inner(path, folder.path)})"
+            if folder.path == self.root.path and self.root.kind is not Kind.WORKTREE:
+                yield REVIEW, "it is the root itself"
+            unique = [inner(path, folder.path) for path in git.ignored if not self.scratch_paths.above(path)]
+            if unique:
+                yield REVIEW, f"ignored files would be lost: {words.some(unique)}"
+            yield from self._of_scratch_inside(folder)
+
+        return self._item(Form.WORKTREE, "worktree", folder, folder, own(), newest=newest, limit=limit)
+
+    def _claimed(self, folder: Part) -> Item:
+        return self._run(folder) if folder.role is Role.RUN else self._leftover(folder)
+
+    def _run(self, folder: Part) -> Item:
+        """The job was told that this folder is scratch, so its checkouts and dumps are too."""
+        run = self.runs[folder.path]
+        limit = LIMITS[Kind.TEMP] if self.config.older_than is None else self.config.older_than
+        what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
+        replaced = folder.identity[1] != run.scratch_inode
+        young = run.state not in _LIVE and self.world.now - folder.newest < limit
+        return self._item(
+            Form.RUN,
+            "run scratch",
+            folder,
+            folder,
+            [(KEEP, "this is not the folder that the run made")] if replaced else [],
+            newest=folder.newest,
+            limit=limit,
+            timing=[(REVIEW, f"scratch of {what}, under the {words.span(limit)} limit")] if young else [],
+            otherwise="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
+        )
+
+    def _leftover(self, folder: Part) -> Item:
+        """Deleting disturbs the times of folders, so only a newer file shows new work."""
+        record = next(each for each in self.world.claims.leftovers if each.trash == folder.path)
+        own = [(REVIEW, "written to since the purge was interrupted")] if folder.newest_file > record.begun else []
+        if folder.identity[1] != record.identity[1]:
+            own = [(KEEP, "this is not the folder that the journal names")]
+        return self._item(
+            Form.LEFTOVER,
+            "leftover",
+            folder,
+            folder,
+            own,
+            newest=folder.newest_file or record.begun,
+            limit=0,
+            timing=[],
+            otherwise=f"the rest of {name_of(record.path)}, whose purge was interrupted",
+        )

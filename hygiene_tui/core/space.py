@@ -1,0 +1,146 @@
+"""Free space: thresholds, levels and trends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from hygiene_tui.core.units import DAY, GB, HOUR, MB, MINUTE
+
+LOW = 100 * GB
+CRITICAL = 50 * GB
+SMALL_DISK = 200 * GB
+
+Sample = tuple[float, int]  # a time, and bytes
+
+
+class Level(StrEnum):
+    OK = "ok"
+    LOW = "low"
+    CRITICAL = "critical"
+
+    @property
+    def severity(self) -> int:
+        return list(Level).index(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """One reading of a filesystem, as `df` gives it."""
+
+    mount: str
+    fstype: str
+    total: int
+    used: int
+    free: int
+    inodes: int = 0
+    free_inodes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    usage: Usage
+    low: int
+    critical: int
+    scaled: bool = False  # the thresholds are fractions of a small disk
+    rate: float | None = None  # change of free bytes per second, when the samples agree on one
+    samples: tuple[Sample, ...] = ()
+    in_roots: int | None = None
+    ready: int = 0
+
+    @property
+    def mount(self) -> str:
+        return self.usage.mount
+
+    @property
+    def free(self) -> int:
+        return self.usage.free
+
+    @property
+    def out_of_inodes(self) -> bool:
+        return self.usage.free_inodes < min(self.usage.inodes / 100, 100_000)
+
+    @property
+    def level(self) -> Level:
+        if self.free < self.critical or self.out_of_inodes:
+            return Level.CRITICAL
+        return Level.LOW if self.free < self.low else Level.OK
+
+    @property
+    def outside_roots(self) -> int | None:
+        return None if self.in_roots is None else max(0, self.usage.used - self.in_roots)
+
+    def seconds_until(self, floor: int) -> float | None:
+        if self.rate is None or self.rate >= 0 or self.free <= floor:
+            return None
+        seconds = (self.free - floor) / -self.rate
+        return seconds if seconds < 30 * DAY else None
+
+
+@dataclass(frozen=True, slots=True)
+class HeldOpen:
+    """A deleted file whose space stays taken until its process closes it."""
+
+    path: str
+    size: int
+    pid: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Writer:
+    """A growing file. The pid is None when no process was caught holding it."""
+
+    path: str
+    size: int
+    rate: float
+    pid: int | None = None
+    name: str = ""
+    deleted: bool = False
+
+
+def with_thresholds(usage: Usage, low: int | None, critical: int | None) -> Volume:
+    """Configured values are literal. A default gives way so that critical never exceeds low."""
+    small = usage.total < SMALL_DISK
+    usual_low, usual_critical = (usage.total // 2, usage.total // 4) if small else (LOW, CRITICAL)
+    scaled = small and (low is None or critical is None)
+    if low is None:
+        low = max(usual_low, critical or 0)
+    if critical is None:
+        critical = usual_critical if usual_critical <= low else low // 2
+    return Volume(usage, low, critical, scaled)
+
+
+def worst_first(volumes: Sequence[Volume]) -> list[Volume]:
+    return sorted(volumes, key=lambda volume: (-volume.level.severity, volume.free / max(1, volume.low)))
+
+
+def trend(samples: Sequence[Sample]) -> float | None:
+    """Bytes per second over the shortest recent window that shows a steady change, else None."""
+    for window in (15, 2 * MINUTE, 20 * MINUTE, 3 * HOUR, DAY):
+        recent = [sample for sample in samples if 0 <= samples[-1][0] - sample[0] <= window]
+        if len(recent) < 3 or recent[-1][0] - recent[0][0] < window / 4:
+            continue
+        slope = _steady_slope(recent)
+        # A window with enough samples has the last word: an older fall has since stopped.
+        if slope is not None or window > 15:
+            return slope
+    return None
+
+
+def _steady_slope(samples: Sequence[Sample]) -> float | None:
+    """One jump, such as a purge or a download, is not a rate: both halves must move the same way."""
+    (start, first), (_, middle), (end, last) = samples[0], samples[len(samples) // 2], samples[-1]
+    change = last - first
+    if abs(change) < 5 * MB or min((middle - first) / change, (last - middle) / change) < 0.15:
+        return None
+    return change / (end - start)
+
+
+def thinned(samples: Sequence[Sample], now: float, per_age: int = 12, keep: float = 7 * DAY) -> list[Sample]:
+    """Dense near now and sparse long ago, so that a week fits in a couple of hundred samples."""
+    kept: list[Sample] = []
+    for sample in samples:
+        age = now - sample[0]
+        if 0 <= age <= keep and (not kept or sample[0] - kept[-1][0] >= age / per_age):
+            kept.append(sample)
+    return kept

@@ -1,0 +1,108 @@
+"""Strict reading of TOML that people wrote."""
+
+import codecs
+import tomllib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from hygiene_tui.core.errors import UsageError
+
+MAX_BYTES = 10**6
+T = TypeVar("T")
+
+
+def decode(data: bytes) -> str:
+    """Accept what editors save: a byte order mark, UTF-16, any line ending."""
+    if len(data) > MAX_BYTES:
+        raise UsageError("it is over 1 MB, so it is no configuration; check the path")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def load(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(data))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f'not valid TOML: {error}; write key = "value", with plain quotes') from None
+
+
+class Table:
+    """One TOML table. Every complaint names the key."""
+
+    def __init__(self, values: object, where: str, keys: Sequence[str]) -> None:
+        if not isinstance(values, dict):
+            raise UsageError(f"{where} must be a table; write [{where}] with its keys below")
+        self._values: dict[str, Any] = values
+        self._prefix = f"{where}." if where else ""
+        for key in values:
+            if key not in keys:
+                raise UsageError(f"unknown key {self._prefix + key[:60]!r}; {suggest(key, keys)}")
+
+    def has(self, key: str) -> bool:
+        return key in self._values
+
+    def value(self, key: str, read: Callable[[Any], T], default: T) -> T:
+        if key not in self._values:
+            return default
+        try:
+            return read(self._values[key])
+        except UsageError as error:
+            raise UsageError(f"{self._prefix}{key}: {error}") from None
+
+    def required(self, key: str, read: Callable[[Any], T]) -> T:
+        found: T | None = self.value(key, read, None)
+        if found is None:
+            raise UsageError(f'{self._prefix}{key} is missing; add {key} = "..."')
+        return found
+
+    def table(self, key: str, keys: Sequence[str]) -> "Table":
+        return Table(self._values.get(key, {}), self._prefix + key, keys)
+
+    def tables(self, key: str, keys: Sequence[str]) -> list["Table"]:
+        found = self._values.get(key, [])
+        name = self._prefix + key
+        if not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
+            raise UsageError(f"{name} must be a list of tables; start each one with [[{name}]]")
+        return [Table(each, f"{name}[{number}]", keys) for number, each in enumerate(found, start=1)]
+
+    def check_version(self) -> None:
+        if self._values.get("version", 1) != 1:
+            raise UsageError("its version is not 1, the one this release reads; upgrade hygiene")
+
+
+def suggest(word: str, known: Sequence[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word.lower()[:60], known, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(known)}"
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise UsageError(f"{repr(value)[:40]} is not usable text; write a value in quotes")
+    return value
+
+
+def texts(value: object) -> tuple[str, ...]:
+    return tuple(map(text, value)) if isinstance(value, list) else (text(value),)
+
+
+def flag(value: object) -> bool:
+    spelled = str(value).strip().lower()
+    if spelled not in ("true", "false"):
+        raise UsageError(f"{repr(value)[:40]} is not a switch; write true or false")
+    return spelled == "true"
+
+
+def choice(*known: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = text(value).strip().lower()
+        if word not in known:
+            raise UsageError(f"{word[:40]!r} is not known; {suggest(word, known)}")
+        return word
+
+    return read

@@ -1,0 +1,55 @@
+"""Sizes and ages as people write them."""
+
+import re
+from collections.abc import Mapping
+
+from hygiene_tui.core.errors import UsageError
+
+MB = 10**6
+GB = 10**9
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_SIZES = {"b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgtp", start=1)
+    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
+}
+_AGES = {
+    name: seconds
+    for names, seconds in (
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", MINUTE),
+        ("h hr hrs hour hours", HOUR),
+        ("d day days", DAY),
+        ("w wk wks week weeks", 7 * DAY),
+    )
+    for name in names.split()
+}
+_AMOUNT = re.compile(r"\s*([0-9]{0,18})(?:\.([0-9]{1,18}))?\s*([a-z]*)\s*")
+
+
+def parse_size(text: object) -> int:
+    """Bytes. `GB` is decimal, as in `df -H`; `GiB` is binary."""
+    top, bottom = _read(text, _SIZES, "size", '"100GB" or "1.5TiB"')
+    return top // bottom
+
+
+def parse_age(text: object) -> float:
+    """Seconds."""
+    top, bottom = _read(text, _AGES, "age", '"7d", "12h" or "30min"')
+    return top / bottom
+
+
+def _read(text: object, units: Mapping[str, int], what: str, examples: str) -> tuple[int, int]:
+    """The amount as an exact fraction, so that 1.1GB is not a byte short."""
+    shown = repr(text)[:40]
+    match = _AMOUNT.fullmatch(str(text).lower())
+    if not match or not (match[1] or match[2]):
+        raise UsageError(f"{shown} is not a valid {what}; write it like {examples}")
+    whole, decimals, unit = match[1], match[2] or "", match[3]
+    if unit not in units:
+        fault = "an unknown unit" if unit else "no unit"
+        raise UsageError(f"the {what} {shown} has {fault}; write it like {examples}")
+    return int(whole + decimals) * units[unit], 10 ** len(decimals)

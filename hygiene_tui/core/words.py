@@ -1,0 +1,58 @@
+"""Numbers and untrusted names as text."""
+
+from collections.abc import Sequence
+
+import humanize
+
+from hygiene_tui.core.units import DAY, HOUR, MINUTE
+
+_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
+
+def size(count: float) -> str:
+    """Decimal, as `df -H`."""
+    if abs(count) < 1000:
+        return f"{int(count)} B"
+    return humanize.naturalsize(count).replace(".0 ", " ")
+
+
+def signed_size(count: float) -> str:
+    return ("+" if count > 0 else "") + size(count)
+
+
+def rate(per_second: float) -> str:
+    """Per minute, or per hour when that would round to nothing worth reading."""
+    if abs(per_second) * MINUTE >= 100_000:
+        return f"{size(per_second * MINUTE)}/min"
+    return f"{size(per_second * HOUR)}/h"
+
+
+def span(seconds: float) -> str:
+    """Rounded down, so that nothing looks older than it is."""
+    for least, unit, name in ((DAY, DAY, "d"), (HOUR, HOUR, "h"), (MINUTE, MINUTE, "min")):
+        if seconds >= least:
+            return f"{int(seconds // unit)} {name}"
+    return f"{max(0, int(seconds))} s"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def printable(text: str) -> str:
+    """Escape whatever could move the cursor, recolour, reorder or hide text."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _escape(char) for char in text)
+
+
+def _escape(char: str) -> str:
+    code = ord(char)
+    if 0xDC80 <= code <= 0xDCFF:  # a byte that is not UTF-8
+        return f"\\x{code - 0xDC00:02x}"
+    return _ESCAPES.get(char) or (f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}")

@@ -1,0 +1,1 @@
+"""Scan, plan, apply: the one door for both front ends."""

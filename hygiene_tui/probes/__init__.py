@@ -1,0 +1,1 @@
+"""Read the world: trees, volumes, git, processes, containers. Nothing here changes it."""
