@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.rules import RULES, Rule
+from hygiene_tui.core.rules import Rule
 from hygiene_tui.core.units import DAY
 
 
@@ -56,7 +56,7 @@ class Config:
     protect: tuple[str, ...] = ()
     low: int | None = None
     critical: int | None = None
-    rules: tuple[Rule, ...] = RULES
+    extra_rules: tuple[Rule, ...] = ()
     worktree_age: float = 14 * DAY
     presets: bool = True
     skipped_presets: tuple[str, ...] = ()

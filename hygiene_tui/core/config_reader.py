@@ -10,11 +10,21 @@ from hygiene_tui.core import tables
 from hygiene_tui.core.config import DECLARABLE, Config, Kind, Root
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.presets import TOOLS
-from hygiene_tui.core.rules import RULES, Rule
+from hygiene_tui.core.rules import Rule
 from hygiene_tui.core.tables import Table, choice, flag, text, texts
 from hygiene_tui.core.units import parse_age, parse_size
 
-_KEYS = ("version", "protect", "thresholds", "roots", "scratch", "worktrees", "presets", "containers", "alert")
+_KEYS = (
+    "version",
+    "protect",
+    "thresholds",
+    "roots",
+    "scratch",
+    "worktrees",
+    "presets",
+    "containers",
+    "alert",
+)
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})")
 _DEFAULT = Config()
 
@@ -36,7 +46,7 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
         protect=top.value("protect", partial(_globs, folder=folder, env=env), ()),
         low=low,
         critical=critical,
-        rules=RULES + tuple(map(_rule, top.tables("scratch", ("name", "beside", "holds")))),
+        extra_rules=tuple(map(_rule, top.tables("scratch", ("name", "beside", "holds")))),
         worktree_age=top.table("worktrees", ("max_age",)).value("max_age", parse_age, _DEFAULT.worktree_age),
         presets=presets.value("enabled", flag, True),
         skipped_presets=presets.value("skip", _tool_keys, ()),
@@ -66,7 +76,7 @@ def expand(value: object, env: Mapping[str, str]) -> str:
 def _root(table: Table, folder: str, env: Mapping[str, str]) -> Root:
     return Root(
         os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
-        Kind(table.value("kind", choice(*DECLARABLE), Kind.TASKS)),
+        Kind(table.value("kind", choice(*DECLARABLE), "tasks")),
         table.value("max_age", parse_age, None),
     )
 

@@ -29,6 +29,7 @@ class Note(StrEnum):
     FOREIGN = "foreign"
     MOUNT = "mount"
     KEY = "key"
+    DUMP = "dump"
     OTHER_VCS = "other-vcs"
 
 
@@ -136,8 +137,9 @@ class Use:
 class Uses:
     def __init__(self, uses: Iterable[Use] = (), error: str = "") -> None:
         self.error = error
+        self.every = tuple(uses)
         self._by_path: dict[str, list[Use]] = {}
-        for use in uses:
+        for use in self.every:
             self._by_path.setdefault(use.path, []).append(use)
         self._paths = PathSet(self._by_path)
 
@@ -201,6 +203,7 @@ class Claims:
     protected: tuple[str, ...] = ()
     leftovers: tuple[Leftover, ...] = ()
     runs: tuple[Run, ...] = ()
+    own: tuple[str, ...] = ()  # our configuration and state
     error: str = ""  # the list of protected paths could not be read
 
 

@@ -68,6 +68,8 @@ def of_mount(mount: str, target: str) -> Objection:
 def of_valuables(target: Part) -> Iterator[Objection]:
     if found := target.notes.get(Note.OTHER_VCS):
         yield KEEP, f"holds a repository that is not git ({inner(found, target.path)})"
+    if found := target.notes.get(Note.DUMP):
+        yield REVIEW, f"a database dump may be the only copy ({inner(found, target.path)})"
     if found := target.notes.get(Note.KEY):
         yield REVIEW, f"build output holds key material ({inner(found, target.path)})"
 

@@ -71,7 +71,9 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
             if same == item.path or other.form is not Form.WORKTREE:
                 return _at_least(item, other.verdict, f"under the root {root.path}: {other.reason}")
         if units[root].above(item.path) and not root.pattern and item.form is not Form.RUN:
-            return _at_least(item, Verdict.KEEP, f"the {root.kind} root {root.path} holds it too, and keeps it")
+            return _at_least(
+                item, Verdict.KEEP, f"the {root.kind} root {root.path} holds it too, and keeps it"
+            )
         return item
 
     settled: dict[str, Item] = {}
@@ -87,7 +89,11 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
 
 
 def _at_least(item: Item, verdict: Verdict, reason: str) -> Item:
-    return replace(item, verdict=verdict, reason=reason) if verdict.strictness > item.verdict.strictness else item
+    return (
+        replace(item, verdict=verdict, reason=reason)
+        if verdict.strictness > item.verdict.strictness
+        else item
+    )
 
 
 def _counted_once(tasks: list[Task]) -> list[Task]:
@@ -107,6 +113,8 @@ def _counted_once(tasks: list[Task]) -> list[Task]:
             around = counted[outer]
             size = max(0, around.size - task.size)
             scratch = min(size, max(0, around.scratch - task.scratch))
-            counted[outer] = replace(around, size=size, scratch=scratch, files=max(0, around.files - task.files))
+            counted[outer] = replace(
+                around, size=size, scratch=scratch, files=max(0, around.files - task.files)
+            )
     emptied = {path for path, task in counted.items() if not task.files and folders[path].files}
     return [task for path, task in counted.items() if path not in emptied] + shares

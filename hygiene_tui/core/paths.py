@@ -68,7 +68,9 @@ class PathSet:
             return []
         prefix = join(path, "")
         # "0" is the character after "/".
-        inside = self._sorted[bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix[:-1] + "0")]
+        inside = self._sorted[
+            bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix[:-1] + "0")
+        ]
         return [path, *inside] if path in self._members and path != "/" else inside
 
     def touching(self, path: str) -> str | None:

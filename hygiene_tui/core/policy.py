@@ -31,7 +31,10 @@ class _Judge:
         self.scratch = {part.path: part for part in self.parts if part.role is Role.SCRATCH}
         self.scratch_paths = PathSet(self.scratch)
         self.runs = {run.scratch: run for run in world.claims.runs if overlap(run.folder, self.top.path)}
-        self.claimed = [part for part in self.parts if part.role in (Role.RUN, Role.LEFTOVER)]
+        self.leftovers = {each.trash: each for each in world.claims.leftovers}
+        # A record may have been closed since the walk.
+        records = {Role.RUN: self.runs.keys(), Role.LEFTOVER: self.leftovers.keys()}
+        self.claimed = [part for part in self.parts if part.path in records.get(part.role, ())]
 
     def findings(self) -> Findings:
         if self.root.kind is Kind.TOOL or self.area.loose:
@@ -53,7 +56,9 @@ class _Judge:
             case Kind.TASKS:
                 return [self._scratch(part, self.top) for part in self.scratch.values()]
             case Kind.REPOS:
-                return [self._scratch(part, unit) for unit in self._units() for part in self._scratch_in(unit)]
+                return [
+                    self._scratch(part, unit) for unit in self._units() for part in self._scratch_in(unit)
+                ]
             case Kind.LOGS:
                 return [self._log(part) for part in self.parts if self._is_listed_log(part)]
             case Kind.TEMP if not any(item.path == self.top.path for item in worktrees):
@@ -81,7 +86,9 @@ class _Judge:
             if self.root.pattern:
                 size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
         else:
-            found = (item for item in items if item.form is not Form.WORKTREE and within(item.path, unit.path))
+            found = (
+                item for item in items if item.form is not Form.WORKTREE and within(item.path, unit.path)
+            )
             scratch = sum(item.size for item in found if not INSTALLED.search(item.path))
         expiries = [item.expires for item in items if within(item.path, unit.path)]
         unreadable = unit.notes.get(Note.UNREADABLE)
@@ -148,7 +155,12 @@ class _Judge:
             yield KEEP, self.world.claims.error
         if found := self.protected.touching(target.path):
             how = "by you" if found in self.world.claims.protected else f"by {KEEP_MARKER} or `protect`"
-            yield KEEP, f"protected {how}" + ("" if found == target.path else f" at {inner(found, unit.path)}")
+            yield (
+                KEEP,
+                f"protected {how}" + ("" if found == target.path else f" at {inner(found, unit.path)}"),
+            )
+        if any(overlap(path, target.path) for path in self.world.claims.own):
+            yield KEEP, "holds hygiene's own configuration or state"
         for mount in self.world.mounts.below(target.path):
             yield against.of_mount(mount, target.path)
         yield from against.of_use(self.world.uses, target.path, unit.path)
@@ -253,12 +265,16 @@ class _Judge:
         what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
         replaced = folder.identity[1] != run.scratch_inode
         young = run.state not in _LIVE and self.world.now - folder.newest < limit
+        own = [(KEEP, "this is not the folder that the run made")] if replaced else []
+        for path in self.repositories.below(folder.path):
+            if outside := [each for each in self.git[path].worktrees if not within(each, folder.path)]:
+                own.append((KEEP, f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"))
         return self._item(
             Form.RUN,
             "run scratch",
             folder,
             folder,
-            [(KEEP, "this is not the folder that the run made")] if replaced else [],
+            own,
             newest=folder.newest,
             limit=limit,
             timing=[(REVIEW, f"scratch of {what}, under the {words.span(limit)} limit")] if young else [],
@@ -267,8 +283,12 @@ class _Judge:
 
     def _leftover(self, folder: Part) -> Item:
         """Deleting disturbs the times of folders, so only a newer file shows new work."""
-        record = next(each for each in self.world.claims.leftovers if each.trash == folder.path)
-        own = [(REVIEW, "written to since the purge was interrupted")] if folder.newest_file > record.begun else []
+        record = self.leftovers[folder.path]
+        own = (
+            [(REVIEW, "written to since the purge was interrupted")]
+            if folder.newest_file > record.begun
+            else []
+        )
         if folder.identity[1] != record.identity[1]:
             own = [(KEEP, "this is not the folder that the journal names")]
         return self._item(

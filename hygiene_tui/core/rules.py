@@ -53,7 +53,7 @@ RULES = (
     Rule("elixir build", ("_build",), ("mix.exs",)),
     Rule("dart tool", (".dart_tool",), ("pubspec.yaml",)),
     Rule("haskell build", (".stack-work", "dist-newstyle"), ("stack.yaml", "*.cabal")),
-    Rule("tagged cache", (), (), CACHE_TAG, downloaded=True),
+    Rule("tagged cache", (), (), CACHE_TAG),
 )
 
 ARCHIVE = Rule("archive")
@@ -67,7 +67,9 @@ _EVIDENCE = re.compile(
     r"(?<![a-z])(?:trace|report|log|screenshot|evidence|result|recording|video|transcript|har)s?(?![a-z])"
 )
 # Every name that `file_rule` can accept, found in a whole listing at once.
-FILE_HINT = re.compile(r"\.(?i:tar|t[gx]z|tbz2?|zip|7z|rar|gz|bz2|xz|zst|sql|(?:pg_?)?dump|rdb|bson)(?![^\0])")
+FILE_HINT = re.compile(
+    r"\.(?i:tar|t[gx]z|tbz2?|zip|7z|rar|gz|bz2|xz|zst|sql|(?:pg_?)?dump|rdb|bson)(?![^\0])"
+)
 
 KEY_MATERIAL = re.compile(
     r"(?:keypair\.json|\.(?:pem|key|p12|pfx|jks|keystore|ppk|snk)|id_(?:rsa|ed25519|ecdsa|dsa))(?![^\0])"
@@ -88,7 +90,9 @@ INSTALLED = re.compile(
 def file_rule(path: str, length: int) -> Rule | None:
     """Judge one file by its path inside the task. An archive of evidence is evidence."""
     name = path.rpartition("/")[2].lower()
-    if (_DUMP.search(name) and FILE_HINT.search(name)) or (name.endswith(".sql") and (length > MB or "backup" in name)):
+    if (_DUMP.search(name) and FILE_HINT.search(name)) or (
+        name.endswith(".sql") and (length > MB or "backup" in name)
+    ):
         return DUMP
     if length > ARCHIVE_BYTES and _ARCHIVE.search(name) and not _EVIDENCE.search(path.lower()):
         return ARCHIVE

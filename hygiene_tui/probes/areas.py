@@ -1,0 +1,82 @@
+"""Split a root into the areas that are walked and judged one by one."""
+
+import fnmatch
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from hygiene_tui.core.config import Kind, Root
+from hygiene_tui.core.facts import Area, Leftover
+from hygiene_tui.core.paths import parent
+from hygiene_tui.core.rules import KEEP_MARKER
+from hygiene_tui.core.units import HOUR
+from hygiene_tui.probes import git_files, system
+from hygiene_tui.probes.volumes import Mounts
+
+
+def list_areas(root: Root, mounts: Mounts) -> list[Area]:
+    """Raises OSError when the root is absent, unreadable or hung."""
+    found = system.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * system.PATIENCE)
+    # Someone looking around / does not want /proc, or every other disk.
+    return [
+        area
+        for area in found
+        if not root.watched or area.path == root.path or area.path not in mounts.by_path
+    ]
+
+
+def _list(root: Root) -> list[Area]:
+    if root.kind is Kind.TEMP:
+        level = [root.path]
+        globs = (root.pattern or "*").split("/")
+        for depth, glob in enumerate(globs, start=1):
+            entries = [entry for folder in level for entry in _children(folder, folder == root.path)]
+            level = [
+                path
+                for path, name, is_folder in entries
+                if fnmatch.fnmatchcase(name, glob) and name not in (KEEP_MARKER, "lost+found")
+                if is_folder or depth == len(globs)
+            ]
+        return [Area(root, path) for path in level]
+    children = _children(root.path, True)
+    whole = root.whole or root.kind in (Kind.LOGS, Kind.TOOL, Kind.WORKTREE)
+    is_bare = {"HEAD", "objects", "refs"} <= {name for _, name, _ in children}
+    if (
+        whole
+        or is_bare
+        or (git_files.is_checkout(root.path) and not (root.watched and root.kind is Kind.TASKS))
+    ):
+        return [Area(root, root.path)]
+    areas = [Area(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"]
+    if root.kind is Kind.TASKS and not all(is_folder for _, _, is_folder in children):
+        areas.append(Area(root, root.path, loose=True))
+    return areas
+
+
+def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((each.path, each.name, each.is_dir(follow_symlinks=False)) for each in entries)
+    except OSError:
+        if must_exist:
+            raise
+        return []
+
+
+def undisturbed_times(leftovers: Iterable[Leftover]) -> dict[str, float]:
+    """The mtimes that an interrupted purge would have put back, unless the folder changed again later."""
+    times = {}
+    for each in leftovers:
+        with suppress(OSError):
+            if system.in_time(partial(os.lstat, parent(each.trash)), each.trash).st_mtime < each.begun + HOUR:
+                times[parent(each.trash)] = each.parent_mtime_ns / 1e9
+    return times
+
+
+def fingerprint(path: str) -> tuple[int, int] | None:
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return None
+    return info.st_mtime_ns, info.st_size

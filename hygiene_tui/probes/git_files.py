@@ -1,0 +1,125 @@
+"""What git's own files say, and comparisons that git will not make for us."""
+
+import filecmp
+import hashlib
+import os
+import re
+import stat
+from contextlib import suppress
+
+from hygiene_tui.core.paths import PathSet, join, parent, relative, upwards
+from hygiene_tui.probes.system import read_text
+
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "BISECT_LOG": "bisect",
+    "BISECT_START": "bisect",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick",
+    "index.lock": "git command",
+}
+_MOST_COMPARED = 200
+
+
+def pointer(file: str, prefix: str = "") -> str:
+    """The path that one of git's one-line files names."""
+    target = read_text(file).removeprefix(prefix).rstrip("\r\n")
+    return os.path.realpath(os.path.join(parent(file), target)) if target and "\0" not in target else ""
+
+
+def git_dirs(checkout: str) -> tuple[str, str]:
+    """The checkout's own git folder, and the one that all its worktrees share."""
+    dot_git = join(checkout, ".git")
+    if not os.path.lexists(dot_git):
+        return checkout, checkout
+    own = os.path.realpath(dot_git) if os.path.isdir(dot_git) else pointer(dot_git, "gitdir: ")
+    if own.rpartition("/")[0].endswith("/worktrees") and not os.path.isdir(own):
+        return own, parent(parent(own))
+    return own, (own and pointer(f"{own}/commondir")) or own
+
+
+def is_checkout(folder: str) -> bool:
+    dot_git = join(folder, ".git")
+    return os.path.lexists(f"{dot_git}/HEAD") or read_text(dot_git, 7) == "gitdir:"
+
+
+def checkout_around(path: str) -> str | None:
+    return next(filter(is_checkout, upwards(path)), None)
+
+
+def registered_worktrees(common_dir: str) -> dict[str, str]:
+    """Each worktree's folder, present or not, with its git folder."""
+    with suppress(OSError):
+        folders = [f"{common_dir}/worktrees/{name}" for name in sorted(os.listdir(f"{common_dir}/worktrees"))]
+        return {parent(target): folder for folder in folders if (target := pointer(f"{folder}/gitdir"))}
+    return {}
+
+
+def branch_in(git_dir: str) -> str | None:
+    head = read_text(f"{git_dir}/HEAD").strip()
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+
+
+def operation(git_dir: str) -> str:
+    return next((name for marker, name in _OPERATIONS.items() if os.path.lexists(f"{git_dir}/{marker}")), "")
+
+
+def lock_reason(git_dir: str) -> str | None:
+    return read_text(f"{git_dir}/locked").strip() if os.path.lexists(f"{git_dir}/locked") else None
+
+
+def has_own_refs(git_dir: str) -> bool:
+    return os.path.isdir(f"{git_dir}/reftable") or any(files for _, _, files in os.walk(f"{git_dir}/refs"))
+
+
+def reflog(git_dir: str) -> tuple[float, list[str]]:
+    """When HEAD last moved (`gc` touches the file, so not its mtime), and the detached commits it left."""
+    with suppress(OSError):
+        return os.stat(f"{git_dir}/reftable/tables.list").st_mtime, []
+    text = read_text(f"{git_dir}/logs/HEAD", 10**8)
+    times = re.findall(r"^[^\t\n]*> (\d+) [-+]\d+", text, re.MULTILINE)
+    left = re.findall(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ", text)
+    return (float(times[-1]) if times else 0), sorted(set(left[-200:]))
+
+
+def differs_from_blob(path: str, blob: str) -> bool:
+    """A missing file loses nothing. One that cannot be compared counts as changed."""
+    try:
+        info = os.lstat(path)
+        digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % info.st_size)
+        if stat.S_ISLNK(info.st_mode):
+            digest.update(os.fsencode(os.readlink(path)))
+        elif stat.S_ISREG(info.st_mode):
+            with open(path, "rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest() != blob
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+
+
+def holds_anything_unique(path: str, worktree: str, main: str, scratch: PathSet) -> bool:
+    """Is there a file here that is neither scratch nor the same in the main checkout?"""
+    stack = [path]
+    for _ in range(_MOST_COMPARED):
+        if not stack:
+            return False
+        each = stack.pop()
+        try:
+            mode = os.lstat(each).st_mode
+            if scratch.above(each) or stat.S_ISLNK(mode):
+                continue
+            if stat.S_ISDIR(mode):
+                stack += [join(each, name) for name in os.listdir(each)]
+                continue
+            twin = join(main, relative(each, worktree))
+            # A twin that only links back here is no second copy.
+            if os.path.realpath(twin) == each or not filecmp.cmp(each, twin, shallow=False):
+                return True
+        except OSError:
+            return True
+    return bool(stack)

@@ -1,0 +1,103 @@
+"""Who a process is. A pid alone does not say: it is reused."""
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import cache
+
+import psutil
+
+from hygiene_tui.core.facts import ProcessId
+from hygiene_tui.probes import system
+
+RUN_MARKER = "HYGIENE_RUN"
+
+
+def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
+    """None when it has ended. On Linux the start is in ticks since boot, which no clock change moves."""
+    if system.LINUX:
+        fields = system.read_text(f"/proc/{pid}/stat", 4096).rpartition(")")[2].split()
+        if fields and fields[0] not in "ZX":
+            return ProcessId(pid, float(fields[19])), int(fields[1])
+        return None, 0
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return ProcessId(pid, process.create_time()), process.ppid()
+    return None, 0
+
+
+def identify(pid: int) -> ProcessId | None:
+    return identify_with_parent(pid)[0]
+
+
+def is_alive(process: ProcessId) -> bool:
+    return identify(process.pid) == process
+
+
+@cache
+def boot_id() -> str:
+    return system.read_text("/proc/sys/kernel/random/boot_id").strip() if system.LINUX else ""
+
+
+def name_of(pid: int) -> str:
+    if system.LINUX:
+        return system.read_text(f"/proc/{pid}/comm", 64).removesuffix("\n")
+    with suppress(psutil.Error):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def markers(pid: int, names: Collection[str]) -> dict[str, str]:
+    """Only the named variables leave this function: the rest of an environment holds secrets."""
+    with suppress(psutil.Error, OSError):
+        return {name: value for name, value in psutil.Process(pid).environ().items() if name in names}
+    return {}
+
+
+def family(seeds: Iterable[ProcessId], run_id: str) -> list[ProcessId]:
+    """Those still alive, all that carry the run's marker, and the descendants of both. Never ourselves."""
+    children: dict[int, list[int]] = {}
+    pids = [seed.pid for seed in seeds if is_alive(seed)]
+    for pid in psutil.pids():
+        children.setdefault(identify_with_parent(pid)[1], []).append(pid)
+        if run_id in markers(pid, [RUN_MARKER]).get(RUN_MARKER, "").split():
+            pids.append(pid)
+    seen: set[int] = set()
+    while pids:
+        if (pid := pids.pop()) not in seen:
+            seen.add(pid)
+            pids += children.get(pid, [])
+    seen -= {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    ours = (pid for pid in sorted(seen) if not markers(pid, [system.PROBE_MARKER]))
+    return [found for pid in ours if (found := identify(pid))]
+
+
+def listening_ports(pid: int) -> tuple[int, ...]:
+    with suppress(psutil.Error, OSError):
+        sockets = psutil.Process(pid).net_connections("tcp")
+        return tuple(sorted({each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}))
+    return ()
+
+
+def port_problem(port: int) -> str:
+    """Why a server could not listen there; empty when it could."""
+    import errno
+    import socket
+
+    for kind, address in ((socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")):
+        try:
+            with socket.socket(kind) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((address, port))
+        except OSError as error:
+            if error.errno == errno.EACCES:
+                return "needs privileges"
+            if error.errno == errno.EADDRINUSE:
+                holders = (pid for pid in psutil.pids() if port in listening_ports(pid))
+                return next((f"is taken by {name_of(pid)}, pid {pid}" for pid in holders), "is taken")
+    return ""
+
+
+def available_memory() -> int:
+    return int(psutil.virtual_memory().available)

@@ -1,0 +1,180 @@
+"""Group the running processes into sessions, and meter them."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from hygiene_tui.core.facts import ProcessId, Run, RunState
+from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.presets import TOOLS
+from hygiene_tui.core.sessions import Member, Session, SessionKind
+from hygiene_tui.probes import processes
+from hygiene_tui.probes.processes import RUN_MARKER
+
+_PROGRAMS = {program: tool.name for tool in TOOLS for program in tool.programs}
+_MARKERS = {marker: tool.name for tool in TOOLS for marker in tool.markers}
+_PID_MARKERS = ("CLAUDE_PID", "OPENCODE_PID")
+_INTERPRETERS = ("node", "bun", "deno", "python", "MainThread", "sh", "bash")
+_ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")
+_SETTLED = 10  # seconds after which a process is unlikely to exec something else
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    process: psutil.Process
+    id: ProcessId
+    name: str
+    started: float
+    agent: str  # the tool that it is
+    markers: dict[str, str]
+
+
+class SessionMeter:
+    """Rates need two looks. The first gives each process's average CPU, and no write rate."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, _Seen] = {}
+        self._counters: dict[ProcessId, tuple[float, float, int | None]] = {}
+        self._parents: dict[int, int] = {}
+        self._children: dict[int, list[int]] = {}
+        self._taken: set[int] = set()
+
+    def look(self, runs: Sequence[Run]) -> tuple[Session, ...]:
+        self._read_table()
+        self._taken = set()
+        found = [*map(self._run, runs), *self._agents(), *self._suspects()]
+        live = {member.id for session in found for member in session.members}
+        self._counters = {key: value for key, value in self._counters.items() if key in live}
+        return tuple(found)
+
+    def _read_table(self) -> None:
+        known, self._seen, self._parents, self._children = self._seen, {}, {}, {}
+        for pid in psutil.pids():
+            identity, parent = processes.identify_with_parent(pid)
+            old = known.get(pid)
+            with suppress(psutil.Error, OSError):
+                if identity:
+                    settled = old and old.id == identity and time.time() - old.started > _SETTLED
+                    self._seen[pid] = old if old and settled else _inspect(identity)
+                    self._parents[pid] = parent
+                    self._children.setdefault(parent, []).append(pid)
+
+    def _run(self, run: Run) -> Session:
+        tops = []
+        if run.boot == processes.boot_id():
+            recorded = {run.wrapper, *run.processes} if run.state is RunState.RUNNING else set(run.processes)
+            tops = [
+                pid
+                for pid, seen in self._seen.items()
+                if seen.id in recorded or run.id in seen.markers.get(RUN_MARKER, "").split()
+            ]
+        name = " ".join(run.command)
+        return Session(
+            run.id, SessionKind.RUN, name, run.state, run.folder, run.started, self._tree(tops), run=run
+        )
+
+    def _agents(self) -> Iterator[Session]:
+        for pid in self._parents_first([pid for pid, seen in self._seen.items() if seen.agent]):
+            seen = self._seen[pid]
+            if pid not in self._taken:
+                strays = [
+                    other.id.pid
+                    for other in self._seen.values()
+                    if any(other.markers.get(marker) == str(pid) for marker in _PID_MARKERS)
+                ]
+                members = self._tree([pid, *strays])
+                yield Session(
+                    str(pid), SessionKind.AGENT, seen.agent, "running", _cwd(seen), seen.started, members
+                )
+
+    def _suspects(self) -> Iterator[Session]:
+        ours = set(self._ancestry(os.getpid()))
+        marked = [
+            pid for pid, seen in self._seen.items() if seen.markers.keys() & _MARKERS and pid not in ours
+        ]
+        for pid in self._parents_first(marked):
+            seen = self._seen[pid]
+            if pid not in self._taken and (signs := self._signs(seen)):
+                carries = [
+                    f"carries {name} of {tool}" for name, tool in _MARKERS.items() if name in seen.markers
+                ]
+                yield Session(
+                    str(pid),
+                    SessionKind.SUSPECT,
+                    seen.name,
+                    "suspected",
+                    _cwd(seen),
+                    seen.started,
+                    self._tree([pid]),
+                    (*carries, *signs),
+                )
+
+    def _signs(self, seen: _Seen) -> list[str]:
+        """A marker alone proves nothing: people's own terminals carry them."""
+        pids = (seen.markers.get(marker, "") for marker in _PID_MARKERS)
+        ended = [pid for pid in pids if pid.isdecimal() and len(pid) < 10 and int(pid) not in self._seen]
+        signs = [f"its agent, pid {pid}, has ended" for pid in ended]
+        parent = self._seen.get(self._parents[seen.id.pid])
+        if not parent or parent.id.pid == 1 or parent.name in _ADOPTERS:
+            signs.append("its parent has ended")
+        with suppress(psutil.Error):
+            if not seen.process.terminal():
+                signs.append("it has no terminal, and no agent above it")
+        return signs
+
+    def _ancestry(self, pid: int) -> Iterator[int]:
+        for _ in range(200):
+            if pid not in self._seen:
+                return
+            yield pid
+            pid = self._parents[pid]
+
+    def _parents_first(self, pids: list[int]) -> list[int]:
+        return sorted(pids, key=lambda pid: (len(list(self._ancestry(pid))), pid))
+
+    def _tree(self, tops: list[int]) -> tuple[Member, ...]:
+        members = []
+        stack = [(pid, 0) for pid in reversed(self._parents_first(tops))]
+        while stack:
+            pid, depth = stack.pop()
+            if pid not in self._taken:
+                self._taken.add(pid)
+                with suppress(psutil.Error):
+                    members.append(self._member(self._seen[pid], depth))
+                stack += ((child, depth + 1) for child in reversed(self._children.get(pid, [])))
+        return tuple(members)
+
+    def _member(self, seen: _Seen, depth: int) -> Member:
+        process, now = seen.process, time.time()
+        written: int | None = None
+        with suppress(psutil.AccessDenied, AttributeError):
+            written = getattr(process, "io_counters")().write_bytes  # noqa: B009 (macOS has none)
+        busy, memory = sum(process.cpu_times()[:2]), process.memory_info().rss
+        then, was_busy, had_written = self._counters.get(seen.id, (seen.started, 0.0, None))
+        self._counters[seen.id] = (now, busy, written)
+        seconds = max(now - then, 0.05)
+        rate = None if written is None or had_written is None else (written - had_written) / seconds
+        ports = processes.listening_ports(seen.id.pid)
+        return Member(seen.id, seen.name, depth, 100 * (busy - was_busy) / seconds, memory, rate, ports)
+
+
+def _inspect(identity: ProcessId) -> _Seen:
+    process = psutil.Process(identity.pid)
+    name = process.name()
+    programs = [name]
+    if name.startswith(_INTERPRETERS):
+        with suppress(psutil.AccessDenied):
+            programs += (name_of(word).removesuffix(".js") for word in process.cmdline()[:2])
+    agent = next((_PROGRAMS[program] for program in programs if program in _PROGRAMS), "")
+    markers = processes.markers(identity.pid, (RUN_MARKER, *_MARKERS))
+    return _Seen(process, identity, name, process.create_time(), agent, markers)
+
+
+def _cwd(seen: _Seen) -> str:
+    with suppress(psutil.Error, OSError):
+        return seen.process.cwd()
+    return ""

@@ -1,0 +1,62 @@
+"""The one switch between Linux and the portable route, and calls that may never return."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+LINUX = sys.platform == "linux"
+PROBE_MARKER = "HYGIENE_PROBE"  # set in our helpers, so that looking at a folder is not using it
+PATIENCE = 3.0
+
+_hanging: dict[str, threading.Thread] = {}
+
+
+def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
+    """A call into a dead mount cannot be interrupted, only left behind. One is left per key."""
+    seconds = seconds or PATIENCE
+    late = TimeoutError(f"no answer in {seconds:g} s; is its mount hung?")
+    if key in _hanging and _hanging[key].is_alive():
+        raise late
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    def attempt() -> None:
+        try:
+            results.append(call())
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if errors:
+        raise errors[0]
+    if not results:
+        if key:
+            _hanging[key] = thread
+        raise late
+    return results[0]
+
+
+def libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def read_text(path: str, most: int = 10**6) -> str:
+    """A small file's text, or nothing. Never waits for a FIFO."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return os.fsdecode(file.read(most) or b"")
+    except OSError:
+        return ""

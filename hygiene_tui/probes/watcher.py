@@ -1,0 +1,63 @@
+"""Hear of changes in a bounded set of folders. Polling stands behind it."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
+from hygiene_tui.core.errors import cause
+
+MOST_WATCHES = 96  # each is a thread
+# Without a filter every read, our own walks included, is an event.
+_CHANGES: list[type[events.FileSystemEvent]] = [
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
+    events.DirMovedEvent,
+    events.FileCreatedEvent,
+    events.FileDeletedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.EventsLostEvent,
+]
+
+
+class Watcher(events.FileSystemEventHandler):
+    def __init__(self, changed: Callable[[str], None], lost: Callable[[], None]) -> None:
+        self._changed, self._lost = changed, lost
+        self._observer = Observer()
+        self._watches: dict[str, ObservedWatch] = {}
+        self.problem = ""
+        self._observer.start()
+
+    def watch(self, folders: Sequence[str]) -> None:
+        """Watch the first of these, and no others."""
+        wanted = list(dict.fromkeys(folders))[:MOST_WATCHES]
+        alive = {emitter.watch for emitter in self._observer.emitters if emitter.is_alive()}
+        for folder in [
+            each for each, watch in self._watches.items() if each not in wanted or watch not in alive
+        ]:
+            with suppress(KeyError, OSError):
+                self._observer.unschedule(self._watches.pop(folder))
+        self.problem = ""
+        for folder in wanted:
+            try:
+                if folder not in self._watches:
+                    self._watches[folder] = self._observer.schedule(self, folder, event_filter=_CHANGES)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                continue
+            except (OSError, RuntimeError) as error:
+                self.problem = f"cannot watch folders ({cause(error)}); polling instead"
+                return
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        if isinstance(event, events.EventsLostEvent):
+            self._lost()
+            return
+        for path in filter(None, (event.src_path, event.dest_path)):
+            self._changed(os.fsdecode(path))
+
+    def close(self) -> None:
+        self._observer.stop()
