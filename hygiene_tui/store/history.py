@@ -1,0 +1,110 @@
+"""Free space and task sizes over time, and the last sizes seen. All of it is bounded."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from typing import Any
+
+from hygiene_tui.core.config import Kind, Root
+from hygiene_tui.core.facts import Area
+from hygiene_tui.core.model import Growth, Task
+from hygiene_tui.core.space import Sample, thinned
+from hygiene_tui.core.units import DAY, HOUR
+from hygiene_tui.store.files import Document
+
+MOST_TASKS = 500
+_MOST_MOUNTS = 32
+
+Series = Mapping[str, Sequence[Sample]]
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    free: Series = field(default_factory=dict)
+    sizes: Series = field(default_factory=dict)
+
+    def with_free(self, now: float, free: Mapping[str, int]) -> "History":
+        return History(_merged(self.free, _at(now, free), now, 12, _MOST_MOUNTS), self.sizes)
+
+    def with_sizes(self, now: float, tasks: Iterable[Task]) -> "History":
+        sizes = {task.path: task.size for task in tasks if not task.problem}
+        return History(self.free, _merged(self.sizes, _at(now, sizes), now, 2, MOST_TASKS))
+
+    def merged(self, other: "History", now: float) -> "History":
+        """Another hygiene may have written since we read."""
+        free = _merged(self.free, other.free, now, 12, _MOST_MOUNTS)
+        return History(free, _merged(self.sizes, other.sizes, now, 2, MOST_TASKS))
+
+    def growth(self, task: Task, now: float) -> Growth | None:
+        """Over about the last hour; or since the last look, if that was within two days."""
+        samples = [sample for sample in self.sizes.get(task.path, ()) if 1 <= now - sample[0] <= 2 * DAY]
+        if not samples or task.problem:
+            return None
+        then, size = min(samples, key=lambda sample: abs(now - HOUR - sample[0]))
+        return Growth(task.size - size, now - then) if task.size != size else None
+
+
+def _at(now: float, values: Mapping[str, int]) -> Series:
+    return {key: [(round(now - 0.05, 1), value)] for key, value in values.items()}
+
+
+def _merged(old: Series, new: Series, now: float, per_age: int, most: int) -> Series:
+    both = {**old, **{key: sorted({*old.get(key, ()), *samples}) for key, samples in new.items()}}
+    # What was seen lately comes first, then what is big.
+    ranked = nlargest(most, both, key=lambda key: (now - both[key][-1][0] < DAY, both[key][-1][1]))
+    return {key: samples for key in ranked if (samples := thinned(both[key], now, per_age))}
+
+
+def _series(data: Mapping[str, Any]) -> Series:
+    return {
+        key: [(float(when), int(value)) for when, value in samples]
+        for key, samples in data.items()
+        if samples
+    }
+
+
+def history_file(state: str) -> Document[History]:
+    return Document(
+        f"{state}/history.json",
+        lambda data: History(_series(data.get("free", {})), _series(data.get("sizes", {}))),
+        lambda history: {"free": history.free, "sizes": history.sizes},
+    )
+
+
+def last_seen_file(state: str) -> Document[list[Task]]:
+    """What the dashboard shows, marked as old, until its scan has caught up."""
+
+    def decode(data: dict[str, Any]) -> list[Task]:
+        return [
+            Task(
+                str(path),
+                Area(Root(str(root), Kind(kind)), str(path)),
+                int(size),
+                int(scratch),
+                0,
+                float(newest),
+            )
+            for path, root, kind, size, scratch, newest in data.get("tasks", ())
+        ]
+
+    def encode(tasks: list[Task]) -> dict[str, Any]:
+        biggest = nlargest(
+            MOST_TASKS, (task for task in tasks if not task.area.loose), key=lambda task: task.size
+        )
+        return {
+            "tasks": [
+                (it.path, it.area.root.path, it.area.root.kind, it.size, it.scratch, it.newest)
+                for it in biggest
+            ]
+        }
+
+    return Document(f"{state}/sizes.json", decode, encode)
+
+
+def times_file(state: str, name: str) -> Document[dict[str, float]]:
+    """When each of some things last happened."""
+    return Document(
+        f"{state}/{name}.json",
+        lambda data: {key: float(when) for key, when in data.get("times", {}).items()},
+        lambda times: {"times": times},
+    )

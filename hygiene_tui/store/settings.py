@@ -1,0 +1,64 @@
+"""The user's configuration file, and the paths protected from the dashboard."""
+
+import os
+import stat
+from collections.abc import Mapping
+from typing import Any
+
+from hygiene_tui.core import tables
+from hygiene_tui.core.config import Config, Kind
+from hygiene_tui.core.config_reader import read_config
+from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.store.files import Document, make_folder, write_atomically
+
+
+def read_bytes(path: str) -> bytes | None:
+    """None when absent. Reads just enough to know that a file is too big."""
+    try:
+        if stat.S_ISFIFO(os.stat(path).st_mode) and not path.startswith(("/dev/", "/proc/")):
+            raise UsageError(f"{path} is a pipe; name a file")
+        with open(path, "rb") as file:
+            return file.read(tables.MAX_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {cause(error)}; check the path and its permissions") from None
+
+
+def load_config(path: str, env: Mapping[str, str], required: bool) -> Config:
+    data = read_bytes(path)
+    if data is None and (required or os.path.islink(path)):
+        raise UsageError(f"{path} does not exist; check the path, or run `hygiene init`")
+    try:
+        return read_config(data or b"", os.path.dirname(path), env)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def add_root(path: str, written_as: str, kind: Kind, env: Mapping[str, str]) -> None:
+    """The person's comments and layout stay."""
+    import tomlkit
+
+    load_config(path, env, required=False)
+    document = tomlkit.parse(tables.decode(read_bytes(path) or b"version = 1\n"))
+    roots = document.setdefault("roots", tomlkit.aot())
+    entry = tomlkit.table() if isinstance(roots, tomlkit.items.AoT) else tomlkit.inline_table()
+    entry.update({"path": written_as, "kind": str(kind)})
+    roots.append(entry)
+    text = tomlkit.dumps(document)
+    read_config(text.encode(errors="surrogateescape"), os.path.dirname(path), env)
+    try:
+        make_folder(os.path.dirname(path))
+        write_atomically(path, text)
+    except OSError as error:
+        raise HygieneError(f"cannot write {path}: {cause(error)}") from None
+
+
+def protected_file(config_folder: str) -> Document[tuple[str, ...]]:
+    def decode(data: dict[str, Any]) -> tuple[str, ...]:
+        paths = data["paths"] if data else []
+        if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
+            raise TypeError("not a list of paths")
+        return tuple(paths)
+
+    return Document(f"{config_folder}/protected.json", decode, lambda paths: {"paths": paths}, precious=True)
