@@ -1,0 +1,198 @@
+"""The one path for every deletion. The caller has judged the item again a moment ago."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from hygiene_tui.actions.remove import empty_folder, identity_of
+from hygiene_tui.core import containers
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.facts import Leftover
+from hygiene_tui.core.model import Form, Item, Outcome, Result
+from hygiene_tui.core.paths import join, name_of, parent
+from hygiene_tui.probes import git_files
+from hygiene_tui.probes.areas import undisturbed_times
+from hygiene_tui.probes.containers import connection
+from hygiene_tui.probes.descriptors import open_exactly
+from hygiene_tui.probes.git_command import Git, GitError
+from hygiene_tui.store.journal import NO_ROOM, Journal
+
+TRASH = ".hygiene-trash-"
+_GIT_REMOVAL_TIMEOUT = 1800
+
+
+def result_for(item: Item, outcome: Outcome, detail: str = "") -> Result:
+    result = Result(item.path, item.rule, item.size, outcome, detail)
+    if item.form is not Form.WORKTREE:
+        return result
+    return replace(result, branch=item.worktrees[0].branch, commit=item.worktrees[0].commit)
+
+
+class Deleter:
+    def __init__(self, journal: Journal, purge: str) -> None:
+        self._journal, self._purge = journal, purge
+        self._leftovers = {each.trash: each for each in journal.leftovers()}
+
+    def delete(self, item: Item) -> Result:
+        try:
+            if item.form in containers.FORMS:
+                self._begin(item, None)
+                _remove_from_engine(item)
+                return result_for(item, Outcome.DELETED)
+            folder = open_exactly(parent(item.path))
+            try:
+                return self._delete_from(folder, item)
+            finally:
+                os.close(folder)
+        except OSError as error:
+            where = f" ({error.filename})" if isinstance(error.filename, str) else ""
+            return result_for(item, Outcome.FAILED, cause(error) + where)
+        except (GitError, HygieneError) as error:
+            return result_for(item, Outcome.FAILED, str(error))
+
+    def close_finished(self) -> None:
+        """A purge can die between its last `rmdir` and its last line in the journal."""
+        for leftover in list(self._leftovers.values()):
+            times = undisturbed_times([leftover])
+            if times and not os.path.lexists(leftover.trash):
+                with suppress(OSError):
+                    os.utime(
+                        parent(leftover.trash), ns=(leftover.parent_mtime_ns,) * 2, follow_symlinks=False
+                    )
+            # An unmounted disk hides the leftover, and usually its folder too.
+            if os.path.isdir(parent(leftover.trash)) and not os.path.lexists(leftover.trash):
+                self._clear(leftover)
+
+    def _begin(self, item: Item, leftover: Leftover | None) -> None:
+        self._journal.begin(
+            self._purge, result_for(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
+        )
+
+    def _delete_from(self, folder: int, item: Item) -> Result:
+        name = name_of(item.path)
+        info = os.lstat(name, dir_fd=folder)
+        if identity_of(info) != item.identity:
+            return result_for(item, Outcome.SKIPPED, "replaced since the preview")
+        # The newest time in the unit may be in the item. Its folder inherits it, so the age does not change.
+        inherited = int(item.own_newest * 1e9) if item.own_newest <= time.time() else 0
+        mtime = max(os.fstat(folder).st_mtime_ns, inherited)
+        if not stat.S_ISDIR(info.st_mode):
+            self._begin(item, None)
+            with _keeping_time(folder, mtime):
+                os.unlink(name, dir_fd=folder)
+            return result_for(item, Outcome.DELETED)
+        if item.form is Form.LEFTOVER:
+            leftover = self._leftovers[item.path]
+            self._begin(item, None)
+            if undisturbed_times([leftover]):
+                _set_time(folder, leftover.parent_mtime_ns)
+            return self._finish(folder, item, leftover)
+        trash = join(parent(item.path), TRASH + os.urandom(5).hex())
+        registered = {git.path: git.common_dir for git in item.worktrees}
+        leftover = Leftover(item.path, trash, item.identity, time.time(), mtime, registered)
+        if item.form is Form.WORKTREE:
+            return self._remove_worktree(
+                folder, item, replace(leftover, common_dirs={trash: registered[item.path]})
+            )
+        return self._finish(folder, item, self._rename(folder, item, leftover))
+
+    def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
+        """Half a `node_modules` under its own name would pass for a whole one."""
+        self._begin(item, leftover)
+        try:
+            with _keeping_time(folder, leftover.parent_mtime_ns):
+                os.rename(name_of(item.path), name_of(leftover.trash), src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError as error:
+            self._journal.cleared(self._purge, leftover)
+            if error.errno not in NO_ROOM:
+                raise
+            leftover = replace(leftover, trash=item.path)
+            self._begin(item, leftover)
+        return leftover
+
+    def _finish(self, folder: int, item: Item, leftover: Leftover) -> Result:
+        try:
+            empty_folder(folder, name_of(leftover.trash), item.identity)
+            with _keeping_time(folder, os.fstat(folder).st_mtime_ns):
+                os.rmdir(name_of(leftover.trash), dir_fd=folder)
+        except OSError as error:
+            detail = (
+                f"{cause(error)} ({error.filename or name_of(item.path)}); the rest is at {leftover.trash}"
+            )
+            return result_for(item, Outcome.FAILED, detail)
+        return result_for(item, Outcome.DELETED, self._clear(leftover))
+
+    def _clear(self, leftover: Leftover) -> str:
+        """Git unregisters a worktree whose folder is gone. `prune` would take other people's too."""
+        problem = ""
+        for path, common_dir in leftover.common_dirs.items():
+            if not os.path.lexists(path) and path in git_files.registered_worktrees(common_dir):
+                try:
+                    Git(common_dir).run("worktree", "remove", path, changes=True)
+                except GitError as error:
+                    problem = f"the worktree {path} is still registered in {common_dir}: {error}"
+        self._journal.cleared(self._purge, leftover)
+        return problem
+
+    def _remove_worktree(self, folder: int, item: Item, leftover: Leftover) -> Result:
+        """Git has the last word: no force, and no plain deletion if it refuses."""
+        common_dir = item.worktrees[0].common_dir
+        # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
+        git = Git(item.path)
+        git.folder = common_dir
+        self._begin(item, leftover)
+        try:
+            with _keeping_time(folder, leftover.parent_mtime_ns):
+                target = self._move_worktree(git, item, leftover)
+                git.run("worktree", "remove", target, timeout=_GIT_REMOVAL_TIMEOUT, changes=True)
+        except GitError as error:
+            if os.path.lexists(leftover.trash) and leftover.trash not in git_files.registered_worktrees(
+                common_dir
+            ):
+                return result_for(item, Outcome.FAILED, f"{error}; the rest is at {leftover.trash}")
+            # From here on it must never pass for a leftover, even if it cannot be moved back.
+            self._journal.cleared(self._purge, leftover)
+            if os.path.lexists(leftover.trash):
+                with _keeping_time(folder, leftover.parent_mtime_ns):
+                    git.run("worktree", "move", leftover.trash, item.path, changes=True)
+            return result_for(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
+        self._journal.cleared(self._purge, leftover)
+        return result_for(item, Outcome.DELETED)
+
+    def _move_worktree(self, git: Git, item: Item, leftover: Leftover) -> str:
+        """Moving rewrites git's record of it, which a full disk would leave empty."""
+        if any(os.statvfs(path).f_bavail < 16 for path in (item.path, git.folder)):
+            return item.path
+        git.run("worktree", "move", item.path, leftover.trash, changes=True)
+        return leftover.trash
+
+
+def _set_time(folder: int, mtime_ns: int) -> None:
+    with suppress(OSError):  # only its owner may
+        os.utime(folder, ns=(os.fstat(folder).st_atime_ns, mtime_ns))
+
+
+@contextmanager
+def _keeping_time(folder: int, mtime_ns: int) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        _set_time(folder, mtime_ns)
+
+
+def _remove_from_engine(item: Item) -> None:
+    """Never forced: that would take the containers that use an image too."""
+    identifier = item.path.partition(":")[2]
+    with connection(120) as client:
+        if item.form is Form.IMAGE:
+            for name in item.names or (identifier,):
+                client.remove_image(name, force=False, noprune=True)
+        elif item.form is Form.BUILD_CACHE:
+            answer = client.prune_builds(filters={"id": identifier}, all=True)
+            if identifier not in (answer.get("CachesDeleted") or ()):
+                raise HygieneError("the engine kept it; newer build cache may depend on it")
+        else:
+            raise HygieneError("volumes are never removed")

@@ -1,0 +1,47 @@
+"""Stop processes that we hold a record of: gently first, and only after checking who they are."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from hygiene_tui.core.facts import ProcessId
+from hygiene_tui.probes import processes, system
+
+GRACE = 3.0
+
+
+def send(process: ProcessId, number: int) -> None:
+    if sys.platform == "linux" and system.LINUX:
+        with suppress(OSError, AttributeError):  # an older kernel or Python has no pidfd
+            # A pidfd stays with its process, so the pid cannot be reused after the check.
+            fd = os.pidfd_open(process.pid)
+            try:
+                if processes.is_alive(process):
+                    signal.pidfd_send_signal(fd, number)
+                return
+            finally:
+                os.close(fd)
+    if processes.is_alive(process):
+        with suppress(OSError):
+            os.kill(process.pid, number)
+
+
+def stop(find: Callable[[], Sequence[ProcessId]]) -> tuple[list[ProcessId], list[ProcessId]]:
+    """Those stopped, and those that survive. `find` is asked again, as they may fork while they end."""
+    told: set[ProcessId] = set()
+    for number, patience in ((signal.SIGTERM, GRACE), (signal.SIGKILL, 2.0)):
+        deadline = time.monotonic() + patience
+        signalled: set[ProcessId] = set()
+        while (alive := {*find(), *filter(processes.is_alive, told)}) and time.monotonic() < deadline:
+            for process in alive - signalled:
+                send(process, number)
+                send(process, signal.SIGCONT)  # a stopped process would not hear
+            signalled |= alive
+            told |= alive
+            time.sleep(0.03)
+        if not alive:
+            break
+    return list(told - alive), list(alive)
