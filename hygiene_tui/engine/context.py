@@ -1,0 +1,50 @@
+"""What every part of the engine works with: the scope, the clock, the helpers and our own records."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts import Claims, Leftover, Run, RunState
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.probes import processes
+from hygiene_tui.probes.workers import Workers
+from hygiene_tui.store import settings
+from hygiene_tui.store.journal import Journal
+from hygiene_tui.store.runs import RunRecords
+
+
+class Context:
+    def __init__(
+        self, scope: Scope, clock: Callable[[], float] = time.time, workers: Workers | None = None
+    ) -> None:
+        self.scope, self.clock = scope, clock
+        self.workers = workers or Workers()
+        self.journal = Journal(scope.places.state)
+        self.run_records = RunRecords(scope.places.state)
+        self.protected = settings.protected_file(scope.places.config)
+        self.problems: tuple[str, ...] = ()  # with our records, at the last reading
+
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(map(_as_it_stands, self.run_records.read()))
+
+    def claims(self, leftovers: tuple[Leftover, ...] | None = None) -> Claims:
+        places, problems = self.scope.places, []
+        claims = Claims(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
+        try:
+            claims = replace(claims, protected=self.protected.read())
+        except HygieneError as error:
+            claims = replace(claims, error=str(error))
+            problems.append(f"{error}; until then everything is kept")
+        try:
+            claims = replace(claims, leftovers=self.journal.leftovers() if leftovers is None else leftovers)
+        except HygieneError as error:
+            problems.append(str(error))
+        self.problems = (*problems, *self.run_records.problems)
+        return claims
+
+
+def _as_it_stands(run: Run) -> Run:
+    if run.state is RunState.KEPT or (run.boot == processes.boot_id() and processes.is_alive(run.wrapper)):
+        return run
+    return replace(run, state=RunState.ABANDONED)

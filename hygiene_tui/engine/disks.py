@@ -1,0 +1,78 @@
+"""The filesystems that matter: their gauges, their trends, and what is writing to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from hygiene_tui.core import space
+from hygiene_tui.core.errors import cause
+from hygiene_tui.core.model import Findings, Item, outermost, ready
+from hygiene_tui.core.paths import within
+from hygiene_tui.core.space import Volume
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.probes import system
+from hygiene_tui.probes.volumes import Mount, Mounts, read_usage
+from hygiene_tui.probes.writers import WriterMeter
+from hygiene_tui.store.history import History
+
+
+def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[list[Volume], list[str]]:
+    """One for each filesystem that holds one of the folders, and a line for each that gave no answer."""
+    volumes, warnings = [], []
+    for mount in dict.fromkeys(map(mounts.filesystem, folders)):
+        try:
+            usage = read_usage(mount)
+        except OSError as error:
+            warnings.append(f"no gauge for {mount.path}: {cause(error)}")
+            continue
+        if usage.total:
+            volumes.append(space.with_thresholds(usage, scope.config.low, scope.config.critical))
+    return volumes, warnings
+
+
+def with_trends(volumes: Iterable[Volume], history: History) -> list[Volume]:
+    series = ((volume, tuple(history.free.get(volume.mount, ()))) for volume in volumes)
+    return [replace(volume, samples=samples, rate=space.trend(samples)) for volume, samples in series]
+
+
+def by_filesystem(items: Iterable[Item], mounts: Mounts) -> dict[Mount, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        if item.area:
+            groups[mounts.filesystem(item.path)].append(item)
+    return groups
+
+
+def shares(found: Findings, mounts: Mounts) -> dict[str, tuple[int, int]]:
+    """For each mount, the bytes inside the roots and those ready to purge."""
+    inside: dict[str, int] = defaultdict(int)
+    for task in found.tasks:
+        inside[mounts.filesystem(task.path).path] += task.size
+    groups = by_filesystem(outermost(ready(found.items)), mounts)
+    purgeable = {mount.path: sum(item.size for item in items) for mount, items in groups.items()}
+    return {mount: (inside[mount], purgeable.get(mount, 0)) for mount in {*inside, *purgeable}}
+
+
+def with_shares(
+    volumes: Iterable[Volume], sums: dict[str, tuple[int, int]], complete: bool
+) -> tuple[Volume, ...]:
+    pairs = ((volume, sums.get(volume.mount, (0, 0))) for volume in volumes)
+    found = [
+        replace(volume, in_roots=inside if complete else None, ready=ready)
+        for volume, (inside, ready) in pairs
+    ]
+    return tuple(space.worst_first(found))
+
+
+def look_for_writers(
+    meter: WriterMeter, scope: Scope, mounts: Mounts, volumes: Sequence[Volume], suspects: Iterable[str] = ()
+) -> None:
+    watched = {volume.mount for volume in volumes}
+
+    def wanted(path: str) -> bool:
+        return within(path, scope.confined_to or "/") and mounts.filesystem(path).path in watched
+
+    with suppress(OSError):
+        system.in_time(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)

@@ -1,0 +1,41 @@
+"""What a person changes from the dashboard: protection and roots."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from hygiene_tui.core.config import Kind, Root
+from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.paths import relative, within
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scope import existing_folder
+from hygiene_tui.store import settings
+
+
+def protect(context: Context, paths: Collection[str]) -> None:
+    context.protected.update(lambda old: tuple(sorted({*old, *paths})))
+
+
+def unprotect(context: Context, paths: Collection[str]) -> None:
+    context.protected.update(lambda old: tuple(sorted(set(old) - set(paths))))
+
+
+def as_configured(path: str, home: str) -> str:
+    inside = f"~/{relative(path, home)}" if within(path, home) and path != home else path
+    return inside.replace("$", "$$")
+
+
+def add_root(context: Context, typed: str, kind: Kind) -> str:
+    """Save it, and look at it from now on."""
+    scope = context.scope
+    path = existing_folder(typed.strip())
+    if not within(path, scope.confined_to or "/"):
+        raise UsageError("the demo stays inside its own folder; name one under ~")
+    if not path.isprintable():
+        raise UsageError("its name cannot be saved as text; name it on the command line instead")
+    saved = settings.load_config(scope.config_file, scope.places.env, required=False).roots
+    if Root(path, kind) not in saved:
+        settings.add_root(scope.config_file, as_configured(path, scope.places.home), kind, scope.places.env)
+    context.scope = replace(
+        scope, config=replace(scope.config, roots=(*scope.config.roots, Root(path, kind)))
+    )
+    return path

@@ -1,0 +1,94 @@
+"""One whole look, for the headless commands."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from heapq import nlargest
+
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts import Facts, Recent
+from hygiene_tui.core.model import Growth, Snapshot, Task
+from hygiene_tui.core.paths import within
+from hygiene_tui.core.sessions import Session
+from hygiene_tui.engine import disks
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.stored import container_items
+from hygiene_tui.probes.holds import read_uses
+from hygiene_tui.probes.sessions import SessionMeter
+from hygiene_tui.probes.volumes import read_mounts
+from hygiene_tui.probes.writers import WriterMeter
+from hygiene_tui.store.history import History, history_file, last_seen_file
+
+Progress = Callable[[int, int], None]
+_METERING = 0.5  # the least time between two looks at a busy file
+
+
+def scan(context: Context, progress: Progress | None = None, activity: bool = True) -> Snapshot:
+    """With `activity`, also writers and sessions; and the look is added to the history."""
+    scope, mounts = context.scope, read_mounts()
+    inventory, writers = Inventory(context), WriterMeter()
+    inventory.relist(mounts)
+    folders = [*(root.path for root in inventory.roots), scope.places.home]
+    if activity:
+        disks.look_for_writers(writers, scope, mounts, disks.read_volumes(scope, mounts, folders)[0])
+    started = time.monotonic()
+    for done, _ in enumerate(inventory.refresh(inventory.areas), start=1):
+        if progress:
+            progress(done, len(inventory.areas))
+    list(inventory.refresh(inventory.stray_worktrees()))
+    found = inventory.findings(read_uses(), context.clock())
+    volumes, warnings = disks.read_volumes(scope, mounts, folders)
+    if scope.config.containers:
+        try:
+            found = replace(found, items=(*found.items, *container_items(context)))
+        except HygieneError as error:
+            warnings.append(str(error))
+    snapshot = Snapshot(context.clock(), inventory.roots, found=found)
+    if activity:
+        if writers.busy:
+            time.sleep(max(0.0, started + _METERING - time.monotonic()))
+        disks.look_for_writers(writers, scope, mounts, volumes)
+        now, free = snapshot.now, {volume.mount: volume.free for volume in volumes}
+        stored = history_file(scope.places.state)
+        history = stored.try_update(lambda old: old.with_free(now, free).with_sizes(now, found.tasks))
+        remember(context, found.tasks)
+        volumes = disks.with_trends(volumes, history)
+        warnings += filter(None, [stored.problem])
+        snapshot = replace(
+            snapshot,
+            growth=growth_of(found.tasks, history, now),
+            held_open=writers.held_open,
+            writers=writers.writers,
+            sessions=read_sessions(context, SessionMeter()),
+        )
+    return replace(
+        snapshot,
+        volumes=disks.with_shares(volumes, disks.shares(found, mounts), complete=True),
+        warnings=(*inventory.warnings, *context.problems, *warnings),
+    )
+
+
+def remember(context: Context, tasks: Iterable[Task]) -> None:
+    """Keep these sizes for the next first frame, beside those of other roots."""
+    fresh = list(tasks)
+    roots = {task.area.root.path for task in fresh}
+    last_seen_file(context.scope.places.state).try_update(
+        lambda old: [*fresh, *(task for task in old if task.area.root.path not in roots)]
+    )
+    context.journal.reserve()
+
+
+def growth_of(tasks: Iterable[Task], history: History, now: float) -> tuple[tuple[str, Growth], ...]:
+    return tuple((task.path, growth) for task in tasks if (growth := history.growth(task, now)))
+
+
+def read_sessions(context: Context, meter: SessionMeter) -> tuple[Session, ...]:
+    confined_to = context.scope.confined_to
+    return tuple(
+        each for each in meter.look(context.runs()) if not confined_to or within(each.folder, confined_to)
+    )
+
+
+def most_recent(every: Iterable[Facts], count: int) -> list[Recent]:
+    return nlargest(count, (recent for facts in every for recent in facts.tree.recent))

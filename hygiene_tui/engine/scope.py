@@ -1,0 +1,121 @@
+"""What a command looks at: its arguments, the configuration and the presets, as one list of roots."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hygiene_tui.core.config import Config, Kind, Places, Root
+from hygiene_tui.core.errors import UsageError, cause
+from hygiene_tui.core.facts import Run, RunState
+from hygiene_tui.core.overlap import distinct
+from hygiene_tui.core.paths import PathSet, literal_prefix, parent, within
+from hygiene_tui.probes import places as folders
+from hygiene_tui.probes import system
+from hygiene_tui.store import settings
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    config: Config
+    places: Places
+    config_file: str
+    named: bool = False  # ROOT arguments replace every other root
+    discovers: bool = False  # presets and the current repository
+    shows_runs: bool = False  # even beside ROOT arguments
+    confined_to: str = ""  # the demo sees no process outside its folder
+
+
+def read_scope(
+    roots: Sequence[str] = (), config_file: str | None = None, older_than: float | None = None
+) -> Scope:
+    places = folders.read_places()
+    file = (
+        os.path.abspath(os.path.expanduser(config_file))
+        if config_file is not None
+        else f"{places.config}/config.toml"
+    )
+    config = settings.load_config(file, places.env, required=config_file is not None)
+    config = replace(config, older_than=older_than, protect=tuple(_through_links(config.protect)))
+    if roots:
+        config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots), containers=False)
+    return Scope(config, places, file, named=bool(roots), discovers=not roots and config_file is None)
+
+
+def existing_folder(path: str) -> str:
+    def resolve() -> str:
+        real = os.path.realpath(os.path.expanduser(path))
+        os.scandir(real).close()
+        return real
+
+    if not path:
+        raise UsageError("a folder's name is empty; is a variable unset?")
+    try:
+        return system.in_time(resolve)
+    except FileNotFoundError:
+        raise UsageError(f"{path} does not exist; name a folder, or see --help") from None
+    except NotADirectoryError:
+        raise UsageError(f"{path} is a file; name a folder") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {cause(error)}; name a folder that you may list") from None
+
+
+def _resolved(path: str) -> str:
+    try:
+        return system.in_time(lambda: os.path.realpath(path), key=f"resolve {path}")
+    except OSError:
+        return path
+
+
+def _through_links(globs: Sequence[str]) -> Iterator[str]:
+    """Roots are resolved, so a glob written through a link must also hold for the real path."""
+    for glob in globs:
+        yield glob
+        prefix = literal_prefix(glob)
+        folder = glob if prefix == glob else parent(prefix)
+        if (real := _resolved(folder)) != folder:
+            yield real + glob[len(folder) :]
+
+
+def declared_roots(scope: Scope) -> list[Root]:
+    shared = folders.shared_folders(scope.places)
+    roots = [replace(root, path=_resolved(root.path)) for root in scope.config.roots]
+    doubt = "its root is a shared folder; name a narrower one to purge unattended"
+    return [replace(root, watched=True, doubt=doubt) if root.path in shared else root for root in roots]
+
+
+def discovered_roots(scope: Scope, mounts: PathSet) -> list[Root]:
+    """The slow half: it searches the home folder."""
+    if not scope.discovers:
+        return []
+    places, roots = scope.places, []
+    here = folders.repository_around(places.cwd)
+    if here and here not in folders.shared_folders(places):
+        roots.append(
+            Root(here, Kind.REPOS, watched=True, doubt="in the current repository, which is not a root")
+        )
+    if scope.config.presets:
+        tops = [places.home, *(root.path for root in declared_roots(scope) if root.kind is Kind.REPOS)]
+        found = [path for top in dict.fromkeys(tops) for path in folders.find_repositories(top, mounts)]
+        roots += folders.preset_roots(
+            places, scope.config, list(dict.fromkeys([*filter(None, [here]), *found]))
+        )
+    return roots
+
+
+def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) -> tuple[Root, ...]:
+    roots = [*declared_roots(scope), *discovered]
+    if os.path.isdir(scope.places.runs):
+        if not scope.named:
+            roots.append(Root(scope.places.runs, preset="hygiene run"))
+        elif scope.shows_runs:
+            doubt = "outside the roots that you named"
+            roots.append(Root(scope.places.runs, preset="hygiene run", watched=True, doubt=doubt))
+    if not scope.named:
+        owned = [root.path for root in roots if root.kind in (Kind.TASKS, Kind.TEMP) and not root.pattern]
+        strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
+        roots += (
+            Root(run.folder, preset="hygiene run", whole=True)
+            for run in strays
+            if run.state is not RunState.ENDING and os.path.isdir(run.folder)
+        )
+    return distinct(roots)

@@ -1,0 +1,95 @@
+"""Gather the facts about areas: walk each, then ask git about the checkouts in it."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from hygiene_tui.core.config import Kind
+from hygiene_tui.core.facts import Area, Claims, Facts, Role, Tree
+from hygiene_tui.core.paths import PathSet, parent, protect_pattern, within
+from hygiene_tui.core.units import HOUR
+from hygiene_tui.engine.context import Context
+from hygiene_tui.probes import git_files
+from hygiene_tui.probes.areas import undisturbed_times
+from hygiene_tui.probes.checkouts import Checkout, read_checkout
+from hygiene_tui.probes.tally import Spec
+from hygiene_tui.probes.trees import walk_trees
+from hygiene_tui.probes.volumes import Mounts
+
+
+class Survey:
+    """One pass. It remembers the checkouts around its areas, so it must not be kept for long."""
+
+    def __init__(self, context: Context, claims: Claims, mounts: Mounts) -> None:
+        self._context, self._mounts = context, mounts
+        self._named = {run.scratch: Role.RUN for run in claims.runs}
+        self._named |= {each.trash: Role.LEFTOVER for each in claims.leftovers}
+        self._folder_times = undisturbed_times(claims.leftovers)
+        self._recent_after = context.clock() - HOUR
+        self._around: dict[str, Checkout] = {}
+        self._reading_around = threading.Lock()
+
+    def spec(self, area: Area) -> Spec:
+        config, kind = self._context.scope.config, area.root.kind
+        return Spec(
+            area.path,
+            finds_scratch=kind not in (Kind.LOGS, Kind.TOOL) and not area.loose,
+            extra_rules=config.extra_rules,
+            lists_files=kind is Kind.LOGS,
+            shallow=area.loose,
+            protect=protect_pattern(config.protect, area.path),
+            mounts=frozenset(self._mounts.paths.below(area.path)) - {area.path},
+            named={path: role for path, role in self._named.items() if within(path, area.path)},
+            folder_times=self._folder_times,
+            recent_after=self._recent_after,
+        )
+
+    def facts(
+        self,
+        areas: Sequence[Area],
+        cancel: threading.Event | None = None,
+        known: Mapping[Area, Facts] | None = None,
+    ) -> Iterator[Facts]:
+        """As each is ready. Git is not asked again about an area in `known` whose files are unchanged."""
+        asking: set[Future[Facts]] = set()
+        pool = ThreadPoolExecutor(self._context.workers.count, "git")
+        try:
+            for index, tree in walk_trees([self.spec(area) for area in areas], self._context.workers, cancel):
+                area = areas[index]
+                if known and area in known and known[area].tree == tree:
+                    yield known[area]
+                elif area.root.kind is Kind.TOOL or area.loose or tree.missing:
+                    yield Facts(area, replace(tree, parts=()))
+                elif any(part.role is Role.CHECKOUT for part in tree.parts):
+                    asking.add(pool.submit(self._with_git, area, tree))
+                else:
+                    yield self._with_git(area, tree)
+                done = {future for future in asking if future.done()}
+                asking -= done
+                yield from (future.result() for future in done)
+            while asking and not (cancel and cancel.is_set()):
+                done, asking = wait(asking, 0.2, FIRST_COMPLETED)
+                yield from (future.result() for future in done)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _with_git(self, area: Area, tree: Tree) -> Facts:
+        scratch = PathSet(part.path for part in tree.parts if part.role is Role.SCRATCH)
+        claimed = PathSet(part.path for part in tree.parts if part.role in (Role.RUN, Role.LEFTOVER))
+        asked = [part.path for part in tree.parts if part.role in (Role.SCRATCH, Role.LOG)]
+        if area.root.kind is Kind.TEMP:
+            asked.append(area.path)
+        paths = [part.path for part in tree.parts if part.role is Role.CHECKOUT]
+        checkouts = {path: read_checkout(path, scratch, glance=bool(claimed.above(path))) for path in paths}
+        inner = PathSet(paths)
+        needs_around = any(not inner.above(parent(path)) for path in asked)
+        if needs_around and (around := git_files.checkout_around(parent(area.path))):
+            with self._reading_around:
+                if around not in self._around:
+                    self._around[around] = read_checkout(around)
+            checkouts[around] = self._around[around]
+        candidates = PathSet(asked)
+        return Facts(
+            area, tree, {path: each.asked_about(candidates.below(path)) for path, each in checkouts.items()}
+        )
