@@ -65,6 +65,7 @@ class Config:
     container_age: float = 7 * DAY
     alert_command: tuple[str, ...] = ()
     alert_desktop: bool = True
+    variables: tuple[str, ...] = ()  # those that its paths depend on
     older_than: float | None = None  # `--older-than`, which replaces every limit
 
     def limit(self, root: Root) -> float:

@@ -32,6 +32,7 @@ _DEFAULT = Config()
 def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     """Relative roots start at `folder`, where the file is, so cron and a shell agree."""
     top = Table(tables.load(data), "", _KEYS)
+    env = _Noting(env)
     top.check_version()
     thresholds = top.table("thresholds", ("low", "critical"))
     presets = top.table("presets", ("enabled", "skip", "transcripts"))
@@ -55,7 +56,18 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
         container_age=containers.value("max_age", parse_age, _DEFAULT.container_age),
         alert_command=alert.value("command", partial(_command, env=env), ()),
         alert_desktop=alert.value("desktop", flag, True),
+        variables=tuple(sorted(env.read - {"HOME"})),
     )
+
+
+class _Noting(dict[str, str]):
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__(env)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        self.read.add(name)
+        return super().__getitem__(name)
 
 
 def expand(value: object, env: Mapping[str, str]) -> str:

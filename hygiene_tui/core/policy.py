@@ -198,7 +198,7 @@ class _Judge:
 
         timing = list(against.of_age(unit.newest, self.limit, self.world.now))
         if self.root.kind is Kind.REPOS and not self.root.doubt:
-            timing.append((REVIEW, "scratch in a `repos` root is never purged unattended"))
+            timing.append((REVIEW, "scratch in a `repos` root waits for a person"))
         rule = target.rule.label if target.rule else ""
         return self._item(
             Form.SCRATCH, rule, target, unit, own(), newest=unit.newest, limit=self.limit, timing=timing

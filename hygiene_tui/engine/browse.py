@@ -1,6 +1,7 @@
 """The children of any folder, by size. It only reads."""
 
 import os
+import stat
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -40,6 +41,9 @@ def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[l
 
 
 def _list(folder: str, mounts: Mounts) -> list[Entry]:
+    info = os.lstat(folder)
+    if not stat.S_ISDIR(info.st_mode):
+        return [Entry(folder, False, info.st_blocks * BLOCK, 1, info.st_mtime)]
     entries = []
     fd = open_folder(folder)
     try:

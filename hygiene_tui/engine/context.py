@@ -6,24 +6,39 @@ from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts import Claims, Leftover, Run, RunState
+from hygiene_tui.core.model import Report
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.probes import processes
+from hygiene_tui.probes import git_command, processes
 from hygiene_tui.probes.workers import Workers
 from hygiene_tui.store import settings
+from hygiene_tui.store.history import times_file
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.store.runs import RunRecords
 
 
 class Context:
-    def __init__(
-        self, scope: Scope, clock: Callable[[], float] = time.time, workers: Workers | None = None
-    ) -> None:
+    def __init__(self, scope: Scope, clock: Callable[[], float] = time.time, inline: bool = True) -> None:
+        """With `inline`, small trees are walked in this process, which a screen cannot afford."""
         self.scope, self.clock = scope, clock
-        self.workers = workers or Workers()
+        self.workers = Workers(inline_seconds=0.05 if inline else 0)
         self.journal = Journal(scope.places.state)
         self.run_records = RunRecords(scope.places.state)
         self.protected = settings.protected_file(scope.places.config)
         self.problems: tuple[str, ...] = ()  # with our records, at the last reading
+
+    def close(self) -> None:
+        self.workers.close()
+        git_command.stop_looking()
+
+    def past_purges(self) -> list[Report]:
+        return self.journal.reports()
+
+    def last_ran(self) -> dict[str, float]:
+        """When the purge and the alert last ran, whether or not they found anything to do."""
+        return times_file(self.scope.places.state, "ran").read_or_empty()
+
+    def note_ran(self, what: str) -> None:
+        times_file(self.scope.places.state, "ran").try_update(lambda times: times | {what: self.clock()})
 
     def runs(self) -> tuple[Run, ...]:
         return tuple(map(_as_it_stands, self.run_records.read()))

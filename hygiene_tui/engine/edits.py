@@ -11,12 +11,13 @@ from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.store import settings
 
 
-def protect(context: Context, paths: Collection[str]) -> None:
-    context.protected.update(lambda old: tuple(sorted({*old, *paths})))
+def toggle_protection(context: Context, paths: Collection[str]) -> bool:
+    """Whether they are protected now."""
 
+    def toggled(old: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(old) - set(paths) if set(paths) <= set(old) else {*old, *paths}))
 
-def unprotect(context: Context, paths: Collection[str]) -> None:
-    context.protected.update(lambda old: tuple(sorted(set(old) - set(paths))))
+    return set(paths) <= set(context.protected.update(toggled))
 
 
 def as_configured(path: str, home: str) -> str:

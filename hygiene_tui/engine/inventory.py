@@ -31,6 +31,7 @@ class Inventory:
         self._judged: dict[Area, tuple[object, Facts, Findings]] = {}
         self._stray: dict[Area, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[Area, Worktree] = {}
+        self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
         self.mounts = Mounts({})
         self.claims = Claims()
         self.roots: tuple[Root, ...] = ()
@@ -48,7 +49,7 @@ class Inventory:
             except OSError as error:
                 warnings.append(f"cannot look for the agent tools' folders: {cause(error)}")
         roots, areas = [], []
-        for root in scopes.every_root(scope, self._discovered, self.claims.runs):
+        for root in scopes.every_root(scope, [*self._discovered, *self.extra], self.claims.runs):
             try:
                 areas += list_areas(root, mounts)
                 roots.append(root)

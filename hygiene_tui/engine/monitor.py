@@ -21,7 +21,7 @@ from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.pacing import Chore, Rota
 from hygiene_tui.engine.pulse import Pulse
 from hygiene_tui.engine.stored import container_items
-from hygiene_tui.probes import git_command, holds, system
+from hygiene_tui.probes import holds, system
 from hygiene_tui.probes.areas import fingerprint
 from hygiene_tui.probes.volumes import read_mounts
 from hygiene_tui.store.history import last_seen_file
@@ -69,8 +69,7 @@ class Monitor:
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
-        self._context.workers.close()
-        git_command.stop_looking()
+        self._context.close()
         if self._watcher:
             self._watcher.close()
         if self._pulse.volumes:

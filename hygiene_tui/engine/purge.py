@@ -95,6 +95,7 @@ def apply(
         recheck = Recheck(context, inventory.roots, inventory.areas, inventory.claims)
         report = carry_out(context, approval, recheck, inventory.mounts, step, stop)
         _forget_ended_runs(context)
+        context.note_ran("purge")
         return report
 
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from hygiene_tui.core import overlap
 from hygiene_tui.core.config import Root
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Area, Claims, Facts, Part, Role, World
+from hygiene_tui.core.facts import Area, Claims, Facts, Part, Role, Run, World
 from hygiene_tui.core.model import Form, Item, Verdict
 from hygiene_tui.core.paths import PathSet, upwards
 from hygiene_tui.core.policy import judge
@@ -61,9 +61,15 @@ class _Indexed:
 
 class Recheck:
     def __init__(
-        self, context: Context, roots: Sequence[Root], areas: Sequence[Area], claims: Claims
+        self,
+        context: Context,
+        roots: Sequence[Root],
+        areas: Sequence[Area],
+        claims: Claims,
+        ending: Run | None = None,
     ) -> None:
-        self._context, self._roots, self._leftovers = context, roots, claims.leftovers
+        """`ending` is the caller's own run, whose record a full disk may have kept from being updated."""
+        self._context, self._roots, self._leftovers, self._ending = context, roots, claims.leftovers, ending
         self._areas: dict[str, list[Area]] = {}
         for area in areas:
             if not area.loose and not area.root.watched:
@@ -72,7 +78,11 @@ class Recheck:
         self._surveys: dict[Area, _Perishable[_Indexed]] = {}
         self._uses = _Perishable(read_uses)
         self._mounts = _Perishable(read_mounts)
-        self._claims = _Perishable(lambda: context.claims(self._leftovers))
+        self._claims = _Perishable(self._read_claims)
+
+    def candidate(self, area: Area, path: str) -> Item | None:
+        found = judge(next(self._survey().facts([area])), self._world(), self._context.scope.config)
+        return next((item for item in found.items if item.path == path), None)
 
     def fresh(self, item: Item) -> Item | None:
         if item.area is None:
@@ -85,13 +95,24 @@ class Recheck:
         areas = dict.fromkeys([item.area, *(area for path in near for area in self._areas.get(path, ()))])
         self._surveys = {area: survey for area, survey in self._surveys.items() if area in areas}
         every = [self._facts(area, item) for area in areas]
-        world = World(self._context.clock(), self._uses.get(), self._mounts.get().paths, self._claims.get())
+        world = self._world()
         judged = overlap.combine(
             [judge(facts, world, self._context.scope.config) for facts in every], self._roots
         )
         return next(
             (each for each in judged.items if each.path == item.path and each.form is item.form), None
         )
+
+    def _read_claims(self) -> Claims:
+        claims = self._context.claims(self._leftovers)
+        if not self._ending:
+            return claims
+        return replace(
+            claims, runs=(*(run for run in claims.runs if run.id != self._ending.id), self._ending)
+        )
+
+    def _world(self) -> World:
+        return World(self._context.clock(), self._uses.get(), self._mounts.get().paths, self._claims.get())
 
     def _survey(self) -> Survey:
         return Survey(self._context, self._claims.get(), self._mounts.get())

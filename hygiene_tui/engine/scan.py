@@ -1,7 +1,9 @@
 """One whole look, for the headless commands."""
 
+import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from heapq import nlargest
 
@@ -20,7 +22,7 @@ from hygiene_tui.probes.volumes import read_mounts
 from hygiene_tui.probes.writers import WriterMeter
 from hygiene_tui.store.history import History, history_file, last_seen_file
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[int, int, int], None]  # areas done, areas due, files seen
 _METERING = 0.5  # the least time between two looks at a busy file
 
 
@@ -33,9 +35,8 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
     if activity:
         disks.look_for_writers(writers, scope, mounts, disks.read_volumes(scope, mounts, folders)[0])
     started = time.monotonic()
-    for done, _ in enumerate(inventory.refresh(inventory.areas), start=1):
-        if progress:
-            progress(done, len(inventory.areas))
+    with _reporting(inventory, context, progress):
+        list(inventory.refresh(inventory.areas))
     list(inventory.refresh(inventory.stray_worktrees()))
     found = inventory.findings(read_uses(), context.clock())
     volumes, warnings = disks.read_volumes(scope, mounts, folders)
@@ -67,6 +68,24 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
         volumes=disks.with_shares(volumes, disks.shares(found, mounts), complete=True),
         warnings=(*inventory.warnings, *context.problems, *warnings),
     )
+
+
+@contextmanager
+def _reporting(inventory: Inventory, context: Context, progress: Progress | None) -> Iterator[None]:
+    """From a thread, as one huge task gives no other sign of life."""
+    done = threading.Event()
+
+    def report() -> None:
+        while progress and not done.wait(0.1):
+            progress(len(inventory.facts), len(inventory.areas), context.workers.files_seen)
+
+    thread = threading.Thread(target=report, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def remember(context: Context, tasks: Iterable[Task]) -> None:

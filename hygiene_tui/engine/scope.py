@@ -41,6 +41,12 @@ def read_scope(
     return Scope(config, places, file, named=bool(roots), discovers=not roots and config_file is None)
 
 
+def bare_scope() -> Scope:
+    """For work that needs no configuration, and must not fail on a broken one."""
+    places = folders.read_places()
+    return Scope(Config(), places, f"{places.config}/config.toml")
+
+
 def existing_folder(path: str) -> str:
     def resolve() -> str:
         real = os.path.realpath(os.path.expanduser(path))

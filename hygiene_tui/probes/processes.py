@@ -1,6 +1,7 @@
 """Who a process is. A pid alone does not say: it is reused."""
 
 import os
+import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
@@ -71,6 +72,34 @@ def family(seeds: Iterable[ProcessId], run_id: str) -> list[ProcessId]:
     seen -= {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     ours = (pid for pid in sorted(seen) if not markers(pid, [system.PROBE_MARKER]))
     return [found for pid in ours if (found := identify(pid))]
+
+
+def children() -> list[int]:
+    """Our own, those that have ended too."""
+    listing = f"/proc/self/task/{os.getpid()}/children"
+    if system.LINUX and os.path.exists(listing):
+        return [int(pid) for pid in system.read_text(listing).split()]
+    return [child.pid for child in psutil.Process().children()]
+
+
+def ended_children(besides: int) -> list[int]:
+    return [pid for pid in children() if pid != besides and not identify(pid)]
+
+
+def in_our_pipeline(pid: int) -> bool:
+    """Started beside us, by the same shell, in the same moment."""
+    with suppress(psutil.Error, OSError):
+        ours, other = psutil.Process(), psutil.Process(pid)
+        piped = stat.S_ISFIFO(os.fstat(1).st_mode) and os.getpgid(pid) == os.getpgrp()
+        return piped and other.ppid() == ours.ppid() and 0 <= other.create_time() - ours.create_time() < 0.1
+    return False
+
+
+def owner_and_memory(pid: int) -> tuple[str, int]:
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.username(), process.memory_info().rss
+    return "unknown", 0
 
 
 def listening_ports(pid: int) -> tuple[int, ...]:

@@ -32,6 +32,7 @@ def walk_trees(
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
                 index = running.pop(future)
                 found, rest = future.result()
+                workers.files_seen += sum(tally.files for tally in found.tallies.values())
                 sums.setdefault(index, Found()).add(found)
                 shares = max(workers.count if len(waiting) < workers.count else 1, len(rest) // _BATCH)
                 shares = min(shares, len(rest))

@@ -23,7 +23,7 @@ _BOOT = "import sys; sys.path.append(sys.argv[1]); from hygiene_tui.probes.worke
 class Workers:
     """`call` blocks, and may be used from several threads. It raises OSError when no answer comes."""
 
-    def __init__(self, inline_seconds: float = 0.05) -> None:
+    def __init__(self, inline_seconds: float) -> None:
         # One more than the cores, so that none idles while an answer is read.
         self.count = min(system.cores() + 1, 6)
         self._inline_left = inline_seconds  # small trees are done before a process could start
@@ -31,6 +31,7 @@ class Workers:
         self._idle: list[subprocess.Popen[bytes]] = []
         self._all: set[subprocess.Popen[bytes]] = set()
         self._closed = False
+        self.files_seen = 0  # by every walk so far, for progress
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         with self._inline:

@@ -26,9 +26,9 @@ def make_folder(path: str) -> None:
     os.makedirs(path, mode=0o700, exist_ok=True)
 
 
-def write_atomically(path: str, text: str, mode: int = 0o600) -> None:
-    """A reader sees the old file or the new one. A link stays a link."""
-    path = os.path.realpath(path)
+def write_atomically(path: str, text: str, mode: int = 0o600, follow: bool = True) -> None:
+    """A reader sees the old file or the new one. With `follow`, a link stays a link."""
+    path = os.path.realpath(path) if follow else path
     folder, name = os.path.split(path)
     draft = f"{folder}/.{name}.{os.getpid()}-{threading.get_native_id()}.tmp"
     with suppress(FileNotFoundError):

@@ -1,0 +1,37 @@
+"""Run one of the machine's own programs: never through a shell, and never for ever."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from hygiene_tui.core.errors import HygieneError, cause
+
+TIMEOUT = 30.0
+
+
+def call(command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+    """Its output. Raises HygieneError unless it exits 0."""
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=os.environ | dict(env or {}),
+            start_new_session=True,
+        )
+        out, errors = process.communicate(stdin.encode(errors="surrogateescape"), TIMEOUT)
+    except OSError as error:
+        raise HygieneError(f"cannot run {command[0]}: {cause(error)}") from None
+    except subprocess.TimeoutExpired:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        raise HygieneError(f"{command[0]} gave no answer in {TIMEOUT:g} s") from None
+    if process.returncode:
+        said = errors.decode(errors="replace").strip().partition("\n")[0][:200]
+        raise HygieneError(f"{command[0]} exited {process.returncode}" + (f": {said}" if said else ""))
+    return out.decode(errors="surrogateescape")

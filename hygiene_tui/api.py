@@ -1,0 +1,88 @@
+"""The public Python API. Every other module is private."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.units import parse_age, parse_size
+from hygiene_tui.engine import jobs
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scope import read_scope
+from hygiene_tui.wording import runs
+
+__all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
+
+
+class LimitExceeded(HygieneError):
+    """The job's processes were stopped at `max_size`, at `timeout`, or to save the disk."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    scratch: Path
+    evidence: Path
+    env: dict[str, str] = field(repr=False)  # processes started with it belong to the job
+    receipt: dict[str, Any] = field(default_factory=dict)  # filled when the block ends
+
+
+@contextmanager
+def job(
+    name: str = "",
+    *,
+    root: str | os.PathLike[str] | None = None,
+    need: str | int | None = None,
+    max_size: str | int | None = None,
+    timeout: str | float | None = None,
+    keep_on_failure: bool = False,
+    config: str | os.PathLike[str] | None = None,
+) -> Iterator[Job]:
+    """`hygiene run` for a block of code. Sizes are bytes or "5GB"; a timeout is seconds or "10min".
+
+    A limit stops the job's processes, and raises LimitExceeded when the block ends.
+    """
+    limits = jobs.Limits(
+        parse_size(need) if isinstance(need, str) else need,
+        parse_size(max_size) if isinstance(max_size, str) else max_size,
+        parse_age(timeout) if isinstance(timeout, str) else timeout,
+        keep_on_failure,
+    )
+    with closing(Context(read_scope((), None if config is None else os.fspath(config)))) as context:
+        running = jobs.Job(
+            context, [name] if name else sys.argv, None if root is None else os.fspath(root), limits
+        )
+        handle = Job(Path(running.run.scratch), Path(running.run.evidence), running.env)
+        done, breaches = threading.Event(), list[jobs.Breach]()
+
+        def watch() -> None:
+            while not done.wait(0.1):
+                breaches[:] = breaches or filter(None, [running.watch()])
+                if breaches:
+                    running.stop_processes()
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        error: BaseException | None = None
+        try:
+            if running.warning:
+                warnings.warn(running.warning, RuntimeWarning, stacklevel=3)
+            yield handle
+        except BaseException as raised:
+            error = raised
+        done.set()
+        watcher.join()
+        failed = bool(breaches) or not (error is None or (isinstance(error, SystemExit) and not error.code))
+        receipt = running.finish(int(failed), failed, next(iter(breaches), None))
+        handle.receipt.update(asdict(receipt))
+        for line in runs.leavings(receipt, running.run):
+            warnings.warn(line, RuntimeWarning, stacklevel=3)
+        if breaches and (error is None or isinstance(error, Exception)):
+            raise LimitExceeded(f"stopped the job: {breaches[0].reason}") from error
+        if error:
+            raise error

@@ -1,0 +1,33 @@
+"""The receipt that a job leaves beside its evidence. Its fields are a released format."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Residue:
+    what: str
+    where: str
+    whose: str
+    why: str
+    size_bytes: int
+    remedy: str
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    id: str
+    owner: str
+    command: tuple[str, ...]
+    cwd: str
+    commit: str | None
+    lockfiles: dict[str, str]
+    started: float
+    seconds: float
+    status: int | None
+    stopped_by: str | None
+    peak_bytes: int
+    mount: str
+    df_delta_bytes: int | None
+    processes_stopped: int
+    scratch_kept: bool
+    residue: tuple[Residue, ...]

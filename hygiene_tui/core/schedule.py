@@ -1,0 +1,95 @@
+"""The alert and the weekly purge, as each scheduler wants them written."""
+
+import plistlib
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core.errors import UsageError
+
+BACKENDS = ("systemd", "launchd", "cron")
+OURS = "Written by `hygiene schedule`"
+CRON_TAG = "# hygiene-schedule"
+
+
+@dataclass(frozen=True, slots=True)
+class Duty:
+    name: str
+    arguments: tuple[str, ...]
+    description: str
+    calendar: str
+    cron: str
+    launchd: dict[str, object]
+
+    @property
+    def unit(self) -> str:
+        return f"hygiene-{self.name}"
+
+
+DUTIES = (
+    Duty(
+        "alert", ("alert",), "disk alert, every 30 minutes", "*:0/30", "*/30 * * * *", {"StartInterval": 1800}
+    ),
+    Duty(
+        "purge",
+        ("purge", "--yes"),
+        "weekly purge of expired scratch",
+        "Mon *-*-* 12:10",
+        "10 12 * * 1",
+        {"StartCalendarInterval": {"Weekday": 1, "Hour": 12, "Minute": 10}},
+    ),
+)
+
+
+def check_words(command: Sequence[str], backend: str) -> None:
+    """Crons disagree about backslashes, and no scheduler takes a line break."""
+    for word in command:
+        if not word.isprintable() or (backend == "cron" and "\\" in word):
+            raise UsageError(f"{word!r} cannot be written for {backend}; use a path with plainer characters")
+
+
+def systemd_units(duty: Duty, command: Sequence[str]) -> dict[str, str]:
+    head = f"# {OURS}\n[Unit]\nDescription=hygiene: {duty.description}\n\n"
+    # The alert exits 1 when the disk is low, which is no failure of the unit.
+    success = "SuccessExitStatus=1\n" if duty.name == "alert" else ""
+    start = " ".join(map(_systemd_word, command))
+    return {
+        f"{duty.unit}.service": f"{head}[Service]\nType=oneshot\nNice=10\n{success}ExecStart={start}\n",
+        f"{duty.unit}.timer": (
+            f"{head}[Timer]\nOnCalendar={duty.calendar}\nPersistent=true\n\n[Install]\nWantedBy=timers.target\n"
+        ),
+    }
+
+
+def _systemd_word(word: str) -> str:
+    for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("%", "%%"), ("$", "$$")):
+        word = word.replace(plain, escaped)
+    return word if shlex.quote(word) == word else f'"{word}"'
+
+
+def launchd_agent(duty: Duty, command: Sequence[str]) -> dict[str, str]:
+    agent = {
+        "Label": duty.unit,
+        "Comment": OURS,
+        "ProgramArguments": list(command),
+        "Nice": 10,
+        **duty.launchd,
+    }
+    return {f"{duty.unit}.plist": plistlib.dumps(agent).decode()}
+
+
+def cron_line(duty: Duty, command: Sequence[str]) -> str:
+    """To cron, a bare % ends the command."""
+    line = shlex.join(command).replace("%", "\\%")
+    return f"{duty.cron} {line} {CRON_TAG} {duty.name}\n"
+
+
+def crontab_with(crontab: str, lines: Sequence[str]) -> str:
+    """Our lines replaced, and every other one as it was."""
+    tags = tuple(f" {CRON_TAG} {duty.name}" for duty in DUTIES)
+    others = (
+        [line for line in crontab.removesuffix("\n").split("\n") if not line.endswith(tags)]
+        if crontab
+        else []
+    )
+    return "".join([*(f"{line}\n" for line in others), *lines])

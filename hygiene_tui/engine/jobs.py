@@ -1,0 +1,279 @@
+"""A job's folder, record, meter and clean-up. `hygiene run` and the Python API share it."""
+
+import getpass
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from hygiene_tui.actions import signals
+from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.core import words
+from hygiene_tui.core.config import Root
+from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.core.facts import Area, ProcessId, Run, RunState
+from hygiene_tui.core.model import Approval, Estimate, Outcome, Plan
+from hygiene_tui.core.paths import within
+from hygiene_tui.core.receipts import Receipt, Residue
+from hygiene_tui.core.space import Level
+from hygiene_tui.engine import preflight, purge
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.recheck import Recheck
+from hygiene_tui.probes import holds, processes, provenance
+from hygiene_tui.probes.processes import RUN_MARKER
+from hygiene_tui.probes.tally import Spec
+from hygiene_tui.probes.trees import walk_tree
+from hygiene_tui.probes.volumes import read_mounts
+from hygiene_tui.store.runs import write_receipt
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    need: int | None = None
+    max_size: int | None = None
+    timeout: float | None = None
+    keep_on_failure: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    limit: str  # "timeout", "max-size" or "disk"
+    reason: str
+
+
+class Job:
+    def __init__(self, context: Context, command: Sequence[str], root: str | None, limits: Limits) -> None:
+        """Raises HygieneError, leaving nothing, when there is no room or no folder can be made."""
+        if root == "":
+            raise UsageError("the root's name is empty; is a variable unset?")
+        self._context, self._limits = context, limits
+        root = os.path.realpath(os.path.expanduser(root or context.scope.places.runs))
+        self._disk = preflight.volume_of(context.scope, root)
+        if limits.need is not None and not (answer := preflight.room_for(self._disk, limits.need)).ok:
+            raise HygieneError(f"not started: {answer.reason}")
+        self._origin = provenance.read_origin(context.scope.places.cwd)
+        self.run = _make_run(context, command, root)
+        self.adopted: Callable[[], Iterable[ProcessId]] = tuple
+        self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
+        self._stopped: set[ProcessId] = set()
+
+    @property
+    def warning(self) -> str:
+        if self._disk.level is not Level.CRITICAL:
+            return ""
+        free = words.size(self._disk.free)
+        return f"{self._disk.mount} is already critical ({free} free); the job stops if it takes half of that"
+
+    @property
+    def env(self) -> dict[str, str]:
+        outer = os.environ.get(RUN_MARKER, "")
+        return os.environ | {
+            "HYGIENE_SCRATCH": self.run.scratch,
+            "HYGIENE_EVIDENCE": self.run.evidence,
+            "TMPDIR": self.run.scratch,
+            RUN_MARKER: f"{outer} {self.run.id}".strip(),
+        }
+
+    def processes(self) -> list[ProcessId]:
+        return processes.family([*self.run.processes, *self.adopted()], self.run.id)
+
+    def watch(self) -> Breach | None:
+        """Call often. It spends at most a fifth of its time measuring."""
+        limits, now = self._limits, time.monotonic()
+        if limits.timeout is not None and now - self._started >= limits.timeout:
+            return Breach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
+        if now < self._next_look:
+            return None
+        self._record(processes=tuple(self.processes()))
+        size = self._measure()
+        after = time.monotonic()
+        self._next_look = after + max(0.2, 4 * (after - now))
+        if limits.max_size is not None and size > limits.max_size:
+            return Breach(
+                "max-size", f"it grew to {words.size(size)}, past its limit of {words.size(limits.max_size)}"
+            )
+        return self._disk_breach(size)
+
+    def stop_processes(self) -> list[ProcessId]:
+        """Returns those that survive."""
+        stopped, survivors = signals.stop(self.processes)
+        self._stopped.update(stopped)
+        return survivors
+
+    def finish(self, status: int | None, failed: bool, breach: Breach | None) -> Receipt:
+        seconds, run = time.monotonic() - self._started, self.run
+        survivors = self.stop_processes()
+        self._measure()
+        kept = failed and self._limits.keep_on_failure
+        self._record(processes=tuple(survivors), state=RunState.KEPT if kept else RunState.ENDING)
+        residue = [self._process_residue(each) for each in survivors] + (
+            [] if kept else self._delete_scratch()
+        )
+        if residue and not kept:
+            self._record(state=RunState.ABANDONED)
+        elif not kept:
+            self._context.run_records.forget(run)
+        free = self._free()
+        receipt = Receipt(
+            id=run.id,
+            owner=run.user,
+            command=run.command,
+            cwd=self._context.scope.places.cwd,
+            commit=self._origin.commit,
+            lockfiles=self._origin.lockfiles,
+            started=run.started,
+            seconds=round(seconds, 3),
+            status=status,
+            stopped_by=breach.limit if breach else None,
+            peak_bytes=self._peak,
+            mount=self._disk.mount,
+            df_delta_bytes=None if free is None else free - self._disk.free,
+            processes_stopped=len(self._stopped),
+            scratch_kept=kept,
+            residue=tuple(residue),
+        )
+        try:
+            write_receipt(run.folder, receipt)
+        except OSError as error:
+            missing = Residue(
+                "missing receipt", run.folder, run.user, cause(error), 0, "check the folder and its disk"
+            )
+            receipt = replace(receipt, residue=(*residue, missing))
+        return receipt
+
+    def _record(self, processes: tuple[ProcessId, ...] | None = None, state: RunState | None = None) -> None:
+        run = replace(
+            self.run,
+            processes=self.run.processes if processes is None else processes,
+            state=state or self.run.state,
+        )
+        if run != self.run:
+            self.run = run
+            with suppress(HygieneError):  # the job may have filled the disk, and must still be cleaned up
+                self._context.run_records.save(run)
+
+    def _size(self, folder: str) -> int:
+        return walk_tree(
+            Spec(folder, mounts=frozenset(read_mounts().paths.below(folder))), self._context.workers
+        ).top.size
+
+    def _measure(self) -> int:
+        """A temporary file is often deleted as soon as it is open, where no walk sees it."""
+        files = holds.open_files(
+            lambda path: within(path, self.run.folder), [each.pid for each in self.run.processes]
+        )
+        size = self._size(self.run.folder) + sum(
+            {file.identity: file.size for file in files if file.deleted}.values()
+        )
+        self._peak = max(self._peak, size)
+        return size
+
+    def _free(self) -> int | None:
+        with suppress(HygieneError):
+            return preflight.volume_of(self._context.scope, self.run.folder).free
+        return None
+
+    def _disk_breach(self, size: int) -> Breach | None:
+        """Only for its own growth: another's writing is no reason to stop this job."""
+        disk, free = self._disk, self._free()
+        if free is None or free >= disk.critical:
+            return None
+        if disk.free >= disk.critical and free + size >= disk.critical:
+            return Breach("disk", f"its {words.size(size)} took {disk.mount} under the critical threshold")
+        if size > free:
+            return Breach(
+                "disk", f"its {words.size(size)} is more than is left on {disk.mount}, which is critical"
+            )
+        return None
+
+    def _delete_scratch(self) -> list[Residue]:
+        run, context = self.run, self._context
+        area = Area(Root(run.folder, preset="hygiene run", whole=True), run.folder)
+        why = "it is no longer the folder that the run made"
+        try:
+            with purge_lock(None, [run.folder]):
+                recheck = Recheck(context, [area.root], [area], context.claims(), ending=run)
+                if item := recheck.candidate(area, run.scratch):
+                    approval = Approval(Plan((item,), Estimate(item.size - item.linked, item.size)), "run")
+                    result = purge.carry_out(context, approval, recheck, read_mounts()).results[0]
+                    if result.outcome is Outcome.DELETED and result.detail:
+                        return [
+                            Residue(
+                                "registration",
+                                run.scratch,
+                                run.user,
+                                result.detail,
+                                0,
+                                "unlock and remove it with git",
+                            )
+                        ]
+                    if result.outcome is Outcome.FAILED:
+                        return [
+                            self._folder_residue(
+                                result.detail, self._size(run.folder) - self._size(run.evidence)
+                            )
+                        ]
+                    why = result.detail or "something made it again"
+        except HygieneError as error:
+            why = str(error)
+        return [self._folder_residue(why, self._size(run.scratch))] if os.path.lexists(run.scratch) else []
+
+    def _folder_residue(self, why: str, size: int) -> Residue:
+        remedy = "mend that; the dashboard then offers it, and `hygiene purge` takes it after 2 d"
+        return Residue("scratch", self.run.scratch, self.run.user, why, size, remedy)
+
+    def _process_residue(self, process: ProcessId) -> Residue:
+        owner, memory = processes.owner_and_memory(process.pid)
+        what = f"process {processes.name_of(process.pid)}"
+        remedy = f"as that user, `kill -9 {process.pid}`"
+        return Residue(
+            what, f"pid {process.pid}", owner, "it outlived SIGKILL, or we may not signal it", memory, remedy
+        )
+
+
+def _make_run(context: Context, command: Sequence[str], root: str) -> Run:
+    now = context.clock()
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}-{os.urandom(3).hex()}"
+    folder, wrapper = f"{root}/{run_id}", processes.identify(os.getpid())
+    assert wrapper
+    made = [folder, f"{folder}/evidence", f"{folder}/scratch"]
+    try:
+        os.makedirs(root, exist_ok=True)
+        for each in made:
+            os.mkdir(each, 0o700 if each.endswith("/scratch") else 0o777)
+        run = Run(
+            run_id,
+            folder,
+            tuple(command),
+            _user(),
+            now,
+            processes.boot_id(),
+            wrapper,
+            os.stat(made[-1]).st_ino,
+        )
+        context.run_records.save(run)
+    except (OSError, HygieneError) as error:
+        for each in reversed(made):
+            with suppress(OSError):
+                os.rmdir(each)
+        raise HygieneError(
+            f"cannot make a task in {root}: {cause(error)}; make room, or name another root"
+        ) from None
+    return run
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return f"uid {os.getuid()}"
+
+
+def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -> tuple[int, int]:
+    """How many were stopped, and how many survive. Only a run that is still on record as over."""
+    if not any(
+        each.id == run.id and each.state in (RunState.ABANDONED, RunState.KEPT) for each in context.runs()
+    ):
+        raise HygieneError("only the processes of an abandoned run can be stopped")
+    stopped, survivors = signals.stop(lambda: processes.family(confirmed, run.id))
+    return len(stopped), len(survivors)

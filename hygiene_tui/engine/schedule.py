@@ -1,0 +1,63 @@
+"""What to schedule on this machine, and what is scheduled."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from hygiene_tui.actions import schedulers
+from hygiene_tui.core import schedule
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.presets import TOOLS
+from hygiene_tui.engine.scope import Scope
+
+# A scheduler starts from a bare environment, and must find the same roots, state and git as we do.
+_CARRIED = (
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "TMPDIR", "DOCKER_HOST"),
+    *(name for tool in TOOLS for name in (tool.moved_by, tool.temp_moved_by) if name),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    backend: str
+    texts: dict[str, str]
+    present: dict[str, dict[str, str]]  # what each backend holds now
+
+
+def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
+    backends = [only] if only else schedule.BACKENDS
+    return {backend: found for backend in backends if (found := schedulers.installed(backend, scope.places))}
+
+
+def active_duties(scope: Scope) -> set[str]:
+    return {duty for backend in schedule.BACKENDS for duty in schedulers.active_duties(backend, scope.places)}
+
+
+def propose(scope: Scope, backend: str | None) -> Proposal:
+    now = present(scope, backend)
+    backend = backend or next(iter(now), None) or schedulers.fitting_backend()
+    if not backend:
+        raise HygieneError(
+            "found neither a systemd user session nor crontab; install cron, or pass --backend"
+        )
+    env = scope.places.env
+    settings = [
+        f"{name}={env[name]}" for name in dict.fromkeys((*_CARRIED, *scope.config.variables)) if env.get(name)
+    ]
+    config = [] if scope.discovers else ["--config", scope.config_file]
+    program = ["/usr/bin/env", f"PATH={schedulers.search_path(scope.config.alert_command)}", *settings]
+    if "=" in sys.executable:
+        program.append("nice")  # or `env` would take the interpreter for a setting
+    # -P: never import from the folder that the scheduler starts us in.
+    program += [os.path.abspath(sys.executable), "-P", "-m", "hygiene_tui"]
+    schedule.check_words([*program, *config], backend)
+    commands = {duty.name: [*program, *duty.arguments, *config] for duty in schedule.DUTIES}
+    return Proposal(backend, schedulers.entries(backend, scope.places, commands), now)
+
+
+def install(proposal: Proposal) -> None:
+    schedulers.install(proposal.backend, proposal.texts)
+
+
+def remove(scope: Scope, backend: str) -> None:
+    schedulers.remove(backend, scope.places)
