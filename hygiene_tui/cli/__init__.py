@@ -1,0 +1,54 @@
+"""The command line. Each command imports what it needs, so that all of them start quickly."""
+
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from hygiene_tui.cli import looking, sessions, unattended
+from hygiene_tui.cli.base import Commands, complain
+from hygiene_tui.core.errors import HygieneError, cause
+
+_HELP = """Disk and session health for machines that run coding agents.
+
+With no command, opens the dashboard. A ROOT is a folder whose children are tasks.
+
+\b
+Examples:
+  hygiene                  the dashboard, on your configuration and the agent presets
+  hygiene ~/agent-output   the dashboard, on one root
+  hygiene demo             try it on generated folders
+  hygiene purge --dry-run  what would go, and why
+"""
+
+commands = Commands("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
+click.version_option(package_name="hygiene-tui", message="hygiene %(version)s")(commands)
+for _command in (*looking.COMMANDS, *sessions.COMMANDS, *unattended.COMMANDS):
+    commands.add_command(_command)
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return int(commands.main(arguments, "hygiene", standalone_mode=False) or 0)
+    except click.UsageError as error:
+        command = error.ctx.command_path.removesuffix(" dashboard") if error.ctx else "hygiene"
+        complain(f"{error.format_message().rstrip('.')}; see `{command} --help`")
+        return 2
+    except HygieneError as error:
+        complain(str(error))
+        return error.status
+    except click.Abort:
+        return 130
+    except OSError as error:
+        complain(cause(error) + (f": {error.filename}" if error.filename else ""))
+        # Or Python would try the same failing write again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 1

@@ -1,0 +1,81 @@
+"""`hygiene handoff`."""
+
+import os
+from typing import Any
+
+from hygiene_tui.cli import base
+from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.handoff import Handoff
+from hygiene_tui.engine import handoff as checks
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scope import existing_folder
+from hygiene_tui.wording import handoffs
+
+
+def show_handoff(
+    context: Context, folder: str | None, note: str | None, quality: str | None, as_json: bool
+) -> int:
+    folder = checks.project_around(existing_folder(".")) if folder is None else existing_folder(folder)
+    project = checks.read_project(folder)
+    if note and quality and os.path.realpath(note) == os.path.realpath(quality):
+        raise UsageError("--note and --quality name the same file; give each its own")
+    pages = {
+        path: write
+        for path, write in ((note, handoffs.note), (quality, handoffs.quality))
+        if path is not None
+    }
+    for path in pages:
+        checks.check_writable(path)
+    with base.stoppable("stopping") as stop, base.progress(at_once=True) as show:
+        result = checks.run_handoff(
+            context, folder, project, lambda name: show(f"checking {name}"), stop, bool(quality)
+        )
+    base.warn(result.warnings)
+    if as_json:
+        base.print_json(_document(result))
+    else:
+        base.say(*handoffs.lines(result))
+    for path, write in pages.items():
+        checks.write_page(path, write(result))
+    return int(not result.record.clean)
+
+
+def _document(handoff: Handoff) -> dict[str, Any]:
+    return {
+        "clean": handoff.record.clean,
+        "path": handoff.folder,
+        "branch": handoff.branch,
+        "commit": handoff.commit or None,
+        "checks": [
+            {
+                "name": it.name,
+                "result": it.result,
+                "detail": it.detail,
+                "seconds": it.seconds,
+                "output": it.output,
+            }
+            for it in handoff.record.checks
+        ],
+        "findings": [
+            {
+                "severity": it.severity,
+                "kind": it.kind,
+                "path": os.path.normpath(os.path.join(handoff.folder, it.path)),
+                "line": it.line,
+                "size_bytes": it.size,
+                "detail": it.detail,
+            }
+            for it in handoff.findings
+        ],
+        "modules": [
+            {
+                "name": it.path,
+                "grade": it.grade,
+                "score": it.score,
+                "previous_score": it.before,
+                "check": it.check,
+            }
+            for it in handoff.modules
+        ],
+        "drift": handoff.drift,
+    }

@@ -1,0 +1,132 @@
+"""A snapshot as Prometheus metrics. No label names a task, so the number of series is bounded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+import click
+from prometheus_client import CollectorRegistry, generate_latest, write_to_textfile
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from hygiene_tui.cli import base
+from hygiene_tui.core import words
+from hygiene_tui.core.config import Root
+from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.core.model import Item, Outcome, Report, Snapshot, Verdict, bytes_by_verdict
+from hygiene_tui.core.sessions import SessionKind
+from hygiene_tui.core.space import Volume
+from hygiene_tui.engine.context import Context
+
+_MOST_ROOTS = 50
+_Series = dict[tuple[str, ...], float]
+
+
+def export(context: Context, snapshot: Snapshot, output: str | None) -> None:
+    try:
+        purges = [report for report in context.past_purges() if report.by != "run"]
+    except HygieneError as error:
+        base.warn([str(error)])
+        purges = []
+    registry = CollectorRegistry()
+    registry.register(_Metrics(snapshot, purges[-1] if purges else None, context.last_ran().get("purge")))
+    if output is None:
+        click.echo(generate_latest(registry), nl=False)
+        return
+    try:
+        write_to_textfile(output, registry)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {output}: {cause(error)}; name a file in a folder that you may write"
+        ) from None
+
+
+def _gauge(name: str, help: str, labels: tuple[str, ...], series: _Series) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"hygiene_{name}", help, labels=labels)
+    for values, number in series.items():
+        family.add_metric([words.printable(value) for value in values], number)
+    return family
+
+
+class _Metrics(Collector):
+    def __init__(self, snapshot: Snapshot, last: Report | None, purge_ran: float | None) -> None:
+        self._snapshot, self._last, self._purge_ran = snapshot, last, purge_ran
+        self._named = {
+            root.path for root in [root for root in snapshot.roots if not root.preset][:_MOST_ROOTS]
+        }
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        snapshot, last = self._snapshot, self._last
+        readings: tuple[tuple[str, str, Callable[[Volume], int]], ...] = (
+            ("free_bytes", "Space available, as df gives it.", lambda it: it.free),
+            ("size_bytes", "Size of the filesystem.", lambda it: it.usage.total),
+            ("low_threshold_bytes", "Free space under which the disk is low.", lambda it: it.low),
+            ("critical_threshold_bytes", "Free space under which it is critical.", lambda it: it.critical),
+            ("level", "0 ok, 1 low, 2 critical (also when out of inodes).", lambda it: it.level.severity),
+        )
+        for name, help, read in readings:
+            yield _gauge(
+                f"volume_{name}", help, ("mount",), {(it.mount,): read(it) for it in snapshot.volumes}
+            )
+        yield from self._roots()
+        trees = Counter(tree.verdict for tree in snapshot.found.worktrees)
+        yield _gauge(
+            "worktrees", "Linked worktrees.", ("verdict",), {(each,): trees[each] for each in Verdict}
+        )
+        kinds = Counter(session.kind for session in snapshot.sessions)
+        yield _gauge("sessions", "Sessions.", ("kind",), {(kind,): kinds[kind] for kind in SessionKind})
+        for name, help, value in (
+            (
+                "worktrees_dirty",
+                "Worktrees with changes.",
+                sum(it.git.dirty for it in snapshot.found.worktrees),
+            ),
+            (
+                "worktrees_stale",
+                "Worktrees past their limit.",
+                sum(it.stale for it in snapshot.found.worktrees),
+            ),
+            (
+                "runs_abandoned",
+                "Runs whose wrapper died.",
+                sum(it.state == "abandoned" for it in snapshot.sessions),
+            ),
+            ("held_open_bytes", "Deleted, but still open.", sum(it.size for it in snapshot.held_open)),
+            ("warnings", "What the scan could not read.", len(snapshot.warnings)),
+            ("last_scan_timestamp_seconds", "When this was measured.", snapshot.now),
+            (
+                "last_purge_timestamp_seconds",
+                "When a purge last ran; 0 if never.",
+                max(self._purge_ran or 0, last.started if last else 0),
+            ),
+            (
+                "last_purge_freed_bytes",
+                "The df delta of the last purge with items.",
+                last.freed if last else 0,
+            ),
+            (
+                "last_purge_failures",
+                "Items that it failed on.",
+                len(last.having(Outcome.FAILED)) if last else 0,
+            ),
+        ):
+            yield _gauge(name, help, (), {(): value})
+
+    def _label(self, root: Root) -> str:
+        return root.preset or (root.path if root.path in self._named else "other")
+
+    def _roots(self) -> Iterator[GaugeMetricFamily]:
+        sizes = Counter(dict.fromkeys(map(self._label, self._snapshot.roots), 0))
+        items: dict[str, list[Item]] = defaultdict(list)
+        for task in self._snapshot.found.tasks:
+            sizes[self._label(task.area.root)] += task.size
+        for item in self._snapshot.found.items:
+            items[self._label(item.area.root) if item.area else "containers"].append(item)
+        series: _Series = {}
+        for root in dict.fromkeys([*sizes, *items]):
+            sums = bytes_by_verdict(items[root])
+            # Evidence is no candidate, and is kept all the same.
+            sums[Verdict.KEEP] = max(
+                sums[Verdict.KEEP], sizes[root] - sums[Verdict.PURGE] - sums[Verdict.REVIEW]
+            )
+            series |= {(root, verdict): count for verdict, count in sums.items()}
+        yield _gauge("root_bytes", "Bytes in a root, by verdict.", ("root", "verdict"), series)

@@ -1,0 +1,132 @@
+"""`hygiene purge` and `hygiene log`."""
+
+from collections.abc import Iterator, Sequence
+
+from hygiene_tui.cli import base, documents
+from hygiene_tui.cli.status import look
+from hygiene_tui.core import words
+from hygiene_tui.core.model import Approval, Item, Outcome, Plan, Report, Snapshot, Verdict, ready, total
+from hygiene_tui.engine import purge
+from hygiene_tui.engine.context import Context
+from hygiene_tui.wording import purges, things
+
+_MOST_UNSELECTED = 25
+
+
+def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json: bool) -> int:
+    snapshot = look(context, activity=False)
+    items = snapshot.found.items
+    chosen = ready(items) if free is None else purge.to_reach(snapshot, free, unattended=yes)
+    plan = purge.plan(context, chosen, items)
+    short = None if free is None else purge.shortfalls(snapshot, plan.items, plan.estimate, free)
+    ask = ask and not yes and bool(plan.items)
+    if ask or not as_json:
+        base.say(*_preview(snapshot, plan, exact=ask), err=as_json)
+        if free is not None:
+            goal = f"{words.size(free)} free"
+            reached = f"This reaches {goal}." if plan.items else f"There is already {goal}."
+            base.say(*purges.shortfall(short or {}, goal) or [reached], err=as_json)
+    report, stopped = None, False
+    if yes or (ask and base.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
+        report, stopped = _apply(context, Approval(plan, "unattended" if yes else "person"))
+    if as_json:
+        base.print_json(documents.purge(snapshot, plan, report, short))
+    elif report and report.results:
+        base.say("", *_report(report, every_result=False))
+    elif plan.items:
+        base.say(
+            "Nothing was deleted." + ("" if ask else " This was a dry run; --yes deletes the `purge` items.")
+        )
+    return int(bool(short or stopped or (report and report.having(Outcome.FAILED))))
+
+
+def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
+    """The report, and whether a signal cut it short."""
+    count = len(approval.plan.items)
+    with base.stoppable("stopping after this item") as stop, base.progress(at_once=True) as show:
+        report = purge.apply(
+            context,
+            approval,
+            lambda done, item: show(f"deleting {done + 1:,} of {count:,}: {item.path}"),
+            stop,
+        )
+    return report, stop.is_set()
+
+
+def _rows(groups: Sequence[things.Group], now: float) -> Iterator[str]:
+    rows = [
+        (
+            it.first.verdict,
+            words.size(it.size),
+            things.idle(it.newest, now),
+            it.first.rule,
+            it.path + it.suffix,
+        )
+        for it in groups
+    ]
+    for group, line in zip(groups, base.table(rows, "<>><<"), strict=True):
+        yield from (line, f"          {group.reason}")
+
+
+def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
+    """What a person confirms is listed path by path."""
+    planned = {item.path for item in plan.items}
+    rest: dict[Verdict, list[Item]] = {verdict: [] for verdict in Verdict}
+    for item in snapshot.found.items:
+        if item.path not in planned:
+            rest[item.verdict].append(item)
+    titles = {
+        Verdict.KEEP: "Kept",
+        Verdict.REVIEW: "For review; mark these in the dashboard",
+        Verdict.PURGE: "Not needed",
+    }
+    for verdict, title in titles.items():
+        if groups := things.grouped(rest[verdict]):
+            yield f"{title}: {words.size(total(rest[verdict]))}"
+            yield from _rows(groups[:_MOST_UNSELECTED], snapshot.now)
+            if len(groups) > _MOST_UNSELECTED:
+                yield f"  and {len(groups) - _MOST_UNSELECTED:,} more; --json lists them all"
+            yield ""
+    if not plan.items:
+        yield "Nothing to purge." + (
+            "" if snapshot.roots else " There are no roots; `hygiene init` finds them."
+        )
+        return
+    yield f"To delete: {words.count(len(plan.items), 'item')}, {words.size(total(plan.items))}"
+    yield from _rows(
+        list(map(things.alone, plan.items)) if exact else things.grouped(plan.items), snapshot.now
+    )
+    yield from ("", f"This will free {purges.estimate(plan.estimate)}.")
+
+
+def _report(report: Report, every_result: bool) -> Iterator[str]:
+    yield from (f"Measured by df: {purges.delta(delta)}" for delta in report.deltas)
+    yield f"Estimated: {purges.estimate(report.estimate)}"
+    yield from (f"  {note}" for note in report.notes)
+    yield purges.tally(report).capitalize() + ("" if report.finished else "; this purge did not finish")
+    shown = [each for each in purges.troubles_first(report) if every_result or each.detail]
+    rows = [
+        (
+            it.outcome,
+            words.size(it.size),
+            it.rule,
+            ": ".join(filter(None, (it.path, purges.result_detail(it)))),
+        )
+        for it in shown
+    ]
+    yield from base.table(rows, "<><<")
+
+
+def show_log(context: Context, as_json: bool, last: int | None) -> None:
+    reports = context.past_purges()[-(last or 0) :]
+    if context.journal.damaged:
+        base.warn(
+            [f"passed over {words.count(context.journal.damaged, 'damaged line')} in {context.journal.path}"]
+        )
+    if as_json:
+        base.print_json(documents.log(reports))
+        return
+    for report in reports:
+        base.say(f"{purges.when(report.started)} ({report.by})", *_report(report, every_result=True), "")
+    if not reports:
+        base.say("Nothing has been purged yet.")

@@ -1,0 +1,120 @@
+"""`hygiene status`."""
+
+from collections.abc import Iterator, Sequence
+
+from hygiene_tui.cli import base, documents
+from hygiene_tui.core import words
+from hygiene_tui.core.model import Snapshot, Verdict, bytes_by_verdict
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scan import scan
+from hygiene_tui.wording import disks, things
+
+_MOST_ROWS = 15
+
+
+def look(context: Context, activity: bool = True) -> Snapshot:
+    with base.progress() as show:
+        snapshot = scan(
+            context,
+            lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
+            activity,
+        )
+    base.warn(snapshot.warnings)
+    return snapshot
+
+
+def show_status(context: Context, form: str, output: str | None) -> None:
+    snapshot = look(context)
+    if form == "json":
+        base.print_json(documents.status(snapshot))
+    elif form == "prometheus":
+        from hygiene_tui.cli.metrics import export
+
+        export(context, snapshot, output)
+    else:
+        base.say(*_lines(snapshot, context.scope.places.home))
+
+
+def _section(title: str, header: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if rows:
+        yield from ("", title)
+        yield from base.table([header, *rows[:_MOST_ROWS]], align)
+    if len(rows) > _MOST_ROWS:
+        yield f"  and {len(rows) - _MOST_ROWS:,} more; --json lists them all"
+
+
+def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
+    now, found, growth, size = snapshot.now, snapshot.found, dict(snapshot.growth), words.size
+    yield " · ".join(disks.headline(snapshot))
+    for volume in snapshot.volumes:
+        state = (volume.level.upper(), f"{size(volume.free)} free of {size(volume.usage.total)}")
+        yield ""
+        yield f"{volume.mount}  " + " · ".join(
+            filter(None, (*state, disks.trend(volume), disks.forecast(volume)))
+        )
+        yield from (f"  {disks.thresholds(volume)}", f"  {disks.outside(volume)}")
+    writers = [(words.rate(it.rate), size(it.size), disks.writer(it), it.path) for it in snapshot.writers]
+    yield from _section("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
+    held = [(size(it.size), disks.holder(it), it.path) for it in snapshot.held_open]
+    yield from _section("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
+    lately = [
+        (
+            size(it.size),
+            things.idle(it.newest, now),
+            disks.growth(growth.get(it.path)),
+            things.task_name(it, home),
+        )
+        for it in disks.changed_lately(snapshot, 5)
+    ]
+    yield from _section(
+        "Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately
+    )
+    tasks = [
+        (
+            size(it.size),
+            size(it.scratch),
+            things.idle(it.newest, now),
+            things.expiry(it, now),
+            "  ".join(
+                filter(
+                    None,
+                    (
+                        things.task_name(it, home),
+                        it.risk.upper(),
+                        f"(in use: {things.users(it)})" if it.users else "",
+                        it.problem,
+                    ),
+                )
+            ),
+        )
+        for it in sorted(found.tasks, key=lambda task: -task.size)
+    ]
+    yield from _section("Tasks", ("SIZE", "SCRATCH", "IDLE", "EXPIRES", "PATH"), ">>>><", tasks)
+    worktrees = [
+        (it.verdict, size(it.size), things.branch(it.git), f"{things.tilde(it.path, home)}: {it.reason}")
+        for it in sorted(found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size))
+    ]
+    yield from _section("Worktrees", ("VERDICT", "SIZE", "BRANCH", "PATH AND REASON"), "<><<", worktrees)
+    sessions = [
+        (
+            it.state,
+            it.name[:30],
+            words.span(now - it.started),
+            str(len(it.members)),
+            size(it.memory),
+            things.ports(it),
+            things.tilde(it.folder, home),
+        )
+        for it in snapshot.sessions
+    ]
+    yield from _section(
+        "Sessions", ("STATE", "WHAT", "AGE", "PROCS", "MEMORY", "PORTS", "WHERE"), "<<>>><<", sessions
+    )
+    sums = bytes_by_verdict(found.items)
+    if not snapshot.roots:
+        yield from ("", "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them.")
+    elif sums[Verdict.PURGE] or sums[Verdict.REVIEW]:
+        amounts = (
+            f"{size(sums[Verdict.PURGE])} is ready to purge and {size(sums[Verdict.REVIEW])} needs review"
+        )
+        yield from ("", f"{amounts}; `hygiene purge` shows what and why.")

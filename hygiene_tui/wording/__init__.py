@@ -1,0 +1,1 @@
+"""The sentences that the command line and the dashboard share."""

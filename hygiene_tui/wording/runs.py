@@ -1,0 +1,22 @@
+"""What a job left, in words."""
+
+from collections.abc import Iterator
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts import Run
+from hygiene_tui.core.receipts import Receipt
+
+
+def leavings(receipt: Receipt, run: Run) -> Iterator[str]:
+    if receipt.scratch_kept:
+        yield f"kept the scratch of the failed job, to expire in 2 d: {run.scratch}"
+    for it in receipt.residue:
+        what = f"{it.what} at {it.where} ({words.size(it.size_bytes)}, owner {it.whose})"
+        yield f"left behind: {what}: {it.why}; {it.remedy}"
+
+
+def summary(receipt: Receipt, run: Run) -> str:
+    stopped = receipt.processes_stopped
+    parts = [f"{words.span(receipt.seconds)}, peak {words.size(receipt.peak_bytes)}"]
+    parts += [f"stopped {words.count(stopped, 'process', 'processes')}"] if stopped else []
+    return "; ".join([*parts, f"evidence and receipt in {run.folder}"])
