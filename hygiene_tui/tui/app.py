@@ -1,0 +1,90 @@
+"""The dashboard as a program: it starts the monitor, and stops everything on the way out."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from hygiene_tui.core.model import Snapshot
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.monitor import Monitor
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.tui import keys
+from hygiene_tui.tui.dashboard import Dashboard, Feed
+from hygiene_tui.tui.errands import Errands
+from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
+
+
+class Hygiene(App[None]):
+    TITLE = "hygiene"
+
+    def __init__(
+        self, engine: Context, feed: Callable[[Context, Callable[[Snapshot], None]], Feed] = Monitor
+    ) -> None:
+        super().__init__(css_path=list(stylesheets()))
+        self.errands = Errands(self)
+        self._feed = feed(engine, self._receive)
+        self.dashboard = Dashboard(engine, self.errands, self._feed)
+        self._latest = self.dashboard.view.board
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        chosen = os.environ.get("TEXTUAL_THEME", "")
+        light = os.environ.get("COLORFGBG", "").endswith((";7", ";15"))
+        self.theme = chosen if chosen in self.available_themes else LIGHT.name if light else DARK.name
+
+    def get_default_screen(self) -> Screen[None]:
+        return self.dashboard
+
+    def on_load(self) -> None:
+        self._feed.start()
+
+    def on_mount(self) -> None:
+        self._show_latest()
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+
+    def on_unmount(self) -> None:
+        self.errands.finish()
+        self._feed.stop()
+
+    def _receive(self, snapshot: Snapshot) -> None:
+        self._latest = self._latest.next(snapshot)
+        self.errands.later(self._show_latest)
+
+    def _show_latest(self) -> None:
+        if self._latest is not self.dashboard.view.board and self.dashboard.is_attached:
+            self.dashboard.show(self._latest)
+
+    def action_command_palette(self) -> None:
+        # Its commands act on the main screen, and must not start under a purge.
+        if self.screen is self.dashboard:
+            super().action_command_palette()
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for key in keys.BOUND:
+            yield SystemCommand(
+                key.meaning.replace("`", ""),
+                f"Key: {key.shown}",
+                partial(self.dashboard.run_action, key.action),
+            )
+        yield SystemCommand("Theme", "Choose among all themes", self.action_change_theme)
+
+
+def show(scope: Scope) -> None:
+    # A key must not wait for a scan's thread, nor for a collection of all that was imported.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    app = Hygiene(Context(replace(scope, shows_runs=True), inline=False))
+    app.run()
+    if app.return_code:
+        sys.exit(app.return_code)

@@ -1,0 +1,68 @@
+"""All the dashboard's I/O runs here, off the screen's thread."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from textual.app import App
+from textual.events import Callback
+
+from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError, cause
+
+T = TypeVar("T")
+
+
+class Errands:
+    """Textual waits for its own thread workers at exit, and one may be stuck in a dead mount."""
+
+    def __init__(self, app: App[Any]) -> None:
+        self._app = app
+        self._unfinished: dict[threading.Thread, threading.Event] = {}
+
+    def later(self, call: Callable[..., object], *arguments: object) -> None:
+        """From any thread; never blocks."""
+        self._app.post_message(Callback(partial(_then_nothing, call, *arguments)))
+
+    def tell(self, message: str, trouble: bool = False) -> None:
+        self._app.notify(
+            words.printable(message), severity="error" if trouble else "information", markup=False
+        )
+
+    def copy(self, path: str) -> None:
+        """Escaped, so that pasting it into a shell cannot run a second line."""
+        self._app.copy_to_clipboard(words.printable(path))
+        self.tell(f"Copied {path}")
+
+    def run(
+        self,
+        work: Callable[[], T],
+        done: Callable[[T], object],
+        failed: Callable[[str], object] | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """Work that has a `stop` changes things: quitting sets it, and waits."""
+
+        def attempt() -> None:
+            try:
+                self.later(done, work())
+            except Exception as error:
+                reason = str(error) if isinstance(error, HygieneError) else cause(error)
+                self.later(failed or partial(self.tell, trouble=True), reason)
+            self._unfinished.pop(thread, None)
+
+        thread = threading.Thread(target=attempt, daemon=True)
+        if stop:
+            self._unfinished[thread] = stop
+        thread.start()
+
+    def finish(self) -> None:
+        for thread, stop in self._unfinished.copy().items():
+            stop.set()
+            thread.join()
+
+
+def _then_nothing(call: Callable[..., object], *arguments: object) -> None:
+    """Textual would await what `push_screen` or `dismiss` returns."""
+    call(*arguments)

@@ -1,0 +1,126 @@
+"""Widgets that draw lines of text: a fixed block, a pager, and a row of keys."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.binding import Binding
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.widget import Widget
+
+from hygiene_tui.tui import text
+from hygiene_tui.tui.text import Line
+
+TONE_CLASSES = {f"tone--{tone}" for tone in text.TONES}
+
+
+def strip(widget: Widget, line: Line, background: Style | None = None) -> Strip:
+    segments = [
+        Segment(piece, widget.get_component_rich_style(f"tone--{tone}") + background)
+        for piece, tone in text.safe(line)
+        if piece
+    ]
+    return Strip(segments).adjust_cell_length(widget.size.width, widget.rich_style + background)
+
+
+class Lines(Widget):
+    """Repaints only when its text has changed, which keeps an idle dashboard idle."""
+
+    COMPONENT_CLASSES = TONE_CLASSES
+    ALLOW_SELECT = False
+
+    def __init__(self, draw: Callable[[int], Iterable[Line]], id: str | None = None) -> None:
+        super().__init__(id=id, classes="toned")
+        self._draw = draw
+        self.lines: list[Line] = []
+
+    def redraw(self) -> None:
+        lines = list(self._draw(self.size.width)) if self.size.width else []
+        if lines != self.lines:
+            taller, self.lines = len(lines) != len(self.lines), lines
+            self.refresh(layout=taller and self.styles.is_auto_height)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(list(self._draw(width)))
+
+    def render_line(self, y: int) -> Strip:
+        return strip(self, self.lines[y] if y < len(self.lines) else [])
+
+
+class Keys(Lines):
+    """Labels that can be clicked: tabs, or the keys that matter now."""
+
+    def __init__(self, entries: Callable[[], Sequence[tuple[Line, str]]], id: str | None = None) -> None:
+        super().__init__(self._row, id)
+        self._entries = entries
+        self._ends: list[tuple[int, str]] = []
+
+    def _row(self, width: int) -> list[Line]:
+        row: Line = []
+        self._ends = []
+        for label, key in self._entries():
+            if text.width_of(row + label) <= width:
+                row += label
+                self._ends.append((text.width_of(row), key))
+        return [row]
+
+    def on_click(self, event: events.Click) -> None:
+        if key := next((key for end, key in self._ends if event.x < end), None):
+            self.app.simulate_key(key)
+
+
+def hint(key: str, label: str) -> tuple[Line, str]:
+    names = {"?": "question_mark", "/": "slash", "esc": "escape", "←": "left"}
+    return [(f" {key}", text.ACCENT), (f" {label} ", text.DIM)], names.get(key, key)
+
+
+class Pager(ScrollView, can_focus=False):
+    """Any number of lines, wrapped and never cut."""
+
+    COMPONENT_CLASSES = TONE_CLASSES
+    ALLOW_SELECT = False
+    KEYS = [
+        Binding("down,j", "page('down')", show=False),
+        Binding("up,k", "page('up')", show=False),
+        Binding("pagedown", "page('page_down')", show=False),
+        Binding("pageup", "page('page_up')", show=False),
+        Binding("home", "page('home')", show=False),
+        Binding("end", "page('end')", show=False),
+    ]
+
+    def __init__(self, lines: Iterable[Line], around: Callable[[], int] = lambda: 6) -> None:
+        """`around` is how many rows of the screen the rest of its dialog needs."""
+        super().__init__(classes="toned")
+        self._around = around
+        self._source = list(lines)
+        self.lines: list[Line] = []
+        self._wrapped_at = 0
+
+    def show(self, lines: Iterable[Line]) -> None:
+        self._source, self._wrapped_at = list(lines), 0
+        self.on_resize()
+        self.refresh(layout=True)
+
+    def _wrap(self, width: int) -> None:
+        if width != self._wrapped_at and width > 1:
+            # One cell is left for the scrollbar.
+            self.lines = [each for line in self._source for each in text.wrap(line, width - 1)]
+            self._wrapped_at = width
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        self._wrap(self._wrapped_at or width)
+        return max(1, min(len(self.lines), viewport.height - self._around()))
+
+    def on_resize(self) -> None:
+        self._wrap(self.size.width)
+        self.virtual_size = Size(0, len(self.lines))
+
+    def render_line(self, y: int) -> Strip:
+        index = y + self.scroll_offset.y
+        return strip(self, self.lines[index] if index < len(self.lines) else [])

@@ -1,0 +1,128 @@
+"""Styled lines as plain values. Nothing here is ever read as markup."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+from hygiene_tui.core import words
+
+Span = tuple[str, str]  # text, and its tone
+Line = list[Span]
+
+PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD = "plain", "dim", "strong", "accent", "ok", "warn", "bad"
+FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE, TAB = "faint", "ok-badge", "warn-badge", "bad-badge", "tab"
+TONES = (PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE, TAB)
+_MEANINGS = {
+    **dict.fromkeys(("ok", "purge", "deleted", "pass", "running", "clean"), OK),
+    **dict.fromkeys(
+        ("low", "review", "skipped", "unchecked", "unknown", "warning", "suspected", "kept"), WARN
+    ),
+    **dict.fromkeys(("critical", "failed", "interrupted", "fail", "error", "abandoned", "not"), BAD),
+}
+
+
+def tone_of(word: str, otherwise: str = DIM) -> str:
+    return _MEANINGS.get(word.lower(), otherwise)
+
+
+def word(text: str) -> Span:
+    return text, tone_of(text)
+
+
+def toned(text: str) -> Line:
+    """A line from the shared wording, whose first word may be a result."""
+    first = next(iter(text.split(maxsplit=1)), "")
+    before, _, after = text.partition(first) if first else (text, "", "")
+    if first == "NOT":
+        first, after = "NOT CLEAN", after.removeprefix(" CLEAN")
+    return [(before, PLAIN), (first, tone_of(first.partition(" ")[0], PLAIN)), (after, PLAIN)]
+
+
+def safe(line: Line) -> Line:
+    return [(words.printable(text), tone) for text, tone in line]
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+def joined(spans: Iterable[Span], between: str = " · ") -> Line:
+    return [each for span in spans if span[0] for each in ((between, DIM), span)][1:]
+
+
+def path_line(path: str) -> Line:
+    folder, slash, name = path.rpartition("/")
+    return [(folder + slash, DIM), (name, PLAIN)]
+
+
+def _head(line: Line, width: int) -> Line:
+    kept = []
+    for text, tone in line:
+        if width <= 0:
+            break
+        kept.append((text if cell_len(text) <= width else set_cell_size(text, width), tone))
+        width -= cell_len(text)
+    return kept
+
+
+def _mirrored(line: Line) -> Line:
+    return [(text[::-1], tone) for text, tone in reversed(line)]
+
+
+def fit(line: Line, width: int, right: bool = False, middle: bool = False) -> Line:
+    """Exactly `width` cells. The end of a path says more than its start."""
+    line = safe(line)
+    spare = width - width_of(line)
+    if spare >= 0:
+        return [(" " * spare, PLAIN), *line] if right else [*line, (" " * spare, PLAIN)]
+    start = (width - 1) // 4 if middle else width - 1
+    return [*_head(line, start), ("…", DIM), *_mirrored(_head(_mirrored(line), width - 1 - start))]
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """The right part gives way when both do not fit."""
+    spare = width - width_of(safe(left)) - width_of(safe(right))
+    return fit([*left, (" " * spare, PLAIN), *right] if spare >= 2 else left, width)
+
+
+def wrap(line: Line, width: int) -> Iterator[Line]:
+    """Nothing is dropped. Later lines start under the last column."""
+    line = safe(line)
+    if width_of(line) <= width:
+        yield line
+        return
+    whole = "".join(text for text, _ in line)
+    indent = len(head[0]) if (head := re.match(r".*  (?=\S)", whole[: width // 3 + 1])) else 0
+    current: Line = []
+    for text, tone in line:
+        for piece in _pieces(text, max(2, width - indent)):
+            if width_of(current) + cell_len(piece.rstrip(" ")) > width:
+                yield current
+                current = [(" " * indent, PLAIN)]
+            current.append((piece, tone))
+    yield current
+
+
+def _pieces(text: str, most: int) -> Iterator[str]:
+    """Break after a space or a slash."""
+    start = 0
+    for index, char in enumerate(text, start=1):
+        if char in " /" or index == len(text):
+            yield from chop_cells(text[start:index], most)
+            start = index
+
+
+def _cells(share: float, width: int) -> int:
+    return min(width, max(round(share * width), int(share > 0)))
+
+
+def bar(share: float, width: int) -> Line:
+    return mix(share, share, width)
+
+
+def mix(share: float, scratch: float, width: int) -> Line:
+    """Scratch is solid and what stays is hollow, so the two differ without colour too."""
+    filled = _cells(share, width)
+    solid = filled if scratch > share / 2 and filled == 1 else min(filled, round(scratch * width))
+    return [("■" * solid, ACCENT), ("□" * (filled - solid), DIM), ("·" * (width - filled), FAINT)]
