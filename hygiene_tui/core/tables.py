@@ -78,7 +78,7 @@ def suggest(word: str, known: Sequence[str]) -> str:
     from difflib import get_close_matches
 
     close = get_close_matches(word.lower()[:60], known, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(known)}"
+    return f"did you mean {str(close[0])!r}?" if close else f"use one of: {', '.join(known)}"
 
 
 def text(value: object) -> str:

@@ -1,0 +1,136 @@
+"""Every test gets a throwaway home, and can reach nothing of this machine's."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from helpers import expired_task
+from hygiene_tui.core.presets import TOOLS
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+AGENT_VARIABLES = {name for tool in TOOLS for name in (tool.moved_by, tool.temp_moved_by, *tool.markers)}
+OTHERS = (
+    "GIT_",
+    "DOCKER_",
+    "CONTAINER",
+    "HYGIENE_",
+    "XDG_",
+    "DBUS_",
+    "DISPLAY",
+    "WAYLAND_",
+    "NO_COLOR",
+    "TEXTUAL_THEME",
+    "COLORFGBG",
+)
+INSIDE = "TESTS_IN_PRIVATE_MOUNTS"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name in AGENT_VARIABLES or name.startswith(OTHERS):
+            monkeypatch.delenv(name)
+    home = tmp_path / "home"
+    folders = {
+        "HOME": home,
+        "TMPDIR": tmp_path / "tmp",
+        "XDG_CONFIG_HOME": home / ".config",
+        "XDG_STATE_HOME": home / ".local/state",
+        "XDG_DATA_HOME": home / ".local/share",
+        "XDG_CACHE_HOME": home / ".cache",
+        "XDG_RUNTIME_DIR": tmp_path / "run",
+    }
+    for name, folder in folders.items():
+        folder.mkdir(parents=True)
+        monkeypatch.setenv(name, str(folder))
+    # A crontab, systemd and the desktop belong to the user, whatever HOME says.
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    for name in ("crontab", "systemctl", "launchctl", "notify-send", "osascript"):
+        (programs / name).write_text(
+            "#!/bin/sh\necho 'no crontab, nor anything else, in tests' >&2\nexit 1\n"
+        )
+        (programs / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(home)
+    return home
+
+
+@pytest.fixture
+def root(tmp_path):
+    """A root with a control in it: a cleaner that keeps everything must not pass."""
+    expired_task(tmp_path / "root/control")
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def spawn():
+    """Start a process, wait for its first line, and end it with the test."""
+    started = []
+
+    def start(*command, ready=True, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True} | options
+        started.append(subprocess.Popen([str(word) for word in command], text=True, **options))
+        if ready:
+            started[-1].said = started[-1].stdout.readline().strip()
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            pipe.close()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "mounts: runs in a private mount namespace")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """A test that mounts runs again, alone, where its mounts vanish with it."""
+    if not pyfuncitem.get_closest_marker("mounts") or os.environ.get(INSIDE):
+        return None
+    unshare = [
+        "unshare",
+        "--mount",
+        "--propagation",
+        "private",
+        *(["--map-root-user"] if os.geteuid() else []),
+    ]
+    if sys.platform != "linux" or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("a private mount namespace is not permitted here")
+    base = pyfuncitem.funcargs["tmp_path"] / "in"
+    command = [
+        *unshare,
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        f"--basetemp={base}",
+        pyfuncitem.nodeid,
+    ]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | {
+        INSIDE: "1"
+    }
+    inner = subprocess.run(
+        command, cwd=pyfuncitem.config.rootpath, env=env, capture_output=True, text=True, timeout=300
+    )
+    if inner.returncode:
+        pytest.fail(inner.stdout + inner.stderr, pytrace=False)
+    if "SKIPPED" in inner.stdout:
+        pytest.skip(inner.stdout.partition("SKIPPED")[2].splitlines()[0].partition(": ")[2])
+    return True
