@@ -75,7 +75,9 @@ def explain(
         if stayed:
             causes.append(f"{words.size(stayed)} was skipped or failed")
         causes += [f"{writer.name}, pid {writer.pid}, was writing {writer.path}" for writer in writers[:3]]
-        if not stayed and not writers:
+        if full := [delta.mount for delta in deltas if not delta.before]:
+            causes.append(f"{full[0]} was full: the room reserved for root is refilled before df shows any")
+        elif not stayed and not writers:
             causes.append("no cause seen: something else wrote to the disk, or a snapshot holds the space")
     elif freed > estimate.high + slack:
         causes.append("df rose by more than the estimate: metadata was freed too, or something else deleted")

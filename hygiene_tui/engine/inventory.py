@@ -51,8 +51,10 @@ class Inventory:
         roots, areas = [], []
         for root in scopes.every_root(scope, [*self._discovered, *self.extra], self.claims.runs):
             try:
-                areas += list_areas(root, mounts)
-                roots.append(root)
+                found = list_areas(root, mounts)
+                areas += found
+                # The temp folder is no root until a tool has put something there.
+                roots += [root] if found or not root.pattern else []
             except FileNotFoundError:
                 if not root.preset:
                     warnings.append(f"the root {root.path} is absent; is its disk mounted?")

@@ -62,11 +62,20 @@ def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> 
     """The least disruptive items that bring each disk to `free` bytes; by default, back to green."""
     items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
     groups = {mount.path: group for mount, group in disks.by_filesystem(items, read_mounts()).items()}
-    chosen = []
-    for volume in snapshot.volumes:
-        needed = (volume.low if free is None else free) - volume.free
-        chosen += planning.least_disruptive(groups.get(volume.mount, []), needed)
-    return chosen
+    return [
+        item
+        for mount, needed in _needs(snapshot, free).items()
+        for item in planning.least_disruptive(groups.get(mount, []), needed)
+    ]
+
+
+def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:
+    """A figure is meant for the disks that hold the roots; green is for every gauge."""
+    if free is None:
+        return {volume.mount: volume.low - volume.free for volume in snapshot.volumes}
+    mounts = read_mounts()
+    rooted = {mounts.filesystem(root.path).path for root in snapshot.roots}
+    return {it.mount: free - it.free for it in snapshot.volumes if it.mount in rooted or not rooted}
 
 
 def shortfalls(
@@ -77,10 +86,7 @@ def shortfalls(
     gains = {mount.path: sum(map(planning.sure_to_free, group)) for mount, group in groups.items()}
     if len(gains) == 1 and not estimate.up_to:
         gains = dict.fromkeys(gains, estimate.low)
-    missing = {
-        volume.mount: (volume.low if free is None else free) - volume.free - gains.get(volume.mount, 0)
-        for volume in snapshot.volumes
-    }
+    missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
     return {mount: short for mount, short in missing.items() if short > 0}
 
 

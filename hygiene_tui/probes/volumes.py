@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -88,6 +89,11 @@ def settled_free(mount: Mount) -> int:
                 system.in_time(lambda: _sync(mount.path), seconds=60)
             except OSError:
                 break
+        # XFS frees deleted inodes in the background, and `syncfs` does not wait for that.
+        readings = [read_usage(mount).free]
+        while len(readings) < 100 and (len(readings) < 3 or readings[-1] > readings[-3]):
+            time.sleep(0.03)
+            readings.append(read_usage(mount).free)
     return read_usage(mount).free
 
 

@@ -49,7 +49,7 @@ class Watcher(events.FileSystemEventHandler):
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 continue
             except (OSError, RuntimeError) as error:
-                self.problem = f"cannot watch folders ({cause(error)}); polling instead"
+                self.problem = f"polling instead of watching: {cause(error)}"
                 return
 
     def dispatch(self, event: events.FileSystemEvent) -> None:

@@ -62,7 +62,7 @@ class Dashboard(Panes):
             worse = volume.level.severity > before.severity
             if volume.level is not before:
                 self._errands.tell(
-                    f"{volume.mount} is now {volume.level.upper()}: {words.size(volume.free)} free", worse
+                    f"Now {volume.level.upper()}: {words.size(volume.free)} free on {volume.mount}", worse
                 )
             if worse:
                 self.app.bell()

@@ -4,6 +4,7 @@ from heapq import nlargest
 
 from hygiene_tui.core import words
 from hygiene_tui.core.model import Growth, Snapshot, Task, ready, total
+from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.space import HeldOpen, Level, Volume, Writer
 from hygiene_tui.core.units import DAY, MB
 
@@ -14,9 +15,10 @@ def headline(snapshot: Snapshot) -> list[str]:
         return ["READING", "the disks"]
     worst = snapshot.volumes[0]
     several = len(snapshot.volumes) > 1
+    where = worst.mount if len(worst.mount) <= 24 else f"…/{name_of(worst.mount)}"
     parts = [
         worst.level.upper(),
-        f"{words.size(worst.free)} free" + (f" on {worst.mount}" if several else ""),
+        f"{words.size(worst.free)} free" + (f" on {where}" if several else ""),
     ]
     parts += ["out of inodes"] if worst.out_of_inodes else []
     parts += filter(None, [trend(worst)])

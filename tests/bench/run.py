@@ -1,0 +1,130 @@
+"""Measure hygiene beside du, gdu and rm, on generated trees. `make bench ARGS="status purge"` picks parts.
+
+BENCH_DIR keeps the trees for the next run. They need about 2 GB and 1.5 million inodes.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+import screen
+import trees
+
+from helpers import HYGIENE
+
+RUNS = 5
+
+
+def seconds(*command):
+    started = time.perf_counter()
+    subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
+    )
+    return time.perf_counter() - started
+
+
+def first_status(root):
+    shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)
+    return seconds(*HYGIENE, "status", root)
+
+
+def in_turns(*measures):
+    """Medians, after one round that warms the cache."""
+    rounds = [[measure() for measure in measures] for _ in range(RUNS + 1)]
+    return [median(column) for column in zip(*rounds[1:], strict=True)]
+
+
+def status(top):
+    million = trees.million(top)
+    for shape, root in (("200 tasks", million), ("one task", million.parent)):
+        ours, du, gdu = in_turns(
+            lambda root=root: first_status(root),
+            lambda root=root: seconds("du", "-s", root),
+            lambda root=root: seconds("gdu", "-n", "-p", root) if shutil.which("gdu") else float("nan"),
+        )
+        yield (
+            f"status, 1,000,000 files as {shape}",
+            f"{ours:.2f} s; {ours / du:.2f}x du, {ours / gdu:.2f}x gdu",
+        )
+        yield "  peak memory, all processes", f"{peak_memory(root) / 1e6:.0f} MB"
+
+
+def peak_memory(root):
+    thread, peak = threading.Thread(target=first_status, args=(root,)), 0
+    thread.start()
+    while thread.is_alive():
+        with suppress(psutil.Error):
+            peak = max(
+                peak, sum(each.memory_info().rss for each in psutil.Process().children(recursive=True))
+            )
+        time.sleep(0.05)
+    return peak
+
+
+def scaling(top):
+    for what, small, large in (
+        ("100,000 to 1,000,000 files", trees.tasks(top / "100k", 20, 5000), trees.million(top)),
+        ("200 to 2,000 tasks", trees.tasks(top / "200", 200, 50), trees.tasks(top / "2000", 2000, 50)),
+        ("20 to 200 worktrees", trees.worktrees(top / "20w", 20), trees.worktrees(top / "200w", 200)),
+    ):
+        less, more = in_turns(lambda root=small: first_status(root), lambda root=large: first_status(root))
+        yield what, f"{less:.2f} s to {more:.2f} s; {more / less:.1f}x"
+
+
+def purge(top):
+    for shape, count in (("one task", 1), ("200 tasks", 200)):
+
+        def timed(by_rm, count=count):
+            root = trees.tasks(top / "doomed", count, 200_000 // count, all_scratch=True)
+            targets = list(root.glob("*/node_modules"))
+            os.sync()
+            taken = seconds("rm", "-rf", *targets) if by_rm else seconds(*HYGIENE, "purge", root, "--yes")
+            assert not any(target.exists() for target in targets)
+            shutil.rmtree(top / "doomed")
+            return taken
+
+        ours, rm = map(median, zip(*((timed(False), timed(True)) for _ in range(3)), strict=True))
+        yield f"purge, 200,000 files as {shape}", f"{ours:.2f} s; {ours / rm:.2f}x rm -rf"
+
+
+PARTS = {
+    "status": status,
+    "scaling": scaling,
+    "frame": screen.first_frame,
+    "keys": screen.keys,
+    "idle": screen.idle,
+    "changes": screen.changes,
+    "purge": purge,
+}
+
+
+def main(names):
+    with tempfile.TemporaryDirectory(prefix="hygiene-bench-") as scratch:
+        top = Path(os.environ.get("BENCH_DIR") or scratch, "trees").resolve()
+        kept = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
+        os.environ.clear()
+        os.environ.update(
+            kept, HOME=scratch + "/home", TMPDIR=scratch + "/tmp", XDG_STATE_HOME=scratch + "/state"
+        )
+        for name in ("HOME", "TMPDIR"):
+            os.mkdir(os.environ[name])
+        os.chdir(os.environ["HOME"])
+        print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}")
+        for name in names or PARTS:
+            for measure, result in PARTS[name](top):
+                print(f"{measure:<52}{result}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

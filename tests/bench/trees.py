@@ -1,0 +1,63 @@
+"""Generated trees: ten files to a folder, one in ten with data, all 40 days old."""
+
+import os
+import time
+
+from helpers import DAY, age, layout, repository, worktree
+
+OLD = (time.time() - 40 * DAY,) * 2
+
+
+def _once(top, build):
+    if not (top / "root").exists():
+        build(top / "partial")
+        (top / "partial").rename(top / "root")
+    return top / "root"
+
+
+def files(top, count):
+    for number in range(count // 10):
+        folder = f"{top}/package-{number // 10}/module-{number % 10}"
+        os.makedirs(folder)
+        for index in range(10):
+            fd = os.open(f"{folder}/source-file-{index}.js", os.O_WRONLY | os.O_CREAT)
+            if not index:
+                os.write(fd, b"x")
+            os.utime(fd, OLD)
+            os.close(fd)
+        for path in (folder, os.path.dirname(folder), top):
+            os.utime(path, OLD)
+
+
+def tasks(top, count, each, all_scratch=False):
+    """Four fifths of a task's files are in its node_modules."""
+
+    def build(root):
+        for number in range(count):
+            task = root / f"task-{number:04}"
+            files(task / "node_modules", each if all_scratch else each * 4 // 5)
+            files(task / "src", 0 if all_scratch else each // 5)
+            os.utime(task, OLD)
+
+    return _once(top, build)
+
+
+def million(top):
+    return tasks(top / "million", 200, 5000)
+
+
+def candidates(top):
+    """10,000 of them, all the same size, so that they are listed by path."""
+    names = [f"{number}/builds/x" for number in range(5)]
+    return _once(
+        top / "candidates", lambda root: [layout(root / f"c{number:04}", names) for number in range(2000)]
+    )
+
+
+def worktrees(top, count):
+    if not (top / "root").exists():
+        main = repository(top / "main", **{f"src/{number}.js": "x" for number in range(50)})
+        for number in range(count):
+            worktree(main, top / f"root/tree-{number}")
+        age(top)
+    return top / "root"
