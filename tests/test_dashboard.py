@@ -28,8 +28,10 @@ from helpers import (
     write,
 )
 from hygiene_tui.engine.survey import Survey
+from hygiene_tui.tui import dialogs
 from hygiene_tui.tui.app import Hygiene
 from hygiene_tui.tui.purging import Progress, ReportPage
+from terminal import Terminal
 
 
 class Driver:
@@ -53,10 +55,14 @@ class Driver:
             await self.press("j")
         pytest.fail(self.text())
 
+    async def agree(self):
+        await asyncio.sleep(dialogs.PAUSE + 0.05)
+        await self.press("y")
+
     async def confirm(self):
         await self.press("d")
         await self.until("for good?")
-        await self.press("y")
+        await self.agree()
         await self.until(lambda: isinstance(self.app.screen, ReportPage))
         return self.app.screen.report
 
@@ -138,7 +144,8 @@ async def test_a_purge_can_be_stopped_between_items(root, monkeypatch):
 
     monkeypatch.setattr(Progress, "step", slow)
     async with dashboard(root) as ui:
-        await ui.press("d", "y")
+        await ui.press("d")
+        await ui.agree()
         await ui.until("2 of 2")
         await ui.press("escape")
         await ui.until("1 deleted, 1 skipped")
@@ -237,7 +244,7 @@ def test_from_alert_to_cause_to_green(tmp_path, spawn):
             await ui.until(lambda: ui.view.snapshot.volumes[0].free == free(disk))
             await ui.press("g")
             await ui.until("This gets back to green")
-            await ui.press("y")
+            await ui.agree()
             await ui.until("+60 MB")
             await ui.press("escape")
             await ui.until(" OK ")
@@ -256,7 +263,8 @@ async def test_an_abandoned_run_is_stopped_after_confirmation(spawn):
         await ui.until("Stop 1 process?")
         await ui.press("enter")
         assert is_running(wrapper.said)
-        await ui.press("x", "y")
+        await ui.press("x")
+        await ui.agree()
         await ui.until("Stopped 1 process")
     assert not is_running(wrapper.said)
 
@@ -269,7 +277,7 @@ async def test_handoff_audit_help_and_the_palette(root):
         await ui.press("enter")
         await ui.until("touch built.log")
         assert not (project / "built.log").exists()
-        await ui.press("y")
+        await ui.agree()
         await ui.until("exited 0")
         await ui.press("escape")
         await ui.until(lambda: "NOT CLEAN" in ui.text() and "never run" not in ui.text())
@@ -279,3 +287,16 @@ async def test_handoff_audit_help_and_the_palette(root):
         await ui.until("Key: ?")
         await ui.press("enter")
         await ui.until("Probably scratch, but you decide")
+
+
+def test_typing_ahead_lands_where_it_should_and_a_stray_word_deletes_nothing(root):
+    expired_task(root / "ready")
+    with Terminal(*HYGIENE, root, size=(160, 48)) as terminal:
+        terminal.until("2 marked")
+        terminal.type("p/ready\r")
+        terminal.until("Purge preview /ready")
+        terminal.type("dy")
+        terminal.until("for good?")
+        terminal.type("\x11")
+        assert terminal.wait() == 0
+    assert len(list(root.glob("*/node_modules"))) == 2

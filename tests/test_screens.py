@@ -68,7 +68,7 @@ def scene():
 class Still:
     def __init__(self, context, post):
         self.start = lambda: post(scene())
-        self.stop = lambda: None
+        self.stop = self.rescan = lambda: None
 
 
 @pytest.fixture(autouse=True)

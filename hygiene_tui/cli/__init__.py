@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that all of them start quickly."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -29,6 +30,7 @@ for _command in (*looking.COMMANDS, *sessions.COMMANDS, *unattended.COMMANDS):
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000, 20, 100)  # imports and scans make many objects, and next to no cycles
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

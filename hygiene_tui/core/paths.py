@@ -77,7 +77,7 @@ class PathSet:
         return self.above(path) or next(iter(self.below(path)), None)
 
     def is_outermost(self, path: str) -> bool:
-        return path == "/" or "/" not in path or self.above(parent(path)) is None
+        return not self._members or path == "/" or "/" not in path or self.above(parent(path)) is None
 
 
 def literal_prefix(glob: str) -> str:

@@ -70,7 +70,9 @@ class Inventory:
         known: Mapping[Area, Facts] | None = None,
     ) -> Iterator[Area]:
         for facts in Survey(self._context, self.claims, self.mounts).facts(areas, cancel, known):
-            self.facts[facts.area] = facts
+            # The old value stays if it is the same, and so do the verdicts on it.
+            if facts != self.facts.get(facts.area):
+                self.facts[facts.area] = facts
             if facts.area in self._stray:
                 self._note_if_missing(facts)
             yield facts.area

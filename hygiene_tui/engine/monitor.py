@@ -46,7 +46,7 @@ class Monitor:
         self._cwds_due, self._uses_due = Chore(2, 0.002), Chore(6, 0.002)
         self._judge_due, self._partial_due, self._poll_due = (
             Chore(30, 0.002),
-            Chore(0.15, 0.15),
+            Chore(0.15, 0.1),
             Chore(0.9, 0.002),
         )
         self._watcher: Watcher | None = None
@@ -63,7 +63,7 @@ class Monitor:
         self._merged: tuple[object, Findings] = (None, Findings())
 
     def start(self) -> None:
-        self._everything.set()
+        """Gauges and last known sizes. Walking waits for `rescan`, so it cannot delay the first frame."""
         threading.Thread(target=self._begin, name="pulse", daemon=True).start()
 
     def stop(self) -> None:
@@ -98,6 +98,7 @@ class Monitor:
         self._remembered = [task for task in known if scope.discovers or task.area.root.path in roots]
         self._pulse.read_gauges([*roots, scope.places.home])
         self._publish()
+        self._wake.wait()
         self._pulse.load_history()
         self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
         if scope.config.containers:
@@ -227,10 +228,10 @@ class Monitor:
         before = {area: inventory.facts.get(area) for area in areas}
         for done, area in enumerate(inventory.refresh(areas, self._stopped, known), start=1):
             self._rota.walked(area)
-            changed |= before[area] != inventory.facts[area]
+            changed |= before[area] is not inventory.facts[area]
             if shown:
                 self._progress = (done, len(areas))
-            if (changed or shown) and self._partial_due.is_due and time.monotonic() - started > 0.1:
+            if changed and self._partial_due.is_due and time.monotonic() - started > 0.1:
                 with self._partial_due.doing():
                     self._judge()
         return changed

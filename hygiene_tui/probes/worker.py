@@ -7,7 +7,7 @@ import sys
 
 
 def serve() -> None:
-    os.nice(5)
+    os.nice(10)
     gc.disable()  # what a slice builds holds no cycles
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     try:

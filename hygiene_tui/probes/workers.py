@@ -72,7 +72,7 @@ class Workers:
             stderr=subprocess.DEVNULL,
             cwd="/",
             env=os.environ | {system.PROBE_MARKER: "1"},
-            start_new_session=True,
+            process_group=0,  # away from Ctrl-C; in a session of its own, Linux would ignore its niceness
         )
         self._all.add(process)
         return process

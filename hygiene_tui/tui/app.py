@@ -52,6 +52,9 @@ class Hygiene(App[None]):
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
+    def on_ready(self) -> None:
+        self._feed.rescan()
+
     def on_unmount(self) -> None:
         self.errands.finish()
         self._feed.stop()
@@ -83,7 +86,6 @@ def show(scope: Scope) -> None:
     # A key must not wait for a scan's thread, nor for a collection of all that was imported.
     sys.setswitchinterval(0.0005)
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
     app = Hygiene(Context(replace(scope, shows_runs=True), inline=False))
     app.run()
     if app.return_code:

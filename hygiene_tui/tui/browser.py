@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from hygiene_tui.core import words
@@ -15,6 +14,7 @@ from hygiene_tui.tui import text
 from hygiene_tui.tui.board import View
 from hygiene_tui.tui.dialogs import Dialog
 from hygiene_tui.tui.errands import Errands
+from hygiene_tui.tui.keys import bind
 from hygiene_tui.tui.lines import Lines, hint
 from hygiene_tui.tui.table import Column, Sheet, Table
 from hygiene_tui.tui.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
@@ -23,9 +23,9 @@ from hygiene_tui.wording import things
 
 class Browser(Dialog[None]):
     BINDINGS = [
-        Binding("left,backspace,h", "up", show=False),
-        Binding("y", "copy", show=False),
-        Binding("r", "measure", show=False),
+        bind("left,backspace,h", "up"),
+        bind("y", "copy"),
+        bind("r", "measure"),
     ]
 
     def __init__(self, engine: Context, errands: Errands, view: View, folder: str, on: str = "") -> None:

@@ -1,24 +1,18 @@
-"""What each key on the main screen does."""
+"""What each key on the main screen does. Dialogs are imported on first use: start-up is timed."""
 
 import threading
 from collections.abc import Sequence
 from typing import Protocol
-
-from textual.binding import Binding
 
 from hygiene_tui.core import words
 from hygiene_tui.core.model import Item, Plan, Task, Verdict, Worktree
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.core.space import Level
-from hygiene_tui.engine import edits, purge
 from hygiene_tui.engine.context import Context
-from hygiene_tui.tui import checks, keys, purging, sheets
-from hygiene_tui.tui.add_root import AddRoot
+from hygiene_tui.tui import keys, sheets
 from hygiene_tui.tui.board import Board, Sign, View
-from hygiene_tui.tui.browser import Browser
 from hygiene_tui.tui.details import path_of
-from hygiene_tui.tui.dialogs import Page, Picker
 from hygiene_tui.tui.errands import Errands
 from hygiene_tui.tui.panes import Panes
 from hygiene_tui.tui.table import Table
@@ -35,7 +29,7 @@ class Feed(Protocol):
 
 
 class Dashboard(Panes):
-    BINDINGS = [Binding(key.bound or key.shown, key.action, key.meaning, show=False) for key in keys.BOUND]
+    BINDINGS = [keys.bind(key.bound or key.shown, key.action) for key in keys.BOUND]
 
     def __init__(self, engine: Context, errands: Errands, feed: Feed) -> None:
         super().__init__(View(engine.scope.places.home))
@@ -45,10 +39,8 @@ class Dashboard(Panes):
         self._levels: dict[str, Level] = {}
 
     def show(self, board: Board) -> None:
-        changed = (
-            board.groups is not self.view.board.groups
-            or self.view.snapshot.progress != board.snapshot.progress
-        )
+        scan_ended = board.snapshot.progress is None and self.view.snapshot.progress is not None
+        changed = scan_ended or board.groups is not self.view.board.groups
         self.view.board = board
         if changed:
             self._recount()
@@ -77,12 +69,17 @@ class Dashboard(Panes):
         chosen, every, cancel = view.chosen, view.snapshot.found.items, threading.Event()
         self._measuring = cancel
 
+        def measure() -> Plan:
+            from hygiene_tui.engine import purge
+
+            return purge.plan(self._engine, chosen, every, cancel)
+
         def measured(plan: Plan) -> None:
             if not cancel.is_set():
                 view.estimate = plan.estimate
                 self.draw()
 
-        self._errands.run(lambda: purge.plan(self._engine, chosen, every, cancel), measured)
+        self._errands.run(measure, measured)
 
     def _mark(self, items: Sequence[Item], marked: bool) -> None:
         self.view.marks.set(items, marked)
@@ -112,6 +109,8 @@ class Dashboard(Panes):
             self._browse(path_of(row))
 
     def _browse(self, folder: str, on: str = "") -> None:
+        from hygiene_tui.tui.browser import Browser
+
         self.app.push_screen(Browser(self._engine, self._errands, self.view, folder, on))
 
     def action_mark(self) -> None:
@@ -138,6 +137,8 @@ class Dashboard(Panes):
             self._mark(wanted, True)
 
     def action_delete(self, to_green: bool = False) -> None:
+        from hygiene_tui.tui import purging
+
         self.action_pane("purge")
         if not self.view.chosen:
             self._errands.tell("Nothing is marked. Space marks a row.")
@@ -150,6 +151,8 @@ class Dashboard(Panes):
         self._mark((), False)
 
     def action_green(self) -> None:
+        from hygiene_tui.engine import purge
+
         snapshot = self.view.snapshot
         if snapshot.progress is not None:
             self._errands.tell("The scan is still running; the best plan needs all of it.")
@@ -169,6 +172,8 @@ class Dashboard(Panes):
             self.action_delete(to_green=True)
 
     def action_protect(self) -> None:
+        from hygiene_tui.engine import edits
+
         paths = [item.path for item in self._items()]
         paths = paths or ([self.row.path] if isinstance(self.row, Task | Worktree) else [])
         if not paths:
@@ -187,12 +192,16 @@ class Dashboard(Panes):
         self._errands.run(lambda: edits.toggle_protection(self._engine, paths), done)
 
     def action_log(self) -> None:
+        from hygiene_tui.tui import purging
+
         self._errands.run(
             self._engine.past_purges,
             lambda reports: purging.past_purges(self.app, reports) if self.is_active else None,
         )
 
     def action_lately(self) -> None:
+        from hygiene_tui.tui.dialogs import Picker
+
         tasks = disks.changed_lately(self.view.snapshot, 200)
         sheet = sheets.tasks(
             self.view, "Nothing in the roots has changed for two days. Try o, for the rest of the disk."
@@ -219,6 +228,8 @@ class Dashboard(Panes):
         self._feed.rescan()
 
     def action_add_root(self) -> None:
+        from hygiene_tui.tui.add_root import AddRoot
+
         def added(path: str | None) -> None:
             if path:
                 self._errands.tell(f"Saved the root {self.view.short(path)}")
@@ -227,12 +238,18 @@ class Dashboard(Panes):
         self.app.push_screen(AddRoot(self._engine, self._errands), added)
 
     def action_handoff(self) -> None:
+        from hygiene_tui.tui import checks
+
         checks.Handoffs(self.app, self._engine, self._errands, self.view).open(path_of(self.row))
 
     def action_audit(self) -> None:
+        from hygiene_tui.tui import checks
+
         checks.show_audit(self.app, self._engine, self._errands)
 
     def action_stop_run(self) -> None:
+        from hygiene_tui.tui import checks
+
         if isinstance(session := self.row, Session):
             checks.stop_session(
                 self.app, self._engine, self._errands, session, lambda: self._feed.changed([session.folder])
@@ -244,4 +261,6 @@ class Dashboard(Panes):
         self.app.theme = LIGHT.name if self.app.current_theme.dark else DARK.name
 
     def action_help(self) -> None:
+        from hygiene_tui.tui.dialogs import Page
+
         self.app.push_screen(Page("Help", keys.help_lines()))

@@ -1,27 +1,24 @@
 """The frame that every dialog shares, and the plain ones: a page, a question, a list."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
-from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button
 
-from hygiene_tui.core import words
 from hygiene_tui.tui import text
-from hygiene_tui.tui.lines import Keys, Lines, Pager, hint
+from hygiene_tui.tui.lines import Keys, Lines, Pager, hint, plain
 from hygiene_tui.tui.table import Sheet, Table
 from hygiene_tui.tui.text import Line
 
 T = TypeVar("T")
-
-
-def plain(title: str) -> Content:
-    return Content(words.printable(title))
+PAUSE = 0.4
 
 
 class Dialog(ModalScreen[T]):
@@ -67,7 +64,6 @@ class Question(Dialog[bool]):
 
     AUTO_FOCUS = "#cancel"
     BINDINGS = [
-        Binding("y", "agree", show=False),
         Binding("n", "close", show=False),
         Binding("left", "app.focus_previous", show=False),
         Binding("right", "app.focus_next", show=False),
@@ -77,6 +73,7 @@ class Question(Dialog[bool]):
         self, title: str, summary: Callable[[], Iterable[Line]], lines: Iterable[Line], verb: str
     ) -> None:
         super().__init__(title, classes="question")
+        self._last_typed = time.monotonic()
         self.summary = Lines(
             lambda width: [each for line in summary() for each in text.wrap(line, width)], "summary"
         )
@@ -97,9 +94,13 @@ class Question(Dialog[bool]):
         if self.is_active:
             self.dismiss(event.button.id == "agree")
 
-    def action_agree(self) -> None:
-        if self.is_active:
+    def on_key(self, event: events.Key) -> None:
+        """A word typed at the wrong screen, such as "ready", must not open this and agree to it."""
+        if event.key == "y" and event.time - self._last_typed > PAUSE and self.is_active:
+            event.stop()
             self.dismiss(True)
+        elif event.is_printable and event.key != "y":
+            self._last_typed = event.time
 
 
 class Picker(Dialog[None], Generic[T]):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from textual.binding import Binding
+
 from hygiene_tui.tui.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
 
 
@@ -20,7 +22,7 @@ KEYS = {
         Key("space", "mark", "Mark or unmark the row"),
         Key("a", "mark_all", "Mark all `purge` rows, or none; with a filter, all that match"),
         Key("g", "green", "Back to green: mark the least disruptive plan"),
-        Key("d", "delete", "Delete what is marked, after confirmation", "d,delete"),
+        Key("d", "delete", "Delete what is marked, after confirmation"),
         Key("K", "protect", "Keep the row for good, or undo that"),
         Key("l", "log", "Past purges"),
     ),
@@ -49,6 +51,13 @@ KEYS = {
         Key("q", "app.quit", "Quit"),
     ),
 }
+
+
+def bind(keys: str, action: str) -> Binding:
+    """With priority each key is finished before the next is routed, so typing ahead lands where it should."""
+    return Binding(keys, action, show=False, priority=True)
+
+
 BOUND = [key for keys in KEYS.values() for key in keys if key.action]
 
 

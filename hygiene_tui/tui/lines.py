@@ -6,42 +6,58 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
-from textual.geometry import Size
+from textual.content import Content
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
+from hygiene_tui.core import words
 from hygiene_tui.tui import text
 from hygiene_tui.tui.text import Line
 
-TONE_CLASSES = {f"tone--{tone}" for tone in text.TONES}
+
+class Toned(Widget):
+    """Turns tones into the styles that the stylesheet gives them."""
+
+    COMPONENT_CLASSES = {f"tone--{tone}" for tone in text.TONES}
+    DEFAULT_CLASSES = "toned"
+    ALLOW_SELECT = False
+    _tones: dict[str, Style] | None = None
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._tones = None
+
+    def strip(self, line: Line, background: Style | None = None) -> Strip:
+        tones = self._tones = self._tones or {
+            tone: self.get_component_rich_style(f"tone--{tone}") for tone in text.TONES
+        }
+        segments = [Segment(piece, tones[tone] + background) for piece, tone in text.safe(line) if piece]
+        return Strip(segments).adjust_cell_length(self.size.width, tones[text.PLAIN] + background).simplify()
 
 
-def strip(widget: Widget, line: Line, background: Style | None = None) -> Strip:
-    segments = [
-        Segment(piece, widget.get_component_rich_style(f"tone--{tone}") + background)
-        for piece, tone in text.safe(line)
-        if piece
-    ]
-    return Strip(segments).adjust_cell_length(widget.size.width, widget.rich_style + background)
+def plain(title: str) -> Content:
+    return Content(words.printable(title))
 
 
-class Lines(Widget):
+class Lines(Toned):
     """Repaints only when its text has changed, which keeps an idle dashboard idle."""
 
-    COMPONENT_CLASSES = TONE_CLASSES
-    ALLOW_SELECT = False
-
     def __init__(self, draw: Callable[[int], Iterable[Line]], id: str | None = None) -> None:
-        super().__init__(id=id, classes="toned")
+        super().__init__(id=id)
         self._draw = draw
         self.lines: list[Line] = []
 
     def redraw(self) -> None:
         lines = list(self._draw(self.size.width)) if self.size.width else []
-        if lines != self.lines:
-            taller, self.lines = len(lines) != len(self.lines), lines
-            self.refresh(layout=taller and self.styles.is_auto_height)
+        before, self.lines = self.lines, lines
+        if len(lines) != len(before):
+            self.refresh(layout=self.styles.is_auto_height)
+            return
+        for y, line in enumerate(lines[: self.size.height]):
+            if line != before[y]:
+                self.refresh(Region(0, y, self.size.width, 1))
 
     def on_resize(self) -> None:
         self.redraw()
@@ -50,7 +66,7 @@ class Lines(Widget):
         return len(list(self._draw(width)))
 
     def render_line(self, y: int) -> Strip:
-        return strip(self, self.lines[y] if y < len(self.lines) else [])
+        return self.strip(self.lines[y] if y < len(self.lines) else [])
 
 
 class Keys(Lines):
@@ -80,11 +96,9 @@ def hint(key: str, label: str) -> tuple[Line, str]:
     return [(f" {key}", text.ACCENT), (f" {label} ", text.DIM)], names.get(key, key)
 
 
-class Pager(ScrollView, can_focus=False):
+class Pager(Toned, ScrollView, can_focus=False):
     """Any number of lines, wrapped and never cut."""
 
-    COMPONENT_CLASSES = TONE_CLASSES
-    ALLOW_SELECT = False
     KEYS = [
         Binding("down,j", "page('down')", show=False),
         Binding("up,k", "page('up')", show=False),
@@ -96,7 +110,7 @@ class Pager(ScrollView, can_focus=False):
 
     def __init__(self, lines: Iterable[Line], around: Callable[[], int] = lambda: 6) -> None:
         """`around` is how many rows of the screen the rest of its dialog needs."""
-        super().__init__(classes="toned")
+        super().__init__()
         self._around = around
         self._source = list(lines)
         self.lines: list[Line] = []
@@ -123,4 +137,4 @@ class Pager(ScrollView, can_focus=False):
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
-        return strip(self, self.lines[index] if index < len(self.lines) else [])
+        return self.strip(self.lines[index] if index < len(self.lines) else [])

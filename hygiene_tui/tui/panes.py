@@ -6,7 +6,6 @@ from typing import Any
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import Input
@@ -15,8 +14,8 @@ from hygiene_tui.core import words
 from hygiene_tui.core.model import Verdict
 from hygiene_tui.tui import details, gauges, sheets, text
 from hygiene_tui.tui.board import View
-from hygiene_tui.tui.dialogs import plain
-from hygiene_tui.tui.lines import Keys, Lines, hint
+from hygiene_tui.tui.keys import bind
+from hygiene_tui.tui.lines import Keys, Lines, hint, plain
 from hygiene_tui.tui.table import Sheet, Table
 from hygiene_tui.tui.text import ACCENT, DIM, PLAIN, STRONG, Line
 from hygiene_tui.wording import purges
@@ -45,10 +44,10 @@ class Panes(Screen[None]):
 
     AUTO_FOCUS = "#tasks"
     BINDINGS = [
-        *(Binding(str(number), f"pane('{name}')", show=False) for number, name in enumerate(PANES, start=1)),
-        Binding("tab", "step(1)", show=False),
-        Binding("shift+tab", "step(-1)", show=False),
-        Binding("escape", "end_filter", show=False),
+        *(bind(str(number), f"pane('{name}')") for number, name in enumerate(PANES, start=1)),
+        bind("tab", "step(1)"),
+        bind("shift+tab", "step(-1)"),
+        bind("escape", "end_filter"),
     ]
 
     def __init__(self, view: View) -> None:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from textual import events
-from textual.binding import Binding
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from hygiene_tui.tui import text
-from hygiene_tui.tui.lines import TONE_CLASSES, strip
+from hygiene_tui.tui.keys import bind
+from hygiene_tui.tui.lines import Toned
 from hygiene_tui.tui.text import ACCENT, DIM, PLAIN, Line
 
 T = TypeVar("T")
@@ -40,18 +40,17 @@ class Sheet(Generic[T]):
     inside: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
 
 
-class Table(ScrollView, Generic[T], can_focus=True):
-    COMPONENT_CLASSES = TONE_CLASSES | {"table--cursor"}
-    ALLOW_SELECT = False
+class Table(Toned, ScrollView, Generic[T], can_focus=True):
+    COMPONENT_CLASSES = {"table--cursor"}
     BINDINGS = [
-        Binding("down,j", "move(1)", show=False),
-        Binding("up,k", "move(-1)", show=False),
-        Binding("pagedown", "page(1)", show=False),
-        Binding("pageup", "page(-1)", show=False),
-        Binding("home", "move(-1000000000)", show=False),
-        Binding("end,G", "move(1000000000)", show=False),
-        Binding("enter,right", "open", show=False),
-        Binding("s", "sort", show=False),
+        bind("down,j", "move(1)"),
+        bind("up,k", "move(-1)"),
+        bind("pagedown", "page(1)"),
+        bind("pageup", "page(-1)"),
+        bind("home", "move(-1000000000)"),
+        bind("end,G", "move(1000000000)"),
+        bind("enter,right", "open"),
+        bind("s", "sort"),
     ]
 
     class Changed(Message):
@@ -66,7 +65,7 @@ class Table(ScrollView, Generic[T], can_focus=True):
         """A click on the first cells of the row under the cursor."""
 
     def __init__(self, sheet: Sheet[T], id: str | None = None) -> None:
-        super().__init__(id=id, classes="toned")
+        super().__init__(id=id)
         self.sheet = sheet
         self.rows: Sequence[T] = ()
         self.order = next(iter(sheet.sorts))
@@ -226,13 +225,13 @@ class Table(ScrollView, Generic[T], can_focus=True):
                 else self.sheet.empty()
             )
             lines = [[], *text.wrap([(f"  {message}", DIM)], max(10, self.size.width - 2))]
-            return strip(self, lines[y] if y < len(lines) else [])
+            return self.strip(lines[y] if y < len(lines) else [])
         index = y - 1 + self.scroll_offset.y
         if y == 0 or index >= len(self.rows):
-            return strip(self, [] if y else self._header())
+            return self.strip([] if y else self._header())
         line = self._drawn[index] = self._drawn.get(index) or self._row(index)
         if index == self._cursor and self.has_focus:
-            return strip(
-                self, [("▌", ACCENT), *line], self.get_component_rich_style("table--cursor").background_style
+            return self.strip(
+                [("▌", ACCENT), *line], self.get_component_rich_style("table--cursor").background_style
             )
-        return strip(self, [(" ", PLAIN), *line])
+        return self.strip([(" ", PLAIN), *line])

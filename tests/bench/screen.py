@@ -1,5 +1,6 @@
 """The dashboard's figures, read from a real pseudo-terminal."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from statistics import median, quantiles
 import psutil
 import trees
 
-from helpers import HYGIENE, hygiene, python, write
+from helpers import DAY, HYGIENE, hygiene, python, write
 from terminal import Terminal
 
 BARE = "from textual.app import App; from textual.widgets import Static\n"
@@ -70,15 +71,15 @@ def first_frame(top):
 
 class Cursor:
     def __init__(self, terminal):
-        self.terminal, self.row = terminal, 0
-        terminal.type("p/builds\r")
+        self.terminal, self.row = terminal, 9999
+        terminal.type("pG")
         rest(terminal, 1)
 
     def p95(self, until):
         times = []
         while not until(len(times)):
-            self.row += 1
-            self.terminal.type("j")
+            self.row -= 1
+            self.terminal.type("k")
             times.append(wait_for(self.terminal, rf"▌[^▌│]*c{self.row // 5:04}/{self.row % 5}/builds"))
             rest(self.terminal, 0.04)
         return 1000 * quantiles(times, n=20)[-1]
@@ -91,6 +92,9 @@ def keys(top):
 
         def rescanning(count):
             if count % 25 == 0:
+                # Every task has changed, so results stream in as in a first scan.
+                for task in trees.million(top).iterdir():
+                    os.utime(task, (time.time() - 30 * DAY,) * 2)
                 terminal.type("r")
             return count == 150
 
@@ -118,14 +122,15 @@ def idle(top, seconds=180):
         watches = subprocess.getoutput(f"cat /proc/{process.pid}/fdinfo/*").count("inotify wd")
     yield (
         f"idle over 1,000,000 files, {seconds} s",
-        f"{100 * (cpu_after - cpu) / seconds:.1f}% of a core, {watches} watches, {memory / 1e6:.0f} to {memory_after / 1e6:.0f} MB",
+        f"{100 * (cpu_after - cpu) / seconds:.1f}% of a core, {watches} watches, "
+        f"{memory / 1e6:.0f} to {memory_after / 1e6:.0f} MB",
     )
 
 
 def changes(top):
     root = top / "changing"
     shutil.rmtree(root, ignore_errors=True)
-    deep = write(root / "active/node_modules/a/b/c/d/seed").parent
+    deep = write(root / "active/work/a/b/c/d/seed").parent
     with dashboard(root, trees.candidates(top)) as terminal:
         write(root / "newcomer/blob", 30_000_000)
         yield "a new task shows", f"after {wait_for(terminal, 'newcomer'):.1f} s"
