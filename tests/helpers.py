@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from hygiene_tui.core.model import Approval, ready
+from hygiene_tui.engine import plans
 from hygiene_tui.engine import purge as purging
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
@@ -145,7 +146,7 @@ def purge(*roots, marked=(), meanwhile=lambda: None, **options):
     with closing(engine(*roots, **options)) as context:
         found = scan(context, activity=False).found.items
         chosen = [*ready(found), *(item for item in found if Path(item.path) in marked)]
-        plan = purging.plan(context, chosen, found)
+        plan = plans.plan(context, chosen, found)
         meanwhile()
         report = purging.apply(context, Approval(plan, "person" if marked else "unattended"))
     return {Path(result.path): result for result in report.results}

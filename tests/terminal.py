@@ -18,7 +18,7 @@ class Terminal:
             stdin=inner,
             stdout=inner,
             stderr=inner,
-            env=dict(env or os.environ) | {"TERM": "xterm-256color"},
+            env=dict(env or os.environ) | {"TERM": "xterm-256color", "COLUMNS": "", "LINES": ""},
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
             **options,

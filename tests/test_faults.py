@@ -45,6 +45,7 @@ from helpers import (
 )
 from hygiene_tui.core.facts import Leftover
 from hygiene_tui.core.model import Approval, Estimate, Outcome, Report, Result
+from hygiene_tui.engine import plans
 from hygiene_tui.engine import purge as purging
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
@@ -104,6 +105,24 @@ def test_kill_9_at_every_point_of_a_purge(tmp_path, monkeypatch, what):
     assert 6 < point < 99
 
 
+def test_a_leftover_does_not_make_its_checkout_dirty(tmp_path):
+    task = layout(
+        repository(tmp_path / "root/task", **{"web/a.js": "a"}), ["node_modules/a", "web/node_modules/b"]
+    )
+    killed_purge(task.parent, 4)
+    assert sorted(result.rule for result in purge(task.parent).values()) == ["leftover", "node_modules"]
+    assert git(task, "status", "--porcelain", "--ignored") == ""
+
+
+def test_a_big_folder_is_shared_between_helpers_that_follow_no_link(root, tmp_path):
+    outside = layout(tmp_path / "outside", ["a/precious"])
+    task = layout(root / "task", [f"node_modules/{n % 3}/{n % 20}/{n}" for n in range(700)])
+    for link in ("out", "0/out", "0/0/out"):
+        (task / "node_modules" / link).symlink_to(outside)
+    assert purge(age(root))[task / "node_modules"].outcome == "deleted"
+    assert (os.listdir(task), (outside / "a/precious").exists()) == ([], True)
+
+
 def test_a_leftover_is_known_from_the_journal_not_its_name(root, tmp_path):
     lookalike = layout(root / "task", [".hygiene-trash-0123456789/thesis.tex"])
     killed_purge(root, 4)
@@ -154,7 +173,7 @@ def test_two_purges_at_once(root, tmp_path):
     second = []
     with closing(engine(root)) as context:
         found = scan(context).found.items
-        approval = Approval(purging.plan(context, found, found), "unattended")
+        approval = Approval(plans.plan(context, found, found), "unattended")
         report = purging.apply(
             context, approval, lambda *_: second.append(hygiene("purge", tmp_path / "other", "--yes"))
         )
@@ -177,7 +196,7 @@ def test_a_root_that_goes_mid_scan(tmp_path, how):
         subprocess.run([*how.split(), disk if "umount" in how else disk / "root"], check=True)
         assert len(list(walking)) == 39
         found = inventory.findings(holds.read_uses(), time.time()).items
-        report = purging.apply(context, Approval(purging.plan(context, found, found), "unattended"))
+        report = purging.apply(context, Approval(plans.plan(context, found, found), "unattended"))
         assert {result.outcome for result in report.results} == {"skipped"}
         assert "absent" in scan(context).warnings[0]
 

@@ -32,6 +32,7 @@ from helpers import (
 )
 from hygiene_tui.actions.remove import empty_folder, identity_of
 from hygiene_tui.core.model import Approval
+from hygiene_tui.engine import plans
 from hygiene_tui.engine import purge as purging
 from hygiene_tui.engine.scan import scan
 
@@ -308,7 +309,7 @@ def test_f13_a_sibling_written_during_the_purge_is_read_again(root):
             if item.path.endswith("b/node_modules"):
                 write(task / "b/node_modules/x", "new")
 
-        purging.apply(context, Approval(purging.plan(context, found, found), "unattended"), step)
+        purging.apply(context, Approval(plans.plan(context, found, found), "unattended"), step)
     assert [(task / name / "node_modules").exists() for name in "ab"] == [False, True]
 
 

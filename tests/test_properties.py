@@ -25,7 +25,7 @@ from helpers import (
 )
 from hygiene_tui.core.model import ready
 from hygiene_tui.core.paths import within
-from hygiene_tui.engine import purge as purging
+from hygiene_tui.engine import plans
 from hygiene_tui.probes import walk
 
 FOLDERS = st.lists(st.sampled_from(["node_modules", "builds", "target", "src", "a b", "[x]"]), max_size=3)
@@ -85,7 +85,7 @@ def test_a_purge_changes_only_its_plan_and_only_once(tmp_path, tasks, kind):
     before, branches = state_of(top), git(top / "main", "for-each-ref")
     snapshot = look()
     with closing(engine()) as context:
-        plan = purging.plan(context, ready(snapshot.found.items), snapshot.found.items)
+        plan = plans.plan(context, ready(snapshot.found.items), snapshot.found.items)
     assert state_of(top) == before, "a dry run changes nothing"
     for each in (*snapshot.found.tasks, *snapshot.found.items):
         assert each.size == du(each.path)

@@ -22,6 +22,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.model import Approval
+from hygiene_tui.engine import plans
 from hygiene_tui.engine import purge as purging
 from hygiene_tui.engine.scan import scan
 
@@ -75,7 +76,7 @@ def test_review_goes_only_by_a_persons_hand(root):
     young = expired_task(root / "young", days=1) / "node_modules"
     with closing(engine(root)) as context:
         found = scan(context, activity=False).found.items
-        purging.apply(context, Approval(purging.plan(context, found, found), "unattended"))
+        purging.apply(context, Approval(plans.plan(context, found, found), "unattended"))
     assert young.exists()
     assert purge(root, marked=[young])[young].outcome == "deleted"
 

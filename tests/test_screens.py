@@ -8,7 +8,7 @@ from hygiene_tui.core.facts import Area, GitState, ProcessId, Use
 from hygiene_tui.core.model import Estimate, Findings, Form, Growth, Item, Snapshot, Task, Verdict, Worktree
 from hygiene_tui.core.sessions import Member, Session, SessionKind
 from hygiene_tui.core.space import HeldOpen, Usage, Volume, Writer
-from hygiene_tui.engine import purge as purging
+from hygiene_tui.engine import plans
 from hygiene_tui.tui.app import Hygiene
 
 GB, NOW = 10**9, 1_800_000_000
@@ -75,7 +75,7 @@ class Still:
 def exact_estimate(monkeypatch):
     """The scene's paths are on no disk, so there are no extents to read."""
     monkeypatch.setattr(
-        purging, "_estimate", lambda context, mount, items, cancel: Estimate(*[items[0].size] * 2)
+        plans, "_estimate", lambda context, mount, items, cancel: Estimate(*[items[0].size] * 2)
     )
 
 

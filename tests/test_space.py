@@ -25,7 +25,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.space import Usage, thinned, trend, with_thresholds
-from hygiene_tui.engine import purge as purging
+from hygiene_tui.engine import plans
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.probes import system
 
@@ -116,7 +116,7 @@ def test_where_sharing_cannot_be_known_it_says_up_to(tmp_path, monkeypatch):
     monkeypatch.setattr(system, "LINUX", False)
     with closing(engine(disk / "root")) as context:
         found = scan(context).found.items
-        estimate = purging.plan(context, found, found).estimate
+        estimate = plans.plan(context, found, found).estimate
     assert (estimate.up_to, estimate.low, estimate.high) == (True, 0, 5 * MIB)
 
 

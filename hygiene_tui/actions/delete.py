@@ -3,11 +3,13 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
-from hygiene_tui.actions.remove import empty_folder, identity_of
+from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.core import containers
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts import Leftover
@@ -18,9 +20,11 @@ from hygiene_tui.probes.areas import undisturbed_times
 from hygiene_tui.probes.containers import connection
 from hygiene_tui.probes.descriptors import open_exactly
 from hygiene_tui.probes.git_command import Git, GitError
+from hygiene_tui.probes.workers import Workers
 from hygiene_tui.store.journal import NO_ROOM, Journal
 
 TRASH = ".hygiene-trash-"
+_FEW_FILES = 300
 _GIT_REMOVAL_TIMEOUT = 1800
 
 
@@ -32,11 +36,12 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> Result:
 
 
 class Deleter:
-    def __init__(self, journal: Journal, purge: str) -> None:
-        self._journal, self._purge = journal, purge
+    def __init__(self, journal: Journal, purge: str, workers: Workers) -> None:
+        self._journal, self._purge, self._workers = journal, purge, workers
         self._leftovers = {each.trash: each for each in journal.leftovers()}
 
-    def delete(self, item: Item) -> Result:
+    def delete(self, item: Item) -> Result | Callable[[], Result]:
+        """A folder is gone from its name on return. What is returned then empties it, from any thread."""
         try:
             if item.form in containers.FORMS:
                 self._begin(item, None)
@@ -71,7 +76,7 @@ class Deleter:
             self._purge, result_for(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
         )
 
-    def _delete_from(self, folder: int, item: Item) -> Result:
+    def _delete_from(self, folder: int, item: Item) -> Result | Callable[[], Result]:
         name = name_of(item.path)
         info = os.lstat(name, dir_fd=folder)
         if identity_of(info) != item.identity:
@@ -89,7 +94,7 @@ class Deleter:
             self._begin(item, None)
             if undisturbed_times([leftover]):
                 _set_time(folder, leftover.parent_mtime_ns)
-            return self._finish(folder, item, leftover)
+            return partial(self._finish, os.dup(folder), item, leftover)
         trash = join(parent(item.path), TRASH + os.urandom(5).hex())
         registered = {git.path: git.common_dir for git in item.worktrees}
         leftover = Leftover(item.path, trash, item.identity, time.time(), mtime, registered)
@@ -97,7 +102,8 @@ class Deleter:
             return self._remove_worktree(
                 folder, item, replace(leftover, common_dirs={trash: registered[item.path]})
             )
-        return self._finish(folder, item, self._rename(folder, item, leftover))
+        leftover = self._rename(folder, item, leftover)
+        return partial(self._finish, os.dup(folder), item, leftover)
 
     def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
         """Half a `node_modules` under its own name would pass for a whole one."""
@@ -115,6 +121,8 @@ class Deleter:
 
     def _finish(self, folder: int, item: Item, leftover: Leftover) -> Result:
         try:
+            if item.files > _FEW_FILES:
+                self._share_out(folder, item, leftover.trash)
             empty_folder(folder, name_of(leftover.trash), item.identity)
             with _keeping_time(folder, os.fstat(folder).st_mtime_ns):
                 os.rmdir(name_of(leftover.trash), dir_fd=folder)
@@ -123,7 +131,24 @@ class Deleter:
                 f"{cause(error)} ({error.filename or name_of(item.path)}); the rest is at {leftover.trash}"
             )
             return result_for(item, Outcome.FAILED, detail)
+        finally:
+            os.close(folder)
         return result_for(item, Outcome.DELETED, self._clear(leftover))
+
+    def _share_out(self, folder: int, item: Item, trash: str) -> None:
+        """The bulk goes in helper processes: threads would spend the gain on the interpreter's lock."""
+        shares = min(2 * (1 + item.files // 20_000), 32)
+        branches = find_branches(folder, name_of(trash), item.identity, 2 * shares)
+        with ThreadPoolExecutor(max(2, self._workers.count - 1), "remove") as pool:
+            for start in range(min(shares, len(branches))):
+                pool.submit(
+                    self._workers.finish,
+                    remove_branches,
+                    trash,
+                    item.identity,
+                    branches[start::shares],
+                    os.getpid(),
+                )
 
     def _clear(self, leftover: Leftover) -> str:
         """Git unregisters a worktree whose folder is gone. `prune` would take other people's too."""

@@ -4,17 +4,16 @@ import errno
 import os
 import stat
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.facts import Identity
-from hygiene_tui.probes import system
-from hygiene_tui.probes.descriptors import FOLDER, mount_id
+from hygiene_tui.probes.descriptors import FOLDER, mount_id, open_exactly
 
-_BRANCHES = 8  # subtrees to find before the threads start
 _MOST_OPEN = 32
 
-_Mount = tuple[int, bytes]
+_Mount = tuple[int, int]  # device, and mount id
+Branch = tuple[str, ...]  # the names that lead from the top to a subtree
 
 
 def identity_of(info: os.stat_result) -> Identity:
@@ -23,39 +22,64 @@ def identity_of(info: os.stat_result) -> Identity:
 
 def empty_folder(parent: int, name: str, identity: Identity) -> None:
     """Raises the first OSError, after removing all else that it can."""
-    mount = mount_id(parent)
-    with ExitStack() as opened:
-        top = _open(parent, name, mount)
-        opened.callback(os.close, top)
-        if identity_of(os.fstat(top)) != identity:
-            raise OSError(errno.ESTALE, "it was replaced at the last moment")
-        branches = deque((top, each) for each in _unlink_files(top, []))
-        for _ in range(_MOST_OPEN):
-            if not 0 < len(branches) < _BRANCHES:
-                break
-            with suppress(OSError):
-                fd = _open(*branches.popleft(), mount)
-                opened.callback(os.close, fd)
-                branches += ((fd, each) for each in _unlink_files(fd, []))
-        with ThreadPoolExecutor(min(system.cores(), 4), "remove") as pool:
-            for fd, each in branches:
-                pool.submit(_remove, fd, each, mount, [])
-        # This pass takes the skeleton, and meets again whatever the threads could not remove.
-        errors: list[OSError] = []
+    errors: list[OSError] = []
+    with _top(parent, name, identity) as (top, mount):
         for each in _unlink_files(top, errors):
             _remove(top, each, mount, errors)
-        if errors:
-            raise errors[0]
+    if errors:
+        raise errors[0]
+
+
+def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> list[Branch]:
+    """Subtrees that can be removed side by side. The files above them go on the way."""
+    with _top(parent, name, identity) as (top, mount):
+        branches: deque[Branch] = deque((each,) for each in _unlink_files(top, []))
+        for _ in range(_MOST_OPEN):
+            if 0 < len(branches) < wanted:
+                branch = branches.popleft()
+                with suppress(OSError), _descend(top, branch, mount) as fd:
+                    branches += ((*branch, each) for each in _unlink_files(fd, []))
+    return list(branches)
+
+
+def remove_branches(path: str, identity: Identity, branches: Sequence[Branch], owner: int) -> None:
+    """In a helper of the process `owner`. Whatever fails here, `empty_folder` meets again and reports."""
+    folder, name = os.path.split(path)
+    with suppress(OSError), ExitStack() as opened:
+        parent = open_exactly(folder)
+        opened.callback(os.close, parent)
+        top, mount = opened.enter_context(_top(parent, name, identity))
+        for branch in branches:
+            with _descend(top, branch[:-1], mount) as fd:
+                _remove(fd, branch[-1], mount, [], owner)
+
+
+@contextmanager
+def _top(parent: int, name: str, identity: Identity) -> Iterator[tuple[int, _Mount]]:
+    mount = (os.fstat(parent).st_dev, mount_id(parent))
+    with _descend(parent, (name,), mount) as top:
+        if identity_of(os.fstat(top)) != identity:
+            raise OSError(errno.ESTALE, "it was replaced at the last moment")
+        yield top, mount
+
+
+@contextmanager
+def _descend(fd: int, names: Branch, mount: _Mount) -> Iterator[int]:
+    with ExitStack() as opened:
+        for name in names:
+            fd = _open(fd, name, mount)
+            opened.callback(os.close, fd)
+        yield fd
 
 
 def _open(parent: int, name: str, mount: _Mount) -> int:
     fd = os.open(name, FOLDER, dir_fd=parent)
     try:
-        if mount_id(fd) != mount:
+        info = os.fstat(fd)
+        if (info.st_dev, mount_id(fd)) != mount:
             raise OSError(errno.EXDEV, "a mount point is in the way", name)
-        mode = os.fstat(fd).st_mode
-        if mode & stat.S_IRWXU != stat.S_IRWXU:  # Go's module cache, for one, is read-only
-            os.fchmod(fd, mode | stat.S_IRWXU)
+        if info.st_mode & stat.S_IRWXU != stat.S_IRWXU:  # Go's module cache, for one, is read-only
+            os.fchmod(fd, info.st_mode | stat.S_IRWXU)
     except OSError:
         os.close(fd)
         raise
@@ -81,36 +105,51 @@ def _unlink_files(fd: int, errors: list[OSError]) -> list[str]:
     return folders
 
 
-def _remove(parent: int, name: str, mount: _Mount, errors: list[OSError]) -> None:
+def _remove(parent: int, name: str, mount: _Mount, errors: list[OSError], owner: int = 0) -> None:
     """One descriptor at any depth: we climb back through `..`, and check that it is where we came from."""
     fd = os.dup(parent)
     trail: list[tuple[Identity, str, list[str]]] = []
     waiting = [name]
     try:
-        while waiting or trail:
-            if waiting:
+        # A helper stops when the purge is killed.
+        while (waiting or trail) and owner in (0, os.getppid()):
+            if not waiting:
+                came_from, name, waiting = trail.pop()
+                fd = _swap(fd, os.open("..", FOLDER, dir_fd=fd))
+                if identity_of(os.fstat(fd)) != came_from:
+                    raise OSError(errno.ESTALE, "a folder was moved while it was being deleted", name)
+            else:
                 name = waiting.pop()
-                try:
-                    below = _open(fd, name, mount)
-                except OSError as error:
-                    errors += [] if error.errno == errno.ENOENT else [error]
+                if opened := _open_and_unlink(fd, name, mount, errors):
+                    trail.append((identity_of(os.fstat(fd)), name, waiting))
+                    fd, waiting = _swap(fd, opened[0]), opened[1]
                     continue
-                trail.append((identity_of(os.fstat(fd)), name, waiting))
-                os.close(fd)
-                fd = below
-                waiting = _unlink_files(fd, errors)
-                continue
-            came_from, name, waiting = trail.pop()
-            above = os.open("..", FOLDER, dir_fd=fd)
-            os.close(fd)
-            fd = above
-            if identity_of(os.fstat(fd)) != came_from:
-                raise OSError(errno.ESTALE, "a folder was moved while it was being deleted", name)
             try:
                 os.rmdir(name, dir_fd=fd)
             except OSError as error:
-                errors.append(error)
+                errors += [] if error.errno == errno.ENOENT else [error]
     except OSError as error:
         errors.append(error)
     finally:
         os.close(fd)
+
+
+def _open_and_unlink(
+    parent: int, name: str, mount: _Mount, errors: list[OSError]
+) -> tuple[int, list[str]] | None:
+    """The folder, still open, if it has folders in it to go down into."""
+    fd = -1
+    try:
+        fd = _open(parent, name, mount)
+        if folders := _unlink_files(fd, errors):
+            return fd, folders
+    except OSError as error:
+        errors += [] if error.errno == errno.ENOENT else [error]
+    if fd >= 0:
+        os.close(fd)
+    return None
+
+
+def _swap(old: int, new: int) -> int:
+    os.close(old)
+    return new

@@ -6,7 +6,7 @@ from hygiene_tui.cli import base, documents
 from hygiene_tui.cli.status import look
 from hygiene_tui.core import words
 from hygiene_tui.core.model import Approval, Item, Outcome, Plan, Report, Snapshot, Verdict, ready, total
-from hygiene_tui.engine import purge
+from hygiene_tui.engine import plans, purge
 from hygiene_tui.engine.context import Context
 from hygiene_tui.wording import purges, things
 
@@ -16,9 +16,9 @@ _MOST_UNSELECTED = 25
 def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json: bool) -> int:
     snapshot = look(context, activity=False)
     items = snapshot.found.items
-    chosen = ready(items) if free is None else purge.to_reach(snapshot, free, unattended=yes)
-    plan = purge.plan(context, chosen, items)
-    short = None if free is None else purge.shortfalls(snapshot, plan.items, plan.estimate, free)
+    chosen = ready(items) if free is None else plans.to_reach(snapshot, free, unattended=yes)
+    plan = plans.plan(context, chosen, items)
+    short = None if free is None else plans.shortfalls(snapshot, plan.items, plan.estimate, free)
     ask = ask and not yes and bool(plan.items)
     if ask or not as_json:
         base.say(*_preview(snapshot, plan, exact=ask), err=as_json)

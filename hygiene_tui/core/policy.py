@@ -297,7 +297,7 @@ class _Judge:
             folder,
             folder,
             own,
-            newest=folder.newest_file or record.begun,
+            newest=max(folder.newest_file, record.begun),
             limit=0,
             timing=[],
             otherwise=f"the rest of {name_of(record.path)}, whose purge was interrupted",

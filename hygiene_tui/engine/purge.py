@@ -1,8 +1,9 @@
-"""From a choice to a plan, and from an approved plan to a report."""
+"""From an approved plan to a report."""
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,80 +15,22 @@ from hygiene_tui.core.facts import RunState
 from hygiene_tui.core.model import (
     Approval,
     Delta,
-    Estimate,
     Item,
     Outcome,
-    Plan,
     Report,
     Result,
-    Snapshot,
     Verdict,
-    outermost,
 )
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.probes import containers, extents, processes
+from hygiene_tui.probes import containers, processes
 from hygiene_tui.probes.volumes import Mount, Mounts, read_mounts, settled_free
 from hygiene_tui.probes.writers import WriterMeter
 
+_BRIEF = 20_000  # files that go in a fraction of a second
 Step = Callable[[int, Item], None]  # how many are done, and what is next
-
-
-def plan(
-    context: Context, chosen: Iterable[Item], every: Sequence[Item], cancel: threading.Event | None = None
-) -> Plan:
-    items = planning.in_order(chosen, every)
-    counted = outermost(items)
-    # An image's layers may serve other images.
-    estimate = Estimate(high=sum(item.size for item in counted if not item.area))
-    for mount, group in disks.by_filesystem(counted, read_mounts()).items():
-        estimate += _estimate(context, mount, group, cancel)
-    return Plan(items, estimate)
-
-
-def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threading.Event | None) -> Estimate:
-    simple = mount.fstype in extents.NEVER_SHARES
-    unsure = [item for item in items if item.linked or not simple]
-    sure = sum(item.size for item in items if not item.linked and simple)
-    try:
-        measured = extents.measure([item.path for item in unsure], mount.fstype, context.workers, cancel)
-    except OSError:
-        measured = Estimate(high=sum(item.size for item in unsure), up_to=True)
-    return Estimate(sure, sure) + measured
-
-
-def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
-    """The least disruptive items that bring each disk to `free` bytes; by default, back to green."""
-    items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
-    groups = {mount.path: group for mount, group in disks.by_filesystem(items, read_mounts()).items()}
-    return [
-        item
-        for mount, needed in _needs(snapshot, free).items()
-        for item in planning.least_disruptive(groups.get(mount, []), needed)
-    ]
-
-
-def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:
-    """A figure is meant for the disks that hold the roots; green is for every gauge."""
-    if free is None:
-        return {volume.mount: volume.low - volume.free for volume in snapshot.volumes}
-    mounts = read_mounts()
-    rooted = {mounts.filesystem(root.path).path for root in snapshot.roots}
-    return {it.mount: free - it.free for it in snapshot.volumes if it.mount in rooted or not rooted}
-
-
-def shortfalls(
-    snapshot: Snapshot, items: Sequence[Item], estimate: Estimate, free: int | None
-) -> dict[str, int]:
-    """For each disk that the plan may leave under the goal, by how much."""
-    groups = disks.by_filesystem(outermost(items), read_mounts())
-    gains = {mount.path: sum(map(planning.sure_to_free, group)) for mount, group in groups.items()}
-    if len(gains) == 1 and not estimate.up_to:
-        gains = dict.fromkeys(gains, estimate.low)
-    missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
-    return {mount: short for mount, short in missing.items() if short > 0}
 
 
 def apply(
@@ -116,7 +59,7 @@ def carry_out(
     """The caller holds the lock."""
     journal, items = context.journal, approval.plan.items
     report = Report(os.urandom(6).hex(), context.clock(), approval.by, approval.plan.estimate)
-    deleter = Deleter(journal, report.id)
+    deleter = Deleter(journal, report.id, context.workers)
     if not items:
         deleter.close_finished()
         return report
@@ -125,15 +68,10 @@ def carry_out(
     writers = WriterMeter()
     volumes = disks.read_volumes(context.scope, mounts, (mount.path for mount in before))[0]
     disks.look_for_writers(writers, context.scope, mounts, volumes)
-    results: list[Result] = []
-    for done, item in enumerate(items):
-        if step:
-            step(done, item)
-        if stop and stop.is_set():
-            results.append(result_for(item, Outcome.SKIPPED, "the purge was stopped first"))
-        else:
-            results.append(_one(item, approval, recheck, deleter))
-        journal.end(report.id, results[-1])
+    results = []
+    for result in _results(approval, recheck, deleter, step, stop):
+        results.append(result)
+        journal.end(report.id, result)
     deleter.close_finished()
     deltas = tuple(Delta(mount.path, before[mount], free) for mount, free in _free_space(before).items())
     disks.look_for_writers(writers, context.scope, mounts, volumes)
@@ -144,7 +82,37 @@ def carry_out(
     return report
 
 
-def _one(item: Item, approval: Approval, recheck: Recheck, deleter: Deleter) -> Result:
+def _results(
+    approval: Approval, recheck: Recheck, deleter: Deleter, step: Step | None, stop: threading.Event | None
+) -> Iterator[Result]:
+    """While a small folder is emptied, the next item is already checked, unless that could see it."""
+    emptying: list[tuple[Item, Future[Result]]] = []
+
+    def settled() -> Iterator[Result]:
+        while emptying:
+            yield emptying.pop()[1].result()
+
+    with ThreadPoolExecutor(1, "empty") as background:
+        for done, item in enumerate(approval.plan.items):
+            if any(it.files > _BRIEF or it.worktrees or recheck.sees(item, it.path) for it, _ in emptying):
+                yield from settled()
+            if step:
+                step(done, item)
+            stopped = stop and stop.is_set()
+            outcome = (
+                result_for(item, Outcome.SKIPPED, "the purge was stopped first")
+                if stopped
+                else _one(item, approval, recheck, deleter)
+            )
+            yield from settled()
+            if isinstance(outcome, Result):
+                yield outcome
+            else:
+                emptying.append((item, background.submit(outcome)))
+        yield from settled()
+
+
+def _one(item: Item, approval: Approval, recheck: Recheck, deleter: Deleter) -> Result | Callable[[], Result]:
     if item.verdict is not Verdict.PURGE and approval.by != "person":
         return result_for(item, Outcome.SKIPPED, item.reason)
     fresh = recheck.fresh(item)

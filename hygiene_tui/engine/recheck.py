@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from hygiene_tui.core import overlap
+from hygiene_tui.core import overlap, paths
 from hygiene_tui.core.config import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts import Area, Claims, Facts, Part, Role, Run, World
 from hygiene_tui.core.model import Form, Item, Verdict
-from hygiene_tui.core.paths import PathSet, upwards
+from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import judge
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.stored import container_items
 from hygiene_tui.engine.survey import Survey
+from hygiene_tui.probes.git_files import checkout_around
 from hygiene_tui.probes.holds import read_uses
 from hygiene_tui.probes.trees import walk_tree
 from hygiene_tui.probes.volumes import read_mounts
@@ -91,8 +92,7 @@ class Recheck:
             except HygieneError as error:
                 return replace(item, verdict=Verdict.KEEP, reason=str(error))
             return next((each for each in found if each.path == item.path), None)
-        near = (*upwards(item.path), *self._area_paths.below(item.path))
-        areas = dict.fromkeys([item.area, *(area for path in near for area in self._areas.get(path, ()))])
+        areas = self._areas_around(item)
         self._surveys = {area: survey for area, survey in self._surveys.items() if area in areas}
         every = [self._facts(area, item) for area in areas]
         world = self._world()
@@ -102,6 +102,16 @@ class Recheck:
         return next(
             (each for each in judged.items if each.path == item.path and each.form is item.form), None
         )
+
+    def sees(self, item: Item, path: str) -> bool:
+        """Could a change at `path` show in the facts about the item?"""
+        tops = [area.path for area in self._areas_around(item)]
+        return any(paths.overlap(top, path) or checkout_around(parent(top)) for top in tops)
+
+    def _areas_around(self, item: Item) -> list[Area]:
+        near = (*upwards(item.path), *self._area_paths.below(item.path))
+        others = (area for path in near for area in self._areas.get(path, ()))
+        return list(dict.fromkeys(filter(None, [item.area, *others])))
 
     def _read_claims(self) -> Claims:
         claims = self._context.claims(self._leftovers)

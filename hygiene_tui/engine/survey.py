@@ -24,7 +24,8 @@ class Survey:
     def __init__(self, context: Context, claims: Claims, mounts: Mounts) -> None:
         self._context, self._mounts = context, mounts
         self._named = {run.scratch: Role.RUN for run in claims.runs}
-        self._named |= {each.trash: Role.LEFTOVER for each in claims.leftovers}
+        self._trash = {each.trash for each in claims.leftovers}
+        self._named |= dict.fromkeys(self._trash, Role.LEFTOVER)
         self._folder_times = undisturbed_times(claims.leftovers)
         self._recent_after = context.clock() - HOUR
         self._around: dict[str, Checkout] = {}
@@ -81,13 +82,16 @@ class Survey:
         if area.root.kind is Kind.TEMP:
             asked.append(area.path)
         paths = [part.path for part in tree.parts if part.role is Role.CHECKOUT]
-        checkouts = {path: read_checkout(path, scratch, glance=bool(claimed.above(path))) for path in paths}
+        checkouts = {
+            path: read_checkout(path, scratch, self._trash, glance=bool(claimed.above(path)))
+            for path in paths
+        }
         inner = PathSet(paths)
         needs_around = any(not inner.above(parent(path)) for path in asked)
         if needs_around and (around := git_files.checkout_around(parent(area.path))):
             with self._reading_around:
                 if around not in self._around:
-                    self._around[around] = read_checkout(around)
+                    self._around[around] = read_checkout(around, trash=self._trash)
             checkouts[around] = self._around[around]
         candidates = PathSet(asked)
         return Facts(

@@ -1,7 +1,7 @@
 """The state of one checkout, worktree or bare repository."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.errors import cause
@@ -25,8 +25,10 @@ class Checkout:
         return replace(self.state, tracked=frozenset(found))
 
 
-def read_checkout(path: str, scratch: PathSet | None = None, glance: bool = False) -> Checkout:
-    """A glance only says what it is and where it is registered."""
+def read_checkout(
+    path: str, scratch: PathSet | None = None, trash: Collection[str] = (), glance: bool = False
+) -> Checkout:
+    """`trash` is half-deleted, so it is no untracked work. A glance only finds where it is registered."""
     own, common = git_files.git_dirs(path)
     linked = own != common
     known = GitState(path, linked=linked, common_dir=common, branch=git_files.branch_in(own))
@@ -41,7 +43,7 @@ def read_checkout(path: str, scratch: PathSet | None = None, glance: bool = Fals
         elsewhere = "core.worktree" in git.config or ":" in path  # a colon defeats the ceiling
         if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
             raise GitError("its git configuration points at another folder; check `core.worktree`")
-        state, tracked = _with_index(git, _with_status(git, known, scratch or PathSet()))
+        state, tracked = _with_index(git, _with_status(git, known, scratch or PathSet(), trash))
         state = replace(state, operation=git_files.operation(own))
         if not linked:
             return Checkout(replace(state, unpushed=git.count("--all", "--not", "--remotes")), tracked)
@@ -54,7 +56,7 @@ def read_checkout(path: str, scratch: PathSet | None = None, glance: bool = Fals
         return Checkout(replace(known, error=f"its git state cannot be read: {cause(error)}"))
 
 
-def _with_status(git: Git, state: GitState, scratch: PathSet) -> GitState:
+def _with_status(git: Git, state: GitState, scratch: PathSet, trash: Collection[str]) -> GitState:
     # A submodule has its own configuration, which we have not disarmed; the walk finds it as a checkout.
     options = ["-unormal", "--ignore-submodules=dirty", *(["--ignored=matching"] if state.linked else [])]
     entries = git.run(*_STATUS, *options).split("\0")
@@ -68,7 +70,9 @@ def _with_status(git: Git, state: GitState, scratch: PathSet) -> GitState:
         stashes=int(headers.get("stash", 0)),
         staged=sum(code[0] != "." for code in changed),
         modified=sum(code[1] != "." for code in changed),
-        untracked=sum(entry.startswith("? ") for entry in entries),
+        untracked=sum(
+            entry.startswith("? ") and join(state.path, entry[2:-1]) not in trash for entry in entries
+        ),
         ignored=tuple(
             path
             for path in ignored

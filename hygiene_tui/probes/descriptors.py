@@ -1,12 +1,17 @@
 """Open folders without following links, however long their paths."""
 
 import os
+import struct
+from collections.abc import Callable
+from functools import cache
 
 from hygiene_tui.probes import system
 
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Passing through a folder needs no right to list it.
 _PASSAGE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_AT_EMPTY_PATH = _STATX_MNT_ID = 0x1000
+_STATX = struct.Struct("=I140xQ")  # which fields are filled, and the mount
 _SAFE_LENGTH = 250  # characters, of up to four bytes; macOS allows 1,024 bytes
 
 
@@ -38,13 +43,23 @@ def _descend(steps: list[str]) -> int:
     return fd
 
 
-def mount_id(fd: int) -> tuple[int, bytes]:
+def mount_id(fd: int) -> int:
     """Differs across a mount point. A bind mount keeps its device number, so that alone is not enough."""
-    device = os.fstat(fd).st_dev
     if not system.LINUX:
-        return device, b""
-    info = os.open(f"/proc/self/fdinfo/{fd}", os.O_RDONLY)
-    try:
-        return device, os.read(info, 256).partition(b"mnt_id:")[2].partition(b"\n")[0]
-    finally:
-        os.close(info)
+        return 0
+    statx, answer = _statx(), bytearray(256)
+    if statx and statx(fd, answer) == 0 and _STATX.unpack_from(answer)[0] & _STATX_MNT_ID:
+        return int(_STATX.unpack_from(answer)[1])
+    # Before Linux 5.8 there is only this, at ten times the cost.
+    with open(f"/proc/self/fdinfo/{fd}", "rb") as info:
+        return int(info.read().partition(b"mnt_id:")[2].split()[0])
+
+
+@cache
+def _statx() -> Callable[[int, bytearray], int] | None:
+    import ctypes
+
+    call, buffer = getattr(system.libc(), "statx", None), ctypes.c_char * 256
+    return call and (
+        lambda fd, answer: call(fd, b"", _AT_EMPTY_PATH, _STATX_MNT_ID, buffer.from_buffer(answer))
+    )

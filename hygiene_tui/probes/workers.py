@@ -1,4 +1,4 @@
-"""Niced helper processes for reading trees. Threads would only queue for the interpreter."""
+"""Niced helper processes for walking and removing trees. Threads would only queue for the interpreter."""
 
 import os
 import pickle
@@ -48,6 +48,10 @@ class Workers:
             answer = self._ask(self._start(), request)  # it may have met the out-of-memory killer
         return answer
 
+    def finish(self, function: Callable[..., None], *arguments: Any) -> None:
+        """For work that may take any time."""
+        self._ask(self._borrow(), pickle.dumps((function, arguments)), patient=True)
+
     def close(self) -> None:
         self._closed = True
         while self._idle:
@@ -77,14 +81,14 @@ class Workers:
         self._all.add(process)
         return process
 
-    def _ask(self, process: "subprocess.Popen[bytes]", request: bytes) -> Any:
+    def _ask(self, process: "subprocess.Popen[bytes]", request: bytes, patient: bool = False) -> Any:
         assert process.stdin and process.stdout
         try:
             process.stdin.write(request)
             process.stdin.flush()
             with selectors.DefaultSelector() as selector:
                 selector.register(process.stdout, selectors.EVENT_READ)
-                if not selector.select(STALL):
+                if not selector.select(None if patient else STALL):
                     self._discard(process)
                     raise TimeoutError(f"no answer in {STALL:g} s; is its mount hung?")
             answer = pickle.load(process.stdout)

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -25,7 +26,7 @@ class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.path = f"{folder}/journal.jsonl"
-        self._unwritten = b""
+        self._unwritten, self._writing = b"", threading.Lock()
         self.damaged = 0  # lines passed over in the last read
 
     def reserve(self) -> None:
@@ -113,7 +114,11 @@ class Journal:
                     yield event
 
     def _append(self, purge: str, event: str, **fields: Any) -> None:
-        self._unwritten += _line(purge, event, **fields)
+        with self._writing:
+            self._unwritten += _line(purge, event, **fields)
+            self._write()
+
+    def _write(self) -> None:
         for _ in range(2):
             try:
                 self._flush()

@@ -70,9 +70,9 @@ class Dashboard(Panes):
         self._measuring = cancel
 
         def measure() -> Plan:
-            from hygiene_tui.engine import purge
+            from hygiene_tui.engine import plans
 
-            return purge.plan(self._engine, chosen, every, cancel)
+            return plans.plan(self._engine, chosen, every, cancel)
 
         def measured(plan: Plan) -> None:
             if not cancel.is_set():
@@ -151,7 +151,7 @@ class Dashboard(Panes):
         self._mark((), False)
 
     def action_green(self) -> None:
-        from hygiene_tui.engine import purge
+        from hygiene_tui.engine import plans
 
         snapshot = self.view.snapshot
         if snapshot.progress is not None:
@@ -159,7 +159,7 @@ class Dashboard(Panes):
         elif all(volume.free >= volume.low for volume in snapshot.volumes):
             self._errands.tell("Every disk is above its low threshold. Press p for what has expired anyway.")
         else:
-            self._errands.run(lambda: purge.to_reach(snapshot, None), self._offer)
+            self._errands.run(lambda: plans.to_reach(snapshot, None), self._offer)
 
     def _offer(self, items: list[Item]) -> None:
         if not items:

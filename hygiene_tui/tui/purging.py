@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from hygiene_tui.core import planning, words
 from hygiene_tui.core.model import Approval, Estimate, Item, Plan, Report, Verdict, total
-from hygiene_tui.engine import purge
+from hygiene_tui.engine import plans, purge
 from hygiene_tui.engine.context import Context
 from hygiene_tui.tui import text
 from hygiene_tui.tui.board import View
@@ -136,8 +136,8 @@ def confirm_and_purge(
     question = Confirmation(planning.in_order(chosen, snapshot.found.items), view.estimate, ())
 
     def measure() -> tuple[Estimate, list[str]]:
-        plan = purge.plan(engine, chosen, snapshot.found.items, cancel)
-        short = purge.shortfalls(snapshot, plan.items, plan.estimate, None) if to_green else {}
+        plan = plans.plan(engine, chosen, snapshot.found.items, cancel)
+        short = plans.shortfalls(snapshot, plan.items, plan.estimate, None) if to_green else {}
         return plan.estimate, purges.shortfall(short, "green") or (
             ["This gets back to green."] if to_green else []
         )

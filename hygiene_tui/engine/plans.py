@@ -1,0 +1,73 @@
+"""From a choice to a plan with an honest estimate."""
+
+import threading
+from collections.abc import Iterable, Sequence
+
+from hygiene_tui.core import planning
+from hygiene_tui.core.model import (
+    Estimate,
+    Item,
+    Plan,
+    Snapshot,
+    Verdict,
+    outermost,
+)
+from hygiene_tui.engine import disks
+from hygiene_tui.engine.context import Context
+from hygiene_tui.probes import extents
+from hygiene_tui.probes.volumes import Mount, read_mounts
+
+
+def plan(
+    context: Context, chosen: Iterable[Item], every: Sequence[Item], cancel: threading.Event | None = None
+) -> Plan:
+    items = planning.in_order(chosen, every)
+    counted = outermost(items)
+    # An image's layers may serve other images.
+    estimate = Estimate(high=sum(item.size for item in counted if not item.area))
+    for mount, group in disks.by_filesystem(counted, read_mounts()).items():
+        estimate += _estimate(context, mount, group, cancel)
+    return Plan(items, estimate)
+
+
+def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threading.Event | None) -> Estimate:
+    simple = mount.fstype in extents.NEVER_SHARES
+    unsure = [item for item in items if item.linked or not simple]
+    sure = sum(item.size for item in items if not item.linked and simple)
+    try:
+        measured = extents.measure([item.path for item in unsure], mount.fstype, context.workers, cancel)
+    except OSError:
+        measured = Estimate(high=sum(item.size for item in unsure), up_to=True)
+    return Estimate(sure, sure) + measured
+
+
+def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
+    """The least disruptive items that bring each disk to `free` bytes; by default, back to green."""
+    items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
+    groups = {mount.path: group for mount, group in disks.by_filesystem(items, read_mounts()).items()}
+    return [
+        item
+        for mount, needed in _needs(snapshot, free).items()
+        for item in planning.least_disruptive(groups.get(mount, []), needed)
+    ]
+
+
+def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:
+    """A figure is meant for the disks that hold the roots; green is for every gauge."""
+    if free is None:
+        return {volume.mount: volume.low - volume.free for volume in snapshot.volumes}
+    mounts = read_mounts()
+    rooted = {mounts.filesystem(root.path).path for root in snapshot.roots}
+    return {it.mount: free - it.free for it in snapshot.volumes if it.mount in rooted or not rooted}
+
+
+def shortfalls(
+    snapshot: Snapshot, items: Sequence[Item], estimate: Estimate, free: int | None
+) -> dict[str, int]:
+    """For each disk that the plan may leave under the goal, by how much."""
+    groups = disks.by_filesystem(outermost(items), read_mounts())
+    gains = {mount.path: sum(map(planning.sure_to_free, group)) for mount, group in groups.items()}
+    if len(gains) == 1 and not estimate.up_to:
+        gains = dict.fromkeys(gains, estimate.low)
+    missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
+    return {mount: short for mount, short in missing.items() if short > 0}
