@@ -300,3 +300,13 @@ def test_typing_ahead_lands_where_it_should_and_a_stray_word_deletes_nothing(roo
         terminal.type("\x11")
         assert terminal.wait() == 0
     assert len(list(root.glob("*/node_modules"))) == 2
+
+
+async def test_every_path_in_a_long_confirmation_can_be_reached(root):
+    layout(root / "task", [f"{number:02}/builds/x" for number in range(60)])
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("d")
+        await ui.until("Delete 61 items for good?")
+        assert "59/" not in ui.text()
+        await ui.press("end")
+        await ui.until(lambda: "59/" in ui.text() and "Cancel" in ui.text())

@@ -9,7 +9,7 @@ from hygiene_tui.core.model import Estimate, Findings, Form, Growth, Item, Snaps
 from hygiene_tui.core.sessions import Member, Session, SessionKind
 from hygiene_tui.core.space import HeldOpen, Usage, Volume, Writer
 from hygiene_tui.engine import plans
-from hygiene_tui.tui.app import Hygiene
+from screenshots import Pictured
 
 GB, NOW = 10**9, 1_800_000_000
 ROOT = Root("/srv/agent-output")
@@ -86,9 +86,9 @@ def test_screen(snap_compare, size, keys):
         while not pilot.app.dashboard.view.estimate:
             await pilot.pause(0.02)
 
-    assert snap_compare(Hygiene(engine(), Still), press=keys, terminal_size=size, run_before=settle)
+    assert snap_compare(Pictured(engine(), Still), press=keys, terminal_size=size, run_before=settle)
 
 
 def test_without_colour(snap_compare, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    assert snap_compare(Hygiene(engine(), Still), terminal_size=(80, 24))
+    assert snap_compare(Pictured(engine(), Still), terminal_size=(80, 24))

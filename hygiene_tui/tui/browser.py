@@ -129,7 +129,9 @@ class Browser(Dialog[None]):
 
     def _remark(self, entry: Entry) -> Line:
         if item := self._view.board.by_path.get(entry.path):
-            return text.joined([text.word(item.verdict), (item.risk, WARN), (item.rule, DIM)], " ")
+            return text.joined(
+                [text.word(item.verdict), ("DB" if item.risk else "", WARN), (item.rule, DIM)], " "
+            )
         if entry.remark:
             return [(entry.remark, WARN if "unreadable" in entry.remark else DIM)]
         if self._roots.above(self.folder):

@@ -69,7 +69,7 @@ class Panes(Screen[None]):
             "disks": Lines(partial(gauges.all_gauges, view), "disks"),
             "tabs": Keys(self._tabs, "tabs"),
             "detail": Lines(lambda width: details.describe(self.row, view, width, brief=False), "detail"),
-            "brief": Lines(lambda width: details.describe(self.row, view, width, brief=True), "brief"),
+            "brief": Lines(self._brief, "brief"),
             "total": Lines(lambda width: [self._total(width)], "total"),
             "keys": Keys(self._hints, "keys"),
         }
@@ -185,6 +185,11 @@ class Panes(Screen[None]):
             (f"{words.size(sums[each])} {each}", DIM) for each in (Verdict.REVIEW, Verdict.KEEP) if sums[each]
         ]
         return text.joined([*(marked if view.chosen else [("nothing marked", DIM)]), *rest])
+
+    def _brief(self, width: int) -> list[Line]:
+        """Three lines at least, so that the table does not jump as the cursor moves."""
+        lines = list(details.describe(self.row, self.view, width, brief=True))
+        return lines + [[]] * (3 - len(lines))
 
     def _total(self, width: int) -> Line:
         return text.fit(self._marked(), width)

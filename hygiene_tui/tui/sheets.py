@@ -1,5 +1,7 @@
 """The columns of the dashboard's five tables."""
 
+import re
+
 from hygiene_tui.core import words
 from hygiene_tui.core.model import Task, Verdict, Worktree
 from hygiene_tui.core.paths import name_of, relative
@@ -58,7 +60,16 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
 
     def growth(task: Task) -> Line:
         change = view.board.growth.get(task.path)
-        return [(words.signed_size(change.change), ACCENT if change.change > 0 else DIM)] if change else []
+        return (
+            [
+                (
+                    re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(change.change)),
+                    ACCENT if change.change > 0 else DIM,
+                )
+            ]
+            if change
+            else []
+        )
 
     def user(task: Task) -> Line:
         if task.path in view.snapshot.remembered:
@@ -79,15 +90,15 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
 
     return Sheet(
         (
-            Column("TASK", 18, name, grow=3, path=True),
+            Column("TASK", 20, name, grow=3, path=True),
             Column("ROOT", 12, home, grow=1, drop=6),
             Column("SIZE", 8, size, right=True),
             Column("", _BAR, mix, drop=5),
             Column("SCRATCH", 8, lambda task: size_cell(task.scratch, ACCENT), right=True),
-            Column("GROWTH", 9, growth, right=True, drop=2),
+            Column("GROWTH", 8, growth, right=True, drop=2),
             Column("IDLE", 6, lambda task: [(things.idle(task.newest, view.now), PLAIN)], right=True),
             Column("EXPIRES", 7, expiry, right=True, drop=3),
-            Column("IN USE", 10, user, grow=1, drop=1),
+            Column("IN USE", 9, user, grow=1, drop=1),
         ),
         key=lambda task: f"{task.path}\0{task.area.loose}\0{task.area.root.pattern}",
         empty=empty,

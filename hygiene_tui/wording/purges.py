@@ -31,7 +31,7 @@ def troubles_first(report: Report) -> list[Result]:
 
 
 def result_detail(result: Result) -> str:
-    where = f"{result.branch or 'detached'} at {result.commit[:10]}" if result.commit else ""
+    where = f"was on {result.branch or 'no branch'}, at {result.commit[:10]}" if result.commit else ""
     return "; ".join(filter(None, (result.detail, where)))
 
 

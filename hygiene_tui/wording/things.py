@@ -13,6 +13,7 @@ from hygiene_tui.core.units import MB
 
 _CROWD = 6
 _SMALL = 10 * MB
+_SMALL_LOG = 100 * MB
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +74,7 @@ def alone(item: Item) -> Group:
 
 def _crowd_home(item: Item) -> str:
     """Only items whose sole question is their age: any other reason must be read."""
-    if item.size >= _SMALL or item.risk or not item.area:
+    if item.size >= (_SMALL_LOG if item.form is Form.LOG else _SMALL) or item.risk or not item.area:
         return "build cache" if item.form is Form.BUILD_CACHE else ""
     if item.form is Form.LOG:
         return item.area.root.path
