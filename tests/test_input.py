@@ -1,10 +1,12 @@
 """Configuration as people save it, and arguments as they type them."""
 
+import os
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import DAY, as_json, configure, expired_task, hygiene, refused, thresholds
+from helpers import DAY, as_json, configure, expired_task, hygiene, layout, refused, thresholds
 from hygiene_tui.core.config_reader import read_config
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.project import read_project
@@ -60,6 +62,7 @@ def test_sizes_and_ages():
         ('[[roots]]\nkind = "temp"', ["path is missing"]),
         (thresholds("1GB", "2GB"), ["swap them"]),
         ("[roots", ["not valid TOML", "line"]),
+        ("version\xa0= 1", ["no-break"]),
         ("version = 2", ["upgrade"]),
         pytest.param("#" * (10**6 + 1), ["over 1 MB"], id="huge"),
     ],
@@ -157,3 +160,15 @@ def test_the_file_readers_answer_or_refuse_in_one_line(data):
         assert all(read_project(data).commands.values())
     except UsageError as error:
         assert "\n" not in str(error)
+
+
+def test_a_protected_name_holds_in_an_ascii_locale(root):
+    task = layout(root / "zoë", [f"node_modules/{number}" for number in range(3)])
+    configure('protect = ["zoë"]')
+    hygiene(
+        "purge",
+        root,
+        "--yes",
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+    )
+    assert [(each / "node_modules").exists() for each in (task, root / "control")] == [True, False]

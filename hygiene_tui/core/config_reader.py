@@ -79,7 +79,7 @@ def expand(value: object, env: Mapping[str, str]) -> str:
             raise UsageError(f"${name} is not set; set it, or write the path in full")
         return env[name]
 
-    path = text(value)
+    path = os.fsdecode(text(value).encode())  # as a listing spells it, whatever the locale
     if path == "~" or path.startswith("~/"):
         path = "${HOME}" + path[1:]
     return os.path.expanduser("$".join(_VARIABLE.sub(lookup, piece) for piece in path.split("$$")))

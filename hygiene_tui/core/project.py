@@ -44,6 +44,8 @@ def read_project(data: bytes) -> Project:
 
 
 def _command(value: object) -> str:
+    if isinstance(value, str) and "\xa0" in value:
+        raise UsageError("it has a no-break space, at which a shell does not split; retype it")
     return shlex.join(texts(value)) if value and isinstance(value, list) else text(value)
 
 

@@ -24,10 +24,12 @@ def decode(data: bytes) -> str:
 
 
 def load(data: bytes) -> dict[str, Any]:
+    source = decode(data)
     try:
-        return tomllib.loads(decode(data))
+        return tomllib.loads(source)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f'not valid TOML: {error}; write key = "value", with plain quotes') from None
+        fix = "retype its no-break spaces" if "\xa0" in source else 'write key = "value", with plain quotes'
+        raise UsageError(f"not valid TOML: {error}; {fix}") from None
 
 
 class Table:
@@ -70,7 +72,7 @@ class Table:
         return [Table(each, f"{name}[{number}]", keys) for number, each in enumerate(found, start=1)]
 
     def check_version(self) -> None:
-        if self._values.get("version", 1) != 1:
+        if self._values.get("version", 1) not in (1, "1"):
             raise UsageError("its version is not 1, the one this release reads; upgrade hygiene")
 
 

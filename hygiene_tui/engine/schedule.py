@@ -12,7 +12,15 @@ from hygiene_tui.engine.scope import Scope
 
 # A scheduler starts from a bare environment, and must find the same roots, state and git as we do.
 _CARRIED = (
-    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "TMPDIR", "DOCKER_HOST"),
+    *(
+        "HOME",
+        "XDG_CONFIG_HOME",
+        "XDG_STATE_HOME",
+        "XDG_DATA_HOME",
+        "XDG_CACHE_HOME",
+        "TMPDIR",
+        "DOCKER_HOST",
+    ),
     *(name for tool in TOOLS for name in (tool.moved_by, tool.temp_moved_by) if name),
 )
 

@@ -70,7 +70,15 @@ class Workers:
             raise InterruptedError("stopped")
         process = subprocess.Popen(
             # Isolated, so that no Python file in a scanned folder can be imported.
-            [sys.executable, "-I", "-S", "-c", _BOOT, os.path.dirname(hygiene_tui.__path__[0])],
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                f"-Xutf8={int(sys.getfilesystemencoding() == 'utf-8')}",
+                "-c",
+                _BOOT,
+                os.path.dirname(hygiene_tui.__path__[0]),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
