@@ -216,7 +216,7 @@ async def test_many_logs_are_one_row_that_opens_and_the_mouse_marks(home):
     layout(home / ".claude/debug", [f"{number}.txt" for number in range(50)])
     async with dashboard(size=(80, 24)) as ui:
         await ui.pilot.click("#tabs", offset=(30, 0))
-        await ui.until("debug (50 files)")
+        await ui.until("debug/… (50 files)")
         await ui.press("enter")
         await ui.until("debug/0.txt")
         await ui.pilot.click("#purge", offset=(2, 2))

@@ -76,6 +76,7 @@ def test_s1_links_count_once_all_of_them_are_selected(tmp_path):
     assert as_json("purge", root)["estimate"]["low_bytes"] == pytest.approx(4 * MIB, abs=20_000)
     write(root / "two/today.md")
     assert as_json("purge", root)["estimate"]["high_bytes"] < 20_000
+    assert as_json("status", root)["volumes"][0]["ready_bytes"] < 20_000
 
 
 @pytest.mark.mounts

@@ -206,5 +206,5 @@ def test_presets_can_be_turned_off(home, root, tmp_path):
 def test_thousands_of_logs_are_one_row(home):
     layout(home / ".claude/debug", [f"{number}.txt" for number in range(2000)])
     out = hygiene("purge").stdout
-    assert "debug (2,000 files)" in out
+    assert "debug/… (2,000 files)" in out
     assert out.count("\n") < 10

@@ -66,8 +66,8 @@ def size_option(name: str, help: str, required: bool = False) -> Callable[[F], F
     )
 
 
-def age_option(name: str, help: str) -> Callable[[F], F]:
-    return click.option(name, metavar="AGE", callback=_reader(units.parse_age), help=help)
+def age_option(name: str, help: str, read: Callable[[str], float] = units.parse_age) -> Callable[[F], F]:
+    return click.option(name, metavar="AGE", callback=_reader(read), help=help)
 
 
 # `click.Path` only completes here; the engine checks paths, with its own messages and time limits.

@@ -4,6 +4,7 @@ import click
 
 from hygiene_tui.cli import base
 from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.units import parse_limit
 
 
 @click.command(short_help="The dashboard; what `hygiene` alone opens.")
@@ -101,7 +102,7 @@ def status(
 @base.config_option
 @click.option("--yes", "-y", is_flag=True, help="Delete the `purge` items without asking.")
 @click.option("--dry-run", "-n", is_flag=True, help="Only preview.")
-@base.age_option("--older-than", "Use this limit in place of every other.")
+@base.age_option("--older-than", "Use this limit in place of every other.", parse_limit)
 @base.size_option("--free", "Delete only as much as it takes to have this much free.")
 @base.json_option
 def purge(

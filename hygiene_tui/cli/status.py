@@ -114,7 +114,5 @@ def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     if not snapshot.roots:
         yield from ("", "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them.")
     elif sums[Verdict.PURGE] or sums[Verdict.REVIEW]:
-        amounts = (
-            f"{size(sums[Verdict.PURGE])} is ready to purge and {size(sums[Verdict.REVIEW])} needs review"
-        )
+        amounts = f"{size(sums[Verdict.PURGE])} has expired and {size(sums[Verdict.REVIEW])} needs review"
         yield from ("", f"{amounts}; `hygiene purge` shows what and why.")

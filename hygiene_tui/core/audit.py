@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from hygiene_tui.core import words
 from hygiene_tui.core.config import Kind, Root
 from hygiene_tui.core.model import Findings, Form, Item, Verdict, bytes_by_verdict
+from hygiene_tui.core.objections import INSTALLED
 from hygiene_tui.core.paths import name_of, parent, relative
-from hygiene_tui.core.rules import INSTALLED
 from hygiene_tui.core.units import DAY, HOUR
 
 MONTH = 30 * DAY
@@ -187,7 +187,7 @@ def piles_up_by_design(root: Root) -> bool:
 
 
 def _scratch(items: Iterable[Item]) -> list[Item]:
-    scratch = (item for item in items if item.form is Form.SCRATCH and not INSTALLED.search(item.path))
+    scratch = (item for item in items if item.form is Form.SCRATCH and item.reason != INSTALLED)
     return sorted(scratch, key=lambda item: -item.size)
 
 

@@ -12,7 +12,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.presets import TOOLS
 from hygiene_tui.core.rules import Rule
 from hygiene_tui.core.tables import Table, choice, flag, text, texts
-from hygiene_tui.core.units import parse_age, parse_size
+from hygiene_tui.core.units import parse_limit, parse_size
 
 _KEYS = (
     "version",
@@ -48,12 +48,14 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
         low=low,
         critical=critical,
         extra_rules=tuple(map(_rule, top.tables("scratch", ("name", "beside", "holds")))),
-        worktree_age=top.table("worktrees", ("max_age",)).value("max_age", parse_age, _DEFAULT.worktree_age),
+        worktree_age=top.table("worktrees", ("max_age",)).value(
+            "max_age", parse_limit, _DEFAULT.worktree_age
+        ),
         presets=presets.value("enabled", flag, True),
         skipped_presets=presets.value("skip", _tool_keys, ()),
         purge_transcripts=presets.value("transcripts", choice("review", "purge"), "review") == "purge",
         containers=containers.value("enabled", flag, False),
-        container_age=containers.value("max_age", parse_age, _DEFAULT.container_age),
+        container_age=containers.value("max_age", parse_limit, _DEFAULT.container_age),
         alert_command=alert.value("command", partial(_command, env=env), ()),
         alert_desktop=alert.value("desktop", flag, True),
         variables=tuple(sorted(env.read - {"HOME"})),
@@ -89,13 +91,15 @@ def _root(table: Table, folder: str, env: Mapping[str, str]) -> Root:
     return Root(
         os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
         Kind(table.value("kind", choice(*DECLARABLE), "tasks")),
-        table.value("max_age", parse_age, None),
+        table.value("max_age", parse_limit, None),
     )
 
 
 def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...]:
     """A relative glob matches at any depth, unless it starts with a dot folder."""
-    globs = (expand(each, env) for each in texts(value))
+    globs = [expand(each, env) for each in texts(value)]
+    if any(re.search(r"\{.*,.*\}", glob) for glob in globs):
+        raise UsageError("{a,b} is not expanded, so it would protect nothing; list each path")
     return tuple(
         os.path.normpath(os.path.join(folder if glob.startswith(("./", "../")) else "/**", glob))
         for glob in globs

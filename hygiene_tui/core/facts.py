@@ -30,6 +30,7 @@ class Note(StrEnum):
     MOUNT = "mount"
     KEY = "key"
     DUMP = "dump"
+    STRANGER = "stranger"  # not made by the tool that made its folder
     OTHER_VCS = "other-vcs"
 
 
@@ -95,6 +96,7 @@ class GitState:
     ignored: tuple[str, ...] = ()  # unless the main checkout has the same
     tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
     submodules: tuple[str, ...] = ()
+    filtered: str = ""  # a file that differs from its commit by what a filter does
     operation: str = ""
     lock: str | None = None
     stashes: int = 0

@@ -11,6 +11,7 @@ from hygiene_tui.core.units import MINUTE
 Objection = tuple[Verdict, str]
 KEEP, REVIEW = Verdict.KEEP, Verdict.REVIEW
 
+INSTALLED = "part of an installed program, not scratch"
 ACTIVE = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
 
@@ -48,7 +49,7 @@ def of_use(uses: Uses, target: str, unit: str) -> Iterator[Objection]:
         if within(use.path, target):
             yield KEEP, str(use)
         elif not use.ours:
-            yield KEEP, f"{inner(use.path, unit)} is {use}"
+            yield KEEP, f"{'its task' if use.path == unit else relative(use.path, unit)} is {use}"
 
 
 def of_contents(target: Part, unit: Part) -> Iterator[Objection]:
@@ -70,6 +71,8 @@ def of_valuables(target: Part) -> Iterator[Objection]:
         yield KEEP, f"holds a repository that is not git ({inner(found, target.path)})"
     if found := target.notes.get(Note.DUMP):
         yield REVIEW, f"a database dump may be the only copy ({inner(found, target.path)})"
+    if found := target.notes.get(Note.STRANGER):
+        yield REVIEW, f"holds {inner(found, target.path)}, which its tool does not make"
     if found := target.notes.get(Note.KEY):
         yield REVIEW, f"build output holds key material ({inner(found, target.path)})"
 
@@ -111,6 +114,10 @@ def of_inner_repository(git: GitState, target: str, unpushed: Verdict) -> Iterat
         yield KEEP, f"repository {name} has a worktree at {elsewhere[0]}"
     if git.unpushed:
         yield unpushed, f"repository {name} has {words.count(git.unpushed, 'commit')} on no remote"
+    if git.left_behind:
+        yield REVIEW, f"only the reflog of repository {name} holds {words.count(git.left_behind, 'commit')}"
+    if git.filtered:
+        yield REVIEW, f"repository {name}: {git.filtered} goes through a git filter, so it cannot be compared"
 
 
 def of_worktree(git: GitState) -> Iterator[Objection]:
@@ -122,6 +129,8 @@ def of_worktree(git: GitState) -> Iterator[Objection]:
     if git.only_here:
         commits = "1 commit exists" if git.only_here == 1 else f"{git.only_here} commits exist"
         yield KEEP, f"{commits} only here; `git branch NAME` saves the work"
+    if git.filtered:
+        yield KEEP, f"{git.filtered} goes through a git filter, so it cannot be compared with its commit"
     if git.submodules:
         yield KEEP, f"has submodules ({words.some(git.submodules)}), which git cannot remove safely"
     if git.left_behind:

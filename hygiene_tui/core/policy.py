@@ -10,7 +10,7 @@ from hygiene_tui.core.facts import Facts, Note, Part, Role, RunState, World
 from hygiene_tui.core.model import Findings, Form, Item, Task, Verdict, Worktree
 from hygiene_tui.core.objections import KEEP, REVIEW, Objection, inner
 from hygiene_tui.core.paths import PathSet, matches_parts, name_of, overlap, parent, relative, within
-from hygiene_tui.core.rules import DATABASE_FILE, DUMP, INSTALLED, KEEP_MARKER
+from hygiene_tui.core.rules import DATABASE_FILE, DUMP, KEEP_MARKER, is_installed
 
 _LIVE = (RunState.RUNNING, RunState.ENDING)
 
@@ -30,6 +30,7 @@ class _Judge:
         self.repositories = PathSet(self.git)
         self.scratch = {part.path: part for part in self.parts if part.role is Role.SCRATCH}
         self.scratch_paths = PathSet(self.scratch)
+        self.installed = {path for path, part in self.scratch.items() if is_installed(path, part.rule)}
         self.runs = {run.scratch: run for run in world.claims.runs if overlap(run.folder, self.top.path)}
         self.leftovers = {each.trash: each for each in world.claims.leftovers}
         # A record may have been closed since the walk.
@@ -74,11 +75,16 @@ class _Judge:
     def _scratch_in(self, folder: Part) -> list[Part]:
         return [self.scratch[path] for path in self.scratch_paths.below(folder.path)]
 
+    def _newest(self, unit: Part) -> float:
+        """A commit in a worktree is activity, though it touches no file there."""
+        inside = (self.git[path] for path in self.repositories.below(unit.path))
+        return max([unit.newest, *(git.last_moved for git in inside if git.linked)])
+
     def _risk(self, folder: Part) -> str:
         return next((part.rule.risk for part in self._scratch_in(folder) if part.rule and part.rule.risk), "")
 
     def _task(self, unit: Part, items: list[Item]) -> Task:
-        size, files, newest = unit.size, unit.files, unit.newest
+        size, files, newest = unit.size, unit.files, self._newest(unit)
         if self.root.kind is Kind.TEMP:
             scratch = size
         elif self.root.kind is Kind.LOGS:
@@ -89,8 +95,8 @@ class _Judge:
             found = (
                 item for item in items if item.form is not Form.WORKTREE and within(item.path, unit.path)
             )
-            scratch = sum(item.size for item in found if not INSTALLED.search(item.path))
-        expiries = [item.expires for item in items if within(item.path, unit.path)]
+            scratch = sum(item.size for item in found if item.path not in self.installed)
+        expiries = [item.expires for item in items if item.unit == unit.path or self.root.kind is Kind.LOGS]
         unreadable = unit.notes.get(Note.UNREADABLE)
         users = () if self.area.loose else self.world.uses.inside(unit.path)
         return Task(
@@ -187,8 +193,8 @@ class _Judge:
 
     def _scratch(self, target: Part, unit: Part) -> Item:
         def own() -> Iterator[Objection]:
-            if INSTALLED.search(target.path):
-                yield KEEP, "part of an installed program, not scratch"
+            if target.path in self.installed:
+                yield KEEP, against.INSTALLED
             yield from self._of_checkout_around(target)
             for path in self.repositories.below(target.path):
                 if self.git[path].linked:
@@ -196,12 +202,13 @@ class _Judge:
                 yield from against.of_inner_repository(self.git[path], target.path, unpushed=KEEP)
             yield from self._of_scratch_inside(target)
 
-        timing = list(against.of_age(unit.newest, self.limit, self.world.now))
+        newest = self._newest(unit)
+        timing = list(against.of_age(newest, self.limit, self.world.now))
         if self.root.kind is Kind.REPOS and not self.root.doubt:
             timing.append((REVIEW, "scratch in a `repos` root waits for a person"))
         rule = target.rule.label if target.rule else ""
         return self._item(
-            Form.SCRATCH, rule, target, unit, own(), newest=unit.newest, limit=self.limit, timing=timing
+            Form.SCRATCH, rule, target, unit, own(), newest=newest, limit=self.limit, timing=timing
         )
 
     def _temp(self, worktrees: list[Item]) -> Item:

@@ -21,6 +21,7 @@ class Rule:
     holds: str = ""  # it directly contains this file
     downloaded: bool = False  # other people's packages: their test certificates are not our keys
     risk: str = ""
+    only: tuple[str, ...] = ()  # where it is known: all that its tool puts directly in it
 
 
 _NODE = ("package.json",)
@@ -28,7 +29,22 @@ _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "Pipf
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _DOTNET = ("*.csproj", "*.fsproj", "*.vbproj")
 
+_IN_VENV = (
+    "bin",
+    "etc",
+    "include",
+    "lib",
+    "lib64",
+    "man",
+    "share",
+    "pyvenv.cfg",
+    CACHE_TAG,
+    ".gitignore",
+    ".lock",
+)
+
 RULES = (
+    Rule("node_modules", ("node_modules",), _NODE, downloaded=True),
     Rule("node_modules", ("node_modules",), downloaded=True),
     Rule(".next", (".next",)),
     Rule(".turbo", (".turbo",)),
@@ -40,7 +56,7 @@ RULES = (
     Rule("cargo target", ("target",), ("Cargo.toml",)),
     Rule("maven target", ("target",), ("pom.xml",)),
     Rule("sbt target", ("target",), ("build.sbt",)),
-    Rule("virtualenv", (), _PYTHON, "pyvenv.cfg", downloaded=True),
+    Rule("virtualenv", (), _PYTHON, "pyvenv.cfg", downloaded=True, only=_IN_VENV),
     Rule("python tests", (".tox", ".nox"), (*_PYTHON, "noxfile.py"), downloaded=True),
     Rule("node output", (".nuxt", ".svelte-kit", ".parcel-cache", ".angular", ".docusaurus"), _NODE),
     Rule("gradle output", ("build", ".gradle"), _GRADLE),
@@ -63,6 +79,9 @@ ARCHIVE_BYTES = 50 * MB
 _PACKED = r"(?:\.(?:gz|bz2|xz|zst))?"
 _ARCHIVE = re.compile(rf"\.(?:tar{_PACKED}|tgz|tbz2?|txz|zip|7z|rar)$")
 _DUMP = re.compile(rf"\.(?:dump|pgdump|pg_dump|rdb|bson){_PACKED}$|dump.*\.(?:sql|tar){_PACKED}$|\.sql\.\w+$")
+_DATABASE = re.compile(
+    r"(?<![a-z])(?:db|database|pgdata|pg|postgres\w*|mysql|mongo\w*|redis|backups?)(?![a-z])"
+)
 _EVIDENCE = re.compile(
     r"(?<![a-z])(?:trace|report|log|screenshot|evidence|result|recording|video|transcript|har)s?(?![a-z])"
 )
@@ -77,14 +96,20 @@ KEY_MATERIAL = re.compile(
 DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?|vscdb)(?:-wal|-shm|-journal)?$", re.IGNORECASE)
 
 # Where a scratch name is part of an installed program, which no project command rebuilds.
-INSTALLED = re.compile(
+_GLOBAL_PACKAGES = re.compile(r"/(?:lib|lib64|share|libexec)/node_modules$")
+_INSTALLED = re.compile(
     r"/\.(?:vscode|cursor|windsurf|vscodium)[^/]*/(?:extensions|bin|cli)/"
-    r"|/(?:lib|lib64|share|libexec|resources/app|app\.asar\.unpacked)/node_modules(?:/|$)"
+    r"|/(?:resources/app|app\.asar\.unpacked)/node_modules(?:/|$)"
     r"|/(?:\.nvm|\.volta|\.asdf|\.pyenv|\.rustup|\.bun/install/global|(?:yarn|pnpm)/global|mise/installs)/"
     r"|/(?:pipx/venvs|uv/tools|site-packages|dist-packages|node_modules|plugins/cache|[^/]+\.app/Contents)/"
     r"|/\.(?:claude|codex|gemini|cursor)/(?:plugins|skills|extensions|local)/"
     r"|/(?:\.config/opencode|nvim/(?:mason|lazy))/"
 )
+
+
+def is_installed(path: str, rule: Rule | None) -> bool:
+    """A project's own package may be called `lib`, and then has a manifest."""
+    return bool(_INSTALLED.search(path) or (_GLOBAL_PACKAGES.search(path) and not (rule and rule.beside)))
 
 
 def file_rule(path: str, length: int) -> Rule | None:
@@ -94,6 +119,7 @@ def file_rule(path: str, length: int) -> Rule | None:
         name.endswith(".sql") and (length > MB or "backup" in name)
     ):
         return DUMP
-    if length > ARCHIVE_BYTES and _ARCHIVE.search(name) and not _EVIDENCE.search(path.lower()):
-        return ARCHIVE
-    return None
+    said = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", path).lower()  # testResults is two words
+    if length <= ARCHIVE_BYTES or not _ARCHIVE.search(name) or _EVIDENCE.search(said):
+        return None
+    return DUMP if _DATABASE.search(said.rpartition("/")[2]) else ARCHIVE

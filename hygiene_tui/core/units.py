@@ -42,6 +42,14 @@ def parse_age(text: object) -> float:
     return top / bottom
 
 
+def parse_limit(text: object) -> float:
+    """An age past which things are deleted. Whoever writes 3m for months would lose nearly everything."""
+    seconds = parse_age(text)
+    if str(text).strip().lower().endswith("m"):
+        raise UsageError(f'{repr(text)[:40]} could be minutes or months; write it like "30min" or "90d"')
+    return seconds
+
+
 def _read(text: object, units: Mapping[str, int], what: str, examples: str) -> tuple[int, int]:
     """The amount as an exact fraction, so that 1.1GB is not a byte short."""
     shown = repr(text)[:40]

@@ -10,6 +10,7 @@ from hygiene_tui.core import space
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.model import Findings, Item, outermost, ready
 from hygiene_tui.core.paths import within
+from hygiene_tui.core.planning import sure_to_free
 from hygiene_tui.core.space import Volume
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.probes import system
@@ -51,7 +52,7 @@ def shares(found: Findings, mounts: Mounts) -> dict[str, tuple[int, int]]:
     for task in found.tasks:
         inside[mounts.filesystem(task.path).path] += task.size
     groups = by_filesystem(outermost(ready(found.items)), mounts)
-    purgeable = {mount.path: sum(item.size for item in items) for mount, items in groups.items()}
+    purgeable = {mount.path: sum(map(sure_to_free, items)) for mount, items in groups.items()}
     return {mount: (inside[mount], purgeable.get(mount, 0)) for mount in {*inside, *purgeable}}
 
 

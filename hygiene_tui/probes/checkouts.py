@@ -39,14 +39,18 @@ def read_checkout(
     try:
         git = Git(path)
         if own == path:
-            return Checkout(replace(known, unpushed=git.count("--all", "--not", "--remotes")))
+            if git.config.get("core.bare") == "false":
+                raise GitError("it is the git folder of a checkout elsewhere")
+            return Checkout(replace(known, unpushed=_unpushed(git, common, "--all")))
         elsewhere = "core.worktree" in git.config or ":" in path  # a colon defeats the ceiling
         if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
             raise GitError("its git configuration points at another folder; check `core.worktree`")
         state, tracked = _with_index(git, _with_status(git, known, scratch or PathSet(), trash))
         state = replace(state, operation=git_files.operation(own))
         if not linked:
-            return Checkout(replace(state, unpushed=git.count("--all", "--not", "--remotes")), tracked)
+            unpushed = sum(_unpushed(Git(each), each, "--all") for each in git_files.idle_submodules(own))
+            unpushed += _unpushed(git, common, "--all")
+            return Checkout(replace(state, unpushed=unpushed, left_behind=_left_behind(git, own)), tracked)
         if git_files.pointer(f"{own}/gitdir") != join(path, ".git"):
             raise GitError("a moved or copied worktree; `git worktree repair` registers it here")
         return Checkout(_with_commits(git, state, own), tracked)
@@ -95,11 +99,15 @@ def _with_index(git: Git, state: GitState) -> tuple[GitState, PathSet]:
         unwatched = details[0] == "S" or details[0].islower()  # skip-worktree, assume-unchanged
         if unwatched and git_files.differs_from_blob(join(state.path, name), details.split()[2]):
             hidden.append(name)
-    return replace(state, hidden=tuple(hidden), submodules=tuple(submodules)), PathSet(names)
+    return replace(
+        state,
+        hidden=tuple(hidden),
+        submodules=tuple(submodules),
+        filtered=_first_filtered(git, names, state.common_dir),
+    ), PathSet(names)
 
 
 def _with_commits(git: Git, state: GitState, git_dir: str) -> GitState:
-    last_moved, left = git_files.reflog(git_dir)
     tips = [state.commit] if state.commit and state.branch is None else []
     if git_files.has_own_refs(git_dir):
         own_refs = ("refs/worktree", "refs/bisect", "refs/rewritten")
@@ -107,8 +115,40 @@ def _with_commits(git: Git, state: GitState, git_dir: str) -> GitState:
     return replace(
         state,
         lock=git_files.lock_reason(git_dir),
-        last_moved=last_moved,
-        unpushed=git.count(state.commit, "--not", "--remotes") if state.commit else 0,
+        last_moved=git_files.reflog(git_dir)[0],
+        unpushed=_unpushed(git, state.common_dir, state.commit) if state.commit else 0,
         only_here=git.count(*tips, *_SAVED) if tips else 0,
-        left_behind=git.count("--ignore-missing", *left, *_SAVED) if left else 0,
+        left_behind=_left_behind(git, git_dir),
     )
+
+
+def _left_behind(git: Git, git_dir: str) -> int:
+    left = git_files.reflog(git_dir)[1]
+    return git.count("--ignore-missing", *left, *_SAVED) if left else 0
+
+
+def _unpushed(git: Git, common_dir: str, tip: str) -> int:
+    urls = {
+        key[7:-4]: url
+        for key, url in git.config.items()
+        if key.startswith("remote.") and key.endswith(".url")
+    }
+    paths = {name: git_files.local_path(url, common_dir.removesuffix("/.git")) for name, url in urls.items()}
+    lost = [name for name, path in paths.items() if path and not git_files.is_second_copy(path, common_dir)]
+    return git.count(tip, "--not", *(f"--exclude={name}/*" for name in lost), "--remotes")
+
+
+def _first_filtered(git: Git, names: list[str], git_dir: str) -> str:
+    """A clean filter can leave part of a file out of every commit, and git calls that file unchanged."""
+    has_rules = any(name.endswith(".gitattributes") for name in names) or os.path.exists(
+        f"{git_dir}/info/attributes"
+    )
+    filters = {key.rpartition(".")[0][7:] for key in git.config if key.startswith("filter.")}
+    if not filters or not (has_rules or "core.attributesfile" in git.config):
+        return ""
+    for each in sorted(filters):
+        for entry in git.run("ls-files", "-z", "--stage", "--", f":(attr:filter={each})").split("\0")[:-1]:
+            details, _, name = entry.partition("\t")
+            if git_files.differs_from_blob(join(git.folder, name), details.split()[1]):
+                return name
+    return ""

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 
 from hygiene_tui.core.paths import PathSet, join, parent, relative, upwards
@@ -22,6 +23,7 @@ _OPERATIONS = {
     "index.lock": "git command",
 }
 _MOST_COMPARED = 200
+_LARGEST_HASHED = 50_000_000
 
 
 def pointer(file: str, prefix: str = "") -> str:
@@ -75,6 +77,37 @@ def has_own_refs(git_dir: str) -> bool:
     return os.path.isdir(f"{git_dir}/reftable") or any(files for _, _, files in os.walk(f"{git_dir}/refs"))
 
 
+def local_path(url: str, repository: str) -> str | None:
+    """None for a remote on the network."""
+    if not url.startswith("file://") and re.match(r"[^/]*:", url):
+        return None
+    return os.path.realpath(os.path.join(repository, os.path.expanduser(url.removeprefix("file://"))))
+
+
+def is_second_copy(remote: str, common_dir: str) -> bool:
+    """A remote on this machine may be gone, or may itself count on us as its remote."""
+    waiting, seen = [remote], set()
+    while waiting:
+        folder = waiting.pop()
+        theirs = git_dirs(folder if os.path.exists(folder) else f"{folder}.git")[1]
+        if theirs == common_dir or (folder == remote and not os.path.isfile(f"{theirs}/HEAD")):
+            return False
+        if theirs not in seen:
+            seen.add(theirs)
+            urls = re.findall(r'^\s*url\s*=\s*"?(.*?)"?\s*$', read_text(f"{theirs}/config"), re.MULTILINE)
+            waiting += filter(None, (local_path(url, folder) for url in urls))
+    return True
+
+
+def idle_submodules(git_dir: str) -> Iterator[str]:
+    """The repositories of submodules that are no longer checked out, so that no walk meets them."""
+    for folder, folders, files in os.walk(f"{git_dir}/modules"):
+        if "HEAD" in files:
+            folders[:] = {"modules"}.intersection(folders)
+            if "worktree =" not in read_text(f"{folder}/config"):
+                yield folder
+
+
 def reflog(git_dir: str) -> tuple[float, list[str]]:
     """When HEAD last moved (`gc` touches the file, so not its mtime), and the detached commits it left."""
     with suppress(OSError):
@@ -82,6 +115,8 @@ def reflog(git_dir: str) -> tuple[float, list[str]]:
     text = read_text(f"{git_dir}/logs/HEAD", 10**8)
     times = re.findall(r"^[^\t\n]*> (\d+) [-+]\d+", text, re.MULTILINE)
     left = re.findall(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ", text)
+    if branch_in(git_dir) is None:  # on a branch, that branch's own reflog holds what a reset drops
+        left += re.findall(r"^([0-9a-f]{40,64}) [^\t\n]*\treset: ", text, re.MULTILINE)
     return (float(times[-1]) if times else 0), sorted(set(left[-200:]))
 
 
@@ -89,6 +124,8 @@ def differs_from_blob(path: str, blob: str) -> bool:
     """A missing file loses nothing. One that cannot be compared counts as changed."""
     try:
         info = os.lstat(path)
+        if info.st_size > _LARGEST_HASHED:
+            return True
         digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % info.st_size)
         if stat.S_ISLNK(info.st_mode):
             digest.update(os.fsencode(os.readlink(path)))

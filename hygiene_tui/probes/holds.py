@@ -87,12 +87,24 @@ def _linux_holds(pid: int, thorough: bool) -> Iterator[tuple[str, str]]:
         yield from ((path, _OPEN) for path in targets if path.startswith("/") and not path.endswith(_DELETED))
         if sockets := {target[8:-1] for target in targets if target.startswith("socket:[")}:
             for line in system.read_text(f"/proc/{pid}/net/unix", 10**8).split("\n"):
-                if " /" in line and (fields := line.split(maxsplit=7))[6] in sockets:
-                    yield fields[-1], "a socket of"
+                if (
+                    len(fields := line.split(maxsplit=7)) == 8
+                    and fields[6] in sockets
+                    and fields[7][0] != "@"
+                ):
+                    yield os.path.normpath(os.path.join(cwd, fields[7])), "a socket of"
+        yield from _started_as(system.read_text(f"/proc/{pid}/cmdline", 8192).split("\0"), cwd)
     if (program := _link(pid, "exe")) and not program.endswith(_DELETED):
         yield program, "the program of"
     if not cwd.endswith(_DELETED) or os.path.isdir(cwd):
         yield cwd, _WORKING
+
+
+def _started_as(command: list[str], cwd: str) -> Iterator[tuple[str, str]]:
+    """An interpreter closes its script, and a virtual environment's `python` is a link to elsewhere."""
+    for word in [word for word in command if not word.startswith("-")][:2]:
+        if "/" in word:
+            yield os.path.normpath(os.path.join(cwd, word)), "run by"
 
 
 def _bound_elsewhere(pid: int) -> Iterator[str]:
@@ -110,8 +122,9 @@ def _bound_elsewhere(pid: int) -> Iterator[str]:
 
 def _portable_holds(pid: int, thorough: bool) -> Iterator[tuple[str, str]]:
     with suppress(psutil.Error):
-        wanted = ["cwd", "exe", *(["open_files"] if thorough and pid != os.getpid() else [])]
+        wanted = ["cwd", "exe", *(["open_files", "cmdline"] if thorough and pid != os.getpid() else [])]
         info = psutil.Process(pid).as_dict(wanted)
+        yield from _started_as(info.get("cmdline") or [], info["cwd"] or "/")
         yield from ((file.path, _OPEN) for file in info.get("open_files") or ())
         yield from (
             (info[key], how) for key, how in (("exe", "the program of"), ("cwd", _WORKING)) if info[key]

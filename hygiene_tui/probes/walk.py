@@ -111,6 +111,8 @@ class _Walk:
             if rule := self.recogniser.rule_for(path, names, telling):
                 roles.append((Role.SCRATCH, rule))
                 mode = FETCHED if rule.downloaded else BUILT
+                if rule.only and (strangers := set(names).difference(rule.only)):
+                    found.tally(path).notes[Note.STRANGER] = join(path, min(strangers))
                 if rule.downloaded:
                     self._note_keys(path, path, "\0".join(names))
         elif mode == BUILT and path.endswith(_PACKAGES):

@@ -86,6 +86,8 @@ def show(scope: Scope) -> None:
     # A key must not wait for a scan's thread, nor for a collection of all that was imported.
     sys.setswitchinterval(0.0005)
     gc.freeze()
+    if not os.isatty(2):
+        os.dup2(1, 2)  # Textual draws on stderr
     app = Hygiene(Context(replace(scope, shows_runs=True), inline=False))
     app.run()
     if app.return_code:

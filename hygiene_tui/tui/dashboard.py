@@ -119,7 +119,7 @@ class Dashboard(Panes):
             unit = self.view.board.by_unit.get(path_of(self.row), ())
             self.action_pane("purge")
             self.table.go_to(items[0].path if items else unit[0].key if unit else "")
-        elif items and items[0].verdict is Verdict.KEEP:
+        if items and items[0].verdict is Verdict.KEEP:
             self._errands.tell(f"Kept: {items[0].reason}")
         elif items:
             self.table.hold()

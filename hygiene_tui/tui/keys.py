@@ -19,7 +19,7 @@ class Key:
 KEYS = {
     "Purge": (
         Key("p", "pane('purge')", "Preview what can go"),
-        Key("space", "mark", "Mark or unmark the row"),
+        Key("space", "mark", "Mark or unmark; on a task, go to its candidates"),
         Key("a", "mark_all", "Mark all `purge` rows, or none; with a filter, all that match"),
         Key("g", "green", "Back to green: mark the least disruptive plan"),
         Key("d", "delete", "Delete what is marked, after confirmation"),

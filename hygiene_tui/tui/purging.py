@@ -145,6 +145,8 @@ def confirm_and_purge(
     def answered(agreed: bool | None) -> None:
         cancel.set()
         if not agreed:
+            if to_green:
+                errands.tell("The plan stays marked, its review items too. Space unmarks a row.")
             return
         plan, progress = question.plan, Progress(question.plan.items)
 

@@ -43,7 +43,11 @@ class Group:
     @property
     def suffix(self) -> str:
         noun = "file" if self.first.form is Form.LOG else "item"
-        return f" ({words.count(len(self.items), noun)})" if self.is_crowd else ""
+        return (
+            f"{'/…' if self.first.area else ''} ({words.count(len(self.items), noun)})"
+            if self.is_crowd
+            else ""
+        )
 
     @property
     def reason(self) -> str:
@@ -77,8 +81,10 @@ def _crowd_home(item: Item) -> str:
     if item.size >= (_SMALL_LOG if item.form is Form.LOG else _SMALL) or item.risk or not item.area:
         return "build cache" if item.form is Form.BUILD_CACHE else ""
     if item.form is Form.LOG:
-        return item.area.root.path
-    if item.verdict is Verdict.REVIEW and not item.rebuildable:
+        return "" if ", pid " in item.reason else item.area.root.path
+    # The scratch of one task shares its reason for being kept; temp children each have their own.
+    ordinary = item.form is Form.SCRATCH or item.reason.startswith("active")
+    if not {Verdict.PURGE: True, Verdict.REVIEW: item.rebuildable, Verdict.KEEP: ordinary}[item.verdict]:
         return ""
     return {Form.SCRATCH: item.unit, Form.TEMP: item.area.root.path}.get(item.form, "")
 
