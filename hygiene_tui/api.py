@@ -1,16 +1,18 @@
 """The public Python API. Every other module is private."""
 
 import os
+import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
 from hygiene_tui.engine import jobs
 from hygiene_tui.engine.context import Context
@@ -72,11 +74,21 @@ def job(
         try:
             if running.warning:
                 warnings.warn(running.warning, RuntimeWarning, stacklevel=3)
-            yield handle
+            with _ending_gracefully():
+                yield handle
         except BaseException as raised:
+            if os.getpid() != running.run.wrapper.pid:  # a forked child does not own the job
+                raise
             error = raised
+        if os.getpid() != running.run.wrapper.pid:
+            return
         done.set()
         watcher.join()
+        with suppress(OSError):
+            if within(os.getcwd(), running.run.scratch):
+                os.chdir(context.scope.places.cwd)
+        if not error and not breaches:
+            breaches.extend(filter(None, [running.wind_down()]))
         failed = bool(breaches) or not (error is None or (isinstance(error, SystemExit) and not error.code))
         receipt = running.finish(int(failed), failed, next(iter(breaches), None))
         handle.receipt.update(asdict(receipt))
@@ -86,3 +98,19 @@ def job(
             raise LimitExceeded(f"stopped the job: {breaches[0].reason}") from error
         if error:
             raise error
+
+
+@contextmanager
+def _ending_gracefully() -> Iterator[None]:
+    """SIGTERM and SIGHUP would end Python without unwinding. The caller's own handlers stay."""
+    is_main = threading.current_thread() is threading.main_thread()
+    unhandled = [
+        it for it in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(it) == signal.SIG_DFL
+    ]
+    for number in unhandled:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)

@@ -188,3 +188,18 @@ def test_a_scan_never_runs_a_projects_commands(project):
     for command in ("status", "purge", "audit"):
         hygiene(command, project)
     assert not (project / "ran").exists()
+
+
+def test_already_is_not_ready(project):
+    write(
+        project / ".hygiene.toml",
+        settings(startup="echo Address already in use; sleep 1; exit 1", ready="ready"),
+    )
+    assert results(as_json("handoff", project, status=1))["startup"] == "fail"
+
+
+def test_the_checks_own_output_is_not_work_and_their_daemons_are_stopped(project):
+    daemon = "env -i setsid sh -c 'sleep 300 & echo $! > .env' >/dev/null 2>&1"
+    write(project / ".hygiene.toml", settings(tests="echo passed > report.xml", startup=daemon))
+    assert [as_json("handoff", project)["clean"] for _ in range(2)] == [True, True]
+    assert not is_running((project / ".env").read_text())

@@ -117,7 +117,10 @@ def test_daemons_are_stopped_and_bystanders_are_not(runs, spawn):
     bystander = spawn(*python(""))
     assert run(DAEMON).returncode == 0
     task, receipt = only_task(runs)
-    assert (is_running((task / "evidence/pid").read_text()), receipt["processes_stopped"]) == (False, 1)
+    assert (is_running((task / "evidence/pid").read_text()), receipt["processes_stopped"]) == (
+        False,
+        ["sleep"],
+    )
     assert bystander.poll() is None
 
 
@@ -316,3 +319,54 @@ def test_agents_and_suspects_are_shown_without_their_environment(root, tmp_path,
     assert "secret" not in done.stdout
     hygiene("purge", root, "--yes")
     assert orphan.poll() is None
+
+
+def test_ctrl_c_ends_a_loop_of_runs(runs):
+    loop = 'for i in 1 2; do "$@" run -- sh -c "echo ready; exec sleep 300"; done'
+    with Terminal("bash", "-c", loop, "bash", *HYGIENE) as terminal:
+        terminal.until("ready")
+        terminal.type("\x03")
+        assert terminal.wait() == -signal.SIGINT
+    assert only_task(runs)[1]["status"] == 130
+
+
+def test_a_stopped_job_leaves_the_terminal_as_it_was():
+    script = '"$@" run --timeout 1s -- sh -c "stty -echo; read x"; stty -a; echo done'
+    with Terminal("sh", "-c", script, "sh", *HYGIENE) as terminal:
+        assert " echo " in terminal.until("done").replace("\n", " ").replace("\r", " ")
+
+
+def test_evidence_still_in_a_pipe_arrives(runs):
+    run('echo result | (sleep 0.2; cat > "$HYGIENE_EVIDENCE/log") &')
+    assert (only_task(runs)[0] / "evidence/log").read_text() == "result\n"
+
+
+def test_a_short_job_cannot_outrun_its_size_limit():
+    assert run('head -c 2000000 /dev/zero > "$TMPDIR/x"', "--max-size=1MB").returncode == 125
+
+
+def test_a_script_needs_no_first_line(tmp_path):
+    write(tmp_path / "script", "exit $1").chmod(0o755)
+    assert hygiene("run", "--", tmp_path / "script", 9).returncode == 9
+
+
+def test_a_job_may_remake_its_scratch_and_delete_its_worktree(runs, tmp_path):
+    main = repository(tmp_path / "main")
+    run(
+        'git worktree add --detach "$TMPDIR/w"; mkdir "$TMPDIR.2"; rm -r "$TMPDIR"; mv "$TMPDIR.2" "$TMPDIR"',
+        cwd=main,
+    )
+    assert (only_task(runs)[1]["residue"], list(runs.glob("*/scratch"))) == ([], [])
+    assert git(main, "worktree", "list").count("\n") == 0
+
+
+def test_the_context_manager_under_fork_chdir_and_sigterm(runs, spawn):
+    code = """from hygiene_tui.api import job
+with job() as task:
+    os.chdir(task.scratch)
+    os.waitpid(os.fork() or sys.exit(0), 0)
+    print(task.scratch.exists(), flush=True)
+    time.sleep(300)"""
+    harness = spawn(*python(code))
+    harness.terminate()
+    assert (harness.said, harness.wait(), list(runs.glob("*/scratch"))) == ("True", 143, [])

@@ -33,6 +33,7 @@ from helpers import (
     needs,
     program,
     python,
+    refused,
     repository,
     state_of,
     write,
@@ -300,3 +301,18 @@ def test_node_exporter_serves_the_file(root, tmp_path, spawn):
     )
     assert "node_textfile_scrape_error 0" in page
     assert "hygiene_volume_free_bytes{" in page and "hygiene_last_purge_timestamp_seconds 0\n" not in page
+
+
+def test_metrics_replace_only_their_own_file(tmp_path):
+    refused(
+        hygiene("status", "--prometheus", "--output", write(tmp_path / "notes", "mine")), "no metrics of ours"
+    )
+    assert [
+        hygiene("status", "--prometheus", "--output", tmp_path / "m.prom").returncode for _ in range(2)
+    ] == [0, 0]
+
+
+def test_installing_again_never_widens_or_doubles_the_purge(crontab, awkward):
+    hygiene("schedule", "install", "--yes", "--config", awkward)
+    refused(hygiene("schedule", "install", "--yes"), "installed with --config")
+    refused(hygiene("schedule", "install", "--yes", "--backend", "systemd"), "already installed with cron")

@@ -1,6 +1,7 @@
 """Run a project's check: with a time limit, bounded output, and no process left afterwards."""
 
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 from contextlib import suppress
 
 from hygiene_tui.actions import signals
+from hygiene_tui.actions.spawn import Orphans
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import ProcessId
@@ -73,6 +75,9 @@ def _outcome(
 class _Running:
     def __init__(self, command: str, folder: str, ready: str) -> None:
         self._id, self._ready, self._heard, self._output = f"check-{os.urandom(6).hex()}", ready, False, b""
+        # "already" is not "ready"; a colour code may come first.
+        self._whole_words = rb"(?:(?<![A-Za-z])|(?<=[0-9]m))" + re.escape(ready.encode())
+        self._orphans = Orphans()
         marker = f"{os.environ.get(processes.RUN_MARKER, '')} {self._id}".strip()
         self.process = subprocess.Popen(
             ["/bin/sh", "-c", command],
@@ -95,12 +100,12 @@ class _Running:
         chunk = os.read(self._pipe.fileno(), 1 << 16)
         if not chunk:
             self._selector.unregister(self._pipe)
-        self._heard = self._heard or bool(self._ready and self._ready.encode() in self._output + chunk)
+        self._heard = self._heard or bool(self._ready and re.search(self._whole_words, self._output + chunk))
         self._output = (self._output + chunk)[-_TAIL_BYTES:]
         return bool(chunk)
 
     def members(self) -> list[ProcessId]:
-        self._members = processes.family(self._members, self._id)
+        self._members = processes.family([*self._members, *self._orphans()], self._id)
         return self._members
 
     def sign_of_life(self) -> str:
@@ -110,12 +115,15 @@ class _Running:
         return next((f"listened on :{port}" for port in ports), "")
 
     def close(self) -> None:
-        signals.stop(self.members)
+        stopped, _ = signals.stop(self.members)
         # Its group's number cannot be reused while any process is left in the group.
         with suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
+        for each in stopped:
+            with suppress(ChildProcessError):
+                os.waitpid(each.pid, os.WNOHANG)
         for _ in range(4):
             self.read(0)
         self._selector.close()

@@ -151,16 +151,9 @@ class Deleter:
                 )
 
     def _clear(self, leftover: Leftover) -> str:
-        """Git unregisters a worktree whose folder is gone. `prune` would take other people's too."""
-        problem = ""
-        for path, common_dir in leftover.common_dirs.items():
-            if not os.path.lexists(path) and path in git_files.registered_worktrees(common_dir):
-                try:
-                    Git(common_dir).run("worktree", "remove", path, changes=True)
-                except GitError as error:
-                    problem = f"the worktree {path} is still registered in {common_dir}: {error}"
+        problems = [unregister(path, common_dir) for path, common_dir in leftover.common_dirs.items()]
         self._journal.cleared(self._purge, leftover)
-        return problem
+        return "; ".join(filter(None, problems))
 
     def _remove_worktree(self, folder: int, item: Item, leftover: Leftover) -> Result:
         """Git has the last word: no force, and no plain deletion if it refuses."""
@@ -193,6 +186,16 @@ class Deleter:
             return item.path
         git.run("worktree", "move", item.path, leftover.trash, changes=True)
         return leftover.trash
+
+
+def unregister(path: str, common_dir: str) -> str:
+    """One worktree whose folder is gone; `prune` would take other people's too. Returns any problem."""
+    if not os.path.lexists(path) and path in git_files.registered_worktrees(common_dir):
+        try:
+            Git(common_dir).run("worktree", "remove", path, changes=True)
+        except GitError as error:
+            return f"the worktree {path} is still registered in {common_dir}: {error}"
+    return ""
 
 
 def _set_time(folder: int, mtime_ns: int) -> None:

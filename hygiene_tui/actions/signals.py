@@ -13,6 +13,11 @@ from hygiene_tui.probes import processes, system
 GRACE = 3.0
 
 
+def grace() -> float:
+    """A run inside another must have cleaned up before the outer one loses patience."""
+    return GRACE / 3 if os.environ.get(processes.RUN_MARKER) else GRACE
+
+
 def send(process: ProcessId, number: int) -> None:
     if sys.platform == "linux" and system.LINUX:
         with suppress(OSError, AttributeError):  # an older kernel or Python has no pidfd
@@ -32,7 +37,7 @@ def send(process: ProcessId, number: int) -> None:
 def stop(find: Callable[[], Sequence[ProcessId]]) -> tuple[list[ProcessId], list[ProcessId]]:
     """Those stopped, and those that survive. `find` is asked again, as they may fork while they end."""
     told: set[ProcessId] = set()
-    for number, patience in ((signal.SIGTERM, GRACE), (signal.SIGKILL, 2.0)):
+    for number, patience in ((signal.SIGTERM, grace()), (signal.SIGKILL, 2.0)):
         deadline = time.monotonic() + patience
         signalled: set[ProcessId] = set()
         while (alive := {*find(), *filter(processes.is_alive, told)}) and time.monotonic() < deadline:

@@ -1,5 +1,6 @@
 """A snapshot as Prometheus metrics. No label names a task, so the number of series is bounded."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
@@ -33,11 +34,20 @@ def export(context: Context, snapshot: Snapshot, output: str | None) -> None:
         click.echo(generate_latest(registry), nl=False)
         return
     try:
+        if os.path.lexists(output) and not _is_ours(output):
+            raise UsageError(f"{output} exists, and holds no metrics of ours; name another file")
         write_to_textfile(output, registry)
     except OSError as error:
         raise UsageError(
             f"cannot write {output}: {cause(error)}; name a file in a folder that you may write"
         ) from None
+
+
+def _is_ours(path: str) -> bool:
+    if os.path.islink(path) or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(15) in (b"", b"# HELP hygiene_")
 
 
 def _gauge(name: str, help: str, labels: tuple[str, ...], series: _Series) -> GaugeMetricFamily:

@@ -1,9 +1,15 @@
 """preflight, run and handoff."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from hygiene_tui.cli import base
 from hygiene_tui.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from hygiene_tui.core.facts import Run
+    from hygiene_tui.core.receipts import Receipt
 
 
 @click.command(short_help="Is there room to start?")
@@ -32,6 +38,8 @@ def preflight(
       hygiene preflight --need 20GB && ./clone-the-database
       hygiene preflight /data --need 5GB --memory 8GB --port 5432
     """
+    if not path:
+        raise UsageError("the path is empty; is a variable unset?")
     if need is None and memory is None and not ports:
         raise UsageError("nothing to check; add --need SIZE, such as --need 10GB")
     from hygiene_tui.engine.preflight import preflight as ask
@@ -72,6 +80,7 @@ def run(
     """Run CMD, then stop its processes and delete its scratch. Exits with its status.
 
     The job gets $HYGIENE_SCRATCH (also its TMPDIR), which goes, and $HYGIENE_EVIDENCE, which stays.
+    Every server that it starts is stopped, a shared one such as tmux too: start those beforehand.
 
     \b
     Examples:
@@ -83,13 +92,14 @@ def run(
     from hygiene_tui.engine.supervise import supervise
     from hygiene_tui.wording import runs
 
+    def report(receipt: "Receipt", record: "Run") -> None:
+        for line in (*runs.leavings(receipt, record), *([] if quiet else [runs.summary(receipt, record)])):
+            base.complain(line)
+
     with base.opened((), config) as context:
-        job, receipt = supervise(
-            context, command, root, Limits(need, max_size, timeout, keep_on_failure), base.complain
+        return supervise(
+            context, command, root, Limits(need, max_size, timeout, keep_on_failure), base.complain, report
         )
-    for line in (*runs.leavings(receipt, job.run), *([] if quiet else [runs.summary(receipt, job.run)])):
-        base.complain(line)
-    return receipt.status or 0
 
 
 @click.command(short_help="The five clean-state checks.")

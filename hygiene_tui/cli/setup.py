@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from hygiene_tui.cli import base
+from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine import schedule, setup
 from hygiene_tui.engine.scope import Scope, bare_scope, existing_folder, read_scope
 
@@ -30,11 +31,14 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     present = proposal.present.get(proposal.backend)
     if action == "show":
         absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
-        base.say(f"Installed with {proposal.backend}:" if present else absent)
+        state = "Installed with" if proposal.active else "Written, but not enabled, for"
+        base.say(f"{state} {proposal.backend}:" if present else absent)
         _show(present or proposal.texts)
-        if present and present != proposal.texts:
+        if present and present != proposal.texts and not proposal.obstacle:
             base.say("`hygiene schedule install` would now write something else; run it to update these.")
         return 0
+    if proposal.obstacle:
+        raise UsageError(proposal.obstacle)
     if present == proposal.texts:
         schedule.install(proposal)  # it may be written, and yet not started
         base.say(f"Already installed with {proposal.backend}.")

@@ -108,7 +108,7 @@ def completion(ctx: click.Context, shell: str) -> None:
     \b
     Examples:
       hygiene completion bash >> ~/.bashrc
-      hygiene completion zsh >> ~/.zshrc
+      hygiene completion zsh >> ~/.zshrc    after compinit
       hygiene completion fish > ~/.config/fish/completions/hygiene.fish
     """
     from click.shell_completion import get_completion_class

@@ -79,6 +79,7 @@ class Record:
     time: float
     checks: tuple[Check, ...]
     scores: Mapping[str, int] = field(default_factory=dict)
+    started: float = float("inf")
 
     @property
     def clean(self) -> bool:

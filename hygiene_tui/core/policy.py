@@ -270,9 +270,10 @@ class _Judge:
         run = self.runs[folder.path]
         limit = LIMITS[Kind.TEMP] if self.config.older_than is None else self.config.older_than
         what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
-        replaced = folder.identity[1] != run.scratch_inode
+        # A job may empty its scratch by making it anew. Once it has ended, nobody should.
+        replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
         young = run.state not in _LIVE and self.world.now - folder.newest < limit
-        own = [(KEEP, "this is not the folder that the run made")] if replaced else []
+        own = [(REVIEW, "this is not the folder that the run made")] if replaced else []
         for path in self.repositories.below(folder.path):
             if outside := [each for each in self.git[path].worktrees if not within(each, folder.path)]:
                 own.append((KEEP, f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"))

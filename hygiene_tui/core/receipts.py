@@ -28,6 +28,6 @@ class Receipt:
     peak_bytes: int
     mount: str
     df_delta_bytes: int | None
-    processes_stopped: int
+    processes_stopped: tuple[str, ...]  # their names
     scratch_kept: bool
     residue: tuple[Residue, ...]

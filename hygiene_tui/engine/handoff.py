@@ -60,7 +60,7 @@ def run_handoff(
     store = handoffs_file(context.scope.places.state)
     earlier = store.read_or_empty().get(folder, [])
     # Before any command runs: a build makes files that are newer than the progress file.
-    checks = {"progress": _progress(_listing(folder)[0], project)}
+    checks, started = {"progress": _progress(_listing(folder)[0], project, earlier)}, context.clock()
     for name in projects.COMMANDS:
         step(name)
         checks[name] = _command(name, project, folder, stop)
@@ -80,7 +80,10 @@ def run_handoff(
     modules = modules or dict.fromkeys(model.modules_of(listing.files) if grade else (), Result.UNCHECKED)
     graded = model.graded(modules, listing.files, findings, before)
     record = Record(
-        context.clock(), tuple(checks[name] for name in model.CHECKS), {it.path: it.score for it in graded}
+        context.clock(),
+        tuple(checks[name] for name in model.CHECKS),
+        {it.path: it.score for it in graded},
+        started,
     )
     store.try_update(lambda old: {**old, folder: [*old.get(folder, []), record]})
     return Handoff(
@@ -133,7 +136,7 @@ def _command(name: str, project: Project, folder: str, stop: threading.Event) ->
     return run_check(name, project.commands[name], folder, project.timeout, stop)
 
 
-def _progress(listing: files.Listing, project: Project) -> Check:
+def _progress(listing: files.Listing, project: Project, earlier: list[Record]) -> Check:
     name = project.progress
     if not name:
         return _not_configured("progress")
@@ -142,7 +145,9 @@ def _progress(listing: files.Listing, project: Project) -> Check:
         return replace(failed, detail=f"{name} is missing or empty; write what is done and what is next")
     if not listing.files:
         return Check("progress", Result.UNCHECKED, "git cannot list the project's files")
-    newest, work = files.newest_work(listing, (name, projects.FILE))
+    newest, work = files.newest_work(
+        listing, (name, projects.FILE), [(it.started, it.time) for it in earlier]
+    )
     behind = newest - os.stat(path).st_mtime
     later = files.committed_since(listing, name)
     # In a fresh clone the mtimes are only the order of the checkout, so there the commits decide.

@@ -3,29 +3,25 @@
 import getpass
 import os
 import time
+from base64 import b32encode
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import signals
-from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.core import words
-from hygiene_tui.core.config import Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
-from hygiene_tui.core.facts import Area, ProcessId, Run, RunState
-from hygiene_tui.core.model import Approval, Estimate, Outcome, Plan
+from hygiene_tui.core.facts import ProcessId, Run, RunState
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.receipts import Receipt, Residue
 from hygiene_tui.core.space import Level
-from hygiene_tui.engine import preflight, purge
+from hygiene_tui.engine import preflight, residues
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.recheck import Recheck
 from hygiene_tui.probes import holds, processes, provenance
 from hygiene_tui.probes.processes import RUN_MARKER
-from hygiene_tui.probes.tally import Spec
-from hygiene_tui.probes.trees import walk_tree
-from hygiene_tui.probes.volumes import read_mounts
 from hygiene_tui.store.runs import write_receipt
+
+_LINGER = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +52,7 @@ class Job:
         self.run = _make_run(context, command, root)
         self.adopted: Callable[[], Iterable[ProcessId]] = tuple
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
-        self._stopped: set[ProcessId] = set()
+        self._stopped: dict[ProcessId, str] = {}
 
     @property
     def warning(self) -> str:
@@ -89,17 +85,21 @@ class Job:
         size = self._measure()
         after = time.monotonic()
         self._next_look = after + max(0.2, 4 * (after - now))
-        if limits.max_size is not None and size > limits.max_size:
-            return Breach(
-                "max-size", f"it grew to {words.size(size)}, past its limit of {words.size(limits.max_size)}"
-            )
-        return self._disk_breach(size)
+        return self._size_breach(size) or self._disk_breach(size)
 
     def stop_processes(self) -> list[ProcessId]:
         """Returns those that survive."""
-        stopped, survivors = signals.stop(self.processes)
-        self._stopped.update(stopped)
+        names = {each: processes.name_of(each.pid) for each in self.processes()}
+        stopped, survivors = signals.stop(self.processes) if names else ([], [])
+        self._stopped |= {each: names.get(each) or f"pid {each.pid}" for each in stopped}
         return survivors
+
+    def wind_down(self) -> Breach | None:
+        """After a good end: a pipe may still be writing, and a short job may have outrun the meter."""
+        deadline = time.monotonic() + _LINGER
+        while self.processes() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return None if self._limits.max_size is None else self._size_breach(self._measure())
 
     def finish(self, status: int | None, failed: bool, breach: Breach | None) -> Receipt:
         seconds, run = time.monotonic() - self._started, self.run
@@ -107,8 +107,8 @@ class Job:
         self._measure()
         kept = failed and self._limits.keep_on_failure
         self._record(processes=tuple(survivors), state=RunState.KEPT if kept else RunState.ENDING)
-        residue = [self._process_residue(each) for each in survivors] + (
-            [] if kept else self._delete_scratch()
+        residue = [residues.of_process(each) for each in survivors] + (
+            [] if kept else residues.delete_scratch(self._context, self.run)
         )
         if residue and not kept:
             self._record(state=RunState.ABANDONED)
@@ -129,7 +129,7 @@ class Job:
             peak_bytes=self._peak,
             mount=self._disk.mount,
             df_delta_bytes=None if free is None else free - self._disk.free,
-            processes_stopped=len(self._stopped),
+            processes_stopped=tuple(sorted(self._stopped.values())),
             scratch_kept=kept,
             residue=tuple(residue),
         )
@@ -153,17 +153,12 @@ class Job:
             with suppress(HygieneError):  # the job may have filled the disk, and must still be cleaned up
                 self._context.run_records.save(run)
 
-    def _size(self, folder: str) -> int:
-        return walk_tree(
-            Spec(folder, mounts=frozenset(read_mounts().paths.below(folder))), self._context.workers
-        ).top.size
-
     def _measure(self) -> int:
         """A temporary file is often deleted as soon as it is open, where no walk sees it."""
         files = holds.open_files(
             lambda path: within(path, self.run.folder), [each.pid for each in self.run.processes]
         )
-        size = self._size(self.run.folder) + sum(
+        size = residues.size_of(self._context, self.run.folder) + sum(
             {file.identity: file.size for file in files if file.deleted}.values()
         )
         self._peak = max(self._peak, size)
@@ -173,6 +168,12 @@ class Job:
         with suppress(HygieneError):
             return preflight.volume_of(self._context.scope, self.run.folder).free
         return None
+
+    def _size_breach(self, size: int) -> Breach | None:
+        most = self._limits.max_size
+        if most is None or size <= most:
+            return None
+        return Breach("max-size", f"it grew to {words.size(size)}, past its limit of {words.size(most)}")
 
     def _disk_breach(self, size: int) -> Breach | None:
         """Only for its own growth: another's writing is no reason to stop this job."""
@@ -187,54 +188,13 @@ class Job:
             )
         return None
 
-    def _delete_scratch(self) -> list[Residue]:
-        run, context = self.run, self._context
-        area = Area(Root(run.folder, preset="hygiene run", whole=True), run.folder)
-        why = "it is no longer the folder that the run made"
-        try:
-            with purge_lock(None, [run.folder]):
-                recheck = Recheck(context, [area.root], [area], context.claims(), ending=run)
-                if item := recheck.candidate(area, run.scratch):
-                    approval = Approval(Plan((item,), Estimate(item.size - item.linked, item.size)), "run")
-                    result = purge.carry_out(context, approval, recheck, read_mounts()).results[0]
-                    if result.outcome is Outcome.DELETED and result.detail:
-                        return [
-                            Residue(
-                                "registration",
-                                run.scratch,
-                                run.user,
-                                result.detail,
-                                0,
-                                "unlock and remove it with git",
-                            )
-                        ]
-                    if result.outcome is Outcome.FAILED:
-                        return [
-                            self._folder_residue(
-                                result.detail, self._size(run.folder) - self._size(run.evidence)
-                            )
-                        ]
-                    why = result.detail or "something made it again"
-        except HygieneError as error:
-            why = str(error)
-        return [self._folder_residue(why, self._size(run.scratch))] if os.path.lexists(run.scratch) else []
-
-    def _folder_residue(self, why: str, size: int) -> Residue:
-        remedy = "mend that; the dashboard then offers it, and `hygiene purge` takes it after 2 d"
-        return Residue("scratch", self.run.scratch, self.run.user, why, size, remedy)
-
-    def _process_residue(self, process: ProcessId) -> Residue:
-        owner, memory = processes.owner_and_memory(process.pid)
-        what = f"process {processes.name_of(process.pid)}"
-        remedy = f"as that user, `kill -9 {process.pid}`"
-        return Residue(
-            what, f"pid {process.pid}", owner, "it outlived SIGKILL, or we may not signal it", memory, remedy
-        )
-
 
 def _make_run(context: Context, command: Sequence[str], root: str) -> Run:
     now = context.clock()
-    run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}-{os.urandom(3).hex()}"
+    # Short, as the path of a socket in its TMPDIR may have 107 bytes at most.
+    run_id = (
+        f"{time.strftime('%y%m%d-%H%M', time.localtime(now))}-{b32encode(os.urandom(5))[:6].decode().lower()}"
+    )
     folder, wrapper = f"{root}/{run_id}", processes.identify(os.getpid())
     assert wrapper
     made = [folder, f"{folder}/evidence", f"{folder}/scratch"]

@@ -30,6 +30,8 @@ class Proposal:
     backend: str
     texts: dict[str, str]
     present: dict[str, dict[str, str]]  # what each backend holds now
+    active: bool
+    obstacle: str  # why installing would change more than the person may expect
 
 
 def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
@@ -42,13 +44,15 @@ def active_duties(scope: Scope) -> set[str]:
 
 
 def propose(scope: Scope, backend: str | None) -> Proposal:
-    now = present(scope, backend)
+    now = present(scope)
     backend = backend or next(iter(now), None) or schedulers.fitting_backend()
     if not backend:
         raise HygieneError(
             "found neither a systemd user session nor crontab; install cron, or pass --backend"
         )
-    env = scope.places.env
+    env = dict(scope.places.env)
+    if env.get("TMPDIR") == env.get("HYGIENE_SCRATCH"):
+        env.pop("TMPDIR", None)  # a run's own, and gone in a moment
     settings = [
         f"{name}={env[name]}" for name in dict.fromkeys((*_CARRIED, *scope.config.variables)) if env.get(name)
     ]
@@ -60,7 +64,13 @@ def propose(scope: Scope, backend: str | None) -> Proposal:
     program += [os.path.abspath(sys.executable), "-P", "-m", "hygiene_tui"]
     schedule.check_words([*program, *config], backend)
     commands = {duty.name: [*program, *duty.arguments, *config] for duty in schedule.DUTIES}
-    return Proposal(backend, schedulers.entries(backend, scope.places, commands), now)
+    obstacle = ""
+    if others := now.keys() - {backend}:
+        obstacle = f"it is already installed with {min(others)}; run `hygiene schedule remove` first"
+    elif not config and any("--config" in text for text in now.get(backend, {}).values()):
+        obstacle = "it was installed with --config; pass that again, or run `hygiene schedule remove` first"
+    active = len(schedulers.active_duties(backend, scope.places)) == len(schedule.DUTIES)
+    return Proposal(backend, schedulers.entries(backend, scope.places, commands), now, active, obstacle)
 
 
 def install(proposal: Proposal) -> None:

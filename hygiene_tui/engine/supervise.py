@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from hygiene_tui.actions import signals, spawn
 from hygiene_tui.core.errors import cause
+from hygiene_tui.core.facts import Run
 from hygiene_tui.core.receipts import Receipt
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.jobs import Breach, Job, Limits
@@ -18,16 +19,18 @@ TIMED_OUT, TOO_BIG, CANNOT_RUN, NOT_FOUND = 124, 125, 126, 127
 
 
 def supervise(
-    context: Context, command: Sequence[str], root: str | None, limits: Limits, tell: Callable[[str], None]
-) -> tuple[Job, Receipt]:
+    context: Context,
+    command: Sequence[str],
+    root: str | None,
+    limits: Limits,
+    tell: Callable[[str], None],
+    report: Callable[[Receipt, Run], None],
+) -> int:
     heard = spawn.Signals()
     job = Job(context, command, root, limits)
     if job.warning:
         tell(f"warning: {job.warning}")
-    # The shell may have left us a child of its own, such as the `tee` in `> >(tee log)`.
-    inherited = set(processes.children())
-    job.adopted = lambda: filter(None, map(processes.identify, set(processes.children()) - inherited))
-    spawn.adopt_orphans()
+    job.adopted = spawn.Orphans()
     status, breach = CANNOT_RUN, None
     try:
         with spawn.terminal_restored():
@@ -40,9 +43,18 @@ def supervise(
                 status, breach = _wait(job, pid, heard)
         if breach:
             tell(f"stopped the job: {breach.reason}")
+        elif status == 0 and (breach := job.wind_down()):
+            tell(f"the job ended, but {breach.reason}")
+            status = TOO_BIG
     finally:
         receipt = job.finish(status, failed=status != 0, breach=breach)
-    return job, receipt
+    report(receipt, job.run)
+    for _ in range(2):  # it may wait behind the SIGCHLD
+        heard.wait(0)
+    if heard.ctrl_c and status == 128 + signal.SIGINT:
+        context.close()
+        spawn.die_of_interrupt()
+    return status
 
 
 def _wait(job: Job, pid: int, heard: spawn.Signals) -> tuple[int, Breach | None]:
@@ -58,5 +70,5 @@ def _wait(job: Job, pid: int, heard: spawn.Signals) -> tuple[int, Breach | None]
             with suppress(OSError):
                 os.kill(pid, news.number)  # not yet reaped, so the pid is still the job's
             if news.number in spawn.ENDING:
-                deadline = deadline or time.monotonic() + signals.GRACE
+                deadline = deadline or time.monotonic() + signals.grace()
     return status, None

@@ -121,7 +121,7 @@ def _remedy(errors: str, status: int) -> str:
     if "not a git repository" in errors:
         return "git cannot find its repository; if that moved, run `git worktree repair` in it"
     first = next((line for line in errors.splitlines() if line.strip()), f"status {status}")
-    return f"git says: {first.removeprefix('fatal: ').removeprefix('error: ')}"
+    return f"git says: {first.removeprefix('fatal: ').removeprefix('error: ').rstrip(';')}"
 
 
 @cache

@@ -61,11 +61,16 @@ def is_ours(path: str) -> bool:
     return system.read_text(path, len(WRITTEN_BY_US)) == WRITTEN_BY_US
 
 
-def newest_work(listing: Listing, besides: tuple[str, ...]) -> tuple[float, str]:
+def newest_work(
+    listing: Listing, besides: tuple[str, ...], checks: list[tuple[float, float]]
+) -> tuple[float, str]:
+    """An untracked file that was written while our own checks ran is their output."""
     times = []
     for name in set(listing.files) - set(besides):
         with suppress(OSError):
-            times.append((os.lstat(join(listing.folder, name)).st_mtime, name))
+            mtime = os.lstat(join(listing.folder, name)).st_mtime
+            if name in listing.tracked or not any(start - 0.01 <= mtime <= end for start, end in checks):
+                times.append((mtime, name))
     return next(
         (each for each in sorted(times, reverse=True) if not is_ours(join(listing.folder, each[1]))), (0, "")
     )

@@ -25,6 +25,7 @@ def _decode(data: dict[str, Any]) -> Records:
                     for name, result, seconds in each["checks"]
                 ),
                 {module: int(score) for module, score in each["scores"].items()},
+                float(each["started"]),
             )
             for each in records
         ]
@@ -40,4 +41,4 @@ def _encode(projects: Records) -> dict[str, Any]:
 
 def _record(record: Record) -> dict[str, Any]:
     checks = [(check.name, check.result, check.seconds) for check in record.checks]
-    return {"time": record.time, "checks": checks, "scores": record.scores}
+    return {"started": record.started, "time": record.time, "checks": checks, "scores": record.scores}

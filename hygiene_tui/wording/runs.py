@@ -18,5 +18,5 @@ def leavings(receipt: Receipt, run: Run) -> Iterator[str]:
 def summary(receipt: Receipt, run: Run) -> str:
     stopped = receipt.processes_stopped
     parts = [f"{words.span(receipt.seconds)}, peak {words.size(receipt.peak_bytes)}"]
-    parts += [f"stopped {words.count(stopped, 'process', 'processes')}"] if stopped else []
+    parts += [f"stopped {words.some(stopped, 5)}"] if stopped else []
     return "; ".join([*parts, f"evidence and receipt in {run.folder}"])
