@@ -43,7 +43,7 @@ class Monitor:
         self._publishing = threading.Lock()
         self._events: deque[str] = deque(maxlen=2000)
         self._relist_due, self._discover_due = Chore(2, 0.001), Chore(60, 0.001)
-        self._cwds_due, self._uses_due = Chore(2, 0.002), Chore(6, 0.002)
+        self._cwds_due, self._uses_due = Chore(2, 0.001), Chore(10, 0.001)
         self._judge_due, self._partial_due, self._poll_due = (
             Chore(30, 0.002),
             Chore(0.15, 0.1),
@@ -207,7 +207,9 @@ class Monitor:
             self._spot_check()
             active = [area for area, each in facts.items() if now - each.tree.top.newest < HOUR]
             hot, cold = self._rota.to_poll(facts, active, self._pulse.busy)
-        return self._walk(hot, known=facts) | self._walk(cold, known=_without_worktrees(facts))
+        return self._walk(hot, known=facts) | self._walk(
+            cold, known=_without_worktrees({area: facts[area] for area in cold})
+        )
 
     def _spot_check(self) -> None:
         """Scratch has no watches, so the places where it last changed are looked at by hand."""

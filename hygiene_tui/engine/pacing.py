@@ -68,7 +68,8 @@ class Rota:
     ) -> tuple[list[Area], list[Area]]:
         """The active areas that are due, and the others. `busy` means that free space is moving."""
         now = time.monotonic()
-        self._walked = {area: when for area, when in self._walked.items() if area in facts}
+        if len(self._walked) > len(facts):
+            self._walked = {area: when for area, when in self._walked.items() if area in facts}
         share = _BUSY_SHARE if busy else _ACTIVE_SHARE
         # Each has an equal part of the budget, so one huge task does not slow the small ones.
         hot = [
@@ -77,7 +78,11 @@ class Rota:
             if now - self._walked.get(area, 0) > max(0.9, _cost(facts[area]) * len(active) / share)
         ]
         interval = max(20.0, sum(map(_cost, facts.values())) / _IDLE_SHARE)
-        cold = [area for area, when in self._walked.items() if now - when > interval and area not in hot]
+        cold = [
+            area
+            for area, when in self._walked.items()
+            if now - when > interval and area in facts and area not in hot
+        ]
         return hot, cold[:50]
 
 

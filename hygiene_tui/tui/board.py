@@ -44,6 +44,12 @@ class Board:
     by_unit: Mapping[str, Sequence[Group]] = field(default_factory=dict)
     sums: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
 
+    @property
+    def stamp(self) -> object:
+        """What the cells of an unchanged row depend on."""
+        growth = {path: each.change for path, each in self.growth.items()}
+        return self.snapshot.now // 5, growth, self.snapshot.roots, self.snapshot.progress is None
+
     def next(self, snapshot: Snapshot) -> "Board":
         """The sorting happens here, on the monitor's thread, and only when the findings have changed."""
         board = replace(

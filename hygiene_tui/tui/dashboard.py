@@ -41,11 +41,11 @@ class Dashboard(Panes):
     def show(self, board: Board) -> None:
         scan_ended = board.snapshot.progress is None and self.view.snapshot.progress is not None
         changed = scan_ended or board.groups is not self.view.board.groups
-        self.view.board = board
+        before, self.view.board = self.view.board, board
         if changed:
             self._recount()
         self._announce_crossings()
-        self.draw()
+        self.draw(quiet=not changed and board.stamp == before.stamp)
 
     def _announce_crossings(self) -> None:
         for volume in self.view.snapshot.volumes:

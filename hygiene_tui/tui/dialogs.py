@@ -13,7 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from hygiene_tui.tui import text
-from hygiene_tui.tui.lines import Keys, Lines, Pager, hint, plain
+from hygiene_tui.tui.lines import TONE_CLASSES, Keys, Lines, Pager, hint, plain
 from hygiene_tui.tui.table import Sheet, Table
 from hygiene_tui.tui.text import Line
 
@@ -22,6 +22,7 @@ PAUSE = 0.4
 
 
 class Dialog(ModalScreen[T]):
+    COMPONENT_CLASSES = TONE_CLASSES
     BINDINGS = [Binding("escape,q", "close", show=False), *Pager.KEYS]
 
     def __init__(self, title: str, classes: str = "") -> None:

@@ -16,12 +16,13 @@ from hygiene_tui.core import words
 from hygiene_tui.tui import text
 from hygiene_tui.tui.text import Line
 
+# They belong to each screen: resolving them for every widget would slow the first frame.
+TONE_CLASSES = {f"tone--{tone}" for tone in text.TONES}
+
 
 class Toned(Widget):
     """Turns tones into the styles that the stylesheet gives them."""
 
-    COMPONENT_CLASSES = {f"tone--{tone}" for tone in text.TONES}
-    DEFAULT_CLASSES = "toned"
     ALLOW_SELECT = False
     _tones: dict[str, Style] | None = None
 
@@ -30,11 +31,13 @@ class Toned(Widget):
         self._tones = None
 
     def strip(self, line: Line, background: Style | None = None) -> Strip:
-        tones = self._tones = self._tones or {
-            tone: self.get_component_rich_style(f"tone--{tone}") for tone in text.TONES
-        }
+        tones = self._tones = self._tones or {tone: self._resolve(tone) for tone in text.TONES}
         segments = [Segment(piece, tones[tone] + background) for piece, tone in text.safe(line) if piece]
         return Strip(segments).adjust_cell_length(self.size.width, tones[text.PLAIN] + background).simplify()
+
+    def _resolve(self, tone: str) -> Style:
+        styles, under = self.screen.get_component_styles(f"tone--{tone}"), self.background_colors[1]
+        return Style(color=(under + styles.color).rich_color, bgcolor=under.rich_color) + styles.text_style
 
 
 def plain(title: str) -> Content:

@@ -15,7 +15,7 @@ from hygiene_tui.core.model import Verdict
 from hygiene_tui.tui import details, gauges, sheets, text
 from hygiene_tui.tui.board import View
 from hygiene_tui.tui.keys import bind
-from hygiene_tui.tui.lines import Keys, Lines, hint, plain
+from hygiene_tui.tui.lines import TONE_CLASSES, Keys, Lines, hint, plain
 from hygiene_tui.tui.table import Sheet, Table
 from hygiene_tui.tui.text import ACCENT, DIM, PLAIN, STRONG, Line
 from hygiene_tui.wording import purges
@@ -43,6 +43,7 @@ class Panes(Screen[None]):
     """With room, all five tables at once. Without, one of them under a row of tabs."""
 
     AUTO_FOCUS = "#tasks"
+    COMPONENT_CLASSES = TONE_CLASSES
     BINDINGS = [
         *(bind(str(number), f"pane('{name}')") for number, name in enumerate(PANES, start=1)),
         bind("tab", "step(1)"),
@@ -137,11 +138,14 @@ class Panes(Screen[None]):
         self.table.narrow("")
         self._close_filter()
 
-    def draw(self, regrouped: bool = False) -> None:
+    def draw(self, regrouped: bool = False, quiet: bool = False) -> None:
+        """`quiet` means that only the gauges and the meters have been read again."""
         board, tables = self.view.board, self.tables
-        tables["tasks"].show(board.tasks, reorder=tables["tasks"].order == "growth")
-        tables["worktrees"].show(board.worktrees)
-        tables["purge"].show(board.groups, reorder=regrouped)
+        tables["tasks"].show(
+            board.tasks, reorder=tables["tasks"].order == "growth" and not quiet, same_cells=quiet
+        )
+        tables["worktrees"].show(board.worktrees, same_cells=quiet)
+        tables["purge"].show(board.groups, reorder=regrouped, same_cells=quiet)
         tables["sessions"].show(board.snapshot.sessions)
         tables["activity"].show(board.signs)
         self._retitle()

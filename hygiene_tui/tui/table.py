@@ -75,20 +75,23 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self._following: str | None = None  # the key that the cursor stays on, once a person has put it there
         self._widths: list[tuple[Column[T], int]] = []
         self._drawn: dict[int, Line] = {}
+        self._if_empty = ""
 
     @property
     def current(self) -> T | None:
         return self.rows[self._cursor] if self._cursor < len(self.rows) else None
 
-    def show(self, rows: Sequence[T], reorder: bool = False) -> None:
+    def show(self, rows: Sequence[T], reorder: bool = False, same_cells: bool = False) -> None:
         if reorder or (rows is not self._every and rows != self._every):
             self._every = rows
             self._arrange()
-        elif (
-            any(index < len(self.rows) and self._row(index) != line for index, line in self._drawn.items())
-            or not rows
-        ):
+        elif not same_cells and self._looks_different():
             self._repaint()
+
+    def _looks_different(self) -> bool:
+        if not self.rows:
+            return self._if_empty != self.sheet.empty()
+        return any(self._row(index) != line for index, line in self._drawn.items())
 
     def narrow(self, needle: str) -> None:
         self.needle = needle
@@ -200,7 +203,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         return wanted != top
 
     def _repaint(self) -> None:
-        self._drawn = {}
+        self._drawn, self._if_empty = {}, self.sheet.empty()
         self.refresh()
 
     def _row(self, index: int) -> Line:
