@@ -1,6 +1,7 @@
 """Every test gets a throwaway home, and can reach nothing of this machine's."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -94,6 +95,10 @@ def spawn():
 
 
 def pytest_configure(config):
+    # Under nohup or `&` these are ignored, and our children would inherit that. A handler is not inherited.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     config.addinivalue_line("markers", "mounts: runs in a private mount namespace")
 
 
