@@ -78,11 +78,10 @@ class _Running:
         # "already" is not "ready"; a colour code may come first.
         self._whole_words = rb"(?:(?<![A-Za-z])|(?<=[0-9]m))" + re.escape(ready.encode())
         self._orphans = Orphans()
-        marker = f"{os.environ.get(processes.RUN_MARKER, '')} {self._id}".strip()
         self.process = subprocess.Popen(
             ["/bin/sh", "-c", command],
             cwd=folder,
-            env=os.environ | {processes.RUN_MARKER: marker, "PYTHONUNBUFFERED": "1"},
+            env=os.environ | processes.run_marker(self._id) | {"PYTHONUNBUFFERED": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -60,16 +60,16 @@ class Deleter:
 
     def close_finished(self) -> None:
         """A purge can die between its last `rmdir` and its last line in the journal."""
-        for leftover in list(self._leftovers.values()):
-            times = undisturbed_times([leftover])
-            if times and not os.path.lexists(leftover.trash):
+        for leftover in self._leftovers.values():
+            # An unmounted disk hides the leftover, and usually its folder too.
+            if os.path.lexists(leftover.trash) or not os.path.isdir(parent(leftover.trash)):
+                continue
+            if undisturbed_times([leftover]):
                 with suppress(OSError):
                     os.utime(
                         parent(leftover.trash), ns=(leftover.parent_mtime_ns,) * 2, follow_symlinks=False
                     )
-            # An unmounted disk hides the leftover, and usually its folder too.
-            if os.path.isdir(parent(leftover.trash)) and not os.path.lexists(leftover.trash):
-                self._clear(leftover)
+            self._clear(leftover)
 
     def _begin(self, item: Item, leftover: Leftover | None) -> None:
         self._journal.begin(

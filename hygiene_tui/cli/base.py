@@ -60,10 +60,8 @@ def _reader(read: Callable[[str], Any]) -> Callable[[click.Context, click.Parame
     return callback
 
 
-def size_option(name: str, help: str, required: bool = False) -> Callable[[F], F]:
-    return click.option(
-        name, metavar="SIZE", callback=_reader(units.parse_size), help=help, required=required
-    )
+def size_option(name: str, help: str) -> Callable[[F], F]:
+    return click.option(name, metavar="SIZE", callback=_reader(units.parse_size), help=help)
 
 
 def age_option(name: str, help: str, read: Callable[[str], float] = units.parse_age) -> Callable[[F], F]:

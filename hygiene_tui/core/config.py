@@ -49,6 +49,10 @@ class Places:
     cwd: str
     env: Mapping[str, str] = field(repr=False, compare=False)
 
+    @property
+    def config_file(self) -> str:
+        return f"{self.config}/config.toml"
+
 
 @dataclass(frozen=True, slots=True)
 class Config:

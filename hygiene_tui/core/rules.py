@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hygiene_tui.core.units import MB
 
 KEEP_MARKER = ".hygiene-keep"
+BARE_REPOSITORY = frozenset(("HEAD", "objects", "refs"))  # a folder that holds all of these
 CACHE_TAG = "CACHEDIR.TAG"
 CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 DATABASE_RISK = "database copy"

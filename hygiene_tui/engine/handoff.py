@@ -36,10 +36,11 @@ def project_around(folder: str) -> str:
 
 def read_project(folder: str) -> Project:
     path = join(folder, projects.FILE)
+    data = read_bytes(path)
     try:
-        return projects.read_project(read_bytes(path) or b"")
+        return projects.read_project(data or b"")
     except UsageError as error:
-        raise UsageError(str(error) if path in str(error) else f"{path}: {error}") from None
+        raise UsageError(f"{path}: {error}") from None
 
 
 def last_results(context: Context, candidates: Iterable[str]) -> dict[str, Record | None]:

@@ -18,7 +18,6 @@ from hygiene_tui.core.space import Level
 from hygiene_tui.engine import preflight, residues
 from hygiene_tui.engine.context import Context
 from hygiene_tui.probes import holds, processes, provenance
-from hygiene_tui.probes.processes import RUN_MARKER
 from hygiene_tui.store.runs import write_receipt
 
 _LINGER = 1.0
@@ -63,12 +62,11 @@ class Job:
 
     @property
     def env(self) -> dict[str, str]:
-        outer = os.environ.get(RUN_MARKER, "")
         return os.environ | {
             "HYGIENE_SCRATCH": self.run.scratch,
             "HYGIENE_EVIDENCE": self.run.evidence,
             "TMPDIR": self.run.scratch,
-            RUN_MARKER: f"{outer} {self.run.id}".strip(),
+            **processes.run_marker(self.run.id),
         }
 
     def processes(self) -> list[ProcessId]:

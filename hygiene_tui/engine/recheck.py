@@ -141,8 +141,7 @@ class Recheck:
 
     def _is_unchanged(self, area: Area, item: Item, earlier: _Indexed) -> bool:
         """Only plain scratch and logs qualify: a repository can change while its files do not."""
-        known = earlier.around(item.path).tree
-        inside = [part for part in known.parts if part.path in earlier.paths.below(item.path)]
+        inside = [part for path in earlier.paths.below(item.path) for part in earlier.parts[path]]
         if item.form not in (Form.SCRATCH, Form.LOG) or len(inside) != 1 or inside[0].role is Role.CHECKOUT:
             return False
         spec = replace(self._survey().spec(area), top=item.path, finds_scratch=False, lists_files=False)

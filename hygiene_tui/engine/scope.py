@@ -29,11 +29,7 @@ def read_scope(
     roots: Sequence[str] = (), config_file: str | None = None, older_than: float | None = None
 ) -> Scope:
     places = folders.read_places()
-    file = (
-        os.path.abspath(os.path.expanduser(config_file))
-        if config_file is not None
-        else f"{places.config}/config.toml"
-    )
+    file = os.path.abspath(os.path.expanduser(config_file)) if config_file is not None else places.config_file
     config = settings.load_config(file, places.env, required=config_file is not None)
     config = replace(config, older_than=older_than, protect=tuple(_through_links(config.protect)))
     if roots:
@@ -44,7 +40,7 @@ def read_scope(
 def bare_scope() -> Scope:
     """For work that needs no configuration, and must not fail on a broken one."""
     places = folders.read_places()
-    return Scope(Config(), places, f"{places.config}/config.toml")
+    return Scope(Config(), places, places.config_file)
 
 
 def existing_folder(path: str) -> str:

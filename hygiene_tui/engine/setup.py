@@ -39,7 +39,7 @@ class Offer:
 
 def offers(folder: str, config_file: str | None) -> list[Offer]:
     places = read_places()
-    path = os.path.abspath(os.path.expanduser(config_file)) if config_file else f"{places.config}/config.toml"
+    path = os.path.abspath(os.path.expanduser(config_file)) if config_file else places.config_file
     present = os.path.lexists(path)
     found = [
         Offer(

@@ -9,7 +9,7 @@ from functools import partial
 from hygiene_tui.core.config import Kind, Root
 from hygiene_tui.core.facts import Area, Leftover
 from hygiene_tui.core.paths import parent
-from hygiene_tui.core.rules import KEEP_MARKER
+from hygiene_tui.core.rules import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.probes import git_files, system
 from hygiene_tui.probes.volumes import Mounts
@@ -41,7 +41,7 @@ def _list(root: Root) -> list[Area]:
         return [Area(root, path) for path in level]
     children = _children(root.path, True)
     whole = root.whole or root.kind in (Kind.LOGS, Kind.TOOL, Kind.WORKTREE)
-    is_bare = {"HEAD", "objects", "refs"} <= {name for _, name, _ in children}
+    is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
     if (
         whole
         or is_bare

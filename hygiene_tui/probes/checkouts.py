@@ -50,7 +50,8 @@ def read_checkout(
         if not linked:
             unpushed = sum(_unpushed(Git(each), each, "--all") for each in git_files.idle_submodules(own))
             unpushed += _unpushed(git, common, "--all")
-            return Checkout(replace(state, unpushed=unpushed, left_behind=_left_behind(git, own)), tracked)
+            left_behind = _left_behind(git, git_files.reflog(own)[1])
+            return Checkout(replace(state, unpushed=unpushed, left_behind=left_behind), tracked)
         if git_files.pointer(f"{own}/gitdir") != join(path, ".git"):
             raise GitError("a moved or copied worktree; `git worktree repair` registers it here")
         return Checkout(_with_commits(git, state, own), tracked)
@@ -108,6 +109,7 @@ def _with_index(git: Git, state: GitState) -> tuple[GitState, PathSet]:
 
 
 def _with_commits(git: Git, state: GitState, git_dir: str) -> GitState:
+    last_moved, left = git_files.reflog(git_dir)
     tips = [state.commit] if state.commit and state.branch is None else []
     if git_files.has_own_refs(git_dir):
         own_refs = ("refs/worktree", "refs/bisect", "refs/rewritten")
@@ -115,15 +117,14 @@ def _with_commits(git: Git, state: GitState, git_dir: str) -> GitState:
     return replace(
         state,
         lock=git_files.lock_reason(git_dir),
-        last_moved=git_files.reflog(git_dir)[0],
+        last_moved=last_moved,
         unpushed=_unpushed(git, state.common_dir, state.commit) if state.commit else 0,
         only_here=git.count(*tips, *_SAVED) if tips else 0,
-        left_behind=_left_behind(git, git_dir),
+        left_behind=_left_behind(git, left),
     )
 
 
-def _left_behind(git: Git, git_dir: str) -> int:
-    left = git_files.reflog(git_dir)[1]
+def _left_behind(git: Git, left: list[str]) -> int:
     return git.count("--ignore-missing", *left, *_SAVED) if left else 0
 
 

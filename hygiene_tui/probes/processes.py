@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -56,13 +56,22 @@ def markers(pid: int, names: Collection[str]) -> dict[str, str]:
     return {}
 
 
+def run_marker(run_id: str) -> dict[str, str]:
+    """The variable for a run's processes. It names the runs around it too."""
+    return {RUN_MARKER: f"{os.environ.get(RUN_MARKER, '')} {run_id}".strip()}
+
+
+def is_marked(variables: Mapping[str, str], run_id: str) -> bool:
+    return run_id in variables.get(RUN_MARKER, "").split()
+
+
 def family(seeds: Iterable[ProcessId], run_id: str) -> list[ProcessId]:
     """Those still alive, all that carry the run's marker, and the descendants of both. Never ourselves."""
     children: dict[int, list[int]] = {}
     pids = [seed.pid for seed in seeds if is_alive(seed)]
     for pid in psutil.pids():
         children.setdefault(identify_with_parent(pid)[1], []).append(pid)
-        if run_id in markers(pid, [RUN_MARKER]).get(RUN_MARKER, "").split():
+        if is_marked(markers(pid, [RUN_MARKER]), run_id):
             pids.append(pid)
     seen: set[int] = set()
     while pids:

@@ -70,7 +70,7 @@ class SessionMeter:
             tops = [
                 pid
                 for pid, seen in self._seen.items()
-                if seen.id in recorded or run.id in seen.markers.get(RUN_MARKER, "").split()
+                if seen.id in recorded or processes.is_marked(seen.markers, run.id)
             ]
         name = " ".join(run.command)
         return Session(

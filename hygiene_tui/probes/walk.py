@@ -20,7 +20,6 @@ CHUNK = 4000  # names; a huge flat folder is shared between slices
 # Where we are: among a person's files, in build output, in downloaded packages, in git's own folder.
 PLAIN, BUILT, FETCHED, GIT = range(4)
 _OTHER_VCS = frozenset((".hg", ".jj", ".svn"))
-_BARE = frozenset(("HEAD", "objects", "refs"))
 _PACKAGES = ("/node_modules", "/site-packages")
 _NOTHING: frozenset[str] = frozenset()
 
@@ -44,7 +43,9 @@ class _Walk:
     def __init__(self, spec: Spec, stack: list[Todo]) -> None:
         self.spec, self.stack, self.found = spec, stack, Found()
         self.recogniser = recogniser(spec.extra_rules)
-        self.telling = _OTHER_VCS | _BARE | self.recogniser.markers | {".git", rules.KEEP_MARKER}
+        self.telling = (
+            _OTHER_VCS | rules.BARE_REPOSITORY | self.recogniser.markers | {".git", rules.KEEP_MARKER}
+        )
         self.is_protected = re.compile(spec.protect).match if spec.protect else None
         self.above_mounts = {parent(mount) for mount in spec.mounts}
         self.uid = os.geteuid()
@@ -99,7 +100,7 @@ class _Walk:
         telling = self.telling.intersection(names)
         roles: list[tuple[Role, Rule | None]] = []
         if telling and mode != GIT and not spec.shallow:
-            if telling >= _BARE:
+            if telling >= rules.BARE_REPOSITORY:
                 roles.append((Role.CHECKOUT, None))
                 mode = GIT
             elif ".git" in telling and not _is_empty_file(join(path, ".git")):
