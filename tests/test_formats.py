@@ -4,7 +4,8 @@ import json
 from contextlib import closing
 
 from helpers import engine, write
-from hygiene_tui.core.facts import Leftover, ProcessId
+from hygiene_tui.core.facts import Leftover
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.store.handoffs import handoffs_file
 from hygiene_tui.store.history import history_file, last_seen_file
 

@@ -40,7 +40,7 @@ from helpers import (
 )
 from hygiene_tui import api
 from hygiene_tui.actions import signals
-from hygiene_tui.core.facts import ProcessId
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.core.space import Usage, Volume
 from hygiene_tui.engine.jobs import stop_abandoned
 from hygiene_tui.engine.preflight import room_for

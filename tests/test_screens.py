@@ -4,10 +4,14 @@ import pytest
 
 from helpers import DAY, MB, engine
 from hygiene_tui.core.config import Root
-from hygiene_tui.core.facts import Area, GitState, ProcessId, Use
-from hygiene_tui.core.model import Estimate, Findings, Form, Growth, Item, Snapshot, Task, Verdict, Worktree
+from hygiene_tui.core.facts import Area
+from hygiene_tui.core.git_state import GitState
+from hygiene_tui.core.model import Estimate, Findings, Form, Growth, Item, Snapshot, Task, Worktree
+from hygiene_tui.core.objection import Objection, Verdict, keep
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.core.sessions import Member, Session, SessionKind
 from hygiene_tui.core.space import HeldOpen, Usage, Volume, Writer
+from hygiene_tui.core.uses import Use
 from hygiene_tui.engine import plans
 from screenshots import Pictured
 
@@ -33,23 +37,23 @@ def scene():
         )
         found.append(
             Item(
-                f"{area.path}/{rule}",
-                Form.SCRATCH,
-                rule,
-                verdict,
-                reason,
-                scratch * GB,
-                newest,
-                newest + 7 * DAY,
-                area.path,
-                area,
+                path=f"{area.path}/{rule}",
+                form=Form.SCRATCH,
+                rule=rule,
+                objections=() if verdict is Verdict.PURGE else (Objection("any", verdict, reason),),
+                why_it_may_go=reason,
+                size=scratch * GB,
+                newest=newest,
+                expires=newest + 7 * DAY,
+                unit=area.path,
+                area=area,
                 risk=risk,
             )
         )
     git = GitState(
         "/srv/code/cart", linked=True, common_dir="/srv/code/shop/.git", branch="cart", modified=2, unpushed=1
     )
-    tree = Worktree(git, GB, NOW - 20 * DAY, True, Verdict.KEEP, "uncommitted work: 2 modified")
+    tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep("dirty", "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
     usage = Usage("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
     member = Member(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))

@@ -13,8 +13,8 @@ from hygiene_tui.actions import signals
 from hygiene_tui.actions.spawn import Orphans
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import ProcessId
 from hygiene_tui.core.handoff import Check, Result
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import processes
 
 _TAIL_BYTES, _TAIL_LINES = 8000, 30

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from hygiene_tui.core.facts import ProcessId
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import processes, system
 
 GRACE = 3.0

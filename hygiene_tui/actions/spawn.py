@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.facts import ProcessId
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import processes, system
 
 ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)

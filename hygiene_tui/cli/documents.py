@@ -15,6 +15,7 @@ from hygiene_tui.core.model import (
     Worktree,
     bytes_by_verdict,
 )
+from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.core.space import Volume
@@ -123,12 +124,17 @@ def _result(it: Result) -> Json:
     return common | ({"branch": it.branch, "commit": it.commit} if it.commit is not None else {})
 
 
+def _objections(objections: Sequence[Objection]) -> list[Json]:
+    return [{"code": each.code, "verdict": each.verdict, "text": each.text} for each in objections]
+
+
 def _item(it: Item) -> Json:
     return {
         "path": it.path,
         "rule": it.rule,
         "verdict": it.verdict,
         "reason": it.reason,
+        "objections": _objections(it.objections),
         "size_bytes": it.size,
         "last_activity": it.newest,
         "risk": it.risk or None,
@@ -189,6 +195,7 @@ def _worktree(it: Worktree) -> Json:
         "size_bytes": it.size,
         "verdict": it.verdict,
         "reason": it.reason,
+        "objections": _objections(it.objections),
     }
 
 

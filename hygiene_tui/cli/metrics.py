@@ -13,7 +13,8 @@ from hygiene_tui.cli import base
 from hygiene_tui.core import words
 from hygiene_tui.core.config import Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
-from hygiene_tui.core.model import Item, Outcome, Report, Snapshot, Verdict, bytes_by_verdict
+from hygiene_tui.core.model import Item, Outcome, Report, Snapshot, bytes_by_verdict
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.sessions import SessionKind
 from hygiene_tui.core.space import Volume
 from hygiene_tui.engine.context import Context

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from hygiene_tui.cli import base, documents
 from hygiene_tui.cli.status import look
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Approval, Item, Outcome, Plan, Report, Snapshot, Verdict, ready, total
+from hygiene_tui.core.model import Approval, Item, Outcome, Plan, Report, Snapshot, ready, total
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.engine import plans, purge
 from hygiene_tui.engine.context import Context
 from hygiene_tui.wording import purges, things

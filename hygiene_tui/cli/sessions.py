@@ -8,8 +8,8 @@ from hygiene_tui.cli import base
 from hygiene_tui.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from hygiene_tui.core.facts import Run
     from hygiene_tui.core.receipts import Receipt
+    from hygiene_tui.core.runs import Run
 
 
 @click.command(short_help="Is there room to start?")

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from hygiene_tui.cli import base, documents
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Snapshot, Verdict, bytes_by_verdict
+from hygiene_tui.core.model import Snapshot, bytes_by_verdict
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.wording import disks, things

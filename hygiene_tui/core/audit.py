@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config import Kind, Root
-from hygiene_tui.core.model import Findings, Form, Item, Verdict, bytes_by_verdict
-from hygiene_tui.core.objections import INSTALLED
+from hygiene_tui.core.model import Findings, Form, Item, bytes_by_verdict
+from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.units import DAY, HOUR
 
@@ -175,7 +175,7 @@ def no_old_databases(items: Iterable[Item], now: float) -> Question:
     found = [
         f"{item.path}, {words.size(item.size)}, idle {words.span(now - item.newest)}"
         for item in sorted(items, key=lambda item: -item.size)
-        if item.risk and item.expires <= now and "git tracks" not in item.reason
+        if item.risk and item.expires <= now and not item.has_objection(TRACKED)
     ]
     fix = "delete a copy when its task is done; the dashboard's preview flags each one"
     return _question("databases", "no database copy has outlived its task", found, "none in the roots", fix)
@@ -187,7 +187,7 @@ def piles_up_by_design(root: Root) -> bool:
 
 
 def _scratch(items: Iterable[Item]) -> list[Item]:
-    scratch = (item for item in items if item.form is Form.SCRATCH and item.reason != INSTALLED)
+    scratch = (item for item in items if item.form is Form.SCRATCH and not item.has_objection(INSTALLED))
     return sorted(scratch, key=lambda item: -item.size)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.model import Form, Item
-from hygiene_tui.core.objections import KEEP, REVIEW, Objection, strictest
+from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, review
 
 FORMS = (Form.IMAGE, Form.BUILD_CACHE, Form.VOLUME)
 _RULES = {Form.IMAGE: "image", Form.BUILD_CACHE: "build cache", Form.VOLUME: "volume"}
@@ -42,25 +42,26 @@ def judge_stored(each: Stored, newest: float, limit: float, now: float, protecte
 
     def objections() -> Iterator[Objection]:
         if each.form is Form.VOLUME:
-            yield KEEP, "volumes hold data, and are never removed"
+            yield keep("volume", "volumes hold data, and are never removed")
         if protected:
-            yield KEEP, "protected by you"
+            yield keep("protected", "protected by you")
         if each.user:
-            yield KEEP, f"used by {each.user}"
+            yield keep(IN_USE, f"used by {each.user}")
         if not each.can_be_pulled:
-            yield REVIEW, "tagged here with no digest, so it cannot be pulled again"
+            yield review("not-pullable", "tagged here with no digest, so it cannot be pulled again")
         if idle < limit:
-            yield REVIEW, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit"
+            yield review(
+                TOO_YOUNG, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit"
+            )
 
-    verdict, reason = strictest(objections(), f"idle {words.span(idle)}, past the {words.span(limit)} limit")
     return Item(
-        each.path,
-        each.form,
-        _RULES[each.form],
-        verdict,
-        reason,
-        each.size,
-        newest,
-        newest + limit,
+        path=each.path,
+        form=each.form,
+        rule=_RULES[each.form],
+        objections=tuple(objections()),
+        why_it_may_go=f"idle {words.span(idle)}, past the {words.span(limit)} limit",
+        size=each.size,
+        newest=newest,
+        expires=newest + limit,
         names=each.names,
     )

@@ -1,12 +1,15 @@
 """What the probes found. The policy decides from these values alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from hygiene_tui.core.config import Root
+from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.rules import Rule
+from hygiene_tui.core.runs import Run
+from hygiene_tui.core.uses import Uses
 
 Identity = tuple[int, int]  # device and inode
 
@@ -82,71 +85,10 @@ class Area:
 
 
 @dataclass(frozen=True, slots=True)
-class GitState:
-    path: str
-    error: str = ""  # when set, nothing else here can be trusted
-    linked: bool = False
-    common_dir: str = ""
-    branch: str | None = None
-    commit: str = ""
-    staged: int = 0
-    modified: int = 0
-    untracked: int = 0
-    hidden: tuple[str, ...] = ()  # edits that `git status` does not show
-    ignored: tuple[str, ...] = ()  # unless the main checkout has the same
-    tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
-    submodules: tuple[str, ...] = ()
-    filtered: str = ""  # a file that differs from its commit by what a filter does
-    operation: str = ""
-    lock: str | None = None
-    stashes: int = 0
-    unpushed: int = 0
-    only_here: int = 0  # commits that no branch, tag or remote holds
-    left_behind: int = 0  # commits that only the reflog holds
-    last_moved: float = 0
-    worktrees: tuple[str, ...] = ()
-
-    @property
-    def dirty(self) -> bool:
-        return bool(self.staged or self.modified or self.untracked or self.hidden)
-
-    @property
-    def repository(self) -> str:
-        return self.common_dir.removesuffix("/.git")
-
-
-@dataclass(frozen=True, slots=True)
 class Facts:
     area: Area
     tree: Tree
     git: Mapping[str, GitState] = field(default_factory=dict)  # checkouts in the area, and the one around it
-
-
-@dataclass(frozen=True, slots=True)
-class Use:
-    """A process's hold on a path."""
-
-    path: str
-    pid: int
-    name: str
-    how: str  # "open in", "the working folder of", ...
-    ours: bool = False  # this process, or one of its ancestors
-
-    def __str__(self) -> str:
-        return f"{self.how} {self.name}, pid {self.pid}"
-
-
-class Uses:
-    def __init__(self, uses: Iterable[Use] = (), error: str = "") -> None:
-        self.error = error
-        self.every = tuple(uses)
-        self._by_path: dict[str, list[Use]] = {}
-        for use in self.every:
-            self._by_path.setdefault(use.path, []).append(use)
-        self._paths = PathSet(self._by_path)
-
-    def inside(self, folder: str) -> list[Use]:
-        return [use for path in self._paths.below(folder) for use in self._by_path[path]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,43 +101,6 @@ class Leftover:
     begun: float
     parent_mtime_ns: int
     common_dirs: Mapping[str, str] = field(default_factory=dict)  # worktrees to unregister afterwards
-
-
-class RunState(StrEnum):
-    RUNNING = "running"
-    ENDING = "ending"  # its own wrapper is cleaning up
-    ABANDONED = "abandoned"
-    KEPT = "kept"
-
-
-@dataclass(frozen=True, slots=True)
-class ProcessId:
-    """A pid is reused; with its start it is not."""
-
-    pid: int
-    started: float
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    id: str
-    folder: str
-    command: tuple[str, ...]
-    user: str
-    started: float
-    boot: str
-    wrapper: ProcessId
-    scratch_inode: int
-    processes: tuple[ProcessId, ...] = ()
-    state: RunState = RunState.RUNNING
-
-    @property
-    def scratch(self) -> str:
-        return f"{self.folder}/scratch"
-
-    @property
-    def evidence(self) -> str:
-        return f"{self.folder}/evidence"
 
 
 @dataclass(frozen=True, slots=True)

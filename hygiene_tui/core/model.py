@@ -1,27 +1,17 @@
 """What the policy decided, and what came of it: Snapshot, Plan, Approval, Report."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from hygiene_tui.core.config import Root
-from hygiene_tui.core.facts import Area, GitState, Identity, Use
+from hygiene_tui.core.facts import Area, Identity
+from hygiene_tui.core.git_state import GitState
+from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.core.space import HeldOpen, Volume, Writer
-
-
-class Verdict(StrEnum):
-    PURGE = "purge"
-    REVIEW = "review"
-    KEEP = "keep"
-
-    @property
-    def strictness(self) -> int:
-        return _STRICTNESS[self]
-
-
-_STRICTNESS = {verdict: rank for rank, verdict in enumerate(Verdict)}
+from hygiene_tui.core.uses import Use
 
 
 class Form(StrEnum):
@@ -38,16 +28,17 @@ class Form(StrEnum):
     VOLUME = "volume"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
     path: str  # for containers, "image:<id>" and the like
     form: Form
     rule: str
-    verdict: Verdict
-    reason: str
+    objections: tuple[Objection, ...]
+    why_it_may_go: str  # the reason when nothing objects
     size: int
     newest: float  # the last activity anywhere in its unit
     expires: float
+    way_back: str | None = None  # a command or a sentence that brings it back
     unit: str = ""
     area: Area | None = None  # where to look again; None for containers
     identity: Identity = (0, 0)
@@ -57,7 +48,30 @@ class Item:
     risk: str = ""
     worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
     names: tuple[str, ...] = ()  # an image's tags
-    rebuildable: bool = False  # `review` only for its age or its root, not for what it holds
+    verdict: Verdict = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "verdict", verdict_of(self.objections))
+
+    @property
+    def reason(self) -> str:
+        return reason_of(self.objections) or self.why_it_may_go
+
+    @property
+    def only_waits(self) -> bool:
+        """Whether it is `review`, and nothing but its age or its owner stands against it."""
+        return self.verdict is Verdict.REVIEW and all(each.code in AGE_OR_OWNER for each in self.objections)
+
+    @property
+    def may_be_planned(self) -> bool:
+        """Whether `g` and `--free` may select it for a person."""
+        return self.verdict is Verdict.PURGE or (self.only_waits and self.way_back is not None)
+
+    def has_objection(self, code: str) -> bool:
+        return any(each.code == code for each in self.objections)
+
+    def objected_to(self, *more: Objection) -> "Item":
+        return replace(self, objections=tuple(dict.fromkeys((*self.objections, *more))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,12 +95,20 @@ class Worktree:
     size: int
     newest: float
     stale: bool
-    verdict: Verdict
-    reason: str
+    objections: tuple[Objection, ...]
+    why_it_may_go: str = ""
 
     @property
     def path(self) -> str:
         return self.git.path
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.objections)
+
+    @property
+    def reason(self) -> str:
+        return reason_of(self.objections) or self.why_it_may_go
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.config import Kind, Root, own_limit
-from hygiene_tui.core.model import Findings, Form, Item, Task, Verdict, Worktree
+from hygiene_tui.core.model import Findings, Form, Item, Task, Worktree
+from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import PathSet, overlap, parent, within
 
 
@@ -47,7 +48,7 @@ def without_covered(found: Findings) -> Findings:
 
 
 def _as_judged(tree: Worktree, item: Item | None) -> Worktree:
-    return tree if item is None else replace(tree, verdict=item.verdict, reason=item.reason)
+    return tree if item is None else replace(tree, objections=item.objections)
 
 
 def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> list[Item]:
@@ -64,15 +65,19 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
 
     def heard(item: Item, own: Root, root: Root) -> Item:
         if within(root.path, item.path) and not root.whole and root.path != own.path:
-            return _at_least(item, Verdict.KEEP, f"holds the root {root.path}")
+            return item.objected_to(keep("holds-root", f"holds the root {root.path}"))
         if same := candidates[root].above(item.path):
             other = by_root[root][same]
             # Every root lets scratch go before the worktree around it.
             if same == item.path or other.form is not Form.WORKTREE:
-                return _at_least(item, other.verdict, f"under the root {root.path}: {other.reason}")
+                own_codes = {(each.code, each.verdict) for each in item.objections}
+                new = (each for each in other.objections if (each.code, each.verdict) not in own_codes)
+                return item.objected_to(
+                    *(replace(each, text=f"under the root {root.path}: {each.text}") for each in new)
+                )
         if units[root].above(item.path) and not root.pattern and item.form is not Form.RUN:
-            return _at_least(
-                item, Verdict.KEEP, f"the {root.kind} root {root.path} holds it too, and keeps it"
+            return item.objected_to(
+                keep("outer-root", f"the {root.kind} root {root.path} holds it too, and keeps it")
             )
         return item
 
@@ -86,14 +91,6 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
                     item = heard(item, own, root)
         settled.setdefault(item.path, item)
     return list(settled.values())
-
-
-def _at_least(item: Item, verdict: Verdict, reason: str) -> Item:
-    return (
-        replace(item, verdict=verdict, reason=reason)
-        if verdict.strictness > item.verdict.strictness
-        else item
-    )
 
 
 def _counted_once(tasks: list[Task]) -> list[Task]:

@@ -32,6 +32,11 @@ def relative(path: str, folder: str) -> str:
     return path.removeprefix(join(folder, ""))
 
 
+def inner(path: str, folder: str) -> str:
+    """The path as seen from the folder; for the folder itself, its name."""
+    return name_of(path) if path == folder else relative(path, folder)
+
+
 def upwards(path: str) -> Iterator[str]:
     """The path, then each folder above it."""
     while path:

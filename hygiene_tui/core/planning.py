@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Delta, Estimate, Form, Item, Outcome, Result, Verdict, outermost, ready
+from hygiene_tui.core.model import Delta, Estimate, Form, Item, Outcome, Result, outermost, ready
+from hygiene_tui.core.objection import Verdict, not_covered, reason_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.space import Writer
 from hygiene_tui.core.units import MB
@@ -26,7 +27,10 @@ def sure_to_free(item: Item) -> int:
 def least_disruptive(items: Sequence[Item], needed: int) -> list[Item]:
     """Expired items, biggest first; then `review` scratch, longest idle first; until `needed` bytes."""
     expired = sorted(ready(items), key=lambda item: -sure_to_free(item))
-    idle = sorted((item for item in items if item.rebuildable), key=lambda item: (item.newest, -item.size))
+    idle = sorted(
+        (item for item in items if item.only_waits and item.may_be_planned),
+        key=lambda item: (item.newest, -item.size),
+    )
     chosen: list[Item] = []
     freed = 0
     holders = PathSet(item.path for item in expired)
@@ -45,13 +49,11 @@ def refusal(approved: Item, fresh: Item | None) -> str:
         return "gone, or no longer a candidate"
     if fresh.identity != approved.identity:
         return "replaced since the preview"
-    if fresh.verdict is Verdict.KEEP or fresh.verdict.strictness > approved.verdict.strictness:
-        return fresh.reason
+    if new := not_covered(fresh.objections, approved.objections):
+        return reason_of(new)
     # Times that we put back have been through a float.
     if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
         return "written to since the preview"
-    if approved.rebuildable and fresh.verdict is Verdict.REVIEW and not fresh.rebuildable:
-        return fresh.reason
     if fresh.form is Form.TEMP and fresh.worktrees:
         return f"still holds the worktree {fresh.worktrees[0].path}"
     if fresh.names != approved.names:

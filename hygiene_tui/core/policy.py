@@ -1,16 +1,17 @@
 """Give every candidate in one area its verdict. Previews and purges both call `judge`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
-from hygiene_tui.core import objections as against
-from hygiene_tui.core import words
+from hygiene_tui.core import git_objections, guards, words
 from hygiene_tui.core.config import LIMITS, Config, Kind
-from hygiene_tui.core.facts import Facts, Note, Part, Role, RunState, World
-from hygiene_tui.core.model import Findings, Form, Item, Task, Verdict, Worktree
-from hygiene_tui.core.objections import KEEP, REVIEW, Objection, inner
-from hygiene_tui.core.paths import PathSet, matches_parts, name_of, overlap, parent, relative, within
+from hygiene_tui.core.facts import Facts, Note, Part, Role, World
+from hygiene_tui.core.model import Findings, Form, Item, Task, Worktree
+from hygiene_tui.core.objection import INSTALLED, NOT_OWNED, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import PathSet, inner, matches_parts, name_of, overlap, parent, relative, within
 from hygiene_tui.core.rules import DATABASE_FILE, DUMP, KEEP_MARKER, is_installed
+from hygiene_tui.core.runs import RunState
 
 _LIVE = (RunState.RUNNING, RunState.ENDING)
 
@@ -47,7 +48,14 @@ class _Judge:
         if not claimed.above(self.top.path):
             items += self._by_kind(worktrees)
         rows = tuple(
-            Worktree(it.worktrees[0], it.size, it.newest, it.expires <= self.world.now, it.verdict, it.reason)
+            Worktree(
+                it.worktrees[0],
+                it.size,
+                it.newest,
+                it.expires <= self.world.now,
+                it.objections,
+                it.why_it_may_go,
+            )
             for it in worktrees
         )
         return Findings(tuple(self._task(unit, items) for unit in self._units()), tuple(items), rows)
@@ -128,22 +136,22 @@ class _Judge:
     ) -> Item:
         """`own` is about what the target holds, `timing` about whether it is due."""
         expired = f"idle {words.span(self.world.now - newest)}, past the {words.span(limit)} limit"
-        doubt = [(REVIEW, self.root.doubt)] if self.root.doubt and form is not Form.RUN else []
+        doubt = [review(NOT_OWNED, self.root.doubt)] if self.root.doubt and form is not Form.RUN else []
         if timing is None:
-            timing = against.of_age(newest, limit, self.world.now, KEEP if self.root.evidence else REVIEW)
-        held = [*self._guards(target, unit), *own]
-        verdict, reason = against.strictest(chain(held, timing, doubt), otherwise or expired)
-        is_scratch = form in (Form.SCRATCH, Form.TEMP, Form.RUN)
+            timing = guards.of_age(
+                newest, limit, self.world.now, Verdict.KEEP if self.root.evidence else Verdict.REVIEW
+            )
         inside = [self.git[path] for path in self.repositories.below(target.path)]
         return Item(
-            target.path,
-            form,
-            rule,
-            verdict,
-            reason,
-            target.size,
-            newest,
-            newest + limit,
+            path=target.path,
+            form=form,
+            rule=rule,
+            objections=tuple(dict.fromkeys(chain(self._guards(target, unit), own, timing, doubt))),
+            why_it_may_go=otherwise or expired,
+            size=target.size,
+            newest=newest,
+            expires=newest + limit,
+            way_back="build it again" if form in (Form.SCRATCH, Form.TEMP, Form.RUN) else None,
             unit=unit.path,
             area=self.area,
             identity=target.identity,
@@ -152,40 +160,41 @@ class _Judge:
             own_newest=target.newest,
             risk=self._risk(target),
             worktrees=tuple(git for git in inside if git.linked),
-            rebuildable=verdict is REVIEW and is_scratch and not held,
         )
 
     def _guards(self, target: Part, unit: Part) -> Iterator[Objection]:
         """What stops any deletion, whatever its rule."""
         if self.world.claims.error:
-            yield KEEP, self.world.claims.error
+            yield keep("probe-failed", self.world.claims.error)
         if found := self.protected.touching(target.path):
             how = "by you" if found in self.world.claims.protected else f"by {KEEP_MARKER} or `protect`"
-            yield (
-                KEEP,
+            yield keep(
+                "protected",
                 f"protected {how}" + ("" if found == target.path else f" at {inner(found, unit.path)}"),
             )
         if any(overlap(path, target.path) for path in self.world.claims.own):
-            yield KEEP, "holds hygiene's own configuration or state"
+            yield keep("own-files", "holds hygiene's own configuration or state")
         for mount in self.world.mounts.below(target.path):
-            yield against.of_mount(mount, target.path)
-        yield from against.of_use(self.world.uses, target.path, unit.path)
-        yield from against.of_contents(target, unit)
+            yield guards.of_mount(mount, target.path)
+        yield from guards.of_use(self.world.uses, target.path, unit.path)
+        yield from guards.of_contents(target, unit)
         for run in self.runs.values():
             if run.state is RunState.RUNNING and overlap(run.folder, target.path):
-                yield KEEP, f"its job is running, pid {run.wrapper.pid}"
+                yield keep("in-use", f"its job is running, pid {run.wrapper.pid}")
 
     def _of_checkout_around(self, target: Part) -> Iterator[Objection]:
         if "/.git/" in f"{target.path}/":
-            yield KEEP, "part of a git repository"
+            yield keep("vcs-store", "part of a git repository")
         if around := self.repositories.above(parent(target.path)):
-            yield from against.of_enclosing_checkout(self.git[around], target.path)
+            yield from git_objections.of_enclosing_checkout(self.git[around], target.path)
 
     def _of_scratch_inside(self, folder: Part) -> Iterator[Objection]:
-        yield from against.of_valuables(folder)
+        yield from guards.of_valuables(folder)
         for part in self._scratch_in(folder):
             if part.rule == DUMP and part.path not in self._tracked_around(part):
-                yield REVIEW, f"a database dump may be the only copy ({inner(part.path, folder.path)})"
+                yield review(
+                    "dump", f"a database dump may be the only copy ({inner(part.path, folder.path)})"
+                )
 
     def _tracked_around(self, part: Part) -> frozenset[str]:
         around = self.repositories.above(parent(part.path))
@@ -194,18 +203,18 @@ class _Judge:
     def _scratch(self, target: Part, unit: Part) -> Item:
         def own() -> Iterator[Objection]:
             if target.path in self.installed:
-                yield KEEP, against.INSTALLED
+                yield keep(INSTALLED, "part of an installed program, not scratch")
             yield from self._of_checkout_around(target)
             for path in self.repositories.below(target.path):
                 if self.git[path].linked:
-                    yield KEEP, f"holds the worktree {inner(path, target.path)}"
-                yield from against.of_inner_repository(self.git[path], target.path, unpushed=KEEP)
+                    yield keep("holds-repository", f"holds the worktree {inner(path, target.path)}")
+                yield from git_objections.of_inner_repository(self.git[path], target.path, in_scratch=True)
             yield from self._of_scratch_inside(target)
 
         newest = self._newest(unit)
-        timing = list(against.of_age(newest, self.limit, self.world.now))
+        timing = list(guards.of_age(newest, self.limit, self.world.now))
         if self.root.kind is Kind.REPOS and not self.root.doubt:
-            timing.append((REVIEW, "scratch in a `repos` root waits for a person"))
+            timing.append(review(NOT_OWNED, "scratch in a `repos` root waits for a person"))
         rule = target.rule.label if target.rule else ""
         return self._item(
             Form.SCRATCH, rule, target, unit, own(), newest=newest, limit=self.limit, timing=timing
@@ -218,10 +227,13 @@ class _Judge:
             yield from self._of_checkout_around(top)
             for item in worktrees:
                 if item.verdict is not Verdict.PURGE:
-                    yield item.verdict, f"worktree {inner(item.path, top.path)}: {item.reason}"
+                    yield from (
+                        replace(each, text=f"worktree {inner(item.path, top.path)}: {each.text}")
+                        for each in item.objections
+                    )
             for path in self.repositories.below(top.path):
                 if not self.git[path].linked:
-                    yield from against.of_inner_repository(self.git[path], top.path, unpushed=REVIEW)
+                    yield from git_objections.of_inner_repository(self.git[path], top.path, in_scratch=False)
             yield from self._of_scratch_inside(top)
 
         return self._item(Form.TEMP, "temp", top, top, own(), newest=top.newest, limit=self.limit)
@@ -235,10 +247,10 @@ class _Judge:
         def own() -> Iterator[Objection]:
             around = self.repositories.above(file.path)
             if around and within(around, self.root.path) and not self.root.preset:
-                yield KEEP, "part of a checkout, not a log"
+                yield keep("tracked", "part of a checkout, not a log")
             yield from self._of_checkout_around(file)
             if DATABASE_FILE.search(file.path):
-                yield REVIEW, "a database, not a log"
+                yield review("not-a-log", "a database, not a log")
             yield from self._of_scratch_inside(file)
 
         rule = "transcript" if self.root.evidence else "log"
@@ -249,15 +261,12 @@ class _Judge:
         newest, limit = max(folder.newest, git.last_moved), self.config.worktree_limit(self.root)
 
         def own() -> Iterator[Objection]:
-            yield from against.of_worktree(git)
+            yield from git_objections.of_worktree(git)
             for path in self.repositories.below(folder.path):
                 if path != folder.path:
-                    yield KEEP, f"holds another repository ({inner(path, folder.path)})"
+                    yield keep("holds-repository", f"holds another repository ({inner(path, folder.path)})")
             if folder.path == self.root.path and self.root.kind is not Kind.WORKTREE:
-                yield REVIEW, "it is the root itself"
-            unique = [inner(path, folder.path) for path in git.ignored if not self.scratch_paths.above(path)]
-            if unique:
-                yield REVIEW, f"ignored files would be lost: {words.some(unique)}"
+                yield review("is-root", "it is the root itself")
             yield from self._of_scratch_inside(folder)
 
         return self._item(Form.WORKTREE, "worktree", folder, folder, own(), newest=newest, limit=limit)
@@ -273,10 +282,15 @@ class _Judge:
         # A job may empty its scratch by making it anew. Once it has ended, nobody should.
         replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
         young = run.state not in _LIVE and self.world.now - folder.newest < limit
-        own = [(REVIEW, "this is not the folder that the run made")] if replaced else []
+        own = [review("replaced", "this is not the folder that the run made")] if replaced else []
         for path in self.repositories.below(folder.path):
             if outside := [each for each in self.git[path].worktrees if not within(each, folder.path)]:
-                own.append((KEEP, f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"))
+                own.append(
+                    keep(
+                        "has-worktree",
+                        f"repository {inner(path, folder.path)} has a worktree at {outside[0]}",
+                    )
+                )
         return self._item(
             Form.RUN,
             "run scratch",
@@ -285,7 +299,9 @@ class _Judge:
             own,
             newest=folder.newest,
             limit=limit,
-            timing=[(REVIEW, f"scratch of {what}, under the {words.span(limit)} limit")] if young else [],
+            timing=[review(TOO_YOUNG, f"scratch of {what}, under the {words.span(limit)} limit")]
+            if young
+            else [],
             otherwise="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
         )
 
@@ -293,12 +309,12 @@ class _Judge:
         """Deleting disturbs the times of folders, so only a newer file shows new work."""
         record = self.leftovers[folder.path]
         own = (
-            [(REVIEW, "written to since the purge was interrupted")]
+            [review("written-to", "written to since the purge was interrupted")]
             if folder.newest_file > record.begun
             else []
         )
         if folder.identity[1] != record.identity[1]:
-            own = [(KEEP, "this is not the folder that the journal names")]
+            own = [keep("replaced", "this is not the folder that the journal names")]
         return self._item(
             Form.LEFTOVER,
             "leftover",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hygiene_tui.core.facts import ProcessId, Run
+from hygiene_tui.core.runs import ProcessId, Run
 
 
 class SessionKind(StrEnum):

@@ -9,8 +9,10 @@ from hygiene_tui.core import audit as questions
 from hygiene_tui.core.audit import Audit, Question
 from hygiene_tui.core.config import Kind, Root
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Role, RunState, Uses
+from hygiene_tui.core.facts import Role
 from hygiene_tui.core.paths import PathSet, overlap
+from hygiene_tui.core.runs import RunState
+from hygiene_tui.core.uses import Uses
 from hygiene_tui.engine import schedule
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Claims, Leftover, Run, RunState
+from hygiene_tui.core.facts import Claims, Leftover
 from hygiene_tui.core.model import Report
+from hygiene_tui.core.runs import Run, RunState
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.probes import git_command, processes
 from hygiene_tui.probes.workers import Workers

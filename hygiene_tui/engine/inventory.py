@@ -8,10 +8,13 @@ from functools import partial
 from hygiene_tui.core import overlap
 from hygiene_tui.core.config import Kind, Root
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import Area, Claims, Facts, GitState, Role, Uses, World
-from hygiene_tui.core.model import Findings, Verdict, Worktree
+from hygiene_tui.core.facts import Area, Claims, Facts, Role, World
+from hygiene_tui.core.git_state import GitState
+from hygiene_tui.core.model import Findings, Worktree
+from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy import judge
+from hygiene_tui.core.uses import Uses
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.survey import Survey
@@ -119,7 +122,7 @@ class Inventory:
         if git_dir:
             git = GitState(area.path, _MISSING, True, common_dir, git_files.branch_in(git_dir))
             self._missing[area] = Worktree(
-                git, 0, git_files.reflog(git_dir)[0], False, Verdict.KEEP, _MISSING
+                git, 0, git_files.reflog(git_dir)[0], False, (keep("missing", _MISSING),)
             )
 
     def _forget_others(self) -> None:

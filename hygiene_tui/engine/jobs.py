@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from hygiene_tui.actions import signals
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
-from hygiene_tui.core.facts import ProcessId, Run, RunState
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.receipts import Receipt, Residue
+from hygiene_tui.core.runs import ProcessId, Run, RunState
 from hygiene_tui.core.space import Level
 from hygiene_tui.engine import preflight, residues
 from hygiene_tui.engine.context import Context

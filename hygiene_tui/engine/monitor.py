@@ -11,10 +11,11 @@ from heapq import nlargest
 from typing import TYPE_CHECKING
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.facts import Area, Facts, Recent, Uses
+from hygiene_tui.core.facts import Area, Facts, Recent
 from hygiene_tui.core.model import Findings, Item, Snapshot, Task
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.units import HOUR
+from hygiene_tui.core.uses import Uses
 from hygiene_tui.engine import disks, scan
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory

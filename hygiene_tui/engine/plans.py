@@ -4,14 +4,8 @@ import threading
 from collections.abc import Iterable, Sequence
 
 from hygiene_tui.core import planning
-from hygiene_tui.core.model import (
-    Estimate,
-    Item,
-    Plan,
-    Snapshot,
-    Verdict,
-    outermost,
-)
+from hygiene_tui.core.model import Estimate, Item, Plan, Snapshot, outermost
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.probes import extents

@@ -11,16 +11,9 @@ from hygiene_tui.actions.delete import Deleter, result_for
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.core import planning
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import RunState
-from hygiene_tui.core.model import (
-    Approval,
-    Delta,
-    Item,
-    Outcome,
-    Report,
-    Result,
-    Verdict,
-)
+from hygiene_tui.core.model import Approval, Delta, Item, Outcome, Report, Result
+from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.runs import RunState
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory

@@ -8,10 +8,12 @@ from typing import Generic, TypeVar
 from hygiene_tui.core import overlap, paths
 from hygiene_tui.core.config import Root
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Area, Claims, Facts, Part, Role, Run, World
-from hygiene_tui.core.model import Form, Item, Verdict
+from hygiene_tui.core.facts import Area, Claims, Facts, Part, Role, World
+from hygiene_tui.core.model import Form, Item
+from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import judge
+from hygiene_tui.core.runs import Run
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.stored import container_items
 from hygiene_tui.engine.survey import Survey
@@ -90,7 +92,7 @@ class Recheck:
             try:
                 found = container_items(self._context, images_only=item.form is Form.IMAGE)
             except HygieneError as error:
-                return replace(item, verdict=Verdict.KEEP, reason=str(error))
+                return item.objected_to(keep("probe-failed", str(error)))
             return next((each for each in found if each.path == item.path), None)
         areas = self._areas_around(item)
         self._surveys = {area: survey for area, survey in self._surveys.items() if area in areas}

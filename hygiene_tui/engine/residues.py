@@ -6,10 +6,11 @@ from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.core.config import Root
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Area, ProcessId, Run
+from hygiene_tui.core.facts import Area
 from hygiene_tui.core.model import Approval, Estimate, Outcome, Plan, Result
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.receipts import Residue
+from hygiene_tui.core.runs import ProcessId, Run
 from hygiene_tui.engine import purge
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import Recheck

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config import Config, Kind, Places, Root
 from hygiene_tui.core.errors import UsageError, cause
-from hygiene_tui.core.facts import Run, RunState
 from hygiene_tui.core.overlap import distinct
 from hygiene_tui.core.paths import PathSet, literal_prefix, parent, within
+from hygiene_tui.core.runs import Run, RunState
 from hygiene_tui.probes import places as folders
 from hygiene_tui.probes import system
 from hygiene_tui.store import settings

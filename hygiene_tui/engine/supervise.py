@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from hygiene_tui.actions import signals, spawn
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import Run
 from hygiene_tui.core.receipts import Receipt
+from hygiene_tui.core.runs import Run
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.jobs import Breach, Job, Limits
 from hygiene_tui.probes import processes

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
+from hygiene_tui.core.git_objections import changes
 from hygiene_tui.core.handoff import WRITTEN_BY_US, Finding, Severity
-from hygiene_tui.core.objections import changes
 from hygiene_tui.core.paths import join, name_of, relative, upwards, within
 from hygiene_tui.probes import holds, processes, system
 from hygiene_tui.probes.project import Listing, scratch_rule

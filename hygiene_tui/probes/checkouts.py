@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import GitState
+from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.paths import PathSet, join, relative, within
 from hygiene_tui.probes import git_files
 from hygiene_tui.probes.git_command import Git, GitError

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import psutil
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import Identity, Use, Uses
+from hygiene_tui.core.facts import Identity
 from hygiene_tui.core.paths import relative, within
+from hygiene_tui.core.uses import Use, Uses
 from hygiene_tui.probes import processes, system, volumes
 from hygiene_tui.probes.tally import BLOCK
 

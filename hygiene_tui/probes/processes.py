@@ -8,7 +8,7 @@ from functools import cache
 
 import psutil
 
-from hygiene_tui.core.facts import ProcessId
+from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import system
 
 RUN_MARKER = "HYGIENE_RUN"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.facts import GitState
+from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.handoff import WRITTEN_BY_US
 from hygiene_tui.core.paths import join, relative, within
 from hygiene_tui.core.rules import Rule

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import psutil
 
-from hygiene_tui.core.facts import ProcessId, Run, RunState
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.presets import TOOLS
+from hygiene_tui.core.runs import ProcessId, Run, RunState
 from hygiene_tui.core.sessions import Member, Session, SessionKind
 from hygiene_tui.probes import processes
 from hygiene_tui.probes.processes import RUN_MARKER

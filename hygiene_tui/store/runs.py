@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from hygiene_tui.core.facts import ProcessId, Run, RunState
 from hygiene_tui.core.receipts import Receipt
+from hygiene_tui.core.runs import ProcessId, Run, RunState
 from hygiene_tui.store.files import VERSION, Document, write_atomically
 
 

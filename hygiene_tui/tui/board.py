@@ -5,17 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts import Identity
-from hygiene_tui.core.model import (
-    Estimate,
-    Growth,
-    Item,
-    Snapshot,
-    Task,
-    Verdict,
-    Worktree,
-    bytes_by_verdict,
-    total,
-)
+from hygiene_tui.core.model import Estimate, Growth, Item, Snapshot, Task, Worktree, bytes_by_verdict, total
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.wording import disks, things
 from hygiene_tui.wording.things import Group
 

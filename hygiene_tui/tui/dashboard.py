@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Item, Plan, Task, Verdict, Worktree
+from hygiene_tui.core.model import Item, Plan, Task, Worktree
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.core.space import Level

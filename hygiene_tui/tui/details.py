@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts import GitState
+from hygiene_tui.core.git_objections import changes
+from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.model import Task, Worktree
-from hygiene_tui.core.objections import changes, inner
+from hygiene_tui.core.paths import inner
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.tui import text
 from hygiene_tui.tui.board import Sign, View

@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Verdict
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.tui import details, gauges, sheets, text
 from hygiene_tui.tui.board import View
 from hygiene_tui.tui.keys import bind

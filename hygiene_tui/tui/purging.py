@@ -8,7 +8,8 @@ from textual.app import App
 from textual.widget import Widget
 
 from hygiene_tui.core import planning, words
-from hygiene_tui.core.model import Approval, Estimate, Item, Plan, Report, Verdict, total
+from hygiene_tui.core.model import Approval, Estimate, Item, Plan, Report, total
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.engine import plans, purge
 from hygiene_tui.engine.context import Context
 from hygiene_tui.tui import text

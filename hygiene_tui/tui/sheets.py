@@ -3,7 +3,8 @@
 import re
 
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Task, Verdict, Worktree
+from hygiene_tui.core.model import Task, Worktree
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of, relative
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.tui import text

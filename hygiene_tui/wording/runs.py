@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts import Run
 from hygiene_tui.core.receipts import Receipt
+from hygiene_tui.core.runs import Run
 
 
 def leavings(receipt: Receipt, run: Run) -> Iterator[str]:

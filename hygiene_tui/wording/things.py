@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts import GitState
-from hygiene_tui.core.model import Form, Item, Task, Verdict
-from hygiene_tui.core.objections import CLOCK_SKEW
+from hygiene_tui.core.git_state import GitState
+from hygiene_tui.core.guards import CLOCK_SKEW
+from hygiene_tui.core.model import Form, Item, Task
+from hygiene_tui.core.objection import ACTIVE, IN_USE, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.sessions import Session, SessionKind
 from hygiene_tui.core.units import MB
@@ -81,10 +82,10 @@ def _crowd_home(item: Item) -> str:
     if item.size >= (_SMALL_LOG if item.form is Form.LOG else _SMALL) or item.risk or not item.area:
         return "build cache" if item.form is Form.BUILD_CACHE else ""
     if item.form is Form.LOG:
-        return "" if ", pid " in item.reason else item.area.root.path
+        return "" if item.has_objection(IN_USE) else item.area.root.path
     # The scratch of one task shares its reason for being kept; temp children each have their own.
-    ordinary = item.form is Form.SCRATCH or item.reason.startswith("active")
-    if not {Verdict.PURGE: True, Verdict.REVIEW: item.rebuildable, Verdict.KEEP: ordinary}[item.verdict]:
+    ordinary = item.form is Form.SCRATCH or all(each.code == ACTIVE for each in item.objections)
+    if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
         return ""
     return {Form.SCRATCH: item.unit, Form.TEMP: item.area.root.path}.get(item.form, "")
 

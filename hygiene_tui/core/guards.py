@@ -1,0 +1,69 @@
+"""The objections that every kind of item shares: its age, its users, and what the walk saw in it."""
+
+from collections.abc import Iterator
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts import Note, Part
+from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import inner, relative, within
+from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.uses import Uses
+
+ACTIVE_FOR = 10 * MINUTE
+CLOCK_SKEW = 2 * MINUTE
+
+
+def of_age(
+    newest: float, limit: float, now: float, under_limit: Verdict = Verdict.REVIEW
+) -> Iterator[Objection]:
+    idle = now - newest
+    if idle < -CLOCK_SKEW:
+        text = f"holds a time {words.span(-idle)} in the future, so its age is unknown"
+        yield Objection("future-time", under_limit, text)
+    elif max(idle, 0) < min(ACTIVE_FOR, limit):
+        yield keep(ACTIVE, f"active: written in the last {words.span(min(ACTIVE_FOR, limit))}")
+    elif max(idle, 0) < limit:
+        yield Objection(
+            TOO_YOUNG, under_limit, f"idle {words.span(idle)}, under the {words.span(limit)} limit"
+        )
+
+
+def of_use(uses: Uses, target: str, unit: str) -> Iterator[Objection]:
+    """One objection for each process."""
+    if uses.error:
+        yield keep("probe-failed", f"cannot tell whether it is in use: {uses.error}")
+    by_pid: dict[int, str] = {}
+    for use in uses.inside(unit):
+        # The shell that started us may well stand in the task.
+        if within(use.path, target):
+            by_pid.setdefault(use.pid, str(use))
+        elif not use.ours:
+            by_pid.setdefault(
+                use.pid, f"{'its task' if use.path == unit else relative(use.path, unit)} is {use}"
+            )
+    yield from (keep(IN_USE, text) for text in by_pid.values())
+
+
+def of_contents(target: Part, unit: Part) -> Iterator[Objection]:
+    # Anything unreadable in the unit could be its newest file.
+    if found := unit.notes.get(Note.UNREADABLE) or target.notes.get(Note.UNREADABLE):
+        yield keep("unreadable", f"cannot read {inner(found, unit.path)}")
+    if found := target.notes.get(Note.MOUNT):
+        yield of_mount(found, target.path)
+    if found := target.notes.get(Note.FOREIGN):
+        yield keep("other-user", f"{inner(found, target.path)} belongs to another user")
+
+
+def of_mount(mount: str, target: str) -> Objection:
+    return keep("mount", f"{inner(mount, target)} is a mount point; unmount it first")
+
+
+def of_valuables(target: Part) -> Iterator[Objection]:
+    if found := target.notes.get(Note.OTHER_VCS):
+        yield keep("other-vcs", f"holds a repository that is not git ({inner(found, target.path)})")
+    if found := target.notes.get(Note.DUMP):
+        yield review("dump", f"a database dump may be the only copy ({inner(found, target.path)})", found)
+    if found := target.notes.get(Note.STRANGER):
+        yield review("unexplained", f"holds {inner(found, target.path)}, which its tool does not make", found)
+    if found := target.notes.get(Note.KEY):
+        yield review("secret", f"build output holds key material ({inner(found, target.path)})", found)

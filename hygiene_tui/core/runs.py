@@ -1,0 +1,41 @@
+"""The record of a `hygiene run`, and the identity of a process."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    ENDING = "ending"  # its own wrapper is cleaning up
+    ABANDONED = "abandoned"
+    KEPT = "kept"
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessId:
+    """A pid is reused; with its start it is not."""
+
+    pid: int
+    started: float
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str
+    folder: str
+    command: tuple[str, ...]
+    user: str
+    started: float
+    boot: str
+    wrapper: ProcessId
+    scratch_inode: int
+    processes: tuple[ProcessId, ...] = ()
+    state: RunState = RunState.RUNNING
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.folder}/scratch"
+
+    @property
+    def evidence(self) -> str:
+        return f"{self.folder}/evidence"
