@@ -29,14 +29,14 @@ from hygiene_tui.engine.scan import scan
 
 @pytest.mark.parametrize(
     ("kind", "path", "limit"),
-    [("tasks", "a/node_modules", 7), ("temp", "a", 2), ("logs", "a/node_modules/x", 30)],
+    [("tasks", "a/node_modules", 7), ("temp", "a", 2), ("logs", "a/node_modules/x.log", 30)],
 )
 def test_each_kind_has_its_limit(tmp_path, kind, path, limit):
     root = tmp_path / "root"
     configure(**{kind: root})
     verdicts = []
     for days in (0, limit - 0.01, limit + 0.01):
-        layout(root, ["a/node_modules/x"], days)
+        layout(root, ["a/node_modules/x.log"], days)
         verdicts.append(items()[root / path].verdict)
     assert verdicts == ["keep", "review", "purge"]
     purge()
@@ -146,11 +146,7 @@ def test_a_logs_root_spares_checkouts_and_databases(root):
     repository(root / "app")
     layout(root, ["state.sqlite", "old.log"])
     configure(logs=root)
-    assert set(purge()) == {
-        root / "old.log",
-        root / "control/report.md",
-        root / "control/node_modules/pkg/index.js",
-    }
+    assert set(purge()) == {root / "old.log"}
 
 
 def test_the_configuration_extends_the_rules(root):

@@ -35,6 +35,11 @@ class Root:
     evidence: bool = False  # kept until it expires
     whole: bool = False  # the root is one task
 
+    @property
+    def owns_archives(self) -> bool:
+        """Only a person who declares a `tasks` root says that its big archives are scratch."""
+        return self.kind is Kind.TASKS and not self.preset and not self.watched
+
 
 @dataclass(frozen=True, slots=True)
 class Places:

@@ -108,7 +108,16 @@ def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...
 
 def _rule(table: Table) -> Rule:
     name = table.required("name", _folder_name)
-    return Rule(name, (name,), table.value("beside", texts, ()), table.value("holds", _folder_name, ""))
+    beside: tuple[str, ...] = table.value("beside", texts, ())
+    holds = table.value("holds", _folder_name, "")
+    return Rule(
+        label=name,
+        names=(name,),
+        beside=beside,
+        holds=(holds,) if holds else (),
+        plain_word=not (beside or holds or name.startswith(".")),
+        way_back="run the build again",
+    )
 
 
 def _folder_name(value: object) -> str:

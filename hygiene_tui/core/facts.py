@@ -1,12 +1,12 @@
 """What the probes found. The policy decides from these values alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from hygiene_tui.core.config import Root
 from hygiene_tui.core.git_state import GitState
-from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.core.rules import Rule
 from hygiene_tui.core.runs import Run
 from hygiene_tui.core.uses import Uses
@@ -22,6 +22,7 @@ class Role(StrEnum):
     SCRATCH = "scratch"
     LOG = "log"
     RUN = "run"  # the scratch folder of a `hygiene run`
+    EVIDENCE = "evidence"  # and its evidence folder
     LEFTOVER = "leftover"  # what an interrupted purge had renamed
 
 
@@ -33,11 +34,13 @@ class Note(StrEnum):
     MOUNT = "mount"
     KEY = "key"
     DUMP = "dump"
+    DATABASE = "database"  # or a tool's state
+    PRECIOUS = "precious"  # a model, a data set or a notebook
     STRANGER = "stranger"  # not made by the tool that made its folder
     OTHER_VCS = "other-vcs"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Part:
     """A file, or a folder with everything in it."""
 
@@ -51,6 +54,10 @@ class Part:
     files: int = 0
     newest: float = 0
     newest_file: float = 0
+    changed: float = 0  # a file's ctime
+    arrived: float = 0  # when it was moved or copied into its root, if that is known
+    way_back: str | None = None
+    lockfile: str = ""
     notes: Mapping[Note, str] = field(default_factory=dict)  # the first example of each
 
 
@@ -66,11 +73,24 @@ class Recent:
 
 
 @dataclass(frozen=True, slots=True)
+class Link:
+    """A path that needs another: a symbolic link, an editable install, or a clone's borrowed objects."""
+
+    source: str
+    target: str
+    among_packages: bool = False  # a package manager made it
+    borrows_objects: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Tree:
     top: Part
     parts: tuple[Part, ...] = ()
     protected: tuple[str, ...] = ()  # folders with a keep marker, and matches of `protect`
     recent: tuple[Recent, ...] = ()
+    links: tuple[Link, ...] = ()
+    other_checkouts: tuple[str, ...] = ()  # of Mercurial and the like
+    programs: tuple[str, ...] = ()  # folders of installed programs or plugins
     missing: bool = False
     seconds: float = field(default=0, compare=False)  # the work that the walk took
 
@@ -85,10 +105,20 @@ class Area:
 
 
 @dataclass(frozen=True, slots=True)
+class Surroundings:
+    """What the folders above an area say about it."""
+
+    other_checkout: str = ""
+    in_evidence: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Facts:
     area: Area
     tree: Tree
     git: Mapping[str, GitState] = field(default_factory=dict)  # checkouts in the area, and the one around it
+    around: Surroundings = Surroundings()
+    links: tuple[Link, ...] = ()  # from it, and from the main checkouts of its worktrees
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +145,36 @@ class Claims:
 
 
 @dataclass(frozen=True, slots=True)
+class Visit:
+    """An agent's session worked in a folder."""
+
+    folder: str
+    time: float
+    tool: str
+
+
+class AgentActivity:
+    """What the agent tools' processes and transcripts say. Both mappings are by session id."""
+
+    def __init__(
+        self, live: Mapping[str, str] = {}, written: Mapping[str, float] = {}, visits: Iterable[Visit] = ()
+    ) -> None:
+        self.live = live  # the process that carries it
+        self.written = written  # when its transcript last was
+        self._latest = {each.folder: each for each in sorted(visits, key=lambda each: each.time)}
+        self._folders = PathSet(self._latest)
+
+    def visits_to(self, folder: str) -> list[Visit]:
+        return [self._latest[path] for path in self._folders.below(folder)]
+
+
+def session_id(path: str) -> str:
+    """Return the session that a temp folder, a debug log or a transcript would be named after."""
+    stem = name_of(path).partition(".")[0]
+    return stem[-36:] if stem.startswith("rollout-") else stem
+
+
+@dataclass(frozen=True, slots=True)
 class World:
     """The facts that all areas share."""
 
@@ -122,3 +182,4 @@ class World:
     uses: Uses = field(default_factory=Uses)
     mounts: PathSet = field(default_factory=PathSet)
     claims: Claims = Claims()
+    agents: AgentActivity = field(default_factory=AgentActivity)

@@ -1,16 +1,24 @@
 """The objections that every kind of item shares: its age, its users, and what the walk saw in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts import Note, Part
 from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, relative, within
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.core.uses import Uses
+from hygiene_tui.core.uses import Use
 
 ACTIVE_FOR = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
+_VALUABLES = {
+    Note.DUMP: ("dump", "a database dump may be the only copy ({})"),
+    Note.STRANGER: ("unexplained", "holds {}, which its tool does not make"),
+    Note.KEY: ("secret", "build output holds key material ({})"),
+    Note.DATABASE: ("database", "holds a database or saved state ({})"),
+    Note.PRECIOUS: ("precious", "may be the only copy of a model, data or results ({})"),
+}
 
 
 def of_age(
@@ -28,12 +36,10 @@ def of_age(
         )
 
 
-def of_use(uses: Uses, target: str, unit: str) -> Iterator[Objection]:
-    """One objection for each process."""
-    if uses.error:
-        yield keep("probe-failed", f"cannot tell whether it is in use: {uses.error}")
+def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:
+    """Yield one objection for each process."""
     by_pid: dict[int, str] = {}
-    for use in uses.inside(unit):
+    for use in uses:
         # The shell that started us may well stand in the task.
         if within(use.path, target):
             by_pid.setdefault(use.pid, str(use))
@@ -58,12 +64,23 @@ def of_mount(mount: str, target: str) -> Objection:
     return keep("mount", f"{inner(mount, target)} is a mount point; unmount it first")
 
 
-def of_valuables(target: Part) -> Iterator[Objection]:
+def of_other_vcs(store: str, target: str) -> Objection:
+    return keep("other-vcs", f"holds a repository that is not git ({inner(store, target)})")
+
+
+def of_valuables(target: Part, is_database: bool) -> Iterator[Objection]:
+    """Yield an objection for each kind of file in scratch that no build brings back."""
     if found := target.notes.get(Note.OTHER_VCS):
-        yield keep("other-vcs", f"holds a repository that is not git ({inner(found, target.path)})")
-    if found := target.notes.get(Note.DUMP):
-        yield review("dump", f"a database dump may be the only copy ({inner(found, target.path)})", found)
-    if found := target.notes.get(Note.STRANGER):
-        yield review("unexplained", f"holds {inner(found, target.path)}, which its tool does not make", found)
-    if found := target.notes.get(Note.KEY):
-        yield review("secret", f"build output holds key material ({inner(found, target.path)})", found)
+        yield of_other_vcs(found, target.path)
+    for note, (code, text) in _VALUABLES.items():
+        if (found := target.notes.get(note)) and not (is_database and note is Note.DATABASE):
+            yield review(code, text.format(inner(found, target.path)), found)
+
+
+def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
+    return (replace(each, text=f"{whose}: {each.text}") for each in objections)
+
+
+def within_folder(objections: Iterable[Objection], path: str, folder: str) -> Iterable[Objection]:
+    """The objections to a path, as those to the folder around it."""
+    return objections if path == folder else prefixed(objections, relative(path, folder))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from hygiene_tui.core.config import Root
-from hygiene_tui.core.facts import Area, Identity
+from hygiene_tui.core.facts import Area, Identity, Link
 from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
@@ -39,6 +39,7 @@ class Item:
     newest: float  # the last activity anywhere in its unit
     expires: float
     way_back: str | None = None  # a command or a sentence that brings it back
+    lockfile: str = ""  # the file that the way back relies on
     unit: str = ""
     area: Area | None = None  # where to look again; None for containers
     identity: Identity = (0, 0)
@@ -116,6 +117,7 @@ class Findings:
     tasks: tuple[Task, ...] = ()
     items: tuple[Item, ...] = ()
     worktrees: tuple[Worktree, ...] = ()
+    links: tuple[Link, ...] = ()  # until the findings of all areas are combined
 
 
 @dataclass(frozen=True, slots=True)

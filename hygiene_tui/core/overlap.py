@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.config import Kind, Root, own_limit
+from hygiene_tui.core.dependents import with_dependents
 from hygiene_tui.core.model import Findings, Form, Item, Task, Worktree
 from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import PathSet, overlap, parent, within
@@ -34,6 +35,7 @@ def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
     if any(one is not other and overlap(one.path, other.path) for one in roots for other in roots):
         items = _strictest(items, tasks, roots)
         tasks = _counted_once(tasks)
+    items = with_dependents(items, [link for found in each for link in found.links])
     verdicts = {item.path: item for item in items if item.form is Form.WORKTREE}
     rows = (_as_judged(tree, verdicts.get(path)) for path, tree in worktrees.items())
     return Findings(tuple(tasks), tuple(items), tuple(rows))

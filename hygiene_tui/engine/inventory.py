@@ -8,7 +8,7 @@ from functools import partial
 from hygiene_tui.core import overlap
 from hygiene_tui.core.config import Kind, Root
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import Area, Claims, Facts, Role, World
+from hygiene_tui.core.facts import AgentActivity, Area, Claims, Facts, Role, World
 from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.model import Findings, Worktree
 from hygiene_tui.core.objection import keep
@@ -19,6 +19,7 @@ from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.survey import Survey
 from hygiene_tui.probes import git_files, system
+from hygiene_tui.probes.agent_activity import read_agent_activity
 from hygiene_tui.probes.areas import list_areas
 from hygiene_tui.probes.volumes import Mounts
 
@@ -37,6 +38,7 @@ class Inventory:
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
         self.mounts = Mounts({})
         self.claims = Claims()
+        self._agents = AgentActivity()
         self.roots: tuple[Root, ...] = ()
         self.areas: list[Area] = []
         self.facts: dict[Area, Facts] = {}
@@ -49,6 +51,8 @@ class Inventory:
             try:
                 find = partial(scopes.discovered_roots, scope, mounts.paths)
                 self._discovered = system.in_time(find, "presets", 5 * system.PATIENCE)
+                read = partial(read_agent_activity, scope.places)
+                self._agents = system.in_time(read, "agents", 5 * system.PATIENCE)
             except OSError as error:
                 warnings.append(f"cannot look for the agent tools' folders: {cause(error)}")
         roots, areas = [], []
@@ -96,7 +100,7 @@ class Inventory:
         return list(self._stray)
 
     def findings(self, uses: Uses, now: float) -> Findings:
-        world = World(now, uses, self.mounts.paths, self.claims)
+        world = World(now, uses, self.mounts.paths, self.claims, self._agents)
         found = overlap.combine([self._judge(facts, world) for facts in self.facts.values()], self.roots)
         return overlap.without_covered(replace(found, worktrees=(*found.worktrees, *self._missing.values())))
 
@@ -108,6 +112,7 @@ class Inventory:
             world.uses.inside(area.path),
             world.uses.error,
             world.claims,
+            world.agents,
             mounts,
         )
         last = self._judged.get(area)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 from hygiene_tui.core import overlap, paths
@@ -17,6 +18,7 @@ from hygiene_tui.core.runs import Run
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.stored import container_items
 from hygiene_tui.engine.survey import Survey
+from hygiene_tui.probes.agent_activity import read_agent_activity
 from hygiene_tui.probes.git_files import checkout_around
 from hygiene_tui.probes.holds import read_uses
 from hygiene_tui.probes.trees import walk_tree
@@ -57,9 +59,11 @@ class _Indexed:
 
     def around(self, path: str) -> Facts:
         """Only the parts that bear on the path."""
-        near = dict.fromkeys([*upwards(path), *self.paths.below(path)])
+        links = tuple(link for link in self.facts.links if paths.within(link.target, path))
+        sources = (each for link in links for each in upwards(link.source))
+        near = dict.fromkeys([*upwards(path), *self.paths.below(path), *sources])
         parts = tuple(part for each in near for part in self.parts.get(each, ()))
-        return replace(self.facts, tree=replace(self.facts.tree, parts=parts))
+        return replace(self.facts, tree=replace(self.facts.tree, parts=parts), links=links)
 
 
 class Recheck:
@@ -80,6 +84,7 @@ class Recheck:
         self._area_paths = PathSet(self._areas)
         self._surveys: dict[Area, _Perishable[_Indexed]] = {}
         self._uses = _Perishable(read_uses)
+        self._agents = _Perishable(partial(read_agent_activity, context.scope.places))
         self._mounts = _Perishable(read_mounts)
         self._claims = _Perishable(self._read_claims)
 
@@ -124,10 +129,16 @@ class Recheck:
         )
 
     def _world(self) -> World:
-        return World(self._context.clock(), self._uses.get(), self._mounts.get().paths, self._claims.get())
+        return World(
+            self._context.clock(),
+            self._uses.get(),
+            self._mounts.get().paths,
+            self._claims.get(),
+            self._agents.get(),
+        )
 
     def _survey(self) -> Survey:
-        return Survey(self._context, self._claims.get(), self._mounts.get())
+        return Survey(self._context, self._claims.get(), self._mounts.get(), arrivals=False)
 
     def _facts(self, area: Area, item: Item) -> Facts:
         def read() -> _Indexed:
@@ -149,5 +160,9 @@ class Recheck:
         spec = replace(self._survey().spec(area), top=item.path, finds_scratch=False, lists_files=False)
         tree = walk_tree(spec, self._context.workers)
         was, now = inside[0], tree.top
-        same = replace(now, role=was.role, rule=was.rule, notes=was.notes) == was
+        same = _measures(now) == _measures(was)
         return same and not (tree.protected or tree.parts or now.notes)
+
+
+def _measures(part: Part) -> tuple[object, ...]:
+    return part.identity, part.is_folder, part.size, part.linked, part.files, part.newest, part.newest_file

@@ -4,18 +4,18 @@ import os
 from array import array
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import nlargest
 
-from hygiene_tui.core.facts import Identity, Note, Part, Recent, Role, Tree
+from hygiene_tui.core.facts import Identity, Link, Note, Part, Recent, Role, Tree
 from hygiene_tui.core.paths import PathSet, parent
-from hygiene_tui.core.rules import Rule
+from hygiene_tui.core.rules import Rule, Zone
 
 BLOCK = 512
 RECENT_FOLDERS = 8
 
-# A folder to read: path, stat, the part that owns it, the mode, and its names if only some remain.
-Todo = tuple[str, os.stat_result, str, int, list[str] | None]
+# A folder to read: path, stat, the part that owns it, its zone, and its names if only some remain.
+Todo = tuple[str, os.stat_result, str, Zone, list[str] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,8 @@ class Spec:
     extra_rules: tuple[Rule, ...] = ()
     lists_files: bool = False
     shallow: bool = False
+    top_may_be_scratch: bool = False
+    worktrees_apart: bool = False  # work in a worktree is no activity of the checkout around it
     protect: str = ""  # a regular expression
     mounts: frozenset[str] = frozenset()
     named: Mapping[str, Role] = field(default_factory=dict)
@@ -52,37 +54,35 @@ class Tally:
             self.newest = max(self.newest, other.newest)
             self.newest_file = max(self.newest_file, other.newest_file)
 
-    def as_part(self, path: str, role: Role, rule: Rule | None, identity: Identity, folder: bool) -> Part:
+    def measured(self, part: Part) -> Part:
         shared = linked = 0
         seen = Counter(self.links[::3])
         for inode, blocks, links in zip(self.links[::3], self.links[1::3], self.links[2::3], strict=True):
             if count := seen.pop(inode, 0):
                 shared += blocks
                 linked += blocks if count < links else 0
-        size = (self.blocks + shared) * BLOCK
-        newest = max(self.newest, self.newest_file)
-        return Part(
-            path,
-            role,
-            rule,
-            identity,
-            folder,
-            size,
-            linked * BLOCK,
-            self.files,
-            newest,
-            self.newest_file,
-            self.notes,
+        return replace(
+            part,
+            size=(self.blocks + shared) * BLOCK,
+            linked=linked * BLOCK,
+            files=self.files,
+            newest=max(self.newest, self.newest_file),
+            newest_file=self.newest_file,
+            notes=self.notes,
         )
 
 
 @dataclass(slots=True)
 class Found:
     tallies: dict[str, Tally] = field(default_factory=dict)
-    marks: list[tuple[str, Role, Rule | None, Identity]] = field(default_factory=list)
+    marks: list[Part] = field(default_factory=list)  # not yet measured
     files: list[Part] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)
     recent: list[Recent] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    other_checkouts: list[str] = field(default_factory=list)
+    programs: list[str] = field(default_factory=list)
+    apart: list[str] = field(default_factory=list)  # folders whose times are theirs alone
     top: tuple[Identity, bool] | None = None  # and whether it is a folder; None when it is missing
     seconds: float = 0
 
@@ -95,26 +95,33 @@ class Found:
         self.marks += other.marks
         self.files += other.files
         self.protected += other.protected
+        self.links += other.links
+        self.other_checkouts += other.other_checkouts
+        self.programs += other.programs
+        self.apart += other.apart
         self.recent = nlargest(RECENT_FOLDERS, self.recent + other.recent)
         self.top = self.top or other.top
         self.seconds += other.seconds
 
     def as_tree(self, spec: Spec) -> Tree:
         if self.top is None:
-            return Tree(Part(spec.top, Role.TOP), missing=True)
-        owners = PathSet(self.tallies)
+            return Tree(Part(path=spec.top, role=Role.TOP), missing=True)
+        owners, apart = PathSet(self.tallies), set(self.apart)
         for path in sorted(self.tallies, key=len, reverse=True):
             if path != spec.top:
                 # Half a deletion is not activity.
-                counts = spec.named.get(path) is not Role.LEFTOVER
+                counts = spec.named.get(path) is not Role.LEFTOVER and path not in apart
                 self.tally(owners.above(parent(path)) or spec.top).add(self.tallies[path], times=counts)
-        folders = [
-            self.tally(path).as_part(path, role, rule, id, True) for path, role, rule, id in self.marks
-        ]
+        marked = [self.tally(part.path).measured(part) for part in self.marks]
+        identity, is_folder = self.top
+        top = Part(path=spec.top, role=Role.TOP, identity=identity, is_folder=is_folder)
         return Tree(
-            self.tally(spec.top).as_part(spec.top, Role.TOP, None, *self.top),
-            tuple(sorted(folders + self.files, key=lambda part: (part.path, part.role))),
-            tuple(sorted(self.protected)),
-            tuple(self.recent),
+            top=self.tally(spec.top).measured(top),
+            parts=tuple(sorted(marked + self.files, key=lambda part: (part.path, part.role))),
+            protected=tuple(sorted(self.protected)),
+            recent=tuple(self.recent),
+            links=tuple(sorted(self.links, key=lambda link: link.source)),
+            other_checkouts=tuple(sorted(self.other_checkouts)),
+            programs=tuple(sorted(self.programs)),
             seconds=self.seconds,
         )

@@ -5,7 +5,17 @@ from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts import Identity
-from hygiene_tui.core.model import Estimate, Growth, Item, Snapshot, Task, Worktree, bytes_by_verdict, total
+from hygiene_tui.core.model import (
+    Estimate,
+    Form,
+    Growth,
+    Item,
+    Snapshot,
+    Task,
+    Worktree,
+    bytes_by_verdict,
+    total,
+)
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.wording import disks, things
 from hygiene_tui.wording.things import Group
@@ -56,9 +66,9 @@ class Board:
         groups = things.grouped(found.items)
         by_unit: dict[str, list[Group]] = {}
         for group in groups:
-            by_unit.setdefault(
-                group.first.unit if group.first.rule not in ("log", "transcript") else _root(group), []
-            ).append(group)
+            by_unit.setdefault(_root(group) if group.first.form is Form.LOG else group.first.unit, []).append(
+                group
+            )
         return replace(
             board,
             tasks=sorted(found.tasks, key=lambda task: (-task.size, task.path)),

@@ -1,11 +1,12 @@
 """Everything about the row under the cursor. The first two lines are its full path and its reason."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.git_objections import changes
 from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.model import Task, Worktree
+from hygiene_tui.core.objection import Objection, Verdict
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.sessions import Session
 from hygiene_tui.tui import text
@@ -96,6 +97,14 @@ def _task(task: Task, view: View, width: int, brief: bool) -> Iterator[Line]:
         yield [(f"  {group.reason}", DIM)]
 
 
+def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
+    """The reason of a `keep` is its first objection alone."""
+    first = next((each for each in objections if each.verdict is Verdict.KEEP), None)
+    for each in objections if first else ():
+        if each is not first:
+            yield text.joined([text.word(each.verdict), (each.text, DIM)])
+
+
 def _git(git: GitState, view: View) -> Iterator[Line]:
     yield from _field("Repo", view.short(git.repository))
     yield from _field(
@@ -108,6 +117,7 @@ def _git(git: GitState, view: View) -> Iterator[Line]:
 def _worktree(tree: Worktree, view: View) -> Iterator[Line]:
     yield [(tree.path, STRONG)]
     yield text.joined([text.word(tree.verdict), (tree.reason, PLAIN)])
+    yield from _other_objections(tree.objections)
     yield []
     yield from _git(tree.git, view)
     yield from _field("Idle", things.idle(tree.newest, view.now) + (", stale" if tree.stale else ""))
@@ -118,6 +128,7 @@ def _group(group: Group, view: View) -> Iterator[Line]:
     item = group.first
     yield [(group.path, STRONG), (group.suffix, DIM)]
     yield text.joined([text.word(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
+    yield from _other_objections(() if group.is_crowd else item.objections)
     yield []
     yield from _field("Rule", item.rule)
     files = sum(each.files for each in group.items)
