@@ -106,8 +106,18 @@ def has_terminal() -> bool:
 
 
 def complain(message: str) -> None:
-    with suppress(OSError):  # stderr may be a file on the disk that is full
-        click.echo(f"hygiene: {words.printable(message)}", err=True)
+    """Never fails, though stderr may be closed, or a file on the disk that is full."""
+    line = f"hygiene: {words.printable(message)}\n"
+    if sys.stderr is None:
+        return
+    with suppress(OSError, ValueError):
+        if sys.stderr is not sys.__stderr__:
+            sys.stderr.write(line)
+            return
+        # Unbuffered: Python would try a failed line again at exit, and turn the status into 120.
+        data = line.encode(sys.stderr.encoding, "backslashreplace")
+        while data:
+            data = data[os.write(2, data) :]
 
 
 def warn(warnings: Iterable[str]) -> None:

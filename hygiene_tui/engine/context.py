@@ -26,10 +26,11 @@ class Context:
         self.run_records = RunRecords(scope.places.state)
         self.protected = settings.protected_file(scope.places.config)
         self.problems: tuple[str, ...] = ()  # with our records, at the last reading
+        git_command.enter(self)
 
     def close(self) -> None:
         self.workers.close()
-        git_command.stop_looking()
+        git_command.leave(self)
 
     def past_purges(self) -> list[Report]:
         return self.journal.reports()

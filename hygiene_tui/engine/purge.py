@@ -18,7 +18,7 @@ from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.probes import containers, processes
+from hygiene_tui.probes import containers, git_command, processes
 from hygiene_tui.probes.volumes import Mount, Mounts, read_mounts, settled_free
 from hygiene_tui.probes.writers import WriterMeter
 
@@ -95,7 +95,7 @@ def _results(
             outcome = (
                 result_for(item, Outcome.SKIPPED, "the purge was stopped first")
                 if stopped
-                else _one(item, approval, recheck, deleter)
+                else _one(item, approval, recheck, deleter, stop or threading.Event())
             )
             yield from settled()
             if isinstance(outcome, Result):
@@ -105,10 +105,13 @@ def _results(
         yield from settled()
 
 
-def _one(item: Item, approval: Approval, recheck: Recheck, deleter: Deleter) -> Result | Callable[[], Result]:
+def _one(
+    item: Item, approval: Approval, recheck: Recheck, deleter: Deleter, stop: threading.Event
+) -> Result | Callable[[], Result]:
     if item.verdict is not Verdict.PURGE and approval.by != "person":
         return result_for(item, Outcome.SKIPPED, item.reason)
-    fresh = recheck.fresh(item)
+    with git_command.interrupted_by(stop):
+        fresh = recheck.fresh(item)
     refusal = planning.refusal(item, fresh)
     return result_for(item, Outcome.SKIPPED, refusal) if refusal or not fresh else deleter.delete(fresh)
 

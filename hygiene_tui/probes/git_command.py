@@ -1,12 +1,17 @@
 """Run git so that it writes nothing, runs nothing from the repository, and cannot hang us."""
 
+import importlib
 import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import threading
-from contextlib import suppress
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -15,6 +20,7 @@ from hygiene_tui.core.paths import parent
 from hygiene_tui.probes.system import PROBE_MARKER
 
 TIMEOUT = 20.0
+_IMPORT_TIMEOUT = 30.0
 _OLDEST = (2, 31)  # the first to take configuration from the environment
 # Any other GIT_ variable could point git at a different repository or index.
 _HARMLESS = (
@@ -34,12 +40,24 @@ _OVERRIDES = {
 }
 _NO_FILTER = {"clean": "", "smudge": "", "process": "", "required": "false"}
 
+_GLANCE = 0.1  # how often a wait checks whether the answer is still wanted
+_PROMPT = 0.5  # a git that answers within this long is never interrupted
+
 _looking: set[int] = set()
+_askers: "weakref.WeakSet[object]" = weakref.WeakSet()
+_askers_changing = threading.RLock()
+_all_left = threading.Event()
+_interrupts: list[threading.Event] = []
 _importing = threading.Lock()
 
 
 class GitError(Exception):
     """Git could not answer. The message is a reason for keeping."""
+
+
+class _Unwanted(GitError):
+    def __init__(self) -> None:
+        super().__init__("git was stopped before it answered")
 
 
 class Git:
@@ -54,6 +72,8 @@ class Git:
             self._overrides |= {f"{name}.{key}": value for key, value in _NO_FILTER.items()}
 
     def run(self, *arguments: str, timeout: float = 0, changes: bool = False) -> str:
+        if not changes and _is_unwanted():
+            raise _Unwanted
         env: dict[str, str | None] = {name: None for name in os.environ if name.startswith("GIT_")}
         env |= {name: os.environ[name] for name in _HARMLESS if name in os.environ}
         env |= {
@@ -87,10 +107,38 @@ class Git:
         return int(self.run("rev-list", "--count", *revisions, "--"))
 
 
-def stop_looking() -> None:
-    """End every git that only reads, so that quitting leaves none behind."""
-    for pid in list(_looking):
-        _kill_group(pid)
+def enter(asker: object) -> None:
+    """Git may be asked until the last asker leaves."""
+    with _askers_changing:
+        _askers.add(asker)
+        _all_left.clear()
+
+
+def leave(asker: object) -> None:
+    """The last to leave ends every git that only reads, and background threads can start no other."""
+    with _askers_changing:
+        _askers.discard(asker)
+        if not _askers:
+            _all_left.set()
+            for pid in list(_looking):
+                _kill_group(pid)
+
+
+@contextmanager
+def interrupted_by(stop: threading.Event) -> Iterator[None]:
+    """Once `stop` is set, a slow git that only reads ends with a GitError."""
+    _interrupts.append(stop)
+    try:
+        yield
+    finally:
+        _interrupts.remove(stop)
+
+
+def _is_unwanted(waited: float = 0) -> bool:
+    # Python joins pool threads at exit, so each further question would delay quitting.
+    if _all_left.is_set() and threading.current_thread() is not threading.main_thread():
+        return True
+    return waited > _PROMPT and any(stop.is_set() for stop in _interrupts)
 
 
 def _kill_group(pid: int) -> None:
@@ -102,17 +150,29 @@ def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = 
     if not changes:
         _looking.add(process.pid)
     try:
-        out, errors = process.communicate(timeout=timeout)
-    except subprocess.TimeoutExpired:
+        out, errors = _wait(process, timeout, changes)
+    except GitError:
         _kill_group(process.pid)
-        with suppress(subprocess.TimeoutExpired):
-            process.communicate(timeout=1)
-        raise GitError(f"git gave no answer in {timeout:g} s") from None
+        with suppress(subprocess.TimeoutExpired):  # in a hung mount, it cannot even die
+            process.communicate(timeout=2 * _GLANCE)
+        raise
     finally:
         _looking.discard(process.pid)
+    if process.returncode and not changes and _is_unwanted():
+        raise _Unwanted
     if process.returncode:
         raise GitError(_remedy(os.fsdecode(errors), process.returncode))
     return os.fsdecode(out)
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float, changes: bool) -> tuple[bytes, bytes]:
+    started = time.monotonic()
+    while (waited := time.monotonic() - started) < timeout:
+        if not changes and _is_unwanted(waited):
+            raise _Unwanted
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_GLANCE)
+    raise GitError(f"git gave no answer in {timeout:g} s")
 
 
 def _remedy(errors: str, status: int) -> str:
@@ -126,19 +186,50 @@ def _remedy(errors: str, status: int) -> str:
 
 @cache
 def _git(search_path: str) -> tuple[str, Any]:
-    """The program and GitPython, or a reason and None. Importing GitPython runs git with no time limit."""
+    """The program and GitPython, or a reason and None. Raises GitError, which is not cached, when stopped."""
+    if _is_unwanted():
+        raise _Unwanted
     program = shutil.which("git", path=search_path)
     if not program or not os.path.isabs(program):
         return "git is not installed, so its state is unknown", None
     try:
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
         process = subprocess.Popen(
-            [program, "version"], stdin=nothing, stdout=pipe, stderr=pipe, start_new_session=True
+            [program, "version"],
+            stdin=nothing,
+            stdout=pipe,
+            stderr=pipe,
+            env=os.environ | {PROBE_MARKER: "1"},
+            start_new_session=True,
         )
         version = tuple(map(int, re.findall(r"\d+", _output(process, TIMEOUT))[:2]))
         if version < _OLDEST:
             return "git is older than 2.31, so its state is unknown; upgrade git", None
-        import git
+        return program, _import_library()
+    except _Unwanted:
+        raise
     except (GitError, OSError, ImportError) as error:
         return f"git does not work: {cause(error)}", None
-    return program, git
+
+
+def _import_library() -> Any:
+    """Importing GitPython runs git with no time limit, so it happens where it can be left behind."""
+    errors: list[Exception] = []
+
+    def attempt() -> None:
+        try:
+            importlib.import_module("git")
+        except Exception as error:
+            errors.append(error)
+
+    thread, started = threading.Thread(target=attempt, daemon=True), time.monotonic()
+    thread.start()
+    while thread.is_alive():
+        if _is_unwanted(waited := time.monotonic() - started):
+            raise _Unwanted
+        if waited > _IMPORT_TIMEOUT:
+            raise GitError(f"git gave no answer in {_IMPORT_TIMEOUT:g} s")
+        thread.join(_GLANCE)
+    if errors:
+        raise errors[0]
+    return sys.modules["git"]

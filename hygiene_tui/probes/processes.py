@@ -15,7 +15,7 @@ RUN_MARKER = "HYGIENE_RUN"
 
 
 def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
-    """None when it has ended. On Linux the start is in ticks since boot, which no clock change moves."""
+    """None when it has ended. No change of the clock moves the start; on Linux it is in ticks since boot."""
     if system.LINUX:
         fields = system.read_text(f"/proc/{pid}/stat", 4096).rpartition(")")[2].split()
         if fields and fields[0] not in "ZX":
@@ -24,8 +24,14 @@ def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
-            return ProcessId(pid, process.create_time()), process.ppid()
+            return ProcessId(pid, _steady_start(process)), process.ppid()
     return None, 0
+
+
+def _steady_start(process: psutil.Process) -> float:
+    """`create_time` moves when the clock is set. The start by which psutil tells processes apart does not."""
+    _, started = getattr(process, "_ident", (0, None))
+    return float(process.create_time() if started is None else started)
 
 
 def identify(pid: int) -> ProcessId | None:
@@ -123,13 +129,19 @@ def port_problem(port: int) -> str:
     import errno
     import socket
 
-    for kind, address in ((socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")):
+    wildcards = [(socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")]
+    # On macOS and BSD a wildcard bind succeeds beside a listener on one address, so each is tried too.
+    addresses = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
+    with suppress(OSError):
+        found = (each for interface in psutil.net_if_addrs().values() for each in interface)
+        addresses += ((it.family, it.address) for it in found if it.family in dict(wildcards))
+    for kind, address in dict.fromkeys(wildcards + addresses):
         try:
             with socket.socket(kind) as probe:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind((address, port))
         except OSError as error:
-            if error.errno == errno.EACCES:
+            if error.errno == errno.EACCES and (kind, address) in wildcards:
                 return "needs privileges"
             if error.errno == errno.EADDRINUSE:
                 holders = (pid for pid in psutil.pids() if port in listening_ports(pid))

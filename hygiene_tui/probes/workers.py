@@ -1,5 +1,6 @@
 """Niced helper processes for walking and removing trees. Threads would only queue for the interpreter."""
 
+import math
 import os
 import pickle
 import selectors
@@ -96,9 +97,15 @@ class Workers:
             process.stdin.flush()
             with selectors.DefaultSelector() as selector:
                 selector.register(process.stdout, selectors.EVENT_READ)
-                if not selector.select(None if patient else STALL):
-                    self._discard(process)
-                    raise TimeoutError(f"no answer in {STALL:g} s; is its mount hung?")
+                deadline = math.inf if patient else time.monotonic() + STALL
+                # A worker in a hung mount may not die of its kill, and quitting waits for this thread.
+                while not selector.select(0.2):
+                    if self._closed:
+                        self._discard(process)
+                        raise InterruptedError("stopped")
+                    if time.monotonic() > deadline:
+                        self._discard(process)
+                        raise TimeoutError(f"no answer in {STALL:g} s; is its mount hung?")
             answer = pickle.load(process.stdout)
         except (BrokenPipeError, EOFError, ValueError, pickle.UnpicklingError):
             self._discard(process)
@@ -114,4 +121,4 @@ class Workers:
                 if pipe:
                     pipe.close()
         with suppress(subprocess.TimeoutExpired):
-            process.wait(1)
+            process.wait(0.2 if self._closed else 1)
