@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
+from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core import containers
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts import Leftover
@@ -36,8 +37,8 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> Result:
 
 
 class Deleter:
-    def __init__(self, journal: Journal, purge: str, workers: Workers) -> None:
-        self._journal, self._purge, self._workers = journal, purge, workers
+    def __init__(self, journal: Journal, purge: str, workers: Workers, salvage: Salvage) -> None:
+        self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
 
     def delete(self, item: Item) -> Result | Callable[[], Result]:
@@ -102,8 +103,9 @@ class Deleter:
             return self._remove_worktree(
                 folder, item, replace(leftover, common_dirs={trash: registered[item.path]})
             )
+        saved = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
-        return partial(self._finish, os.dup(folder), item, leftover)
+        return partial(self._finish, os.dup(folder), item, leftover, saved)
 
     def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
         """Half a `node_modules` under its own name would pass for a whole one."""
@@ -119,7 +121,7 @@ class Deleter:
             self._begin(item, leftover)
         return leftover
 
-    def _finish(self, folder: int, item: Item, leftover: Leftover) -> Result:
+    def _finish(self, folder: int, item: Item, leftover: Leftover, saved: str = "") -> Result:
         try:
             if item.files > _FEW_FILES:
                 self._share_out(folder, item, leftover.trash)
@@ -133,7 +135,7 @@ class Deleter:
             return result_for(item, Outcome.FAILED, detail)
         finally:
             os.close(folder)
-        return result_for(item, Outcome.DELETED, self._clear(leftover))
+        return result_for(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), saved))))
 
     def _share_out(self, folder: int, item: Item, trash: str) -> None:
         """The bulk goes in helper processes: threads would spend the gain on the interpreter's lock."""

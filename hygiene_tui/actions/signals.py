@@ -4,13 +4,14 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import processes, system
 
 GRACE = 3.0
+CLEAN_UP = 5.0  # more time for the wrapper of a run inside ours
 
 
 def grace() -> float:
@@ -34,14 +35,24 @@ def send(process: ProcessId, number: int) -> None:
             os.kill(process.pid, number)
 
 
-def stop(find: Callable[[], Sequence[ProcessId]]) -> tuple[list[ProcessId], list[ProcessId]]:
-    """Those stopped, and those that survive. `find` is asked again, as they may fork while they end."""
+def stop(
+    find: Callable[[], Sequence[ProcessId]], wrappers: Collection[ProcessId] = ()
+) -> tuple[list[ProcessId], list[ProcessId]]:
+    """Those stopped, and those that survive. `find` is asked again, as they may fork while they end.
+
+    `wrappers` are killed last, so that they can clean up after their own jobs.
+    """
     told: set[ProcessId] = set()
-    for number, patience in ((signal.SIGTERM, grace()), (signal.SIGKILL, 2.0)):
+    rounds: list[tuple[int, float, Collection[ProcessId]]] = [
+        (signal.SIGTERM, grace(), ()),
+        *([(signal.SIGKILL, CLEAN_UP, wrappers)] if wrappers else []),
+        (signal.SIGKILL, 2.0, ()),
+    ]
+    for number, patience, spared in rounds:
         deadline = time.monotonic() + patience
         signalled: set[ProcessId] = set()
         while (alive := {*find(), *filter(processes.is_alive, told)}) and time.monotonic() < deadline:
-            for process in alive - signalled:
+            for process in alive.difference(signalled, spared):
                 send(process, number)
                 send(process, signal.SIGCONT)  # a stopped process would not hear
             signalled |= alive

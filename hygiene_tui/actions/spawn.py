@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import processes, system
@@ -34,9 +35,10 @@ class Signals:
         self._wanted = {
             each for each in (*ENDING, *_PASSED_ON) if signal.getsignal(each) is not signal.SIG_IGN
         }
-        self._wanted.add(signal.SIGCHLD)
+        self._wanted |= {signal.SIGCHLD, signal.SIGCONT}
         self.ctrl_c = False
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGCHLD, signal.SIGCONT):  # macOS drops them unless they have a handler
+            signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_BLOCK, self._wanted)
 
     def wait(self, seconds: float) -> Heard | None:
@@ -53,10 +55,35 @@ class Signals:
         return Heard(number, typed and number in (signal.SIGINT, signal.SIGQUIT))
 
 
-def _in_foreground() -> bool:
+def _foreground_group() -> int | None:
+    """Of our terminal, wherever the streams lead. None without a terminal."""
     with suppress(OSError):
-        return os.tcgetpgrp(0) == os.getpgrp()
-    return False
+        fd = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.tcgetpgrp(fd)
+        finally:
+            os.close(fd)
+    return None
+
+
+def _in_foreground() -> bool:
+    return _foreground_group() == os.getpgrp()
+
+
+def suspend_with(pid: int) -> None:
+    """An editor reads Ctrl-Z as a key and stops only itself, but the shell is waiting for us.
+
+    Where no shell could continue us, the kernel drops the signal.
+    """
+    if processes.is_suspended(pid) and signal.SIGCONT not in signal.sigpending() and _in_foreground():
+        os.kill(os.getpid(), signal.SIGTSTP)
+
+
+def pass_on(pid: int, number: int) -> None:
+    """`fg` continues the whole group, and the job must not hear that twice."""
+    if number != signal.SIGCONT or processes.is_suspended(pid):
+        with suppress(OSError):
+            os.kill(pid, number)  # not yet reaped, so the pid is still the job's
 
 
 class Orphans:
@@ -79,15 +106,31 @@ def die_of_interrupt() -> None:
     signal.raise_signal(signal.SIGINT)
 
 
-def start(command: Sequence[str], env: Mapping[str, str]) -> int:
-    """Raises OSError when it cannot be run."""
+def start(command: Sequence[str], env: Mapping[str, str]) -> tuple[int, int | None]:
+    """Its pid, and a process group that holds only the job, if one is needed and can be had.
+
+    Without a subreaper, only a group shows whose an orphan is. A new group would lose the terminal,
+    so under a terminal the job stays in ours. Raises OSError when it cannot be run.
+    """
+    if not system.LINUX and processes.is_alone_in_group():
+        return _spawn(command, env), os.getpgrp()
+    if not system.LINUX and _foreground_group() is None:
+        pid = _spawn(command, env, setpgroup=0)
+        return pid, pid
+    return _spawn(command, env), None
+
+
+def _spawn(command: Sequence[str], env: Mapping[str, str], **options: Any) -> int:
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
     try:
-        return os.posix_spawnp(command[0], list(command), env, setsigmask=(), setsigdef=ignored_by_python)
+        return os.posix_spawnp(
+            command[0], list(command), env, setsigmask=(), setsigdef=ignored_by_python, **options
+        )
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
-    return start(["/bin/sh", shutil.which(command[0]) or command[0], *command[1:]], env)  # no #! line
+    script = shutil.which(command[0]) or command[0]  # it has no #! line
+    return _spawn(["/bin/sh", script, *command[1:]], env, **options)
 
 
 def reap(pid: int, orphans: Sequence[int]) -> int | None:
@@ -103,7 +146,9 @@ def reap(pid: int, orphans: Sequence[int]) -> int | None:
 @contextmanager
 def terminal_restored() -> Iterator[None]:
     """A full-screen program or a password prompt that we stop cannot put the terminal back itself."""
-    before = termios.tcgetattr(0) if _in_foreground() else None
+    before = None
+    with suppress(termios.error):
+        before = termios.tcgetattr(0) if _in_foreground() else None
     yield
     with suppress(termios.error):
         if before and _in_foreground() and before[3] & ~termios.tcgetattr(0)[3]:

@@ -80,7 +80,7 @@ def run(
     """Run CMD, then stop its processes and delete its scratch. Exits with its status.
 
     The job gets $HYGIENE_SCRATCH (also its TMPDIR), which goes, and $HYGIENE_EVIDENCE, which stays.
-    Every server that it starts is stopped, a shared one such as tmux too: start those beforehand.
+    Every server that it starts is stopped, unless others have come to use it.
 
     \b
     Examples:

@@ -14,6 +14,16 @@ class Residue:
 
 
 @dataclass(frozen=True, slots=True)
+class Pin:
+    """A commit that only a worktree in scratch held, and the ref that holds it now."""
+
+    commit: str
+    ref: str
+    repository: str
+    worktree: str
+
+
+@dataclass(frozen=True, slots=True)
 class Receipt:
     id: str
     owner: str
@@ -31,3 +41,5 @@ class Receipt:
     processes_stopped: tuple[str, ...]  # their names
     scratch_kept: bool
     residue: tuple[Residue, ...]
+    pinned: tuple[Pin, ...] = ()
+    evidence_copied: tuple[str, ...] = ()  # links into scratch, replaced by what they pointed at

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+SHORTCUT_LINK = "run"
+
 
 class RunState(StrEnum):
     RUNNING = "running"
@@ -31,6 +33,9 @@ class Run:
     scratch_inode: int
     processes: tuple[ProcessId, ...] = ()
     state: RunState = RunState.RUNNING
+    shortcut: str = ""  # a temp folder with a link to `folder`, which keeps $TMPDIR short
+    around: tuple[str, ...] = ()  # the ids of the runs that it was started in
+    keep_on_failure: bool = False
 
     @property
     def scratch(self) -> str:
@@ -39,3 +44,8 @@ class Run:
     @property
     def evidence(self) -> str:
         return f"{self.folder}/evidence"
+
+    @property
+    def temp(self) -> str:
+        """The scratch by its shortest name."""
+        return f"{self.shortcut}/{SHORTCUT_LINK}/scratch" if self.shortcut else self.scratch

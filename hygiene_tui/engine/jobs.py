@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from hygiene_tui.actions import signals
+from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.paths import within
@@ -17,10 +18,12 @@ from hygiene_tui.core.runs import ProcessId, Run, RunState
 from hygiene_tui.core.space import Level
 from hygiene_tui.engine import preflight, residues
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.stopping import Ending, stop_job
 from hygiene_tui.probes import holds, processes, provenance
 from hygiene_tui.store.runs import write_receipt
 
 _LINGER = 1.0
+_FRESHEN_EVERY = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +51,12 @@ class Job:
         if limits.need is not None and not (answer := preflight.room_for(self._disk, limits.need)).ok:
             raise HygieneError(f"not started: {answer.reason}")
         self._origin = provenance.read_origin(context.scope.places.cwd)
-        self.run = _make_run(context, command, root)
+        self.run = _make_run(context, command, root, limits.keep_on_failure)
         self.adopted: Callable[[], Iterable[ProcessId]] = tuple
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
         self._stopped: dict[ProcessId, str] = {}
+        self._groups, self._freshened = processes.Groups(), self._started
+        self._first: int | None = None
 
     @property
     def warning(self) -> str:
@@ -65,12 +70,20 @@ class Job:
         return os.environ | {
             "HYGIENE_SCRATCH": self.run.scratch,
             "HYGIENE_EVIDENCE": self.run.evidence,
-            "TMPDIR": self.run.scratch,
+            "TMPDIR": self.run.temp,
             **processes.run_marker(self.run.id),
         }
 
+    def began(self, pid: int, group: int | None) -> None:
+        """Its first process, and a process group that holds only the job."""
+        self._first = pid
+        if group:
+            self._groups.add(group)
+
     def processes(self) -> list[ProcessId]:
-        return processes.family([*self.run.processes, *self.adopted()], self.run.id)
+        found = processes.family([*self.run.processes, *self.adopted()], self.run.id, self._groups.numbers())
+        self._groups.follow(found)
+        return found
 
     def watch(self) -> Breach | None:
         """Call often. It spends at most a fifth of its time measuring."""
@@ -80,17 +93,24 @@ class Job:
         if now < self._next_look:
             return None
         self._record(processes=tuple(self.processes()))
+        if now - self._freshened > _FRESHEN_EVERY:
+            self._freshened = now
+            shortcut.freshen(self.run)
         size = self._measure()
         after = time.monotonic()
         self._next_look = after + max(0.2, 4 * (after - now))
         return self._size_breach(size) or self._disk_breach(size)
 
-    def stop_processes(self) -> list[ProcessId]:
-        """Returns those that survive."""
-        names = {each: processes.name_of(each.pid) for each in self.processes()}
-        stopped, survivors = signals.stop(self.processes) if names else ([], [])
-        self._stopped |= {each: names.get(each) or f"pid {each.pid}" for each in stopped}
-        return survivors
+    def stop_processes(self) -> Ending:
+        inner = [run.wrapper for run in self._context.runs() if self.run.id in run.around]
+        ending = stop_job(self.run, self.processes, self._started_directly, inner)
+        self._stopped |= ending.stopped
+        return ending
+
+    def _started_directly(self, members: Sequence[ProcessId]) -> list[int]:
+        if self._first:
+            return [self._first]
+        return [each.pid for each in members if processes.identify_with_parent(each.pid)[1] == os.getpid()]
 
     def wind_down(self) -> Breach | None:
         """After a good end: a pipe may still be writing, and a short job may have outrun the meter."""
@@ -101,17 +121,11 @@ class Job:
 
     def finish(self, status: int | None, failed: bool, breach: Breach | None) -> Receipt:
         seconds, run = time.monotonic() - self._started, self.run
-        survivors = self.stop_processes()
+        ending, salvage = self.stop_processes(), Salvage([run])
         self._measure()
         kept = failed and self._limits.keep_on_failure
-        self._record(processes=tuple(survivors), state=RunState.KEPT if kept else RunState.ENDING)
-        residue = [residues.of_process(each) for each in survivors] + (
-            [] if kept else residues.delete_scratch(self._context, self.run)
-        )
-        if residue and not kept:
-            self._record(state=RunState.ABANDONED)
-        elif not kept:
-            self._context.run_records.forget(run)
+        self._record(processes=tuple(ending.survivors), state=RunState.KEPT if kept else RunState.ENDING)
+        residue = self._clean_up(ending, salvage, kept)
         free = self._free()
         receipt = Receipt(
             id=run.id,
@@ -130,6 +144,8 @@ class Job:
             processes_stopped=tuple(sorted(self._stopped.values())),
             scratch_kept=kept,
             residue=tuple(residue),
+            pinned=tuple(salvage.pins.values()),
+            evidence_copied=tuple(sorted(salvage.copied)),
         )
         try:
             write_receipt(run.folder, receipt)
@@ -139,6 +155,20 @@ class Job:
             )
             receipt = replace(receipt, residue=(*residue, missing))
         return receipt
+
+    def _clean_up(self, ending: Ending, salvage: Salvage, kept: bool) -> list[Residue]:
+        context, run = self._context, self.run
+        of_others = residues.delete_inner_scratch(context, run, salvage)
+        residues.keep_evidence(run, salvage)
+        own = [residues.of_process(each) for each in ending.survivors]
+        own += [] if kept else residues.delete_scratch(context, run, salvage)
+        shortcut.remove(run, still_named=bool(ending.shared or ending.survivors))
+        if own and not kept:
+            self._record(state=RunState.ABANDONED)
+        elif not kept:
+            context.run_records.forget(run)
+        shared = map(residues.of_shared_server, ending.shared)
+        return [*own, *of_others, *shared, *residues.of_dangling_links(salvage, run.user)]
 
     def _record(self, processes: tuple[ProcessId, ...] | None = None, state: RunState | None = None) -> None:
         run = replace(
@@ -187,31 +217,36 @@ class Job:
         return None
 
 
-def _make_run(context: Context, command: Sequence[str], root: str) -> Run:
+def _make_run(context: Context, command: Sequence[str], root: str, keep_on_failure: bool) -> Run:
     now = context.clock()
-    # Short, as the path of a socket in its TMPDIR may have 107 bytes at most.
     run_id = (
         f"{time.strftime('%y%m%d-%H%M', time.localtime(now))}-{b32encode(os.urandom(5))[:6].decode().lower()}"
     )
     folder, wrapper = f"{root}/{run_id}", processes.identify(os.getpid())
     assert wrapper
     made = [folder, f"{folder}/evidence", f"{folder}/scratch"]
+    run = None
     try:
         os.makedirs(root, exist_ok=True)
         for each in made:
             os.mkdir(each, 0o700 if each.endswith("/scratch") else 0o777)
         run = Run(
-            run_id,
-            folder,
-            tuple(command),
-            _user(),
-            now,
-            processes.boot_id(),
-            wrapper,
-            os.stat(made[-1]).st_ino,
+            id=run_id,
+            folder=folder,
+            command=tuple(command),
+            user=_user(),
+            started=now,
+            boot=processes.boot_id(),
+            wrapper=wrapper,
+            scratch_inode=os.stat(made[-1]).st_ino,
+            shortcut=shortcut.make(folder, os.environ),
+            around=processes.runs_around(),
+            keep_on_failure=keep_on_failure,
         )
         context.run_records.save(run)
     except (OSError, HygieneError) as error:
+        if run:
+            shortcut.remove(run)
         for each in reversed(made):
             with suppress(OSError):
                 os.rmdir(each)
@@ -233,5 +268,5 @@ def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -
         each.id == run.id and each.state in (RunState.ABANDONED, RunState.KEPT) for each in context.runs()
     ):
         raise HygieneError("only the processes of an abandoned run can be stopped")
-    stopped, survivors = signals.stop(lambda: processes.family(confirmed, run.id))
-    return len(stopped), len(survivors)
+    ending = stop_job(run, lambda: processes.family(confirmed, run.id))
+    return len(ending.stopped), len(ending.survivors) + len(ending.shared)

@@ -7,8 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
+from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.delete import Deleter, result_for
 from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core import planning
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.model import Approval, Delta, Item, Outcome, Report, Result
@@ -35,7 +37,10 @@ def apply(
         inventory = Inventory(context)
         inventory.relist(read_mounts())
         recheck = Recheck(context, inventory.roots, inventory.areas, inventory.claims)
-        report = carry_out(context, approval, recheck, inventory.mounts, step, stop)
+        salvage = Salvage(inventory.claims.runs)
+        report = carry_out(
+            context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop
+        )
         _forget_ended_runs(context)
         context.note_ran("purge")
         return report
@@ -46,13 +51,15 @@ def carry_out(
     approval: Approval,
     recheck: Recheck,
     mounts: Mounts,
+    *,
+    salvage: Salvage,
     step: Step | None = None,
     stop: threading.Event | None = None,
 ) -> Report:
     """The caller holds the lock."""
     journal, items = context.journal, approval.plan.items
     report = Report(os.urandom(6).hex(), context.clock(), approval.by, approval.plan.estimate)
-    deleter = Deleter(journal, report.id, context.workers)
+    deleter = Deleter(journal, report.id, context.workers, salvage)
     if not items:
         deleter.close_finished()
         return report
@@ -136,10 +143,8 @@ def _forget_ended_runs(context: Context) -> None:
     for run in context.runs():
         over = run.state in (RunState.ABANDONED, RunState.KEPT)
         reachable = os.path.isdir(os.path.dirname(run.folder))
-        if (
-            over
-            and reachable
-            and not os.path.lexists(run.scratch)
-            and not processes.family(run.processes, run.id)
-        ):
-            context.run_records.forget(run)
+        if over and reachable and not os.path.lexists(run.scratch):
+            alive = bool(processes.family(run.processes, run.id))
+            shortcut.remove(run, still_named=alive)
+            if not alive:
+                context.run_records.forget(run)

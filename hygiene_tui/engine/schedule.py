@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hygiene_tui.actions import schedulers
 from hygiene_tui.core import schedule
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.paths import within
 from hygiene_tui.core.presets import TOOLS
 from hygiene_tui.engine.scope import Scope
 
@@ -51,7 +52,7 @@ def propose(scope: Scope, backend: str | None) -> Proposal:
             "found neither a systemd user session nor crontab; install cron, or pass --backend"
         )
     env = dict(scope.places.env)
-    if env.get("TMPDIR") == env.get("HYGIENE_SCRATCH"):
+    if (scratch := env.get("HYGIENE_SCRATCH")) and within(scope.places.temp, os.path.realpath(scratch)):
         env.pop("TMPDIR", None)  # a run's own, and gone in a moment
     settings = [
         f"{name}={env[name]}" for name in dict.fromkeys((*_CARRIED, *scope.config.variables)) if env.get(name)

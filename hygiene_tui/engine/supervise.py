@@ -1,10 +1,8 @@
 """`hygiene run`: start the command, watch it, and clean up however it ends."""
 
-import os
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from hygiene_tui.actions import signals, spawn
 from hygiene_tui.core.errors import cause
@@ -31,25 +29,30 @@ def supervise(
     if job.warning:
         tell(f"warning: {job.warning}")
     job.adopted = spawn.Orphans()
-    status, breach = CANNOT_RUN, None
+    status, breach, trouble = CANNOT_RUN, None, ""
     try:
         with spawn.terminal_restored():
             try:
-                pid = spawn.start(command, job.env)
+                pid, group = spawn.start(command, job.env)
             except (OSError, ValueError) as error:
-                tell(f"cannot run {command[0]}: {cause(error)}; check its name, and that it is executable")
+                trouble = (
+                    f"cannot run {command[0]}: {cause(error)}; check its name, and that it is executable"
+                )
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
             else:
+                job.began(pid, group)
                 status, breach = _wait(job, pid, heard)
         if breach:
-            tell(f"stopped the job: {breach.reason}")
+            trouble = f"stopped the job: {breach.reason}"
         elif status == 0 and (breach := job.wind_down()):
-            tell(f"the job ended, but {breach.reason}")
+            trouble = f"the job ended, but {breach.reason}"
             status = TOO_BIG
     finally:
         receipt = job.finish(status, failed=status != 0, breach=breach)
+    if trouble:  # only now: a full pipe would hold up the clean-up
+        tell(trouble)
     report(receipt, job.run)
-    for _ in range(2):  # it may wait behind the SIGCHLD
+    for _ in range(3):  # it may wait behind SIGCHLD and SIGCONT
         heard.wait(0)
     if heard.ctrl_c and status == 128 + signal.SIGINT:
         context.close()
@@ -66,9 +69,9 @@ def _wait(job: Job, pid: int, heard: spawn.Signals) -> tuple[int, Breach | None]
         if deadline and time.monotonic() > deadline:
             job.stop_processes()
             return spawn.reap(pid, ()) or 128 + signal.SIGKILL, None
+        spawn.suspend_with(pid)
         if (news := heard.wait(0.1)) and not news.typed:
-            with suppress(OSError):
-                os.kill(pid, news.number)  # not yet reaped, so the pid is still the job's
+            spawn.pass_on(pid, news.number)
             if news.number in spawn.ENDING:
                 deadline = deadline or time.monotonic() + signals.grace()
     return status, None

@@ -71,13 +71,21 @@ def is_marked(variables: Mapping[str, str], run_id: str) -> bool:
     return run_id in variables.get(RUN_MARKER, "").split()
 
 
-def family(seeds: Iterable[ProcessId], run_id: str) -> list[ProcessId]:
-    """Those still alive, all that carry the run's marker, and the descendants of both. Never ourselves."""
+def runs_around() -> tuple[str, ...]:
+    return tuple(os.environ.get(RUN_MARKER, "").split())
+
+
+def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()) -> list[ProcessId]:
+    """The seeds still alive, all with the run's marker or in its process groups, and their descendants.
+
+    Never ourselves.
+    """
     children: dict[int, list[int]] = {}
     pids = [seed.pid for seed in seeds if is_alive(seed)]
     for pid in psutil.pids():
         children.setdefault(identify_with_parent(pid)[1], []).append(pid)
-        if is_marked(markers(pid, [RUN_MARKER]), run_id):
+        in_group = groups and pid != os.getpid() and group_of(pid) in groups
+        if in_group or is_marked(markers(pid, [RUN_MARKER]), run_id):
             pids.append(pid)
     seen: set[int] = set()
     while pids:
@@ -87,6 +95,41 @@ def family(seeds: Iterable[ProcessId], run_id: str) -> list[ProcessId]:
     seen -= {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     ours = (pid for pid in sorted(seen) if not markers(pid, [system.PROBE_MARKER]))
     return [found for pid in ours if (found := identify(pid))]
+
+
+def group_of(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.getpgid(pid) if pid else None  # to getpgid, 0 means ourselves
+    return None
+
+
+def is_alone_in_group() -> bool:
+    ours = os.getpgrp()
+    return [pid for pid in psutil.pids() if group_of(pid) == ours] == [os.getpid()]
+
+
+class Groups:
+    """The process groups that belong to a job. They hold an orphan that has dropped its variables."""
+
+    def __init__(self) -> None:
+        self._leaders: set[ProcessId] = set()
+
+    def add(self, number: int) -> None:
+        self._leaders.add(identify(number) or ProcessId(number, 0))
+
+    def numbers(self) -> set[int]:
+        return {leader.pid for leader in self._leaders if identify(leader.pid) in (None, leader)}
+
+    def follow(self, members: Collection[ProcessId]) -> None:
+        """Take in the groups that members lead. An empty group is dropped, as its number will be reused."""
+        occupied = {group_of(member.pid) for member in members}
+        self._leaders = {each for each in (*self._leaders, *members) if each.pid in occupied}
+
+
+def is_suspended(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False
 
 
 def children() -> list[int]:

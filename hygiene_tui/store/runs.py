@@ -58,6 +58,9 @@ def _decode(data: dict[str, Any]) -> Run | None:
         int(data["scratch_inode"]),
         tuple(map(_process, data["processes"])),
         RunState(data["state"]),
+        shortcut=str(data.get("shortcut", "")),
+        around=tuple(map(str, data.get("around", ()))),
+        keep_on_failure=bool(data.get("keep_on_failure")),
     )
 
 

@@ -1,0 +1,157 @@
+"""Save what would otherwise be lost with a run's scratch: commits, and what its evidence links to."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.model import Item
+from hygiene_tui.core.paths import parent, within
+from hygiene_tui.core.receipts import Pin
+from hygiene_tui.core.runs import SHORTCUT_LINK, Run
+from hygiene_tui.probes import git_files
+from hygiene_tui.probes.git_command import Git, GitError
+
+PINS = "refs/hygiene/pinned"
+# HEAD is the main checkout's. A pin does not count, so that each run names the commits that it left.
+_HELD = ("--not", "HEAD", f"--exclude={PINS}/*", "--exclude=refs/stash", "--glob=refs/*")
+
+
+class Salvage:
+    """It collects what was saved, for a receipt. Each step raises HygieneError if the scratch must stay."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        self._runs = {run.scratch: run for run in runs}
+        self.pins: dict[tuple[str, str], Pin] = {}  # by repository and commit
+        self.repositories: set[str] = set()  # the git folders that had a worktree in what was deleted
+        self.copied: list[str] = []  # links in evidence that now hold what they pointed at
+        self.dangling: dict[str, str] = {}  # links that die with the scratch, and their targets
+
+    def include(self, run: Run) -> None:
+        self._runs[run.scratch] = run
+
+    def before_deleting(self, item: Item) -> str:
+        """Returns what a person should know, for the purge's report."""
+        pins = [
+            pin
+            for git in item.worktrees
+            if not within(git.common_dir, item.path)
+            for pin in self.pin(git.path, git_files.git_dirs(git.path)[0], git.common_dir)
+        ]
+        notes = [f"pinned {pin.ref} in {pin.repository}" for pin in pins]
+        if run := self._runs.get(item.path):
+            self.keep_evidence(run)
+            notes += (f"{link} now links to nothing" for link in self.dangling if within(link, run.folder))
+        return "; ".join(notes)
+
+    def pin(self, worktree: str, git_dir: str, common_dir: str) -> list[Pin]:
+        """Give a ref to each line of commits that only this worktree holds."""
+        if not os.path.isdir(git_dir):
+            return []
+        try:
+            git = Git(common_dir)
+            tips = [f"worktrees/{os.path.basename(git_dir)}/HEAD", *git_files.reflog(git_dir)[1]]
+            if git_files.has_own_refs(git_dir):
+                own = ("refs/worktree", "refs/bisect", "refs/rewritten")
+                tips += Git(git_dir).run("for-each-ref", "--format=%(objectname)", *own).split()
+            listing = git.run("rev-list", "--ignore-missing", "--parents", *tips, *_HELD, "--")
+            lines = [line.split() for line in listing.splitlines()]
+            parents = {each for line in lines for each in line[1:]}
+            heads = [line[0] for line in lines if line[0] not in parents]
+            repository = common_dir.removesuffix("/.git")
+            pins = [Pin(commit, f"{PINS}/{commit[:12]}", repository, worktree) for commit in heads]
+            for pin in pins:
+                git.run("update-ref", pin.ref, pin.commit, changes=True)
+        except GitError as error:
+            raise HygieneError(f"the commits of the worktree {worktree} cannot be saved: {error}") from None
+        self.pins |= {(pin.repository, pin.commit): pin for pin in pins}
+        self.repositories.add(common_dir)
+        return pins
+
+    def keep_evidence(self, run: Run) -> None:
+        """Each link from evidence into scratch is replaced by what it points at."""
+        copies: dict[str, str] = {}
+        waiting = [(link, link) for link in _links_in(run.evidence)]
+        while waiting:
+            link, origin = waiting.pop()  # a copied link still means what it meant at its origin
+            try:
+                target = _target(origin, run)
+                if link != origin or _passes_through(target, run.scratch):
+                    waiting += self._mend(link, os.path.realpath(target), run.scratch, copies)
+            except OSError as error:
+                raise HygieneError(
+                    f"the evidence {link} links into it, and cannot be copied: {cause(error)}"
+                ) from None
+
+    def _mend(self, link: str, real: str, scratch: str, copies: dict[str, str]) -> list[tuple[str, str]]:
+        """Returns the links in a folder that was copied, each with its origin."""
+        if not within(real, scratch):
+            _repoint(link, real)
+        elif source := next((each for each in copies if within(real, each)), None):
+            _repoint(link, os.path.relpath(copies[source] + real[len(source) :], parent(link)))
+        elif real == scratch or not (os.path.isdir(real) or os.path.isfile(real)):
+            self.dangling[link] = real  # all of it is not evidence, and a socket cannot be
+        else:
+            _replace_with_copy(link, real)
+            copies[real] = link
+            self.copied.append(link)
+            return [(inner, real + inner[len(link) :]) for inner in _links_in(link)]
+        return []
+
+
+def _links_in(top: str) -> Iterator[str]:
+    if os.path.islink(top):
+        yield top
+        return
+    for folder, folders, files in os.walk(top):
+        yield from filter(os.path.islink, (f"{folder}/{name}" for name in folders + files))
+
+
+def _target(link: str, run: Run) -> str:
+    """A restart empties /tmp, so the shortcut is followed by name."""
+    target, short = os.path.join(parent(link), os.readlink(link)), f"{run.shortcut}/{SHORTCUT_LINK}"
+    return run.folder + target[len(short) :] if run.shortcut and within(target, short) else target
+
+
+def _passes_through(target: str, scratch: str) -> bool:
+    while target.strip("/"):
+        if within(os.path.realpath(target), scratch):
+            return True
+        target = os.path.dirname(target)
+    return False
+
+
+def _draft(link: str) -> str:
+    return f"{parent(link)}/.hygiene-draft-{os.urandom(5).hex()}"
+
+
+def _repoint(link: str, target: str) -> None:
+    if os.readlink(link) != target:
+        os.symlink(target, draft := _draft(link))
+        os.replace(draft, link)
+
+
+def _replace_with_copy(link: str, real: str) -> None:
+    draft = _draft(link)
+    try:
+        if os.path.isdir(real):
+            shutil.copytree(real, draft, symlinks=True, copy_function=_share)
+            os.unlink(link)  # a folder cannot be renamed over a link
+        else:
+            _share(real, draft)
+        os.replace(draft, link)
+    except OSError:
+        shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def _share(source: str, copy: str) -> None:
+    """A hard link needs no room, which the job may have used up."""
+    if os.path.isfile(source):
+        try:
+            os.link(source, copy)
+        except OSError:
+            shutil.copy2(source, copy)
