@@ -110,12 +110,13 @@ def complain(message: str) -> None:
     line = f"hygiene: {words.printable(message)}\n"
     if sys.stderr is None:
         return
+    encoding = sys.stderr.encoding
     with suppress(OSError, ValueError):
         if sys.stderr is not sys.__stderr__:
             sys.stderr.write(line)
             return
         # Unbuffered: Python would try a failed line again at exit, and turn the status into 120.
-        data = line.encode(sys.stderr.encoding, "backslashreplace")
+        data = line.encode(encoding, "backslashreplace")
         while data:
             data = data[os.write(2, data) :]
 
