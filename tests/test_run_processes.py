@@ -45,9 +45,7 @@ def sessions(tmux):
 
 
 def start_tmux_job(spawn, tmux, wrapper=HYGIENE):
-    script = (
-        f"{shlex.join(tmux)} new -d -s job 'sleep 300' \\; split-window 'sleep 300'; echo $TMPDIR; read x"
-    )
+    script = f"{shlex.join(tmux)} new -d -s job 'sleep 300'; echo $TMPDIR; read x"
     return spawn(*wrapper, "run", "--", "sh", "-c", script)
 
 
@@ -61,6 +59,14 @@ def test_tmux_stays_for_someone_elses_session(runs, spawn, tmux, wrapper):
     assert [each["what"].split()[:2] for each in receipt_in(runs)["residue"]] == [["shared", "server"]]
     temp.rmdir()  # still ours, and empty
     assert not list(runs.glob("*/scratch"))
+
+
+def test_tmux_keeps_a_window_that_someone_added_to_the_jobs_session(spawn, tmux):
+    job = start_tmux_job(spawn, tmux)
+    pane = subprocess.check_output([*tmux, "new-window", "-d", "-P", "-F", "#{pane_pid}", "sleep 300"])
+    finish(job)
+    Path(job.said).parents[1].rmdir()
+    assert (sessions(tmux), is_running(pane)) == (["job"], True)
 
 
 def test_tmux_stays_while_someone_is_attached(spawn, tmux):

@@ -8,6 +8,7 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -30,7 +31,11 @@ from helpers import (
 )
 from hygiene_tui import api
 from hygiene_tui.actions import shortcut
-from hygiene_tui.probes import processes
+from hygiene_tui.core.model import Approval, ready
+from hygiene_tui.engine import plans
+from hygiene_tui.engine.purge import apply
+from hygiene_tui.engine.scan import scan
+from hygiene_tui.probes import git_command, processes
 from jobs import PORTABLE, WRAPPER, purge_later, receipt_in, run
 from terminal import Terminal
 
@@ -195,3 +200,20 @@ def test_q_quits_while_git_hangs(tmp_path, hangs):
         terminal.type("q")
         assert terminal.wait() == 0
     eventually(lambda: not any(map(is_running, pids.read_text().split())))
+
+
+def test_a_stopped_purge_does_not_wait_for_a_hung_git(tmp_path, monkeypatch):
+    tree = worktree(repository(tmp_path / "main"), tmp_path / "root/tree")
+    real, hang, hanging = shutil.which("git"), tmp_path / "hang", tmp_path / "hanging"
+    program(tmp_path, "git", f'[ -e {hang} ] && touch {hanging} && exec sleep 300\nexec {real} "$@"')
+    monkeypatch.setattr(git_command, "TIMEOUT", 300)
+    stop = threading.Event()
+    with closing(engine(tree.parent)) as context, ThreadPoolExecutor(1) as pool:
+        found = scan(context, activity=False).found.items
+        approval = Approval(plans.plan(context, ready(found), found), "unattended")
+        hang.touch()
+        report = pool.submit(apply, context, approval, stop=stop)
+        eventually(hanging.exists)
+        stop.set()
+        assert [each.outcome for each in report.result(60).results] == ["skipped"]
+    assert tree.exists()

@@ -84,22 +84,19 @@ def _guests(
     addresses: Sequence[str],
     folder: str,
 ) -> Iterator[ProcessId]:
-    """tmux does not record who made a pane, so only those that are plainly the job's are left out.
+    """tmux does not record who made a pane, so only the first is plainly the job's.
 
-    Those are the first, and others of the first session that have the server's PATH: a pane gets
-    the PATH of whoever asked for it. All are the job's when the socket is in the job's folder.
+    All are the job's when the socket is in the job's folder.
     """
     if not processes.name_of(server.pid).startswith("tmux"):
         return
     if all(os.path.isabs(each) and within(os.path.realpath(each), folder) for each in addresses):
         return
-    path = processes.markers(server.pid, ["PATH"]).get("PATH")
     for member in members:
-        seen = processes.markers(member.pid, ["TMUX", "TMUX_PANE", "PATH"])
-        owner, _, session = seen.get("TMUX", "").rpartition(",")
-        if owner.endswith(f",{server.pid}") and "TMUX_PANE" in seen:
-            same_asker = member not in panes or seen.get("PATH") == path
-            if seen["TMUX_PANE"] != "%0" and not (session == "0" and same_asker):
+        seen = processes.markers(member.pid, ["TMUX", "TMUX_PANE"])
+        # TMUX is "socket,server pid,session".
+        if seen.get("TMUX", "").split(",")[-2:-1] == [str(server.pid)] and "TMUX_PANE" in seen:
+            if seen["TMUX_PANE"] != "%0":
                 yield member
         elif member in panes and _leads_a_session(member.pid):
             yield member
