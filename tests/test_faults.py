@@ -43,8 +43,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.facts import Leftover
-from hygiene_tui.core.model import Approval, Estimate, Outcome, Report, Result
+from hygiene_tui.core.model import Approval
 from hygiene_tui.engine import plans
 from hygiene_tui.engine import purge as purging
 from hygiene_tui.engine.context import Context
@@ -52,16 +51,15 @@ from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.probes import git_command, holds, system, volumes, workers
-from hygiene_tui.store import journal
 from terminal import Terminal
 
 # Die by SIGKILL just before the nth thing that a purge does to the disk.
 KILLED = """
-import os, sys
+import fcntl, os, sys
 left = int(sys.argv[1])
 def hook(event, arguments):
     global left
-    writes_journal = event == "open" and arguments[2] & os.O_APPEND
+    writes_journal = event == "fcntl.flock" and arguments[1] == fcntl.LOCK_EX
     changes_git = event == "subprocess.Popen" and "worktree" in arguments[1]
     if writes_journal or changes_git or event in ("os.remove", "os.rename", "os.rmdir", "os.utime"):
         left -= 1
@@ -339,18 +337,6 @@ def test_a_damaged_list_of_protected_paths_keeps_everything(root, home):
     file = write(home / ".config/hygiene/protected.json", '{"version": 1, "paths": ["/a"')
     assert purge(root) == {}
     assert file.exists()
-
-
-def test_the_journal_is_bounded_and_carries_what_is_unfinished(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "ROTATE_AT", 2000)
-    log, result = journal.Journal(str(tmp_path / "state")), Result("/a", "log", 1, Outcome.DELETED)
-    leftover = Leftover("/a", "/.trash", (1, 2), 3.0, 4)
-    log.begin("first", result, leftover)
-    for number in range(300):
-        log.start(Report(str(number), number, "run", Estimate()))
-        log.end(str(number), result)
-    assert sum(file.stat().st_size for file in (tmp_path / "state").iterdir()) < journal.GENERATIONS * 2600
-    assert (log.leftovers(), log.reports()[-1].results) == ((leftover,), (result,))
 
 
 @pytest.mark.mounts

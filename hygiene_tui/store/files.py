@@ -43,14 +43,37 @@ def write_atomically(path: str, text: str, mode: int = 0o600, follow: bool = Tru
         raise
 
 
+def write_durably(path: str, data: bytes, draft: str) -> None:
+    """Replace a private file so that a power cut leaves the old or the new. The caller alone uses `draft`."""
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def lock(fd: int, operation: int) -> None:
+    """`flock`, where the filesystem has it: NFS cannot lock folders. Raises only BlockingIOError."""
+    try:
+        fcntl.flock(fd, operation)
+    except BlockingIOError:
+        raise
+    except OSError:
+        pass
+
+
 @contextmanager
 def exclusive(folder: str) -> Iterator[None]:
     """For a short read-modify-write. Locking the folder itself needs no free block."""
     make_folder(folder)
     fd = os.open(folder, os.O_RDONLY)
     try:
-        with suppress(OSError):  # NFS cannot lock folders
-            fcntl.flock(fd, fcntl.LOCK_EX)
+        lock(fd, fcntl.LOCK_EX)
         yield
     finally:
         os.close(fd)

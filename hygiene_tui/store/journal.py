@@ -1,33 +1,37 @@
-"""The record of deletions: JSON lines, written before and after each one."""
+"""The record of deletions: JSON lines, written before and after each one.
+
+Lines go to one live file, which every scan reads for leftovers. Between purges a grown live file moves to
+the archive, so it stays small and no purge is ever split.
+"""
 
 import errno
-import json
+import fcntl
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import asdict, replace
-from typing import Any
+from contextlib import ExitStack, suppress
 
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts import Leftover
-from hygiene_tui.core.model import Delta, Estimate, Outcome, Report, Result
-from hygiene_tui.store.files import DAMAGE, VERSION, NewerFormat, exclusive, make_folder
+from hygiene_tui.core.model import Report, Result
+from hygiene_tui.store import journal_lines
+from hygiene_tui.store.files import lock, make_folder, write_durably
+from hygiene_tui.store.journal_archive import Archive
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-ROTATE_AT = 2_000_000
-GENERATIONS = 8
+ARCHIVE_AT = 128_000
+_NUMBERED_GENERATIONS = range(7, 0, -1)  # `journal.jsonl.7` to `.1`, from the first release: only read
 _RESERVE = 256 * 1024
-
-_Event = dict[str, Any]
 
 
 class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.path = f"{folder}/journal.jsonl"
-        self._unwritten, self._writing = b"", threading.Lock()
         self.damaged = 0  # lines passed over in the last read
+        self._archive = Archive(f"{folder}/journal")
+        self._unwritten, self._writing = bytearray(), threading.Lock()
+        self._file: _LiveFile | None = None
+        self._in_purge = False
 
     def reserve(self) -> None:
         """Hold a little room, to give up on the day that the disk is full."""
@@ -39,139 +43,149 @@ class Journal:
 
     def start(self, report: Report) -> None:
         """Raises HygieneError if we may not write here. A full disk is no obstacle."""
-        self._append(report.id, "start", time=report.started, by=report.by, estimate=asdict(report.estimate))
+        with self._writing:
+            self._close()
+            self._archive_if_grown()  # the last purge may have been killed before it could
+            self._in_purge = True
+        self._append(journal_lines.start(report))
 
     def begin(self, purge: str, result: Result, leftover: Leftover | None) -> None:
-        self._append(
-            purge, "begin", result=asdict(result), **({"leftover": asdict(leftover)} if leftover else {})
-        )
+        self._append(journal_lines.begin(purge, result, leftover))
 
     def end(self, purge: str, result: Result) -> None:
-        self._append(purge, "end", result=asdict(result))
+        self._append(journal_lines.end(purge, result))
 
     def cleared(self, purge: str, leftover: Leftover) -> None:
-        self._append(purge, "cleared", leftover={"trash": leftover.trash})
+        self._append(journal_lines.cleared(purge, leftover))
 
     def finish(self, report: Report) -> bool:
-        """Whether everything reached the disk."""
-        self._append(
-            report.id, "finish", deltas=[asdict(delta) for delta in report.deltas], notes=report.notes
-        )
+        """Return whether everything reached the disk."""
+        self._append(journal_lines.finish(report))
+        with self._writing:
+            self._in_purge = False
+            self._close()
+            if not self._archive_if_grown():
+                with suppress(OSError), open(self.path, "rb") as file:
+                    os.fsync(file.fileno())
         self.reserve()
-        with suppress(OSError), open(self.path, "rb") as file:
-            os.fsync(file.fileno())
         return not self._unwritten
 
     def leftovers(self) -> tuple[Leftover, ...]:
         """Raises HygieneError for a journal that we cannot understand."""
-        found: dict[str, Leftover] = {}
-        for event in self._events(self.path, b'"leftover": {'):
-            with suppress(*DAMAGE):
-                data = event["leftover"]
-                if event["event"] == "cleared":
-                    found.pop(data["trash"], None)
-                elif data["trash"].startswith("/") and data["path"].startswith("/"):
-                    device, inode = data["identity"]
-                    times = float(data["begun"]), int(data["parent_mtime_ns"])
-                    found[data["trash"]] = Leftover(
-                        data["path"], data["trash"], (device, inode), *times, dict(data["common_dirs"])
-                    )
-        return tuple(found.values())
+        return journal_lines.leftovers(_read(self.path), self.path)
 
     def reports(self) -> list[Report]:
-        """Oldest first."""
-        self.damaged = 0
-        reports: dict[str, Report] = {}
-        results: dict[str, dict[str, Result]] = {}
-        for path in [*(f"{self.path}.{age}" for age in range(GENERATIONS - 1, 0, -1)), self.path]:
-            for event in self._events(path):
-                try:
-                    _replay(event, reports, results)
-                except DAMAGE:
-                    self.damaged += 1
-        return [
-            replace(report, results=tuple(results.get(key, {}).values())) for key, report in reports.items()
-        ]
-
-    def _events(self, path: str, containing: bytes = b"") -> Iterator[_Event]:
+        """Return every recorded purge, oldest first. Raises HygieneError."""
+        # Read first: lines that are archived meanwhile are then seen twice, not missed.
+        live, replay = _read(self.path), journal_lines.Replay()
+        for path in (f"{self.path}.{age}" for age in _NUMBERED_GENERATIONS):
+            replay.read([(path, _read(path))])
         try:
-            with open(path, "rb") as file:
-                lines = file.read().split(b"\n")
-        except (FileNotFoundError, NotADirectoryError):
-            return
+            for files in self._archive.read():
+                replay.read(files)
         except OSError as error:
-            raise HygieneError(f"cannot read the journal {path}: {cause(error)}") from None
-        ours = b'{"version": %d,' % VERSION
-        for line in lines:
-            if line and (containing in line or not line.startswith(ours)):
-                try:
-                    event = json.loads(line)
-                    if event["version"] > VERSION:
-                        raise NewerFormat(path)
-                except DAMAGE:
-                    self.damaged += 1
-                else:
-                    yield event
+            raise _unreadable(error.filename, error) from None
+        replay.read([(self.path, live)])
+        self.damaged = replay.damaged
+        return replay.reports()
 
-    def _append(self, purge: str, event: str, **fields: Any) -> None:
+    def _append(self, line: bytes) -> None:
         with self._writing:
-            self._unwritten += _line(purge, event, **fields)
-            self._write()
-
-    def _write(self) -> None:
-        for _ in range(2):
-            try:
-                self._flush()
-            except OSError as error:
-                if error.errno not in NO_ROOM:
-                    raise HygieneError(f"cannot write the journal {self.path}: {cause(error)}") from None
+            self._unwritten += line
+            if not self._flush():
                 # The lines wait in memory until this, or a deletion, has made room.
                 with suppress(OSError):
                     os.unlink(f"{self.folder}/reserve")
-            else:
-                return
+                    self._flush()
+            if not self._in_purge:
+                self._close()
 
-    def _flush(self) -> None:
-        with exclusive(self.folder):
-            fd = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-            try:
-                size = os.fstat(fd).st_size
-                data = (b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b"") + self._unwritten
-                if os.write(fd, data) < len(data):
-                    os.ftruncate(fd, size)
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                self._unwritten = b""
-            finally:
-                os.close(fd)
-            if size > ROTATE_AT:
-                with suppress(OSError):
-                    self._rotate()
+    def _flush(self) -> bool:
+        """Return False when there is no room. Any other failure raises HygieneError."""
+        try:
+            self._file = self._file or _LiveFile(self.path)
+            self._file.append(self._unwritten)
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                return False
+            self._close()
+            raise HygieneError(f"cannot write the journal {self.path}: {cause(error)}") from None
+        self._unwritten.clear()
+        return True
 
-    def _rotate(self) -> None:
-        with open(f"{self.path}.new", "wb") as file:
-            file.writelines(_line("", "carried", leftover=asdict(each)) for each in self.leftovers())
-        for age in range(GENERATIONS - 2, 0, -1):
-            with suppress(FileNotFoundError):
-                os.replace(f"{self.path}.{age}", f"{self.path}.{age + 1}")
-        os.replace(self.path, f"{self.path}.1")
-        os.replace(f"{self.path}.new", self.path)
+    def _close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def _archive_if_grown(self) -> bool:
+        """Return whether it was done. It is put off while another purge writes, or the disk is full."""
+        with suppress(OSError, HygieneError), open(self.path, "r+b") as file:
+            if os.fstat(file.fileno()).st_size <= ARCHIVE_AT:
+                return False
+            lock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if _is_at(file.fileno(), self.path):
+                data = file.read()
+                carried = b"".join(map(journal_lines.carried, journal_lines.leftovers(data, self.path)))
+                self._archive.add(data)
+                write_durably(self.path, carried, draft=f"{self.path}.new")
+                return True
+        return False
 
 
-def _line(purge: str, event: str, **fields: Any) -> bytes:
-    return json.dumps({"version": VERSION, "purge": purge, "event": event, **fields}).encode() + b"\n"
+class _LiveFile:
+    """The live file, open for appending. Its shared lock keeps others from archiving it meanwhile."""
+
+    def __init__(self, path: str) -> None:
+        make_folder(os.path.dirname(path))
+        with ExitStack() as opened:
+            self._folder = os.open(os.path.dirname(path), os.O_RDONLY)
+            opened.callback(os.close, self._folder)
+            self._fd = _open_shared(path)
+            opened.callback(os.close, self._fd)
+            self.close = opened.pop_all().close
+        self._end = 0  # where our last line ended
+
+    def append(self, lines: bytearray) -> None:
+        """Write all of the lines or none, starting on a line of their own. Raises OSError."""
+        lock(self._folder, fcntl.LOCK_EX)  # cutting a short write must not cut another writer's line
+        try:
+            size = os.lseek(self._fd, 0, os.SEEK_END)
+            if size not in (0, self._end) and os.pread(self._fd, 1, size - 1) != b"\n":
+                lines = bytearray(b"\n") + lines
+            if os.write(self._fd, lines) < len(lines):
+                os.ftruncate(self._fd, size)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self._end = size + len(lines)
+        finally:
+            lock(self._folder, fcntl.LOCK_UN)
 
 
-def _replay(event: _Event, reports: dict[str, Report], results: dict[str, dict[str, Result]]) -> None:
-    key = str(event["purge"])
-    if event["event"] == "start":
-        estimate = Estimate(**event["estimate"])
-        reports[key] = Report(key, float(event["time"]), str(event["by"]), estimate, finished=False)
-    elif event["event"] in ("begin", "end"):
-        data = event["result"]
-        result = Result(**data | {"outcome": Outcome(data["outcome"]), "size": int(data["size"])})
-        results.setdefault(key, {})[result.path] = result
-    elif event["event"] == "finish" and key in reports:
-        deltas = tuple(
-            Delta(str(each["mount"]), int(each["before"]), int(each["after"])) for each in event["deltas"]
-        )
-        reports[key] = replace(reports[key], deltas=deltas, notes=tuple(event["notes"]), finished=True)
+def _open_shared(path: str) -> int:
+    while True:
+        fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        lock(fd, fcntl.LOCK_SH)
+        if _is_at(fd, path):
+            return fd
+        os.close(fd)  # it was archived while we waited
+
+
+def _is_at(fd: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(fd), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str, error: OSError) -> HygieneError:
+    return HygieneError(f"cannot read the journal {path}: {cause(error)}")

@@ -1,0 +1,108 @@
+"""The journal's older lines, compressed. Each series has its own bound, so none pushes another out."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+
+from hygiene_tui.store import journal_lines
+from hygiene_tui.store.files import make_folder, write_durably
+
+# Bytes of lines before compression, beside the newest file of the series, which always stays.
+BOUNDS = {"purges": 16_000_000, "items": 32_000_000, "runs": 4_000_000}
+LARGE_PURGE = 1_000_000  # above this, a purge's items are filed apart from its summary
+_LEAST_CHARGE = 8_000  # bounds the number of files too
+_NAME = re.compile(r"(\d+)-(purges|items|runs)-(\d+)\.jsonl\.gz")
+_GZIP = 31
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class _File:
+    number: int  # shared by the files that were archived together
+    series: str
+    size: int  # before compression
+    path: str
+
+
+class Archive:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def add(self, data: bytes) -> None:
+        """File the lines of whole purges, and drop what is then over a bound. Raises OSError."""
+        make_folder(self._folder)
+        number = max((file.number for file in self._files()), default=0) + 1
+        written = []
+        try:
+            for series, lines in _by_series(data).items():
+                if lines:
+                    text = b"\n".join(lines) + b"\n"
+                    written.append(f"{self._folder}/{number:08}-{series}-{len(text)}.jsonl.gz")
+                    write_durably(written[-1], zlib.compress(text, 1, _GZIP), draft=f"{self._folder}/draft")
+        except OSError:
+            # The lines stay in the live file. Copies from each failed try would fill the bounds.
+            _remove(written)
+            raise
+        _remove(list(self._over_bounds()))
+
+    def read(self) -> Iterator[list[tuple[str, bytes]]]:
+        """Yield each set of files archived together, as paths and lines, oldest first. Raises OSError."""
+        for _, files in groupby(self._files(), key=lambda file: file.number):
+            yield [(file.path, _unpacked(file.path)) for file in files]
+
+    def _files(self) -> list[_File]:
+        try:
+            names = filter(None, map(_NAME.fullmatch, os.listdir(self._folder)))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(_File(int(it[1]), it[2], int(it[3]), f"{self._folder}/{it[0]}") for it in names)
+
+    def _over_bounds(self) -> Iterator[str]:
+        newest_first = self._files()[::-1]
+        for series, room in BOUNDS.items():
+            for file in [each for each in newest_first if each.series == series][1:]:
+                room -= max(file.size, _LEAST_CHARGE)
+                if room < 0:
+                    yield file.path
+
+
+def _by_series(data: bytes) -> dict[str, list[bytes]]:
+    summaries: dict[bytes, list[bytes]] = {}
+    items: dict[bytes, list[bytes]] = {}
+    runs = set()
+    for line in filter(None, data.split(b"\n")):
+        purge, event = journal_lines.purge_and_event(line)
+        if event in (b"begin", b"end"):
+            items.setdefault(purge, []).append(line)
+        elif event not in (b"carried", b"cleared"):  # only the live file says what is left over
+            summaries.setdefault(purge, []).append(line)
+            if event == b"start" and journal_lines.starts_a_run(line):
+                runs.add(purge)
+    series: dict[str, list[bytes]] = {name: [] for name in BOUNDS}
+    for purge in summaries | items:
+        own = "runs" if purge in runs else "purges"
+        summary, listed = summaries.get(purge, []), items.get(purge, [])
+        series[own] += summary[:1]
+        series["items" if sum(map(len, listed)) > LARGE_PURGE else own] += listed
+        series[own] += summary[1:]
+    return series
+
+
+def _unpacked(path: str) -> bytes:
+    """A file that does not unpack reads as one damaged line."""
+    try:
+        with open(path, "rb") as file:
+            return zlib.decompress(file.read(), _GZIP)
+    except FileNotFoundError:  # dropped since the listing
+        return b""
+    except zlib.error:
+        return b"damaged"
+
+
+def _remove(paths: list[str]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            os.unlink(path)
