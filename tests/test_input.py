@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import DAY, as_json, configure, expired_task, hygiene, layout, refused, thresholds
+from helpers import DAY, as_json, configure, expired_task, hygiene, layout, refused, thresholds, write
+from hygiene_tui.core import tables
 from hygiene_tui.core.config_reader import read_config
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.project import read_project
@@ -71,6 +72,36 @@ def test_sizes_and_ages():
 def test_a_bad_configuration_gets_one_line_and_deletes_nothing(root, text, phrases):
     refused(hygiene("purge", root, "--yes", "--config", configure(text + "\n")), "config.toml", *phrases)
     assert (root / "control/node_modules").exists()
+
+
+DEEP = "a" + ".a" * 20_000
+EXTREMES = {
+    "key": f"{DEEP} = 1",
+    "header": f"[{DEEP}]",
+    "list header": f"[[{DEEP}]]",
+    "quoted": '"a"' + '."a"' * 20_000 + " = 1",
+    "mixed and spaced": "a" + """ . '#'\t."\\"".b-1""" * 7000 + " = 1",
+    "inline": f"protect = {{{DEEP} = 1}}",
+    "after strings": f'x = """a\\"""\n"""""\ny = \'\'\'"\'\'\'\' # "\n{DEEP} = 1',
+    "nested tables": "protect = " + "{a.a.a.a.a.a.a.a=" * 200 + "1" + "}" * 200,
+    "nested lists": "protect = " + "[" * 20_000 + "]" * 20_000,
+    "huge number": "protect = 0x" + "f" * 20_000,
+}
+
+
+@pytest.mark.parametrize("text", EXTREMES.values(), ids=EXTREMES)
+def test_extreme_nesting_is_refused_before_it_is_parsed(root, text):
+    file = write(root.parent / "config.toml", text)
+    refused(hygiene("purge", root, "--yes", "--config", file), "config.toml", " over ", "remove")
+    write(root / ".hygiene.toml", text)
+    refused(hygiene("handoff", root), ".hygiene.toml", " over ", "remove")
+    assert (root / "control/node_modules").exists()
+
+
+def test_dots_and_brackets_in_strings_and_comments_are_no_nesting():
+    odd = "a." * 50 + "[" * 50
+    text = f"# {odd}\nprotect = [\"{odd}\", '{odd}', \"\"\"\n{odd}\"\"\", '''\n{odd}''']"
+    assert tables.load(text.encode()) == {"protect": [odd] * 4}
 
 
 @pytest.mark.parametrize(

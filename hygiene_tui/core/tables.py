@@ -1,14 +1,25 @@
 """Strict reading of TOML that people wrote."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from hygiene_tui.core.errors import UsageError
 
 MAX_BYTES = 10**6
 T = TypeVar("T")
+
+_MOST_LEVELS, _LONGEST_WORD = 8, 1000
+# Closing quotes are optional, so that an unclosed string is passed in one step.
+_STRING_OR_COMMENT = re.compile(
+    r""""{3}(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?"""
+    r"""|'{3}(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*"""
+)
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{_MOST_LEVELS}}}")
+_LONG_WORD = re.compile(rf"\b\w{{{_LONGEST_WORD + 1}}}")
 
 
 def decode(data: bytes) -> str:
@@ -25,11 +36,26 @@ def decode(data: bytes) -> str:
 
 def load(data: bytes) -> dict[str, Any]:
     source = decode(data)
+    _refuse_extremes(source)
     try:
         return tomllib.loads(source)
     except (ValueError, RecursionError) as error:
         fix = "retype its no-break spaces" if "\xa0" in source else 'write key = "value", with plain quotes'
         raise UsageError(f"not valid TOML: {error}; {fix}") from None
+
+
+def _refuse_extremes(source: str) -> None:
+    """tomllib needs memory by the square of a key's depth, and `repr` fails on deep or huge values."""
+    bare = _STRING_OR_COMMENT.sub(lambda found: "" if found[0].startswith("#") else "s", source)
+    if _DEEP_KEY.search(bare):
+        raise UsageError(f"a key has over {_MOST_LEVELS} dotted parts, which no setting has; remove it")
+    levels = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", bare))
+    if max(levels, default=0) > _MOST_LEVELS:
+        raise UsageError(
+            f"brackets nest over {_MOST_LEVELS} deep, which no setting does; close or remove them"
+        )
+    if _LONG_WORD.search(bare):
+        raise UsageError(f"a key or number is over {_LONGEST_WORD} characters long; remove it")
 
 
 class Table:
