@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import threading
 from typing import NoReturn
 
 import click
@@ -34,6 +35,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    threading.excepthook = lambda died: _explain(died.exc_value or died.exc_type())
     sys.exit(run(sys.argv[1:]))
 
 
@@ -49,8 +51,17 @@ def run(arguments: list[str]) -> int:
         return error.status
     except click.Abort:
         return 130
-    except OSError as error:
-        complain(cause(error) + (f": {error.filename}" if error.filename else ""))
-        # Or Python would try the same failing write again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except Exception as error:
+        _explain(error)
+        if isinstance(error, OSError):  # or Python would try the same failing write again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 1
+
+
+def _explain(error: BaseException) -> None:
+    try:
+        from hygiene_tui.engine.faults import explain
+    except Exception:  # no descriptor or memory is left, or the installation is broken
+        complain(f"unexpected {type(error).__name__}: {cause(error)}; no crash report could be saved")
+    else:
+        complain(explain(error))

@@ -10,13 +10,13 @@ from functools import partial
 from heapq import nlargest
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts import Area, Facts, Recent
 from hygiene_tui.core.model import Findings, Item, Snapshot, Task
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.core.uses import Uses
-from hygiene_tui.engine import disks, scan
+from hygiene_tui.engine import disks, faults, scan
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.pacing import Chore, Rota
@@ -61,6 +61,7 @@ class Monitor:
         self._stored: tuple[Item, ...] = ()
         self._progress: tuple[int, int] | None = (0, 0)
         self._problems: dict[str, str] = {}
+        self._published = Snapshot(context.clock())
         self._merged: tuple[object, Findings] = (None, Findings())
 
     def start(self) -> None:
@@ -93,34 +94,46 @@ class Monitor:
         self._wake.set()
 
     def _begin(self) -> None:
+        self._attempt("start", self._show_last_known)
+        self._wake.wait()
+        self._attempt("history", self._pulse.load_history)
+        self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
+        if self._context.scope.config.containers:
+            self._spawn("containers", self._read_containers, lambda: self._stopped.wait(60))
+        self._stopped.wait(BEAT / 4)
+        self._repeat("gauges", self._beat, lambda: self._stopped.wait(BEAT))
+
+    def _show_last_known(self) -> None:
         scope = self._context.scope
         roots = {os.path.abspath(root.path) for root in scope.config.roots}
         known = last_seen_file(scope.places.state).read_or_empty()
         self._remembered = [task for task in known if scope.discovers or task.area.root.path in roots]
         self._pulse.read_gauges([*roots, scope.places.home])
         self._publish()
-        self._wake.wait()
-        self._pulse.load_history()
-        self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
-        if scope.config.containers:
-            self._spawn("containers", self._read_containers, lambda: self._stopped.wait(60))
-        self._stopped.wait(BEAT / 4)
-        self._repeat("gauges", self._beat, lambda: self._stopped.wait(BEAT))
 
     def _spawn(self, name: str, step: Callable[[], None], rest: Callable[[], object]) -> None:
         threading.Thread(target=self._repeat, args=(name, step, rest), name=name, daemon=True).start()
 
     def _repeat(self, name: str, step: Callable[[], None], rest: Callable[[], object]) -> None:
-        """A fault costs a line on the screen, never a frozen dashboard."""
         while not self._stopped.is_set():
-            try:
-                step()
-                self._problems.pop(name, None)
-            except HygieneError as error:
-                self._problems[name] = str(error)
-            except Exception as error:
-                self._problems[name] = f"the {name} failed, and will be tried again: {cause(error)}"
+            self._attempt(name, step)
             rest()
+
+    def _attempt(self, name: str, step: Callable[[], None]) -> None:
+        """A fault costs a line on the screen, never a frozen dashboard."""
+        try:
+            step()
+            self._problems.pop(name, None)
+        except Exception as error:
+            if self._stopped.is_set():  # quitting closes what the step was using
+                return
+            line = faults.explain(error)
+            earlier = self._problems.get(name)
+            self._problems[name] = line if isinstance(error, HygieneError) else f"the {name} failed: {line}"
+            with self._publishing:  # not by `_publish`, which may be what fails
+                others = (each for each in self._published.warnings if each != earlier)
+                self._published = replace(self._published, warnings=(*others, self._problems[name]))
+                self._post(self._published)
 
     def _beat(self) -> None:
         scope, pulse = self._context.scope, self._pulse
@@ -283,7 +296,7 @@ class Monitor:
                 self._merged = key, replace(found, tasks=found.tasks + old, items=found.items + self._stored)
             watching = self._watcher.problem if self._watcher else ""
             warnings = (*self._inventory.warnings, *self._context.problems, *pulse.warnings, watching)
-            snapshot = Snapshot(
+            self._published = Snapshot(
                 now,
                 self._inventory.roots,
                 disks.with_shares(pulse.volumes, self._shares, complete=self._progress is None),
@@ -299,7 +312,7 @@ class Monitor:
                 frozenset(task.path for task in old),
             )
             if not self._stopped.is_set():
-                self._post(snapshot)
+                self._post(self._published)
 
 
 def _without_worktrees(facts: Mapping[Area, Facts]) -> dict[Area, Facts]:

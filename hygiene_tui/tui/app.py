@@ -5,15 +5,20 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rich.console import RenderableType
 from textual.app import App, SystemCommand
 from textual.screen import Screen
 
+from hygiene_tui.core import words
 from hygiene_tui.core.model import Snapshot
+from hygiene_tui.engine import faults
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor import Monitor
 from hygiene_tui.engine.scope import Scope
@@ -30,6 +35,7 @@ class Hygiene(App[None]):
         self, engine: Context, feed: Callable[[Context, Callable[[Snapshot], None]], Feed] = Monitor
     ) -> None:
         super().__init__(css_path=list(stylesheets()))
+        self.fault: Exception | None = None  # what ended the dashboard
         self.errands = Errands(self)
         self._feed = feed(engine, self._receive)
         self.dashboard = Dashboard(engine, self.errands, self._feed)
@@ -59,6 +65,25 @@ class Hygiene(App[None]):
         self.errands.finish()
         self._feed.stop()
 
+    def _handle_exception(self, error: Exception) -> None:
+        self.fault = self.fault or error
+        super()._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        """Textual would print a traceback with every local variable."""
+        self.panic()
+
+    def panic(self, *renderables: RenderableType) -> None:
+        """Textual's input thread reports its death here, as a rendered traceback only."""
+        from rich.traceback import Traceback
+
+        for stack in (each.trace.stacks[0] for each in renderables if isinstance(each, Traceback)):
+            places = (f"{frame.filename}:{frame.lineno}" for frame in reversed(stack.frames))
+            self.fault = self.fault or RuntimeError(
+                "\n".join((f"{stack.exc_type}: {stack.exc_value}", *places))
+            )
+        super().panic()
+
     def _receive(self, snapshot: Snapshot) -> None:
         self._latest = self._latest.next(snapshot)
         self.errands.later(self._show_latest)
@@ -83,12 +108,25 @@ class Hygiene(App[None]):
 
 
 def show(scope: Scope) -> None:
+    """Run the dashboard. A fault that ends it is raised here, once the terminal is restored."""
     # A key must not wait for a scan's thread, nor for a collection of all that was imported.
     sys.setswitchinterval(0.0005)
     gc.freeze()
     if not os.isatty(2):
         os.dup2(1, 2)  # Textual draws on stderr
     app = Hygiene(Context(replace(scope, shows_runs=True), inline=False))
-    app.run()
+    earlier_hook, threading.excepthook = threading.excepthook, app.errands.thread_died
+    try:
+        app.run()
+    finally:
+        threading.excepthook = earlier_hook
+    if app.fault:
+        raise app.fault
+    # The screen may have cut the path short, and is gone now.
+    with suppress(OSError):
+        for path in faults.saved_reports():
+            print(
+                f"hygiene: an unexpected error left the crash report {words.printable(path)}", file=sys.stderr
+            )
     if app.return_code:
         sys.exit(app.return_code)

@@ -9,7 +9,7 @@ from textual.app import App
 from textual.events import Callback
 
 from hygiene_tui.core import words
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.engine import faults
 
 T = TypeVar("T")
 
@@ -48,14 +48,17 @@ class Errands:
             try:
                 self.later(done, work())
             except Exception as error:
-                reason = str(error) if isinstance(error, HygieneError) else cause(error)
-                self.later(failed or partial(self.tell, trouble=True), reason)
+                self.later(failed or partial(self.tell, trouble=True), faults.explain(error))
             self._unfinished.pop(thread, None)
 
         thread = threading.Thread(target=attempt, daemon=True)
         if stop:
             self._unfinished[thread] = stop
         thread.start()
+
+    def thread_died(self, died: threading.ExceptHookArgs) -> None:
+        """A `threading.excepthook`: what Python would print is lost behind the screen."""
+        self.later(self.tell, faults.explain(died.exc_value or died.exc_type()), True)
 
     def finish(self) -> None:
         for thread, stop in self._unfinished.copy().items():

@@ -1,0 +1,93 @@
+"""Turn any exception into one line. An unexpected one also leaves a crash report, which the line names."""
+
+import errno
+import os
+import re
+import sys
+import time
+import traceback
+import zlib
+from collections.abc import Iterator
+from itertools import islice
+
+from hygiene_tui import __version__
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.probes.places import read_places
+from hygiene_tui.store.crashes import save_report
+
+# A full disk, a closed pipe or a lost terminal: a report would add nothing to the line.
+_OUTSIDE_CAUSES = (errno.ENOSPC, errno.EDQUOT, errno.EPIPE, errno.EIO)
+_MOST_FRAMES, _MOST_CAUSES, _MOST_MESSAGE, _MOST_SUMMARY = 40, 4, 1000, 120
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,500}@")
+
+_saved: dict[str, str] = {}  # each fault's report, so that one that repeats is written once
+
+
+def explain(error: BaseException) -> str:
+    """Return the line to show. Never raises, and may be called from any thread."""
+    if isinstance(error, HygieneError):
+        return str(error)
+    if isinstance(error, TimeoutError) or (isinstance(error, OSError) and error.errno in _OUTSIDE_CAUSES):
+        return cause(error) + (f": {error.filename}" if error.filename else "")
+    summary = type(error).__name__
+    try:
+        summary = _headline(error).splitlines()[0][:_MOST_SUMMARY]
+        return f"unexpected {summary}; the crash report is {_save(error)}"
+    except Exception as failure:
+        return f"unexpected {summary}; no crash report could be saved: {cause(failure)}"
+
+
+def saved_reports() -> list[str]:
+    """Return the crash reports that this process wrote."""
+    return list(_saved.values())
+
+
+def _save(error: BaseException) -> str:
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    name = f"{zlib.crc32(ascii((type(error), places[-_MOST_FRAMES:])).encode()):08x}"
+    if not os.path.exists(_saved.get(name, "")):
+        _saved[name] = save_report(read_places().state, name, "\n".join(_report(error)) + "\n")
+    return _saved[name]
+
+
+def _report(error: BaseException) -> Iterator[str]:
+    """Code locations and messages only: no variables, arguments or environment."""
+    system = os.uname()
+    yield f"hygiene {__version__} crash report, version 1"
+    yield time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
+    yield f"Python {sys.version.split()[0]} on {system.sysname} {system.release} {system.machine}"
+    for number, each in enumerate(islice(_with_causes(error), _MOST_CAUSES + 1)):
+        yield f"\n{'Caused by ' if number else ''}{_headline(each)}"
+        yield "Traceback (most recent call last):"
+        yield "".join(traceback.format_tb(each.__traceback__, -_MOST_FRAMES)).rstrip()
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else [None]
+        error = members[0] or error.__cause__ or error.__context__
+
+
+def _headline(error: BaseException) -> str:
+    try:
+        message = _without_secrets(str(error))[:_MOST_MESSAGE]
+    except Exception:
+        message = ""
+    return ": ".join(filter(None, (type(error).__name__, message)))
+
+
+def _without_secrets(message: str) -> str:
+    """A message can quote what a job was given. Paths stay, unless their variable is named as a secret."""
+    hidden = {word: "<argument>" for word in sys.argv[2:] if _could_be_secret(word)}
+    for name, value in os.environ.items():
+        if _could_be_secret(value) or (len(value) >= 4 and _SECRET_NAME.search(name)):
+            hidden[value] = hidden[repr(value)[1:-1]] = f"${name}"
+    for value in sorted(hidden, key=len, reverse=True):
+        message = message.replace(value, hidden[value])
+    return _URL_LOGIN.sub("<login>@", message)
+
+
+def _could_be_secret(value: str) -> bool:
+    return len(value) >= 8 and not value.startswith("/")
