@@ -1,6 +1,7 @@
 """The verdicts for a container engine's images, build cache and volumes."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
@@ -9,6 +10,7 @@ from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, revie
 
 FORMS = (Form.IMAGE, Form.BUILD_CACHE, Form.VOLUME)
 _RULES = {Form.IMAGE: "image", Form.BUILD_CACHE: "build cache", Form.VOLUME: "volume"}
+_ON_THIS_MACHINE = re.compile(r"(?:(?:[\w.-]+\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(?::\d+)?/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +23,21 @@ class Stored:
     names: tuple[str, ...] = ()
     user: str = ""  # what is using it
     last_used: float | None = None  # the engine does not know this for images
-    can_be_pulled: bool = True
+    sources: tuple[str, ...] = ()  # the repositories that an image is proven to have been in
 
     @property
     def path(self) -> str:
         return f"{self.form}:{self.id}"
+
+
+def can_be_pulled(tags: Iterable[str], sources: Iterable[str]) -> bool:
+    """Whether a tag names one of the sources. A registry on this machine may be scratch itself."""
+    remote = {_short_name(source) for source in sources if not _ON_THIS_MACHINE.match(source)}
+    return any(_short_name(tag.rpartition(":")[0]) in remote for tag in tags)
+
+
+def _short_name(repository: str) -> str:
+    return repository.removeprefix("docker.io/").removeprefix("library/")
 
 
 def last_seen_in_use(stored: list[Stored], before: Mapping[str, float], now: float) -> dict[str, float]:
@@ -47,8 +59,8 @@ def judge_stored(each: Stored, newest: float, limit: float, now: float, protecte
             yield keep("protected", "protected by you")
         if each.user:
             yield keep(IN_USE, f"used by {each.user}")
-        if not each.can_be_pulled:
-            yield review("not-pullable", "tagged here with no digest, so it cannot be pulled again")
+        if each.names and not can_be_pulled(each.names, each.sources):
+            yield review("not-pullable", "tagged, and nothing proves that it can be pulled again")
         if idle < limit:
             yield review(
                 TOO_YOUNG, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit"
