@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from helpers import write
+from helpers import engine, eventually, write
 from hygiene_tui.engine import faults
+from hygiene_tui.engine.monitor import Monitor
 from hygiene_tui.store import crashes
 from terminal import Terminal
 
@@ -113,6 +114,33 @@ def test_a_fault_in_the_background_is_shown_and_the_dashboard_lives(root, folder
         while terminal.read(0.1):
             pass
     assert "ValueError: boom $API_KEY" in the_report(folder, terminal.output.decode())
+
+
+def test_a_fault_stays_shown_when_the_next_scan_step_has_nothing_to_do(root, monkeypatch):
+    steps, snapshots = [], []
+    monkeypatch.setattr(
+        Monitor, "_scan", lambda self: steps.append(self._wake.clear()) or 1 / (len(steps) - 1)
+    )
+    monitor = Monitor(engine(root), snapshots.append)
+    monitor.start()
+    monitor.rescan()
+    try:
+        eventually(lambda: len(steps) > 2)
+        seen = len(snapshots)
+        eventually(lambda: len(snapshots) > seen)
+    finally:
+        monitor.stop()
+    assert sum("ZeroDivisionError" in warning for warning in snapshots[-1].warnings) == 1
+
+
+def test_a_report_outlives_the_home_of_the_demo(folder):
+    with Terminal(*faulty("hygiene_tui.engine.monitor.Monitor._beat"), "demo", size=(200, 48)) as terminal:
+        terminal.until("warning")
+        terminal.type("q")
+        assert terminal.wait() == 0
+        while terminal.read(0.1):
+            pass
+    assert "boom" in the_report(folder, terminal.output.decode())
 
 
 def test_reports_are_bounded_in_number_and_size(folder):

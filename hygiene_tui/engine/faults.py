@@ -8,12 +8,13 @@ import time
 import traceback
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from hygiene_tui import __version__
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.probes.places import read_places
-from hygiene_tui.store.crashes import save_report
+from hygiene_tui.store.crashes import MOST_REPORTS, save_report
 
 # A full disk, a closed pipe or a lost terminal: a report would add nothing to the line.
 _OUTSIDE_CAUSES = (errno.ENOSPC, errno.EDQUOT, errno.EPIPE, errno.EIO)
@@ -21,14 +22,21 @@ _MOST_FRAMES, _MOST_CAUSES, _MOST_MESSAGE, _MOST_SUMMARY = 40, 4, 1000, 120
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,500}@")
 
-_saved: dict[str, str] = {}  # each fault's report, so that one that repeats is written once
+_saved: dict[str, tuple[str, str]] = {}  # each fault's path and text: one that repeats is written once
+
+
+def is_expected(error: BaseException) -> bool:
+    """Whether it comes from the machine or the person, and so leaves no report."""
+    return isinstance(error, HygieneError | TimeoutError) or (
+        isinstance(error, OSError) and error.errno in _OUTSIDE_CAUSES
+    )
 
 
 def explain(error: BaseException) -> str:
     """Return the line to show. Never raises, and may be called from any thread."""
     if isinstance(error, HygieneError):
         return str(error)
-    if isinstance(error, TimeoutError) or (isinstance(error, OSError) and error.errno in _OUTSIDE_CAUSES):
+    if isinstance(error, OSError) and is_expected(error):
         return cause(error) + (f": {error.filename}" if error.filename else "")
     summary = type(error).__name__
     try:
@@ -39,16 +47,24 @@ def explain(error: BaseException) -> str:
 
 
 def saved_reports() -> list[str]:
-    """Return the crash reports that this process wrote."""
-    return list(_saved.values())
+    """Return this process's crash reports. One that went with the demo's home is written again."""
+    paths = []
+    for name, (_, text) in list(_saved.items())[-MOST_REPORTS:]:
+        with suppress(OSError):
+            paths.append(_ensure_saved(name, text))
+    return paths
 
 
 def _save(error: BaseException) -> str:
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     name = f"{zlib.crc32(ascii((type(error), places[-_MOST_FRAMES:])).encode()):08x}"
-    if not os.path.exists(_saved.get(name, "")):
-        _saved[name] = save_report(read_places().state, name, "\n".join(_report(error)) + "\n")
-    return _saved[name]
+    return _ensure_saved(name, _saved[name][1] if name in _saved else "\n".join(_report(error)) + "\n")
+
+
+def _ensure_saved(name: str, text: str) -> str:
+    if name not in _saved or not os.path.exists(_saved[name][0]):
+        _saved[name] = save_report(read_places().state, name, text), text
+    return _saved[name][0]
 
 
 def _report(error: BaseException) -> Iterator[str]:

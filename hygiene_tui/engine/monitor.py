@@ -125,14 +125,18 @@ class Monitor:
             step()
             self._problems.pop(name, None)
         except Exception as error:
-            if self._stopped.is_set():  # quitting closes what the step was using
-                return
-            line = faults.explain(error)
-            earlier = self._problems.get(name)
-            self._problems[name] = line if isinstance(error, HygieneError) else f"the {name} failed: {line}"
+            if not self._stopped.is_set():  # quitting closes what the step was using
+                self._show_fault(name, error)
+
+    def _show_fault(self, name: str, error: Exception) -> None:
+        line = ("" if isinstance(error, HygieneError) else f"the {name} failed: ") + faults.explain(error)
+        # An unexpected one stays: the next step may succeed only because it has nothing to do.
+        key = name if faults.is_expected(error) else f"{name} crash"
+        earlier, self._problems[key] = self._problems.get(key), line
+        if line != earlier:
             with self._publishing:  # not by `_publish`, which may be what fails
                 others = (each for each in self._published.warnings if each != earlier)
-                self._published = replace(self._published, warnings=(*others, self._problems[name]))
+                self._published = replace(self._published, warnings=(*others, line))
                 self._post(self._published)
 
     def _beat(self) -> None:

@@ -1,6 +1,7 @@
 """The dashboard as a program: it starts the monitor, and stops everything on the way out."""
 
 import asyncio
+import atexit
 import gc
 import os
 import signal
@@ -122,11 +123,13 @@ def show(scope: Scope) -> None:
         threading.excepthook = earlier_hook
     if app.fault:
         raise app.fault
-    # The screen may have cut the path short, and is gone now.
-    with suppress(OSError):
-        for path in faults.saved_reports():
-            print(
-                f"hygiene: an unexpected error left the crash report {words.printable(path)}", file=sys.stderr
-            )
+    atexit.register(_name_crash_reports)  # by then the demo has removed its home
     if app.return_code:
         sys.exit(app.return_code)
+
+
+def _name_crash_reports() -> None:
+    """The screen may have cut their paths short, and is gone now."""
+    with suppress(OSError):
+        for path in map(words.printable, faults.saved_reports()):
+            print(f"hygiene: an unexpected error left the crash report {path}", file=sys.stderr)
