@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
+from gits import backend
 from helpers import (
     age,
     as_json,
@@ -24,10 +26,13 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.probes.checkouts import read_checkout
+
+__all__ = ["backend"]  # every test here runs on both ways of storing refs
 
 
 @pytest.fixture
-def main(tmp_path):
+def main(tmp_path, backend):
     return repository(tmp_path / "main")
 
 
@@ -100,7 +105,7 @@ def test_g5_edits_hidden_from_status(root, tree, flag):
     kept(root, tree, "hidden from git status: app.js")
 
 
-@pytest.mark.parametrize("operation", ["rebase", "merge", "bisect", "cherry-pick"])
+@pytest.mark.parametrize("operation", ["rebase", "merge", "bisect", "cherry-pick", "revert"])
 def test_g6_an_operation_under_way(root, main, tree, operation):
     commit(main, {"same.js": "x"})
     commit(tree, {"same.js": "x", "other.js": "y"})
@@ -109,8 +114,11 @@ def test_g6_an_operation_under_way(root, main, tree, operation):
         "merge": ("merge", "--no-commit", "-s", "ours", "main"),
         "bisect": ("bisect", "start"),
         "cherry-pick": ("cherry-pick", "main"),
+        "revert": ("revert", "--no-commit", "main"),
     }
     git(tree, *commands[operation], check=False)
+    if operation == "revert":
+        git(tree, "restore", "--staged", "--worktree", ".")
     assert git(tree, "status", "--porcelain") == ""
     kept(root, tree, f"a {operation} is under way")
 
@@ -196,7 +204,9 @@ def test_g13_a_file_that_cannot_be_compared_is_kept(root, main, tree):
 
 def test_g14_looking_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_path):
     git(main, "gc")
-    os.utime(main / ".git/worktrees/tree/logs/HEAD")
+    for log in ("logs/HEAD", "reftable/tables.list"):
+        if (main / ".git/worktrees/tree" / log).exists():
+            os.utime(main / ".git/worktrees/tree" / log)
     before = state_of(main) | state_of(root)
     assert items(root)[tree].verdict == "purge"
     hygiene("status", root)
@@ -266,3 +276,110 @@ def test_without_git_worktrees_are_unknown_and_the_rest_works(root, tree, tmp_pa
     outcomes = {item["path"]: (item["outcome"], item["reason"]) for item in result["items"]}
     assert outcomes[str(tree)] == ("kept", "git is not installed, so its state is unknown")
     assert outcomes[str(root / "control/node_modules")][0] == "deleted"
+
+
+def test_a_deleted_branch_leaves_its_commit_in_the_worktrees_reflog(root, tree):
+    git(tree, "checkout", "-b", "idea")
+    commit(tree, {"idea.js": "x"})
+    git(tree, "checkout", "tree")
+    git(tree, "branch", "-D", "idea")
+    kept(root, tree, "only its reflog holds 1 commit", "review")
+
+
+def test_what_a_branchs_reflog_holds_outlives_the_worktree(root, main, tree):
+    commit(main, {"new.js": "x"})
+    commit(tree, {"idea.js": "x"})
+    git(tree, "commit", "--amend", "-m", "better")
+    git(tree, "rebase", "main")
+    git(tree, "reset", "--hard", "main")
+    age(tree)
+    assert purge(root)[tree].outcome == "deleted"
+    assert git(main, "show", "tree@{1}:idea.js") == "x"
+
+
+def test_ignorecase_hides_no_file_on_a_disk_that_knows_case(root, tree):
+    if (tree / "APP.js").exists():
+        pytest.skip("this disk ignores case")
+    git(tree, "config", "core.ignorecase", "true")
+    write(tree / "APP.js", "work")
+    assert git(tree, "status", "--porcelain") == ""
+    kept(root, tree, "1 untracked")
+
+
+@pytest.mark.parametrize(
+    "setting", ["core.checkStat=minimal", "core.trustctime=false", "core.ignoreStat=true"]
+)
+def test_lax_stat_settings_hide_no_edit(root, tree, setting):
+    git(tree, "config", *setting.split("="))
+    git(tree, "rm", "--cached", "app.js")
+    git(tree, "add", "app.js")
+    before = (tree / "app.js").stat()
+    time.sleep(1.1)  # git compares change times in whole seconds
+    write(tree / "app.js", "two\n")
+    os.utime(tree / "app.js", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert git(tree, "status", "--porcelain") == ""
+    survives(root, tree, "keep", "uncommitted work")
+    assert not (root / "control-tree").exists()
+
+
+def test_filemode_hides_no_change_of_mode(root, tree):
+    git(tree, "config", "core.fileMode", "false")
+    (tree / "app.js").chmod(0o755)
+    kept(root, tree, "1 modified")
+
+
+@pytest.mark.parametrize("name", ["docs/a.md", "docs/new.md"])
+def test_work_outside_a_sparse_checkout(root, tree, name):
+    for folder in (tree, root / "control-tree"):
+        commit(folder, {"src/a.js": "x", "docs/a.md": "x"})
+        git(folder, "sparse-checkout", "init", "--cone")
+        git(folder, "sparse-checkout", "set", "src")
+    age(root)
+    write(tree / name, "work")
+    kept(root, tree, "uncommitted work")
+
+
+def test_a_file_only_meant_to_be_added(root, tree):
+    git(tree, "add", "--intent-to-add", write(tree / "new.js"))
+    kept(root, tree, "uncommitted work")
+
+
+def test_a_personal_ignore_file_hides_nothing(root, tree, tmp_path):
+    git(tree, "config", "core.excludesFile", write(tmp_path / "ignore", "*.md\n"))
+    write(tree / "notes.md")
+    kept(root, tree, "would be lost: notes.md", "review")
+
+
+def test_a_filter_from_the_users_own_attributes_file(root, tree, home):
+    write(home / ".config/git/attributes", "*.nb filter=strip\n")
+    git(tree, "config", "filter.strip.clean", "grep -v OUT")
+    layout(tree, {"x.nb": "code\nOUT results\n"})
+    git(tree, "add", ".")
+    git(tree, "commit", "-m", "notebook")
+    survives(root, tree, "keep", "x.nb goes through a git filter")
+
+
+def test_ignored_litter_is_no_obstacle(root, tree):
+    commit(tree, {".gitignore": ".DS_Store\n*.tsbuildinfo\n.eslintcache\n*.pyc\nout\n"})
+    layout(tree, [".DS_Store", "tsconfig.tsbuildinfo", ".eslintcache", "a/b.pyc", "out/.DS_Store"])
+    assert purge(root)[tree].outcome == "deleted"
+
+
+def test_a_folder_named_like_litter_is_no_litter(root, tree):
+    commit(tree, {".gitignore": "*.pyc\n"})
+    write(tree / "old.pyc/notes.md")
+    kept(root, tree, "old.pyc", "review")
+
+
+def test_a_scratch_name_over_tracked_files_excuses_no_ignored_file(root, tree):
+    commit(tree, {"node_modules/ours/index.js": "x"})
+    write(tree / "node_modules/ours/.env")
+    kept(root, tree, "node_modules/ours/.env", "review")
+
+
+def test_a_clean_worktree_costs_few_git_processes(tree, tmp_path, backend):
+    commit(tree, {"feature.js": "x"})
+    program(tmp_path, "git", f'echo "$*" >> {tmp_path}/calls; exec {shutil.which("git")} "$@"')
+    assert not read_checkout(str(tree)).state.error
+    calls = [line for line in (tmp_path / "calls").read_text().splitlines() if line.startswith("-C")]
+    assert len(calls) == {"files": 4, "reftable": 6}[backend]

@@ -24,6 +24,8 @@ def of_unsaved_work(git: GitState) -> Iterator[Objection]:
         yield keep("git-operation", f"a {git.operation} is under way; finish or abort it")
     if git.dirty:
         yield keep("dirty", f"uncommitted work: {changes(git)}")
+    if git.lfs_missing:
+        yield keep("lfs-missing", f"the LFS store has no copy of {git.lfs_missing}")
 
 
 def of_enclosing_checkout(git: GitState, target: str) -> Iterator[Objection]:
@@ -54,6 +56,14 @@ def of_inner_repository(git: GitState, target: str, in_scratch: bool) -> Iterato
     if git.filtered:
         text = f"repository {name}: {git.filtered} goes through a git filter, so it cannot be compared"
         yield review("filtered", text, git.filtered)
+    if git.unpushed_tags:
+        text = f"repository {name} has tags that may be on no remote: {words.some(git.unpushed_tags)}"
+        yield review("unpushed-tag", text, *(f"{git.path} {tag}" for tag in git.unpushed_tags))
+    if git.lfs_unpushed:
+        text = f"repository {name} has {words.count(git.lfs_unpushed, 'LFS object')} that may be on no remote"
+        yield review("lfs-unpushed", text, f"{git.path} {git.lfs_unpushed}")
+    for each in _of_ignored_files(git):
+        yield replace(each, text=f"repository {name}: {each.text}")
 
 
 def of_worktree(git: GitState) -> Iterator[Objection]:
@@ -73,6 +83,10 @@ def of_worktree(git: GitState) -> Iterator[Objection]:
     if git.left_behind:
         text = f"only its reflog holds {words.count(git.left_behind, 'commit')}"
         yield review("reflog-only", text, f"{git.path} {git.left_behind}")
+    yield from _of_ignored_files(git)
+
+
+def _of_ignored_files(git: GitState) -> Iterator[Objection]:
     if git.ignored:
         names = [inner(path, git.path) for path in git.ignored]
         yield review("ignored-files", f"ignored files would be lost: {words.some(names)}", *git.ignored)

@@ -15,19 +15,22 @@ class GitState:
     modified: int = 0
     untracked: int = 0
     hidden: tuple[str, ...] = ()  # edits that `git status` does not show
-    ignored: tuple[str, ...] = ()  # unless the main checkout has the same
+    ignored: tuple[str, ...] = ()  # those that are not scratch, litter, or the same in the main checkout
     tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
     submodules: tuple[str, ...] = ()
     filtered: str = ""  # a file that differs from its commit by what a filter does
+    lfs_missing: str = ""  # an LFS file whose content is not in the store
+    lfs_unpushed: int = 0  # LFS objects that no remote is known to hold
     operation: str = ""
     lock: str | None = None
-    stashes: int = 0
+    stashes: int = 0  # of a whole repository; they outlive a worktree
     unpushed: int = 0
+    unpushed_tags: tuple[str, ...] = ()  # annotated, and not known to be on a remote
     only_here: int = 0  # commits that no branch, tag or remote holds
     left_behind: int = 0  # commits that only the reflog holds
     last_moved: float = 0
     worktrees: tuple[str, ...] = ()
-    borrows_from: tuple[str, ...] = ()  # the object folders that its `alternates` file names
+    borrows_from: tuple[str, ...] = ()  # object folders, by real path, that its `alternates` lead to
 
     @property
     def dirty(self) -> bool:

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field, replace
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.git_state import GitState
 from hygiene_tui.core.paths import PathSet, join, relative, within
-from hygiene_tui.probes import git_files
-from hygiene_tui.probes.git_command import Git, GitError
+from hygiene_tui.probes import git_files, git_filters, git_history
+from hygiene_tui.probes.git_command import GitError
+from hygiene_tui.probes.strict_git import StrictGit
 
-_STATUS = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--show-stash", "--no-renames")
-_SAVED = ("--not", "--branches", "--tags", "--remotes")
+# A submodule has its own configuration, which we have not disarmed; the walk finds it as a checkout.
+_STATUS = (
+    *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
+    *("-unormal", "--ignore-submodules=dirty"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,67 +30,103 @@ class Checkout:
 
 
 def read_checkout(
-    path: str, scratch: PathSet | None = None, trash: Collection[str] = (), glance: bool = False
+    path: str,
+    scratch: PathSet | None = None,
+    trash: Collection[str] = (),
+    glance: bool = False,
+    *,
+    ignored: bool = False,
 ) -> Checkout:
-    """`trash` is half-deleted, so it is no untracked work. A glance only finds where it is registered."""
+    """Return its state; a failure is in `state.error`.
+
+    `trash` is half-deleted, so it is no untracked work. A glance only finds where it is registered and
+    what it borrows. Ignored files are listed for a linked worktree, and with `ignored` for any checkout.
+    """
     own, common = git_files.git_dirs(path)
-    linked = own != common
-    known = GitState(path, linked=linked, common_dir=common, branch=git_files.branch_in(own))
-    if not linked:
+    known = GitState(path, linked=own != common, common_dir=common, borrows_from=git_files.alternates(common))
+    if not known.linked:
         known = replace(known, worktrees=tuple(git_files.registered_worktrees(common)))
-    if glance:
-        return Checkout(replace(known, error="its state was not read"))
+    error = "its state was not read"
     try:
-        git = Git(path)
-        if own == path:
-            if git.config.get("core.bare") == "false":
-                raise GitError("it is the git folder of a checkout elsewhere")
-            return Checkout(replace(known, unpushed=_unpushed(git, common, "--all")))
-        elsewhere = "core.worktree" in git.config or ":" in path  # a colon defeats the ceiling
-        if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
-            raise GitError("its git configuration points at another folder; check `core.worktree`")
-        state, tracked = _with_index(git, _with_status(git, known, scratch or PathSet(), trash))
-        state = replace(state, operation=git_files.operation(own))
-        if not linked:
-            unpushed = sum(_unpushed(Git(each), each, "--all") for each in git_files.idle_submodules(own))
-            unpushed += _unpushed(git, common, "--all")
-            left_behind = _left_behind(git, git_files.reflog(own)[1])
-            return Checkout(replace(state, unpushed=unpushed, left_behind=left_behind), tracked)
-        if git_files.pointer(f"{own}/gitdir") != join(path, ".git"):
-            raise GitError("a moved or copied worktree; `git worktree repair` registers it here")
-        return Checkout(_with_commits(git, state, own), tracked)
-    except GitError as error:
-        return Checkout(replace(known, error=str(error)))
-    except (OSError, ValueError, IndexError) as error:
-        return Checkout(replace(known, error=f"its git state cannot be read: {cause(error)}"))
+        if known.linked and not glance and not os.path.lexists(own):
+            raise GitError("git cannot find its repository; if that moved, run `git worktree repair` in it")
+        if not glance:
+            return _read(StrictGit(path), known, scratch or PathSet(), trash, ignored or known.linked)
+    except GitError as failure:
+        error = str(failure)
+    except (OSError, ValueError, IndexError) as failure:
+        error = f"its git state cannot be read: {cause(failure)}"
+    return Checkout(replace(known, branch=git_files.branch_in(own), error=error))
 
 
-def _with_status(git: Git, state: GitState, scratch: PathSet, trash: Collection[str]) -> GitState:
-    # A submodule has its own configuration, which we have not disarmed; the walk finds it as a checkout.
-    options = ["-unormal", "--ignore-submodules=dirty", *(["--ignored=matching"] if state.linked else [])]
-    entries = git.run(*_STATUS, *options).split("\0")
+def _read(
+    git: StrictGit, state: GitState, scratch: PathSet, trash: Collection[str], ignored: bool
+) -> Checkout:
+    path = state.path
+    if git.own_dir == path:
+        if git.config.get("core.bare") == "false":
+            raise GitError("it is the git folder of a checkout elsewhere")
+        return Checkout(git_history.of_repository(git, replace(state, branch=git_files.branch_in(path))))
+    elsewhere = "core.worktree" in git.config or ":" in path  # a colon defeats the ceiling
+    if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
+        raise GitError("its git configuration points at another folder; check `core.worktree`")
+    state, tracked = _with_index(git, _with_status(git, state, trash, ignored))
+    state = replace(state, ignored=_unique_ignored(state, scratch, tracked))
+    if not state.linked:
+        return Checkout(_with_idle_submodules(git, git_history.of_repository(git, state)), tracked)
+    if git_files.pointer(f"{git.own_dir}/gitdir") != join(path, ".git"):
+        raise GitError("a moved or copied worktree; `git worktree repair` registers it here")
+    return Checkout(git_history.of_worktree(git, state), tracked)
+
+
+def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignored: bool) -> GitState:
+    entries = git.run(*_STATUS, *(["--ignored=matching"] if ignored else [])).split("\0")
     headers = dict(entry[2:].split(" ", 1) for entry in entries if entry.startswith("# "))
     changed = [entry[2:4] for entry in entries if entry.startswith(("1 ", "2 ", "u "))]
-    ignored = (join(state.path, entry[2:].rstrip("/")) for entry in entries if entry.startswith("! "))
+
+    def marked(sign: str) -> list[str]:
+        return [join(state.path, entry[2:].rstrip("/")) for entry in entries if entry.startswith(sign)]
+
     return replace(
         state,
         branch=None if headers["branch.head"] == "(detached)" else headers["branch.head"],
         commit="" if headers["branch.oid"] == "(initial)" else headers["branch.oid"],
-        stashes=int(headers.get("stash", 0)),
         staged=sum(code[0] != "." for code in changed),
         modified=sum(code[1] != "." for code in changed),
+        # Git refuses to remove a worktree with any untracked file, even litter.
         untracked=sum(
-            entry.startswith("? ") and join(state.path, entry[2:-1]) not in trash for entry in entries
+            path not in trash and (state.linked or not git_files.is_litter(path)) for path in marked("? ")
         ),
-        ignored=tuple(
-            path
-            for path in ignored
-            if git_files.holds_anything_unique(path, state.path, state.repository, scratch)
-        ),
+        ignored=tuple(marked("! ")),
     )
 
 
-def _with_index(git: Git, state: GitState) -> tuple[GitState, PathSet]:
+def _unique_ignored(state: GitState, scratch: PathSet, tracked: PathSet) -> tuple[str, ...]:
+    top, main = state.path, state.repository if state.linked else ""
+
+    def is_scratch(path: str) -> bool:
+        """A folder with tracked files in it is the project's, whatever its name."""
+        folder = scratch.above(path)
+        return bool(folder and not within(top, folder) and not tracked.below(relative(folder, top)))
+
+    return tuple(it for it in state.ignored if git_files.holds_anything_unique(it, top, main, is_scratch))
+
+
+def _with_idle_submodules(git: StrictGit, state: GitState) -> GitState:
+    for folder in git_files.idle_submodules(git.own_dir):
+        idle = git_history.of_repository(StrictGit(folder), GitState(folder))
+        state = replace(
+            state,
+            stashes=state.stashes + idle.stashes,
+            unpushed=state.unpushed + idle.unpushed,
+            unpushed_tags=state.unpushed_tags + idle.unpushed_tags,
+            left_behind=state.left_behind + idle.left_behind,
+            lfs_unpushed=state.lfs_unpushed + idle.lfs_unpushed,
+        )
+    return state
+
+
+def _with_index(git: StrictGit, state: GitState) -> tuple[GitState, PathSet]:
     names, hidden, submodules = [], [], []
     for entry in git.run("ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
         details, _, name = entry.partition("\t")
@@ -100,56 +140,5 @@ def _with_index(git: Git, state: GitState) -> tuple[GitState, PathSet]:
         unwatched = details[0] == "S" or details[0].islower()  # skip-worktree, assume-unchanged
         if unwatched and git_files.differs_from_blob(join(state.path, name), details.split()[2]):
             hidden.append(name)
-    return replace(
-        state,
-        hidden=tuple(hidden),
-        submodules=tuple(submodules),
-        filtered=_first_filtered(git, names, state.common_dir),
-    ), PathSet(names)
-
-
-def _with_commits(git: Git, state: GitState, git_dir: str) -> GitState:
-    last_moved, left = git_files.reflog(git_dir)
-    tips = [state.commit] if state.commit and state.branch is None else []
-    if git_files.has_own_refs(git_dir):
-        own_refs = ("refs/worktree", "refs/bisect", "refs/rewritten")
-        tips += git.run("for-each-ref", "--format=%(objectname)", *own_refs).split()
-    return replace(
-        state,
-        lock=git_files.lock_reason(git_dir),
-        last_moved=last_moved,
-        unpushed=_unpushed(git, state.common_dir, state.commit) if state.commit else 0,
-        only_here=git.count(*tips, *_SAVED) if tips else 0,
-        left_behind=_left_behind(git, left),
-    )
-
-
-def _left_behind(git: Git, left: list[str]) -> int:
-    return git.count("--ignore-missing", *left, *_SAVED) if left else 0
-
-
-def _unpushed(git: Git, common_dir: str, tip: str) -> int:
-    urls = {
-        key[7:-4]: url
-        for key, url in git.config.items()
-        if key.startswith("remote.") and key.endswith(".url")
-    }
-    paths = {name: git_files.local_path(url, common_dir.removesuffix("/.git")) for name, url in urls.items()}
-    lost = [name for name, path in paths.items() if path and not git_files.is_second_copy(path, common_dir)]
-    return git.count(tip, "--not", *(f"--exclude={name}/*" for name in lost), "--remotes")
-
-
-def _first_filtered(git: Git, names: list[str], git_dir: str) -> str:
-    """A clean filter can leave part of a file out of every commit, and git calls that file unchanged."""
-    has_rules = any(name.endswith(".gitattributes") for name in names) or os.path.exists(
-        f"{git_dir}/info/attributes"
-    )
-    filters = {key.rpartition(".")[0][7:] for key in git.config if key.startswith("filter.")}
-    if not filters or not (has_rules or "core.attributesfile" in git.config):
-        return ""
-    for each in sorted(filters):
-        for entry in git.run("ls-files", "-z", "--stage", "--", f":(attr:filter={each})").split("\0")[:-1]:
-            details, _, name = entry.partition("\t")
-            if git_files.differs_from_blob(join(git.folder, name), details.split()[1]):
-                return name
-    return ""
+    state = replace(state, hidden=tuple(hidden), submodules=tuple(submodules))
+    return git_filters.with_filters(git, state, names), PathSet(names)

@@ -1,14 +1,16 @@
 """What git's own files say, and comparisons that git will not make for us."""
 
+import codecs
 import filecmp
 import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from hygiene_tui.core.paths import PathSet, join, parent, relative, upwards
+from hygiene_tui.core.paths import join, name_of, parent, relative, upwards
+from hygiene_tui.probes.git_command import Git, GitError
 from hygiene_tui.probes.system import read_text
 
 _OPERATIONS = {
@@ -22,6 +24,11 @@ _OPERATIONS = {
     "sequencer": "cherry-pick",
     "index.lock": "git command",
 }
+# Files that a desktop or a tool writes again by itself.
+_LITTER = re.compile(
+    r"\.DS_Store|Thumbs\.db|\.(?:eslint|stylelint|cspell)cache|\.(?:php-cs-fixer|php_cs|phpunit\.result)\.cache"
+    r"|next-env\.d\.ts|.*\.(?:tsbuildinfo|py[co])"
+)
 _MOST_COMPARED = 200
 _LARGEST_HASHED = 50_000_000
 
@@ -60,9 +67,33 @@ def registered_worktrees(common_dir: str) -> dict[str, str]:
     return {}
 
 
+def is_reftable(git_dir: str) -> bool:
+    """Refs and reflogs are then in tables that only git can read."""
+    return os.path.isdir(f"{git_dir}/reftable")
+
+
 def branch_in(git_dir: str) -> str | None:
+    if is_reftable(git_dir):
+        with suppress(GitError):
+            return Git(git_dir).run("branch", "--show-current").strip() or None
+        return None
     head = read_text(f"{git_dir}/HEAD").strip()
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+
+
+def alternates(common_dir: str) -> tuple[str, ...]:
+    """Return the real paths of the object folders that it borrows from, directly or through another."""
+    found = [os.path.realpath(f"{common_dir}/objects")]
+    for objects in found:
+        for line in read_text(f"{objects}/info/alternates").split("\n"):
+            name = line
+            if line.startswith('"'):  # quoted as in C
+                with suppress(ValueError):
+                    name = os.fsdecode(codecs.escape_decode(os.fsencode(line[1:-1]))[0])
+            if name and not line.startswith("#") and "\0" not in name:
+                lender = os.path.realpath(os.path.join(objects, name))
+                found += [lender] if lender not in found else []
+    return tuple(found[1:])
 
 
 def operation(git_dir: str) -> str:
@@ -74,7 +105,7 @@ def lock_reason(git_dir: str) -> str | None:
 
 
 def has_own_refs(git_dir: str) -> bool:
-    return os.path.isdir(f"{git_dir}/reftable") or any(files for _, _, files in os.walk(f"{git_dir}/refs"))
+    return is_reftable(git_dir) or any(files for _, _, files in os.walk(f"{git_dir}/refs"))
 
 
 def local_path(url: str, repository: str) -> str | None:
@@ -84,12 +115,16 @@ def local_path(url: str, repository: str) -> str | None:
     return os.path.realpath(os.path.join(repository, os.path.expanduser(url.removeprefix("file://"))))
 
 
+def remote_git_dir(remote: str) -> str:
+    return git_dirs(remote if os.path.exists(remote) else f"{remote}.git")[1]
+
+
 def is_second_copy(remote: str, common_dir: str) -> bool:
     """A remote on this machine may be gone, or may itself count on us as its remote."""
     waiting, seen = [remote], set()
     while waiting:
         folder = waiting.pop()
-        theirs = git_dirs(folder if os.path.exists(folder) else f"{folder}.git")[1]
+        theirs = remote_git_dir(folder)
         if theirs == common_dir or (folder == remote and not os.path.isfile(f"{theirs}/HEAD")):
             return False
         if theirs not in seen:
@@ -139,8 +174,16 @@ def differs_from_blob(path: str, blob: str) -> bool:
         return True
 
 
-def holds_anything_unique(path: str, worktree: str, main: str, scratch: PathSet) -> bool:
-    """Is there a file here that is neither scratch nor the same in the main checkout?"""
+def is_litter(path: str) -> bool:
+    """Is it a file that nobody wrote by hand, and that comes back by itself?"""
+    name = name_of(path)
+    if name == ".fetch":  # Mix marks each dependency with an empty one
+        return os.path.isfile(path) and not os.path.getsize(path)
+    return bool(_LITTER.fullmatch(name)) and os.path.isfile(path)
+
+
+def holds_anything_unique(path: str, checkout: str, main: str, is_scratch: Callable[[str], bool]) -> bool:
+    """Is there a file here that is not scratch, litter, or the same in the `main` checkout (if any)?"""
     stack = [path]
     for _ in range(_MOST_COMPARED):
         if not stack:
@@ -148,14 +191,15 @@ def holds_anything_unique(path: str, worktree: str, main: str, scratch: PathSet)
         each = stack.pop()
         try:
             mode = os.lstat(each).st_mode
-            if scratch.above(each) or stat.S_ISLNK(mode):
+            if is_scratch(each) or stat.S_ISLNK(mode) or is_litter(each):
                 continue
             if stat.S_ISDIR(mode):
-                stack += [join(each, name) for name in os.listdir(each)]
+                inside = (join(each, name) for name in os.listdir(each))
+                stack += [entry for entry in inside if not is_litter(entry)]
                 continue
-            twin = join(main, relative(each, worktree))
+            twin = join(main, relative(each, checkout))
             # A twin that only links back here is no second copy.
-            if os.path.realpath(twin) == each or not filecmp.cmp(each, twin, shallow=False):
+            if not main or os.path.realpath(twin) == each or not filecmp.cmp(each, twin, shallow=False):
                 return True
         except OSError:
             return True

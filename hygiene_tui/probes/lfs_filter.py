@@ -1,0 +1,50 @@
+"""A clean filter that turns a file into its LFS pointer and stores nothing.
+
+Git starts this file as a script, in place of the program that the repository names. It speaks git's
+long-running filter protocol (`man gitattributes`), and imports nothing of ours.
+"""
+
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+
+_VERSION = b"version https://git-lfs.github.com/spec/v1\n"
+_LONGEST_POINTER = 1024
+
+
+def pointer_for(chunks: Iterable[bytes]) -> bytes:
+    """Return what git-lfs would commit. An empty file and a pointer stand for themselves."""
+    digest, size, start = hashlib.sha256(), 0, b""
+    for chunk in chunks:
+        digest.update(chunk)
+        size += len(chunk)
+        start += chunk[: _LONGEST_POINTER - len(start)]
+    if size == 0 or (size < _LONGEST_POINTER and start.startswith(_VERSION)):
+        return start
+    return b"%soid sha256:%s\nsize %d\n" % (_VERSION, digest.hexdigest().encode(), size)
+
+
+def _receive() -> Iterator[bytes]:
+    while length := int(sys.stdin.buffer.read(4) or b"0", 16):
+        yield sys.stdin.buffer.read(length - 4)
+
+
+def _send(*packets: bytes) -> None:
+    sys.stdout.buffer.write(b"".join(b"%04x%s" % (len(it) + 4, it) for it in packets if it) + b"0000")
+    sys.stdout.buffer.flush()
+
+
+def _serve() -> None:
+    list(_receive())
+    _send(b"git-filter-server\n", b"version=2\n")
+    list(_receive())
+    _send(b"capability=clean\n")
+    while list(_receive()):
+        pointer = pointer_for(_receive())
+        _send(b"status=success\n")
+        _send(pointer)
+        _send()
+
+
+if __name__ == "__main__":
+    _serve()
