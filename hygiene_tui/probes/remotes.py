@@ -43,10 +43,13 @@ def read_refs(git: StrictGit) -> list[Ref]:
 
 
 def read_remotes(git: StrictGit) -> Remotes:
+    """A bare clone that is no mirror follows no remote: it is a hub or a backup in its own right."""
+    names = (key[7:-4] for key in git.config if key.startswith("remote.") and key.endswith(".url"))
+    is_bare = git.config.get("core.bare") == "true" and git.own_dir == git.common_dir
     paths = {
-        key[7:-4]: _path_of(git, url)
-        for key, url in git.config.items()
-        if key.startswith("remote.") and key.endswith(".url")
+        name: _path_of(git, git.config[f"remote.{name}.url"])
+        for name in names
+        if not is_bare or f"remote.{name}.fetch" in git.config
     }
     return Remotes(
         tuple(name for name, path in paths.items() if path is None),
