@@ -21,6 +21,7 @@ from hygiene_tui.probes.areas import undisturbed_times
 from hygiene_tui.probes.containers import connection
 from hygiene_tui.probes.descriptors import open_exactly
 from hygiene_tui.probes.git_command import Git, GitError
+from hygiene_tui.probes.strict_git import StrictGit
 from hygiene_tui.probes.workers import Workers
 from hygiene_tui.store.journal import NO_ROOM, Journal
 
@@ -161,7 +162,7 @@ class Deleter:
         """Git has the last word: no force, and no plain deletion if it refuses."""
         common_dir = item.worktrees[0].common_dir
         # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
-        git = Git(item.path)
+        git = StrictGit(item.path)
         git.folder = common_dir
         self._begin(item, leftover)
         try:

@@ -10,8 +10,9 @@ from hygiene_tui.core.model import Item
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.receipts import Pin
 from hygiene_tui.core.runs import SHORTCUT_LINK, Run
-from hygiene_tui.probes import git_files
+from hygiene_tui.probes import git_files, reflogs
 from hygiene_tui.probes.git_command import Git, GitError
+from hygiene_tui.probes.strict_git import StrictGit
 
 PINS = "refs/hygiene/pinned"
 # HEAD is the main checkout's. A pin does not count, so that each run names the commits that it left.
@@ -52,6 +53,8 @@ class Salvage:
         try:
             git = Git(common_dir)
             tips = [f"worktrees/{os.path.basename(git_dir)}/HEAD", *git_files.reflog(git_dir)[1]]
+            if git_files.is_reftable(git_dir):
+                tips += reflogs.left_by(reflogs.of_head(StrictGit(git_dir)))
             if git_files.has_own_refs(git_dir):
                 own = ("refs/worktree", "refs/bisect", "refs/rewritten")
                 tips += Git(git_dir).run("for-each-ref", "--format=%(objectname)", *own).split()

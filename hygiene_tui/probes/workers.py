@@ -111,6 +111,8 @@ class Workers:
             self._discard(process)
             raise ChildProcessError("its scan worker died") from None
         self._idle.append(process)
+        if isinstance(answer, Exception):
+            raise answer
         return answer
 
     def _discard(self, process: "subprocess.Popen[bytes]") -> None:
