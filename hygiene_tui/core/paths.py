@@ -5,6 +5,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
+_GLOB_TOKEN = re.compile(r"\[!?\]?[^\]]*\]|.", re.DOTALL)
+
 
 def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder != "/" else f"/{name}"
@@ -35,6 +37,11 @@ def relative(path: str, folder: str) -> str:
 def inner(path: str, folder: str) -> str:
     """The path as seen from the folder; for the folder itself, its name."""
     return name_of(path) if path == folder else relative(path, folder)
+
+
+def rebased(path: str, folder: str, other: str) -> str:
+    """The path, which is `folder` or lies in it, as it would be under `other`."""
+    return other if path == folder else join(other, relative(path, folder))
 
 
 def upwards(path: str) -> Iterator[str]:
@@ -89,15 +96,40 @@ def literal_prefix(glob: str) -> str:
     return re.split(r"[*?\[]", glob, maxsplit=1)[0]
 
 
-def protect_pattern(globs: Iterable[str], near: str) -> str:
-    """One regular expression for the globs that could match in or above `near`; empty if none can.
+def readings_of_glob(glob: str) -> list[str]:
+    """Doubt protects more: `*` crosses folders, and `app/[slug]` also matches itself as written."""
+    return sorted({glob, glob.replace("/**/", "/"), glob.replace("[", "[[]")})
 
-    Doubt protects more: `*` crosses folders, and `app/[slug]` also matches itself as written.
-    """
+
+def rest_of_glob(glob: str, folder: str) -> Iterator[str]:
+    """Globs for what may follow `folder` in a match. An empty one stands for all of the folder."""
+    for reading in readings_of_glob(glob):
+        if any(fnmatch.fnmatchcase(each, reading) for each in upwards(folder)):
+            yield ""
+            continue
+        for token in _GLOB_TOKEN.finditer(reading):
+            if fnmatch.fnmatchcase(join(folder, ""), reading[: token.end()]):
+                # A star that has matched so far may match more.
+                yield "/" + reading[token.start() if token[0] == "*" else token.end() :]
+
+
+def in_any_case(glob: str) -> str:
+    """The glob, made to match in either letter case."""
+
+    def either(token: re.Match[str]) -> str:
+        text, other = token[0], token[0].swapcase()
+        if text == other or len(text) != len(other) or text.startswith("[!"):
+            return text
+        return f"[{text}{other}]" if len(text) == 1 else text[:-1] + other[1:]
+
+    return _GLOB_TOKEN.sub(either, glob)
+
+
+def protect_pattern(globs: Iterable[str], near: str) -> str:
+    """One regular expression for the globs that could match in or above `near`; empty if none can."""
     choices: list[str] = []
     for glob in globs:
         prefix = literal_prefix(glob)
         if near.startswith(prefix) or prefix.startswith(join(near, "")):
-            spellings = {glob, glob.replace("/**/", "/"), glob.replace("[", "[[]")}
-            choices.extend(fnmatch.translate(spelling) for spelling in sorted(spellings))
+            choices.extend(map(fnmatch.translate, readings_of_glob(glob)))
     return "|".join(choices)

@@ -1,7 +1,14 @@
 """Where agent tools keep things. An allow-list: all else in a tool's home is measured and kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from hygiene_tui.core.paths import name_of
+
+_NODE = ("node", "MainThread")
+_INTERPRETERS = (*_NODE, "bun", "deno", "python", "Python", "sh", "bash")
 
 
 class Holds(StrEnum):
@@ -31,7 +38,9 @@ class Tool:
     move_is_certain: bool = True
     temp_moved_by: str = ""
     macos_temp: str = ""
-    programs: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()  # globs for the name of its process, program or script
+    installed_as: tuple[str, ...] = ()  # globs for the path of its program or script
+    node_title: str = ""  # an argv[0] that is too plain to count unless the process is Node
     markers: tuple[str, ...] = ()  # variables that it sets on its child processes
 
 
@@ -50,6 +59,7 @@ TOOLS = (
         temp_moved_by="CLAUDE_CODE_TMPDIR",
         macos_temp="/tmp",
         programs=("claude",),
+        installed_as=("*/claude/versions/*", "*/@anthropic-ai/claude-code/cli.js"),
         markers=("CLAUDE_CODE_SESSION_ID", "CLAUDE_PID"),
     ),
     Tool(
@@ -63,7 +73,7 @@ TOOLS = (
             Spot(Holds.TRANSCRIPTS, "home", "archived_sessions", certain=False),
         ),
         moved_by="CODEX_HOME",
-        programs=("codex",),
+        programs=("codex", "codex-aarch64-*", "codex-x86_64-*"),
         markers=("CODEX_THREAD_ID",),
     ),
     Tool(
@@ -79,6 +89,7 @@ TOOLS = (
         moved_by="GEMINI_CLI_HOME",
         moved_to=".gemini",
         programs=("gemini",),
+        installed_as=("*/@google/gemini-cli/dist/index.js",),
         markers=("GEMINI_CLI",),
     ),
     Tool(
@@ -88,7 +99,7 @@ TOOLS = (
         (Spot(Holds.WORKTREES, "home", "worktree", certain=False), Spot(Holds.LOGS, "home", "log")),
         moved_by="XDG_DATA_HOME",
         moved_to="opencode",
-        programs=("opencode",),
+        programs=("opencode", ".opencode"),
         markers=("OPENCODE_PID",),
     ),
     Tool(
@@ -102,6 +113,8 @@ TOOLS = (
         moved_by="CURSOR_CONFIG_DIR",
         move_is_certain=False,
         programs=("cursor-agent",),
+        installed_as=("*/cursor-agent/versions/*/node",),
+        node_title="agent",
         markers=("CURSOR_AGENT",),
     ),
     Tool(
@@ -113,3 +126,20 @@ TOOLS = (
         markers=("CONDUCTOR_WORKSPACE_PATH",),
     ),
 )
+
+
+def agent_of(name: str, command: Sequence[str], program: str) -> str:
+    """The tool that a process is, by its name, argv[0], program or script. Empty if it is none."""
+    title = command[0] if command else ""
+    paths = [name, title, program]
+    if name.startswith(_INTERPRETERS):
+        paths += [word for word in command[1:] if not word.startswith("--")][:1]
+    names = {name_of(path).removesuffix(".js").removesuffix(".exe") for path in paths}
+    for tool in TOOLS:
+        if (
+            any(fnmatchcase(each, glob) for glob in tool.programs for each in names)
+            or any(fnmatchcase(path, glob) for glob in tool.installed_as for path in paths)
+            or (name in _NODE and title and name_of(title) == tool.node_title)
+        ):
+            return tool.name
+    return ""

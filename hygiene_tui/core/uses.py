@@ -1,9 +1,12 @@
 """Which processes hold which paths."""
 
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core.paths import PathSet
+
+_MOST_ARGUMENTS, _LONGEST_PATH = 300, 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +34,31 @@ class Uses:
 
     def inside(self, folder: str) -> list[Use]:
         return [use for path in self._paths.below(folder) for use in self._by_path[path]]
+
+
+def programs_in_arguments(command: Sequence[str], cwd: str) -> Iterator[str]:
+    """An interpreter closes its script, and a virtual environment's `python` is a link to elsewhere."""
+    words = [word for word in command if not word.startswith("-")][:2]
+    return _as_paths((word for word in words if "/" in word), cwd)
+
+
+def paths_in_arguments(command: Sequence[str], cwd: str) -> Iterator[str]:
+    """What the arguments would name if they were paths: a server may hold nothing of its folder open.
+
+    Those of `hygiene` give none, as looking at a folder is not using it.
+    """
+    if len(command) == 1:  # Chromium, for one, rewrites its command line as one string
+        command = [*command[0].split(), *(f"--{option}" for option in command[0].split(" --")[1:])]
+    if any(word in ("hygiene", "hygiene_tui") or word.endswith("/bin/hygiene") for word in command[:3]):
+        return
+    for word in command[1:_MOST_ARGUMENTS]:
+        # DIR, --option=DIR or -oDIR
+        values = ("" if word.startswith("-") else word, word.partition("=")[2])
+        attached = word[2:] if word.startswith("-") and word[2:3] == "/" else ""
+        yield from _as_paths((*values, attached), cwd)
+
+
+def _as_paths(words: Iterable[str], cwd: str) -> Iterator[str]:
+    for word in words:
+        if 0 < len(word) < _LONGEST_PATH and (cwd or word.startswith("/")):
+            yield "/" + posixpath.normpath(posixpath.join(cwd, word)).lstrip("/")

@@ -1,16 +1,18 @@
 """What a command looks at: its arguments, the configuration and the presets, as one list of roots."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config import Config, Kind, Places, Root
 from hygiene_tui.core.errors import UsageError, cause
 from hygiene_tui.core.overlap import distinct
-from hygiene_tui.core.paths import PathSet, literal_prefix, parent, within
+from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.runs import Run, RunState
 from hygiene_tui.probes import places as folders
 from hygiene_tui.probes import system
+from hygiene_tui.probes.spellings import Spellings, real_path
+from hygiene_tui.probes.volumes import read_mounts
 from hygiene_tui.store import settings
 
 
@@ -23,6 +25,7 @@ class Scope:
     discovers: bool = False  # presets and the current repository
     shows_runs: bool = False  # even beside ROOT arguments
     confined_to: str = ""  # the demo sees no process outside its folder
+    private: tuple[str, ...] = ()  # folders that macOS guards, and in which no root is declared
 
 
 def read_scope(
@@ -31,10 +34,14 @@ def read_scope(
     places = folders.read_places()
     file = os.path.abspath(os.path.expanduser(config_file)) if config_file is not None else places.config_file
     config = settings.load_config(file, places.env, required=config_file is not None)
-    config = replace(config, older_than=older_than, protect=tuple(_through_links(config.protect)))
+    config = replace(config, older_than=older_than)
     if roots:
         config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots), containers=False)
-    return Scope(config, places, file, named=bool(roots), discovers=not roots and config_file is None)
+    private = () if system.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)
+    if config.protect:
+        config = replace(config, protect=Spellings(read_mounts(), private).of_globs(config.protect))
+    discovers = not roots and config_file is None
+    return Scope(config, places, file, named=bool(roots), discovers=discovers, private=private)
 
 
 def bare_scope() -> Scope:
@@ -45,7 +52,7 @@ def bare_scope() -> Scope:
 
 def existing_folder(path: str) -> str:
     def resolve() -> str:
-        real = os.path.realpath(os.path.expanduser(path))
+        real = real_path(os.path.expanduser(path))
         os.scandir(real).close()
         return real
 
@@ -63,19 +70,14 @@ def existing_folder(path: str) -> str:
 
 def _resolved(path: str) -> str:
     try:
-        return system.in_time(lambda: os.path.realpath(path), key=f"resolve {path}")
+        return system.in_time(lambda: real_path(path), key=f"resolve {path}")
     except OSError:
         return path
 
 
-def _through_links(globs: Sequence[str]) -> Iterator[str]:
-    """Roots are resolved, so a glob written through a link must also hold for the real path."""
-    for glob in globs:
-        yield glob
-        prefix = literal_prefix(glob)
-        folder = glob if prefix == glob else parent(prefix)
-        if (real := _resolved(folder)) != folder:
-            yield real + glob[len(folder) :]
+def protected_paths(scope: Scope, paths: Sequence[str]) -> tuple[str, ...]:
+    """The paths, and every other path that leads to what they hold."""
+    return Spellings(read_mounts(), scope.private).of_folders(paths) if paths else ()
 
 
 def declared_roots(scope: Scope) -> list[Root]:

@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from hygiene_tui.core.config import Config, Kind, Places, Root
-from hygiene_tui.core.paths import PathSet, join, upwards
+from hygiene_tui.core.paths import PathSet, join, upwards, within
 from hygiene_tui.core.presets import TOOLS, Holds, Spot, Tool
-from hygiene_tui.probes import git_files
+from hygiene_tui.probes import git_files, system
+from hygiene_tui.probes.spellings import real_path
 
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
 _KINDS = {
@@ -18,15 +19,19 @@ _KINDS = {
     Holds.TRANSCRIPTS: Kind.LOGS,
 }
 _NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
+_PRIVATE = (
+    *("Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies", "Library", ".Trash"),
+    *("iCloud Drive", "iCloud Drive (Archive)", "Dropbox", "Google Drive", "OneDrive"),
+)
 _SEARCH_DEPTH, _SEARCH_FOLDERS = 4, 1500
 
 
 def read_places() -> Places:
     env = dict(os.environ)
-    home = os.path.realpath(os.path.expanduser("~"))
+    home = real_path(os.path.expanduser("~"))
 
     def folder(variable: str, default: str) -> str:
-        return os.path.realpath(_absolute(env.get(variable)) or os.path.join(home, default))
+        return real_path(_absolute(env.get(variable)) or os.path.join(home, default))
 
     try:
         cwd = os.getcwd()
@@ -35,8 +40,8 @@ def read_places() -> Places:
     return Places(
         home,
         config=folder("XDG_CONFIG_HOME", ".config") + "/hygiene",
-        state=os.path.realpath(folder("XDG_STATE_HOME", ".local/state") + "/hygiene"),
-        runs=os.path.realpath(folder("XDG_DATA_HOME", ".local/share") + "/hygiene/runs"),
+        state=real_path(folder("XDG_STATE_HOME", ".local/state") + "/hygiene"),
+        runs=real_path(folder("XDG_DATA_HOME", ".local/share") + "/hygiene/runs"),
         temp=folder("TMPDIR", "/tmp"),
         cache=folder("XDG_CACHE_HOME", ".cache"),
         cwd=cwd,
@@ -52,7 +57,26 @@ def _absolute(value: str | None) -> str | None:
 def shared_folders(places: Places) -> set[str]:
     """Folders that hold everyone's things: naming one proves no ownership."""
     named = (*_SHARED, places.temp, places.cache, join(places.home, ".cache"))
-    return {*map(os.path.realpath, named), *upwards(places.home)}
+    return {*map(real_path, named), *upwards(places.home)}
+
+
+def private_folders(declared: Iterable[str] = ()) -> tuple[str, ...]:
+    """Folders that macOS asks the person about when a program lists them. None on Linux.
+
+    One that is among the `declared` paths, or holds one, is left out.
+    """
+    if system.LINUX:
+        return ()
+    home, named = real_path(os.path.expanduser("~")), PathSet(declared)
+    folders = ("/Volumes", *(join(home, name) for name in _PRIVATE))
+    return tuple(folder for folder in folders if not named.below(folder) and not within(home, folder))
+
+
+def off_limits(root: Root) -> tuple[str, ...]:
+    """The private folders below a shared root, when no person is at a terminal to answer for them."""
+    if not root.watched or os.isatty(0) or os.isatty(2):
+        return ()
+    return tuple(folder for folder in private_folders([root.path]) if within(folder, root.path))
 
 
 def repository_around(folder: str) -> str | None:
@@ -65,6 +89,7 @@ def repository_around(folder: str) -> str | None:
 def find_repositories(top: str, mounts: PathSet) -> list[str]:
     """A shallow, bounded search: the tools keep no list of the repositories that they worked in."""
     found, level, budget = [], [top], _SEARCH_FOLDERS
+    private = private_folders([top])
     for _ in range(_SEARCH_DEPTH):
         below: list[str] = []
         for folder in level[: max(0, budget)]:
@@ -76,7 +101,9 @@ def find_repositories(top: str, mounts: PathSet) -> list[str]:
                     if name[0] != "." and name not in _NO_PROJECTS
                 )
         budget -= len(level)
-        below = [path for path in below if mounts.above(path) != path][: 4 * _SEARCH_FOLDERS]
+        below = [path for path in below if mounts.above(path) != path and path not in private][
+            : 4 * _SEARCH_FOLDERS
+        ]
         repositories = {path for path in below if os.path.lexists(f"{path}/.git")}
         found += sorted(repositories)
         level = [path for path in below if path not in repositories]
@@ -89,7 +116,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
         if tool.key in config.skipped_presets:
             continue
         moved = _absolute(places.env.get(tool.moved_by))
-        home = os.path.realpath(os.path.join(moved, tool.moved_to) if moved else join(places.home, tool.home))
+        home = real_path(os.path.join(moved, tool.moved_to) if moved else join(places.home, tool.home))
         if os.path.isdir(home) and home not in shared:
             yield Root(home, Kind.TOOL, preset=tool.name, watched=True)
         bases = {
@@ -108,12 +135,12 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
 
 def _temp(tool: Tool, places: Places) -> str:
     usual = tool.macos_temp if sys.platform == "darwin" and tool.macos_temp else places.temp
-    return os.path.realpath(_absolute(places.env.get(tool.temp_moved_by)) or usual)
+    return real_path(_absolute(places.env.get(tool.temp_moved_by)) or usual)
 
 
 def _is_own_folder(path: str, base: str) -> bool:
     """Anyone can plant a link in /tmp, and a cloned repository can bring one."""
-    if not os.path.isdir(path) or os.path.realpath(path) != path:
+    if not os.path.isdir(path) or real_path(path) != path:
         return False
     return path == base or os.geteuid() in (0, os.lstat(path).st_uid)
 

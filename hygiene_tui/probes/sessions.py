@@ -2,23 +2,24 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 
-from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.presets import TOOLS
+from hygiene_tui.core.presets import TOOLS, agent_of
 from hygiene_tui.core.runs import ProcessId, Run, RunState
 from hygiene_tui.core.sessions import Member, Session, SessionKind
 from hygiene_tui.probes import processes
+from hygiene_tui.probes.holds import PROCESS_ERRORS
 from hygiene_tui.probes.processes import RUN_MARKER
 
-_PROGRAMS = {program: tool.name for tool in TOOLS for program in tool.programs}
+T = TypeVar("T")
+
 _MARKERS = {marker: tool.name for tool in TOOLS for marker in tool.markers}
 _PID_MARKERS = ("CLAUDE_PID", "OPENCODE_PID")
-_INTERPRETERS = ("node", "bun", "deno", "python", "MainThread", "sh", "bash")
 _ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")
 _SETTLED = 10  # seconds after which a process is unlikely to exec something else
 
@@ -54,9 +55,9 @@ class SessionMeter:
     def _read_table(self) -> None:
         known, self._seen, self._parents, self._children = self._seen, {}, {}, {}
         for pid in psutil.pids():
-            identity, parent = processes.identify_with_parent(pid)
             old = known.get(pid)
-            with suppress(psutil.Error, OSError):
+            with suppress(*PROCESS_ERRORS):
+                identity, parent = processes.identify_with_parent(pid)
                 if identity:
                     settled = old and old.id == identity and time.time() - old.started > _SETTLED
                     self._seen[pid] = old if old and settled else _inspect(identity)
@@ -121,7 +122,7 @@ class SessionMeter:
         parent = self._seen.get(self._parents[seen.id.pid])
         if not parent or parent.id.pid == 1 or parent.name in _ADOPTERS:
             signs.append("its parent has ended")
-        with suppress(psutil.Error):
+        with suppress(*PROCESS_ERRORS):
             if not seen.process.terminal():
                 signs.append("it has no terminal, and no agent above it")
         return signs
@@ -143,7 +144,7 @@ class SessionMeter:
             pid, depth = stack.pop()
             if pid not in self._taken:
                 self._taken.add(pid)
-                with suppress(psutil.Error):
+                with suppress(*PROCESS_ERRORS):
                     members.append(self._member(self._seen[pid], depth))
                 stack += ((child, depth + 1) for child in reversed(self._children.get(pid, [])))
         return tuple(members)
@@ -151,30 +152,32 @@ class SessionMeter:
     def _member(self, seen: _Seen, depth: int) -> Member:
         process, now = seen.process, time.time()
         written: int | None = None
-        with suppress(psutil.AccessDenied, AttributeError):
+        with suppress(*PROCESS_ERRORS, AttributeError):
             written = getattr(process, "io_counters")().write_bytes  # noqa: B009 (macOS has none)
         busy, memory = sum(process.cpu_times()[:2]), process.memory_info().rss
         then, was_busy, had_written = self._counters.get(seen.id, (seen.started, 0.0, None))
         self._counters[seen.id] = (now, busy, written)
         seconds = max(now - then, 0.05)
         rate = None if written is None or had_written is None else (written - had_written) / seconds
-        ports = processes.listening_ports(seen.id.pid)
+        ports = _asked(lambda: processes.listening_ports(seen.id.pid), ())
         return Member(seen.id, seen.name, depth, 100 * (busy - was_busy) / seconds, memory, rate, ports)
 
 
 def _inspect(identity: ProcessId) -> _Seen:
     process = psutil.Process(identity.pid)
-    name = process.name()
-    programs = [name]
-    if name.startswith(_INTERPRETERS):
-        with suppress(psutil.AccessDenied):
-            programs += (name_of(word).removesuffix(".js") for word in process.cmdline()[:2])
-    agent = next((_PROGRAMS[program] for program in programs if program in _PROGRAMS), "")
-    markers = processes.markers(identity.pid, (RUN_MARKER, *_MARKERS))
+    name = _asked(process.name, "")
+    agent = agent_of(name, _asked(process.cmdline, []), _asked(process.exe, ""))
+    markers = _asked(lambda: processes.markers(identity.pid, (RUN_MARKER, *_MARKERS)), {})
     return _Seen(process, identity, name, process.create_time(), agent, markers)
 
 
 def _cwd(seen: _Seen) -> str:
-    with suppress(psutil.Error, OSError):
-        return seen.process.cwd()
-    return ""
+    return _asked(seen.process.cwd, "")
+
+
+def _asked(question: Callable[[], T], otherwise: T) -> T:
+    """A process that refuses one question may still answer the others."""
+    try:
+        return question()
+    except PROCESS_ERRORS:
+        return otherwise

@@ -60,3 +60,11 @@ def read_text(path: str, most: int = 10**6) -> str:
             return os.fsdecode(file.read(most) or b"")
     except OSError:
         return ""
+
+
+def read_link(path: str) -> str:
+    """Where a link points, or nothing."""
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""

@@ -3,10 +3,11 @@
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.paths import PathSet, join, rebased, upwards
 from hygiene_tui.core.space import Usage
 from hygiene_tui.probes import system
 
@@ -39,6 +40,53 @@ class Mounts:
         own = self.holding(path)
         return self._widest.get(own.device, own)
 
+    def other_paths(self, path: str) -> list[str]:
+        """The same file, through bind mounts."""
+        if not self._twins:
+            return []
+        return [rebased(path, each, twin) for each in upwards(path) for twin in self._twins.get(each, ())]
+
+    def shown_elsewhere(self, folder: str) -> list[tuple[str, str]]:
+        """Pairs of the folder, or something in it, and another path to the same."""
+        inside = (each for each in self._twinned.below(folder) if each != folder)
+        return [
+            *((folder, other) for other in self.other_paths(folder)),
+            *((each, twin) for each in inside for twin in self._twins[each]),
+        ]
+
+    @cached_property
+    def _twinned(self) -> PathSet:
+        return PathSet(self._twins)
+
+    @cached_property
+    def _twins(self) -> dict[str, list[str]]:
+        twins: dict[str, set[str]] = {}
+        for one, other in (*self._binds(), *_firmlinks()):
+            twins.setdefault(one, set()).add(other)
+            twins.setdefault(other, set()).add(one)
+        return {path: sorted(others) for path, others in twins.items()}
+
+    def _binds(self) -> Iterator[tuple[str, str]]:
+        """Each mount point, with where another mount shows the same folder."""
+        showing: dict[tuple[str, str], list[Mount]] = {}
+        for mount in self.by_path.values():
+            showing.setdefault((mount.device, mount.source), []).append(mount)
+        for mount in self.by_path.values():
+            for folder in upwards(mount.source):
+                for wider in showing.get((mount.device, folder), ()):
+                    path = rebased(mount.source, folder, wider.path)
+                    # Another filesystem may be mounted over it.
+                    if path != mount.path and self.holding(path).device == mount.device:
+                        yield mount.path, path
+
+
+def _firmlinks() -> Iterator[tuple[str, str]]:
+    """macOS shows /Users and others on its data volume too."""
+    for line in system.read_text("/usr/share/firmlinks").splitlines():
+        path, _, on_volume = line.partition("\t")
+        if on_volume:
+            yield path, join("/System/Volumes/Data", on_volume)
+
 
 def read_mounts() -> Mounts:
     found = mountinfo("self") if system.LINUX else []
@@ -51,8 +99,16 @@ def read_mounts() -> Mounts:
 
 
 def mountinfo(pid: int | str) -> list[Mount]:
+    return parse_mounts(mount_table(pid))
+
+
+def mount_table(pid: int | str) -> str:
+    return system.read_text(f"/proc/{pid}/mountinfo", 10**8)
+
+
+def parse_mounts(table: str) -> list[Mount]:
     found = []
-    for line in system.read_text(f"/proc/{pid}/mountinfo", 10**8).split("\n")[:-1]:
+    for line in table.split("\n")[:-1]:
         fields = line.split(" ")
         found.append(
             Mount(_unescape(fields[4]), fields[fields.index("-", 6) + 1], fields[2], _unescape(fields[3]))

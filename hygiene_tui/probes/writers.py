@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from hygiene_tui.core.facts import Identity
 from hygiene_tui.core.space import HeldOpen, Writer
-from hygiene_tui.probes import holds, processes
-from hygiene_tui.probes.holds import OpenFile
+from hygiene_tui.probes import processes
+from hygiene_tui.probes.holds import PROCESS_ERRORS
+from hygiene_tui.probes.open_files import OpenFile, OpenFiles
 from hygiene_tui.probes.tally import BLOCK
 
 _SLOWEST = 20_000  # bytes per second; an ordinary log stays below it
@@ -18,6 +19,7 @@ _WINDOW = 6.0
 
 class WriterMeter:
     def __init__(self) -> None:
+        self._open = OpenFiles()
         self._sizes: dict[Identity, list[tuple[float, int]]] = {}
         self._holders: dict[Identity, tuple[int, str]] = {}
         self.writers: tuple[Writer, ...] = ()
@@ -29,7 +31,7 @@ class WriterMeter:
         now = time.monotonic()
         files: dict[Identity, OpenFile] = {file.identity: file for file in _closed(filter(wanted, suspects))}
         # A shell shares its redirection with the child that really writes, and the child came later.
-        for file in sorted(holds.open_files(wanted), key=lambda each: (each.writing, each.pid)):
+        for file in sorted(self._open.look(wanted), key=lambda each: (each.writing, each.pid)):
             files[file.identity] = file
         self.busy = any(file.writing and time.time() - file.mtime < 2 for file in files.values())
         self._sizes = {
@@ -41,9 +43,7 @@ class WriterMeter:
         gone = sorted(
             (file for file in files.values() if file.deleted and file.size), key=lambda file: -file.size
         )
-        self.held_open = tuple(
-            HeldOpen(file.path, file.size, file.pid, processes.name_of(file.pid)) for file in gone
-        )
+        self.held_open = tuple(HeldOpen(file.path, file.size, file.pid, _name_of(file.pid)) for file in gone)
 
     def _writer(self, file: OpenFile) -> Writer | None:
         sizes = self._sizes[file.identity]
@@ -52,9 +52,15 @@ class WriterMeter:
             return None
         writer = Writer(file.path, file.size, (last - first) / (end - start), deleted=file.deleted)
         if file.pid:
-            self._holders[file.identity] = (file.pid, processes.name_of(file.pid))
+            self._holders[file.identity] = (file.pid, _name_of(file.pid))
         holder = self._holders.get(file.identity)
         return replace(writer, pid=holder[0], name=holder[1]) if holder else writer
+
+
+def _name_of(pid: int) -> str:
+    with suppress(*PROCESS_ERRORS):
+        return processes.name_of(pid)
+    return ""
 
 
 def _lately(sizes: list[tuple[float, int]], now: float) -> list[tuple[float, int]]:
