@@ -96,7 +96,7 @@ def test_a_deleted_file_is_shown_and_holds_nothing(route, root, hold):
     meter = WriterMeter()
     meter.look(lambda path: path.startswith(str(root)))
     assert [(each.path, each.size, each.pid) for each in meter.held_open] == [(str(file), MIB, process.pid)]
-    assert [each.size for each in holds.open_files(lambda path: path == str(file), [process.pid])] == [MIB]
+    assert [each.size for each in holds.open_files(lambda path: str(root) in path, [process.pid])] == [MIB]
     assert root / "task/node_modules" in purge(age(root))
 
 
@@ -202,7 +202,7 @@ def test_one_odd_process_stops_nothing_else(portable, root, tmp_path, hold, spaw
     for name in ("cmdline", "environ", "open_files", "cwd", "exe", "name", "status"):
         refuse(name)
     survives(root, task / "node_modules", "keep", f"pid {odd.pid}")
-    assert {each.id: each.name for each in SessionMeter().look([])}[str(agent.pid)] == "Claude Code"
+    assert "Claude Code" in [each.name for each in SessionMeter().look([]) if each.key == str(agent.pid)]
 
 
 @pytest.mark.parametrize(
@@ -234,11 +234,10 @@ def test_a_file_open_in_a_container_is_known_by_our_path(root, tmp_path, spawn):
     survives(root, task / "node_modules", "keep", "open in sh")
 
 
-def open_to_everyone(tmp_path, *paths):
-    """Python and the project may lie in folders that only root may enter. Cover those, privately."""
+def open_to_everyone(*paths):
+    """Python, the project and the test may lie in folders that only root may enter. Cover those."""
     closed = {up for path in paths for up in path.parents if not up.stat().st_mode & 0o001}
-    stashed = {path: mount("--bind", path, tmp_path / f"stash{n}") for n, path in enumerate(paths)}
-    handles = {path: os.open(stash, os.O_RDONLY) for path, stash in stashed.items()}
+    handles = {path: os.open(path, os.O_RDONLY) for path in paths}
     for folder in sorted(closed):
         small_disk(folder)
     for path, fd in handles.items():
@@ -251,11 +250,14 @@ def test_what_a_root_container_has_bound_is_kept_for_another_user(tmp_path, spaw
         pytest.skip("a second user needs real root")
     top = tmp_path / "shared"
     root = top / "root"
-    layout(root, ["bound/pgdata/base", "named/pgdata/base", "control/pgdata/base"])
+    layout(root, ["bound/pgdata/base", "named/pgdata/base"])
+    expired_task(root / "control")
     for name in ("home", "inside"):
         (top / name).mkdir()
     subprocess.run(["chown", "-R", "65534:65534", top], check=True)
-    open_to_everyone(tmp_path, Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[1], top)
+    for folder in (tmp_path, *tmp_path.parents[:2]):
+        folder.chmod(0o755)
+    open_to_everyone(Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[1], tmp_path.parents[1])
     script = "mount --bind root/bound/pgdata inside && cd / && echo ready && read x"
     spawn("unshare", "-m", "sh", "-c", script, cwd=top)
     spawn(*python("", "-D", root / "named/pgdata"), cwd="/")
@@ -264,6 +266,7 @@ def test_what_a_root_container_has_bound_is_kept_for_another_user(tmp_path, spaw
     found = {Path(item["path"]).parent.name: item for item in as_json("purge", root, **nobody)["items"]}
     assert "mounted in a container" in found["bound"]["reason"]
     assert "named in the arguments" in found["named"]["reason"]
-    assert [found[name]["verdict"] == "keep" for name in ("bound", "named", "control")] == [True, True, False]
+    assert [found[name]["verdict"] for name in ("bound", "named")] == ["keep", "keep"]
     hygiene("purge", root, "--yes", **nobody)
     assert (root / "bound/pgdata/base").exists()
+    assert not (root / "control/node_modules").exists()

@@ -97,10 +97,9 @@ class _Disk:
         real = self.real(folder)
         if self._private.above(real):
             return real, True
-        with suppress(OSError), os.scandir(real) as entries:
-            if name := next((each.name for each in entries if each.name != each.name.swapcase()), None):
-                return real, _ignores_case(real, name)
-        return real, _ignores_case(parent(real), name_of(real))
+        lettered = next((name for name in self._names(real) if name != name.swapcase()), None)
+        around, name = (real, lettered) if lettered else (parent(real), name_of(real))
+        return real, _answers_swapped(around, name) and name.swapcase() not in self._names(around)
 
     def real(self, path: str) -> str:
         unknown = []
@@ -123,7 +122,7 @@ class _Disk:
             with suppress(OSError):
                 path = self.real(os.path.join(folder, os.readlink(path)).rstrip("/") or "/")
             return path
-        if (name.isascii() and not _ignores_case(folder, name)) or name in (names := self._names(folder)):
+        if (name.isascii() and not _answers_swapped(folder, name)) or name in (names := self._names(folder)):
             return path
         stored = next((each for each in names if folded(each) == folded(name)), name)
         return join(folder, stored) if os.path.lexists(path) else path
@@ -136,6 +135,6 @@ class _Disk:
         return self._listings[folder]
 
 
-def _ignores_case(folder: str, name: str) -> bool:
-    """Inode numbers cannot tell: some drivers give each spelling its own."""
+def _answers_swapped(folder: str, name: str) -> bool:
+    """Is the name there in the opposite case? Inodes cannot tell: some drivers give each spelling its own."""
     return name != name.swapcase() and os.path.lexists(join(folder, name.swapcase()))
