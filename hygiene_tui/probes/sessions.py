@@ -159,7 +159,7 @@ class SessionMeter:
         self._counters[seen.id] = (now, busy, written)
         seconds = max(now - then, 0.05)
         rate = None if written is None or had_written is None else (written - had_written) / seconds
-        ports = _asked(lambda: processes.listening_ports(seen.id.pid), ())
+        ports: tuple[int, ...] = _asked(lambda: processes.listening_ports(seen.id.pid), ())
         return Member(seen.id, seen.name, depth, 100 * (busy - was_busy) / seconds, memory, rate, ports)
 
 
@@ -167,7 +167,7 @@ def _inspect(identity: ProcessId) -> _Seen:
     process = psutil.Process(identity.pid)
     name = _asked(process.name, "")
     agent = agent_of(name, _asked(process.cmdline, []), _asked(process.exe, ""))
-    markers = _asked(lambda: processes.markers(identity.pid, (RUN_MARKER, *_MARKERS)), {})
+    markers: dict[str, str] = _asked(lambda: processes.markers(identity.pid, (RUN_MARKER, *_MARKERS)), {})
     return _Seen(process, identity, name, process.create_time(), agent, markers)
 
 
