@@ -53,13 +53,14 @@ def read_entries(pids: Sequence[int] | None = None) -> list[Entry]:
         cwd="/",
         env=os.environ | {"LC_ALL": "C", system.PROBE_MARKER: "1"},
     )
+    seconds = PATIENCE if pids is None else system.PATIENCE  # a job's supervisor cannot wait long
     try:
-        listing = process.communicate(timeout=PATIENCE)[0]
+        listing = process.communicate(timeout=seconds)[0]
     except subprocess.TimeoutExpired:
         process.kill()
         with suppress(subprocess.TimeoutExpired):  # inside a dead mount it cannot even die
             process.communicate(timeout=0.5)
-        raise TimeoutError(f"lsof gave no answer in {PATIENCE:g} s") from None
+        raise TimeoutError(f"lsof gave no answer in {seconds:g} s") from None
     # Status 1 also says that one of `pids` has ended.
     if process.returncode not in ((0,) if pids is None else (0, 1)):
         raise OSError(f"lsof failed with status {process.returncode}")
