@@ -178,8 +178,8 @@ def test_presets_find_worktrees(home):
     ("variable", "file"),
     [
         ("CLAUDE_CONFIG_DIR", "debug/a.txt"),
-        ("GEMINI_CLI_HOME", ".gemini/tmp/p/logs/a"),
-        ("XDG_DATA_HOME", "opencode/log/a"),
+        ("GEMINI_CLI_HOME", ".gemini/tmp/p/logs/a.log"),
+        ("XDG_DATA_HOME", "opencode/log/a.log"),
         ("CLAUDE_CODE_TMPDIR", f"claude-{os.getuid()}/p/s"),
     ],
 )
