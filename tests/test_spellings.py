@@ -1,7 +1,9 @@
 """Protection and use go by the file, however its path is spelt. Private folders are left alone."""
 
+import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -9,15 +11,18 @@ from helpers import (
     MIB,
     age,
     configure,
+    engine,
     expired_task,
     items,
     layout,
+    look,
     mount,
     needs,
     purge,
     python,
     repository,
     worktree,
+    write,
 )
 from hygiene_tui.engine.scope import protected_paths, read_scope
 from hygiene_tui.engine.setup import offers
@@ -145,3 +150,35 @@ def test_private_folders_are_not_searched_on_macos(home, monkeypatch, request):
     assert not [path for path in listed if path.startswith((f"{home}/Documents", f"{home}/Pictures"))]
     configure(repos=home / "Documents")
     assert set(items()) == {code, documents}
+
+
+def test_a_shared_root_leaves_private_folders_alone_when_unattended(home, monkeypatch, listed):
+    needs("lsof")
+    for name in ("code", "Documents"):
+        expired_task(home / name / "app")
+    worktree(repository(home / "code/main"), home / "Desktop/tree")
+    monkeypatch.setattr(os, "isatty", lambda fd: False)
+    assert str(home / "Documents") in [task.path for task in look(home).found.tasks]
+    monkeypatch.setattr(system, "LINUX", False)
+    del listed[1:]
+    assert list(items(home)) == [home / "code/app/node_modules"]
+    assert not [path for path in listed if path.startswith((f"{home}/Documents", f"{home}/Desktop"))]
+    assert home / "Documents/app/node_modules" in items(home / "Documents")
+
+
+@pytest.mark.mounts
+def test_a_marker_above_the_other_end_of_a_bind_mount_holds(root, tmp_path):
+    view = mount("--bind", expired_task(tmp_path / "kept/tasks/one").parent, tmp_path / "view")
+    mount("--bind", expired_task(root / "task") / "node_modules", tmp_path / "kept/lib")
+    assert verdicts(view) == {"one": "purge"}
+    write(tmp_path / "kept/.hygiene-keep")
+    assert verdicts(view) == {"one": "keep"}
+    assert list(purge(root, view)) == [root / "control/node_modules"]
+
+
+@pytest.mark.mounts
+def test_what_a_person_protected_holds_through_a_bind_mount(root, tmp_path):
+    for scanned, other in both_ways(root, tmp_path):
+        with closing(engine(scanned)) as context:
+            context.protected.update(lambda _, other=other: (str(other / "task"),))
+        assert verdicts(scanned) == {"task": "keep", "control": "purge"}

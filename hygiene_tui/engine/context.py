@@ -8,7 +8,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts import Claims, Leftover
 from hygiene_tui.core.model import Report
 from hygiene_tui.core.runs import Run, RunState
-from hygiene_tui.engine.scope import Scope
+from hygiene_tui.engine.scope import Scope, protected_paths
 from hygiene_tui.probes import git_command, processes
 from hygiene_tui.probes.workers import Workers
 from hygiene_tui.store import settings
@@ -49,7 +49,7 @@ class Context:
         places, problems = self.scope.places, []
         claims = Claims(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
         try:
-            claims = replace(claims, protected=self.protected.read())
+            claims = replace(claims, protected=protected_paths(self.scope, self.protected.read()))
         except HygieneError as error:
             claims = replace(claims, error=str(error))
             problems.append(f"{error}; until then everything is kept")

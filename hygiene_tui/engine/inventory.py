@@ -89,12 +89,13 @@ class Inventory:
         owned = [self.facts[area] for area in self.areas if area in self.facts]
         met = {part.path for facts in owned for part in facts.tree.parts if part.role is Role.CHECKOUT}
         going = PathSet(each.trash for each in self.claims.leftovers)
+        private = PathSet(self._context.scope.private)
         self._stray = {
             Area(Root(path, Kind.WORKTREE, watched=True, doubt=_OUTSIDE), path): git.common_dir
             for facts in owned
             for git in facts.git.values()
             for path in git.worktrees
-            if git.path in met and path not in met and not going.above(path)
+            if git.path in met and path not in met and not going.above(path) and not private.above(path)
         }
         self._forget_others()
         return list(self._stray)

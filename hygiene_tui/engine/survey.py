@@ -48,6 +48,7 @@ class Survey:
             shallow=area.loose,
             worktrees_apart=kind is Kind.REPOS,
             protect=protect_pattern(config.protect, area.path),
+            elsewhere=tuple(self._mounts.shown_elsewhere(area.path)),
             mounts=frozenset(self._mounts.paths.below(area.path)) - {area.path},
             named={path: role for path, role in self._named.items() if within(path, area.path)},
             folder_times=self._folder_times,

@@ -8,22 +8,33 @@ from functools import partial
 
 from hygiene_tui.core.config import Kind, Root
 from hygiene_tui.core.facts import Area, Leftover
-from hygiene_tui.core.paths import parent
+from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.rules import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.units import HOUR
-from hygiene_tui.probes import git_files, system
+from hygiene_tui.probes import git_files, places, system
 from hygiene_tui.probes.volumes import Mounts
 
 
 def list_areas(root: Root, mounts: Mounts) -> list[Area]:
     """Raises OSError when the root is absent, unreadable or hung."""
     found = system.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * system.PATIENCE)
+    if closed := places.off_limits(root):
+        found = [each for area in found for each in _around(area, closed)]
     # Someone looking around / does not want /proc, or every other disk.
     return [
         area
         for area in found
         if not root.watched or area.path == root.path or area.path not in mounts.by_path
     ]
+
+
+def _around(area: Area, closed: tuple[str, ...]) -> list[Area]:
+    """The area, split so that no walk enters a closed folder."""
+    if area.loose or not any(within(folder, area.path) for folder in closed):
+        return [area]
+    children = [] if area.path in closed else _children(area.path, False)
+    inner = (Area(area.root, path) for path, _, is_folder in children if is_folder)
+    return [each for child in inner for each in _around(child, closed)]
 
 
 def _list(root: Root) -> list[Area]:

@@ -28,6 +28,7 @@ class Spec:
     top_may_be_scratch: bool = False
     worktrees_apart: bool = False  # work in a worktree is no activity of the checkout around it
     protect: str = ""  # a regular expression
+    elsewhere: tuple[tuple[str, str], ...] = ()  # the top or a part of it, and its path through a bind mount
     mounts: frozenset[str] = frozenset()
     named: Mapping[str, Role] = field(default_factory=dict)
     folder_times: Mapping[str, float] = field(default_factory=dict)  # as they were before we disturbed them

@@ -66,6 +66,9 @@ class _Walk:
                 self.is_protected and self.is_protected(path)
             ):
                 found.protected.append(path)
+        for here, there in self.spec.elsewhere:
+            if any(os.path.lexists(join(path, rules.KEEP_MARKER)) for path in upwards(there)):
+                found.protected.append(here)
         if stat.S_ISDIR(info.st_mode):
             self.stack.append((top, info, top, STORE if locations.is_in_vcs_store(top) else PERSONAL, None))
         else:
