@@ -12,10 +12,8 @@ from hygiene_tui.core.uses import Use, Uses, paths_in_arguments, programs_in_arg
 from hygiene_tui.probes import lsof, places, processes, system, volumes
 from hygiene_tui.probes.namespaces import Views
 from hygiene_tui.probes.open_files import DELETED, OpenFile, OpenFiles, descriptors
+from hygiene_tui.probes.processes import PROCESS_ERRORS
 from hygiene_tui.probes.spellings import Spellings, folded
-
-# What asking about one process can raise. The last two come from psutil on macOS.
-PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
 
 _WORKING, _OPEN, _MAPPED, _SOCKET = "the working folder of", "open in", "mapped by", "a socket of"
 _PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"

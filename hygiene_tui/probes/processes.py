@@ -12,6 +12,8 @@ from hygiene_tui.core.runs import ProcessId
 from hygiene_tui.probes import system
 
 RUN_MARKER = "HYGIENE_RUN"
+# What asking about one process can raise. The last two come from psutil on macOS.
+PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
 
 
 def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
@@ -21,7 +23,7 @@ def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
         if fields and fields[0] not in "ZX":
             return ProcessId(pid, float(fields[19])), int(fields[1])
         return None, 0
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
             return ProcessId(pid, _steady_start(process)), process.ppid()
@@ -50,14 +52,14 @@ def boot_id() -> str:
 def name_of(pid: int) -> str:
     if system.LINUX:
         return system.read_text(f"/proc/{pid}/comm", 64).removesuffix("\n")
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         return psutil.Process(pid).name()
     return ""
 
 
 def markers(pid: int, names: Collection[str]) -> dict[str, str]:
     """Only the named variables leave this function: the rest of an environment holds secrets."""
-    with suppress(psutil.Error, OSError):
+    with suppress(*PROCESS_ERRORS):
         return {name: value for name, value in psutil.Process(pid).environ().items() if name in names}
     return {}
 
@@ -127,7 +129,7 @@ class Groups:
 
 
 def is_suspended(pid: int) -> bool:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED
     return False
 
@@ -146,7 +148,7 @@ def ended_children(besides: int) -> list[int]:
 
 def in_our_pipeline(pid: int) -> bool:
     """Started beside us, by the same shell, in the same moment."""
-    with suppress(psutil.Error, OSError):
+    with suppress(*PROCESS_ERRORS):
         ours, other = psutil.Process(), psutil.Process(pid)
         piped = stat.S_ISFIFO(os.fstat(1).st_mode) and os.getpgid(pid) == os.getpgrp()
         return piped and other.ppid() == ours.ppid() and 0 <= other.create_time() - ours.create_time() < 0.1
@@ -154,14 +156,14 @@ def in_our_pipeline(pid: int) -> bool:
 
 
 def owner_and_memory(pid: int) -> tuple[str, int]:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         process = psutil.Process(pid)
         return process.username(), process.memory_info().rss
     return "unknown", 0
 
 
 def listening_ports(pid: int) -> tuple[int, ...]:
-    with suppress(psutil.Error, OSError):
+    with suppress(*PROCESS_ERRORS):
         sockets = psutil.Process(pid).net_connections("tcp")
         return tuple(sorted({each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}))
     return ()

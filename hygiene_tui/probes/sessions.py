@@ -13,8 +13,7 @@ from hygiene_tui.core.presets import TOOLS, agent_of
 from hygiene_tui.core.runs import ProcessId, Run, RunState
 from hygiene_tui.core.sessions import Member, Session, SessionKind
 from hygiene_tui.probes import processes
-from hygiene_tui.probes.holds import PROCESS_ERRORS
-from hygiene_tui.probes.processes import RUN_MARKER
+from hygiene_tui.probes.processes import PROCESS_ERRORS, RUN_MARKER
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from hygiene_tui.core.facts import Identity
 from hygiene_tui.core.space import HeldOpen, Writer
 from hygiene_tui.probes import processes
-from hygiene_tui.probes.holds import PROCESS_ERRORS
 from hygiene_tui.probes.open_files import OpenFile, OpenFiles
+from hygiene_tui.probes.processes import PROCESS_ERRORS
 from hygiene_tui.probes.tally import BLOCK
 
 _SLOWEST = 20_000  # bytes per second; an ordinary log stays below it
