@@ -14,10 +14,9 @@ from typing import Any
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
-from hygiene_tui.engine import jobs
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.wording import runs
+from hygiene_tui.features.runs import jobs, run_text
 
 __all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
 
@@ -92,7 +91,7 @@ def job(
         failed = bool(breaches) or not (error is None or (isinstance(error, SystemExit) and not error.code))
         receipt = running.finish(int(failed), failed, next(iter(breaches), None))
         handle.receipt.update(asdict(receipt))
-        for line in runs.leavings(receipt, running.run):
+        for line in run_text.leavings(receipt, running.run):
             warnings.warn(line, RuntimeWarning, stacklevel=3)
         if breaches and (error is None or isinstance(error, Exception)):
             raise LimitExceeded(f"stopped the job: {breaches[0].reason}") from error

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from helpers import expired_task
-from hygiene_tui.core.presets import TOOLS
+from hygiene_tui.core.config.presets import TOOLS
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

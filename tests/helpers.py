@@ -13,9 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hygiene_tui.core.model import Approval, ready
+from hygiene_tui.core.item import ready
+from hygiene_tui.core.report import Approval
+from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
-from hygiene_tui.engine import purge as purging
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import read_scope

@@ -19,7 +19,7 @@ WRAPPER = shlex.join(HYGIENE)
 PORTABLE = (
     sys.executable,
     "-c",
-    "from hygiene_tui.probes import system; system.LINUX = False; from hygiene_tui.cli import main; main()",
+    "from hygiene_tui.system import host; host.LINUX = False; from hygiene_tui.cli import main; main()",
 )
 
 

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 from helpers import HYGIENE, write
-from hygiene_tui.actions import showcase
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import read_scope
+from hygiene_tui.features.demo import demo_files
 from hygiene_tui.tui.app import Hygiene
 
 HOME = Path("/mnt/op")  # not under /home, which may hold the checkout
@@ -52,7 +52,7 @@ def build():
     os.environ.update(HOME=str(HOME), TMPDIR=str(HOME / "tmp"), PATH=path, USER="op")
     (HOME / "tmp").mkdir(parents=True)
     os.chdir(HOME)
-    showcase.build(str(HOME), unit=3_000_000)
+    demo_files.build(str(HOME), unit=3_000_000)
     room = os.statvfs(HOME)
     write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 80 * GB)
     task = HOME / "agent-output/api-docs"
@@ -83,7 +83,7 @@ def main(folder):
         folder.mkdir(exist_ok=True)
         sys.exit(subprocess.run([*private, sys.executable, __file__, folder]).returncode)
     build()
-    with showcase.server(str(HOME)):
+    with demo_files.server(str(HOME)):
         asyncio.run(take(folder, (160, 48), 34, [("dashboard", ""), ("light", "t 2 j j")]))
         small = [
             ("tasks", ""),

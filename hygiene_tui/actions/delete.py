@@ -11,19 +11,20 @@ from functools import partial
 
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
-from hygiene_tui.core import containers
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.facts import Leftover
-from hygiene_tui.core.model import Form, Item, Outcome, Result
+from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.item import Form, Item
 from hygiene_tui.core.paths import join, name_of, parent
-from hygiene_tui.probes import git_files
-from hygiene_tui.probes.areas import undisturbed_times
-from hygiene_tui.probes.containers import connection
-from hygiene_tui.probes.descriptors import open_exactly
-from hygiene_tui.probes.git_command import Git, GitError
-from hygiene_tui.probes.strict_git import StrictGit
-from hygiene_tui.probes.workers import Workers
+from hygiene_tui.core.report import Outcome, Result
+from hygiene_tui.kinds.containers import policy
 from hygiene_tui.store.journal import NO_ROOM, Journal
+from hygiene_tui.system.containers.container_engine import connection
+from hygiene_tui.system.descriptors import open_exactly
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.git_command import Git, GitError
+from hygiene_tui.system.git.strict_git import StrictGit
+from hygiene_tui.system.walk.units import undisturbed_times
+from hygiene_tui.system.walk.workers import Workers
 
 TRASH = ".hygiene-trash-"
 _FEW_FILES = 300
@@ -45,7 +46,7 @@ class Deleter:
     def delete(self, item: Item) -> Result | Callable[[], Result]:
         """A folder is gone from its name on return. What is returned then empties it, from any thread."""
         try:
-            if item.form in containers.FORMS:
+            if item.form in policy.FORMS:
                 self._begin(item, None)
                 _remove_from_engine(item)
                 return result_for(item, Outcome.DELETED)

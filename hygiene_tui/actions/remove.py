@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from hygiene_tui.core.facts import Identity
-from hygiene_tui.probes.descriptors import FOLDER, mount_id, open_exactly
+from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly
 
 _MOST_OPEN = 32
 

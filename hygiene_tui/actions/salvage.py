@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.model import Item
+from hygiene_tui.core.facts.runs import SHORTCUT_LINK, Pin, Run
+from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import parent, within
-from hygiene_tui.core.receipts import Pin
-from hygiene_tui.core.runs import SHORTCUT_LINK, Run
-from hygiene_tui.probes import git_files, reflogs
-from hygiene_tui.probes.git_command import Git, GitError
-from hygiene_tui.probes.strict_git import StrictGit
+from hygiene_tui.system.git import git_files, reflogs
+from hygiene_tui.system.git.git_command import Git, GitError
+from hygiene_tui.system.git.strict_git import StrictGit
 
 PINS = "refs/hygiene/pinned"
 # HEAD is the main checkout's. A pin does not count, so that each run names the commits that it left.

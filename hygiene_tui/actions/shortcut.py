@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 
-from hygiene_tui.core.runs import SHORTCUT_LINK, Run
+from hygiene_tui.core.facts.runs import SHORTCUT_LINK, Run
 
 _LONGEST = 48  # leaves room for the socket names of Python, Chrome and the like
 _PREFIX = "hyg-"

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from hygiene_tui.core.runs import ProcessId
-from hygiene_tui.probes import processes, system
+from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.system import host
+from hygiene_tui.system.processes import process_table
 
 GRACE = 3.0
 CLEAN_UP = 5.0  # more time for the wrapper of a run inside ours
@@ -16,21 +17,21 @@ CLEAN_UP = 5.0  # more time for the wrapper of a run inside ours
 
 def grace() -> float:
     """A run inside another must have cleaned up before the outer one loses patience."""
-    return GRACE / 3 if os.environ.get(processes.RUN_MARKER) else GRACE
+    return GRACE / 3 if os.environ.get(process_table.RUN_MARKER) else GRACE
 
 
 def send(process: ProcessId, number: int) -> None:
-    if sys.platform == "linux" and system.LINUX:
+    if sys.platform == "linux" and host.LINUX:
         with suppress(OSError, AttributeError):  # an older kernel or Python has no pidfd
             # A pidfd stays with its process, so the pid cannot be reused after the check.
             fd = os.pidfd_open(process.pid)
             try:
-                if processes.is_alive(process):
+                if process_table.is_alive(process):
                     signal.pidfd_send_signal(fd, number)
                 return
             finally:
                 os.close(fd)
-    if processes.is_alive(process):
+    if process_table.is_alive(process):
         with suppress(OSError):
             os.kill(process.pid, number)
 
@@ -51,7 +52,7 @@ def stop(
     for number, patience, spared in rounds:
         deadline = time.monotonic() + patience
         signalled: set[ProcessId] = set()
-        while (alive := {*find(), *filter(processes.is_alive, told)}) and time.monotonic() < deadline:
+        while (alive := {*find(), *filter(process_table.is_alive, told)}) and time.monotonic() < deadline:
             for process in alive.difference(signalled, spared):
                 send(process, number)
                 send(process, signal.SIGCONT)  # a stopped process would not hear

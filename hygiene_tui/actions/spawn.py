@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from hygiene_tui.core.runs import ProcessId
-from hygiene_tui.probes import processes, system
+from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.system import host
+from hygiene_tui.system.processes import process_table
 
 ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
@@ -42,7 +43,7 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_BLOCK, self._wanted)
 
     def wait(self, seconds: float) -> Heard | None:
-        if sys.platform == "linux" and system.LINUX:
+        if sys.platform == "linux" and host.LINUX:
             info = signal.sigtimedwait(self._wanted, seconds)
             number, typed = (info.si_signo, info.si_code == _FROM_KERNEL) if info else (0, False)
         else:
@@ -75,13 +76,13 @@ def suspend_with(pid: int) -> None:
 
     Where no shell could continue us, the kernel drops the signal.
     """
-    if processes.is_suspended(pid) and signal.SIGCONT not in signal.sigpending() and _in_foreground():
+    if process_table.is_suspended(pid) and signal.SIGCONT not in signal.sigpending() and _in_foreground():
         os.kill(os.getpid(), signal.SIGTSTP)
 
 
 def pass_on(pid: int, number: int) -> None:
     """`fg` continues the whole group, and the job must not hear that twice."""
-    if number != signal.SIGCONT or processes.is_suspended(pid):
+    if number != signal.SIGCONT or process_table.is_suspended(pid):
         with suppress(OSError):
             os.kill(pid, number)  # not yet reaped, so the pid is still the job's
 
@@ -91,12 +92,14 @@ class Orphans:
 
     def __init__(self) -> None:
         # The shell may have left us a child of its own, such as the `tee` in `> >(tee log)`.
-        self._inherited = set(processes.children())
-        if system.LINUX:
-            system.libc().prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self._inherited = set(process_table.children())
+        if host.LINUX:
+            host.libc().prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
     def __call__(self) -> list[ProcessId]:
-        return list(filter(None, map(processes.identify, set(processes.children()) - self._inherited)))
+        return list(
+            filter(None, map(process_table.identify, set(process_table.children()) - self._inherited))
+        )
 
 
 def die_of_interrupt() -> None:
@@ -112,9 +115,9 @@ def start(command: Sequence[str], env: Mapping[str, str]) -> tuple[int, int | No
     Without a subreaper, only a group shows whose an orphan is. A new group would lose the terminal,
     so under a terminal the job stays in ours. Raises OSError when it cannot be run.
     """
-    if not system.LINUX and processes.is_alone_in_group():
+    if not host.LINUX and process_table.is_alone_in_group():
         return _spawn(command, env), os.getpgrp()
-    if not system.LINUX and _foreground_group() is None:
+    if not host.LINUX and _foreground_group() is None:
         pid = _spawn(command, env, setpgroup=0)
         return pid, pid
     return _spawn(command, env), None

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 
 from hygiene_tui.cli import base
-from hygiene_tui.core.audit import FAIL
-from hygiene_tui.engine.audit import audit
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.wording import audits
+from hygiene_tui.features.audit import audit_text
+from hygiene_tui.features.audit.checks import FAIL
+from hygiene_tui.features.audit.gather import audit
 
 
 def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
@@ -24,11 +24,11 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
                 "review_bytes": it.needs_person,
                 "kept_bytes": it.kept,
                 "remains_bytes": it.remains,
-                "deleted_by": audits.deleted_by(it),
+                "deleted_by": audit_text.deleted_by(it),
             }
             for it in result.fates
         ]
         base.print_json({"roots": roots, "checks": [asdict(question) for question in result.questions]})
     else:
-        base.say(*audits.lines(result, context.scope.places.home))
+        base.say(*audit_text.lines(result, context.scope.places.home))
     return int(any(question.result == FAIL for question in result.questions))

@@ -5,11 +5,10 @@ from typing import Any
 
 from hygiene_tui.cli import base
 from hygiene_tui.core.errors import UsageError
-from hygiene_tui.core.handoff import Handoff
-from hygiene_tui.engine import handoff as checks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.wording import handoffs
+from hygiene_tui.features.handoff import checks, handoff_text
+from hygiene_tui.features.handoff.results import Handoff
 
 
 def show_handoff(
@@ -21,7 +20,7 @@ def show_handoff(
         raise UsageError("--note and --quality name the same file; give each its own")
     pages = {
         path: write
-        for path, write in ((note, handoffs.note), (quality, handoffs.quality))
+        for path, write in ((note, handoff_text.note), (quality, handoff_text.quality))
         if path is not None
     }
     for path in pages:
@@ -34,7 +33,7 @@ def show_handoff(
     if as_json:
         base.print_json(_document(result))
     else:
-        base.say(*handoffs.lines(result))
+        base.say(*handoff_text.lines(result))
     for path, write in pages.items():
         checks.write_page(path, write(result))
     return int(not result.record.clean)

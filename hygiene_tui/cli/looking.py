@@ -46,7 +46,7 @@ def demo(config: str | None) -> None:
     Examples:
       hygiene demo
     """
-    from hygiene_tui.engine.demo import demo_scope
+    from hygiene_tui.features.demo.demo_home import demo_scope
 
     with demo_scope(config) as scope:
         if base.has_terminal():

@@ -11,12 +11,14 @@ from prometheus_client.registry import Collector
 
 from hygiene_tui.cli import base
 from hygiene_tui.core import words
-from hygiene_tui.core.config import Root
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
-from hygiene_tui.core.model import Item, Outcome, Report, Snapshot, bytes_by_verdict
+from hygiene_tui.core.facts.sessions import SessionKind
+from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.sessions import SessionKind
-from hygiene_tui.core.space import Volume
+from hygiene_tui.core.report import Outcome, Report
+from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 
 _MOST_ROOTS = 50

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from hygiene_tui.cli import base, documents
+from hygiene_tui.cli import base
 from hygiene_tui.cli.status import look
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Approval, Item, Outcome, Plan, Report, Snapshot, ready, total
+from hygiene_tui.core.item import Item, ready, total
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.engine import plans, purge
+from hygiene_tui.core.report import Approval, Outcome, Plan, Report
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
-from hygiene_tui.wording import purges, things
+from hygiene_tui.features.purge import purge_text
+from hygiene_tui.features.status import documents, rows
 
 _MOST_UNSELECTED = 25
 
@@ -26,7 +29,7 @@ def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json:
         if free is not None:
             goal = f"{words.size(free)} free"
             reached = f"This reaches {goal}." if plan.items else f"There is already {goal}."
-            base.say(*purges.shortfall(short or {}, goal) or [reached], err=as_json)
+            base.say(*purge_text.shortfall(short or {}, goal) or [reached], err=as_json)
     report, stopped = None, False
     if yes or (ask and base.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
         report, stopped = _apply(context, Approval(plan, "unattended" if yes else "person"))
@@ -45,7 +48,7 @@ def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
     """The report, and whether a signal cut it short."""
     count = len(approval.plan.items)
     with base.stoppable("stopping after this item") as stop, base.progress(at_once=True) as show:
-        report = purge.apply(
+        report = apply.apply(
             context,
             approval,
             lambda done, item: show(f"deleting {done + 1:,} of {count:,}: {item.path}"),
@@ -54,12 +57,12 @@ def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
     return report, stop.is_set()
 
 
-def _rows(groups: Sequence[things.Group], now: float) -> Iterator[str]:
+def _rows(groups: Sequence[rows.Group], now: float) -> Iterator[str]:
     rows = [
         (
             it.first.verdict,
             words.size(it.size),
-            things.idle(it.newest, now),
+            rows.idle(it.newest, now),
             it.first.rule,
             it.path + it.suffix,
         )
@@ -82,7 +85,7 @@ def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
         Verdict.PURGE: "Not needed",
     }
     for verdict, title in titles.items():
-        if groups := things.grouped(rest[verdict]):
+        if groups := rows.grouped(rest[verdict]):
             yield f"{title}: {words.size(total(rest[verdict]))}"
             yield from _rows(groups[:_MOST_UNSELECTED], snapshot.now)
             if len(groups) > _MOST_UNSELECTED:
@@ -94,24 +97,22 @@ def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
         )
         return
     yield f"To delete: {words.count(len(plan.items), 'item')}, {words.size(total(plan.items))}"
-    yield from _rows(
-        list(map(things.alone, plan.items)) if exact else things.grouped(plan.items), snapshot.now
-    )
-    yield from ("", f"This will free {purges.estimate(plan.estimate)}.")
+    yield from _rows(list(map(rows.alone, plan.items)) if exact else rows.grouped(plan.items), snapshot.now)
+    yield from ("", f"This will free {purge_text.estimate(plan.estimate)}.")
 
 
 def _report(report: Report, every_result: bool) -> Iterator[str]:
-    yield from (f"Measured by df: {purges.delta(delta)}" for delta in report.deltas)
-    yield f"Estimated: {purges.estimate(report.estimate)}"
+    yield from (f"Measured by df: {purge_text.delta(delta)}" for delta in report.deltas)
+    yield f"Estimated: {purge_text.estimate(report.estimate)}"
     yield from (f"  {note}" for note in report.notes)
-    yield purges.tally(report).capitalize() + ("" if report.finished else "; this purge did not finish")
-    shown = [each for each in purges.troubles_first(report) if every_result or each.detail]
+    yield purge_text.tally(report).capitalize() + ("" if report.finished else "; this purge did not finish")
+    shown = [each for each in purge_text.troubles_first(report) if every_result or each.detail]
     rows = [
         (
             it.outcome,
             words.size(it.size),
             it.rule,
-            ": ".join(filter(None, (it.path, purges.result_detail(it)))),
+            ": ".join(filter(None, (it.path, purge_text.result_detail(it)))),
         )
         for it in shown
     ]
@@ -128,6 +129,6 @@ def show_log(context: Context, as_json: bool, last: int | None) -> None:
         base.print_json(documents.log(reports))
         return
     for report in reports:
-        base.say(f"{purges.when(report.started)} ({report.by})", *_report(report, every_result=True), "")
+        base.say(f"{purge_text.when(report.started)} ({report.by})", *_report(report, every_result=True), "")
     if not reports:
         base.say("Nothing has been purged yet.")

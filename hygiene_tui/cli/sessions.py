@@ -8,8 +8,8 @@ from hygiene_tui.cli import base
 from hygiene_tui.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from hygiene_tui.core.receipts import Receipt
-    from hygiene_tui.core.runs import Run
+    from hygiene_tui.core.facts.runs import Run
+    from hygiene_tui.features.runs.receipts import Receipt
 
 
 @click.command(short_help="Is there room to start?")
@@ -42,8 +42,8 @@ def preflight(
         raise UsageError("the path is empty; is a variable unset?")
     if need is None and memory is None and not ports:
         raise UsageError("nothing to check; add --need SIZE, such as --need 10GB")
-    from hygiene_tui.engine.preflight import preflight as ask
     from hygiene_tui.engine.scope import read_scope
+    from hygiene_tui.features.preflight.room import preflight as ask
 
     answers = ask(read_scope((), config), path, need, memory, ports)
     ok = all(answer.ok for answer in answers)
@@ -88,12 +88,15 @@ def run(
       hygiene run --need 5GB --max-size 10GB --timeout 30min -- ./evaluate.sh
       hygiene run -- sh -c 'make report > "$HYGIENE_EVIDENCE/report.txt"'
     """
-    from hygiene_tui.engine.jobs import Limits
-    from hygiene_tui.engine.supervise import supervise
-    from hygiene_tui.wording import runs
+    from hygiene_tui.features.runs import run_text
+    from hygiene_tui.features.runs.jobs import Limits
+    from hygiene_tui.features.runs.supervise import supervise
 
     def report(receipt: "Receipt", record: "Run") -> None:
-        for line in (*runs.leavings(receipt, record), *([] if quiet else [runs.summary(receipt, record)])):
+        for line in (
+            *run_text.leavings(receipt, record),
+            *([] if quiet else [run_text.summary(receipt, record)]),
+        ):
             base.complain(line)
 
     with base.opened((), config) as context:

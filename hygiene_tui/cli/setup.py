@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from hygiene_tui.cli import base
 from hygiene_tui.core.errors import UsageError
-from hygiene_tui.engine import schedule, setup
 from hygiene_tui.engine.scope import Scope, bare_scope, existing_folder, read_scope
+from hygiene_tui.features.init import offers
+from hygiene_tui.features.schedule import scheduling
 
 
 def _show(texts: Mapping[str, str]) -> None:
@@ -27,7 +28,7 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     if action == "remove":
         # A broken configuration must not keep a weekly purge alive.
         return _remove(bare_scope(), backend, yes)
-    proposal = schedule.propose(read_scope((), config), backend)
+    proposal = scheduling.propose(read_scope((), config), backend)
     present = proposal.present.get(proposal.backend)
     if action == "show":
         absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
@@ -40,33 +41,33 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     if proposal.obstacle:
         raise UsageError(proposal.obstacle)
     if present == proposal.texts:
-        schedule.install(proposal)  # it may be written, and yet not started
+        scheduling.install(proposal)  # it may be written, and yet not started
         base.say(f"Already installed with {proposal.backend}.")
         return 0
     base.say(f"For {proposal.backend}:")
     _show(proposal.texts)
     if not _agreed("Install these? The purge will delete expired scratch without asking.", yes):
         return 1
-    schedule.install(proposal)
+    scheduling.install(proposal)
     base.say(f"Installed with {proposal.backend}. `hygiene purge --dry-run` shows what would go today.")
     return 0
 
 
 def _remove(scope: Scope, backend: str | None, yes: bool) -> int:
-    present = schedule.present(scope, backend)
+    present = scheduling.present(scope, backend)
     if not present:
         base.say("Nothing is scheduled.")
     for name, texts in present.items():
         _show(texts)
         if not _agreed("Remove these?", yes):
             return 1
-        schedule.remove(scope, name)
+        scheduling.remove(scope, name)
         base.say(f"Removed from {name}.")
     return 0
 
 
 def set_up(folder: str, yes: bool, config: str | None) -> None:
-    for offer in setup.offers(existing_folder(folder), config):
+    for offer in offers.offers(existing_folder(folder), config):
         if offer.present:
             base.say(f"{offer.path} is already set up, and stays as it is.")
             continue
@@ -74,7 +75,7 @@ def set_up(folder: str, yes: bool, config: str | None) -> None:
         # The configuration is what was asked for. A project's files are only offered.
         asked_for = not offer.in_project and not base.has_terminal()
         if _agreed("Add this to the end?" if offer.appends else "Write this?", yes or asked_for):
-            setup.accept(offer)
+            offers.accept(offer)
             base.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
     base.say(
         "",

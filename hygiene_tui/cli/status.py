@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from hygiene_tui.cli import base, documents
+from hygiene_tui.cli import base
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Snapshot, bytes_by_verdict
+from hygiene_tui.core.item import bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
-from hygiene_tui.wording import disks, things
+from hygiene_tui.features.status import disk_text, documents, rows
 
 _MOST_ROWS = 15
 
@@ -46,26 +47,26 @@ def _section(title: str, header: Sequence[str], align: str, rows: Sequence[Seque
 
 def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     now, found, growth, size = snapshot.now, snapshot.found, dict(snapshot.growth), words.size
-    yield " · ".join(disks.headline(snapshot))
+    yield " · ".join(disk_text.headline(snapshot))
     for volume in snapshot.volumes:
         state = (volume.level.upper(), f"{size(volume.free)} free of {size(volume.usage.total)}")
         yield ""
         yield f"{volume.mount}  " + " · ".join(
-            filter(None, (*state, disks.trend(volume), disks.forecast(volume)))
+            filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume)))
         )
-        yield from (f"  {disks.thresholds(volume)}", f"  {disks.outside(volume)}")
-    writers = [(words.rate(it.rate), size(it.size), disks.writer(it), it.path) for it in snapshot.writers]
+        yield from (f"  {disk_text.thresholds(volume)}", f"  {disk_text.outside(volume)}")
+    writers = [(words.rate(it.rate), size(it.size), disk_text.writer(it), it.path) for it in snapshot.writers]
     yield from _section("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
-    held = [(size(it.size), disks.holder(it), it.path) for it in snapshot.held_open]
+    held = [(size(it.size), disk_text.holder(it), it.path) for it in snapshot.held_open]
     yield from _section("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
     lately = [
         (
             size(it.size),
-            things.idle(it.newest, now),
-            disks.growth(growth.get(it.path)),
-            things.task_name(it, home),
+            rows.idle(it.newest, now),
+            disk_text.growth(growth.get(it.path)),
+            rows.task_name(it, home),
         )
-        for it in disks.changed_lately(snapshot, 5)
+        for it in disk_text.changed_lately(snapshot, 5)
     ]
     yield from _section(
         "Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately
@@ -74,15 +75,15 @@ def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
         (
             size(it.size),
             size(it.scratch),
-            things.idle(it.newest, now),
-            things.expiry(it, now),
+            rows.idle(it.newest, now),
+            rows.expiry(it, now),
             "  ".join(
                 filter(
                     None,
                     (
-                        things.task_name(it, home),
+                        rows.task_name(it, home),
                         it.risk.upper(),
-                        f"(in use: {things.users(it)})" if it.users else "",
+                        f"(in use: {rows.users(it)})" if it.users else "",
                         it.problem,
                     ),
                 )
@@ -92,7 +93,7 @@ def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     ]
     yield from _section("Tasks", ("SIZE", "SCRATCH", "IDLE", "EXPIRES", "PATH"), ">>>><", tasks)
     worktrees = [
-        (it.verdict, size(it.size), things.branch(it.git), f"{things.tilde(it.path, home)}: {it.reason}")
+        (it.verdict, size(it.size), rows.branch(it.git), f"{rows.tilde(it.path, home)}: {it.reason}")
         for it in sorted(found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size))
     ]
     yield from _section("Worktrees", ("VERDICT", "SIZE", "BRANCH", "PATH AND REASON"), "<><<", worktrees)
@@ -103,8 +104,8 @@ def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
             words.span(now - it.started),
             str(len(it.members)),
             size(it.memory),
-            things.ports(it),
-            things.tilde(it.folder, home),
+            rows.ports(it),
+            rows.tilde(it.folder, home),
         )
         for it in snapshot.sessions
     ]

@@ -23,8 +23,8 @@ def alert(roots: tuple[str, ...], config: str | None) -> int:
       hygiene alert
       hygiene schedule install    run it every 30 minutes
     """
-    from hygiene_tui.engine.alert import alert as check
-    from hygiene_tui.wording.disks import alert_message
+    from hygiene_tui.features.alert.delivery import alert as check
+    from hygiene_tui.features.status.disk_text import alert_message
 
     with base.opened(roots, config) as context:
         outcome = check(context, lambda snapshot: alert_message(snapshot, os.uname().nodename), click.echo)

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Claims, Leftover
-from hygiene_tui.core.model import Report
-from hygiene_tui.core.runs import Run, RunState
+from hygiene_tui.core.facts.runs import Run, RunState
+from hygiene_tui.core.facts.world import Claims, Leftover
+from hygiene_tui.core.report import Report
 from hygiene_tui.engine.scope import Scope, protected_paths
-from hygiene_tui.probes import git_command, processes
-from hygiene_tui.probes.workers import Workers
 from hygiene_tui.store import settings
 from hygiene_tui.store.history import times_file
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.store.runs import RunRecords
+from hygiene_tui.system.git import git_command
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.walk.workers import Workers
 
 
 class Context:
@@ -62,6 +63,8 @@ class Context:
 
 
 def _as_it_stands(run: Run) -> Run:
-    if run.state is RunState.KEPT or (run.boot == processes.boot_id() and processes.is_alive(run.wrapper)):
+    if run.state is RunState.KEPT or (
+        run.boot == process_table.boot_id() and process_table.is_alive(run.wrapper)
+    ):
         return run
     return replace(run, state=RunState.ABANDONED)

@@ -6,17 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core import space
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.model import Findings, Item, outermost, ready
+from hygiene_tui.core.facts import space
+from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.item import Item, outermost, ready
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.planning import sure_to_free
-from hygiene_tui.core.space import Volume
+from hygiene_tui.core.policy.planning import sure_to_free
+from hygiene_tui.core.snapshot import Findings
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.probes import system
-from hygiene_tui.probes.volumes import Mount, Mounts, read_usage
-from hygiene_tui.probes.writers import WriterMeter
 from hygiene_tui.store.history import History
+from hygiene_tui.system import host
+from hygiene_tui.system.processes.writers import WriterMeter
+from hygiene_tui.system.volumes import read_usage
 
 
 def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[list[Volume], list[str]]:
@@ -76,4 +78,4 @@ def look_for_writers(
         return within(path, scope.confined_to or "/") and mounts.filesystem(path).path in watched
 
     with suppress(OSError):
-        system.in_time(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)
+        host.in_time(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)

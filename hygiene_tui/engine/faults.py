@@ -13,8 +13,8 @@ from itertools import islice
 
 from hygiene_tui import __version__
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.probes.places import read_places
 from hygiene_tui.store.crashes import MOST_REPORTS, save_report
+from hygiene_tui.system.places import read_places
 
 # A full disk, a closed pipe or a lost terminal: a report would add nothing to the line.
 _OUTSIDE_CAUSES = (errno.ENOSPC, errno.EDQUOT, errno.EPIPE, errno.EIO)

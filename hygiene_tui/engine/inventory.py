@@ -5,23 +5,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core import overlap
-from hygiene_tui.core.config import Kind, Root
+from hygiene_tui.core.config.values import Kind, Root
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts import AgentActivity, Area, Claims, Facts, Role, World
-from hygiene_tui.core.git_state import GitState
-from hygiene_tui.core.model import Findings, Worktree
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.walk import Area, Facts, Role
+from hygiene_tui.core.facts.world import AgentActivity, Claims, World
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.policy import judge
-from hygiene_tui.core.uses import Uses
+from hygiene_tui.core.policy import overlap
+from hygiene_tui.core.snapshot import Findings, Worktree
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.judge import judge
 from hygiene_tui.engine.survey import Survey
-from hygiene_tui.probes import git_files, system
-from hygiene_tui.probes.agent_activity import read_agent_activity
-from hygiene_tui.probes.areas import list_areas
-from hygiene_tui.probes.volumes import Mounts
+from hygiene_tui.system import host
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.processes.agent_activity import read_agent_activity
+from hygiene_tui.system.walk.units import list_areas
 
 _VERDICTS_HOLD = 120  # seconds for which time alone is taken not to change one
 _OUTSIDE = "outside every root, so a person decides"
@@ -50,9 +52,9 @@ class Inventory:
         if discover:
             try:
                 find = partial(scopes.discovered_roots, scope, mounts.paths)
-                self._discovered = system.in_time(find, "presets", 5 * system.PATIENCE)
+                self._discovered = host.in_time(find, "presets", 5 * host.PATIENCE)
                 read = partial(read_agent_activity, scope.places)
-                self._agents = system.in_time(read, "agents", 5 * system.PATIENCE)
+                self._agents = host.in_time(read, "agents", 5 * host.PATIENCE)
             except OSError as error:
                 warnings.append(f"cannot look for the agent tools' folders: {cause(error)}")
         roots, areas = [], []

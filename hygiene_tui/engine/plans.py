@@ -3,13 +3,16 @@
 import threading
 from collections.abc import Iterable, Sequence
 
-from hygiene_tui.core import planning
-from hygiene_tui.core.model import Estimate, Item, Plan, Snapshot, outermost
+from hygiene_tui.core.facts.mounts import Mount
+from hygiene_tui.core.item import Item, outermost
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.policy import planning
+from hygiene_tui.core.report import Estimate, Plan
+from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
-from hygiene_tui.probes import extents
-from hygiene_tui.probes.volumes import Mount, read_mounts
+from hygiene_tui.system import extents
+from hygiene_tui.system.volumes import read_mounts
 
 
 def plan(

@@ -6,23 +6,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
-from hygiene_tui.core import overlap, paths
-from hygiene_tui.core.config import Root
+from hygiene_tui.core import paths
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Area, Claims, Facts, Part, Role, World
-from hygiene_tui.core.model import Form, Item
+from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.facts.walk import Area, Facts, Part, Role
+from hygiene_tui.core.facts.world import Claims, World
+from hygiene_tui.core.item import Form, Item
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
-from hygiene_tui.core.policy import judge
-from hygiene_tui.core.runs import Run
+from hygiene_tui.core.policy import overlap
+from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.stored import container_items
+from hygiene_tui.engine.judge import judge
 from hygiene_tui.engine.survey import Survey
-from hygiene_tui.probes.agent_activity import read_agent_activity
-from hygiene_tui.probes.git_files import checkout_around
-from hygiene_tui.probes.holds import read_uses
-from hygiene_tui.probes.trees import walk_tree
-from hygiene_tui.probes.volumes import read_mounts
+from hygiene_tui.system.git.git_files import checkout_around
+from hygiene_tui.system.processes.agent_activity import read_agent_activity
+from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.trees import walk_tree
 
 T = TypeVar("T")
 

@@ -8,19 +8,19 @@ from dataclasses import replace
 from heapq import nlargest
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts import Facts, Recent
-from hygiene_tui.core.model import Growth, Snapshot, Task
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.walk import Facts, Recent
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.sessions import Session
+from hygiene_tui.core.snapshot import Growth, Snapshot, Task
 from hygiene_tui.engine import disks
+from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.stored import container_items
-from hygiene_tui.probes.holds import read_uses
-from hygiene_tui.probes.sessions import SessionMeter
-from hygiene_tui.probes.volumes import read_mounts
-from hygiene_tui.probes.writers import WriterMeter
 from hygiene_tui.store.history import History, history_file, last_seen_file
+from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.processes.sessions import SessionMeter
+from hygiene_tui.system.processes.writers import WriterMeter
+from hygiene_tui.system.volumes import read_mounts
 
 Progress = Callable[[int, int, int], None]  # areas done, areas due, files seen
 _METERING = 0.5  # the least time between two looks at a busy file

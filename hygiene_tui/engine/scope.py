@@ -4,16 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config import Config, Kind, Places, Root
+from hygiene_tui.core.config.values import Config, Kind, Places, Root
 from hygiene_tui.core.errors import UsageError, cause
-from hygiene_tui.core.overlap import distinct
+from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import PathSet, within
-from hygiene_tui.core.runs import Run, RunState
-from hygiene_tui.probes import places as folders
-from hygiene_tui.probes import system
-from hygiene_tui.probes.spellings import Spellings, real_path
-from hygiene_tui.probes.volumes import read_mounts
+from hygiene_tui.core.policy.overlap import distinct
 from hygiene_tui.store import settings
+from hygiene_tui.system import host
+from hygiene_tui.system import places as folders
+from hygiene_tui.system.spellings import Spellings, real_path
+from hygiene_tui.system.volumes import read_mounts
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ def read_scope(
     config = replace(config, older_than=older_than)
     if roots:
         config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots), containers=False)
-    private = () if system.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)
+    private = () if host.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)
     if config.protect:
         config = replace(config, protect=Spellings(read_mounts(), private).of_globs(config.protect))
     discovers = not roots and config_file is None
@@ -59,7 +59,7 @@ def existing_folder(path: str) -> str:
     if not path:
         raise UsageError("a folder's name is empty; is a variable unset?")
     try:
-        return system.in_time(resolve)
+        return host.in_time(resolve)
     except FileNotFoundError:
         raise UsageError(f"{path} does not exist; name a folder, or see --help") from None
     except NotADirectoryError:
@@ -70,7 +70,7 @@ def existing_folder(path: str) -> str:
 
 def _resolved(path: str) -> str:
     try:
-        return system.in_time(lambda: real_path(path), key=f"resolve {path}")
+        return host.in_time(lambda: real_path(path), key=f"resolve {path}")
     except OSError:
         return path
 

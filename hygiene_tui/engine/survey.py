@@ -6,18 +6,20 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cache
 
-from hygiene_tui.core import file_rules, locations
-from hygiene_tui.core.config import Kind
-from hygiene_tui.core.facts import Area, Claims, Facts, Link, Part, Role, Tree
+from hygiene_tui.core.config.values import Kind
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.walk import Area, Facts, Link, Part, Role, Tree
+from hygiene_tui.core.facts.world import Claims
 from hygiene_tui.core.paths import PathSet, parent, protect_pattern, within
+from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
-from hygiene_tui.probes import git_files, surroundings
-from hygiene_tui.probes.areas import undisturbed_times
-from hygiene_tui.probes.checkouts import Checkout, read_checkout
-from hygiene_tui.probes.tally import Spec
-from hygiene_tui.probes.trees import walk_trees
-from hygiene_tui.probes.volumes import Mounts
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.checkouts import Checkout, read_checkout
+from hygiene_tui.system.walk import surroundings
+from hygiene_tui.system.walk.tally import Spec
+from hygiene_tui.system.walk.trees import walk_trees
+from hygiene_tui.system.walk.units import undisturbed_times
 
 
 class Survey:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import Any
 
-from hygiene_tui.core.config import Kind, Root
-from hygiene_tui.core.facts import Area
-from hygiene_tui.core.model import Growth, Task
-from hygiene_tui.core.space import Sample, thinned
+from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.facts.space import Sample, thinned
+from hygiene_tui.core.facts.walk import Area
+from hygiene_tui.core.snapshot import Growth, Task
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.store.files import Document
 

@@ -11,8 +11,8 @@ import threading
 from contextlib import ExitStack, suppress
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.facts import Leftover
-from hygiene_tui.core.model import Report, Result
+from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.report import Report, Result
 from hygiene_tui.store import journal_lines
 from hygiene_tui.store.files import lock, make_folder, write_durably
 from hygiene_tui.store.journal_archive import Archive

@@ -9,8 +9,8 @@ from heapq import merge
 from typing import Any
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts import Leftover
-from hygiene_tui.core.model import Delta, Estimate, Outcome, Report, Result
+from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.report import Delta, Estimate, Outcome, Report, Result
 from hygiene_tui.store.files import DAMAGE, NewerFormat
 
 VERSION = 1

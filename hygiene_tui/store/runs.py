@@ -1,14 +1,12 @@
 """A record for each `hygiene run` until it is cleaned up, and its receipt afterwards."""
 
-import json
 import os
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from hygiene_tui.core.receipts import Receipt
-from hygiene_tui.core.runs import ProcessId, Run, RunState
-from hygiene_tui.store.files import VERSION, Document, write_atomically
+from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
+from hygiene_tui.store.files import Document
 
 
 class RunRecords:
@@ -35,11 +33,6 @@ class RunRecords:
 
     def _document(self, run_id: str) -> Document[Run | None]:
         return Document(f"{self._folder}/{run_id}.json", _decode, lambda run: asdict(run) if run else {})
-
-
-def write_receipt(folder: str, receipt: Receipt) -> None:
-    text = json.dumps({"version": VERSION, **asdict(receipt)}, indent=2)
-    write_atomically(f"{folder}/receipt.json", text + "\n", follow=False)
 
 
 def _decode(data: dict[str, Any]) -> Run | None:

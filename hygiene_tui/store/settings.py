@@ -5,9 +5,9 @@ import stat
 from collections.abc import Mapping
 from typing import Any
 
-from hygiene_tui.core import tables
-from hygiene_tui.core.config import Config, Kind
-from hygiene_tui.core.config_reader import read_config
+from hygiene_tui.core.config import toml
+from hygiene_tui.core.config.reader import read_config
+from hygiene_tui.core.config.values import Config, Kind
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.store.files import Document, make_folder, write_atomically
 
@@ -18,7 +18,7 @@ def read_bytes(path: str) -> bytes | None:
         if stat.S_ISFIFO(os.stat(path).st_mode) and not path.startswith(("/dev/", "/proc/")):
             raise UsageError(f"{path} is a pipe; name a file")
         with open(path, "rb") as file:
-            return file.read(tables.MAX_BYTES + 1)
+            return file.read(toml.MAX_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -40,7 +40,7 @@ def add_root(path: str, written_as: str, kind: Kind, env: Mapping[str, str]) -> 
     import tomlkit
 
     load_config(path, env, required=False)
-    document = tomlkit.parse(tables.decode(read_bytes(path) or b"version = 1\n"))
+    document = tomlkit.parse(toml.decode(read_bytes(path) or b"version = 1\n"))
     roots = document.setdefault("roots", tomlkit.aot())
     entry = tomlkit.table() if isinstance(roots, tomlkit.items.AoT) else tomlkit.inline_table()
     entry.update({"path": written_as, "kind": str(kind)})

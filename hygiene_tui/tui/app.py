@@ -18,14 +18,14 @@ from textual.app import App, SystemCommand
 from textual.screen import Screen
 
 from hygiene_tui.core import words
-from hygiene_tui.core.model import Snapshot
+from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import faults
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.monitor import Monitor
+from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.dashboard import Dashboard, Feed
-from hygiene_tui.tui.errands import Errands
+from hygiene_tui.tui.background import Errands
+from hygiene_tui.tui.screens.dashboard import Dashboard, Feed
 from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
 
 

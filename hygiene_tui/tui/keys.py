@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from textual.binding import Binding
 
-from hygiene_tui.tui.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
 
 
 @dataclass(frozen=True, slots=True)

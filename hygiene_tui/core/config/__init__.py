@@ -1,0 +1,1 @@
+"""The configuration: its values, its reader and the agent presets."""

@@ -1,0 +1,139 @@
+"""Turn the bytes of config.toml into a Config."""
+
+import os.path
+import re
+import shlex
+from collections.abc import Mapping
+from functools import partial
+
+from hygiene_tui.core.config import toml
+from hygiene_tui.core.config.presets import TOOLS
+from hygiene_tui.core.config.toml import Table, choice, flag, text, texts
+from hygiene_tui.core.config.values import DECLARABLE, Config, Kind, Root
+from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.units import parse_limit, parse_size
+
+_KEYS = (
+    "version",
+    "protect",
+    "thresholds",
+    "roots",
+    "scratch",
+    "worktrees",
+    "presets",
+    "containers",
+    "alert",
+)
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})")
+_DEFAULT = Config()
+
+
+def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
+    """Relative roots start at `folder`, where the file is, so cron and a shell agree."""
+    top = Table(toml.load(data), "", _KEYS)
+    env = _Noting(env)
+    top.check_version()
+    thresholds = top.table("thresholds", ("low", "critical"))
+    presets = top.table("presets", ("enabled", "skip", "transcripts"))
+    containers = top.table("containers", ("enabled", "max_age"))
+    alert = top.table("alert", ("command", "desktop"))
+    low: int | None = thresholds.value("low", parse_size, None)
+    critical: int | None = thresholds.value("critical", parse_size, None)
+    if low is not None and critical is not None and critical > low:
+        raise UsageError("thresholds.critical is above thresholds.low; swap them")
+    return Config(
+        roots=tuple(_root(each, folder, env) for each in top.tables("roots", ("path", "kind", "max_age"))),
+        protect=top.value("protect", partial(_globs, folder=folder, env=env), ()),
+        low=low,
+        critical=critical,
+        extra_rules=tuple(map(_rule, top.tables("scratch", ("name", "beside", "holds")))),
+        worktree_age=top.table("worktrees", ("max_age",)).value(
+            "max_age", parse_limit, _DEFAULT.worktree_age
+        ),
+        presets=presets.value("enabled", flag, True),
+        skipped_presets=presets.value("skip", _tool_keys, ()),
+        purge_transcripts=presets.value("transcripts", choice("review", "purge"), "review") == "purge",
+        containers=containers.value("enabled", flag, False),
+        container_age=containers.value("max_age", parse_limit, _DEFAULT.container_age),
+        alert_command=alert.value("command", partial(_command, env=env), ()),
+        alert_desktop=alert.value("desktop", flag, True),
+        variables=tuple(sorted(env.read - {"HOME"})),
+    )
+
+
+class _Noting(dict[str, str]):
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__(env)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+
+def expand(value: object, env: Mapping[str, str]) -> str:
+    """Expand `~` and variables; `$$` is a dollar. An unset variable would turn `$WORK/tmp` into `/tmp`."""
+
+    def lookup(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if not env.get(name):
+            raise UsageError(f"${name} is not set; set it, or write the path in full")
+        return env[name]
+
+    path = os.fsdecode(text(value).encode())  # as a listing spells it, whatever the locale
+    if path == "~" or path.startswith("~/"):
+        path = "${HOME}" + path[1:]
+    return os.path.expanduser("$".join(_VARIABLE.sub(lookup, piece) for piece in path.split("$$")))
+
+
+def _root(table: Table, folder: str, env: Mapping[str, str]) -> Root:
+    return Root(
+        os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
+        Kind(table.value("kind", choice(*DECLARABLE), "tasks")),
+        table.value("max_age", parse_limit, None),
+    )
+
+
+def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...]:
+    """A relative glob matches at any depth, unless it starts with a dot folder."""
+    globs = [expand(each, env) for each in texts(value)]
+    if any(re.search(r"\{.*,.*\}", glob) for glob in globs):
+        raise UsageError("{a,b} is not expanded, so it would protect nothing; list each path")
+    return tuple(
+        os.path.normpath(os.path.join(folder if glob.startswith(("./", "../")) else "/**", glob))
+        for glob in globs
+    )
+
+
+def _rule(table: Table) -> Rule:
+    name = table.required("name", _folder_name)
+    beside: tuple[str, ...] = table.value("beside", texts, ())
+    holds = table.value("holds", _folder_name, "")
+    return Rule(
+        label=name,
+        names=(name,),
+        beside=beside,
+        holds=(holds,) if holds else (),
+        plain_word=not (beside or holds or name.startswith(".")),
+        way_back="run the build again",
+    )
+
+
+def _folder_name(value: object) -> str:
+    name = text(value).rstrip("/")
+    if name in ("", ".", "..", ".git") or re.search(r"[/*?]", name):
+        raise UsageError(f'{name[:40]!r} is not one exact name; write it like "out"')
+    return name
+
+
+def _tool_keys(value: object) -> tuple[str, ...]:
+    return tuple(map(choice(*(tool.key for tool in TOOLS)), texts(value)))
+
+
+def _command(value: object, env: Mapping[str, str]) -> tuple[str, ...]:
+    try:
+        words = shlex.split(text(value)) if isinstance(value, str) else texts(value)
+    except ValueError:
+        raise UsageError('a quote is left open; write a list, like ["mail", "-s", "disk", "me"]') from None
+    return (expand(words[0], env), *words[1:]) if words else ()

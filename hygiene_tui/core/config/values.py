@@ -1,0 +1,98 @@
+"""What to look at, and by which limits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.units import DAY
+
+
+class Kind(StrEnum):
+    """In order of strictness: a path that is given two kinds gets the earlier."""
+
+    REPOS = "repos"
+    TASKS = "tasks"
+    LOGS = "logs"
+    TEMP = "temp"
+    TOOL = "tool"  # an agent's home: measured and kept
+    WORKTREE = "worktree"  # one worktree outside every root
+
+
+DECLARABLE = (Kind.TASKS, Kind.TEMP, Kind.LOGS, Kind.REPOS)
+LIMITS = {Kind.TASKS: 7 * DAY, Kind.TEMP: 2 * DAY, Kind.LOGS: 30 * DAY, Kind.REPOS: 7 * DAY}
+
+
+@dataclass(frozen=True, slots=True)
+class Root:
+    path: str
+    kind: Kind = Kind.TASKS
+    max_age: float | None = None
+    pattern: str = ""  # an allow-list: only the units that match it
+    preset: str = ""  # "Claude Code debug logs"
+    doubt: str = ""  # why nothing here is better than `review`
+    watched: bool = False  # claims no ownership, so it has no say over roots inside it
+    evidence: bool = False  # kept until it expires
+    whole: bool = False  # the root is one task
+
+    @property
+    def owns_archives(self) -> bool:
+        """Only a person who declares a `tasks` root says that its big archives are scratch."""
+        return self.kind is Kind.TASKS and not self.preset and not self.watched
+
+
+@dataclass(frozen=True, slots=True)
+class Places:
+    """The folders that the environment gives us."""
+
+    home: str
+    config: str
+    state: str
+    runs: str
+    temp: str
+    cache: str
+    cwd: str
+    env: Mapping[str, str] = field(repr=False, compare=False)
+
+    @property
+    def config_file(self) -> str:
+        return f"{self.config}/config.toml"
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    roots: tuple[Root, ...] = ()
+    protect: tuple[str, ...] = ()
+    low: int | None = None
+    critical: int | None = None
+    extra_rules: tuple[Rule, ...] = ()
+    worktree_age: float = 14 * DAY
+    presets: bool = True
+    skipped_presets: tuple[str, ...] = ()
+    purge_transcripts: bool = False
+    containers: bool = False
+    container_age: float = 7 * DAY
+    alert_command: tuple[str, ...] = ()
+    alert_desktop: bool = True
+    variables: tuple[str, ...] = ()  # those that its paths depend on
+    older_than: float | None = None  # `--older-than`, which replaces every limit
+
+    def limit(self, root: Root) -> float:
+        return self._unless_overridden(own_limit(root))
+
+    def worktree_limit(self, root: Root) -> float:
+        if root.max_age is None:
+            return self._unless_overridden(self.worktree_age)
+        # A `repos` root has no other limit to set. Elsewhere a short one is meant for scratch alone.
+        own = root.max_age if root.kind is Kind.REPOS else max(root.max_age, self.worktree_age)
+        return self._unless_overridden(own)
+
+    def container_limit(self) -> float:
+        return self._unless_overridden(self.container_age)
+
+    def _unless_overridden(self, limit: float) -> float:
+        return limit if self.older_than is None else self.older_than
+
+
+def own_limit(root: Root) -> float:
+    return LIMITS.get(root.kind, LIMITS[Kind.TASKS]) if root.max_age is None else root.max_age

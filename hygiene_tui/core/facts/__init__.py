@@ -1,0 +1,1 @@
+"""What was read from the machine. The policy decides from these values alone."""

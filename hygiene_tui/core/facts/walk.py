@@ -1,0 +1,118 @@
+"""What a walk and git found in one task, temp child or folder of logs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.rules.folders import Rule
+
+Identity = tuple[int, int]  # device and inode
+
+
+class Role(StrEnum):
+    """Why a walk measured a path on its own."""
+
+    TOP = "top"
+    CHECKOUT = "checkout"
+    SCRATCH = "scratch"
+    LOG = "log"
+    RUN = "run"  # the scratch folder of a `hygiene run`
+    EVIDENCE = "evidence"  # and its evidence folder
+    LEFTOVER = "leftover"  # what an interrupted purge had renamed
+
+
+class Note(StrEnum):
+    """Something seen in a walk that may stand in the way of deleting."""
+
+    UNREADABLE = "unreadable"
+    FOREIGN = "foreign"
+    MOUNT = "mount"
+    KEY = "key"
+    DUMP = "dump"
+    DATABASE = "database"  # or a tool's state
+    PRECIOUS = "precious"  # a model, a data set or a notebook
+    STRANGER = "stranger"  # not made by the tool that made its folder
+    OTHER_VCS = "other-vcs"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Part:
+    """A file, or a folder with everything in it."""
+
+    path: str
+    role: Role
+    rule: Rule | None = None
+    identity: Identity = (0, 0)
+    is_folder: bool = False
+    size: int = 0  # allocated bytes, each inode once, as `du`
+    linked: int = 0  # of those, the bytes that a hard link elsewhere also holds
+    files: int = 0
+    newest: float = 0
+    newest_file: float = 0
+    changed: float = 0  # a file's ctime
+    arrived: float = 0  # when it was moved or copied into its root, if that is known
+    way_back: str | None = None
+    lockfile: str = ""
+    notes: Mapping[Note, str] = field(default_factory=dict)  # the first example of each
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Recent:
+    """The newest thing in one folder."""
+
+    mtime: float
+    folder: str
+    path: str
+    size: int
+    in_scratch: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A path that needs another: a symbolic link, an editable install, or a clone's borrowed objects."""
+
+    source: str
+    target: str
+    among_packages: bool = False  # a package manager made it
+    borrows_objects: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    top: Part
+    parts: tuple[Part, ...] = ()
+    protected: tuple[str, ...] = ()  # folders with a keep marker, and matches of `protect`
+    recent: tuple[Recent, ...] = ()
+    links: tuple[Link, ...] = ()
+    other_checkouts: tuple[str, ...] = ()  # of Mercurial and the like
+    programs: tuple[str, ...] = ()  # folders of installed programs or plugins
+    missing: bool = False
+    seconds: float = field(default=0, compare=False)  # the work that the walk took
+
+
+@dataclass(frozen=True, slots=True)
+class Area:
+    """What is walked and judged in one go: a task, a temp child, a folder of logs."""
+
+    root: Root
+    path: str
+    loose: bool = False  # only the files that lie directly in a root
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """What the folders above an area say about it."""
+
+    other_checkout: str = ""
+    in_evidence: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    area: Area
+    tree: Tree
+    git: Mapping[str, GitState] = field(default_factory=dict)  # checkouts in the area, and the one around it
+    around: Surroundings = Surroundings()
+    links: tuple[Link, ...] = ()  # from it, and from the main checkouts of its worktrees

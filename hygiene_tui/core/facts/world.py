@@ -1,0 +1,73 @@
+"""The facts that every part of a scan shares: the time, processes, mounts and our own records."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.paths import PathSet, name_of
+
+
+@dataclass(frozen=True, slots=True)
+class Leftover:
+    """A deletion that the journal shows as begun and never finished."""
+
+    path: str  # its old name
+    trash: str  # its name while it is deleted
+    identity: Identity
+    begun: float
+    parent_mtime_ns: int
+    common_dirs: Mapping[str, str] = field(default_factory=dict)  # worktrees to unregister afterwards
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    """What our own records say about paths."""
+
+    protected: tuple[str, ...] = ()
+    leftovers: tuple[Leftover, ...] = ()
+    runs: tuple[Run, ...] = ()
+    own: tuple[str, ...] = ()  # our configuration and state
+    error: str = ""  # the list of protected paths could not be read
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """An agent's session worked in a folder."""
+
+    folder: str
+    time: float
+    tool: str
+
+
+class AgentActivity:
+    """What the agent tools' processes and transcripts say. Both mappings are by session id."""
+
+    def __init__(
+        self, live: Mapping[str, str] = {}, written: Mapping[str, float] = {}, visits: Iterable[Visit] = ()
+    ) -> None:
+        self.live = live  # the process that carries it
+        self.written = written  # when its transcript last was
+        self._latest = {each.folder: each for each in sorted(visits, key=lambda each: each.time)}
+        self._folders = PathSet(self._latest)
+
+    def visits_to(self, folder: str) -> list[Visit]:
+        return [self._latest[path] for path in self._folders.below(folder)]
+
+
+def session_id(path: str) -> str:
+    """Return the session that a temp folder, a debug log or a transcript would be named after."""
+    stem = name_of(path).partition(".")[0]
+    return stem[-36:] if stem.startswith("rollout-") else stem
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    """The facts that all areas share."""
+
+    now: float
+    uses: Uses = field(default_factory=Uses)
+    mounts: PathSet = field(default_factory=PathSet)
+    claims: Claims = Claims()
+    agents: AgentActivity = field(default_factory=AgentActivity)

@@ -1,0 +1,94 @@
+"""A candidate for deletion, and sums over candidates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.walk import Area, Identity
+from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
+from hygiene_tui.core.paths import PathSet
+
+
+class Form(StrEnum):
+    """What an item is, which settles how it is removed. Removal follows this order."""
+
+    LEFTOVER = "leftover"
+    SCRATCH = "scratch"
+    LOG = "log"
+    RUN = "run"
+    WORKTREE = "worktree"
+    TEMP = "temp"
+    IMAGE = "image"
+    BUILD_CACHE = "build-cache"
+    VOLUME = "volume"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Item:
+    path: str  # for containers, "image:<id>" and the like
+    form: Form
+    rule: str
+    objections: tuple[Objection, ...]
+    why_it_may_go: str  # the reason when nothing objects
+    size: int
+    newest: float  # the last activity anywhere in its unit
+    expires: float
+    way_back: str | None = None  # a command or a sentence that brings it back
+    lockfile: str = ""  # the file that the way back relies on
+    unit: str = ""
+    area: Area | None = None  # where to look again; None for containers
+    identity: Identity = (0, 0)
+    files: int = 0
+    linked: int = 0
+    own_newest: float = 0
+    risk: str = ""
+    worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
+    names: tuple[str, ...] = ()  # an image's tags
+    verdict: Verdict = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "verdict", verdict_of(self.objections))
+
+    @property
+    def reason(self) -> str:
+        return reason_of(self.objections) or self.why_it_may_go
+
+    @property
+    def only_waits(self) -> bool:
+        """Whether it is `review`, and nothing but its age or its owner stands against it."""
+        return self.verdict is Verdict.REVIEW and all(each.code in AGE_OR_OWNER for each in self.objections)
+
+    @property
+    def may_be_planned(self) -> bool:
+        """Whether `g` and `--free` may select it for a person."""
+        return self.verdict is Verdict.PURGE or (self.only_waits and self.way_back is not None)
+
+    def has_objection(self, code: str) -> bool:
+        return any(each.code == code for each in self.objections)
+
+    def objected_to(self, *more: Objection) -> "Item":
+        return replace(self, objections=tuple(dict.fromkeys((*self.objections, *more))))
+
+
+def outermost(items: Iterable[Item]) -> list[Item]:
+    """Without the items that lie inside another, so that no byte counts twice."""
+    every = list(items)
+    holders = PathSet(item.path for item in every if item.form in (Form.WORKTREE, Form.TEMP, Form.RUN))
+    return [item for item in every if holders.is_outermost(item.path)]
+
+
+def total(items: Iterable[Item]) -> int:
+    return sum(item.size for item in outermost(items))
+
+
+def ready(items: Iterable[Item]) -> list[Item]:
+    return [item for item in items if item.verdict is Verdict.PURGE]
+
+
+def bytes_by_verdict(items: Iterable[Item]) -> dict[Verdict, int]:
+    """Each byte under the mildest verdict that reaches it."""
+    every = list(items)
+    purge = total(ready(every))
+    deletable = total(item for item in every if item.verdict is not Verdict.KEEP)
+    return {Verdict.PURGE: purge, Verdict.REVIEW: deletable - purge, Verdict.KEEP: total(every) - deletable}

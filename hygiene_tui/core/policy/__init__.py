@@ -1,0 +1,1 @@
+"""The guards that every kind shares, and planning."""

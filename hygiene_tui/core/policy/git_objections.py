@@ -1,0 +1,92 @@
+"""What a checkout's git state says against deleting it, or something in it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.objection import TRACKED, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import inner, within
+
+
+def changes(git: GitState) -> str:
+    counts = ((git.staged, "staged"), (git.modified, "modified"), (git.untracked, "untracked"))
+    found = [f"{number} {what}" for number, what in counts if number]
+    if git.hidden:
+        found.append(f"hidden from git status: {words.some(git.hidden)}")
+    return ", ".join(found)
+
+
+def of_unsaved_work(git: GitState) -> Iterator[Objection]:
+    if git.error:
+        yield keep("git-failed", git.error)
+    if git.operation:
+        yield keep("git-operation", f"a {git.operation} is under way; finish or abort it")
+    if git.dirty:
+        yield keep("dirty", f"uncommitted work: {changes(git)}")
+    if git.lfs_missing:
+        yield keep("lfs-missing", f"the LFS store has no copy of {git.lfs_missing}")
+
+
+def of_enclosing_checkout(git: GitState, target: str) -> Iterator[Objection]:
+    if git.error:
+        yield keep("git-failed", git.error)
+    if target in git.tracked:
+        yield keep(TRACKED, "git tracks files in it")
+    if git.dirty or git.operation:
+        yield review("dirty-checkout", "its checkout has uncommitted changes")
+
+
+def of_inner_repository(git: GitState, target: str, in_scratch: bool) -> Iterator[Objection]:
+    """A whole repository would go, with its branches. Nobody expects one in scratch, so that is stricter."""
+    name = inner(git.path, target)
+    for each in of_unsaved_work(git):
+        yield replace(each, text=f"repository {name}: {each.text}")
+    if git.stashes:
+        yield keep("stash", f"repository {name} has {words.count(git.stashes, 'stash', 'stashes')}")
+    if elsewhere := [path for path in git.worktrees if not within(path, target)]:
+        yield keep("has-worktree", f"repository {name} has a worktree at {elsewhere[0]}")
+    if git.unpushed:
+        text = f"repository {name} has {words.count(git.unpushed, 'commit')} on no remote"
+        verdict = Verdict.KEEP if in_scratch else Verdict.REVIEW
+        yield Objection("unpushed", verdict, text, (f"{git.path} {git.unpushed}",))
+    if git.left_behind:
+        text = f"only the reflog of repository {name} holds {words.count(git.left_behind, 'commit')}"
+        yield review("reflog-only", text, f"{git.path} {git.left_behind}")
+    if git.filtered:
+        text = f"repository {name}: {git.filtered} goes through a git filter, so it cannot be compared"
+        yield review("filtered", text, git.filtered)
+    if git.unpushed_tags:
+        text = f"repository {name} has tags that may be on no remote: {words.some(git.unpushed_tags)}"
+        yield review("unpushed-tag", text, *(f"{git.path} {tag}" for tag in git.unpushed_tags))
+    if git.lfs_unpushed:
+        text = f"repository {name} has {words.count(git.lfs_unpushed, 'LFS object')} that may be on no remote"
+        yield review("lfs-unpushed", text, f"{git.path} {git.lfs_unpushed}")
+    for each in _of_ignored_files(git):
+        yield replace(each, text=f"repository {name}: {each.text}")
+
+
+def of_worktree(git: GitState) -> Iterator[Objection]:
+    """What `git worktree remove` would destroy or refuse. Branches survive it."""
+    yield from of_unsaved_work(git)
+    if git.lock is not None:
+        yield keep("locked", f"locked{f' ({git.lock})' if git.lock else ''}; `git worktree unlock` frees it")
+    if git.only_here:
+        commits = "1 commit exists" if git.only_here == 1 else f"{git.only_here} commits exist"
+        yield keep("commits-only-here", f"{commits} only here; `git branch NAME` saves the work")
+    if git.filtered:
+        text = f"{git.filtered} goes through a git filter, so it cannot be compared with its commit"
+        yield keep("filtered", text)
+    if git.submodules:
+        text = f"has submodules ({words.some(git.submodules)}), which git cannot remove safely"
+        yield keep("submodules", text)
+    if git.left_behind:
+        text = f"only its reflog holds {words.count(git.left_behind, 'commit')}"
+        yield review("reflog-only", text, f"{git.path} {git.left_behind}")
+    yield from _of_ignored_files(git)
+
+
+def _of_ignored_files(git: GitState) -> Iterator[Objection]:
+    if git.ignored:
+        names = [inner(path, git.path) for path in git.ignored]
+        yield review("ignored-files", f"ignored files would be lost: {words.some(names)}", *git.ignored)

@@ -1,0 +1,86 @@
+"""The objections that every kind of item shares: its age, its users, and what the walk saw in it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.walk import Note, Part
+from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import inner, relative, within
+from hygiene_tui.core.units import MINUTE
+
+ACTIVE_FOR = 10 * MINUTE
+CLOCK_SKEW = 2 * MINUTE
+_VALUABLES = {
+    Note.DUMP: ("dump", "a database dump may be the only copy ({})"),
+    Note.STRANGER: ("unexplained", "holds {}, which its tool does not make"),
+    Note.KEY: ("secret", "build output holds key material ({})"),
+    Note.DATABASE: ("database", "holds a database or saved state ({})"),
+    Note.PRECIOUS: ("precious", "may be the only copy of a model, data or results ({})"),
+}
+
+
+def of_age(
+    newest: float, limit: float, now: float, under_limit: Verdict = Verdict.REVIEW
+) -> Iterator[Objection]:
+    idle = now - newest
+    if idle < -CLOCK_SKEW:
+        text = f"holds a time {words.span(-idle)} in the future, so its age is unknown"
+        yield Objection("future-time", under_limit, text)
+    elif max(idle, 0) < min(ACTIVE_FOR, limit):
+        yield keep(ACTIVE, f"active: written in the last {words.span(min(ACTIVE_FOR, limit))}")
+    elif max(idle, 0) < limit:
+        yield Objection(
+            TOO_YOUNG, under_limit, f"idle {words.span(idle)}, under the {words.span(limit)} limit"
+        )
+
+
+def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:
+    """Yield one objection for each process."""
+    by_pid: dict[int, str] = {}
+    for use in uses:
+        # The shell that started us may well stand in the task.
+        if within(use.path, target):
+            by_pid.setdefault(use.pid, str(use))
+        elif not use.ours:
+            by_pid.setdefault(
+                use.pid, f"{'its task' if use.path == unit else relative(use.path, unit)} is {use}"
+            )
+    yield from (keep(IN_USE, text) for text in by_pid.values())
+
+
+def of_contents(target: Part, unit: Part) -> Iterator[Objection]:
+    # Anything unreadable in the unit could be its newest file.
+    if found := unit.notes.get(Note.UNREADABLE) or target.notes.get(Note.UNREADABLE):
+        yield keep("unreadable", f"cannot read {inner(found, unit.path)}")
+    if found := target.notes.get(Note.MOUNT):
+        yield of_mount(found, target.path)
+    if found := target.notes.get(Note.FOREIGN):
+        yield keep("other-user", f"{inner(found, target.path)} belongs to another user")
+
+
+def of_mount(mount: str, target: str) -> Objection:
+    return keep("mount", f"{inner(mount, target)} is a mount point; unmount it first")
+
+
+def of_other_vcs(store: str, target: str) -> Objection:
+    return keep("other-vcs", f"holds a repository that is not git ({inner(store, target)})")
+
+
+def of_valuables(target: Part, is_database: bool) -> Iterator[Objection]:
+    """Yield an objection for each kind of file in scratch that no build brings back."""
+    if found := target.notes.get(Note.OTHER_VCS):
+        yield of_other_vcs(found, target.path)
+    for note, (code, text) in _VALUABLES.items():
+        if (found := target.notes.get(note)) and not (is_database and note is Note.DATABASE):
+            yield review(code, text.format(inner(found, target.path)), found)
+
+
+def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
+    return (replace(each, text=f"{whose}: {each.text}") for each in objections)
+
+
+def within_folder(objections: Iterable[Objection], path: str, folder: str) -> Iterable[Objection]:
+    """The objections to a path, as those to the folder around it."""
+    return objections if path == folder else prefixed(objections, relative(path, folder))

@@ -1,0 +1,120 @@
+"""Roots that repeat or nest: every byte counts once, and the stricter verdict wins."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from hygiene_tui.core.config.values import Kind, Root, own_limit
+from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.objection import Verdict, keep
+from hygiene_tui.core.paths import PathSet, overlap, parent, within
+from hygiene_tui.core.policy.dependents import with_dependents
+from hygiene_tui.core.snapshot import Findings, Task, Worktree
+
+
+def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
+    """One root for each path, with the stricter kind and the longer limit."""
+    found: dict[tuple[str, str], Root] = {}
+    for root in roots:
+        key = (root.path, root.pattern)
+        first = found.setdefault(key, root)
+        if first.watched != root.watched:
+            found[key] = root if first.watched else first
+        elif first != root:
+            strict = min(first, root, key=lambda each: list(Kind).index(each.kind))
+            unset = first.max_age is None and root.max_age is None and first.kind is root.kind
+            limit = None if unset else max(own_limit(first), own_limit(root))
+            if limit == own_limit(strict):
+                limit = strict.max_age
+            found[key] = replace(strict, max_age=limit, doubt=first.doubt or root.doubt)
+    return tuple(found.values())
+
+
+def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
+    tasks = [task for found in each for task in found.tasks]
+    items = [item for found in each for item in found.items]
+    worktrees = {tree.path: tree for found in each for tree in found.worktrees}
+    if any(one is not other and overlap(one.path, other.path) for one in roots for other in roots):
+        items = _strictest(items, tasks, roots)
+        tasks = _counted_once(tasks)
+    items = with_dependents(items, [link for found in each for link in found.links])
+    verdicts = {item.path: item for item in items if item.form is Form.WORKTREE}
+    rows = (_as_judged(tree, verdicts.get(path)) for path, tree in worktrees.items())
+    return Findings(tuple(tasks), tuple(items), tuple(rows))
+
+
+def without_covered(found: Findings) -> Findings:
+    """Drop the items that will go anyway, inside a bigger one."""
+    holders = (item for item in found.items if item.form in (Form.WORKTREE, Form.TEMP))
+    going = PathSet(item.path for item in holders if item.verdict is Verdict.PURGE)
+    items = (item for item in found.items if item.form is Form.WORKTREE or going.is_outermost(item.path))
+    return replace(found, items=tuple(items))
+
+
+def _as_judged(tree: Worktree, item: Item | None) -> Worktree:
+    return tree if item is None else replace(tree, objections=item.objections)
+
+
+def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> list[Item]:
+    owners = [root for root in roots if not root.watched]
+    by_root: dict[Root, dict[str, Item]] = {root: {} for root in owners}
+    for item in items:
+        if item.area and item.area.root in by_root:
+            by_root[item.area.root][item.path] = item
+    candidates = {root: PathSet(found) for root, found in by_root.items()}
+    units = {
+        root: PathSet(task.path for task in tasks if task.area.root == root and not task.area.loose)
+        for root in owners
+    }
+
+    def heard(item: Item, own: Root, root: Root) -> Item:
+        if within(root.path, item.path) and not root.whole and root.path != own.path:
+            return item.objected_to(keep("holds-root", f"holds the root {root.path}"))
+        if same := candidates[root].above(item.path):
+            other = by_root[root][same]
+            # Every root lets scratch go before the worktree around it.
+            if same == item.path or other.form is not Form.WORKTREE:
+                own_codes = {(each.code, each.verdict) for each in item.objections}
+                new = (each for each in other.objections if (each.code, each.verdict) not in own_codes)
+                return item.objected_to(
+                    *(replace(each, text=f"under the root {root.path}: {each.text}") for each in new)
+                )
+        if units[root].above(item.path) and not root.pattern and item.form is not Form.RUN:
+            return item.objected_to(
+                keep("outer-root", f"the {root.kind} root {root.path} holds it too, and keeps it")
+            )
+        return item
+
+    settled: dict[str, Item] = {}
+    # An owner's item takes the place of a mere watcher's.
+    for item in sorted(items, key=lambda each: bool(each.area and each.area.root.watched)):
+        if item.area and item.path not in settled:
+            own = item.area.root
+            for root in owners:
+                if root != own and overlap(root.path, item.path):
+                    item = heard(item, own, root)
+        settled.setdefault(item.path, item)
+    return list(settled.values())
+
+
+def _counted_once(tasks: list[Task]) -> list[Task]:
+    """An inner task's bytes leave the task around it."""
+    folders: dict[str, Task] = {}
+    shares: list[Task] = []  # rows that stand for only some of a folder's files
+    for task in sorted(tasks, key=lambda each: each.area.root.watched):
+        if task.area.loose or (task.area.root.pattern and task.area.root.kind is Kind.LOGS):
+            shares.append(task)
+        else:
+            folders.setdefault(task.path, task)
+    paths = PathSet(folders)
+    counted = dict(folders)
+    for task in (*folders.values(), *shares):
+        start = task.path if task in shares else parent(task.path)
+        if task.path != "/" and (outer := paths.above(start)):
+            around = counted[outer]
+            size = max(0, around.size - task.size)
+            scratch = min(size, max(0, around.scratch - task.scratch))
+            counted[outer] = replace(
+                around, size=size, scratch=scratch, files=max(0, around.files - task.files)
+            )
+    emptied = {path for path, task in counted.items() if not task.files and folders[path].files}
+    return [task for path, task in counted.items() if path not in emptied] + shares

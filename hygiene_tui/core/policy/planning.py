@@ -1,0 +1,87 @@
+"""Choose what goes, and decide whether an approved item may still go."""
+
+from collections.abc import Iterable, Sequence
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import Writer
+from hygiene_tui.core.item import Form, Item, outermost, ready
+from hygiene_tui.core.objection import Verdict, not_covered, reason_of
+from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.report import Delta, Estimate, Outcome, Result
+from hygiene_tui.core.units import MB
+
+_ORDER = {form: rank for rank, form in enumerate(Form)}
+
+
+def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
+    """The deletions for a choice. Git removes the worktrees inside a temp folder before the folder goes."""
+    picked = outermost(item for item in chosen if item.verdict is not Verdict.KEEP)
+    inside = {git.path for item in picked if item.form is Form.TEMP for git in item.worktrees}
+    picked += [item for item in every if item.path in inside and item.verdict is not Verdict.KEEP]
+    return tuple(sorted(picked, key=lambda item: (_ORDER[item.form], item.path)))
+
+
+def sure_to_free(item: Item) -> int:
+    return item.size - item.linked
+
+
+def least_disruptive(items: Sequence[Item], needed: int) -> list[Item]:
+    """Expired items, biggest first; then `review` scratch, longest idle first; until `needed` bytes."""
+    expired = sorted(ready(items), key=lambda item: -sure_to_free(item))
+    idle = sorted(
+        (item for item in items if item.only_waits and item.may_be_planned),
+        key=lambda item: (item.newest, -item.size),
+    )
+    chosen: list[Item] = []
+    freed = 0
+    holders = PathSet(item.path for item in expired)
+    for item in (*outermost(expired), *outermost(each for each in idle if not holders.touching(each.path))):
+        if freed >= needed:
+            break
+        if item.verdict is Verdict.PURGE or sure_to_free(item):
+            chosen.append(item)
+            freed += sure_to_free(item)
+    return chosen
+
+
+def refusal(approved: Item, fresh: Item | None) -> str:
+    """Why an approved item may no longer go; empty when it may. A plan can only shrink."""
+    if fresh is None or fresh.form is not approved.form:
+        return "gone, or no longer a candidate"
+    if fresh.identity != approved.identity:
+        return "replaced since the preview"
+    if new := not_covered(fresh.objections, approved.objections):
+        return reason_of(new)
+    # Times that we put back have been through a float.
+    if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
+        return "written to since the preview"
+    if fresh.form is Form.TEMP and fresh.worktrees:
+        return f"still holds the worktree {fresh.worktrees[0].path}"
+    if fresh.names != approved.names:
+        return "its tags changed since the preview"
+    return ""
+
+
+def explain(
+    estimate: Estimate, deltas: Sequence[Delta], results: Sequence[Result], writers: Sequence[Writer]
+) -> list[str]:
+    """The visible causes, when df moved by more or less than the estimate, or than the sizes suggest."""
+    freed = sum(delta.freed for delta in deltas)
+    slack = max(MB, estimate.high // 50)
+    causes = []
+    if estimate.linked > slack:
+        causes.append(f"{words.size(estimate.linked)} stays, held by hard links elsewhere")
+    if estimate.shared > slack and freed < estimate.high - slack:
+        causes.append(f"up to {words.size(estimate.shared)} was shared with other files, or compressed")
+    if freed < estimate.low - slack:
+        stayed = sum(result.size for result in results if result.outcome is not Outcome.DELETED)
+        if stayed:
+            causes.append(f"{words.size(stayed)} was skipped or failed")
+        causes += [f"{writer.name}, pid {writer.pid}, was writing {writer.path}" for writer in writers[:3]]
+        if full := [delta.mount for delta in deltas if not delta.before]:
+            causes.append(f"{full[0]} was full: the room reserved for root is refilled before df shows any")
+        elif not stayed and not writers:
+            causes.append("no cause seen: something else wrote to the disk, or a snapshot holds the space")
+    elif freed > estimate.high + slack:
+        causes.append("df rose by more than the estimate: metadata was freed too, or something else deleted")
+    return causes

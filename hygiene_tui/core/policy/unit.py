@@ -1,0 +1,183 @@
+"""One walked area, indexed for the rules that judge it, with the guards that all of them share."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Config, Kind
+from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.walk import Facts, Note, Part, Role
+from hygiene_tui.core.facts.world import World
+from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import PathSet, inner, overlap, parent, relative, within
+from hygiene_tui.core.policy import git_objections, guards
+from hygiene_tui.core.rules import locations
+from hygiene_tui.core.rules.folders import KEEP_MARKER
+
+
+class IndexedUnit:
+    def __init__(self, facts: Facts, world: World, config: Config) -> None:
+        self.facts, self.world, self.config = facts, world, config
+        self.area, self.root, self.git = facts.area, facts.area.root, facts.git
+        self.top, self.parts = facts.tree.top, facts.tree.parts
+        self.limit = config.limit(self.root)
+        self.checkouts = self._having(Role.CHECKOUT)
+        self.scratch = self._having(Role.SCRATCH)
+        self.repositories = PathSet(self.git)
+        self.runs = {run.scratch: run for run in world.claims.runs if overlap(run.folder, self.top.path)}
+        self.leftovers = {each.trash: each for each in world.claims.leftovers}
+        # A record may have been closed since the walk.
+        records = {Role.RUN: self.runs.keys(), Role.LEFTOVER: self.leftovers.keys()}
+        self.recorded = [part for part in self.parts if part.path in records.get(part.role, ())]
+        self._evidence = PathSet(path for path, part in self._having(Role.EVIDENCE).items() if part.files)
+        self._spoken_for = PathSet(chain(self._having(Role.EVIDENCE), (part.path for part in self.recorded)))
+        self._scratch_paths = PathSet(self.scratch)
+        self._protected = PathSet((*facts.tree.protected, *world.claims.protected))
+        self._other_checkouts = PathSet(
+            filter(None, (*facts.tree.other_checkouts, facts.around.other_checkout))
+        )
+        self._worktrees = PathSet(path for path in self.checkouts if self.git[path].linked)
+
+    def _having(self, role: Role) -> dict[str, Part]:
+        return {part.path: part for part in self.parts if part.role is role}
+
+    def is_spoken_for(self, path: str) -> bool:
+        """Whether the path is a run's evidence, or lies in a folder that our own records account for."""
+        return self.facts.around.in_evidence or bool(self._spoken_for.above(path))
+
+    def tasks(self) -> list[Part]:
+        """Return the folders that are shown as tasks, and whose age and users count for their scratch."""
+        if self.root.kind is Kind.REPOS:
+            found = PathSet(self.checkouts)
+            return [part for path, part in self.checkouts.items() if found.is_outermost(path)]
+        return [] if self.root.kind is Kind.WORKTREE else [self.top]
+
+    def worktree_around(self, path: str) -> Part | None:
+        found = self._worktrees.above(path)
+        return self.checkouts[found] if found else None
+
+    def scratch_in(self, folder: Part) -> list[Part]:
+        return [self.scratch[path] for path in self._scratch_paths.below(folder.path)]
+
+    def is_in_scratch(self, path: str) -> bool:
+        return bool(self._scratch_paths.above(path))
+
+    def risk_of(self, folder: Part) -> str:
+        return next((part.rule.risk for part in self.scratch_in(folder) if part.rule and part.rule.risk), "")
+
+    def belongs_to(self, path: str, task: Part) -> bool:
+        """In a `repos` root a worktree stands alone, even when it lies inside its main checkout."""
+        return self.root.kind is not Kind.REPOS or not self._is_in_inner_worktree(path, task)
+
+    def _is_in_inner_worktree(self, path: str, task: Part) -> bool:
+        worktree = self._worktrees.above(path)
+        return bool(worktree and worktree != task.path and within(worktree, task.path))
+
+    def last_activity(self, task: Part) -> float:
+        """A commit in a worktree, and an agent's turn, are activity though they touch no file there."""
+        moves = ((path, self.git[path].last_moved) for path in self._worktrees.below(task.path))
+        visits = ((each.folder, each.time) for each in self.world.agents.visits_to(task.path))
+        return max(
+            [task.newest, *(time for path, time in chain(moves, visits) if self.belongs_to(path, task))]
+        )
+
+    def item(
+        self,
+        *,
+        form: Form,
+        rule: str,
+        target: Part,
+        task: Part,
+        objections: Iterable[Objection],
+        newest: float,
+        limit: float,
+        timing: Iterable[Objection] | None = None,
+        why_it_may_go: str = "",
+        way_back: str | None = None,
+    ) -> Item:
+        """Return the item, with the shared guards added. `timing` replaces the objections to its age."""
+        now = self.world.now
+        doubt = [review(NOT_OWNED, self.root.doubt)] if self.root.doubt and form is not Form.RUN else []
+        if timing is None:
+            timing = guards.of_age(newest, limit, now, Verdict.KEEP if self.root.evidence else Verdict.REVIEW)
+        return Item(
+            path=target.path,
+            form=form,
+            rule=rule,
+            objections=tuple(dict.fromkeys(chain(self._guards(target, task), objections, timing, doubt))),
+            why_it_may_go=why_it_may_go
+            or f"idle {words.span(now - newest)}, past the {words.span(limit)} limit",
+            size=target.size,
+            newest=newest,
+            expires=newest + limit,
+            way_back=way_back,
+            lockfile=target.lockfile,
+            unit=task.path,
+            area=self.area,
+            identity=target.identity,
+            files=target.files,
+            linked=target.linked,
+            own_newest=target.newest,
+            risk=self.risk_of(target),
+            worktrees=tuple(self.git[path] for path in self._worktrees.below(target.path)),
+        )
+
+    def _guards(self, target: Part, task: Part) -> Iterator[Objection]:
+        """What stops any deletion, whatever its rule."""
+        world = self.world
+        if world.claims.error:
+            yield keep("probe-failed", world.claims.error)
+        if found := self._protected.touching(target.path):
+            how = "by you" if found in world.claims.protected else f"by {KEEP_MARKER} or `protect`"
+            where = "" if found == target.path else f" at {inner(found, task.path)}"
+            yield keep("protected", f"protected {how}{where}")
+        if any(overlap(path, target.path) for path in world.claims.own):
+            yield keep("own-files", "holds hygiene's own configuration or state")
+        for mount in world.mounts.below(target.path):
+            yield guards.of_mount(mount, target.path)
+        if world.uses.error:
+            yield keep("probe-failed", f"cannot tell whether it is in use: {world.uses.error}")
+        yield from guards.of_use(self._users(target, task), target.path, task.path)
+        yield from guards.of_contents(target, task)
+        for run in self.runs.values():
+            if run.state is RunState.RUNNING and overlap(run.folder, target.path):
+                yield keep(IN_USE, f"its job is running, pid {run.wrapper.pid}")
+        for path in self._evidence.below(target.path)[:1]:
+            yield keep("evidence", f"holds the evidence of a run ({inner(path, target.path)})")
+
+    def _users(self, target: Part, task: Part) -> list[Use]:
+        uses = self.world.uses.inside(task.path)
+        return [use for use in uses if within(use.path, target.path) or self.belongs_to(use.path, task)]
+
+    def of_checkout_around(self, target: Part) -> Iterator[Objection]:
+        if locations.is_in_vcs_store(target.path):
+            yield keep("vcs-store", "part of a repository's own store")
+        if around := self.repositories.above(parent(target.path)):
+            yield from git_objections.of_enclosing_checkout(self.git[around], target.path)
+
+    def of_other_checkout_around(self, target: Part) -> Iterator[Objection]:
+        if self._other_checkouts.above(parent(target.path)):
+            yield review("maybe-tracked", "its checkout is not git, so we cannot ask whether it is tracked")
+
+    def of_scratch(self, part: Part) -> Iterator[Objection]:
+        """What its rule does not explain, in its contents or its place."""
+        rule = part.rule
+        yield from guards.of_valuables(part, is_database=bool(rule and rule.risk))
+        if rule and rule.plain_word:
+            project = self.repositories.above(parent(part.path)) or self.top.path
+            if locations.is_in_source_tree(relative(part.path, max(project, self.top.path, key=len))):
+                text = f"`{inner(part.path, part.path)}` among sources or documents may be a person's folder"
+                yield review("among-sources", text, part.path)
+        if rule and (rule.plain_word or not part.is_folder):
+            yield from self.of_other_checkout_around(part)
+
+    def of_scratch_inside(self, folder: Part) -> Iterator[Objection]:
+        """What a folder that goes whole would take with it. Tracked files are safe in git."""
+        if found := folder.notes.get(Note.OTHER_VCS):
+            yield guards.of_other_vcs(found, folder.path)
+        for part in self.scratch_in(folder):
+            around = self.repositories.above(parent(part.path))
+            if not around or part.path not in self.git[around].tracked:
+                yield from guards.within_folder(self.of_scratch(part), part.path, folder.path)

@@ -1,0 +1,84 @@
+"""A purge from start to end: Plan, Approval, Report."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from hygiene_tui.core.item import Item
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    low: int = 0
+    high: int = 0
+    up_to: bool = False  # sharing cannot be known here, so only `high` means anything
+    linked: int = 0  # held by hard links outside the selection
+    shared: int = 0  # reflinked, compressed or inline
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(
+            self.low + other.low,
+            self.high + other.high,
+            self.up_to or other.up_to,
+            self.linked + other.linked,
+            self.shared + other.shared,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    items: tuple[Item, ...]
+    estimate: Estimate
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    plan: Plan
+    by: str  # "person", "unattended" or "run"
+
+
+class Outcome(StrEnum):
+    DELETED = "deleted"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    path: str
+    rule: str
+    size: int
+    outcome: Outcome
+    detail: str = ""
+    branch: str | None = None
+    commit: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    mount: str
+    before: int
+    after: int
+
+    @property
+    def freed(self) -> int:
+        return self.after - self.before
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    id: str
+    started: float
+    by: str
+    estimate: Estimate
+    results: tuple[Result, ...] = ()
+    deltas: tuple[Delta, ...] = ()
+    notes: tuple[str, ...] = ()  # why the delta and the estimate differ, and other remarks
+    finished: bool = True
+
+    @property
+    def freed(self) -> int:
+        return sum(delta.freed for delta in self.deltas)
+
+    def having(self, outcome: Outcome) -> list[Result]:
+        return [result for result in self.results if result.outcome is outcome]

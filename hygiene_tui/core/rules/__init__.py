@@ -1,0 +1,1 @@
+"""What names and places say about a folder or a file."""

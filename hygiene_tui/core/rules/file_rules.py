@@ -1,0 +1,146 @@
+"""What a single file's name says: an archive, a dump, a log, or something that no build brings back."""
+
+import re
+from collections.abc import Iterable
+
+from hygiene_tui.core.facts.walk import Note
+from hygiene_tui.core.rules.folders import DATABASE_RISK, Rule, Zone
+from hygiene_tui.core.units import MB
+
+ARCHIVE = Rule(label="archive")
+DUMP = Rule(label="database dump", risk=DATABASE_RISK)
+ARCHIVE_BYTES = 50 * MB
+
+_PACKED = r"(?:\.(?:gz|bz2|xz|zst))?"
+_ARCHIVE = re.compile(rf"\.(?:tar{_PACKED}|tgz|tbz2?|txz|zip|7z|rar)$")
+_DUMP = re.compile(rf"\.(?:dump|pgdump|pg_dump|rdb|bson){_PACKED}$|dump.*\.(?:sql|tar){_PACKED}$|\.sql\.\w+$")
+
+
+def _any_word(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{words})s?(?![a-z])")
+
+
+_SAYS_DATABASE = _any_word(r"db|database|pgdata|pg|postgres\w*|mysql|mongo\w*|redis|backup")
+_SAYS_EVIDENCE = _any_word("trace|report|log|screenshot|evidence|result|recording|video|transcript|har")
+_SAYS_PRECIOUS = _any_word(
+    r"model|checkpoint|ckpt|weight|pth?|lora|adapter|embedding|dataset|data|corpus|label\w*|annotat\w+"
+    r"|train\w*|photo|picture|original|upload|export|deliverable|submission|final|key|secret|wallet"
+)
+# Every name that `file_rule` can accept, found in a whole listing at once.
+FILE_HINT = re.compile(
+    r"\.(?i:tar|t[gx]z|tbz2?|zip|7z|rar|gz|bz2|xz|zst|sql|(?:pg_?)?dump|rdb|bson)(?![^\0])"
+)
+DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?|vscdb)(?:-wal|-shm|-journal)?$", re.IGNORECASE)
+REPORTS = re.compile(
+    r"(?:.*[-_])?(?:reports?|results?|screenshots?)"
+    r"|site|criterion|nextest|tarpaulin|llvm-cov|gatling|coverage"
+)
+
+_ENDINGS = {
+    Note.KEY: r"pem|key|p8|p12|pfx|jks|keystore|ppk|snk|env|env\.[^\0]+|netrc|pgpass|tfvars",
+    Note.DATABASE: r"(?:db3?|sqlite3?|duckdb|mdf|realm|aof)(?:-wal)?|tfstate(?:\.backup)?",
+    Note.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb|xcresult|xcarchive",
+}
+_NAMES = {
+    Note.KEY: r"id_(?:rsa|ed25519|ecdsa|dsa)|kubeconfig"
+    r"|(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|txt))?"
+    r"|(?:client.secret|service.account)[^\0]*\.json",
+    Note.DATABASE: r"PG_VERSION|ibdata1|WiredTiger",
+}
+_VALUABLES = {
+    note: re.compile(
+        rf"\.(?i:{ending})$"
+        + (rf"|^(?:{_NAMES[note]})$" if note in _NAMES else "")
+        + (r"|keypair\.json$" if note is Note.KEY else "")
+    )
+    for note, ending in _ENDINGS.items()
+}
+# Each starts with a literal, which makes searching a whole listing quick.
+_VALUABLE_ENDING = re.compile(rf"\.(?i:{'|'.join(_ENDINGS.values())})(?![^\0])")
+_VALUABLE_NAME = re.compile(rf"\0(?:{'|'.join(_NAMES.values())})(?![^\0])")
+_HARMLESS = re.compile(
+    r"build\.db|stack\.sqlite3|Thumbs\.db|cacert\.pem|\.env\.(?:example|sample|template)|.*\.d\.[cm]?ts"
+    r"|(?i:readme|licen[cs]e|changelog|notice|history)[^/]*|conan\w*(?:-.*)?\.sh|deactivate_conan.*"
+)
+_DOCUMENT = re.compile(
+    r"\.(?:mdx?|rst|org|tex|docx?|xlsx?|pptx?|odt|ods|csv|tsv|parquet|patch|diff|psd|blend|sh|py)$"
+    r"|^(?:notes?|todo|findings|ideas?|plan)\b",
+    re.IGNORECASE,
+)
+_SOURCE = re.compile(
+    r"\.(?:[jt]sx|ts|vue|svelte|astro|s[ac]ss|rb|erb|php|go|rs|c|cc|cpp|cxx|h|hpp|cu|m|f90|java|kt|scala|swift"
+    r"|cs|exs?|dart|lua|r|jl|tf|sql|proto)$|^(?:Dockerfile|Jenkinsfile|CMakeLists\.txt)$",
+    re.IGNORECASE,
+)
+_RESULT = re.compile(
+    r"\.(?:jsonl?|log|html|png|jpe?g|svg|pdf|mp4|ya?ml|toml)$|^(?:results?|report|summary)\b", re.IGNORECASE
+)
+_NOT_MADE_IN = {Zone.MIXED: (_DOCUMENT, _SOURCE), Zone.STRAY: (_DOCUMENT, _SOURCE, _RESULT)}
+_IN_ARCHIVES = re.compile(
+    r"\.(?:csv|tsv|parquet|arrow|jsonl|npy|npz|pkl|jpe?g|heic|mp4|mov|wav|docx|xlsx)$", re.I
+)
+_DOWNLOADED = re.compile(r"(?:^|/)(?:node_modules|site-packages)/")
+
+_ROTATION = re.compile(r"(?:[._-](?:\d[\dT:._-]*Z?|old|gz|bz2|xz|zst|lz4|Z))+$")
+_LOG_WORD = _any_word(r"\w*log|debug|trace|std(?:out|err)|out(?:put)?|err(?:or)?|message|console|dmesg")
+
+
+def file_rule(path: str, length: int) -> Rule | None:
+    """Return the rule for an archive or a dump, by its path inside the task. Archived evidence has none."""
+    name = path.rpartition("/")[2].lower()
+    if (_DUMP.search(name) and FILE_HINT.search(name)) or (
+        name.endswith(".sql") and (length > MB or "backup" in name)
+    ):
+        return DUMP
+    said = _as_words(path)
+    if length <= ARCHIVE_BYTES or not _ARCHIVE.search(name) or _SAYS_EVIDENCE.search(said):
+        return None
+    return DUMP if _SAYS_DATABASE.search(said.rpartition("/")[2]) else ARCHIVE
+
+
+def archive_is_precious(path: str, members: Iterable[str]) -> bool:
+    """Whether its path inside the task, or a member's name, speaks of models, data or secrets."""
+    return bool(_SAYS_PRECIOUS.search(_as_words(path))) or any(
+        valuable(name.rpartition("/")[2]) or _IN_ARCHIVES.search(name) or _DUMP.search(name)
+        for name in members
+        if not _DOWNLOADED.search(name)
+    )
+
+
+def _as_words(path: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", path).lower()  # testResults is two words
+
+
+def may_hold_valuables(listing: str) -> bool:
+    """A quick test for a whole folder, whose names each follow a NUL. False means that it has none."""
+    return bool(_VALUABLE_ENDING.search(listing) or _VALUABLE_NAME.search(listing) or "keypair" in listing)
+
+
+def valuable(name: str) -> Note | None:
+    """Return whether the name is that of a secret, a database, or a model or notebook."""
+    found = next((note for note, pattern in _VALUABLES.items() if pattern.search(name)), None)
+    return None if not found or _HARMLESS.fullmatch(name) else found
+
+
+def is_handmade(name: str, zone: Zone) -> bool:
+    """Whether a file of this name is a person's, when it is found in that zone."""
+    patterns = _NOT_MADE_IN.get(zone, (_DOCUMENT,))
+    return any(pattern.search(name) for pattern in patterns) and not _HARMLESS.fullmatch(name)
+
+
+def is_source(name: str) -> bool:
+    return bool(_SOURCE.search(name))
+
+
+def is_log(name: str) -> bool:
+    """Whether the name is that of a log, rotated and compressed ones included."""
+    bare = _ROTATION.sub("", name)
+    stem, dot, ending = bare.lower().rpartition(".")
+    if valuable(bare) or (dot and not stem):
+        return False
+    if dot and ending in ("log", "logs", "out", "err", "stdout", "stderr", "output", "trace", "journal"):
+        return True
+    # These endings, and none at all, are used for much else.
+    is_dated = bare != name or bool(re.search(r"\d{2}|[-_.]\d", bare))
+    is_vague = not dot or ending in ("txt", "json", "jsonl", "ndjson")
+    return is_vague and (is_dated or bool(_LOG_WORD.search(_as_words(bare)))) and not _DOCUMENT.search(bare)

@@ -1,0 +1,64 @@
+"""What a path's place says: it is part of an installed program, of a source tree, or of version control."""
+
+import re
+
+from hygiene_tui.core.rules.folders import Rule
+
+OTHER_VCS = frozenset((".hg", ".jj", ".svn", ".sl", ".bzr", "_darcs", ".pijul", ".fslckout"))
+VCS_STORES = OTHER_VCS | {".git"}
+SOURCE_FOLDERS = frozenset(
+    (
+        *("src", "source", "sources", "lib", "include", "pkg", "internal", "cmd", "scripts"),
+        *("pages", "routes", "components", "views", "templates", "content", "assets"),
+        *("doc", "docs", "documentation", "test", "tests", "spec", "fixtures", "testdata", "examples"),
+    )
+)
+# A quick test by name for the folders that `is_in_program` can match.
+PROGRAM_FOLDERS = frozenset(
+    (
+        "extensions",
+        "plugins",
+        "skills",
+        "global",
+        "installs",
+        "venvs",
+        "tools",
+        "Contents",
+        "versions",
+        "lazy",
+    )
+)
+
+_GLOBAL_PACKAGES = re.compile(r"/(?:lib|lib64|share|libexec)/node_modules(?:/|$)")
+_PACKAGES = re.compile(r"/(?:site-packages|dist-packages|node_modules)/")
+_PROGRAM = re.compile(
+    r"/\.(?:vscode|cursor|windsurf|vscodium)[^/]*/(?:extensions|bin|cli)/"
+    r"|/(?:resources/app|app\.asar\.unpacked)/node_modules/"
+    r"|/(?:\.nvm|\.volta|\.asdf|\.pyenv|\.rustup|\.bun/install/global|(?:yarn|pnpm)/global|mise/installs)/"
+    r"|/(?:pipx/venvs|uv/tools|plugins/cache|[^/]+\.app/Contents)/"
+    r"|/\.(?:claude|codex|gemini|cursor)/(?:plugins|skills|extensions|local)/"
+    r"|/(?:\.config/opencode|\.obsidian/plugins|nvim/(?:mason|lazy))/"
+)
+
+
+def is_in_program(path: str) -> bool:
+    """Whether the path is, or lies in, a folder of installed programs or plugins."""
+    return bool(_PROGRAM.search(f"{path}/"))
+
+
+def is_global_package(path: str, rule: Rule | None = None) -> bool:
+    """A project's own package may be called `lib`, and then has a manifest."""
+    return bool(_GLOBAL_PACKAGES.search(path)) and not (rule and rule.beside)
+
+
+def is_installed(path: str, rule: Rule | None = None) -> bool:
+    """Whether the path is part of a program or package that no project command rebuilds."""
+    return is_in_program(path) or is_global_package(path, rule) or bool(_PACKAGES.search(path))
+
+
+def is_in_vcs_store(path: str) -> bool:
+    return not VCS_STORES.isdisjoint(path.split("/"))
+
+
+def is_in_source_tree(path_in_project: str) -> bool:
+    return not SOURCE_FOLDERS.isdisjoint(path_in_project.lower().split("/")[:-1])

@@ -1,0 +1,82 @@
+"""What one look at the machine found."""
+
+from dataclasses import dataclass
+
+from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.space import HeldOpen, Volume, Writer
+from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.walk import Area, Link
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    path: str
+    area: Area
+    size: int
+    scratch: int
+    files: int
+    newest: float
+    expires: float | None = None
+    users: tuple[Use, ...] = ()
+    risk: str = ""
+    problem: str = ""  # why the figures may be short
+    checkouts: tuple[GitState, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Worktree:
+    git: GitState
+    size: int
+    newest: float
+    stale: bool
+    objections: tuple[Objection, ...]
+    why_it_may_go: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.git.path
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.objections)
+
+    @property
+    def reason(self) -> str:
+        return reason_of(self.objections) or self.why_it_may_go
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    tasks: tuple[Task, ...] = ()
+    items: tuple[Item, ...] = ()
+    worktrees: tuple[Worktree, ...] = ()
+    links: tuple[Link, ...] = ()  # until the findings of all areas are combined
+
+
+@dataclass(frozen=True, slots=True)
+class Growth:
+    change: int
+    seconds: float
+
+    @property
+    def rate(self) -> float:
+        return self.change / self.seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    now: float
+    roots: tuple[Root, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    found: Findings = Findings()
+    growth: tuple[tuple[str, Growth], ...] = ()
+    held_open: tuple[HeldOpen, ...] = ()
+    writers: tuple[Writer, ...] = ()
+    sessions: tuple[Session, ...] = ()
+    warnings: tuple[str, ...] = ()
+    progress: tuple[int, int] | None = None  # areas done and due, while a scan runs
+    remembered: frozenset[str] = frozenset()  # tasks whose figures come from the last visit

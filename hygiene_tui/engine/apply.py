@@ -1,0 +1,154 @@
+"""From an approved plan to a report."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.delete import Deleter, result_for
+from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.policy import planning
+from hygiene_tui.core.report import Approval, Delta, Outcome, Report, Result
+from hygiene_tui.engine import disks
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.recheck import Recheck
+from hygiene_tui.system.containers import container_engine
+from hygiene_tui.system.git import git_command
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes.writers import WriterMeter
+from hygiene_tui.system.volumes import read_mounts, settled_free
+
+_BRIEF = 20_000  # files that go in a fraction of a second
+Step = Callable[[int, Item], None]  # how many are done, and what is next
+
+
+def apply(
+    context: Context, approval: Approval, step: Step | None = None, stop: threading.Event | None = None
+) -> Report:
+    """Raises HygieneError, with nothing deleted, when another purge runs or the journal cannot be kept."""
+    roots = [item.area.root.path for item in approval.plan.items if item.area]
+    with purge_lock(context.scope.places.state, roots):
+        inventory = Inventory(context)
+        inventory.relist(read_mounts())
+        recheck = Recheck(context, inventory.roots, inventory.areas, inventory.claims)
+        salvage = Salvage(inventory.claims.runs)
+        report = carry_out(
+            context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop
+        )
+        _forget_ended_runs(context)
+        context.note_ran("purge")
+        return report
+
+
+def carry_out(
+    context: Context,
+    approval: Approval,
+    recheck: Recheck,
+    mounts: Mounts,
+    *,
+    salvage: Salvage,
+    step: Step | None = None,
+    stop: threading.Event | None = None,
+) -> Report:
+    """The caller holds the lock."""
+    journal, items = context.journal, approval.plan.items
+    report = Report(os.urandom(6).hex(), context.clock(), approval.by, approval.plan.estimate)
+    deleter = Deleter(journal, report.id, context.workers, salvage)
+    if not items:
+        deleter.close_finished()
+        return report
+    journal.start(report)
+    before = _free_space(_filesystems(items, mounts))
+    writers = WriterMeter()
+    volumes = disks.read_volumes(context.scope, mounts, (mount.path for mount in before))[0]
+    disks.look_for_writers(writers, context.scope, mounts, volumes)
+    results = []
+    for result in _results(approval, recheck, deleter, step, stop):
+        results.append(result)
+        journal.end(report.id, result)
+    deleter.close_finished()
+    deltas = tuple(Delta(mount.path, before[mount], free) for mount, free in _free_space(before).items())
+    disks.look_for_writers(writers, context.scope, mounts, volumes)
+    notes = planning.explain(report.estimate, deltas, results, writers.writers)
+    report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
+    if not journal.finish(report):
+        report = replace(report, notes=(*notes, f"not recorded: there is still no room for {journal.path}"))
+    return report
+
+
+def _results(
+    approval: Approval, recheck: Recheck, deleter: Deleter, step: Step | None, stop: threading.Event | None
+) -> Iterator[Result]:
+    """While a small folder is emptied, the next item is already checked, unless that could see it."""
+    emptying: list[tuple[Item, Future[Result]]] = []
+
+    def settled() -> Iterator[Result]:
+        while emptying:
+            yield emptying.pop()[1].result()
+
+    with ThreadPoolExecutor(1, "empty") as background:
+        for done, item in enumerate(approval.plan.items):
+            if any(it.files > _BRIEF or it.worktrees or recheck.sees(item, it.path) for it, _ in emptying):
+                yield from settled()
+            if step:
+                step(done, item)
+            stopped = stop and stop.is_set()
+            outcome = (
+                result_for(item, Outcome.SKIPPED, "the purge was stopped first")
+                if stopped
+                else _one(item, approval, recheck, deleter, stop or threading.Event())
+            )
+            yield from settled()
+            if isinstance(outcome, Result):
+                yield outcome
+            else:
+                emptying.append((item, background.submit(outcome)))
+        yield from settled()
+
+
+def _one(
+    item: Item, approval: Approval, recheck: Recheck, deleter: Deleter, stop: threading.Event
+) -> Result | Callable[[], Result]:
+    if item.verdict is not Verdict.PURGE and approval.by != "person":
+        return result_for(item, Outcome.SKIPPED, item.reason)
+    with git_command.interrupted_by(stop):
+        fresh = recheck.fresh(item)
+    refusal = planning.refusal(item, fresh)
+    return result_for(item, Outcome.SKIPPED, refusal) if refusal or not fresh else deleter.delete(fresh)
+
+
+def _filesystems(items: Sequence[Item], mounts: Mounts) -> list[Mount]:
+    found = list(disks.by_filesystem(items, mounts))
+    if not all(item.area for item in items):
+        with suppress(HygieneError):
+            found += map(mounts.filesystem, filter(None, [container_engine.storage_folder()]))
+    return found
+
+
+def _free_space(filesystems: Iterable[Mount]) -> dict[Mount, int]:
+    free = {}
+    for mount in filesystems:
+        with suppress(OSError):
+            free[mount] = settled_free(mount)
+    return free
+
+
+def _forget_ended_runs(context: Context) -> None:
+    for run in context.runs():
+        over = run.state in (RunState.ABANDONED, RunState.KEPT)
+        reachable = os.path.isdir(os.path.dirname(run.folder))
+        if over and reachable and not os.path.lexists(run.scratch):
+            alive = bool(process_table.family(run.processes, run.id))
+            shortcut.remove(run, still_named=alive)
+            if not alive:
+                context.run_records.forget(run)

@@ -1,0 +1,1 @@
+"""Keep a snapshot current for the dashboard."""

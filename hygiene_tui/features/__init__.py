@@ -1,0 +1,1 @@
+"""What the product does, one folder each: its values, its logic and its text."""

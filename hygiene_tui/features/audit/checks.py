@@ -1,0 +1,200 @@
+"""If every agent stopped today, what would still be here in a month, and what deletes it?"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.item import Form, Item, bytes_by_verdict
+from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
+from hygiene_tui.core.paths import name_of, parent, relative
+from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.core.units import DAY, HOUR
+
+MONTH = 30 * DAY
+PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
+LATELY = {"purge": 8 * DAY, "alert": 2 * HOUR}
+_PILE = 10
+_FRESH_START = re.compile(
+    r"re-?run\w* (?:\w+ )?from (?:a )?(?:clean|scratch)"
+    r"|start\w* (?:\w+ )?(?:fresh|afresh|from (?:a )?(?:clean|scratch))",
+    re.I,
+)
+_QUALIFIED = re.compile(
+    r"same (?:checkout|worktree|folder|directory|clone)|in place|\bmeans\b"
+    r"|(?:delet|remov)\w* (?:the |its |your )?(?:old|previous|last|own)",
+    re.I,
+)
+_FORBIDDING = re.compile(r"\b(?:never|not|don't|avoid)\W+(?:\w+\W+)?$", re.I)
+_SERIAL = re.compile(r"(?<=tmp)[._-]?\w{6,10}$|[0-9a-f]{6,}|\d+")
+_RANDOM_TAIL = re.compile(r"(?<=[-_.])\w{6,10}$")
+_ARCHIVE_FOLDER = re.compile(r"(?<![a-z])(?:archive[sd]?|backups?)(?![a-z])[^/]*/", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    root: Root
+    size: int
+    expires: int  # a purge may delete it within the month
+    needs_person: int
+    scheduled: bool | None
+
+    @property
+    def kept(self) -> int:
+        return max(0, self.size - self.expires - self.needs_person)
+
+    @property
+    def remains(self) -> int:
+        return self.size - (self.expires if self.scheduled else 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    name: str
+    title: str
+    result: str
+    evidence: tuple[str, ...]
+    fix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    fates: tuple[Fate, ...]
+    questions: tuple[Question, ...]
+    warnings: tuple[str, ...]
+
+
+def fates(roots: Sequence[Root], later: Findings, scheduled: bool | None) -> tuple[Fate, ...]:
+    found = []
+    for root in roots:
+        sums = bytes_by_verdict(item for item in later.items if item.area and item.area.root == root)
+        size = sum(task.size for task in later.tasks if task.area.root == root)
+        goes, doubtful = sums[Verdict.PURGE], sums[Verdict.REVIEW]
+        found.append(Fate(root, max(size, goes + doubtful), goes, doubtful, scheduled))
+    return tuple(sorted(found, key=lambda fate: -fate.remains))
+
+
+def defines_terms(instructions: Mapping[str, str]) -> Question:
+    name, title = "instructions", "the agent instructions define evidence and scratch"
+    fix = "`hygiene init` offers a disk-budget section"
+    both = [
+        path
+        for path, text in instructions.items()
+        if re.search(r"(?i)\bevidence\b", text) and re.search(r"(?i)(?<!from )\bscratch\b", text)
+    ]
+    if both:
+        return Question(name, title, PASS, tuple(f"{path} speaks of both" for path in both))
+    evidence = tuple(f"{path} does not" for path in instructions) or (
+        "there is no AGENTS.md, CLAUDE.md or the like",
+    )
+    return Question(name, title, FAIL, evidence, fix)
+
+
+def no_fresh_starts(instructions: Mapping[str, str]) -> Question:
+    name, title = "fresh-starts", 'none says "re-run from clean" or "start fresh" unqualified'
+    if not instructions:
+        return Question(name, title, UNKNOWN, ("there are no instructions to read",))
+    found = []
+    for path, text in instructions.items():
+        # A paragraph, or one entry of a list.
+        for block in re.finditer(r".+(?:\n(?!\s*(?:[-*#]|\d+\.)\s).*\S.*)*", text):
+            flat = block[0].replace("\n", " ")
+            for phrase in _FRESH_START.finditer(flat):
+                if not _QUALIFIED.search(flat) and not _FORBIDDING.search(flat[: phrase.start()]):
+                    line = text.count("\n", 0, block.start() + phrase.start()) + 1
+                    found.append(f'{path}:{line} says "{phrase[0]}"')
+    fix = "say that it means a clean build in the same checkout; an agent reads it as a new clone"
+    return _question(name, title, found, f"read {words.count(len(instructions), 'file')}", fix)
+
+
+def is_scheduled(duty: str, active: Collection[str] | None, ran: float | None, now: float) -> Question:
+    name, title = f"{duty}-scheduled", f"the {duty} is scheduled, and has lately run"
+    last = "it has never run" if ran is None else f"it last ran {words.span(now - ran)} ago"
+    lately = ran is not None and now - ran < LATELY[duty]
+    if active is None:
+        return Question(name, title, UNKNOWN, ("the scheduler cannot be read", last))
+    if duty not in active:
+        result = UNKNOWN if lately else FAIL  # someone may run it by other means
+        return Question(
+            name,
+            title,
+            result,
+            ("`hygiene schedule` has no entry for it", last),
+            "`hygiene schedule install`",
+        )
+    fix = "" if lately else "if it is overdue, see that cron runs, or `loginctl enable-linger` for systemd"
+    return Question(
+        name, title, PASS if lately else UNKNOWN if ran is None else FAIL, ("it is scheduled", last), fix
+    )
+
+
+def no_piles(folders: Mapping[str, int]) -> Question:
+    found: dict[str, tuple[int, str]] = {}
+    for stem in (_without_numbers, _without_tail):
+        piles: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for path, size in folders.items():
+            piles[parent(path), stem(name_of(path))].append(size)
+        for (home, pattern), sizes in piles.items():
+            if len(sizes) >= _PILE:
+                found[f"{home}/{pattern}"] = (
+                    sum(sizes),
+                    f"{len(sizes):,} folders like {home}/{pattern}, {words.size(sum(sizes))}",
+                )
+    fix = "have the job that makes them delete them: `hygiene run -- CMD`"
+    evidence = [line for _, line in sorted(found.values(), reverse=True)]
+    return _question(
+        "siblings",
+        "no automation is piling up look-alike folders",
+        evidence,
+        f"compared {words.count(len(folders), 'folder')}",
+        fix,
+    )
+
+
+def _without_numbers(name: str) -> str:
+    return _SERIAL.sub("*", name)
+
+
+def _without_tail(name: str) -> str:
+    return _without_numbers(_RANDOM_TAIL.sub("*", name))
+
+
+def no_archived_scratch(items: Iterable[Item]) -> Question:
+    found = [
+        f"{item.path}, {words.size(item.size)}"
+        for item in _scratch(items)
+        if item.area and item.rule not in ("archive", "database dump")
+        if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.area.root.path)))
+    ]
+    fix = "archive the evidence alone; moving scratch frees nothing"
+    return _question("archives", "no scratch sits in an archive folder", found, "none in the roots", fix)
+
+
+def no_old_databases(items: Iterable[Item], now: float) -> Question:
+    found = [
+        f"{item.path}, {words.size(item.size)}, idle {words.span(now - item.newest)}"
+        for item in sorted(items, key=lambda item: -item.size)
+        if item.risk and item.expires <= now and not item.has_objection(TRACKED)
+    ]
+    fix = "delete a copy when its task is done; the dashboard's preview flags each one"
+    return _question("databases", "no database copy has outlived its task", found, "none in the roots", fix)
+
+
+def piles_up_by_design(root: Root) -> bool:
+    """A tool's own sessions, and our own receipts."""
+    return bool(root.preset) and root.kind is not Kind.REPOS
+
+
+def _scratch(items: Iterable[Item]) -> list[Item]:
+    scratch = (item for item in items if item.form is Form.SCRATCH and not item.has_objection(INSTALLED))
+    return sorted(scratch, key=lambda item: -item.size)
+
+
+def _question(name: str, title: str, faults: Sequence[str], otherwise: str, fix: str) -> Question:
+    return (
+        Question(name, title, FAIL, tuple(faults), fix)
+        if faults
+        else Question(name, title, PASS, (otherwise,))
+    )

@@ -1,0 +1,98 @@
+"""Gather what the audit asks about."""
+
+import glob
+import os
+import threading
+from dataclasses import replace
+
+from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.walk import Role
+from hygiene_tui.core.paths import PathSet, overlap
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.scope import declared_roots
+from hygiene_tui.features.audit import checks as questions
+from hygiene_tui.features.audit.checks import Audit, Question
+from hygiene_tui.features.schedule import scheduling
+from hygiene_tui.system import host
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.volumes import read_mounts
+
+_IN_PROJECT = (
+    "AGENTS.md",
+    "CLAUDE.md",
+    "GEMINI.md",
+    ".claude/CLAUDE.md",
+    ".cursorrules",
+    ".cursor/rules/*",
+    ".github/copilot-instructions.md",
+)
+_IN_HOME = (".claude/CLAUDE.md", ".codex/AGENTS.md", ".gemini/GEMINI.md")
+
+
+def audit(context: Context, folder: str | None, cancel: threading.Event | None = None) -> Audit:
+    scope, now, inventory = context.scope, context.clock(), Inventory(context)
+    if folder and not any(overlap(folder, root.path) for root in declared_roots(scope)):
+        inventory.extra = (Root(folder, Kind.TASKS, watched=True, doubt="it is in no root"),)
+    inventory.relist(read_mounts())
+    list(inventory.refresh(inventory.areas, cancel))
+    today = inventory.findings(Uses(), now)
+    stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.claims.runs)
+    inventory.claims = replace(inventory.claims, runs=stopped)
+    later = inventory.findings(Uses(), now + questions.MONTH)
+    try:
+        active = set() if scope.confined_to else scheduling.active_duties(scope)
+    except HygieneError:
+        active = None
+    instructions, ran = _instructions(folder or scope.places.cwd, scope.places.home), context.last_ran()
+    of_roots = [
+        questions.no_piles(_folders(inventory)),
+        questions.no_archived_scratch(today.items),
+        questions.no_old_databases(today.items, now),
+    ]
+    blind = [*inventory.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
+    blind += [] if inventory.roots else ["there are no roots to look in"]
+    return Audit(
+        questions.fates(inventory.roots, later, None if active is None else "purge" in active),
+        (
+            questions.defines_terms(instructions),
+            questions.no_fresh_starts(instructions),
+            *(questions.is_scheduled(duty, active, ran.get(duty), now) for duty in questions.LATELY),
+            *(_unless_blind(question, blind) for question in of_roots),
+        ),
+        (*inventory.warnings, *context.problems),
+    )
+
+
+def _unless_blind(question: Question, blind: list[str]) -> Question:
+    if blind and question.result == questions.PASS:
+        return replace(question, result=questions.UNKNOWN, evidence=tuple(blind))
+    return question
+
+
+def _instructions(folder: str, home: str) -> dict[str, str]:
+    places = [
+        (each, _IN_PROJECT) for each in dict.fromkeys([folder, git_files.checkout_around(folder) or folder])
+    ]
+    patterns = [f"{glob.escape(top)}/{name}" for top, names in (*places, (home, _IN_HOME)) for name in names]
+    paths = (path for pattern in patterns for path in sorted(glob.glob(pattern)) if os.path.isfile(path))
+    return {path: host.read_text(path).replace("\r\n", "\n") for path in paths}
+
+
+def _folders(inventory: Inventory) -> dict[str, int]:
+    """Tasks, and the checkouts inside them."""
+    found: dict[str, int] = {}
+    for area, facts in inventory.facts.items():
+        if (
+            questions.piles_up_by_design(area.root)
+            or area.loose
+            or os.path.lexists(f"{area.path}/receipt.json")
+        ):
+            continue
+        scratch = PathSet(part.path for part in facts.tree.parts if part.role is not Role.CHECKOUT)
+        parts = (facts.tree.top, *facts.tree.parts)
+        found |= {part.path: part.size for part in parts if part.is_folder and not scratch.above(part.path)}
+    return found

@@ -1,0 +1,1 @@
+"""Drilling down by size."""

@@ -1,0 +1,66 @@
+"""The children of any folder, by size. It only reads."""
+
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.walk import Note
+from hygiene_tui.core.paths import join
+from hygiene_tui.engine.context import Context
+from hygiene_tui.system import host
+from hygiene_tui.system.descriptors import open_folder
+from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.tally import BLOCK, Spec
+from hygiene_tui.system.walk.trees import walk_trees
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: str
+    is_folder: bool
+    size: int | None = None  # None until it is measured
+    files: int = 0
+    newest: float = 0
+    remark: str = ""
+
+
+def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[list[Entry]]:
+    """The listing at once, then each folder again as it is measured. Raises OSError."""
+    mounts = read_mounts()
+    entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
+    yield entries
+    folders = [entry for entry in entries if entry.size is None]
+    specs = [Spec(entry.path, mounts=frozenset(mounts.paths.below(entry.path))) for entry in folders]
+    for index, tree in walk_trees(specs, context.workers, cancel):
+        top = tree.top
+        remark = "partly unreadable" if Note.UNREADABLE in top.notes else ""
+        yield [replace(folders[index], size=top.size, files=top.files, newest=top.newest, remark=remark)]
+
+
+def _list(folder: str, mounts: Mounts) -> list[Entry]:
+    info = os.lstat(folder)
+    if not stat.S_ISDIR(info.st_mode):
+        return [Entry(folder, False, info.st_blocks * BLOCK, 1, info.st_mtime)]
+    entries = []
+    fd = open_folder(folder)
+    try:
+        for each in os.scandir(fd):
+            path = join(folder, each.name)
+            try:
+                if path in mounts.by_path:
+                    entries.append(Entry(path, True, 0, remark="another mount"))
+                elif each.is_dir(follow_symlinks=False):
+                    entries.append(Entry(path, True))
+                else:
+                    info = each.stat(follow_symlinks=False)
+                    remark = "link" if each.is_symlink() else ""
+                    entries.append(Entry(path, False, info.st_blocks * BLOCK, 1, info.st_mtime, remark))
+            except OSError:
+                entries.append(Entry(path, False, 0, remark="unreadable"))
+    finally:
+        os.close(fd)
+    return entries

@@ -1,0 +1,165 @@
+"""Build and remove the demo's folders."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hygiene_tui.actions.remove import empty_folder, identity_of
+from hygiene_tui.core.units import DAY
+from hygiene_tui.system.descriptors import open_exactly
+
+CONFIG = ".config/hygiene/config.toml"
+_ROOTS = {"agent-output": "tasks", "code": "repos", ".cache/eval-runs": "temp", "logs": "logs"}
+_SERVED = "agent-output/storefront-preview"
+
+# Folder, days idle, and its files with their sizes in units.
+_FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
+    (
+        "agent-output/checkout-redesign",
+        12,
+        {
+            "report.md": 1,
+            "shots/cart.png": 180,
+            "app/node_modules/next/swc.node": 3900,
+            "app/.next/cache/0.pack": 1400,
+        },
+    ),
+    (
+        "agent-output/billing-migration",
+        19,
+        {"summary.json": 2, "run.log": 120, "pgdata/base/16384": 5200, "before.dump": 1100},
+    ),
+    (
+        "agent-output/search-bench",
+        9,
+        {"results.csv": 40, "Cargo.toml": 1, "target/release/deps/libsearch.rlib": 2800},
+    ),
+    (
+        "agent-output/wallet-contract",
+        24,
+        {"Cargo.toml": 1, "target/deploy/wallet-keypair.json": 1, "target/debug/wallet": 900},
+    ),
+    (
+        "agent-output/flaky-login-test",
+        3,
+        {"trace.zip": 420, "notes.md": 1, "node_modules/playwright/bundle.js": 2300},
+    ),
+    ("agent-output/launch-video", 41, {".hygiene-keep": 0, "cut.mp4": 700, "builds/render.bin": 1200}),
+    (
+        "agent-output/api-docs",
+        0.2,
+        {"pyproject.toml": 1, ".venv/pyvenv.cfg": 1, ".venv/lib/sphinx.so": 610, "site.html": 30},
+    ),
+    (_SERVED, 8, {"server.log": 60, "node_modules/vite/chunk.js": 1700}),
+    (".cache/eval-runs/sweep-0412", 4, {"workspace/data.bin": 950}),
+    (".cache/eval-runs/sweep-0413", 1, {"workspace/data.bin": 870}),
+    ("logs/harness", 45, {f"worker-{number:02}.log": 4 for number in range(40)}),
+)
+# Branch, days idle, the size of its node_modules, and what is left in it.
+_WORKTREES = (
+    ("fix-cart-total", 21, 1500, ""),
+    ("upgrade-react", 30, 1350, "edits"),
+    ("spike-graphql", 17, 800, "detached commit"),
+    ("dark-mode", 16, 760, "secrets"),
+    ("coupon-codes", 2, 1100, ""),
+)
+
+
+def build(home: str, unit: int) -> None:
+    """`unit` is the number of bytes that a size of 1 stands for."""
+    top = Path(home)
+    for folder, days, files in _FOLDERS:
+        for name, size in files.items():
+            _allocate(top / folder / name, size * unit)
+        _backdate(top / folder, days)
+    _backdate(top / "logs", 45)
+    (top / "code").mkdir()
+    if shutil.which("git"):
+        _repository(top / "code", unit)
+    (top / CONFIG).parent.mkdir(parents=True)
+    (top / CONFIG).write_text(
+        "".join(f'[[roots]]\npath = "~/{path}"\nkind = "{kind}"\n' for path, kind in _ROOTS.items())
+    )
+
+
+@contextmanager
+def server(home: str) -> Iterator[None]:
+    """It stands in a task, and ends when its input closes, even if we are killed."""
+    command = ["/bin/sh", "-c", "{ printf vite >/proc/$$/comm; } 2>/dev/null; read _"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=f"{home}/{_SERVED}", start_new_session=True):
+        yield
+
+
+def remove(home: str) -> None:
+    folder, name = os.path.split(home)
+    fd = open_exactly(folder)
+    try:
+        empty_folder(fd, name, identity_of(os.lstat(name, dir_fd=fd)))
+        os.rmdir(name, dir_fd=fd)
+    finally:
+        os.close(fd)
+
+
+def _allocate(file: Path, size: int) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("wb") as stream:
+        if size and hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(stream.fileno(), 0, size)
+        else:
+            stream.write(os.urandom(size))
+
+
+def _backdate(folder: Path, days: float) -> None:
+    when = time.time() - days * DAY - 600
+    for path in (folder, *folder.rglob("*")):
+        os.utime(path, (when, when))
+
+
+def _git(folder: Path, days: float, *arguments: str) -> None:
+    when = f"{int(time.time() - days * DAY - 600)} +0000"
+    env = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+    for role in ("AUTHOR", "COMMITTER"):
+        env |= {
+            f"GIT_{role}_NAME": "demo",
+            f"GIT_{role}_EMAIL": "demo@example.invalid",
+            f"GIT_{role}_DATE": when,
+        }
+    if subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True).returncode:
+        raise OSError(f"git {arguments[0]} failed")
+
+
+def _repository(code: Path, unit: int) -> None:
+    main = code / "storefront"
+    _allocate(main / "node_modules/react/index.js", 1600 * unit)
+    (main / ".gitignore").write_text("node_modules\n.env\n")
+    (main / "cart.js").write_text("export const total = 0\n")
+    (main / ".hygiene.toml").write_text(
+        '[handoff]\nbuild = "test -f cart.js"\ntests = "grep -q total cart.js"\n'
+    )
+    for command in ("init -b main", "add .", "commit -m Start", "update-ref refs/remotes/origin/main HEAD"):
+        _git(main, 60, *command.split())
+    for branch, days, size, left in _WORKTREES:
+        tree = code / "worktrees" / branch
+        _git(
+            main,
+            days,
+            "worktree",
+            "add",
+            *(["--detach"] if left == "detached commit" else ["-b", branch]),
+            str(tree),
+        )
+        (tree / "cart.js").write_text(f"export const total = 0 // {branch}\n")
+        _git(tree, days, "commit", "-am", f"Work on {branch}")
+        _allocate(tree / "node_modules/react/index.js", size * unit)
+        for name in {"edits": ("cart.js", "todo.md"), "secrets": (".env",)}.get(left, ()):
+            (tree / name).write_text("unfinished\n")
+        _backdate(tree, days)
+    _backdate(main, 2)

@@ -1,0 +1,50 @@
+"""A made-up home folder with real files, repositories and a process, to try the product on."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.units import GB
+from hygiene_tui.engine.scope import Scope, read_scope
+from hygiene_tui.features.demo import demo_files
+
+_MOVED = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+
+
+@contextmanager
+def demo_scope(config_file: str | None) -> Iterator[Scope]:
+    thresholds = read_scope((), config_file).config if config_file else None
+    environment = dict(os.environ)
+    endings = {
+        each: signal.signal(each, lambda number, _: sys.exit(128 + number))
+        for each in (signal.SIGTERM, signal.SIGHUP)
+    }
+    home = os.path.realpath(tempfile.mkdtemp(prefix="hygiene-demo-"))
+    try:
+        os.environ.update(dict.fromkeys(_MOVED, ""), HOME=home)
+        room = os.statvfs(home)
+        try:
+            # Someone whose disk is nearly full gets a smaller demo.
+            demo_files.build(home, unit=10_000 if room.f_bavail * room.f_frsize > 5 * GB else 100)
+        except OSError as error:
+            raise HygieneError(
+                f"cannot build the demo in {home}: {cause(error)}; set TMPDIR to a disk with room"
+            ) from None
+        scope = read_scope((), f"{home}/{demo_files.CONFIG}")
+        if thresholds:
+            scope = replace(
+                scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)
+            )
+        with demo_files.server(home):
+            yield replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
+    finally:
+        demo_files.remove(home)
+        os.environ.clear()
+        os.environ.update(environment)
+        for number, handler in endings.items():
+            signal.signal(number, handler)

@@ -1,0 +1,116 @@
+"""A handoff as lines, as a note, and as a table of grades."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hygiene_tui.core import words
+from hygiene_tui.features.handoff.results import Finding, Handoff, Module, Record, Result, Severity
+from hygiene_tui.features.purge.purge_text import when
+
+_MOST_MARKERS = 5
+
+
+def verdict(record: Record) -> str:
+    if record.clean:
+        return "CLEAN · all five checks pass"
+    names = {result: [check.name for check in record.checks if check.result is result] for result in Result}
+    faults = (
+        f"{', '.join(names[result])} {word}"
+        for result, word in ((Result.FAIL, "failed"), (Result.UNCHECKED, "unchecked"))
+        if names[result]
+    )
+    return "NOT CLEAN · " + "; ".join(faults)
+
+
+def lines(handoff: Handoff) -> Iterator[str]:
+    yield from (verdict(handoff.record), "")
+    for check in handoff.record.checks:
+        took = f" ({check.seconds:.1f} s)" if check.seconds >= 0.1 else ""
+        yield f"  {check.result:<9}  {check.name:<9}  {check.detail}{took}"
+        if check.result is Result.FAIL:
+            yield from (f"             | {_uncoloured(line)}" for line in check.output.splitlines()[-12:])
+    if handoff.drift:
+        yield from ("", "Drift", *(f"  {line}" for line in handoff.drift))
+    markers = [finding for finding in handoff.findings if finding.kind == "marker"]
+    shown = [*(finding for finding in handoff.findings if finding.kind != "marker"), *markers[:_MOST_MARKERS]]
+    if shown:
+        yield from ("", "Findings", *(f"  {it.severity:<7}  {it.location}: {_described(it)}" for it in shown))
+    if len(markers) > _MOST_MARKERS:
+        yield f"  and {len(markers) - _MOST_MARKERS:,} more markers; --json lists them"
+
+
+def note(handoff: Handoff) -> str:
+    record = handoff.record
+    where = f"{handoff.branch or 'detached'} at {handoff.commit}" if handoff.commit else "no commit"
+    page = ["# Handoff", "", f"**{verdict(record)}**", "", f"{when(record.time)} · {_text(where)}", ""]
+    page += _table(("Check", "Result", "Detail"), [(it.name, it.result, it.detail) for it in record.checks])
+    for check in record.checks:
+        if check.result is Result.FAIL and check.output:
+            output = (f"    {words.printable(_uncoloured(line))}" for line in check.output.splitlines())
+            page += ["", f"The last output of {check.name}:", "", *output]
+    page += _drift(handoff)
+    for stage, steps in handoff.progress.items():
+        page += [
+            "",
+            f"## {stage}",
+            "",
+            *([f"- {words.printable(step)}" for step in steps] or ["Nothing is listed."]),
+        ]
+    residue = [(it.severity, it.location, _described(it)) for it in handoff.findings if it.kind != "marker"]
+    page += [
+        "",
+        "## Residue",
+        "",
+        *(_table(("Severity", "Where", "What"), residue) if residue else ["None."]),
+    ]
+    return "\n".join(page) + "\n"
+
+
+def quality(handoff: Handoff) -> str:
+    rows = [
+        (
+            it.path,
+            it.grade,
+            str(it.score),
+            _change(it),
+            it.check,
+            str(it.faults),
+            str(it.markers),
+            str(it.files),
+        )
+        for it in handoff.modules
+    ]
+    page = ["# Quality", "", f"{when(handoff.record.time)} · {verdict(handoff.record)}", ""]
+    page += _table(("Module", "Grade", "Score", "Change", "Check", "Findings", "Markers", "Files"), rows)
+    page += ["", "From 100, a failed check costs 50, an error 15, a warning 8, and a marker 1 (20 at most)."]
+    page += ["An unchecked module is graded on its findings alone."]
+    return "\n".join([*page, *_drift(handoff)]) + "\n"
+
+
+def _drift(handoff: Handoff) -> list[str]:
+    return ["", "## Drift", "", *(f"- {line}" for line in handoff.drift)] if handoff.drift else []
+
+
+def _change(module: Module) -> str:
+    if module.before is None:
+        return "new"
+    return f"{module.score - module.before:+}" if module.score != module.before else "same"
+
+
+def _described(finding: Finding) -> str:
+    if finding.severity is Severity.INFO:
+        return finding.detail if finding.kind == "marker" else f"{finding.kind}: {finding.detail}"
+    return finding.kind + (f", {words.size(finding.size)}" if finding.size else "") + f"; {finding.detail}"
+
+
+def _uncoloured(line: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", line).expandtabs(4)[:200]
+
+
+def _text(text: str) -> str:
+    """A file's name must not become a link, an image or another column."""
+    return re.sub(r"([|<\[\]])", r"\\\1", words.printable(text))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    return [f"| {' | '.join(map(_text, row))} |" for row in (header, ["---"] * len(header), *rows)]

@@ -1,0 +1,56 @@
+"""A project's own `.hygiene.toml`."""
+
+import os.path
+import shlex
+from dataclasses import dataclass, field
+
+from hygiene_tui.core.config import toml
+from hygiene_tui.core.config.toml import Table, text, texts
+from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.units import MINUTE, parse_age
+
+FILE = ".hygiene.toml"
+COMMANDS = ("build", "tests", "startup")
+_KEYS = (*COMMANDS, "progress", "timeout", "startup_timeout", "ready", "ignore")
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    commands: dict[str, str] = field(default_factory=dict)
+    progress: str = ""
+    timeout: float = 10 * MINUTE
+    startup_timeout: float = 30
+    ready: str = ""  # what the start command prints once it is up; else a listening port shows it
+    ignore: tuple[str, ...] = ()
+    modules: dict[str, str] = field(default_factory=dict)  # folder, and its check command if any
+
+
+def read_project(data: bytes) -> Project:
+    top, usual = Table(toml.load(data), "", ("version", "handoff", "modules")), Project()
+    top.check_version()
+    handoff = top.table("handoff", _KEYS)
+    return Project(
+        {name: handoff.required(name, _command) for name in COMMANDS if handoff.has(name)},
+        handoff.value("progress", _inner_path, ""),
+        handoff.value("timeout", parse_age, usual.timeout),
+        handoff.value("startup_timeout", parse_age, usual.startup_timeout),
+        handoff.value("ready", text, ""),
+        handoff.value("ignore", texts, ()),
+        {
+            module.required("path", _inner_path): module.value("check", _command, "")
+            for module in top.tables("modules", ("path", "check"))
+        },
+    )
+
+
+def _command(value: object) -> str:
+    if isinstance(value, str) and "\xa0" in value:
+        raise UsageError("it has a no-break space, at which a shell does not split; retype it")
+    return shlex.join(texts(value)) if value and isinstance(value, list) else text(value)
+
+
+def _inner_path(value: object) -> str:
+    path = os.path.normpath(text(value))
+    if os.path.isabs(path) or path.split("/")[0] == "..":
+        raise UsageError(f"{path[:60]!r} is outside the project; write a path relative to it")
+    return path

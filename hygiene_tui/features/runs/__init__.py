@@ -1,0 +1,1 @@
+"""`hygiene run`, and the Python API's jobs."""

@@ -1,0 +1,138 @@
+"""Delete a run's scratch by the purge's own path, and describe whatever is left."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.delete import unregister
+from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
+from hygiene_tui.core.facts.walk import Area
+from hygiene_tui.core.paths import within
+from hygiene_tui.core.report import Approval, Estimate, Outcome, Plan, Result
+from hygiene_tui.engine import apply
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.recheck import Recheck
+from hygiene_tui.features.runs.receipts import Residue
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.tally import Spec
+from hygiene_tui.system.walk.trees import walk_tree
+
+_LATER = "mend that; the dashboard then offers it, and `hygiene purge` takes it after 2 d"
+
+
+def size_of(context: Context, folder: str) -> int:
+    mounts = frozenset(read_mounts().paths.below(folder))
+    return walk_tree(Spec(folder, mounts=mounts), context.workers).top.size
+
+
+def delete_scratch(context: Context, run: Run, salvage: Salvage) -> list[Residue]:
+    try:
+        result = _purge(context, run, salvage)
+    except HygieneError as error:
+        result = Result(run.scratch, "", 0, Outcome.SKIPPED, str(error))
+    if result and result.outcome is Outcome.FAILED:
+        size = size_of(context, run.folder) - size_of(context, run.evidence)
+        return [Residue("scratch", run.scratch, run.user, result.detail, size, _LATER)]
+    if os.path.lexists(run.scratch):
+        why, remedy = (
+            (result.detail or "something made it again", _LATER)
+            if result
+            else ("it is no longer a folder", "remove it by hand")
+        )
+        return [Residue("scratch", run.scratch, run.user, why, size_of(context, run.scratch), remedy)]
+    problem = _unregister_deleted(run, context.scope.places.cwd, salvage)
+    return (
+        [Residue("registration", run.scratch, run.user, problem, 0, "unlock and remove it with git")]
+        if problem
+        else []
+    )
+
+
+def delete_inner_scratch(context: Context, outer: Run, salvage: Salvage) -> list[Residue]:
+    """Of the runs inside this one whose wrappers were killed before they could do it."""
+    found = []
+    for run in context.runs():
+        if outer.id not in run.around or run.state is not RunState.ABANDONED:
+            continue
+        salvage.include(run)
+        if run.keep_on_failure:
+            keep_evidence(run, salvage)
+            with suppress(HygieneError):
+                context.run_records.save(replace(run, state=RunState.KEPT))
+        elif left := delete_scratch(context, replace(run, state=RunState.ENDING), salvage):
+            found += left
+        else:
+            context.run_records.forget(run)
+        shortcut.remove(run)
+    return found
+
+
+def keep_evidence(run: Run, salvage: Salvage) -> None:
+    """Also when the scratch stays or is gone. What fails here is tried again before any deletion."""
+    with suppress(HygieneError):
+        salvage.keep_evidence(run)
+
+
+def of_dangling_links(salvage: Salvage, user: str) -> list[Residue]:
+    remedy = "write the file itself to $HYGIENE_EVIDENCE"
+    return [
+        Residue("dangling link", link, user, f"it points at {target}, which was scratch", 0, remedy)
+        for link, target in salvage.dangling.items()
+        if not os.path.lexists(target)
+    ]
+
+
+def of_shared_server(process: ProcessId) -> Residue:
+    owner, memory = process_table.owner_and_memory(process.pid)
+    what, why = f"shared server {process_table.name_of(process.pid)}", "others may be using it"
+    return Residue(
+        what, f"pid {process.pid}", owner, why, memory, f"when they are done, `kill {process.pid}`"
+    )
+
+
+def of_process(process: ProcessId) -> Residue:
+    owner, memory = process_table.owner_and_memory(process.pid)
+    what, why = (
+        f"process {process_table.name_of(process.pid)}",
+        "it outlived SIGKILL, or we may not signal it",
+    )
+    return Residue(what, f"pid {process.pid}", owner, why, memory, f"as that user, `kill -9 {process.pid}`")
+
+
+def _purge(context: Context, run: Run, salvage: Salvage) -> Result | None:
+    """The scratch, and what a wrapper that was killed while deleting it left. Returns the worst result."""
+    area = Area(Root(run.folder, preset="hygiene run", whole=True), run.folder)
+    with purge_lock(None, [run.folder]):
+        claims = context.claims()
+        recheck = Recheck(context, [area.root], [area], claims, ending=run)
+        paths = [*(each.trash for each in claims.leftovers if each.path == run.scratch), run.scratch]
+        if not (items := tuple(filter(None, (recheck.candidate(area, path) for path in paths)))):
+            return None
+        size, linked = sum(item.size for item in items), sum(item.linked for item in items)
+        approval = Approval(Plan(items, Estimate(size - linked, size)), "run")
+        report = apply.carry_out(context, approval, recheck, read_mounts(), salvage=salvage)
+        return min(report.results, key=lambda result: result.outcome is Outcome.DELETED)
+
+
+def _unregister_deleted(run: Run, cwd: str, salvage: Salvage) -> str:
+    """The job may have deleted or moved a worktree without telling git. Returns any problem."""
+    checkout = git_files.checkout_around(cwd)
+    problems = []
+    for common_dir in sorted(
+        salvage.repositories | ({git_files.git_dirs(checkout)[1]} if checkout else set())
+    ):
+        for path, git_dir in git_files.registered_worktrees(common_dir).items():
+            if within(path, run.scratch):
+                try:
+                    salvage.pin(path, git_dir, common_dir)
+                    problems.append(unregister(path, common_dir))
+                except HygieneError as error:
+                    problems.append(str(error))
+    return "; ".join(filter(None, problems))

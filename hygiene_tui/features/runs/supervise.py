@@ -1,0 +1,77 @@
+"""`hygiene run`: start the command, watch it, and clean up however it ends."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+from hygiene_tui.actions import signals, spawn
+from hygiene_tui.core.errors import cause
+from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.engine.context import Context
+from hygiene_tui.features.runs.jobs import Breach, Job, Limits
+from hygiene_tui.features.runs.receipts import Receipt
+from hygiene_tui.system.processes import process_table
+
+# As `timeout` and the shell have them.
+TIMED_OUT, TOO_BIG, CANNOT_RUN, NOT_FOUND = 124, 125, 126, 127
+
+
+def supervise(
+    context: Context,
+    command: Sequence[str],
+    root: str | None,
+    limits: Limits,
+    tell: Callable[[str], None],
+    report: Callable[[Receipt, Run], None],
+) -> int:
+    heard = spawn.Signals()
+    job = Job(context, command, root, limits)
+    if job.warning:
+        tell(f"warning: {job.warning}")
+    job.adopted = spawn.Orphans()
+    status, breach, trouble = CANNOT_RUN, None, ""
+    try:
+        with spawn.terminal_restored():
+            try:
+                pid, group = spawn.start(command, job.env)
+            except (OSError, ValueError) as error:
+                trouble = (
+                    f"cannot run {command[0]}: {cause(error)}; check its name, and that it is executable"
+                )
+                status = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
+            else:
+                job.began(pid, group)
+                status, breach = _wait(job, pid, heard)
+        if breach:
+            trouble = f"stopped the job: {breach.reason}"
+        elif status == 0 and (breach := job.wind_down()):
+            trouble = f"the job ended, but {breach.reason}"
+            status = TOO_BIG
+    finally:
+        receipt = job.finish(status, failed=status != 0, breach=breach)
+    if trouble:  # only now: a full pipe would hold up the clean-up
+        tell(trouble)
+    report(receipt, job.run)
+    for _ in range(3):  # it may wait behind SIGCHLD and SIGCONT
+        heard.wait(0)
+    if heard.ctrl_c and status == 128 + signal.SIGINT:
+        context.close()
+        spawn.die_of_interrupt()
+    return status
+
+
+def _wait(job: Job, pid: int, heard: spawn.Signals) -> tuple[int, Breach | None]:
+    deadline: float | None = None
+    while (status := spawn.reap(pid, process_table.ended_children(pid))) is None:
+        if breach := job.watch():
+            job.stop_processes()
+            return TIMED_OUT if breach.limit == "timeout" else TOO_BIG, breach
+        if deadline and time.monotonic() > deadline:
+            job.stop_processes()
+            return spawn.reap(pid, ()) or 128 + signal.SIGKILL, None
+        spawn.suspend_with(pid)
+        if (news := heard.wait(0.1)) and not news.typed:
+            spawn.pass_on(pid, news.number)
+            if news.number in spawn.ENDING:
+                deadline = deadline or time.monotonic() + signals.grace()
+    return status, None

@@ -1,0 +1,1 @@
+"""Roots and protection, changed from the dashboard."""

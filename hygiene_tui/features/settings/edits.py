@@ -1,0 +1,42 @@
+"""What a person changes from the dashboard: protection and roots."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.paths import relative, within
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scope import existing_folder
+from hygiene_tui.store import settings
+
+
+def toggle_protection(context: Context, paths: Collection[str]) -> bool:
+    """Whether they are protected now."""
+
+    def toggled(old: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(old) - set(paths) if set(paths) <= set(old) else {*old, *paths}))
+
+    return set(paths) <= set(context.protected.update(toggled))
+
+
+def as_configured(path: str, home: str) -> str:
+    inside = f"~/{relative(path, home)}" if within(path, home) and path != home else path
+    return inside.replace("$", "$$")
+
+
+def add_root(context: Context, typed: str, kind: Kind) -> str:
+    """Save it, and look at it from now on."""
+    scope = context.scope
+    path = existing_folder(typed.strip())
+    if not within(path, scope.confined_to or "/"):
+        raise UsageError("the demo stays inside its own folder; name one under ~")
+    if not path.isprintable():
+        raise UsageError("its name cannot be saved as text; name it on the command line instead")
+    saved = settings.load_config(scope.config_file, scope.places.env, required=False).roots
+    if Root(path, kind) not in saved:
+        settings.add_root(scope.config_file, as_configured(path, scope.places.home), kind, scope.places.env)
+    context.scope = replace(
+        scope, config=replace(scope.config, roots=(*scope.config.roots, Root(path, kind)))
+    )
+    return path

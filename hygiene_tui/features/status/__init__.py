@@ -1,0 +1,1 @@
+"""`hygiene status`: a snapshot as text, JSON and metrics."""

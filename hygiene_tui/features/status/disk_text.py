@@ -1,0 +1,100 @@
+"""Disks, growth and writers in words."""
+
+from heapq import nlargest
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
+from hygiene_tui.core.item import ready, total
+from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.snapshot import Growth, Snapshot, Task
+from hygiene_tui.core.units import DAY, MB
+
+
+def headline(snapshot: Snapshot) -> list[str]:
+    """The verdict on the worst disk. Its first part is the level."""
+    if not snapshot.volumes:
+        return ["READING", "the disks"]
+    worst = snapshot.volumes[0]
+    several = len(snapshot.volumes) > 1
+    where = worst.mount if len(worst.mount) <= 24 else f"…/{name_of(worst.mount)}"
+    parts = [
+        worst.level.upper(),
+        f"{words.size(worst.free)} free" + (f" on {where}" if several else ""),
+    ]
+    parts += ["out of inodes"] if worst.out_of_inodes else []
+    parts += filter(None, [trend(worst)])
+    in_containers = total(ready(item for item in snapshot.found.items if not item.area))
+    everywhere = in_containers + sum(volume.ready for volume in snapshot.volumes)
+    purgeable = worst.ready if several and worst.level is not Level.OK else everywhere
+    if purgeable:
+        parts.append(f"{words.size(purgeable)} ready to purge")
+    elif snapshot.progress is None:
+        parts.append("nothing ready to purge" + (" there" if everywhere else ""))
+    return parts
+
+
+def trend(volume: Volume) -> str:
+    if volume.rate is None:
+        return ""
+    return f"{'falling' if volume.rate < 0 else 'rising'} {words.rate(abs(volume.rate))}"
+
+
+def forecast(volume: Volume) -> str:
+    under = volume.free <= volume.critical
+    seconds = volume.seconds_until(0 if under else volume.critical)
+    return "" if seconds is None else f"{'full' if under else 'critical'} in {words.span(seconds)}"
+
+
+def outlook(volume: Volume) -> str:
+    return ", ".join(filter(None, (trend(volume), forecast(volume))))
+
+
+def thresholds(volume: Volume) -> str:
+    text = f"low under {words.size(volume.low)}, critical under {words.size(volume.critical)}"
+    return text + (" (scaled to a small disk)" if volume.scaled else "")
+
+
+def outside(volume: Volume) -> str:
+    if volume.outside_roots is None:
+        return ""
+    return (
+        f"{words.size(volume.outside_roots)} of the {words.size(volume.usage.used)} used is outside the roots"
+    )
+
+
+def growth(change: Growth | None) -> str:
+    return f"{words.signed_size(change.change)} in {words.span(change.seconds)}" if change else ""
+
+
+def writer(each: Writer) -> str:
+    return f"{each.name}, pid {each.pid}" if each.pid else "a process that opens it only briefly"
+
+
+def holder(each: HeldOpen) -> str:
+    return f"{each.name}, pid {each.pid}"
+
+
+def changed_lately(snapshot: Snapshot, most: int) -> list[Task]:
+    """The biggest folders changed in the last two days."""
+    recent = (task for task in snapshot.found.tasks if snapshot.now - task.newest <= 2 * DAY and task.size)
+    return nlargest(most, recent, key=lambda task: task.size)
+
+
+def alert_message(snapshot: Snapshot, host: str) -> str:
+    lines = []
+    for volume in snapshot.volumes:
+        free = f"{words.size(volume.free)} free of {words.size(volume.usage.total)}"
+        inodes = ", and is out of inodes" if volume.out_of_inodes else ""
+        lines.append(f"{volume.level.upper()} on {host}: {volume.mount} has {free}{inodes}")
+        lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")
+        lines.append(f"  Thresholds: {thresholds(volume)}")
+        lines.append(f"  Ready to purge: {words.size(volume.ready)}")
+    lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
+    big = (it for it in snapshot.held_open[:3] if it.size > 100 * MB)
+    lines += (f"Deleted but open, {words.size(it.size)}: {it.path} ({holder(it)})" for it in big)
+    if lately := changed_lately(snapshot, 5):
+        lines += [
+            "Biggest folders changed in the last two days:",
+            *(f"  {words.size(it.size):>9}  {it.path}" for it in lately),
+        ]
+    return "\n".join(map(words.printable, [*lines, "Run `hygiene` to see more, and to purge."]))

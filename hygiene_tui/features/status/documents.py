@@ -1,0 +1,208 @@
+"""The JSON that we promise. Fields may be added here, and never removed or renamed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.item import Item, bytes_by_verdict
+from hygiene_tui.core.objection import Objection
+from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.report import Estimate, Plan, Report, Result
+from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
+from hygiene_tui.features.status.disk_text import changed_lately
+
+Json = dict[str, Any]
+
+
+def status(snapshot: Snapshot) -> Json:
+    growth, found = dict(snapshot.growth), snapshot.found
+    return {
+        "time": snapshot.now,
+        "roots": [
+            {"path": root.path, "kind": root.kind, "preset": root.preset or None} for root in snapshot.roots
+        ],
+        "volumes": [_volume(volume) for volume in snapshot.volumes],
+        "tasks": [
+            _task(task, growth.get(task.path))
+            for task in sorted(found.tasks, key=lambda task: (-task.size, task.path))
+            if not task.area.loose
+        ],
+        "worktrees": [_worktree(tree) for tree in sorted(found.worktrees, key=lambda tree: tree.path)],
+        "bytes_by_verdict": bytes_by_verdict(found.items),
+        "recent": [{"path": task.path, "size_bytes": task.size} for task in changed_lately(snapshot, 10)],
+        "writers": [
+            {
+                "path": it.path,
+                "size_bytes": it.size,
+                "bytes_per_second": round(it.rate),
+                "pid": it.pid,
+                "process": it.name,
+            }
+            for it in snapshot.writers
+        ],
+        "held_open": [
+            {"pid": it.pid, "process": it.name, "path": it.path, "size_bytes": it.size}
+            for it in snapshot.held_open
+        ],
+        "containers": [_item(item) for item in found.items if not item.area],
+        "sessions": [_session(session) for session in snapshot.sessions],
+        "warnings": snapshot.warnings,
+    }
+
+
+def purge(snapshot: Snapshot, plan: Plan, report: Report | None, short: dict[str, int] | None) -> Json:
+    selected = PathSet(item.path for item in plan.items)
+    results = {result.path: result for result in report.results} if report else {}
+    items = []
+    for item in sorted(
+        snapshot.found.items, key=lambda item: (item.verdict.strictness, -item.size, item.path)
+    ):
+        planned = selected.above(item.path)
+        items.append(_item(item) | {"selected": planned is not None})
+        if report:
+            result = results.get(planned or "")
+            items[-1] |= {
+                "outcome": result.outcome if result else "kept",
+                "detail": result.detail if result else "",
+            }
+    document = {"applied": report is not None, "items": items, "estimate": _estimate(plan.estimate)}
+    if short is not None:
+        missing = [{"mount": mount, "short_bytes": count} for mount, count in short.items()]
+        document |= {"enough": not short, "shortfall": missing}
+    return document | (_measured(report) if report else {}) | {"warnings": snapshot.warnings}
+
+
+def log(reports: Sequence[Report]) -> Json:
+    return {
+        "purges": [
+            {
+                "id": it.id,
+                "time": it.started,
+                "by": it.by,
+                "finished": it.finished,
+                "estimate": _estimate(it.estimate),
+            }
+            | _measured(it)
+            | {"items": [_result(result) for result in it.results]}
+            for it in reports
+        ]
+    }
+
+
+def _measured(report: Report) -> Json:
+    return {
+        "volumes": [
+            {"mount": it.mount, "free_before": it.before, "free_after": it.after, "freed_bytes": it.freed}
+            for it in report.deltas
+        ],
+        "notes": report.notes,
+    }
+
+
+def _estimate(estimate: Estimate) -> Json:
+    return {"low_bytes": estimate.low, "high_bytes": estimate.high, "up_to": estimate.up_to}
+
+
+def _result(it: Result) -> Json:
+    common = {
+        "path": it.path,
+        "rule": it.rule,
+        "size_bytes": it.size,
+        "outcome": it.outcome,
+        "detail": it.detail,
+    }
+    return common | ({"branch": it.branch, "commit": it.commit} if it.commit is not None else {})
+
+
+def _objections(objections: Sequence[Objection]) -> list[Json]:
+    return [{"code": each.code, "verdict": each.verdict, "text": each.text} for each in objections]
+
+
+def _item(it: Item) -> Json:
+    return {
+        "path": it.path,
+        "rule": it.rule,
+        "verdict": it.verdict,
+        "reason": it.reason,
+        "objections": _objections(it.objections),
+        "size_bytes": it.size,
+        "last_activity": it.newest,
+        "risk": it.risk or None,
+    } | ({"tags": it.names} if it.names else {})
+
+
+def _volume(it: Volume) -> Json:
+    return {
+        "mount": it.mount,
+        "total_bytes": it.usage.total,
+        "used_bytes": it.usage.used,
+        "free_bytes": it.free,
+        "low_bytes": it.low,
+        "critical_bytes": it.critical,
+        "level": it.level,
+        "thresholds_scaled": it.scaled,
+        "out_of_inodes": it.out_of_inodes,
+        "free_bytes_per_second": None if it.rate is None else round(it.rate),
+        "seconds_until_critical": it.seconds_until(it.critical),
+        "outside_roots_bytes": it.outside_roots,
+        "ready_bytes": it.ready,
+    }
+
+
+def _task(it: Task, growth: Growth | None) -> Json:
+    return {
+        "path": it.path,
+        "root": it.area.root.path,
+        "kind": it.area.root.kind,
+        "size_bytes": it.size,
+        "scratch_bytes": it.scratch,
+        "files": it.files,
+        "last_activity": it.newest,
+        "expires": it.expires,
+        "growth": growth and {"bytes": growth.change, "seconds": growth.seconds},
+        "users": [{"pid": use.pid, "process": use.name} for use in it.users],
+        "risk": it.risk or None,
+        "problem": it.problem or None,
+    }
+
+
+def _worktree(it: Worktree) -> Json:
+    git = it.git
+    counts = {
+        "staged": git.staged,
+        "modified": git.modified,
+        "untracked": git.untracked,
+        "unpushed": git.unpushed,
+    }
+    return {
+        "path": it.path,
+        "repository": git.repository,
+        "branch": git.branch,
+        "commit": git.commit or None,
+        "dirty": None if git.error else git.dirty,
+        **(dict.fromkeys(counts) if git.error else counts),
+        "stale": it.stale,
+        "size_bytes": it.size,
+        "verdict": it.verdict,
+        "reason": it.reason,
+        "objections": _objections(it.objections),
+    }
+
+
+def _session(it: Session) -> Json:
+    return {
+        "id": it.key,
+        "kind": it.kind,
+        "name": it.name,
+        "state": it.state,
+        "path": it.folder,
+        "owner": it.run.user if it.run else None,
+        "started": it.started,
+        "cpu_percent": round(it.cpu, 1),
+        "memory_bytes": it.memory,
+        "write_bytes_per_second": None if it.write_rate is None else round(it.write_rate),
+        "ports": it.ports,
+        "evidence": it.evidence,
+        "processes": [{"pid": each.id.pid, "name": each.name, "depth": each.depth} for each in it.members],
+    }

@@ -1,0 +1,155 @@
+"""Tasks, worktrees, candidates and sessions in words."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.sessions import Session, SessionKind
+from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.objection import ACTIVE, IN_USE, Verdict
+from hygiene_tui.core.paths import name_of, relative, within
+from hygiene_tui.core.policy.guards import CLOCK_SKEW
+from hygiene_tui.core.snapshot import Task
+from hygiene_tui.core.units import MB
+
+_CROWD = 6
+_SMALL = 10 * MB
+_SMALL_LOG = 100 * MB
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """One row: a single item, or a crowd of small ones that share a rule and a verdict."""
+
+    key: str
+    path: str
+    items: tuple[Item, ...]
+
+    @property
+    def first(self) -> Item:
+        return self.items[0]
+
+    @property
+    def is_crowd(self) -> bool:
+        return len(self.items) > 1
+
+    @property
+    def size(self) -> int:
+        return sum(item.size for item in self.items)
+
+    @property
+    def newest(self) -> float:
+        return max(item.newest for item in self.items)
+
+    @property
+    def suffix(self) -> str:
+        noun = "file" if self.first.form is Form.LOG else "item"
+        return (
+            f"{'/…' if self.first.area else ''} ({words.count(len(self.items), noun)})"
+            if self.is_crowd
+            else ""
+        )
+
+    @property
+    def reason(self) -> str:
+        youngest = max(self.items, key=lambda item: item.newest)
+        alike = all(item.reason == youngest.reason for item in self.items)
+        return reason(youngest) if alike else f"the newest: {reason(youngest)}"
+
+
+def grouped(items: Iterable[Item]) -> list[Group]:
+    """In the order of a preview: what goes, what a person decides, what stays; biggest first."""
+    crowds: dict[tuple[str, str, Verdict], list[Item]] = {}
+    groups = []
+    for item in items:
+        home = _crowd_home(item)
+        if home:
+            crowds.setdefault((home, item.rule, item.verdict), []).append(item)
+        else:
+            groups.append(alone(item))
+    for (home, rule, verdict), members in crowds.items():
+        crowd = Group(f"{home}\0{rule}\0{verdict}", home, tuple(members))
+        groups += [crowd] if len(members) >= _CROWD else map(alone, members)
+    return sorted(groups, key=lambda group: (group.first.verdict.strictness, -group.size, group.key))
+
+
+def alone(item: Item) -> Group:
+    return Group(item.path, label(item), (item,))
+
+
+def _crowd_home(item: Item) -> str:
+    """Only items whose sole question is their age: any other reason must be read."""
+    if item.size >= (_SMALL_LOG if item.form is Form.LOG else _SMALL) or item.risk or not item.area:
+        return "build cache" if item.form is Form.BUILD_CACHE else ""
+    if item.form is Form.LOG:
+        return "" if item.has_objection(IN_USE) else item.area.root.path
+    # The scratch of one task shares its reason for being kept; temp children each have their own.
+    ordinary = item.form is Form.SCRATCH or all(each.code == ACTIVE for each in item.objections)
+    if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
+        return ""
+    return {Form.SCRATCH: item.unit, Form.TEMP: item.area.root.path}.get(item.form, "")
+
+
+def label(item: Item) -> str:
+    return f"{item.path} ({', '.join(item.names)})" if item.names else item.path
+
+
+def reason(item: Item) -> str:
+    return f"{item.risk.upper()}: {item.reason}" if item.risk else item.reason
+
+
+def tilde(path: str, home: str) -> str:
+    if home == "/" or not within(path, home):
+        return path
+    return "~" if path == home else f"~/{relative(path, home)}"
+
+
+def task_name(task: Task, home: str) -> str:
+    return tilde(task.path, home) + (" (loose files)" if task.area.loose else "")
+
+
+def idle(newest: float, now: float) -> str:
+    if not newest:
+        return "-"
+    return "future" if newest - now > CLOCK_SKEW else "now" if now - newest < 10 else words.span(now - newest)
+
+
+def expiry(task: Task, now: float) -> str:
+    if task.expires is None:
+        return "-"
+    return "expired" if task.expires <= now else words.span(task.expires - now)
+
+
+def users(task: Task) -> str:
+    return words.some([f"{use.name} {use.pid}" for use in task.users], 2)
+
+
+def branch(git: GitState) -> str:
+    return git.branch or (f"detached {git.commit[:7]}" if git.commit else "unknown")
+
+
+def repository(git: GitState) -> str:
+    return name_of(git.repository).removesuffix(".git")
+
+
+def dirt(git: GitState) -> str:
+    """Staged, modified, untracked and hidden, as shell prompts show them."""
+    counts = (("+", git.staged), ("~", git.modified), ("?", git.untracked), ("!", len(git.hidden)))
+    return (
+        "unknown"
+        if git.error
+        else " ".join(f"{sign}{number}" for sign, number in counts if number) or "clean"
+    )
+
+
+def ports(session: Session) -> str:
+    return words.some([f":{port}" for port in session.ports], 2)
+
+
+def session_advice(session: Session) -> str:
+    if session.kind is SessionKind.SUSPECT:
+        return "; ".join(session.evidence) + ". We hold no record of it, so we never signal it"
+    if session.state == "abandoned":
+        return "its `hygiene run` was killed before it could clean up"
+    return "it failed, and its scratch was kept" if session.state == "kept" else ""

@@ -1,0 +1,1 @@
+"""Scratch, temp folders, logs, a run's scratch, and what an interrupted purge left."""

@@ -1,0 +1,214 @@
+"""The verdicts for scratch, temp folders, logs, a run's scratch and what an interrupted purge left."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from hygiene_tui.core import words
+from hygiene_tui.core.config.values import LIMITS, Kind
+from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.facts.walk import Part, Role
+from hygiene_tui.core.facts.world import session_id
+from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.objection import (
+    IN_USE,
+    INSTALLED,
+    NOT_OWNED,
+    TOO_YOUNG,
+    TRACKED,
+    Objection,
+    keep,
+    review,
+)
+from hygiene_tui.core.paths import inner, matches_parts, name_of, relative, within
+from hygiene_tui.core.policy import git_objections, guards
+from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.units import DAY
+
+_LIVE = (RunState.RUNNING, RunState.ENDING)
+_INSTALLED = keep(INSTALLED, "part of an installed program, not scratch")
+
+
+def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
+    """Yield the unit's items. A temp folder takes on the objections of the `worktrees` in it."""
+    for part in unit.recorded:
+        yield _run(unit, part) if part.role is Role.RUN else _leftover(unit, part)
+    if unit.is_spoken_for(unit.top.path):
+        return
+    match unit.root.kind:
+        case Kind.TASKS:
+            yield from (_scratch(unit, part, unit.top) for part in unit.scratch.values())
+        case Kind.REPOS:
+            for task in unit.tasks():
+                for part in unit.scratch_in(task):
+                    yield _scratch(unit, part, unit.worktree_around(part.path) or task)
+        case Kind.LOGS:
+            yield from (_log(unit, part) for part in unit.parts if _is_listed_log(unit, part))
+        case Kind.TEMP if not any(item.path == unit.top.path for item in worktrees):
+            yield _temp(unit, worktrees)
+
+
+def _scratch(unit: IndexedUnit, target: Part, task: Part) -> Item:
+    def objections() -> Iterator[Objection]:
+        if locations.is_installed(target.path, target.rule):
+            yield _INSTALLED
+        yield from unit.of_checkout_around(target)
+        for path in unit.repositories.below(target.path):
+            if unit.git[path].linked:
+                yield keep("holds-repository", f"holds the worktree {inner(path, target.path)}")
+            yield from git_objections.of_inner_repository(unit.git[path], target.path, in_scratch=True)
+        yield from unit.of_scratch(target)
+        if target.rule == file_rules.ARCHIVE and not unit.root.owns_archives:
+            yield review("no-way-back", "no command makes an archive again, so a person decides")
+
+    newest = unit.last_activity(task)
+    timing = list(guards.of_age(newest, unit.limit, unit.world.now))
+    if unit.root.kind is Kind.REPOS and not unit.root.doubt:
+        timing.append(review(NOT_OWNED, "scratch in a `repos` root waits for a person"))
+    return unit.item(
+        form=Form.SCRATCH,
+        rule=target.rule.label if target.rule else "",
+        target=target,
+        task=task,
+        objections=objections(),
+        newest=newest,
+        limit=unit.limit,
+        timing=timing,
+        way_back=target.way_back,
+    )
+
+
+def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
+    top = unit.top
+
+    def objections() -> Iterator[Objection]:
+        yield from _of_session(unit, top)
+        session = name_of(top.path)
+        idle = unit.world.now - unit.world.agents.written.get(session, 0)
+        if idle < max(unit.limit, DAY):
+            yield keep(IN_USE, f"its session {session} wrote its transcript {words.span(idle)} ago")
+        yield from _of_programs_in(unit, top)
+        yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
+        for item in worktrees:
+            yield from guards.prefixed(item.objections, f"worktree {inner(item.path, top.path)}")
+        for path in unit.repositories.below(top.path):
+            if not unit.git[path].linked:
+                yield from git_objections.of_inner_repository(unit.git[path], top.path, in_scratch=False)
+        yield from unit.of_scratch_inside(top)
+
+    return unit.item(
+        form=Form.TEMP,
+        rule="temp",
+        target=top,
+        task=top,
+        objections=objections(),
+        newest=max(unit.last_activity(top), top.arrived),
+        limit=unit.limit,
+    )
+
+
+def _of_session(unit: IndexedUnit, target: Part) -> Iterator[Objection]:
+    session = session_id(target.path)
+    if holder := unit.world.agents.live.get(session):
+        yield keep(IN_USE, f"its session {session} is running: {holder}")
+
+
+def _is_in_a_program(path: str) -> bool:
+    return locations.is_in_program(path) or locations.is_global_package(path)
+
+
+def _of_programs_in(unit: IndexedUnit, folder: Part) -> Iterator[Objection]:
+    if _is_in_a_program(folder.path):
+        yield _INSTALLED
+    packages = (
+        part.path for part in unit.scratch_in(folder) if locations.is_global_package(part.path, part.rule)
+    )
+    for path in chain(unit.facts.tree.programs, packages):
+        # A clone's own `.claude/skills` is in git.
+        if not within(unit.repositories.above(path) or "", folder.path):
+            yield keep(INSTALLED, f"holds an installed program ({inner(path, folder.path)})")
+            return
+
+
+def _is_listed_log(unit: IndexedUnit, part: Part) -> bool:
+    root = unit.root
+    if part.role is not Role.LOG or (root.preset and file_rules.DATABASE_FILE.search(part.path)):
+        return False
+    return not root.pattern or matches_parts(relative(part.path, root.path), root.pattern)
+
+
+def _log(unit: IndexedUnit, file: Part) -> Item:
+    root, name = unit.root, name_of(file.path)
+
+    def objections() -> Iterator[Objection]:
+        around = unit.repositories.above(file.path)
+        if around and within(around, root.path) and not root.preset:
+            yield keep(TRACKED, "part of a checkout, not a log")
+        if _is_in_a_program(file.path):
+            yield _INSTALLED
+        yield from chain(_of_session(unit, file), unit.of_checkout_around(file))
+        yield from unit.of_other_checkout_around(file)
+        if file_rules.DATABASE_FILE.search(name):
+            yield review("not-a-log", "a database, not a log")
+        elif not (file_rules.is_log(name) or (root.preset and name.endswith((".txt", ".json", ".jsonl")))):
+            yield review("not-a-log", "its name is not that of a log")
+        yield from unit.of_scratch_inside(file)
+
+    return unit.item(
+        form=Form.LOG,
+        rule="transcript" if root.evidence else "log",
+        target=file,
+        task=file,
+        objections=objections(),
+        newest=max(file.newest, file.arrived),
+        limit=unit.limit,
+    )
+
+
+def _run(unit: IndexedUnit, folder: Part) -> Item:
+    """The job was told that this folder is scratch, so its checkouts and dumps are too."""
+    run, older_than = unit.runs[folder.path], unit.config.older_than
+    limit = LIMITS[Kind.TEMP] if older_than is None else older_than
+    what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
+    # A job may empty its scratch by making it anew. Once it has ended, nobody should.
+    replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
+    young = run.state not in _LIVE and unit.world.now - folder.newest < limit
+    objections = [review("replaced", "this is not the folder that the run made")] if replaced else []
+    for path in unit.repositories.below(folder.path):
+        if outside := [each for each in unit.git[path].worktrees if not within(each, folder.path)]:
+            text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
+            objections.append(keep("has-worktree", text))
+    return unit.item(
+        form=Form.RUN,
+        rule="run scratch",
+        target=folder,
+        task=folder,
+        objections=objections,
+        newest=folder.newest,
+        limit=limit,
+        timing=[review(TOO_YOUNG, f"scratch of {what}, under the {words.span(limit)} limit")]
+        if young
+        else [],
+        why_it_may_go="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
+        way_back="run the job again",
+    )
+
+
+def _leftover(unit: IndexedUnit, folder: Part) -> Item:
+    """Deleting disturbs the times of folders, so only a newer file shows new work."""
+    record, objections = unit.leftovers[folder.path], []
+    if folder.identity[1] != record.identity[1]:
+        objections.append(keep("replaced", "this is not the folder that the journal names"))
+    if folder.newest_file > record.begun:
+        objections.append(review("written-to", "written to since the purge was interrupted"))
+    return unit.item(
+        form=Form.LEFTOVER,
+        rule="leftover",
+        target=folder,
+        task=folder,
+        objections=objections,
+        newest=max(folder.newest_file, record.begun),
+        limit=0,
+        timing=[],
+        why_it_may_go=f"the rest of {name_of(record.path)}, whose purge was interrupted",
+    )

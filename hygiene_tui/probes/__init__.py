@@ -1,1 +1,0 @@
-"""Read the world: trees, volumes, git, processes, containers. Nothing here changes it."""

@@ -1,0 +1,1 @@
+"""Read the machine. Nothing here changes it."""

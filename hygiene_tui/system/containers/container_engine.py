@@ -1,0 +1,162 @@
+"""Ask a container engine what it holds."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.item import Form
+from hygiene_tui.kinds.containers.policy import Stored
+from hygiene_tui.system import host
+from hygiene_tui.system.containers.docker_context import engine_address
+
+TIMEOUT = 5
+_SIZING_TIMEOUT = 20  # the engine walks every volume
+_USAGE_BY_TYPE, _RECORDS_PULLS = (1, 52), (1, 53)  # API versions
+_CLASSIC_DRIVERS = ("overlay2", "overlay", "fuse-overlayfs", "btrfs", "zfs", "vfs", "aufs", "devicemapper")
+_PULLS_FRESH_FOR = 600
+
+# A purge lists all images again before each removal, and must not inspect every one each time.
+_pulls: dict[tuple[str | None, str], tuple[float, tuple[str, ...]]] = {}
+
+
+@contextmanager
+def connection(timeout: int = 0) -> Iterator[Any]:
+    """Whatever goes wrong becomes one line."""
+    import docker
+    from docker.utils import kwargs_from_env
+
+    address = engine_address()
+    try:
+        # The TLS variables go with DOCKER_HOST, and a context's socket needs none.
+        options = kwargs_from_env() if os.environ.get("DOCKER_HOST") else {"base_url": address}
+        with docker.APIClient(version="auto", timeout=TIMEOUT, **options) as client:
+            client.timeout = timeout or TIMEOUT
+            yield client
+    except docker.errors.APIError as error:
+        raise HygieneError(f"the container engine refused: {error.explanation or error}") from None
+    except (docker.errors.DockerException, OSError, KeyError, TypeError, ValueError) as error:
+        fault = "does not answer" if "timed out" in str(error) else "cannot be reached"
+        raise HygieneError(
+            f"the container engine at {address or 'the default socket'} {fault}; start it, or set DOCKER_HOST"
+        ) from None
+
+
+def read_stored(sizes: bool = True) -> list[Stored]:
+    """Images; and with `sizes`, build cache and volumes too."""
+
+    def read() -> list[Stored]:
+        with connection(_SIZING_TIMEOUT if sizes else TIMEOUT) as client:
+            return _images(client) + (_cache_and_volumes(client) if sizes else [])
+
+    try:
+        return host.in_time(read, "containers", TIMEOUT + _SIZING_TIMEOUT)
+    except TimeoutError:
+        raise HygieneError("the container engine does not answer; restart it") from None
+
+
+def storage_folder() -> str | None:
+    with connection() as client:
+        folder = client.info().get("DockerRootDir")
+    return folder if folder and os.path.exists(folder) else None
+
+
+def _short(image_id: str) -> str:
+    return image_id.removeprefix("sha256:")[:12]
+
+
+def _tags(image: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(sorted(tag for tag in image.get("RepoTags") or () if not tag.startswith("<none>")))
+
+
+def _images(client: Any) -> list[Stored]:
+    users = {_short(each["ImageID"]): each for each in client.containers(all=True)}
+    images = client.images()
+    sources = _proven_sources(client, [image for image in images if _tags(image)])
+    return [_image(each, users.get(_short(each["Id"])), sources.get(each["Id"], ())) for each in images]
+
+
+def _image(image: dict[str, Any], container: dict[str, Any] | None, sources: tuple[str, ...]) -> Stored:
+    user = (
+        f"the container {(container.get('Names') or [container['Id']])[0].lstrip('/')}" if container else ""
+    )
+    return Stored(Form.IMAGE, _short(image["Id"]), image["Size"], _tags(image), user, sources=sources)
+
+
+def _proven_sources(client: Any, images: list[dict[str, Any]]) -> dict[str, tuple[str, ...]]:
+    """Return, by image id, the repositories that the engine knows it to have been in."""
+    if images and _has_classic_store(client):
+        return {
+            image["Id"]: tuple(digest.partition("@")[0] for digest in image.get("RepoDigests") or ())
+            for image in images
+        }
+    if _speaks(client, _RECORDS_PULLS):
+        return {image["Id"]: _pulled_from(client, image["Id"]) for image in images}
+    return {}
+
+
+def _has_classic_store(client: Any) -> bool:
+    """Only there does a digest prove a registry: podman and the containerd store give one to any build."""
+    is_docker = any(part["Name"] == "Engine" for part in client.version().get("Components") or ())
+    info = client.info()
+    status = dict(info.get("DriverStatus") or ())
+    return is_docker and info.get("Driver") in _CLASSIC_DRIVERS and "driver-type" not in status
+
+
+def _pulled_from(client: Any, image_id: str) -> tuple[str, ...]:
+    from docker.errors import APIError
+
+    key = (engine_address(), image_id)
+    asked, sources = _pulls.get(key, (-math.inf, ()))
+    if time.monotonic() - asked > _PULLS_FRESH_FOR:
+        try:
+            identity = client.inspect_image(image_id).get("Identity") or {}
+        except APIError:  # removed since the listing
+            return ()
+        sources = tuple(pull.get("Repository", "") for pull in identity.get("Pull") or ())
+        _pulls[key] = (time.monotonic(), sources)
+    return sources
+
+
+def _cache_and_volumes(client: Any) -> list[Stored]:
+    if _speaks(client, _USAGE_BY_TYPE):
+        # The library's `df` cannot ask for `verbose`, without which these engines give only totals.
+        answer = client.get(
+            f"{client.base_url}/v{client.api_version}/system/df",
+            params={"verbose": "1", "type": ["build-cache", "volume"]},
+            timeout=client.timeout,
+        )
+        if not answer.ok:
+            raise HygieneError(f"the container engine refused to give its sizes: {answer.text.strip()[:200]}")
+        usage = answer.json()
+    else:
+        usage = client.df()
+    return [
+        *map(_cache, _listed(usage, "BuildCache", "BuildCacheUsage")),
+        # Docker's changelog has the plural, and its code the singular.
+        *map(_volume, _listed(usage, "Volumes", "VolumeUsage", "VolumesUsage")),
+    ]
+
+
+def _listed(usage: dict[str, Any], old_field: str, *new_fields: str) -> list[dict[str, Any]]:
+    lists = (*((usage.get(field) or {}).get("Items") for field in new_fields), usage.get(old_field))
+    return next(filter(None, lists), [])
+
+
+def _speaks(client: Any, api_version: tuple[int, int]) -> bool:
+    return tuple(map(int, client.api_version.split("."))) >= api_version
+
+
+def _cache(record: dict[str, Any]) -> Stored:
+    used = datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp()
+    return Stored(
+        Form.BUILD_CACHE, record["ID"], record["Size"], (), "a build" if record.get("InUse") else "", used
+    )
+
+
+def _volume(volume: dict[str, Any]) -> Stored:
+    return Stored(Form.VOLUME, volume["Name"], max(0, (volume.get("UsageData") or {}).get("Size", 0)))

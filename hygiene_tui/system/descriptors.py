@@ -1,0 +1,65 @@
+"""Open folders without following links, however long their paths."""
+
+import os
+import struct
+from collections.abc import Callable
+from functools import cache
+
+from hygiene_tui.system import host
+
+FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# Passing through a folder needs no right to list it.
+_PASSAGE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_AT_EMPTY_PATH = _STATX_MNT_ID = 0x1000
+_STATX = struct.Struct("=I140xQ")  # which fields are filled, and the mount
+_SAFE_LENGTH = 250  # characters, of up to four bytes; macOS allows 1,024 bytes
+
+
+def open_folder(path: str) -> int:
+    """For reading: only the last name is sure not to be a link."""
+    if len(path) <= _SAFE_LENGTH or len(os.fsencode(path)) < 4 * _SAFE_LENGTH:
+        return os.open(path, FOLDER)
+    steps = [""]
+    for name in path.split("/")[1:]:
+        if steps[-1] and len(steps[-1]) + len(name) > _SAFE_LENGTH:
+            steps.append("")
+        steps[-1] += f"/{name}" if steps[-1] else name
+    return _descend(steps)
+
+
+def open_exactly(path: str) -> int:
+    """For deleting: no name on the way may be a link."""
+    return _descend([name for name in path.split("/") if name] or ["."])
+
+
+def _descend(steps: list[str]) -> int:
+    fd = os.open("/", _PASSAGE)
+    for number, step in enumerate(steps, start=1):
+        try:
+            below = os.open(step, FOLDER if number == len(steps) else _PASSAGE, dir_fd=fd)
+        finally:
+            os.close(fd)
+        fd = below
+    return fd
+
+
+def mount_id(fd: int) -> int:
+    """Differs across a mount point. A bind mount keeps its device number, so that alone is not enough."""
+    if not host.LINUX:
+        return 0
+    statx, answer = _statx(), bytearray(256)
+    if statx and statx(fd, answer) == 0 and _STATX.unpack_from(answer)[0] & _STATX_MNT_ID:
+        return int(_STATX.unpack_from(answer)[1])
+    # Before Linux 5.8 there is only this, at ten times the cost.
+    with open(f"/proc/self/fdinfo/{fd}", "rb") as info:
+        return int(info.read().partition(b"mnt_id:")[2].split()[0])
+
+
+@cache
+def _statx() -> Callable[[int, bytearray], int] | None:
+    import ctypes
+
+    call, buffer = getattr(host.libc(), "statx", None), ctypes.c_char * 256
+    return call and (
+        lambda fd, answer: call(fd, b"", _AT_EMPTY_PATH, _STATX_MNT_ID, buffer.from_buffer(answer))
+    )

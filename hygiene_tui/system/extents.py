@@ -1,0 +1,149 @@
+"""How much space deleting a selection gives back, knowing hard links, reflinks and compression."""
+
+import fcntl
+import os
+import stat
+import struct
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from hygiene_tui.core.paths import join, name_of, parent
+from hygiene_tui.core.report import Estimate
+from hygiene_tui.system import host
+from hygiene_tui.system.descriptors import open_folder
+from hygiene_tui.system.walk.slices import CHUNK, SLICE
+from hygiene_tui.system.walk.tally import BLOCK
+from hygiene_tui.system.walk.workers import Workers
+
+NEVER_SHARES = ("ext2", "ext3", "ext4", "tmpfs", "ramfs", "vfat", "exfat", "hfs")
+
+_FIEMAP = 0xC020660B
+_HEADER, _EXTENT = struct.Struct("=QQIIII"), struct.Struct("=QQQ16xI12x")
+_AT_ONCE = 128
+_FLUSH_FIRST = 0x1
+_LAST, _ENCODED, _INLINE, _SHARED = 0x1, 0x8, 0x200, 0x2000
+
+_Range = tuple[int, int]
+_Todo = tuple[str, list[str] | None]
+
+
+@dataclass(slots=True)
+class _Space:
+    own: int = 0
+    uncertain: int = 0  # compressed or inline
+    unknown: int = 0  # the filesystem does not say
+    shared: list[_Range] = field(default_factory=list)
+
+    def add(self, other: "_Space") -> None:
+        self.own += other.own
+        self.uncertain += other.uncertain
+        self.unknown += other.unknown
+        self.shared += other.shared
+
+
+_Link = tuple[int, int, int, _Space]  # inode, link count, bytes
+
+
+def measure(paths: Sequence[str], fstype: str, workers: Workers, cancel: threading.Event | None) -> Estimate:
+    """All paths lie on one filesystem. Raises OSError when it is cancelled or gets no answer."""
+    stack: list[_Todo] = [(parent(path), [name_of(path)]) for path in paths]
+    can_share = fstype not in NEVER_SHARES
+    whole, seen = _Space(), Counter[int]()
+    linked: dict[int, _Link] = {}
+    while stack:
+        if cancel and cancel.is_set():
+            raise InterruptedError("cancelled")
+        space, links, rest = workers.call(_slice, stack[-200:], can_share, host.LINUX)
+        stack[-200:] = rest
+        whole.add(space)
+        seen.update(link[0] for link in links)
+        linked |= {link[0]: link for link in links}
+    stays = 0
+    for inode, count, size, space in linked.values():
+        if seen[inode] >= count:
+            whole.add(space)
+        else:
+            stays += size
+    maybe = whole.uncertain + _union(whole.shared)
+    return Estimate(whole.own, whole.own + maybe + whole.unknown, bool(whole.unknown), stays, maybe)
+
+
+def _slice(stack: list[_Todo], can_share: bool, can_ask: bool) -> tuple[_Space, list[_Link], list[_Todo]]:
+    deadline = time.monotonic() + SLICE
+    total, links = _Space(), []
+    while stack and time.monotonic() < deadline:
+        for fd, name, info in _entries(stack):
+            size = info.st_blocks * BLOCK
+            space = _Space(size)
+            if can_share and size and stat.S_ISREG(info.st_mode):
+                space = _extents(fd, name, size) if can_ask else _Space(unknown=size)
+            if info.st_nlink > 1 and not stat.S_ISDIR(info.st_mode):
+                links.append((info.st_ino, info.st_nlink, size, space))
+            else:
+                total.add(space)
+    return total, links, stack
+
+
+def _entries(stack: list[_Todo]) -> Iterator[tuple[int, str, os.stat_result]]:
+    path, names = stack.pop()
+    with suppress(OSError):
+        fd = open_folder(path)
+        try:
+            device = os.fstat(fd).st_dev
+            names = os.listdir(fd) if names is None else names
+            stack += [(path, names[start : start + CHUNK]) for start in range(CHUNK, len(names), CHUNK)]
+            for name in names[:CHUNK]:
+                with suppress(OSError):
+                    info = os.lstat(name, dir_fd=fd)
+                    if stat.S_ISDIR(info.st_mode) and info.st_dev == device:
+                        stack.append((join(path, name), None))
+                    yield fd, name, info
+        finally:
+            os.close(fd)
+
+
+def _extents(folder: int, name: str, size: int) -> _Space:
+    space = _Space()
+    try:
+        for physical, length, flags in _fiemap(folder, name):
+            if flags & (_ENCODED | _INLINE):
+                space.uncertain += size if flags & _INLINE else length
+            elif flags & _SHARED:
+                space.shared.append((physical, physical + length))
+    except OSError:
+        return _Space(unknown=size)
+    space.own = max(0, size - space.uncertain - sum(end - start for start, end in space.shared))
+    return space
+
+
+def _fiemap(folder: int, name: str) -> Iterator[tuple[int, int, int]]:
+    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        start = flags = 0
+        while not flags & _LAST:
+            buffer = bytearray(_HEADER.size + _AT_ONCE * _EXTENT.size)
+            _HEADER.pack_into(buffer, 0, start, 2**63, _FLUSH_FIRST, 0, _AT_ONCE, 0)
+            fcntl.ioctl(fd, _FIEMAP, buffer)
+            count = _HEADER.unpack_from(buffer)[3]
+            if not count:
+                return
+            for number in range(count):
+                logical, physical, length, flags = _EXTENT.unpack_from(
+                    buffer, _HEADER.size + number * _EXTENT.size
+                )
+                start = logical + length
+                yield physical, length, flags
+    finally:
+        os.close(fd)
+
+
+def _union(ranges: list[_Range]) -> int:
+    total = reached = 0
+    for start, end in sorted(ranges):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total

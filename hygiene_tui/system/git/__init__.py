@@ -1,0 +1,1 @@
+"""Ask git, without letting it write or run anything."""

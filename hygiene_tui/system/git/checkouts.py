@@ -1,0 +1,144 @@
+"""The state of one checkout, worktree or bare repository."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+
+from hygiene_tui.core.errors import cause
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.paths import PathSet, join, relative, within
+from hygiene_tui.system.git import git_files, git_filters, git_history
+from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.strict_git import StrictGit
+
+# A submodule has its own configuration, which we have not disarmed; the walk finds it as a checkout.
+_STATUS = (
+    *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
+    *("-unormal", "--ignore-submodules=dirty"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    state: GitState
+    tracked: PathSet = field(default_factory=PathSet)  # relative names
+
+    def asked_about(self, paths: Iterable[str]) -> GitState:
+        top = self.state.path
+        found = (path for path in paths if within(path, top) and self.tracked.below(relative(path, top)))
+        return replace(self.state, tracked=frozenset(found))
+
+
+def read_checkout(
+    path: str,
+    scratch: PathSet | None = None,
+    trash: Collection[str] = (),
+    glance: bool = False,
+    *,
+    ignored: bool = False,
+) -> Checkout:
+    """Return its state; a failure is in `state.error`.
+
+    `trash` is half-deleted, so it is no untracked work. A glance only finds where it is registered and
+    what it borrows. Ignored files are listed for a linked worktree, and with `ignored` for any checkout.
+    """
+    own, common = git_files.git_dirs(path)
+    known = GitState(path, linked=own != common, common_dir=common, borrows_from=git_files.alternates(common))
+    if not known.linked:
+        known = replace(known, worktrees=tuple(git_files.registered_worktrees(common)))
+    error = "its state was not read"
+    try:
+        if known.linked and not glance and not os.path.lexists(own):
+            raise GitError("git cannot find its repository; if that moved, run `git worktree repair` in it")
+        if not glance:
+            return _read(StrictGit(path), known, scratch or PathSet(), trash, ignored or known.linked)
+    except GitError as failure:
+        error = str(failure)
+    except (OSError, ValueError, IndexError) as failure:
+        error = f"its git state cannot be read: {cause(failure)}"
+    return Checkout(replace(known, branch=git_files.branch_in(own), error=error))
+
+
+def _read(
+    git: StrictGit, state: GitState, scratch: PathSet, trash: Collection[str], ignored: bool
+) -> Checkout:
+    path = state.path
+    if git.own_dir == path:
+        if git.config.get("core.bare") == "false":
+            raise GitError("it is the git folder of a checkout elsewhere")
+        return Checkout(git_history.of_repository(git, replace(state, branch=git_files.branch_in(path))))
+    elsewhere = "core.worktree" in git.config or ":" in path  # a colon defeats the ceiling
+    if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
+        raise GitError("its git configuration points at another folder; check `core.worktree`")
+    state, tracked = _with_index(git, _with_status(git, state, trash, ignored))
+    state = replace(state, ignored=_unique_ignored(state, scratch, tracked))
+    if not state.linked:
+        return Checkout(_with_idle_submodules(git, git_history.of_repository(git, state)), tracked)
+    if git_files.pointer(f"{git.own_dir}/gitdir") != join(path, ".git"):
+        raise GitError("a moved or copied worktree; `git worktree repair` registers it here")
+    return Checkout(git_history.of_worktree(git, state), tracked)
+
+
+def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignored: bool) -> GitState:
+    entries = git.run(*_STATUS, *(["--ignored=matching"] if ignored else [])).split("\0")
+    headers = dict(entry[2:].split(" ", 1) for entry in entries if entry.startswith("# "))
+    changed = [entry[2:4] for entry in entries if entry.startswith(("1 ", "2 ", "u "))]
+
+    def marked(sign: str) -> list[str]:
+        return [join(state.path, entry[2:].rstrip("/")) for entry in entries if entry.startswith(sign)]
+
+    return replace(
+        state,
+        branch=None if headers["branch.head"] == "(detached)" else headers["branch.head"],
+        commit="" if headers["branch.oid"] == "(initial)" else headers["branch.oid"],
+        staged=sum(code[0] != "." for code in changed),
+        modified=sum(code[1] != "." for code in changed),
+        # Git refuses to remove a worktree with any untracked file, even litter.
+        untracked=sum(
+            path not in trash and (state.linked or not git_files.is_litter(path)) for path in marked("? ")
+        ),
+        ignored=tuple(marked("! ")),
+    )
+
+
+def _unique_ignored(state: GitState, scratch: PathSet, tracked: PathSet) -> tuple[str, ...]:
+    top, main = state.path, state.repository if state.linked else ""
+
+    def is_scratch(path: str) -> bool:
+        """A folder with tracked files in it is the project's, whatever its name."""
+        folder = scratch.above(path)
+        return bool(folder and not within(top, folder) and not tracked.below(relative(folder, top)))
+
+    return tuple(it for it in state.ignored if git_files.holds_anything_unique(it, top, main, is_scratch))
+
+
+def _with_idle_submodules(git: StrictGit, state: GitState) -> GitState:
+    for folder in git_files.idle_submodules(git.own_dir):
+        idle = git_history.of_repository(StrictGit(folder), GitState(folder))
+        state = replace(
+            state,
+            stashes=state.stashes + idle.stashes,
+            unpushed=state.unpushed + idle.unpushed,
+            unpushed_tags=state.unpushed_tags + idle.unpushed_tags,
+            left_behind=state.left_behind + idle.left_behind,
+            lfs_unpushed=state.lfs_unpushed + idle.lfs_unpushed,
+        )
+    return state
+
+
+def _with_index(git: StrictGit, state: GitState) -> tuple[GitState, PathSet]:
+    names, hidden, submodules = [], [], []
+    for entry in git.run("ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
+        details, _, name = entry.partition("\t")
+        names.append(name)
+        if details.startswith("160000", 2):
+            submodules.append(name)
+            folder = join(state.path, name)
+            if os.path.isdir(folder) and os.listdir(folder) and not git_files.is_checkout(folder):
+                hidden.append(name)
+            continue
+        unwatched = details[0] == "S" or details[0].islower()  # skip-worktree, assume-unchanged
+        if unwatched and git_files.differs_from_blob(join(state.path, name), details.split()[2]):
+            hidden.append(name)
+    state = replace(state, hidden=tuple(hidden), submodules=tuple(submodules))
+    return git_filters.with_filters(git, state, names), PathSet(names)

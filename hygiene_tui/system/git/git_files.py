@@ -1,0 +1,206 @@
+"""What git's own files say, and comparisons that git will not make for us."""
+
+import codecs
+import filecmp
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from hygiene_tui.core.paths import join, name_of, parent, relative, upwards
+from hygiene_tui.system.git.git_command import Git, GitError
+from hygiene_tui.system.host import read_text
+
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "BISECT_LOG": "bisect",
+    "BISECT_START": "bisect",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick",
+    "index.lock": "git command",
+}
+# Files that a desktop or a tool writes again by itself.
+_LITTER = re.compile(
+    r"\.DS_Store|Thumbs\.db|\.(?:eslint|stylelint|cspell)cache|\.(?:php-cs-fixer|php_cs|phpunit\.result)\.cache"
+    r"|next-env\.d\.ts|.*\.(?:tsbuildinfo|py[co])"
+)
+_MOST_COMPARED = 200
+_LARGEST_HASHED = 50_000_000
+
+
+def pointer(file: str, prefix: str = "") -> str:
+    """The path that one of git's one-line files names."""
+    target = read_text(file).removeprefix(prefix).rstrip("\r\n")
+    return os.path.realpath(os.path.join(parent(file), target)) if target and "\0" not in target else ""
+
+
+def git_dirs(checkout: str) -> tuple[str, str]:
+    """The checkout's own git folder, and the one that all its worktrees share."""
+    dot_git = join(checkout, ".git")
+    if not os.path.lexists(dot_git):
+        return checkout, checkout
+    own = os.path.realpath(dot_git) if os.path.isdir(dot_git) else pointer(dot_git, "gitdir: ")
+    if own.rpartition("/")[0].endswith("/worktrees") and not os.path.isdir(own):
+        return own, parent(parent(own))
+    return own, (own and pointer(f"{own}/commondir")) or own
+
+
+def is_checkout(folder: str) -> bool:
+    dot_git = join(folder, ".git")
+    return os.path.lexists(f"{dot_git}/HEAD") or read_text(dot_git, 7) == "gitdir:"
+
+
+def checkout_around(path: str) -> str | None:
+    return next(filter(is_checkout, upwards(path)), None)
+
+
+def registered_worktrees(common_dir: str) -> dict[str, str]:
+    """Each worktree's folder, present or not, with its git folder."""
+    with suppress(OSError):
+        folders = [f"{common_dir}/worktrees/{name}" for name in sorted(os.listdir(f"{common_dir}/worktrees"))]
+        return {parent(target): folder for folder in folders if (target := pointer(f"{folder}/gitdir"))}
+    return {}
+
+
+def is_reftable(git_dir: str) -> bool:
+    """Refs and reflogs are then in tables that only git can read."""
+    return os.path.isdir(f"{git_dir}/reftable")
+
+
+def branch_in(git_dir: str) -> str | None:
+    if is_reftable(git_dir):
+        with suppress(GitError):
+            return Git(git_dir).run("branch", "--show-current").strip() or None
+        return None
+    head = read_text(f"{git_dir}/HEAD").strip()
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+
+
+def alternates(common_dir: str) -> tuple[str, ...]:
+    """Return the real paths of the object folders that it borrows from, directly or through another."""
+    found = [os.path.realpath(f"{common_dir}/objects")]
+    for objects in found:
+        for line in read_text(f"{objects}/info/alternates").split("\n"):
+            name = line
+            if line.startswith('"'):  # quoted as in C
+                with suppress(ValueError):
+                    name = os.fsdecode(codecs.escape_decode(os.fsencode(line[1:-1]))[0])
+            if name and not line.startswith("#") and "\0" not in name:
+                lender = os.path.realpath(os.path.join(objects, name))
+                found += [lender] if lender not in found else []
+    return tuple(found[1:])
+
+
+def operation(git_dir: str) -> str:
+    return next((name for marker, name in _OPERATIONS.items() if os.path.lexists(f"{git_dir}/{marker}")), "")
+
+
+def lock_reason(git_dir: str) -> str | None:
+    return read_text(f"{git_dir}/locked").strip() if os.path.lexists(f"{git_dir}/locked") else None
+
+
+def has_own_refs(git_dir: str) -> bool:
+    return is_reftable(git_dir) or any(files for _, _, files in os.walk(f"{git_dir}/refs"))
+
+
+def local_path(url: str, repository: str) -> str | None:
+    """None for a remote on the network."""
+    if not url.startswith("file://") and re.match(r"[^/]*:", url):
+        return None
+    return os.path.realpath(os.path.join(repository, os.path.expanduser(url.removeprefix("file://"))))
+
+
+def remote_git_dir(remote: str) -> str:
+    return git_dirs(remote if os.path.exists(remote) else f"{remote}.git")[1]
+
+
+def is_second_copy(remote: str, common_dir: str) -> bool:
+    """A remote on this machine may be gone, or may itself count on us as its remote."""
+    waiting, seen = [remote], set()
+    while waiting:
+        folder = waiting.pop()
+        theirs = remote_git_dir(folder)
+        if theirs == common_dir or (folder == remote and not os.path.isfile(f"{theirs}/HEAD")):
+            return False
+        if theirs not in seen:
+            seen.add(theirs)
+            urls = re.findall(r'^\s*url\s*=\s*"?(.*?)"?\s*$', read_text(f"{theirs}/config"), re.MULTILINE)
+            waiting += filter(None, (local_path(url, folder) for url in urls))
+    return True
+
+
+def idle_submodules(git_dir: str) -> Iterator[str]:
+    """The repositories of submodules that are no longer checked out, so that no walk meets them."""
+    for folder, folders, files in os.walk(f"{git_dir}/modules"):
+        if "HEAD" in files:
+            folders[:] = {"modules"}.intersection(folders)
+            if "worktree =" not in read_text(f"{folder}/config"):
+                yield folder
+
+
+def reflog(git_dir: str) -> tuple[float, list[str]]:
+    """When HEAD last moved (`gc` touches the file, so not its mtime), and the detached commits it left."""
+    with suppress(OSError):
+        return os.stat(f"{git_dir}/reftable/tables.list").st_mtime, []
+    text = read_text(f"{git_dir}/logs/HEAD", 10**8)
+    times = re.findall(r"^[^\t\n]*> (\d+) [-+]\d+", text, re.MULTILINE)
+    left = re.findall(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ", text)
+    if branch_in(git_dir) is None:  # on a branch, that branch's own reflog holds what a reset drops
+        left += re.findall(r"^([0-9a-f]{40,64}) [^\t\n]*\treset: ", text, re.MULTILINE)
+    return (float(times[-1]) if times else 0), sorted(set(left[-200:]))
+
+
+def differs_from_blob(path: str, blob: str) -> bool:
+    """A missing file loses nothing. One that cannot be compared counts as changed."""
+    try:
+        info = os.lstat(path)
+        if info.st_size > _LARGEST_HASHED:
+            return True
+        digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % info.st_size)
+        if stat.S_ISLNK(info.st_mode):
+            digest.update(os.fsencode(os.readlink(path)))
+        elif stat.S_ISREG(info.st_mode):
+            with open(path, "rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest() != blob
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+
+
+def is_litter(path: str) -> bool:
+    """Is it a file that nobody wrote by hand, and that comes back by itself?"""
+    name = name_of(path)
+    if name == ".fetch":  # Mix marks each dependency with an empty one
+        return os.path.isfile(path) and not os.path.getsize(path)
+    return bool(_LITTER.fullmatch(name)) and os.path.isfile(path)
+
+
+def holds_anything_unique(path: str, checkout: str, main: str, is_scratch: Callable[[str], bool]) -> bool:
+    """Is there a file here that is not scratch, litter, or the same in the `main` checkout (if any)?"""
+    stack = [path]
+    for _ in range(_MOST_COMPARED):
+        if not stack:
+            return False
+        each = stack.pop()
+        try:
+            mode = os.lstat(each).st_mode
+            if is_scratch(each) or stat.S_ISLNK(mode) or is_litter(each):
+                continue
+            if stat.S_ISDIR(mode):
+                inside = (join(each, name) for name in os.listdir(each))
+                stack += [entry for entry in inside if not is_litter(entry)]
+                continue
+            twin = join(main, relative(each, checkout))
+            # A twin that only links back here is no second copy.
+            if not main or os.path.realpath(twin) == each or not filecmp.cmp(each, twin, shallow=False):
+                return True
+        except OSError:
+            return True
+    return bool(stack)

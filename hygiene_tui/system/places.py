@@ -1,0 +1,157 @@
+"""The folders that the environment names, and those that the agent tools use."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from hygiene_tui.core.config.presets import TOOLS, Holds, Spot, Tool
+from hygiene_tui.core.config.values import Config, Kind, Places, Root
+from hygiene_tui.core.paths import PathSet, join, upwards, within
+from hygiene_tui.system import host
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.spellings import real_path
+
+_SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
+_KINDS = {
+    Holds.WORKTREES: Kind.REPOS,
+    Holds.TEMP: Kind.TEMP,
+    Holds.LOGS: Kind.LOGS,
+    Holds.TRANSCRIPTS: Kind.LOGS,
+}
+_NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
+_PRIVATE = (
+    *("Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies", "Library", ".Trash"),
+    *("iCloud Drive", "iCloud Drive (Archive)", "Dropbox", "Google Drive", "OneDrive"),
+)
+_SEARCH_DEPTH, _SEARCH_FOLDERS = 4, 1500
+
+
+def read_places() -> Places:
+    env = dict(os.environ)
+    home = real_path(os.path.expanduser("~"))
+
+    def folder(variable: str, default: str) -> str:
+        return real_path(_absolute(env.get(variable)) or os.path.join(home, default))
+
+    try:
+        cwd = os.getcwd()
+    except OSError:
+        cwd = "/"
+    return Places(
+        home,
+        config=folder("XDG_CONFIG_HOME", ".config") + "/hygiene",
+        state=real_path(folder("XDG_STATE_HOME", ".local/state") + "/hygiene"),
+        runs=real_path(folder("XDG_DATA_HOME", ".local/share") + "/hygiene/runs"),
+        temp=folder("TMPDIR", "/tmp"),
+        cache=folder("XDG_CACHE_HOME", ".cache"),
+        cwd=cwd,
+        env={"HOME": home} | env,
+    )
+
+
+def _absolute(value: str | None) -> str | None:
+    path = os.path.expanduser(value or "")
+    return path if os.path.isabs(path) else None
+
+
+def shared_folders(places: Places) -> set[str]:
+    """Folders that hold everyone's things: naming one proves no ownership."""
+    named = (*_SHARED, places.temp, places.cache, join(places.home, ".cache"))
+    return {*map(real_path, named), *upwards(places.home)}
+
+
+def private_folders(declared: Iterable[str] = ()) -> tuple[str, ...]:
+    """Folders that macOS asks the person about when a program lists them. None on Linux.
+
+    One that is among the `declared` paths, or holds one, is left out.
+    """
+    if host.LINUX:
+        return ()
+    home, named = real_path(os.path.expanduser("~")), PathSet(declared)
+    folders = ("/Volumes", *(join(home, name) for name in _PRIVATE))
+    return tuple(folder for folder in folders if not named.below(folder) and not within(home, folder))
+
+
+def off_limits(root: Root) -> tuple[str, ...]:
+    """The private folders below a shared root, when no person is at a terminal to answer for them."""
+    if not root.watched or os.isatty(0) or os.isatty(2):
+        return ()
+    return tuple(folder for folder in private_folders([root.path]) if within(folder, root.path))
+
+
+def repository_around(folder: str) -> str | None:
+    """The main checkout, also when we stand in one of its worktrees."""
+    checkout = git_files.checkout_around(folder)
+    main = checkout and git_files.git_dirs(checkout)[1].removesuffix("/.git")
+    return main if main and os.path.isdir(main) and "/.git/" not in main else checkout
+
+
+def find_repositories(top: str, mounts: PathSet) -> list[str]:
+    """A shallow, bounded search: the tools keep no list of the repositories that they worked in."""
+    found, level, budget = [], [top], _SEARCH_FOLDERS
+    private = private_folders([top])
+    for _ in range(_SEARCH_DEPTH):
+        below: list[str] = []
+        for folder in level[: max(0, budget)]:
+            with suppress(OSError), os.scandir(folder) as entries:
+                names = [each.name for each in entries if each.is_dir(follow_symlinks=False)]
+                below += (
+                    join(folder, name)
+                    for name in sorted(names)
+                    if name[0] != "." and name not in _NO_PROJECTS
+                )
+        budget -= len(level)
+        below = [path for path in below if mounts.above(path) != path and path not in private][
+            : 4 * _SEARCH_FOLDERS
+        ]
+        repositories = {path for path in below if os.path.lexists(f"{path}/.git")}
+        found += sorted(repositories)
+        level = [path for path in below if path not in repositories]
+    return found
+
+
+def preset_roots(places: Places, config: Config, repositories: list[str]) -> Iterator[Root]:
+    shared = shared_folders(places)
+    for tool in TOOLS:
+        if tool.key in config.skipped_presets:
+            continue
+        moved = _absolute(places.env.get(tool.moved_by))
+        home = real_path(os.path.join(moved, tool.moved_to) if moved else join(places.home, tool.home))
+        if os.path.isdir(home) and home not in shared:
+            yield Root(home, Kind.TOOL, preset=tool.name, watched=True)
+        bases = {
+            "home": [] if home in shared else [home],
+            "temp": [_temp(tool, places)],
+            "repo": repositories,
+        }
+        for spot in tool.spots:
+            for base in bases[spot.base]:
+                path = os.path.normpath(os.path.join(base, spot.folder.format(uid=os.getuid())))
+                if _is_own_folder(path, base):
+                    yield _root(
+                        tool, spot, path, spot.certain and (tool.move_is_certain or not moved), config
+                    )
+
+
+def _temp(tool: Tool, places: Places) -> str:
+    usual = tool.macos_temp if sys.platform == "darwin" and tool.macos_temp else places.temp
+    return real_path(_absolute(places.env.get(tool.temp_moved_by)) or usual)
+
+
+def _is_own_folder(path: str, base: str) -> bool:
+    """Anyone can plant a link in /tmp, and a cloned repository can bring one."""
+    if not os.path.isdir(path) or real_path(path) != path:
+        return False
+    return path == base or os.geteuid() in (0, os.lstat(path).st_uid)
+
+
+def _root(tool: Tool, spot: Spot, path: str, certain: bool, config: Config) -> Root:
+    transcripts = spot.holds is Holds.TRANSCRIPTS
+    doubt = "" if certain else f"{tool.name} does not document this folder"
+    if transcripts and certain and not config.purge_transcripts:
+        doubt = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
+    name = f"{tool.name} {spot.holds}"
+    return Root(
+        path, _KINDS[spot.holds], pattern=spot.pattern, preset=name, doubt=doubt, evidence=transcripts
+    )

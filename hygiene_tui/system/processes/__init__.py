@@ -1,0 +1,1 @@
+"""Who is running, and what they hold."""

@@ -1,0 +1,73 @@
+"""Which agent sessions are alive, and where and when each last worked, from processes and transcripts."""
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from heapq import nlargest
+
+import psutil
+
+from hygiene_tui.core.config.presets import TOOLS
+from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.facts.world import AgentActivity, Visit, session_id
+from hygiene_tui.system.host import read_text
+from hygiene_tui.system.processes import process_table
+
+_ID_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
+_TRANSCRIPTS = {"claude": ("projects/*/*.jsonl",), "codex": ("sessions/**/*.json*",)}
+_MOST_READ = 300  # the newest transcripts of each tool
+_END_BYTES = 32_000
+_CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
+
+
+def read_agent_activity(places: Places) -> AgentActivity:
+    live, written, visits = dict(_carried_ids()), dict[str, float](), list[Visit]()
+    for tool in (tool for tool in TOOLS if tool.key in _TRANSCRIPTS):
+        home = os.path.expanduser(places.env.get(tool.moved_by) or f"{places.home}/{tool.home}")
+        times = {path: time for pattern in _TRANSCRIPTS[tool.key] for path, time in _files(home, pattern)}
+        written |= {session_id(path): time for path, time in times.items()}
+        for path in nlargest(_MOST_READ, times, key=times.__getitem__):
+            visits += (Visit(folder, times[path], tool.name) for folder in _folders_in(path, times[path]))
+        if tool.key == "claude":
+            live |= _registered_sessions(home)
+    return AgentActivity(live, written, tuple(visits))
+
+
+def _carried_ids() -> Iterator[tuple[str, str]]:
+    for pid in psutil.pids():
+        for value in process_table.markers(pid, _ID_VARIABLES).values():
+            yield value, f"{process_table.name_of(pid)}, pid {pid}"
+
+
+def _registered_sessions(home: str) -> dict[str, str]:
+    """Claude Code gives the id to its children only, and notes its own pid in a file."""
+    found = {}
+    for path, _ in _files(home, "sessions/*.json"):
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            record = json.loads(read_text(path))
+            if process_table.identify(pid := int(record["pid"])):
+                found[str(record["sessionId"])] = f"{process_table.name_of(pid)}, pid {pid}"
+    return found
+
+
+def _files(home: str, pattern: str) -> Iterator[tuple[str, float]]:
+    for path in glob.iglob(f"{glob.escape(home)}/{pattern}", recursive=True):
+        with suppress(OSError):
+            yield path, os.stat(path).st_mtime
+
+
+@lru_cache(maxsize=4 * _MOST_READ)
+def _folders_in(transcript: str, mtime: float) -> frozenset[str]:
+    """The working folders named at its start and its end. `mtime` is there to key the cache."""
+    folders = set()
+    with suppress(OSError), open(os.open(transcript, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        text = file.read(_END_BYTES) or b""
+        file.seek(max(len(text), os.fstat(file.fileno()).st_size - _END_BYTES))
+        for quoted in set(_CWD.findall(text + file.read(_END_BYTES))):
+            with suppress(ValueError):
+                folders.add(os.path.realpath(json.loads(quoted)))
+    return frozenset(folders)

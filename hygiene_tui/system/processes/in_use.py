@@ -1,0 +1,198 @@
+"""Which processes hold which paths."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from hygiene_tui.core.errors import cause
+from hygiene_tui.core.facts.uses import Use, Uses, paths_in_arguments, programs_in_arguments
+from hygiene_tui.system import host, places, volumes
+from hygiene_tui.system.processes import lsof, process_table
+from hygiene_tui.system.processes.namespaces import Views
+from hygiene_tui.system.processes.open_files import DELETED, OpenFile, OpenFiles, descriptors
+from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.spellings import Spellings, folded
+
+_WORKING, _OPEN, _MAPPED, _SOCKET = "the working folder of", "open in", "mapped by", "a socket of"
+_PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"
+_BOUND = "mounted in a container or sandbox of"
+
+
+@dataclass(slots=True)
+class _Process:
+    """What could be read of it."""
+
+    pid: int
+    name: str = ""
+    cwd: str = ""
+    program: str = ""
+    command: list[str] = field(default_factory=list)
+    files: list[tuple[str, str]] = field(default_factory=list)  # a path, and how it is held
+
+
+def read_uses(thorough: bool = True) -> Uses:
+    """Every hold, under each path that leads to it. Working folders and programs alone are quick.
+
+    What we may not read of one process is passed over. If the whole look fails, `error` says why.
+    """
+    try:
+        ours = {os.getpid(), *(process.pid for process in psutil.Process().parents())}
+        if host.LINUX:
+            table = [_from_proc(pid, thorough) for pid in psutil.pids()]
+        else:
+            table = _from_lsof() if thorough else [_from_psutil(pid, thorough) for pid in psutil.pids()]
+        found = list(_uses(table, ours, Views() if host.LINUX and thorough else None))
+        mounts = volumes.read_mounts()
+        if thorough:
+            found = list(_with_real_paths(found, Spellings(mounts, places.private_folders())))
+    except PROCESS_ERRORS as error:
+        return Uses(error=f"the process list cannot be read ({cause(error)})")
+    bound = [replace(use, path=path) for use in found for path in mounts.other_paths(use.path)]
+    return Uses(dict.fromkeys((*found, *bound)))
+
+
+def refreshed(earlier: Uses) -> Uses:
+    """Today's working folders, with the other holds of an earlier, thorough look, and its error."""
+    quick = read_uses(thorough=False)
+    alive = {use.pid for use in quick.every}
+    for pid in {use.pid for use in earlier.every} - alive:  # other users' processes show nothing quickly
+        with suppress(*PROCESS_ERRORS):
+            alive |= {pid} if process_table.identify(pid) else set()
+    moved = {pid for pid, _ in _standing(quick) - _standing(earlier)}
+    kept = (
+        use for use in earlier.every if use.pid in alive and not (use.how == _WORKING and use.pid in moved)
+    )
+    return Uses(dict.fromkeys((*kept, *quick.every)), quick.error or earlier.error)
+
+
+def open_files(wanted: Callable[[str], bool], pids: list[int] | None = None) -> list[OpenFile]:
+    """Regular files that are open for writing, or deleted. `wanted` keeps us off mounts that may hang."""
+    return OpenFiles(pids).look(wanted)
+
+
+def _standing(uses: Uses) -> set[tuple[int, str]]:
+    return {(use.pid, folded(use.path)) for use in uses.every if use.how == _WORKING}
+
+
+def _uses(table: list[_Process], ours: set[int], views: Views | None) -> Iterator[Use]:
+    # A shell's subshell has the shell's command line.
+    our_commands = [process.command for process in table if process.pid in ours]
+    views_met = set()
+    for process in table:
+        pid = process.pid
+        holds = dict(_holds(process, by_arguments=process.command not in our_commands))
+        if views and (view := views.of(pid)):
+            holds |= {own: how for path, how in holds.items() for own in view.our_paths(path)}
+            if view not in views_met and pid not in ours:
+                views_met.add(view)
+                holds |= dict.fromkeys(view.bound, _BOUND)
+        if holds and not _is_probe(pid, name := _name(process)):
+            yield from (Use(path, pid, name, how, pid in ours) for path, how in holds.items())
+
+
+def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
+    """Later holds replace earlier ones, so the most telling comes last."""
+    if by_arguments:
+        yield from ((path, _NAMED) for path in paths_in_arguments(process.command, process.cwd))
+    yield from ((path, _RUN) for path in programs_in_arguments(process.command, process.cwd))
+    for path, how in (*process.files, (process.program, _PROGRAM), (process.cwd, _WORKING)):
+        # Our own descriptors are the purge's locks.
+        if path.startswith("/") and not (how == _OPEN and process.pid == os.getpid()):
+            yield path, how
+        elif how == _SOCKET and process.cwd:
+            yield os.path.normpath(os.path.join(process.cwd, path)), how
+
+
+def _with_real_paths(uses: list[Use], spellings: Spellings) -> Iterator[Use]:
+    real = spellings.real(use.path for use in uses)
+    in_pipeline = {pid for pid in {use.pid for use in uses if use.how == _NAMED} if _in_our_pipeline(pid)}
+    for use in uses:
+        path = real[use.path]
+        # An argument that names no file is only a word.
+        if use.how != _NAMED or (path and use.pid not in in_pipeline):
+            yield use
+            if path and path != use.path:
+                yield replace(use, path=path)
+
+
+def _in_our_pipeline(pid: int) -> bool:
+    with suppress(*PROCESS_ERRORS):
+        return os.getpgid(pid) == os.getpgrp() and process_table.in_our_pipeline(pid)
+    return False
+
+
+def _name(process: _Process) -> str:
+    with suppress(*PROCESS_ERRORS):
+        process.name = process_table.name_of(process.pid) or process.name
+    return process.name or "a process"
+
+
+def _is_probe(pid: int, name: str) -> bool:
+    with suppress(*PROCESS_ERRORS):
+        helper = name.lower().startswith(("git", "python", "lsof"))
+        return helper and bool(process_table.markers(pid, [host.PROBE_MARKER]))
+    return False
+
+
+def _from_proc(pid: int, thorough: bool) -> _Process:
+    cwd, program = host.read_link(f"/proc/{pid}/cwd"), host.read_link(f"/proc/{pid}/exe")
+    process = _Process(pid, cwd=cwd if _exists(cwd) else "", program=program if _exists(program) else "")
+    if thorough:
+        # Anyone may read another user's command line.
+        process.command = host.read_text(f"/proc/{pid}/cmdline", 2**16).rstrip("\0").split("\0")
+        process.files = list(_files_in_proc(pid)) if cwd else []
+    return process
+
+
+def _exists(link_target: str) -> bool:
+    return not link_target.endswith(DELETED) or os.path.lexists(link_target)
+
+
+def _files_in_proc(pid: int) -> Iterator[tuple[str, str]]:
+    for line in host.read_text(f"/proc/{pid}/maps", 10**8).split("\n"):
+        if (start := line.find("/")) > 0 and not line.endswith(DELETED):
+            yield line[start:].replace("\\012", "\n"), _MAPPED
+    targets = [target for _, target in descriptors(pid)]
+    yield from ((path, _OPEN) for path in targets if _exists(path))
+    if sockets := {target[8:-1] for target in targets if target.startswith("socket:[")}:
+        for line in host.read_text(f"/proc/{pid}/net/unix", 10**8).split("\n"):
+            if len(fields := line.split(maxsplit=7)) == 8 and fields[6] in sockets and fields[7][0] != "@":
+                yield fields[7], _SOCKET
+
+
+def _from_psutil(pid: int, thorough: bool) -> _Process:
+    """Each question on its own: macOS refuses them one by one, in several ways."""
+    found = _Process(pid)
+    with suppress(*PROCESS_ERRORS):
+        process = psutil.Process(pid)
+        with suppress(*PROCESS_ERRORS):
+            found.cwd = process.cwd()
+        with suppress(*PROCESS_ERRORS):
+            found.program = process.exe()
+        found.command = process.cmdline() if thorough else []
+    return found
+
+
+def _from_lsof() -> list[_Process]:
+    entries = lsof.read_entries()
+    table = {pid: _from_psutil(pid, thorough=True) for pid in psutil.pids()}
+    for entry in entries:
+        process = table.setdefault(entry.pid, _Process(entry.pid))
+        process.name = entry.command
+        if not entry.deleted and entry.descriptor != "rtd":
+            process.files += _files_in_entry(entry)
+            if entry.descriptor == "cwd" and entry.kind == "DIR" and entry.names:
+                process.cwd = process.cwd or entry.names[0]
+    return list(table.values())
+
+
+def _files_in_entry(entry: lsof.Entry) -> Iterable[tuple[str, str]]:
+    if entry.kind == "unix":
+        # The others have no path: abstract, unnamed, or known by their peer's address.
+        unnamed = ("@", "type=", "->", "socket")
+        return ((name, _SOCKET) for name in entry.names if not name.startswith(unnamed))
+    how = {"cwd": _WORKING, "txt": _MAPPED, "mem": _MAPPED}.get(entry.descriptor, _OPEN)
+    return ((name, how) for name in entry.names)

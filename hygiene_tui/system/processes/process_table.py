@@ -1,0 +1,198 @@
+"""Who a process is. A pid alone does not say: it is reused."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+
+import psutil
+
+from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.system import host
+
+RUN_MARKER = "HYGIENE_RUN"
+# What asking about one process can raise. The last two come from psutil on macOS.
+PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
+
+
+def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
+    """None when it has ended. No change of the clock moves the start; on Linux it is in ticks since boot."""
+    if host.LINUX:
+        fields = host.read_text(f"/proc/{pid}/stat", 4096).rpartition(")")[2].split()
+        if fields and fields[0] not in "ZX":
+            return ProcessId(pid, float(fields[19])), int(fields[1])
+        return None, 0
+    with suppress(*PROCESS_ERRORS):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return ProcessId(pid, _steady_start(process)), process.ppid()
+    return None, 0
+
+
+def _steady_start(process: psutil.Process) -> float:
+    """`create_time` moves when the clock is set. The start by which psutil tells processes apart does not."""
+    _, started = getattr(process, "_ident", (0, None))
+    return float(process.create_time() if started is None else started)
+
+
+def identify(pid: int) -> ProcessId | None:
+    return identify_with_parent(pid)[0]
+
+
+def is_alive(process: ProcessId) -> bool:
+    return identify(process.pid) == process
+
+
+@cache
+def boot_id() -> str:
+    return host.read_text("/proc/sys/kernel/random/boot_id").strip() if host.LINUX else ""
+
+
+def name_of(pid: int) -> str:
+    if host.LINUX:
+        return host.read_text(f"/proc/{pid}/comm", 64).removesuffix("\n")
+    with suppress(*PROCESS_ERRORS):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def markers(pid: int, names: Collection[str]) -> dict[str, str]:
+    """Only the named variables leave this function: the rest of an environment holds secrets."""
+    with suppress(*PROCESS_ERRORS):
+        return {name: value for name, value in psutil.Process(pid).environ().items() if name in names}
+    return {}
+
+
+def run_marker(run_id: str) -> dict[str, str]:
+    """The variable for a run's processes. It names the runs around it too."""
+    return {RUN_MARKER: f"{os.environ.get(RUN_MARKER, '')} {run_id}".strip()}
+
+
+def is_marked(variables: Mapping[str, str], run_id: str) -> bool:
+    return run_id in variables.get(RUN_MARKER, "").split()
+
+
+def runs_around() -> tuple[str, ...]:
+    return tuple(os.environ.get(RUN_MARKER, "").split())
+
+
+def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()) -> list[ProcessId]:
+    """The seeds still alive, all with the run's marker or in its process groups, and their descendants.
+
+    Never ourselves.
+    """
+    children: dict[int, list[int]] = {}
+    pids = [seed.pid for seed in seeds if is_alive(seed)]
+    for pid in psutil.pids():
+        children.setdefault(identify_with_parent(pid)[1], []).append(pid)
+        in_group = groups and pid != os.getpid() and group_of(pid) in groups
+        if in_group or is_marked(markers(pid, [RUN_MARKER]), run_id):
+            pids.append(pid)
+    seen: set[int] = set()
+    while pids:
+        if (pid := pids.pop()) not in seen:
+            seen.add(pid)
+            pids += children.get(pid, [])
+    seen -= {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    ours = (pid for pid in sorted(seen) if not markers(pid, [host.PROBE_MARKER]))
+    return [found for pid in ours if (found := identify(pid))]
+
+
+def group_of(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.getpgid(pid) if pid else None  # to getpgid, 0 means ourselves
+    return None
+
+
+def is_alone_in_group() -> bool:
+    ours = os.getpgrp()
+    return [pid for pid in psutil.pids() if group_of(pid) == ours] == [os.getpid()]
+
+
+class Groups:
+    """The process groups that belong to a job. They hold an orphan that has dropped its variables."""
+
+    def __init__(self) -> None:
+        self._leaders: set[ProcessId] = set()
+
+    def add(self, number: int) -> None:
+        self._leaders.add(identify(number) or ProcessId(number, 0))
+
+    def numbers(self) -> set[int]:
+        return {leader.pid for leader in self._leaders if identify(leader.pid) in (None, leader)}
+
+    def follow(self, members: Collection[ProcessId]) -> None:
+        """Take in the groups that members lead. An empty group is dropped, as its number will be reused."""
+        occupied = {group_of(member.pid) for member in members}
+        self._leaders = {each for each in (*self._leaders, *members) if each.pid in occupied}
+
+
+def is_suspended(pid: int) -> bool:
+    with suppress(*PROCESS_ERRORS):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False
+
+
+def children() -> list[int]:
+    """Our own, those that have ended too."""
+    listing = f"/proc/self/task/{os.getpid()}/children"
+    if host.LINUX and os.path.exists(listing):
+        return [int(pid) for pid in host.read_text(listing).split()]
+    return [child.pid for child in psutil.Process().children()]
+
+
+def ended_children(besides: int) -> list[int]:
+    return [pid for pid in children() if pid != besides and not identify(pid)]
+
+
+def in_our_pipeline(pid: int) -> bool:
+    """Started beside us, by the same shell, in the same moment."""
+    with suppress(*PROCESS_ERRORS):
+        ours, other = psutil.Process(), psutil.Process(pid)
+        piped = stat.S_ISFIFO(os.fstat(1).st_mode) and os.getpgid(pid) == os.getpgrp()
+        return piped and other.ppid() == ours.ppid() and 0 <= other.create_time() - ours.create_time() < 0.1
+    return False
+
+
+def owner_and_memory(pid: int) -> tuple[str, int]:
+    with suppress(*PROCESS_ERRORS):
+        process = psutil.Process(pid)
+        return process.username(), process.memory_info().rss
+    return "unknown", 0
+
+
+def listening_ports(pid: int) -> tuple[int, ...]:
+    with suppress(*PROCESS_ERRORS):
+        sockets = psutil.Process(pid).net_connections("tcp")
+        return tuple(sorted({each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}))
+    return ()
+
+
+def port_problem(port: int) -> str:
+    """Why a server could not listen there; empty when it could."""
+    import errno
+    import socket
+
+    wildcards = [(socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")]
+    # On macOS and BSD a wildcard bind succeeds beside a listener on one address, so each is tried too.
+    addresses = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
+    with suppress(OSError):
+        found = (each for interface in psutil.net_if_addrs().values() for each in interface)
+        addresses += ((it.family, it.address) for it in found if it.family in dict(wildcards))
+    for kind, address in dict.fromkeys(wildcards + addresses):
+        try:
+            with socket.socket(kind) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((address, port))
+        except OSError as error:
+            if error.errno == errno.EACCES and (kind, address) in wildcards:
+                return "needs privileges"
+            if error.errno == errno.EADDRINUSE:
+                holders = (pid for pid in psutil.pids() if port in listening_ports(pid))
+                return next((f"is taken by {name_of(pid)}, pid {pid}" for pid in holders), "is taken")
+    return ""
+
+
+def available_memory() -> int:
+    return int(psutil.virtual_memory().available)

@@ -1,0 +1,76 @@
+"""Growing files and their writers, from successive looks at what is open."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.core.facts.space import HeldOpen, Writer
+from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes.open_files import OpenFile, OpenFiles
+from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.walk.tally import BLOCK
+
+_SLOWEST = 20_000  # bytes per second; an ordinary log stays below it
+_WINDOW = 6.0
+
+
+class WriterMeter:
+    def __init__(self) -> None:
+        self._open = OpenFiles()
+        self._sizes: dict[Identity, list[tuple[float, int]]] = {}
+        self._holders: dict[Identity, tuple[int, str]] = {}
+        self.writers: tuple[Writer, ...] = ()
+        self.held_open: tuple[HeldOpen, ...] = ()
+        self.busy = False  # a file that is open for writing changed a moment ago
+
+    def look(self, wanted: Callable[[str], bool], suspects: Iterable[str] = ()) -> None:
+        """`suspects` changed lately: they may have a writer that opens and closes them each time."""
+        now = time.monotonic()
+        files: dict[Identity, OpenFile] = {file.identity: file for file in _closed(filter(wanted, suspects))}
+        # A shell shares its redirection with the child that really writes, and the child came later.
+        for file in sorted(self._open.look(wanted), key=lambda each: (each.writing, each.pid)):
+            files[file.identity] = file
+        self.busy = any(file.writing and time.time() - file.mtime < 2 for file in files.values())
+        self._sizes = {
+            key: [*_lately(self._sizes.get(key, []), now), (now, file.size)] for key, file in files.items()
+        }
+        self._holders = {key: holder for key, holder in self._holders.items() if key in files}
+        growing = filter(None, map(self._writer, files.values()))
+        self.writers = tuple(sorted(growing, key=lambda writer: -writer.rate)[:20])
+        gone = sorted(
+            (file for file in files.values() if file.deleted and file.size), key=lambda file: -file.size
+        )
+        self.held_open = tuple(HeldOpen(file.path, file.size, file.pid, _name_of(file.pid)) for file in gone)
+
+    def _writer(self, file: OpenFile) -> Writer | None:
+        sizes = self._sizes[file.identity]
+        (start, first), (end, last) = sizes[0], sizes[-1]
+        if end == start or (last - first) / (end - start) < _SLOWEST:
+            return None
+        writer = Writer(file.path, file.size, (last - first) / (end - start), deleted=file.deleted)
+        if file.pid:
+            self._holders[file.identity] = (file.pid, _name_of(file.pid))
+        holder = self._holders.get(file.identity)
+        return replace(writer, pid=holder[0], name=holder[1]) if holder else writer
+
+
+def _name_of(pid: int) -> str:
+    with suppress(*PROCESS_ERRORS):
+        return process_table.name_of(pid)
+    return ""
+
+
+def _lately(sizes: list[tuple[float, int]], now: float) -> list[tuple[float, int]]:
+    return [sample for sample in sizes if now - sample[0] < _WINDOW]
+
+
+def _closed(paths: Iterable[str]) -> Iterable[OpenFile]:
+    for path in paths:
+        with suppress(OSError):
+            info = os.lstat(path)
+            yield OpenFile(
+                path, (info.st_dev, info.st_ino), 0, info.st_blocks * BLOCK, info.st_mtime, False, False
+            )

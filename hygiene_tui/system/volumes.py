@@ -1,0 +1,98 @@
+"""Mounts and free space."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+
+from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.space import Usage
+from hygiene_tui.core.paths import join
+from hygiene_tui.system import host
+
+# Where `df` is right the moment that `unlink` returns.
+_PROMPT = ("ext2", "ext3", "ext4", "tmpfs")
+
+
+def read_mounts() -> Mounts:
+    found = mountinfo("self") if host.LINUX else []
+    if not found:
+        import psutil
+
+        parts = psutil.disk_partitions(all=True)
+        found = [Mount(part.mountpoint, part.fstype, f"{part.device} {part.mountpoint}") for part in parts]
+    return Mounts({mount.path: mount for mount in found}, tuple(_firmlinks()))
+
+
+def mountinfo(pid: int | str) -> list[Mount]:
+    return parse_mounts(mount_table(pid))
+
+
+def mount_table(pid: int | str) -> str:
+    return host.read_text(f"/proc/{pid}/mountinfo", 10**8)
+
+
+def parse_mounts(table: str) -> list[Mount]:
+    found = []
+    for line in table.split("\n")[:-1]:
+        fields = line.split(" ")
+        found.append(
+            Mount(_unescape(fields[4]), fields[fields.index("-", 6) + 1], fields[2], _unescape(fields[3]))
+        )
+    return found
+
+
+def _unescape(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
+
+
+def read_usage(mount: Mount) -> Usage:
+    """Raises OSError, also when the mount does not answer."""
+    info = host.in_time(lambda: os.statvfs(mount.path), key=mount.path)
+    unit = info.f_frsize
+    used = (info.f_blocks - info.f_bfree) * unit
+    return Usage(
+        mount.path,
+        mount.fstype,
+        info.f_blocks * unit,
+        used,
+        info.f_bavail * unit,
+        info.f_files,
+        info.f_favail,
+    )
+
+
+def settled_free(mount: Mount) -> int:
+    """XFS and btrfs give space back late unless they are told to finish."""
+    if mount.fstype not in _PROMPT:
+        # btrfs returns what one transaction freed only when the next has closed.
+        for _ in range(2 if mount.fstype == "btrfs" else 1):
+            try:
+                host.in_time(lambda: _sync(mount.path), seconds=60)
+            except OSError:
+                break
+        # XFS frees deleted inodes in the background, and `syncfs` does not wait for that.
+        readings = [read_usage(mount).free]
+        while len(readings) < 100 and (len(readings) < 3 or readings[-1] > readings[-3]):
+            time.sleep(0.03)
+            readings.append(read_usage(mount).free)
+    return read_usage(mount).free
+
+
+def _sync(path: str) -> None:
+    if not host.LINUX:
+        os.sync()
+        return
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        host.libc().syncfs(fd)
+    finally:
+        os.close(fd)
+
+
+def _firmlinks() -> Iterator[tuple[str, str]]:
+    """macOS shows /Users and others on its data volume too."""
+    for line in host.read_text("/usr/share/firmlinks").splitlines():
+        path, _, on_volume = line.partition("\t")
+        if on_volume:
+            yield path, join("/System/Volumes/Data", on_volume)

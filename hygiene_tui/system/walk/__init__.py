@@ -1,0 +1,1 @@
+"""Measure trees, and note what is in them."""

@@ -1,0 +1,81 @@
+"""Look at the files of one folder for what speaks against deleting it."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from hygiene_tui.core.facts.walk import Link, Note
+from hygiene_tui.core.paths import join
+from hygiene_tui.core.rules import file_rules
+from hygiene_tui.core.rules.folders import Zone
+from hygiene_tui.system.host import read_text
+
+_MOST_MEMBERS = 2000
+_MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its first names
+_BUNDLES = (".xcresult", ".xcarchive")  # folders that stand for one file
+
+
+def unexplained(folder: str, names: Sequence[str], zone: Zone, at_top: bool = False) -> dict[Note, str]:
+    """Return the first example of each kind of file that the zone does not explain.
+
+    People drop things directly in a scratch folder, so with `at_top` no zone explains a document.
+    """
+    found: dict[Note, str] = {}
+    if zone is Zone.STRANGER and names:
+        found[Note.STRANGER] = join(folder, min(names))
+    if file_rules.may_hold_valuables("\0" + "\0".join(names)):
+        for name in sorted(names):
+            note = file_rules.valuable(name)
+            if note and note not in found and (name.endswith(_BUNDLES) or _is_file(join(folder, name))):
+                found[note] = join(folder, name)
+    if at_top or zone in (Zone.MIXED, Zone.STRAY):
+        handmade = (join(folder, name) for name in sorted(names) if file_rules.is_handmade(name, zone))
+        if path := next(filter(_is_file, handmade), None):
+            found.setdefault(Note.STRANGER, path)
+    return found
+
+
+def _is_file(path: str) -> bool:
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
+def archive_members(path: str) -> Iterator[str]:
+    """Yield the names that are cheap to read: a zip's index, a tar's headers, the start of a packed tar."""
+    import tarfile
+    import zipfile
+
+    # Whatever a damaged archive raises, it only means that its path alone must speak for it.
+    with suppress(Exception):
+        if path.lower().endswith(".zip"):
+            with zipfile.ZipFile(path) as zipped:
+                yield from zipped.namelist()
+            return
+        is_plain = path.lower().endswith(".tar")
+        with tarfile.open(path, "r:") if is_plain else tarfile.open(path, "r|*") as archive:
+            for member in islice(archive, _MOST_MEMBERS):
+                yield member.name
+                if not is_plain and member.offset_data + member.size > _MOST_UNPACKED:
+                    return
+
+
+def editable_installs(site_packages: str, names: Sequence[str]) -> Iterator[Link]:
+    """`pip install -e` links to a project with a line in a file."""
+    for name in names:
+        if name.endswith((".pth", ".egg-link")) or (name.startswith("__editable__") and name.endswith(".py")):
+            path = join(site_packages, name)
+            pieces = read_text(path, 100_000).split("'" if name.endswith(".py") else "\n")
+            yield from (
+                Link(path, os.path.normpath(each), True)
+                for each in pieces
+                if each.startswith("/") and "\0" not in each
+            )
+
+
+def is_run_folder(path: str) -> bool:
+    """Whether `hygiene run` left its receipt there."""
+    return '"scratch_kept"' in read_text(f"{path}/receipt.json")

@@ -1,0 +1,162 @@
+"""Which scratch rule, if any, a folder meets, and what rebuilds it."""
+
+import fnmatch
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from functools import cache
+
+from hygiene_tui.core.paths import join, name_of, parent, upwards, within
+from hygiene_tui.core.rules import file_rules
+from hygiene_tui.core.rules.folders import (
+    CACHE_SIGNATURE,
+    CACHE_TAG,
+    MANIFESTS,
+    RULES,
+    TAGGED_CACHE,
+    Rule,
+    Zone,
+)
+from hygiene_tui.core.rules.locations import SOURCE_FOLDERS
+from hygiene_tui.system.descriptors import open_folder
+from hygiene_tui.system.host import read_text
+
+_BUILD_NAME = re.compile(r"build|^out|^cmake-|debug|release|^b$|^bin$|^obj$", re.IGNORECASE)
+_OF_OTHER_RULES = frozenset(("pyvenv.cfg", "CMakeCache.txt"))
+
+
+class Recogniser:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._names = frozenset(name for rule in rules for name in rule.names)
+        self.markers = frozenset(name for rule in rules for name in rule.holds)
+
+    def rule_for(self, path: str, names: Sequence[str], markers: frozenset[str]) -> Rule | None:
+        """`names` is the folder's listing, and `markers` has at least those of `self.markers` in it."""
+        name = name_of(path)
+        if name not in self._names and self.markers.isdisjoint(markers):
+            return None
+        for rule in self._rules:
+            if (name in rule.names or not rule.names) and _meets(rule, path, names, markers):
+                return rule
+        # A more specific rule has had its say about a folder with its marker.
+        is_tagged = _OF_OTHER_RULES.isdisjoint(markers) and _meets(TAGGED_CACHE, path, names, markers)
+        return TAGGED_CACHE if is_tagged else None
+
+
+@cache
+def recogniser(extra_rules: tuple[Rule, ...]) -> Recogniser:
+    return Recogniser(RULES + extra_rules)
+
+
+def _meets(rule: Rule, path: str, names: Sequence[str], markers: frozenset[str]) -> bool:
+    if not markers.issuperset(rule.holds) or (CACHE_TAG in rule.holds and not _has_valid_tag(path)):
+        return False
+    if not rule.names and _is_project(path, names):
+        return False
+    return not rule.beside or _any_match(listing(parent(path)), rule.beside)
+
+
+def _has_valid_tag(folder: str) -> bool:
+    tag = f"{folder}/{CACHE_TAG}"
+    return not os.path.islink(tag) and read_text(tag, len(CACHE_SIGNATURE)) == CACHE_SIGNATURE.decode()
+
+
+def _is_project(path: str, names: Sequence[str]) -> bool:
+    """Whether a tool left its marker among the sources, as `uv venv .` and `cd src; cmake ..` do."""
+    if (
+        _any_match(names, MANIFESTS)
+        or os.path.lexists(f"{path}/.git/HEAD")
+        or name_of(path) in SOURCE_FOLDERS
+    ):
+        return True
+    return (
+        "CMakeCache.txt" in names
+        and not _is_named_for_building(path)
+        and any(map(file_rules.is_source, names))
+    )
+
+
+def _is_named_for_building(path: str) -> bool:
+    return bool(_BUILD_NAME.search(name_of(path)))
+
+
+def zones_of(rule: Rule, path: str, names: Sequence[str]) -> dict[Zone, list[str]]:
+    """Sort a scratch folder's children by who wrote them."""
+    packages = _listed_packages(rule, path, names)
+    usual = rule.inside
+    if "CMakeCache.txt" in rule.holds and not _is_named_for_building(path):
+        usual = Zone.MIXED
+    if not rule.layout and not packages:
+        return {usual: list(names)}
+    zones: dict[Zone, list[str]] = {}
+    for name in names:
+        zone = next((zone for pattern, zone in rule.layout if re.fullmatch(pattern, name)), None)
+        if zone is None:
+            zone = Zone.STRAY if packages and name not in packages and name[0] != "." else usual
+        zones.setdefault(zone, []).append(name)
+    return zones
+
+
+def _listed_packages(rule: Rule, path: str, names: Sequence[str]) -> frozenset[str]:
+    """The children that the package manager recorded. Empty when it keeps no record that we can read."""
+    if not rule.ledger:
+        return frozenset()
+    file, pattern = rule.ledger
+    return frozenset(re.findall(pattern, read_text(file.replace("{folder}", path), 10**8))).intersection(
+        names
+    )
+
+
+def handmade_script(environment: str) -> str | None:
+    """Return a script in a virtual environment's `bin` that no installed package brought."""
+    folder = f"{environment}/bin"
+    suspects = [
+        name
+        for name in listing(folder)
+        if file_rules.is_handmade(name, Zone.STRAY) and "activate" not in name.lower()
+    ]
+    if not suspects:
+        return None
+    sites = [f"{environment}/lib/{python}/site-packages" for python in listing(f"{environment}/lib")]
+    records = "".join(
+        read_text(f"{site}/{name}/RECORD")
+        for site in sites
+        for name in listing(site)
+        if name.endswith(".dist-info")
+    )
+    return next((join(folder, name) for name in suspects if f"bin/{name}," not in records), None)
+
+
+def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
+    """Return what rebuilds the folder, and the lockfile that chose it. A workspace has its lockfile above."""
+    command, lockfile = rule.way_back, ""
+    for folder in upwards(parent(path)) if rule.way_back_by_lockfile else ():
+        for name, candidate in rule.way_back_by_lockfile:
+            if os.path.lexists(join(folder, name)):
+                command, lockfile = candidate, join(folder, name)
+                break
+        if lockfile or not within(parent(folder), top) or os.path.lexists(f"{folder}/.git"):
+            break
+    seen_from_there = (
+        os.path.relpath(path, parent(lockfile or path)) if command and "{name}" in command else ""
+    )
+    safe_name = shlex.quote(f"./{seen_from_there}" if seen_from_there.startswith("-") else seen_from_there)
+    return command and command.replace("{name}", safe_name), lockfile
+
+
+def _any_match(names: Sequence[str], globs: Sequence[str]) -> bool:
+    return any(fnmatch.filter(names, glob) for glob in globs)
+
+
+def listing(path: str) -> list[str]:
+    """Return the folder's names, or none when it cannot be read."""
+    try:
+        fd = open_folder(path)
+    except OSError:
+        return []
+    try:
+        return os.listdir(fd)
+    finally:
+        os.close(fd)

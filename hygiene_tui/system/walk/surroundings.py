@@ -1,0 +1,102 @@
+"""What bears on an area from outside it: the folders above, when it arrived, and links into it."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.walk import Link, Surroundings
+from hygiene_tui.core.paths import PathSet, name_of, parent, upwards, within
+from hygiene_tui.core.rules import locations
+from hygiene_tui.system.walk import contents
+
+_MOST_FOLDERS = 1500
+_NO_LINKS = locations.VCS_STORES | {"target", "__pycache__", ".next", ".pnpm"}
+_MAY_HANG = ("nfs", "cifs", "smb", "fuse", "autofs", "9p", "ceph", "afp", "webdav", "macfuse")
+
+
+def read_surroundings(folder: str) -> Surroundings:
+    above = list(upwards(folder))
+    return Surroundings(
+        other_checkout=next(
+            (
+                each
+                for each in above
+                if any(os.path.lexists(f"{each}/{name}") for name in locations.OTHER_VCS)
+            ),
+            "",
+        ),
+        in_evidence=any(
+            name_of(each) == "evidence" and contents.is_run_folder(parent(each)) for each in above
+        ),
+    )
+
+
+class Arrivals:
+    """When things were moved or copied into a root. Their own times can be any age."""
+
+    def __init__(self, root: str, undisturbed: Mapping[str, float]) -> None:
+        self._root, self._undisturbed = root, undisturbed
+        self._folders: dict[str, tuple[float, float]] = {}  # its mtime, and its arrival
+
+    def of(self, path: str, changed: float) -> float:
+        """`changed` is the path's ctime. Arriving moves both that and the mtime of its folder."""
+        mtime, folder_arrived = self._folder(parent(path))
+        return max(min(changed, mtime), folder_arrived)
+
+    def of_child(self, path: str) -> float:
+        with suppress(OSError):
+            return self.of(path, os.lstat(path).st_ctime)
+        return 0
+
+    def _folder(self, path: str) -> tuple[float, float]:
+        if path not in self._folders:
+            self._folders[path] = (0, 0)
+            with suppress(OSError):
+                info = os.lstat(path)
+                # A new file in a folder moves both of its times, and says nothing about the old files.
+                moved = path != self._root and within(path, self._root) and info.st_ctime > info.st_mtime + 1
+                above = self._folder(parent(path))[1] if within(parent(path), self._root) else 0
+                arrived = self.of(path, info.st_ctime) if moved else above
+                self._folders[path] = (self._undisturbed.get(path, info.st_mtime), arrived)
+        return self._folders[path]
+
+
+def resolved(links: Iterable[Link], top: str, mounts: Mounts) -> Iterator[Link]:
+    """Spell each target as a walk would, unless that means a step onto a mount that may hang."""
+    folders: dict[str, str] = {}
+    for link in links:
+        folder = parent(link.target)
+        if folder not in folders:
+            as_it_is = within(folder, top) or mounts.holding(folder).fstype.startswith(_MAY_HANG)
+            folders[folder] = folder if as_it_is else os.path.realpath(folder)
+        same = folders[folder] == folder
+        yield link if same else replace(link, target=os.path.join(folders[folder], name_of(link.target)))
+
+
+def links_in(checkout: str, mounts: PathSet) -> list[Link]:
+    """Return the links of a checkout that we may not be walking: a shallow, bounded search."""
+    found: list[Link] = []
+    waiting = deque([checkout])
+    for _ in range(_MOST_FOLDERS):
+        if not waiting:
+            break
+        folder = waiting.popleft()
+        # A linked package lies directly in `node_modules`, or in a scope.
+        of_packages = folder.endswith(("/node_modules", "/site-packages")) or "/node_modules/@" in folder
+        with suppress(OSError), os.scandir(folder) as listing:
+            entries = list(listing)
+            if folder != checkout and any(each.name == ".git" for each in entries):
+                continue
+            if folder.endswith("/site-packages"):
+                found += contents.editable_installs(folder, [each.name for each in entries])
+            for each in entries:
+                if each.is_symlink():
+                    target = os.path.normpath(os.path.join(folder, os.readlink(each.path)))
+                    found.append(Link(each.path, target, of_packages))
+                elif each.is_dir(follow_symlinks=False) and (not of_packages or each.name[0] == "@"):
+                    passed_over = each.name in _NO_LINKS or mounts.above(each.path) == each.path
+                    waiting += [] if passed_over else [each.path]
+    return found

@@ -1,0 +1,95 @@
+"""Split a root into the areas that are walked and judged one by one."""
+
+import fnmatch
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.walk import Area
+from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.paths import parent, within
+from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
+from hygiene_tui.core.units import HOUR
+from hygiene_tui.system import host, places
+from hygiene_tui.system.git import git_files
+
+
+def list_areas(root: Root, mounts: Mounts) -> list[Area]:
+    """Raises OSError when the root is absent, unreadable or hung."""
+    found = host.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
+    if closed := places.off_limits(root):
+        found = [each for area in found for each in _around(area, closed)]
+    # Someone looking around / does not want /proc, or every other disk.
+    return [
+        area
+        for area in found
+        if not root.watched or area.path == root.path or area.path not in mounts.by_path
+    ]
+
+
+def _around(area: Area, closed: tuple[str, ...]) -> list[Area]:
+    """The area, split so that no walk enters a closed folder."""
+    if area.loose or not any(within(folder, area.path) for folder in closed):
+        return [area]
+    children = [] if area.path in closed else _children(area.path, False)
+    inner = (Area(area.root, path) for path, _, is_folder in children if is_folder)
+    return [each for child in inner for each in _around(child, closed)]
+
+
+def _list(root: Root) -> list[Area]:
+    if root.kind is Kind.TEMP:
+        level = [root.path]
+        globs = (root.pattern or "*").split("/")
+        for depth, glob in enumerate(globs, start=1):
+            entries = [entry for folder in level for entry in _children(folder, folder == root.path)]
+            level = [
+                path
+                for path, name, is_folder in entries
+                if fnmatch.fnmatchcase(name, glob) and name not in (KEEP_MARKER, "lost+found")
+                if is_folder or depth == len(globs)
+            ]
+        return [Area(root, path) for path in level]
+    children = _children(root.path, True)
+    whole = root.whole or root.kind in (Kind.LOGS, Kind.TOOL, Kind.WORKTREE)
+    is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
+    if (
+        whole
+        or is_bare
+        or (git_files.is_checkout(root.path) and not (root.watched and root.kind is Kind.TASKS))
+    ):
+        return [Area(root, root.path)]
+    areas = [Area(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"]
+    if root.kind is Kind.TASKS and not all(is_folder for _, _, is_folder in children):
+        areas.append(Area(root, root.path, loose=True))
+    return areas
+
+
+def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((each.path, each.name, each.is_dir(follow_symlinks=False)) for each in entries)
+    except OSError:
+        if must_exist:
+            raise
+        return []
+
+
+def undisturbed_times(leftovers: Iterable[Leftover]) -> dict[str, float]:
+    """The mtimes that an interrupted purge would have put back, unless the folder changed again later."""
+    times = {}
+    for each in leftovers:
+        with suppress(OSError):
+            if host.in_time(partial(os.lstat, parent(each.trash)), each.trash).st_mtime < each.begun + HOUR:
+                times[parent(each.trash)] = each.parent_mtime_ns / 1e9
+    return times
+
+
+def fingerprint(path: str) -> tuple[int, int] | None:
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return None
+    return info.st_mtime_ns, info.st_size

@@ -1,0 +1,126 @@
+"""Niced helper processes for walking and removing trees. Threads would only queue for the interpreter."""
+
+import math
+import os
+import pickle
+import selectors
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import hygiene_tui
+from hygiene_tui.system import host
+
+T = TypeVar("T")
+
+STALL = 15.0
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from hygiene_tui.system.walk.worker import serve; serve()"
+
+
+class Workers:
+    """`call` blocks, and may be used from several threads. It raises OSError when no answer comes."""
+
+    def __init__(self, inline_seconds: float) -> None:
+        # One more than the cores, so that none idles while an answer is read.
+        self.count = min(host.cores() + 1, 6)
+        self._inline_left = inline_seconds  # small trees are done before a process could start
+        self._inline = threading.Lock()
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._all: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+        self.files_seen = 0  # by every walk so far, for progress
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        with self._inline:
+            if self._inline_left > 0:
+                started = time.monotonic()
+                try:
+                    return host.in_time(lambda: function(*arguments), seconds=STALL)
+                finally:
+                    self._inline_left -= time.monotonic() - started
+        request = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
+        try:
+            answer: T = self._ask(self._borrow(), request)
+        except ChildProcessError:
+            answer = self._ask(self._start(), request)  # it may have met the out-of-memory killer
+        return answer
+
+    def finish(self, function: Callable[..., None], *arguments: Any) -> None:
+        """For work that may take any time."""
+        self._ask(self._borrow(), pickle.dumps((function, arguments)), patient=True)
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._discard(self._idle.pop())
+        for process in list(self._all):
+            process.kill()  # the thread that waits for it does the rest
+
+    def _borrow(self) -> "subprocess.Popen[bytes]":
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._start()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        if self._closed:
+            raise InterruptedError("stopped")
+        process = subprocess.Popen(
+            # Isolated, so that no Python file in a scanned folder can be imported.
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                f"-Xutf8={int(sys.getfilesystemencoding() == 'utf-8')}",
+                "-c",
+                _BOOT,
+                os.path.dirname(hygiene_tui.__path__[0]),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=os.environ | {host.PROBE_MARKER: "1"},
+            process_group=0,  # away from Ctrl-C; in a session of its own, Linux would ignore its niceness
+        )
+        self._all.add(process)
+        return process
+
+    def _ask(self, process: "subprocess.Popen[bytes]", request: bytes, patient: bool = False) -> Any:
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(request)
+            process.stdin.flush()
+            with selectors.DefaultSelector() as selector:
+                selector.register(process.stdout, selectors.EVENT_READ)
+                deadline = math.inf if patient else time.monotonic() + STALL
+                # A worker in a hung mount may not die of its kill, and quitting waits for this thread.
+                while not selector.select(0.2):
+                    if self._closed:
+                        self._discard(process)
+                        raise InterruptedError("stopped")
+                    if time.monotonic() > deadline:
+                        self._discard(process)
+                        raise TimeoutError(f"no answer in {STALL:g} s; is its mount hung?")
+            answer = pickle.load(process.stdout)
+        except (BrokenPipeError, EOFError, ValueError, pickle.UnpicklingError):
+            self._discard(process)
+            raise ChildProcessError("its scan worker died") from None
+        self._idle.append(process)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _discard(self, process: "subprocess.Popen[bytes]") -> None:
+        self._all.discard(process)
+        process.kill()
+        for pipe in (process.stdin, process.stdout):
+            with suppress(OSError):
+                if pipe:
+                    pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.2 if self._closed else 1)

@@ -1,0 +1,246 @@
+"""The columns of the dashboard's five tables."""
+
+import re
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.paths import name_of, relative
+from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.features.status import rows
+from hygiene_tui.features.status.rows import Group
+from hygiene_tui.tui.view_model import Sign, View
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.table import Column, Sheet
+from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
+
+_BAR = 10
+
+
+def size_cell(count: int | None, tone: str = PLAIN) -> Line:
+    if not count:
+        return [("" if count is None else "-", DIM)]
+    return [(words.size(count), tone)]
+
+
+def _while_scanning(view: View, otherwise: str) -> str:
+    return otherwise if view.snapshot.progress is None else "Scanning…"
+
+
+def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
+    def name(task: Task) -> Line:
+        flags = [(" DB", WARN)] if task.risk else []
+        root = task.area.root
+        if task.path == root.path:
+            return [
+                (
+                    root.preset
+                    if root.preset and not root.whole and not task.area.loose
+                    else rows.task_name(task, view.home),
+                    PLAIN,
+                ),
+                *flags,
+            ]
+        return [*text.path_line(relative(task.path, root.path)), *flags]
+
+    def home(task: Task) -> Line:
+        root = task.area.root
+        return [(name_of(view.short(root.path)) if not root.preset else root.preset, DIM)]
+
+    def size(task: Task) -> Line:
+        old = task.path in view.snapshot.remembered
+        return [("~" + words.size(task.size).replace(" ", ""), DIM)] if old else size_cell(task.size, STRONG)
+
+    def mix(task: Task) -> Line:
+        most = view.board.tasks[0].size or 1
+        return text.mix(task.size / most, task.scratch / most, _BAR)
+
+    def rate(task: Task) -> float:
+        growth = view.board.growth.get(task.path)
+        return growth.rate if growth else 0
+
+    def growth(task: Task) -> Line:
+        change = view.board.growth.get(task.path)
+        return (
+            [
+                (
+                    re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(change.change)),
+                    ACCENT if change.change > 0 else DIM,
+                )
+            ]
+            if change
+            else []
+        )
+
+    def user(task: Task) -> Line:
+        if task.path in view.snapshot.remembered:
+            return [("last known", DIM)]
+        return [("unreadable", WARN)] if task.problem else [(rows.users(task), ACCENT)]
+
+    def expiry(task: Task) -> Line:
+        return [(said := rows.expiry(task, view.now), PLAIN if said == "expired" else DIM)]
+
+    def empty() -> str:
+        if not view.snapshot.roots:
+            return _while_scanning(
+                view, "No roots yet. Press n to add a folder where agents leave their work."
+            )
+        return _while_scanning(
+            view, if_empty or "The roots are empty. New tasks appear here; n adds another root."
+        )
+
+    return Sheet(
+        (
+            Column("TASK", 20, name, grow=3, path=True),
+            Column("ROOT", 12, home, grow=1, drop=6),
+            Column("SIZE", 8, size, right=True),
+            Column("", _BAR, mix, drop=5),
+            Column("SCRATCH", 8, lambda task: size_cell(task.scratch, ACCENT), right=True),
+            Column("GROWTH", 8, growth, right=True, drop=2),
+            Column("IDLE", 6, lambda task: [(rows.idle(task.newest, view.now), PLAIN)], right=True),
+            Column("EXPIRES", 7, expiry, right=True, drop=3),
+            Column("IN USE", 9, user, grow=1, drop=1),
+        ),
+        key=lambda task: f"{task.path}\0{task.area.loose}\0{task.area.root.pattern}",
+        empty=empty,
+        sorts={
+            "size": None,
+            "growth": lambda task: -rate(task),
+            "scratch": lambda task: -task.scratch,
+            "idle": lambda task: task.newest,
+            "task": lambda task: task.path,
+        },
+        words=lambda task: f"{view.short(task.path)} {rows.users(task)} {task.risk}",
+    )
+
+
+def worktrees(view: View) -> Sheet[Worktree]:
+    def dirt(tree: Worktree) -> Line:
+        return [(said := rows.dirt(tree.git), DIM if said == "clean" else WARN)]
+
+    def unpushed(tree: Worktree) -> Line:
+        return [
+            ("?" if tree.git.error else str(tree.git.unpushed or "-"), PLAIN if tree.git.unpushed else DIM)
+        ]
+
+    def idle(tree: Worktree) -> Line:
+        return [("stale " if tree.stale else "", PLAIN), (rows.idle(tree.newest, view.now), DIM)]
+
+    return Sheet(
+        (
+            Column("VERDICT", 7, lambda tree: [text.word(tree.verdict)]),
+            Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=2),
+            Column("BRANCH", 16, lambda tree: [(rows.branch(tree.git), PLAIN)], grow=1, path=True),
+            Column("DIRTY", 8, dirt),
+            Column("AHEAD", 5, unpushed, right=True, drop=1),
+            Column("IDLE", 11, idle, right=True),
+            Column("SIZE", 8, lambda tree: size_cell(tree.size, STRONG), right=True),
+            Column("WHY", 22, lambda tree: [(tree.reason, DIM)], grow=6, drop=3),
+        ),
+        key=lambda tree: tree.path,
+        empty=lambda: _while_scanning(
+            view, "No linked worktrees. Start in a repository, or press n and add your code folder."
+        ),
+        sorts={
+            "verdict": None,
+            "size": lambda tree: -tree.size,
+            "idle": lambda tree: tree.newest,
+            "repo": lambda tree: (tree.git.repository, tree.git.branch or ""),
+        },
+        words=lambda tree: f"{view.short(tree.path)} {rows.branch(tree.git)} {tree.verdict} {tree.reason}",
+    )
+
+
+def candidates(view: View) -> Sheet[Group]:
+    def mark(group: Group) -> Line:
+        if group.first.verdict is Verdict.KEEP:
+            return []
+        marked = sum(map(view.marks.has, group.items))
+        sign = "x" if marked == len(group.items) else "-" if marked else " "
+        return [("[", DIM), (sign, ACCENT), ("]", DIM)]
+
+    def name(group: Group) -> Line:
+        fold = ("▾ " if group.key in view.opened else "▸ ") if group.is_crowd else ""
+        flags = [(" DB", WARN)] if group.first.risk else []
+        return [(fold, ACCENT), *text.path_line(view.short(group.path)), (group.suffix, DIM), *flags]
+
+    def inside(group: Group) -> list[Group]:
+        if group.key not in view.opened:
+            return []
+        return [rows.alone(item) for item in sorted(group.items, key=lambda item: (-item.size, item.path))]
+
+    return Sheet(
+        (
+            Column("", 3, mark),
+            Column("VERDICT", 7, lambda group: [text.word(group.first.verdict)]),
+            Column("SIZE", 8, lambda group: size_cell(group.size, STRONG), right=True),
+            Column("IDLE", 6, lambda group: [(rows.idle(group.newest, view.now), PLAIN)], right=True),
+            Column("RULE", 13, lambda group: [(group.first.rule, DIM)], drop=1),
+            Column("PATH", 29, name, grow=1, path=True),
+            Column("WHY", 30, lambda group: [(group.reason, DIM)], grow=1, drop=2),
+        ),
+        key=lambda group: group.key,
+        empty=lambda: _while_scanning(
+            view, "No scratch in the roots. Press o to see what else is on the disk."
+        ),
+        sorts={
+            "verdict": None,
+            "size": lambda group: -group.size,
+            "idle": lambda group: group.newest,
+            "path": lambda group: group.path,
+        },
+        words=lambda it: f"{view.short(it.path)} {it.first.rule} {it.first.verdict} {rows.reason(it.first)}",
+        inside=inside,
+    )
+
+
+def sessions(view: View) -> Sheet[Session]:
+    def writing(session: Session) -> Line:
+        return [(f"{words.size(session.write_rate)}/s", ACCENT)] if session.write_rate else [("-", DIM)]
+
+    return Sheet(
+        (
+            Column(
+                "STATE",
+                9,
+                lambda it: [(it.state, BAD if it.state == "abandoned" else text.tone_of(it.state, OK))],
+            ),
+            Column("WHAT", 12, lambda it: [(it.name, PLAIN)], grow=1),
+            Column(
+                "WHERE", 14, lambda it: [(name_of(view.short(it.folder)), DIM)], grow=1, path=True, drop=3
+            ),
+            Column("AGE", 6, lambda it: [(words.span(view.now - it.started), DIM)], right=True, drop=2),
+            Column("PROCS", 5, lambda it: [(str(len(it.members)), DIM)], right=True, drop=5),
+            Column("CPU", 4, lambda it: [(f"{it.cpu:.0f}%", PLAIN)], right=True),
+            Column("MEMORY", 8, lambda it: size_cell(it.memory), right=True),
+            Column("WRITING", 10, writing, right=True, drop=4),
+            Column("PORTS", 6, lambda it: [(rows.ports(it), ACCENT)], drop=1),
+        ),
+        key=lambda it: it.key,
+        empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",
+        sorts={
+            "state": lambda it: (it.state != "abandoned", it.state, it.started),
+            "cpu": lambda it: -it.cpu,
+            "memory": lambda it: -it.memory,
+            "writing": lambda it: -(it.write_rate or 0),
+        },
+        words=lambda it: f"{it.name} {it.state} {it.folder} {rows.ports(it)}",
+    )
+
+
+def signs(view: View) -> Sheet[Sign]:
+    tones = {"growing": BAD, "deleted": WARN, "warning": WARN}
+
+    def what(sign: Sign) -> Line:
+        name = sign.path if sign.kind == "outside" else name_of(sign.path)
+        return text.joined([(name, PLAIN), (sign.detail, DIM if name else PLAIN)], "  ")
+
+    return Sheet(
+        (
+            Column("", 7, lambda sign: [(sign.kind, tones.get(sign.kind, DIM))]),
+            Column("SIZE", 8, lambda sign: size_cell(sign.size, STRONG), right=True),
+            Column("WHAT", 20, what, grow=1),
+        ),
+        key=lambda sign: f"{sign.kind} {sign.path or sign.detail}",
+        empty=lambda: "Nothing is growing fast. Press c for the folders that changed lately.",
+    )

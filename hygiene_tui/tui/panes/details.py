@@ -1,0 +1,165 @@
+"""Everything about the row under the cursor. The first two lines are its full path and its reason."""
+
+from collections.abc import Iterator, Sequence
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.objection import Objection, Verdict
+from hygiene_tui.core.paths import inner
+from hygiene_tui.core.policy.git_objections import changes
+from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.features.status import disk_text, rows
+from hygiene_tui.features.status.rows import Group
+from hygiene_tui.tui.view_model import Sign, View
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
+
+_MOST = 12
+
+
+def path_of(row: object) -> str:
+    return row.folder if isinstance(row, Session) else getattr(row, "path", "")
+
+
+def describe(row: object, view: View, width: int, brief: bool) -> Iterator[Line]:
+    if isinstance(row, Task):
+        lines = _task(row, view, width, brief)
+    elif isinstance(row, Worktree):
+        lines = _worktree(row, view)
+    elif isinstance(row, Group):
+        lines = _group(row, view)
+    elif isinstance(row, Session):
+        lines = _session(row, view, width, brief)
+    elif isinstance(row, Sign):
+        lines = iter(
+            [
+                [(row.path or row.kind, STRONG)],
+                [(f"{row.detail}. " if row.kind != "outside" else "", PLAIN), (row.advice, DIM)],
+            ]
+        )
+    else:
+        return
+    for number, line in enumerate(lines):
+        if brief and number >= 2:
+            return
+        yield from text.wrap(line, width)
+
+
+def _field(name: str, value: str, tone: str = PLAIN) -> Iterator[Line]:
+    if value:
+        yield [(f"{name:<10}", DIM), (value, tone)]
+
+
+def _task(task: Task, view: View, width: int, brief: bool) -> Iterator[Line]:
+    yield [(task.path, STRONG)]
+    groups, root = view.board.by_unit.get(task.path, ()) if not task.area.loose else (), task.area.root
+    if task.path in view.snapshot.remembered:
+        yield [("The last known size. The scan has not reached it yet.", DIM)]
+        return
+    mix = [
+        (f"{words.size(task.scratch)} scratch", ACCENT),
+        (f"{words.size(task.size - task.scratch)} evidence and work", PLAIN),
+    ]
+    if brief:
+        why = [text.word(groups[0].first.verdict), (groups[0].reason, PLAIN)] if groups else []
+        yield text.joined(
+            [
+                *mix,
+                (
+                    f"expires in {rows.expiry(task, view.now)}" if (task.expires or 0) > view.now else "",
+                    DIM,
+                ),
+                *why,
+                (task.problem, WARN),
+            ]
+        )
+        return
+    yield text.joined(
+        [(root.preset or f"{root.kind} root", DIM), (words.count(task.files, "file"), DIM), (task.risk, WARN)]
+    )
+    yield text.mix(1 if task.size else 0, task.scratch / (task.size or 1), width)
+    yield text.joined(mix)
+    yield from _field("Problem", task.problem, WARN)
+    yield from _field("Growth", disk_text.growth(view.board.growth.get(task.path)))
+    for use in task.users[:3]:
+        yield from _field("In use", str(use), ACCENT)
+    for git in task.checkouts[:2]:
+        yield from _field("Git", f"{rows.branch(git)}: {git.error or changes(git) or 'clean'}")
+    for group in groups[:_MOST]:
+        name = inner(group.path, task.path) if not group.is_crowd else group.first.rule + group.suffix
+        verdict = group.first.verdict
+        yield [
+            (f"{verdict:<7}", text.tone_of(verdict)),
+            (f"{words.size(group.size):>8}  ", STRONG),
+            *text.fit([(name, PLAIN)], width - 17, middle=True),
+        ]
+        yield [(f"  {group.reason}", DIM)]
+
+
+def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
+    """The reason of a `keep` is its first objection alone."""
+    first = next((each for each in objections if each.verdict is Verdict.KEEP), None)
+    for each in objections if first else ():
+        if each is not first:
+            yield text.joined([text.word(each.verdict), (each.text, DIM)])
+
+
+def _git(git: GitState, view: View) -> Iterator[Line]:
+    yield from _field("Repo", view.short(git.repository))
+    yield from _field(
+        "Branch", rows.branch(git) + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
+    )
+    yield from _field("Changes", "" if git.error else changes(git) or "none")
+    yield from _field("Unpushed", words.count(git.unpushed, "commit") if git.unpushed else "")
+
+
+def _worktree(tree: Worktree, view: View) -> Iterator[Line]:
+    yield [(tree.path, STRONG)]
+    yield text.joined([text.word(tree.verdict), (tree.reason, PLAIN)])
+    yield from _other_objections(tree.objections)
+    yield []
+    yield from _git(tree.git, view)
+    yield from _field("Idle", rows.idle(tree.newest, view.now) + (", stale" if tree.stale else ""))
+    yield from ([], [("Removing a worktree leaves its branch.", DIM)])
+
+
+def _group(group: Group, view: View) -> Iterator[Line]:
+    item = group.first
+    yield [(group.path, STRONG), (group.suffix, DIM)]
+    yield text.joined([text.word(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
+    yield from _other_objections(() if group.is_crowd else item.objections)
+    yield []
+    yield from _field("Rule", item.rule)
+    files = sum(each.files for each in group.items)
+    yield from _field("Size", words.size(group.size) + (f" in {words.count(files, 'file')}" if files else ""))
+    linked = sum(each.linked for each in group.items)
+    yield from _field(
+        "Linked", f"{words.size(linked)} is also held by hard links elsewhere" if linked else ""
+    )
+    yield from _field("Root", item.area.root.preset or view.short(item.area.root.path) if item.area else "")
+    for git in item.worktrees[:1]:
+        yield from _git(git, view)
+    yield from ([], [("Enter lists them." if group.is_crowd else "K protects it for good.", DIM)])
+
+
+def _session(session: Session, view: View, width: int, brief: bool) -> Iterator[Line]:
+    yield [(session.folder or session.name, STRONG)]
+    advice = rows.session_advice(session)
+    stop = "x stops its processes" if session.state in ("abandoned", "kept") and session.members else ""
+    names = words.some([member.name for member in session.members]) if brief and not advice else ""
+    age = f"started {words.span(view.now - session.started)} ago" + (
+        f" by {session.run.user}" if session.run else ""
+    )
+    writing = f"writing {words.size(session.write_rate)}/s" if session.write_rate else ""
+    yield text.joined(
+        [text.word(session.state), (advice or age, PLAIN), (writing, ACCENT), (names, DIM), (stop, ACCENT)]
+    )
+    yield []
+    for member in session.members[:_MOST]:
+        branch = "  " * min(member.depth - 1, 6) + "└ " if member.depth else ""
+        ports = "".join(f" :{port}" for port in member.ports)
+        left = [(branch, DIM), (member.name, PLAIN), (f" {member.id.pid}", DIM), (ports, ACCENT)]
+        yield text.spread(left, [(f"{member.cpu:.0f}% {words.size(member.memory):>9}", DIM)], width)
+    if len(session.members) > _MOST:
+        yield [(f"and {len(session.members) - _MOST:,} more", DIM)]

@@ -1,0 +1,139 @@
+"""The verdict line, and a gauge and a trend for each disk."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.features.status import disk_text
+from hygiene_tui.tui.view_model import View
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line
+
+_BADGES = {"OK": text.OK_BADGE, "LOW": text.WARN_BADGE, "CRITICAL": text.BAD_BADGE}
+_STEPS = "▁▂▃▄▅▆▇█"
+_MOST_GAUGES = 3
+
+
+def verdict(view: View, width: int) -> list[Line]:
+    level, *rest = view.board.headline
+    snapshot = view.snapshot
+    left = [
+        (f" {level} ", _BADGES.get(level, DIM)),
+        (" ", PLAIN),
+        *text.joined((part, STRONG) for part in rest),
+    ]
+    right = [("hygiene ", DIM)]
+    if snapshot.progress is not None:
+        done, due = snapshot.progress
+        right = [(f"scanning {done:,}/{due:,} " if due else "scanning ", ACCENT)]
+    elif snapshot.warnings:
+        right = [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
+    return [text.spread(left, right, width)]
+
+
+def one_gauge(view: View, width: int) -> Iterator[Line]:
+    """The worst disk; and, as there is no room for the activity pane, its most urgent row."""
+    for volume in view.snapshot.volumes[:1]:
+        bar, ticks = _gauge(volume, width)
+        yield bar
+        yield _over(
+            ticks,
+            [(disk_text.forecast(volume), WARN)]
+            if disk_text.forecast(volume)
+            else _trend(volume, view.now, 12),
+        )
+    for it in view.snapshot.writers[:1]:
+        who = [("growing ", text.BAD), (f"{words.rate(it.rate)} by {disk_text.writer(it)}  ", PLAIN)]
+        yield [
+            *who,
+            *text.fit(text.path_line(view.short(it.path)), max(8, width - text.width_of(who)), middle=True),
+        ]
+
+
+def all_gauges(view: View, width: int) -> Iterator[Line]:
+    volumes = view.snapshot.volumes
+    for volume in volumes[:_MOST_GAUGES]:
+        level = (
+            volume.level.upper() + (", out of inodes" if volume.out_of_inodes else ""),
+            text.tone_of(volume.level),
+        )
+        free = (f"{words.size(volume.free)} free of {words.size(volume.usage.total)}", PLAIN)
+        outlook = [(disk_text.outlook(volume), WARN if disk_text.forecast(volume) else DIM)]
+        room = max(8, width - text.width_of([level, free, *outlook]) - 8)
+        name = [(view.short(volume.mount), STRONG)]
+        name = text.fit(name, min(room, text.width_of(text.safe(name))), middle=True)
+        yield text.spread([*name, ("  ", PLAIN), *text.joined([level, free])], outlook, width)
+        bar, ticks = _gauge(volume, width, named=False)
+        yield bar
+        yield ticks if len(volumes) == 1 else _over(ticks, _trend(volume, view.now, 16))
+        if len(volumes) == 1:
+            yield _trend(volume, view.now, width - 26) or [("The trend appears once there is history.", DIM)]
+    if rest := volumes[_MOST_GAUGES:]:
+        yield text.fit(
+            text.joined((f"{it.mount} {it.level.upper()} {words.size(it.free)}", DIM) for it in rest), width
+        )
+
+
+def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
+    """The bar fills as the disk does. Each tick is where the fill stands at that threshold."""
+    usage, tone = volume.usage, text.tone_of(volume.level)
+    room = usage.used + usage.free or 1
+    name = (
+        [*text.fit([(usage.mount, STRONG)], min(14, len(usage.mount)), middle=True), (" ", PLAIN)]
+        if named
+        else []
+    )
+    after = f" critical {words.size(volume.critical)}"
+    cells = max(10, width - text.width_of(name) - len(after))
+
+    def cell(free: int) -> int:
+        return max(0, min(cells - 1, int(cells * (1 - free / room))))
+
+    critical = max(1, cell(volume.critical))
+    low = min(cell(volume.low), critical - 1)
+    # Rounding must not put the fill on the wrong side of a tick.
+    least, most = {Level.OK: (0, low), Level.LOW: (low + 1, critical), Level.CRITICAL: (critical + 1, cells)}[
+        volume.level
+    ]
+    filled = round(cells * usage.used / room)
+    filled = filled if volume.out_of_inodes else max(least, min(most, filled))
+    bar: Line = []
+    for start, end in ((0, low), (low + 1, critical), (critical + 1, cells)):
+        full = max(0, min(end, filled) - start)
+        bar += [("█" * full, tone), ("░" * (end - start - full), FAINT), ("┃" if end < cells else "", STRONG)]
+    offset = text.width_of(name)
+    label = f"{'small disk: ' if volume.scaled else ''}low {words.size(volume.low)} "
+    if len(label) <= offset + low:
+        ticks = f"{label:>{offset + low}}╵{'':{critical - low - 1}}╵{after}"
+    elif len(label) < critical - low - 1:
+        ticks = f"{'':{offset + low}}╵ {label:{critical - low - 2}}╵{after}"
+    else:
+        ticks = f"{'':{offset}}{disk_text.thresholds(volume)}"
+    return [*name, *bar, (f" {usage.used / room:.0%} used", DIM)], [(ticks, DIM)]
+
+
+def _over(ticks: Line, left: Line) -> Line:
+    """Use the blank start of the ticks' line, if it is long enough."""
+    said, tone = ticks[0]
+    needed = text.width_of(left)
+    return [*left, (said[needed:], tone)] if not said[: needed + 2].strip() else ticks
+
+
+def _trend(volume: Volume, now: float, cells: int) -> Line:
+    """Used space, over a round span that the history covers; at most an hour while it is moving."""
+    if len(volume.samples) < 3 or cells < 4:
+        return []
+    times = [when for when, _ in volume.samples]
+    spans = (10, 30, 60, 120, 300, 900, 3600, *(() if volume.rate else (6 * 3600, 86400, 7 * 86400)))
+    span = max((each for each in spans if each <= now - times[0]), default=0)
+    if not span:
+        return []
+    free = [
+        volume.samples[max(0, bisect_right(times, now - span * step / (cells - 1)) - 1)][1]
+        for step in reversed(range(cells))
+    ]
+    # Noise must not look like a mountain.
+    most, scale = max(free), max(max(free) - min(free), volume.usage.total // 500, 1)
+    line = "".join(_STEPS[(most - each) * (len(_STEPS) - 1) // scale] for each in free)
+    return [(line, ACCENT), (f" used, last {words.span(span)}", DIM)]

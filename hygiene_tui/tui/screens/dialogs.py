@@ -1,0 +1,126 @@
+"""The frame that every dialog shares, and the plain ones: a page, a question, a list."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Button
+
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Keys, Lines, Pager, hint, plain
+from hygiene_tui.tui.widgets.table import Sheet, Table
+from hygiene_tui.tui.widgets.text import Line
+
+T = TypeVar("T")
+PAUSE = 0.4
+
+
+class Dialog(ModalScreen[T]):
+    COMPONENT_CLASSES = TONE_CLASSES
+    BINDINGS = [Binding("escape,q", "close", show=False), *Pager.KEYS]
+
+    def __init__(self, title: str, classes: str = "") -> None:
+        super().__init__(classes=classes)
+        self._heading = title
+
+    def body(self) -> Iterable[Widget]:
+        return ()
+
+    def hints(self) -> Sequence[tuple[Line, str]]:
+        return [hint("esc", "Close")]
+
+    def compose(self) -> ComposeResult:
+        frame = Vertical(*self.body(), Keys(self.hints), id="frame")
+        frame.border_title = plain(self._heading)
+        yield frame
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss(None)
+
+    def action_page(self, where: str) -> None:
+        for pager in self.query(Pager):
+            getattr(pager, f"scroll_{where}")(animate=False)
+
+
+class Page(Dialog[None]):
+    BINDINGS = [Binding("enter", "close", show=False)]
+
+    def __init__(self, title: str, lines: Iterable[Line]) -> None:
+        super().__init__(title)
+        self.pager = Pager(lines)
+
+    def body(self) -> Iterable[Widget]:
+        yield self.pager
+
+
+class Question(Dialog[bool]):
+    """Cancel has the focus, so Enter alone never agrees."""
+
+    AUTO_FOCUS = "#cancel"
+    BINDINGS = [
+        Binding("n", "close", show=False),
+        Binding("left", "app.focus_previous", show=False),
+        Binding("right", "app.focus_next", show=False),
+    ]
+
+    def __init__(
+        self, title: str, summary: Callable[[], Iterable[Line]], lines: Iterable[Line], verb: str
+    ) -> None:
+        super().__init__(title, classes="question")
+        self._last_typed = time.monotonic()
+        self.summary = Lines(
+            lambda width: [each for line in summary() for each in text.wrap(line, width)], "summary"
+        )
+        self.pager, self._verb = Pager(lines, lambda: 8 + len(list(summary())) + 1), verb
+
+    def body(self) -> Iterable[Widget]:
+        yield from (self.summary, self.pager)
+        yield Horizontal(
+            Button("Cancel", id="cancel", compact=True),
+            Button(self._verb, id="agree", compact=True),
+            id="buttons",
+        )
+
+    def hints(self) -> Sequence[tuple[Line, str]]:
+        return [hint("esc", "Cancel"), hint("y", self._verb), hint("↑↓", "Scroll")]
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        if self.is_active:
+            self.dismiss(event.button.id == "agree")
+
+    def on_key(self, event: events.Key) -> None:
+        """A word typed at the wrong screen, such as "ready", must not open this and agree to it."""
+        if event.key == "y" and event.time - self._last_typed > PAUSE and self.is_active:
+            event.stop()
+            self.dismiss(True)
+        elif event.is_printable and event.key != "y":
+            self._last_typed = event.time
+
+
+class Picker(Dialog[None], Generic[T]):
+    """It stays open behind whatever a row opens."""
+
+    def __init__(
+        self, title: str, sheet: Sheet[T], rows: Sequence[T], verb: str, opened: Callable[[T], object]
+    ) -> None:
+        super().__init__(title, classes="tall")
+        self.table, self._rows, self._verb, self._opened = Table(sheet), rows, verb, opened
+
+    def body(self) -> Iterable[Widget]:
+        yield self.table
+
+    def hints(self) -> Sequence[tuple[Line, str]]:
+        return [hint("enter", self._verb), hint("esc", "Close")]
+
+    def on_mount(self) -> None:
+        self.table.show(self._rows)
+
+    def on_table_opened(self, event: Table.Opened) -> None:
+        self._opened(event.row)

@@ -1,0 +1,1 @@
+"""Widgets that take values and do no I/O."""

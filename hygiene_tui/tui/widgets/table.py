@@ -1,0 +1,240 @@
+"""A table that draws only the rows in view, so ten thousand cost the same as ten."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from textual import events
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from hygiene_tui.tui.keys import bind
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.lines import Toned
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, Line
+
+T = TypeVar("T")
+_GAP = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Column(Generic[T]):
+    title: str
+    width: int  # the least that it needs
+    cell: Callable[[T], Line]
+    right: bool = False
+    grow: int = 0  # its share of the spare width
+    path: bool = False  # shortened in the middle
+    drop: int = 0  # when room is short the highest goes first; 0 never goes
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet(Generic[T]):
+    columns: Sequence[Column[T]]
+    key: Callable[[T], str]
+    empty: Callable[[], str]  # names the next step
+    sorts: Mapping[str, Callable[[T], Any] | None] = field(default_factory=lambda: {"": None})
+    words: Callable[[T], str] | None = None  # what a filter searches, if more than the key
+    inside: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
+
+
+class Table(Toned, ScrollView, Generic[T], can_focus=True):
+    COMPONENT_CLASSES = {"table--cursor"}
+    BINDINGS = [
+        bind("down,j", "move(1)"),
+        bind("up,k", "move(-1)"),
+        bind("pagedown", "page(1)"),
+        bind("pageup", "page(-1)"),
+        bind("home", "move(-1000000000)"),
+        bind("end,G", "move(1000000000)"),
+        bind("enter,right", "open"),
+        bind("s", "sort"),
+    ]
+
+    class Changed(Message):
+        """The cursor, the order or the filter."""
+
+    class Opened(Message):
+        def __init__(self, row: Any) -> None:
+            super().__init__()
+            self.row = row
+
+    class Ticked(Message):
+        """A click on the first cells of the row under the cursor."""
+
+    def __init__(self, sheet: Sheet[T], id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.sheet = sheet
+        self.rows: Sequence[T] = ()
+        self.order = next(iter(sheet.sorts))
+        self.needle = ""
+        self._every: Sequence[T] = ()
+        self._cursor = 0
+        self._following: str | None = None  # the key that the cursor stays on, once a person has put it there
+        self._widths: list[tuple[Column[T], int]] = []
+        self._drawn: dict[int, Line] = {}
+        self._if_empty = ""
+
+    @property
+    def current(self) -> T | None:
+        return self.rows[self._cursor] if self._cursor < len(self.rows) else None
+
+    def show(self, rows: Sequence[T], reorder: bool = False, same_cells: bool = False) -> None:
+        if reorder or (rows is not self._every and rows != self._every):
+            self._every = rows
+            self._arrange()
+        elif not same_cells and self._looks_different():
+            self._repaint()
+
+    def _looks_different(self) -> bool:
+        if not self.rows:
+            return self._if_empty != self.sheet.empty()
+        return any(self._row(index) != line for index, line in self._drawn.items())
+
+    def narrow(self, needle: str) -> None:
+        self.needle = needle
+        self._arrange()
+        self.post_message(self.Changed())
+
+    def hold(self) -> None:
+        """Stay on this row, wherever it moves."""
+        self._following = None if self.current is None else self.sheet.key(self.current)
+
+    def reset(self, key: str) -> None:
+        """For other rows altogether: start at this key if it turns up, else at the top."""
+        self._cursor, self._following = 0, key or None
+        self.scroll_to(y=0, animate=False, immediate=True)
+
+    def go_to(self, key: str) -> None:
+        self._following = key
+        self._arrange()
+        self.action_move(0)
+
+    def action_move(self, by: int) -> None:
+        before = self._cursor
+        self._cursor = max(0, min(len(self.rows) - 1, self._cursor + by))
+        self.hold()
+        if not self._reveal():
+            for index in (before, self._cursor):
+                self.refresh_line(index + 1)
+        self.post_message(self.Changed())
+
+    def action_page(self, by: int) -> None:
+        self.action_move(by * max(1, self.size.height - 2))
+
+    def action_open(self) -> None:
+        if self.current is not None:
+            self.hold()
+            self.post_message(self.Opened(self.current))
+
+    def action_sort(self) -> None:
+        names = list(self.sheet.sorts)
+        self.order = names[(names.index(self.order) + 1) % len(names)]
+        self._arrange()
+        self.post_message(self.Changed())
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is None:
+            return
+        if offset.y == 0:
+            self.action_sort()
+        elif (index := offset.y - 1 + self.scroll_offset.y) < len(self.rows):
+            self.action_move(index - self._cursor)
+            if offset.x <= 4:
+                self.post_message(self.Ticked())
+            elif event.chain == 2:
+                self.action_open()
+
+    def on_resize(self) -> None:
+        room = self.size.width - 2  # the cursor's edge, and the scrollbar
+        columns = list(self.sheet.columns)
+
+        def spare() -> int:
+            return room - sum(column.width + _GAP for column in columns) + _GAP
+
+        while spare() < 0 and (worst := max(columns, key=lambda column: column.drop)).drop:
+            columns.remove(worst)
+        shares = sum(column.grow for column in columns) or 1
+        self._widths = [
+            (column, max(1, column.width + spare() * column.grow // shares)) for column in columns
+        ]
+        self._reveal()
+        self._repaint()
+
+    def on_focus(self) -> None:
+        self.refresh()
+
+    def on_blur(self) -> None:
+        self.refresh()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._repaint()
+
+    def _arrange(self) -> None:
+        sheet, rows, needle = self.sheet, self._every, self.needle.lower()
+        if needle:
+            rows = [row for row in rows if needle in (sheet.words or sheet.key)(row).lower()]
+        if order := sheet.sorts[self.order]:
+            rows = sorted(rows, key=order)
+        if sheet.inside:
+            rows = [each for row in rows for each in (row, *sheet.inside(row))]
+        self.rows, before = rows, self._cursor
+        here = max(0, min(self._cursor, len(rows) - 1))
+        moved = self._following is not None and rows and sheet.key(rows[here]) != self._following
+        self._cursor = (
+            next((index for index, row in enumerate(rows) if sheet.key(row) == self._following), here)
+            if moved
+            else here
+        )
+        self.virtual_size = Size(0, len(rows) + 1)
+        if self._cursor != before:
+            self._reveal()
+        self._repaint()
+
+    def _reveal(self) -> bool:
+        top, height = self.scroll_offset.y, max(1, self.size.height - 1)
+        wanted = max(min(top, self._cursor), self._cursor - height + 1)
+        if wanted != top:
+            self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
+        return wanted != top
+
+    def _repaint(self) -> None:
+        self._drawn, self._if_empty = {}, self.sheet.empty()
+        self.refresh()
+
+    def _row(self, index: int) -> Line:
+        cells = (
+            text.fit(column.cell(self.rows[index]), width, column.right, column.path)
+            for column, width in self._widths
+        )
+        return [span for cell in cells for span in (*cell, (" " * _GAP, PLAIN))]
+
+    def _header(self) -> Line:
+        line: Line = [(" ", PLAIN)]
+        for column, width in self._widths:
+            tone = ACCENT if column.title.lower() == self.order else DIM
+            line += [*text.fit([(column.title, tone)], width, column.right), (" " * _GAP, PLAIN)]
+        return line
+
+    def render_line(self, y: int) -> Strip:
+        if not self.rows:
+            message = (
+                f'Nothing matches "{self.needle}". Esc clears the filter.'
+                if self.needle
+                else self.sheet.empty()
+            )
+            lines = [[], *text.wrap([(f"  {message}", DIM)], max(10, self.size.width - 2))]
+            return self.strip(lines[y] if y < len(lines) else [])
+        index = y - 1 + self.scroll_offset.y
+        if y == 0 or index >= len(self.rows):
+            return self.strip([] if y else self._header())
+        line = self._drawn[index] = self._drawn.get(index) or self._row(index)
+        if index == self._cursor and self.has_focus:
+            return self.strip(
+                [("▌", ACCENT), *line], self.get_component_rich_style("table--cursor").background_style
+            )
+        return self.strip([(" ", PLAIN), *line])

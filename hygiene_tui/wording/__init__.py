@@ -1,1 +1,0 @@
-"""The sentences that the command line and the dashboard share."""

@@ -1,0 +1,78 @@
+"""The pure policy, from a table of facts. No disk is touched."""
+
+from dataclasses import replace
+
+import pytest
+
+from hygiene_tui.core.config.values import Config, Kind, Root
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.uses import Use, Uses
+from hygiene_tui.core.facts.walk import Area, Facts, Note, Part, Role, Tree
+from hygiene_tui.core.facts.world import Claims, World
+from hygiene_tui.core.objection import keep, not_covered, review
+from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.units import DAY
+from hygiene_tui.engine.judge import judge
+
+NOW, TASK, TARGET = 1000 * DAY, "/r/task", "/r/task/out"
+
+
+def judged(days=40, notes=None, git=None, root=None, way_back="make", **world):
+    top = Part(path=TASK, role=Role.TOP, is_folder=True, newest=NOW - days * DAY)
+    scratch = replace(top, path=TARGET, role=Role.SCRATCH, rule=Rule(label="out"), notes=notes or {})
+    parts = (replace(scratch, way_back=way_back),)
+    facts = Facts(Area(root or Root("/r"), TASK), Tree(top, parts), {TASK: git} if git else {})
+    (item,) = judge(facts, World(NOW, **world), Config()).items
+    return item
+
+
+@pytest.mark.parametrize(
+    ("facts", "codes", "verdict", "may_be_planned"),
+    [
+        ({}, [], "purge", True),
+        ({"days": 3}, ["too-young"], "review", True),
+        ({"days": 3, "way_back": None}, ["too-young"], "review", False),
+        ({"days": 0}, ["active"], "keep", False),
+        ({"days": -1}, ["future-time"], "review", False),
+        ({"root": Root("/r", doubt="shared")}, ["not-owned"], "review", True),
+        ({"root": Root("/r", Kind.TASKS, max_age=50 * DAY)}, ["too-young"], "review", True),
+        ({"days": 3, "notes": {Note.KEY: f"{TARGET}/a.pem"}}, ["secret", "too-young"], "review", False),
+        ({"notes": {Note.UNREADABLE: TARGET}}, ["unreadable"], "keep", False),
+        ({"git": GitState(TASK, modified=1)}, ["dirty-checkout"], "review", False),
+        ({"git": GitState(TASK, error="hung")}, ["git-failed"], "keep", False),
+        ({"uses": Uses(error="denied")}, ["probe-failed"], "keep", False),
+        ({"uses": Uses([Use(TASK, 7, "node", "open in")])}, ["in-use"], "keep", False),
+        ({"uses": Uses([Use(TASK, 7, "sh", "open in", ours=True)])}, [], "purge", True),
+        ({"mounts": PathSet([f"{TARGET}/m"])}, ["mount"], "keep", False),
+        (
+            {
+                "claims": Claims(protected=(TASK,)),
+                "git": GitState(TASK, tracked=frozenset([TARGET])),
+                "days": 3,
+            },
+            ["protected", "tracked", "too-young"],
+            "keep",
+            False,
+        ),
+    ],
+)
+def test_verdict_and_planning_follow_from_the_objections(facts, codes, verdict, may_be_planned):
+    item = judged(**facts)
+    assert [each.code for each in item.objections] == codes
+    assert (item.verdict, item.may_be_planned) == (verdict, may_be_planned)
+
+
+@pytest.mark.parametrize(
+    ("fresh", "covered"),
+    [
+        (review("too-young", "other words"), True),
+        (review("ignored-files", "", "a"), True),
+        (review("ignored-files", "", "a", "c"), False),
+        (review("secret", ""), False),
+        (keep("too-young", ""), False),
+    ],
+)
+def test_an_approval_goes_by_codes_and_what_is_at_stake(fresh, covered):
+    approved = [review("too-young", "idle 3 d"), review("ignored-files", "", "a", "b")]
+    assert not_covered([fresh], approved) == ([] if covered else [fresh])

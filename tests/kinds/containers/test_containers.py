@@ -1,0 +1,306 @@
+"""Against a real podman on a private socket. What only Docker has meets a stand-in."""
+
+import hashlib
+import http.server
+import io
+import json
+import os
+import re
+import shutil
+import socket
+import socketserver
+import subprocess
+import tarfile
+import threading
+import time
+import urllib.parse
+from pathlib import Path
+
+import pytest
+
+from helpers import DAY, MIB, as_json, configure, eventually, items, look, needs, purge, small_disk, write
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.system.containers import container_engine, docker_context
+
+ENABLED = "[containers]\nenabled = true\n"
+
+
+def in_a_week():
+    return time.time() + 8 * DAY
+
+
+@pytest.fixture
+def address(tmp_path, monkeypatch):
+    # A socket's path must be short, and so must podman's run root.
+    short = Path(
+        subprocess.run(["mktemp", "-d", "/tmp/hygiene-XXXXXX"], capture_output=True, text=True).stdout.strip()
+    )
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{short}/socket")
+    configure(ENABLED)
+    yield short / "socket"
+    shutil.rmtree(short)
+
+
+def start_podman(tmp_path, address, spawn):
+    needs("podman")
+    for shared in ("/run", "/var/lib", "/dev/shm"):
+        small_disk(Path(shared))
+    private = (
+        "--root",
+        tmp_path / "storage",
+        "--runroot",
+        address.parent / "run",
+        "--tmpdir",
+        address.parent / "tmp",
+    )
+    command = [
+        "podman",
+        *private,
+        "--storage-driver",
+        "vfs",
+        "--cgroup-manager",
+        "cgroupfs",
+        "--events-backend",
+        "none",
+    ]
+
+    def podman(*arguments, data=b""):
+        return (
+            subprocess.run([*command, *arguments], input=data, capture_output=True, check=True)
+            .stdout.decode()
+            .strip()
+        )
+
+    try:
+        podman("info")
+    except subprocess.CalledProcessError as error:
+        pytest.skip(f"podman does not run here: {error.stderr.decode().splitlines()[-1]}")
+    spawn(*command, "system", "service", "--time", "120", f"unix://{address}", ready=False)
+    eventually(address.exists)
+    return podman
+
+
+def image(podman, *tags):
+    archive, member = io.BytesIO(), tarfile.TarInfo("blob")
+    member.size = MIB
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.addfile(member, io.BytesIO(os.urandom(MIB)))
+    full = podman("import", "-q", "-", data=archive.getvalue()).split(":")[-1]
+    for tag in tags:
+        podman("tag", full, tag)
+    return Path(f"image:{full[:12]}")
+
+
+@pytest.mark.mounts
+def test_idle_images_go_and_volumes_never_do(tmp_path, address, spawn):
+    podman = start_podman(tmp_path, address, spawn)
+    dangling, built = image(podman), image(podman, "registry.invalid/app:1", "registry.invalid/app:latest")
+    local, used = image(podman, "mine:1"), image(podman, "registry.invalid/db:1")
+    podman("create", "--name", "db", "--network", "none", "registry.invalid/db:1", "/blob")
+    podman("volume", "create", "data")
+    write(Path(podman("volume", "inspect", "data", "--format", "{{.Mountpoint}}"), "rows"), b"x" * 5000)
+    podman(
+        "create", "--name", "user", "--network", "none", "-v", "data:/data", "registry.invalid/db:1", "/blob"
+    )
+    assert purge() == {}, "an image that was first seen today is not idle, however old it is"
+    later = items(clock=in_a_week)
+    assert {path: item.verdict for path, item in later.items()} == {
+        dangling: "purge",
+        built: "review",  # podman gives it a digest, though no registry has seen it
+        local: "review",
+        used: "keep",
+        Path("volume:data"): "keep",
+    }
+    assert later[Path("volume:data")].size >= 5000
+    assert {path: result.outcome for path, result in purge(clock=in_a_week).items()} == {dangling: "deleted"}
+    assert purge(clock=in_a_week, marked=[built])[built].outcome == "deleted"
+    assert set(items()) == {local, used, Path("volume:data")}
+    assert [item["path"] for each in as_json("log")["purges"] for item in each["items"]] == [
+        str(dangling),
+        str(built),
+    ]
+
+
+@pytest.mark.mounts
+def test_an_image_that_came_into_use_is_skipped(tmp_path, address, spawn):
+    podman = start_podman(tmp_path, address, spawn)
+    idle = image(podman, "registry.invalid/app:1")
+    items()
+    results = purge(
+        clock=in_a_week,
+        marked=[idle],
+        meanwhile=lambda: podman(
+            "create", "--name", "late", "--network", "none", "registry.invalid/app:1", "/blob"
+        ),
+    )
+    assert (results[idle].outcome, results[idle].detail) == ("skipped", "used by the container late")
+
+
+CLASSIC = {"Driver": "overlay2", "DriverStatus": [["Backing Filesystem", "extfs"]]}
+CONTAINERD = {"Driver": "overlayfs", "DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}
+
+
+class Docker(http.server.BaseHTTPRequestHandler):
+    """Answers as Docker's API reference describes, from what `docker` below put on the server."""
+
+    def do_GET(self):
+        path, query, engine = self.route()
+        answers = {
+            "version": {"ApiVersion": engine.api, "Components": [{"Name": "Engine"}]},
+            "info": engine.store,
+            "containers/json": [],
+            "images/json": [{**each, "Identity": None} for each in engine.images],
+            "system/df": self.usage("verbose" in query),
+        }
+        self.answer((answers | {f"images/{each['Id']}/json": each for each in engine.images})[path])
+
+    def do_POST(self):
+        _, query, engine = self.route()
+        (key,) = json.loads(query["filters"][0])["id"]
+        del engine.cache[key]
+        self.answer({"CachesDeleted": [key]})
+
+    def do_DELETE(self):
+        path, query, engine = self.route()
+        engine.removed.append((path.removeprefix("images/"), query["force"]))
+        self.answer([])
+
+    def usage(self, verbose):
+        cache = [
+            {"ID": key, "Size": 9, "CreatedAt": "2019-01-01T00:00:00Z", "LastUsedAt": used}
+            for key, used in self.server.cache.items()
+        ]
+        volumes = [{"Name": "data", "UsageData": {"Size": 7, "RefCount": 0}}]
+        if self.server.api < "1.52" or (self.server.api == "1.52" and not verbose):
+            return {"BuildCache": cache, "Volumes": volumes}
+        return {
+            field: {"TotalCount": len(listed)} | ({"Items": listed} if verbose else {})
+            for field, listed in (("BuildCacheUsage", cache), ("VolumeUsage", volumes))
+        }
+
+    def route(self):
+        path, _, query = re.sub(r"^/(v[\d.]+/)?", "", self.path).partition("?")
+        return urllib.parse.unquote(path), urllib.parse.parse_qs(query), self.server
+
+    def answer(self, body):
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(body).encode())
+
+
+@pytest.fixture
+def docker(address):
+    with socketserver.UnixStreamServer(str(address), Docker) as server:
+        server.api, server.store, server.images, server.cache, server.removed = "1.43", CLASSIC, [], {}, []
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("api", ["1.43", "1.52", "1.53"])
+def test_build_cache_goes_by_last_use_and_by_id(docker, api):
+    docker.api = api
+    docker.cache = {
+        "old": "2020-01-01T00:00:00.123456789Z",
+        "new": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+    }
+    assert items()[Path("volume:data")].size == 7
+    assert ([result.outcome for result in purge().values()], list(docker.cache)) == (["deleted"], ["new"])
+
+
+def pulled_from(repository):
+    return {"Pull": [{"Repository": repository}]}
+
+
+@pytest.mark.parametrize(
+    ("api", "store", "tag", "has_digest", "identity", "goes"),
+    [
+        ("1.43", CLASSIC, "alpine:3", True, None, True),
+        ("1.53", CLASSIC, "registry.invalid:5000/app:1", True, None, True),
+        ("1.43", CLASSIC, "mine:1", False, None, False),
+        ("1.43", CLASSIC, "localhost:5000/mine:1", True, None, False),
+        ("1.43", {}, "mine:1", True, None, False),
+        ("1.52", CONTAINERD, "mine:1", True, None, False),
+        ("1.52", CONTAINERD | {"Driver": "btrfs"}, "mine:1", True, None, False),
+        ("1.53", CONTAINERD, "mine:1", True, None, False),
+        ("1.53", CONTAINERD, "mine:1", True, {"Build": [{"Ref": "abc"}]}, False),
+        ("1.53", CONTAINERD, "alpine:3", True, pulled_from("docker.io/library/alpine"), True),
+        ("1.53", CONTAINERD, "renamed:1", True, pulled_from("docker.io/library/alpine"), False),
+        ("1.53", CONTAINERD, "127.0.0.1:5000/a:1", True, pulled_from("127.0.0.1:5000/a"), False),
+    ],
+)
+def test_a_tagged_image_goes_only_when_a_pull_is_proven(docker, api, store, tag, has_digest, identity, goes):
+    digests = [f"{tag.rpartition(':')[0]}@sha256:{'d' * 64}"] * has_digest
+    docker.api, docker.store = api, store
+    docker.images = [
+        {
+            "Id": f"sha256:{'a' * 64}",
+            "Size": 9,
+            "RepoTags": [tag],
+            "RepoDigests": digests,
+            "Identity": identity,
+        }
+    ]
+    assert items()[Path(f"image:{'a' * 12}")].verdict == "review"
+    purge(clock=in_a_week)
+    assert docker.removed == [(tag, ["False"])] * goes
+
+
+def add_context(folder, name, host):
+    meta = {"Name": name, "Metadata": {}, "Endpoints": {"docker": {"Host": host, "SkipTLSVerify": False}}}
+    write(folder / f"contexts/meta/{hashlib.sha256(name.encode()).hexdigest()}/meta.json", json.dumps(meta))
+
+
+@pytest.mark.parametrize("chosen_by", ["config.json", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_HOST"])
+def test_the_engine_is_found_through_the_docker_context(docker, address, home, monkeypatch, chosen_by):
+    folder = home / ("elsewhere" if chosen_by == "DOCKER_CONFIG" else ".docker")
+    add_context(folder, "colima", f"unix://{address}")
+    add_context(folder, "stopped", f"unix://{address}-absent")
+    current = "colima" if chosen_by in ("config.json", "DOCKER_CONFIG") else "stopped"
+    write(folder / "config.json", json.dumps({"currentContext": current}))
+    variables = {"DOCKER_CONTEXT": "colima", "DOCKER_CONFIG": str(folder), "DOCKER_HOST": f"unix://{address}"}
+    monkeypatch.delenv("DOCKER_HOST")
+    if chosen_by in variables:
+        monkeypatch.setenv(chosen_by, variables[chosen_by])
+    assert docker_context.engine_address() == f"unix://{address}"  # or the next line would ask another
+    assert list(items()) == [Path("volume:data")]
+
+
+@pytest.mark.parametrize(
+    ("config", "phrase"),
+    [
+        ('{"currentContext": "gone"}', "context gone is not found"),
+        ('{"currentContext": "server"}', "not a local socket"),
+        ('{"currentContext": ', "cannot read"),
+        ("[1]", "cannot read"),
+    ],
+)
+def test_a_missing_remote_or_damaged_context_never_means_the_default_socket(home, config, phrase):
+    add_context(home / ".docker", "server", "ssh://server.invalid")
+    write(home / ".docker/config.json", config)
+    with pytest.raises(HygieneError, match=phrase):
+        docker_context.engine_address()
+
+
+@pytest.mark.parametrize("config", ["", "{}", '{"currentContext": "default"}'])
+def test_no_context_means_the_default_socket(home, config):
+    write(home / ".docker/config.json", config)
+    assert docker_context.engine_address() is None
+
+
+@pytest.mark.parametrize("hung", [False, True])
+def test_an_absent_or_hung_engine_costs_one_line(root, address, monkeypatch, hung):
+    monkeypatch.setattr(container_engine, "TIMEOUT", 0.2)
+    configure(ENABLED, tasks=root)
+    with socket.socket(socket.AF_UNIX) as deaf:
+        if hung:
+            deaf.bind(str(address))
+            deaf.listen()
+        snapshot = look()
+    (warning,) = snapshot.warnings
+    assert ("does not answer" if hung else "cannot be reached") in warning
+    assert len(snapshot.found.items) == 1
+
+
+def test_containers_are_off_unless_enabled_and_no_root_is_named(root, address):
+    assert look(root).warnings == ()
+    configure("")
+    assert look().warnings == ()

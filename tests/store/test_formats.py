@@ -1,0 +1,109 @@
+"""Files that earlier releases wrote open whole. See samples/README.md."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from test_journal import record
+
+from helpers import as_json, engine, write
+from hygiene_tui.core.config.reader import read_config
+from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.features.handoff.history import handoffs_file
+from hygiene_tui.features.handoff.project_file import read_project
+from hygiene_tui.store import journal
+from hygiene_tui.store.history import history_file, last_seen_file, times_file
+from hygiene_tui.store.runs import RunRecords
+
+V1 = Path(__file__).parents[1] / "samples/v1"
+
+
+@pytest.fixture
+def state(home):
+    write(home / ".config/hygiene/protected.json", (V1 / "config/protected.json").read_text())
+    return shutil.copytree(V1 / "state", home / ".local/state/hygiene")
+
+
+def sample(name):
+    return json.loads((V1 / name).read_text())
+
+
+def as_known_to(old, new):
+    """`new`, without the fields that were added since `old`."""
+    if isinstance(old, dict):
+        return {key: as_known_to(old[key], new[key]) for key in old}
+    if isinstance(old, list):
+        return [as_known_to(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def test_the_journal_and_its_generations_read_as_they_did(state):
+    then = sample("log.json")
+    assert [each["finished"] for each in then["purges"]] == [True, True, False, True, True]
+    assert as_known_to(then, as_json("log")) == then
+
+
+def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeypatch):
+    log = journal.Journal(str(state))
+    before, (leftover,) = log.reports(), log.leftovers()
+    assert leftover.path == "/home/op/out/search/node_modules"
+    monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
+    added = record(log, "added")
+    assert list((state / "journal").iterdir())
+    assert (log.reports(), log.leftovers(), log.damaged) == ([*before, added], (leftover,), 0)
+
+
+def test_protected_paths_times_and_run_records(state):
+    with closing(engine()) as context:
+        claims = context.claims()
+        assert (context.problems, context.last_ran()) == ((), sample("state/ran.json")["times"])
+    assert claims.protected == ("/home/op/out/launch",)
+    assert times_file(str(state), "alerts").read() == sample("state/alerts.json")["times"]
+    (run,) = claims.runs
+    then = sample(f"state/runs/{run.id}.json")
+    assert (run.state, run.command, run.user) == ("kept", ("false",), "op")
+    assert (run.folder, run.started, run.boot, run.scratch_inode) == tuple(
+        then[key] for key in ("folder", "started", "boot", "scratch_inode")
+    )
+    assert (run.wrapper.pid, run.wrapper.started) == (then["wrapper"]["pid"], then["wrapper"]["started"])
+
+
+def test_a_run_record_with_processes(state):
+    (file,) = (state / "runs").iterdir()
+    write(file, json.dumps(json.loads(file.read_text()) | {"processes": [{"pid": 5, "started": 6.0}]}))
+    assert [run.processes for run in RunRecords(str(state)).read()] == [(ProcessId(5, 6.0),)]
+
+
+def test_history_and_sizes(state):
+    history, then = history_file(str(state)).read(), sample("state/history.json")
+    assert json.loads(json.dumps([history.free, history.sizes])) == [then["free"], then["sizes"]]
+    assert [
+        [task.path, task.area.root.path, task.area.root.kind, task.size, task.scratch, task.newest]
+        for task in last_seen_file(str(state)).read()
+    ] == sample("state/sizes.json")["tasks"]
+
+
+def test_handoffs(state):
+    (then,) = sample("state/handoffs.json")["projects"]["/home/op/shop"]
+    (now,) = handoffs_file(str(state)).read()["/home/op/shop"]
+    assert [[check.name, check.result, check.seconds] for check in now.checks] == then["checks"]
+    assert (now.started, now.time, now.scores) == (then["started"], then["time"], then["scores"])
+
+
+def test_a_handoff_with_scores(state):
+    file = state / "handoffs.json"
+    write(file, file.read_text().replace('"scores": {}', '"scores": {".": 90}'))
+    assert [each.scores for each in handoffs_file(str(state)).read()["/home/op/shop"]] == [{".": 90}]
+
+
+def test_both_configuration_files():
+    config = read_config((V1 / "config/config.toml").read_bytes(), "/etc", {"HOME": "/home/op"})
+    assert [(root.path, root.kind) for root in config.roots] == [
+        ("/home/op/shop", "repos"),
+        ("/home/op/out", "repos"),
+        ("/home/op/out", "tasks"),
+    ]
+    commands = read_project((V1 / "project.toml").read_bytes()).commands
+    assert commands == {"build": "true", "tests": "false", "startup": "true"}
