@@ -55,11 +55,11 @@ def job(
         keep_on_failure,
     )
     with closing(Context(read_scope((), None if config is None else os.fspath(config)))) as context:
-        running = jobs.Job(
+        running = jobs.RunningJob(
             context, [name] if name else sys.argv, None if root is None else os.fspath(root), limits
         )
         handle = Job(Path(running.run.scratch), Path(running.run.evidence), running.env)
-        done, breaches = threading.Event(), list[jobs.Breach]()
+        done, breaches = threading.Event(), list[jobs.LimitBreach]()
 
         def watch() -> None:
             while not done.wait(0.1):

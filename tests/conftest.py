@@ -10,14 +10,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from helpers import expired_task
-from hygiene_tui.core.config.presets import TOOLS
+from hygiene_tui.core.config.presets import AGENT_TOOLS
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
-AGENT_VARIABLES = {name for tool in TOOLS for name in (tool.moved_by, tool.temp_moved_by, *tool.markers)}
+AGENT_VARIABLES = {
+    name for tool in AGENT_TOOLS for name in (tool.moved_by, tool.temp_moved_by, *tool.markers)
+}
 OTHERS = (
     "GIT_",
     "DOCKER_",

@@ -129,12 +129,12 @@ def thresholds(low, critical):
 ROOMY, LOW, CRITICAL = thresholds("2B", "1B"), thresholds("900PB", "1B"), thresholds("900PB", "800PB")
 
 
-def engine(*roots, clock=time.time, **options):
+def open_context(*roots, clock=time.time, **options):
     return Context(read_scope([str(root) for root in roots], **options), clock)
 
 
 def look(*roots, **options):
-    with closing(engine(*roots, **options)) as context:
+    with closing(open_context(*roots, **options)) as context:
         return scan(context, activity=False)
 
 
@@ -144,7 +144,7 @@ def items(*roots, **options):
 
 def purge(*roots, marked=(), meanwhile=lambda: None, **options):
     """Preview, then apply. Returns each result by its path."""
-    with closing(engine(*roots, **options)) as context:
+    with closing(open_context(*roots, **options)) as context:
         found = scan(context, activity=False).found.items
         chosen = [*ready(found), *(item for item in found if Path(item.path) in marked)]
         plan = plans.plan(context, chosen, found)

@@ -13,9 +13,9 @@ from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of,
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import join, name_of, parent
-from hygiene_tui.core.report import Outcome, Result
+from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.kinds.containers import policy
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.system.containers.container_engine import connection
@@ -31,9 +31,9 @@ _FEW_FILES = 300
 _GIT_REMOVAL_TIMEOUT = 1800
 
 
-def result_for(item: Item, outcome: Outcome, detail: str = "") -> Result:
-    result = Result(item.path, item.rule, item.size, outcome, detail)
-    if item.form is not Form.WORKTREE:
+def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
+    result = ItemResult(item.path, item.rule, item.size, outcome, detail)
+    if item.shape is not Shape.WORKTREE:
         return result
     return replace(result, branch=item.worktrees[0].branch, commit=item.worktrees[0].commit)
 
@@ -43,10 +43,10 @@ class Deleter:
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
 
-    def delete(self, item: Item) -> Result | Callable[[], Result]:
+    def delete(self, item: Item) -> ItemResult | Callable[[], ItemResult]:
         """A folder is gone from its name on return. What is returned then empties it, from any thread."""
         try:
-            if item.form in policy.FORMS:
+            if item.shape in policy.FORMS:
                 self._begin(item, None)
                 _remove_from_engine(item)
                 return result_for(item, Outcome.DELETED)
@@ -79,7 +79,7 @@ class Deleter:
             self._purge, result_for(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
         )
 
-    def _delete_from(self, folder: int, item: Item) -> Result | Callable[[], Result]:
+    def _delete_from(self, folder: int, item: Item) -> ItemResult | Callable[[], ItemResult]:
         name = name_of(item.path)
         info = os.lstat(name, dir_fd=folder)
         if identity_of(info) != item.identity:
@@ -92,7 +92,7 @@ class Deleter:
             with _keeping_time(folder, mtime):
                 os.unlink(name, dir_fd=folder)
             return result_for(item, Outcome.DELETED)
-        if item.form is Form.LEFTOVER:
+        if item.shape is Shape.LEFTOVER:
             leftover = self._leftovers[item.path]
             self._begin(item, None)
             if undisturbed_times([leftover]):
@@ -101,7 +101,7 @@ class Deleter:
         trash = join(parent(item.path), TRASH + os.urandom(5).hex())
         registered = {git.path: git.common_dir for git in item.worktrees}
         leftover = Leftover(item.path, trash, item.identity, time.time(), mtime, registered)
-        if item.form is Form.WORKTREE:
+        if item.shape is Shape.WORKTREE:
             return self._remove_worktree(
                 folder, item, replace(leftover, common_dirs={trash: registered[item.path]})
             )
@@ -123,7 +123,7 @@ class Deleter:
             self._begin(item, leftover)
         return leftover
 
-    def _finish(self, folder: int, item: Item, leftover: Leftover, saved: str = "") -> Result:
+    def _finish(self, folder: int, item: Item, leftover: Leftover, saved: str = "") -> ItemResult:
         try:
             if item.files > _FEW_FILES:
                 self._share_out(folder, item, leftover.trash)
@@ -159,7 +159,7 @@ class Deleter:
         self._journal.cleared(self._purge, leftover)
         return "; ".join(filter(None, problems))
 
-    def _remove_worktree(self, folder: int, item: Item, leftover: Leftover) -> Result:
+    def _remove_worktree(self, folder: int, item: Item, leftover: Leftover) -> ItemResult:
         """Git has the last word: no force, and no plain deletion if it refuses."""
         common_dir = item.worktrees[0].common_dir
         # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
@@ -219,10 +219,10 @@ def _remove_from_engine(item: Item) -> None:
     """Never forced: that would take the containers that use an image too."""
     identifier = item.path.partition(":")[2]
     with connection(120) as client:
-        if item.form is Form.IMAGE:
+        if item.shape is Shape.IMAGE:
             for name in item.names or (identifier,):
                 client.remove_image(name, force=False, noprune=True)
-        elif item.form is Form.BUILD_CACHE:
+        elif item.shape is Shape.BUILD_CACHE:
             answer = client.prune_builds(filters={"id": identifier}, all=True)
             if identifier not in (answer.get("CachesDeleted") or ()):
                 raise HygieneError("the engine kept it; newer build cache may depend on it")

@@ -26,7 +26,7 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
                 "remains_bytes": it.remains,
                 "deleted_by": audit_text.deleted_by(it),
             }
-            for it in result.fates
+            for it in result.forecasts
         ]
         base.print_json({"roots": roots, "checks": [asdict(question) for question in result.questions]})
     else:

@@ -131,9 +131,9 @@ class _Metrics(Collector):
         sizes = Counter(dict.fromkeys(map(self._label, self._snapshot.roots), 0))
         items: dict[str, list[Item]] = defaultdict(list)
         for task in self._snapshot.found.tasks:
-            sizes[self._label(task.area.root)] += task.size
+            sizes[self._label(task.scan_unit.root)] += task.size
         for item in self._snapshot.found.items:
-            items[self._label(item.area.root) if item.area else "containers"].append(item)
+            items[self._label(item.scan_unit.root) if item.scan_unit else "containers"].append(item)
         series: _Series = {}
         for root in dict.fromkeys([*sizes, *items]):
             sums = bytes_by_verdict(items[root])

@@ -57,7 +57,7 @@ def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
     return report, stop.is_set()
 
 
-def _rows(groups: Sequence[rows.Group], now: float) -> Iterator[str]:
+def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
     rows = [
         (
             it.first.verdict,

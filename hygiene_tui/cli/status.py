@@ -25,11 +25,11 @@ def look(context: Context, activity: bool = True) -> Snapshot:
     return snapshot
 
 
-def show_status(context: Context, form: str, output: str | None) -> None:
+def show_status(context: Context, output_format: str, output: str | None) -> None:
     snapshot = look(context)
-    if form == "json":
+    if output_format == "json":
         base.print_json(documents.status(snapshot))
-    elif form == "prometheus":
+    elif output_format == "prometheus":
         from hygiene_tui.cli.metrics import export
 
         export(context, snapshot, output)

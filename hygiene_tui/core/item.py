@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from hygiene_tui.core.facts.git import GitState
-from hygiene_tui.core.facts.walk import Area, Identity
+from hygiene_tui.core.facts.walk import Identity, ScanUnit
 from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 
 
-class Form(StrEnum):
+class Shape(StrEnum):
     """What an item is, which settles how it is removed. Removal follows this order."""
 
     LEFTOVER = "leftover"
@@ -27,7 +27,7 @@ class Form(StrEnum):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
     path: str  # for containers, "image:<id>" and the like
-    form: Form
+    shape: Shape
     rule: str
     objections: tuple[Objection, ...]
     why_it_may_go: str  # the reason when nothing objects
@@ -36,8 +36,8 @@ class Item:
     expires: float
     way_back: str | None = None  # a command or a sentence that brings it back
     lockfile: str = ""  # the file that the way back relies on
-    unit: str = ""
-    area: Area | None = None  # where to look again; None for containers
+    task: str = ""  # the folder whose activity and users count for it
+    scan_unit: ScanUnit | None = None  # where to look again; None for containers
     identity: Identity = (0, 0)
     files: int = 0
     linked: int = 0
@@ -74,7 +74,7 @@ class Item:
 def outermost(items: Iterable[Item]) -> list[Item]:
     """Without the items that lie inside another, so that no byte counts twice."""
     every = list(items)
-    holders = PathSet(item.path for item in every if item.form in (Form.WORKTREE, Form.TEMP, Form.RUN))
+    holders = PathSet(item.path for item in every if item.shape in (Shape.WORKTREE, Shape.TEMP, Shape.RUN))
     return [item for item in every if holders.is_outermost(item.path)]
 
 

@@ -44,7 +44,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ItemResult:
     path: str
     rule: str
     size: int
@@ -55,7 +55,7 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Delta:
+class FreeSpaceDelta:
     mount: str
     before: int
     after: int
@@ -71,8 +71,8 @@ class Report:
     started: float
     by: str
     estimate: Estimate
-    results: tuple[Result, ...] = ()
-    deltas: tuple[Delta, ...] = ()
+    results: tuple[ItemResult, ...] = ()
+    deltas: tuple[FreeSpaceDelta, ...] = ()
     notes: tuple[str, ...] = ()  # why the delta and the estimate differ, and other remarks
     finished: bool = True
 
@@ -80,5 +80,5 @@ class Report:
     def freed(self) -> int:
         return sum(delta.freed for delta in self.deltas)
 
-    def having(self, outcome: Outcome) -> list[Result]:
+    def having(self, outcome: Outcome) -> list[ItemResult]:
         return [result for result in self.results if result.outcome is outcome]

@@ -7,7 +7,7 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, Volume, Writer
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import Area, Link
+from hygiene_tui.core.facts.walk import Link, ScanUnit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 
@@ -15,7 +15,7 @@ from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 @dataclass(frozen=True, slots=True)
 class Task:
     path: str
-    area: Area
+    scan_unit: ScanUnit
     size: int
     scratch: int
     files: int
@@ -54,7 +54,7 @@ class Findings:
     tasks: tuple[Task, ...] = ()
     items: tuple[Item, ...] = ()
     worktrees: tuple[Worktree, ...] = ()
-    links: tuple[Link, ...] = ()  # until the findings of all areas are combined
+    links: tuple[Link, ...] = ()  # until the findings of all scan units are combined
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,5 +78,5 @@ class Snapshot:
     writers: tuple[Writer, ...] = ()
     sessions: tuple[Session, ...] = ()
     warnings: tuple[str, ...] = ()
-    progress: tuple[int, int] | None = None  # areas done and due, while a scan runs
+    progress: tuple[int, int] | None = None  # scan units done and due, while a scan runs
     remembered: frozenset[str] = frozenset()  # tasks whose figures come from the last visit

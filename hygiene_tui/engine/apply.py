@@ -17,7 +17,7 @@ from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
-from hygiene_tui.core.report import Approval, Delta, Outcome, Report, Result
+from hygiene_tui.core.report import Approval, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
@@ -29,19 +29,19 @@ from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts, settled_free
 
 _BRIEF = 20_000  # files that go in a fraction of a second
-Step = Callable[[int, Item], None]  # how many are done, and what is next
+OnProgress = Callable[[int, Item], None]  # how many are done, and what is next
 
 
 def apply(
-    context: Context, approval: Approval, step: Step | None = None, stop: threading.Event | None = None
+    context: Context, approval: Approval, step: OnProgress | None = None, stop: threading.Event | None = None
 ) -> Report:
     """Raises HygieneError, with nothing deleted, when another purge runs or the journal cannot be kept."""
-    roots = [item.area.root.path for item in approval.plan.items if item.area]
+    roots = [item.scan_unit.root.path for item in approval.plan.items if item.scan_unit]
     with purge_lock(context.scope.places.state, roots):
         inventory = Inventory(context)
         inventory.relist(read_mounts())
-        recheck = Recheck(context, inventory.roots, inventory.areas, inventory.claims)
-        salvage = Salvage(inventory.claims.runs)
+        recheck = Recheck(context, inventory.roots, inventory.scan_units, inventory.records)
+        salvage = Salvage(inventory.records.runs)
         report = carry_out(
             context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop
         )
@@ -57,7 +57,7 @@ def carry_out(
     mounts: Mounts,
     *,
     salvage: Salvage,
-    step: Step | None = None,
+    step: OnProgress | None = None,
     stop: threading.Event | None = None,
 ) -> Report:
     """The caller holds the lock."""
@@ -77,7 +77,9 @@ def carry_out(
         results.append(result)
         journal.end(report.id, result)
     deleter.close_finished()
-    deltas = tuple(Delta(mount.path, before[mount], free) for mount, free in _free_space(before).items())
+    deltas = tuple(
+        FreeSpaceDelta(mount.path, before[mount], free) for mount, free in _free_space(before).items()
+    )
     disks.look_for_writers(writers, context.scope, mounts, volumes)
     notes = planning.explain(report.estimate, deltas, results, writers.writers)
     report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
@@ -87,12 +89,16 @@ def carry_out(
 
 
 def _results(
-    approval: Approval, recheck: Recheck, deleter: Deleter, step: Step | None, stop: threading.Event | None
-) -> Iterator[Result]:
+    approval: Approval,
+    recheck: Recheck,
+    deleter: Deleter,
+    step: OnProgress | None,
+    stop: threading.Event | None,
+) -> Iterator[ItemResult]:
     """While a small folder is emptied, the next item is already checked, unless that could see it."""
-    emptying: list[tuple[Item, Future[Result]]] = []
+    emptying: list[tuple[Item, Future[ItemResult]]] = []
 
-    def settled() -> Iterator[Result]:
+    def settled() -> Iterator[ItemResult]:
         while emptying:
             yield emptying.pop()[1].result()
 
@@ -109,7 +115,7 @@ def _results(
                 else _one(item, approval, recheck, deleter, stop or threading.Event())
             )
             yield from settled()
-            if isinstance(outcome, Result):
+            if isinstance(outcome, ItemResult):
                 yield outcome
             else:
                 emptying.append((item, background.submit(outcome)))
@@ -118,7 +124,7 @@ def _results(
 
 def _one(
     item: Item, approval: Approval, recheck: Recheck, deleter: Deleter, stop: threading.Event
-) -> Result | Callable[[], Result]:
+) -> ItemResult | Callable[[], ItemResult]:
     if item.verdict is not Verdict.PURGE and approval.by != "person":
         return result_for(item, Outcome.SKIPPED, item.reason)
     with git_command.interrupted_by(stop):
@@ -129,7 +135,7 @@ def _one(
 
 def _filesystems(items: Sequence[Item], mounts: Mounts) -> list[Mount]:
     found = list(disks.by_filesystem(items, mounts))
-    if not all(item.area for item in items):
+    if not all(item.scan_unit for item in items):
         with suppress(HygieneError):
             found += map(mounts.filesystem, filter(None, [container_engine.storage_folder()]))
     return found

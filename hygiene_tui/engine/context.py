@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run, RunState
-from hygiene_tui.core.facts.world import Claims, Leftover
+from hygiene_tui.core.facts.world import Leftover, OwnRecords
 from hygiene_tui.core.report import Report
 from hygiene_tui.engine.scope import Scope, protected_paths
 from hygiene_tui.store import settings
@@ -46,20 +46,20 @@ class Context:
     def runs(self) -> tuple[Run, ...]:
         return tuple(map(_as_it_stands, self.run_records.read()))
 
-    def claims(self, leftovers: tuple[Leftover, ...] | None = None) -> Claims:
+    def records(self, leftovers: tuple[Leftover, ...] | None = None) -> OwnRecords:
         places, problems = self.scope.places, []
-        claims = Claims(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
+        records = OwnRecords(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
         try:
-            claims = replace(claims, protected=protected_paths(self.scope, self.protected.read()))
+            records = replace(records, protected=protected_paths(self.scope, self.protected.read()))
         except HygieneError as error:
-            claims = replace(claims, error=str(error))
+            records = replace(records, error=str(error))
             problems.append(f"{error}; until then everything is kept")
         try:
-            claims = replace(claims, leftovers=self.journal.leftovers() if leftovers is None else leftovers)
+            records = replace(records, leftovers=self.journal.leftovers() if leftovers is None else leftovers)
         except HygieneError as error:
             problems.append(str(error))
         self.problems = (*problems, *self.run_records.problems)
-        return claims
+        return records
 
 
 def _as_it_stands(run: Run) -> Run:

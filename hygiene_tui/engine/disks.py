@@ -43,7 +43,7 @@ def with_trends(volumes: Iterable[Volume], history: History) -> list[Volume]:
 def by_filesystem(items: Iterable[Item], mounts: Mounts) -> dict[Mount, list[Item]]:
     groups = defaultdict(list)
     for item in items:
-        if item.area:
+        if item.scan_unit:
             groups[mounts.filesystem(item.path)].append(item)
     return groups
 

@@ -1,29 +1,29 @@
-"""What is in the roots: the facts of every area, kept so that only what changed is walked again."""
+"""What is in the roots: the facts of every scan unit, kept so that only what changed is walked again."""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.facts.walk import Area, Facts, Role
-from hygiene_tui.core.facts.world import AgentActivity, Claims, World
+from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
+from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.snapshot import Findings, Worktree
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
-from hygiene_tui.engine.survey import Survey
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
-from hygiene_tui.system.walk.units import list_areas
+from hygiene_tui.system.walk.units import list_scan_units
 
 _VERDICTS_HOLD = 120  # seconds for which time alone is taken not to change one
 _OUTSIDE = "outside every root, so a person decides"
@@ -34,21 +34,21 @@ class Inventory:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._discovered: list[Root] = []
-        self._judged: dict[Area, tuple[object, Facts, Findings]] = {}
-        self._stray: dict[Area, str] = {}  # worktrees that no root reaches, and their repositories
-        self._missing: dict[Area, Worktree] = {}
+        self._judged: dict[ScanUnit, tuple[object, UnitFacts, Findings]] = {}
+        self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
+        self._missing: dict[ScanUnit, Worktree] = {}
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
         self.mounts = Mounts({})
-        self.claims = Claims()
+        self.records = OwnRecords()
         self._agents = AgentActivity()
         self.roots: tuple[Root, ...] = ()
-        self.areas: list[Area] = []
-        self.facts: dict[Area, Facts] = {}
+        self.scan_units: list[ScanUnit] = []
+        self.facts: dict[ScanUnit, UnitFacts] = {}
         self.warnings: tuple[str, ...] = ()
 
     def relist(self, mounts: Mounts, discover: bool = True) -> None:
         scope, warnings = self._context.scope, []
-        self.mounts, self.claims = mounts, self._context.claims()
+        self.mounts, self.records = mounts, self._context.records()
         if discover:
             try:
                 find = partial(scopes.discovered_roots, scope, mounts.paths)
@@ -57,11 +57,11 @@ class Inventory:
                 self._agents = host.in_time(read, "agents", 5 * host.PATIENCE)
             except OSError as error:
                 warnings.append(f"cannot look for the agent tools' folders: {cause(error)}")
-        roots, areas = [], []
-        for root in scopes.every_root(scope, [*self._discovered, *self.extra], self.claims.runs):
+        roots, scan_units = [], []
+        for root in scopes.every_root(scope, [*self._discovered, *self.extra], self.records.runs):
             try:
-                found = list_areas(root, mounts)
-                areas += found
+                found = list_scan_units(root, mounts)
+                scan_units += found
                 # The temp folder is no root until a tool has put something there.
                 roots += [root] if found or not root.pattern else []
             except FileNotFoundError:
@@ -69,31 +69,31 @@ class Inventory:
                     warnings.append(f"the root {root.path} is absent; is its disk mounted?")
             except OSError as error:
                 warnings.append(f"cannot read the root {root.path}: {cause(error)}")
-        self.roots, self.areas, self.warnings = tuple(roots), areas, tuple(warnings)
+        self.roots, self.scan_units, self.warnings = tuple(roots), scan_units, tuple(warnings)
         self._forget_others()
 
     def refresh(
         self,
-        areas: Sequence[Area],
+        scan_units: Sequence[ScanUnit],
         cancel: threading.Event | None = None,
-        known: Mapping[Area, Facts] | None = None,
-    ) -> Iterator[Area]:
-        for facts in Survey(self._context, self.claims, self.mounts).facts(areas, cancel, known):
+        known: Mapping[ScanUnit, UnitFacts] | None = None,
+    ) -> Iterator[ScanUnit]:
+        for facts in FactReader(self._context, self.records, self.mounts).facts(scan_units, cancel, known):
             # The old value stays if it is the same, and so do the verdicts on it.
-            if facts != self.facts.get(facts.area):
-                self.facts[facts.area] = facts
-            if facts.area in self._stray:
+            if facts != self.facts.get(facts.scan_unit):
+                self.facts[facts.scan_unit] = facts
+            if facts.scan_unit in self._stray:
                 self._note_if_missing(facts)
-            yield facts.area
+            yield facts.scan_unit
 
-    def stray_worktrees(self) -> list[Area]:
+    def stray_worktrees(self) -> list[ScanUnit]:
         """Registered with a repository in the roots, but met in no walk."""
-        owned = [self.facts[area] for area in self.areas if area in self.facts]
-        met = {part.path for facts in owned for part in facts.tree.parts if part.role is Role.CHECKOUT}
-        going = PathSet(each.trash for each in self.claims.leftovers)
+        owned = [self.facts[scan_unit] for scan_unit in self.scan_units if scan_unit in self.facts]
+        met = {part.path for facts in owned for part in facts.tree.parts if part.role is PathRole.CHECKOUT}
+        going = PathSet(each.trash for each in self.records.leftovers)
         private = PathSet(self._context.scope.private)
         self._stray = {
-            Area(Root(path, Kind.WORKTREE, watched=True, doubt=_OUTSIDE), path): git.common_dir
+            ScanUnit(Root(path, RootKind.WORKTREE, watched=True, doubt=_OUTSIDE), path): git.common_dir
             for facts in owned
             for git in facts.git.values()
             for path in git.worktrees
@@ -103,38 +103,40 @@ class Inventory:
         return list(self._stray)
 
     def findings(self, uses: Uses, now: float) -> Findings:
-        world = World(now, uses, self.mounts.paths, self.claims, self._agents)
+        world = World(now, uses, self.mounts.paths, self.records, self._agents)
         found = overlap.combine([self._judge(facts, world) for facts in self.facts.values()], self.roots)
         return overlap.without_covered(replace(found, worktrees=(*found.worktrees, *self._missing.values())))
 
-    def _judge(self, facts: Facts, world: World) -> Findings:
-        area, config = facts.area, self._context.scope.config
-        mounts = world.mounts.below(area.path)
+    def _judge(self, facts: UnitFacts, world: World) -> Findings:
+        scan_unit, config = facts.scan_unit, self._context.scope.config
+        mounts = world.mounts.below(scan_unit.path)
         key = (
             world.now // _VERDICTS_HOLD,
-            world.uses.inside(area.path),
+            world.uses.inside(scan_unit.path),
             world.uses.error,
-            world.claims,
+            world.records,
             world.agents,
             mounts,
         )
-        last = self._judged.get(area)
+        last = self._judged.get(scan_unit)
         if not last or last[0] != key or last[1] is not facts:
-            last = self._judged[area] = (key, facts, judge(facts, world, config))
+            last = self._judged[scan_unit] = (key, facts, judge(facts, world, config))
         return last[2]
 
-    def _note_if_missing(self, facts: Facts) -> None:
-        area, common_dir = facts.area, self._stray[facts.area]
-        self._missing.pop(area, None)
-        git_dir = area.path not in facts.git and git_files.registered_worktrees(common_dir).get(area.path)
+    def _note_if_missing(self, facts: UnitFacts) -> None:
+        scan_unit, common_dir = facts.scan_unit, self._stray[facts.scan_unit]
+        self._missing.pop(scan_unit, None)
+        git_dir = scan_unit.path not in facts.git and git_files.registered_worktrees(common_dir).get(
+            scan_unit.path
+        )
         if git_dir:
-            git = GitState(area.path, _MISSING, True, common_dir, git_files.branch_in(git_dir))
-            self._missing[area] = Worktree(
+            git = GitState(scan_unit.path, _MISSING, True, common_dir, git_files.branch_in(git_dir))
+            self._missing[scan_unit] = Worktree(
                 git, 0, git_files.reflog(git_dir)[0], False, (keep("missing", _MISSING),)
             )
 
     def _forget_others(self) -> None:
-        current = {*self.areas, *self._stray}
+        current = {*self.scan_units, *self._stray}
         for known in (self.facts, self._judged, self._missing):
-            for area in known.keys() - current:
-                del known[area]
+            for scan_unit in known.keys() - current:
+                del known[scan_unit]

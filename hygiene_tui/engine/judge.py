@@ -1,9 +1,9 @@
-"""Give every candidate in one area its verdict. Previews and purges both call `judge`."""
+"""Give every candidate in one scan unit its verdict. Previews and purges both call `judge`."""
 
-from hygiene_tui.core.config.values import Config, Kind
-from hygiene_tui.core.facts.walk import Facts, Note, Part
+from hygiene_tui.core.config.values import Config, RootKind
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, UnitFacts
 from hygiene_tui.core.facts.world import World
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import INSTALLED
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -12,11 +12,11 @@ from hygiene_tui.kinds.files.policy import judge_files
 from hygiene_tui.kinds.worktrees.policy import judge_worktrees
 
 
-def judge(facts: Facts, world: World, config: Config) -> Findings:
+def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
     if facts.tree.missing:
         return Findings()
     unit = IndexedUnit(facts, world, config)
-    if unit.root.kind is Kind.TOOL or unit.area.loose:
+    if unit.root.kind is RootKind.TOOL or unit.scan_unit.loose:
         return Findings((_task(unit, unit.top, []),) if unit.top.files else (), links=facts.links)
     worktrees = list(judge_worktrees(unit))
     items = [*worktrees, *judge_files(unit, worktrees)]
@@ -34,29 +34,31 @@ def judge(facts: Facts, world: World, config: Config) -> Findings:
     return Findings(tuple(_task(unit, task, items) for task in unit.tasks()), tuple(items), rows, facts.links)
 
 
-def _task(unit: IndexedUnit, task: Part, items: list[Item]) -> Task:
+def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
     size, files, newest, kind = task.size, task.files, unit.last_activity(task), unit.root.kind
     items = [item for item in items if within(item.path, task.path)]
-    if kind is Kind.TEMP:
+    if kind is RootKind.TEMP:
         scratch = size
-    elif kind is Kind.LOGS:
-        scratch = sum(item.size for item in items if item.form is Form.LOG)
+    elif kind is RootKind.LOGS:
+        scratch = sum(item.size for item in items if item.shape is Shape.LOG)
         if unit.root.pattern:
             size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
     else:
         scratch = sum(
-            it.size for it in items if it.form is not Form.WORKTREE and not it.has_objection(INSTALLED)
+            it.size for it in items if it.shape is not Shape.WORKTREE and not it.has_objection(INSTALLED)
         )
-    unreadable = task.notes.get(Note.UNREADABLE)
-    users = () if unit.area.loose else unit.world.uses.inside(task.path)
+    unreadable = task.hazards.get(Hazard.UNREADABLE)
+    users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)
     return Task(
         path=task.path,
-        area=unit.area,
+        scan_unit=unit.scan_unit,
         size=size,
         scratch=min(scratch, size),
         files=files,
         newest=newest,
-        expires=min((it.expires for it in items if it.unit == task.path or kind is Kind.LOGS), default=None),
+        expires=min(
+            (it.expires for it in items if it.task == task.path or kind is RootKind.LOGS), default=None
+        ),
         users=tuple({use.pid: use for use in users if not use.ours}.values()),
         risk=unit.risk_of(task),
         problem=f"cannot read {inner(unreadable, task.path)}" if unreadable else "",

@@ -21,7 +21,7 @@ def plan(
     items = planning.in_order(chosen, every)
     counted = outermost(items)
     # An image's layers may serve other images.
-    estimate = Estimate(high=sum(item.size for item in counted if not item.area))
+    estimate = Estimate(high=sum(item.size for item in counted if not item.scan_unit))
     for mount, group in disks.by_filesystem(counted, read_mounts()).items():
         estimate += _estimate(context, mount, group, cancel)
     return Plan(items, estimate)

@@ -10,16 +10,16 @@ from hygiene_tui.core import paths
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run
-from hygiene_tui.core.facts.walk import Area, Facts, Part, Role
-from hygiene_tui.core.facts.world import Claims, World
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts
+from hygiene_tui.core.facts.world import OwnRecords, World
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
-from hygiene_tui.engine.survey import Survey
 from hygiene_tui.system.git.git_files import checkout_around
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses
@@ -30,11 +30,11 @@ T = TypeVar("T")
 
 # Reading everything again for each of ten thousand logs would take hours. What is costly to read
 # serves for a quarter of a second, or four times as long as it took. The target is always read anew.
-SHELF_LIFE = 0.25
+REUSE_SECONDS = 0.25
 _COST_FACTOR = 4
 
 
-class _Perishable(Generic[T]):
+class _Cached(Generic[T]):
     def __init__(self, read: Callable[[], T]) -> None:
         self._read = read
         self._value: T | None = None
@@ -49,17 +49,17 @@ class _Perishable(Generic[T]):
             started = time.monotonic()
             self._value = self._read()
             ended = time.monotonic()
-            self._until = ended + max(SHELF_LIFE, _COST_FACTOR * (ended - started))
+            self._until = ended + max(REUSE_SECONDS, _COST_FACTOR * (ended - started))
         return self._value
 
 
 @dataclass(frozen=True, slots=True)
 class _Indexed:
-    facts: Facts
-    parts: dict[str, list[Part]]
+    facts: UnitFacts
+    parts: dict[str, list[MeasuredPath]]
     paths: PathSet
 
-    def around(self, path: str) -> Facts:
+    def around(self, path: str) -> UnitFacts:
         """Only the parts that bear on the path."""
         links = tuple(link for link in self.facts.links if paths.within(link.target, path))
         sources = (each for link in links for each in upwards(link.source))
@@ -73,61 +73,63 @@ class Recheck:
         self,
         context: Context,
         roots: Sequence[Root],
-        areas: Sequence[Area],
-        claims: Claims,
+        scan_units: Sequence[ScanUnit],
+        records: OwnRecords,
         ending: Run | None = None,
     ) -> None:
         """`ending` is the caller's own run, whose record a full disk may have kept from being updated."""
-        self._context, self._roots, self._leftovers, self._ending = context, roots, claims.leftovers, ending
-        self._areas: dict[str, list[Area]] = {}
-        for area in areas:
-            if not area.loose and not area.root.watched:
-                self._areas.setdefault(area.path, []).append(area)
-        self._area_paths = PathSet(self._areas)
-        self._surveys: dict[Area, _Perishable[_Indexed]] = {}
-        self._uses = _Perishable(read_uses)
-        self._agents = _Perishable(partial(read_agent_activity, context.scope.places))
-        self._mounts = _Perishable(read_mounts)
-        self._claims = _Perishable(self._read_claims)
+        self._context, self._roots, self._leftovers, self._ending = context, roots, records.leftovers, ending
+        self._scan_units: dict[str, list[ScanUnit]] = {}
+        for scan_unit in scan_units:
+            if not scan_unit.loose and not scan_unit.root.watched:
+                self._scan_units.setdefault(scan_unit.path, []).append(scan_unit)
+        self._scan_unit_paths = PathSet(self._scan_units)
+        self._readers: dict[ScanUnit, _Cached[_Indexed]] = {}
+        self._uses = _Cached(read_uses)
+        self._agents = _Cached(partial(read_agent_activity, context.scope.places))
+        self._mounts = _Cached(read_mounts)
+        self._records = _Cached(self._read_records)
 
-    def candidate(self, area: Area, path: str) -> Item | None:
-        found = judge(next(self._survey().facts([area])), self._world(), self._context.scope.config)
+    def candidate(self, scan_unit: ScanUnit, path: str) -> Item | None:
+        found = judge(next(self._reader().facts([scan_unit])), self._world(), self._context.scope.config)
         return next((item for item in found.items if item.path == path), None)
 
     def fresh(self, item: Item) -> Item | None:
-        if item.area is None:
+        if item.scan_unit is None:
             try:
-                found = container_items(self._context, images_only=item.form is Form.IMAGE)
+                found = container_items(self._context, images_only=item.shape is Shape.IMAGE)
             except HygieneError as error:
                 return item.objected_to(keep("probe-failed", str(error)))
             return next((each for each in found if each.path == item.path), None)
-        areas = self._areas_around(item)
-        self._surveys = {area: survey for area, survey in self._surveys.items() if area in areas}
-        every = [self._facts(area, item) for area in areas]
+        scan_units = self._scan_units_around(item)
+        self._readers = {
+            scan_unit: reader for scan_unit, reader in self._readers.items() if scan_unit in scan_units
+        }
+        every = [self._facts(scan_unit, item) for scan_unit in scan_units]
         world = self._world()
         judged = overlap.combine(
             [judge(facts, world, self._context.scope.config) for facts in every], self._roots
         )
         return next(
-            (each for each in judged.items if each.path == item.path and each.form is item.form), None
+            (each for each in judged.items if each.path == item.path and each.shape is item.shape), None
         )
 
     def sees(self, item: Item, path: str) -> bool:
         """Could a change at `path` show in the facts about the item?"""
-        tops = [area.path for area in self._areas_around(item)]
+        tops = [scan_unit.path for scan_unit in self._scan_units_around(item)]
         return any(paths.overlap(top, path) or checkout_around(parent(top)) for top in tops)
 
-    def _areas_around(self, item: Item) -> list[Area]:
-        near = (*upwards(item.path), *self._area_paths.below(item.path))
-        others = (area for path in near for area in self._areas.get(path, ()))
-        return list(dict.fromkeys(filter(None, [item.area, *others])))
+    def _scan_units_around(self, item: Item) -> list[ScanUnit]:
+        near = (*upwards(item.path), *self._scan_unit_paths.below(item.path))
+        others = (scan_unit for path in near for scan_unit in self._scan_units.get(path, ()))
+        return list(dict.fromkeys(filter(None, [item.scan_unit, *others])))
 
-    def _read_claims(self) -> Claims:
-        claims = self._context.claims(self._leftovers)
+    def _read_records(self) -> OwnRecords:
+        records = self._context.records(self._leftovers)
         if not self._ending:
-            return claims
+            return records
         return replace(
-            claims, runs=(*(run for run in claims.runs if run.id != self._ending.id), self._ending)
+            records, runs=(*(run for run in records.runs if run.id != self._ending.id), self._ending)
         )
 
     def _world(self) -> World:
@@ -135,36 +137,42 @@ class Recheck:
             self._context.clock(),
             self._uses.get(),
             self._mounts.get().paths,
-            self._claims.get(),
+            self._records.get(),
             self._agents.get(),
         )
 
-    def _survey(self) -> Survey:
-        return Survey(self._context, self._claims.get(), self._mounts.get(), arrivals=False)
+    def _reader(self) -> FactReader:
+        return FactReader(self._context, self._records.get(), self._mounts.get(), arrivals=False)
 
-    def _facts(self, area: Area, item: Item) -> Facts:
+    def _facts(self, scan_unit: ScanUnit, item: Item) -> UnitFacts:
         def read() -> _Indexed:
-            facts = next(self._survey().facts([area]))
-            parts: dict[str, list[Part]] = {}
+            facts = next(self._reader().facts([scan_unit]))
+            parts: dict[str, list[MeasuredPath]] = {}
             for part in facts.tree.parts:
                 parts.setdefault(part.path, []).append(part)
             return _Indexed(facts, parts, PathSet(parts))
 
-        survey = self._surveys.setdefault(area, _Perishable(read))
-        reusable = not survey.is_stale and self._is_unchanged(area, item, survey.get())
-        return survey.get(anew=not reusable).around(item.path)
+        reader = self._readers.setdefault(scan_unit, _Cached(read))
+        reusable = not reader.is_stale and self._is_unchanged(scan_unit, item, reader.get())
+        return reader.get(anew=not reusable).around(item.path)
 
-    def _is_unchanged(self, area: Area, item: Item, earlier: _Indexed) -> bool:
+    def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _Indexed) -> bool:
         """Only plain scratch and logs qualify: a repository can change while its files do not."""
         inside = [part for path in earlier.paths.below(item.path) for part in earlier.parts[path]]
-        if item.form not in (Form.SCRATCH, Form.LOG) or len(inside) != 1 or inside[0].role is Role.CHECKOUT:
+        if (
+            item.shape not in (Shape.SCRATCH, Shape.LOG)
+            or len(inside) != 1
+            or inside[0].role is PathRole.CHECKOUT
+        ):
             return False
-        spec = replace(self._survey().spec(area), top=item.path, finds_scratch=False, lists_files=False)
-        tree = walk_tree(spec, self._context.workers)
+        request = replace(
+            self._reader().request(scan_unit), top=item.path, finds_scratch=False, lists_files=False
+        )
+        tree = walk_tree(request, self._context.workers)
         was, now = inside[0], tree.top
         same = _measures(now) == _measures(was)
-        return same and not (tree.protected or tree.parts or now.notes)
+        return same and not (tree.protected or tree.parts or now.hazards)
 
 
-def _measures(part: Part) -> tuple[object, ...]:
+def _measures(part: MeasuredPath) -> tuple[object, ...]:
     return part.identity, part.is_folder, part.size, part.linked, part.files, part.newest, part.newest_file

@@ -9,7 +9,7 @@ from heapq import nlargest
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.facts.walk import Facts, Recent
+from hygiene_tui.core.facts.walk import RecentFile, UnitFacts
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task
 from hygiene_tui.engine import disks
@@ -22,7 +22,7 @@ from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
-Progress = Callable[[int, int, int], None]  # areas done, areas due, files seen
+Progress = Callable[[int, int, int], None]  # scan units done, scan units due, files seen
 _METERING = 0.5  # the least time between two looks at a busy file
 
 
@@ -36,7 +36,7 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
         disks.look_for_writers(writers, scope, mounts, disks.read_volumes(scope, mounts, folders)[0])
     started = time.monotonic()
     with _reporting(inventory, context, progress):
-        list(inventory.refresh(inventory.areas))
+        list(inventory.refresh(inventory.scan_units))
     list(inventory.refresh(inventory.stray_worktrees()))
     found = inventory.findings(read_uses(), context.clock())
     volumes, warnings = disks.read_volumes(scope, mounts, folders)
@@ -77,7 +77,7 @@ def _reporting(inventory: Inventory, context: Context, progress: Progress | None
 
     def report() -> None:
         while progress and not done.wait(0.1):
-            progress(len(inventory.facts), len(inventory.areas), context.workers.files_seen)
+            progress(len(inventory.facts), len(inventory.scan_units), context.workers.files_seen)
 
     thread = threading.Thread(target=report, daemon=True)
     thread.start()
@@ -91,9 +91,9 @@ def _reporting(inventory: Inventory, context: Context, progress: Progress | None
 def remember(context: Context, tasks: Iterable[Task]) -> None:
     """Keep these sizes for the next first frame, beside those of other roots."""
     fresh = list(tasks)
-    roots = {task.area.root.path for task in fresh}
+    roots = {task.scan_unit.root.path for task in fresh}
     last_seen_file(context.scope.places.state).try_update(
-        lambda old: [*fresh, *(task for task in old if task.area.root.path not in roots)]
+        lambda old: [*fresh, *(task for task in old if task.scan_unit.root.path not in roots)]
     )
     context.journal.reserve()
 
@@ -109,5 +109,5 @@ def read_sessions(context: Context, meter: SessionMeter) -> tuple[Session, ...]:
     )
 
 
-def most_recent(every: Iterable[Facts], count: int) -> list[Recent]:
+def most_recent(every: Iterable[UnitFacts], count: int) -> list[RecentFile]:
     return nlargest(count, (recent for facts in every for recent in facts.tree.recent))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import Config, Kind, Places, Root
+from hygiene_tui.core.config.values import Config, Places, Root, RootKind
 from hygiene_tui.core.errors import UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import PathSet, within
@@ -95,10 +95,10 @@ def discovered_roots(scope: Scope, mounts: PathSet) -> list[Root]:
     here = folders.repository_around(places.cwd)
     if here and here not in folders.shared_folders(places):
         roots.append(
-            Root(here, Kind.REPOS, watched=True, doubt="in the current repository, which is not a root")
+            Root(here, RootKind.REPOS, watched=True, doubt="in the current repository, which is not a root")
         )
     if scope.config.presets:
-        tops = [places.home, *(root.path for root in declared_roots(scope) if root.kind is Kind.REPOS)]
+        tops = [places.home, *(root.path for root in declared_roots(scope) if root.kind is RootKind.REPOS)]
         found = [path for top in dict.fromkeys(tops) for path in folders.find_repositories(top, mounts)]
         roots += folders.preset_roots(
             places, scope.config, list(dict.fromkeys([*filter(None, [here]), *found]))
@@ -115,7 +115,9 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
             doubt = "outside the roots that you named"
             roots.append(Root(scope.places.runs, preset="hygiene run", watched=True, doubt=doubt))
     if not scope.named:
-        owned = [root.path for root in roots if root.kind in (Kind.TASKS, Kind.TEMP) and not root.pattern]
+        owned = [
+            root.path for root in roots if root.kind in (RootKind.TASKS, RootKind.TEMP) and not root.pattern
+        ]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
         roots += (
             Root(run.folder, preset="hygiene run", whole=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import Any
 
-from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.space import Sample, thinned
-from hygiene_tui.core.facts.walk import Area
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.snapshot import Growth, Task
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.store.files import Document
@@ -78,7 +78,7 @@ def last_seen_file(state: str) -> Document[list[Task]]:
         return [
             Task(
                 str(path),
-                Area(Root(str(root), Kind(kind)), str(path)),
+                ScanUnit(Root(str(root), RootKind(kind)), str(path)),
                 int(size),
                 int(scratch),
                 0,
@@ -89,11 +89,11 @@ def last_seen_file(state: str) -> Document[list[Task]]:
 
     def encode(tasks: list[Task]) -> dict[str, Any]:
         biggest = nlargest(
-            MOST_TASKS, (task for task in tasks if not task.area.loose), key=lambda task: task.size
+            MOST_TASKS, (task for task in tasks if not task.scan_unit.loose), key=lambda task: task.size
         )
         return {
             "tasks": [
-                (it.path, it.area.root.path, it.area.root.kind, it.size, it.scratch, it.newest)
+                (it.path, it.scan_unit.root.path, it.scan_unit.root.kind, it.size, it.scratch, it.newest)
                 for it in biggest
             ]
         }

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.report import Report, Result
+from hygiene_tui.core.report import ItemResult, Report
 from hygiene_tui.store import journal_lines
 from hygiene_tui.store.files import lock, make_folder, write_durably
 from hygiene_tui.store.journal_archive import Archive
@@ -49,10 +49,10 @@ class Journal:
             self._in_purge = True
         self._append(journal_lines.start(report))
 
-    def begin(self, purge: str, result: Result, leftover: Leftover | None) -> None:
+    def begin(self, purge: str, result: ItemResult, leftover: Leftover | None) -> None:
         self._append(journal_lines.begin(purge, result, leftover))
 
-    def end(self, purge: str, result: Result) -> None:
+    def end(self, purge: str, result: ItemResult) -> None:
         self._append(journal_lines.end(purge, result))
 
     def cleared(self, purge: str, leftover: Leftover) -> None:

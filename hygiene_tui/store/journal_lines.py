@@ -10,7 +10,7 @@ from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.report import Delta, Estimate, Outcome, Report, Result
+from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.store.files import DAMAGE, NewerFormat
 
 VERSION = 1
@@ -32,13 +32,13 @@ def start(report: Report) -> bytes:
     return _line(report.id, "start", time=report.started, by=report.by, estimate=fields)
 
 
-def begin(purge: str, result: Result, leftover: Leftover | None) -> bytes:
+def begin(purge: str, result: ItemResult, leftover: Leftover | None) -> bytes:
     if leftover is None:
         return _line(purge, "begin", result=_encode_result(result))
     return _line(purge, "begin", result=_encode_result(result), leftover=_encode_leftover(leftover))
 
 
-def end(purge: str, result: Result) -> bytes:
+def end(purge: str, result: ItemResult) -> bytes:
     return _line(purge, "end", result=_encode_result(result))
 
 
@@ -87,7 +87,7 @@ class Replay:
     def __init__(self) -> None:
         self.damaged = 0
         self._reports: dict[str, Report] = {}
-        self._results: dict[str, dict[str, Result]] = {}
+        self._results: dict[str, dict[str, ItemResult]] = {}
         self._item_counts: dict[str, int] = {}
 
     def read(self, files: Iterable[tuple[str, bytes]]) -> None:
@@ -142,7 +142,7 @@ def _parse(line: bytes, path: str) -> Event:
     return event
 
 
-def _encode_result(result: Result) -> Event:
+def _encode_result(result: ItemResult) -> Event:
     return {
         "path": result.path,
         "rule": result.rule,
@@ -154,9 +154,9 @@ def _encode_result(result: Result) -> Event:
     }
 
 
-def _decode_result(data: Event) -> Result:
+def _decode_result(data: Event) -> ItemResult:
     branch, commit = data.get("branch"), data.get("commit")
-    return Result(
+    return ItemResult(
         path=str(data["path"]),
         rule=str(data["rule"]),
         size=int(data["size"]),
@@ -205,5 +205,7 @@ def _decode_start(event: Event) -> Report:
 
 
 def _finished(report: Report, event: Event) -> Report:
-    deltas = tuple(Delta(str(it["mount"]), int(it["before"]), int(it["after"])) for it in event["deltas"])
+    deltas = tuple(
+        FreeSpaceDelta(str(it["mount"]), int(it["before"]), int(it["after"])) for it in event["deltas"]
+    )
     return replace(report, deltas=deltas, notes=tuple(map(str, event["notes"])), finished=True)

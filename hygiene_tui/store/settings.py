@@ -7,7 +7,7 @@ from typing import Any
 
 from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.reader import read_config
-from hygiene_tui.core.config.values import Config, Kind
+from hygiene_tui.core.config.values import Config, RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.store.files import Document, make_folder, write_atomically
 
@@ -35,7 +35,7 @@ def load_config(path: str, env: Mapping[str, str], required: bool) -> Config:
         raise UsageError(f"{path}: {error}") from None
 
 
-def add_root(path: str, written_as: str, kind: Kind, env: Mapping[str, str]) -> None:
+def add_root(path: str, written_as: str, kind: RootKind, env: Mapping[str, str]) -> None:
     """The person's comments and layout stay."""
     import tomlkit
 

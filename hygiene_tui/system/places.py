@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from hygiene_tui.core.config.presets import TOOLS, Holds, Spot, Tool
-from hygiene_tui.core.config.values import Config, Kind, Places, Root
+from hygiene_tui.core.config.presets import AGENT_TOOLS, AgentTool, PresetContents, PresetFolder
+from hygiene_tui.core.config.values import Config, Places, Root, RootKind
 from hygiene_tui.core.paths import PathSet, join, upwards, within
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -14,10 +14,10 @@ from hygiene_tui.system.spellings import real_path
 
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
 _KINDS = {
-    Holds.WORKTREES: Kind.REPOS,
-    Holds.TEMP: Kind.TEMP,
-    Holds.LOGS: Kind.LOGS,
-    Holds.TRANSCRIPTS: Kind.LOGS,
+    PresetContents.WORKTREES: RootKind.REPOS,
+    PresetContents.TEMP: RootKind.TEMP,
+    PresetContents.LOGS: RootKind.LOGS,
+    PresetContents.TRANSCRIPTS: RootKind.LOGS,
 }
 _NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
 _PRIVATE = (
@@ -113,19 +113,19 @@ def find_repositories(top: str, mounts: PathSet) -> list[str]:
 
 def preset_roots(places: Places, config: Config, repositories: list[str]) -> Iterator[Root]:
     shared = shared_folders(places)
-    for tool in TOOLS:
+    for tool in AGENT_TOOLS:
         if tool.key in config.skipped_presets:
             continue
         moved = _absolute(places.env.get(tool.moved_by))
         home = real_path(os.path.join(moved, tool.moved_to) if moved else join(places.home, tool.home))
         if os.path.isdir(home) and home not in shared:
-            yield Root(home, Kind.TOOL, preset=tool.name, watched=True)
+            yield Root(home, RootKind.TOOL, preset=tool.name, watched=True)
         bases = {
             "home": [] if home in shared else [home],
             "temp": [_temp(tool, places)],
             "repo": repositories,
         }
-        for spot in tool.spots:
+        for spot in tool.folders:
             for base in bases[spot.base]:
                 path = os.path.normpath(os.path.join(base, spot.folder.format(uid=os.getuid())))
                 if _is_own_folder(path, base):
@@ -134,7 +134,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
                     )
 
 
-def _temp(tool: Tool, places: Places) -> str:
+def _temp(tool: AgentTool, places: Places) -> str:
     usual = tool.macos_temp if sys.platform == "darwin" and tool.macos_temp else places.temp
     return real_path(_absolute(places.env.get(tool.temp_moved_by)) or usual)
 
@@ -146,8 +146,8 @@ def _is_own_folder(path: str, base: str) -> bool:
     return path == base or os.geteuid() in (0, os.lstat(path).st_uid)
 
 
-def _root(tool: Tool, spot: Spot, path: str, certain: bool, config: Config) -> Root:
-    transcripts = spot.holds is Holds.TRANSCRIPTS
+def _root(tool: AgentTool, spot: PresetFolder, path: str, certain: bool, config: Config) -> Root:
+    transcripts = spot.holds is PresetContents.TRANSCRIPTS
     doubt = "" if certain else f"{tool.name} does not document this folder"
     if transcripts and certain and not config.purge_transcripts:
         doubt = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'

@@ -24,7 +24,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.background import Errands
+from hygiene_tui.tui.background import Background
 from hygiene_tui.tui.screens.dashboard import Dashboard, Feed
 from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
 
@@ -33,14 +33,14 @@ class Hygiene(App[None]):
     TITLE = "hygiene"
 
     def __init__(
-        self, engine: Context, feed: Callable[[Context, Callable[[Snapshot], None]], Feed] = Monitor
+        self, context: Context, feed: Callable[[Context, Callable[[Snapshot], None]], Feed] = Monitor
     ) -> None:
         super().__init__(css_path=list(stylesheets()))
         self.fault: Exception | None = None  # what ended the dashboard
-        self.errands = Errands(self)
-        self._feed = feed(engine, self._receive)
-        self.dashboard = Dashboard(engine, self.errands, self._feed)
-        self._latest = self.dashboard.view.board
+        self.background = Background(self)
+        self._feed = feed(context, self._receive)
+        self.dashboard = Dashboard(context, self.background, self._feed)
+        self._latest = self.dashboard.view.model
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         chosen = os.environ.get("TEXTUAL_THEME", "")
@@ -63,7 +63,7 @@ class Hygiene(App[None]):
         self._feed.rescan()
 
     def on_unmount(self) -> None:
-        self.errands.finish()
+        self.background.finish()
         self._feed.stop()
 
     def _handle_exception(self, error: Exception) -> None:
@@ -87,10 +87,10 @@ class Hygiene(App[None]):
 
     def _receive(self, snapshot: Snapshot) -> None:
         self._latest = self._latest.next(snapshot)
-        self.errands.later(self._show_latest)
+        self.background.later(self._show_latest)
 
     def _show_latest(self) -> None:
-        if self._latest is not self.dashboard.view.board and self.dashboard.is_attached:
+        if self._latest is not self.dashboard.view.model and self.dashboard.is_attached:
             self.dashboard.show(self._latest)
 
     def action_command_palette(self) -> None:
@@ -116,7 +116,7 @@ def show(scope: Scope) -> None:
     if not os.isatty(2):
         os.dup2(1, 2)  # Textual draws on stderr
     app = Hygiene(Context(replace(scope, shows_runs=True), inline=False))
-    earlier_hook, threading.excepthook = threading.excepthook, app.errands.thread_died
+    earlier_hook, threading.excepthook = threading.excepthook, app.background.thread_died
     try:
         app.run()
     finally:

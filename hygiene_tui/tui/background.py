@@ -14,7 +14,7 @@ from hygiene_tui.engine import faults
 T = TypeVar("T")
 
 
-class Errands:
+class Background:
     """Textual waits for its own thread workers at exit, and one may be stuck in a dead mount."""
 
     def __init__(self, app: App[Any]) -> None:

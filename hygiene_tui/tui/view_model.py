@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.walk import Identity
-from hygiene_tui.core.item import Form, Item, bytes_by_verdict, total
+from hygiene_tui.core.item import Item, Shape, bytes_by_verdict, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status import disk_text, rows
-from hygiene_tui.features.status.rows import Group
+from hygiene_tui.features.status.rows import ItemRow
 
 
 @dataclass(frozen=True, slots=True)
-class Sign:
+class ActivityRow:
     """A row of the activity pane: something that no table of folders shows."""
 
     kind: str
@@ -25,16 +25,16 @@ class Sign:
 
 
 @dataclass(frozen=True, slots=True)
-class Board:
+class ViewModel:
     snapshot: Snapshot
     headline: Sequence[str] = ("READING", "the disks")
-    signs: Sequence[Sign] = ()
+    activity: Sequence[ActivityRow] = ()
     growth: Mapping[str, Growth] = field(default_factory=dict)
     tasks: Sequence[Task] = ()
     worktrees: Sequence[Worktree] = ()
-    groups: Sequence[Group] = ()
+    groups: Sequence[ItemRow] = ()
     by_path: Mapping[str, Item] = field(default_factory=dict)
-    by_unit: Mapping[str, Sequence[Group]] = field(default_factory=dict)
+    by_unit: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
     sums: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
 
     @property
@@ -43,26 +43,26 @@ class Board:
         growth = {path: each.change for path, each in self.growth.items()}
         return self.snapshot.now // 5, growth, self.snapshot.roots, self.snapshot.progress is None
 
-    def next(self, snapshot: Snapshot) -> "Board":
+    def next(self, snapshot: Snapshot) -> "ViewModel":
         """The sorting happens here, on the monitor's thread, and only when the findings have changed."""
-        board = replace(
+        model = replace(
             self,
             snapshot=snapshot,
             headline=disk_text.headline(snapshot),
-            signs=_signs(snapshot),
+            activity=_activity(snapshot),
             growth=dict(snapshot.growth),
         )
         found = snapshot.found
         if found is self.snapshot.found:
-            return board
+            return model
         groups = rows.grouped(found.items)
-        by_unit: dict[str, list[Group]] = {}
+        by_unit: dict[str, list[ItemRow]] = {}
         for group in groups:
-            by_unit.setdefault(_root(group) if group.first.form is Form.LOG else group.first.unit, []).append(
-                group
-            )
+            by_unit.setdefault(
+                _root(group) if group.first.shape is Shape.LOG else group.first.task, []
+            ).append(group)
         return replace(
-            board,
+            model,
             tasks=sorted(found.tasks, key=lambda task: (-task.size, task.path)),
             worktrees=sorted(
                 found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size, tree.path)
@@ -74,13 +74,13 @@ class Board:
         )
 
 
-def _root(group: Group) -> str:
-    return group.first.area.path if group.first.area else ""
+def _root(group: ItemRow) -> str:
+    return group.first.scan_unit.path if group.first.scan_unit else ""
 
 
-def _signs(snapshot: Snapshot) -> list[Sign]:
-    signs = [
-        Sign(
+def _activity(snapshot: Snapshot) -> list[ActivityRow]:
+    activity = [
+        ActivityRow(
             "growing",
             it.size,
             it.path,
@@ -89,9 +89,9 @@ def _signs(snapshot: Snapshot) -> list[Sign]:
         )
         for it in snapshot.writers
     ]
-    signs += (Sign("warning", None, "", warning) for warning in snapshot.warnings)
-    signs += (
-        Sign(
+    activity += (ActivityRow("warning", None, "", warning) for warning in snapshot.warnings)
+    activity += (
+        ActivityRow(
             "deleted",
             it.size,
             it.path,
@@ -100,8 +100,8 @@ def _signs(snapshot: Snapshot) -> list[Sign]:
         )
         for it in snapshot.held_open[:50]
     )
-    return signs + [
-        Sign(
+    return activity + [
+        ActivityRow(
             "outside",
             it.outside_roots,
             it.mount,
@@ -147,12 +147,12 @@ class Marks:
             del self._by_hand[path]
 
 
-class View:
+class ViewState:
     """What the panes draw from."""
 
     def __init__(self, home: str) -> None:
         self.home = home
-        self.board = Board(Snapshot(0, progress=(0, 0)))
+        self.model = ViewModel(Snapshot(0, progress=(0, 0)))
         self.marks = Marks()
         self.opened: set[str] = set()
         self.chosen: list[Item] = []
@@ -161,18 +161,18 @@ class View:
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.board.snapshot
+        return self.model.snapshot
 
     @property
     def now(self) -> float:
-        return self.board.snapshot.now
+        return self.model.snapshot.now
 
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)
 
     def recount(self) -> bool:
         """Whether the selection has changed."""
-        self.marks.lapse(self.board.by_path)
+        self.marks.lapse(self.model.by_path)
         chosen = list(filter(self.marks.has, self.snapshot.found.items))
         same = [(it.path, it.size) for it in chosen] == [(it.path, it.size) for it in self.chosen]
         self.chosen = chosen

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from hygiene_tui.core.config.values import Config, Kind, Root
+from hygiene_tui.core.config.values import Config, Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.uses import Use, Uses
-from hygiene_tui.core.facts.walk import Area, Facts, Note, Part, Role, Tree
-from hygiene_tui.core.facts.world import Claims, World
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
+from hygiene_tui.core.facts.world import OwnRecords, World
 from hygiene_tui.core.objection import keep, not_covered, review
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.rules.folders import Rule
@@ -18,11 +18,11 @@ from hygiene_tui.engine.judge import judge
 NOW, TASK, TARGET = 1000 * DAY, "/r/task", "/r/task/out"
 
 
-def judged(days=40, notes=None, git=None, root=None, way_back="make", **world):
-    top = Part(path=TASK, role=Role.TOP, is_folder=True, newest=NOW - days * DAY)
-    scratch = replace(top, path=TARGET, role=Role.SCRATCH, rule=Rule(label="out"), notes=notes or {})
+def judged(days=40, hazards=None, git=None, root=None, way_back="make", **world):
+    top = MeasuredPath(path=TASK, role=PathRole.TOP, is_folder=True, newest=NOW - days * DAY)
+    scratch = replace(top, path=TARGET, role=PathRole.SCRATCH, rule=Rule(label="out"), hazards=hazards or {})
     parts = (replace(scratch, way_back=way_back),)
-    facts = Facts(Area(root or Root("/r"), TASK), Tree(top, parts), {TASK: git} if git else {})
+    facts = UnitFacts(ScanUnit(root or Root("/r"), TASK), Tree(top, parts), {TASK: git} if git else {})
     (item,) = judge(facts, World(NOW, **world), Config()).items
     return item
 
@@ -36,9 +36,9 @@ def judged(days=40, notes=None, git=None, root=None, way_back="make", **world):
         ({"days": 0}, ["active"], "keep", False),
         ({"days": -1}, ["future-time"], "review", False),
         ({"root": Root("/r", doubt="shared")}, ["not-owned"], "review", True),
-        ({"root": Root("/r", Kind.TASKS, max_age=50 * DAY)}, ["too-young"], "review", True),
-        ({"days": 3, "notes": {Note.KEY: f"{TARGET}/a.pem"}}, ["secret", "too-young"], "review", False),
-        ({"notes": {Note.UNREADABLE: TARGET}}, ["unreadable"], "keep", False),
+        ({"root": Root("/r", RootKind.TASKS, max_age=50 * DAY)}, ["too-young"], "review", True),
+        ({"days": 3, "notes": {Hazard.KEY: f"{TARGET}/a.pem"}}, ["secret", "too-young"], "review", False),
+        ({"notes": {Hazard.UNREADABLE: TARGET}}, ["unreadable"], "keep", False),
         ({"git": GitState(TASK, modified=1)}, ["dirty-checkout"], "review", False),
         ({"git": GitState(TASK, error="hung")}, ["git-failed"], "keep", False),
         ({"uses": Uses(error="denied")}, ["probe-failed"], "keep", False),
@@ -47,7 +47,7 @@ def judged(days=40, notes=None, git=None, root=None, way_back="make", **world):
         ({"mounts": PathSet([f"{TARGET}/m"])}, ["mount"], "keep", False),
         (
             {
-                "claims": Claims(protected=(TASK,)),
+                "claims": OwnRecords(protected=(TASK,)),
                 "git": GitState(TASK, tracked=frozenset([TARGET])),
                 "days": 3,
             },

@@ -12,11 +12,11 @@ from helpers import (
     age,
     configure,
     du,
-    engine,
     git,
     items,
     layout,
     look,
+    open_context,
     purge,
     repository,
     state_of,
@@ -84,7 +84,7 @@ def test_a_purge_changes_only_its_plan_and_only_once(tmp_path, tasks, kind):
     configure(**{kind: root})
     before, branches = state_of(top), git(top / "main", "for-each-ref")
     snapshot = look()
-    with closing(engine()) as context:
+    with closing(open_context()) as context:
         plan = plans.plan(context, ready(snapshot.found.items), snapshot.found.items)
     assert state_of(top) == before, "a dry run changes nothing"
     for each in (*snapshot.found.tasks, *snapshot.found.items):

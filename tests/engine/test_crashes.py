@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import engine, eventually, write
+from helpers import eventually, open_context, write
 from hygiene_tui.engine import faults
 from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.store import crashes
@@ -121,7 +121,7 @@ def test_a_fault_stays_shown_when_the_next_scan_step_has_nothing_to_do(root, mon
     monkeypatch.setattr(
         Monitor, "_scan", lambda self: steps.append(self._wake.clear()) or 1 / (len(steps) - 1)
     )
-    monitor = Monitor(engine(root), snapshots.append)
+    monitor = Monitor(open_context(root), snapshots.append)
     monitor.start()
     monitor.rescan()
     try:

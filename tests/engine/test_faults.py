@@ -20,7 +20,6 @@ from helpers import (
     age,
     as_json,
     configure,
-    engine,
     eventually,
     expired_task,
     fill,
@@ -33,6 +32,7 @@ from helpers import (
     loop_disk,
     mount,
     needs,
+    open_context,
     program,
     purge,
     python,
@@ -92,7 +92,7 @@ def test_kill_9_at_every_point_of_a_purge(tmp_path, monkeypatch, what):
         targets = {path: state_of(path) for path in task.iterdir() if path.is_dir()}
         if killed_purge(root, point) == 0:
             break
-        with closing(engine(root)) as context:
+        with closing(open_context(root)) as context:
             begun = {result.path for report in context.past_purges() for result in report.results}
         for path, before in targets.items():
             assert state_of(path) == before if path.exists() else str(path) in begun
@@ -137,7 +137,7 @@ def test_a_leftover_is_known_from_the_journal_not_its_name(root, tmp_path):
 
 @pytest.mark.mounts
 @pytest.mark.parametrize("fstype", ["tmpfs", "ext4", "xfs"])
-def test_s8_a_full_disk_on_the_very_first_run(tmp_path, monkeypatch, fstype):
+def test_a_full_disk_on_the_very_first_run(tmp_path, monkeypatch, fstype):
     disk = (
         small_disk(tmp_path / "disk", "16m")
         if fstype == "tmpfs"
@@ -160,7 +160,7 @@ def test_s8_a_full_disk_on_the_very_first_run(tmp_path, monkeypatch, fstype):
 
 
 @pytest.mark.mounts
-def test_s8_the_reserve_records_a_purge_that_frees_another_disk(root, tmp_path, monkeypatch):
+def test_the_reserve_records_a_purge_that_frees_another_disk(root, tmp_path, monkeypatch):
     disk = small_disk(tmp_path / "disk", "4m")
     monkeypatch.setenv("XDG_STATE_HOME", str(disk))
     hygiene("status", root)
@@ -172,7 +172,7 @@ def test_s8_the_reserve_records_a_purge_that_frees_another_disk(root, tmp_path, 
 def test_two_purges_at_once(root, tmp_path):
     expired_task(tmp_path / "other/task")
     second = []
-    with closing(engine(root)) as context:
+    with closing(open_context(root)) as context:
         found = scan(context).found.items
         approval = Approval(plans.plan(context, found, found), "unattended")
         report = purging.apply(
@@ -189,10 +189,10 @@ def test_a_root_that_goes_mid_scan(tmp_path, how):
     disk = small_disk(tmp_path / "disk")
     for number in range(40):
         expired_task(disk / f"root/{number}")
-    with closing(engine(disk / "root")) as context:
+    with closing(open_context(disk / "root")) as context:
         inventory = Inventory(context)
         inventory.relist(volumes.read_mounts())
-        walking = inventory.refresh(inventory.areas)
+        walking = inventory.refresh(inventory.scan_units)
         next(walking)
         subprocess.run([*how.split(), disk if "umount" in how else disk / "root"], check=True)
         assert len(list(walking)) == 39
@@ -344,7 +344,7 @@ def test_a_damaged_list_of_protected_paths_keeps_everything(root, home):
 
 @pytest.mark.mounts
 def test_an_unprivileged_user_among_what_they_cannot_read(tmp_path, spawn):
-    """F15's unreadable folder, F12's read-only one, and another user's files and processes."""
+    """An unreadable folder, a read-only one, and another user's files and processes."""
     if not os.path.exists("/proc/self/uid_map") or "4294967295" not in Path("/proc/self/uid_map").read_text():
         pytest.skip("changing user needs real root")
     top = small_disk(Path("/mnt"))
@@ -401,7 +401,7 @@ def test_the_portable_route(root, spawn, monkeypatch):
     task = expired_task(root / "task")
     holder = spawn(*python("file = open(sys.argv[1])", task / "report.md"))
     survives(root, task / "node_modules", "keep", f"pid {holder.pid}")
-    with closing(engine(root)) as context:
+    with closing(open_context(root)) as context:
         assert scan(context).volumes[0].usage.total == shutil.disk_usage(root).total
 
 

@@ -11,11 +11,11 @@ from helpers import (
     as_json,
     configure,
     du,
-    engine,
     expired_task,
     items,
     layout,
     look,
+    open_context,
     purge,
     repository,
     worktree,
@@ -74,7 +74,7 @@ def test_stripping_scratch_does_not_change_the_age(root):
 
 def test_review_goes_only_by_a_persons_hand(root):
     young = expired_task(root / "young", days=1) / "node_modules"
-    with closing(engine(root)) as context:
+    with closing(open_context(root)) as context:
         found = scan(context, activity=False).found.items
         purging.apply(context, Approval(plans.plan(context, found, found), "unattended"))
     assert young.exists()

@@ -15,11 +15,11 @@ from helpers import (
     as_json,
     configure,
     du,
-    engine,
     free,
     items,
     layout,
     loop_disk,
+    open_context,
     python,
     small_disk,
     write,
@@ -57,7 +57,7 @@ def reflink(source, target):
 @pytest.mark.parametrize(
     ("fstype", "share"), [("ext4", os.link), ("xfs", os.link), ("xfs", reflink), ("btrfs", reflink)]
 )
-def test_s1_s2_s7_shared_space_is_not_promised(tmp_path, fstype, share):
+def test_shared_space_is_not_promised(tmp_path, fstype, share):
     disk = loop_disk(tmp_path / "disk", fstype)
     scratch = write(disk / "root/task/node_modules/own", os.urandom(20 * MIB)).parent
     for number in range(10):
@@ -68,7 +68,7 @@ def test_s1_s2_s7_shared_space_is_not_promised(tmp_path, fstype, share):
     assert ("hard links" if share is os.link else "shared with other files") in result["notes"][0]
 
 
-def test_s1_links_count_once_all_of_them_are_selected(tmp_path):
+def test_links_count_once_all_of_them_are_selected(tmp_path):
     root = tmp_path / "root"
     one = write(root / "one/node_modules/blob", 4 * MIB)
     os.link(one, write(root / "two/node_modules/x", "").with_name("blob"))
@@ -81,7 +81,7 @@ def test_s1_links_count_once_all_of_them_are_selected(tmp_path):
 
 @pytest.mark.mounts
 @pytest.mark.parametrize("fstype", ["xfs", "btrfs"])
-def test_s3_clones_inside_the_target_count_once_at_the_high_end(tmp_path, fstype):
+def test_clones_inside_the_target_count_once_at_the_high_end(tmp_path, fstype):
     disk = loop_disk(tmp_path / "disk", fstype)
     reflink(write(disk / "root/task/builds/a", os.urandom(40 * MIB)), disk / "root/task/builds/b")
     result, reported, real = purged(disk)
@@ -90,20 +90,20 @@ def test_s3_clones_inside_the_target_count_once_at_the_high_end(tmp_path, fstype
 
 
 @pytest.mark.mounts
-def test_s4_compressed_extents_are_in_the_high_end_alone(tmp_path):
+def test_compressed_extents_are_in_the_high_end_alone(tmp_path):
     disk = loop_disk(tmp_path / "disk", "btrfs", options=",compress-force=zstd")
     write(disk / "root/task/builds/text", b"a" * 64 * MIB)
     result, _, real = purged(disk)
     assert result["estimate"]["low_bytes"] <= real < 4 * MIB < result["estimate"]["high_bytes"]
 
 
-def test_s5_a_sparse_file_counts_its_blocks(root):
+def test_a_sparse_file_counts_its_blocks(root):
     file = write(root / "task/builds/disk.img", 4 * MIB)
     os.truncate(file, 10 * 2**30)
     assert items(age(root))[file.parent].size == du(file.parent) < 5 * MIB
 
 
-def test_s6_a_deleted_file_is_shown_with_its_process(root, spawn):
+def test_a_deleted_file_is_shown_with_its_process(root, spawn):
     file = write(root / "task/huge.output", 8 * MIB)
     process = spawn(*python("file = open(sys.argv[1]); os.unlink(sys.argv[1])", file))
     (held,) = [each for each in as_json("status", root)["held_open"] if each["path"] == str(file)]
@@ -115,7 +115,7 @@ def test_where_sharing_cannot_be_known_it_says_up_to(tmp_path, monkeypatch):
     disk = loop_disk(tmp_path / "disk", "xfs")
     layout(disk / "root/task", {"builds/a": 5 * MIB})
     monkeypatch.setattr(host, "LINUX", False)
-    with closing(engine(disk / "root")) as context:
+    with closing(open_context(disk / "root")) as context:
         found = scan(context).found.items
         estimate = plans.plan(context, found, found).estimate
     assert (estimate.up_to, estimate.low, estimate.high) == (True, 0, 5 * MIB)

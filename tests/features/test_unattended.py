@@ -23,7 +23,6 @@ from helpers import (
     as_json,
     configure,
     du,
-    engine,
     eventually,
     expired_task,
     git,
@@ -31,6 +30,7 @@ from helpers import (
     layout,
     look,
     needs,
+    open_context,
     program,
     python,
     refused,
@@ -50,7 +50,7 @@ HOUR = 3600
 def alerts_at(hours, level, extra=""):
     configure(extra + level)
     said = []
-    with closing(engine(clock=lambda: 2e9 + hours * HOUR)) as context:
+    with closing(open_context(clock=lambda: 2e9 + hours * HOUR)) as context:
         alert(context, lambda snapshot: "message", said.append)
     return bool(said)
 
@@ -216,8 +216,8 @@ def test_the_audit_applies_the_policy_a_month_ahead(root, tmp_path, spawn):
     )
     spawn(*python(""), cwd=today)
     configure(tasks=root)
-    (fate,) = as_json("audit", status=1)["roots"]
-    assert [fate[f"{key}_bytes"] for key in ("kept", "expires", "review", "remains")] == pytest.approx(
+    (forecast,) = as_json("audit", status=1)["roots"]
+    assert [forecast[f"{key}_bytes"] for key in ("kept", "expires", "review", "remains")] == pytest.approx(
         [MIB, 2 * MIB, 4 * MIB, 7 * MIB], abs=50_000
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from test_journal import record
 
-from helpers import as_json, engine, write
+from helpers import as_json, open_context, write
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.features.handoff.history import handoffs_file
@@ -56,12 +56,12 @@ def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeyp
 
 
 def test_protected_paths_times_and_run_records(state):
-    with closing(engine()) as context:
-        claims = context.claims()
+    with closing(open_context()) as context:
+        records = context.records()
         assert (context.problems, context.last_ran()) == ((), sample("state/ran.json")["times"])
-    assert claims.protected == ("/home/op/out/launch",)
+    assert records.protected == ("/home/op/out/launch",)
     assert times_file(str(state), "alerts").read() == sample("state/alerts.json")["times"]
-    (run,) = claims.runs
+    (run,) = records.runs
     then = sample(f"state/runs/{run.id}.json")
     assert (run.state, run.command, run.user) == ("kept", ("false",), "op")
     assert (run.folder, run.started, run.boot, run.scratch_inode) == tuple(
@@ -80,7 +80,7 @@ def test_history_and_sizes(state):
     history, then = history_file(str(state)).read(), sample("state/history.json")
     assert json.loads(json.dumps([history.free, history.sizes])) == [then["free"], then["sizes"]]
     assert [
-        [task.path, task.area.root.path, task.area.root.kind, task.size, task.scratch, task.newest]
+        [task.path, task.scan_unit.root.path, task.scan_unit.root.kind, task.size, task.scratch, task.newest]
         for task in last_seen_file(str(state)).read()
     ] == sample("state/sizes.json")["tasks"]
 

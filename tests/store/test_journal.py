@@ -12,7 +12,7 @@ import pytest
 
 from helpers import as_json, fill, hygiene, small_disk
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.report import Delta, Estimate, Outcome, Report, Result
+from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.store import journal, journal_archive
 from hygiene_tui.store.journal import Journal
 
@@ -38,9 +38,11 @@ def small_bounds(monkeypatch):
 
 def record(log, name, items=1, by="unattended", started=1.0, meanwhile=lambda: None):
     results = tuple(
-        Result(f"/logs/{name}/{number}.log", "log", 9, Outcome.DELETED) for number in range(items)
+        ItemResult(f"/logs/{name}/{number}.log", "log", 9, Outcome.DELETED) for number in range(items)
     )
-    report = Report(name, started, by, Estimate(1, 2, True, 3, 4), results, (Delta("/", 5, 7),), ("a note",))
+    report = Report(
+        name, started, by, Estimate(1, 2, True, 3, 4), results, (FreeSpaceDelta("/", 5, 7),), ("a note",)
+    )
     log.start(report)
     for result in results:
         log.begin(name, replace(result, outcome=Outcome.INTERRUPTED), None)
@@ -81,7 +83,7 @@ def test_thousands_of_runs_push_out_only_runs(log, state, small_bounds, monkeypa
 
 
 def test_it_is_bounded_keeps_its_order_and_carries_what_is_unfinished(log, state, small_bounds):
-    log.begin("killed", Result("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
+    log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
     made = [record(log, str(number), started=1000.0 - number) for number in range(300)]
     kept = log.reports()
     assert (40 < len(kept) < 100, kept) == (True, made[-len(kept) :])
@@ -127,7 +129,7 @@ def test_kill_9_at_every_point_of_archiving(tmp_path, monkeypatch):
     for point in range(1, 100):
         log = Journal(str(tmp_path / str(point)))
         monkeypatch.setattr(journal, "ARCHIVE_AT", 10**6)
-        log.begin("killed", Result("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
+        log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
         made = [record(log, "purge", 9), record(log, "run", by="run", started=2.0)]
         status = writer(log.folder, "", "sys.addaudithook(hook); record(log, 'next', 0)", point).wait()
         assert (log.reports()[:2], log.leftovers()) == (made, (LEFTOVER,)), point
@@ -170,7 +172,7 @@ def test_unknown_fields_and_events_are_passed_over(log, state, monkeypatch):
             return more | {"way_back": {"command": ["npm", "ci"]}}
         return value
 
-    log.begin("killed", Result("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
+    log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
     made = record(log, "purge")
     events = [with_more(json.loads(line)) for line in Path(log.path).read_text().splitlines()]
     events.append(events[0] | {"event": "shelved", "leftover": events[0]["leftover"] | {"trash": "/shelf"}})

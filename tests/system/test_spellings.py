@@ -11,13 +11,13 @@ from helpers import (
     MIB,
     age,
     configure,
-    engine,
     expired_task,
     items,
     layout,
     look,
     mount,
     needs,
+    open_context,
     purge,
     python,
     repository,
@@ -179,6 +179,6 @@ def test_a_marker_above_the_other_end_of_a_bind_mount_holds(root, tmp_path):
 @pytest.mark.mounts
 def test_what_a_person_protected_holds_through_a_bind_mount(root, tmp_path):
     for scanned, other in both_ways(root, tmp_path):
-        with closing(engine(scanned)) as context:
+        with closing(open_context(scanned)) as context:
             context.protected.update(lambda _, other=other: (str(other / "task"),))
         assert verdicts(scanned) == {"task": "keep", "control": "purge"}

@@ -12,13 +12,13 @@ from helpers import (
     MB,
     ROOMY,
     configure,
-    engine,
     expired_task,
     free,
     hygiene,
     is_running,
     items,
     layout,
+    open_context,
     purge,
     python,
     repository,
@@ -27,7 +27,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.engine.survey import Survey
+from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.tui.app import Hygiene
 from hygiene_tui.tui.screens import dialogs
 from hygiene_tui.tui.screens.purge import Progress, ReportPage
@@ -69,7 +69,7 @@ class Driver:
 
 @asynccontextmanager
 async def dashboard(*roots, size=(160, 48), scanned=True):
-    async with Hygiene(engine(*roots)).run_test(size=size, notifications=True) as pilot:
+    async with Hygiene(open_context(*roots)).run_test(size=size, notifications=True) as pilot:
         driver = Driver(pilot)
         if scanned:
             await driver.until(lambda: driver.view.snapshot.progress is None)
@@ -107,7 +107,7 @@ async def test_watch_preview_confirm_purge_report(root, tmp_path, spawn, size):
     assert not tree.exists() and (young / "report.md").exists()
 
 
-async def test_f14_a_mark_follows_its_path_through_sorts_and_scans(root):
+async def test_a_mark_follows_its_path_through_sorts_and_scans(root):
     tasks = [
         layout(root / name, {"builds/x": size * MB}, days=1) for name, size in (("a", 1), ("b", 2), ("c", 3))
     ]
@@ -164,8 +164,8 @@ async def test_new_tasks_writes_and_another_purge_show_without_a_key(root):
 
 async def test_it_paints_the_last_known_sizes_before_the_scan_ends(root, monkeypatch):
     hygiene("status", root)
-    gate, facts = threading.Event(), Survey.facts
-    monkeypatch.setattr(Survey, "facts", lambda *arguments: gate.wait(30) and facts(*arguments))
+    gate, facts = threading.Event(), FactReader.facts
+    monkeypatch.setattr(FactReader, "facts", lambda *arguments: gate.wait(30) and facts(*arguments))
     async with dashboard(root, scanned=False) as ui:
         await ui.until("last known")
         assert all(phrase in ui.text() for phrase in ("free of", "scanning", "~20.5kB"))

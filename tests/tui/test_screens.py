@@ -2,15 +2,15 @@
 
 import pytest
 
-from helpers import DAY, MB, engine
+from helpers import DAY, MB, open_context
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.core.facts.sessions import Member, Session, SessionKind
+from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import HeldOpen, Usage, Volume, Writer
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import Area
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, Verdict, keep
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import Findings, Growth, Snapshot, Task, Worktree
@@ -28,27 +28,37 @@ def scene():
         ("flaky-login-test", 9, 6, 3, "node_modules", Verdict.REVIEW, "idle 3 d, under the 7 d limit"),
         ("preview-[slug]", 4, 1, 0, ".next", Verdict.KEEP, "open in node, pid 4121"),
     ):
-        area, newest, risk = (
-            Area(ROOT, f"{ROOT.path}/{name}"),
+        scan_unit, newest, risk = (
+            ScanUnit(ROOT, f"{ROOT.path}/{name}"),
             NOW - days * DAY,
             "database copy" * (rule == "pgdata"),
         )
-        users = () if days else (Use(area.path, 4121, "node", "open in"),)
+        users = () if days else (Use(scan_unit.path, 4121, "node", "open in"),)
         tasks.append(
-            Task(area.path, area, size * GB, scratch * GB, 1200, newest, newest + 7 * DAY, users, risk)
+            Task(
+                scan_unit.path,
+                scan_unit,
+                size * GB,
+                scratch * GB,
+                1200,
+                newest,
+                newest + 7 * DAY,
+                users,
+                risk,
+            )
         )
         found.append(
             Item(
-                path=f"{area.path}/{rule}",
-                form=Form.SCRATCH,
+                path=f"{scan_unit.path}/{rule}",
+                shape=Shape.SCRATCH,
                 rule=rule,
                 objections=() if verdict is Verdict.PURGE else (Objection("any", verdict, reason),),
                 why_it_may_go=reason,
                 size=scratch * GB,
                 newest=newest,
                 expires=newest + 7 * DAY,
-                unit=area.path,
-                area=area,
+                task=scan_unit.path,
+                scan_unit=scan_unit,
                 risk=risk,
             )
         )
@@ -58,7 +68,7 @@ def scene():
     tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep("dirty", "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
     usage = Usage("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
-    member = Member(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))
+    member = SessionProcess(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))
     return Snapshot(
         NOW,
         (ROOT,),
@@ -92,9 +102,9 @@ def test_screen(snap_compare, size, keys):
         while not pilot.app.dashboard.view.estimate:
             await pilot.pause(0.02)
 
-    assert snap_compare(Pictured(engine(), Still), press=keys, terminal_size=size, run_before=settle)
+    assert snap_compare(Pictured(open_context(), Still), press=keys, terminal_size=size, run_before=settle)
 
 
 def test_without_colour(snap_compare, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    assert snap_compare(Pictured(engine(), Still), terminal_size=(80, 24))
+    assert snap_compare(Pictured(open_context(), Still), terminal_size=(80, 24))

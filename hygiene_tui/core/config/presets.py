@@ -11,7 +11,7 @@ _NODE = ("node", "MainThread")
 _INTERPRETERS = (*_NODE, "bun", "deno", "python", "Python", "sh", "bash")
 
 
-class Holds(StrEnum):
+class PresetContents(StrEnum):
     WORKTREES = "worktrees"
     TEMP = "temp"
     LOGS = "debug logs"
@@ -19,8 +19,8 @@ class Holds(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
-    holds: Holds
+class PresetFolder:
+    holds: PresetContents
     base: str  # "home" (the tool's), "temp" or "repo"
     folder: str
     pattern: str = ""
@@ -28,11 +28,11 @@ class Spot:
 
 
 @dataclass(frozen=True, slots=True)
-class Tool:
+class AgentTool:
     key: str
     name: str
     home: str  # below the user's home folder
-    spots: tuple[Spot, ...]
+    folders: tuple[PresetFolder, ...]
     moved_by: str = ""  # the variable that moves the home
     moved_to: str = ""  # the home, below that variable's value
     move_is_certain: bool = True
@@ -44,16 +44,16 @@ class Tool:
     markers: tuple[str, ...] = ()  # variables that it sets on its child processes
 
 
-TOOLS = (
-    Tool(
+AGENT_TOOLS = (
+    AgentTool(
         "claude",
         "Claude Code",
         ".claude",
         (
-            Spot(Holds.WORKTREES, "repo", ".claude/worktrees"),
-            Spot(Holds.TEMP, "temp", "claude-{uid}", "*/*"),
-            Spot(Holds.LOGS, "home", "debug"),
-            Spot(Holds.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
+            PresetFolder(PresetContents.WORKTREES, "repo", ".claude/worktrees"),
+            PresetFolder(PresetContents.TEMP, "temp", "claude-{uid}", "*/*"),
+            PresetFolder(PresetContents.LOGS, "home", "debug"),
+            PresetFolder(PresetContents.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
         ),
         moved_by="CLAUDE_CONFIG_DIR",
         temp_moved_by="CLAUDE_CODE_TMPDIR",
@@ -62,29 +62,29 @@ TOOLS = (
         installed_as=("*/claude/versions/*", "*/@anthropic-ai/claude-code/cli.js"),
         markers=("CLAUDE_CODE_SESSION_ID", "CLAUDE_PID"),
     ),
-    Tool(
+    AgentTool(
         "codex",
         "Codex",
         ".codex",
         (
-            Spot(Holds.WORKTREES, "home", "worktrees"),
-            Spot(Holds.TEMP, "home", ".tmp/marketplaces/.staging", certain=False),
-            Spot(Holds.TRANSCRIPTS, "home", "sessions"),
-            Spot(Holds.TRANSCRIPTS, "home", "archived_sessions", certain=False),
+            PresetFolder(PresetContents.WORKTREES, "home", "worktrees"),
+            PresetFolder(PresetContents.TEMP, "home", ".tmp/marketplaces/.staging", certain=False),
+            PresetFolder(PresetContents.TRANSCRIPTS, "home", "sessions"),
+            PresetFolder(PresetContents.TRANSCRIPTS, "home", "archived_sessions", certain=False),
         ),
         moved_by="CODEX_HOME",
         programs=("codex", "codex-aarch64-*", "codex-x86_64-*"),
         markers=("CODEX_THREAD_ID",),
     ),
-    Tool(
+    AgentTool(
         "gemini",
         "Gemini CLI",
         ".gemini",
         (
-            Spot(Holds.WORKTREES, "repo", ".gemini/worktrees"),
-            Spot(Holds.TEMP, "temp", "", "gemini-shell-*"),
-            Spot(Holds.LOGS, "home", "tmp", "*/logs/**"),
-            Spot(Holds.TRANSCRIPTS, "home", "tmp", "*/chats/**"),
+            PresetFolder(PresetContents.WORKTREES, "repo", ".gemini/worktrees"),
+            PresetFolder(PresetContents.TEMP, "temp", "", "gemini-shell-*"),
+            PresetFolder(PresetContents.LOGS, "home", "tmp", "*/logs/**"),
+            PresetFolder(PresetContents.TRANSCRIPTS, "home", "tmp", "*/chats/**"),
         ),
         moved_by="GEMINI_CLI_HOME",
         moved_to=".gemini",
@@ -92,23 +92,28 @@ TOOLS = (
         installed_as=("*/@google/gemini-cli/dist/index.js",),
         markers=("GEMINI_CLI",),
     ),
-    Tool(
+    AgentTool(
         "opencode",
         "opencode",
         ".local/share/opencode",
-        (Spot(Holds.WORKTREES, "home", "worktree", certain=False), Spot(Holds.LOGS, "home", "log")),
+        (
+            PresetFolder(PresetContents.WORKTREES, "home", "worktree", certain=False),
+            PresetFolder(PresetContents.LOGS, "home", "log"),
+        ),
         moved_by="XDG_DATA_HOME",
         moved_to="opencode",
         programs=("opencode", ".opencode"),
         markers=("OPENCODE_PID",),
     ),
-    Tool(
+    AgentTool(
         "cursor",
         "Cursor",
         ".cursor",
         (
-            Spot(Holds.WORKTREES, "home", "worktrees", certain=False),
-            Spot(Holds.TRANSCRIPTS, "home", "projects", "*/agent-transcripts/**", certain=False),
+            PresetFolder(PresetContents.WORKTREES, "home", "worktrees", certain=False),
+            PresetFolder(
+                PresetContents.TRANSCRIPTS, "home", "projects", "*/agent-transcripts/**", certain=False
+            ),
         ),
         moved_by="CURSOR_CONFIG_DIR",
         move_is_certain=False,
@@ -117,11 +122,11 @@ TOOLS = (
         node_title="agent",
         markers=("CURSOR_AGENT",),
     ),
-    Tool(
+    AgentTool(
         "conductor",
         "Conductor",
         "conductor",
-        (Spot(Holds.WORKTREES, "home", "workspaces"),),
+        (PresetFolder(PresetContents.WORKTREES, "home", "workspaces"),),
         programs=("Conductor",),
         markers=("CONDUCTOR_WORKSPACE_PATH",),
     ),
@@ -135,7 +140,7 @@ def agent_of(name: str, command: Sequence[str], program: str) -> str:
     if name.startswith(_INTERPRETERS):
         paths += [word for word in command[1:] if not word.startswith("--")][:1]
     names = {name_of(path).removesuffix(".js").removesuffix(".exe") for path in paths}
-    for tool in TOOLS:
+    for tool in AGENT_TOOLS:
         if (
             any(fnmatchcase(each, glob) for glob in tool.programs for each in names)
             or any(fnmatchcase(path, glob) for glob in tool.installed_as for path in paths)

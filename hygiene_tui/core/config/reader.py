@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from functools import partial
 
 from hygiene_tui.core.config import toml
-from hygiene_tui.core.config.presets import TOOLS
-from hygiene_tui.core.config.toml import Table, choice, flag, text, texts
-from hygiene_tui.core.config.values import DECLARABLE, Config, Kind, Root
+from hygiene_tui.core.config.presets import AGENT_TOOLS
+from hygiene_tui.core.config.toml import TomlTable, choice, flag, text, texts
+from hygiene_tui.core.config.values import DECLARABLE, Config, Root, RootKind
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.rules.folders import Rule
 from hygiene_tui.core.units import parse_limit, parse_size
@@ -31,7 +31,7 @@ _DEFAULT = Config()
 
 def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     """Relative roots start at `folder`, where the file is, so cron and a shell agree."""
-    top = Table(toml.load(data), "", _KEYS)
+    top = TomlTable(toml.load(data), "", _KEYS)
     env = _Noting(env)
     top.check_version()
     thresholds = top.table("thresholds", ("low", "critical"))
@@ -87,10 +87,10 @@ def expand(value: object, env: Mapping[str, str]) -> str:
     return os.path.expanduser("$".join(_VARIABLE.sub(lookup, piece) for piece in path.split("$$")))
 
 
-def _root(table: Table, folder: str, env: Mapping[str, str]) -> Root:
+def _root(table: TomlTable, folder: str, env: Mapping[str, str]) -> Root:
     return Root(
         os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
-        Kind(table.value("kind", choice(*DECLARABLE), "tasks")),
+        RootKind(table.value("kind", choice(*DECLARABLE), "tasks")),
         table.value("max_age", parse_limit, None),
     )
 
@@ -106,7 +106,7 @@ def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...
     )
 
 
-def _rule(table: Table) -> Rule:
+def _rule(table: TomlTable) -> Rule:
     name = table.required("name", _folder_name)
     beside: tuple[str, ...] = table.value("beside", texts, ())
     holds = table.value("holds", _folder_name, "")
@@ -128,7 +128,7 @@ def _folder_name(value: object) -> str:
 
 
 def _tool_keys(value: object) -> tuple[str, ...]:
-    return tuple(map(choice(*(tool.key for tool in TOOLS)), texts(value)))
+    return tuple(map(choice(*(tool.key for tool in AGENT_TOOLS)), texts(value)))
 
 
 def _command(value: object, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ def _refuse_extremes(source: str) -> None:
         raise UsageError(f"a key or number is over {_LONGEST_WORD} characters long; remove it")
 
 
-class Table:
+class TomlTable:
     """One TOML table. Every complaint names the key."""
 
     def __init__(self, values: object, where: str, keys: Sequence[str]) -> None:
@@ -87,15 +87,15 @@ class Table:
             raise UsageError(f'{self._prefix}{key} is missing; add {key} = "..."')
         return found
 
-    def table(self, key: str, keys: Sequence[str]) -> "Table":
-        return Table(self._values.get(key, {}), self._prefix + key, keys)
+    def table(self, key: str, keys: Sequence[str]) -> "TomlTable":
+        return TomlTable(self._values.get(key, {}), self._prefix + key, keys)
 
-    def tables(self, key: str, keys: Sequence[str]) -> list["Table"]:
+    def tables(self, key: str, keys: Sequence[str]) -> list["TomlTable"]:
         found = self._values.get(key, [])
         name = self._prefix + key
         if not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
             raise UsageError(f"{name} must be a list of tables; start each one with [[{name}]]")
-        return [Table(each, f"{name}[{number}]", keys) for number, each in enumerate(found, start=1)]
+        return [TomlTable(each, f"{name}[{number}]", keys) for number, each in enumerate(found, start=1)]
 
     def check_version(self) -> None:
         if self._values.get("version", 1) not in (1, "1"):

@@ -8,7 +8,7 @@ from hygiene_tui.core.rules.folders import Rule
 from hygiene_tui.core.units import DAY
 
 
-class Kind(StrEnum):
+class RootKind(StrEnum):
     """In order of strictness: a path that is given two kinds gets the earlier."""
 
     REPOS = "repos"
@@ -19,14 +19,19 @@ class Kind(StrEnum):
     WORKTREE = "worktree"  # one worktree outside every root
 
 
-DECLARABLE = (Kind.TASKS, Kind.TEMP, Kind.LOGS, Kind.REPOS)
-LIMITS = {Kind.TASKS: 7 * DAY, Kind.TEMP: 2 * DAY, Kind.LOGS: 30 * DAY, Kind.REPOS: 7 * DAY}
+DECLARABLE = (RootKind.TASKS, RootKind.TEMP, RootKind.LOGS, RootKind.REPOS)
+DEFAULT_LIMITS = {
+    RootKind.TASKS: 7 * DAY,
+    RootKind.TEMP: 2 * DAY,
+    RootKind.LOGS: 30 * DAY,
+    RootKind.REPOS: 7 * DAY,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Root:
     path: str
-    kind: Kind = Kind.TASKS
+    kind: RootKind = RootKind.TASKS
     max_age: float | None = None
     pattern: str = ""  # an allow-list: only the units that match it
     preset: str = ""  # "Claude Code debug logs"
@@ -38,7 +43,7 @@ class Root:
     @property
     def owns_archives(self) -> bool:
         """Only a person who declares a `tasks` root says that its big archives are scratch."""
-        return self.kind is Kind.TASKS and not self.preset and not self.watched
+        return self.kind is RootKind.TASKS and not self.preset and not self.watched
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +89,7 @@ class Config:
         if root.max_age is None:
             return self._unless_overridden(self.worktree_age)
         # A `repos` root has no other limit to set. Elsewhere a short one is meant for scratch alone.
-        own = root.max_age if root.kind is Kind.REPOS else max(root.max_age, self.worktree_age)
+        own = root.max_age if root.kind is RootKind.REPOS else max(root.max_age, self.worktree_age)
         return self._unless_overridden(own)
 
     def container_limit(self) -> float:
@@ -95,4 +100,8 @@ class Config:
 
 
 def own_limit(root: Root) -> float:
-    return LIMITS.get(root.kind, LIMITS[Kind.TASKS]) if root.max_age is None else root.max_age
+    return (
+        DEFAULT_LIMITS.get(root.kind, DEFAULT_LIMITS[RootKind.TASKS])
+        if root.max_age is None
+        else root.max_age
+    )

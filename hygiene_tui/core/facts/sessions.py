@@ -13,7 +13,7 @@ class SessionKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class SessionProcess:
     """One process of a session. Its arguments and environment can hold secrets, so neither is here."""
 
     id: ProcessId
@@ -33,7 +33,7 @@ class Session:
     state: str
     folder: str
     started: float
-    members: tuple[Member, ...] = ()
+    members: tuple[SessionProcess, ...] = ()
     evidence: tuple[str, ...] = ()
     run: Run | None = None
 

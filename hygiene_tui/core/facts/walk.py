@@ -11,7 +11,7 @@ from hygiene_tui.core.rules.folders import Rule
 Identity = tuple[int, int]  # device and inode
 
 
-class Role(StrEnum):
+class PathRole(StrEnum):
     """Why a walk measured a path on its own."""
 
     TOP = "top"
@@ -23,7 +23,7 @@ class Role(StrEnum):
     LEFTOVER = "leftover"  # what an interrupted purge had renamed
 
 
-class Note(StrEnum):
+class Hazard(StrEnum):
     """Something seen in a walk that may stand in the way of deleting."""
 
     UNREADABLE = "unreadable"
@@ -38,11 +38,11 @@ class Note(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Part:
+class MeasuredPath:
     """A file, or a folder with everything in it."""
 
     path: str
-    role: Role
+    role: PathRole
     rule: Rule | None = None
     identity: Identity = (0, 0)
     is_folder: bool = False
@@ -55,11 +55,11 @@ class Part:
     arrived: float = 0  # when it was moved or copied into its root, if that is known
     way_back: str | None = None
     lockfile: str = ""
-    notes: Mapping[Note, str] = field(default_factory=dict)  # the first example of each
+    hazards: Mapping[Hazard, str] = field(default_factory=dict)  # the first example of each
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Recent:
+class RecentFile:
     """The newest thing in one folder."""
 
     mtime: float
@@ -81,10 +81,10 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class Tree:
-    top: Part
-    parts: tuple[Part, ...] = ()
+    top: MeasuredPath
+    parts: tuple[MeasuredPath, ...] = ()
     protected: tuple[str, ...] = ()  # folders with a keep marker, and matches of `protect`
-    recent: tuple[Recent, ...] = ()
+    recent: tuple[RecentFile, ...] = ()
     links: tuple[Link, ...] = ()
     other_checkouts: tuple[str, ...] = ()  # of Mercurial and the like
     programs: tuple[str, ...] = ()  # folders of installed programs or plugins
@@ -93,7 +93,7 @@ class Tree:
 
 
 @dataclass(frozen=True, slots=True)
-class Area:
+class ScanUnit:
     """What is walked and judged in one go: a task, a temp child, a folder of logs."""
 
     root: Root
@@ -103,16 +103,18 @@ class Area:
 
 @dataclass(frozen=True, slots=True)
 class Surroundings:
-    """What the folders above an area say about it."""
+    """What the folders above a scan unit say about it."""
 
     other_checkout: str = ""
     in_evidence: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
-    area: Area
+class UnitFacts:
+    scan_unit: ScanUnit
     tree: Tree
-    git: Mapping[str, GitState] = field(default_factory=dict)  # checkouts in the area, and the one around it
+    git: Mapping[str, GitState] = field(
+        default_factory=dict
+    )  # checkouts in the scan unit, and the one around it
     around: Surroundings = Surroundings()
     links: tuple[Link, ...] = ()  # from it, and from the main checkouts of its worktrees

@@ -22,7 +22,7 @@ class Leftover:
 
 
 @dataclass(frozen=True, slots=True)
-class Claims:
+class OwnRecords:
     """What our own records say about paths."""
 
     protected: tuple[str, ...] = ()
@@ -64,10 +64,10 @@ def session_id(path: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class World:
-    """The facts that all areas share."""
+    """The facts that all scan units share."""
 
     now: float
     uses: Uses = field(default_factory=Uses)
     mounts: PathSet = field(default_factory=PathSet)
-    claims: Claims = Claims()
+    records: OwnRecords = OwnRecords()
     agents: AgentActivity = field(default_factory=AgentActivity)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core.facts.walk import Link
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, Verdict, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, upwards, within
 
@@ -19,7 +19,7 @@ def with_dependents(items: Sequence[Item], links: Sequence[Link]) -> list[Item]:
     inward = {
         item.path: found
         for item in items
-        if item.form not in (Form.RUN, Form.LEFTOVER)
+        if item.shape not in (Shape.RUN, Shape.LEFTOVER)
         if (
             found := [
                 link
@@ -53,18 +53,18 @@ def _objections(item: Item, links: Sequence[Link], by_path: dict[str, Item]) -> 
     )
     if counted:
         more = f" (and {len(counted) - 1:,} more)" if len(counted) > 1 else ""
-        yield review("linked-to", f"the link {inner(counted[0], item.unit)}{more} points into it", *counted)
+        yield review("linked-to", f"the link {inner(counted[0], item.task)}{more} points into it", *counted)
 
 
 def _stays(link: Link, item: Item, by_path: dict[str, Item]) -> bool:
     """Whether somebody would miss what the link points to."""
-    is_own = link.among_packages and item.form is Form.SCRATCH and within(link.source, item.unit)
+    is_own = link.among_packages and item.shape is Shape.SCRATCH and within(link.source, item.task)
     if is_own or name_of(link.source) in _REMADE_BY_THE_BUILD:
         return False
     codes = {each.code for each in item.objections}
     return not any(
         holder.verdict is Verdict.PURGE
-        or (holder.unit == item.unit and {each.code for each in holder.objections} <= codes)
+        or (holder.task == item.task and {each.code for each in holder.objections} <= codes)
         for path in upwards(link.source)
         if (holder := by_path.get(path))
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import Note, Part
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
 from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, relative, within
 from hygiene_tui.core.units import MINUTE
@@ -13,11 +13,11 @@ from hygiene_tui.core.units import MINUTE
 ACTIVE_FOR = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
 _VALUABLES = {
-    Note.DUMP: ("dump", "a database dump may be the only copy ({})"),
-    Note.STRANGER: ("unexplained", "holds {}, which its tool does not make"),
-    Note.KEY: ("secret", "build output holds key material ({})"),
-    Note.DATABASE: ("database", "holds a database or saved state ({})"),
-    Note.PRECIOUS: ("precious", "may be the only copy of a model, data or results ({})"),
+    Hazard.DUMP: ("dump", "a database dump may be the only copy ({})"),
+    Hazard.STRANGER: ("unexplained", "holds {}, which its tool does not make"),
+    Hazard.KEY: ("secret", "build output holds key material ({})"),
+    Hazard.DATABASE: ("database", "holds a database or saved state ({})"),
+    Hazard.PRECIOUS: ("precious", "may be the only copy of a model, data or results ({})"),
 }
 
 
@@ -50,13 +50,13 @@ def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:
     yield from (keep(IN_USE, text) for text in by_pid.values())
 
 
-def of_contents(target: Part, unit: Part) -> Iterator[Objection]:
+def of_contents(target: MeasuredPath, unit: MeasuredPath) -> Iterator[Objection]:
     # Anything unreadable in the unit could be its newest file.
-    if found := unit.notes.get(Note.UNREADABLE) or target.notes.get(Note.UNREADABLE):
+    if found := unit.hazards.get(Hazard.UNREADABLE) or target.hazards.get(Hazard.UNREADABLE):
         yield keep("unreadable", f"cannot read {inner(found, unit.path)}")
-    if found := target.notes.get(Note.MOUNT):
+    if found := target.hazards.get(Hazard.MOUNT):
         yield of_mount(found, target.path)
-    if found := target.notes.get(Note.FOREIGN):
+    if found := target.hazards.get(Hazard.FOREIGN):
         yield keep("other-user", f"{inner(found, target.path)} belongs to another user")
 
 
@@ -68,12 +68,12 @@ def of_other_vcs(store: str, target: str) -> Objection:
     return keep("other-vcs", f"holds a repository that is not git ({inner(store, target)})")
 
 
-def of_valuables(target: Part, is_database: bool) -> Iterator[Objection]:
+def of_valuables(target: MeasuredPath, is_database: bool) -> Iterator[Objection]:
     """Yield an objection for each kind of file in scratch that no build brings back."""
-    if found := target.notes.get(Note.OTHER_VCS):
+    if found := target.hazards.get(Hazard.OTHER_VCS):
         yield of_other_vcs(found, target.path)
     for note, (code, text) in _VALUABLES.items():
-        if (found := target.notes.get(note)) and not (is_database and note is Note.DATABASE):
+        if (found := target.hazards.get(note)) and not (is_database and note is Hazard.DATABASE):
             yield review(code, text.format(inner(found, target.path)), found)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Kind, Root, own_limit
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.config.values import Root, RootKind, own_limit
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import PathSet, overlap, parent, within
 from hygiene_tui.core.policy.dependents import with_dependents
@@ -20,7 +20,7 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
         if first.watched != root.watched:
             found[key] = root if first.watched else first
         elif first != root:
-            strict = min(first, root, key=lambda each: list(Kind).index(each.kind))
+            strict = min(first, root, key=lambda each: list(RootKind).index(each.kind))
             unset = first.max_age is None and root.max_age is None and first.kind is root.kind
             limit = None if unset else max(own_limit(first), own_limit(root))
             if limit == own_limit(strict):
@@ -37,16 +37,16 @@ def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
         items = _strictest(items, tasks, roots)
         tasks = _counted_once(tasks)
     items = with_dependents(items, [link for found in each for link in found.links])
-    verdicts = {item.path: item for item in items if item.form is Form.WORKTREE}
+    verdicts = {item.path: item for item in items if item.shape is Shape.WORKTREE}
     rows = (_as_judged(tree, verdicts.get(path)) for path, tree in worktrees.items())
     return Findings(tuple(tasks), tuple(items), tuple(rows))
 
 
 def without_covered(found: Findings) -> Findings:
     """Drop the items that will go anyway, inside a bigger one."""
-    holders = (item for item in found.items if item.form in (Form.WORKTREE, Form.TEMP))
+    holders = (item for item in found.items if item.shape in (Shape.WORKTREE, Shape.TEMP))
     going = PathSet(item.path for item in holders if item.verdict is Verdict.PURGE)
-    items = (item for item in found.items if item.form is Form.WORKTREE or going.is_outermost(item.path))
+    items = (item for item in found.items if item.shape is Shape.WORKTREE or going.is_outermost(item.path))
     return replace(found, items=tuple(items))
 
 
@@ -58,11 +58,11 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
     owners = [root for root in roots if not root.watched]
     by_root: dict[Root, dict[str, Item]] = {root: {} for root in owners}
     for item in items:
-        if item.area and item.area.root in by_root:
-            by_root[item.area.root][item.path] = item
+        if item.scan_unit and item.scan_unit.root in by_root:
+            by_root[item.scan_unit.root][item.path] = item
     candidates = {root: PathSet(found) for root, found in by_root.items()}
     units = {
-        root: PathSet(task.path for task in tasks if task.area.root == root and not task.area.loose)
+        root: PathSet(task.path for task in tasks if task.scan_unit.root == root and not task.scan_unit.loose)
         for root in owners
     }
 
@@ -72,13 +72,13 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
         if same := candidates[root].above(item.path):
             other = by_root[root][same]
             # Every root lets scratch go before the worktree around it.
-            if same == item.path or other.form is not Form.WORKTREE:
+            if same == item.path or other.shape is not Shape.WORKTREE:
                 own_codes = {(each.code, each.verdict) for each in item.objections}
                 new = (each for each in other.objections if (each.code, each.verdict) not in own_codes)
                 return item.objected_to(
                     *(replace(each, text=f"under the root {root.path}: {each.text}") for each in new)
                 )
-        if units[root].above(item.path) and not root.pattern and item.form is not Form.RUN:
+        if units[root].above(item.path) and not root.pattern and item.shape is not Shape.RUN:
             return item.objected_to(
                 keep("outer-root", f"the {root.kind} root {root.path} holds it too, and keeps it")
             )
@@ -86,9 +86,9 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
 
     settled: dict[str, Item] = {}
     # An owner's item takes the place of a mere watcher's.
-    for item in sorted(items, key=lambda each: bool(each.area and each.area.root.watched)):
-        if item.area and item.path not in settled:
-            own = item.area.root
+    for item in sorted(items, key=lambda each: bool(each.scan_unit and each.scan_unit.root.watched)):
+        if item.scan_unit and item.path not in settled:
+            own = item.scan_unit.root
             for root in owners:
                 if root != own and overlap(root.path, item.path):
                     item = heard(item, own, root)
@@ -100,8 +100,10 @@ def _counted_once(tasks: list[Task]) -> list[Task]:
     """An inner task's bytes leave the task around it."""
     folders: dict[str, Task] = {}
     shares: list[Task] = []  # rows that stand for only some of a folder's files
-    for task in sorted(tasks, key=lambda each: each.area.root.watched):
-        if task.area.loose or (task.area.root.pattern and task.area.root.kind is Kind.LOGS):
+    for task in sorted(tasks, key=lambda each: each.scan_unit.root.watched):
+        if task.scan_unit.loose or (
+            task.scan_unit.root.pattern and task.scan_unit.root.kind is RootKind.LOGS
+        ):
             shares.append(task)
         else:
             folders.setdefault(task.path, task)

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Writer
-from hygiene_tui.core.item import Form, Item, outermost, ready
+from hygiene_tui.core.item import Item, Shape, outermost, ready
 from hygiene_tui.core.objection import Verdict, not_covered, reason_of
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.report import Delta, Estimate, Outcome, Result
+from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome
 from hygiene_tui.core.units import MB
 
-_ORDER = {form: rank for rank, form in enumerate(Form)}
+_ORDER = {shape: rank for rank, shape in enumerate(Shape)}
 
 
 def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
     """The deletions for a choice. Git removes the worktrees inside a temp folder before the folder goes."""
     picked = outermost(item for item in chosen if item.verdict is not Verdict.KEEP)
-    inside = {git.path for item in picked if item.form is Form.TEMP for git in item.worktrees}
+    inside = {git.path for item in picked if item.shape is Shape.TEMP for git in item.worktrees}
     picked += [item for item in every if item.path in inside and item.verdict is not Verdict.KEEP]
-    return tuple(sorted(picked, key=lambda item: (_ORDER[item.form], item.path)))
+    return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], item.path)))
 
 
 def sure_to_free(item: Item) -> int:
@@ -46,7 +46,7 @@ def least_disruptive(items: Sequence[Item], needed: int) -> list[Item]:
 
 def refusal(approved: Item, fresh: Item | None) -> str:
     """Why an approved item may no longer go; empty when it may. A plan can only shrink."""
-    if fresh is None or fresh.form is not approved.form:
+    if fresh is None or fresh.shape is not approved.shape:
         return "gone, or no longer a candidate"
     if fresh.identity != approved.identity:
         return "replaced since the preview"
@@ -55,7 +55,7 @@ def refusal(approved: Item, fresh: Item | None) -> str:
     # Times that we put back have been through a float.
     if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
         return "written to since the preview"
-    if fresh.form is Form.TEMP and fresh.worktrees:
+    if fresh.shape is Shape.TEMP and fresh.worktrees:
         return f"still holds the worktree {fresh.worktrees[0].path}"
     if fresh.names != approved.names:
         return "its tags changed since the preview"
@@ -63,7 +63,10 @@ def refusal(approved: Item, fresh: Item | None) -> str:
 
 
 def explain(
-    estimate: Estimate, deltas: Sequence[Delta], results: Sequence[Result], writers: Sequence[Writer]
+    estimate: Estimate,
+    deltas: Sequence[FreeSpaceDelta],
+    results: Sequence[ItemResult],
+    writers: Sequence[Writer],
 ) -> list[str]:
     """The visible causes, when df moved by more or less than the estimate, or than the sizes suggest."""
     freed = sum(delta.freed for delta in deltas)

@@ -1,15 +1,15 @@
-"""One walked area, indexed for the rules that judge it, with the guards that all of them share."""
+"""One walked scan unit, indexed for the rules that judge it, with the guards that all of them share."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, Kind
+from hygiene_tui.core.config.values import Config, RootKind
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import Facts, Note, Part, Role
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import PathSet, inner, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
@@ -18,64 +18,66 @@ from hygiene_tui.core.rules.folders import KEEP_MARKER
 
 
 class IndexedUnit:
-    def __init__(self, facts: Facts, world: World, config: Config) -> None:
+    def __init__(self, facts: UnitFacts, world: World, config: Config) -> None:
         self.facts, self.world, self.config = facts, world, config
-        self.area, self.root, self.git = facts.area, facts.area.root, facts.git
+        self.scan_unit, self.root, self.git = facts.scan_unit, facts.scan_unit.root, facts.git
         self.top, self.parts = facts.tree.top, facts.tree.parts
         self.limit = config.limit(self.root)
-        self.checkouts = self._having(Role.CHECKOUT)
-        self.scratch = self._having(Role.SCRATCH)
+        self.checkouts = self._having(PathRole.CHECKOUT)
+        self.scratch = self._having(PathRole.SCRATCH)
         self.repositories = PathSet(self.git)
-        self.runs = {run.scratch: run for run in world.claims.runs if overlap(run.folder, self.top.path)}
-        self.leftovers = {each.trash: each for each in world.claims.leftovers}
+        self.runs = {run.scratch: run for run in world.records.runs if overlap(run.folder, self.top.path)}
+        self.leftovers = {each.trash: each for each in world.records.leftovers}
         # A record may have been closed since the walk.
-        records = {Role.RUN: self.runs.keys(), Role.LEFTOVER: self.leftovers.keys()}
+        records = {PathRole.RUN: self.runs.keys(), PathRole.LEFTOVER: self.leftovers.keys()}
         self.recorded = [part for part in self.parts if part.path in records.get(part.role, ())]
-        self._evidence = PathSet(path for path, part in self._having(Role.EVIDENCE).items() if part.files)
-        self._spoken_for = PathSet(chain(self._having(Role.EVIDENCE), (part.path for part in self.recorded)))
+        self._evidence = PathSet(path for path, part in self._having(PathRole.EVIDENCE).items() if part.files)
+        self._spoken_for = PathSet(
+            chain(self._having(PathRole.EVIDENCE), (part.path for part in self.recorded))
+        )
         self._scratch_paths = PathSet(self.scratch)
-        self._protected = PathSet((*facts.tree.protected, *world.claims.protected))
+        self._protected = PathSet((*facts.tree.protected, *world.records.protected))
         self._other_checkouts = PathSet(
             filter(None, (*facts.tree.other_checkouts, facts.around.other_checkout))
         )
         self._worktrees = PathSet(path for path in self.checkouts if self.git[path].linked)
 
-    def _having(self, role: Role) -> dict[str, Part]:
+    def _having(self, role: PathRole) -> dict[str, MeasuredPath]:
         return {part.path: part for part in self.parts if part.role is role}
 
     def is_spoken_for(self, path: str) -> bool:
         """Whether the path is a run's evidence, or lies in a folder that our own records account for."""
         return self.facts.around.in_evidence or bool(self._spoken_for.above(path))
 
-    def tasks(self) -> list[Part]:
+    def tasks(self) -> list[MeasuredPath]:
         """Return the folders that are shown as tasks, and whose age and users count for their scratch."""
-        if self.root.kind is Kind.REPOS:
+        if self.root.kind is RootKind.REPOS:
             found = PathSet(self.checkouts)
             return [part for path, part in self.checkouts.items() if found.is_outermost(path)]
-        return [] if self.root.kind is Kind.WORKTREE else [self.top]
+        return [] if self.root.kind is RootKind.WORKTREE else [self.top]
 
-    def worktree_around(self, path: str) -> Part | None:
+    def worktree_around(self, path: str) -> MeasuredPath | None:
         found = self._worktrees.above(path)
         return self.checkouts[found] if found else None
 
-    def scratch_in(self, folder: Part) -> list[Part]:
+    def scratch_in(self, folder: MeasuredPath) -> list[MeasuredPath]:
         return [self.scratch[path] for path in self._scratch_paths.below(folder.path)]
 
     def is_in_scratch(self, path: str) -> bool:
         return bool(self._scratch_paths.above(path))
 
-    def risk_of(self, folder: Part) -> str:
+    def risk_of(self, folder: MeasuredPath) -> str:
         return next((part.rule.risk for part in self.scratch_in(folder) if part.rule and part.rule.risk), "")
 
-    def belongs_to(self, path: str, task: Part) -> bool:
+    def belongs_to(self, path: str, task: MeasuredPath) -> bool:
         """In a `repos` root a worktree stands alone, even when it lies inside its main checkout."""
-        return self.root.kind is not Kind.REPOS or not self._is_in_inner_worktree(path, task)
+        return self.root.kind is not RootKind.REPOS or not self._is_in_inner_worktree(path, task)
 
-    def _is_in_inner_worktree(self, path: str, task: Part) -> bool:
+    def _is_in_inner_worktree(self, path: str, task: MeasuredPath) -> bool:
         worktree = self._worktrees.above(path)
         return bool(worktree and worktree != task.path and within(worktree, task.path))
 
-    def last_activity(self, task: Part) -> float:
+    def last_activity(self, task: MeasuredPath) -> float:
         """A commit in a worktree, and an agent's turn, are activity though they touch no file there."""
         moves = ((path, self.git[path].last_moved) for path in self._worktrees.below(task.path))
         visits = ((each.folder, each.time) for each in self.world.agents.visits_to(task.path))
@@ -86,10 +88,10 @@ class IndexedUnit:
     def item(
         self,
         *,
-        form: Form,
+        shape: Shape,
         rule: str,
-        target: Part,
-        task: Part,
+        target: MeasuredPath,
+        task: MeasuredPath,
         objections: Iterable[Objection],
         newest: float,
         limit: float,
@@ -99,12 +101,12 @@ class IndexedUnit:
     ) -> Item:
         """Return the item, with the shared guards added. `timing` replaces the objections to its age."""
         now = self.world.now
-        doubt = [review(NOT_OWNED, self.root.doubt)] if self.root.doubt and form is not Form.RUN else []
+        doubt = [review(NOT_OWNED, self.root.doubt)] if self.root.doubt and shape is not Shape.RUN else []
         if timing is None:
             timing = guards.of_age(newest, limit, now, Verdict.KEEP if self.root.evidence else Verdict.REVIEW)
         return Item(
             path=target.path,
-            form=form,
+            shape=shape,
             rule=rule,
             objections=tuple(dict.fromkeys(chain(self._guards(target, task), objections, timing, doubt))),
             why_it_may_go=why_it_may_go
@@ -114,8 +116,8 @@ class IndexedUnit:
             expires=newest + limit,
             way_back=way_back,
             lockfile=target.lockfile,
-            unit=task.path,
-            area=self.area,
+            task=task.path,
+            scan_unit=self.scan_unit,
             identity=target.identity,
             files=target.files,
             linked=target.linked,
@@ -124,16 +126,16 @@ class IndexedUnit:
             worktrees=tuple(self.git[path] for path in self._worktrees.below(target.path)),
         )
 
-    def _guards(self, target: Part, task: Part) -> Iterator[Objection]:
+    def _guards(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
         """What stops any deletion, whatever its rule."""
         world = self.world
-        if world.claims.error:
-            yield keep("probe-failed", world.claims.error)
+        if world.records.error:
+            yield keep("probe-failed", world.records.error)
         if found := self._protected.touching(target.path):
-            how = "by you" if found in world.claims.protected else f"by {KEEP_MARKER} or `protect`"
+            how = "by you" if found in world.records.protected else f"by {KEEP_MARKER} or `protect`"
             where = "" if found == target.path else f" at {inner(found, task.path)}"
             yield keep("protected", f"protected {how}{where}")
-        if any(overlap(path, target.path) for path in world.claims.own):
+        if any(overlap(path, target.path) for path in world.records.own):
             yield keep("own-files", "holds hygiene's own configuration or state")
         for mount in world.mounts.below(target.path):
             yield guards.of_mount(mount, target.path)
@@ -147,21 +149,21 @@ class IndexedUnit:
         for path in self._evidence.below(target.path)[:1]:
             yield keep("evidence", f"holds the evidence of a run ({inner(path, target.path)})")
 
-    def _users(self, target: Part, task: Part) -> list[Use]:
+    def _users(self, target: MeasuredPath, task: MeasuredPath) -> list[Use]:
         uses = self.world.uses.inside(task.path)
         return [use for use in uses if within(use.path, target.path) or self.belongs_to(use.path, task)]
 
-    def of_checkout_around(self, target: Part) -> Iterator[Objection]:
+    def of_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
         if locations.is_in_vcs_store(target.path):
             yield keep("vcs-store", "part of a repository's own store")
         if around := self.repositories.above(parent(target.path)):
             yield from git_objections.of_enclosing_checkout(self.git[around], target.path)
 
-    def of_other_checkout_around(self, target: Part) -> Iterator[Objection]:
+    def of_other_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
         if self._other_checkouts.above(parent(target.path)):
             yield review("maybe-tracked", "its checkout is not git, so we cannot ask whether it is tracked")
 
-    def of_scratch(self, part: Part) -> Iterator[Objection]:
+    def of_scratch(self, part: MeasuredPath) -> Iterator[Objection]:
         """What its rule does not explain, in its contents or its place."""
         rule = part.rule
         yield from guards.of_valuables(part, is_database=bool(rule and rule.risk))
@@ -173,9 +175,9 @@ class IndexedUnit:
         if rule and (rule.plain_word or not part.is_folder):
             yield from self.of_other_checkout_around(part)
 
-    def of_scratch_inside(self, folder: Part) -> Iterator[Objection]:
+    def of_scratch_inside(self, folder: MeasuredPath) -> Iterator[Objection]:
         """What a folder that goes whole would take with it. Tracked files are safe in git."""
-        if found := folder.notes.get(Note.OTHER_VCS):
+        if found := folder.hazards.get(Hazard.OTHER_VCS):
             yield guards.of_other_vcs(found, folder.path)
         for part in self.scratch_in(folder):
             around = self.repositories.above(parent(part.path))

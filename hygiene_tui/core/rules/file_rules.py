@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from hygiene_tui.core.facts.walk import Note
+from hygiene_tui.core.facts.walk import Hazard
 from hygiene_tui.core.rules.folders import DATABASE_RISK, Rule, Zone
 from hygiene_tui.core.units import MB
 
@@ -37,21 +37,21 @@ REPORTS = re.compile(
 )
 
 _ENDINGS = {
-    Note.KEY: r"pem|key|p8|p12|pfx|jks|keystore|ppk|snk|env|env\.[^\0]+|netrc|pgpass|tfvars",
-    Note.DATABASE: r"(?:db3?|sqlite3?|duckdb|mdf|realm|aof)(?:-wal)?|tfstate(?:\.backup)?",
-    Note.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb|xcresult|xcarchive",
+    Hazard.KEY: r"pem|key|p8|p12|pfx|jks|keystore|ppk|snk|env|env\.[^\0]+|netrc|pgpass|tfvars",
+    Hazard.DATABASE: r"(?:db3?|sqlite3?|duckdb|mdf|realm|aof)(?:-wal)?|tfstate(?:\.backup)?",
+    Hazard.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb|xcresult|xcarchive",
 }
 _NAMES = {
-    Note.KEY: r"id_(?:rsa|ed25519|ecdsa|dsa)|kubeconfig"
+    Hazard.KEY: r"id_(?:rsa|ed25519|ecdsa|dsa)|kubeconfig"
     r"|(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|txt))?"
     r"|(?:client.secret|service.account)[^\0]*\.json",
-    Note.DATABASE: r"PG_VERSION|ibdata1|WiredTiger",
+    Hazard.DATABASE: r"PG_VERSION|ibdata1|WiredTiger",
 }
 _VALUABLES = {
     note: re.compile(
         rf"\.(?i:{ending})$"
         + (rf"|^(?:{_NAMES[note]})$" if note in _NAMES else "")
-        + (r"|keypair\.json$" if note is Note.KEY else "")
+        + (r"|keypair\.json$" if note is Hazard.KEY else "")
     )
     for note, ending in _ENDINGS.items()
 }
@@ -116,7 +116,7 @@ def may_hold_valuables(listing: str) -> bool:
     return bool(_VALUABLE_ENDING.search(listing) or _VALUABLE_NAME.search(listing) or "keypair" in listing)
 
 
-def valuable(name: str) -> Note | None:
+def valuable(name: str) -> Hazard | None:
     """Return whether the name is that of a secret, a database, or a model or notebook."""
     found = next((note for note, pattern in _VALUABLES.items() if pattern.search(name)), None)
     return None if not found or _HARMLESS.fullmatch(name) else found

@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.snapshot import Task
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.monitor.pacing import Chore
+from hygiene_tui.engine.monitor.pacing import Throttle
 from hygiene_tui.engine.scan import read_sessions
 from hygiene_tui.store.history import History, history_file
 from hygiene_tui.system.processes.sessions import SessionMeter
@@ -19,13 +19,13 @@ from hygiene_tui.system.volumes import read_mounts
 _STIRRING = 16_000  # bytes of change between two beats that make it worth looking for a writer
 
 
-class Pulse:
+class LiveReadings:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._file = history_file(context.scope.places.state)
         self._meter = SessionMeter()
-        self._sessions_due, self._files_due = Chore(2, 0.003), Chore(5, 0.002)
-        self._sizes_due, self._save_due = Chore(20, 0.001), Chore(300, 1)
+        self._sessions_due, self._files_due = Throttle(2, 0.003), Throttle(5, 0.002)
+        self._sizes_due, self._save_due = Throttle(20, 0.001), Throttle(300, 1)
         self._stirred = 0.0
         self.history = History()
         self.mounts = Mounts({})

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.facts.walk import Area, Facts, Recent
+from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.snapshot import Findings, Snapshot, Task
@@ -21,8 +21,8 @@ from hygiene_tui.engine import disks, faults, scan
 from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.monitor.live_readings import Pulse
-from hygiene_tui.engine.monitor.pacing import Chore, Rota
+from hygiene_tui.engine.monitor.live_readings import LiveReadings
+from hygiene_tui.engine.monitor.pacing import RescanQueue, Throttle
 from hygiene_tui.store.history import last_seen_file
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
@@ -41,21 +41,25 @@ class Monitor:
 
     def __init__(self, context: Context, post: Callable[[Snapshot], None]) -> None:
         self._context, self._post = context, post
-        self._inventory, self._pulse, self._rota = Inventory(context), Pulse(context), Rota()
+        self._inventory, self._readings, self._rescans = (
+            Inventory(context),
+            LiveReadings(context),
+            RescanQueue(),
+        )
         self._stopped, self._wake, self._everything = threading.Event(), threading.Event(), threading.Event()
         self._publishing = threading.Lock()
         self._events: deque[str] = deque(maxlen=2000)
-        self._relist_due, self._discover_due = Chore(2, 0.001), Chore(60, 0.001)
-        self._cwds_due, self._uses_due = Chore(2, 0.001), Chore(10, 0.001)
+        self._relist_due, self._discover_due = Throttle(2, 0.001), Throttle(60, 0.001)
+        self._cwds_due, self._uses_due = Throttle(2, 0.001), Throttle(10, 0.001)
         self._judge_due, self._partial_due, self._poll_due = (
-            Chore(30, 0.002),
-            Chore(0.15, 0.1),
-            Chore(0.9, 0.002),
+            Throttle(30, 0.002),
+            Throttle(0.15, 0.1),
+            Throttle(0.9, 0.002),
         )
         self._watcher: Watcher | None = None
-        self._by_path: dict[str, list[Area]] = {}
+        self._by_path: dict[str, list[ScanUnit]] = {}
         self._thorough, self._uses = Uses(), Uses()
-        self._recent: list[Recent] = []
+        self._recent: list[RecentFile] = []
         self._prints: dict[str, tuple[int, int] | None] = {}
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
         self._found, self._shares = Findings(), dict[str, tuple[int, int]]()
@@ -76,29 +80,29 @@ class Monitor:
         self._context.close()
         if self._watcher:
             self._watcher.close()
-        if self._pulse.volumes:
-            self._pulse.save()
+        if self._readings.volumes:
+            self._readings.save()
         if self._progress is None:
             scan.remember(self._context, self._found.tasks)
 
     def rescan(self) -> None:
         self._everything.set()
-        self._pulse.hurry()
+        self._readings.hurry()
         self._wake.set()
 
     def changed(self, paths: Sequence[str]) -> None:
         """We changed these ourselves, or what our records say about them."""
-        self._rota.changed([area for path in paths for area in self._areas_over(path)])
-        for chore in (self._relist_due, self._uses_due, self._judge_due):
-            chore.hurry()
+        self._rescans.changed([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
+        for throttle in (self._relist_due, self._uses_due, self._judge_due):
+            throttle.hurry()
         self._stored = tuple(item for item in self._stored if item.path not in paths)
-        self._pulse.hurry()
+        self._readings.hurry()
         self._wake.set()
 
     def _begin(self) -> None:
         self._attempt("start", self._show_last_known)
         self._wake.wait()
-        self._attempt("history", self._pulse.load_history)
+        self._attempt("history", self._readings.load_history)
         self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
         if self._context.scope.config.containers:
             self._spawn("containers", self._read_containers, lambda: self._stopped.wait(60))
@@ -109,8 +113,8 @@ class Monitor:
         scope = self._context.scope
         roots = {os.path.abspath(root.path) for root in scope.config.roots}
         known = last_seen_file(scope.places.state).read_or_empty()
-        self._remembered = [task for task in known if scope.discovers or task.area.root.path in roots]
-        self._pulse.read_gauges([*roots, scope.places.home])
+        self._remembered = [task for task in known if scope.discovers or task.scan_unit.root.path in roots]
+        self._readings.read_gauges([*roots, scope.places.home])
         self._publish()
 
     def _spawn(self, name: str, step: Callable[[], None], rest: Callable[[], object]) -> None:
@@ -142,16 +146,20 @@ class Monitor:
                 self._post(self._published)
 
     def _beat(self) -> None:
-        scope, pulse = self._context.scope, self._pulse
-        pulse.read_gauges(
+        scope, readings = self._context.scope, self._readings
+        readings.read_gauges(
             [*(root.path for root in self._inventory.roots or scope.config.roots), scope.places.home]
         )
-        pulse.read_activity([*(recent.path for recent in self._recent), *self._touched.copy()])
-        self._rota.changed(
-            [area for writer in pulse.writers.writers for area in self._areas_over(writer.path)]
+        readings.read_activity([*(recent.path for recent in self._recent), *self._touched.copy()])
+        self._rescans.changed(
+            [
+                scan_unit
+                for writer in readings.writers.writers
+                for scan_unit in self._scan_units_over(writer.path)
+            ]
         )
         if self._progress is None:
-            pulse.record(self._found.tasks)
+            readings.record(self._found.tasks)
         self._publish()
 
     def _read_containers(self) -> None:
@@ -169,15 +177,21 @@ class Monitor:
         if everything or self._relist_due.is_due:
             self._relist(everything)
         self._read_uses(everything)
-        new = [area for area in inventory.areas if everything or area not in inventory.facts]
+        new = [
+            scan_unit for scan_unit in inventory.scan_units if everything or scan_unit not in inventory.facts
+        ]
         changed = self._walk(
-            list(dict.fromkeys([*new, *self._rota.take_changed(inventory.facts)])), shown=everything
+            list(dict.fromkeys([*new, *self._rescans.take_changed(inventory.facts)])), shown=everything
         )
         if self._poll_due.is_due:
             changed |= self._poll()
         if changed or everything:
             self._walk(
-                [area for area in inventory.stray_worktrees() if everything or area not in inventory.facts]
+                [
+                    scan_unit
+                    for scan_unit in inventory.stray_worktrees()
+                    if everything or scan_unit not in inventory.facts
+                ]
             )
         if changed or everything or self._judge_due.is_due:
             self._progress, self._remembered = None, []
@@ -188,7 +202,7 @@ class Monitor:
     def _hear(self) -> None:
         roots = {root.path for root in self._inventory.roots}
         for path in {self._events.popleft() for _ in range(len(self._events))}:
-            self._rota.changed(self._areas_over(path))
+            self._rescans.changed(self._scan_units_over(path))
             self._touched.append(path)
             if path in roots or parent(path) in roots:
                 self._relist_due.hurry()
@@ -200,15 +214,15 @@ class Monitor:
 
     def _relist(self, everything: bool) -> None:
         inventory = self._inventory
-        before = (inventory.areas, inventory.claims, inventory.mounts.by_path, inventory.warnings)
+        before = (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings)
         discover = everything or self._discover_due.is_due
         with (self._discover_due if discover else self._relist_due).doing():
             inventory.relist(read_mounts(), discover)
-        if before != (inventory.areas, inventory.claims, inventory.mounts.by_path, inventory.warnings):
+        if before != (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings):
             self._judge_due.hurry()
-            moved = {run.scratch for run in {*before[1].runs} ^ {*inventory.claims.runs}}
+            moved = {run.scratch for run in {*before[1].runs} ^ {*inventory.records.runs}}
             moved |= before[2].keys() ^ inventory.mounts.by_path.keys()
-            self._rota.changed([area for path in moved for area in self._areas_over(path)])
+            self._rescans.changed([scan_unit for path in moved for scan_unit in self._scan_units_over(path)])
 
     def _read_uses(self, everything: bool) -> None:
         before = self._uses
@@ -218,17 +232,17 @@ class Monitor:
         elif self._cwds_due.is_due:
             with self._cwds_due.doing():
                 self._uses = in_use.refreshed(self._thorough)
-        if any(self._areas_over(use.path) for use in {*before.every} ^ {*self._uses.every}):
+        if any(self._scan_units_over(use.path) for use in {*before.every} ^ {*self._uses.every}):
             self._judge_due.hurry()
 
     def _poll(self) -> bool:
         facts, now = self._inventory.facts, self._context.clock()
         with self._poll_due.doing():
             self._spot_check()
-            active = [area for area, each in facts.items() if now - each.tree.top.newest < HOUR]
-            hot, cold = self._rota.to_poll(facts, active, self._pulse.busy)
+            active = [scan_unit for scan_unit, each in facts.items() if now - each.tree.top.newest < HOUR]
+            hot, cold = self._rescans.to_poll(facts, active, self._readings.busy)
         return self._walk(hot, known=facts) | self._walk(
-            cold, known=_without_worktrees({area: facts[area] for area in cold})
+            cold, known=_without_worktrees({scan_unit: facts[scan_unit] for scan_unit in cold})
         )
 
     def _spot_check(self) -> None:
@@ -238,21 +252,24 @@ class Monitor:
         self._prints = host.in_time(lambda: {path: fingerprint(path) for path in paths}, "spot check")
         for path, mark in self._prints.items():
             if before.get(path, mark) != mark:
-                self._rota.changed(self._areas_over(path))
+                self._rescans.changed(self._scan_units_over(path))
 
     def _walk(
-        self, areas: list[Area], known: Mapping[Area, Facts] | None = None, shown: bool = False
+        self,
+        scan_units: list[ScanUnit],
+        known: Mapping[ScanUnit, UnitFacts] | None = None,
+        shown: bool = False,
     ) -> bool:
         """Whether anything turned out to have changed."""
-        if not areas:
+        if not scan_units:
             return False
         inventory, changed, started = self._inventory, False, time.monotonic()
-        before = {area: inventory.facts.get(area) for area in areas}
-        for done, area in enumerate(inventory.refresh(areas, self._stopped, known), start=1):
-            self._rota.walked(area)
-            changed |= before[area] is not inventory.facts[area]
+        before = {scan_unit: inventory.facts.get(scan_unit) for scan_unit in scan_units}
+        for done, scan_unit in enumerate(inventory.refresh(scan_units, self._stopped, known), start=1):
+            self._rescans.walked(scan_unit)
+            changed |= before[scan_unit] is not inventory.facts[scan_unit]
             if shown:
-                self._progress = (done, len(areas))
+                self._progress = (done, len(scan_units))
             if changed and self._partial_due.is_due and time.monotonic() - started > 0.1:
                 with self._partial_due.doing():
                     self._judge()
@@ -260,9 +277,9 @@ class Monitor:
 
     def _judge(self) -> None:
         inventory = self._inventory
-        by_path: dict[str, list[Area]] = {}
-        for area in inventory.facts:
-            by_path.setdefault(area.path, []).append(area)
+        by_path: dict[str, list[ScanUnit]] = {}
+        for scan_unit in inventory.facts:
+            by_path.setdefault(scan_unit.path, []).append(scan_unit)
         self._by_path = by_path
         self._recent = scan.most_recent(inventory.facts.values(), _SPOT_CHECKS)
         found = inventory.findings(self._uses, self._context.clock())
@@ -284,35 +301,35 @@ class Monitor:
         ]
         host.in_time(partial(self._watcher.watch, wanted), "watch", 10)
 
-    def _areas_over(self, path: str) -> list[Area]:
+    def _scan_units_over(self, path: str) -> list[ScanUnit]:
         return [
-            area
+            scan_unit
             for folder in upwards(path)
-            for area in self._by_path.get(folder, ())
-            if not area.loose or folder == parent(path)
+            for scan_unit in self._by_path.get(folder, ())
+            if not scan_unit.loose or folder == parent(path)
         ]
 
     def _publish(self) -> None:
         with self._publishing:
-            pulse, now, found = self._pulse, self._context.clock(), self._found
+            readings, now, found = self._readings, self._context.clock(), self._found
             measured = {task.path for task in found.tasks} if self._remembered else set()
             old = tuple(task for task in self._remembered if task.path not in measured)
             # The same Findings object tells the screen that no table needs building again.
             if self._merged[0] != (key := (found, old, self._stored)):
                 self._merged = key, replace(found, tasks=found.tasks + old, items=found.items + self._stored)
             watching = self._watcher.problem if self._watcher else ""
-            warnings = (*self._inventory.warnings, *self._context.problems, *pulse.warnings, watching)
+            warnings = (*self._inventory.warnings, *self._context.problems, *readings.warnings, watching)
             self._published = Snapshot(
                 now,
                 self._inventory.roots,
-                disks.with_shares(pulse.volumes, self._shares, complete=self._progress is None),
+                disks.with_shares(readings.volumes, self._shares, complete=self._progress is None),
                 self._merged[1],
                 scan.growth_of(
-                    (task for task in found.tasks if now - task.newest < 48 * HOUR), pulse.history, now
+                    (task for task in found.tasks if now - task.newest < 48 * HOUR), readings.history, now
                 ),
-                pulse.writers.held_open,
-                pulse.writers.writers,
-                pulse.sessions,
+                readings.writers.held_open,
+                readings.writers.writers,
+                readings.sessions,
                 tuple(filter(None, (*warnings, *self._problems.copy().values()))),
                 self._progress,
                 frozenset(task.path for task in old),
@@ -321,6 +338,10 @@ class Monitor:
                 self._post(self._published)
 
 
-def _without_worktrees(facts: Mapping[Area, Facts]) -> dict[Area, Facts]:
+def _without_worktrees(facts: Mapping[ScanUnit, UnitFacts]) -> dict[ScanUnit, UnitFacts]:
     """A commit, a lock or a merged branch changes a worktree without touching its folder."""
-    return {area: each for area, each in facts.items() if not any(git.linked for git in each.git.values())}
+    return {
+        scan_unit: each
+        for scan_unit, each in facts.items()
+        if not any(git.linked for git in each.git.values())
+    }

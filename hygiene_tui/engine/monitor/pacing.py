@@ -5,14 +5,14 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
-from hygiene_tui.core.facts.walk import Area, Facts
+from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
 
 _OVERHEAD = 0.002  # seconds that a walk costs besides its reading
 # The share of one core that polling may take.
 _IDLE_SHARE, _ACTIVE_SHARE, _BUSY_SHARE = 0.003, 0.005, 0.1
 
 
-class Chore:
+class Throttle:
     """Work that repeats no faster than `least` seconds, and takes at most `share` of a core."""
 
     def __init__(self, least: float, share: float) -> None:
@@ -35,56 +35,56 @@ class Chore:
             self._next = time.monotonic() + max(self._least, (time.thread_time() - started) / self._share)
 
 
-class Rota:
-    """Which areas to walk next."""
+class RescanQueue:
+    """Which scan units to walk next."""
 
     def __init__(self) -> None:
-        self._walked: dict[Area, float] = {}
-        self._changed: set[Area] = set()
+        self._walked: dict[ScanUnit, float] = {}
+        self._changed: set[ScanUnit] = set()
         self._lock = threading.Lock()
 
-    def changed(self, areas: Collection[Area]) -> None:
+    def changed(self, scan_units: Collection[ScanUnit]) -> None:
         with self._lock:
-            self._changed.update(areas)
+            self._changed.update(scan_units)
 
-    def walked(self, area: Area) -> None:
-        self._walked[area] = time.monotonic()
+    def walked(self, scan_unit: ScanUnit) -> None:
+        self._walked[scan_unit] = time.monotonic()
 
-    def take_changed(self, facts: Mapping[Area, Facts]) -> list[Area]:
-        """An area that keeps changing rests for as long as its walk takes."""
+    def take_changed(self, facts: Mapping[ScanUnit, UnitFacts]) -> list[ScanUnit]:
+        """A scan unit that keeps changing rests for as long as its walk takes."""
         now = time.monotonic()
         with self._lock:
             self._changed &= facts.keys()
             due = [
-                area
-                for area in self._changed
-                if now - self._walked.get(area, 0) > max(0.4, _cost(facts[area]))
+                scan_unit
+                for scan_unit in self._changed
+                if now - self._walked.get(scan_unit, 0) > max(0.4, _cost(facts[scan_unit]))
             ]
             self._changed.difference_update(due)
         return due
 
     def to_poll(
-        self, facts: Mapping[Area, Facts], active: Collection[Area], busy: bool
-    ) -> tuple[list[Area], list[Area]]:
-        """The active areas that are due, and the others. `busy` means that free space is moving."""
+        self, facts: Mapping[ScanUnit, UnitFacts], active: Collection[ScanUnit], busy: bool
+    ) -> tuple[list[ScanUnit], list[ScanUnit]]:
+        """The active scan units that are due, and the others. `busy` means that free space is moving."""
         now = time.monotonic()
         if len(self._walked) > len(facts):
-            self._walked = {area: when for area, when in self._walked.items() if area in facts}
+            self._walked = {scan_unit: when for scan_unit, when in self._walked.items() if scan_unit in facts}
         share = _BUSY_SHARE if busy else _ACTIVE_SHARE
         # Each has an equal part of the budget, so one huge task does not slow the small ones.
         hot = [
-            area
-            for area in active
-            if now - self._walked.get(area, 0) > max(0.9, _cost(facts[area]) * len(active) / share)
+            scan_unit
+            for scan_unit in active
+            if now - self._walked.get(scan_unit, 0) > max(0.9, _cost(facts[scan_unit]) * len(active) / share)
         ]
         interval = max(20.0, sum(map(_cost, facts.values())) / _IDLE_SHARE)
         cold = [
-            area
-            for area, when in self._walked.items()
-            if now - when > interval and area in facts and area not in hot
+            scan_unit
+            for scan_unit, when in self._walked.items()
+            if now - when > interval and scan_unit in facts and scan_unit not in hot
         ]
         return hot, cold[:50]
 
 
-def _cost(facts: Facts) -> float:
+def _cost(facts: UnitFacts) -> float:
     return facts.tree.seconds + _OVERHEAD

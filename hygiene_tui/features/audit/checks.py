@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Kind, Root
-from hygiene_tui.core.item import Form, Item, bytes_by_verdict
+from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.snapshot import Findings
@@ -34,7 +34,7 @@ _ARCHIVE_FOLDER = re.compile(r"(?<![a-z])(?:archive[sd]?|backups?)(?![a-z])[^/]*
 
 
 @dataclass(frozen=True, slots=True)
-class Fate:
+class RootForecast:
     root: Root
     size: int
     expires: int  # a purge may delete it within the month
@@ -51,7 +51,7 @@ class Fate:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class AuditCheck:
     name: str
     title: str
     result: str
@@ -61,22 +61,26 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Audit:
-    fates: tuple[Fate, ...]
-    questions: tuple[Question, ...]
+    forecasts: tuple[RootForecast, ...]
+    questions: tuple[AuditCheck, ...]
     warnings: tuple[str, ...]
 
 
-def fates(roots: Sequence[Root], later: Findings, scheduled: bool | None) -> tuple[Fate, ...]:
+def root_forecasts(
+    roots: Sequence[Root], later: Findings, scheduled: bool | None
+) -> tuple[RootForecast, ...]:
     found = []
     for root in roots:
-        sums = bytes_by_verdict(item for item in later.items if item.area and item.area.root == root)
-        size = sum(task.size for task in later.tasks if task.area.root == root)
+        sums = bytes_by_verdict(
+            item for item in later.items if item.scan_unit and item.scan_unit.root == root
+        )
+        size = sum(task.size for task in later.tasks if task.scan_unit.root == root)
         goes, doubtful = sums[Verdict.PURGE], sums[Verdict.REVIEW]
-        found.append(Fate(root, max(size, goes + doubtful), goes, doubtful, scheduled))
-    return tuple(sorted(found, key=lambda fate: -fate.remains))
+        found.append(RootForecast(root, max(size, goes + doubtful), goes, doubtful, scheduled))
+    return tuple(sorted(found, key=lambda forecast: -forecast.remains))
 
 
-def defines_terms(instructions: Mapping[str, str]) -> Question:
+def defines_terms(instructions: Mapping[str, str]) -> AuditCheck:
     name, title = "instructions", "the agent instructions define evidence and scratch"
     fix = "`hygiene init` offers a disk-budget section"
     both = [
@@ -85,17 +89,17 @@ def defines_terms(instructions: Mapping[str, str]) -> Question:
         if re.search(r"(?i)\bevidence\b", text) and re.search(r"(?i)(?<!from )\bscratch\b", text)
     ]
     if both:
-        return Question(name, title, PASS, tuple(f"{path} speaks of both" for path in both))
+        return AuditCheck(name, title, PASS, tuple(f"{path} speaks of both" for path in both))
     evidence = tuple(f"{path} does not" for path in instructions) or (
         "there is no AGENTS.md, CLAUDE.md or the like",
     )
-    return Question(name, title, FAIL, evidence, fix)
+    return AuditCheck(name, title, FAIL, evidence, fix)
 
 
-def no_fresh_starts(instructions: Mapping[str, str]) -> Question:
+def no_fresh_starts(instructions: Mapping[str, str]) -> AuditCheck:
     name, title = "fresh-starts", 'none says "re-run from clean" or "start fresh" unqualified'
     if not instructions:
-        return Question(name, title, UNKNOWN, ("there are no instructions to read",))
+        return AuditCheck(name, title, UNKNOWN, ("there are no instructions to read",))
     found = []
     for path, text in instructions.items():
         # A paragraph, or one entry of a list.
@@ -109,15 +113,15 @@ def no_fresh_starts(instructions: Mapping[str, str]) -> Question:
     return _question(name, title, found, f"read {words.count(len(instructions), 'file')}", fix)
 
 
-def is_scheduled(duty: str, active: Collection[str] | None, ran: float | None, now: float) -> Question:
-    name, title = f"{duty}-scheduled", f"the {duty} is scheduled, and has lately run"
+def is_scheduled(job: str, active: Collection[str] | None, ran: float | None, now: float) -> AuditCheck:
+    name, title = f"{job}-scheduled", f"the {job} is scheduled, and has lately run"
     last = "it has never run" if ran is None else f"it last ran {words.span(now - ran)} ago"
-    lately = ran is not None and now - ran < LATELY[duty]
+    lately = ran is not None and now - ran < LATELY[job]
     if active is None:
-        return Question(name, title, UNKNOWN, ("the scheduler cannot be read", last))
-    if duty not in active:
+        return AuditCheck(name, title, UNKNOWN, ("the scheduler cannot be read", last))
+    if job not in active:
         result = UNKNOWN if lately else FAIL  # someone may run it by other means
-        return Question(
+        return AuditCheck(
             name,
             title,
             result,
@@ -125,12 +129,12 @@ def is_scheduled(duty: str, active: Collection[str] | None, ran: float | None, n
             "`hygiene schedule install`",
         )
     fix = "" if lately else "if it is overdue, see that cron runs, or `loginctl enable-linger` for systemd"
-    return Question(
+    return AuditCheck(
         name, title, PASS if lately else UNKNOWN if ran is None else FAIL, ("it is scheduled", last), fix
     )
 
 
-def no_piles(folders: Mapping[str, int]) -> Question:
+def no_piles(folders: Mapping[str, int]) -> AuditCheck:
     found: dict[str, tuple[int, str]] = {}
     for stem in (_without_numbers, _without_tail):
         piles: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -161,18 +165,18 @@ def _without_tail(name: str) -> str:
     return _without_numbers(_RANDOM_TAIL.sub("*", name))
 
 
-def no_archived_scratch(items: Iterable[Item]) -> Question:
+def no_archived_scratch(items: Iterable[Item]) -> AuditCheck:
     found = [
         f"{item.path}, {words.size(item.size)}"
         for item in _scratch(items)
-        if item.area and item.rule not in ("archive", "database dump")
-        if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.area.root.path)))
+        if item.scan_unit and item.rule not in ("archive", "database dump")
+        if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.scan_unit.root.path)))
     ]
     fix = "archive the evidence alone; moving scratch frees nothing"
     return _question("archives", "no scratch sits in an archive folder", found, "none in the roots", fix)
 
 
-def no_old_databases(items: Iterable[Item], now: float) -> Question:
+def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
     found = [
         f"{item.path}, {words.size(item.size)}, idle {words.span(now - item.newest)}"
         for item in sorted(items, key=lambda item: -item.size)
@@ -184,17 +188,17 @@ def no_old_databases(items: Iterable[Item], now: float) -> Question:
 
 def piles_up_by_design(root: Root) -> bool:
     """A tool's own sessions, and our own receipts."""
-    return bool(root.preset) and root.kind is not Kind.REPOS
+    return bool(root.preset) and root.kind is not RootKind.REPOS
 
 
 def _scratch(items: Iterable[Item]) -> list[Item]:
-    scratch = (item for item in items if item.form is Form.SCRATCH and not item.has_objection(INSTALLED))
+    scratch = (item for item in items if item.shape is Shape.SCRATCH and not item.has_objection(INSTALLED))
     return sorted(scratch, key=lambda item: -item.size)
 
 
-def _question(name: str, title: str, faults: Sequence[str], otherwise: str, fix: str) -> Question:
+def _question(name: str, title: str, faults: Sequence[str], otherwise: str, fix: str) -> AuditCheck:
     return (
-        Question(name, title, FAIL, tuple(faults), fix)
+        AuditCheck(name, title, FAIL, tuple(faults), fix)
         if faults
-        else Question(name, title, PASS, (otherwise,))
+        else AuditCheck(name, title, PASS, (otherwise,))
     )

@@ -5,17 +5,17 @@ import os
 import threading
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.facts.walk import Role
+from hygiene_tui.core.facts.walk import PathRole
 from hygiene_tui.core.paths import PathSet, overlap
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scope import declared_roots
 from hygiene_tui.features.audit import checks as questions
-from hygiene_tui.features.audit.checks import Audit, Question
+from hygiene_tui.features.audit.checks import Audit, AuditCheck
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -36,15 +36,15 @@ _IN_HOME = (".claude/CLAUDE.md", ".codex/AGENTS.md", ".gemini/GEMINI.md")
 def audit(context: Context, folder: str | None, cancel: threading.Event | None = None) -> Audit:
     scope, now, inventory = context.scope, context.clock(), Inventory(context)
     if folder and not any(overlap(folder, root.path) for root in declared_roots(scope)):
-        inventory.extra = (Root(folder, Kind.TASKS, watched=True, doubt="it is in no root"),)
+        inventory.extra = (Root(folder, RootKind.TASKS, watched=True, doubt="it is in no root"),)
     inventory.relist(read_mounts())
-    list(inventory.refresh(inventory.areas, cancel))
+    list(inventory.refresh(inventory.scan_units, cancel))
     today = inventory.findings(Uses(), now)
-    stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.claims.runs)
-    inventory.claims = replace(inventory.claims, runs=stopped)
+    stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.records.runs)
+    inventory.records = replace(inventory.records, runs=stopped)
     later = inventory.findings(Uses(), now + questions.MONTH)
     try:
-        active = set() if scope.confined_to else scheduling.active_duties(scope)
+        active = set() if scope.confined_to else scheduling.active_jobs(scope)
     except HygieneError:
         active = None
     instructions, ran = _instructions(folder or scope.places.cwd, scope.places.home), context.last_ran()
@@ -56,18 +56,18 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
     blind = [*inventory.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
     blind += [] if inventory.roots else ["there are no roots to look in"]
     return Audit(
-        questions.fates(inventory.roots, later, None if active is None else "purge" in active),
+        questions.root_forecasts(inventory.roots, later, None if active is None else "purge" in active),
         (
             questions.defines_terms(instructions),
             questions.no_fresh_starts(instructions),
-            *(questions.is_scheduled(duty, active, ran.get(duty), now) for duty in questions.LATELY),
+            *(questions.is_scheduled(job, active, ran.get(job), now) for job in questions.LATELY),
             *(_unless_blind(question, blind) for question in of_roots),
         ),
         (*inventory.warnings, *context.problems),
     )
 
 
-def _unless_blind(question: Question, blind: list[str]) -> Question:
+def _unless_blind(question: AuditCheck, blind: list[str]) -> AuditCheck:
     if blind and question.result == questions.PASS:
         return replace(question, result=questions.UNKNOWN, evidence=tuple(blind))
     return question
@@ -85,14 +85,14 @@ def _instructions(folder: str, home: str) -> dict[str, str]:
 def _folders(inventory: Inventory) -> dict[str, int]:
     """Tasks, and the checkouts inside them."""
     found: dict[str, int] = {}
-    for area, facts in inventory.facts.items():
+    for scan_unit, facts in inventory.facts.items():
         if (
-            questions.piles_up_by_design(area.root)
-            or area.loose
-            or os.path.lexists(f"{area.path}/receipt.json")
+            questions.piles_up_by_design(scan_unit.root)
+            or scan_unit.loose
+            or os.path.lexists(f"{scan_unit.path}/receipt.json")
         ):
             continue
-        scratch = PathSet(part.path for part in facts.tree.parts if part.role is not Role.CHECKOUT)
+        scratch = PathSet(part.path for part in facts.tree.parts if part.role is not PathRole.CHECKOUT)
         parts = (facts.tree.top, *facts.tree.parts)
         found |= {part.path: part.size for part in parts if part.is_folder and not scratch.above(part.path)}
     return found

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.walk import Note
+from hygiene_tui.core.facts.walk import Hazard
 from hygiene_tui.core.paths import join
 from hygiene_tui.engine.context import Context
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import BLOCK, Spec
+from hygiene_tui.system.walk.tally import BLOCK, WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 
 
@@ -34,10 +34,12 @@ def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[l
     entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
     yield entries
     folders = [entry for entry in entries if entry.size is None]
-    specs = [Spec(entry.path, mounts=frozenset(mounts.paths.below(entry.path))) for entry in folders]
-    for index, tree in walk_trees(specs, context.workers, cancel):
+    requests = [
+        WalkRequest(entry.path, mounts=frozenset(mounts.paths.below(entry.path))) for entry in folders
+    ]
+    for index, tree in walk_trees(requests, context.workers, cancel):
         top = tree.top
-        remark = "partly unreadable" if Note.UNREADABLE in top.notes else ""
+        remark = "partly unreadable" if Hazard.UNREADABLE in top.hazards else ""
         yield [replace(folders[index], size=top.size, files=top.files, newest=top.newest, remark=remark)]
 
 

@@ -14,7 +14,7 @@ from hygiene_tui.actions.spawn import Orphans
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.features.handoff.results import Check, Result
+from hygiene_tui.features.handoff.results import Check, CheckResult
 from hygiene_tui.system.processes import process_table
 
 _TAIL_BYTES, _TAIL_LINES = 8000, 30
@@ -29,7 +29,7 @@ def run_check(
     try:
         running = _Running(command, folder, ready or "")
     except OSError as error:
-        return Check(name, Result.FAIL, f"cannot start `{command}`: {cause(error)}")
+        return Check(name, CheckResult.FAIL, f"cannot start `{command}`: {cause(error)}")
     try:
         passed, detail = _outcome(running, started + timeout, stop, serves=ready is not None)
         seconds = time.monotonic() - started
@@ -44,7 +44,7 @@ def run_check(
         detail = "was stopped" if stop.is_set() else f"timed out after {words.span(timeout)}{fix}"
     return Check(
         name,
-        Result.PASS if passed else Result.FAIL,
+        CheckResult.PASS if passed else CheckResult.FAIL,
         f"`{command}` {detail}",
         round(seconds, 2),
         running.tail(),

@@ -17,7 +17,7 @@ from hygiene_tui.features.handoff.artifacts import find_artifacts
 from hygiene_tui.features.handoff.check_runner import run_check
 from hygiene_tui.features.handoff.history import handoffs_file
 from hygiene_tui.features.handoff.project_file import Project
-from hygiene_tui.features.handoff.results import Check, Finding, Handoff, Record, Result, Severity
+from hygiene_tui.features.handoff.results import Check, CheckResult, Finding, Handoff, HandoffRecord, Severity
 from hygiene_tui.features.init.templates import handoff_setting
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.store.settings import read_bytes
@@ -44,7 +44,7 @@ def read_project(folder: str) -> Project:
         raise UsageError(f"{path}: {error}") from None
 
 
-def last_results(context: Context, candidates: Iterable[str]) -> dict[str, Record | None]:
+def last_results(context: Context, candidates: Iterable[str]) -> dict[str, HandoffRecord | None]:
     """Every project that has had a handoff and still exists, and the candidates that have not."""
     stored = handoffs_file(context.scope.places.state).read_or_empty()
     known = {folder: records[-1] for folder, records in stored.items() if os.path.isdir(folder)}
@@ -70,18 +70,24 @@ def run_handoff(
     for path, command in project.modules.items() if grade else ():
         step(path)
         modules[path] = (
-            run_check(path, command, folder, project.timeout, stop).result if command else Result.UNCHECKED
+            run_check(path, command, folder, project.timeout, stop).result
+            if command
+            else CheckResult.UNCHECKED
         )
     if stop.is_set():
         raise HygieneError("the handoff was stopped")
     step("artifacts")
     listing, problem = _listing(folder)
     findings = [] if problem else find_artifacts(listing, project.ignore, project.progress)
-    checks["artifacts"] = Check("artifacts", Result.UNCHECKED, problem) if problem else _artifacts(findings)
+    checks["artifacts"] = (
+        Check("artifacts", CheckResult.UNCHECKED, problem) if problem else _artifacts(findings)
+    )
     before = next((record.scores for record in reversed(earlier) if record.scores), {})
-    modules = modules or dict.fromkeys(model.modules_of(listing.files) if grade else (), Result.UNCHECKED)
+    modules = modules or dict.fromkeys(
+        model.modules_of(listing.files) if grade else (), CheckResult.UNCHECKED
+    )
     graded = model.graded(modules, listing.files, findings, before)
-    record = Record(
+    record = HandoffRecord(
         context.clock(),
         tuple(checks[name] for name in model.CHECKS),
         {it.path: it.score for it in graded},
@@ -127,7 +133,9 @@ def _listing(folder: str) -> tuple[files.Listing, str]:
 
 
 def _not_configured(name: str) -> Check:
-    return Check(name, Result.UNCHECKED, f"add {handoff_setting(name)} under [handoff] in {projects.FILE}")
+    return Check(
+        name, CheckResult.UNCHECKED, f"add {handoff_setting(name)} under [handoff] in {projects.FILE}"
+    )
 
 
 def _command(name: str, project: Project, folder: str, stop: threading.Event) -> Check:
@@ -138,15 +146,15 @@ def _command(name: str, project: Project, folder: str, stop: threading.Event) ->
     return run_check(name, project.commands[name], folder, project.timeout, stop)
 
 
-def _progress(listing: files.Listing, project: Project, earlier: list[Record]) -> Check:
+def _progress(listing: files.Listing, project: Project, earlier: list[HandoffRecord]) -> Check:
     name = project.progress
     if not name:
         return _not_configured("progress")
-    path, failed = join(listing.folder, name), Check("progress", Result.FAIL)
+    path, failed = join(listing.folder, name), Check("progress", CheckResult.FAIL)
     if not host.read_text(path).strip():
         return replace(failed, detail=f"{name} is missing or empty; write what is done and what is next")
     if not listing.files:
-        return Check("progress", Result.UNCHECKED, "git cannot list the project's files")
+        return Check("progress", CheckResult.UNCHECKED, "git cannot list the project's files")
     newest, work = files.newest_work(
         listing, (name, projects.FILE), [(it.started, it.time) for it in earlier]
     )
@@ -162,11 +170,13 @@ def _progress(listing: files.Listing, project: Project, earlier: list[Record]) -
         return replace(
             failed, detail=f"{words.some(later, 2)} was committed after {name}; bring it up to date"
         )
-    return Check("progress", Result.PASS, f"{name} is no older than the work")
+    return Check("progress", CheckResult.PASS, f"{name} is no older than the work")
 
 
 def _artifacts(findings: list[Finding]) -> Check:
     faults = [finding.path for finding in findings if finding.severity is not Severity.INFO]
     if faults:
-        return Check("artifacts", Result.FAIL, f"{words.count(len(faults), 'finding')}: {words.some(faults)}")
-    return Check("artifacts", Result.PASS, "nothing stale")
+        return Check(
+            "artifacts", CheckResult.FAIL, f"{words.count(len(faults), 'finding')}: {words.some(faults)}"
+        )
+    return Check("artifacts", CheckResult.PASS, "nothing stale")

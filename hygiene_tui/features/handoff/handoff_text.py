@@ -4,19 +4,28 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.features.handoff.results import Finding, Handoff, Module, Record, Result, Severity
+from hygiene_tui.features.handoff.results import (
+    CheckResult,
+    Finding,
+    Handoff,
+    HandoffRecord,
+    Module,
+    Severity,
+)
 from hygiene_tui.features.purge.purge_text import when
 
 _MOST_MARKERS = 5
 
 
-def verdict(record: Record) -> str:
+def verdict(record: HandoffRecord) -> str:
     if record.clean:
         return "CLEAN · all five checks pass"
-    names = {result: [check.name for check in record.checks if check.result is result] for result in Result}
+    names = {
+        result: [check.name for check in record.checks if check.result is result] for result in CheckResult
+    }
     faults = (
         f"{', '.join(names[result])} {word}"
-        for result, word in ((Result.FAIL, "failed"), (Result.UNCHECKED, "unchecked"))
+        for result, word in ((CheckResult.FAIL, "failed"), (CheckResult.UNCHECKED, "unchecked"))
         if names[result]
     )
     return "NOT CLEAN · " + "; ".join(faults)
@@ -27,7 +36,7 @@ def lines(handoff: Handoff) -> Iterator[str]:
     for check in handoff.record.checks:
         took = f" ({check.seconds:.1f} s)" if check.seconds >= 0.1 else ""
         yield f"  {check.result:<9}  {check.name:<9}  {check.detail}{took}"
-        if check.result is Result.FAIL:
+        if check.result is CheckResult.FAIL:
             yield from (f"             | {_uncoloured(line)}" for line in check.output.splitlines()[-12:])
     if handoff.drift:
         yield from ("", "Drift", *(f"  {line}" for line in handoff.drift))
@@ -45,7 +54,7 @@ def note(handoff: Handoff) -> str:
     page = ["# Handoff", "", f"**{verdict(record)}**", "", f"{when(record.time)} · {_text(where)}", ""]
     page += _table(("Check", "Result", "Detail"), [(it.name, it.result, it.detail) for it in record.checks])
     for check in record.checks:
-        if check.result is Result.FAIL and check.output:
+        if check.result is CheckResult.FAIL and check.output:
             output = (f"    {words.printable(_uncoloured(line))}" for line in check.output.splitlines())
             page += ["", f"The last output of {check.name}:", "", *output]
     page += _drift(handoff)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hygiene_tui.features.handoff.results import Check, Record, Result
+from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.store.files import Document
 
 _MOST_PROJECTS, _MOST_RECORDS = 100, 20
 
-Records = Mapping[str, list[Record]]
+Records = Mapping[str, list[HandoffRecord]]
 
 
 def handoffs_file(state: str) -> Document[Records]:
@@ -18,10 +18,10 @@ def handoffs_file(state: str) -> Document[Records]:
 def _decode(data: dict[str, Any]) -> Records:
     return {
         folder: [
-            Record(
+            HandoffRecord(
                 float(each["time"]),
                 tuple(
-                    Check(str(name), Result(result), seconds=float(seconds))
+                    Check(str(name), CheckResult(result), seconds=float(seconds))
                     for name, result, seconds in each["checks"]
                 ),
                 {module: int(score) for module, score in each["scores"].items()},
@@ -39,6 +39,6 @@ def _encode(projects: Records) -> dict[str, Any]:
     return {"projects": {folder: list(map(_record, projects[folder][-_MOST_RECORDS:])) for folder in latest}}
 
 
-def _record(record: Record) -> dict[str, Any]:
+def _record(record: HandoffRecord) -> dict[str, Any]:
     checks = [(check.name, check.result, check.seconds) for check in record.checks]
     return {"started": record.started, "time": record.time, "checks": checks, "scores": record.scores}

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.config import toml
-from hygiene_tui.core.config.toml import Table, text, texts
+from hygiene_tui.core.config.toml import TomlTable, text, texts
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.units import MINUTE, parse_age
 
@@ -26,7 +26,7 @@ class Project:
 
 
 def read_project(data: bytes) -> Project:
-    top, usual = Table(toml.load(data), "", ("version", "handoff", "modules")), Project()
+    top, usual = TomlTable(toml.load(data), "", ("version", "handoff", "modules")), Project()
     top.check_version()
     handoff = top.table("handoff", _KEYS)
     return Project(

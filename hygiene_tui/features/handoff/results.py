@@ -19,7 +19,7 @@ _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[(.)\]\s*)?(\S.*)")
 _MODULE_HOMES = ("src", "packages", "apps", "crates", "services", "libs", "internal", "cmd")
 
 
-class Result(StrEnum):
+class CheckResult(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     UNCHECKED = "unchecked"
@@ -34,7 +34,7 @@ class Severity(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Check:
     name: str
-    result: Result
+    result: CheckResult
     detail: str = ""
     seconds: float = 0
     output: str = ""  # its last lines
@@ -60,7 +60,7 @@ class Module:
     files: int
     faults: int
     markers: int
-    check: Result
+    check: CheckResult
     score: int
     before: int | None
 
@@ -73,7 +73,7 @@ class Module:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class HandoffRecord:
     """What is kept of a handoff."""
 
     time: float
@@ -83,13 +83,13 @@ class Record:
 
     @property
     def clean(self) -> bool:
-        return all(check.result is Result.PASS for check in self.checks)
+        return all(check.result is CheckResult.PASS for check in self.checks)
 
 
 @dataclass(frozen=True, slots=True)
 class Handoff:
     folder: str
-    record: Record
+    record: HandoffRecord
     findings: tuple[Finding, ...]
     branch: str | None
     commit: str
@@ -126,7 +126,10 @@ def modules_of(files: Sequence[str]) -> list[str]:
 
 
 def graded(
-    checks: Mapping[str, Result], files: Sequence[str], findings: Sequence[Finding], before: Mapping[str, int]
+    checks: Mapping[str, CheckResult],
+    files: Sequence[str],
+    findings: Sequence[Finding],
+    before: Mapping[str, int],
 ) -> tuple[Module, ...]:
     """Worst first. From 100: a failed check costs 50, an error 15, a warning 8, a marker 1 (20 at most)."""
     deepest_first = sorted(checks, key=len, reverse=True)
@@ -141,26 +144,26 @@ def graded(
             sum(each.severity is level for each in own) for level in (Severity.ERROR, Severity.WARNING)
         )
         markers = sum(each.kind == "marker" for each in own)
-        score = max(0, 100 - 50 * (check is Result.FAIL) - 15 * errors - 8 * warnings - min(markers, 20))
+        score = max(0, 100 - 50 * (check is CheckResult.FAIL) - 15 * errors - 8 * warnings - min(markers, 20))
         modules.append(
             Module(path, homes.count(path), errors + warnings, markers, check, score, before.get(path))
         )
     return tuple(sorted(modules, key=lambda module: (module.score, module.path)))
 
 
-def drift(checks: Sequence[Check], earlier: Sequence[Record]) -> Iterator[str]:
+def drift(checks: Sequence[Check], earlier: Sequence[HandoffRecord]) -> Iterator[str]:
     for check in checks:
         past = [each for record in earlier for each in record.checks if each.name == check.name]
-        times = sorted(each.seconds for each in past if each.result is Result.PASS)
-        if check.result is Result.FAIL and times:
+        times = sorted(each.seconds for each in past if each.result is CheckResult.PASS)
+        if check.result is CheckResult.FAIL and times:
             ago = next(
-                count for count, each in enumerate(reversed(past), start=1) if each.result is Result.PASS
+                count for count, each in enumerate(reversed(past), start=1) if each.result is CheckResult.PASS
             )
             yield f"{check.name} has started failing: it passed " + (
                 "last time" if ago == 1 else f"{ago} handoffs ago"
             )
         elif (
-            check.result is Result.PASS
+            check.result is CheckResult.PASS
             and times
             and check.seconds > 1.5 * (usual := times[len(times) // 2]) + 1
         ):

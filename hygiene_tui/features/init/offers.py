@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import Kind, Places
+from hygiene_tui.core.config.values import Places, RootKind
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import join, relative
 from hygiene_tui.features.handoff import project_file
@@ -82,7 +82,7 @@ def _likely_roots(places: Places) -> dict[str, str]:
     repositories = find_repositories(home, read_mounts().paths)
     tops = Counter(relative(path, home).split("/")[0] for path in repositories)
     repos = [join(home, name) for name, _ in tops.most_common(8) if name not in _NOT_FOR_CODE]
-    kinds = dict.fromkeys(repos, Kind.REPOS) | dict.fromkeys(tasks, Kind.TASKS)
+    kinds = dict.fromkeys(repos, RootKind.REPOS) | dict.fromkeys(tasks, RootKind.TASKS)
     return {as_configured(path, home): kind for path, kind in kinds.items() if path.isprintable()}
 
 

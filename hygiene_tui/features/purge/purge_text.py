@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from hygiene_tui.core import words
-from hygiene_tui.core.report import Delta, Estimate, Outcome, Report, Result
+from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 
 
 def estimate(figures: Estimate) -> str:
@@ -14,7 +14,7 @@ def estimate(figures: Estimate) -> str:
     return high if low == high else f"{low} to {high}"
 
 
-def delta(change: Delta) -> str:
+def delta(change: FreeSpaceDelta) -> str:
     before, after = words.size(change.before), words.size(change.after)
     return f"{words.signed_size(change.freed)} on {change.mount} (free: {before} → {after})"
 
@@ -24,13 +24,13 @@ def tally(report: Report) -> str:
     return ", ".join(f"{count:,} {outcome}" for count, outcome in counts if count) or "nothing done"
 
 
-def troubles_first(report: Report) -> list[Result]:
+def troubles_first(report: Report) -> list[ItemResult]:
     return sorted(
         report.results, key=lambda each: (each.outcome is Outcome.DELETED, not each.detail, -each.size)
     )
 
 
-def result_detail(result: Result) -> str:
+def result_detail(result: ItemResult) -> str:
     where = f"was on {result.branch or 'no branch'}, at {result.commit[:10]}" if result.commit else ""
     return "; ".join(filter(None, (result.detail, where)))
 

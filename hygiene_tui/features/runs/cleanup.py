@@ -11,9 +11,9 @@ from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
-from hygiene_tui.core.facts.walk import Area
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.report import Approval, Estimate, Outcome, Plan, Result
+from hygiene_tui.core.report import Approval, Estimate, ItemResult, Outcome, Plan
 from hygiene_tui.engine import apply
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import Recheck
@@ -21,7 +21,7 @@ from hygiene_tui.features.runs.receipts import Residue
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import Spec
+from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree
 
 _LATER = "mend that; the dashboard then offers it, and `hygiene purge` takes it after 2 d"
@@ -29,14 +29,14 @@ _LATER = "mend that; the dashboard then offers it, and `hygiene purge` takes it 
 
 def size_of(context: Context, folder: str) -> int:
     mounts = frozenset(read_mounts().paths.below(folder))
-    return walk_tree(Spec(folder, mounts=mounts), context.workers).top.size
+    return walk_tree(WalkRequest(folder, mounts=mounts), context.workers).top.size
 
 
 def delete_scratch(context: Context, run: Run, salvage: Salvage) -> list[Residue]:
     try:
         result = _purge(context, run, salvage)
     except HygieneError as error:
-        result = Result(run.scratch, "", 0, Outcome.SKIPPED, str(error))
+        result = ItemResult(run.scratch, "", 0, Outcome.SKIPPED, str(error))
     if result and result.outcome is Outcome.FAILED:
         size = size_of(context, run.folder) - size_of(context, run.evidence)
         return [Residue("scratch", run.scratch, run.user, result.detail, size, _LATER)]
@@ -106,14 +106,14 @@ def of_process(process: ProcessId) -> Residue:
     return Residue(what, f"pid {process.pid}", owner, why, memory, f"as that user, `kill -9 {process.pid}`")
 
 
-def _purge(context: Context, run: Run, salvage: Salvage) -> Result | None:
+def _purge(context: Context, run: Run, salvage: Salvage) -> ItemResult | None:
     """The scratch, and what a wrapper that was killed while deleting it left. Returns the worst result."""
-    area = Area(Root(run.folder, preset="hygiene run", whole=True), run.folder)
+    scan_unit = ScanUnit(Root(run.folder, preset="hygiene run", whole=True), run.folder)
     with purge_lock(None, [run.folder]):
-        claims = context.claims()
-        recheck = Recheck(context, [area.root], [area], claims, ending=run)
-        paths = [*(each.trash for each in claims.leftovers if each.path == run.scratch), run.scratch]
-        if not (items := tuple(filter(None, (recheck.candidate(area, path) for path in paths)))):
+        records = context.records()
+        recheck = Recheck(context, [scan_unit.root], [scan_unit], records, ending=run)
+        paths = [*(each.trash for each in records.leftovers if each.path == run.scratch), run.scratch]
+        if not (items := tuple(filter(None, (recheck.candidate(scan_unit, path) for path in paths)))):
             return None
         size, linked = sum(item.size for item in items), sum(item.linked for item in items)
         approval = Approval(Plan(items, Estimate(size - linked, size)), "run")

@@ -35,12 +35,12 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
-class Breach:
+class LimitBreach:
     limit: str  # "timeout", "max-size" or "disk"
     reason: str
 
 
-class Job:
+class RunningJob:
     def __init__(self, context: Context, command: Sequence[str], root: str | None, limits: Limits) -> None:
         """Raises HygieneError, leaving nothing, when there is no room or no folder can be made."""
         if root == "":
@@ -87,11 +87,11 @@ class Job:
         self._groups.follow(found)
         return found
 
-    def watch(self) -> Breach | None:
+    def watch(self) -> LimitBreach | None:
         """Call often. It spends at most a fifth of its time measuring."""
         limits, now = self._limits, time.monotonic()
         if limits.timeout is not None and now - self._started >= limits.timeout:
-            return Breach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
+            return LimitBreach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
         if now < self._next_look:
             return None
         self._record(processes=tuple(self.processes()))
@@ -116,14 +116,14 @@ class Job:
             each.pid for each in members if process_table.identify_with_parent(each.pid)[1] == os.getpid()
         ]
 
-    def wind_down(self) -> Breach | None:
+    def wind_down(self) -> LimitBreach | None:
         """After a good end: a pipe may still be writing, and a short job may have outrun the meter."""
         deadline = time.monotonic() + _LINGER
         while self.processes() and time.monotonic() < deadline:
             time.sleep(0.05)
         return None if self._limits.max_size is None else self._size_breach(self._measure())
 
-    def finish(self, status: int | None, failed: bool, breach: Breach | None) -> Receipt:
+    def finish(self, status: int | None, failed: bool, breach: LimitBreach | None) -> Receipt:
         seconds, run = time.monotonic() - self._started, self.run
         ending, salvage = self.stop_processes(), Salvage([run])
         self._measure()
@@ -201,21 +201,23 @@ class Job:
             return room.volume_of(self._context.scope, self.run.folder).free
         return None
 
-    def _size_breach(self, size: int) -> Breach | None:
+    def _size_breach(self, size: int) -> LimitBreach | None:
         most = self._limits.max_size
         if most is None or size <= most:
             return None
-        return Breach("max-size", f"it grew to {words.size(size)}, past its limit of {words.size(most)}")
+        return LimitBreach("max-size", f"it grew to {words.size(size)}, past its limit of {words.size(most)}")
 
-    def _disk_breach(self, size: int) -> Breach | None:
+    def _disk_breach(self, size: int) -> LimitBreach | None:
         """Only for its own growth: another's writing is no reason to stop this job."""
         disk, free = self._disk, self._free()
         if free is None or free >= disk.critical:
             return None
         if disk.free >= disk.critical and free + size >= disk.critical:
-            return Breach("disk", f"its {words.size(size)} took {disk.mount} under the critical threshold")
+            return LimitBreach(
+                "disk", f"its {words.size(size)} took {disk.mount} under the critical threshold"
+            )
         if size > free:
-            return Breach(
+            return LimitBreach(
                 "disk", f"its {words.size(size)} is more than is left on {disk.mount}, which is critical"
             )
         return None

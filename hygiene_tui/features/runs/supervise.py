@@ -8,7 +8,7 @@ from hygiene_tui.actions import signals, spawn
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.runs.jobs import Breach, Job, Limits
+from hygiene_tui.features.runs.jobs import LimitBreach, Limits, RunningJob
 from hygiene_tui.features.runs.receipts import Receipt
 from hygiene_tui.system.processes import process_table
 
@@ -25,7 +25,7 @@ def supervise(
     report: Callable[[Receipt, Run], None],
 ) -> int:
     heard = spawn.Signals()
-    job = Job(context, command, root, limits)
+    job = RunningJob(context, command, root, limits)
     if job.warning:
         tell(f"warning: {job.warning}")
     job.adopted = spawn.Orphans()
@@ -60,7 +60,7 @@ def supervise(
     return status
 
 
-def _wait(job: Job, pid: int, heard: spawn.Signals) -> tuple[int, Breach | None]:
+def _wait(job: RunningJob, pid: int, heard: spawn.Signals) -> tuple[int, LimitBreach | None]:
     deadline: float | None = None
     while (status := spawn.reap(pid, process_table.ended_children(pid))) is None:
         if breach := job.watch():

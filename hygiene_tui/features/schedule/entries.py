@@ -13,7 +13,7 @@ CRON_TAG = "# hygiene-schedule"
 
 
 @dataclass(frozen=True, slots=True)
-class Duty:
+class ScheduledJob:
     name: str
     arguments: tuple[str, ...]
     description: str
@@ -26,11 +26,11 @@ class Duty:
         return f"hygiene-{self.name}"
 
 
-DUTIES = (
-    Duty(
+SCHEDULED_JOBS = (
+    ScheduledJob(
         "alert", ("alert",), "disk alert, every 30 minutes", "*:0/30", "*/30 * * * *", {"StartInterval": 1800}
     ),
-    Duty(
+    ScheduledJob(
         "purge",
         ("purge", "--yes"),
         "weekly purge of expired scratch",
@@ -48,15 +48,15 @@ def check_words(command: Sequence[str], backend: str) -> None:
             raise UsageError(f"{word!r} cannot be written for {backend}; use a path with plainer characters")
 
 
-def systemd_units(duty: Duty, command: Sequence[str]) -> dict[str, str]:
-    head = f"# {OURS}\n[Unit]\nDescription=hygiene: {duty.description}\n\n"
+def systemd_units(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
+    head = f"# {OURS}\n[Unit]\nDescription=hygiene: {job.description}\n\n"
     # The alert exits 1 when the disk is low, which is no failure of the unit.
-    success = "SuccessExitStatus=1\n" if duty.name == "alert" else ""
+    success = "SuccessExitStatus=1\n" if job.name == "alert" else ""
     start = " ".join(map(_systemd_word, command))
     return {
-        f"{duty.unit}.service": f"{head}[Service]\nType=oneshot\nNice=10\n{success}ExecStart={start}\n",
-        f"{duty.unit}.timer": (
-            f"{head}[Timer]\nOnCalendar={duty.calendar}\nPersistent=true\n\n[Install]\nWantedBy=timers.target\n"
+        f"{job.unit}.service": f"{head}[Service]\nType=oneshot\nNice=10\n{success}ExecStart={start}\n",
+        f"{job.unit}.timer": (
+            f"{head}[Timer]\nOnCalendar={job.calendar}\nPersistent=true\n\n[Install]\nWantedBy=timers.target\n"
         ),
     }
 
@@ -67,26 +67,26 @@ def _systemd_word(word: str) -> str:
     return word if shlex.quote(word) == word else f'"{word}"'
 
 
-def launchd_agent(duty: Duty, command: Sequence[str]) -> dict[str, str]:
+def launchd_agent(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
     agent = {
-        "Label": duty.unit,
+        "Label": job.unit,
         "Comment": OURS,
         "ProgramArguments": list(command),
         "Nice": 10,
-        **duty.launchd,
+        **job.launchd,
     }
-    return {f"{duty.unit}.plist": plistlib.dumps(agent).decode()}
+    return {f"{job.unit}.plist": plistlib.dumps(agent).decode()}
 
 
-def cron_line(duty: Duty, command: Sequence[str]) -> str:
+def cron_line(job: ScheduledJob, command: Sequence[str]) -> str:
     """To cron, a bare % ends the command."""
     line = shlex.join(command).replace("%", "\\%")
-    return f"{duty.cron} {line} {CRON_TAG} {duty.name}\n"
+    return f"{job.cron} {line} {CRON_TAG} {job.name}\n"
 
 
 def crontab_with(crontab: str, lines: Sequence[str]) -> str:
     """Our lines replaced, and every other one as it was."""
-    tags = tuple(f" {CRON_TAG} {duty.name}" for duty in DUTIES)
+    tags = tuple(f" {CRON_TAG} {job.name}" for job in SCHEDULED_JOBS)
     others = (
         [line for line in crontab.removesuffix("\n").split("\n") if not line.endswith(tags)]
         if crontab

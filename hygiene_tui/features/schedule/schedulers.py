@@ -10,12 +10,12 @@ from hygiene_tui.actions.programs import call
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries
-from hygiene_tui.features.schedule.entries import DUTIES, OURS
+from hygiene_tui.features.schedule.entries import OURS, SCHEDULED_JOBS
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system.host import read_text
 
 CRONTAB = "your crontab"
-_TIMERS = [f"{duty.unit}.timer" for duty in DUTIES]
+_TIMERS = [f"{job.unit}.timer" for job in SCHEDULED_JOBS]
 
 
 def fitting_backend() -> str | None:
@@ -37,11 +37,13 @@ def search_path(alert_command: Sequence[str]) -> str:
 def texts_for(backend: str, places: Places, commands: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Where each text goes."""
     if backend == "cron":
-        return {CRONTAB: "".join(entries.cron_line(duty, commands[duty.name]) for duty in DUTIES)}
+        return {CRONTAB: "".join(entries.cron_line(job, commands[job.name]) for job in SCHEDULED_JOBS)}
     write = entries.systemd_units if backend == "systemd" else entries.launchd_agent
     folder = _folder(backend, places)
     return {
-        f"{folder}/{name}": text for duty in DUTIES for name, text in write(duty, commands[duty.name]).items()
+        f"{folder}/{name}": text
+        for job in SCHEDULED_JOBS
+        for name, text in write(job, commands[job.name]).items()
     }
 
 
@@ -50,11 +52,11 @@ def installed(backend: str, places: Places) -> dict[str, str]:
     if backend == "cron":
         ours = [line for line in _crontab().splitlines(keepends=True) if f" {entries.CRON_TAG} " in line]
         return {CRONTAB: "".join(ours)} if ours else {}
-    paths = texts_for(backend, places, {duty.name: () for duty in DUTIES})
+    paths = texts_for(backend, places, {job.name: () for job in SCHEDULED_JOBS})
     return {path: text for path in paths if OURS in (text := read_text(path))}
 
 
-def active_duties(backend: str, places: Places) -> set[str]:
+def active_jobs(backend: str, places: Places) -> set[str]:
     found = installed(backend, places)
     if backend == "cron":
         return {
@@ -64,7 +66,7 @@ def active_duties(backend: str, places: Places) -> set[str]:
         }
     folder = _folder(backend, places)
     file = "{}/timers.target.wants/{}.timer" if backend == "systemd" else "{}/{}.plist"
-    return {duty.name for duty in DUTIES if found and os.path.exists(file.format(folder, duty.unit))}
+    return {job.name for job in SCHEDULED_JOBS if found and os.path.exists(file.format(folder, job.unit))}
 
 
 def install(backend: str, texts: Mapping[str, str]) -> None:

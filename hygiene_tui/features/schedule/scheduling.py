@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.presets import TOOLS
+from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.scope import Scope
@@ -21,7 +21,7 @@ _CARRIED = (
         "TMPDIR",
         "DOCKER_HOST",
     ),
-    *(name for tool in TOOLS for name in (tool.moved_by, tool.temp_moved_by) if name),
+    *(name for tool in AGENT_TOOLS for name in (tool.moved_by, tool.temp_moved_by) if name),
 )
 
 
@@ -39,8 +39,8 @@ def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
     return {backend: found for backend in backends if (found := schedulers.installed(backend, scope.places))}
 
 
-def active_duties(scope: Scope) -> set[str]:
-    return {duty for backend in entries.BACKENDS for duty in schedulers.active_duties(backend, scope.places)}
+def active_jobs(scope: Scope) -> set[str]:
+    return {job for backend in entries.BACKENDS for job in schedulers.active_jobs(backend, scope.places)}
 
 
 def propose(scope: Scope, backend: str | None) -> Proposal:
@@ -63,13 +63,13 @@ def propose(scope: Scope, backend: str | None) -> Proposal:
     # -P: never import from the folder that the scheduler starts us in.
     program += [os.path.abspath(sys.executable), "-P", "-m", "hygiene_tui"]
     entries.check_words([*program, *config], backend)
-    commands = {duty.name: [*program, *duty.arguments, *config] for duty in entries.DUTIES}
+    commands = {job.name: [*program, *job.arguments, *config] for job in entries.SCHEDULED_JOBS}
     obstacle = ""
     if others := now.keys() - {backend}:
         obstacle = f"it is already installed with {min(others)}; run `hygiene schedule remove` first"
     elif not config and any("--config" in text for text in now.get(backend, {}).values()):
         obstacle = "it was installed with --config; pass that again, or run `hygiene schedule remove` first"
-    active = len(schedulers.active_duties(backend, scope.places)) == len(entries.DUTIES)
+    active = len(schedulers.active_jobs(backend, scope.places)) == len(entries.SCHEDULED_JOBS)
     return Proposal(backend, schedulers.texts_for(backend, scope.places, commands), now, active, obstacle)
 
 

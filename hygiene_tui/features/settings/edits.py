@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.paths import relative, within
 from hygiene_tui.engine.context import Context
@@ -25,7 +25,7 @@ def as_configured(path: str, home: str) -> str:
     return inside.replace("$", "$$")
 
 
-def add_root(context: Context, typed: str, kind: Kind) -> str:
+def add_root(context: Context, typed: str, kind: RootKind) -> str:
     """Save it, and look at it from now on."""
     scope = context.scope
     path = existing_folder(typed.strip())

@@ -8,7 +8,7 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.report import Estimate, Plan, Report, Result
+from hygiene_tui.core.report import Estimate, ItemResult, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status.disk_text import changed_lately
 
@@ -26,7 +26,7 @@ def status(snapshot: Snapshot) -> Json:
         "tasks": [
             _task(task, growth.get(task.path))
             for task in sorted(found.tasks, key=lambda task: (-task.size, task.path))
-            if not task.area.loose
+            if not task.scan_unit.loose
         ],
         "worktrees": [_worktree(tree) for tree in sorted(found.worktrees, key=lambda tree: tree.path)],
         "bytes_by_verdict": bytes_by_verdict(found.items),
@@ -45,7 +45,7 @@ def status(snapshot: Snapshot) -> Json:
             {"pid": it.pid, "process": it.name, "path": it.path, "size_bytes": it.size}
             for it in snapshot.held_open
         ],
-        "containers": [_item(item) for item in found.items if not item.area],
+        "containers": [_item(item) for item in found.items if not item.scan_unit],
         "sessions": [_session(session) for session in snapshot.sessions],
         "warnings": snapshot.warnings,
     }
@@ -104,7 +104,7 @@ def _estimate(estimate: Estimate) -> Json:
     return {"low_bytes": estimate.low, "high_bytes": estimate.high, "up_to": estimate.up_to}
 
 
-def _result(it: Result) -> Json:
+def _result(it: ItemResult) -> Json:
     common = {
         "path": it.path,
         "rule": it.rule,
@@ -153,8 +153,8 @@ def _volume(it: Volume) -> Json:
 def _task(it: Task, growth: Growth | None) -> Json:
     return {
         "path": it.path,
-        "root": it.area.root.path,
-        "kind": it.area.root.kind,
+        "root": it.scan_unit.root.path,
+        "kind": it.scan_unit.root.kind,
         "size_bytes": it.size,
         "scratch_bytes": it.scratch,
         "files": it.files,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import ACTIVE, IN_USE, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
@@ -19,7 +19,7 @@ _SMALL_LOG = 100 * MB
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class ItemRow:
     """One row: a single item, or a crowd of small ones that share a rule and a verdict."""
 
     key: str
@@ -44,9 +44,9 @@ class Group:
 
     @property
     def suffix(self) -> str:
-        noun = "file" if self.first.form is Form.LOG else "item"
+        noun = "file" if self.first.shape is Shape.LOG else "item"
         return (
-            f"{'/…' if self.first.area else ''} ({words.count(len(self.items), noun)})"
+            f"{'/…' if self.first.scan_unit else ''} ({words.count(len(self.items), noun)})"
             if self.is_crowd
             else ""
         )
@@ -58,7 +58,7 @@ class Group:
         return reason(youngest) if alike else f"the newest: {reason(youngest)}"
 
 
-def grouped(items: Iterable[Item]) -> list[Group]:
+def grouped(items: Iterable[Item]) -> list[ItemRow]:
     """In the order of a preview: what goes, what a person decides, what stays; biggest first."""
     crowds: dict[tuple[str, str, Verdict], list[Item]] = {}
     groups = []
@@ -69,26 +69,26 @@ def grouped(items: Iterable[Item]) -> list[Group]:
         else:
             groups.append(alone(item))
     for (home, rule, verdict), members in crowds.items():
-        crowd = Group(f"{home}\0{rule}\0{verdict}", home, tuple(members))
+        crowd = ItemRow(f"{home}\0{rule}\0{verdict}", home, tuple(members))
         groups += [crowd] if len(members) >= _CROWD else map(alone, members)
     return sorted(groups, key=lambda group: (group.first.verdict.strictness, -group.size, group.key))
 
 
-def alone(item: Item) -> Group:
-    return Group(item.path, label(item), (item,))
+def alone(item: Item) -> ItemRow:
+    return ItemRow(item.path, label(item), (item,))
 
 
 def _crowd_home(item: Item) -> str:
     """Only items whose sole question is their age: any other reason must be read."""
-    if item.size >= (_SMALL_LOG if item.form is Form.LOG else _SMALL) or item.risk or not item.area:
-        return "build cache" if item.form is Form.BUILD_CACHE else ""
-    if item.form is Form.LOG:
-        return "" if item.has_objection(IN_USE) else item.area.root.path
+    if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk or not item.scan_unit:
+        return "build cache" if item.shape is Shape.BUILD_CACHE else ""
+    if item.shape is Shape.LOG:
+        return "" if item.has_objection(IN_USE) else item.scan_unit.root.path
     # The scratch of one task shares its reason for being kept; temp children each have their own.
-    ordinary = item.form is Form.SCRATCH or all(each.code == ACTIVE for each in item.objections)
+    ordinary = item.shape is Shape.SCRATCH or all(each.code == ACTIVE for each in item.objections)
     if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
         return ""
-    return {Form.SCRATCH: item.unit, Form.TEMP: item.area.root.path}.get(item.form, "")
+    return {Shape.SCRATCH: item.task, Shape.TEMP: item.scan_unit.root.path}.get(item.shape, "")
 
 
 def label(item: Item) -> str:
@@ -106,7 +106,7 @@ def tilde(path: str, home: str) -> str:
 
 
 def task_name(task: Task, home: str) -> str:
-    return tilde(task.path, home) + (" (loose files)" if task.area.loose else "")
+    return tilde(task.path, home) + (" (loose files)" if task.scan_unit.loose else "")
 
 
 def idle(newest: float, now: float) -> str:

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, review
 
-FORMS = (Form.IMAGE, Form.BUILD_CACHE, Form.VOLUME)
-_RULES = {Form.IMAGE: "image", Form.BUILD_CACHE: "build cache", Form.VOLUME: "volume"}
+FORMS = (Shape.IMAGE, Shape.BUILD_CACHE, Shape.VOLUME)
+_RULES = {Shape.IMAGE: "image", Shape.BUILD_CACHE: "build cache", Shape.VOLUME: "volume"}
 _ON_THIS_MACHINE = re.compile(r"(?:(?:[\w.-]+\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(?::\d+)?/")
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class EngineObject:
     """One thing that the engine holds."""
 
-    form: Form
+    shape: Shape
     id: str
     size: int
     names: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class Stored:
 
     @property
     def path(self) -> str:
-        return f"{self.form}:{self.id}"
+        return f"{self.shape}:{self.id}"
 
 
 def can_be_pulled(tags: Iterable[str], sources: Iterable[str]) -> bool:
@@ -40,7 +40,7 @@ def _short_name(repository: str) -> str:
     return repository.removeprefix("docker.io/").removeprefix("library/")
 
 
-def last_seen_in_use(stored: list[Stored], before: Mapping[str, float], now: float) -> dict[str, float]:
+def last_seen_in_use(stored: list[EngineObject], before: Mapping[str, float], now: float) -> dict[str, float]:
     """An image's creation says nothing: an old one may have been pulled today. We count from first sight."""
     return {
         each.path: now if each.user else before.get(each.path, now)
@@ -49,11 +49,11 @@ def last_seen_in_use(stored: list[Stored], before: Mapping[str, float], now: flo
     }
 
 
-def judge_stored(each: Stored, newest: float, limit: float, now: float, protected: bool) -> Item:
+def judge_stored(each: EngineObject, newest: float, limit: float, now: float, protected: bool) -> Item:
     idle = now - newest
 
     def objections() -> Iterator[Objection]:
-        if each.form is Form.VOLUME:
+        if each.shape is Shape.VOLUME:
             yield keep("volume", "volumes hold data, and are never removed")
         if protected:
             yield keep("protected", "protected by you")
@@ -68,8 +68,8 @@ def judge_stored(each: Stored, newest: float, limit: float, now: float, protecte
 
     return Item(
         path=each.path,
-        form=each.form,
-        rule=_RULES[each.form],
+        shape=each.shape,
+        rule=_RULES[each.shape],
         objections=tuple(objections()),
         why_it_may_go=f"idle {words.span(idle)}, past the {words.span(limit)} limit",
         size=each.size,

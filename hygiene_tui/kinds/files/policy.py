@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import LIMITS, Kind
+from hygiene_tui.core.config.values import DEFAULT_LIMITS, RootKind
 from hygiene_tui.core.facts.runs import RunState
-from hygiene_tui.core.facts.walk import Part, Role
+from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import session_id
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import (
     IN_USE,
     INSTALLED,
@@ -32,23 +32,23 @@ _INSTALLED = keep(INSTALLED, "part of an installed program, not scratch")
 def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
     """Yield the unit's items. A temp folder takes on the objections of the `worktrees` in it."""
     for part in unit.recorded:
-        yield _run(unit, part) if part.role is Role.RUN else _leftover(unit, part)
+        yield _run(unit, part) if part.role is PathRole.RUN else _leftover(unit, part)
     if unit.is_spoken_for(unit.top.path):
         return
     match unit.root.kind:
-        case Kind.TASKS:
+        case RootKind.TASKS:
             yield from (_scratch(unit, part, unit.top) for part in unit.scratch.values())
-        case Kind.REPOS:
+        case RootKind.REPOS:
             for task in unit.tasks():
                 for part in unit.scratch_in(task):
                     yield _scratch(unit, part, unit.worktree_around(part.path) or task)
-        case Kind.LOGS:
+        case RootKind.LOGS:
             yield from (_log(unit, part) for part in unit.parts if _is_listed_log(unit, part))
-        case Kind.TEMP if not any(item.path == unit.top.path for item in worktrees):
+        case RootKind.TEMP if not any(item.path == unit.top.path for item in worktrees):
             yield _temp(unit, worktrees)
 
 
-def _scratch(unit: IndexedUnit, target: Part, task: Part) -> Item:
+def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Item:
     def objections() -> Iterator[Objection]:
         if locations.is_installed(target.path, target.rule):
             yield _INSTALLED
@@ -63,10 +63,10 @@ def _scratch(unit: IndexedUnit, target: Part, task: Part) -> Item:
 
     newest = unit.last_activity(task)
     timing = list(guards.of_age(newest, unit.limit, unit.world.now))
-    if unit.root.kind is Kind.REPOS and not unit.root.doubt:
+    if unit.root.kind is RootKind.REPOS and not unit.root.doubt:
         timing.append(review(NOT_OWNED, "scratch in a `repos` root waits for a person"))
     return unit.item(
-        form=Form.SCRATCH,
+        shape=Shape.SCRATCH,
         rule=target.rule.label if target.rule else "",
         target=target,
         task=task,
@@ -97,7 +97,7 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         yield from unit.of_scratch_inside(top)
 
     return unit.item(
-        form=Form.TEMP,
+        shape=Shape.TEMP,
         rule="temp",
         target=top,
         task=top,
@@ -107,7 +107,7 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
     )
 
 
-def _of_session(unit: IndexedUnit, target: Part) -> Iterator[Objection]:
+def _of_session(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
     session = session_id(target.path)
     if holder := unit.world.agents.live.get(session):
         yield keep(IN_USE, f"its session {session} is running: {holder}")
@@ -117,7 +117,7 @@ def _is_in_a_program(path: str) -> bool:
     return locations.is_in_program(path) or locations.is_global_package(path)
 
 
-def _of_programs_in(unit: IndexedUnit, folder: Part) -> Iterator[Objection]:
+def _of_programs_in(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
     if _is_in_a_program(folder.path):
         yield _INSTALLED
     packages = (
@@ -130,14 +130,14 @@ def _of_programs_in(unit: IndexedUnit, folder: Part) -> Iterator[Objection]:
             return
 
 
-def _is_listed_log(unit: IndexedUnit, part: Part) -> bool:
+def _is_listed_log(unit: IndexedUnit, part: MeasuredPath) -> bool:
     root = unit.root
-    if part.role is not Role.LOG or (root.preset and file_rules.DATABASE_FILE.search(part.path)):
+    if part.role is not PathRole.LOG or (root.preset and file_rules.DATABASE_FILE.search(part.path)):
         return False
     return not root.pattern or matches_parts(relative(part.path, root.path), root.pattern)
 
 
-def _log(unit: IndexedUnit, file: Part) -> Item:
+def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
     root, name = unit.root, name_of(file.path)
 
     def objections() -> Iterator[Objection]:
@@ -155,7 +155,7 @@ def _log(unit: IndexedUnit, file: Part) -> Item:
         yield from unit.of_scratch_inside(file)
 
     return unit.item(
-        form=Form.LOG,
+        shape=Shape.LOG,
         rule="transcript" if root.evidence else "log",
         target=file,
         task=file,
@@ -165,10 +165,10 @@ def _log(unit: IndexedUnit, file: Part) -> Item:
     )
 
 
-def _run(unit: IndexedUnit, folder: Part) -> Item:
+def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     """The job was told that this folder is scratch, so its checkouts and dumps are too."""
     run, older_than = unit.runs[folder.path], unit.config.older_than
-    limit = LIMITS[Kind.TEMP] if older_than is None else older_than
+    limit = DEFAULT_LIMITS[RootKind.TEMP] if older_than is None else older_than
     what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
     # A job may empty its scratch by making it anew. Once it has ended, nobody should.
     replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
@@ -179,7 +179,7 @@ def _run(unit: IndexedUnit, folder: Part) -> Item:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
             objections.append(keep("has-worktree", text))
     return unit.item(
-        form=Form.RUN,
+        shape=Shape.RUN,
         rule="run scratch",
         target=folder,
         task=folder,
@@ -194,7 +194,7 @@ def _run(unit: IndexedUnit, folder: Part) -> Item:
     )
 
 
-def _leftover(unit: IndexedUnit, folder: Part) -> Item:
+def _leftover(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     """Deleting disturbs the times of folders, so only a newer file shows new work."""
     record, objections = unit.leftovers[folder.path], []
     if folder.identity[1] != record.identity[1]:
@@ -202,7 +202,7 @@ def _leftover(unit: IndexedUnit, folder: Part) -> Item:
     if folder.newest_file > record.begun:
         objections.append(review("written-to", "written to since the purge was interrupted"))
     return unit.item(
-        form=Form.LEFTOVER,
+        shape=Shape.LEFTOVER,
         rule="leftover",
         target=folder,
         task=folder,

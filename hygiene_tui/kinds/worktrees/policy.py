@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hygiene_tui.core.config.values import Kind
-from hygiene_tui.core.facts.walk import Part
-from hygiene_tui.core.item import Form, Item
+from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.facts.walk import MeasuredPath
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
@@ -15,7 +15,7 @@ def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
     for path, folder in unit.checkouts.items():
         if unit.git[path].linked and not unit.is_spoken_for(path):
             yield unit.item(
-                form=Form.WORKTREE,
+                shape=Shape.WORKTREE,
                 rule="worktree",
                 target=folder,
                 task=folder,
@@ -25,7 +25,7 @@ def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
             )
 
 
-def _objections(unit: IndexedUnit, folder: Part) -> Iterator[Objection]:
+def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
     yield from git_objections.of_worktree(unit.git[folder.path])
     for path in unit.repositories.below(folder.path):
         if path == folder.path:
@@ -36,6 +36,6 @@ def _objections(unit: IndexedUnit, folder: Part) -> Iterator[Objection]:
         if work or not is_dependency:
             yield keep("holds-repository", f"holds another repository ({inner(path, folder.path)})")
             yield from work
-    if folder.path == unit.root.path and unit.root.kind is not Kind.WORKTREE:
+    if folder.path == unit.root.path and unit.root.kind is not RootKind.WORKTREE:
         yield review("is-root", "it is the root itself")
     yield from unit.of_scratch_inside(folder)

@@ -9,8 +9,8 @@ from datetime import datetime
 from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.item import Form
-from hygiene_tui.kinds.containers.policy import Stored
+from hygiene_tui.core.item import Shape
+from hygiene_tui.kinds.containers.policy import EngineObject
 from hygiene_tui.system import host
 from hygiene_tui.system.containers.docker_context import engine_address
 
@@ -46,10 +46,10 @@ def connection(timeout: int = 0) -> Iterator[Any]:
         ) from None
 
 
-def read_stored(sizes: bool = True) -> list[Stored]:
+def read_stored(sizes: bool = True) -> list[EngineObject]:
     """Images; and with `sizes`, build cache and volumes too."""
 
-    def read() -> list[Stored]:
+    def read() -> list[EngineObject]:
         with connection(_SIZING_TIMEOUT if sizes else TIMEOUT) as client:
             return _images(client) + (_cache_and_volumes(client) if sizes else [])
 
@@ -73,18 +73,18 @@ def _tags(image: dict[str, Any]) -> tuple[str, ...]:
     return tuple(sorted(tag for tag in image.get("RepoTags") or () if not tag.startswith("<none>")))
 
 
-def _images(client: Any) -> list[Stored]:
+def _images(client: Any) -> list[EngineObject]:
     users = {_short(each["ImageID"]): each for each in client.containers(all=True)}
     images = client.images()
     sources = _proven_sources(client, [image for image in images if _tags(image)])
     return [_image(each, users.get(_short(each["Id"])), sources.get(each["Id"], ())) for each in images]
 
 
-def _image(image: dict[str, Any], container: dict[str, Any] | None, sources: tuple[str, ...]) -> Stored:
+def _image(image: dict[str, Any], container: dict[str, Any] | None, sources: tuple[str, ...]) -> EngineObject:
     user = (
         f"the container {(container.get('Names') or [container['Id']])[0].lstrip('/')}" if container else ""
     )
-    return Stored(Form.IMAGE, _short(image["Id"]), image["Size"], _tags(image), user, sources=sources)
+    return EngineObject(Shape.IMAGE, _short(image["Id"]), image["Size"], _tags(image), user, sources=sources)
 
 
 def _proven_sources(client: Any, images: list[dict[str, Any]]) -> dict[str, tuple[str, ...]]:
@@ -122,7 +122,7 @@ def _pulled_from(client: Any, image_id: str) -> tuple[str, ...]:
     return sources
 
 
-def _cache_and_volumes(client: Any) -> list[Stored]:
+def _cache_and_volumes(client: Any) -> list[EngineObject]:
     if _speaks(client, _USAGE_BY_TYPE):
         # The library's `df` cannot ask for `verbose`, without which these engines give only totals.
         answer = client.get(
@@ -151,12 +151,12 @@ def _speaks(client: Any, api_version: tuple[int, int]) -> bool:
     return tuple(map(int, client.api_version.split("."))) >= api_version
 
 
-def _cache(record: dict[str, Any]) -> Stored:
+def _cache(record: dict[str, Any]) -> EngineObject:
     used = datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp()
-    return Stored(
-        Form.BUILD_CACHE, record["ID"], record["Size"], (), "a build" if record.get("InUse") else "", used
+    return EngineObject(
+        Shape.BUILD_CACHE, record["ID"], record["Size"], (), "a build" if record.get("InUse") else "", used
     )
 
 
-def _volume(volume: dict[str, Any]) -> Stored:
-    return Stored(Form.VOLUME, volume["Name"], max(0, (volume.get("UsageData") or {}).get("Size", 0)))
+def _volume(volume: dict[str, Any]) -> EngineObject:
+    return EngineObject(Shape.VOLUME, volume["Name"], max(0, (volume.get("UsageData") or {}).get("Size", 0)))

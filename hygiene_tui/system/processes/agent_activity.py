@@ -11,7 +11,7 @@ from heapq import nlargest
 
 import psutil
 
-from hygiene_tui.core.config.presets import TOOLS
+from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.world import AgentActivity, Visit, session_id
 from hygiene_tui.system.host import read_text
@@ -26,7 +26,7 @@ _CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
 
 def read_agent_activity(places: Places) -> AgentActivity:
     live, written, visits = dict(_carried_ids()), dict[str, float](), list[Visit]()
-    for tool in (tool for tool in TOOLS if tool.key in _TRANSCRIPTS):
+    for tool in (tool for tool in AGENT_TOOLS if tool.key in _TRANSCRIPTS):
         home = os.path.expanduser(places.env.get(tool.moved_by) or f"{places.home}/{tool.home}")
         times = {path: time for pattern in _TRANSCRIPTS[tool.key] for path, time in _files(home, pattern)}
         written |= {session_id(path): time for path, time in times.items()}

@@ -9,15 +9,15 @@ from typing import TypeVar
 
 import psutil
 
-from hygiene_tui.core.config.presets import TOOLS, agent_of
+from hygiene_tui.core.config.presets import AGENT_TOOLS, agent_of
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
-from hygiene_tui.core.facts.sessions import Member, Session, SessionKind
+from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, RUN_MARKER
 
 T = TypeVar("T")
 
-_MARKERS = {marker: tool.name for tool in TOOLS for marker in tool.markers}
+_MARKERS = {marker: tool.name for tool in AGENT_TOOLS for marker in tool.markers}
 _PID_MARKERS = ("CLAUDE_PID", "OPENCODE_PID")
 _ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")
 _SETTLED = 10  # seconds after which a process is unlikely to exec something else
@@ -136,7 +136,7 @@ class SessionMeter:
     def _parents_first(self, pids: list[int]) -> list[int]:
         return sorted(pids, key=lambda pid: (len(list(self._ancestry(pid))), pid))
 
-    def _tree(self, tops: list[int]) -> tuple[Member, ...]:
+    def _tree(self, tops: list[int]) -> tuple[SessionProcess, ...]:
         members = []
         stack = [(pid, 0) for pid in reversed(self._parents_first(tops))]
         while stack:
@@ -148,7 +148,7 @@ class SessionMeter:
                 stack += ((child, depth + 1) for child in reversed(self._children.get(pid, [])))
         return tuple(members)
 
-    def _member(self, seen: _Seen, depth: int) -> Member:
+    def _member(self, seen: _Seen, depth: int) -> SessionProcess:
         process, now = seen.process, time.time()
         written: int | None = None
         with suppress(*PROCESS_ERRORS, AttributeError):
@@ -159,7 +159,9 @@ class SessionMeter:
         seconds = max(now - then, 0.05)
         rate = None if written is None or had_written is None else (written - had_written) / seconds
         ports: tuple[int, ...] = _asked(lambda: process_table.listening_ports(seen.id.pid), ())
-        return Member(seen.id, seen.name, depth, 100 * (busy - was_busy) / seconds, memory, rate, ports)
+        return SessionProcess(
+            seen.id, seen.name, depth, 100 * (busy - was_busy) / seconds, memory, rate, ports
+        )
 
 
 def _inspect(identity: ProcessId) -> _Seen:

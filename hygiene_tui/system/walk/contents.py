@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from hygiene_tui.core.facts.walk import Link, Note
+from hygiene_tui.core.facts.walk import Hazard, Link
 from hygiene_tui.core.paths import join
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.rules.folders import Zone
@@ -17,14 +17,14 @@ _MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its fi
 _BUNDLES = (".xcresult", ".xcarchive")  # folders that stand for one file
 
 
-def unexplained(folder: str, names: Sequence[str], zone: Zone, at_top: bool = False) -> dict[Note, str]:
+def unexplained(folder: str, names: Sequence[str], zone: Zone, at_top: bool = False) -> dict[Hazard, str]:
     """Return the first example of each kind of file that the zone does not explain.
 
     People drop things directly in a scratch folder, so with `at_top` no zone explains a document.
     """
-    found: dict[Note, str] = {}
+    found: dict[Hazard, str] = {}
     if zone is Zone.STRANGER and names:
-        found[Note.STRANGER] = join(folder, min(names))
+        found[Hazard.STRANGER] = join(folder, min(names))
     if file_rules.may_hold_valuables("\0" + "\0".join(names)):
         for name in sorted(names):
             note = file_rules.valuable(name)
@@ -33,7 +33,7 @@ def unexplained(folder: str, names: Sequence[str], zone: Zone, at_top: bool = Fa
     if at_top or zone in (Zone.MIXED, Zone.STRAY):
         handmade = (join(folder, name) for name in sorted(names) if file_rules.is_handmade(name, zone))
         if path := next(filter(_is_file, handmade), None):
-            found.setdefault(Note.STRANGER, path)
+            found.setdefault(Hazard.STRANGER, path)
     return found
 
 

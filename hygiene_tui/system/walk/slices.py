@@ -7,14 +7,21 @@ import time
 from contextlib import suppress
 from heapq import nlargest
 
-from hygiene_tui.core.facts.walk import Link, Note, Part, Recent, Role
+from hygiene_tui.core.facts.walk import Hazard, Link, MeasuredPath, PathRole, RecentFile
 from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.rules.folders import Rule, Zone
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk import contents, recognise
-from hygiene_tui.system.walk.tally import BLOCK, RECENT_FOLDERS, Found, Spec, Tally, Todo
+from hygiene_tui.system.walk.tally import (
+    BLOCK,
+    RECENT_FOLDERS,
+    PendingFolder,
+    SliceTotals,
+    Tally,
+    WalkRequest,
+)
 
 SLICE = 0.06
 CHUNK = 4000  # names; a huge flat folder is shared between slices
@@ -24,10 +31,12 @@ _DOWNLOADS = ("/node_modules", "/site-packages", "/SourcePackages", "/_deps", "/
 _NOTHING: frozenset[str] = frozenset()
 
 
-def walk_slice(spec: Spec, stack: list[Todo] | None) -> tuple[Found, list[Todo]]:
+def walk_slice(
+    request: WalkRequest, stack: list[PendingFolder] | None
+) -> tuple[SliceTotals, list[PendingFolder]]:
     """Start at the top, or go on with `stack`. Returns what was found, and what is left."""
     started = time.monotonic()
-    walk = _Walk(spec, stack or [])
+    walk = _Walk(request, stack or [])
     if stack is None:
         walk.start()
     while walk.stack:
@@ -40,25 +49,25 @@ def walk_slice(spec: Spec, stack: list[Todo] | None) -> tuple[Found, list[Todo]]
 
 
 class _Walk:
-    def __init__(self, spec: Spec, stack: list[Todo]) -> None:
-        self.spec, self.stack, self.found = spec, stack, Found()
-        self.recogniser = recognise.recogniser(spec.extra_rules)
+    def __init__(self, request: WalkRequest, stack: list[PendingFolder]) -> None:
+        self.request, self.stack, self.found = request, stack, SliceTotals()
+        self.recogniser = recognise.recogniser(request.extra_rules)
         self.markers = (
             locations.VCS_STORES | folders.BARE_REPOSITORY | self.recogniser.markers | {folders.KEEP_MARKER}
         )
-        self.is_protected = re.compile(spec.protect).match if spec.protect else None
-        self.above_mounts = {parent(mount) for mount in spec.mounts}
+        self.is_protected = re.compile(request.protect).match if request.protect else None
+        self.above_mounts = {parent(mount) for mount in request.mounts}
         self.uid = os.geteuid()
 
     def start(self) -> None:
-        top, found = self.spec.top, self.found
+        top, found = self.request.top, self.found
         try:
             info = os.lstat(top)
         except (FileNotFoundError, NotADirectoryError):
             return
         except OSError:
             found.top = ((0, 0), True)
-            found.tally(top).notes[Note.UNREADABLE] = top
+            found.tally(top).hazards[Hazard.UNREADABLE] = top
             return
         found.top = ((info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode))
         for path in upwards(top):
@@ -66,7 +75,7 @@ class _Walk:
                 self.is_protected and self.is_protected(path)
             ):
                 found.protected.append(path)
-        for here, there in self.spec.elsewhere:
+        for here, there in self.request.elsewhere:
             if any(os.path.lexists(join(path, folders.KEEP_MARKER)) for path in upwards(there)):
                 found.protected.append(here)
         if stat.S_ISDIR(info.st_mode):
@@ -90,7 +99,7 @@ class _Walk:
         except OSError:
             if names is None:
                 owner = self._enter(path, info, owner, zone, [])[0]
-            self.found.tally(owner).notes.setdefault(Note.UNREADABLE, path)
+            self.found.tally(owner).hazards.setdefault(Hazard.UNREADABLE, path)
         finally:
             if fd >= 0:
                 os.close(fd)
@@ -99,12 +108,12 @@ class _Walk:
         self, path: str, info: os.stat_result, owner: str, zone: Zone, names: list[str]
     ) -> tuple[str, Zone, list[str]]:
         """Settle what the folder is, and count the folder itself. Returns the names that are left to read."""
-        spec, found = self.spec, self.found
+        request, found = self.request, self.found
         markers = self.markers.intersection(names)
-        if markers and zone is not STORE and not spec.shallow:
+        if markers and zone is not STORE and not request.shallow:
             owner, zone = self._enter_checkout(path, info, owner, zone, markers)
-        if path in spec.named:
-            owner, zone = self._mark(path, spec.named[path], info), PACKAGES
+        if path in request.named:
+            owner, zone = self._mark(path, request.named[path], info), PACKAGES
         elif zone is PERSONAL:
             owner, zone, names = self._enter_personal(path, info, owner, names, markers)
         elif zone < PACKAGES and path.endswith(_DOWNLOADS):
@@ -114,18 +123,18 @@ class _Walk:
         elif zone is MIXED and "CMakeCache.txt" in markers:
             zone = OUTPUT
         tally = found.tally(owner)
-        if not spec.shallow:
+        if not request.shallow:
             tally.blocks += info.st_blocks
             # Any git command touches git's folders, even one that only looks.
             if zone is not STORE and info.st_mtime > tally.newest:
-                tally.newest = max(tally.newest, spec.folder_times.get(path, info.st_mtime))
+                tally.newest = max(tally.newest, request.folder_times.get(path, info.st_mtime))
         if self.uid and info.st_uid != self.uid:
-            tally.notes.setdefault(Note.FOREIGN, path)
+            tally.hazards.setdefault(Hazard.FOREIGN, path)
         if markers:
             if folders.KEEP_MARKER in markers:
                 found.protected.append(path)
             for name in markers & locations.OTHER_VCS:
-                tally.notes.setdefault(Note.OTHER_VCS, join(path, name))
+                tally.hazards.setdefault(Hazard.OTHER_VCS, join(path, name))
                 found.other_checkouts.append(path)
         if path.endswith("/site-packages"):
             found.links += contents.editable_installs(path, names)
@@ -135,24 +144,26 @@ class _Walk:
         self, path: str, info: os.stat_result, owner: str, zone: Zone, markers: frozenset[str]
     ) -> tuple[str, Zone]:
         if markers >= folders.BARE_REPOSITORY:
-            return self._mark(path, Role.CHECKOUT, info), STORE
+            return self._mark(path, PathRole.CHECKOUT, info), STORE
         # Some caches plant an empty `.git` only to stop git from looking further up.
         if ".git" not in markers or _is_empty_file(f"{path}/.git"):
             return owner, zone
-        if self.spec.worktrees_apart and "/worktrees/" in read_text(f"{path}/.git", 4096):
+        if self.request.worktrees_apart and "/worktrees/" in read_text(f"{path}/.git", 4096):
             self.found.apart.append(path)
         # Git accounts for the sources of a clone in scratch.
-        return self._mark(path, Role.CHECKOUT, info), OUTPUT if MIXED <= zone <= STRANGER else zone
+        return self._mark(path, PathRole.CHECKOUT, info), OUTPUT if MIXED <= zone <= STRANGER else zone
 
     def _enter_personal(
         self, path: str, info: os.stat_result, owner: str, names: list[str], markers: frozenset[str]
     ) -> tuple[str, Zone, list[str]]:
         name = name_of(path)
         if name == "evidence" and contents.is_run_folder(parent(path)):
-            return self._mark(path, Role.EVIDENCE, info), PACKAGES, names
+            return self._mark(path, PathRole.EVIDENCE, info), PACKAGES, names
         if name in locations.PROGRAM_FOLDERS and locations.is_in_program(path):
             self.found.programs.append(path)
-        if not self.spec.finds_scratch or (path == self.spec.top and not self.spec.top_may_be_scratch):
+        if not self.request.finds_scratch or (
+            path == self.request.top and not self.request.top_may_be_scratch
+        ):
             return owner, PERSONAL, names
         if not (rule := self.recogniser.rule_for(path, names, markers)):
             return owner, PERSONAL, names
@@ -160,19 +171,19 @@ class _Walk:
         if reports:
             self._mark_all_but(reports, rule, path, info, names)
             return owner, PACKAGES, reports
-        self._mark(path, Role.SCRATCH, info, rule)
+        self._mark(path, PathRole.SCRATCH, info, rule)
         return path, *self._by_zone(rule, path, info, path, names)
 
     def _by_zone(
         self, rule: Rule, path: str, info: os.stat_result, owner: str, names: list[str]
     ) -> tuple[Zone, list[str]]:
         """Queue a scratch folder's children zone by zone. Returns those of one zone, to be read now."""
-        zones, notes = recognise.zones_of(rule, path, names), self.found.tally(owner).notes
+        zones, hazards = recognise.zones_of(rule, path, names), self.found.tally(owner).hazards
         for zone, children in zones.items():
             for note, example in contents.unexplained(path, children, zone, at_top=True).items():
-                notes.setdefault(note, example)
+                hazards.setdefault(note, example)
         if "pyvenv.cfg" in rule.holds and (script := recognise.handmade_script(path)):
-            notes.setdefault(Note.STRANGER, script)
+            hazards.setdefault(Hazard.STRANGER, script)
         now = zones.popitem() if zones else (rule.inside, [])
         self.stack += ((path, info, owner, zone, children) for zone, children in zones.items())
         return now
@@ -185,19 +196,19 @@ class _Walk:
             for name in set(children).difference(reports):
                 child = join(path, name)
                 with suppress(FileNotFoundError):
-                    self._mark(child, Role.SCRATCH, os.lstat(child), rule, rebuilt_as=path)
-                    self.found.tally(child).notes |= contents.unexplained(path, [name], zone, at_top=True)
+                    self._mark(child, PathRole.SCRATCH, os.lstat(child), rule, rebuilt_as=path)
+                    self.found.tally(child).hazards |= contents.unexplained(path, [name], zone, at_top=True)
                     self.stack.append((path, info, child, zone, [name]))
 
     def _mark(
-        self, path: str, role: Role, info: os.stat_result, rule: Rule | None = None, rebuilt_as: str = ""
+        self, path: str, role: PathRole, info: os.stat_result, rule: Rule | None = None, rebuilt_as: str = ""
     ) -> str:
         """Have the path measured on its own. Returns it, as the owner of what lies below."""
         way_back, lockfile = (
-            recognise.way_back(rule, rebuilt_as or path, self.spec.top) if rule else (None, "")
+            recognise.way_back(rule, rebuilt_as or path, self.request.top) if rule else (None, "")
         )
         self.found.marks.append(
-            Part(
+            MeasuredPath(
                 path=path,
                 role=role,
                 rule=rule,
@@ -211,7 +222,7 @@ class _Walk:
 
     def _read(self, fd: int, path: str, device: int, owner: str, zone: Zone, names: list[str]) -> None:
         """The inner loop: one lstat a name, and as little else as can be."""
-        spec, tally, lstat, uid = self.spec, self.found.tally(owner), os.lstat, self.uid
+        request, tally, lstat, uid = self.request, self.found.tally(owner), os.lstat, self.uid
         prefix = join(path, "")
         if path in self.above_mounts:
             names = [name for name in names if not self._is_mount(prefix + name, tally, zone)]
@@ -223,13 +234,13 @@ class _Walk:
             except FileNotFoundError:
                 continue
             except OSError:
-                tally.notes.setdefault(Note.UNREADABLE, prefix + name)
+                tally.hazards.setdefault(Hazard.UNREADABLE, prefix + name)
                 continue
             if info.st_mode & 0o170000 != 0o100000:
                 if stat.S_ISDIR(info.st_mode):
                     if info.st_dev != device:
-                        tally.notes.setdefault(Note.MOUNT, prefix + name)
-                    elif not spec.shallow:
+                        tally.hazards.setdefault(Hazard.MOUNT, prefix + name)
+                    elif not request.shallow:
                         below = STORE if name in locations.VCS_STORES else zone
                         self.stack.append((prefix + name, info, owner, below, None))
                     continue
@@ -243,14 +254,14 @@ class _Walk:
             if info.st_mtime > newest:
                 newest, newest_name, newest_blocks = info.st_mtime, name, info.st_blocks
             if uid and info.st_uid != uid:
-                tally.notes.setdefault(Note.FOREIGN, prefix + name)
+                tally.hazards.setdefault(Hazard.FOREIGN, prefix + name)
         tally.blocks += blocks
         tally.files += files
         if newest > tally.newest_file:
             tally.newest_file = newest
-        if newest > spec.recent_after and zone is not STORE:
+        if newest > request.recent_after and zone is not STORE:
             self.found.recent.append(
-                Recent(newest, path, prefix + newest_name, newest_blocks * BLOCK, zone is not PERSONAL)
+                RecentFile(newest, path, prefix + newest_name, newest_blocks * BLOCK, zone is not PERSONAL)
             )
         if self.is_protected:
             self.found.protected += filter(self.is_protected, [prefix + name for name in names])
@@ -266,51 +277,51 @@ class _Walk:
 
     def _is_mount(self, path: str, tally: Tally, zone: Zone) -> bool:
         """Known by name, because a stat of a dead mount never returns."""
-        if path not in self.spec.mounts:
+        if path not in self.request.mounts:
             return False
-        tally.notes.setdefault(Note.MOUNT, path)
+        tally.hazards.setdefault(Hazard.MOUNT, path)
         if (
             zone is PERSONAL
-            and self.spec.finds_scratch
+            and self.request.finds_scratch
             and (rule := self.recogniser.rule_for(path, [], _NOTHING))
         ):
-            self.found.marks.append(Part(path=path, role=Role.SCRATCH, rule=rule, is_folder=True))
+            self.found.marks.append(MeasuredPath(path=path, role=PathRole.SCRATCH, rule=rule, is_folder=True))
         return True
 
     def _pick_files(self, fd: int, path: str, tally: Tally, zone: Zone, names: list[str]) -> None:
         """Note the files that are candidates on their own, or that speak against deleting their folder."""
-        if self.spec.lists_files:
-            self.found.files += filter(None, (self._file(fd, path, name, Role.LOG) for name in names))
-        elif not self.spec.finds_scratch:
+        if self.request.lists_files:
+            self.found.files += filter(None, (self._file(fd, path, name, PathRole.LOG) for name in names))
+        elif not self.request.finds_scratch:
             return
         if zone is not PERSONAL:
-            tally.notes = contents.unexplained(path, names, zone) | tally.notes
+            tally.hazards = contents.unexplained(path, names, zone) | tally.hazards
         if not file_rules.FILE_HINT.search("\0".join(names)):
             return
         for name in filter(file_rules.FILE_HINT.search, names):
-            part = self._file(fd, path, name, Role.SCRATCH)
+            part = self._file(fd, path, name, PathRole.SCRATCH)
             if part and zone is PERSONAL:
                 self.found.files.append(part)
             elif part:
-                tally.notes = {**part.notes, **tally.notes}
+                tally.hazards = {**part.hazards, **tally.hazards}
 
-    def _file(self, fd: int, folder: str, name: str, role: Role) -> Part | None:
+    def _file(self, fd: int, folder: str, name: str, role: PathRole) -> MeasuredPath | None:
         try:
             info = os.lstat(name, dir_fd=fd)
         except OSError:
             return None
         path = join(folder, name)
-        inside = name if path == self.spec.top else relative(path, self.spec.top)
-        rule = file_rules.file_rule(inside, info.st_size) if role is Role.SCRATCH else None
-        if not stat.S_ISREG(info.st_mode) or (role is Role.SCRATCH and not rule):
+        inside = name if path == self.request.top else relative(path, self.request.top)
+        rule = file_rules.file_rule(inside, info.st_size) if role is PathRole.SCRATCH else None
+        if not stat.S_ISREG(info.st_mode) or (role is PathRole.SCRATCH and not rule):
             return None
         size = info.st_blocks * BLOCK
-        notes = {Note.FOREIGN: path} if self.uid and info.st_uid != self.uid else {}
+        hazards = {Hazard.FOREIGN: path} if self.uid and info.st_uid != self.uid else {}
         if rule is file_rules.DUMP:
-            notes[Note.DUMP] = path
+            hazards[Hazard.DUMP] = path
         elif rule and file_rules.archive_is_precious(inside, contents.archive_members(path)):
-            notes[Note.PRECIOUS] = path
-        return Part(
+            hazards[Hazard.PRECIOUS] = path
+        return MeasuredPath(
             path=path,
             role=role,
             rule=rule,
@@ -321,7 +332,7 @@ class _Walk:
             newest=info.st_mtime,
             newest_file=info.st_mtime,
             changed=info.st_ctime,
-            notes=notes,
+            hazards=hazards,
         )
 
 

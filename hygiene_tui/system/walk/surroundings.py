@@ -1,4 +1,4 @@
-"""What bears on an area from outside it: the folders above, when it arrived, and links into it."""
+"""What bears on a scan unit from outside it: the folders above, when it arrived, and links into it."""
 
 import os
 from collections import deque

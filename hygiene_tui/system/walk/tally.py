@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from heapq import nlargest
 
-from hygiene_tui.core.facts.walk import Identity, Link, Note, Part, Recent, Role, Tree
+from hygiene_tui.core.facts.walk import Hazard, Identity, Link, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.rules.folders import Rule, Zone
 
@@ -15,11 +15,11 @@ BLOCK = 512
 RECENT_FOLDERS = 8
 
 # A folder to read: path, stat, the part that owns it, its zone, and its names if only some remain.
-Todo = tuple[str, os.stat_result, str, Zone, list[str] | None]
+PendingFolder = tuple[str, os.stat_result, str, Zone, list[str] | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Spec:
+class WalkRequest:
     top: str
     finds_scratch: bool = False
     extra_rules: tuple[Rule, ...] = ()
@@ -30,7 +30,7 @@ class Spec:
     protect: str = ""  # a regular expression
     elsewhere: tuple[tuple[str, str], ...] = ()  # the top or a part of it, and its path through a bind mount
     mounts: frozenset[str] = frozenset()
-    named: Mapping[str, Role] = field(default_factory=dict)
+    named: Mapping[str, PathRole] = field(default_factory=dict)
     folder_times: Mapping[str, float] = field(default_factory=dict)  # as they were before we disturbed them
     recent_after: float = float("inf")
 
@@ -38,24 +38,24 @@ class Spec:
 class Tally:
     """The sums for one part, without the parts inside it."""
 
-    __slots__ = ("blocks", "files", "links", "newest", "newest_file", "notes")
+    __slots__ = ("blocks", "files", "hazards", "links", "newest", "newest_file")
 
     def __init__(self) -> None:
         self.blocks = self.files = 0
         self.newest = self.newest_file = 0.0
-        self.notes: dict[Note, str] = {}
+        self.hazards: dict[Hazard, str] = {}
         self.links = array("Q")  # inode, blocks and link count of each hard-linked file
 
     def add(self, other: "Tally", times: bool = True) -> None:
         self.blocks += other.blocks
         self.files += other.files
         self.links += other.links
-        self.notes = other.notes | self.notes
+        self.hazards = other.hazards | self.hazards
         if times:
             self.newest = max(self.newest, other.newest)
             self.newest_file = max(self.newest_file, other.newest_file)
 
-    def measured(self, part: Part) -> Part:
+    def measured(self, part: MeasuredPath) -> MeasuredPath:
         shared = linked = 0
         seen = Counter(self.links[::3])
         for inode, blocks, links in zip(self.links[::3], self.links[1::3], self.links[2::3], strict=True):
@@ -69,17 +69,17 @@ class Tally:
             files=self.files,
             newest=max(self.newest, self.newest_file),
             newest_file=self.newest_file,
-            notes=self.notes,
+            hazards=self.hazards,
         )
 
 
 @dataclass(slots=True)
-class Found:
+class SliceTotals:
     tallies: dict[str, Tally] = field(default_factory=dict)
-    marks: list[Part] = field(default_factory=list)  # not yet measured
-    files: list[Part] = field(default_factory=list)
+    marks: list[MeasuredPath] = field(default_factory=list)  # not yet measured
+    files: list[MeasuredPath] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)
-    recent: list[Recent] = field(default_factory=list)
+    recent: list[RecentFile] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     other_checkouts: list[str] = field(default_factory=list)
     programs: list[str] = field(default_factory=list)
@@ -90,7 +90,7 @@ class Found:
     def tally(self, owner: str) -> Tally:
         return self.tallies.get(owner) or self.tallies.setdefault(owner, Tally())
 
-    def add(self, other: "Found") -> None:
+    def add(self, other: "SliceTotals") -> None:
         for owner, tally in other.tallies.items():
             self.tally(owner).add(tally)
         self.marks += other.marks
@@ -104,20 +104,20 @@ class Found:
         self.top = self.top or other.top
         self.seconds += other.seconds
 
-    def as_tree(self, spec: Spec) -> Tree:
+    def as_tree(self, request: WalkRequest) -> Tree:
         if self.top is None:
-            return Tree(Part(path=spec.top, role=Role.TOP), missing=True)
+            return Tree(MeasuredPath(path=request.top, role=PathRole.TOP), missing=True)
         owners, apart = PathSet(self.tallies), set(self.apart)
         for path in sorted(self.tallies, key=len, reverse=True):
-            if path != spec.top:
+            if path != request.top:
                 # Half a deletion is not activity.
-                counts = spec.named.get(path) is not Role.LEFTOVER and path not in apart
-                self.tally(owners.above(parent(path)) or spec.top).add(self.tallies[path], times=counts)
+                counts = request.named.get(path) is not PathRole.LEFTOVER and path not in apart
+                self.tally(owners.above(parent(path)) or request.top).add(self.tallies[path], times=counts)
         marked = [self.tally(part.path).measured(part) for part in self.marks]
         identity, is_folder = self.top
-        top = Part(path=spec.top, role=Role.TOP, identity=identity, is_folder=is_folder)
+        top = MeasuredPath(path=request.top, role=PathRole.TOP, identity=identity, is_folder=is_folder)
         return Tree(
-            top=self.tally(spec.top).measured(top),
+            top=self.tally(request.top).measured(top),
             parts=tuple(sorted(marked + self.files, key=lambda part: (part.path, part.role))),
             protected=tuple(sorted(self.protected)),
             recent=tuple(self.recent),

@@ -1,4 +1,4 @@
-"""Split a root into the areas that are walked and judged one by one."""
+"""Split a root into the scan units that are walked and judged one by one."""
 
 import fnmatch
 import os
@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from hygiene_tui.core.config.values import Kind, Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.walk import Area
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
@@ -17,30 +17,30 @@ from hygiene_tui.system import host, places
 from hygiene_tui.system.git import git_files
 
 
-def list_areas(root: Root, mounts: Mounts) -> list[Area]:
+def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
     """Raises OSError when the root is absent, unreadable or hung."""
     found = host.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
     if closed := places.off_limits(root):
-        found = [each for area in found for each in _around(area, closed)]
+        found = [each for scan_unit in found for each in _around(scan_unit, closed)]
     # Someone looking around / does not want /proc, or every other disk.
     return [
-        area
-        for area in found
-        if not root.watched or area.path == root.path or area.path not in mounts.by_path
+        scan_unit
+        for scan_unit in found
+        if not root.watched or scan_unit.path == root.path or scan_unit.path not in mounts.by_path
     ]
 
 
-def _around(area: Area, closed: tuple[str, ...]) -> list[Area]:
-    """The area, split so that no walk enters a closed folder."""
-    if area.loose or not any(within(folder, area.path) for folder in closed):
-        return [area]
-    children = [] if area.path in closed else _children(area.path, False)
-    inner = (Area(area.root, path) for path, _, is_folder in children if is_folder)
+def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
+    """The scan unit, split so that no walk enters a closed folder."""
+    if scan_unit.loose or not any(within(folder, scan_unit.path) for folder in closed):
+        return [scan_unit]
+    children = [] if scan_unit.path in closed else _children(scan_unit.path, False)
+    inner = (ScanUnit(scan_unit.root, path) for path, _, is_folder in children if is_folder)
     return [each for child in inner for each in _around(child, closed)]
 
 
-def _list(root: Root) -> list[Area]:
-    if root.kind is Kind.TEMP:
+def _list(root: Root) -> list[ScanUnit]:
+    if root.kind is RootKind.TEMP:
         level = [root.path]
         globs = (root.pattern or "*").split("/")
         for depth, glob in enumerate(globs, start=1):
@@ -51,20 +51,22 @@ def _list(root: Root) -> list[Area]:
                 if fnmatch.fnmatchcase(name, glob) and name not in (KEEP_MARKER, "lost+found")
                 if is_folder or depth == len(globs)
             ]
-        return [Area(root, path) for path in level]
+        return [ScanUnit(root, path) for path in level]
     children = _children(root.path, True)
-    whole = root.whole or root.kind in (Kind.LOGS, Kind.TOOL, Kind.WORKTREE)
+    whole = root.whole or root.kind in (RootKind.LOGS, RootKind.TOOL, RootKind.WORKTREE)
     is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
     if (
         whole
         or is_bare
-        or (git_files.is_checkout(root.path) and not (root.watched and root.kind is Kind.TASKS))
+        or (git_files.is_checkout(root.path) and not (root.watched and root.kind is RootKind.TASKS))
     ):
-        return [Area(root, root.path)]
-    areas = [Area(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"]
-    if root.kind is Kind.TASKS and not all(is_folder for _, _, is_folder in children):
-        areas.append(Area(root, root.path, loose=True))
-    return areas
+        return [ScanUnit(root, root.path)]
+    scan_units = [
+        ScanUnit(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"
+    ]
+    if root.kind is RootKind.TASKS and not all(is_folder for _, _, is_folder in children):
+        scan_units.append(ScanUnit(root, root.path, loose=True))
+    return scan_units
 
 
 def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:

@@ -8,10 +8,10 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of, relative
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status import rows
-from hygiene_tui.features.status.rows import Group
-from hygiene_tui.tui.view_model import Sign, View
+from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.tui.view_model import ActivityRow, ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.table import Column, Sheet
+from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _BAR = 10
@@ -23,19 +23,19 @@ def size_cell(count: int | None, tone: str = PLAIN) -> Line:
     return [(words.size(count), tone)]
 
 
-def _while_scanning(view: View, otherwise: str) -> str:
+def _while_scanning(view: ViewState, otherwise: str) -> str:
     return otherwise if view.snapshot.progress is None else "Scanning…"
 
 
-def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
+def tasks(view: ViewState, if_empty: str = "") -> TableLayout[Task]:
     def name(task: Task) -> Line:
         flags = [(" DB", WARN)] if task.risk else []
-        root = task.area.root
+        root = task.scan_unit.root
         if task.path == root.path:
             return [
                 (
                     root.preset
-                    if root.preset and not root.whole and not task.area.loose
+                    if root.preset and not root.whole and not task.scan_unit.loose
                     else rows.task_name(task, view.home),
                     PLAIN,
                 ),
@@ -44,7 +44,7 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
         return [*text.path_line(relative(task.path, root.path)), *flags]
 
     def home(task: Task) -> Line:
-        root = task.area.root
+        root = task.scan_unit.root
         return [(name_of(view.short(root.path)) if not root.preset else root.preset, DIM)]
 
     def size(task: Task) -> Line:
@@ -52,15 +52,15 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
         return [("~" + words.size(task.size).replace(" ", ""), DIM)] if old else size_cell(task.size, STRONG)
 
     def mix(task: Task) -> Line:
-        most = view.board.tasks[0].size or 1
+        most = view.model.tasks[0].size or 1
         return text.mix(task.size / most, task.scratch / most, _BAR)
 
     def rate(task: Task) -> float:
-        growth = view.board.growth.get(task.path)
+        growth = view.model.growth.get(task.path)
         return growth.rate if growth else 0
 
     def growth(task: Task) -> Line:
-        change = view.board.growth.get(task.path)
+        change = view.model.growth.get(task.path)
         return (
             [
                 (
@@ -89,7 +89,7 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
             view, if_empty or "The roots are empty. New tasks appear here; n adds another root."
         )
 
-    return Sheet(
+    return TableLayout(
         (
             Column("TASK", 20, name, grow=3, path=True),
             Column("ROOT", 12, home, grow=1, drop=6),
@@ -101,7 +101,7 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
             Column("EXPIRES", 7, expiry, right=True, drop=3),
             Column("IN USE", 9, user, grow=1, drop=1),
         ),
-        key=lambda task: f"{task.path}\0{task.area.loose}\0{task.area.root.pattern}",
+        key=lambda task: f"{task.path}\0{task.scan_unit.loose}\0{task.scan_unit.root.pattern}",
         empty=empty,
         sorts={
             "size": None,
@@ -114,7 +114,7 @@ def tasks(view: View, if_empty: str = "") -> Sheet[Task]:
     )
 
 
-def worktrees(view: View) -> Sheet[Worktree]:
+def worktrees(view: ViewState) -> TableLayout[Worktree]:
     def dirt(tree: Worktree) -> Line:
         return [(said := rows.dirt(tree.git), DIM if said == "clean" else WARN)]
 
@@ -126,7 +126,7 @@ def worktrees(view: View) -> Sheet[Worktree]:
     def idle(tree: Worktree) -> Line:
         return [("stale " if tree.stale else "", PLAIN), (rows.idle(tree.newest, view.now), DIM)]
 
-    return Sheet(
+    return TableLayout(
         (
             Column("VERDICT", 7, lambda tree: [text.word(tree.verdict)]),
             Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=2),
@@ -151,25 +151,25 @@ def worktrees(view: View) -> Sheet[Worktree]:
     )
 
 
-def candidates(view: View) -> Sheet[Group]:
-    def mark(group: Group) -> Line:
+def candidates(view: ViewState) -> TableLayout[ItemRow]:
+    def mark(group: ItemRow) -> Line:
         if group.first.verdict is Verdict.KEEP:
             return []
         marked = sum(map(view.marks.has, group.items))
         sign = "x" if marked == len(group.items) else "-" if marked else " "
         return [("[", DIM), (sign, ACCENT), ("]", DIM)]
 
-    def name(group: Group) -> Line:
+    def name(group: ItemRow) -> Line:
         fold = ("▾ " if group.key in view.opened else "▸ ") if group.is_crowd else ""
         flags = [(" DB", WARN)] if group.first.risk else []
         return [(fold, ACCENT), *text.path_line(view.short(group.path)), (group.suffix, DIM), *flags]
 
-    def inside(group: Group) -> list[Group]:
+    def inside(group: ItemRow) -> list[ItemRow]:
         if group.key not in view.opened:
             return []
         return [rows.alone(item) for item in sorted(group.items, key=lambda item: (-item.size, item.path))]
 
-    return Sheet(
+    return TableLayout(
         (
             Column("", 3, mark),
             Column("VERDICT", 7, lambda group: [text.word(group.first.verdict)]),
@@ -194,11 +194,11 @@ def candidates(view: View) -> Sheet[Group]:
     )
 
 
-def sessions(view: View) -> Sheet[Session]:
+def sessions(view: ViewState) -> TableLayout[Session]:
     def writing(session: Session) -> Line:
         return [(f"{words.size(session.write_rate)}/s", ACCENT)] if session.write_rate else [("-", DIM)]
 
-    return Sheet(
+    return TableLayout(
         (
             Column(
                 "STATE",
@@ -228,14 +228,14 @@ def sessions(view: View) -> Sheet[Session]:
     )
 
 
-def signs(view: View) -> Sheet[Sign]:
+def activity(view: ViewState) -> TableLayout[ActivityRow]:
     tones = {"growing": BAD, "deleted": WARN, "warning": WARN}
 
-    def what(sign: Sign) -> Line:
+    def what(sign: ActivityRow) -> Line:
         name = sign.path if sign.kind == "outside" else name_of(sign.path)
         return text.joined([(name, PLAIN), (sign.detail, DIM if name else PLAIN)], "  ")
 
-    return Sheet(
+    return TableLayout(
         (
             Column("", 7, lambda sign: [(sign.kind, tones.get(sign.kind, DIM))]),
             Column("SIZE", 8, lambda sign: size_cell(sign.size, STRONG), right=True),

@@ -10,8 +10,8 @@ from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status import disk_text, rows
-from hygiene_tui.features.status.rows import Group
-from hygiene_tui.tui.view_model import Sign, View
+from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.tui.view_model import ActivityRow, ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
@@ -22,16 +22,16 @@ def path_of(row: object) -> str:
     return row.folder if isinstance(row, Session) else getattr(row, "path", "")
 
 
-def describe(row: object, view: View, width: int, brief: bool) -> Iterator[Line]:
+def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     if isinstance(row, Task):
         lines = _task(row, view, width, brief)
     elif isinstance(row, Worktree):
         lines = _worktree(row, view)
-    elif isinstance(row, Group):
+    elif isinstance(row, ItemRow):
         lines = _group(row, view)
     elif isinstance(row, Session):
         lines = _session(row, view, width, brief)
-    elif isinstance(row, Sign):
+    elif isinstance(row, ActivityRow):
         lines = iter(
             [
                 [(row.path or row.kind, STRONG)],
@@ -51,9 +51,12 @@ def _field(name: str, value: str, tone: str = PLAIN) -> Iterator[Line]:
         yield [(f"{name:<10}", DIM), (value, tone)]
 
 
-def _task(task: Task, view: View, width: int, brief: bool) -> Iterator[Line]:
+def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(task.path, STRONG)]
-    groups, root = view.board.by_unit.get(task.path, ()) if not task.area.loose else (), task.area.root
+    groups, root = (
+        view.model.by_unit.get(task.path, ()) if not task.scan_unit.loose else (),
+        task.scan_unit.root,
+    )
     if task.path in view.snapshot.remembered:
         yield [("The last known size. The scan has not reached it yet.", DIM)]
         return
@@ -81,7 +84,7 @@ def _task(task: Task, view: View, width: int, brief: bool) -> Iterator[Line]:
     yield text.mix(1 if task.size else 0, task.scratch / (task.size or 1), width)
     yield text.joined(mix)
     yield from _field("Problem", task.problem, WARN)
-    yield from _field("Growth", disk_text.growth(view.board.growth.get(task.path)))
+    yield from _field("Growth", disk_text.growth(view.model.growth.get(task.path)))
     for use in task.users[:3]:
         yield from _field("In use", str(use), ACCENT)
     for git in task.checkouts[:2]:
@@ -105,7 +108,7 @@ def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
             yield text.joined([text.word(each.verdict), (each.text, DIM)])
 
 
-def _git(git: GitState, view: View) -> Iterator[Line]:
+def _git(git: GitState, view: ViewState) -> Iterator[Line]:
     yield from _field("Repo", view.short(git.repository))
     yield from _field(
         "Branch", rows.branch(git) + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
@@ -114,7 +117,7 @@ def _git(git: GitState, view: View) -> Iterator[Line]:
     yield from _field("Unpushed", words.count(git.unpushed, "commit") if git.unpushed else "")
 
 
-def _worktree(tree: Worktree, view: View) -> Iterator[Line]:
+def _worktree(tree: Worktree, view: ViewState) -> Iterator[Line]:
     yield [(tree.path, STRONG)]
     yield text.joined([text.word(tree.verdict), (tree.reason, PLAIN)])
     yield from _other_objections(tree.objections)
@@ -124,7 +127,7 @@ def _worktree(tree: Worktree, view: View) -> Iterator[Line]:
     yield from ([], [("Removing a worktree leaves its branch.", DIM)])
 
 
-def _group(group: Group, view: View) -> Iterator[Line]:
+def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     item = group.first
     yield [(group.path, STRONG), (group.suffix, DIM)]
     yield text.joined([text.word(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
@@ -137,13 +140,15 @@ def _group(group: Group, view: View) -> Iterator[Line]:
     yield from _field(
         "Linked", f"{words.size(linked)} is also held by hard links elsewhere" if linked else ""
     )
-    yield from _field("Root", item.area.root.preset or view.short(item.area.root.path) if item.area else "")
+    yield from _field(
+        "Root", item.scan_unit.root.preset or view.short(item.scan_unit.root.path) if item.scan_unit else ""
+    )
     for git in item.worktrees[:1]:
         yield from _git(git, view)
     yield from ([], [("Enter lists them." if group.is_crowd else "K protects it for good.", DIM)])
 
 
-def _session(session: Session, view: View, width: int, brief: bool) -> Iterator[Line]:
+def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(session.folder or session.name, STRONG)]
     advice = rows.session_advice(session)
     stop = "x stops its processes" if session.state in ("abandoned", "kept") and session.members else ""

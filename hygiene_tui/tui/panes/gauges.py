@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.features.status import disk_text
-from hygiene_tui.tui.view_model import View
+from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line
 
@@ -15,8 +15,8 @@ _STEPS = "▁▂▃▄▅▆▇█"
 _MOST_GAUGES = 3
 
 
-def verdict(view: View, width: int) -> list[Line]:
-    level, *rest = view.board.headline
+def verdict(view: ViewState, width: int) -> list[Line]:
+    level, *rest = view.model.headline
     snapshot = view.snapshot
     left = [
         (f" {level} ", _BADGES.get(level, DIM)),
@@ -32,7 +32,7 @@ def verdict(view: View, width: int) -> list[Line]:
     return [text.spread(left, right, width)]
 
 
-def one_gauge(view: View, width: int) -> Iterator[Line]:
+def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
     """The worst disk; and, as there is no room for the activity pane, its most urgent row."""
     for volume in view.snapshot.volumes[:1]:
         bar, ticks = _gauge(volume, width)
@@ -51,7 +51,7 @@ def one_gauge(view: View, width: int) -> Iterator[Line]:
         ]
 
 
-def all_gauges(view: View, width: int) -> Iterator[Line]:
+def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
     volumes = view.snapshot.volumes
     for volume in volumes[:_MOST_GAUGES]:
         level = (

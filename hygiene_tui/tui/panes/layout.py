@@ -15,10 +15,10 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.tui.keys import bind
 from hygiene_tui.tui.panes import columns, details, gauges
-from hygiene_tui.tui.view_model import View
+from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Keys, Lines, hint, plain
-from hygiene_tui.tui.widgets.table import Sheet, Table
+from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
 
 PANES = ("tasks", "worktrees", "purge", "sessions", "activity")
@@ -52,18 +52,18 @@ class Panes(Screen[None]):
         bind("escape", "end_filter"),
     ]
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ViewState) -> None:
         super().__init__()
         self.view, self.pane, self._zoomed = view, PANES[0], False
-        made: tuple[Callable[[View], Sheet[Any]], ...] = (
+        made: tuple[Callable[[ViewState], TableLayout[Any]], ...] = (
             columns.tasks,
             columns.worktrees,
             columns.candidates,
             columns.sessions,
-            columns.signs,
+            columns.activity,
         )
         self.tables: dict[str, Table[Any]] = {
-            name: Table[Any](sheet(view), name) for name, sheet in zip(PANES, made, strict=True)
+            name: Table[Any](table_layout(view), name) for name, table_layout in zip(PANES, made, strict=True)
         }
         self._texts = {
             "verdict": Lines(partial(gauges.verdict, view), "verdict"),
@@ -141,14 +141,14 @@ class Panes(Screen[None]):
 
     def draw(self, regrouped: bool = False, quiet: bool = False) -> None:
         """`quiet` means that only the gauges and the meters have been read again."""
-        board, tables = self.view.board, self.tables
+        model, tables = self.view.model, self.tables
         tables["tasks"].show(
-            board.tasks, reorder=tables["tasks"].order == "growth" and not quiet, same_cells=quiet
+            model.tasks, reorder=tables["tasks"].order == "growth" and not quiet, same_cells=quiet
         )
-        tables["worktrees"].show(board.worktrees, same_cells=quiet)
-        tables["purge"].show(board.groups, reorder=regrouped, same_cells=quiet)
-        tables["sessions"].show(board.snapshot.sessions)
-        tables["activity"].show(board.signs)
+        tables["worktrees"].show(model.worktrees, same_cells=quiet)
+        tables["purge"].show(model.groups, reorder=regrouped, same_cells=quiet)
+        tables["sessions"].show(model.snapshot.sessions)
+        tables["activity"].show(model.activity)
         self._retitle()
         self._redraw(*self._texts)
 
@@ -183,7 +183,7 @@ class Panes(Screen[None]):
                 table.border_title, table.border_subtitle = plain(title), plain(below) if below else None
 
     def _marked(self) -> Line:
-        view, sums = self.view, self.view.board.sums
+        view, sums = self.view, self.view.model.sums
         frees = f"frees {purge_text.estimate(view.estimate)}" if view.estimate else "measuring…"
         marked = [(f"{len(view.chosen):,} marked, {words.size(view.chosen_size)}", STRONG), (frees, ACCENT)]
         rest = [

@@ -11,13 +11,13 @@ from hygiene_tui.core.paths import PathSet, name_of, parent, within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.browse.listing import Entry, browse
 from hygiene_tui.features.status import rows
-from hygiene_tui.tui.background import Errands
+from hygiene_tui.tui.background import Background
 from hygiene_tui.tui.keys import bind
 from hygiene_tui.tui.screens.dialogs import Dialog
-from hygiene_tui.tui.view_model import View
+from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.lines import Lines, hint
-from hygiene_tui.tui.widgets.table import Column, Sheet, Table
+from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
 
@@ -28,16 +28,18 @@ class Browser(Dialog[None]):
         bind("r", "measure"),
     ]
 
-    def __init__(self, engine: Context, errands: Errands, view: View, folder: str, on: str = "") -> None:
+    def __init__(
+        self, context: Context, background: Background, view: ViewState, folder: str, on: str = ""
+    ) -> None:
         super().__init__("By size", classes="tall")
-        self._engine, self._errands, self._view = engine, errands, view
+        self._engine_context, self._background, self._view = context, background, view
         self.folder, self._on = folder, on
         self._roots = PathSet(root.path for root in view.snapshot.roots if not root.pattern)
         self._entries: list[Entry] = []
         self._measured: dict[str, list[Entry]] = {}
         self._cancel = threading.Event()
         self._message, self._bytes, self._left = "", 0, 0
-        self.table = Table(self._sheet())
+        self.table = Table(self._table_layout())
         self._head = Lines(self._heading_line, "summary")
 
     def body(self) -> Iterable[Widget]:
@@ -65,7 +67,7 @@ class Browser(Dialog[None]):
             self._enter(event.row.path)
 
     def action_up(self) -> None:
-        if self.folder != "/" and within(parent(self.folder), self._engine.scope.confined_to or "/"):
+        if self.folder != "/" and within(parent(self.folder), self._engine_context.scope.confined_to or "/"):
             self._enter(parent(self.folder), on=self.folder)
 
     def action_measure(self) -> None:
@@ -74,7 +76,7 @@ class Browser(Dialog[None]):
 
     def action_copy(self) -> None:
         path = self.table.current.path if self.table.current else self.folder
-        self._errands.copy(path)
+        self._background.copy(path)
 
     def _enter(self, folder: str, on: str = "") -> None:
         self._cancel.set()
@@ -83,7 +85,7 @@ class Browser(Dialog[None]):
         self.table.reset(on)
         self._show(cancel, self._measured.get(folder, []))
         if folder not in self._measured:
-            self._errands.run(
+            self._background.run(
                 lambda: self._measure(folder, cancel),
                 lambda entries: self._finish(cancel, entries, "This folder is empty."),
                 lambda reason: self._finish(cancel, [], f"Cannot read it: {reason}."),
@@ -92,10 +94,10 @@ class Browser(Dialog[None]):
     def _measure(self, folder: str, cancel: threading.Event) -> list[Entry]:
         found: dict[str, Entry] = {}
         due = 0.0
-        for entries in browse(self._engine, folder, cancel):
+        for entries in browse(self._engine_context, folder, cancel):
             found |= {entry.path: entry for entry in entries}
             if time.monotonic() > due:
-                self._errands.later(self._show, cancel, _biggest_first(found.values()))
+                self._background.later(self._show, cancel, _biggest_first(found.values()))
                 due = time.monotonic() + 0.2 + len(found) / 20_000
         return _biggest_first(found.values())
 
@@ -128,7 +130,7 @@ class Browser(Dialog[None]):
         ]
 
     def _remark(self, entry: Entry) -> Line:
-        if item := self._view.board.by_path.get(entry.path):
+        if item := self._view.model.by_path.get(entry.path):
             return text.joined(
                 [text.word(item.verdict), ("DB" if item.risk else "", WARN), (item.rule, DIM)], " "
             )
@@ -147,11 +149,11 @@ class Browser(Dialog[None]):
             )
         ]
 
-    def _sheet(self) -> Sheet[Entry]:
+    def _table_layout(self) -> TableLayout[Entry]:
         def share(entry: Entry) -> Line:
             return text.bar((entry.size or 0) / (self._entries[0].size or 1), 12)
 
-        return Sheet(
+        return TableLayout(
             (
                 Column(
                     "SIZE",

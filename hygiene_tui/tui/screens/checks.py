@@ -12,23 +12,23 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.features.audit import audit_text, gather
 from hygiene_tui.features.handoff import checks, handoff_text
 from hygiene_tui.features.handoff.project_file import FILE, Project
-from hygiene_tui.features.handoff.results import Handoff, Record
+from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
 from hygiene_tui.features.runs import jobs
-from hygiene_tui.tui.background import Errands
-from hygiene_tui.tui.screens.dialogs import Page, Picker, Question
-from hygiene_tui.tui.view_model import View
+from hygiene_tui.tui.background import Background
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker
+from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.table import Column, Sheet
+from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
-_Row = tuple[str, Record | None]
+_Row = tuple[str, HandoffRecord | None]
 
 
 class Handoffs:
-    def __init__(self, app: App[Any], engine: Context, errands: Errands, view: View) -> None:
-        self._app, self._engine, self._errands, self._view = app, engine, errands, view
+    def __init__(self, app: App[Any], context: Context, background: Background, view: ViewState) -> None:
+        self._app, self._engine_context, self._background, self._view = app, context, background, view
         self._picker = Picker(
-            "Handoff: each project's last result", self._sheet(), (), "Run the checks", self._ask
+            "Handoff: each project's last result", self._table_layout(), (), "Run the checks", self._ask
         )
 
     def open(self, near: str) -> None:
@@ -37,19 +37,19 @@ class Handoffs:
         self._load(near)
 
     def _load(self, near: str) -> None:
-        checkouts = [git.path for task in self._view.board.tasks for git in task.checkouts]
+        checkouts = [git.path for task in self._view.model.tasks for git in task.checkouts]
 
-        def show(found: dict[str, Record | None]) -> None:
+        def show(found: dict[str, HandoffRecord | None]) -> None:
             self._picker.table.show(
                 sorted(found.items(), key=lambda row: (-row[1].time if row[1] else 0, row[0]))
             )
             self._picker.table.go_to(near)
 
-        self._errands.run(lambda: checks.last_results(self._engine, checkouts), show)
+        self._background.run(lambda: checks.last_results(self._engine_context, checkouts), show)
 
-    def _sheet(self) -> Sheet[_Row]:
+    def _table_layout(self) -> TableLayout[_Row]:
         view = self._view
-        return Sheet(
+        return TableLayout(
             (
                 Column("PROJECT", 24, lambda row: text.path_line(view.short(row[0])), grow=1, path=True),
                 Column(
@@ -83,23 +83,26 @@ class Handoffs:
                 [(f"{name:<9}", DIM), (command, STRONG)] for name, command in project.commands.items()
             ]
             summary = [[(f"From {folder}/{FILE}. They run as you, in that folder.", PLAIN)]]
-            question = Question("Run this project's commands?", lambda: summary, lines, "Run")
+            question = ConfirmDialog("Run this project's commands?", lambda: summary, lines, "Run")
             self._app.push_screen(question, lambda agreed: self._run(folder, project) if agreed else None)
 
-        self._errands.run(lambda: checks.read_project(folder), ask)
+        self._background.run(lambda: checks.read_project(folder), ask)
 
     def _run(self, folder: str, project: Project) -> None:
         page, stop = _waiting(self._app, f"Handoff: {self._view.short(folder)}")
 
         def step(name: str) -> None:
-            self._errands.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
+            self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
 
         def done(result: Handoff) -> None:
             page.pager.show(map(text.toned, handoff_text.lines(result)))
             self._load(folder)
 
-        self._errands.run(
-            lambda: checks.run_handoff(self._engine, folder, project, step, stop), done, _failing(page), stop
+        self._background.run(
+            lambda: checks.run_handoff(self._engine_context, folder, project, step, stop),
+            done,
+            _failing(page),
+            stop,
         )
 
 
@@ -113,29 +116,31 @@ def _failing(page: Page) -> Callable[[str], None]:
     return lambda reason: page.pager.show([[(reason, WARN)]])
 
 
-def show_audit(app: App[Any], engine: Context, errands: Errands) -> None:
+def show_audit(app: App[Any], context: Context, background: Background) -> None:
     page, stop = _waiting(app, "Audit")
-    errands.run(
-        lambda: list(audit_text.lines(gather.audit(engine, None, stop), engine.scope.places.home)),
+    background.run(
+        lambda: list(audit_text.lines(gather.audit(context, None, stop), context.scope.places.home)),
         lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.toned, lines[1:])]),
         _failing(page),
     )
 
 
 def stop_session(
-    app: App[Any], engine: Context, errands: Errands, session: Session, ended: Callable[[], None]
+    app: App[Any], context: Context, background: Background, session: Session, ended: Callable[[], None]
 ) -> None:
     run, members = session.run, session.members
     if not run or session.state not in ("abandoned", "kept"):
-        errands.tell("Only an abandoned run's processes can be stopped: we hold a record that they are ours.")
+        background.tell(
+            "Only an abandoned run's processes can be stopped: we hold a record that they are ours."
+        )
         return
     if not members:
-        errands.tell("It has no processes left. Its scratch is in the purge preview.")
+        background.tell("It has no processes left. Its scratch is in the purge preview.")
         return
 
     def done(counts: tuple[int, int]) -> None:
         stopped, left = counts
-        errands.tell(
+        background.tell(
             f"Stopped {words.count(stopped, 'process', 'processes')}"
             + (f"; {left} would not end." if left else "."),
             bool(left),
@@ -144,7 +149,7 @@ def stop_session(
 
     def answered(agreed: bool | None) -> None:
         if agreed:
-            errands.run(lambda: jobs.stop_abandoned(engine, run, [member.id for member in members]), done)
+            background.run(lambda: jobs.stop_abandoned(context, run, [member.id for member in members]), done)
 
     summary = [
         [
@@ -155,7 +160,7 @@ def stop_session(
     ]
     lines: list[Line] = [[(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in members]
     app.push_screen(
-        Question(
+        ConfirmDialog(
             f"Stop {words.count(len(members), 'process', 'processes')}?", lambda: summary, lines, "Stop"
         ),
         answered,

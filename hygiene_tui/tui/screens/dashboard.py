@@ -14,14 +14,14 @@ from hygiene_tui.core.report import Plan
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.status import disk_text
-from hygiene_tui.features.status.rows import Group
+from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.background import Errands
+from hygiene_tui.tui.background import Background
 from hygiene_tui.tui.panes import columns
 from hygiene_tui.tui.panes.details import path_of
 from hygiene_tui.tui.panes.layout import Panes
 from hygiene_tui.tui.theme import DARK, LIGHT
-from hygiene_tui.tui.view_model import Board, Sign, View
+from hygiene_tui.tui.view_model import ActivityRow, ViewModel, ViewState
 from hygiene_tui.tui.widgets.table import Table
 
 
@@ -35,21 +35,21 @@ class Feed(Protocol):
 class Dashboard(Panes):
     BINDINGS = [keys.bind(key.bound or key.shown, key.action) for key in keys.BOUND]
 
-    def __init__(self, engine: Context, errands: Errands, feed: Feed) -> None:
-        super().__init__(View(engine.scope.places.home))
-        self._engine, self._errands, self._feed = engine, errands, feed
+    def __init__(self, context: Context, background: Background, feed: Feed) -> None:
+        super().__init__(ViewState(context.scope.places.home))
+        self._engine_context, self._background, self._feed = context, background, feed
         self._measuring = threading.Event()
         self._measuring.set()
         self._levels: dict[str, Level] = {}
 
-    def show(self, board: Board) -> None:
-        scan_ended = board.snapshot.progress is None and self.view.snapshot.progress is not None
-        changed = scan_ended or board.groups is not self.view.board.groups
-        before, self.view.board = self.view.board, board
+    def show(self, model: ViewModel) -> None:
+        scan_ended = model.snapshot.progress is None and self.view.snapshot.progress is not None
+        changed = scan_ended or model.groups is not self.view.model.groups
+        before, self.view.model = self.view.model, model
         if changed:
             self._recount()
         self._announce_crossings()
-        self.draw(quiet=not changed and board.stamp == before.stamp)
+        self.draw(quiet=not changed and model.stamp == before.stamp)
 
     def _announce_crossings(self) -> None:
         for volume in self.view.snapshot.volumes:
@@ -57,7 +57,7 @@ class Dashboard(Panes):
             self._levels[volume.mount] = volume.level
             worse = volume.level.severity > before.severity
             if volume.level is not before:
-                self._errands.tell(
+                self._background.tell(
                     f"Now {volume.level.upper()}: {words.size(volume.free)} free on {volume.mount}", worse
                 )
             if worse:
@@ -76,14 +76,14 @@ class Dashboard(Panes):
         def measure() -> Plan:
             from hygiene_tui.engine import plans
 
-            return plans.plan(self._engine, chosen, every, cancel)
+            return plans.plan(self._engine_context, chosen, every, cancel)
 
         def measured(plan: Plan) -> None:
             if not cancel.is_set():
                 view.estimate = plan.estimate
                 self.draw()
 
-        self._errands.run(measure, measured)
+        self._background.run(measure, measured)
 
     def _mark(self, items: Sequence[Item], marked: bool) -> None:
         self.view.marks.set(items, marked)
@@ -92,9 +92,9 @@ class Dashboard(Panes):
 
     def _items(self) -> Sequence[Item]:
         row = self.row
-        if isinstance(row, Worktree) and (item := self.view.board.by_path.get(row.path)):
+        if isinstance(row, Worktree) and (item := self.view.model.by_path.get(row.path)):
             return [item]
-        return row.items if isinstance(row, Group) else []
+        return row.items if isinstance(row, ItemRow) else []
 
     def on_table_ticked(self) -> None:
         if self.pane == "purge":
@@ -102,12 +102,12 @@ class Dashboard(Panes):
 
     def on_table_opened(self, event: Table.Opened) -> None:
         row = event.row
-        if isinstance(row, Group) and row.is_crowd:
+        if isinstance(row, ItemRow) and row.is_crowd:
             self.view.opened ^= {row.key}
             self.draw(regrouped=True)
-        elif isinstance(row, Sign) and row.kind == "outside":
-            self._browse(self._engine.scope.confined_to or row.path)
-        elif isinstance(row, Sign) and row.path:
+        elif isinstance(row, ActivityRow) and row.kind == "outside":
+            self._browse(self._engine_context.scope.confined_to or row.path)
+        elif isinstance(row, ActivityRow) and row.path:
             self._browse(parent(row.path), on=row.path)
         elif path_of(row).startswith("/"):
             self._browse(path_of(row))
@@ -115,16 +115,16 @@ class Dashboard(Panes):
     def _browse(self, folder: str, on: str = "") -> None:
         from hygiene_tui.tui.screens.browse import Browser
 
-        self.app.push_screen(Browser(self._engine, self._errands, self.view, folder, on))
+        self.app.push_screen(Browser(self._engine_context, self._background, self.view, folder, on))
 
     def action_mark(self) -> None:
         items = self._items()
         if self.pane != "purge":
-            unit = self.view.board.by_unit.get(path_of(self.row), ())
+            unit = self.view.model.by_unit.get(path_of(self.row), ())
             self.action_pane("purge")
             self.table.go_to(items[0].path if items else unit[0].key if unit else "")
         if items and items[0].verdict is Verdict.KEEP:
-            self._errands.tell(f"Kept: {items[0].reason}")
+            self._background.tell(f"Kept: {items[0].reason}")
         elif items:
             self.table.hold()
             self._mark(items, not all(map(self.view.marks.has, items)))
@@ -145,9 +145,11 @@ class Dashboard(Panes):
 
         self.action_pane("purge")
         if not self.view.chosen:
-            self._errands.tell("Nothing is marked. Space marks a row.")
+            self._background.tell("Nothing is marked. Space marks a row.")
             return
-        purge.confirm_and_purge(self.app, self._engine, self._errands, self.view, self._purged, to_green)
+        purge.confirm_and_purge(
+            self.app, self._engine_context, self._background, self.view, self._purged, to_green
+        )
 
     def _purged(self, items: Sequence[Item]) -> None:
         self.view.marks.forget()
@@ -159,15 +161,17 @@ class Dashboard(Panes):
 
         snapshot = self.view.snapshot
         if snapshot.progress is not None:
-            self._errands.tell("The scan is still running; the best plan needs all of it.")
+            self._background.tell("The scan is still running; the best plan needs all of it.")
         elif all(volume.free >= volume.low for volume in snapshot.volumes):
-            self._errands.tell("Every disk is above its low threshold. Press p for what has expired anyway.")
+            self._background.tell(
+                "Every disk is above its low threshold. Press p for what has expired anyway."
+            )
         else:
-            self._errands.run(lambda: plans.to_reach(snapshot, None), self._offer)
+            self._background.run(lambda: plans.to_reach(snapshot, None), self._offer)
 
     def _offer(self, items: list[Item]) -> None:
         if not items:
-            self._errands.tell(
+            self._background.tell(
                 "Not enough: nothing on that disk may be deleted. Press o to see what fills it.", True
             )
         elif self.is_active:
@@ -186,20 +190,20 @@ class Dashboard(Panes):
         name = self.view.short(paths[0]) if len(paths) == 1 else words.count(len(paths), "item")
 
         def done(protected: bool) -> None:
-            self._errands.tell(
+            self._background.tell(
                 f"Protected for good: {name}. K again undoes it."
                 if protected
                 else f"No longer protected: {name}"
             )
             self._feed.changed(paths)
 
-        self._errands.run(lambda: edits.toggle_protection(self._engine, paths), done)
+        self._background.run(lambda: edits.toggle_protection(self._engine_context, paths), done)
 
     def action_log(self) -> None:
         from hygiene_tui.tui.screens import purge
 
-        self._errands.run(
-            self._engine.past_purges,
+        self._background.run(
+            self._engine_context.past_purges,
             lambda reports: purge.past_purges(self.app, reports) if self.is_active else None,
         )
 
@@ -207,13 +211,13 @@ class Dashboard(Panes):
         from hygiene_tui.tui.screens.dialogs import Picker
 
         tasks = disk_text.changed_lately(self.view.snapshot, 200)
-        sheet = columns.tasks(
+        table_layout = columns.tasks(
             self.view, "Nothing in the roots has changed for two days. Try o, for the rest of the disk."
         )
         self.app.push_screen(
             Picker(
                 "Biggest folders changed in the last two days",
-                sheet,
+                table_layout,
                 tasks,
                 "Open",
                 lambda task: self._browse(task.path),
@@ -222,11 +226,11 @@ class Dashboard(Panes):
 
     def action_outside(self) -> None:
         for volume in self.view.snapshot.volumes[:1]:
-            self._browse(self._engine.scope.confined_to or volume.mount)
+            self._browse(self._engine_context.scope.confined_to or volume.mount)
 
     def action_copy(self) -> None:
         if path := path_of(self.row):
-            self._errands.copy(path)
+            self._background.copy(path)
 
     def action_rescan(self) -> None:
         self._feed.rescan()
@@ -236,27 +240,31 @@ class Dashboard(Panes):
 
         def added(path: str | None) -> None:
             if path:
-                self._errands.tell(f"Saved the root {self.view.short(path)}")
+                self._background.tell(f"Saved the root {self.view.short(path)}")
                 self._feed.rescan()
 
-        self.app.push_screen(AddRoot(self._engine, self._errands), added)
+        self.app.push_screen(AddRoot(self._engine_context, self._background), added)
 
     def action_handoff(self) -> None:
         from hygiene_tui.tui.screens import checks
 
-        checks.Handoffs(self.app, self._engine, self._errands, self.view).open(path_of(self.row))
+        checks.Handoffs(self.app, self._engine_context, self._background, self.view).open(path_of(self.row))
 
     def action_audit(self) -> None:
         from hygiene_tui.tui.screens import checks
 
-        checks.show_audit(self.app, self._engine, self._errands)
+        checks.show_audit(self.app, self._engine_context, self._background)
 
     def action_stop_run(self) -> None:
         from hygiene_tui.tui.screens import checks
 
         if isinstance(session := self.row, Session):
             checks.stop_session(
-                self.app, self._engine, self._errands, session, lambda: self._feed.changed([session.folder])
+                self.app,
+                self._engine_context,
+                self._background,
+                session,
+                lambda: self._feed.changed([session.folder]),
             )
         else:
             self.action_pane("sessions")

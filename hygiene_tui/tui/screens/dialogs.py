@@ -14,7 +14,7 @@ from textual.widgets import Button
 
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Keys, Lines, Pager, hint, plain
-from hygiene_tui.tui.widgets.table import Sheet, Table
+from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import Line
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Page(Dialog[None]):
         yield self.pager
 
 
-class Question(Dialog[bool]):
+class ConfirmDialog(Dialog[bool]):
     """Cancel has the focus, so Enter alone never agrees."""
 
     AUTO_FOCUS = "#cancel"
@@ -108,10 +108,15 @@ class Picker(Dialog[None], Generic[T]):
     """It stays open behind whatever a row opens."""
 
     def __init__(
-        self, title: str, sheet: Sheet[T], rows: Sequence[T], verb: str, opened: Callable[[T], object]
+        self,
+        title: str,
+        table_layout: TableLayout[T],
+        rows: Sequence[T],
+        verb: str,
+        opened: Callable[[T], object],
     ) -> None:
         super().__init__(title, classes="tall")
-        self.table, self._rows, self._verb, self._opened = Table(sheet), rows, verb, opened
+        self.table, self._rows, self._verb, self._opened = Table(table_layout), rows, verb, opened
 
     def body(self) -> Iterable[Widget]:
         yield self.table

@@ -16,16 +16,16 @@ from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import rows
-from hygiene_tui.tui.background import Errands
-from hygiene_tui.tui.screens.dialogs import Dialog, Page, Picker, Question
-from hygiene_tui.tui.view_model import View
+from hygiene_tui.tui.background import Background
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, Picker
+from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.lines import Lines, hint
-from hygiene_tui.tui.widgets.table import Column, Sheet
+from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
 
-class Confirmation(Question):
+class Confirmation(ConfirmDialog):
     """What is listed is what is approved, whatever a scan finds meanwhile."""
 
     def __init__(self, items: tuple[Item, ...], estimate: Estimate | None, remarks: Sequence[str]) -> None:
@@ -130,9 +130,9 @@ def _report(report: Report) -> Iterator[Line]:
 
 def confirm_and_purge(
     app: App[Any],
-    engine: Context,
-    errands: Errands,
-    view: View,
+    context: Context,
+    background: Background,
+    view: ViewState,
     ended: Callable[[Sequence[Item]], None],
     to_green: bool,
 ) -> None:
@@ -140,7 +140,7 @@ def confirm_and_purge(
     question = Confirmation(planning.in_order(chosen, snapshot.found.items), view.estimate, ())
 
     def measure() -> tuple[Estimate, list[str]]:
-        plan = plans.plan(engine, chosen, snapshot.found.items, cancel)
+        plan = plans.plan(context, chosen, snapshot.found.items, cancel)
         short = plans.shortfalls(snapshot, plan.items, plan.estimate, None) if to_green else {}
         return plan.estimate, purge_text.shortfall(short, "green") or (
             ["This gets back to green."] if to_green else []
@@ -150,7 +150,7 @@ def confirm_and_purge(
         cancel.set()
         if not agreed:
             if to_green:
-                errands.tell("The plan stays marked, its review items too. Space unmarks a row.")
+                background.tell("The plan stays marked, its review items too. Space unmarks a row.")
             return
         plan, progress = question.plan, Progress(question.plan.items)
 
@@ -163,8 +163,8 @@ def confirm_and_purge(
             ended(plan.items)
 
         app.push_screen(progress)
-        errands.run(
-            lambda: apply.apply(engine, Approval(plan, "person"), progress.step, progress.stop),
+        background.run(
+            lambda: apply.apply(context, Approval(plan, "person"), progress.step, progress.stop),
             finished,
             refused,
             progress.stop,
@@ -172,11 +172,11 @@ def confirm_and_purge(
 
     app.push_screen(question, answered)
     if to_green or not view.estimate:
-        errands.run(measure, lambda measured: None if cancel.is_set() else question.measured(*measured))
+        background.run(measure, lambda measured: None if cancel.is_set() else question.measured(*measured))
 
 
 def past_purges(app: App[Any], reports: Sequence[Report]) -> None:
-    sheet: Sheet[Report] = Sheet(
+    table_layout: TableLayout[Report] = TableLayout(
         (
             Column("WHEN", 16, lambda it: [(purge_text.when(it.started), PLAIN)]),
             Column("BY", 10, lambda it: [(it.by, DIM)]),
@@ -194,5 +194,7 @@ def past_purges(app: App[Any], reports: Sequence[Report]) -> None:
         sorts={"when": lambda it: -it.started, "freed": lambda it: -it.freed},
     )
     app.push_screen(
-        Picker("Past purges", sheet, reports, "Report", lambda report: app.push_screen(ReportPage(report)))
+        Picker(
+            "Past purges", table_layout, reports, "Report", lambda report: app.push_screen(ReportPage(report))
+        )
     )

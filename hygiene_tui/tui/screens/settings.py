@@ -6,30 +6,30 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input
 
-from hygiene_tui.core.config.values import DECLARABLE, Kind
+from hygiene_tui.core.config.values import DECLARABLE, RootKind
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.settings import edits
-from hygiene_tui.tui.background import Errands
+from hygiene_tui.tui.background import Background
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.lines import Lines, hint
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, PLAIN, STRONG, Line
 
 _MEANING = {
-    Kind.TASKS: "scratch in each child folder goes after 7 d; evidence stays",
-    Kind.TEMP: "each child goes WHOLE after 2 d",
-    Kind.LOGS: "EVERY file goes after 30 d",
-    Kind.REPOS: "only clean worktrees go, after 14 d; branches stay",
+    RootKind.TASKS: "scratch in each child folder goes after 7 d; evidence stays",
+    RootKind.TEMP: "each child goes WHOLE after 2 d",
+    RootKind.LOGS: "EVERY file goes after 30 d",
+    RootKind.REPOS: "only clean worktrees go, after 14 d; branches stay",
 }
 
 
 class AddRoot(Dialog[str]):
     BINDINGS = [Binding("down,tab", "kind(1)", show=False), Binding("up,shift+tab", "kind(-1)", show=False)]
 
-    def __init__(self, engine: Context, errands: Errands) -> None:
+    def __init__(self, context: Context, background: Background) -> None:
         super().__init__("Add a root")
-        self._engine, self._errands = engine, errands
-        self._kind, self._problem = Kind.TASKS, ""
+        self._engine_context, self._background = context, background
+        self._kind, self._problem = RootKind.TASKS, ""
         self._lines = Lines(self._draw, "kinds")
 
     def body(self) -> Iterable[Widget]:
@@ -44,8 +44,8 @@ class AddRoot(Dialog[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        self._errands.run(
-            lambda: edits.add_root(self._engine, event.value, self._kind), self._saved, self._refused
+        self._background.run(
+            lambda: edits.add_root(self._engine_context, event.value, self._kind), self._saved, self._refused
         )
 
     def _saved(self, path: str) -> None:
@@ -69,7 +69,7 @@ class AddRoot(Dialog[str]):
             [
                 (self._problem, BAD)
                 if self._problem
-                else (f"It is saved in {self._engine.scope.config_file}", DIM)
+                else (f"It is saved in {self._engine_context.scope.config_file}", DIM)
             ],
             width,
         )

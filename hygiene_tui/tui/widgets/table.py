@@ -31,7 +31,7 @@ class Column(Generic[T]):
 
 
 @dataclass(frozen=True, slots=True)
-class Sheet(Generic[T]):
+class TableLayout(Generic[T]):
     columns: Sequence[Column[T]]
     key: Callable[[T], str]
     empty: Callable[[], str]  # names the next step
@@ -64,11 +64,11 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
     class Ticked(Message):
         """A click on the first cells of the row under the cursor."""
 
-    def __init__(self, sheet: Sheet[T], id: str | None = None) -> None:
+    def __init__(self, table_layout: TableLayout[T], id: str | None = None) -> None:
         super().__init__(id=id)
-        self.sheet = sheet
+        self.table_layout = table_layout
         self.rows: Sequence[T] = ()
-        self.order = next(iter(sheet.sorts))
+        self.order = next(iter(table_layout.sorts))
         self.needle = ""
         self._every: Sequence[T] = ()
         self._cursor = 0
@@ -90,7 +90,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
 
     def _looks_different(self) -> bool:
         if not self.rows:
-            return self._if_empty != self.sheet.empty()
+            return self._if_empty != self.table_layout.empty()
         return any(self._row(index) != line for index, line in self._drawn.items())
 
     def narrow(self, needle: str) -> None:
@@ -100,7 +100,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
 
     def hold(self) -> None:
         """Stay on this row, wherever it moves."""
-        self._following = None if self.current is None else self.sheet.key(self.current)
+        self._following = None if self.current is None else self.table_layout.key(self.current)
 
     def reset(self, key: str) -> None:
         """For other rows altogether: start at this key if it turns up, else at the top."""
@@ -130,7 +130,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             self.post_message(self.Opened(self.current))
 
     def action_sort(self) -> None:
-        names = list(self.sheet.sorts)
+        names = list(self.table_layout.sorts)
         self.order = names[(names.index(self.order) + 1) % len(names)]
         self._arrange()
         self.post_message(self.Changed())
@@ -150,7 +150,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
 
     def on_resize(self) -> None:
         room = self.size.width - 2  # the cursor's edge, and the scrollbar
-        columns = list(self.sheet.columns)
+        columns = list(self.table_layout.columns)
 
         def spare() -> int:
             return room - sum(column.width + _GAP for column in columns) + _GAP
@@ -175,18 +175,18 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self._repaint()
 
     def _arrange(self) -> None:
-        sheet, rows, needle = self.sheet, self._every, self.needle.lower()
+        table_layout, rows, needle = self.table_layout, self._every, self.needle.lower()
         if needle:
-            rows = [row for row in rows if needle in (sheet.words or sheet.key)(row).lower()]
-        if order := sheet.sorts[self.order]:
+            rows = [row for row in rows if needle in (table_layout.words or table_layout.key)(row).lower()]
+        if order := table_layout.sorts[self.order]:
             rows = sorted(rows, key=order)
-        if sheet.inside:
-            rows = [each for row in rows for each in (row, *sheet.inside(row))]
+        if table_layout.inside:
+            rows = [each for row in rows for each in (row, *table_layout.inside(row))]
         self.rows, before = rows, self._cursor
         here = max(0, min(self._cursor, len(rows) - 1))
-        moved = self._following is not None and rows and sheet.key(rows[here]) != self._following
+        moved = self._following is not None and rows and table_layout.key(rows[here]) != self._following
         self._cursor = (
-            next((index for index, row in enumerate(rows) if sheet.key(row) == self._following), here)
+            next((index for index, row in enumerate(rows) if table_layout.key(row) == self._following), here)
             if moved
             else here
         )
@@ -203,7 +203,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         return wanted != top
 
     def _repaint(self) -> None:
-        self._drawn, self._if_empty = {}, self.sheet.empty()
+        self._drawn, self._if_empty = {}, self.table_layout.empty()
         self.refresh()
 
     def _row(self, index: int) -> Line:
@@ -225,7 +225,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             message = (
                 f'Nothing matches "{self.needle}". Esc clears the filter.'
                 if self.needle
-                else self.sheet.empty()
+                else self.table_layout.empty()
             )
             lines = [[], *text.wrap([(f"  {message}", DIM)], max(10, self.size.width - 2))]
             return self.strip(lines[y] if y < len(lines) else [])

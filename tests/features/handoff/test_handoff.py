@@ -20,7 +20,7 @@ from helpers import (
     state_of,
     write,
 )
-from hygiene_tui.features.handoff.results import Check, Record, Result, drift
+from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord, drift
 
 PROGRESS = "## Done\n- login\n## In progress\n- [ ] cart\n## Next\n- search\n- [x] logo\n"
 SERVER = shlex.join(
@@ -176,9 +176,11 @@ def test_a_persons_file_is_never_overwritten_and_bad_settings_are_refused(projec
 
 
 def test_slowing_shows_as_drift():
-    earlier = [Record(0, (Check("build", Result.PASS, seconds=seconds),)) for seconds in (10, 11, 40)]
-    assert list(drift([Check("build", Result.PASS, seconds=13)], earlier)) == []
-    assert list(drift([Check("build", Result.PASS, seconds=30)], earlier)) == [
+    earlier = [
+        HandoffRecord(0, (Check("build", CheckResult.PASS, seconds=seconds),)) for seconds in (10, 11, 40)
+    ]
+    assert list(drift([Check("build", CheckResult.PASS, seconds=13)], earlier)) == []
+    assert list(drift([Check("build", CheckResult.PASS, seconds=30)], earlier)) == [
         "build is slowing: 30.0 s, against a median of 11.0 s"
     ]
 

@@ -21,13 +21,13 @@ from helpers import (
     as_json,
     configure,
     du,
-    engine,
     free,
     git,
     hygiene,
     is_running,
     items,
     layout,
+    open_context,
     program,
     purge,
     python,
@@ -260,7 +260,7 @@ def test_a_killed_wrapper_leaves_an_abandoned_run(tmp_path, spawn):
         "abandoned",
         [int(wrapper.said)],
     )
-    with closing(engine()) as context:
+    with closing(open_context()) as context:
         assert stop_abandoned(context, context.runs()[0], []) == (1, 0)
     assert not is_running(wrapper.said)
     assert "abandoned run" in items()[task / "scratch"].reason

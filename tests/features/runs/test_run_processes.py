@@ -14,10 +14,10 @@ from helpers import (
     HYGIENE,
     ROOMY,
     configure,
-    engine,
     eventually,
     is_running,
     needs,
+    open_context,
 )
 from hygiene_tui import api
 from hygiene_tui.system import host
@@ -138,7 +138,7 @@ def test_without_a_subreaper_an_orphan_is_found_by_its_group(spawn, caller):
 def test_a_group_that_a_job_process_leads_is_followed(spawn):
     with api.job() as job:
         leader = spawn("sh", "-c", "echo ready; read x; env -i sleep 300 & echo $!", env=job.env)
-        with closing(engine()) as context:
+        with closing(open_context()) as context:
             eventually(lambda: context.runs()[0].processes)
         finish(leader)
         orphan = leader.stdout.readline()
@@ -147,7 +147,7 @@ def test_a_group_that_a_job_process_leads_is_followed(spawn):
 
 def test_a_clock_step_does_not_abandon_a_live_run(monkeypatch):
     monkeypatch.setattr(host, "LINUX", False)
-    with api.job(), closing(engine()) as context:
+    with api.job(), closing(open_context()) as context:
         before, booted = psutil.Process().create_time(), psutil.boot_time()
         monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 3600)
         assert psutil.Process().create_time() != before

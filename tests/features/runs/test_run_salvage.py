@@ -8,8 +8,8 @@ import pytest
 from helpers import (
     ROOMY,
     configure,
-    engine,
     git,
+    open_context,
     repository,
     write,
 )
@@ -60,7 +60,7 @@ def test_a_later_purge_saves_commits_and_evidence_too(runs, tmp_path, option, en
     main = repository(tmp_path / "main")
     script = f'{DETACHED}; ln -s "$TMPDIR/w/app.js" "$HYGIENE_EVIDENCE"; {ending}'
     commit = run(script, option, cwd=main).stdout.strip()
-    with closing(engine()) as context:
+    with closing(open_context()) as context:
         shortcut.remove(context.runs()[0])  # as a restart does
     (result,) = purge_later().values()
     assert (result.outcome, commit[:12] in result.detail) == ("deleted", True)

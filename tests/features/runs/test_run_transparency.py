@@ -19,11 +19,11 @@ from helpers import (
     HYGIENE,
     ROOMY,
     configure,
-    engine,
     eventually,
     git,
     hygiene,
     is_running,
+    open_context,
     program,
     repository,
     worktree,
@@ -153,7 +153,7 @@ def test_nested_runs_leave_no_scratch_when_the_outer_times_out(runs, spawn):
 def test_the_outer_run_cleans_up_after_a_killed_inner_one(runs, option, left):
     done = hygiene("run", "--", *HYGIENE, "run", option, "--", "sh", "-c", 'echo "$TMPDIR"; kill -9 $PPID')
     assert (len(list(runs.glob("*/scratch"))), Path(done.stdout).parents[1].exists()) == (left, False)
-    with closing(engine()) as context:
+    with closing(open_context()) as context:
         assert [each.state for each in context.runs()] == ["kept"] * left
 
 
@@ -210,7 +210,7 @@ def test_a_stopped_purge_does_not_wait_for_a_hung_git(tmp_path, monkeypatch):
     program(tmp_path, "git", f'[ -e {hang} ] && touch {hanging} && exec sleep 300\nexec {real} "$@"')
     monkeypatch.setattr(git_command, "TIMEOUT", 300)
     stop = threading.Event()
-    with closing(engine(tree.parent)) as context, ThreadPoolExecutor(1) as pool:
+    with closing(open_context(tree.parent)) as context, ThreadPoolExecutor(1) as pool:
         found = scan(context, activity=False).found.items
         approval = Approval(plans.plan(context, ready(found), found), "unattended")
         hang.touch()

@@ -15,12 +15,12 @@ from helpers import (
     as_json,
     configure,
     du,
-    engine,
     free,
     hygiene,
     items,
     layout,
     look,
+    open_context,
     purge,
     python,
     repository,
@@ -50,7 +50,7 @@ def test_growth_and_the_trend_are_kept_between_runs(tmp_path):
     configure(thresholds("150MB", "50MB"))
     for step in range(4):
         write(disk / f"root/task/{step}", 20 * MIB)
-        with closing(engine(disk / "root", clock=lambda step=step: now + step * 1800)) as context:
+        with closing(open_context(disk / "root", clock=lambda step=step: now + step * 1800)) as context:
             snapshot = scan(context)
         assert step >= 2 or not any(each.rate for each in snapshot.volumes)
     (volume,) = [each for each in snapshot.volumes if each.mount == str(disk)]

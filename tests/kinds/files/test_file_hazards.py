@@ -1,4 +1,4 @@
-"""Layouts on which a naive cleaner loses files. F14 is in test_dashboard.py."""
+"""Layouts on which a naive cleaner loses files."""
 
 import json
 import os
@@ -17,13 +17,13 @@ from helpers import (
     commit,
     configure,
     du,
-    engine,
     expired_task,
     git,
     hygiene,
     items,
     layout,
     mount,
+    open_context,
     purge,
     python,
     repository,
@@ -37,21 +37,21 @@ from hygiene_tui.engine import plans
 from hygiene_tui.engine.scan import scan
 
 
-def test_f1_only_scratch_and_big_archives_go(root):
+def test_only_scratch_and_big_archives_go(root):
     files = {"report.md": "r", "run.log": "l", "trace.zip": 60 * MB, "small.tar.gz": MB}
     task = layout(root / "task", files | {"snapshot.tar.gz": 60 * MB, "node_modules/a/b.js": "b"})
     purge(root)
     assert sorted(os.listdir(task)) == sorted(files)
 
 
-def test_f2_one_fresh_file_deep_in_scratch_keeps_the_task(root):
+def test_one_fresh_file_deep_in_scratch_keeps_the_task(root):
     task = layout(root / "task", ["pgdata/base/1/2", "node_modules/a.js"])
     os.utime(task / "pgdata/base/1/2")
     survives(root, task / "node_modules", "keep", "active")
     assert (task / "pgdata/base/1/2").exists()
 
 
-def test_f3_links_are_never_followed(root, tmp_path):
+def test_links_are_never_followed(root, tmp_path):
     outside = layout(tmp_path / "outside", ["node_modules/precious.js"])
     task = layout(root / "task", ["packages/pkg/index.js", "node_modules/real.js"])
     (task / "node_modules/pkg").symlink_to("../packages/pkg")
@@ -65,7 +65,7 @@ def test_f3_links_are_never_followed(root, tmp_path):
     assert (root / "other/node_modules/precious.js").exists()
 
 
-def test_f3_a_link_in_a_temp_root_goes_without_its_target(root, tmp_path):
+def test_a_link_in_a_temp_root_goes_without_its_target(root, tmp_path):
     outside = layout(tmp_path / "outside", ["precious"])
     (root / "link").symlink_to(outside)
     configure(temp=age(root))
@@ -75,13 +75,13 @@ def test_f3_a_link_in_a_temp_root_goes_without_its_target(root, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["builds", "app/[slug]/builds", "a b/*/builds"])
-def test_f4_tracked_files_are_kept(root, name):
+def test_tracked_files_are_kept(root, name):
     task = repository(root / "task")
     commit(task, {f"{name}/release.sh": "ship"})
     survives(root, age(task) / name, "keep", "git tracks")
 
 
-def test_f4_also_when_the_checkout_is_above_the_root(tmp_path):
+def test_also_when_the_checkout_is_above_the_root(tmp_path):
     main = repository(tmp_path / "main")
     commit(main, {"output/task/builds/release.sh": "ship"})
     expired_task(main / "output/control")
@@ -89,7 +89,7 @@ def test_f4_also_when_the_checkout_is_above_the_root(tmp_path):
     survives(age(main) / "output", main / "output/task/builds", "keep", "git tracks")
 
 
-def test_f5_a_bare_name_proves_nothing(root):
+def test_a_bare_name_proves_nothing(root):
     layout(root / "task", ["target/a", "dist/b", "build/c", "bin/d", "venv/pyvenv.cfg", "cache/CACHEDIR.TAG"])
     assert set(items(root)) == {root / "control/node_modules"}
 
@@ -109,18 +109,18 @@ def test_f5_a_bare_name_proves_nothing(root):
         {"cache/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n", "notes.md": "x"},
     ],
 )
-def test_f5_output_beside_its_manifest_goes(root, files):
+def test_output_beside_its_manifest_goes(root, files):
     task = layout(root / "task", files)
     purge(root)
     assert os.listdir(task) == [list(files)[1]]
 
 
-def test_f5_a_project_built_in_place_is_not_a_build_folder(root):
+def test_a_project_built_in_place_is_not_a_build_folder(root):
     layout(root / "task", ["CMakeLists.txt", "lib/CMakeLists.txt", "lib/CMakeCache.txt", "lib/source.c"])
     assert set(items(root)) == {root / "control/node_modules"}
 
 
-def test_f6_key_material_needs_review(root):
+def test_key_material_needs_review(root):
     task = layout(
         root / "task", ["Cargo.toml", "target/deploy/app-keypair.json", "node_modules/tls/test/cert.pem"]
     )
@@ -129,12 +129,12 @@ def test_f6_key_material_needs_review(root):
 
 
 @pytest.mark.parametrize("path", [".vscode/extensions/x/node_modules", "prefix/lib/node_modules"])
-def test_f7_installed_programs_are_kept(root, path):
+def test_installed_programs_are_kept(root, path):
     survives(root, layout(root / "task", [f"{path}/tool/cli.js"]) / path, "keep", "installed program")
 
 
 @pytest.mark.parametrize("bare", [False, True])
-def test_f8_a_repository_inside_scratch_is_kept(root, tmp_path, bare):
+def test_a_repository_inside_scratch_is_kept(root, tmp_path, bare):
     inner = root / "task/builds/fork"
     git(tmp_path, "clone", "--bare", repository(tmp_path / "gone"), inner) if bare else repository(inner)
     survives(root, age(root / "task") / "builds", "keep", "1 commit on no remote")
@@ -152,21 +152,21 @@ HOLDS = {
 
 @pytest.mark.parametrize("how", HOLDS)
 @pytest.mark.parametrize("file", ["report.md", "node_modules/pkg/index.js"])
-def test_f9_a_process_in_the_task_keeps_it(root, spawn, how, file):
+def test_a_process_in_the_task_keeps_it(root, spawn, how, file):
     task = expired_task(root / "task")
     process = spawn(*python(HOLDS[how], task / file))
     assert how in items(root)[task / "node_modules"].reason
     survives(root, task / "node_modules", "keep", f"pid {process.pid}")
 
 
-def test_f9_a_running_program_keeps_it(root, spawn):
+def test_a_running_program_keeps_it(root, spawn):
     task = expired_task(root / "task")
     shutil.copy("/bin/sh", task / "node_modules/sh")
     spawn(age(task) / "node_modules/sh", "-c", "echo ready; read x")
     survives(root, task / "node_modules", "keep", "the program of sh")
 
 
-def test_f9_we_count_only_inside_the_target(root):
+def test_we_count_only_inside_the_target(root):
     one, two = expired_task(root / "one"), expired_task(root / "two")
     hygiene("purge", one.parent, "--dry-run", cwd=one)
     hygiene("purge", root, "--yes", cwd=two / "node_modules/pkg")
@@ -176,18 +176,18 @@ def test_f9_we_count_only_inside_the_target(root):
 
 
 @pytest.mark.parametrize("folder", ["", "app", "app/node_modules", "app/node_modules/deep/er"])
-def test_f10_a_keep_marker_above_in_or_below(root, folder):
+def test_a_keep_marker_above_in_or_below(root, folder):
     task = layout(root / "task", ["app/node_modules/a.js", f"./{folder}/.hygiene-keep"])
     survives(root, task / "app/node_modules", "keep", "protected")
 
 
-def test_f10_a_marker_above_the_root_protects_it_all(root):
+def test_a_marker_above_the_root_protects_it_all(root):
     write(root.parent / ".hygiene-keep")
     assert purge(root) == {}
 
 
 @pytest.mark.parametrize("glob", ["{root}/ta*", "{root}/task/node_modules/pkg/*.js", "task", "{link}/task/"])
-def test_f10_protect_globs_do_the_same(root, tmp_path, glob):
+def test_protect_globs_do_the_same(root, tmp_path, glob):
     (tmp_path / "link").symlink_to(root)
     configure(f'protect = ["{glob.format(root=root, link=tmp_path / "link")}"]')
     survives(root, expired_task(root / "task") / "node_modules", "keep", "protected")
@@ -195,7 +195,7 @@ def test_f10_protect_globs_do_the_same(root, tmp_path, glob):
 
 @pytest.mark.mounts
 @pytest.mark.parametrize("point", ["node_modules/with space", "node_modules"])
-def test_f11_a_bind_mount_is_kept(root, tmp_path, point):
+def test_a_bind_mount_is_kept(root, tmp_path, point):
     source = layout(tmp_path / "source", ["precious"])
     (root / "task" / point).mkdir(parents=True)
     mount("--bind", source, age(root / "task") / point)
@@ -204,7 +204,7 @@ def test_f11_a_bind_mount_is_kept(root, tmp_path, point):
 
 
 @pytest.mark.mounts
-def test_f11_removal_itself_stops_at_a_mount(tmp_path):
+def test_removal_itself_stops_at_a_mount(tmp_path):
     source, doomed = layout(tmp_path / "source", ["precious"]), layout(tmp_path / "doomed", ["a/file"])
     mount("--bind", source, doomed / "a/b/late")
     with pytest.raises(OSError, match="mount point"):
@@ -214,7 +214,7 @@ def test_f11_removal_itself_stops_at_a_mount(tmp_path):
 
 
 @pytest.mark.mounts
-def test_f11_a_folder_bound_into_a_container_is_in_use(root, tmp_path, spawn):
+def test_a_folder_bound_into_a_container_is_in_use(root, tmp_path, spawn):
     task = layout(root / "task", ["pgdata/base"])
     (tmp_path / "inside").mkdir()
     spawn(
@@ -229,7 +229,7 @@ def test_f11_a_folder_bound_into_a_container_is_in_use(root, tmp_path, spawn):
     survives(root, task / "pgdata", "keep", "mounted in a container")
 
 
-def test_f12_odd_names_are_sized_deleted_and_shown_as_text(root):
+def test_odd_names_are_sized_deleted_and_shown_as_text(root):
     names = ["new\nline", "\x1b[31mred", "[bold]x[/]", "-rf", os.fsdecode(b"\xff\xfe")]
     tasks = [layout(root / name, [f"node_modules/{name}/{name}", "report.md"]) for name in names]
     os.mkfifo(tasks[0] / "node_modules/CACHEDIR.TAG")
@@ -245,7 +245,7 @@ def test_f12_odd_names_are_sized_deleted_and_shown_as_text(root):
     assert json.dumps(str(tasks[4]))[1:-1] in hygiene("log", "--json").stdout
 
 
-def test_f12_deep_nesting_with_few_descriptors(root):
+def test_deep_nesting_with_few_descriptors(root):
     task = expired_task(root / "task")
     fd = os.open(task / "node_modules", os.O_RDONLY)
     for _ in range(1500):
@@ -273,7 +273,7 @@ def test_f12_deep_nesting_with_few_descriptors(root):
         ("parent", ""),
     ],
 )
-def test_f13_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change, reason):
+def test_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change, reason):
     task, twin = expired_task(root / "task"), expired_task(tmp_path / "twin")
     target = task / "node_modules"
 
@@ -300,9 +300,9 @@ def test_f13_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change
     assert results[root / "control/node_modules"].outcome == "deleted"
 
 
-def test_f13_a_sibling_written_during_the_purge_is_read_again(root):
+def test_a_sibling_written_during_the_purge_is_read_again(root):
     task = layout(root / "task", ["a/node_modules/x", "b/node_modules/x"])
-    with closing(engine(root)) as context:
+    with closing(open_context(root)) as context:
         found = scan(context, activity=False).found.items
 
         def step(done, item):
@@ -313,13 +313,13 @@ def test_f13_a_sibling_written_during_the_purge_is_read_again(root):
     assert [(task / name / "node_modules").exists() for name in "ab"] == [False, True]
 
 
-def test_f15_a_time_in_the_future_needs_review(root):
+def test_a_time_in_the_future_needs_review(root):
     task = expired_task(root / "task")
     age(task / "report.md", -3)
     survives(root, task / "node_modules", "review", "in the future")
 
 
-def test_f15_files_may_vanish_during_the_walk(root):
+def test_files_may_vanish_during_the_walk(root):
     task, done = expired_task(root / "task"), threading.Event()
 
     def churn():
@@ -337,7 +337,7 @@ def test_f15_files_may_vanish_during_the_walk(root):
     assert not any("cannot read" in found[task / "node_modules"].reason for found in seen)
 
 
-def test_f16_scratch_in_a_dirty_checkout_needs_review(root):
+def test_scratch_in_a_dirty_checkout_needs_review(root):
     dirty, clean = repository(root / "dirty"), repository(root / "clean")
     layout(dirty, ["app.js", "node_modules/a.js"])
     layout(clean, ["node_modules/a.js"])
@@ -354,7 +354,7 @@ def test_f16_scratch_in_a_dirty_checkout_needs_review(root):
         ("tag", "review", "no remote"),
     ],
 )
-def test_f17_a_temp_child_with_work(root, tmp_path, work, verdict, reason):
+def test_a_temp_child_with_work(root, tmp_path, work, verdict, reason):
     origin = repository(tmp_path / "origin")
     clone = root / "job/deep/clone"
     for path in (clone, root / "pushed"):

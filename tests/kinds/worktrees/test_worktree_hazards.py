@@ -48,7 +48,7 @@ def kept(root, tree, reason, verdict="keep"):
 
 
 @pytest.mark.parametrize("state", ["modified", "staged", "untracked", "locked"])
-def test_g1_dirty_or_locked(root, main, tree, state):
+def test_dirty_or_locked(root, main, tree, state):
     if state == "locked":
         git(main, "worktree", "lock", tree)
     else:
@@ -58,7 +58,7 @@ def test_g1_dirty_or_locked(root, main, tree, state):
     kept(root, tree, state)
 
 
-def test_g2_ignored_files_are_named(root, tree):
+def test_ignored_files_are_named(root, tree):
     layout(tree, [".env", "debug.log", "node_modules/a.js"])
     item = items(root)[tree]
     assert (item.verdict, item.reason) == ("review", "ignored files would be lost: .env, debug.log")
@@ -66,19 +66,19 @@ def test_g2_ignored_files_are_named(root, tree):
     assert sorted(os.listdir(tree)) == [".env", ".git", ".gitignore", "app.js", "debug.log"]
 
 
-def test_g2_a_file_identical_to_the_main_checkouts_is_no_obstacle(root, main, tree):
+def test_a_file_identical_to_the_main_checkouts_is_no_obstacle(root, main, tree):
     layout(main, {".env": "A=1"})
     layout(tree, {".env": "A=1"})
     assert purge(root)[tree].outcome == "deleted"
 
 
-def test_g2_the_main_checkouts_link_to_it_is_no_copy(root, main, tree):
+def test_the_main_checkouts_link_to_it_is_no_copy(root, main, tree):
     (main / ".env").symlink_to(write(tree / ".env"))
     kept(root, tree, ".env", "review")
 
 
 @pytest.mark.parametrize("holder", ["HEAD", "refs/worktree/mine", "reflog"])
-def test_g3_a_commit_that_only_the_worktree_holds(root, tree, holder):
+def test_a_commit_that_only_the_worktree_holds(root, tree, holder):
     git(tree, "checkout", "--detach")
     commit(tree, {"idea.js": "x"})
     if holder.startswith("refs"):
@@ -90,14 +90,14 @@ def test_g3_a_commit_that_only_the_worktree_holds(root, tree, holder):
     )
 
 
-def test_g4_untracked_files_hidden_by_configuration(root, tree):
+def test_untracked_files_hidden_by_configuration(root, tree):
     git(tree, "config", "status.showUntrackedFiles", "no")
     write(tree / "notes.md")
     kept(root, tree, "1 untracked")
 
 
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
-def test_g5_edits_hidden_from_status(root, tree, flag):
+def test_edits_hidden_from_status(root, tree, flag):
     for folder in (tree, root / "control-tree"):
         git(folder, "update-index", flag, "app.js")
     age(root)
@@ -106,7 +106,7 @@ def test_g5_edits_hidden_from_status(root, tree, flag):
 
 
 @pytest.mark.parametrize("operation", ["rebase", "merge", "bisect", "cherry-pick", "revert"])
-def test_g6_an_operation_under_way(root, main, tree, operation):
+def test_an_operation_under_way(root, main, tree, operation):
     commit(main, {"same.js": "x"})
     commit(tree, {"same.js": "x", "other.js": "y"})
     commands = {
@@ -124,14 +124,14 @@ def test_g6_an_operation_under_way(root, main, tree, operation):
 
 
 @pytest.mark.parametrize("linked", [False, True])
-def test_g7_another_repository_in_an_ignored_folder(root, main, tree, linked):
+def test_another_repository_in_an_ignored_folder(root, main, tree, linked):
     inner = tree / "node_modules/fork"
     write(worktree(main, inner) / "work.js") if linked else repository(inner)
     kept(root, tree, "holds another repository (node_modules/fork)")
 
 
 @pytest.mark.parametrize("initialised", [True, False])
-def test_g8_submodules(root, tmp_path, tree, initialised):
+def test_submodules(root, tmp_path, tree, initialised):
     git(tree, "submodule", "add", repository(tmp_path / "library"), "lib")
     git(tree, "commit", "-m", "library")
     if not initialised:
@@ -140,7 +140,7 @@ def test_g8_submodules(root, tmp_path, tree, initialised):
     kept(root, tree, "lib")
 
 
-def test_g9_inherited_git_variables(root, main, tree, monkeypatch):
+def test_inherited_git_variables(root, main, tree, monkeypatch):
     write(tree / "app.js", "work")
     monkeypatch.setenv("GIT_DIR", str(main / ".git"))
     monkeypatch.setenv("GIT_WORK_TREE", str(main))
@@ -148,29 +148,29 @@ def test_g9_inherited_git_variables(root, main, tree, monkeypatch):
     kept(root, tree, "1 modified")
 
 
-def test_g10_a_process_stands_there(root, tree, spawn):
+def test_a_process_stands_there(root, tree, spawn):
     kept(root, tree, f"pid {spawn(*python(''), cwd=tree).pid}")
 
 
-def test_g11_the_main_repository_has_moved(root, main, tree):
+def test_the_main_repository_has_moved(root, main, tree):
     main.rename(main.with_name("moved"))
     survives(root, tree, "keep", "git worktree repair")
     (row,) = [each for each in as_json("status", root)["worktrees"] if each["path"] == str(tree)]
     assert (row["dirty"], row["verdict"]) == (None, "keep")
 
 
-def test_g11_git_distrusts_the_owner(root, tree, monkeypatch):
+def test_git_distrusts_the_owner(root, tree, monkeypatch):
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     survives(root, tree, "keep", "safe.directory")
 
 
-def test_g11_a_copy_of_a_worktree_is_not_the_worktree(root, tree):
+def test_a_copy_of_a_worktree_is_not_the_worktree(root, tree):
     copy = age(shutil.copytree(tree, root / "copy"))
     git(tree, "worktree", "lock", tree)
     kept(root, copy, "moved or copied")
 
 
-def test_g12_a_missing_folder_is_listed_and_never_pruned(root, tmp_path):
+def test_a_missing_folder_is_listed_and_never_pruned(root, tmp_path):
     main = repository(root / "main")
     worktree(main, root / "control-tree")
     away = worktree(main, tmp_path / "disk/away")
@@ -182,7 +182,7 @@ def test_g12_a_missing_folder_is_listed_and_never_pruned(root, tmp_path):
     assert os.listdir(main / ".git/worktrees") == ["away"]
 
 
-def test_g13_nothing_from_the_repository_runs(root, main, tree, tmp_path):
+def test_nothing_from_the_repository_runs(root, main, tree, tmp_path):
     evil = program(tmp_path, "evil", f"touch {tmp_path}/ran; cat")
     commit(tree, {".gitattributes": "* filter=evil\n"})
     for hook in ("post-index-change", "post-checkout", "reference-transaction"):
@@ -196,13 +196,13 @@ def test_g13_nothing_from_the_repository_runs(root, main, tree, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_g13_a_file_that_cannot_be_compared_is_kept(root, main, tree):
+def test_a_file_that_cannot_be_compared_is_kept(root, main, tree):
     git(main, "config", "filter.upper.clean", "tr a-z A-Z")
     commit(tree, {".gitattributes": "*.txt filter=upper\n", "a.txt": "lower"})
     kept(root, tree, "1 modified")
 
 
-def test_g14_looking_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_path):
+def test_looking_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_path):
     git(main, "gc")
     for log in ("logs/HEAD", "reftable/tables.list"):
         if (main / ".git/worktrees/tree" / log).exists():
@@ -213,12 +213,12 @@ def test_g14_looking_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_
     assert state_of(main) | state_of(root) == before
 
 
-def test_g14_a_recent_reflog_entry_is_activity(root, tree):
+def test_a_recent_reflog_entry_is_activity(root, tree):
     git(tree, "commit", "--allow-empty", "-m", "today", days=3)
     kept(root, tree, "idle 3 d", "review")
 
 
-def test_g15_a_clean_expired_worktree_goes_and_its_branch_stays(root, main, tree):
+def test_a_clean_expired_worktree_goes_and_its_branch_stays(root, main, tree):
     commit(tree, {"feature.js": "x"})
     layout(tree, ["node_modules/a.js"])
     tip = git(tree, "rev-parse", "HEAD")
@@ -235,7 +235,7 @@ def test_g15_a_clean_expired_worktree_goes_and_its_branch_stays(root, main, tree
     )
 
 
-def test_g15_a_refusal_is_reported_with_no_fallback(root, main, tree, tmp_path):
+def test_a_refusal_is_reported_with_no_fallback(root, main, tree, tmp_path):
     # Work appears in the last instant, after our own check.
     script = 'case "$*" in *"worktree remove"*) for last; do :; done; echo work > "$last/late.js";; esac'
     script += f'\nexec {shutil.which("git")} "$@"'

@@ -1,0 +1,145 @@
+"""Gather the facts about scan units: walk each, then ask git about the checkouts in it."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import cache
+
+from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.walk import Link, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
+from hygiene_tui.core.facts.world import OwnRecords
+from hygiene_tui.core.paths import PathSet, parent, protect_pattern, within
+from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.units import HOUR
+from hygiene_tui.engine.context import Context
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.checkouts import Checkout, read_checkout
+from hygiene_tui.system.walk import surroundings
+from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.trees import walk_trees
+from hygiene_tui.system.walk.units import undisturbed_times
+
+
+class FactReader:
+    """One pass. It remembers the checkouts around its scan units, so it must not be kept for long."""
+
+    def __init__(self, context: Context, records: OwnRecords, mounts: Mounts, arrivals: bool = True) -> None:
+        """Without `arrivals`, age goes by the files alone: for items that were seen in their root before."""
+        self._arrivals = arrivals
+        self._surroundings = cache(surroundings.read_surroundings)
+        self._links_in = cache(self._read_links_in)
+        self._context, self._mounts = context, mounts
+        self._named = {run.scratch: PathRole.RUN for run in records.runs}
+        self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
+        self._trash = {each.trash for each in records.leftovers}
+        self._named |= dict.fromkeys(self._trash, PathRole.LEFTOVER)
+        self._folder_times = undisturbed_times(records.leftovers)
+        self._recent_after = context.clock() - HOUR
+        self._around: dict[str, Checkout] = {}
+        self._reading_around = threading.Lock()
+
+    def request(self, scan_unit: ScanUnit) -> WalkRequest:
+        config, kind = self._context.scope.config, scan_unit.root.kind
+        return WalkRequest(
+            scan_unit.path,
+            finds_scratch=kind not in (RootKind.LOGS, RootKind.TOOL) and not scan_unit.loose,
+            extra_rules=config.extra_rules,
+            lists_files=kind is RootKind.LOGS,
+            shallow=scan_unit.loose,
+            worktrees_apart=kind is RootKind.REPOS,
+            protect=protect_pattern(config.protect, scan_unit.path),
+            elsewhere=tuple(self._mounts.shown_elsewhere(scan_unit.path)),
+            mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path},
+            named={path: role for path, role in self._named.items() if within(path, scan_unit.path)},
+            folder_times=self._folder_times,
+            recent_after=self._recent_after,
+        )
+
+    def facts(
+        self,
+        scan_units: Sequence[ScanUnit],
+        cancel: threading.Event | None = None,
+        known: Mapping[ScanUnit, UnitFacts] | None = None,
+    ) -> Iterator[UnitFacts]:
+        """As each is ready. Git is not asked again about a scan unit in `known` whose files are unchanged."""
+        asking: set[Future[UnitFacts]] = set()
+        pool = ThreadPoolExecutor(self._context.workers.count, "git")
+        try:
+            for index, tree in walk_trees(
+                [self.request(scan_unit) for scan_unit in scan_units], self._context.workers, cancel
+            ):
+                scan_unit = scan_units[index]
+                tree = self._with_arrivals(scan_unit, tree)
+                if known and scan_unit in known and known[scan_unit].tree == tree:
+                    yield known[scan_unit]
+                elif scan_unit.root.kind is RootKind.TOOL or scan_unit.loose or tree.missing:
+                    yield UnitFacts(
+                        scan_unit, replace(tree, parts=()), links=self._resolved(tree.links, scan_unit.path)
+                    )
+                elif any(part.role is PathRole.CHECKOUT for part in tree.parts):
+                    asking.add(pool.submit(self._with_git, scan_unit, tree))
+                else:
+                    yield self._with_git(scan_unit, tree)
+                done = {future for future in asking if future.done()}
+                asking -= done
+                yield from (future.result() for future in done)
+            while asking and not (cancel and cancel.is_set()):
+                done, asking = wait(asking, 0.2, FIRST_COMPLETED)
+                yield from (future.result() for future in done)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
+        scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
+        claimed = PathSet(part.path for part in tree.parts if part.role in (PathRole.RUN, PathRole.LEFTOVER))
+        asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
+        if scan_unit.root.kind is RootKind.TEMP:
+            asked.append(scan_unit.path)
+        paths = [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
+        checkouts = {
+            path: read_checkout(path, scratch, self._trash, glance=bool(claimed.above(path)))
+            for path in paths
+        }
+        inner = PathSet(paths)
+        needs_around = any(not inner.above(parent(path)) for path in asked)
+        if needs_around and (around := git_files.checkout_around(parent(scan_unit.path))):
+            with self._reading_around:
+                if around not in self._around:
+                    self._around[around] = read_checkout(around, trash=self._trash)
+            checkouts[around] = self._around[around]
+        candidates = PathSet(asked)
+        git = {path: each.asked_about(candidates.below(path)) for path, each in checkouts.items()}
+        links = list(self._resolved(tree.links, scan_unit.path))
+        for path in paths:
+            links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
+            if git[path].linked and not within(git[path].repository, scan_unit.path):
+                links += (link for link in self._links_in(git[path].repository) if within(link.target, path))
+        return UnitFacts(scan_unit, tree, git, self._surroundings(parent(scan_unit.path)), tuple(links))
+
+    def _resolved(self, links: Sequence[Link], top: str) -> tuple[Link, ...]:
+        return tuple(surroundings.resolved(links, top, self._mounts))
+
+    def _read_links_in(self, checkout: str) -> tuple[Link, ...]:
+        is_checkout = git_files.is_checkout(checkout)
+        return self._resolved(
+            surroundings.links_in(checkout, self._mounts.paths) if is_checkout else (), checkout
+        )
+
+    def _with_arrivals(self, scan_unit: ScanUnit, tree: Tree) -> Tree:
+        if not self._arrivals or scan_unit.root.kind not in (RootKind.TEMP, RootKind.LOGS):
+            return tree
+        arrivals = surroundings.Arrivals(scan_unit.root.path, self._folder_times)
+        if scan_unit.root.kind is RootKind.TEMP:
+            return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
+        return replace(
+            tree, parts=tuple(replace(it, arrived=arrivals.of(it.path, it.changed)) for it in tree.parts)
+        )
+
+
+def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
+    """Whether the part is scratch that may go with a worktree that ignores it."""
+    if part.role is not PathRole.SCRATCH or locations.is_global_package(part.path, part.rule):
+        return False
+    return part.rule != file_rules.ARCHIVE or scan_unit.root.owns_archives
