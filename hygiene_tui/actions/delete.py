@@ -3,11 +3,12 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import assert_never
 
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
@@ -16,7 +17,14 @@ from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.report import ItemResult, Outcome
-from hygiene_tui.kinds.containers import policy
+from hygiene_tui.core.steps import (
+    FinishLeftover,
+    RemoveBuildCache,
+    RemoveImage,
+    RemoveTree,
+    RemoveWorktree,
+    Step,
+)
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.system.containers.container_engine import connection
 from hygiene_tui.system.descriptors import open_exactly
@@ -29,6 +37,8 @@ from hygiene_tui.system.walk.workers import Workers
 TRASH = ".hygiene-trash-"
 _FEW_FILES = 300
 _GIT_REMOVAL_TIMEOUT = 1800
+
+_Progress = ItemResult | Callable[[], ItemResult]  # the result, or the rest of the work
 
 
 def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
@@ -43,18 +53,34 @@ class Deleter:
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
 
-    def delete(self, item: Item) -> ItemResult | Callable[[], ItemResult]:
-        """A folder is gone from its name on return. What is returned then empties it, from any thread."""
+    def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
+        """Journal and take the steps, until one fails. Raises for an unknown step, or for none.
+
+        When the last step leaves a renamed folder to be emptied, the call that empties it is returned.
+        """
+        *first, last = steps
+        self._begin(item, None)
+        for step in first:
+            outcome = self._take(item, step)
+            result = outcome if isinstance(outcome, ItemResult) else outcome()
+            if result.outcome is not Outcome.DELETED:
+                return result
+        return self._take(item, last)
+
+    def _take(self, item: Item, step: Step) -> _Progress:
         try:
-            if item.shape in policy.FORMS:
-                self._begin(item, None)
-                _remove_from_engine(item)
-                return result_for(item, Outcome.DELETED)
-            folder = open_exactly(parent(item.path))
-            try:
-                return self._delete_from(folder, item)
-            finally:
-                os.close(folder)
+            match step:
+                case RemoveTree():
+                    return self._in_parent(item, step, self._remove_tree)
+                case FinishLeftover():
+                    return self._in_parent(item, step.tree, self._finish_leftover)
+                case RemoveWorktree():
+                    return self._in_parent(item, step.tree, partial(self._remove_worktree, step.common_dir))
+                case RemoveImage() | RemoveBuildCache():
+                    _remove_from_engine(step)
+                    return result_for(item, Outcome.DELETED)
+                case _:
+                    assert_never(step)
         except OSError as error:
             where = f" ({error.filename})" if isinstance(error.filename, str) else ""
             return result_for(item, Outcome.FAILED, cause(error) + where)
@@ -79,55 +105,58 @@ class Deleter:
             self._purge, result_for(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
         )
 
-    def _delete_from(self, folder: int, item: Item) -> ItemResult | Callable[[], ItemResult]:
-        name = name_of(item.path)
-        info = os.lstat(name, dir_fd=folder)
-        if identity_of(info) != item.identity:
-            return result_for(item, Outcome.SKIPPED, "replaced since the preview")
-        # The newest time in the unit may be in the item. Its folder inherits it, so the age does not change.
-        inherited = int(item.own_newest * 1e9) if item.own_newest <= time.time() else 0
-        mtime = max(os.fstat(folder).st_mtime_ns, inherited)
-        if not stat.S_ISDIR(info.st_mode):
-            self._begin(item, None)
-            with _keeping_time(folder, mtime):
+    def _in_parent(
+        self, item: Item, tree: RemoveTree, remove: Callable[[int, Item, RemoveTree], _Progress]
+    ) -> _Progress:
+        """Call `remove` with the parent folder, opened through no link, unless the tree was replaced."""
+        folder = open_exactly(parent(tree.path))
+        try:
+            if identity_of(os.lstat(name_of(tree.path), dir_fd=folder)) != tree.identity:
+                return result_for(item, Outcome.SKIPPED, "replaced since the preview")
+            return remove(folder, item, tree)
+        finally:
+            os.close(folder)
+
+    def _remove_tree(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
+        name = name_of(tree.path)
+        if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+            with _keeping_time(folder, _time_to_keep(folder, tree)):
                 os.unlink(name, dir_fd=folder)
             return result_for(item, Outcome.DELETED)
-        if item.shape is Shape.LEFTOVER:
-            leftover = self._leftovers[item.path]
-            self._begin(item, None)
-            if undisturbed_times([leftover]):
-                _set_time(folder, leftover.parent_mtime_ns)
-            return partial(self._finish, os.dup(folder), item, leftover)
-        trash = join(parent(item.path), TRASH + os.urandom(5).hex())
-        registered = {git.path: git.common_dir for git in item.worktrees}
-        leftover = Leftover(item.path, trash, item.identity, time.time(), mtime, registered)
-        if item.shape is Shape.WORKTREE:
-            return self._remove_worktree(
-                folder, item, replace(leftover, common_dirs={trash: registered[item.path]})
-            )
+        leftover = _leftover_of(folder, tree)
         saved = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
-        return partial(self._finish, os.dup(folder), item, leftover, saved)
+        return partial(self._finish, os.dup(folder), item, tree, leftover, saved)
+
+    def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
+        leftover = self._leftovers[tree.path]
+        if undisturbed_times([leftover]):
+            _set_time(folder, leftover.parent_mtime_ns)
+        return partial(self._finish, os.dup(folder), item, tree, leftover)
 
     def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
         """Half a `node_modules` under its own name would pass for a whole one."""
         self._begin(item, leftover)
         try:
             with _keeping_time(folder, leftover.parent_mtime_ns):
-                os.rename(name_of(item.path), name_of(leftover.trash), src_dir_fd=folder, dst_dir_fd=folder)
+                os.rename(
+                    name_of(leftover.path), name_of(leftover.trash), src_dir_fd=folder, dst_dir_fd=folder
+                )
         except OSError as error:
             self._journal.cleared(self._purge, leftover)
             if error.errno not in NO_ROOM:
                 raise
-            leftover = replace(leftover, trash=item.path)
+            leftover = replace(leftover, trash=leftover.path)
             self._begin(item, leftover)
         return leftover
 
-    def _finish(self, folder: int, item: Item, leftover: Leftover, saved: str = "") -> ItemResult:
+    def _finish(
+        self, folder: int, item: Item, tree: RemoveTree, leftover: Leftover, saved: str = ""
+    ) -> ItemResult:
         try:
-            if item.files > _FEW_FILES:
-                self._share_out(folder, item, leftover.trash)
-            empty_folder(folder, name_of(leftover.trash), item.identity)
+            if tree.files > _FEW_FILES:
+                self._share_out(folder, tree, leftover.trash)
+            empty_folder(folder, name_of(leftover.trash), tree.identity)
             with _keeping_time(folder, os.fstat(folder).st_mtime_ns):
                 os.rmdir(name_of(leftover.trash), dir_fd=folder)
         except OSError as error:
@@ -139,17 +168,17 @@ class Deleter:
             os.close(folder)
         return result_for(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), saved))))
 
-    def _share_out(self, folder: int, item: Item, trash: str) -> None:
+    def _share_out(self, folder: int, tree: RemoveTree, trash: str) -> None:
         """The bulk goes in helper processes: threads would spend the gain on the interpreter's lock."""
-        shares = min(2 * (1 + item.files // 20_000), 32)
-        branches = find_branches(folder, name_of(trash), item.identity, 2 * shares)
+        shares = min(2 * (1 + tree.files // 20_000), 32)
+        branches = find_branches(folder, name_of(trash), tree.identity, 2 * shares)
         with ThreadPoolExecutor(max(2, self._workers.count - 1), "remove") as pool:
             for start in range(min(shares, len(branches))):
                 pool.submit(
                     self._workers.finish,
                     remove_branches,
                     trash,
-                    item.identity,
+                    tree.identity,
                     branches[start::shares],
                     os.getpid(),
                 )
@@ -159,9 +188,10 @@ class Deleter:
         self._journal.cleared(self._purge, leftover)
         return "; ".join(filter(None, problems))
 
-    def _remove_worktree(self, folder: int, item: Item, leftover: Leftover) -> ItemResult:
+    def _remove_worktree(self, common_dir: str, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
         """Git has the last word: no force, and no plain deletion if it refuses."""
-        common_dir = item.worktrees[0].common_dir
+        leftover = _leftover_of(folder, tree)
+        leftover = replace(leftover, common_dirs={leftover.trash: common_dir})
         # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
         git = StrictGit(item.path)
         git.folder = common_dir
@@ -215,16 +245,28 @@ def _keeping_time(folder: int, mtime_ns: int) -> Iterator[None]:
         _set_time(folder, mtime_ns)
 
 
-def _remove_from_engine(item: Item) -> None:
+def _time_to_keep(folder: int, tree: RemoveTree) -> int:
+    """The newest time in a task may be in what goes. Its folder inherits it, so the age does not change."""
+    return max(os.fstat(folder).st_mtime_ns, int(tree.newest * 1e9) if tree.newest <= time.time() else 0)
+
+
+def _leftover_of(folder: int, tree: RemoveTree) -> Leftover:
+    return Leftover(
+        path=tree.path,
+        trash=join(parent(tree.path), TRASH + os.urandom(5).hex()),
+        identity=tree.identity,
+        begun=time.time(),
+        parent_mtime_ns=_time_to_keep(folder, tree),
+        common_dirs=tree.worktrees,
+    )
+
+
+def _remove_from_engine(step: RemoveImage | RemoveBuildCache) -> None:
     """Never forced: that would take the containers that use an image too."""
-    identifier = item.path.partition(":")[2]
     with connection(120) as client:
-        if item.shape is Shape.IMAGE:
-            for name in item.names or (identifier,):
-                client.remove_image(name, force=False, noprune=True)
-        elif item.shape is Shape.BUILD_CACHE:
-            answer = client.prune_builds(filters={"id": identifier}, all=True)
-            if identifier not in (answer.get("CachesDeleted") or ()):
-                raise HygieneError("the engine kept it; newer build cache may depend on it")
-        else:
-            raise HygieneError("volumes are never removed")
+        if isinstance(step, RemoveImage):
+            client.remove_image(step.name, force=False, noprune=True)
+        elif step.id not in (
+            client.prune_builds(filters={"id": step.id}, all=True).get("CachesDeleted") or ()
+        ):
+            raise HygieneError("the engine kept it; newer build cache may depend on it")

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -21,19 +20,25 @@ def grace() -> float:
 
 
 def send(process: ProcessId, number: int) -> None:
-    if sys.platform == "linux" and host.LINUX:
+    if host.LINUX:
         with suppress(OSError, AttributeError):  # an older kernel or Python has no pidfd
             # A pidfd stays with its process, so the pid cannot be reused after the check.
-            fd = os.pidfd_open(process.pid)
+            fd = host.linux_only(os).pidfd_open(process.pid)
             try:
                 if process_table.is_alive(process):
-                    signal.pidfd_send_signal(fd, number)
+                    host.linux_only(signal).pidfd_send_signal(fd, number)
                 return
             finally:
                 os.close(fd)
     if process_table.is_alive(process):
         with suppress(OSError):
             os.kill(process.pid, number)
+
+
+def kill_group(leader: int) -> None:
+    """Kill the process group of a command that we started in a group of its own."""
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def stop(

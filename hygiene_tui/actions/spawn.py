@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import signal
-import sys
 import termios
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,8 +42,8 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_BLOCK, self._wanted)
 
     def wait(self, seconds: float) -> Heard | None:
-        if sys.platform == "linux" and host.LINUX:
-            info = signal.sigtimedwait(self._wanted, seconds)
+        if host.LINUX:
+            info = host.linux_only(signal).sigtimedwait(self._wanted, seconds)
             number, typed = (info.si_signo, info.si_code == _FROM_KERNEL) if info else (0, False)
         else:
             time.sleep(min(seconds, 0.05))

@@ -133,7 +133,7 @@ class _Metrics(Collector):
         for task in self._snapshot.found.tasks:
             sizes[self._label(task.scan_unit.root)] += task.size
         for item in self._snapshot.found.items:
-            items[self._label(item.scan_unit.root) if item.scan_unit else "containers"].append(item)
+            items[self._label(item.root)].append(item)
         series: _Series = {}
         for root in dict.fromkeys([*sizes, *items]):
             sums = bytes_by_verdict(items[root])

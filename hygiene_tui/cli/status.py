@@ -93,7 +93,7 @@ def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     ]
     yield from _section("Tasks", ("SIZE", "SCRATCH", "IDLE", "EXPIRES", "PATH"), ">>>><", tasks)
     worktrees = [
-        (it.verdict, size(it.size), rows.branch(it.git), f"{rows.tilde(it.path, home)}: {it.reason}")
+        (it.verdict, size(it.size), it.git.branch_label, f"{rows.tilde(it.path, home)}: {it.reason}")
         for it in sorted(found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size))
     ]
     yield from _section("Worktrees", ("VERDICT", "SIZE", "BRANCH", "PATH AND REASON"), "<><<", worktrees)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
 from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
@@ -11,22 +12,21 @@ from hygiene_tui.core.paths import PathSet
 
 
 class Shape(StrEnum):
-    """What an item is, which settles how it is removed. Removal follows this order."""
+    """How an item stands to the others, whatever its kind. Removal follows this order."""
 
-    LEFTOVER = "leftover"
-    SCRATCH = "scratch"
-    LOG = "log"
-    RUN = "run"
+    LEFTOVER = "leftover"  # what an interrupted purge had renamed
+    SCRATCH = "scratch"  # a part of a task
+    LOG = "log"  # a file with an age of its own
+    RUN = "run"  # a job's scratch, which goes with any worktree in it
     WORKTREE = "worktree"
-    TEMP = "temp"
-    IMAGE = "image"
-    BUILD_CACHE = "build-cache"
-    VOLUME = "volume"
+    FOLDER = "folder"  # goes whole, once git has removed the worktrees in it
+    STORE = "store"  # shares its bytes with other items, so it goes last
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
     path: str  # for containers, "image:<id>" and the like
+    kind: str  # the name of the kind that judged it
     shape: Shape
     rule: str
     objections: tuple[Objection, ...]
@@ -34,21 +34,27 @@ class Item:
     size: int
     newest: float  # the last activity anywhere in its unit
     expires: float
+    scan_unit: ScanUnit  # where to look again
+    disk: str  # the mount point of the filesystem that it frees; empty if that is on another machine
     way_back: str | None = None  # a command or a sentence that brings it back
     lockfile: str = ""  # the file that the way back relies on
     task: str = ""  # the folder whose activity and users count for it
-    scan_unit: ScanUnit | None = None  # where to look again; None for containers
     identity: Identity = (0, 0)
     files: int = 0
     linked: int = 0
     own_newest: float = 0
     risk: str = ""
     worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
+    crowd: str = ""  # the row that it shares with others like it, whatever its size
     names: tuple[str, ...] = ()  # an image's tags
     verdict: Verdict = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "verdict", verdict_of(self.objections))
+
+    @property
+    def root(self) -> Root:
+        return self.scan_unit.root
 
     @property
     def reason(self) -> str:
@@ -74,7 +80,7 @@ class Item:
 def outermost(items: Iterable[Item]) -> list[Item]:
     """Without the items that lie inside another, so that no byte counts twice."""
     every = list(items)
-    holders = PathSet(item.path for item in every if item.shape in (Shape.WORKTREE, Shape.TEMP, Shape.RUN))
+    holders = PathSet(item.path for item in every if item.shape in (Shape.WORKTREE, Shape.FOLDER, Shape.RUN))
     return [item for item in every if holders.is_outermost(item.path)]
 
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +11,6 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.delete import Deleter, result_for
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.salvage import Salvage
-from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.item import Item
@@ -22,7 +21,7 @@ from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.system.containers import container_engine
+from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.writers import WriterMeter
@@ -36,7 +35,7 @@ def apply(
     context: Context, approval: Approval, step: OnProgress | None = None, stop: threading.Event | None = None
 ) -> Report:
     """Raises HygieneError, with nothing deleted, when another purge runs or the journal cannot be kept."""
-    roots = [item.scan_unit.root.path for item in approval.plan.items if item.scan_unit]
+    roots = [item.root.path for item in approval.plan.items]
     with purge_lock(context.scope.places.state, roots):
         inventory = Inventory(context)
         inventory.relist(read_mounts())
@@ -68,7 +67,7 @@ def carry_out(
         deleter.close_finished()
         return report
     journal.start(report)
-    before = _free_space(_filesystems(items, mounts))
+    before = _free_space(map(mounts.holding, disks.by_disk(items)))
     writers = WriterMeter()
     volumes = disks.read_volumes(context.scope, mounts, (mount.path for mount in before))[0]
     disks.look_for_writers(writers, context.scope, mounts, volumes)
@@ -112,7 +111,7 @@ def _results(
             outcome = (
                 result_for(item, Outcome.SKIPPED, "the purge was stopped first")
                 if stopped
-                else _one(item, approval, recheck, deleter, stop or threading.Event())
+                else _recheck_and_delete(item, approval, recheck, deleter, stop or threading.Event())
             )
             yield from settled()
             if isinstance(outcome, ItemResult):
@@ -122,23 +121,20 @@ def _results(
         yield from settled()
 
 
-def _one(
+def _recheck_and_delete(
     item: Item, approval: Approval, recheck: Recheck, deleter: Deleter, stop: threading.Event
 ) -> ItemResult | Callable[[], ItemResult]:
+    """The one way that an item goes: judge it again, refuse what was not approved, take its steps."""
     if item.verdict is not Verdict.PURGE and approval.by != "person":
         return result_for(item, Outcome.SKIPPED, item.reason)
     with git_command.interrupted_by(stop):
         fresh = recheck.fresh(item)
     refusal = planning.refusal(item, fresh)
-    return result_for(item, Outcome.SKIPPED, refusal) if refusal or not fresh else deleter.delete(fresh)
-
-
-def _filesystems(items: Sequence[Item], mounts: Mounts) -> list[Mount]:
-    found = list(disks.by_filesystem(items, mounts))
-    if not all(item.scan_unit for item in items):
-        with suppress(HygieneError):
-            found += map(mounts.filesystem, filter(None, [container_engine.storage_folder()]))
-    return found
+    return (
+        result_for(item, Outcome.SKIPPED, refusal)
+        if refusal or not fresh
+        else deleter.delete(fresh, kind_of(fresh).steps(fresh))
+    )
 
 
 def _free_space(filesystems: Iterable[Mount]) -> dict[Mount, int]:

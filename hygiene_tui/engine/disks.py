@@ -8,7 +8,7 @@ from functools import partial
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import space
-from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, outermost, ready
 from hygiene_tui.core.paths import within
@@ -40,11 +40,12 @@ def with_trends(volumes: Iterable[Volume], history: History) -> list[Volume]:
     return [replace(volume, samples=samples, rate=space.trend(samples)) for volume, samples in series]
 
 
-def by_filesystem(items: Iterable[Item], mounts: Mounts) -> dict[Mount, list[Item]]:
+def by_disk(items: Iterable[Item]) -> dict[str, list[Item]]:
+    """Group by mount point. Items on another machine's disk are left out."""
     groups = defaultdict(list)
     for item in items:
-        if item.scan_unit:
-            groups[mounts.filesystem(item.path)].append(item)
+        if item.disk:
+            groups[item.disk].append(item)
     return groups
 
 
@@ -53,8 +54,8 @@ def shares(found: Findings, mounts: Mounts) -> dict[str, tuple[int, int]]:
     inside: dict[str, int] = defaultdict(int)
     for task in found.tasks:
         inside[mounts.filesystem(task.path).path] += task.size
-    groups = by_filesystem(outermost(ready(found.items)), mounts)
-    purgeable = {mount.path: sum(map(sure_to_free, items)) for mount, items in groups.items()}
+    groups = by_disk(outermost(ready(found.items)))
+    purgeable = {mount: sum(map(sure_to_free, items)) for mount, items in groups.items()}
     return {mount: (inside[mount], purgeable.get(mount, 0)) for mount in {*inside, *purgeable}}
 
 

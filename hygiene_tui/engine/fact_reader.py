@@ -14,6 +14,8 @@ from hygiene_tui.core.paths import PathSet, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
+from hygiene_tui.kinds.kind import ReadRequest
+from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.checkouts import Checkout, read_checkout
 from hygiene_tui.system.walk import surroundings
@@ -25,9 +27,11 @@ from hygiene_tui.system.walk.units import undisturbed_times
 class FactReader:
     """One pass. It remembers the checkouts around its scan units, so it must not be kept for long."""
 
-    def __init__(self, context: Context, records: OwnRecords, mounts: Mounts, arrivals: bool = True) -> None:
-        """Without `arrivals`, age goes by the files alone: for items that were seen in their root before."""
-        self._arrivals = arrivals
+    def __init__(
+        self, context: Context, records: OwnRecords, mounts: Mounts, only: str | None = None
+    ) -> None:
+        """`only` is the path of the item that a recheck is about."""
+        self._only = only
         self._surroundings = cache(surroundings.read_surroundings)
         self._links_in = cache(self._read_links_in)
         self._context, self._mounts = context, mounts
@@ -64,6 +68,11 @@ class FactReader:
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[UnitFacts]:
         """As each is ready. Git is not asked again about a scan unit in `known` whose files are unchanged."""
+        for service in (each for each in scan_units if each.root.kind is RootKind.SERVICE):
+            yield self._with_kinds(
+                UnitFacts(service, Tree(MeasuredPath(path=service.path, role=PathRole.TOP)))
+            )
+        scan_units = [each for each in scan_units if each.root.kind is not RootKind.SERVICE]
         asking: set[Future[UnitFacts]] = set()
         pool = ThreadPoolExecutor(self._context.workers.count, "git")
         try:
@@ -116,7 +125,20 @@ class FactReader:
             links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
             if git[path].linked and not within(git[path].repository, scan_unit.path):
                 links += (link for link in self._links_in(git[path].repository) if within(link.target, path))
-        return UnitFacts(scan_unit, tree, git, self._surroundings(parent(scan_unit.path)), tuple(links))
+        above = self._surroundings(parent(scan_unit.path))
+        return self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
+
+    def _with_kinds(self, facts: UnitFacts) -> UnitFacts:
+        scope = self._context.scope
+        request = ReadRequest(
+            walked=facts,
+            places=scope.places,
+            config=scope.config,
+            mounts=self._mounts,
+            now=self._context.clock(),
+            only=self._only,
+        )
+        return replace(facts, by_kind={kind.name: kind.read(request) for kind in KINDS})
 
     def _resolved(self, links: Sequence[Link], top: str) -> tuple[Link, ...]:
         return tuple(surroundings.resolved(links, top, self._mounts))
@@ -128,7 +150,8 @@ class FactReader:
         )
 
     def _with_arrivals(self, scan_unit: ScanUnit, tree: Tree) -> Tree:
-        if not self._arrivals or scan_unit.root.kind not in (RootKind.TEMP, RootKind.LOGS):
+        # An item that is being checked again had arrived before its preview.
+        if self._only or scan_unit.root.kind not in (RootKind.TEMP, RootKind.LOGS):
             return tree
         arrivals = surroundings.Arrivals(scan_unit.root.path, self._folder_times)
         if scan_unit.root.kind is RootKind.TEMP:

@@ -103,13 +103,13 @@ class Inventory:
         return list(self._stray)
 
     def findings(self, uses: Uses, now: float) -> Findings:
-        world = World(now, uses, self.mounts.paths, self.records, self._agents)
+        world = World(now, uses, self.mounts, self.records, self._agents)
         found = overlap.combine([self._judge(facts, world) for facts in self.facts.values()], self.roots)
         return overlap.without_covered(replace(found, worktrees=(*found.worktrees, *self._missing.values())))
 
     def _judge(self, facts: UnitFacts, world: World) -> Findings:
         scan_unit, config = facts.scan_unit, self._context.scope.config
-        mounts = world.mounts.below(scan_unit.path)
+        mounts = world.mounts.paths.below(scan_unit.path)
         key = (
             world.now // _VERDICTS_HOLD,
             world.uses.inside(scan_unit.path),

@@ -8,8 +8,7 @@ from hygiene_tui.core.objection import INSTALLED
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import Findings, Task, Worktree
-from hygiene_tui.kinds.files.policy import judge_files
-from hygiene_tui.kinds.worktrees.policy import judge_worktrees
+from hygiene_tui.kinds.table import KINDS
 
 
 def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
@@ -18,8 +17,9 @@ def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
     unit = IndexedUnit(facts, world, config)
     if unit.root.kind is RootKind.TOOL or unit.scan_unit.loose:
         return Findings((_task(unit, unit.top, []),) if unit.top.files else (), links=facts.links)
-    worktrees = list(judge_worktrees(unit))
-    items = [*worktrees, *judge_files(unit, worktrees)]
+    items: list[Item] = []
+    for kind in KINDS:
+        items += list(kind.judge(unit, facts.by_kind.get(kind.name), items))
     rows = tuple(
         Worktree(
             git=it.worktrees[0],
@@ -29,7 +29,8 @@ def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
             objections=it.objections,
             why_it_may_go=it.why_it_may_go,
         )
-        for it in worktrees
+        for it in items
+        if it.shape is Shape.WORKTREE
     )
     return Findings(tuple(_task(unit, task, items) for task in unit.tasks()), tuple(items), rows, facts.links)
 

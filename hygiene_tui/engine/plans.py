@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterable, Sequence
 
+from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.mounts import Mount
-from hygiene_tui.core.item import Item, outermost
+from hygiene_tui.core.item import Item, outermost, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.report import Estimate, Plan
@@ -19,11 +20,12 @@ def plan(
     context: Context, chosen: Iterable[Item], every: Sequence[Item], cancel: threading.Event | None = None
 ) -> Plan:
     items = planning.in_order(chosen, every)
-    counted = outermost(items)
-    # An image's layers may serve other images.
-    estimate = Estimate(high=sum(item.size for item in counted if not item.scan_unit))
-    for mount, group in disks.by_filesystem(counted, read_mounts()).items():
-        estimate += _estimate(context, mount, group, cancel)
+    counted, mounts = outermost(items), read_mounts()
+    walked = [item for item in counted if item.root.kind is not RootKind.SERVICE]
+    # A service's figure is only an upper bound: an image's layers may serve other images.
+    estimate = Estimate(high=total(counted) - total(walked))
+    for disk, group in disks.by_disk(walked).items():
+        estimate += _estimate(context, mounts.holding(disk), group, cancel)
     return Plan(items, estimate)
 
 
@@ -41,7 +43,7 @@ def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threadi
 def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
     """The least disruptive items that bring each disk to `free` bytes; by default, back to green."""
     items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
-    groups = {mount.path: group for mount, group in disks.by_filesystem(items, read_mounts()).items()}
+    groups = disks.by_disk(items)
     return [
         item
         for mount, needed in _needs(snapshot, free).items()
@@ -50,11 +52,12 @@ def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> 
 
 
 def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:
-    """A figure is meant for the disks that hold the roots; green is for every gauge."""
+    """Return the bytes that each disk lacks: those with a root or an item for `--free`, all for `g`."""
     if free is None:
         return {volume.mount: volume.low - volume.free for volume in snapshot.volumes}
     mounts = read_mounts()
     rooted = {mounts.filesystem(root.path).path for root in snapshot.roots}
+    rooted |= disks.by_disk(snapshot.found.items).keys()
     return {it.mount: free - it.free for it in snapshot.volumes if it.mount in rooted or not rooted}
 
 
@@ -62,9 +65,9 @@ def shortfalls(
     snapshot: Snapshot, items: Sequence[Item], estimate: Estimate, free: int | None
 ) -> dict[str, int]:
     """For each disk that the plan may leave under the goal, by how much."""
-    groups = disks.by_filesystem(outermost(items), read_mounts())
-    gains = {mount.path: sum(map(planning.sure_to_free, group)) for mount, group in groups.items()}
-    if len(gains) == 1 and not estimate.up_to:
+    groups = disks.by_disk(outermost(items))
+    gains = {mount: sum(map(planning.sure_to_free, group)) for mount, group in groups.items()}
+    if len(gains) == 1 and not estimate.up_to and all(it.root.kind is not RootKind.SERVICE for it in items):
         gains = dict.fromkeys(gains, estimate.low)
     missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
     return {mount: short for mount, short in missing.items() if short > 0}

@@ -16,7 +16,6 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
-from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
@@ -44,8 +43,8 @@ class _Cached(Generic[T]):
     def is_stale(self) -> bool:
         return time.monotonic() >= self._until
 
-    def get(self, anew: bool = False) -> T:
-        if anew or self._value is None or self.is_stale:
+    def get(self) -> T:
+        if self._value is None or self.is_stale:
             started = time.monotonic()
             self._value = self._read()
             ended = time.monotonic()
@@ -84,34 +83,32 @@ class Recheck:
             if not scan_unit.loose and not scan_unit.root.watched:
                 self._scan_units.setdefault(scan_unit.path, []).append(scan_unit)
         self._scan_unit_paths = PathSet(self._scan_units)
-        self._readers: dict[ScanUnit, _Cached[_Indexed]] = {}
+        self._facts_read: dict[ScanUnit, _Cached[_Indexed]] = {}
         self._uses = _Cached(read_uses)
         self._agents = _Cached(partial(read_agent_activity, context.scope.places))
         self._mounts = _Cached(read_mounts)
         self._records = _Cached(self._read_records)
 
     def candidate(self, scan_unit: ScanUnit, path: str) -> Item | None:
-        found = judge(next(self._reader().facts([scan_unit])), self._world(), self._context.scope.config)
+        found = judge(next(self._reader(path).facts([scan_unit])), self._world(), self._context.scope.config)
         return next((item for item in found.items if item.path == path), None)
 
     def fresh(self, item: Item) -> Item | None:
-        if item.scan_unit is None:
-            try:
-                found = container_items(self._context, images_only=item.shape is Shape.IMAGE)
-            except HygieneError as error:
-                return item.objected_to(keep("probe-failed", str(error)))
-            return next((each for each in found if each.path == item.path), None)
+        """Return the item as it is judged now, or None if it is no longer a candidate."""
         scan_units = self._scan_units_around(item)
-        self._readers = {
-            scan_unit: reader for scan_unit, reader in self._readers.items() if scan_unit in scan_units
+        self._facts_read = {
+            scan_unit: facts for scan_unit, facts in self._facts_read.items() if scan_unit in scan_units
         }
-        every = [self._facts(scan_unit, item) for scan_unit in scan_units]
+        try:
+            every = [self._facts(scan_unit, item) for scan_unit in scan_units]
+        except HygieneError as error:
+            return item.objected_to(keep("probe-failed", str(error)))
         world = self._world()
         judged = overlap.combine(
             [judge(facts, world, self._context.scope.config) for facts in every], self._roots
         )
         return next(
-            (each for each in judged.items if each.path == item.path and each.shape is item.shape), None
+            (each for each in judged.items if each.path == item.path and each.kind == item.kind), None
         )
 
     def sees(self, item: Item, path: str) -> bool:
@@ -122,7 +119,7 @@ class Recheck:
     def _scan_units_around(self, item: Item) -> list[ScanUnit]:
         near = (*upwards(item.path), *self._scan_unit_paths.below(item.path))
         others = (scan_unit for path in near for scan_unit in self._scan_units.get(path, ()))
-        return list(dict.fromkeys(filter(None, [item.scan_unit, *others])))
+        return list(dict.fromkeys([item.scan_unit, *others]))
 
     def _read_records(self) -> OwnRecords:
         records = self._context.records(self._leftovers)
@@ -136,25 +133,26 @@ class Recheck:
         return World(
             self._context.clock(),
             self._uses.get(),
-            self._mounts.get().paths,
+            self._mounts.get(),
             self._records.get(),
             self._agents.get(),
         )
 
-    def _reader(self) -> FactReader:
-        return FactReader(self._context, self._records.get(), self._mounts.get(), arrivals=False)
+    def _reader(self, path: str) -> FactReader:
+        return FactReader(self._context, self._records.get(), self._mounts.get(), only=path)
 
     def _facts(self, scan_unit: ScanUnit, item: Item) -> UnitFacts:
         def read() -> _Indexed:
-            facts = next(self._reader().facts([scan_unit]))
+            facts = next(self._reader(item.path).facts([scan_unit]))
             parts: dict[str, list[MeasuredPath]] = {}
             for part in facts.tree.parts:
                 parts.setdefault(part.path, []).append(part)
             return _Indexed(facts, parts, PathSet(parts))
 
-        reader = self._readers.setdefault(scan_unit, _Cached(read))
-        reusable = not reader.is_stale and self._is_unchanged(scan_unit, item, reader.get())
-        return reader.get(anew=not reusable).around(item.path)
+        earlier = self._facts_read.get(scan_unit)
+        if not earlier or earlier.is_stale or not self._is_unchanged(scan_unit, item, earlier.get()):
+            self._facts_read[scan_unit] = _Cached(read)
+        return self._facts_read[scan_unit].get().around(item.path)
 
     def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _Indexed) -> bool:
         """Only plain scratch and logs qualify: a repository can change while its files do not."""
@@ -166,7 +164,7 @@ class Recheck:
         ):
             return False
         request = replace(
-            self._reader().request(scan_unit), top=item.path, finds_scratch=False, lists_files=False
+            self._reader(item.path).request(scan_unit), top=item.path, finds_scratch=False, lists_files=False
         )
         tree = walk_tree(request, self._context.workers)
         was, now = inside[0], tree.top

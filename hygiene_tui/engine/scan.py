@@ -13,9 +13,9 @@ from hygiene_tui.core.facts.walk import RecentFile, UnitFacts
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task
 from hygiene_tui.engine import disks
-from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.services import service_items
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.processes.sessions import SessionMeter
@@ -39,12 +39,13 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
         list(inventory.refresh(inventory.scan_units))
     list(inventory.refresh(inventory.stray_worktrees()))
     found = inventory.findings(read_uses(), context.clock())
-    volumes, warnings = disks.read_volumes(scope, mounts, folders)
-    if scope.config.containers:
-        try:
-            found = replace(found, items=(*found.items, *container_items(context)))
-        except HygieneError as error:
-            warnings.append(str(error))
+    warnings = []
+    try:
+        found = replace(found, items=(*found.items, *service_items(context)))
+    except HygieneError as error:
+        warnings.append(str(error))
+    volumes, problems = disks.read_volumes(scope, mounts, [*folders, *disks.by_disk(found.items)])
+    warnings += problems
     snapshot = Snapshot(context.clock(), inventory.roots, found=found)
     if activity:
         if writers.busy:

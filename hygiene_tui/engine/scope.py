@@ -9,6 +9,7 @@ from hygiene_tui.core.errors import UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy.overlap import distinct
+from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.store import settings
 from hygiene_tui.system import host
 from hygiene_tui.system import places as folders
@@ -36,7 +37,7 @@ def read_scope(
     config = settings.load_config(file, places.env, required=config_file is not None)
     config = replace(config, older_than=older_than)
     if roots:
-        config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots), containers=False)
+        config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots))
     private = () if host.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)
     if config.protect:
         config = replace(config, protect=Spellings(read_mounts(), private).of_globs(config.protect))
@@ -108,6 +109,7 @@ def discovered_roots(scope: Scope, mounts: PathSet) -> list[Root]:
 
 def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) -> tuple[Root, ...]:
     roots = [*declared_roots(scope), *discovered]
+    roots += (root for root in roots_of_kinds(scope) if root.kind is not RootKind.SERVICE)
     if os.path.isdir(scope.places.runs):
         if not scope.named:
             roots.append(Root(scope.places.runs, preset="hygiene run"))
@@ -125,3 +127,8 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
             if run.state is not RunState.ENDING and os.path.isdir(run.folder)
         )
     return distinct(roots)
+
+
+def roots_of_kinds(scope: Scope) -> list[Root]:
+    """Return the roots that the kinds ask for. ROOT arguments replace those too."""
+    return [] if scope.named else [root for kind in KINDS for root in kind.roots(scope.places, scope.config)]

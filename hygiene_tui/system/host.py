@@ -4,11 +4,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-LINUX = sys.platform == "linux"
+LINUX = sys.platform == "linux"  # tests turn it off, to take the portable route
+MACOS = sys.platform == "darwin"
 PROBE_MARKER = "HYGIENE_PROBE"  # set in our helpers, so that looking at a folder is not using it
 PATIENCE = 3.0
 
@@ -40,6 +42,11 @@ def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
             _hanging[key] = thread
         raise late
     return results[0]
+
+
+def linux_only(module: ModuleType) -> Any:
+    """Return the module, hiding from the macOS type check a call that is made only on Linux."""
+    return module
 
 
 def libc() -> Any:

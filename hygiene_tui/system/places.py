@@ -1,7 +1,6 @@
 """The folders that the environment names, and those that the agent tools use."""
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -135,7 +134,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
 
 
 def _temp(tool: AgentTool, places: Places) -> str:
-    usual = tool.macos_temp if sys.platform == "darwin" and tool.macos_temp else places.temp
+    usual = tool.macos_temp if host.MACOS and tool.macos_temp else places.temp
     return real_path(_absolute(places.env.get(tool.temp_moved_by)) or usual)
 
 

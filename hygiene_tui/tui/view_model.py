@@ -75,7 +75,7 @@ class ViewModel:
 
 
 def _root(group: ItemRow) -> str:
-    return group.first.scan_unit.path if group.first.scan_unit else ""
+    return group.first.scan_unit.path
 
 
 def _activity(snapshot: Snapshot) -> list[ActivityRow]:

@@ -6,11 +6,11 @@ import pytest
 
 from hygiene_tui.core.config.values import Config, Root, RootKind
 from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
 from hygiene_tui.core.objection import keep, not_covered, review
-from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.rules.folders import Rule
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.judge import judge
@@ -44,7 +44,7 @@ def judged(days=40, hazards=None, git=None, root=None, way_back="make", **world)
         ({"uses": Uses(error="denied")}, ["probe-failed"], "keep", False),
         ({"uses": Uses([Use(TASK, 7, "node", "open in")])}, ["in-use"], "keep", False),
         ({"uses": Uses([Use(TASK, 7, "sh", "open in", ours=True)])}, [], "purge", True),
-        ({"mounts": PathSet([f"{TARGET}/m"])}, ["mount"], "keep", False),
+        ({"mounts": Mounts({f"{TARGET}/m": Mount(f"{TARGET}/m", "tmpfs", "0:9")})}, ["mount"], "keep", False),
         (
             {
                 "claims": OwnRecords(protected=(TASK,)),

@@ -50,6 +50,8 @@ def scene():
         found.append(
             Item(
                 path=f"{scan_unit.path}/{rule}",
+                kind="files",
+                disk="/srv",
                 shape=Shape.SCRATCH,
                 rule=rule,
                 objections=() if verdict is Verdict.PURGE else (Objection("any", verdict, reason),),

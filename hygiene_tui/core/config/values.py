@@ -17,6 +17,7 @@ class RootKind(StrEnum):
     TEMP = "temp"
     TOOL = "tool"  # an agent's home: measured and kept
     WORKTREE = "worktree"  # one worktree outside every root
+    SERVICE = "service"  # no folder: a kind asks another program what it holds
 
 
 DECLARABLE = (RootKind.TASKS, RootKind.TEMP, RootKind.LOGS, RootKind.REPOS)

@@ -37,5 +37,9 @@ class GitState:
         return bool(self.staged or self.modified or self.untracked or self.hidden)
 
     @property
+    def branch_label(self) -> str:
+        return self.branch or (f"detached {self.commit[:7]}" if self.commit else "unknown")
+
+    @property
     def repository(self) -> str:
         return self.common_dir.removesuffix("/.git")

@@ -116,5 +116,6 @@ class UnitFacts:
     git: Mapping[str, GitState] = field(
         default_factory=dict
     )  # checkouts in the scan unit, and the one around it
+    by_kind: Mapping[str, object] = field(default_factory=dict)  # what each kind read for itself
     around: Surroundings = Surroundings()
     links: tuple[Link, ...] = ()  # from it, and from the main checkouts of its worktrees

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import Identity
@@ -68,6 +69,6 @@ class World:
 
     now: float
     uses: Uses = field(default_factory=Uses)
-    mounts: PathSet = field(default_factory=PathSet)
+    mounts: Mounts = field(default_factory=lambda: Mounts({}))
     records: OwnRecords = OwnRecords()
     agents: AgentActivity = field(default_factory=AgentActivity)

@@ -44,7 +44,7 @@ def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
 
 def without_covered(found: Findings) -> Findings:
     """Drop the items that will go anyway, inside a bigger one."""
-    holders = (item for item in found.items if item.shape in (Shape.WORKTREE, Shape.TEMP))
+    holders = (item for item in found.items if item.shape in (Shape.WORKTREE, Shape.FOLDER))
     going = PathSet(item.path for item in holders if item.verdict is Verdict.PURGE)
     items = (item for item in found.items if item.shape is Shape.WORKTREE or going.is_outermost(item.path))
     return replace(found, items=tuple(items))
@@ -58,8 +58,8 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
     owners = [root for root in roots if not root.watched]
     by_root: dict[Root, dict[str, Item]] = {root: {} for root in owners}
     for item in items:
-        if item.scan_unit and item.scan_unit.root in by_root:
-            by_root[item.scan_unit.root][item.path] = item
+        if item.root in by_root:
+            by_root[item.root][item.path] = item
     candidates = {root: PathSet(found) for root, found in by_root.items()}
     units = {
         root: PathSet(task.path for task in tasks if task.scan_unit.root == root and not task.scan_unit.loose)
@@ -86,9 +86,9 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
 
     settled: dict[str, Item] = {}
     # An owner's item takes the place of a mere watcher's.
-    for item in sorted(items, key=lambda each: bool(each.scan_unit and each.scan_unit.root.watched)):
-        if item.scan_unit and item.path not in settled:
-            own = item.scan_unit.root
+    for item in sorted(items, key=lambda each: each.root.watched):
+        if item.path not in settled:
+            own = item.root
             for root in owners:
                 if root != own and overlap(root.path, item.path):
                     item = heard(item, own, root)

@@ -16,7 +16,7 @@ _ORDER = {shape: rank for rank, shape in enumerate(Shape)}
 def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
     """The deletions for a choice. Git removes the worktrees inside a temp folder before the folder goes."""
     picked = outermost(item for item in chosen if item.verdict is not Verdict.KEEP)
-    inside = {git.path for item in picked if item.shape is Shape.TEMP for git in item.worktrees}
+    inside = {git.path for item in picked if item.shape is Shape.FOLDER for git in item.worktrees}
     picked += [item for item in every if item.path in inside and item.verdict is not Verdict.KEEP]
     return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], item.path)))
 
@@ -46,7 +46,7 @@ def least_disruptive(items: Sequence[Item], needed: int) -> list[Item]:
 
 def refusal(approved: Item, fresh: Item | None) -> str:
     """Why an approved item may no longer go; empty when it may. A plan can only shrink."""
-    if fresh is None or fresh.shape is not approved.shape:
+    if fresh is None or (fresh.kind, fresh.shape) != (approved.kind, approved.shape):
         return "gone, or no longer a candidate"
     if fresh.identity != approved.identity:
         return "replaced since the preview"
@@ -55,7 +55,7 @@ def refusal(approved: Item, fresh: Item | None) -> str:
     # Times that we put back have been through a float.
     if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
         return "written to since the preview"
-    if fresh.shape is Shape.TEMP and fresh.worktrees:
+    if fresh.shape is Shape.FOLDER and fresh.worktrees:
         return f"still holds the worktree {fresh.worktrees[0].path}"
     if fresh.names != approved.names:
         return "its tags changed since the preview"

@@ -54,7 +54,7 @@ class IndexedUnit:
         if self.root.kind is RootKind.REPOS:
             found = PathSet(self.checkouts)
             return [part for path, part in self.checkouts.items() if found.is_outermost(path)]
-        return [] if self.root.kind is RootKind.WORKTREE else [self.top]
+        return [] if self.root.kind in (RootKind.WORKTREE, RootKind.SERVICE) else [self.top]
 
     def worktree_around(self, path: str) -> MeasuredPath | None:
         found = self._worktrees.above(path)
@@ -88,6 +88,7 @@ class IndexedUnit:
     def item(
         self,
         *,
+        kind: str,
         shape: Shape,
         rule: str,
         target: MeasuredPath,
@@ -106,7 +107,9 @@ class IndexedUnit:
             timing = guards.of_age(newest, limit, now, Verdict.KEEP if self.root.evidence else Verdict.REVIEW)
         return Item(
             path=target.path,
+            kind=kind,
             shape=shape,
+            disk=self.world.mounts.filesystem(target.path).path,
             rule=rule,
             objections=tuple(dict.fromkeys(chain(self._guards(target, task), objections, timing, doubt))),
             why_it_may_go=why_it_may_go
@@ -137,7 +140,7 @@ class IndexedUnit:
             yield keep("protected", f"protected {how}{where}")
         if any(overlap(path, target.path) for path in world.records.own):
             yield keep("own-files", "holds hygiene's own configuration or state")
-        for mount in world.mounts.below(target.path):
+        for mount in world.mounts.paths.below(target.path):
             yield guards.of_mount(mount, target.path)
         if world.uses.error:
             yield keep("probe-failed", f"cannot tell whether it is in use: {world.uses.error}")

@@ -18,11 +18,11 @@ from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.snapshot import Findings, Snapshot, Task
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine import disks, faults, scan
-from hygiene_tui.engine.containers import container_items
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.monitor.live_readings import LiveReadings
 from hygiene_tui.engine.monitor.pacing import RescanQueue, Throttle
+from hygiene_tui.engine.services import service_items, service_units
 from hygiene_tui.store.history import last_seen_file
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
@@ -64,7 +64,7 @@ class Monitor:
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
         self._found, self._shares = Findings(), dict[str, tuple[int, int]]()
         self._remembered: list[Task] = []
-        self._stored: tuple[Item, ...] = ()
+        self._service_items: tuple[Item, ...] = ()
         self._progress: tuple[int, int] | None = (0, 0)
         self._problems: dict[str, str] = {}
         self._published = Snapshot(context.clock())
@@ -95,7 +95,7 @@ class Monitor:
         self._rescans.changed([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
         for throttle in (self._relist_due, self._uses_due, self._judge_due):
             throttle.hurry()
-        self._stored = tuple(item for item in self._stored if item.path not in paths)
+        self._service_items = tuple(item for item in self._service_items if item.path not in paths)
         self._readings.hurry()
         self._wake.set()
 
@@ -104,8 +104,8 @@ class Monitor:
         self._wake.wait()
         self._attempt("history", self._readings.load_history)
         self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
-        if self._context.scope.config.containers:
-            self._spawn("containers", self._read_containers, lambda: self._stopped.wait(60))
+        if service_units(self._context.scope):
+            self._spawn("services", self._read_services, lambda: self._stopped.wait(60))
         self._stopped.wait(BEAT / 4)
         self._repeat("gauges", self._beat, lambda: self._stopped.wait(BEAT))
 
@@ -148,7 +148,11 @@ class Monitor:
     def _beat(self) -> None:
         scope, readings = self._context.scope, self._readings
         readings.read_gauges(
-            [*(root.path for root in self._inventory.roots or scope.config.roots), scope.places.home]
+            [
+                *(root.path for root in self._inventory.roots or scope.config.roots),
+                scope.places.home,
+                *disks.by_disk(self._service_items),
+            ]
         )
         readings.read_activity([*(recent.path for recent in self._recent), *self._touched.copy()])
         self._rescans.changed(
@@ -162,11 +166,11 @@ class Monitor:
             readings.record(self._found.tasks)
         self._publish()
 
-    def _read_containers(self) -> None:
+    def _read_services(self) -> None:
         try:
-            self._stored = tuple(container_items(self._context))
+            self._service_items = tuple(service_items(self._context))
         except HygieneError:
-            self._stored = ()
+            self._service_items = ()
             raise
 
     def _scan(self) -> None:
@@ -284,7 +288,7 @@ class Monitor:
         self._recent = scan.most_recent(inventory.facts.values(), _SPOT_CHECKS)
         found = inventory.findings(self._uses, self._context.clock())
         if found != self._found:
-            self._found, self._shares = found, disks.shares(found, inventory.mounts)
+            self._found = found
         self._publish()
 
     def _watch(self) -> None:
@@ -315,8 +319,14 @@ class Monitor:
             measured = {task.path for task in found.tasks} if self._remembered else set()
             old = tuple(task for task in self._remembered if task.path not in measured)
             # The same Findings object tells the screen that no table needs building again.
-            if self._merged[0] != (key := (found, old, self._stored)):
-                self._merged = key, replace(found, tasks=found.tasks + old, items=found.items + self._stored)
+            if self._merged[0] != (key := (found, old, self._service_items)):
+                self._merged = (
+                    key,
+                    replace(found, tasks=found.tasks + old, items=found.items + self._service_items),
+                )
+                self._shares = disks.shares(
+                    replace(self._merged[1], tasks=found.tasks), self._inventory.mounts
+                )
             watching = self._watcher.problem if self._watcher else ""
             warnings = (*self._inventory.warnings, *self._context.problems, *readings.warnings, watching)
             self._published = Snapshot(

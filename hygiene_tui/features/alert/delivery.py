@@ -3,7 +3,6 @@
 import html
 import os
 import shutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +16,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.store.history import history_file, times_file
+from hygiene_tui.system import host
 from hygiene_tui.system.volumes import read_mounts
 
 QUIET = 6 * HOUR
@@ -99,7 +99,7 @@ def _channels(context: Context) -> dict[str, Channel]:
 
 
 def _desktop(env: Mapping[str, str]) -> Channel | None:
-    if sys.platform == "darwin":
+    if host.MACOS:
         script = ("on run argv", 'display notification (item 1 of argv) with title "hygiene"', "end run")
         return lambda message: call(
             ["osascript", *(word for line in script for word in ("-e", line)), message]

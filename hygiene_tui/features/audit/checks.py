@@ -71,9 +71,7 @@ def root_forecasts(
 ) -> tuple[RootForecast, ...]:
     found = []
     for root in roots:
-        sums = bytes_by_verdict(
-            item for item in later.items if item.scan_unit and item.scan_unit.root == root
-        )
+        sums = bytes_by_verdict(item for item in later.items if item.root == root)
         size = sum(task.size for task in later.tasks if task.scan_unit.root == root)
         goes, doubtful = sums[Verdict.PURGE], sums[Verdict.REVIEW]
         found.append(RootForecast(root, max(size, goes + doubtful), goes, doubtful, scheduled))
@@ -169,8 +167,8 @@ def no_archived_scratch(items: Iterable[Item]) -> AuditCheck:
     found = [
         f"{item.path}, {words.size(item.size)}"
         for item in _scratch(items)
-        if item.scan_unit and item.rule not in ("archive", "database dump")
-        if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.scan_unit.root.path)))
+        if item.rule not in ("archive", "database dump")
+        if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.root.path)))
     ]
     fix = "archive the evidence alone; moving scratch frees nothing"
     return _question("archives", "no scratch sits in an archive folder", found, "none in the roots", fix)

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hygiene_tui.actions.remove import empty_folder, identity_of
 from hygiene_tui.core.units import DAY
-from hygiene_tui.system.descriptors import open_exactly
 
 CONFIG = ".config/hygiene/config.toml"
 _ROOTS = {"agent-output": "tasks", "code": "repos", ".cache/eval-runs": "temp", "logs": "logs"}
@@ -92,16 +90,6 @@ def server(home: str) -> Iterator[None]:
     command = ["/bin/sh", "-c", "{ printf vite >/proc/$$/comm; } 2>/dev/null; read _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=f"{home}/{_SERVED}", start_new_session=True):
         yield
-
-
-def remove(home: str) -> None:
-    folder, name = os.path.split(home)
-    fd = open_exactly(folder)
-    try:
-        empty_folder(fd, name, identity_of(os.lstat(name, dir_fd=fd)))
-        os.rmdir(name, dir_fd=fd)
-    finally:
-        os.close(fd)
 
 
 def _allocate(file: Path, size: int) -> None:

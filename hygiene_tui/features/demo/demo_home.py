@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from hygiene_tui.actions.own_files import remove_own_folder
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.units import GB
 from hygiene_tui.engine.scope import Scope, read_scope
@@ -43,7 +44,7 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
         with demo_files.server(home):
             yield replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
     finally:
-        demo_files.remove(home)
+        remove_own_folder(home)
         os.environ.clear()
         os.environ.update(environment)
         for number, handler in endings.items():

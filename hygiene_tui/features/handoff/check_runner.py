@@ -3,7 +3,6 @@
 import os
 import re
 import selectors
-import signal
 import subprocess
 import threading
 import time
@@ -116,8 +115,7 @@ class _Running:
     def close(self) -> None:
         stopped, _ = signals.stop(self.members)
         # Its group's number cannot be reused while any process is left in the group.
-        with suppress(OSError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        signals.kill_group(self.process.pid)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
         for each in stopped:

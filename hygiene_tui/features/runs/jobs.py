@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.own_files import remove_if_empty
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
@@ -254,8 +255,7 @@ def _make_run(context: Context, command: Sequence[str], root: str, keep_on_failu
         if run:
             shortcut.remove(run)
         for each in reversed(made):
-            with suppress(OSError):
-                os.rmdir(each)
+            remove_if_empty(each)
         raise HygieneError(
             f"cannot make a task in {root}: {cause(error)}; make room, or name another root"
         ) from None

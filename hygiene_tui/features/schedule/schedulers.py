@@ -2,16 +2,17 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from hygiene_tui.actions.own_files import remove_own_file
 from hygiene_tui.actions.programs import call
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries
 from hygiene_tui.features.schedule.entries import OURS, SCHEDULED_JOBS
 from hygiene_tui.store.files import write_atomically
+from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text
 
 CRONTAB = "your crontab"
@@ -19,7 +20,7 @@ _TIMERS = [f"{job.unit}.timer" for job in SCHEDULED_JOBS]
 
 
 def fitting_backend() -> str | None:
-    if sys.platform == "darwin":
+    if host.MACOS:
         return "launchd"
     with suppress(HygieneError):
         call(["systemctl", "--user", "show-environment"])
@@ -103,9 +104,8 @@ def remove(backend: str, places: Places) -> None:
         elif name in _TIMERS:
             with suppress(HygieneError):
                 call(["systemctl", "--user", "disable", "--now", name])
-            with suppress(FileNotFoundError):
-                os.unlink(f"{folder}/timers.target.wants/{name}")
-        os.unlink(path)
+            remove_own_file(f"{folder}/timers.target.wants/{name}")
+        remove_own_file(path)
     if backend == "systemd":
         with suppress(HygieneError):
             call(["systemctl", "--user", "daemon-reload"])

@@ -23,8 +23,8 @@ def headline(snapshot: Snapshot) -> list[str]:
     ]
     parts += ["out of inodes"] if worst.out_of_inodes else []
     parts += filter(None, [trend(worst)])
-    in_containers = total(ready(item for item in snapshot.found.items if not item.scan_unit))
-    everywhere = in_containers + sum(volume.ready for volume in snapshot.volumes)
+    on_other_machines = total(ready(item for item in snapshot.found.items if not item.disk))
+    everywhere = on_other_machines + sum(volume.ready for volume in snapshot.volumes)
     purgeable = worst.ready if several and worst.level is not Level.OK else everywhere
     if purgeable:
         parts.append(f"{words.size(purgeable)} ready to purge")

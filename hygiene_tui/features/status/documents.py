@@ -45,7 +45,7 @@ def status(snapshot: Snapshot) -> Json:
             {"pid": it.pid, "process": it.name, "path": it.path, "size_bytes": it.size}
             for it in snapshot.held_open
         ],
-        "containers": [_item(item) for item in found.items if not item.scan_unit],
+        "containers": [_item(item) for item in found.items if item.kind == "containers"],
         "sessions": [_session(session) for session in snapshot.sessions],
         "warnings": snapshot.warnings,
     }
@@ -122,6 +122,7 @@ def _objections(objections: Sequence[Objection]) -> list[Json]:
 def _item(it: Item) -> Json:
     return {
         "path": it.path,
+        "kind": it.kind,
         "rule": it.rule,
         "verdict": it.verdict,
         "reason": it.reason,

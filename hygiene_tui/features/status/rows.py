@@ -46,7 +46,7 @@ class ItemRow:
     def suffix(self) -> str:
         noun = "file" if self.first.shape is Shape.LOG else "item"
         return (
-            f"{'/…' if self.first.scan_unit else ''} ({words.count(len(self.items), noun)})"
+            f"{'/…' if self.path.startswith('/') else ''} ({words.count(len(self.items), noun)})"
             if self.is_crowd
             else ""
         )
@@ -80,15 +80,17 @@ def alone(item: Item) -> ItemRow:
 
 def _crowd_home(item: Item) -> str:
     """Only items whose sole question is their age: any other reason must be read."""
-    if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk or not item.scan_unit:
-        return "build cache" if item.shape is Shape.BUILD_CACHE else ""
+    if item.crowd:
+        return item.crowd
+    if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk:
+        return ""
     if item.shape is Shape.LOG:
-        return "" if item.has_objection(IN_USE) else item.scan_unit.root.path
+        return "" if item.has_objection(IN_USE) else item.root.path
     # The scratch of one task shares its reason for being kept; temp children each have their own.
     ordinary = item.shape is Shape.SCRATCH or all(each.code == ACTIVE for each in item.objections)
     if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
         return ""
-    return {Shape.SCRATCH: item.task, Shape.TEMP: item.scan_unit.root.path}.get(item.shape, "")
+    return {Shape.SCRATCH: item.task, Shape.FOLDER: item.root.path}.get(item.shape, "")
 
 
 def label(item: Item) -> str:
@@ -123,10 +125,6 @@ def expiry(task: Task, now: float) -> str:
 
 def users(task: Task) -> str:
     return words.some([f"{use.name} {use.pid}" for use in task.users], 2)
-
-
-def branch(git: GitState) -> str:
-    return git.branch or (f"detached {git.commit[:7]}" if git.commit else "unknown")
 
 
 def repository(git: GitState) -> str:

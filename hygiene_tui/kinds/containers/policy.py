@@ -1,33 +1,17 @@
 """The verdicts for a container engine's images, build cache and volumes."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 from hygiene_tui.core import words
+from hygiene_tui.core.facts.containers import EngineObject, ObjectType
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, review
+from hygiene_tui.core.policy.unit import IndexedUnit
 
-FORMS = (Shape.IMAGE, Shape.BUILD_CACHE, Shape.VOLUME)
-_RULES = {Shape.IMAGE: "image", Shape.BUILD_CACHE: "build cache", Shape.VOLUME: "volume"}
+KIND = "containers"
 _ON_THIS_MACHINE = re.compile(r"(?:(?:[\w.-]+\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(?::\d+)?/")
-
-
-@dataclass(frozen=True, slots=True)
-class EngineObject:
-    """One thing that the engine holds."""
-
-    shape: Shape
-    id: str
-    size: int
-    names: tuple[str, ...] = ()
-    user: str = ""  # what is using it
-    last_used: float | None = None  # the engine does not know this for images
-    sources: tuple[str, ...] = ()  # the repositories that an image is proven to have been in
-
-    @property
-    def path(self) -> str:
-        return f"{self.shape}:{self.id}"
 
 
 def can_be_pulled(tags: Iterable[str], sources: Iterable[str]) -> bool:
@@ -40,26 +24,35 @@ def _short_name(repository: str) -> str:
     return repository.removeprefix("docker.io/").removeprefix("library/")
 
 
-def last_seen_in_use(stored: list[EngineObject], before: Mapping[str, float], now: float) -> dict[str, float]:
+def last_seen_in_use(
+    objects: list[EngineObject], before: Mapping[str, float], now: float
+) -> dict[str, float]:
     """An image's creation says nothing: an old one may have been pulled today. We count from first sight."""
     return {
         each.path: now if each.user else before.get(each.path, now)
-        for each in stored
+        for each in objects
         if each.last_used is None
     }
 
 
-def judge_stored(each: EngineObject, newest: float, limit: float, now: float, protected: bool) -> Item:
-    idle = now - newest
+def judge_object(unit: IndexedUnit, each: EngineObject, newest: float, disk: str) -> Item:
+    limit, idle, records = unit.config.container_limit(), unit.world.now - newest, unit.world.records
+    pullable = can_be_pulled(each.names, each.sources)
+    ways_back = {
+        ObjectType.IMAGE: f"docker pull {shlex.quote(each.names[0])}" if pullable else None,
+        ObjectType.BUILD_CACHE: "the next build makes it again",
+    }
 
     def objections() -> Iterator[Objection]:
-        if each.shape is Shape.VOLUME:
+        if each.type is ObjectType.VOLUME:
             yield keep("volume", "volumes hold data, and are never removed")
-        if protected:
+        if records.error:
+            yield keep("probe-failed", records.error)
+        if each.path in records.protected:
             yield keep("protected", "protected by you")
         if each.user:
             yield keep(IN_USE, f"used by {each.user}")
-        if each.names and not can_be_pulled(each.names, each.sources):
+        if each.names and not pullable:
             yield review("not-pullable", "tagged, and nothing proves that it can be pulled again")
         if idle < limit:
             yield review(
@@ -68,12 +61,17 @@ def judge_stored(each: EngineObject, newest: float, limit: float, now: float, pr
 
     return Item(
         path=each.path,
-        shape=each.shape,
-        rule=_RULES[each.shape],
+        kind=KIND,
+        shape=Shape.STORE,
+        rule=each.type.replace("-", " "),
+        scan_unit=unit.scan_unit,
+        disk=disk,
+        way_back=ways_back.get(each.type),
         objections=tuple(objections()),
         why_it_may_go=f"idle {words.span(idle)}, past the {words.span(limit)} limit",
         size=each.size,
         newest=newest,
         expires=newest + limit,
         names=each.names,
+        crowd="build cache" if each.type is ObjectType.BUILD_CACHE else "",
     )

@@ -25,6 +25,7 @@ from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.units import DAY
 
+KIND = "files"
 _LIVE = (RunState.RUNNING, RunState.ENDING)
 _INSTALLED = keep(INSTALLED, "part of an installed program, not scratch")
 
@@ -66,6 +67,7 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
     if unit.root.kind is RootKind.REPOS and not unit.root.doubt:
         timing.append(review(NOT_OWNED, "scratch in a `repos` root waits for a person"))
     return unit.item(
+        kind=KIND,
         shape=Shape.SCRATCH,
         rule=target.rule.label if target.rule else "",
         target=target,
@@ -97,7 +99,8 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         yield from unit.of_scratch_inside(top)
 
     return unit.item(
-        shape=Shape.TEMP,
+        kind=KIND,
+        shape=Shape.FOLDER,
         rule="temp",
         target=top,
         task=top,
@@ -155,6 +158,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
         yield from unit.of_scratch_inside(file)
 
     return unit.item(
+        kind=KIND,
         shape=Shape.LOG,
         rule="transcript" if root.evidence else "log",
         target=file,
@@ -179,6 +183,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
             objections.append(keep("has-worktree", text))
     return unit.item(
+        kind=KIND,
         shape=Shape.RUN,
         rule="run scratch",
         target=folder,
@@ -202,6 +207,7 @@ def _leftover(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     if folder.newest_file > record.begun:
         objections.append(review("written-to", "written to since the purge was interrupted"))
     return unit.item(
+        kind=KIND,
         shape=Shape.LEFTOVER,
         rule="leftover",
         target=folder,

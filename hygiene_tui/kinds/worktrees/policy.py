@@ -10,11 +10,14 @@ from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
 from hygiene_tui.core.policy.unit import IndexedUnit
 
+KIND = "worktrees"
+
 
 def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
     for path, folder in unit.checkouts.items():
         if unit.git[path].linked and not unit.is_spoken_for(path):
             yield unit.item(
+                kind=KIND,
                 shape=Shape.WORKTREE,
                 rule="worktree",
                 target=folder,

@@ -9,8 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.item import Shape
-from hygiene_tui.kinds.containers.policy import EngineObject
+from hygiene_tui.core.facts.containers import EngineObject, ObjectType
 from hygiene_tui.system import host
 from hygiene_tui.system.containers.docker_context import engine_address
 
@@ -46,7 +45,7 @@ def connection(timeout: int = 0) -> Iterator[Any]:
         ) from None
 
 
-def read_stored(sizes: bool = True) -> list[EngineObject]:
+def read_objects(sizes: bool = True) -> list[EngineObject]:
     """Images; and with `sizes`, build cache and volumes too."""
 
     def read() -> list[EngineObject]:
@@ -60,6 +59,7 @@ def read_stored(sizes: bool = True) -> list[EngineObject]:
 
 
 def storage_folder() -> str | None:
+    """Return where the engine keeps its data, if that is on this machine."""
     with connection() as client:
         folder = client.info().get("DockerRootDir")
     return folder if folder and os.path.exists(folder) else None
@@ -84,7 +84,9 @@ def _image(image: dict[str, Any], container: dict[str, Any] | None, sources: tup
     user = (
         f"the container {(container.get('Names') or [container['Id']])[0].lstrip('/')}" if container else ""
     )
-    return EngineObject(Shape.IMAGE, _short(image["Id"]), image["Size"], _tags(image), user, sources=sources)
+    return EngineObject(
+        ObjectType.IMAGE, _short(image["Id"]), image["Size"], _tags(image), user, sources=sources
+    )
 
 
 def _proven_sources(client: Any, images: list[dict[str, Any]]) -> dict[str, tuple[str, ...]]:
@@ -154,9 +156,16 @@ def _speaks(client: Any, api_version: tuple[int, int]) -> bool:
 def _cache(record: dict[str, Any]) -> EngineObject:
     used = datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp()
     return EngineObject(
-        Shape.BUILD_CACHE, record["ID"], record["Size"], (), "a build" if record.get("InUse") else "", used
+        ObjectType.BUILD_CACHE,
+        record["ID"],
+        record["Size"],
+        (),
+        "a build" if record.get("InUse") else "",
+        used,
     )
 
 
 def _volume(volume: dict[str, Any]) -> EngineObject:
-    return EngineObject(Shape.VOLUME, volume["Name"], max(0, (volume.get("UsageData") or {}).get("Size", 0)))
+    return EngineObject(
+        ObjectType.VOLUME, volume["Name"], max(0, (volume.get("UsageData") or {}).get("Size", 0))
+    )

@@ -4,7 +4,6 @@ import importlib
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +16,7 @@ from typing import Any
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.paths import parent
+from hygiene_tui.system.children import kill_helper_group
 from hygiene_tui.system.host import PROBE_MARKER
 
 TIMEOUT = 20.0
@@ -121,7 +121,7 @@ def leave(asker: object) -> None:
         if not _askers:
             _all_left.set()
             for pid in list(_looking):
-                _kill_group(pid)
+                kill_helper_group(pid)
 
 
 @contextmanager
@@ -141,18 +141,13 @@ def _is_unwanted(waited: float = 0) -> bool:
     return waited > _PROMPT and any(stop.is_set() for stop in _interrupts)
 
 
-def _kill_group(pid: int) -> None:
-    with suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
-
-
 def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = False) -> str:
     if not changes:
         _looking.add(process.pid)
     try:
         out, errors = _wait(process, timeout, changes)
     except GitError:
-        _kill_group(process.pid)
+        kill_helper_group(process.pid)
         with suppress(subprocess.TimeoutExpired):  # in a hung mount, it cannot even die
             process.communicate(timeout=2 * _GLANCE)
         raise

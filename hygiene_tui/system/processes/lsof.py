@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.system import host
+from hygiene_tui.system.children import kill_helper
 
 PATIENCE = 20.0
 # No names looked up, no call that a dead mount blocks, no warnings; fields end with NUL.
@@ -57,7 +58,7 @@ def read_entries(pids: Sequence[int] | None = None) -> list[Entry]:
     try:
         listing = process.communicate(timeout=seconds)[0]
     except subprocess.TimeoutExpired:
-        process.kill()
+        kill_helper(process)
         with suppress(subprocess.TimeoutExpired):  # inside a dead mount it cannot even die
             process.communicate(timeout=0.5)
         raise TimeoutError(f"lsof gave no answer in {seconds:g} s") from None

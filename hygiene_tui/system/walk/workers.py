@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import hygiene_tui
 from hygiene_tui.system import host
+from hygiene_tui.system.children import kill_helper
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Workers:
         while self._idle:
             self._discard(self._idle.pop())
         for process in list(self._all):
-            process.kill()  # the thread that waits for it does the rest
+            kill_helper(process)  # the thread that waits for it does the rest
 
     def _borrow(self) -> "subprocess.Popen[bytes]":
         try:
@@ -117,7 +118,7 @@ class Workers:
 
     def _discard(self, process: "subprocess.Popen[bytes]") -> None:
         self._all.discard(process)
-        process.kill()
+        kill_helper(process)
         for pipe in (process.stdin, process.stdout):
             with suppress(OSError):
                 if pipe:

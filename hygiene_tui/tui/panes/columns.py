@@ -130,7 +130,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         (
             Column("VERDICT", 7, lambda tree: [text.word(tree.verdict)]),
             Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=2),
-            Column("BRANCH", 16, lambda tree: [(rows.branch(tree.git), PLAIN)], grow=1, path=True),
+            Column("BRANCH", 16, lambda tree: [(tree.git.branch_label, PLAIN)], grow=1, path=True),
             Column("DIRTY", 8, dirt),
             Column("AHEAD", 5, unpushed, right=True, drop=1),
             Column("IDLE", 11, idle, right=True),
@@ -147,7 +147,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
             "idle": lambda tree: tree.newest,
             "repo": lambda tree: (tree.git.repository, tree.git.branch or ""),
         },
-        words=lambda tree: f"{view.short(tree.path)} {rows.branch(tree.git)} {tree.verdict} {tree.reason}",
+        words=lambda tree: f"{view.short(tree.path)} {tree.git.branch_label} {tree.verdict} {tree.reason}",
     )
 
 

@@ -1,9 +1,8 @@
 """Everything about the row under the cursor. The first two lines are its full path and its reason."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.objection import Objection, Verdict
 from hygiene_tui.core.paths import inner
@@ -11,6 +10,8 @@ from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.kinds.table import kind_of
+from hygiene_tui.kinds.worktrees.kind import describe_git
 from hygiene_tui.tui.view_model import ActivityRow, ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
@@ -88,7 +89,7 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
     for use in task.users[:3]:
         yield from _field("In use", str(use), ACCENT)
     for git in task.checkouts[:2]:
-        yield from _field("Git", f"{rows.branch(git)}: {git.error or changes(git) or 'clean'}")
+        yield from _field("Git", f"{git.branch_label}: {git.error or changes(git) or 'clean'}")
     for group in groups[:_MOST]:
         name = inner(group.path, task.path) if not group.is_crowd else group.first.rule + group.suffix
         verdict = group.first.verdict
@@ -108,13 +109,9 @@ def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
             yield text.joined([text.word(each.verdict), (each.text, DIM)])
 
 
-def _git(git: GitState, view: ViewState) -> Iterator[Line]:
-    yield from _field("Repo", view.short(git.repository))
-    yield from _field(
-        "Branch", rows.branch(git) + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
-    )
-    yield from _field("Changes", "" if git.error else changes(git) or "none")
-    yield from _field("Unpushed", words.count(git.unpushed, "commit") if git.unpushed else "")
+def _fields(fields: Iterable[tuple[str, str]], view: ViewState) -> Iterator[Line]:
+    for name, value in fields:
+        yield from _field(name, view.short(value))
 
 
 def _worktree(tree: Worktree, view: ViewState) -> Iterator[Line]:
@@ -122,7 +119,7 @@ def _worktree(tree: Worktree, view: ViewState) -> Iterator[Line]:
     yield text.joined([text.word(tree.verdict), (tree.reason, PLAIN)])
     yield from _other_objections(tree.objections)
     yield []
-    yield from _git(tree.git, view)
+    yield from _fields(describe_git(tree.git), view)
     yield from _field("Idle", rows.idle(tree.newest, view.now) + (", stale" if tree.stale else ""))
     yield from ([], [("Removing a worktree leaves its branch.", DIM)])
 
@@ -140,11 +137,8 @@ def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     yield from _field(
         "Linked", f"{words.size(linked)} is also held by hard links elsewhere" if linked else ""
     )
-    yield from _field(
-        "Root", item.scan_unit.root.preset or view.short(item.scan_unit.root.path) if item.scan_unit else ""
-    )
-    for git in item.worktrees[:1]:
-        yield from _git(git, view)
+    yield from _field("Root", item.root.preset or view.short(item.root.path))
+    yield from _fields(() if group.is_crowd else kind_of(item).describe(item), view)
     yield from ([], [("Enter lists them." if group.is_crowd else "K protects it for good.", DIM)])
 
 

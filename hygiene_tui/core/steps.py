@@ -1,0 +1,51 @@
+"""The ways to remove something. A kind names an item's steps, and `actions/delete.py` takes them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.item import Item
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveTree:
+    """Remove a file, or a folder with all that is in it."""
+
+    path: str
+    identity: Identity
+    files: int
+    newest: float  # its folder inherits this time, so that the task's age does not change
+    worktrees: Mapping[str, str] = field(default_factory=dict)  # to unregister, with their git folders
+
+    @staticmethod
+    def of(item: Item) -> "RemoveTree":
+        worktrees = {git.path: git.common_dir for git in item.worktrees}
+        return RemoveTree(item.path, item.identity, item.files, item.own_newest, worktrees)
+
+
+@dataclass(frozen=True, slots=True)
+class FinishLeftover:
+    """Remove the rest of a folder that an interrupted purge had renamed."""
+
+    tree: RemoveTree
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveWorktree:
+    """Have git remove a linked worktree, unforced."""
+
+    tree: RemoveTree
+    common_dir: str
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveImage:
+    name: str  # one tag, or the id of an image that has none
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveBuildCache:
+    id: str
+
+
+Step = RemoveTree | FinishLeftover | RemoveWorktree | RemoveImage | RemoveBuildCache

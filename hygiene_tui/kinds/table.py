@@ -1,0 +1,22 @@
+"""Every kind of candidate. To add one, add its folder and a line here."""
+
+from typing import Any
+
+from hygiene_tui.core.item import Item
+from hygiene_tui.kinds.containers.kind import Containers
+from hygiene_tui.kinds.files.kind import Files
+from hygiene_tui.kinds.kind import Kind
+from hygiene_tui.kinds.worktrees.kind import Worktrees
+
+# A kind sees the items of those above it: a temp folder takes on the objections of its worktrees.
+KINDS: tuple[Kind[Any], ...] = (
+    Worktrees(),
+    Files(),
+    Containers(),
+)
+_BY_NAME = {kind.name: kind for kind in KINDS}
+
+
+def kind_of(item: Item) -> Kind[Any]:
+    """Raises KeyError for an unknown kind, so that nothing is removed by a default."""
+    return _BY_NAME[item.kind]

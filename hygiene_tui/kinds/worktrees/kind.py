@@ -1,0 +1,32 @@
+"""Linked worktrees as a kind. Git removes them, and their branches stay."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.policy.git_objections import changes
+from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.steps import RemoveTree, RemoveWorktree, Step
+from hygiene_tui.kinds.kind import Kind
+from hygiene_tui.kinds.worktrees import policy
+
+
+class Worktrees(Kind[None]):
+    name = policy.KIND
+
+    def judge(self, unit: IndexedUnit, own: None, earlier: Sequence[Item]) -> Iterable[Item]:
+        return policy.judge_worktrees(unit)
+
+    def steps(self, item: Item) -> Sequence[Step]:
+        return [RemoveWorktree(RemoveTree.of(item), item.worktrees[0].common_dir)]
+
+    def describe(self, item: Item) -> Iterable[tuple[str, str]]:
+        return describe_git(item.worktrees[0])
+
+
+def describe_git(git: GitState) -> Iterator[tuple[str, str]]:
+    yield "Repo", git.repository
+    yield "Branch", git.branch_label + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
+    yield "Changes", "" if git.error else changes(git) or "none"
+    yield "Unpushed", words.count(git.unpushed, "commit") if git.unpushed else ""
