@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import click
 
-from hygiene_tui.cli import looking, sessions, unattended
-from hygiene_tui.cli.base import Commands, complain
+from hygiene_tui.cli.output import complain
+from hygiene_tui.cli.table import Commands
 from hygiene_tui.core.errors import HygieneError, cause
 
 _HELP = """Disk and session health for machines that run coding agents.
@@ -24,10 +24,8 @@ Examples:
   hygiene purge --dry-run  what would go, and why
 """
 
-commands = Commands("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
-click.version_option(package_name="hygiene-tui", message="hygiene %(version)s")(commands)
-for _command in (*looking.COMMANDS, *sessions.COMMANDS, *unattended.COMMANDS):
-    commands.add_command(_command)
+_group = Commands("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
+click.version_option(package_name="hygiene-tui", message="hygiene %(version)s")(_group)
 
 
 def main() -> NoReturn:
@@ -41,7 +39,7 @@ def main() -> NoReturn:
 
 def run(arguments: list[str]) -> int:
     try:
-        return int(commands.main(arguments, "hygiene", standalone_mode=False) or 0)
+        return int(_group.main(arguments, "hygiene", standalone_mode=False) or 0)
     except click.UsageError as error:
         command = error.ctx.command_path.removesuffix(" dashboard") if error.ctx else "hygiene"
         complain(f"{error.format_message().rstrip('.')}; see `{command} --help`")

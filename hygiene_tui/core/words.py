@@ -56,3 +56,16 @@ def _escape(char: str) -> str:
     if 0xDC80 <= code <= 0xDCFF:  # a byte that is not UTF-8
         return f"\\x{code - 0xDC00:02x}"
     return _ESCAPES.get(char) or (f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}")
+
+
+def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """`align` has a < or > for each column. Paths go last, where they need not be cut."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return [
+        "  "
+        + "  ".join(
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True) if width
+        ).rstrip()
+        for row in cells
+    ]

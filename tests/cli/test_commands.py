@@ -23,7 +23,7 @@ from helpers import (
     state_of,
     worktree,
 )
-from hygiene_tui.cli import commands
+from hygiene_tui.cli import table
 from terminal import Terminal
 
 PROJECT = Path(__file__).parents[2]
@@ -100,9 +100,9 @@ def test_a_purge_is_reported_and_journalled_and_a_second_has_nothing_to_do(root)
     assert str(root / "control/node_modules") in hygiene("log").stdout
 
 
-@pytest.mark.parametrize("name", commands.commands)
+@pytest.mark.parametrize("name", table.COMMANDS)
 def test_every_command_has_examples_and_takes_a_configuration(name):
-    command = commands.commands[name]
+    command = table.load(name)
     assert "Examples:" in command.help
     assert any("--config" in parameter.opts for parameter in command.params)
 

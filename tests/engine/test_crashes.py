@@ -68,7 +68,9 @@ def test_a_thread_that_dies_in_a_command_gives_one_line(root, folder):
 
 def test_the_line_is_given_even_where_no_report_can_be_saved(folder):
     write(folder, "a file in the way")
-    done = subprocess.run([*faulty("hygiene_tui.cli.purge.show_log"), "log"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*faulty("hygiene_tui.cli.commands.log.show_log"), "log"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "ValueError: boom $API_KEY; no crash report could be saved" in done.stderr
 

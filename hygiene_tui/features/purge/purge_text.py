@@ -1,7 +1,7 @@
 """Estimates and reports in words."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
@@ -43,3 +43,21 @@ def shortfall(missing: Mapping[str, int], goal: str) -> list[str]:
     return [
         f"Not enough: {mount} stays {words.size(short)} short of {goal}" for mount, short in missing.items()
     ]
+
+
+def report_lines(report: Report, every_result: bool) -> Iterator[str]:
+    yield from (f"Measured by df: {delta(change)}" for change in report.deltas)
+    yield f"Estimated: {estimate(report.estimate)}"
+    yield from (f"  {note}" for note in report.notes)
+    yield tally(report).capitalize() + ("" if report.finished else "; this purge did not finish")
+    shown = [each for each in troubles_first(report) if every_result or each.detail]
+    rows = [
+        (
+            it.outcome,
+            words.size(it.size),
+            it.rule,
+            ": ".join(filter(None, (it.path, result_detail(it)))),
+        )
+        for it in shown
+    ]
+    yield from words.table(rows, "<><<")

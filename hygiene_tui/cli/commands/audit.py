@@ -2,7 +2,9 @@
 
 from dataclasses import asdict
 
-from hygiene_tui.cli import base
+import click
+
+from hygiene_tui.cli import options, output
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.features.audit import audit_text
@@ -10,11 +12,32 @@ from hygiene_tui.features.audit.checks import FAIL
 from hygiene_tui.features.audit.gather import audit
 
 
+@click.command(
+    "audit",
+)
+@click.argument("folder", required=False, metavar="[DIR]", shell_complete=options.FOLDERS)
+@options.config_option
+@options.json_option
+def command(folder: str | None, config: str | None, as_json: bool) -> int:
+    """Apply the policy a month ahead, then check the habits that fill disks. Exits 1 if a check fails.
+
+    DIR is the project whose agent instructions are read.
+
+    \b
+    Examples:
+      hygiene audit
+      hygiene audit ~/code/shop --json
+    """
+
+    with options.open_context((), config) as context:
+        return show_audit(context, folder, as_json)
+
+
 def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
-    with base.progress(at_once=True) as show:
+    with output.progress(at_once=True) as show:
         show("scanning the roots")
         result = audit(context, None if folder is None else existing_folder(folder))
-    base.warn(result.warnings)
+    output.warn(result.warnings)
     if as_json:
         roots = [
             {
@@ -28,7 +51,7 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
             }
             for it in result.forecasts
         ]
-        base.print_json({"roots": roots, "checks": [asdict(question) for question in result.questions]})
+        output.print_json({"roots": roots, "checks": [asdict(question) for question in result.questions]})
     else:
-        base.say(*audit_text.lines(result, context.scope.places.home))
+        output.say(*audit_text.lines(result, context.scope.places.home))
     return int(any(question.result == FAIL for question in result.questions))

@@ -3,12 +3,41 @@
 import os
 from typing import Any
 
-from hygiene_tui.cli import base
+import click
+
+from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.features.handoff import checks, handoff_text
 from hygiene_tui.features.handoff.results import Handoff
+
+
+@click.command(
+    "handoff",
+)
+@click.argument("folder", required=False, metavar="[DIR]", shell_complete=options.FOLDERS)
+@click.option("--note", metavar="FILE", shell_complete=options.FILES, help="Write the handoff note there.")
+@click.option(
+    "--quality", metavar="FILE", shell_complete=options.FILES, help="Write a table of module grades there."
+)
+@options.config_option
+@options.json_option
+def command(
+    folder: str | None, note: str | None, quality: str | None, config: str | None, as_json: bool
+) -> int:
+    """Check the build, the tests, the progress file, stale artifacts and start-up. Exits 1 unless clean.
+
+    It runs the commands under [handoff] in the project's .hygiene.toml, and deletes nothing.
+
+    \b
+    Examples:
+      hygiene handoff
+      hygiene handoff ~/code/shop --note HANDOFF.md --quality QUALITY.md
+    """
+
+    with options.open_context((), config) as context:
+        return show_handoff(context, folder, note, quality, as_json)
 
 
 def show_handoff(
@@ -25,15 +54,15 @@ def show_handoff(
     }
     for path in pages:
         checks.check_writable(path)
-    with base.stoppable("stopping") as stop, base.progress(at_once=True) as show:
+    with output.stoppable("stopping") as stop, output.progress(at_once=True) as show:
         result = checks.run_handoff(
             context, folder, project, lambda name: show(f"checking {name}"), stop, bool(quality)
         )
-    base.warn(result.warnings)
+    output.warn(result.warnings)
     if as_json:
-        base.print_json(_document(result))
+        output.print_json(_document(result))
     else:
-        base.say(*handoff_text.lines(result))
+        output.say(*handoff_text.lines(result))
     for path, write in pages.items():
         checks.write_page(path, write(result))
     return int(not result.record.clean)

@@ -1,20 +1,61 @@
-"""`hygiene purge` and `hygiene log`."""
+"""`hygiene purge`."""
 
 from collections.abc import Iterator, Sequence
 
-from hygiene_tui.cli import base
-from hygiene_tui.cli.status import look
+import click
+
+from hygiene_tui.cli import options, output
+from hygiene_tui.cli.commands.status import look
 from hygiene_tui.core import words
+from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.item import Item, ready, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Approval, Outcome, Plan, Report
 from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import parse_limit
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import documents, rows
 
 _MOST_UNSELECTED = 25
+
+
+@click.command(
+    "purge",
+)
+@options.roots_argument
+@options.config_option
+@click.option("--yes", "-y", is_flag=True, help="Delete the `purge` items without asking.")
+@click.option("--dry-run", "-n", is_flag=True, help="Only preview.")
+@options.age_option("--older-than", "Use this limit in place of every other.", parse_limit)
+@options.size_option("--free", "Delete only as much as it takes to have this much free.")
+@options.json_option
+def command(
+    roots: tuple[str, ...],
+    config: str | None,
+    yes: bool,
+    dry_run: bool,
+    older_than: float | None,
+    free: int | None,
+    as_json: bool,
+) -> int:
+    """Delete expired scratch. Asks on a terminal; without one, or --yes, it is a dry run.
+
+    \b
+    Examples:
+      hygiene purge --dry-run
+      hygiene purge ~/agent-output --older-than 3d
+      hygiene purge --free 100GB
+      hygiene purge --yes --json
+    """
+    if yes and dry_run:
+        raise UsageError("--yes deletes and --dry-run does not; choose one")
+
+    with options.open_context(roots, config, older_than) as context:
+        return run_purge(
+            context, yes=yes, ask=not dry_run and output.has_terminal(), free=free, as_json=as_json
+        )
 
 
 def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json: bool) -> int:
@@ -25,20 +66,20 @@ def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json:
     short = None if free is None else plans.shortfalls(snapshot, plan.items, plan.estimate, free)
     ask = ask and not yes and bool(plan.items)
     if ask or not as_json:
-        base.say(*_preview(snapshot, plan, exact=ask), err=as_json)
+        output.say(*_preview(snapshot, plan, exact=ask), err=as_json)
         if free is not None:
             goal = f"{words.size(free)} free"
             reached = f"This reaches {goal}." if plan.items else f"There is already {goal}."
-            base.say(*purge_text.shortfall(short or {}, goal) or [reached], err=as_json)
+            output.say(*purge_text.shortfall(short or {}, goal) or [reached], err=as_json)
     report, stopped = None, False
-    if yes or (ask and base.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
+    if yes or (ask and output.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
         report, stopped = _apply(context, Approval(plan, "unattended" if yes else "person"))
     if as_json:
-        base.print_json(documents.purge(snapshot, plan, report, short))
+        output.print_json(documents.purge(snapshot, plan, report, short))
     elif report and report.results:
-        base.say("", *_report(report, every_result=False))
+        output.say("", *purge_text.report_lines(report, every_result=False))
     elif plan.items:
-        base.say(
+        output.say(
             "Nothing was deleted." + ("" if ask else " This was a dry run; --yes deletes the `purge` items.")
         )
     return int(bool(short or stopped or (report and report.having(Outcome.FAILED))))
@@ -47,7 +88,7 @@ def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json:
 def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
     """The report, and whether a signal cut it short."""
     count = len(approval.plan.items)
-    with base.stoppable("stopping after this item") as stop, base.progress(at_once=True) as show:
+    with output.stoppable("stopping after this item") as stop, output.progress(at_once=True) as show:
         report = apply.apply(
             context,
             approval,
@@ -68,7 +109,7 @@ def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
         )
         for it in groups
     ]
-    for group, line in zip(groups, base.table(rows, "<>><<"), strict=True):
+    for group, line in zip(groups, words.table(rows, "<>><<"), strict=True):
         yield from (line, f"          {group.reason}")
 
 
@@ -99,36 +140,3 @@ def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
     yield f"To delete: {words.count(len(plan.items), 'item')}, {words.size(total(plan.items))}"
     yield from _rows(list(map(rows.alone, plan.items)) if exact else rows.grouped(plan.items), snapshot.now)
     yield from ("", f"This will free {purge_text.estimate(plan.estimate)}.")
-
-
-def _report(report: Report, every_result: bool) -> Iterator[str]:
-    yield from (f"Measured by df: {purge_text.delta(delta)}" for delta in report.deltas)
-    yield f"Estimated: {purge_text.estimate(report.estimate)}"
-    yield from (f"  {note}" for note in report.notes)
-    yield purge_text.tally(report).capitalize() + ("" if report.finished else "; this purge did not finish")
-    shown = [each for each in purge_text.troubles_first(report) if every_result or each.detail]
-    rows = [
-        (
-            it.outcome,
-            words.size(it.size),
-            it.rule,
-            ": ".join(filter(None, (it.path, purge_text.result_detail(it)))),
-        )
-        for it in shown
-    ]
-    yield from base.table(rows, "<><<")
-
-
-def show_log(context: Context, as_json: bool, last: int | None) -> None:
-    reports = context.past_purges()[-(last or 0) :]
-    if context.journal.damaged:
-        base.warn(
-            [f"passed over {words.count(context.journal.damaged, 'damaged line')} in {context.journal.path}"]
-        )
-    if as_json:
-        base.print_json(documents.log(reports))
-        return
-    for report in reports:
-        base.say(f"{purge_text.when(report.started)} ({report.by})", *_report(report, every_result=True), "")
-    if not reports:
-        base.say("Nothing has been purged yet.")

@@ -4,12 +4,10 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-import click
 from prometheus_client import CollectorRegistry, generate_latest, write_to_textfile
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hygiene_tui.cli import base
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
@@ -25,25 +23,28 @@ _MOST_ROOTS = 50
 _Series = dict[tuple[str, ...], float]
 
 
-def export(context: Context, snapshot: Snapshot, output: str | None) -> None:
+def export(
+    context: Context, snapshot: Snapshot, file: str | None, warn: Callable[[list[str]], None]
+) -> bytes:
+    """Write the metrics to the file; without one, return them."""
     try:
         purges = [report for report in context.past_purges() if report.by != "run"]
     except HygieneError as error:
-        base.warn([str(error)])
+        warn([str(error)])
         purges = []
     registry = CollectorRegistry()
     registry.register(_Metrics(snapshot, purges[-1] if purges else None, context.last_ran().get("purge")))
-    if output is None:
-        click.echo(generate_latest(registry), nl=False)
-        return
+    if file is None:
+        return generate_latest(registry)
     try:
-        if os.path.lexists(output) and not _is_ours(output):
-            raise UsageError(f"{output} exists, and holds no metrics of ours; name another file")
-        write_to_textfile(output, registry)
+        if os.path.lexists(file) and not _is_ours(file):
+            raise UsageError(f"{file} exists, and holds no metrics of ours; name another file")
+        write_to_textfile(file, registry)
     except OSError as error:
         raise UsageError(
-            f"cannot write {output}: {cause(error)}; name a file in a folder that you may write"
+            f"cannot write {file}: {cause(error)}; name a file in a folder that you may write"
         ) from None
+    return b""
 
 
 def _is_ours(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""What all commands share: options, output, and asking."""
+"""Printing, asking and showing progress. Every line is made safe here."""
 
 import json
 import os
@@ -6,19 +6,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hygiene_tui.core import units, words
-from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core import words
 
 if TYPE_CHECKING:
-    from hygiene_tui.engine.context import Context
-
-F = TypeVar("F", bound=Callable[..., Any])
+    pass
 
 SCHEMA = 1
 _COLOURS = {
@@ -26,79 +23,6 @@ _COLOURS = {
     **dict.fromkeys(("LOW", "review", "skipped", "unchecked", "unknown", "warning", "abandoned"), "yellow"),
     **dict.fromkeys(("CRITICAL", "failed", "interrupted", "fail", "error"), "red"),
 }
-
-
-class Commands(click.Group):
-    """Whatever does not start with a command is the dashboard's."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-        super().__init__(*arguments, context_settings=settings, **options)
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        first = args[0] if args else ""
-        if not ctx.resilient_parsing and first not in (*self.commands, "-h", "--help", "--version"):
-            if first.isalpha() and not os.path.lexists(first):
-                self._refuse_misspelling(first)
-            args = ["dashboard", *args]
-        return super().parse_args(ctx, args)
-
-    def _refuse_misspelling(self, word: str) -> None:
-        from difflib import get_close_matches
-
-        for command in get_close_matches(word.lower(), self.commands, n=1, cutoff=0.7):
-            raise UsageError(f"{word} is neither a folder nor a command; did you mean `hygiene {command}`?")
-
-
-def _reader(read: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
-    def callback(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
-        try:
-            return None if value is None else read(value)
-        except UsageError as error:
-            raise UsageError(f"{parameter.opts[0]}: {error}") from None
-
-    return callback
-
-
-def size_option(name: str, help: str) -> Callable[[F], F]:
-    return click.option(name, metavar="SIZE", callback=_reader(units.parse_size), help=help)
-
-
-def age_option(name: str, help: str, read: Callable[[str], float] = units.parse_age) -> Callable[[F], F]:
-    return click.option(name, metavar="AGE", callback=_reader(read), help=help)
-
-
-# `click.Path` only completes here; the engine checks paths, with its own messages and time limits.
-def _complete(kind: str) -> Callable[[click.Context, click.Parameter, str], Any]:
-    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> Any:
-        from click.shell_completion import CompletionItem
-
-        return [CompletionItem(typed, type=kind)]
-
-    return complete
-
-
-FOLDERS, FILES = _complete("dir"), _complete("file")
-roots_argument = click.argument("roots", nargs=-1, metavar="[ROOT...]", shell_complete=FOLDERS)
-config_option = click.option(
-    "--config",
-    metavar="FILE",
-    shell_complete=FILES,
-    help="Use this file instead of your configuration and the presets.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-@contextmanager
-def opened(roots: Sequence[str], config: str | None, older_than: float | None = None) -> Iterator["Context"]:
-    from hygiene_tui.engine.context import Context
-    from hygiene_tui.engine.scope import read_scope
-
-    context = Context(read_scope(roots, config, older_than))
-    try:
-        yield context
-    finally:
-        context.close()
 
 
 def has_terminal() -> bool:
@@ -142,19 +66,6 @@ def _styled(line: str) -> str:
 
 def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps({"schema": SCHEMA, **document}, indent=2 if os.isatty(1) else None))
-
-
-def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """`align` has a < or > for each column. Paths go last, where they need not be cut."""
-    cells = [[words.printable(cell) for cell in row] for row in rows]
-    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
-    return [
-        "  "
-        + "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True) if width
-        ).rstrip()
-        for row in cells
-    ]
 
 
 def confirm(question: str) -> bool:
@@ -214,3 +125,16 @@ def progress(at_once: bool = False) -> Iterator[Callable[[str], None]]:
     finally:
         if shown and on_terminal:
             click.echo("\r\x1b[K", nl=False, err=True)
+
+
+def show_texts(texts: Mapping[str, str]) -> None:
+    for where, text in texts.items():
+        say("", f"{where}:", *(f"    {line}".rstrip() for line in text.strip().expandtabs(2).splitlines()))
+    say("")
+
+
+def agreed(question: str, yes: bool) -> bool:
+    if not yes and not has_terminal():
+        say("Not written, as there is no terminal to ask on; --yes agrees.")
+        return False
+    return yes or confirm(question)

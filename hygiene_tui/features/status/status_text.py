@@ -1,51 +1,25 @@
-"""`hygiene status`."""
+"""A snapshot as the lines of `hygiene status`."""
 
 from collections.abc import Iterator, Sequence
 
-from hygiene_tui.cli import base
 from hygiene_tui.core import words
 from hygiene_tui.core.item import bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.scan import scan
-from hygiene_tui.features.status import disk_text, documents, rows
+from hygiene_tui.features.status import disk_text, rows
 
 _MOST_ROWS = 15
-
-
-def look(context: Context, activity: bool = True) -> Snapshot:
-    with base.progress() as show:
-        snapshot = scan(
-            context,
-            lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
-            activity,
-        )
-    base.warn(snapshot.warnings)
-    return snapshot
-
-
-def show_status(context: Context, output_format: str, output: str | None) -> None:
-    snapshot = look(context)
-    if output_format == "json":
-        base.print_json(documents.status(snapshot))
-    elif output_format == "prometheus":
-        from hygiene_tui.cli.metrics import export
-
-        export(context, snapshot, output)
-    else:
-        base.say(*_lines(snapshot, context.scope.places.home))
 
 
 def _section(title: str, header: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
     if rows:
         yield from ("", title)
-        yield from base.table([header, *rows[:_MOST_ROWS]], align)
+        yield from words.table([header, *rows[:_MOST_ROWS]], align)
     if len(rows) > _MOST_ROWS:
         yield f"  and {len(rows) - _MOST_ROWS:,} more; --json lists them all"
 
 
-def _lines(snapshot: Snapshot, home: str) -> Iterator[str]:
+def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     now, found, growth, size = snapshot.now, snapshot.found, dict(snapshot.growth), words.size
     yield " · ".join(disk_text.headline(snapshot))
     for volume in snapshot.volumes:

@@ -1,0 +1,34 @@
+"""`hygiene alert`."""
+
+import os
+
+import click
+
+from hygiene_tui.cli import options, output
+from hygiene_tui.features.alert.delivery import alert as check
+from hygiene_tui.features.status.disk_text import alert_message
+
+
+@click.command(
+    "alert",
+)
+@options.roots_argument
+@options.config_option
+def command(roots: tuple[str, ...], config: str | None) -> int:
+    """Silent when all is well. When low, notifies every 6 hours; when critical, on every run.
+
+    The message goes to stdout, to the desktop, and on stdin to the `[alert] command` of the
+    configuration. Exits 1 while a disk is low or critical.
+
+    \b
+    Examples:
+      hygiene alert
+      hygiene schedule install    run it every 30 minutes
+    """
+
+    with options.open_context(roots, config) as context:
+        outcome = check(context, lambda snapshot: alert_message(snapshot, os.uname().nodename), click.echo)
+    output.warn(outcome.problems)
+    for failure in outcome.failures:
+        output.complain(failure)
+    return int(outcome.level != "ok")

@@ -1,0 +1,37 @@
+"""`hygiene demo`."""
+
+import click
+
+from hygiene_tui.cli import options, output
+
+
+@click.command(
+    "demo",
+)
+@options.config_option
+def command(config: str | None) -> None:
+    """Open the dashboard on real folders and repositories, made in a temporary folder.
+
+    Purge what you like: it reaches nothing else, and is removed when you quit.
+    Of a configuration, only the thresholds are used.
+
+    \b
+    Examples:
+      hygiene demo
+    """
+    from hygiene_tui.features.demo.demo_home import demo_scope
+
+    with demo_scope(config) as scope:
+        if output.has_terminal():
+            from hygiene_tui.tui.app import show
+
+            show(scope)
+            return
+        from hygiene_tui.cli.commands.status import show_status
+        from hygiene_tui.engine.context import Context
+
+        context = Context(scope)
+        try:
+            show_status(context, "text", None)
+        finally:
+            context.close()

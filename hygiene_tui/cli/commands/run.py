@@ -1,0 +1,54 @@
+"""`hygiene run`."""
+
+import click
+
+from hygiene_tui.cli import options, output
+from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.features.runs import run_text
+from hygiene_tui.features.runs.jobs import Limits
+from hygiene_tui.features.runs.receipts import Receipt
+from hygiene_tui.features.runs.supervise import supervise
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option("--root", metavar="DIR", shell_complete=options.FOLDERS, help="Make the task folder here.")
+@options.size_option("--need", "Start only if this much fits, as `preflight` has it.")
+@options.size_option("--max-size", "Stop the job when its folder grows past this (status 125).")
+@options.age_option("--timeout", "Stop the job after this long (status 124).")
+@click.option("--keep-on-failure", is_flag=True, help="Keep the scratch of a failed job, until it expires.")
+@click.option("--quiet", "-q", is_flag=True, help="Say nothing unless something is wrong.")
+@options.config_option
+@click.argument("command", nargs=-1, required=True, metavar="-- CMD...", type=click.UNPROCESSED)
+def command(
+    root: str | None,
+    need: int | None,
+    max_size: int | None,
+    timeout: float | None,
+    keep_on_failure: bool,
+    quiet: bool,
+    config: str | None,
+    command: tuple[str, ...],
+) -> int:
+    """Run CMD, then stop its processes and delete its scratch. Exits with its status.
+
+    The job gets $HYGIENE_SCRATCH (also its TMPDIR), which goes, and $HYGIENE_EVIDENCE, which stays.
+    Every server that it starts is stopped, unless others have come to use it.
+
+    \b
+    Examples:
+      hygiene run -- pytest
+      hygiene run --need 5GB --max-size 10GB --timeout 30min -- ./evaluate.sh
+      hygiene run -- sh -c 'make report > "$HYGIENE_EVIDENCE/report.txt"'
+    """
+
+    def report(receipt: Receipt, record: Run) -> None:
+        for line in (
+            *run_text.leavings(receipt, record),
+            *([] if quiet else [run_text.summary(receipt, record)]),
+        ):
+            output.complain(line)
+
+    with options.open_context((), config) as context:
+        return supervise(
+            context, command, root, Limits(need, max_size, timeout, keep_on_failure), output.complain, report
+        )

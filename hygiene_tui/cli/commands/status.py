@@ -1,0 +1,71 @@
+"""`hygiene status`."""
+
+import click
+
+from hygiene_tui.cli import options, output
+from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scan import scan
+from hygiene_tui.features.status import documents, status_text
+
+
+@click.command(
+    "status",
+)
+@options.roots_argument
+@options.config_option
+@options.json_option
+@click.option("--prometheus", is_flag=True, help="Print metrics.")
+@click.option(
+    "--output",
+    "file",
+    metavar="FILE",
+    shell_complete=options.FILES,
+    help="Write the metrics there, atomically.",
+)
+def command(
+    roots: tuple[str, ...],
+    config: str | None,
+    as_json: bool,
+    prometheus: bool = False,
+    file: str | None = None,
+) -> None:
+    """Show free space, tasks, worktrees and sessions. Exits 0 even on a low disk.
+
+    \b
+    Examples:
+      hygiene status
+      hygiene status ~/agent-output --json
+      hygiene status --prometheus --output /var/lib/node_exporter/hygiene.prom
+    """
+    if as_json and prometheus:
+        raise UsageError("--json and --prometheus are two formats; choose one")
+    if file is not None and not prometheus:
+        raise UsageError("--output is for metrics; add --prometheus, or redirect with >")
+
+    with options.open_context(roots, config) as context:
+        show_status(context, "json" if as_json else "prometheus" if prometheus else "text", file)
+
+
+def look(context: Context, activity: bool = True) -> Snapshot:
+    with output.progress() as show:
+        snapshot = scan(
+            context,
+            lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
+            activity,
+        )
+    output.warn(snapshot.warnings)
+    return snapshot
+
+
+def show_status(context: Context, output_format: str, file: str | None) -> None:
+    snapshot = look(context)
+    if output_format == "json":
+        output.print_json(documents.status(snapshot))
+    elif output_format == "prometheus":
+        from hygiene_tui.features.status.metrics import export
+
+        click.echo(export(context, snapshot, file, output.warn), nl=False)
+    else:
+        output.say(*status_text.lines(snapshot, context.scope.places.home))

@@ -1,0 +1,72 @@
+"""The table of commands. Each is `command` in the file of its name, imported only when it is called."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hygiene_tui.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+COMMANDS = {
+    "dashboard": "The dashboard; what `hygiene` alone opens.",
+    "demo": "The dashboard on generated folders.",
+    "status": "One look, read-only.",
+    "purge": "Preview, confirm, delete, and report the df delta.",
+    "log": "The journal of deletions.",
+    "preflight": "Is there room to start?",
+    "run": "Run a job that leaves nothing behind.",
+    "handoff": "The five clean-state checks.",
+    "alert": "Speak up if a disk is low; meant for a timer.",
+    "schedule": "Show, install or remove the alert and the weekly purge.",
+    "init": "Write a first configuration, and set a project up.",
+    "audit": "What would still be here in a month, and what deletes it?",
+    "completion": "Print the shell completion script.",
+}
+
+
+class Commands(click.Group):
+    """Whatever does not start with a command is the dashboard's."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+        super().__init__(*arguments, context_settings=settings, **options)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        first = args[0] if args else ""
+        if not ctx.resilient_parsing and first not in (*COMMANDS, "-h", "--help", "--version"):
+            if first.isalpha() and not os.path.lexists(first):
+                self._refuse_misspelling(first)
+            args = ["dashboard", *args]
+        return super().parse_args(ctx, args)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return load(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = (name for name in sorted(COMMANDS) if name.startswith(incomplete))
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
+
+    def _refuse_misspelling(self, word: str) -> None:
+        from difflib import get_close_matches
+
+        for command in get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.7):
+            raise UsageError(f"{word} is neither a folder nor a command; did you mean `hygiene {command}`?")
+
+
+def load(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"hygiene_tui.cli.commands.{name}").command
+    return command
