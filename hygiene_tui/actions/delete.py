@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
+from hygiene_tui.actions import programs
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core.errors import HygieneError, cause
@@ -23,6 +24,7 @@ from hygiene_tui.core.steps import (
     RemoveImage,
     RemoveTree,
     RemoveWorktree,
+    RunTool,
     Step,
 )
 from hygiene_tui.store.journal import NO_ROOM, Journal
@@ -78,6 +80,10 @@ class Deleter:
                     return self._in_parent(item, step.tree, partial(self._remove_worktree, step.common_dir))
                 case RemoveImage() | RemoveBuildCache():
                     _remove_from_engine(step)
+                    return result_for(item, Outcome.DELETED)
+                case RunTool():
+                    # From a neutral folder, so that no project's settings redirect it.
+                    programs.call(step.command, env=step.env, cwd="/", timeout=step.timeout)
                     return result_for(item, Outcome.DELETED)
                 case _:
                     assert_never(step)

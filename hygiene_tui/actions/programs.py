@@ -11,9 +11,15 @@ from hygiene_tui.core.errors import HygieneError, cause
 TIMEOUT = 30.0
 
 
-def call(command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+def call(
+    command: Sequence[str],
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    timeout: float = 0,
+) -> str:
     """Its output. Raises HygieneError unless it exits 0."""
-    pipe = subprocess.PIPE
+    pipe, timeout = subprocess.PIPE, timeout or TIMEOUT
     try:
         process = subprocess.Popen(
             command,
@@ -21,16 +27,17 @@ def call(command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None 
             stdout=pipe,
             stderr=pipe,
             env=os.environ | dict(env or {}),
+            cwd=cwd,
             start_new_session=True,
         )
-        out, errors = process.communicate(stdin.encode(errors="surrogateescape"), TIMEOUT)
+        out, errors = process.communicate(stdin.encode(errors="surrogateescape"), timeout)
     except OSError as error:
         raise HygieneError(f"cannot run {command[0]}: {cause(error)}") from None
     except subprocess.TimeoutExpired:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-        raise HygieneError(f"{command[0]} gave no answer in {TIMEOUT:g} s") from None
+        raise HygieneError(f"{command[0]} gave no answer in {timeout:g} s") from None
     if process.returncode:
         said = errors.decode(errors="replace").strip().partition("\n")[0][:200]
         raise HygieneError(f"{command[0]} exited {process.returncode}" + (f": {said}" if said else ""))

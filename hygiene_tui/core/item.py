@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
@@ -23,6 +23,18 @@ class Shape(StrEnum):
     STORE = "store"  # shares its bytes with other items, so it goes last
 
 
+class Loss(IntEnum):
+    """What deleting an item before its time costs its owner. A plan takes the cheapest first."""
+
+    LEAK = 1
+    MERGED_WORKTREE = 2
+    CACHE = 3
+    DEPENDENCIES = 4  # of a task or a worktree
+    LOG = 5
+    CHECKOUT = 6  # a clean worktree that is not merged, or a second clone
+    MAIN_DEPENDENCIES = 7
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
     path: str  # for containers, "image:<id>" and the like
@@ -37,14 +49,17 @@ class Item:
     scan_unit: ScanUnit  # where to look again
     disk: str  # the mount point of the filesystem that it frees; empty if that is on another machine
     way_back: str | None = None  # a command or a sentence that brings it back
+    loss: Loss | None = None  # None if no plan may select it for a person, as when it has no way back
     lockfile: str = ""  # the file that the way back relies on
     task: str = ""  # the folder whose activity and users count for it
     identity: Identity = (0, 0)
     files: int = 0
-    linked: int = 0
+    linked: int = 0  # bytes that a hard link elsewhere also holds
+    hard_links: bytes = field(default=b"", repr=False)  # see MeasuredPath
     own_newest: float = 0
     risk: str = ""
     worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
+    fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
     crowd: str = ""  # the row that it shares with others like it, whatever its size
     names: tuple[str, ...] = ()  # an image's tags
     verdict: Verdict = field(init=False)
@@ -55,6 +70,11 @@ class Item:
     @property
     def root(self) -> Root:
         return self.scan_unit.root
+
+    @property
+    def frees(self) -> int:
+        """The bytes that come back if it alone goes."""
+        return self.size - self.linked
 
     @property
     def reason(self) -> str:
@@ -68,7 +88,7 @@ class Item:
     @property
     def may_be_planned(self) -> bool:
         """Whether `g` and `--free` may select it for a person."""
-        return self.verdict is Verdict.PURGE or (self.only_waits and self.way_back is not None)
+        return self.verdict is Verdict.PURGE or (self.only_waits and self.loss is not None)
 
     def has_objection(self, code: str) -> bool:
         return any(each.code == code for each in self.objections)

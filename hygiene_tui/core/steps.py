@@ -48,4 +48,13 @@ class RemoveBuildCache:
     id: str
 
 
-Step = RemoveTree | FinishLeftover | RemoveWorktree | RemoveImage | RemoveBuildCache
+@dataclass(frozen=True, slots=True)
+class RunTool:
+    """Have a tool clean up after itself. If it is missing or refuses, nothing else is tried."""
+
+    command: tuple[str, ...]
+    env: Mapping[str, str]
+    timeout: float
+
+
+Step = RunTool | RemoveTree | FinishLeftover | RemoveWorktree | RemoveImage | RemoveBuildCache

@@ -26,6 +26,7 @@ class Context:
         self.journal = Journal(scope.places.state)
         self.run_records = RunRecords(scope.places.state)
         self.protected = settings.protected_file(scope.places.config)
+        self.checkouts: tuple[str, ...] = ()  # the main checkouts found at the last discovery
         self.problems: tuple[str, ...] = ()  # with our records, at the last reading
         git_command.enter(self)
 

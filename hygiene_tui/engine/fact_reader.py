@@ -48,7 +48,7 @@ class FactReader:
         config, kind = self._context.scope.config, scan_unit.root.kind
         return WalkRequest(
             scan_unit.path,
-            finds_scratch=kind not in (RootKind.LOGS, RootKind.TOOL) and not scan_unit.loose,
+            finds_scratch=kind not in (RootKind.LOGS, RootKind.TOOL, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
             lists_files=kind is RootKind.LOGS,
             shallow=scan_unit.loose,
@@ -87,6 +87,8 @@ class FactReader:
                     yield UnitFacts(
                         scan_unit, replace(tree, parts=()), links=self._resolved(tree.links, scan_unit.path)
                     )
+                elif scan_unit.root.kind is RootKind.CACHE:
+                    yield self._with_kinds(UnitFacts(scan_unit, replace(tree, parts=())))
                 elif any(part.role is PathRole.CHECKOUT for part in tree.parts):
                     asking.add(pool.submit(self._with_git, scan_unit, tree))
                 else:
@@ -108,7 +110,9 @@ class FactReader:
             asked.append(scan_unit.path)
         paths = [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
         checkouts = {
-            path: read_checkout(path, scratch, self._trash, glance=bool(claimed.above(path)))
+            path: read_checkout(
+                path, scratch, self._trash, glance=bool(claimed.above(path)), ignored=not scratch.above(path)
+            )
             for path in paths
         }
         inner = PathSet(paths)
@@ -136,6 +140,7 @@ class FactReader:
             config=scope.config,
             mounts=self._mounts,
             now=self._context.clock(),
+            checkouts=self._context.checkouts,
             only=self._only,
         )
         return replace(facts, by_kind={kind.name: kind.read(request) for kind in KINDS})

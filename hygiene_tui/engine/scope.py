@@ -131,4 +131,8 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
 
 def roots_of_kinds(scope: Scope) -> list[Root]:
     """Return the roots that the kinds ask for. ROOT arguments replace those too."""
-    return [] if scope.named else [root for kind in KINDS for root in kind.roots(scope.places, scope.config)]
+    return (
+        []
+        if scope.named
+        else [root for kind in KINDS for root in kind.roots(scope.places, scope.config, scope.discovers)]
+    )

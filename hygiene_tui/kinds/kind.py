@@ -22,6 +22,7 @@ class ReadRequest:
     config: Config
     mounts: Mounts
     now: float
+    checkouts: Sequence[str] = ()  # the main checkouts that discovery found, in or outside the roots
     only: str | None = None  # in a recheck, the path of the one item that matters
 
 
@@ -33,8 +34,8 @@ class Kind(ABC, Generic[OwnFacts]):
 
     name: str  # also its folder, and `kind` in JSON
 
-    def roots(self, places: Places, config: Config) -> Iterable[Root]:
-        """Return the roots that it needs besides the declared and discovered ones."""
+    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+        """Return the roots that it needs besides the declared ones. Under `--config`, nothing `discovers`."""
         return ()
 
     def read(self, request: ReadRequest) -> OwnFacts | None:

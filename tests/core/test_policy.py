@@ -37,8 +37,8 @@ def judged(days=40, hazards=None, git=None, root=None, way_back="make", **world)
         ({"days": -1}, ["future-time"], "review", False),
         ({"root": Root("/r", doubt="shared")}, ["not-owned"], "review", True),
         ({"root": Root("/r", RootKind.TASKS, max_age=50 * DAY)}, ["too-young"], "review", True),
-        ({"days": 3, "notes": {Hazard.KEY: f"{TARGET}/a.pem"}}, ["secret", "too-young"], "review", False),
-        ({"notes": {Hazard.UNREADABLE: TARGET}}, ["unreadable"], "keep", False),
+        ({"days": 3, "hazards": {Hazard.KEY: f"{TARGET}/a.pem"}}, ["secret", "too-young"], "review", False),
+        ({"hazards": {Hazard.UNREADABLE: TARGET}}, ["unreadable"], "keep", False),
         ({"git": GitState(TASK, modified=1)}, ["dirty-checkout"], "review", False),
         ({"git": GitState(TASK, error="hung")}, ["git-failed"], "keep", False),
         ({"uses": Uses(error="denied")}, ["probe-failed"], "keep", False),
@@ -47,7 +47,7 @@ def judged(days=40, hazards=None, git=None, root=None, way_back="make", **world)
         ({"mounts": Mounts({f"{TARGET}/m": Mount(f"{TARGET}/m", "tmpfs", "0:9")})}, ["mount"], "keep", False),
         (
             {
-                "claims": OwnRecords(protected=(TASK,)),
+                "records": OwnRecords(protected=(TASK,)),
                 "git": GitState(TASK, tracked=frozenset([TARGET])),
                 "days": 3,
             },

@@ -99,7 +99,7 @@ def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
 
 
 def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
-    rows = [
+    cells = [
         (
             it.first.verdict,
             words.size(it.size),
@@ -109,7 +109,7 @@ def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
         )
         for it in groups
     ]
-    for group, line in zip(groups, words.table(rows, "<>><<"), strict=True):
+    for group, line in zip(groups, words.table(cells, "<>><<"), strict=True):
         yield from (line, f"          {group.reason}")
 
 

@@ -21,6 +21,7 @@ _KEYS = (
     "roots",
     "scratch",
     "worktrees",
+    "caches",
     "presets",
     "containers",
     "alert",
@@ -37,20 +38,23 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     thresholds = top.table("thresholds", ("low", "critical"))
     presets = top.table("presets", ("enabled", "skip", "transcripts"))
     containers = top.table("containers", ("enabled", "max_age"))
+    worktrees = top.table("worktrees", ("max_age", "merged_max_age"))
     alert = top.table("alert", ("command", "desktop"))
     low: int | None = thresholds.value("low", parse_size, None)
     critical: int | None = thresholds.value("critical", parse_size, None)
     if low is not None and critical is not None and critical > low:
         raise UsageError("thresholds.critical is above thresholds.low; swap them")
     return Config(
-        roots=tuple(_root(each, folder, env) for each in top.tables("roots", ("path", "kind", "max_age"))),
+        roots=tuple(
+            _root(each, folder, env) for each in top.tables("roots", ("path", "kind", "max_age", "match"))
+        ),
         protect=top.value("protect", partial(_globs, folder=folder, env=env), ()),
         low=low,
         critical=critical,
         extra_rules=tuple(map(_rule, top.tables("scratch", ("name", "beside", "holds")))),
-        worktree_age=top.table("worktrees", ("max_age",)).value(
-            "max_age", parse_limit, _DEFAULT.worktree_age
-        ),
+        worktree_age=worktrees.value("max_age", parse_limit, _DEFAULT.worktree_age),
+        merged_worktree_age=worktrees.value("merged_max_age", parse_limit, None),
+        cache_age=top.table("caches", ("max_age",)).value("max_age", parse_limit, None),
         presets=presets.value("enabled", flag, True),
         skipped_presets=presets.value("skip", _tool_keys, ()),
         purge_transcripts=presets.value("transcripts", choice("review", "purge"), "review") == "purge",
@@ -92,7 +96,18 @@ def _root(table: TomlTable, folder: str, env: Mapping[str, str]) -> Root:
         os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
         RootKind(table.value("kind", choice(*DECLARABLE), "tasks")),
         table.value("max_age", parse_limit, None),
+        match=table.value("match", _name_globs, ()),
     )
+
+
+def _name_globs(value: object) -> tuple[str, ...]:
+    globs = texts(value)
+    if not globs:
+        raise UsageError('an empty list would match nothing; remove it, or write it like ["pytest-of-*"]')
+    for glob in globs:
+        if "/" in glob or re.search(r"\{.*,.*\}", glob):
+            raise UsageError(f'{glob[:40]!r} is not a pattern for one name; write it like "pytest-of-*"')
+    return globs
 
 
 def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ class RootKind(StrEnum):
     TEMP = "temp"
     TOOL = "tool"  # an agent's home: measured and kept
     WORKTREE = "worktree"  # one worktree outside every root
+    CACHE = "cache"  # a package manager's cache, or with a pattern each of its children
     SERVICE = "service"  # no folder: a kind asks another program what it holds
 
 
@@ -35,6 +36,7 @@ class Root:
     kind: RootKind = RootKind.TASKS
     max_age: float | None = None
     pattern: str = ""  # an allow-list: only the units that match it
+    match: tuple[str, ...] = ()  # from the configuration: only the children with these names
     preset: str = ""  # "Claude Code debug logs"
     doubt: str = ""  # why nothing here is better than `review`
     watched: bool = False  # claims no ownership, so it has no say over roots inside it
@@ -73,6 +75,8 @@ class Config:
     critical: int | None = None
     extra_rules: tuple[Rule, ...] = ()
     worktree_age: float = 14 * DAY
+    merged_worktree_age: float | None = None  # None: a merged worktree waits like any other
+    cache_age: float | None = None  # None: caches are never deleted unattended
     presets: bool = True
     skipped_presets: tuple[str, ...] = ()
     purge_transcripts: bool = False

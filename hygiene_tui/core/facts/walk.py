@@ -48,6 +48,9 @@ class MeasuredPath:
     is_folder: bool = False
     size: int = 0  # allocated bytes, each inode once, as `du`
     linked: int = 0  # of those, the bytes that a hard link elsewhere also holds
+    hard_links: bytes = field(
+        default=b"", repr=False
+    )  # for each such file: inode, bytes, links here, links in all
     files: int = 0
     newest: float = 0
     newest_file: float = 0

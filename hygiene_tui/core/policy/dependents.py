@@ -53,7 +53,9 @@ def _objections(item: Item, links: Sequence[Link], by_path: dict[str, Item]) -> 
     )
     if counted:
         more = f" (and {len(counted) - 1:,} more)" if len(counted) > 1 else ""
-        yield review("linked-to", f"the link {inner(counted[0], item.task)}{more} points into it", *counted)
+        text = f"the link {inner(counted[0], item.task)}{more} points into it"
+        # An environment that runs from a cache would break without a word.
+        yield keep("linked-to", text) if item.shape is Shape.STORE else review("linked-to", text, *counted)
 
 
 def _stays(link: Link, item: Item, by_path: dict[str, Item]) -> bool:

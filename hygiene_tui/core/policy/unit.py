@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import PathSet, inner, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
@@ -99,6 +99,7 @@ class IndexedUnit:
         timing: Iterable[Objection] | None = None,
         why_it_may_go: str = "",
         way_back: str | None = None,
+        loss: Loss | None = None,
     ) -> Item:
         """Return the item, with the shared guards added. `timing` replaces the objections to its age."""
         now = self.world.now
@@ -118,6 +119,8 @@ class IndexedUnit:
             newest=newest,
             expires=newest + limit,
             way_back=way_back,
+            loss=loss,
+            hard_links=target.hard_links,
             lockfile=target.lockfile,
             task=task.path,
             scan_unit=self.scan_unit,

@@ -129,6 +129,8 @@ def _item(it: Item) -> Json:
         "objections": _objections(it.objections),
         "size_bytes": it.size,
         "last_activity": it.newest,
+        "frees_bytes": it.frees,
+        "way_back": it.way_back,
         "risk": it.risk or None,
     } | ({"tags": it.names} if it.names else {})
 

@@ -25,7 +25,7 @@ class EngineFacts:
 class Containers(Kind[EngineFacts]):
     name = policy.KIND
 
-    def roots(self, places: Places, config: Config) -> Iterable[Root]:
+    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
         return [_ROOT] if config.containers else []
 
     def read(self, request: ReadRequest) -> EngineFacts | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.containers import EngineObject, ObjectType
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, review
 from hygiene_tui.core.policy.unit import IndexedUnit
 
@@ -72,6 +72,7 @@ def judge_object(unit: IndexedUnit, each: EngineObject, newest: float, disk: str
         size=each.size,
         newest=newest,
         expires=newest + limit,
+        loss=Loss.CACHE if ways_back.get(each.type) else None,
         names=each.names,
         crowd="build cache" if each.type is ObjectType.BUILD_CACHE else "",
     )

@@ -8,7 +8,7 @@ from hygiene_tui.core.config.values import DEFAULT_LIMITS, RootKind
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import session_id
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import (
     IN_USE,
     INSTALLED,
@@ -77,7 +77,18 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         limit=unit.limit,
         timing=timing,
         way_back=target.way_back,
+        loss=_loss_of_scratch(unit, target),
     )
+
+
+def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
+    if not target.way_back:
+        return None
+    around = unit.repositories.above(target.path)
+    in_main_checkout = (
+        around and not unit.git[around].linked and (unit.root.kind is RootKind.REPOS or unit.root.watched)
+    )
+    return Loss.MAIN_DEPENDENCIES if in_main_checkout else Loss.DEPENDENCIES
 
 
 def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
@@ -165,6 +176,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
         task=file,
         objections=objections(),
         newest=max(file.newest, file.arrived),
+        loss=None if root.evidence else Loss.LOG,
         limit=unit.limit,
     )
 
@@ -196,6 +208,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         else [],
         why_it_may_go="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
         way_back="run the job again",
+        loss=Loss.DEPENDENCIES,
     )
 
 

@@ -57,15 +57,18 @@ class Tally:
 
     def measured(self, part: MeasuredPath) -> MeasuredPath:
         shared = linked = 0
-        seen = Counter(self.links[::3])
+        seen, outside = Counter(self.links[::3]), array("Q")
         for inode, blocks, links in zip(self.links[::3], self.links[1::3], self.links[2::3], strict=True):
             if count := seen.pop(inode, 0):
                 shared += blocks
-                linked += blocks if count < links else 0
+                if count < links:
+                    linked += blocks
+                    outside.extend((inode, blocks * BLOCK, count, links))
         return replace(
             part,
             size=(self.blocks + shared) * BLOCK,
             linked=linked * BLOCK,
+            hard_links=outside.tobytes(),
             files=self.files,
             newest=max(self.newest, self.newest_file),
             newest_file=self.newest_file,

@@ -40,7 +40,7 @@ def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
 
 
 def _list(root: Root) -> list[ScanUnit]:
-    if root.kind is RootKind.TEMP:
+    if root.kind is RootKind.TEMP or (root.kind is RootKind.CACHE and root.pattern):
         level = [root.path]
         globs = (root.pattern or "*").split("/")
         for depth, glob in enumerate(globs, start=1):
@@ -53,7 +53,7 @@ def _list(root: Root) -> list[ScanUnit]:
             ]
         return [ScanUnit(root, path) for path in level]
     children = _children(root.path, True)
-    whole = root.whole or root.kind in (RootKind.LOGS, RootKind.TOOL, RootKind.WORKTREE)
+    whole = root.whole or root.kind in (RootKind.LOGS, RootKind.TOOL, RootKind.WORKTREE, RootKind.CACHE)
     is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
     if (
         whole
