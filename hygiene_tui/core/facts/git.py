@@ -1,6 +1,19 @@
 """What git says about one checkout."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+
+MOST_DIRTY_FILES = 20
+
+
+class Standing(StrEnum):
+    """Where else a checkout's commits are. It says nothing about uncommitted work."""
+
+    MERGED = "merged"  # the default branch has its work, by a merge, a squash or a rebase
+    UNCHANGED = "unchanged"  # it has no commit of its own
+    PUSHED = "pushed"
+    UNPUSHED = "unpushed"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +27,7 @@ class GitState:
     staged: int = 0
     modified: int = 0
     untracked: int = 0
+    dirty_files: tuple[str, ...] = ()  # the first MOST_DIRTY_FILES, relative to `path`
     hidden: tuple[str, ...] = ()  # edits that `git status` does not show
     ignored: tuple[str, ...] = ()  # those that are not scratch, litter, or the same in the main checkout
     tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
@@ -28,6 +42,9 @@ class GitState:
     unpushed_tags: tuple[str, ...] = ()  # annotated, and not known to be on a remote
     only_here: int = 0  # commits that no branch, tag or remote holds
     left_behind: int = 0  # commits that only the reflog holds
+    merged: bool | None = None  # None when unknown; a branch with no commit of its own is not merged
+    standing: Standing = Standing.UNKNOWN
+    remote_url: str = ""  # of `origin`, or else the first remote, without credentials
     last_moved: float = 0
     worktrees: tuple[str, ...] = ()
     borrows_from: tuple[str, ...] = ()  # object folders, by real path, that its `alternates` lead to
