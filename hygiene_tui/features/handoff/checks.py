@@ -20,7 +20,6 @@ from hygiene_tui.features.handoff.project_file import Project
 from hygiene_tui.features.handoff.results import Check, CheckResult, Finding, Handoff, HandoffRecord, Severity
 from hygiene_tui.features.init.templates import handoff_setting
 from hygiene_tui.store.files import write_atomically
-from hygiene_tui.store.settings import read_bytes
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import GitError
@@ -35,13 +34,7 @@ def project_around(folder: str) -> str:
     return next((each for each in inside if os.path.isfile(join(each, projects.FILE))), folder)
 
 
-def read_project(folder: str) -> Project:
-    path = join(folder, projects.FILE)
-    data = read_bytes(path)
-    try:
-        return projects.read_project(data or b"")
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+read_project = projects.load_project
 
 
 def last_results(context: Context, candidates: Iterable[str]) -> dict[str, HandoffRecord | None]:

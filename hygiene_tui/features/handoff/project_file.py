@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.toml import TomlTable, text, texts
 from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.paths import join
 from hygiene_tui.core.units import MINUTE, parse_age
+from hygiene_tui.store.settings import read_bytes
 
 FILE = ".hygiene.toml"
 COMMANDS = ("build", "tests", "startup")
@@ -23,6 +25,16 @@ class Project:
     ready: str = ""  # what the start command prints once it is up; else a listening port shows it
     ignore: tuple[str, ...] = ()
     modules: dict[str, str] = field(default_factory=dict)  # folder, and its check command if any
+
+
+def load_project(folder: str) -> Project:
+    """Return the folder's settings, or the defaults if it has none. Raises UsageError for a bad file."""
+    path = join(folder, FILE)
+    data = read_bytes(path)
+    try:
+        return read_project(data or b"")
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def read_project(data: bytes) -> Project:

@@ -48,6 +48,12 @@ class Finding:
     detail: str
     line: int | None = None
     size: int = 0
+    identity: str = ""  # tells apart findings of one kind at one path
+
+    @property
+    def key(self) -> str:
+        """The same for as long as this litter is there, though its line or its size may change."""
+        return f"{self.kind}:{self.path}:{self.identity}"
 
     @property
     def location(self) -> str:
