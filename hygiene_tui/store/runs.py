@@ -1,38 +1,71 @@
-"""A record for each `hygiene run` until it is cleaned up, and its receipt afterwards."""
+"""A record for each `hygiene run` and each hooked session, until its scratch is gone.
+
+Sessions have a folder of their own, so that a release without hooks never takes one for a run.
+"""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
+from hygiene_tui.store.baselines import baseline_file
 from hygiene_tui.store.files import Document
+
+_RUNS, _SESSIONS = "runs", "sessions"
 
 
 class RunRecords:
     def __init__(self, state: str) -> None:
-        self._folder = f"{state}/runs"
+        self._state = state
         self.problems: list[str] = []
 
     def read(self) -> list[Run]:
-        try:
-            names = sorted(name for name in os.listdir(self._folder) if name.endswith(".json"))
-        except OSError:
-            return []
-        documents = [self._document(name.removesuffix(".json")) for name in names]
+        """Return the runs, then the sessions. Records that cannot be read are named in `problems`."""
+        return self._read(_RUNS, _SESSIONS)
+
+    def sessions(self) -> list[Run]:
+        """Return the sessions alone, oldest first."""
+        return sorted(self._read(_SESSIONS), key=lambda run: run.started)
+
+    def save(self, run: Run) -> None:
+        """Raises HygieneError."""
+        self._document_of(run).update(lambda _: run)
+
+    def change(self, run: Run, change: Callable[[Run], Run]) -> Run:
+        """Apply `change` to the record as it is now, under a lock. Raises HygieneError."""
+        return self._document_of(run).update(lambda stored: change(stored or run)) or run
+
+    def forget(self, run: Run) -> None:
+        """Remove the record. A session's baseline goes with it, and its folder if that is empty."""
+        with suppress(OSError):
+            os.unlink(self._document_of(run).path)
+        if run.session:
+            with suppress(OSError):
+                os.unlink(baseline_file(self._state, run.id).path)
+            with suppress(OSError):
+                os.rmdir(run.folder)
+
+    def _read(self, *folders: str) -> list[Run]:
+        documents: list[Document[Run | None]] = []
+        for folder in folders:
+            with suppress(OSError):
+                names = sorted(os.listdir(f"{self._state}/{folder}"))
+                documents += (self._document(folder, name) for name in names if name.endswith(".json"))
         runs = [run for document in documents if (run := document.read_or_empty())]
         self.problems = [document.problem for document in documents if document.problem]
         return runs
 
-    def save(self, run: Run) -> None:
-        self._document(run.id).update(lambda _: run)
+    def _document_of(self, run: Run) -> Document[Run | None]:
+        return self._document(_SESSIONS if run.session else _RUNS, f"{run.id}.json")
 
-    def forget(self, run: Run) -> None:
-        with suppress(OSError):
-            os.unlink(self._document(run.id).path)
+    def _document(self, folder: str, name: str) -> Document[Run | None]:
+        return Document(f"{self._state}/{folder}/{name}", _decode, _encode)
 
-    def _document(self, run_id: str) -> Document[Run | None]:
-        return Document(f"{self._folder}/{run_id}.json", _decode, lambda run: asdict(run) if run else {})
+
+def _encode(run: Run | None) -> dict[str, Any]:
+    return {key: value for key, value in asdict(run).items() if value is not None} if run else {}
 
 
 def _decode(data: dict[str, Any]) -> Run | None:
@@ -41,19 +74,35 @@ def _decode(data: dict[str, Any]) -> Run | None:
     if os.path.basename(data["folder"]) != data["id"] or not os.path.isabs(data["folder"]):
         raise ValueError("not a run's folder")
     return Run(
-        data["id"],
-        data["folder"],
-        tuple(map(str, data["command"])),
-        str(data["user"]),
-        float(data["started"]),
-        str(data["boot"]),
-        _process(data["wrapper"]),
-        int(data["scratch_inode"]),
-        tuple(map(_process, data["processes"])),
-        RunState(data["state"]),
+        id=data["id"],
+        folder=data["folder"],
+        command=tuple(map(str, data["command"])),
+        user=str(data["user"]),
+        started=float(data["started"]),
+        boot=str(data["boot"]),
+        wrapper=_process(data["wrapper"]),
+        scratch_inode=int(data["scratch_inode"]),
+        processes=tuple(map(_process, data["processes"])),
+        state=RunState(data["state"]),
         shortcut=str(data.get("shortcut", "")),
         around=tuple(map(str, data.get("around", ()))),
         keep_on_failure=bool(data.get("keep_on_failure")),
+        session=_session(data["session"]) if "session" in data else None,
+    )
+
+
+def _session(data: dict[str, Any]) -> AgentSession:
+    return AgentSession(
+        tool=str(data["tool"]),
+        id=str(data["id"]),
+        project=str(data["project"]),
+        began=float(data["began"]),
+        terminal=str(data["terminal"]),
+        transcript=str(data["transcript"]),
+        repository=str(data["repository"]),
+        worktrees_before=tuple(map(str, data["worktrees_before"])),
+        ended=None if data["ended"] is None else float(data["ended"]),
+        stopped=tuple(map(str, data["stopped"])),
     )
 
 

@@ -1,4 +1,4 @@
-"""The record of a `hygiene run`, and the identity of a process."""
+"""The record of a `hygiene run` or of an agent's session, and the identity of a process."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,14 +15,32 @@ class RunState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ProcessId:
-    """A pid is reused; with its start it is not."""
+    """Names one process for good: a pid is reused, but never with the same start."""
 
     pid: int
     started: float
 
 
 @dataclass(frozen=True, slots=True)
+class AgentSession:
+    """What a hook recorded about a session, besides what every run has."""
+
+    tool: str  # the key of an AgentTool
+    id: str  # the tool's own name for the session
+    project: str
+    began: float  # on the clock of `ProcessId.started`, which nobody can set
+    terminal: str = ""  # the agent's
+    transcript: str = ""
+    repository: str = ""  # the git folder that the project's worktrees share
+    worktrees_before: tuple[str, ...] = ()
+    ended: float | None = None  # when its end hook ran
+    stopped: tuple[str, ...] = ()  # the names of the leftovers that we stopped
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
+    """A folder of scratch and the process that owns it: `hygiene run`, or the agent of a `session`."""
+
     id: str
     folder: str
     command: tuple[str, ...]
@@ -36,6 +54,7 @@ class Run:
     shortcut: str = ""  # a temp folder with a link to `folder`, which keeps $TMPDIR short
     around: tuple[str, ...] = ()  # the ids of the runs that it was started in
     keep_on_failure: bool = False
+    session: AgentSession | None = None
 
     @property
     def scratch(self) -> str:

@@ -1,0 +1,92 @@
+"""`hygiene hook`."""
+
+from collections.abc import Callable, Sequence
+
+import click
+
+from hygiene_tui.cli import options, output
+from hygiene_tui.core.errors import HygieneError, UsageError
+from hygiene_tui.features.hooks import install
+from hygiene_tui.features.hooks.install import HookChange
+
+
+@click.command("hook")
+@click.argument(
+    "action", type=click.Choice(["show", "install", "remove"], case_sensitive=False), default="show"
+)
+@click.argument(
+    "agents", nargs=-1, type=click.Choice(list(install.TOOLS), case_sensitive=False), metavar="[AGENT]..."
+)
+@click.option("--gate", is_flag=True, help="Block the end of a turn once, to list the session's litter.")
+@click.option("--stop-leftovers", is_flag=True, help="Stop a session's processes once its agent is gone.")
+@options.yes_option
+def command(action: str, agents: tuple[str, ...], gate: bool, stop_leftovers: bool, yes: bool) -> int:
+    """Record each agent session, give it scratch that expires, and show what it leaves behind.
+
+    AGENT is claude, codex, gemini or opencode; the default is each one found here. Without the two
+    flags, the hooks block nothing and stop nothing. All other settings stay.
+
+    \b
+    Examples:
+      hygiene hook                what is installed, or would be
+      hygiene hook install
+      hygiene hook install claude --gate --stop-leftovers
+      hygiene hook remove --yes
+    """
+
+    named = list(dict.fromkeys(agents))
+    if action == "remove":
+        return _each(named or list(install.TOOLS), lambda tool: _remove(install.removal(tool), yes))
+    if not (tools := named or install.tools_in_use()):
+        if action == "install":
+            raise UsageError(f"found no agent tool here; name one of {', '.join(install.TOOLS)}")
+        output.say("Found no agent tool here. `hygiene hook show claude` shows what one would get.")
+    if action == "show":
+        return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers)))
+    return _each(tools, lambda tool: offer(install.installation(tool, gate, stop_leftovers), yes))
+
+
+def offer(change: HookChange, yes: bool) -> bool:
+    """Show an installation, ask, and make it. Return whether the hooks are then in place."""
+    if not change.needed:
+        output.say(f"{change.name}: already installed in {change.path}.")
+        return True
+    if not _agree_and_apply(change, f"Install these hooks for {change.name}?", yes):
+        return False
+    output.say(f"{change.name}: installed, for sessions that start from now on. {change.afterwards}".strip())
+    return True
+
+
+def _each(tools: Sequence[str], act: Callable[[str], bool]) -> int:
+    """One tool's broken file does not hold up the others."""
+    status = 0
+    for tool in tools:
+        try:
+            status |= not act(tool)
+        except HygieneError as error:
+            output.complain(str(error))
+            status = 1
+    return status
+
+
+def _show(change: HookChange) -> bool:
+    if present := install.our_lines(change.tool, change.before):
+        output.say(f"{change.name}: installed.")
+    else:
+        output.say(f"{change.name}: not installed. `hygiene hook install {change.tool}` would add:")
+    output.show_texts({change.path: "\n".join(present) or change.text})
+    return True
+
+
+def _remove(change: HookChange, yes: bool) -> bool:
+    if change.needed and not _agree_and_apply(change, f"Remove these hooks from {change.name}?", yes):
+        return False
+    output.say(f"{change.name}: {'removed' if change.needed else 'not installed'}.")
+    return True
+
+
+def _agree_and_apply(change: HookChange, question: str, yes: bool) -> bool:
+    output.say("", f"{change.path}:", *(f"    {line}" for line in change.text.splitlines()), "")
+    if agreed := output.agreed(question, yes):
+        install.apply(change)
+    return agreed

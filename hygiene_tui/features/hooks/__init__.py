@@ -1,0 +1,1 @@
+"""Hooks for agent tools: putting them in place, and answering them."""

@@ -1,0 +1,146 @@
+"""Propose and make the changes to the agent tools' files that add or remove our hooks."""
+
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from hygiene_tui.actions.own_files import remove_own_file
+from hygiene_tui.core.config.presets import AGENT_TOOLS
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.features.hooks import wiring
+from hygiene_tui.store.files import write_atomically
+
+TOOLS = {tool.key: tool for tool in AGENT_TOOLS if tool.key in (*wiring.FORMATS, "opencode")}
+_PLUGIN = Path(__file__).with_name("opencode.js")
+_PLUGIN_MARK = "// Written by `hygiene hook install`"
+_AFTERWARDS = {
+    "codex": "Codex skips a hook in silence until you approve it: start `codex`, and review it with /hooks.",
+    "gemini": "Gemini CLI runs hooks only in folders that you trust.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class HookChange:
+    tool: str
+    path: str
+    before: str  # empty when there is no file
+    after: str  # empty when the file is to go
+
+    @property
+    def name(self) -> str:
+        return TOOLS[self.tool].name
+
+    @property
+    def needed(self) -> bool:
+        return self.before != self.after
+
+    @property
+    def afterwards(self) -> str:
+        """What the person must still do before the hooks run, if anything."""
+        return _AFTERWARDS.get(self.tool, "")
+
+    @property
+    def text(self) -> str:
+        """Our lines that go (-) and come (+). Other settings can hold secrets, so none is shown."""
+        old, new = our_lines(self.tool, self.before), our_lines(self.tool, self.after)
+        gone = [f"- {line}" for line in old if line not in new]
+        return "\n".join([*gone, *(f"{' ' if line in old else '+'} {line}" for line in new)])
+
+
+def tools_in_use() -> list[str]:
+    """Return the keys of the tools that have a settings folder here, or a program on the PATH."""
+    return [key for key in TOOLS if os.path.isdir(_home(key)) or shutil.which(key)]
+
+
+def hook_file(tool: str) -> str:
+    return f"{_home(tool)}/{wiring.FORMATS[tool].file if tool in wiring.FORMATS else 'plugins/hygiene.js'}"
+
+
+def our_lines(tool: str, text: str) -> list[str]:
+    """Return a line for each of our hooks in the text of a tool's hook file."""
+    if tool in wiring.FORMATS:
+        return [f"{event}: {command}" for event, command in wiring.our_commands(text).items()]
+    values = [line for line in text.splitlines() if line.startswith(("const PROGRAM", "const FLAGS"))]
+    return ["a plugin that calls hygiene as a session starts, idles and ends", *values] if values else []
+
+
+def installation(tool: str, gate: bool = False, stop_leftovers: bool = False) -> HookChange:
+    """Return the change that leaves the tool with exactly these hooks. Raises HygieneError."""
+    # -E and -P: the project that the agent stands in must not decide what Python imports.
+    program = [os.path.abspath(sys.executable), "-E", "-P", *wiring.ENTRY]
+    flags = [*([wiring.GATE] if gate else []), *([wiring.STOP_LEFTOVERS] if stop_leftovers else [])]
+    path = hook_file(tool)
+    before = _read(path)
+    if tool not in wiring.FORMATS:
+        if before and not before.startswith(_PLUGIN_MARK):
+            raise HygieneError(f"{path} is not ours, and stays as it is; rename it first")
+        plugin = _PLUGIN.read_text().replace("__FLAGS__", json.dumps(flags))
+        return HookChange(tool, path, before, plugin.replace("__PROGRAM__", json.dumps(program)))
+    try:
+        return HookChange(tool, path, before, wiring.with_hooks(before, tool, program, flags))
+    except ValueError as error:
+        raise _unusable(path, error) from None
+
+
+def removal(tool: str) -> HookChange:
+    """Return the change that takes our hooks out, and the file if it held no more. Raises HygieneError."""
+    path = hook_file(tool)
+    before = _read(path)
+    if tool not in wiring.FORMATS:
+        return HookChange(tool, path, before, "" if before.startswith(_PLUGIN_MARK) else before)
+    try:
+        after = wiring.without_hooks(before) if wiring.ENTRY[1] in before else before
+    except ValueError as error:
+        raise _unusable(path, error) from None
+    emptied = after != before and after.strip() == "{}" and not os.path.islink(path)
+    return HookChange(tool, path, before, "" if emptied else after)
+
+
+def hook_offers() -> list[HookChange]:
+    """Return plain hooks for each tool in use that has none of ours, and whose file we can edit."""
+    offers = []
+    for tool in tools_in_use():
+        try:
+            offers += [] if removal(tool).needed else [installation(tool)]
+        except HygieneError:
+            continue
+    return offers
+
+
+def apply(change: HookChange) -> None:
+    """Write the change whole or not at all. A link stays a link. Raises HygieneError."""
+    if _read(change.path) != change.before:
+        raise HygieneError(f"{change.path} changed meanwhile, and stays as it is; run the command again")
+    try:
+        if change.after:
+            os.makedirs(os.path.dirname(change.path), exist_ok=True)
+            write_atomically(change.path, change.after)
+        else:
+            remove_own_file(change.path)
+    except OSError as error:
+        raise HygieneError(f"cannot write {change.path}: {cause(error)}") from None
+
+
+def _home(key: str) -> str:
+    tool = TOOLS[key]
+    if key == "opencode":  # its settings are not with its data
+        moved, below, usual = os.environ.get("XDG_CONFIG_HOME"), key, ".config/opencode"
+    else:
+        moved, below, usual = os.environ.get(tool.moved_by), tool.moved_to, tool.home
+    return os.path.abspath(os.path.expanduser(os.path.join(moved, below) if moved else f"~/{usual}"))
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_bytes().decode(errors="surrogateescape")
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise HygieneError(f"cannot read {path}: {cause(error)}") from None
+
+
+def _unusable(path: str, error: ValueError) -> HygieneError:
+    return HygieneError(f"{path} stays as it is, since {error}; mend that, then run the command again")

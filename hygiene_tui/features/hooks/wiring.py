@@ -1,0 +1,123 @@
+"""What each agent tool's hook file looks like with our hooks in it, and without. Pure."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+# Installed hooks hold these words, so every later release must answer to them.
+ENTRY = ("-m", "hygiene_tui", "hook", "event")
+GATE, STOP_LEFTOVERS = "--gate", "--stop-leftovers"
+_ONLY_STATUS_2 = '"$@"; [ $? -ne 2 ] || exit 2'  # also when hygiene has been uninstalled
+
+
+class Event(StrEnum):
+    START = "start"
+    TURN = "turn"
+    END = "end"
+
+
+@dataclass(frozen=True, slots=True)
+class HookFormat:
+    file: str  # in the tool's home
+    turn_event: str
+    second: int = 1  # in the unit of its `timeout`
+
+
+FORMATS = {
+    "claude": HookFormat("settings.json", "Stop"),
+    "codex": HookFormat("hooks.json", "Stop"),
+    "gemini": HookFormat("settings.json", "AfterAgent", second=1000),
+}
+
+
+def with_hooks(text: str, tool: str, program: Sequence[str], flags: Sequence[str]) -> str:
+    """Return the settings with exactly our hooks for these flags. Raises ValueError for unusable text."""
+    form = FORMATS[tool]
+
+    def hook(event: Event, seconds: int) -> dict[str, Any]:
+        words = [*program, tool, event, *flags]
+        if event is Event.TURN:
+            command = shlex.join(["/bin/sh", "-c", _ONLY_STATUS_2, "hygiene", *words])
+        else:
+            command = f"{shlex.join(words)} || true"
+        return {"type": "command", "command": command, "timeout": seconds * form.second}
+
+    wanted = {"SessionStart": hook(Event.START, 15), "SessionEnd": hook(Event.END, 3)}
+    if GATE in flags:
+        wanted[form.turn_event] = hook(Event.TURN, 15)
+    return _rewritten(text, wanted)
+
+
+def without_hooks(text: str) -> str:
+    """Return the settings without our hooks. Raises ValueError for unusable text."""
+    return _rewritten(text, {})
+
+
+def our_commands(text: str) -> dict[str, str]:
+    """Return our command for each event that has one. Raises ValueError for unusable text."""
+    return {
+        event: hook["command"]
+        for event, groups in _parse(text).get("hooks", {}).items()
+        for group in (groups if isinstance(groups, list) else ())
+        for hook in _hooks_in(group)
+        if _is_ours(hook)
+    }
+
+
+def _rewritten(text: str, wanted: dict[str, dict[str, Any]]) -> str:
+    """A hook of ours is replaced where it stands, since Codex trusts each by its position."""
+    settings = _parse(text)
+    events, missing = settings.get("hooks", {}), dict(wanted)
+    for event, groups in list(events.items()):
+        ours = [group for group in groups if _has_ours(group)] if isinstance(groups, list) else []
+        for group in ours:
+            hooks = (missing.pop(event, None) if _is_ours(hook) else hook for hook in group["hooks"])
+            group["hooks"] = [hook for hook in hooks if hook is not None]
+            if not group["hooks"]:
+                groups[:] = [each for each in groups if each is not group]
+        if ours and not groups:
+            del events[event]
+            if not events and not missing:
+                del settings["hooks"]
+    for event, hook in missing.items():
+        groups = settings.setdefault("hooks", {}).setdefault(event, [])
+        if not isinstance(groups, list):
+            raise ValueError(f"its hooks.{event} is not a list")
+        groups.append({"hooks": [hook]})
+    return text if settings == _parse(text) else _in_style_of(text, settings)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        settings = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not plain JSON (a comment would be lost)") from None
+    if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
+        raise ValueError("it does not have the shape of a settings file")
+    return settings
+
+
+def _in_style_of(text: str, settings: dict[str, Any]) -> str:
+    indent = re.search(r"^[ \t]+(?=\")", text, re.MULTILINE)
+    new = json.dumps(
+        settings, indent=indent[0] if indent else 2, ensure_ascii="\\u" in text and text.isascii()
+    )
+    new += "\n" if text.endswith("\n") or not text else ""
+    return new.replace("\n", "\r\n") if "\r\n" in text else new
+
+
+def _hooks_in(group: object) -> list[Any]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
+def _has_ours(group: object) -> bool:
+    return any(map(_is_ours, _hooks_in(group)))
+
+
+def _is_ours(hook: object) -> bool:
+    return isinstance(hook, dict) and f" {' '.join(ENTRY)} " in str(hook.get("command"))

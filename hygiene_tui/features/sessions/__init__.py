@@ -1,0 +1,1 @@
+"""The agent sessions that hooks record, and what they leave behind."""
