@@ -133,3 +133,8 @@ def protect_pattern(globs: Iterable[str], near: str) -> str:
         if near.startswith(prefix) or prefix.startswith(join(near, "")):
             choices.extend(map(fnmatch.translate, readings_of_glob(glob)))
     return "|".join(choices)
+
+
+def name_pattern(globs: Iterable[str]) -> str:
+    """Return one regular expression that matches the names that any of the globs does."""
+    return "|".join(map(fnmatch.translate, globs))

@@ -1,16 +1,19 @@
 """Gather the facts about scan units: walk each, then ask git about the checkouts in it."""
 
+import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import Link, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords
-from hygiene_tui.core.paths import PathSet, parent, protect_pattern, within
+from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
@@ -22,6 +25,8 @@ from hygiene_tui.system.walk import surroundings
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 from hygiene_tui.system.walk.units import undisturbed_times
+
+_DISPOSABLE = (PathRole.RUN, PathRole.LEFTOVER, PathRole.TEST_OUTPUT)  # their checkouts go with them
 
 
 class FactReader:
@@ -46,17 +51,23 @@ class FactReader:
 
     def request(self, scan_unit: ScanUnit) -> WalkRequest:
         config, kind = self._context.scope.config, scan_unit.root.kind
+        root, lists_files = scan_unit.root, kind is RootKind.LOGS or scan_unit.has_matched_files
+        named = {path: role for path, role in self._named.items() if within(path, scan_unit.path)}
+        if root.test_output:
+            named[scan_unit.path] = PathRole.TEST_OUTPUT
         return WalkRequest(
             scan_unit.path,
             finds_scratch=kind not in (RootKind.LOGS, RootKind.TOOL, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
-            lists_files=kind is RootKind.LOGS,
+            lists_files=lists_files,
+            only_names=name_pattern(root.match) if scan_unit.loose else "",
+            top_may_be_scratch=kind in (RootKind.TASKS, RootKind.REPOS) and scan_unit.path != root.path,
             shallow=scan_unit.loose,
             worktrees_apart=kind is RootKind.REPOS,
             protect=protect_pattern(config.protect, scan_unit.path),
             elsewhere=tuple(self._mounts.shown_elsewhere(scan_unit.path)),
             mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path},
-            named={path: role for path, role in self._named.items() if within(path, scan_unit.path)},
+            named=named,
             folder_times=self._folder_times,
             recent_after=self._recent_after,
         )
@@ -83,9 +94,16 @@ class FactReader:
                 tree = self._with_arrivals(scan_unit, tree)
                 if known and scan_unit in known and known[scan_unit].tree == tree:
                     yield known[scan_unit]
-                elif scan_unit.root.kind is RootKind.TOOL or scan_unit.loose or tree.missing:
+                elif (
+                    scan_unit.root.kind is RootKind.TOOL
+                    or (scan_unit.loose and not scan_unit.has_matched_files)
+                    or tree.missing
+                ):
+                    packs = tuple(part for part in tree.parts if part.role is PathRole.UNFINISHED_PACK)
                     yield UnitFacts(
-                        scan_unit, replace(tree, parts=()), links=self._resolved(tree.links, scan_unit.path)
+                        scan_unit,
+                        replace(tree, parts=packs),
+                        links=self._resolved(tree.links, scan_unit.path),
                     )
                 elif scan_unit.root.kind is RootKind.CACHE:
                     yield self._with_kinds(UnitFacts(scan_unit, replace(tree, parts=())))
@@ -104,7 +122,7 @@ class FactReader:
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
         scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
-        claimed = PathSet(part.path for part in tree.parts if part.role in (PathRole.RUN, PathRole.LEFTOVER))
+        claimed = PathSet(part.path for part in tree.parts if part.role in _DISPOSABLE)
         asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
         if scan_unit.root.kind is RootKind.TEMP:
             asked.append(scan_unit.path)
@@ -123,7 +141,10 @@ class FactReader:
                     self._around[around] = read_checkout(around, trash=self._trash)
             checkouts[around] = self._around[around]
         candidates = PathSet(asked)
-        git = {path: each.asked_about(candidates.below(path)) for path, each in checkouts.items()}
+        git = {
+            path: _unless_never_checked_out(each.asked_about(candidates.below(path)))
+            for path, each in checkouts.items()
+        }
         links = list(self._resolved(tree.links, scan_unit.path))
         for path in paths:
             links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
@@ -159,7 +180,7 @@ class FactReader:
         if self._only or scan_unit.root.kind not in (RootKind.TEMP, RootKind.LOGS):
             return tree
         arrivals = surroundings.Arrivals(scan_unit.root.path, self._folder_times)
-        if scan_unit.root.kind is RootKind.TEMP:
+        if scan_unit.root.kind is RootKind.TEMP and not scan_unit.loose:
             return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
         return replace(
             tree, parts=tuple(replace(it, arrived=arrivals.of(it.path, it.changed)) for it in tree.parts)
@@ -171,3 +192,16 @@ def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
     if part.role is not PathRole.SCRATCH or locations.is_global_package(part.path, part.rule):
         return False
     return part.rule != file_rules.ARCHIVE or scan_unit.root.owns_archives
+
+
+def _unless_never_checked_out(git: GitState) -> GitState:
+    """To git, a clone made with `--no-checkout` has every file staged for deletion. That is nobody's work."""
+    with suppress(OSError):
+        if (
+            git.staged
+            and not git.linked
+            and not os.path.lexists(f"{git.common_dir}/index")
+            and os.listdir(git.path) == [".git"]
+        ):
+            return replace(git, staged=0)
+    return git

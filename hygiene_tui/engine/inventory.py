@@ -18,6 +18,7 @@ from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.snapshot import Findings, Worktree
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.discovery import Discovery, discover
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.system import host
@@ -26,14 +27,14 @@ from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.walk.units import list_scan_units
 
 _VERDICTS_HOLD = 120  # seconds for which time alone is taken not to change one
-_OUTSIDE = "outside every root, so a person decides"
+_OUTSIDE = "outside every root, so it goes only if you mark it"
 _MISSING = "its folder is missing (an unmounted disk?); if it is gone for good, `git worktree prune`"
 
 
 class Inventory:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._discovered: list[Root] = []
+        self._discovered = Discovery()
         self._judged: dict[ScanUnit, tuple[object, UnitFacts, Findings]] = {}
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[ScanUnit, Worktree] = {}
@@ -46,26 +47,27 @@ class Inventory:
         self.facts: dict[ScanUnit, UnitFacts] = {}
         self.warnings: tuple[str, ...] = ()
 
-    def relist(self, mounts: Mounts, discover: bool = True) -> None:
+    def relist(self, mounts: Mounts, search: bool = True) -> None:
         scope, warnings = self._context.scope, []
         self.mounts, self.records = mounts, self._context.records()
-        if discover:
+        if search:
             try:
-                find = partial(scopes.discovered_roots, scope, mounts.paths)
+                find = partial(discover, scope, mounts.paths)
                 self._discovered = host.in_time(find, "presets", 5 * host.PATIENCE)
+                self._context.checkouts = self._discovered.checkouts
                 read = partial(read_agent_activity, scope.places)
                 self._agents = host.in_time(read, "agents", 5 * host.PATIENCE)
             except OSError as error:
                 warnings.append(f"cannot look for the agent tools' folders: {cause(error)}")
         roots, scan_units = [], []
-        for root in scopes.every_root(scope, [*self._discovered, *self.extra], self.records.runs):
+        for root in scopes.every_root(scope, [*self._discovered.roots, *self.extra], self.records.runs):
             try:
                 found = list_scan_units(root, mounts)
                 scan_units += found
                 # The temp folder is no root until a tool has put something there.
-                roots += [root] if found or not root.pattern else []
+                roots += [root] if found or not (root.pattern or root.recognised_only) else []
             except FileNotFoundError:
-                if not root.preset:
+                if not root.preset and not root.discovered:
                     warnings.append(f"the root {root.path} is absent; is its disk mounted?")
             except OSError as error:
                 warnings.append(f"cannot read the root {root.path}: {cause(error)}")
@@ -92,12 +94,18 @@ class Inventory:
         met = {part.path for facts in owned for part in facts.tree.parts if part.role is PathRole.CHECKOUT}
         going = PathSet(each.trash for each in self.records.leftovers)
         private = PathSet(self._context.scope.private)
+        checkouts = [git for facts in owned for git in facts.git.values() if git.path in met]
+        registered = {git.common_dir: git.worktrees for git in checkouts if not git.linked}
+        if self._context.scope.discovers:  # also the siblings of a worktree whose repository is in no root
+            others = {git.common_dir for git in checkouts if not git.error} - registered.keys()
+            registered |= {each: tuple(git_files.registered_worktrees(each)) for each in sorted(others)}
         self._stray = {
-            ScanUnit(Root(path, RootKind.WORKTREE, watched=True, doubt=_OUTSIDE), path): git.common_dir
-            for facts in owned
-            for git in facts.git.values()
-            for path in git.worktrees
-            if git.path in met and path not in met and not going.above(path) and not private.above(path)
+            ScanUnit(
+                Root(path, RootKind.WORKTREE, watched=True, discovered=True, doubt=_OUTSIDE), path
+            ): common_dir
+            for common_dir, paths in registered.items()
+            for path in paths
+            if path not in met and not going.above(path) and not private.above(path)
         }
         self._forget_others()
         return list(self._stray)

@@ -15,8 +15,6 @@ def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
     if facts.tree.missing:
         return Findings()
     unit = IndexedUnit(facts, world, config)
-    if unit.root.kind is RootKind.TOOL or unit.scan_unit.loose:
-        return Findings((_task(unit, unit.top, []),) if unit.top.files else (), links=facts.links)
     items: list[Item] = []
     for kind in KINDS:
         items += list(kind.judge(unit, facts.by_kind.get(kind.name), items))
@@ -32,7 +30,9 @@ def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
         for it in items
         if it.shape is Shape.WORKTREE
     )
-    return Findings(tuple(_task(unit, task, items) for task in unit.tasks()), tuple(items), rows, facts.links)
+    may_be_empty = unit.root.kind is RootKind.TOOL or unit.scan_unit.loose
+    tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
+    return Findings(tuple(_task(unit, task, items) for task in tasks), tuple(items), rows, facts.links)
 
 
 def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:

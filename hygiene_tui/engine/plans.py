@@ -2,18 +2,29 @@
 
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.item import Item, outermost, total
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.policy import planning
+from hygiene_tui.core.policy import planning, selection
 from hygiene_tui.core.report import Estimate, Plan
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.system import extents
 from hygiene_tui.system.volumes import read_mounts
+
+_MOST_OBSTACLES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """An item that is in no plan, and the bytes that it would add to this one."""
+
+    item: Item
+    frees: int
 
 
 def plan(
@@ -30,14 +41,13 @@ def plan(
 
 
 def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threading.Event | None) -> Estimate:
-    simple = mount.fstype in extents.NEVER_SHARES
-    unsure = [item for item in items if item.linked or not simple]
-    sure = sum(item.size for item in items if not item.linked and simple)
+    if mount.fstype in extents.NEVER_SHARES:
+        freed = selection.freed_by(items)
+        return Estimate(freed, freed, linked=selection.held_elsewhere(items))
     try:
-        measured = extents.measure([item.path for item in unsure], mount.fstype, context.workers, cancel)
+        return extents.measure([item.path for item in items], mount.fstype, context.workers, cancel)
     except OSError:
-        measured = Estimate(high=sum(item.size for item in unsure), up_to=True)
-    return Estimate(sure, sure) + measured
+        return Estimate(high=total(items), up_to=True)
 
 
 def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
@@ -47,7 +57,7 @@ def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> 
     return [
         item
         for mount, needed in _needs(snapshot, free).items()
-        for item in planning.least_disruptive(groups.get(mount, []), needed)
+        for item in selection.cheapest(groups.get(mount, []), needed)
     ]
 
 
@@ -66,8 +76,19 @@ def shortfalls(
 ) -> dict[str, int]:
     """For each disk that the plan may leave under the goal, by how much."""
     groups = disks.by_disk(outermost(items))
-    gains = {mount: sum(map(planning.sure_to_free, group)) for mount, group in groups.items()}
+    gains = {mount: selection.freed_by(group) for mount, group in groups.items()}
     if len(gains) == 1 and not estimate.up_to and all(it.root.kind is not RootKind.SERVICE for it in items):
         gains = dict.fromkeys(gains, estimate.low)
     missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
     return {mount: short for mount, short in missing.items() if short > 0}
+
+
+def obstacles(snapshot: Snapshot, planned: Sequence[Item], mounts: Iterable[str]) -> list[Obstacle]:
+    """Return, biggest first, what stands between the plan and its goal on those disks."""
+    every, chosen = disks.by_disk(snapshot.found.items), disks.by_disk(planned)
+    found = (
+        Obstacle(item, frees)
+        for mount in mounts
+        for item, frees in selection.obstacles(every.get(mount, []), chosen.get(mount, []), _MOST_OBSTACLES)
+    )
+    return sorted(found, key=lambda each: -each.frees)[:_MOST_OBSTACLES]

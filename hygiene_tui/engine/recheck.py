@@ -164,7 +164,11 @@ class Recheck:
         ):
             return False
         request = replace(
-            self._reader(item.path).request(scan_unit), top=item.path, finds_scratch=False, lists_files=False
+            self._reader(item.path).request(scan_unit),
+            top=item.path,
+            finds_scratch=False,
+            lists_files=False,
+            only_names="",
         )
         tree = walk_tree(request, self._context.workers)
         was, now = inside[0], tree.top

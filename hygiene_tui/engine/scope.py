@@ -1,13 +1,14 @@
 """What a command looks at: its arguments, the configuration and the presets, as one list of roots."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config.values import Config, Places, Root, RootKind
 from hygiene_tui.core.errors import UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
-from hygiene_tui.core.paths import PathSet, within
+from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.overlap import distinct
 from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.store import settings
@@ -85,30 +86,24 @@ def declared_roots(scope: Scope) -> list[Root]:
     shared = folders.shared_folders(scope.places)
     roots = [replace(root, path=_resolved(root.path)) for root in scope.config.roots]
     doubt = "its root is a shared folder; name a narrower one to purge unattended"
-    return [replace(root, watched=True, doubt=doubt) if root.path in shared else root for root in roots]
+    return [
+        replace(root, watched=True, doubt=doubt) if root.path in shared and not _is_narrowed(root) else root
+        for root in roots
+    ]
 
 
-def discovered_roots(scope: Scope, mounts: PathSet) -> list[Root]:
-    """The slow half: it searches the home folder."""
-    if not scope.discovers:
-        return []
-    places, roots = scope.places, []
-    here = folders.repository_around(places.cwd)
-    if here and here not in folders.shared_folders(places):
-        roots.append(
-            Root(here, RootKind.REPOS, watched=True, doubt="in the current repository, which is not a root")
-        )
-    if scope.config.presets:
-        tops = [places.home, *(root.path for root in declared_roots(scope) if root.kind is RootKind.REPOS)]
-        found = [path for top in dict.fromkeys(tops) for path in folders.find_repositories(top, mounts)]
-        roots += folders.preset_roots(
-            places, scope.config, list(dict.fromkeys([*filter(None, [here]), *found]))
-        )
-    return roots
+def _is_narrowed(root: Root) -> bool:
+    """Naming some of a shared folder's children is ownership. A pattern of wildcards alone names none."""
+    return bool(root.match) and all(re.sub(r"\[.*?\]|[*?.]", "", glob) for glob in root.match)
 
 
 def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) -> tuple[Root, ...]:
-    roots = [*declared_roots(scope), *discovered]
+    roots = declared_roots(scope)
+    owned_paths = {root.path for root in roots if not root.watched and not root.match}
+    roots += (
+        replace(root, doubt="") if root.path in owned_paths and not root.watched else root
+        for root in discovered
+    )
     roots += (root for root in roots_of_kinds(scope) if root.kind is not RootKind.SERVICE)
     if os.path.isdir(scope.places.runs):
         if not scope.named:
@@ -118,7 +113,9 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
             roots.append(Root(scope.places.runs, preset="hygiene run", watched=True, doubt=doubt))
     if not scope.named:
         owned = [
-            root.path for root in roots if root.kind in (RootKind.TASKS, RootKind.TEMP) and not root.pattern
+            root.path
+            for root in roots
+            if root.kind in (RootKind.TASKS, RootKind.TEMP) and not root.is_partial
         ]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
         roots += (

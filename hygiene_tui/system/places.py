@@ -1,5 +1,6 @@
 """The folders that the environment names, and those that the agent tools use."""
 
+import getpass
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,6 +16,8 @@ _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/
 _KINDS = {
     PresetContents.WORKTREES: RootKind.REPOS,
     PresetContents.TEMP: RootKind.TEMP,
+    PresetContents.LEAKS: RootKind.TEMP,
+    PresetContents.MCP_LOGS: RootKind.LOGS,
     PresetContents.LOGS: RootKind.LOGS,
     PresetContents.TRANSCRIPTS: RootKind.LOGS,
 }
@@ -122,15 +125,27 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
         bases = {
             "home": [] if home in shared else [home],
             "temp": [_temp(tool, places)],
+            "cache": [join(places.home, "Library/Caches") if host.MACOS else places.cache],
             "repo": repositories,
         }
-        for spot in tool.folders:
-            for base in bases[spot.base]:
-                path = os.path.normpath(os.path.join(base, spot.folder.format(uid=os.getuid())))
+        for preset in tool.folders:
+            for base in bases[preset.base]:
+                path = os.path.normpath(os.path.join(base, preset.folder.format(uid=os.getuid())))
                 if _is_own_folder(path, base):
                     yield _root(
-                        tool, spot, path, spot.certain and (tool.move_is_certain or not moved), config
+                        tool, preset, path, preset.certain and (tool.move_is_certain or not moved), config
                     )
+    pytest = join(places.temp, f"pytest-of-{_user_name()}")
+    if _is_own_folder(pytest, places.temp):
+        yield Root(
+            pytest, RootKind.TEMP, pattern="pytest-[0-9]*", preset="pytest", watched=True, test_output=True
+        )
+
+
+def _user_name() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "unknown"
 
 
 def _temp(tool: AgentTool, places: Places) -> str:
@@ -145,12 +160,19 @@ def _is_own_folder(path: str, base: str) -> bool:
     return path == base or os.geteuid() in (0, os.lstat(path).st_uid)
 
 
-def _root(tool: AgentTool, spot: PresetFolder, path: str, certain: bool, config: Config) -> Root:
-    transcripts = spot.holds is PresetContents.TRANSCRIPTS
-    doubt = "" if certain else f"{tool.name} does not document this folder"
+def _root(tool: AgentTool, preset: PresetFolder, path: str, certain: bool, config: Config) -> Root:
+    transcripts = preset.holds is PresetContents.TRANSCRIPTS
+    doubt = "" if certain else f"{tool.name} does not document this folder, so it goes only if you mark it"
     if transcripts and certain and not config.purge_transcripts:
         doubt = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
-    name = f"{tool.name} {spot.holds}"
+    name = f"{tool.name} {preset.holds}"
     return Root(
-        path, _KINDS[spot.holds], pattern=spot.pattern, preset=name, doubt=doubt, evidence=transcripts
+        path,
+        _KINDS[preset.holds],
+        pattern=preset.pattern,
+        preset=name,
+        doubt=doubt,
+        evidence=transcripts,
+        leak=preset.holds is PresetContents.LEAKS,
+        watched=preset.holds is PresetContents.LEAKS,
     )

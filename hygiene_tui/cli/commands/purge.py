@@ -21,9 +21,7 @@ from hygiene_tui.features.status import documents, rows
 _MOST_UNSELECTED = 25
 
 
-@click.command(
-    "purge",
-)
+@click.command("purge")
 @options.roots_argument
 @options.config_option
 @click.option("--yes", "-y", is_flag=True, help="Delete the `purge` items without asking.")
@@ -70,7 +68,10 @@ def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json:
         if free is not None:
             goal = f"{words.size(free)} free"
             reached = f"This reaches {goal}." if plan.items else f"There is already {goal}."
-            output.say(*purge_text.shortfall(short or {}, goal) or [reached], err=as_json)
+            lines = purge_text.out_of_reach(
+                snapshot, plan.items, short or {}, goal, context.scope.places.home
+            )
+            output.say(*lines or [reached], err=as_json)
     report, stopped = None, False
     if yes or (ask and output.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
         report, stopped = _apply(context, Approval(plan, "unattended" if yes else "person"))
@@ -105,12 +106,14 @@ def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
             words.size(it.size),
             rows.idle(it.newest, now),
             it.first.rule,
-            it.path + it.suffix,
+            it.path + it.suffix + (f"  (alone frees {words.size(it.frees)})" if it.frees_less else ""),
         )
         for it in groups
     ]
     for group, line in zip(groups, words.table(cells, "<>><<"), strict=True):
         yield from (line, f"          {group.reason}")
+        if group.first.verdict is not Verdict.KEEP:
+            yield f"          way back: {purge_text.way_back(group.first)}"
 
 
 def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
@@ -138,5 +141,10 @@ def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
         )
         return
     yield f"To delete: {words.count(len(plan.items), 'item')}, {words.size(total(plan.items))}"
-    yield from _rows(list(map(rows.alone, plan.items)) if exact else rows.grouped(plan.items), snapshot.now)
-    yield from ("", f"This will free {purge_text.estimate(plan.estimate)}.")
+    listed = list(map(rows.alone, plan.items)) if exact else rows.grouped(plan.items)
+    yield from _rows(sorted(listed, key=lambda row: row.first.way_back is not None), snapshot.now)
+    yield from (
+        "",
+        f"This will free {purge_text.estimate(plan.estimate)}.",
+        *purge_text.gap(plan.items, plan.estimate),
+    )

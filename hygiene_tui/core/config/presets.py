@@ -14,6 +14,8 @@ _INTERPRETERS = (*_NODE, "bun", "deno", "python", "Python", "sh", "bash")
 class PresetContents(StrEnum):
     WORKTREES = "worktrees"
     TEMP = "temp"
+    LEAKS = "leaks"
+    MCP_LOGS = "MCP logs"
     LOGS = "debug logs"
     TRANSCRIPTS = "transcripts"
 
@@ -21,7 +23,7 @@ class PresetContents(StrEnum):
 @dataclass(frozen=True, slots=True)
 class PresetFolder:
     holds: PresetContents
-    base: str  # "home" (the tool's), "temp" or "repo"
+    base: str  # "home" (the tool's), "temp", "cache" or "repo"
     folder: str
     pattern: str = ""
     certain: bool = True  # False where the tool's makers do not document the path
@@ -53,6 +55,10 @@ AGENT_TOOLS = (
             PresetFolder(PresetContents.WORKTREES, "repo", ".claude/worktrees"),
             PresetFolder(PresetContents.TEMP, "temp", "claude-{uid}", "*/*"),
             PresetFolder(PresetContents.LOGS, "home", "debug"),
+            PresetFolder(
+                PresetContents.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False
+            ),
+            PresetFolder(PresetContents.LEAKS, "home", "plugins/cache", "temp_git_*", certain=False),
             PresetFolder(PresetContents.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
         ),
         moved_by="CLAUDE_CONFIG_DIR",
@@ -68,7 +74,8 @@ AGENT_TOOLS = (
         ".codex",
         (
             PresetFolder(PresetContents.WORKTREES, "home", "worktrees"),
-            PresetFolder(PresetContents.TEMP, "home", ".tmp/marketplaces/.staging", certain=False),
+            PresetFolder(PresetContents.LEAKS, "home", ".tmp/marketplaces/.staging", certain=False),
+            PresetFolder(PresetContents.LOGS, "home", "log", "*.log", certain=False),
             PresetFolder(PresetContents.TRANSCRIPTS, "home", "sessions"),
             PresetFolder(PresetContents.TRANSCRIPTS, "home", "archived_sessions", certain=False),
         ),

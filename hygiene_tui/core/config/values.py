@@ -42,6 +42,20 @@ class Root:
     watched: bool = False  # claims no ownership, so it has no say over roots inside it
     evidence: bool = False  # kept until it expires
     whole: bool = False  # the root is one task
+    discovered: bool = False  # we found it; nobody declared it, and no preset names it
+    recognised_only: bool = False  # only the children that are checkouts or scratch
+    leak: bool = False  # its children are what a tool failed to clean up
+    test_output: bool = False  # and tests made all that is in them
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it takes in only some of what is in its folder."""
+        return bool(self.pattern or self.match or self.recognised_only)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether a person named a folder that holds everything, such as the home folder."""
+        return self.watched and not self.discovered and not self.preset
 
     @property
     def owns_archives(self) -> bool:

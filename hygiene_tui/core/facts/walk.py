@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.rules.folders import Rule
 
@@ -19,6 +19,8 @@ class PathRole(StrEnum):
     SCRATCH = "scratch"
     LOG = "log"
     RUN = "run"  # the scratch folder of a `hygiene run`
+    TEST_OUTPUT = "test-output"  # the temp folder of a past test run
+    UNFINISHED_PACK = "unfinished-pack"
     EVIDENCE = "evidence"  # and its evidence folder
     LEFTOVER = "leftover"  # what an interrupted purge had renamed
 
@@ -102,6 +104,11 @@ class ScanUnit:
     root: Root
     path: str
     loose: bool = False  # only the files that lie directly in a root
+
+    @property
+    def has_matched_files(self) -> bool:
+        """Whether these are the files that a root's `match` names, each a candidate."""
+        return self.loose and bool(self.root.match) and self.root.kind in (RootKind.TEMP, RootKind.LOGS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
-from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, keep, review
 from hygiene_tui.core.paths import inner, relative, within
 from hygiene_tui.core.units import MINUTE
 
@@ -21,19 +21,15 @@ _VALUABLES = {
 }
 
 
-def of_age(
-    newest: float, limit: float, now: float, under_limit: Verdict = Verdict.REVIEW
-) -> Iterator[Objection]:
+def of_age(newest: float, limit: float, now: float) -> Iterator[Objection]:
     idle = now - newest
     if idle < -CLOCK_SKEW:
         text = f"holds a time {words.span(-idle)} in the future, so its age is unknown"
-        yield Objection("future-time", under_limit, text)
+        yield review("future-time", text)
     elif max(idle, 0) < min(ACTIVE_FOR, limit):
         yield keep(ACTIVE, f"active: written in the last {words.span(min(ACTIVE_FOR, limit))}")
     elif max(idle, 0) < limit:
-        yield Objection(
-            TOO_YOUNG, under_limit, f"idle {words.span(idle)}, under the {words.span(limit)} limit"
-        )
+        yield review(TOO_YOUNG, f"idle {words.span(idle)}, under the {words.span(limit)} limit")
 
 
 def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.config.values import Root, RootKind, own_limit
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Verdict, keep
-from hygiene_tui.core.paths import PathSet, overlap, parent, within
+from hygiene_tui.core.paths import PathSet, parent, upwards, within
 from hygiene_tui.core.policy.dependents import with_dependents
 from hygiene_tui.core.snapshot import Findings, Task, Worktree
 
 
 def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
     """One root for each path, with the stricter kind and the longer limit."""
-    found: dict[tuple[str, str], Root] = {}
+    found: dict[tuple[object, ...], Root] = {}
     for root in roots:
-        key = (root.path, root.pattern)
+        key = (root.path, root.pattern, root.match, root.recognised_only)
         first = found.setdefault(key, root)
         if first.watched != root.watched:
             found[key] = root if first.watched else first
@@ -33,7 +33,10 @@ def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
     tasks = [task for found in each for task in found.tasks]
     items = [item for found in each for item in found.items]
     worktrees = {tree.path: tree for found in each for tree in found.worktrees}
-    if any(one is not other and overlap(one.path, other.path) for one in roots for other in roots):
+    paths = PathSet(root.path for root in roots)
+    if len({root.path for root in roots}) < len(roots) or not all(
+        paths.is_outermost(it.path) for it in roots
+    ):
         items = _strictest(items, tasks, roots)
         tasks = _counted_once(tasks)
     items = with_dependents(items, [link for found in each for link in found.links])
@@ -61,10 +64,10 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
         if item.root in by_root:
             by_root[item.root][item.path] = item
     candidates = {root: PathSet(found) for root, found in by_root.items()}
-    units = {
-        root: PathSet(task.path for task in tasks if task.scan_unit.root == root and not task.scan_unit.loose)
-        for root in owners
-    }
+    folders: dict[Root, list[str]] = {}
+    for task in tasks:
+        folders.setdefault(task.scan_unit.root, []).extend([] if task.scan_unit.loose else [task.path])
+    units = {root: PathSet(folders.get(root, ())) for root in owners}
 
     def heard(item: Item, own: Root, root: Root) -> Item:
         if within(root.path, item.path) and not root.whole and root.path != own.path:
@@ -78,20 +81,29 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
                 return item.objected_to(
                     *(replace(each, text=f"under the root {root.path}: {each.text}") for each in new)
                 )
-        if units[root].above(item.path) and not root.pattern and item.shape is not Shape.RUN:
+        if (
+            units[root].above(item.path)
+            and not root.pattern
+            and item.shape is not Shape.RUN
+            and item.loss is not Loss.LEAK
+        ):
             return item.objected_to(
                 keep("outer-root", f"the {root.kind} root {root.path} holds it too, and keeps it")
             )
         return item
 
+    owners_at: dict[str, list[Root]] = {}
+    for root in owners:
+        owners_at.setdefault(root.path, []).append(root)
+    owner_paths = PathSet(owners_at)
     settled: dict[str, Item] = {}
     # An owner's item takes the place of a mere watcher's.
     for item in sorted(items, key=lambda each: each.root.watched):
         if item.path not in settled:
             own = item.root
-            for root in owners:
-                if root != own and overlap(root.path, item.path):
-                    item = heard(item, own, root)
+            for path in dict.fromkeys((*upwards(item.path), *owner_paths.below(item.path))):
+                for root in owners_at.get(path, ()):
+                    item = item if root == own else heard(item, own, root)
         settled.setdefault(item.path, item)
     return list(settled.values())
 
@@ -110,7 +122,7 @@ def _counted_once(tasks: list[Task]) -> list[Task]:
     paths = PathSet(folders)
     counted = dict(folders)
     for task in (*folders.values(), *shares):
-        start = task.path if task in shares else parent(task.path)
+        start = task.path if folders.get(task.path) is not task else parent(task.path)
         if task.path != "/" and (outer := paths.above(start)):
             around = counted[outer]
             size = max(0, around.size - task.size)

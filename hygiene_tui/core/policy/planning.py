@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Writer
-from hygiene_tui.core.item import Item, Shape, outermost, ready
+from hygiene_tui.core.item import Item, Shape, outermost
 from hygiene_tui.core.objection import Verdict, not_covered, reason_of
-from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome
 from hygiene_tui.core.units import MB
 
@@ -23,25 +22,6 @@ def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
 
 def sure_to_free(item: Item) -> int:
     return item.size - item.linked
-
-
-def least_disruptive(items: Sequence[Item], needed: int) -> list[Item]:
-    """Expired items, biggest first; then `review` scratch, longest idle first; until `needed` bytes."""
-    expired = sorted(ready(items), key=lambda item: -sure_to_free(item))
-    idle = sorted(
-        (item for item in items if item.only_waits and item.may_be_planned),
-        key=lambda item: (item.newest, -item.size),
-    )
-    chosen: list[Item] = []
-    freed = 0
-    holders = PathSet(item.path for item in expired)
-    for item in (*outermost(expired), *outermost(each for each in idle if not holders.touching(each.path))):
-        if freed >= needed:
-            break
-        if item.verdict is Verdict.PURGE or sure_to_free(item):
-            chosen.append(item)
-            freed += sure_to_free(item)
-    return chosen
 
 
 def refusal(approved: Item, fresh: Item | None) -> str:

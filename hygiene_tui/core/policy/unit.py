@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, Verdict, keep, review
+from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.rules import locations
@@ -33,7 +33,11 @@ class IndexedUnit:
         self.recorded = [part for part in self.parts if part.path in records.get(part.role, ())]
         self._evidence = PathSet(path for path, part in self._having(PathRole.EVIDENCE).items() if part.files)
         self._spoken_for = PathSet(
-            chain(self._having(PathRole.EVIDENCE), (part.path for part in self.recorded))
+            chain(
+                self._having(PathRole.EVIDENCE),
+                self._having(PathRole.TEST_OUTPUT),
+                (part.path for part in self.recorded),
+            )
         )
         self._scratch_paths = PathSet(self.scratch)
         self._protected = PathSet((*facts.tree.protected, *world.records.protected))
@@ -52,6 +56,8 @@ class IndexedUnit:
     def tasks(self) -> list[MeasuredPath]:
         """Return the folders that are shown as tasks, and whose age and users count for their scratch."""
         if self.root.kind is RootKind.REPOS:
+            if self.top.path in self.scratch:
+                return [self.top]
             found = PathSet(self.checkouts)
             return [part for path, part in self.checkouts.items() if found.is_outermost(path)]
         return [] if self.root.kind in (RootKind.WORKTREE, RootKind.SERVICE) else [self.top]
@@ -100,19 +106,27 @@ class IndexedUnit:
         why_it_may_go: str = "",
         way_back: str | None = None,
         loss: Loss | None = None,
+        doubt: Objection | None = None,
+        crowd: str = "",
     ) -> Item:
-        """Return the item, with the shared guards added. `timing` replaces the objections to its age."""
+        """Return the item, with the shared guards added.
+
+        `timing` replaces the objections to its age, and `doubt` the root's objection to its ownership.
+        """
         now = self.world.now
-        doubt = [review(NOT_OWNED, self.root.doubt)] if self.root.doubt and shape is not Shape.RUN else []
+        if not doubt and self.root.doubt and shape is not Shape.RUN:
+            doubt = review(NOT_OWNED, self.root.doubt)
         if timing is None:
-            timing = guards.of_age(newest, limit, now, Verdict.KEEP if self.root.evidence else Verdict.REVIEW)
+            timing = guards.of_age(newest, limit, now)
         return Item(
             path=target.path,
             kind=kind,
             shape=shape,
             disk=self.world.mounts.filesystem(target.path).path,
             rule=rule,
-            objections=tuple(dict.fromkeys(chain(self._guards(target, task), objections, timing, doubt))),
+            objections=tuple(
+                dict.fromkeys(chain(self._guards(target, task), objections, timing, filter(None, [doubt])))
+            ),
             why_it_may_go=why_it_may_go
             or f"idle {words.span(now - newest)}, past the {words.span(limit)} limit",
             size=target.size,
@@ -120,6 +134,7 @@ class IndexedUnit:
             expires=newest + limit,
             way_back=way_back,
             loss=loss,
+            crowd=crowd,
             hard_links=target.hard_links,
             lockfile=target.lockfile,
             task=task.path,
@@ -173,7 +188,10 @@ class IndexedUnit:
         """What its rule does not explain, in its contents or its place."""
         rule = part.rule
         yield from guards.of_valuables(part, is_database=bool(rule and rule.risk))
-        if rule and rule.plain_word:
+        if rule and rule.doubt:
+            yield review("no-way-back", rule.doubt)
+        # Some frameworks have people write their own modules in `src/node_modules`.
+        if rule and (rule.plain_word or (part.path.endswith("/src/node_modules") and not rule.beside)):
             project = self.repositories.above(parent(part.path)) or self.top.path
             if locations.is_in_source_tree(relative(part.path, max(project, self.top.path, key=len))):
                 text = f"`{inner(part.path, part.path)}` among sources or documents may be a person's folder"

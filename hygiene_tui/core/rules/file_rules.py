@@ -33,19 +33,22 @@ FILE_HINT = re.compile(
 DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?|vscdb)(?:-wal|-shm|-journal)?$", re.IGNORECASE)
 REPORTS = re.compile(
     r"(?:.*[-_])?(?:reports?|results?|screenshots?)"
+    r"(?:[-_.].*)?|.*\.(?:log|png|svg|csv)|junit.*\.xml"
     r"|site|criterion|nextest|tarpaulin|llvm-cov|gatling|coverage"
 )
 
 _ENDINGS = {
     Hazard.KEY: r"pem|key|p8|p12|pfx|jks|keystore|ppk|snk|env|env\.[^\0]+|netrc|pgpass|tfvars",
     Hazard.DATABASE: r"(?:db3?|sqlite3?|duckdb|mdf|realm|aof)(?:-wal)?|tfstate(?:\.backup)?",
-    Hazard.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb|xcresult|xcarchive",
+    Hazard.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb|xcresult|xcarchive"
+    r"|csv|tsv|parquet|docx|xlsx|qcow2|vmdk|vdi",
 }
 _NAMES = {
     Hazard.KEY: r"id_(?:rsa|ed25519|ecdsa|dsa)|kubeconfig"
     r"|(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|txt))?"
     r"|(?:client.secret|service.account)[^\0]*\.json",
     Hazard.DATABASE: r"PG_VERSION|ibdata1|WiredTiger",
+    Hazard.PRECIOUS: r"(?:pytorch|adapter)_model[^\0]*\.bin|model[^\0]*\.pkl",
 }
 _VALUABLES = {
     note: re.compile(
@@ -60,7 +63,7 @@ _VALUABLE_ENDING = re.compile(rf"\.(?i:{'|'.join(_ENDINGS.values())})(?![^\0])")
 _VALUABLE_NAME = re.compile(rf"\0(?:{'|'.join(_NAMES.values())})(?![^\0])")
 _HARMLESS = re.compile(
     r"build\.db|stack\.sqlite3|Thumbs\.db|cacert\.pem|\.env\.(?:example|sample|template)|.*\.d\.[cm]?ts"
-    r"|(?i:readme|licen[cs]e|changelog|notice|history)[^/]*|conan\w*(?:-.*)?\.sh|deactivate_conan.*"
+    r"|(?i:readme|licen[cs]e|changelog|notice)(?:\.(?:md|txt|rst))?|(?:deactivate_)?conan.*\.sh|.*\.pyc"
 )
 _DOCUMENT = re.compile(
     r"\.(?:mdx?|rst|org|tex|docx?|xlsx?|pptx?|odt|ods|csv|tsv|parquet|patch|diff|psd|blend|sh|py)$"
@@ -69,20 +72,24 @@ _DOCUMENT = re.compile(
 )
 _SOURCE = re.compile(
     r"\.(?:[jt]sx|ts|vue|svelte|astro|s[ac]ss|rb|erb|php|go|rs|c|cc|cpp|cxx|h|hpp|cu|m|f90|java|kt|scala|swift"
-    r"|cs|exs?|dart|lua|r|jl|tf|sql|proto)$|^(?:Dockerfile|Jenkinsfile|CMakeLists\.txt)$",
+    r"|cs|exs?|dart|lua|r|jl|tf|sql|proto)$|^(?:ci|pipeline|compose)\.ya?ml$|^(?:Dockerfile|Jenkinsfile|CMakeLists\.txt)$",
     re.IGNORECASE,
 )
 _RESULT = re.compile(
-    r"\.(?:jsonl?|log|html|png|jpe?g|svg|pdf|mp4|ya?ml|toml)$|^(?:results?|report|summary)\b", re.IGNORECASE
+    r"\.(?:jsonl?|log|html|png|jpe?g|heic|svg|pdf|mp4|mov|mkv|mp3|wav|ya?ml|toml)$|^(?:results?|report|summary)\b",
+    re.IGNORECASE,
 )
 _NOT_MADE_IN = {Zone.MIXED: (_DOCUMENT, _SOURCE), Zone.STRAY: (_DOCUMENT, _SOURCE, _RESULT)}
 _IN_ARCHIVES = re.compile(
-    r"\.(?:csv|tsv|parquet|arrow|jsonl|npy|npz|pkl|jpe?g|heic|mp4|mov|wav|docx|xlsx)$", re.I
+    r"\.(?:csv|tsv|parquet|arrow|jsonl|npy|npz|pkl|jpe?g|heic|mp4|mov|wav|pdf|tex|trace|har)$|(?:^|/)(?:\.git|screenshots)/",
+    re.I,
 )
 _DOWNLOADED = re.compile(r"(?:^|/)(?:node_modules|site-packages)/")
 
-_ROTATION = re.compile(r"(?:[._-](?:\d[\dT:._-]*Z?|old|gz|bz2|xz|zst|lz4|Z))+$")
-_LOG_WORD = _any_word(r"\w*log|debug|trace|std(?:out|err)|out(?:put)?|err(?:or)?|message|console|dmesg")
+_ROTATION = re.compile(r"(?:[._-](?:\d[\dT:._-]*Z?|old|bak|current|gz|bz2|xz|zst|lz4|zip|Z))+$")
+_LOG_WORD = _any_word(
+    r"(?:sys|mail|last|fail|error|access|bin)?log|debug|trace|std(?:out|err)|out(?:put)?|err(?:or)?|message|console|dmesg"
+)
 
 
 def file_rule(path: str, length: int) -> Rule | None:
@@ -128,6 +135,14 @@ def is_handmade(name: str, zone: Zone) -> bool:
     return any(pattern.search(name) for pattern in patterns) and not _HARMLESS.fullmatch(name)
 
 
+def is_evidence_folder(path: str, zone: Zone) -> bool:
+    """Whether a folder deep in scratch holds test reports. In build output, a plain word may be a package."""
+    name = path.rpartition("/")[2]
+    if zone is Zone.OUTPUT:
+        return name.endswith(("-results", "-reports")) or path.endswith("/build/app/reports")
+    return name.endswith(("-results", "reports", "screenshots"))
+
+
 def is_source(name: str) -> bool:
     return bool(_SOURCE.search(name))
 
@@ -142,5 +157,9 @@ def is_log(name: str) -> bool:
         return True
     # These endings, and none at all, are used for much else.
     is_dated = bare != name or bool(re.search(r"\d{2}|[-_.]\d", bare))
-    is_vague = not dot or ending in ("txt", "json", "jsonl", "ndjson")
-    return is_vague and (is_dated or bool(_LOG_WORD.search(_as_words(bare)))) and not _DOCUMENT.search(bare)
+    if _SAYS_PRECIOUS.search(stem or ending) or _SAYS_DATABASE.search(stem or ending) or "result" in bare:
+        return False
+    says_log = bool(_LOG_WORD.search(_as_words(bare)))
+    if dot and ending in ("json", "jsonl", "ndjson"):
+        return says_log or bare.startswith(("session", "rollout", "events"))
+    return (not dot or ending == "txt") and (is_dated or says_log) and not _DOCUMENT.search(bare)

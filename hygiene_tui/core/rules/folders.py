@@ -1,6 +1,6 @@
 """The folders that count as scratch, what each may hold, and what rebuilds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 KEEP_MARKER = ".hygiene-keep"
@@ -36,6 +36,7 @@ class Rule:
     keeps_reports: bool = False  # test reports lie among its output, and stay
     plain_word: bool = False  # people name their own folders so too
     risk: str = ""
+    doubt: str = ""  # why nothing is known to bring it back
     way_back: str | None = None
     way_back_by_lockfile: tuple[tuple[str, str], ...] = ()
 
@@ -73,6 +74,7 @@ def _node_modules(beside: tuple[str, ...], way_back: str) -> Rule:
         names=("node_modules",),
         beside=beside,
         inside=Zone.PACKAGES,
+        layout=((r"\.pnpm_patches", Zone.STRANGER),),  # an edit in progress
         ledger=("{folder}/.package-lock.json", r'node_modules/([^/"]+)'),
         way_back=way_back,
         way_back_by_lockfile=_NODE_INSTALL,
@@ -127,10 +129,19 @@ def _bookkeeping(label: str, *names: str, beside: tuple[str, ...] = (), holds: t
 RULES = (
     _virtualenv(("pyvenv.cfg",), _PYTHON),
     _virtualenv(("pyvenv.cfg", CACHE_TAG)),
+    replace(
+        _virtualenv(("pyvenv.cfg", "bin", "lib")), doubt="no manifest beside it says what to install again"
+    ),
     Rule(
         label="cmake build",
         beside=("CMakeLists.txt",),
         holds=("CMakeCache.txt",),
+        layout=(
+            (
+                r"(?:.*[-_])?(?:reports?|results?)(?:\.(?:json|xml|txt))?|.*\.(?:log|png)|junit.*\.xml",
+                Zone.STRANGER,
+            ),
+        ),
         way_back="cmake -B {name} && cmake --build {name}",
     ),
     _node_modules(_NODE, "npm install"),
@@ -270,7 +281,7 @@ RULES = (
     Rule(label="xcode build", names=("DerivedData",), way_back="Xcode builds it again"),
     Rule(label="__pycache__", names=("__pycache__",), inside=Zone.STRAY, way_back="Python makes it again"),
     Rule(label="pgdata", names=("pgdata",), plain_word=True, risk=DATABASE_RISK),
-    Rule(label=".codex-tmp", names=(".codex-tmp",), way_back=_REMADE),
+    Rule(label=".codex-tmp", names=(".codex-tmp",), inside=Zone.MIXED, way_back=_REMADE),
     Rule(
         label="builds", names=("builds",), inside=Zone.MIXED, plain_word=True, way_back="run the build again"
     ),
@@ -289,3 +300,4 @@ RULES = (
 
 # People also tag a folder just to keep it out of backups, so this rule yields to every other.
 TAGGED_CACHE = Rule(label="tagged cache", holds=(CACHE_TAG,), inside=Zone.MIXED, way_back=_REMADE)
+TAGGED_FOLDER = replace(TAGGED_CACHE, inside=Zone.STRAY, way_back=None)  # its name does not say cache

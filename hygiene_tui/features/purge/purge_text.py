@@ -1,10 +1,35 @@
 """Estimates and reports in words."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from hygiene_tui.core import words
+from hygiene_tui.core.item import Item, total
+from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import MB
+from hygiene_tui.engine import plans
+from hygiene_tui.features.status.rows import tilde
+
+# What a person can do about the objection that holds an item back.
+_RELEASED_BY = {
+    "in-use": "stop that process",
+    "active": "wait until it is idle",
+    "protected": "lift the protection",
+    "mount": "unmount it",
+    "dirty": "commit the work, or `hygiene shelve` the worktree",
+    "git-operation": "finish or abort it",
+    "stash": "apply or drop the stash",
+    "unpushed": "push the commits",
+    "commits-only-here": "put the commits on a branch",
+    "locked": "unlock it",
+    "linked-to": "remove what links into it",
+    "lends-objects": "repack or remove the borrower",
+    "other-user": "run hygiene as its owner",
+    "unreadable": "run hygiene as its owner",
+    "volume": "remove it with the container engine",
+}
 
 
 def estimate(figures: Estimate) -> str:
@@ -61,3 +86,44 @@ def report_lines(report: Report, every_result: bool) -> Iterator[str]:
         for it in shown
     ]
     yield from words.table(rows, "<><<")
+
+
+def out_of_reach(
+    snapshot: Snapshot, planned: Sequence[Item], missing: Mapping[str, int], goal: str, home: str
+) -> list[str]:
+    """Return how far short each disk stays, the largest obstacles, and what would release each."""
+    lines = shortfall(missing, goal)
+    if found := plans.obstacles(snapshot, planned, missing):
+        lines.append("In the way:")
+    for each in found:
+        lines.append(f"  {words.size(each.frees):>9}  {tilde(each.item.path, home)}")
+        lines.append(f"{'':13}{each.item.reason} → {_release(each.item)}")
+    if missing and sum(each.frees for each in found) < sum(missing.values()):
+        lines.append("The rest is evidence, work, or outside the roots; `hygiene status` shows where.")
+    return lines
+
+
+def _release(item: Item) -> str:
+    if item.verdict is not Verdict.KEEP:
+        return "mark it in the dashboard"
+    codes = [each.code for each in item.objections if each.verdict is Verdict.KEEP]
+    return ", and ".join(dict.fromkeys(_RELEASED_BY.get(code, "deal with it by hand") for code in codes))
+
+
+def gap(items: Sequence[Item], figures: Estimate) -> list[str]:
+    """Return why the items free less than their sizes add up to. Empty when the two are close."""
+    size, lines = total(items), []
+    slack = max(MB, size // 50)
+    if figures.linked > slack:
+        lines.append(
+            f"{words.size(figures.linked)} stays, held by hard links elsewhere, such as a package cache."
+        )
+    if size - figures.linked - figures.high > slack:
+        lines.append(f"The sizes add up to {words.size(size)}, but files that these items share count once.")
+    if figures.shared > slack:
+        lines.append(f"Up to {words.size(figures.shared)} is shared with other files, or compressed.")
+    return lines
+
+
+def way_back(item: Item) -> str:
+    return item.way_back or "none"

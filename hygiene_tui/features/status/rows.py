@@ -1,19 +1,21 @@
 """Tasks, worktrees, candidates and sessions in words."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
-from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import ACTIVE, IN_USE, Verdict
+from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.objection import ACTIVE, AGE_OR_OWNER, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
 from hygiene_tui.core.snapshot import Task
 from hygiene_tui.core.units import MB
 
 _CROWD = 6
+_ROUTINE = AGE_OR_OWNER | {ACTIVE, "protected", TRACKED}
 _SMALL = 10 * MB
 _SMALL_LOG = 100 * MB
 
@@ -39,6 +41,15 @@ class ItemRow:
         return sum(item.size for item in self.items)
 
     @property
+    def frees(self) -> int:
+        return sum(item.frees for item in self.items)
+
+    @property
+    def frees_less(self) -> bool:
+        """Whether hard links elsewhere hold enough of it to be worth saying."""
+        return self.size - self.frees > max(MB, self.size // 20)
+
+    @property
     def newest(self) -> float:
         return max(item.newest for item in self.items)
 
@@ -59,7 +70,10 @@ class ItemRow:
 
 
 def grouped(items: Iterable[Item]) -> list[ItemRow]:
-    """In the order of a preview: what goes, what a person decides, what stays; biggest first."""
+    """In the order of a preview: what goes, what a person decides, what stays.
+
+    Within each, the rows of one kind stand together, and the biggest kind and row come first.
+    """
     crowds: dict[tuple[str, str, Verdict], list[Item]] = {}
     groups = []
     for item in items:
@@ -70,8 +84,20 @@ def grouped(items: Iterable[Item]) -> list[ItemRow]:
             groups.append(alone(item))
     for (home, rule, verdict), members in crowds.items():
         crowd = ItemRow(f"{home}\0{rule}\0{verdict}", home, tuple(members))
-        groups += [crowd] if len(members) >= _CROWD else map(alone, members)
-    return sorted(groups, key=lambda group: (group.first.verdict.strictness, -group.size, group.key))
+        groups += (
+            [crowd]
+            if len(members) >= (2 if members[0].loss is Loss.LEAK else _CROWD)
+            else map(alone, members)
+        )
+    totals = Counter[tuple[Verdict, str]]()
+    for group in groups:
+        totals[group.first.verdict, group.first.kind] += group.size
+
+    def place(group: ItemRow) -> tuple[int, int, str, int, str]:
+        item = group.first
+        return item.verdict.strictness, -totals[item.verdict, item.kind], item.kind, -group.size, group.key
+
+    return sorted(groups, key=place)
 
 
 def alone(item: Item) -> ItemRow:
@@ -80,12 +106,14 @@ def alone(item: Item) -> ItemRow:
 
 def _crowd_home(item: Item) -> str:
     """Only items whose sole question is their age: any other reason must be read."""
-    if item.crowd:
+    if item.crowd and (item.verdict is Verdict.PURGE or item.only_waits or item.shape is Shape.STORE):
         return item.crowd
+    if item.root.recognised_only and item.only_waits:
+        return item.root.path
     if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk:
         return ""
     if item.shape is Shape.LOG:
-        return "" if item.has_objection(IN_USE) else item.root.path
+        return item.root.path if all(each.code in _ROUTINE for each in item.objections) else ""
     # The scratch of one task shares its reason for being kept; temp children each have their own.
     ordinary = item.shape is Shape.SCRATCH or all(each.code == ACTIVE for each in item.objections)
     if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:

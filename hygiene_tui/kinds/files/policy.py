@@ -37,16 +37,27 @@ def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
     if unit.is_spoken_for(unit.top.path):
         return
     match unit.root.kind:
+        case RootKind.TEMP if unit.scan_unit.loose:
+            yield from (_temp_file(unit, part) for part in unit.parts if part.role is PathRole.LOG)
         case RootKind.TASKS:
-            yield from (_scratch(unit, part, unit.top) for part in unit.scratch.values())
+            yield from (_scratch(unit, part, unit.top) for part in _listed(unit, unit.top))
         case RootKind.REPOS:
             for task in unit.tasks():
-                for part in unit.scratch_in(task):
+                for part in _listed(unit, task):
                     yield _scratch(unit, part, unit.worktree_around(part.path) or task)
         case RootKind.LOGS:
             yield from (_log(unit, part) for part in unit.parts if _is_listed_log(unit, part))
         case RootKind.TEMP if not any(item.path == unit.top.path for item in worktrees):
             yield _temp(unit, worktrees)
+
+
+def _listed(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath]:
+    """The bytecode of installed packages would only add a hundred rows that all say `keep`."""
+    return [
+        part
+        for part in unit.scratch_in(task)
+        if not (part.path.endswith("/__pycache__") and locations.is_installed(part.path))
+    ]
 
 
 def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Item:
@@ -63,9 +74,11 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
             yield review("no-way-back", "no command makes an archive again, so a person decides")
 
     newest = unit.last_activity(task)
-    timing = list(guards.of_age(newest, unit.limit, unit.world.now))
-    if unit.root.kind is RootKind.REPOS and not unit.root.doubt:
-        timing.append(review(NOT_OWNED, "scratch in a `repos` root waits for a person"))
+    doubt = None
+    if unit.root.kind is RootKind.REPOS:
+        doubt = review(NOT_OWNED, "a checkout's dependencies and build output go only if you mark them")
+    elif target.path == task.path and not unit.root.doubt:
+        doubt = review(NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
     return unit.item(
         kind=KIND,
         shape=Shape.SCRATCH,
@@ -75,7 +88,7 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         objections=objections(),
         newest=newest,
         limit=unit.limit,
-        timing=timing,
+        doubt=doubt,
         way_back=target.way_back,
         loss=_loss_of_scratch(unit, target),
     )
@@ -84,11 +97,39 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
 def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
     if not target.way_back:
         return None
+    if unit.root.is_shared and _may_be_personal(unit, target):
+        return None
     around = unit.repositories.above(target.path)
     in_main_checkout = (
         around and not unit.git[around].linked and (unit.root.kind is RootKind.REPOS or unit.root.watched)
     )
     return Loss.MAIN_DEPENDENCIES if in_main_checkout else Loss.DEPENDENCIES
+
+
+def _may_be_personal(unit: IndexedUnit, target: MeasuredPath) -> bool:
+    """In a home folder a plain word can be anything, and programs install themselves in dot folders."""
+    top = name_of(unit.top.path)
+    in_dot_folder = top.startswith(".") and top != ".cache" and not unit.worktree_around(target.path)
+    return in_dot_folder or bool(target.rule and target.rule.plain_word)
+
+
+def _temp_file(unit: IndexedUnit, file: MeasuredPath) -> Item:
+    return unit.item(
+        kind=KIND,
+        shape=Shape.LOG,
+        rule="temp",
+        target=file,
+        task=file,
+        objections=chain(
+            _of_programs_in(unit, file),
+            unit.of_checkout_around(file),
+            unit.of_other_checkout_around(file),
+            unit.of_scratch_inside(file),
+        ),
+        newest=max(file.newest, file.arrived),
+        limit=unit.limit,
+        crowd=unit.root.path,
+    )
 
 
 def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
@@ -100,7 +141,8 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         idle = unit.world.now - unit.world.agents.written.get(session, 0)
         if idle < max(unit.limit, DAY):
             yield keep(IN_USE, f"its session {session} wrote its transcript {words.span(idle)} ago")
-        yield from _of_programs_in(unit, top)
+        if not unit.root.leak:  # a failed plugin install lies among the installed ones
+            yield from _of_programs_in(unit, top)
         yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
         for item in worktrees:
             yield from guards.prefixed(item.objections, f"worktree {inner(item.path, top.path)}")
@@ -117,6 +159,9 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         task=top,
         objections=objections(),
         newest=max(unit.last_activity(top), top.arrived),
+        way_back="its tool fetches it again" if unit.root.leak else None,
+        loss=Loss.LEAK if unit.root.leak else None,
+        crowd=unit.root.path if unit.root.leak else "",
         limit=unit.limit,
     )
 
@@ -177,6 +222,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
         objections=objections(),
         newest=max(file.newest, file.arrived),
         loss=None if root.evidence else Loss.LOG,
+        crowd=root.path if root.preset else "",
         limit=unit.limit,
     )
 

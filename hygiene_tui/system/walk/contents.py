@@ -1,5 +1,6 @@
 """Look at the files of one folder for what speaks against deleting it."""
 
+import filecmp
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -7,17 +8,21 @@ from contextlib import suppress
 from itertools import islice
 
 from hygiene_tui.core.facts.walk import Hazard, Link
-from hygiene_tui.core.paths import join
+from hygiene_tui.core.paths import join, parent, relative, within
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.rules.folders import Zone
 from hygiene_tui.system.host import read_text
 
 _MOST_MEMBERS = 2000
 _MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its first names
+_MOST_COMPARED = 20_000_000
+_COPIED_FROM = ("", "/src", "/src/main/resources", "/src/test/resources", "/public", "/assets")
 _BUNDLES = (".xcresult", ".xcarchive")  # folders that stand for one file
 
 
-def unexplained(folder: str, names: Sequence[str], zone: Zone, at_top: bool = False) -> dict[Hazard, str]:
+def unexplained(
+    folder: str, names: Sequence[str], zone: Zone, scratch: str, at_top: bool = False
+) -> dict[Hazard, str]:
     """Return the first example of each kind of file that the zone does not explain.
 
     People drop things directly in a scratch folder, so with `at_top` no zone explains a document.
@@ -28,13 +33,38 @@ def unexplained(folder: str, names: Sequence[str], zone: Zone, at_top: bool = Fa
     if file_rules.may_hold_valuables("\0" + "\0".join(names)):
         for name in sorted(names):
             note = file_rules.valuable(name)
-            if note and note not in found and (name.endswith(_BUNDLES) or _is_file(join(folder, name))):
+            if (
+                note
+                and note not in found
+                and (name.endswith(_BUNDLES) or _is_only_copy(join(folder, name), scratch))
+            ):
                 found[note] = join(folder, name)
     if at_top or zone in (Zone.MIXED, Zone.STRAY):
         handmade = (join(folder, name) for name in sorted(names) if file_rules.is_handmade(name, zone))
         if path := next(filter(_is_file, handmade), None):
             found.setdefault(Hazard.STRANGER, path)
     return found
+
+
+def _is_only_copy(path: str, scratch: str) -> bool:
+    """Builds copy a project's own files, such as its `.env` or its test keys."""
+    if not _is_file(path):
+        return False
+    project = parent(scratch)
+    project = parent(project) if project.endswith(("/target", "/build")) else project
+    names = relative(path, project).split("/")[1:]
+    for start in range(len(names)):
+        for base in _COPIED_FROM:
+            twin = "/".join((project + base, *names[start:]))
+            with suppress(OSError):
+                is_apart = not within(os.path.realpath(twin), scratch)
+                if is_apart and _is_file(twin) and _is_same(path, twin):
+                    return False
+    return True
+
+
+def _is_same(path: str, twin: str) -> bool:
+    return os.path.getsize(path) < _MOST_COMPARED and filecmp.cmp(path, twin, shallow=False)
 
 
 def _is_file(path: str) -> bool:

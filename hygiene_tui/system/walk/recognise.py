@@ -15,6 +15,7 @@ from hygiene_tui.core.rules.folders import (
     MANIFESTS,
     RULES,
     TAGGED_CACHE,
+    TAGGED_FOLDER,
     Rule,
     Zone,
 )
@@ -30,7 +31,7 @@ class Recogniser:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self._names = frozenset(name for rule in rules for name in rule.names)
-        self.markers = frozenset(name for rule in rules for name in rule.holds)
+        self.markers = frozenset(name for rule in rules for name in rule.holds) - {"bin", "lib"}
 
     def rule_for(self, path: str, names: Sequence[str], markers: frozenset[str]) -> Rule | None:
         """`names` is the folder's listing, and `markers` has at least those of `self.markers` in it."""
@@ -42,7 +43,9 @@ class Recogniser:
                 return rule
         # A more specific rule has had its say about a folder with its marker.
         is_tagged = _OF_OTHER_RULES.isdisjoint(markers) and _meets(TAGGED_CACHE, path, names, markers)
-        return TAGGED_CACHE if is_tagged else None
+        if not is_tagged:
+            return None
+        return TAGGED_CACHE if "cache" in name.lower() or _is_named_for_building(path) else TAGGED_FOLDER
 
 
 @cache
@@ -51,11 +54,15 @@ def recogniser(extra_rules: tuple[Rule, ...]) -> Recogniser:
 
 
 def _meets(rule: Rule, path: str, names: Sequence[str], markers: frozenset[str]) -> bool:
-    if not markers.issuperset(rule.holds) or (CACHE_TAG in rule.holds and not _has_valid_tag(path)):
+    if not all(name in markers or name in names for name in rule.holds) or (
+        CACHE_TAG in rule.holds and not _has_valid_tag(path)
+    ):
         return False
     if not rule.names and _is_project(path, names):
         return False
-    return not rule.beside or _any_match(listing(parent(path)), rule.beside)
+    # `cmake -B build/debug` puts it one level further down.
+    project = parent(path).removesuffix("/build") if "CMakeCache.txt" in rule.holds else parent(path)
+    return not rule.beside or any(_any_match(listing(each), rule.beside) for each in {parent(path), project})
 
 
 def _has_valid_tag(folder: str) -> bool:

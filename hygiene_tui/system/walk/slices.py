@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import time
+from array import array
 from contextlib import suppress
 from heapq import nlargest
 
@@ -28,6 +29,7 @@ CHUNK = 4000  # names; a huge flat folder is shared between slices
 
 PERSONAL, OUTPUT, MIXED, STRAY, STRANGER, PACKAGES, STORE = Zone
 _DOWNLOADS = ("/node_modules", "/site-packages", "/SourcePackages", "/_deps", "/CMakeFiles", ".noindex")
+_UNFINISHED = ("tmp_pack_", "tmp_idx_")
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -89,6 +91,8 @@ class _Walk:
             fd = open_folder(path)
             if names is None:
                 names = os.listdir(fd)
+                if self.request.only_names:
+                    names = list(filter(re.compile(self.request.only_names).match, names))
                 owner, zone, names = self._enter(path, info, owner, zone, names)
             while len(names) > CHUNK:
                 self.stack.append((path, info, owner, zone, names[-CHUNK:]))
@@ -120,9 +124,11 @@ class _Walk:
             zone = PACKAGES
         elif MIXED <= zone <= STRAY and (rule := self.recogniser.rule_for(path, names, markers)):
             zone, names = self._by_zone(rule, path, info, owner, names)
-        elif zone is MIXED and "CMakeCache.txt" in markers:
-            zone = OUTPUT
+        elif MIXED <= zone <= STRAY and ("CMakeCache.txt" in markers or ".fingerprint" in names):
+            zone = OUTPUT  # a CMake build, or a Cargo profile
         tally = found.tally(owner)
+        if OUTPUT <= zone <= STRAY and names and path != owner and file_rules.is_evidence_folder(path, zone):
+            tally.hazards.setdefault(Hazard.PRECIOUS, path)
         if not request.shallow:
             tally.blocks += info.st_blocks
             # Any git command touches git's folders, even one that only looks.
@@ -167,7 +173,14 @@ class _Walk:
             return owner, PERSONAL, names
         if not (rule := self.recogniser.rule_for(path, names, markers)):
             return owner, PERSONAL, names
+        # A task may well be called `builds`, or have an environment made around its files.
+        if path == self.request.top and (
+            rule.plain_word or STRANGER in recognise.zones_of(rule, path, names)
+        ):
+            return owner, PERSONAL, names
         reports = list(filter(file_rules.REPORTS.fullmatch, names)) if rule.keeps_reports else []
+        if reports and path == self.request.top:
+            return owner, PERSONAL, names
         if reports:
             self._mark_all_but(reports, rule, path, info, names)
             return owner, PACKAGES, reports
@@ -180,7 +193,7 @@ class _Walk:
         """Queue a scratch folder's children zone by zone. Returns those of one zone, to be read now."""
         zones, hazards = recognise.zones_of(rule, path, names), self.found.tally(owner).hazards
         for zone, children in zones.items():
-            for note, example in contents.unexplained(path, children, zone, at_top=True).items():
+            for note, example in contents.unexplained(path, children, zone, owner, at_top=True).items():
                 hazards.setdefault(note, example)
         if "pyvenv.cfg" in rule.holds and (script := recognise.handmade_script(path)):
             hazards.setdefault(Hazard.STRANGER, script)
@@ -197,7 +210,9 @@ class _Walk:
                 child = join(path, name)
                 with suppress(FileNotFoundError):
                     self._mark(child, PathRole.SCRATCH, os.lstat(child), rule, rebuilt_as=path)
-                    self.found.tally(child).hazards |= contents.unexplained(path, [name], zone, at_top=True)
+                    self.found.tally(child).hazards |= contents.unexplained(
+                        path, [name], zone, path, at_top=True
+                    )
                     self.stack.append((path, info, child, zone, [name]))
 
     def _mark(
@@ -265,8 +280,13 @@ class _Walk:
             )
         if self.is_protected:
             self.found.protected += filter(self.is_protected, [prefix + name for name in names])
-        if zone < PACKAGES:
-            self._pick_files(fd, path, tally, zone, names)
+        if zone is STORE and path.endswith("/objects/pack"):
+            packs = (name for name in names if name.startswith(_UNFINISHED))
+            self.found.files += filter(
+                None, (self._file(fd, path, it, PathRole.UNFINISHED_PACK) for it in packs)
+            )
+        elif zone < PACKAGES:
+            self._pick_files(fd, path, owner, zone, names)
 
     def _note_link(self, fd: int, folder: str, name: str, owner: str, zone: Zone) -> None:
         with suppress(OSError):
@@ -288,14 +308,15 @@ class _Walk:
             self.found.marks.append(MeasuredPath(path=path, role=PathRole.SCRATCH, rule=rule, is_folder=True))
         return True
 
-    def _pick_files(self, fd: int, path: str, tally: Tally, zone: Zone, names: list[str]) -> None:
+    def _pick_files(self, fd: int, path: str, owner: str, zone: Zone, names: list[str]) -> None:
         """Note the files that are candidates on their own, or that speak against deleting their folder."""
+        tally = self.found.tally(owner)
         if self.request.lists_files:
             self.found.files += filter(None, (self._file(fd, path, name, PathRole.LOG) for name in names))
         elif not self.request.finds_scratch:
             return
         if zone is not PERSONAL:
-            tally.hazards = contents.unexplained(path, names, zone) | tally.hazards
+            tally.hazards = contents.unexplained(path, names, zone, owner) | tally.hazards
         if not file_rules.FILE_HINT.search("\0".join(names)):
             return
         for name in filter(file_rules.FILE_HINT.search, names):
@@ -328,6 +349,9 @@ class _Walk:
             identity=(info.st_dev, info.st_ino),
             size=size,
             linked=size if info.st_nlink > 1 else 0,
+            hard_links=array("Q", (info.st_ino, size, 1, info.st_nlink)).tobytes()
+            if info.st_nlink > 1
+            else b"",
             files=1,
             newest=info.st_mtime,
             newest_file=info.st_mtime,

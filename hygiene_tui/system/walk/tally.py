@@ -25,6 +25,7 @@ class WalkRequest:
     extra_rules: tuple[Rule, ...] = ()
     lists_files: bool = False
     shallow: bool = False
+    only_names: str = ""  # in a shallow walk, a regular expression for the files that count
     top_may_be_scratch: bool = False
     worktrees_apart: bool = False  # work in a worktree is no activity of the checkout around it
     protect: str = ""  # a regular expression

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -10,11 +11,12 @@ from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.paths import parent, within
+from hygiene_tui.core.paths import name_pattern, parent, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.system import host, places
 from hygiene_tui.system.git import git_files
+from hygiene_tui.system.walk.recognise import recogniser
 
 
 def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
@@ -40,6 +42,14 @@ def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
 
 
 def _list(root: Root) -> list[ScanUnit]:
+    if root.match:
+        return _matching(root)
+    if root.recognised_only:
+        return [
+            ScanUnit(root, path)
+            for path, _, is_folder in _children(root.path, True)
+            if is_folder and _is_recognised(path)
+        ]
     if root.kind is RootKind.TEMP or (root.kind is RootKind.CACHE and root.pattern):
         level = [root.path]
         globs = (root.pattern or "*").split("/")
@@ -67,6 +77,23 @@ def _list(root: Root) -> list[ScanUnit]:
     if root.kind is RootKind.TASKS and not all(is_folder for _, _, is_folder in children):
         scan_units.append(ScanUnit(root, root.path, loose=True))
     return scan_units
+
+
+def _matching(root: Root) -> list[ScanUnit]:
+    """Matching files are walked together, as there can be a hundred thousand."""
+    is_match = re.compile(name_pattern(root.match)).match
+    children = [(path, is_folder) for path, name, is_folder in _children(root.path, True) if is_match(name)]
+    loose = [ScanUnit(root, root.path, loose=True)] if not all(is_folder for _, is_folder in children) else []
+    return [ScanUnit(root, path) for path, is_folder in children if is_folder] + loose
+
+
+def _is_recognised(path: str) -> bool:
+    with suppress(OSError):
+        if os.lstat(path).st_uid == os.geteuid():
+            names, rules = os.listdir(path), recogniser(())
+            rule = rules.rule_for(path, names, rules.markers.intersection(names))
+            return ".git" in names or bool(rule and not rule.plain_word)
+    return False
 
 
 def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:

@@ -94,6 +94,17 @@ def test_cmake_run_among_the_sources_makes_no_scratch(root):
         (["docs/builds/shot.png"], "docs/builds", "among-sources"),
         (["app/builds/[id]/page.tsx"], "app/builds", "unexplained"),
         (["builds/release.sh"], "builds", "unexplained"),
+        (["builds/history.sqlite"], "builds", "database"),
+        (["builds/42/screenshots/home.png"], "builds", "precious"),
+        (["builds/v3/pytorch_model.bin"], "builds", "precious"),
+        ([".codex-tmp/pr-12/fix.patch"], ".codex-tmp", "unexplained"),
+        (["CMakeLists.txt", "build/CMakeCache.txt", "build/results.json"], "build", "unexplained"),
+        (["Cargo.toml", "target/release/results.csv"], "target", "precious"),
+        (["build.gradle", "build/outputs/androidTest-results/a.xml"], "build", "precious"),
+        (["node_modules/.pnpm_patches/a@1/index.js"], "node_modules", "unexplained"),
+        (["src/node_modules/nav/index.js"], "src/node_modules", "among-sources"),
+        (["venv/pyvenv.cfg", "venv/bin/python", "venv/lib/a"], "venv", "no-way-back"),
+        ({"videos/CACHEDIR.TAG": TAG, "videos/2023/wedding.mp4": "x"}, "videos", "unexplained"),
         (["App.csproj", "bin/Debug/net8.0/app.db"], "bin", "database"),
         (["App.csproj", "bin/deploy.sh"], "bin", "unexplained"),
         (["App.csproj", "obj/teapot.obj"], "obj", "unexplained"),
@@ -109,7 +120,7 @@ def test_cmake_run_among_the_sources_makes_no_scratch(root):
         (["build.gradle", ".gradle/gradle.properties"], ".gradle", "unexplained"),
         (["nx.json", ".nx/workflows/agents.yaml"], ".nx", "unexplained"),
         (["DerivedData/App/Logs/Test/Run.xcresult/Info.plist"], "DerivedData", "precious"),
-        ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.csv": "x"}, "data", "unexplained"),
+        ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.jsonl": "x"}, "data", "unexplained"),
         (
             {"mix.exs": "", "mix.lock": '"a": {}', "deps/a/a.ex": "", "deps/mine/b.ex": ""},
             "deps",
@@ -150,6 +161,10 @@ def test_what_a_rule_does_not_explain_needs_review(root, files, folder, code):
         ["build/app/outputs/app.apk", "pubspec.yaml"],
         ["deps/jason/lib/jason.ex", "mix.exs"],
         ["vendor/autoload.php", "vendor/psr/log/Log.php", "composer.json"],
+        ["__pycache__/report.cpython-311.pyc"],
+        [".next/standalone/.env", ".env"],
+        ["target/test-classes/test.jks", "src/test/resources/test.jks", "pom.xml"],
+        ["target/profiling/.fingerprint/a/lib.json", "Cargo.toml"],
         [".astro/types.d.ts", "package.json"],
         [".nx/workspace-data/a.db", "nx.json"],
         [".build/build.db", ".build/debug/App", "Package.swift"],
@@ -167,7 +182,11 @@ def test_what_a_rule_explains_still_goes(root, files):
     ("manifest", "reports", "output"),
     [
         ("build.gradle", ["build/reports/index.html", "build/test-results/a.xml"], ["build/libs/a.jar"]),
-        ("pom.xml", ["target/surefire-reports/a.txt"], ["target/classes/A.class", "target/a.jar"]),
+        (
+            "pom.xml",
+            ["target/surefire-reports/a.txt", "target/cucumber-report.html"],
+            ["target/classes/A.class", "target/a.jar"],
+        ),
         ("Cargo.toml", ["target/criterion/a/estimates.json"], ["target/debug/a", "target/.rustc_info.json"]),
     ],
 )
@@ -211,8 +230,13 @@ def test_tracked_files_under_a_scratch_name_do_not_hold_a_worktree_back(root, tm
 
 def test_a_persons_archive_is_never_selected_for_them(home):
     archive, scratch = big(home / "Pictures/holiday.zip"), write(home / "app/node_modules/a.js").parent
+    personal = [
+        write(home / name / "a.js").parent for name in ("Pictures/lego/builds", ".vim/p/node_modules")
+    ]
     found = as_json("purge", age(home), "--free", "900PB", status=1)["items"]
-    assert {it["path"]: it["selected"] for it in found} == {str(archive): False, str(scratch): True}
+    assert {it["path"]: it["selected"] for it in found} == {str(scratch): True} | {
+        str(path): False for path in (archive, *personal)
+    }
 
 
 @pytest.mark.parametrize("tool", ["hg", "svn", ".jj", ".sl"])
@@ -260,6 +284,7 @@ def test_a_logs_root_loses_only_logs(tmp_path):
         "syslog",
         "job-17.out",
         "debug.txt",
+        "gc.log.0.current",
     ]
     others = [
         "id_rsa",
@@ -270,6 +295,10 @@ def test_a_logs_root_loses_only_logs(tmp_path):
         "notes-2026.txt",
         "config.json",
         "a.tar.gz",
+        "backlog.txt",
+        "results-2024.json",
+        "backup-2024-01-01.gz",
+        "customers-2024.jsonl",
     ]
     configure(logs=layout(tmp_path / "logs", logs + others))
     assert {items()[tmp_path / "logs" / name].verdict for name in others} == {"review"}

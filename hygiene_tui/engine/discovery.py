@@ -1,0 +1,74 @@
+"""Find the folders worth looking at that nobody has declared. Nothing in them is better than `review`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core.config.values import Places, Root, RootKind
+from hygiene_tui.core.paths import PathSet, join, relative
+from hygiene_tui.engine.scope import Scope, declared_roots
+from hygiene_tui.system import places as folders
+
+# Only names that say an agent made them: a declared `tasks` root lets a purge delete unattended.
+_TASK_ROOTS = (
+    *("agent-output", "agent-outputs", "agent-runs", "agent-tasks", "agent-work"),
+    *("codex-output", "claude-output", "eval-runs"),
+)
+_NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", "conductor")
+_MOST_CODE_FOLDERS = 8
+_IN_NO_ROOT = "in no root, so it goes only if you mark it; `hygiene init` proposes roots"
+_IN_TEMP = "in the shared temp folder, so it goes only if you mark it"
+
+
+@dataclass(frozen=True, slots=True)
+class Discovery:
+    roots: tuple[Root, ...] = ()
+    checkouts: tuple[str, ...] = ()  # main checkouts, in a root or not
+
+
+def likely_roots(places: Places, mounts: PathSet) -> dict[str, RootKind]:
+    """Return the roots that `hygiene init` proposes, by absolute path."""
+    return _likely(places, folders.find_repositories(places.home, mounts))
+
+
+def _likely(places: Places, in_home: Sequence[str]) -> dict[str, RootKind]:
+    home = places.home
+    named = (join(top, name) for top in (home, places.cache) for name in _TASK_ROOTS)
+    tops = Counter(relative(path, home).split("/")[0] for path in in_home)
+    code = [join(home, name) for name, _ in tops.most_common(_MOST_CODE_FOLDERS) if name not in _NOT_FOR_CODE]
+    return dict.fromkeys(code, RootKind.REPOS) | dict.fromkeys(filter(os.path.isdir, named), RootKind.TASKS)
+
+
+def discover(scope: Scope, mounts: PathSet) -> Discovery:
+    """Search the home folder, within bounds. Finds nothing under `--config` or ROOT arguments."""
+    if not scope.discovers:
+        return Discovery()
+    places, declared = scope.places, declared_roots(scope)
+    here = list(filter(None, [folders.repository_around(places.cwd)]))
+    if not scope.config.presets:
+        return Discovery(
+            tuple(_unclaimed(places, dict.fromkeys(here, RootKind.REPOS), declared)), tuple(here)
+        )
+    in_home = folders.find_repositories(places.home, mounts)
+    code = (root.path for root in declared if root.kind is RootKind.REPOS and root.path != places.home)
+    in_roots = [path for top in code for path in folders.find_repositories(top, mounts)]
+    repositories = list(dict.fromkeys([*here, *in_home, *in_roots]))
+    wanted = _likely(places, in_home)
+    wanted |= {path: RootKind.REPOS for path in (*here, *in_home) if path not in wanted}
+    roots = [*_unclaimed(places, wanted, declared), *folders.preset_roots(places, scope.config, repositories)]
+    if not any(root.path == places.temp and not root.match for root in declared):
+        roots.append(Root(places.temp, watched=True, discovered=True, recognised_only=True, doubt=_IN_TEMP))
+    return Discovery(tuple(roots), tuple(path for path in repositories if os.path.isdir(f"{path}/.git")))
+
+
+def _unclaimed(places: Places, wanted: dict[str, RootKind], declared: Sequence[Root]) -> Iterator[Root]:
+    """Yield a root for each wanted folder that no other one already covers."""
+    shared = folders.shared_folders(places)
+    covered = PathSet(root.path for root in declared if not root.match)
+    paths = PathSet(path for path in wanted if path not in shared)
+    for path, kind in wanted.items():
+        is_new = path not in shared and paths.is_outermost(path) and not covered.above(path)
+        # A link would give the same files a second name.
+        if is_new and os.path.realpath(path) == path:
+            yield Root(path, kind, watched=True, discovered=True, doubt=_IN_NO_ROOT)
