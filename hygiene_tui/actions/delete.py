@@ -11,14 +11,17 @@ from functools import partial
 from typing import assert_never
 
 from hygiene_tui.actions import programs
+from hygiene_tui.actions.empty_log import empty_log
+from hygiene_tui.actions.records import LockfileHashes, record_of
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.steps import (
+    EmptyLog,
     FinishLeftover,
     RemoveBuildCache,
     RemoveImage,
@@ -43,17 +46,12 @@ _GIT_REMOVAL_TIMEOUT = 1800
 _Progress = ItemResult | Callable[[], ItemResult]  # the result, or the rest of the work
 
 
-def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
-    result = ItemResult(item.path, item.rule, item.size, outcome, detail)
-    if item.shape is not Shape.WORKTREE:
-        return result
-    return replace(result, branch=item.worktrees[0].branch, commit=item.worktrees[0].commit)
-
-
 class Deleter:
     def __init__(self, journal: Journal, purge: str, workers: Workers, salvage: Salvage) -> None:
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
+        self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
+        self._hashes = LockfileHashes()
 
     def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
         """Journal and take the steps, until one fails. Raises for an unknown step, or for none.
@@ -61,6 +59,7 @@ class Deleter:
         When the last step leaves a renamed folder to be emptied, the call that empties it is returned.
         """
         *first, last = steps
+        self._records[item.path] = record_of(item, self._hashes)
         self._begin(item, None)
         for step in first:
             outcome = self._take(item, step)
@@ -68,6 +67,9 @@ class Deleter:
             if result.outcome is not Outcome.DELETED:
                 return result
         return self._take(item, last)
+
+    def _result(self, item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
+        return replace(self._records[item.path], outcome=outcome, detail=detail)
 
     def _take(self, item: Item, step: Step) -> _Progress:
         try:
@@ -78,20 +80,22 @@ class Deleter:
                     return self._in_parent(item, step.tree, self._finish_leftover)
                 case RemoveWorktree():
                     return self._in_parent(item, step.tree, partial(self._remove_worktree, step.common_dir))
+                case EmptyLog():
+                    return self._in_parent(item, step.tree, partial(self._empty_log, step.keep))
                 case RemoveImage() | RemoveBuildCache():
                     _remove_from_engine(step)
-                    return result_for(item, Outcome.DELETED)
+                    return self._result(item, Outcome.DELETED)
                 case RunTool():
                     # From a neutral folder, so that no project's settings redirect it.
                     programs.call(step.command, env=step.env, cwd="/", timeout=step.timeout)
-                    return result_for(item, Outcome.DELETED)
+                    return self._result(item, Outcome.DELETED)
                 case _:
                     assert_never(step)
         except OSError as error:
             where = f" ({error.filename})" if isinstance(error.filename, str) else ""
-            return result_for(item, Outcome.FAILED, cause(error) + where)
+            return self._result(item, Outcome.FAILED, cause(error) + where)
         except (GitError, HygieneError) as error:
-            return result_for(item, Outcome.FAILED, str(error))
+            return self._result(item, Outcome.FAILED, str(error))
 
     def close_finished(self) -> None:
         """A purge can die between its last `rmdir` and its last line in the journal."""
@@ -108,7 +112,7 @@ class Deleter:
 
     def _begin(self, item: Item, leftover: Leftover | None) -> None:
         self._journal.begin(
-            self._purge, result_for(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
+            self._purge, self._result(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
         )
 
     def _in_parent(
@@ -118,7 +122,7 @@ class Deleter:
         folder = open_exactly(parent(tree.path))
         try:
             if identity_of(os.lstat(name_of(tree.path), dir_fd=folder)) != tree.identity:
-                return result_for(item, Outcome.SKIPPED, "replaced since the preview")
+                return self._result(item, Outcome.SKIPPED, "replaced since the preview")
             return remove(folder, item, tree)
         finally:
             os.close(folder)
@@ -128,11 +132,14 @@ class Deleter:
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
             with _keeping_time(folder, _time_to_keep(folder, tree)):
                 os.unlink(name, dir_fd=folder)
-            return result_for(item, Outcome.DELETED)
+            return self._result(item, Outcome.DELETED)
         leftover = _leftover_of(folder, tree)
         saved = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
         return partial(self._finish, os.dup(folder), item, tree, leftover, saved)
+
+    def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
+        return self._result(item, Outcome.EMPTIED, empty_log(folder, name_of(tree.path), tree.identity, keep))
 
     def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         leftover = self._leftovers[tree.path]
@@ -169,10 +176,10 @@ class Deleter:
             detail = (
                 f"{cause(error)} ({error.filename or name_of(item.path)}); the rest is at {leftover.trash}"
             )
-            return result_for(item, Outcome.FAILED, detail)
+            return self._result(item, Outcome.FAILED, detail)
         finally:
             os.close(folder)
-        return result_for(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), saved))))
+        return self._result(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), saved))))
 
     def _share_out(self, folder: int, tree: RemoveTree, trash: str) -> None:
         """The bulk goes in helper processes: threads would spend the gain on the interpreter's lock."""
@@ -210,15 +217,15 @@ class Deleter:
             if os.path.lexists(leftover.trash) and leftover.trash not in git_files.registered_worktrees(
                 common_dir
             ):
-                return result_for(item, Outcome.FAILED, f"{error}; the rest is at {leftover.trash}")
+                return self._result(item, Outcome.FAILED, f"{error}; the rest is at {leftover.trash}")
             # From here on it must never pass for a leftover, even if it cannot be moved back.
             self._journal.cleared(self._purge, leftover)
             if os.path.lexists(leftover.trash):
                 with _keeping_time(folder, leftover.parent_mtime_ns):
                     git.run("worktree", "move", leftover.trash, item.path, changes=True)
-            return result_for(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
+            return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
         self._journal.cleared(self._purge, leftover)
-        return result_for(item, Outcome.DELETED)
+        return self._result(item, Outcome.DELETED)
 
     def _move_worktree(self, git: Git, item: Item, leftover: Leftover) -> str:
         """Moving rewrites git's record of it, which a full disk would leave empty."""

@@ -35,6 +35,15 @@ def send(process: ProcessId, number: int) -> None:
             os.kill(process.pid, number)
 
 
+def may_signal(pid: int) -> bool:
+    """Return False if the system would refuse our signals. Nothing is sent."""
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
+
+
 def kill_group(leader: int) -> None:
     """Kill the process group of a command that we started in a group of its own."""
     with suppress(OSError):

@@ -36,8 +36,29 @@ class Approval:
     by: str  # "person", "unattended" or "run"
 
 
+class Act(StrEnum):
+    """What an entry in the journal is about."""
+
+    PURGE = "purge"
+    SHELVE = "shelve"
+    FILE = "file"  # one file that a person pointed at
+    DROP = "drop"  # of a shelf
+    PROCESS = "process"
+    RESTORE = "restore"
+
+    @property
+    def frees_space(self) -> bool:
+        return self not in (Act.PROCESS, Act.RESTORE)
+
+
 class Outcome(StrEnum):
     DELETED = "deleted"
+    EMPTIED = "emptied"
+    RESTORED = "restored"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    STOPPED = "stopped"
+    KILLED = "killed"
     SKIPPED = "skipped"
     FAILED = "failed"
     INTERRUPTED = "interrupted"
@@ -52,6 +73,15 @@ class ItemResult:
     detail: str = ""
     branch: str | None = None
     commit: str | None = None
+    # The first release recorded none of the following.
+    kind: str = ""
+    way_back: str | None = None
+    lockfile: str = ""
+    lockfile_sha256: str = ""
+    ignored: tuple[str, ...] = ()  # the files and folders that git ignored, and that went with it
+    git_dir: str = ""  # of a worktree: the git folder that it shared with its repository
+    remote: str = ""  # of a clone
+    shelf: str = ""  # the id of the shelf that holds what was saved
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +105,7 @@ class Report:
     deltas: tuple[FreeSpaceDelta, ...] = ()
     notes: tuple[str, ...] = ()  # why the delta and the estimate differ, and other remarks
     finished: bool = True
+    act: Act = Act.PURGE
 
     @property
     def freed(self) -> int:

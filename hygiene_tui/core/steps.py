@@ -57,4 +57,12 @@ class RunTool:
     timeout: float
 
 
-Step = RunTool | RemoveTree | FinishLeftover | RemoveWorktree | RemoveImage | RemoveBuildCache
+@dataclass(frozen=True, slots=True)
+class EmptyLog:
+    """Cut a file down to its end, in place, so that its writers carry on."""
+
+    tree: RemoveTree
+    keep: int  # bytes
+
+
+Step = RunTool | RemoveTree | FinishLeftover | RemoveWorktree | RemoveImage | RemoveBuildCache | EmptyLog

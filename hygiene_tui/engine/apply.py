@@ -2,21 +2,23 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
-from hygiene_tui.actions.delete import Deleter, result_for
+from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.records import result_for
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
-from hygiene_tui.core.report import Approval, FreeSpaceDelta, ItemResult, Outcome, Report
+from hygiene_tui.core.report import Act, Approval, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.steps import Step
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
@@ -29,6 +31,22 @@ from hygiene_tui.system.volumes import read_mounts, settled_free
 
 _BRIEF = 20_000  # files that go in a fraction of a second
 OnProgress = Callable[[int, Item], None]  # how many are done, and what is next
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """How the items of one approval are judged again and removed. A purge asks each item's kind."""
+
+    act: Act
+    fresh: Callable[[Item], Item | None]  # the item as it is judged now; None if it is gone
+    steps: Callable[[Item], Sequence[Step]]
+    sees: Callable[[Item, str], bool] = lambda item, path: True  # as `Recheck.sees`
+
+
+def apply_named(context: Context, plan: Plan, method: Method) -> Report:
+    """Remove what a person pointed at and confirmed. Raises as `apply` does."""
+    with purge_lock(context.scope.places.state, [item.root.path for item in plan.items]):
+        return _carry_out(context, Approval(plan, "person"), method, read_mounts(), salvage=Salvage(()))
 
 
 def apply(
@@ -59,9 +77,23 @@ def carry_out(
     step: OnProgress | None = None,
     stop: threading.Event | None = None,
 ) -> Report:
-    """The caller holds the lock."""
+    """Purge the approved items and return the report. The caller holds the lock."""
+    method = Method(Act.PURGE, recheck.fresh, lambda item: kind_of(item).steps(item), recheck.sees)
+    return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)
+
+
+def _carry_out(
+    context: Context,
+    approval: Approval,
+    method: Method,
+    mounts: Mounts,
+    *,
+    salvage: Salvage,
+    step: OnProgress | None = None,
+    stop: threading.Event | None = None,
+) -> Report:
     journal, items = context.journal, approval.plan.items
-    report = Report(os.urandom(6).hex(), context.clock(), approval.by, approval.plan.estimate)
+    report = Report(os.urandom(6).hex(), context.clock(), approval.by, approval.plan.estimate, act=method.act)
     deleter = Deleter(journal, report.id, context.workers, salvage)
     if not items:
         deleter.close_finished()
@@ -72,7 +104,7 @@ def carry_out(
     volumes = disks.read_volumes(context.scope, mounts, (mount.path for mount in before))[0]
     disks.look_for_writers(writers, context.scope, mounts, volumes)
     results = []
-    for result in _results(approval, recheck, deleter, step, stop):
+    for result in _results(approval, method, deleter, step, stop):
         results.append(result)
         journal.end(report.id, result)
     deleter.close_finished()
@@ -80,7 +112,8 @@ def carry_out(
         FreeSpaceDelta(mount.path, before[mount], free) for mount, free in _free_space(before).items()
     )
     disks.look_for_writers(writers, context.scope, mounts, volumes)
-    notes = planning.explain(report.estimate, deltas, results, writers.writers)
+    whole = [result for result in results if result.outcome is not Outcome.EMPTIED]
+    notes = planning.explain(report.estimate, deltas, whole, writers.writers)
     report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
     if not journal.finish(report):
         report = replace(report, notes=(*notes, f"not recorded: there is still no room for {journal.path}"))
@@ -89,7 +122,7 @@ def carry_out(
 
 def _results(
     approval: Approval,
-    recheck: Recheck,
+    method: Method,
     deleter: Deleter,
     step: OnProgress | None,
     stop: threading.Event | None,
@@ -103,7 +136,7 @@ def _results(
 
     with ThreadPoolExecutor(1, "empty") as background:
         for done, item in enumerate(approval.plan.items):
-            if any(it.files > _BRIEF or it.worktrees or recheck.sees(item, it.path) for it, _ in emptying):
+            if any(it.files > _BRIEF or it.worktrees or method.sees(item, it.path) for it, _ in emptying):
                 yield from settled()
             if step:
                 step(done, item)
@@ -111,7 +144,7 @@ def _results(
             outcome = (
                 result_for(item, Outcome.SKIPPED, "the purge was stopped first")
                 if stopped
-                else _recheck_and_delete(item, approval, recheck, deleter, stop or threading.Event())
+                else _recheck_and_delete(item, approval, method, deleter, stop or threading.Event())
             )
             yield from settled()
             if isinstance(outcome, ItemResult):
@@ -122,18 +155,18 @@ def _results(
 
 
 def _recheck_and_delete(
-    item: Item, approval: Approval, recheck: Recheck, deleter: Deleter, stop: threading.Event
+    item: Item, approval: Approval, method: Method, deleter: Deleter, stop: threading.Event
 ) -> ItemResult | Callable[[], ItemResult]:
     """The one way that an item goes: judge it again, refuse what was not approved, take its steps."""
     if item.verdict is not Verdict.PURGE and approval.by != "person":
         return result_for(item, Outcome.SKIPPED, item.reason)
     with git_command.interrupted_by(stop):
-        fresh = recheck.fresh(item)
+        fresh = method.fresh(item)
     refusal = planning.refusal(item, fresh)
     return (
         result_for(item, Outcome.SKIPPED, refusal)
         if refusal or not fresh
-        else deleter.delete(fresh, kind_of(fresh).steps(fresh))
+        else deleter.delete(fresh, method.steps(fresh))
     )
 
 

@@ -75,7 +75,11 @@ class Journal:
         return journal_lines.leftovers(_read(self.path), self.path)
 
     def reports(self) -> list[Report]:
-        """Return every recorded purge, oldest first. Raises HygieneError."""
+        """Return the entries that deleted something, or tried to, oldest first. Raises HygieneError."""
+        return [report for report in self.entries() if report.act.frees_space]
+
+    def entries(self) -> list[Report]:
+        """Return every entry, signals and restores too, oldest first. Raises HygieneError."""
         # Read first: lines that are archived meanwhile are then seen twice, not missed.
         live, replay = _read(self.path), journal_lines.Replay()
         for path in (f"{self.path}.{age}" for age in _NUMBERED_GENERATIONS):

@@ -10,12 +10,14 @@ from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
+from hygiene_tui.core.report import Act, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.store.files import DAMAGE, NewerFormat
 
 VERSION = 1
 _OURS = b'{"version": %d,' % VERSION
 _HEAD = re.compile(re.escape(_OURS) + rb' "purge": "([^"]*)", "event": "(\w+)"')
+
+_TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf")
 
 Event = dict[str, Any]
 
@@ -29,7 +31,7 @@ def start(report: Report) -> bytes:
         "linked": estimate.linked,
         "shared": estimate.shared,
     }
-    return _line(report.id, "start", time=report.started, by=report.by, estimate=fields)
+    return _line(report.id, "start", time=report.started, by=report.by, estimate=fields, act=report.act)
 
 
 def begin(purge: str, result: ItemResult, leftover: Leftover | None) -> bytes:
@@ -112,7 +114,10 @@ class Replay:
     def _apply(self, event: Event, started: dict[str, Report]) -> None:
         if event["event"] in ("begin", "end"):
             result = _decode_result(event["result"])
-            self._results.setdefault(str(event["purge"]), {})[result.path] = result
+            results = self._results.setdefault(str(event["purge"]), {})
+            if result.commit and not result.kind:
+                result = replace(result, git_dir=_git_dir_in_first_release(event, results.get(result.path)))
+            results[result.path] = result
         elif event["event"] == "start":
             report = _decode_start(event)
             started[report.id] = report
@@ -142,7 +147,14 @@ def _parse(line: bytes, path: str) -> Event:
     return event
 
 
+def _git_dir_in_first_release(event: Event, earlier: ItemResult | None) -> str:
+    """Return a worktree's git folder, which the first release wrote only in the `leftover` of `begin`."""
+    folders = event.get("leftover", {}).get("common_dirs", {}).values()
+    return str(next(iter(folders), earlier.git_dir if earlier else ""))
+
+
 def _encode_result(result: ItemResult) -> Event:
+    when_known = {name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored")}
     return {
         "path": result.path,
         "rule": result.rule,
@@ -151,7 +163,7 @@ def _encode_result(result: ItemResult) -> Event:
         "detail": result.detail,
         "branch": result.branch,
         "commit": result.commit,
-    }
+    } | {name: value for name, value in when_known.items() if value}
 
 
 def _decode_result(data: Event) -> ItemResult:
@@ -164,6 +176,9 @@ def _decode_result(data: Event) -> ItemResult:
         detail=str(data.get("detail", "")),
         branch=None if branch is None else str(branch),
         commit=None if commit is None else str(commit),
+        way_back=str(data.get("way_back") or "") or None,
+        ignored=tuple(map(str, data.get("ignored", ()))),
+        **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
     )
 
 
@@ -201,7 +216,14 @@ def _decode_start(event: Event) -> Report:
         linked=int(data.get("linked", 0)),
         shared=int(data.get("shared", 0)),
     )
-    return Report(str(event["purge"]), float(event["time"]), str(event["by"]), estimate, finished=False)
+    return Report(
+        id=str(event["purge"]),
+        started=float(event["time"]),
+        by=str(event["by"]),
+        estimate=estimate,
+        finished=False,
+        act=Act(event.get("act", Act.PURGE)),
+    )
 
 
 def _finished(report: Report, event: Event) -> Report:

@@ -169,7 +169,7 @@ def test_unknown_fields_and_events_are_passed_over(log, state, monkeypatch):
             return list(map(with_more, value))
         if isinstance(value, dict):
             more = {key: each if key == "common_dirs" else with_more(each) for key, each in value.items()}
-            return more | {"way_back": {"command": ["npm", "ci"]}}
+            return more | {"from_the_future": {"command": ["npm", "ci"]}}
         return value
 
     log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)

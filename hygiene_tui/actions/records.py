@@ -1,0 +1,69 @@
+"""What the journal records about an item, so that it can be brought back."""
+
+import hashlib
+import os
+import re
+import stat
+from dataclasses import replace
+
+from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.objection import Objection
+from hygiene_tui.core.report import ItemResult, Outcome
+
+IGNORED_FILES = "ignored-files"  # the code of the objection that names them
+_LOGIN = re.compile(r"(https?://)[^/@\s]*@")
+
+
+class LockfileHashes:
+    """Reads each lockfile once, though a monorepo has hundreds of items beside it."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, int], str] = {}
+
+    def of(self, path: str) -> str:
+        """Return the file's SHA-256, or an empty string if it cannot be read."""
+        try:
+            info = os.stat(path)
+            key = (path, info.st_ctime_ns)
+            if key not in self._known and stat.S_ISREG(info.st_mode):
+                with open(path, "rb") as file:
+                    self._known[key] = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError:
+            return ""
+        return self._known.get(key, "")
+
+
+def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
+    """Return a result with what the item itself knows. A login in a web address is left out."""
+    fields = dict(item.fields)
+    result = ItemResult(
+        path=item.path,
+        rule=item.rule,
+        size=item.size,
+        outcome=outcome,
+        detail=detail,
+        kind=item.kind,
+        way_back=item.way_back and _LOGIN.sub(r"\1", item.way_back),
+        lockfile=item.lockfile,
+    )
+    if item.shape is Shape.WORKTREE:
+        git = item.worktrees[0]
+        return replace(result, branch=git.branch, commit=git.commit, git_dir=git.common_dir)
+    if fields.get("remote") and fields.get("commit"):
+        remote = _LOGIN.sub(r"\1", fields["remote"])
+        return replace(result, branch=fields.get("branch") or None, commit=fields["commit"], remote=remote)
+    return result
+
+
+def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
+    """Return the record of an item that is about to go. Its lockfile may go with it, so it is read now."""
+    return replace(
+        result_for(item, Outcome.INTERRUPTED),
+        lockfile_sha256=hashes.of(item.lockfile) if item.lockfile else "",
+        ignored=ignored_files(item.objections),
+    )
+
+
+def ignored_files(objections: tuple[Objection, ...]) -> tuple[str, ...]:
+    """Return the ignored files and folders that the objections say would be lost."""
+    return tuple(sorted({path for each in objections if each.code == IGNORED_FILES for path in each.about}))

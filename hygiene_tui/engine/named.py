@@ -1,0 +1,16 @@
+"""Fresh facts about one path that a person names, in a root or not."""
+
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.facts.world import World
+from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.fact_reader import FactReader
+from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.volumes import read_mounts
+
+
+def read_unit(context: Context, scan_unit: ScanUnit) -> IndexedUnit:
+    """Walk the unit now, and return it ready for the shared guards. Nothing is cached."""
+    records, mounts = context.records(), read_mounts()
+    facts = next(FactReader(context, records, mounts, only=scan_unit.path).facts([scan_unit]))
+    return IndexedUnit(facts, World(context.clock(), read_uses(), mounts, records), context.scope.config)

@@ -1,0 +1,1 @@
+"""Delete or empty one file that a person points at."""

@@ -1,0 +1,166 @@
+"""Describe one file, then delete or empty it. The caller gets a typed confirmation in between."""
+
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.objection import IN_USE, TRACKED, Objection, Verdict, keep
+from hygiene_tui.core.paths import join, name_of, parent, within
+from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.report import Act, Estimate, Plan, Report
+from hygiene_tui.core.rules import file_rules
+from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
+from hygiene_tui.engine.apply import Method, apply_named
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.named import read_unit
+from hygiene_tui.features.one_file import recognise
+from hygiene_tui.system.processes.in_use import open_files
+from hygiene_tui.system.spellings import real_path
+
+KEPT_BYTES = 2**20
+_NO_HOLES = ("vfat", "msdos", "exfat", "hfs", "hfsplus")  # filesystems that fill a gap with real zeros
+
+
+class FileAction(StrEnum):
+    DELETE = "delete"
+    EMPTY = "empty"
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """One action on one file, as it was judged for the person to confirm."""
+
+    action: FileAction
+    item: Item
+    frees: int
+
+    @property
+    def refusal(self) -> str:
+        """Why it cannot be done; empty if it can."""
+        return self.item.reason if self.item.verdict is Verdict.KEEP else ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileDescription:
+    path: str
+    size: int  # allocated bytes
+    modified: float
+    users: tuple[Use, ...]  # one for each process
+    leaves_gap: bool  # a writer does not append, so after emptying it writes on at its old position
+    delete: Offer
+    empty: Offer
+
+    @property
+    def offers(self) -> tuple[Offer, ...]:
+        """The actions that are not refused, the gentler first."""
+        return tuple(offer for offer in (self.empty, self.delete) if not offer.refusal)
+
+
+def describe(context: Context, path: str) -> FileDescription:
+    """Return the file with both actions judged. Raises HygieneError unless it is a readable regular file."""
+    path = os.path.abspath(path)
+    try:
+        path = join(real_path(parent(path)), name_of(path))
+        info = os.lstat(path)
+        if not stat.S_ISREG(info.st_mode):
+            raise HygieneError(f"{path} is not a regular file")
+        return _describe(context, path, info)
+    except OSError as error:
+        raise HygieneError(f"cannot read {path}: {cause(error)}") from None
+
+
+def carry_out(context: Context, offer: Offer) -> Report:
+    """Judge the file again, act, and return the journalled report with the df delta.
+
+    An offer that is refused, now or when it was made, gives a skipped result. Raises as `apply` does.
+    """
+
+    def fresh(item: Item) -> Item:
+        try:
+            now = describe(context, item.path)
+        except HygieneError as error:
+            return item.objected_to(keep("probe-failed", str(error)))
+        judged = (now.empty if offer.action is FileAction.EMPTY else now.delete).item
+        return item if offer.refusal else judged
+
+    def steps(item: Item) -> list[Step]:
+        tree = RemoveTree.of(item)
+        return [EmptyLog(tree, KEPT_BYTES) if offer.action is FileAction.EMPTY else tree]
+
+    plan = Plan((offer.item,), Estimate(offer.frees, offer.frees))
+    return apply_named(context, plan, Method(Act.FILE, fresh, steps))
+
+
+def _describe(context: Context, path: str, info: os.stat_result) -> FileDescription:
+    unit = read_unit(context, ScanUnit(Root(parent(path), RootKind.TEMP), path))
+    users = tuple({use.pid: use for use in unit.world.uses.inside(path)}.values())
+    pids = [use.pid for use in users]
+    writers = {file.pid for file in open_files(lambda each: each == path, pids) if file.writing}
+    leaves_gap = not recognise.all_append(path, writers)
+    item = unit.item(
+        kind="files",
+        shape=Shape.LOG,
+        rule="one file",
+        target=unit.top,
+        task=unit.top,
+        objections=_against_both(context, unit, info),
+        newest=info.st_mtime,
+        limit=0,
+        timing=(),
+        why_it_may_go="you chose it",
+    )
+    to_delete = item
+    if unit.facts.around.in_evidence:
+        to_delete = item.objected_to(keep("evidence", "it is the evidence of a run"))
+    # An open log is expected to be in use and to grow.
+    to_empty = replace(item, newest=0, objections=tuple(it for it in item.objections if it.code != IN_USE))
+    to_empty = to_empty.objected_to(*_against_emptying(unit, info, pids, bool(writers), leaves_gap))
+    return FileDescription(
+        path=path,
+        size=item.size,
+        modified=info.st_mtime,
+        users=users,
+        leaves_gap=leaves_gap,
+        delete=Offer(FileAction.DELETE, to_delete, item.frees),
+        empty=Offer(FileAction.EMPTY, to_empty, max(0, item.size - KEPT_BYTES)),
+    )
+
+
+def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
+    path, confined_to = unit.top.path, context.scope.confined_to
+    if confined_to and not within(path, confined_to):
+        yield keep("protected", "it is not part of the demo")
+    if info.st_uid != os.geteuid():
+        yield keep("other-user", "it belongs to another user")
+    for each in unit.of_checkout_around(unit.top):
+        if each.verdict is Verdict.KEEP:
+            yield keep(TRACKED, "git tracks it") if each.code == TRACKED else each
+    if recognise.is_in_bare_repository(path):
+        yield keep("vcs-store", "part of a repository's own store")
+    if not file_rules.is_log(name_of(path)):
+        yield from (keep(each.code, each.text) for each in unit.of_other_checkout_around(unit.top))
+    if recognise.is_database(path):
+        yield keep("database", "it is part of a database; use the database's own tools")
+
+
+def _against_emptying(
+    unit: IndexedUnit, info: os.stat_result, users: list[int], is_being_written: bool, leaves_gap: bool
+) -> Iterator[Objection]:
+    path = unit.top.path
+    if not recognise.is_log(path, is_being_written):
+        yield keep("not-a-log", "it is not a log, so its end alone would be useless")
+    if unit.top.size <= KEPT_BYTES:
+        yield keep("small", "it is no bigger than the megabyte that would be kept")
+    if info.st_nlink > 1:
+        yield keep("hard-linked", "it has another name, which would be emptied too")
+    if recognise.is_mapped(path, users):
+        yield keep(IN_USE, "a process has it mapped in memory, and would crash; stop that first")
+    if leaves_gap and unit.world.mounts.holding(path).fstype in _NO_HOLES:
+        yield keep(IN_USE, "its writer does not append, and would refill this disk at once; stop it first")

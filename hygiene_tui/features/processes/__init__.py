@@ -1,0 +1,1 @@
+"""Pause, resume or stop one process that a person points at."""

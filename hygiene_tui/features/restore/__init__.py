@@ -1,0 +1,1 @@
+"""The journal as people read it, and bringing back what it lists."""

@@ -1,0 +1,1 @@
+"""Save the work in a worktree, then remove the worktree."""
