@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import expired_task
 from hygiene_tui.core.config.presets import AGENT_TOOLS
+from hygiene_tui.kinds.caches.catalogue import VARIABLES as CACHE_VARIABLES
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -22,6 +23,10 @@ AGENT_VARIABLES = {
 }
 OTHERS = (
     "GIT_",
+    "UV_",
+    "PIP_",
+    "npm_config_",
+    "NPM_CONFIG_",
     "DOCKER_",
     "CONTAINER",
     "HYGIENE_",
@@ -39,7 +44,7 @@ INSIDE = "TESTS_IN_PRIVATE_MOUNTS"
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name in AGENT_VARIABLES or name.startswith(OTHERS):
+        if name in AGENT_VARIABLES | CACHE_VARIABLES or name.startswith(OTHERS):
             monkeypatch.delenv(name)
     home = tmp_path / "home"
     folders = {

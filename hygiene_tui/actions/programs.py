@@ -18,7 +18,7 @@ def call(
     cwd: str | None = None,
     timeout: float = 0,
 ) -> str:
-    """Its output. Raises HygieneError unless it exits 0."""
+    """Return what it printed. Raises HygieneError if it is missing, runs out of time, or does not exit 0."""
     pipe, timeout = subprocess.PIPE, timeout or TIMEOUT
     try:
         process = subprocess.Popen(
@@ -39,6 +39,7 @@ def call(
         process.wait()
         raise HygieneError(f"{command[0]} gave no answer in {timeout:g} s") from None
     if process.returncode:
-        said = errors.decode(errors="replace").strip().partition("\n")[0][:200]
+        # Some programs, pnpm among them, print their errors as output.
+        said = (errors.strip() or out).decode(errors="replace").strip().partition("\n")[0][:200]
         raise HygieneError(f"{command[0]} exited {process.returncode}" + (f": {said}" if said else ""))
     return out.decode(errors="surrogateescape")

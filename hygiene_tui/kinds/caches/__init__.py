@@ -1,0 +1,1 @@
+"""The caches of package managers and build tools."""
