@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.facts.space import HeldOpen, Volume, Writer
+from hygiene_tui.core.facts.space import HeldOpen, Runaway, Volume, Writer
+from hygiene_tui.core.facts.usage import Finding, Survey
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Link, ScanUnit
 from hygiene_tui.core.item import Item
@@ -80,3 +81,7 @@ class Snapshot:
     warnings: tuple[str, ...] = ()
     progress: tuple[int, int] | None = None  # scan units done and due, while a scan runs
     remembered: frozenset[str] = frozenset()  # tasks whose figures come from the last visit
+    stopped_writers: tuple[Runaway, ...] = ()
+    surveys: tuple[Survey, ...] = ()  # at most one for each volume
+    causes: tuple[Finding, ...] = ()  # for each survey, the likeliest first
+    surveying: bool = False

@@ -1,24 +1,38 @@
 """The filesystems that matter: their gauges, their trends, and what is writing to them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.facts.space import HeldOpen, Volume
+from hygiene_tui.core.facts.usage import Category
+from hygiene_tui.core.facts.walk import UnitFacts
 from hygiene_tui.core.item import Item, outermost, ready
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.planning import sure_to_free
 from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.history import History
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_usage
+
+
+def gauged_folders(scope: Scope, roots: Iterable[Root]) -> list[str]:
+    """Return the folders whose filesystems get a gauge. With no ROOT or --config, the temp folder is one."""
+    return [
+        *(root.path for root in roots),
+        scope.places.home,
+        *([scope.places.temp] if scope.discovers else []),
+    ]
 
 
 def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[list[Volume], list[str]]:
@@ -49,25 +63,43 @@ def by_disk(items: Iterable[Item]) -> dict[str, list[Item]]:
     return groups
 
 
-def shares(found: Findings, mounts: Mounts) -> dict[str, tuple[int, int]]:
-    """For each mount, the bytes inside the roots and those ready to purge."""
-    inside: dict[str, int] = defaultdict(int)
-    for task in found.tasks:
-        inside[mounts.filesystem(task.path).path] += task.size
-    groups = by_disk(outermost(ready(found.items)))
-    purgeable = {mount: sum(map(sure_to_free, items)) for mount, items in groups.items()}
-    return {mount: (inside[mount], purgeable.get(mount, 0)) for mount in {*inside, *purgeable}}
+class Shares(NamedTuple):
+    """What a scan found on one filesystem, in bytes."""
+
+    categories: tuple[tuple[Category, int], ...] = ()
+    ready: int = 0
+
+
+def shares(found: Findings, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, Shares]:
+    """Return the shares by mount point."""
+    sums = accounting.by_category(found, facts, mounts)
+    purgeable = by_disk(outermost(ready(found.items)))
+    return {
+        mount: Shares(
+            tuple((each, sums[mount][each]) for each in Category if each in sums.get(mount, ())),
+            sum(map(sure_to_free, purgeable.get(mount, ()))),
+        )
+        for mount in {*sums, *purgeable}
+    }
 
 
 def with_shares(
-    volumes: Iterable[Volume], sums: dict[str, tuple[int, int]], complete: bool
+    volumes: Iterable[Volume], by_mount: Mapping[str, Shares], complete: bool
 ) -> tuple[Volume, ...]:
-    pairs = ((volume, sums.get(volume.mount, (0, 0))) for volume in volumes)
-    found = [
-        replace(volume, in_roots=inside if complete else None, ready=ready)
-        for volume, (inside, ready) in pairs
-    ]
+    """Return the volumes, the worst first. Until the scan is `complete`, `in_roots` stays unknown."""
+    found = []
+    for volume in volumes:
+        categories, purgeable = by_mount.get(volume.mount, Shares())
+        inside = sum(size for category, size in categories if category is not Category.CONTAINERS)
+        found.append(
+            replace(volume, in_roots=inside if complete else None, ready=purgeable, categories=categories)
+        )
     return tuple(space.worst_first(found))
+
+
+def held_open(meter: WriterMeter, mounts: Mounts) -> tuple[HeldOpen, ...]:
+    """Return the deleted files that are still open, each with its filesystem."""
+    return tuple(replace(file, mount=mounts.filesystem(file.path).path) for file in meter.held_open)
 
 
 def look_for_writers(

@@ -12,11 +12,12 @@ from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.walk import RecentFile, UnitFacts
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task
-from hygiene_tui.engine import disks
+from hygiene_tui.engine import disks, runaways
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.services import service_items
 from hygiene_tui.store.history import History, history_file, last_seen_file
+from hygiene_tui.store.usage import runaways_file
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
@@ -31,7 +32,7 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
     scope, mounts = context.scope, read_mounts()
     inventory, writers = Inventory(context), WriterMeter()
     inventory.relist(mounts)
-    folders = [*(root.path for root in inventory.roots), scope.places.home]
+    folders = disks.gauged_folders(scope, inventory.roots)
     if activity:
         disks.look_for_writers(writers, scope, mounts, disks.read_volumes(scope, mounts, folders)[0])
     started = time.monotonic()
@@ -55,18 +56,24 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
         stored = history_file(scope.places.state)
         history = stored.try_update(lambda old: old.with_free(now, free).with_sizes(now, found.tasks))
         remember(context, found.tasks)
+        seen_growing = runaways_file(scope.places.state).try_update(
+            lambda old: runaways.updated(old, writers.writers, now)
+        )
         volumes = disks.with_trends(volumes, history)
         warnings += filter(None, [stored.problem])
         snapshot = replace(
             snapshot,
             growth=growth_of(found.tasks, history, now),
-            held_open=writers.held_open,
+            held_open=disks.held_open(writers, mounts),
+            stopped_writers=runaways.stopped(seen_growing, writers.writers, volumes, mounts),
             writers=writers.writers,
             sessions=read_sessions(context, SessionMeter()),
         )
     return replace(
         snapshot,
-        volumes=disks.with_shares(volumes, disks.shares(found, mounts), complete=True),
+        volumes=disks.with_shares(
+            volumes, disks.shares(found, inventory.facts.values(), mounts), complete=True
+        ),
         warnings=(*inventory.warnings, *context.problems, *warnings),
     )
 

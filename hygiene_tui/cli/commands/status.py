@@ -5,9 +5,11 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.features.status import documents, status_text
+from hygiene_tui.features.usage import usage_json
 
 
 @click.command(
@@ -61,8 +63,14 @@ def look(context: Context, activity: bool = True) -> Snapshot:
 
 def show_status(context: Context, output_format: str, file: str | None) -> None:
     snapshot = look(context)
+    if context.scope.discovers and output_format != "prometheus":
+        with output.progress() as show:
+            show("looking outside the roots")
+            known = len(snapshot.warnings)
+            snapshot = surveys.surveyed(context, snapshot, whole=True, seconds=surveys.TIME_LIMIT)
+        output.warn(snapshot.warnings[known:])
     if output_format == "json":
-        output.print_json(documents.status(snapshot))
+        output.print_json(documents.status(snapshot) | usage_json.fields(snapshot))
     elif output_format == "prometheus":
         from hygiene_tui.features.status.metrics import export
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.units import DAY, GB, HOUR, MB, MINUTE
 
 LOW = 100 * GB
@@ -46,6 +47,7 @@ class Volume:
     samples: tuple[Sample, ...] = ()
     in_roots: int | None = None
     ready: int = 0
+    categories: tuple[tuple[Category, int], ...] = ()  # the bytes of the roots and of containers
 
     @property
     def mount(self) -> str:
@@ -54,6 +56,10 @@ class Volume:
     @property
     def free(self) -> int:
         return self.usage.free
+
+    @property
+    def in_memory(self) -> bool:
+        return self.usage.fstype in ("tmpfs", "ramfs", "devtmpfs")
 
     @property
     def out_of_inodes(self) -> bool:
@@ -84,6 +90,7 @@ class HeldOpen:
     size: int
     pid: int
     name: str
+    mount: str = ""  # of its filesystem
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +103,16 @@ class Writer:
     pid: int | None = None
     name: str = ""
     deleted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Runaway:
+    """A big file that was seen growing fast."""
+
+    path: str
+    size: int
+    last_grew: float
+    writer: str = ""  # the name of the process
 
 
 def with_thresholds(usage: Usage, low: int | None, critical: int | None) -> Volume:

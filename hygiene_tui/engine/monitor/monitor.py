@@ -10,6 +10,7 @@ from functools import partial
 from heapq import nlargest
 from typing import TYPE_CHECKING
 
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
@@ -17,9 +18,10 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.snapshot import Findings, Snapshot, Task
 from hygiene_tui.core.units import HOUR
-from hygiene_tui.engine import disks, faults, scan
+from hygiene_tui.engine import disks, faults, runaways, scan
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.monitor.background_survey import BackgroundSurvey
 from hygiene_tui.engine.monitor.live_readings import LiveReadings
 from hygiene_tui.engine.monitor.pacing import RescanQueue, Throttle
 from hygiene_tui.engine.services import service_items, service_units
@@ -47,6 +49,7 @@ class Monitor:
             RescanQueue(),
         )
         self._stopped, self._wake, self._everything = threading.Event(), threading.Event(), threading.Event()
+        self._survey = BackgroundSurvey(context, self._stopped)
         self._publishing = threading.Lock()
         self._events: deque[str] = deque(maxlen=2000)
         self._relist_due, self._discover_due = Throttle(2, 0.001), Throttle(60, 0.001)
@@ -62,7 +65,7 @@ class Monitor:
         self._recent: list[RecentFile] = []
         self._prints: dict[str, tuple[int, int] | None] = {}
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
-        self._found, self._shares = Findings(), dict[str, tuple[int, int]]()
+        self._found, self._shares = Findings(), dict[str, disks.Shares]()
         self._remembered: list[Task] = []
         self._service_items: tuple[Item, ...] = ()
         self._progress: tuple[int, int] | None = (0, 0)
@@ -87,6 +90,7 @@ class Monitor:
 
     def rescan(self) -> None:
         self._everything.set()
+        self._survey.hurry()
         self._readings.hurry()
         self._wake.set()
 
@@ -96,6 +100,7 @@ class Monitor:
         for throttle in (self._relist_due, self._uses_due, self._judge_due):
             throttle.hurry()
         self._service_items = tuple(item for item in self._service_items if item.path not in paths)
+        self._survey.hurry()
         self._readings.hurry()
         self._wake.set()
 
@@ -107,6 +112,7 @@ class Monitor:
         if service_units(self._context.scope):
             self._spawn("services", self._read_services, lambda: self._stopped.wait(60))
         self._stopped.wait(BEAT / 4)
+        self._spawn("survey", lambda: self._survey.step(self._published), lambda: self._stopped.wait(BEAT))
         self._repeat("gauges", self._beat, lambda: self._stopped.wait(BEAT))
 
     def _show_last_known(self) -> None:
@@ -114,7 +120,7 @@ class Monitor:
         roots = {os.path.abspath(root.path) for root in scope.config.roots}
         known = last_seen_file(scope.places.state).read_or_empty()
         self._remembered = [task for task in known if scope.discovers or task.scan_unit.root.path in roots]
-        self._readings.read_gauges([*roots, scope.places.home])
+        self._readings.read_gauges(disks.gauged_folders(scope, map(Root, roots)))
         self._publish()
 
     def _spawn(self, name: str, step: Callable[[], None], rest: Callable[[], object]) -> None:
@@ -149,8 +155,7 @@ class Monitor:
         scope, readings = self._context.scope, self._readings
         readings.read_gauges(
             [
-                *(root.path for root in self._inventory.roots or scope.config.roots),
-                scope.places.home,
+                *disks.gauged_folders(scope, self._inventory.roots or scope.config.roots),
                 *disks.by_disk(self._service_items),
             ]
         )
@@ -325,24 +330,39 @@ class Monitor:
                     replace(found, tasks=found.tasks + old, items=found.items + self._service_items),
                 )
                 self._shares = disks.shares(
-                    replace(self._merged[1], tasks=found.tasks), self._inventory.mounts
+                    replace(self._merged[1], tasks=found.tasks),
+                    list(self._inventory.facts.values()),
+                    self._inventory.mounts,
                 )
             watching = self._watcher.problem if self._watcher else ""
-            warnings = (*self._inventory.warnings, *self._context.problems, *readings.warnings, watching)
+            warnings = (
+                *self._inventory.warnings,
+                *self._context.problems,
+                *readings.warnings,
+                watching,
+                self._survey.problem,
+            )
+            writers, (surveys, causes) = readings.writers.writers, self._survey.result
             self._published = Snapshot(
-                now,
-                self._inventory.roots,
-                disks.with_shares(readings.volumes, self._shares, complete=self._progress is None),
-                self._merged[1],
-                scan.growth_of(
+                now=now,
+                roots=self._inventory.roots,
+                volumes=disks.with_shares(readings.volumes, self._shares, complete=self._progress is None),
+                found=self._merged[1],
+                growth=scan.growth_of(
                     (task for task in found.tasks if now - task.newest < 48 * HOUR), readings.history, now
                 ),
-                readings.writers.held_open,
-                readings.writers.writers,
-                readings.sessions,
-                tuple(filter(None, (*warnings, *self._problems.copy().values()))),
-                self._progress,
-                frozenset(task.path for task in old),
+                held_open=disks.held_open(readings.writers, readings.mounts),
+                writers=writers,
+                sessions=readings.sessions,
+                warnings=tuple(filter(None, (*warnings, *self._problems.copy().values()))),
+                progress=self._progress,
+                remembered=frozenset(task.path for task in old),
+                stopped_writers=runaways.stopped(
+                    readings.runaways, writers, readings.volumes, readings.mounts
+                ),
+                surveys=surveys,
+                causes=causes,
+                surveying=self._survey.walking,
             )
             if not self._stopped.is_set():
                 self._post(self._published)

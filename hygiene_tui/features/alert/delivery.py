@@ -11,7 +11,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import HOUR, MINUTE
-from hygiene_tui.engine import disks
+from hygiene_tui.engine import disks, surveys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scan import scan
@@ -36,9 +36,7 @@ def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel)
     """While all is well, or nothing is due, no folder is walked."""
     scope, now, mounts, inventory = context.scope, context.clock(), read_mounts(), Inventory(context)
     inventory.relist(mounts)
-    volumes, problems = disks.read_volumes(
-        scope, mounts, [*(root.path for root in inventory.roots), scope.places.home]
-    )
+    volumes, problems = disks.read_volumes(scope, mounts, disks.gauged_folders(scope, inventory.roots))
     channels = {"stdout": stdout, **_channels(context)}
     sent = times_file(scope.places.state, "alerts")
     # A disk that has recovered is forgotten, so that its next fall is announced at once.
@@ -49,7 +47,7 @@ def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel)
     due = {name: which for name in channels if (which := _due(name, troubled, last, now))}
     failures, delivered = [], dict[str, float]()
     if due:
-        snapshot = scan(context)
+        snapshot = surveys.surveyed(context, scan(context), scope.discovers, surveys.TIME_LIMIT)
         fresh = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
         for name, which in due.items():
             try:

@@ -8,6 +8,7 @@ from hygiene_tui.core.item import ready, total
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task
 from hygiene_tui.core.units import DAY, MB
+from hygiene_tui.features.usage import usage_text
 
 
 def headline(snapshot: Snapshot) -> list[str]:
@@ -19,7 +20,7 @@ def headline(snapshot: Snapshot) -> list[str]:
     where = worst.mount if len(worst.mount) <= 24 else f"…/{name_of(worst.mount)}"
     parts = [
         worst.level.upper(),
-        f"{words.size(worst.free)} free" + (f" on {where}" if several else ""),
+        f"{words.size(worst.free)} free" + (f" on {where}" if several else "") + " (RAM)" * worst.in_memory,
     ]
     parts += ["out of inodes"] if worst.out_of_inodes else []
     parts += filter(None, [trend(worst)])
@@ -86,10 +87,20 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         free = f"{words.size(volume.free)} free of {words.size(volume.usage.total)}"
         inodes = ", and is out of inodes" if volume.out_of_inodes else ""
         lines.append(f"{volume.level.upper()} on {host}: {volume.mount} has {free}{inodes}")
+        lines += (f"  {line}" for line in usage_text.cause_lines(snapshot, volume, most=3))
+        lines += (
+            f"  {line}"
+            for line in (usage_text.ram(volume), usage_text.account_line(snapshot, volume))
+            if line
+        )
         lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")
         lines.append(f"  Thresholds: {thresholds(volume)}")
         lines.append(f"  Ready to purge: {words.size(volume.ready)}")
     lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
+    lines += (
+        f"Was growing, {words.size(it.size)}: {it.path} ({usage_text.stopped(it, snapshot.now)})"
+        for it in snapshot.stopped_writers[:3]
+    )
     big = (it for it in snapshot.held_open[:3] if it.size > 100 * MB)
     lines += (f"Deleted but open, {words.size(it.size)}: {it.path} ({holder(it)})" for it in big)
     if lately := changed_lately(snapshot, 5):

@@ -7,6 +7,8 @@ from hygiene_tui.core.item import bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.status import disk_text, rows
+from hygiene_tui.features.usage import usage_text
+from hygiene_tui.features.usage.account import survey_of
 
 _MOST_ROWS = 15
 
@@ -28,9 +30,15 @@ def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
         yield f"{volume.mount}  " + " · ".join(
             filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume)))
         )
-        yield from (f"  {disk_text.thresholds(volume)}", f"  {disk_text.outside(volume)}")
+        notes = [disk_text.thresholds(volume), usage_text.ram(volume), disk_text.outside(volume)]
+        if survey_of(snapshot, volume):
+            notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
+            notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
+        yield from (f"  {words.printable(note)}" for note in notes if note)
     writers = [(words.rate(it.rate), size(it.size), disk_text.writer(it), it.path) for it in snapshot.writers]
     yield from _section("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
+    stopped = [(size(it.size), usage_text.stopped(it, now), it.path) for it in snapshot.stopped_writers]
+    yield from _section("Was growing", ("SIZE", "WRITER", "FILE"), "><<", stopped)
     held = [(size(it.size), disk_text.holder(it), it.path) for it in snapshot.held_open]
     yield from _section("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
     lately = [
@@ -67,10 +75,18 @@ def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     ]
     yield from _section("Tasks", ("SIZE", "SCRATCH", "IDLE", "EXPIRES", "PATH"), ">>>><", tasks)
     worktrees = [
-        (it.verdict, size(it.size), it.git.branch_label, f"{rows.tilde(it.path, home)}: {it.reason}")
+        (
+            it.verdict,
+            size(it.size),
+            it.git.branch_label,
+            it.git.standing,
+            f"{rows.tilde(it.path, home)}: {it.reason}",
+        )
         for it in sorted(found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size))
     ]
-    yield from _section("Worktrees", ("VERDICT", "SIZE", "BRANCH", "PATH AND REASON"), "<><<", worktrees)
+    yield from _section(
+        "Worktrees", ("VERDICT", "SIZE", "BRANCH", "STANDING", "PATH AND REASON"), "<><<<", worktrees
+    )
     sessions = [
         (
             it.state,

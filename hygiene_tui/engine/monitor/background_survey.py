@@ -1,0 +1,78 @@
+"""Keep the dashboard's surveys current, at idle priority and within a small share of a core."""
+
+import threading
+import time
+from contextlib import closing
+
+from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.facts.usage import Finding, Survey
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import HOUR, MB
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.surveys import Surveyor, current_causes
+
+_CALM_SHARE, _TROUBLED_SHARE = 0.003, 0.008  # of one core
+_SHORTEST_REST, _LONGEST_REST = 5, 6 * HOUR
+
+
+class BackgroundSurvey:
+    """One thread calls `step`. Any may read `result` and call `hurry`."""
+
+    def __init__(self, context: Context, stopped: threading.Event) -> None:
+        self._context, self._stopped = context, stopped
+        self._surveyor: Surveyor | None = None
+        self._last: dict[str, tuple[float, float, Volume]] = {}  # when it ended, its CPU, and the disk before
+        self.result: tuple[tuple[Survey, ...], tuple[Finding, ...]] = ((), ())
+        self.walking = False
+
+    @property
+    def problem(self) -> str:
+        return self._surveyor.problem if self._surveyor else ""
+
+    def hurry(self) -> None:
+        self._last = {}
+
+    def step(self, snapshot: Snapshot) -> None:
+        """Show what was remembered. Once the roots are measured, walk the first disk that is due."""
+        if self._surveyor is None:
+            self._surveyor = Surveyor(self._context, whole=True)
+            self._show(self._surveyor, snapshot)
+        due = next(filter(self._is_due, snapshot.volumes), None)
+        if due and snapshot.progress is None:
+            self._walk(self._surveyor, snapshot, due)
+            self._show(self._surveyor, snapshot)
+
+    def _walk(self, surveyor: Surveyor, snapshot: Snapshot, volume: Volume) -> None:
+        from hygiene_tui.system.survey import idle_helper
+
+        last, started = self._last, time.thread_time() + surveyor.cpu_seconds
+        self.walking = True
+        try:
+            with closing(idle_helper()) as helper:
+                surveyor.survey(snapshot, volume, helper, cancel=self._stopped)
+        finally:
+            self.walking = False
+            cost = time.thread_time() + surveyor.cpu_seconds - started
+            # After a `hurry` during the walk, this goes to a table that is no longer read.
+            last[volume.mount] = (time.monotonic(), cost, volume)
+
+    def _show(self, surveyor: Surveyor, snapshot: Snapshot) -> None:
+        surveys = tuple(surveyor.surveys[it.mount] for it in snapshot.volumes if it.mount in surveyor.surveys)
+        self.result = surveys, current_causes(surveys, snapshot.volumes)
+
+    def _is_due(self, volume: Volume) -> bool:
+        last = self._last.get(volume.mount)
+        if last is None:
+            return True
+        ended, cost, before = last
+        rested = time.monotonic() - ended
+        if rested < max(_SHORTEST_REST, cost):
+            return False
+        moved = abs(volume.usage.used - before.usage.used)
+        worse = volume.level.severity > before.level.severity
+        if worse or moved > max(100 * MB, before.free / 10) or rested > _LONGEST_REST:
+            return True
+        stirred = moved > min(10 * MB, volume.usage.total / 100) or (
+            abs(volume.usage.free_inodes - before.usage.free_inodes) > min(10_000, volume.usage.inodes / 100)
+        )
+        return stirred and rested > cost / (_CALM_SHARE if volume.level is Level.OK else _TROUBLED_SHARE)

@@ -1,0 +1,145 @@
+"""Survey a filesystem, inside and outside the roots, and remember the result."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.core import causes
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.facts.usage import Finding, Survey
+from hygiene_tui.core.paths import PathSet, parent, upwards, within
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import DAY
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.store.usage import surveys_file
+from hygiene_tui.system import host, places
+from hygiene_tui.system.spellings import real_path
+from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.workers import Workers
+
+TIME_LIMIT = 10.0  # seconds that `alert` and `status` spend on all disks together
+
+
+class Surveyor:
+    """With `whole`, it walks the home and temp folders as well as the roots."""
+
+    def __init__(self, context: Context, whole: bool) -> None:
+        self._context, self._whole = context, whole
+        self._file = surveys_file(context.scope.places.state)
+        self.surveys = {it.mount: it for it in self._file.read_or_empty() if it.whole is whole}
+        self.cpu_seconds = 0.0  # that helpers have spent for it
+
+    @property
+    def problem(self) -> str:
+        """What went wrong with the stored surveys, if anything."""
+        return self._file.problem
+
+    def survey(
+        self,
+        snapshot: Snapshot,
+        volume: Volume,
+        workers: Workers,
+        seconds: float = math.inf,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Walk the volume, and keep the result in `surveys` and on disk. A cancelled walk is dropped."""
+        from hygiene_tui.system.survey import SurveyWalk
+        from hygiene_tui.system.survey_slice import SurveyRequest
+
+        scope, mounts, now = self._context.scope, read_mounts(), self._context.clock()
+        measured = frozenset(task.path for task in snapshot.found.tasks)
+        wanted = [*measured, *(root.path for root in snapshot.roots if not root.pattern and not root.match)]
+        wanted += _home_and_temp(scope) if self._whole else []
+        tops = _outermost_on(volume.mount, wanted, mounts)
+        private = places.private_folders(root.path for root in scope.config.roots)
+        request = SurveyRequest(
+            closed=frozenset({*mounts.by_path, *private}.difference(tops)),
+            measured=measured,
+            holders=frozenset(folder for path in set(map(parent, measured)) for folder in upwards(path)),
+            fresh_after=now - causes.LATELY,
+        )
+        walk = SurveyWalk(tops, request)
+        walk.run(workers, seconds, cancel)
+        self.cpu_seconds += walk.seconds
+        if not (cancel and cancel.is_set()):
+            survey = Survey(
+                mount=volume.mount,
+                time=now,
+                used=volume.usage.used,
+                branches=walk.branches(),
+                whole=self._whole,
+                timed_out=walk.timed_out,
+                unreadable=walk.unreadable,
+                private=sum(
+                    within(folder, top) and os.path.isdir(folder) for folder in private for top in tops
+                ),
+            )
+            self._keep(survey)
+
+    def _keep(self, survey: Survey) -> None:
+        before = self.surveys.get(survey.mount)
+        new = self.surveys[survey.mount] = causes.with_growth(survey, before)
+        # A recent full picture is worth more to the next reader than a partial one.
+        if not (new.timed_out and before and not before.timed_out and new.time - before.time < DAY):
+            self._file.try_update(
+                lambda old: [new, *(it for it in old if (it.mount, it.whole) != (new.mount, new.whole))]
+            )
+
+
+def surveyed(context: Context, snapshot: Snapshot, whole: bool, seconds: float) -> Snapshot:
+    """Return the snapshot with surveys and causes.
+
+    Disks in trouble are walked, for `seconds` in all. The others get what was remembered.
+    """
+    surveyor, deadline = Surveyor(context, whole), time.monotonic() + seconds
+    troubled = [volume for volume in snapshot.volumes if volume.level is not Level.OK] if seconds else []
+    for done, volume in enumerate(troubled):
+        share = (deadline - time.monotonic()) / (len(troubled) - done)
+        surveyor.survey(snapshot, volume, context.workers, share)
+    surveys = tuple(surveyor.surveys[it.mount] for it in snapshot.volumes if it.mount in surveyor.surveys)
+    return replace(
+        snapshot,
+        surveys=surveys,
+        causes=current_causes(surveys, snapshot.volumes),
+        warnings=(*snapshot.warnings, *filter(None, [surveyor.problem])),
+    )
+
+
+def current_causes(surveys: Iterable[Survey], volumes: Sequence[Volume]) -> tuple[Finding, ...]:
+    """Return each survey's findings in their order, without those that have since been deleted."""
+    short_of_inodes = {volume.mount for volume in volumes if volume.out_of_inodes}
+    found = [each for it in surveys for each in causes.findings(it, by_entries=it.mount in short_of_inodes)]
+    with suppress(OSError):
+        return host.in_time(lambda: tuple(filter(_exists, found)), "causes")
+    return tuple(found)
+
+
+def _exists(finding: Finding) -> bool:
+    return os.path.lexists(finding.branch.parent if finding.branch.is_group else finding.branch.path)
+
+
+def _home_and_temp(scope: Scope) -> list[str]:
+    if scope.confined_to:
+        return [scope.confined_to]
+    # Whoever sets TMPDIR has said where temporary files go. macOS sets it for everyone.
+    set_by_hand = scope.places.env.get("TMPDIR") and not scope.places.temp.startswith("/private/var/folders/")
+    usual = [] if set_by_hand else [real_path(folder) for folder in ("/tmp", "/var/tmp")]
+    return [scope.places.home, scope.places.temp, *usual]
+
+
+def _outermost_on(mount: str, paths: Iterable[str], mounts: Mounts) -> list[str]:
+    """Return the paths on that filesystem which a walk of the others would not reach."""
+    here = {path for path in paths if mounts.filesystem(path).path == mount}
+    others = PathSet(here)
+
+    def is_reached(path: str) -> bool:
+        outer = None if path == "/" else others.above(parent(path))
+        return outer is not None and mounts.holding(outer) == mounts.holding(path)
+
+    return sorted(path for path in here if not is_reached(path))

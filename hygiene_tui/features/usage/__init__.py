@@ -1,0 +1,1 @@
+"""Account for a disk, and name what filled it."""

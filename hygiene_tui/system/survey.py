@@ -1,0 +1,153 @@
+"""Walk the folders of one filesystem, shallow ones first, and add the slices up to a tree of sizes."""
+
+import heapq
+import itertools
+import math
+import os
+import threading
+import time
+from collections.abc import Collection, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.core.facts.usage import Branch, BranchKind
+from hygiene_tui.core.paths import name_of, parent
+from hygiene_tui.system import host
+from hygiene_tui.system.survey_slice import CHUNK, Pending, Sums, SurveyRequest, SurveySlice, survey_slice
+from hygiene_tui.system.walk.workers import Workers
+
+_MOST_BY_SIZE, _MOST_BY_ENTRIES, _MOST_BY_FRESH = 1500, 300, 300  # branches that are kept
+_RESOLUTION = 20_000  # a branch smaller than this fraction of what was seen so far is not named
+_BATCH = 20 * CHUNK  # names sent to a helper at once
+_NAMES_IN_A_FOLDER = 40  # a guess, for sizing a batch
+
+
+class SurveyWalk:
+    """Call `run` once, then read `branches` and the attributes."""
+
+    def __init__(self, tops: Collection[str], request: SurveyRequest) -> None:
+        self._request = request
+        self._sums = {"": Sums()}
+        self._linked: dict[tuple[int, int], tuple[str, Sums]] = {}
+        self._waiting: list[tuple[int, int, Pending]] = []
+        self._order = itertools.count()
+        self._seen = Sums()
+        self.unreadable = 0
+        self.timed_out = False
+        self.seconds = 0.0  # of the helpers' CPU
+        self._queue(Pending(parent(top), "", False, [name_of(top)]) for top in tops if top != "/")
+        self._queue([Pending("/", "", "/" in request.measured)] if "/" in tops else [])
+
+    def run(self, workers: Workers, seconds: float = math.inf, cancel: threading.Event | None = None) -> None:
+        """Walk until all is read, the time is up or `cancel` is set. Never waits for a hung mount."""
+        deadline = time.monotonic() + seconds
+        running: dict[Future[SurveySlice], list[Pending]] = {}
+        pool = ThreadPoolExecutor(workers.count, "survey")
+        try:
+            while (self._waiting or running) and time.monotonic() < deadline:
+                if cancel and cancel.is_set():
+                    break
+                while self._waiting and len(running) < workers.count:
+                    batch = self._take(math.ceil(len(self._waiting) / workers.count))
+                    running[pool.submit(workers.call, survey_slice, self._scaled(), list(batch))] = batch
+                for future in wait(running, 0.2, FIRST_COMPLETED).done:
+                    batch = running.pop(future)
+                    try:
+                        self._add(future.result())
+                    except OSError:
+                        self._give_up(batch)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        self._give_up([*(todo for _, _, todo in self._waiting), *itertools.chain(*running.values())])
+
+    def branches(self) -> tuple[Branch, ...]:
+        """Return the biggest branches with their totals, each after its parent."""
+        every = self._sums | dict(self._linked.values())
+        for sums in reversed(every.values()):
+            if sums.parent is not None:
+                every[sums.parent].add(sums)
+        kept = {""}
+        for path in (
+            *heapq.nlargest(_MOST_BY_SIZE, every, key=lambda path: every[path].size),
+            *heapq.nlargest(_MOST_BY_ENTRIES, every, key=lambda path: every[path].entries),
+            *heapq.nlargest(_MOST_BY_FRESH, every, key=lambda path: every[path].fresh),
+        ):
+            while path not in kept:
+                kept.add(path)
+                path = every[path].parent or ""
+        return tuple(_branch(path, sums) for path, sums in every.items() if path and path in kept)
+
+    def _scaled(self) -> SurveyRequest:
+        request, seen = self._request, self._seen
+        return replace(
+            request,
+            least_size=max(request.least_size, seen.size // _RESOLUTION),
+            least_entries=max(request.least_entries, seen.entries // _RESOLUTION),
+        )
+
+    def _queue(self, pending: Iterable[Pending]) -> None:
+        for todo in pending:
+            heapq.heappush(self._waiting, (todo.folder.count("/"), next(self._order), todo))
+
+    def _take(self, most: int) -> list[Pending]:
+        """Return the next folders, the shallowest last, which is where a slice begins."""
+        batch: list[Pending] = []
+        names = 0
+        while self._waiting and len(batch) < most and names < _BATCH:
+            batch.append(heapq.heappop(self._waiting)[2])
+            names += max(len(batch[-1].names or ()), _NAMES_IN_A_FOLDER)
+        return batch[::-1]
+
+    def _add(self, found: SurveySlice) -> None:
+        for path, sums in found.sums.items():
+            self._seen.add(sums)
+            if (known := self._sums.setdefault(path, sums)) is not sums:
+                known.add(sums)
+        for inode, path, file in found.linked:
+            # The same name must win each time, or the file would seem to grow. One in a root comes first.
+            other_path, other = self._linked.get(inode, (path, file))
+            if (not file.is_in_root, path) <= (not other.is_in_root, other_path):
+                self._linked[inode] = (path, file)
+        self.unreadable += found.unreadable
+        self.seconds += found.seconds
+        self._queue(found.pending)
+
+    def _give_up(self, pending: Iterable[Pending]) -> None:
+        for todo in pending:
+            self._sums[todo.owner].complete = False
+            self.timed_out = True
+
+
+def _branch(path: str, sums: Sums) -> Branch:
+    of_folders = sums.kind is BranchKind.ALIKE_FILES and sums.entries > sums.files
+    return Branch(
+        path=path,
+        parent=sums.parent or "",
+        kind=BranchKind.ALIKE_FOLDERS if of_folders else sums.kind,
+        size=sums.size,
+        files=sums.files,
+        entries=sums.entries,
+        fresh=sums.fresh,
+        newest=sums.newest,
+        in_roots=sums.in_roots,
+        is_in_root=sums.is_in_root,
+        members=sums.members,
+        glob=sums.glob,
+        complete=sums.complete,
+    )
+
+
+def idle_helper() -> Workers:
+    """Return a pool of one helper that yields the processor and the disk to everything else."""
+    import psutil
+
+    workers = Workers(inline_seconds=0)
+    workers.count = 1
+    with suppress(OSError, psutil.Error):
+        helper = psutil.Process(workers.call(os.getpid))
+        helper.nice(19)
+        if host.LINUX:
+            linux = host.linux_only(psutil)
+            linux.Process(helper.pid).ionice(linux.IOPRIO_CLASS_IDLE)
+    return workers
