@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -9,10 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.core import causes
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.usage import Finding, Survey
-from hygiene_tui.core.paths import PathSet, parent, upwards, within
+from hygiene_tui.core.paths import PathSet, name_pattern, parent, upwards, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.context import Context
@@ -53,15 +55,20 @@ class Surveyor:
         from hygiene_tui.system.survey_slice import SurveyRequest
 
         scope, mounts, now = self._context.scope, read_mounts(), self._context.clock()
-        measured = frozenset(task.path for task in snapshot.found.tasks)
-        wanted = [*measured, *(root.path for root in snapshot.roots if not root.pattern and not root.match)]
-        wanted += _home_and_temp(scope) if self._whole else []
+        tasks = snapshot.found.tasks
+        measured = frozenset(it.path for it in tasks if not (it.scan_unit.loose and it.scan_unit.root.match))
+        matched = _names_matched(snapshot.roots)
+        wanted = [*measured, *(root.path for root in snapshot.roots if not root.is_partial)]
+        wanted += [*matched, *_home_and_temp(scope)] if self._whole else []
         tops = _outermost_on(volume.mount, wanted, mounts)
         private = places.private_folders(root.path for root in scope.config.roots)
         request = SurveyRequest(
             closed=frozenset({*mounts.by_path, *private}.difference(tops)),
             measured=measured,
-            holders=frozenset(folder for path in set(map(parent, measured)) for folder in upwards(path)),
+            matched=matched,
+            holders=frozenset(
+                folder for path in {*map(parent, measured), *matched} for folder in upwards(path)
+            ),
             fresh_after=now - causes.LATELY,
         )
         walk = SurveyWalk(tops, request)
@@ -122,6 +129,13 @@ def current_causes(surveys: Iterable[Survey], volumes: Sequence[Volume]) -> tupl
 
 def _exists(finding: Finding) -> bool:
     return os.path.lexists(finding.branch.parent if finding.branch.is_group else finding.branch.path)
+
+
+def _names_matched(roots: Iterable[Root]) -> dict[str, re.Pattern[str]]:
+    globs: dict[str, tuple[str, ...]] = {}
+    for root in roots:
+        globs[root.path] = (*globs.get(root.path, ()), *root.match)
+    return {folder: re.compile(name_pattern(names)) for folder, names in globs.items() if names}
 
 
 def _home_and_temp(scope: Scope) -> list[str]:

@@ -1,8 +1,10 @@
 """One short slice of a survey. It follows no link, enters no mount, and keeps only what is big."""
 
 import os
+import re
 import stat
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import NamedTuple
@@ -22,7 +24,8 @@ _MOST_FILES = 30  # that are named from one chunk
 class SurveyRequest:
     closed: frozenset[str]  # other mounts, and folders that must not be listed
     measured: frozenset[str]  # what the scan of the roots covers
-    holders: frozenset[str]  # the folders above those
+    matched: Mapping[str, re.Pattern[str]]  # and, by folder, the names that a root's `match` covers
+    holders: frozenset[str]  # the folders above either
     fresh_after: float
     least_size: int = 100_000  # a branch with fewer bytes and fewer entries is added to its parent
     least_entries: int = 50
@@ -134,11 +137,14 @@ class _Walk:
         if todo.is_in_root or todo.folder not in request.holders:
             return names, todo.is_in_root
         paths = {join(todo.folder, name): name for name in names}
-        inside = [name for path, name in paths.items() if path in request.measured]
-        outside = [
-            n for path, n in paths.items() if path not in request.measured and path not in request.holders
-        ]
-        return (inside, True) if len(inside) > len(outside) else (outside, False)
+        matched = request.matched.get(todo.folder)
+        inside = {
+            name: None
+            for path, name in paths.items()
+            if path in request.measured or (matched and matched.match(name))
+        }
+        outside = [name for path, name in paths.items() if name not in inside and path not in request.holders]
+        return (list(inside), True) if len(inside) > len(outside) else (outside, False)
 
     def _queue(self, todo: Pending, names: list[str]) -> None:
         self.found.pending += (
@@ -147,6 +153,7 @@ class _Walk:
 
     def _read(self, fd: int, todo: Pending) -> None:
         request, sums, prefix = self.request, self.sums(todo.owner), join(todo.folder, "")
+        matched = request.matched.get(todo.folder)
         big: list[tuple[str, Sums]] = []
         for name in todo.names or ():
             path = prefix + name
@@ -156,7 +163,7 @@ class _Walk:
                 info = os.lstat(name, dir_fd=fd)
             except FileNotFoundError:
                 continue
-            inside = todo.is_in_root or path in request.measured
+            inside = todo.is_in_root or path in request.measured or bool(matched and matched.match(name))
             if stat.S_ISDIR(info.st_mode):
                 self.found.pending.append(Pending(path, todo.owner, inside))
                 continue

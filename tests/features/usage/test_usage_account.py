@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import time
 from contextlib import closing
 from pathlib import Path
@@ -118,6 +119,19 @@ def test_look_alikes_in_a_tools_folder_are_one_finding_with_advice(home):
     message = alert_message(snapshot, "host")
     assert ".<hex>-00000000.so (2,500 alike files" in message
     assert 'match = [".[0-9a-fA-F]*-00000000.so"]' in message
+
+
+def test_the_advice_works_and_then_the_group_is_no_longer_outside(tmp_path):
+    configure(LOW)
+    for number in range(40):
+        write(tmp_path / f"tmp/render-{number}.bin", 40_960)
+    other = write(tmp_path / "tmp/other.bin", MIB)
+    advice = re.search("take them: (.*)", alert_message(surveyed(), "host"))[1]
+    configure(LOW + "[[roots]]\n" + advice.replace(", ", "\n"))
+    snapshot = surveyed()
+    assert len(snapshot.found.items) == 40
+    assert [it["path"] for it in outside(snapshot)] == [str(other)]
+    assert "take them" not in alert_message(snapshot, "host")
 
 
 def test_one_huge_member_of_a_group_is_named_itself(tmp_path):
