@@ -18,6 +18,7 @@ from statistics import median
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
+import reclaim
 import screen
 import trees
 
@@ -106,6 +107,7 @@ PARTS = {
     "idle": screen.idle,
     "changes": screen.changes,
     "purge": purge,
+    "reclaim": reclaim.reclaim,
 }
 
 
