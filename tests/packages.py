@@ -11,7 +11,7 @@ import sys
 import tarfile
 import threading
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -138,7 +138,8 @@ def serving():
             return content
 
         def do_GET(self):
-            self.wfile.write(self.do_HEAD())
+            with suppress(ConnectionError):  # uv hangs up once it has a wheel's metadata
+                self.wfile.write(self.do_HEAD())
 
         def log_message(self, *_):
             pass

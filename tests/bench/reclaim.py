@@ -3,6 +3,7 @@
 Every path is labelled as it is made. A hard-linked file counts once, and only if all its links are offered.
 """
 
+import getpass
 import json
 import os
 import shutil
@@ -160,7 +161,7 @@ class Machine:
             self.home / ".cache/claude-cli-nodejs/-code-shop/mcp-logs-ide/today.jsonl": 4,
             self.home / ".codex/log/codex-tui.log": 5,
             self.temp / f"claude-{os.getuid()}/-code-shop/0a1b/scratchpad/out.txt": 5,
-            self.temp / "pytest-of-op/pytest-3/test_one0/out.txt": 5,
+            self.temp / f"pytest-of-{getpass.getuser()}/pytest-3/test_one0/out.txt": 5,
         }
         for path, megabytes in sizes.items():
             self.can_go[write(path, int(megabytes * MB))] = LOGS
