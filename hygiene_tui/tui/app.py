@@ -25,22 +25,29 @@ from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.background import Background
-from hygiene_tui.tui.screens.dashboard import Dashboard, Feed
+from hygiene_tui.tui.parts import AppParts, SnapshotSource
+from hygiene_tui.tui.screens.dashboard import Dashboard
 from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
+from hygiene_tui.tui.view_model import ViewState
 
 
 class Hygiene(App[None]):
     TITLE = "hygiene"
 
     def __init__(
-        self, context: Context, feed: Callable[[Context, Callable[[Snapshot], None]], Feed] = Monitor
+        self,
+        context: Context,
+        monitor: Callable[[Context, Callable[[Snapshot], None]], SnapshotSource] = Monitor,
     ) -> None:
         super().__init__(css_path=list(stylesheets()))
         self.fault: Exception | None = None  # what ended the dashboard
         self.background = Background(self)
-        self._feed = feed(context, self._receive)
-        self.dashboard = Dashboard(context, self.background, self._feed)
+        self._monitor = monitor(context, self._receive)
+        self.dashboard = Dashboard(
+            AppParts(self, context, self.background, ViewState(context.scope.places.home), self._monitor)
+        )
         self._latest = self.dashboard.view.model
+        self.animation_level = "none"
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         chosen = os.environ.get("TEXTUAL_THEME", "")
@@ -51,7 +58,7 @@ class Hygiene(App[None]):
         return self.dashboard
 
     def on_load(self) -> None:
-        self._feed.start()
+        self._monitor.start()
 
     def on_mount(self) -> None:
         self._show_latest()
@@ -60,11 +67,11 @@ class Hygiene(App[None]):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
     def on_ready(self) -> None:
-        self._feed.rescan()
+        self._monitor.rescan()
 
     def on_unmount(self) -> None:
         self.background.finish()
-        self._feed.stop()
+        self._monitor.stop()
 
     def _handle_exception(self, error: Exception) -> None:
         self.fault = self.fault or error
@@ -99,12 +106,9 @@ class Hygiene(App[None]):
             super().action_command_palette()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for key in keys.BOUND:
-            yield SystemCommand(
-                key.meaning.replace("`", ""),
-                f"Key: {key.shown}",
-                partial(self.dashboard.run_action, key.action),
-            )
+        for action in keys.available(self.dashboard.cursor):
+            run = partial(self.dashboard.action_do, action.name)
+            yield SystemCommand(action.meaning.replace("`", ""), f"Key: {action.shown_key}", run)
         yield SystemCommand("Theme", "Choose among all themes", self.action_change_theme)
 
 

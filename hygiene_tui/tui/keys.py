@@ -1,79 +1,119 @@
-"""Every key once: the bindings, the help page and the command palette all come from here."""
+"""The table of actions. The main screen's keys, footer, help page and command palette all come from it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from textual.binding import Binding
+from hygiene_tui.tui.cursor import Cursor
+from hygiene_tui.tui.view_model import Pane
 
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
+_NARROW_FOOTER, _WIDE_FOOTER = 6, 12
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
-    shown: str
-    action: str  # empty when a table handles it
+class Action:
+    key: str  # several are joined by commas; the first is the one shown
+    name: str  # the dashboard's method `action_NAME` does it
+    label: str
     meaning: str
-    bound: str = ""
+    applies: Callable[[Cursor], object] = lambda cursor: True
+    otherwise: str = ""  # what the key says where it does not apply
+    footer: Collection[Pane] = tuple(Pane)  # where the footer offers it, if there is room
+
+    @property
+    def shown_key(self) -> str:
+        return self.key.partition(",")[0]
 
 
-KEYS = {
-    "Purge": (
-        Key("p", "pane('purge')", "Preview what can go"),
-        Key("space", "mark", "Mark or unmark; on a task, go to its candidates"),
-        Key("a", "mark_all", "Mark all `purge` rows, or none; with a filter, all that match"),
-        Key("g", "green", "Back to green: mark the least disruptive plan"),
-        Key("d", "delete", "Delete what is marked, after confirmation"),
-        Key("K", "protect", "Keep the row for good, or undo that"),
-        Key("l", "log", "Past purges"),
+ROW_ACTIONS = (
+    Action(
+        "x",
+        "stop",
+        "Stop",
+        "Stop an abandoned run's processes",
+        applies=lambda cursor: cursor.abandoned_run,
+        otherwise="This row has no process to stop. Sessions (4) lists them.",
     ),
-    "Look": (
-        Key("enter", "", "Drill down by size"),
-        Key("c", "lately", "Biggest folders changed in the last two days"),
-        Key("o", "outside", "Look outside the roots, read-only"),
-        Key("/", "filter", "Filter the table", "slash"),
-        Key("s", "", "Sort by the next column"),
-        Key("y", "copy", "Copy the path"),
-        Key("r", "rescan", "Scan again"),
-        Key("n", "add_root", "Add a root", "n,plus"),
+    Action(
+        "space",
+        "mark",
+        "Mark",
+        "Mark or unmark for deletion",
+        applies=lambda cursor: cursor.can_mark,
+        otherwise="Rows are marked in Worktrees (2) and in the preview (p).",
     ),
-    "Sessions": (
-        Key("h", "handoff", "Handoff: each project's last result, and its checks"),
-        Key("u", "audit", "Audit: what would still be here in a month"),
-        Key("x", "stop_run", "Stop an abandoned run's processes"),
+    Action("enter,right", "open", "Open", "Drill down by size, or open a group", lambda it: it.can_open),
+    Action(
+        "K",
+        "protect",
+        "Keep",
+        "Keep for good, or undo that",
+        footer=[Pane.TASKS, Pane.PURGE],
+        applies=lambda cursor: cursor.can_protect,
+        otherwise="Only a task, a worktree or a row of the preview can be kept.",
     ),
-    "Move": (
-        Key("↑↓ j k", "", "Move the cursor; the mouse works too"),
-        Key("tab 1-5", "", "Change pane"),
-        Key("z", "zoom", "Show one pane, or all"),
-        Key("t", "theme", "Switch between light and dark"),
-        Key("ctrl+p", "", "The command palette"),
-        Key("?", "help", "Help", "question_mark"),
-        Key("q", "app.quit", "Quit"),
+    Action("y", "copy", "Copy", "Copy the path", lambda cursor: cursor.path, footer=()),
+)
+_PURGE = (
+    Action(
+        "m",
+        "mark_merged",
+        "Mark merged",
+        "Mark every merged worktree that may go, or unmark them",
+        applies=lambda cursor: cursor.view.model.merged,
+        otherwise="No merged worktree may go.",
+        footer=[Pane.WORKTREES],
     ),
-}
+    Action(
+        "d",
+        "delete",
+        "Delete marked",
+        "Delete what is marked, after confirmation",
+        applies=lambda cursor: cursor.view.chosen,
+        otherwise="Nothing is marked. Space marks a row.",
+        footer=[Pane.WORKTREES, Pane.PURGE],
+    ),
+    Action("g", "green", "To green", "Back to green: mark the least disruptive plan"),
+    Action("p", "preview", "Preview", "Preview what can go", footer=set(Pane) - {Pane.PURGE}),
+    Action(
+        "a",
+        "mark_all",
+        "Mark all",
+        "Mark all `purge` rows, or none; with a filter, all that match",
+        applies=lambda cursor: cursor.pane in (Pane.WORKTREES, Pane.PURGE),
+        otherwise="Rows are marked in Worktrees (2) and in the preview (p).",
+        footer=[Pane.PURGE],
+    ),
+    Action("l", "log", "Past purges", "Past purges", footer=[Pane.WORKTREES, Pane.PURGE]),
+)
+_LOOK = (
+    Action("c", "lately", "Changed", "Biggest folders changed in the last two days"),
+    Action("o", "outside", "Outside", "Look outside the roots", footer=[Pane.ACTIVITY]),
+    Action("n,+", "add_root", "Add root", "Add a root", footer=[Pane.TASKS]),
+    Action("h", "handoff", "Handoff", "Handoff: each project's last result", footer=[Pane.SESSIONS]),
+    Action("u", "audit", "Audit", "Audit: what would still be here in a month", footer=[Pane.SESSIONS]),
+    Action("/", "filter", "Filter", "Filter the table"),
+    Action("s", "sort", "Sort", "Sort by the next column"),
+    Action("r", "rescan", "Scan", "Scan again", footer=()),
+)
+_SCREEN = (
+    Action("z", "zoom", "Zoom", "Show one pane, or all"),
+    Action("t", "theme", "Theme", "Switch between light and dark", footer=()),
+    Action("?", "help", "Help", "Help", footer=()),
+    Action("q", "quit", "Quit", "Quit", footer=()),
+)
+SECTIONS = {"On a row": ROW_ACTIONS, "Purge": _PURGE, "Look": _LOOK, "Screen": _SCREEN}
+ACTIONS = {action.name: action for section in SECTIONS.values() for action in section}
 
 
-def bind(keys: str, action: str) -> Binding:
-    """With priority each key is finished before the next is routed, so typing ahead lands where it should."""
-    return Binding(keys, action, show=False, priority=True)
+def available(cursor: Cursor) -> list[Action]:
+    """Return the actions that would do something now, the row's own first."""
+    return [action for action in ACTIONS.values() if action.applies(cursor)]
 
 
-BOUND = [key for keys in KEYS.values() for key in keys if key.action]
-
-
-def help_lines() -> Iterator[Line]:
-    yield [("purge   ", OK), ("Owned, rebuildable, idle and expired. Marked for you.", PLAIN)]
-    yield [("review  ", WARN), ("Probably scratch, but you decide. Never deleted unattended.", PLAIN)]
-    yield [("keep    ", DIM), ("Evidence, dirty, in use, protected or unknown. Never deleted.", PLAIN)]
-    for title, keys in KEYS.items():
-        yield from ([], [(title, STRONG)])
-        yield from ([(f"  {key.shown:<9}", ACCENT), (key.meaning, PLAIN)] for key in keys)
-    yield from ([], [("Signs", STRONG)])
-    for sign, meaning in (
-        ("■ □", "Scratch, and what stays"),
-        ("DB", "A database copy"),
-        ("~1GB", "The last known size, until the scan reaches it"),
-        ("+ ~ ? !", "Staged, modified, untracked, hidden from git status"),
-        ("AHEAD", "Commits that are on no remote"),
-    ):
-        yield [(f"  {sign:<9}", ACCENT), (meaning, PLAIN)]
+def for_footer(cursor: Cursor, wide: bool) -> list[Action]:
+    """Return as many as the footer holds. Help is always there, and `g` is while a disk is low."""
+    offered = [action for action in available(cursor) if cursor.pane in action.footer]
+    room = (_WIDE_FOOTER if wide else _NARROW_FOOTER) - 1
+    kept = sorted(offered, key=lambda action: not (action.name == "green" and cursor.view.is_low))[:room]
+    last = ["help", "quit"] if wide or len(kept) < room else ["help"]
+    return [action for action in offered if action in kept] + [ACTIONS[name] for name in last]

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import Standing
+from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict, total
 from hygiene_tui.core.objection import Verdict
@@ -11,6 +14,14 @@ from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
+
+
+class Pane(StrEnum):
+    TASKS = "tasks"
+    WORKTREES = "worktrees"
+    PURGE = "purge"
+    SESSIONS = "sessions"
+    ACTIVITY = "activity"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,19 +43,21 @@ class ViewModel:
     growth: Mapping[str, Growth] = field(default_factory=dict)
     tasks: Sequence[Task] = ()
     worktrees: Sequence[Worktree] = ()
+    merged: Sequence[Item] = ()  # the merged worktrees that may be marked
     groups: Sequence[ItemRow] = ()
+    has_shared_bytes: bool = False  # some row frees less than its size
     by_path: Mapping[str, Item] = field(default_factory=dict)
-    by_unit: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
+    by_task: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
     sums: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
 
     @property
-    def stamp(self) -> object:
+    def cell_inputs(self) -> object:
         """What the cells of an unchanged row depend on."""
         growth = {path: each.change for path, each in self.growth.items()}
         return self.snapshot.now // 5, growth, self.snapshot.roots, self.snapshot.progress is None
 
     def next(self, snapshot: Snapshot) -> "ViewModel":
-        """The sorting happens here, on the monitor's thread, and only when the findings have changed."""
+        """Return the model of a newer snapshot. It sorts only new findings, on the monitor's thread."""
         model = replace(
             self,
             snapshot=snapshot,
@@ -55,23 +68,39 @@ class ViewModel:
         found = snapshot.found
         if found is self.snapshot.found:
             return model
-        groups = rows.grouped(found.items)
-        by_unit: dict[str, list[ItemRow]] = {}
+        groups, by_path = rows.grouped(found.items), {item.path: item for item in found.items}
+        by_task: dict[str, list[ItemRow]] = {}
         for group in groups:
-            by_unit.setdefault(
+            by_task.setdefault(
                 _root(group) if group.first.shape is Shape.LOG else group.first.task, []
             ).append(group)
         return replace(
             model,
             tasks=sorted(found.tasks, key=lambda task: (-task.size, task.path)),
-            worktrees=sorted(
-                found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size, tree.path)
-            ),
+            worktrees=sorted(found.worktrees, key=_merged_first),
+            merged=[
+                by_path[tree.path]
+                for tree in found.worktrees
+                if tree.git.standing is Standing.MERGED
+                and tree.verdict is not Verdict.KEEP
+                and tree.path in by_path
+            ],
             groups=groups,
-            by_path={item.path: item for item in found.items},
-            by_unit=by_unit,
+            has_shared_bytes=any(frees_if_less(group.items) is not None for group in groups),
+            by_path=by_path,
+            by_task=by_task,
             sums=bytes_by_verdict(found.items),
         )
+
+
+def frees_if_less(items: Sequence[Item]) -> int | None:
+    """Return what these free on their own, or None if that is within 5% of their size."""
+    frees = sum(item.frees for item in items)
+    return frees if frees < 0.95 * sum(item.size for item in items) else None
+
+
+def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:
+    return tree.git.standing is not Standing.MERGED, tree.verdict.strictness, -tree.size, tree.path
 
 
 def _root(group: ItemRow) -> str:
@@ -136,11 +165,11 @@ class Marks:
             else:
                 self._by_hand.pop(item.path, None)
 
-    def forget(self) -> None:
+    def drop_marks_by_hand(self) -> None:
         """A mark by hand serves for one purge. What was unmarked stays so."""
         self._by_hand.clear()
 
-    def lapse(self, items: Mapping[str, Item]) -> None:
+    def drop_kept(self, items: Mapping[str, Item]) -> None:
         """What has been in use since it was marked must be marked again."""
         kept = [path for path in self._by_hand if path in items and items[path].verdict is Verdict.KEEP]
         for path in kept:
@@ -167,12 +196,16 @@ class ViewState:
     def now(self) -> float:
         return self.model.snapshot.now
 
+    @property
+    def is_low(self) -> bool:
+        return any(volume.level is not Level.OK for volume in self.snapshot.volumes)
+
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)
 
     def recount(self) -> bool:
-        """Whether the selection has changed."""
-        self.marks.lapse(self.model.by_path)
+        """Work out what is marked now, and return whether that has changed."""
+        self.marks.drop_kept(self.model.by_path)
         chosen = list(filter(self.marks.has, self.snapshot.found.items))
         same = [(it.path, it.size) for it in chosen] == [(it.path, it.size) for it in self.chosen]
         self.chosen = chosen

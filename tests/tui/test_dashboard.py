@@ -2,11 +2,10 @@
 
 import asyncio
 import threading
-import time
-from contextlib import asynccontextmanager
 
 import pytest
 
+from driver import dashboard
 from helpers import (
     HYGIENE,
     MB,
@@ -18,7 +17,6 @@ from helpers import (
     is_running,
     items,
     layout,
-    open_context,
     purge,
     python,
     repository,
@@ -28,52 +26,8 @@ from helpers import (
     write,
 )
 from hygiene_tui.engine.fact_reader import FactReader
-from hygiene_tui.tui.app import Hygiene
-from hygiene_tui.tui.screens import dialogs
-from hygiene_tui.tui.screens.purge import Progress, ReportPage
+from hygiene_tui.tui.screens.purge import Progress
 from terminal import Terminal
-
-
-class Driver:
-    def __init__(self, pilot):
-        self.pilot, self.app, self.view, self.press = pilot, pilot.app, pilot.app.dashboard.view, pilot.press
-
-    def text(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
-    async def until(self, condition):
-        deadline = time.monotonic() + 30
-        while not (condition in self.text() if isinstance(condition, str) else condition()):
-            assert time.monotonic() < deadline, self.text()
-            await asyncio.sleep(0.03)
-
-    async def go_to(self, path):
-        await self.press("p", "home")
-        for _ in range(30):
-            if self.app.dashboard.row.path == str(path):
-                return
-            await self.press("j")
-        pytest.fail(self.text())
-
-    async def agree(self):
-        await asyncio.sleep(dialogs.PAUSE + 0.05)
-        await self.press("y")
-
-    async def confirm(self):
-        await self.press("d")
-        await self.until("for good?")
-        await self.agree()
-        await self.until(lambda: isinstance(self.app.screen, ReportPage))
-        return self.app.screen.report
-
-
-@asynccontextmanager
-async def dashboard(*roots, size=(160, 48), scanned=True):
-    async with Hygiene(open_context(*roots)).run_test(size=size, notifications=True) as pilot:
-        driver = Driver(pilot)
-        if scanned:
-            await driver.until(lambda: driver.view.snapshot.progress is None)
-        yield driver
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
@@ -112,7 +66,7 @@ async def test_a_mark_follows_its_path_through_sorts_and_scans(root):
         layout(root / name, {"builds/x": size * MB}, days=1) for name, size in (("a", 1), ("b", 2), ("c", 3))
     ]
     async with dashboard(root) as ui:
-        await ui.press("a")
+        await ui.press("p", "a")
         await ui.go_to(tasks[2] / "builds")
         await ui.press("space", "s", "s", "s")
         layout(root / "0-new", {"builds/x": 9 * MB}, days=1)
@@ -215,7 +169,8 @@ async def test_drilling_filtering_and_odd_names(root):
 async def test_many_logs_are_one_row_that_opens_and_the_mouse_marks(home):
     layout(home / ".claude/debug", [f"{number}.txt" for number in range(50)])
     async with dashboard(size=(80, 24)) as ui:
-        await ui.pilot.click("#tabs", offset=(30, 0))
+        await ui.until("3 Purge")
+        await ui.pilot.click("#tab-purge")
         await ui.until("debug/… (50 files)")
         await ui.press("enter")
         await ui.until("debug/0.txt")

@@ -1,15 +1,18 @@
 """The columns of the dashboard's five tables."""
 
 import re
+from collections.abc import Callable, Sequence
 
 from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.item import Item, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of, relative
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status import rows
 from hygiene_tui.features.status.rows import ItemRow
-from hygiene_tui.tui.view_model import ActivityRow, ViewState
+from hygiene_tui.tui.view_model import ActivityRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
@@ -21,6 +24,18 @@ def size_cell(count: int | None, tone: str = PLAIN) -> Line:
     if not count:
         return [("" if count is None else "-", DIM)]
     return [(words.size(count), tone)]
+
+
+def _checkbox(view: ViewState, items: Sequence[Item]) -> Line:
+    if not items or items[0].verdict is Verdict.KEEP:
+        return []
+    marked = sum(map(view.marks.has, items))
+    return [("[", DIM), ("x" if marked == len(items) else "-" if marked else " ", ACCENT), ("]", DIM)]
+
+
+def _frees_cell(items: Sequence[Item]) -> Line:
+    frees = frees_if_less(items)
+    return [] if frees is None else [(words.size(frees), PLAIN)]
 
 
 def _while_scanning(view: ViewState, otherwise: str) -> str:
@@ -43,7 +58,7 @@ def tasks(view: ViewState, if_empty: str = "") -> TableLayout[Task]:
             ]
         return [*text.path_line(relative(task.path, root.path)), *flags]
 
-    def home(task: Task) -> Line:
+    def root_name(task: Task) -> Line:
         root = task.scan_unit.root
         return [(name_of(view.short(root.path)) if not root.preset else root.preset, DIM)]
 
@@ -92,7 +107,7 @@ def tasks(view: ViewState, if_empty: str = "") -> TableLayout[Task]:
     return TableLayout(
         (
             Column("TASK", 20, name, grow=3, path=True),
-            Column("ROOT", 12, home, grow=1, drop=6),
+            Column("ROOT", 12, root_name, grow=1, drop=6),
             Column("SIZE", 8, size, right=True),
             Column("", _BAR, mix, drop=5),
             Column("SCRATCH", 8, lambda task: size_cell(task.scratch, ACCENT), right=True),
@@ -110,7 +125,7 @@ def tasks(view: ViewState, if_empty: str = "") -> TableLayout[Task]:
             "idle": lambda task: task.newest,
             "task": lambda task: task.path,
         },
-        words=lambda task: f"{view.short(task.path)} {rows.users(task)} {task.risk}",
+        searched=lambda task: f"{view.short(task.path)} {rows.users(task)} {task.risk}",
     )
 
 
@@ -118,46 +133,67 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     def dirt(tree: Worktree) -> Line:
         return [(said := rows.dirt(tree.git), DIM if said == "clean" else WARN)]
 
-    def unpushed(tree: Worktree) -> Line:
-        return [
-            ("?" if tree.git.error else str(tree.git.unpushed or "-"), PLAIN if tree.git.unpushed else DIM)
-        ]
+    def items(tree: Worktree) -> list[Item]:
+        return [view.model.by_path[tree.path]] if tree.path in view.model.by_path else []
+
+    def standing(tree: Worktree) -> Line:
+        state = tree.git.standing
+        ahead = f" {tree.git.unpushed:,}" if state is Standing.UNPUSHED and tree.git.unpushed else ""
+        return [(state + ahead, OK if state is Standing.MERGED else PLAIN if ahead else DIM)]
+
+    def has_standing(wanted: Standing) -> Callable[[Worktree], bool]:
+        return lambda tree: tree.git.standing is wanted
 
     def idle(tree: Worktree) -> Line:
         return [("stale " if tree.stale else "", PLAIN), (rows.idle(tree.newest, view.now), DIM)]
 
     return TableLayout(
         (
+            Column("", 3, lambda tree: _checkbox(view, items(tree))),
             Column("VERDICT", 7, lambda tree: [text.word(tree.verdict)]),
-            Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=2),
+            Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=3),
             Column("BRANCH", 16, lambda tree: [(tree.git.branch_label, PLAIN)], grow=1, path=True),
+            Column("COMMITS", 11, standing),
             Column("DIRTY", 8, dirt),
-            Column("AHEAD", 5, unpushed, right=True, drop=1),
-            Column("IDLE", 11, idle, right=True),
+            Column("IDLE", 11, idle, right=True, drop=2),
             Column("SIZE", 8, lambda tree: size_cell(tree.size, STRONG), right=True),
-            Column("WHY", 22, lambda tree: [(tree.reason, DIM)], grow=6, drop=3),
+            Column(
+                "FREES",
+                8,
+                lambda tree: _frees_cell(items(tree)),
+                right=True,
+                drop=1,
+                wanted=lambda: any(_frees_cell(items(tree)) for tree in view.model.worktrees),
+            ),
+            Column("WHY", 22, lambda tree: [(tree.reason, DIM)], grow=6, drop=4),
         ),
         key=lambda tree: tree.path,
         empty=lambda: _while_scanning(
             view, "No linked worktrees. Start in a repository, or press n and add your code folder."
         ),
         sorts={
-            "verdict": None,
+            "commits": None,
             "size": lambda tree: -tree.size,
             "idle": lambda tree: tree.newest,
             "repo": lambda tree: (tree.git.repository, tree.git.branch or ""),
         },
-        words=lambda tree: f"{view.short(tree.path)} {tree.git.branch_label} {tree.verdict} {tree.reason}",
+        searched=lambda tree: " ".join(
+            (view.short(tree.path), tree.git.branch_label, tree.git.standing, tree.verdict, tree.reason)
+        ),
+        keywords={state.value: has_standing(state) for state in Standing},
     )
 
 
 def candidates(view: ViewState) -> TableLayout[ItemRow]:
-    def mark(group: ItemRow) -> Line:
-        if group.first.verdict is Verdict.KEEP:
-            return []
-        marked = sum(map(view.marks.has, group.items))
-        sign = "x" if marked == len(group.items) else "-" if marked else " "
-        return [("[", DIM), (sign, ACCENT), ("]", DIM)]
+    def section(group: ItemRow) -> str:
+        item = group.first
+        to_do = {Verdict.PURGE: "ready to purge", Verdict.REVIEW: "to review"}.get(item.verdict)
+        return f"{item.kind.capitalize()} {to_do}" if to_do else "Kept"
+
+    def heading(groups: Sequence[ItemRow]) -> Line:
+        items = {item.path: item for group in groups for item in group.items}
+        sums = f"  {words.size(total(items.values()))} in {words.count(len(items), 'item')}"
+        return [(section(groups[0]), STRONG), (sums, DIM)]
 
     def name(group: ItemRow) -> Line:
         fold = ("▾ " if group.key in view.opened else "▸ ") if group.is_crowd else ""
@@ -171,9 +207,16 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
 
     return TableLayout(
         (
-            Column("", 3, mark),
+            Column("", 3, lambda group: _checkbox(view, group.items)),
             Column("VERDICT", 7, lambda group: [text.word(group.first.verdict)]),
             Column("SIZE", 8, lambda group: size_cell(group.size, STRONG), right=True),
+            Column(
+                "FREES",
+                8,
+                lambda group: _frees_cell(group.items),
+                right=True,
+                wanted=lambda: view.model.has_shared_bytes,
+            ),
             Column("IDLE", 6, lambda group: [(rows.idle(group.newest, view.now), PLAIN)], right=True),
             Column("RULE", 13, lambda group: [(group.first.rule, DIM)], drop=1),
             Column("PATH", 29, name, grow=1, path=True),
@@ -189,8 +232,12 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
             "idle": lambda group: group.newest,
             "path": lambda group: group.path,
         },
-        words=lambda it: f"{view.short(it.path)} {it.first.rule} {it.first.verdict} {rows.reason(it.first)}",
+        searched=lambda it: " ".join(
+            (view.short(it.path), it.first.kind, it.first.rule, it.first.verdict, rows.reason(it.first))
+        ),
         inside=inside,
+        section=section,
+        heading=heading,
     )
 
 
@@ -206,15 +253,13 @@ def sessions(view: ViewState) -> TableLayout[Session]:
                 lambda it: [(it.state, BAD if it.state == "abandoned" else text.tone_of(it.state, OK))],
             ),
             Column("WHAT", 12, lambda it: [(it.name, PLAIN)], grow=1),
-            Column(
-                "WHERE", 14, lambda it: [(name_of(view.short(it.folder)), DIM)], grow=1, path=True, drop=3
-            ),
-            Column("AGE", 6, lambda it: [(words.span(view.now - it.started), DIM)], right=True, drop=2),
+            Column("FOLDER", 11, lambda it: [(name_of(view.short(it.folder)), DIM)], grow=2, path=True),
+            Column("AGE", 6, lambda it: [(words.span(view.now - it.started), DIM)], right=True),
             Column("PROCS", 5, lambda it: [(str(len(it.members)), DIM)], right=True, drop=5),
-            Column("CPU", 4, lambda it: [(f"{it.cpu:.0f}%", PLAIN)], right=True),
-            Column("MEMORY", 8, lambda it: size_cell(it.memory), right=True),
+            Column("CPU", 4, lambda it: [(f"{it.cpu:.0f}%", PLAIN)], right=True, drop=1),
+            Column("MEMORY", 8, lambda it: size_cell(it.memory), right=True, drop=3),
             Column("WRITING", 10, writing, right=True, drop=4),
-            Column("PORTS", 6, lambda it: [(rows.ports(it), ACCENT)], drop=1),
+            Column("PORTS", 6, lambda it: [(rows.ports(it), ACCENT)], drop=2),
         ),
         key=lambda it: it.key,
         empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",
@@ -224,23 +269,23 @@ def sessions(view: ViewState) -> TableLayout[Session]:
             "memory": lambda it: -it.memory,
             "writing": lambda it: -(it.write_rate or 0),
         },
-        words=lambda it: f"{it.name} {it.state} {it.folder} {rows.ports(it)}",
+        searched=lambda it: f"{it.name} {it.state} {it.folder} {rows.ports(it)}",
     )
 
 
 def activity(view: ViewState) -> TableLayout[ActivityRow]:
     tones = {"growing": BAD, "deleted": WARN, "warning": WARN}
 
-    def what(sign: ActivityRow) -> Line:
-        name = sign.path if sign.kind == "outside" else name_of(sign.path)
-        return text.joined([(name, PLAIN), (sign.detail, DIM if name else PLAIN)], "  ")
+    def what(row: ActivityRow) -> Line:
+        name = row.path if row.kind == "outside" else name_of(row.path)
+        return text.joined([(name, PLAIN), (row.detail, DIM if name else PLAIN)], "  ")
 
     return TableLayout(
         (
-            Column("", 7, lambda sign: [(sign.kind, tones.get(sign.kind, DIM))]),
-            Column("SIZE", 8, lambda sign: size_cell(sign.size, STRONG), right=True),
+            Column("", 7, lambda row: [(row.kind, tones.get(row.kind, DIM))]),
+            Column("SIZE", 8, lambda row: size_cell(row.size, STRONG), right=True),
             Column("WHAT", 20, what, grow=1),
         ),
-        key=lambda sign: f"{sign.kind} {sign.path or sign.detail}",
+        key=lambda row: f"{row.kind} {row.path or row.detail}",
         empty=lambda: "Nothing is growing fast. Press c for the folders that changed lately.",
     )

@@ -1,26 +1,25 @@
-"""Everything about the row under the cursor. The first two lines are its full path and its reason."""
+"""Everything about the row under the cursor. A small terminal shows only the first lines."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, Standing
 from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees.kind import describe_git
-from hygiene_tui.tui.view_model import ActivityRow, ViewState
+from hygiene_tui.tui.view_model import ActivityRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
 _MOST = 12
-
-
-def path_of(row: object) -> str:
-    return row.folder if isinstance(row, Session) else getattr(row, "path", "")
 
 
 def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
@@ -41,8 +40,8 @@ def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[
         )
     else:
         return
-    for number, line in enumerate(lines):
-        if brief and number >= 2:
+    for line in lines:
+        if brief and not line:  # the first blank line ends what a small terminal shows
             return
         yield from text.wrap(line, width)
 
@@ -55,7 +54,7 @@ def _field(name: str, value: str, tone: str = PLAIN) -> Iterator[Line]:
 def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(task.path, STRONG)]
     groups, root = (
-        view.model.by_unit.get(task.path, ()) if not task.scan_unit.loose else (),
+        view.model.by_task.get(task.path, ()) if not task.scan_unit.loose else (),
         task.scan_unit.root,
     )
     if task.path in view.snapshot.remembered:
@@ -114,46 +113,58 @@ def _fields(fields: Iterable[tuple[str, str]], view: ViewState) -> Iterator[Line
         yield from _field(name, view.short(value))
 
 
+def _way_back(items: Sequence[Item]) -> Iterator[Line]:
+    ways = list(dict.fromkeys(map(purge_text.way_back, items)))
+    yield from _field("Way back", words.some(ways, 2))
+
+
+def _frees(items: Sequence[Item]) -> Iterator[Line]:
+    if (frees := frees_if_less(items)) is not None:
+        yield from _field("Frees", f"{words.size(frees)} alone; hard links elsewhere hold the rest")
+
+
 def _worktree(tree: Worktree, view: ViewState) -> Iterator[Line]:
+    git, item = tree.git, view.model.by_path.get(tree.path)
+    items = [item] if item else []
     yield [(tree.path, STRONG)]
-    yield text.joined([text.word(tree.verdict), (tree.reason, PLAIN)])
-    yield from _other_objections(tree.objections)
+    standing = "" if git.standing is Standing.UNKNOWN else git.standing
+    yield text.joined([text.word(tree.verdict), text.word(standing), (tree.reason, PLAIN)])
+    if git.dirty_files:
+        unnamed = git.staged + git.modified + git.untracked > len(git.dirty_files) == MOST_DIRTY_FILES
+        named = ", ".join(git.dirty_files[:5]) + " and more" if unnamed else words.some(git.dirty_files, 5)
+        yield from _field("Dirty", named, WARN)
+    yield from _way_back(items)
     yield []
-    yield from _fields(describe_git(tree.git), view)
+    yield from _other_objections(tree.objections)
+    yield from _frees(items)
+    yield from _fields(describe_git(git), view)
     yield from _field("Idle", rows.idle(tree.newest, view.now) + (", stale" if tree.stale else ""))
-    yield from ([], [("Removing a worktree leaves its branch.", DIM)])
 
 
 def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     item = group.first
     yield [(group.path, STRONG), (group.suffix, DIM)]
     yield text.joined([text.word(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
-    yield from _other_objections(() if group.is_crowd else item.objections)
+    yield from _way_back(group.items)
     yield []
-    yield from _field("Rule", item.rule)
+    yield from _other_objections(() if group.is_crowd else item.objections)
     files = sum(each.files for each in group.items)
     yield from _field("Size", words.size(group.size) + (f" in {words.count(files, 'file')}" if files else ""))
-    linked = sum(each.linked for each in group.items)
-    yield from _field(
-        "Linked", f"{words.size(linked)} is also held by hard links elsewhere" if linked else ""
-    )
+    yield from _frees(group.items)
+    yield from _field("Rule", item.rule)
     yield from _field("Root", item.root.preset or view.short(item.root.path))
     yield from _fields(() if group.is_crowd else kind_of(item).describe(item), view)
-    yield from ([], [("Enter lists them." if group.is_crowd else "K protects it for good.", DIM)])
 
 
 def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(session.folder or session.name, STRONG)]
     advice = rows.session_advice(session)
-    stop = "x stops its processes" if session.state in ("abandoned", "kept") and session.members else ""
     names = words.some([member.name for member in session.members]) if brief and not advice else ""
     age = f"started {words.span(view.now - session.started)} ago" + (
         f" by {session.run.user}" if session.run else ""
     )
     writing = f"writing {words.size(session.write_rate)}/s" if session.write_rate else ""
-    yield text.joined(
-        [text.word(session.state), (advice or age, PLAIN), (writing, ACCENT), (names, DIM), (stop, ACCENT)]
-    )
+    yield text.joined([text.word(session.state), (advice or age, PLAIN), (writing, ACCENT), (names, DIM)])
     yield []
     for member in session.members[:_MOST]:
         branch = "  " * min(member.depth - 1, 6) + "└ " if member.depth else ""

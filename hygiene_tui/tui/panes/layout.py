@@ -1,52 +1,48 @@
-"""The main screen's layout, and drawing a Board on it."""
+"""The main screen's layout, and drawing the view on it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
-from textual.screen import Screen
-from textual.widgets import Input
 
 from hygiene_tui.core import words
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.features.purge import purge_text
-from hygiene_tui.tui.keys import bind
+from hygiene_tui.tui import keys
+from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
-from hygiene_tui.tui.view_model import ViewState
+from hygiene_tui.tui.view_model import Pane, ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Keys, Lines, hint, plain
+from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, bind, hint
+from hygiene_tui.tui.widgets.lines import Lines, plain
 from hygiene_tui.tui.widgets.table import Table, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
 
-PANES = ("tasks", "worktrees", "purge", "sessions", "activity")
-_ROOMY = (130, 38)
-_HINTS = {
-    "tasks": (("enter", "Open"), ("p", "Preview"), ("g", "To green"), ("n", "Add root")),
-    "worktrees": (("enter", "Open"), ("p", "Preview"), ("h", "Handoff"), ("K", "Keep")),
-    "purge": (("space", "Mark"), ("d", "Delete"), ("g", "To green"), ("K", "Keep")),
-    "sessions": (("x", "Stop"), ("h", "Handoff"), ("u", "Audit"), ("p", "Preview")),
-    "activity": (("enter", "Open"), ("c", "Changed lately"), ("o", "Outside"), ("p", "Preview")),
+if TYPE_CHECKING:
+    from textual.widgets import Input
+
+    from hygiene_tui.tui.panes.tabs import PaneTabs
+
+_ROOMY_WIDTH, _ROOMY_HEIGHT = 130, 38
+_COLUMNS: dict[Pane, Callable[[ViewState], TableLayout[Any]]] = {
+    Pane.TASKS: columns.tasks,
+    Pane.WORKTREES: columns.worktrees,
+    Pane.PURGE: columns.candidates,
+    Pane.SESSIONS: columns.sessions,
+    Pane.ACTIVITY: columns.activity,
 }
-_MORE_HINTS = (
-    ("c", "Changed lately"),
-    ("l", "Log"),
-    ("/", "Filter"),
-    ("s", "Sort"),
-    ("y", "Copy"),
-    ("z", "Zoom"),
-)
 
 
-class Panes(Screen[None]):
+class Panes(HintedScreen[None]):
     """With room, all five tables at once. Without, one of them under a row of tabs."""
 
     AUTO_FOCUS = "#tasks"
-    COMPONENT_CLASSES = TONE_CLASSES
     BINDINGS = [
-        *(bind(str(number), f"pane('{name}')") for number, name in enumerate(PANES, start=1)),
+        *(bind(str(number), f"pane('{name}')") for number, name in enumerate(Pane, start=1)),
         bind("tab", "step(1)"),
         bind("shift+tab", "step(-1)"),
         bind("escape", "end_filter"),
@@ -54,29 +50,21 @@ class Panes(Screen[None]):
 
     def __init__(self, view: ViewState) -> None:
         super().__init__()
-        self.view, self.pane, self._zoomed = view, PANES[0], False
-        made: tuple[Callable[[ViewState], TableLayout[Any]], ...] = (
-            columns.tasks,
-            columns.worktrees,
-            columns.candidates,
-            columns.sessions,
-            columns.activity,
-        )
-        self.tables: dict[str, Table[Any]] = {
-            name: Table[Any](table_layout(view), name) for name, table_layout in zip(PANES, made, strict=True)
+        self.view, self.pane, self._zoomed = view, Pane.TASKS, False
+        self.tables = {
+            pane: Table[Any](table_layout(view), pane.value) for pane, table_layout in _COLUMNS.items()
         }
         self._texts = {
             "verdict": Lines(partial(gauges.verdict, view), "verdict"),
             "gauge": Lines(partial(gauges.one_gauge, view), "gauge"),
             "disks": Lines(partial(gauges.all_gauges, view), "disks"),
-            "tabs": Keys(self._tabs, "tabs"),
             "detail": Lines(lambda width: details.describe(self.row, view, width, brief=False), "detail"),
             "brief": Lines(self._brief, "brief"),
-            "total": Lines(lambda width: [self._total(width)], "total"),
-            "keys": Keys(self._hints, "keys"),
+            "total": Lines(lambda width: [text.fit(self._marked(), width)], "total"),
         }
         self._titles: dict[str, tuple[str, str]] = {}
         self._filter: Input | None = None
+        self._tabs: PaneTabs | None = None
 
     @property
     def table(self) -> Table[Any]:
@@ -86,69 +74,86 @@ class Panes(Screen[None]):
     def row(self) -> object:
         return self.table.current
 
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.pane, self.row, self.view)
+
+    @property
+    def is_filtering(self) -> bool:
+        return self._filter is not None and self.focused is self._filter
+
+    def hints(self) -> Sequence[Binding]:
+        if self.is_filtering:
+            return [hint("enter", "Keep the filter"), hint("esc", "Clear it")]
+        actions = keys.for_footer(self.cursor, wide=self.size.width >= _ROOMY_WIDTH)
+        return [hint(action.shown_key, action.label) for action in actions]
+
     def compose(self) -> ComposeResult:
         texts, tables = self._texts, self.tables
         self._arrange(self.app.size.width, self.app.size.height)
         texts["disks"].border_title, texts["detail"].border_title = "Disks", "Detail"
-        yield from (texts["verdict"], texts["gauge"], texts["tabs"])
-        yield Horizontal(texts["disks"], tables["activity"], id="top")
+        yield from (texts["verdict"], texts["gauge"], Horizontal(id="tabs"))
+        yield Horizontal(texts["disks"], tables[Pane.ACTIVITY], id="top")
         yield Horizontal(
-            tables["tasks"], Vertical(texts["detail"], tables["sessions"], id="side"), id="middle"
+            tables[Pane.TASKS], Vertical(texts["detail"], tables[Pane.SESSIONS], id="side"), id="middle"
         )
-        yield from (tables["worktrees"], tables["purge"], texts["total"], texts["brief"], texts["keys"])
+        yield from (tables[Pane.WORKTREES], tables[Pane.PURGE], texts["total"], texts["brief"], HintFooter())
 
     def on_resize(self, event: events.Resize) -> None:
         self._arrange(*event.size)
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if event.widget.id in PANES and event.widget.id != self.pane and event.widget.has_focus:
+        if event.widget.id in self.tables and event.widget.id != self.pane and event.widget.has_focus:
             self.action_pane(str(event.widget.id))
 
     def on_table_changed(self) -> None:
         self._retitle()
-        self._redraw("detail", "brief", "tabs")
+        self._redraw("detail", "brief")
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self.table.narrow(event.value)
+    def on_input_changed(self, event: "Input.Changed") -> None:
+        self.table.filter_by(event.value)
 
     def on_input_submitted(self) -> None:
         self._close_filter()
 
     def action_pane(self, name: str) -> None:
-        self.pane = name
+        self.pane = Pane(name)
         self._arrange(*self.size)
         self._close_filter()
         self._redraw(*self._texts)
 
     def action_step(self, by: int) -> None:
-        self.action_pane(PANES[(PANES.index(self.pane) + by) % len(PANES)])
+        panes = list(Pane)
+        self.action_pane(panes[(panes.index(self.pane) + by) % len(panes)])
 
     def action_zoom(self) -> None:
         self._zoomed = not self._zoomed
         self.action_pane(self.pane)
 
     async def action_filter(self) -> None:
+        from textual.widgets import Input
+
         if not self._filter:
-            self._filter = Input(
-                self.table.needle, placeholder="Filter: Enter keeps it, Esc clears it", compact=True
-            )
-            await self.mount(self._filter, before=self._texts["keys"])
+            self._filter = Input(self.table.filter_text, placeholder="Filter", compact=True)
+            await self.mount(self._filter)
         self.set_focus(self._filter)
 
     def action_end_filter(self) -> None:
-        self.table.narrow("")
+        self.table.filter_by("")
         self._close_filter()
 
-    def draw(self, regrouped: bool = False, quiet: bool = False) -> None:
-        """`quiet` means that only the gauges and the meters have been read again."""
+    def draw(self, regrouped: bool = False, only_meters: bool = False) -> None:
+        """`only_meters` means that only the gauges and the meters have been read again."""
         model, tables = self.view.model, self.tables
-        tables["tasks"].show(
-            model.tasks, reorder=tables["tasks"].order == "growth" and not quiet, same_cells=quiet
+        tables[Pane.TASKS].show(
+            model.tasks,
+            reorder=tables[Pane.TASKS].order == "growth" and not only_meters,
+            same_cells=only_meters,
         )
-        tables["worktrees"].show(model.worktrees, same_cells=quiet)
-        tables["purge"].show(model.groups, reorder=regrouped, same_cells=quiet)
-        tables["sessions"].show(model.snapshot.sessions)
-        tables["activity"].show(model.activity)
+        tables[Pane.WORKTREES].show(model.worktrees, same_cells=only_meters)
+        tables[Pane.PURGE].show(model.groups, reorder=regrouped, same_cells=only_meters)
+        tables[Pane.SESSIONS].show(model.snapshot.sessions)
+        tables[Pane.ACTIVITY].show(model.activity)
         self._retitle()
         self._redraw(*self._texts)
 
@@ -159,23 +164,31 @@ class Panes(Screen[None]):
             self._filter = None
 
     def _arrange(self, width: int, height: int) -> None:
-        single = self._zoomed or width < _ROOMY[0] or height < _ROOMY[1]
+        single = self._zoomed or width < _ROOMY_WIDTH or height < _ROOMY_HEIGHT
         wanted = {"single", f"on-{self.pane}"} if single else {"roomy"}
         if set(self.classes) != wanted:
             self.set_classes(wanted)
+        if single and not self._tabs:
+            self.call_after_refresh(self._show_tabs)
 
     def _redraw(self, *names: str) -> None:
         for name in names:
             self._texts[name].redraw()
+        if self._tabs:
+            counts = {
+                pane: f"{len(it.rows):,}" + "/" * bool(it.filter_text) for pane, it in self.tables.items()
+            }
+            self._tabs.relabel(self.pane, counts)
+        self.refresh_bindings()
 
     def _retitle(self) -> None:
         for number, (name, table) in enumerate(self.tables.items(), start=1):
-            title = f"{number} {'Purge preview' if name == 'purge' else name.title()}" + (
-                f" /{table.needle}" if table.needle else ""
+            title = f"{number} {'Purge preview' if name is Pane.PURGE else name.title()}" + (
+                f" /{table.filter_text}" if table.filter_text else ""
             )
             below = (
                 "".join(piece for piece, _ in self._marked())
-                if name == "purge"
+                if name is Pane.PURGE
                 else f"{len(table.rows):,}" * (len(table.rows) > 3)
             )
             if self._titles.get(name) != (title, below):
@@ -196,25 +209,11 @@ class Panes(Screen[None]):
         lines = list(details.describe(self.row, self.view, width, brief=True))
         return lines + [[]] * (3 - len(lines))
 
-    def _total(self, width: int) -> Line:
-        return text.fit(self._marked(), width)
+    def _show_tabs(self) -> None:
+        """They are built after the first frame, and only for a small terminal: start-up is timed."""
+        if not self._tabs and self.has_class("single"):
+            from hygiene_tui.tui.panes.tabs import PaneTabs
 
-    def _tabs(self) -> Sequence[tuple[Line, str]]:
-        def label(number: int, name: str) -> Line:
-            table = self.tables[name]
-            count = f"{len(table.rows):,}" + ("/" if table.needle else "")
-            if name == self.pane:
-                return [(f" {number} {name.title()} {count} ", text.TAB)]
-            return [(f" {number} ", ACCENT), (f"{name.title()} ", PLAIN), (f"{count} ", DIM)]
-
-        return [(label(number, name), str(number)) for number, name in enumerate(PANES, start=1)]
-
-    def _hints(self) -> list[tuple[Line, str]]:
-        def pairs() -> Iterator[tuple[str, str]]:
-            yield from _HINTS[self.pane]
-            yield from (
-                each for each in _MORE_HINTS if each not in _HINTS[self.pane] and self.size.width >= _ROOMY[0]
-            )
-            yield from (("?", "Help"), ("q", "Quit"))
-
-        return [hint(*pair) for pair in pairs()]
+            self._tabs = PaneTabs(self.pane, self.action_pane)
+            self.query_one("#tabs").mount(self._tabs)
+        self._redraw()

@@ -4,19 +4,18 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 
+from textual.binding import Binding
 from textual.widget import Widget
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import PathSet, name_of, parent, within
-from hygiene_tui.engine.context import Context
 from hygiene_tui.features.browse.listing import Entry, browse
 from hygiene_tui.features.status import rows
-from hygiene_tui.tui.background import Background
-from hygiene_tui.tui.keys import bind
+from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
-from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.lines import Lines, hint
+from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
@@ -28,13 +27,11 @@ class Browser(Dialog[None]):
         bind("r", "measure"),
     ]
 
-    def __init__(
-        self, context: Context, background: Background, view: ViewState, folder: str, on: str = ""
-    ) -> None:
+    def __init__(self, parts: AppParts, folder: str, on: str = "") -> None:
         super().__init__("By size", classes="tall")
-        self._engine_context, self._background, self._view = context, background, view
+        self._engine_context, self._background, self._view = parts.context, parts.background, parts.view
         self.folder, self._on = folder, on
-        self._roots = PathSet(root.path for root in view.snapshot.roots if not root.pattern)
+        self._roots = PathSet(root.path for root in parts.view.snapshot.roots if not root.pattern)
         self._entries: list[Entry] = []
         self._measured: dict[str, list[Entry]] = {}
         self._cancel = threading.Event()
@@ -45,7 +42,7 @@ class Browser(Dialog[None]):
     def body(self) -> Iterable[Widget]:
         return self._head, self.table
 
-    def hints(self) -> Sequence[tuple[Line, str]]:
+    def hints(self) -> Sequence[Binding]:
         keys = (
             ("enter", "Open"),
             ("←", "Up"),

@@ -2,45 +2,48 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Protocol
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.report import Plan
-from hygiene_tui.core.snapshot import Task, Worktree
-from hygiene_tui.engine.context import Context
 from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.background import Background
+from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns
-from hygiene_tui.tui.panes.details import path_of
 from hygiene_tui.tui.panes.layout import Panes
+from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.theme import DARK, LIGHT
-from hygiene_tui.tui.view_model import ActivityRow, ViewModel, ViewState
-from hygiene_tui.tui.widgets.table import Table
-
-
-class Feed(Protocol):
-    def start(self) -> None: ...
-    def stop(self) -> None: ...
-    def rescan(self) -> None: ...
-    def changed(self, paths: Sequence[str]) -> None: ...
+from hygiene_tui.tui.view_model import ActivityRow, Pane, ViewModel
+from hygiene_tui.tui.widgets.footer import bind
 
 
 class Dashboard(Panes):
-    BINDINGS = [keys.bind(key.bound or key.shown, key.action) for key in keys.BOUND]
+    BINDINGS = [bind(action.key, f"do('{action.name}')") for action in keys.ACTIONS.values()]
 
-    def __init__(self, context: Context, background: Background, feed: Feed) -> None:
-        super().__init__(ViewState(context.scope.places.home))
-        self._engine_context, self._background, self._feed = context, background, feed
+    def __init__(self, parts: AppParts) -> None:
+        super().__init__(parts.view)
+        self._parts = parts
+        self._engine_context, self._background, self._monitor = parts.context, parts.background, parts.monitor
         self._measuring = threading.Event()
         self._measuring.set()
         self._levels: dict[str, Level] = {}
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While the filter is open, every character is its own."""
+        return not (self.is_filtering and action in ("do", "pane"))
+
+    async def action_do(self, name: str) -> None:
+        action, cursor = keys.ACTIONS[name], self.cursor
+        if action.applies(cursor):
+            await self.run_action(name)
+        elif name == "mark" and cursor.items:
+            self._background.tell(f"Kept: {cursor.items[0].reason}")
+        elif action.otherwise:
+            self._background.tell(action.otherwise)
 
     def show(self, model: ViewModel) -> None:
         scan_ended = model.snapshot.progress is None and self.view.snapshot.progress is not None
@@ -49,7 +52,7 @@ class Dashboard(Panes):
         if changed:
             self._recount()
         self._announce_crossings()
-        self.draw(quiet=not changed and model.stamp == before.stamp)
+        self.draw(only_meters=not changed and model.cell_inputs == before.cell_inputs)
 
     def _announce_crossings(self) -> None:
         for volume in self.view.snapshot.volumes:
@@ -90,74 +93,76 @@ class Dashboard(Panes):
         self._recount()
         self.draw()
 
-    def _items(self) -> Sequence[Item]:
-        row = self.row
-        if isinstance(row, Worktree) and (item := self.view.model.by_path.get(row.path)):
-            return [item]
-        return row.items if isinstance(row, ItemRow) else []
+    def _toggle_marks(self, items: Sequence[Item]) -> None:
+        self._mark(items, not all(map(self.view.marks.has, items)))
 
-    def on_table_ticked(self) -> None:
-        if self.pane == "purge":
+    def on_table_box_clicked(self) -> None:
+        if self.cursor.can_mark:
             self.action_mark()
 
-    def on_table_opened(self, event: Table.Opened) -> None:
-        row = event.row
+    async def on_table_opened(self) -> None:
+        await self.action_do("open")
+
+    def action_open(self) -> None:
+        row = self.row
+        self.table.follow_row()
         if isinstance(row, ItemRow) and row.is_crowd:
             self.view.opened ^= {row.key}
             self.draw(regrouped=True)
         elif isinstance(row, ActivityRow) and row.kind == "outside":
             self._browse(self._engine_context.scope.confined_to or row.path)
-        elif isinstance(row, ActivityRow) and row.path:
+        elif isinstance(row, ActivityRow):
             self._browse(parent(row.path), on=row.path)
-        elif path_of(row).startswith("/"):
-            self._browse(path_of(row))
+        else:
+            self._browse(self.cursor.path)
 
     def _browse(self, folder: str, on: str = "") -> None:
         from hygiene_tui.tui.screens.browse import Browser
 
-        self.app.push_screen(Browser(self._engine_context, self._background, self.view, folder, on))
+        self.app.push_screen(Browser(self._parts, folder, on))
+
+    def action_sort(self) -> None:
+        self.table.action_sort()
+
+    def action_preview(self) -> None:
+        """From a task or a worktree that a person has moved to, start at its candidates."""
+        cursor, moved_to = self.cursor, self.table.is_following and self.pane is not Pane.PURGE
+        self.action_pane(Pane.PURGE)
+        groups = self.view.model.by_task.get(cursor.path, ())
+        if moved_to and (cursor.items or groups):
+            self.table.go_to(cursor.items[0].path if cursor.items else groups[0].key)
 
     def action_mark(self) -> None:
-        items = self._items()
-        if self.pane != "purge":
-            unit = self.view.model.by_unit.get(path_of(self.row), ())
-            self.action_pane("purge")
-            self.table.go_to(items[0].path if items else unit[0].key if unit else "")
-        if items and items[0].verdict is Verdict.KEEP:
-            self._background.tell(f"Kept: {items[0].reason}")
-        elif items:
-            self.table.hold()
-            self._mark(items, not all(map(self.view.marks.has, items)))
+        self.table.follow_row()
+        self._toggle_marks(self.cursor.items)
 
     def action_mark_all(self) -> None:
-        self.action_pane("purge")
-        shown = [
-            item for group in self.table.rows for item in group.items if item.verdict is not Verdict.KEEP
-        ]
-        wanted = shown if self.table.needle else [item for item in shown if item.verdict is Verdict.PURGE]
+        cursors = (Cursor(self.pane, row, self.view) for row in self.table.rows)
+        shown = [item for cursor in cursors if cursor.can_mark for item in cursor.items]
+        wanted = shown if self.table.filter_text else [it for it in shown if it.verdict is Verdict.PURGE]
         if all(map(self.view.marks.has, wanted)):
             self._mark(shown, False)
         else:
             self._mark(wanted, True)
 
+    def action_mark_merged(self) -> None:
+        merged = self.view.model.merged
+        self._toggle_marks(merged)
+        done = "Marked" if self.view.marks.has(merged[0]) else "Unmarked"
+        self._background.tell(f"{done} {words.count(len(merged), 'merged worktree')}.")
+
     def action_delete(self, to_green: bool = False) -> None:
         from hygiene_tui.tui.screens import purge
 
-        self.action_pane("purge")
-        if not self.view.chosen:
-            self._background.tell("Nothing is marked. Space marks a row.")
-            return
-        purge.confirm_and_purge(
-            self.app, self._engine_context, self._background, self.view, self._purged, to_green
-        )
+        purge.confirm_and_purge(self._parts, self._purged, to_green)
 
     def _purged(self, items: Sequence[Item]) -> None:
-        self.view.marks.forget()
-        self._feed.changed([item.path for item in items])
+        self.view.marks.drop_marks_by_hand()
+        self._monitor.changed([item.path for item in items])
         self._mark((), False)
 
     def action_green(self) -> None:
-        from hygiene_tui.engine import plans
+        from hygiene_tui.tui.screens import purge
 
         snapshot = self.view.snapshot
         if snapshot.progress is not None:
@@ -167,26 +172,18 @@ class Dashboard(Panes):
                 "Every disk is above its low threshold. Press p for what has expired anyway."
             )
         else:
-            self._background.run(lambda: plans.to_reach(snapshot, None), self._offer)
+            purge.plan_green(self._parts, self._offer)
 
-    def _offer(self, items: list[Item]) -> None:
-        if not items:
-            self._background.tell(
-                "Not enough: nothing on that disk may be deleted. Press o to see what fills it.", True
-            )
-        elif self.is_active:
-            self.view.marks.set(self.view.snapshot.found.items, False)
-            self._mark(items, True)
-            self.action_delete(to_green=True)
+    def _offer(self, items: Sequence[Item]) -> None:
+        self.view.marks.set(self.view.snapshot.found.items, False)
+        self._mark(items, True)
+        self.action_delete(to_green=True)
 
     def action_protect(self) -> None:
         from hygiene_tui.features.settings import edits
 
-        paths = [item.path for item in self._items()]
-        paths = paths or ([self.row.path] if isinstance(self.row, Task | Worktree) else [])
-        if not paths:
-            return
-        self.table.hold()
+        paths = [item.path for item in self.cursor.items] or [self.cursor.path]
+        self.table.follow_row()
         name = self.view.short(paths[0]) if len(paths) == 1 else words.count(len(paths), "item")
 
         def done(protected: bool) -> None:
@@ -195,16 +192,16 @@ class Dashboard(Panes):
                 if protected
                 else f"No longer protected: {name}"
             )
-            self._feed.changed(paths)
+            self._monitor.changed(paths)
 
         self._background.run(lambda: edits.toggle_protection(self._engine_context, paths), done)
 
     def action_log(self) -> None:
-        from hygiene_tui.tui.screens import purge
+        from hygiene_tui.tui.screens import log
 
         self._background.run(
             self._engine_context.past_purges,
-            lambda reports: purge.past_purges(self.app, reports) if self.is_active else None,
+            lambda reports: log.past_purges(self.app, reports) if self.is_active else None,
         )
 
     def action_lately(self) -> None:
@@ -229,11 +226,10 @@ class Dashboard(Panes):
             self._browse(self._engine_context.scope.confined_to or volume.mount)
 
     def action_copy(self) -> None:
-        if path := path_of(self.row):
-            self._background.copy(path)
+        self._background.copy(self.cursor.path)
 
     def action_rescan(self) -> None:
-        self._feed.rescan()
+        self._monitor.rescan()
 
     def action_add_root(self) -> None:
         from hygiene_tui.tui.screens.settings import AddRoot
@@ -241,38 +237,34 @@ class Dashboard(Panes):
         def added(path: str | None) -> None:
             if path:
                 self._background.tell(f"Saved the root {self.view.short(path)}")
-                self._feed.rescan()
+                self._monitor.rescan()
 
-        self.app.push_screen(AddRoot(self._engine_context, self._background), added)
+        self.app.push_screen(AddRoot(self._parts), added)
 
     def action_handoff(self) -> None:
-        from hygiene_tui.tui.screens import checks
+        from hygiene_tui.tui.screens.handoff import Handoffs
 
-        checks.Handoffs(self.app, self._engine_context, self._background, self.view).open(path_of(self.row))
+        Handoffs(self._parts).open(self.cursor.path)
 
     def action_audit(self) -> None:
-        from hygiene_tui.tui.screens import checks
+        from hygiene_tui.tui.screens.audit import show_audit
 
-        checks.show_audit(self.app, self._engine_context, self._background)
+        show_audit(self._parts)
 
-    def action_stop_run(self) -> None:
-        from hygiene_tui.tui.screens import checks
+    def action_stop(self) -> None:
+        from hygiene_tui.tui.screens.runs import stop_run
 
-        if isinstance(session := self.row, Session):
-            checks.stop_session(
-                self.app,
-                self._engine_context,
-                self._background,
-                session,
-                lambda: self._feed.changed([session.folder]),
-            )
-        else:
-            self.action_pane("sessions")
+        if session := self.cursor.abandoned_run:
+            stop_run(self._parts, session)
+
+    def action_quit(self) -> None:
+        self.app.exit()
 
     def action_theme(self) -> None:
         self.app.theme = LIGHT.name if self.app.current_theme.dark else DARK.name
 
     def action_help(self) -> None:
         from hygiene_tui.tui.screens.dialogs import Page
+        from hygiene_tui.tui.screens.help import help_lines
 
-        self.app.push_screen(Page("Help", keys.help_lines()))
+        self.app.push_screen(Page("Help", help_lines(self.cursor)))

@@ -1,5 +1,6 @@
 """The frame that every dialog shares, and the plain ones: a page, a question, a list."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
@@ -13,16 +14,17 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Keys, Lines, Pager, hint, plain
+from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, hint
+from hygiene_tui.tui.widgets.lines import Lines, Pager, plain
 from hygiene_tui.tui.widgets.table import Table, TableLayout
-from hygiene_tui.tui.widgets.text import Line
+from hygiene_tui.tui.widgets.text import ACCENT, WARN, Line
 
 T = TypeVar("T")
 PAUSE = 0.4
 
 
-class Dialog(ModalScreen[T]):
-    COMPONENT_CLASSES = TONE_CLASSES
+class Dialog(ModalScreen[T], HintedScreen[T]):
+    COMPONENT_CLASSES = HintedScreen.COMPONENT_CLASSES  # Textual inherits them from the first base only
     BINDINGS = [Binding("escape,q", "close", show=False), *Pager.KEYS]
 
     def __init__(self, title: str, classes: str = "") -> None:
@@ -32,11 +34,11 @@ class Dialog(ModalScreen[T]):
     def body(self) -> Iterable[Widget]:
         return ()
 
-    def hints(self) -> Sequence[tuple[Line, str]]:
+    def hints(self) -> Sequence[Binding]:
         return [hint("esc", "Close")]
 
     def compose(self) -> ComposeResult:
-        frame = Vertical(*self.body(), Keys(self.hints), id="frame")
+        frame = Vertical(*self.body(), HintFooter(), id="frame")
         frame.border_title = plain(self._heading)
         yield frame
 
@@ -49,15 +51,38 @@ class Dialog(ModalScreen[T]):
             getattr(pager, f"scroll_{where}")(animate=False)
 
 
-class Page(Dialog[None]):
-    BINDINGS = [Binding("enter", "close", show=False)]
+class Page(Dialog[bool]):
+    """Text to read. It returns True after Enter, which `onward` names if that leads somewhere."""
 
-    def __init__(self, title: str, lines: Iterable[Line]) -> None:
+    BINDINGS = [Binding("enter", "onward", show=False)]
+
+    def __init__(self, title: str, lines: Iterable[Line], onward: str = "") -> None:
         super().__init__(title)
-        self.pager = Pager(lines)
+        self.pager, self._onward = Pager(lines), onward
+
+    def hints(self) -> Sequence[Binding]:
+        return [*([hint("enter", self._onward)] if self._onward else ()), hint("esc", "Close")]
+
+    def action_onward(self) -> None:
+        if self.is_active:
+            self.dismiss(True)
 
     def body(self) -> Iterable[Widget]:
         yield self.pager
+
+
+class WaitingPage(Page):
+    """A page that slow work fills in. Closing it sets `stop`."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title, [[("Working… Esc stops.", ACCENT)]])
+        self.stop = threading.Event()
+
+    def on_unmount(self) -> None:
+        self.stop.set()
+
+    def fail(self, reason: str) -> None:
+        self.pager.show([[(reason, WARN)]])
 
 
 class ConfirmDialog(Dialog[bool]):
@@ -78,7 +103,7 @@ class ConfirmDialog(Dialog[bool]):
         self.summary = Lines(
             lambda width: [each for line in summary() for each in text.wrap(line, width)], "summary"
         )
-        self.pager, self._verb = Pager(lines, lambda: 8 + len(list(summary())) + 1), verb
+        self.pager, self._verb = Pager(lines, lambda: 7 + len(self.summary.lines)), verb
 
     def body(self) -> Iterable[Widget]:
         yield from (self.summary, self.pager)
@@ -88,7 +113,7 @@ class ConfirmDialog(Dialog[bool]):
             id="buttons",
         )
 
-    def hints(self) -> Sequence[tuple[Line, str]]:
+    def hints(self) -> Sequence[Binding]:
         return [hint("esc", "Cancel"), hint("y", self._verb), hint("↑↓", "Scroll")]
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
@@ -121,7 +146,7 @@ class Picker(Dialog[None], Generic[T]):
     def body(self) -> Iterable[Widget]:
         yield self.table
 
-    def hints(self) -> Sequence[tuple[Line, str]]:
+    def hints(self) -> Sequence[Binding]:
         return [hint("enter", self._verb), hint("esc", "Close")]
 
     def on_mount(self) -> None:

@@ -1,11 +1,11 @@
-"""Confirm, delete with progress, and report."""
+"""Plan a purge, confirm it, and delete with progress."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
-from textual.app import App
+from textual.binding import Binding
 from textual.widget import Widget
+from textual.widgets import ProgressBar
 
 from hygiene_tui.core import words
 from hygiene_tui.core.item import Item, total
@@ -13,28 +13,28 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.report import Approval, Estimate, Plan, Report
 from hygiene_tui.engine import apply, plans
-from hygiene_tui.engine.context import Context
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import rows
-from hygiene_tui.tui.background import Background
-from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, Picker
-from hygiene_tui.tui.view_model import ViewState
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page
+from hygiene_tui.tui.screens.log import ReportPage
+from hygiene_tui.tui.view_model import frees_if_less
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.lines import Lines, hint
-from hygiene_tui.tui.widgets.table import Column, TableLayout
+from hygiene_tui.tui.widgets.footer import hint
+from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
 
 class Confirmation(ConfirmDialog):
     """What is listed is what is approved, whatever a scan finds meanwhile."""
 
-    def __init__(self, items: tuple[Item, ...], estimate: Estimate | None, remarks: Sequence[str]) -> None:
+    def __init__(self, items: tuple[Item, ...], estimate: Estimate | None, remarks: Sequence[Line]) -> None:
         self.plan = Plan(items, estimate or Estimate(high=total(items), up_to=True))
         self._remarks = remarks
         count = words.count(len(items), "item")
         super().__init__(f"Delete {count} for good?", self._summary, _listing(items), f"Delete {count}")
 
-    def measured(self, estimate: Estimate, remarks: Sequence[str]) -> None:
+    def measured(self, estimate: Estimate, remarks: Sequence[Line]) -> None:
         self.plan, self._remarks = Plan(self.plan.items, estimate), remarks
         self.summary.redraw()
 
@@ -45,6 +45,7 @@ class Confirmation(ConfirmDialog):
             (purge_text.estimate(self.plan.estimate), STRONG),
             (". Each item is checked again first.", DIM),
         ]
+        yield from ([(line, DIM)] for line in purge_text.gap(items, self.plan.estimate))
         doubtful, risky = (
             sum(it.verdict is Verdict.REVIEW for it in items),
             sum(bool(it.risk) for it in items),
@@ -54,15 +55,30 @@ class Confirmation(ConfirmDialog):
             words.count(risky, "database copy", "database copies") if risky else "",
         )
         if any(flags):
-            yield [("Listed first: ", DIM), *text.joined((flag, WARN) for flag in flags)]
-        yield from ([(remark, WARN if remark.startswith("Not") else OK)] for remark in self._remarks)
+            yield text.joined((flag, WARN) for flag in flags)
+        yield from self._remarks
 
 
 def _listing(items: Sequence[Item]) -> Iterator[Line]:
-    for item in sorted(items, key=lambda it: (it.verdict is Verdict.PURGE, not it.risk, -it.size, it.path)):
-        yield [(f"{words.size(item.size):>9}  ", STRONG), (rows.label(item), PLAIN)]
-        if item.verdict is Verdict.REVIEW or item.risk:
-            yield [(f"{'':11}{item.verdict}: {rows.reason(item)}", WARN)]
+    """Yield every path: first what has no way back, and within each part what needs review."""
+    ordered = sorted(items, key=lambda it: (it.verdict is Verdict.PURGE, not it.risk, -it.size, it.path))
+    final, returnable = [it for it in ordered if not it.way_back], [it for it in ordered if it.way_back]
+    if final:
+        yield [("Way back: none", WARN), (f"  {words.count(len(final), 'item')}", DIM)]
+        yield from (line for item in final for line in _item_lines(item))
+    if final and returnable:
+        yield from ([], [("These can come back", STRONG), (f"  {words.count(len(returnable), 'item')}", DIM)])
+    yield from (line for item in returnable for line in _item_lines(item))
+
+
+def _item_lines(item: Item) -> Iterator[Line]:
+    frees = frees_if_less([item])
+    alone = "" if frees is None else f" (alone it frees {words.size(frees)})"
+    yield [(f"{words.size(item.size):>9}  ", STRONG), (rows.label(item), PLAIN), (alone, DIM)]
+    if item.verdict is Verdict.REVIEW or item.risk:
+        yield [(f"{'':11}{item.verdict}: {rows.reason(item)}", WARN)]
+    if item.way_back:
+        yield [(f"{'':11}way back: {item.way_back}", DIM)]
 
 
 class Progress(Dialog[None]):
@@ -71,15 +87,20 @@ class Progress(Dialog[None]):
         self.stop = threading.Event()
         self.done, self.path, self._count = 0, "", len(items)
         self._lines = Lines(self._draw, "summary")
+        self._bar = ProgressBar(len(items), show_percentage=False, show_eta=False)
 
     def body(self) -> Iterable[Widget]:
-        yield self._lines
+        return self._lines, self._bar
 
-    def hints(self) -> Sequence[tuple[Line, str]]:
+    def hints(self) -> Sequence[Binding]:
         return [hint("esc", "Stop after this item")]
 
     def on_mount(self) -> None:
-        self.set_interval(0.1, self._lines.redraw)
+        self.set_interval(0.1, self._redraw)
+
+    def _redraw(self) -> None:
+        self._lines.redraw()
+        self._bar.update(progress=self.done)
 
     def step(self, done: int, item: Item) -> None:
         self.done, self.path = done, item.path
@@ -94,57 +115,42 @@ class Progress(Dialog[None]):
             else ("Checking again, then deleting", PLAIN)
         )
         yield text.spread([state], [(f"{self.done + 1:,} of {self._count:,}", STRONG)], width)
-        yield text.bar(self.done / self._count, width)
         yield text.fit(text.path_line(self.path), width, middle=True)
 
 
-class ReportPage(Page):
-    def __init__(self, report: Report) -> None:
-        super().__init__(f"Purge of {purge_text.when(report.started)}", _report(report))
-        self.report = report
+def plan_green(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None:
+    """Call `offer` with the plan that gets back to green. If none does, first say what is in the way."""
+    snapshot, screen = parts.view.snapshot, parts.app.screen
+
+    def plan() -> tuple[list[Item], list[Line]]:
+        items = plans.to_reach(snapshot, None)
+        short = plans.shortfalls(snapshot, items, Estimate(up_to=True), None)
+        said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home)
+        return items, [[(line, WARN if number < len(short) else PLAIN)] for number, line in enumerate(said)]
+
+    def show(items: list[Item], obstacles: list[Line]) -> None:
+        if not screen.is_active:
+            return
+        if not obstacles:
+            offer(items)
+            return
+        onward = f"Review the {words.size(total(items))} that can go" if items else ""
+        page = Page("Green is out of reach", obstacles, onward)
+        parts.app.push_screen(page, lambda goes_on: offer(items) if goes_on and items else None)
+
+    parts.background.run(plan, lambda planned: show(*planned))
 
 
-def _report(report: Report) -> Iterator[Line]:
-    for delta in report.deltas:
-        change = f" {words.signed_size(delta.freed)} "
-        span = f"  free: {words.size(delta.before)} → {words.size(delta.after)}"
-        yield [
-            (change, text.OK_BADGE if delta.freed > 0 else text.WARN_BADGE),
-            (f" on {delta.mount}, measured by df", STRONG),
-            (span, DIM),
-        ]
-    if not report.finished:
-        yield [("This purge did not finish, so nothing was measured.", WARN)]
-    yield from ([], [("Estimated: ", DIM), (purge_text.estimate(report.estimate), PLAIN)])
-    yield from ([(f"  {note}", DIM)] for note in report.notes)
-    yield from ([], [(purge_text.tally(report), STRONG)])
-    for result in purge_text.troubles_first(report):
-        yield [
-            (f"{result.outcome:<8}", text.tone_of(result.outcome)),
-            (f"{words.size(result.size):>9}  ", PLAIN),
-            (result.path, DIM),
-        ]
-        if detail := purge_text.result_detail(result):
-            yield [(f"{'':19}{detail}", PLAIN)]
-
-
-def confirm_and_purge(
-    app: App[Any],
-    context: Context,
-    background: Background,
-    view: ViewState,
-    ended: Callable[[Sequence[Item]], None],
-    to_green: bool,
-) -> None:
+def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], to_green: bool) -> None:
+    app, context, background, view = parts.app, parts.context, parts.background, parts.view
     snapshot, chosen, cancel = view.snapshot, view.chosen, threading.Event()
     question = Confirmation(planning.in_order(chosen, snapshot.found.items), view.estimate, ())
 
-    def measure() -> tuple[Estimate, list[str]]:
+    def measure() -> tuple[Estimate, list[Line]]:
         plan = plans.plan(context, chosen, snapshot.found.items, cancel)
         short = plans.shortfalls(snapshot, plan.items, plan.estimate, None) if to_green else {}
-        return plan.estimate, purge_text.shortfall(short, "green") or (
-            ["This gets back to green."] if to_green else []
-        )
+        remarks = [[(line, WARN)] for line in purge_text.shortfall(short, "green")]
+        return plan.estimate, [[("This gets back to green.", OK)]] if to_green and not short else remarks
 
     def answered(agreed: bool | None) -> None:
         cancel.set()
@@ -173,28 +179,3 @@ def confirm_and_purge(
     app.push_screen(question, answered)
     if to_green or not view.estimate:
         background.run(measure, lambda measured: None if cancel.is_set() else question.measured(*measured))
-
-
-def past_purges(app: App[Any], reports: Sequence[Report]) -> None:
-    table_layout: TableLayout[Report] = TableLayout(
-        (
-            Column("WHEN", 16, lambda it: [(purge_text.when(it.started), PLAIN)]),
-            Column("BY", 10, lambda it: [(it.by, DIM)]),
-            Column(
-                "FREED",
-                10,
-                lambda it: [(words.signed_size(it.freed), OK) if it.finished else ("unfinished", WARN)],
-                right=True,
-            ),
-            Column("ESTIMATE", 18, lambda it: [(purge_text.estimate(it.estimate), DIM)], right=True, drop=1),
-            Column("ITEMS", 20, lambda it: [(purge_text.tally(it), PLAIN)], grow=1),
-        ),
-        key=lambda it: it.id,
-        empty=lambda: "Nothing has been purged yet. Close this, and press p for the preview.",
-        sorts={"when": lambda it: -it.started, "freed": lambda it: -it.freed},
-    )
-    app.push_screen(
-        Picker(
-            "Past purges", table_layout, reports, "Report", lambda report: app.push_screen(ReportPage(report))
-        )
-    )

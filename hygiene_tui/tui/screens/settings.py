@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Sequence
 
 from textual.binding import Binding
+from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Input
+from textual.widgets import Input, RadioButton, RadioSet
 
 from hygiene_tui.core.config.values import DECLARABLE, RootKind
-from hygiene_tui.engine.context import Context
 from hygiene_tui.features.settings import edits
-from hygiene_tui.tui.background import Background
+from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.lines import Lines, hint
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, PLAIN, STRONG, Line
+from hygiene_tui.tui.widgets.footer import hint
+from hygiene_tui.tui.widgets.lines import Lines
+from hygiene_tui.tui.widgets.text import BAD, DIM, Line
 
 _MEANING = {
     RootKind.TASKS: "scratch in each child folder goes after 7 d; evidence stays",
@@ -26,26 +27,32 @@ _MEANING = {
 class AddRoot(Dialog[str]):
     BINDINGS = [Binding("down,tab", "kind(1)", show=False), Binding("up,shift+tab", "kind(-1)", show=False)]
 
-    def __init__(self, context: Context, background: Background) -> None:
+    def __init__(self, parts: AppParts) -> None:
         super().__init__("Add a root")
-        self._engine_context, self._background = context, background
-        self._kind, self._problem = RootKind.TASKS, ""
-        self._lines = Lines(self._draw, "kinds")
+        self._engine_context, self._background = parts.context, parts.background
+        self._problem = ""
+        self._buttons = [
+            RadioButton(Content(f"{kind:<7}{_MEANING[kind]}"), value=kind is RootKind.TASKS, compact=True)
+            for kind in DECLARABLE
+        ]
+        self._kinds = RadioSet(*self._buttons, compact=True)
+        self._kinds.can_focus = False  # the path keeps the keys
+        self._lines = Lines(self._draw, "note")
 
     def body(self) -> Iterable[Widget]:
-        return Input(placeholder="A folder, such as ~/agent-output"), self._lines
+        return Input(placeholder="A folder, such as ~/agent-output"), self._kinds, self._lines
 
-    def hints(self) -> Sequence[tuple[Line, str]]:
+    def hints(self) -> Sequence[Binding]:
         return [hint("enter", "Save"), hint("tab", "Kind"), hint("esc", "Cancel")]
 
     def action_kind(self, step: int) -> None:
-        self._kind = DECLARABLE[(DECLARABLE.index(self._kind) + step) % len(DECLARABLE)]
-        self._lines.redraw()
+        self._buttons[(self._kinds.pressed_index + step) % len(DECLARABLE)].value = True
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
+        kind = DECLARABLE[self._kinds.pressed_index]
         self._background.run(
-            lambda: edits.add_root(self._engine_context, event.value, self._kind), self._saved, self._refused
+            lambda: edits.add_root(self._engine_context, event.value, kind), self._saved, self._refused
         )
 
     def _saved(self, path: str) -> None:
@@ -57,14 +64,6 @@ class AddRoot(Dialog[str]):
         self._lines.redraw()
 
     def _draw(self, width: int) -> Iterable[Line]:
-        for kind in DECLARABLE:
-            chosen = kind is self._kind
-            yield [
-                ("(•) " if chosen else "( ) ", ACCENT),
-                (f"{kind:<7}", STRONG if chosen else PLAIN),
-                (_MEANING[kind], DIM),
-            ]
-        yield []
         yield from text.wrap(
             [
                 (self._problem, BAD)

@@ -1,10 +1,9 @@
-"""Widgets that draw lines of text: a fixed block, a pager, and a row of keys."""
+"""Widgets that draw lines of text: a fixed block, and a pager."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from rich.segment import Segment
 from rich.style import Style
-from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Region, Size
@@ -70,33 +69,6 @@ class Lines(Toned):
 
     def render_line(self, y: int) -> Strip:
         return self.strip(self.lines[y] if y < len(self.lines) else [])
-
-
-class Keys(Lines):
-    """Labels that can be clicked: tabs, or the keys that matter now."""
-
-    def __init__(self, entries: Callable[[], Sequence[tuple[Line, str]]], id: str | None = None) -> None:
-        super().__init__(self._row, id)
-        self._entries = entries
-        self._ends: list[tuple[int, str]] = []
-
-    def _row(self, width: int) -> list[Line]:
-        row: Line = []
-        self._ends = []
-        for label, key in self._entries():
-            if text.width_of(row + label) <= width:
-                row += label
-                self._ends.append((text.width_of(row), key))
-        return [row]
-
-    def on_click(self, event: events.Click) -> None:
-        if key := next((key for end, key in self._ends if event.x < end), None):
-            self.app.simulate_key(key)
-
-
-def hint(key: str, label: str) -> tuple[Line, str]:
-    names = {"?": "question_mark", "/": "slash", "esc": "escape", "←": "left"}
-    return [(f" {key}", text.ACCENT), (f" {label} ", text.DIM)], names.get(key, key)
 
 
 class Pager(Toned, ScrollView, can_focus=False):

@@ -1,7 +1,9 @@
 """A table that draws only the rows in view, so ten thousand cost the same as ten."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 from textual import events
@@ -10,8 +12,8 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from hygiene_tui.tui.keys import bind
 from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.footer import bind
 from hygiene_tui.tui.widgets.lines import Toned
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, Line
 
@@ -28,6 +30,7 @@ class Column(Generic[T]):
     grow: int = 0  # its share of the spare width
     path: bool = False  # shortened in the middle
     drop: int = 0  # when room is short the highest goes first; 0 never goes
+    wanted: Callable[[], bool] = lambda: True  # false while it would be blank in every row
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +39,11 @@ class TableLayout(Generic[T]):
     key: Callable[[T], str]
     empty: Callable[[], str]  # names the next step
     sorts: Mapping[str, Callable[[T], Any] | None] = field(default_factory=lambda: {"": None})
-    words: Callable[[T], str] | None = None  # what a filter searches, if more than the key
+    searched: Callable[[T], str] | None = None  # what a filter searches, if more than the key
     inside: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
+    keywords: Mapping[str, Callable[[T], bool]] = field(default_factory=dict)  # filters with an exact meaning
+    section: Callable[[T], str] | None = None  # in the first order, each section gets a heading
+    heading: Callable[[Sequence[T]], Line] = lambda rows: []
 
 
 class Table(Toned, ScrollView, Generic[T], can_focus=True):
@@ -61,7 +67,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             super().__init__()
             self.row = row
 
-    class Ticked(Message):
+    class BoxClicked(Message):
         """A click on the first cells of the row under the cursor."""
 
     def __init__(self, table_layout: TableLayout[T], id: str | None = None) -> None:
@@ -69,17 +75,24 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self.table_layout = table_layout
         self.rows: Sequence[T] = ()
         self.order = next(iter(table_layout.sorts))
-        self.needle = ""
+        self.filter_text = ""
         self._every: Sequence[T] = ()
         self._cursor = 0
         self._following: str | None = None  # the key that the cursor stays on, once a person has put it there
         self._widths: list[tuple[Column[T], int]] = []
         self._drawn: dict[int, Line] = {}
         self._if_empty = ""
+        self._section_starts: list[int] = []  # indexes of rows
+        self._headings: dict[int, Line] = {}  # by line
 
     @property
     def current(self) -> T | None:
         return self.rows[self._cursor] if self._cursor < len(self.rows) else None
+
+    @property
+    def is_following(self) -> bool:
+        """Whether a person has put the cursor on a row."""
+        return self._following is not None
 
     def show(self, rows: Sequence[T], reorder: bool = False, same_cells: bool = False) -> None:
         if reorder or (rows is not self._every and rows != self._every):
@@ -93,12 +106,12 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             return self._if_empty != self.table_layout.empty()
         return any(self._row(index) != line for index, line in self._drawn.items())
 
-    def narrow(self, needle: str) -> None:
-        self.needle = needle
+    def filter_by(self, filter_text: str) -> None:
+        self.filter_text = filter_text
         self._arrange()
         self.post_message(self.Changed())
 
-    def hold(self) -> None:
+    def follow_row(self) -> None:
         """Stay on this row, wherever it moves."""
         self._following = None if self.current is None else self.table_layout.key(self.current)
 
@@ -115,10 +128,10 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
     def action_move(self, by: int) -> None:
         before = self._cursor
         self._cursor = max(0, min(len(self.rows) - 1, self._cursor + by))
-        self.hold()
+        self.follow_row()
         if not self._reveal():
             for index in (before, self._cursor):
-                self.refresh_line(index + 1)
+                self.refresh_line(self._line_of(index) + 1)
         self.post_message(self.Changed())
 
     def action_page(self, by: int) -> None:
@@ -126,7 +139,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
 
     def action_open(self) -> None:
         if self.current is not None:
-            self.hold()
+            self.follow_row()
             self.post_message(self.Opened(self.current))
 
     def action_sort(self) -> None:
@@ -141,16 +154,21 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             return
         if offset.y == 0:
             self.action_sort()
-        elif (index := offset.y - 1 + self.scroll_offset.y) < len(self.rows):
+        elif (index := self._row_at(offset.y - 1 + self.scroll_offset.y)) is not None:
             self.action_move(index - self._cursor)
             if offset.x <= 4:
-                self.post_message(self.Ticked())
+                self.post_message(self.BoxClicked())
             elif event.chain == 2:
                 self.action_open()
 
     def on_resize(self) -> None:
+        self._fit_columns()
+        self._reveal()
+        self._repaint()
+
+    def _fit_columns(self) -> None:
         room = self.size.width - 2  # the cursor's edge, and the scrollbar
-        columns = list(self.table_layout.columns)
+        columns = [column for column in self.table_layout.columns if column.wanted()]
 
         def spare() -> int:
             return room - sum(column.width + _GAP for column in columns) + _GAP
@@ -161,8 +179,6 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self._widths = [
             (column, max(1, column.width + spare() * column.grow // shares)) for column in columns
         ]
-        self._reveal()
-        self._repaint()
 
     def on_focus(self) -> None:
         self.refresh()
@@ -175,9 +191,13 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self._repaint()
 
     def _arrange(self) -> None:
-        table_layout, rows, needle = self.table_layout, self._every, self.needle.lower()
-        if needle:
-            rows = [row for row in rows if needle in (table_layout.words or table_layout.key)(row).lower()]
+        table_layout, rows, filter_text = self.table_layout, self._every, self.filter_text.lower()
+        if filter_text in table_layout.keywords:
+            rows = list(filter(table_layout.keywords[filter_text], rows))
+        elif filter_text:
+            rows = [
+                row for row in rows if filter_text in (table_layout.searched or table_layout.key)(row).lower()
+            ]
         if order := table_layout.sorts[self.order]:
             rows = sorted(rows, key=order)
         if table_layout.inside:
@@ -190,14 +210,37 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             if moved
             else here
         )
-        self.virtual_size = Size(0, len(rows) + 1)
+        self._find_sections()
+        self._fit_columns()
+        self.virtual_size = Size(0, len(rows) + len(self._headings) + 1)
         if self._cursor != before:
             self._reveal()
         self._repaint()
 
+    def _find_sections(self) -> None:
+        self._section_starts, self._headings = [], {}
+        section = self.table_layout.section
+        if not section or self.table_layout.sorts[self.order]:
+            return
+        sections = [list(members) for _, members in groupby(self.rows, section)]
+        start = 0
+        for members in sections if len(sections) > 1 else ():
+            self._headings[start + len(self._headings)] = self.table_layout.heading(members)
+            self._section_starts.append(start)
+            start += len(members)
+
+    def _line_of(self, index: int) -> int:
+        return index + bisect_right(self._section_starts, index)
+
+    def _row_at(self, line: int) -> int | None:
+        """Return the index of the row on this line; None on a heading or past the end."""
+        index = line - sum(heading < line for heading in self._headings)
+        return None if line in self._headings or index >= len(self.rows) else index
+
     def _reveal(self) -> bool:
-        top, height = self.scroll_offset.y, max(1, self.size.height - 1)
-        wanted = max(min(top, self._cursor), self._cursor - height + 1)
+        """Scroll the cursor, and any heading right above it, into view. Return whether that moved."""
+        top, height, line = self.scroll_offset.y, max(1, self.size.height - 1), self._line_of(self._cursor)
+        wanted = max(min(top, line - (line - 1 in self._headings)), line - height + 1)
         if wanted != top:
             self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
         return wanted != top
@@ -223,15 +266,17 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
     def render_line(self, y: int) -> Strip:
         if not self.rows:
             message = (
-                f'Nothing matches "{self.needle}". Esc clears the filter.'
-                if self.needle
+                f'Nothing matches "{self.filter_text}". Esc clears the filter.'
+                if self.filter_text
                 else self.table_layout.empty()
             )
             lines = [[], *text.wrap([(f"  {message}", DIM)], max(10, self.size.width - 2))]
             return self.strip(lines[y] if y < len(lines) else [])
-        index = y - 1 + self.scroll_offset.y
-        if y == 0 or index >= len(self.rows):
-            return self.strip([] if y else self._header())
+        if y == 0:
+            return self.strip(self._header())
+        number = y - 1 + self.scroll_offset.y
+        if (index := self._row_at(number)) is None:
+            return self.strip([(" ", PLAIN), *self._headings.get(number, ())])
         line = self._drawn[index] = self._drawn.get(index) or self._row(index)
         if index == self._cursor and self.has_focus:
             return self.strip(

@@ -1,4 +1,7 @@
-"""Styled lines as plain values. Nothing here is ever read as markup."""
+"""Styled lines as plain values. Nothing here is ever read as markup.
+
+Textual's `Content` takes over four times as long to draw a table row, and cannot shorten in the middle.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,10 +14,10 @@ Span = tuple[str, str]  # text, and its tone
 Line = list[Span]
 
 PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD = "plain", "dim", "strong", "accent", "ok", "warn", "bad"
-FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE, TAB = "faint", "ok-badge", "warn-badge", "bad-badge", "tab"
-TONES = (PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE, TAB)
+FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE = "faint", "ok-badge", "warn-badge", "bad-badge"
+TONES = (PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE)
 _MEANINGS = {
-    **dict.fromkeys(("ok", "purge", "deleted", "pass", "running", "clean"), OK),
+    **dict.fromkeys(("ok", "purge", "deleted", "pass", "running", "clean", "merged"), OK),
     **dict.fromkeys(
         ("low", "review", "skipped", "unchecked", "unknown", "warning", "suspected", "kept"), WARN
     ),

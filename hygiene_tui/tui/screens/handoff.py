@@ -1,32 +1,22 @@
-"""The handoff and the audit, and stopping an abandoned run."""
-
-import threading
-from collections.abc import Callable
-from typing import Any
-
-from textual.app import App
+"""Each project's last handoff, and running its checks."""
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.engine.context import Context
-from hygiene_tui.features.audit import audit_text, gather
 from hygiene_tui.features.handoff import checks, handoff_text
 from hygiene_tui.features.handoff.project_file import FILE, Project
 from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
-from hygiene_tui.features.runs import jobs
-from hygiene_tui.tui.background import Background
-from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker
-from hygiene_tui.tui.view_model import ViewState
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Picker, WaitingPage
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
 
 _Row = tuple[str, HandoffRecord | None]
 
 
 class Handoffs:
-    def __init__(self, app: App[Any], context: Context, background: Background, view: ViewState) -> None:
-        self._app, self._engine_context, self._background, self._view = app, context, background, view
+    def __init__(self, parts: AppParts) -> None:
+        self._app, self._engine_context = parts.app, parts.context
+        self._background, self._view = parts.background, parts.view
         self._picker = Picker(
             "Handoff: each project's last result", self._table_layout(), (), "Run the checks", self._ask
         )
@@ -89,7 +79,8 @@ class Handoffs:
         self._background.run(lambda: checks.read_project(folder), ask)
 
     def _run(self, folder: str, project: Project) -> None:
-        page, stop = _waiting(self._app, f"Handoff: {self._view.short(folder)}")
+        page = WaitingPage(f"Handoff: {self._view.short(folder)}")
+        self._app.push_screen(page)
 
         def step(name: str) -> None:
             self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
@@ -99,69 +90,8 @@ class Handoffs:
             self._load(folder)
 
         self._background.run(
-            lambda: checks.run_handoff(self._engine_context, folder, project, step, stop),
+            lambda: checks.run_handoff(self._engine_context, folder, project, step, page.stop),
             done,
-            _failing(page),
-            stop,
+            page.fail,
+            page.stop,
         )
-
-
-def _waiting(app: App[Any], title: str) -> tuple[Page, threading.Event]:
-    page, stop = Page(title, [[("Working… Esc stops.", ACCENT)]]), threading.Event()
-    app.push_screen(page, lambda _: stop.set())
-    return page, stop
-
-
-def _failing(page: Page) -> Callable[[str], None]:
-    return lambda reason: page.pager.show([[(reason, WARN)]])
-
-
-def show_audit(app: App[Any], context: Context, background: Background) -> None:
-    page, stop = _waiting(app, "Audit")
-    background.run(
-        lambda: list(audit_text.lines(gather.audit(context, None, stop), context.scope.places.home)),
-        lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.toned, lines[1:])]),
-        _failing(page),
-    )
-
-
-def stop_session(
-    app: App[Any], context: Context, background: Background, session: Session, ended: Callable[[], None]
-) -> None:
-    run, members = session.run, session.members
-    if not run or session.state not in ("abandoned", "kept"):
-        background.tell(
-            "Only an abandoned run's processes can be stopped: we hold a record that they are ours."
-        )
-        return
-    if not members:
-        background.tell("It has no processes left. Its scratch is in the purge preview.")
-        return
-
-    def done(counts: tuple[int, int]) -> None:
-        stopped, left = counts
-        background.tell(
-            f"Stopped {words.count(stopped, 'process', 'processes')}"
-            + (f"; {left} would not end." if left else "."),
-            bool(left),
-        )
-        ended()
-
-    def answered(agreed: bool | None) -> None:
-        if agreed:
-            background.run(lambda: jobs.stop_abandoned(context, run, [member.id for member in members]), done)
-
-    summary = [
-        [
-            ("Left by ", PLAIN),
-            (session.name, STRONG),
-            (". They are asked to end, then killed after 3 s.", PLAIN),
-        ]
-    ]
-    lines: list[Line] = [[(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in members]
-    app.push_screen(
-        ConfirmDialog(
-            f"Stop {words.count(len(members), 'process', 'processes')}?", lambda: summary, lines, "Stop"
-        ),
-        answered,
-    )

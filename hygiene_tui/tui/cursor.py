@@ -1,0 +1,47 @@
+"""The row under the cursor, and what a key can act on through it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.tui.view_model import Pane, ViewState
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    pane: Pane
+    row: object  # None in an empty table
+    view: ViewState
+
+    @property
+    def path(self) -> str:
+        return self.row.folder if isinstance(self.row, Session) else getattr(self.row, "path", "")
+
+    @property
+    def items(self) -> Sequence[Item]:
+        """The candidates for deletion that the row stands for."""
+        if isinstance(self.row, Worktree) and (item := self.view.model.by_path.get(self.row.path)):
+            return [item]
+        return self.row.items if isinstance(self.row, ItemRow) else []
+
+    @property
+    def can_open(self) -> bool:
+        return self.path.startswith("/") or len(self.items) > 1
+
+    @property
+    def can_mark(self) -> bool:
+        return bool(self.items) and self.items[0].verdict is not Verdict.KEEP
+
+    @property
+    def can_protect(self) -> bool:
+        return isinstance(self.row, Task | Worktree | ItemRow)
+
+    @property
+    def abandoned_run(self) -> Session | None:
+        row = self.row
+        left = isinstance(row, Session) and row.run and row.members and row.state in ("abandoned", "kept")
+        return row if left and isinstance(row, Session) else None

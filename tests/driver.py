@@ -1,0 +1,59 @@
+"""Drives the dashboard in this process, on the real engine."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from helpers import (
+    open_context,
+)
+from hygiene_tui.tui.app import Hygiene
+from hygiene_tui.tui.screens import dialogs
+from hygiene_tui.tui.screens.log import ReportPage
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.view, self.press = pilot, pilot.app, pilot.app.dashboard.view, pilot.press
+
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    def footer(self):
+        return self.text().splitlines()[-1]
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 30
+        while not (condition in self.text() if isinstance(condition, str) else condition()):
+            assert time.monotonic() < deadline, self.text()
+            await asyncio.sleep(0.03)
+
+    async def go_to(self, path):
+        await self.press("p", "home")
+        for _ in range(30):
+            if self.app.dashboard.row.path == str(path):
+                return
+            await self.press("j")
+        pytest.fail(self.text())
+
+    async def agree(self):
+        await asyncio.sleep(dialogs.PAUSE + 0.05)
+        await self.press("y")
+
+    async def confirm(self):
+        await self.press("d")
+        await self.until("for good?")
+        await self.agree()
+        await self.until(lambda: isinstance(self.app.screen, ReportPage))
+        return self.app.screen.report
+
+
+@asynccontextmanager
+async def dashboard(*roots, size=(160, 48), scanned=True):
+    async with Hygiene(open_context(*roots)).run_test(size=size, notifications=True) as pilot:
+        driver = Driver(pilot)
+        if scanned:
+            await driver.until(lambda: driver.view.snapshot.progress is None)
+        yield driver

@@ -1,0 +1,117 @@
+"""Keys act on the row under the cursor, and the screen says what each row frees and how it comes back."""
+
+import gc
+import os
+import weakref
+
+import pytest
+from textual.widgets._footer import FooterKey
+
+from driver import dashboard
+from helpers import (
+    LOW,
+    MB,
+    age,
+    configure,
+    expired_task,
+    layout,
+    python,
+    write,
+)
+from hygiene_tui.tui import keys
+from hygiene_tui.tui.view_model import Pane
+
+
+def test_no_two_actions_share_a_key():
+    bound = [key for action in keys.ACTIONS.values() for key in action.key.split(",")]
+    assert len(bound) == len(set(bound))
+
+
+async def test_the_footer_follows_the_row_and_holds_six_keys(root, spawn):
+    spawn(*python(""), cwd=expired_task(root / "served"))
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("p")
+        await ui.until(lambda: "space Mark" in ui.footer())
+        await ui.press("end")
+        await ui.until(lambda: "space Mark" not in ui.footer() and "? Help" in ui.footer())
+        for _ in Pane:
+            await ui.press("tab")
+            assert 2 < len(ui.app.dashboard.hints()) <= 6
+
+
+async def test_no_key_silently_changes_pane(root):
+    async with dashboard(root, size=(80, 24)) as ui:
+        for key in ("x", "space", "a", "m", "d", "g"):
+            await ui.press(key, "escape")
+            assert ui.app.dashboard.pane is Pane.TASKS, key
+
+
+async def test_the_filter_takes_every_character(root):
+    typed = "web/.cl?+ 1q"
+    async with dashboard(root) as ui:
+        await ui.press("slash", *typed, "enter")
+        assert ui.app.dashboard.table.filter_text == typed
+
+
+async def test_a_report_groups_log_files(root, home):
+    layout(home / ".claude/debug", [f"{number}.txt" for number in range(50)])
+    async with dashboard() as ui:
+        assert len((await ui.confirm()).results) == 50
+        await ui.until("debug/… (50 ×")
+        assert ".txt" not in ui.text()
+
+
+@pytest.mark.parametrize("key", ["question_mark", "d", "n"])
+async def test_a_closed_dialog_is_freed(root, key):
+    async with dashboard(root, size=(80, 24)) as ui:
+        closed = []
+        for _ in range(3):
+            await ui.press(key)
+            screen = ui.app.screen
+            closed.append([weakref.ref(it) for it in (screen, *(w._styles_cache for w in screen.query("*")))])
+            await ui.press("escape")
+        del screen
+        await ui.press("2", "3")
+        gc.collect()
+        assert [each() for each in closed[0] if each()] == []
+
+
+async def test_old_footer_keys_are_freed(root):
+    async with dashboard(root, size=(80, 24)) as ui:
+        gc.collect()
+        before = sum(isinstance(each, FooterKey) for each in gc.get_objects())
+        await ui.press(*"13" * 6)
+        gc.collect()
+        assert sum(isinstance(each, FooterKey) for each in gc.get_objects()) - before <= 24
+
+
+async def test_a_row_says_what_it_frees_and_the_confirmation_says_why(root, tmp_path):
+    os.link(write(tmp_path / "cache/blob", 8 * MB), expired_task(root / "linked") / "node_modules/blob")
+    age(root / "linked")
+    async with dashboard(root) as ui:
+        await ui.press("p")
+        await ui.until(lambda: "FREES" in ui.text() and "alone; hard links" in ui.text())
+        await ui.press("d")
+        await ui.until("8 MB stays, held by hard links")
+
+
+async def test_what_has_no_way_back_is_confirmed_first(tmp_path):
+    layout(tmp_path / "root/app", {"package.json": "{}", "package-lock.json": "{}", "node_modules/a": 5 * MB})
+    layout(tmp_path / "logs", ["old.log"], days=90)
+    configure(tasks=tmp_path / "root", logs=tmp_path / "logs")
+    async with dashboard() as ui:
+        await ui.press("d")
+        await ui.until("npm ci")
+        said = [ui.text().index(each) for each in ("Way back: none", "These can come back", "way back: ")]
+        assert said == sorted(said)
+
+
+async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn):
+    configure(LOW)
+    spawn(*python(""), cwd=layout(root / "served", {"builds/x": 30 * MB}))
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("g")
+        await ui.until("Green is out of reach")
+        assert all(each in ui.text() for each in ("short of green", "served/builds", "stop"))
+        await ui.press("enter")
+        await ui.until("Delete 1 item for good?")
