@@ -1,9 +1,11 @@
 """Judge an item again, on fresh facts, just before it goes."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from hygiene_tui.core import paths
@@ -16,6 +18,8 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
+from hygiene_tui.core.rules.folders import KEEP_MARKER
+from hygiene_tui.core.snapshot import Findings
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
@@ -31,6 +35,7 @@ T = TypeVar("T")
 # serves for a quarter of a second, or four times as long as it took. The target is always read anew.
 REUSE_SECONDS = 0.25
 _COST_FACTOR = 4
+_FILES_AT_ONCE = 200  # judged together; each is still read again just before it goes
 
 
 class _Cached(Generic[T]):
@@ -52,18 +57,31 @@ class _Cached(Generic[T]):
         return self._value
 
 
-@dataclass(frozen=True, slots=True)
-class _Indexed:
-    facts: UnitFacts
-    parts: dict[str, list[MeasuredPath]]
-    paths: PathSet
+class _IndexedFacts:
+    def __init__(self, facts: UnitFacts) -> None:
+        self.facts = facts
+        self.parts: dict[str, list[MeasuredPath]] = {}
+        for part in facts.tree.parts:
+            self.parts.setdefault(part.path, []).append(part)
+        self.paths = PathSet(self.parts)
+        self._in_order = sorted(self.parts)
 
-    def around(self, path: str) -> UnitFacts:
-        """Only the parts that bear on the path."""
-        links = tuple(link for link in self.facts.links if paths.within(link.target, path))
-        sources = (each for link in links for each in upwards(link.source))
-        near = dict.fromkeys([*upwards(path), *self.paths.below(path), *sources])
-        parts = tuple(part for each in near for part in self.parts.get(each, ()))
+    def following(self, path: str, count: int) -> list[str]:
+        """Return the path, and the files that come after it in a plan."""
+        start = bisect_left(self._in_order, path) + 1
+        return [
+            path,
+            *(each for each in self._in_order[start : start + count] if not self.parts[each][0].is_folder),
+        ]
+
+    def around(self, wanted: Sequence[str]) -> UnitFacts:
+        """Return the facts with only the parts that bear on these paths."""
+        targets = PathSet(wanted)
+        links = tuple(link for link in self.facts.links if targets.above(link.target))
+        folders = {parent(path) for path in wanted} | {link.source for link in links}
+        near = {each for folder in folders for each in upwards(folder)}
+        near.update(each for path in wanted for each in self.paths.below(path))
+        parts = tuple(part for each in sorted(near) for part in self.parts.get(each, ()))
         return replace(self.facts, tree=replace(self.facts.tree, parts=parts), links=links)
 
 
@@ -83,33 +101,33 @@ class Recheck:
             if not scan_unit.loose and not scan_unit.root.watched:
                 self._scan_units.setdefault(scan_unit.path, []).append(scan_unit)
         self._scan_unit_paths = PathSet(self._scan_units)
-        self._facts_read: dict[ScanUnit, _Cached[_Indexed]] = {}
-        self._uses = _Cached(read_uses)
-        self._agents = _Cached(partial(read_agent_activity, context.scope.places))
-        self._mounts = _Cached(read_mounts)
-        self._records = _Cached(self._read_records)
+        self._facts_read: dict[ScanUnit, _Cached[_IndexedFacts]] = {}
+        self._judged: dict[str, Item] = {}
+        self._judged_from: list[object] = []
+        self._around: dict[tuple[ScanUnit, str], list[ScanUnit]] = {}
+        self._world = _Cached(self._read_world)
 
     def candidate(self, scan_unit: ScanUnit, path: str) -> Item | None:
-        found = judge(next(self._reader(path).facts([scan_unit])), self._world(), self._context.scope.config)
+        (found,) = self._judge(list(self._reader(path).facts([scan_unit])))
         return next((item for item in found.items if item.path == path), None)
 
     def fresh(self, item: Item) -> Item | None:
         """Return the item as it is judged now, or None if it is no longer a candidate."""
         scan_units = self._scan_units_around(item)
-        self._facts_read = {
-            scan_unit: facts for scan_unit, facts in self._facts_read.items() if scan_unit in scan_units
-        }
+        self._facts_read = {unit: self._facts_read[unit] for unit in scan_units if unit in self._facts_read}
         try:
             every = [self._facts(scan_unit, item) for scan_unit in scan_units]
         except HygieneError as error:
             return item.objected_to(keep("probe-failed", str(error)))
-        world = self._world()
-        judged = overlap.combine(
-            [judge(facts, world, self._context.scope.config) for facts in every], self._roots
-        )
-        return next(
-            (each for each in judged.items if each.path == item.path and each.kind == item.kind), None
-        )
+        sources = [*every, self._world.get()]
+        if item.path not in self._judged or list(map(id, sources)) != list(map(id, self._judged_from)):
+            wanted = every[0].following(item.path, _FILES_AT_ONCE if item.shape is Shape.LOG else 0)
+            judged = overlap.combine(self._judge(each.around(wanted) for each in every), self._roots)
+            # Only these were judged with all that bears on them.
+            complete = set(wanted)
+            self._judged = {each.path: each for each in judged.items if each.path in complete}
+            self._judged_from = sources
+        return self._judged.pop(item.path, None)
 
     def sees(self, item: Item, path: str) -> bool:
         """Could a change at `path` show in the facts about the item?"""
@@ -117,9 +135,16 @@ class Recheck:
         return any(paths.overlap(top, path) or checkout_around(parent(top)) for top in tops)
 
     def _scan_units_around(self, item: Item) -> list[ScanUnit]:
-        near = (*upwards(item.path), *self._scan_unit_paths.below(item.path))
-        others = (scan_unit for path in near for scan_unit in self._scan_units.get(path, ()))
-        return list(dict.fromkeys([item.scan_unit, *others]))
+        """Return its own scan unit first, then those of other roots that overlap it."""
+
+        def at(paths: Iterable[str]) -> list[ScanUnit]:
+            return [scan_unit for path in paths for scan_unit in self._scan_units.get(path, ())]
+
+        key = (item.scan_unit, parent(item.path))
+        if key not in self._around:
+            self._around[key] = list(dict.fromkeys([item.scan_unit, *at(upwards(key[1]))]))
+        inside = at(self._scan_unit_paths.below(item.path))
+        return list(dict.fromkeys([*self._around[key], *inside])) if inside else self._around[key]
 
     def _read_records(self) -> OwnRecords:
         records = self._context.records(self._leftovers)
@@ -129,39 +154,33 @@ class Recheck:
             records, runs=(*(run for run in records.runs if run.id != self._ending.id), self._ending)
         )
 
-    def _world(self) -> World:
-        return World(
-            self._context.clock(),
-            self._uses.get(),
-            self._mounts.get(),
-            self._records.get(),
-            self._agents.get(),
-        )
+    def _read_world(self) -> World:
+        agents = read_agent_activity(self._context.scope.places)
+        return World(self._context.clock(), read_uses(), read_mounts(), self._read_records(), agents)
 
     def _reader(self, path: str) -> FactReader:
-        return FactReader(self._context, self._records.get(), self._mounts.get(), only=path)
+        world = self._world.get()
+        return FactReader(self._context, world.records, world.mounts, only=path)
 
-    def _facts(self, scan_unit: ScanUnit, item: Item) -> UnitFacts:
-        def read() -> _Indexed:
-            facts = next(self._reader(item.path).facts([scan_unit]))
-            parts: dict[str, list[MeasuredPath]] = {}
-            for part in facts.tree.parts:
-                parts.setdefault(part.path, []).append(part)
-            return _Indexed(facts, parts, PathSet(parts))
+    def _judge(self, every: Iterable[UnitFacts]) -> list[Findings]:
+        world = replace(self._world.get(), now=self._context.clock())
+        return [judge(facts, world, self._context.scope.config) for facts in every]
+
+    def _facts(self, scan_unit: ScanUnit, item: Item) -> _IndexedFacts:
+        def read() -> _IndexedFacts:
+            return _IndexedFacts(next(self._reader(item.path).facts([scan_unit])))
 
         earlier = self._facts_read.get(scan_unit)
         if not earlier or earlier.is_stale or not self._is_unchanged(scan_unit, item, earlier.get()):
             self._facts_read[scan_unit] = _Cached(read)
-        return self._facts_read[scan_unit].get().around(item.path)
+        return self._facts_read[scan_unit].get()
 
-    def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _Indexed) -> bool:
+    def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _IndexedFacts) -> bool:
         """Only plain scratch and logs qualify: a repository can change while its files do not."""
+        if item.shape is Shape.LOG:
+            return _is_same_file(item.path, earlier.parts.get(item.path, ()))
         inside = [part for path in earlier.paths.below(item.path) for part in earlier.parts[path]]
-        if (
-            item.shape not in (Shape.SCRATCH, Shape.LOG)
-            or len(inside) != 1
-            or inside[0].role is PathRole.CHECKOUT
-        ):
+        if item.shape is not Shape.SCRATCH or len(inside) != 1 or inside[0].role is PathRole.CHECKOUT:
             return False
         request = replace(
             self._reader(item.path).request(scan_unit),
@@ -174,6 +193,25 @@ class Recheck:
         was, now = inside[0], tree.top
         same = _measures(now) == _measures(was)
         return same and not (tree.protected or tree.parts or now.hazards)
+
+
+def _is_same_file(path: str, earlier: Sequence[MeasuredPath]) -> bool:
+    """Any write, rename or change of owner moves a file's ctime."""
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return False
+    now = ((info.st_dev, info.st_ino), info.st_ctime, info.st_mtime)
+    if not earlier or any((part.identity, part.changed, part.newest) != now for part in earlier):
+        return False
+    return not any(
+        os.access(marker, os.F_OK, follow_symlinks=False) for marker in _markers_above(parent(path))
+    )
+
+
+@lru_cache(maxsize=16)
+def _markers_above(folder: str) -> list[str]:
+    return [paths.join(each, KEEP_MARKER) for each in upwards(folder)]
 
 
 def _measures(part: MeasuredPath) -> tuple[object, ...]:
