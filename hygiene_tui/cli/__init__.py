@@ -38,6 +38,9 @@ def main() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
+    """Run a command line and return its status. A failure is one line on stderr, never a traceback."""
+    if arguments[:2] == ["hook", "event"]:
+        return _answer_hook(arguments[2:])
     try:
         return int(_group.main(arguments, "hygiene", standalone_mode=False) or 0)
     except click.UsageError as error:
@@ -54,6 +57,24 @@ def run(arguments: list[str]) -> int:
         if isinstance(error, OSError):  # or Python would try the same failing write again as it exits
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 1
+
+
+def _answer_hook(arguments: list[str]) -> int:
+    """Return 2 only for the gate's block: an agent tool obeys that status, so no fault may give it."""
+    try:
+        from hygiene_tui.features.hooks.events import answer
+
+        reply = answer(arguments)
+        # Unbuffered: a failed write would be tried again at exit, and change the status.
+        os.write(1, reply.output.encode())
+        if reply.block:
+            os.write(2, f"{reply.block}\n".encode(errors="replace"))
+            return 2
+    except (HygieneError, OSError) as error:
+        complain(cause(error))
+    except Exception as error:
+        _explain(error)
+    return 0
 
 
 def _explain(error: BaseException) -> None:

@@ -1,4 +1,4 @@
-"""Who is running: recorded runs, agents, and processes that look left behind."""
+"""Who is running: recorded runs, agents, what ended sessions left, and processes that look left behind."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -26,7 +26,21 @@ class SessionProcess:
 
 
 @dataclass(frozen=True, slots=True)
+class LeftOnDisk:
+    """What an ended session left, in bytes."""
+
+    scratch_size: int = 0
+    worktrees: tuple[tuple[str, int], ...] = ()  # each path, with its size
+
+    @property
+    def anything(self) -> bool:
+        return bool(self.scratch_size or self.worktrees)
+
+
+@dataclass(frozen=True, slots=True)
 class Session:
+    """`state` is a run's own, or else "running", "suspected", "ended" or "crashed"."""
+
     key: str
     kind: SessionKind
     name: str
@@ -36,6 +50,7 @@ class Session:
     members: tuple[SessionProcess, ...] = ()
     evidence: tuple[str, ...] = ()
     run: Run | None = None
+    left: LeftOnDisk | None = None  # only once a hooked session is over
 
     @property
     def cpu(self) -> float:

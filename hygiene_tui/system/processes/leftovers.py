@@ -11,15 +11,13 @@ from hygiene_tui.core.config.presets import agent_of
 from hygiene_tui.core.facts.runs import ProcessId, Run
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes import process_table, programs
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 
 SESSION_MARKER = "HYGIENE_SESSION"  # our record's id, where a tool lets us set variables
 _ID_MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID"}
 SESSION_MARKERS = (SESSION_MARKER, *_ID_MARKERS.values())
 
-_SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh", "nu")
-_LAUNCHERS = ("env", "nice", "timeout", "time", "uv", "uvx", "pipx")
 _MULTIPLEXERS = ("tmux*", "tmate*", "screen", "screen-[0-9]*", "zellij", "dtach", "abduco", "mosh-server")
 _TERMINALS = (
     *("xterm", "uxterm", "*rxvt*", "st", "foot", "footclient", "kitty", "alacritty", "wezterm*", "ghostty"),
@@ -71,13 +69,21 @@ def began_before(run: Run, process: ProcessId) -> bool:
     return bool(run.session and run.boot == process_table.boot_id() and run.session.began <= process.started)
 
 
+def has_agent(run: Run) -> bool:
+    return run.boot == process_table.boot_id() and process_table.is_alive(run.wrapper)
+
+
+def with_processes(runs: Sequence[Run]) -> set[str]:
+    """Return the ids of the runs whose session some process names."""
+    every = [process_table.markers(pid, SESSION_MARKERS) for pid in psutil.pids()]
+    return {run.id for run in runs if any(carried_by(variables, run) for variables in every)}
+
+
 def calling_agent() -> ProcessId | None:
     """Return the process that ran this hook: our nearest ancestor that is more than a launcher."""
     for parent in psutil.Process().parents():
         with suppress(*PROCESS_ERRORS):
-            name, command = parent.name(), parent.cmdline()
-            runs_a_line = any(word.startswith("-") and word.endswith("c") for word in command[1:3])
-            if name not in _LAUNCHERS and not (name in _SHELLS and runs_a_line):
+            if not programs.is_launcher(parent.name(), parent.cmdline()):
                 return process_table.identify(parent.pid)
     return None
 

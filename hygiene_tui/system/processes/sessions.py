@@ -1,184 +1,246 @@
-"""Group the running processes into sessions, and meter them."""
+"""Group the running processes into sessions, and meter them. Each process is in one session at most."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import replace
 
-import psutil
-
-from hygiene_tui.core.config.presets import AGENT_TOOLS, agent_of
+from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
-from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, RUN_MARKER
+from hygiene_tui.core.paths import within
+from hygiene_tui.system import host
+from hygiene_tui.system.processes import ended_sessions, leftovers, process_table, programs
+from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.processes.process_tree import TOOL_MARKERS, ProcessTree, RunningProcess, answer_or
 
-T = TypeVar("T")
-
-_MARKERS = {marker: tool.name for tool in AGENT_TOOLS for marker in tool.markers}
 _PID_MARKERS = ("CLAUDE_PID", "OPENCODE_PID")
-_ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")
-_SETTLED = 10  # seconds after which a process is unlikely to exec something else
-
-
-@dataclass(frozen=True, slots=True)
-class _Seen:
-    process: psutil.Process
-    id: ProcessId
-    name: str
-    started: float
-    agent: str  # the tool that it is
-    markers: dict[str, str]
+_TOOL_NAMES = {tool.key: tool.name for tool in AGENT_TOOLS}
 
 
 class SessionMeter:
     """Rates need two looks. The first gives each process's average CPU, and no write rate."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, _Seen] = {}
+        self._last: ProcessTree | None = None
         self._counters: dict[ProcessId, tuple[float, float, int | None]] = {}
-        self._parents: dict[int, int] = {}
-        self._children: dict[int, list[int]] = {}
+        self._disk = ended_sessions.DiskMeter()
         self._taken: set[int] = set()
 
     def look(self, runs: Sequence[Run]) -> tuple[Session, ...]:
-        self._read_table()
+        """Return the runs, the sessions that hooks recorded, other agents, and then the suspects."""
+        self._tree = self._last = ProcessTree(self._last)
         self._taken = set()
-        found = [*map(self._run, runs), *self._agents(), *self._suspects()]
+        found = [
+            *(self._run(run) for run in runs if not run.session),
+            *self._hooked([run for run in runs if run.session]),
+            *self._agents(),
+            *self._marked_suspects(),
+            *self._parentless_suspects(),
+        ]
         live = {member.id for session in found for member in session.members}
         self._counters = {key: value for key, value in self._counters.items() if key in live}
         return tuple(found)
-
-    def _read_table(self) -> None:
-        known, self._seen, self._parents, self._children = self._seen, {}, {}, {}
-        for pid in psutil.pids():
-            old = known.get(pid)
-            with suppress(*PROCESS_ERRORS):
-                identity, parent = process_table.identify_with_parent(pid)
-                if identity:
-                    settled = old and old.id == identity and time.time() - old.started > _SETTLED
-                    self._seen[pid] = old if old and settled else _inspect(identity)
-                    self._parents[pid] = parent
-                    self._children.setdefault(parent, []).append(pid)
 
     def _run(self, run: Run) -> Session:
         tops = []
         if run.boot == process_table.boot_id():
             recorded = {run.wrapper, *run.processes} if run.state is RunState.RUNNING else set(run.processes)
-            tops = [
-                pid
-                for pid, seen in self._seen.items()
-                if seen.id in recorded or process_table.is_marked(seen.markers, run.id)
-            ]
-        name = " ".join(run.command)
+            tops = self._tree.pids(
+                lambda it: it.id in recorded or process_table.is_marked(it.markers, run.id)
+            )
         return Session(
-            run.id, SessionKind.RUN, name, run.state, run.folder, run.started, self._tree(tops), run=run
+            key=run.id,
+            kind=SessionKind.RUN,
+            name=" ".join(run.command),
+            state=run.state,
+            folder=run.folder,
+            started=run.started,
+            members=self._take(tops),
+            run=run,
         )
 
+    def _hooked(self, runs: Sequence[Run]) -> Iterator[Session]:
+        """Newest first, so that an agent inside another keeps its own processes."""
+        runs = sorted(runs, key=lambda run: run.started, reverse=True)
+        owners = {
+            pid: owner.id
+            for pid, it in self._tree.by_pid.items()
+            if it.markers and (owner := leftovers.session_of(it.id, it.markers, runs))
+        }
+        keys = set()
+        for run in runs:
+            assert run.session
+            session = Session(
+                key=run.id if run.session.id in keys else run.session.id,  # a resumed one keeps its id
+                kind=SessionKind.AGENT,
+                name=_TOOL_NAMES.get(run.session.tool, run.session.tool),
+                state="running",
+                folder=run.session.project,
+                started=run.started,
+                run=run,
+            )
+            keys.add(session.key)
+            tied = [pid for pid, owner in owners.items() if owner == run.id]
+            if run.session.ended is None and leftovers.has_agent(run):
+                if members := self._take([*self._agent_and_launcher(run.wrapper.pid), *tied]):
+                    yield replace(session, members=members)
+            else:
+                likely = [pid for pid in self._tree.pids(_is_marked) if pid not in owners]
+                yield from self._ended(session, runs, tied, [it for it in likely if self._fits(it, run)])
+
+    def _ended(
+        self, session: Session, runs: Sequence[Run], tied: list[int], likely: list[int]
+    ) -> Iterator[Session]:
+        """Yield it, unless it left nothing and is no longer news."""
+        run = session.run
+        assert run and run.session
+        live = {each.wrapper for each in runs if each.boot == process_table.boot_id()}
+        sure, unsure = (
+            self._take([pid for pid in pids if not self._is_under_agent(pid, live)])
+            for pids in (tied, likely)
+        )
+        members, left = (*sure, *unsure), self._disk.left_by(run, runs)
+        recent = time.time() - ended_sessions.last_active(run) < ended_sessions.CLEAN_SHOWN_FOR
+        if members or left.anything or recent:
+            yield replace(
+                session,
+                state="crashed" if run.session.ended is None else "ended",
+                members=members,
+                evidence=tuple(ended_sessions.describe(run, members, len(unsure), left)),
+                left=left,
+            )
+
+    def _fits(self, pid: int, run: Run) -> bool:
+        """Gemini CLI marks its commands with no session id, so only the folder and the time are left."""
+        it = self._tree.by_pid[pid]
+        return bool(
+            run.session
+            and run.session.tool == "gemini"
+            and "GEMINI_CLI" in it.markers
+            and leftovers.began_before(run, it.id)
+            and it.started <= ended_sessions.over_by(run) + 1
+            and within(it.cwd, run.session.project)
+        )
+
+    def _is_under_agent(self, pid: int, recorded: set[ProcessId]) -> bool:
+        above = (self._tree.by_pid[each] for each in self._tree.ancestry(pid) if each != 1)
+        return any(it.agent or it.id in recorded for it in above)
+
+    def _agent_and_launcher(self, pid: int) -> list[int]:
+        """Codex and Gemini CLI each run as the child of a launcher with the same name."""
+        if not (it := self._tree.by_pid.get(pid)):
+            return []
+        parent = self._tree.parent_of(pid)
+        return [pid, parent.id.pid] if parent and it.agent and parent.agent == it.agent else [pid]
+
     def _agents(self) -> Iterator[Session]:
-        for pid in self._parents_first([pid for pid, seen in self._seen.items() if seen.agent]):
-            seen = self._seen[pid]
+        for pid in self._tree.parents_first(self._tree.pids(lambda it: it.agent)):
             if pid not in self._taken:
+                it = self._tree.by_pid[pid]
                 strays = [
-                    other.id.pid
-                    for other in self._seen.values()
-                    if any(other.markers.get(marker) == str(pid) for marker in _PID_MARKERS)
-                ]
-                members = self._tree([pid, *strays])
-                yield Session(
-                    str(pid), SessionKind.AGENT, seen.agent, "running", _cwd(seen), seen.started, members
-                )
-
-    def _suspects(self) -> Iterator[Session]:
-        ours = set(self._ancestry(os.getpid()))
-        marked = [
-            pid for pid, seen in self._seen.items() if seen.markers.keys() & _MARKERS and pid not in ours
-        ]
-        for pid in self._parents_first(marked):
-            seen = self._seen[pid]
-            if pid not in self._taken and (signs := self._signs(seen)):
-                carries = [
-                    f"carries {name} of {tool}" for name, tool in _MARKERS.items() if name in seen.markers
+                    other
+                    for other, each in self._tree.by_pid.items()
+                    if str(pid) in map(each.markers.get, _PID_MARKERS)
                 ]
                 yield Session(
-                    str(pid),
-                    SessionKind.SUSPECT,
-                    seen.name,
-                    "suspected",
-                    _cwd(seen),
-                    seen.started,
-                    self._tree([pid]),
-                    (*carries, *signs),
+                    key=str(pid),
+                    kind=SessionKind.AGENT,
+                    name=it.agent,
+                    state="running",
+                    folder=it.cwd,
+                    started=it.started,
+                    members=self._take([pid, *strays]),
                 )
 
-    def _signs(self, seen: _Seen) -> list[str]:
+    def _marked_suspects(self) -> Iterator[Session]:
+        ours = set(self._tree.ancestry(os.getpid()))
+        for pid in self._tree.parents_first(set(self._tree.pids(_is_marked)) - ours):
+            it = self._tree.by_pid[pid]
+            if pid not in self._taken and (signs := self._signs(it)):
+                carries = (
+                    f"carries {name} of {tool}" for name, tool in TOOL_MARKERS.items() if name in it.markers
+                )
+                yield self._suspect(it, (*carries, *signs))
+
+    def _signs(self, it: RunningProcess) -> list[str]:
         """A marker alone proves nothing: people's own terminals carry them."""
-        pids = (seen.markers.get(marker, "") for marker in _PID_MARKERS)
-        ended = [pid for pid in pids if pid.isdecimal() and len(pid) < 10 and int(pid) not in self._seen]
+        pids = (it.markers.get(marker, "") for marker in _PID_MARKERS)
+        ended = [
+            pid for pid in pids if pid.isdecimal() and len(pid) < 10 and int(pid) not in self._tree.by_pid
+        ]
         signs = [f"its agent, pid {pid}, has ended" for pid in ended]
-        parent = self._seen.get(self._parents[seen.id.pid])
-        if not parent or parent.id.pid == 1 or parent.name in _ADOPTERS:
+        if not self._tree.parent_of(it.id.pid) or self._tree.is_adopted(it.id.pid):
             signs.append("its parent has ended")
         with suppress(*PROCESS_ERRORS):
-            if not seen.process.terminal():
+            if not it.process.terminal():
                 signs.append("it has no terminal, and no agent above it")
         return signs
 
-    def _ancestry(self, pid: int) -> Iterator[int]:
-        for _ in range(200):
-            if pid not in self._seen:
-                return
-            yield pid
-            pid = self._parents[pid]
+    def _parentless_suspects(self) -> Iterator[Session]:
+        """An MCP server's browser, or a server started with a clean environment, carries no marker."""
+        tree, ours = self._tree, set(self._tree.ancestry(os.getpid()))
+        for pid in tree.parents_first(tree.pids(lambda it: it.role)):
+            role, top = tree.by_pid[pid].role, tree.topmost(pid, lambda it: it.launches)
+            if {pid, top} & self._taken or top in ours or not tree.is_adopted(top) or _is_service(top):
+                continue
+            suspect = self._suspect(tree.by_pid[top], (f"it looks like {role}", "its parent has ended"))
+            if role == programs.BROWSER or suspect.ports:
+                yield suspect
 
-    def _parents_first(self, pids: list[int]) -> list[int]:
-        return sorted(pids, key=lambda pid: (len(list(self._ancestry(pid))), pid))
+    def _suspect(self, it: RunningProcess, evidence: tuple[str, ...]) -> Session:
+        return Session(
+            key=str(it.id.pid),
+            kind=SessionKind.SUSPECT,
+            name=it.name,
+            state="suspected",
+            folder=it.cwd,
+            started=it.started,
+            members=self._take([it.id.pid]),
+            evidence=evidence,
+        )
 
-    def _tree(self, tops: list[int]) -> tuple[SessionProcess, ...]:
+    def _take(self, tops: list[int]) -> tuple[SessionProcess, ...]:
+        """Return these processes and their descendants in tree order, less those already in a session."""
         members = []
-        stack = [(pid, 0) for pid in reversed(self._parents_first(tops))]
+        stack = [(pid, 0) for pid in reversed(self._tree.parents_first(tops))]
         while stack:
             pid, depth = stack.pop()
             if pid not in self._taken:
                 self._taken.add(pid)
                 with suppress(*PROCESS_ERRORS):
-                    members.append(self._member(self._seen[pid], depth))
-                stack += ((child, depth + 1) for child in reversed(self._children.get(pid, [])))
+                    members.append(self._member(self._tree.by_pid[pid], depth))
+                stack += ((child, depth + 1) for child in reversed(self._tree.children.get(pid, [])))
         return tuple(members)
 
-    def _member(self, seen: _Seen, depth: int) -> SessionProcess:
-        process, now = seen.process, time.time()
+    def _member(self, it: RunningProcess, depth: int) -> SessionProcess:
+        process, now = it.process, time.time()
         written: int | None = None
         with suppress(*PROCESS_ERRORS, AttributeError):
             written = getattr(process, "io_counters")().write_bytes  # noqa: B009 (macOS has none)
         busy, memory = sum(process.cpu_times()[:2]), process.memory_info().rss
-        then, was_busy, had_written = self._counters.get(seen.id, (seen.started, 0.0, None))
-        self._counters[seen.id] = (now, busy, written)
+        then, was_busy, had_written = self._counters.get(it.id, (it.started, 0.0, None))
+        self._counters[it.id] = (now, busy, written)
         seconds = max(now - then, 0.05)
-        rate = None if written is None or had_written is None else (written - had_written) / seconds
-        ports: tuple[int, ...] = _asked(lambda: process_table.listening_ports(seen.id.pid), ())
         return SessionProcess(
-            seen.id, seen.name, depth, 100 * (busy - was_busy) / seconds, memory, rate, ports
+            id=it.id,
+            name=it.name,
+            depth=depth,
+            cpu=100 * (busy - was_busy) / seconds,
+            memory=memory,
+            write_rate=None if written is None or had_written is None else (written - had_written) / seconds,
+            ports=answer_or(lambda: process_table.listening_ports(it.id.pid), ()),
         )
 
 
-def _inspect(identity: ProcessId) -> _Seen:
-    process = psutil.Process(identity.pid)
-    name = _asked(process.name, "")
-    agent = agent_of(name, _asked(process.cmdline, []), _asked(process.exe, ""))
-    markers: dict[str, str] = _asked(lambda: process_table.markers(identity.pid, (RUN_MARKER, *_MARKERS)), {})
-    return _Seen(process, identity, name, process.create_time(), agent, markers)
+def _is_marked(it: RunningProcess) -> bool:
+    return not it.markers.keys().isdisjoint(TOOL_MARKERS)
 
 
-def _cwd(seen: _Seen) -> str:
-    return _asked(seen.process.cwd, "")
-
-
-def _asked(question: Callable[[], T], otherwise: T) -> T:
-    """A process that refuses one question may still answer the others."""
-    try:
-        return question()
-    except PROCESS_ERRORS:
-        return otherwise
+def _is_service(pid: int) -> bool:
+    """systemd is the rightful parent of the first process of a service. Elsewhere we cannot tell."""
+    with suppress(OSError):
+        in_service = host.LINUX and host.read_text(f"/proc/{pid}/cgroup").rstrip().endswith(".service")
+        return in_service and os.getsid(pid) == pid
+    return False

@@ -1,0 +1,119 @@
+"""Answer an agent tool's hook. Nothing here runs a command that a project names."""
+
+import json
+import os
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hygiene_tui.actions import detach
+from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.features.hooks.wiring import GATE, STOP_LEFTOVERS, Event
+from hygiene_tui.features.sessions import lifecycle
+from hygiene_tui.features.sessions.lifecycle import Caller
+from hygiene_tui.store.baselines import StoredBaseline, baseline_file
+from hygiene_tui.store.runs import RunRecords
+from hygiene_tui.system import host
+from hygiene_tui.system.places import read_places
+from hygiene_tui.system.processes import leftovers
+
+_WATCHER = "hygiene_tui.features.sessions.watcher"
+_SETS_VARIABLES = ("claude", "opencode")
+_PATIENCE = 10  # less than the tools give a hook
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    output: str = ""  # for stdout
+    block: str = ""  # for stderr, with status 2
+
+
+def answer(arguments: Sequence[str]) -> Answer:
+    """`arguments` are TOOL EVENT [FLAG...], and stdin is the tool's JSON. Raises for any fault."""
+    return host.in_time(lambda: _answer(arguments), seconds=_PATIENCE)
+
+
+def _answer(arguments: Sequence[str]) -> Answer:
+    try:
+        tool, name, *flags = arguments
+        event, given = Event(name), _read_input()
+        session_id, folder = given["session_id"], given.get("cwd") or os.getcwd()
+        if not (tool.isalnum() and session_id and isinstance(session_id, str) and os.path.isdir(folder)):
+            raise ValueError
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise HygieneError("this is not a hook's call; `hygiene hook install` sets those up") from None
+    if not (agent := leftovers.calling_agent()):
+        return Answer()
+    places = read_places()
+    records = RunRecords(places.state)
+    caller = Caller(tool, session_id, agent, folder, str(given.get("transcript_path") or ""))
+    if event is Event.START:
+        return _start(records, places, caller, STOP_LEFTOVERS in flags)
+    if run := lifecycle.find(records, caller):
+        lifecycle.note_activity(run)
+        if event is Event.END:
+            lifecycle.set_ended(records, run, time.time())
+        elif GATE in flags and not given.get("stop_hook_active"):
+            return _gate(places.state, run)
+    return Answer()
+
+
+def _read_input() -> dict[str, str]:
+    """Unbuffered, so that Python can still exit while a read waits on a pipe that nobody closes."""
+    with open(0, "rb", buffering=0, closefd=False) as stream:
+        return {} if stream.isatty() else dict(json.loads(stream.readall()))
+
+
+def _start(records: RunRecords, places: Places, caller: Caller, stop_leftovers: bool) -> Answer:
+    from hygiene_tui.features.handoff.litter import take_baseline
+    from hygiene_tui.features.hooks import agent_text
+
+    if run := lifecycle.find(records, caller):  # compacted or taken up again: the first baseline holds
+        lifecycle.set_ended(records, run, None)
+    else:
+        run = lifecycle.begin(records, places, caller, short_temp=caller.tool in _SETS_VARIABLES)
+        if stop_leftovers:
+            detach.start_module(_WATCHER, places.state, run.id)
+        baseline = take_baseline(_project(run)).to_json()
+        baseline_file(places.state, run.id).try_update(lambda _: StoredBaseline(baseline))
+        lifecycle.forget_clean(records, time.time())
+    variables = {leftovers.SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
+    exported = caller.tool == "opencode" or (caller.tool == "claude" and _export(variables))
+    context = agent_text.greeting(places, run.scratch, _project(run), exported)
+    output = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
+    return Answer(json.dumps(output | ({"env": variables} if caller.tool == "opencode" else {})))
+
+
+def _export(variables: dict[str, str]) -> bool:
+    """Return whether Claude Code took the variables for the session's commands."""
+    lines = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    try:
+        with open(os.environ["CLAUDE_ENV_FILE"], "ab") as file:
+            file.write(os.fsencode(f"\n{lines}"))
+    except (KeyError, OSError):
+        return False
+    return True
+
+
+def _gate(state: str, run: Run) -> Answer:
+    """Block only once the findings are on record as told, so that a full disk cannot block for ever."""
+    from hygiene_tui.features.handoff.litter import Baseline, litter_since
+    from hygiene_tui.features.hooks import agent_text
+
+    file = baseline_file(state, run.id)
+    stored = file.read()
+    if stored.baseline is None:
+        return Answer()
+    found = litter_since(_project(run), Baseline.from_json(stored.baseline))
+    if not (new := [finding for finding in found if finding.key not in stored.told]):
+        return Answer()
+    file.update(lambda it: replace(it, told=it.told | {finding.key for finding in new}))
+    return Answer(block=agent_text.litter_list(new, _project(run)))
+
+
+def _project(run: Run) -> str:
+    assert run.session
+    return run.session.project

@@ -1,0 +1,134 @@
+"""Open, update and close the record of a session."""
+
+import getpass
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.own_files import remove_if_empty
+from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run
+from hygiene_tui.features.sessions.records import project_of
+from hygiene_tui.store.runs import RunRecords
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.processes import ended_sessions, leftovers, process_table
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The session that a hook was called for."""
+
+    tool: str
+    session_id: str
+    agent: ProcessId
+    folder: str
+    transcript: str = ""
+
+
+def find(records: RunRecords, caller: Caller) -> Run | None:
+    """Return its record. A session that another process resumed is a new one."""
+    wanted = (caller.tool, caller.session_id, caller.agent, process_table.boot_id())
+    for run in records.sessions():
+        if run.session and (run.session.tool, run.session.id, run.wrapper, run.boot) == wanted:
+            return run
+    return None
+
+
+def begin(records: RunRecords, places: Places, caller: Caller, short_temp: bool) -> Run:
+    """Make the session's scratch and record. Raises HygieneError, and then leaves neither.
+
+    The folder is in the temp folder, since that is where the tools' sandboxes let an agent write.
+    With `short_temp`, `Run.temp` is short enough to hold sockets.
+    """
+    run_id = f"hygiene-{caller.tool}-{os.urandom(4).hex()}"
+    folder, run = f"{places.temp}/{run_id}", None
+    try:
+        os.mkdir(folder, 0o700)
+    except OSError as error:
+        raise HygieneError(f"cannot make scratch in {places.temp}: {cause(error)}") from None
+    try:
+        os.mkdir(f"{folder}/scratch", 0o700)
+        run = Run(
+            id=run_id,
+            folder=folder,
+            command=(caller.tool,),
+            user=_user(),
+            started=time.time(),
+            boot=process_table.boot_id(),
+            wrapper=caller.agent,
+            scratch_inode=os.stat(f"{folder}/scratch").st_ino,
+            shortcut=shortcut.make(folder, places.env) if short_temp else "",
+            around=process_table.runs_around(),
+            session=_session(caller),
+        )
+        records.save(run)
+    except (OSError, HygieneError) as error:
+        if run:
+            shortcut.remove(run)
+        remove_if_empty(f"{folder}/scratch")
+        remove_if_empty(folder)
+        raise HygieneError(f"cannot record this session: {cause(error)}") from None
+    return run
+
+
+def set_ended(records: RunRecords, run: Run, ended: float | None) -> None:
+    """Record when its end hook ran; None, when the same agent takes it up again."""
+    records.change(run, lambda it: replace(it, session=it.session and replace(it.session, ended=ended)))
+
+
+def note_activity(run: Run) -> None:
+    """Mark the session as active now, which dates a crash and keeps temp cleaners off its folder."""
+    shortcut.freshen(run)
+    with suppress(OSError):
+        os.utime(run.folder, follow_symlinks=False)
+
+
+def forget_clean(records: RunRecords, now: float) -> None:
+    """Drop the sessions that ended a while ago and left nothing, with their empty folders."""
+    old = [
+        run
+        for run in records.sessions()
+        if not leftovers.has_agent(run)
+        and now - ended_sessions.last_active(run) > ended_sessions.CLEAN_SHOWN_FOR
+        and _is_empty(run.scratch)
+        and not ended_sessions.worktrees_left(run)
+    ]
+    occupied = leftovers.with_processes(old) if old else set()
+    for run in old:
+        if run.id not in occupied:
+            remove_if_empty(run.scratch)
+            shortcut.remove(run)
+            records.forget(run)
+
+
+def _session(caller: Caller) -> AgentSession:
+    project, hook = project_of(caller.folder), process_table.identify(os.getpid())
+    assert hook
+    repository = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
+    return AgentSession(
+        tool=caller.tool,
+        id=caller.session_id,
+        project=project,
+        began=hook.started,
+        terminal=leftovers.terminal_of(caller.agent.pid),
+        transcript=caller.transcript,
+        repository=repository,
+        worktrees_before=tuple(git_files.registered_worktrees(repository)) if repository else (),
+    )
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return next(entries, None) is None
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return f"uid {os.getuid()}"

@@ -1,0 +1,157 @@
+"""The hooks under the real agent tools, against a mock model. See install_agents.sh.
+
+Each test runs again in namespaces of its own: it has loopback alone, and its processes end with it.
+"""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from hooked import records, remove_shortcuts, sessions
+
+from helpers import HYGIENE, LOW, MB, configure, eventually, items, repository, write
+from hygiene_tui.core.objection import Verdict
+
+INSTALLED = Path(os.environ.get("REAL_AGENTS", "/nonexistent")).absolute() / "node_modules"
+MODEL = os.environ.get("MOCK_MODEL", Path(__file__).with_name("mock_model.py"))
+INSIDE = "TESTS_IN_PRIVATE_NETWORK"
+MODEL_PORT, SERVER_PORT = 8900, 8901
+URL = f"http://127.0.0.1:{MODEL_PORT}"
+TOOLS = {
+    "claude": (
+        "@anthropic-ai/claude-code-linux-*/claude",
+        "-p go --permission-mode default --allowedTools Bash",
+    ),
+    "codex": (".bin/codex", "exec -s danger-full-access --dangerously-bypass-hook-trust go"),
+    "gemini": (".bin/gemini", "-m gemini-2.5-flash --yolo -p go"),
+    "opencode": ("opencode-linux-*/bin/opencode", "run go"),
+}
+VARIABLES = {
+    "ANTHROPIC_BASE_URL": URL,
+    "ANTHROPIC_API_KEY": "dummy",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "MOCK_KEY": "dummy",
+    "GOOGLE_GEMINI_BASE_URL": URL,
+    "GEMINI_API_KEY": "dummy",
+    "GEMINI_CLI_TRUST_WORKSPACE": "true",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+    "npm_config_offline": "true",  # or opencode tries for a minute to fetch its plugin library
+}
+OPENCODE_PROVIDER = {
+    "npm": "@ai-sdk/openai-compatible",
+    "options": {"baseURL": f"{URL}/v1", "apiKey": "dummy"},
+    "models": {"m": {}},
+}
+SETTINGS = {
+    ".claude/settings.json": "{}",
+    ".codex/config.toml": 'model = "m"\nmodel_provider = "mock"\n[model_providers.mock]\nname = "mock"\n'
+    f'base_url = "{URL}/v1"\nwire_api = "responses"\nenv_key = "MOCK_KEY"\n',
+    ".gemini/settings.json": json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}}),
+    ".config/opencode/opencode.json": json.dumps(
+        {"model": "mock/m", "provider": {"mock": OPENCODE_PROVIDER}}
+    ),
+}
+# Loopback comes up, the machine's own settings for these tools are hidden, and the shell reaps orphans.
+ISOLATED = """ip link set lo up || exit
+for each in /etc/claude-code /etc/codex /etc/gemini-cli /etc/opencode; do
+    [ ! -d $each ] || mount -t tmpfs none $each || exit
+done
+"$@"; exit"""
+WORK = """
+setsid nohup {python} -m http.server {port} --bind 127.0.0.1 </dev/null >/dev/null 2>&1 &
+git worktree add -q ../extra
+echo 'debugger;' >> app.js
+scratch=${{HYGIENE_SCRATCH:+$TMPDIR}}
+head -c 3000000 /dev/urandom > "${{scratch:-$(echo "$TMPDIR"/hygiene-*/scratch)}}/dump"
+until {python} -c 'import socket; socket.create_connection(("127.0.0.1", {port}))'; do sleep 0.1; done
+touch ../worked
+while [ -e ../hold ]; do sleep 0.1; done
+"""
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def ran_in_isolation(request, tmp_path):
+    """Run the test again in its namespaces. Return False when this is that run."""
+    if os.environ.get(INSIDE):
+        return False
+    unshare = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc", "--propagation", "private"]
+    unshare += ["--map-root-user"] if os.geteuid() else []
+    if not shutil.which("ip") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("needs `ip`, and permission for private namespaces")
+    again = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/in"]
+    env = {"PATH": os.environ["PATH"], "REAL_AGENTS": str(INSTALLED.parent), "MOCK_MODEL": str(MODEL)}
+    inner = subprocess.run(
+        [*unshare, "sh", "-c", ISOLATED, "sh", *again, request.node.nodeid],
+        cwd=request.config.rootpath,
+        env=env | {INSIDE: "1", "SHELL": "/bin/bash", "LANG": "C.UTF-8"},
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    if inner.returncode:
+        pytest.fail(inner.stdout + inner.stderr, pytrace=False)
+    return True
+
+
+@pytest.fixture(autouse=True)
+def no_shortcut_stays(home):
+    yield
+    remove_shortcuts()
+
+
+@pytest.mark.parametrize("flags", ["", "--gate --stop-leftovers"], ids=["plain", "flags"])
+@pytest.mark.parametrize("killed", [False, True], ids=["ends", "killed"])
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_session_is_shown_with_what_it_left(tool, killed, flags, request, tmp_path, home, spawn):
+    if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
+        pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
+    if ran_in_isolation(request, tmp_path):
+        return
+    project, heard, said = repository(home / "shop"), tmp_path / "requests", tmp_path / "output"
+    for name, text in SETTINGS.items():
+        write(home / name, text)
+    configure(LOW)
+    subprocess.run([*HYGIENE, "hook", "install", tool, "--yes", *flags.split()], check=True)
+    script = write(home / "work.sh", WORK.format(python=sys.executable, port=SERVER_PORT))
+    spawn(sys.executable, MODEL, MODEL_PORT, f"sh {script}", heard, ready=False)
+    eventually(lambda: listens(MODEL_PORT))
+    write(home / "hold")
+    with said.open("w") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        env = os.environ | VARIABLES | {"PWD": str(project)}
+        agent = spawn(program, *TOOLS[tool][1].split(), ready=False, cwd=project, env=env, **streams)
+    eventually(lambda: (home / "worked").exists() or agent.poll() is not None, 200)
+    assert (home / "worked").exists(), said.read_text()
+
+    (run,) = records().sessions()
+    assert run.scratch in heard.read_text() and "Disk space is low" in heard.read_text()
+    assert items()[Path(run.scratch)].verdict is Verdict.KEEP
+    assert [it.state for it in sessions()] == ["running"]
+
+    if killed:
+        owner = psutil.Process(run.wrapper.pid)
+        owner.send_signal(signal.SIGKILL)
+    (home / "hold").unlink()
+    assert (agent.wait(120) == 0) != killed, said.read_text()
+    if flags and tool != "gemini":  # whose commands carry no session id
+        eventually(lambda: not listens(SERVER_PORT), 20)
+    eventually(lambda: all(it.name != "sh" for each in sessions() for it in each.members))
+
+    (session,) = sessions()
+    assert session.state == ("crashed" if killed else "ended")
+    assert session.ports == ([] if flags and tool != "gemini" else [SERVER_PORT])
+    assert [path for path, _ in session.left.worktrees] == [str(home / "extra")]
+    assert 3 * MB <= session.left.scratch_size < 4 * MB
+    assert ("app.js:2" in heard.read_text()) == bool(flags and not killed)
