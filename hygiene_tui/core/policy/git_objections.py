@@ -10,6 +10,7 @@ from hygiene_tui.core.paths import inner, within
 
 
 def changes(git: GitState) -> str:
+    """Return a summary such as "2 modified, 1 untracked", or nothing for a clean checkout."""
     counts = ((git.staged, "staged"), (git.modified, "modified"), (git.untracked, "untracked"))
     found = [f"{number} {what}" for number, what in counts if number]
     if git.hidden:

@@ -3,13 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import RemoveTree, RemoveWorktree, Step
 from hygiene_tui.kinds.kind import Kind
 from hygiene_tui.kinds.worktrees import policy
+
+_STANDINGS = {
+    Standing.MERGED: "merged: the default branch has its work",
+    Standing.UNCHANGED: "unchanged: it has no commit of its own",
+    Standing.PUSHED: "pushed: a remote has its commits",
+    Standing.UNPUSHED: "unpushed: no remote has all its commits",
+    Standing.UNKNOWN: "",
+}
 
 
 class Worktrees(Kind[None]):
@@ -26,7 +34,10 @@ class Worktrees(Kind[None]):
 
 
 def describe_git(git: GitState) -> Iterator[tuple[str, str]]:
+    """Yield labels and values for a checkout. A value is empty when there is nothing to say."""
     yield "Repo", git.repository
     yield "Branch", git.branch_label + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
+    yield "Standing", _STANDINGS[git.standing]
     yield "Changes", "" if git.error else changes(git) or "none"
+    yield "Dirty", ", ".join(git.dirty_files) + (", …" if len(git.dirty_files) == MOST_DIRTY_FILES else "")
     yield "Unpushed", words.count(git.unpushed, "commit") if git.unpushed else ""

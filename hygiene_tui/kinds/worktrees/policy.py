@@ -1,10 +1,12 @@
 """The verdicts for linked worktrees."""
 
+import shlex
 from collections.abc import Iterator
 
 from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.walk import MeasuredPath
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
@@ -15,7 +17,9 @@ KIND = "worktrees"
 
 def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
     for path, folder in unit.checkouts.items():
-        if unit.git[path].linked and not unit.is_spoken_for(path):
+        git = unit.git[path]
+        if git.linked and not unit.is_spoken_for(path):
+            way_back = _way_back(git)
             yield unit.item(
                 kind=KIND,
                 shape=Shape.WORKTREE,
@@ -24,8 +28,30 @@ def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
                 task=folder,
                 objections=_objections(unit, folder),
                 newest=unit.last_activity(folder),
-                limit=unit.config.worktree_limit(unit.root),
+                limit=_limit(unit, git),
+                way_back=way_back,
+                loss=_loss(git) if way_back else None,
             )
+
+
+def _limit(unit: IndexedUnit, git: GitState) -> float:
+    config = unit.config
+    usual = config.worktree_limit(unit.root)
+    if git.merged and config.merged_worktree_age is not None and config.older_than is None:
+        return min(usual, config.merged_worktree_age)
+    return usual
+
+
+def _way_back(git: GitState) -> str | None:
+    """Return the command that makes the worktree again, or None if that would not bring all of it back."""
+    if git.error or git.dirty or git.only_here or not git.commit:
+        return None
+    where = (git.path, git.branch) if git.branch else ("--detach", git.path, git.commit)
+    return shlex.join(("git", "-C", git.repository, "worktree", "add", *where))
+
+
+def _loss(git: GitState) -> Loss:
+    return Loss.MERGED_WORKTREE if git.standing in (Standing.MERGED, Standing.UNCHANGED) else Loss.CHECKOUT
 
 
 def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
 from hygiene_tui.core.paths import PathSet, join, relative, within
-from hygiene_tui.system.git import git_files, git_filters, git_history
+from hygiene_tui.system.git import git_files, git_filters, git_history, remote_urls
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
@@ -63,6 +63,7 @@ def _read(
     git: StrictGit, state: GitState, scratch: PathSet, trash: Collection[str], ignored: bool
 ) -> Checkout:
     path = state.path
+    state = replace(state, remote_url=remote_urls.main_url(git.config, state.repository))
     if git.own_dir == path:
         if git.config.get("core.bare") == "false":
             raise GitError("it is the git folder of a checkout elsewhere")
@@ -82,21 +83,30 @@ def _read(
 def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignored: bool) -> GitState:
     entries = git.run(*_STATUS, *(["--ignored=matching"] if ignored else [])).split("\0")
     headers = dict(entry[2:].split(" ", 1) for entry in entries if entry.startswith("# "))
-    changed = [entry[2:4] for entry in entries if entry.startswith(("1 ", "2 ", "u "))]
+    # With renames off, an entry is an ordinary change or a conflict. Its path comes last.
+    changed = {
+        entry.split(" ", 8 if entry[0] == "1" else 10)[-1]: entry[2:4]
+        for entry in entries
+        if entry.startswith(("1 ", "u "))
+    }
 
     def marked(sign: str) -> list[str]:
         return [join(state.path, entry[2:].rstrip("/")) for entry in entries if entry.startswith(sign)]
 
+    # Git refuses to remove a worktree with any untracked file, even litter.
+    untracked = [
+        relative(path, state.path)
+        for path in marked("? ")
+        if path not in trash and (state.linked or not git_files.is_litter(path))
+    ]
     return replace(
         state,
         branch=None if headers["branch.head"] == "(detached)" else headers["branch.head"],
         commit="" if headers["branch.oid"] == "(initial)" else headers["branch.oid"],
-        staged=sum(code[0] != "." for code in changed),
-        modified=sum(code[1] != "." for code in changed),
-        # Git refuses to remove a worktree with any untracked file, even litter.
-        untracked=sum(
-            path not in trash and (state.linked or not git_files.is_litter(path)) for path in marked("? ")
-        ),
+        staged=sum(code[0] != "." for code in changed.values()),
+        modified=sum(code[1] != "." for code in changed.values()),
+        untracked=len(untracked),
+        dirty_files=(*changed, *untracked)[:MOST_DIRTY_FILES],
         ignored=tuple(marked("! ")),
     )
 
@@ -117,6 +127,7 @@ def _with_idle_submodules(git: StrictGit, state: GitState) -> GitState:
         idle = git_history.of_repository(StrictGit(folder), GitState(folder))
         state = replace(
             state,
+            standing=Standing.UNPUSHED if idle.unpushed else state.standing,
             stashes=state.stashes + idle.stashes,
             unpushed=state.unpushed + idle.unpushed,
             unpushed_tags=state.unpushed_tags + idle.unpushed_tags,
@@ -140,5 +151,6 @@ def _with_index(git: StrictGit, state: GitState) -> tuple[GitState, PathSet]:
         unwatched = details[0] == "S" or details[0].islower()  # skip-worktree, assume-unchanged
         if unwatched and git_files.differs_from_blob(join(state.path, name), details.split()[2]):
             hidden.append(name)
-    state = replace(state, hidden=tuple(hidden), submodules=tuple(submodules))
+    dirty_files = (*state.dirty_files, *hidden)[:MOST_DIRTY_FILES]
+    state = replace(state, hidden=tuple(hidden), dirty_files=dirty_files, submodules=tuple(submodules))
     return git_filters.with_filters(git, state, names), PathSet(names)

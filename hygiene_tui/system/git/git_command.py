@@ -1,18 +1,16 @@
 """Run git so that it writes nothing, runs nothing from the repository, and cannot hang us."""
 
-import importlib
 import os
 import re
 import shutil
 import subprocess
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.paths import parent
@@ -20,7 +18,6 @@ from hygiene_tui.system.children import kill_helper_group
 from hygiene_tui.system.host import PROBE_MARKER
 
 TIMEOUT = 20.0
-_IMPORT_TIMEOUT = 30.0
 _OLDEST = (2, 31)  # the first to take configuration from the environment
 # Any other GIT_ variable could point git at a different repository or index.
 _HARMLESS = (
@@ -48,60 +45,72 @@ _askers: "weakref.WeakSet[object]" = weakref.WeakSet()
 _askers_changing = threading.RLock()
 _all_left = threading.Event()
 _interrupts: list[threading.Event] = []
-_importing = threading.Lock()
+_finding_git = threading.Lock()
 
 
 class GitError(Exception):
     """Git could not answer. The message is a reason for keeping."""
 
 
-class _Unwanted(GitError):
+class Stopped(GitError):
+    """Nobody wants the answer any more."""
+
     def __init__(self) -> None:
         super().__init__("git was stopped before it answered")
 
 
+class Setting(NamedTuple):
+    scope: str  # system, global, local, worktree or command
+    key: str
+    value: str
+
+
 class Git:
+    """Git in one folder. Making one reads the configuration, and raises GitError if that fails."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._overrides = dict(_OVERRIDES)
-        listing = self.run("config", "--null", "--list")
-        self.config = {
-            key: value for key, _, value in (entry.partition("\n") for entry in listing.split("\0"))
-        }
+        settings = self._read_settings()
+        self.config = {each.key: each.value for each in settings}
+        self.own_config = {each.key: each.value for each in settings if each.scope in ("local", "worktree")}
         for name in {key.rpartition(".")[0] for key in self.config if key.startswith("filter.")}:
             self._overrides |= {f"{name}.{key}": value for key, value in _NO_FILTER.items()}
 
+    def _read_settings(self) -> tuple[Setting, ...]:
+        words = self.run("config", "--null", "--list", "--show-scope").split("\0")
+        entries = (
+            (scope, entry.partition("\n")) for scope, entry in zip(words[::2], words[1::2], strict=False)
+        )
+        return tuple(Setting(scope, key, value) for scope, (key, _, value) in entries)
+
     def run(self, *arguments: str, timeout: float = 0, changes: bool = False) -> str:
+        """Return git's output, or raise GitError. A command that `changes` anything is never interrupted."""
         if not changes and _is_unwanted():
-            raise _Unwanted
-        env: dict[str, str | None] = {name: None for name in os.environ if name.startswith("GIT_")}
-        env |= {name: os.environ[name] for name in _HARMLESS if name in os.environ}
+            raise Stopped
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name in _HARMLESS
+        }
         env |= {
             PROBE_MARKER: "1",
             "GIT_ALLOW_PROTOCOL": "none",
             "GIT_CEILING_DIRECTORIES": parent(self.folder),
             "GIT_CONFIG_COUNT": str(len(self._overrides)),
+            "GIT_NO_LAZY_FETCH": "1",
             "GIT_OPTIONAL_LOCKS": "0",
             "GIT_TERMINAL_PROMPT": "0",
+            "LANGUAGE": "C",
+            "LC_ALL": "C",
         }
         for number, (key, value) in enumerate(self._overrides.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        with _importing:
-            program, library = _git(os.environ.get("PATH", os.defpath))
-        if library is None:
-            raise GitError(program)
-        try:
-            # GitPython passes on the whole environment, so `env -u` takes the rest away.
-            unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
-            handle = library.Git("/").execute(
-                [*(["/usr/bin/env", *unset] if unset else []), program, "-C", self.folder, *arguments],
-                as_process=True,
-                env={name: value for name, value in env.items() if value is not None},
-                start_new_session=True,
-            )
-        except (OSError, library.GitCommandNotFound) as error:
-            raise GitError(f"git could not start: {cause(error)}") from None
-        return _output(handle.proc, timeout or TIMEOUT, changes)
+        with _finding_git:
+            program, problem = _find_git(env.get("PATH", os.defpath))
+        if problem:
+            raise GitError(problem)
+        return _output(_start([program, "-C", self.folder, *arguments], env), timeout or TIMEOUT, changes)
 
     def count(self, *revisions: str) -> int:
         return int(self.run("rev-list", "--count", *revisions, "--"))
@@ -141,6 +150,16 @@ def _is_unwanted(waited: float = 0) -> bool:
     return waited > _PROMPT and any(stop.is_set() for stop in _interrupts)
 
 
+def _start(command: list[str], env: dict[str, str]) -> "subprocess.Popen[bytes]":
+    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+    try:
+        return subprocess.Popen(
+            command, stdin=nothing, stdout=pipe, stderr=pipe, cwd="/", env=env, start_new_session=True
+        )
+    except OSError as error:
+        raise GitError(f"git could not start: {cause(error)}") from None
+
+
 def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = False) -> str:
     if not changes:
         _looking.add(process.pid)
@@ -154,7 +173,7 @@ def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = 
     finally:
         _looking.discard(process.pid)
     if process.returncode and not changes and _is_unwanted():
-        raise _Unwanted
+        raise Stopped
     if process.returncode:
         raise GitError(_remedy(os.fsdecode(errors), process.returncode))
     return os.fsdecode(out)
@@ -164,7 +183,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, changes: bool) -> 
     started = time.monotonic()
     while (waited := time.monotonic() - started) < timeout:
         if not changes and _is_unwanted(waited):
-            raise _Unwanted
+            raise Stopped
         with suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=_GLANCE)
     raise GitError(f"git gave no answer in {timeout:g} s")
@@ -180,51 +199,17 @@ def _remedy(errors: str, status: int) -> str:
 
 
 @cache
-def _git(search_path: str) -> tuple[str, Any]:
-    """The program and GitPython, or a reason and None. Raises GitError, which is not cached, when stopped."""
-    if _is_unwanted():
-        raise _Unwanted
+def _find_git(search_path: str) -> tuple[str, str]:
+    """Return the program, and why it cannot be used, if so. Raises Stopped, which is not cached."""
     program = shutil.which("git", path=search_path)
     if not program or not os.path.isabs(program):
-        return "git is not installed, so its state is unknown", None
+        return "", "git is not installed, so its state is unknown"
     try:
-        pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-        process = subprocess.Popen(
-            [program, "version"],
-            stdin=nothing,
-            stdout=pipe,
-            stderr=pipe,
-            env=os.environ | {PROBE_MARKER: "1"},
-            start_new_session=True,
-        )
-        version = tuple(map(int, re.findall(r"\d+", _output(process, TIMEOUT))[:2]))
-        if version < _OLDEST:
-            return "git is older than 2.31, so its state is unknown; upgrade git", None
-        return program, _import_library()
-    except _Unwanted:
+        said = _output(_start([program, "version"], os.environ | {PROBE_MARKER: "1"}), TIMEOUT)
+    except Stopped:
         raise
-    except (GitError, OSError, ImportError) as error:
-        return f"git does not work: {cause(error)}", None
-
-
-def _import_library() -> Any:
-    """Importing GitPython runs git with no time limit, so it happens where it can be left behind."""
-    errors: list[Exception] = []
-
-    def attempt() -> None:
-        try:
-            importlib.import_module("git")
-        except Exception as error:
-            errors.append(error)
-
-    thread, started = threading.Thread(target=attempt, daemon=True), time.monotonic()
-    thread.start()
-    while thread.is_alive():
-        if _is_unwanted(waited := time.monotonic() - started):
-            raise _Unwanted
-        if waited > _IMPORT_TIMEOUT:
-            raise GitError(f"git gave no answer in {_IMPORT_TIMEOUT:g} s")
-        thread.join(_GLANCE)
-    if errors:
-        raise errors[0]
-    return sys.modules["git"]
+    except GitError as error:
+        return program, f"git does not work: {cause(error)}"
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST:
+        return program, "git is older than 2.31, so its state is unknown; upgrade git"
+    return program, ""

@@ -28,6 +28,12 @@ _OPERATIONS = {
 _LITTER = re.compile(
     r"\.DS_Store|Thumbs\.db|\.(?:eslint|stylelint|cspell)cache|\.(?:php-cs-fixer|php_cs|phpunit\.result)\.cache"
     r"|next-env\.d\.ts|.*\.(?:tsbuildinfo|py[co])"
+    r"|\.coverage(?:\..+\.(?:pid)?\d+\.\w+)?|\.dmypy\.json|\.testmondata|\.rspec_status"
+)
+# What setuptools writes in a `*.egg-info` folder.
+_EGG_INFO = re.compile(
+    r"PKG-INFO|(?:not-)?zip-safe"
+    r"|(?:SOURCES|dependency_links|entry_points|namespace_packages|requires|top_level)\.txt"
 )
 _MOST_COMPARED = 200
 _LARGEST_HASHED = 50_000_000
@@ -179,7 +185,8 @@ def is_litter(path: str) -> bool:
     name = name_of(path)
     if name == ".fetch":  # Mix marks each dependency with an empty one
         return os.path.isfile(path) and not os.path.getsize(path)
-    return bool(_LITTER.fullmatch(name)) and os.path.isfile(path)
+    is_egg_info = parent(path).endswith(".egg-info") and _EGG_INFO.fullmatch(name)
+    return bool(is_egg_info or _LITTER.fullmatch(name)) and os.path.isfile(path)
 
 
 def holds_anything_unique(path: str, checkout: str, main: str, is_scratch: Callable[[str], bool]) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from hygiene_tui.core.facts.git import GitState
-from hygiene_tui.system.git import git_files, git_filters, reflogs, remotes
+from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.system.git import git_files, git_filters, reflogs, remotes, standing
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
@@ -25,13 +25,18 @@ def of_worktree(git: StrictGit, state: GitState) -> GitState:
     outliving = reflogs.of_branches(git, branches) if left else []
     left -= {commit for move in outliving for commit in (move.old, move.new)}
     known = remotes.read_remotes(git)
-    pushed = known.tracking_refs([name for name, folder in known.local.items() if not folder])
+    distrusted = [name for name, folder in known.local.items() if not folder]
+    unpushed = standing.count_unpushed(git, state, known, distrusted) if state.commit else 0
+    on_default = standing.on_default_branch(git, state, known, moves)
+    settled = on_default in (Standing.MERGED, Standing.UNCHANGED)
     return replace(
         state,
         operation=_operation(git, own_refs),
         lock=git_files.lock_reason(git.own_dir),
         last_moved=moves[-1].time if moves else 0,
-        unpushed=git.count(state.commit, "--not", *pushed) if state.commit else 0,
+        unpushed=unpushed,
+        merged=None if on_default is Standing.UNKNOWN else on_default is Standing.MERGED,
+        standing=on_default if on_default and settled else _by_pushes(state, unpushed),
         only_here=git.count(*tips, "--not", *_SAVED) if tips else 0,
         left_behind=reflogs.count_lost(git, left, [*moves, *outliving], _SAVED),
     )
@@ -59,17 +64,25 @@ def of_repository(git: StrictGit, state: GitState) -> GitState:
         and tips <= elsewhere | {ref.id for ref in tracking if not ref.name.startswith(distrusted)}
     )
     has_stash = any(ref.name == "refs/stash" for ref in refs)
+    unpushed = 0 if all_pushed else git.count("--ignore-missing", "--all", "--not", *saved)
     return replace(
         state,
         operation=_operation(git, _own_refs(git) if git_files.is_reftable(git.common_dir) else {}),
         stashes=max(1, git.count("--walk-reflogs", "refs/stash")) if has_stash else 0,
-        unpushed=0 if all_pushed else git.count("--ignore-missing", "--all", "--not", *saved),
+        unpushed=unpushed,
+        standing=_by_pushes(state, unpushed),
         unpushed_tags=tuple(
             ref.name.removeprefix("refs/tags/") for ref in refs if ref.tagged and ref.id not in elsewhere
         ),
         left_behind=reflogs.count_lost(git, left, moves, ["--all", *elsewhere]),
         lfs_unpushed=_unpushed_lfs_objects(git, known, moves),
     )
+
+
+def _by_pushes(state: GitState, unpushed: int) -> Standing:
+    if unpushed:
+        return Standing.UNPUSHED
+    return Standing.PUSHED if state.commit else Standing.UNKNOWN
 
 
 def _own_refs(git: StrictGit) -> dict[str, str]:

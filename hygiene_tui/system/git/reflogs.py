@@ -41,6 +41,12 @@ class Move:
     def makes_commit(self) -> bool:
         return bool(_ADDS.match(self.message) or self.is_rewrite or self.rebase_step)
 
+    @property
+    def is_own_work(self) -> bool:
+        """The new commit was written here, and did not merely arrive from another branch."""
+        adds = _ADDS.match(self.message) and not self.message.startswith("merge ")
+        return bool(adds or self.is_rewrite or self.rebase_step in ("pick", "continue"))
+
 
 def of_head(git: StrictGit) -> list[Move]:
     """Return HEAD's moves, oldest first."""

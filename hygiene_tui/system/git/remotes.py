@@ -32,6 +32,10 @@ class Remotes:
     on_network: tuple[str, ...]  # names
     local: dict[str, str]  # by name, the git folder; empty when it is no second copy
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.on_network, *self.local)
+
     def tracking_refs(self, distrusted: Collection[str]) -> list[str]:
         """Return revision arguments for the remote-tracking branches of all other remotes."""
         return [*(f"--exclude={name}/*" for name in distrusted), "--remotes"]

@@ -3,19 +3,25 @@
 import os
 import shlex
 import sys
+import time
 from typing import Any
 
 from hygiene_tui.system.git import git_files, lfs_filter
-from hygiene_tui.system.git.git_command import Git
+from hygiene_tui.system.git.git_command import Git, Setting
+from hygiene_tui.system.host import read_text
 
 _ALWAYS = ("core.checkStat=default", "core.trustctime=true", "core.useReplaceRefs=false")
+
+_SHARED_FOR = 2.0  # seconds; only git knows where the system's file is, so we cannot see that one change
+_MOST_SHARED = 64
+_shared: dict[tuple[str, ...], tuple[float, tuple[Setting, ...]]] = {}
 
 
 class StrictGit(Git):
     def __init__(self, folder: str) -> None:
         self._settings: list[str] = []
-        super().__init__(folder)
         self.own_dir, self.common_dir = git_files.git_dirs(folder)
+        super().__init__(folder)
         # An extension changes the content on its way to the store, which we cannot repeat.
         self.compares_lfs = not any(key.startswith("lfs.extension.") for key in self.config) and (
             any(key.startswith("filter.lfs.") for key in self.config)
@@ -30,9 +36,41 @@ class StrictGit(Git):
             ours = shlex.join([sys.executable, "-I", "-S", lfs_filter.__file__])
             self._settings.append(f"filter.lfs.process={ours}")
 
+    def _read_settings(self) -> tuple[Setting, ...]:
+        """The worktrees of a repository share one answer, while the files that it came from are the same."""
+        if self.own_dir == self.common_dir:
+            return super()._read_settings()
+        sources = _sources_of_settings(self.common_dir)
+        until, settings = _shared.get(sources, (0, ()))
+        if time.monotonic() >= until:
+            settings = super()._read_settings()
+            if len(_shared) >= _MOST_SHARED:
+                _shared.clear()
+            if _holds_for_every_worktree(settings) and sources == _sources_of_settings(self.common_dir):
+                _shared[sources] = time.monotonic() + _SHARED_FOR, settings
+        return settings
+
     def run(self, *arguments: str, **options: Any) -> str:
         settings = (word for setting in self._settings for word in ("-c", setting))
         return super().run(*settings, *arguments, **options)
+
+
+def _sources_of_settings(common_dir: str) -> tuple[str, ...]:
+    home = os.environ.get("HOME", "")
+    files = (
+        f"{common_dir}/config",
+        os.environ.get("GIT_CONFIG_GLOBAL") or f"{home}/.gitconfig",
+        f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config",
+        os.environ.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
+    )
+    return common_dir, *(read_text(file, 10**8) for file in files)
+
+
+def _holds_for_every_worktree(settings: tuple[Setting, ...]) -> bool:
+    """Git leaves out the repository's own settings in a worktree whose owner it distrusts."""
+    return any(each.scope == "local" for each in settings) and not any(
+        each.key.startswith(("include.", "includeif.", "extensions.worktreeconfig")) for each in settings
+    )
 
 
 def _keeps_modes(checkout: str) -> bool:

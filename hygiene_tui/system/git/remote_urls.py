@@ -1,0 +1,41 @@
+"""The addresses of remotes: safe to show, and comparable."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from hygiene_tui.system.git import git_files
+
+_URL = re.compile(r"(?P<scheme>(?:\w+::)?[\w+.-]+)://(?:(?P<login>[^/]*)@)?(?P<rest>[^?#]*)")
+_USUAL_PORT = re.compile(r":(?:22|80|443|9418)$")
+
+
+def main_remote(names: Iterable[str]) -> str:
+    """Return `origin` if it is among the names, else the first, else nothing."""
+    return min(names, key=lambda name: name != "origin", default="")
+
+
+def main_url(config: Mapping[str, str], repository: str) -> str:
+    """Return the main remote's address without credentials, a folder as an absolute path; or nothing."""
+    names = (key[7:-4] for key in config if key.startswith("remote.") and key.endswith(".url"))
+    url = config.get(f"remote.{main_remote(names)}.url", "")
+    return url and (git_files.local_path(url, repository) or without_credentials(url))
+
+
+def without_credentials(url: str) -> str:
+    """Return the address without password or token. Only ssh keeps its user, which is no secret."""
+    if not (found := _URL.match(url)):
+        return url
+    user = (found["login"] or "").partition(":")[0] if "ssh" in found["scheme"] else ""
+    return f"{found['scheme']}://{user}{'@' if user else ''}{found['rest']}"
+
+
+def project_of(url: str, repository: str) -> str:
+    """Return one spelling for all the addresses of a remote: its git folder, or `host/path`."""
+    if folder := git_files.local_path(url, repository):
+        return git_files.remote_git_dir(folder)
+    if found := _URL.match(url):
+        host, _, path = found["rest"].partition("/")
+    else:  # user@host:path
+        login, _, path = url.partition(":")
+        host = login.rpartition("@")[2]
+    return f"{_USUAL_PORT.sub('', host).lower()}/{path.strip('/').removesuffix('.git')}"

@@ -1,0 +1,125 @@
+"""Whether the default branch, or a remote, already has a worktree's commits."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.system.git import git_files, reflogs, refs, remote_urls, squashes
+from hygiene_tui.system.git.answers import remembered
+from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.remotes import Remotes
+from hygiene_tui.system.git.strict_git import StrictGit
+
+_USUAL_DEFAULTS = ("main", "master", "trunk")
+_MOST_LISTED = 2000  # commits of a default branch; git is asked about any that is older
+_CREATED = "branch: Created from "  # git writes this untranslated
+
+
+@dataclass(frozen=True, slots=True)
+class _History:
+    """The newest commits of a branch."""
+
+    commits: frozenset[str]
+    mainline: frozenset[str]  # those that first parents lead to
+
+
+def on_default_branch(
+    git: StrictGit, state: GitState, remotes: Remotes, moves: Sequence[reflogs.Move]
+) -> Standing | None:
+    """Return MERGED, UNCHANGED, UNKNOWN if git cannot tell, or None if the default branch lacks its work."""
+    try:
+        name, tips = _default_branch(git, remotes, state.branch)
+        if not state.commit or not name:
+            return Standing.UNKNOWN
+        holders = [tip for tip in tips if _reaches(git, tip, state.commit)]
+        if state.branch == name:
+            return Standing.UNCHANGED if holders else None
+        if holders:
+            histories = [_history(git, tip) for tip in holders]
+            has_own = _has_own_commits(git, state, name, histories, moves)
+            return Standing.MERGED if has_own else Standing.UNCHANGED
+        newest = [tip for tip in tips if not any(tip in _history(git, it).commits for it in tips - {tip})]
+        return Standing.MERGED if any(squashes.has_work_of(git, it, state.commit) for it in newest) else None
+    except GitError:
+        return Standing.UNKNOWN
+
+
+def count_unpushed(git: StrictGit, state: GitState, remotes: Remotes, distrusted: Collection[str]) -> int:
+    """Count the commits up to HEAD that no remote-tracking branch holds, but for `distrusted` remotes."""
+    if not git_files.is_reftable(git.common_dir):
+        if not refs.has_remote_branches(git):
+            return _count_all(git, state.commit)
+        trusted = [f"refs/remotes/{name}" for name in remotes.names if name not in distrusted]
+        own = refs.look_up(git, [f"{remote}/{state.branch}" for remote in trusted if state.branch])
+        usual = refs.look_up(git, [f"{remote}/{name}" for remote in trusted for name in _USUAL_DEFAULTS])
+        tips = (tip for tip in usual.values() if not tip.startswith(refs.SYMBOLIC))
+        if state.commit in own.values() or any(state.commit in _history(git, tip).commits for tip in tips):
+            return 0
+    return git.count(state.commit, "--not", *remotes.tracking_refs(distrusted))
+
+
+def _default_branch(git: StrictGit, remotes: Remotes, own_branch: str | None) -> tuple[str, set[str]]:
+    """Return its name and its tips, local and remote; or no name. `own_branch` is never a tip."""
+    followed = {remote_urls.main_remote(remotes.names), "upstream"}.intersection(remotes.names)
+    places = [f"refs/remotes/{remote}/" for remote in sorted(followed)]
+    heads = refs.look_up(git, [f"{place}HEAD" for place in places])
+    named = [heads.get(f"{place}HEAD", "").partition(refs.SYMBOLIC + place)[2] for place in places]
+    # A clone of a folder takes whatever was checked out there for the remote's default.
+    names = [*_USUAL_DEFAULTS, *named] if remotes.local else [*named, *_USUAL_DEFAULTS]
+
+    def tips_of(name: str) -> dict[str, str]:
+        found = refs.look_up(git, [place + name for place in ("refs/heads/", *places)] if name else [])
+        return {ref: tip for ref, tip in found.items() if not tip.startswith(refs.SYMBOLIC)}
+
+    for name in (*names, git.config.get("init.defaultbranch", "")):
+        if found := tips_of(name):
+            break
+    else:
+        name = git_files.branch_in(git.common_dir) or ""
+        found = tips_of(name)
+    return name if found else "", {tip for ref, tip in found.items() if ref != f"refs/heads/{own_branch}"}
+
+
+def _has_own_commits(
+    git: StrictGit,
+    state: GitState,
+    default: str,
+    histories: Sequence[_History],
+    moves: Sequence[reflogs.Move],
+) -> bool:
+    """For a HEAD that the default branch holds. After a fast-forward, only a reflog can tell."""
+    if state.branch:
+        moves = reflogs.of_branches(git, [f"refs/heads/{state.branch}"])
+    made = {move.new for move in moves if move.is_own_work}
+    rebased = made and any(move.rebase_step == "finish" and move.new == state.commit for move in moves)
+    if rebased or state.commit in made or any(made & history.commits for history in histories):
+        return True
+    starts = (move.message.removeprefix(_CREATED) for move in moves if move.new == state.commit)
+    if any(start.rpartition("/")[2] in ("HEAD", default) for start in starts):
+        return False
+    return all(state.commit in each.commits and state.commit not in each.mainline for each in histories)
+
+
+def _reaches(git: StrictGit, tip: str, commit: str) -> bool:
+    listed = _history(git, tip).commits
+    return commit in listed or (len(listed) == _MOST_LISTED and _is_ancestor(git, tip, commit))
+
+
+@remembered(most=32)
+def _history(git: StrictGit, tip: str) -> _History:
+    lines = git.run("rev-list", "--parents", f"--max-count={_MOST_LISTED}", tip, "--").splitlines()
+    parents = {ids[0]: ids[1:] for ids in map(str.split, lines)}
+    mainline = [tip]
+    for commit in mainline:
+        mainline += parents.get(commit, [])[:1]
+    return _History(frozenset(parents), frozenset(mainline))
+
+
+@remembered(most=4096)
+def _is_ancestor(git: StrictGit, tip: str, commit: str) -> bool:
+    return not git.run("rev-list", "--max-count=1", commit, "--not", tip, "--")
+
+
+@remembered(most=4096)
+def _count_all(git: StrictGit, commit: str) -> int:
+    return git.count(commit)
