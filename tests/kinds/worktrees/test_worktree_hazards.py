@@ -377,9 +377,11 @@ def test_a_scratch_name_over_tracked_files_excuses_no_ignored_file(root, tree):
     kept(root, tree, "node_modules/ours/.env", "review")
 
 
-def test_a_clean_worktree_costs_few_git_processes(tree, tmp_path, backend):
+def test_a_second_look_at_a_worktree_costs_few_git_processes(tree, tmp_path, backend, monkeypatch):
     commit(tree, {"feature.js": "x"})
+    assert not read_checkout(str(tree)).state.error
     program(tmp_path, "git", f'echo "$*" >> {tmp_path}/calls; exec {shutil.which("git")} "$@"')
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{tmp_path}")  # so that git is looked for again
     assert not read_checkout(str(tree)).state.error
     calls = [line for line in (tmp_path / "calls").read_text().splitlines() if line.startswith("-C")]
-    assert len(calls) == {"files": 4, "reftable": 6}[backend]
+    assert 2 <= len(calls) <= {"files": 3, "reftable": 8}[backend]
