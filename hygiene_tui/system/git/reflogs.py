@@ -52,14 +52,14 @@ def of_head(git: StrictGit) -> list[Move]:
     """Return HEAD's moves, oldest first."""
     if git_files.is_reftable(git.common_dir):
         return _ask(git, ["HEAD"])
-    return _read(f"{git.own_dir}/logs/HEAD")
+    return read_file(f"{git.own_dir}/logs/HEAD")
 
 
 def of_branches(git: StrictGit, refs: Collection[str]) -> list[Move]:
     """Return the moves of those `refs/heads/...` that exist, oldest first for each."""
     if git_files.is_reftable(git.common_dir):
         return _ask(git, refs) if refs else []
-    return [move for ref in refs for move in _read(f"{git.common_dir}/logs/{ref}")]
+    return [move for ref in refs for move in read_file(f"{git.common_dir}/logs/{ref}")]
 
 
 def branches_visited(moves: Iterable[Move]) -> set[str]:
@@ -114,7 +114,8 @@ def _committed_again(git: StrictGit, tips: set[str], moves: Sequence[Move]) -> s
     return {tip for tip in tips if tip in trees and latest[trees[tip]] != tip}
 
 
-def _read(file: str) -> list[Move]:
+def read_file(file: str) -> list[Move]:
+    """Return the moves in one reflog file, oldest first; none if it is missing."""
     entries = _IN_FILE.findall(read_text(file, 10**8)) if os.path.isfile(file) else []
     return [
         Move(old if old.strip("0") else "", new, email, int(time), message)

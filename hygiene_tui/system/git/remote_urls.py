@@ -9,6 +9,10 @@ _URL = re.compile(r"(?P<scheme>(?:\w+::)?[\w+.-]+)://(?:(?P<login>[^/]*)@)?(?P<r
 _USUAL_PORT = re.compile(r":(?:22|80|443|9418)$")
 
 
+def remote_names(config: Mapping[str, str]) -> list[str]:
+    return [key[7:-4] for key in config if key.startswith("remote.") and key.endswith(".url")]
+
+
 def main_remote(names: Iterable[str]) -> str:
     """Return `origin` if it is among the names, else the first, else nothing."""
     return min(names, key=lambda name: name != "origin", default="")
@@ -16,8 +20,7 @@ def main_remote(names: Iterable[str]) -> str:
 
 def main_url(config: Mapping[str, str], repository: str) -> str:
     """Return the main remote's address without credentials, a folder as an absolute path; or nothing."""
-    names = (key[7:-4] for key in config if key.startswith("remote.") and key.endswith(".url"))
-    url = config.get(f"remote.{main_remote(names)}.url", "")
+    url = config.get(f"remote.{main_remote(remote_names(config))}.url", "")
     return url and (git_files.local_path(url, repository) or without_credentials(url))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git import git_files, remote_urls
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.reflogs import Move
 from hygiene_tui.system.git.strict_git import StrictGit
@@ -48,11 +48,10 @@ def read_refs(git: StrictGit) -> list[Ref]:
 
 def read_remotes(git: StrictGit) -> Remotes:
     """A bare clone that is no mirror follows no remote: it is a hub or a backup in its own right."""
-    names = (key[7:-4] for key in git.config if key.startswith("remote.") and key.endswith(".url"))
     is_bare = git.config.get("core.bare") == "true" and git.own_dir == git.common_dir
     paths = {
         name: _path_of(git, git.config[f"remote.{name}.url"])
-        for name in names
+        for name in remote_urls.remote_names(git.config)
         if not is_bare or f"remote.{name}.fetch" in git.config
     }
     return Remotes(

@@ -1,0 +1,1 @@
+"""Whole clones that a remote brings back, and that nobody works in."""

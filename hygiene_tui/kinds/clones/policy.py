@@ -1,0 +1,86 @@
+"""The verdicts for redundant clones."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
+from hygiene_tui.core.paths import inner, within
+from hygiene_tui.core.policy import git_objections
+from hygiene_tui.core.policy.unit import IndexedUnit
+
+KIND = "clones"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spare:
+    """A clone with no work in it, that lies in a throwaway place or has a twin."""
+
+    path: str
+    twin: str  # the checkout of the same remote that is in use, if there is one
+    last_used: float
+    ignored: tuple[str, ...]  # the ignored files that the twin does not have too
+    hooks: tuple[str, ...]
+    settings: tuple[str, ...]  # the keys that a new clone would not have
+
+
+def holds_work(git: GitState) -> bool:
+    """Whether the repository has, or may have, changes, commits, stashes or worktrees of its own."""
+    return bool(git.unpushed or git.stashes or git.worktrees or any(git_objections.of_unsaved_work(git)))
+
+
+def judge_clones(unit: IndexedUnit, spares: Iterable[Spare], earlier: Sequence[Item]) -> Iterator[Item]:
+    """Yield an item for each spare clone that no other kind offers and that holds no work."""
+    offered = {item.path for item in earlier}
+    for spare in spares:
+        folder = unit.checkouts.get(spare.path)  # a recheck sees only the parts near its item
+        if not folder or spare.path in offered or unit.is_spoken_for(spare.path):
+            continue
+        inside = [unit.git[path] for path in unit.repositories.below(spare.path)]
+        if unit.is_in_scratch(spare.path) or any(map(holds_work, inside)):
+            continue
+        git = unit.git[spare.path]
+        what = f"a second clone of {spare.twin}" if spare.twin else "a clone in a scratch folder"
+        item = unit.item(
+            kind=KIND,
+            shape=Shape.FOLDER,
+            rule="clone",
+            target=folder,
+            task=folder,
+            objections=_objections(unit, spare),
+            newest=max(unit.last_activity(folder), spare.last_used),
+            limit=unit.limit,
+            doubt=review(NOT_OWNED, f"{what}, clean and pushed; it goes only if you mark it"),
+            way_back=_way_back(git),
+            loss=Loss.CHECKOUT,
+        )
+        fields = {"remote": git.remote_url, "branch": git.branch or "", "commit": git.commit}
+        yield replace(item, fields=(*fields.items(), ("twin", spare.twin)))
+
+
+def _objections(unit: IndexedUnit, spare: Spare) -> Iterator[Objection]:
+    top, folder = spare.path, unit.checkouts[spare.path]
+    yield from unit.of_checkout_around(folder)
+    yield from unit.of_other_checkout_around(folder)
+    for path in unit.repositories.below(top):
+        git = replace(unit.git[path], ignored=spare.ignored) if path == top else unit.git[path]
+        yield from git_objections.of_inner_repository(git, top, in_scratch=False)
+        # A submodule's store is in the clone's own, and a build tool fetches its clones again.
+        comes_back = within(git.common_dir, f"{top}/.git") or unit.is_in_scratch(path)
+        if git.linked or not comes_back:
+            yield keep("holds-repository", f"holds another repository ({inner(path, top)})")
+    if spare.hooks:
+        yield review("own-hooks", f"its git hooks would be lost: {words.some(spare.hooks)}", *spare.hooks)
+    if spare.settings:
+        text = f"its git settings would be lost: {words.some(spare.settings)}"
+        yield review("own-settings", text, *spare.settings)
+    yield from unit.of_scratch_inside(folder)
+
+
+def _way_back(git: GitState) -> str:
+    clone = ("git", "clone", "--", git.remote_url, git.path)
+    switch = ("git", "-C", git.path, "checkout", *(("-B", git.branch) if git.branch else ()), git.commit)
+    return f"{shlex.join(clone)} && {shlex.join(switch)}"

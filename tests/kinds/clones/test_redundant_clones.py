@@ -1,0 +1,174 @@
+"""Which clones are offered whole, and which never are."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from gits import on_network
+from helpers import age, commit, configure, git, items, purge, python, repository, state_of, worktree, write
+from hygiene_tui.system.git import remote_urls
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """Return a function that clones one remote, so many days ago."""
+    url = on_network(repository(tmp_path / "origin"), tmp_path)
+
+    def make(path, days=40, source=url):
+        git(tmp_path, "clone", source, path, days=days)
+        return age(path, days)
+
+    return make
+
+
+@pytest.fixture
+def twins(home, clone):
+    return clone(home / "code/app", days=10), clone(home / "code/app-copy")
+
+
+def clones():
+    return {path: item for path, item in items().items() if item.kind == "clones"}
+
+
+def test_the_idle_twin_is_offered_and_comes_back_by_its_command(twins):
+    used, spare = twins
+    git(spare, "checkout", "-b", "local-name")
+    age(spare)
+    ((path, item),) = clones().items()
+    assert (path, item.verdict, item.may_be_planned, str(used) in item.reason) == (
+        spare,
+        "review",
+        True,
+        True,
+    )
+    assert dict(item.fields)["commit"] == git(spare, "rev-parse", "HEAD")
+    before = state_of(spare)
+    purge(older_than=1)
+    assert state_of(spare) == before
+    assert purge(marked=[spare])[spare].outcome == "deleted"
+    assert (spare.exists(), clones()) == (False, {})
+    subprocess.run(item.way_back, shell=True, check=True, capture_output=True)
+    assert git(spare, "branch", "--show-current") == "local-name"
+
+
+def test_one_of_three_equal_twins_stays(home, clone):
+    first = clone(home / "code/a")
+    for name in "bc":
+        shutil.copytree(first, home / "code" / name)
+    assert len(clones()) == 2
+
+
+@pytest.mark.parametrize("change", ["twin deleted", "new file", "new hook"])
+def test_a_change_after_the_preview_saves_it(twins, change):
+    used, spare = twins
+    changes = {
+        "twin deleted": lambda: shutil.rmtree(used),
+        "new file": lambda: age(write(spare / "notes").parent),
+        "new hook": lambda: age(write(spare / ".git/hooks/pre-push").parents[2]),
+    }
+    assert purge(marked=[spare], meanwhile=changes[change])[spare].outcome == "skipped"
+    assert (spare / "app.js").exists()
+
+
+@pytest.mark.parametrize(("days", "is_offered"), [(5, True), (90, False)])
+def test_a_twin_with_work_is_the_one_in_use_unless_it_was_abandoned(home, clone, days, is_offered):
+    newer, dirty = clone(home / "code/app-review", days=3), clone(home / "code/app", days=days)
+    write(dirty / "app.js", "edited")
+    age(dirty, days)
+    assert list(clones()) == ([newer] if is_offered else [])
+
+
+def test_a_checkout_is_not_offered_for_a_newer_clone_in_scratch(home, clone):
+    clone(home / "code/app")
+    scratch = clone(home / "scratch/try", days=3)
+    assert list(clones()) == [scratch]
+
+
+def test_a_clone_in_a_tasks_root_is_offered_but_not_the_root_itself(root, clone):
+    inside = clone(root / "task/checkout")
+    configure(tasks=age(root))
+    assert clones()[inside].verdict == "review"
+    assert inside not in items(inside)
+
+
+def test_a_temp_child_stays_one_item(root, clone):
+    child = clone(root / "child")
+    configure(temp=age(root))
+    assert items()[child].kind == "files"
+
+
+@pytest.mark.parametrize("work", ["edit", "commit", "stash", "worktree", "no remote", "inner repository"])
+def test_a_clone_with_work_is_no_item(home, clone, work):
+    spare, control = clone(home / "scratch/spare"), clone(home / "scratch/control")
+    if work in ("edit", "stash"):
+        write(spare / "app.js", "edited")
+        git(spare, "stash" if work == "stash" else "status")
+    elif work == "commit":
+        commit(spare, {"idea": "x"})
+    elif work == "worktree":
+        worktree(spare, home / "elsewhere")
+    elif work == "no remote":
+        git(spare, "remote", "remove", "origin")
+    else:
+        repository(spare / "node_modules/ours")
+    age(spare)
+    assert list(clones()) == [control]
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["ignored-files", "own-hooks", "own-settings", "reflog-only", "lends-objects", "linked-to", "in-use"],
+)
+def test_a_hazard_keeps_it_out_of_every_plan(twins, home, spawn, code):
+    used, spare = twins
+    if code == "ignored-files":
+        write(spare / ".env")
+    elif code == "own-hooks":
+        write(spare / ".git/hooks/pre-push", "#!/bin/sh\nmake test\n")
+    elif code == "own-settings":
+        git(spare, "config", "alias.ship", "push")
+    elif code == "reflog-only":
+        commit(spare, {"idea": "x"})
+        git(spare, "reset", "--hard", "origin/main")
+    elif code == "lends-objects":
+        write(used / ".git/objects/info/alternates", f"{spare}/.git/objects\n")
+    elif code == "linked-to":
+        (used / "shared.js").symlink_to(spare / "app.js")
+    else:
+        spawn(*python(""), cwd=spare)
+    age(spare)
+    item = clones()[spare]
+    assert item.has_objection(code) and not item.may_be_planned
+
+
+def test_an_ignored_file_that_the_twin_has_too_is_no_obstacle(twins):
+    for each, days in zip(twins, (10, 40), strict=True):
+        age(write(each / ".env", "KEY=1").parent, days)
+    assert clones()[twins[1]].may_be_planned
+
+
+@pytest.mark.parametrize("folder", ["code", "scratch"])
+def test_a_clone_and_the_folder_that_is_its_remote_are_not_both_offered(home, clone, folder):
+    clone(home / "code/app", days=3)
+    remote = clone(home / folder / "hub")
+    follower = clone(home / "scratch/follower", source=remote)
+    assert list(clones()) == [follower]
+
+
+def test_the_spellings_of_a_remote_are_one_project():
+    urls = (
+        "https://me:token@Host.test/team/app.git",
+        "git@host.test:team/app",
+        "ssh://git@host.test:22/team/app/",
+    )
+    assert {remote_urls.project_of(url, "/") for url in urls} == {"host.test/team/app"}
+    assert remote_urls.project_of("https://host.test/fork/app", "/") != "host.test/team/app"
+
+
+@pytest.mark.parametrize("url", ["https://secret@h.test/a", "https://me:secret@h.test/a?key=secret"])
+def test_credentials_reach_no_item(home, clone, url):
+    spare = clone(home / "scratch/spare")
+    git(spare, "remote", "set-url", "origin", url)
+    item = clones()[spare]
+    assert dict(item.fields)["remote"] == "https://h.test/a" and "secret" not in repr(item)
