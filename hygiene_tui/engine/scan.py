@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from heapq import nlargest
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.facts.walk import RecentFile, UnitFacts
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task
 from hygiene_tui.engine import disks, runaways
@@ -115,7 +113,3 @@ def read_sessions(context: Context, meter: SessionMeter) -> tuple[Session, ...]:
     return tuple(
         each for each in meter.look(context.runs()) if not confined_to or within(each.folder, confined_to)
     )
-
-
-def most_recent(every: Iterable[UnitFacts], count: int) -> list[RecentFile]:
-    return nlargest(count, (recent for facts in every for recent in facts.tree.recent))

@@ -103,7 +103,7 @@ def test_a_crash_of_the_screen_gives_the_terminal_back_and_one_line(root, folder
         ("hygiene_tui.engine.monitor.monitor.Monitor._show_last_known", "fault", "5"),
         ("hygiene_tui.engine.monitor.monitor.Monitor._beat", "fault", "5"),
         ("hygiene_tui.engine.context.Context.past_purges", "fault", "l"),
-        ("hygiene_tui.engine.monitor.monitor.Monitor._watch", "in_thread", ""),
+        ("hygiene_tui.engine.monitor.scanner.Scanner._watch", "in_thread", ""),
     ],
 )
 def test_a_fault_in_the_background_is_shown_and_the_dashboard_lives(root, folder, target, replacement, key):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -10,6 +11,8 @@ from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
 _OVERHEAD = 0.002  # seconds that a walk costs besides its reading
 # The share of one core that polling may take.
 _IDLE_SHARE, _ACTIVE_SHARE, _BUSY_SHARE = 0.003, 0.005, 0.1
+# When more scan units than this have changed lately, all rescans together keep to a share of one core.
+_STORM_UNITS, _STORM_SECONDS, _STORM_SHARE = 8, 15, 0.025
 
 
 class Throttle:
@@ -41,36 +44,57 @@ class RescanQueue:
     def __init__(self) -> None:
         self._walked: dict[ScanUnit, float] = {}
         self._changed: set[ScanUnit] = set()
+        self._urgent: set[ScanUnit] = set()
+        self._differed: deque[tuple[ScanUnit, float]] = deque(maxlen=_STORM_UNITS)
         self._lock = threading.Lock()
+
+    @property
+    def is_storm(self) -> bool:
+        """Whether many different scan units have changed lately."""
+        return (
+            len(self._differed) == _STORM_UNITS and time.monotonic() - self._differed[0][1] < _STORM_SECONDS
+        )
 
     def changed(self, scan_units: Collection[ScanUnit]) -> None:
         with self._lock:
             self._changed.update(scan_units)
 
-    def walked(self, scan_unit: ScanUnit) -> None:
-        self._walked[scan_unit] = time.monotonic()
+    def hurry(self, scan_units: Collection[ScanUnit]) -> None:
+        """Make them due at once, however lately they were walked."""
+        with self._lock:
+            self._changed.update(scan_units)
+            self._urgent.update(scan_units)
+
+    def walked(self, scan_unit: ScanUnit, differed: bool) -> None:
+        now = self._walked[scan_unit] = time.monotonic()
+        if differed:
+            others = [each for each in self._differed if each[0] != scan_unit]
+            self._differed = deque([*others, (scan_unit, now)], _STORM_UNITS)
 
     def take_changed(self, facts: Mapping[ScanUnit, UnitFacts]) -> list[ScanUnit]:
-        """A scan unit that keeps changing rests for as long as its walk takes."""
+        """Return those that have rested for as long as their walk takes; in a storm, much longer."""
         now = time.monotonic()
         with self._lock:
             self._changed &= facts.keys()
+            slower = len(self._changed) / _STORM_SHARE if self.is_storm else 1
             due = [
                 scan_unit
                 for scan_unit in self._changed
-                if now - self._walked.get(scan_unit, 0) > max(0.4, _cost(facts[scan_unit]))
+                if scan_unit in self._urgent
+                or now - self._walked.get(scan_unit, 0) > max(0.4, slower * _cost(facts[scan_unit]))
             ]
             self._changed.difference_update(due)
+            self._urgent.clear()
         return due
 
     def to_poll(
         self, facts: Mapping[ScanUnit, UnitFacts], active: Collection[ScanUnit], busy: bool
     ) -> tuple[list[ScanUnit], list[ScanUnit]]:
-        """The active scan units that are due, and the others. `busy` means that free space is moving."""
+        """Return the active scan units that are due, and the others. `busy`: free space is moving."""
         now = time.monotonic()
         if len(self._walked) > len(facts):
             self._walked = {scan_unit: when for scan_unit, when in self._walked.items() if scan_unit in facts}
-        share = _BUSY_SHARE if busy else _ACTIVE_SHARE
+        share = _STORM_SHARE if self.is_storm else _BUSY_SHARE if busy else _ACTIVE_SHARE
         # Each has an equal part of the budget, so one huge task does not slow the small ones.
         hot = [
             scan_unit
