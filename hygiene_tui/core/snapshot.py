@@ -1,9 +1,10 @@
 """What one look at the machine found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, Runaway, Volume, Writer
 from hygiene_tui.core.facts.usage import Finding, Survey
@@ -11,6 +12,7 @@ from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Link, ScanUnit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
+from hygiene_tui.core.paths import PathSet
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,3 +87,10 @@ class Snapshot:
     surveys: tuple[Survey, ...] = ()  # at most one for each volume
     causes: tuple[Finding, ...] = ()  # for each survey, the likeliest first
     surveying: bool = False
+    mounts: Mounts | None = field(default=None, compare=False, repr=False)
+
+    def disk_of(self, path: str) -> str:
+        """Return the mount point of the filesystem that holds the path."""
+        if self.mounts:
+            return self.mounts.filesystem(path).path
+        return PathSet(volume.mount for volume in self.volumes).above(path) or ""

@@ -45,7 +45,7 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
         warnings.append(str(error))
     volumes, problems = disks.read_volumes(scope, mounts, [*folders, *disks.by_disk(found.items)])
     warnings += problems
-    snapshot = Snapshot(context.clock(), inventory.roots, found=found)
+    snapshot = Snapshot(context.clock(), inventory.roots, found=found, mounts=mounts)
     if activity:
         if writers.busy:
             time.sleep(max(0.0, started + _METERING - time.monotonic()))

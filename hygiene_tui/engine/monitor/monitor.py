@@ -182,6 +182,7 @@ class Monitor:
                     readings.runaways, writers, readings.volumes, readings.mounts
                 ),
                 surveys=surveys,
+                mounts=readings.mounts,
                 causes=causes,
                 surveying=self._survey.walking,
             )

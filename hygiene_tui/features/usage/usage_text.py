@@ -12,7 +12,7 @@ from hygiene_tui.core.units import MINUTE
 from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.features.usage.account import Part, account, causes_on, survey_of
 
-_UNREAD = "other users, the system, and all else that was not read"
+UNREAD = "the system, other users, and folders beyond home and temp"
 _SHARED = "counted twice above: reflinks, compression or shared layers"
 
 
@@ -103,7 +103,7 @@ def account_line(snapshot: Snapshot, volume: Volume, home: str = "/") -> str:
 
 def account_lines(snapshot: Snapshot, volume: Volume, home: str) -> list[str]:
     """Return the account as a table, which ends with the total."""
-    notes = {Category.UNREAD: f" ({_UNREAD})", Category.SHARED: f" ({_SHARED})"}
+    notes = {Category.UNREAD: f" ({UNREAD})", Category.SHARED: f" ({_SHARED})"}
     rows = [
         (words.size(it.size), part_name(it, home) + notes.get(it.category, ""))
         for it in account(snapshot, volume)

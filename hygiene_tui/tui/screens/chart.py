@@ -1,0 +1,113 @@
+"""A chart of free space over an hour, a day or a week."""
+
+from collections.abc import Iterable, Sequence
+
+from textual.binding import Binding
+from textual.widget import Widget
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.report import Report
+from hygiene_tui.core.units import DAY, HOUR, MINUTE
+from hygiene_tui.features.status import disk_text
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens.dialogs import Dialog
+from hygiene_tui.tui.widgets import plot, text
+from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.lines import Lines
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
+
+_SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
+
+
+class ChartScreen(Dialog[None]):
+    BINDINGS = [
+        *(bind(f"{name[0]},{number}", f"span('{name}')") for number, name in enumerate(_SPANS, start=1)),
+        bind("n", "next_disk"),
+    ]
+
+    def __init__(self, parts: AppParts) -> None:
+        super().__init__("Free space", classes="tall picture")
+        self._parts, self._view = parts, parts.view
+        self._mount, self._span = "", "hour"
+        self._reports: Sequence[Report] = ()
+        self._blocks = (
+            Lines(self._heading_line, "trail"),
+            Lines(self._chart, "map"),
+            Lines(self._legend, "key"),
+        )
+
+    def body(self) -> Iterable[Widget]:
+        return self._blocks
+
+    def hints(self) -> Sequence[Binding]:
+        keys = [(name[0], name.title()) for name in _SPANS]
+        keys += [("n", "Next disk")] if len(self._view.snapshot.volumes) > 1 else []
+        return [hint(*each) for each in (*keys, ("esc", "Close"))]
+
+    @property
+    def _volume(self) -> Volume | None:
+        volumes = self._view.snapshot.volumes
+        return next((it for it in volumes if it.mount == self._mount), volumes[0] if volumes else None)
+
+    def on_mount(self) -> None:
+        self._parts.background.run(self._parts.context.past_purges, self._show_purges)
+        self.set_interval(2, self._redraw)
+
+    def _show_purges(self, reports: Sequence[Report]) -> None:
+        self._reports = [report for report in reports if report.by != "run"]
+        self._redraw()
+
+    def _redraw(self) -> None:
+        for block in self._blocks:
+            block.redraw()
+
+    def action_span(self, name: str) -> None:
+        self._span = name
+        self._redraw()
+
+    def action_next_disk(self) -> None:
+        if volume := self._volume:
+            mounts = sorted(it.mount for it in self._view.snapshot.volumes)
+            self._mount = next((it for it in mounts if it > volume.mount), mounts[0])
+            self._redraw()
+
+    def _purges(self, volume: Volume) -> list[tuple[float, int]]:
+        """Return the time and the freed bytes of each purge that the chart shows."""
+        shown = (it for it in self._reports if 0 <= self._view.now - it.started <= _SPANS[self._span])
+        return [
+            (it.started, delta.freed) for it in shown for delta in it.deltas if delta.mount == volume.mount
+        ]
+
+    def _heading_line(self, width: int) -> list[Line]:
+        if not (volume := self._volume):
+            return [[("Reading the disks…", DIM)]]
+        state = [
+            (volume.level.upper(), text.tone_of(volume.level)),
+            (f"{words.size(volume.free)} free", STRONG),
+            (disk_text.outlook(volume), PLAIN),
+            (volume.mount + " (RAM)" * volume.in_memory, DIM),
+        ]
+        span = [(f" last {self._span}", ACCENT)]
+        return [[*text.fit(text.joined(state), width - text.width_of(span)), *span]]
+
+    def _chart(self, width: int) -> list[Line]:
+        if not (volume := self._volume):
+            return []
+        times = [when for when, _ in self._purges(volume)]
+        return plot.plot(
+            volume, times, self._view.now, _SPANS[self._span], (width, self._blocks[1].size.height)
+        )
+
+    def _legend(self, width: int) -> list[Line]:
+        if not (volume := self._volume):
+            return []
+        line: Line = [("⠒⠒", ACCENT), (" free", DIM)]
+        if volume.rate:
+            line += [("   ", PLAIN), plot.FORECAST, (" forecast", DIM)]
+        if purges := self._purges(volume):
+            freed = words.size(sum(max(0, size) for _, size in purges))
+            line += [("   ", PLAIN), plot.PURGE, (f" {words.count(len(purges), 'purge')} freed {freed}", DIM)]
+        if not volume.samples or self._view.now - volume.samples[0][0] < 5 * MINUTE:
+            line.append(("   The line grows each time hygiene runs.", DIM))
+        return [text.fit(line, width)]

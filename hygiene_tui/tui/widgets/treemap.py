@@ -1,0 +1,102 @@
+"""Lay tiles out as boxes, and draw them. The three fills differ without colour too."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import squarify  # type: ignore[import-untyped]
+from textual.geometry import Region
+
+from hygiene_tui.core import words
+from hygiene_tui.features.usage.tiles import Tile, fitted
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span
+
+READY, REVIEW, STAYS, UNREAD = ("█", OK), ("▒", WARN), ("·", DIM), (" ", FAINT)
+_LEAST_CELLS = 60  # a smaller box has no room for its name, so it is drawn at this size
+_ASPECT = 3.5  # boxes are made this many times wider than high, in cells, to give names room
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    tile: Tile
+    region: Region
+
+
+def lay_out(tiles: Sequence[Tile], width: int, height: int) -> list[Box]:
+    """Return boxes that fill the area without overlap, the biggest first."""
+    area = width * height
+    if not tiles or area < _LEAST_CELLS:
+        return []
+    least = _LEAST_CELLS / area
+    shown = fitted(tiles, least, spare=max(1, min(8, int(0.3 / least))))
+    total = sum(tile.size for tile in shown)
+    sizes = squarify.normalize_sizes([max(it.size, least * total) for it in shown], width / _ASPECT, height)
+    boxes = []
+    for tile, at in zip(shown, squarify.squarify(sizes, 0, 0, width / _ASPECT, height), strict=True):
+        left, right = (round(x * _ASPECT + 1e-6) for x in (at["x"], at["x"] + at["dx"]))
+        top, bottom = (round(y + 1e-6) for y in (at["y"], at["y"] + at["dy"]))
+        boxes.append(Box(tile, Region.from_corners(left, top, right, bottom)))
+    return boxes
+
+
+def neighbour(boxes: Sequence[Box], start: Box, across: int, down: int) -> Box:
+    """Return the nearest box in that direction, or `start` at the edge."""
+    here = start.region
+
+    def distance(box: Box) -> tuple[int, int]:
+        there = box.region
+        if across:
+            gap = there.x - here.right if across > 0 else here.x - there.right
+            shared = min(here.bottom, there.bottom) - max(here.y, there.y)
+        else:
+            gap = there.y - here.bottom if down > 0 else here.y - there.bottom
+            shared = min(here.right, there.right) - max(here.x, there.x)
+        return (gap if shared > 0 else -1), -shared
+
+    return min((box for box in boxes if box != start and distance(box)[0] >= 0), key=distance, default=start)
+
+
+def draw(boxes: Sequence[Box], height: int, selected: str, mark: Callable[[Tile], str]) -> list[Line]:
+    """Return `height` lines. `mark` gives the sign that stands before a tile's name."""
+    lines: list[Line] = [[] for _ in range(height)]
+    for box in sorted((box for box in boxes if box.region.area), key=lambda box: box.region.x):
+        for y, line in enumerate(_box_lines(box, box.tile.key == selected, mark(box.tile)), box.region.y):
+            lines[y] += line
+    return lines
+
+
+def _box_lines(box: Box, is_selected: bool, mark: str) -> list[Line]:
+    tile, (width, height) = box.tile, box.region.size
+    corners, across, side = ("┏┓┗┛", "━", "┃") if is_selected else ("╭╮╰╯", "─", "│")
+    edge, inner = ACCENT if is_selected else FAINT, width - 2
+    if inner < 1:
+        return [[(side * width, edge)]] * height
+
+    def border(label: Line, left: str, right: str) -> Line:
+        label = text.fit(label, min(inner, text.width_of(text.safe(label))), middle=True)
+        return [(left, edge), *label, (across * (inner - text.width_of(label)) + right, edge)]
+
+    name: Line = [(mark, ACCENT), (tile.name, STRONG if is_selected else PLAIN)]
+    size = words.size(tile.size)
+    if height == 1:
+        return [border([*name, (f" {size}", DIM)], corners[0], corners[1])]
+    cells = _fill(tile, inner * (height - 2))
+    body = [
+        [(side, edge), *_runs(cells[at : at + inner]), (side, edge)] for at in range(0, len(cells), inner)
+    ]
+    footing = [(size, PLAIN if is_selected else DIM)] if len(size) <= inner else []
+    return [border(name, corners[0], corners[1]), *body, border(footing, corners[2], corners[3])]
+
+
+def _fill(tile: Tile, count: int) -> list[Span]:
+    """Return the cells in reading order. What can go is at the bottom, and never rounds to nothing."""
+    ready = min(count, max(round(count * tile.ready / tile.size), int(tile.ready > 0)))
+    review = min(count - ready, max(round(count * tile.review / tile.size), int(tile.review > 0)))
+    return (
+        [STAYS if tile.is_read else UNREAD] * (count - ready - review) + [REVIEW] * review + [READY] * ready
+    )
+
+
+def _runs(cells: Sequence[Span]) -> Line:
+    return [(char * len(list(run)), tone) for (char, tone), run in groupby(cells)]
