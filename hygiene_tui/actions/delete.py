@@ -1,6 +1,7 @@
 """The one path for every deletion. The caller has judged the item again a moment ago."""
 
 import os
+import shlex
 import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,8 @@ from hygiene_tui.actions.empty_log import empty_log
 from hygiene_tui.actions.records import LockfileHashes, record_of
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.actions.shelving import save
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.item import Item
@@ -28,6 +31,7 @@ from hygiene_tui.core.steps import (
     RemoveTree,
     RemoveWorktree,
     RunTool,
+    SaveShelf,
     Step,
 )
 from hygiene_tui.store.journal import NO_ROOM, Journal
@@ -51,6 +55,7 @@ class Deleter:
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
         self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
+        self._saved: dict[str, save.Saved] = {}  # by path
         self._hashes = LockfileHashes()
 
     def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
@@ -69,11 +74,30 @@ class Deleter:
         return self._take(item, last)
 
     def _result(self, item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
+        if outcome is Outcome.DELETED and (saved := self._saved.get(item.path)):
+            shelf = saved.shelf
+            kept = f"{words.count(shelf.files, 'file')} saved to shelf {shelf.id} ({words.size(shelf.size)})"
+            detail = "; ".join(filter(None, (detail, kept)))
         return replace(self._records[item.path], outcome=outcome, detail=detail)
+
+    def _save(self, item: Item, step: SaveShelf) -> ItemResult:
+        saved = self._saved[item.path] = save.save(step)
+        way_back = f"hygiene restore {shlex.quote(item.path)}"
+        self._records[item.path] = replace(self._records[item.path], shelf=saved.shelf.id, way_back=way_back)
+        self._begin(item, None)
+        change = saved.change_in(item.path)
+        return self._cancel(item, change) if change else self._result(item, Outcome.DELETED)
+
+    def _cancel(self, item: Item, change: str) -> ItemResult:
+        """The item is whole at its own path, so its shelf is only an outdated copy."""
+        save.drop(self._saved.pop(item.path).shelf)
+        return replace(self._result(item, Outcome.SKIPPED, change), shelf="", way_back=item.way_back)
 
     def _take(self, item: Item, step: Step) -> _Progress:
         try:
             match step:
+                case SaveShelf():
+                    return self._save(item, step)
                 case RemoveTree():
                     return self._in_parent(item, step, self._remove_tree)
                 case FinishLeftover():
@@ -134,9 +158,19 @@ class Deleter:
                 os.unlink(name, dir_fd=folder)
             return self._result(item, Outcome.DELETED)
         leftover = _leftover_of(folder, tree)
-        saved = self._salvage.before_deleting(item)
+        salvaged = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
-        return partial(self._finish, os.dup(folder), item, tree, leftover, saved)
+        # Only now can no write by path slip in behind the comparison.
+        if (saved := self._saved.get(item.path)) and (change := saved.change_in(leftover.trash)):
+            self._journal.cleared(self._purge, leftover)  # it must never pass for a leftover
+            return (
+                self._cancel(item, change)
+                if _rename_back(folder, leftover)
+                else self._result(
+                    item, Outcome.FAILED, f"{change}, and its path was taken; it is whole at {leftover.trash}"
+                )
+            )
+        return partial(self._finish, os.dup(folder), item, tree, leftover, salvaged)
 
     def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
         return self._result(item, Outcome.EMPTIED, empty_log(folder, name_of(tree.path), tree.identity, keep))
@@ -164,7 +198,7 @@ class Deleter:
         return leftover
 
     def _finish(
-        self, folder: int, item: Item, tree: RemoveTree, leftover: Leftover, saved: str = ""
+        self, folder: int, item: Item, tree: RemoveTree, leftover: Leftover, salvaged: str = ""
     ) -> ItemResult:
         try:
             if tree.files > _FEW_FILES:
@@ -179,7 +213,7 @@ class Deleter:
             return self._result(item, Outcome.FAILED, detail)
         finally:
             os.close(folder)
-        return self._result(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), saved))))
+        return self._result(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), salvaged))))
 
     def _share_out(self, folder: int, tree: RemoveTree, trash: str) -> None:
         """The bulk goes in helper processes: threads would spend the gain on the interpreter's lock."""
@@ -243,6 +277,13 @@ def unregister(path: str, common_dir: str) -> str:
         except GitError as error:
             return f"the worktree {path} is still registered in {common_dir}: {error}"
     return ""
+
+
+def _rename_back(folder: int, leftover: Leftover) -> bool:
+    with suppress(OSError):
+        os.rename(name_of(leftover.trash), name_of(leftover.path), src_dir_fd=folder, dst_dir_fd=folder)
+        return True
+    return False
 
 
 def _set_time(folder: int, mtime_ns: int) -> None:

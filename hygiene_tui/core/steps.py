@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.shelf import Shelf
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,4 +66,21 @@ class EmptyLog:
     keep: int  # bytes
 
 
-Step = RunTool | RemoveTree | FinishLeftover | RemoveWorktree | RemoveImage | RemoveBuildCache | EmptyLog
+@dataclass(frozen=True, slots=True)
+class SaveShelf:
+    """Save what exists nowhere else. If it changes before the step that removes it, that step is skipped."""
+
+    shelf: Shelf
+    only: tuple[str, ...] = ()  # the relative names to save, unless the shelf is `whole`
+
+
+Step = (
+    SaveShelf
+    | RunTool
+    | RemoveTree
+    | FinishLeftover
+    | RemoveWorktree
+    | RemoveImage
+    | RemoveBuildCache
+    | EmptyLog
+)

@@ -23,6 +23,7 @@ from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
+from hygiene_tui.engine.shelving import saving_ignored
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
@@ -78,7 +79,11 @@ def carry_out(
     stop: threading.Event | None = None,
 ) -> Report:
     """Purge the approved items and return the report. The caller holds the lock."""
-    method = Method(Act.PURGE, recheck.fresh, lambda item: kind_of(item).steps(item), recheck.sees)
+
+    def steps(item: Item) -> list[Step]:
+        return [*saving_ignored(context, item), *kind_of(item).steps(item)]
+
+    method = Method(Act.PURGE, recheck.fresh, steps, recheck.sees)
     return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)
 
 

@@ -115,7 +115,8 @@ log = journal.Journal(sys.argv[1])
 
 def writer(state, name, work, kill_at=0):
     command = [sys.executable, "-c", WRITER + work, state, name, str(kill_at)]
-    return subprocess.Popen(command, cwd=Path(__file__).parent)
+    here = Path(__file__).parent
+    return subprocess.Popen(command, cwd=here, env=os.environ | {"PYTHONPATH": str(here.parent)})
 
 
 def test_writers_in_parallel_lose_nothing(log, state):

@@ -1,0 +1,1 @@
+"""Save a folder to a shelf, and bring folders back."""

@@ -1,0 +1,106 @@
+"""A shelf's `files.tar.gz`: a plain archive, with `files/NAME` and `staged/BLOB`, that `tar` can open."""
+
+import errno
+import gzip
+import hashlib
+import os
+import stat
+import tarfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO
+
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.shelf import Contents
+from hygiene_tui.system import host
+
+FILES, STAGED = "files/", "staged/"
+_CHUNK = 2**20
+_SPARE = 2 * _CHUNK  # saving must not be what fills a disk
+
+
+class ArchiveWriter:
+    def __init__(self, packed: gzip.GzipFile, fd: int) -> None:
+        self._packed, self._fd = packed, fd
+        self._unchecked = 0
+
+    def add(self, name: str, size: int, pieces: Iterable[bytes], info: os.stat_result | None = None) -> str:
+        """Add a file and return its SHA-256. Raises OSError, and HygieneError if its size was another."""
+        member = tarfile.TarInfo(name)
+        member.size, member.mode = size, stat.S_IMODE(info.st_mode) if info else 0o600
+        member.mtime = int(info.st_mtime) if info else 0
+        self._write(member.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape"))
+        digest, left = hashlib.sha256(), size
+        for piece in pieces:
+            if (left := left - len(piece)) < 0:
+                break
+            digest.update(piece)
+            self._write(piece)
+        if left:
+            raise HygieneError(f"{name.partition('/')[2]} changed while it was being saved")
+        self._write(bytes(-size % tarfile.BLOCKSIZE))
+        return digest.hexdigest()
+
+    def _write(self, data: bytes) -> None:
+        self._packed.write(data)
+        self._unchecked += len(data)
+        if self._unchecked >= _CHUNK:
+            self._unchecked, disk = 0, os.fstatvfs(self._fd)
+            # Root may use the reserved blocks, and a full disk is when it needs them.
+            if (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _SPARE:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@contextmanager
+def writing(path: str) -> Iterator[ArchiveWriter]:
+    """Make a private archive. It is on the disk once the block ends. Raises OSError."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with gzip.GzipFile("", "wb", 1, file) as packed:
+            yield ArchiveWriter(packed, file.fileno())
+            packed.write(bytes(2 * tarfile.BLOCKSIZE))
+        file.flush()
+        os.fsync(file.fileno())
+        if host.LINUX:  # so that reading it back asks the disk, not the cache
+            host.linux_only(os).posix_fadvise(file.fileno(), 0, 0, host.linux_only(os).POSIX_FADV_DONTNEED)
+
+
+def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, _CHUNK), b"")
+
+
+def members(path: str, contents: Contents) -> Iterator[tuple[str, Iterator[bytes]]]:
+    """Yield each member's name and pieces, which must all be taken.
+
+    Raises HygieneError for a member that is missing, unexpected, or not what `contents` says.
+    """
+    expected = {FILES + entry.name: entry.sha256 for entry in contents.entries if entry.sha256}
+    expected |= {STAGED + blob: blob for blob in contents.staged}
+    with _damage_reported(path), tarfile.open(path, "r:gz", encoding="utf-8") as archive:
+        for member in archive:
+            file, wanted = archive.extractfile(member) if member.isreg() else None, expected.pop(member.name)
+            if file is None:
+                raise tarfile.TarError
+            yield member.name, _checked(path, member, file, wanted)
+        if expected:
+            raise tarfile.TarError
+
+
+def _checked(path: str, member: tarfile.TarInfo, file: IO[bytes], wanted: str) -> Iterator[bytes]:
+    head = b"blob %d\0" % member.size if member.name.startswith(STAGED) else b""
+    digest = hashlib.new("sha1" if len(wanted) == 40 else "sha256", head)
+    with _damage_reported(path):
+        for piece in pieces_of(file):
+            digest.update(piece)
+            yield piece
+        if digest.hexdigest() != wanted:
+            raise tarfile.TarError
+
+
+@contextmanager
+def _damage_reported(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError):
+        raise HygieneError(f"{path} does not read back as it was written") from None

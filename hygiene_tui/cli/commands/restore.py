@@ -1,0 +1,67 @@
+"""`hygiene restore`."""
+
+import click
+
+from hygiene_tui.cli import options, output
+from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.engine.context import Context
+from hygiene_tui.features.restore import restore_text, restoring
+from hygiene_tui.features.shelf import shelving
+
+
+@click.command("restore")
+@click.argument("path", required=False, shell_complete=options.FOLDERS)
+@options.config_option
+@options.yes_option
+@options.json_option
+def command(path: str | None, config: str | None, yes: bool, as_json: bool) -> int:
+    """Bring back what was at PATH, or the shelf with that id. With no PATH, list what can come back.
+
+    For scratch it prints the command, and does not run it. It never overwrites.
+
+    \b
+    Examples:
+      hygiene restore
+      hygiene restore ~/worktrees/fix-login
+    """
+    with options.open_context((), config) as context:
+        output.warn(shelving.list_shelves(context).problems)
+        if path is not None:
+            return _restore(context, path, yes, as_json)
+        removals = restoring.restorable(context)
+        if as_json:
+            output.print_json({"items": [restore_text.removal_json(each) for each in removals]})
+        else:
+            output.say(*restore_text.list_lines(removals))
+        return 0
+
+
+def _restore(context: Context, path: str, yes: bool, as_json: bool) -> int:
+    removal = restoring.find(context, path)
+    preview = restoring.preview(context, removal)
+    possible = removal.is_restorable and not preview.refusal
+    ask = possible and not yes and output.has_terminal()
+    if ask or not (as_json or preview.refusal or (possible and yes)):
+        output.say(*words.table(restore_text.facts(preview), "<<"), err=as_json)
+    restored, problem = None, restore_text.refusal(preview) if preview.refusal else ""
+    if possible and (yes or (ask and output.confirm("Restore it?"))):
+        try:
+            restored = restoring.restore(context, removal)
+        except HygieneError as error:
+            problem = str(error)
+    if problem:
+        output.complain(problem)
+    if as_json:
+        notes = (restored or preview).notes
+        result = {"applied": restored is not None, "refusal": problem or None, "notes": notes}
+        output.print_json(restore_text.removal_json(removal) | result)
+    elif restored:
+        output.say(restore_text.outcome(restored), *(f"  {note}" for note in restored.notes))
+        if removal.shelf:
+            output.say(f"Its shelf stays until you run `hygiene shelve --drop {removal.shelf.id}`.")
+    elif possible and not problem:
+        output.say("Nothing was restored." + ("" if ask else " This was a dry run; --yes restores it."))
+    elif not problem:
+        output.say("hygiene does not run this for you.")
+    return int(bool(problem))

@@ -1,0 +1,77 @@
+"""The journal in words and in JSON. JSON fields may be added here, and never removed or renamed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hygiene_tui.core import words
+from hygiene_tui.core.report import Act, ItemResult, Report
+from hygiene_tui.features.purge import purge_text
+
+Json = dict[str, Any]
+_MEASURED = (Act.PURGE, Act.SHELVE, Act.FILE)
+
+
+def entry_lines(report: Report) -> Iterator[str]:
+    act = "" if report.act is Act.PURGE else f" {report.act}"
+    yield f"{purge_text.when(report.started)} ({report.by}){act}"
+    if report.act in _MEASURED:
+        yield from purge_text.report_lines(report, every_result=True)
+        return
+    rows = [(it.outcome, it.rule, ": ".join(filter(None, (it.path, it.detail)))) for it in report.results]
+    yield from words.table(rows, "<<<")
+
+
+def log_json(deletions: Sequence[Report], others: Sequence[Report]) -> Json:
+    """`purges` has only what frees space, as in the first release. Signals and restores are `actions`."""
+    return {
+        "purges": [_entry(it) | estimate_json(it) | measured_json(it) for it in deletions],
+        "actions": [_entry(it) for it in others],
+    }
+
+
+def estimate_json(report: Report) -> Json:
+    it = report.estimate
+    return {"estimate": {"low_bytes": it.low, "high_bytes": it.high, "up_to": it.up_to}}
+
+
+def measured_json(report: Report) -> Json:
+    volumes = [
+        {"mount": it.mount, "free_before": it.before, "free_after": it.after, "freed_bytes": it.freed}
+        for it in report.deltas
+    ]
+    return {"volumes": volumes, "notes": report.notes}
+
+
+def _entry(it: Report) -> Json:
+    items = [_result(result) for result in it.results]
+    return {
+        "id": it.id,
+        "time": it.started,
+        "by": it.by,
+        "act": it.act,
+        "finished": it.finished,
+        "items": items,
+    }
+
+
+def _result(it: ItemResult) -> Json:
+    common = {
+        "path": it.path,
+        "rule": it.rule,
+        "size_bytes": it.size,
+        "outcome": it.outcome,
+        "detail": it.detail,
+        "kind": it.kind or None,
+        "way_back": it.way_back,
+        "lockfile": it.lockfile or None,
+        "lockfile_sha256": it.lockfile_sha256 or None,
+        "ignored_files": it.ignored,
+        "shelf": it.shelf or None,
+    }
+    checkout = {
+        "branch": it.branch,
+        "commit": it.commit,
+        "repository": it.git_dir.removesuffix("/.git") or None,
+        "remote": it.remote or None,
+    }
+    return common | (checkout if it.commit is not None else {})

@@ -1,0 +1,83 @@
+"""Shelves in words and in JSON. Paths are not escaped here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hygiene_tui.core import words
+from hygiene_tui.core.policy.git_objections import changes
+from hygiene_tui.core.report import Outcome, Report
+from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.features.purge import purge_text
+from hygiene_tui.features.shelf.shelving import ShelvePreview
+
+
+def facts(it: ShelvePreview) -> list[tuple[str, str]]:
+    """Return labels and values for the confirmation. Empty ones are left out."""
+    files = f"{words.count(len(it.files), 'file')}, {words.size(it.size)} before compression"
+    rows = (
+        ("Worktree", it.item.path),
+        ("Branch", f"{it.git.branch or 'detached'} at {it.git.commit[:10]}"),
+        ("Changes", changes(it.git) or "none"),
+        ("Saves", f"{files}: {words.some(it.files)}" if it.files else "its commit and index"),
+        ("Not saved", f"{words.some(it.left_out)} (scratch)" if it.left_out else ""),
+        ("Frees", f"{purge_text.estimate(it.estimate)}, less the shelf"),
+        ("Warning", "; ".join(each.text for each in it.item.objections)),
+    )
+    return [(label, value) for label, value in rows if value]
+
+
+def refusal(it: ShelvePreview) -> str:
+    return f"cannot shelve {it.item.path}: {it.refusal}"
+
+
+def outcome(report: Report) -> str:
+    """Return one sentence on what happened, with the df delta."""
+    (result,) = report.results
+    if result.outcome is Outcome.DELETED:
+        return f"Shelved {result.path}: {words.signed_size(report.freed)} free; {result.detail}."
+    return f"{'Saved, but not removed' if result.shelf else 'Not shelved'}: {result.detail}."
+
+
+def holds(shelf: Shelf) -> str:
+    return words.count(shelf.files, "file" if shelf.whole else "ignored file")
+
+
+def drop_question(shelf: Shelf) -> str:
+    return f"Drop the shelf of {shelf.path} ({holds(shelf)}, {words.size(shelf.size)}) for good?"
+
+
+def list_lines(shelves: Sequence[Shelf]) -> list[str]:
+    if not shelves:
+        return ["Nothing is shelved."]
+    rows = [(it.id, purge_text.when(it.created), words.size(it.size), holds(it), it.path) for it in shelves]
+    total = words.size(sum(shelf.size for shelf in shelves))
+    return [f"{words.count(len(shelves), 'shelf', 'shelves')}, {total}:", *words.table(rows, "<<><<")]
+
+
+def shelf_json(it: Shelf) -> dict[str, Any]:
+    return {
+        "id": it.id,
+        "path": it.path,
+        "time": it.created,
+        "holds": "work" if it.whole else "ignored files",
+        "files": it.files,
+        "size_bytes": it.size,
+        "folder": it.folder,
+        "branch": it.branch,
+        "commit": it.commit or None,
+    }
+
+
+def preview_json(it: ShelvePreview) -> dict[str, Any]:
+    return {
+        "path": it.item.path,
+        "repository": it.git.repository,
+        "branch": it.git.branch,
+        "commit": it.git.commit or None,
+        "refusal": it.refusal or None,
+        "objections": [{"code": o.code, "verdict": o.verdict, "text": o.text} for o in it.item.objections],
+        "size_bytes": it.item.size,
+        "saves": it.files,
+        "saves_bytes": it.size,
+        "left_out": it.left_out,
+    }

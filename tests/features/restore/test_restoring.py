@@ -1,0 +1,143 @@
+"""What a purge removed comes back, as far as the journal allows."""
+
+import hashlib
+import json
+import shutil
+from contextlib import closing
+
+import pytest
+
+from helpers import (
+    age,
+    as_json,
+    commit,
+    git,
+    hygiene,
+    layout,
+    open_context,
+    purge,
+    repository,
+    worktree,
+    write,
+)
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.report import Act, ItemResult, Outcome
+from hygiene_tui.engine.journalled import journalled
+from hygiene_tui.features.restore import restore_text, restoring
+
+NEWER_FIELDS = ("kind", "way_back", "lockfile", "lockfile_sha256", "ignored", "git_dir", "remote", "shelf")
+
+
+@pytest.fixture
+def main(tmp_path):
+    return repository(tmp_path / "main")
+
+
+@pytest.fixture
+def gone(main, tmp_path):
+    """A worktree with a commit of its own, after a purge."""
+    tree = worktree(main, tmp_path / "trees/work")
+    commit(tree, {"feature.js": "work"})
+    assert purge(age(tree.parent))[tree].outcome == "deleted"
+    return tree
+
+
+def restore(path):
+    with closing(open_context()) as context:
+        return restoring.restore(context, restoring.find(context, str(path)))
+
+
+def test_a_purged_worktree_is_listed_and_comes_back_on_its_branch(main, gone):
+    head = git(main, "rev-parse", "work")
+    (logged,) = as_json("log")["purges"][0]["items"]
+    assert (logged["kind"], logged["repository"], logged["commit"]) == ("worktrees", str(main), head)
+    assert [item["path"] for item in as_json("restore")["items"]] == [str(gone)]
+    assert "dry run" in hygiene("restore", gone).stdout and not gone.exists()
+    gone.parent.rmdir()
+    assert (restore(gone).branch, (gone / "feature.js").read_text()) == ("work", "work")
+    assert (git(gone, "status", "--porcelain"), list(gone.parent.iterdir())) == ("", [gone])
+    with closing(open_context()) as context:
+        assert restoring.restorable(context) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "note", "branch"),
+    [
+        (("branch", "-f", "work", "main"), "has moved", None),
+        (("checkout", "work"), "is checked out at", None),
+        (("branch", "-D", "work"), "was deleted", "work"),
+    ],
+)
+def test_a_branch_that_changed_is_named_and_the_recorded_commit_given(main, gone, change, note, branch):
+    head = git(main, "rev-parse", "work")
+    git(main, *change)
+    tip = git(main, "rev-parse", "--verify", "-q", "work", check=False)
+    restored = restore(gone)
+    assert (restored.branch, note in restored.notes[0], git(gone, "rev-parse", "HEAD")) == (
+        branch,
+        True,
+        head,
+    )
+    assert git(main, "rev-parse", "work") == (tip or head)
+
+
+def test_a_commit_or_a_repository_that_is_gone_is_named(main, gone):
+    git(main, "branch", "-D", "work")
+    git(main, "gc", "--prune=now")
+    with pytest.raises(HygieneError, match=r"commit \w+ is gone"):
+        restore(gone)
+    shutil.rmtree(main)
+    with pytest.raises(HygieneError, match=r"its repository .* is gone"):
+        restore(gone)
+
+
+def test_an_occupied_or_unknown_path_exits_1(gone):
+    gone.symlink_to("nowhere")
+    for path, reason in ((gone, "occupied"), (gone.parent / "other", "no record")):
+        done = hygiene("restore", path, "--yes")
+        assert (done.returncode, reason in done.stderr, gone.is_symlink()) == (1, True, True)
+
+
+def test_an_entry_of_the_first_release_is_restored(gone, home):
+    journal = home / ".local/state/hygiene/journal.jsonl"
+    events = [json.loads(line) for line in journal.read_text().splitlines()]
+    for event in events:
+        event.pop("act", None)
+        for name in NEWER_FIELDS:
+            event.get("result", {}).pop(name, None)
+    write(journal, "".join(json.dumps(event) + "\n" for event in events))
+    assert restore(gone).branch == "work"
+
+
+def test_the_ignored_files_of_an_approved_worktree_are_saved_and_come_back(main, tmp_path):
+    tree = worktree(main, tmp_path / "trees/work")
+    layout(tree, {".env": "KEY=1", "out.log/1": "one", "out.log/node_modules/x.js": "", "node_modules/x": ""})
+    (tree / ".env").chmod(0o600)
+    result = purge(tree.parent, marked=[tree])[tree]
+    assert (result.outcome, result.ignored) == ("deleted", (f"{tree}/.env", f"{tree}/out.log"))
+    assert "2 files saved" in result.detail
+    restore(tree)
+    assert ((tree / ".env").read_text(), (tree / ".env").stat().st_mode & 0o777) == ("KEY=1", 0o600)
+    assert [path.name for path in (tree / "out.log").iterdir()] == ["1"] and (tree / "app.js").exists()
+
+
+def test_for_scratch_the_command_is_shown_and_not_run(tmp_path):
+    files = {"package.json": "{}", "package-lock.json": "locked", "node_modules/x/index.js": ""}
+    task = layout(tmp_path / "root/task", files)
+    result = purge(task.parent)[task / "node_modules"]
+    assert result.lockfile_sha256 == hashlib.sha256(b"locked").hexdigest()
+    write(task / "package-lock.json", "changed")
+    done = hygiene("restore", task / "node_modules", "--yes")
+    assert (done.returncode, "npm ci" in done.stdout, "has changed" in done.stdout) == (0, True, True)
+    assert not (task / "node_modules").exists()
+
+
+def test_a_clone_comes_back_at_its_commit_though_the_remote_moved_on(main, tmp_path):
+    path, head = tmp_path / "clone", git(main, "rev-parse", "HEAD")
+    record = ItemResult(str(path), "clone", 1, Outcome.DELETED, branch="main", commit=head, remote=str(main))
+    with closing(open_context()) as context:
+        journalled(context, Act.PURGE, [], lambda: [record])
+    commit(main, {"later": "x"})
+    restored = restore(path)
+    assert (git(path, "rev-parse", "HEAD"), git(path, "status", "--porcelain")) == (head, "")
+    assert "on main" in restore_text.outcome(restored) and "has moved" in restored.notes[0]
