@@ -22,7 +22,7 @@ def name_of(path: str) -> str:
 
 def within(path: str, folder: str) -> bool:
     """Is `path` the folder itself, or below it?"""
-    return path == folder or path.startswith(join(folder, ""))
+    return path == folder or path.startswith(folder if folder == "/" else f"{folder}/")
 
 
 def overlap(one: str, other: str) -> bool:

@@ -182,9 +182,9 @@ class FactReader:
         arrivals = surroundings.Arrivals(scan_unit.root.path, self._folder_times)
         if scan_unit.root.kind is RootKind.TEMP and not scan_unit.loose:
             return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
-        return replace(
-            tree, parts=tuple(replace(it, arrived=arrivals.of(it.path, it.changed)) for it in tree.parts)
-        )
+        times = ((part, arrivals.of(part.path, part.changed)) for part in tree.parts)
+        parts = (replace(part, arrived=time) if time > part.newest + 1 else part for part, time in times)
+        return replace(tree, parts=tuple(parts))
 
 
 def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:

@@ -26,7 +26,7 @@ class Scope:
     named: bool = False  # ROOT arguments replace every other root
     discovers: bool = False  # presets and the current repository
     shows_runs: bool = False  # even beside ROOT arguments
-    confined_to: str = ""  # the demo sees no process outside its folder
+    confined_to: str = ""  # the demo sees no root or process outside its folder
     private: tuple[str, ...] = ()  # folders that macOS guards, and in which no root is declared
 
 
@@ -123,7 +123,7 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
             for run in strays
             if run.state is not RunState.ENDING and os.path.isdir(run.folder)
         )
-    return distinct(roots)
+    return distinct(root for root in roots if within(root.path, scope.confined_to or "/"))
 
 
 def roots_of_kinds(scope: Scope) -> list[Root]:

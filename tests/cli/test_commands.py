@@ -1,5 +1,11 @@
 """status, purge and log, as scripts and people see them."""
 
+from contextlib import closing
+from helpers import write
+from hygiene_tui.core.item import Loss
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scan import scan
+from hygiene_tui.features.demo.demo_home import demo_scope
 import os
 import subprocess
 import sys
@@ -122,6 +128,16 @@ def test_the_demo_is_real_and_removed_at_exit(tmp_path):
     )
     assert os.listdir(tmp_path / "tmp") == []
     assert os.listdir(tmp_path / "home/.local/state") == []
+
+
+def test_the_demo_shows_every_kind_and_no_variable_leads_out_of_it(tmp_path, monkeypatch):
+    outside = write(tmp_path / "real-cache/_cacache/content-v2/a").parents[2]
+    monkeypatch.setenv("npm_config_cache", str(outside))
+    with demo_scope(None) as scope, closing(Context(scope)) as context:
+        found = scan(context, activity=False).found.items
+    assert {item.kind for item in found} == {"files", "worktrees", "caches", "clones"}
+    assert {Loss.LEAK, Loss.MERGED_WORKTREE} <= {item.loss for item in found}
+    assert all(item.path.startswith(scope.confined_to) for item in found)
 
 
 def test_headless_commands_import_no_heavy_library(root):

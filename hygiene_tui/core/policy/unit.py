@@ -45,6 +45,19 @@ class IndexedUnit:
             filter(None, (*facts.tree.other_checkouts, facts.around.other_checkout))
         )
         self._worktrees = PathSet(path for path in self.checkouts if self.git[path].linked)
+        self._disk = (
+            None if world.mounts.paths.below(self.top.path) else world.mounts.filesystem(self.top.path)
+        )
+        self._guarded = PathSet(path for path in self._guarded_paths() if overlap(path, self.top.path))
+
+    def _guarded_paths(self) -> Iterator[str]:
+        """Every path that `_of_others` can object to. Most items touch none, and skip it."""
+        world, top = self.world, self.top.path
+        yield from chain(self.facts.tree.protected, world.records.protected, world.records.own)
+        yield from chain(world.mounts.paths.below(top), self._evidence.below(top))
+        yield from chain(
+            (use.path for use in world.uses.inside(top)), (run.folder for run in self.runs.values())
+        )
 
     def _having(self, role: PathRole) -> dict[str, MeasuredPath]:
         return {part.path: part for part in self.parts if part.role is role}
@@ -122,7 +135,7 @@ class IndexedUnit:
             path=target.path,
             kind=kind,
             shape=shape,
-            disk=self.world.mounts.filesystem(target.path).path,
+            disk=(self._disk or self.world.mounts.filesystem(target.path)).path,
             rule=rule,
             objections=tuple(
                 dict.fromkeys(chain(self._guards(target, task), objections, timing, filter(None, [doubt])))
@@ -152,6 +165,16 @@ class IndexedUnit:
         world = self.world
         if world.records.error:
             yield keep("probe-failed", world.records.error)
+        if world.uses.error:
+            yield keep("probe-failed", f"cannot tell whether it is in use: {world.uses.error}")
+        if self._guarded.touching(task.path):
+            yield from self._of_others(target, task)
+        if target.hazards or task.hazards:
+            yield from guards.of_contents(target, task)
+
+    def _of_others(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
+        """What other people, processes and mounts have to do with it."""
+        world = self.world
         if found := self._protected.touching(target.path):
             how = "by you" if found in world.records.protected else f"by {KEEP_MARKER} or `protect`"
             where = "" if found == target.path else f" at {inner(found, task.path)}"
@@ -160,10 +183,7 @@ class IndexedUnit:
             yield keep("own-files", "holds hygiene's own configuration or state")
         for mount in world.mounts.paths.below(target.path):
             yield guards.of_mount(mount, target.path)
-        if world.uses.error:
-            yield keep("probe-failed", f"cannot tell whether it is in use: {world.uses.error}")
         yield from guards.of_use(self._users(target, task), target.path, task.path)
-        yield from guards.of_contents(target, task)
         for run in self.runs.values():
             if run.state is RunState.RUNNING and overlap(run.folder, target.path):
                 yield keep(IN_USE, f"its job is running, pid {run.wrapper.pid}")

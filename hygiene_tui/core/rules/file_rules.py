@@ -149,6 +149,8 @@ def is_source(name: str) -> bool:
 
 def is_log(name: str) -> bool:
     """Whether the name is that of a log, rotated and compressed ones included."""
+    if name.endswith(".log") and not name.startswith("."):
+        return True
     bare = _ROTATION.sub("", name)
     stem, dot, ending = bare.lower().rpartition(".")
     if valuable(bare) or (dot and not stem):

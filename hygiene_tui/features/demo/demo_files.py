@@ -56,6 +56,8 @@ _FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
     (".cache/eval-runs/sweep-0412", 4, {"workspace/data.bin": 950}),
     (".cache/eval-runs/sweep-0413", 1, {"workspace/data.bin": 870}),
     ("logs/harness", 45, {f"worker-{number:02}.log": 4 for number in range(40)}),
+    (".npm", 1, {"_cacache/content-v2/sha512/aa/01": 2100, "_cacache/index-v5/aa/01": 2}),
+    (".claude/plugins/cache", 6, {f"temp_git_{number}/index.js": 60 for number in range(8)}),
 )
 # Branch, days idle, the size of its node_modules, and what is left in it.
 _WORKTREES = (
@@ -64,6 +66,7 @@ _WORKTREES = (
     ("spike-graphql", 17, 800, "detached commit"),
     ("dark-mode", 16, 760, "secrets"),
     ("coupon-codes", 2, 1100, ""),
+    ("gift-cards", 3, 900, "merged"),
 )
 
 
@@ -75,7 +78,8 @@ def build(home: str, unit: int) -> None:
             _allocate(top / folder / name, size * unit)
         _backdate(top / folder, days)
     _backdate(top / "logs", 45)
-    (top / "code").mkdir()
+    for name in ("code", "tmp"):
+        (top / name).mkdir()
     if shutil.which("git"):
         _repository(top / "code", unit)
     (top / CONFIG).parent.mkdir(parents=True)
@@ -149,5 +153,14 @@ def _repository(code: Path, unit: int) -> None:
         _allocate(tree / "node_modules/react/index.js", size * unit)
         for name in {"edits": ("cart.js", "todo.md"), "secrets": (".env",)}.get(left, ()):
             (tree / name).write_text("unfinished\n")
+        if left == "merged":
+            _git(main, days, "merge", "--no-ff", "-m", f"Merge {branch}", branch)
         _backdate(tree, days)
+    _git(main, 2, "update-ref", "refs/remotes/origin/main", "HEAD")
+    second = code.parent / "tmp/storefront-review"
+    _git(code, 5, "clone", "--single-branch", str(main), str(second))
+    for checkout, verb in ((main, "add"), (second, "set-url")):
+        _git(checkout, 5, "remote", verb, "origin", "https://example.invalid/storefront.git")
+    _allocate(second / "node_modules/react/index.js", 1250 * unit)
+    _backdate(second, 5)
     _backdate(main, 2)

@@ -14,11 +14,13 @@ from hygiene_tui.core.units import GB
 from hygiene_tui.engine.scope import Scope, read_scope
 from hygiene_tui.features.demo import demo_files
 
-_MOVED = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+# Any other variable could lead a preset or a cache out of the demo.
+_KEPT = ("PATH", "TERM", "TMUX", "COLOR", "NO_COLOR", "TEXTUAL", "COLUMNS", "LINES", "LANG", "LC_", "TZ", "PYTHON")
 
 
 @contextmanager
 def demo_scope(config_file: str | None) -> Iterator[Scope]:
+    """Build a home folder, and yield a scope that reaches nothing else. It is removed afterwards."""
     thresholds = read_scope((), config_file).config if config_file else None
     environment = dict(os.environ)
     endings = {
@@ -27,7 +29,9 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
     }
     home = os.path.realpath(tempfile.mkdtemp(prefix="hygiene-demo-"))
     try:
-        os.environ.update(dict.fromkeys(_MOVED, ""), HOME=home)
+        os.environ.clear()
+        os.environ.update({name: value for name, value in environment.items() if name.startswith(_KEPT)})
+        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp")
         room = os.statvfs(home)
         try:
             # Someone whose disk is nearly full gets a smaller demo.
@@ -36,7 +40,7 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
             raise HygieneError(
                 f"cannot build the demo in {home}: {cause(error)}; set TMPDIR to a disk with room"
             ) from None
-        scope = read_scope((), f"{home}/{demo_files.CONFIG}")
+        scope = read_scope()
         if thresholds:
             scope = replace(
                 scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)

@@ -1,6 +1,7 @@
 """The verdicts for scratch, temp folders, logs, a run's scratch and what an interrupted purge left."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 
 from hygiene_tui.core import words
@@ -19,7 +20,7 @@ from hygiene_tui.core.objection import (
     keep,
     review,
 )
-from hygiene_tui.core.paths import inner, matches_parts, name_of, relative, within
+from hygiene_tui.core.paths import inner, matches_parts, name_of, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
@@ -172,12 +173,13 @@ def _of_session(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
         yield keep(IN_USE, f"its session {session} is running: {holder}")
 
 
+@lru_cache(maxsize=64)
 def _is_in_a_program(path: str) -> bool:
     return locations.is_in_program(path) or locations.is_global_package(path)
 
 
 def _of_programs_in(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
-    if _is_in_a_program(folder.path):
+    if _is_in_a_program(folder.path if folder.is_folder else parent(folder.path)):
         yield _INSTALLED
     packages = (
         part.path for part in unit.scratch_in(folder) if locations.is_global_package(part.path, part.rule)
@@ -203,7 +205,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
         around = unit.repositories.above(file.path)
         if around and within(around, root.path) and not root.preset:
             yield keep(TRACKED, "part of a checkout, not a log")
-        if _is_in_a_program(file.path):
+        if _is_in_a_program(parent(file.path)):
             yield _INSTALLED
         yield from chain(_of_session(unit, file), unit.of_checkout_around(file))
         yield from unit.of_other_checkout_around(file)

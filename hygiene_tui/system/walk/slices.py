@@ -332,8 +332,10 @@ class _Walk:
         except OSError:
             return None
         path = join(folder, name)
-        inside = name if path == self.request.top else relative(path, self.request.top)
-        rule = file_rules.file_rule(inside, info.st_size) if role is PathRole.SCRATCH else None
+        inside, rule = name, None
+        if role is PathRole.SCRATCH:
+            inside = name if path == self.request.top else relative(path, self.request.top)
+            rule = file_rules.file_rule(inside, info.st_size)
         if not stat.S_ISREG(info.st_mode) or (role is PathRole.SCRATCH and not rule):
             return None
         size = info.st_blocks * BLOCK
