@@ -30,7 +30,7 @@ def has_terminal() -> bool:
 
 
 def complain(message: str) -> None:
-    """Never fails, though stderr may be closed, or a file on the disk that is full."""
+    """Write one line to stderr. Never raises, even when stderr is closed or its disk is full."""
     line = f"hygiene: {words.printable(message)}\n"
     if sys.stderr is None:
         return
@@ -51,7 +51,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def say(*lines: str, err: bool = False) -> None:
-    """Every line is made safe here, so that no caller can forget."""
+    """Print the lines, with anything that could drive the terminal escaped."""
     if lines:
         click.echo("\n".join(map(_styled, lines)), err=err)
 
@@ -69,7 +69,7 @@ def print_json(document: dict[str, Any]) -> None:
 
 
 def confirm(question: str) -> bool:
-    """Enter alone, like anything but yes, means no."""
+    """Ask on the terminal, and return True only for y or yes."""
     with suppress(Exception):  # what was typed during the scan is no answer
         import termios
 
@@ -80,7 +80,7 @@ def confirm(question: str) -> bool:
 
 @contextmanager
 def stoppable(message: str) -> Iterator[threading.Event]:
-    """The first signal asks the work to stop where that is safe. A second one ends us at once."""
+    """Yield an event that the first signal sets. A second signal ends the process at once."""
     stop = threading.Event()
 
     def ask(number: int, frame: object) -> None:
@@ -104,7 +104,7 @@ def stoppable(message: str) -> Iterator[threading.Event]:
 
 @contextmanager
 def progress(at_once: bool = False) -> Iterator[Callable[[str], None]]:
-    """Quick work stays silent. A terminal gets one line, rewritten; a log gets one now and then."""
+    """Yield a function that shows progress: one rewritten line on a terminal, and a rare line in a log."""
     on_terminal = os.isatty(2)
     due, shown = time.monotonic() + (5 if not on_terminal else 0 if at_once else 0.3), False
 

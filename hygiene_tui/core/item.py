@@ -98,7 +98,7 @@ class Item:
 
 
 def outermost(items: Iterable[Item]) -> list[Item]:
-    """Without the items that lie inside another, so that no byte counts twice."""
+    """Return the items that lie inside no other, so that no byte counts twice."""
     every = list(items)
     holders = PathSet(item.path for item in every if item.shape in (Shape.WORKTREE, Shape.FOLDER, Shape.RUN))
     return [item for item in every if holders.is_outermost(item.path)]
@@ -113,7 +113,7 @@ def ready(items: Iterable[Item]) -> list[Item]:
 
 
 def bytes_by_verdict(items: Iterable[Item]) -> dict[Verdict, int]:
-    """Each byte under the mildest verdict that reaches it."""
+    """Return the total for each verdict. A byte in two items counts under the milder one."""
     every = list(items)
     purge = total(ready(every))
     deletable = total(item for item in every if item.verdict is not Verdict.KEEP)

@@ -97,7 +97,7 @@ def literal_prefix(glob: str) -> str:
 
 
 def readings_of_glob(glob: str) -> list[str]:
-    """Doubt protects more: `*` crosses folders, and `app/[slug]` also matches itself as written."""
+    """Return each way to read a glob, as `app/[slug]` may also be meant as it is written."""
     return sorted({glob, glob.replace("/**/", "/"), glob.replace("[", "[[]")})
 
 

@@ -31,19 +31,19 @@ _AMOUNT = re.compile(r"\s*([0-9]{0,18})(?:\.([0-9]{1,18}))?\s*([a-z]*)\s*")
 
 
 def parse_size(text: object) -> int:
-    """Bytes. `GB` is decimal, as in `df -H`; `GiB` is binary."""
+    """Return bytes, or raise UsageError. `GB` is decimal, as in `df -H`; `GiB` is binary."""
     top, bottom = _read(text, _SIZES, "size", '"100GB" or "1.5TiB"')
     return top // bottom
 
 
 def parse_age(text: object) -> float:
-    """Seconds."""
+    """Return seconds, or raise UsageError."""
     top, bottom = _read(text, _AGES, "age", '"7d", "12h" or "30min"')
     return top / bottom
 
 
 def parse_limit(text: object) -> float:
-    """An age past which things are deleted. Whoever writes 3m for months would lose nearly everything."""
+    """Return the seconds past which things are deleted. Refuses `3m`, which could mean months."""
     seconds = parse_age(text)
     if str(text).strip().lower().endswith("m"):
         raise UsageError(f'{repr(text)[:40]} could be minutes or months; write it like "30min" or "90d"')

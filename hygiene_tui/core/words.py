@@ -10,7 +10,7 @@ _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def size(count: float) -> str:
-    """Decimal, as `df -H`."""
+    """Return a size in decimal units, as `df -H` does."""
     if abs(count) < 1000:
         return f"{int(count)} B"
     return humanize.naturalsize(count).replace(".0 ", " ")
@@ -21,14 +21,14 @@ def signed_size(count: float) -> str:
 
 
 def rate(per_second: float) -> str:
-    """Per minute, or per hour when that would round to nothing worth reading."""
+    """Return a rate per minute, or per hour when it is slow."""
     if abs(per_second) * MINUTE >= 100_000:
         return f"{size(per_second * MINUTE)}/min"
     return f"{size(per_second * HOUR)}/h"
 
 
 def span(seconds: float) -> str:
-    """Rounded down, so that nothing looks older than it is."""
+    """Return a duration, rounded down so that nothing looks older than it is."""
     for least, unit, name in ((DAY, DAY, "d"), (HOUR, HOUR, "h"), (MINUTE, MINUTE, "min")):
         if seconds >= least:
             return f"{int(seconds // unit)} {name}"
@@ -59,7 +59,7 @@ def _escape(char: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """`align` has a < or > for each column. Paths go last, where they need not be cut."""
+    """Return aligned lines. `align` has a < or > for each column."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
     return [

@@ -78,7 +78,7 @@ class FactReader:
         cancel: threading.Event | None = None,
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[UnitFacts]:
-        """As each is ready. Git is not asked again about a scan unit in `known` whose files are unchanged."""
+        """Yield each unit's facts when ready. Git is not asked about a `known` unit with unchanged files."""
         for service in (each for each in scan_units if each.root.kind is RootKind.SERVICE):
             yield self._with_kinds(
                 UnitFacts(service, Tree(MeasuredPath(path=service.path, role=PathRole.TOP)))

@@ -89,7 +89,7 @@ class Inventory:
             yield facts.scan_unit
 
     def stray_worktrees(self) -> list[ScanUnit]:
-        """Registered with a repository in the roots, but met in no walk."""
+        """Return a scan unit for each registered worktree that no walk has met."""
         owned = [self.facts[scan_unit] for scan_unit in self.scan_units if scan_unit in self.facts]
         met = {part.path for facts in owned for part in facts.tree.parts if part.role is PathRole.CHECKOUT}
         going = PathSet(each.trash for each in self.records.leftovers)

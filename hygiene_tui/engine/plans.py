@@ -51,7 +51,7 @@ def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threadi
 
 
 def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
-    """The least disruptive items that bring each disk to `free` bytes; by default, back to green."""
+    """Return the least costly items that bring each disk to `free` bytes; for None, back to green."""
     items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
     groups = disks.by_disk(items)
     return [
@@ -74,7 +74,7 @@ def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:
 def shortfalls(
     snapshot: Snapshot, items: Sequence[Item], estimate: Estimate, free: int | None
 ) -> dict[str, int]:
-    """For each disk that the plan may leave under the goal, by how much."""
+    """Return the bytes still missing on each disk that the plan may leave under the goal."""
     groups = disks.by_disk(outermost(items))
     gains = {mount: selection.freed_by(group) for mount, group in groups.items()}
     if len(gains) == 1 and not estimate.up_to and all(it.root.kind is not RootKind.SERVICE for it in items):

@@ -130,7 +130,7 @@ class Recheck:
         return self._judged.pop(item.path, None)
 
     def sees(self, item: Item, path: str) -> bool:
-        """Could a change at `path` show in the facts about the item?"""
+        """Whether a change at `path` could show in the facts about the item."""
         tops = [scan_unit.path for scan_unit in self._scan_units_around(item)]
         return any(paths.overlap(top, path) or checkout_around(parent(top)) for top in tops)
 

@@ -47,7 +47,7 @@ def read_scope(
 
 
 def bare_scope() -> Scope:
-    """For work that needs no configuration, and must not fail on a broken one."""
+    """Return a scope without reading the configuration, for work that a broken one must not stop."""
     places = folders.read_places()
     return Scope(Config(), places, places.config_file)
 

@@ -13,7 +13,7 @@ from hygiene_tui.store.files import Document, make_folder, write_atomically
 
 
 def read_bytes(path: str) -> bytes | None:
-    """None when absent. Reads just enough to know that a file is too big."""
+    """Return the file's bytes, cut just past the size limit, or None when it is absent."""
     try:
         if stat.S_ISFIFO(os.stat(path).st_mode) and not path.startswith(("/dev/", "/proc/")):
             raise UsageError(f"{path} is a pipe; name a file")
@@ -36,7 +36,7 @@ def load_config(path: str, env: Mapping[str, str], required: bool) -> Config:
 
 
 def add_root(path: str, written_as: str, kind: RootKind, env: Mapping[str, str]) -> None:
-    """The person's comments and layout stay."""
+    """Append a root to the configuration, keeping its comments and layout."""
     import tomlkit
 
     load_config(path, env, required=False)

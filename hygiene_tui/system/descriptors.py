@@ -16,7 +16,7 @@ _SAFE_LENGTH = 250  # characters, of up to four bytes; macOS allows 1,024 bytes
 
 
 def open_folder(path: str) -> int:
-    """For reading: only the last name is sure not to be a link."""
+    """Return a descriptor for reading. Only the last name is sure not to be a link."""
     if len(path) <= _SAFE_LENGTH or len(os.fsencode(path)) < 4 * _SAFE_LENGTH:
         return os.open(path, FOLDER)
     steps = [""]
@@ -28,7 +28,7 @@ def open_folder(path: str) -> int:
 
 
 def open_exactly(path: str) -> int:
-    """For deleting: no name on the way may be a link."""
+    """Return a descriptor for deleting. Raises OSError if any name on the way is a link."""
     return _descend([name for name in path.split("/") if name] or ["."])
 
 
@@ -44,7 +44,7 @@ def _descend(steps: list[str]) -> int:
 
 
 def mount_id(fd: int) -> int:
-    """Differs across a mount point. A bind mount keeps its device number, so that alone is not enough."""
+    """Return a number that differs across any mount point, even a bind mount of the same device."""
     if not host.LINUX:
         return 0
     statx, answer = _statx(), bytearray(256)

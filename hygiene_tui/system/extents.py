@@ -49,7 +49,7 @@ _Link = tuple[int, int, int, _Space]  # inode, link count, bytes
 
 
 def measure(paths: Sequence[str], fstype: str, workers: Workers, cancel: threading.Event | None) -> Estimate:
-    """All paths lie on one filesystem. Raises OSError when it is cancelled or gets no answer."""
+    """Return what deleting the paths, all on one filesystem, frees. Raises OSError if cancelled or hung."""
     stack: list[_Todo] = [(parent(path), [name_of(path)]) for path in paths]
     can_share = fstype not in NEVER_SHARES
     whole, seen = _Space(), Counter[int]()

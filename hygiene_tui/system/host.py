@@ -18,7 +18,10 @@ _hanging: dict[str, threading.Thread] = {}
 
 
 def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
-    """A call into a dead mount cannot be interrupted, only left behind. One is left per key."""
+    """Return the call's result, or raise TimeoutError and leave the call behind on its thread.
+
+    While a call with the same `key` still hangs, this raises at once.
+    """
     seconds = seconds or PATIENCE
     late = TimeoutError(f"no answer in {seconds:g} s; is its mount hung?")
     if key in _hanging and _hanging[key].is_alive():

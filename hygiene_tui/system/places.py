@@ -58,7 +58,7 @@ def _absolute(value: str | None) -> str | None:
 
 
 def shared_folders(places: Places) -> set[str]:
-    """Folders that hold everyone's things: naming one proves no ownership."""
+    """Return the folders that hold everyone's things. Naming one as a root proves no ownership."""
     named = (*_SHARED, places.temp, places.cache, join(places.home, ".cache"))
     return {*map(real_path, named), *upwards(places.home)}
 
@@ -83,14 +83,14 @@ def off_limits(root: Root) -> tuple[str, ...]:
 
 
 def repository_around(folder: str) -> str | None:
-    """The main checkout, also when we stand in one of its worktrees."""
+    """Return the main checkout around the folder, also from inside one of its worktrees."""
     checkout = git_files.checkout_around(folder)
     main = checkout and git_files.git_dirs(checkout)[1].removesuffix("/.git")
     return main if main and os.path.isdir(main) and "/.git/" not in main else checkout
 
 
 def find_repositories(top: str, mounts: PathSet) -> list[str]:
-    """A shallow, bounded search: the tools keep no list of the repositories that they worked in."""
+    """Return the checkouts within four levels and 1,500 folders of `top`."""
     found, level, budget = [], [top], _SEARCH_FOLDERS
     private = private_folders([top])
     for _ in range(_SEARCH_DEPTH):

@@ -52,18 +52,18 @@ def read_usage(mount: Mount) -> Usage:
     unit = info.f_frsize
     used = (info.f_blocks - info.f_bfree) * unit
     return Usage(
-        mount.path,
-        mount.fstype,
-        info.f_blocks * unit,
-        used,
-        info.f_bavail * unit,
-        info.f_files,
-        info.f_favail,
+        mount=mount.path,
+        fstype=mount.fstype,
+        total=info.f_blocks * unit,
+        used=used,
+        free=info.f_bavail * unit,
+        inodes=info.f_files,
+        free_inodes=info.f_favail,
     )
 
 
 def settled_free(mount: Mount) -> int:
-    """XFS and btrfs give space back late unless they are told to finish."""
+    """Return the free bytes once deletions have taken effect, which is late on XFS and btrfs."""
     if mount.fstype not in _PROMPT:
         # btrfs returns what one transaction freed only when the next has closed.
         for _ in range(2 if mount.fstype == "btrfs" else 1):

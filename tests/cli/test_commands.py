@@ -1,15 +1,10 @@
 """status, purge and log, as scripts and people see them."""
 
-from contextlib import closing
-from helpers import write
-from hygiene_tui.core.item import Loss
-from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.scan import scan
-from hygiene_tui.features.demo.demo_home import demo_scope
 import os
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -28,8 +23,13 @@ from helpers import (
     repository,
     state_of,
     worktree,
+    write,
 )
 from hygiene_tui.cli import table
+from hygiene_tui.core.item import Loss
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scan import scan
+from hygiene_tui.features.demo.demo_home import demo_scope
 from terminal import Terminal
 
 PROJECT = Path(__file__).parents[2]

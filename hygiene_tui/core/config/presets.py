@@ -141,7 +141,7 @@ AGENT_TOOLS = (
 
 
 def agent_of(name: str, command: Sequence[str], program: str) -> str:
-    """The tool that a process is, by its name, argv[0], program or script. Empty if it is none."""
+    """Return the tool that a process is, by its name, argv[0], program or script; else nothing."""
     title = command[0] if command else ""
     paths = [name, title, program]
     if name.startswith(_INTERPRETERS):

@@ -31,7 +31,7 @@ _DEFAULT = Config()
 
 
 def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
-    """Relative roots start at `folder`, where the file is, so cron and a shell agree."""
+    """Return the configuration, or raise UsageError. Relative roots start at `folder`."""
     top = TomlTable(toml.load(data), "", _KEYS)
     env = _Noting(env)
     top.check_version()
@@ -77,7 +77,10 @@ class _Noting(dict[str, str]):
 
 
 def expand(value: object, env: Mapping[str, str]) -> str:
-    """Expand `~` and variables; `$$` is a dollar. An unset variable would turn `$WORK/tmp` into `/tmp`."""
+    """Return the path with `~` and variables expanded; `$$` is a dollar.
+
+    Raises UsageError for an unset variable, which would turn `$WORK/tmp` into `/tmp`.
+    """
 
     def lookup(match: re.Match[str]) -> str:
         name = match[1] or match[2]

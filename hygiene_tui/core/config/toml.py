@@ -23,7 +23,7 @@ _LONG_WORD = re.compile(rf"\b\w{{{_LONGEST_WORD + 1}}}")
 
 
 def decode(data: bytes) -> str:
-    """Accept what editors save: a byte order mark, UTF-16, any line ending."""
+    """Return the text of a file as editors save it: with a byte order mark, in UTF-16, any line ending."""
     if len(data) > MAX_BYTES:
         raise UsageError("it is over 1 MB, so it is no configuration; check the path")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

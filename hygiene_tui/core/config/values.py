@@ -59,7 +59,7 @@ class Root:
 
     @property
     def owns_archives(self) -> bool:
-        """Only a person who declares a `tasks` root says that its big archives are scratch."""
+        """Whether big archives in it are scratch, which is so only in a declared `tasks` root."""
         return self.kind is RootKind.TASKS and not self.preset and not self.watched
 
 

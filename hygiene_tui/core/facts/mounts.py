@@ -29,18 +29,18 @@ class Mounts:
         return self.by_path.get(self.paths.above(path) or "/") or Mount("/", "", "")
 
     def filesystem(self, path: str) -> Mount:
-        """One mount for each filesystem, however often it is bound."""
+        """Return the widest mount of the path's filesystem, so that bind mounts count as one disk."""
         own = self.holding(path)
         return self._widest.get(own.device, own)
 
     def other_paths(self, path: str) -> list[str]:
-        """The same file, through bind mounts."""
+        """Return the other paths of the same file, through bind mounts."""
         if not self._twins:
             return []
         return [rebased(path, each, twin) for each in upwards(path) for twin in self._twins.get(each, ())]
 
     def shown_elsewhere(self, folder: str) -> list[tuple[str, str]]:
-        """Pairs of the folder, or something in it, and another path to the same."""
+        """Return pairs of the folder, or something in it, and another path to the same."""
         inside = (each for each in self._twinned.below(folder) if each != folder)
         return [
             *((folder, other) for other in self.other_paths(folder)),

@@ -37,7 +37,7 @@ class Uses:
 
 
 def programs_in_arguments(command: Sequence[str], cwd: str) -> Iterator[str]:
-    """An interpreter closes its script, and a virtual environment's `python` is a link to elsewhere."""
+    """Yield the program and script that a command line names. The process may hold neither open."""
     words = [word for word in command if not word.startswith("-")][:2]
     return _as_paths((word for word in words if "/" in word), cwd)
 

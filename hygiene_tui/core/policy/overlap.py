@@ -12,7 +12,7 @@ from hygiene_tui.core.snapshot import Findings, Task, Worktree
 
 
 def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
-    """One root for each path, with the stricter kind and the longer limit."""
+    """Return one root for each path, with the stricter kind and the longer limit."""
     found: dict[tuple[object, ...], Root] = {}
     for root in roots:
         key = (root.path, root.pattern, root.match, root.recognised_only)

@@ -13,7 +13,7 @@ _ORDER = {shape: rank for rank, shape in enumerate(Shape)}
 
 
 def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
-    """The deletions for a choice. Git removes the worktrees inside a temp folder before the folder goes."""
+    """Return the items to delete for a choice, in order. A folder's worktrees go before the folder."""
     picked = outermost(item for item in chosen if item.verdict is not Verdict.KEEP)
     inside = {git.path for item in picked if item.shape is Shape.FOLDER for git in item.worktrees}
     picked += [item for item in every if item.path in inside and item.verdict is not Verdict.KEEP]
@@ -25,7 +25,7 @@ def sure_to_free(item: Item) -> int:
 
 
 def refusal(approved: Item, fresh: Item | None) -> str:
-    """Why an approved item may no longer go; empty when it may. A plan can only shrink."""
+    """Return why an approved item may no longer go, or an empty string when it may."""
     if fresh is None or (fresh.kind, fresh.shape) != (approved.kind, approved.shape):
         return "gone, or no longer a candidate"
     if fresh.identity != approved.identity:
@@ -48,7 +48,7 @@ def explain(
     results: Sequence[ItemResult],
     writers: Sequence[Writer],
 ) -> list[str]:
-    """The visible causes, when df moved by more or less than the estimate, or than the sizes suggest."""
+    """Return the visible reasons why df moved by more or less than the estimate."""
     freed = sum(delta.freed for delta in deltas)
     slack = max(MB, estimate.high // 50)
     causes = []

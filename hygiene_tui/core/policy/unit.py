@@ -89,7 +89,7 @@ class IndexedUnit:
         return next((part.rule.risk for part in self.scratch_in(folder) if part.rule and part.rule.risk), "")
 
     def belongs_to(self, path: str, task: MeasuredPath) -> bool:
-        """In a `repos` root a worktree stands alone, even when it lies inside its main checkout."""
+        """Whether activity at the path counts for the task. In a `repos` root a worktree's does not."""
         return self.root.kind is not RootKind.REPOS or not self._is_in_inner_worktree(path, task)
 
     def _is_in_inner_worktree(self, path: str, task: MeasuredPath) -> bool:
@@ -97,7 +97,7 @@ class IndexedUnit:
         return bool(worktree and worktree != task.path and within(worktree, task.path))
 
     def last_activity(self, task: MeasuredPath) -> float:
-        """A commit in a worktree, and an agent's turn, are activity though they touch no file there."""
+        """Return the newest file time, commit in a worktree, or agent's turn in the task."""
         moves = ((path, self.git[path].last_moved) for path in self._worktrees.below(task.path))
         visits = ((each.folder, each.time) for each in self.world.agents.visits_to(task.path))
         return max(
@@ -205,7 +205,7 @@ class IndexedUnit:
             yield review("maybe-tracked", "its checkout is not git, so we cannot ask whether it is tracked")
 
     def of_scratch(self, part: MeasuredPath) -> Iterator[Objection]:
-        """What its rule does not explain, in its contents or its place."""
+        """Yield the objections to what its rule does not explain, in its contents or its place."""
         rule = part.rule
         yield from guards.of_valuables(part, is_database=bool(rule and rule.risk))
         if rule and rule.doubt:
@@ -220,7 +220,7 @@ class IndexedUnit:
             yield from self.of_other_checkout_around(part)
 
     def of_scratch_inside(self, folder: MeasuredPath) -> Iterator[Objection]:
-        """What a folder that goes whole would take with it. Tracked files are safe in git."""
+        """Yield the objections to the untracked scratch that a folder would take with it."""
         if found := folder.hazards.get(Hazard.OTHER_VCS):
             yield guards.of_other_vcs(found, folder.path)
         for part in self.scratch_in(folder):

@@ -51,12 +51,12 @@ _NAMES = {
     Hazard.PRECIOUS: r"(?:pytorch|adapter)_model[^\0]*\.bin|model[^\0]*\.pkl",
 }
 _VALUABLES = {
-    note: re.compile(
+    hazard: re.compile(
         rf"\.(?i:{ending})$"
-        + (rf"|^(?:{_NAMES[note]})$" if note in _NAMES else "")
-        + (r"|keypair\.json$" if note is Hazard.KEY else "")
+        + (rf"|^(?:{_NAMES[hazard]})$" if hazard in _NAMES else "")
+        + (r"|keypair\.json$" if hazard is Hazard.KEY else "")
     )
-    for note, ending in _ENDINGS.items()
+    for hazard, ending in _ENDINGS.items()
 }
 # Each starts with a literal, which makes searching a whole listing quick.
 _VALUABLE_ENDING = re.compile(rf"\.(?i:{'|'.join(_ENDINGS.values())})(?![^\0])")
@@ -119,13 +119,13 @@ def _as_words(path: str) -> str:
 
 
 def may_hold_valuables(listing: str) -> bool:
-    """A quick test for a whole folder, whose names each follow a NUL. False means that it has none."""
+    """Return False only if no name in the listing is `valuable`. Each name follows a NUL."""
     return bool(_VALUABLE_ENDING.search(listing) or _VALUABLE_NAME.search(listing) or "keypair" in listing)
 
 
 def valuable(name: str) -> Hazard | None:
     """Return whether the name is that of a secret, a database, or a model or notebook."""
-    found = next((note for note, pattern in _VALUABLES.items() if pattern.search(name)), None)
+    found = next((hazard for hazard, pattern in _VALUABLES.items() if pattern.search(name)), None)
     return None if not found or _HARMLESS.fullmatch(name) else found
 
 

@@ -47,7 +47,7 @@ def is_in_program(path: str) -> bool:
 
 
 def is_global_package(path: str, rule: Rule | None = None) -> bool:
-    """A project's own package may be called `lib`, and then has a manifest."""
+    """Whether the path is in a global `lib/node_modules`. A project called `lib` has a manifest."""
     return bool(_GLOBAL_PACKAGES.search(path)) and not (rule and rule.beside)
 
 

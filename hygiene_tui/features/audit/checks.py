@@ -185,7 +185,7 @@ def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
 
 
 def piles_up_by_design(root: Root) -> bool:
-    """A tool's own sessions, and our own receipts."""
+    """Whether look-alike folders are normal there: a tool's own sessions, or our receipts."""
     return bool(root.preset) and root.kind is not RootKind.REPOS
 
 

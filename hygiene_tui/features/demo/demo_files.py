@@ -71,13 +71,14 @@ _WORKTREES = (
 
 
 def build(home: str, unit: int) -> None:
-    """`unit` is the number of bytes that a size of 1 stands for."""
+    """Make the folders and repositories. `unit` is the number of bytes that a size of 1 stands for."""
     top = Path(home)
     for folder, days, files in _FOLDERS:
         for name, size in files.items():
             _allocate(top / folder / name, size * unit)
         _backdate(top / folder, days)
-    _backdate(top / "logs", 45)
+    for root in ("logs", ".cache/eval-runs"):  # or their children would count as just arrived
+        _backdate(top / root, 45, deep=root == "logs")
     for name in ("code", "tmp"):
         (top / name).mkdir()
     if shutil.which("git"):
@@ -90,7 +91,7 @@ def build(home: str, unit: int) -> None:
 
 @contextmanager
 def server(home: str) -> Iterator[None]:
-    """It stands in a task, and ends when its input closes, even if we are killed."""
+    """Run a process in one task. It ends when its input closes, even if we are killed."""
     command = ["/bin/sh", "-c", "{ printf vite >/proc/$$/comm; } 2>/dev/null; read _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=f"{home}/{_SERVED}", start_new_session=True):
         yield
@@ -105,9 +106,9 @@ def _allocate(file: Path, size: int) -> None:
             stream.write(os.urandom(size))
 
 
-def _backdate(folder: Path, days: float) -> None:
+def _backdate(folder: Path, days: float, deep: bool = True) -> None:
     when = time.time() - days * DAY - 600
-    for path in (folder, *folder.rglob("*")):
+    for path in (folder, *(folder.rglob("*") if deep else ())):
         os.utime(path, (when, when))
 
 

@@ -15,7 +15,20 @@ from hygiene_tui.engine.scope import Scope, read_scope
 from hygiene_tui.features.demo import demo_files
 
 # Any other variable could lead a preset or a cache out of the demo.
-_KEPT = ("PATH", "TERM", "TMUX", "COLOR", "NO_COLOR", "TEXTUAL", "COLUMNS", "LINES", "LANG", "LC_", "TZ", "PYTHON")
+_KEPT = (
+    "PATH",
+    "TERM",
+    "TMUX",
+    "COLOR",
+    "NO_COLOR",
+    "TEXTUAL",
+    "COLUMNS",
+    "LINES",
+    "LANG",
+    "LC_",
+    "TZ",
+    "PYTHON",
+)
 
 
 @contextmanager

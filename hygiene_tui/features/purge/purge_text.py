@@ -105,7 +105,7 @@ def out_of_reach(
 
 def _release(item: Item) -> str:
     if item.verdict is not Verdict.KEEP:
-        return "mark it in the dashboard"
+        return "mark it by hand"
     codes = [each.code for each in item.objections if each.verdict is Verdict.KEEP]
     return ", and ".join(dict.fromkeys(_RELEASED_BY.get(code, "deal with it by hand") for code in codes))
 

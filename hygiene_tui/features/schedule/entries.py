@@ -28,21 +28,26 @@ class ScheduledJob:
 
 SCHEDULED_JOBS = (
     ScheduledJob(
-        "alert", ("alert",), "disk alert, every 30 minutes", "*:0/30", "*/30 * * * *", {"StartInterval": 1800}
+        name="alert",
+        arguments=("alert",),
+        description="disk alert, every 30 minutes",
+        calendar="*:0/30",
+        cron="*/30 * * * *",
+        launchd={"StartInterval": 1800},
     ),
     ScheduledJob(
-        "purge",
-        ("purge", "--yes"),
-        "weekly purge of expired scratch",
-        "Mon *-*-* 12:10",
-        "10 12 * * 1",
-        {"StartCalendarInterval": {"Weekday": 1, "Hour": 12, "Minute": 10}},
+        name="purge",
+        arguments=("purge", "--yes"),
+        description="weekly purge of expired scratch",
+        calendar="Mon *-*-* 12:10",
+        cron="10 12 * * 1",
+        launchd={"StartCalendarInterval": {"Weekday": 1, "Hour": 12, "Minute": 10}},
     ),
 )
 
 
 def check_words(command: Sequence[str], backend: str) -> None:
-    """Crons disagree about backslashes, and no scheduler takes a line break."""
+    """Raise UsageError for a word that the scheduler cannot hold: a line break, or a backslash in cron."""
     for word in command:
         if not word.isprintable() or (backend == "cron" and "\\" in word):
             raise UsageError(f"{word!r} cannot be written for {backend}; use a path with plainer characters")
@@ -79,13 +84,13 @@ def launchd_agent(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
 
 
 def cron_line(job: ScheduledJob, command: Sequence[str]) -> str:
-    """To cron, a bare % ends the command."""
+    """Return the crontab line, with each % escaped, as cron would end the command there."""
     line = shlex.join(command).replace("%", "\\%")
     return f"{job.cron} {line} {CRON_TAG} {job.name}\n"
 
 
 def crontab_with(crontab: str, lines: Sequence[str]) -> str:
-    """Our lines replaced, and every other one as it was."""
+    """Return the crontab with our lines replaced, and every other one as it was."""
     tags = tuple(f" {CRON_TAG} {job.name}" for job in SCHEDULED_JOBS)
     others = (
         [line for line in crontab.removesuffix("\n").split("\n") if not line.endswith(tags)]

@@ -29,14 +29,14 @@ def fitting_backend() -> str | None:
 
 
 def search_path(alert_command: Sequence[str]) -> str:
-    """Short, as cron limits a line's length, but with the programs that we call."""
+    """Return a PATH with the programs that we call, and short enough for a cron line."""
     found = filter(None, map(shutil.which, ("git", "notify-send", *alert_command[:1])))
     folders = (os.path.dirname(os.path.abspath(path)) for path in found)
     return ":".join(dict.fromkeys([*folders, "/usr/local/bin", "/usr/bin", "/bin"]))
 
 
 def texts_for(backend: str, places: Places, commands: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Where each text goes."""
+    """Return the texts to install, by the file that each goes in."""
     if backend == "cron":
         return {CRONTAB: "".join(entries.cron_line(job, commands[job.name]) for job in SCHEDULED_JOBS)}
     write = entries.systemd_units if backend == "systemd" else entries.launchd_agent

@@ -26,7 +26,7 @@ def as_configured(path: str, home: str) -> str:
 
 
 def add_root(context: Context, typed: str, kind: RootKind) -> str:
-    """Save it, and look at it from now on."""
+    """Save the root, add it to the scope, and return its real path. Raises UsageError."""
     scope = context.scope
     path = existing_folder(typed.strip())
     if not within(path, scope.confined_to or "/"):

@@ -160,7 +160,7 @@ def repository(git: GitState) -> str:
 
 
 def dirt(git: GitState) -> str:
-    """Staged, modified, untracked and hidden, as shell prompts show them."""
+    """Return the staged, modified, untracked and hidden counts, as shell prompts show them."""
     counts = (("+", git.staged), ("~", git.modified), ("?", git.untracked), ("!", len(git.hidden)))
     return (
         "unknown"

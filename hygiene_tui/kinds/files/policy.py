@@ -77,7 +77,7 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
     newest = unit.last_activity(task)
     doubt = None
     if unit.root.kind is RootKind.REPOS:
-        doubt = review(NOT_OWNED, "a checkout's dependencies and build output go only if you mark them")
+        doubt = review(NOT_OWNED, "in a checkout, so it goes only if you mark it")
     elif target.path == task.path and not unit.root.doubt:
         doubt = review(NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
     return unit.item(

@@ -25,7 +25,7 @@ _pulls: dict[tuple[str | None, str], tuple[float, tuple[str, ...]]] = {}
 
 @contextmanager
 def connection(timeout: int = 0) -> Iterator[Any]:
-    """Whatever goes wrong becomes one line."""
+    """Yield a client. Any failure, also inside the block, is raised as a one-line HygieneError."""
     import docker
     from docker.utils import kwargs_from_env
 
@@ -46,7 +46,7 @@ def connection(timeout: int = 0) -> Iterator[Any]:
 
 
 def read_objects(sizes: bool = True) -> list[EngineObject]:
-    """Images; and with `sizes`, build cache and volumes too."""
+    """Return the images; with `sizes`, also the build cache and the volumes."""
 
     def read() -> list[EngineObject]:
         with connection(_SIZING_TIMEOUT if sizes else TIMEOUT) as client:
@@ -156,12 +156,12 @@ def _speaks(client: Any, api_version: tuple[int, int]) -> bool:
 def _cache(record: dict[str, Any]) -> EngineObject:
     used = datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp()
     return EngineObject(
-        ObjectType.BUILD_CACHE,
-        record["ID"],
-        record["Size"],
-        (),
-        "a build" if record.get("InUse") else "",
-        used,
+        type=ObjectType.BUILD_CACHE,
+        id=record["ID"],
+        size=record["Size"],
+        names=(),
+        user="a build" if record.get("InUse") else "",
+        last_used=used,
     )
 
 

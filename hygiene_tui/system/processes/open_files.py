@@ -39,7 +39,7 @@ class OpenFiles:
         self._stale_at = 0.0
 
     def look(self, wanted: Callable[[str], bool]) -> list[OpenFile]:
-        """`wanted` keeps us off mounts that may hang."""
+        """Return the open files whose paths are `wanted`. No other is touched, as its mount may hang."""
         if host.LINUX:
             pids = psutil.pids() if self._pids is None else self._pids
             return [file for pid in pids for file in _from_proc(pid, wanted)]

@@ -32,13 +32,13 @@ def unexplained(
         found[Hazard.STRANGER] = join(folder, min(names))
     if file_rules.may_hold_valuables("\0" + "\0".join(names)):
         for name in sorted(names):
-            note = file_rules.valuable(name)
+            hazard = file_rules.valuable(name)
             if (
-                note
-                and note not in found
+                hazard
+                and hazard not in found
                 and (name.endswith(_BUNDLES) or _is_only_copy(join(folder, name), scratch))
             ):
-                found[note] = join(folder, name)
+                found[hazard] = join(folder, name)
     if at_top or zone in (Zone.MIXED, Zone.STRAY):
         handmade = (join(folder, name) for name in sorted(names) if file_rules.is_handmade(name, zone))
         if path := next(filter(_is_file, handmade), None):
@@ -94,7 +94,7 @@ def archive_members(path: str) -> Iterator[str]:
 
 
 def editable_installs(site_packages: str, names: Sequence[str]) -> Iterator[Link]:
-    """`pip install -e` links to a project with a line in a file."""
+    """Yield a link for each project that `pip install -e` has named in a file here."""
     for name in names:
         if name.endswith((".pth", ".egg-link")) or (name.startswith("__editable__") and name.endswith(".py")):
             path = join(site_packages, name)

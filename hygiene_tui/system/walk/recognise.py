@@ -34,7 +34,7 @@ class Recogniser:
         self.markers = frozenset(name for rule in rules for name in rule.holds) - {"bin", "lib"}
 
     def rule_for(self, path: str, names: Sequence[str], markers: frozenset[str]) -> Rule | None:
-        """`names` is the folder's listing, and `markers` has at least those of `self.markers` in it."""
+        """Return the folder's rule, if any. `markers` has those of `self.markers` that are in `names`."""
         name = name_of(path)
         if name not in self._names and self.markers.isdisjoint(markers):
             return None
@@ -90,7 +90,7 @@ def _is_named_for_building(path: str) -> bool:
 
 
 def zones_of(rule: Rule, path: str, names: Sequence[str]) -> dict[Zone, list[str]]:
-    """Sort a scratch folder's children by who wrote them."""
+    """Return a scratch folder's children, by who wrote them."""
     packages = _listed_packages(rule, path, names)
     usual = rule.inside
     if "CMakeCache.txt" in rule.holds and not _is_named_for_building(path):

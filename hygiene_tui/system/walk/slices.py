@@ -193,8 +193,8 @@ class _Walk:
         """Queue a scratch folder's children zone by zone. Returns those of one zone, to be read now."""
         zones, hazards = recognise.zones_of(rule, path, names), self.found.tally(owner).hazards
         for zone, children in zones.items():
-            for note, example in contents.unexplained(path, children, zone, owner, at_top=True).items():
-                hazards.setdefault(note, example)
+            for hazard, example in contents.unexplained(path, children, zone, owner, at_top=True).items():
+                hazards.setdefault(hazard, example)
         if "pyvenv.cfg" in rule.holds and (script := recognise.handmade_script(path)):
             hazards.setdefault(Hazard.STRANGER, script)
         now = zones.popitem() if zones else (rule.inside, [])
@@ -260,7 +260,7 @@ class _Walk:
                         self.stack.append((prefix + name, info, owner, below, None))
                     continue
                 if stat.S_ISLNK(info.st_mode):
-                    self._note_link(fd, path, name, owner, zone)
+                    self._record_link(fd, path, name, owner, zone)
             files += 1
             if info.st_nlink > 1:
                 tally.links.extend((info.st_ino, info.st_blocks, info.st_nlink))
@@ -288,7 +288,7 @@ class _Walk:
         elif zone < PACKAGES:
             self._pick_files(fd, path, owner, zone, names)
 
-    def _note_link(self, fd: int, folder: str, name: str, owner: str, zone: Zone) -> None:
+    def _record_link(self, fd: int, folder: str, name: str, owner: str, zone: Zone) -> None:
         with suppress(OSError):
             target = os.path.normpath(os.path.join(folder, os.readlink(name, dir_fd=fd)))
             # One that stays inside its scratch goes with it.

@@ -42,7 +42,7 @@ class Arrivals:
         self._folders: dict[str, tuple[float, float]] = {}  # its mtime, and its arrival
 
     def of(self, path: str, changed: float) -> float:
-        """`changed` is the path's ctime. Arriving moves both that and the mtime of its folder."""
+        """Return when the path arrived, at the latest. `changed` is its ctime."""
         mtime, folder_arrived = self._folder(parent(path))
         return max(min(changed, mtime), folder_arrived)
 

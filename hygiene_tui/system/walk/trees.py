@@ -18,7 +18,7 @@ _BATCH = 500  # folders sent to a worker at once
 def walk_trees(
     requests: Sequence[WalkRequest], workers: Workers, cancel: threading.Event | None = None
 ) -> Iterator[tuple[int, Tree]]:
-    """Each tree with its place in `specs`, as it is finished."""
+    """Yield each tree when it is finished, with its place in `requests`."""
     waiting: deque[tuple[int, list[PendingFolder] | None]] = deque(
         (index, None) for index in range(len(requests))
     )

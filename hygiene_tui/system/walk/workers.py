@@ -51,7 +51,7 @@ class Workers:
         return answer
 
     def finish(self, function: Callable[..., None], *arguments: Any) -> None:
-        """For work that may take any time."""
+        """Run the function in a helper, with no time limit."""
         self._ask(self._borrow(), pickle.dumps((function, arguments)), patient=True)
 
     def close(self) -> None:
