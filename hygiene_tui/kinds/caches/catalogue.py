@@ -64,7 +64,7 @@ BUN = Cache(
         "$XDG_CACHE_HOME/.bun/install/cache",
         "~/.bun/install/cache",
     ),
-    holds=r".*@.*|[0-9a-f]+\.(npm|git/)|\.tmp/|links/",
+    holds=r".*@.*|[0-9a-f-]+\.(npm|git/)|\.tmp/|links/",
     proof=("*@@@*", "@*/*@@@*"),
     dependents=Dependents.LINKS,
     way_back=_DOWNLOADED,

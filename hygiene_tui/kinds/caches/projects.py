@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -12,12 +13,13 @@ from hygiene_tui.kinds.caches.catalogue import Dependents
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.places import shared_folders
+from hygiene_tui.system.places import private_folders, shared_folders
 from hygiene_tui.system.spellings import real_path
 from hygiene_tui.system.walk.recognise import listing
 
 _DEPTH, _MOST_FOLDERS, _MOST_PACKAGES = 2, 300, 8
 _PNP_FILES = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
+_PACKAGE_LOCATION = re.compile(r'packageLocation"?: ?(?:path\.resolve\(__dirname, )?"([^"]+?)/node_modules/')
 _NOT_PROJECTS = ("node_modules", "target", "__pycache__")
 
 
@@ -44,7 +46,11 @@ def _near(request: ReadRequest) -> list[str]:
 
 
 def _tasks_and_worktrees(request: ReadRequest) -> Iterator[str]:
-    shared = shared_folders(request.places)
+    """Undeclared tasks lie in the temp folder, or in a folder directly in the home."""
+    places, shared = request.places, shared_folders(request.places)
+    in_home = {join(places.home, name) for name in listing(places.home) if name[0] != "."}
+    yield places.temp
+    yield from sorted(in_home.difference(private_folders(), request.mounts.by_path))
     for root in request.config.roots:
         if root.kind is not RootKind.LOGS and root.path not in shared:
             yield root.path
@@ -86,8 +92,7 @@ def _links_into(cache: str, folder: str, names: set[str]) -> Iterator[str]:
 def _loaders_from(cache: str, folder: str, names: set[str]) -> Iterator[str]:
     """Yarn writes each package's path relative to the project, and perhaps through a link."""
     for name in names.intersection(_PNP_FILES):
-        text = read_text(join(folder, name), 10**8)
-        for location in text.split("packageLocation")[1:]:
-            path = location[:4096].replace("\\", "").lstrip('": ').partition('"')[0]
-            if within(os.path.realpath(os.path.join(folder, path)), cache):
-                yield join(folder, name)
+        packages = _PACKAGE_LOCATION.findall(read_text(join(folder, name), 10**8))
+        holders = {os.path.dirname(package) for package in packages}
+        if any(within(os.path.realpath(os.path.join(folder, holder)), cache) for holder in holders):
+            yield join(folder, name)

@@ -97,6 +97,12 @@ def test_no_variable_offers_a_shared_or_personal_folder(target, home, monkeypatc
     assert [item.path for item in items().values() if item.kind == "caches"] == []
 
 
+def test_a_moved_bun_cache_is_known_by_the_names_that_bun_writes(home, monkeypatch):
+    names = ["6ef37428a96166e8-a450c83659999346.npm", "pad/1.0.0", "pad@1.0.0@@@1/index.js"]
+    monkeypatch.setenv("BUN_INSTALL_CACHE_DIR", str(layout(home / "moved", names)))
+    assert list(items()) == [home / "moved"]
+
+
 def test_a_link_in_a_caches_place_does_not_offer_what_it_points_to(home):
     (home / ".cache/pip").symlink_to(layout(home / "notes", ["wheels/mine.whl"]))
     assert items() == {}
@@ -133,12 +139,21 @@ def test_an_open_file_keeps_a_cache(home, spawn):
     assert items()[cache].verdict == "keep"
 
 
-def test_a_plug_n_play_project_keeps_the_yarn_cache_that_it_loads_from(home, monkeypatch):
+@pytest.mark.parametrize("place", ["code/app/web", "agent-output/task/repro", "../tmp/clone"])
+def test_a_plug_n_play_project_keeps_the_yarn_cache_that_it_loads_from(place, home):
     cache, other = layout(home / ".yarn/berry/cache", [ZIP]), layout(home / ".cache/yarn", ["v6/npm-a/b"])
-    project = repository(home / "code/app")
-    write(project / ".pnp.cjs", f'"packageLocation": "../../.yarn/berry/cache/{ZIP}/node_modules/left-pad/",')
-    configure(repos=home / "code")
-    assert (items()[cache].verdict, items()[other].verdict) == ("keep", "review")
+    repository(home / "code/app")
+    location = os.path.relpath(cache / ZIP, home / place)
+    write(home / place / ".pnp.cjs", f'"packageLocation": "{location}/node_modules/left-pad/",')
+    found = items()
+    assert (found[cache].verdict, found[other].verdict) == ("keep", "review")
+
+
+def test_a_yarn_1_plug_n_play_project_keeps_its_cache(home):
+    cache = layout(home / ".cache/yarn", ["v6/npm-a/b"])
+    line = 'packageLocation: path.resolve(__dirname, "../.cache/yarn/v6/npm-a/node_modules/a/"),'
+    write(home / "app/.pnp.js", line)
+    assert items()[cache].verdict == "keep"
 
 
 @pytest.mark.parametrize(("script", "said"), [(None, "cannot run ccache"), ("echo busy; exit 2", "busy")])
