@@ -52,14 +52,14 @@ def test_a_cache_goes_when_marked_and_its_project_still_runs(tool, home, registr
     [
         ("npm", "npm_config_cache", "_cacache"),
         ("pnpm", "PNPM_HOME", "store/v*"),
-        ("uv", "UV_CACHE_DIR", "../moved"),
-        ("pip", "PIP_CACHE_DIR", "../moved"),
+        ("uv", "UV_CACHE_DIR", "../.moved"),
+        ("pip", "PIP_CACHE_DIR", "../.moved"),
     ],
 )
 def test_a_cache_is_found_where_its_variable_puts_it(tool, variable, inside, home, registry, monkeypatch):
-    monkeypatch.setenv(variable, str(home / "moved"))
+    monkeypatch.setenv(variable, str(home / ".moved"))
     registry.install(tool, home / "app", publish(registry, tool, "kept"))
-    (cache,) = (home / "moved").glob(inside)
+    (cache,) = (home / ".moved").glob(inside)
     assert items()[cache.resolve()].verdict == "review"
 
 
