@@ -12,19 +12,23 @@ from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.records import result_for
 from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
-from hygiene_tui.core.item import Item
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.paths import parent
 from hygiene_tui.core.policy import planning
-from hygiene_tui.core.report import Act, Approval, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.report import Act, Approval, Estimate, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
 from hygiene_tui.core.steps import Step
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.engine.shelving import saving_ignored
+from hygiene_tui.engine.shelving import keeping_repositories, saving_ignored
 from hygiene_tui.kinds.table import kind_of
+from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.writers import WriterMeter
@@ -48,6 +52,17 @@ def apply_named(context: Context, plan: Plan, method: Method) -> Report:
     """Remove what a person pointed at and confirmed. Raises as `apply` does."""
     with purge_lock(context.scope.places.state, [item.root.path for item in plan.items]):
         return _carry_out(context, Approval(plan, "person"), method, read_mounts(), salvage=Salvage(()))
+
+
+def finish_leftover(context: Context, trash: str) -> None:
+    """Delete the rest of a folder whose removal was interrupted, in a root or not, if nothing objects."""
+    scan_unit = ScanUnit(Root(parent(trash), RootKind.TEMP), trash)
+    with purge_lock(context.scope.places.state, [scan_unit.root.path]):
+        recheck = Recheck(context, [scan_unit.root], [scan_unit], context.records())
+        item = recheck.candidate(scan_unit, trash)
+        if item and item.shape is Shape.LEFTOVER and item.verdict is Verdict.PURGE:
+            approval = Approval(Plan((item,), Estimate(item.frees, item.size)), "person")
+            carry_out(context, approval, recheck, read_mounts(), salvage=Salvage(()))
 
 
 def apply(
@@ -79,11 +94,16 @@ def carry_out(
     stop: threading.Event | None = None,
 ) -> Report:
     """Purge the approved items and return the report. The caller holds the lock."""
+    shelves = read_shelves(context.scope.places.state)[0]
+
+    def fresh(item: Item) -> Item | None:
+        found = recheck.fresh(item)
+        return keeping_repositories(found, shelves) if found and shelves else found
 
     def steps(item: Item) -> list[Step]:
         return [*saving_ignored(context, item), *kind_of(item).steps(item)]
 
-    method = Method(Act.PURGE, recheck.fresh, steps, recheck.sees)
+    method = Method(Act.PURGE, fresh, steps, recheck.sees)
     return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)
 
 

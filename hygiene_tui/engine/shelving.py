@@ -9,6 +9,7 @@ from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, relative, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.report import Outcome
@@ -37,6 +38,13 @@ def saving_ignored(context: Context, item: Item) -> list[SaveShelf]:
         scratch = [folder for folder in found if ignored.above(parent(folder))]
     only = tuple(relative(path, item.path) for path in paths)
     return [SaveShelf(_shelf(context, item, scratch, whole=False), only)]
+
+
+def keeping_repositories(item: Item, shelves: Sequence[Shelf]) -> Item:
+    """Return the item, objected to if it holds the repository on whose commit shelved work is based."""
+    needed = (it for it in shelves if it.whole and within(it.git_dir, item.path))
+    text = "the shelf {0.id} of {0.path} needs the repository in it; restore or drop that first"
+    return item.objected_to(*(keep("shelf-needs-it", text.format(shelf)) for shelf in needed))
 
 
 def _shelf(context: Context, item: Item, scratch: Sequence[str], whole: bool) -> Shelf:

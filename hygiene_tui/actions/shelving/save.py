@@ -68,7 +68,7 @@ def save(step: SaveShelf) -> Saved:
         if shelf.git_dir:
             _pin(shelf, found)
         return Saved(step, shelves.read_shelf(shelf.folder), found)
-    except (OSError, HygieneError) as error:
+    except BaseException as error:  # Ctrl-C too: half a shelf may be large
         with suppress(OSError, HygieneError):
             _remove_drafts(store)
             drop(shelf)

@@ -53,8 +53,10 @@ def list_lines(removals: Sequence[Removal]) -> Iterator[str]:
 
     if not removals:
         yield "Nothing that was removed is waiting to come back."
-    if made := [each for each in removals if each.is_restorable]:
+    if made := [each for each in removals if each.is_restorable and not each.occupied]:
         yield from ("`hygiene restore PATH` brings these back:", *table(made))
+    if waiting := [each for each in removals if each.occupied]:
+        yield from ("Shelves whose path is occupied, as after a restore:", *table(waiting))
     if rebuilt := [each for each in removals if not each.is_restorable]:
         yield from ("These come back by other means:", *table(rebuilt[:_MOST_COMMANDS]))
     if len(rebuilt) > _MOST_COMMANDS:

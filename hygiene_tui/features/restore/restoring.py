@@ -13,6 +13,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
 from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.engine.apply import finish_leftover
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.store.shelves import read_shelves
@@ -27,6 +28,7 @@ class Removal:
     time: float
     record: ItemResult
     shelf: Shelf | None = None
+    occupied: bool = False  # something is at its path again; only `restorable` looks
 
     @property
     def path(self) -> str:
@@ -58,12 +60,9 @@ def restorable(context: Context) -> list[Removal]:
     """Return every shelf, and each path that is still gone and has a way back, newest first."""
     every = _removals(context)
     latest = {each.path: each for each in reversed(every)}
-    return [
-        each
-        for each in every
-        if each.shelf
-        or (latest[each.path] is each and _has_way_back(each) and not os.path.lexists(each.path))
-    ]
+    wanted = (each for each in every if each.shelf or (latest[each.path] is each and _has_way_back(each)))
+    looked_at = (replace(each, occupied=os.path.lexists(each.path)) for each in wanted)
+    return [each for each in looked_at if each.shelf or not each.occupied]
 
 
 def find(context: Context, name: str) -> Removal:
@@ -91,7 +90,7 @@ def preview(context: Context, removal: Removal) -> RestorePreview:
         return RestorePreview(removal, notes=notes)
     try:
         git_dir = _repository_of(context, record)
-        branch = _without_own_stale_record(context, removal, git_dir)
+        branch = _branch_of(context, removal, git_dir)
     except HygieneError as error:
         saved = f"; its saved files are in {removal.shelf.archive}" if removal.shelf else ""
         return RestorePreview(removal, refusal=f"{error}{saved}")
@@ -127,6 +126,9 @@ def restore(context: Context, removal: Removal) -> Restored:
         return [replace(done, detail="; ".join(notes))]
 
     journalled(context, Act.RESTORE, [done], work)
+    for trash in leftovers:
+        with suppress(HygieneError):  # another purge is running, and the note below says what is left
+            finish_leftover(context, trash)
     notes += _shelf_notes(removal)
     notes += (
         f"what its interrupted removal left is at {trash}" for trash in leftovers if os.path.lexists(trash)
@@ -187,8 +189,8 @@ def _repository_of(context: Context, record: ItemResult) -> str:
     raise HygieneError(f"{which}; run this in a repository that has commit {commit[:10]}")
 
 
-def _without_own_stale_record(context: Context, removal: Removal, git_dir: str) -> BranchState:
-    """Return its branch's state, apart from the record that an interrupted removal left of it in git."""
+def _branch_of(context: Context, removal: Removal, git_dir: str) -> BranchState:
+    """Return its branch's state. An interrupted removal leaves it registered, which does not count."""
     if removal.path in git_files.registered_worktrees(git_dir) and not _leftovers_of(context, removal.path):
         raise HygieneError(
             "git lists a missing worktree there; `git worktree remove` it if it is gone for good"

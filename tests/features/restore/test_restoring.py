@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from gits import on_network
 from helpers import (
     age,
     as_json,
@@ -21,8 +22,6 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.report import Act, ItemResult, Outcome
-from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.features.restore import restore_text, restoring
 
 NEWER_FIELDS = ("kind", "way_back", "lockfile", "lockfile_sha256", "ignored", "git_dir", "remote", "shelf")
@@ -132,12 +131,14 @@ def test_for_scratch_the_command_is_shown_and_not_run(tmp_path):
     assert not (task / "node_modules").exists()
 
 
-def test_a_clone_comes_back_at_its_commit_though_the_remote_moved_on(main, tmp_path):
-    path, head = tmp_path / "clone", git(main, "rev-parse", "HEAD")
-    record = ItemResult(str(path), "clone", 1, Outcome.DELETED, branch="main", commit=head, remote=str(main))
-    with closing(open_context()) as context:
-        journalled(context, Act.PURGE, [], lambda: [record])
+def test_a_clone_comes_back_at_its_commit_with_its_ignored_files(main, tmp_path):
+    path, head = tmp_path / "root/task/clone", git(main, "rev-parse", "HEAD")
+    git(tmp_path, "clone", on_network(main, tmp_path), path)
+    write(path / ".env", "KEY=1")
+    result = purge(age(tmp_path / "root"), marked=[path])[path]
+    assert (result.outcome, result.kind, path.exists()) == ("deleted", "clones", False)
     commit(main, {"later": "x"})
     restored = restore(path)
     assert (git(path, "rev-parse", "HEAD"), git(path, "status", "--porcelain")) == (head, "")
     assert "on main" in restore_text.outcome(restored) and "has moved" in restored.notes[0]
+    assert (path / ".env").read_text() == "KEY=1"

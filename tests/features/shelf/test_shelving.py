@@ -17,6 +17,7 @@ from helpers import (
     age,
     as_json,
     commit,
+    configure,
     git,
     hygiene,
     open_context,
@@ -168,6 +169,28 @@ def test_the_shelf_is_private_and_holds_only_what_exists_nowhere_else(context, m
     assert "only the commit comes back" in restore(context, tree).notes[0]
 
 
+def test_a_purge_leaves_the_repository_that_a_shelf_needs(context, main, tmp_path):
+    clone = tmp_path / "temp/clone"
+    git(tmp_path, "clone", main, clone)
+    tree = worktree(clone, tmp_path / "work")
+    write(tree / "note.md")
+    shelve(context, tree)
+    configure(temp=age(clone.parent))
+    assert "needs the repository" in purge()[clone].detail
+    shelving.drop(context, shelving.list_shelves(context).shelves[0])
+    age(clone.parent)
+    result = purge()[clone]
+    assert result.outcome == "deleted", result.detail
+
+
+def test_a_shelf_of_a_newer_release_is_named_and_left_alone(context, tree):
+    shelve(context, tree)
+    summary = Path(shelving.list_shelves(context).shelves[0].folder, "shelf.json")
+    summary.write_text(summary.read_text().replace('"version": 1', '"version": 2'))
+    found = shelving.list_shelves(context)
+    assert (found.shelves, "newer hygiene" in found.problems[0], summary.exists()) == ((), True, True)
+
+
 def test_scratch_that_holds_a_key_is_saved(context, tree):
     write(tree / "Cargo.toml")
     key = write(tree / "target/deploy/app-keypair.json", "secret")
@@ -276,7 +299,7 @@ def test_after_kill_9_at_any_point_the_work_is_whole_in_one_place(main, tree, tm
         if not tree.exists():
             with closing(open_context()) as context:
                 restore(context, tree)
-        assert picture(tree) == before, point
+        assert (picture(tree), list(tree.parent.iterdir())) == (before, [tree]), point
         if status != -9:
             break
         for folder in folders:
