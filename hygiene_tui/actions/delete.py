@@ -3,10 +3,9 @@
 import os
 import shlex
 import stat
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import assert_never
@@ -17,11 +16,12 @@ from hygiene_tui.actions.records import LockfileHashes, record_of
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.actions.shelving import save
+from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep, planned_leftover, rename_back, set_mtime
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.paths import join, name_of, parent
+from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.steps import (
     EmptyLog,
@@ -43,7 +43,6 @@ from hygiene_tui.system.git.strict_git import StrictGit
 from hygiene_tui.system.walk.units import undisturbed_times
 from hygiene_tui.system.walk.workers import Workers
 
-TRASH = ".hygiene-trash-"
 _FEW_FILES = 300
 _GIT_REMOVAL_TIMEOUT = 1800
 
@@ -122,7 +121,7 @@ class Deleter:
             return self._result(item, Outcome.FAILED, str(error))
 
     def close_finished(self) -> None:
-        """A purge can die between its last `rmdir` and its last line in the journal."""
+        """Close the records of leftovers that are gone: a purge can die after its last `rmdir`."""
         for leftover in self._leftovers.values():
             # An unmounted disk hides the leftover, and usually its folder too.
             if os.path.lexists(leftover.trash) or not os.path.isdir(parent(leftover.trash)):
@@ -154,10 +153,10 @@ class Deleter:
     def _remove_tree(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         name = name_of(tree.path)
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
-            with _keeping_time(folder, _time_to_keep(folder, tree)):
+            with keeping_mtime(folder, mtime_to_keep(folder, tree)):
                 os.unlink(name, dir_fd=folder)
             return self._result(item, Outcome.DELETED)
-        leftover = _leftover_of(folder, tree)
+        leftover = planned_leftover(folder, tree)
         salvaged = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
         # Only now can no write by path slip in behind the comparison.
@@ -165,12 +164,12 @@ class Deleter:
             self._journal.cleared(self._purge, leftover)  # it must never pass for a leftover
             return (
                 self._cancel(item, change)
-                if _rename_back(folder, leftover)
+                if rename_back(folder, leftover)
                 else self._result(
                     item, Outcome.FAILED, f"{change}, and its path was taken; it is whole at {leftover.trash}"
                 )
             )
-        return partial(self._finish, os.dup(folder), item, tree, leftover, salvaged)
+        return partial(self._empty_trash, os.dup(folder), item, tree, leftover, salvaged)
 
     def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
         return self._result(item, Outcome.EMPTIED, empty_log(folder, name_of(tree.path), tree.identity, keep))
@@ -178,14 +177,17 @@ class Deleter:
     def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         leftover = self._leftovers[tree.path]
         if undisturbed_times([leftover]):
-            _set_time(folder, leftover.parent_mtime_ns)
-        return partial(self._finish, os.dup(folder), item, tree, leftover)
+            set_mtime(folder, leftover.parent_mtime_ns)
+        return partial(self._empty_trash, os.dup(folder), item, tree, leftover)
 
     def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
-        """Half a `node_modules` under its own name would pass for a whole one."""
+        """Rename it to its trash name, as half a `node_modules` would pass for a whole one.
+
+        Returns the record. On a full disk the folder may keep its name, and the record then says so.
+        """
         self._begin(item, leftover)
         try:
-            with _keeping_time(folder, leftover.parent_mtime_ns):
+            with keeping_mtime(folder, leftover.parent_mtime_ns):
                 os.rename(
                     name_of(leftover.path), name_of(leftover.trash), src_dir_fd=folder, dst_dir_fd=folder
                 )
@@ -197,14 +199,14 @@ class Deleter:
             self._begin(item, leftover)
         return leftover
 
-    def _finish(
+    def _empty_trash(
         self, folder: int, item: Item, tree: RemoveTree, leftover: Leftover, salvaged: str = ""
     ) -> ItemResult:
         try:
             if tree.files > _FEW_FILES:
-                self._share_out(folder, tree, leftover.trash)
+                self._remove_in_helpers(folder, tree, leftover.trash)
             empty_folder(folder, name_of(leftover.trash), tree.identity)
-            with _keeping_time(folder, os.fstat(folder).st_mtime_ns):
+            with keeping_mtime(folder, os.fstat(folder).st_mtime_ns):
                 os.rmdir(name_of(leftover.trash), dir_fd=folder)
         except OSError as error:
             detail = (
@@ -215,8 +217,8 @@ class Deleter:
             os.close(folder)
         return self._result(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), salvaged))))
 
-    def _share_out(self, folder: int, tree: RemoveTree, trash: str) -> None:
-        """The bulk goes in helper processes: threads would spend the gain on the interpreter's lock."""
+    def _remove_in_helpers(self, folder: int, tree: RemoveTree, trash: str) -> None:
+        """Remove most of a big tree in helper processes. Threads would wait for the interpreter's lock."""
         shares = min(2 * (1 + tree.files // 20_000), 32)
         branches = find_branches(folder, name_of(trash), tree.identity, 2 * shares)
         with ThreadPoolExecutor(max(2, self._workers.count - 1), "remove") as pool:
@@ -231,20 +233,21 @@ class Deleter:
                 )
 
     def _clear(self, leftover: Leftover) -> str:
+        """Unregister its worktrees and close its record. Returns any problem, in words."""
         problems = [unregister(path, common_dir) for path, common_dir in leftover.common_dirs.items()]
         self._journal.cleared(self._purge, leftover)
         return "; ".join(filter(None, problems))
 
     def _remove_worktree(self, common_dir: str, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        """Git has the last word: no force, and no plain deletion if it refuses."""
-        leftover = _leftover_of(folder, tree)
+        """Have git remove it, unforced. If git refuses, the worktree is put back and the result fails."""
+        leftover = planned_leftover(folder, tree)
         leftover = replace(leftover, common_dirs={leftover.trash: common_dir})
         # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
         git = StrictGit(item.path)
         git.folder = common_dir
         self._begin(item, leftover)
         try:
-            with _keeping_time(folder, leftover.parent_mtime_ns):
+            with keeping_mtime(folder, leftover.parent_mtime_ns):
                 target = self._move_worktree(git, item, leftover)
                 git.run("worktree", "remove", target, timeout=_GIT_REMOVAL_TIMEOUT, changes=True)
         except GitError as error:
@@ -255,14 +258,14 @@ class Deleter:
             # From here on it must never pass for a leftover, even if it cannot be moved back.
             self._journal.cleared(self._purge, leftover)
             if os.path.lexists(leftover.trash):
-                with _keeping_time(folder, leftover.parent_mtime_ns):
+                with keeping_mtime(folder, leftover.parent_mtime_ns):
                     git.run("worktree", "move", leftover.trash, item.path, changes=True)
             return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
         self._journal.cleared(self._purge, leftover)
         return self._result(item, Outcome.DELETED)
 
     def _move_worktree(self, git: Git, item: Item, leftover: Leftover) -> str:
-        """Moving rewrites git's record of it, which a full disk would leave empty."""
+        """Move it to its trash name and return where it is. On a full disk git would lose its record."""
         if any(os.statvfs(path).f_bavail < 16 for path in (item.path, git.folder)):
             return item.path
         git.run("worktree", "move", item.path, leftover.trash, changes=True)
@@ -270,49 +273,13 @@ class Deleter:
 
 
 def unregister(path: str, common_dir: str) -> str:
-    """One worktree whose folder is gone; `prune` would take other people's too. Returns any problem."""
+    """Unregister one worktree whose folder is gone, and return any problem. `prune` takes others too."""
     if not os.path.lexists(path) and path in git_files.registered_worktrees(common_dir):
         try:
             Git(common_dir).run("worktree", "remove", path, changes=True)
         except GitError as error:
             return f"the worktree {path} is still registered in {common_dir}: {error}"
     return ""
-
-
-def _rename_back(folder: int, leftover: Leftover) -> bool:
-    with suppress(OSError):
-        os.rename(name_of(leftover.trash), name_of(leftover.path), src_dir_fd=folder, dst_dir_fd=folder)
-        return True
-    return False
-
-
-def _set_time(folder: int, mtime_ns: int) -> None:
-    with suppress(OSError):  # only its owner may
-        os.utime(folder, ns=(os.fstat(folder).st_atime_ns, mtime_ns))
-
-
-@contextmanager
-def _keeping_time(folder: int, mtime_ns: int) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        _set_time(folder, mtime_ns)
-
-
-def _time_to_keep(folder: int, tree: RemoveTree) -> int:
-    """The newest time in a task may be in what goes. Its folder inherits it, so the age does not change."""
-    return max(os.fstat(folder).st_mtime_ns, int(tree.newest * 1e9) if tree.newest <= time.time() else 0)
-
-
-def _leftover_of(folder: int, tree: RemoveTree) -> Leftover:
-    return Leftover(
-        path=tree.path,
-        trash=join(parent(tree.path), TRASH + os.urandom(5).hex()),
-        identity=tree.identity,
-        begun=time.time(),
-        parent_mtime_ns=_time_to_keep(folder, tree),
-        common_dirs=tree.worktrees,
-    )
 
 
 def _remove_from_engine(step: RemoveImage | RemoveBuildCache) -> None:

@@ -11,7 +11,10 @@ from hygiene_tui.store.files import make_folder
 
 @contextmanager
 def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
-    """The roots are locked too: that needs no free block, and it also holds against other users."""
+    """Hold the state folder's lock and one on each folder. Raises HygieneError if a purge holds any.
+
+    Locking a folder needs no free block, and it also holds against other users.
+    """
     with ExitStack() as held:
         targets = [(folder, os.O_RDONLY | os.O_DIRECTORY) for folder in sorted(set(folders))]
         if state:

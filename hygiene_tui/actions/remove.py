@@ -31,7 +31,7 @@ def empty_folder(parent: int, name: str, identity: Identity) -> None:
 
 
 def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> list[Branch]:
-    """Subtrees that can be removed side by side. The files above them go on the way."""
+    """Return subtrees that can be removed side by side. The files above them are removed on the way."""
     with _top(parent, name, identity) as (top, mount):
         branches: deque[Branch] = deque((each,) for each in _unlink_files(top, []))
         for _ in range(_MOST_OPEN):
@@ -43,7 +43,7 @@ def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> li
 
 
 def remove_branches(path: str, identity: Identity, branches: Sequence[Branch], owner: int) -> None:
-    """In a helper of the process `owner`. Whatever fails here, `empty_folder` meets again and reports."""
+    """Remove subtrees while the process `owner` lives. Never raises: `empty_folder` reports the rest."""
     folder, name = os.path.split(path)
     with suppress(OSError), ExitStack() as opened:
         parent = open_exactly(folder)
@@ -87,7 +87,7 @@ def _open(parent: int, name: str, mount: _Mount) -> int:
 
 
 def _unlink_files(fd: int, errors: list[OSError]) -> list[str]:
-    """Returns the folders. `unlink` never follows a link, whatever the entry has become."""
+    """Unlink all but the folders, and return those. `unlink` never follows a link."""
     folders = []
     with os.scandir(fd) as entries:
         listing = [(entry.inode(), entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries]
@@ -106,7 +106,7 @@ def _unlink_files(fd: int, errors: list[OSError]) -> list[str]:
 
 
 def _remove(parent: int, name: str, mount: _Mount, errors: list[OSError], owner: int = 0) -> None:
-    """One descriptor at any depth: we climb back through `..`, and check that it is where we came from."""
+    """Remove a tree of any depth with one descriptor, checking each climb through `..`."""
     fd = os.dup(parent)
     trail: list[tuple[Identity, str, list[str]]] = []
     waiting = [name]
@@ -137,7 +137,7 @@ def _remove(parent: int, name: str, mount: _Mount, errors: list[OSError], owner:
 def _open_and_unlink(
     parent: int, name: str, mount: _Mount, errors: list[OSError]
 ) -> tuple[int, list[str]] | None:
-    """The folder, still open, if it has folders in it to go down into."""
+    """Unlink the folder's files. Return its descriptor and its subfolders, or None if it has none."""
     fd = -1
     try:
         fd = _open(parent, name, mount)

@@ -15,11 +15,12 @@ CLEAN_UP = 5.0  # more time for the wrapper of a run inside ours
 
 
 def grace() -> float:
-    """A run inside another must have cleaned up before the outer one loses patience."""
+    """Return the seconds between TERM and KILL. A run inside another gets fewer, so that it ends first."""
     return GRACE / 3 if os.environ.get(process_table.RUN_MARKER) else GRACE
 
 
 def send(process: ProcessId, number: int) -> None:
+    """Signal the process if it is still the same one. Never raises."""
     if host.LINUX:
         with suppress(OSError, AttributeError):  # an older kernel or Python has no pidfd
             # A pidfd stays with its process, so the pid cannot be reused after the check.
@@ -53,7 +54,7 @@ def kill_group(leader: int) -> None:
 def stop(
     find: Callable[[], Sequence[ProcessId]], wrappers: Collection[ProcessId] = ()
 ) -> tuple[list[ProcessId], list[ProcessId]]:
-    """Those stopped, and those that survive. `find` is asked again, as they may fork while they end.
+    """Return those stopped and those that survive. `find` is asked repeatedly, as they may fork.
 
     `wrappers` are killed last, so that they can clean up after their own jobs.
     """

@@ -34,7 +34,7 @@ from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts, settled_free
 
-_BRIEF = 20_000  # files that go in a fraction of a second
+_SMALL_FOLDER = 20_000  # files that go in a fraction of a second
 OnProgress = Callable[[int, Item], None]  # how many are done, and what is next
 
 
@@ -68,7 +68,10 @@ def finish_leftover(context: Context, trash: str) -> None:
 def apply(
     context: Context, approval: Approval, step: OnProgress | None = None, stop: threading.Event | None = None
 ) -> Report:
-    """Raises HygieneError, with nothing deleted, when another purge runs or the journal cannot be kept."""
+    """Purge the approved items and return the report.
+
+    Raises HygieneError, with nothing deleted, when another purge runs or the journal cannot be kept.
+    """
     roots = [item.root.path for item in approval.plan.items]
     with purge_lock(context.scope.places.state, roots):
         inventory = Inventory(context)
@@ -152,7 +155,7 @@ def _results(
     step: OnProgress | None,
     stop: threading.Event | None,
 ) -> Iterator[ItemResult]:
-    """While a small folder is emptied, the next item is already checked, unless that could see it."""
+    """Yield a result for each item, in order. The next is rechecked while a small folder is emptied."""
     emptying: list[tuple[Item, Future[ItemResult]]] = []
 
     def settled() -> Iterator[ItemResult]:
@@ -161,7 +164,7 @@ def _results(
 
     with ThreadPoolExecutor(1, "empty") as background:
         for done, item in enumerate(approval.plan.items):
-            if any(it.files > _BRIEF or it.worktrees or method.sees(item, it.path) for it, _ in emptying):
+            if any(_must_wait(item, earlier, method) for earlier, _ in emptying):
                 yield from settled()
             if step:
                 step(done, item)
@@ -177,6 +180,11 @@ def _results(
             else:
                 emptying.append((item, background.submit(outcome)))
         yield from settled()
+
+
+def _must_wait(item: Item, emptying: Item, method: Method) -> bool:
+    """Return whether the item's recheck would be stale or disturbed while `emptying` still goes."""
+    return emptying.files > _SMALL_FOLDER or bool(emptying.worktrees) or method.sees(item, emptying.path)
 
 
 def _recheck_and_delete(
