@@ -1,5 +1,6 @@
 """From surveys to causes: what grew, and the few branches that explain it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -41,6 +42,24 @@ def _lows(sizes: Sequence[Sample], latest: Sample, now: float) -> tuple[Sample, 
     """Return a few samples, of which the first is the smallest size seen lately."""
     kept = [each for each in sizes if now - each[0] <= LATELY and each[1] < latest[1]]
     return tuple(kept) if kept and latest[0] - kept[-1][0] < 6 * HOUR else (*kept, latest)
+
+
+def with_roots(survey: Survey, is_in_root: Callable[[Branch], bool]) -> Survey:
+    """Return the survey as if it had been made with other roots, as nearly as its branches can tell."""
+    inside = {"": False}
+    for branch in survey.branches:
+        inside[branch.path] = inside[branch.parent] or is_in_root(branch)
+    if all(inside[branch.path] == branch.is_in_root for branch in survey.branches):
+        return survey
+    was, now = Counter[str](), Counter[str]()  # the bytes in roots of each branch's children
+    branches = []
+    for branch in reversed(survey.branches):
+        unnamed = 0 if branch.is_in_root else branch.in_roots - was[branch.path]
+        in_roots = branch.size if inside[branch.path] else now[branch.path] + unnamed
+        was[branch.parent] += branch.in_roots
+        now[branch.parent] += in_roots
+        branches.append(replace(branch, in_roots=in_roots, is_in_root=inside[branch.path]))
+    return replace(survey, branches=tuple(reversed(branches)))
 
 
 def growth_weight(branch: Branch) -> float:

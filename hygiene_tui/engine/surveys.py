@@ -13,8 +13,8 @@ from hygiene_tui.core import causes
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Level, Volume
-from hygiene_tui.core.facts.usage import Finding, Survey
-from hygiene_tui.core.paths import PathSet, name_pattern, parent, upwards, within
+from hygiene_tui.core.facts.usage import Branch, Finding, Survey
+from hygiene_tui.core.paths import PathSet, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.context import Context
@@ -42,6 +42,26 @@ class Surveyor:
         """What went wrong with the stored surveys, if anything."""
         return self._file.problem
 
+    def of(self, volumes: Iterable[Volume]) -> tuple[Survey, ...]:
+        """Return the latest survey of each volume that has one."""
+        return tuple(self.surveys[volume.mount] for volume in volumes if volume.mount in self.surveys)
+
+    def follow_roots(self, snapshot: Snapshot) -> None:
+        """Correct what the remembered surveys count as inside, since their roots may have been others."""
+        measured, matched = PathSet(_measured(snapshot)), _names_matched(snapshot.roots)
+
+        def is_in_root(branch: Branch) -> bool:
+            folder = parent(branch.path)
+            if not branch.is_group:
+                names = matched.get(folder)
+                return bool(measured.above(branch.path) or (names and names.match(name_of(branch.path))))
+            is_member = re.compile(name_pattern([branch.glob])).match
+            return (branch.is_in_root and folder in matched) or any(
+                parent(path) == folder and is_member(name_of(path)) for path in measured.below(folder)
+            )
+
+        self.surveys = {mount: causes.with_roots(it, is_in_root) for mount, it in self.surveys.items()}
+
     def survey(
         self,
         snapshot: Snapshot,
@@ -55,9 +75,7 @@ class Surveyor:
         from hygiene_tui.system.survey_slice import SurveyRequest
 
         scope, mounts, now = self._context.scope, read_mounts(), self._context.clock()
-        tasks = snapshot.found.tasks
-        measured = frozenset(it.path for it in tasks if not (it.scan_unit.loose and it.scan_unit.root.match))
-        matched = _names_matched(snapshot.roots)
+        measured, matched = _measured(snapshot), _names_matched(snapshot.roots)
         wanted = [*measured, *(root.path for root in snapshot.roots if not root.is_partial)]
         wanted += [*matched, *_home_and_temp(scope)] if self._whole else []
         tops = _outermost_on(volume.mount, wanted, mounts)
@@ -105,11 +123,12 @@ def surveyed(context: Context, snapshot: Snapshot, whole: bool, seconds: float) 
     Disks in trouble are walked, for `seconds` in all. The others get what was remembered.
     """
     surveyor, deadline = Surveyor(context, whole), time.monotonic() + seconds
+    surveyor.follow_roots(snapshot)
     troubled = [volume for volume in snapshot.volumes if volume.level is not Level.OK] if seconds else []
     for done, volume in enumerate(troubled):
         share = (deadline - time.monotonic()) / (len(troubled) - done)
         surveyor.survey(snapshot, volume, context.workers, share)
-    surveys = tuple(surveyor.surveys[it.mount] for it in snapshot.volumes if it.mount in surveyor.surveys)
+    surveys = surveyor.of(snapshot.volumes)
     return replace(
         snapshot,
         surveys=surveys,
@@ -129,6 +148,12 @@ def current_causes(surveys: Iterable[Survey], volumes: Sequence[Volume]) -> tupl
 
 def _exists(finding: Finding) -> bool:
     return os.path.lexists(finding.branch.parent if finding.branch.is_group else finding.branch.path)
+
+
+def _measured(snapshot: Snapshot) -> frozenset[str]:
+    """Return the paths that the scan of the roots covers whole."""
+    tasks = snapshot.found.tasks
+    return frozenset(it.path for it in tasks if not (it.scan_unit.loose and it.scan_unit.root.match))
 
 
 def _names_matched(roots: Iterable[Root]) -> dict[str, re.Pattern[str]]:

@@ -11,7 +11,7 @@ from hygiene_tui.core.units import HOUR, MB
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.surveys import Surveyor, current_causes
 
-_CALM_SHARE, _TROUBLED_SHARE = 0.003, 0.008  # of one core
+_CALM_SHARE, _TROUBLED_SHARE, _URGENT_SHARE = 0.002, 0.005, 0.1  # of one core
 _SHORTEST_REST, _LONGEST_REST = 5, 6 * HOUR
 
 
@@ -39,6 +39,8 @@ class BackgroundSurvey:
             self._show(self._surveyor, snapshot)
         due = next(filter(self._is_due, snapshot.volumes), None)
         if due and snapshot.progress is None:
+            self._surveyor.follow_roots(snapshot)
+            self._show(self._surveyor, snapshot)
             self._walk(self._surveyor, snapshot, due)
             self._show(self._surveyor, snapshot)
 
@@ -57,7 +59,7 @@ class BackgroundSurvey:
             last[volume.mount] = (time.monotonic(), cost, volume)
 
     def _show(self, surveyor: Surveyor, snapshot: Snapshot) -> None:
-        surveys = tuple(surveyor.surveys[it.mount] for it in snapshot.volumes if it.mount in surveyor.surveys)
+        surveys = surveyor.of(snapshot.volumes)
         self.result = surveys, current_causes(surveys, snapshot.volumes)
 
     def _is_due(self, volume: Volume) -> bool:
@@ -66,7 +68,7 @@ class BackgroundSurvey:
             return True
         ended, cost, before = last
         rested = time.monotonic() - ended
-        if rested < max(_SHORTEST_REST, cost):
+        if rested < max(_SHORTEST_REST, cost / _URGENT_SHARE):
             return False
         moved = abs(volume.usage.used - before.usage.used)
         worse = volume.level.severity > before.level.severity

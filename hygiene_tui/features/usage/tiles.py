@@ -1,9 +1,8 @@
 """A disk as a tree of tiles for the treemap: categories, then folders, then what can go."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core import words
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.usage import Branch, BranchKind, Category, children_of
@@ -17,12 +16,16 @@ from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import account, survey_of
 
 _DEEPEST = 30
+_TRIFLE = 0.002  # of what was read beside it
 _NO_RULE = "no rule offers it, so it stays"
+_OUTSIDE = "outside the roots, so it stays"
 _NOTES = {
     Category.UNREAD: usage_text.UNREAD,
     Category.DELETED: "it comes back when the processes close it",
-    Category.OTHER: "outside the roots",
+    Category.OTHER: _OUTSIDE,
 }
+
+Branches = Mapping[str, Sequence[Branch]]  # by parent
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,34 +63,36 @@ def gathered(key: str, name: str, tiles: Iterable[Tile], size: int | None = None
 
 def disk_tile(snapshot: Snapshot, volume: Volume, home: str) -> Tile:
     """Return the used space of the volume, split as its account is."""
-    inside = _inside_tiles(snapshot, volume, home)
     survey = survey_of(snapshot, volume)
     branches = children_of(survey.branches if survey else ())
-    sizes: dict[Category, int] = {}
-    for part in account(snapshot, volume):
-        sizes[part.category] = sizes.get(part.category, 0) + part.size
-    inside[Category.OTHER] = [
-        replace(tile, name=rows.tilde(tile.key, home))
-        for top in _outside_tiles(branches, "", 0)
-        for tile in top.children or [top]
+    inside = _inside_tiles(snapshot, volume, branches)
+    tops = _branch_tiles(branches, "", lambda it: it.size - it.in_roots, _OUTSIDE)
+    others = {tile.key: tile for top in tops for tile in top.children or [top]}
+    parts = account(snapshot, volume)
+    named = [
+        replace(others.pop(part.path), name=rows.tilde(part.path, home), size=part.size)
+        for part in parts
+        if part.path in others
     ]
+    inside[Category.OTHER] = list(others.values())
     inside[Category.DELETED] = [
         Tile(key=f"{it.pid} {it.path}", name=name_of(it.path), size=it.size, note=f"{it.name}, pid {it.pid}")
         for it in snapshot.held_open
         if it.mount == volume.mount
     ]
-    tiles = (
+    categories = (
         replace(
-            gathered(category, category, inside.get(category, ()), size),
-            note=_NOTES.get(category, ""),
-            is_read=category is not Category.UNREAD,
+            gathered(part.category, part.category, inside.get(part.category, ()), part.size),
+            note=_NOTES.get(part.category, ""),
+            is_read=part.category is not Category.UNREAD,
         )
-        for category, size in sizes.items()
+        for part in parts
+        if not part.path
     )
-    return gathered(volume.mount, volume.mount, tiles, volume.usage.used)
+    return gathered(volume.mount, volume.mount, [*named, *categories], volume.usage.used)
 
 
-def _inside_tiles(snapshot: Snapshot, volume: Volume, home: str) -> dict[Category, list[Tile]]:
+def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dict[Category, list[Tile]]:
     found = snapshot.found
     here = [task for task in found.tasks if snapshot.disk_of(task.path) == volume.mount]
     holders: dict[str, tuple[Category, int]] = {}
@@ -106,21 +111,24 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, home: str) -> dict[Categor
             is_service = item.root.kind is RootKind.SERVICE
             held.setdefault("" if is_service else paths.above(item.path) or item.path, []).append(item)
     tiles = {Category.CONTAINERS: [_row_tile(row, "") for row in rows.grouped(held.get("", ()))]}
+
+    def own_size(branch: Branch) -> int:
+        return branch.size - sum(holders[inner_one][1] for inner_one in paths.below(branch.path))
+
     for path, (category, size) in holders.items():
-        tiles.setdefault(category, []).append(_holder_tile(path, size, held.get(path, ()), home))
+        surveyed = [] if path in held else _branch_tiles(branches, path, own_size, _NO_RULE)
+        tiles.setdefault(category, []).append(_holder_tile(path, size, held.get(path, ()), surveyed))
     return tiles
 
 
-def _holder_tile(path: str, size: int, items: Sequence[Item], home: str) -> Tile:
-    """Return a task or a worktree. It may be a candidate itself, and may hold others."""
+def _holder_tile(path: str, size: int, items: Sequence[Item], surveyed: list[Tile]) -> Tile:
+    """Return a task or a worktree. It opens on its candidates, or else on what the survey found."""
     own = next((item for item in items if item.path == path), None)
     children = [_row_tile(row, path) for row in rows.grouped(item for item in items if item is not own)]
-    if children:
-        rest = Tile(key="", name="the rest", size=size - sum(it.size for it in children), note=_NO_RULE)
-        children.append(replace(rest, path=path, is_folder=True, note=rows.reason(own) if own else rest.note))
-    tile = replace(gathered(path, rows.tilde(path, home), children, size), path=path, is_folder=True)
+    children = _with_the_rest(children or surveyed, path, size, rows.reason(own) if own else _NO_RULE)
+    tile = replace(gathered(path, name_of(path), children, size), path=path, is_folder=True)
     if own is None:
-        return tile if children else replace(tile, note=_NO_RULE)
+        return tile if items else replace(tile, note=_NO_RULE)
     tile = replace(tile, note=f"{own.verdict}: {rows.reason(own)}")
     if own.verdict is Verdict.KEEP:
         return tile
@@ -146,38 +154,44 @@ def _row_tile(row: rows.ItemRow, folder: str) -> Tile:
     )
 
 
-def _outside_tiles(branches: Mapping[str, Sequence[Branch]], holder: str, depth: int) -> list[Tile]:
+def _branch_tiles(
+    branches: Branches, holder: str, size_of: Callable[[Branch], int], note: str, depth: int = 0
+) -> list[Tile]:
+    """Return what a survey found in the holder. `size_of` leaves out the bytes that other tiles show."""
     tiles = []
     for branch in branches.get(holder, ()) if depth < _DEEPEST else ():
-        if (size := branch.size - branch.in_roots) <= 0:
-            continue
-        below = _outside_tiles(branches, branch.path, depth + 1)
-        path = parent(branch.path) if branch.is_group else branch.path
-        if below:
-            rest = size - sum(tile.size for tile in below)
-            below.append(
-                Tile(key=f"{branch.path}/…", name="smaller things", size=rest, path=path, is_folder=True)
+        if (size := size_of(branch)) > 0:
+            path = parent(branch.path) if branch.is_group else branch.path
+            below = _with_the_rest(
+                _branch_tiles(branches, branch.path, size_of, note, depth + 1), path, size, note
             )
-        tiles.append(
-            replace(
-                gathered(branch.path, name_of(branch.path), below, size),
-                path=path,
-                is_folder=branch.kind is not BranchKind.FILE,
-                note=", ".join(filter(None, (usage_text.count(branch), "outside the roots, so it stays"))),
+            tiles.append(
+                replace(
+                    gathered(branch.path, name_of(branch.path), below, size),
+                    path=path,
+                    is_folder=branch.kind is not BranchKind.FILE,
+                    note=", ".join(filter(None, (usage_text.count(branch), note))),
+                )
             )
-        )
     return tiles
 
 
-def fitted(tiles: Sequence[Tile], least_share: float, spare: int) -> list[Tile]:
-    """Return the tiles, with those too small to draw gathered in one, unless there are at most `spare`."""
-    total = sum(tile.size for tile in tiles)
-    big = max(sum(tile.size >= least_share * total for tile in tiles), 1)
-    if len(tiles) - big <= spare:
-        return list(tiles)
-    # When all are small, the biggest of them are drawn all the same, so that drilling down gets somewhere.
-    shown = max(big, spare)
-    return [
-        *tiles[:shown],
-        gathered("\0more", f"{words.count(len(tiles) - shown, 'smaller one')}", tiles[shown:]),
+def _with_the_rest(tiles: list[Tile], folder: str, size: int, note: str) -> list[Tile]:
+    """Return the tiles and one for all else in the folder; none if there were none."""
+    rest = size - sum(tile.size for tile in tiles)
+    return tiles and [
+        *tiles,
+        Tile(key=f"{folder}/…", name="the rest", size=rest, path=folder, is_folder=True, note=note),
     ]
+
+
+def fitted(tiles: Sequence[Tile], least_share: float, spare: int) -> list[Tile]:
+    """Return the tiles with the small ones gathered in one. Up to `spare` stay, unless trifling."""
+    total, read = sum(tile.size for tile in tiles), sum(tile.size for tile in tiles if tile.is_read)
+    big = sum(tile.size >= least_share * total for tile in tiles)
+    notable = sum(tile.size >= _TRIFLE * read for tile in tiles)
+    # When all are small, the biggest are drawn all the same, so that drilling down gets somewhere.
+    shown = max(big, notable) if 0 < notable <= big + spare else max(big, spare)
+    if len(tiles) - shown < 2:
+        return list(tiles)
+    return [*tiles[:shown], gathered("\0more", f"{len(tiles) - shown:,} more", tiles[shown:])]

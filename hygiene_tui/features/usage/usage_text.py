@@ -34,9 +34,9 @@ def change(finding: Finding) -> str:
         return f"{words.signed_size(branch.grown)} in {words.span(finding.seen - branch.earlier[0][0])}"
     age = words.span(finding.seen - branch.newest)
     if branch.kind is BranchKind.FILE and branch.fresh:
-        return f"written {age} ago"
+        return f"written {age} ago" if finding.seen - branch.newest >= 10 else "written just now"
     if 1000 * branch.fresh > branch.size:
-        return f"{words.size(branch.fresh)} written in the last two days"
+        return f"{words.size(branch.fresh)} written in 2 d"
     return f"last written {age} ago" if branch.newest else ""
 
 

@@ -106,12 +106,15 @@ class UsageScreen(Dialog[bool]):
             self._trail.append(tile)
             self.boxes = treemap.lay_out(tile.children, width, height)
         if self.boxes and self.current is None:
-            self._selected = next((it for it in self.boxes if it.tile.is_read), self.boxes[0]).tile.key
+            self._selected = max(
+                (box.tile for box in self.boxes), key=lambda it: (it.ready, it.review, it.is_read)
+            ).key
         return treemap.draw(self.boxes, height, self._selected, self._mark_of)
 
     def _mark_of(self, tile: Tile) -> str:
-        marked = sum(map(self._view.marks.has, tile.items))
-        return "" if not marked else "[x] " if marked == len(tile.items) else "[-] "
+        marked = [item.size for item in tile.items if self._view.marks.has(item)]
+        is_whole = len(marked) == len(tile.items) and sum(marked) >= tile.ready + tile.review
+        return "" if not marked else "[x] " if is_whole else "[-] "
 
     def _heading_line(self, width: int) -> list[Line]:
         legend: Line = []
@@ -166,7 +169,7 @@ class UsageScreen(Dialog[bool]):
         tile = self.current.tile
         if tile.children:
             self._opened = [*(each.key for each in self._trail[1:]), tile.key]
-            self._selected = tile.children[0].key
+            self._selected = ""
             self._redraw()
         elif tile.path:
             folder = tile.path if tile.is_folder else parent(tile.path)

@@ -48,6 +48,8 @@ def plot(
         row: [(words.size(bottom + (top - bottom) * (row + 0.375) / (height - 0.25)), DIM)]
         for row in (0, height - 1)
     }
+    if not bottom:
+        labels[0] = [(words.size(0), DIM)]
     now_at = int(across(now))
     for row in grid:
         row[now_at] = ("│", FAINT)
@@ -60,8 +62,9 @@ def plot(
         labels[row_number] = [(words.size(value), tone)]
     labels.setdefault(row_of(volume.free), [(words.size(volume.free), STRONG)])
     for (start, first), (end, last) in pairwise(ahead):
-        for column in range(now_at + 1, min(width, int(across(end)) + 1), 2):
-            share = min(1.0, max(0.0, (column - across(start)) / max(0.01, across(end) - across(start))))
+        dots = max(1, int(across(end) - across(start)) // 2, abs(row_of(last) - row_of(first)))
+        for share in (dot / dots for dot in range(1, dots + 1)):
+            column = max(now_at + 1, int(across(start + share * (end - start))))
             grid[row_of(first + share * (last - first))][column] = FORECAST
     _trace(grid, [(across(when), up(value)) for when, value in past])
     axis = [("─", FAINT)] * width

@@ -58,7 +58,7 @@ def neighbour(boxes: Sequence[Box], start: Box, across: int, down: int) -> Box:
 
 
 def draw(boxes: Sequence[Box], height: int, selected: str, mark: Callable[[Tile], str]) -> list[Line]:
-    """Return `height` lines. `mark` gives the sign that stands before a tile's name."""
+    """Return `height` lines. `mark` gives the sign that stands before a tile's size."""
     lines: list[Line] = [[] for _ in range(height)]
     for box in sorted((box for box in boxes if box.region.area), key=lambda box: box.region.x):
         for y, line in enumerate(_box_lines(box, box.tile.key == selected, mark(box.tile)), box.region.y):
@@ -77,15 +77,15 @@ def _box_lines(box: Box, is_selected: bool, mark: str) -> list[Line]:
         label = text.fit(label, min(inner, text.width_of(text.safe(label))), middle=True)
         return [(left, edge), *label, (across * (inner - text.width_of(label)) + right, edge)]
 
-    name: Line = [(mark, ACCENT), (tile.name, STRONG if is_selected else PLAIN)]
+    name: Line = [(tile.name, STRONG if is_selected else PLAIN)]
     size = words.size(tile.size)
     if height == 1:
-        return [border([*name, (f" {size}", DIM)], corners[0], corners[1])]
+        return [border([(mark, ACCENT), *name, (f" {size}", DIM)], corners[0], corners[1])]
     cells = _fill(tile, inner * (height - 2))
     body = [
         [(side, edge), *_runs(cells[at : at + inner]), (side, edge)] for at in range(0, len(cells), inner)
     ]
-    footing = [(size, PLAIN if is_selected else DIM)] if len(size) <= inner else []
+    footing = [(mark, ACCENT), (size if len(mark + size) <= inner else "", PLAIN if is_selected else DIM)]
     return [border(name, corners[0], corners[1]), *body, border(footing, corners[2], corners[3])]
 
 

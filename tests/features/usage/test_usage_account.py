@@ -211,6 +211,17 @@ def test_a_look_that_runs_out_of_time_says_so_and_spares_the_remembered_one(home
     assert outside(surveyed()) == []
 
 
+def test_a_remembered_look_follows_a_change_of_roots(home):
+    one, two = write(home / "one/task/a.bin", 2 * MIB), write(home / "two/task/b.bin", 3 * MIB)
+    configure(LOW, tasks=home / "one")
+    before = surveyed()
+    assert [it["path"] for it in outside(before)] == [str(two)]
+    configure(ROOMY, tasks=home / "two")
+    after = surveyed()
+    assert [it["path"] for it in outside(after)] == [str(one)]
+    assert before.surveys[0].outside - after.surveys[0].outside == MIB
+
+
 def test_links_and_the_private_folders_of_macos_are_not_entered(home, tmp_path, monkeypatch):
     configure(LOW)
     write(home / "Documents/big.bin", 5 * MIB)
