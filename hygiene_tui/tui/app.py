@@ -93,12 +93,16 @@ class Hygiene(App[None]):
         super().panic()
 
     def _receive(self, snapshot: Snapshot) -> None:
-        self._latest = self._latest.next(snapshot)
+        self._latest = self._latest.next(snapshot, self.dashboard.view.read_paused())
         self.background.later(self._show_latest)
 
     def _show_latest(self) -> None:
         if self._latest is not self.dashboard.view.model and self.dashboard.is_attached:
             self.dashboard.show(self._latest)
+
+    async def action_quit(self) -> None:
+        """Ctrl+Q, from any screen."""
+        self.dashboard.action_quit()
 
     def action_command_palette(self) -> None:
         # Its commands act on the main screen, and must not start under a purge.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.objection import IN_USE, Verdict
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess
 from hygiene_tui.tui.view_model import Pane, ViewState
 
 
@@ -39,6 +40,23 @@ class Cursor:
     @property
     def can_protect(self) -> bool:
         return isinstance(self.row, Task | Worktree | ItemRow)
+
+    @property
+    def file(self) -> str:
+        return self.row.path if isinstance(self.row, ActivityRow) and self.row.is_file else ""
+
+    @property
+    def processes(self) -> list[ListedProcess]:
+        """Those that the row names: a writer, a session's members, or what keeps a folder in use."""
+        row = self.row
+        if isinstance(row, ActivityRow):
+            return [row.process] if row.process else []
+        if isinstance(row, Session):
+            return [ListedProcess(it.id.pid, it.name, it.id, it.depth) for it in row.members]
+        blocked = [item for item in self.items[:1] if item.has_objection(IN_USE)]
+        tasks = [row.path] if isinstance(row, Task) else [item.task or item.path for item in blocked]
+        uses = (use for task in tasks for use in self.view.model.users_of(task) if not use.ours)
+        return list(dict.fromkeys(ListedProcess(use.pid, use.name) for use in uses))
 
     @property
     def abandoned_run(self) -> Session | None:

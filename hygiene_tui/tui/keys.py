@@ -7,6 +7,8 @@ from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.view_model import Pane
 
 _NARROW_FOOTER, _WIDE_FOOTER = 6, 12
+_NO_PROCESS = "This row names no process. Sessions (4) and Activity (5) list them."
+_NO_FILE = "This acts on one file, in Activity (5) or in the drill-down (Enter)."
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +31,23 @@ ROW_ACTIONS = (
         "x",
         "stop",
         "Stop",
-        "Stop an abandoned run's processes",
-        applies=lambda cursor: cursor.abandoned_run,
-        otherwise="This row has no process to stop. Sessions (4) lists them.",
+        "Stop the process that the row names",
+        applies=lambda cursor: cursor.processes,
+        otherwise=_NO_PROCESS,
     ),
+    Action(
+        "P",
+        "pause",
+        "Pause/resume",
+        "Pause that process, or resume it",
+        applies=lambda cursor: cursor.processes,
+        otherwise=_NO_PROCESS,
+        footer=[Pane.SESSIONS, Pane.ACTIVITY],
+    ),
+    Action(
+        "e", "empty_file", "Empty", "Empty a log, keeping its last megabyte", lambda it: it.file, _NO_FILE
+    ),
+    Action("D", "delete_file", "Delete file", "Delete this one file", lambda it: it.file, _NO_FILE),
     Action(
         "space",
         "mark",

@@ -1,19 +1,21 @@
 """A snapshot arranged for the screen, and what the person has marked on it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.space import Level
+from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict, total
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
 
 
 class Pane(StrEnum):
@@ -25,21 +27,11 @@ class Pane(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class ActivityRow:
-    """A row of the activity pane: something that no table of folders shows."""
-
-    kind: str
-    size: int | None
-    path: str
-    detail: str
-    advice: str = ""
-
-
-@dataclass(frozen=True, slots=True)
 class ViewModel:
     snapshot: Snapshot
     headline: Sequence[str] = ("READING", "the disks")
     activity: Sequence[ActivityRow] = ()
+    paused: Sequence[ListedProcess] = ()
     growth: Mapping[str, Growth] = field(default_factory=dict)
     tasks: Sequence[Task] = ()
     worktrees: Sequence[Worktree] = ()
@@ -47,6 +39,7 @@ class ViewModel:
     groups: Sequence[ItemRow] = ()
     has_shared_bytes: bool = False  # some row frees less than its size
     by_path: Mapping[str, Item] = field(default_factory=dict)
+    users: Mapping[str, Sequence[Use]] = field(default_factory=dict)  # by task
     by_task: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
     sums: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
 
@@ -56,13 +49,19 @@ class ViewModel:
         growth = {path: each.change for path, each in self.growth.items()}
         return self.snapshot.now // 5, growth, self.snapshot.roots, self.snapshot.progress is None
 
-    def next(self, snapshot: Snapshot) -> "ViewModel":
+    def users_of(self, folder: str) -> Sequence[Use]:
+        """Return the uses of a task, or of a folder inside one."""
+        around = (uses for task, uses in self.users.items() if within(folder, task))
+        return self.users.get(folder) or [use for uses in around for use in uses if within(use.path, folder)]
+
+    def next(self, snapshot: Snapshot, paused: Sequence[ListedProcess]) -> "ViewModel":
         """Return the model of a newer snapshot. It sorts only new findings, on the monitor's thread."""
         model = replace(
             self,
             snapshot=snapshot,
             headline=disk_text.headline(snapshot),
-            activity=_activity(snapshot),
+            activity=activity_rows(snapshot, paused),
+            paused=paused,
             growth=dict(snapshot.growth),
         )
         found = snapshot.found
@@ -88,6 +87,7 @@ class ViewModel:
             groups=groups,
             has_shared_bytes=any(frees_if_less(group.items) is not None for group in groups),
             by_path=by_path,
+            users={task.path: task.users for task in found.tasks if task.users},
             by_task=by_task,
             sums=bytes_by_verdict(found.items),
         )
@@ -105,41 +105,6 @@ def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:
 
 def _root(group: ItemRow) -> str:
     return group.first.scan_unit.path
-
-
-def _activity(snapshot: Snapshot) -> list[ActivityRow]:
-    activity = [
-        ActivityRow(
-            "growing",
-            it.size,
-            it.path,
-            f"{words.rate(it.rate)} by {disk_text.writer(it)}",
-            "No age rule reaches a file that is being written. Stop its writer first.",
-        )
-        for it in snapshot.writers
-    ]
-    activity += (ActivityRow("warning", None, "", warning) for warning in snapshot.warnings)
-    activity += (
-        ActivityRow(
-            "deleted",
-            it.size,
-            it.path,
-            f"still open in {disk_text.holder(it)}",
-            "Its space comes back when that process closes it, or ends.",
-        )
-        for it in snapshot.held_open[:50]
-    )
-    return activity + [
-        ActivityRow(
-            "outside",
-            it.outside_roots,
-            it.mount,
-            "in no root; Enter looks inside",
-            disk_text.outside(it) + ".",
-        )
-        for it in snapshot.volumes
-        if it.outside_roots is not None
-    ]
 
 
 class Marks:
@@ -187,6 +152,7 @@ class ViewState:
         self.chosen: list[Item] = []
         self.chosen_size = 0
         self.estimate: Estimate | None = None
+        self.read_paused: Callable[[], Sequence[ListedProcess]] = tuple  # replaced at the first signal
 
     @property
     def snapshot(self) -> Snapshot:

@@ -12,7 +12,8 @@ from hygiene_tui.core.paths import name_of, relative
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status import rows
 from hygiene_tui.features.status.rows import ItemRow
-from hygiene_tui.tui.view_model import ActivityRow, ViewState, frees_if_less
+from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
+from hygiene_tui.tui.view_model import ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
@@ -242,16 +243,17 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
 
 
 def sessions(view: ViewState) -> TableLayout[Session]:
+    def state(session: Session) -> Line:
+        paused = {each.identity for each in view.model.paused}
+        said = "paused" if any(member.id in paused for member in session.members) else session.state
+        return [(said, text.tone_of(said, OK))]
+
     def writing(session: Session) -> Line:
         return [(f"{words.size(session.write_rate)}/s", ACCENT)] if session.write_rate else [("-", DIM)]
 
     return TableLayout(
         (
-            Column(
-                "STATE",
-                9,
-                lambda it: [(it.state, BAD if it.state == "abandoned" else text.tone_of(it.state, OK))],
-            ),
+            Column("STATE", 9, state),
             Column("WHAT", 12, lambda it: [(it.name, PLAIN)], grow=1),
             Column("FOLDER", 11, lambda it: [(name_of(view.short(it.folder)), DIM)], grow=2, path=True),
             Column("AGE", 6, lambda it: [(words.span(view.now - it.started), DIM)], right=True),
@@ -274,10 +276,11 @@ def sessions(view: ViewState) -> TableLayout[Session]:
 
 
 def activity(view: ViewState) -> TableLayout[ActivityRow]:
-    tones = {"growing": BAD, "deleted": WARN, "warning": WARN}
+    tones = dict.fromkeys((ActivityKind.DELETED, ActivityKind.WARNING, ActivityKind.PAUSED), WARN)
+    tones[ActivityKind.GROWING] = BAD
 
     def what(row: ActivityRow) -> Line:
-        name = row.path if row.kind == "outside" else name_of(row.path)
+        name = row.path if row.kind is ActivityKind.OUTSIDE else name_of(row.path)
         return text.joined([(name, PLAIN), (row.detail, DIM if name else PLAIN)], "  ")
 
     return TableLayout(
@@ -286,6 +289,6 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
             Column("SIZE", 8, lambda row: size_cell(row.size, STRONG), right=True),
             Column("WHAT", 20, what, grow=1),
         ),
-        key=lambda row: f"{row.kind} {row.path or row.detail}",
+        key=lambda row: row.key,
         empty=lambda: "Nothing is growing fast. Press c for the folders that changed lately.",
     )

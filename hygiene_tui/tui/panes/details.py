@@ -15,7 +15,8 @@ from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees.kind import describe_git
-from hygiene_tui.tui.view_model import ActivityRow, ViewState, frees_if_less
+from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
+from hygiene_tui.tui.view_model import ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
@@ -35,7 +36,10 @@ def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[
         lines = iter(
             [
                 [(row.path or row.kind, STRONG)],
-                [(f"{row.detail}. " if row.kind != "outside" else "", PLAIN), (row.advice, DIM)],
+                [
+                    (f"{row.detail}. " if row.kind is not ActivityKind.OUTSIDE else "", PLAIN),
+                    (row.advice, DIM),
+                ],
             ]
         )
     else:

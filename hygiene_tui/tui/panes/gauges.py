@@ -24,7 +24,9 @@ def verdict(view: ViewState, width: int) -> list[Line]:
         *text.joined((part, STRONG) for part in rest),
     ]
     right = [("hygiene ", DIM)]
-    if snapshot.progress is not None:
+    if view.model.paused:
+        right = [(f"{len(view.model.paused):,} paused (5) ", WARN)]
+    elif snapshot.progress is not None:
         done, due = snapshot.progress
         right = [(f"scanning {done:,}/{due:,} " if due else "scanning ", ACCENT)]
     elif snapshot.warnings:

@@ -1,4 +1,4 @@
-"""Drill into any folder by size. It deletes nothing."""
+"""Drill into any folder by size."""
 
 import threading
 import time
@@ -11,7 +11,9 @@ from hygiene_tui.core import words
 from hygiene_tui.core.paths import PathSet, name_of, parent, within
 from hygiene_tui.features.browse.listing import Entry, browse
 from hygiene_tui.features.status import rows
+from hygiene_tui.tui.keys import ACTIONS
 from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens import one_file
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import bind, hint
@@ -19,17 +21,21 @@ from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
+_FILE_ACTIONS = (ACTIONS["empty_file"], ACTIONS["delete_file"])
+
 
 class Browser(Dialog[None]):
     BINDINGS = [
         bind("left,backspace,h", "up"),
         bind("y", "copy"),
         bind("r", "measure"),
+        *(bind(action.key, action.name) for action in _FILE_ACTIONS),
     ]
 
     def __init__(self, parts: AppParts, folder: str, on: str = "") -> None:
         super().__init__("By size", classes="tall")
         self._engine_context, self._background, self._view = parts.context, parts.background, parts.view
+        self._parts = parts
         self.folder, self._on = folder, on
         self._roots = PathSet(root.path for root in parts.view.snapshot.roots if not root.pattern)
         self._entries: list[Entry] = []
@@ -43,15 +49,26 @@ class Browser(Dialog[None]):
         return self._head, self.table
 
     def hints(self) -> Sequence[Binding]:
-        keys = (
-            ("enter", "Open"),
-            ("←", "Up"),
-            ("s", "Sort"),
-            ("y", "Copy path"),
-            ("r", "Measure again"),
-            ("esc", "Close"),
-        )
+        for_file = [(action.shown_key, action.label) for action in _FILE_ACTIONS]
+        own = for_file if self._file else [("enter", "Open"), ("r", "Measure again")]
+        keys = (*own, ("←", "Up"), ("s", "Sort"), ("y", "Copy path"), ("esc", "Close"))
         return [hint(*each) for each in keys]
+
+    @property
+    def _file(self) -> str:
+        entry = self.table.current
+        return entry.path if entry and not entry.is_folder else ""
+
+    def on_table_changed(self) -> None:
+        self.refresh_bindings()
+
+    def action_empty_file(self) -> None:
+        if self._file:
+            one_file.ask_to_empty(self._parts, self._file, self.action_measure)
+
+    def action_delete_file(self) -> None:
+        if self._file:
+            one_file.ask_to_delete(self._parts, self._file, self.action_measure)
 
     def on_mount(self) -> None:
         self._enter(self.folder, self._on)
@@ -69,7 +86,7 @@ class Browser(Dialog[None]):
 
     def action_measure(self) -> None:
         self._measured.clear()
-        self._enter(self.folder)
+        self._enter(self.folder, on=self._file)
 
     def action_copy(self) -> None:
         path = self.table.current.path if self.table.current else self.folder
@@ -113,6 +130,7 @@ class Browser(Dialog[None]):
             )
             self.table.show(entries)
             self._head.redraw()
+            self.refresh_bindings()
 
     def _heading_line(self, width: int) -> list[Line]:
         sums = text.joined(

@@ -14,10 +14,11 @@ from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns
+from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.panes.layout import Panes
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.theme import DARK, LIGHT
-from hygiene_tui.tui.view_model import ActivityRow, Pane, ViewModel
+from hygiene_tui.tui.view_model import Pane, ViewModel
 from hygiene_tui.tui.widgets.footer import bind
 
 
@@ -39,6 +40,8 @@ class Dashboard(Panes):
     async def action_do(self, name: str) -> None:
         action, cursor = keys.ACTIONS[name], self.cursor
         if action.applies(cursor):
+            if action in keys.ROW_ACTIONS:
+                self.table.follow_row()
             await self.run_action(name)
         elif name == "mark" and cursor.items:
             self._background.tell(f"Kept: {cursor.items[0].reason}")
@@ -105,11 +108,10 @@ class Dashboard(Panes):
 
     def action_open(self) -> None:
         row = self.row
-        self.table.follow_row()
         if isinstance(row, ItemRow) and row.is_crowd:
             self.view.opened ^= {row.key}
             self.draw(regrouped=True)
-        elif isinstance(row, ActivityRow) and row.kind == "outside":
+        elif isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
             self._browse(self._engine_context.scope.confined_to or row.path)
         elif isinstance(row, ActivityRow):
             self._browse(parent(row.path), on=row.path)
@@ -133,7 +135,6 @@ class Dashboard(Panes):
             self.table.go_to(cursor.items[0].path if cursor.items else groups[0].key)
 
     def action_mark(self) -> None:
-        self.table.follow_row()
         self._toggle_marks(self.cursor.items)
 
     def action_mark_all(self) -> None:
@@ -183,7 +184,6 @@ class Dashboard(Panes):
         from hygiene_tui.features.settings import edits
 
         paths = [item.path for item in self.cursor.items] or [self.cursor.path]
-        self.table.follow_row()
         name = self.view.short(paths[0]) if len(paths) == 1 else words.count(len(paths), "item")
 
         def done(protected: bool) -> None:
@@ -252,13 +252,35 @@ class Dashboard(Panes):
         show_audit(self._parts)
 
     def action_stop(self) -> None:
-        from hygiene_tui.tui.screens.runs import stop_run
+        from hygiene_tui.tui.screens import processes, runs
 
         if session := self.cursor.abandoned_run:
-            stop_run(self._parts, session)
+            runs.stop_run(self._parts, session)
+        else:
+            processes.ask_to_stop(self._parts, self.cursor.processes, self.cursor.path)
+
+    def action_pause(self) -> None:
+        from hygiene_tui.tui.screens import processes
+
+        processes.ask_to_pause(self._parts, self.cursor.processes, self.cursor.path)
+
+    def action_empty_file(self) -> None:
+        from hygiene_tui.tui.screens import one_file
+
+        one_file.ask_to_empty(self._parts, self.cursor.file)
+
+    def action_delete_file(self) -> None:
+        from hygiene_tui.tui.screens import one_file
+
+        one_file.ask_to_delete(self._parts, self.cursor.file)
 
     def action_quit(self) -> None:
-        self.app.exit()
+        if not (paused := self.view.read_paused()):
+            self.app.exit()
+            return
+        from hygiene_tui.tui.screens import processes
+
+        processes.ask_before_quitting(self._parts, paused)
 
     def action_theme(self) -> None:
         self.app.theme = LIGHT.name if self.app.current_theme.dark else DARK.name

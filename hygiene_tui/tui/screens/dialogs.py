@@ -3,15 +3,15 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widget import Widget
-from textual.widgets import Button
+from textual.widgets import Button, Input
 
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, hint
@@ -86,7 +86,7 @@ class WaitingPage(Page):
 
 
 class ConfirmDialog(Dialog[bool]):
-    """Cancel has the focus, so Enter alone never agrees."""
+    """Returns True for `verb`, False for `instead`, and None for Cancel, which has the focus."""
 
     AUTO_FOCUS = "#cancel"
     BINDINGS = [
@@ -96,19 +96,32 @@ class ConfirmDialog(Dialog[bool]):
     ]
 
     def __init__(
-        self, title: str, summary: Callable[[], Iterable[Line]], lines: Iterable[Line], verb: str
+        self,
+        title: str,
+        summary: Callable[[], Iterable[Line]],
+        lines: Iterable[Line],
+        verb: str,
+        instead: str = "",
     ) -> None:
         super().__init__(title, classes="question")
-        self._last_typed = time.monotonic()
+        self._last_typed, self._instead = time.monotonic(), instead
         self.summary = Lines(
             lambda width: [each for line in summary() for each in text.wrap(line, width)], "summary"
         )
         self.pager, self._verb = Pager(lines, lambda: 7 + len(self.summary.lines)), verb
 
+    def ask(self, app: App[Any], agreed: Callable[[], object]) -> None:
+        def answered(answer: bool | None) -> None:
+            if answer:
+                agreed()
+
+        app.push_screen(self, answered)
+
     def body(self) -> Iterable[Widget]:
         yield from (self.summary, self.pager)
         yield Horizontal(
             Button("Cancel", id="cancel", compact=True),
+            *([Button(self._instead, id="instead", compact=True)] if self._instead else ()),
             Button(self._verb, id="agree", compact=True),
             id="buttons",
         )
@@ -118,7 +131,7 @@ class ConfirmDialog(Dialog[bool]):
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if self.is_active:
-            self.dismiss(event.button.id == "agree")
+            self.dismiss({"agree": True, "instead": False}.get(event.button.id or ""))
 
     def on_key(self, event: events.Key) -> None:
         """A word typed at the wrong screen, such as "ready", must not open this and agree to it."""
@@ -127,6 +140,26 @@ class ConfirmDialog(Dialog[bool]):
             self.dismiss(True)
         elif event.is_printable and event.key != "y":
             self._last_typed = event.time
+
+
+class TypedConfirmation(Dialog[bool]):
+    """Returns True only after `yes` and Enter."""
+
+    def __init__(self, title: str, lines: Iterable[Line], verb: str) -> None:
+        super().__init__(title, classes="question")
+        self._pager, self._verb = Pager(lines, lambda: 8), verb
+
+    def body(self) -> Iterable[Widget]:
+        return self._pager, Input(placeholder="Type yes, then Enter", id="typed")
+
+    def hints(self) -> Sequence[Binding]:
+        return [hint("esc", "Cancel"), hint("enter", self._verb)]
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.value.strip().lower() != "yes":
+            event.input.clear()
+        elif self.is_active:
+            self.dismiss(True)
 
 
 class Picker(Dialog[None], Generic[T]):

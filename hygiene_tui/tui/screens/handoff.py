@@ -74,7 +74,7 @@ class Handoffs:
             ]
             summary = [[(f"From {folder}/{FILE}. They run as you, in that folder.", PLAIN)]]
             question = ConfirmDialog("Run this project's commands?", lambda: summary, lines, "Run")
-            self._app.push_screen(question, lambda agreed: self._run(folder, project) if agreed else None)
+            question.ask(self._app, lambda: self._run(folder, project))
 
         self._background.run(lambda: checks.read_project(folder), ask)
 

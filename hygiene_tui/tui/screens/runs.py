@@ -20,11 +20,10 @@ def stop_run(parts: AppParts, session: Session) -> None:
         )
         parts.monitor.changed([session.folder])
 
-    def answered(agreed: bool | None) -> None:
-        if agreed and run:
-            background.run(
-                lambda: jobs.stop_abandoned(parts.context, run, [member.id for member in members]), done
-            )
+    def stop() -> None:
+        if run:
+            confirmed = [member.id for member in members]
+            background.run(lambda: jobs.stop_abandoned(parts.context, run, confirmed), done)
 
     summary = [
         [
@@ -34,9 +33,5 @@ def stop_run(parts: AppParts, session: Session) -> None:
         ]
     ]
     lines: list[Line] = [[(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in members]
-    parts.app.push_screen(
-        ConfirmDialog(
-            f"Stop {words.count(len(members), 'process', 'processes')}?", lambda: summary, lines, "Stop"
-        ),
-        answered,
-    )
+    title = f"Stop {words.count(len(members), 'process', 'processes')}?"
+    ConfirmDialog(title, lambda: summary, lines, "Stop").ask(parts.app, stop)

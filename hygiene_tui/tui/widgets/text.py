@@ -17,9 +17,11 @@ PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD = "plain", "dim", "strong", "accent", 
 FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE = "faint", "ok-badge", "warn-badge", "bad-badge"
 TONES = (PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE)
 _MEANINGS = {
-    **dict.fromkeys(("ok", "purge", "deleted", "pass", "running", "clean", "merged"), OK),
     **dict.fromkeys(
-        ("low", "review", "skipped", "unchecked", "unknown", "warning", "suspected", "kept"), WARN
+        ("ok", "purge", "deleted", "pass", "running", "clean", "merged", "restored", "emptied"), OK
+    ),
+    **dict.fromkeys(
+        ("low", "review", "skipped", "unchecked", "unknown", "warning", "suspected", "kept", "paused"), WARN
     ),
     **dict.fromkeys(("critical", "failed", "interrupted", "fail", "error", "abandoned", "not"), BAD),
 }
@@ -52,6 +54,11 @@ def width_of(line: Line) -> int:
 
 def joined(spans: Iterable[Span], between: str = " · ") -> Line:
     return [each for span in spans if span[0] for each in ((between, DIM), span)][1:]
+
+
+def fields(pairs: Iterable[tuple[str, str]]) -> list[Line]:
+    """Return a line for each label and its value."""
+    return [[(f"{label:<10}", DIM), (value, PLAIN)] for label, value in pairs]
 
 
 def path_line(path: str) -> Line:

@@ -1,0 +1,108 @@
+"""The rows of the activity pane: what no table of folders shows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.features.status import disk_text
+
+_MOST_HELD_OPEN = 50
+
+
+class ActivityKind(StrEnum):
+    GROWING = "growing"
+    STOPPED = "stopped"  # a file that was growing
+    PAUSED = "paused"
+    WARNING = "warning"
+    DELETED = "deleted"
+    OUTSIDE = "outside"
+
+
+@dataclass(frozen=True, slots=True)
+class ListedProcess:
+    """A process as a row knows it. It is identified again before any signal."""
+
+    pid: int
+    name: str
+    identity: ProcessId | None = None
+    depth: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ActivityRow:
+    kind: ActivityKind
+    detail: str
+    size: int | None = None
+    path: str = ""
+    advice: str = ""
+    process: ListedProcess | None = None
+    is_file: bool = False  # one that still has its name
+
+    @property
+    def key(self) -> str:
+        """A file keeps its key when it stops growing, so the cursor stays on it."""
+        return self.path if self.is_file else f"{self.kind} {self.path or self.detail}"
+
+
+def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess]) -> list[ActivityRow]:
+    """Return the rows, the most urgent first."""
+    rows = [*_files(snapshot)]
+    rows += (
+        ActivityRow(
+            kind=ActivityKind.PAUSED,
+            detail=f"{it.name}, pid {it.pid}",
+            advice="P resumes it, and x stops it.",
+            process=it,
+        )
+        for it in paused
+    )
+    rows += (ActivityRow(kind=ActivityKind.WARNING, detail=warning) for warning in snapshot.warnings)
+    rows += (
+        ActivityRow(
+            kind=ActivityKind.DELETED,
+            size=it.size,
+            path=it.path,
+            detail=f"still open in {disk_text.holder(it)}",
+            advice="Its space comes back when that process closes it, or ends.",
+            process=ListedProcess(it.pid, it.name),
+        )
+        for it in snapshot.held_open[:_MOST_HELD_OPEN]
+    )
+    return [*rows, *_outside(snapshot)]
+
+
+def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
+    for it in snapshot.writers:
+        yield ActivityRow(
+            kind=ActivityKind.GROWING,
+            size=it.size,
+            path=it.path,
+            detail=f"{words.rate(it.rate)} by {disk_text.writer(it)}",
+            advice="No age rule reaches a file that is being written.",
+            process=ListedProcess(it.pid, it.name) if it.pid else None,
+            is_file=not it.deleted,
+        )
+    for runaway in snapshot.stopped_writers:
+        yield ActivityRow(
+            kind=ActivityKind.STOPPED,
+            size=runaway.size,
+            path=runaway.path,
+            detail=f"grew until {words.span(snapshot.now - runaway.last_grew)} ago",
+            advice=f"{runaway.writer} was writing it." if runaway.writer else "",
+            is_file=True,
+        )
+
+
+def _outside(snapshot: Snapshot) -> Iterator[ActivityRow]:
+    for it in snapshot.volumes:
+        if it.outside_roots is not None:
+            yield ActivityRow(
+                kind=ActivityKind.OUTSIDE,
+                size=it.outside_roots,
+                path=it.mount,
+                detail="in no root; Enter looks inside",
+                advice=disk_text.outside(it) + ".",
+            )
