@@ -1,5 +1,6 @@
 """What every screen works with."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -27,3 +28,8 @@ class AppParts:
     background: Background
     view: ViewState
     monitor: SnapshotSource
+
+    def changed(self, paths: Sequence[str]) -> None:
+        """Say that we have changed these, or the processes in them, so that they are read again."""
+        self.view.changed_at = time.monotonic()
+        self.monitor.changed(paths)

@@ -151,6 +151,7 @@ class ViewState:
         self.opened: set[str] = set()
         self.chosen: list[Item] = []
         self.chosen_size = 0
+        self.changed_at = 0.0  # when we last freed space, by the monotonic clock
         self.estimate: Estimate | None = None
         self.read_paused: Callable[[], Sequence[ListedProcess]] = tuple  # replaced at the first signal
 

@@ -219,6 +219,7 @@ async def test_an_abandoned_run_is_stopped_after_confirmation(spawn):
         await ui.press("enter")
         assert is_running(wrapper.said)
         await ui.press("x")
+        await ui.until("Stop 1 process?")
         await ui.agree()
         await ui.until("Stopped 1 process")
     assert not is_running(wrapper.said)

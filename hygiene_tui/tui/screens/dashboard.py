@@ -1,6 +1,7 @@
 """What each key on the main screen does. Dialogs are imported on first use: start-up is timed."""
 
 import threading
+import time
 from collections.abc import Sequence
 
 from hygiene_tui.core import words
@@ -9,6 +10,7 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.report import Plan
+from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
@@ -159,14 +161,17 @@ class Dashboard(Panes):
 
     def _purged(self, items: Sequence[Item]) -> None:
         self.view.marks.drop_marks_by_hand()
-        self._monitor.changed([item.path for item in items])
+        self._parts.changed([item.path for item in items])
         self._mark((), False)
 
     def action_green(self) -> None:
         from hygiene_tui.tui.screens import purge
 
         snapshot = self.view.snapshot
-        if snapshot.progress is not None:
+        if (wait := self.view.changed_at + 1.5 * BEAT - time.monotonic()) > 0:
+            # A plan made before the gauges have been read again would delete more than is needed.
+            self.set_timer(wait, self.action_green)
+        elif snapshot.progress is not None:
             self._background.tell("The scan is still running; the best plan needs all of it.")
         elif all(volume.free >= volume.low for volume in snapshot.volumes):
             self._background.tell(

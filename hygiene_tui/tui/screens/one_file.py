@@ -31,7 +31,7 @@ def _ask(parts: AppParts, path: str, action: FileAction, ended: Callable[[], obj
     def done(report: Report) -> None:
         worked = report.having(Outcome.EMPTIED) or report.having(Outcome.DELETED)
         background.tell(file_text.outcome(report), trouble=not worked)
-        parts.monitor.changed([path])
+        parts.changed([path])
         ended()
 
     def show(it: FileDescription) -> None:

@@ -15,7 +15,7 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import DIM, PLAIN, STRONG, WARN, Line
 
-_CHOICES = TableLayout[ListedProcess](
+_CHOICES: TableLayout[ListedProcess] = TableLayout(
     (
         Column("PID", 8, lambda it: [(str(it.pid), DIM)], right=True),
         Column("PROCESS", 20, lambda it: [("  " * min(it.depth, 6) + it.name, PLAIN)], grow=1),
@@ -93,7 +93,7 @@ def _send(parts: AppParts, send: Callable[[], Signalled], path: str) -> None:
     parts.view.read_paused = partial(_read_paused, parts)
 
     def sent(it: Signalled) -> None:
-        parts.monitor.changed([path] if path else [])
+        parts.changed([path] if path else [])
         if not (it.may_kill and screen.is_active):
             parts.background.tell(process_text.outcome(it), trouble=bool(it.remaining))
             return

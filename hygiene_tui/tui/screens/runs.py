@@ -18,7 +18,7 @@ def stop_run(parts: AppParts, session: Session) -> None:
             + (f"; {left} would not end." if left else "."),
             bool(left),
         )
-        parts.monitor.changed([session.folder])
+        parts.changed([session.folder])
 
     def stop() -> None:
         if run:

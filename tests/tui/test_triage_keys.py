@@ -1,0 +1,111 @@
+"""Acting on a process, a file or a worktree from the screen. Each target is the test's own."""
+
+import psutil
+import pytest
+
+from driver import dashboard
+from helpers import MB, age, commit, expired_task, git, python, repository, worktree, write
+from hygiene_tui.features.processes import control
+from hygiene_tui.tui.screens.dialogs import TypedConfirmation
+
+
+async def ask_about(ui, process, key, verb):
+    await ui.until(lambda: [each.pid for each in ui.app.dashboard.cursor.processes] == [process.pid])
+    await ui.press(key)
+    await ui.until(lambda: f"{verb} " in ui.text() and f"pid {process.pid}?" in ui.text())
+
+
+async def test_what_blocks_a_row_is_stopped_and_killed_only_if_asked_again(root, spawn, monkeypatch):
+    monkeypatch.setattr(control, "PATIENCE", 0.3)
+    served = expired_task(root / "served")
+    stubborn = spawn(*python("import signal; signal.signal(15, signal.SIG_IGN)"), cwd=served)
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.go_to(served / "node_modules")
+        await ask_about(ui, stubborn, "x", "Stop")
+        await ui.press("enter")
+        assert ui.app.screen is ui.app.dashboard, "Enter alone cancels"
+        await ask_about(ui, stubborn, "x", "Stop")
+        await ui.agree()
+        await ui.until("Kill 1 process?")
+        assert stubborn.poll() is None
+        await ui.agree()
+        await ui.until(lambda: stubborn.poll() == -9)
+        await ui.until("2 marked")
+
+
+@pytest.mark.parametrize(
+    ("answer", "stays_paused"), [(["tab", "enter"], True), (["tab", "tab", "enter"], False)]
+)
+async def test_a_paused_process_stays_visible_and_quitting_offers_to_resume_it(
+    root, spawn, answer, stays_paused
+):
+    served = expired_task(root / "served")
+    server = spawn(*python(""), cwd=served)
+    async with dashboard(root) as ui:
+        await ui.go_to(served / "node_modules")
+        await ask_about(ui, server, "P", "Pause")
+        await ui.agree()
+        await ui.until("1 paused (5)")
+        await ui.press("q")
+        await ui.until("Resume 1 paused process before quitting?")
+        await ui.press(*answer)
+        await ui.until(lambda: ui.app.return_code == 0)
+    assert (psutil.Process(server.pid).status() == psutil.STATUS_STOPPED) is stays_paused
+
+
+async def test_one_file_goes_from_the_drill_down_only_after_typing_yes(root):
+    dump, database = write(root / "task/trace.bin", 9 * MB), write(root / "task/app.sqlite", 5 * MB)
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("enter")
+        await ui.until("D Delete file")
+        await ui.press("D")
+        await ui.until("Type yes")
+        await ui.press("enter", "y", "enter")
+        assert isinstance(ui.app.screen, TypedConfirmation) and dump.exists()
+        await ui.press(*"yes", "enter")
+        await ui.until(lambda: getattr(ui.app.screen, "_file", "") == str(database))
+        await ui.press("D")
+        await ui.until("part of a database")
+    assert database.exists() and not dump.exists()
+
+
+async def test_a_worktree_is_shelved_and_restored_and_its_shelf_dropped(root, tmp_path):
+    tree = worktree(repository(tmp_path / "main"), root / "tree")
+    write(tree / "notes.md", "mine")
+    age(tree)
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("2")
+        await ui.until(lambda: "S Shelve" in ui.footer() and "notes.md" in ui.text())
+        await ui.press("S")
+        await ui.until("Shelve this worktree?")
+        await ui.agree()
+        await ui.until("R lists the shelves")
+        assert not tree.exists()
+        await ui.press("escape", "R")
+        await ui.until("D Drop the shelf")
+        await ui.press("enter")
+        await ui.until("Restore this?")
+        await ui.agree()
+        await ui.until("its shelf stays")
+        await ui.press("escape", "D", *"yes", "enter")
+        await ui.until("Nothing here is waiting")
+    assert (tree / "notes.md").read_text() == "mine"
+
+
+async def test_merged_worktrees_come_first_and_one_key_marks_them(root, tmp_path):
+    main = repository(tmp_path / "main")
+    for name in ("landed", "open"):
+        commit(worktree(main, root / name), {name: "x" * 90_000 if name == "open" else "x"})
+    git(main, "merge", "--no-ff", "-m", "merge", "landed")
+    for folder in (main, root / "landed", root / "open"):
+        age(folder, 1)
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("2", "m")
+        assert [(it.git.branch, it.git.standing) for it in ui.app.dashboard.table.rows] == [
+            ("landed", "merged"),
+            ("open", "unpushed"),
+        ]
+        assert {item.path for item in ui.view.chosen} == {f"{root}/landed", f"{root}/control/node_modules"}
+        for word, count in (("merged", 1), ("unpushed", 1), ("pushed", 0)):
+            await ui.press("escape", "slash", *word, "enter")
+            assert len(ui.app.dashboard.table.rows) == count
