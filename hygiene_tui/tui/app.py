@@ -93,7 +93,8 @@ class Hygiene(App[None]):
         super().panic()
 
     def _receive(self, snapshot: Snapshot) -> None:
-        self._latest = self._latest.next(snapshot, self.dashboard.view.read_paused())
+        view = self.dashboard.view
+        self._latest = self._latest.next(snapshot, view.read_paused(), view.home)
         self.background.later(self._show_latest)
 
     def _show_latest(self) -> None:

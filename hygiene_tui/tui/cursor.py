@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.item import Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, Verdict
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status.rows import ItemRow
@@ -40,6 +40,19 @@ class Cursor:
     @property
     def can_protect(self) -> bool:
         return isinstance(self.row, Task | Worktree | ItemRow)
+
+    @property
+    def can_shelve(self) -> bool:
+        """Whether it is a worktree that holds work. The shelf itself decides whether that can be saved."""
+        if isinstance(self.row, Worktree):
+            git = self.row.git
+        elif len(self.items) == 1 and self.items[0].shape is Shape.WORKTREE:
+            git = self.items[0].worktrees[0]
+        else:
+            return False
+        return git.linked and bool(
+            git.dirty or git.only_here or git.ignored or git.filtered or git.lfs_missing
+        )
 
     @property
     def file(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.view_model import Pane
 
-_NARROW_FOOTER, _WIDE_FOOTER = 6, 12
+_NARROW_FOOTER, _WIDE_FOOTER = 6, 13
 _NO_PROCESS = "This row names no process. Sessions (4) and Activity (5) list them."
 _NO_FILE = "This acts on one file, in Activity (5) or in the drill-down (Enter)."
 
@@ -49,6 +49,14 @@ ROW_ACTIONS = (
     ),
     Action("D", "delete_file", "Delete file", "Delete this one file", lambda it: it.file, _NO_FILE),
     Action(
+        "S",
+        "shelve",
+        "Shelve",
+        "Save a worktree's own work, then remove it",
+        applies=lambda cursor: cursor.can_shelve,
+        otherwise="Only a worktree that holds work is shelved. Worktrees (2) lists them.",
+    ),
+    Action(
         "space",
         "mark",
         "Mark",
@@ -88,7 +96,7 @@ _PURGE = (
         footer=[Pane.WORKTREES, Pane.PURGE],
     ),
     Action("g", "green", "To green", "Back to green: mark the least disruptive plan"),
-    Action("p", "preview", "Preview", "Preview what can go", footer=set(Pane) - {Pane.PURGE}),
+    Action("p", "preview", "Preview", "Preview what can go", footer=[Pane.TASKS, Pane.SESSIONS]),
     Action(
         "a",
         "mark_all",
@@ -99,10 +107,13 @@ _PURGE = (
         footer=[Pane.PURGE],
     ),
     Action("l", "log", "Past purges", "Past purges", footer=[Pane.WORKTREES, Pane.PURGE]),
+    Action("R", "restore", "Restore", "Shelves, and all that can come back", footer=[Pane.WORKTREES]),
 )
 _LOOK = (
-    Action("c", "lately", "Changed", "Biggest folders changed in the last two days"),
-    Action("o", "outside", "Outside", "Look outside the roots", footer=[Pane.ACTIVITY]),
+    Action("c", "causes", "Cause", "What grew most, inside and outside the roots"),
+    Action("v", "map", "Map", "A treemap of the disk: what can go and what stays"),
+    Action("f", "chart", "Chart", "Free space over an hour, a day or a week"),
+    Action("o", "outside", "Outside", "Drill down from the top of the disk", footer=()),
     Action("n,+", "add_root", "Add root", "Add a root", footer=[Pane.TASKS]),
     Action("h", "handoff", "Handoff", "Handoff: each project's last result", footer=[Pane.SESSIONS]),
     Action("u", "audit", "Audit", "Audit: what would still be here in a month", footer=[Pane.SESSIONS]),

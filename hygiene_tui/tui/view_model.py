@@ -15,6 +15,7 @@ from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.features.usage import usage_text
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
 
 
@@ -30,6 +31,7 @@ class Pane(StrEnum):
 class ViewModel:
     snapshot: Snapshot
     headline: Sequence[str] = ("READING", "the disks")
+    cause: str = ""
     activity: Sequence[ActivityRow] = ()
     paused: Sequence[ListedProcess] = ()
     growth: Mapping[str, Growth] = field(default_factory=dict)
@@ -54,13 +56,14 @@ class ViewModel:
         around = (uses for task, uses in self.users.items() if within(folder, task))
         return self.users.get(folder) or [use for uses in around for use in uses if within(use.path, folder)]
 
-    def next(self, snapshot: Snapshot, paused: Sequence[ListedProcess]) -> "ViewModel":
+    def next(self, snapshot: Snapshot, paused: Sequence[ListedProcess], home: str) -> "ViewModel":
         """Return the model of a newer snapshot. It sorts only new findings, on the monitor's thread."""
         model = replace(
             self,
             snapshot=snapshot,
             headline=disk_text.headline(snapshot),
-            activity=activity_rows(snapshot, paused),
+            activity=activity_rows(snapshot, paused, home),
+            cause=_cause(snapshot, home),
             paused=paused,
             growth=dict(snapshot.growth),
         )
@@ -97,6 +100,12 @@ def frees_if_less(items: Sequence[Item]) -> int | None:
     """Return what these free on their own, or None if that is within 5% of their size."""
     frees = sum(item.frees for item in items)
     return frees if frees < 0.95 * sum(item.size for item in items) else None
+
+
+def _cause(snapshot: Snapshot, home: str) -> str:
+    """Return what filled the worst disk; nothing while it is green and steady."""
+    troubled = (it for it in snapshot.volumes[:1] if it.level is not Level.OK or (it.rate or 0) < 0)
+    return next((usage_text.cause(snapshot, volume, home) for volume in troubled), "")
 
 
 def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:

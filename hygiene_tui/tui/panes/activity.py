@@ -6,10 +6,14 @@ from enum import StrEnum
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.core.facts.space import Level
+from hygiene_tui.core.facts.usage import BranchKind
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.status import disk_text
+from hygiene_tui.features.usage import usage_text
+from hygiene_tui.features.usage.account import causes_on
 
-_MOST_HELD_OPEN = 50
+_MOST_HELD_OPEN, _MOST_CAUSES = 50, 3
 
 
 class ActivityKind(StrEnum):
@@ -18,6 +22,7 @@ class ActivityKind(StrEnum):
     PAUSED = "paused"
     WARNING = "warning"
     DELETED = "deleted"
+    CAUSE = "cause"
     OUTSIDE = "outside"
 
 
@@ -47,7 +52,7 @@ class ActivityRow:
         return self.path if self.is_file else f"{self.kind} {self.path or self.detail}"
 
 
-def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess]) -> list[ActivityRow]:
+def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str) -> list[ActivityRow]:
     """Return the rows, the most urgent first."""
     rows = [*_files(snapshot)]
     rows += (
@@ -71,7 +76,8 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess]) -> list[A
         )
         for it in snapshot.held_open[:_MOST_HELD_OPEN]
     )
-    return [*rows, *_outside(snapshot)]
+    listed = {row.path for row in rows}
+    return [*rows, *(row for row in _causes(snapshot) if row.path not in listed), *_outside(snapshot, home)]
 
 
 def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
@@ -90,19 +96,34 @@ def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
             kind=ActivityKind.STOPPED,
             size=runaway.size,
             path=runaway.path,
-            detail=f"grew until {words.span(snapshot.now - runaway.last_grew)} ago",
-            advice=f"{runaway.writer} was writing it." if runaway.writer else "",
+            detail=usage_text.stopped(runaway, snapshot.now),
+            advice="It no longer grows, but its space is still taken.",
             is_file=True,
         )
 
 
-def _outside(snapshot: Snapshot) -> Iterator[ActivityRow]:
+def _causes(snapshot: Snapshot) -> Iterator[ActivityRow]:
+    """While a disk is green, only what was seen to grow."""
+    for volume in snapshot.volumes:
+        for it in causes_on(snapshot, volume)[:_MOST_CAUSES]:
+            if it.branch.grown or volume.level is not Level.OK:
+                yield ActivityRow(
+                    kind=ActivityKind.CAUSE,
+                    size=it.branch.size,
+                    path=it.branch.path,
+                    detail=usage_text.remarks(it, volume),
+                    advice=usage_text.advice(snapshot, it.branch),
+                    is_file=it.branch.kind is BranchKind.FILE,
+                )
+
+
+def _outside(snapshot: Snapshot, home: str) -> Iterator[ActivityRow]:
     for it in snapshot.volumes:
         if it.outside_roots is not None:
             yield ActivityRow(
                 kind=ActivityKind.OUTSIDE,
                 size=it.outside_roots,
                 path=it.mount,
-                detail="in no root; Enter looks inside",
-                advice=disk_text.outside(it) + ".",
+                detail="in no root; Enter maps the disk",
+                advice=usage_text.account_line(snapshot, it, home),
             )

@@ -43,7 +43,7 @@ def _while_scanning(view: ViewState, otherwise: str) -> str:
     return otherwise if view.snapshot.progress is None else "Scanning…"
 
 
-def tasks(view: ViewState, if_empty: str = "") -> TableLayout[Task]:
+def tasks(view: ViewState) -> TableLayout[Task]:
     def name(task: Task) -> Line:
         flags = [(" DB", WARN)] if task.risk else []
         root = task.scan_unit.root
@@ -101,9 +101,7 @@ def tasks(view: ViewState, if_empty: str = "") -> TableLayout[Task]:
             return _while_scanning(
                 view, "No roots yet. Press n to add a folder where agents leave their work."
             )
-        return _while_scanning(
-            view, if_empty or "The roots are empty. New tasks appear here; n adds another root."
-        )
+        return _while_scanning(view, "The roots are empty. New tasks appear here; n adds another root.")
 
     return TableLayout(
         (
@@ -225,7 +223,7 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
         ),
         key=lambda group: group.key,
         empty=lambda: _while_scanning(
-            view, "No scratch in the roots. Press o to see what else is on the disk."
+            view, "No scratch in the roots. Press v to see what else is on the disk."
         ),
         sorts={
             "verdict": None,
@@ -290,5 +288,5 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
             Column("WHAT", 20, what, grow=1),
         ),
         key=lambda row: row.key,
-        empty=lambda: "Nothing is growing fast. Press c for the folders that changed lately.",
+        empty=lambda: "Nothing is growing fast. Press c for what grew most.",
     )

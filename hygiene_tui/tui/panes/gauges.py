@@ -51,6 +51,14 @@ def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
             *who,
             *text.fit(text.path_line(view.short(it.path)), max(8, width - text.width_of(who)), middle=True),
         ]
+    if not view.snapshot.writers:
+        yield from _cause(view, width)
+
+
+def _cause(view: ViewState, width: int) -> Iterator[Line]:
+    if cause := view.model.cause:
+        label = "cause "
+        yield [(label, WARN), *text.fit([(cause, PLAIN)], width - len(label), middle=True)]
 
 
 def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
@@ -60,7 +68,8 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
             volume.level.upper() + (", out of inodes" if volume.out_of_inodes else ""),
             text.tone_of(volume.level),
         )
-        free = (f"{words.size(volume.free)} free of {words.size(volume.usage.total)}", PLAIN)
+        ram = " of RAM" if volume.in_memory else ""
+        free = (f"{words.size(volume.free)} free of {words.size(volume.usage.total)}{ram}", PLAIN)
         outlook = [(disk_text.outlook(volume), WARN if disk_text.forecast(volume) else DIM)]
         room = max(8, width - text.width_of([level, free, *outlook]) - 8)
         name = [(view.short(volume.mount), STRONG)]
@@ -71,6 +80,7 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         yield ticks if len(volumes) == 1 else _over(ticks, _trend(volume, view.now, 16))
         if len(volumes) == 1:
             yield _trend(volume, view.now, width - 26) or [("The trend appears once there is history.", DIM)]
+    yield from _cause(view, width)
     if rest := volumes[_MOST_GAUGES:]:
         yield text.fit(
             text.joined((f"{it.mount} {it.level.upper()} {words.size(it.free)}", DIM) for it in rest), width

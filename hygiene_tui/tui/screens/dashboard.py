@@ -11,11 +11,9 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.report import Plan
 from hygiene_tui.engine.monitor.monitor import BEAT
-from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
-from hygiene_tui.tui.panes import columns
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.panes.layout import Panes
 from hygiene_tui.tui.parts import AppParts
@@ -114,7 +112,7 @@ class Dashboard(Panes):
             self.view.opened ^= {row.key}
             self.draw(regrouped=True)
         elif isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
-            self._browse(self._engine_context.scope.confined_to or row.path)
+            self.action_map()
         elif isinstance(row, ActivityRow):
             self._browse(parent(row.path), on=row.path)
         else:
@@ -202,29 +200,40 @@ class Dashboard(Panes):
         self._background.run(lambda: edits.toggle_protection(self._engine_context, paths), done)
 
     def action_log(self) -> None:
-        from hygiene_tui.tui.screens import log
+        from hygiene_tui.tui.screens.log import PastPurges
 
         self._background.run(
             self._engine_context.past_purges,
-            lambda reports: log.past_purges(self.app, reports) if self.is_active else None,
+            lambda reports: (
+                self.app.push_screen(PastPurges(self._parts, reports)) if self.is_active else None
+            ),
         )
 
-    def action_lately(self) -> None:
-        from hygiene_tui.tui.screens.dialogs import Picker
+    def action_restore(self) -> None:
+        from hygiene_tui.tui.screens.restore import RestoreList
 
-        tasks = disk_text.changed_lately(self.view.snapshot, 200)
-        table_layout = columns.tasks(
-            self.view, "Nothing in the roots has changed for two days. Try o, for the rest of the disk."
-        )
-        self.app.push_screen(
-            Picker(
-                "Biggest folders changed in the last two days",
-                table_layout,
-                tasks,
-                "Open",
-                lambda task: self._browse(task.path),
-            )
-        )
+        self.app.push_screen(RestoreList(self._parts))
+
+    def action_shelve(self) -> None:
+        from hygiene_tui.tui.screens.shelf import ask_to_shelve
+
+        ask_to_shelve(self._parts, self.cursor.path)
+
+    def action_causes(self) -> None:
+        from hygiene_tui.tui.screens.causes import CausesScreen
+
+        self.app.push_screen(CausesScreen(self._parts))
+
+    def action_map(self) -> None:
+        from hygiene_tui.tui.screens.usage import UsageScreen
+
+        screen = UsageScreen(self._parts, self._toggle_marks)
+        self.app.push_screen(screen, lambda delete: self.action_delete() if delete else None)
+
+    def action_chart(self) -> None:
+        from hygiene_tui.tui.screens.chart import ChartScreen
+
+        self.app.push_screen(ChartScreen(self._parts))
 
     def action_outside(self) -> None:
         for volume in self.view.snapshot.volumes[:1]:

@@ -13,8 +13,9 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Input
 
+from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, hint
+from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, bind, hint
 from hygiene_tui.tui.widgets.lines import Lines, Pager, plain
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, WARN, Line
@@ -25,7 +26,7 @@ PAUSE = 0.4
 
 class Dialog(ModalScreen[T], HintedScreen[T]):
     COMPONENT_CLASSES = HintedScreen.COMPONENT_CLASSES  # Textual inherits them from the first base only
-    BINDINGS = [Binding("escape,q", "close", show=False), *Pager.KEYS]
+    BINDINGS = [bind("escape", "close"), Binding("q", "close", show=False), *Pager.KEYS]
 
     def __init__(self, title: str, classes: str = "") -> None:
         super().__init__(classes=classes)
@@ -185,5 +186,47 @@ class Picker(Dialog[None], Generic[T]):
     def on_mount(self) -> None:
         self.table.show(self._rows)
 
+    def on_table_changed(self) -> None:
+        self.refresh_bindings()
+
     def on_table_opened(self, event: Table.Opened) -> None:
         self._opened(event.row)
+
+
+class _Unstoppable(Dialog[None]):
+    def body(self) -> Iterable[Widget]:
+        yield Pager([[("Working…", ACCENT)]])
+
+    def hints(self) -> Sequence[Binding]:
+        return ()
+
+    def action_close(self) -> None:
+        """Its result must be seen."""
+
+
+def while_waiting(
+    parts: AppParts, title: str, work: Callable[[], T], done: Callable[[T], object], changes: bool = False
+) -> None:
+    """Do slow work behind a dialog, then call `done`, or show why it failed.
+
+    Esc abandons work that only reads. Work that `changes` things is waited for, even by quitting.
+    """
+    dialog = _Unstoppable(title) if changes else WaitingPage(title)
+
+    def close_then(call: Callable[[], object]) -> None:
+        if dialog in parts.app.screen_stack:
+            while parts.app.screen is not dialog:  # the question before quitting may lie over it
+                parts.app.pop_screen()
+            parts.app.pop_screen()
+            call()
+
+    def show_failure(reason: str) -> None:
+        parts.app.push_screen(Page(f"{title} failed", [[(reason, WARN)]]))
+
+    parts.app.push_screen(dialog)
+    parts.background.run(
+        work,
+        lambda result: close_then(lambda: done(result)),
+        lambda reason: close_then(lambda: show_failure(reason)),
+        threading.Event() if changes else None,
+    )

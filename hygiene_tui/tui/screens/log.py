@@ -2,16 +2,18 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from textual.app import App
+from textual.binding import Binding
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import ItemResult, Outcome, Report
 from hygiene_tui.core.units import MB
 from hygiene_tui.features.purge import purge_text
+from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, Picker
+from hygiene_tui.tui.screens.restore import RestoreList
 from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.footer import bind, hint
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
@@ -19,9 +21,39 @@ _GROUP_FROM, _GROUP_UNDER = 6, 100 * MB
 
 
 class ReportPage(Page):
-    def __init__(self, report: Report) -> None:
-        super().__init__(f"Purge of {purge_text.when(report.started)}", _report(report))
-        self.report = report
+    BINDINGS = [bind("r,R", "restore")]
+
+    def __init__(self, parts: AppParts, report: Report) -> None:
+        super().__init__(f"{report.act.capitalize()} of {purge_text.when(report.started)}", _report(report))
+        self._parts, self.report = parts, report
+
+    def hints(self) -> Sequence[Binding]:
+        can_return = any(it.commit or it.way_back or it.shelf for it in self.report.results)
+        return [*([hint("r", "Restore")] if can_return else ()), hint("esc", "Close")]
+
+    def action_restore(self) -> None:
+        self.app.push_screen(RestoreList(self._parts, self.report))
+
+
+class PastPurges(Picker[Report]):
+    BINDINGS = [bind("r", "restore"), bind("R", "restore_any")]
+
+    def __init__(self, parts: AppParts, reports: Sequence[Report]) -> None:
+        super().__init__("Past purges", _table_layout(), reports, "Report", self._show_report)
+        self._parts = parts
+
+    def hints(self) -> Sequence[Binding]:
+        on_row = [hint("enter", "Report"), hint("r", "Restore")] if self.table.current else []
+        return [*on_row, hint("R", "Shelves, and all that can come back"), hint("esc", "Close")]
+
+    def _show_report(self, report: Report) -> None:
+        self.app.push_screen(ReportPage(self._parts, report))
+
+    def action_restore(self) -> None:
+        self.app.push_screen(RestoreList(self._parts, self.table.current))
+
+    def action_restore_any(self) -> None:
+        self.app.push_screen(RestoreList(self._parts))
 
 
 def _report(report: Report) -> Iterator[Line]:
@@ -68,11 +100,12 @@ def _result_line(outcome: Outcome, size: int, name: str) -> Line:
     return [(f"{outcome:<8}", text.tone_of(outcome)), (f"{words.size(size):>9}  ", PLAIN), (name, DIM)]
 
 
-def past_purges(app: App[Any], reports: Sequence[Report]) -> None:
-    table_layout: TableLayout[Report] = TableLayout(
+def _table_layout() -> TableLayout[Report]:
+    return TableLayout(
         (
             Column("WHEN", 16, lambda it: [(purge_text.when(it.started), PLAIN)]),
-            Column("BY", 10, lambda it: [(it.by, DIM)]),
+            Column("WHAT", 6, lambda it: [(it.act, DIM)]),
+            Column("BY", 10, lambda it: [(it.by, DIM)], drop=2),
             Column(
                 "FREED",
                 10,
@@ -85,9 +118,4 @@ def past_purges(app: App[Any], reports: Sequence[Report]) -> None:
         key=lambda it: it.id,
         empty=lambda: "Nothing has been purged yet. Close this, and press p for the preview.",
         sorts={"when": lambda it: -it.started, "freed": lambda it: -it.freed},
-    )
-    app.push_screen(
-        Picker(
-            "Past purges", table_layout, reports, "Report", lambda report: app.push_screen(ReportPage(report))
-        )
     )

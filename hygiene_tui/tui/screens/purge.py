@@ -161,7 +161,7 @@ def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], 
         plan, progress = question.plan, Progress(question.plan.items)
 
         def finished(report: Report) -> None:
-            app.switch_screen(ReportPage(report))
+            app.switch_screen(ReportPage(parts, report))
             ended(plan.items)
 
         def refused(reason: str) -> None:
