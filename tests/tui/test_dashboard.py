@@ -187,7 +187,7 @@ def test_from_alert_to_cause_to_green(tmp_path, spawn):
         layout(disk / "root" / name, {"builds/x": 40 * MB}, days)
     configure(thresholds("100MB", "10MB"))
     grow = (
-        "file = open(sys.argv[1], 'ab', 0)\nfor _ in range(300): file.write(b'x' * 100_000); time.sleep(0.02)"
+        "file = open(sys.argv[1], 'ab', 0)\nfor _ in range(300): file.write(b'x' * 200_000); time.sleep(0.02)"
     )
 
     async def journey():
