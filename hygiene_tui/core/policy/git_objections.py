@@ -39,7 +39,7 @@ def of_enclosing_checkout(git: GitState, target: str) -> Iterator[Objection]:
 
 
 def of_inner_repository(git: GitState, target: str, in_scratch: bool) -> Iterator[Objection]:
-    """A whole repository would go, with its branches. Nobody expects one in scratch, so that is stricter."""
+    """Yield what would be lost with a whole repository. In scratch, unpushed commits mean `keep`."""
     name = inner(git.path, target)
     for each in of_unsaved_work(git):
         yield replace(each, text=f"repository {name}: {each.text}")
@@ -68,7 +68,7 @@ def of_inner_repository(git: GitState, target: str, in_scratch: bool) -> Iterato
 
 
 def of_worktree(git: GitState) -> Iterator[Objection]:
-    """What `git worktree remove` would destroy or refuse. Branches survive it."""
+    """Yield what `git worktree remove` would destroy or refuse. Branches survive it."""
     yield from of_unsaved_work(git)
     if git.lock is not None:
         yield keep("locked", f"locked{f' ({git.lock})' if git.lock else ''}; `git worktree unlock` frees it")

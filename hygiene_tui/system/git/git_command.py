@@ -37,10 +37,10 @@ _OVERRIDES = {
 }
 _NO_FILTER = {"clean": "", "smudge": "", "process": "", "required": "false"}
 
-_GLANCE = 0.1  # how often a wait checks whether the answer is still wanted
-_PROMPT = 0.5  # a git that answers within this long is never interrupted
+_POLL_SECONDS = 0.1  # how often a wait checks whether the answer is still wanted
+_GRACE_SECONDS = 0.5  # a git that answers within this long is never interrupted
 
-_looking: set[int] = set()
+_reading_pids: set[int] = set()
 _askers: "weakref.WeakSet[object]" = weakref.WeakSet()
 _askers_changing = threading.RLock()
 _all_left = threading.Event()
@@ -129,7 +129,7 @@ def leave(asker: object) -> None:
         _askers.discard(asker)
         if not _askers:
             _all_left.set()
-            for pid in list(_looking):
+            for pid in list(_reading_pids):
                 kill_helper_group(pid)
 
 
@@ -147,7 +147,7 @@ def _is_unwanted(waited: float = 0) -> bool:
     # Python joins pool threads at exit, so each further question would delay quitting.
     if _all_left.is_set() and threading.current_thread() is not threading.main_thread():
         return True
-    return waited > _PROMPT and any(stop.is_set() for stop in _interrupts)
+    return waited > _GRACE_SECONDS and any(stop.is_set() for stop in _interrupts)
 
 
 def _start(command: list[str], env: dict[str, str]) -> "subprocess.Popen[bytes]":
@@ -162,16 +162,16 @@ def _start(command: list[str], env: dict[str, str]) -> "subprocess.Popen[bytes]"
 
 def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = False) -> str:
     if not changes:
-        _looking.add(process.pid)
+        _reading_pids.add(process.pid)
     try:
         out, errors = _wait(process, timeout, changes)
     except GitError:
         kill_helper_group(process.pid)
         with suppress(subprocess.TimeoutExpired):  # in a hung mount, it cannot even die
-            process.communicate(timeout=2 * _GLANCE)
+            process.communicate(timeout=2 * _POLL_SECONDS)
         raise
     finally:
-        _looking.discard(process.pid)
+        _reading_pids.discard(process.pid)
     if process.returncode and not changes and _is_unwanted():
         raise Stopped
     if process.returncode:
@@ -185,7 +185,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, changes: bool) -> 
         if not changes and _is_unwanted(waited):
             raise Stopped
         with suppress(subprocess.TimeoutExpired):
-            return process.communicate(timeout=_GLANCE)
+            return process.communicate(timeout=_POLL_SECONDS)
     raise GitError(f"git gave no answer in {timeout:g} s")
 
 

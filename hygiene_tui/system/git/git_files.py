@@ -40,13 +40,13 @@ _LARGEST_HASHED = 50_000_000
 
 
 def pointer(file: str, prefix: str = "") -> str:
-    """The path that one of git's one-line files names."""
+    """Return the real path that one of git's one-line files names, or nothing."""
     target = read_text(file).removeprefix(prefix).rstrip("\r\n")
     return os.path.realpath(os.path.join(parent(file), target)) if target and "\0" not in target else ""
 
 
 def git_dirs(checkout: str) -> tuple[str, str]:
-    """The checkout's own git folder, and the one that all its worktrees share."""
+    """Return the checkout's own git folder, and the one that all its worktrees share."""
     dot_git = join(checkout, ".git")
     if not os.path.lexists(dot_git):
         return checkout, checkout
@@ -66,7 +66,7 @@ def checkout_around(path: str) -> str | None:
 
 
 def registered_worktrees(common_dir: str) -> dict[str, str]:
-    """Each worktree's folder, present or not, with its git folder."""
+    """Return each worktree's folder, present or not, with its git folder."""
     with suppress(OSError):
         folders = [f"{common_dir}/worktrees/{name}" for name in sorted(os.listdir(f"{common_dir}/worktrees"))]
         return {parent(target): folder for folder in folders if (target := pointer(f"{folder}/gitdir"))}
@@ -74,7 +74,7 @@ def registered_worktrees(common_dir: str) -> dict[str, str]:
 
 
 def is_reftable(git_dir: str) -> bool:
-    """Refs and reflogs are then in tables that only git can read."""
+    """Whether its refs and reflogs are in tables that only git can read."""
     return os.path.isdir(f"{git_dir}/reftable")
 
 
@@ -115,7 +115,7 @@ def has_own_refs(git_dir: str) -> bool:
 
 
 def local_path(url: str, repository: str) -> str | None:
-    """None for a remote on the network."""
+    """Return the real path of a remote on this machine, or None for one on the network."""
     if not url.startswith("file://") and re.match(r"[^/]*:", url):
         return None
     return os.path.realpath(os.path.join(repository, os.path.expanduser(url.removeprefix("file://"))))
@@ -126,7 +126,7 @@ def remote_git_dir(remote: str) -> str:
 
 
 def is_second_copy(remote: str, common_dir: str) -> bool:
-    """A remote on this machine may be gone, or may itself count on us as its remote."""
+    """Whether a remote on this machine still exists, and does not itself count on us as its remote."""
     waiting, seen = [remote], set()
     while waiting:
         folder = waiting.pop()
@@ -141,7 +141,7 @@ def is_second_copy(remote: str, common_dir: str) -> bool:
 
 
 def idle_submodules(git_dir: str) -> Iterator[str]:
-    """The repositories of submodules that are no longer checked out, so that no walk meets them."""
+    """Yield the repositories of submodules that are no longer checked out, so that no walk meets them."""
     for folder, folders, files in os.walk(f"{git_dir}/modules"):
         if "HEAD" in files:
             folders[:] = {"modules"}.intersection(folders)
@@ -150,7 +150,7 @@ def idle_submodules(git_dir: str) -> Iterator[str]:
 
 
 def reflog(git_dir: str) -> tuple[float, list[str]]:
-    """When HEAD last moved (`gc` touches the file, so not its mtime), and the detached commits it left."""
+    """Return when HEAD last moved (not the mtime, which `gc` changes), and the detached commits it left."""
     with suppress(OSError):
         return os.stat(f"{git_dir}/reftable/tables.list").st_mtime, []
     text = read_text(f"{git_dir}/logs/HEAD", 10**8)
@@ -162,7 +162,7 @@ def reflog(git_dir: str) -> tuple[float, list[str]]:
 
 
 def differs_from_blob(path: str, blob: str) -> bool:
-    """A missing file loses nothing. One that cannot be compared counts as changed."""
+    """Whether the file differs from the blob. A missing file does not; one that cannot be compared does."""
     try:
         info = os.lstat(path)
         if info.st_size > _LARGEST_HASHED:
@@ -181,7 +181,7 @@ def differs_from_blob(path: str, blob: str) -> bool:
 
 
 def is_litter(path: str) -> bool:
-    """Is it a file that nobody wrote by hand, and that comes back by itself?"""
+    """Whether it is a file that nobody wrote by hand, and that comes back by itself."""
     name = name_of(path)
     if name == ".fetch":  # Mix marks each dependency with an empty one
         return os.path.isfile(path) and not os.path.getsize(path)
@@ -190,7 +190,7 @@ def is_litter(path: str) -> bool:
 
 
 def holds_anything_unique(path: str, checkout: str, main: str, is_scratch: Callable[[str], bool]) -> bool:
-    """Is there a file here that is not scratch, litter, or the same in the `main` checkout (if any)?"""
+    """Whether it holds a file that is not scratch, litter, or the same in the `main` checkout (if any)."""
     stack = [path]
     for _ in range(_MOST_COMPARED):
         if not stack:

@@ -15,7 +15,7 @@ _OPERATION_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 def of_worktree(git: StrictGit, state: GitState) -> GitState:
-    """Branches and their reflogs outlive a worktree. Its own HEAD, refs and reflog do not."""
+    """Return the state with its standing, and what only the worktree's own HEAD, refs and reflog hold."""
     own_refs = _own_refs(git)
     tips = [id_ for name, id_ in own_refs.items() if name.startswith("refs/")]
     tips += [state.commit] if state.commit and state.branch is None else []
@@ -43,7 +43,7 @@ def of_worktree(git: StrictGit, state: GitState) -> GitState:
 
 
 def of_repository(git: StrictGit, state: GitState) -> GitState:
-    """Everything goes with a repository, so only its remotes can save anything."""
+    """Return the state with all that the repository holds and no remote is known to."""
     refs, known = remotes.read_refs(git), remotes.read_remotes(git)
     moves = reflogs.of_head(git)
     moves += reflogs.of_branches(git, [ref.name for ref in refs if ref.name.startswith("refs/heads/")])

@@ -1,4 +1,4 @@
-"""Ask git a read-only question without importing GitPython, which takes longer than a hook may."""
+"""Ask git a read-only question within a hook's time limit, with no separate check of its version."""
 
 import os
 import shutil

@@ -47,7 +47,7 @@ def read_refs(git: StrictGit) -> list[Ref]:
 
 
 def read_remotes(git: StrictGit) -> Remotes:
-    """A bare clone that is no mirror follows no remote: it is a hub or a backup in its own right."""
+    """Return its remotes. A bare clone that is no mirror has none: it is a hub or a backup."""
     is_bare = git.config.get("core.bare") == "true" and git.own_dir == git.common_dir
     paths = {
         name: _path_of(git, git.config[f"remote.{name}.url"])
