@@ -15,8 +15,8 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.features.runs import jobs, run_text
+from hygiene_tui.features.runs.spare_home import scope_for_jobs
 
 __all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
 
@@ -54,10 +54,9 @@ def job(
         parse_age(timeout) if isinstance(timeout, str) else timeout,
         keep_on_failure,
     )
-    with closing(Context(read_scope((), None if config is None else os.fspath(config)))) as context:
-        running = jobs.RunningJob(
-            context, [name] if name else sys.argv, None if root is None else os.fspath(root), limits
-        )
+    root, config = (None if path is None else os.fspath(path) for path in (root, config))
+    with closing(Context(scope_for_jobs(config, root))) as context:
+        running = jobs.RunningJob(context, [name] if name else sys.argv, root, limits, name)
         handle = Job(Path(running.run.scratch), Path(running.run.evidence), running.env)
         done, breaches = threading.Event(), list[jobs.LimitBreach]()
 

@@ -1,16 +1,21 @@
 """`hygiene run`."""
 
+from contextlib import closing
+
 import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.engine.context import Context
 from hygiene_tui.features.runs import run_text
 from hygiene_tui.features.runs.jobs import Limits
 from hygiene_tui.features.runs.receipts import Receipt
+from hygiene_tui.features.runs.spare_home import scope_for_jobs
 from hygiene_tui.features.runs.supervise import supervise
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option("--name", default="", metavar="NAME", help="A name for its folder, receipt and `hygiene runs`.")
 @click.option("--root", metavar="DIR", shell_complete=options.FOLDERS, help="Make the task folder here.")
 @options.size_option("--need", "Start only if this much fits, as `preflight` has it.")
 @options.size_option("--max-size", "Stop the job when its folder grows past this (status 125).")
@@ -20,6 +25,7 @@ from hygiene_tui.features.runs.supervise import supervise
 @options.config_option
 @click.argument("command", nargs=-1, required=True, metavar="-- CMD...", type=click.UNPROCESSED)
 def command(
+    name: str,
     root: str | None,
     need: int | None,
     max_size: int | None,
@@ -36,7 +42,7 @@ def command(
 
     \b
     Examples:
-      hygiene run -- pytest
+      hygiene run --name nightly -- pytest
       hygiene run --need 5GB --max-size 10GB --timeout 30min -- ./evaluate.sh
       hygiene run -- sh -c 'make report > "$HYGIENE_EVIDENCE/report.txt"'
     """
@@ -48,7 +54,6 @@ def command(
         ):
             output.complain(line)
 
-    with options.open_context((), config) as context:
-        return supervise(
-            context, command, root, Limits(need, max_size, timeout, keep_on_failure), output.complain, report
-        )
+    limits = Limits(need, max_size, timeout, keep_on_failure)
+    with closing(Context(scope_for_jobs(config, root))) as context:
+        return supervise(context, command, root, limits, name=name, tell=output.complain, report=report)

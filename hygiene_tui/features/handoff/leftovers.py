@@ -28,10 +28,7 @@ def worktrees_of(checkout: str) -> dict[str, str]:
 
 def working_folders() -> dict[int, str]:
     """Return the working folder of each process that we may inspect, apart from us and those above us."""
-    ours, pid = set(), os.getpid()
-    while pid and pid not in ours:
-        ours.add(pid)
-        pid = process_table.identify_with_parent(pid)[1]
+    ours = process_table.our_line()
     return {pid: folder for pid in psutil.pids() if pid not in ours and (folder := _working_folder(pid))}
 
 

@@ -1,15 +1,12 @@
 """A job's folder, record, meter and clean-up. `hygiene run` and the Python API share it."""
 
-import getpass
 import os
 import time
-from base64 import b32encode
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
-from hygiene_tui.actions.own_files import remove_if_empty
 from hygiene_tui.actions.salvage import Salvage
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
@@ -18,13 +15,15 @@ from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.preflight import room
-from hygiene_tui.features.runs import cleanup, provenance
+from hygiene_tui.features.runs import cleanup, past_runs, provenance, spare_home
 from hygiene_tui.features.runs.receipts import Receipt, Residue, write_receipt
 from hygiene_tui.features.runs.stopping import Ending, stop_job
+from hygiene_tui.features.runs.task_folder import make_run
 from hygiene_tui.system.processes import in_use, process_table
 
 _LINGER = 1.0
 _FRESHEN_EVERY = 600
+_NOTABLE_LOSS = 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +41,22 @@ class LimitBreach:
 
 
 class RunningJob:
-    def __init__(self, context: Context, command: Sequence[str], root: str | None, limits: Limits) -> None:
+    def __init__(
+        self, context: Context, command: Sequence[str], root: str | None, limits: Limits, name: str = ""
+    ) -> None:
         """Raises HygieneError, leaving nothing, when there is no room or no folder can be made."""
         if root == "":
             raise UsageError("the root's name is empty; is a variable unset?")
-        self._context, self._limits = context, limits
+        self._context, self._limits, self._name = context, limits, name
         root = os.path.realpath(os.path.expanduser(root or context.scope.places.runs))
         self._disk = room.volume_of(context.scope, root)
         if limits.need is not None and not (answer := room.room_for(self._disk, limits.need)).ok:
             raise HygieneError(f"not started: {answer.reason}")
         self._origin = provenance.read_origin(context.scope.places.cwd)
-        self.run = _make_run(context, command, root, limits.keep_on_failure)
+        spare_home.adopt_ended_runs(context)
+        self.run = make_run(context, command, root, name, limits.keep_on_failure)
+        past_runs.remember_root(context.scope.places, root)
+        self._newcomers = process_table.Newcomers(self.run.id)
         self.adopted: Callable[[], Iterable[ProcessId]] = tuple
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
         self._stopped: dict[ProcessId, str] = {}
@@ -82,11 +86,19 @@ class RunningJob:
             self._groups.add(group)
 
     def processes(self) -> list[ProcessId]:
-        found = process_table.family(
-            [*self.run.processes, *self.adopted()], self.run.id, self._groups.numbers()
-        )
+        """Return the job's processes, after a look at every process on the machine."""
+        found = process_table.family(self._known(), self.run.id, self._groups.numbers())
         self._groups.follow(found)
         return found
+
+    def _processes_at_a_glance(self) -> list[ProcessId]:
+        """Return the job's processes among those that began after it. Nothing is stopped on this alone."""
+        found = self._newcomers.family(self._known(), self._groups.numbers())
+        self._groups.follow(found)
+        return found
+
+    def _known(self) -> list[ProcessId]:
+        return [*self.run.processes, *self.adopted()]
 
     def watch(self) -> LimitBreach | None:
         """Call often. It spends at most a fifth of its time measuring."""
@@ -95,7 +107,7 @@ class RunningJob:
             return LimitBreach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
         if now < self._next_look:
             return None
-        self._record(processes=tuple(self.processes()))
+        self._record(processes=tuple(self._processes_at_a_glance()))
         if now - self._freshened > _FRESHEN_EVERY:
             self._freshened = now
             shortcut.freshen(self.run)
@@ -120,7 +132,7 @@ class RunningJob:
     def wind_down(self) -> LimitBreach | None:
         """After a good end: a pipe may still be writing, and a short job may have outrun the meter."""
         deadline = time.monotonic() + _LINGER
-        while self.processes() and time.monotonic() < deadline:
+        while self._processes_at_a_glance() and time.monotonic() < deadline:
             time.sleep(0.05)
         return None if self._limits.max_size is None else self._size_breach(self._measure())
 
@@ -132,6 +144,7 @@ class RunningJob:
         self._record(processes=tuple(ending.survivors), state=RunState.KEPT if kept else RunState.ENDING)
         residue = self._clean_up(ending, salvage, kept)
         free = self._free()
+        lost = 0 if free is None else self._disk.free - free
         receipt = Receipt(
             id=run.id,
             owner=run.user,
@@ -151,6 +164,9 @@ class RunningJob:
             residue=tuple(residue),
             pinned=tuple(salvage.pins.values()),
             evidence_copied=tuple(sorted(salvage.copied)),
+            name=self._name or None,
+            dirty=self._origin.dirty,
+            unexplained_bytes=self._unexplained(lost),
         )
         try:
             write_receipt(run.folder, receipt)
@@ -160,6 +176,13 @@ class RunningJob:
             )
             receipt = replace(receipt, residue=(*residue, missing))
         return receipt
+
+    def _unexplained(self, lost: int) -> int:
+        """Return what the disk lost beyond the task folder, or 0 unless that is much more than the folder."""
+        if lost < (least := min(_NOTABLE_LOSS, self._disk.usage.total // 20)):
+            return 0
+        explained = cleanup.size_of(self._context, self.run.folder)
+        return lost - explained if lost - explained >= max(least, explained) else 0
 
     def _clean_up(self, ending: Ending, salvage: Salvage, kept: bool) -> list[Residue]:
         context, run = self._context, self.run
@@ -222,50 +245,6 @@ class RunningJob:
                 "disk", f"its {words.size(size)} is more than is left on {disk.mount}, which is critical"
             )
         return None
-
-
-def _make_run(context: Context, command: Sequence[str], root: str, keep_on_failure: bool) -> Run:
-    now = context.clock()
-    run_id = (
-        f"{time.strftime('%y%m%d-%H%M', time.localtime(now))}-{b32encode(os.urandom(5))[:6].decode().lower()}"
-    )
-    folder, wrapper = f"{root}/{run_id}", process_table.identify(os.getpid())
-    assert wrapper
-    made = [folder, f"{folder}/evidence", f"{folder}/scratch"]
-    run = None
-    try:
-        os.makedirs(root, exist_ok=True)
-        for each in made:
-            os.mkdir(each, 0o700 if each.endswith("/scratch") else 0o777)
-        run = Run(
-            id=run_id,
-            folder=folder,
-            command=tuple(command),
-            user=_user(),
-            started=now,
-            boot=process_table.boot_id(),
-            wrapper=wrapper,
-            scratch_inode=os.stat(made[-1]).st_ino,
-            shortcut=shortcut.make(folder, os.environ),
-            around=process_table.runs_around(),
-            keep_on_failure=keep_on_failure,
-        )
-        context.run_records.save(run)
-    except (OSError, HygieneError) as error:
-        if run:
-            shortcut.remove(run)
-        for each in reversed(made):
-            remove_if_empty(each)
-        raise HygieneError(
-            f"cannot make a task in {root}: {cause(error)}; make room, or name another root"
-        ) from None
-    return run
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return f"uid {os.getuid()}"
 
 
 def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -> tuple[int, int]:

@@ -6,28 +6,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import Git, GitError
+from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.quick_git import QuickGit
 
 _LOCKFILES = (
     *("package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"),
     *("uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "requirements.txt"),
     *("Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "Package.resolved", "gradle.lockfile"),
 )
+_PATIENCE = 5  # seconds for which a job may wait to learn whether its tree is dirty
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
     commit: str | None
+    dirty: bool | None
     lockfiles: dict[str, str]  # name and SHA-256
 
 
 def read_origin(folder: str) -> Origin:
-    checkout, commit, hashes = git_files.checkout_around(folder), None, {}
+    """Return the commit, tree state and lockfiles of the checkout around the folder; None where unknown."""
+    checkout, commit, dirty, hashes = git_files.checkout_around(folder), None, None, {}
     if checkout:
         with suppress(GitError):
-            commit = Git(checkout).run("rev-parse", "--verify", "HEAD").strip()
+            git = QuickGit(checkout)
+            commit = git.answer("rev-parse", "--verify", "HEAD") or None
+            dirty = bool(git.run("status", "--porcelain", "--ignore-submodules=dirty", timeout=_PATIENCE))
     for path in (f"{place}/{name}" for place in (checkout or folder, folder) for name in _LOCKFILES):
         if os.path.isfile(path):
             with suppress(OSError), open(path, "rb") as file:
                 hashes[os.path.relpath(path, folder)] = hashlib.file_digest(file, "sha256").hexdigest()
-    return Origin(commit, hashes)
+    return Origin(commit, dirty, hashes)

@@ -37,6 +37,9 @@ class Receipt:
     residue: tuple[Residue, ...]
     pinned: tuple[Pin, ...] = ()
     evidence_copied: tuple[str, ...] = ()  # links into scratch, replaced by what they pointed at
+    name: str | None = None
+    dirty: bool | None = None  # the checkout had uncommitted changes at the start; None if unknown
+    unexplained_bytes: int = 0  # lost by the disk outside the task folder, when that is a lot
 
 
 def write_receipt(folder: str, receipt: Receipt) -> None:

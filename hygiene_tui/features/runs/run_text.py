@@ -1,10 +1,12 @@
 """What a job left, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.runs import Run
-from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.facts.runs import Run, RunState
+from hygiene_tui.core.paths import name_of, rebased, within
+from hygiene_tui.features.purge.purge_text import when
+from hygiene_tui.features.runs.past_runs import PastRun
 from hygiene_tui.features.runs.receipts import Receipt
 
 
@@ -24,4 +26,38 @@ def summary(receipt: Receipt, run: Run) -> str:
     parts += [f"stopped {words.some(stopped, 5)}"] if stopped else []
     if copied := [name_of(path) for path in receipt.evidence_copied]:
         parts.append(f"copied {words.some(copied)} out of scratch")
+    if receipt.unexplained_bytes:
+        parts.append(
+            f"{receipt.mount} lost {words.size(receipt.unexplained_bytes)} more than the task folder"
+            " explains, so this job or another wrote outside it"
+        )
     return "; ".join([*parts, f"evidence and receipt in {run.folder}"])
+
+
+def listing(runs: Sequence[PastRun], home: str) -> list[str]:
+    if not runs:
+        return ["No runs yet. `hygiene run -- CMD` starts one."]
+    rows = [
+        (
+            when(run.started),
+            _ending(run),
+            "" if run.seconds is None else words.span(run.seconds),
+            "" if run.peak_bytes is None else words.size(run.peak_bytes),
+            (run.commit or "")[:8] + (" dirty" if run.dirty else ""),
+            _shortened(run.name or " ".join(run.command)),
+            rebased(run.folder, home, "~") if within(run.folder, home) else run.folder,
+        )
+        for run in runs
+    ]
+    return words.table([("STARTED", "ENDED", "TOOK", "PEAK", "COMMIT", "JOB", "FOLDER"), *rows], "<<>><<<")
+
+
+def _ending(run: PastRun) -> str:
+    if run.seconds is None:
+        return run.state
+    how = run.stopped_by or ("ok" if run.status == 0 else f"status {run.status}")
+    return how + (", scratch kept" if run.state == RunState.KEPT else ", residue" if run.residue else "")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 32 else f"{text[:31]}…"

@@ -21,11 +21,14 @@ def supervise(
     command: Sequence[str],
     root: str | None,
     limits: Limits,
+    *,
+    name: str,
     tell: Callable[[str], None],
     report: Callable[[Receipt, Run], None],
 ) -> int:
+    """Return the status to exit with. `tell` gets each warning, and `report` the receipt."""
     heard = spawn.Signals()
-    job = RunningJob(context, command, root, limits)
+    job = RunningJob(context, command, root, limits, name)
     if job.warning:
         tell(f"warning: {job.warning}")
     job.adopted = spawn.Orphans()

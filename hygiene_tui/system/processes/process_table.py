@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -14,13 +15,14 @@ from hygiene_tui.system import host
 RUN_MARKER = "HYGIENE_RUN"
 # What asking about one process can raise. The last two come from psutil on macOS.
 PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
+_SETTLED = 3.0  # seconds after which a new process is unlikely to exec something else
 
 
 def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
     """None when it has ended. No change of the clock moves the start; on Linux it is in ticks since boot."""
     if host.LINUX:
-        fields = host.read_text(f"/proc/{pid}/stat", 4096).rpartition(")")[2].split()
-        if fields and fields[0] not in "ZX":
+        fields = _read_proc(pid, "stat").rpartition(b")")[2].split()
+        if fields and fields[0] not in b"ZX":
             return ProcessId(pid, float(fields[19])), int(fields[1])
         return None, 0
     with suppress(*PROCESS_ERRORS):
@@ -28,6 +30,21 @@ def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
         if process.status() != psutil.STATUS_ZOMBIE:
             return ProcessId(pid, _steady_start(process)), process.ppid()
     return None, 0
+
+
+def _read_proc(pid: int, name: str) -> bytes:
+    """Return one of its files in /proc, or nothing. This is done for every process, so it avoids `open`."""
+    try:
+        fd = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        try:
+            data = chunk = os.read(fd, 1 << 15)
+            while len(chunk) == 1 << 15:
+                data += (chunk := os.read(fd, 1 << 15))
+            return data
+        finally:
+            os.close(fd)
+    except OSError:
+        return b""
 
 
 def _steady_start(process: psutil.Process) -> float:
@@ -59,6 +76,10 @@ def name_of(pid: int) -> str:
 
 def markers(pid: int, names: Collection[str]) -> dict[str, str]:
     """Only the named variables leave this function: the rest of an environment holds secrets."""
+    if host.LINUX:
+        block = b"\0" + _read_proc(pid, "environ")
+        parts = ((name, block.rpartition(b"\0" + name.encode() + b"=")) for name in names)
+        return {name: os.fsdecode(rest.partition(b"\0")[0]) for name, (_, found, rest) in parts if found}
     with suppress(*PROCESS_ERRORS):
         return {name: value for name, value in psutil.Process(pid).environ().items() if name in names}
     return {}
@@ -82,9 +103,33 @@ def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()
 
     Never ourselves.
     """
+    return _family_among(psutil.pids(), seeds, run_id, groups)
+
+
+class Newcomers:
+    """Follows a job cheaply: a process that began before it, or has settled outside it, is not read again."""
+
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._strangers = set(psutil.pids())
+        self._first_seen: dict[int, float] = {}
+
+    def family(self, seeds: Iterable[ProcessId], groups: Collection[int]) -> list[ProcessId]:
+        """Like `family`, but it may miss an old process that has since taken the marker, or a reused pid."""
+        pids, now = set(psutil.pids()), time.monotonic()
+        self._first_seen = {pid: self._first_seen.get(pid, now) for pid in pids - self._strangers}
+        found = _family_among(self._first_seen, seeds, self._run_id, groups)
+        young = {pid for pid, seen in self._first_seen.items() if now - seen < _SETTLED}
+        self._strangers = pids - young - {member.pid for member in found}
+        return found
+
+
+def _family_among(
+    candidates: Iterable[int], seeds: Iterable[ProcessId], run_id: str, groups: Collection[int]
+) -> list[ProcessId]:
     children: dict[int, list[int]] = {}
     pids = [seed.pid for seed in seeds if is_alive(seed)]
-    for pid in psutil.pids():
+    for pid in candidates:
         children.setdefault(identify_with_parent(pid)[1], []).append(pid)
         in_group = groups and pid != os.getpid() and group_of(pid) in groups
         if in_group or is_marked(markers(pid, [RUN_MARKER]), run_id):
@@ -94,9 +139,17 @@ def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()
         if (pid := pids.pop()) not in seen:
             seen.add(pid)
             pids += children.get(pid, [])
-    seen -= {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
-    ours = (pid for pid in sorted(seen) if not markers(pid, [host.PROBE_MARKER]))
+    ours = (pid for pid in sorted(seen - our_line()) if not markers(pid, [host.PROBE_MARKER]))
     return [found for pid in ours if (found := identify(pid))]
+
+
+def our_line() -> set[int]:
+    """Return our own pid, and those of all our ancestors."""
+    line, pid = {os.getpid()}, os.getppid()
+    while pid and pid not in line:
+        line.add(pid)
+        pid = identify_with_parent(pid)[1]
+    return line
 
 
 def group_of(pid: int) -> int | None:
@@ -129,6 +182,8 @@ class Groups:
 
 
 def is_suspended(pid: int) -> bool:
+    if host.LINUX:
+        return _read_proc(pid, "stat").rpartition(b")")[2].startswith(b" T")
     with suppress(*PROCESS_ERRORS):
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED
     return False
@@ -149,9 +204,9 @@ def ended_children(besides: int) -> list[int]:
 def in_our_pipeline(pid: int) -> bool:
     """Started beside us, by the same shell, in the same moment."""
     with suppress(*PROCESS_ERRORS):
-        ours, other = psutil.Process(), psutil.Process(pid)
-        piped = stat.S_ISFIFO(os.fstat(1).st_mode) and os.getpgid(pid) == os.getpgrp()
-        return piped and other.ppid() == ours.ppid() and 0 <= other.create_time() - ours.create_time() < 0.1
+        if stat.S_ISFIFO(os.fstat(1).st_mode) and os.getpgid(pid) == os.getpgrp():
+            ours, other = psutil.Process(), psutil.Process(pid)
+            return other.ppid() == ours.ppid() and 0 <= other.create_time() - ours.create_time() < 0.1
     return False
 
 
