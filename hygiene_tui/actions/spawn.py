@@ -135,11 +135,16 @@ def _spawn(command: Sequence[str], env: Mapping[str, str], **options: Any) -> in
     return _spawn(["/bin/sh", script, *command[1:]], env, **options)
 
 
-def reap(pid: int, orphans: Sequence[int]) -> int | None:
-    """The shell's status for `pid`, once it has ended."""
-    for orphan in orphans:
+def reap_orphans(besides: int = 0) -> None:
+    """Collect our children that have ended, apart from one whose status is still wanted."""
+    for orphan in process_table.ended_children(besides):
         with suppress(ChildProcessError):
             os.waitpid(orphan, os.WNOHANG)
+
+
+def reap(pid: int) -> int | None:
+    """Return the shell's status for `pid`, or None while it runs. Ended orphans are collected too."""
+    reap_orphans(besides=pid)
     ended, status = os.waitpid(pid, os.WNOHANG)
     code = os.waitstatus_to_exitcode(status)
     return None if not ended else code if code >= 0 else 128 - code

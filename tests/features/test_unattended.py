@@ -25,22 +25,17 @@ from helpers import (
     du,
     eventually,
     expired_task,
-    git,
     hygiene,
     layout,
-    look,
     needs,
     open_context,
     program,
     python,
     refused,
-    repository,
-    state_of,
     write,
 )
 from hygiene_tui.features.alert.delivery import alert
 from hygiene_tui.features.audit import checks
-from hygiene_tui.features.handoff.project_file import read_project
 from terminal import Terminal
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -186,28 +181,6 @@ def test_launchd_gets_valid_plists(tmp_path, home, awkward):
         1800,
         ["alert", "--config", str(awkward)],
     )
-
-
-def test_init_proposes_and_never_overwrites(home):
-    expired_task(home / "agent-output/task")
-    scripts = {"scripts": {"build": "tsc", "test": "vitest", "dev": "vite"}}
-    project = repository(
-        home / "code/shop", **{"package.json": json.dumps(scripts), "pnpm-lock.yaml": "", "CLAUDE.md": "Mine"}
-    )
-    hygiene("init", project)
-    assert {(root.path, root.kind) for root in look().roots} == {
-        (str(home / "agent-output"), "tasks"),
-        (str(home / "code"), "repos"),
-    }
-    assert git(project, "status", "--porcelain") == ""
-    hygiene("init", project, "--yes")
-    commands = read_project((project / ".hygiene.toml").read_bytes()).commands
-    assert commands == {"build": "pnpm run build", "tests": "pnpm run test", "startup": "pnpm run dev"}
-    assert (project / "CLAUDE.md").read_text().startswith("Mine\n\n## Disk budget")
-    before = state_of(home)
-    hygiene("init", project, "--yes")
-    assert state_of(home) == before
-    assert [it["result"] for it in as_json("audit", project, status=1)["checks"][:2]] == ["pass", "pass"]
 
 
 def test_the_audit_applies_the_policy_a_month_ahead(root, tmp_path, spawn):

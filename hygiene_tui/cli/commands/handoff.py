@@ -9,8 +9,8 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.handoff import checks, handoff_text
-from hygiene_tui.features.handoff.results import Handoff
+from hygiene_tui.features.handoff import checks, handoff_text, pages
+from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
 
 
 @click.command(
@@ -21,50 +21,63 @@ from hygiene_tui.features.handoff.results import Handoff
 @click.option(
     "--quality", metavar="FILE", shell_complete=options.FILES, help="Write a table of module grades there."
 )
+@click.option("--history", is_flag=True, help="Show the project's past results, and run nothing.")
 @options.config_option
 @options.json_option
 def command(
-    folder: str | None, note: str | None, quality: str | None, config: str | None, as_json: bool
+    folder: str | None,
+    note: str | None,
+    quality: str | None,
+    history: bool,
+    config: str | None,
+    as_json: bool,
 ) -> int:
     """Check the build, the tests, the progress file, stale artifacts and start-up. Exits 1 unless clean.
 
-    It runs the commands under [handoff] in the project's .hygiene.toml, and deletes nothing.
+    It runs the commands under [handoff] in the project's .hygiene.toml, and deletes nothing. Litter counts
+    since the recorded session began, else since the merge base.
 
     \b
     Examples:
       hygiene handoff
       hygiene handoff ~/code/shop --note HANDOFF.md --quality QUALITY.md
     """
-
-    with options.open_context((), config) as context:
-        return show_handoff(context, folder, note, quality, as_json)
-
-
-def show_handoff(
-    context: Context, folder: str | None, note: str | None, quality: str | None, as_json: bool
-) -> int:
+    if history and (note or quality):
+        raise UsageError("--history runs no check, so it writes no page; drop --note and --quality")
     folder = checks.project_around(existing_folder(".")) if folder is None else existing_folder(folder)
+    with options.open_context((), config) as context:
+        if not history:
+            return _check(context, folder, note, quality, as_json)
+        records = checks.past_results(context, folder)
+    if as_json:
+        output.print_json({"path": folder, "history": list(map(_past, records))})
+    else:
+        output.say(*handoff_text.history(records))
+    return 0
+
+
+def _check(context: Context, folder: str, note: str | None, quality: str | None, as_json: bool) -> int:
     project = checks.read_project(folder)
     if note and quality and os.path.realpath(note) == os.path.realpath(quality):
         raise UsageError("--note and --quality name the same file; give each its own")
-    pages = {
+    wanted = {
         path: write
         for path, write in ((note, handoff_text.note), (quality, handoff_text.quality))
         if path is not None
     }
-    for path in pages:
-        checks.check_writable(path)
+    for path in wanted:
+        pages.check_writable(path)
     with output.stoppable("stopping") as stop, output.progress(at_once=True) as show:
         result = checks.run_handoff(
-            context, folder, project, lambda name: show(f"checking {name}"), stop, bool(quality)
+            context, folder, project, lambda name: show(f"checking {name}"), stop, grade=bool(quality)
         )
     output.warn(result.warnings)
     if as_json:
         output.print_json(_document(result))
     else:
         output.say(*handoff_text.lines(result))
-    for path, write in pages.items():
-        checks.write_page(path, write(result))
+    for path, write in wanted.items():
+        pages.write_page(path, write(result))
     return int(not result.record.clean)
 
 
@@ -73,7 +86,7 @@ def _document(handoff: Handoff) -> dict[str, Any]:
         "clean": handoff.record.clean,
         "path": handoff.folder,
         "branch": handoff.branch,
-        "commit": handoff.commit or None,
+        "commit": handoff.record.commit or None,
         "checks": [
             {
                 "name": it.name,
@@ -106,4 +119,17 @@ def _document(handoff: Handoff) -> dict[str, Any]:
             for it in handoff.modules
         ],
         "drift": handoff.drift,
+        "since": {"commit": handoff.since.commit or None, "session": handoff.since.session or None},
+        "progress": {stage.lower().replace(" ", "_"): entries for stage, entries in handoff.progress.items()},
+        "history": list(map(_past, (*handoff.earlier, handoff.record))),
+    }
+
+
+def _past(record: HandoffRecord) -> dict[str, Any]:
+    return {
+        "time": record.time,
+        "commit": record.commit or None,
+        "clean": record.clean,
+        "checks": [{"name": it.name, "result": it.result, "seconds": it.seconds} for it in record.checks],
+        "scores": record.scores,
     }

@@ -3,7 +3,9 @@
 import click
 
 from hygiene_tui.cli import options, output
+from hygiene_tui.cli.commands import hook
 from hygiene_tui.engine.scope import existing_folder
+from hygiene_tui.features.hooks.install import hook_offers
 from hygiene_tui.features.init import offers
 
 
@@ -16,18 +18,14 @@ from hygiene_tui.features.init import offers
 def command(folder: str, yes: bool, config: str | None) -> None:
     """Find likely roots and write a short configuration. Nothing that exists is overwritten.
 
-    In a project, also offer a .hygiene.toml, and a disk-budget section for AGENTS.md or CLAUDE.md.
+    In a project, also offer what `hygiene handoff` needs, and a section for each instruction file, such as
+    AGENTS.md. The agent tools' hooks are offered too, but --yes does not install them.
 
     \b
     Examples:
       hygiene init
       hygiene init ~/code/shop --yes
     """
-
-    set_up(folder, yes, config)
-
-
-def set_up(folder: str, yes: bool, config: str | None) -> None:
     for offer in offers.offers(existing_folder(folder), config):
         if offer.present:
             output.say(f"{offer.path} is already set up, and stays as it is.")
@@ -38,7 +36,18 @@ def set_up(folder: str, yes: bool, config: str | None) -> None:
         if output.agreed("Add this to the end?" if offer.appends else "Write this?", yes or asked_for):
             offers.accept(offer)
             output.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
+    _offer_hooks(ask=output.has_terminal() and not yes)
     output.say(
         "",
         "Next: `hygiene` opens the dashboard, and `hygiene schedule install` keeps watch without you.",
     )
+
+
+def _offer_hooks(ask: bool) -> None:
+    """They change another program's settings, so only an answer at the terminal installs them."""
+    changes = hook_offers()
+    for change in changes if ask else ():
+        hook.offer(change, yes=False)
+    if not ask or not changes:
+        found = f" It would set up {', '.join(change.name for change in changes)}." if changes else ""
+        output.say("", f"`hygiene hook install` records each agent session and what it leaves.{found}")

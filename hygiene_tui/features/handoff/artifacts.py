@@ -1,96 +1,64 @@
-"""Debris in a project. This only reads."""
+"""What a handoff finds in a project: new litter, older debris, and information. This only reads."""
 
-import fnmatch
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from itertools import islice
 
-from hygiene_tui.core.paths import join, name_of, relative, upwards, within
+from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
-from hygiene_tui.features.handoff.project_files import Listing, scratch_rule
-from hygiene_tui.features.handoff.results import WRITTEN_BY_US, Finding, Severity
+from hygiene_tui.features.handoff import debris, litter
+from hygiene_tui.features.handoff.project_file import Project
+from hygiene_tui.features.handoff.project_files import Listing
+from hygiene_tui.features.handoff.results import MARKER, WRITTEN_BY_US, Finding, Severity, Since
+from hygiene_tui.features.sessions.records import latest_session, project_of
+from hygiene_tui.store.files import DAMAGE
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use, process_table
 
-_DEBRIS = (
-    ("swap file", re.compile(r"\..+\.sw[a-p]|.+\.sw[op]|#.+#|\.#.+")),
-    ("backup file", re.compile(r".+(?:\.(?:bak|orig|rej|old|backup)|~)")),
-    ("temp file", re.compile(r".+\.(?:tmp|temp)|nohup\.out|core\.\d+")),
-)
-_LOG = re.compile(r".+\.log(?:\.\d+)?")
-_SOURCES = frozenset(("src", "lib", "app", "source", "pkg", "internal", "cmd"))
-_OUTPUT = frozenset(("dist", "build", "out", "target"))
-# Committed files in these are someone's test input or another project's, whatever they are called.
-_SAMPLES = re.compile(
-    r"(?:^|/)_*(?:tests?|spec|fixtures?|test_?data|snapshots|examples?|samples?|vendor|third_party)_*/"
-)
-_LOG_HOMES = re.compile(r"(?:^|/)\.?(?:logs?|evidence|reports?|results?|artifacts|docs?)/")
 _MARKER = re.compile(r"\b(TODO|FIXME|HACK|XXX)\b")
 _MOST_MARKERS = 2000
 
 
-def find_artifacts(listing: Listing, ignore: Sequence[str], progress: str) -> list[Finding]:
-    def ignored(name: str) -> bool:
-        return any(fnmatch.fnmatchcase(each, glob.rstrip("/")) for glob in ignore for each in upwards(name))
-
-    findings: dict[tuple[str, str], Finding] = {}
-    markers: list[Finding] = []
-    built = cache(lambda folder, tracked: _is_built(listing.folder, folder, tracked))
-    for name in (name for name in listing.files if not ignored(name)):
-        tracked = name in listing.tracked
-        fault = None
-        if not (tracked and _SAMPLES.search(name)):
-            folders = reversed(list(upwards(name))[1:])
-            output = next((folder for folder in folders if built(folder, tracked)), None)
-            fault = _output(output, tracked) if output else _stray_file(name)
-        if fault:
-            earlier = findings.get((fault.path, fault.kind))
-            size = _size(join(listing.folder, name)) + (earlier.size if earlier else 0)
-            findings[fault.path, fault.kind] = Finding(
-                fault.severity, fault.kind, fault.path, fault.detail, size=size
-            )
-        elif len(markers) < _MOST_MARKERS and name != progress:
-            markers += _markers(listing.folder, name)
-    every = [*findings.values(), *_of_git(listing), *_alive_in(listing.folder), *markers]
-    return sorted(every, key=lambda finding: list(Severity).index(finding.severity))
+def find_artifacts(listing: Listing, project: Project, state: str) -> tuple[Since, list[Finding]]:
+    """Return what the project was compared with, and the findings, worst first. Raises GitError."""
+    since, new = _new_litter(listing.folder, state)
+    names = [name for name in listing.files if not debris.is_ignored(name, project.ignore)]
+    untracked = set(names) - listing.tracked
+    found, others = debris.find_debris(listing.folder, names, untracked)
+    keys, uncommitted = {finding.key for finding in new}, PathSet(untracked)
+    older = [
+        finding if not since.session and uncommitted.below(finding.path) else _from_before(finding)
+        for finding in found
+        if finding.key not in keys
+    ]
+    markers = (it for name in others if name != project.progress for it in _markers(listing.folder, name))
+    every = [
+        *new,
+        *older,
+        *_of_git(listing, since),
+        *_alive_in(listing.folder, new),
+        *islice(markers, _MOST_MARKERS),
+    ]
+    return since, sorted(every, key=lambda finding: list(Severity).index(finding.severity))
 
 
-def _is_built(top: str, folder: str, tracked: bool) -> bool:
-    *above, name = folder.split("/")
-    if name in ("node_modules", "__pycache__"):
-        return True
-    if name in _OUTPUT and _SOURCES.intersection(above) and (name == "dist" or not tracked):
-        return True
-    return not tracked and scratch_rule(join(top, folder)) is not None
+def _new_litter(folder: str, state: str) -> tuple[Since, list[Finding]]:
+    top, baseline = project_of(folder), None
+    if session := latest_session(state, folder):
+        with suppress(*DAMAGE):
+            baseline = litter.Baseline.from_json(session.baseline).seen_from(relative(folder, top))
+    if session and baseline and litter.is_usable(folder, baseline):
+        since = Since(baseline.commit, session.id, session.started)
+        return since, litter.litter_since(folder, baseline, strict=True)
+    commit, found = litter.litter_since_merge_base(folder)
+    return Since(commit), found
 
 
-def _output(folder: str, tracked: bool) -> Finding:
-    fix = (
-        "it is committed; `git rm -r --cached` it, and ignore it"
-        if tracked
-        else "delete it, or add it to .gitignore"
-    )
-    return Finding(Severity.ERROR, "build output", folder, fix)
-
-
-def _stray_file(path: str) -> Finding | None:
-    name = name_of(path)
-    for kind, pattern in _DEBRIS:
-        if pattern.fullmatch(name):
-            return Finding(Severity.WARNING, kind, path, "delete it, or add it to .gitignore")
-    if _LOG.fullmatch(name) and (path.split("/")[0] in _SOURCES or not _LOG_HOMES.search(path)):
-        return Finding(
-            Severity.WARNING, "log", path, "a log among the sources; move it to the evidence, or ignore it"
-        )
-    return None
-
-
-def _size(path: str) -> int:
-    with suppress(OSError):
-        return os.lstat(path).st_size
-    return 0
+def _from_before(finding: Finding) -> Finding:
+    return replace(finding, severity=Severity.INFO, detail="it was there before this work")
 
 
 def _markers(top: str, name: str) -> Iterator[Finding]:
@@ -99,27 +67,26 @@ def _markers(top: str, name: str) -> Iterator[Finding]:
     if "\0" not in text and not text.startswith(WRITTEN_BY_US) and _MARKER.search(text):
         for number, line in enumerate(text.split("\n"), start=1):
             if (found := _MARKER.search(line)) and len(line) < 500:
-                yield Finding(Severity.INFO, "marker", name, line[found.start() :].strip()[:80], number)
+                yield Finding(Severity.INFO, MARKER, name, line[found.start() :].strip()[:80], number)
 
 
-def _of_git(listing: Listing) -> Iterator[Finding]:
+def _of_git(listing: Listing, since: Since) -> Iterator[Finding]:
     top = listing.git.path if listing.git else listing.folder
-    if not any(
-        os.path.isfile(join(each, ".gitignore")) for each in upwards(listing.folder) if within(each, top)
-    ):
-        yield Finding(
-            Severity.WARNING, "no .gitignore", ".gitignore", "add one, so that build output stays out of git"
-        )
+    folders = (each for each in upwards(listing.folder) if within(each, top))
+    if not any(os.path.isfile(join(each, ".gitignore")) for each in folders):
+        fix = "add one, so that build output stays out of git"
+        harmless = since.session or (since.commit and listing.tracked.issuperset(listing.files))
+        yield Finding(Severity.INFO if harmless else Severity.WARNING, "no .gitignore", ".gitignore", fix)
     if listing.git and listing.git.dirty:
         yield Finding(Severity.INFO, "uncommitted work", ".", changes(listing.git))
 
 
-def _alive_in(folder: str) -> Iterator[Finding]:
-    uses = in_use.read_uses(thorough=False).inside(folder)
-    # The other commands of our own pipeline are no residue.
-    for use in {
-        use.pid: use for use in uses if not use.ours and not process_table.in_our_pipeline(use.pid)
-    }.values():
-        ports = "".join(f", listening on :{port}" for port in process_table.listening_ports(use.pid))
-        where = "." if use.path == folder else relative(use.path, folder)
-        yield Finding(Severity.INFO, "process", where, f"{use.name}, pid {use.pid}{ports}")
+def _alive_in(folder: str, reported: Sequence[Finding]) -> Iterator[Finding]:
+    """Yield the other processes that work in the folder, apart from those of our own pipeline."""
+    servers = {finding.identity.partition("@")[0] for finding in reported}
+    uses = {use.pid: use for use in in_use.read_uses(thorough=False).inside(folder) if not use.ours}
+    for pid, use in uses.items():
+        if str(pid) not in servers and not process_table.in_our_pipeline(pid):
+            ports = "".join(f", listening on :{port}" for port in process_table.listening_ports(pid))
+            where = "." if use.path == folder else relative(use.path, folder)
+            yield Finding(Severity.INFO, "process", where, f"{use.name}, pid {pid}{ports}")

@@ -38,6 +38,16 @@ def merge_base(git: QuickGit) -> str:
     return (mains and git.answer("merge-base", "HEAD", *mains)) or head(git)
 
 
+def newest_fetched(git: QuickGit) -> str:
+    """Return the newest commit in HEAD's history that a fetch of a main branch brought, or nothing."""
+    mains = git.answer(
+        "for-each-ref", "--format=%(refname)", *(f"refs/remotes/*/{it}" for it in _MAIN_BRANCHES)
+    )
+    by_fetch = ("--walk-reflogs", "--grep-reflog=^fetch", "--grep-reflog=^pull")
+    fetched = mains and git.answer("rev-list", "-1", *by_fetch, *mains.split(), "--")
+    return fetched and git.answer("merge-base", "HEAD", fetched)
+
+
 def changes_since(git: QuickGit, folder: str, commit: str) -> Changes:
     """Compare the files on disk with `commit`; with no commit, every file is new. Raises GitError."""
 

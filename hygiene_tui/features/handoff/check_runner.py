@@ -21,7 +21,7 @@ _STEADY = 0.5  # a server must outlive its first sign of life by this long
 
 
 def run_check(
-    name: str, command: str, folder: str, timeout: float, stop: threading.Event, ready: str | None = None
+    name: str, command: str, folder: str, timeout: float, stop: threading.Event, *, ready: str | None = None
 ) -> Check:
     """With `ready`, a command that keeps running passes once it prints that, or (if empty) listens."""
     started = time.monotonic()

@@ -6,7 +6,7 @@ from typing import Any
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.store.files import Document
 
-_MOST_PROJECTS, _MOST_RECORDS = 100, 20
+_MOST_PROJECTS, _MOST_RECORDS = 100, 50
 
 Records = Mapping[str, list[HandoffRecord]]
 
@@ -26,6 +26,7 @@ def _decode(data: dict[str, Any]) -> Records:
                 ),
                 {module: int(score) for module, score in each["scores"].items()},
                 float(each["started"]),
+                str(each.get("commit", "")),
             )
             for each in records
         ]
@@ -41,4 +42,10 @@ def _encode(projects: Records) -> dict[str, Any]:
 
 def _record(record: HandoffRecord) -> dict[str, Any]:
     checks = [(check.name, check.result, check.seconds) for check in record.checks]
-    return {"started": record.started, "time": record.time, "checks": checks, "scores": record.scores}
+    return {
+        "started": record.started,
+        "time": record.time,
+        "checks": checks,
+        "scores": record.scores,
+        "commit": record.commit,
+    }

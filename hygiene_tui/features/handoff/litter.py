@@ -5,19 +5,19 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, relative, upwards
 from hygiene_tui.features.handoff import debris, leftovers
-from hygiene_tui.features.handoff.changes import Changes, changes_since, head, merge_base
+from hygiene_tui.features.handoff.changes import Changes, changes_since, head, merge_base, newest_fetched
 from hygiene_tui.features.handoff.code_litter import litter_in
 from hygiene_tui.features.handoff.project_file import Project, load_project
-from hygiene_tui.features.handoff.results import WRITTEN_BY_US, Finding, Severity
+from hygiene_tui.features.handoff.results import DELETION, WRITTEN_BY_US, Finding, Severity
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.git_command import TIMEOUT, GitError
 from hygiene_tui.system.git.quick_git import QuickGit
 
 _GIT_PATIENCE = 5.0
@@ -54,6 +54,11 @@ class Baseline:
         litter, worktrees = (frozenset(map(str, data[key])) for key in ("litter", "worktrees"))
         return cls(float(data["time"]), data["commit"], litter, worktrees)
 
+    def seen_from(self, inner: str) -> "Baseline":
+        """Return it for a project in the folder `inner`, relative to where it was taken."""
+        keys = (key.replace(f":{inner}/", ":", 1).replace(f":{inner}:", ":.:", 1) for key in self.litter)
+        return self if os.path.isabs(inner) else replace(self, litter=frozenset(keys))
+
 
 def take_baseline(folder: str) -> Baseline:
     """Return the project's state now. What git cannot tell is left out; nothing is raised."""
@@ -71,26 +76,35 @@ def take_baseline(folder: str) -> Baseline:
     return Baseline(now, commit, frozenset(finding.key for finding in found), frozenset(worktrees))
 
 
-def litter_since(folder: str, baseline: Baseline) -> list[Finding]:
+def litter_since(folder: str, baseline: Baseline, *, strict: bool = False) -> list[Finding]:
     """Return the errors and warnings that were not there at the baseline, errors first.
 
-    Each has a `key` that stays the same until it is cleaned up. What git cannot tell is left out.
+    Each has a `key` that stays the same until it is cleaned up. What git cannot tell is left out;
+    with `strict`, git has more time, and its failure raises GitError.
     """
     folder, since = os.path.realpath(folder), baseline.time - _CLOCK_SLACK
     project, processes = _settings(folder), leftovers.working_folders()
     found, worktrees = list[Finding](), list[str]()
     if checkout := git_files.checkout_around(folder):
         worktrees += leftovers.new_worktrees(checkout, baseline.worktrees, since, processes)
-        with suppress(GitError):
-            git = QuickGit(checkout, _GIT_PATIENCE)
+        with suppress(*([] if strict else [GitError])):
+            git = QuickGit(checkout, TIMEOUT if strict else _GIT_PATIENCE)
             found = _against(git, folder, project, baseline.commit, since)
-            if found and (older := _older_commit_checked_out(git, baseline)):
-                still = {finding.key for finding in _against(git, folder, project, older, since)}
+            for theirs in _commits_of_others(git, baseline) if found else ():
+                still = {finding.key for finding in _against(git, folder, project, theirs, since)}
                 found = [finding for finding in found if finding.key in still]
     found += (leftovers.worktree_finding(path, folder) for path in worktrees)
     servers = leftovers.servers_in([folder, *worktrees], processes)
     found += (finding for pid, finding in servers if not leftovers.is_helper(pid))
     return _sorted([finding for finding in found if finding.key not in baseline.litter], project)
+
+
+def is_usable(folder: str, baseline: Baseline) -> bool:
+    """Return whether the repository still has the baseline's commit. Raises GitError."""
+    checkout = git_files.checkout_around(folder)
+    if not checkout or not baseline.commit:
+        return bool(checkout)
+    return QuickGit(checkout).answer("cat-file", "-t", baseline.commit) == "commit"
 
 
 def litter_since_merge_base(folder: str) -> tuple[str, list[Finding]]:
@@ -122,13 +136,13 @@ def _sorted(findings: list[Finding], project: Project) -> list[Finding]:
     return sorted(wanted, key=lambda it: (it.severity is not Severity.ERROR, it.path, it.line or 0))
 
 
-def _older_commit_checked_out(git: QuickGit, baseline: Baseline) -> str:
-    """Return the newest commit from before the session that it has pulled or switched to, if any."""
-    if not baseline.commit:
-        return ""
-    before = f"--min-age={int(baseline.time) - 1}"
-    found = git.answer("rev-list", "-1", before, "HEAD")
-    return found if found != baseline.commit and not _is_own_history(git, found, baseline) else ""
+def _commits_of_others(git: QuickGit, baseline: Baseline) -> list[str]:
+    """Return the tips of what the session has pulled or switched to, but did not write."""
+    if baseline.commit in ("", head(git)):
+        return []
+    older = git.answer("rev-list", "-1", f"--min-age={int(baseline.time) - 1}", "HEAD")
+    tips = {older, newest_fetched(git)} - {"", baseline.commit}
+    return [commit for commit in tips if not _is_own_history(git, commit, baseline)]
 
 
 def _is_own_history(git: QuickGit, commit: str, baseline: Baseline) -> bool:
@@ -182,7 +196,7 @@ def _touched(folder: str, names: frozenset[str], since: float) -> list[str]:
 
 def _deletion(name: str, progress: str = "") -> Finding:
     fix = f"say in {progress} that it was deleted and why, or restore it"
-    return Finding(Severity.WARNING, "unrecorded deletion", name, fix)
+    return Finding(Severity.WARNING, DELETION, name, fix)
 
 
 def _is_named(record: str, folder: str, name: str) -> bool:

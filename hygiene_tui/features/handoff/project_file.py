@@ -13,6 +13,13 @@ from hygiene_tui.store.settings import read_bytes
 
 FILE = ".hygiene.toml"
 COMMANDS = ("build", "tests", "startup")
+INSTRUCTION_FILES = (
+    "AGENTS.md",
+    "CLAUDE.md",
+    "GEMINI.md",
+    ".claude/CLAUDE.md",
+    ".github/copilot-instructions.md",
+)
 _KEYS = (*COMMANDS, "progress", "timeout", "startup_timeout", "ready", "ignore")
 
 
@@ -25,6 +32,7 @@ class Project:
     ready: str = ""  # what the start command prints once it is up; else a listening port shows it
     ignore: tuple[str, ...] = ()
     modules: dict[str, str] = field(default_factory=dict)  # folder, and its check command if any
+    not_applicable: frozenset[str] = frozenset()  # the checks that are set to false
 
 
 def load_project(folder: str) -> Project:
@@ -41,21 +49,34 @@ def read_project(data: bytes) -> Project:
     top, usual = TomlTable(toml.load(data), "", ("version", "handoff", "modules")), Project()
     top.check_version()
     handoff = top.table("handoff", _KEYS)
+    off = frozenset(it for it in (*COMMANDS, "progress") if handoff.value(it, _is_false, False))
     return Project(
-        {name: handoff.required(name, _command) for name in COMMANDS if handoff.has(name)},
-        handoff.value("progress", _inner_path, ""),
-        handoff.value("timeout", parse_age, usual.timeout),
-        handoff.value("startup_timeout", parse_age, usual.startup_timeout),
-        handoff.value("ready", text, ""),
-        handoff.value("ignore", texts, ()),
-        {
-            module.required("path", _inner_path): module.value("check", _command, "")
+        commands={
+            it: handoff.required(it, shell_command) for it in COMMANDS if handoff.has(it) and it not in off
+        },
+        progress="" if "progress" in off else handoff.value("progress", _inner_path, ""),
+        timeout=handoff.value("timeout", parse_age, usual.timeout),
+        startup_timeout=handoff.value("startup_timeout", parse_age, usual.startup_timeout),
+        ready=handoff.value("ready", text, ""),
+        ignore=handoff.value("ignore", texts, ()),
+        modules={
+            module.required("path", _inner_path): module.value("check", _optional_command, "")
             for module in top.tables("modules", ("path", "check"))
         },
+        not_applicable=off,
     )
 
 
-def _command(value: object) -> str:
+def _is_false(value: object) -> bool:
+    return value is False
+
+
+def _optional_command(value: object) -> str:
+    return "" if value is False else shell_command(value)
+
+
+def shell_command(value: object) -> str:
+    """Return the command that a string or a list of words stands for. Raises UsageError."""
     if isinstance(value, str) and "\xa0" in value:
         raise UsageError("it has a no-break space, at which a shell does not split; retype it")
     return shlex.join(texts(value)) if value and isinstance(value, list) else text(value)

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.paths import join, relative, within
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.features.handoff.debris import scratch_rule
 from hygiene_tui.features.handoff.results import WRITTEN_BY_US
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.checkouts import read_checkout
 from hygiene_tui.system.git.git_command import Git, GitError
-from hygiene_tui.system.walk.recognise import recogniser
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +39,6 @@ def list_project(folder: str) -> Listing:
     return Listing(folder, tuple(files), frozenset(tracked), read_checkout(checkout).state)
 
 
-def scratch_rule(path: str) -> Rule | None:
-    rules = recogniser(())
-    with suppress(OSError):
-        names = os.listdir(path)
-        return rules.rule_for(path, names, rules.markers.intersection(names))
-    return None
-
-
 def _walk(top: str) -> Iterator[str]:
     """With no git to ask, scratch is taken to be ignored, unless it lies among the sources."""
     for folder, folders, files in os.walk(top):
@@ -65,7 +56,7 @@ def is_ours(path: str) -> bool:
 def newest_work(
     listing: Listing, besides: tuple[str, ...], checks: list[tuple[float, float]]
 ) -> tuple[float, str]:
-    """An untracked file that was written while our own checks ran is their output."""
+    """Return the newest file's time and name, passing over untracked files written while `checks` ran."""
     times = []
     for name in set(listing.files) - set(besides):
         with suppress(OSError):

@@ -1,28 +1,19 @@
-"""The results of a handoff, and what follows from them: grades and drift."""
+"""The results of a handoff, and how they drift."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.paths import within
-
 CHECKS = ("build", "tests", "progress", "artifacts", "startup")
 WRITTEN_BY_US = "<!-- Written by `hygiene handoff`, and replaced by the next one. -->"
-STAGES = ("Done", "In progress", "Not started")
-_STAGE_WORDS = (
-    ("Not started", r"not started|to ?-?do|next|backlog|planned|remaining|pending|not done"),
-    ("In progress", r"in[ -]progress|doing|current|wip|ongoing|started|blocked"),
-    ("Done", r"done|complete|finished|shipped"),
-)
-_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[(.)\]\s*)?(\S.*)")
-_MODULE_HOMES = ("src", "packages", "apps", "crates", "services", "libs", "internal", "cmd")
+MARKER, DELETION = "marker", "unrecorded deletion"  # the kinds of finding that are treated apart
 
 
 class CheckResult(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     UNCHECKED = "unchecked"
+    NOT_APPLICABLE = "n/a"
 
 
 class Severity(StrEnum):
@@ -86,78 +77,38 @@ class HandoffRecord:
     checks: tuple[Check, ...]
     scores: Mapping[str, int] = field(default_factory=dict)
     started: float = float("inf")
+    commit: str = ""
 
     @property
     def clean(self) -> bool:
-        return all(check.result is CheckResult.PASS for check in self.checks)
+        return all(check.result in (CheckResult.PASS, CheckResult.NOT_APPLICABLE) for check in self.checks)
+
+
+@dataclass(frozen=True, slots=True)
+class Since:
+    """What the work was compared with: a recorded session's baseline, else the merge base."""
+
+    commit: str = ""
+    session: str = ""
+    started: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Handoff:
     folder: str
     record: HandoffRecord
+    earlier: tuple[HandoffRecord, ...]  # oldest first
+    since: Since
     findings: tuple[Finding, ...]
     branch: str | None
-    commit: str
     progress: Mapping[str, Sequence[str]]
     modules: tuple[Module, ...]
     drift: tuple[str, ...]
     warnings: tuple[str, ...] = ()
 
 
-def read_progress(text: str) -> dict[str, list[str]]:
-    """List entries by their checkbox, else by the heading above them."""
-    stages: dict[str, list[str]] = {stage: [] for stage in STAGES}
-    heading = ""
-    for line in text.splitlines():
-        if bullet := _BULLET.match(line):
-            box, entry = bullet.groups()
-            unticked = "In progress" if heading == "In progress" else "Not started"
-            stage = {None: heading, "x": "Done", "X": "Done", " ": unticked}.get(box, "In progress")
-            if stage:
-                stages[stage].append(entry.strip())
-        elif line.startswith(("#", "**")) or line.rstrip().endswith(":"):
-            heading = next(
-                (stage for stage, words in _STAGE_WORDS if re.search(rf"\b(?:{words})", line.lower())), ""
-            )
-    return stages
-
-
-def modules_of(files: Sequence[str]) -> list[str]:
-    """The top folders; under `src`, `packages` and the like, the next level."""
-    folders = (path.split("/")[:-1] for path in files if not path.startswith("."))
-    return sorted(
-        {"/".join(names[: 2 if names[0] in _MODULE_HOMES else 1]) if names else "." for names in folders}
-    )
-
-
-def graded(
-    checks: Mapping[str, CheckResult],
-    files: Sequence[str],
-    findings: Sequence[Finding],
-    before: Mapping[str, int],
-) -> tuple[Module, ...]:
-    """Worst first. From 100: a failed check costs 50, an error 15, a warning 8, a marker 1 (20 at most)."""
-    deepest_first = sorted(checks, key=len, reverse=True)
-
-    def home(path: str) -> str:
-        return next((module for module in deepest_first if within(path, module)), ".")
-
-    homes, modules = [home(path) for path in files], []
-    for path, check in checks.items():
-        own = [finding for finding in findings if home(finding.path) == path]
-        errors, warnings = (
-            sum(each.severity is level for each in own) for level in (Severity.ERROR, Severity.WARNING)
-        )
-        markers = sum(each.kind == "marker" for each in own)
-        score = max(0, 100 - 50 * (check is CheckResult.FAIL) - 15 * errors - 8 * warnings - min(markers, 20))
-        modules.append(
-            Module(path, homes.count(path), errors + warnings, markers, check, score, before.get(path))
-        )
-    return tuple(sorted(modules, key=lambda module: (module.score, module.path)))
-
-
 def drift(checks: Sequence[Check], earlier: Sequence[HandoffRecord]) -> Iterator[str]:
+    """Yield a line for each check that fails after passing, or is much slower than it was."""
     for check in checks:
         past = [each for record in earlier for each in record.checks if each.name == check.name]
         times = sorted(each.seconds for each in past if each.result is CheckResult.PASS)

@@ -1,33 +1,20 @@
 """`hygiene init`: propose texts, and add them without touching what a person wrote."""
 
 import os
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import Places, RootKind
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.paths import join, relative
-from hygiene_tui.features.handoff import project_file
+from hygiene_tui.core.paths import join, within
+from hygiene_tui.engine.discovery import likely_roots
+from hygiene_tui.features.handoff.project_file import FILE, INSTRUCTION_FILES
 from hygiene_tui.features.init import manifests, templates
 from hygiene_tui.features.settings.edits import as_configured
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.places import find_repositories, read_places, shared_folders
+from hygiene_tui.system.places import read_places, shared_folders
 from hygiene_tui.system.volumes import read_mounts
-
-# Only names that say an agent made them: a `tasks` root lets a purge delete unattended.
-_TASK_ROOTS = (
-    "agent-output",
-    "agent-outputs",
-    "agent-runs",
-    "agent-tasks",
-    "agent-work",
-    "codex-output",
-    "claude-output",
-    "eval-runs",
-)
-_NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", "conductor")
-_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +27,7 @@ class Offer:
 
 
 def offers(folder: str, config_file: str | None) -> list[Offer]:
+    """Return the configuration, and the files for the project around the folder, if there is one."""
     places = read_places()
     path = os.path.abspath(os.path.expanduser(config_file)) if config_file else places.config_file
     present = os.path.lexists(path)
@@ -53,11 +41,7 @@ def offers(folder: str, config_file: str | None) -> list[Offer]:
     ]
     top = folder if _is_project(folder) else git_files.checkout_around(folder)
     if top and top not in shared_folders(places):
-        file = join(top, project_file.FILE)
-        found += [
-            Offer(file, templates.project_file(manifests.guess_commands(top)), present=os.path.lexists(file)),
-            _budget(top),
-        ]
+        found += [*_instructions(top), *_for_handoff(top)]
     return found
 
 
@@ -71,28 +55,45 @@ def accept(offer: Offer) -> None:
 
 
 def _is_project(folder: str) -> bool:
-    return any(os.path.lexists(join(folder, name)) for name in (*manifests.MANIFESTS, *_INSTRUCTIONS))
+    return any(os.path.lexists(join(folder, name)) for name in (*manifests.MANIFESTS, *INSTRUCTION_FILES[:3]))
 
 
 def _likely_roots(places: Places) -> dict[str, str]:
-    home = places.home
-    tasks = [
-        path for top in (home, places.cache) for name in _TASK_ROOTS if os.path.isdir(path := join(top, name))
-    ]
-    repositories = find_repositories(home, read_mounts().paths)
-    tops = Counter(relative(path, home).split("/")[0] for path in repositories)
-    repos = [join(home, name) for name, _ in tops.most_common(8) if name not in _NOT_FOR_CODE]
-    kinds = dict.fromkeys(repos, RootKind.REPOS) | dict.fromkeys(tasks, RootKind.TASKS)
-    return {as_configured(path, home): kind for path, kind in kinds.items() if path.isprintable()}
+    kinds = likely_roots(places, read_mounts().paths)
+    return {as_configured(path, places.home): kind for path, kind in kinds.items() if path.isprintable()}
 
 
-def _budget(top: str) -> Offer:
-    texts = {
-        path: host.read_text(path, 10**8) for name in _INSTRUCTIONS if os.path.isfile(path := join(top, name))
-    }
-    for path, text in texts.items():
-        if templates.BUDGET_TITLE.lower() in text.lower():
-            return Offer(path, "", present=True)
-    path, text = next(iter(texts.items()), (join(top, _INSTRUCTIONS[0]), ""))
-    addition = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + templates.BUDGET
-    return Offer(path, addition.replace("\n", "\r\n") if "\r\n" in text else addition, appends=bool(texts))
+def _for_handoff(top: str) -> Iterator[Offer]:
+    """Yield the project file, and whatever else a first handoff would miss."""
+    if os.path.lexists(file := join(top, FILE)):
+        yield Offer(file, "", present=True)
+        return
+    progress = manifests.guess_progress_file(top)
+    settings = manifests.guess_commands(top) | {"progress": progress or "PROGRESS.md"}
+    yield Offer(file, templates.project_file(settings))
+    if git_files.is_checkout(top) and not os.path.lexists(ignores := join(top, ".gitignore")):
+        yield Offer(ignores, templates.GITIGNORE)
+    if not progress:
+        yield Offer(join(top, settings["progress"]), templates.PROGRESS)
+
+
+def _instructions(top: str) -> Iterator[Offer]:
+    """Yield our section for each instruction file, or for a new AGENTS.md if there is none.
+
+    Two names for one file get it once. A link out of the project is not followed.
+    """
+    paths = [join(top, name) for name in INSTRUCTION_FILES]
+    if not any(map(os.path.lexists, paths)):
+        yield Offer(paths[0], templates.BUDGET)
+    for path in dict.fromkeys(map(os.path.realpath, filter(os.path.isfile, paths))):
+        if within(path, top):
+            yield _addition(path, host.read_text(path, 10**8))
+
+
+def _addition(path: str, text: str) -> Offer:
+    has_budget = templates.BUDGET_TITLE.lower() in text.lower()
+    if has_budget and "hygiene handoff" in text:
+        return Offer(path, "", present=True)
+    section = f"## Handoff\n\n{templates.HANDOFF_RULE}" if has_budget else templates.BUDGET
+    addition = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + section
+    return Offer(path, addition.replace("\n", "\r\n") if "\r\n" in text else addition, appends=True)

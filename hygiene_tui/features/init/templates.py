@@ -4,6 +4,9 @@ import json
 from collections.abc import Mapping
 
 BUDGET_TITLE = "## Disk budget"
+HANDOFF_RULE = (
+    "- Before you end a session, update the progress file, and run `hygiene handoff` until it passes.\n"
+)
 BUDGET = f"""{BUDGET_TITLE}
 
 - **Evidence** is what shows that the work was done: reports, logs, JSON, screenshots, traces. Keep it.
@@ -15,6 +18,27 @@ BUDGET = f"""{BUDGET_TITLE}
 - Before writing 10 GB or more, run `hygiene preflight --need SIZE`, and stop if it fails.
 - Each iteration deletes its own scratch before the next begins. `hygiene run -- CMD` does that for you.
 - Delete a database copy as soon as the task that needed it is done.
+{HANDOFF_RULE}"""
+PROGRESS = """\
+# Progress
+
+Bring this file up to date before each `hygiene handoff`. Name the files that you delete.
+
+## Done
+
+## In progress
+
+## Next
+"""
+GITIGNORE = """\
+# Scratch: a command builds these again.
+__pycache__/
+*.egg-info/
+.venv/
+node_modules/
+/build/
+/dist/
+/target/
 """
 
 _CONFIG = """\
@@ -53,11 +77,13 @@ def handoff_setting(name: str, value: str = "") -> str:
 
 
 def project_file(found: Mapping[str, str]) -> str:
-    lines = (
-        handoff_setting(name, found[name]) if name in found else f"# {handoff_setting(name)}"
-        for name in _EXAMPLES
-    )
-    head = (
-        "# What `hygiene handoff` runs. It is not clean until all four are set.\nversion = 1\n\n[handoff]\n"
-    )
-    return head + "".join(f"{line}\n" for line in lines)
+    """Return a project file. A project whose build or tests are known needs no other build or start."""
+
+    def line(name: str) -> str:
+        if name in found:
+            return handoff_setting(name, found[name])
+        known = name != "tests" and not found.keys().isdisjoint(("build", "tests", "startup"))
+        return f"{name} = false" if known else f"# {handoff_setting(name)}"
+
+    head = "# What `hygiene handoff` runs. Set all four; false means that a check does not apply.\n"
+    return head + "version = 1\n\n[handoff]\n" + "".join(f"{line(name)}\n" for name in _EXAMPLES)

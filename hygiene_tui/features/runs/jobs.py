@@ -134,7 +134,11 @@ class RunningJob:
         deadline = time.monotonic() + _LINGER
         while self._processes_at_a_glance() and time.monotonic() < deadline:
             time.sleep(0.05)
-        return None if self._limits.max_size is None else self._size_breach(self._measure())
+        return None if self._limits.max_size is None else self.measure_now()
+
+    def measure_now(self) -> LimitBreach | None:
+        """Measure the task folder at once, and return the breach of its size limit, if any."""
+        return self._size_breach(self._measure())
 
     def finish(self, status: int | None, failed: bool, breach: LimitBreach | None) -> Receipt:
         seconds, run = time.monotonic() - self._started, self.run

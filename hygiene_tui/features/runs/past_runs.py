@@ -91,7 +91,7 @@ def _read(folder: str, record: Run | None) -> PastRun | None:
             dirty=optional("dirty", bool),
             residue=len(data["residue"]),
         )
-    return record and PastRun(record.id, folder, record.state, record.command, record.started)
+    return PastRun(record.id, folder, record.state, record.command, record.started) if record else None
 
 
 def _roots_file(state: str) -> Document[list[str]]:

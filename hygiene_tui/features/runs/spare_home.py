@@ -10,11 +10,10 @@ from dataclasses import replace
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import RunState
-from hygiene_tui.core.paths import join, parent
+from hygiene_tui.core.paths import join, parent, upwards
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import Scope, read_scope
-from hygiene_tui.store.files import make_folder
 from hygiene_tui.store.runs import RunRecords
 
 _SURELY_OVER = 2 * DAY  # a sandbox has its own pids, so we cannot ask whether its run is alive
@@ -69,8 +68,7 @@ def _folder(places: Places) -> str:
 def _can_write(folder: str) -> bool:
     """Only trying tells: a sandbox does not show in the permissions. A full disk is not read-only."""
     try:
-        make_folder(folder)
-        tempfile.TemporaryFile(dir=folder).close()
+        tempfile.TemporaryFile(dir=next(filter(os.path.exists, upwards(folder)))).close()
     except OSError as error:
         return error.errno in (errno.ENOSPC, errno.EDQUOT)
     return True

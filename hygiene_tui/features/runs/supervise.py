@@ -10,7 +10,6 @@ from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.runs.jobs import LimitBreach, Limits, RunningJob
 from hygiene_tui.features.runs.receipts import Receipt
-from hygiene_tui.system.processes import process_table
 
 # As `timeout` and the shell have them.
 TIMED_OUT, TOO_BIG, CANNOT_RUN, NOT_FOUND = 124, 125, 126, 127
@@ -65,13 +64,13 @@ def supervise(
 
 def _wait(job: RunningJob, pid: int, heard: spawn.Signals) -> tuple[int, LimitBreach | None]:
     deadline: float | None = None
-    while (status := spawn.reap(pid, process_table.ended_children(pid))) is None:
+    while (status := spawn.reap(pid)) is None:
         if breach := job.watch():
             job.stop_processes()
             return TIMED_OUT if breach.limit == "timeout" else TOO_BIG, breach
         if deadline and time.monotonic() > deadline:
             job.stop_processes()
-            return spawn.reap(pid, ()) or 128 + signal.SIGKILL, None
+            return spawn.reap(pid) or 128 + signal.SIGKILL, None
         spawn.suspend_with(pid)
         if (news := heard.wait(0.1)) and not news.typed:
             spawn.pass_on(pid, news.number)

@@ -95,6 +95,16 @@ def test_older_commits_that_the_session_checks_out_are_not_its_litter(project):
     assert since(project, baseline) == {("debugger statement", "ours.js")}
 
 
+def test_what_others_pushed_meanwhile_is_not_the_sessions_litter(project, tmp_path):
+    git(tmp_path, "clone", project, "ours")
+    baseline = take_baseline(str(ours := tmp_path / "ours"))
+    git(project, "rm", "src/coupon_codes.js")
+    commit(project, {"theirs.js": "debugger;\n"}, days=0)
+    git(ours, "pull")
+    commit(ours, {"ours.js": "debugger;\n"}, days=0)
+    assert since(ours, baseline) == {("debugger statement", "ours.js")}
+
+
 def test_without_a_baseline_the_merge_base_decides(project, tmp_path, spawn, monkeypatch):
     base = git(project, "rev-parse", "HEAD")
     git(project, "switch", "-c", "cart")

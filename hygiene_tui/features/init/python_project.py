@@ -1,0 +1,86 @@
+"""Guess how a Python project is compiled and tested, in its own environment."""
+
+import glob
+import os
+import re
+import shlex
+import tomllib
+from contextlib import suppress
+from typing import Any
+
+from hygiene_tui.core.paths import join
+from hygiene_tui.system.host import read_text
+from hygiene_tui.system.walk.recognise import listing
+
+PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+_RUNNERS = {"uv.lock": "uv run", "poetry.lock": "poetry run", "pdm.lock": "pdm run", "Pipfile": "pipenv run"}
+_TEST_FOLDERS = ("tests", "test", "testing")
+
+
+def python_commands(folder: str, top: str) -> dict[str, str]:
+    """Return its `build` and `tests` commands, to be run in `folder`. Empty if it is no Python project."""
+    names = listing(folder)
+    if set(names).isdisjoint(PYTHON_MANIFESTS):
+        return {}
+    settings = read_text(join(folder, "pyproject.toml"))
+    tests, sources = _test_files(folder), _sources(folder, names)
+    if not (tests or sources or re.search(r"^\[(?:project|tool\.poetry)\]", settings, re.MULTILINE)):
+        return {}  # it only configures a linter
+    runner = next((runner for name, runner in _RUNNERS.items() if name in names), "")
+    environment = "" if runner else _environment(folder, top)
+    runner = runner or ("uv run" if not environment and "[tool.uv" in settings else "")
+    python = f"{runner} python" if runner else f"{environment}/bin/python" if environment else "python3"
+    commands = {"build": f"{python} -m compileall -q {shlex.join(sources)}"} if sources else {}
+    installed = glob.glob(f"{environment}/lib/*/site-packages/pytest", root_dir=folder) if environment else ()
+    if "manage.py" in names and "pytest" not in settings and not installed:
+        return commands | {"tests": f"{python} manage.py test"}
+    if tests and not installed and "pytest" not in settings and _only_unittest(folder, tests):
+        start = tests[0].partition("/")[0]
+        inside = f" -s {start}" if start in _TEST_FOLDERS and f"{start}/__init__.py" not in tests else ""
+        return commands | {"tests": f"{python} -m unittest discover{inside}"}
+    uv_pytest = f"uv run {_uv_options(settings)}python -m pytest"
+    return commands | {"tests": uv_pytest if runner == "uv run" else f"{python} -m pytest"}
+
+
+def _environment(folder: str, top: str) -> str:
+    """Return its virtual environment, or the repository's, as seen from the folder."""
+    places = (join(place, name) for place in (folder, top) for name in (".venv", "venv", "env"))
+    return next((os.path.relpath(it, folder) for it in places if os.path.lexists(f"{it}/bin/python")), "")
+
+
+def _sources(folder: str, names: list[str]) -> list[str]:
+    """Return the packages, else the loose modules. Test data that does not compile is left out."""
+    if glob.glob("src/*.py", root_dir=folder) or glob.glob("src/*/*.py", root_dir=folder):
+        return ["src"]
+    plain = sorted(name for name in names if re.fullmatch(r"\w[\w.-]*", name) and name not in _TEST_FOLDERS)
+    packages = [name for name in plain if os.path.isfile(f"{folder}/{name}/__init__.py")]
+    return packages or [name for name in plain if name.endswith(".py") and name != "setup.py"][:20]
+
+
+def _test_files(folder: str) -> list[str]:
+    patterns = (*(f"{name}/*.py" for name in _TEST_FOLDERS), "test*.py", "*/tests/*.py")
+    return [name for pattern in patterns for name in sorted(glob.glob(pattern, root_dir=folder))]
+
+
+def _only_unittest(folder: str, tests: list[str]) -> bool:
+    text = "\n".join(read_text(join(folder, name)) for name in tests[:50])
+    return "unittest" in text and not re.search(r"pytest|^def test", text, re.MULTILINE)
+
+
+def _uv_options(settings: str) -> str:
+    """Return what makes uv install pytest, which it does by itself only from the default groups."""
+    with suppress(ValueError, AttributeError, TypeError, RecursionError):
+        data = tomllib.loads(settings)
+        project, uv = data.get("project", {}), data.get("tool", {}).get("uv", {})
+        groups, defaults = data.get("dependency-groups", {}), uv.get("default-groups", ["dev"])
+        usual = [groups.get(name) for name in (groups if defaults == "all" else defaults)]
+        if _has_pytest([project.get("dependencies"), uv.get("dev-dependencies"), usual]):
+            return ""
+        for option, choices in (("--group", groups), ("--extra", project.get("optional-dependencies", {}))):
+            if names := [name for name, wanted in choices.items() if _has_pytest(wanted)]:
+                return f"{option} {shlex.quote(min(names, key=lambda name: 'test' not in name))} "
+    return "--with pytest "
+
+
+def _has_pytest(requirements: Any) -> bool:
+    return "'pytest" in str(requirements)
