@@ -1,0 +1,140 @@
+"""Trials, their totals, and whether two sets of them differ. Pure."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+_Z = 1.96  # every interval is for 95%
+_T = {2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262}
+_FEWEST_FOR_RESULT, _FEWEST_FOR_COST = 4, 3
+_SAME_RATE, _SAME_COST = 0.2, 1.2  # an interval within these shows that nothing much changed
+_LEAST_COST_CHANGE = 1.1
+_TIME_NOISE, _DISK_NOISE = 0.2, 1_000_000  # what the meters cannot tell apart
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    harness: str
+    task: str
+    repeat: int  # from 1
+    complete: bool
+    retries: int
+    bugs_caught: int
+    bugs_escaped: int
+    seconds: float
+    peak_bytes: int
+    stopped_by: str | None
+    folder: str  # its logs, diff and receipt
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """The rate and the means are None without a trial."""
+
+    trials: int
+    completion_rate: float | None
+    mean_retries: float | None
+    bugs_caught: int
+    bugs_escaped: int
+    seconds: float
+    mean_seconds: float | None
+    peak_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    changed: bool | None = None  # None: too few trials
+    estimate: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    harness: str
+    against: str
+    pairs: int  # trials of the same task and repeat
+    result: Answer  # the difference in completion rate
+    time: Answer  # a ratio
+    disk: Answer  # a ratio
+
+    @property
+    def changed_cost(self) -> bool | None:
+        return any_changed([self.time.changed, self.disk.changed])
+
+
+def any_changed(answers: Iterable[bool | None]) -> bool | None:
+    """Return True if any is, False if all are, and else None."""
+    found = set(answers)
+    return True if True in found else False if found == {False} else None
+
+
+def totals(trials: Sequence[Trial]) -> Totals:
+    return Totals(
+        trials=len(trials),
+        completion_rate=fmean(it.complete for it in trials) if trials else None,
+        mean_retries=fmean(it.retries for it in trials) if trials else None,
+        bugs_caught=sum(it.bugs_caught for it in trials),
+        bugs_escaped=sum(it.bugs_escaped for it in trials),
+        seconds=round(sum(it.seconds for it in trials), 3),
+        mean_seconds=round(fmean(it.seconds for it in trials), 3) if trials else None,
+        peak_bytes=max((it.peak_bytes for it in trials), default=0),
+    )
+
+
+def compare(harness: str, trials: Sequence[Trial], against: str, others: Sequence[Trial]) -> Comparison:
+    """Compare the trials that have a partner of the same task and repeat, so that both did the same work."""
+    partners = {(it.task, it.repeat): it for it in others}
+    pairs = [(it, partners[it.task, it.repeat]) for it in trials if (it.task, it.repeat) in partners]
+    our_wins, their_wins = (sum(pair[side].complete for pair in pairs) for side in (0, 1))
+    return Comparison(
+        harness=harness,
+        against=against,
+        pairs=len(pairs),
+        result=rate_difference(our_wins, their_wins, len(pairs)),
+        time=cost_ratio([(ours.seconds, theirs.seconds) for ours, theirs in pairs], _TIME_NOISE),
+        disk=cost_ratio([(ours.peak_bytes, theirs.peak_bytes) for ours, theirs in pairs], _DISK_NOISE),
+    )
+
+
+def rate_difference(ours: int, theirs: int, count: int) -> Answer:
+    """Return the difference between two rates of `count` trials each, with Newcombe's corrected interval."""
+    if not count:
+        return Answer()
+    (our_fall, our_rise), (their_fall, their_rise) = (
+        _wilson_margins(ours, count),
+        _wilson_margins(theirs, count),
+    )
+    estimate = (ours - theirs) / count
+    low, high = estimate - math.hypot(our_fall, their_rise), estimate + math.hypot(our_rise, their_fall)
+    differs = count >= _FEWEST_FOR_RESULT and not low <= 0 <= high
+    changed = True if differs else False if max(-low, high) <= _SAME_RATE else None
+    return Answer(changed, round(estimate, 4), (round(max(low, -1), 4), round(min(high, 1), 4)))
+
+
+def _wilson_margins(successes: int, count: int) -> tuple[float, float]:
+    """Return how far below and above the rate its score interval reaches, with continuity correction."""
+
+    def fall(hits: int) -> float:
+        if not hits:
+            return 0
+        root = math.sqrt(_Z**2 - 2 - 1 / count + 4 * hits * (count - hits + 1) / count)
+        return hits / count - (2 * hits + _Z**2 - 1 - _Z * root) / (2 * (count + _Z**2))
+
+    return fall(successes), fall(count - successes)
+
+
+def cost_ratio(pairs: Sequence[tuple[float, float]], noise: float) -> Answer:
+    """Return the geometric mean ratio, with a paired t interval. A difference under `noise` is no change."""
+    if not pairs:
+        return Answer()
+    logs = [math.log(max(ours, 0.001) / max(theirs, 0.001)) for ours, theirs in pairs]
+    middle, freedom = fmean(logs), len(pairs) - 1
+    if len(pairs) < _FEWEST_FOR_COST:
+        return Answer(None, round(math.exp(middle), 4))
+    margin = _T.get(freedom, _Z + 2.4 / freedom + 2.8 / freedom**2) * stdev(logs) / math.sqrt(len(logs))
+    gaps = [ours - theirs for ours, theirs in pairs]
+    differs = abs(middle) > max(margin, math.log(_LEAST_COST_CHANGE)) and abs(fmean(gaps)) >= noise
+    same = abs(middle) + margin <= math.log(_SAME_COST) or max(map(abs, gaps)) < noise
+    low, high = (round(math.exp(middle + side * margin), 4) for side in (-1, 1))
+    return Answer(True if differs else False if same else None, round(math.exp(middle), 4), (low, high))

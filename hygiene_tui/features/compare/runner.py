@@ -1,0 +1,100 @@
+"""Run an experiment's trials in turn, and compare the harnesses."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+
+from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.engine.context import Context
+from hygiene_tui.features.compare.experiment import Experiment
+from hygiene_tui.features.compare.records import Record, last_run, record_file
+from hygiene_tui.features.compare.results import Comparison, Trial, compare
+from hygiene_tui.features.compare.trial import RunningTrial
+from hygiene_tui.features.runs.spare_home import scope_for_jobs
+
+LAST_RUN = "its last run"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    experiment: Experiment
+    record: Record
+    record_path: str
+    planned: int  # trials
+    previous: Record | None  # the last run of a lone harness
+    comparisons: tuple[Comparison, ...]
+    obstacle: str  # what ended it early, other than the person
+
+
+def open_context(experiment: Experiment, config_file: str | None) -> Context:
+    """Return a context whose runs take the experiment's repository as their origin."""
+    scope = scope_for_jobs(config_file)
+    return Context(replace(scope, places=replace(scope.places, cwd=experiment.repository)))
+
+
+def run_experiment(
+    context: Context,
+    experiment: Experiment,
+    *,
+    stop: threading.Event,
+    show: Callable[[str], None],
+    tell: Callable[[str], None],
+) -> Outcome:
+    """Run until all trials are done, `stop` is set, or no more can run. Each finished trial is saved.
+
+    `show` gets what is happening now, and `tell` a line for each finished trial and each warning.
+    """
+    state, names = context.scope.places.state, [harness.name for harness in experiment.harnesses]
+    previous = last_run(state, experiment.file, names[0]) if len(names) == 1 else None
+    record, obstacle = Record(experiment.file, experiment.commit, context.clock()), ""
+    store = record_file(state, f"{time.strftime('%y%m%d-%H%M')}-{os.urandom(3).hex()}")
+    order = list(product(range(1, experiment.repeats + 1), experiment.tasks, experiment.harnesses))
+    for number, (repeat, task, harness) in enumerate(order, start=1):
+        if stop.is_set() or obstacle:
+            break
+        label = f"[{number}/{len(order)}] {harness.name}, {task.name}"
+        try:
+            running = RunningTrial(context, experiment, harness, task, repeat=repeat)
+            trial = running.run(stop, partial(_show_step, show, label))
+        except HygieneError as error:
+            obstacle = str(error)
+            break
+        obstacle = running.obstacle
+        if trial:
+            record = replace(record, trials=(*record.trials, trial), finished=number == len(order))
+            store.try_update(partial(_instead, record))
+            tell(f"{label}: {_ending(trial)}, {words.span(trial.seconds)}")
+        for warning in dict.fromkeys(filter(None, [*running.warnings, store.problem])):
+            tell(f"warning: {warning}")
+    comparisons = [compare(name, record.of(name), names[0], record.of(names[0])) for name in names[1:]]
+    if previous:
+        comparisons.append(compare(names[0], record.of(names[0]), LAST_RUN, previous.of(names[0])))
+    return Outcome(
+        experiment=experiment,
+        record=record,
+        record_path=store.path if os.path.exists(store.path) else "",
+        planned=len(order),
+        previous=previous,
+        comparisons=tuple(comparisons),
+        obstacle=obstacle,
+    )
+
+
+def _instead(new: Record, old: Record | None) -> Record:
+    return new
+
+
+def _show_step(show: Callable[[str], None], label: str, step: str) -> None:
+    show(f"{label}: {step}")
+
+
+def _ending(trial: Trial) -> str:
+    if trial.stopped_by:
+        return f"stopped at its {trial.stopped_by}"
+    how = "complete" if trial.complete else "a bug escaped" if trial.bugs_escaped else "the check still fails"
+    return how + (f" after {words.count(trial.retries, 'retry', 'retries')}" if trial.retries else "")

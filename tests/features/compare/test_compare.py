@@ -1,0 +1,130 @@
+"""Trials under several harnesses, and what can be said of the difference."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from helpers import HYGIENE, as_json, eventually, git, hygiene, is_running, repository, write
+from hygiene_tui.cli import run
+from hygiene_tui.features.compare.results import cost_ratio, rate_difference
+
+TASK = '[[task]]\nname = "fix"\nprompt = "it\'s $HOME"\ncheck = "cat fixed"\naccept = "grep -q good fixed"\n'
+
+
+def experiment(tmp_path, top="repeats = 1", **harnesses):
+    if not (project := tmp_path / "shop").exists():
+        repository(project, **{".gitignore": "*.toml\n"})
+    tables = (f'[[harness]]\nname = "{name}"\ncommand = {json.dumps(it)}\n' for name, it in harnesses.items())
+    return write(project / "compare.toml", f"{top}\n{''.join(tables)}{TASK}")
+
+
+def test_retries_share_a_worktree_and_each_trial_gets_a_new_one(tmp_path):
+    log = tmp_path / "log"
+    note = f'echo "$HYGIENE_TASK $HYGIENE_ATTEMPT $(git worktree list | wc -l | xargs) $(echo *)" >> {log}; '
+    file = experiment(
+        tmp_path,
+        "repeats = 2\nretries = 1",
+        careful=note
+        + 'touch tried; case $HYGIENE_FEEDBACK in *fixed*) echo "good $HYGIENE_PROMPT" > fixed; esac',
+        hasty=note + f"head -c 3000000 /dev/zero > fixed; sleep 300 & echo $! > {tmp_path}/pid",
+    )
+    document = as_json("compare", file)
+    assert log.read_text().splitlines() == ["fix 1 2 app.js", "fix 2 2 app.js tried", "fix 1 2 app.js"] * 2
+    keys = ("name", "completion_rate", "mean_retries", "bugs_caught", "bugs_escaped")
+    careful, hasty = document["harnesses"]
+    assert [[it[key] for key in keys] for it in (careful, hasty)] == [
+        ["careful", 1, 1, 2, 0],
+        ["hasty", 0, 0, 0, 2],
+    ]
+    assert careful["peak_bytes"] < 3_000_000 < hasty["peak_bytes"]
+    assert (document["changed_result"], document["changed_cost"]) == (None, None)
+    first = Path(document["trials"][0]["folder"])
+    assert "+good it's $HOME" in (first / "evidence/changes.diff").read_text()
+    assert "fixed" in (first / "evidence/check-1.log").read_text()
+    assert sorted(path.name for path in first.iterdir()) == ["evidence", "receipt.json"]
+    assert (git(file.parent, "worktree", "list").count("\n"), git(file.parent, "status", "-s")) == (0, "")
+    assert not is_running((tmp_path / "pid").read_text())
+
+
+def test_a_lone_harness_is_compared_with_its_last_run(tmp_path):
+    first = hygiene("compare", experiment(tmp_path, "repeats = 4\nretries = 0", mine="echo good > fixed"))
+    assert "no earlier run" in first.stdout and "[4/4] mine, fix: complete" in first.stderr
+    second = hygiene("compare", experiment(tmp_path, "repeats = 4\nretries = 0", mine="true")).stdout
+    assert "mine against its last run" in second and "result?  yes\n    completion  -1.00" in second
+
+
+def test_limits_end_a_trial_and_the_next_one_runs(tmp_path):
+    top = 'repeats = 1\ntimeout = "4s"\nmax_size = "1MB"'
+    file = experiment(tmp_path, top, slow="sleep 300", big="head -c 3000000 /dev/zero > fixed")
+    trials = as_json("compare", file)["trials"]
+    assert [(it["complete"], it["stopped_by"]) for it in trials] == [(False, "timeout"), (False, "max-size")]
+
+
+def test_ctrl_c_keeps_the_finished_trials_and_leaves_nothing(tmp_path, spawn):
+    pid = tmp_path / "pid"
+    file = experiment(tmp_path, quick="echo good > fixed", stuck=f"echo $$ > {pid}; exec sleep 300")
+    process = spawn(*HYGIENE, "compare", file, "--json", ready=False, stderr=subprocess.DEVNULL)
+    eventually(lambda: pid.exists() and pid.read_text())
+    process.send_signal(signal.SIGINT)
+    document = json.load(process.stdout)
+    assert (process.wait(), [it["harness"] for it in document["trials"]]) == (130, ["quick"])
+    assert len(json.loads(Path(document["record"]).read_text())["trials"]) == 1
+    assert not is_running(pid.read_text()) and "\n" not in git(file.parent, "worktree", "list")
+
+
+@pytest.mark.parametrize(
+    ("top", "cause"),
+    [
+        ("repeats = 0", "from 1 to"),
+        ("retries = true", "whole number"),
+        ("repeat = 2", "did you mean 'repeats'"),
+        ('[[harness]]\nname = "a"\ncommand = "true"', "named 'a'"),
+        ('[[task]]\nname = "b"\nprompt = "p"', "check is missing"),
+        ("repeats =", "not valid TOML"),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_runs(tmp_path, home, capsys, top, cause):
+    assert run(["compare", str(experiment(tmp_path, top, a="true"))]) == 2
+    assert cause in capsys.readouterr().err and not list(home.rglob("runs"))
+
+
+def test_the_file_must_be_in_a_repository(tmp_path, capsys):
+    loose = experiment(tmp_path, a="true").rename(tmp_path / "loose.toml")
+    assert (run(["compare", str(loose)]), "not in a git repository" in capsys.readouterr().err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "count", "changed"),
+    [
+        (3, 0, 3, None),
+        (4, 0, 4, True),
+        (4, 1, 4, None),
+        (5, 5, 5, None),
+        (9, 2, 10, True),
+        (25, 25, 25, False),
+    ],
+)
+def test_a_result_has_changed_only_when_the_trials_show_it(ours, theirs, count, changed):
+    assert rate_difference(ours, theirs, count).changed is changed
+
+
+def test_the_interval_for_a_result_is_the_published_one():
+    # Newcombe (1998), method 11, for 9/10 against 3/10.
+    assert rate_difference(9, 3, 10).interval == pytest.approx((0.1013, 0.8387), abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "changed"),
+    [
+        ([(20, 10), (21, 10)], None),
+        ([(20, 10), (210, 100), (19, 10)], True),
+        ([(20, 10), (9, 10), (14, 10)], None),
+        ([(10.1, 10), (9.9, 10), (10, 10)], False),
+        ([(0.02, 0.01)] * 5, False),
+    ],
+)
+def test_a_cost_has_changed_only_beyond_its_spread_and_the_meters_noise(pairs, changed):
+    assert cost_ratio(pairs, noise=0.2).changed is changed
