@@ -111,29 +111,51 @@ def no_shortcut_stays(home):
     remove_shortcuts()
 
 
+@pytest.fixture
+def start(request, tmp_path, home, spawn):
+    """Returns a function that installs a tool's hooks, starts the model, and returns a way to run the tool.
+
+    It returns None when the test has been run already, in its namespaces.
+    """
+
+    def prepare(tool, flags):
+        if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
+            pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
+        if ran_in_isolation(request, tmp_path):
+            return None
+        project = repository(home / "shop")
+        for name, text in SETTINGS.items():
+            write(home / name, text)
+        configure(LOW)
+        subprocess.run([*HYGIENE, "hook", "install", tool, "--yes", *flags.split()], check=True)
+        script = write(home / "work.sh", WORK.format(python=sys.executable, port=SERVER_PORT))
+        spawn(sys.executable, MODEL, MODEL_PORT, f"sh {script}", write(home / "requests", ""), ready=False)
+        eventually(lambda: listens(MODEL_PORT))
+        env = os.environ | VARIABLES | {"PWD": str(project)}
+        options = {"stdin": subprocess.DEVNULL, "stdout": None, "ready": False, "cwd": project, "env": env}
+        return lambda line: spawn(program, *line.split(), **options)
+
+    return prepare
+
+
+def test_the_gate_reaches_an_opencode_that_stays_open(start, home):
+    if opencode := start("opencode", "--gate"):
+        opencode("serve --hostname 127.0.0.1 --port 8902")
+        eventually(lambda: listens(8902), 200)
+        opencode("run --attach http://127.0.0.1:8902 go")
+        eventually(lambda: "app.js:2" in (home / "requests").read_text(), 120)
+
+
 @pytest.mark.parametrize("flags", ["", "--gate --stop-leftovers"], ids=["plain", "flags"])
 @pytest.mark.parametrize("killed", [False, True], ids=["ends", "killed"])
 @pytest.mark.parametrize("tool", TOOLS)
-def test_a_session_is_shown_with_what_it_left(tool, killed, flags, request, tmp_path, home, spawn):
-    if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
-        pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
-    if ran_in_isolation(request, tmp_path):
+def test_a_session_is_shown_with_what_it_left(tool, killed, flags, start, home):
+    if not (run_tool := start(tool, flags)):
         return
-    project, heard, said = repository(home / "shop"), tmp_path / "requests", tmp_path / "output"
-    for name, text in SETTINGS.items():
-        write(home / name, text)
-    configure(LOW)
-    subprocess.run([*HYGIENE, "hook", "install", tool, "--yes", *flags.split()], check=True)
-    script = write(home / "work.sh", WORK.format(python=sys.executable, port=SERVER_PORT))
-    spawn(sys.executable, MODEL, MODEL_PORT, f"sh {script}", heard, ready=False)
-    eventually(lambda: listens(MODEL_PORT))
     write(home / "hold")
-    with said.open("w") as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        env = os.environ | VARIABLES | {"PWD": str(project)}
-        agent = spawn(program, *TOOLS[tool][1].split(), ready=False, cwd=project, env=env, **streams)
+    agent, heard = run_tool(TOOLS[tool][1]), home / "requests"
     eventually(lambda: (home / "worked").exists() or agent.poll() is not None, 200)
-    assert (home / "worked").exists(), said.read_text()
+    assert (home / "worked").exists()
 
     (run,) = records().sessions()
     assert run.scratch in heard.read_text() and "Disk space is low" in heard.read_text()
@@ -144,7 +166,7 @@ def test_a_session_is_shown_with_what_it_left(tool, killed, flags, request, tmp_
         owner = psutil.Process(run.wrapper.pid)
         owner.send_signal(signal.SIGKILL)
     (home / "hold").unlink()
-    assert (agent.wait(120) == 0) != killed, said.read_text()
+    assert (agent.wait(120) == 0) != killed
     if flags and tool != "gemini":  # whose commands carry no session id
         eventually(lambda: not listens(SERVER_PORT), 20)
     eventually(lambda: all(it.name != "sh" for each in sessions() for it in each.members))
@@ -154,4 +176,5 @@ def test_a_session_is_shown_with_what_it_left(tool, killed, flags, request, tmp_
     assert session.ports == ([] if flags and tool != "gemini" else [SERVER_PORT])
     assert [path for path, _ in session.left.worktrees] == [str(home / "extra")]
     assert 3 * MB <= session.left.scratch_size < 4 * MB
-    assert ("app.js:2" in heard.read_text()) == bool(flags and not killed)
+    gated = flags and not killed and tool != "opencode"  # `opencode run` exits without waiting for a plugin
+    assert ("app.js:2" in heard.read_text()) == bool(gated)
