@@ -4,12 +4,9 @@ import gc
 import os
 import sys
 import threading
+from contextlib import suppress
 from typing import NoReturn
 
-import click
-
-from hygiene_tui.cli.output import complain
-from hygiene_tui.cli.table import Commands
 from hygiene_tui.core.errors import HygieneError, cause
 
 _HELP = """Disk and session health for machines that run coding agents.
@@ -23,9 +20,6 @@ Examples:
   hygiene demo             try it on generated folders
   hygiene purge --dry-run  what would go, and why
 """
-
-_group = Commands("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
-click.version_option(package_name="hygiene-tui", message="hygiene %(version)s")(_group)
 
 
 def main() -> NoReturn:
@@ -41,8 +35,19 @@ def run(arguments: list[str]) -> int:
     """Run a command line and return its status. A failure is one line on stderr, never a traceback."""
     if arguments[:2] == ["hook", "event"]:
         return _answer_hook(arguments[2:])
+    return _run_command(arguments)
+
+
+def _run_command(arguments: list[str]) -> int:
+    import click  # here, since an agent waits for each hook, and hooks need none of it
+
+    from hygiene_tui.cli.output import complain
+    from hygiene_tui.cli.table import Commands
+
+    group = Commands("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
+    click.version_option(package_name="hygiene-tui", message="hygiene %(version)s")(group)
     try:
-        return int(_group.main(arguments, "hygiene", standalone_mode=False) or 0)
+        return int(group.main(arguments, "hygiene", standalone_mode=False) or 0)
     except click.UsageError as error:
         command = error.ctx.command_path.removesuffix(" dashboard") if error.ctx else "hygiene"
         complain(f"{error.format_message().rstrip('.')}; see `{command} --help`")
@@ -65,19 +70,21 @@ def _answer_hook(arguments: list[str]) -> int:
         from hygiene_tui.features.hooks.events import answer
 
         reply = answer(arguments)
+        gc.freeze()  # the agent need not wait while Python collects garbage at exit
         # Unbuffered: a failed write would be tried again at exit, and change the status.
         os.write(1, reply.output.encode())
         if reply.block:
             os.write(2, f"{reply.block}\n".encode(errors="replace"))
             return 2
-    except (HygieneError, OSError) as error:
-        complain(cause(error))
     except Exception as error:
-        _explain(error)
+        with suppress(Exception):
+            _explain(error)
     return 0
 
 
 def _explain(error: BaseException) -> None:
+    from hygiene_tui.cli.output import complain
+
     try:
         from hygiene_tui.engine.faults import explain
     except Exception:  # no descriptor or memory is left, or the installation is broken

@@ -16,10 +16,16 @@ from hygiene_tui.store.files import write_atomically
 TOOLS = {tool.key: tool for tool in AGENT_TOOLS if tool.key in (*wiring.FORMATS, "opencode")}
 _PLUGIN = Path(__file__).with_name("opencode.js")
 _PLUGIN_MARK = "// Written by `hygiene hook install`"
-_AFTERWARDS = {
-    "codex": "Codex skips a hook in silence until you approve it: start `codex`, and review it with /hooks.",
-    "gemini": "Gemini CLI runs hooks only in folders that you trust.",
-}
+_NOTES = (  # each for a tool, when its hooks hold these words
+    ("codex", "", "Codex skips a hook in silence until you approve it: start `codex`, and review it there."),
+    ("gemini", "", "Gemini CLI runs hooks only in folders that you trust."),
+    (
+        "gemini",
+        wiring.STOP_LEFTOVERS,
+        "Its commands carry no session id, so leftovers are shown, not stopped.",
+    ),
+    ("opencode", wiring.GATE, "`opencode run` exits before the gate can speak; an open opencode hears it."),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +45,9 @@ class HookChange:
 
     @property
     def afterwards(self) -> str:
-        """What the person must still do before the hooks run, if anything."""
-        return _AFTERWARDS.get(self.tool, "")
+        """What the person must still do or know, if anything."""
+        hooks = " ".join(our_lines(self.tool, self.after))
+        return " ".join(note for tool, flag, note in _NOTES if tool == self.tool and flag in hooks)
 
     @property
     def text(self) -> str:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
-from hygiene_tui.actions.own_files import remove_if_empty
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run
@@ -68,8 +67,7 @@ def begin(records: RunRecords, places: Places, caller: Caller, short_temp: bool)
     except (OSError, HygieneError) as error:
         if run:
             shortcut.remove(run)
-        remove_if_empty(f"{folder}/scratch")
-        remove_if_empty(folder)
+        _remove_if_empty(folder)
         raise HygieneError(f"cannot record this session: {cause(error)}") from None
     return run
 
@@ -99,9 +97,16 @@ def forget_clean(records: RunRecords, now: float) -> None:
     occupied = leftovers.with_processes(old) if old else set()
     for run in old:
         if run.id not in occupied:
-            remove_if_empty(run.scratch)
+            _remove_if_empty(run.folder)
             shortcut.remove(run)
             records.forget(run)
+
+
+def _remove_if_empty(folder: str) -> None:
+    from hygiene_tui.actions.own_files import remove_if_empty  # slow to import, and seldom needed
+
+    remove_if_empty(f"{folder}/scratch")
+    remove_if_empty(folder)
 
 
 def _session(caller: Caller) -> AgentSession:
