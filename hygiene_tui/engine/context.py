@@ -38,16 +38,18 @@ class Context:
         return self.journal.reports()
 
     def last_ran(self) -> dict[str, float]:
-        """When the purge and the alert last ran, whether or not they found anything to do."""
+        """Return when the purge and the alert last ran, whether or not they found anything to do."""
         return times_file(self.scope.places.state, "ran").read_or_empty()
 
     def note_ran(self, what: str) -> None:
         times_file(self.scope.places.state, "ran").try_update(lambda times: times | {what: self.clock()})
 
     def runs(self) -> tuple[Run, ...]:
-        return tuple(map(_as_it_stands, self.run_records.read()))
+        """Return the recorded runs and hooked sessions. One whose owning process is gone is abandoned."""
+        return tuple(map(_abandoned_if_ownerless, self.run_records.read()))
 
     def records(self, leftovers: tuple[Leftover, ...] | None = None) -> OwnRecords:
+        """Return our records as they are now. What cannot be read is named in `problems`."""
         places, problems = self.scope.places, []
         records = OwnRecords(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
         try:
@@ -63,7 +65,7 @@ class Context:
         return records
 
 
-def _as_it_stands(run: Run) -> Run:
+def _abandoned_if_ownerless(run: Run) -> Run:
     if run.state is RunState.KEPT or (
         run.boot == process_table.boot_id() and process_table.is_alive(run.wrapper)
     ):

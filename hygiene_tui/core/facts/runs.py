@@ -66,7 +66,7 @@ class Run:
 
     @property
     def temp(self) -> str:
-        """The scratch by its shortest name."""
+        """The shortest path to the scratch, for $TMPDIR."""
         return f"{self.shortcut}/{SHORTCUT_LINK}/scratch" if self.shortcut else self.scratch
 
 

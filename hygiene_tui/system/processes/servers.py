@@ -23,7 +23,7 @@ class Server:
 
 
 def among(members: Sequence[ProcessId], started: Collection[int], folder: str) -> list[Server]:
-    """A server has left our session and lost its parent, and listens.
+    """Return the servers among the members: each has left our session, lost its parent, and listens.
 
     `started` were started directly, so they are the job itself. `folder` is the job's own.
     """
@@ -34,14 +34,14 @@ def among(members: Sequence[ProcessId], started: Collection[int], folder: str) -
             continue
         with suppress(psutil.Error, OSError):
             if os.getsid(process.pid) != os.getsid(0) and (names := _addresses(process.pid)):
-                tree = _below([process], parents)
+                tree = _with_descendants([process], parents)
                 panes = [each for each in tree if parents[each] == process.pid]
-                guests = _below(_guests(process, panes, members, names, folder), parents)
+                guests = _with_descendants(_in_others_panes(process, panes, members, names, folder), parents)
                 found.append(Server(process, tree, _has_clients(tree), guests))
     return found
 
 
-def _below(tops: Iterable[ProcessId], parents: dict[ProcessId, int]) -> frozenset[ProcessId]:
+def _with_descendants(tops: Iterable[ProcessId], parents: dict[ProcessId, int]) -> frozenset[ProcessId]:
     found, level = set[ProcessId](), set(tops)
     while level:
         found |= level
@@ -65,7 +65,7 @@ def _addresses(pid: int) -> list[str]:
 
 
 def _has_clients(tree: Collection[ProcessId]) -> bool:
-    """An accepted Unix socket has its listener's name, and an accepted TCP socket its port."""
+    """Return whether anyone else is connected. An accepted socket has its listener's name or port."""
     if any(count > 1 for each in tree for count in Counter(_socket_names(each.pid)).values()):
         return True
     sockets = [socket for each in tree for socket in _sockets(each.pid, "tcp")]
@@ -77,16 +77,17 @@ def _has_clients(tree: Collection[ProcessId]) -> bool:
     )
 
 
-def _guests(
+def _in_others_panes(
     server: ProcessId,
     panes: Sequence[ProcessId],
     members: Sequence[ProcessId],
     addresses: Sequence[str],
     folder: str,
 ) -> Iterator[ProcessId]:
-    """tmux does not record who made a pane, so only the first is plainly the job's.
+    """Yield the members in tmux panes that may be someone else's.
 
-    All are the job's when the socket is in the job's folder.
+    tmux does not record who made a pane, so only the first counts as the job's. All do when the socket
+    is in the job's folder.
     """
     if not process_table.name_of(server.pid).startswith("tmux"):
         return
