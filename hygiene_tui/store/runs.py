@@ -103,6 +103,7 @@ def _session(data: dict[str, Any]) -> AgentSession:
         worktrees_before=tuple(map(str, data["worktrees_before"])),
         ended=None if data["ended"] is None else float(data["ended"]),
         stopped=tuple(map(str, data["stopped"])),
+        agent_gone=None if data.get("agent_gone") is None else float(data["agent_gone"]),
     )
 
 

@@ -35,6 +35,12 @@ class AgentSession:
     worktrees_before: tuple[str, ...] = ()
     ended: float | None = None  # when its end hook ran
     stopped: tuple[str, ...] = ()  # the names of the leftovers that we stopped
+    agent_gone: float | None = None  # known only where a watcher saw it go
+
+    @property
+    def over(self) -> float | None:
+        """When it was over, if that is known."""
+        return self.agent_gone if self.ended is None else self.ended
 
 
 @dataclass(frozen=True, slots=True)

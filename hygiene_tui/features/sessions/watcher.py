@@ -17,7 +17,7 @@ _POLL = 0.25
 
 
 def stop_leftovers(records: RunRecords, run: Run) -> None:
-    """Wait for the agent to go, stop what may be stopped, and put their names on the record."""
+    """Wait for the agent to go, stop what may be stopped, and put both on the record."""
     while process_table.is_alive(run.wrapper):
         time.sleep(_POLL)
     names: dict[ProcessId, str] = {}
@@ -27,10 +27,14 @@ def stop_leftovers(records: RunRecords, run: Run) -> None:
         names.update({each: process_table.name_of(each.pid) for each in found if each not in names})
         return found
 
+    gone = time.time()
     stopped = tuple(sorted(names[each] for each in signals.stop(find)[0]))
-    if stopped:
+    if any(each.id == run.id for each in records.sessions()):  # a purge may have taken the record
         records.change(
-            run, lambda it: replace(it, session=it.session and replace(it.session, stopped=stopped))
+            run,
+            lambda it: replace(
+                it, session=it.session and replace(it.session, stopped=stopped, agent_gone=gone)
+            ),
         )
 
 

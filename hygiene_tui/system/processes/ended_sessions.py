@@ -20,8 +20,8 @@ _SIZES_HOLD = MINUTE
 def last_active(run: Run) -> float:
     """Return when the session ended, or else its last sign of life."""
     assert run.session
-    if run.session.ended is not None:
-        return run.session.ended
+    if run.session.over is not None:
+        return run.session.over
     times = [run.started]
     for path in (run.session.transcript, run.folder):
         with suppress(OSError, ValueError):
@@ -32,19 +32,19 @@ def last_active(run: Run) -> float:
 def over_by(run: Run) -> float:
     """Return the time after which nothing new is taken for the session's doing."""
     assert run.session
-    return last_active(run) + (_LAST_COMMAND if run.session.ended is None else 0)
+    return last_active(run) + (_LAST_COMMAND if run.session.over is None else 0)
 
 
 def worktrees_left(run: Run, others: Sequence[Run] = ()) -> tuple[str, ...]:
     """Return the project's worktrees that were made while the session ran, and are still there.
 
-    A crashed session gets none from after the next of the `others` began in its repository.
+    One whose end is not known gets none from after the next of the `others` began in its repository.
     """
     session = run.session
     if not session or not session.repository:
         return ()
     until, found = over_by(run), []
-    if session.ended is None:
+    if session.over is None:
         same = (it.started for it in others if it.session and it.session.repository == session.repository)
         until = min([until, *(started for started in same if started > last_active(run))])
     for path, git_dir in git_files.registered_worktrees(session.repository).items():
@@ -111,8 +111,9 @@ def describe(run: Run, members: Sequence[SessionProcess], untied: int, left: Lef
         yield f"left {words.count(len(members), 'process', 'processes')}{listening}"
     if untied:
         yield f"{untied:,} tied to it only by folder and time, which no hook stops"
+    doubt = "probably " if run.session.over is None else ""
     for path, size in left.worktrees:
-        yield f"left the worktree {path} ({words.size(size)})"
+        yield f"{doubt}left the worktree {path} ({words.size(size)})"
     if left.scratch_size:
         yield f"left {words.size(left.scratch_size)} of scratch in {run.scratch}"
     if not members and not left.anything:

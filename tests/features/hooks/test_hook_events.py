@@ -224,6 +224,20 @@ def test_leftovers_are_stopped_after_kill_9_and_nothing_else_is(agents, tmp_path
     assert "--stop-leftovers stopped sleep, sleep" in agent.shown.evidence
 
 
+def test_a_watched_crash_is_not_blamed_for_a_later_worktree(agents, project, home):
+    agent = agents(stop_leftovers=True)
+    agent.start()
+    worktree(project, home / "during")
+    agent.kill()
+    eventually(lambda: agent.run.session.agent_gone)
+    time.sleep(0.02)
+    worktree(project, home / "after")
+    assert (agent.shown.state, [path for path, _ in agent.shown.left.worktrees]) == (
+        "crashed",
+        [str(home / "during")],
+    )
+
+
 def test_tmux_and_its_panes_are_spared(agents):
     needs("tmux")
     agent = agents()
