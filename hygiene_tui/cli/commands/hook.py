@@ -6,6 +6,7 @@ import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import HygieneError, UsageError
+from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.features.hooks import install
 from hygiene_tui.features.hooks.install import HookChange
 
@@ -20,7 +21,10 @@ from hygiene_tui.features.hooks.install import HookChange
 @click.option("--gate", is_flag=True, help="Block the end of a turn once, to list the session's litter.")
 @click.option("--stop-leftovers", is_flag=True, help="Stop a session's processes once its agent is gone.")
 @options.yes_option
-def command(action: str, agents: tuple[str, ...], gate: bool, stop_leftovers: bool, yes: bool) -> int:
+@options.config_option
+def command(
+    action: str, agents: tuple[str, ...], gate: bool, stop_leftovers: bool, yes: bool, config: str | None
+) -> int:
     """Record each agent session, give it scratch that expires, and show what it leaves behind.
 
     AGENT is claude, codex, gemini or opencode; the default is each one found here. Without the two
@@ -41,9 +45,10 @@ def command(action: str, agents: tuple[str, ...], gate: bool, stop_leftovers: bo
         if action == "install":
             raise UsageError(f"found no agent tool here; name one of {', '.join(install.TOOLS)}")
         output.say("Found no agent tool here. `hygiene hook show claude` shows what one would get.")
+    file = "" if config is None else read_scope((), config).config_file
     if action == "show":
-        return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers)))
-    return _each(tools, lambda tool: offer(install.installation(tool, gate, stop_leftovers), yes))
+        return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers, file)))
+    return _each(tools, lambda tool: offer(install.installation(tool, gate, stop_leftovers, file), yes))
 
 
 def offer(change: HookChange, yes: bool) -> bool:

@@ -16,7 +16,7 @@ from hygiene_tui.system.volumes import read_mounts, read_usage
 _MOST_LISTED = 25
 
 
-def greeting(places: Places, scratch: str, project: str, is_tmpdir: bool) -> str:
+def greeting(places: Places, config_file: str, scratch: str, project: str, is_tmpdir: bool) -> str:
     """Return where scratch goes, then the last handoff's result and each low disk, if there are any."""
     where = f"{scratch} (your $TMPDIR)" if is_tmpdir else scratch
     lines = [
@@ -24,7 +24,7 @@ def greeting(places: Places, scratch: str, project: str, is_tmpdir: bool) -> str
         "That folder is deleted some time after this session, so keep nothing of value there.",
         "Before you finish, stop the servers and remove the worktrees that you no longer need.",
         *_last_handoff(places.state, project),
-        *_low_disks(places, (project, scratch)),
+        *_low_disks(places, config_file, (project, scratch)),
     ]
     return "\n".join(map(words.printable, lines))
 
@@ -52,10 +52,10 @@ def _last_handoff(state: str, project: str) -> Iterator[str]:
         yield f"The last `hygiene handoff`, {words.span(time.time() - record.time)} ago, {result}."
 
 
-def _low_disks(places: Places, folders: Sequence[str]) -> Iterator[str]:
+def _low_disks(places: Places, config_file: str, folders: Sequence[str]) -> Iterator[str]:
     config = Config()
     with suppress(HygieneError):  # the default thresholds are better than silence
-        config = settings.load_config(places.config_file, places.env, required=False)
+        config = settings.load_config(config_file, places.env, required=False)
     for mount in dict.fromkeys(map(read_mounts().filesystem, folders)):
         with suppress(OSError):
             usage = read_usage(mount)

@@ -11,7 +11,7 @@ from hygiene_tui.actions import detach
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run
-from hygiene_tui.features.hooks.wiring import GATE, STOP_LEFTOVERS, Event
+from hygiene_tui.features.hooks.wiring import CONFIG, GATE, STOP_LEFTOVERS, Event
 from hygiene_tui.features.sessions import lifecycle
 from hygiene_tui.features.sessions.lifecycle import Caller
 from hygiene_tui.store.baselines import StoredBaseline, baseline_file
@@ -51,7 +51,7 @@ def _answer(arguments: Sequence[str]) -> Answer:
     records = RunRecords(places.state)
     caller = Caller(tool, session_id, agent, folder, str(given.get("transcript_path") or ""))
     if event is Event.START:
-        return _start(records, places, caller, STOP_LEFTOVERS in flags)
+        return _start(records, places, caller, flags)
     if run := lifecycle.find(records, caller):
         lifecycle.note_activity(run)
         if event is Event.END:
@@ -67,7 +67,7 @@ def _read_input() -> dict[str, str]:
         return {} if stream.isatty() else dict(json.loads(stream.readall()))
 
 
-def _start(records: RunRecords, places: Places, caller: Caller, stop_leftovers: bool) -> Answer:
+def _start(records: RunRecords, places: Places, caller: Caller, flags: Sequence[str]) -> Answer:
     from hygiene_tui.features.handoff.litter import take_baseline
     from hygiene_tui.features.hooks import agent_text
 
@@ -75,14 +75,17 @@ def _start(records: RunRecords, places: Places, caller: Caller, stop_leftovers: 
         lifecycle.set_ended(records, run, None)
     else:
         run = lifecycle.begin(records, places, caller, short_temp=caller.tool in _SETS_VARIABLES)
-        if stop_leftovers:
+        if STOP_LEFTOVERS in flags:
             detach.start_module(_WATCHER, places.state, run.id)
         baseline = take_baseline(_project(run)).to_json()
         baseline_file(places.state, run.id).try_update(lambda _: StoredBaseline(baseline))
         lifecycle.forget_clean(records, time.time())
     variables = {leftovers.SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
     exported = caller.tool == "opencode" or (caller.tool == "claude" and _export(variables))
-    context = agent_text.greeting(places, run.scratch, _project(run), exported)
+    config = next(
+        (flag.removeprefix(CONFIG) for flag in flags if flag.startswith(CONFIG)), places.config_file
+    )
+    context = agent_text.greeting(places, config, run.scratch, _project(run), exported)
     output = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
     return Answer(json.dumps(output | ({"env": variables} if caller.tool == "opencode" else {})))
 

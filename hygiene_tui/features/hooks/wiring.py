@@ -10,7 +10,7 @@ from typing import Any
 
 # Installed hooks hold these words, so every later release must answer to them.
 ENTRY = ("-m", "hygiene_tui", "hook", "event")
-GATE, STOP_LEFTOVERS = "--gate", "--stop-leftovers"
+GATE, STOP_LEFTOVERS, CONFIG = "--gate", "--stop-leftovers", "--config="
 _ONLY_STATUS_2 = '"$@"; [ $? -ne 2 ] || exit 2'  # also when hygiene has been uninstalled
 
 

@@ -81,6 +81,10 @@ def test_the_start_tells_of_a_low_disk_and_the_last_handoff(agents, project, hom
     assert "$TMPDIR" not in told
 
 
+def test_the_disk_is_judged_by_the_configuration_named_at_installation(agents, home):
+    assert "Disk space is low" in agents(config=str(configure(LOW, home / "my settings.toml"))).start()
+
+
 def test_the_gate_blocks_once_and_only_for_this_sessions_litter(agents, project):
     write(project / "old.js", "debugger;\n")
     agent = agents(gate=True)
