@@ -36,7 +36,7 @@ def gauged_folders(scope: Scope, roots: Iterable[Root]) -> list[str]:
 
 
 def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[list[Volume], list[str]]:
-    """One for each filesystem that holds one of the folders, and a line for each that gave no answer."""
+    """Return a volume for each filesystem that holds a folder, and a warning for each that gave no answer."""
     volumes, warnings = [], []
     for mount in dict.fromkeys(map(mounts.filesystem, folders)):
         try:

@@ -22,11 +22,11 @@ from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
 Progress = Callable[[int, int, int], None]  # scan units done, scan units due, files seen
-_METERING = 0.5  # the least time between two looks at a busy file
+_METERING_SECONDS = 0.5  # the least time between two looks at a busy file
 
 
 def scan(context: Context, progress: Progress | None = None, activity: bool = True) -> Snapshot:
-    """With `activity`, also writers and sessions; and the look is added to the history."""
+    """Return what a walk of the roots finds. `activity` adds writers, sessions and history."""
     scope, mounts = context.scope, read_mounts()
     inventory, writers = Inventory(context), WriterMeter()
     inventory.relist(mounts)
@@ -48,7 +48,7 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
     snapshot = Snapshot(context.clock(), inventory.roots, found=found, mounts=mounts)
     if activity:
         if writers.busy:
-            time.sleep(max(0.0, started + _METERING - time.monotonic()))
+            time.sleep(max(0.0, started + _METERING_SECONDS - time.monotonic()))
         disks.look_for_writers(writers, scope, mounts, volumes)
         now, free = snapshot.now, {volume.mount: volume.free for volume in volumes}
         stored = history_file(scope.places.state)
@@ -78,7 +78,7 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
 
 @contextmanager
 def _reporting(inventory: Inventory, context: Context, progress: Progress | None) -> Iterator[None]:
-    """From a thread, as one huge task gives no other sign of life."""
+    """Call `progress` from a thread while the block runs, since one huge task gives no other sign of life."""
     done = threading.Event()
 
     def report() -> None:

@@ -31,12 +31,12 @@ class History:
         return History(self.free, _merged(self.sizes, _at(now, sizes), now, 2, MOST_TASKS))
 
     def merged(self, other: "History", now: float) -> "History":
-        """Another hygiene may have written since we read."""
+        """Return the samples of both, since another hygiene may have written after we read."""
         free = _merged(self.free, other.free, now, 12, _MOST_MOUNTS)
         return History(free, _merged(self.sizes, other.sizes, now, 2, MOST_TASKS))
 
     def growth(self, task: Task, now: float) -> Growth | None:
-        """Over about the last hour; or since the last look, if that was within two days."""
+        """Return the change since the sample nearest an hour ago, if there is one within two days."""
         samples = [sample for sample in self.sizes.get(task.path, ()) if 1 <= now - sample[0] <= 2 * DAY]
         if not samples or task.problem:
             return None
@@ -77,12 +77,12 @@ def last_seen_file(state: str) -> Document[list[Task]]:
     def decode(data: dict[str, Any]) -> list[Task]:
         return [
             Task(
-                str(path),
-                ScanUnit(Root(str(root), RootKind(kind)), str(path)),
-                int(size),
-                int(scratch),
-                0,
-                float(newest),
+                path=str(path),
+                scan_unit=ScanUnit(Root(str(root), RootKind(kind)), str(path)),
+                size=int(size),
+                scratch=int(scratch),
+                files=0,
+                newest=float(newest),
             )
             for path, root, kind, size, scratch, newest in data.get("tasks", ())
         ]

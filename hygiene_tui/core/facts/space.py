@@ -116,7 +116,7 @@ class Runaway:
 
 
 def with_thresholds(usage: Usage, low: int | None, critical: int | None) -> Volume:
-    """Configured values are literal. A default gives way so that critical never exceeds low."""
+    """Return the volume with its thresholds. Given ones hold, and a default never puts critical above low."""
     small = usage.total < SMALL_DISK
     usual_low, usual_critical = (usage.total // 2, usage.total // 4) if small else (LOW, CRITICAL)
     scaled = small and (low is None or critical is None)
@@ -132,7 +132,7 @@ def worst_first(volumes: Sequence[Volume]) -> list[Volume]:
 
 
 def trend(samples: Sequence[Sample]) -> float | None:
-    """Bytes per second over the shortest recent window that shows a steady change, else None."""
+    """Return bytes per second over the shortest recent window that shows a steady change, else None."""
     for window in (15, 2 * MINUTE, 20 * MINUTE, 3 * HOUR, DAY):
         recent = [sample for sample in samples if 0 <= samples[-1][0] - sample[0] <= window]
         if len(recent) < 3 or recent[-1][0] - recent[0][0] < window / 4:
@@ -145,7 +145,7 @@ def trend(samples: Sequence[Sample]) -> float | None:
 
 
 def _steady_slope(samples: Sequence[Sample]) -> float | None:
-    """One jump, such as a purge or a download, is not a rate: both halves must move the same way."""
+    """Return bytes per second if both halves move the same way. One jump, such as a purge, gives None."""
     (start, first), (_, middle), (end, last) = samples[0], samples[len(samples) // 2], samples[-1]
     change = last - first
     if abs(change) < 5 * MB or min((middle - first) / change, (last - middle) / change) < 0.15:
@@ -154,7 +154,7 @@ def _steady_slope(samples: Sequence[Sample]) -> float | None:
 
 
 def thinned(samples: Sequence[Sample], now: float, per_age: int = 12, keep: float = 7 * DAY) -> list[Sample]:
-    """Dense near now and sparse long ago, so that a week fits in a couple of hundred samples."""
+    """Return fewer samples, dense near now and sparse long ago. A week fits in about two hundred."""
     kept: list[Sample] = []
     for sample in samples:
         age = now - sample[0]

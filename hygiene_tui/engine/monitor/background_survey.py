@@ -74,7 +74,7 @@ class BackgroundSurvey:
         worse = volume.level.severity > before.level.severity
         if worse or moved > max(100 * MB, before.free / 10) or rested > _LONGEST_REST:
             return True
-        stirred = moved > min(10 * MB, volume.usage.total / 100) or (
+        has_moved = moved > min(10 * MB, volume.usage.total / 100) or (
             abs(volume.usage.free_inodes - before.usage.free_inodes) > min(10_000, volume.usage.inodes / 100)
         )
-        return stirred and rested > cost / (_CALM_SHARE if volume.level is Level.OK else _TROUBLED_SHARE)
+        return has_moved and rested > cost / (_CALM_SHARE if volume.level is Level.OK else _TROUBLED_SHARE)

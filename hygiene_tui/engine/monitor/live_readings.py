@@ -17,7 +17,7 @@ from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
-_STIRRING = 16_000  # bytes of change between two beats that make it worth looking for a writer
+_NOTABLE_CHANGE = 16_000  # bytes of change between two beats that make it worth looking for a writer
 
 
 class LiveReadings:
@@ -28,7 +28,7 @@ class LiveReadings:
         self._meter = SessionMeter()
         self._sessions_due, self._files_due = Throttle(2, 0.003), Throttle(5, 0.002)
         self._sizes_due, self._save_due = Throttle(20, 0.001), Throttle(300, 1)
-        self._stirred = 0.0
+        self._last_moved = 0.0
         self.history = History()
         self.mounts = Mounts({})
         self.volumes: list[Volume] = []
@@ -39,14 +39,14 @@ class LiveReadings:
 
     @property
     def busy(self) -> bool:
-        return time.monotonic() - self._stirred < 4 or bool(self.writers.writers)
+        return time.monotonic() - self._last_moved < 4 or bool(self.writers.writers)
 
     def read_gauges(self, folders: Sequence[str]) -> None:
         self.mounts = read_mounts()
         volumes, warnings = disks.read_volumes(self._context.scope, self.mounts, folders)
         before = {volume.mount: volume.free for volume in self.volumes}
-        if any(abs(volume.free - before.get(volume.mount, 0)) > _STIRRING for volume in volumes):
-            self._stirred = time.monotonic()
+        if any(abs(volume.free - before.get(volume.mount, 0)) > _NOTABLE_CHANGE for volume in volumes):
+            self._last_moved = time.monotonic()
         self.history = self.history.with_free(
             self._context.clock(), {each.mount: each.free for each in volumes}
         )

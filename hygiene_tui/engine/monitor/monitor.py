@@ -38,8 +38,8 @@ class Monitor:
         self._merged: tuple[object, Findings] = (None, Findings())
 
     def start(self) -> None:
-        """Gauges and last known sizes. Walking waits for `rescan`, so it cannot delay the first frame."""
-        threading.Thread(target=self._begin, name="pulse", daemon=True).start()
+        """Post the gauges and last known sizes. Walking waits for `rescan`, to spare the first frame."""
+        threading.Thread(target=self._begin, name="gauges", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()

@@ -39,7 +39,7 @@ class Scanner:
         self._by_path: dict[str, list[ScanUnit]] = {}
         self._thorough, self._uses = Uses(), Uses()
         self._recent: list[RecentFile] = []
-        self._prints: dict[str, tuple[int, int] | None] = {}
+        self._fingerprints: dict[str, tuple[int, int] | None] = {}
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
         self.hearing = Hearing(wake.set, self.rescan)
         self.inventory = Inventory(context)
@@ -136,9 +136,9 @@ class Scanner:
     def _spot_check(self) -> None:
         """Scratch has no watches, so the places where it last changed are looked at by hand."""
         paths = [path for recent in self._recent for path in (recent.path, recent.folder)]
-        before = self._prints
-        self._prints = host.in_time(lambda: {path: fingerprint(path) for path in paths}, "spot check")
-        for path, mark in self._prints.items():
+        before = self._fingerprints
+        self._fingerprints = host.in_time(lambda: {path: fingerprint(path) for path in paths}, "spot check")
+        for path, mark in self._fingerprints.items():
             if before.get(path, mark) != mark:
                 self._rescans.changed(self._scan_units_over(path))
 

@@ -26,14 +26,14 @@ Channel = Callable[[str], object]
 
 
 @dataclass(frozen=True, slots=True)
-class Alerted:
+class AlertResult:
     level: Level
     problems: tuple[str, ...]
     failures: tuple[str, ...]
 
 
-def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel) -> Alerted:
-    """While all is well, or nothing is due, no folder is walked."""
+def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel) -> AlertResult:
+    """Send a message on each channel where one is due. If none is, no folder is walked."""
     scope, now, mounts, inventory = context.scope, context.clock(), read_mounts(), Inventory(context)
     inventory.relist(mounts)
     volumes, problems = disks.read_volumes(scope, mounts, disks.gauged_folders(scope, inventory.roots))
@@ -74,11 +74,11 @@ def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel)
     )
     context.note_ran("alert")
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
-    return Alerted(worst, (*inventory.warnings, *problems), tuple(failures))
+    return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures))
 
 
 def _due(channel: str, volumes: Sequence[Volume], last: Mapping[str, float], now: float) -> list[Volume]:
-    """Each channel has its own clock, so one that fails is tried again without repeating the others."""
+    """Return the volumes to announce. Each channel has its own clock, so a failed one is retried alone."""
     return [
         volume
         for volume in volumes

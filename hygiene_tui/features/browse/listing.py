@@ -29,7 +29,7 @@ class Entry:
 
 
 def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[list[Entry]]:
-    """The listing at once, then each folder again as it is measured. Raises OSError."""
+    """Yield the whole listing at once, then each folder again as it is measured. Raises OSError."""
     mounts = read_mounts()
     entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
     yield entries

@@ -12,7 +12,7 @@ from hygiene_tui.features.usage import usage_text
 
 
 def headline(snapshot: Snapshot) -> list[str]:
-    """The verdict on the worst disk. Its first part is the level."""
+    """Return the parts of the verdict on the worst disk. The first is its level."""
     if not snapshot.volumes:
         return ["READING", "the disks"]
     worst = snapshot.volumes[0]
@@ -76,7 +76,7 @@ def holder(each: HeldOpen) -> str:
 
 
 def changed_lately(snapshot: Snapshot, most: int) -> list[Task]:
-    """The biggest folders changed in the last two days."""
+    """Return the biggest tasks that changed in the last two days."""
     recent = (task for task in snapshot.found.tasks if snapshot.now - task.newest <= 2 * DAY and task.size)
     return nlargest(most, recent, key=lambda task: task.size)
 

@@ -27,7 +27,7 @@ class WriterMeter:
         self.busy = False  # a file that is open for writing changed a moment ago
 
     def look(self, wanted: Callable[[str], bool], suspects: Iterable[str] = ()) -> None:
-        """`suspects` changed lately: they may have a writer that opens and closes them each time."""
+        """Update the attributes. `suspects` are metered too, as their writer may not hold them open."""
         now = time.monotonic()
         files: dict[Identity, OpenFile] = {file.identity: file for file in _closed(filter(wanted, suspects))}
         # A shell shares its redirection with the child that really writes, and the child came later.
@@ -72,5 +72,11 @@ def _closed(paths: Iterable[str]) -> Iterable[OpenFile]:
         with suppress(OSError):
             info = os.lstat(path)
             yield OpenFile(
-                path, (info.st_dev, info.st_ino), 0, info.st_blocks * BLOCK, info.st_mtime, False, False
+                path=path,
+                identity=(info.st_dev, info.st_ino),
+                pid=0,
+                size=info.st_blocks * BLOCK,
+                mtime=info.st_mtime,
+                writing=False,
+                deleted=False,
             )
