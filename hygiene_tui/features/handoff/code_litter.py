@@ -4,16 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from hygiene_tui.features.handoff.results import Finding, Severity
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_SLASH_COMMENT = r"//[^\n]*|/\*.*?\*/"
+_SLASH_COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _STATEMENT = r"(?:^|[;{})]|=>|\belse\b)[ \t]*"
 # A linter's exemption says that the line is meant.
 _EXEMPT = r"eslint-disable|biome-ignore|oxlint-disable|noqa|rubocop:disable|nolint|allow\(clippy::dbg"
 _TESTS = r"(?i)(?:^|[/._-])(?:tests?|specs?|e2e|cy)(?:[/._-]|$)"
 _LONGEST_LINE = 500  # a longer one was written by a program
+_MOST_OF_A_KIND = 100  # in one file
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,7 @@ _LANGUAGES = (
     _Language(
         suffixes="rb",
         hints=("binding.", "byebug", "debugger", "fit ", "fdescribe", "fcontext", "focus"),
-        not_code=rf"{_QUOTED}|#[^\n]*|<<[~-]?(?P<end>[A-Z_]+)\b.*?^\s*(?P=end)$",
+        not_code=rf"{_QUOTED}|#[^\n]*|<<[~-]?(?P<end>[A-Z_]+)\b.*?(?:^[ \t]*(?P=end)\r?$|\Z)",
         debugger=r"(?:^|;)[ \t]*(?:binding\.(?:pry|irb|break)|byebug|debugger)[ \t]*(?:;|\r?$|if\b)",
         focus=r"""^[ \t]*(?:f(?:it|describe|context) ["'A-Z]"""
         r"|(?:it|describe|context)\b.*(?:, :focus|focus: true) do)",
@@ -108,7 +110,7 @@ def _conflicts(name: str, text: str) -> Iterator[tuple[Severity, str, int]]:
         return
     quotes: tuple[str, ...] = ("```", "~~~") if name.endswith((".md", ".mdx")) else ()
     quotes += ('"""', "'''", "`") if re.search(_TESTS, name) and not quotes else ()
-    for found in re.finditer(r"^<{7} ", text, re.MULTILINE):
+    for found in islice(re.finditer(r"^<{7} ", text, re.MULTILINE), _MOST_OF_A_KIND):
         closed = text.find("\n>>>>>>> ", found.end()) >= 0
         if closed and not any(text.count(quote, 0, found.start()) % 2 for quote in quotes):
             yield Severity.ERROR, "conflict marker", found.start()
@@ -122,7 +124,7 @@ def _statements(name: str, text: str) -> Iterator[tuple[Severity, str, int]]:
     patterns = {kind: it for kind, it in patterns.items() if it and re.search(it, text, re.MULTILINE)}
     code = re.sub(language.not_code, _blank, text, flags=re.DOTALL | re.MULTILINE) if patterns else ""
     for kind, pattern in patterns.items():
-        for found in re.finditer(pattern, code, re.MULTILINE):
+        for found in islice(re.finditer(pattern, code, re.MULTILINE), _MOST_OF_A_KIND):
             yield Severity.WARNING, kind, found.start()
 
 

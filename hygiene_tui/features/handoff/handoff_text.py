@@ -24,12 +24,8 @@ _HISTORY = ("When", "Commit", "Result", *map(str.capitalize, CHECKS), "Score")
 
 def verdict(record: HandoffRecord) -> str:
     if record.clean:
-        off = [check.name for check in record.checks if check.result is CheckResult.NOT_APPLICABLE]
-        return (
-            f"CLEAN · every check passes, with {', '.join(off)} set to false"
-            if off
-            else "CLEAN · all five checks pass"
-        )
+        off = any(check.result is CheckResult.NOT_APPLICABLE for check in record.checks)
+        return f"CLEAN · {'every check that applies passes' if off else 'all five checks pass'}"
     names = {
         result: [check.name for check in record.checks if check.result is result] for result in CheckResult
     }

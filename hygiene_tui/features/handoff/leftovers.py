@@ -108,9 +108,11 @@ def _is_agent(pid: int) -> bool:
 
 
 def _is_at_work(pid: int) -> bool:
-    """An agent, or anything with a terminal."""
+    """Return whether it is an agent, part of another run, or anything with a terminal."""
     with suppress(*process_table.PROCESS_ERRORS):
-        return _is_agent(pid) or bool(psutil.Process(pid).terminal())
+        runs = set(process_table.markers(pid, [process_table.RUN_MARKER]).values())
+        in_another_run = bool(runs - {os.environ.get(process_table.RUN_MARKER)})
+        return in_another_run or _is_agent(pid) or bool(psutil.Process(pid).terminal())
     return False
 
 
