@@ -68,7 +68,8 @@ def run_handoff(
     # Before any command runs: a build makes files that are newer than the progress file.
     checks, started = {"progress": _progress(folder, project, earlier)}, context.clock()
     for name in COMMANDS:
-        step(name)
+        if name in project.commands:
+            step(name)
         checks[name] = _command(name, project, folder, stop)
     modules = {}
     for path, command in project.modules.items() if grade else ():
