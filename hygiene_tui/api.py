@@ -90,7 +90,7 @@ def job(
         failed = bool(breaches) or not (error is None or (isinstance(error, SystemExit) and not error.code))
         receipt = running.finish(int(failed), failed, next(iter(breaches), None))
         handle.receipt.update(asdict(receipt))
-        for line in run_text.leavings(receipt, running.run):
+        for line in run_text.left_behind_lines(receipt, running.run):
             warnings.warn(line, RuntimeWarning, stacklevel=3)
         if breaches and (error is None or isinstance(error, Exception)):
             raise LimitExceeded(f"stopped the job: {breaches[0].reason}") from error
@@ -100,7 +100,7 @@ def job(
 
 @contextmanager
 def _ending_gracefully() -> Iterator[None]:
-    """SIGTERM and SIGHUP would end Python without unwinding. The caller's own handlers stay."""
+    """Turn an unhandled SIGTERM or SIGHUP into SystemExit, so that the block cleans up."""
     is_main = threading.current_thread() is threading.main_thread()
     unhandled = [
         it for it in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(it) == signal.SIG_DFL

@@ -16,7 +16,7 @@ _PREFIX = "hyg-"
 
 
 def make(folder: str, env: Mapping[str, str]) -> str:
-    """The new folder, or nothing when the scratch's own path is short or no place is safe."""
+    """Return a new shortcut folder, or nothing when the scratch's path is short or no place is safe."""
     if _fits(f"{folder}/scratch"):
         return ""
     # The temp folder of a run around us is metered by it, and may go first.
@@ -29,7 +29,7 @@ def make(folder: str, env: Mapping[str, str]) -> str:
 
 
 def remove(run: Run, still_named: bool = False) -> None:
-    """Only our own folder, and only while its link leads to this run. Nothing else in it is touched.
+    """Remove the run's shortcut, if it is ours and still leads to this run. Nothing else is touched.
 
     While it is `still_named` by a live process, the empty folder stays, or another user could take its name.
     """
@@ -50,7 +50,7 @@ def remove(run: Run, still_named: bool = False) -> None:
 
 
 def freshen(run: Run) -> None:
-    """Cleaners of temp folders go by age, and a job may run for days."""
+    """Renew the shortcut's times, as cleaners of temp folders go by age and a job may run for days."""
     for path in (run.shortcut, f"{run.shortcut}/{SHORTCUT_LINK}") if run.shortcut else ():
         with suppress(OSError):
             os.utime(path, follow_symlinks=False)
@@ -61,7 +61,7 @@ def _fits(path: str) -> bool:
 
 
 def _is_safe(base: str) -> bool:
-    """Nobody else can rename what we make there, and so put a link in its place."""
+    """Return whether nobody else can rename what we make there, and so put a link in its place."""
     if not os.path.isabs(base):
         return False
     info = os.stat(base)

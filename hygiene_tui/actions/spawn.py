@@ -22,13 +22,13 @@ _FROM_KERNEL = 0x80
 
 
 @dataclass(frozen=True, slots=True)
-class Heard:
+class ReceivedSignal:
     number: int
     typed: bool  # Ctrl-C or Ctrl-\: the job has heard it already, and may choose to go on
 
 
-class Signals:
-    """From here on they wait for us, so none can cut the clean-up short. Make this before any thread."""
+class HeldSignals:
+    """Holds signals until `wait` takes them, so none cuts the clean-up short. Make it before any thread."""
 
     def __init__(self) -> None:
         # What `nohup` made us ignore stays ignored, by the job too.
@@ -41,7 +41,7 @@ class Signals:
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_BLOCK, self._wanted)
 
-    def wait(self, seconds: float) -> Heard | None:
+    def wait(self, seconds: float) -> ReceivedSignal | None:
         if host.LINUX:
             info = host.linux_only(signal).sigtimedwait(self._wanted, seconds)
             number, typed = (info.si_signo, info.si_code == _FROM_KERNEL) if info else (0, False)
@@ -52,11 +52,11 @@ class Signals:
         if number in (0, signal.SIGCHLD):
             return None
         self.ctrl_c |= typed and number == signal.SIGINT
-        return Heard(number, typed and number in (signal.SIGINT, signal.SIGQUIT))
+        return ReceivedSignal(number, typed and number in (signal.SIGINT, signal.SIGQUIT))
 
 
 def _foreground_group() -> int | None:
-    """Of our terminal, wherever the streams lead. None without a terminal."""
+    """Return our terminal's foreground group, wherever the streams lead; None without a terminal."""
     with suppress(OSError):
         fd = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -71,7 +71,7 @@ def _in_foreground() -> bool:
 
 
 def suspend_with(pid: int) -> None:
-    """An editor reads Ctrl-Z as a key and stops only itself, but the shell is waiting for us.
+    """Suspend ourselves if the job has: an editor stops only itself on Ctrl-Z, but the shell waits for us.
 
     Where no shell could continue us, the kernel drops the signal.
     """
@@ -80,14 +80,14 @@ def suspend_with(pid: int) -> None:
 
 
 def pass_on(pid: int, number: int) -> None:
-    """`fg` continues the whole group, and the job must not hear that twice."""
+    """Send the job a signal that we got, except a SIGCONT that `fg` has already sent it."""
     if number != signal.SIGCONT or process_table.is_suspended(pid):
         with suppress(OSError):
             os.kill(pid, number)  # not yet reaped, so the pid is still the job's
 
 
 class Orphans:
-    """From now on a process that daemonises becomes our child, where we can find it."""
+    """Makes each process that daemonises our child. Calling it returns the children gained since."""
 
     def __init__(self) -> None:
         # The shell may have left us a child of its own, such as the `tee` in `> >(tee log)`.
@@ -102,14 +102,14 @@ class Orphans:
 
 
 def die_of_interrupt() -> None:
-    """A shell ends its loop only if we die of the Ctrl-C too."""
+    """End this process by SIGINT, as a shell ends its loop only if we die of the Ctrl-C too."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     signal.raise_signal(signal.SIGINT)
 
 
 def start(command: Sequence[str], env: Mapping[str, str]) -> tuple[int, int | None]:
-    """Its pid, and a process group that holds only the job, if one is needed and can be had.
+    """Return the job's pid, and a process group that holds only it, if one is needed and can be had.
 
     Without a subreaper, only a group shows whose an orphan is. A new group would lose the terminal,
     so under a terminal the job stays in ours. Raises OSError when it cannot be run.
@@ -152,7 +152,7 @@ def reap(pid: int) -> int | None:
 
 @contextmanager
 def terminal_restored() -> Iterator[None]:
-    """A full-screen program or a password prompt that we stop cannot put the terminal back itself."""
+    """Put the terminal's modes back afterwards, which a program that we stop cannot do itself."""
     before = None
     with suppress(termios.error):
         before = termios.tcgetattr(0) if _in_foreground() else None

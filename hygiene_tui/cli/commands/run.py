@@ -49,7 +49,7 @@ def command(
 
     def report(receipt: Receipt, record: Run) -> None:
         for line in (
-            *run_text.leavings(receipt, record),
+            *run_text.left_behind_lines(receipt, record),
             *([] if quiet else [run_text.summary(receipt, record)]),
         ):
             output.complain(line)

@@ -11,7 +11,7 @@ from hygiene_tui.store.files import Document
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class TrialRecord:
     file: str
     commit: str
     started: float
@@ -22,23 +22,23 @@ class Record:
         return [it for it in self.trials if it.harness == harness and task in (None, it.task)]
 
 
-def record_file(state: str, name: str) -> Document[Record | None]:
+def record_file(state: str, name: str) -> Document[TrialRecord | None]:
     return Document(f"{state}/comparisons/{name}.json", _decode, lambda it: asdict(it) if it else {})
 
 
-def last_run(state: str, file: str, harness: str) -> Record | None:
+def last_run(state: str, file: str, harness: str) -> TrialRecord | None:
     """Return the newest finished comparison of this file with the harness, else the newest unfinished."""
     records = (it for it in _records(state) if it.file == file and it.of(harness))
     return max(records, key=lambda it: (it.finished, it.started), default=None)
 
 
-def _records(state: str) -> Iterator[Record]:
+def _records(state: str) -> Iterator[TrialRecord]:
     with suppress(OSError):
         names = [name[:-5] for name in os.listdir(f"{state}/comparisons") if name.endswith(".json")]
         yield from filter(None, (record_file(state, name).read_or_empty() for name in names))
 
 
-def _decode(data: dict[str, Any]) -> Record | None:
+def _decode(data: dict[str, Any]) -> TrialRecord | None:
     if not data:
         return None
     trials = tuple(
@@ -57,6 +57,6 @@ def _decode(data: dict[str, Any]) -> Record | None:
         )
         for it in data["trials"]
     )
-    return Record(
+    return TrialRecord(
         str(data["file"]), str(data["commit"]), float(data["started"]), trials, data["finished"] is True
     )

@@ -6,16 +6,16 @@ from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
-from hygiene_tui.features.compare.records import Record
-from hygiene_tui.features.compare.results import Answer, Comparison, Trial, any_changed, totals
-from hygiene_tui.features.compare.runner import LAST_RUN, Outcome
+from hygiene_tui.features.compare.records import TrialRecord
+from hygiene_tui.features.compare.results import Comparison, Difference, Trial, any_changed, totals
+from hygiene_tui.features.compare.runner import LAST_RUN, ExperimentResult
 from hygiene_tui.features.purge.purge_text import when
 
 _HEADER = ("TASK", "HARNESS", "TRIALS", "COMPLETE", "RETRIES", "CAUGHT", "ESCAPED", "TIME", "PEAK")
 _WORDS = {True: "yes", False: "no", None: "too few trials"}
 
 
-def lines(outcome: Outcome) -> Iterator[str]:
+def lines(outcome: ExperimentResult) -> Iterator[str]:
     record, experiment = outcome.record, outcome.experiment
     count = words.count(outcome.planned, "trial")
     count = count if record.finished else f"Stopped early: {len(record.trials)} of {count}"
@@ -53,7 +53,7 @@ def _cells(trials: Sequence[Trial]) -> tuple[str, ...]:
     )
 
 
-def _answers(it: Comparison, previous: Record | None) -> Iterator[str]:
+def _answers(it: Comparison, previous: TrialRecord | None) -> Iterator[str]:
     then = f" ({when(previous.started)}, on {previous.commit[:8]})" if previous else ""
     yield f"{it.harness} against {it.against}{then}, {words.count(it.pairs, 'pair')} of trials, 95% intervals"
     yield f"  Did it change the result?  {_WORDS[it.result.changed]}"
@@ -63,16 +63,16 @@ def _answers(it: Comparison, previous: Record | None) -> Iterator[str]:
     yield from _figure("peak disk", it.disk, "{:.2f}×".format)
 
 
-def _figure(what: str, answer: Answer, show: Callable[[float], str]) -> Iterator[str]:
+def _figure(what: str, answer: Difference, show: Callable[[float], str]) -> Iterator[str]:
     if answer.estimate is not None:
         interval = " to ".join(map(show, answer.interval)) if answer.interval else "no interval yet"
         yield f"    {what:<11} {show(answer.estimate)} ({interval})"
 
 
-def document(outcome: Outcome) -> dict[str, Any]:
+def document(outcome: ExperimentResult) -> dict[str, Any]:
     record, previous, comparisons = outcome.record, outcome.previous, outcome.comparisons
 
-    def harness(source: Record, name: str) -> dict[str, Any]:
+    def harness(source: TrialRecord, name: str) -> dict[str, Any]:
         names = (task.name for task in outcome.experiment.tasks)
         tasks = [{"name": task, **asdict(totals(source.of(name, task)))} for task in names]
         return {"name": name, **asdict(totals(source.of(name))), "tasks": tasks}

@@ -43,7 +43,7 @@ class Totals:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Difference:
     changed: bool | None = None  # None: too few trials
     estimate: float | None = None
     interval: tuple[float, float] | None = None
@@ -54,9 +54,9 @@ class Comparison:
     harness: str
     against: str
     pairs: int  # trials of the same task and repeat
-    result: Answer  # the difference in completion rate
-    time: Answer  # a ratio
-    disk: Answer  # a ratio
+    result: Difference  # the difference in completion rate
+    time: Difference  # a ratio
+    disk: Difference  # a ratio
 
     @property
     def changed_cost(self) -> bool | None:
@@ -97,10 +97,10 @@ def compare(harness: str, trials: Sequence[Trial], against: str, others: Sequenc
     )
 
 
-def rate_difference(ours: int, theirs: int, count: int) -> Answer:
+def rate_difference(ours: int, theirs: int, count: int) -> Difference:
     """Return the difference between two rates of `count` trials each, with Newcombe's corrected interval."""
     if not count:
-        return Answer()
+        return Difference()
     (our_fall, our_rise), (their_fall, their_rise) = (
         _wilson_margins(ours, count),
         _wilson_margins(theirs, count),
@@ -109,7 +109,7 @@ def rate_difference(ours: int, theirs: int, count: int) -> Answer:
     low, high = estimate - math.hypot(our_fall, their_rise), estimate + math.hypot(our_rise, their_fall)
     differs = count >= _FEWEST_FOR_RESULT and not low <= 0 <= high
     changed = True if differs else False if max(-low, high) <= _SAME_RATE else None
-    return Answer(changed, round(estimate, 4), (round(max(low, -1), 4), round(min(high, 1), 4)))
+    return Difference(changed, round(estimate, 4), (round(max(low, -1), 4), round(min(high, 1), 4)))
 
 
 def _wilson_margins(successes: int, count: int) -> tuple[float, float]:
@@ -124,17 +124,17 @@ def _wilson_margins(successes: int, count: int) -> tuple[float, float]:
     return fall(successes), fall(count - successes)
 
 
-def cost_ratio(pairs: Sequence[tuple[float, float]], noise: float) -> Answer:
+def cost_ratio(pairs: Sequence[tuple[float, float]], noise: float) -> Difference:
     """Return the geometric mean ratio, with a paired t interval. A difference under `noise` is no change."""
     if not pairs:
-        return Answer()
+        return Difference()
     logs = [math.log(max(ours, 0.001) / max(theirs, 0.001)) for ours, theirs in pairs]
     middle, freedom = fmean(logs), len(pairs) - 1
     if len(pairs) < _FEWEST_FOR_COST:
-        return Answer(None, round(math.exp(middle), 4))
+        return Difference(None, round(math.exp(middle), 4))
     margin = _T.get(freedom, _Z + 2.4 / freedom + 2.8 / freedom**2) * stdev(logs) / math.sqrt(len(logs))
     gaps = [ours - theirs for ours, theirs in pairs]
     differs = abs(middle) > max(margin, math.log(_LEAST_COST_CHANGE)) and abs(fmean(gaps)) >= noise
     same = abs(middle) + margin <= math.log(_SAME_COST) or max(map(abs, gaps)) < noise
     low, high = (round(math.exp(middle + side * margin), 4) for side in (-1, 1))
-    return Answer(True if differs else False if same else None, round(math.exp(middle), 4), (low, high))
+    return Difference(True if differs else False if same else None, round(math.exp(middle), 4), (low, high))

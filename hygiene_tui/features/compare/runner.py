@@ -12,7 +12,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.compare.experiment import Experiment
-from hygiene_tui.features.compare.records import Record, last_run, record_file
+from hygiene_tui.features.compare.records import TrialRecord, last_run, record_file
 from hygiene_tui.features.compare.results import Comparison, Trial, compare
 from hygiene_tui.features.compare.trial import RunningTrial
 from hygiene_tui.features.runs.spare_home import scope_for_jobs
@@ -21,12 +21,12 @@ LAST_RUN = "its last run"
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ExperimentResult:
     experiment: Experiment
-    record: Record
+    record: TrialRecord
     record_path: str
     planned: int  # trials
-    previous: Record | None  # the last run of a lone harness
+    previous: TrialRecord | None  # the last run of a lone harness
     comparisons: tuple[Comparison, ...]
     obstacle: str  # what ended it early, other than the person
 
@@ -44,14 +44,14 @@ def run_experiment(
     stop: threading.Event,
     show: Callable[[str], None],
     tell: Callable[[str], None],
-) -> Outcome:
+) -> ExperimentResult:
     """Run until all trials are done, `stop` is set, or no more can run. Each finished trial is saved.
 
     `show` gets what is happening now, and `tell` a line for each finished trial and each warning.
     """
     state, names = context.scope.places.state, [harness.name for harness in experiment.harnesses]
     previous = last_run(state, experiment.file, names[0]) if len(names) == 1 else None
-    record, obstacle = Record(experiment.file, experiment.commit, context.clock()), ""
+    record, obstacle = TrialRecord(experiment.file, experiment.commit, context.clock()), ""
     store = record_file(state, f"{time.strftime('%y%m%d-%H%M')}-{os.urandom(3).hex()}")
     order = list(product(range(1, experiment.repeats + 1), experiment.tasks, experiment.harnesses))
     for number, (repeat, task, harness) in enumerate(order, start=1):
@@ -74,7 +74,7 @@ def run_experiment(
     comparisons = [compare(name, record.of(name), names[0], record.of(names[0])) for name in names[1:]]
     if previous:
         comparisons.append(compare(names[0], record.of(names[0]), LAST_RUN, previous.of(names[0])))
-    return Outcome(
+    return ExperimentResult(
         experiment=experiment,
         record=record,
         record_path=store.path if os.path.exists(store.path) else "",
@@ -85,7 +85,7 @@ def run_experiment(
     )
 
 
-def _instead(new: Record, old: Record | None) -> Record:
+def _instead(new: TrialRecord, old: TrialRecord | None) -> TrialRecord:
     return new
 
 

@@ -65,7 +65,7 @@ class RunningTrial:
             breach = next(iter(self._breach), None)
             receipt = self._job.finish(int(not complete) if ended else None, not complete, breach)
             spawn.reap_orphans()
-            self.warnings += run_text.leavings(receipt, self._job.run)
+            self.warnings += run_text.left_behind_lines(receipt, self._job.run)
         if not ended:
             return None
         return Trial(

@@ -23,7 +23,7 @@ _STEADY = 0.5  # a server must outlive its first sign of life by this long
 def run_check(
     name: str, command: str, folder: str, timeout: float, stop: threading.Event, *, ready: str | None = None
 ) -> Check:
-    """With `ready`, a command that keeps running passes once it prints that, or (if empty) listens."""
+    """Return its result. With `ready`, a server passes once it prints that or, if that is empty, listens."""
     started = time.monotonic()
     try:
         running = _Running(command, folder, ready or "")

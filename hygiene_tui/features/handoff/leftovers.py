@@ -28,7 +28,7 @@ def worktrees_of(checkout: str) -> dict[str, str]:
 
 def working_folders() -> dict[int, str]:
     """Return the working folder of each process that we may inspect, apart from us and those above us."""
-    ours = process_table.our_line()
+    ours = process_table.ourselves_and_ancestors()
     return {pid: folder for pid in psutil.pids() if pid not in ours and (folder := _working_folder(pid))}
 
 

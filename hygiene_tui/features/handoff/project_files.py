@@ -24,7 +24,7 @@ class Listing:
 
 
 def list_project(folder: str) -> Listing:
-    """Raises GitError: without the ignore rules, a scan would only be noise."""
+    """Return the files that are not ignored. Raises GitError when git cannot say which those are."""
     checkout = git_files.checkout_around(folder)
     if not checkout:
         return Listing(folder, tuple(sorted(_walk(folder))))
@@ -40,7 +40,7 @@ def list_project(folder: str) -> Listing:
 
 
 def _walk(top: str) -> Iterator[str]:
-    """With no git to ask, scratch is taken to be ignored, unless it lies among the sources."""
+    """Yield the files outside git, taking scratch to be ignored unless it lies among the sources."""
     for folder, folders, files in os.walk(top):
         scratch = [name for name in folders if name == ".git" or scratch_rule(join(folder, name))]
         folders[:] = [name for name in folders if name not in scratch]
@@ -69,7 +69,7 @@ def newest_work(
 
 
 def committed_since(listing: Listing, name: str) -> list[str] | None:
-    """Files committed after this one last was. None when git cannot say, or it has changed since."""
+    """Return the files committed after this one. None if git cannot say, or it has changed since."""
     if not listing.git or name not in listing.tracked:
         return None
     path = join(listing.folder, name)

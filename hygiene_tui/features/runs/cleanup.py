@@ -39,24 +39,51 @@ def delete_scratch(context: Context, run: Run, salvage: Salvage) -> list[Residue
         result = ItemResult(run.scratch, "", 0, Outcome.SKIPPED, str(error))
     if result and result.outcome is Outcome.FAILED:
         size = size_of(context, run.folder) - size_of(context, run.evidence)
-        return [Residue("scratch", run.scratch, run.user, result.detail, size, _LATER)]
+        return [
+            Residue(
+                what="scratch",
+                where=run.scratch,
+                whose=run.user,
+                why=result.detail,
+                size_bytes=size,
+                remedy=_LATER,
+            )
+        ]
     if os.path.lexists(run.scratch):
         why, remedy = (
             (result.detail or "something made it again", _LATER)
             if result
             else ("it is no longer a folder", "remove it by hand")
         )
-        return [Residue("scratch", run.scratch, run.user, why, size_of(context, run.scratch), remedy)]
+        return [
+            Residue(
+                what="scratch",
+                where=run.scratch,
+                whose=run.user,
+                why=why,
+                size_bytes=size_of(context, run.scratch),
+                remedy=remedy,
+            )
+        ]
     problem = _unregister_deleted(run, context.scope.places.cwd, salvage)
     return (
-        [Residue("registration", run.scratch, run.user, problem, 0, "unlock and remove it with git")]
+        [
+            Residue(
+                what="registration",
+                where=run.scratch,
+                whose=run.user,
+                why=problem,
+                size_bytes=0,
+                remedy="unlock and remove it with git",
+            )
+        ]
         if problem
         else []
     )
 
 
 def delete_inner_scratch(context: Context, outer: Run, salvage: Salvage) -> list[Residue]:
-    """Of the runs inside this one whose wrappers were killed before they could do it."""
+    """Delete the scratch of inner runs whose wrappers were killed, and return what is left."""
     found = []
     for run in context.runs():
         if outer.id not in run.around or run.state is not RunState.ABANDONED:
@@ -75,39 +102,58 @@ def delete_inner_scratch(context: Context, outer: Run, salvage: Salvage) -> list
 
 
 def keep_evidence(run: Run, salvage: Salvage) -> None:
-    """Also when the scratch stays or is gone. What fails here is tried again before any deletion."""
+    """Copy out what the evidence links to in scratch. A failure is tried again before any deletion."""
     with suppress(HygieneError):
         salvage.keep_evidence(run)
 
 
-def of_dangling_links(salvage: Salvage, user: str) -> list[Residue]:
+def dangling_link_residue(salvage: Salvage, user: str) -> list[Residue]:
     remedy = "write the file itself to $HYGIENE_EVIDENCE"
     return [
-        Residue("dangling link", link, user, f"it points at {target}, which was scratch", 0, remedy)
+        Residue(
+            what="dangling link",
+            where=link,
+            whose=user,
+            why=f"it points at {target}, which was scratch",
+            size_bytes=0,
+            remedy=remedy,
+        )
         for link, target in salvage.dangling.items()
         if not os.path.lexists(target)
     ]
 
 
-def of_shared_server(process: ProcessId) -> Residue:
+def shared_server_residue(process: ProcessId) -> Residue:
     owner, memory = process_table.owner_and_memory(process.pid)
     what, why = f"shared server {process_table.name_of(process.pid)}", "others may be using it"
     return Residue(
-        what, f"pid {process.pid}", owner, why, memory, f"when they are done, `kill {process.pid}`"
+        what=what,
+        where=f"pid {process.pid}",
+        whose=owner,
+        why=why,
+        size_bytes=memory,
+        remedy=f"when they are done, `kill {process.pid}`",
     )
 
 
-def of_process(process: ProcessId) -> Residue:
+def process_residue(process: ProcessId) -> Residue:
     owner, memory = process_table.owner_and_memory(process.pid)
     what, why = (
         f"process {process_table.name_of(process.pid)}",
         "it outlived SIGKILL, or we may not signal it",
     )
-    return Residue(what, f"pid {process.pid}", owner, why, memory, f"as that user, `kill -9 {process.pid}`")
+    return Residue(
+        what=what,
+        where=f"pid {process.pid}",
+        whose=owner,
+        why=why,
+        size_bytes=memory,
+        remedy=f"as that user, `kill -9 {process.pid}`",
+    )
 
 
 def _purge(context: Context, run: Run, salvage: Salvage) -> ItemResult | None:
-    """The scratch, and what a wrapper that was killed while deleting it left. Returns the worst result."""
+    """Delete the scratch, and what a killed wrapper left half-deleted. Return the worst result."""
     scan_unit = ScanUnit(Root(run.folder, preset="hygiene run", whole=True), run.folder)
     with purge_lock(None, [run.folder]):
         records = context.records()
@@ -122,7 +168,7 @@ def _purge(context: Context, run: Run, salvage: Salvage) -> ItemResult | None:
 
 
 def _unregister_deleted(run: Run, cwd: str, salvage: Salvage) -> str:
-    """The job may have deleted or moved a worktree without telling git. Returns any problem."""
+    """Unregister worktrees that the job deleted or moved without telling git. Return any problem."""
     checkout = git_files.checkout_around(cwd)
     problems = []
     for common_dir in sorted(

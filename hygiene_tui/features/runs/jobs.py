@@ -17,7 +17,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.features.preflight import room
 from hygiene_tui.features.runs import cleanup, past_runs, provenance, spare_home
 from hygiene_tui.features.runs.receipts import Receipt, Residue, write_receipt
-from hygiene_tui.features.runs.stopping import Ending, stop_job
+from hygiene_tui.features.runs.stopping import StopResult, stop_job
 from hygiene_tui.features.runs.task_folder import make_run
 from hygiene_tui.system.processes import in_use, process_table
 
@@ -80,7 +80,7 @@ class RunningJob:
         }
 
     def began(self, pid: int, group: int | None) -> None:
-        """Its first process, and a process group that holds only the job."""
+        """Note the job's first process, and a process group that holds only the job."""
         self._first = pid
         if group:
             self._groups.add(group)
@@ -101,7 +101,7 @@ class RunningJob:
         return [*self.run.processes, *self.adopted()]
 
     def watch(self) -> LimitBreach | None:
-        """Call often. It spends at most a fifth of its time measuring."""
+        """Return any limit that it has reached. Call often: it measures for a fifth of the time at most."""
         limits, now = self._limits, time.monotonic()
         if limits.timeout is not None and now - self._started >= limits.timeout:
             return LimitBreach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
@@ -116,7 +116,7 @@ class RunningJob:
         self._next_look = after + max(0.2, 4 * (after - now))
         return self._size_breach(size) or self._disk_breach(size)
 
-    def stop_processes(self) -> Ending:
+    def stop_processes(self) -> StopResult:
         inner = [run.wrapper for run in self._context.runs() if self.run.id in run.around]
         ending = stop_job(self.run, self.processes, self._started_directly, inner)
         self._stopped |= ending.stopped
@@ -130,7 +130,7 @@ class RunningJob:
         ]
 
     def wind_down(self) -> LimitBreach | None:
-        """After a good end: a pipe may still be writing, and a short job may have outrun the meter."""
+        """After a good end, wait briefly for its pipes to finish, and return any breach of its size."""
         deadline = time.monotonic() + _LINGER
         while self._processes_at_a_glance() and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -176,7 +176,12 @@ class RunningJob:
             write_receipt(run.folder, receipt)
         except OSError as error:
             missing = Residue(
-                "missing receipt", run.folder, run.user, cause(error), 0, "check the folder and its disk"
+                what="missing receipt",
+                where=run.folder,
+                whose=run.user,
+                why=cause(error),
+                size_bytes=0,
+                remedy="check the folder and its disk",
             )
             receipt = replace(receipt, residue=(*residue, missing))
         return receipt
@@ -188,19 +193,19 @@ class RunningJob:
         explained = cleanup.size_of(self._context, self.run.folder)
         return lost - explained if lost - explained >= max(least, explained) else 0
 
-    def _clean_up(self, ending: Ending, salvage: Salvage, kept: bool) -> list[Residue]:
+    def _clean_up(self, ending: StopResult, salvage: Salvage, kept: bool) -> list[Residue]:
         context, run = self._context, self.run
         of_others = cleanup.delete_inner_scratch(context, run, salvage)
         cleanup.keep_evidence(run, salvage)
-        own = [cleanup.of_process(each) for each in ending.survivors]
+        own = [cleanup.process_residue(each) for each in ending.survivors]
         own += [] if kept else cleanup.delete_scratch(context, run, salvage)
         shortcut.remove(run, still_named=bool(ending.shared or ending.survivors))
         if own and not kept:
             self._record(state=RunState.ABANDONED)
         elif not kept:
             context.run_records.forget(run)
-        shared = map(cleanup.of_shared_server, ending.shared)
-        return [*own, *of_others, *shared, *cleanup.of_dangling_links(salvage, run.user)]
+        shared = map(cleanup.shared_server_residue, ending.shared)
+        return [*own, *of_others, *shared, *cleanup.dangling_link_residue(salvage, run.user)]
 
     def _record(self, processes: tuple[ProcessId, ...] | None = None, state: RunState | None = None) -> None:
         run = replace(
@@ -214,7 +219,7 @@ class RunningJob:
                 self._context.run_records.save(run)
 
     def _measure(self) -> int:
-        """A temporary file is often deleted as soon as it is open, where no walk sees it."""
+        """Return the task folder's size, with files that were deleted there and are still open."""
         files = in_use.open_files(
             lambda path: within(path, self.run.folder), [each.pid for each in self.run.processes]
         )
@@ -236,7 +241,7 @@ class RunningJob:
         return LimitBreach("max-size", f"it grew to {words.size(size)}, past its limit of {words.size(most)}")
 
     def _disk_breach(self, size: int) -> LimitBreach | None:
-        """Only for its own growth: another's writing is no reason to stop this job."""
+        """Return a breach only for the job's own growth: another's writing is no reason to stop it."""
         disk, free = self._disk, self._free()
         if free is None or free >= disk.critical:
             return None
@@ -252,7 +257,7 @@ class RunningJob:
 
 
 def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -> tuple[int, int]:
-    """How many were stopped, and how many survive. Only a run that is still on record as over."""
+    """Return how many were stopped and how many survive. Raises HygieneError unless the run is over."""
     if not any(
         each.id == run.id and each.state in (RunState.ABANDONED, RunState.KEPT) for each in context.runs()
     ):

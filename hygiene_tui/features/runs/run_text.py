@@ -10,7 +10,7 @@ from hygiene_tui.features.runs.past_runs import PastRun
 from hygiene_tui.features.runs.receipts import Receipt
 
 
-def leavings(receipt: Receipt, run: Run) -> Iterator[str]:
+def left_behind_lines(receipt: Receipt, run: Run) -> Iterator[str]:
     if receipt.scratch_kept:
         yield f"kept the scratch of the failed job, to expire in 2 d: {run.scratch}"
     for pin in receipt.pinned:

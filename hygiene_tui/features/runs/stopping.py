@@ -12,7 +12,7 @@ _SETTLE = 0.5  # for a server to notice that the job's own clients have gone
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class StopResult:
     stopped: dict[ProcessId, str]  # with their names
     survivors: list[ProcessId]
     shared: list[ProcessId]  # servers left running
@@ -23,13 +23,13 @@ def stop_job(
     find: Callable[[], Sequence[ProcessId]],
     started: Callable[[Sequence[ProcessId]], Collection[int]] = lambda members: (),
     wrappers: Collection[ProcessId] = (),
-) -> Ending:
-    """Servers go last: a client that one still has when the rest of the job is gone is someone else's.
+) -> StopResult:
+    """Stop the job's processes, servers last: a client that one still has then is someone else's.
 
     `started` picks the pids that were started directly. `wrappers` are runs inside this one.
     """
     if not (members := find()):
-        return Ending({}, [], [])
+        return StopResult({}, [], [])
     names = {each: process_table.name_of(each.pid) for each in members}
     stopped, survivors = set[ProcessId](), set[ProcessId]()
 
@@ -52,7 +52,9 @@ def stop_job(
         time.sleep(0.05)
     stop_all_but(_needed)
     shared = [server.process for server in look()[1] if _needed(server)]
-    return Ending({each: names.get(each) or f"pid {each.pid}" for each in stopped}, list(survivors), shared)
+    return StopResult(
+        {each: names.get(each) or f"pid {each.pid}" for each in stopped}, list(survivors), shared
+    )
 
 
 def _needed(server: servers.Server) -> frozenset[ProcessId]:

@@ -26,7 +26,7 @@ def supervise(
     report: Callable[[Receipt, Run], None],
 ) -> int:
     """Return the status to exit with. `tell` gets each warning, and `report` the receipt."""
-    heard = spawn.Signals()
+    held = spawn.HeldSignals()
     job = RunningJob(context, command, root, limits, name)
     if job.warning:
         tell(f"warning: {job.warning}")
@@ -43,7 +43,7 @@ def supervise(
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
             else:
                 job.began(pid, group)
-                status, breach = _wait(job, pid, heard)
+                status, breach = _wait(job, pid, held)
         if breach:
             trouble = f"stopped the job: {breach.reason}"
         elif status == 0 and (breach := job.wind_down()):
@@ -55,14 +55,14 @@ def supervise(
         tell(trouble)
     report(receipt, job.run)
     for _ in range(3):  # it may wait behind SIGCHLD and SIGCONT
-        heard.wait(0)
-    if heard.ctrl_c and status == 128 + signal.SIGINT:
+        held.wait(0)
+    if held.ctrl_c and status == 128 + signal.SIGINT:
         context.close()
         spawn.die_of_interrupt()
     return status
 
 
-def _wait(job: RunningJob, pid: int, heard: spawn.Signals) -> tuple[int, LimitBreach | None]:
+def _wait(job: RunningJob, pid: int, held: spawn.HeldSignals) -> tuple[int, LimitBreach | None]:
     deadline: float | None = None
     while (status := spawn.reap(pid)) is None:
         if breach := job.watch():
@@ -72,8 +72,8 @@ def _wait(job: RunningJob, pid: int, heard: spawn.Signals) -> tuple[int, LimitBr
             job.stop_processes()
             return spawn.reap(pid) or 128 + signal.SIGKILL, None
         spawn.suspend_with(pid)
-        if (news := heard.wait(0.1)) and not news.typed:
-            spawn.pass_on(pid, news.number)
-            if news.number in spawn.ENDING:
+        if (received := held.wait(0.1)) and not received.typed:
+            spawn.pass_on(pid, received.number)
+            if received.number in spawn.ENDING:
                 deadline = deadline or time.monotonic() + signals.grace()
     return status, None

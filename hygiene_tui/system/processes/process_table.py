@@ -19,7 +19,7 @@ _SETTLED = 3.0  # seconds after which a new process is unlikely to exec somethin
 
 
 def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
-    """None when it has ended. No change of the clock moves the start; on Linux it is in ticks since boot."""
+    """Return its identity, or None if it has ended, and its parent. Setting the clock changes neither."""
     if host.LINUX:
         fields = _read_proc(pid, "stat").rpartition(b")")[2].split()
         if fields and fields[0] not in b"ZX":
@@ -48,7 +48,7 @@ def _read_proc(pid: int, name: str) -> bytes:
 
 
 def _steady_start(process: psutil.Process) -> float:
-    """`create_time` moves when the clock is set. The start by which psutil tells processes apart does not."""
+    """Return the start by which psutil tells processes apart. Unlike `create_time`, it never moves."""
     _, started = getattr(process, "_ident", (0, None))
     return float(process.create_time() if started is None else started)
 
@@ -75,7 +75,7 @@ def name_of(pid: int) -> str:
 
 
 def markers(pid: int, names: Collection[str]) -> dict[str, str]:
-    """Only the named variables leave this function: the rest of an environment holds secrets."""
+    """Return those of the named variables that it has. The rest of an environment holds secrets."""
     if host.LINUX:
         block = b"\0" + _read_proc(pid, "environ")
         parts = ((name, block.rpartition(b"\0" + name.encode() + b"=")) for name in names)
@@ -86,7 +86,7 @@ def markers(pid: int, names: Collection[str]) -> dict[str, str]:
 
 
 def run_marker(run_id: str) -> dict[str, str]:
-    """The variable for a run's processes. It names the runs around it too."""
+    """Return the variable for a run's processes, which also names the runs around it."""
     return {RUN_MARKER: f"{os.environ.get(RUN_MARKER, '')} {run_id}".strip()}
 
 
@@ -99,7 +99,7 @@ def runs_around() -> tuple[str, ...]:
 
 
 def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()) -> list[ProcessId]:
-    """The seeds still alive, all with the run's marker or in its process groups, and their descendants.
+    """Return the live seeds, all with the run's marker or in its groups, and their descendants.
 
     Never ourselves.
     """
@@ -139,11 +139,11 @@ def _family_among(
         if (pid := pids.pop()) not in seen:
             seen.add(pid)
             pids += children.get(pid, [])
-    ours = (pid for pid in sorted(seen - our_line()) if not markers(pid, [host.PROBE_MARKER]))
+    ours = (pid for pid in sorted(seen - ourselves_and_ancestors()) if not markers(pid, [host.PROBE_MARKER]))
     return [found for pid in ours if (found := identify(pid))]
 
 
-def our_line() -> set[int]:
+def ourselves_and_ancestors() -> set[int]:
     """Return our own pid, and those of all our ancestors."""
     line, pid = {os.getpid()}, os.getppid()
     while pid and pid not in line:
@@ -190,7 +190,7 @@ def is_suspended(pid: int) -> bool:
 
 
 def children() -> list[int]:
-    """Our own, those that have ended too."""
+    """Return the pids of our own children, including those that have ended."""
     listing = f"/proc/self/task/{os.getpid()}/children"
     if host.LINUX and os.path.exists(listing):
         return [int(pid) for pid in host.read_text(listing).split()]
@@ -202,7 +202,7 @@ def ended_children(besides: int) -> list[int]:
 
 
 def in_our_pipeline(pid: int) -> bool:
-    """Started beside us, by the same shell, in the same moment."""
+    """Return whether the same shell started it with us, in one pipeline."""
     with suppress(*PROCESS_ERRORS):
         if stat.S_ISFIFO(os.fstat(1).st_mode) and os.getpgid(pid) == os.getpgrp():
             ours, other = psutil.Process(), psutil.Process(pid)
@@ -225,7 +225,7 @@ def listening_ports(pid: int) -> tuple[int, ...]:
 
 
 def port_problem(port: int) -> str:
-    """Why a server could not listen there; empty when it could."""
+    """Return why a server could not listen there, or nothing if it could."""
     import errno
     import socket
 
