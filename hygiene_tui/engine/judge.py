@@ -46,8 +46,12 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
             size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
     else:
         scratch = sum(
-            it.size for it in items if it.shape is not Shape.WORKTREE and not it.has_objection(INSTALLED)
+            it.size
+            for it in items
+            if it.shape not in (Shape.WORKTREE, Shape.FOLDER) and not it.has_objection(INSTALLED)
         )
+    may_expire = kind is not RootKind.CACHE or unit.config.cache_age is not None
+    expiries = [it.expires for it in items if may_expire and (it.task == task.path or kind is RootKind.LOGS)]
     unreadable = task.hazards.get(Hazard.UNREADABLE)
     users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)
     return Task(
@@ -57,9 +61,7 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
         scratch=min(scratch, size),
         files=files,
         newest=newest,
-        expires=min(
-            (it.expires for it in items if it.task == task.path or kind is RootKind.LOGS), default=None
-        ),
+        expires=min(expiries, default=None),
         users=tuple({use.pid: use for use in users if not use.ours}.values()),
         risk=unit.risk_of(task),
         problem=f"cannot read {inner(unreadable, task.path)}" if unreadable else "",

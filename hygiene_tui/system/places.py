@@ -107,7 +107,7 @@ def find_repositories(top: str, mounts: PathSet) -> list[str]:
         below = [path for path in below if mounts.above(path) != path and path not in private][
             : 4 * _SEARCH_FOLDERS
         ]
-        repositories = {path for path in below if os.path.lexists(f"{path}/.git")}
+        repositories = {path for path in below if git_files.is_checkout(path)}
         found += sorted(repositories)
         level = [path for path in below if path not in repositories]
     return found

@@ -133,11 +133,11 @@ def test_past_pytest_runs_are_offered_but_not_the_one_in_progress(tmp_path, temp
 
 def test_idle_logs_and_transcripts_of_any_age_can_be_marked(home):
     logs = [
-        ".claude/debug/a.txt",
+        ".claude/debug/idle.txt",
         ".cache/claude-cli-nodejs/-app/mcp-logs-x/2026-01-01.jsonl",
-        ".codex/log/a.log",
+        ".codex/log/idle.log",
     ]
-    transcript = ".codex/sessions/2026/rollout-a.jsonl"
+    transcript = ".codex/sessions/2026/rollout-idle.jsonl"
     layout(home, [*logs, transcript], days=2)
     assert {path: (item.verdict, item.may_be_planned) for path, item in items().items()} == {
         home / transcript: ("review", False)
@@ -145,7 +145,7 @@ def test_idle_logs_and_transcripts_of_any_age_can_be_marked(home):
 
 
 @pytest.mark.parametrize(
-    ("folder", "kind", "name"), [(".tmp/marketplaces/.staging", "temp", "a"), ("log", "logs", "a.log")]
+    ("folder", "kind", "name"), [(".tmp/marketplaces/.staging", "temp", "idle"), ("log", "logs", "idle.log")]
 )
 def test_declaring_a_root_overrides_a_presets_doubt(home, folder, kind, name):
     root = layout(home / ".codex" / folder, [name])

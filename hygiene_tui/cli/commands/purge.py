@@ -1,6 +1,7 @@
 """`hygiene purge`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import click
 
@@ -18,7 +19,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import documents, rows
 
-_MOST_UNSELECTED = 25
+_MOST_OF_A_KIND = 12
 
 
 @click.command("purge")
@@ -131,9 +132,11 @@ def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
     for verdict, title in titles.items():
         if groups := rows.grouped(rest[verdict]):
             yield f"{title}: {words.size(total(rest[verdict]))}"
-            yield from _rows(groups[:_MOST_UNSELECTED], snapshot.now)
-            if len(groups) > _MOST_UNSELECTED:
-                yield f"  and {len(groups) - _MOST_UNSELECTED:,} more; --json lists them all"
+            for _, of_kind in groupby(groups, key=lambda row: row.first.kind):
+                listed = list(of_kind)
+                yield from _rows(listed[:_MOST_OF_A_KIND], snapshot.now)
+                if len(listed) > _MOST_OF_A_KIND:
+                    yield f"  and {len(listed) - _MOST_OF_A_KIND:,} more; --json lists them all"
             yield ""
     if not plan.items:
         yield "Nothing to purge." + (

@@ -9,6 +9,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.schedule import entries, schedulers
+from hygiene_tui.kinds.caches.catalogue import VARIABLES as CACHE_VARIABLES
 
 # A scheduler starts from a bare environment, and must find the same roots, state and git as we do.
 _CARRIED = (
@@ -22,6 +23,7 @@ _CARRIED = (
         "DOCKER_HOST",
     ),
     *(name for tool in AGENT_TOOLS for name in (tool.moved_by, tool.temp_moved_by) if name),
+    *sorted(CACHE_VARIABLES),
 )
 
 

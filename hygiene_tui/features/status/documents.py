@@ -8,7 +8,7 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.report import Estimate, ItemResult, Plan, Report
+from hygiene_tui.core.report import Estimate, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status.disk_text import changed_lately
 
@@ -73,23 +73,6 @@ def purge(snapshot: Snapshot, plan: Plan, report: Report | None, short: dict[str
     return document | (_measured(report) if report else {}) | {"warnings": snapshot.warnings}
 
 
-def log(reports: Sequence[Report]) -> Json:
-    return {
-        "purges": [
-            {
-                "id": it.id,
-                "time": it.started,
-                "by": it.by,
-                "finished": it.finished,
-                "estimate": _estimate(it.estimate),
-            }
-            | _measured(it)
-            | {"items": [_result(result) for result in it.results]}
-            for it in reports
-        ]
-    }
-
-
 def _measured(report: Report) -> Json:
     return {
         "volumes": [
@@ -102,17 +85,6 @@ def _measured(report: Report) -> Json:
 
 def _estimate(estimate: Estimate) -> Json:
     return {"low_bytes": estimate.low, "high_bytes": estimate.high, "up_to": estimate.up_to}
-
-
-def _result(it: ItemResult) -> Json:
-    common = {
-        "path": it.path,
-        "rule": it.rule,
-        "size_bytes": it.size,
-        "outcome": it.outcome,
-        "detail": it.detail,
-    }
-    return common | ({"branch": it.branch, "commit": it.commit} if it.commit is not None else {})
 
 
 def _objections(objections: Sequence[Objection]) -> list[Json]:
@@ -185,6 +157,9 @@ def _worktree(it: Worktree) -> Json:
         "commit": git.commit or None,
         "dirty": None if git.error else git.dirty,
         **(dict.fromkeys(counts) if git.error else counts),
+        "merged": git.merged,
+        "standing": git.standing,
+        "dirty_files": git.dirty_files,
         "stale": it.stale,
         "size_bytes": it.size,
         "verdict": it.verdict,

@@ -169,7 +169,8 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
 
 def _of_session(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
     session = session_id(target.path)
-    if holder := unit.world.agents.live.get(session):
+    # Outside a tool's own folder, a short name that matches is chance.
+    if (holder := unit.world.agents.live.get(session)) and (unit.root.preset or len(session) >= 8):
         yield keep(IN_USE, f"its session {session} is running: {holder}")
 
 
