@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 SCHEMA = 1
 _COLOURS = {
     **dict.fromkeys(("OK", "purge", "deleted", "emptied", "pass", "CLEAN"), "green"),
-    **dict.fromkeys(("LOW", "review", "skipped", "unchecked", "unknown", "warning", "abandoned"), "yellow"),
+    **dict.fromkeys(
+        ("LOW", "review", "skipped", "unchecked", "unknown", "warning", "abandoned", "crashed"), "yellow"
+    ),
     **dict.fromkeys(("CRITICAL", "failed", "interrupted", "fail", "error"), "red"),
 }
 

@@ -182,5 +182,9 @@ def _session(it: Session) -> Json:
         "write_bytes_per_second": None if it.write_rate is None else round(it.write_rate),
         "ports": it.ports,
         "evidence": it.evidence,
+        "scratch_bytes": it.left.scratch_size if it.left else None,
+        "worktrees": [{"path": path, "size_bytes": size} for path, size in it.left.worktrees]
+        if it.left
+        else [],
         "processes": [{"pid": each.id.pid, "name": each.name, "depth": each.depth} for each in it.members],
     }

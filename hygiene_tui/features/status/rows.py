@@ -174,8 +174,10 @@ def ports(session: Session) -> str:
 
 
 def session_advice(session: Session) -> str:
+    if session.left is not None:
+        return "; ".join(session.evidence)
     if session.kind is SessionKind.SUSPECT:
-        return "; ".join(session.evidence) + ". We hold no record of it, so we never signal it"
+        return "; ".join(session.evidence) + ". That is no proof, so only you can stop it"
     if session.state == "abandoned":
         return "its `hygiene run` was killed before it could clean up"
     return "it failed, and its scratch was kept" if session.state == "kept" else ""

@@ -235,6 +235,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     run, older_than = unit.runs[folder.path], unit.config.older_than
     limit = DEFAULT_LIMITS[RootKind.TEMP] if older_than is None else older_than
     what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
+    what = "an ended session" if run.session else what
     # A job may empty its scratch by making it anew. Once it has ended, nobody should.
     replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
     young = run.state not in _LIVE and unit.world.now - folder.newest < limit
@@ -246,7 +247,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     return unit.item(
         kind=KIND,
         shape=Shape.RUN,
-        rule="run scratch",
+        rule="session scratch" if run.session else "run scratch",
         target=folder,
         task=folder,
         objections=objections,
@@ -256,8 +257,8 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         if young
         else [],
         why_it_may_go="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
-        way_back="run the job again",
-        loss=Loss.DEPENDENCIES,
+        way_back=None if run.session else "run the job again",
+        loss=None if run.session else Loss.DEPENDENCIES,
     )
 
 
