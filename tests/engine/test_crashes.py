@@ -137,7 +137,9 @@ def test_a_fault_stays_shown_when_the_next_scan_step_has_nothing_to_do(root, mon
 
 def test_a_report_outlives_the_home_of_the_demo(folder):
     with Terminal(
-        *faulty("hygiene_tui.engine.monitor.monitor.Monitor._beat"), "demo", size=(200, 48)
+        *faulty("hygiene_tui.engine.monitor.monitor.Monitor._beat", "ValueError('boom')"),
+        "demo",
+        size=(200, 48),
     ) as terminal:
         terminal.until("warning")
         terminal.type("q")
