@@ -245,11 +245,11 @@ def test_the_first_stored_format_opens_and_a_damaged_file_is_set_aside(home):
     file = write(home / "big.bin", 2 * MIB)
     mount_point = surveyed().surveys[0].mount
     stored = Path(os.environ["XDG_STATE_HOME"], "hygiene/usage.json")
-    row = [[str(file), "", "file"], [7, 1, 1, 7, 100], [0, False], [0, ""], True, [[50.0, 2]]]
+    row = [[str(file), "", "file"], [7 * MIB, 1, 1, 0, 100], [0, False], [0, ""], True, [[50.0, 2 * MIB]]]
     survey = {"mount": mount_point, "time": 110.0, "used": 9, "whole": True, "timed_out": False}
     survey |= {"unreadable": 0, "private": 0, "branches": [row]}
     stored.write_text(json.dumps({"version": 1, "surveys": [survey]}))
-    assert outside(surveyed(seconds=0))[0]["growth"] == {"bytes": 5, "seconds": 60}
+    assert outside(surveyed(seconds=0))[0]["growth"] == {"bytes": 5 * MIB, "seconds": 60}
     row[0][1] = "/no/such/parent"
     stored.write_text(json.dumps({"version": 1, "surveys": [survey]}))
     snapshot = surveyed()
