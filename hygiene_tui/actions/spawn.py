@@ -92,13 +92,21 @@ class Orphans:
     def __init__(self) -> None:
         # The shell may have left us a child of its own, such as the `tee` in `> >(tee log)`.
         self._inherited = set(process_table.children())
-        if host.LINUX:
-            host.libc().prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _adopt_orphans(True)
+
+    def close(self) -> None:
+        """Adopt no more, for a process that goes on to other work."""
+        _adopt_orphans(False)
 
     def __call__(self) -> list[ProcessId]:
         return list(
             filter(None, map(process_table.identify, set(process_table.children()) - self._inherited))
         )
+
+
+def _adopt_orphans(wanted: bool) -> None:
+    if host.LINUX:
+        host.libc().prctl(_SET_CHILD_SUBREAPER, int(wanted), 0, 0, 0)
 
 
 def die_of_interrupt() -> None:

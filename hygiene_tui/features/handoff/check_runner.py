@@ -123,6 +123,7 @@ class _Running:
                 os.waitpid(each.pid, os.WNOHANG)
         for _ in range(4):
             self.read(0)
+        self._orphans.close()
         self._selector.close()
         self._pipe.close()
 
