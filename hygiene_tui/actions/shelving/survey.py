@@ -46,6 +46,8 @@ def survey(step: SaveShelf) -> Survey:
     if not step.shelf.whole:
         return Survey(listing, WorktreeState(), {}, ())
     state = read_state(top)
+    if (state.branch, state.commit) != (step.shelf.branch, step.shelf.commit):
+        raise HygieneError("its branch or commit has just changed")
     rows = (row.partition("\t") for row in git(top, "ls-tree", "-r", "-z", state.commit).split("\0")[:-1])
     committed = {name: details.split()[2] for details, _, name in rows}
     same = {

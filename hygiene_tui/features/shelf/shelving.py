@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.survey import survey
+from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.git import GitState
@@ -144,4 +145,14 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
         item = item.objected_to(keep("cannot-save", "its branch has no commit yet; commit once first"))
     if context.scope.confined_to and not within(path, context.scope.confined_to):
         item = item.objected_to(keep("protected", "it is not part of the demo"))
-    return item, saving_all(context, item, unit)
+    step = saving_all(context, item, unit)
+    return item, replace(step, shelf=replace(step.shelf, left_out=_wholly_ignored(path, step.shelf.left_out)))
+
+
+def _wholly_ignored(top: str, folders: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the folders in which git sees nothing. A `node_modules` that it shows may be a new fixture."""
+    try:
+        untracked = git(top, "ls-files", "-z", "--others", "--exclude-standard") if folders else ""
+    except HygieneError:
+        return ()
+    return tuple(folder for folder in folders if f"\0{folder}/" not in f"\0{untracked}")

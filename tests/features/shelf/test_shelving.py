@@ -319,3 +319,40 @@ def test_the_commands_preview_shelve_list_and_restore(main, tree):
     assert "occupied" in as_json("restore", tree, "--yes", status=1)["refusal"]
     log = as_json("log")
     assert [each["act"] for each in (*log["purges"], *log["actions"])] == ["shelve", "restore"]
+
+
+def test_scratch_that_git_does_not_ignore_is_saved(context, main, tmp_path):
+    tree = worktree(main, tmp_path / "trees/work")
+    write(tree / ".gitignore", "/node_modules\n")
+    write(tree / "node_modules/pkg/index.js")
+    fixture = write(tree / "tests/node_modules/fake/index.js", "by hand")
+    before = picture(tree)
+    assert shelving.preview(context, str(tree)).left_out == ("node_modules",)
+    shelve(context, tree)
+    restore(context, tree)
+    assert (picture(tree), fixture.read_text()) == (before, "by hand")
+
+
+def test_a_commit_made_just_before_the_save_cancels_it(context, tree, monkeypatch):
+    real = save.survey
+    monkeypatch.setattr(save, "survey", lambda step: commit(tree, {"late": "x"}) or real(step))
+    assert "has just changed" in shelve(context, tree).detail
+    assert (tree / "late").exists() and not shelving.list_shelves(context).shelves
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git rm -q app.js; mkdir app.js; echo x >app.js/f; git add -N app.js/f; rm -r lib; echo y >lib",
+        "git mv lib lib2; ln -s lib2 lib; git add lib; rm lib; mkdir -p lib/empty",
+        "git sparse-checkout set --sparse-index other; mkdir other; echo x >other/y; git add other",
+    ],
+    ids=["file and folder swapped", "folder staged as a link", "sparse index"],
+)
+def test_an_unusual_index_comes_back(context, tree, script):
+    git(tree, "reset", "--hard")
+    subprocess.run(["sh", "-ec", script], cwd=tree, check=True)
+    before = picture(tree)
+    assert shelve(context, tree).outcome == "deleted"
+    restore(context, tree)
+    assert picture(tree) == before
