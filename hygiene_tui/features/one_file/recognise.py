@@ -49,11 +49,18 @@ def is_in_bare_repository(path: str) -> bool:
 
 
 def is_log(path: str, is_being_written: bool) -> bool:
-    """Return whether its end makes sense alone: it is named like a log, or is text that is being written."""
+    """Return whether its end makes sense alone: it is named like a log, or is text that is being written.
+
+    A table, a dump or a key is text too, but no log.
+    """
     if path.endswith(_PACKED):
         return False
-    end = max(0, os.lstat(path).st_size - _SAMPLE)
-    return file_rules.is_log(name_of(path)) or (is_being_written and b"\0" not in _sample(path, end))
+    name = name_of(path)
+    if file_rules.is_log(name):
+        return True
+    if not is_being_written or file_rules.valuable(name) or file_rules.is_source(name):
+        return False
+    return b"\0" not in _sample(path, max(0, os.lstat(path).st_size - _SAMPLE))
 
 
 def is_mapped(path: str, pids: Iterable[int]) -> bool:

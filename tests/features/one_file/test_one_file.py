@@ -129,3 +129,11 @@ def test_a_change_after_the_preview_skips_the_deletion(context, tmp_path, change
         write(file if change == "written to" else tmp_path / "out/.hygiene-keep")
     (result,) = carry_out(context, offer).results
     assert (result.outcome, change in result.detail, file.exists()) == ("skipped", True, True)
+
+
+@pytest.mark.parametrize(("name", "is_log"), [("results.csv", False), ("shop.sql", False), ("noise", True)])
+def test_a_table_or_a_dump_that_is_being_written_is_no_log(context, spawn, tmp_path, name, is_log):
+    file = write(tmp_path / "out" / name, LINES)
+    writer(spawn, file, "ab")
+    it = describe(context, str(file))
+    assert it.offers == ((it.empty,) if is_log else ())
