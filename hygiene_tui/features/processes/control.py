@@ -99,9 +99,10 @@ def _signal(context: Context, family: Sequence[NamedProcess], wanted: Outcome) -
     if not alive:
         raise HygieneError(f"{family[0]} has ended")
     refused = {each: why for each in alive if (why := refusal(context, each.id))}
-    if family[0] in refused:
-        raise HygieneError(f"{family[0]} gets no signal: {refused[family[0]]}")
     allowed = [each for each in alive if each not in refused]
+    # What outlived TERM has no head: a child that we may not signal must not shield the others.
+    if not allowed or (family[0] in refused and wanted is not Outcome.KILLED):
+        raise HygieneError(f"{alive[0]} gets no signal: {refused[alive[0]]}")
 
     def result(each: NamedProcess, outcome: Outcome, detail: str = "") -> ItemResult:
         return ItemResult(str(each), numbers[0].name, 0, outcome, detail, kind="process")

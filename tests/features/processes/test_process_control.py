@@ -10,6 +10,7 @@ import pytest
 from helpers import eventually, is_running, open_context, python
 from hygiene_tui.actions import signals
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.report import Outcome
 from hygiene_tui.features.processes import control, process_text
 from hygiene_tui.features.processes.describe import describe
 
@@ -87,3 +88,10 @@ def test_our_own_process_and_its_ancestors_are_refused(context, spawn, monkeypat
         "print([refusal(Context(bare_scope()), ProcessId(pid, 0)) for pid in (os.getppid(), 1)])"
     )
     assert spawn(*python(ask)).said == str(["hygiene runs under it", "pid 1 keeps the system running"])
+
+
+def test_a_survivor_that_we_may_not_signal_does_not_shield_the_others(context, spawn, monkeypatch):
+    theirs, ours = (describe(context, spawn(*python("")).pid).process for _ in range(2))
+    monkeypatch.setattr(signals, "may_signal", lambda pid: pid != theirs.id.pid)
+    killed = control.kill(context, control.Signalled(ours, Outcome.STOPPED, (), (theirs, ours)))
+    assert (killed.done, killed.remaining, is_running(theirs.id.pid)) == ((ours,), (theirs,), True)
