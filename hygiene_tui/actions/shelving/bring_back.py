@@ -3,7 +3,7 @@
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.own_files import remove_own_folder
@@ -34,6 +34,7 @@ class Origin:
 class BranchState:
     tip: str = ""  # empty if the branch is gone
     checked_out_at: str = ""
+    refusal: str = ""  # why git would not put the worktree on it
 
 
 def read_branch(git_dir: str, branch: str) -> BranchState:
@@ -115,7 +116,9 @@ def _attach(origin: Origin) -> BranchState:
         return BranchState()
     found, ref = read_branch(origin.git_dir, origin.branch), f"refs/heads/{origin.branch}"
     if found.tip in ("", origin.commit) and not found.checked_out_at:
-        with suppress(HygieneError):  # `feature/x` may have taken the name of `feature`
+        try:
             git(origin.path, "update-ref", ref, origin.commit, found.tip)
             git(origin.path, "symbolic-ref", "HEAD", ref)
+        except HygieneError as error:  # `feature/x` may have taken the name of `feature`
+            return replace(found, refusal=str(error))
     return found

@@ -203,6 +203,8 @@ def _branch_notes(record: ItemResult, found: BranchState) -> tuple[str, ...]:
     if not record.branch:
         return ()
     branch, commit = f"branch {record.branch}", (record.commit or "")[:10]
+    if found.refusal:
+        return (f"{branch} cannot be used, so the worktree is detached at {commit}; {found.refusal}",)
     if not found.tip:
         return (f"{branch} {'is not on the remote' if record.remote else 'was deleted'}; it is made again",)
     reasons = [f"has moved to {found.tip[:10]}"] if found.tip != record.commit else []

@@ -142,3 +142,9 @@ def test_a_clone_comes_back_at_its_commit_with_its_ignored_files(main, tmp_path)
     assert (git(path, "rev-parse", "HEAD"), git(path, "status", "--porcelain")) == (head, "")
     assert "on main" in restore_text.outcome(restored) and "has moved" in restored.notes[0]
     assert (path / ".env").read_text() == "KEY=1"
+
+
+def test_a_branch_whose_name_is_taken_is_not_said_to_be_made_again(main, gone):
+    git(main, "branch", "-m", "work", "work/old")
+    restored = restore(gone)
+    assert (restored.branch, "the worktree is detached" in restored.notes[0]) == (None, True)
