@@ -12,6 +12,7 @@ from typing import assert_never
 
 from hygiene_tui.actions import programs
 from hygiene_tui.actions.empty_log import empty_log
+from hygiene_tui.actions.move_worktree import is_movable, move_worktree, repair_record
 from hygiene_tui.actions.records import LockfileHashes, record_of
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
 from hygiene_tui.actions.salvage import Salvage
@@ -176,6 +177,8 @@ class Deleter:
 
     def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         leftover = self._leftovers[tree.path]
+        if leftover.trash in leftover.common_dirs:
+            repair_record(leftover.path, leftover.trash)
         if undisturbed_times([leftover]):
             set_mtime(folder, leftover.parent_mtime_ns)
         return partial(self._empty_trash, os.dup(folder), item, tree, leftover)
@@ -248,7 +251,9 @@ class Deleter:
         self._begin(item, leftover)
         try:
             with keeping_mtime(folder, leftover.parent_mtime_ns):
-                target = self._move_worktree(git, item, leftover)
+                target = leftover.trash if is_movable(item.path, common_dir) else item.path
+                if target != item.path:
+                    move_worktree(git, item.path, target)
                 git.run("worktree", "remove", target, timeout=_GIT_REMOVAL_TIMEOUT, changes=True)
         except GitError as error:
             if os.path.lexists(leftover.trash) and leftover.trash not in git_files.registered_worktrees(
@@ -259,17 +264,10 @@ class Deleter:
             self._journal.cleared(self._purge, leftover)
             if os.path.lexists(leftover.trash):
                 with keeping_mtime(folder, leftover.parent_mtime_ns):
-                    git.run("worktree", "move", leftover.trash, item.path, changes=True)
+                    move_worktree(git, leftover.trash, item.path)
             return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
         self._journal.cleared(self._purge, leftover)
         return self._result(item, Outcome.DELETED)
-
-    def _move_worktree(self, git: Git, item: Item, leftover: Leftover) -> str:
-        """Move it to its trash name and return where it is. On a full disk git would lose its record."""
-        if any(os.statvfs(path).f_bavail < 16 for path in (item.path, git.folder)):
-            return item.path
-        git.run("worktree", "move", item.path, leftover.trash, changes=True)
-        return leftover.trash
 
 
 def unregister(path: str, common_dir: str) -> str:

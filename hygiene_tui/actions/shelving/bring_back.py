@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,7 @@ class Origin:
     branch: str | None = None
     commit: str = ""
     shelf: Shelf | None = None
+    leftovers: tuple[str, ...] = ()  # what its interrupted removal left
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +39,15 @@ class BranchState:
     refusal: str = ""  # why git would not put the worktree on it
 
 
-def read_branch(git_dir: str, branch: str) -> BranchState:
+def read_branch(git_dir: str, branch: str, ignoring: Collection[str]) -> BranchState:
+    """Return the branch's state. It does not count as checked out in the worktrees at `ignoring`."""
     ref = f"refs/heads/{branch}"
     rows = git(git_dir, "for-each-ref", "--format=%(refname) %(objectname)", ref).splitlines()
     tip = dict(row.split(" ") for row in rows).get(ref, "")
     for record in git(git_dir, "worktree", "list", "--porcelain").split("\n\n"):
-        if f"branch {ref}" in (lines := record.splitlines()):
-            return BranchState(tip, lines[0].removeprefix("worktree "))
+        path = record.partition("\nHEAD ")[0].removeprefix("worktree ")
+        if f"branch {ref}" in record.splitlines() and path not in ignoring:
+            return BranchState(tip, path)
     return BranchState(tip)
 
 
@@ -114,7 +118,7 @@ def _attach(origin: Origin) -> BranchState:
     """Put the worktree on its branch, unless that has moved or is in use. No branch is ever moved."""
     if not origin.branch:
         return BranchState()
-    found, ref = read_branch(origin.git_dir, origin.branch), f"refs/heads/{origin.branch}"
+    found, ref = read_branch(origin.git_dir, origin.branch, origin.leftovers), f"refs/heads/{origin.branch}"
     if found.tip in ("", origin.commit) and not found.checked_out_at:
         try:
             git(origin.path, "update-ref", ref, origin.commit, found.tip)

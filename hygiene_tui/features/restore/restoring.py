@@ -107,6 +107,7 @@ def restore(context: Context, removal: Removal) -> Restored:
         raise HygieneError(
             f"cannot restore {removal.path}: {now.refusal or 'it is not a checkout or a shelf'}"
         )
+    leftovers = _leftovers_of(context, removal.path)
     origin = Origin(
         path=removal.path,
         git_dir=now.git_dir,
@@ -114,9 +115,9 @@ def restore(context: Context, removal: Removal) -> Restored:
         branch=record.branch,
         commit=record.commit or "",
         shelf=removal.shelf,
+        leftovers=leftovers,
     )
     done = replace(record, outcome=Outcome.RESTORED, detail="", way_back=None, ignored=())
-    leftovers = _leftovers_of(context, removal.path)
     notes: list[str] = []
 
     def work() -> list[ItemResult]:
@@ -169,8 +170,8 @@ def _has_way_back(removal: Removal) -> bool:
     return removal.is_restorable or bool(removal.record.way_back)
 
 
-def _leftovers_of(context: Context, path: str) -> list[str]:
-    return [each.trash for each in context.journal.leftovers() if each.path == path]
+def _leftovers_of(context: Context, path: str) -> tuple[str, ...]:
+    return tuple(each.trash for each in context.journal.leftovers() if each.path == path)
 
 
 def _repository_of(context: Context, record: ItemResult) -> str:
@@ -191,12 +192,12 @@ def _repository_of(context: Context, record: ItemResult) -> str:
 
 def _branch_of(context: Context, removal: Removal, git_dir: str) -> BranchState:
     """Return its branch's state. An interrupted removal leaves it registered, which does not count."""
-    if removal.path in git_files.registered_worktrees(git_dir) and not _leftovers_of(context, removal.path):
+    leftovers, branch = _leftovers_of(context, removal.path), removal.record.branch
+    if removal.path in git_files.registered_worktrees(git_dir) and not leftovers:
         raise HygieneError(
             "git lists a missing worktree there; `git worktree remove` it if it is gone for good"
         )
-    found = read_branch(git_dir, removal.record.branch) if removal.record.branch else BranchState()
-    return replace(found, checked_out_at="") if found.checked_out_at == removal.path else found
+    return read_branch(git_dir, branch, (removal.path, *leftovers)) if branch else BranchState()
 
 
 def _branch_notes(record: ItemResult, found: BranchState) -> tuple[str, ...]:
