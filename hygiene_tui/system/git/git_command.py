@@ -18,6 +18,8 @@ from hygiene_tui.system.children import kill_helper_group
 from hygiene_tui.system.host import PROBE_MARKER
 
 TIMEOUT = 20.0
+NOT_INSTALLED = "git is not installed, so its state is unknown"
+TOO_OLD = "git is older than 2.31, so its state is unknown; upgrade git"
 _OLDEST = (2, 31)  # the first to take configuration from the environment
 # Any other GIT_ variable could point git at a different repository or index.
 _HARMLESS = (
@@ -106,11 +108,16 @@ class Git:
         }
         for number, (key, value) in enumerate(self._overrides.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        command = [self._program(), "-C", self.folder, *arguments]
+        return _output(_start(command, env), timeout or TIMEOUT, changes)
+
+    def _program(self) -> str:
+        """Return the path of a git that is new enough, or raise GitError."""
         with _finding_git:
-            program, problem = _find_git(env.get("PATH", os.defpath))
+            program, problem = _find_git(os.environ.get("PATH", os.defpath))
         if problem:
             raise GitError(problem)
-        return _output(_start([program, "-C", self.folder, *arguments], env), timeout or TIMEOUT, changes)
+        return program
 
     def count(self, *revisions: str) -> int:
         return int(self.run("rev-list", "--count", *revisions, "--"))
@@ -203,7 +210,7 @@ def _find_git(search_path: str) -> tuple[str, str]:
     """Return the program, and why it cannot be used, if so. Raises Stopped, which is not cached."""
     program = shutil.which("git", path=search_path)
     if not program or not os.path.isabs(program):
-        return "", "git is not installed, so its state is unknown"
+        return "", NOT_INSTALLED
     try:
         said = _output(_start([program, "version"], os.environ | {PROBE_MARKER: "1"}), TIMEOUT)
     except Stopped:
@@ -211,5 +218,5 @@ def _find_git(search_path: str) -> tuple[str, str]:
     except GitError as error:
         return program, f"git does not work: {cause(error)}"
     if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST:
-        return program, "git is older than 2.31, so its state is unknown; upgrade git"
+        return program, TOO_OLD
     return program, ""
