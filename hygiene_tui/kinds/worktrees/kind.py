@@ -8,8 +8,9 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import RemoveTree, RemoveWorktree, Step
-from hygiene_tui.kinds.kind import Kind
+from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.kinds.worktrees import policy
+from hygiene_tui.system.git import git_files
 
 _STANDINGS = {
     Standing.MERGED: "merged: the default branch has its work",
@@ -20,11 +21,19 @@ _STANDINGS = {
 }
 
 
-class Worktrees(Kind[None]):
+class Worktrees(Kind[frozenset[str]]):
     name = policy.KIND
 
-    def judge(self, unit: IndexedUnit, own: None, earlier: Sequence[Item]) -> Iterable[Item]:
-        return policy.judge_worktrees(unit)
+    def read(self, request: ReadRequest) -> frozenset[str]:
+        """Return the worktrees that a bare repository has in place of a main checkout."""
+        return frozenset(
+            path
+            for path, git in request.walked.git.items()
+            if git.linked and git_files.is_bare_default(git.common_dir, git.branch)
+        )
+
+    def judge(self, unit: IndexedUnit, own: frozenset[str] | None, earlier: Sequence[Item]) -> Iterable[Item]:
+        return policy.judge_worktrees(unit, own or frozenset())
 
     def steps(self, item: Item) -> Sequence[Step]:
         return [RemoveWorktree(RemoveTree.of(item), item.worktrees[0].common_dir)]

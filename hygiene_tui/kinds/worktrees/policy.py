@@ -1,25 +1,28 @@
 """The verdicts for linked worktrees."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import Objection, keep, review
+from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
 from hygiene_tui.core.policy.unit import IndexedUnit
 
 KIND = "worktrees"
+_MAIN_CHECKOUT = review(NOT_OWNED, "the main checkout of a bare repository, so it goes only if you mark it")
 
 
-def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
+def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Iterator[Item]:
+    """Yield an item for each worktree. Among a person's projects, no plan takes the `main_checkouts`."""
+    among_projects = unit.root.kind in (RootKind.REPOS, RootKind.WORKTREE)
     for path, folder in unit.checkouts.items():
         git = unit.git[path]
         if git.linked and not unit.is_spoken_for(path):
-            way_back = _way_back(git)
+            way_back, is_main = _way_back(git), among_projects and path in main_checkouts
             yield unit.item(
                 kind=KIND,
                 shape=Shape.WORKTREE,
@@ -30,7 +33,8 @@ def judge_worktrees(unit: IndexedUnit) -> Iterator[Item]:
                 newest=unit.last_activity(folder),
                 limit=_limit(unit, git),
                 way_back=way_back,
-                loss=_loss(git) if way_back else None,
+                loss=_loss(git) if way_back and not is_main else None,
+                doubt=_MAIN_CHECKOUT if is_main else None,
             )
 
 
@@ -65,6 +69,6 @@ def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
         if work or not is_dependency:
             yield keep("holds-repository", f"holds another repository ({inner(path, folder.path)})")
             yield from work
-    if folder.path == unit.root.path and unit.root.kind is not RootKind.WORKTREE:
+    if folder.path == unit.root.path and not unit.root.discovered:
         yield review("is-root", "it is the root itself")
     yield from unit.of_scratch_inside(folder)

@@ -97,7 +97,7 @@ def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignore
     untracked = [
         relative(path, state.path)
         for path in marked("? ")
-        if path not in trash and (state.linked or not git_files.is_litter(path))
+        if path not in trash and (state.linked or not _is_nobodys_work(git, state, path))
     ]
     return replace(
         state,
@@ -108,6 +108,19 @@ def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignore
         untracked=len(untracked),
         dirty_files=(*changed, *untracked)[:MOST_DIRTY_FILES],
         ignored=tuple(marked("! ")),
+    )
+
+
+def _is_nobodys_work(git: StrictGit, state: GitState, untracked: str) -> bool:
+    """Whether it is litter, or holds only litter and this repository's worktrees, which are judged apart."""
+    if not any(within(worktree, untracked) for worktree in state.worktrees):
+        return git_files.is_litter(untracked)
+    folder = f":(literal){relative(untracked, state.path)}"
+    names = git.run("ls-files", "-z", "--others", "--exclude-standard", "--", folder).split("\0")[:-1]
+    return all(
+        git_files.is_litter(path)
+        or (path in state.worktrees and git_files.git_dirs(path)[1] == state.common_dir)
+        for path in (join(state.path, name.rstrip("/")) for name in names)
     )
 
 

@@ -87,6 +87,12 @@ def branch_in(git_dir: str) -> str | None:
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
 
 
+def is_bare_default(common_dir: str, branch: str | None) -> bool:
+    """Whether the repository is bare, and its HEAD names that branch."""
+    is_bare = re.search(r"^\s*bare\s*=\s*true", read_text(f"{common_dir}/config"), re.MULTILINE)
+    return bool(is_bare and branch and branch == branch_in(common_dir))
+
+
 def alternates(common_dir: str) -> tuple[str, ...]:
     """Return the real paths of the object folders that it borrows from, directly or through another."""
     found = [os.path.realpath(f"{common_dir}/objects")]
