@@ -3,18 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.core.config.values import Places, Root, RootKind
-from hygiene_tui.core.paths import PathSet, join, relative
+from hygiene_tui.core.paths import PathSet, join, parent, relative, within
+from hygiene_tui.core.rules import throwaway_folders
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system import places as folders
+from hygiene_tui.system.walk.recognise import listing
 
-# Only names that say an agent made them: a declared `tasks` root lets a purge delete unattended.
-_TASK_ROOTS = (
-    *("agent-output", "agent-outputs", "agent-runs", "agent-tasks", "agent-work"),
-    *("codex-output", "claude-output", "eval-runs"),
-)
 _NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", "conductor")
 _MOST_CODE_FOLDERS = 8
 _IN_NO_ROOT = "in no root, so it goes only if you mark it; `hygiene init` proposes roots"
@@ -34,10 +32,36 @@ def likely_roots(places: Places, mounts: PathSet) -> dict[str, RootKind]:
 
 def _likely(places: Places, in_home: Sequence[str]) -> dict[str, RootKind]:
     home = places.home
-    named = (join(top, name) for top in (home, places.cache) for name in _TASK_ROOTS)
+    named = (join(top, name) for top in (home, places.cache) for name in throwaway_folders.TASK_ROOTS)
     tops = Counter(relative(path, home).split("/")[0] for path in in_home)
-    code = [join(home, name) for name, _ in tops.most_common(_MOST_CODE_FOLDERS) if name not in _NOT_FOR_CODE]
+    code = [join(home, name) for name, _ in tops.most_common() if _is_for_code(home, name)]
+    code = code[:_MOST_CODE_FOLDERS]
     return dict.fromkeys(code, RootKind.REPOS) | dict.fromkeys(filter(os.path.isdir, named), RootKind.TASKS)
+
+
+def _is_for_code(home: str, name: str) -> bool:
+    """Declaring a worktree or a scratch folder as a `repos` root would offer less of it than we do now."""
+    is_worktree = os.path.isfile(join(home, f"{name}/.git"))
+    return not (is_worktree or name in _NOT_FOR_CODE or throwaway_folders.is_throwaway(name))
+
+
+def _scratch_folders(home: str, mounts: PathSet) -> list[str]:
+    named = (join(home, name) for name in sorted(listing(home)) if throwaway_folders.is_throwaway(name))
+    return [
+        path
+        for path in named
+        if mounts.above(path) != path and os.path.isdir(path) and not os.path.lexists(f"{path}/.git")
+    ]
+
+
+def _checkouts_in_temp_children(places: Places, mounts: PathSet) -> Iterator[str]:
+    """Yield our own checkouts one folder down, where `cd $(mktemp -d) && git clone` leaves them."""
+    for path in folders.find_repositories(places.temp, mounts):
+        with suppress(OSError):
+            holder = parent(path)
+            is_temp = parent(holder) == places.temp and not within(places.home, holder)
+            if is_temp and os.lstat(holder).st_uid == os.lstat(path).st_uid == os.geteuid():
+                yield path
 
 
 def discover(scope: Scope, mounts: PathSet) -> Discovery:
@@ -54,15 +78,20 @@ def discover(scope: Scope, mounts: PathSet) -> Discovery:
     code = (root.path for root in declared if root.kind is RootKind.REPOS and root.path != places.home)
     in_roots = [path for top in code for path in folders.find_repositories(top, mounts)]
     repositories = list(dict.fromkeys([*here, *in_home, *in_roots]))
-    wanted = _likely(places, in_home)
+    wanted = _likely(places, in_home) | dict.fromkeys(_scratch_folders(places.home, mounts), RootKind.TASKS)
     wanted |= {path: RootKind.REPOS for path in (*here, *in_home) if path not in wanted}
     roots = [*_unclaimed(places, wanted, declared), *folders.preset_roots(places, scope.config, repositories)]
     if not any(root.path == places.temp and not root.match for root in declared):
+        nested = dict.fromkeys(_checkouts_in_temp_children(places, mounts), RootKind.REPOS)
+        others = [root for root in (*declared, *roots) if root.path != places.temp]
+        roots += _unclaimed(places, nested, others, _IN_TEMP)
         roots.append(Root(places.temp, watched=True, discovered=True, recognised_only=True, doubt=_IN_TEMP))
     return Discovery(tuple(roots), tuple(path for path in repositories if os.path.isdir(f"{path}/.git")))
 
 
-def _unclaimed(places: Places, wanted: dict[str, RootKind], declared: Sequence[Root]) -> Iterator[Root]:
+def _unclaimed(
+    places: Places, wanted: dict[str, RootKind], declared: Sequence[Root], doubt: str = _IN_NO_ROOT
+) -> Iterator[Root]:
     """Yield a root for each wanted folder that no other one already covers."""
     shared = folders.shared_folders(places)
     covered = PathSet(root.path for root in declared if not root.match)
@@ -71,4 +100,4 @@ def _unclaimed(places: Places, wanted: dict[str, RootKind], declared: Sequence[R
         is_new = path not in shared and paths.is_outermost(path) and not covered.above(path)
         # A link would give the same files a second name.
         if is_new and os.path.realpath(path) == path:
-            yield Root(path, kind, watched=True, discovered=True, doubt=_IN_NO_ROOT)
+            yield Root(path, kind, watched=True, discovered=True, doubt=doubt)

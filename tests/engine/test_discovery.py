@@ -56,6 +56,17 @@ def test_with_no_configuration_much_is_offered_and_nothing_goes_unattended(home,
     assert offered() == expected
 
 
+def test_a_worktree_and_scratch_directly_in_the_home_may_be_planned_before_and_after_init(home):
+    main = repository(home / "shop")
+    repository(home / "scratch/experiment")
+    expected = {worktree(main, home / "shop-cart"), expired_task(home / "scratch/task") / "node_modules"}
+    age(home)
+    for _ in range(2):
+        assert {path for path, item in items().items() if item.may_be_planned} == expected
+        assert purge(older_than=0) == {}
+        hygiene("init")
+
+
 def test_scratch_directly_in_a_root_is_offered_for_review(root):
     output, task = layout(root / "cargo-out", CARGO_OUTPUT), layout(root / "builds", ["node_modules/a.js"])
     found = items(root)

@@ -25,6 +25,8 @@ class Spare:
     ignored: tuple[str, ...]  # the ignored files that the twin does not have too
     hooks: tuple[str, ...]
     settings: tuple[str, ...]  # the keys that a new clone would not have
+    strangers: tuple[str, ...]  # the names in `.git` that git does not make
+    links: tuple[str, ...]  # those near the top of the home folder that point into it
 
 
 def holds_work(git: GitState) -> bool:
@@ -77,6 +79,11 @@ def _objections(unit: IndexedUnit, spare: Spare) -> Iterator[Objection]:
     if spare.settings:
         text = f"its git settings would be lost: {words.some(spare.settings)}"
         yield review("own-settings", text, *spare.settings)
+    if spare.strangers:
+        text = f"its .git holds {words.some(spare.strangers)}, which a new clone would lack"
+        yield review("unexplained", text, *spare.strangers)
+    if spare.links:
+        yield review("linked-to", f"the link {spare.links[0]} points into it", *spare.links)
     yield from unit.of_scratch_inside(folder)
 
 

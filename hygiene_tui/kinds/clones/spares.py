@@ -8,15 +8,17 @@ from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import PathRole
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
-from hygiene_tui.core.rules import locations
+from hygiene_tui.core.rules import locations, throwaway_folders
 from hygiene_tui.core.units import DAY
 from hygiene_tui.kinds.clones.policy import Spare, holds_work
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system.git import clone_files, git_files, remote_urls
 from hygiene_tui.system.git.checkouts import read_checkout
 from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.walk.recognise import listing
 
-_SCRATCH_NAMES = frozenset(("scratch", "tmp", "temp"))
+# Where people link to dotfiles, programs and skills. No root reaches these.
+_LINK_FOLDERS = (".", "bin", ".local/bin", ".config", ".claude", ".claude/skills", ".codex", ".codex/skills")
 _HEAD_START = 7 * DAY  # of a checkout that somebody worked in, over one that was only cloned or pulled
 
 
@@ -69,7 +71,19 @@ def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> Spare | 
         ),
         hooks=clone_files.own_hooks(path),
         settings=clone_files.own_settings(path),
+        strangers=clone_files.strangers_in_store(path),
+        links=tuple(_links_from_home(path, request.places.home)),
     )
+
+
+def _links_from_home(clone: str, home: str) -> Iterator[str]:
+    """Yield the links near the top of the home folder that point into the clone. None is followed."""
+    for folder in (os.path.normpath(join(home, name)) for name in _LINK_FOLDERS):
+        for link in (join(folder, name) for name in sorted(listing(folder))):
+            with suppress(OSError):
+                target = os.path.normpath(os.path.join(folder, os.readlink(link)))
+                if within(target, clone) and not within(link, clone):
+                    yield link
 
 
 def _twin_in_use(path: str, twins: list[str], place: "_Places") -> str:
@@ -103,7 +117,7 @@ class _Places:
 
     def is_throwaway(self, path: str) -> bool:
         """Whether it lies below a temp folder, a scratch folder or a declared `tasks` root."""
-        named_so = not _SCRATCH_NAMES.isdisjoint(self._names_in_home(parent(path)))
+        named_so = any(map(throwaway_folders.is_throwaway, self._names_in_home(parent(path))))
         return named_so or bool(self._throwaway.above(parent(path)))
 
     def is_lasting(self, path: str) -> bool:

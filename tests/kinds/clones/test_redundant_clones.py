@@ -1,7 +1,9 @@
 """Which clones are offered whole, and which never are."""
 
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -140,6 +142,38 @@ def test_a_hazard_keeps_it_out_of_every_plan(twins, home, spawn, code):
     age(spare)
     item = clones()[spare]
     assert item.has_objection(code) and not item.may_be_planned
+
+
+@pytest.mark.parametrize("link", [".zshrc", ".local/bin/app", ".claude/skills/app"])
+def test_a_clone_that_the_home_folder_links_into_is_in_no_plan(twins, home, link):
+    _, spare = twins
+    (home / link).parent.mkdir(parents=True, exist_ok=True)
+    (home / link).symlink_to(os.path.relpath(spare / "app.js", (home / link).parent))
+    item = clones()[spare]
+    assert item.has_objection("linked-to") and not item.may_be_planned
+
+
+def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(twins):
+    _, spare = twins
+    write(spare / ".git/NOTES")
+    age(spare)
+    item = clones()[spare]
+    assert "NOTES" in item.reason and not item.may_be_planned
+
+
+@pytest.mark.parametrize("folder", ["agent-output/task", "claude_runs"])
+def test_an_agents_newer_clone_never_takes_the_place_of_a_persons(home, clone, folder):
+    clone(home / "code/app")
+    agents = clone(home / folder / "app", days=3)
+    assert list(clones()) == [agents]
+
+
+def test_a_clone_in_a_folder_that_mktemp_made_is_offered_and_goes_alone(clone):
+    spare = clone(Path(os.environ["TMPDIR"], "tmp.a1b2/app"))
+    note = write(spare.parent / "note")
+    assert (list(clones()), purge(older_than=0)) == ([spare], {})
+    assert purge(marked=[spare])[spare].outcome == "deleted"
+    assert note.exists()
 
 
 def test_an_ignored_file_that_the_twin_has_too_is_no_obstacle(twins):
