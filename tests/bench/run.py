@@ -20,6 +20,9 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parent.parent))
 import reclaim
 import screen
+import speed
+import storm
+import supervising
 import trees
 
 from helpers import HYGIENE
@@ -107,6 +110,11 @@ PARTS = {
     "idle": screen.idle,
     "changes": screen.changes,
     "purge": purge,
+    "cold": speed.cold_and_warm,
+    "logs": speed.logs,
+    "worktrees": speed.worktrees,
+    "storm": storm.storm,
+    "supervising": supervising.supervising,
     "reclaim": reclaim.reclaim,
 }
 

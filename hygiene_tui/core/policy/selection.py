@@ -103,14 +103,17 @@ def held_elsewhere(items: Sequence[Item]) -> int:
 def cheapest(items: Sequence[Item], needed: int) -> list[Item]:
     """Return the items that free `needed` bytes at the least loss; if none do, those that free the most.
 
-    Every item in the answer is needed: without it, less would be freed than is wanted.
+    Every `review` item in the answer is needed. Expired items cost nothing, so any that help stay in.
     """
     candidates = [item for item in items if item.may_be_planned]
     selection = Selection(candidates)
 
-    def cost(item: Item) -> tuple[int, float, str]:
-        loss = 0 if item.verdict is Verdict.PURGE else item.loss or 0
-        return loss, -selection.potential(item), item.path
+    def loss(item: Item) -> int:
+        return 0 if item.verdict is Verdict.PURGE else item.loss or 0
+
+    def cost(item: Item) -> tuple[int, float, int, str]:
+        """Among items of equal loss, the longest idle is the least missed."""
+        return loss(item), item.newest if loss(item) else 0, -selection.potential(item), item.path
 
     for item in sorted(candidates, key=cost):
         if selection.freed >= needed:
@@ -118,8 +121,9 @@ def cheapest(items: Sequence[Item], needed: int) -> list[Item]:
         selection.add(item)
     goal = min(needed, selection.freed)
     for item in reversed(list(selection.chosen.values())):
+        before = selection.freed
         selection.remove(item)
-        if selection.freed < goal:
+        if selection.freed < (goal if loss(item) else before):
             selection.add(item)
     return sorted(selection.chosen.values(), key=cost)
 
