@@ -1,4 +1,4 @@
-"""The hooks under the real agent tools, against a mock model. See install_agents.sh.
+"""The hooks under the real agent tools, against a mock model. docs/hooks.md says how to run them.
 
 Each test runs again in namespaces of its own: it has loopback alone, and its processes end with it.
 """
@@ -20,7 +20,7 @@ from helpers import HYGIENE, LOW, MB, configure, eventually, items, repository, 
 from hygiene_tui.core.objection import Verdict
 
 INSTALLED = Path(os.environ.get("REAL_AGENTS", "/nonexistent")).absolute() / "node_modules"
-MODEL = os.environ.get("MOCK_MODEL", Path(__file__).with_name("mock_model.py"))
+MODEL = Path(os.environ.get("MOCK_MODEL", "/nonexistent")).absolute()
 INSIDE = "TESTS_IN_PRIVATE_NETWORK"
 MODEL_PORT, SERVER_PORT = 8900, 8901
 URL = f"http://127.0.0.1:{MODEL_PORT}"
@@ -121,6 +121,8 @@ def start(request, tmp_path, home, spawn):
     def prepare(tool, flags):
         if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
             pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
+        if not MODEL.is_file():
+            pytest.skip("set MOCK_MODEL to a mock model's script; see docs/hooks.md")
         if ran_in_isolation(request, tmp_path):
             return None
         project = repository(home / "shop")
