@@ -18,10 +18,11 @@ from hygiene_tui.store.baselines import StoredBaseline, baseline_file
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 from hygiene_tui.system.places import read_places
-from hygiene_tui.system.processes import leftovers
+from hygiene_tui.system.processes import leftovers, process_table
 
 _WATCHER = "hygiene_tui.features.sessions.watcher"
 _SETS_VARIABLES = ("claude", "opencode")
+_ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init", "docker-init")
 _PATIENCE = 10  # less than the tools give a hook
 
 
@@ -41,7 +42,8 @@ def _answer(arguments: Sequence[str]) -> Answer:
         tool, name, *flags = arguments
         event, given = Event(name), _read_input()
         session_id, folder = given["session_id"], given.get("cwd") or os.getcwd()
-        if not (tool.isalnum() and session_id and isinstance(session_id, str) and os.path.isdir(folder)):
+        has_folder = os.path.isdir(folder) or event is not Event.START  # a session may delete its worktree
+        if not (tool.isalnum() and session_id and isinstance(session_id, str) and has_folder):
             raise ValueError
     except (ValueError, LookupError, TypeError, AttributeError):
         raise HygieneError("this is not a hook's call; `hygiene hook install` sets those up") from None
@@ -51,8 +53,12 @@ def _answer(arguments: Sequence[str]) -> Answer:
     records = RunRecords(places.state)
     caller = Caller(tool, session_id, agent, folder, str(given.get("transcript_path") or ""))
     if event is Event.START:
-        return _start(records, places, caller, flags)
-    if run := lifecycle.find(records, caller):
+        orphaned = process_table.name_of(agent.pid) in _ADOPTERS  # the agent quit as it started
+        return Answer() if orphaned else _start(records, places, caller, flags)
+    run = lifecycle.find(records, caller)
+    if not run and event is Event.END:  # not every tool waits for this hook
+        run = lifecycle.find_without_agent(records, caller)
+    if run:
         lifecycle.note_activity(run)
         if event is Event.END:
             lifecycle.set_ended(records, run, time.time())
@@ -76,9 +82,10 @@ def _start(records: RunRecords, places: Places, caller: Caller, flags: Sequence[
     else:
         run = lifecycle.begin(records, places, caller, short_temp=caller.tool in _SETS_VARIABLES)
         if STOP_LEFTOVERS in flags:
-            detach.start_module(_WATCHER, places.state, run.id)
+            _start_watcher(places.state, run)
         baseline = take_baseline(_project(run)).to_json()
         baseline_file(places.state, run.id).try_update(lambda _: StoredBaseline(baseline))
+        lifecycle.renew_earlier_scratch(records, caller)
         lifecycle.forget_clean(records, time.time())
     variables = {leftovers.SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
     exported = caller.tool == "opencode" or (caller.tool == "claude" and _export(variables))
@@ -88,6 +95,13 @@ def _start(records: RunRecords, places: Places, caller: Caller, flags: Sequence[
     context = agent_text.greeting(places, config, run.scratch, _project(run), exported)
     output = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
     return Answer(json.dumps(output | ({"env": variables} if caller.tool == "opencode" else {})))
+
+
+def _start_watcher(state: str, run: Run) -> None:
+    from hygiene_tui.features.sessions.sparing import WORKPLACE_VARIABLES
+
+    workplace = {name: os.environ[name] for name in WORKPLACE_VARIABLES if name in os.environ}
+    detach.start_module(_WATCHER, state, run.id, json.dumps(workplace))
 
 
 def _export(variables: dict[str, str]) -> bool:

@@ -10,6 +10,7 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run
+from hygiene_tui.core.paths import parent, within
 from hygiene_tui.features.sessions.records import project_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
@@ -29,11 +30,24 @@ class Caller:
 
 def find(records: RunRecords, caller: Caller) -> Run | None:
     """Return its record. A session that another process resumed is a new one."""
-    wanted = (caller.tool, caller.session_id, caller.agent, process_table.boot_id())
-    for run in records.sessions():
-        if run.session and (run.session.tool, run.session.id, run.wrapper, run.boot) == wanted:
+    wanted = (caller.agent, process_table.boot_id())
+    return next((run for run in _with_id(records, caller) if (run.wrapper, run.boot) == wanted), None)
+
+
+def find_without_agent(records: RunRecords, caller: Caller) -> Run | None:
+    """Return the newest record with the caller's id, if its agent has gone and its end is not recorded."""
+    for run in _with_id(records, caller)[-1:]:
+        if run.session and run.session.ended is None and not leftovers.has_agent(run):
             return run
     return None
+
+
+def renew_earlier_scratch(records: RunRecords, caller: Caller) -> None:
+    """Restart the expiry of the scratch that a resumed session had before, since it still names it."""
+    for run in _with_id(records, caller):
+        if run.wrapper != caller.agent:
+            with suppress(OSError):
+                os.utime(run.scratch, follow_symlinks=False)
 
 
 def begin(records: RunRecords, places: Places, caller: Caller, short_temp: bool) -> Run:
@@ -43,11 +57,12 @@ def begin(records: RunRecords, places: Places, caller: Caller, short_temp: bool)
     With `short_temp`, `Run.temp` is short enough to hold sockets.
     """
     run_id = f"hygiene-{caller.tool}-{os.urandom(4).hex()}"
-    folder, run = f"{places.temp}/{run_id}", None
+    temp = _outside_sessions(places.temp, records)
+    folder, run = f"{temp}/{run_id}", None
     try:
         os.mkdir(folder, 0o700)
     except OSError as error:
-        raise HygieneError(f"cannot make scratch in {places.temp}: {cause(error)}") from None
+        raise HygieneError(f"cannot make scratch in {temp}: {cause(error)}") from None
     try:
         os.mkdir(f"{folder}/scratch", 0o700)
         run = Run(
@@ -100,6 +115,17 @@ def forget_clean(records: RunRecords, now: float) -> None:
             _remove_if_empty(run.folder)
             shortcut.remove(run)
             records.forget(run)
+
+
+def _with_id(records: RunRecords, caller: Caller) -> list[Run]:
+    wanted = (caller.tool, caller.session_id)
+    return [run for run in records.sessions() if run.session and (run.session.tool, run.session.id) == wanted]
+
+
+def _outside_sessions(temp: str, records: RunRecords) -> str:
+    """An agent that another started has that one's scratch as its temp folder, and may outlive it."""
+    real = os.path.realpath(temp)
+    return next((parent(run.folder) for run in records.sessions() if within(real, run.folder)), temp)
 
 
 def _remove_if_empty(folder: str) -> None:
