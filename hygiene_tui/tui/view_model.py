@@ -18,6 +18,8 @@ from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
 
+Section = tuple[Verdict, str]  # of the preview: a verdict and a kind
+
 
 class Pane(StrEnum):
     TASKS = "tasks"
@@ -39,6 +41,7 @@ class ViewModel:
     worktrees: Sequence[Worktree] = ()
     merged: Sequence[Item] = ()  # the merged worktrees that may be marked
     groups: Sequence[ItemRow] = ()
+    sections: Mapping[Section, tuple[int, int]] = field(default_factory=dict)  # bytes and items
     has_shared_bytes: bool = False  # some row frees less than its size
     by_path: Mapping[str, Item] = field(default_factory=dict)
     users: Mapping[str, Sequence[Use]] = field(default_factory=dict)  # by task
@@ -88,6 +91,7 @@ class ViewModel:
                 and tree.path in by_path
             ],
             groups=groups,
+            sections=_section_sums(found.items),
             has_shared_bytes=any(frees_if_less(group.items) is not None for group in groups),
             by_path=by_path,
             users={task.path: task.users for task in found.tasks if task.users},
@@ -100,6 +104,18 @@ def frees_if_less(items: Sequence[Item]) -> int | None:
     """Return what these free on their own, or None if that is within 5% of their size."""
     frees = sum(item.frees for item in items)
     return frees if frees < 0.95 * sum(item.size for item in items) else None
+
+
+def section_of(item: Item) -> Section:
+    """All that is kept is one section, whatever its kind."""
+    return item.verdict, "" if item.verdict is Verdict.KEEP else item.kind
+
+
+def _section_sums(items: Iterable[Item]) -> dict[Section, tuple[int, int]]:
+    members: dict[Section, list[Item]] = {}
+    for item in items:
+        members.setdefault(section_of(item), []).append(item)
+    return {section: (total(each), len(each)) for section, each in members.items()}
 
 
 def _cause(snapshot: Snapshot, home: str) -> str:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.item import Item, total
+from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of, relative
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.status import rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
-from hygiene_tui.tui.view_model import ViewState, frees_if_less
+from hygiene_tui.tui.view_model import ViewState, frees_if_less, section_of
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
@@ -184,15 +184,12 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
 
 
 def candidates(view: ViewState) -> TableLayout[ItemRow]:
-    def section(group: ItemRow) -> str:
-        item = group.first
-        to_do = {Verdict.PURGE: "ready to purge", Verdict.REVIEW: "to review"}.get(item.verdict)
-        return f"{item.kind.capitalize()} {to_do}" if to_do else "Kept"
-
-    def heading(groups: Sequence[ItemRow]) -> Line:
-        items = {item.path: item for group in groups for item in group.items}
-        sums = f"  {words.size(total(items.values()))} in {words.count(len(items), 'item')}"
-        return [(section(groups[0]), STRONG), (sums, DIM)]
+    def heading(group: ItemRow) -> Line:
+        verdict, kind = section = section_of(group.first)
+        size, count = view.model.sections[section]
+        to_do = "ready to purge" if verdict is Verdict.PURGE else "to review"
+        title = f"{kind.capitalize()} {to_do}" if kind else "Kept"
+        return [(title, STRONG), (f"  {words.size(size)} in {words.count(count, 'item')}", DIM)]
 
     def name(group: ItemRow) -> Line:
         fold = ("▾ " if group.key in view.opened else "▸ ") if group.is_crowd else ""
@@ -235,7 +232,7 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
             (view.short(it.path), it.first.kind, it.first.rule, it.first.verdict, rows.reason(it.first))
         ),
         inside=inside,
-        section=section,
+        section=lambda group: section_of(group.first),
         heading=heading,
     )
 

@@ -168,7 +168,7 @@ class Dashboard(Panes):
         snapshot = self.view.snapshot
         if (wait := self.view.changed_at + 1.5 * BEAT - time.monotonic()) > 0:
             # A plan made before the gauges have been read again would delete more than is needed.
-            self.set_timer(wait, self.action_green)
+            self.set_timer(wait, lambda: self.action_green() if self.is_active else None)
         elif snapshot.progress is not None:
             self._background.tell("The scan is still running; the best plan needs all of it.")
         elif all(volume.free >= volume.low for volume in snapshot.volumes):

@@ -47,6 +47,12 @@ class Dialog(ModalScreen[T], HintedScreen[T]):
         if self.is_active:
             self.dismiss(None)
 
+    def remove_from_stack(self) -> None:
+        """Close it, and any dialog over it, such as the question before quitting."""
+        app = self.app
+        while self in app.screen_stack:
+            app.pop_screen()
+
     def action_page(self, where: str) -> None:
         for pager in self.query(Pager):
             getattr(pager, f"scroll_{where}")(animate=False)
@@ -215,9 +221,7 @@ def while_waiting(
 
     def close_then(call: Callable[[], object]) -> None:
         if dialog in parts.app.screen_stack:
-            while parts.app.screen is not dialog:  # the question before quitting may lie over it
-                parts.app.pop_screen()
-            parts.app.pop_screen()
+            dialog.remove_from_stack()
             call()
 
     def show_failure(reason: str) -> None:

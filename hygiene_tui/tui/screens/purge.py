@@ -161,11 +161,13 @@ def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], 
         plan, progress = question.plan, Progress(question.plan.items)
 
         def finished(report: Report) -> None:
-            app.switch_screen(ReportPage(parts, report))
+            progress.remove_from_stack()
+            app.push_screen(ReportPage(parts, report))
             ended(plan.items)
 
         def refused(reason: str) -> None:
-            app.switch_screen(Page("The purge could not run", [[(reason, WARN)]]))
+            progress.remove_from_stack()
+            app.push_screen(Page("The purge could not run", [[(reason, WARN)]]))
             ended(plan.items)
 
         app.push_screen(progress)

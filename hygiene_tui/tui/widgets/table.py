@@ -1,7 +1,7 @@
 """A table that draws only the rows in view, so ten thousand cost the same as ten."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Generic, TypeVar
@@ -42,8 +42,8 @@ class TableLayout(Generic[T]):
     searched: Callable[[T], str] | None = None  # what a filter searches, if more than the key
     inside: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
     keywords: Mapping[str, Callable[[T], bool]] = field(default_factory=dict)  # filters with an exact meaning
-    section: Callable[[T], str] | None = None  # in the first order, each section gets a heading
-    heading: Callable[[Sequence[T]], Line] = lambda rows: []
+    section: Callable[[T], Hashable] | None = None  # unfiltered and in the first order, each has a heading
+    heading: Callable[[T], Line] = lambda first_row: []
 
 
 class Table(Toned, ScrollView, Generic[T], can_focus=True):
@@ -220,12 +220,12 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
     def _find_sections(self) -> None:
         self._section_starts, self._headings = [], {}
         section = self.table_layout.section
-        if not section or self.table_layout.sorts[self.order]:
+        if not section or self.filter_text or self.table_layout.sorts[self.order]:
             return
         sections = [list(members) for _, members in groupby(self.rows, section)]
         start = 0
         for members in sections if len(sections) > 1 else ():
-            self._headings[start + len(self._headings)] = self.table_layout.heading(members)
+            self._headings[start + len(self._headings)] = self.table_layout.heading(members[0])
             self._section_starts.append(start)
             start += len(members)
 
