@@ -22,7 +22,7 @@ class Background:
         self._unfinished: dict[threading.Thread, threading.Event] = {}
 
     def later(self, call: Callable[..., object], *arguments: object) -> None:
-        """From any thread; never blocks."""
+        """Have the screen's thread make the call. Any thread may ask, and is never blocked."""
         self._app.post_message(Callback(partial(_then_nothing, call, *arguments)))
 
     def tell(self, message: str, trouble: bool = False) -> None:
@@ -42,7 +42,10 @@ class Background:
         failed: Callable[[str], object] | None = None,
         stop: threading.Event | None = None,
     ) -> None:
-        """Work that has a `stop` changes things: quitting sets it, and waits."""
+        """Do `work` on a thread, then call `done` with its result, or `failed` with one line.
+
+        Give a `stop` to work that changes things: quitting sets it, and waits for the work.
+        """
 
         def attempt() -> None:
             try:

@@ -21,7 +21,7 @@ from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WA
 _BAR = 10
 
 
-def size_cell(count: int | None, tone: str = PLAIN) -> Line:
+def _size_cell(count: int | None, tone: str = PLAIN) -> Line:
     if not count:
         return [("" if count is None else "-", DIM)]
     return [(words.size(count), tone)]
@@ -65,7 +65,7 @@ def tasks(view: ViewState) -> TableLayout[Task]:
 
     def size(task: Task) -> Line:
         old = task.path in view.snapshot.remembered
-        return [("~" + words.size(task.size).replace(" ", ""), DIM)] if old else size_cell(task.size, STRONG)
+        return [("~" + words.size(task.size).replace(" ", ""), DIM)] if old else _size_cell(task.size, STRONG)
 
     def mix(task: Task) -> Line:
         most = view.model.tasks[0].size or 1
@@ -109,7 +109,7 @@ def tasks(view: ViewState) -> TableLayout[Task]:
             Column("ROOT", 12, root_name, grow=1, drop=6),
             Column("SIZE", 8, size, right=True),
             Column("", _BAR, mix, drop=5),
-            Column("SCRATCH", 8, lambda task: size_cell(task.scratch, ACCENT), right=True),
+            Column("SCRATCH", 8, lambda task: _size_cell(task.scratch, ACCENT), right=True),
             Column("GROWTH", 8, growth, right=True, drop=2),
             Column("IDLE", 6, lambda task: [(rows.idle(task.newest, view.now), PLAIN)], right=True),
             Column("EXPIRES", 7, expiry, right=True, drop=3),
@@ -155,7 +155,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
             Column("COMMITS", 11, standing),
             Column("DIRTY", 8, dirt),
             Column("IDLE", 11, idle, right=True, drop=2),
-            Column("SIZE", 8, lambda tree: size_cell(tree.size, STRONG), right=True),
+            Column("SIZE", 8, lambda tree: _size_cell(tree.size, STRONG), right=True),
             Column(
                 "FREES",
                 8,
@@ -196,7 +196,7 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
         flags = [(" DB", WARN)] if group.first.risk else []
         return [(fold, ACCENT), *text.path_line(view.short(group.path)), (group.suffix, DIM), *flags]
 
-    def inside(group: ItemRow) -> list[ItemRow]:
+    def members(group: ItemRow) -> list[ItemRow]:
         if group.key not in view.opened:
             return []
         return [rows.alone(item) for item in sorted(group.items, key=lambda item: (-item.size, item.path))]
@@ -205,7 +205,7 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
         (
             Column("", 3, lambda group: _checkbox(view, group.items)),
             Column("VERDICT", 7, lambda group: [text.word(group.first.verdict)]),
-            Column("SIZE", 8, lambda group: size_cell(group.size, STRONG), right=True),
+            Column("SIZE", 8, lambda group: _size_cell(group.size, STRONG), right=True),
             Column(
                 "FREES",
                 8,
@@ -231,7 +231,7 @@ def candidates(view: ViewState) -> TableLayout[ItemRow]:
         searched=lambda it: " ".join(
             (view.short(it.path), it.first.kind, it.first.rule, it.first.verdict, rows.reason(it.first))
         ),
-        inside=inside,
+        children=members,
         section=lambda group: section_of(group.first),
         heading=heading,
     )
@@ -254,7 +254,7 @@ def sessions(view: ViewState) -> TableLayout[Session]:
             Column("AGE", 6, lambda it: [(words.span(view.now - it.started), DIM)], right=True),
             Column("PROCS", 5, lambda it: [(str(len(it.members)), DIM)], right=True, drop=5),
             Column("CPU", 4, lambda it: [(f"{it.cpu:.0f}%", PLAIN)], right=True, drop=1),
-            Column("MEMORY", 8, lambda it: size_cell(it.memory), right=True, drop=3),
+            Column("MEMORY", 8, lambda it: _size_cell(it.memory), right=True, drop=3),
             Column("WRITING", 10, writing, right=True, drop=4),
             Column("PORTS", 6, lambda it: [(rows.ports(it), ACCENT)], drop=2),
         ),
@@ -281,7 +281,7 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
     return TableLayout(
         (
             Column("", 7, lambda row: [(row.kind, tones.get(row.kind, DIM))]),
-            Column("SIZE", 8, lambda row: size_cell(row.size, STRONG), right=True),
+            Column("SIZE", 8, lambda row: _size_cell(row.size, STRONG), right=True),
             Column("WHAT", 20, what, grow=1),
         ),
         key=lambda row: row.key,

@@ -1,4 +1,4 @@
-"""The verdict line, and a gauge and a trend for each disk."""
+"""The top line, and a gauge and a trend for each disk."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _STEPS = "▁▂▃▄▅▆▇█"
 _MOST_GAUGES = 3
 
 
-def verdict(view: ViewState, width: int) -> list[Line]:
+def top_line(view: ViewState, width: int) -> list[Line]:
     level, *rest = view.model.headline
     snapshot = view.snapshot
     left = [
@@ -39,7 +39,7 @@ def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
     for volume in view.snapshot.volumes[:1]:
         bar, ticks = _gauge(volume, width)
         yield bar
-        yield _over(
+        yield _beside_ticks(
             ticks,
             [(disk_text.forecast(volume), WARN)]
             if disk_text.forecast(volume)
@@ -77,7 +77,7 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         yield text.spread([*name, ("  ", PLAIN), *text.joined([level, free])], outlook, width)
         bar, ticks = _gauge(volume, width, named=False)
         yield bar
-        yield ticks if len(volumes) == 1 else _over(ticks, _trend(volume, view.now, 16))
+        yield ticks if len(volumes) == 1 else _beside_ticks(ticks, _trend(volume, view.now, 16))
         if len(volumes) == 1:
             yield _trend(volume, view.now, width - 26) or [("The trend appears once there is history.", DIM)]
     yield from _cause(view, width)
@@ -125,7 +125,7 @@ def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
     return [*name, *bar, (f" {usage.used / room:.0%} used", DIM)], [(ticks, DIM)]
 
 
-def _over(ticks: Line, left: Line) -> Line:
+def _beside_ticks(ticks: Line, left: Line) -> Line:
     """Use the blank start of the ticks' line, if it is long enough."""
     said, tone = ticks[0]
     needed = text.width_of(left)

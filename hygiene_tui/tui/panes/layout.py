@@ -18,7 +18,7 @@ from hygiene_tui.tui.panes import columns, details, gauges
 from hygiene_tui.tui.view_model import Pane, ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, bind, hint
-from hygiene_tui.tui.widgets.lines import Lines, plain
+from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
 
@@ -55,7 +55,7 @@ class Panes(HintedScreen[None]):
             pane: Table[Any](table_layout(view), pane.value) for pane, table_layout in _COLUMNS.items()
         }
         self._texts = {
-            "verdict": Lines(partial(gauges.verdict, view), "verdict"),
+            "verdict": Lines(partial(gauges.top_line, view), "verdict"),
             "gauge": Lines(partial(gauges.one_gauge, view), "gauge"),
             "disks": Lines(partial(gauges.all_gauges, view), "disks"),
             "detail": Lines(lambda width: details.describe(self.row, view, width, brief=False), "detail"),
@@ -193,7 +193,10 @@ class Panes(HintedScreen[None]):
             )
             if self._titles.get(name) != (title, below):
                 self._titles[name] = (title, below)
-                table.border_title, table.border_subtitle = plain(title), plain(below) if below else None
+                table.border_title, table.border_subtitle = (
+                    literal_title(title),
+                    literal_title(below) if below else None,
+                )
 
     def _marked(self) -> Line:
         view, sums = self.view, self.view.model.sums

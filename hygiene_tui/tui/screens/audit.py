@@ -12,6 +12,6 @@ def show_audit(parts: AppParts) -> None:
     parts.app.push_screen(page)
     parts.background.run(
         lambda: list(audit_text.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
-        lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.toned, lines[1:])]),
+        lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.result_line, lines[1:])]),
         page.fail,
     )

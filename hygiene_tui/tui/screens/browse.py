@@ -32,21 +32,20 @@ class Browser(Dialog[None]):
         *(bind(action.key, action.name) for action in _FILE_ACTIONS),
     ]
 
-    def __init__(self, parts: AppParts, folder: str, on: str = "") -> None:
+    def __init__(self, parts: AppParts, folder: str, start_on: str = "") -> None:
         super().__init__("By size", classes="tall")
-        self._engine_context, self._background, self._view = parts.context, parts.background, parts.view
-        self._parts = parts
-        self.folder, self._on = folder, on
+        self._parts, self._background, self._view = parts, parts.background, parts.view
+        self.folder, self._start_on = folder, start_on
         self._roots = PathSet(root.path for root in parts.view.snapshot.roots if not root.pattern)
         self._entries: list[Entry] = []
         self._measured: dict[str, list[Entry]] = {}
         self._cancel = threading.Event()
-        self._message, self._bytes, self._left = "", 0, 0
+        self._message, self._bytes, self._unmeasured = "", 0, 0
         self.table = Table(self._table_layout())
-        self._head = Lines(self._heading_line, "summary")
+        self._top_line = Lines(self._heading_line, "summary")
 
     def body(self) -> Iterable[Widget]:
-        return self._head, self.table
+        return self._top_line, self.table
 
     def hints(self) -> Sequence[Binding]:
         for_file = [(action.shown_key, action.label) for action in _FILE_ACTIONS]
@@ -71,7 +70,7 @@ class Browser(Dialog[None]):
             one_file.ask_to_delete(self._parts, self._file, self.action_measure)
 
     def on_mount(self) -> None:
-        self._enter(self.folder, self._on)
+        self._enter(self.folder, self._start_on)
 
     def on_unmount(self) -> None:
         self._cancel.set()
@@ -81,22 +80,22 @@ class Browser(Dialog[None]):
             self._enter(event.row.path)
 
     def action_up(self) -> None:
-        if self.folder != "/" and within(parent(self.folder), self._engine_context.scope.confined_to or "/"):
-            self._enter(parent(self.folder), on=self.folder)
+        if self.folder != "/" and within(parent(self.folder), self._parts.context.scope.confined_to or "/"):
+            self._enter(parent(self.folder), start_on=self.folder)
 
     def action_measure(self) -> None:
         self._measured.clear()
-        self._enter(self.folder, on=self._file)
+        self._enter(self.folder, start_on=self._file)
 
     def action_copy(self) -> None:
         path = self.table.current.path if self.table.current else self.folder
         self._background.copy(path)
 
-    def _enter(self, folder: str, on: str = "") -> None:
+    def _enter(self, folder: str, start_on: str = "") -> None:
         self._cancel.set()
         cancel = self._cancel = threading.Event()
         self.folder, self._message = folder, "Reading…"
-        self.table.reset(on)
+        self.table.reset(start_on)
         self._show(cancel, self._measured.get(folder, []))
         if folder not in self._measured:
             self._background.run(
@@ -108,7 +107,7 @@ class Browser(Dialog[None]):
     def _measure(self, folder: str, cancel: threading.Event) -> list[Entry]:
         found: dict[str, Entry] = {}
         due = 0.0
-        for entries in browse(self._engine_context, folder, cancel):
+        for entries in browse(self._parts.context, folder, cancel):
             found |= {entry.path: entry for entry in entries}
             if time.monotonic() > due:
                 self._background.later(self._show, cancel, _biggest_first(found.values()))
@@ -124,17 +123,20 @@ class Browser(Dialog[None]):
     def _show(self, cancel: threading.Event, entries: list[Entry]) -> None:
         if not cancel.is_set():
             self._entries = entries
-            self._bytes, self._left = (
+            self._bytes, self._unmeasured = (
                 sum(it.size or 0 for it in entries),
                 sum(it.size is None for it in entries),
             )
             self.table.show(entries)
-            self._head.redraw()
+            self._top_line.redraw()
             self.refresh_bindings()
 
     def _heading_line(self, width: int) -> list[Line]:
         sums = text.joined(
-            [(f"measuring {self._left:,}" if self._left else "", ACCENT), (words.size(self._bytes), STRONG)]
+            [
+                (f"measuring {self._unmeasured:,}" if self._unmeasured else "", ACCENT),
+                (words.size(self._bytes), STRONG),
+            ]
         )
         return [
             [

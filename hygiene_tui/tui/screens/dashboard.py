@@ -28,9 +28,9 @@ class Dashboard(Panes):
     def __init__(self, parts: AppParts) -> None:
         super().__init__(parts.view)
         self._parts = parts
-        self._engine_context, self._background, self._monitor = parts.context, parts.background, parts.monitor
-        self._measuring = threading.Event()
-        self._measuring.set()
+        self._background = parts.background
+        self._cancel_estimate = threading.Event()
+        self._cancel_estimate.set()
         self._levels: dict[str, Level] = {}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -72,17 +72,17 @@ class Dashboard(Panes):
     def _recount(self) -> None:
         view = self.view
         if view.recount():
-            self._measuring.set()
+            self._cancel_estimate.set()
         # Unset, it means that this very selection is measured, or is being.
-        if not view.chosen or view.snapshot.progress is not None or not self._measuring.is_set():
+        if not view.chosen or view.snapshot.progress is not None or not self._cancel_estimate.is_set():
             return
         chosen, every, cancel = view.chosen, view.snapshot.found.items, threading.Event()
-        self._measuring = cancel
+        self._cancel_estimate = cancel
 
         def measure() -> Plan:
             from hygiene_tui.engine import plans
 
-            return plans.plan(self._engine_context, chosen, every, cancel)
+            return plans.plan(self._parts.context, chosen, every, cancel)
 
         def measured(plan: Plan) -> None:
             if not cancel.is_set():
@@ -114,14 +114,14 @@ class Dashboard(Panes):
         elif isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
             self.action_map()
         elif isinstance(row, ActivityRow):
-            self._browse(parent(row.path), on=row.path)
+            self._browse(parent(row.path), start_on=row.path)
         else:
             self._browse(self.cursor.path)
 
-    def _browse(self, folder: str, on: str = "") -> None:
+    def _browse(self, folder: str, start_on: str = "") -> None:
         from hygiene_tui.tui.screens.browse import Browser
 
-        self.app.push_screen(Browser(self._parts, folder, on))
+        self.app.push_screen(Browser(self._parts, folder, start_on))
 
     def action_sort(self) -> None:
         self.table.action_sort()
@@ -176,9 +176,9 @@ class Dashboard(Panes):
                 "Every disk is above its low threshold. Press p for what has expired anyway."
             )
         else:
-            purge.plan_green(self._parts, self._offer)
+            purge.plan_green(self._parts, self._offer_plan)
 
-    def _offer(self, items: Sequence[Item]) -> None:
+    def _offer_plan(self, items: Sequence[Item]) -> None:
         self.view.marks.set(self.view.snapshot.found.items, False)
         self._mark(items, True)
         self.action_delete(to_green=True)
@@ -195,15 +195,15 @@ class Dashboard(Panes):
                 if protected
                 else f"No longer protected: {name}"
             )
-            self._monitor.changed(paths)
+            self._parts.monitor.changed(paths)
 
-        self._background.run(lambda: edits.toggle_protection(self._engine_context, paths), done)
+        self._background.run(lambda: edits.toggle_protection(self._parts.context, paths), done)
 
     def action_log(self) -> None:
         from hygiene_tui.tui.screens.log import PastPurges
 
         self._background.run(
-            self._engine_context.past_purges,
+            self._parts.context.past_purges,
             lambda reports: (
                 self.app.push_screen(PastPurges(self._parts, reports)) if self.is_active else None
             ),
@@ -237,13 +237,13 @@ class Dashboard(Panes):
 
     def action_outside(self) -> None:
         for volume in self.view.snapshot.volumes[:1]:
-            self._browse(self._engine_context.scope.confined_to or volume.mount)
+            self._browse(self._parts.context.scope.confined_to or volume.mount)
 
     def action_copy(self) -> None:
         self._background.copy(self.cursor.path)
 
     def action_rescan(self) -> None:
-        self._monitor.rescan()
+        self._parts.monitor.rescan()
 
     def action_add_root(self) -> None:
         from hygiene_tui.tui.screens.settings import AddRoot
@@ -251,7 +251,7 @@ class Dashboard(Panes):
         def added(path: str | None) -> None:
             if path:
                 self._background.tell(f"Saved the root {self.view.short(path)}")
-                self._monitor.rescan()
+                self._parts.monitor.rescan()
 
         self.app.push_screen(AddRoot(self._parts), added)
 

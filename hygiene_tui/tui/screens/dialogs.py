@@ -16,7 +16,7 @@ from textual.widgets import Button, Input
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, bind, hint
-from hygiene_tui.tui.widgets.lines import Lines, Pager, plain
+from hygiene_tui.tui.widgets.lines import Lines, Pager, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, WARN, Line
 
@@ -40,7 +40,7 @@ class Dialog(ModalScreen[T], HintedScreen[T]):
 
     def compose(self) -> ComposeResult:
         frame = Vertical(*self.body(), HintFooter(), id="frame")
-        frame.border_title = plain(self._heading)
+        frame.border_title = literal_title(self._heading)
         yield frame
 
     def action_close(self) -> None:

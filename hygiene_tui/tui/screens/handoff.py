@@ -15,7 +15,7 @@ _Row = tuple[str, HandoffRecord | None]
 
 class Handoffs:
     def __init__(self, parts: AppParts) -> None:
-        self._app, self._engine_context = parts.app, parts.context
+        self._app, self._context = parts.app, parts.context
         self._background, self._view = parts.background, parts.view
         self._picker = Picker(
             "Handoff: each project's last result", self._table_layout(), (), "Run the checks", self._ask
@@ -35,7 +35,7 @@ class Handoffs:
             )
             self._picker.table.go_to(near)
 
-        self._background.run(lambda: checks.last_results(self._engine_context, checkouts), show)
+        self._background.run(lambda: checks.last_results(self._context, checkouts), show)
 
     def _table_layout(self) -> TableLayout[_Row]:
         view = self._view
@@ -51,7 +51,9 @@ class Handoffs:
                 Column(
                     "LAST RESULT",
                     34,
-                    lambda row: text.toned(handoff_text.verdict(row[1])) if row[1] else [("never run", DIM)],
+                    lambda row: (
+                        text.result_line(handoff_text.verdict(row[1])) if row[1] else [("never run", DIM)]
+                    ),
                     grow=1,
                 ),
             ),
@@ -86,11 +88,11 @@ class Handoffs:
             self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
 
         def done(result: Handoff) -> None:
-            page.pager.show(map(text.toned, handoff_text.lines(result)))
+            page.pager.show(map(text.result_line, handoff_text.lines(result)))
             self._load(folder)
 
         self._background.run(
-            lambda: checks.run_handoff(self._engine_context, folder, project, step, page.stop),
+            lambda: checks.run_handoff(self._context, folder, project, step, page.stop),
             done,
             page.fail,
             page.stop,

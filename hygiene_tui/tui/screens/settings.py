@@ -29,7 +29,7 @@ class AddRoot(Dialog[str]):
 
     def __init__(self, parts: AppParts) -> None:
         super().__init__("Add a root")
-        self._engine_context, self._background = parts.context, parts.background
+        self._parts = parts
         self._problem = ""
         self._buttons = [
             RadioButton(Content(f"{kind:<7}{_MEANING[kind]}"), value=kind is RootKind.TASKS, compact=True)
@@ -51,8 +51,8 @@ class AddRoot(Dialog[str]):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         kind = DECLARABLE[self._kinds.pressed_index]
-        self._background.run(
-            lambda: edits.add_root(self._engine_context, event.value, kind), self._saved, self._refused
+        self._parts.background.run(
+            lambda: edits.add_root(self._parts.context, event.value, kind), self._saved, self._refused
         )
 
     def _saved(self, path: str) -> None:
@@ -68,7 +68,7 @@ class AddRoot(Dialog[str]):
             [
                 (self._problem, BAD)
                 if self._problem
-                else (f"It is saved in {self._engine_context.scope.config_file}", DIM)
+                else (f"It is saved in {self._parts.context.scope.config_file}", DIM)
             ],
             width,
         )

@@ -19,7 +19,7 @@ from hygiene_tui.tui.widgets.text import Line
 TONE_CLASSES = {f"tone--{tone}" for tone in text.TONES}
 
 
-class Toned(Widget):
+class ToneWidget(Widget):
     """Turns tones into the styles that the stylesheet gives them."""
 
     ALLOW_SELECT = False
@@ -39,11 +39,12 @@ class Toned(Widget):
         return Style(color=(under + styles.color).rich_color, bgcolor=under.rich_color) + styles.text_style
 
 
-def plain(title: str) -> Content:
+def literal_title(title: str) -> Content:
+    """Return a border title that is never read as markup."""
     return Content(words.printable(title))
 
 
-class Lines(Toned):
+class Lines(ToneWidget):
     """Repaints only when its text has changed, which keeps an idle dashboard idle."""
 
     def __init__(self, draw: Callable[[int], Iterable[Line]], id: str | None = None) -> None:
@@ -71,7 +72,7 @@ class Lines(Toned):
         return self.strip(self.lines[y] if y < len(self.lines) else [])
 
 
-class Pager(Toned, ScrollView, can_focus=False):
+class Pager(ToneWidget, ScrollView, can_focus=False):
     """Any number of lines, wrapped and never cut."""
 
     KEYS = [
@@ -83,10 +84,10 @@ class Pager(Toned, ScrollView, can_focus=False):
         Binding("end", "page('end')", show=False),
     ]
 
-    def __init__(self, lines: Iterable[Line], around: Callable[[], int] = lambda: 6) -> None:
-        """`around` is how many rows of the screen the rest of its dialog needs."""
+    def __init__(self, lines: Iterable[Line], other_rows: Callable[[], int] = lambda: 6) -> None:
+        """`other_rows` is how many rows of the screen the rest of its dialog needs."""
         super().__init__()
-        self._around = around
+        self._other_rows = other_rows
         self._source = list(lines)
         self.lines: list[Line] = []
         self._wrapped_at = 0
@@ -104,7 +105,7 @@ class Pager(Toned, ScrollView, can_focus=False):
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         self._wrap(self._wrapped_at or width)
-        return max(1, min(len(self.lines), viewport.height - self._around()))
+        return max(1, min(len(self.lines), viewport.height - self._other_rows()))
 
     def on_resize(self) -> None:
         self._wrap(self.size.width)

@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import bind
-from hygiene_tui.tui.widgets.lines import Toned
+from hygiene_tui.tui.widgets.lines import ToneWidget
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, Line
 
 T = TypeVar("T")
@@ -40,13 +40,13 @@ class TableLayout(Generic[T]):
     empty: Callable[[], str]  # names the next step
     sorts: Mapping[str, Callable[[T], Any] | None] = field(default_factory=lambda: {"": None})
     searched: Callable[[T], str] | None = None  # what a filter searches, if more than the key
-    inside: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
+    children: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
     keywords: Mapping[str, Callable[[T], bool]] = field(default_factory=dict)  # filters with an exact meaning
     section: Callable[[T], Hashable] | None = None  # unfiltered and in the first order, each has a heading
     heading: Callable[[T], Line] = lambda first_row: []
 
 
-class Table(Toned, ScrollView, Generic[T], can_focus=True):
+class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
     COMPONENT_CLASSES = {"table--cursor"}
     BINDINGS = [
         bind("down,j", "move(1)"),
@@ -76,7 +76,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self.rows: Sequence[T] = ()
         self.order = next(iter(table_layout.sorts))
         self.filter_text = ""
-        self._every: Sequence[T] = ()
+        self._unfiltered: Sequence[T] = ()
         self._cursor = 0
         self._following: str | None = None  # the key that the cursor stays on, once a person has put it there
         self._widths: list[tuple[Column[T], int]] = []
@@ -95,8 +95,9 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         return self._following is not None
 
     def show(self, rows: Sequence[T], reorder: bool = False, same_cells: bool = False) -> None:
-        if reorder or (rows is not self._every and rows != self._every):
-            self._every = rows
+        """Repaint only what has changed. `same_cells` promises that equal rows still look the same."""
+        if reorder or (rows is not self._unfiltered and rows != self._unfiltered):
+            self._unfiltered = rows
             self._arrange()
         elif not same_cells and self._looks_different():
             self._repaint()
@@ -191,7 +192,7 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
         self._repaint()
 
     def _arrange(self) -> None:
-        table_layout, rows, filter_text = self.table_layout, self._every, self.filter_text.lower()
+        table_layout, rows, filter_text = self.table_layout, self._unfiltered, self.filter_text.lower()
         if filter_text in table_layout.keywords:
             rows = list(filter(table_layout.keywords[filter_text], rows))
         elif filter_text:
@@ -200,8 +201,8 @@ class Table(Toned, ScrollView, Generic[T], can_focus=True):
             ]
         if order := table_layout.sorts[self.order]:
             rows = sorted(rows, key=order)
-        if table_layout.inside:
-            rows = [each for row in rows for each in (row, *table_layout.inside(row))]
+        if table_layout.children:
+            rows = [each for row in rows for each in (row, *table_layout.children(row))]
         self.rows, before = rows, self._cursor
         here = max(0, min(self._cursor, len(rows) - 1))
         moved = self._following is not None and rows and table_layout.key(rows[here]) != self._following

@@ -35,8 +35,8 @@ def word(text: str) -> Span:
     return text, tone_of(text)
 
 
-def toned(text: str) -> Line:
-    """A line from the shared wording, whose first word may be a result."""
+def result_line(text: str) -> Line:
+    """Return the line with its first word coloured, if that is a result such as `pass`."""
     first = next(iter(text.split(maxsplit=1)), "")
     before, _, after = text.partition(first) if first else (text, "", "")
     if first == "NOT":
@@ -81,7 +81,7 @@ def _mirrored(line: Line) -> Line:
 
 
 def fit(line: Line, width: int, right: bool = False, middle: bool = False) -> Line:
-    """Exactly `width` cells. The end of a path says more than its start."""
+    """Return exactly `width` cells. With `middle` the cut falls early, so that a path keeps its end."""
     line = safe(line)
     spare = width - width_of(line)
     if spare >= 0:
@@ -91,13 +91,13 @@ def fit(line: Line, width: int, right: bool = False, middle: bool = False) -> Li
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """The right part gives way when both do not fit."""
+    """Return one line with a part at each end. The right part is dropped when both do not fit."""
     spare = width - width_of(safe(left)) - width_of(safe(right))
     return fit([*left, (" " * spare, PLAIN), *right] if spare >= 2 else left, width)
 
 
 def wrap(line: Line, width: int) -> Iterator[Line]:
-    """Nothing is dropped. Later lines start under the last column."""
+    """Yield lines of at most `width` cells, dropping nothing. Later ones start under the last column."""
     line = safe(line)
     if width_of(line) <= width:
         yield line
