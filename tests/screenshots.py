@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from helpers import HYGIENE, write
+from driver import Driver
+from helpers import HYGIENE, age, write
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.features.demo import demo_files
@@ -26,11 +27,31 @@ WRITER = """
 import os, socket, sys, time
 open("/proc/self/comm", "w").write("node")
 server = socket.create_server(("127.0.0.1", 5173))
-file = os.open("task.output", os.O_WRONLY | os.O_CREAT)
+file = os.open("server.log", os.O_WRONLY | os.O_CREAT)
 for step in range(10**4):
-    os.posix_fallocate(file, 0, 3 * 10**9 + step * 2_000_000)
+    os.posix_fallocate(file, 0, 12 * 10**9 + step * 2_000_000)
     time.sleep(0.1)
 """
+LARGE = [("dashboard", "", "frees"), ("light", "t 2 j j", "Way back"), ("map", "t v enter", "billing")]
+SMALL = [
+    ("tasks", "", "ready to purge"),
+    ("drill-down", "enter", "By size"),
+    ("preview", "escape p home j", "frees"),
+    ("worktrees", "2", "merged"),
+    ("confirm", "d", "This frees"),
+    ("chart", "escape f", "Free space"),
+]
+DRILL = [
+    ("The disk is low, and a log is growing", "", "growing"),
+    ("5 shows who writes it", "5", "x Stop"),
+    ("x stops the writer", "x", "asked to end"),
+    ("e empties the log", "y", "stopped"),
+    ("Its last megabyte stays", "e", "Type yes"),
+    ("Still low", "y e s enter", "LOW"),
+    ("g plans the way back to green", "g", "This gets back to green"),
+    ("The result, measured by df", "y", "measured by df"),
+    ("Green again", "escape 1", " OK "),
+]
 
 
 class Pictured(Hygiene):
@@ -50,29 +71,51 @@ def build():
     path = os.environ["PATH"]
     os.environ.clear()
     os.environ.update(HOME=str(HOME), TMPDIR=str(HOME / "tmp"), PATH=path, USER="op")
-    (HOME / "tmp").mkdir(parents=True)
+    HOME.mkdir()
     os.chdir(HOME)
     demo_files.build(str(HOME), unit=3_000_000)
     room = os.statvfs(HOME)
-    write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 80 * GB)
+    write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 92 * GB)
+    age(HOME / "datasets", 90)
     task = HOME / "agent-output/api-docs"
     agent = write(HOME / "bin/claude", '#!/bin/sh\n"$@"; :\n')
     agent.chmod(0o755)
-    subprocess.Popen([agent, sys.executable, "-c", WRITER], cwd=task)
+    subprocess.Popen([agent, "sleep", "3600"], cwd=HOME / "agent-output/launch-video")
+    write(HOME / "bin/server.js", WRITER)
+    orphan = {"env": os.environ | {"CLAUDECODE": "1"}, "cwd": task, "start_new_session": True}
+    subprocess.Popen(["node", HOME / "bin/server.js"], executable=sys.executable, **orphan)
     wrapper = subprocess.Popen([*HYGIENE, "run", "--", "sleep", "3600"])
     time.sleep(2)
     wrapper.kill()
     wrapper.wait()
 
 
-async def take(folder, size, settle, shots):
-    app = Pictured(Context(read_scope(), inline=False))
+async def take(size, settle, steps):
+    """Return a picture for each step: its caption, the keys to press, and text to wait for."""
+    app, pictures = Pictured(Context(read_scope(), inline=False)), {}
     async with app.run_test(size=size) as pilot:
         await asyncio.sleep(settle)
-        for name, keys in shots:
+        for name, keys, awaited in steps:
             await pilot.press(*keys.split())
-            await asyncio.sleep(1.5)
-            (folder / f"{name}.svg").write_text(app.export_screenshot())
+            await Driver(pilot).until(awaited)
+            await asyncio.sleep(2)
+            pictures[name] = app.export_screenshot(title=name if " " in name else None)
+    return pictures
+
+
+def animation(frames, seconds=2.5):
+    """Return one SVG that shows each frame in turn. A viewer that cannot animate shows the first."""
+    box, share = re.search(r'viewBox="[^"]*"', frames[0])[0], 100 / len(frames)
+    style = (
+        f"@keyframes turn {{ 0% {{ opacity: 1 }} {share:.3f}%, 100% {{ opacity: 0 }} }}"
+        f".frame {{ animation: turn {seconds * len(frames)}s step-end infinite }}"
+    )
+    layers = (
+        f'<g class="frame" opacity="{int(not at)}" style="animation-delay: {at * seconds}s">{frame}</g>'
+        for at, frame in enumerate(frames)
+    )
+    whole = f'<svg xmlns="http://www.w3.org/2000/svg" {box}><style>{style}</style>{"".join(layers)}</svg>'
+    return re.sub(r"\s*\n\s*", " ", whole)
 
 
 def main(folder):
@@ -84,15 +127,10 @@ def main(folder):
         sys.exit(subprocess.run([*private, sys.executable, __file__, folder]).returncode)
     build()
     with demo_files.server(str(HOME)):
-        asyncio.run(take(folder, (160, 48), 34, [("dashboard", ""), ("light", "t 2 j j")]))
-        small = [
-            ("tasks", ""),
-            ("drill-down", "enter"),
-            ("preview", "escape p j j j j j j j space"),
-            ("confirm", "d"),
-            ("report", "y"),
-        ]
-        asyncio.run(take(folder, (80, 24), 6, small))
+        pictures = asyncio.run(take((160, 48), 34, LARGE)) | asyncio.run(take((80, 24), 6, SMALL))
+        pictures["drill"] = animation(list(asyncio.run(take((80, 24), 6, DRILL)).values()))
+    for name, picture in pictures.items():
+        (folder / f"{name}.svg").write_text(picture)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from helpers import (
     expired_task,
     layout,
     python,
+    repository,
+    worktree,
     write,
 )
 from hygiene_tui.tui import keys
@@ -114,4 +116,28 @@ async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn
         await ui.until("Green is out of reach")
         assert all(each in ui.text() for each in ("short of green", "served/builds", "stop"))
         await ui.press("enter")
+        await ui.until("Delete 1 item for good?")
+
+
+async def test_the_preview_has_a_heading_for_each_kind_and_a_click_finds_its_row(root, tmp_path):
+    tree = worktree(repository(tmp_path / "main"), root / "tree")
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("p")
+        await ui.until(
+            lambda: "Files ready to purge" in ui.text() and "Worktrees ready to purge" in ui.text()
+        )
+        line = next(at for at, said in enumerate(ui.text().splitlines()) if "Worktrees ready" in said)
+        await ui.pilot.click(offset=(2, line))
+        assert len(ui.view.chosen) == 2, "a heading marks nothing"
+        await ui.pilot.click(offset=(2, line + 1))
+        await ui.until("1 marked")
+        assert ui.app.dashboard.row.path == str(tree) != ui.view.chosen[0].path
+
+
+async def test_the_causes_the_map_and_the_chart_each_have_a_key(root):
+    async with dashboard(root, size=(80, 24)) as ui:
+        for key, title in (("c", "What grew most"), ("f", "Free space"), ("v", "Disk map")):
+            await ui.press("escape", key)
+            await ui.until(f"─ {title} ─")
+        await ui.press("d")
         await ui.until("Delete 1 item for good?")

@@ -4,7 +4,7 @@ import pytest
 
 from helpers import DAY, MB, open_context
 from hygiene_tui.core.config.values import Root
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import HeldOpen, Usage, Volume, Writer
@@ -65,7 +65,13 @@ def scene():
             )
         )
     git = GitState(
-        "/srv/code/cart", linked=True, common_dir="/srv/code/shop/.git", branch="cart", modified=2, unpushed=1
+        "/srv/code/cart",
+        linked=True,
+        common_dir="/srv/code/shop/.git",
+        branch="cart",
+        modified=2,
+        unpushed=1,
+        standing=Standing.UNPUSHED,
     )
     tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep("dirty", "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))

@@ -18,7 +18,7 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
-_BAR = 10
+_BAR, _SHORT_PATH = 10, 24
 
 
 def _size_cell(count: int | None, tone: str = PLAIN) -> Line:
@@ -275,7 +275,10 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
     tones[ActivityKind.GROWING] = BAD
 
     def what(row: ActivityRow) -> Line:
-        name = row.path if row.kind is ActivityKind.OUTSIDE else name_of(row.path)
+        name = view.short(row.path)
+        if len(name) > _SHORT_PATH:  # the detail needs the room, and Detail has the whole path
+            start = "/".join(name.split("/")[:2])[: _SHORT_PATH // 2]
+            name = f"{start}…/{name_of(name)}"
         return text.joined([(name, PLAIN), (row.detail, DIM if name else PLAIN)], "  ")
 
     return TableLayout(
