@@ -82,7 +82,7 @@ def build():
     agent.chmod(0o755)
     subprocess.Popen([agent, "sleep", "3600"], cwd=HOME / "agent-output/launch-video")
     write(HOME / "bin/server.js", WRITER)
-    orphan = {"env": os.environ | {"CLAUDECODE": "1"}, "cwd": task, "start_new_session": True}
+    orphan = {"env": os.environ | {"CLAUDE_CODE_SESSION_ID": "demo"}, "cwd": task, "start_new_session": True}
     subprocess.Popen(["node", HOME / "bin/server.js"], executable=sys.executable, **orphan)
     wrapper = subprocess.Popen([*HYGIENE, "run", "--", "sleep", "3600"])
     time.sleep(2)

@@ -52,7 +52,14 @@ class Hygiene(App[None]):
         self.register_theme(LIGHT)
         chosen = os.environ.get("TEXTUAL_THEME", "")
         light = os.environ.get("COLORFGBG", "").endswith((";7", ";15"))
-        self.theme = chosen if chosen in self.available_themes else LIGHT.name if light else DARK.name
+        self._start_in(chosen if chosen in self.available_themes else LIGHT.name if light else DARK.name)
+
+    def _start_in(self, theme: str) -> None:
+        """Assigning `self.theme` would parse every stylesheet a second time before the first frame."""
+        self.set_reactive(App.theme, theme)
+        self.stylesheet.set_variables(self.get_css_variables())
+        dark = self.current_theme.dark
+        self.update_classes({"-dark-mode": dark, "-light-mode": not dark}, update=False)
 
     def get_default_screen(self) -> Screen[None]:
         return self.dashboard

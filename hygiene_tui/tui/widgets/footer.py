@@ -31,6 +31,9 @@ class HintFooter(Footer):
         super().__init__(show_command_palette=False, compact=True)
         self._shown: object = None
 
+    def on_mount(self) -> None:
+        self.bindings_changed(self.screen)
+
     def bindings_changed(self, screen: Screen[object]) -> None:
         if screen.active_bindings != self._shown:
             self._shown = screen.active_bindings if self.app.app_focus else None

@@ -50,11 +50,12 @@ class Lines(ToneWidget):
     def __init__(self, draw: Callable[[int], Iterable[Line]], id: str | None = None) -> None:
         super().__init__(id=id)
         self._draw = draw
+        self._drawn_at = Size(0, 0)
         self.lines: list[Line] = []
 
     def redraw(self) -> None:
         lines = list(self._draw(self.size.width)) if self.size.width else []
-        before, self.lines = self.lines, lines
+        before, self.lines, self._drawn_at = self.lines, lines, self.size
         if len(lines) != len(before):
             self.refresh(layout=self.styles.is_auto_height)
             return
@@ -69,6 +70,8 @@ class Lines(ToneWidget):
         return len(list(self._draw(width)))
 
     def render_line(self, y: int) -> Strip:
+        if not self._drawn_at.width:  # the first frame is painted before the resize event comes
+            self.lines, self._drawn_at = list(self._draw(self.size.width)), self.size
         return self.strip(self.lines[y] if y < len(self.lines) else [])
 
 

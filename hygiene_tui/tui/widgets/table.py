@@ -77,7 +77,7 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self.order = next(iter(table_layout.sorts))
         self.filter_text = ""
         self._unfiltered: Sequence[T] = ()
-        self._cursor = 0
+        self._cursor = self._fitted_to = 0
         self._following: str | None = None  # the key that the cursor stays on, once a person has put it there
         self._widths: list[tuple[Column[T], int]] = []
         self._drawn: dict[int, Line] = {}
@@ -168,6 +168,7 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self._repaint()
 
     def _fit_columns(self) -> None:
+        self._fitted_to, self._drawn = self.size.width, {}
         room = self.size.width - 2  # the cursor's edge, and the scrollbar
         columns = [column for column in self.table_layout.columns if column.wanted()]
 
@@ -273,6 +274,8 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
             )
             lines = [[], *text.wrap([(f"  {message}", DIM)], max(10, self.size.width - 2))]
             return self.strip(lines[y] if y < len(lines) else [])
+        if self._fitted_to != self.size.width:  # a frame is painted before the resize event comes
+            self._fit_columns()
         if y == 0:
             return self.strip(self._header())
         number = y - 1 + self.scroll_offset.y
