@@ -10,6 +10,7 @@ from helpers import (
     open_context,
 )
 from hygiene_tui.tui.app import Hygiene
+from hygiene_tui.tui.panes import gauges
 from hygiene_tui.tui.screens import dialogs
 from hygiene_tui.tui.screens.log import ReportPage
 
@@ -57,3 +58,8 @@ async def dashboard(*roots, size=(160, 48), scanned=True):
         if scanned:
             await driver.until(lambda: driver.view.snapshot.progress is None)
         yield driver
+
+
+def steady_gauge(monkeypatch):
+    """The gauge gains a line when this machine is busy, which would move a row from under a click."""
+    monkeypatch.setattr(gauges, "one_gauge", lambda view, width: [[], []])

@@ -82,8 +82,13 @@ def build():
     agent.chmod(0o755)
     subprocess.Popen([agent, "sleep", "3600"], cwd=HOME / "agent-output/launch-video")
     write(HOME / "bin/server.js", WRITER)
-    orphan = {"env": os.environ | {"CLAUDE_CODE_SESSION_ID": "demo"}, "cwd": task, "start_new_session": True}
-    subprocess.Popen(["node", HOME / "bin/server.js"], executable=sys.executable, **orphan)
+    subprocess.Popen(
+        ["node", HOME / "bin/server.js"],
+        executable=sys.executable,
+        env=os.environ | {"CLAUDE_CODE_SESSION_ID": "demo", "PYTHONHOME": sys.base_prefix},
+        cwd=task,
+        start_new_session=True,
+    )
     wrapper = subprocess.Popen([*HYGIENE, "run", "--", "sleep", "3600"])
     time.sleep(2)
     wrapper.kill()

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from driver import dashboard
+from driver import dashboard, steady_gauge
 from helpers import (
     HYGIENE,
     MB,
@@ -166,7 +166,8 @@ async def test_drilling_filtering_and_odd_names(root):
         await ui.until("control")
 
 
-async def test_many_logs_are_one_row_that_opens_and_the_mouse_marks(home):
+async def test_many_logs_are_one_row_that_opens_and_the_mouse_marks(home, monkeypatch):
+    steady_gauge(monkeypatch)
     layout(home / ".claude/debug", [f"{number}.txt" for number in range(50)])
     async with dashboard(size=(80, 24)) as ui:
         await ui.until("3 Purge")

@@ -7,7 +7,7 @@ import weakref
 import pytest
 from textual.widgets._footer import FooterKey
 
-from driver import dashboard
+from driver import dashboard, steady_gauge
 from helpers import (
     LOW,
     MB,
@@ -119,7 +119,8 @@ async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn
         await ui.until("Delete 1 item for good?")
 
 
-async def test_the_preview_has_a_heading_for_each_kind_and_a_click_finds_its_row(root, tmp_path):
+async def test_the_preview_has_a_heading_for_each_kind_and_a_click_finds_its_row(root, tmp_path, monkeypatch):
+    steady_gauge(monkeypatch)
     tree = worktree(repository(tmp_path / "main"), root / "tree")
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.press("p")

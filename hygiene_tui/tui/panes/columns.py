@@ -276,7 +276,9 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
 
     def what(row: ActivityRow) -> Line:
         name = view.short(row.path)
-        if len(name) > _SHORT_PATH:  # the detail needs the room, and Detail has the whole path
+        if row.kind not in (ActivityKind.CAUSE, ActivityKind.OUTSIDE):
+            name = name_of(name)  # the writer's name and pid need the room
+        elif len(name) > _SHORT_PATH:
             start = "/".join(name.split("/")[:2])[: _SHORT_PATH // 2]
             name = f"{start}…/{name_of(name)}"
         return text.joined([(name, PLAIN), (row.detail, DIM if name else PLAIN)], "  ")
