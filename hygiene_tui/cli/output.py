@@ -81,13 +81,14 @@ def confirm(question: str) -> bool:
 
 
 @contextmanager
-def stoppable(message: str) -> Iterator[threading.Event]:
-    """Yield an event that the first signal sets. A second signal ends the process at once."""
+def stoppable(message: str, must_clean_up: bool = False) -> Iterator[threading.Event]:
+    """Yield an event that the first signal sets. A second ends the process, unless it `must_clean_up`."""
     stop = threading.Event()
 
     def ask(number: int, frame: object) -> None:
         stop.set()
-        signal.signal(number, signal.SIG_DFL)
+        if not must_clean_up:
+            signal.signal(number, signal.SIG_DFL)
         with suppress(OSError):
             os.write(2, f"\nhygiene: {message}\n".encode())
 

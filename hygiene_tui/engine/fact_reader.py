@@ -42,6 +42,7 @@ class FactReader:
         self._context, self._mounts = context, mounts
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
+        self._session_scratch = PathSet(run.scratch for run in records.runs if run.session)
         self._trash = {each.trash for each in records.leftovers}
         self._named |= dict.fromkeys(self._trash, PathRole.LEFTOVER)
         self._folder_times = undisturbed_times(records.leftovers)
@@ -129,7 +130,12 @@ class FactReader:
         paths = [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
         checkouts = {
             path: read_checkout(
-                path, scratch, self._trash, glance=bool(claimed.above(path)), ignored=not scratch.above(path)
+                path,
+                scratch,
+                self._trash,
+                # An agent may have meant a checkout in its temp folder to last; a job was told otherwise.
+                glance=bool(claimed.above(path)) and not self._session_scratch.above(path),
+                ignored=not scratch.above(path) and not claimed.above(path),
             )
             for path in paths
         }

@@ -67,6 +67,15 @@ def test_a_worktree_and_scratch_directly_in_the_home_may_be_planned_before_and_a
         hygiene("init")
 
 
+def test_the_dependencies_of_a_worktree_outside_every_root_are_offered(home, tmp_path):
+    tree = layout(
+        worktree(repository(home / "code/shop"), tmp_path / "far/cart"), ["draft.js", "node_modules/a.js"]
+    )
+    assert offered() == {tree / "node_modules"}
+    purge(marked=[tree / "node_modules"])
+    assert [(tree / name).exists() for name in ("draft.js", "node_modules")] == [True, False]
+
+
 def test_scratch_directly_in_a_root_is_offered_for_review(root):
     output, task = layout(root / "cargo-out", CARGO_OUTPUT), layout(root / "builds", ["node_modules/a.js"])
     found = items(root)

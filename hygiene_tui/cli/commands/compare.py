@@ -41,7 +41,7 @@ def command(file: str, config: str | None, as_json: bool) -> int:
     experiment = read_experiment(file)
     with (
         closing(open_context(experiment, config)) as context,
-        output.stoppable("stopping; the finished trials are kept") as stop,
+        output.stoppable("stopping; the finished trials are kept", must_clean_up=True) as stop,
         output.progress(at_once=True) as show,
     ):
 

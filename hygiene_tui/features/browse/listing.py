@@ -60,7 +60,16 @@ def _list(folder: str, mounts: Mounts) -> list[Entry]:
                 else:
                     info = each.stat(follow_symlinks=False)
                     remark = "link" if each.is_symlink() else ""
-                    entries.append(Entry(path, False, info.st_blocks * BLOCK, 1, info.st_mtime, remark))
+                    entries.append(
+                        Entry(
+                            path=path,
+                            is_folder=False,
+                            size=info.st_blocks * BLOCK,
+                            files=1,
+                            newest=info.st_mtime,
+                            remark=remark,
+                        )
+                    )
             except OSError:
                 entries.append(Entry(path, False, 0, remark="unreadable"))
     finally:

@@ -50,11 +50,11 @@ def resume(context: Context, description: ProcessDescription) -> Signalled:
 
 
 def stop(context: Context, description: ProcessDescription) -> Signalled:
-    """Send TERM and wait up to PATIENCE. If the result `may_kill`, ask the person again before `kill`."""
+    """Send TERM and wait up to PATIENCE. If the result `may_kill`, ask the person again before the kill."""
     return _signal(context, _family(description), Outcome.STOPPED)
 
 
-def kill(context: Context, stopped: Signalled) -> Signalled:
+def kill_survivors(context: Context, stopped: Signalled) -> Signalled:
     """Send KILL to those that outlived `stop`. Raises HygieneError for any other result."""
     if not stopped.may_kill:
         raise HygieneError("only a process that has outlived TERM is killed; stop it first")

@@ -49,7 +49,10 @@ def remember_root(places: Places, root: str) -> None:
 def list_runs(context: Context, most: int, root: str | None = None) -> list[PastRun]:
     """Return the newest runs first, from `root` or from every root that has been used."""
     places = context.scope.places
-    roots, unfinished = [places.runs, *_roots_file(places.state).read_or_empty()], list(context.runs())
+    roots, unfinished = (
+        [places.runs, *_roots_file(places.state).read_or_empty()],
+        [run for run in context.runs() if not run.session],
+    )
     if spare := spare_places(places):
         roots += [spare.runs, *_roots_file(spare.state).read_or_empty()]
         unfinished += RunRecords(spare.state).read()

@@ -15,7 +15,7 @@ from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.report import Outcome, Report
+from hygiene_tui.core.report import Act, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 
@@ -28,7 +28,9 @@ def export(
 ) -> bytes:
     """Write the metrics to the file; without one, return them."""
     try:
-        purges = [report for report in context.past_purges() if report.by != "run"]
+        purges = [
+            report for report in context.past_purges() if report.by != "run" and report.act is Act.PURGE
+        ]
     except HygieneError as error:
         warn([str(error)])
         purges = []

@@ -40,7 +40,7 @@ def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
     match unit.root.kind:
         case RootKind.TEMP if unit.scan_unit.loose:
             yield from (_temp_file(unit, part) for part in unit.parts if part.role is PathRole.LOG)
-        case RootKind.TASKS:
+        case RootKind.TASKS | RootKind.WORKTREE:
             yield from (_scratch(unit, part, unit.top) for part in _listed(unit, unit.top))
         case RootKind.REPOS:
             for task in unit.tasks():
@@ -231,7 +231,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
 
 
 def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
-    """The job was told that this folder is scratch, so its checkouts and dumps are too."""
+    """A job was told that this folder is scratch, so all in it is. A session's unsaved git work is not."""
     run, older_than = unit.runs[folder.path], unit.config.older_than
     limit = DEFAULT_LIMITS[RootKind.TEMP] if older_than is None else older_than
     what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
@@ -244,6 +244,10 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         if outside := [each for each in unit.git[path].worktrees if not within(each, folder.path)]:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
             objections.append(keep("has-worktree", text))
+        elif run.session and unit.git[path].linked:
+            objections += git_objections.of_unsaved_work(unit.git[path])
+        elif run.session:
+            objections += git_objections.of_inner_repository(unit.git[path], folder.path, in_scratch=False)
     return unit.item(
         kind=KIND,
         shape=Shape.RUN,

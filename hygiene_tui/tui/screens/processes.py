@@ -99,7 +99,7 @@ def _send(parts: AppParts, send: Callable[[], Signalled], path: str) -> None:
             return
         summary = [[("Still running after TERM. KILL ends it at once, and unsaved work is lost.", WARN)]]
         names = [[(str(each), STRONG)] for each in it.remaining]
-        kill = partial(_send, parts, partial(control.kill, parts.context, it), path)
+        kill = partial(_send, parts, partial(control.kill_survivors, parts.context, it), path)
         count = words.count(len(names), "process", "processes")
         ConfirmDialog(f"Kill {count}?", lambda: summary, names, "Kill").ask(parts.app, kill)
 

@@ -13,7 +13,20 @@ import psutil
 import pytest
 from hooked import Agent, records, remove_shortcuts
 
-from helpers import ROOMY, age, configure, eventually, is_running, items, needs, repository, write
+from helpers import (
+    ROOMY,
+    age,
+    configure,
+    eventually,
+    git,
+    is_running,
+    items,
+    needs,
+    purge,
+    repository,
+    worktree,
+    write,
+)
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.system.processes import process_table
 
@@ -158,3 +171,16 @@ def test_a_start_hook_that_outlives_its_agent_does_not_take_init_for_it(agents, 
     script = write(home / "script", agent.hooks["SessionStart"][0]["hooks"][0]["command"])
     given = json.dumps({"session_id": "a", "cwd": str(home)})
     assert (agent.shell(f"{systemd} {script}", given), records().read()) == ((0, "", ""), [])
+
+
+def test_unsaved_work_keeps_a_sessions_scratch_and_a_clean_checkout_does_not(agents, home):
+    busy, tidy = agents(), agents()
+    held, control = Path(busy.run.scratch), Path(tidy.run.scratch)
+    write(worktree(home / "shop", held / "idea") / "new.py", "work")
+    git(home, "clone", home / "shop", control / "clone")
+    for agent, scratch in ((busy, held), (tidy, control)):
+        agent.kill()
+        age(scratch, days=3)
+    assert items()[held].has_objection("dirty")
+    purge()
+    assert ((held / "idea/new.py").exists(), control.exists()) == (True, False)

@@ -58,11 +58,11 @@ def test_kill_needs_a_stop_that_failed(context, spawn, monkeypatch):
     stubborn = spawn(*python("import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN)"))
     it = describe(context, stubborn.pid)
     with pytest.raises(HygieneError, match="stop it first"):
-        control.kill(context, control.resume(context, it))
+        control.kill_survivors(context, control.resume(context, it))
     monkeypatch.setattr(control, "PATIENCE", 0.1)
     stopped = control.stop(context, it)
     assert stopped.may_kill and is_running(stubborn.pid)
-    control.kill(context, stopped)
+    control.kill_survivors(context, stopped)
     eventually(lambda: not is_running(stubborn.pid))
 
 
@@ -93,5 +93,5 @@ def test_our_own_process_and_its_ancestors_are_refused(context, spawn, monkeypat
 def test_a_survivor_that_we_may_not_signal_does_not_shield_the_others(context, spawn, monkeypatch):
     theirs, ours = (describe(context, spawn(*python("")).pid).process for _ in range(2))
     monkeypatch.setattr(signals, "may_signal", lambda pid: pid != theirs.id.pid)
-    killed = control.kill(context, control.Signalled(ours, Outcome.STOPPED, (), (theirs, ours)))
+    killed = control.kill_survivors(context, control.Signalled(ours, Outcome.STOPPED, (), (theirs, ours)))
     assert (killed.done, killed.remaining, is_running(theirs.id.pid)) == ((ours,), (theirs,), True)
