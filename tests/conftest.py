@@ -1,5 +1,6 @@
 """Every test gets a throwaway home, and can reach nothing of this machine's."""
 
+import compileall
 import os
 import signal
 import subprocess
@@ -102,6 +103,8 @@ def spawn():
 
 
 def pytest_configure(config):
+    # Where PYTHONDONTWRITEBYTECODE is set, every command that a test starts would compile it all again.
+    compileall.compile_dir(config.rootpath / "hygiene_tui", quiet=1)
     # Under nohup or `&` these are ignored, and our children would inherit that. A handler is not inherited.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import stat
 import time
 from array import array
@@ -37,7 +38,7 @@ def walk_slice(
     request: WalkRequest, stack: list[PendingFolder] | None
 ) -> tuple[SliceTotals, list[PendingFolder]]:
     """Start at the top, or go on with `stack`. Returns what was found, and what is left."""
-    started = time.monotonic()
+    started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
     walk = _Walk(request, stack or [])
     if stack is None:
         walk.start()
@@ -46,6 +47,8 @@ def walk_slice(
         if time.monotonic() - started > SLICE:
             break
     walk.found.recent = nlargest(RECENT_FOLDERS, walk.found.recent)
+    after = resource.getrusage(resource.RUSAGE_SELF)
+    walk.found.disk_waits = min(after.ru_nvcsw - before.ru_nvcsw, after.ru_inblock - before.ru_inblock)
     walk.found.seconds = time.monotonic() - started
     return walk.found, walk.stack
 

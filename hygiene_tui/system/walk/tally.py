@@ -90,6 +90,7 @@ class SliceTotals:
     apart: list[str] = field(default_factory=list)  # folders whose times are theirs alone
     top: tuple[Identity, bool] | None = None  # and whether it is a folder; None when it is missing
     seconds: float = 0
+    disk_waits: int = 0  # how often this one slice slept until the disk answered
 
     def tally(self, owner: str) -> Tally:
         return self.tallies.get(owner) or self.tallies.setdefault(owner, Tally())

@@ -13,6 +13,8 @@ from hygiene_tui.system.walk.workers import Workers
 
 _Slice = tuple[SliceTotals, list[PendingFolder]]
 _BATCH = 500  # folders sent to a worker at once
+# With a cold cache the helpers mostly wait, and a disk answers many requests as fast as one.
+_COLD_WIDTH, _MANY_WAITS = 10, 30
 
 
 def walk_trees(
@@ -25,18 +27,22 @@ def walk_trees(
     unfinished = Counter(range(len(requests)))
     sums: dict[int, SliceTotals] = {}
     running: dict[Future[_Slice], int] = {}
-    pool = ThreadPoolExecutor(workers.count, "walk")
+    width, turns = workers.count, threading.Semaphore(workers.count)
+    pool = ThreadPoolExecutor(2 * _COLD_WIDTH, "walk")
     try:
         while (waiting or running) and not (cancel and cancel.is_set()):
-            while waiting and len(running) < 2 * workers.count:
+            while waiting and len(running) < 2 * width:
                 index, stack = waiting.popleft()
-                running[pool.submit(_slice, requests[index], stack, workers)] = index
+                running[pool.submit(_slice, requests[index], stack, workers, turns)] = index
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
                 index = running.pop(future)
                 found, rest = future.result()
+                if found.disk_waits > _MANY_WAITS and width < _COLD_WIDTH:
+                    width += 1
+                    turns.release()
                 workers.files_seen += sum(tally.files for tally in found.tallies.values())
                 sums.setdefault(index, SliceTotals()).add(found)
-                shares = max(workers.count if len(waiting) < workers.count else 1, len(rest) // _BATCH)
+                shares = max(width if len(waiting) < width else 1, len(rest) // _BATCH)
                 shares = min(shares, len(rest))
                 waiting.extend((index, rest[start::shares]) for start in range(shares))
                 unfinished[index] += shares - 1
@@ -44,15 +50,20 @@ def walk_trees(
                     yield index, sums.pop(index).as_tree(requests[index])
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+        if width > workers.count:
+            workers.trim()
 
 
 def walk_tree(request: WalkRequest, workers: Workers) -> Tree:
     return next(walk_trees([request], workers))[1]
 
 
-def _slice(request: WalkRequest, stack: list[PendingFolder] | None, workers: Workers) -> _Slice:
+def _slice(
+    request: WalkRequest, stack: list[PendingFolder] | None, workers: Workers, turns: threading.Semaphore
+) -> _Slice:
     try:
-        return workers.call(walk_slice, request, stack)
+        with turns:
+            return workers.call(walk_slice, request, stack)
     except OSError as error:
         found = SliceTotals(top=((0, 0), True))
         for owner in {request.top, *(todo[2] for todo in stack or ())}:

@@ -54,6 +54,12 @@ class Workers:
         """Run the function in a helper, with no time limit."""
         self._ask(self._borrow(), pickle.dumps((function, arguments)), patient=True)
 
+    def trim(self) -> None:
+        """End the idle helpers beyond the usual count."""
+        with suppress(IndexError):
+            while len(self._idle) > self.count:
+                self._discard(self._idle.pop())
+
     def close(self) -> None:
         self._closed = True
         while self._idle:
