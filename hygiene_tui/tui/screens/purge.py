@@ -134,7 +134,7 @@ def plan_green(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None
         if not obstacles:
             offer(items)
             return
-        onward = f"Review the {words.size(total(items))} that can go" if items else ""
+        onward = f"Review the {words.count(len(items), 'item')} that can go" if items else ""
         page = Page("Green is out of reach", obstacles, onward)
         parts.app.push_screen(page, lambda goes_on: offer(items) if goes_on and items else None)
 
