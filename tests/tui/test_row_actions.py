@@ -5,7 +5,6 @@ import os
 import weakref
 
 import pytest
-from textual.widgets._footer import FooterKey
 
 from driver import dashboard, steady_gauge
 from helpers import (
@@ -78,13 +77,11 @@ async def test_a_closed_dialog_is_freed(root, key):
         assert [each() for each in closed[0] if each()] == []
 
 
-async def test_old_footer_keys_are_freed(root):
+async def test_a_click_on_the_footer_presses_the_key(root):
     async with dashboard(root, size=(80, 24)) as ui:
-        gc.collect()
-        before = sum(isinstance(each, FooterKey) for each in gc.get_objects())
-        await ui.press(*"13" * 6)
-        gc.collect()
-        assert sum(isinstance(each, FooterKey) for each in gc.get_objects()) - before <= 24
+        await ui.until("? Help")
+        await ui.pilot.click(offset=(ui.footer().index("Help"), 23))
+        await ui.until("Probably scratch, but you decide")
 
 
 async def test_a_row_says_what_it_frees_and_the_confirmation_says_why(root, tmp_path):

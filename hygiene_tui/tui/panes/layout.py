@@ -102,12 +102,8 @@ class Panes(HintedScreen[None]):
             tables[Pane.PURGE],
             texts["total"],
             texts["brief"],
-            Horizontal(id="footer"),
+            HintFooter(self),
         )
-
-    def on_mount(self) -> None:
-        # Start-up is timed, and the footer is blank in the first frame anyway.
-        self.call_after_refresh(lambda: self.query_one("#footer").mount(HintFooter()))
 
     def on_resize(self, event: events.Resize) -> None:
         self._arrange(*event.size)
@@ -145,7 +141,7 @@ class Panes(HintedScreen[None]):
 
         if not self._filter:
             self._filter = Input(self.table.filter_text, placeholder="Filter", compact=True)
-            await self.mount(self._filter, before="#footer")
+            await self.mount(self._filter, before="HintFooter")
         self.set_focus(self._filter)
 
     def action_end_filter(self) -> None:

@@ -39,7 +39,7 @@ class Dialog(ModalScreen[T], HintedScreen[T]):
         return [hint("esc", "Close")]
 
     def compose(self) -> ComposeResult:
-        frame = Vertical(*self.body(), HintFooter(), id="frame")
+        frame = Vertical(*self.body(), HintFooter(self), id="frame")
         frame.border_title = literal_title(self._heading)
         yield frame
 

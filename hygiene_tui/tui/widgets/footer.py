@@ -1,14 +1,15 @@
-"""Keys, and a screen that tells Textual's footer which of them to show."""
+"""Keys, and the footer that shows those that matter now."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from textual.binding import ActiveBinding, Binding
+from textual import events
+from textual.binding import Binding
 from textual.screen import Screen
-from textual.widgets import Footer
 
-from hygiene_tui.tui.widgets.lines import TONE_CLASSES
+from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Lines
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, Line, width_of
 
 T = TypeVar("T")
 _KEY_NAMES = {"?": "question_mark", "/": "slash", "esc": "escape", "←": "left", "↑↓": "down"}
@@ -21,29 +22,40 @@ def bind(keys: str, action: str) -> Binding:
 
 def hint(key: str, label: str) -> Binding:
     """Return an entry for the footer. A click on it presses the key."""
-    return Binding(_KEY_NAMES.get(key, key), f"hint({key!r})", label, key_display=key)
+    return Binding(_KEY_NAMES.get(key, key), "", label, key_display=key)
 
 
-class HintFooter(Footer):
-    """Rebuilding costs 20 ms, so it happens only when the keys have changed."""
+class HintFooter(Lines):
+    """One line of keys that can be clicked.
 
-    def __init__(self) -> None:
-        super().__init__(show_command_palette=False, compact=True)
-        self._shown: object = None
+    Textual's `Footer` rebuilds a widget for each key, which takes 90 ms, and our keys change with the row.
+    """
+
+    def __init__(self, screen: "HintedScreen[Any]") -> None:
+        super().__init__(self._draw_keys)
+        self._hints = screen.hints
+        self._ends: list[tuple[int, str]] = []  # the column at which each key's label ends
 
     def on_mount(self) -> None:
-        self.bindings_changed(self.screen)
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
-    def bindings_changed(self, screen: Screen[object]) -> None:
-        if screen.active_bindings != self._shown:
-            self._shown = screen.active_bindings if self.app.app_focus else None
-            # Each key watches `compact`, and Textual drops a removed watcher only when that changes.
-            self.mutate_reactive(Footer.compact)
-            super().bindings_changed(screen)
+    def on_click(self, event: events.Click) -> None:
+        if key := next((key for end, key in self._ends if event.x < end), None):
+            self.app.simulate_key(key)
+
+    def _draw_keys(self, width: int) -> list[Line]:
+        line: Line = []
+        self._ends = []
+        for each in self._hints():
+            label = [(f" {each.key_display}", ACCENT), (f" {each.description} ", DIM)]
+            if width_of(line + label) <= width:
+                line += label
+                self._ends.append((width_of(line), each.key))
+        return [line]
 
 
 class HintedScreen(Screen[T]):
-    """Its footer shows `hints()`, not every key that is bound."""
+    """Its footer shows `hints()`. `refresh_bindings()` says that they may have changed."""
 
     COMPONENT_CLASSES = TONE_CLASSES
 
@@ -56,7 +68,3 @@ class HintedScreen(Screen[T]):
 
     def hints(self) -> Sequence[Binding]:
         return ()
-
-    @property
-    def active_bindings(self) -> dict[str, ActiveBinding]:
-        return {each.key: ActiveBinding(self, each, True) for each in self.hints()}
