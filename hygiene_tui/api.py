@@ -16,7 +16,7 @@ from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.runs import jobs, run_text
-from hygiene_tui.features.runs.spare_home import scope_for_jobs
+from hygiene_tui.features.runs.fallback_home import scope_for_jobs
 
 __all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
 
@@ -48,7 +48,7 @@ def job(
 
     A limit stops the job's processes, and raises LimitExceeded when the block ends.
     """
-    limits = jobs.Limits(
+    limits = jobs.JobLimits(
         parse_size(need) if isinstance(need, str) else need,
         parse_size(max_size) if isinstance(max_size, str) else max_size,
         parse_age(timeout) if isinstance(timeout, str) else timeout,

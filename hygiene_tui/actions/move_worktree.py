@@ -17,7 +17,7 @@ def move_worktree(git: Git, old: str, new: str) -> None:
     the plain path, such as a relative one, is left to git.
     """
     own_dir = git_files.git_dirs(old)[0]
-    if os.path.lexists(new) or not _names(own_dir, old):
+    if os.path.lexists(new) or not _is_recorded_at(own_dir, old):
         git.run("worktree", "move", old, new, changes=True)
         return
     try:
@@ -42,12 +42,12 @@ def is_movable(worktree: str, common_dir: str) -> bool:
 def repair_record(old: str, new: str) -> None:
     """Update git's record if the worktree at `new` is still recorded at `old`, where nothing is."""
     own_dir = git_files.git_dirs(new)[0]
-    if not os.path.lexists(old) and _names(own_dir, old):
+    if not os.path.lexists(old) and _is_recorded_at(own_dir, old):
         with suppress(OSError):
             _write_record(own_dir, new)
 
 
-def _names(own_dir: str, path: str) -> bool:
+def _is_recorded_at(own_dir: str, path: str) -> bool:
     return read_text(f"{own_dir}/gitdir").rstrip("\n") == f"{path}/.git"
 
 

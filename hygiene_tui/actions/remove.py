@@ -13,7 +13,7 @@ from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly
 _MOST_OPEN = 32
 
 _Mount = tuple[int, int]  # device, and mount id
-Branch = tuple[str, ...]  # the names that lead from the top to a subtree
+Subtree = tuple[str, ...]  # the names that lead from the top to a subtree
 
 
 def identity_of(info: os.stat_result) -> Identity:
@@ -30,10 +30,10 @@ def empty_folder(parent: int, name: str, identity: Identity) -> None:
         raise errors[0]
 
 
-def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> list[Branch]:
+def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> list[Subtree]:
     """Return subtrees that can be removed side by side. The files above them are removed on the way."""
     with _top(parent, name, identity) as (top, mount):
-        branches: deque[Branch] = deque((each,) for each in _unlink_files(top, []))
+        branches: deque[Subtree] = deque((each,) for each in _unlink_files(top, []))
         for _ in range(_MOST_OPEN):
             if 0 < len(branches) < wanted:
                 branch = branches.popleft()
@@ -42,7 +42,7 @@ def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> li
     return list(branches)
 
 
-def remove_branches(path: str, identity: Identity, branches: Sequence[Branch], owner: int) -> None:
+def remove_branches(path: str, identity: Identity, branches: Sequence[Subtree], owner: int) -> None:
     """Remove subtrees while the process `owner` lives. Never raises: `empty_folder` reports the rest."""
     folder, name = os.path.split(path)
     with suppress(OSError), ExitStack() as opened:
@@ -64,7 +64,7 @@ def _top(parent: int, name: str, identity: Identity) -> Iterator[tuple[int, _Mou
 
 
 @contextmanager
-def _descend(fd: int, names: Branch, mount: _Mount) -> Iterator[int]:
+def _descend(fd: int, names: Subtree, mount: _Mount) -> Iterator[int]:
     with ExitStack() as opened:
         for name in names:
             fd = _open(fd, name, mount)

@@ -138,10 +138,10 @@ def _replace_with_copy(link: str, real: str) -> None:
     draft = _draft(link)
     try:
         if os.path.isdir(real):
-            shutil.copytree(real, draft, symlinks=True, copy_function=_share)
+            shutil.copytree(real, draft, symlinks=True, copy_function=_link_or_copy)
             os.unlink(link)  # a folder cannot be renamed over a link
         else:
-            _share(real, draft)
+            _link_or_copy(real, draft)
         os.replace(draft, link)
     except OSError:
         shutil.rmtree(draft, ignore_errors=True)
@@ -150,7 +150,7 @@ def _replace_with_copy(link: str, real: str) -> None:
         raise
 
 
-def _share(source: str, copy: str) -> None:
+def _link_or_copy(source: str, copy: str) -> None:
     """A hard link needs no room, which the job may have used up."""
     if os.path.isfile(source):
         try:

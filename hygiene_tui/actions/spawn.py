@@ -86,7 +86,7 @@ def pass_on(pid: int, number: int) -> None:
             os.kill(pid, number)  # not yet reaped, so the pid is still the job's
 
 
-class Orphans:
+class OrphanAdopter:
     """Makes each process that daemonises our child. Calling it returns the children gained since."""
 
     def __init__(self) -> None:

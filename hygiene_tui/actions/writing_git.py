@@ -31,7 +31,7 @@ def git(folder: str, *arguments: str, lines: Iterable[str] = (), end: str = "\n"
     return os.fsdecode(out)
 
 
-def existing(folder: str, ids: Iterable[str]) -> set[str]:
+def existing_objects(folder: str, ids: Iterable[str]) -> set[str]:
     """Return those of the object ids that the repository has."""
     answers = git(folder, "cat-file", "--batch-check=%(objectname)", lines=ids)
     return {line for line in answers.splitlines() if " " not in line}

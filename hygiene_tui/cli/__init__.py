@@ -42,9 +42,9 @@ def _run_command(arguments: list[str]) -> int:
     import click  # here, since an agent waits for each hook, and hooks need none of it
 
     from hygiene_tui.cli.output import complain
-    from hygiene_tui.cli.table import Commands
+    from hygiene_tui.cli.table import CommandGroup
 
-    group = Commands("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
+    group = CommandGroup("hygiene", help=_HELP, subcommand_metavar="[ROOT...] | COMMAND [ARGS]...")
     click.version_option(package_name="hygiene-tui", message="hygiene %(version)s")(group)
     try:
         return int(group.main(arguments, "hygiene", standalone_mode=False) or 0)

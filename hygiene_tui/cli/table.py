@@ -33,7 +33,7 @@ COMMANDS = {
 }
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
     """Whatever does not start with a command is the dashboard's."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

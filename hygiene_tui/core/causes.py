@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.facts.space import Sample
-from hygiene_tui.core.facts.usage import Branch, BranchKind, Finding, Survey, children_of
+from hygiene_tui.core.facts.usage import BranchKind, DiskBranch, DiskFinding, Survey, children_of
 from hygiene_tui.core.units import DAY, HOUR, MB
 
 LATELY = 2 * DAY
@@ -13,7 +13,7 @@ _MOST = 20  # findings inside the roots, and as many outside
 _LEAST_SIZE, _LEAST_ENTRIES = MB, 50
 _FEW, _MOST_OF_IT = 3, 0.8  # a branch gives way to its children if this few hold this much of it
 
-Weight = Callable[[Branch], float]
+Weight = Callable[[DiskBranch], float]
 
 
 def with_growth(survey: Survey, before: Survey | None) -> Survey:
@@ -33,18 +33,18 @@ def with_growth(survey: Survey, before: Survey | None) -> Survey:
             gain = None if around is None else min(branch.size, max(branch.fresh, around))
         gained[branch.path] = gain
         if gain is not None:
-            sizes = _lows(sizes, (before.time, branch.size - gain), survey.time)
+            sizes = _recent_low_points(sizes, (before.time, branch.size - gain), survey.time)
         branches.append(replace(branch, earlier=sizes))
     return replace(survey, branches=tuple(branches))
 
 
-def _lows(sizes: Sequence[Sample], latest: Sample, now: float) -> tuple[Sample, ...]:
+def _recent_low_points(sizes: Sequence[Sample], latest: Sample, now: float) -> tuple[Sample, ...]:
     """Return a few samples, of which the first is the smallest size seen lately."""
     kept = [each for each in sizes if now - each[0] <= LATELY and each[1] < latest[1]]
     return tuple(kept) if kept and latest[0] - kept[-1][0] < 6 * HOUR else (*kept, latest)
 
 
-def with_roots(survey: Survey, is_in_root: Callable[[Branch], bool]) -> Survey:
+def with_roots(survey: Survey, is_in_root: Callable[[DiskBranch], bool]) -> Survey:
     """Return the survey as if it had been made with other roots, as nearly as its branches can tell."""
     inside = {"": False}
     for branch in survey.branches:
@@ -62,12 +62,12 @@ def with_roots(survey: Survey, is_in_root: Callable[[Branch], bool]) -> Survey:
     return replace(survey, branches=tuple(reversed(branches)))
 
 
-def growth_weight(branch: Branch) -> float:
+def growth_weight(branch: DiskBranch) -> float:
     """Measured growth counts most, then recent writing, which may be rewriting, and last mere size."""
     return branch.grown + branch.fresh / 10 + branch.size / 1000
 
 
-def findings(survey: Survey, by_entries: bool = False) -> tuple[Finding, ...]:
+def findings(survey: Survey, by_entries: bool = False) -> tuple[DiskFinding, ...]:
     """Return the branches that explain the disk, the likeliest cause first. None holds another."""
     weight: Weight = (lambda branch: branch.entries) if by_entries else growth_weight
     children = children_of(survey.branches)
@@ -82,21 +82,21 @@ def findings(survey: Survey, by_entries: bool = False) -> tuple[Finding, ...]:
         for inside in (True, False)
         for branch in [each for each in ranked if each.is_in_root is inside][:_MOST]
     }
-    return tuple(Finding(survey.mount, branch, survey.time) for branch in ranked if branch.path in kept)
+    return tuple(DiskFinding(survey.mount, branch, survey.time) for branch in ranked if branch.path in kept)
 
 
-def _explaining(children: Mapping[str, Sequence[Branch]], weight: Weight) -> Iterator[Branch]:
+def _explaining(children: Mapping[str, Sequence[DiskBranch]], weight: Weight) -> Iterator[DiskBranch]:
     stack = list(children.get("", ()))
     while stack:
         branch = stack.pop()
         below = children.get(branch.path, ())
-        if _gives_way(branch, below, weight):
+        if _is_explained_by_children(branch, below, weight):
             stack += below
         elif branch.is_in_root or 2 * branch.in_roots <= branch.size:
             yield branch
 
 
-def _gives_way(branch: Branch, below: Sequence[Branch], weight: Weight) -> bool:
+def _is_explained_by_children(branch: DiskBranch, below: Sequence[DiskBranch], weight: Weight) -> bool:
     """Whether the branch's children say more than it does."""
     if not below:
         return False

@@ -30,7 +30,7 @@ class Shelf:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ShelfEntry:
     """A folder, file, link or FIFO. A file's content is in the commit (`blob`) or the archive (`sha256`)."""
 
     name: str  # relative; empty for the top folder
@@ -64,7 +64,7 @@ class WorktreeState:
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
-    entries: tuple[Entry, ...]  # each folder before what it holds
+class ShelfContents:
+    entries: tuple[ShelfEntry, ...]  # each folder before what it holds
     state: WorktreeState
     staged: tuple[str, ...] = ()  # the blobs of the index that the commit lacks; they are in the archive

@@ -7,7 +7,7 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, Runaway, Volume, Writer
-from hygiene_tui.core.facts.usage import Finding, Survey
+from hygiene_tui.core.facts.usage import DiskFinding, Survey
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Link, ScanUnit
 from hygiene_tui.core.item import Item
@@ -85,7 +85,7 @@ class Snapshot:
     remembered: frozenset[str] = frozenset()  # tasks whose figures come from the last visit
     stopped_writers: tuple[Runaway, ...] = ()
     surveys: tuple[Survey, ...] = ()  # at most one for each volume
-    causes: tuple[Finding, ...] = ()  # for each survey, the likeliest first
+    causes: tuple[DiskFinding, ...] = ()  # for each survey, the likeliest first
     surveying: bool = False
     mounts: Mounts | None = field(default=None, compare=False, repr=False)
 

@@ -63,19 +63,19 @@ def by_disk(items: Iterable[Item]) -> dict[str, list[Item]]:
     return groups
 
 
-class Shares(NamedTuple):
+class ScannedBytes(NamedTuple):
     """What a scan found on one filesystem, in bytes."""
 
     categories: tuple[tuple[Category, int], ...] = ()
     ready: int = 0
 
 
-def shares(found: Findings, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, Shares]:
+def scanned_bytes(found: Findings, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, ScannedBytes]:
     """Return the shares by mount point."""
     sums = accounting.by_category(found, facts, mounts)
     purgeable = by_disk(outermost(ready(found.items)))
     return {
-        mount: Shares(
+        mount: ScannedBytes(
             tuple((each, sums[mount][each]) for each in Category if each in sums.get(mount, ())),
             sum(map(sure_to_free, purgeable.get(mount, ()))),
         )
@@ -83,13 +83,13 @@ def shares(found: Findings, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[
     }
 
 
-def with_shares(
-    volumes: Iterable[Volume], by_mount: Mapping[str, Shares], complete: bool
+def with_scanned_bytes(
+    volumes: Iterable[Volume], by_mount: Mapping[str, ScannedBytes], complete: bool
 ) -> tuple[Volume, ...]:
     """Return the volumes, the worst first. Until the scan is `complete`, `in_roots` stays unknown."""
     found = []
     for volume in volumes:
-        categories, purgeable = by_mount.get(volume.mount, Shares())
+        categories, purgeable = by_mount.get(volume.mount, ScannedBytes())
         inside = sum(size for category, size in categories if category is not Category.CONTAINERS)
         found.append(
             replace(volume, in_roots=inside if complete else None, ready=purgeable, categories=categories)

@@ -21,11 +21,11 @@ from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
-Progress = Callable[[int, int, int], None]  # scan units done, scan units due, files seen
+OnScanProgress = Callable[[int, int, int], None]  # scan units done, scan units due, files seen
 _METERING_SECONDS = 0.5  # the least time between two looks at a busy file
 
 
-def scan(context: Context, progress: Progress | None = None, activity: bool = True) -> Snapshot:
+def scan(context: Context, progress: OnScanProgress | None = None, activity: bool = True) -> Snapshot:
     """Return what a walk of the roots finds. `activity` adds writers, sessions and history."""
     scope, mounts = context.scope, read_mounts()
     inventory, writers = Inventory(context), WriterMeter()
@@ -69,15 +69,15 @@ def scan(context: Context, progress: Progress | None = None, activity: bool = Tr
         )
     return replace(
         snapshot,
-        volumes=disks.with_shares(
-            volumes, disks.shares(found, inventory.facts.values(), mounts), complete=True
+        volumes=disks.with_scanned_bytes(
+            volumes, disks.scanned_bytes(found, inventory.facts.values(), mounts), complete=True
         ),
         warnings=(*inventory.warnings, *context.problems, *warnings),
     )
 
 
 @contextmanager
-def _reporting(inventory: Inventory, context: Context, progress: Progress | None) -> Iterator[None]:
+def _reporting(inventory: Inventory, context: Context, progress: OnScanProgress | None) -> Iterator[None]:
     """Call `progress` from a thread while the block runs, since one huge task gives no other sign of life."""
     done = threading.Event()
 

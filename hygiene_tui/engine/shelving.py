@@ -17,11 +17,11 @@ from hygiene_tui.core.rules import locations
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.core.steps import SaveShelf
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.named import read_unit
+from hygiene_tui.engine.named_path import read_unit
 from hygiene_tui.store.shelves import new_shelf_folder
 
 
-def saving_all(context: Context, item: Item, unit: IndexedUnit) -> SaveShelf:
+def step_to_save_all(context: Context, item: Item, unit: IndexedUnit) -> SaveShelf:
     """Return the step that saves all the work in a worktree."""
     return SaveShelf(_shelf(context, item, _rebuildable(unit, item.path), whole=True))
 

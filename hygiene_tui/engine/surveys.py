@@ -13,7 +13,7 @@ from hygiene_tui.core import causes
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Level, Volume
-from hygiene_tui.core.facts.usage import Branch, Finding, Survey
+from hygiene_tui.core.facts.usage import DiskBranch, DiskFinding, Survey
 from hygiene_tui.core.paths import PathSet, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY
@@ -50,7 +50,7 @@ class Surveyor:
         """Correct what the remembered surveys count as inside, since their roots may have been others."""
         measured, matched = PathSet(_measured(snapshot)), _names_matched(snapshot.roots)
 
-        def is_in_root(branch: Branch) -> bool:
+        def is_in_root(branch: DiskBranch) -> bool:
             folder = parent(branch.path)
             if not branch.is_group:
                 names = matched.get(folder)
@@ -137,7 +137,7 @@ def surveyed(context: Context, snapshot: Snapshot, whole: bool, seconds: float) 
     )
 
 
-def current_causes(surveys: Iterable[Survey], volumes: Sequence[Volume]) -> tuple[Finding, ...]:
+def current_causes(surveys: Iterable[Survey], volumes: Sequence[Volume]) -> tuple[DiskFinding, ...]:
     """Return each survey's findings in their order, without those that have since been deleted."""
     short_of_inodes = {volume.mount for volume in volumes if volume.out_of_inodes}
     found = [each for it in surveys for each in causes.findings(it, by_entries=it.mount in short_of_inodes)]
@@ -146,7 +146,7 @@ def current_causes(surveys: Iterable[Survey], volumes: Sequence[Volume]) -> tupl
     return tuple(found)
 
 
-def _exists(finding: Finding) -> bool:
+def _exists(finding: DiskFinding) -> bool:
     return os.path.lexists(finding.branch.parent if finding.branch.is_group else finding.branch.path)
 
 

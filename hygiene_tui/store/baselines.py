@@ -6,7 +6,7 @@ It can be large, so it is kept apart from the session's record, which every refr
 from dataclasses import dataclass
 from typing import Any
 
-from hygiene_tui.store.files import Document
+from hygiene_tui.store.files import JsonFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,8 +15,8 @@ class StoredBaseline:
     told: frozenset[str] = frozenset()  # the keys of findings
 
 
-def baseline_file(state: str, run_id: str) -> Document[StoredBaseline]:
-    return Document(
+def baseline_file(state: str, run_id: str) -> JsonFile[StoredBaseline]:
+    return JsonFile(
         f"{state}/baselines/{run_id}.json",
         _decode,
         lambda it: {"baseline": it.baseline, "told": sorted(it.told)},

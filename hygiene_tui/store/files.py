@@ -79,7 +79,7 @@ def exclusive(folder: str) -> Iterator[None]:
         os.close(fd)
 
 
-class Document(Generic[T]):
+class JsonFile(Generic[T]):
     """`decode` raises for data that it cannot use, and turns `{}` into the empty value."""
 
     def __init__(

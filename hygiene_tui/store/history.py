@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.space import Sample, thinned
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.snapshot import Growth, Task
 from hygiene_tui.core.units import DAY, HOUR
-from hygiene_tui.store.files import Document
+from hygiene_tui.store.files import JsonFile
 
 MOST_TASKS = 500
 _MOST_MOUNTS = 32
@@ -63,15 +63,15 @@ def _series(data: Mapping[str, Any]) -> Series:
     }
 
 
-def history_file(state: str) -> Document[History]:
-    return Document(
+def history_file(state: str) -> JsonFile[History]:
+    return JsonFile(
         f"{state}/history.json",
         lambda data: History(_series(data.get("free", {})), _series(data.get("sizes", {}))),
         lambda history: {"free": history.free, "sizes": history.sizes},
     )
 
 
-def last_seen_file(state: str) -> Document[list[Task]]:
+def last_seen_file(state: str) -> JsonFile[list[Task]]:
     """What the dashboard shows, marked as old, until its scan has caught up."""
 
     def decode(data: dict[str, Any]) -> list[Task]:
@@ -98,12 +98,12 @@ def last_seen_file(state: str) -> Document[list[Task]]:
             ]
         }
 
-    return Document(f"{state}/sizes.json", decode, encode)
+    return JsonFile(f"{state}/sizes.json", decode, encode)
 
 
-def times_file(state: str, name: str) -> Document[dict[str, float]]:
+def times_file(state: str, name: str) -> JsonFile[dict[str, float]]:
     """When each of some things last happened."""
-    return Document(
+    return JsonFile(
         f"{state}/{name}.json",
         lambda data: {key: float(when) for key, when in data.get("times", {}).items()},
         lambda times: {"times": times},

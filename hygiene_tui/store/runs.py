@@ -11,7 +11,7 @@ from typing import Any
 
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 from hygiene_tui.store.baselines import baseline_file
-from hygiene_tui.store.files import Document
+from hygiene_tui.store.files import JsonFile
 
 _RUNS, _SESSIONS = "runs", "sessions"
 
@@ -48,7 +48,7 @@ class RunRecords:
                 os.rmdir(run.folder)
 
     def _read(self, *folders: str) -> list[Run]:
-        documents: list[Document[Run | None]] = []
+        documents: list[JsonFile[Run | None]] = []
         for folder in folders:
             with suppress(OSError):
                 names = sorted(os.listdir(f"{self._state}/{folder}"))
@@ -57,11 +57,11 @@ class RunRecords:
         self.problems = [document.problem for document in documents if document.problem]
         return runs
 
-    def _document_of(self, run: Run) -> Document[Run | None]:
+    def _document_of(self, run: Run) -> JsonFile[Run | None]:
         return self._document(_SESSIONS if run.session else _RUNS, f"{run.id}.json")
 
-    def _document(self, folder: str, name: str) -> Document[Run | None]:
-        return Document(f"{self._state}/{folder}/{name}", _decode, _encode)
+    def _document(self, folder: str, name: str) -> JsonFile[Run | None]:
+        return JsonFile(f"{self._state}/{folder}/{name}", _decode, _encode)
 
 
 def _encode(run: Run | None) -> dict[str, Any]:

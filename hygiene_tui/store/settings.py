@@ -9,7 +9,7 @@ from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.config.values import Config, RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
-from hygiene_tui.store.files import Document, make_folder, write_atomically
+from hygiene_tui.store.files import JsonFile, make_folder, write_atomically
 
 
 def read_bytes(path: str) -> bytes | None:
@@ -54,11 +54,11 @@ def add_root(path: str, written_as: str, kind: RootKind, env: Mapping[str, str])
         raise HygieneError(f"cannot write {path}: {cause(error)}") from None
 
 
-def protected_file(config_folder: str) -> Document[tuple[str, ...]]:
+def protected_file(config_folder: str) -> JsonFile[tuple[str, ...]]:
     def decode(data: dict[str, Any]) -> tuple[str, ...]:
         paths = data["paths"] if data else []
         if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
             raise TypeError("not a list of paths")
         return tuple(paths)
 
-    return Document(f"{config_folder}/protected.json", decode, lambda paths: {"paths": paths}, precious=True)
+    return JsonFile(f"{config_folder}/protected.json", decode, lambda paths: {"paths": paths}, precious=True)

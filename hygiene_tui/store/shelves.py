@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.shelf import Contents, Entry, IndexEntry, Shelf, WorktreeState
+from hygiene_tui.core.shelf import IndexEntry, Shelf, ShelfContents, ShelfEntry, WorktreeState
 from hygiene_tui.store.files import DAMAGE, NewerFormat, write_durably
 
 VERSION = 1
@@ -63,7 +63,7 @@ def read_shelf(folder: str) -> Shelf:
         raise HygieneError(f"{path} is damaged; its files are in files.tar.gz beside it") from None
 
 
-def read_contents(folder: str) -> Contents:
+def read_contents(folder: str) -> ShelfContents:
     """Raises HygieneError."""
     path = f"{folder}/contents.json.gz"
     try:
@@ -75,12 +75,12 @@ def read_contents(folder: str) -> Contents:
             refs=dict(data["refs"]),
             settings={_relative(name): text for name, text in data["settings"].items()},
         )
-        return Contents(tuple(map(_decode_entry, data["entries"])), state, tuple(data["staged"]))
+        return ShelfContents(tuple(map(_decode_entry, data["entries"])), state, tuple(data["staged"]))
     except (*DAMAGE, zlib.error):
         raise HygieneError(f"{path} is damaged; its files are in files.tar.gz beside it") from None
 
 
-def write_descriptions(folder: str, shelf: Shelf, contents: Contents) -> None:
+def write_descriptions(folder: str, shelf: Shelf, contents: ShelfContents) -> None:
     """Write and sync both JSON files. Raises OSError."""
     summary = {
         "version": VERSION,
@@ -115,9 +115,9 @@ def write_descriptions(folder: str, shelf: Shelf, contents: Contents) -> None:
     write_durably(f"{folder}/shelf.json", json.dumps(summary).encode() + b"\n", draft=f"{folder}/new")
 
 
-def _decode_entry(row: list[Any]) -> Entry:
+def _decode_entry(row: list[Any]) -> ShelfEntry:
     name, mode, mtime_ns, blob, sha256, target = row
-    return Entry(_relative(name), int(mode), int(mtime_ns), blob=blob, sha256=sha256, target=target)
+    return ShelfEntry(_relative(name), int(mode), int(mtime_ns), blob=blob, sha256=sha256, target=target)
 
 
 def _decode_index_entry(row: list[Any]) -> IndexEntry:

@@ -3,15 +3,15 @@
 from typing import Any
 
 from hygiene_tui.core.facts.space import Runaway
-from hygiene_tui.core.facts.usage import Branch, BranchKind, Survey
-from hygiene_tui.store.files import Document
+from hygiene_tui.core.facts.usage import BranchKind, DiskBranch, Survey
+from hygiene_tui.store.files import JsonFile
 
 _MOST_SURVEYS = 8
 
 
-def surveys_file(state: str) -> Document[list[Survey]]:
+def surveys_file(state: str) -> JsonFile[list[Survey]]:
     """The newest surveys come first."""
-    return Document(
+    return JsonFile(
         f"{state}/usage.json",
         lambda data: [_read_survey(each) for each in data.get("surveys", ())],
         lambda surveys: {"surveys": [_written_survey(each) for each in surveys[:_MOST_SURVEYS]]},
@@ -50,9 +50,9 @@ def _written_survey(survey: Survey) -> dict[str, Any]:
     }
 
 
-def _read_branch(row: list[Any]) -> Branch:
+def _read_branch(row: list[Any]) -> DiskBranch:
     (path, parent, kind), (size, files, entries, fresh, newest), in_roots, group, complete, earlier = row
-    return Branch(
+    return DiskBranch(
         path=str(path),
         parent=str(parent),
         kind=BranchKind(kind),
@@ -70,7 +70,7 @@ def _read_branch(row: list[Any]) -> Branch:
     )
 
 
-def _written_branch(it: Branch) -> list[Any]:
+def _written_branch(it: DiskBranch) -> list[Any]:
     return [
         (it.path, it.parent, it.kind),
         (it.size, it.files, it.entries, it.fresh, round(it.newest)),
@@ -81,8 +81,8 @@ def _written_branch(it: Branch) -> list[Any]:
     ]
 
 
-def runaways_file(state: str) -> Document[tuple[Runaway, ...]]:
-    return Document(
+def runaways_file(state: str) -> JsonFile[tuple[Runaway, ...]]:
+    return JsonFile(
         f"{state}/runaways.json",
         lambda data: tuple(
             Runaway(str(path), int(size), float(last_grew), str(writer))

@@ -11,10 +11,17 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 
-from hygiene_tui.core.facts.usage import Branch, BranchKind
+from hygiene_tui.core.facts.usage import BranchKind, DiskBranch
 from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.system import host
-from hygiene_tui.system.survey_slice import CHUNK, Pending, Sums, SurveyRequest, SurveySlice, survey_slice
+from hygiene_tui.system.survey_slice import (
+    CHUNK,
+    BranchTotals,
+    PendingFolder,
+    SurveyRequest,
+    SurveySlice,
+    survey_slice,
+)
 from hygiene_tui.system.walk.workers import Workers
 
 _MOST_BY_SIZE, _MOST_BY_ENTRIES, _MOST_BY_FRESH = 1500, 300, 300  # branches that are kept
@@ -28,21 +35,21 @@ class SurveyWalk:
 
     def __init__(self, tops: Collection[str], request: SurveyRequest) -> None:
         self._request = request
-        self._sums = {"": Sums()}
-        self._linked: dict[tuple[int, int], tuple[str, Sums]] = {}
-        self._waiting: list[tuple[int, int, Pending]] = []
+        self._sums = {"": BranchTotals()}
+        self._linked: dict[tuple[int, int], tuple[str, BranchTotals]] = {}
+        self._waiting: list[tuple[int, int, PendingFolder]] = []
         self._order = itertools.count()
-        self._seen = Sums()
+        self._seen = BranchTotals()
         self.unreadable = 0
         self.timed_out = False
         self.seconds = 0.0  # of the helpers' CPU
-        self._queue(Pending(parent(top), "", False, [name_of(top)]) for top in tops if top != "/")
-        self._queue([Pending("/", "", "/" in request.measured)] if "/" in tops else [])
+        self._queue(PendingFolder(parent(top), "", False, [name_of(top)]) for top in tops if top != "/")
+        self._queue([PendingFolder("/", "", "/" in request.measured)] if "/" in tops else [])
 
     def run(self, workers: Workers, seconds: float = math.inf, cancel: threading.Event | None = None) -> None:
         """Walk until all is read, the time is up or `cancel` is set. Never waits for a hung mount."""
         deadline = time.monotonic() + seconds
-        running: dict[Future[SurveySlice], list[Pending]] = {}
+        running: dict[Future[SurveySlice], list[PendingFolder]] = {}
         pool = ThreadPoolExecutor(workers.count, "survey")
         try:
             while (self._waiting or running) and time.monotonic() < deadline:
@@ -61,7 +68,7 @@ class SurveyWalk:
             pool.shutdown(wait=False, cancel_futures=True)
         self._give_up([*(todo for _, _, todo in self._waiting), *itertools.chain(*running.values())])
 
-    def branches(self) -> tuple[Branch, ...]:
+    def branches(self) -> tuple[DiskBranch, ...]:
         """Return the biggest branches with their totals, each after its parent."""
         every = self._sums | dict(self._linked.values())
         for sums in reversed(every.values()):
@@ -86,13 +93,13 @@ class SurveyWalk:
             least_entries=max(request.least_entries, seen.entries // _RESOLUTION),
         )
 
-    def _queue(self, pending: Iterable[Pending]) -> None:
+    def _queue(self, pending: Iterable[PendingFolder]) -> None:
         for todo in pending:
             heapq.heappush(self._waiting, (todo.folder.count("/"), next(self._order), todo))
 
-    def _take(self, most: int) -> list[Pending]:
+    def _take(self, most: int) -> list[PendingFolder]:
         """Return the next folders, the shallowest last, which is where a slice begins."""
-        batch: list[Pending] = []
+        batch: list[PendingFolder] = []
         names = 0
         while self._waiting and len(batch) < most and names < _BATCH:
             batch.append(heapq.heappop(self._waiting)[2])
@@ -113,15 +120,15 @@ class SurveyWalk:
         self.seconds += found.seconds
         self._queue(found.pending)
 
-    def _give_up(self, pending: Iterable[Pending]) -> None:
+    def _give_up(self, pending: Iterable[PendingFolder]) -> None:
         for todo in pending:
             self._sums[todo.owner].complete = False
             self.timed_out = True
 
 
-def _branch(path: str, sums: Sums) -> Branch:
+def _branch(path: str, sums: BranchTotals) -> DiskBranch:
     of_folders = sums.kind is BranchKind.ALIKE_FILES and sums.entries > sums.files
-    return Branch(
+    return DiskBranch(
         path=path,
         parent=sums.parent or "",
         kind=BranchKind.ALIKE_FOLDERS if of_folders else sums.kind,

@@ -31,7 +31,7 @@ class SurveyRequest:
     least_entries: int = 50
 
 
-class Pending(NamedTuple):
+class PendingFolder(NamedTuple):
     folder: str
     owner: str  # the branch that the names count for; with no names, the one that holds the folder
     is_in_root: bool
@@ -39,7 +39,7 @@ class Pending(NamedTuple):
 
 
 @dataclass(slots=True)
-class Sums:
+class BranchTotals:
     """A branch without the branches inside it."""
 
     parent: str | None = None  # None if an earlier slice began it
@@ -55,7 +55,7 @@ class Sums:
     glob: str = ""
     complete: bool = True
 
-    def add(self, other: "Sums") -> None:
+    def add(self, other: "BranchTotals") -> None:
         self.size += other.size
         self.files += other.files
         self.entries += other.entries
@@ -67,17 +67,19 @@ class Sums:
 
 @dataclass(slots=True)
 class SurveySlice:
-    pending: list[Pending]
-    sums: dict[str, Sums] = field(default_factory=dict)  # each after its parent
-    linked: list[tuple[tuple[int, int], str, Sums]] = field(default_factory=list)  # big files, by inode
+    pending: list[PendingFolder]
+    sums: dict[str, BranchTotals] = field(default_factory=dict)  # each after its parent
+    linked: list[tuple[tuple[int, int], str, BranchTotals]] = field(
+        default_factory=list
+    )  # big files, by inode
     unreadable: int = 0
     seconds: float = 0  # of CPU
 
 
-def survey_slice(request: SurveyRequest, pending: list[Pending]) -> SurveySlice:
+def survey_slice(request: SurveyRequest, pending: list[PendingFolder]) -> SurveySlice:
     """Read from the end of `pending` for a moment. Returns what was found, and what is left."""
     deadline, started = time.monotonic() + _SECONDS, time.thread_time()
-    walk = _Walk(request, SurveySlice(pending))
+    walk = _SurveyReader(request, SurveySlice(pending))
     while pending:
         walk.visit(pending.pop())
         if time.monotonic() > deadline:
@@ -87,14 +89,14 @@ def survey_slice(request: SurveyRequest, pending: list[Pending]) -> SurveySlice:
     return walk.found
 
 
-class _Walk:
+class _SurveyReader:
     def __init__(self, request: SurveyRequest, found: SurveySlice) -> None:
         self.request, self.found = request, found
 
-    def sums(self, path: str) -> Sums:
-        return self.found.sums.get(path) or self.found.sums.setdefault(path, Sums())
+    def sums(self, path: str) -> BranchTotals:
+        return self.found.sums.get(path) or self.found.sums.setdefault(path, BranchTotals())
 
-    def visit(self, todo: Pending) -> None:
+    def visit(self, todo: PendingFolder) -> None:
         fd = -1
         try:
             fd = open_folder(todo.folder)
@@ -107,31 +109,31 @@ class _Walk:
             if fd >= 0:
                 os.close(fd)
 
-    def _enter(self, fd: int, todo: Pending) -> Pending:
+    def _enter(self, fd: int, todo: PendingFolder) -> PendingFolder:
         """Begin the folder's branch and its groups. Returns the first names to read."""
         folder, inside = todo.folder, todo.is_in_root
         names, size = os.listdir(fd), os.fstat(fd).st_blocks * _BLOCK
-        self.found.sums[folder] = Sums(
+        self.found.sums[folder] = BranchTotals(
             parent=todo.owner, is_in_root=inside, size=size, entries=1, in_roots=size * inside
         )
         grouped: set[str] = set()
         for pattern, glob, members in look_alikes(names):
             members, in_root = self._on_one_side(todo, members)
             if members and (path := join(folder, pattern)) not in self.found.sums:
-                self.found.sums[path] = Sums(
+                self.found.sums[path] = BranchTotals(
                     parent=folder,
                     kind=BranchKind.ALIKE_FILES,
                     is_in_root=in_root,
                     members=len(members),
                     glob=glob,
                 )
-                self._queue(Pending(folder, path, in_root), members)
+                self._queue(PendingFolder(folder, path, in_root), members)
                 grouped.update(members)
         names = [name for name in names if name not in grouped] if grouped else names
-        self._queue(Pending(folder, folder, inside), names[CHUNK:])
-        return Pending(folder, folder, inside, names[:CHUNK])
+        self._queue(PendingFolder(folder, folder, inside), names[CHUNK:])
+        return PendingFolder(folder, folder, inside, names[:CHUNK])
 
-    def _on_one_side(self, todo: Pending, names: list[str]) -> tuple[list[str], bool]:
+    def _on_one_side(self, todo: PendingFolder, names: list[str]) -> tuple[list[str], bool]:
         """Return those of the names that lie in the roots or those outside, whichever are more, and which."""
         request = self.request
         if todo.is_in_root or todo.folder not in request.holders:
@@ -146,15 +148,15 @@ class _Walk:
         outside = [name for path, name in paths.items() if name not in inside and path not in request.holders]
         return (list(inside), True) if len(inside) > len(outside) else (outside, False)
 
-    def _queue(self, todo: Pending, names: list[str]) -> None:
+    def _queue(self, todo: PendingFolder, names: list[str]) -> None:
         self.found.pending += (
             todo._replace(names=names[at : at + CHUNK]) for at in range(0, len(names), CHUNK)
         )
 
-    def _read(self, fd: int, todo: Pending) -> None:
+    def _read(self, fd: int, todo: PendingFolder) -> None:
         request, sums, prefix = self.request, self.sums(todo.owner), join(todo.folder, "")
         matched = request.matched.get(todo.folder)
-        big: list[tuple[str, Sums]] = []
+        big: list[tuple[str, BranchTotals]] = []
         for name in todo.names or ():
             path = prefix + name
             if path in request.closed:
@@ -165,7 +167,7 @@ class _Walk:
                 continue
             inside = todo.is_in_root or path in request.measured or bool(matched and matched.match(name))
             if stat.S_ISDIR(info.st_mode):
-                self.found.pending.append(Pending(path, todo.owner, inside))
+                self.found.pending.append(PendingFolder(path, todo.owner, inside))
                 continue
             size = info.st_blocks * _BLOCK
             counted_by_inode = info.st_nlink > 1 and size >= BIG_LINKED_FILE
@@ -173,7 +175,7 @@ class _Walk:
                 size //= info.st_nlink
             fresh = size if info.st_mtime > request.fresh_after else 0
             if size >= request.least_size or counted_by_inode:
-                file = Sums(
+                file = BranchTotals(
                     parent=todo.owner,
                     kind=BranchKind.FILE,
                     is_in_root=inside,

@@ -12,7 +12,7 @@ from helpers import as_json, open_context, write
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.features.handoff.history import handoffs_file
-from hygiene_tui.features.handoff.project_file import read_project
+from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.store import journal
 from hygiene_tui.store.history import history_file, last_seen_file, times_file
 from hygiene_tui.store.runs import RunRecords
@@ -105,5 +105,5 @@ def test_both_configuration_files():
         ("/home/op/out", "repos"),
         ("/home/op/out", "tasks"),
     ]
-    commands = read_project((V1 / "project.toml").read_bytes()).commands
+    commands = parse_project((V1 / "project.toml").read_bytes()).commands
     assert commands == {"build": "true", "tests": "false", "startup": "true"}

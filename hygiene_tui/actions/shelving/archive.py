@@ -13,7 +13,7 @@ from functools import partial
 from typing import IO
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.shelf import Contents
+from hygiene_tui.core.shelf import ShelfContents
 from hygiene_tui.system import host
 
 FILES, STAGED = "files/", "staged/"
@@ -70,7 +70,7 @@ def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(file.read, _CHUNK), b"")
 
 
-def members(path: str, contents: Contents) -> Iterator[tuple[str, Iterator[bytes]]]:
+def members(path: str, contents: ShelfContents) -> Iterator[tuple[str, Iterator[bytes]]]:
     """Yield each member's name and pieces, which must all be taken.
 
     Raises HygieneError for a member that is missing, unexpected, or not what `contents` says.

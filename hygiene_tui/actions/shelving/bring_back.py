@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.own_files import remove_own_folder
 from hygiene_tui.actions.shelving.unpack import set_mode_and_time, unpack
-from hygiene_tui.actions.writing_git import existing, git
+from hygiene_tui.actions.writing_git import existing_objects, git
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.core.shelf import Shelf
@@ -20,7 +20,7 @@ DRAFT = ".hygiene-restore-"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Origin:
+class RestoreSource:
     """Where a folder comes back from: a repository or a remote, a shelf, or both."""
 
     path: str
@@ -51,78 +51,78 @@ def read_branch(git_dir: str, branch: str, ignoring: Collection[str]) -> BranchS
     return BranchState(tip)
 
 
-def bring_back(origin: Origin) -> BranchState:
+def bring_back(source: RestoreSource) -> BranchState:
     """Make the folder, and return the state in which its branch was found.
 
     Raises HygieneError, and then leaves nothing at the path. The shelf is never changed.
     """
     try:
-        os.makedirs(parent(origin.path), exist_ok=True)
-        holder = tempfile.mkdtemp(prefix=DRAFT, dir=parent(origin.path))
-        draft = f"{holder}/new/{name_of(origin.path)}"  # git names a worktree's record after its folder
+        os.makedirs(parent(source.path), exist_ok=True)
+        holder = tempfile.mkdtemp(prefix=DRAFT, dir=parent(source.path))
+        draft = f"{holder}/new/{name_of(source.path)}"  # git names a worktree's record after its folder
         try:
-            return _build(origin, holder, draft)
+            return _build(source, holder, draft)
         finally:
             remove_own_folder(holder)
-            if origin.git_dir:
-                unregister(draft, origin.git_dir)
+            if source.git_dir:
+                unregister(draft, source.git_dir)
     except OSError as error:
-        raise HygieneError(f"cannot restore {origin.path}: {cause(error)}") from None
+        raise HygieneError(f"cannot restore {source.path}: {cause(error)}") from None
 
 
-def _build(origin: Origin, holder: str, draft: str) -> BranchState:
-    shelf, branch = origin.shelf, BranchState()
+def _build(source: RestoreSource, holder: str, draft: str) -> BranchState:
+    shelf, branch = source.shelf, BranchState()
     contents = read_contents(shelf.folder) if shelf else None
-    if origin.git_dir:
+    if source.git_dir:
         empty = ["--no-checkout"] if shelf and shelf.whole else []
-        git(origin.git_dir, "worktree", "add", "--detach", *empty, "--", draft, origin.commit)
-    elif origin.remote:
-        branch = _clone(origin, holder, draft)
+        git(source.git_dir, "worktree", "add", "--detach", *empty, "--", draft, source.commit)
+    elif source.remote:
+        branch = _clone(source, holder, draft)
     else:
         os.makedirs(draft)
     if shelf and contents:
-        unpack(shelf, contents, draft, spare=holder)
-    if os.path.lexists(origin.path):
-        raise HygieneError(f"{origin.path} has just appeared; move it away first")
-    if origin.git_dir:
-        git(origin.git_dir, "worktree", "move", draft, origin.path)
-        branch = _attach(origin)
+        unpack(shelf, contents, draft, work_folder=holder)
+    if os.path.lexists(source.path):
+        raise HygieneError(f"{source.path} has just appeared; move it away first")
+    if source.git_dir:
+        git(source.git_dir, "worktree", "move", draft, source.path)
+        branch = _attach(source)
     else:
-        os.rename(draft, origin.path)
+        os.rename(draft, source.path)
     if contents and contents.entries and not contents.entries[0].name:
-        set_mode_and_time(origin.path, contents.entries[0])
+        set_mode_and_time(source.path, contents.entries[0])
         with suppress(GitError):  # until this, each `git status` would read every file
-            Git(origin.path).run("update-index", "-q", "--refresh", timeout=600, changes=True)
+            Git(source.path).run("update-index", "-q", "--refresh", timeout=600, changes=True)
     return branch
 
 
-def _clone(origin: Origin, holder: str, draft: str) -> BranchState:
-    git(holder, "clone", "--no-checkout", "--", origin.remote, draft)
-    if not existing(draft, [origin.commit]):
+def _clone(source: RestoreSource, holder: str, draft: str) -> BranchState:
+    git(holder, "clone", "--no-checkout", "--", source.remote, draft)
+    if not existing_objects(draft, [source.commit]):
         try:
-            git(draft, "fetch", "origin", origin.commit)
+            git(draft, "fetch", "origin", source.commit)
         except HygieneError:
-            raise HygieneError(f"commit {origin.commit[:10]} is gone from {origin.remote}") from None
-    if not origin.branch:
-        git(draft, "checkout", "--force", "--detach", origin.commit)
+            raise HygieneError(f"commit {source.commit[:10]} is gone from {source.remote}") from None
+    if not source.branch:
+        git(draft, "checkout", "--force", "--detach", source.commit)
         return BranchState()
     # The clone is new, so its own branch can stand at the recorded commit wherever the remote's is now.
-    git(draft, "checkout", "--force", "-B", origin.branch, origin.commit)
+    git(draft, "checkout", "--force", "-B", source.branch, source.commit)
     with suppress(HygieneError):
-        git(draft, "branch", f"--set-upstream-to=origin/{origin.branch}")
+        git(draft, "branch", f"--set-upstream-to=origin/{source.branch}")
         return BranchState(git(draft, "rev-parse", "@{upstream}").strip())
     return BranchState()
 
 
-def _attach(origin: Origin) -> BranchState:
+def _attach(source: RestoreSource) -> BranchState:
     """Put the worktree on its branch, unless that has moved or is in use. No branch is ever moved."""
-    if not origin.branch:
+    if not source.branch:
         return BranchState()
-    found, ref = read_branch(origin.git_dir, origin.branch, origin.leftovers), f"refs/heads/{origin.branch}"
-    if found.tip in ("", origin.commit) and not found.checked_out_at:
+    found, ref = read_branch(source.git_dir, source.branch, source.leftovers), f"refs/heads/{source.branch}"
+    if found.tip in ("", source.commit) and not found.checked_out_at:
         try:
-            git(origin.path, "update-ref", ref, origin.commit, found.tip)
-            git(origin.path, "symbolic-ref", "HEAD", ref)
+            git(source.path, "update-ref", ref, source.commit, found.tip)
+            git(source.path, "symbolic-ref", "HEAD", ref)
         except HygieneError as error:  # `feature/x` may have taken the name of `feature`
             return replace(found, refusal=str(error))
     return found

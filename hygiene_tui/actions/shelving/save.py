@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.own_files import remove_own_folder
 from hygiene_tui.actions.shelving import archive
-from hygiene_tui.actions.shelving.survey import (
-    Survey,
+from hygiene_tui.actions.shelving.work_to_save import (
+    WorkToSave,
+    find_work_to_save,
     first_difference,
     open_file,
     read_listing,
     read_state,
-    survey,
 )
 from hygiene_tui.actions.writing_git import blobs, git
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import parent
-from hygiene_tui.core.shelf import Contents, Entry, Shelf
+from hygiene_tui.core.shelf import Shelf, ShelfContents, ShelfEntry
 from hygiene_tui.core.steps import SaveShelf
 from hygiene_tui.store import shelves
 from hygiene_tui.store.files import make_folder
@@ -31,7 +31,7 @@ from hygiene_tui.system.processes.in_use import read_uses
 class Saved:
     step: SaveShelf
     shelf: Shelf
-    found: Survey
+    found: WorkToSave
 
     def change_in(self, top: str) -> str:
         """Return what has changed since the save, or an empty string. `top` is where the folder is now."""
@@ -52,7 +52,7 @@ def save(step: SaveShelf) -> Saved:
 
     Raises HygieneError or OSError, and then leaves no shelf.
     """
-    shelf, found = step.shelf, survey(step)
+    shelf, found = step.shelf, find_work_to_save(step)
     store, draft = parent(shelf.folder), shelf.folder + shelves.DRAFT
     try:
         make_folder(store)
@@ -89,7 +89,7 @@ def drop(shelf: Shelf) -> None:
             git(shelf.git_dir, "update-ref", "--stdin", lines=pins.splitlines())
 
 
-def _write_archive(shelf: Shelf, found: Survey) -> Contents:
+def _write_archive(shelf: Shelf, found: WorkToSave) -> ShelfContents:
     hashes = {}
     with archive.writing(shelf.archive) as writer:
         for name, info in found.to_save.items():
@@ -100,7 +100,7 @@ def _write_archive(shelf: Shelf, found: Survey) -> Contents:
                 for blob in found.staged:
                     writer.add(archive.STAGED + blob, *reader.read(blob))
     entries = tuple(
-        Entry(
+        ShelfEntry(
             name=name,
             mode=info.st_mode,
             mtime_ns=info.st_mtime_ns,
@@ -110,17 +110,17 @@ def _write_archive(shelf: Shelf, found: Survey) -> Contents:
         )
         for name, info in found.listing.items()
     )
-    return Contents(entries, found.state, found.staged)
+    return ShelfContents(entries, found.state, found.staged)
 
 
-def _verify(shelf: Shelf, contents: Contents) -> None:
+def _verify(shelf: Shelf, contents: ShelfContents) -> None:
     if shelves.read_shelf(shelf.folder).path != shelf.path or shelves.read_contents(shelf.folder) != contents:
         raise HygieneError(f"{shelf.folder} does not read back as it was written")
     for _, pieces in archive.members(shelf.archive, contents):
         deque(pieces, maxlen=0)
 
 
-def _pin(shelf: Shelf, found: Survey) -> None:
+def _pin(shelf: Shelf, found: WorkToSave) -> None:
     """Pin the commit, and for a whole worktree also those that only its own refs or its reflog hold."""
     commits = [shelf.commit, found.state.commit, *found.state.refs.values()]
     if shelf.whole:

@@ -7,18 +7,18 @@ from contextlib import suppress
 
 from hygiene_tui.actions.own_files import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving import archive
-from hygiene_tui.actions.shelving.survey import SETTINGS_FILES, read_index
+from hygiene_tui.actions.shelving.work_to_save import SETTINGS_FILES, read_index
 from hygiene_tui.actions.writing_git import blobs, git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
-from hygiene_tui.core.shelf import Contents, Entry, IndexEntry, Shelf
+from hygiene_tui.core.shelf import IndexEntry, Shelf, ShelfContents, ShelfEntry
 from hygiene_tui.system.git import git_files
 
 _NOT_SPARSE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
 
 
-def unpack(shelf: Shelf, contents: Contents, top: str, spare: str) -> None:
-    """Fill `top`, all but its own mode. `spare` is a folder for working files.
+def unpack(shelf: Shelf, contents: ShelfContents, top: str, work_folder: str) -> None:
+    """Fill `top`, all but its own mode. `work_folder` is a folder for working files.
 
     Raises OSError, and HygieneError if the result would differ from what was saved.
     """
@@ -29,13 +29,13 @@ def unpack(shelf: Shelf, contents: Contents, top: str, spare: str) -> None:
         path = f"{top}/{entry.name}"
         os.makedirs(path if stat.S_ISDIR(entry.mode) else parent(path), exist_ok=True)
     for name, pieces in archive.members(shelf.archive, contents):
-        folder = top if name.startswith(archive.FILES) else spare
+        folder = top if name.startswith(archive.FILES) else work_folder
         _write(f"{folder}/{name.partition('/')[2]}", pieces)
     if shelf.whole:
         with blobs(top) as reader:
             for entry in (each for each in entries if each.blob):
                 _write(f"{top}/{entry.name}", reader.read(entry.blob)[1])
-        _restore_index(top, contents, spare)
+        _restore_index(top, contents, work_folder)
     # Links come last, so that nothing is written through one.
     for entry in entries:
         if stat.S_ISLNK(entry.mode):
@@ -46,7 +46,7 @@ def unpack(shelf: Shelf, contents: Contents, top: str, spare: str) -> None:
         set_mode_and_time(f"{top}/{entry.name}", entry)
 
 
-def set_mode_and_time(path: str, entry: Entry) -> None:
+def set_mode_and_time(path: str, entry: ShelfEntry) -> None:
     if not stat.S_ISLNK(entry.mode):
         os.chmod(path, stat.S_IMODE(entry.mode))
     os.utime(path, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
@@ -80,11 +80,11 @@ def _add_intents(top: str, entries: Sequence[IndexEntry]) -> None:
         (remove_own_folder if stat.S_ISDIR(os.lstat(path).st_mode) else remove_own_file)(path)
 
 
-def _restore_index(top: str, contents: Contents, spare: str) -> None:
+def _restore_index(top: str, contents: ShelfContents, work_folder: str) -> None:
     """From a listing: a copy of the index file would name cached trees that `git gc` may have dropped."""
     state = contents.state
     # By relative names, as git reads one name a line.
-    staged = [f"{os.path.relpath(spare, top)}/{blob}" for blob in contents.staged]
+    staged = [f"{os.path.relpath(work_folder, top)}/{blob}" for blob in contents.staged]
     git(top, "hash-object", "-w", "--no-filters", "--stdin-paths", lines=staged)
     rows = (f"{it.mode} {it.blob} {it.stage}\t{it.name}" for it in state.index if not it.intent_to_add)
     git(top, *_NOT_SPARSE, "update-index", "-z", "--index-info", lines=rows, end="\0")

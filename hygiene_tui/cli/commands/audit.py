@@ -51,7 +51,7 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
             }
             for it in result.forecasts
         ]
-        output.print_json({"roots": roots, "checks": [asdict(question) for question in result.questions]})
+        output.print_json({"roots": roots, "checks": [asdict(check) for check in result.checks]})
     else:
         output.say(*audit_text.lines(result, context.scope.places.home))
-    return int(any(question.result == FAIL for question in result.questions))
+    return int(any(check.result == FAIL for check in result.checks))

@@ -8,9 +8,9 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.runs import run_text
-from hygiene_tui.features.runs.jobs import Limits
+from hygiene_tui.features.runs.fallback_home import scope_for_jobs
+from hygiene_tui.features.runs.jobs import JobLimits
 from hygiene_tui.features.runs.receipts import Receipt
-from hygiene_tui.features.runs.spare_home import scope_for_jobs
 from hygiene_tui.features.runs.supervise import supervise
 
 
@@ -54,6 +54,6 @@ def command(
         ):
             output.complain(line)
 
-    limits = Limits(need, max_size, timeout, keep_on_failure)
+    limits = JobLimits(need, max_size, timeout, keep_on_failure)
     with closing(Context(scope_for_jobs(config, root))) as context:
         return supervise(context, command, root, limits, name=name, tell=output.complain, report=report)

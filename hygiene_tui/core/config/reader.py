@@ -33,7 +33,7 @@ _DEFAULT = Config()
 def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     """Return the configuration, or raise UsageError. Relative roots start at `folder`."""
     top = TomlTable(toml.load(data), "", _KEYS)
-    env = _Noting(env)
+    env = _RecordingEnvironment(env)
     top.check_version()
     thresholds = top.table("thresholds", ("low", "critical"))
     presets = top.table("presets", ("enabled", "skip", "transcripts"))
@@ -66,7 +66,7 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     )
 
 
-class _Noting(dict[str, str]):
+class _RecordingEnvironment(dict[str, str]):
     def __init__(self, env: Mapping[str, str]) -> None:
         super().__init__(env)
         self.read: set[str] = set()

@@ -28,7 +28,7 @@ class BranchKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Branch:
+class DiskBranch:
     """A file, a folder or a group of look-alike siblings, with everything in it."""
 
     path: str  # a group's ends in its pattern, such as `core.<n>`
@@ -63,7 +63,7 @@ class Survey:
     mount: str
     time: float
     used: int  # by df, as the walk began
-    branches: tuple[Branch, ...]  # each after its parent
+    branches: tuple[DiskBranch, ...]  # each after its parent
     whole: bool = True  # False if it stayed inside the roots
     timed_out: bool = False
     unreadable: int = 0  # folders
@@ -76,17 +76,17 @@ class Survey:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DiskFinding:
     """A branch that explains some of a disk's use."""
 
     mount: str
-    branch: Branch
+    branch: DiskBranch
     seen: float  # when it was measured
 
 
-def children_of(branches: Iterable[Branch]) -> dict[str, list[Branch]]:
+def children_of(branches: Iterable[DiskBranch]) -> dict[str, list[DiskBranch]]:
     """Return the branches by the path of their parent."""
-    children: dict[str, list[Branch]] = {}
+    children: dict[str, list[DiskBranch]] = {}
     for branch in branches:
         children.setdefault(branch.parent, []).append(branch)
     return children

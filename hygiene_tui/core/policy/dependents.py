@@ -49,7 +49,7 @@ def _objections(item: Item, links: Sequence[Link], by_path: dict[str, Item]) -> 
             f"the clone {borrowers[0]} borrows its git objects; `git repack -a` there ends that",
         )
     counted = sorted(
-        {link.source for link in links if not link.borrows_objects and _stays(link, item, by_path)}
+        {link.source for link in links if not link.borrows_objects and _would_be_missed(link, item, by_path)}
     )
     if counted:
         more = f" (and {len(counted) - 1:,} more)" if len(counted) > 1 else ""
@@ -58,7 +58,7 @@ def _objections(item: Item, links: Sequence[Link], by_path: dict[str, Item]) -> 
         yield keep("linked-to", text) if item.shape is Shape.STORE else review("linked-to", text, *counted)
 
 
-def _stays(link: Link, item: Item, by_path: dict[str, Item]) -> bool:
+def _would_be_missed(link: Link, item: Item, by_path: dict[str, Item]) -> bool:
     """Whether somebody would miss what the link points to."""
     is_own = link.among_packages and item.shape is Shape.SCRATCH and within(link.source, item.task)
     if is_own or name_of(link.source) in _REMADE_BY_THE_BUILD:

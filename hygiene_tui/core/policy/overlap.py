@@ -69,7 +69,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
         folders.setdefault(task.scan_unit.root, []).extend([] if task.scan_unit.loose else [task.path])
     units = {root: PathSet(folders.get(root, ())) for root in owners}
 
-    def heard(item: Item, own: Root, root: Root) -> Item:
+    def with_objections_of_root(item: Item, own: Root, root: Root) -> Item:
         if within(root.path, item.path) and not root.whole and root.path != own.path:
             return item.objected_to(keep("holds-root", f"holds the root {root.path}"))
         if same := candidates[root].above(item.path):
@@ -103,7 +103,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
             own = item.root
             for path in dict.fromkeys((*upwards(item.path), *owner_paths.below(item.path))):
                 for root in owners_at.get(path, ()):
-                    item = item if root == own else heard(item, own, root)
+                    item = item if root == own else with_objections_of_root(item, own, root)
         settled.setdefault(item.path, item)
     return list(settled.values())
 

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 
 from hygiene_tui.core.facts.space import Level, Volume
-from hygiene_tui.core.facts.usage import Finding, Survey
+from hygiene_tui.core.facts.usage import DiskFinding, Survey
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import HOUR, MB
 from hygiene_tui.engine.context import Context
@@ -22,7 +22,7 @@ class BackgroundSurvey:
         self._context, self._stopped = context, stopped
         self._surveyor: Surveyor | None = None
         self._last: dict[str, tuple[float, float, Volume]] = {}  # when it ended, its CPU, and the disk before
-        self.result: tuple[tuple[Survey, ...], tuple[Finding, ...]] = ((), ())
+        self.result: tuple[tuple[Survey, ...], tuple[DiskFinding, ...]] = ((), ())
         self.walking = False
 
     @property

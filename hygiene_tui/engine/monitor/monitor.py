@@ -30,7 +30,7 @@ class Monitor:
         self._readings = LiveReadings(context)
         self._scanner = Scanner(context, self._stopped, self._wake, self._publish)
         self._survey = BackgroundSurvey(context, self._stopped)
-        self._shares: dict[str, disks.Shares] = {}
+        self._scanned_bytes: dict[str, disks.ScannedBytes] = {}
         self._remembered: list[Task] = []
         self._service_items: tuple[Item, ...] = ()
         self._problems: dict[str, str] = {}
@@ -45,7 +45,7 @@ class Monitor:
         self._stopped.set()
         self._wake.set()
         self._context.close()
-        self._scanner.hearing.close()
+        self._scanner.file_events.close()
         if self._readings.volumes:
             self._readings.save()
         if self._scanner.progress is None:
@@ -148,12 +148,12 @@ class Monitor:
                     key,
                     replace(found, tasks=found.tasks + old, items=found.items + self._service_items),
                 )
-                self._shares = disks.shares(
+                self._scanned_bytes = disks.scanned_bytes(
                     replace(self._merged[1], tasks=found.tasks),
                     list(self._scanner.inventory.facts.values()),
                     self._scanner.inventory.mounts,
                 )
-            watching = self._scanner.hearing.problem
+            watching = self._scanner.file_events.problem
             warnings = (
                 *self._scanner.inventory.warnings,
                 *self._context.problems,
@@ -165,8 +165,8 @@ class Monitor:
             self._published = Snapshot(
                 now=now,
                 roots=self._scanner.inventory.roots,
-                volumes=disks.with_shares(
-                    readings.volumes, self._shares, complete=self._scanner.progress is None
+                volumes=disks.with_scanned_bytes(
+                    readings.volumes, self._scanned_bytes, complete=self._scanner.progress is None
                 ),
                 found=self._merged[1],
                 growth=scan.growth_of(

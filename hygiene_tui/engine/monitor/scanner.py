@@ -13,7 +13,7 @@ from hygiene_tui.core.snapshot import Findings
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.monitor.hearing import Hearing
+from hygiene_tui.engine.monitor.file_events import FileEvents
 from hygiene_tui.engine.monitor.pacing import RescanQueue, Throttle
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
@@ -41,7 +41,7 @@ class Scanner:
         self._recent: list[RecentFile] = []
         self._fingerprints: dict[str, tuple[int, int] | None] = {}
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
-        self.hearing = Hearing(wake.set, self.rescan)
+        self.file_events = FileEvents(wake.set, self.rescan)
         self.inventory = Inventory(context)
         self.found = Findings()  # the same object for as long as nothing changes
         self.progress: tuple[int, int] | None = (0, 0)  # scan units done and due; None between full scans
@@ -71,7 +71,7 @@ class Scanner:
         self._wake.clear()
         inventory, everything = self.inventory, self._everything.is_set()
         self._everything.clear()
-        self._hear()
+        self._take_file_events()
         if everything or self._relist_due.is_due:
             self._relist(everything)
         self._read_uses(everything)
@@ -92,9 +92,9 @@ class Scanner:
     def _unwalked(self, scan_units: Iterable[ScanUnit], everything: bool) -> list[ScanUnit]:
         return [each for each in dict.fromkeys(scan_units) if everything or each not in self.inventory.facts]
 
-    def _hear(self) -> None:
+    def _take_file_events(self) -> None:
         roots = {root.path for root in self.inventory.roots}
-        paths = self.hearing.take(roots)
+        paths = self.file_events.take(roots)
         self.growing(paths)
         self._touched.extend(paths)
         if any(path in roots or parent(path) in roots for path in paths):
@@ -189,7 +189,7 @@ class Scanner:
         wanted += [recent.folder for recent in self._recent if not recent.in_scratch] + [
             top.path for top in newest
         ]
-        self.hearing.watch([*wanted, *(root.path for root in self.inventory.roots)])
+        self.file_events.watch([*wanted, *(root.path for root in self.inventory.roots)])
 
     def _scan_units_over(self, path: str) -> list[ScanUnit]:
         return [

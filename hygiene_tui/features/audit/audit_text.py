@@ -37,10 +37,10 @@ def lines(audit: Audit, home: str) -> Iterator[str]:
         )
         yield from (f"    {size(count):>9}  {what}" for count, what in shares if count)
     yield ""
-    for question in audit.questions:
-        yield f"  {question.result:<7}  {question.title}"
-        yield from (f"           {line}" for line in question.evidence[:_MOST_EVIDENCE])
-        if len(question.evidence) > _MOST_EVIDENCE:
-            yield f"           and {len(question.evidence) - _MOST_EVIDENCE:,} more"
-        if question.fix:
-            yield f"           fix: {question.fix}"
+    for check in audit.checks:
+        yield f"  {check.result:<7}  {check.title}"
+        yield from (f"           {line}" for line in check.evidence[:_MOST_EVIDENCE])
+        if len(check.evidence) > _MOST_EVIDENCE:
+            yield f"           and {len(check.evidence) - _MOST_EVIDENCE:,} more"
+        if check.fix:
+            yield f"           fix: {check.fix}"

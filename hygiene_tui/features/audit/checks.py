@@ -62,7 +62,7 @@ class AuditCheck:
 @dataclass(frozen=True, slots=True)
 class Audit:
     forecasts: tuple[RootForecast, ...]
-    questions: tuple[AuditCheck, ...]
+    checks: tuple[AuditCheck, ...]
     warnings: tuple[str, ...]
 
 
@@ -108,7 +108,7 @@ def no_fresh_starts(instructions: Mapping[str, str]) -> AuditCheck:
                     line = text.count("\n", 0, block.start() + phrase.start()) + 1
                     found.append(f'{path}:{line} says "{phrase[0]}"')
     fix = "say that it means a clean build in the same checkout; an agent reads it as a new clone"
-    return _question(name, title, found, f"read {words.count(len(instructions), 'file')}", fix)
+    return _pass_or_fail(name, title, found, f"read {words.count(len(instructions), 'file')}", fix)
 
 
 def is_scheduled(job: str, active: Collection[str] | None, ran: float | None, now: float) -> AuditCheck:
@@ -132,7 +132,7 @@ def is_scheduled(job: str, active: Collection[str] | None, ran: float | None, no
     )
 
 
-def no_piles(folders: Mapping[str, int]) -> AuditCheck:
+def no_look_alike_folders(folders: Mapping[str, int]) -> AuditCheck:
     found: dict[str, tuple[int, str]] = {}
     for stem in (_without_numbers, _without_tail):
         piles: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -146,7 +146,7 @@ def no_piles(folders: Mapping[str, int]) -> AuditCheck:
                 )
     fix = "have the job that makes them delete them: `hygiene run -- CMD`"
     evidence = [line for _, line in sorted(found.values(), reverse=True)]
-    return _question(
+    return _pass_or_fail(
         "siblings",
         "no automation is piling up look-alike folders",
         evidence,
@@ -171,7 +171,7 @@ def no_archived_scratch(items: Iterable[Item]) -> AuditCheck:
         if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.root.path)))
     ]
     fix = "archive the evidence alone; moving scratch frees nothing"
-    return _question("archives", "no scratch sits in an archive folder", found, "none in the roots", fix)
+    return _pass_or_fail("archives", "no scratch sits in an archive folder", found, "none in the roots", fix)
 
 
 def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
@@ -181,7 +181,9 @@ def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
         if item.risk and item.expires <= now and not item.has_objection(TRACKED)
     ]
     fix = "delete a copy when its task is done; the dashboard's preview flags each one"
-    return _question("databases", "no database copy has outlived its task", found, "none in the roots", fix)
+    return _pass_or_fail(
+        "databases", "no database copy has outlived its task", found, "none in the roots", fix
+    )
 
 
 def piles_up_by_design(root: Root) -> bool:
@@ -194,7 +196,7 @@ def _scratch(items: Iterable[Item]) -> list[Item]:
     return sorted(scratch, key=lambda item: -item.size)
 
 
-def _question(name: str, title: str, faults: Sequence[str], otherwise: str, fix: str) -> AuditCheck:
+def _pass_or_fail(name: str, title: str, faults: Sequence[str], otherwise: str, fix: str) -> AuditCheck:
     return (
         AuditCheck(name, title, FAIL, tuple(faults), fix)
         if faults

@@ -14,7 +14,7 @@ from hygiene_tui.core.paths import PathSet, overlap
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scope import declared_roots
-from hygiene_tui.features.audit import checks as questions
+from hygiene_tui.features.audit import checks
 from hygiene_tui.features.audit.checks import Audit, AuditCheck
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.system import host
@@ -42,35 +42,35 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
     today = inventory.findings(Uses(), now)
     stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.records.runs)
     inventory.records = replace(inventory.records, runs=stopped)
-    later = inventory.findings(Uses(), now + questions.MONTH)
+    later = inventory.findings(Uses(), now + checks.MONTH)
     try:
         active = set() if scope.confined_to else scheduling.active_jobs(scope)
     except HygieneError:
         active = None
     instructions, ran = _instructions(folder or scope.places.cwd, scope.places.home), context.last_ran()
     of_roots = [
-        questions.no_piles(_folders(inventory)),
-        questions.no_archived_scratch(today.items),
-        questions.no_old_databases(today.items, now),
+        checks.no_look_alike_folders(_folders(inventory)),
+        checks.no_archived_scratch(today.items),
+        checks.no_old_databases(today.items, now),
     ]
     blind = [*inventory.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
     blind += [] if inventory.roots else ["there are no roots to look in"]
     return Audit(
-        questions.root_forecasts(inventory.roots, later, None if active is None else "purge" in active),
+        checks.root_forecasts(inventory.roots, later, None if active is None else "purge" in active),
         (
-            questions.defines_terms(instructions),
-            questions.no_fresh_starts(instructions),
-            *(questions.is_scheduled(job, active, ran.get(job), now) for job in questions.LATELY),
-            *(_unless_blind(question, blind) for question in of_roots),
+            checks.defines_terms(instructions),
+            checks.no_fresh_starts(instructions),
+            *(checks.is_scheduled(job, active, ran.get(job), now) for job in checks.LATELY),
+            *(_unless_blind(check, blind) for check in of_roots),
         ),
         (*inventory.warnings, *context.problems),
     )
 
 
-def _unless_blind(question: AuditCheck, blind: list[str]) -> AuditCheck:
-    if blind and question.result == questions.PASS:
-        return replace(question, result=questions.UNKNOWN, evidence=tuple(blind))
-    return question
+def _unless_blind(check: AuditCheck, blind: list[str]) -> AuditCheck:
+    if blind and check.result == checks.PASS:
+        return replace(check, result=checks.UNKNOWN, evidence=tuple(blind))
+    return check
 
 
 def _instructions(folder: str, home: str) -> dict[str, str]:
@@ -87,7 +87,7 @@ def _folders(inventory: Inventory) -> dict[str, int]:
     found: dict[str, int] = {}
     for scan_unit, facts in inventory.facts.items():
         if (
-            questions.piles_up_by_design(scan_unit.root)
+            checks.piles_up_by_design(scan_unit.root)
             or scan_unit.loose
             or os.path.lexists(f"{scan_unit.path}/receipt.json")
         ):

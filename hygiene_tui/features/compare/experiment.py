@@ -10,8 +10,8 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.units import HOUR, parse_age, parse_size
 from hygiene_tui.features.handoff.project_file import shell_command
-from hygiene_tui.features.runs.jobs import Limits
-from hygiene_tui.features.runs.provenance import read_origin
+from hygiene_tui.features.runs.jobs import JobLimits
+from hygiene_tui.features.runs.provenance import read_provenance
 from hygiene_tui.store.settings import read_bytes
 from hygiene_tui.system.git.git_files import checkout_around
 
@@ -26,7 +26,7 @@ class Harness:
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class TrialTask:
     name: str
     prompt: str
     check: str
@@ -41,9 +41,9 @@ class Experiment:
     dirty: bool
     repeats: int
     retries: int
-    limits: Limits  # of one trial
+    limits: JobLimits  # of one trial
     harnesses: tuple[Harness, ...]
-    tasks: tuple[Task, ...]
+    tasks: tuple[TrialTask, ...]
 
 
 def read_experiment(path: str) -> Experiment:
@@ -64,7 +64,7 @@ def _parse(file: str, top: TomlTable) -> Experiment:
         for each in top.tables("harness", ("name", "command"))
     )
     tasks = tuple(
-        Task(
+        TrialTask(
             name=each.required("name", text),
             prompt=each.required("prompt", _prompt),
             check=each.required("check", shell_command),
@@ -74,7 +74,7 @@ def _parse(file: str, top: TomlTable) -> Experiment:
     )
     _check_names("harness", [harness.name for harness in harnesses])
     _check_names("task", [task.name for task in tasks])
-    repository, origin = checkout_around(parent(file)), read_origin(parent(file))
+    repository, origin = checkout_around(parent(file)), read_provenance(parent(file))
     if not repository or not origin.commit:
         raise UsageError("it is not in a git repository with a commit; move it into the one to work on")
     return Experiment(
@@ -84,7 +84,7 @@ def _parse(file: str, top: TomlTable) -> Experiment:
         dirty=bool(origin.dirty),
         repeats=top.value("repeats", _count(1), 5),
         retries=top.value("retries", _count(0), 1),
-        limits=Limits(
+        limits=JobLimits(
             need=top.value("need", parse_size, None),
             max_size=top.value("max_size", parse_size, None),
             timeout=top.value("timeout", parse_age, float(HOUR)),

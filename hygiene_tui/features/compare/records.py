@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from hygiene_tui.features.compare.results import Trial
-from hygiene_tui.store.files import Document
+from hygiene_tui.store.files import JsonFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +22,8 @@ class TrialRecord:
         return [it for it in self.trials if it.harness == harness and task in (None, it.task)]
 
 
-def record_file(state: str, name: str) -> Document[TrialRecord | None]:
-    return Document(f"{state}/comparisons/{name}.json", _decode, lambda it: asdict(it) if it else {})
+def record_file(state: str, name: str) -> JsonFile[TrialRecord | None]:
+    return JsonFile(f"{state}/comparisons/{name}.json", _decode, lambda it: asdict(it) if it else {})
 
 
 def last_run(state: str, file: str, harness: str) -> TrialRecord | None:

@@ -15,7 +15,7 @@ from hygiene_tui.features.compare.experiment import Experiment
 from hygiene_tui.features.compare.records import TrialRecord, last_run, record_file
 from hygiene_tui.features.compare.results import Comparison, Trial, compare
 from hygiene_tui.features.compare.trial import RunningTrial
-from hygiene_tui.features.runs.spare_home import scope_for_jobs
+from hygiene_tui.features.runs.fallback_home import scope_for_jobs
 
 LAST_RUN = "its last run"
 
@@ -67,7 +67,7 @@ def run_experiment(
         obstacle = running.obstacle
         if trial:
             record = replace(record, trials=(*record.trials, trial), finished=number == len(order))
-            store.try_update(partial(_instead, record))
+            store.try_update(partial(_replace_record, record))
             tell(f"{label}: {_ending(trial)}, {words.span(trial.seconds)}")
         for warning in dict.fromkeys(filter(None, [*running.warnings, store.problem])):
             tell(f"warning: {warning}")
@@ -85,7 +85,7 @@ def run_experiment(
     )
 
 
-def _instead(new: TrialRecord, old: TrialRecord | None) -> TrialRecord:
+def _replace_record(new: TrialRecord, old: TrialRecord | None) -> TrialRecord:
     return new
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from hygiene_tui.actions import signals, spawn
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.compare.experiment import Experiment, Harness, Task
+from hygiene_tui.features.compare.experiment import Experiment, Harness, TrialTask
 from hygiene_tui.features.compare.results import Trial
 from hygiene_tui.features.runs import run_text
 from hygiene_tui.features.runs.jobs import LimitBreach, RunningJob
@@ -27,13 +27,13 @@ class _CutShort(Exception):
 
 class RunningTrial:
     def __init__(
-        self, context: Context, experiment: Experiment, harness: Harness, task: Task, *, repeat: int
+        self, context: Context, experiment: Experiment, harness: Harness, task: TrialTask, *, repeat: int
     ) -> None:
         """Raises HygieneError when there is no room for it."""
         self._experiment, self._harness, self._task, self._repeat = experiment, harness, task, repeat
         name = f"{harness.name} {task.name} {repeat}"
         self._job = RunningJob(context, ["sh", "-c", harness.command], None, experiment.limits, name)
-        self._job.adopted = spawn.Orphans()
+        self._job.adopted = spawn.OrphanAdopter()
         self._worktree = f"{self._job.run.scratch}/work-{os.urandom(3).hex()}"
         self._env = {key: it for key, it in self._job.env.items() if key not in _REPOSITORY_VARIABLES}
         self._env |= {"HYGIENE_TASK": task.name, "HYGIENE_PROMPT": task.prompt}

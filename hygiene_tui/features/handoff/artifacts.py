@@ -11,8 +11,8 @@ from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.features.handoff import debris, litter
 from hygiene_tui.features.handoff.project_file import Project
-from hygiene_tui.features.handoff.project_files import Listing
-from hygiene_tui.features.handoff.results import MARKER, WRITTEN_BY_US, Finding, Severity, Since
+from hygiene_tui.features.handoff.project_listing import ProjectListing
+from hygiene_tui.features.handoff.results import MARKER, WRITTEN_BY_US, ComparedWith, Finding, Severity
 from hygiene_tui.features.sessions.records import latest_session, project_of
 from hygiene_tui.store.files import DAMAGE
 from hygiene_tui.system import host
@@ -22,7 +22,9 @@ _MARKER = re.compile(r"\b(TODO|FIXME|HACK|XXX)\b")
 _MOST_MARKERS = 2000
 
 
-def find_artifacts(listing: Listing, project: Project, state: str) -> tuple[Since, list[Finding]]:
+def find_artifacts(
+    listing: ProjectListing, project: Project, state: str
+) -> tuple[ComparedWith, list[Finding]]:
     """Return what the project was compared with, and the findings, worst first. Raises GitError."""
     since, new = _new_litter(listing.folder, state)
     names = [name for name in listing.files if not debris.is_ignored(name, project.ignore)]
@@ -45,16 +47,16 @@ def find_artifacts(listing: Listing, project: Project, state: str) -> tuple[Sinc
     return since, sorted(every, key=lambda finding: list(Severity).index(finding.severity))
 
 
-def _new_litter(folder: str, state: str) -> tuple[Since, list[Finding]]:
+def _new_litter(folder: str, state: str) -> tuple[ComparedWith, list[Finding]]:
     top, baseline = project_of(folder), None
     if session := latest_session(state, folder):
         with suppress(*DAMAGE):
             baseline = litter.Baseline.from_json(session.baseline).seen_from(relative(folder, top))
     if session and baseline and litter.is_usable(folder, baseline):
-        since = Since(baseline.commit, session.id, session.started)
+        since = ComparedWith(baseline.commit, session.id, session.started)
         return since, litter.litter_since(folder, baseline, strict=True)
     commit, found = litter.litter_since_merge_base(folder)
-    return Since(commit), found
+    return ComparedWith(commit), found
 
 
 def _from_before(finding: Finding) -> Finding:
@@ -70,7 +72,7 @@ def _markers(top: str, name: str) -> Iterator[Finding]:
                 yield Finding(Severity.INFO, MARKER, name, line[found.start() :].strip()[:80], number)
 
 
-def _of_git(listing: Listing, since: Since) -> Iterator[Finding]:
+def _of_git(listing: ProjectListing, since: ComparedWith) -> Iterator[Finding]:
     top = listing.git.path if listing.git else listing.folder
     folders = (each for each in upwards(listing.folder) if within(each, top))
     if not any(os.path.isfile(join(each, ".gitignore")) for each in folders):

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from hygiene_tui.actions import signals
-from hygiene_tui.actions.spawn import Orphans
+from hygiene_tui.actions.spawn import OrphanAdopter
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.runs import ProcessId
@@ -26,7 +26,7 @@ def run_check(
     """Return its result. With `ready`, a server passes once it prints that or, if that is empty, listens."""
     started = time.monotonic()
     try:
-        running = _Running(command, folder, ready or "")
+        running = _RunningCheck(command, folder, ready or "")
     except OSError as error:
         return Check(name, CheckResult.FAIL, f"cannot start `{command}`: {cause(error)}")
     try:
@@ -51,7 +51,7 @@ def run_check(
 
 
 def _outcome(
-    running: "_Running", deadline: float, stop: threading.Event, serves: bool
+    running: "_RunningCheck", deadline: float, stop: threading.Event, serves: bool
 ) -> tuple[bool | None, str]:
     sign, since, next_look = "", 0.0, 0.0
     while not stop.is_set() and (sign or time.monotonic() < deadline):
@@ -71,12 +71,12 @@ def _outcome(
     return None, ""
 
 
-class _Running:
+class _RunningCheck:
     def __init__(self, command: str, folder: str, ready: str) -> None:
         self._id, self._ready, self._heard, self._output = f"check-{os.urandom(6).hex()}", ready, False, b""
         # "already" is not "ready"; a colour code may come first.
         self._whole_words = rb"(?:(?<![A-Za-z])|(?<=[0-9]m))" + re.escape(ready.encode())
-        self._orphans = Orphans()
+        self._orphans = OrphanAdopter()
         self.process = subprocess.Popen(
             ["/bin/sh", "-c", command],
             cwd=folder,

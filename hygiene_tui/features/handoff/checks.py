@@ -13,17 +13,17 @@ from hygiene_tui.features.handoff.artifacts import find_artifacts
 from hygiene_tui.features.handoff.check_runner import run_check
 from hygiene_tui.features.handoff.history import handoffs_file
 from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, Project, load_project
-from hygiene_tui.features.handoff.project_files import Listing, list_project
+from hygiene_tui.features.handoff.project_listing import ProjectListing, list_project
 from hygiene_tui.features.handoff.results import (
     CHECKS,
     DELETION,
     Check,
     CheckResult,
+    ComparedWith,
     Finding,
     Handoff,
     HandoffRecord,
     Severity,
-    Since,
     drift,
 )
 from hygiene_tui.features.init.templates import handoff_setting
@@ -79,7 +79,7 @@ def run_handoff(
     if stop.is_set():
         raise HygieneError("the handoff was stopped")
     step("artifacts")
-    listing, since, findings = Listing(folder, ()), Since(), list[Finding]()
+    listing, since, findings = ProjectListing(folder, ()), ComparedWith(), list[Finding]()
     try:
         listing = list_project(folder)
         since, findings = find_artifacts(listing, project, context.scope.places.state)
@@ -137,7 +137,7 @@ def _progress(folder: str, project: Project, earlier: Sequence[HandoffRecord]) -
     try:
         listing = list_project(folder)
     except GitError:
-        listing = Listing(folder, ())
+        listing = ProjectListing(folder, ())
     return progress.check_progress(listing, project.progress, earlier)
 
 

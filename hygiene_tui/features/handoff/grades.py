@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from hygiene_tui.core.paths import within
-from hygiene_tui.features.handoff.results import MARKER, Check, CheckResult, Finding, Module, Severity
+from hygiene_tui.features.handoff.results import MARKER, Check, CheckResult, Finding, ModuleGrade, Severity
 
 RULE = (
     "From 100, a failed check costs 50, an error 15, a warning 8, and a marker 1 (20 at most)."
@@ -29,7 +29,7 @@ def graded(
     files: Sequence[str],
     findings: Sequence[Finding],
     before: Mapping[str, int],
-) -> tuple[Module, ...]:
+) -> tuple[ModuleGrade, ...]:
     """Return the modules, worst first, scored by RULE."""
     deepest_first = sorted(own_checks, key=len, reverse=True)
     broken = [it for it in project_checks if it.name in ("build", "tests") and it.result is CheckResult.FAIL]
@@ -48,7 +48,7 @@ def graded(
         markers = sum(each.kind == MARKER for each in own)
         for_checks = 50 if result is CheckResult.FAIL else 15 if broken else 0
         modules.append(
-            Module(
+            ModuleGrade(
                 path=path,
                 files=homes.count(path),
                 faults=errors + warnings,

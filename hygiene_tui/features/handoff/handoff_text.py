@@ -13,7 +13,7 @@ from hygiene_tui.features.handoff.results import (
     Finding,
     Handoff,
     HandoffRecord,
-    Module,
+    ModuleGrade,
     Severity,
 )
 from hygiene_tui.features.purge.purge_text import when
@@ -148,7 +148,7 @@ def _drift(handoff: Handoff) -> list[str]:
     return ["", "## Drift", "", *(f"- {line}" for line in handoff.drift)] if handoff.drift else []
 
 
-def _change(module: Module) -> str:
+def _change(module: ModuleGrade) -> str:
     if module.before is None:
         return "new"
     return f"{module.score - module.before:+}" if module.score != module.before else "same"

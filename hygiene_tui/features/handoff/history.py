@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
-from hygiene_tui.store.files import Document
+from hygiene_tui.store.files import JsonFile
 
 _MOST_PROJECTS, _MOST_RECORDS = 100, 50
 
 Records = Mapping[str, list[HandoffRecord]]
 
 
-def handoffs_file(state: str) -> Document[Records]:
-    return Document(f"{state}/handoffs.json", _decode, _encode)
+def handoffs_file(state: str) -> JsonFile[Records]:
+    return JsonFile(f"{state}/handoffs.json", _decode, _encode)
 
 
 def _decode(data: dict[str, Any]) -> Records:

@@ -10,7 +10,7 @@ from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, relative, upwards
-from hygiene_tui.features.handoff import debris, leftovers
+from hygiene_tui.features.handoff import debris, left_behind
 from hygiene_tui.features.handoff.changes import Changes, changes_since, head, merge_base, newest_fetched
 from hygiene_tui.features.handoff.code_litter import litter_in
 from hygiene_tui.features.handoff.project_file import Project, load_project
@@ -63,10 +63,10 @@ class Baseline:
 def take_baseline(folder: str) -> Baseline:
     """Return the project's state now. What git cannot tell is left out; nothing is raised."""
     folder, now = os.path.realpath(folder), time.time()
-    found = [finding for _, finding in leftovers.servers_in([folder], leftovers.working_folders())]
+    found = [finding for _, finding in left_behind.servers_in([folder], left_behind.working_folders())]
     commit, worktrees = "", {}
     if checkout := git_files.checkout_around(folder):
-        worktrees = leftovers.worktrees_of(checkout)
+        worktrees = left_behind.worktrees_of(checkout)
         with suppress(GitError):
             git = QuickGit(checkout, _GIT_PATIENCE)
             commit = head(git)
@@ -83,19 +83,19 @@ def litter_since(folder: str, baseline: Baseline, *, strict: bool = False) -> li
     with `strict`, git has more time, and its failure raises GitError.
     """
     folder, since = os.path.realpath(folder), baseline.time - _CLOCK_SLACK
-    project, processes = _settings(folder), leftovers.working_folders()
+    project, processes = _settings(folder), left_behind.working_folders()
     found, worktrees = list[Finding](), list[str]()
     if checkout := git_files.checkout_around(folder):
-        worktrees += leftovers.new_worktrees(checkout, baseline.worktrees, since, processes)
+        worktrees += left_behind.new_worktrees(checkout, baseline.worktrees, since, processes)
         with suppress(*([] if strict else [GitError])):
             git = QuickGit(checkout, TIMEOUT if strict else _GIT_PATIENCE)
             found = _against(git, folder, project, baseline.commit, since)
             for theirs in _commits_of_others(git, baseline) if found else ():
                 still = {finding.key for finding in _against(git, folder, project, theirs, since)}
                 found = [finding for finding in found if finding.key in still]
-    found += (leftovers.worktree_finding(path, folder) for path in worktrees)
-    servers = leftovers.servers_in([folder, *worktrees], processes)
-    found += (finding for pid, finding in servers if not leftovers.is_helper(pid))
+    found += (left_behind.worktree_finding(path, folder) for path in worktrees)
+    servers = left_behind.servers_in([folder, *worktrees], processes)
+    found += (finding for pid, finding in servers if not left_behind.is_helper(pid))
     return _sorted([finding for finding in found if finding.key not in baseline.litter], project)
 
 
@@ -112,15 +112,15 @@ def litter_since_merge_base(folder: str) -> tuple[str, list[Finding]]:
     checkout = git_files.checkout_around(folder)
     if not checkout:
         return "", []
-    git, project, processes = QuickGit(checkout), _settings(folder), leftovers.working_folders()
+    git, project, processes = QuickGit(checkout), _settings(folder), left_behind.working_folders()
     commit = merge_base(git)
     made = git.answer("rev-list", "-1", "--timestamp", commit).partition(" ")[0] if commit else ""
     since = float(made or 0) - _CLOCK_SLACK
-    worktrees = list(leftovers.new_worktrees(checkout, (), since, processes))
+    worktrees = list(left_behind.new_worktrees(checkout, (), since, processes))
     found = _against(git, folder, project, commit, since=0)
-    found += (leftovers.worktree_finding(path, folder) for path in worktrees)
-    servers = leftovers.servers_in([folder, *worktrees], processes)
-    found += (finding for pid, finding in servers if leftovers.is_left_by_a_session(pid, since))
+    found += (left_behind.worktree_finding(path, folder) for path in worktrees)
+    servers = left_behind.servers_in([folder, *worktrees], processes)
+    found += (finding for pid, finding in servers if left_behind.is_left_by_a_session(pid, since))
     return commit, _sorted(found, project)
 
 

@@ -4,7 +4,7 @@ import os
 
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.features.handoff.project_files import is_ours
+from hygiene_tui.features.handoff.project_listing import is_ours
 from hygiene_tui.features.handoff.results import WRITTEN_BY_US
 from hygiene_tui.store.files import write_atomically
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import join
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.features.handoff import project_files
+from hygiene_tui.features.handoff import project_listing
 from hygiene_tui.features.handoff.project_file import FILE, INSTRUCTION_FILES
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.system import host
@@ -38,7 +38,9 @@ def read_stages(text: str) -> dict[str, list[str]]:
     return stages
 
 
-def check_progress(listing: project_files.Listing, name: str, earlier: Sequence[HandoffRecord]) -> Check:
+def check_progress(
+    listing: project_listing.ProjectListing, name: str, earlier: Sequence[HandoffRecord]
+) -> Check:
     if not listing.files and os.path.exists(join(listing.folder, name)):
         return Check("progress", CheckResult.UNCHECKED, "git cannot list the project's files")
     if fault := _unreadable(listing.folder, name) or _out_of_date(listing, name, earlier):
@@ -57,11 +59,11 @@ def _unreadable(folder: str, name: str) -> str:
     return ""
 
 
-def _out_of_date(listing: project_files.Listing, name: str, earlier: Sequence[HandoffRecord]) -> str:
+def _out_of_date(listing: project_listing.ProjectListing, name: str, earlier: Sequence[HandoffRecord]) -> str:
     handoffs = [(record.started, record.time) for record in earlier]
-    newest, work = project_files.newest_work(listing, (name, *_SETTINGS), handoffs)
+    newest, work = project_listing.newest_work(listing, (name, *_SETTINGS), handoffs)
     behind = newest - os.stat(join(listing.folder, name)).st_mtime
-    committed = project_files.committed_since(listing, name)
+    committed = project_listing.committed_since(listing, name)
     later = [each for each in committed or () if each not in _SETTINGS]
     # In a fresh clone the mtimes are only the order of the checkout, so there the commits decide.
     as_cloned = committed is not None and not later and listing.git and not listing.git.dirty

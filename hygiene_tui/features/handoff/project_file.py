@@ -40,12 +40,12 @@ def load_project(folder: str) -> Project:
     path = join(folder, FILE)
     data = read_bytes(path)
     try:
-        return read_project(data or b"")
+        return parse_project(data or b"")
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def read_project(data: bytes) -> Project:
+def parse_project(data: bytes) -> Project:
     top, usual = TomlTable(toml.load(data), "", ("version", "handoff", "modules")), Project()
     top.check_version()
     handoff = top.table("handoff", _KEYS)

@@ -52,7 +52,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Module:
+class ModuleGrade:
     path: str
     files: int
     faults: int
@@ -85,7 +85,7 @@ class HandoffRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Since:
+class ComparedWith:
     """What the work was compared with: a recorded session's baseline, else the merge base."""
 
     commit: str = ""
@@ -98,11 +98,11 @@ class Handoff:
     folder: str
     record: HandoffRecord
     earlier: tuple[HandoffRecord, ...]  # oldest first
-    since: Since
+    since: ComparedWith
     findings: tuple[Finding, ...]
     branch: str | None
     progress: Mapping[str, Sequence[str]]
-    modules: tuple[Module, ...]
+    modules: tuple[ModuleGrade, ...]
     drift: tuple[str, ...]
     warnings: tuple[str, ...] = ()
 

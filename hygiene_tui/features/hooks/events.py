@@ -11,14 +11,14 @@ from hygiene_tui.actions import detach
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run
-from hygiene_tui.features.hooks.wiring import CONFIG, GATE, STOP_LEFTOVERS, Event
+from hygiene_tui.features.hooks.wiring import CONFIG, GATE, STOP_LEFTOVERS, HookEvent
 from hygiene_tui.features.sessions import lifecycle
-from hygiene_tui.features.sessions.lifecycle import Caller
+from hygiene_tui.features.sessions.lifecycle import CallingSession
 from hygiene_tui.store.baselines import StoredBaseline, baseline_file
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 from hygiene_tui.system.places import read_places
-from hygiene_tui.system.processes import leftovers, process_table
+from hygiene_tui.system.processes import process_table, session_ties
 
 _WATCHER = "hygiene_tui.features.sessions.watcher"
 _SETS_VARIABLES = ("claude", "opencode")
@@ -27,44 +27,46 @@ _PATIENCE = 10  # less than the tools give a hook
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class HookReply:
     output: str = ""  # for stdout
     block: str = ""  # for stderr, with status 2
 
 
-def answer(arguments: Sequence[str]) -> Answer:
+def answer(arguments: Sequence[str]) -> HookReply:
     """`arguments` are TOOL EVENT [FLAG...], and stdin is the tool's JSON. Raises for any fault."""
     return host.in_time(lambda: _answer(arguments), seconds=_PATIENCE)
 
 
-def _answer(arguments: Sequence[str]) -> Answer:
+def _answer(arguments: Sequence[str]) -> HookReply:
     try:
         tool, name, *flags = arguments
-        event, given = Event(name), _read_input()
+        event, given = HookEvent(name), _read_input()
         session_id, folder = given["session_id"], given.get("cwd") or os.getcwd()
-        has_folder = os.path.isdir(folder) or event is not Event.START  # a session may delete its worktree
+        has_folder = (
+            os.path.isdir(folder) or event is not HookEvent.START
+        )  # a session may delete its worktree
         if not (tool.isalnum() and session_id and isinstance(session_id, str) and has_folder):
             raise ValueError
     except (ValueError, LookupError, TypeError, AttributeError):
         raise HygieneError("this is not a hook's call; `hygiene hook install` sets those up") from None
-    if not (agent := leftovers.calling_agent()):
-        return Answer()
+    if not (agent := session_ties.calling_agent()):
+        return HookReply()
     places = read_places()
     records = RunRecords(places.state)
-    caller = Caller(tool, session_id, agent, folder, str(given.get("transcript_path") or ""))
-    if event is Event.START:
+    caller = CallingSession(tool, session_id, agent, folder, str(given.get("transcript_path") or ""))
+    if event is HookEvent.START:
         orphaned = process_table.name_of(agent.pid) in _ADOPTERS  # the agent quit as it started
-        return Answer() if orphaned else _start(records, places, caller, flags)
+        return HookReply() if orphaned else _start(records, places, caller, flags)
     run = lifecycle.find(records, caller)
-    if not run and event is Event.END:  # not every tool waits for this hook
+    if not run and event is HookEvent.END:  # not every tool waits for this hook
         run = lifecycle.find_without_agent(records, caller)
     if run:
         lifecycle.note_activity(run)
-        if event is Event.END:
+        if event is HookEvent.END:
             lifecycle.set_ended(records, run, time.time())
         elif GATE in flags and not given.get("stop_hook_active"):
             return _gate(places.state, run)
-    return Answer()
+    return HookReply()
 
 
 def _read_input() -> dict[str, str]:
@@ -73,7 +75,7 @@ def _read_input() -> dict[str, str]:
         return {} if stream.isatty() else dict(json.loads(stream.readall()))
 
 
-def _start(records: RunRecords, places: Places, caller: Caller, flags: Sequence[str]) -> Answer:
+def _start(records: RunRecords, places: Places, caller: CallingSession, flags: Sequence[str]) -> HookReply:
     from hygiene_tui.features.handoff.litter import take_baseline
     from hygiene_tui.features.hooks import agent_text
 
@@ -87,14 +89,14 @@ def _start(records: RunRecords, places: Places, caller: Caller, flags: Sequence[
         baseline_file(places.state, run.id).try_update(lambda _: StoredBaseline(baseline))
         lifecycle.renew_earlier_scratch(records, caller)
         lifecycle.forget_clean(records, time.time())
-    variables = {leftovers.SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
+    variables = {session_ties.SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
     exported = caller.tool == "opencode" or (caller.tool == "claude" and _export(variables))
     config = next(
         (flag.removeprefix(CONFIG) for flag in flags if flag.startswith(CONFIG)), places.config_file
     )
     context = agent_text.greeting(places, config, run.scratch, _project(run), exported)
     output = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
-    return Answer(json.dumps(output | ({"env": variables} if caller.tool == "opencode" else {})))
+    return HookReply(json.dumps(output | ({"env": variables} if caller.tool == "opencode" else {})))
 
 
 def _start_watcher(state: str, run: Run) -> None:
@@ -115,7 +117,7 @@ def _export(variables: dict[str, str]) -> bool:
     return True
 
 
-def _gate(state: str, run: Run) -> Answer:
+def _gate(state: str, run: Run) -> HookReply:
     """Block only once the findings are on record as told, so that a full disk cannot block for ever."""
     from hygiene_tui.features.handoff.litter import Baseline, litter_since
     from hygiene_tui.features.hooks import agent_text
@@ -123,12 +125,12 @@ def _gate(state: str, run: Run) -> Answer:
     file = baseline_file(state, run.id)
     stored = file.read()
     if stored.baseline is None:
-        return Answer()
+        return HookReply()
     found = litter_since(_project(run), Baseline.from_json(stored.baseline))
     if not (new := [finding for finding in found if finding.key not in stored.told]):
-        return Answer()
+        return HookReply()
     file.update(lambda it: replace(it, told=it.told | {finding.key for finding in new}))
-    return Answer(block=agent_text.litter_list(new, _project(run)))
+    return HookReply(block=agent_text.litter_list(new, _project(run)))
 
 
 def _project(run: Run) -> str:

@@ -14,7 +14,7 @@ GATE, STOP_LEFTOVERS, CONFIG = "--gate", "--stop-leftovers", "--config="
 _ONLY_STATUS_2 = '"$@"; [ $? -ne 2 ] || exit 2'  # also when hygiene has been uninstalled
 
 
-class Event(StrEnum):
+class HookEvent(StrEnum):
     START = "start"
     TURN = "turn"
     END = "end"
@@ -38,17 +38,17 @@ def with_hooks(text: str, tool: str, program: Sequence[str], flags: Sequence[str
     """Return the settings with exactly our hooks for these flags. Raises ValueError for unusable text."""
     form = FORMATS[tool]
 
-    def hook(event: Event, seconds: int) -> dict[str, Any]:
+    def hook(event: HookEvent, seconds: int) -> dict[str, Any]:
         words = [*program, tool, event, *flags]
-        if event is Event.TURN:
+        if event is HookEvent.TURN:
             command = shlex.join(["/bin/sh", "-c", _ONLY_STATUS_2, "hygiene", *words])
         else:
             command = f"{shlex.join(words)} || true"
         return {"type": "command", "command": command, "timeout": seconds * form.second}
 
-    wanted = {"SessionStart": hook(Event.START, 15), "SessionEnd": hook(Event.END, 3)}
+    wanted = {"SessionStart": hook(HookEvent.START, 15), "SessionEnd": hook(HookEvent.END, 3)}
     if GATE in flags:
-        wanted[form.turn_event] = hook(Event.TURN, 15)
+        wanted[form.turn_event] = hook(HookEvent.TURN, 15)
     return _rewritten(text, wanted)
 
 

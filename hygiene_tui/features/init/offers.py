@@ -18,7 +18,7 @@ from hygiene_tui.system.volumes import read_mounts
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class SetupOffer:
     path: str
     text: str
     appends: bool = False
@@ -26,13 +26,13 @@ class Offer:
     present: bool = False  # there is one already, and it stays
 
 
-def offers(folder: str, config_file: str | None) -> list[Offer]:
+def offers(folder: str, config_file: str | None) -> list[SetupOffer]:
     """Return the configuration, and the files for the project around the folder, if there is one."""
     places = read_places()
     path = os.path.abspath(os.path.expanduser(config_file)) if config_file else places.config_file
     present = os.path.lexists(path)
     found = [
-        Offer(
+        SetupOffer(
             path,
             "" if present else templates.configuration(_likely_roots(places)),
             in_project=False,
@@ -45,7 +45,7 @@ def offers(folder: str, config_file: str | None) -> list[Offer]:
     return found
 
 
-def accept(offer: Offer) -> None:
+def accept(offer: SetupOffer) -> None:
     try:
         os.makedirs(os.path.dirname(offer.path), exist_ok=True)
         with open(offer.path, "ab" if offer.appends else "xb") as file:
@@ -63,37 +63,37 @@ def _likely_roots(places: Places) -> dict[str, str]:
     return {as_configured(path, places.home): kind for path, kind in kinds.items() if path.isprintable()}
 
 
-def _for_handoff(top: str) -> Iterator[Offer]:
+def _for_handoff(top: str) -> Iterator[SetupOffer]:
     """Yield the project file, and whatever else a first handoff would miss."""
     if os.path.lexists(file := join(top, FILE)):
-        yield Offer(file, "", present=True)
+        yield SetupOffer(file, "", present=True)
         return
     progress = manifests.guess_progress_file(top)
     settings = manifests.guess_commands(top) | {"progress": progress or "PROGRESS.md"}
-    yield Offer(file, templates.project_file(settings))
+    yield SetupOffer(file, templates.project_file(settings))
     if git_files.is_checkout(top) and not os.path.lexists(ignores := join(top, ".gitignore")):
-        yield Offer(ignores, templates.GITIGNORE)
+        yield SetupOffer(ignores, templates.GITIGNORE)
     if not progress:
-        yield Offer(join(top, settings["progress"]), templates.PROGRESS)
+        yield SetupOffer(join(top, settings["progress"]), templates.PROGRESS)
 
 
-def _instructions(top: str) -> Iterator[Offer]:
+def _instructions(top: str) -> Iterator[SetupOffer]:
     """Yield our section for each instruction file, or for a new AGENTS.md if there is none.
 
     Two names for one file get it once. A link out of the project is not followed.
     """
     paths = [join(top, name) for name in INSTRUCTION_FILES]
     if not any(map(os.path.lexists, paths)):
-        yield Offer(paths[0], templates.BUDGET)
+        yield SetupOffer(paths[0], templates.BUDGET)
     for path in dict.fromkeys(map(os.path.realpath, filter(os.path.isfile, paths))):
         if within(path, top):
             yield _addition(path, host.read_text(path, 10**8))
 
 
-def _addition(path: str, text: str) -> Offer:
+def _addition(path: str, text: str) -> SetupOffer:
     has_budget = templates.BUDGET_TITLE.lower() in text.lower()
     if has_budget and "hygiene handoff" in text:
-        return Offer(path, "", present=True)
+        return SetupOffer(path, "", present=True)
     section = f"## Handoff\n\n{templates.HANDOFF_RULE}" if has_budget else templates.BUDGET
     addition = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + section
-    return Offer(path, addition.replace("\n", "\r\n") if "\r\n" in text else addition, appends=True)
+    return SetupOffer(path, addition.replace("\n", "\r\n") if "\r\n" in text else addition, appends=True)

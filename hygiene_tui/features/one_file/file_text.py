@@ -2,7 +2,7 @@
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Outcome, Report
-from hygiene_tui.features.one_file.files import FileAction, FileDescription, Offer
+from hygiene_tui.features.one_file.files import FileAction, FileDescription, FileOffer
 
 
 def facts(it: FileDescription, now: float) -> list[tuple[str, str]]:
@@ -16,7 +16,7 @@ def facts(it: FileDescription, now: float) -> list[tuple[str, str]]:
     return [(label, value) for label, value in rows if value]
 
 
-def consequence(it: FileDescription, offer: Offer) -> str:
+def consequence(it: FileDescription, offer: FileOffer) -> str:
     """Return what the action would do, or why it is refused."""
     if offer.refusal:
         return f"Cannot {offer.action} it: {offer.refusal}."

@@ -19,7 +19,7 @@ from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
 from hygiene_tui.engine.apply import Method, apply_named
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.named import read_unit
+from hygiene_tui.engine.named_path import read_unit
 from hygiene_tui.features.one_file import recognise
 from hygiene_tui.system.processes.in_use import open_files
 from hygiene_tui.system.spellings import real_path
@@ -34,7 +34,7 @@ class FileAction(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class FileOffer:
     """One action on one file, as it was judged for the person to confirm."""
 
     action: FileAction
@@ -54,11 +54,11 @@ class FileDescription:
     modified: float
     users: tuple[Use, ...]  # one for each process
     leaves_gap: bool  # a writer does not append, so after emptying it writes on at its old position
-    delete: Offer
-    empty: Offer
+    delete: FileOffer
+    empty: FileOffer
 
     @property
-    def offers(self) -> tuple[Offer, ...]:
+    def offers(self) -> tuple[FileOffer, ...]:
         """The actions that are not refused, the gentler first."""
         return tuple(offer for offer in (self.empty, self.delete) if not offer.refusal)
 
@@ -76,7 +76,7 @@ def describe(context: Context, path: str) -> FileDescription:
         raise HygieneError(f"cannot read {path}: {cause(error)}") from None
 
 
-def carry_out(context: Context, offer: Offer) -> Report:
+def carry_out(context: Context, offer: FileOffer) -> Report:
     """Judge the file again, act, and return the journalled report with the df delta.
 
     An offer that is refused, now or when it was made, gives a skipped result. Raises as `apply` does.
@@ -128,8 +128,8 @@ def _describe(context: Context, path: str, info: os.stat_result) -> FileDescript
         modified=info.st_mtime,
         users=users,
         leaves_gap=leaves_gap,
-        delete=Offer(FileAction.DELETE, to_delete, item.frees),
-        empty=Offer(FileAction.EMPTY, to_empty, max(0, item.size - KEPT_BYTES)),
+        delete=FileOffer(FileAction.DELETE, to_delete, item.frees),
+        empty=FileOffer(FileAction.EMPTY, to_empty, max(0, item.size - KEPT_BYTES)),
     )
 
 

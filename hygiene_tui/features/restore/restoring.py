@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.records import LockfileHashes
-from hygiene_tui.actions.shelving.bring_back import BranchState, Origin, bring_back, read_branch
-from hygiene_tui.actions.writing_git import existing
+from hygiene_tui.actions.shelving.bring_back import BranchState, RestoreSource, bring_back, read_branch
+from hygiene_tui.actions.writing_git import existing_objects
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
@@ -108,7 +108,7 @@ def restore(context: Context, removal: Removal) -> Restored:
             f"cannot restore {removal.path}: {now.refusal or 'it is not a checkout or a shelf'}"
         )
     leftovers = _leftovers_of(context, removal.path)
-    origin = Origin(
+    origin = RestoreSource(
         path=removal.path,
         git_dir=now.git_dir,
         remote=record.remote,
@@ -181,7 +181,7 @@ def _repository_of(context: Context, record: ItemResult) -> str:
     recorded = [record.git_dir] if os.path.isdir(record.git_dir) else []
     for git_dir in recorded or [git_files.git_dirs(checkout)[1] for checkout in near if checkout]:
         with suppress(*(() if recorded else (HygieneError,))):
-            if existing(git_dir, [commit]):
+            if existing_objects(git_dir, [commit]):
                 return git_dir
     repository = record.git_dir.removesuffix("/.git")
     if recorded:

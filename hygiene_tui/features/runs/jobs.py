@@ -15,7 +15,7 @@ from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.preflight import room
-from hygiene_tui.features.runs import cleanup, past_runs, provenance, spare_home
+from hygiene_tui.features.runs import cleanup, fallback_home, past_runs, provenance
 from hygiene_tui.features.runs.receipts import Receipt, Residue, write_receipt
 from hygiene_tui.features.runs.stopping import StopResult, stop_job
 from hygiene_tui.features.runs.task_folder import make_run
@@ -27,7 +27,7 @@ _NOTABLE_LOSS = 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class JobLimits:
     need: int | None = None
     max_size: int | None = None
     timeout: float | None = None
@@ -42,7 +42,7 @@ class LimitBreach:
 
 class RunningJob:
     def __init__(
-        self, context: Context, command: Sequence[str], root: str | None, limits: Limits, name: str = ""
+        self, context: Context, command: Sequence[str], root: str | None, limits: JobLimits, name: str = ""
     ) -> None:
         """Raises HygieneError, leaving nothing, when there is no room or no folder can be made."""
         if root == "":
@@ -52,15 +52,15 @@ class RunningJob:
         self._disk = room.volume_of(context.scope, root)
         if limits.need is not None and not (answer := room.room_for(self._disk, limits.need)).ok:
             raise HygieneError(f"not started: {answer.reason}")
-        self._origin = provenance.read_origin(context.scope.places.cwd)
-        spare_home.adopt_ended_runs(context)
+        self._provenance = provenance.read_provenance(context.scope.places.cwd)
+        fallback_home.adopt_ended_runs(context)
         self.run = make_run(context, command, root, name, limits.keep_on_failure)
         past_runs.remember_root(context.scope.places, root)
-        self._newcomers = process_table.Newcomers(self.run.id)
+        self._new_processes = process_table.NewProcessTracker(self.run.id)
         self.adopted: Callable[[], Iterable[ProcessId]] = tuple
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
         self._stopped: dict[ProcessId, str] = {}
-        self._groups, self._freshened = process_table.Groups(), self._started
+        self._groups, self._freshened = process_table.JobProcessGroups(), self._started
         self._first: int | None = None
 
     @property
@@ -93,7 +93,7 @@ class RunningJob:
 
     def _processes_at_a_glance(self) -> list[ProcessId]:
         """Return the job's processes among those that began after it. Nothing is stopped on this alone."""
-        found = self._newcomers.family(self._known(), self._groups.numbers())
+        found = self._new_processes.family(self._known(), self._groups.numbers())
         self._groups.follow(found)
         return found
 
@@ -154,8 +154,8 @@ class RunningJob:
             owner=run.user,
             command=run.command,
             cwd=self._context.scope.places.cwd,
-            commit=self._origin.commit,
-            lockfiles=self._origin.lockfiles,
+            commit=self._provenance.commit,
+            lockfiles=self._provenance.lockfiles,
             started=run.started,
             seconds=round(seconds, 3),
             status=status,
@@ -169,7 +169,7 @@ class RunningJob:
             pinned=tuple(salvage.pins.values()),
             evidence_copied=tuple(sorted(salvage.copied)),
             name=self._name or None,
-            dirty=self._origin.dirty,
+            dirty=self._provenance.dirty,
             unexplained_bytes=self._unexplained(lost),
         )
         try:

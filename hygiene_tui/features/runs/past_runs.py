@@ -12,8 +12,8 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import join, name_of
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.runs.spare_home import spare_places
-from hygiene_tui.store.files import DAMAGE, Document
+from hygiene_tui.features.runs.fallback_home import fallback_places
+from hygiene_tui.store.files import DAMAGE, JsonFile
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 
@@ -53,7 +53,7 @@ def list_runs(context: Context, most: int, root: str | None = None) -> list[Past
         [places.runs, *_roots_file(places.state).read_or_empty()],
         [run for run in context.runs() if not run.session],
     )
-    if spare := spare_places(places):
+    if spare := fallback_places(places):
         roots += [spare.runs, *_roots_file(spare.state).read_or_empty()]
         unfinished += RunRecords(spare.state).read()
     records = {run.folder: run for run in unfinished if root in (None, os.path.dirname(run.folder))}
@@ -97,8 +97,8 @@ def _read(folder: str, record: Run | None) -> PastRun | None:
     return PastRun(record.id, folder, record.state, record.command, record.started) if record else None
 
 
-def _roots_file(state: str) -> Document[list[str]]:
-    return Document(
+def _roots_file(state: str) -> JsonFile[list[str]]:
+    return JsonFile(
         f"{state}/run-roots.json",
         lambda data: [str(root) for root in data.get("roots", ())],
         lambda roots: {"roots": roots[-_MOST_ROOTS:]},

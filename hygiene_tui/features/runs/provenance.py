@@ -18,13 +18,13 @@ _PATIENCE = 5  # seconds for which a job may wait to learn whether its tree is d
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class Provenance:
     commit: str | None
     dirty: bool | None
     lockfiles: dict[str, str]  # name and SHA-256
 
 
-def read_origin(folder: str) -> Origin:
+def read_provenance(folder: str) -> Provenance:
     """Return the commit, tree state and lockfiles of the checkout around the folder; None where unknown."""
     checkout, commit, dirty, hashes = git_files.checkout_around(folder), None, None, {}
     if checkout:
@@ -36,4 +36,4 @@ def read_origin(folder: str) -> Origin:
         if os.path.isfile(path):
             with suppress(OSError), open(path, "rb") as file:
                 hashes[os.path.relpath(path, folder)] = hashlib.file_digest(file, "sha256").hexdigest()
-    return Origin(commit, dirty, hashes)
+    return Provenance(commit, dirty, hashes)

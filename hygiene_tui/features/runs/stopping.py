@@ -35,7 +35,7 @@ def stop_job(
 
     def look() -> tuple[Sequence[ProcessId], list[servers.Server]]:
         members = find()
-        return members, servers.among(members, started(members), run.folder)
+        return members, servers.servers_among(members, started(members), run.folder)
 
     def stop_all_but(spared: Callable[[servers.Server], Collection[ProcessId]]) -> None:
         def rest() -> list[ProcessId]:

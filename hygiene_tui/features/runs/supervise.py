@@ -8,7 +8,7 @@ from hygiene_tui.actions import signals, spawn
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.runs.jobs import LimitBreach, Limits, RunningJob
+from hygiene_tui.features.runs.jobs import JobLimits, LimitBreach, RunningJob
 from hygiene_tui.features.runs.receipts import Receipt
 
 # As `timeout` and the shell have them.
@@ -19,7 +19,7 @@ def supervise(
     context: Context,
     command: Sequence[str],
     root: str | None,
-    limits: Limits,
+    limits: JobLimits,
     *,
     name: str,
     tell: Callable[[str], None],
@@ -30,7 +30,7 @@ def supervise(
     job = RunningJob(context, command, root, limits, name)
     if job.warning:
         tell(f"warning: {job.warning}")
-    job.adopted = spawn.Orphans()
+    job.adopted = spawn.OrphanAdopter()
     status, breach, trouble = CANNOT_RUN, None, ""
     try:
         with spawn.terminal_restored():

@@ -14,11 +14,11 @@ from hygiene_tui.core.paths import parent, within
 from hygiene_tui.features.sessions.records import project_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.processes import ended_sessions, leftovers, process_table
+from hygiene_tui.system.processes import ended_sessions, process_table, session_ties
 
 
 @dataclass(frozen=True, slots=True)
-class Caller:
+class CallingSession:
     """The session that a hook was called for."""
 
     tool: str
@@ -28,21 +28,21 @@ class Caller:
     transcript: str = ""
 
 
-def find(records: RunRecords, caller: Caller) -> Run | None:
+def find(records: RunRecords, caller: CallingSession) -> Run | None:
     """Return its record. A session that another process resumed is a new one."""
     wanted = (caller.agent, process_table.boot_id())
     return next((run for run in _with_id(records, caller) if (run.wrapper, run.boot) == wanted), None)
 
 
-def find_without_agent(records: RunRecords, caller: Caller) -> Run | None:
+def find_without_agent(records: RunRecords, caller: CallingSession) -> Run | None:
     """Return the newest record with the caller's id, if its agent has gone and its end is not recorded."""
     for run in _with_id(records, caller)[-1:]:
-        if run.session and run.session.ended is None and not leftovers.has_agent(run):
+        if run.session and run.session.ended is None and not session_ties.has_agent(run):
             return run
     return None
 
 
-def renew_earlier_scratch(records: RunRecords, caller: Caller) -> None:
+def renew_earlier_scratch(records: RunRecords, caller: CallingSession) -> None:
     """Restart the expiry of the scratch that a resumed session had before, since it still names it."""
     for run in _with_id(records, caller):
         if run.wrapper != caller.agent:
@@ -50,7 +50,7 @@ def renew_earlier_scratch(records: RunRecords, caller: Caller) -> None:
                 os.utime(run.scratch, follow_symlinks=False)
 
 
-def begin(records: RunRecords, places: Places, caller: Caller, short_temp: bool) -> Run:
+def begin(records: RunRecords, places: Places, caller: CallingSession, short_temp: bool) -> Run:
     """Make the session's scratch and record. Raises HygieneError, and then leaves neither.
 
     The folder is in the temp folder, since that is where the tools' sandboxes let an agent write.
@@ -104,12 +104,12 @@ def forget_clean(records: RunRecords, now: float) -> None:
     old = [
         run
         for run in records.sessions()
-        if not leftovers.has_agent(run)
+        if not session_ties.has_agent(run)
         and now - ended_sessions.last_active(run) > ended_sessions.CLEAN_SHOWN_FOR
         and _is_empty(run.scratch)
         and not ended_sessions.worktrees_left(run)
     ]
-    occupied = leftovers.with_processes(old) if old else set()
+    occupied = session_ties.with_processes(old) if old else set()
     for run in old:
         if run.id not in occupied:
             _remove_if_empty(run.folder)
@@ -117,7 +117,7 @@ def forget_clean(records: RunRecords, now: float) -> None:
             records.forget(run)
 
 
-def _with_id(records: RunRecords, caller: Caller) -> list[Run]:
+def _with_id(records: RunRecords, caller: CallingSession) -> list[Run]:
     wanted = (caller.tool, caller.session_id)
     return [run for run in records.sessions() if run.session and (run.session.tool, run.session.id) == wanted]
 
@@ -135,7 +135,7 @@ def _remove_if_empty(folder: str) -> None:
     remove_if_empty(folder)
 
 
-def _session(caller: Caller) -> AgentSession:
+def _session(caller: CallingSession) -> AgentSession:
     project, hook = project_of(caller.folder), process_table.identify(os.getpid())
     assert hook
     repository = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
@@ -144,7 +144,7 @@ def _session(caller: Caller) -> AgentSession:
         id=caller.session_id,
         project=project,
         began=hook.started,
-        terminal=leftovers.terminal_of(caller.agent.pid),
+        terminal=session_ties.terminal_of(caller.agent.pid),
         transcript=caller.transcript,
         repository=repository,
         worktrees_before=tuple(git_files.registered_worktrees(repository)) if repository else (),

@@ -7,7 +7,7 @@ from typing import Any
 from hygiene_tui.store.baselines import baseline_file
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.processes.leftovers import carried_by
+from hygiene_tui.system.processes.session_ties import carried_by
 
 
 @dataclass(frozen=True, slots=True)

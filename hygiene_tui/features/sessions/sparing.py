@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 from hygiene_tui.core.facts.runs import ProcessId, Run
-from hygiene_tui.system.processes import leftovers, process_table, programs, servers
+from hygiene_tui.system.processes import process_table, programs, servers, session_ties
 from hygiene_tui.system.processes.process_tree import TOOL_MARKERS, ProcessTree
 
 # Each terminal, multiplexer, editor or desktop launcher sets some of these for what starts in it.
@@ -28,17 +28,17 @@ def to_stop(run: Run, runs: Sequence[Run], workplace: Mapping[str, str]) -> list
 
     `runs` are all the recorded sessions, and `workplace` is the agent's own WORKPLACE_VARIABLES.
     """
-    if not (found := leftovers.stoppable(run, runs)):
+    if not (found := session_ties.stoppable(run, runs)):
         return []
-    tree, live = ProcessTree(), [each for each in runs if leftovers.has_agent(each)]
+    tree, live = ProcessTree(), [each for each in runs if session_ties.has_agent(each)]
     spared = {
         *_of_inner_agents(run, live, tree, found),
         *_of_the_same_conversation(run, live, found),
         *(it.pid for it in found if _began_elsewhere(it.pid, workplace) or _is_persons_browser(it.pid)),
         *_with_clients(run, tree, found),
     }
-    older = tree.pids(lambda it: leftovers.carried_by(it.markers, run))
-    spared |= {pid for pid in older if pid != 1 and not leftovers.began_before(run, tree.by_pid[pid].id)}
+    older = tree.pids(lambda it: session_ties.carried_by(it.markers, run))
+    spared |= {pid for pid in older if pid != 1 and not session_ties.began_before(run, tree.by_pid[pid].id)}
     above = {each for pid in spared for each in tree.ancestry(pid)}  # a launcher may take its child along
     return [it for it in found if it.pid not in above and spared.isdisjoint(tree.ancestry(it.pid))]
 
@@ -49,7 +49,7 @@ def _of_inner_agents(
     """Yield the live agents that this session started, and what they have put in the background."""
     recorded = {each.wrapper for each in live}
     for agent in tree.by_pid.values():
-        if (agent.agent or agent.id in recorded) and leftovers.carried_by(agent.markers, run):
+        if (agent.agent or agent.id in recorded) and session_ties.carried_by(agent.markers, run):
             yield agent.id.pid
             inherited = process_table.markers(agent.id.pid, TOOL_MARKERS)
             later = (it.pid for it in found if it.started >= agent.id.started)
@@ -60,8 +60,8 @@ def _of_the_same_conversation(run: Run, live: Sequence[Run], found: Sequence[Pro
     """Yield what may belong to a live agent that has the same session open."""
     twins = [it for it in live if it.session and run.session and it.session.id == run.session.id]
     for process in found:
-        named = process_table.markers(process.pid, [leftovers.SESSION_MARKER]).values()
-        if run.id not in named and any(leftovers.began_before(twin, process) for twin in twins):
+        named = process_table.markers(process.pid, [session_ties.SESSION_MARKER]).values()
+        if run.id not in named and any(session_ties.began_before(twin, process) for twin in twins):
             yield process.pid
 
 
@@ -81,7 +81,7 @@ def _is_persons_browser(pid: int) -> bool:
 
 def _with_clients(run: Run, tree: ProcessTree, found: Sequence[ProcessId]) -> Iterator[int]:
     """Yield the daemons that someone is connected to. An open tab does not keep a development server."""
-    for server in servers.among(found, (), run.folder):
+    for server in servers.servers_among(found, (), run.folder):
         it = tree.by_pid.get(server.process.pid)
         if it and server.has_clients and it.role != programs.DEV_SERVER:
             yield it.id.pid

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.shelving import save
-from hygiene_tui.actions.shelving.survey import survey
+from hygiene_tui.actions.shelving.work_to_save import find_work_to_save
 from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
@@ -23,9 +23,9 @@ from hygiene_tui.engine.apply import Method, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.engine.judge import judge
-from hygiene_tui.engine.named import read_unit
+from hygiene_tui.engine.named_path import read_unit
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.engine.shelving import saving_all
+from hygiene_tui.engine.shelving import step_to_save_all
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.volumes import read_mounts
 
@@ -68,7 +68,7 @@ def preview(context: Context, path: str) -> ShelvePreview:
     if item.verdict is Verdict.KEEP:
         return ShelvePreview(item=item, estimate=Estimate())
     try:
-        to_save = survey(step).to_save
+        to_save = find_work_to_save(step).to_save
     except (OSError, HygieneError) as error:
         where = f" ({error.filename})" if isinstance(error, OSError) and error.filename else ""
         refused = item.objected_to(keep("cannot-save", cause(error) + where))
@@ -145,7 +145,7 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
         item = item.objected_to(keep("cannot-save", "its branch has no commit yet; commit once first"))
     if context.scope.confined_to and not within(path, context.scope.confined_to):
         item = item.objected_to(keep("protected", "it is not part of the demo"))
-    step = saving_all(context, item, unit)
+    step = step_to_save_all(context, item, unit)
     return item, replace(step, shelf=replace(step.shelf, left_out=_wholly_ignored(path, step.shelf.left_out)))
 
 

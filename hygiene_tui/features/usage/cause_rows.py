@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.usage import BranchKind, Finding
+from hygiene_tui.core.facts.usage import BranchKind, DiskFinding
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.status import disk_text
@@ -19,7 +19,7 @@ class CauseRow:
     change: str  # "+3 GB in 20 min"
     is_in_root: bool
     folder: str  # where to drill down
-    finding: Finding | None = None
+    finding: DiskFinding | None = None
 
 
 def cause_rows(snapshot: Snapshot) -> list[CauseRow]:

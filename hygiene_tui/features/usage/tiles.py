@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.facts.usage import Branch, BranchKind, Category, children_of
+from hygiene_tui.core.facts.usage import BranchKind, Category, DiskBranch, children_of
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, inner, name_of, parent
@@ -25,7 +25,7 @@ _NOTES = {
     Category.OTHER: _OUTSIDE,
 }
 
-Branches = Mapping[str, Sequence[Branch]]  # by parent
+Branches = Mapping[str, Sequence[DiskBranch]]  # by parent
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,7 +112,7 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dic
             held.setdefault("" if is_service else paths.above(item.path) or item.path, []).append(item)
     tiles = {Category.CONTAINERS: [_row_tile(row, "") for row in rows.grouped(held.get("", ()))]}
 
-    def own_size(branch: Branch) -> int:
+    def own_size(branch: DiskBranch) -> int:
         return branch.size - sum(holders[inner_one][1] for inner_one in paths.below(branch.path))
 
     for path, (category, size) in holders.items():
@@ -155,7 +155,7 @@ def _row_tile(row: rows.ItemRow, folder: str) -> Tile:
 
 
 def _branch_tiles(
-    branches: Branches, holder: str, size_of: Callable[[Branch], int], note: str, depth: int = 0
+    branches: Branches, holder: str, size_of: Callable[[DiskBranch], int], note: str, depth: int = 0
 ) -> list[Tile]:
     """Return what a survey found in the holder. `size_of` leaves out the bytes that other tiles show."""
     tiles = []

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.facts.usage import Finding
+from hygiene_tui.core.facts.usage import DiskFinding
 from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.usage.account import account, causes_on, outside_findings, survey_of
@@ -37,7 +37,7 @@ def _usage(snapshot: Snapshot, volume: Volume) -> Json:
     }
 
 
-def _finding(finding: Finding) -> Json:
+def _finding(finding: DiskFinding) -> Json:
     """A group's path is its folder, so that every path exists."""
     it = finding.branch
     return {

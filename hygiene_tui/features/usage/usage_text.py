@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Runaway, Volume
-from hygiene_tui.core.facts.usage import Branch, BranchKind, Category, Finding, Survey
+from hygiene_tui.core.facts.usage import BranchKind, Category, DiskBranch, DiskFinding, Survey
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.features.status.rows import tilde
-from hygiene_tui.features.usage.account import Part, account, causes_on, survey_of
+from hygiene_tui.features.usage.account import AccountPart, account, causes_on, survey_of
 
 UNREAD = "the system, other users, and folders beyond home and temp"
 _SHARED = "counted twice above: reflinks, compression or shared layers"
 
 
-def count(branch: Branch, by_entries: bool = False) -> str:
+def count(branch: DiskBranch, by_entries: bool = False) -> str:
     """Return "154,000 alike files", "12 files", or nothing for one file."""
     entries = words.count(branch.entries, "entry", "entries")
     if branch.is_group:
@@ -27,7 +27,7 @@ def count(branch: Branch, by_entries: bool = False) -> str:
     return entries if by_entries else words.count(branch.files, "file")
 
 
-def change(finding: Finding) -> str:
+def change(finding: DiskFinding) -> str:
     """Return the measured growth, or else how much was written lately, or else how long it has been idle."""
     branch = finding.branch
     if branch.grown and 10 * branch.grown >= branch.fresh and 1000 * branch.grown >= branch.size:
@@ -40,7 +40,7 @@ def change(finding: Finding) -> str:
     return f"last written {age} ago" if branch.newest else ""
 
 
-def remarks(finding: Finding, volume: Volume) -> str:
+def remarks(finding: DiskFinding, volume: Volume) -> str:
     """Return all that is known of a finding besides its size and path."""
     branch = finding.branch
     where = "" if branch.is_in_root else "outside the roots"
@@ -56,7 +56,7 @@ def cause(snapshot: Snapshot, volume: Volume, home: str = "/") -> str:
     return ""
 
 
-def advice(snapshot: Snapshot, branch: Branch) -> str:
+def advice(snapshot: Snapshot, branch: DiskBranch) -> str:
     """Return how to make a group purgeable, unless it is no group or a rule already covers it."""
     folder = parent(branch.path)
     if not branch.is_group or not branch.glob.replace("[0-9]*", "").strip("*"):
@@ -91,7 +91,7 @@ def stopped(file: Runaway, now: float) -> str:
     return f"stopped {words.span(now - file.last_grew)} ago" + (f", was {file.writer}" if file.writer else "")
 
 
-def part_name(part: Part, home: str = "/") -> str:
+def part_name(part: AccountPart, home: str = "/") -> str:
     return tilde(part.path, home) or part.category
 
 

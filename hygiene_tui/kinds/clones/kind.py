@@ -9,14 +9,14 @@ from hygiene_tui.kinds.clones import policy, spares
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 
 
-class Clones(Kind[tuple[policy.Spare, ...]]):
+class Clones(Kind[tuple[policy.SpareClone, ...]]):
     name = policy.KIND
 
-    def read(self, request: ReadRequest) -> tuple[policy.Spare, ...]:
+    def read(self, request: ReadRequest) -> tuple[policy.SpareClone, ...]:
         return tuple(spares.find_spares(request))
 
     def judge(
-        self, unit: IndexedUnit, own: tuple[policy.Spare, ...] | None, earlier: Sequence[Item]
+        self, unit: IndexedUnit, own: tuple[policy.SpareClone, ...] | None, earlier: Sequence[Item]
     ) -> Iterable[Item]:
         return policy.judge_clones(unit, own or (), earlier)
 

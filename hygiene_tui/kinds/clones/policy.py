@@ -16,7 +16,7 @@ KIND = "clones"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Spare:
+class SpareClone:
     """A clone with no work in it, that lies in a throwaway place or has a twin."""
 
     path: str
@@ -34,7 +34,7 @@ def holds_work(git: GitState) -> bool:
     return bool(git.unpushed or git.stashes or git.worktrees or any(git_objections.of_unsaved_work(git)))
 
 
-def judge_clones(unit: IndexedUnit, spares: Iterable[Spare], earlier: Sequence[Item]) -> Iterator[Item]:
+def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Sequence[Item]) -> Iterator[Item]:
     """Yield an item for each spare clone that no other kind offers and that holds no work."""
     offered = {item.path for item in earlier}
     for spare in spares:
@@ -63,7 +63,7 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[Spare], earlier: Sequence[I
         yield replace(item, fields=(*fields.items(), ("twin", spare.twin)))
 
 
-def _objections(unit: IndexedUnit, spare: Spare) -> Iterator[Objection]:
+def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
     top, folder = spare.path, unit.checkouts[spare.path]
     yield from unit.of_checkout_around(folder)
     yield from unit.of_other_checkout_around(folder)

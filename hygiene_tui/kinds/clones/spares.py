@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.walk import PathRole
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
 from hygiene_tui.core.rules import locations, throwaway_folders
 from hygiene_tui.core.units import DAY
-from hygiene_tui.kinds.clones.policy import Spare, holds_work
+from hygiene_tui.kinds.clones.policy import SpareClone, holds_work
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system.git import clone_files, git_files, remote_urls
 from hygiene_tui.system.git.checkouts import read_checkout
@@ -22,7 +22,7 @@ _LINK_FOLDERS = (".", "bin", ".local/bin", ".config", ".claude", ".claude/skills
 _HEAD_START = 7 * DAY  # of a checkout that somebody worked in, over one that was only cloned or pulled
 
 
-def find_spares(request: ReadRequest) -> Iterator[Spare]:
+def find_spares(request: ReadRequest) -> Iterator[SpareClone]:
     """Yield the unit's spare clones. One that cannot be read is not spare."""
     walked = request.walked
     paths = [part.path for part in walked.tree.parts if part.role is PathRole.CHECKOUT]
@@ -41,8 +41,8 @@ def _is_clean_clone(git: GitState) -> bool:
     return is_whole and bool(git.remote_url and git.commit) and not holds_work(git)
 
 
-def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> Spare | None:
-    path, place = git.path, _Places(request)
+def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> SpareClone | None:
+    path, place = git.path, _CheckoutPlaces(request)
     project = remote_urls.project_of(git.remote_url, path)
     source = parent(project) if project.startswith("/") and project.endswith("/.git") else ""
     others = [each for each in dict.fromkeys([*known, source]) if each and not within(each, path)]
@@ -62,7 +62,7 @@ def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> Spare | 
         and clone_files.projects(source)
     ):
         return None
-    return Spare(
+    return SpareClone(
         path=path,
         twin=twin,
         last_used=clone_files.last_move(path),
@@ -86,7 +86,7 @@ def _links_from_home(clone: str, home: str) -> Iterator[str]:
                     yield link
 
 
-def _twin_in_use(path: str, twins: list[str], place: "_Places") -> str:
+def _twin_in_use(path: str, twins: list[str], place: "_CheckoutPlaces") -> str:
     """Return the twin that stays in place of `path`, or nothing. The one that ranks first always stays."""
     if not twins:
         return ""
@@ -100,7 +100,7 @@ def _twin_in_use(path: str, twins: list[str], place: "_Places") -> str:
     return next((each.path for each in states if not each.error and holds_work(each)), "")
 
 
-class _Places:
+class _CheckoutPlaces:
     """What the place of a checkout says about it."""
 
     def __init__(self, request: ReadRequest) -> None:

@@ -54,7 +54,7 @@ class GitError(Exception):
     """Git could not answer. The message is a reason for keeping."""
 
 
-class Stopped(GitError):
+class GitCancelled(GitError):
     """Nobody wants the answer any more."""
 
     def __init__(self) -> None:
@@ -89,7 +89,7 @@ class Git:
     def run(self, *arguments: str, timeout: float = 0, changes: bool = False) -> str:
         """Return git's output, or raise GitError. A command that `changes` anything is never interrupted."""
         if not changes and _is_unwanted():
-            raise Stopped
+            raise GitCancelled
         env = {
             name: value
             for name, value in os.environ.items()
@@ -180,7 +180,7 @@ def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = 
     finally:
         _reading_pids.discard(process.pid)
     if process.returncode and not changes and _is_unwanted():
-        raise Stopped
+        raise GitCancelled
     if process.returncode:
         raise GitError(_remedy(os.fsdecode(errors), process.returncode))
     return os.fsdecode(out)
@@ -190,7 +190,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, changes: bool) -> 
     started = time.monotonic()
     while (waited := time.monotonic() - started) < timeout:
         if not changes and _is_unwanted(waited):
-            raise Stopped
+            raise GitCancelled
         with suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=_POLL_SECONDS)
     raise GitError(f"git gave no answer in {timeout:g} s")
@@ -207,13 +207,13 @@ def _remedy(errors: str, status: int) -> str:
 
 @cache
 def _find_git(search_path: str) -> tuple[str, str]:
-    """Return the program, and why it cannot be used, if so. Raises Stopped, which is not cached."""
+    """Return the program, and why it cannot be used, if so. Raises GitCancelled, uncached."""
     program = shutil.which("git", path=search_path)
     if not program or not os.path.isabs(program):
         return "", NOT_INSTALLED
     try:
         said = _output(_start([program, "version"], os.environ | {PROBE_MARKER: "1"}), TIMEOUT)
-    except Stopped:
+    except GitCancelled:
         raise
     except GitError as error:
         return program, f"git does not work: {cause(error)}"

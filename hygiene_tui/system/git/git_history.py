@@ -101,7 +101,9 @@ def _operation(git: StrictGit, own_refs: dict[str, str]) -> str:
     return git_files.operation(git.own_dir) or next(by_ref, "")
 
 
-def _unpushed_lfs_objects(git: StrictGit, known: remotes.Remotes, moves: Sequence[reflogs.Move]) -> int:
+def _unpushed_lfs_objects(
+    git: StrictGit, known: remotes.Remotes, moves: Sequence[reflogs.ReflogEntry]
+) -> int:
     """A push can skip the upload and leave no sign, so an object committed here needs a copy in sight."""
     objects = git_filters.lfs_objects(git)
     for folder in filter(None, known.local.values()) if objects else ():

@@ -20,7 +20,7 @@ _MOST_REBASES_CHECKED = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class ReflogEntry:
     old: str  # empty for the first
     new: str
     email: str
@@ -48,26 +48,26 @@ class Move:
         return bool(adds or self.is_rewrite or self.rebase_step in ("pick", "continue"))
 
 
-def of_head(git: StrictGit) -> list[Move]:
+def of_head(git: StrictGit) -> list[ReflogEntry]:
     """Return HEAD's moves, oldest first."""
     if git_files.is_reftable(git.common_dir):
         return _ask(git, ["HEAD"])
     return read_file(f"{git.own_dir}/logs/HEAD")
 
 
-def of_branches(git: StrictGit, refs: Collection[str]) -> list[Move]:
+def of_branches(git: StrictGit, refs: Collection[str]) -> list[ReflogEntry]:
     """Return the moves of those `refs/heads/...` that exist, oldest first for each."""
     if git_files.is_reftable(git.common_dir):
         return _ask(git, refs) if refs else []
     return [move for ref in refs for move in read_file(f"{git.common_dir}/logs/{ref}")]
 
 
-def branches_visited(moves: Iterable[Move]) -> set[str]:
+def branches_visited(moves: Iterable[ReflogEntry]) -> set[str]:
     found = (re.match(r"checkout: moving from (\S+) to ", move.message) for move in moves)
     return {f"refs/heads/{each[1]}" for each in found if each and ".." not in each[1]}
 
 
-def left_by(moves: Sequence[Move]) -> set[str]:
+def left_by(moves: Sequence[ReflogEntry]) -> set[str]:
     """Return the commits that were moved away from, other than by building on them or rewriting them."""
     left = set()
     for before, move in zip([None, *moves], moves, strict=False):
@@ -78,7 +78,7 @@ def left_by(moves: Sequence[Move]) -> set[str]:
     return left - {move.old for move in moves if move.is_rewrite}
 
 
-def count_lost(git: StrictGit, left: set[str], moves: Sequence[Move], saved: Sequence[str]) -> int:
+def count_lost(git: StrictGit, left: set[str], moves: Sequence[ReflogEntry], saved: Sequence[str]) -> int:
     """Count the commits up to `left` that `saved` does not reach, and that no later commit replaces."""
 
     def lost(replaced: Iterable[str]) -> list[str]:
@@ -95,7 +95,7 @@ def count_lost(git: StrictGit, left: set[str], moves: Sequence[Move], saved: Seq
     return len(lost(drafts | replaced) if replaced else found)
 
 
-def _dropped(git: StrictGit, rebase: Move) -> int:
+def _dropped(git: StrictGit, rebase: ReflogEntry) -> int:
     """Count the commits that did not come through. A rebased commit keeps its author and date."""
     both = f"{rebase.old}...{rebase.new}"
     lines = git.run("rev-list", "--left-right", "--no-merges", "--format=%m%at %ae", both, "--").splitlines()
@@ -103,7 +103,7 @@ def _dropped(git: StrictGit, rebase: Move) -> int:
     return (before - after).total()
 
 
-def _committed_again(git: StrictGit, tips: set[str], moves: Sequence[Move]) -> set[str]:
+def _committed_again(git: StrictGit, tips: set[str], moves: Sequence[ReflogEntry]) -> set[str]:
     """Return the tips whose very files a later commit has, as after a squash."""
     if not tips:
         return set()
@@ -114,22 +114,22 @@ def _committed_again(git: StrictGit, tips: set[str], moves: Sequence[Move]) -> s
     return {tip for tip in tips if tip in trees and latest[trees[tip]] != tip}
 
 
-def read_file(file: str) -> list[Move]:
+def read_file(file: str) -> list[ReflogEntry]:
     """Return the moves in one reflog file, oldest first; none if it is missing."""
     entries = _IN_FILE.findall(read_text(file, 10**8)) if os.path.isfile(file) else []
     return [
-        Move(old if old.strip("0") else "", new, email, int(time), message)
+        ReflogEntry(old if old.strip("0") else "", new, email, int(time), message)
         for old, new, email, time, message in entries
         if new.strip("0")
     ]
 
 
-def _ask(git: StrictGit, refs: Iterable[str]) -> list[Move]:
+def _ask(git: StrictGit, refs: Iterable[str]) -> list[ReflogEntry]:
     options = ("--no-show-signature", "--date=unix", "--format=%gD%x00%H%x00%ge%x00%gs")
     listing = git.run("log", "--walk-reflogs", "--ignore-missing", *options, *refs, "--")
     last: dict[str, str] = {}
     moves = []
     for ref, time, new, email, message in reversed(_FROM_GIT.findall(listing)):
-        moves.append(Move(last.get(ref, ""), new, email, int(time), message))
+        moves.append(ReflogEntry(last.get(ref, ""), new, email, int(time), message))
         last[ref] = new
     return moves

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from hygiene_tui.system.git import git_files, remote_urls
 from hygiene_tui.system.git.git_command import GitError
-from hygiene_tui.system.git.reflogs import Move
+from hygiene_tui.system.git.reflogs import ReflogEntry
 from hygiene_tui.system.git.strict_git import StrictGit
 from hygiene_tui.system.host import read_text
 
@@ -77,7 +77,7 @@ def held_by(git_dir: str, ids: set[str], tags: set[str]) -> set[str]:
     return set()
 
 
-def received(git: StrictGit, refs: Sequence[Ref], moves: Sequence[Move]) -> set[str]:
+def received(git: StrictGit, refs: Sequence[Ref], moves: Sequence[ReflogEntry]) -> set[str]:
     """Return the commits and tags that git's own records show to have come from the network."""
     fetched = re.findall(r"^(\w+)\t.*?\t(?:.* of )?(.*)", read_text(f"{git.own_dir}/FETCH_HEAD", 10**8), re.M)
     clone = next((move for move in moves if move.message.startswith("clone: from ")), None)
@@ -119,7 +119,7 @@ def _written_by_clone(git: StrictGit, refs: Sequence[Ref]) -> set[tuple[str, str
     return set() if packed_again or collected else packed
 
 
-def _tags_made_elsewhere(git: StrictGit, tags: Sequence[Ref], moves: Sequence[Move]) -> set[str]:
+def _tags_made_elsewhere(git: StrictGit, tags: Sequence[Ref], moves: Sequence[ReflogEntry]) -> set[str]:
     """Return the annotated tags older than this repository, or by a stranger before the last fetch."""
     # A reflog's oldest entries expire, but nothing rewrites `description`.
     described = _mtime(f"{git.common_dir}/description")

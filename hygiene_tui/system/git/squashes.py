@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from hygiene_tui.system.git.answers import remembered
-from hygiene_tui.system.git.git_command import GitError, Stopped
+from hygiene_tui.system.git.git_command import GitCancelled, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
 _TIMEOUT = 5.0
@@ -52,7 +52,7 @@ def _compared(git: StrictGit, tip: str, commit: str) -> bool | None:
     """A failure is an answer too, so that a slow comparison is not tried at every scan."""
     try:
         return _compare(git, tip, commit)
-    except Stopped:
+    except GitCancelled:
         raise
     except GitError:
         return None

@@ -24,7 +24,7 @@ class _History:
 
 
 def on_default_branch(
-    git: StrictGit, state: GitState, remotes: Remotes, moves: Sequence[reflogs.Move]
+    git: StrictGit, state: GitState, remotes: Remotes, moves: Sequence[reflogs.ReflogEntry]
 ) -> Standing | None:
     """Return MERGED, UNCHANGED, UNKNOWN if git cannot tell, or None if the default branch lacks its work."""
     try:
@@ -85,7 +85,7 @@ def _has_own_commits(
     state: GitState,
     default: str,
     histories: Sequence[_History],
-    moves: Sequence[reflogs.Move],
+    moves: Sequence[reflogs.ReflogEntry],
 ) -> bool:
     """For a HEAD that the default branch holds. After a fast-forward, only a reflog can tell."""
     if state.branch:

@@ -7,7 +7,7 @@ from hygiene_tui.core.paths import rebased, within
 from hygiene_tui.system import host, volumes
 
 
-class View:
+class NamespaceView:
     """Another mount namespace, in our terms."""
 
     def __init__(self, theirs: list[Mount], ours: list[Mount]) -> None:
@@ -36,10 +36,10 @@ class Views:
     def __init__(self) -> None:
         table = volumes.mount_table("self")
         self._ours = volumes.parse_mounts(table)
-        self._by_table: dict[str, View | None] = {table: None, "": None}
-        self._by_name: dict[str, View | None] = {host.read_link("/proc/self/ns/mnt"): None}
+        self._by_table: dict[str, NamespaceView | None] = {table: None, "": None}
+        self._by_name: dict[str, NamespaceView | None] = {host.read_link("/proc/self/ns/mnt"): None}
 
-    def of(self, pid: int) -> View | None:
+    def of(self, pid: int) -> NamespaceView | None:
         """None for a process in our own namespace."""
         # Only root may read the name of another user's namespace, but anyone may read its mounts.
         name = host.read_link(f"/proc/{pid}/ns/mnt")
@@ -47,7 +47,7 @@ class Views:
             return self._by_name[name]
         table = volumes.mount_table(pid)
         if table not in self._by_table:
-            self._by_table[table] = View(volumes.parse_mounts(table), self._ours)
+            self._by_table[table] = NamespaceView(volumes.parse_mounts(table), self._ours)
         if table:
             self._by_name[name] = self._by_table[table]
         return self._by_table[table]

@@ -106,7 +106,7 @@ def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()
     return _family_among(psutil.pids(), seeds, run_id, groups)
 
 
-class Newcomers:
+class NewProcessTracker:
     """Follows a job cheaply: a process that began before it, or has settled outside it, is not read again."""
 
     def __init__(self, run_id: str) -> None:
@@ -163,7 +163,7 @@ def is_alone_in_group() -> bool:
     return [pid for pid in psutil.pids() if group_of(pid) == ours] == [os.getpid()]
 
 
-class Groups:
+class JobProcessGroups:
     """The process groups that belong to a job. They hold an orphan that has dropped its variables."""
 
     def __init__(self) -> None:

@@ -11,8 +11,8 @@ import psutil
 from hygiene_tui.core.config.presets import AGENT_TOOLS, agent_of
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.system.processes import process_table, programs
-from hygiene_tui.system.processes.leftovers import SESSION_MARKER
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, RUN_MARKER
+from hygiene_tui.system.processes.session_ties import SESSION_MARKER
 
 T = TypeVar("T")
 

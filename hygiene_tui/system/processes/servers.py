@@ -22,7 +22,7 @@ class Server:
     guests: frozenset[ProcessId]  # what runs in tmux panes that may be someone else's
 
 
-def among(members: Sequence[ProcessId], started: Collection[int], folder: str) -> list[Server]:
+def servers_among(members: Sequence[ProcessId], started: Collection[int], folder: str) -> list[Server]:
     """Return the servers among the members: each has left our session, lost its parent, and listens.
 
     `started` were started directly, so they are the job itself. `folder` is the job's own.

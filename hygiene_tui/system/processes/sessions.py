@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.paths import within
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import ended_sessions, leftovers, process_table, programs
+from hygiene_tui.system.processes import ended_sessions, process_table, programs, session_ties
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 from hygiene_tui.system.processes.process_tree import TOOL_MARKERS, ProcessTree, RunningProcess, answer_or
 
@@ -67,7 +67,7 @@ class SessionMeter:
         owners = {
             pid: owner.id
             for pid, it in self._tree.by_pid.items()
-            if it.markers and (owner := leftovers.session_of(it.id, it.markers, runs))
+            if it.markers and (owner := session_ties.session_of(it.id, it.markers, runs))
         }
         keys = set()
         for run in runs:
@@ -83,7 +83,7 @@ class SessionMeter:
             )
             keys.add(session.key)
             tied = [pid for pid, owner in owners.items() if owner == run.id]
-            if run.session.ended is None and leftovers.has_agent(run):
+            if run.session.ended is None and session_ties.has_agent(run):
                 if members := self._take([*self._agent_and_launcher(run.wrapper.pid), *tied]):
                     yield replace(session, members=members)
             else:
@@ -119,7 +119,7 @@ class SessionMeter:
             run.session
             and run.session.tool == "gemini"
             and "GEMINI_CLI" in it.markers
-            and leftovers.began_before(run, it.id)
+            and session_ties.began_before(run, it.id)
             and it.started <= ended_sessions.over_by(run) + 1
             and within(it.cwd, run.session.project)
         )

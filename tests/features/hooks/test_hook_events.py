@@ -33,7 +33,7 @@ from hygiene_tui.features.handoff.history import handoffs_file
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.features.sessions import lifecycle
 from hygiene_tui.features.sessions.records import latest_session
-from hygiene_tui.system.processes import leftovers, process_table, programs
+from hygiene_tui.system.processes import process_table, programs, session_ties
 
 
 @pytest.fixture
@@ -216,7 +216,7 @@ def test_leftovers_are_stopped_after_kill_9_and_nothing_else_is(agents, tmp_path
         agent.leave(sys.executable, "-c", on_a_terminal),
     ]
     spared += [eventually(psutil.Process(pid).children)[0].pid for pid in spared[-2:]]
-    eventually(lambda: leftovers.terminal_of(spared[-1]))
+    eventually(lambda: session_ties.terminal_of(spared[-1]))
     own = [agent.leave("sleep", "300"), agent.leave("sh", "-c", "trap '' TERM; exec sleep 300")]
     agent.hook("SessionEnd")
     time.sleep(0.6)
@@ -251,7 +251,7 @@ def test_tmux_and_its_panes_are_spared(agents):
     agent.left.append(psutil.Process(int(agent.shell(line, CLAUDE_CODE_SESSION_ID=agent.id)[1])))
     own = agent.leave("sleep", "300")
     agent.kill()
-    assert [it.pid for it in leftovers.stoppable(agent.run, records().sessions())] == [own]
+    assert [it.pid for it in session_ties.stoppable(agent.run, records().sessions())] == [own]
 
 
 def test_a_resumed_session_keeps_its_own_processes(agents):
@@ -262,7 +262,7 @@ def test_a_resumed_session_keeps_its_own_processes(agents):
     second.start()
     second.leave("sleep", "300")
     first.kill()
-    assert [it.pid for it in leftovers.stoppable(first.run, records().sessions())] == [old]
+    assert [it.pid for it in session_ties.stoppable(first.run, records().sessions())] == [old]
     assert first.shown.key != second.shown.key
 
 
@@ -272,7 +272,7 @@ def test_what_carries_no_session_id_is_shown_and_never_stopped(agents):
     pid = agent.leave("sleep", "300")
     agent.kill()
     assert [it.id.pid for it in agent.shown.members] == [pid]
-    assert leftovers.stoppable(agent.run, records().sessions()) == []
+    assert session_ties.stoppable(agent.run, records().sessions()) == []
 
 
 def test_parentless_browsers_and_dev_servers_are_suspects(agents, spawn, tmp_path):

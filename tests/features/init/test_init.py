@@ -8,7 +8,7 @@ import pytest
 
 from helpers import as_json, expired_task, git, hygiene, layout, look, program, repository, state_of, write
 from hygiene_tui.cli import output, run
-from hygiene_tui.features.handoff.project_file import read_project
+from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.features.init.manifests import guess_commands
 
 NODE = json.dumps({"scripts": {"build": "vite build", "test": "vitest", "dev": "vite"}})
@@ -28,7 +28,7 @@ def test_init_proposes_and_never_overwrites(home):
     }
     assert git(project, "status", "--porcelain") == ""
     hygiene("init", project, "--yes")
-    commands = read_project((project / ".hygiene.toml").read_bytes()).commands
+    commands = parse_project((project / ".hygiene.toml").read_bytes()).commands
     assert commands == {"build": "pnpm run build", "tests": "pnpm run test", "startup": "pnpm run dev"}
     assert (project / "CLAUDE.md").read_text().startswith("Mine\n\n## Disk budget")
     before = state_of(home)

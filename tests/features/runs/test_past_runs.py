@@ -9,7 +9,7 @@ import pytest
 from helpers import MB, ROOMY, as_json, configure, mount, open_context, repository, small_disk, write
 from hygiene_tui import api
 from hygiene_tui.cli import run as run_in_process
-from hygiene_tui.features.runs.spare_home import adopt_ended_runs
+from hygiene_tui.features.runs.fallback_home import adopt_ended_runs
 from hygiene_tui.system.processes import process_table
 from jobs import purge_later, receipt_in, run
 
@@ -72,7 +72,7 @@ def test_a_run_says_when_the_disk_lost_more_than_its_folder_explains(tmp_path):
 def test_a_glance_reads_only_new_processes_and_a_full_look_reads_all(spawn):
     marked = os.environ | process_table.run_marker("mine")
     old = spawn("sh", "-c", "echo; read line", env=marked)
-    newcomers = process_table.Newcomers("mine")
+    newcomers = process_table.NewProcessTracker("mine")
     new = spawn("sh", "-c", "echo; read line", env=marked)
     assert [it.pid for it in newcomers.family((), ())] == [new.pid]
     assert {it.pid for it in process_table.family((), "mine")} == {old.pid, new.pid}

@@ -334,8 +334,8 @@ def test_scratch_that_git_does_not_ignore_is_saved(context, main, tmp_path):
 
 
 def test_a_commit_made_just_before_the_save_cancels_it(context, tree, monkeypatch):
-    real = save.survey
-    monkeypatch.setattr(save, "survey", lambda step: commit(tree, {"late": "x"}) or real(step))
+    real = save.find_work_to_save
+    monkeypatch.setattr(save, "find_work_to_save", lambda step: commit(tree, {"late": "x"}) or real(step))
     assert "has just changed" in shelve(context, tree).detail
     assert (tree / "late").exists() and not shelving.list_shelves(context).shelves
 

@@ -16,18 +16,18 @@ from hygiene_tui.system.git.git_command import Git, GitError
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class ProjectListing:
     folder: str
     files: tuple[str, ...]  # relative, and not ignored
     tracked: frozenset[str] = frozenset()
     git: GitState | None = None
 
 
-def list_project(folder: str) -> Listing:
+def list_project(folder: str) -> ProjectListing:
     """Return the files that are not ignored. Raises GitError when git cannot say which those are."""
     checkout = git_files.checkout_around(folder)
     if not checkout:
-        return Listing(folder, tuple(sorted(_walk(folder))))
+        return ProjectListing(folder, tuple(sorted(_walk(folder))))
     git = Git(checkout)
 
     def names(*options: str) -> list[str]:
@@ -36,7 +36,7 @@ def list_project(folder: str) -> Listing:
 
     tracked = names("--cached")
     files = sorted({*tracked, *names("--others", "--exclude-standard")})
-    return Listing(folder, tuple(files), frozenset(tracked), read_checkout(checkout).state)
+    return ProjectListing(folder, tuple(files), frozenset(tracked), read_checkout(checkout).state)
 
 
 def _walk(top: str) -> Iterator[str]:
@@ -54,7 +54,7 @@ def is_ours(path: str) -> bool:
 
 
 def newest_work(
-    listing: Listing, besides: tuple[str, ...], checks: list[tuple[float, float]]
+    listing: ProjectListing, besides: tuple[str, ...], checks: list[tuple[float, float]]
 ) -> tuple[float, str]:
     """Return the newest file's time and name, passing over untracked files written while `checks` ran."""
     times = []
@@ -68,7 +68,7 @@ def newest_work(
     )
 
 
-def committed_since(listing: Listing, name: str) -> list[str] | None:
+def committed_since(listing: ProjectListing, name: str) -> list[str] | None:
     """Return the files committed after this one. None if git cannot say, or it has changed since."""
     if not listing.git or name not in listing.tracked:
         return None

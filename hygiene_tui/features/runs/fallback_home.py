@@ -28,13 +28,13 @@ def scope_for_jobs(config_file: str | None, root: str | None = None) -> Scope:
         return scope
     with suppress(OSError):
         os.mkdir(_folder(places), 0o700)
-    if not (spare := spare_places(places)):
+    if not (spare := fallback_places(places)):
         return scope
     state, runs = places.state if has_state else spare.state, places.runs if has_runs else spare.runs
     return replace(scope, places=replace(places, state=state, runs=runs))
 
 
-def spare_places(places: Places) -> Places | None:
+def fallback_places(places: Places) -> Places | None:
     """Return the places in the temp folder, or None unless they exist and are ours alone."""
     folder = _folder(places)
     with suppress(OSError):
@@ -49,7 +49,7 @@ def adopt_ended_runs(context: Context) -> None:
 
     A sandboxed agent can write those records, so they may name only a spare task folder, and no process.
     """
-    spare = spare_places(context.scope.places)
+    spare = fallback_places(context.scope.places)
     if not spare or spare.state == context.scope.places.state:
         return
     records = RunRecords(spare.state)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from hygiene_tui.actions.writing_git import existing, git
+from hygiene_tui.actions.writing_git import existing_objects, git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.shelf import IndexEntry, WorktreeState
@@ -20,12 +20,12 @@ from hygiene_tui.system.git import git_files
 
 SETTINGS_FILES = ("config.worktree", "info/sparse-checkout")
 
-Listing = Mapping[str, os.stat_result]  # by relative name, each folder before what it holds
+FileStats = Mapping[str, os.stat_result]  # by relative name, each folder before what it holds
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
-    listing: Listing
+class WorkToSave:
+    listing: FileStats
     state: WorktreeState
     in_commit: Mapping[str, str]  # the files that the commit holds as they are, with their blobs
     staged: tuple[str, ...]  # the blobs of the index that the commit lacks
@@ -39,12 +39,12 @@ class Survey:
         }
 
 
-def survey(step: SaveShelf) -> Survey:
+def find_work_to_save(step: SaveShelf) -> WorkToSave:
     """Raises HygieneError for what could not be brought back exactly, and OSError."""
     top = step.shelf.path
     listing = read_listing(top, step)
     if not step.shelf.whole:
-        return Survey(listing, WorktreeState(), {}, ())
+        return WorkToSave(listing, WorktreeState(), {}, ())
     state = read_state(top)
     if (state.branch, state.commit) != (step.shelf.branch, step.shelf.commit):
         raise HygieneError("its branch or commit has just changed")
@@ -55,13 +55,13 @@ def survey(step: SaveShelf) -> Survey:
         for name, blob in committed.items()
         if name in listing and stat.S_ISREG(listing[name].st_mode) and _is_blob(f"{top}/{name}", blob)
     }
-    present = existing(top, set(same.values()))
+    present = existing_objects(top, set(same.values()))
     staged = {each.blob for each in state.index if not each.intent_to_add} - set(committed.values())
     in_commit = {name: blob for name, blob in same.items() if blob in present}
-    return Survey(listing, state, in_commit, tuple(sorted(staged)))
+    return WorkToSave(listing, state, in_commit, tuple(sorted(staged)))
 
 
-def read_listing(top: str, step: SaveShelf) -> Listing:
+def read_listing(top: str, step: SaveShelf) -> FileStats:
     """List what the step covers, as it lies under `top`. Sockets hold nothing, and are left out."""
     whole = step.shelf.whole
     skipped = {*step.shelf.left_out, ".git"}
@@ -82,10 +82,10 @@ def read_listing(top: str, step: SaveShelf) -> Listing:
     return found
 
 
-def first_difference(before: Listing, after: Listing) -> str | None:
+def first_difference(before: FileStats, after: FileStats) -> str | None:
     """Return the name of something that came, went or changed."""
 
-    def stamp(listing: Listing, name: str) -> tuple[int, ...]:
+    def stamp(listing: FileStats, name: str) -> tuple[int, ...]:
         if (info := listing.get(name)) is None:
             return ()
         if stat.S_ISDIR(info.st_mode):  # renaming the top changes its times

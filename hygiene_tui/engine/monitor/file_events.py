@@ -17,7 +17,7 @@ _STORM = 100  # events in a second
 _MUTED_FOR = 30
 
 
-class Hearing:
+class FileEvents:
     """`wake` is called soon after an event, and `lost` when the kernel has dropped some."""
 
     def __init__(self, wake: Callable[[], None], lost: Callable[[], None]) -> None:
