@@ -52,7 +52,7 @@ def _is_recorded_at(own_dir: str, path: str) -> bool:
 
 
 def _write_record(own_dir: str, path: str) -> None:
-    """One write over the old text, so the record is never empty. Git passes over the padding."""
+    """Point git's record at `path` in one write, so that it is never empty. Git ignores the padding."""
     text = os.fsencode(f"{path}/.git\n")
     fd = os.open(f"{own_dir}/gitdir", os.O_WRONLY | os.O_NOFOLLOW)
     try:

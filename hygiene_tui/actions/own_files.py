@@ -8,7 +8,7 @@ from hygiene_tui.system.descriptors import open_exactly
 
 
 def remove_own_file(path: str) -> None:
-    """One that is already gone is no error."""
+    """Remove the file, if it exists. Raises OSError."""
     with suppress(FileNotFoundError):
         os.unlink(path)
 

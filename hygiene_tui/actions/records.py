@@ -15,7 +15,7 @@ _LOGIN = re.compile(r"(https?://)[^/@\s]*@")
 
 
 class LockfileHashes:
-    """Reads each lockfile once, though a monorepo has hundreds of items beside it."""
+    """A cache of lockfile hashes: a monorepo has hundreds of items beside one lockfile."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, int], str] = {}

@@ -21,7 +21,7 @@ def identity_of(info: os.stat_result) -> Identity:
 
 
 def empty_folder(parent: int, name: str, identity: Identity) -> None:
-    """Raises the first OSError, after removing all else that it can."""
+    """Remove all that is in the folder. Raises the first OSError, after removing all else that it can."""
     errors: list[OSError] = []
     with _top(parent, name, identity) as (top, mount):
         for each in _unlink_files(top, errors):

@@ -19,7 +19,7 @@ _HELD = ("--not", "HEAD", f"--exclude={PINS}/*", "--exclude=refs/stash", "--glob
 
 
 class Salvage:
-    """It collects what was saved, for a receipt. Each step raises HygieneError if the scratch must stay."""
+    """Saves commits and evidence, and lists them for a receipt. Raises HygieneError if scratch must stay."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
         self._runs = {run.scratch: run for run in runs}
@@ -32,7 +32,7 @@ class Salvage:
         self._runs[run.scratch] = run
 
     def before_deleting(self, item: Item) -> str:
-        """Returns what a person should know, for the purge's report."""
+        """Pin the item's commits and copy out its evidence. Return a note for the purge's report."""
         pins = [
             pin
             for git in item.worktrees
@@ -72,7 +72,7 @@ class Salvage:
         return pins
 
     def keep_evidence(self, run: Run) -> None:
-        """Each link from evidence into scratch is replaced by what it points at."""
+        """Replace each link from evidence into scratch by what it points at."""
         copies: dict[str, str] = {}
         waiting = [(link, link) for link in _links_in(run.evidence)]
         while waiting:
@@ -87,7 +87,10 @@ class Salvage:
                 ) from None
 
     def _mend(self, link: str, real: str, scratch: str, copies: dict[str, str]) -> list[tuple[str, str]]:
-        """Returns the links in a folder that was copied, each with its origin."""
+        """Make one link outlive the scratch.
+
+        If a folder was copied, return its links, each with its origin.
+        """
         if not within(real, scratch):
             _repoint(link, real)
         elif source := next((each for each in copies if within(real, each)), None):
@@ -111,7 +114,10 @@ def _links_in(top: str) -> Iterator[str]:
 
 
 def _target(link: str, run: Run) -> str:
-    """A restart empties /tmp, so the shortcut is followed by name."""
+    """Return where the link points, with the run's shortcut replaced by the run's folder.
+
+    The shortcut itself may be gone, since a restart empties /tmp.
+    """
     target, short = os.path.join(parent(link), os.readlink(link)), f"{run.shortcut}/{SHORTCUT_LINK}"
     return run.folder + target[len(short) :] if run.shortcut and within(target, short) else target
 
@@ -151,7 +157,7 @@ def _replace_with_copy(link: str, real: str) -> None:
 
 
 def _link_or_copy(source: str, copy: str) -> None:
-    """A hard link needs no room, which the job may have used up."""
+    """Hard-link a regular file, which needs no free space; copy it if that fails."""
     if os.path.isfile(source):
         try:
             os.link(source, copy)

@@ -87,7 +87,7 @@ def pass_on(pid: int, number: int) -> None:
 
 
 class OrphanAdopter:
-    """Makes each process that daemonises our child. Calling it returns the children gained since."""
+    """Makes us the parent of each descendant that daemonises. Calling it returns our new children."""
 
     def __init__(self) -> None:
         # The shell may have left us a child of its own, such as the `tee` in `> >(tee log)`.

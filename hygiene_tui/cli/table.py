@@ -34,7 +34,7 @@ COMMANDS = {
 
 
 class CommandGroup(click.Group):
-    """Whatever does not start with a command is the dashboard's."""
+    """The `hygiene` command. Arguments that do not start with a command go to `dashboard`."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}

@@ -63,7 +63,7 @@ def with_roots(survey: Survey, is_in_root: Callable[[DiskBranch], bool]) -> Surv
 
 
 def growth_weight(branch: DiskBranch) -> float:
-    """Measured growth counts most, then recent writing, which may be rewriting, and last mere size."""
+    """Return the branch's rank as a cause: growth counts most, then recent writes, and size least."""
     return branch.grown + branch.fresh / 10 + branch.size / 1000
 
 
@@ -97,7 +97,7 @@ def _explaining(children: Mapping[str, Sequence[DiskBranch]], weight: Weight) ->
 
 
 def _is_explained_by_children(branch: DiskBranch, below: Sequence[DiskBranch], weight: Weight) -> bool:
-    """Whether the branch's children say more than it does."""
+    """Whether its children should be listed as causes in its place."""
     if not below:
         return False
     if not branch.parent or (branch.in_roots and not branch.is_in_root):

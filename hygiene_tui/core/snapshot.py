@@ -17,6 +17,8 @@ from hygiene_tui.core.paths import PathSet
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """A folder that is listed with its size and age, such as a child of a `tasks` root."""
+
     path: str
     scan_unit: ScanUnit
     size: int
@@ -54,6 +56,8 @@ class Worktree:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
+    """The tasks, candidates and worktrees that a scan of the roots found."""
+
     tasks: tuple[Task, ...] = ()
     items: tuple[Item, ...] = ()
     worktrees: tuple[Worktree, ...] = ()

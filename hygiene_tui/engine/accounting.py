@@ -55,7 +55,7 @@ def by_category(
 
 
 def _repeated_bytes(facts: Iterable[UnitFacts]) -> dict[tuple[str, bool], int]:
-    """Return, by a scan unit's path and looseness, its bytes that count at another link instead."""
+    """Return each scan unit's hard-linked bytes that are counted in another, by its `path` and `loose`."""
     tops: dict[tuple[str, bool], MeasuredPath] = {
         (each.scan_unit.path, each.scan_unit.loose): each.tree.top for each in facts
     }

@@ -40,7 +40,10 @@ def _likely(places: Places, in_home: Sequence[str]) -> dict[str, RootKind]:
 
 
 def _is_for_code(home: str, name: str) -> bool:
-    """Declaring a worktree or a scratch folder as a `repos` root would offer less of it than we do now."""
+    """Whether the folder may be proposed as a `repos` root.
+
+    A worktree or a scratch folder may not: less of it would be offered than without a root.
+    """
     is_worktree = os.path.isfile(join(home, f"{name}/.git"))
     return not (is_worktree or name in _NOT_FOR_CODE or throwaway_folders.is_throwaway(name))
 

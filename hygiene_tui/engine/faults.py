@@ -68,7 +68,7 @@ def _ensure_saved(name: str, text: str) -> str:
 
 
 def _report(error: BaseException) -> Iterator[str]:
-    """Code locations and messages only: no variables, arguments or environment."""
+    """Yield the report's lines: code locations and messages, and no variables, arguments or environment."""
     system = os.uname()
     yield f"hygiene {__version__} crash report, version 1"
     yield time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
@@ -95,7 +95,10 @@ def _headline(error: BaseException) -> str:
 
 
 def _without_secrets(message: str) -> str:
-    """A message can quote what a job was given. Paths stay, unless their variable is named as a secret."""
+    """Return the message with arguments, environment values and logins replaced by placeholders.
+
+    Paths stay, unless their variable is named as a secret.
+    """
     hidden = {word: "<argument>" for word in sys.argv[2:] if _could_be_secret(word)}
     for name, value in os.environ.items():
         if _could_be_secret(value) or (len(value) >= 4 and _SECRET_NAME.search(name)):

@@ -20,6 +20,8 @@ from hygiene_tui.system.volumes import read_mounts
 
 @dataclass(frozen=True, slots=True)
 class Scope:
+    """The configuration and the environment's folders, as one command sees them."""
+
     config: Config
     places: Places
     config_file: str
@@ -93,7 +95,7 @@ def declared_roots(scope: Scope) -> list[Root]:
 
 
 def _is_narrowed(root: Root) -> bool:
-    """Naming some of a shared folder's children is ownership. A pattern of wildcards alone names none."""
+    """Whether the root's `match` names particular children. A pattern of wildcards alone does not."""
     return bool(root.match) and all(re.sub(r"\[.*?\]|[*?.]", "", glob) for glob in root.match)
 
 

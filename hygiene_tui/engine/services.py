@@ -16,7 +16,7 @@ def service_units(scope: Scope) -> list[ScanUnit]:
 
 
 def service_items(context: Context) -> list[Item]:
-    """Raises HygieneError, in one line, when a service is absent or hung."""
+    """Return the items of every service. Raises HygieneError when one is absent or hung."""
     if not (units := service_units(context.scope)):
         return []
     records, mounts = context.records(), read_mounts()

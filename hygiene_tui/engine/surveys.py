@@ -29,7 +29,7 @@ TIME_LIMIT = 10.0  # seconds that `alert` and `status` spend on all disks togeth
 
 
 class Surveyor:
-    """With `whole`, it walks the home and temp folders as well as the roots."""
+    """Makes and stores surveys of the roots; with `whole`, of the home and temp folders too."""
 
     def __init__(self, context: Context, whole: bool) -> None:
         self._context, self._whole = context, whole

@@ -35,7 +35,7 @@ class Kind(ABC, Generic[OwnFacts]):
     name: str  # also its folder, and `kind` in JSON
 
     def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
-        """Return the roots that it needs besides the declared ones. Under `--config`, nothing `discovers`."""
+        """Return the roots that it needs besides the declared ones. `discovers` is False under `--config`."""
         return ()
 
     def read(self, request: ReadRequest) -> OwnFacts | None:

@@ -22,5 +22,5 @@ _BY_NAME = {kind.name: kind for kind in KINDS}
 
 
 def kind_of(item: Item) -> Kind[Any]:
-    """Raises KeyError for an unknown kind, so that nothing is removed by a default."""
+    """Return the item's kind. Raises KeyError for an unknown one, so that nothing goes by a default."""
     return _BY_NAME[item.kind]

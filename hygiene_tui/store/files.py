@@ -27,7 +27,7 @@ def make_folder(path: str) -> None:
 
 
 def write_atomically(path: str, text: str, mode: int = 0o600, follow: bool = True) -> None:
-    """A reader sees the old file or the new one. With `follow`, a link stays a link."""
+    """Replace the file so that a reader sees the old or the new. With `follow`, a link stays a link."""
     path = os.path.realpath(path) if follow else path
     folder, name = os.path.split(path)
     draft = f"{folder}/.{name}.{os.getpid()}-{threading.get_native_id()}.tmp"
@@ -69,7 +69,7 @@ def lock(fd: int, operation: int) -> None:
 
 @contextmanager
 def exclusive(folder: str) -> Iterator[None]:
-    """For a short read-modify-write. Locking the folder itself needs no free block."""
+    """Lock the folder for a short read-modify-write. That needs no free block."""
     make_folder(folder)
     fd = os.open(folder, os.O_RDONLY)
     try:
@@ -80,7 +80,7 @@ def exclusive(folder: str) -> Iterator[None]:
 
 
 class JsonFile(Generic[T]):
-    """`decode` raises for data that it cannot use, and turns `{}` into the empty value."""
+    """One stored file. `decode` raises for data that it cannot use, and turns `{}` into the empty value."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class JsonFile(Generic[T]):
         self.problem = ""
 
     def read(self) -> T:
-        """Raises HygieneError."""
+        """Return the value; the empty one if the file is absent or was set aside. Raises HygieneError."""
         try:
             with open(self.path, "rb") as file:
                 data = json.load(file)
@@ -117,7 +117,7 @@ class JsonFile(Generic[T]):
             return self._decode({})
 
     def update(self, change: Callable[[T], T]) -> T:
-        """Raises HygieneError."""
+        """Apply `change` under a lock, store the result and return it. Raises HygieneError."""
         try:
             with exclusive(os.path.dirname(self.path)):
                 value = change(self.read())
@@ -127,7 +127,7 @@ class JsonFile(Generic[T]):
             raise HygieneError(f"cannot write {self.path}: {cause(error)}") from None
 
     def try_update(self, change: Callable[[T], T]) -> T:
-        """For what is nice to keep: a full disk must not stop the work."""
+        """Like `update`, but a failure only sets `problem`, so that a full disk does not stop the work."""
         try:
             return self.update(change)
         except HygieneError as error:

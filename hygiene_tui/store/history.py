@@ -72,7 +72,7 @@ def history_file(state: str) -> JsonFile[History]:
 
 
 def last_seen_file(state: str) -> JsonFile[list[Task]]:
-    """What the dashboard shows, marked as old, until its scan has caught up."""
+    """Return the file of last known task sizes, which the dashboard shows until its scan catches up."""
 
     def decode(data: dict[str, Any]) -> list[Task]:
         return [
@@ -102,7 +102,7 @@ def last_seen_file(state: str) -> JsonFile[list[Task]]:
 
 
 def times_file(state: str, name: str) -> JsonFile[dict[str, float]]:
-    """When each of some things last happened."""
+    """Return a file that maps names to the time at which each last happened."""
     return JsonFile(
         f"{state}/{name}.json",
         lambda data: {key: float(when) for key, when in data.get("times", {}).items()},

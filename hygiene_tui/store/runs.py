@@ -30,7 +30,7 @@ class RunRecords:
         return sorted(self._read(_SESSIONS), key=lambda run: run.started)
 
     def save(self, run: Run) -> None:
-        """Raises HygieneError."""
+        """Write the run's record. Raises HygieneError."""
         self._document_of(run).update(lambda _: run)
 
     def change(self, run: Run, change: Callable[[Run], Run]) -> Run:

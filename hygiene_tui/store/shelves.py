@@ -41,7 +41,7 @@ def read_shelves(state: str) -> tuple[list[Shelf], list[str]]:
 
 
 def read_shelf(folder: str) -> Shelf:
-    """Raises HygieneError."""
+    """Return the shelf that the folder describes. Raises HygieneError."""
     path = f"{folder}/shelf.json"
     try:
         data = _parse(_read(path), path)
@@ -64,7 +64,7 @@ def read_shelf(folder: str) -> Shelf:
 
 
 def read_contents(folder: str) -> ShelfContents:
-    """Raises HygieneError."""
+    """Return the shelf's list of files and its git state. Raises HygieneError."""
     path = f"{folder}/contents.json.gz"
     try:
         data = _parse(zlib.decompress(_read(path), _GZIP), path)

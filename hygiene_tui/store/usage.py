@@ -10,7 +10,7 @@ _MOST_SURVEYS = 8
 
 
 def surveys_file(state: str) -> JsonFile[list[Survey]]:
-    """The newest surveys come first."""
+    """Return the file of the last surveys, the newest first."""
     return JsonFile(
         f"{state}/usage.json",
         lambda data: [_read_survey(each) for each in data.get("surveys", ())],

@@ -14,6 +14,6 @@ def kill_helper(process: "subprocess.Popen[bytes]") -> None:
 
 
 def kill_helper_group(pid: int) -> None:
-    """The helper must lead its own process group, and not yet be reaped."""
+    """Kill the helper's process group. The helper must lead it, and not yet be reaped."""
     with suppress(OSError):
         os.killpg(pid, signal.SIGKILL)

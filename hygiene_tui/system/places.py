@@ -154,7 +154,10 @@ def _temp(tool: AgentTool, places: Places) -> str:
 
 
 def _is_own_folder(path: str, base: str) -> bool:
-    """Anyone can plant a link in /tmp, and a cloned repository can bring one."""
+    """Whether it is a folder that is reached through no link, and is ours or is `base` itself.
+
+    Anyone can plant a link in /tmp, and a cloned repository can bring one.
+    """
     if not os.path.isdir(path) or real_path(path) != path:
         return False
     return path == base or os.geteuid() in (0, os.lstat(path).st_uid)

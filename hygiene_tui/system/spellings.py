@@ -71,7 +71,7 @@ def real_path(path: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Equal for names that a case-insensitive disk takes for one."""
+    """Return a form that is equal for names that a case-insensitive disk takes for one."""
     return unicodedata.normalize("NFD", name).casefold()
 
 

@@ -31,7 +31,7 @@ _NAMES_IN_A_FOLDER = 40  # a guess, for sizing a batch
 
 
 class SurveyWalk:
-    """Call `run` once, then read `branches` and the attributes."""
+    """One survey of a filesystem. Call `run` once, then read `branches` and the attributes."""
 
     def __init__(self, tops: Collection[str], request: SurveyRequest) -> None:
         self._request = request

@@ -47,7 +47,7 @@ def _unescape(field: str) -> str:
 
 
 def read_usage(mount: Mount) -> Usage:
-    """Raises OSError, also when the mount does not answer."""
+    """Return the mount's size and free space. Raises OSError, also when it does not answer."""
     info = host.in_time(lambda: os.statvfs(mount.path), key=mount.path)
     unit = info.f_frsize
     used = (info.f_blocks - info.f_bfree) * unit
@@ -91,7 +91,7 @@ def _sync(path: str) -> None:
 
 
 def _firmlinks() -> Iterator[tuple[str, str]]:
-    """macOS shows /Users and others on its data volume too."""
+    """Return pairs of paths to one folder: macOS shows /Users and others on its data volume too."""
     for line in host.read_text("/usr/share/firmlinks").splitlines():
         path, _, on_volume = line.partition("\t")
         if on_volume:

@@ -134,7 +134,7 @@ def _pin(shelf: Shelf, found: WorkToSave) -> None:
 
 
 def _remove_drafts(store: str) -> None:
-    """A draft is never the only copy: nothing is removed until it has lost that name."""
+    """Remove unfinished shelves. Nothing is lost: a folder goes only after its shelf is finished."""
     for name in os.listdir(store):
         if name.endswith(shelves.DRAFT):
             remove_own_folder(f"{store}/{name}")

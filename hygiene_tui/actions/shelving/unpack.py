@@ -63,7 +63,10 @@ def _write(path: str, pieces: Iterable[bytes]) -> None:
 
 
 def _add_intents(top: str, entries: Sequence[IndexEntry]) -> None:
-    """Only `git add -N` makes such an entry, and it needs a file of the right type to look at."""
+    """Put the intent-to-add entries in the index, using placeholder files that are removed again.
+
+    Only `git add -N` makes such an entry, and it needs a file of the right type to look at.
+    """
     if not entries:
         return
     for each in entries:
@@ -81,7 +84,10 @@ def _add_intents(top: str, entries: Sequence[IndexEntry]) -> None:
 
 
 def _restore_index(top: str, contents: ShelfContents, work_folder: str) -> None:
-    """From a listing: a copy of the index file would name cached trees that `git gc` may have dropped."""
+    """Rebuild the index, refs and settings. Raises HygieneError if the index differs from the saved one.
+
+    The index file is not copied, as it would name cached trees that `git gc` may have dropped.
+    """
     state = contents.state
     # By relative names, as git reads one name a line.
     staged = [f"{os.path.relpath(work_folder, top)}/{blob}" for blob in contents.staged]

@@ -25,6 +25,8 @@ FileStats = Mapping[str, os.stat_result]  # by relative name, each folder before
 
 @dataclass(frozen=True, slots=True)
 class WorkToSave:
+    """A folder as it was read for shelving."""
+
     listing: FileStats
     state: WorktreeState
     in_commit: Mapping[str, str]  # the files that the commit holds as they are, with their blobs
@@ -40,7 +42,10 @@ class WorkToSave:
 
 
 def find_work_to_save(step: SaveShelf) -> WorkToSave:
-    """Raises HygieneError for what could not be brought back exactly, and OSError."""
+    """Return the folder's files and git state, and which of them the commit lacks.
+
+    Raises HygieneError for what could not be brought back exactly, and OSError.
+    """
     top = step.shelf.path
     listing = read_listing(top, step)
     if not step.shelf.whole:
@@ -96,7 +101,7 @@ def first_difference(before: FileStats, after: FileStats) -> str | None:
 
 
 def read_state(top: str) -> WorktreeState:
-    """Raises HygieneError and OSError."""
+    """Return the worktree's branch, commit, index, refs and settings. Raises HygieneError or OSError."""
     own_dir = git_files.git_dirs(top)[0]
     if operation := git_files.operation(own_dir):
         raise HygieneError(f"a {operation} is under way; finish or abort it")

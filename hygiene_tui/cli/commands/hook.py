@@ -63,7 +63,7 @@ def offer(change: HookChange, yes: bool) -> bool:
 
 
 def _each(tools: Sequence[str], act: Callable[[str], bool]) -> int:
-    """One tool's broken file does not hold up the others."""
+    """Act on every tool, even after one fails. Return 1 if any failed, else 0."""
     status = 0
     for tool in tools:
         try:

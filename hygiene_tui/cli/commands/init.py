@@ -44,7 +44,7 @@ def command(folder: str, yes: bool, config: str | None) -> None:
 
 
 def _offer_hooks(ask: bool) -> None:
-    """They change another program's settings, so only an answer at the terminal installs them."""
+    """Offer the hooks if `ask`, else only mention them: they change another program's settings."""
     changes = hook_offers()
     for change in changes if ask else ():
         hook.offer(change, yes=False)

@@ -88,7 +88,7 @@ def run_purge(context: Context, yes: bool, ask: bool, free: int | None, as_json:
 
 
 def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
-    """The report, and whether a signal cut it short."""
+    """Run the purge. Return the report, and whether a signal cut it short."""
     count = len(approval.plan.items)
     with output.stoppable("stopping after this item") as stop, output.progress(at_once=True) as show:
         report = apply.apply(
@@ -118,7 +118,7 @@ def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
 
 
 def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
-    """What a person confirms is listed path by path."""
+    """Yield the preview's lines. With `exact`, for a person to confirm, each planned path has a row."""
     planned = {item.path for item in plan.items}
     rest: dict[Verdict, list[Item]] = {verdict: [] for verdict in Verdict}
     for item in snapshot.found.items:

@@ -67,6 +67,8 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
 
 
 class _RecordingEnvironment(dict[str, str]):
+    """An environment that notes in `read` which variables were looked up."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         super().__init__(env)
         self.read: set[str] = set()
@@ -114,7 +116,7 @@ def _name_globs(value: object) -> tuple[str, ...]:
 
 
 def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...]:
-    """A relative glob matches at any depth, unless it starts with a dot folder."""
+    """Return absolute globs. A relative one matches at any depth, unless it starts with ./ or ../."""
     globs = [expand(each, env) for each in texts(value)]
     if any(re.search(r"\{.*,.*\}", glob) for glob in globs):
         raise UsageError("{a,b} is not expanded, so it would protect nothing; list each path")

@@ -45,7 +45,10 @@ def load(data: bytes) -> dict[str, Any]:
 
 
 def _refuse_extremes(source: str) -> None:
-    """tomllib needs memory by the square of a key's depth, and `repr` fails on deep or huge values."""
+    """Raise UsageError for a very deep key, very deep brackets or a very long word.
+
+    tomllib needs memory by the square of a key's depth, and `repr` fails on deep or huge values.
+    """
     bare = _STRING_OR_COMMENT.sub(lambda found: "" if found[0].startswith("#") else "s", source)
     if _DEEP_KEY.search(bare):
         raise UsageError(f"a key has over {_MOST_LEVELS} dotted parts, which no setting has; remove it")

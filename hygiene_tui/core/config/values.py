@@ -32,6 +32,8 @@ DEFAULT_LIMITS = {
 
 @dataclass(frozen=True, slots=True)
 class Root:
+    """A folder that hygiene looks at, and how its contents are judged."""
+
     path: str
     kind: RootKind = RootKind.TASKS
     max_age: float | None = None

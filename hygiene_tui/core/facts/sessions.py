@@ -39,7 +39,10 @@ class LeftOnDisk:
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    """`state` is a run's own, or else "running", "suspected", "ended" or "crashed"."""
+    """A group of processes that is shown as one row.
+
+    `state` is a run's own, or else "running", "suspected", "ended" or "crashed".
+    """
 
     key: str
     kind: SessionKind

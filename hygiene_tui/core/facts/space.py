@@ -39,6 +39,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Volume:
+    """A filesystem's `Usage`, with its thresholds, its trend and what the scan found on it."""
+
     usage: Usage
     low: int
     critical: int

@@ -82,5 +82,5 @@ def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]
 
 
 def within_folder(objections: Iterable[Objection], path: str, folder: str) -> Iterable[Objection]:
-    """The objections to a path, as those to the folder around it."""
+    """Return the objections to a path, reworded as objections to the folder around it."""
     return objections if path == folder else prefixed(objections, relative(path, folder))

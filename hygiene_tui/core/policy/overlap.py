@@ -30,6 +30,7 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
 
 
 def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
+    """Merge the findings of all scan units, settling overlapping roots and links between items."""
     tasks = [task for found in each for task in found.tasks]
     items = [item for found in each for item in found.items]
     worktrees = {tree.path: tree for found in each for tree in found.worktrees}
@@ -109,7 +110,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
 
 
 def _counted_once(tasks: list[Task]) -> list[Task]:
-    """An inner task's bytes leave the task around it."""
+    """Return the tasks, with each inner task's bytes subtracted from the task around it."""
     folders: dict[str, Task] = {}
     shares: list[Task] = []  # rows that stand for only some of a folder's files
     for task in sorted(tasks, key=lambda each: each.scan_unit.root.watched):

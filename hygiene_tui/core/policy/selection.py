@@ -50,7 +50,7 @@ class Selection:
         self._count(item, -1)
 
     def _count(self, item: Item, sign: int) -> None:
-        """An item takes the place of the chosen items inside it, so that no byte counts twice."""
+        """Add the item's bytes to `freed`, or subtract them. Chosen items inside it do not count twice."""
         if self.is_covered(item):
             return
         inside = (self.chosen[path] for path in self._paths.below(item.path) if path in self.chosen)
@@ -112,7 +112,7 @@ def cheapest(items: Sequence[Item], needed: int) -> list[Item]:
         return 0 if item.verdict is Verdict.PURGE else item.loss or 0
 
     def cost(item: Item) -> tuple[int, float, int, str]:
-        """Among items of equal loss, the longest idle is the least missed."""
+        """Return a sort key: the least loss first, and then the longest idle."""
         return loss(item), item.newest if loss(item) else 0, -selection.potential(item), item.path
 
     for item in sorted(candidates, key=cost):

@@ -124,7 +124,7 @@ def may_hold_valuables(listing: str) -> bool:
 
 
 def valuable(name: str) -> Hazard | None:
-    """Return whether the name is that of a secret, a database, or a model or notebook."""
+    """Return the hazard if the name is that of a secret, a database, a model or a notebook; else None."""
     found = next((hazard for hazard, pattern in _VALUABLES.items() if pattern.search(name)), None)
     return None if not found or _HARMLESS.fullmatch(name) else found
 

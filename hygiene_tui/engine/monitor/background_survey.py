@@ -16,7 +16,7 @@ _SHORTEST_REST, _LONGEST_REST = 5, 6 * HOUR
 
 
 class BackgroundSurvey:
-    """One thread calls `step`. Any may read `result` and call `hurry`."""
+    """Surveys each disk when it is due. One thread calls `step`; any may read `result` or call `hurry`."""
 
     def __init__(self, context: Context, stopped: threading.Event) -> None:
         self._context, self._stopped = context, stopped

@@ -18,7 +18,7 @@ _MUTED_FOR = 30
 
 
 class FileEvents:
-    """`wake` is called soon after an event, and `lost` when the kernel has dropped some."""
+    """Collects changed paths. It calls `wake` soon after an event, and `lost` if the kernel drops some."""
 
     def __init__(self, wake: Callable[[], None], lost: Callable[[], None]) -> None:
         self._wake, self._lost = wake, lost

@@ -22,7 +22,7 @@ BEAT = 1.0
 
 
 class Monitor:
-    """`post` is called from the monitor's threads, and must not block."""
+    """Calls `post` with each new Snapshot. It does so from its own threads, so `post` must not block."""
 
     def __init__(self, context: Context, post: Callable[[Snapshot], None]) -> None:
         self._context, self._post = context, post
@@ -92,7 +92,7 @@ class Monitor:
             rest()
 
     def _attempt(self, name: str, step: Callable[[], None]) -> None:
-        """A fault costs a line on the screen, never a frozen dashboard."""
+        """Run the step, and turn any exception into a warning, so that the dashboard never freezes."""
         try:
             step()
             self._problems.pop(name, None)

@@ -25,7 +25,10 @@ _WATCH_CANDIDATES = 100
 
 
 class Scanner:
-    """One thread calls `step`, and waits on `wake` in between. `judged` is called with each new result."""
+    """Keeps `found` current for the roots.
+
+    One thread calls `step`, and waits on `wake` in between. `judged` is called with each new result.
+    """
 
     def __init__(
         self, context: Context, stopped: threading.Event, wake: threading.Event, judged: Callable[[], None]
@@ -67,7 +70,7 @@ class Scanner:
         self._wake.set()
 
     def step(self, busy: bool) -> None:
-        """`busy` means that free space is moving."""
+        """Walk what is due, and judge again if anything changed. `busy` means that free space is moving."""
         self._wake.clear()
         inventory, everything = self.inventory, self._everything.is_set()
         self._everything.clear()
@@ -134,7 +137,7 @@ class Scanner:
         )
 
     def _spot_check(self) -> None:
-        """Scratch has no watches, so the places where it last changed are looked at by hand."""
+        """Queue a rescan if a recently changed place has changed again. Scratch has no watches to tell us."""
         paths = [path for recent in self._recent for path in (recent.path, recent.folder)]
         before = self._fingerprints
         self._fingerprints = host.in_time(lambda: {path: fingerprint(path) for path in paths}, "spot check")
@@ -148,7 +151,7 @@ class Scanner:
         known: Mapping[ScanUnit, UnitFacts] | None = None,
         shown: bool = False,
     ) -> bool:
-        """Return whether anything turned out to have changed."""
+        """Walk the scan units, and return whether any has changed."""
         if not scan_units:
             return False
         inventory, changed, started = self.inventory, False, time.monotonic()
@@ -201,7 +204,10 @@ class Scanner:
 
 
 def _without_worktrees(facts: Mapping[ScanUnit, UnitFacts]) -> dict[ScanUnit, UnitFacts]:
-    """A commit, a lock or a merged branch changes a worktree without touching its folder."""
+    """Return the facts of the scan units that hold no linked worktree.
+
+    A commit, a lock or a merged branch changes a worktree without touching its folder.
+    """
     return {
         scan_unit: each
         for scan_unit, each in facts.items()

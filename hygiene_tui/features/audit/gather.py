@@ -83,7 +83,7 @@ def _instructions(folder: str, home: str) -> dict[str, str]:
 
 
 def _folders(inventory: Inventory) -> dict[str, int]:
-    """Tasks, and the checkouts inside them."""
+    """Return the size of each task, and of each checkout inside one, by path."""
     found: dict[str, int] = {}
     for scan_unit, facts in inventory.facts.items():
         if (

@@ -30,7 +30,7 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """The rate and the means are None without a trial."""
+    """The sums over some trials. The rate and the means are None without a trial."""
 
     trials: int
     completion_rate: float | None

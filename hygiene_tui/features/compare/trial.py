@@ -127,7 +127,7 @@ class RunningTrial:
         return status
 
     def _save_diff(self) -> None:
-        """New files are included, without writing their contents to the repository."""
+        """Write `changes.diff`. New files are included, without writing their contents to the repository."""
         diff = f"git diff --no-color --no-ext-diff --no-textconv {self._experiment.commit} --"
         command = f"exec 2>/dev/null; git add --intent-to-add .; {diff} | head -c {_DIFF_BYTES}"
         env = self._env | {"GIT_CEILING_DIRECTORIES": self._job.run.scratch}

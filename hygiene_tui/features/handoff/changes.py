@@ -15,7 +15,7 @@ _MOST_COMPARED = 2000  # pairs of a deleted and an untracked file
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """Names are relative to the project's folder."""
+    """The files that differ from a commit, by names relative to the project's folder."""
 
     edited: frozenset[str]
     added: frozenset[str]  # new since the commit, and tracked

@@ -105,7 +105,7 @@ def litter_in(name: str, text: str) -> list[Finding]:
 
 
 def _conflicts(name: str, text: str) -> Iterator[tuple[Severity, str, int]]:
-    """A marker counts only with its closing partner, and not where a page or a test quotes it."""
+    """Yield each conflict marker that has its closing partner, unless a page or a test quotes it."""
     if "<<<<<<< " not in text:
         return
     quotes: tuple[str, ...] = ("```", "~~~") if name.endswith((".md", ".mdx")) else ()

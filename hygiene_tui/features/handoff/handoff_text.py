@@ -165,7 +165,7 @@ def _uncoloured(line: str) -> str:
 
 
 def _text(text: str) -> str:
-    """A file's name must not become a link, an image or another column."""
+    """Escape text for Markdown, so that a file's name cannot become a link, an image or another column."""
     return re.sub(r"([|<\[\]])", r"\\\1", words.printable(text))
 
 

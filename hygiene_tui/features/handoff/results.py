@@ -33,6 +33,8 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One thing in a project that a handoff reports, such as a conflict marker or a stray file."""
+
     severity: Severity
     kind: str
     path: str  # inside the project
@@ -43,7 +45,7 @@ class Finding:
 
     @property
     def key(self) -> str:
-        """The same for as long as this litter is there, though its line or its size may change."""
+        """An id that stays the same while this litter is there, though its line or its size may change."""
         return f"{self.kind}:{self.path}:{self.identity}"
 
     @property

@@ -33,7 +33,10 @@ class HookReply:
 
 
 def answer(arguments: Sequence[str]) -> HookReply:
-    """`arguments` are TOOL EVENT [FLAG...], and stdin is the tool's JSON. Raises for any fault."""
+    """Handle one hook call and return the reply. Raises for any fault.
+
+    `arguments` are TOOL EVENT [FLAG...], and stdin is the tool's JSON.
+    """
     return host.in_time(lambda: _answer(arguments), seconds=_PATIENCE)
 
 
@@ -70,7 +73,7 @@ def _answer(arguments: Sequence[str]) -> HookReply:
 
 
 def _read_input() -> dict[str, str]:
-    """Unbuffered, so that Python can still exit while a read waits on a pipe that nobody closes."""
+    """Return the tool's JSON from stdin. It is unbuffered, so that Python can exit while a read waits."""
     with open(0, "rb", buffering=0, closefd=False) as stream:
         return {} if stream.isatty() else dict(json.loads(stream.readall()))
 
@@ -118,7 +121,10 @@ def _export(variables: dict[str, str]) -> bool:
 
 
 def _gate(state: str, run: Run) -> HookReply:
-    """Block only once the findings are on record as told, so that a full disk cannot block for ever."""
+    """Return a reply that blocks the turn if there is litter that the agent has not been told of.
+
+    The findings are recorded as told first, so that a full disk cannot block for ever.
+    """
     from hygiene_tui.features.handoff.litter import Baseline, litter_since
     from hygiene_tui.features.hooks import agent_text
 

@@ -69,7 +69,10 @@ def our_commands(text: str) -> dict[str, str]:
 
 
 def _rewritten(text: str, wanted: dict[str, dict[str, Any]]) -> str:
-    """A hook of ours is replaced where it stands, since Codex trusts each by its position."""
+    """Return the settings with the `wanted` hooks as our only ones.
+
+    A hook of ours is replaced where it stands, since Codex trusts each by its position.
+    """
     settings = _parse(text)
     events, missing = settings.get("hooks", {}), dict(wanted)
     for event, groups in list(events.items()):

@@ -66,7 +66,7 @@ def _folder(places: Places) -> str:
 
 
 def _can_write(folder: str) -> bool:
-    """Only trying tells: a sandbox does not show in the permissions. A full disk is not read-only."""
+    """Try to make a file there, since a sandbox does not show in the permissions. A full disk passes."""
     try:
         tempfile.TemporaryFile(dir=next(filter(os.path.exists, upwards(folder)))).close()
     except OSError as error:

@@ -24,7 +24,7 @@ def stop_job(
     started: Callable[[Sequence[ProcessId]], Collection[int]] = lambda members: (),
     wrappers: Collection[ProcessId] = (),
 ) -> StopResult:
-    """Stop the job's processes, servers last: a client that one still has then is someone else's.
+    """Stop the job's processes, except a server that still has a client once the rest have gone.
 
     `started` picks the pids that were started directly. `wrappers` are runs inside this one.
     """

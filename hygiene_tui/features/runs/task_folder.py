@@ -17,7 +17,7 @@ from hygiene_tui.system.processes import process_table
 
 
 def make_run(context: Context, command: Sequence[str], root: str, name: str, keep_on_failure: bool) -> Run:
-    """Raises HygieneError, leaving nothing, when the folder or the record cannot be made."""
+    """Make the run's folders and record, and return it. Raises HygieneError, and then leaves nothing."""
     now = context.clock()
     run_id = _new_id(now, name)
     folder, wrapper = f"{root}/{run_id}", process_table.identify(os.getpid())

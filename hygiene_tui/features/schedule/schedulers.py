@@ -125,7 +125,7 @@ def _unload(path: str) -> None:
 
 
 def _crontab() -> str:
-    """Taking an unreadable crontab for an empty one would wipe it at the next write."""
+    """Return the crontab. Raises HygieneError if it cannot be read, so that no write can wipe it."""
     if not shutil.which("crontab"):
         return ""
     try:

@@ -123,7 +123,10 @@ def _with_id(records: RunRecords, caller: CallingSession) -> list[Run]:
 
 
 def _outside_sessions(temp: str, records: RunRecords) -> str:
-    """An agent that another started has that one's scratch as its temp folder, and may outlive it."""
+    """Return the temp folder, or if that lies in a session's folder, the folder around that session's.
+
+    An agent that another started has that one's scratch as its temp folder, and may outlive it.
+    """
     real = os.path.realpath(temp)
     return next((parent(run.folder) for run in records.sessions() if within(real, run.folder)), temp)
 

@@ -71,7 +71,7 @@ def _began_elsewhere(pid: int, workplace: Mapping[str, str]) -> bool:
 
 
 def _is_persons_browser(pid: int) -> bool:
-    """Opening a link can start the browser that the person then uses for everything."""
+    """Whether it is an ordinary browser. One that an agent's link opened may now hold a person's tabs."""
     with suppress(*process_table.PROCESS_ERRORS):
         process = psutil.Process(pid)
         if _BROWSER.fullmatch(process.name()):

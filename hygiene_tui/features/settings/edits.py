@@ -12,7 +12,7 @@ from hygiene_tui.store import settings
 
 
 def toggle_protection(context: Context, paths: Collection[str]) -> bool:
-    """Whether they are protected now."""
+    """Protect the paths, or unprotect them if all are protected. Return whether they are protected now."""
 
     def toggled(old: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(sorted(set(old) - set(paths) if set(paths) <= set(old) else {*old, *paths}))

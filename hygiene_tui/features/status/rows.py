@@ -70,7 +70,7 @@ class ItemRow:
 
 
 def grouped(items: Iterable[Item]) -> list[ItemRow]:
-    """In the order of a preview: what goes, what a person decides, what stays.
+    """Return rows in the order of a preview: what goes, what a person decides, what stays.
 
     Within each, the rows of one kind stand together, and the biggest kind and row come first.
     """
@@ -105,7 +105,10 @@ def alone(item: Item) -> ItemRow:
 
 
 def _crowd_home(item: Item) -> str:
-    """Only items whose sole question is their age: any other reason must be read."""
+    """Return the folder or label under which the item may share a row, or nothing if it needs its own.
+
+    An item whose reason is more than routine needs its own, so that a person reads it.
+    """
     if item.crowd and (item.verdict is Verdict.PURGE or item.only_waits or item.shape is Shape.STORE):
         return item.crowd
     if item.root.recognised_only and item.only_waits:

@@ -38,7 +38,7 @@ def _usage(snapshot: Snapshot, volume: Volume) -> Json:
 
 
 def _finding(finding: DiskFinding) -> Json:
-    """A group's path is its folder, so that every path exists."""
+    """Return the finding as JSON. A group's `path` is its folder, so that every path exists."""
     it = finding.branch
     return {
         "path": parent(it.path) if it.is_group else it.path,

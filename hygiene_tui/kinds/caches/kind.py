@@ -62,7 +62,7 @@ class Caches(Kind[CacheFacts]):
 
 
 def _roots(places: Places) -> Iterator[Root]:
-    """They are only watched, so that a declared root around one keeps its say."""
+    """Yield a root for each cache. They are `watched`, so a declared root around one can still object."""
     for folder in locate.cache_folders(places):
         cache = folder.cache
         yield Root(folder.path, RootKind.CACHE, pattern=cache.children, preset=cache.name, watched=True)

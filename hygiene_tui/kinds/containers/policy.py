@@ -27,7 +27,10 @@ def _short_name(repository: str) -> str:
 def last_seen_in_use(
     objects: list[EngineObject], before: Mapping[str, float], now: float
 ) -> dict[str, float]:
-    """An image's creation says nothing: an old one may have been pulled today. We count from first sight."""
+    """Return, by path, when each object was last seen in use, or else first seen.
+
+    An image's creation time is no guide: an old one may have been pulled today.
+    """
     return {
         each.path: now if each.user else before.get(each.path, now)
         for each in objects

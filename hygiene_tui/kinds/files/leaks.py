@@ -15,7 +15,7 @@ _BY_HAND = review(NOT_OWNED, "a leak that no tool documents, so it goes only if 
 
 
 def judge_leaks(unit: IndexedUnit, locked_by: str | None) -> Iterator[Item]:
-    """`locked_by` is the live process that holds the lock of a test run's folder."""
+    """Yield an item for each leak. `locked_by` is the live process that locks a test run's folder."""
     for part in unit.parts:
         if part.role is PathRole.UNFINISHED_PACK and not unit.is_spoken_for(part.path):
             yield _unfinished_pack(unit, part)
@@ -44,7 +44,7 @@ def _unfinished_pack(unit: IndexedUnit, file: MeasuredPath) -> Item:
 
 
 def _test_output(unit: IndexedUnit, folder: MeasuredPath, locked_by: str | None) -> Item:
-    """Tests made all that is in it, their repositories too. Only what reaches outside it counts."""
+    """Return the item for a test run's folder. Only a live run, or git state outside it, objects."""
 
     def objections() -> Iterator[Objection]:
         if locked_by:

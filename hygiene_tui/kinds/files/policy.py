@@ -53,7 +53,7 @@ def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
 
 
 def _listed(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath]:
-    """The bytecode of installed packages would only add a hundred rows that all say `keep`."""
+    """Return the task's scratch, less installed packages' bytecode, which would only add `keep` rows."""
     return [
         part
         for part in unit.scratch_in(task)
@@ -108,7 +108,7 @@ def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
 
 
 def _may_be_personal(unit: IndexedUnit, target: MeasuredPath) -> bool:
-    """In a home folder a plain word can be anything, and programs install themselves in dot folders."""
+    """Whether scratch in a shared root may be a person's: it has a plain name, or is in a dot folder."""
     top = name_of(unit.top.path)
     in_dot_folder = top.startswith(".") and top != ".cache" and not unit.worktree_around(target.path)
     return in_dot_folder or bool(target.rule and target.rule.plain_word)
@@ -231,7 +231,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
 
 
 def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
-    """A job was told that this folder is scratch, so all in it is. A session's unsaved git work is not."""
+    """Return the item for a run's or a session's scratch. Unsaved git work keeps only a session's."""
     run, older_than = unit.runs[folder.path], unit.config.older_than
     limit = DEFAULT_LIMITS[RootKind.TEMP] if older_than is None else older_than
     what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
@@ -267,7 +267,10 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
 
 
 def _leftover(unit: IndexedUnit, folder: MeasuredPath) -> Item:
-    """Deleting disturbs the times of folders, so only a newer file shows new work."""
+    """Return the item for what an interrupted purge left.
+
+    Deleting disturbs the times of folders, so only a newer file shows new work.
+    """
     record, objections = unit.leftovers[folder.path], []
     if folder.identity[1] != record.identity[1]:
         objections.append(keep("replaced", "this is not the folder that the journal names"))

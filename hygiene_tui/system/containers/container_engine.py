@@ -102,7 +102,10 @@ def _proven_sources(client: Any, images: list[dict[str, Any]]) -> dict[str, tupl
 
 
 def _has_classic_store(client: Any) -> bool:
-    """Only there does a digest prove a registry: podman and the containerd store give one to any build."""
+    """Whether it is Docker with its classic store, where a digest proves a pull or a push.
+
+    Podman and the containerd store give a digest to any build.
+    """
     is_docker = any(part["Name"] == "Engine" for part in client.version().get("Components") or ())
     info = client.info()
     status = dict(info.get("DriverStatus") or ())

@@ -128,7 +128,7 @@ def _unique_ignored(state: GitState, scratch: PathSet, tracked: PathSet) -> tupl
     top, main = state.path, state.repository if state.linked else ""
 
     def is_scratch(path: str) -> bool:
-        """A folder with tracked files in it is the project's, whatever its name."""
+        """Whether the path counts as scratch. A folder with tracked files never does, whatever its name."""
         folder = scratch.above(path)
         return bool(folder and not within(top, folder) and not tracked.below(relative(folder, top)))
 

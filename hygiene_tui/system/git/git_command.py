@@ -55,7 +55,7 @@ class GitError(Exception):
 
 
 class GitCancelled(GitError):
-    """Nobody wants the answer any more."""
+    """Git was not run, or was ended, because we are quitting or were asked to stop."""
 
     def __init__(self) -> None:
         super().__init__("git was stopped before it answered")
@@ -124,14 +124,14 @@ class Git:
 
 
 def enter(asker: object) -> None:
-    """Git may be asked until the last asker leaves."""
+    """Register a user of git. Git may be run until the last one calls `leave`."""
     with _askers_changing:
         _askers.add(asker)
         _all_left.clear()
 
 
 def leave(asker: object) -> None:
-    """The last to leave ends every git that only reads, and background threads can start no other."""
+    """Unregister a user. After the last, each read-only git is ended, and no background thread starts one."""
     with _askers_changing:
         _askers.discard(asker)
         if not _askers:

@@ -104,7 +104,10 @@ def _operation(git: StrictGit, own_refs: dict[str, str]) -> str:
 def _unpushed_lfs_objects(
     git: StrictGit, known: remotes.Remotes, moves: Sequence[reflogs.ReflogEntry]
 ) -> int:
-    """A push can skip the upload and leave no sign, so an object committed here needs a copy in sight."""
+    """Count the LFS objects that no remote is known to hold.
+
+    A push can skip the upload and leave no sign, so an object committed here needs a copy in sight.
+    """
     objects = git_filters.lfs_objects(git)
     for folder in filter(None, known.local.values()) if objects else ():
         with suppress(GitError):

@@ -103,7 +103,10 @@ def _still_there(git: StrictGit, url: str) -> bool:
 
 
 def _written_by_clone(git: StrictGit, refs: Sequence[Ref]) -> set[tuple[str, str]]:
-    """`clone` writes what it received to `packed-refs`. Once anything packs again, that proves nothing."""
+    """Return the id and name of each ref that came with the clone.
+
+    `clone` writes what it received to `packed-refs`. Once anything packs again, that proves nothing.
+    """
     if git_files.is_reftable(git.common_dir):
         # A table's name counts the updates. A bare clone makes two: HEAD, then all that it received.
         updates = re.findall(r"-0x([0-9a-f]+)-", read_text(f"{git.common_dir}/reftable/tables.list"))

@@ -49,7 +49,7 @@ def has_work_of(git: StrictGit, tip: str, commit: str) -> bool:
 
 @remembered(most=4096)
 def _compared(git: StrictGit, tip: str, commit: str) -> bool | None:
-    """A failure is an answer too, so that a slow comparison is not tried at every scan."""
+    """Return `_compare`, or None if git fails. That is remembered too, so a slow one is not retried."""
     try:
         return _compare(git, tip, commit)
     except GitCancelled:
@@ -76,7 +76,7 @@ def _compare(git: StrictGit, tip: str, commit: str) -> bool:
 
 
 def _has_same_edits(git: StrictGit, tip: str, commit: str, landed: list[str], paths: list[str]) -> bool:
-    """For files that the default branch changed in other places too."""
+    """Whether the default branch has the same edits, in files that it changed in other places too."""
 
     def since_fork(other: str, side: str) -> list[_Edit]:
         return list(

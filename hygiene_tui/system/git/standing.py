@@ -87,7 +87,10 @@ def _has_own_commits(
     histories: Sequence[_History],
     moves: Sequence[reflogs.ReflogEntry],
 ) -> bool:
-    """For a HEAD that the default branch holds. After a fast-forward, only a reflog can tell."""
+    """Whether a HEAD that the default branch holds has commits that were made on its own branch.
+
+    After a fast-forward, only a reflog can tell.
+    """
     if state.branch:
         moves = reflogs.of_branches(git, [f"refs/heads/{state.branch}"])
     made = {move.new for move in moves if move.is_own_work}

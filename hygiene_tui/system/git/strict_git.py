@@ -37,7 +37,7 @@ class StrictGit(Git):
             self._settings.append(f"filter.lfs.process={ours}")
 
     def _read_settings(self) -> tuple[Setting, ...]:
-        """The worktrees of a repository share one answer, while the files that it came from are the same."""
+        """Return git's settings. A repository's worktrees share one answer while its files are unchanged."""
         if self.own_dir == self.common_dir:
             return super()._read_settings()
         sources = _sources_of_settings(self.common_dir)
@@ -67,14 +67,17 @@ def _sources_of_settings(common_dir: str) -> tuple[str, ...]:
 
 
 def _holds_for_every_worktree(settings: tuple[Setting, ...]) -> bool:
-    """Git leaves out the repository's own settings in a worktree whose owner it distrusts."""
+    """Whether these settings may be reused for the repository's other worktrees.
+
+    Git leaves out the repository's own settings in a worktree whose owner it distrusts.
+    """
     return any(each.scope == "local" for each in settings) and not any(
         each.key.startswith(("include.", "includeif.", "extensions.worktreeconfig")) for each in settings
     )
 
 
 def _keeps_modes(checkout: str) -> bool:
-    """A disk without modes shows every file as executable, git's own too."""
+    """Whether the disk stores file modes. One without shows every file as executable, git's own too."""
     return not any(
         os.path.isfile(path) and os.stat(path).st_mode & 0o100
         for path in (f"{checkout}/.git", f"{checkout}/.git/HEAD")

@@ -44,7 +44,10 @@ def _carried_ids() -> Iterator[tuple[str, str]]:
 
 
 def _registered_sessions(home: str) -> dict[str, str]:
-    """Claude Code gives the id to its children only, and notes its own pid in a file."""
+    """Return the process of each live Claude Code session, by session id.
+
+    Claude Code gives the id to its children only, and notes its own pid in a file.
+    """
     found = {}
     for path, _ in _files(home, "sessions/*.json"):
         with suppress(ValueError, LookupError, TypeError, RecursionError):

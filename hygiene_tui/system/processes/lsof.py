@@ -41,7 +41,7 @@ class Entry:
 
 
 def read_entries(pids: Sequence[int] | None = None) -> list[Entry]:
-    """Of all processes, or of `pids`. Raises OSError when lsof is missing, fails or hangs."""
+    """Return the open files of `pids`, or of all. Raises OSError when lsof is missing, fails or hangs."""
     # cron's PATH lacks the folder where macOS keeps it.
     program = shutil.which("lsof") or shutil.which("lsof", path="/usr/sbin")
     if not program:

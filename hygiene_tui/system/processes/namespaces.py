@@ -31,7 +31,7 @@ class NamespaceView:
 
 
 class Views:
-    """Reads each namespace once, so it serves one look."""
+    """The mount namespaces of other processes. Each is read once, so make a new one for each look."""
 
     def __init__(self) -> None:
         table = volumes.mount_table("self")
@@ -40,7 +40,7 @@ class Views:
         self._by_name: dict[str, NamespaceView | None] = {host.read_link("/proc/self/ns/mnt"): None}
 
     def of(self, pid: int) -> NamespaceView | None:
-        """None for a process in our own namespace."""
+        """Return the process's view, or None if it is in our own namespace."""
         # Only root may read the name of another user's namespace, but anyone may read its mounts.
         name = host.read_link(f"/proc/{pid}/ns/mnt")
         if name and name in self._by_name:

@@ -31,7 +31,7 @@ class OpenFile:
 
 
 class OpenFiles:
-    """For frequent looks. A costly listing by lsof is used again, with fresh sizes where they can be had."""
+    """Lists open files often and cheaply: lsof's listing is reused, with fresh sizes where possible."""
 
     def __init__(self, pids: list[int] | None = None) -> None:
         self._pids = pids

@@ -136,7 +136,7 @@ def _ancestry(pid: int, parents: Mapping[int, int]) -> Iterator[int]:
 
 
 def _is_workplace(pid: int) -> bool:
-    """A process that will not say what it is counts as one."""
+    """Whether it is a terminal, a multiplexer, an editor or an agent. One that cannot be read counts."""
     try:
         process = psutil.Process(pid)
         name, command = process.name(), process.cmdline()

@@ -20,7 +20,10 @@ _TOOL_NAMES = {tool.key: tool.name for tool in AGENT_TOOLS}
 
 
 class SessionMeter:
-    """Rates need two looks. The first gives each process's average CPU, and no write rate."""
+    """Groups the running processes into sessions, and measures them.
+
+    Rates need two looks. The first gives each process's average CPU, and no write rate.
+    """
 
     def __init__(self) -> None:
         self._last: ProcessTree | None = None
@@ -62,7 +65,7 @@ class SessionMeter:
         )
 
     def _hooked(self, runs: Sequence[Run]) -> Iterator[Session]:
-        """Newest first, so that an agent inside another keeps its own processes."""
+        """Yield the recorded sessions, newest first, so that an agent inside another keeps its processes."""
         runs = sorted(runs, key=lambda run: run.started, reverse=True)
         owners = {
             pid: owner.id
@@ -113,7 +116,7 @@ class SessionMeter:
             )
 
     def _fits(self, pid: int, run: Run) -> bool:
-        """Gemini CLI marks its commands with no session id, so only the folder and the time are left."""
+        """Whether the process belongs to a Gemini CLI session by its folder and time, as it carries no id."""
         it = self._tree.by_pid[pid]
         return bool(
             run.session
@@ -129,7 +132,7 @@ class SessionMeter:
         return any(it.agent or it.id in recorded for it in above)
 
     def _agent_and_launcher(self, pid: int) -> list[int]:
-        """Codex and Gemini CLI each run as the child of a launcher with the same name."""
+        """Return the pid, and its parent's if that is the same tool, as with Codex and Gemini CLI."""
         if not (it := self._tree.by_pid.get(pid)):
             return []
         parent = self._tree.parent_of(pid)
@@ -165,7 +168,7 @@ class SessionMeter:
                 yield self._suspect(it, (*carries, *signs))
 
     def _signs(self, it: RunningProcess) -> list[str]:
-        """A marker alone proves nothing: people's own terminals carry them."""
+        """Return the signs that it was left behind. A marker is none: people's terminals carry them too."""
         pids = (it.markers.get(marker, "") for marker in _PID_MARKERS)
         ended = [
             pid for pid in pids if pid.isdecimal() and len(pid) < 10 and int(pid) not in self._tree.by_pid
@@ -179,7 +182,10 @@ class SessionMeter:
         return signs
 
     def _parentless_suspects(self) -> Iterator[Session]:
-        """An MCP server's browser, or a server started with a clean environment, carries no marker."""
+        """Yield the headless browsers and development servers whose parent has ended.
+
+        An MCP server's browser, or a server started with a clean environment, carries no marker.
+        """
         tree, ours = self._tree, set(self._tree.ancestry(os.getpid()))
         for pid in tree.parents_first(tree.pids(lambda it: it.role)):
             role, top = tree.by_pid[pid].role, tree.topmost(pid, lambda it: it.launches)
@@ -239,7 +245,7 @@ def _is_marked(it: RunningProcess) -> bool:
 
 
 def _is_service(pid: int) -> bool:
-    """systemd is the rightful parent of the first process of a service. Elsewhere we cannot tell."""
+    """Whether it is the first process of a systemd service, and so no orphan. False off Linux."""
     with suppress(OSError):
         in_service = host.LINUX and host.read_text(f"/proc/{pid}/cgroup").rstrip().endswith(".service")
         return in_service and os.getsid(pid) == pid

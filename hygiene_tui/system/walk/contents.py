@@ -47,7 +47,10 @@ def unexplained(
 
 
 def _is_only_copy(path: str, scratch: str) -> bool:
-    """Builds copy a project's own files, such as its `.env` or its test keys."""
+    """Whether the project has no identical copy of the file.
+
+    Builds copy a project's own files, such as its `.env` or its test keys.
+    """
     if not _is_file(path):
         return False
     project = parent(scratch)

@@ -20,7 +20,7 @@ from hygiene_tui.system.walk.recognise import recogniser
 
 
 def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
-    """Raises OSError when the root is absent, unreadable or hung."""
+    """Return the root's scan units. Raises OSError when it is absent, unreadable or hung."""
     found = host.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
     if closed := places.off_limits(root):
         found = [each for scan_unit in found for each in _around(scan_unit, closed)]
@@ -80,7 +80,10 @@ def _list(root: Root) -> list[ScanUnit]:
 
 
 def _matching(root: Root) -> list[ScanUnit]:
-    """Matching files are walked together, as there can be a hundred thousand."""
+    """Return the scan units for the children that the root's `match` names.
+
+    Matching files are walked together, as there can be a hundred thousand.
+    """
     is_match = re.compile(name_pattern(root.match)).match
     children = [(path, is_folder) for path, name, is_folder in _children(root.path, True) if is_match(name)]
     loose = [ScanUnit(root, root.path, loose=True)] if not all(is_folder for _, is_folder in children) else []
