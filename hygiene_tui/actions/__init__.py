@@ -1,1 +1,1 @@
-"""The only code that deletes, signals or runs anything."""
+"""The only code that deletes a user's files or signals a user's processes."""

@@ -8,14 +8,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from hygiene_tui.core import words
-
-if TYPE_CHECKING:
-    pass
 
 SCHEMA = 1
 _COLOURS = {

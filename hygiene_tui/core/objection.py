@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-# The codes that logic reads. Every code is released in JSON, and listed in docs/rules.md.
+# The codes that logic reads. Every code is released in JSON, and listed in docs/objections.md.
 ACTIVE = "active"
 IN_USE = "in-use"
 INSTALLED = "installed"

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
@@ -13,14 +12,13 @@ from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import Findings
 
-_AGENT_NAMES = tuple(tool.name for tool in AGENT_TOOLS)
 _AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
 
 
 def category_of(root: Root) -> Category:
     if root.kind is RootKind.CACHE:
         return Category.CACHES
-    if root.kind in _AGENT_KINDS and root.preset.startswith(_AGENT_NAMES):
+    if root.kind in _AGENT_KINDS and root.of_agent:
         return Category.AGENT_DATA
     return Category.TASKS
 

@@ -16,7 +16,6 @@ from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import UnitFacts
 from hygiene_tui.core.item import Item, outermost, ready
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.policy.planning import sure_to_free
 from hygiene_tui.core.snapshot import Findings
 from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
@@ -71,13 +70,13 @@ class ScannedBytes(NamedTuple):
 
 
 def scanned_bytes(found: Findings, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, ScannedBytes]:
-    """Return the shares by mount point."""
+    """Return what the scan found on each filesystem, by mount point."""
     sums = accounting.by_category(found, facts, mounts)
     purgeable = by_disk(outermost(ready(found.items)))
     return {
         mount: ScannedBytes(
             tuple((each, sums[mount][each]) for each in Category if each in sums.get(mount, ())),
-            sum(map(sure_to_free, purgeable.get(mount, ()))),
+            sum(item.frees for item in purgeable.get(mount, ())),
         )
         for mount in {*sums, *purgeable}
     }

@@ -121,7 +121,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
         moved = _absolute(places.env.get(tool.moved_by))
         home = real_path(os.path.join(moved, tool.moved_to) if moved else join(places.home, tool.home))
         if os.path.isdir(home) and home not in shared:
-            yield Root(home, RootKind.TOOL, preset=tool.name, watched=True)
+            yield Root(home, RootKind.TOOL, preset=tool.name, watched=True, of_agent=True)
         bases = {
             "home": [] if home in shared else [home],
             "temp": [_temp(tool, places)],
@@ -176,6 +176,7 @@ def _root(tool: AgentTool, preset: PresetFolder, path: str, certain: bool, confi
         preset=name,
         doubt=doubt,
         evidence=transcripts,
+        of_agent=True,
         leak=preset.holds is PresetContents.LEAKS,
         watched=preset.holds is PresetContents.LEAKS,
     )

@@ -40,14 +40,15 @@ class Root:
     pattern: str = ""  # an allow-list: only the units that match it
     match: tuple[str, ...] = ()  # from the configuration: only the children with these names
     preset: str = ""  # "Claude Code debug logs"
-    doubt: str = ""  # why nothing here is better than `review`
-    watched: bool = False  # claims no ownership, so it has no say over roots inside it
+    doubt: str = ""  # if set, why nothing here may go unattended
+    watched: bool = False  # only looked at: it does not object to the items of roots inside it
     evidence: bool = False  # kept until it expires
     whole: bool = False  # the root is one task
     discovered: bool = False  # we found it; nobody declared it, and no preset names it
     recognised_only: bool = False  # only the children that are checkouts or scratch
     leak: bool = False  # its children are what a tool failed to clean up
     test_output: bool = False  # and tests made all that is in them
+    of_agent: bool = False  # an agent tool's preset names it
 
     @property
     def is_partial(self) -> bool:

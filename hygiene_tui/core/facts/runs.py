@@ -53,7 +53,7 @@ class Run:
     user: str
     started: float
     boot: str
-    wrapper: ProcessId
+    wrapper: ProcessId  # the owner: the `hygiene run` process, or the agent of a session
     scratch_inode: int
     processes: tuple[ProcessId, ...] = ()
     state: RunState = RunState.RUNNING

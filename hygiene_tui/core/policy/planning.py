@@ -20,10 +20,6 @@ def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
     return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], item.path)))
 
 
-def sure_to_free(item: Item) -> int:
-    return item.size - item.linked
-
-
 def refusal(approved: Item, fresh: Item | None) -> str:
     """Return why an approved item may no longer go, or an empty string when it may."""
     if fresh is None or (fresh.kind, fresh.shape) != (approved.kind, approved.shape):

@@ -22,7 +22,7 @@ from hygiene_tui.system.volumes import read_mounts
 QUIET = 6 * HOUR
 _DRIFT = MINUTE  # timers are not exact, and the twelfth run after an alert must count
 
-Channel = Callable[[str], object]
+Channel = Callable[[str, Level], object]  # takes the message, and the level of its first disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +32,14 @@ class AlertResult:
     failures: tuple[str, ...]
 
 
-def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel) -> AlertResult:
+def alert(
+    context: Context, compose: Callable[[Snapshot], str], stdout: Callable[[str], object]
+) -> AlertResult:
     """Send a message on each channel where one is due. If none is, no folder is walked."""
     scope, now, mounts, inventory = context.scope, context.clock(), read_mounts(), Inventory(context)
     inventory.relist(mounts)
     volumes, problems = disks.read_volumes(scope, mounts, disks.gauged_folders(scope, inventory.roots))
-    channels = {"stdout": stdout, **_channels(context)}
+    channels: dict[str, Channel] = {"stdout": lambda message, _: stdout(message), **_channels(context)}
     sent = times_file(scope.places.state, "alerts")
     # A disk that has recovered is forgotten, so that its next fall is announced at once.
     troubled = [volume for volume in volumes if volume.level is not Level.OK]
@@ -50,10 +52,9 @@ def alert(context: Context, compose: Callable[[Snapshot], str], stdout: Channel)
         snapshot = surveys.surveyed(context, scan(context), scope.discovers, surveys.TIME_LIMIT)
         fresh = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
         for name, which in due.items():
+            announced = tuple(fresh.get(it.mount, it) for it in which)
             try:
-                channels[name](
-                    compose(replace(snapshot, volumes=tuple(fresh.get(it.mount, it) for it in which)))
-                )
+                channels[name](compose(replace(snapshot, volumes=announced)), announced[0].level)
                 delivered |= {f"{name} {volume.mount}": now for volume in which}
             except (HygieneError, OSError) as error:
                 failures.append(f"the alert did not reach {name}: {error}; it is tried again next run")
@@ -92,14 +93,14 @@ def _channels(context: Context) -> dict[str, Channel]:
     if config.alert_desktop and (desktop := _desktop(context.scope.places.env)):
         channels["desktop"] = desktop
     if config.alert_command:
-        channels["command"] = lambda message: call(config.alert_command, message + "\n")
+        channels["command"] = lambda message, _: call(config.alert_command, message + "\n")
     return channels
 
 
 def _desktop(env: Mapping[str, str]) -> Channel | None:
     if host.MACOS:
         script = ("on run argv", 'display notification (item 1 of argv) with title "hygiene"', "end run")
-        return lambda message: call(
+        return lambda message, _: call(
             ["osascript", *(word for line in script for word in ("-e", line)), message]
         )
     # Cron does not say where the session's bus is.
@@ -108,9 +109,9 @@ def _desktop(env: Mapping[str, str]) -> Channel | None:
     if not shutil.which("notify-send") or not (address or env.get("DISPLAY") or env.get("WAYLAND_DISPLAY")):
         return None
 
-    def notify(message: str) -> None:
+    def notify(message: str, level: Level) -> None:
         title, _, body = message.partition("\n")
-        urgency = "critical" if title.startswith("CRITICAL") else "normal"
+        urgency = "critical" if level is Level.CRITICAL else "normal"
         # The body is read as markup, after its backslash escapes.
         text = html.escape(body, quote=False).replace("\\", "\\\\")
         command = ["notify-send", "--app-name=hygiene", f"--urgency={urgency}", "--", title, text]

@@ -10,6 +10,7 @@ from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
+from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import Findings
 from hygiene_tui.core.units import DAY, HOUR
 
@@ -167,7 +168,7 @@ def no_archived_scratch(items: Iterable[Item]) -> AuditCheck:
     found = [
         f"{item.path}, {words.size(item.size)}"
         for item in _scratch(items)
-        if item.rule not in ("archive", "database dump")
+        if item.rule not in (file_rules.ARCHIVE.label, file_rules.DUMP.label)
         if _ARCHIVE_FOLDER.search(relative(item.path, parent(item.root.path)))
     ]
     fix = "archive the evidence alone; moving scratch frees nothing"

@@ -15,7 +15,6 @@ from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
 
 _MARKERS = (process_table.RUN_MARKER, *(marker for tool in AGENT_TOOLS for marker in tool.markers))
-_ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")
 # Build tools start these by themselves, share them between sessions, and end them when idle.
 _SHARED_DAEMONS = ("GradleDaemon", "KotlinCompileDaemon", "sccache", "bazel(", "adb", "watchman")
 
@@ -82,7 +81,7 @@ def is_left_by_a_session(pid: int, since: float) -> bool:
             return False
         if process_table.markers(pid, _MARKERS):
             return True
-        return parent == 1 or process_table.name_of(parent) in _ADOPTERS
+        return parent == 1 or process_table.name_of(parent) in process_table.ADOPTERS
     return False
 
 

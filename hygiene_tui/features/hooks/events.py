@@ -22,7 +22,7 @@ from hygiene_tui.system.processes import process_table, session_ties
 
 _WATCHER = "hygiene_tui.features.sessions.watcher"
 _SETS_VARIABLES = ("claude", "opencode")
-_ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init", "docker-init")
+_ADOPTERS = (*process_table.ADOPTERS, "docker-init")
 _PATIENCE = 10  # less than the tools give a hook
 
 

@@ -1,9 +1,7 @@
 """What a person should know about a process before signalling it."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import psutil
 
@@ -16,9 +14,8 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.in_use import open_files
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.processes.process_tree import answer_or
 from hygiene_tui.system.processes.sessions import SessionMeter
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +75,7 @@ def refusal(context: Context, process: ProcessId) -> str:
     if not signals.may_signal(process.pid):
         return "it belongs to another user"
     confined_to = context.scope.confined_to
-    if confined_to and not within(_or(lambda: psutil.Process(process.pid).cwd(), ""), confined_to):
+    if confined_to and not within(answer_or(lambda: psutil.Process(process.pid).cwd(), ""), confined_to):
         return "it is not part of the demo"
     return ""
 
@@ -95,8 +92,8 @@ def _describe(context: Context, identity: ProcessId, process: psutil.Process) ->
     files = sorted(open_files(lambda path: not within(path, "/dev"), pids), key=lambda file: -file.size)
     return ProcessDescription(
         process=_named(identity),
-        command=tuple(_or(process.cmdline, [])),
-        folder=_or(process.cwd, ""),
+        command=tuple(answer_or(process.cmdline, list[str]())),
+        folder=answer_or(process.cwd, ""),
         age=max(0.0, context.clock() - process.create_time()),
         children=children,
         ports=tuple(sorted({port for pid in pids for port in process_table.listening_ports(pid)})),
@@ -117,10 +114,3 @@ def _named(process: ProcessId) -> NamedProcess:
 def _agent_of(session: Session) -> NamedProcess:
     own = next((each for each in session.members if str(each.id.pid) == session.key), session.members[0])
     return NamedProcess(own.id, session.name)
-
-
-def _or(question: Callable[[], T], otherwise: T) -> T:
-    try:
-        return question()
-    except PROCESS_ERRORS:
-        return otherwise

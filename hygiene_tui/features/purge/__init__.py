@@ -1,1 +1,1 @@
-"""`hygiene purge` and `hygiene log`: their text. `engine/apply.py` does the work."""
+"""The text of `hygiene purge`. `engine/apply.py` does the work."""

@@ -1,1 +1,1 @@
-"""The journal as people read it, and bringing back what it lists."""
+"""`hygiene log` and `hygiene restore`: show the journal, and bring back what it lists."""

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
@@ -104,7 +105,7 @@ class _Metrics(Collector):
             (
                 "runs_abandoned",
                 "Runs whose wrapper died.",
-                sum(it.state == "abandoned" for it in snapshot.sessions),
+                sum(it.state == RunState.ABANDONED for it in snapshot.sessions),
             ),
             ("held_open_bytes", "Deleted, but still open.", sum(it.size for it in snapshot.held_open)),
             ("warnings", "What the scan could not read.", len(snapshot.warnings)),

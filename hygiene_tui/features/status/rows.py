@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import ACTIVE, AGE_OR_OWNER, TRACKED, Verdict
@@ -181,6 +182,6 @@ def session_advice(session: Session) -> str:
         return "; ".join(session.evidence)
     if session.kind is SessionKind.SUSPECT:
         return "; ".join(session.evidence) + ". That is no proof, so only you can stop it"
-    if session.state == "abandoned":
+    if session.state == RunState.ABANDONED:
         return "its `hygiene run` was killed before it could clean up"
-    return "it failed, and its scratch was kept" if session.state == "kept" else ""
+    return "it failed, and its scratch was kept" if session.state == RunState.KEPT else ""

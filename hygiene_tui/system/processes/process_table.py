@@ -13,6 +13,7 @@ from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.system import host
 
 RUN_MARKER = "HYGIENE_RUN"
+ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")  # programs that become an orphan's parent
 # What asking about one process can raise. The last two come from psutil on macOS.
 PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
 _SETTLED = 3.0  # seconds after which a new process is unlikely to exec something else

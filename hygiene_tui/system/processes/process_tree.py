@@ -17,7 +17,6 @@ from hygiene_tui.system.processes.session_ties import SESSION_MARKER
 T = TypeVar("T")
 
 TOOL_MARKERS = {marker: tool.name for tool in AGENT_TOOLS for marker in tool.markers}
-_ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")
 _SETTLED = 10  # seconds after which a process is unlikely to exec something else
 _DEEPEST = 200
 
@@ -62,7 +61,7 @@ class ProcessTree:
 
     def is_adopted(self, pid: int) -> bool:
         parent = self.parent_of(pid)
-        return bool(parent and (parent.id.pid == 1 or parent.name in _ADOPTERS))
+        return bool(parent and (parent.id.pid == 1 or parent.name in process_table.ADOPTERS))
 
     def ancestry(self, pid: int) -> Iterator[int]:
         """Yield the pid, then its parent's, and so on."""
