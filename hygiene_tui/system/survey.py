@@ -17,7 +17,7 @@ from hygiene_tui.system import host
 from hygiene_tui.system.survey_slice import (
     CHUNK,
     BranchTotals,
-    PendingFolder,
+    FolderToSurvey,
     SurveyRequest,
     SurveySlice,
     survey_slice,
@@ -37,19 +37,19 @@ class SurveyWalk:
         self._request = request
         self._sums = {"": BranchTotals()}
         self._linked: dict[tuple[int, int], tuple[str, BranchTotals]] = {}
-        self._waiting: list[tuple[int, int, PendingFolder]] = []
+        self._waiting: list[tuple[int, int, FolderToSurvey]] = []
         self._order = itertools.count()
         self._seen = BranchTotals()
         self.unreadable = 0
         self.timed_out = False
         self.seconds = 0.0  # of the helpers' CPU
-        self._queue(PendingFolder(parent(top), "", False, [name_of(top)]) for top in tops if top != "/")
-        self._queue([PendingFolder("/", "", "/" in request.measured)] if "/" in tops else [])
+        self._queue(FolderToSurvey(parent(top), "", False, [name_of(top)]) for top in tops if top != "/")
+        self._queue([FolderToSurvey("/", "", "/" in request.measured)] if "/" in tops else [])
 
     def run(self, workers: Workers, seconds: float = math.inf, cancel: threading.Event | None = None) -> None:
         """Walk until all is read, the time is up or `cancel` is set. Never waits for a hung mount."""
         deadline = time.monotonic() + seconds
-        running: dict[Future[SurveySlice], list[PendingFolder]] = {}
+        running: dict[Future[SurveySlice], list[FolderToSurvey]] = {}
         pool = ThreadPoolExecutor(workers.count, "survey")
         try:
             while (self._waiting or running) and time.monotonic() < deadline:
@@ -93,13 +93,13 @@ class SurveyWalk:
             least_entries=max(request.least_entries, seen.entries // _RESOLUTION),
         )
 
-    def _queue(self, pending: Iterable[PendingFolder]) -> None:
+    def _queue(self, pending: Iterable[FolderToSurvey]) -> None:
         for todo in pending:
             heapq.heappush(self._waiting, (todo.folder.count("/"), next(self._order), todo))
 
-    def _take(self, most: int) -> list[PendingFolder]:
+    def _take(self, most: int) -> list[FolderToSurvey]:
         """Return the next folders, the shallowest last, which is where a slice begins."""
-        batch: list[PendingFolder] = []
+        batch: list[FolderToSurvey] = []
         names = 0
         while self._waiting and len(batch) < most and names < _BATCH:
             batch.append(heapq.heappop(self._waiting)[2])
@@ -120,7 +120,7 @@ class SurveyWalk:
         self.seconds += found.seconds
         self._queue(found.pending)
 
-    def _give_up(self, pending: Iterable[PendingFolder]) -> None:
+    def _give_up(self, pending: Iterable[FolderToSurvey]) -> None:
         for todo in pending:
             self._sums[todo.owner].complete = False
             self.timed_out = True

@@ -31,7 +31,7 @@ class SurveyRequest:
     least_entries: int = 50
 
 
-class PendingFolder(NamedTuple):
+class FolderToSurvey(NamedTuple):
     folder: str
     owner: str  # the branch that the names count for; with no names, the one that holds the folder
     is_in_root: bool
@@ -67,7 +67,7 @@ class BranchTotals:
 
 @dataclass(slots=True)
 class SurveySlice:
-    pending: list[PendingFolder]
+    pending: list[FolderToSurvey]
     sums: dict[str, BranchTotals] = field(default_factory=dict)  # each after its parent
     linked: list[tuple[tuple[int, int], str, BranchTotals]] = field(
         default_factory=list
@@ -76,7 +76,7 @@ class SurveySlice:
     seconds: float = 0  # of CPU
 
 
-def survey_slice(request: SurveyRequest, pending: list[PendingFolder]) -> SurveySlice:
+def survey_slice(request: SurveyRequest, pending: list[FolderToSurvey]) -> SurveySlice:
     """Read from the end of `pending` for a moment. Returns what was found, and what is left."""
     deadline, started = time.monotonic() + _SECONDS, time.thread_time()
     walk = _SurveyReader(request, SurveySlice(pending))
@@ -96,7 +96,7 @@ class _SurveyReader:
     def sums(self, path: str) -> BranchTotals:
         return self.found.sums.get(path) or self.found.sums.setdefault(path, BranchTotals())
 
-    def visit(self, todo: PendingFolder) -> None:
+    def visit(self, todo: FolderToSurvey) -> None:
         fd = -1
         try:
             fd = open_folder(todo.folder)
@@ -109,7 +109,7 @@ class _SurveyReader:
             if fd >= 0:
                 os.close(fd)
 
-    def _enter(self, fd: int, todo: PendingFolder) -> PendingFolder:
+    def _enter(self, fd: int, todo: FolderToSurvey) -> FolderToSurvey:
         """Begin the folder's branch and its groups. Returns the first names to read."""
         folder, inside = todo.folder, todo.is_in_root
         names, size = os.listdir(fd), os.fstat(fd).st_blocks * _BLOCK
@@ -127,13 +127,13 @@ class _SurveyReader:
                     members=len(members),
                     glob=glob,
                 )
-                self._queue(PendingFolder(folder, path, in_root), members)
+                self._queue(FolderToSurvey(folder, path, in_root), members)
                 grouped.update(members)
         names = [name for name in names if name not in grouped] if grouped else names
-        self._queue(PendingFolder(folder, folder, inside), names[CHUNK:])
-        return PendingFolder(folder, folder, inside, names[:CHUNK])
+        self._queue(FolderToSurvey(folder, folder, inside), names[CHUNK:])
+        return FolderToSurvey(folder, folder, inside, names[:CHUNK])
 
-    def _on_one_side(self, todo: PendingFolder, names: list[str]) -> tuple[list[str], bool]:
+    def _on_one_side(self, todo: FolderToSurvey, names: list[str]) -> tuple[list[str], bool]:
         """Return those of the names that lie in the roots or those outside, whichever are more, and which."""
         request = self.request
         if todo.is_in_root or todo.folder not in request.holders:
@@ -148,12 +148,12 @@ class _SurveyReader:
         outside = [name for path, name in paths.items() if name not in inside and path not in request.holders]
         return (list(inside), True) if len(inside) > len(outside) else (outside, False)
 
-    def _queue(self, todo: PendingFolder, names: list[str]) -> None:
+    def _queue(self, todo: FolderToSurvey, names: list[str]) -> None:
         self.found.pending += (
             todo._replace(names=names[at : at + CHUNK]) for at in range(0, len(names), CHUNK)
         )
 
-    def _read(self, fd: int, todo: PendingFolder) -> None:
+    def _read(self, fd: int, todo: FolderToSurvey) -> None:
         request, sums, prefix = self.request, self.sums(todo.owner), join(todo.folder, "")
         matched = request.matched.get(todo.folder)
         big: list[tuple[str, BranchTotals]] = []
@@ -167,7 +167,7 @@ class _SurveyReader:
                 continue
             inside = todo.is_in_root or path in request.measured or bool(matched and matched.match(name))
             if stat.S_ISDIR(info.st_mode):
-                self.found.pending.append(PendingFolder(path, todo.owner, inside))
+                self.found.pending.append(FolderToSurvey(path, todo.owner, inside))
                 continue
             size = info.st_blocks * _BLOCK
             counted_by_inode = info.st_nlink > 1 and size >= BIG_LINKED_FILE
