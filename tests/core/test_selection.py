@@ -2,6 +2,7 @@
 
 import os
 from array import array
+from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as some
@@ -108,3 +109,13 @@ def test_out_of_reach_names_what_is_in_the_way_and_what_would_release_it(root, t
     said = hygiene("purge", root, "--free", "900PB").stdout.partition("short of")[2]
     assert f"pid {process.pid} → stop that process" in said
     assert said.index("busy/node_modules") < said.index("hygiene shelve")
+
+
+def test_an_expired_item_with_no_way_back_goes_only_if_it_is_needed():
+    def expired(path, size, way_back):
+        return replace(item(path, size), objections=(), way_back=way_back)
+
+    items = [expired("/dump", 90, ""), expired("/modules", 20, "npm ci"), item("/young", 40)]
+    assert paths(cheapest(items, 20)) == ["/modules"]
+    assert paths(cheapest(items, 50)) == ["/modules", "/dump"]
+    assert paths(cheapest(items, 130)) == ["/modules", "/dump", "/young"]

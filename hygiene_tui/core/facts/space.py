@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.units import DAY, GB, HOUR, MB, MINUTE
@@ -151,6 +152,9 @@ def _steady_slope(samples: Sequence[Sample]) -> float | None:
     (start, first), (_, middle), (end, last) = samples[0], samples[len(samples) // 2], samples[-1]
     change = last - first
     if abs(change) < 5 * MB or min((middle - first) / change, (last - middle) / change) < 0.15:
+        return None
+    biggest_rise = max(later[1] - earlier[1] for earlier, later in pairwise(samples))
+    if 0 < change < 3 * biggest_rise:  # a few deletions in a row are no trend either
         return None
     return change / (end - start)
 

@@ -103,15 +103,17 @@ def held_elsewhere(items: Sequence[Item]) -> int:
 def cheapest(items: Sequence[Item], needed: int) -> list[Item]:
     """Return the items that free `needed` bytes at the least loss; if none do, those that free the most.
 
-    Every `review` item in the answer is needed. Expired items cost nothing, so any that help stay in.
+    An expired item with a way back costs nothing, so it stays in if it helps. Every other item is needed.
     """
     candidates = [item for item in items if item.may_be_planned]
     selection = Selection(candidates)
 
-    def loss(item: Item) -> int:
-        return 0 if item.verdict is Verdict.PURGE else item.loss or 0
+    def loss(item: Item) -> float:
+        if item.verdict is Verdict.PURGE:
+            return 0 if item.way_back else 0.5  # still below every `Loss`
+        return item.loss or 0
 
-    def cost(item: Item) -> tuple[int, float, int, str]:
+    def cost(item: Item) -> tuple[float, float, int, str]:
         """Return a sort key: the least loss first, and then the longest idle."""
         return loss(item), item.newest if loss(item) else 0, -selection.potential(item), item.path
 

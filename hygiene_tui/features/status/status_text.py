@@ -95,7 +95,7 @@ def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
             str(len(it.members)),
             size(it.memory),
             rows.ports(it),
-            rows.tilde(it.folder, home),
+            rows.tilde(it.folder, home) + (f": {rows.session_advice(it)}" if it.left else ""),
         )
         for it in snapshot.sessions
     ]

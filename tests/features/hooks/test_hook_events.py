@@ -167,6 +167,7 @@ def test_an_ended_session_is_shown_with_exactly_what_it_left(agents, project, ho
     assert 2 * MB <= shown.left.scratch_size < 2.1 * MB
     (document,) = (it for it in as_json("status")["sessions"] if it["id"] == agent.id)
     assert f"left 1 process, listening on :{port}" in document["evidence"]
+    assert f"left 1 process, listening on :{port}" in hygiene("status").stdout
     assert all(map(is_running, (earlier, server, unmarked)))
 
 
