@@ -159,7 +159,9 @@ def test_a_trend_needs_a_steady_change():
     assert trend(falling) == -20 * MB
     assert trend(falling[:2]) is None
     assert trend([(second, 60 * GB + (second > 57) * GB) for second in range(60)]) is None
-    assert trend([(second, 60 * GB + (second > 50) * GB + (second > 57) * GB) for second in range(60)]) is None
+    assert (
+        trend([(second, 60 * GB + (second > 50) * GB + (second > 57) * GB) for second in range(60)]) is None
+    )
     assert trend([(second, 60 * GB + second * 20 * MB) for second in range(60)]) == 20 * MB
     assert trend([*falling, *((second, falling[-1][1]) for second in range(60, 400))]) is None
 

@@ -23,7 +23,9 @@ _MEANINGS = {
     **dict.fromkeys(
         ("low", "review", "skipped", "unchecked", "unknown", "warning", "suspected", "kept", "paused"), WARN
     ),
-    **dict.fromkeys(("critical", "failed", "interrupted", "fail", "error", "abandoned", "crashed", "not"), BAD),
+    **dict.fromkeys(
+        ("critical", "failed", "interrupted", "fail", "error", "abandoned", "crashed", "not"), BAD
+    ),
 }
 
 
