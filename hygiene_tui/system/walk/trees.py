@@ -13,8 +13,7 @@ from hygiene_tui.system.walk.workers import Workers
 
 _Slice = tuple[SliceTotals, list[PendingFolder]]
 _BATCH = 500  # folders sent to a worker at once
-# With a cold cache the helpers mostly wait, and a disk answers many requests as fast as one.
-_COLD_WIDTH, _MANY_WAITS = 10, 30
+_MANY_WAITS = 30  # for the disk, in one slice: the cache is cold
 
 
 def walk_trees(
@@ -28,7 +27,9 @@ def walk_trees(
     sums: dict[int, SliceTotals] = {}
     running: dict[Future[_Slice], int] = {}
     width, turns = workers.count, threading.Semaphore(workers.count)
-    pool = ThreadPoolExecutor(2 * _COLD_WIDTH, "walk")
+    # More helpers fill the waits for a cold disk. Beyond this many, starting them costs more than it gains.
+    cold_width = 2 * workers.count - 1
+    pool = ThreadPoolExecutor(2 * cold_width, "walk")
     try:
         while (waiting or running) and not (cancel and cancel.is_set()):
             while waiting and len(running) < 2 * width:
@@ -37,7 +38,7 @@ def walk_trees(
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
                 index = running.pop(future)
                 found, rest = future.result()
-                if found.disk_waits > _MANY_WAITS and width < _COLD_WIDTH:
+                if found.disk_waits > _MANY_WAITS and width < cold_width:
                     width += 1
                     turns.release()
                 workers.files_seen += sum(tally.files for tally in found.tallies.values())
