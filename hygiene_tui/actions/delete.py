@@ -15,7 +15,7 @@ from hygiene_tui.actions.empty_log import empty_log
 from hygiene_tui.actions.move_worktree import is_movable, move_worktree, repair_record
 from hygiene_tui.actions.records import LockfileHashes, record_of
 from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
-from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep, planned_leftover, rename_back, set_mtime
 from hygiene_tui.core import words
@@ -51,7 +51,7 @@ _Progress = ItemResult | Callable[[], ItemResult]  # the result, or the rest of 
 
 
 class Deleter:
-    def __init__(self, journal: Journal, purge: str, workers: Workers, salvage: Salvage) -> None:
+    def __init__(self, journal: Journal, purge: str, workers: Workers, salvage: RunWorkSaver) -> None:
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
         self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
@@ -281,7 +281,7 @@ def unregister(path: str, common_dir: str) -> str:
 
 
 def _remove_from_engine(step: RemoveImage | RemoveBuildCache) -> None:
-    """Never forced: that would take the containers that use an image too."""
+    """Ask the engine to remove it, unforced: force would take the containers that use an image too."""
     with connection(120) as client:
         if isinstance(step, RemoveImage):
             client.remove_image(step.name, force=False, noprune=True)

@@ -18,7 +18,7 @@ PINS = "refs/hygiene/pinned"
 _HELD = ("--not", "HEAD", f"--exclude={PINS}/*", "--exclude=refs/stash", "--glob=refs/*")
 
 
-class Salvage:
+class RunWorkSaver:
     """Saves commits and evidence, and lists them for a receipt. Raises HygieneError if scratch must stay."""
 
     def __init__(self, runs: Iterable[Run]) -> None:

@@ -28,7 +28,9 @@ def main() -> NoReturn:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     threading.excepthook = lambda died: _explain(died.exc_value or died.exc_type())
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # nobody need wait while Python collects garbage at exit
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:
@@ -70,7 +72,6 @@ def _answer_hook(arguments: list[str]) -> int:
         from hygiene_tui.features.hooks.events import answer
 
         reply = answer(arguments)
-        gc.freeze()  # the agent need not wait while Python collects garbage at exit
         # Unbuffered: a failed write would be tried again at exit, and change the status.
         os.write(1, reply.output.encode())
         if reply.block:

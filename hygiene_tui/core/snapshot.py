@@ -55,7 +55,7 @@ class Worktree:
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class ScanResult:
     """The tasks, candidates and worktrees that a scan of the roots found."""
 
     tasks: tuple[Task, ...] = ()
@@ -79,7 +79,7 @@ class Snapshot:
     now: float
     roots: tuple[Root, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    found: Findings = Findings()
+    found: ScanResult = ScanResult()
     growth: tuple[tuple[str, Growth], ...] = ()
     held_open: tuple[HeldOpen, ...] = ()
     writers: tuple[Writer, ...] = ()

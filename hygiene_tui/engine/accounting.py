@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
 from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.core.snapshot import ScanResult
 
 _AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
 
@@ -24,7 +24,7 @@ def category_of(root: Root) -> Category:
 
 
 def by_category(
-    found: Findings, facts: Iterable[UnitFacts], mounts: Mounts
+    found: ScanResult, facts: Iterable[UnitFacts], mounts: Mounts
 ) -> Mapping[str, Counter[Category]]:
     """Return, for each mount, the bytes that the tasks, worktrees and containers take there."""
     sums: dict[str, Counter[Category]] = defaultdict(Counter)

@@ -11,7 +11,7 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.records import result_for
-from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
@@ -26,7 +26,7 @@ from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.engine.shelving import keeping_repositories, saving_ignored
+from hygiene_tui.engine.shelving import kept_if_a_shelf_needs_it, saving_ignored
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.git import git_command
@@ -39,7 +39,7 @@ OnProgress = Callable[[int, Item], None]  # how many are done, and what is next
 
 
 @dataclass(frozen=True, slots=True)
-class Method:
+class RemovalMethod:
     """How the items of one approval are judged again and removed. A purge asks each item's kind."""
 
     act: Act
@@ -48,10 +48,10 @@ class Method:
     sees: Callable[[Item, str], bool] = lambda item, path: True  # as `Recheck.sees`
 
 
-def apply_named(context: Context, plan: Plan, method: Method) -> Report:
+def apply_named(context: Context, plan: Plan, method: RemovalMethod) -> Report:
     """Remove what a person pointed at and confirmed. Raises as `apply` does."""
     with purge_lock(context.scope.places.state, [item.root.path for item in plan.items]):
-        return _carry_out(context, Approval(plan, "person"), method, read_mounts(), salvage=Salvage(()))
+        return _carry_out(context, Approval(plan, "person"), method, read_mounts(), salvage=RunWorkSaver(()))
 
 
 def finish_leftover(context: Context, trash: str) -> None:
@@ -62,7 +62,7 @@ def finish_leftover(context: Context, trash: str) -> None:
         item = recheck.candidate(scan_unit, trash)
         if item and item.shape is Shape.LEFTOVER and item.verdict is Verdict.PURGE:
             approval = Approval(Plan((item,), Estimate(item.frees, item.size)), "person")
-            carry_out(context, approval, recheck, read_mounts(), salvage=Salvage(()))
+            carry_out(context, approval, recheck, read_mounts(), salvage=RunWorkSaver(()))
 
 
 def apply(
@@ -77,7 +77,7 @@ def apply(
         inventory = Inventory(context)
         inventory.relist(read_mounts())
         recheck = Recheck(context, inventory.roots, inventory.scan_units, inventory.records)
-        salvage = Salvage(inventory.records.runs)
+        salvage = RunWorkSaver(inventory.records.runs)
         report = carry_out(
             context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop
         )
@@ -92,7 +92,7 @@ def carry_out(
     recheck: Recheck,
     mounts: Mounts,
     *,
-    salvage: Salvage,
+    salvage: RunWorkSaver,
     step: OnProgress | None = None,
     stop: threading.Event | None = None,
 ) -> Report:
@@ -101,22 +101,22 @@ def carry_out(
 
     def fresh(item: Item) -> Item | None:
         found = recheck.fresh(item)
-        return keeping_repositories(found, shelves) if found and shelves else found
+        return kept_if_a_shelf_needs_it(found, shelves) if found and shelves else found
 
     def steps(item: Item) -> list[Step]:
         return [*saving_ignored(context, item), *kind_of(item).steps(item)]
 
-    method = Method(Act.PURGE, fresh, steps, recheck.sees)
+    method = RemovalMethod(Act.PURGE, fresh, steps, recheck.sees)
     return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)
 
 
 def _carry_out(
     context: Context,
     approval: Approval,
-    method: Method,
+    method: RemovalMethod,
     mounts: Mounts,
     *,
-    salvage: Salvage,
+    salvage: RunWorkSaver,
     step: OnProgress | None = None,
     stop: threading.Event | None = None,
 ) -> Report:
@@ -150,7 +150,7 @@ def _carry_out(
 
 def _results(
     approval: Approval,
-    method: Method,
+    method: RemovalMethod,
     deleter: Deleter,
     step: OnProgress | None,
     stop: threading.Event | None,
@@ -182,13 +182,13 @@ def _results(
         yield from settled()
 
 
-def _must_wait(item: Item, emptying: Item, method: Method) -> bool:
+def _must_wait(item: Item, emptying: Item, method: RemovalMethod) -> bool:
     """Return whether the item's recheck would be stale or disturbed while `emptying` still goes."""
     return emptying.files > _SMALL_FOLDER or bool(emptying.worktrees) or method.sees(item, emptying.path)
 
 
 def _recheck_and_delete(
-    item: Item, approval: Approval, method: Method, deleter: Deleter, stop: threading.Event
+    item: Item, approval: Approval, method: RemovalMethod, deleter: Deleter, stop: threading.Event
 ) -> ItemResult | Callable[[], ItemResult]:
     """The one way that an item goes: judge it again, refuse what was not approved, take its steps."""
     if item.verdict is not Verdict.PURGE and approval.by != "person":

@@ -16,7 +16,7 @@ from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import UnitFacts
 from hygiene_tui.core.item import Item, outermost, ready
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.history import History
@@ -69,7 +69,7 @@ class ScannedBytes(NamedTuple):
     ready: int = 0
 
 
-def scanned_bytes(found: Findings, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, ScannedBytes]:
+def scanned_bytes(found: ScanResult, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, ScannedBytes]:
     """Return what the scan found on each filesystem, by mount point."""
     sums = accounting.by_category(found, facts, mounts)
     purgeable = by_disk(outermost(ready(found.items)))

@@ -185,7 +185,7 @@ class FactReader:
         # An item that is being checked again had arrived before its preview.
         if self._only or scan_unit.root.kind not in (RootKind.TEMP, RootKind.LOGS):
             return tree
-        arrivals = surroundings.Arrivals(scan_unit.root.path, self._folder_times)
+        arrivals = surroundings.ArrivalTimes(scan_unit.root.path, self._folder_times)
         if scan_unit.root.kind is RootKind.TEMP and not scan_unit.loose:
             return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
         times = ((part, arrivals.of(part.path, part.changed)) for part in tree.parts)

@@ -15,7 +15,7 @@ from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy import overlap
-from hygiene_tui.core.snapshot import Findings, Worktree
+from hygiene_tui.core.snapshot import ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.discovery import Discovery, discover
@@ -35,7 +35,7 @@ class Inventory:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._discovered = Discovery()
-        self._judged: dict[ScanUnit, tuple[object, UnitFacts, Findings]] = {}
+        self._judged: dict[ScanUnit, tuple[object, UnitFacts, ScanResult]] = {}
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[ScanUnit, Worktree] = {}
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
@@ -110,12 +110,12 @@ class Inventory:
         self._forget_others()
         return list(self._stray)
 
-    def findings(self, uses: Uses, now: float) -> Findings:
+    def findings(self, uses: Uses, now: float) -> ScanResult:
         world = World(now, uses, self.mounts, self.records, self._agents)
         found = overlap.combine([self._judge(facts, world) for facts in self.facts.values()], self.roots)
         return overlap.without_covered(replace(found, worktrees=(*found.worktrees, *self._missing.values())))
 
-    def _judge(self, facts: UnitFacts, world: World) -> Findings:
+    def _judge(self, facts: UnitFacts, world: World) -> ScanResult:
         scan_unit, config = facts.scan_unit, self._context.scope.config
         mounts = world.mounts.paths.below(scan_unit.path)
         key = (

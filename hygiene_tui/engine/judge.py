@@ -7,13 +7,13 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import INSTALLED
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.snapshot import Findings, Task, Worktree
+from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 from hygiene_tui.kinds.table import KINDS
 
 
-def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
+def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
     if facts.tree.missing:
-        return Findings()
+        return ScanResult()
     unit = IndexedUnit(facts, world, config)
     items: list[Item] = []
     for kind in KINDS:
@@ -32,7 +32,7 @@ def judge(facts: UnitFacts, world: World, config: Config) -> Findings:
     )
     may_be_empty = unit.root.kind is RootKind.TOOL or unit.scan_unit.loose
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
-    return Findings(tuple(_task(unit, task, items) for task in tasks), tuple(items), rows, facts.links)
+    return ScanResult(tuple(_task(unit, task, items) for task in tasks), tuple(items), rows, facts.links)
 
 
 def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:

@@ -19,7 +19,7 @@ from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.rules.folders import KEEP_MARKER
-from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
@@ -162,7 +162,7 @@ class Recheck:
         world = self._world.get()
         return FactReader(self._context, world.records, world.mounts, only=path)
 
-    def _judge(self, every: Iterable[UnitFacts]) -> list[Findings]:
+    def _judge(self, every: Iterable[UnitFacts]) -> list[ScanResult]:
         world = replace(self._world.get(), now=self._context.clock())
         return [judge(facts, world, self._context.scope.config) for facts in every]
 
@@ -176,7 +176,7 @@ class Recheck:
         return self._facts_read[scan_unit].get()
 
     def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _IndexedFacts) -> bool:
-        """Only plain scratch and logs qualify: a repository can change while its files do not."""
+        """Whether the item is as it was. Never for a repository, which can change while its files do not."""
         if item.shape is Shape.LOG:
             return _is_same_file(item.path, earlier.parts.get(item.path, ()))
         inside = [part for path in earlier.paths.below(item.path) for part in earlier.parts[path]]

@@ -14,7 +14,7 @@ from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.store import settings
 from hygiene_tui.system import host
 from hygiene_tui.system import places as folders
-from hygiene_tui.system.spellings import Spellings, real_path
+from hygiene_tui.system.path_aliases import PathAliases, real_path
 from hygiene_tui.system.volumes import read_mounts
 
 
@@ -43,7 +43,7 @@ def read_scope(
         config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots))
     private = () if host.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)
     if config.protect:
-        config = replace(config, protect=Spellings(read_mounts(), private).of_globs(config.protect))
+        config = replace(config, protect=PathAliases(read_mounts(), private).of_globs(config.protect))
     discovers = not roots and config_file is None
     return Scope(config, places, file, named=bool(roots), discovers=discovers, private=private)
 
@@ -81,7 +81,7 @@ def _resolved(path: str) -> str:
 
 def protected_paths(scope: Scope, paths: Sequence[str]) -> tuple[str, ...]:
     """The paths, and every other path that leads to what they hold."""
-    return Spellings(read_mounts(), scope.private).of_folders(paths) if paths else ()
+    return PathAliases(read_mounts(), scope.private).of_folders(paths) if paths else ()
 
 
 def declared_roots(scope: Scope) -> list[Root]:

@@ -40,7 +40,7 @@ def saving_ignored(context: Context, item: Item) -> list[SaveShelf]:
     return [SaveShelf(_shelf(context, item, scratch, whole=False), only)]
 
 
-def keeping_repositories(item: Item, shelves: Sequence[Shelf]) -> Item:
+def kept_if_a_shelf_needs_it(item: Item, shelves: Sequence[Shelf]) -> Item:
     """Return the item, objected to if it holds the repository on whose commit shelved work is based."""
     needed = (it for it in shelves if it.whole and within(it.git_dir, item.path))
     text = "the shelf {0.id} of {0.path} needs the repository in it; restore or drop that first"

@@ -21,7 +21,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.usage import surveys_file
 from hygiene_tui.system import host, places
-from hygiene_tui.system.spellings import real_path
+from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.workers import Workers
 

@@ -10,7 +10,7 @@ from hygiene_tui.core.config.values import Config, Places, Root, RootKind
 from hygiene_tui.core.paths import PathSet, join, upwards, within
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.spellings import real_path
+from hygiene_tui.system.path_aliases import real_path
 
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
 _KINDS = {

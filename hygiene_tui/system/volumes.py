@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from hygiene_tui.core.facts.mounts import Mount, Mounts
-from hygiene_tui.core.facts.space import Usage
+from hygiene_tui.core.facts.space import DfReading
 from hygiene_tui.core.paths import join
 from hygiene_tui.system import host
 
@@ -46,12 +46,12 @@ def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
-def read_usage(mount: Mount) -> Usage:
+def read_usage(mount: Mount) -> DfReading:
     """Return the mount's size and free space. Raises OSError, also when it does not answer."""
     info = host.in_time(lambda: os.statvfs(mount.path), key=mount.path)
     unit = info.f_frsize
     used = (info.f_blocks - info.f_bfree) * unit
-    return Usage(
+    return DfReading(
         mount=mount.path,
         fstype=mount.fstype,
         total=info.f_blocks * unit,

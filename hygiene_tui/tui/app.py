@@ -55,7 +55,7 @@ class Hygiene(App[None]):
         self._start_in(chosen if chosen in self.available_themes else LIGHT.name if light else DARK.name)
 
     def _start_in(self, theme: str) -> None:
-        """Assigning `self.theme` would parse every stylesheet a second time before the first frame."""
+        """Set the first theme. Assigning `self.theme` would parse every stylesheet a second time."""
         self.set_reactive(App.theme, theme)
         self.stylesheet.set_variables(self.get_css_variables())
         dark = self.current_theme.dark
@@ -85,7 +85,7 @@ class Hygiene(App[None]):
         super()._handle_exception(error)
 
     def _fatal_error(self) -> None:
-        """Textual would print a traceback with every local variable."""
+        """Exit quietly. Textual would print a traceback with every local variable."""
         self.panic()
 
     def panic(self, *renderables: RenderableType) -> None:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Background:
-    """Textual waits for its own thread workers at exit, and one may be stuck in a dead mount."""
+    """Runs slow calls off the screen's thread. Unlike Textual's workers, a hung one cannot block the exit."""
 
     def __init__(self, app: App[Any]) -> None:
         self._app = app
@@ -70,5 +70,5 @@ class Background:
 
 
 def _then_nothing(call: Callable[..., object], *arguments: object) -> None:
-    """Textual would await what `push_screen` or `dismiss` returns."""
+    """Call it and return None, since Textual would await what `push_screen` or `dismiss` returns."""
     call(*arguments)

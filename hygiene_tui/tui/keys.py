@@ -45,9 +45,21 @@ ROW_ACTIONS = (
         footer=[Pane.SESSIONS, Pane.ACTIVITY],
     ),
     Action(
-        "e", "empty_file", "Empty", "Empty a log, keeping its last megabyte", lambda it: it.file, _NO_FILE
+        key="e",
+        name="empty_file",
+        label="Empty",
+        meaning="Empty a log, keeping its last megabyte",
+        applies=lambda it: it.file,
+        otherwise=_NO_FILE,
     ),
-    Action("D", "delete_file", "Delete file", "Delete this one file", lambda it: it.file, _NO_FILE),
+    Action(
+        key="D",
+        name="delete_file",
+        label="Delete file",
+        meaning="Delete this one file",
+        applies=lambda it: it.file,
+        otherwise=_NO_FILE,
+    ),
     Action(
         "S",
         "shelve",

@@ -24,7 +24,7 @@ from helpers import (
     small_disk,
     write,
 )
-from hygiene_tui.core.facts.space import Usage, thinned, trend, with_thresholds
+from hygiene_tui.core.facts.space import DfReading, thinned, trend, with_thresholds
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.system import host
@@ -134,12 +134,12 @@ def test_where_sharing_cannot_be_known_it_says_up_to(tmp_path, monkeypatch):
     ],
 )
 def test_default_thresholds(total, free, level):
-    volume = with_thresholds(Usage("/", "ext4", total * GB, 0, int(free * GB)), None, None)
+    volume = with_thresholds(DfReading("/", "ext4", total * GB, 0, int(free * GB)), None, None)
     assert (volume.level, volume.scaled) == (level, total < 200)
 
 
 def test_configured_thresholds_are_literal():
-    assert with_thresholds(Usage("/", "ext4", 80 * GB, 0, 70 * GB), 100 * GB, 50 * GB).level == "low"
+    assert with_thresholds(DfReading("/", "ext4", 80 * GB, 0, 70 * GB), 100 * GB, 50 * GB).level == "low"
 
 
 @pytest.mark.mounts

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from driver import dashboard
 from helpers import DAY, LOW, MB, MIB, configure, layout, purge, write
-from hygiene_tui.core.facts.space import Usage, Volume
+from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.features.usage.tiles import Tile
 from hygiene_tui.tui.screens.causes import CausesScreen
 from hygiene_tui.tui.screens.chart import ChartScreen
@@ -51,7 +51,7 @@ def test_boxes_fill_the_map_and_every_tile_can_be_reached(sizes, width, height):
 def test_any_history_draws_with_both_thresholds(history, sizes, rate, span, height):
     samples = tuple(sorted((NOW - ago, free) for ago, free in history))
     free, (critical, low) = sizes[0], sorted(sizes[1:])
-    volume = Volume(Usage("/", "ext4", 600 * GB, 600 * GB - free, free), low, critical)
+    volume = Volume(DfReading("/", "ext4", 600 * GB, 600 * GB - free, free), low, critical)
     lines = plot.plot(replace(volume, rate=rate, samples=samples), [NOW - 1], NOW, span, (76, height))
     assert len(lines) == height
     assert max(map(text.width_of, lines)) == 76
@@ -60,7 +60,7 @@ def test_any_history_draws_with_both_thresholds(history, sizes, rate, span, heig
 
 def test_the_chart_puts_the_line_the_purge_and_the_forecast_where_they_belong():
     samples = tuple((NOW - ago, 75 * GB + ago * 10 * MB) for ago in range(3600, 0, -60))
-    volume = Volume(Usage("/", "ext4", 500 * GB, 425 * GB, 75 * GB), 100 * GB, 50 * GB, rate=-10 * MB)
+    volume = Volume(DfReading("/", "ext4", 500 * GB, 425 * GB, 75 * GB), 100 * GB, 50 * GB, rate=-10 * MB)
     lines = plain(plot.plot(replace(volume, samples=samples), [NOW - 1800, NOW - DAY], NOW, 3600, (76, 18)))
 
     def rows(wanted):

@@ -7,13 +7,13 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
-from hygiene_tui.core.facts.space import HeldOpen, Usage, Volume, Writer
+from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, Verdict, keep
 from hygiene_tui.core.report import Estimate
-from hygiene_tui.core.snapshot import Findings, Growth, Snapshot, Task, Worktree
+from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task, Worktree
 from hygiene_tui.engine import plans
 from screenshots import Pictured
 
@@ -75,13 +75,13 @@ def scene():
     )
     tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep("dirty", "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
-    usage = Usage("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
+    usage = DfReading("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
     member = SessionProcess(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))
     return Snapshot(
         NOW,
         (ROOT,),
         (Volume(usage, 100 * GB, 50 * GB, False, -20 * MB, samples, 34 * GB, 18 * GB),),
-        Findings(tuple(tasks), tuple(found), (tree,)),
+        ScanResult(tuple(tasks), tuple(found), (tree,)),
         ((tasks[2].path, Growth(3 * GB, 200)),),
         (HeldOpen("/srv/old.log", 5 * GB, 77, "java"),),
         (Writer(f"{tasks[2].path}/task.output", 3 * GB, 20 * MB, 4121, "node"),),

@@ -10,6 +10,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.features.handoff import checks, handoff_text, pages
+from hygiene_tui.features.handoff.project_file import load_project
 from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
 
 
@@ -57,7 +58,7 @@ def command(
 
 
 def _check(context: Context, folder: str, note: str | None, quality: str | None, as_json: bool) -> int:
-    project = checks.read_project(folder)
+    project = load_project(folder)
     if note and quality and os.path.realpath(note) == os.path.realpath(quality):
         raise UsageError("--note and --quality name the same file; give each its own")
     wanted = {

@@ -26,7 +26,7 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class DfReading:
     """One reading of a filesystem, as `df` gives it."""
 
     mount: str
@@ -42,7 +42,7 @@ class Usage:
 class Volume:
     """A filesystem's `Usage`, with its thresholds, its trend and what the scan found on it."""
 
-    usage: Usage
+    usage: DfReading
     low: int
     critical: int
     scaled: bool = False  # the thresholds are fractions of a small disk
@@ -118,7 +118,7 @@ class Runaway:
     writer: str = ""  # the name of the process
 
 
-def with_thresholds(usage: Usage, low: int | None, critical: int | None) -> Volume:
+def with_thresholds(usage: DfReading, low: int | None, critical: int | None) -> Volume:
     """Return the volume with its thresholds. Given ones hold, and a default never puts critical above low."""
     small = usage.total < SMALL_DISK
     usual_low, usual_critical = (usage.total // 2, usage.total // 4) if small else (LOW, CRITICAL)

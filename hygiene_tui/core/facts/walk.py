@@ -35,7 +35,7 @@ class Hazard(StrEnum):
     DUMP = "dump"
     DATABASE = "database"  # or a tool's state
     PRECIOUS = "precious"  # a model, a data set or a notebook
-    STRANGER = "stranger"  # not made by the tool that made its folder
+    UNEXPLAINED = "unexplained"  # not made by the tool that made its folder
     OTHER_VCS = "other-vcs"
 
 

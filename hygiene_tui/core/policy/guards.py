@@ -13,7 +13,7 @@ from hygiene_tui.core.units import MINUTE
 ACTIVE_FOR = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
 _VALUABLES = {
-    Hazard.STRANGER: ("unexplained", "holds {}, which its tool does not make"),
+    Hazard.UNEXPLAINED: ("unexplained", "holds {}, which its tool does not make"),
     Hazard.DUMP: ("dump", "a database dump may be the only copy ({})"),
     Hazard.KEY: ("secret", "build output holds key material ({})"),
     Hazard.DATABASE: ("database", "holds a database or saved state ({})"),

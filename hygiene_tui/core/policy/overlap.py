@@ -8,7 +8,7 @@ from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import PathSet, parent, upwards, within
 from hygiene_tui.core.policy.dependents import with_dependents
-from hygiene_tui.core.snapshot import Findings, Task, Worktree
+from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 
 
 def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
@@ -29,7 +29,7 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
     return tuple(found.values())
 
 
-def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
+def combine(each: Sequence[ScanResult], roots: Sequence[Root]) -> ScanResult:
     """Merge the findings of all scan units, settling overlapping roots and links between items."""
     tasks = [task for found in each for task in found.tasks]
     items = [item for found in each for item in found.items]
@@ -43,10 +43,10 @@ def combine(each: Sequence[Findings], roots: Sequence[Root]) -> Findings:
     items = with_dependents(items, [link for found in each for link in found.links])
     verdicts = {item.path: item for item in items if item.shape is Shape.WORKTREE}
     rows = (_as_judged(tree, verdicts.get(path)) for path, tree in worktrees.items())
-    return Findings(tuple(tasks), tuple(items), tuple(rows))
+    return ScanResult(tuple(tasks), tuple(items), tuple(rows))
 
 
-def without_covered(found: Findings) -> Findings:
+def without_covered(found: ScanResult) -> ScanResult:
     """Drop the items that will go anyway, inside a bigger one."""
     holders = (item for item in found.items if item.shape in (Shape.WORKTREE, Shape.FOLDER))
     going = PathSet(item.path for item in holders if item.verdict is Verdict.PURGE)

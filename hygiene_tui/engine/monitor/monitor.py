@@ -8,7 +8,7 @@ from dataclasses import replace
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.snapshot import Findings, Snapshot, Task
+from hygiene_tui.core.snapshot import ScanResult, Snapshot, Task
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine import disks, faults, runaways, scan
 from hygiene_tui.engine.context import Context
@@ -35,7 +35,7 @@ class Monitor:
         self._service_items: tuple[Item, ...] = ()
         self._problems: dict[str, str] = {}
         self._published = Snapshot(context.clock())
-        self._merged: tuple[object, Findings] = (None, Findings())
+        self._merged: tuple[object, ScanResult] = (None, ScanResult())
 
     def start(self) -> None:
         """Post the gauges and last known sizes. Walking waits for `rescan`, to spare the first frame."""
@@ -142,7 +142,7 @@ class Monitor:
                 self._remembered = []
             measured = {task.path for task in found.tasks} if self._remembered else set()
             old = tuple(task for task in self._remembered if task.path not in measured)
-            # The same Findings object tells the screen that no table needs building again.
+            # The same ScanResult tells the screen that no table needs building again.
             if self._merged[0] != (key := (found, old, self._service_items)):
                 self._merged = (
                     key,

@@ -9,7 +9,7 @@ from heapq import nlargest
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
@@ -46,7 +46,7 @@ class Scanner:
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
         self.file_events = FileEvents(wake.set, self.rescan)
         self.inventory = Inventory(context)
-        self.found = Findings()  # the same object for as long as nothing changes
+        self.found = ScanResult()  # the same object for as long as nothing changes
         self.progress: tuple[int, int] | None = (0, 0)  # scan units done and due; None between full scans
 
     @property

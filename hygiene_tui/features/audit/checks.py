@@ -11,7 +11,7 @@ from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.core.snapshot import Findings
+from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.core.units import DAY, HOUR
 
 MONTH = 30 * DAY
@@ -68,7 +68,7 @@ class Audit:
 
 
 def root_forecasts(
-    roots: Sequence[Root], later: Findings, scheduled: bool | None
+    roots: Sequence[Root], later: ScanResult, scheduled: bool | None
 ) -> tuple[RootForecast, ...]:
     found = []
     for root in roots:

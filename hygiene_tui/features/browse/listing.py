@@ -19,7 +19,7 @@ from hygiene_tui.system.walk.trees import walk_trees
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FolderEntry:
     path: str
     is_folder: bool
     size: int | None = None  # None until it is measured
@@ -28,7 +28,7 @@ class Entry:
     remark: str = ""
 
 
-def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[list[Entry]]:
+def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[list[FolderEntry]]:
     """Yield the whole listing at once, then each folder again as it is measured. Raises OSError."""
     mounts = read_mounts()
     entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
@@ -43,10 +43,10 @@ def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[l
         yield [replace(folders[index], size=top.size, files=top.files, newest=top.newest, remark=remark)]
 
 
-def _list(folder: str, mounts: Mounts) -> list[Entry]:
+def _list(folder: str, mounts: Mounts) -> list[FolderEntry]:
     info = os.lstat(folder)
     if not stat.S_ISDIR(info.st_mode):
-        return [Entry(folder, False, info.st_blocks * BLOCK, 1, info.st_mtime)]
+        return [FolderEntry(folder, False, info.st_blocks * BLOCK, 1, info.st_mtime)]
     entries = []
     fd = open_folder(folder)
     try:
@@ -54,14 +54,14 @@ def _list(folder: str, mounts: Mounts) -> list[Entry]:
             path = join(folder, each.name)
             try:
                 if path in mounts.by_path:
-                    entries.append(Entry(path, True, 0, remark="another mount"))
+                    entries.append(FolderEntry(path, True, 0, remark="another mount"))
                 elif each.is_dir(follow_symlinks=False):
-                    entries.append(Entry(path, True))
+                    entries.append(FolderEntry(path, True))
                 else:
                     info = each.stat(follow_symlinks=False)
                     remark = "link" if each.is_symlink() else ""
                     entries.append(
-                        Entry(
+                        FolderEntry(
                             path=path,
                             is_folder=False,
                             size=info.st_blocks * BLOCK,
@@ -71,7 +71,7 @@ def _list(folder: str, mounts: Mounts) -> list[Entry]:
                         )
                     )
             except OSError:
-                entries.append(Entry(path, False, 0, remark="unreadable"))
+                entries.append(FolderEntry(path, False, 0, remark="unreadable"))
     finally:
         os.close(fd)
     return entries

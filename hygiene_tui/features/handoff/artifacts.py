@@ -10,7 +10,7 @@ from itertools import islice
 from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.features.handoff import debris, litter
-from hygiene_tui.features.handoff.project_file import Project
+from hygiene_tui.features.handoff.project_file import ProjectSettings
 from hygiene_tui.features.handoff.project_listing import ProjectListing
 from hygiene_tui.features.handoff.results import MARKER, WRITTEN_BY_US, ComparedWith, Finding, Severity
 from hygiene_tui.features.sessions.records import latest_session, project_of
@@ -23,7 +23,7 @@ _MOST_MARKERS = 2000
 
 
 def find_artifacts(
-    listing: ProjectListing, project: Project, state: str
+    listing: ProjectListing, project: ProjectSettings, state: str
 ) -> tuple[ComparedWith, list[Finding]]:
     """Return what the project was compared with, and the findings, worst first. Raises GitError."""
     since, new = _new_litter(listing.folder, state)

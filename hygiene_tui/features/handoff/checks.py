@@ -12,7 +12,7 @@ from hygiene_tui.features.handoff import grades, progress
 from hygiene_tui.features.handoff.artifacts import find_artifacts
 from hygiene_tui.features.handoff.check_runner import run_check
 from hygiene_tui.features.handoff.history import handoffs_file
-from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, Project, load_project
+from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, ProjectSettings
 from hygiene_tui.features.handoff.project_listing import ProjectListing, list_project
 from hygiene_tui.features.handoff.results import (
     CHECKS,
@@ -30,8 +30,6 @@ from hygiene_tui.features.init.templates import handoff_setting
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import GitError
-
-read_project = load_project
 
 
 def project_around(folder: str) -> str:
@@ -56,7 +54,7 @@ def past_results(context: Context, folder: str) -> list[HandoffRecord]:
 def run_handoff(
     context: Context,
     folder: str,
-    project: Project,
+    project: ProjectSettings,
     step: Callable[[str], None],
     stop: threading.Event,
     *,
@@ -115,14 +113,14 @@ def run_handoff(
     )
 
 
-def _not_run(name: str, project: Project) -> Check:
+def _not_run(name: str, project: ProjectSettings) -> Check:
     if name in project.not_applicable:
         return Check(name, CheckResult.NOT_APPLICABLE, "does not apply to this project")
     fix = f"add {handoff_setting(name)} under [handoff] in {FILE}, or {name} = false if it does not apply"
     return Check(name, CheckResult.UNCHECKED, fix)
 
 
-def _command(name: str, project: Project, folder: str, stop: threading.Event) -> Check:
+def _command(name: str, project: ProjectSettings, folder: str, stop: threading.Event) -> Check:
     if name not in project.commands or stop.is_set():
         return _not_run(name, project)
     command = project.commands[name]
@@ -131,7 +129,7 @@ def _command(name: str, project: Project, folder: str, stop: threading.Event) ->
     return run_check(name, command, folder, project.timeout, stop)
 
 
-def _progress(folder: str, project: Project, earlier: Sequence[HandoffRecord]) -> Check:
+def _progress(folder: str, project: ProjectSettings, earlier: Sequence[HandoffRecord]) -> Check:
     if not project.progress:
         return _not_run("progress", project)
     try:

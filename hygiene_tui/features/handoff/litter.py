@@ -13,7 +13,7 @@ from hygiene_tui.core.paths import join, name_of, relative, upwards
 from hygiene_tui.features.handoff import debris, left_behind
 from hygiene_tui.features.handoff.changes import Changes, changes_since, head, merge_base, newest_fetched
 from hygiene_tui.features.handoff.code_litter import litter_in
-from hygiene_tui.features.handoff.project_file import Project, load_project
+from hygiene_tui.features.handoff.project_file import ProjectSettings, load_project
 from hygiene_tui.features.handoff.results import DELETION, WRITTEN_BY_US, Finding, Severity
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -124,14 +124,14 @@ def litter_since_merge_base(folder: str) -> tuple[str, list[Finding]]:
     return commit, _sorted(found, project)
 
 
-def _settings(folder: str) -> Project:
+def _settings(folder: str) -> ProjectSettings:
     try:
         return load_project(folder)
     except HygieneError:
-        return Project()
+        return ProjectSettings()
 
 
-def _sorted(findings: list[Finding], project: Project) -> list[Finding]:
+def _sorted(findings: list[Finding], project: ProjectSettings) -> list[Finding]:
     wanted = (finding for finding in findings if not debris.is_ignored(finding.path, project.ignore))
     return sorted(wanted, key=lambda it: (it.severity is not Severity.ERROR, it.path, it.line or 0))
 
@@ -151,7 +151,9 @@ def _is_own_history(git: QuickGit, commit: str, baseline: Baseline) -> bool:
     return tuple(bases) == (baseline.commit, commit)
 
 
-def _against(git: QuickGit, folder: str, project: Project, commit: str, since: float) -> list[Finding]:
+def _against(
+    git: QuickGit, folder: str, project: ProjectSettings, commit: str, since: float
+) -> list[Finding]:
     changes = changes_since(git, folder, commit)
     found = list(_in_files(git, folder, changes, commit, since))
     if project.progress and changes.deleted:

@@ -24,7 +24,7 @@ _KEYS = (*COMMANDS, "progress", "timeout", "startup_timeout", "ready", "ignore")
 
 
 @dataclass(frozen=True, slots=True)
-class Project:
+class ProjectSettings:
     commands: dict[str, str] = field(default_factory=dict)
     progress: str = ""
     timeout: float = 10 * MINUTE
@@ -35,7 +35,7 @@ class Project:
     not_applicable: frozenset[str] = frozenset()  # the checks that are set to false
 
 
-def load_project(folder: str) -> Project:
+def load_project(folder: str) -> ProjectSettings:
     """Return the folder's settings, or the defaults if it has none. Raises UsageError for a bad file."""
     path = join(folder, FILE)
     data = read_bytes(path)
@@ -45,12 +45,12 @@ def load_project(folder: str) -> Project:
         raise UsageError(f"{path}: {error}") from None
 
 
-def parse_project(data: bytes) -> Project:
-    top, usual = TomlTable(toml.load(data), "", ("version", "handoff", "modules")), Project()
+def parse_project(data: bytes) -> ProjectSettings:
+    top, usual = TomlTable(toml.load(data), "", ("version", "handoff", "modules")), ProjectSettings()
     top.check_version()
     handoff = top.table("handoff", _KEYS)
     off = frozenset(it for it in (*COMMANDS, "progress") if handoff.value(it, _is_false, False))
-    return Project(
+    return ProjectSettings(
         commands={
             it: handoff.required(it, shell_command) for it in COMMANDS if handoff.has(it) and it not in off
         },

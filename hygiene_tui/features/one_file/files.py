@@ -17,12 +17,12 @@ from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.report import Act, Estimate, Plan, Report
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
-from hygiene_tui.engine.apply import Method, apply_named
+from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.named_path import read_unit
 from hygiene_tui.features.one_file import recognise
+from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes.in_use import open_files
-from hygiene_tui.system.spellings import real_path
 
 KEPT_BYTES = 2**20
 _NO_HOLES = ("vfat", "msdos", "exfat", "hfs", "hfsplus")  # filesystems that fill a gap with real zeros
@@ -95,7 +95,7 @@ def carry_out(context: Context, offer: FileOffer) -> Report:
         return [EmptyLog(tree, KEPT_BYTES) if offer.action is FileAction.EMPTY else tree]
 
     plan = Plan((offer.item,), Estimate(offer.frees, offer.frees))
-    return apply_named(context, plan, Method(Act.FILE, fresh, steps))
+    return apply_named(context, plan, RemovalMethod(Act.FILE, fresh, steps))
 
 
 def _describe(context: Context, path: str, info: os.stat_result) -> FileDescription:

@@ -18,7 +18,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.spellings import real_path
+from hygiene_tui.system.path_aliases import real_path
 
 
 @dataclass(frozen=True, slots=True)

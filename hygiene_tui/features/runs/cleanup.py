@@ -7,7 +7,7 @@ from dataclasses import replace
 from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.lock import purge_lock
-from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
@@ -32,7 +32,7 @@ def size_of(context: Context, folder: str) -> int:
     return walk_tree(WalkRequest(folder, mounts=mounts), context.workers).top.size
 
 
-def delete_scratch(context: Context, run: Run, salvage: Salvage) -> list[Residue]:
+def delete_scratch(context: Context, run: Run, salvage: RunWorkSaver) -> list[Residue]:
     try:
         result = _purge(context, run, salvage)
     except HygieneError as error:
@@ -82,7 +82,7 @@ def delete_scratch(context: Context, run: Run, salvage: Salvage) -> list[Residue
     )
 
 
-def delete_inner_scratch(context: Context, outer: Run, salvage: Salvage) -> list[Residue]:
+def delete_inner_scratch(context: Context, outer: Run, salvage: RunWorkSaver) -> list[Residue]:
     """Delete the scratch of inner runs whose wrappers were killed, and return what is left."""
     found = []
     for run in context.runs():
@@ -101,13 +101,13 @@ def delete_inner_scratch(context: Context, outer: Run, salvage: Salvage) -> list
     return found
 
 
-def keep_evidence(run: Run, salvage: Salvage) -> None:
+def keep_evidence(run: Run, salvage: RunWorkSaver) -> None:
     """Copy out what the evidence links to in scratch. A failure is tried again before any deletion."""
     with suppress(HygieneError):
         salvage.keep_evidence(run)
 
 
-def dangling_link_residue(salvage: Salvage, user: str) -> list[Residue]:
+def dangling_link_residue(salvage: RunWorkSaver, user: str) -> list[Residue]:
     remedy = "write the file itself to $HYGIENE_EVIDENCE"
     return [
         Residue(
@@ -152,7 +152,7 @@ def process_residue(process: ProcessId) -> Residue:
     )
 
 
-def _purge(context: Context, run: Run, salvage: Salvage) -> ItemResult | None:
+def _purge(context: Context, run: Run, salvage: RunWorkSaver) -> ItemResult | None:
     """Delete the scratch, and what a killed wrapper left half-deleted. Return the worst result."""
     scan_unit = ScanUnit(Root(run.folder, preset="hygiene run", whole=True), run.folder)
     with purge_lock(None, [run.folder]):
@@ -167,7 +167,7 @@ def _purge(context: Context, run: Run, salvage: Salvage) -> ItemResult | None:
         return min(report.results, key=lambda result: result.outcome is Outcome.DELETED)
 
 
-def _unregister_deleted(run: Run, cwd: str, salvage: Salvage) -> str:
+def _unregister_deleted(run: Run, cwd: str, salvage: RunWorkSaver) -> str:
     """Unregister worktrees that the job deleted or moved without telling git. Return any problem."""
     checkout = git_files.checkout_around(cwd)
     problems = []

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
-from hygiene_tui.actions.salvage import Salvage
+from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
@@ -142,7 +142,7 @@ class RunningJob:
 
     def finish(self, status: int | None, failed: bool, breach: LimitBreach | None) -> Receipt:
         seconds, run = time.monotonic() - self._started, self.run
-        ending, salvage = self.stop_processes(), Salvage([run])
+        ending, salvage = self.stop_processes(), RunWorkSaver([run])
         self._measure()
         kept = failed and self._limits.keep_on_failure
         self._record(processes=tuple(ending.survivors), state=RunState.KEPT if kept else RunState.ENDING)
@@ -193,7 +193,7 @@ class RunningJob:
         explained = cleanup.size_of(self._context, self.run.folder)
         return lost - explained if lost - explained >= max(least, explained) else 0
 
-    def _clean_up(self, ending: StopResult, salvage: Salvage, kept: bool) -> list[Residue]:
+    def _clean_up(self, ending: StopResult, salvage: RunWorkSaver, kept: bool) -> list[Residue]:
         context, run = self._context, self.run
         of_others = cleanup.delete_inner_scratch(context, run, salvage)
         cleanup.keep_evidence(run, salvage)

@@ -19,7 +19,7 @@ from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Re
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf, Step
 from hygiene_tui.engine import plans
-from hygiene_tui.engine.apply import Method, apply_named
+from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.engine.judge import judge
@@ -101,7 +101,7 @@ def shelve(context: Context, previewed: ShelvePreview) -> Report:
     if mounts.filesystem(context.scope.places.state).path == previewed.item.disk:
         estimate = replace(estimate, low=max(0, estimate.low - previewed.size))
     # Git would refuse a dirty worktree, so it goes as a plain folder and is then unregistered.
-    method = Method(Act.SHELVE, fresh, lambda item: [*saving, RemoveTree.of(item)])
+    method = RemovalMethod(Act.SHELVE, fresh, lambda item: [*saving, RemoveTree.of(item)])
     return apply_named(context, Plan((previewed.item,), estimate), method)
 
 

@@ -163,7 +163,7 @@ def repository(git: GitState) -> str:
     return name_of(git.repository).removesuffix(".git")
 
 
-def dirt(git: GitState) -> str:
+def change_counts(git: GitState) -> str:
     """Return the staged, modified, untracked and hidden counts, as shell prompts show them."""
     counts = (("+", git.staged), ("~", git.modified), ("?", git.untracked), ("!", len(git.hidden)))
     return (

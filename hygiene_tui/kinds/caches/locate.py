@@ -11,8 +11,8 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.kinds.caches.catalogue import BUN, CACHES, Cache
 from hygiene_tui.system import host
+from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.places import shared_folders
-from hygiene_tui.system.spellings import real_path
 
 TRASH_GLOB = ".hygiene-trash-*"
 _OF_NO_TOOL = r"\.DS_Store|\.hygiene-.*"

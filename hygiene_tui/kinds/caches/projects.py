@@ -13,8 +13,8 @@ from hygiene_tui.kinds.caches.catalogue import Dependents
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.host import read_text
+from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.places import private_folders, shared_folders
-from hygiene_tui.system.spellings import real_path
 from hygiene_tui.system.walk.recognise import listing
 
 _DEPTH, _MOST_FOLDERS, _MOST_PACKAGES = 2, 300, 8

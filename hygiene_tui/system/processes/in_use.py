@@ -10,11 +10,11 @@ import psutil
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.uses import Use, Uses, paths_in_arguments, programs_in_arguments
 from hygiene_tui.system import host, places, volumes
+from hygiene_tui.system.path_aliases import PathAliases, folded
 from hygiene_tui.system.processes import lsof, process_table
-from hygiene_tui.system.processes.namespaces import Views
+from hygiene_tui.system.processes.namespaces import MountNamespaces
 from hygiene_tui.system.processes.open_files import DELETED, OpenFile, OpenFiles, descriptors
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
-from hygiene_tui.system.spellings import Spellings, folded
 
 _WORKING, _OPEN, _MAPPED, _SOCKET = "the working folder of", "open in", "mapped by", "a socket of"
 _PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"
@@ -44,10 +44,10 @@ def read_uses(thorough: bool = True) -> Uses:
             table = [_from_proc(pid, thorough) for pid in psutil.pids()]
         else:
             table = _from_lsof() if thorough else [_from_psutil(pid, thorough) for pid in psutil.pids()]
-        found = list(_uses(table, ours, Views() if host.LINUX and thorough else None))
+        found = list(_uses(table, ours, MountNamespaces() if host.LINUX and thorough else None))
         mounts = volumes.read_mounts()
         if thorough:
-            found = list(_with_real_paths(found, Spellings(mounts, places.private_folders())))
+            found = list(_with_real_paths(found, PathAliases(mounts, places.private_folders())))
     except PROCESS_ERRORS as error:
         return Uses(error=f"the process list cannot be read ({cause(error)})")
     bound = [replace(use, path=path) for use in found for path in mounts.other_paths(use.path)]
@@ -77,7 +77,7 @@ def _standing(uses: Uses) -> set[tuple[int, str]]:
     return {(use.pid, folded(use.path)) for use in uses.every if use.how == _WORKING}
 
 
-def _uses(table: list[_Process], ours: set[int], views: Views | None) -> Iterator[Use]:
+def _uses(table: list[_Process], ours: set[int], views: MountNamespaces | None) -> Iterator[Use]:
     # A shell's subshell has the shell's command line.
     our_commands = [process.command for process in table if process.pid in ours]
     views_met = set()
@@ -94,7 +94,7 @@ def _uses(table: list[_Process], ours: set[int], views: Views | None) -> Iterato
 
 
 def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
-    """Later holds replace earlier ones, so the most telling comes last."""
+    """Yield each path that the process uses, and how. The most telling use comes last."""
     if by_arguments:
         yield from ((path, _NAMED) for path in paths_in_arguments(process.command, process.cwd))
     yield from ((path, _RUN) for path in programs_in_arguments(process.command, process.cwd))
@@ -106,8 +106,8 @@ def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
             yield os.path.normpath(os.path.join(process.cwd, path)), how
 
 
-def _with_real_paths(uses: list[Use], spellings: Spellings) -> Iterator[Use]:
-    real = spellings.real(use.path for use in uses)
+def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
+    real = aliases.real(use.path for use in uses)
     in_pipeline = {pid for pid in {use.pid for use in uses if use.how == _NAMED} if _in_our_pipeline(pid)}
     for use in uses:
         path = real[use.path]
@@ -189,7 +189,7 @@ def _from_lsof() -> list[_Process]:
     return list(table.values())
 
 
-def _files_in_entry(entry: lsof.Entry) -> Iterable[tuple[str, str]]:
+def _files_in_entry(entry: lsof.LsofEntry) -> Iterable[tuple[str, str]]:
     if entry.kind == "unix":
         # The others have no path: abstract, unnamed, or known by their peer's address.
         unnamed = ("@", "type=", "->", "socket")

@@ -28,7 +28,7 @@ _ESCAPINGS = tuple(
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LsofEntry:
     pid: int
     command: str
     descriptor: str  # a number, or "cwd", "txt", "mem", ...
@@ -40,7 +40,7 @@ class Entry:
     size: int
 
 
-def read_entries(pids: Sequence[int] | None = None) -> list[Entry]:
+def read_entries(pids: Sequence[int] | None = None) -> list[LsofEntry]:
     """Return the open files of `pids`, or of all. Raises OSError when lsof is missing, fails or hangs."""
     # cron's PATH lacks the folder where macOS keeps it.
     program = shutil.which("lsof") or shutil.which("lsof", path="/usr/sbin")
@@ -74,7 +74,7 @@ def read_entries(pids: Sequence[int] | None = None) -> list[Entry]:
     return entries
 
 
-def parse(listing: bytes) -> Iterator[Entry]:
+def parse(listing: bytes) -> Iterator[LsofEntry]:
     """The output of `lsof -F0`. Raises ValueError on a malformed number."""
     pid, command = 0, ""
     for line in os.fsdecode(listing).split("\0\n"):
@@ -83,7 +83,7 @@ def parse(listing: bytes) -> Iterator[Entry]:
             pid, command = int(fields["p"]), fields.get("c", "")
         elif name := fields.get("n"):
             kind = fields.get("t", "")
-            yield Entry(
+            yield LsofEntry(
                 pid=pid,
                 command=command,
                 descriptor=fields.get("f", ""),

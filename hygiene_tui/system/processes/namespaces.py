@@ -30,7 +30,7 @@ class NamespaceView:
                 yield rebased(on_disk, own.source, own.path)
 
 
-class Views:
+class MountNamespaces:
     """The mount namespaces of other processes. Each is read once, so make a new one for each look."""
 
     def __init__(self) -> None:

@@ -35,7 +35,7 @@ class OpenFiles:
 
     def __init__(self, pids: list[int] | None = None) -> None:
         self._pids = pids
-        self._entries: list[lsof.Entry] = []
+        self._entries: list[lsof.LsofEntry] = []
         self._stale_at = 0.0
 
     def look(self, wanted: Callable[[str], bool]) -> list[OpenFile]:
@@ -72,7 +72,7 @@ def _from_proc(pid: int, wanted: Callable[[str], bool]) -> Iterator[OpenFile]:
                         yield _file(path if info.st_nlink else path.removesuffix(DELETED), pid, info, writing)
 
 
-def _from_lsof(entries: Iterable[lsof.Entry]) -> Iterator[OpenFile]:
+def _from_lsof(entries: Iterable[lsof.LsofEntry]) -> Iterator[OpenFile]:
     private = PathSet(places.private_folders())
     for entry in entries:
         if entry.deleted or private.above(entry.names[0]):

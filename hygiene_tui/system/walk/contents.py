@@ -29,7 +29,7 @@ def unexplained(
     """
     found: dict[Hazard, str] = {}
     if zone is Zone.STRANGER and names:
-        found[Hazard.STRANGER] = join(folder, min(names))
+        found[Hazard.UNEXPLAINED] = join(folder, min(names))
     if file_rules.may_hold_valuables("\0" + "\0".join(names)):
         for name in sorted(names):
             hazard = file_rules.valuable(name)
@@ -42,7 +42,7 @@ def unexplained(
     if at_top or zone in (Zone.MIXED, Zone.STRAY):
         handmade = (join(folder, name) for name in sorted(names) if file_rules.is_handmade(name, zone))
         if path := next(filter(_is_file, handmade), None):
-            found.setdefault(Hazard.STRANGER, path)
+            found.setdefault(Hazard.UNEXPLAINED, path)
     return found
 
 

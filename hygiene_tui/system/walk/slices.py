@@ -199,7 +199,7 @@ class _Walk:
             for hazard, example in contents.unexplained(path, children, zone, owner, at_top=True).items():
                 hazards.setdefault(hazard, example)
         if "pyvenv.cfg" in rule.holds and (script := recognise.handmade_script(path)):
-            hazards.setdefault(Hazard.STRANGER, script)
+            hazards.setdefault(Hazard.UNEXPLAINED, script)
         now = zones.popitem() if zones else (rule.inside, [])
         self.stack += ((path, info, owner, zone, children) for zone, children in zones.items())
         return now
@@ -299,7 +299,7 @@ class _Walk:
                 self.found.links.append(Link(join(folder, name), target, zone is PACKAGES))
 
     def _is_mount(self, path: str, tally: Tally, zone: Zone) -> bool:
-        """Known by name, because a stat of a dead mount never returns."""
+        """Whether it is a mount point, which is then noted. A stat of a dead mount would never return."""
         if path not in self.request.mounts:
             return False
         tally.hazards.setdefault(Hazard.MOUNT, path)

@@ -34,7 +34,7 @@ def read_surroundings(folder: str) -> Surroundings:
     )
 
 
-class Arrivals:
+class ArrivalTimes:
     """When things were moved or copied into a root. Their own times can be any age."""
 
     def __init__(self, root: str, undisturbed: Mapping[str, float]) -> None:

@@ -129,8 +129,8 @@ def tasks(view: ViewState) -> TableLayout[Task]:
 
 
 def worktrees(view: ViewState) -> TableLayout[Worktree]:
-    def dirt(tree: Worktree) -> Line:
-        return [(said := rows.dirt(tree.git), DIM if said == "clean" else WARN)]
+    def changes(tree: Worktree) -> Line:
+        return [(said := rows.change_counts(tree.git), DIM if said == "clean" else WARN)]
 
     def items(tree: Worktree) -> list[Item]:
         return [view.model.by_path[tree.path]] if tree.path in view.model.by_path else []
@@ -153,7 +153,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
             Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=3),
             Column("BRANCH", 16, lambda tree: [(tree.git.branch_label, PLAIN)], grow=1, path=True),
             Column("COMMITS", 11, standing),
-            Column("DIRTY", 8, dirt),
+            Column("DIRTY", 8, changes),
             Column("IDLE", 11, idle, right=True, drop=2),
             Column("SIZE", 8, lambda tree: _size_cell(tree.size, STRONG), right=True),
             Column(

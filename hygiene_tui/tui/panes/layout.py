@@ -214,7 +214,7 @@ class Panes(HintedScreen[None]):
         return text.joined([*(marked if view.chosen else [("nothing marked", DIM)]), *rest])
 
     def _brief(self, width: int) -> list[Line]:
-        """Three lines at least, so that the table does not jump as the cursor moves."""
+        """Return the short detail. It has three lines at least, so that the table does not jump."""
         lines = list(details.describe(self.row, self.view, width, brief=True))
         return lines + [[]] * (3 - len(lines))
 

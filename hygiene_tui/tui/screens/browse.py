@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import PathSet, name_of, parent, within
-from hygiene_tui.features.browse.listing import Entry, browse
+from hygiene_tui.features.browse.listing import FolderEntry, browse
 from hygiene_tui.features.status import rows
 from hygiene_tui.tui.keys import ACTIONS
 from hygiene_tui.tui.parts import AppParts
@@ -37,8 +37,8 @@ class Browser(Dialog[None]):
         self._parts, self._background, self._view = parts, parts.background, parts.view
         self.folder, self._start_on = folder, start_on
         self._roots = PathSet(root.path for root in parts.view.snapshot.roots if not root.pattern)
-        self._entries: list[Entry] = []
-        self._measured: dict[str, list[Entry]] = {}
+        self._entries: list[FolderEntry] = []
+        self._measured: dict[str, list[FolderEntry]] = {}
         self._cancel = threading.Event()
         self._message, self._bytes, self._unmeasured = "", 0, 0
         self.table = Table(self._table_layout())
@@ -104,8 +104,8 @@ class Browser(Dialog[None]):
                 lambda reason: self._finish(cancel, [], f"Cannot read it: {reason}."),
             )
 
-    def _measure(self, folder: str, cancel: threading.Event) -> list[Entry]:
-        found: dict[str, Entry] = {}
+    def _measure(self, folder: str, cancel: threading.Event) -> list[FolderEntry]:
+        found: dict[str, FolderEntry] = {}
         due = 0.0
         for entries in browse(self._parts.context, folder, cancel):
             found |= {entry.path: entry for entry in entries}
@@ -114,13 +114,13 @@ class Browser(Dialog[None]):
                 due = time.monotonic() + 0.2 + len(found) / 20_000
         return _biggest_first(found.values())
 
-    def _finish(self, cancel: threading.Event, entries: list[Entry], if_empty: str) -> None:
+    def _finish(self, cancel: threading.Event, entries: list[FolderEntry], if_empty: str) -> None:
         if not cancel.is_set():
             self._message = if_empty
             self._measured |= {self.folder: entries} if entries else {}
             self._show(cancel, entries)
 
-    def _show(self, cancel: threading.Event, entries: list[Entry]) -> None:
+    def _show(self, cancel: threading.Event, entries: list[FolderEntry]) -> None:
         if not cancel.is_set():
             self._entries = entries
             self._bytes, self._unmeasured = (
@@ -146,7 +146,7 @@ class Browser(Dialog[None]):
             ]
         ]
 
-    def _remark(self, entry: Entry) -> Line:
+    def _remark(self, entry: FolderEntry) -> Line:
         if item := self._view.model.by_path.get(entry.path):
             return text.joined(
                 [text.word(item.verdict), ("DB" if item.risk else "", WARN), (item.rule, DIM)], " "
@@ -166,8 +166,8 @@ class Browser(Dialog[None]):
             )
         ]
 
-    def _table_layout(self) -> TableLayout[Entry]:
-        def share(entry: Entry) -> Line:
+    def _table_layout(self) -> TableLayout[FolderEntry]:
+        def share(entry: FolderEntry) -> Line:
             return text.bar((entry.size or 0) / (self._entries[0].size or 1), 12)
 
         return TableLayout(
@@ -207,5 +207,5 @@ class Browser(Dialog[None]):
         )
 
 
-def _biggest_first(entries: Iterable[Entry]) -> list[Entry]:
+def _biggest_first(entries: Iterable[FolderEntry]) -> list[FolderEntry]:
     return sorted(entries, key=lambda entry: (-(entry.size or 0), entry.path))

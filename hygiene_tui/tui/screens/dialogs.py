@@ -170,7 +170,7 @@ class TypedConfirmation(Dialog[bool]):
 
 
 class Picker(Dialog[None], Generic[T]):
-    """It stays open behind whatever a row opens."""
+    """A list to pick from. It stays open behind whatever a row opens."""
 
     def __init__(
         self,
@@ -207,7 +207,7 @@ class _Unstoppable(Dialog[None]):
         return ()
 
     def action_close(self) -> None:
-        """Its result must be seen."""
+        """Do nothing: the work's result must be seen first."""
 
 
 def while_waiting(

@@ -2,7 +2,7 @@
 
 from hygiene_tui.core import words
 from hygiene_tui.features.handoff import checks, handoff_text
-from hygiene_tui.features.handoff.project_file import FILE, Project
+from hygiene_tui.features.handoff.project_file import FILE, ProjectSettings, load_project
 from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Picker, WaitingPage
@@ -67,7 +67,7 @@ class Handoffs:
         """The commands come from a file that an agent may have written, so a person reads them first."""
         folder = row[0]
 
-        def ask(project: Project) -> None:
+        def ask(project: ProjectSettings) -> None:
             if not project.commands:
                 self._run(folder, project)
                 return
@@ -78,9 +78,9 @@ class Handoffs:
             question = ConfirmDialog("Run this project's commands?", lambda: summary, lines, "Run")
             question.ask(self._app, lambda: self._run(folder, project))
 
-        self._background.run(lambda: checks.read_project(folder), ask)
+        self._background.run(lambda: load_project(folder), ask)
 
-    def _run(self, folder: str, project: Project) -> None:
+    def _run(self, folder: str, project: ProjectSettings) -> None:
         page = WaitingPage(f"Handoff: {self._view.short(folder)}")
         self._app.push_screen(page)
 

@@ -41,7 +41,7 @@ from helpers import (
 from hygiene_tui import api
 from hygiene_tui.actions import signals
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.core.facts.space import Usage, Volume
+from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.features.preflight.room import room_for
 from hygiene_tui.features.runs.jobs import stop_abandoned
 from hygiene_tui.system.processes import process_table
@@ -72,7 +72,10 @@ def only_task(runs):
     [(60, 10, True), (59, 10, False), (99, 11, False), (100, 11, True), (100, 51, False)],
 )
 def test_the_preflight_rule(free, need, ok):
-    assert room_for(Volume(Usage("/", "ext4", 500 * GB, 0, free * GB), 100 * GB, 50 * GB), need * GB).ok is ok
+    assert (
+        room_for(Volume(DfReading("/", "ext4", 500 * GB, 0, free * GB), 100 * GB, 50 * GB), need * GB).ok
+        is ok
+    )
 
 
 def test_preflight_exits_with_the_reason():

@@ -13,8 +13,8 @@ from hygiene_tui.core.paths import PathSet, join, literal_prefix, name_of, paren
 from hygiene_tui.system import host
 
 
-class Spellings:
-    """Roots are walked under their real names, so whatever is compared with them needs those too.
+class PathAliases:
+    """Finds a path's real name, and its other names through links and bind mounts.
 
     It remembers what it read, so it serves one look. It touches nothing in the `private` folders.
     """
