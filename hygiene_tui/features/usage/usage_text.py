@@ -112,13 +112,17 @@ def account_lines(snapshot: Snapshot, volume: Volume, home: str) -> list[str]:
 
 
 def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") -> Iterator[str]:
-    """Yield a title, the likeliest causes with any advice, and how far the look went."""
+    """Yield the likeliest causes under their titles, with any advice, and how far the look went."""
     survey, findings = survey_of(snapshot, volume), causes_on(snapshot, volume)[:most]
-    if findings:
-        grew = any(it.branch.grown or it.branch.fresh for it in findings)
-        yield "Most entries:" if volume.out_of_inodes else "What grew most:" if grew else "Biggest:"
+    by_title: dict[str, list[DiskFinding]] = {}
     for finding in findings:
-        branch = finding.branch
-        yield f"  {words.size(branch.size):>9}  {tilde(branch.path, home)} ({remarks(finding, volume)})"
-        yield from (f"{'':13}{line}" for line in filter(None, [advice(snapshot, branch)]))
+        grew = finding.branch.grown or finding.branch.fresh
+        title = "Most entries:" if volume.out_of_inodes else "What grew most:" if grew else "Biggest:"
+        by_title.setdefault(title, []).append(finding)
+    for title, listed in by_title.items():
+        yield title
+        for finding in listed:
+            branch = finding.branch
+            yield f"  {words.size(branch.size):>9}  {tilde(branch.path, home)} ({remarks(finding, volume)})"
+            yield from (f"{'':13}{line}" for line in filter(None, [advice(snapshot, branch)]))
     yield from filter(None, [coverage(survey, snapshot.now)] if survey else [])
