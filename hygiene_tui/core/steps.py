@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.shelf import Shelf
+
+if TYPE_CHECKING:
+    from hygiene_tui.core.shelf import Shelf
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class EmptyLog:
 class SaveShelf:
     """Save what exists nowhere else. If it changes before the step that removes it, that step is skipped."""
 
-    shelf: Shelf
+    shelf: "Shelf"
     only: tuple[str, ...] = ()  # the relative names to save, unless the shelf is `whole`
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.git import GitState
@@ -20,11 +21,13 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.checkouts import Checkout, read_checkout
 from hygiene_tui.system.walk import surroundings
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 from hygiene_tui.system.walk.units import undisturbed_times
+
+if TYPE_CHECKING:
+    from hygiene_tui.system.git.checkouts import Checkout
 
 _DISPOSABLE = (PathRole.RUN, PathRole.LEFTOVER, PathRole.TEST_OUTPUT)  # their checkouts go with them
 
@@ -122,12 +125,30 @@ class FactReader:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
-        scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
-        claimed = PathSet(part.path for part in tree.parts if part.role in _DISPOSABLE)
         asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
         if scan_unit.root.kind is RootKind.TEMP:
             asked.append(scan_unit.path)
         paths = [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
+        inner = PathSet(paths)
+        needs_around = any(not inner.above(parent(path)) for path in asked)
+        around = git_files.checkout_around(parent(scan_unit.path)) if needs_around else None
+        git = self._ask_git(scan_unit, tree, paths, around, PathSet(asked)) if paths or around else {}
+        links = list(self._resolved(tree.links, scan_unit.path))
+        for path in paths:
+            links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
+            if git[path].linked and not within(git[path].repository, scan_unit.path):
+                links += (link for link in self._links_in(git[path].repository) if within(link.target, path))
+        above = self._surroundings(parent(scan_unit.path))
+        return self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
+
+    def _ask_git(
+        self, scan_unit: ScanUnit, tree: Tree, paths: Sequence[str], around: str | None, candidates: PathSet
+    ) -> dict[str, GitState]:
+        """Return the state of each checkout in the unit, and of the one around it."""
+        from hygiene_tui.system.git.checkouts import read_checkout  # here, to keep start-up light
+
+        scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
+        claimed = PathSet(part.path for part in tree.parts if part.role in _DISPOSABLE)
         checkouts = {
             path: read_checkout(
                 path,
@@ -139,25 +160,15 @@ class FactReader:
             )
             for path in paths
         }
-        inner = PathSet(paths)
-        needs_around = any(not inner.above(parent(path)) for path in asked)
-        if needs_around and (around := git_files.checkout_around(parent(scan_unit.path))):
+        if around:
             with self._reading_around:
                 if around not in self._around:
                     self._around[around] = read_checkout(around, trash=self._trash)
             checkouts[around] = self._around[around]
-        candidates = PathSet(asked)
-        git = {
+        return {
             path: _unless_never_checked_out(each.asked_about(candidates.below(path)))
             for path, each in checkouts.items()
         }
-        links = list(self._resolved(tree.links, scan_unit.path))
-        for path in paths:
-            links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
-            if git[path].linked and not within(git[path].repository, scan_unit.path):
-                links += (link for link in self._links_in(git[path].repository) if within(link.target, path))
-        above = self._surroundings(parent(scan_unit.path))
-        return self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
 
     def _with_kinds(self, facts: UnitFacts) -> UnitFacts:
         scope = self._context.scope

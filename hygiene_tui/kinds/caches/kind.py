@@ -11,7 +11,7 @@ from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import RemoveTree, RunTool, Step
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.kinds.caches import locate, pnpm, policy, projects
+from hygiene_tui.kinds.caches import policy
 from hygiene_tui.kinds.caches.catalogue import BY_NAME, PNPM
 from hygiene_tui.kinds.caches.policy import CacheFacts
 from hygiene_tui.kinds.kind import Kind, ReadRequest
@@ -34,8 +34,11 @@ class Caches(Kind[CacheFacts]):
     def read(self, request: ReadRequest) -> CacheFacts | None:
         root, path = request.walked.scan_unit.root, request.walked.scan_unit.path
         cache = BY_NAME.get(root.preset) if root.kind is RootKind.CACHE else None
-        folder = cache and locate.read_folder(cache, root.path, request.places)
-        if not cache or not folder:
+        if not cache:
+            return None
+        from hygiene_tui.kinds.caches import locate, pnpm, projects  # here, to keep start-up light
+
+        if not (folder := locate.read_folder(cache, root.path, request.places)):
             return None
         if cache.children and f"{name_of(path)}/" not in set(folder.names) - set(folder.strangers):
             return None
@@ -63,6 +66,8 @@ class Caches(Kind[CacheFacts]):
 
 def _roots(places: Places) -> Iterator[Root]:
     """Yield a root for each cache. They are `watched`, so a declared root around one can still object."""
+    from hygiene_tui.kinds.caches import locate
+
     for folder in locate.cache_folders(places):
         cache = folder.cache
         yield Root(folder.path, RootKind.CACHE, pattern=cache.children, preset=cache.name, watched=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import RemoveTree, Step
-from hygiene_tui.kinds.clones import policy, spares
+from hygiene_tui.kinds.clones import policy
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 
 
@@ -13,6 +13,10 @@ class Clones(Kind[tuple[policy.SpareClone, ...]]):
     name = policy.KIND
 
     def read(self, request: ReadRequest) -> tuple[policy.SpareClone, ...]:
+        if not request.walked.git:
+            return ()
+        from hygiene_tui.kinds.clones import spares  # here, to keep start-up light
+
         return tuple(spares.find_spares(request))
 
     def judge(

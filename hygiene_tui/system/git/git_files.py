@@ -2,7 +2,6 @@
 
 import codecs
 import filecmp
-import hashlib
 import os
 import re
 import stat
@@ -173,6 +172,8 @@ def differs_from_blob(path: str, blob: str) -> bool:
         info = os.lstat(path)
         if info.st_size > _LARGEST_HASHED:
             return True
+        import hashlib  # here, since loading OpenSSL slows every start
+
         digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % info.st_size)
         if stat.S_ISLNK(info.st_mode):
             digest.update(os.fsencode(os.readlink(path)))
