@@ -13,6 +13,7 @@ LINUX = sys.platform == "linux"  # tests turn it off, to take the portable route
 MACOS = sys.platform == "darwin"
 PROBE_MARKER = "HYGIENE_PROBE"  # set in our helpers, so that looking at a folder is not using it
 PATIENCE = 3.0
+_CHUNK = 1 << 16
 
 _hanging: dict[str, threading.Thread] = {}
 
@@ -65,11 +66,23 @@ def cores() -> int:
 
 def read_text(path: str, most: int = 10**6) -> str:
     """A small file's text, or nothing. Never waits for a FIFO."""
+    return os.fsdecode(read_bytes(path, most))
+
+
+def read_bytes(path: str, most: int = 10**6) -> bytes:
+    """As `read_text`. This is done for every process and worktree, so it avoids the cost of `open`."""
+    chunks = []
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            return os.fsdecode(file.read(most) or b"")
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            while most and (chunk := os.read(fd, min(most, _CHUNK))):
+                chunks.append(chunk)
+                most -= len(chunk)
+        finally:
+            os.close(fd)
     except OSError:
-        return ""
+        return b""
+    return b"".join(chunks)
 
 
 def read_link(path: str) -> str:

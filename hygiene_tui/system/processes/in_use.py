@@ -39,7 +39,7 @@ def read_uses(thorough: bool = True) -> Uses:
     What we may not read of one process is passed over. If the whole look fails, `error` says why.
     """
     try:
-        ours = {os.getpid(), *(process.pid for process in psutil.Process().parents())}
+        ours = process_table.ourselves_and_ancestors()
         if host.LINUX:
             table = [_from_proc(pid, thorough) for pid in psutil.pids()]
         else:
