@@ -135,9 +135,7 @@ class Deleter:
             self._clear(leftover)
 
     def _begin(self, item: Item, leftover: Leftover | None) -> None:
-        self._journal.begin(
-            self._purge, self._result(item, Outcome.INTERRUPTED, "begun, and never finished"), leftover
-        )
+        self._journal.begin(self._purge, self._records[item.path], leftover)
 
     def _in_parent(
         self, item: Item, tree: RemoveTree, remove: Callable[[int, Item, RemoveTree], _Progress]

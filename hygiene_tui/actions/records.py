@@ -57,11 +57,11 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
 
 def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     """Return the record of an item that is about to go. Its lockfile may go with it, so it is read now."""
-    return replace(
-        result_for(item, Outcome.INTERRUPTED),
-        lockfile_sha256=hashes.of(item.lockfile) if item.lockfile else "",
-        ignored=ignored_files(item.objections),
-    )
+    record = result_for(item, Outcome.INTERRUPTED, "begun, and never finished")
+    if item.lockfile:
+        record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
+    ignored = ignored_files(item.objections)
+    return replace(record, ignored=ignored) if ignored else record
 
 
 def ignored_files(objections: tuple[Objection, ...]) -> tuple[str, ...]:
