@@ -111,7 +111,7 @@ async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.press("g")
         await ui.until("Green is out of reach")
-        assert all(each in ui.text() for each in ("short of green", "served/builds", "stop"))
+        assert all(each in ui.text() for each in ("short of green", "served/builds", "stop", "the map (v)"))
         await ui.press("enter")
         await ui.until("Delete 1 item for good?")
 

@@ -30,6 +30,10 @@ _RELEASED_BY = {
     "unreadable": "run hygiene as its owner",
     "volume": "remove it with the container engine",
 }
+_RELEASED_BY_KEYS = _RELEASED_BY | {
+    "in-use": "stop that process, with x on its row",
+    "dirty": "commit the work, or shelve the worktree with S",
+}
 
 
 def estimate(figures: Estimate) -> str:
@@ -89,25 +93,35 @@ def report_lines(report: Report, every_result: bool) -> Iterator[str]:
 
 
 def out_of_reach(
-    snapshot: Snapshot, planned: Sequence[Item], missing: Mapping[str, int], goal: str, home: str
+    snapshot: Snapshot,
+    planned: Sequence[Item],
+    missing: Mapping[str, int],
+    goal: str,
+    home: str,
+    *,
+    by_keys: bool = False,
 ) -> list[str]:
-    """Return how far short each disk stays, the largest obstacles, and what would release each."""
+    """Return how far short each disk stays, the largest obstacles, and what would release each.
+
+    With `by_keys`, the advice names the dashboard's keys in place of commands.
+    """
+    remedies, viewer = (_RELEASED_BY_KEYS, "the map (v)") if by_keys else (_RELEASED_BY, "`hygiene status`")
     lines = shortfall(missing, goal)
     if found := plans.obstacles(snapshot, planned, missing):
         lines.append("In the way:")
     for each in found:
         lines.append(f"  {words.size(each.frees):>9}  {tilde(each.item.path, home)}")
-        lines.append(f"{'':13}{each.item.reason} → {_release(each.item)}")
+        lines.append(f"{'':13}{each.item.reason} → {_release(each.item, remedies)}")
     if missing and sum(each.frees for each in found) < sum(missing.values()):
-        lines.append("The rest is evidence, work, or outside the roots; `hygiene status` shows where.")
+        lines.append(f"The rest is evidence, work, or outside the roots; {viewer} shows where.")
     return lines
 
 
-def _release(item: Item) -> str:
+def _release(item: Item, remedies: Mapping[str, str]) -> str:
     if item.verdict is not Verdict.KEEP:
         return "mark it by hand"
     codes = [each.code for each in item.objections if each.verdict is Verdict.KEEP]
-    return ", and ".join(dict.fromkeys(_RELEASED_BY.get(code, "deal with it by hand") for code in codes))
+    return ", and ".join(dict.fromkeys(remedies.get(code, "deal with it by hand") for code in codes))
 
 
 def gap(items: Sequence[Item], figures: Estimate) -> list[str]:

@@ -125,7 +125,7 @@ def plan_green(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None
     def plan() -> tuple[list[Item], list[Line]]:
         items = plans.to_reach(snapshot, None)
         short = plans.shortfalls(snapshot, items, Estimate(up_to=True), None)
-        said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home)
+        said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home, by_keys=True)
         return items, [[(line, WARN if number < len(short) else PLAIN)] for number, line in enumerate(said)]
 
     def show(items: list[Item], obstacles: list[Line]) -> None:
