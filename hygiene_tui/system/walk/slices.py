@@ -5,17 +5,17 @@ import re
 import resource
 import stat
 import time
-from array import array
 from contextlib import suppress
 from heapq import nlargest
 
 from hygiene_tui.core.facts.walk import Hazard, Link, MeasuredPath, PathRole, RecentFile
-from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
+from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.rules.folders import Rule, Zone
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk import contents, recognise
+from hygiene_tui.system.walk.single_files import measure_file
 from hygiene_tui.system.walk.tally import (
     BLOCK,
     RECENT_FOLDERS,
@@ -286,7 +286,7 @@ class _Walk:
         if zone is STORE and path.endswith("/objects/pack"):
             packs = (name for name in names if name.startswith(_UNFINISHED))
             self.found.files += filter(
-                None, (self._file(fd, path, it, PathRole.UNFINISHED_PACK) for it in packs)
+                None, (measure_file(fd, path, it, PathRole.UNFINISHED_PACK, request.top) for it in packs)
             )
         elif zone < PACKAGES:
             self._pick_files(fd, path, owner, zone, names)
@@ -313,9 +313,11 @@ class _Walk:
 
     def _pick_files(self, fd: int, path: str, owner: str, zone: Zone, names: list[str]) -> None:
         """Note the files that are candidates on their own, or that speak against deleting their folder."""
-        tally = self.found.tally(owner)
+        tally, top = self.found.tally(owner), self.request.top
         if self.request.lists_files:
-            self.found.files += filter(None, (self._file(fd, path, name, PathRole.LOG) for name in names))
+            self.found.files += filter(
+                None, (measure_file(fd, path, name, PathRole.LOG, top) for name in names)
+            )
         elif not self.request.finds_scratch:
             return
         if zone is not PERSONAL:
@@ -323,46 +325,11 @@ class _Walk:
         if not file_rules.FILE_HINT.search("\0".join(names)):
             return
         for name in filter(file_rules.FILE_HINT.search, names):
-            part = self._file(fd, path, name, PathRole.SCRATCH)
+            part = measure_file(fd, path, name, PathRole.SCRATCH, top)
             if part and zone is PERSONAL:
                 self.found.files.append(part)
             elif part:
                 tally.hazards = {**part.hazards, **tally.hazards}
-
-    def _file(self, fd: int, folder: str, name: str, role: PathRole) -> MeasuredPath | None:
-        try:
-            info = os.lstat(name, dir_fd=fd)
-        except OSError:
-            return None
-        path = join(folder, name)
-        inside, rule = name, None
-        if role is PathRole.SCRATCH:
-            inside = name if path == self.request.top else relative(path, self.request.top)
-            rule = file_rules.file_rule(inside, info.st_size)
-        if not stat.S_ISREG(info.st_mode) or (role is PathRole.SCRATCH and not rule):
-            return None
-        size = info.st_blocks * BLOCK
-        hazards = {Hazard.FOREIGN: path} if self.uid and info.st_uid != self.uid else {}
-        if rule is file_rules.DUMP:
-            hazards[Hazard.DUMP] = path
-        elif rule and file_rules.archive_is_precious(inside, contents.archive_members(path)):
-            hazards[Hazard.PRECIOUS] = path
-        return MeasuredPath(
-            path=path,
-            role=role,
-            rule=rule,
-            identity=(info.st_dev, info.st_ino),
-            size=size,
-            linked=size if info.st_nlink > 1 else 0,
-            hard_links=array("Q", (info.st_ino, size, 1, info.st_nlink)).tobytes()
-            if info.st_nlink > 1
-            else b"",
-            files=1,
-            newest=info.st_mtime,
-            newest_file=info.st_mtime,
-            changed=info.st_ctime,
-            hazards=hazards,
-        )
 
 
 def _is_empty_file(path: str) -> bool:

@@ -1,0 +1,46 @@
+"""Measure a file that is a candidate on its own: a log, an archive, a dump or an unfinished pack."""
+
+import os
+import stat
+from array import array
+
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
+from hygiene_tui.core.paths import join, relative
+from hygiene_tui.core.rules import file_rules
+from hygiene_tui.system.walk import contents
+from hygiene_tui.system.walk.tally import BLOCK
+
+
+def measure_file(fd: int, folder: str, name: str, role: PathRole, top: str) -> MeasuredPath | None:
+    """Return the regular file of that name in the open folder. As scratch, it must also meet a file rule."""
+    try:
+        info = os.lstat(name, dir_fd=fd)
+    except OSError:
+        return None
+    path = join(folder, name)
+    inside, rule = name, None
+    if role is PathRole.SCRATCH:
+        inside = name if path == top else relative(path, top)
+        rule = file_rules.file_rule(inside, info.st_size)
+    if not stat.S_ISREG(info.st_mode) or (role is PathRole.SCRATCH and not rule):
+        return None
+    size = info.st_blocks * BLOCK
+    hazards = {Hazard.FOREIGN: path} if os.geteuid() not in (0, info.st_uid) else {}
+    if rule is file_rules.DUMP:
+        hazards[Hazard.DUMP] = path
+    elif rule and file_rules.archive_is_precious(inside, contents.archive_members(path)):
+        hazards[Hazard.PRECIOUS] = path
+    return MeasuredPath(
+        path=path,
+        role=role,
+        rule=rule,
+        identity=(info.st_dev, info.st_ino),
+        size=size,
+        linked=size if info.st_nlink > 1 else 0,
+        hard_links=array("Q", (info.st_ino, size, 1, info.st_nlink)).tobytes() if info.st_nlink > 1 else b"",
+        files=1,
+        newest=info.st_mtime,
+        newest_file=info.st_mtime,
+        changed=info.st_ctime,
+        hazards=hazards,
+    )
