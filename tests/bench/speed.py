@@ -16,6 +16,8 @@ import trees
 from helpers import HYGIENE, age, configure, write
 
 PEERS = {"du": ("du", "-s"), "gdu": ("gdu", "-n", "-p"), "dua": ("dua",), "dust": ("dust", "-P", "-d", "0")}
+# As fast as the disk and the cores allow, with no checks at all.
+PEERS["16 du"] = ("sh", "-c", 'printf "%s\\0" "$0"/* | xargs -0 -P16 -n1 du -s')
 ROUNDS = 3
 
 
@@ -46,7 +48,7 @@ def mounted(image, folder):
 
 def cold_and_warm(top):
     if os.geteuid():
-        yield "status, 400,000 files, cold", "skipped: mounting needs root"
+        yield "400,000 files, cold", "skipped: mounting needs root"
         return
     code = "import sys, speed; [print(*row, sep='\\t') for row in speed.on_loop_device(sys.argv[1])]"
     here = Path(__file__).parent
@@ -72,11 +74,12 @@ def on_loop_device(top):
             with mounted(image, folder) as disk:
                 for cache in ("cold", "warm"):
                     shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)
-                    times[cache, name].append(timed(*command, disk / "root")[0])
+                    times[cache, name].append(timed(*command, disk / "root"))
     for cache in ("cold", "warm"):
-        ours = median(times[cache, "hygiene"])
-        ratios = (f"{ours / median(times[cache, name]):.2f}x {name}" for name in tools if name != "hygiene")
-        yield f"status, 400,000 files, {cache}", f"{ours:.2f} s; {', '.join(ratios)}"
+        medians = {name: list(map(median, zip(*times[cache, name], strict=True))) for name in tools}
+        for name, (seconds, cpu) in medians.items():
+            share = seconds / medians["du"][0]
+            yield f"400,000 files, {cache}: {name}", f"{seconds:.2f} s; {share:.2f}x du; {cpu:.1f} s of CPU"
 
 
 def logs(top):
