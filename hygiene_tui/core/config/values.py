@@ -50,6 +50,9 @@ class Root:
     test_output: bool = False  # and tests made all that is in them
     of_agent: bool = False  # an agent tool's preset names it
 
+    def __hash__(self) -> int:
+        return hash(self.path)  # quicker than every field, and each scan unit is looked up by its root
+
     @property
     def is_partial(self) -> bool:
         """Whether it takes in only some of what is in its folder."""
