@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
 from hygiene_tui.core import words
@@ -17,7 +16,7 @@ from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
 from hygiene_tui.tui.view_model import Pane, ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, HintedScreen, HintFooter, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
@@ -82,11 +81,11 @@ class Panes(HintedScreen[None]):
     def is_filtering(self) -> bool:
         return self._filter is not None and self.focused is self._filter
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         if self.is_filtering:
-            return [hint("enter", "Keep the filter"), hint("esc", "Clear it")]
+            return [Hint("enter", "Keep the filter"), Hint("esc", "Clear it")]
         actions = keys.for_footer(self.cursor, wide=self.size.width >= _ROOMY_WIDTH)
-        return [hint(action.shown_key, action.label) for action in actions]
+        return [Hint(action.shown_key, action.label) for action in actions]
 
     def compose(self) -> ComposeResult:
         texts, tables = self._texts, self.tables

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from hygiene_tui.core import words
@@ -16,7 +15,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import one_file
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
@@ -47,11 +46,11 @@ class Browser(Dialog[None]):
     def body(self) -> Iterable[Widget]:
         return self._top_line, self.table
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         for_file = [(action.shown_key, action.label) for action in _FILE_ACTIONS]
         own = for_file if self._file else [("enter", "Open"), ("r", "Measure again")]
         keys = (*own, ("←", "Up"), ("s", "Sort"), ("y", "Copy path"), ("esc", "Close"))
-        return [hint(*each) for each in keys]
+        return [Hint(*each) for each in keys]
 
     @property
     def _file(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from hygiene_tui.core import words
@@ -12,7 +11,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.browse import Browser
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
@@ -33,8 +32,8 @@ class CausesScreen(Dialog[None]):
     def body(self) -> Iterable[Widget]:
         return self.table, self._detail
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("enter", "Open"), hint("s", "Sort"), hint("y", "Copy path"), hint("esc", "Close")]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("enter", "Open"), Hint("s", "Sort"), Hint("y", "Copy path"), Hint("esc", "Close")]
 
     def on_mount(self) -> None:
         self._follow()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from hygiene_tui.core import words
@@ -13,7 +12,7 @@ from hygiene_tui.features.status import disk_text
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import plot, text
-from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
 
@@ -40,10 +39,10 @@ class ChartScreen(Dialog[None]):
     def body(self) -> Iterable[Widget]:
         return self._blocks
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         keys = [(name[0], name.title()) for name in _SPANS]
         keys += [("n", "Next disk")] if len(self._view.snapshot.volumes) > 1 else []
-        return [hint(*each) for each in (*keys, ("esc", "Close"))]
+        return [Hint(*each) for each in (*keys, ("esc", "Close"))]
 
     @property
     def _volume(self) -> Volume | None:

@@ -15,7 +15,7 @@ from textual.widgets import Button, Input
 
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import HintedScreen, HintFooter, bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, HintedScreen, HintFooter, bind
 from hygiene_tui.tui.widgets.lines import Lines, Pager, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, WARN, Line
@@ -35,8 +35,8 @@ class Dialog(ModalScreen[T], HintedScreen[T]):
     def body(self) -> Iterable[Widget]:
         return ()
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("esc", "Close")]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("esc", "Close")]
 
     def compose(self) -> ComposeResult:
         frame = Vertical(*self.body(), HintFooter(self), id="frame")
@@ -67,8 +67,8 @@ class Page(Dialog[bool]):
         super().__init__(title)
         self.pager, self._onward = Pager(lines), onward
 
-    def hints(self) -> Sequence[Binding]:
-        return [*([hint("enter", self._onward)] if self._onward else ()), hint("esc", "Close")]
+    def hints(self) -> Sequence[Hint]:
+        return [*([Hint("enter", self._onward)] if self._onward else ()), Hint("esc", "Close")]
 
     def action_onward(self) -> None:
         if self.is_active:
@@ -133,8 +133,8 @@ class ConfirmDialog(Dialog[bool]):
             id="buttons",
         )
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("esc", "Cancel"), hint("y", self._verb), hint("↑↓", "Scroll")]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("esc", "Cancel"), Hint("y", self._verb), Hint("↑↓", "Scroll")]
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if self.is_active:
@@ -159,8 +159,8 @@ class TypedConfirmation(Dialog[bool]):
     def body(self) -> Iterable[Widget]:
         return self._pager, Input(placeholder="Type yes, then Enter", id="typed")
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("esc", "Cancel"), hint("enter", self._verb)]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("esc", "Cancel"), Hint("enter", self._verb)]
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value.strip().lower() != "yes":
@@ -186,8 +186,8 @@ class Picker(Dialog[None], Generic[T]):
     def body(self) -> Iterable[Widget]:
         yield self.table
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("enter", self._verb), hint("esc", "Close")]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("enter", self._verb), Hint("esc", "Close")]
 
     def on_mount(self) -> None:
         self.table.show(self._rows)
@@ -203,7 +203,7 @@ class _Unstoppable(Dialog[None]):
     def body(self) -> Iterable[Widget]:
         yield Pager([[("Working…", ACCENT)]])
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         return ()
 
     def action_close(self) -> None:

@@ -3,8 +3,6 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from textual.binding import Binding
-
 from hygiene_tui.core import words
 from hygiene_tui.core.report import ItemResult, Outcome, Report
 from hygiene_tui.core.units import MB
@@ -13,7 +11,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, Picker
 from hygiene_tui.tui.screens.restore import RestoreList
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
@@ -27,9 +25,9 @@ class ReportPage(Page):
         super().__init__(f"{report.act.capitalize()} of {purge_text.when(report.started)}", _report(report))
         self._parts, self.report = parts, report
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         can_return = any(it.commit or it.way_back or it.shelf for it in self.report.results)
-        return [*([hint("r", "Restore")] if can_return else ()), hint("esc", "Close")]
+        return [*([Hint("r", "Restore")] if can_return else ()), Hint("esc", "Close")]
 
     def action_restore(self) -> None:
         self.app.push_screen(RestoreList(self._parts, self.report))
@@ -42,9 +40,9 @@ class PastPurges(Picker[Report]):
         super().__init__("Past purges", _table_layout(), reports, "Report", self._show_report)
         self._parts = parts
 
-    def hints(self) -> Sequence[Binding]:
-        on_row = [hint("enter", "Report"), hint("r", "Restore")] if self.table.current else []
-        return [*on_row, hint("R", "Shelves, and all that can come back"), hint("esc", "Close")]
+    def hints(self) -> Sequence[Hint]:
+        on_row = [Hint("enter", "Report"), Hint("r", "Restore")] if self.table.current else []
+        return [*on_row, Hint("R", "Shelves, and all that can come back"), Hint("esc", "Close")]
 
     def _show_report(self, report: Report) -> None:
         self.app.push_screen(ReportPage(self._parts, report))

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import ProgressBar
 
@@ -20,7 +19,7 @@ from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page
 from hygiene_tui.tui.screens.log import ReportPage
 from hygiene_tui.tui.view_model import frees_if_less
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import hint
+from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
@@ -92,8 +91,8 @@ class Progress(Dialog[None]):
     def body(self) -> Iterable[Widget]:
         return self._lines, self._bar
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("esc", "Stop after this item")]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("esc", "Stop after this item")]
 
     def on_mount(self) -> None:
         self.set_interval(0.1, self._redraw)

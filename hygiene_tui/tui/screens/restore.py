@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from textual.binding import Binding
-
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Report
 from hygiene_tui.features.purge import purge_text
@@ -14,7 +12,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker, while_waiting
 from hygiene_tui.tui.screens.shelf import ask_to_drop
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
@@ -28,10 +26,10 @@ class RestoreList(Picker[Removal]):
         super().__init__("What can come back", self._table_layout(parts), (), "Restore", self._restore)
         self._parts, self._of_purge, self._if_empty = parts, of_purge, "Reading…"
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         row = self.table.current
-        verb = [hint("enter", "Restore" if row.is_restorable else "Show how")] if row else []
-        return [*verb, *([hint("D", "Drop the shelf")] if row and row.shelf else ()), hint("esc", "Close")]
+        verb = [Hint("enter", "Restore" if row.is_restorable else "Show how")] if row else []
+        return [*verb, *([Hint("D", "Drop the shelf")] if row and row.shelf else ()), Hint("esc", "Close")]
 
     def on_mount(self) -> None:
         self._load()

@@ -12,7 +12,7 @@ from hygiene_tui.features.settings import edits
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import hint
+from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import BAD, DIM, Line
 
@@ -42,8 +42,8 @@ class AddRoot(Dialog[str]):
     def body(self) -> Iterable[Widget]:
         return Input(placeholder="A folder, such as ~/agent-output"), self._kinds, self._lines
 
-    def hints(self) -> Sequence[Binding]:
-        return [hint("enter", "Save"), hint("tab", "Kind"), hint("esc", "Cancel")]
+    def hints(self) -> Sequence[Hint]:
+        return [Hint("enter", "Save"), Hint("tab", "Kind"), Hint("esc", "Cancel")]
 
     def action_kind(self, step: int) -> None:
         self._buttons[(self._kinds.pressed_index + step) % len(DECLARABLE)].value = True

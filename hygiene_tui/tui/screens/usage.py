@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from textual import events
-from textual.binding import Binding
 from textual.widget import Widget
 
 from hygiene_tui.core import words
@@ -17,7 +16,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.browse import Browser
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text, treemap
-from hygiene_tui.tui.widgets.footer import bind, hint
+from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
 from hygiene_tui.tui.widgets.treemap import Box
@@ -58,10 +57,10 @@ class UsageScreen(Dialog[bool]):
     def body(self) -> Iterable[Widget]:
         return self._heading_lines, self.map, self._detail
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         keys = [("enter", "Open"), ("u", "Up"), ("space", "Mark"), ("d", "Delete marked")]
         keys += [("n", "Next disk")] if len(self._view.snapshot.volumes) > 1 else []
-        return [hint(*each) for each in (*keys, ("esc", "Close"))]
+        return [Hint(*each) for each in (*keys, ("esc", "Close"))]
 
     @property
     def current(self) -> Box | None:

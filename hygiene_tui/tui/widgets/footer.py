@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from textual import events
 from textual.binding import Binding
@@ -20,9 +20,11 @@ def bind(keys: str, action: str) -> Binding:
     return Binding(keys, action, show=False, priority=True)
 
 
-def hint(key: str, label: str) -> Binding:
-    """Return an entry for the footer. A click on it presses the key."""
-    return Binding(_KEY_NAMES.get(key, key), "", label, key_display=key)
+class Hint(NamedTuple):
+    """An entry of the footer. A click on it presses the key."""
+
+    key: str  # as it is shown
+    label: str
 
 
 class HintFooter(Lines):
@@ -41,16 +43,16 @@ class HintFooter(Lines):
 
     def on_click(self, event: events.Click) -> None:
         if key := next((key for end, key in self._ends if event.x < end), None):
-            self.app.simulate_key(key)
+            self.app.simulate_key(_KEY_NAMES.get(key, key))
 
     def _draw_keys(self, width: int) -> list[Line]:
         line: Line = []
         self._ends = []
-        for each in self._hints():
-            label = [(f" {each.key_display}", ACCENT), (f" {each.description} ", DIM)]
-            if width_of(line + label) <= width:
-                line += label
-                self._ends.append((width_of(line), each.key))
+        for key, label in self._hints():
+            entry = [(f" {key}", ACCENT), (f" {label} ", DIM)]
+            if width_of(line + entry) <= width:
+                line += entry
+                self._ends.append((width_of(line), key))
         return [line]
 
 
@@ -66,5 +68,5 @@ class HintedScreen(Screen[T]):
 
             StylesCache.get_inner_outer.cache_clear()
 
-    def hints(self) -> Sequence[Binding]:
+    def hints(self) -> Sequence[Hint]:
         return ()
