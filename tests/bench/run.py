@@ -6,7 +6,6 @@ BENCH_DIR keeps the trees for the next run. They need about 2 GB and 1.5 million
 import os
 import platform
 import shutil
-import subprocess
 import sys
 import tempfile
 import threading
@@ -31,11 +30,7 @@ RUNS = 5
 
 
 def seconds(*command):
-    started = time.perf_counter()
-    subprocess.run(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
-    )
-    return time.perf_counter() - started
+    return speed.timed(*command)[0]
 
 
 def first_status(root):
