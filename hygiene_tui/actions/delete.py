@@ -14,7 +14,7 @@ from hygiene_tui.actions import programs
 from hygiene_tui.actions.empty_log import empty_log
 from hygiene_tui.actions.move_worktree import is_movable, move_worktree, repair_record
 from hygiene_tui.actions.records import LockfileHashes, record_of
-from hygiene_tui.actions.remove import empty_folder, find_branches, identity_of, remove_branches
+from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep, planned_leftover, rename_back, set_mtime
@@ -221,15 +221,15 @@ class Deleter:
     def _remove_in_helpers(self, folder: int, tree: RemoveTree, trash: str) -> None:
         """Remove most of a big tree in helper processes. Threads would wait for the interpreter's lock."""
         shares = min(2 * (1 + tree.files // 20_000), 32)
-        branches = find_branches(folder, name_of(trash), tree.identity, 2 * shares)
+        subtrees = find_subtrees(folder, name_of(trash), tree.identity, 2 * shares)
         with ThreadPoolExecutor(max(2, self._workers.count - 1), "remove") as pool:
-            for start in range(min(shares, len(branches))):
+            for start in range(min(shares, len(subtrees))):
                 pool.submit(
                     self._workers.finish,
-                    remove_branches,
+                    remove_subtrees,
                     trash,
                     tree.identity,
-                    branches[start::shares],
+                    subtrees[start::shares],
                     os.getpid(),
                 )
 

@@ -30,28 +30,28 @@ def empty_folder(parent: int, name: str, identity: Identity) -> None:
         raise errors[0]
 
 
-def find_branches(parent: int, name: str, identity: Identity, wanted: int) -> list[Subtree]:
+def find_subtrees(parent: int, name: str, identity: Identity, wanted: int) -> list[Subtree]:
     """Return subtrees that can be removed side by side. The files above them are removed on the way."""
     with _top(parent, name, identity) as (top, mount):
-        branches: deque[Subtree] = deque((each,) for each in _unlink_files(top, []))
+        subtrees: deque[Subtree] = deque((each,) for each in _unlink_files(top, []))
         for _ in range(_MOST_OPEN):
-            if 0 < len(branches) < wanted:
-                branch = branches.popleft()
-                with suppress(OSError), _descend(top, branch, mount) as fd:
-                    branches += ((*branch, each) for each in _unlink_files(fd, []))
-    return list(branches)
+            if 0 < len(subtrees) < wanted:
+                subtree = subtrees.popleft()
+                with suppress(OSError), _descend(top, subtree, mount) as fd:
+                    subtrees += ((*subtree, each) for each in _unlink_files(fd, []))
+    return list(subtrees)
 
 
-def remove_branches(path: str, identity: Identity, branches: Sequence[Subtree], owner: int) -> None:
+def remove_subtrees(path: str, identity: Identity, subtrees: Sequence[Subtree], owner: int) -> None:
     """Remove subtrees while the process `owner` lives. Never raises: `empty_folder` reports the rest."""
     folder, name = os.path.split(path)
     with suppress(OSError), ExitStack() as opened:
         parent = open_exactly(folder)
         opened.callback(os.close, parent)
         top, mount = opened.enter_context(_top(parent, name, identity))
-        for branch in branches:
-            with _descend(top, branch[:-1], mount) as fd:
-                _remove(fd, branch[-1], mount, [], owner)
+        for subtree in subtrees:
+            with _descend(top, subtree[:-1], mount) as fd:
+                _remove(fd, subtree[-1], mount, [], owner)
 
 
 @contextmanager

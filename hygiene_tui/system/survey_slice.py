@@ -69,9 +69,8 @@ class BranchTotals:
 class SurveySlice:
     pending: list[FolderToSurvey]
     sums: dict[str, BranchTotals] = field(default_factory=dict)  # each after its parent
-    linked: list[tuple[tuple[int, int], str, BranchTotals]] = field(
-        default_factory=list
-    )  # big files, by inode
+    # Big files, by inode.
+    linked: list[tuple[tuple[int, int], str, BranchTotals]] = field(default_factory=list)
     unreadable: int = 0
     seconds: float = 0  # of CPU
 

@@ -40,7 +40,7 @@ class DfReading:
 
 @dataclass(frozen=True, slots=True)
 class Volume:
-    """A filesystem's `Usage`, with its thresholds, its trend and what the scan found on it."""
+    """A filesystem's `DfReading`, with its thresholds, its trend and what the scan found on it."""
 
     usage: DfReading
     low: int

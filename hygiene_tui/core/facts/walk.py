@@ -50,9 +50,8 @@ class MeasuredPath:
     is_folder: bool = False
     size: int = 0  # allocated bytes, each inode once, as `du`
     linked: int = 0  # of those, the bytes that a hard link elsewhere also holds
-    hard_links: bytes = field(
-        default=b"", repr=False
-    )  # for each such file: inode, bytes, links here, links in all
+    # For each such file: inode, bytes, links here, links in all.
+    hard_links: bytes = field(default=b"", repr=False)
     files: int = 0
     newest: float = 0
     newest_file: float = 0
@@ -123,9 +122,7 @@ class Surroundings:
 class UnitFacts:
     scan_unit: ScanUnit
     tree: Tree
-    git: Mapping[str, GitState] = field(
-        default_factory=dict
-    )  # checkouts in the scan unit, and the one around it
+    git: Mapping[str, GitState] = field(default_factory=dict)  # its checkouts, and the one around it
     by_kind: Mapping[str, object] = field(default_factory=dict)  # what each kind read for itself
     around: Surroundings = Surroundings()
     links: tuple[Link, ...] = ()  # from it, and from the main checkouts of its worktrees

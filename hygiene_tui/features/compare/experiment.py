@@ -74,14 +74,14 @@ def _parse(file: str, top: TomlTable) -> Experiment:
     )
     _check_names("harness", [harness.name for harness in harnesses])
     _check_names("task", [task.name for task in tasks])
-    repository, origin = checkout_around(parent(file)), read_provenance(parent(file))
-    if not repository or not origin.commit:
+    repository, provenance = checkout_around(parent(file)), read_provenance(parent(file))
+    if not repository or not provenance.commit:
         raise UsageError("it is not in a git repository with a commit; move it into the one to work on")
     return Experiment(
         file=file,
         repository=repository,
-        commit=origin.commit,
-        dirty=bool(origin.dirty),
+        commit=provenance.commit,
+        dirty=bool(provenance.dirty),
         repeats=top.value("repeats", _count(1), 5),
         retries=top.value("retries", _count(0), 1),
         limits=JobLimits(

@@ -45,9 +45,8 @@ def _answer(arguments: Sequence[str]) -> HookReply:
         tool, name, *flags = arguments
         event, given = HookEvent(name), _read_input()
         session_id, folder = given["session_id"], given.get("cwd") or os.getcwd()
-        has_folder = (
-            os.path.isdir(folder) or event is not HookEvent.START
-        )  # a session may delete its worktree
+        # A session may delete its worktree.
+        has_folder = os.path.isdir(folder) or event is not HookEvent.START
         if not (tool.isalnum() and session_id and isinstance(session_id, str) and has_folder):
             raise ValueError
     except (ValueError, LookupError, TypeError, AttributeError):

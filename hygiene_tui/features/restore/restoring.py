@@ -108,7 +108,7 @@ def restore(context: Context, removal: Removal) -> Restored:
             f"cannot restore {removal.path}: {now.refusal or 'it is not a checkout or a shelf'}"
         )
     leftovers = _leftovers_of(context, removal.path)
-    origin = RestoreSource(
+    source = RestoreSource(
         path=removal.path,
         git_dir=now.git_dir,
         remote=record.remote,
@@ -123,7 +123,7 @@ def restore(context: Context, removal: Removal) -> Restored:
     def work() -> list[ItemResult]:
         if leftovers and now.git_dir:
             unregister(removal.path, now.git_dir)
-        notes.extend(_branch_notes(record, bring_back(origin)))
+        notes.extend(_branch_notes(record, bring_back(source)))
         return [replace(done, detail="; ".join(notes))]
 
     journalled(context, Act.RESTORE, [done], work)

@@ -28,9 +28,9 @@ def scope_for_jobs(config_file: str | None, root: str | None = None) -> Scope:
         return scope
     with suppress(OSError):
         os.mkdir(_folder(places), 0o700)
-    if not (spare := fallback_places(places)):
+    if not (fallback := fallback_places(places)):
         return scope
-    state, runs = places.state if has_state else spare.state, places.runs if has_runs else spare.runs
+    state, runs = places.state if has_state else fallback.state, places.runs if has_runs else fallback.runs
     return replace(scope, places=replace(places, state=state, runs=runs))
 
 
@@ -47,15 +47,15 @@ def fallback_places(places: Places) -> Places | None:
 def adopt_ended_runs(context: Context) -> None:
     """Move the records of scratch that sandboxed runs left to our own state, so that it expires.
 
-    A sandboxed agent can write those records, so they may name only a spare task folder, and no process.
+    A sandboxed agent can write those records, so they may name only a fallback task folder, and no process.
     """
-    spare = fallback_places(context.scope.places)
-    if not spare or spare.state == context.scope.places.state:
+    fallback = fallback_places(context.scope.places)
+    if not fallback or fallback.state == context.scope.places.state:
         return
-    records = RunRecords(spare.state)
+    records = RunRecords(fallback.state)
     for run in records.read():
         over = run.state is RunState.KEPT or context.clock() - run.started > _SURELY_OVER
-        if over and parent(os.path.realpath(run.folder)) == spare.runs == parent(run.folder):
+        if over and parent(os.path.realpath(run.folder)) == fallback.runs == parent(run.folder):
             with suppress(HygieneError):
                 context.run_records.save(replace(run, boot="", processes=(), around=()))
                 records.forget(run)

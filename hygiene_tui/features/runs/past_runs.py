@@ -53,9 +53,9 @@ def list_runs(context: Context, most: int, root: str | None = None) -> list[Past
         [places.runs, *_roots_file(places.state).read_or_empty()],
         [run for run in context.runs() if not run.session],
     )
-    if spare := fallback_places(places):
-        roots += [spare.runs, *_roots_file(spare.state).read_or_empty()]
-        unfinished += RunRecords(spare.state).read()
+    if fallback := fallback_places(places):
+        roots += [fallback.runs, *_roots_file(fallback.state).read_or_empty()]
+        unfinished += RunRecords(fallback.state).read()
     records = {run.folder: run for run in unfinished if root in (None, os.path.dirname(run.folder))}
     folders = {*records, *(it for each in ([root] if root else roots) for it in _task_folders(each))}
     found: list[PastRun] = []
