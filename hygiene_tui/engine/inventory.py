@@ -13,7 +13,7 @@ from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.objection import keep
-from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.snapshot import ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
@@ -120,7 +120,7 @@ class Inventory:
         mounts = world.mounts.paths.below(scan_unit.path)
         key = (
             world.now // _VERDICTS_HOLD,
-            world.uses.inside(scan_unit.path),
+            world.uses.inside(parent(scan_unit.path) if "/" in scan_unit.root.pattern else scan_unit.path),
             world.uses.error,
             world.records,
             world.agents,

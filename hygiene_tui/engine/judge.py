@@ -5,7 +5,8 @@ from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import INSTALLED
-from hygiene_tui.core.paths import inner, within
+from hygiene_tui.core.paths import inner, name_of, within
+from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 from hygiene_tui.kinds.table import KINDS
@@ -18,6 +19,8 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
     items: list[Item] = []
     for kind in KINDS:
         items += list(kind.judge(unit, facts.by_kind.get(kind.name), items))
+    if unit.root.kind is RootKind.TEMP:
+        items = _with_objections_of_top(items, unit.top.path)
     rows = tuple(
         Worktree(
             git=it.worktrees[0],
@@ -33,6 +36,18 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
     may_be_empty = unit.root.kind is RootKind.TOOL or unit.scan_unit.loose
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
     return ScanResult(tuple(_task(unit, task, items) for task in tasks), tuple(items), rows, facts.links)
+
+
+def _with_objections_of_top(items: list[Item], top: str) -> list[Item]:
+    """Return the items, each with the objections to the temp folder around it. That is judged as one."""
+    around = [each for item in items if item.path == top for each in item.objections]
+
+    def inheriting(item: Item) -> Item:
+        own = {(each.code, each.verdict) for each in item.objections}
+        new = (each for each in around if (each.code, each.verdict) not in own)
+        return item.objected_to(*guards.prefixed(new, f"in {name_of(top)}"))
+
+    return [inheriting(item) if item.shape in (Shape.WORKTREE, Shape.FOLDER) else item for item in items]
 
 
 def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:

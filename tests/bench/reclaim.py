@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from helpers import DAY, HYGIENE, MB, age, commit, git, write
+from helpers import DAY, HYGIENE, MB, SESSION, age, commit, git, write
 from packages import TOOL_FOLDERS, serving
 
 ROWS = (
@@ -160,7 +160,7 @@ class Machine:
             self.home / ".claude/debug/0a1b.txt": 8,
             self.home / ".cache/claude-cli-nodejs/-code-shop/mcp-logs-ide/today.jsonl": 4,
             self.home / ".codex/log/codex-tui.log": 5,
-            self.temp / f"claude-{os.getuid()}/-code-shop/0a1b/scratchpad/out.txt": 5,
+            self.temp / f"claude-{os.getuid()}/-code-shop/{SESSION}/scratchpad/out.txt": 5,
             self.temp / f"pytest-of-{getpass.getuser()}/pytest-3/test_one0/out.txt": 5,
         }
         for path, megabytes in sizes.items():

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from hygiene_tui.core.paths import name_of
 
+_SESSION_ID = "-".join("[0-9a-f]" * digits for digits in (8, 4, 4, 4, 12))
 _NODE = ("node", "MainThread")
 _INTERPRETERS = (*_NODE, "bun", "deno", "python", "Python", "sh", "bash")
 
@@ -53,7 +54,7 @@ AGENT_TOOLS = (
         ".claude",
         (
             PresetFolder(PresetContents.WORKTREES, "repo", ".claude/worktrees"),
-            PresetFolder(PresetContents.TEMP, "temp", "claude-{uid}", "*/*"),
+            PresetFolder(PresetContents.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}"),
             PresetFolder(PresetContents.LOGS, "home", "debug"),
             PresetFolder(
                 PresetContents.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.paths import matches_parts, relative
 from hygiene_tui.core.rules.folders import Rule
 
 Identity = tuple[int, int]  # device and inode
@@ -103,6 +104,18 @@ class ScanUnit:
     root: Root
     path: str
     loose: bool = False  # only the files that lie directly in a root
+
+    @property
+    def doubt(self) -> str:
+        """Why nothing in it may go unattended, if that is so."""
+        root = self.root
+        if root.kind is RootKind.TEMP and root.pattern and not self.is_named_by_pattern:
+            return "no session's id names it, so it may be a person's; it goes only if you mark it"
+        return root.doubt
+
+    @property
+    def is_named_by_pattern(self) -> bool:
+        return matches_parts(relative(self.path, self.root.path), self.root.pattern)
 
     @property
     def has_matched_files(self) -> bool:

@@ -22,7 +22,7 @@ class IndexedUnit:
         self.facts, self.world, self.config = facts, world, config
         self.scan_unit, self.root, self.git = facts.scan_unit, facts.scan_unit.root, facts.git
         self.top, self.parts = facts.tree.top, facts.tree.parts
-        self.limit = config.limit(self.root)
+        self.limit, self._doubt = config.limit(self.root), self.scan_unit.doubt
         self.checkouts = self._having(PathRole.CHECKOUT)
         self.scratch = self._having(PathRole.SCRATCH)
         self.repositories = PathSet(self.git)
@@ -127,8 +127,8 @@ class IndexedUnit:
         `timing` replaces the objections to its age, and `doubt` the root's objection to its ownership.
         """
         now = self.world.now
-        if not doubt and self.root.doubt and shape is not Shape.RUN:
-            doubt = review(NOT_OWNED, self.root.doubt)
+        if not doubt and self._doubt and shape is not Shape.RUN:
+            doubt = review(NOT_OWNED, self._doubt)
         if timing is None:
             timing = guards.of_age(newest, limit, now)
         return Item(

@@ -142,6 +142,9 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         idle = unit.world.now - unit.world.agents.written.get(session, 0)
         if idle < max(unit.limit, DAY):
             yield keep(IN_USE, f"its session {session} wrote its transcript {words.span(idle)} ago")
+        if (around := parent(top.path)) != unit.root.path:  # a folder that was split into sessions
+            users = (use for use in unit.world.uses.inside(around) if use.path == around and not use.ours)
+            yield from (keep(IN_USE, f"the folder around it is {use}") for use in users)
         if not unit.root.leak:  # a failed plugin install lies among the installed ones
             yield from _of_programs_in(unit, top)
         yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
@@ -204,7 +207,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
 
     def objections() -> Iterator[Objection]:
         around = unit.repositories.above(file.path)
-        if around and within(around, root.path) and not root.preset:
+        if around and within(around, root.path) and not (root.preset and around == root.path):
             yield keep(TRACKED, "part of a checkout, not a log")
         if _is_in_a_program(parent(file.path)):
             yield _INSTALLED

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +13,7 @@ from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.paths import name_pattern, parent, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
+from hygiene_tui.core.rules.locations import VCS_STORES
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.system import host, places
 from hygiene_tui.system.git import git_files
@@ -51,17 +52,7 @@ def _list(root: Root) -> list[ScanUnit]:
             if is_folder and _is_recognised(path)
         ]
     if root.kind is RootKind.TEMP or (root.kind is RootKind.CACHE and root.pattern):
-        level = [root.path]
-        globs = (root.pattern or "*").split("/")
-        for depth, glob in enumerate(globs, start=1):
-            entries = [entry for folder in level for entry in _children(folder, folder == root.path)]
-            level = [
-                path
-                for path, name, is_folder in entries
-                if fnmatch.fnmatchcase(name, glob) and name not in (KEEP_MARKER, "lost+found")
-                if is_folder or depth == len(globs)
-            ]
-        return [ScanUnit(root, path) for path in level]
+        return [ScanUnit(root, path) for path in _by_pattern(root)]
     children = _children(root.path, True)
     whole = root.whole or root.kind in (RootKind.LOGS, RootKind.TOOL, RootKind.WORKTREE, RootKind.CACHE)
     is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
@@ -77,6 +68,23 @@ def _list(root: Root) -> list[ScanUnit]:
     if root.kind is RootKind.TASKS and not all(is_folder for _, _, is_folder in children):
         scan_units.append(ScanUnit(root, root.path, loose=True))
     return scan_units
+
+
+def _by_pattern(root: Root) -> Iterator[str]:
+    """Yield the children that the root's pattern names.
+
+    A pattern of two levels is for a folder that a tool shares with people. There every child is listed,
+    and only one that the first level names, and that is no repository, is split into its own children.
+    """
+    first, _, second = (root.pattern or "*").partition("/")
+    for path, name, is_folder in _children(root.path, True):
+        is_named = fnmatch.fnmatchcase(name, first)
+        inside = _children(path, False) if second and is_named and is_folder else []
+        names = {name for _, name, _ in inside}
+        if fnmatch.filter(names, second) and not (names & VCS_STORES or names >= BARE_REPOSITORY):
+            yield from (path for path, name, _ in inside if name != KEEP_MARKER)
+        elif (is_named or second) and name not in (KEEP_MARKER, "lost+found"):
+            yield path
 
 
 def _matching(root: Root) -> list[ScanUnit]:

@@ -12,6 +12,7 @@ from helpers import (
     MB,
     MIB,
     ROOMY,
+    SESSION,
     as_json,
     configure,
     du,
@@ -140,11 +141,11 @@ def test_presets_are_an_allow_list(home, tmp_path):
     layout(home, SACRED + LOGS + TRANSCRIPTS + UNDOCUMENTED)
     temp = layout(
         tmp_path / "tmp",
-        [f"claude-{os.getuid()}/shop/session/tasks/1.output", "gemini-shell-1/x", "someone-elses/x"],
+        [f"claude-{os.getuid()}/-shop/{SESSION}/tasks/1.output", "gemini-shell-1/x", "someone-elses/x"],
     )
     going = [
         *(home / name for name in LOGS),
-        temp / f"claude-{os.getuid()}/shop/session",
+        temp / f"claude-{os.getuid()}/-shop/{SESSION}",
         temp / "gemini-shell-1",
     ]
     doubtful = [home / name for name in TRANSCRIPTS + UNDOCUMENTED]
@@ -180,7 +181,7 @@ def test_presets_find_worktrees(home):
         ("CLAUDE_CONFIG_DIR", "debug/a.txt"),
         ("GEMINI_CLI_HOME", ".gemini/tmp/p/logs/a.log"),
         ("XDG_DATA_HOME", "opencode/log/a.log"),
-        ("CLAUDE_CODE_TMPDIR", f"claude-{os.getuid()}/p/s"),
+        ("CLAUDE_CODE_TMPDIR", f"claude-{os.getuid()}/-p/{SESSION}"),
     ],
 )
 def test_presets_honour_their_variables(tmp_path, monkeypatch, variable, file):

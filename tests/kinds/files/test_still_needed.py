@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from helpers import (
+    SESSION,
     age,
     as_json,
     configure,
@@ -24,13 +25,13 @@ from helpers import (
     write,
 )
 
-SESSION = "0b6f3c1e-5a44-4d0e-9c57-3f1f6a2b7d10"
+ENDED = SESSION.replace("0", "1")
 
 
 @pytest.mark.parametrize("sign", ["process", "transcript", "record"])
 def test_the_scratchpad_of_a_live_session_is_kept(home, spawn, sign):
     temp = Path(os.environ["TMPDIR"], f"claude-{os.getuid()}")
-    layout(temp, [f"-app/{SESSION}/scratchpad/plan.md", "-app/ended/scratchpad/plan.md"], days=3)
+    layout(temp, [f"-app/{SESSION}/scratchpad/plan.md", f"-app/{ENDED}/scratchpad/plan.md"], days=3)
     if sign == "process":
         spawn(*python(""), env=os.environ | {"CLAUDE_CODE_SESSION_ID": SESSION})
     elif sign == "record":
