@@ -9,6 +9,7 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
 from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
 
 
 class Shape(StrEnum):
@@ -58,6 +59,7 @@ class Item:
     hard_links: bytes = field(default=b"", repr=False)  # see MeasuredPath
     own_newest: float = 0
     risk: str = ""
+    saving: Saving = NOTHING_TO_SAVE
     worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
     fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
     crowd: str = ""  # the row that it shares with others like it, whatever its size

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, Runaway, Volume, Writer
 from hygiene_tui.core.facts.usage import DiskFinding, Survey
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import Link, ScanUnit
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet

@@ -1,5 +1,7 @@
 """Numbers and untrusted names as text."""
 
+import os
+import shlex
 from collections.abc import Sequence
 
 import humanize
@@ -56,6 +58,22 @@ def _escape(char: str) -> str:
     if 0xDC80 <= code <= 0xDCFF:  # a byte that is not UTF-8
         return f"\\x{code - 0xDC00:02x}"
     return _ESCAPES.get(char) or (f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}")
+
+
+def command(arguments: Sequence[str]) -> str:
+    """Return a command line that can be pasted into a shell, and that `printable` leaves as it is."""
+    return " ".join(map(_quoted, arguments))
+
+
+def _quoted(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    chars = (char if char.isprintable() and char not in "\\'" else _octal(char) for char in word)
+    return f"$'{''.join(chars)}'"
+
+
+def _octal(char: str) -> str:
+    return "".join(f"\\{byte:03o}" for byte in os.fsencode(char))
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:

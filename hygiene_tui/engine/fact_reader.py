@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.walk import Link, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
+from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations

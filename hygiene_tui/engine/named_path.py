@@ -2,9 +2,12 @@
 
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import World
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.policy.dependents import with_dependents
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
+from hygiene_tui.engine.judge import judge
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.volumes import read_mounts
 
@@ -14,3 +17,8 @@ def read_unit(context: Context, scan_unit: ScanUnit) -> IndexedUnit:
     records, mounts = context.records(), read_mounts()
     facts = next(FactReader(context, records, mounts, only=scan_unit.path).facts([scan_unit]))
     return IndexedUnit(facts, World(context.clock(), read_uses(), mounts, records), context.scope.config)
+
+
+def items_in(context: Context, unit: IndexedUnit) -> list[Item]:
+    """Return the unit's items, each with its objections for whatever else names it."""
+    return with_dependents(judge(unit.facts, unit.world, unit.config).items, unit.facts.links)

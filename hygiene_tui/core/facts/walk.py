@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import matches_parts, relative
 from hygiene_tui.core.rules.folders import Rule
 
@@ -72,16 +73,6 @@ class RecentFile:
     path: str
     size: int
     in_scratch: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Link:
-    """A path that needs another: a symbolic link, an editable install, or a clone's borrowed objects."""
-
-    source: str
-    target: str
-    among_packages: bool = False  # a package manager made it
-    borrows_objects: bool = False
 
 
 @dataclass(frozen=True, slots=True)

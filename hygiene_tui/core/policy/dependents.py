@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hygiene_tui.core.facts.walk import Link
+from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, Verdict, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, upwards, within

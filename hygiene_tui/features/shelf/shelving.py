@@ -14,7 +14,6 @@ from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import ACTIVE, Verdict, keep
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.policy.dependents import with_dependents
 from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Report
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf, Step
@@ -22,8 +21,7 @@ from hygiene_tui.engine import plans
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
-from hygiene_tui.engine.judge import judge
-from hygiene_tui.engine.named_path import read_unit
+from hygiene_tui.engine.named_path import items_in, read_unit
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.engine.shelving import step_to_save_all
 from hygiene_tui.store.shelves import read_shelves
@@ -129,7 +127,7 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
     if not os.path.isfile(f"{path}/.git"):
         raise UsageError(f"{path} is not a linked worktree; `git worktree list` names them")
     unit = read_unit(context, ScanUnit(Root(path, RootKind.WORKTREE), path))
-    found = with_dependents(judge(unit.facts, unit.world, unit.config).items, unit.facts.links)
+    found = items_in(context, unit)
     item = next((each for each in found if each.path == path and each.shape is Shape.WORKTREE), None)
     if item is None:
         raise UsageError(f"{path} is not a linked worktree that can be shelved; is it a submodule?")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from hygiene_tui.core.facts.walk import Hazard, Link
+from hygiene_tui.core.facts.walk import Hazard
 from hygiene_tui.core.paths import join, parent, relative, within
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.rules.folders import Zone
@@ -94,19 +94,6 @@ def archive_members(path: str) -> Iterator[str]:
                 yield member.name
                 if not is_plain and member.offset_data + member.size > _MOST_UNPACKED:
                     return
-
-
-def editable_installs(site_packages: str, names: Sequence[str]) -> Iterator[Link]:
-    """Yield a link for each project that `pip install -e` has named in a file here."""
-    for name in names:
-        if name.endswith((".pth", ".egg-link")) or (name.startswith("__editable__") and name.endswith(".py")):
-            path = join(site_packages, name)
-            pieces = read_text(path, 100_000).split("'" if name.endswith(".py") else "\n")
-            yield from (
-                Link(path, os.path.normpath(each), True)
-                for each in pieces
-                if each.startswith("/") and "\0" not in each
-            )
 
 
 def is_run_folder(path: str) -> bool:

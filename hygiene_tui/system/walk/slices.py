@@ -8,13 +8,14 @@ import time
 from contextlib import suppress
 from heapq import nlargest
 
-from hygiene_tui.core.facts.walk import Hazard, Link, MeasuredPath, PathRole, RecentFile
+from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, RecentFile
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.rules.folders import Rule, Zone
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.walk import contents, recognise
+from hygiene_tui.system.walk import contents, recognise, surroundings
 from hygiene_tui.system.walk.single_files import measure_file
 from hygiene_tui.system.walk.tally import (
     BLOCK,
@@ -146,7 +147,7 @@ class _Walk:
                 tally.hazards.setdefault(Hazard.OTHER_VCS, join(path, name))
                 found.other_checkouts.append(path)
         if path.endswith("/site-packages"):
-            found.links += contents.editable_installs(path, names)
+            found.links += surroundings.editable_installs(path, names)
         return owner, zone, names
 
     def _enter_checkout(

@@ -2,14 +2,16 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.walk import Link, Surroundings
-from hygiene_tui.core.paths import PathSet, name_of, parent, upwards, within
+from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.walk import Surroundings
+from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
+from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk import contents
 
 _MOST_FOLDERS = 1500
@@ -91,7 +93,7 @@ def links_in(checkout: str, mounts: PathSet) -> list[Link]:
             if folder != checkout and any(each.name == ".git" for each in entries):
                 continue
             if folder.endswith("/site-packages"):
-                found += contents.editable_installs(folder, [each.name for each in entries])
+                found += editable_installs(folder, [each.name for each in entries])
             for each in entries:
                 if each.is_symlink():
                     target = os.path.normpath(os.path.join(folder, os.readlink(each.path)))
@@ -100,3 +102,16 @@ def links_in(checkout: str, mounts: PathSet) -> list[Link]:
                     passed_over = each.name in _NO_LINKS or mounts.above(each.path) == each.path
                     waiting += [] if passed_over else [each.path]
     return found
+
+
+def editable_installs(site_packages: str, names: Sequence[str]) -> Iterator[Link]:
+    """Yield a link for each project that `pip install -e` has named in a file here."""
+    for name in names:
+        if name.endswith((".pth", ".egg-link")) or (name.startswith("__editable__") and name.endswith(".py")):
+            path = join(site_packages, name)
+            pieces = read_text(path, 100_000).split("'" if name.endswith(".py") else "\n")
+            yield from (
+                Link(path, os.path.normpath(each), True)
+                for each in pieces
+                if each.startswith("/") and "\0" not in each
+            )

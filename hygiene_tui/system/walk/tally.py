@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from heapq import nlargest
 
-from hygiene_tui.core.facts.walk import Hazard, Identity, Link, MeasuredPath, PathRole, RecentFile, Tree
+from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.rules.folders import Rule, Zone
 

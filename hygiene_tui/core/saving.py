@@ -1,0 +1,32 @@
+"""What goes to a shelf before an item is removed, and how the rest is made again."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """The commands that make a scratch folder again, as read from the folder itself."""
+
+    path: str  # what they make
+    folder: str  # where they run
+    commands: tuple[tuple[str, ...], ...]  # in order, and through no shell
+    records: tuple[
+        str, ...
+    ] = ()  # globs below `path`: the files in which the tool describes its work
+    inputs: tuple[str, ...] = ()  # the files and folders on this machine that the commands read
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Saving:
+    """The part of an item that is not proven to come back. Only a recheck fills in the paths and recipes."""
+
+    size: int = 0  # what is saved, before compression
+    files: int = 0
+    lost: int = 0  # bytes that are neither proven nor saved
+    paths: tuple[str, ...] = ()  # the files and links to save, and folders to save with all that is in them
+    scratch: tuple[str, ...] = ()  # folders of which only the `paths` that lie in them are saved
+    twin: str = ""  # a checkout that stays: a file that it has too is copied back from there
+    recipes: tuple[Recipe, ...] = ()
+
+
+NOTHING_TO_SAVE = Saving()
