@@ -39,7 +39,7 @@ class ViewModel:
     growth: Mapping[str, Growth] = field(default_factory=dict)
     tasks: Sequence[Task] = ()
     worktrees: Sequence[Worktree] = ()
-    merged: Sequence[Item] = ()  # the merged worktrees that may be marked
+    merged: Sequence[Item] = ()  # the merged worktrees that a bulk selection may take
     groups: Sequence[ItemRow] = ()
     sections: Mapping[Section, tuple[int, int]] = field(default_factory=dict)  # bytes and items
     has_shared_bytes: bool = False  # some row frees less than its size
@@ -87,8 +87,8 @@ class ViewModel:
                 by_path[tree.path]
                 for tree in found.worktrees
                 if tree.git.standing is Standing.MERGED
-                and tree.verdict is not Verdict.KEEP
                 and tree.path in by_path
+                and by_path[tree.path].may_be_planned
             ],
             groups=groups,
             sections=_section_sums(found.items),
