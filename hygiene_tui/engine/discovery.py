@@ -2,19 +2,23 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.core.config.values import Places, Root, RootKind
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
 from hygiene_tui.core.rules import throwaway_folders
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system import places as folders
+from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk.recognise import listing
 
 _NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", "conductor")
 _MOST_CODE_FOLDERS = 8
+_HOLD_PROJECTS = (RootKind.REPOS, RootKind.TASKS, RootKind.TEMP, RootKind.WORKTREE)
 _IN_NO_ROOT = "in no root, so it goes only if you mark it; `hygiene init` proposes roots"
 _IN_TEMP = "in the shared temp folder, so it goes only if you mark it"
 
@@ -67,11 +71,17 @@ def _checkouts_in_temp_children(places: Places, mounts: PathSet) -> Iterator[str
                 yield path
 
 
-def discover(scope: Scope, mounts: PathSet) -> Discovery:
+def project_folders(checkouts: Iterable[str], scan_units: Iterable[ScanUnit]) -> list[str]:
+    """Return the folders whose links, manifests and settings go into the index of references."""
+    tasks = (each.path for each in scan_units if each.root.kind in _HOLD_PROJECTS and not each.loose)
+    return [*checkouts, *tasks]
+
+
+def discover(scope: Scope, table: Mounts) -> Discovery:
     """Search the home folder, within bounds. Finds nothing under `--config` or ROOT arguments."""
     if not scope.discovers:
         return Discovery()
-    places, declared = scope.places, declared_roots(scope)
+    places, declared, mounts = scope.places, declared_roots(scope), table.paths
     here = list(filter(None, [folders.repository_around(places.cwd)]))
     if not scope.config.presets:
         return Discovery(
@@ -79,7 +89,9 @@ def discover(scope: Scope, mounts: PathSet) -> Discovery:
         )
     in_home = folders.find_repositories(places.home, mounts)
     code = (root.path for root in declared if root.kind is RootKind.REPOS and root.path != places.home)
-    in_roots = [path for top in code for path in folders.find_repositories(top, mounts)]
+    disk = Disk(PathSet(), table)  # a root that hangs is reported when it is listed
+    reachable = (top for top in code if not disk.is_hung(disk.real(top)))
+    in_roots = [path for top in reachable for path in folders.find_repositories(top, mounts)]
     repositories = list(dict.fromkeys([*here, *in_home, *in_roots]))
     wanted = _likely(places, in_home) | dict.fromkeys(_scratch_folders(places.home, mounts), RootKind.TASKS)
     wanted |= {path: RootKind.REPOS for path in (*here, *in_home) if path not in wanted}

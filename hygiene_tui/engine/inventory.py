@@ -1,7 +1,7 @@
 """What is in the roots: the facts of every scan unit, kept so that only what changed is walked again."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
@@ -18,15 +19,18 @@ from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.snapshot import ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.discovery import Discovery, discover
+from hygiene_tui.engine.discovery import Discovery, discover, project_folders
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
+from hygiene_tui.system.references.index import ReferenceIndex
 from hygiene_tui.system.walk.units import list_scan_units
 
 _VERDICTS_HOLD = 120  # seconds for which time alone is taken not to change one
+# The index of references serves for a thousand times as long as it took, within these bounds.
+_INDEX_LEAST, _INDEX_MOST, _INDEX_COST_FACTOR = 60, 900, 1000
 _OUTSIDE = "outside every root, so it goes only if you mark it"
 _MISSING = "its folder is missing (an unmounted disk?); if it is gone for good, `git worktree prune`"
 
@@ -42,25 +46,23 @@ class Inventory:
         self.mounts = Mounts({})
         self.records = OwnRecords()
         self._agents = AgentActivity()
+        self._undiscovered: list[FailedProbe] = []
+        self._index: ReferenceIndex | None = None
         self.roots: tuple[Root, ...] = ()
         self.scan_units: list[ScanUnit] = []
         self.facts: dict[ScanUnit, UnitFacts] = {}
         self.warnings: tuple[str, ...] = ()
 
     def relist(self, mounts: Mounts, search: bool = True) -> None:
-        scope, warnings = self._context.scope, []
-        self.mounts, self.records = mounts, self._context.records()
+        scope = self._context.scope
+        self.mounts, records = mounts, self._context.records()
         if search:
-            try:
-                find = partial(discover, scope, mounts.paths)
-                self._discovered = host.in_time(find, "presets", 5 * host.PATIENCE)
-                self._context.checkouts = self._discovered.checkouts
-                read = partial(read_agent_activity, scope.places)
-                self._agents = host.in_time(read, "agents", 5 * host.PATIENCE)
-            except OSError as error:
-                warnings.append(f"cannot look for the agent tools' folders: {cause(error)}")
+            self._discover()
+            self._agents = read_agent_activity(scope.places, mounts)
+        failed = list(self._undiscovered)
+        warnings = [each.text for each in (*failed, *self._agents.failed)]
         roots, scan_units = [], []
-        for root in scopes.every_root(scope, [*self._discovered.roots, *self.extra], self.records.runs):
+        for root in scopes.every_root(scope, [*self._discovered.roots, *self.extra], records.runs):
             try:
                 found = list_scan_units(root, mounts)
                 scan_units += found
@@ -71,8 +73,33 @@ class Inventory:
                     warnings.append(f"the root {root.path} is absent; is its disk mounted?")
             except OSError as error:
                 warnings.append(f"cannot read the root {root.path}: {cause(error)}")
+                # It might have kept what another root offers.
+                failed += [] if root.watched or root.is_partial else [FailedProbe(warnings[-1], root.path)]
+        self.records = replace(records, failed=tuple(failed))
         self.roots, self.scan_units, self.warnings = tuple(roots), scan_units, tuple(warnings)
         self._forget_others()
+
+    def _discover(self) -> None:
+        try:
+            find = partial(discover, self._context.scope, self.mounts)
+            self._discovered = host.in_time(find, "presets", 5 * host.PATIENCE)
+            self._context.checkouts, self._undiscovered = self._discovered.checkouts, []
+        except OSError as error:
+            text = f"cannot look for the agent tools' folders and your projects: {cause(error)}"
+            self._undiscovered = [FailedProbe(text)]
+
+    def references(self, every: Iterable[UnitFacts], closely: Iterable[str] = ()) -> References:
+        """Return the index of references, with the checkouts that these walks met."""
+        scope, index = self._context.scope, self._index
+        if not index or index.age > min(_INDEX_MOST, max(_INDEX_LEAST, _INDEX_COST_FACTOR * index.seconds)):
+            index = self._index = ReferenceIndex(scope.places, self.mounts, scope.private)
+        checkouts = [git for facts in every for git in facts.git.values() if not git.error]
+        folders = project_folders(self._context.checkouts, self.scan_units)
+        repositories = (git.repository for git in checkouts if git.linked)
+        return index.read([*folders, *(git.path for git in checkouts)], [*repositories, *closely])
+
+    def forget_references(self) -> None:
+        self._index = None
 
     def refresh(
         self,
@@ -112,7 +139,9 @@ class Inventory:
 
     def findings(self, uses: Uses, now: float) -> ScanResult:
         world = World(now, uses, self.mounts, self.records, self._agents)
-        found = overlap.combine([self._judge(facts, world) for facts in self.facts.values()], self.roots)
+        each = [self._judge(facts, world) for facts in self.facts.values()]
+        index = self.references(self.facts.values()) if any(it.items for it in each) else References()
+        found = overlap.combine(each, self.roots, index, world.failed)
         return overlap.without_covered(replace(found, worktrees=(*found.worktrees, *self._missing.values())))
 
     def _judge(self, facts: UnitFacts, world: World) -> ScanResult:

@@ -3,11 +3,13 @@
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.policy.dependents import with_dependents
+from hygiene_tui.core.policy.dependents import with_dependents, with_failed_probes
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
+from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.judge import judge
+from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.volumes import read_mounts
 
@@ -21,4 +23,10 @@ def read_unit(context: Context, scan_unit: ScanUnit) -> IndexedUnit:
 
 def items_in(context: Context, unit: IndexedUnit) -> list[Item]:
     """Return the unit's items, each with its objections for whatever else names it."""
-    return with_dependents(judge(unit.facts, unit.world, unit.config).items, unit.facts.links)
+    inventory = Inventory(context)
+    inventory.relist(unit.world.mounts)
+    # No walk has seen the other worktrees of its repository.
+    stores = {git.common_dir for git in unit.git.values() if not git.error}
+    siblings = [path for store in stores for path in git_files.registered_worktrees(store)]
+    items = with_failed_probes(judge(unit.facts, unit.world, unit.config).items, inventory.records.failed)
+    return with_dependents(items, unit.facts.links, inventory.references([unit.facts], siblings))

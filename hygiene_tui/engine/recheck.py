@@ -11,21 +11,25 @@ from typing import Generic, TypeVar
 from hygiene_tui.core import paths
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.references import References
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts
-from hygiene_tui.core.facts.world import OwnRecords, World
+from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
+from hygiene_tui.core.policy.dependents import may_be_needed
 from hygiene_tui.core.rules.folders import KEEP_MARKER
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.discovery import project_folders
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.system.git.git_files import checkout_around
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.references.index import ReferenceIndex
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.trees import walk_tree
 
@@ -34,7 +38,8 @@ T = TypeVar("T")
 # Reading everything again for each of ten thousand logs would take hours. What is costly to read
 # serves for a quarter of a second, or four times as long as it took. The target is always read anew.
 REUSE_SECONDS = 0.25
-_COST_FACTOR = 4
+_COST_FACTOR, _INDEX_COST_FACTOR = 4, 20
+_NO_REFERENCES = References()
 _FILES_AT_ONCE = 200  # judged together; each is still read again just before it goes
 
 
@@ -74,11 +79,11 @@ class _IndexedFacts:
             *(each for each in self._in_order[start : start + count] if not self.parts[each][0].is_folder),
         ]
 
-    def around(self, wanted: Sequence[str]) -> UnitFacts:
-        """Return the facts with only the parts that bear on these paths."""
+    def around(self, wanted: Sequence[str], sources: Iterable[str]) -> UnitFacts:
+        """Return the facts with only the parts that bear on these paths, which the `sources` name."""
         targets = PathSet(wanted)
         links = tuple(link for link in self.facts.links if targets.above(link.target))
-        folders = {parent(path) for path in wanted} | {link.source for link in links}
+        folders = {parent(path) for path in wanted} | {link.source for link in links} | {*sources}
         near = {each for folder in folders for each in upwards(folder)}
         near.update(each for path in wanted for each in self.paths.below(path))
         parts = tuple(part for each in sorted(near) for part in self.parts.get(each, ()))
@@ -96,6 +101,9 @@ class Recheck:
     ) -> None:
         """`ending` is the caller's own run, whose record a full disk may have kept from being updated."""
         self._context, self._roots, self._leftovers, self._ending = context, roots, records.leftovers, ending
+        self._failed = records.failed
+        self._projects = project_folders(context.checkouts, scan_units)
+        self._index: ReferenceIndex | None = None
         self._scan_units: dict[str, list[ScanUnit]] = {}
         for scan_unit in scan_units:
             if not scan_unit.loose and not scan_unit.root.watched:
@@ -117,12 +125,19 @@ class Recheck:
         self._facts_read = {unit: self._facts_read[unit] for unit in scan_units if unit in self._facts_read}
         try:
             every = [self._facts(scan_unit, item) for scan_unit in scan_units]
+            index = self._references(item, every) if may_be_needed(item) else _NO_REFERENCES
+            # What names it from another scan unit does not count if that goes too, so judge that as well.
+            others = dict.fromkeys(self._scan_units_at(_sources(index, [item.path])))
+            every += [self._facts(scan_unit, item) for scan_unit in others if scan_unit not in scan_units]
         except HygieneError as error:
             return item.objected_to(keep("probe-failed", str(error)))
-        sources = [*every, self._world.get()]
+        world = self._world.get()
+        sources = [*every, world, index]
         if item.path not in self._judged or list(map(id, sources)) != list(map(id, self._judged_from)):
             wanted = every[0].following(item.path, _FILES_AT_ONCE if item.shape is Shape.LOG else 0)
-            judged = overlap.combine(self._judge(each.around(wanted) for each in every), self._roots)
+            naming = _sources(index, wanted)
+            results = self._judge(each.around(wanted, naming) for each in every)
+            judged = overlap.combine(results, self._roots, index, (*self._failed, *world.failed))
             # Only these were judged with all that bears on them.
             complete = set(wanted)
             self._judged = {each.path: each for each in judged.items if each.path in complete}
@@ -136,15 +151,24 @@ class Recheck:
 
     def _scan_units_around(self, item: Item) -> list[ScanUnit]:
         """Return its own scan unit first, then those of other roots that overlap it."""
-
-        def at(paths: Iterable[str]) -> list[ScanUnit]:
-            return [scan_unit for path in paths for scan_unit in self._scan_units.get(path, ())]
-
         key = (item.scan_unit, parent(item.path))
         if key not in self._around:
-            self._around[key] = list(dict.fromkeys([item.scan_unit, *at(upwards(key[1]))]))
-        inside = at(self._scan_unit_paths.below(item.path))
+            self._around[key] = list(dict.fromkeys([item.scan_unit, *self._scan_units_at([key[1]])]))
+        inside = [each for path in self._scan_unit_paths.below(item.path) for each in self._scan_units[path]]
         return list(dict.fromkeys([*self._around[key], *inside])) if inside else self._around[key]
+
+    def _scan_units_at(self, held: Iterable[str]) -> list[ScanUnit]:
+        return [each for path in held for top in upwards(path) for each in self._scan_units.get(top, ())]
+
+    def _references(self, item: Item, every: Sequence[_IndexedFacts]) -> References:
+        """Return the index of references, less the links into the item whose source has gone since."""
+        scope, index = self._context.scope, self._index
+        if not index or index.age > max(REUSE_SECONDS, _INDEX_COST_FACTOR * index.seconds):
+            index = self._index = ReferenceIndex(scope.places, self._world.get().mounts, scope.private)
+            index.read(self._projects)
+        repositories = (git.repository for each in every for git in each.facts.git.values() if git.linked)
+        index.read(closely=filter(None, repositories))
+        return index.without_gone_sources(item.path)
 
     def _read_records(self) -> OwnRecords:
         records = self._context.records(self._leftovers)
@@ -155,8 +179,10 @@ class Recheck:
         )
 
     def _read_world(self) -> World:
-        agents = read_agent_activity(self._context.scope.places)
-        return World(self._context.clock(), read_uses(), read_mounts(), self._read_records(), agents)
+        mounts = read_mounts()
+        # A run's own clean-up goes by its record alone.
+        agents = AgentActivity() if self._ending else read_agent_activity(self._context.scope.places, mounts)
+        return World(self._context.clock(), read_uses(), mounts, self._read_records(), agents)
 
     def _reader(self, path: str) -> FactReader:
         world = self._world.get()
@@ -193,6 +219,13 @@ class Recheck:
         was, now = inside[0], tree.top
         same = _measures(now) == _measures(was)
         return same and not (tree.protected or tree.parts or now.hazards)
+
+
+def _sources(index: References, wanted: Iterable[str]) -> set[str]:
+    """Return what names these paths from outside them."""
+    return {
+        link.source for path in wanted for link in index.into(path) if not paths.within(link.source, path)
+    }
 
 
 def _is_same_file(path: str, earlier: Sequence[MeasuredPath]) -> bool:

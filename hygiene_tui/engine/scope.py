@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config.values import Config, Places, Root, RootKind
-from hygiene_tui.core.errors import UsageError, cause
+from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.overlap import distinct
@@ -30,6 +30,7 @@ class Scope:
     shows_runs: bool = False  # even beside ROOT arguments
     confined_to: str = ""  # the demo sees no root or process outside its folder
     private: tuple[str, ...] = ()  # folders that macOS guards, and in which no root is declared
+    problem: str = ""  # why `protect` may not cover all that it should
 
 
 def read_scope(
@@ -42,10 +43,16 @@ def read_scope(
     if roots:
         config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots))
     private = () if host.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)
+    problem = ""
     if config.protect:
-        config = replace(config, protect=PathAliases(read_mounts(), private).of_globs(config.protect))
+        try:
+            config = replace(config, protect=PathAliases(read_mounts(), private).of_globs(config.protect))
+        except TimeoutError as error:
+            problem = f"cannot tell what `protect` covers: {cause(error)}"
     discovers = not roots and config_file is None
-    return Scope(config, places, file, named=bool(roots), discovers=discovers, private=private)
+    return Scope(
+        config, places, file, named=bool(roots), discovers=discovers, private=private, problem=problem
+    )
 
 
 def bare_scope() -> Scope:
@@ -80,8 +87,16 @@ def _resolved(path: str) -> str:
 
 
 def protected_paths(scope: Scope, paths: Sequence[str]) -> tuple[str, ...]:
-    """The paths, and every other path that leads to what they hold."""
-    return PathAliases(read_mounts(), scope.private).of_folders(paths) if paths else ()
+    """The paths, and every other path that leads to what they hold.
+
+    Raises HygieneError if these, or those that `protect` names, could not be resolved.
+    """
+    if scope.problem:
+        raise HygieneError(scope.problem)
+    try:
+        return PathAliases(read_mounts(), scope.private).of_folders(paths) if paths else ()
+    except TimeoutError as error:
+        raise HygieneError(f"cannot tell what you have protected: {cause(error)}") from None
 
 
 def declared_roots(scope: Scope) -> list[Root]:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ PATIENCE = 3.0
 _CHUNK = 1 << 16
 
 _hanging: dict[str, threading.Thread] = {}
+_delegated = threading.local()
 
 
 def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
@@ -29,16 +31,19 @@ def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
         raise late
     results: list[T] = []
     errors: list[Exception] = []
+    spent: list[float] = []
 
     def attempt() -> None:
         try:
             results.append(call())
         except Exception as error:
             errors.append(error)
+        spent.append(work_done())
 
     thread = threading.Thread(target=attempt, daemon=True)
     thread.start()
     thread.join(seconds)
+    _delegated.seconds = getattr(_delegated, "seconds", 0.0) + sum(spent)
     if errors:
         raise errors[0]
     if not results:
@@ -46,6 +51,11 @@ def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
             _hanging[key] = thread
         raise late
     return results[0]
+
+
+def work_done() -> float:
+    """Return this thread's CPU time, with that of the calls that it made through `in_time`."""
+    return time.thread_time() + getattr(_delegated, "seconds", 0.0)
 
 
 def linux_only(module: ModuleType) -> Any:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,25 +18,21 @@ class PathAliases:
     """Finds a path's real name, and its other names through links and bind mounts.
 
     It remembers what it read, so it serves one look. It touches nothing in the `private` folders.
+    A path on a hung mount stays as it is spelt. Any other lack of an answer raises TimeoutError.
     """
 
     def __init__(self, mounts: Mounts, private: Iterable[str] = ()) -> None:
-        self._mounts, self._private = mounts, PathSet(private)
-        self._disk = _Disk(self._private)
+        self._mounts, self._disk = mounts, Disk(PathSet(private), mounts)
 
     def real(self, wanted: Iterable[str]) -> dict[str, str | None]:
-        """Each path without links and in the disk's letter case; None if it is absent.
-
-        A path that cannot be looked at, as on a hung mount, stays as it is.
-        """
+        """Each path without links and in the disk's letter case; None if it is absent."""
         found: dict[str, str | None] = {path: path for path in wanted}
         by_mount: dict[str, list[str]] = {}
         for path in found:
             if path.startswith("/") and not path.startswith(("/proc/", "/sys/", "/dev/fd/")):
                 by_mount.setdefault(self._mounts.holding(path).path, []).append(path)
         for mount, group in by_mount.items():
-            with suppress(OSError):
-                found |= host.in_time(partial(self._disk.existing, group), key=f"spell {mount}")
+            found |= host.in_time(partial(self._disk.existing, group), f"spell {mount}", 4 * host.PATIENCE)
         return found
 
     def of_folders(self, folders: Iterable[str]) -> tuple[str, ...]:
@@ -58,16 +55,16 @@ class PathAliases:
     def _on_disk(self, pattern: str) -> Iterator[str]:
         yield pattern
         folder = _fixed_folder(pattern)
-        with suppress(OSError):
-            real, any_case = host.in_time(partial(self._disk.locate, folder), key=f"resolve {folder}")
-            for reading in paths.readings_of_glob(pattern) if any_case else [pattern]:
-                rest = reading[len(folder.rstrip("/")) :]
-                yield real.rstrip("/") + (paths.in_any_case(rest) if any_case else rest) or "/"
+        locate = partial(self._disk.locate, folder)
+        real, any_case = host.in_time(locate, f"locate {folder}", 4 * host.PATIENCE)
+        for reading in paths.readings_of_glob(pattern) if any_case else [pattern]:
+            rest = reading[len(folder.rstrip("/")) :]
+            yield real.rstrip("/") + (paths.in_any_case(rest) if any_case else rest) or "/"
 
 
 def real_path(path: str) -> str:
     """`os.path.realpath`, in the letter case that the disk stores. It waits for a hung mount."""
-    return _Disk(PathSet()).real(os.path.realpath(path))
+    return Disk(PathSet(), Mounts({})).real(os.path.realpath(path))
 
 
 def folded(name: str) -> str:
@@ -80,59 +77,106 @@ def _fixed_folder(pattern: str) -> str:
     return pattern if prefix == pattern else parent(prefix)
 
 
-class _Disk:
-    def __init__(self, private: PathSet) -> None:
-        self._private = private
+class Disk:
+    """Resolves paths name by name. It asks each mount for a sign of life before it steps on it."""
+
+    def __init__(self, private: PathSet, mounts: Mounts) -> None:
+        self._closed, self._mounts = private, mounts
+        self._private, self._hung = private, PathSet()
         self._real = {"/": "/"}
+        self._links: dict[str, tuple[str, ...]] = {}
         self._listings: dict[str, frozenset[str]] = {}
+
+    def is_closed(self, real: str) -> bool:
+        """Whether a path that `real` returned must not be touched."""
+        return bool(self._closed.above(real))
+
+    def is_hung(self, real: str) -> bool:
+        return bool(self._hung.above(real))
 
     def existing(self, wanted: list[str]) -> dict[str, str | None]:
         return {
-            path: real if self._private.above(real := self.real(path)) or os.path.lexists(real) else None
+            path: real if self.is_closed(real := self.real(path)) or os.path.lexists(real) else None
             for path in wanted
         }
 
     def locate(self, folder: str) -> tuple[str, bool]:
         """Its real path, and whether letter case is ignored there."""
         real = self.real(folder)
-        if self._private.above(real):
+        if self.is_closed(real):
             return real, True
-        lettered = next((name for name in self._names(real) if name != name.swapcase()), None)
+        lettered = next((name for name in self.names(real) if name != name.swapcase()), None)
         around, name = (real, lettered) if lettered else (parent(real), name_of(real))
-        return real, _answers_swapped(around, name) and name.swapcase() not in self._names(around)
+        return real, _answers_swapped(around, name) and name.swapcase() not in self.names(around)
 
     def real(self, path: str) -> str:
-        unknown = []
+        if path in self._real:
+            return self._real[path]
+        path, unknown = _tidy(path), []
         for each in paths.upwards(path):
             if each in self._real:
                 break
             unknown.append(each)
         for each in reversed(unknown):
-            self._real[each] = self._child(self._real.get(parent(each), "/"), name_of(each))
+            above, name = parent(each), name_of(each)
+            folder = self._real.get(above, "/")
+            self._real[each] = self._child(folder, name)
+            if links := self._links.get(above, ()) + self._links.get(join(folder, name), ()):
+                self._links[each] = links
         return self._real.get(path, path)
+
+    def note_real(self, listed: Iterable[str]) -> None:
+        """Take these for real paths, as a listing has just shown, and save asking the disk."""
+        self._real.update((path, path) for path in listed)
+
+    def links_on(self, path: str) -> tuple[str, ...]:
+        """Return where each link lies that is followed on the way to the path's real name."""
+        self.real(path)
+        return self._links.get(_tidy(path), ())
+
+    def names(self, folder: str) -> frozenset[str]:
+        """Return the names in a real folder; none if it is closed or cannot be read."""
+        if folder not in self._listings:
+            self._listings[folder] = frozenset()
+            with suppress(OSError, ValueError):
+                self._listings[folder] = frozenset(() if self.is_closed(folder) else os.listdir(folder))
+        return self._listings[folder]
 
     def _child(self, folder: str, name: str) -> str:
         path = join(folder, name)
         if name in (".", ".."):
             return os.path.normpath(path)
-        if self._private.above(folder):
+        if path in self._real:
+            return self._real[path]
+        if self.is_closed(folder) or (path in self._mounts.by_path and not self._answers(path)):
             return path
         if os.path.islink(path):
             self._real[path] = path  # ends a loop of links
-            with suppress(OSError):
-                path = self.real(os.path.join(folder, os.readlink(path)).rstrip("/") or "/")
-            return path
-        if (name.isascii() and not _answers_swapped(folder, name)) or name in (names := self._names(folder)):
+            if target := host.read_link(path):
+                target = os.path.join(folder, target)
+                self._real[path], self._links[path] = self.real(target), (path, *self.links_on(target))
+            return self._real[path]
+        if (name.isascii() and not _answers_swapped(folder, name)) or name in (names := self.names(folder)):
             return path
         stored = next((each for each in names if folded(each) == folded(name)), name)
         return join(folder, stored) if os.path.lexists(path) else path
 
-    def _names(self, folder: str) -> frozenset[str]:
-        if folder not in self._listings:
-            self._listings[folder] = frozenset()
-            with suppress(OSError):
-                self._listings[folder] = frozenset(os.listdir(folder))
-        return self._listings[folder]
+    def _answers(self, mount: str) -> bool:
+        """Return whether the mount may be entered, and close it if not. An automounter is never woken."""
+        if self._mounts.by_path[mount].fstype != "autofs" and not self._private.above(mount):
+            try:
+                host.in_time(partial(os.statvfs, mount), key=mount)
+                return True
+            except TimeoutError:
+                self._hung = PathSet([*self._hung.below("/"), mount])
+            except OSError:
+                return True
+        self._closed = PathSet([*self._closed.below("/"), mount])
+        return False
+
+
+def _tidy(path: str) -> str:
+    return (re.sub("//+", "/", path) if "//" in path else path).rstrip("/") or path[:1]
 
 
 def _answers_swapped(folder: str, name: str) -> bool:

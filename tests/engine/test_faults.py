@@ -232,6 +232,71 @@ def test_hung_mounts_time_out_and_the_rest_carries_on(root, tmp_path, monkeypatc
             os.close(fd)
 
 
+@pytest.mark.mounts
+def test_a_hung_path_that_is_only_named_spoils_no_probe(root, home, tmp_path, spawn, monkeypatch):
+    monkeypatch.setattr(host, "PATIENCE", 0.5)
+    visited, named, used = (expired_task(root / name) for name in ("visited", "named", "used"))
+    (tmp_path / "to-nas").symlink_to(home / "nas/x")
+    (tmp_path / "to-used").symlink_to(used)
+    (visited / "data").symlink_to(tmp_path / "to-nas/data")
+    write(home / ".claude/projects/-a/1.jsonl", f'{{"cwd":"{tmp_path}/to-nas"}}\n{{"cwd":"{visited}"}}')
+    write(home / ".zshrc", f"PATH=~/nas/bin:{named}/node_modules/pkg")
+    spawn(*python("", tmp_path / "to-nas", tmp_path / "to-used"))
+    server = hang(home / "nas")
+    try:
+        assert list(purge(root)) == [root / "control/node_modules"]
+    finally:
+        os.close(server)
+
+
+@pytest.mark.mounts
+@pytest.mark.parametrize("folder", [".local/bin", ".claude/projects"])
+@pytest.mark.parametrize("since", ["scan", "recheck"])
+def test_a_probe_that_hangs_keeps_what_it_could_have_protected(root, home, monkeypatch, folder, since):
+    monkeypatch.setattr(host, "PATIENCE", 0.5)
+    target, servers = root / "control/node_modules", []
+    try:
+        if since == "scan":
+            servers.append(hang(home / folder))
+            assert [(it.code, it.verdict) for it in items(root)[target].objections] == [
+                ("probe-failed", "keep")
+            ]
+        else:
+            result = purge(root, meanwhile=lambda: servers.append(hang(home / folder)))[target]
+            assert (result.outcome, "no answer" in result.detail) == ("skipped", True)
+    finally:
+        for fd in servers:
+            os.close(fd)
+    assert eventually(lambda: purge(root))[target].outcome == "deleted"
+
+
+@pytest.mark.parametrize("probe", ["discovery", "processes", "protect", "crontab"])
+@pytest.mark.parametrize("since", ["scan", "recheck"])
+def test_a_probe_that_fails_keeps(root, tmp_path, monkeypatch, probe, since):
+    def time_out(*_):
+        raise TimeoutError("no answer")
+
+    def fail():
+        if probe == "crontab":
+            program(tmp_path, "crontab", "echo secret; exit 2")
+        elif probe == "discovery":
+            monkeypatch.setattr("hygiene_tui.engine.inventory.discover", time_out)
+        elif probe == "processes":
+            monkeypatch.setattr("hygiene_tui.system.path_aliases.Disk.existing", time_out)
+        else:
+            monkeypatch.setattr("hygiene_tui.system.path_aliases.PathAliases.of_folders", time_out)
+
+    with closing(open_context(root)) as context:
+        context.protected.update(lambda _: (str(tmp_path / "elsewhere"),))
+    target = root / "control/node_modules"
+    if since == "scan":
+        fail()
+        item = items(root)[target]
+        assert (item.verdict, item.has_objection("probe-failed")) == ("keep", True)
+    else:
+        assert purge(root, meanwhile=fail)[target].outcome == "skipped"
+
+
 def test_a_hung_git_times_out(root, tmp_path, monkeypatch):
     tree = worktree(repository(tmp_path / "main"), root / "tree")
     program(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import Identity
@@ -31,6 +32,7 @@ class OwnRecords:
     runs: tuple[Run, ...] = ()
     own: tuple[str, ...] = ()  # our configuration and state
     error: str = ""  # the list of protected paths could not be read
+    failed: tuple[FailedProbe, ...] = ()  # when the roots were last listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +48,13 @@ class AgentActivity:
     """What the agent tools' processes and transcripts say. Both mappings are by session id."""
 
     def __init__(
-        self, live: Mapping[str, str] = {}, written: Mapping[str, float] = {}, visits: Iterable[Visit] = ()
+        self,
+        live: Mapping[str, str] = {},
+        written: Mapping[str, float] = {},
+        visits: Iterable[Visit] = (),
+        failed: Iterable[FailedProbe] = (),
     ) -> None:
+        self.failed = tuple(failed)
         self.live = live  # the process that carries it
         self.written = written  # when its transcript last was
         self._latest = {each.folder: each for each in sorted(visits, key=lambda each: each.time)}
@@ -72,3 +79,7 @@ class World:
     mounts: Mounts = field(default_factory=lambda: Mounts({}))
     records: OwnRecords = OwnRecords()
     agents: AgentActivity = field(default_factory=AgentActivity)
+
+    @property
+    def failed(self) -> tuple[FailedProbe, ...]:
+        return (*self.records.failed, *self.agents.failed)

@@ -1,67 +1,91 @@
-"""Object to deleting what something else still points into: a link, or a clone that borrows its objects."""
+"""Object to deleting what something else still names, or may name for all that we could find out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.references import FailedProbe, Link, References
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Objection, Verdict, keep, review
-from hygiene_tui.core.paths import PathSet, inner, name_of, upwards, within
+from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import inner, name_of, overlap, upwards, within
 
 _REMADE_BY_THE_BUILD = ("compile_commands.json",)
+_SIGNS_OF_WORK = (ACTIVE, IN_USE, TOO_YOUNG)
 
 
-def with_dependents(items: Sequence[Item], links: Sequence[Link]) -> list[Item]:
-    """Return the items, each with an objection for the first link into it that would be left behind."""
-    by_target: dict[str, list[Link]] = {}
-    for link in links:
-        by_target.setdefault(link.target, []).append(link)
-    targets = PathSet(by_target)
+def may_be_needed(item: Item) -> bool:
+    """Whether references count for it. They do not for what our own records say is over."""
+    return item.shape not in (Shape.RUN, Shape.LEFTOVER)
+
+
+def with_failed_probes(items: Sequence[Item], failed: Sequence[FailedProbe]) -> Sequence[Item]:
+    """Return the items, each kept if one of the probes could have protected it."""
+
+    def doubted(item: Item) -> Item:
+        texts = [each.text for each in failed if may_be_needed(item) and overlap(item.path, each.folder)]
+        return item.objected_to(*(keep("probe-failed", text) for text in texts)) if texts else item
+
+    return list(map(doubted, items)) if failed else items
+
+
+def with_dependents(items: Sequence[Item], links: Iterable[Link], index: References) -> list[Item]:
+    """Return the items, each with objections for the walks' `links` and the index's that it would break."""
+    walked = References(links)
     inward = {
         item.path: found
-        for item in items
-        if item.shape not in (Shape.RUN, Shape.LEFTOVER)
+        for item in filter(may_be_needed, items)
         if (
             found := [
                 link
-                for target in targets.below(item.path)
-                for link in by_target[target]
+                for link in (*walked.into(item.path), *index.into(item.path))
                 if not within(link.source, item.path)
             ]
         )
     }
-    by_path = {item.path: item for item in items}
+    by_path = {item.path: item for item in with_failed_probes(items, index.failed)}
+    judged = dict(by_path)
     # An item that now stays no longer takes its own links away, so go on until nothing changes.
-    while newly := {
-        path: objections
-        for path, found in inward.items()
-        if (objections := list(_objections(by_path[path], found, by_path)))
+    while changed := {
+        path: item
+        for path, into in inward.items()
+        if (item := by_path[path].objected_to(*_objections(by_path[path], into, judged))) != judged[path]
     }:
-        for path, objections in newly.items():
-            by_path[path] = by_path[path].objected_to(*objections)
-            del inward[path]
-    return list(by_path.values())
+        judged |= changed
+    return list(judged.values())
 
 
-def _objections(item: Item, links: Sequence[Link], by_path: dict[str, Item]) -> Iterator[Objection]:
+def _objections(item: Item, links: Sequence[Link], by_path: Mapping[str, Item]) -> Iterator[Objection]:
     if borrowers := sorted(link.source for link in links if link.borrows_objects):
         yield keep(
             "lends-objects",
             f"the clone {borrowers[0]} borrows its git objects; `git repack -a` there ends that",
         )
-    counted = sorted(
-        {link.source for link in links if not link.borrows_objects and _would_be_missed(link, item, by_path)}
-    )
-    if counted:
-        more = f" (and {len(counted) - 1:,} more)" if len(counted) > 1 else ""
-        text = f"the link {inner(counted[0], item.task)}{more} points into it"
+    missed = [link for link in links if not link.borrows_objects and _would_be_missed(link, item, by_path)]
+    if missed:
+        first = min(missed, key=lambda link: (link.is_mention, link.source))
+        sources = sorted({link.source for link in missed})
+        more = f" (and {len(sources) - 1:,} more)" if len(sources) > 1 else ""
+        text = _wording(first).format(inner(first.source, item.task) + more)
         # An environment that runs from a cache would break without a word.
-        yield keep("linked-to", text) if item.shape is Shape.STORE else review("linked-to", text, *counted)
+        runs_from_it = item.shape is Shape.STORE and not first.is_mention
+        yield keep("linked-to", text) if runs_from_it else review("linked-to", text, *sources)
 
 
-def _would_be_missed(link: Link, item: Item, by_path: dict[str, Item]) -> bool:
+def _wording(link: Link) -> str:
+    if link.while_worked_in:
+        return "the worktree {} is being worked in, and has no dependencies but these"
+    if link.is_input or link.is_dependency:
+        return "{} depends on it"
+    return "{} names it, or something that runs with it" if link.is_mention else "the link {} points into it"
+
+
+def _would_be_missed(link: Link, item: Item, by_path: Mapping[str, Item]) -> bool:
     """Whether somebody would miss what the link points to."""
-    is_own = link.among_packages and item.shape is Shape.SCRATCH and within(link.source, item.task)
-    if is_own or name_of(link.source) in _REMADE_BY_THE_BUILD:
+    if link.is_input:
+        return True
+    if link.while_worked_in:
+        return link.source in by_path and any(map(by_path[link.source].has_objection, _SIGNS_OF_WORK))
+    # A setting that says where a cache is does not need what is in it.
+    is_its_place = link.is_mention and item.shape is Shape.STORE and link.target == item.path
+    if is_its_place or _is_own(link, item, by_path) or name_of(link.source) in _REMADE_BY_THE_BUILD:
         return False
     codes = {each.code for each in item.objections}
     return not any(
@@ -70,3 +94,12 @@ def _would_be_missed(link: Link, item: Item, by_path: dict[str, Item]) -> bool:
         for path in upwards(link.source)
         if (holder := by_path.get(path))
     )
+
+
+def _is_own(link: Link, item: Item, by_path: Mapping[str, Item]) -> bool:
+    """Whether a project only uses its own scratch, which it makes again when work on it resumes."""
+    if not (link.among_packages or link.is_mention) or item.shape is not Shape.SCRATCH:
+        return False
+    around = (by_path[path] for path in upwards(item.path) if path in by_path)
+    worktree = next((each.path for each in around if each.shape is Shape.WORKTREE), item.task)
+    return within(link.source, item.task) and within(link.source, worktree)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.config.values import Root, RootKind, own_limit
+from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import PathSet, parent, upwards, within
-from hygiene_tui.core.policy.dependents import with_dependents
+from hygiene_tui.core.policy.dependents import with_dependents, with_failed_probes
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 
 
@@ -29,8 +30,10 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
     return tuple(found.values())
 
 
-def combine(each: Sequence[ScanResult], roots: Sequence[Root]) -> ScanResult:
-    """Merge the findings of all scan units, settling overlapping roots and links between items."""
+def combine(
+    each: Sequence[ScanResult], roots: Sequence[Root], index: References, failed: Sequence[FailedProbe]
+) -> ScanResult:
+    """Merge the findings of all scan units, settling overlapping roots, references and failed probes."""
     tasks = [task for found in each for task in found.tasks]
     items = [item for found in each for item in found.items]
     worktrees = {tree.path: tree for found in each for tree in found.worktrees}
@@ -40,7 +43,8 @@ def combine(each: Sequence[ScanResult], roots: Sequence[Root]) -> ScanResult:
     ):
         items = _strictest(items, tasks, roots)
         tasks = _counted_once(tasks)
-    items = with_dependents(items, [link for found in each for link in found.links])
+    links = (link for found in each for link in found.links)
+    items = with_dependents(with_failed_probes(items, failed), links, index)
     verdicts = {item.path: item for item in items if item.shape is Shape.WORKTREE}
     rows = (_as_judged(tree, verdicts.get(path)) for path, tree in worktrees.items())
     return ScanResult(tuple(tasks), tuple(items), tuple(rows))

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
@@ -18,8 +18,8 @@ _STORM_UNITS, _STORM_SECONDS, _STORM_SHARE = 8, 15, 0.025
 class Throttle:
     """Work that repeats no faster than `least` seconds, and takes at most `share` of a core."""
 
-    def __init__(self, least: float, share: float) -> None:
-        self._least, self._share = least, share
+    def __init__(self, least: float, share: float, cpu: Callable[[], float] = time.thread_time) -> None:
+        self._least, self._share, self._cpu = least, share, cpu
         self._next = 0.0
 
     @property
@@ -31,11 +31,11 @@ class Throttle:
 
     @contextmanager
     def doing(self) -> Iterator[None]:
-        started = time.thread_time()
+        started = self._cpu()
         try:
             yield
         finally:
-            self._next = time.monotonic() + max(self._least, (time.thread_time() - started) / self._share)
+            self._next = time.monotonic() + max(self._least, (self._cpu() - started) / self._share)
 
 
 class RescanQueue:

@@ -36,7 +36,8 @@ class Scanner:
         self._context, self._stopped, self._wake, self._judged = context, stopped, wake, judged
         self._rescans, self._everything = RescanQueue(), threading.Event()
         self._relist_due, self._discover_due = Throttle(2, 0.001), Throttle(60, 0.001)
-        self._cwds_due, self._uses_due = Throttle(2, 0.001), Throttle(10, 0.001)
+        self._cwds_due = Throttle(2, 0.001, host.work_done)
+        self._uses_due = Throttle(10, 0.001, host.work_done)
         self._judge_due, self._partial_due = Throttle(30, 0.002), Throttle(0.15, 0.1)
         self._poll_due, self._storm_round_due = Throttle(0.9, 0.002), Throttle(3, 0.03)
         self._by_path: dict[str, list[ScanUnit]] = {}
@@ -67,6 +68,7 @@ class Scanner:
         self._rescans.hurry([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
         for throttle in (self._relist_due, self._uses_due, self._judge_due, self._storm_round_due):
             throttle.hurry()
+        self.inventory.forget_references()
         self._wake.set()
 
     def step(self, busy: bool) -> None:
@@ -75,6 +77,8 @@ class Scanner:
         inventory, everything = self.inventory, self._everything.is_set()
         self._everything.clear()
         self._take_file_events()
+        if everything:
+            inventory.forget_references()
         if everything or self._relist_due.is_due:
             self._relist(everything)
         self._read_uses(everything)
@@ -123,7 +127,8 @@ class Scanner:
         elif self._cwds_due.is_due:
             with self._cwds_due.doing():
                 self._uses = in_use.refreshed(self._thorough)
-        if any(self._scan_units_over(use.path) for use in {*before.every} ^ {*self._uses.every}):
+        moved = {*before.every} ^ {*self._uses.every}
+        if before.error != self._uses.error or any(self._scan_units_over(use.path) for use in moved):
             self._judge_due.hurry()
 
     def _poll(self, busy: bool) -> bool:

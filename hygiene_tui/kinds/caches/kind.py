@@ -36,7 +36,7 @@ class Caches(Kind[CacheFacts]):
         cache = BY_NAME.get(root.preset) if root.kind is RootKind.CACHE else None
         if not cache:
             return None
-        from hygiene_tui.kinds.caches import locate, pnpm, projects  # here, to keep start-up light
+        from hygiene_tui.kinds.caches import locate, pnpm  # here, to keep start-up light
 
         if not (folder := locate.read_folder(cache, root.path, request.places)):
             return None
@@ -47,7 +47,6 @@ class Caches(Kind[CacheFacts]):
         return CacheFacts(
             cache=cache,
             strangers=() if cache.children else folder.strangers,
-            dependent=projects.dependent_of(path, cache.dependents, request),
             program=program,
             program_is_missing=bool(program) and not shutil.which(program),
             stays=pnpm.bytes_never_pruned(path) if cache is PNPM and by_tool else 0,

@@ -19,7 +19,6 @@ PROGRAM = "program"  # the field that names the tool which cleans it
 class CacheFacts:
     cache: Cache
     strangers: tuple[str, ...] = ()  # names that its tool does not make
-    dependent: str = ""  # a file of a project that runs from it
     program: str = ""  # the tool that cleans it; empty if the folder is removed
     program_is_missing: bool = False
     stays: int = 0  # bytes that the tool leaves, besides those with a hard link elsewhere
@@ -54,8 +53,6 @@ def _is_profile(path: str, cache: Cache) -> bool:
 
 
 def _objections(path: str, facts: CacheFacts) -> Iterator[Objection]:
-    if facts.dependent:
-        yield keep("linked-to", f"{facts.dependent} loads from it; delete that environment first")
     if facts.strangers:
         text = f"holds {words.some(facts.strangers)}, which its tool does not make"
         yield review("unexplained", text, *facts.strangers)

@@ -1,6 +1,5 @@
 """The verdicts for redundant clones."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -26,7 +25,7 @@ class SpareClone:
     hooks: tuple[str, ...]
     settings: tuple[str, ...]  # the keys that a new clone would not have
     strangers: tuple[str, ...]  # the names in `.git` that git does not make
-    links: tuple[str, ...]  # those near the top of the home folder that point into it
+    is_throwaway: bool  # by its place
 
 
 def holds_work(git: GitState) -> bool:
@@ -57,7 +56,8 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
             limit=unit.limit,
             doubt=review(NOT_OWNED, f"{what}, clean and pushed; it goes only if you mark it"),
             way_back=_way_back(git),
-            loss=Loss.CHECKOUT,
+            # No index of references is complete, and anything may name a folder among a person's projects.
+            loss=Loss.CHECKOUT if spare.is_throwaway else None,
         )
         fields = {"remote": git.remote_url, "branch": git.branch or "", "commit": git.commit}
         yield replace(item, fields=(*fields.items(), ("twin", spare.twin)))
@@ -82,12 +82,10 @@ def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
     if spare.strangers:
         text = f"its .git holds {words.some(spare.strangers)}, which a new clone would lack"
         yield review("unexplained", text, *spare.strangers)
-    if spare.links:
-        yield review("linked-to", f"the link {spare.links[0]} points into it", *spare.links)
     yield from unit.of_scratch_inside(folder)
 
 
 def _way_back(git: GitState) -> str:
     clone = ("git", "clone", "--", git.remote_url, git.path)
     switch = ("git", "-C", git.path, "checkout", *(("-B", git.branch) if git.branch else ()), git.commit)
-    return f"{shlex.join(clone)} && {shlex.join(switch)}"
+    return f"{words.command(clone)} && {words.command(switch)}"

@@ -15,10 +15,7 @@ from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system.git import clone_files, git_files, remote_urls
 from hygiene_tui.system.git.checkouts import read_checkout
 from hygiene_tui.system.git.git_command import GitError
-from hygiene_tui.system.walk.recognise import listing
 
-# Where people link to dotfiles, programs and skills. No root reaches these.
-_LINK_FOLDERS = (".", "bin", ".local/bin", ".config", ".claude", ".claude/skills", ".codex", ".codex/skills")
 _HEAD_START = 7 * DAY  # of a checkout that somebody worked in, over one that was only cloned or pulled
 
 
@@ -72,18 +69,8 @@ def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> SpareClo
         hooks=clone_files.own_hooks(path),
         settings=clone_files.own_settings(path),
         strangers=clone_files.strangers_in_store(path),
-        links=tuple(_links_from_home(path, request.places.home)),
+        is_throwaway=place.is_throwaway(path),
     )
-
-
-def _links_from_home(clone: str, home: str) -> Iterator[str]:
-    """Yield the links near the top of the home folder that point into the clone. None is followed."""
-    for folder in (os.path.normpath(join(home, name)) for name in _LINK_FOLDERS):
-        for link in (join(folder, name) for name in sorted(listing(folder))):
-            with suppress(OSError):
-                target = os.path.normpath(os.path.join(folder, os.readlink(link)))
-                if within(target, clone) and not within(link, clone):
-                    yield link
 
 
 def _twin_in_use(path: str, twins: list[str], place: "_CheckoutPlaces") -> str:

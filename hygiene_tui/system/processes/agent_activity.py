@@ -6,32 +6,55 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from heapq import nlargest
 
 import psutil
 
 from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.errors import cause
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.world import AgentActivity, Visit, session_id
+from hygiene_tui.core.paths import PathSet
+from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text
+from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.places import private_folders
 from hygiene_tui.system.processes import process_table
 
 _ID_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
-_TRANSCRIPTS = {"claude": ("projects/*/*.jsonl",), "codex": ("sessions/**/*.json*",)}
-_MOST_READ = 300  # the newest transcripts of each tool
+_TRANSCRIPTS = {
+    "claude": ("projects/*/*.jsonl", "projects/*/*/subagents/**/*.jsonl"),
+    "codex": ("sessions/**/*.json*",),
+}
+_MOST_READ = 300  # the newest transcripts of each pattern
 _END_BYTES = 32_000
 _CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
 
 
-def read_agent_activity(places: Places) -> AgentActivity:
+def read_agent_activity(places: Places, mounts: Mounts) -> AgentActivity:
+    """Return what the agents are doing. It never raises or hangs: a look that fails says so in `failed`."""
+    try:
+        return host.in_time(partial(_read, places, mounts), "agents", 5 * host.PATIENCE)
+    except process_table.PROCESS_ERRORS as error:
+        return AgentActivity(failed=[FailedProbe(f"cannot tell whether an agent uses it: {cause(error)}")])
+
+
+def _read(places: Places, mounts: Mounts) -> AgentActivity:
     live, written, visits = dict(_carried_ids()), dict[str, float](), list[Visit]()
+    disk = Disk(PathSet(private_folders()), mounts)
     for tool in (tool for tool in AGENT_TOOLS if tool.key in _TRANSCRIPTS):
         home = os.path.expanduser(places.env.get(tool.moved_by) or f"{places.home}/{tool.home}")
-        times = {path: time for pattern in _TRANSCRIPTS[tool.key] for path, time in _files(home, pattern)}
-        written |= {session_id(path): time for path, time in times.items()}
-        for path in nlargest(_MOST_READ, times, key=times.__getitem__):
-            visits += (Visit(folder, times[path], tool.name) for folder in _folders_in(path, times[path]))
+        for pattern in _TRANSCRIPTS[tool.key]:
+            times = dict(_files(home, pattern))
+            for path, time in times.items():
+                session = session_id(path.rpartition("/subagents/")[0] if "subagents" in pattern else path)
+                written[session] = max(time, written.get(session, 0))
+            for path in nlargest(_MOST_READ, times, key=times.__getitem__):
+                folders = map(disk.real, _folders_in(path, times[path]))
+                visits += (Visit(folder, times[path], tool.name) for folder in folders)
         if tool.key == "claude":
             live |= _registered_sessions(home)
     return AgentActivity(live, written, tuple(visits))
@@ -72,5 +95,5 @@ def _folders_in(transcript: str, mtime: float) -> frozenset[str]:
         file.seek(max(len(text), os.fstat(file.fileno()).st_size - _END_BYTES))
         for quoted in set(_CWD.findall(text + file.read(_END_BYTES))):
             with suppress(ValueError):
-                folders.add(os.path.realpath(json.loads(quoted)))
+                folders.add(json.loads(quoted))
     return frozenset(folders)

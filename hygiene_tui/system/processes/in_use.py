@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import psutil
 
@@ -19,6 +20,8 @@ from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 _WORKING, _OPEN, _MAPPED, _SOCKET = "the working folder of", "open in", "mapped by", "a socket of"
 _PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"
 _BOUND = "mounted in a container or sandbox of"
+_VARIABLES = {"PATH": "on the PATH of", "VIRTUAL_ENV": "the active environment of"}
+_ONLY_WORDS = (_NAMED, *_VARIABLES.values())  # unless there is such a file
 
 
 @dataclass(slots=True)
@@ -31,6 +34,7 @@ class _Process:
     program: str = ""
     command: list[str] = field(default_factory=list)
     files: list[tuple[str, str]] = field(default_factory=list)  # a path, and how it is held
+    variables: dict[str, str] = field(default_factory=dict)  # those of `_VARIABLES`
 
 
 def read_uses(thorough: bool = True) -> Uses:
@@ -39,17 +43,21 @@ def read_uses(thorough: bool = True) -> Uses:
     What we may not read of one process is passed over. If the whole look fails, `error` says why.
     """
     try:
-        ours = process_table.ourselves_and_ancestors()
-        if host.LINUX:
-            table = [_from_proc(pid, thorough) for pid in psutil.pids()]
-        else:
-            table = _from_lsof() if thorough else [_from_psutil(pid, thorough) for pid in psutil.pids()]
-        found = list(_uses(table, ours, MountNamespaces() if host.LINUX and thorough else None))
-        mounts = volumes.read_mounts()
-        if thorough:
-            found = list(_with_real_paths(found, PathAliases(mounts, places.private_folders())))
+        return host.in_time(partial(_read_uses, thorough), "uses", lsof.PATIENCE + 3 * host.PATIENCE)
     except PROCESS_ERRORS as error:
         return Uses(error=f"the process list cannot be read ({cause(error)})")
+
+
+def _read_uses(thorough: bool) -> Uses:
+    ours = process_table.ourselves_and_ancestors()
+    if host.LINUX:
+        table = [_from_proc(pid, thorough) for pid in psutil.pids()]
+    else:
+        table = _from_lsof() if thorough else [_from_psutil(pid, thorough) for pid in psutil.pids()]
+    found = list(_uses(table, ours, MountNamespaces() if host.LINUX and thorough else None))
+    mounts = volumes.read_mounts()
+    if thorough:
+        found = list(_with_real_paths(found, PathAliases(mounts, places.private_folders())))
     bound = [replace(use, path=path) for use in found for path in mounts.other_paths(use.path)]
     return Uses(dict.fromkeys((*found, *bound)))
 
@@ -95,6 +103,9 @@ def _uses(table: list[_Process], ours: set[int], views: MountNamespaces | None) 
 
 def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
     """Yield each path that the process uses, and how. The most telling use comes last."""
+    for name, how in _VARIABLES.items():
+        folders = process.variables.get(name, "").split(":")
+        yield from ((os.path.normpath(path), how) for path in folders if path.startswith("/"))
     if by_arguments:
         yield from ((path, _NAMED) for path in paths_in_arguments(process.command, process.cwd))
     yield from ((path, _RUN) for path in programs_in_arguments(process.command, process.cwd))
@@ -108,11 +119,10 @@ def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
 
 def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
     real = aliases.real(use.path for use in uses)
-    in_pipeline = {pid for pid in {use.pid for use in uses if use.how == _NAMED} if _in_our_pipeline(pid)}
+    in_pipeline = set(filter(_in_our_pipeline, {use.pid for use in uses if use.how in _ONLY_WORDS}))
     for use in uses:
         path = real[use.path]
-        # An argument that names no file is only a word.
-        if use.how != _NAMED or (path and use.pid not in in_pipeline):
+        if use.how not in _ONLY_WORDS or (path and use.pid not in in_pipeline):
             yield use
             if path and path != use.path:
                 yield replace(use, path=path)
@@ -144,6 +154,7 @@ def _from_proc(pid: int, thorough: bool) -> _Process:
         # Anyone may read another user's command line.
         process.command = host.read_text(f"/proc/{pid}/cmdline", 2**16).rstrip("\0").split("\0")
         process.files = list(_files_in_proc(pid)) if cwd else []
+        process.variables = process_table.markers(pid, _VARIABLES) if cwd else {}
     return process
 
 
@@ -172,6 +183,7 @@ def _from_psutil(pid: int, thorough: bool) -> _Process:
             found.cwd = process.cwd()
         with suppress(*PROCESS_ERRORS):
             found.program = process.exe()
+        found.variables = process_table.markers(pid, _VARIABLES) if thorough else {}
         found.command = process.cmdline() if thorough else []
     return found
 

@@ -12,11 +12,11 @@ from hygiene_tui.core.facts.walk import Surroundings
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
 from hygiene_tui.system.host import read_text
+from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk import contents
 
 _MOST_FOLDERS = 1500
 _NO_LINKS = locations.VCS_STORES | {"target", "__pycache__", ".next", ".pnpm"}
-_MAY_HANG = ("nfs", "cifs", "smb", "fuse", "autofs", "9p", "ceph", "afp", "webdav", "macfuse")
 
 
 def read_surroundings(folder: str) -> Surroundings:
@@ -67,15 +67,12 @@ class ArrivalTimes:
 
 
 def resolved(links: Iterable[Link], top: str, mounts: Mounts) -> Iterator[Link]:
-    """Spell each target as a walk would, unless that means a step onto a mount that may hang."""
-    folders: dict[str, str] = {}
+    """Spell each target as a walk would. What lies on a hung mount stays as it is."""
+    disk = Disk(PathSet(), mounts)
     for link in links:
         folder = parent(link.target)
-        if folder not in folders:
-            as_it_is = within(folder, top) or mounts.holding(folder).fstype.startswith(_MAY_HANG)
-            folders[folder] = folder if as_it_is else os.path.realpath(folder)
-        same = folders[folder] == folder
-        yield link if same else replace(link, target=os.path.join(folders[folder], name_of(link.target)))
+        real = folder if within(folder, top) else disk.real(folder)
+        yield link if real == folder else replace(link, target=os.path.join(real, name_of(link.target)))
 
 
 def links_in(checkout: str, mounts: PathSet) -> list[Link]:

@@ -41,7 +41,7 @@ def test_the_idle_twin_is_offered_and_comes_back_by_its_command(twins):
     assert (path, item.verdict, item.may_be_planned, str(used) in item.reason) == (
         spare,
         "review",
-        True,
+        False,
         True,
     )
     assert dict(item.fields)["commit"] == git(spare, "rev-parse", "HEAD")
@@ -52,6 +52,14 @@ def test_the_idle_twin_is_offered_and_comes_back_by_its_command(twins):
     assert (spare.exists(), clones()) == (False, {})
     subprocess.run(item.way_back, shell=True, check=True, capture_output=True)
     assert git(spare, "branch", "--show-current") == "local-name"
+
+
+def test_only_a_clone_in_a_throwaway_place_is_selected_in_bulk(twins, home, clone):
+    throwaway = clone(home / "scratch/app")
+    assert {path: item.may_be_planned for path, item in clones().items()} == {
+        twins[1]: False,
+        throwaway: True,
+    }
 
 
 def test_one_of_three_equal_twins_stays(home, clone):
@@ -141,7 +149,7 @@ def test_a_hazard_keeps_it_out_of_every_plan(twins, home, spawn, code):
         spawn(*python(""), cwd=spare)
     age(spare)
     item = clones()[spare]
-    assert item.has_objection(code) and not item.may_be_planned
+    assert item.has_objection(code) and not item.only_waits
 
 
 @pytest.mark.parametrize("link", [".zshrc", ".local/bin/app", ".claude/skills/app"])
@@ -150,7 +158,7 @@ def test_a_clone_that_the_home_folder_links_into_is_in_no_plan(twins, home, link
     (home / link).parent.mkdir(parents=True, exist_ok=True)
     (home / link).symlink_to(os.path.relpath(spare / "app.js", (home / link).parent))
     item = clones()[spare]
-    assert item.has_objection("linked-to") and not item.may_be_planned
+    assert item.has_objection("linked-to") and not item.only_waits
 
 
 def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(twins):
@@ -158,7 +166,7 @@ def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(twins):
     write(spare / ".git/NOTES")
     age(spare)
     item = clones()[spare]
-    assert "NOTES" in item.reason and not item.may_be_planned
+    assert "NOTES" in item.reason and not item.only_waits
 
 
 @pytest.mark.parametrize("folder", ["agent-output/task", "claude_runs"])
@@ -179,7 +187,7 @@ def test_a_clone_in_a_folder_that_mktemp_made_is_offered_and_goes_alone(clone):
 def test_an_ignored_file_that_the_twin_has_too_is_no_obstacle(twins):
     for each, days in zip(twins, (10, 40), strict=True):
         age(write(each / ".env", "KEY=1").parent, days)
-    assert clones()[twins[1]].may_be_planned
+    assert clones()[twins[1]].only_waits
 
 
 @pytest.mark.parametrize("folder", ["code", "scratch"])

@@ -1,0 +1,148 @@
+"""What a person's own set-up names: commands, dotfiles, agent settings, services and installed tools."""
+
+import os
+import pwd
+import re
+import subprocess
+from collections.abc import Container
+from contextlib import suppress
+
+from hygiene_tui.core.config.presets import AGENT_TOOLS
+from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.paths import join, parent
+from hygiene_tui.system import host
+from hygiene_tui.system.references.git_settings import search_git_config
+from hygiene_tui.system.references.projects import (
+    search_environment,
+    search_packages,
+    search_tool_folder,
+)
+from hygiene_tui.system.references.search import LAUNCH_AGENTS, Search
+
+CRONTAB = "your crontab"
+
+_MOST_IN_A_FOLDER = 300
+# Where tools note what they have seen, did or may trust. Nothing runs from there.
+_HISTORY = re.compile(
+    r"hist|hst|recent|mru|(?<![a-z])(?:logs?|state|sessions?|places|bookmarks?|trash|trusted\w*|te?mp)(?![a-z])"
+    r"|cache|backup|viminfo|shada|zcompdump|xsession-errors|ignore|environments\.txt|storage\.json"
+    r"|^\.(?:z|fasd|zlua|autojump|cdargs|npm|local|git|claude\.json.*)$|(?:\.(?:jsonl|bak|old|orig|swp|pid)|~)$",
+    re.IGNORECASE,
+)
+_NOT_READ = re.compile(r"hygiene|^id_|credential|^\.(?:gnupg|netrc|pgpass|password-store)$|\.(?:pem|key)$")
+_OF_SERVERS = re.compile(r"mcp|desktop_config|opencode")
+_GLOBAL_PACKAGES = (
+    *(".local/lib/node_modules", ".npm-global/lib/node_modules", ".bun/install/global/node_modules"),
+    *(".nvm/versions/node/*/lib/node_modules", ".config/yarn/link"),
+)
+_SYSTEM_FOLDERS = (
+    *("/usr/local/bin", "/etc/systemd/system", "/etc/systemd/user", "/etc/cron.d"),
+    *("/Library/LaunchAgents", "/Library/LaunchDaemons"),
+)
+_SYSTEM_PACKAGES = ("/usr/local/lib/node_modules", "/usr/lib/node_modules", "/opt/homebrew/lib/node_modules")
+_NO_CRONTAB = re.compile(r"no crontab|No such file|not allowed|must be suid")
+
+
+def search_home(search: Search, places: Places) -> None:
+    """Search all that is not in a project. Raises OSError if the crontab cannot be read."""
+    home, config = places.home, parent(places.config)
+    data = _moved(places, "XDG_DATA_HOME") or join(home, ".local/share")
+    commands = (f"{home}/bin", f"{home}/.local/bin", f"{data}/applications", f"{config}/autostart")
+    services = (f"{config}/systemd/user", f"{data}/systemd/user", join(home, LAUNCH_AGENTS))
+    is_account = _is_the_accounts(home)
+    for folder in (*commands, *services, *(_SYSTEM_FOLDERS if is_account else ())):
+        search.link(folder)
+        _search_folder(search, folder, levels=2, runs=True)
+    git_files = (f"{home}/.gitconfig", f"{config}/git/config")
+    for file in git_files:
+        search.link(file)
+        search_git_config(search, file, home)
+    own = (places.config, places.state, parent(places.runs), places.cache, places.temp)
+    _search_dotfiles(search, config, {*own, *git_files, *_search_agent_settings(search, places)})
+    for folder in (
+        *(path for pattern in _GLOBAL_PACKAGES for path in search.matching(home, pattern)),
+        *(_SYSTEM_PACKAGES if is_account else ()),
+    ):
+        search_packages(search, folder)
+    _search_python_tools(search, places, data)
+    search.text(CRONTAB, _crontab(), home)
+
+
+def _search_folder(search: Search, folder: str, levels: int, runs: bool, skip: Container[str] = ()) -> None:
+    for each in search.entries(folder)[: None if runs else _MOST_IN_A_FOLDER]:
+        _search_entry(search, each, levels - 1, runs, skip)
+
+
+def _search_entry(
+    search: Search, entry: os.DirEntry[str], levels: int, runs: bool, skip: Container[str]
+) -> None:
+    if entry.is_symlink():
+        search.link(entry.path, runs=runs)
+    if entry.path in skip or (not runs and (_HISTORY.search(entry.name) or _NOT_READ.search(entry.name))):
+        return
+    if not entry.is_dir(follow_symlinks=False):
+        search.file(entry.path, search.home, runs=runs or bool(_OF_SERVERS.search(entry.name)))
+    if not entry.is_file(follow_symlinks=False) and levels + (entry.name in ("bin", "conf.d")) > 0:
+        _search_folder(search, entry.path, levels, runs, skip)
+
+
+def _search_dotfiles(search: Search, config: str, skip: Container[str]) -> None:
+    for each in search.entries(search.home):
+        if each.name[0] == "." and each.path != config:
+            _search_entry(search, each, 1, False, skip)
+        else:
+            search.link(each.path)
+    _search_folder(search, config, 2, False, skip)
+
+
+def _search_agent_settings(search: Search, places: Places) -> list[str]:
+    """Search the settings in the agent tools' folders, which hold records too. Return those folders."""
+    folders = []
+    for tool in AGENT_TOOLS:
+        moved = _moved(places, tool.moved_by)
+        folders += [join(places.home, tool.home), *([os.path.join(moved, tool.moved_to)] if moved else [])]
+    for folder in (places.home, *folders):
+        search.file(join(folder, ".claude.json"), places.home)
+    for folder in folders:
+        search_tool_folder(search, folder.rstrip("/"), places.home)
+    return folders
+
+
+def _search_python_tools(search: Search, places: Places, data: str) -> None:
+    pipx = (_moved(places, "PIPX_HOME"), f"{data}/pipx", f"{places.home}/.local/pipx")
+    uv = _moved(places, "UV_TOOL_DIR") or f"{data}/uv/tools"
+    for folder in (uv, f"{places.home}/.virtualenvs", *(f"{each}/venvs" for each in pipx if each)):
+        for each in search.entries(folder):
+            search_environment(search, each.path)
+    for folder in (f"{places.home}/.local", *search.matching(places.home, ".pyenv/versions/*")):
+        search_environment(search, folder)
+
+
+def _moved(places: Places, variable: str) -> str:
+    path = os.path.expanduser(places.env.get(variable, ""))
+    return path if path.startswith("/") else ""
+
+
+def _is_the_accounts(home: str) -> bool:
+    with suppress(KeyError):
+        return os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir) == home
+    return False
+
+
+def _crontab() -> str:
+    try:
+        done = subprocess.run(
+            ["crontab", "-l"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd="/",
+            env=os.environ | {"LC_ALL": "C"},
+            timeout=3 * host.PATIENCE,
+        )
+    except (FileNotFoundError, PermissionError):
+        return ""
+    except subprocess.TimeoutExpired:
+        raise TimeoutError("`crontab -l` gave no answer") from None
+    if done.returncode and not _NO_CRONTAB.search(os.fsdecode(done.stderr)):
+        raise OSError(f"`crontab -l` failed with status {done.returncode}")
+    return os.fsdecode(done.stdout)

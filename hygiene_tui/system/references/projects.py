@@ -1,0 +1,144 @@
+"""What a checkout or a task names: by its links, manifests, environments, hooks and agent settings."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Collection, Iterator
+from urllib.parse import unquote
+
+from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.paths import join, name_of, parent, within
+from hygiene_tui.core.rules.folders import BARE_REPOSITORY
+from hygiene_tui.system import host
+from hygiene_tui.system.references import settings
+from hygiene_tui.system.references.git_settings import search_git_config, search_hooks
+from hygiene_tui.system.references.search import Search, is_manifest
+from hygiene_tui.system.walk.surroundings import editable_installs
+
+_DEPTH, _MOST_FOLDERS, _MOST_FOLDERS_CLOSELY, _SAMPLES = 2, 300, 1500, 8
+_PASSED_OVER = re.compile(r"\.(?:git|hg|jj|svn|sl|next|hygiene-trash-.*)|target|__pycache__").fullmatch
+_SETTINGS = (".mcp.json", "opencode.json", "opencode.jsonc", ".envrc")
+# In the folders of the agent tools and editors.
+_SETTINGS_OF_TOOLS = ("settings.json", "settings.local.json", "config.toml", "mcp.json", "hooks.json")
+_TOOL_FOLDERS = (".claude", ".codex", ".gemini", ".cursor", ".vscode", ".cargo")
+_PLUG_N_PLAY = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
+_PACKAGE_LOCATION = re.compile(r'packageLocation"?: ?(?:path\.resolve\(__dirname, )?"([^"]+?)/node_modules/')
+
+
+def search_project(search: Search, top: str, closely: bool) -> list[str]:
+    """Search a folder two levels down, or `closely` at any depth. Return the checkouts that it leads to."""
+    checkouts: list[str] = []
+    waiting = deque([(top, 0)])
+    for _ in range(_MOST_FOLDERS_CLOSELY if closely else _MOST_FOLDERS):
+        if not waiting:
+            break
+        folder, depth = waiting.popleft()
+        entries = search.entries(folder)
+        names = {each.name for each in entries}
+        if ".git" in names or names >= BARE_REPOSITORY:
+            if folder != top:
+                checkouts.append(folder)
+                continue
+            checkouts += _search_repository(search, top, names)
+            if ".git" not in names:
+                break
+        if "pyvenv.cfg" in names or "conda-meta" in names:
+            search_environment(search, folder)
+        for each in entries:
+            if each.is_symlink():
+                search.link(each.path)
+            if not each.is_dir(follow_symlinks=False):
+                _search_file(search, folder, each.name)
+            elif each.name == "node_modules":
+                search_packages(search, each.path)
+            elif each.name in _TOOL_FOLDERS:
+                search_tool_folder(search, each.path, folder)
+            elif _PASSED_OVER(each.name) or "pyvenv.cfg" in names or each.path == search.home:
+                continue
+            elif "env" in each.name or closely or (depth < _DEPTH and each.name[0] != "."):
+                waiting.append((each.path, depth + 1))
+    return checkouts
+
+
+def search_environment(search: Search, folder: str) -> None:
+    """Search a Python environment for editable installs, and for an interpreter or packages elsewhere."""
+    search.link(f"{folder}/bin/python", among_packages=True)
+    for packages in search.matching(folder, "lib/python*/site-packages"):
+        entries = search.entries(packages)
+        names = [each.name for each in entries]
+        for link in editable_installs(packages, names):
+            search.add(link)
+        # An installer that links to its cache does so for every file.
+        samples = [f"{each.path}/METADATA" for each in entries if each.name.endswith(".dist-info")]
+        for path in (*samples, *(each.path for each in entries if each.is_symlink())):
+            search.link(path, among_packages=True)
+
+
+def search_packages(search: Search, folder: str) -> None:
+    """Search a `node_modules` for linked packages."""
+    entries = search.entries(folder)
+    scoped = [it for each in entries if each.name[0] == "@" for it in search.entries(each.path)]
+    packages = [each for each in (*entries, *scoped) if each.name[0] not in ".@"]
+    for each in packages:
+        target = host.read_link(each.path) if each.is_symlink() else ""
+        if target and not within(os.path.normpath(os.path.join(parent(each.path), target)), folder):
+            search.link(each.path, runs=True, among_packages=True)
+    # A manager that links to its store does so for every package, perhaps by way of a folder of its own.
+    for each in packages[:_SAMPLES]:
+        search.link(each.path if each.is_symlink() else f"{each.path}/package.json", among_packages=True)
+
+
+def search_tool_folder(search: Search, folder: str, project: str) -> None:
+    for each in search.entries(folder):
+        search.link(each.path, runs=True)
+        if each.name in _SETTINGS_OF_TOOLS:
+            search.file(each.path, project)
+        elif each.name in ("skills", "hooks", "commands", "agents"):
+            for inside in search.entries(each.path):
+                search.link(inside.path, runs=True)
+
+
+def _search_file(search: Search, folder: str, name: str) -> None:
+    if name in _SETTINGS:
+        search.file(join(folder, name), folder)
+    elif name in _PLUG_N_PLAY:
+        path = join(folder, name)
+        for holder in set(map(os.path.dirname, _PACKAGE_LOCATION.findall(search.read(path, 10**8)))):
+            search.add(Link(path, os.path.join(folder, holder), among_packages=True))
+    elif is_manifest(name) and not name.endswith(".lock"):  # a lockfile is big, and repeats its manifest
+        _search_manifest(search, join(folder, name))
+
+
+def _search_manifest(search: Search, path: str) -> None:
+    # Only Node looks for a package's dependencies beside that package.
+    folder, runs = parent(path), name_of(path) == "package.json"
+    search.file(path, folder, runs=runs)
+    for written in settings.path_dependencies(search.read(path)):
+        for name in {written, unquote(written)}:
+            target = os.path.join(folder, search.home + name[1:] if name.startswith("~/") else name)
+            if not search.is_in_dependencies(target):
+                search.add(Link(path, target, is_dependency=True), runs)
+
+
+def _search_repository(search: Search, top: str, names: Collection[str]) -> Iterator[str]:
+    """Search its hooks and settings. Yield a repository's worktrees, or a worktree's repository."""
+    store = dot_git = join(top, ".git") if ".git" in names else top
+    if pointer := _pointer(search, dot_git, "gitdir: "):
+        store = pointer
+    # These settings go with their checkout, wherever git keeps them.
+    search_git_config(search, f"{store}/config.worktree", top, source=dot_git)
+    if common := _pointer(search, f"{store}/commondir"):
+        yield common.removesuffix("/.git")
+        borrowed = (each for each in search.dependencies(top) if not within(each, top))
+        search.links.update(Link(top, each, while_worked_in=True) for each in borrowed)
+        return
+    search_git_config(search, f"{store}/config", top)
+    search_hooks(search, f"{store}/hooks", top)
+    for record in search.matching(store, "worktrees/*/gitdir"):
+        yield from (parent(path) for path in [_pointer(search, record)] if path)
+
+
+def _pointer(search: Search, file: str, prefix: str = "") -> str:
+    """As `git_files.pointer`, which would wait for a hung mount."""
+    target = search.read(file, 4096).removeprefix(prefix).rstrip("\r\n")
+    return search.reach(os.path.join(parent(file), target)) if target else ""

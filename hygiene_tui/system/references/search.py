@@ -1,0 +1,192 @@
+"""Turn links and text into references, without a step on a hung mount or into a private folder."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.paths import PathSet, join, name_of, name_pattern, parent, upwards, within
+from hygiene_tui.core.rules import locations
+from hygiene_tui.core.rules.folders import MANIFESTS
+from hygiene_tui.system import host
+from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.references import settings
+from hygiene_tui.system.references.spellings import Readings, spellings
+
+LAUNCH_AGENTS = "Library/LaunchAgents"  # macOS asks nobody about this part of a private folder
+is_manifest = re.compile(name_pattern(MANIFESTS)).match
+
+_SHELL_SCRIPTS = (".sh", ".bash", ".zsh", ".fish")
+_SCRIPTS = (*_SHELL_SCRIPTS, ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".py", ".rb", ".php", ".exs")
+_DEPENDENCIES = ("node_modules", "vendor", "deps")
+_OF_THE_SYSTEM = ("/usr/", "/bin/", "/sbin/", "/etc/", "/lib/", "/nix/", "/System/", "/opt/homebrew/")
+_NO_FILES = re.compile(r"/(?:proc|sys|dev(?!/shm/))/")
+_MOST_TEXT, _MOST_JSON, _HEAD, _MOST_BASES, _MOST_FOLLOWED = 500_000, 10**8, 512, 4, 30
+
+
+class Search:
+    """Gathers `links`. It remembers what it read, so it serves one look."""
+
+    def __init__(self, home: str, mounts: Mounts, private: Iterable[str]) -> None:
+        self.home, self.mounts = home, mounts
+        self.links: set[Link] = set()
+        self.unread: list[str] = []  # what it had to read, and found on a hung mount
+        self._disk = Disk(PathSet(private), mounts)
+        self._dependencies: dict[str, list[str]] = {}
+        self._followed: dict[str, set[str]] = {}  # scripts, by the source that runs them
+
+    def reach(self, path: str) -> str:
+        """Return the real path of something that must be read, or nothing if it may not be touched."""
+        real = self._disk.real(path)
+        if self._disk.is_hung(real):
+            self.unread.append(path)
+        return "" if self._disk.is_closed(real) and not within(real, join(self.home, LAUNCH_AGENTS)) else real
+
+    def entries(self, folder: str) -> list[os.DirEntry[str]]:
+        """Return what is in the folder by its real path, less mount points."""
+        with suppress(OSError, ValueError), os.scandir(self.reach(folder)) as listing:
+            found = [each for each in listing if each.path not in self.mounts.by_path]
+            self._disk.note_real(each.path for each in found if each.is_dir(follow_symlinks=False))
+            return found
+        return []
+
+    def matching(self, folder: str, pattern: str) -> list[str]:
+        """Return the paths below the folder that a glob may stand for. Its plain names may be absent."""
+        found = [folder]
+        for glob in pattern.split("/"):
+            if "*" in glob:
+                found = [it.path for each in found for it in self.entries(each) if fnmatchcase(it.name, glob)]
+            else:
+                found = [join(each, glob) for each in found]
+        return found
+
+    def read(self, path: str, most: int = _MOST_TEXT) -> str:
+        real = self.reach(path)
+        return host.read_text(real, most) if os.path.isfile(real) else ""
+
+    def link(self, path: str, *, runs: bool = False, among_packages: bool = False) -> None:
+        """Note where the path leads, if it is a link. With `runs`, a project that it leads to is run."""
+        if not self._disk.is_closed(self._disk.real(parent(path))) and (target := host.read_link(path)):
+            self.add(Link(path, os.path.join(parent(path), target), among_packages), runs)
+
+    def file(self, path: str, base: str, *, runs: bool = True, source: str = "") -> None:
+        """Note the paths that the file names. Relative ones start at `base`, or beside the file."""
+        real = self.reach(path)
+        if (info := _status(real)) and stat.S_ISREG(info.st_mode):
+            version = (info.st_ino, info.st_size, info.st_ctime_ns)
+            found = _spellings_in(real, name_of(path), self.home, version)
+            self._mentions(source or path, found, [base, parent(real)], runs)
+
+    def text(self, source: str, text: str, base: str) -> None:
+        self._mentions(source, spellings(text, self.home), [base], runs=True)
+
+    def add(self, link: Link, runs: bool = False) -> str:
+        """Note the link under every path that it passes through, and return its real target."""
+        real = self._disk.real(link.target)
+        for path in (*self._disk.links_on(link.target), real):
+            for target in (path, *self.mounts.other_paths(path)):
+                self.links.add(replace(link, target=target))
+        if folder := self._folder_that_runs(real, runs):
+            self.links.update(Link(link.source, each, is_mention=True) for each in self.dependencies(folder))
+        return real
+
+    def dependencies(self, folder: str) -> list[str]:
+        """Return the dependency folders that a program in the folder finds, the nearest first."""
+        found: list[str] = []
+        for each in upwards(folder):
+            if within(self.home, each):
+                break
+            found += self._dependencies_in(each)
+            if found and ".git" in self._disk.names(each):
+                break
+        return found
+
+    def is_in_dependencies(self, path: str) -> bool:
+        return any(each in self._dependencies_in(parent(each)) for each in upwards(self._disk.real(path)))
+
+    def _dependencies_in(self, folder: str) -> list[str]:
+        if folder not in self._dependencies:
+            self._dependencies[folder] = [
+                self._disk.real(path)
+                for name in self._disk.names(folder)
+                if (path := join(folder, name))
+                if name in _DEPENDENCIES or ("env" in name and self._status(f"{path}/pyvenv.cfg"))
+            ]
+        return self._dependencies[folder]
+
+    def _folder_that_runs(self, real: str, runs: bool) -> str:
+        """Return the folder of a script, or with `runs` a project itself. Any other path runs nothing."""
+        if real.startswith(_OF_THE_SYSTEM) or not (info := self._status(real)):
+            return ""
+        if stat.S_ISDIR(info.st_mode):
+            is_run = runs and (self._dependencies_in(real) or any(map(is_manifest, self._disk.names(real))))
+            return real if is_run else ""
+        return parent(real) if real.endswith(_SCRIPTS) or info.st_mode & stat.S_IXUSR else ""
+
+    def _mentions(self, source: str, found: Sequence[Readings], bases: list[str], runs: bool) -> None:
+        bases, entered = list(dict.fromkeys(map(self._disk.real, bases))), list[str]()
+        for readings in found:
+            for path in self._meant(readings, [*bases, *entered[-_MOST_BASES:]]):
+                # `cd FOLDER && npm start` runs the project, and a bare `cd FOLDER` does not.
+                goes_on = any(map(str.isalpha, readings[-1][len(path) :]))
+                real = self.add(Link(source, path, is_mention=True), runs or goes_on)
+                if (info := self._status(real)) and stat.S_ISDIR(info.st_mode):
+                    entered += [] if real == "/" or real in entered[-1:] else [real]  # as after `cd`
+                elif info and real.endswith(_SHELL_SCRIPTS):
+                    self._follow(source, real)
+
+    def _follow(self, source: str, script: str) -> None:
+        """A shell script that is run needs what it names in turn."""
+        is_personal = not script.startswith(_OF_THE_SYSTEM) and not locations.is_installed(script)
+        followed = self._followed.setdefault(source, set())
+        if is_personal and script not in followed and len(followed) < _MOST_FOLLOWED:
+            followed.add(script)
+            self.file(script, parent(script), runs=False, source=source)
+
+    def _meant(self, readings: Readings, bases: Sequence[str]) -> Iterator[str]:
+        """Yield the path that the readings stand for. A relative one must exist, or it is only a word."""
+        if readings[0].startswith("/"):
+            if not _NO_FILES.match(readings[0]) and (best := self._best(readings)):
+                yield best
+            return
+        first = readings[0].partition("/")[0]
+        for base in bases:
+            if first in (".", "..") or first in self._disk.names(base):
+                best = self._best([join(base, each) for each in readings])
+                if best and self._status(best) and self._disk.real(best) != base:
+                    yield best
+
+    def _best(self, readings: Sequence[str]) -> str:
+        """Return the reading that goes deepest into folders that exist. Its last name may be yet to come."""
+        ranked = []
+        for path in (each.rstrip("/") or "/" for each in readings):
+            if not self._status(parent(path)) and not self._disk.is_closed(self._disk.real(parent(path))):
+                break
+            ranked.append((path.count("/"), bool(self._status(path)), path))
+        return max(ranked)[2] if ranked else ""
+
+    def _status(self, path: str) -> os.stat_result | None:
+        real = self._disk.real(path)
+        return None if self._disk.is_closed(real) else _status(real)
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (OSError, ValueError):
+        return None
+
+
+@lru_cache(maxsize=8192)
+def _spellings_in(path: str, name: str, home: str, version: object) -> tuple[Readings, ...]:
+    """`name` tells the format, and `version` is there to key the cache."""
+    content = host.read_bytes(path, _HEAD)
+    if len(content) == _HEAD and (b"\0" not in content or name.endswith(".plist")):
+        content = host.read_bytes(path, _MOST_JSON if name == ".claude.json" else _MOST_TEXT)
+    return spellings(settings.text_of(name, content), home)
