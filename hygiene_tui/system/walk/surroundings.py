@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.walk import Surroundings
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
-from hygiene_tui.system.host import read_text
+from hygiene_tui.system.host import in_time, read_text
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk import contents
 
@@ -20,6 +20,14 @@ _NO_LINKS = locations.VCS_STORES | {"target", "__pycache__", ".next", ".pnpm"}
 
 
 def read_surroundings(folder: str) -> Surroundings:
+    """Return what the folders above say. If they hang they may be evidence, so nothing below is offered."""
+    try:
+        return in_time(lambda: _read_surroundings(folder), key=f"around {folder}")
+    except TimeoutError:
+        return Surroundings(in_evidence=True)
+
+
+def _read_surroundings(folder: str) -> Surroundings:
     above = list(upwards(folder))
     return Surroundings(
         other_checkout=next(
