@@ -42,7 +42,7 @@ def search_project(search: Search, top: str, closely: bool) -> list[str]:
             checkouts += _search_repository(search, top, names)
             if ".git" not in names:
                 break
-        if "pyvenv.cfg" in names or "conda-meta" in names:
+        if "pyvenv.cfg" in names or "conda-meta" in names or ("lib" in names and "env" in name_of(folder)):
             search_environment(search, folder)
         for each in entries:
             if each.is_symlink():
