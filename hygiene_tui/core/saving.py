@@ -10,9 +10,7 @@ class Recipe:
     path: str  # what they make
     folder: str  # where they run
     commands: tuple[tuple[str, ...], ...]  # in order, and through no shell
-    records: tuple[
-        str, ...
-    ] = ()  # globs below `path`: the files in which the tool describes its work
+    records: tuple[str, ...] = ()  # globs below `path`: the files in which the tool describes its work
     inputs: tuple[str, ...] = ()  # the files and folders on this machine that the commands read
 
 

@@ -42,7 +42,6 @@ class FactReader:
         """`only` is the path of the item that a recheck is about."""
         self._only = only
         self._surroundings = cache(surroundings.read_surroundings)
-        self._links_in = cache(self._read_links_in)
         self._context, self._mounts = context, mounts
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
@@ -137,8 +136,6 @@ class FactReader:
         links = list(self._resolved(tree.links, scan_unit.path))
         for path in paths:
             links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
-            if git[path].linked and not within(git[path].repository, scan_unit.path):
-                links += (link for link in self._links_in(git[path].repository) if within(link.target, path))
         above = self._surroundings(parent(scan_unit.path))
         return self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
 
@@ -186,12 +183,6 @@ class FactReader:
 
     def _resolved(self, links: Sequence[Link], top: str) -> tuple[Link, ...]:
         return tuple(surroundings.resolved(links, top, self._mounts))
-
-    def _read_links_in(self, checkout: str) -> tuple[Link, ...]:
-        is_checkout = git_files.is_checkout(checkout)
-        return self._resolved(
-            surroundings.links_in(checkout, self._mounts.paths) if is_checkout else (), checkout
-        )
 
     def _with_arrivals(self, scan_unit: ScanUnit, tree: Tree) -> Tree:
         # An item that is being checked again had arrived before its preview.

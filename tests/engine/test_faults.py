@@ -483,12 +483,14 @@ def test_the_portable_route_of_a_run(home):
 @pytest.mark.mounts
 def test_a_worktree_on_a_hung_mount_keeps_only_its_own_repository(root, tmp_path, monkeypatch):
     monkeypatch.setattr(host, "PATIENCE", 0.5)
+    monkeypatch.setattr(workers, "STALL", 2)
     main = repository(tmp_path / "main")
     tree = worktree(main, root / "tree")
     write(main / ".git/worktrees/far/gitdir", f"{tmp_path}/nas/far/.git\n")
+    configure(tasks=root)
     server = hang(tmp_path / "nas")
     try:
-        assert items(root)[tree].has_objection("probe-failed")
-        assert list(purge(root)) == [root / "control/node_modules"]
+        assert items()[tree].has_objection("probe-failed")
+        assert list(purge()) == [root / "control/node_modules"]
     finally:
         os.close(server)

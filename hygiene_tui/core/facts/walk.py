@@ -129,4 +129,4 @@ class UnitFacts:
     git: Mapping[str, GitState] = field(default_factory=dict)  # its checkouts, and the one around it
     by_kind: Mapping[str, object] = field(default_factory=dict)  # what each kind read for itself
     around: Surroundings = Surroundings()
-    links: tuple[Link, ...] = ()  # from it, and from the main checkouts of its worktrees
+    links: tuple[Link, ...] = ()  # those that start in it

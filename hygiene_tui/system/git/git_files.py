@@ -8,9 +8,11 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from hygiene_tui.core.paths import join, name_of, parent, relative, upwards
+from hygiene_tui.core.paths import PathSet, join, name_of, parent, relative, upwards
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.host import read_text
+from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.volumes import read_mounts
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -38,10 +40,10 @@ _MOST_COMPARED = 200
 _LARGEST_HASHED = 50_000_000
 
 
-def pointer(file: str, prefix: str = "") -> str:
+def pointer(file: str, prefix: str = "", real: Callable[[str], str] = os.path.realpath) -> str:
     """Return the real path that one of git's one-line files names, or nothing."""
     target = read_text(file).removeprefix(prefix).rstrip("\r\n")
-    return os.path.realpath(os.path.join(parent(file), target)) if target and "\0" not in target else ""
+    return real(os.path.join(parent(file), target)) if target and "\0" not in target else ""
 
 
 def git_dirs(checkout: str) -> tuple[str, str]:
@@ -68,7 +70,8 @@ def registered_worktrees(common_dir: str) -> dict[str, str]:
     """Return each worktree's folder, present or not, with its git folder."""
     with suppress(OSError):
         folders = [f"{common_dir}/worktrees/{name}" for name in sorted(os.listdir(f"{common_dir}/worktrees"))]
-        return {parent(target): folder for folder in folders if (target := pointer(f"{folder}/gitdir"))}
+        real = Disk(PathSet(), read_mounts()).real  # one of them may lie on a hung mount
+        return {parent(path): each for each in folders if (path := pointer(f"{each}/gitdir", real=real))}
     return {}
 
 

@@ -1,7 +1,6 @@
 """What bears on a scan unit from outside it: the folders above, when it arrived, and links into it."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,9 +13,6 @@ from hygiene_tui.core.rules import locations
 from hygiene_tui.system.host import in_time, read_text
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk import contents
-
-_MOST_FOLDERS = 1500
-_NO_LINKS = locations.VCS_STORES | {"target", "__pycache__", ".next", ".pnpm"}
 
 
 def read_surroundings(folder: str) -> Surroundings:
@@ -81,32 +77,6 @@ def resolved(links: Iterable[Link], top: str, mounts: Mounts) -> Iterator[Link]:
         folder = parent(link.target)
         real = folder if within(folder, top) else disk.real(folder)
         yield link if real == folder else replace(link, target=os.path.join(real, name_of(link.target)))
-
-
-def links_in(checkout: str, mounts: PathSet) -> list[Link]:
-    """Return the links of a checkout that we may not be walking: a shallow, bounded search."""
-    found: list[Link] = []
-    waiting = deque([checkout])
-    for _ in range(_MOST_FOLDERS):
-        if not waiting:
-            break
-        folder = waiting.popleft()
-        # A linked package lies directly in `node_modules`, or in a scope.
-        of_packages = folder.endswith(("/node_modules", "/site-packages")) or "/node_modules/@" in folder
-        with suppress(OSError), os.scandir(folder) as listing:
-            entries = list(listing)
-            if folder != checkout and any(each.name == ".git" for each in entries):
-                continue
-            if folder.endswith("/site-packages"):
-                found += editable_installs(folder, [each.name for each in entries])
-            for each in entries:
-                if each.is_symlink():
-                    target = os.path.normpath(os.path.join(folder, os.readlink(each.path)))
-                    found.append(Link(each.path, target, of_packages))
-                elif each.is_dir(follow_symlinks=False) and (not of_packages or each.name[0] == "@"):
-                    passed_over = each.name in _NO_LINKS or mounts.above(each.path) == each.path
-                    waiting += [] if passed_over else [each.path]
-    return found
 
 
 def editable_installs(site_packages: str, names: Sequence[str]) -> Iterator[Link]:
