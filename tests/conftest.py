@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import expired_task
 from hygiene_tui.core.config.presets import AGENT_TOOLS
-from hygiene_tui.kinds.caches.catalogue import VARIABLES as CACHE_VARIABLES
+from hygiene_tui.core.tools.table import CACHE_VARIABLES
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -75,8 +75,8 @@ class Item:
 
     @property
     def frees(self) -> int:
-        """The bytes that come back if it alone goes."""
-        return self.size - self.linked
+        """The bytes that come back if it alone goes, net of what is saved."""
+        return max(0, self.size - self.linked - self.saving.cost)
 
     @property
     def reason(self) -> str:
@@ -91,6 +91,11 @@ class Item:
     def may_be_planned(self) -> bool:
         """Whether `g` and `--free` may select it for a person."""
         return self.verdict is Verdict.PURGE or (self.only_waits and self.loss is not None)
+
+    def saving_less(self) -> "Item":
+        """Return the item as it goes when a person declines to save its big ignored files."""
+        lesser = self.saving.lesser
+        return replace(self, saving=replace(lesser, on_its_disk=self.saving.on_its_disk)) if lesser else self
 
     def has_objection(self, code: str) -> bool:
         return any(each.code == code for each in self.objections)

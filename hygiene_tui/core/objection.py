@@ -6,6 +6,7 @@ from enum import StrEnum
 
 # The codes that logic reads. Every code is released in JSON, and listed in docs/objections.md.
 ACTIVE = "active"
+IGNORED_FILES = "ignored-files"
 IN_USE = "in-use"
 INSTALLED = "installed"
 NOT_OWNED = "not-owned"

@@ -17,6 +17,7 @@ from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Tree, 
 from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.tools.ecosystem import NO_PROOF
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.kinds.kind import ReadRequest
@@ -63,6 +64,10 @@ class FactReader:
             scan_unit.path,
             finds_scratch=kind not in (RootKind.LOGS, RootKind.TOOL, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
+            proof=NO_PROOF if root.proof and scan_unit.doubt != root.doubt else root.proof,
+            exact=bool(self._only),
+            finds_checkouts=kind is not RootKind.CACHE,
+            tests_logs=kind is RootKind.LOGS and not root.preset,
             lists_files=lists_files,
             only_names=name_pattern(root.match) if scan_unit.loose else "",
             top_may_be_scratch=kind in (RootKind.TASKS, RootKind.REPOS) and scan_unit.path != root.path,
@@ -144,6 +149,7 @@ class FactReader:
     ) -> dict[str, GitState]:
         """Return the state of each checkout in the unit, and of the one around it."""
         from hygiene_tui.system.git.checkouts import read_checkout  # here, to keep start-up light
+        from hygiene_tui.system.git.ignored import with_ignored_measured
 
         scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
         claimed = PathSet(part.path for part in tree.parts if part.role in _DISPOSABLE)
@@ -154,7 +160,7 @@ class FactReader:
                 self._trash,
                 # An agent may have meant a checkout in its temp folder to last; a job was told otherwise.
                 glance=bool(claimed.above(path)) and not self._session_scratch.above(path),
-                ignored=not scratch.above(path) and not claimed.above(path),
+                ignored=not claimed.above(path),
             )
             for path in paths
         }
@@ -163,10 +169,24 @@ class FactReader:
                 if around not in self._around:
                     self._around[around] = read_checkout(around, trash=self._trash)
             checkouts[around] = self._around[around]
-        return {
+        states = {
             path: _unless_never_checked_out(each.asked_about(candidates.below(path)))
             for path, each in checkouts.items()
         }
+        # A main checkout goes only as a clone, whose kind compares it with its twin.
+        inner, in_temp = PathSet(paths), scan_unit.root.kind is RootKind.TEMP
+        for path, git in states.items():
+            if (
+                git.all_ignored
+                and path != around
+                and (git.linked or in_temp or scratch.above(path) or not inner.is_outermost(path))
+            ):
+                goes_too = in_temp and within(git.repository, scan_unit.root.path)
+                twin = (
+                    git.repository if git.linked and git.repository != git.common_dir and not goes_too else ""
+                )
+                states[path] = with_ignored_measured(git, twin, self._mounts.by_path, bool(self._only))
+        return states
 
     def _with_kinds(self, facts: UnitFacts) -> UnitFacts:
         scope = self._context.scope
@@ -200,7 +220,11 @@ def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
     """Whether the part is scratch that may go with a worktree that ignores it."""
     if part.role is not PathRole.SCRATCH or locations.is_global_package(part.path, part.rule):
         return False
-    return part.rule != file_rules.ARCHIVE or scan_unit.root.owns_archives
+    return (
+        part.is_folder
+        or part.rule not in (file_rules.ARCHIVE, file_rules.DUMP)
+        or (part.rule == file_rules.ARCHIVE and scan_unit.root.is_declared_tasks)
+    )
 
 
 def _unless_never_checked_out(git: GitState) -> GitState:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.mounts import Mount
@@ -45,9 +45,11 @@ def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threadi
         freed = selection.freed_by(items)
         return Estimate(freed, freed, linked=selection.held_elsewhere(items))
     try:
-        return extents.measure([item.path for item in items], mount.fstype, context.workers, cancel)
+        gross = extents.measure([item.path for item in items], mount.fstype, context.workers, cancel)
     except OSError:
-        return Estimate(high=total(items), up_to=True)
+        gross = Estimate(high=total(items), up_to=True)
+    saved = sum(item.saving.cost for item in items)
+    return replace(gross, low=max(0, gross.low - saved), high=max(0, gross.high - saved))
 
 
 def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:

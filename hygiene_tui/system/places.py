@@ -8,6 +8,8 @@ from contextlib import suppress
 from hygiene_tui.core.config.presets import AGENT_TOOLS, AgentTool, PresetContents, PresetFolder
 from hygiene_tui.core.config.values import Config, Places, Root, RootKind
 from hygiene_tui.core.paths import PathSet, join, upwards, within
+from hygiene_tui.core.tools.ecosystem import Proof
+from hygiene_tui.core.tools.python import PAST_TEST_RUN
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path
@@ -138,7 +140,13 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
     pytest = join(places.temp, f"pytest-of-{_user_name()}")
     if _is_own_folder(pytest, places.temp):
         yield Root(
-            pytest, RootKind.TEMP, pattern="pytest-[0-9]*", preset="pytest", watched=True, test_output=True
+            pytest,
+            RootKind.TEMP,
+            pattern="pytest-[0-9]*",
+            preset="pytest",
+            proof=PAST_TEST_RUN,
+            watched=True,
+            test_output=True,
         )
 
 
@@ -175,6 +183,7 @@ def _root(tool: AgentTool, preset: PresetFolder, path: str, certain: bool, confi
         pattern=preset.pattern,
         preset=name,
         doubt=doubt,
+        proof=Proof(layout=preset.layout) if _KINDS[preset.holds] is RootKind.TEMP else None,
         evidence=transcripts,
         of_agent=True,
         leak=preset.holds is PresetContents.LEAKS,

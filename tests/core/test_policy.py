@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
 from hygiene_tui.core.objection import keep, not_covered, review
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.judge import judge
 

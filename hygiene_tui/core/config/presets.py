@@ -28,6 +28,7 @@ class PresetFolder:
     folder: str
     pattern: str = ""
     certain: bool = True  # False where the tool's makers do not document the path
+    layout: str = ""  # a regular expression for the tool's own files in one of its temp folders
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +55,13 @@ AGENT_TOOLS = (
         ".claude",
         (
             PresetFolder(PresetContents.WORKTREES, "repo", ".claude/worktrees"),
-            PresetFolder(PresetContents.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}"),
+            PresetFolder(
+                PresetContents.TEMP,
+                "temp",
+                "claude-{uid}",
+                f"-*/{_SESSION_ID}",
+                layout=r"tasks/[^/]+\.output",
+            ),
             PresetFolder(PresetContents.LOGS, "home", "debug"),
             PresetFolder(
                 PresetContents.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False

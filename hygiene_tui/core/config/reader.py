@@ -11,7 +11,7 @@ from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.toml import TomlTable, choice, flag, text, texts
 from hygiene_tui.core.config.values import DECLARABLE, Config, Root, RootKind
 from hygiene_tui.core.errors import UsageError
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.tools.ecosystem import BY_FIRST_BYTES, Rule
 from hygiene_tui.core.units import parse_limit, parse_size
 
 _KEYS = (
@@ -135,6 +135,7 @@ def _rule(table: TomlTable) -> Rule:
         names=(name,),
         beside=beside,
         holds=(holds,) if holds else (),
+        proof=BY_FIRST_BYTES,
         plain_word=not (beside or holds or name.startswith(".")),
         way_back="run the build again",
     )

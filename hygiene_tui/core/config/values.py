@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.tools.ecosystem import Proof, Rule
 from hygiene_tui.core.units import DAY
 
 
@@ -47,6 +47,7 @@ class Root:
     discovered: bool = False  # we found it; nobody declared it, and no preset names it
     recognised_only: bool = False  # only the children that are checkouts or scratch
     leak: bool = False  # its children are what a tool failed to clean up
+    proof: Proof | None = None  # for each scan unit as a whole, where no declaration stands in for one
     test_output: bool = False  # and tests made all that is in them
     of_agent: bool = False  # an agent tool's preset names it
 
@@ -64,8 +65,8 @@ class Root:
         return self.watched and not self.discovered and not self.preset
 
     @property
-    def owns_archives(self) -> bool:
-        """Whether big archives in it are scratch, which is so only in a declared `tasks` root."""
+    def is_declared_tasks(self) -> bool:
+        """Whether a person declared it a `tasks` root, which lets archives and some scratch go unproven."""
         return self.kind is RootKind.TASKS and not self.preset and not self.watched
 
 

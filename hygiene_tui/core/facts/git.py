@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
+
 MOST_DIRTY_FILES = 20
 
 
@@ -29,7 +31,13 @@ class GitState:
     untracked: int = 0
     dirty_files: tuple[str, ...] = ()  # the first MOST_DIRTY_FILES, relative to `path`
     hidden: tuple[str, ...] = ()  # edits that `git status` does not show
-    ignored: tuple[str, ...] = ()  # those that are not scratch, litter, or the same in the main checkout
+    all_ignored: tuple[str, ...] = ()  # the files and folders that git ignores, outside `scratch`
+    scratch: tuple[str, ...] = ()  # the scratch in it in which git tracks nothing
+    ignored: tuple[
+        str, ...
+    ] = ()  # once measured: those that hold more than links, litter or the twin's files
+    unproven: Unproven = ALL_PROVEN  # once measured: the files in `all_ignored`
+    twin: str = ""  # the checkout that they were compared with
     tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
     submodules: tuple[str, ...] = ()
     filtered: str = ""  # a file that differs from its commit by what a filter does

@@ -7,8 +7,10 @@ from enum import StrEnum
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
 from hygiene_tui.core.paths import matches_parts, relative
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.tools.ecosystem import Rule
 
 Identity = tuple[int, int]  # device and inode
 
@@ -33,11 +35,6 @@ class Hazard(StrEnum):
     UNREADABLE = "unreadable"
     FOREIGN = "foreign"
     MOUNT = "mount"
-    KEY = "key"
-    DUMP = "dump"
-    DATABASE = "database"  # or a tool's state
-    PRECIOUS = "precious"  # a model, a data set or a notebook
-    UNEXPLAINED = "unexplained"  # not made by the tool that made its folder
     OTHER_VCS = "other-vcs"
 
 
@@ -61,6 +58,8 @@ class MeasuredPath:
     arrived: float = 0  # when it was moved or copied into its root, if that is known
     way_back: str | None = None
     lockfile: str = ""
+    recipe: Recipe | None = None  # only a recheck reads it
+    unproven: Unproven = ALL_PROVEN  # without the parts inside it
     hazards: Mapping[Hazard, str] = field(default_factory=dict)  # the first example of each
 
 
@@ -83,6 +82,7 @@ class Tree:
     recent: tuple[RecentFile, ...] = ()
     links: tuple[Link, ...] = ()
     other_checkouts: tuple[str, ...] = ()  # of Mercurial and the like
+    maybe_tracked: tuple[str, ...] = ()  # scratch that the records of such a checkout name
     programs: tuple[str, ...] = ()  # folders of installed programs or plugins
     missing: bool = False
     seconds: float = field(default=0, compare=False)  # the work that the walk took

@@ -30,7 +30,7 @@ class OwnRecords:
     protected: tuple[str, ...] = ()
     leftovers: tuple[Leftover, ...] = ()
     runs: tuple[Run, ...] = ()
-    own: tuple[str, ...] = ()  # our configuration and state
+    own: tuple[str, ...] = ()  # our state, which holds the shelves, and then our configuration
     error: str = ""  # the list of protected paths could not be read
     failed: tuple[FailedProbe, ...] = ()  # when the roots were last listed
 

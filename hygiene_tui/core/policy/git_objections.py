@@ -63,8 +63,6 @@ def of_inner_repository(git: GitState, target: str, in_scratch: bool) -> Iterato
     if git.lfs_unpushed:
         text = f"repository {name} has {words.count(git.lfs_unpushed, 'LFS object')} that may be on no remote"
         yield review("lfs-unpushed", text, f"{git.path} {git.lfs_unpushed}")
-    for each in _of_ignored_files(git):
-        yield replace(each, text=f"repository {name}: {each.text}")
 
 
 def of_worktree(git: GitState) -> Iterator[Objection]:
@@ -84,10 +82,3 @@ def of_worktree(git: GitState) -> Iterator[Objection]:
     if git.left_behind:
         text = f"only its reflog holds {words.count(git.left_behind, 'commit')}"
         yield review("reflog-only", text, f"{git.path} {git.left_behind}")
-    yield from _of_ignored_files(git)
-
-
-def _of_ignored_files(git: GitState) -> Iterator[Objection]:
-    if git.ignored:
-        names = [inner(path, git.path) for path in git.ignored]
-        yield review("ignored-files", f"ignored files would be lost: {words.some(names)}", *git.ignored)

@@ -12,13 +12,6 @@ from hygiene_tui.core.units import MINUTE
 
 ACTIVE_FOR = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
-_VALUABLES = {
-    Hazard.UNEXPLAINED: ("unexplained", "holds {}, which its tool does not make"),
-    Hazard.DUMP: ("dump", "a database dump may be the only copy ({})"),
-    Hazard.KEY: ("secret", "build output holds key material ({})"),
-    Hazard.DATABASE: ("database", "holds a database or saved state ({})"),
-    Hazard.PRECIOUS: ("precious", "may be the only copy of a model, data or results ({})"),
-}
 
 
 def of_age(newest: float, limit: float, now: float) -> Iterator[Objection]:
@@ -62,19 +55,6 @@ def of_mount(mount: str, target: str) -> Objection:
 
 def of_other_vcs(store: str, target: str) -> Objection:
     return keep("other-vcs", f"holds a repository that is not git ({inner(store, target)})")
-
-
-def of_valuables(target: MeasuredPath, is_database: bool) -> Iterator[Objection]:
-    """Yield an objection for each kind of file in scratch that no build brings back."""
-    if found := target.hazards.get(Hazard.OTHER_VCS):
-        yield of_other_vcs(found, target.path)
-    # The last, most telling, objection to a file stands for it.
-    by_file = {
-        found: review(code, text.format(inner(found, target.path)), found)
-        for hazard, (code, text) in _VALUABLES.items()
-        if (found := target.hazards.get(hazard)) and not (is_database and hazard is Hazard.DATABASE)
-    }
-    yield from by_file.values()
 
 
 def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:

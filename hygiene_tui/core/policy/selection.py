@@ -59,7 +59,7 @@ class Selection:
         self._count_alone(item, sign)
 
     def _count_alone(self, item: Item, sign: int) -> None:
-        self.freed += sign * item.frees
+        self.freed += sign * (item.size - item.linked - item.saving.cost)
         for files, count in self._shared.get(item.path, ()):
             before = self._links_gone[id(files)]
             after = self._links_gone[id(files)] = before + sign * count
@@ -88,7 +88,7 @@ def freed_by(items: Sequence[Item]) -> int:
     selection = Selection(items)
     for item in items:
         selection.add(item)
-    return selection.freed
+    return max(0, selection.freed)
 
 
 def held_elsewhere(items: Sequence[Item]) -> int:

@@ -200,14 +200,18 @@ class IndexedUnit:
         if around := self.repositories.above(parent(target.path)):
             yield from git_objections.of_enclosing_checkout(self.git[around], target.path)
 
+    def is_in_a_checkout(self, path: str) -> bool:
+        return bool(self.repositories.above(parent(path)) or self._other_checkouts.above(parent(path)))
+
     def of_other_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
         if self._other_checkouts.above(parent(target.path)):
             yield review("maybe-tracked", "its checkout is not git, so we cannot ask whether it is tracked")
 
     def of_scratch(self, part: MeasuredPath) -> Iterator[Objection]:
-        """Yield the objections to what its rule does not explain, in its contents or its place."""
+        """Yield the objections to taking it for scratch at all, by its rule and its place."""
         rule = part.rule
-        yield from guards.of_valuables(part, is_database=bool(rule and rule.risk))
+        if found := part.hazards.get(Hazard.OTHER_VCS):
+            yield guards.of_other_vcs(found, part.path)
         if rule and rule.doubt:
             yield review("no-way-back", rule.doubt)
         # Some frameworks have people write their own modules in `src/node_modules`.
@@ -216,7 +220,7 @@ class IndexedUnit:
             if locations.is_in_source_tree(relative(part.path, max(project, self.top.path, key=len))):
                 text = f"`{inner(part.path, part.path)}` among sources or documents may be a person's folder"
                 yield review("among-sources", text, part.path)
-        if rule and (rule.plain_word or not part.is_folder):
+        if rule and (rule.plain_word or not part.is_folder or part.path in self.facts.tree.maybe_tracked):
             yield from self.of_other_checkout_around(part)
 
     def of_scratch_inside(self, folder: MeasuredPath) -> Iterator[Objection]:

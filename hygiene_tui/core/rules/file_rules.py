@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from hygiene_tui.core.facts.walk import Hazard
-from hygiene_tui.core.rules.folders import DATABASE_RISK, Rule, Zone
+from hygiene_tui.core.facts.unproven import Valuable
+from hygiene_tui.core.rules.folders import DATABASE_RISK
+from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import MB
 
 ARCHIVE = Rule(label="archive")
@@ -37,34 +38,34 @@ REPORTS = re.compile(
     r"|site|criterion|nextest|tarpaulin|llvm-cov|gatling|coverage"
 )
 
+BUNDLES = (".xcresult", ".xcarchive")  # folders that stand for one file
+DATA_FOLDER_MARKERS = ("PG_VERSION", "ibdata1", "WiredTiger")
 _ENDINGS = {
-    Hazard.KEY: r"pem|key|p8|p12|pfx|jks|keystore|ppk|snk|env|env\.[^\0]+|netrc|pgpass|tfvars",
-    Hazard.DATABASE: r"(?:db3?|sqlite3?|duckdb|mdf|realm|aof)(?:-wal)?|tfstate(?:\.backup)?",
-    Hazard.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb|xcresult|xcarchive"
+    Valuable.DUMP: r"(?:(?:pg_?)?dump|rdb|bson)(?:\.\w{2,3})?|sql\.(?:gz|bz2|xz|zst)",
+    Valuable.KEY: r"pem|key|p8|p12|pfx|jks|keystore|ppk|snk|env|env\.[^\0]+|netrc|pgpass|tfvars",
+    Valuable.DATABASE: r"(?:db3?|sqlite3?|duckdb|mdf|realm|aof)(?:-wal)?|tfstate(?:\.backup)?",
+    Valuable.PRECIOUS: r"pth?|ckpt|safetensors|gguf|onnx|h5|keras|joblib|ipynb"
     r"|csv|tsv|parquet|docx|xlsx|qcow2|vmdk|vdi",
 }
 _NAMES = {
-    Hazard.KEY: r"id_(?:rsa|ed25519|ecdsa|dsa)|kubeconfig"
+    Valuable.KEY: r"id_(?:rsa|ed25519|ecdsa|dsa)|kubeconfig"
     r"|(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|txt))?"
     r"|(?:client.secret|service.account)[^\0]*\.json",
-    Hazard.DATABASE: r"PG_VERSION|ibdata1|WiredTiger",
-    Hazard.PRECIOUS: r"(?:pytorch|adapter)_model[^\0]*\.bin|model[^\0]*\.pkl",
+    Valuable.DATABASE: "|".join(DATA_FOLDER_MARKERS),
+    Valuable.PRECIOUS: r"(?:pytorch|adapter)_model[^\0]*\.bin|model[^\0]*\.pkl",
 }
 _VALUABLES = {
-    hazard: re.compile(
+    valuable: re.compile(
         rf"\.(?i:{ending})$"
-        + (rf"|^(?:{_NAMES[hazard]})$" if hazard in _NAMES else "")
-        + (r"|keypair\.json$" if hazard is Hazard.KEY else "")
+        + (rf"|^(?:{_NAMES[valuable]})$" if valuable in _NAMES else "")
+        + (r"|keypair\.json$" if valuable is Valuable.KEY else "")
     )
-    for hazard, ending in _ENDINGS.items()
+    for valuable, ending in _ENDINGS.items()
 }
 # Each starts with a literal, which makes searching a whole listing quick.
 _VALUABLE_ENDING = re.compile(rf"\.(?i:{'|'.join(_ENDINGS.values())})(?![^\0])")
 _VALUABLE_NAME = re.compile(rf"\0(?:{'|'.join(_NAMES.values())})(?![^\0])")
-_HARMLESS = re.compile(
-    r"build\.db|stack\.sqlite3|Thumbs\.db|cacert\.pem|\.env\.(?:example|sample|template)|.*\.d\.[cm]?ts"
-    r"|(?i:readme|licen[cs]e|changelog|notice)(?:\.(?:md|txt|rst))?|(?:deactivate_)?conan.*\.sh|.*\.pyc"
-)
+_HARMLESS = re.compile(r"Thumbs\.db|cacert\.pem|\.env\.(?:example|sample|template)|.*\.d\.[cm]?ts")
 _DOCUMENT = re.compile(
     r"\.(?:mdx?|rst|org|tex|docx?|xlsx?|pptx?|odt|ods|csv|tsv|parquet|patch|diff|psd|blend|sh|py)$"
     r"|^(?:notes?|todo|findings|ideas?|plan)\b",
@@ -75,11 +76,6 @@ _SOURCE = re.compile(
     r"|cs|exs?|dart|lua|r|jl|tf|sql|proto)$|^(?:ci|pipeline|compose)\.ya?ml$|^(?:Dockerfile|Jenkinsfile|CMakeLists\.txt)$",
     re.IGNORECASE,
 )
-_RESULT = re.compile(
-    r"\.(?:jsonl?|log|html|png|jpe?g|heic|svg|pdf|mp4|mov|mkv|mp3|wav|ya?ml|toml)$|^(?:results?|report|summary)\b",
-    re.IGNORECASE,
-)
-_NOT_MADE_IN = {Zone.MIXED: (_DOCUMENT, _SOURCE), Zone.STRAY: (_DOCUMENT, _SOURCE, _RESULT)}
 _IN_ARCHIVES = re.compile(
     r"\.(?:csv|tsv|parquet|arrow|jsonl|npy|npz|pkl|jpe?g|heic|mp4|mov|wav|pdf|tex|trace|har)$|(?:^|/)(?:\.git|screenshots)/",
     re.I,
@@ -123,24 +119,15 @@ def may_hold_valuables(listing: str) -> bool:
     return bool(_VALUABLE_ENDING.search(listing) or _VALUABLE_NAME.search(listing) or "keypair" in listing)
 
 
-def valuable(name: str) -> Hazard | None:
-    """Return the hazard if the name is that of a secret, a database, a model or a notebook; else None."""
-    found = next((hazard for hazard, pattern in _VALUABLES.items() if pattern.search(name)), None)
+def valuable(name: str) -> Valuable | None:
+    """Return what the name suggests, if it is that of a secret, a database, a dump, a model or a notebook."""
+    found = next((valuable for valuable, pattern in _VALUABLES.items() if pattern.search(name)), None)
     return None if not found or _HARMLESS.fullmatch(name) else found
 
 
-def is_handmade(name: str, zone: Zone) -> bool:
-    """Whether a file of this name is a person's, when it is found in that zone."""
-    patterns = _NOT_MADE_IN.get(zone, (_DOCUMENT,))
-    return any(pattern.search(name) for pattern in patterns) and not _HARMLESS.fullmatch(name)
-
-
-def is_evidence_folder(path: str, zone: Zone) -> bool:
-    """Whether a folder deep in scratch holds test reports. In build output, a plain word may be a package."""
-    name = path.rpartition("/")[2]
-    if zone is Zone.OUTPUT:
-        return name.endswith(("-results", "-reports")) or path.endswith("/build/app/reports")
-    return name.endswith(("-results", "reports", "screenshots"))
+def is_evidence(entry: str, name: str) -> bool:
+    """Whether a file of this name, in this ignored entry of a checkout, looks like a log or a report."""
+    return name.endswith(".log") or bool(_SAYS_EVIDENCE.search(_as_words(entry)))
 
 
 def is_source(name: str) -> bool:

@@ -2,9 +2,20 @@
 
 import re
 
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.tools.ecosystem import Rule
 
-OTHER_VCS = frozenset((".hg", ".jj", ".svn", ".sl", ".bzr", "_darcs", ".pijul", ".fslckout"))
+# Each store, and the files in it that name what it tracks.
+TRACKED_NAMES_IN = {
+    ".hg": "/dirstate*",
+    ".jj": "/working_copy/tree_state",
+    ".svn": "/wc.db",
+    ".sl": "/treestate/*",
+    ".bzr": "/checkout/dirstate",
+    "_darcs": "/index",
+    ".pijul": "/pristine/db",
+    ".fslckout": "",
+}
+OTHER_VCS = frozenset(TRACKED_NAMES_IN)
 VCS_STORES = OTHER_VCS | {".git"}
 SOURCE_FOLDERS = frozenset(
     (
@@ -35,6 +46,7 @@ _PROGRAM = re.compile(
     r"/\.(?:vscode|cursor|windsurf|vscodium)[^/]*/(?:extensions|bin|cli)/"
     r"|/(?:resources/app|app\.asar\.unpacked)/node_modules/"
     r"|/(?:\.nvm|\.volta|\.asdf|\.pyenv|\.rustup|\.bun/install/global|(?:yarn|pnpm)/global|mise/installs)/"
+    r"|/(?:_work/_(?:tool|actions)|hostedtoolcache)/"
     r"|/(?:pipx/venvs|uv/tools|plugins/cache|[^/]+\.app/Contents)/"
     r"|/\.(?:claude|codex|gemini|cursor)/(?:plugins|skills|extensions|local)/"
     r"|/(?:\.config/opencode|\.obsidian/plugins|nvim/(?:mason|lazy))/"

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 
 from hygiene_tui.core.paths import join, name_of, upwards
-from hygiene_tui.core.rules.folders import Rule
+from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.features.handoff.results import Finding, Severity
 from hygiene_tui.system.walk.recognise import recogniser
 

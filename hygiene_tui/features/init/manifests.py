@@ -8,31 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from hygiene_tui.core.paths import join, relative, upwards, within
+from hygiene_tui.core.tools import node
+from hygiene_tui.core.tools.table import ECOSYSTEMS
 from hygiene_tui.features.init.python_project import PYTHON_MANIFESTS, python_commands
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk.recognise import listing
 
 _USUAL = {
-    "Cargo.toml": {"build": "cargo build", "tests": "cargo test"},
-    "go.mod": {"build": "go build ./...", "tests": "go test ./..."},
-    "pom.xml": {"build": "mvn -q compile", "tests": "mvn -q test"},
-    "gradlew": {"build": "./gradlew assemble", "tests": "./gradlew test"},
-    "Package.swift": {"build": "swift build", "tests": "swift test"},
-    "build.zig": {"build": "zig build", "tests": "zig build test"},
-    "CMakeLists.txt": {"build": "cmake -B build && cmake --build build", "tests": "ctest --test-dir build"},
+    each.checks[0]: {"build": each.checks[1], "tests": each.checks[2]} for each in ECOSYSTEMS if each.checks
 }
 _TARGETS = {
     "build": ("build", "all"),
     "tests": ("test", "tests", "check"),
     "startup": ("start", "dev", "serve", "run"),
 }
-_NODE_MANAGERS = {
-    "pnpm-lock.yaml": "pnpm",
-    "pnpm-workspace.yaml": "pnpm",
-    "yarn.lock": "yarn",
-    "bun.lock": "bun",
-    "bun.lockb": "bun",
-    "package-lock.json": "npm",
+_NODE_MANAGERS = {"pnpm-workspace.yaml": "pnpm"} | {
+    name: each.program for each in node.MANAGERS for name in each.lockfiles
 }
 # A placeholder, or a compiler that watches for changes: that never ends, and never listens.
 _NO_CHECK = re.compile(
@@ -47,7 +38,7 @@ _NOT_PARTS = re.compile(
     r"|tests?|testing|e2e|examples?|samples?|demos?|fixtures?|templates?|bench(?:marks?|es)?|fuzz"
 )
 _MOST_PARTS = 12
-MANIFESTS = (*_USUAL, *PYTHON_MANIFESTS, "package.json", "Makefile", ".git")
+MANIFESTS = (*_USUAL, *PYTHON_MANIFESTS, node.MANIFEST, "Makefile", ".git")
 
 Commands = dict[str, str]
 

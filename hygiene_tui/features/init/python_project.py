@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from hygiene_tui.core.paths import join
+from hygiene_tui.core.tools.python import PYTHON, RUNNERS
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk.recognise import listing
 
-PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
-_RUNNERS = {"uv.lock": "uv run", "poetry.lock": "poetry run", "pdm.lock": "pdm run", "Pipfile": "pipenv run"}
+PYTHON_MANIFESTS = tuple(glob.replace("*", "") for glob in PYTHON.manifests)
 _TEST_FOLDERS = ("tests", "test", "testing")
 
 
@@ -26,7 +26,7 @@ def python_commands(folder: str, top: str) -> dict[str, str]:
     tests, sources = _test_files(folder), _sources(folder, names)
     if not (tests or sources or re.search(r"^\[(?:project|tool\.poetry)\]", settings, re.MULTILINE)):
         return {}  # it only configures a linter
-    runner = next((runner for name, runner in _RUNNERS.items() if name in names), "")
+    runner = next((runner for name, runner in RUNNERS.items() if name in names), "")
     environment = "" if runner else _environment(folder, top)
     runner = runner or ("uv run" if not environment and "[tool.uv" in settings else "")
     python = f"{runner} python" if runner else f"{environment}/bin/python" if environment else "python3"

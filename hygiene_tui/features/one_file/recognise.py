@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from hygiene_tui.core.facts.walk import Hazard
+from hygiene_tui.core.facts.unproven import Valuable
 from hygiene_tui.core.paths import name_of, parent, relative, upwards
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
@@ -17,7 +17,6 @@ _DATABASE_NAME = re.compile(
 )
 # SQLite's database, its WAL in both byte orders, and its rollback journal.
 _DATABASE_STARTS = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9")
-_DATA_FOLDER_MARKERS = ("PG_VERSION", "ibdata1", "WiredTiger")
 _TEXT_LOG_IN_DATA_FOLDER = re.compile(r"(?:pg_)?log/[^/]+|[^/]+\.err|(?:mongod|server|postmaster)\.log")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".Z")
 _SAMPLE = 4096
@@ -29,7 +28,7 @@ def is_database(path: str) -> bool:
     by_name = file_rules.DATABASE_FILE.search(name) or _DATABASE_NAME.search(name)
     if (
         by_name
-        or file_rules.valuable(name) is Hazard.DATABASE
+        or file_rules.valuable(name) is Valuable.DATABASE
         or _sample(path, 0).startswith(_DATABASE_STARTS)
     ):
         return True
@@ -37,7 +36,7 @@ def is_database(path: str) -> bool:
     beside = ("CURRENT", f"{name.removesuffix('.log')}.index")
     if re.fullmatch(r"\d{6,}\.log|MANIFEST-\d+|CURRENT", name) and _holds_any(folder, beside):
         return True
-    data = next((each for each in upwards(folder) if _holds_any(each, _DATA_FOLDER_MARKERS)), None)
+    data = next((each for each in upwards(folder) if _holds_any(each, file_rules.DATA_FOLDER_MARKERS)), None)
     return data is not None and not _TEXT_LOG_IN_DATA_FOLDER.fullmatch(relative(path, data))
 
 

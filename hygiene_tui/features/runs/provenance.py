@@ -5,15 +5,11 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 
+from hygiene_tui.core.tools.table import LOCKFILES
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.quick_git import QuickGit
 
-_LOCKFILES = (
-    *("package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"),
-    *("uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "requirements.txt"),
-    *("Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "Package.resolved", "gradle.lockfile"),
-)
 _PATIENCE = 5  # seconds for which a job may wait to learn whether its tree is dirty
 
 
@@ -32,7 +28,7 @@ def read_provenance(folder: str) -> Provenance:
             git = QuickGit(checkout)
             commit = git.answer("rev-parse", "--verify", "HEAD") or None
             dirty = bool(git.run("status", "--porcelain", "--ignore-submodules=dirty", timeout=_PATIENCE))
-    for path in (f"{place}/{name}" for place in (checkout or folder, folder) for name in _LOCKFILES):
+    for path in (f"{place}/{name}" for place in (checkout or folder, folder) for name in LOCKFILES):
         if os.path.isfile(path):
             with suppress(OSError), open(path, "rb") as file:
                 hashes[os.path.relpath(path, folder)] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
+from hygiene_tui.core.tools.table import CACHE_VARIABLES
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.schedule import entries, schedulers
-from hygiene_tui.kinds.caches.catalogue import VARIABLES as CACHE_VARIABLES
 
 # A scheduler starts from a bare environment, and must find the same roots, state and git as we do.
 _CARRIED = (

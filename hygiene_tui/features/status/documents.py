@@ -102,6 +102,7 @@ def _item(it: Item) -> Json:
         "size_bytes": it.size,
         "last_activity": it.newest,
         "frees_bytes": it.frees,
+        "saves_bytes": it.saving.size,
         "way_back": it.way_back,
         "risk": it.risk or None,
     } | ({"tags": it.names} if it.names else {})

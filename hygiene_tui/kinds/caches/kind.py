@@ -1,4 +1,4 @@
-"""Caches as a kind. Each is a root of its own, which is walked only for its size, age and hard links."""
+"""Caches as a kind. Each is a root of its own, which is walked for its size, age, hard links and proof."""
 
 import shlex
 import shutil
@@ -10,9 +10,10 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import RemoveTree, RunTool, Step
+from hygiene_tui.core.tools.node import PNPM
+from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.kinds.caches import policy
-from hygiene_tui.kinds.caches.catalogue import BY_NAME, PNPM
 from hygiene_tui.kinds.caches.policy import CacheFacts
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system import host
@@ -33,7 +34,7 @@ class Caches(Kind[CacheFacts]):
 
     def read(self, request: ReadRequest) -> CacheFacts | None:
         root, path = request.walked.scan_unit.root, request.walked.scan_unit.path
-        cache = BY_NAME.get(root.preset) if root.kind is RootKind.CACHE else None
+        cache = CACHES.get(root.preset) if root.kind is RootKind.CACHE else None
         if not cache:
             return None
         from hygiene_tui.kinds.caches import locate, pnpm  # here, to keep start-up light
@@ -69,7 +70,14 @@ def _roots(places: Places) -> Iterator[Root]:
 
     for folder in locate.cache_folders(places):
         cache = folder.cache
-        yield Root(folder.path, RootKind.CACHE, pattern=cache.children, preset=cache.name, watched=True)
+        yield Root(
+            folder.path,
+            RootKind.CACHE,
+            pattern=cache.children,
+            preset=cache.name,
+            proof=cache.proof,
+            watched=True,
+        )
     doubt = "mark it to finish deleting it"
     for path in locate.folders_with_leftovers(places):
         yield Root(path, RootKind.TEMP, pattern=locate.TRASH_GLOB, preset="caches", doubt=doubt, watched=True)
@@ -79,7 +87,7 @@ def _tool_step(item: Item) -> RunTool | None:
     """Return the tool's command, pinned to the item's path, or None if the folder is simply removed."""
     if policy.PROGRAM not in dict(item.fields):
         return None
-    cache = BY_NAME[item.rule]
+    cache = CACHES[item.rule]
     return RunTool(
         command=tuple(word.format(path=item.path) for word in cache.command),
         env={name: value.format(path=item.path) for name, value in cache.env.items()},

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
-from hygiene_tui.kinds.caches.catalogue import BUN, CACHES, Cache
+from hygiene_tui.core.tools.ecosystem import Cache
+from hygiene_tui.core.tools.node import BUN
+from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.system import host
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.places import shared_folders
@@ -31,7 +33,7 @@ def cache_folders(places: Places) -> list[CacheFolder]:
     shared = shared_folders(places)
     found = (
         read_folder(cache, path, places)
-        for cache in CACHES
+        for cache in CACHES.values()
         for path in dict.fromkeys(map(real_path, filter(os.path.isdir, _possible_places(cache, places))))
         if path not in shared
     )
@@ -42,7 +44,7 @@ def folders_with_leftovers(places: Places) -> list[str]:
     """Return the folders where an interrupted purge left a cache, renamed and so outside every root."""
     holders = {
         path if cache.children else parent(path)
-        for cache in CACHES
+        for cache in CACHES.values()
         for path in _possible_places(cache, places)
     }
     return sorted({real_path(path) for path in holders if glob.glob(TRASH_GLOB, root_dir=path)})
@@ -58,7 +60,7 @@ def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
         strangers = _strangers(cache, names)
         is_usual = path in _usual_places(cache, places.home)
         if os.lstat(path).st_uid == os.geteuid() and (
-            is_usual or (not strangers and _is_proven(cache, path))
+            is_usual or (not strangers and _shows_signs(cache, path))
         ):
             return CacheFolder(cache, path, tuple(names), strangers)
     return None
@@ -99,5 +101,5 @@ def _strangers(cache: Cache, names: list[str]) -> tuple[str, ...]:
     return tuple(name for name in names if name == ".git/" or not (is_explained(name) or name in indexes))
 
 
-def _is_proven(cache: Cache, path: str) -> bool:
-    return any(next(glob.iglob(pattern, root_dir=path), None) for pattern in cache.proof)
+def _shows_signs(cache: Cache, path: str) -> bool:
+    return any(next(glob.iglob(pattern, root_dir=path), None) for pattern in cache.signs)

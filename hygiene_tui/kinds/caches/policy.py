@@ -8,8 +8,10 @@ from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import ACTIVE, NOT_OWNED, TOO_YOUNG, Objection, keep, review
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy import guards
+from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.kinds.caches.catalogue import BROWSER_PROFILE, PLAYWRIGHT, Cache
+from hygiene_tui.core.tools.ecosystem import Cache
+from hygiene_tui.core.tools.node import BROWSER_PROFILE, PLAYWRIGHT
 
 KIND = "caches"
 PROGRAM = "program"  # the field that names the tool which cleans it
@@ -42,7 +44,7 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         loss=None if cache.caution or facts.program_is_missing else Loss.CACHE,
     )
     return replace(
-        item,
+        with_proof(unit, item, top),
         linked=min(item.size, item.linked + facts.stays),
         fields=((PROGRAM, facts.program),) if facts.program else (),
     )

@@ -9,6 +9,7 @@ from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy import git_objections
+from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 
 KIND = "clones"
@@ -21,7 +22,7 @@ class SpareClone:
     path: str
     twin: str  # the checkout of the same remote that is in use, if there is one
     last_used: float
-    ignored: tuple[str, ...]  # the ignored files that the twin does not have too
+    git: GitState  # with its ignored files compared with the twin's
     hooks: tuple[str, ...]
     settings: tuple[str, ...]  # the keys that a new clone would not have
     strangers: tuple[str, ...]  # the names in `.git` that git does not make
@@ -60,7 +61,9 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
             loss=Loss.CHECKOUT if spare.is_throwaway else None,
         )
         fields = {"remote": git.remote_url, "branch": git.branch or "", "commit": git.commit}
-        yield replace(item, fields=(*fields.items(), ("twin", spare.twin)))
+        yield replace(
+            with_proof(unit, item, folder, spare.git), fields=(*fields.items(), ("twin", spare.twin))
+        )
 
 
 def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
@@ -68,7 +71,7 @@ def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
     yield from unit.of_checkout_around(folder)
     yield from unit.of_other_checkout_around(folder)
     for path in unit.repositories.below(top):
-        git = replace(unit.git[path], ignored=spare.ignored) if path == top else unit.git[path]
+        git = unit.git[path]
         yield from git_objections.of_inner_repository(git, top, in_scratch=False)
         # A submodule's store is in the clone's own, and a build tool fetches its clones again.
         comes_back = within(git.common_dir, f"{top}/.git") or unit.is_in_scratch(path)

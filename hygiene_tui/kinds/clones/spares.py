@@ -12,9 +12,10 @@ from hygiene_tui.core.rules import locations, throwaway_folders
 from hygiene_tui.core.units import DAY
 from hygiene_tui.kinds.clones.policy import SpareClone, holds_work
 from hygiene_tui.kinds.kind import ReadRequest
-from hygiene_tui.system.git import clone_files, git_files, remote_urls
+from hygiene_tui.system.git import clone_files, remote_urls
 from hygiene_tui.system.git.checkouts import read_checkout
 from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.ignored import with_ignored_measured
 
 _HEAD_START = 7 * DAY  # of a checkout that somebody worked in, over one that was only cloned or pulled
 
@@ -29,7 +30,7 @@ def find_spares(request: ReadRequest) -> Iterator[SpareClone]:
         wanted = git and repositories.is_outermost(path) and request.only in (None, path)
         if git and wanted and _is_clean_clone(git):
             with suppress(GitError, OSError):
-                if spare := _as_spare(git, request, [*request.checkouts, *paths]):
+                if (spare := _as_spare(git, request, [*request.checkouts, *paths])) and not spare.git.error:
                     yield spare
 
 
@@ -63,9 +64,7 @@ def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> SpareClo
         path=path,
         twin=twin,
         last_used=clone_files.last_move(path),
-        ignored=tuple(
-            each for each in git.ignored if git_files.holds_anything_unique(each, path, twin, lambda _: False)
-        ),
+        git=with_ignored_measured(git, twin, request.mounts.by_path, listed=bool(request.only)),
         hooks=clone_files.own_hooks(path),
         settings=clone_files.own_settings(path),
         strangers=clone_files.strangers_in_store(path),

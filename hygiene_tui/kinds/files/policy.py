@@ -1,6 +1,7 @@
 """The verdicts for scratch, temp folders, logs, a run's scratch and what an interrupted purge left."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
@@ -22,11 +23,15 @@ from hygiene_tui.core.objection import (
 )
 from hygiene_tui.core.paths import inner, matches_parts, name_of, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
+from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.tools.ecosystem import Contents
 from hygiene_tui.core.units import DAY
 
 KIND = "files"
+# No fixed command has their packages or options.
+_REBUILT_BY_RECIPE = (Contents.PYTHON_PACKAGES, Contents.CMAKE_OUTPUT)
 _LIVE = (RunState.RUNNING, RunState.ENDING)
 _INSTALLED = keep(INSTALLED, "part of an installed program, not scratch")
 
@@ -63,7 +68,9 @@ def _listed(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath]:
 
 def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Item:
     def objections() -> Iterator[Objection]:
-        if locations.is_installed(target.path, target.rule):
+        if locations.is_installed(target.path, target.rule) or any(
+            within(target.path, program) for program in unit.facts.tree.programs
+        ):
             yield _INSTALLED
         yield from unit.of_checkout_around(target)
         for path in unit.repositories.below(target.path):
@@ -71,16 +78,18 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
                 yield keep("holds-repository", f"holds the worktree {inner(path, target.path)}")
             yield from git_objections.of_inner_repository(unit.git[path], target.path, in_scratch=True)
         yield from unit.of_scratch(target)
-        if target.rule == file_rules.ARCHIVE and not unit.root.owns_archives:
+        if target.rule == file_rules.ARCHIVE and not unit.root.is_declared_tasks:
             yield review("no-way-back", "no command makes an archive again, so a person decides")
 
-    newest = unit.last_activity(task)
+    newest, way_back = unit.last_activity(task), target.way_back
+    if target.rule and target.rule.proof.contents in _REBUILT_BY_RECIPE:
+        way_back = words.command(("hygiene", "restore", target.path, "--rebuild"))
     doubt = None
     if unit.root.kind is RootKind.REPOS:
         doubt = review(NOT_OWNED, "in a checkout, so it goes only if you mark it")
     elif target.path == task.path and not unit.root.doubt:
         doubt = review(NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
-    return unit.item(
+    item = unit.item(
         kind=KIND,
         shape=Shape.SCRATCH,
         rule=target.rule.label if target.rule else "",
@@ -90,14 +99,13 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         newest=newest,
         limit=unit.limit,
         doubt=doubt,
-        way_back=target.way_back,
-        loss=_loss_of_scratch(unit, target),
+        way_back=way_back,
+        loss=_loss_of_scratch(unit, target) if way_back else None,
     )
+    return with_proof(unit, item, target)
 
 
 def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
-    if not target.way_back:
-        return None
     if unit.root.is_shared and _may_be_personal(unit, target):
         return None
     around = unit.repositories.above(target.path)
@@ -155,7 +163,7 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
                 yield from git_objections.of_inner_repository(unit.git[path], top.path, in_scratch=False)
         yield from unit.of_scratch_inside(top)
 
-    return unit.item(
+    item = unit.item(
         kind=KIND,
         shape=Shape.FOLDER,
         rule="temp",
@@ -168,6 +176,11 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         crowd=unit.root.path if unit.root.leak else "",
         limit=unit.limit,
     )
+    item = with_proof(unit, item, top)
+    if item.saving.size and unit.root.proof and not unit.root.leak:
+        item = replace(item, way_back=words.command(("hygiene", "restore", top.path)))
+    saved_first = sum(each.saving.size for each in worktrees)
+    return replace(item, saving=replace(item.saving, size=item.saving.size + saved_first))
 
 
 def _of_session(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
@@ -213,8 +226,8 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
             yield _INSTALLED
         yield from chain(_of_session(unit, file), unit.of_checkout_around(file))
         yield from unit.of_other_checkout_around(file)
-        if file_rules.DATABASE_FILE.search(name):
-            yield review("not-a-log", "a database, not a log")
+        if file_rules.DATABASE_FILE.search(name) or file.unproven.valuables:
+            yield review("not-a-log", "a database or other data, not a log")
         elif not (file_rules.is_log(name) or (root.preset and name.endswith((".txt", ".json", ".jsonl")))):
             yield review("not-a-log", "its name is not that of a log")
         yield from unit.of_scratch_inside(file)

@@ -1,8 +1,8 @@
 """The verdicts for linked worktrees."""
 
-import shlex
 from collections.abc import Collection, Iterator
 
+from hygiene_tui.core import words
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.walk import MeasuredPath
@@ -10,6 +10,7 @@ from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
+from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 
 KIND = "worktrees"
@@ -23,7 +24,7 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
         git = unit.git[path]
         if git.linked and not unit.is_spoken_for(path):
             way_back, is_main = _way_back(git), among_projects and path in main_checkouts
-            yield unit.item(
+            item = unit.item(
                 kind=KIND,
                 shape=Shape.WORKTREE,
                 rule="worktree",
@@ -36,6 +37,7 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
                 loss=_loss(git) if way_back and not is_main else None,
                 doubt=_MAIN_CHECKOUT if is_main else None,
             )
+            yield with_proof(unit, item, folder)
 
 
 def _limit(unit: IndexedUnit, git: GitState) -> float:
@@ -51,7 +53,7 @@ def _way_back(git: GitState) -> str | None:
     if git.error or git.dirty or git.only_here or not git.commit:
         return None
     where = (git.path, git.branch) if git.branch else ("--detach", git.path, git.commit)
-    return shlex.join(("git", "-C", git.repository, "worktree", "add", *where))
+    return words.command(("git", "-C", git.repository, "worktree", "add", *where))
 
 
 def _loss(git: GitState) -> Loss:

@@ -72,7 +72,7 @@ def _read(
     if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
         raise GitError("its git configuration points at another folder; check `core.worktree`")
     state, tracked = _with_index(git, _with_status(git, state, trash, ignored))
-    state = replace(state, ignored=_unique_ignored(state, scratch, tracked))
+    state = _apart_from_scratch(state, scratch, tracked)
     if not state.linked:
         return Checkout(_with_idle_submodules(git, git_history.of_repository(git, state)), tracked)
     if git_files.pointer(f"{git.own_dir}/gitdir") != join(path, ".git"):
@@ -107,7 +107,7 @@ def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignore
         modified=sum(code[1] != "." for code in changed.values()),
         untracked=len(untracked),
         dirty_files=(*changed, *untracked)[:MOST_DIRTY_FILES],
-        ignored=tuple(marked("! ")),
+        all_ignored=(*marked("! "), *filter(git_files.is_litter, marked("? ") if ignored else ())),
     )
 
 
@@ -124,15 +124,12 @@ def _is_nobodys_work(git: StrictGit, state: GitState, untracked: str) -> bool:
     )
 
 
-def _unique_ignored(state: GitState, scratch: PathSet, tracked: PathSet) -> tuple[str, ...]:
-    top, main = state.path, state.repository if state.linked else ""
-
-    def is_scratch(path: str) -> bool:
-        """Whether the path counts as scratch. A folder with tracked files never does, whatever its name."""
-        folder = scratch.above(path)
-        return bool(folder and not within(top, folder) and not tracked.below(relative(folder, top)))
-
-    return tuple(it for it in state.ignored if git_files.holds_anything_unique(it, top, main, is_scratch))
+def _apart_from_scratch(state: GitState, scratch: PathSet, tracked: PathSet) -> GitState:
+    """Return the state without what is ignored in scratch. A folder with tracked files is no scratch."""
+    inside = (path for path in scratch.below(state.path) if path != state.path)
+    own = PathSet(path for path in inside if not tracked.below(relative(path, state.path)))
+    rest = tuple(path for path in state.all_ignored if not own.above(path))
+    return replace(state, all_ignored=rest, ignored=rest, scratch=tuple(own.below(state.path)))
 
 
 def _with_idle_submodules(git: StrictGit, state: GitState) -> GitState:

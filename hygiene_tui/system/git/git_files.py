@@ -1,14 +1,13 @@
 """What git's own files say, and comparisons that git will not make for us."""
 
 import codecs
-import filecmp
 import os
 import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from hygiene_tui.core.paths import PathSet, join, name_of, parent, relative, upwards
+from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.path_aliases import Disk
@@ -36,7 +35,6 @@ _EGG_INFO = re.compile(
     r"PKG-INFO|(?:not-)?zip-safe"
     r"|(?:SOURCES|dependency_links|entry_points|namespace_packages|requires|top_level)\.txt"
 )
-_MOST_COMPARED = 200
 _LARGEST_HASHED = 50_000_000
 
 
@@ -197,27 +195,3 @@ def is_litter(path: str) -> bool:
         return os.path.isfile(path) and not os.path.getsize(path)
     is_egg_info = parent(path).endswith(".egg-info") and _EGG_INFO.fullmatch(name)
     return bool(is_egg_info or _LITTER.fullmatch(name)) and os.path.isfile(path)
-
-
-def holds_anything_unique(path: str, checkout: str, main: str, is_scratch: Callable[[str], bool]) -> bool:
-    """Whether it holds a file that is not scratch, litter, or the same in the `main` checkout (if any)."""
-    stack = [path]
-    for _ in range(_MOST_COMPARED):
-        if not stack:
-            return False
-        each = stack.pop()
-        try:
-            mode = os.lstat(each).st_mode
-            if is_scratch(each) or stat.S_ISLNK(mode) or is_litter(each):
-                continue
-            if stat.S_ISDIR(mode):
-                inside = (join(each, name) for name in os.listdir(each))
-                stack += [entry for entry in inside if not is_litter(entry)]
-                continue
-            twin = join(main, relative(each, checkout))
-            # A twin that only links back here is no second copy.
-            if not main or os.path.realpath(twin) == each or not filecmp.cmp(each, twin, shallow=False):
-                return True
-        except OSError:
-            return True
-    return bool(stack)

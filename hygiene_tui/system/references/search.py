@@ -13,7 +13,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import PathSet, join, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.rules import locations
-from hygiene_tui.core.rules.folders import MANIFESTS
+from hygiene_tui.core.tools.table import DEPENDENCY_FOLDERS, MANIFESTS
 from hygiene_tui.system import host
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.references import settings
@@ -24,7 +24,6 @@ is_manifest = re.compile(name_pattern(MANIFESTS)).match
 
 _SHELL_SCRIPTS = (".sh", ".bash", ".zsh", ".fish")
 _SCRIPTS = (*_SHELL_SCRIPTS, ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".py", ".rb", ".php", ".exs")
-_DEPENDENCIES = ("node_modules", "vendor", "deps")
 _OF_THE_SYSTEM = ("/usr/", "/bin/", "/sbin/", "/etc/", "/lib/", "/nix/", "/System/", "/opt/homebrew/")
 _NO_FILES = re.compile(r"/(?:proc|sys|dev(?!/shm/))/")
 _MOST_TEXT, _MOST_JSON, _HEAD, _MOST_BASES, _MOST_FOLLOWED = 500_000, 10**8, 512, 4, 30
@@ -116,7 +115,7 @@ class Search:
                 self._disk.real(path)
                 for name in self._disk.names(folder)
                 if (path := join(folder, name))
-                if name in _DEPENDENCIES or ("env" in name and self._status(f"{path}/pyvenv.cfg"))
+                if name in DEPENDENCY_FOLDERS or ("env" in name and self._status(f"{path}/pyvenv.cfg"))
             ]
         return self._dependencies[folder]
 

@@ -1,52 +1,36 @@
 """Look at the files of one folder for what speaks against deleting it."""
 
 import filecmp
+import glob
 import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from hygiene_tui.core.facts.walk import Hazard
-from hygiene_tui.core.paths import join, parent, relative, within
+from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.core.rules.folders import Zone
-from hygiene_tui.system.host import read_text
+from hygiene_tui.core.rules.locations import TRACKED_NAMES_IN
+from hygiene_tui.system.host import read_bytes, read_text
+from hygiene_tui.system.proof.prover import first_bytes
 
 _MOST_MEMBERS = 2000
 _MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its first names
 _MOST_COMPARED = 20_000_000
 _COPIED_FROM = ("", "/src", "/src/main/resources", "/src/test/resources", "/public", "/assets")
-_BUNDLES = (".xcresult", ".xcarchive")  # folders that stand for one file
+_PACKED = (
+    b"\x1f\x8b",
+    b"\x1f\x9d",
+    b"BZh",
+    b"\xfd7zXZ",
+    b"\x28\xb5\x2f\xfd",
+    b"\x04\x22\x4d\x18",
+    b"PK",
+    b"LPKSHHRH",
+)
 
 
-def unexplained(
-    folder: str, names: Sequence[str], zone: Zone, scratch: str, at_top: bool = False
-) -> dict[Hazard, str]:
-    """Return the first example of each kind of file that the zone does not explain.
-
-    People drop things directly in a scratch folder, so with `at_top` no zone explains a document.
-    """
-    found: dict[Hazard, str] = {}
-    if zone is Zone.STRANGER and names:
-        found[Hazard.UNEXPLAINED] = join(folder, min(names))
-    if file_rules.may_hold_valuables("\0" + "\0".join(names)):
-        for name in sorted(names):
-            hazard = file_rules.valuable(name)
-            if (
-                hazard
-                and hazard not in found
-                and (name.endswith(_BUNDLES) or _is_only_copy(join(folder, name), scratch))
-            ):
-                found[hazard] = join(folder, name)
-    if at_top or zone in (Zone.MIXED, Zone.STRAY):
-        handmade = (join(folder, name) for name in sorted(names) if file_rules.is_handmade(name, zone))
-        if path := next(filter(_is_file, handmade), None):
-            found.setdefault(Hazard.UNEXPLAINED, path)
-    return found
-
-
-def _is_only_copy(path: str, scratch: str) -> bool:
+def is_only_copy(path: str, scratch: str) -> bool:
     """Whether the project has no identical copy of the file.
 
     Builds copy a project's own files, such as its `.env` or its test keys.
@@ -99,3 +83,24 @@ def archive_members(path: str) -> Iterator[str]:
 def is_run_folder(path: str) -> bool:
     """Whether `hygiene run` left its receipt there."""
     return '"scratch_kept"' in read_text(f"{path}/receipt.json")
+
+
+def is_text_or_packed(fd: int, name: str) -> bool:
+    """Whether the file could be a log. One that was emptied under its writer begins with a hole."""
+    start = first_bytes(fd, name, 4096)
+    return start.startswith(_PACKED) or b"\0" not in start.strip(b"\0")
+
+
+def is_data_folder(names: Sequence[str]) -> bool:
+    """Whether the names are those of a database's folder. LevelDB and Kafka call their data `000003.log`."""
+    return not {"CURRENT", "partition.metadata", *file_rules.DATA_FOLDER_MARKERS}.isdisjoint(names)
+
+
+def may_be_tracked(path: str) -> bool:
+    """Whether the records of a checkout around it that is not git hold its name."""
+    for folder in upwards(parent(path)):
+        for store, records in TRACKED_NAMES_IN.items():
+            if os.path.lexists(join(folder, store)):
+                files = glob.glob(glob.escape(join(folder, store)) + records)
+                return any(os.fsencode(name_of(path)) in read_bytes(file, 10**9) for file in files)
+    return False

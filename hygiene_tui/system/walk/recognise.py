@@ -1,25 +1,18 @@
-"""Which scratch rule, if any, a folder meets, and what rebuilds it."""
+"""Which scratch rule, if any, a folder meets."""
 
 import fnmatch
 import os
 import re
-import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
-from hygiene_tui.core.paths import join, name_of, parent, upwards, within
+from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.core.rules.folders import (
-    CACHE_SIGNATURE,
-    CACHE_TAG,
-    MANIFESTS,
-    RULES,
-    TAGGED_CACHE,
-    TAGGED_FOLDER,
-    Rule,
-    Zone,
-)
+from hygiene_tui.core.rules.folders import CACHE_SIGNATURE, RULES, TAGGED_CACHE, TAGGED_FOLDER
 from hygiene_tui.core.rules.locations import SOURCE_FOLDERS
+from hygiene_tui.core.tools.ecosystem import CACHE_TAG, Rule
+from hygiene_tui.core.tools.table import MANIFESTS
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 
@@ -40,7 +33,12 @@ class Recogniser:
             return None
         for rule in self._rules:
             if (name in rule.names or not rule.names) and _meets(rule, path, names, markers):
-                return rule
+                is_odd = "CMakeCache.txt" in rule.holds and not _is_named_for_building(path)
+                return (
+                    replace(rule, doubt="CMake ran here, but it is not named like a build")
+                    if is_odd
+                    else rule
+                )
         # A more specific rule has had its say about a folder with its marker.
         is_tagged = _OF_OTHER_RULES.isdisjoint(markers) and _meets(TAGGED_CACHE, path, names, markers)
         if not is_tagged:
@@ -87,70 +85,6 @@ def _is_project(path: str, names: Sequence[str]) -> bool:
 
 def _is_named_for_building(path: str) -> bool:
     return bool(_BUILD_NAME.search(name_of(path)))
-
-
-def zones_of(rule: Rule, path: str, names: Sequence[str]) -> dict[Zone, list[str]]:
-    """Return a scratch folder's children, by who wrote them."""
-    packages = _listed_packages(rule, path, names)
-    usual = rule.inside
-    if "CMakeCache.txt" in rule.holds and not _is_named_for_building(path):
-        usual = Zone.MIXED
-    if not rule.layout and not packages:
-        return {usual: list(names)}
-    zones: dict[Zone, list[str]] = {}
-    for name in names:
-        zone = next((zone for pattern, zone in rule.layout if re.fullmatch(pattern, name)), None)
-        if zone is None:
-            zone = Zone.STRAY if packages and name not in packages and name[0] != "." else usual
-        zones.setdefault(zone, []).append(name)
-    return zones
-
-
-def _listed_packages(rule: Rule, path: str, names: Sequence[str]) -> frozenset[str]:
-    """The children that the package manager recorded. Empty when it keeps no record that we can read."""
-    if not rule.ledger:
-        return frozenset()
-    file, pattern = rule.ledger
-    return frozenset(re.findall(pattern, read_text(file.replace("{folder}", path), 10**8))).intersection(
-        names
-    )
-
-
-def handmade_script(environment: str) -> str | None:
-    """Return a script in a virtual environment's `bin` that no installed package brought."""
-    folder = f"{environment}/bin"
-    suspects = [
-        name
-        for name in listing(folder)
-        if file_rules.is_handmade(name, Zone.STRAY) and "activate" not in name.lower()
-    ]
-    if not suspects:
-        return None
-    sites = [f"{environment}/lib/{python}/site-packages" for python in listing(f"{environment}/lib")]
-    records = "".join(
-        read_text(f"{site}/{name}/RECORD")
-        for site in sites
-        for name in listing(site)
-        if name.endswith(".dist-info")
-    )
-    return next((join(folder, name) for name in suspects if f"bin/{name}," not in records), None)
-
-
-def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
-    """Return what rebuilds the folder, and the lockfile that chose it. A workspace has its lockfile above."""
-    command, lockfile = rule.way_back, ""
-    for folder in upwards(parent(path)) if rule.way_back_by_lockfile else ():
-        for name, candidate in rule.way_back_by_lockfile:
-            if os.path.lexists(join(folder, name)):
-                command, lockfile = candidate, join(folder, name)
-                break
-        if lockfile or not within(parent(folder), top) or os.path.lexists(f"{folder}/.git"):
-            break
-    seen_from_there = (
-        os.path.relpath(path, parent(lockfile or path)) if command and "{name}" in command else ""
-    )
-    safe_name = shlex.quote(f"./{seen_from_there}" if seen_from_there.startswith("-") else seen_from_there)
-    return command and command.replace("{name}", safe_name), lockfile
 
 
 def _any_match(names: Sequence[str], globs: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ import os
 import stat
 from array import array
 
+from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven, Valuable
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
 from hygiene_tui.core.paths import join, relative
 from hygiene_tui.core.rules import file_rules
@@ -26,10 +27,11 @@ def measure_file(fd: int, folder: str, name: str, role: PathRole, top: str) -> M
         return None
     size = info.st_blocks * BLOCK
     hazards = {Hazard.FOREIGN: path} if os.geteuid() not in (0, info.st_uid) else {}
+    unproven = ALL_PROVEN
     if rule is file_rules.DUMP:
-        hazards[Hazard.DUMP] = path
+        unproven = Unproven(valuables={Valuable.DUMP: path})
     elif rule and file_rules.archive_is_precious(inside, contents.archive_members(path)):
-        hazards[Hazard.PRECIOUS] = path
+        unproven = Unproven(valuables={Valuable.PRECIOUS: path})
     return MeasuredPath(
         path=path,
         role=role,
@@ -43,4 +45,5 @@ def measure_file(fd: int, folder: str, name: str, role: PathRole, top: str) -> M
         newest_file=info.st_mtime,
         changed=info.st_ctime,
         hazards=hazards,
+        unproven=unproven,
     )

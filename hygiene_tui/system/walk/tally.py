@@ -1,22 +1,36 @@
 """What a walk is asked for, what each slice of it finds, and how slices add up to a Tree."""
 
 import os
+import time
 from array import array
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from heapq import nlargest
+from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.unproven import Unproven, together
 from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
-from hygiene_tui.core.rules.folders import Rule, Zone
+from hygiene_tui.core.tools.ecosystem import Proof, Rule
+
+if TYPE_CHECKING:
+    from hygiene_tui.system.walk.areas import Area
 
 BLOCK = 512
 RECENT_FOLDERS = 8
 
-# A folder to read: path, stat, the part that owns it, its zone, and its names if only some remain.
-PendingFolder = tuple[str, os.stat_result, str, Zone, list[str] | None]
+
+class Place(Enum):
+    PERSONAL = auto()
+    SCRATCH = auto()  # or another folder that goes whole, so that nothing in it is a candidate
+    STORE = auto()  # of version control
+
+
+# A folder to read: path, stat, the part that owns it, its place and area, and its names if only some remain.
+PendingFolder = tuple[str, os.stat_result, str, Place, "Area | None", list[str] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +38,11 @@ class WalkRequest:
     top: str
     finds_scratch: bool = False
     extra_rules: tuple[Rule, ...] = ()
+    proof: Proof | None = None  # for the top as a whole
+    exact: bool = False  # prove, list what is unproven and read recipes; otherwise estimate
+    finds_checkouts: bool = True
     lists_files: bool = False
+    tests_logs: bool = False  # note each listed file that cannot be a log
     shallow: bool = False
     only_names: str = ""  # in a shallow walk, a regular expression for the files that count
     top_may_be_scratch: bool = False
@@ -35,6 +53,7 @@ class WalkRequest:
     named: Mapping[str, PathRole] = field(default_factory=dict)
     folder_times: Mapping[str, float] = field(default_factory=dict)  # as they were before we disturbed them
     recent_after: float = float("inf")
+    made: float = field(default_factory=time.monotonic)  # a helper reuses a reading only within one walk
 
 
 class Tally:
@@ -57,7 +76,7 @@ class Tally:
             self.newest = max(self.newest, other.newest)
             self.newest_file = max(self.newest_file, other.newest_file)
 
-    def measured(self, part: MeasuredPath) -> MeasuredPath:
+    def measured(self, part: MeasuredPath, unproven: Unproven) -> MeasuredPath:
         shared = linked = 0
         seen, outside = Counter(self.links[::3]), array("Q")
         for inode, blocks, links in zip(self.links[::3], self.links[1::3], self.links[2::3], strict=True):
@@ -75,18 +94,21 @@ class Tally:
             newest=max(self.newest, self.newest_file),
             newest_file=self.newest_file,
             hazards=self.hazards,
+            unproven=unproven,
         )
 
 
 @dataclass(slots=True)
 class SliceTotals:
     tallies: dict[str, Tally] = field(default_factory=dict)
+    unproven: dict[str, list[Unproven]] = field(default_factory=dict)  # by owner
     marks: list[MeasuredPath] = field(default_factory=list)  # not yet measured
     files: list[MeasuredPath] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)
     recent: list[RecentFile] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     other_checkouts: list[str] = field(default_factory=list)
+    maybe_tracked: list[str] = field(default_factory=list)
     programs: list[str] = field(default_factory=list)
     apart: list[str] = field(default_factory=list)  # folders whose times are theirs alone
     top: tuple[Identity, bool] | None = None  # and whether it is a folder; None when it is missing
@@ -99,7 +121,10 @@ class SliceTotals:
     def add(self, other: "SliceTotals") -> None:
         for owner, tally in other.tallies.items():
             self.tally(owner).add(tally)
+        for owner, found in other.unproven.items():
+            self.unproven.setdefault(owner, []).append(together(found))
         self.marks += other.marks
+        self.maybe_tracked += other.maybe_tracked
         self.files += other.files
         self.protected += other.protected
         self.links += other.links
@@ -110,6 +135,9 @@ class SliceTotals:
         self.top = self.top or other.top
         self.seconds += other.seconds
 
+    def _measured(self, part: MeasuredPath) -> MeasuredPath:
+        return self.tally(part.path).measured(part, together(self.unproven.get(part.path, ())))
+
     def as_tree(self, request: WalkRequest) -> Tree:
         if self.top is None:
             return Tree(MeasuredPath(path=request.top, role=PathRole.TOP), missing=True)
@@ -119,16 +147,17 @@ class SliceTotals:
                 # Half a deletion is not activity.
                 counts = request.named.get(path) is not PathRole.LEFTOVER and path not in apart
                 self.tally(owners.above(parent(path)) or request.top).add(self.tallies[path], times=counts)
-        marked = [self.tally(part.path).measured(part) for part in self.marks]
+        marked = [self._measured(part) for part in self.marks]
         identity, is_folder = self.top
         top = MeasuredPath(path=request.top, role=PathRole.TOP, identity=identity, is_folder=is_folder)
         return Tree(
-            top=self.tally(request.top).measured(top),
+            top=self._measured(top),
             parts=tuple(sorted(marked + self.files, key=lambda part: (part.path, part.role))),
             protected=tuple(sorted(self.protected)),
             recent=tuple(self.recent),
             links=tuple(sorted(self.links, key=lambda link: link.source)),
             other_checkouts=tuple(sorted(self.other_checkouts)),
+            maybe_tracked=tuple(sorted(self.maybe_tracked)),
             programs=tuple(sorted(self.programs)),
             seconds=self.seconds,
         )

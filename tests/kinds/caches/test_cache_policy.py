@@ -7,7 +7,7 @@ import pytest
 from helpers import configure, items, layout, program, purge, python, repository, state_of, write
 from hygiene_tui.actions import delete
 from hygiene_tui.core.report import Outcome
-from hygiene_tui.kinds.caches.catalogue import VARIABLES
+from hygiene_tui.core.tools.table import CACHE_VARIABLES as VARIABLES
 from hygiene_tui.system import host
 
 OPT_IN = '[caches]\nmax_age = "30d"'

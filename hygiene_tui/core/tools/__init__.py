@@ -1,0 +1,1 @@
+"""What we know of each tool, as data. `table.py` derives every list from it."""

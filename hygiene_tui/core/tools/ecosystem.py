@@ -1,0 +1,94 @@
+"""The types that describe an ecosystem: its files, its scratch and its caches, and what proves each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+CACHE_TAG = "CACHEDIR.TAG"
+TAG = r"CACHEDIR\.TAG"
+HEX = "[0-9a-f]"
+REMADE = "its tool makes it again"
+DOWNLOADED = "the next install downloads what it needs"
+COMPILED = "the next build compiles what it needs"
+
+
+class Contents(Enum):
+    """What a folder holds, which settles how its files are proven and how its recipe is read."""
+
+    OTHER = auto()
+    NODE_PACKAGES = auto()
+    PYTHON_PACKAGES = auto()
+    ONE_PACKAGE = auto()  # a download, unpacked in one go
+    CARGO_OUTPUT = auto()
+    CMAKE_OUTPUT = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proof:
+    """What shows that a file in a folder comes back. With nothing set, only bytecode is proven."""
+
+    contents: Contents = Contents.OTHER
+    layout: str = ""  # a regular expression for the relative paths that only the tool writes
+    compiled: bool = False  # a file whose first bytes are a compiler's is proven
+    stamps: tuple[str, ...] = ()  # globs for what the tool writes last: nothing later is proven
+    inner: tuple[tuple[str, "Proof"], ...] = ()  # folders whose relative path matches have their own proof
+    listed_in: tuple[str, str] | None = (
+        None  # a file that must list each of those, and the expression for one
+    )
+    own_links: bool = False  # a link that stays inside the folder is proven
+
+
+NO_PROOF = Proof()
+BY_FIRST_BYTES = Proof(compiled=True)
+
+
+def unpacked(pattern: str, *stamps: str) -> tuple[tuple[str, Proof], ...]:
+    """Return a `Proof.inner` for folders that each hold one downloaded package."""
+    return ((pattern, Proof(contents=Contents.ONE_PACKAGE, stamps=stamps)),)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    """A folder is scratch when it meets every one of `names`, `beside` and `holds` that the rule sets."""
+
+    label: str
+    names: tuple[str, ...] = ()  # its own name is one of these
+    beside: tuple[str, ...] = ()  # one of these globs matches a sibling
+    holds: tuple[str, ...] = ()  # it directly contains all of these
+    proof: Proof = NO_PROOF
+    needs_no_proof_in_tasks: bool = False  # declaring a `tasks` root is consent to lose its big files
+    own_names: str = ""  # if set, any other name directly in it suggests that the folder is a person's
+    holds_dependencies: bool = False  # the project runs from it
+    keeps_reports: bool = False  # test reports lie among its output, and stay
+    plain_word: bool = False  # people name their own folders so too
+    risk: str = ""
+    doubt: str = ""  # why nothing is known to bring it back
+    command: str = ""  # rebuilds it, when it is run beside it
+    command_by_lockfile: tuple[tuple[str, str], ...] = ()
+    way_back: str | None = None  # a sentence, where no command is known
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cache:
+    name: str
+    # Each begins with `~` or with a variable. `%cache` stands for the usual cache folders of the platform.
+    places: tuple[str, ...]
+    macos_places: tuple[str, ...] = ()
+    holds: str  # a regular expression for the names directly in it; a folder's name ends in a slash
+    signs: tuple[str, ...]  # globs, one of which must match when it is not in its usual place
+    proof: Proof = NO_PROOF
+    way_back: str = DOWNLOADED
+    children: str = ""  # a glob: each child that matches is an item, and the folder itself stays
+    command: tuple[str, ...] = ()  # cleans `{path}`; without one, the folder is removed
+    env: Mapping[str, str] = field(default_factory=dict)
+    caution: str = ""  # why it may hold what no download brings back
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ecosystem:
+    name: str
+    manifests: tuple[str, ...] = ()  # globs for the files that make a folder a project
+    lockfiles: tuple[str, ...] = ()
+    scratch: tuple[Rule, ...] = ()
+    caches: tuple[Cache, ...] = ()
+    checks: tuple[str, str, str] | None = None  # a project's file, and the commands that build and test it

@@ -1,0 +1,180 @@
+"""The other ecosystems: the JVM, .NET, Elixir, PHP, Ruby, Dart and Terraform."""
+
+from dataclasses import replace
+
+from hygiene_tui.core.tools.ecosystem import (
+    BY_FIRST_BYTES,
+    HEX,
+    REMADE,
+    TAG,
+    Cache,
+    Ecosystem,
+    Proof,
+    Rule,
+    unpacked,
+)
+
+_GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+_DOTNET = ("*.csproj", "*.fsproj", "*.vbproj")
+_ANDROID = replace(
+    BY_FIRST_BYTES, layout=r"(?:[^/]+/)?(?:intermediates|kotlin|\.transforms|flutter_build)/.*"
+)
+_TARGET = Rule(label="maven target", names=("target",), proof=BY_FIRST_BYTES, keeps_reports=True)
+
+MAVEN = Ecosystem(
+    name="Maven and sbt",
+    manifests=("pom.xml", "build.sbt"),
+    checks=("pom.xml", "mvn -q compile", "mvn -q test"),
+    scratch=(
+        replace(_TARGET, beside=("pom.xml",), command="mvn package"),
+        replace(_TARGET, label="sbt target", beside=("build.sbt",), command="sbt compile"),
+    ),
+    caches=(
+        Cache(
+            name="Maven repository",
+            places=("~/.m2/repository",),
+            holds=r".*/|.*\.xml(\.sha1)?|.*\.properties",
+            signs=("org/apache/maven",),
+            way_back="the next build downloads what was published",
+            caution="it also holds what `mvn install` built here, which no download brings back",
+        ),
+    ),
+)
+
+GRADLE = Ecosystem(
+    name="Gradle",
+    manifests=_GRADLE,
+    lockfiles=("gradle.lockfile",),
+    checks=("gradlew", "./gradlew assemble", "./gradlew test"),
+    scratch=(
+        Rule(
+            label="gradle output",
+            names=("build",),
+            beside=_GRADLE,
+            proof=_ANDROID,
+            keeps_reports=True,
+            command="gradle assemble",
+            command_by_lockfile=(("gradlew", "./gradlew assemble"),),
+        ),
+        Rule(
+            label="gradle output",
+            names=(".gradle",),
+            beside=_GRADLE,
+            proof=Proof(layout=r"[^/]+/.*\.(?:bin|lock)|[^/]+/(?:gc|cache)\.properties"),
+            way_back=REMADE,
+        ),
+    ),
+    caches=(
+        Cache(
+            name="Gradle cache",
+            places=("$GRADLE_USER_HOME/caches", "~/.gradle/caches"),
+            holds=rf"\d[\w.-]*/|[a-z-]+-\d+/|keyrings/|{TAG}|[\w-]+\.(lock|properties)",
+            signs=("modules-[0-9]*", "journal-[0-9]*"),
+            proof=replace(BY_FIRST_BYTES, layout=rf".*/{HEX}{{30,}}(?:/.*)?|.*\.(?:bin|lock)|{TAG}"),
+            way_back="the next build downloads and compiles what it needs",
+        ),
+    ),
+)
+
+DOTNET = Ecosystem(
+    name=".NET",
+    manifests=_DOTNET,
+    scratch=(
+        Rule(
+            label=".net output",
+            names=("bin",),
+            beside=_DOTNET,
+            proof=BY_FIRST_BYTES,
+            own_names=r"(?i)debug.*|release.*|x64|x86|arm64|any ?cpu|net.*|\..*",
+            command="dotnet build",
+        ),
+        Rule(
+            label=".net output", names=("obj",), beside=_DOTNET, proof=BY_FIRST_BYTES, command="dotnet build"
+        ),
+    ),
+)
+
+ELIXIR = Ecosystem(
+    name="Elixir",
+    manifests=("mix.exs",),
+    lockfiles=("mix.lock",),
+    scratch=(
+        Rule(
+            label="elixir build",
+            names=("_build",),
+            beside=("mix.exs",),
+            proof=BY_FIRST_BYTES,
+            command="mix compile",
+        ),
+        Rule(
+            label="elixir deps",
+            names=("deps",),
+            beside=("mix.exs",),
+            proof=Proof(inner=unpacked("[^/]+", ".hex"), listed_in=("../mix.lock", r'"(\w+)"(?::| =>)')),
+            holds_dependencies=True,
+            plain_word=True,
+            command="mix deps.get",
+            command_by_lockfile=(("mix.lock", "mix deps.get"),),
+        ),
+    ),
+)
+
+PHP = Ecosystem(
+    name="PHP",
+    manifests=("composer.json",),
+    lockfiles=("composer.lock",),
+    scratch=(
+        Rule(
+            label="composer vendor",
+            names=("vendor",),
+            beside=("composer.json",),
+            holds=("autoload.php",),
+            proof=Proof(
+                inner=unpacked("[^/]+/[^/]+"),
+                listed_in=("composer/installed.json", r'"name": ?"([^/"]+/[^/"]+)"'),
+            ),
+            holds_dependencies=True,
+            command="composer install",
+            command_by_lockfile=(("composer.lock", "composer install"),),
+        ),
+    ),
+)
+
+RUBY = Ecosystem(name="Ruby", manifests=("Gemfile",), lockfiles=("Gemfile.lock",))
+
+DART = Ecosystem(
+    name="Dart",
+    manifests=("pubspec.yaml",),
+    scratch=(
+        Rule(
+            label="dart tool",
+            names=(".dart_tool",),
+            beside=("pubspec.yaml",),
+            proof=_ANDROID,
+            command="dart pub get",
+        ),
+        Rule(
+            label="flutter build",
+            names=("build",),
+            beside=("pubspec.yaml",),
+            proof=_ANDROID,
+            keeps_reports=True,
+            way_back="flutter build",  # it needs a platform
+        ),
+    ),
+)
+
+TERRAFORM = Ecosystem(
+    name="Terraform",
+    manifests=("*.tf",),
+    scratch=(
+        Rule(
+            label="terraform",
+            names=(".terraform",),
+            beside=("*.tf",),
+            proof=BY_FIRST_BYTES,
+            own_names=r"providers|modules|plugins|\..*",  # `environment` selects the workspace
+            command="terraform init",
+        ),
+    ),
+)

@@ -1,0 +1,212 @@
+"""Ecosystems that compile to machine code: Rust, C and C++, Go, Swift, Zig and Haskell."""
+
+from dataclasses import replace
+
+from hygiene_tui.core.tools.ecosystem import (
+    BY_FIRST_BYTES,
+    CACHE_TAG,
+    COMPILED,
+    HEX,
+    REMADE,
+    TAG,
+    Cache,
+    Contents,
+    Ecosystem,
+    Proof,
+    Rule,
+    unpacked,
+)
+
+CARGO_RECORDS = (".rustc_info.json", "*/.fingerprint/*/*", "*/*/.fingerprint/*/*")
+CMAKE_RECORDS = (".ninja_log", ".ninja_deps")
+_FETCHED = "the next build downloads what it needs"
+
+_UNIT = rf"[^/]+-{HEX}{{16}}"
+_TARGET = Rule(
+    label="cargo target",
+    proof=Proof(
+        contents=Contents.CARGO_OUTPUT,
+        compiled=True,
+        layout=rf"(?:[^/]+/){{1,3}}(?:(?:deps|examples)/{_UNIT}(?:\..*)?|incremental/[^/]+/s-.*\.(?:bin|o|bc|lock)"
+        rf"|\.fingerprint/{_UNIT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
+        rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp))"
+        r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)",
+        stamps=("*/.fingerprint/*/*.json", "*/*/.fingerprint/*/*.json"),
+    ),
+    way_back="cargo build",
+)
+_REGISTRY = Proof(
+    layout=rf"cache/[^/]+/[^/]+\.crate|index/[^/]+/(?:\.cache/.*|config\.json)|{TAG}",
+    inner=unpacked("src/[^/]+/[^/]+", ".cargo-ok"),
+)
+RUST = Ecosystem(
+    name="Rust",
+    manifests=("Cargo.toml",),
+    lockfiles=("Cargo.lock",),
+    checks=("Cargo.toml", "cargo build", "cargo test"),
+    scratch=(
+        replace(
+            _TARGET,
+            names=("target",),
+            beside=("Cargo.toml",),
+            keeps_reports=True,
+            command="cargo build",
+            command_by_lockfile=(("Cargo.lock", "cargo build --locked"),),
+        ),
+        replace(_TARGET, holds=(".rustc_info.json", CACHE_TAG)),
+        Rule(label="tagged cache", names=("registry",), holds=(CACHE_TAG,), proof=_REGISTRY, way_back=REMADE),
+    ),
+    caches=(
+        Cache(
+            name="Cargo registry",
+            places=("$CARGO_HOME/registry", "~/.cargo/registry"),
+            holds=rf"(cache|index|src)/|{TAG}",
+            signs=("cache/*/*.crate",),
+            proof=_REGISTRY,
+            way_back=_FETCHED,
+        ),
+        Cache(
+            name="Cargo git cache",
+            places=("$CARGO_HOME/git", "~/.cargo/git"),
+            holds=rf"(db|checkouts)/|{TAG}",
+            signs=("checkouts/*/*/.cargo-ok",),
+            way_back="the next build fetches what is still on its server",
+            caution="a lockfile may name a commit that its server no longer has",
+        ),
+    ),
+)
+
+CMAKE = Ecosystem(
+    name="C and C++",
+    manifests=("CMakeLists.txt",),
+    checks=("CMakeLists.txt", "cmake -B build && cmake --build build", "ctest --test-dir build"),
+    scratch=(
+        Rule(
+            label="cmake build",
+            beside=("CMakeLists.txt",),
+            holds=("CMakeCache.txt",),
+            proof=Proof(
+                contents=Contents.CMAKE_OUTPUT,
+                compiled=True,
+                layout=r"(?:.*/)?CMakeFiles/.*(?:\.o\.d|/compiler_depend\.internal|/CMake\w+CompilerId\.\w+)"
+                r"|\.ninja_deps",
+                # Each run of make creates `Progress`, and removes it if it succeeds.
+                stamps=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
+                inner=unpacked("_deps/[^/]+-src"),
+            ),
+        ),
+    ),
+    caches=(
+        # Its settings may lie in the same folder, and its own command spares them.
+        Cache(
+            name="ccache",
+            places=("$CCACHE_DIR", "%cache/ccache", "~/.ccache"),
+            holds=rf"[0-9a-f]/|tmp/|lock/|stats|ccache\.conf|inode-cache.*|{TAG}",
+            signs=("[0-9a-f]/stats", "[0-9a-f]/[0-9a-f]/stats"),
+            proof=Proof(
+                layout=rf"(?:{HEX}/)+(?:[0-9a-z]{{20,}}[\w.-]*|stats|{TAG})|(?:tmp/)?inode-cache.*|lock/.*"
+            ),
+            command=("ccache", "--clear"),
+            env={"CCACHE_DIR": "{path}"},
+            way_back=COMPILED,
+        ),
+    ),
+)
+
+GO = Ecosystem(
+    name="Go",
+    manifests=("go.mod", "go.work"),
+    lockfiles=("go.sum",),
+    checks=("go.mod", "go build ./...", "go test ./..."),
+    caches=(
+        Cache(
+            name="Go module cache",
+            places=("$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"),
+            holds=r"cache/|[a-z0-9!.-]+\.[a-z]+(@v.*)?/",
+            signs=("cache/download",),
+            proof=Proof(
+                layout=r"cache/(?:download/(?:.*/@v/[^/]+|sumdb/.*)|lock)", inner=unpacked(r".*@v\d[^/]*")
+            ),
+            way_back=_FETCHED,
+        ),
+        Cache(
+            name="Go build cache",
+            places=("$GOCACHE", "%cache/go-build"),
+            holds=r"[0-9a-f]{2}/|README|(trim|testexpire|log)\.txt",
+            signs=("ff",),
+            proof=Proof(layout=rf"{HEX}{{2}}/{HEX}+-[ad](?:/[^/]+)?|README|(?:trim|testexpire|log)\.txt"),
+            way_back=COMPILED,
+        ),
+    ),
+)
+
+_XCODE = Proof(
+    compiled=True,
+    layout=r"(?:.*/)?(?:[^/]+\.noindex|ModuleCache|index-build|index/store)/.*"
+    r"|.*\.swift(?:module|deps|doc|sourceinfo)|build\.db",
+)
+SWIFT = Ecosystem(
+    name="Swift",
+    manifests=("Package.swift", "Podfile"),
+    lockfiles=("Package.resolved", "Podfile.lock"),
+    checks=("Package.swift", "swift build", "swift test"),
+    scratch=(
+        Rule(
+            label="swift build",
+            names=(".build",),
+            beside=("Package.swift",),
+            proof=_XCODE,
+            command="swift build",
+        ),
+        Rule(
+            label="cocoapods",
+            names=("Pods",),
+            beside=("Podfile",),
+            proof=Proof(inner=unpacked("[^/]+"), listed_in=("Manifest.lock", r'\n  - "?([^/ "\n]+)')),
+            command="pod install",
+            command_by_lockfile=(("Podfile.lock", "pod install"),),
+        ),
+        Rule(label="xcode build", names=("DerivedData",), proof=_XCODE, way_back="Xcode builds it again"),
+    ),
+    caches=(
+        Cache(
+            name="Xcode DerivedData",
+            places=(),
+            macos_places=("~/Library/Developer/Xcode/DerivedData",),
+            holds=r".*-[a-z]{28}/|.*\.noindex/",
+            signs=("*/info.plist",),
+            proof=_XCODE,
+            way_back=COMPILED,
+        ),
+    ),
+)
+
+ZIG = Ecosystem(
+    name="Zig",
+    manifests=("build.zig",),
+    checks=("build.zig", "zig build", "zig build test"),
+    scratch=(
+        Rule(
+            label="zig output",
+            names=("zig-cache", ".zig-cache", "zig-out"),
+            beside=("build.zig",),
+            proof=replace(BY_FIRST_BYTES, layout=rf"[hoz]/{HEX}{{32}}(?:[./].*)?"),
+            command="zig build",
+        ),
+    ),
+)
+
+HASKELL = Ecosystem(
+    name="Haskell",
+    manifests=("stack.yaml", "*.cabal"),
+    scratch=(
+        Rule(
+            label="haskell build",
+            names=(".stack-work", "dist-newstyle"),
+            beside=("stack.yaml", "*.cabal"),
+            proof=replace(BY_FIRST_BYTES, layout=r".*/build/.*\.(?:dyn_|p_)?hi|stack\.sqlite3"),
+            command="cabal build",
+            command_by_lockfile=(("stack.yaml", "stack build"),),
+        ),
+    ),
+)

@@ -1,0 +1,212 @@
+"""Node: npm, pnpm, Yarn and bun, and the frameworks' output."""
+
+import re
+from dataclasses import dataclass, replace
+
+from hygiene_tui.core.tools.ecosystem import (
+    HEX,
+    REMADE,
+    TAG,
+    Cache,
+    Contents,
+    Ecosystem,
+    Proof,
+    Rule,
+    unpacked,
+)
+
+MANIFEST = "package.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Manager:
+    program: str
+    install: str
+    lockfiles: tuple[str, ...]
+    ledgers: tuple[tuple[str, str], ...]  # a project's file that lists what is installed, and a package in it
+
+
+NPM = Manager(
+    "npm",
+    "npm ci",
+    ("package-lock.json", "npm-shrinkwrap.json"),
+    (("node_modules/.package-lock.json", r'node_modules/((?:@[^/"]+/)?[^/"]+)": ?\{'),),
+)
+MANAGERS = (
+    Manager(
+        "pnpm",
+        "pnpm install --frozen-lockfile",
+        ("pnpm-lock.yaml",),
+        (("node_modules/.pnpm/lock.yaml", r"\n  '?/?((?:@[^/\s]+/)?[^@/\s']+)[@/]"),),
+    ),
+    Manager(
+        "yarn",
+        "yarn install",
+        ("yarn.lock",),
+        (
+            ("node_modules/.yarn-integrity", r'\n    "(@?[^@"]+)@'),
+            ("node_modules/.yarn-state.yml", r'\n"(@?[^@"]+)@'),
+        ),
+    ),
+    Manager("bun", "bun install", ("bun.lock", "bun.lockb"), (("bun.lock", r'\["(@?[^@"]+)@'),)),
+    NPM,
+)
+RECORDS = (".package-lock.json", ".modules.yaml", ".pnpm/lock.yaml", ".pnpm-workspace-state*", ".yarn-*")
+
+_BUNDLERS = (
+    r"\.vite/deps\w*/[^/]+\.(?:js|js\.map|json)"
+    rf"|\.cache/(?:babel-loader/{HEX}+\.json(?:\.gz)?|.*\.pack(?:\.gz)?(?:\.old)?)"
+)
+_PACKAGES = Rule(
+    label="node_modules",
+    names=("node_modules",),
+    proof=Proof(contents=Contents.NODE_PACKAGES, layout=_BUNDLERS),
+    needs_no_proof_in_tasks=True,
+    holds_dependencies=True,
+    way_back="install its packages again",
+    command_by_lockfile=tuple((name, each.install) for each in MANAGERS for name in each.lockfiles),
+)
+_OUTPUT = Rule(
+    label="node output",
+    names=(".nuxt", ".svelte-kit", ".angular", ".docusaurus", ".astro"),
+    beside=(MANIFEST,),
+    proof=Proof(layout=r"cache/\d[\d.]*/.*"),  # Angular's
+    command="npm run build",
+    command_by_lockfile=tuple(
+        (name, f"{each.program} run build") for each in MANAGERS for name in each.lockfiles
+    ),
+)
+_NEXT = Proof(
+    layout=r"(?:dev/)?(?:cache/(?:(?:webpack|swc|images|fetch-cache|turbopack|eslint)/.*|\.tsbuildinfo)"
+    r"|(?:build|server|static)/.*\.(?:js|css|map|rsc|meta|nft\.json))",
+    stamps=("trace", "dev/trace", "cache/images", "cache/fetch-cache"),
+)
+
+PNPM = Cache(
+    name="pnpm store",
+    places=(
+        "$pnpm_config_store_dir",
+        "$PNPM_CONFIG_STORE_DIR",
+        "$npm_config_store_dir",
+        "$NPM_CONFIG_STORE_DIR",
+        "$PNPM_HOME/store",
+        "$XDG_DATA_HOME/pnpm/store",
+        "~/.local/share/pnpm/store",
+        "~/.pnpm-store",
+    ),
+    macos_places=("~/Library/pnpm/store",),
+    holds=r"v\d+/",
+    signs=("v*/files/[0-9a-f][0-9a-f]",),
+    proof=Proof(
+        layout=rf"(?:files|index)/{HEX}{{2}}/{HEX}{{30,}}(?:-exec|-.*\.(?:json|mpk))?"
+        rf"|index\.db(?:-wal|-shm)?|projects/{HEX}+|links/.*/{HEX}{{30,}}/node_modules/.*"
+    ),
+    children="v[0-9]*",
+    # Pruning also clears pnpm's cache folder, where `pnpm dlx` programs run, and which nobody previewed.
+    command=("pnpm", "store", "prune", "--store-dir={path}", "--config.cache-dir={path}/tmp"),
+    env={"COREPACK_ENABLE_NETWORK": "0"},
+)
+BUN = Cache(
+    name="bun cache",
+    places=(
+        "$BUN_INSTALL_CACHE_DIR",
+        "$BUN_INSTALL/install/cache",
+        "$XDG_CACHE_HOME/.bun/install/cache",
+        "~/.bun/install/cache",
+    ),
+    holds=r".*@.*|[0-9a-f-]+\.(npm|git/)|\.tmp/|links/",
+    signs=("*@@@*", "@*/*@@@*"),
+    proof=Proof(layout=r"[0-9a-f-]+\.npm", inner=unpacked(r"(?:@[^/]+/)?[^/]+@@@\d+"), own_links=True),
+)
+PLAYWRIGHT = Cache(
+    name="Playwright browser",
+    places=("$PLAYWRIGHT_BROWSERS_PATH", "%cache/ms-playwright"),
+    holds=r"(chromium|firefox|webkit|ffmpeg|android)[a-z0-9_.-]*-\d+/|mcp-.*/|\.links/|\.settings/|__dirlock/",
+    signs=("*/INSTALLATION_COMPLETE",),
+    proof=Proof(contents=Contents.ONE_PACKAGE, stamps=("INSTALLATION_COMPLETE",)),
+    children="*-*",
+    way_back="playwright install",
+    caution="Playwright does not download it again by itself, so its tests fail until you do",
+)
+BROWSER_PROFILE = re.compile(r"mcp-.*")
+
+NODE = Ecosystem(
+    name="Node",
+    manifests=(MANIFEST,),
+    lockfiles=tuple(name for each in MANAGERS for name in each.lockfiles),
+    scratch=(
+        replace(_PACKAGES, beside=(MANIFEST,), command="npm install"),
+        _PACKAGES,
+        _OUTPUT,
+        replace(
+            _OUTPUT, label=".next", names=(".next",), beside=(), proof=_NEXT, needs_no_proof_in_tasks=True
+        ),
+        Rule(
+            label="node output",
+            names=(".parcel-cache",),
+            beside=(MANIFEST,),
+            proof=Proof(layout=rf"(?:\w+-)?{HEX}{{16}}[\w.-]*|(?:data|lock)\.mdb"),
+            way_back=REMADE,
+        ),
+        Rule(
+            label="nx cache",
+            names=(".nx",),
+            beside=("nx.json", MANIFEST),
+            proof=Proof(layout=r"cache/(?:\d+|terminalOutputs)/.*|workspace-data/.*"),
+            way_back=REMADE,
+        ),
+        Rule(
+            label=".turbo",
+            names=(".turbo",),
+            proof=Proof(
+                layout=rf"cache/{HEX}+(?:\.tar\.zst|-\w+\.json)|turbo-[^/]+\.log|(?:daemon|cookies)/.*"
+            ),
+            needs_no_proof_in_tasks=True,
+            way_back=REMADE,
+        ),
+    ),
+    caches=(
+        PNPM,
+        Cache(
+            name="npm cache",
+            places=("$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"),
+            holds=rf"(content|index)-v\d+/|tmp/|_lastverified|{TAG}",
+            signs=("content-v*", "index-v*"),
+            proof=Proof(
+                layout=rf"(?:content-v\d+/\w+|index-v\d+)/{HEX}{{2}}/{HEX}{{2}}/{HEX}+"
+                rf"|tmp/{HEX}{{8}}[0-9a-f-]*|_lastverified|{TAG}"
+            ),
+        ),
+        Cache(
+            name="npx package",
+            places=("$npm_config_cache/_npx", "$NPM_CONFIG_CACHE/_npx", "~/.npm/_npx"),
+            holds=r"[0-9a-f]+/",
+            signs=("*/node_modules",),
+            children="[!.]*",
+            way_back="npx downloads it when it next runs",
+        ),
+        BUN,
+        Cache(
+            name="Yarn 1 cache",
+            places=("$YARN_CACHE_FOLDER", "%cache/yarn"),
+            macos_places=("~/Library/Caches/Yarn",),
+            holds=r"v\d+/|\.tmp/",
+            signs=("v*/npm-*",),
+            proof=Proof(
+                inner=unpacked(
+                    r"v\d+/npm-[^/]+", "node_modules/*/.yarn-metadata.json", "*/*/*/.yarn-metadata.json"
+                ),
+            ),
+        ),
+        # Not YARN_CACHE_FOLDER: since Yarn 2 that is a project's own cache, which it may have committed.
+        Cache(
+            name="Yarn cache",
+            places=("$YARN_GLOBAL_FOLDER/cache", "$XDG_DATA_HOME/yarn/berry/cache", "~/.yarn/berry/cache"),
+            holds=r".*-[0-9a-f]{10}-\w+\.zip|.*\.tmp|\.gitignore",
+            signs=("*.zip",),
+            proof=Proof(layout=rf"[^/]+-{HEX}{{10}}-\w+\.zip|\.gitignore"),
+            way_back="yarn install",
+        ),
+        PLAYWRIGHT,
+    ),
+)

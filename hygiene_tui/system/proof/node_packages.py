@@ -1,0 +1,151 @@
+"""A `node_modules` folder: what its manager's record proves, and what installs the same packages again."""
+
+import math
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from hygiene_tui.core.paths import join, parent, relative, upwards, within
+from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, NPM, Manager
+from hygiene_tui.core.units import MINUTE
+from hygiene_tui.system.host import read_text
+from hygiene_tui.system.proof.prover import (
+    Entry,
+    Prover,
+    Written,
+    comes_from,
+    first_bytes,
+    link_target,
+    mtime_of,
+)
+
+_PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/@.][^/]*)$")
+_HOLDS_PACKAGES = re.compile(r"/node_modules(?:/@[^/]+|/\.bin)?$")
+_LOCAL = re.compile(r"""((?:@[\w.-]+/)?[\w.-]+)(?:@|": ?\{[^{}]*?"resolved": ?")file:([^"'\n#():]+)""")
+_WORKSPACE_DEPTH = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """A manager's record of what it installed."""
+
+    manager: Manager
+    project: str  # where the manager ran
+    path: str
+    packages: frozenset[str]  # those that it can install again
+    local: tuple[str, ...]  # the tarballs and folders that packages came from
+    time: float
+
+
+class NodeProver(Prover):
+    def inputs(self) -> Sequence[str]:
+        ledger = read_ledger(self.top, self.walk)
+        return ledger.local if ledger else ()
+
+    def written(
+        self, folder: str, info: os.stat_result, entries: Sequence[Entry], around: Written | None
+    ) -> Written | None:
+        package = _PACKAGE.search(folder, max(0, len(folder) - 250))
+        ledger = package and read_ledger(self.top, self.walk)
+        manifest = next((each for name, each in entries if name == MANIFEST), None) if ledger else None
+        if not (package and ledger and manifest and package[1] in ledger.packages):
+            return around  # a package may ship a `node_modules` of its own
+        # An edit of `package.json` must not vouch for itself, so the folder and its other entries count too.
+        start = min(manifest.st_mtime, info.st_mtime)
+        others = sorted(each.st_mtime for name, each in entries if name != MANIFEST) or [start]
+        # npm gives each file the time of the install. The others link or copy older files from a store.
+        is_fresh = ledger.manager is NPM
+        about = min(start, others[len(others) // 2 if is_fresh else -1])
+        if about > ledger.time + MINUTE:
+            return None
+        earliest = start - MINUTE if is_fresh else -math.inf
+        return Written(about, max(about, ledger.time), earliest, manifest.st_ctime)
+
+    def _not_installed(
+        self, fd: int, folder: str, files: Sequence[Entry], written: Written | None
+    ) -> Sequence[Entry]:
+        rest = super()._not_installed(fd, folder, files, written)
+        if rest and _HOLDS_PACKAGES.search(folder) and (ledger := read_ledger(self.top, self.walk)):
+            return [each for each in rest if not self._leads_to_a_package(fd, folder, each, ledger)]
+        return rest
+
+    def _leads_to_a_package(self, fd: int, folder: str, entry: Entry, ledger: Ledger) -> bool:
+        """Whether it is one of the manager's links, or the script that pnpm writes in place of one."""
+        name, info = entry
+        if not Written(ledger.time, ledger.time).covers(info):
+            return False
+        if stat.S_ISLNK(info.st_mode):
+            target = link_target(folder, name) if self.exact else self.top
+            return within(target, self.top) or within(target, join(ledger.project, "node_modules"))
+        return folder.endswith("/.bin") and first_bytes(fd, name, 18) == b"#!/bin/sh\nbasedir="
+
+
+@lru_cache(maxsize=16)
+def read_ledger(top: str, walk: float) -> Ledger | None:
+    """Return the newest record that covers the folder. In a workspace it lies further up."""
+    for project in islice(upwards(parent(top)), _WORKSPACE_DEPTH):
+        found = [
+            (name.startswith("node_modules/"), time, join(project, name), pattern, manager)
+            for manager in MANAGERS
+            for name, pattern in manager.ledgers
+            if (time := mtime_of(join(project, name))) < math.inf
+        ]
+        if found:
+            is_inside, time, path, pattern, manager = max(found)
+            text = read_text(path, 10**8)
+            if project != parent(top) and relative(parent(top), project) not in text:
+                return None
+            named = _LOCAL.findall(text) if "file:" in text else []
+            local = {name: os.path.normpath(os.path.join(project, place)) for name, place in named}
+            gone = {name for name, place in local.items() if not comes_from(place, top)}
+            packages = frozenset(re.findall(pattern, text)) - gone
+            # A lockfile's time says nothing about the install.
+            return Ledger(
+                manager, project, path, packages, (*local.values(),), time if is_inside else math.inf
+            )
+        if os.path.lexists(f"{project}/.git"):
+            break
+    return None
+
+
+def commands(ledger: Ledger) -> Iterator[tuple[str, ...]]:
+    """Yield what installs the recorded packages, those that were added by hand too."""
+    manager = ledger.manager
+    lockfiles = [path for name in manager.lockfiles if os.path.exists(path := join(ledger.project, name))]
+    if lockfiles or manager is not NPM:
+        yield tuple(manager.install.split()) if lockfiles else (manager.program, "install")
+    if manager is NPM:
+        locked = _versions(lockfiles[0]) if lockfiles else {}
+        extra = [
+            f"{name}@{spec}" for name, spec in _versions(ledger.path).items() if locked.get(name) != spec
+        ]
+        if extra or not lockfiles:
+            yield "npm", "install", "--no-save", "--prefix=.", "--", *extra
+
+
+def _versions(lockfile: str) -> dict[str, str]:
+    """Return what to ask npm for, by the name of each package at the top. Links are saved, not installed."""
+    import json  # here, as only a recheck needs it
+
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        packages = json.loads(read_text(lockfile, 10**8).lstrip("\ufeff"))["packages"].items()
+        named = ((key.removeprefix("node_modules/"), each) for key, each in packages if _is_at_top(key))
+        return {name: _spec(name, each) for name, each in named if not each.get("link")}
+    return {}
+
+
+def _is_at_top(key: str) -> bool:
+    return key.startswith("node_modules/") and key.count("node_modules/") == 1
+
+
+def _spec(name: str, package: Mapping[str, Any]) -> str:
+    source, version = str(package.get("resolved", "")), str(package.get("version", "*"))
+    if source and "/-/" not in source:  # not from a registry
+        return source
+    return version if package.get("name", name) == name else f"npm:{package['name']}@{version}"
