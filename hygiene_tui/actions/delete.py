@@ -1,7 +1,6 @@
 """The one path for every deletion. The caller has judged the item again a moment ago."""
 
 import os
-import shlex
 import stat
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,18 +12,20 @@ from typing import assert_never
 from hygiene_tui.actions import programs
 from hygiene_tui.actions.empty_log import empty_log
 from hygiene_tui.actions.move_worktree import is_movable, move_worktree, repair_record
-from hygiene_tui.actions.records import LockfileHashes, record_of
+from hygiene_tui.actions.records import LockfileHashes, record_of, result_for
 from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.saver import ItemSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep, planned_leftover, rename_back, set_mtime
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.item import Item
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.steps import (
+    DropShelf,
     EmptyLog,
     FinishLeftover,
     RemoveBuildCache,
@@ -36,6 +37,7 @@ from hygiene_tui.core.steps import (
     Step,
 )
 from hygiene_tui.store.journal import NO_ROOM, Journal
+from hygiene_tui.store.shelves import read_shelf, shelves_folder
 from hygiene_tui.system.containers.container_engine import connection
 from hygiene_tui.system.descriptors import open_exactly
 from hygiene_tui.system.git import git_files
@@ -55,8 +57,9 @@ class Deleter:
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
         self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
-        self._saved: dict[str, save.Saved] = {}  # by path
+        self._savers: dict[str, ItemSaver] = {}  # by path, until the item's result is known
         self._hashes = LockfileHashes()
+        save.remove_drafts(shelves_folder(journal.folder))
 
     def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
         """Journal and take the steps, until one fails. Raises for an unknown step, or for none.
@@ -69,35 +72,73 @@ class Deleter:
         for step in first:
             outcome = self._take(item, step)
             result = outcome if isinstance(outcome, ItemResult) else outcome()
-            if result.outcome is not Outcome.DELETED:
-                return result
-        return self._take(item, last)
+            if result.outcome is Outcome.DELETED:
+                continue
+            if not (isinstance(step, SaveShelf) and step.optional):
+                return self._with_shelf(item, result, is_in_place=True)
+            if saver := self._savers.pop(item.path, None):
+                saver.drop()
+        outcome = self._take(item, last)
+        if isinstance(outcome, ItemResult):
+            saver = self._savers.get(item.path)
+            # Git may refuse, and a tool's clean-up may pass the saved files by.
+            stays = saver and os.path.lexists(item.path) and not saver.change_in(item.path)
+            return self._with_shelf(item, outcome, bool(stays) or outcome.outcome is Outcome.SKIPPED)
+        return lambda: self._with_shelf(item, outcome(), is_in_place=False)
 
     def _result(self, item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
-        if outcome is Outcome.DELETED and (saved := self._saved.get(item.path)):
-            shelf = saved.shelf
-            kept = f"{words.count(shelf.files, 'file')} saved to shelf {shelf.id} ({words.size(shelf.size)})"
-            detail = "; ".join(filter(None, (detail, kept)))
         return replace(self._records[item.path], outcome=outcome, detail=detail)
 
     def _save(self, item: Item, step: SaveShelf) -> ItemResult:
-        saved = self._saved[item.path] = save.save(step)
-        way_back = f"hygiene restore {shlex.quote(item.path)}"
-        self._records[item.path] = replace(self._records[item.path], shelf=saved.shelf.id, way_back=way_back)
-        self._begin(item, None)
-        change = saved.change_in(item.path)
-        return self._cancel(item, change) if change else self._result(item, Outcome.DELETED)
+        saver = ItemSaver(step, RemoveTree.of(item))
+        if not saver.is_needed:
+            return self._result(item, Outcome.DELETED)
+        self._savers[item.path] = saver
+        if change := saver.save():
+            return self._result(item, Outcome.SKIPPED, change)
+        if saver.shelf:  # the `begin` of a rename would say so too, but not every item is renamed
+            self._records[item.path] = _naming_shelf(self._records[item.path], item, saver)
+            self._begin(item, None)
+        return self._result(item, Outcome.DELETED)
 
-    def _cancel(self, item: Item, change: str) -> ItemResult:
-        """The item is whole at its own path, so its shelf is only an outdated copy."""
-        save.drop(self._saved.pop(item.path).shelf)
-        return replace(self._result(item, Outcome.SKIPPED, change), shelf="", way_back=item.way_back)
+    def _with_shelf(self, item: Item, result: ItemResult, is_in_place: bool) -> ItemResult:
+        """Return the final result. While the saved files are in place, their shelf is a needless copy."""
+        saver, went = self._savers.pop(item.path, None), result.outcome is Outcome.DELETED
+        notes = [result.detail]
+        if saver and is_in_place:
+            with suppress(OSError):
+                saver.drop()
+            if not saver.shelf:
+                result = replace(
+                    result, shelf="", shelf_size=0, way_back=result_for(item, result.outcome).way_back
+                )
+        elif saver and went and not saver.shelf:
+            saver.save_late()
+            notes += [] if saver.shelf else ["there was no room for a shelf, so only its commit is recorded"]
+        if saver and saver.shelf:
+            result, shelf = _naming_shelf(result, item, saver), saver.shelf
+            # Nearly all scratch has a file or two to save, and the report gives their total.
+            if went and (shelf.whole or (shelf.files and item.shape not in (Shape.SCRATCH, Shape.STORE))):
+                notes += [
+                    f"{words.count(shelf.files, 'file')} saved to shelf {shelf.id} ({words.size(shelf.size)})"
+                ]
+        if saver and saver.is_thinned and not went and is_in_place:
+            result = replace(result, outcome=Outcome.FAILED)
+            notes += ["its proven files were deleted to make room, and what is not proven stays in place"]
+        elif not went and is_in_place:
+            result = replace(result, recipes=())  # there is nothing to make again
+        if item.shape is Shape.RUN and went:
+            notes += self._salvage.after_deleting(item.path, result.shelf)
+        return replace(result, detail="; ".join(filter(None, notes)))
 
     def _take(self, item: Item, step: Step) -> _Progress:
         try:
             match step:
                 case SaveShelf():
                     return self._save(item, step)
+                case DropShelf():
+                    save.drop(read_shelf(step.folder))
+                    return self._result(item, Outcome.DELETED)
                 case RemoveTree():
                     return self._in_parent(item, step, self._remove_tree)
                 case FinishLeftover():
@@ -159,10 +200,10 @@ class Deleter:
         salvaged = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
         # Only now can no write by path slip in behind the comparison.
-        if (saved := self._saved.get(item.path)) and (change := saved.change_in(leftover.trash)):
+        if (saver := self._savers.get(item.path)) and (change := saver.change_in(leftover.trash)):
             self._journal.cleared(self._purge, leftover)  # it must never pass for a leftover
             return (
-                self._cancel(item, change)
+                self._result(item, Outcome.SKIPPED, change)
                 if rename_back(folder, leftover)
                 else self._result(
                     item, Outcome.FAILED, f"{change}, and its path was taken; it is whole at {leftover.trash}"
@@ -266,6 +307,15 @@ class Deleter:
             return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
         self._journal.cleared(self._purge, leftover)
         return self._result(item, Outcome.DELETED)
+
+
+def _naming_shelf(result: ItemResult, item: Item, saver: ItemSaver) -> ItemResult:
+    """Return the result with its shelf, and with `hygiene restore` where no other way brings it back."""
+    assert saver.shelf
+    is_checkout = item.shape is Shape.WORKTREE or bool(result.commit)
+    if not result.way_back or (is_checkout and not saver.is_plain):
+        result = replace(result, way_back=words.command(("hygiene", "restore", item.path)))
+    return replace(result, shelf=saver.shelf.id, shelf_size=saver.shelf.size)
 
 
 def unregister(path: str, common_dir: str) -> str:

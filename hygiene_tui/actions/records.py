@@ -9,9 +9,10 @@ from dataclasses import replace
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.report import ItemResult, Outcome
+from hygiene_tui.core.saving import Recipe
 
 IGNORED_FILES = "ignored-files"  # the code of the objection that names them
-_LOGIN = re.compile(r"(https?://)[^/@\s]*@")
+_LOGIN = re.compile(r"(https?://|://(?=[^/@\s]*:))[^/\s]*@")  # the user alone is no secret in ssh
 
 
 class LockfileHashes:
@@ -55,9 +56,19 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
     return result
 
 
+def recipes_of(item: Item) -> tuple[Recipe, ...]:
+    """Return its recipes as they may be stored: with no login in an address."""
+
+    def cleaned(command: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(_LOGIN.sub(r"\1", word) for word in command)
+
+    return tuple(replace(it, commands=tuple(map(cleaned, it.commands))) for it in item.saving.recipes)
+
+
 def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     """Return the record of an item that is about to go. Its lockfile may go with it, so it is read now."""
     record = result_for(item, Outcome.INTERRUPTED, "begun, and never finished")
+    record = replace(record, recipes=recipes_of(item))
     if item.lockfile:
         record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
     ignored = ignored_files(item.objections)

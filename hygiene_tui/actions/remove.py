@@ -4,10 +4,11 @@ import errno
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly
 
 _MOST_OPEN = 32
@@ -26,6 +27,33 @@ def empty_folder(parent: int, name: str, identity: Identity) -> None:
     with _top(parent, name, identity) as (top, mount):
         for each in _unlink_files(top, errors):
             _remove(top, each, mount, errors)
+    if errors:
+        raise errors[0]
+
+
+def remove_all_but(parent: int, path: str, kept: Collection[str], unentered: Collection[str]) -> None:
+    """Remove the tree at `path`, apart from the `kept` paths, and the `unentered` folders with their files.
+
+    Folders that stay keep their times. Raises the first OSError, after removing all else that it can.
+    """
+    errors: list[OSError] = []
+    mount, staying = (os.fstat(parent).st_dev, mount_id(parent)), PathSet((*kept, *unentered))
+
+    def visit(folder: int, path: str) -> None:
+        name = name_of(path)
+        info = os.lstat(name, dir_fd=folder)
+        if not stat.S_ISDIR(info.st_mode):
+            if not staying.below(path):
+                os.unlink(name, dir_fd=folder)
+        elif not staying.below(path):
+            _remove(folder, name, mount, errors)
+        elif path not in unentered:
+            with _descend(folder, (name,), mount) as fd:
+                for each in os.listdir(fd):
+                    visit(fd, f"{path}/{each}")
+                os.utime(fd, ns=(info.st_atime_ns, info.st_mtime_ns))
+
+    visit(parent, path)
     if errors:
         raise errors[0]
 

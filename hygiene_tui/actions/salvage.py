@@ -1,27 +1,71 @@
-"""Save what would otherwise be lost with a run's scratch: commits, and what its evidence links to."""
+"""Save what would otherwise be lost with a run's scratch: commits, edits, and what its evidence links to."""
 
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import SHORTCUT_LINK, Pin, Run
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import parent, within
+from hygiene_tui.core.shelf import PINS as SHELF_PINS
+from hygiene_tui.core.units import MB
 from hygiene_tui.system.git import git_files, reflogs
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
 PINS = "refs/hygiene/pinned"
 # HEAD is the main checkout's. A pin does not count, so that each run names the commits that it left.
-_HELD = ("--not", "HEAD", f"--exclude={PINS}/*", "--exclude=refs/stash", "--glob=refs/*")
+_HELD = (
+    "--not",
+    "HEAD",
+    f"--exclude={PINS}/*",
+    f"--exclude={SHELF_PINS}*",
+    "--exclude=refs/stash",
+    "--glob=refs/*",
+)
+_MOST_SAVED = 10 * MB
+_STATUS = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
+
+
+@dataclass(frozen=True, slots=True)
+class Uncommitted:
+    """Work that a checkout in a run's scratch held when it was deleted. Its fields are in the receipt."""
+
+    checkout: str
+    files: int | None  # changed, deleted or untracked; None if git could not tell
+    saved: int = 0  # of those
+    shelf: str | None = None
+
+
+def uncommitted_text(work: Iterable[Uncommitted]) -> str:
+    """Return one sentence on the work of one run, or nothing if there was none."""
+    if not (every := list(work)):
+        return ""
+    files, saved = sum(it.files or 0 for it in every), sum(it.saved for it in every)
+    where = words.some([it.checkout for it in every])
+    text = (
+        f"uncommitted work in {where} went with the scratch"
+        if files
+        else f"git could not tell whether {where} held uncommitted work"
+    )
+    if not (shelf := next(filter(None, (it.shelf for it in every)), "")):
+        return f"{text}; it was not saved"
+    return f"{text}; `hygiene restore {shelf}` puts back {saved:,} of its {words.count(files, 'file')}"
 
 
 class RunWorkSaver:
     """Saves commits and evidence, and lists them for a receipt. Raises HygieneError if scratch must stay."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[Run], expected_dirty: str = "") -> None:
+        """`expected_dirty` is a checkout whose changes the caller has recorded itself."""
+        self._expected_dirty = expected_dirty
+        self._dirty: dict[str, list[Uncommitted]] = {}  # by the scratch that is about to go
+        self.uncommitted: list[Uncommitted] = []
         self._runs = {run.scratch: run for run in runs}
         self.pins: dict[tuple[str, str], Pin] = {}  # by repository and commit
         self.repositories: set[str] = set()  # the git folders that had a worktree in what was deleted
@@ -30,6 +74,33 @@ class RunWorkSaver:
 
     def include(self, run: Run) -> None:
         self._runs[run.scratch] = run
+
+    def uncommitted_files(self, scratch: str, checkouts: Iterable[str]) -> list[str]:
+        """Note the dirty checkouts, and return the files to save: all, or the tracked ones, or none."""
+        changes = {path: _changes_in(path) for path in sorted(checkouts) if path != self._expected_dirty}
+        every = {path: state for found in changes.values() for path, state in (found or {}).items()}
+        sizes = {}
+        for path in every:
+            with suppress(OSError):
+                if not stat.S_ISDIR((info := os.lstat(path)).st_mode):  # a folder is a checkout of its own
+                    sizes[path] = info.st_size
+        choices = (list(sizes), [path for path in sizes if every[path] != "??"])
+        chosen = set(next((it for it in choices if sum(map(sizes.__getitem__, it)) < _MOST_SAVED), ()))
+        self._dirty[scratch] = [
+            Uncommitted(path, None if found is None else len(found), len(chosen.intersection(found or ())))
+            for path, found in changes.items()
+            if found != {}
+        ]
+        return sorted(chosen)
+
+    def after_deleting(self, scratch: str, shelf: str) -> list[str]:
+        """List the uncommitted work that went with the scratch. Return a note for the purge's report."""
+        work = [
+            replace(it, shelf=shelf) if shelf and it.saved else replace(it, saved=0)
+            for it in self._dirty.pop(scratch, ())
+        ]
+        self.uncommitted += work
+        return [uncommitted_text(work)]
 
     def before_deleting(self, item: Item) -> str:
         """Pin the item's commits and copy out its evidence. Return a note for the purge's report."""
@@ -103,6 +174,16 @@ class RunWorkSaver:
             self.copied.append(link)
             return [(inner, real + inner[len(link) :]) for inner in _links_in(link)]
         return []
+
+
+def _changes_in(checkout: str) -> dict[str, str] | None:
+    """Return git's two letters for each changed or untracked path, or None if git cannot tell."""
+    try:
+        return {
+            f"{checkout}/{row[3:]}": row[:2] for row in StrictGit(checkout).run(*_STATUS).split("\0")[:-1]
+        }
+    except (GitError, OSError):
+        return None
 
 
 def _links_in(top: str) -> Iterator[str]:

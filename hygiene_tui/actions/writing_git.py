@@ -17,18 +17,26 @@ _KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_S
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.useReplaceRefs=false", "gc.auto=0")
 
 
-def git(folder: str, *arguments: str, lines: Iterable[str] = (), end: str = "\n") -> str:
-    """Return git's output. `lines` are its input. Raises HygieneError unless it exits 0."""
-    with _started(folder, arguments, subprocess.PIPE) as process:
+def git(
+    folder: str,
+    *arguments: str,
+    lines: Iterable[str] = (),
+    end: str = "\n",
+    stdin: IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
+) -> str:
+    """Return git's output. `lines` are its input, unless a file is. Raises HygieneError unless it exits 0."""
+    text = None if stdin else os.fsencode("".join(line + end for line in lines))
+    with _started(folder, arguments, subprocess.PIPE, stdin, stdout) as process:
         try:
-            out, errors = process.communicate(os.fsencode("".join(line + end for line in lines)), _TIMEOUT)
+            out, errors = process.communicate(text, _TIMEOUT)
         except subprocess.TimeoutExpired:
             raise HygieneError(f"git gave no answer in {_TIMEOUT:g} s") from None
     if process.returncode:
         said = os.fsdecode(errors).splitlines()
         first = next((line for line in said if line.startswith(("fatal: ", "error: "))), "")
         raise HygieneError(f"git says: {first.partition(': ')[2] or f'status {process.returncode}'}")
-    return os.fsdecode(out)
+    return os.fsdecode(out or b"")
 
 
 def existing_objects(folder: str, ids: Iterable[str]) -> set[str]:
@@ -69,7 +77,13 @@ def blobs(folder: str) -> Iterator[Blobs]:
 
 
 @contextmanager
-def _started(folder: str, arguments: Iterable[str], stderr: int) -> Iterator["subprocess.Popen[bytes]"]:
+def _started(
+    folder: str,
+    arguments: Iterable[str],
+    stderr: int,
+    stdin: IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
+) -> Iterator["subprocess.Popen[bytes]"]:
     env = {
         name: value
         for name, value in os.environ.items()
@@ -86,7 +100,13 @@ def _started(folder: str, arguments: Iterable[str], stderr: int) -> Iterator["su
     try:
         # In a session of its own, so that no prompt of ssh's can write over the screen.
         process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=stderr, env=env, cwd="/", start_new_session=True
+            command,
+            stdin=stdin or pipe,
+            stdout=stdout or pipe,
+            stderr=stderr,
+            env=env,
+            cwd="/",
+            start_new_session=True,
         )
     except OSError as error:
         raise HygieneError(f"cannot run git: {cause(error)}") from None

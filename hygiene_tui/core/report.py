@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.saving import Recipe
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,8 @@ class ItemResult:
     git_dir: str = ""  # of a worktree: the git folder that it shared with its repository
     remote: str = ""  # of a clone
     shelf: str = ""  # the id of the shelf that holds what was saved
+    shelf_size: int = 0
+    recipes: tuple[Recipe, ...] = ()  # for it, or for the scratch in it
 
 
 @dataclass(frozen=True, slots=True)

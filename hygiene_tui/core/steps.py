@@ -74,11 +74,22 @@ class SaveShelf:
     """Save what exists nowhere else. If it changes before the step that removes it, that step is skipped."""
 
     shelf: "Shelf"
-    only: tuple[str, ...] = ()  # the relative names to save, unless the shelf is `whole`
+    only: tuple[str, ...] = ()  # the relative names to save; a `whole` shelf needs only those in scratch
+    clones: tuple[str, ...] = ()  # the relative names of the clones in it, each before those that it holds
+    pins_reflog: bool = False  # a worktree's reflog may be all that holds some commits
+    optional: bool = False  # the item goes even if this fails
+
+
+@dataclass(frozen=True, slots=True)
+class DropShelf:
+    """Remove a shelf and its pins."""
+
+    folder: str
 
 
 Step = (
     SaveShelf
+    | DropShelf
     | RunTool
     | RemoveTree
     | FinishLeftover

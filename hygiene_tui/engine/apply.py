@@ -26,7 +26,7 @@ from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.engine.shelving import kept_if_a_shelf_needs_it, saving_ignored
+from hygiene_tui.engine.shelving import kept_if_a_shelf_needs_it, steps_to_save
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.git import git_command
@@ -97,14 +97,14 @@ def carry_out(
     stop: threading.Event | None = None,
 ) -> Report:
     """Purge the approved items and return the report. The caller holds the lock."""
-    shelves = read_shelves(context.scope.places.state)[0]
+    shelves = [shelf for shelf in read_shelves(context.scope.places.state)[0] if shelf.whole]
 
     def fresh(item: Item) -> Item | None:
         found = recheck.fresh(item)
         return kept_if_a_shelf_needs_it(found, shelves) if found and shelves else found
 
     def steps(item: Item) -> list[Step]:
-        return [*saving_ignored(context, item), *kind_of(item).steps(item)]
+        return [*steps_to_save(context, item, salvage), *kind_of(item).steps(item)]
 
     method = RemovalMethod(Act.PURGE, fresh, steps, recheck.sees)
     return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)

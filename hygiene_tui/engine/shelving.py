@@ -1,43 +1,47 @@
-"""The steps that save a worktree's work, or a checkout's ignored files, before it goes."""
+"""The steps that save what is not proven to come back, before an item goes."""
 
 import os
-from collections.abc import Sequence
+import stat
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from hygiene_tui.actions.records import ignored_files, result_for
-from hygiene_tui.actions.writing_git import git
-from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts.walk import MeasuredPath
+from hygiene_tui.actions.records import recipes_of, result_for
+from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import keep
-from hygiene_tui.core.paths import PathSet, parent, relative, within
-from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.paths import PathSet, relative, within
 from hygiene_tui.core.report import Outcome
-from hygiene_tui.core.rules import locations
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.core.steps import SaveShelf
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.named_path import read_unit
 from hygiene_tui.store.shelves import new_shelf_folder
+from hygiene_tui.system.git import git_files
 
 
-def step_to_save_all(context: Context, item: Item, unit: IndexedUnit) -> SaveShelf:
-    """Return the step that saves all the work in a worktree."""
-    return SaveShelf(_shelf(context, item, _rebuildable(unit, item.path), whole=True))
+def step_to_save_all(context: Context, item: Item) -> SaveShelf:
+    """Return the step that saves all the work in a worktree, and what is unproven in its scratch."""
+    shelf, scratch = _shelf(context, item), PathSet(item.saving.scratch)
+    only = _names(shelf, [path for path in item.saving.paths if scratch.above(path)])
+    return SaveShelf(replace(shelf, whole=True, twin=""), only, pins_reflog=True)
 
 
-def saving_ignored(context: Context, item: Item) -> list[SaveShelf]:
-    """Return the step that saves the ignored files that would go with the item; none if it has none."""
-    ignored = PathSet(ignored_files(item.objections))
-    paths = [path for path in ignored.below(item.path) if ignored.is_outermost(path)]
-    if not paths or item.shape not in (Shape.WORKTREE, Shape.FOLDER):
+def steps_to_save(context: Context, item: Item, salvage: RunWorkSaver) -> list[SaveShelf]:
+    """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
+    saving, clones = item.saving, []
+    if item.shape is Shape.RUN:
+        work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
+        shelf = _shelf(context, item)
+        return [SaveShelf(shelf, _names(shelf, work), optional=True)] if work else []
+    if item.shape is Shape.FOLDER and not item.root.leak:
+        saved = PathSet(saving.paths)
+        found = _checkouts_in(item.path, {*saving.paths, *saving.scratch})
+        clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
+    if not (saving.paths or clones or item.shape is Shape.WORKTREE):
         return []
-    scratch = []
-    if any(map(os.path.isdir, paths)):
-        found = _rebuildable(read_unit(context, item.scan_unit), item.path)
-        scratch = [folder for folder in found if ignored.above(parent(folder))]
-    only = tuple(relative(path, item.path) for path in paths)
-    return [SaveShelf(_shelf(context, item, scratch, whole=False), only)]
+    shelf = _shelf(context, item)
+    in_reflog = item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind)
+    return [SaveShelf(shelf, _names(shelf, saving.paths), _names(shelf, clones), pins_reflog=in_reflog)]
 
 
 def kept_if_a_shelf_needs_it(item: Item, shelves: Sequence[Shelf]) -> Item:
@@ -47,39 +51,40 @@ def kept_if_a_shelf_needs_it(item: Item, shelves: Sequence[Shelf]) -> Item:
     return item.objected_to(*(keep("shelf-needs-it", text.format(shelf)) for shelf in needed))
 
 
-def _shelf(context: Context, item: Item, scratch: Sequence[str], whole: bool) -> Shelf:
+def _shelf(context: Context, item: Item) -> Shelf:
     shelf_id, folder = new_shelf_folder(context.scope.places.state)
-    known = result_for(item, Outcome.INTERRUPTED)
-    return Shelf(
+    known, is_file = result_for(item, Outcome.INTERRUPTED), False
+    with suppress(OSError):
+        is_file = not stat.S_ISDIR(os.lstat(item.path).st_mode)
+    shelf = Shelf(
         id=shelf_id,
         folder=folder,
         path=item.path,
         created=context.clock(),
-        whole=whole,
+        whole=False,
         git_dir=known.git_dir,
         remote=known.remote,
         branch=known.branch,
         commit=known.commit or "",
-        left_out=tuple(relative(path, item.path) for path in scratch),
+        is_file=is_file,
+        twin=item.saving.twin,
+        recipes=recipes_of(item),
     )
+    return shelf if is_file else replace(shelf, left_out=_names(shelf, item.saving.scratch))
 
 
-def _rebuildable(unit: IndexedUnit, top: str) -> list[str]:
-    """Return the scratch folders in `top` that need no saving. One with any doubt about it is saved."""
-    parts = (part for part in unit.scratch.values() if within(parent(part.path), top))
-    return sorted(part.path for part in parts if _comes_back(unit, part))
+def _names(shelf: Shelf, paths: Sequence[str]) -> tuple[str, ...]:
+    inside = (path for path in paths if within(path, shelf.path))
+    return tuple("" if path == shelf.top else relative(path, shelf.top) for path in inside)
 
 
-def _comes_back(unit: IndexedUnit, part: MeasuredPath) -> bool:
-    rule, checkout = part.rule, unit.repositories.above(parent(part.path))
-    if not rule or not checkout or not part.is_folder or rule.risk or rule.doubt:
-        return False
-    if part.path in unit.git[checkout].tracked or locations.is_global_package(part.path, rule):
-        return False
-    return not any(unit.of_scratch(part)) and (not rule.plain_word or _is_ignored(checkout, part.path))
-
-
-def _is_ignored(checkout: str, folder: str) -> bool:
-    with suppress(HygieneError):
-        return not git(checkout, "ls-files", "--others", "--exclude-standard", "--", folder)
-    return False
+def _checkouts_in(top: str, unentered: Collection[str]) -> Iterator[str]:
+    """Yield the checkouts in the folder, or the folder itself. No link is followed."""
+    waiting = [top]
+    while waiting:
+        with suppress(OSError), os.scandir(folder := waiting.pop()) as entries:
+            for entry in entries:
+                if entry.name == ".git":
+                    yield from filter(git_files.is_checkout, [folder])
+                elif entry.is_dir(follow_symlinks=False) and entry.path not in unentered:
+                    waiting.append(entry.path)

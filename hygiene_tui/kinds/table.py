@@ -8,6 +8,7 @@ from hygiene_tui.kinds.clones.kind import Clones
 from hygiene_tui.kinds.containers.kind import Containers
 from hygiene_tui.kinds.files.kind import Files
 from hygiene_tui.kinds.kind import Kind
+from hygiene_tui.kinds.shelves.kind import Shelves
 from hygiene_tui.kinds.worktrees.kind import Worktrees
 
 # A kind sees the items of those above it: a temp folder takes on the objections of its worktrees.
@@ -17,6 +18,7 @@ KINDS: tuple[Kind[Any], ...] = (
     Clones(),
     Caches(),
     Containers(),
+    Shelves(),
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
 

@@ -12,6 +12,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.report import Act, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.store.files import DAMAGE, NewerFormat
+from hygiene_tui.store.recipes import decode_recipes, encode_recipes
 
 VERSION = 1
 _OURS = b'{"version": %d,' % VERSION
@@ -154,7 +155,10 @@ def _git_dir_in_first_release(event: Event, earlier: ItemResult | None) -> str:
 
 
 def _encode_result(result: ItemResult) -> Event:
-    when_known = {name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored")}
+    when_known = {
+        name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size")
+    }
+    when_known["recipes"] = encode_recipes(result.recipes)
     return {
         "path": result.path,
         "rule": result.rule,
@@ -178,6 +182,8 @@ def _decode_result(data: Event) -> ItemResult:
         commit=None if commit is None else str(commit),
         way_back=str(data.get("way_back") or "") or None,
         ignored=tuple(map(str, data.get("ignored", ()))),
+        shelf_size=int(data.get("shelf_size", 0)),
+        recipes=decode_recipes(data.get("recipes", ())),
         **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
     )
 

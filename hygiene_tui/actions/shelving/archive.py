@@ -14,7 +14,6 @@ from typing import IO
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.shelf import ShelfContents
-from hygiene_tui.system import host
 
 FILES, STAGED = "files/", "staged/"
 _CHUNK = 2**20
@@ -55,15 +54,13 @@ class ArchiveWriter:
 
 @contextmanager
 def writing(path: str) -> Iterator[ArchiveWriter]:
-    """Make a private archive. It is on the disk once the block ends. Raises OSError."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        with gzip.GzipFile("", "wb", 1, file) as packed:
-            yield ArchiveWriter(packed, file.fileno())
-            packed.write(bytes(2 * tarfile.BLOCKSIZE))
-        file.flush()
-        os.fsync(file.fileno())
-        if host.LINUX:  # so that reading it back asks the disk, not the cache
-            host.linux_only(os).posix_fadvise(file.fileno(), 0, 0, host.linux_only(os).POSIX_FADV_DONTNEED)
+    """Make a private archive, without syncing it. Raises OSError."""
+    with (
+        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file,
+        gzip.GzipFile("", "wb", 1, file) as packed,
+    ):
+        yield ArchiveWriter(packed, file.fileno())
+        packed.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
 def pieces_of(file: IO[bytes]) -> Iterator[bytes]:

@@ -1,19 +1,26 @@
-"""Make a removed worktree or clone again. It is built beside its path, and moved there once it is whole."""
+"""Make again what was removed. It is built beside its path, and moved there once it is whole."""
 
+import hashlib
 import os
-import tempfile
-from collections.abc import Collection
-from contextlib import suppress
+import stat
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from hygiene_tui.actions.delete import unregister
+from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.own_files import remove_own_folder
+from hygiene_tui.actions.shelving import rebuild
+from hygiene_tui.actions.shelving.clones import make_clone
+from hygiene_tui.actions.shelving.git_settings import OF_WORKTREE, write_settings
+from hygiene_tui.actions.shelving.lay_over import Move, note_restored
 from hygiene_tui.actions.shelving.unpack import set_mode_and_time, unpack
-from hygiene_tui.actions.writing_git import existing_objects, git
+from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import name_of, parent
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.shelf import SavedCheckout, Shelf, ShelfContents
 from hygiene_tui.store.shelves import read_contents
+from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 
 DRAFT = ".hygiene-restore-"
@@ -21,15 +28,22 @@ DRAFT = ".hygiene-restore-"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RestoreSource:
-    """Where a folder comes back from: a repository or a remote, a shelf, or both."""
+    """Where something comes back from: a repository or a remote, a shelf, recipes, or several of those."""
 
     path: str
+    removed_at: float
     git_dir: str = ""
     remote: str = ""
     branch: str | None = None
     commit: str = ""
     shelf: Shelf | None = None
+    recipes: tuple[Recipe, ...] = ()
     leftovers: tuple[str, ...] = ()  # what its interrupted removal left
+
+    @property
+    def scratch(self) -> set[str]:
+        left_out = map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ()
+        return {*left_out, *(recipe.path for recipe in self.recipes)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +56,7 @@ class BranchState:
 def read_branch(git_dir: str, branch: str, ignoring: Collection[str]) -> BranchState:
     """Return the branch's state. It does not count as checked out in the worktrees at `ignoring`."""
     ref = f"refs/heads/{branch}"
-    rows = git(git_dir, "for-each-ref", "--format=%(refname) %(objectname)", ref).splitlines()
-    tip = dict(row.split(" ") for row in rows).get(ref, "")
+    tip = _tip(git_dir, ref)
     for record in git(git_dir, "worktree", "list", "--porcelain").split("\n\n"):
         path = record.partition("\nHEAD ")[0].removeprefix("worktree ")
         if f"branch {ref}" in record.splitlines() and path not in ignoring:
@@ -51,78 +64,172 @@ def read_branch(git_dir: str, branch: str, ignoring: Collection[str]) -> BranchS
     return BranchState(tip)
 
 
-def bring_back(source: RestoreSource) -> BranchState:
-    """Make the folder, and return the state in which its branch was found.
+def draft_of(path: str) -> str:
+    """Return where the path is built. It is fixed, so that a restore finds what a killed one left."""
+    return f"{_holder_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
 
-    Raises HygieneError, and then leaves nothing at the path. The shelf is never changed.
+
+def is_all_but_restored(path: str) -> bool:
+    """Whether a restore was killed after it had moved a checkout into place."""
+    return (
+        os.path.isdir(_holder_of(path))
+        and git_files.is_checkout(path)
+        and not os.path.lexists(draft_of(path))
+    )
+
+
+def bring_back(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
+    """Make the checkouts and put the saved files back; over what is there, unless that is to be a checkout.
+
+    Returns the state in which its branch was found, if it was looked at, and what differs from before.
+    Raises HygieneError. An absent path is then still absent. The shelf is never changed.
     """
-    try:
-        os.makedirs(parent(source.path), exist_ok=True)
-        holder = tempfile.mkdtemp(prefix=DRAFT, dir=parent(source.path))
-        draft = f"{holder}/new/{name_of(source.path)}"  # git names a worktree's record after its folder
-        try:
-            return _build(source, holder, draft)
-        finally:
-            remove_own_folder(holder)
+    path, draft, shelf = source.path, draft_of(source.path), source.shelf
+    was_moved = bool(source.commit) and is_all_but_restored(path)
+    with _workshop(source):
+        contents = read_contents(shelf.folder) if shelf else None
+        if was_moved:
+            _finish(source, contents)
+            return None, []
+        branch, notes = _make_checkouts(source, contents)
+        if shelf and contents:
+            notes += unpack(shelf, contents, draft)
+        saved = _unpacked(source)
+        for recipe in source.recipes:  # a rebuild may have been killed
+            rebuild.take_back(saved, recipe.path)
+        if not os.path.lexists(path):
+            note_restored([Move(draft, path)], source.scratch)
             if source.git_dir:
-                unregister(draft, source.git_dir)
+                branch = _attach(source)
+                git(source.git_dir, "worktree", "move", draft, path)
+            else:
+                os.rename(draft, path)
+            _finish(source, contents)
+        elif source.commit:
+            raise HygieneError(f"{path} has just appeared; move it away first")
+        else:
+            notes += rebuild.put_back(saved, path)
+        return branch, notes
+
+
+def run_recipes(source: RestoreSource, tell: Callable[[str], object]) -> list[str]:
+    """Rebuild its scratch, and lay the saved files over that. Returns and raises as `rebuild.rebuild`."""
+    with _workshop(source):
+        if shelf := source.shelf:
+            folders = [recipe.path for recipe in source.recipes]
+            unpack(shelf, read_contents(shelf.folder), draft_of(source.path), folders)
+        return rebuild.rebuild(_unpacked(source), tell)
+
+
+def _holder_of(path: str) -> str:
+    return f"{parent(path)}/{DRAFT}{hashlib.sha256(os.fsencode(name_of(path))).hexdigest()[:8]}"
+
+
+@contextmanager
+def _workshop(source: RestoreSource) -> Iterator[None]:
+    """Give the block an empty folder for the draft, and turn its OSError into a HygieneError."""
+    holder, draft = _holder_of(source.path), draft_of(source.path)
+
+    def clear() -> None:
+        if os.path.lexists(new := parent(draft)):
+            remove_own_folder(new)
+        record = git_files.registered_worktrees(source.git_dir).get(draft) if source.git_dir else None
+        if record == git_files.git_dirs(source.path)[0]:  # git was killed between its rename and its record
+            git(source.path, "worktree", "repair")
+        elif record:  # twice forced, for the lock of a `worktree add` that was killed
+            git(source.git_dir, "worktree", "remove", "--force", "--force", draft)
+
+    try:
+        os.makedirs(parent(holder), exist_ok=True)
+        with ExitStack() as held:
+            with suppress(FileExistsError):
+                os.mkdir(holder, 0o700)
+            try:
+                held.enter_context(purge_lock(None, [holder]))
+            except HygieneError:
+                raise HygieneError(f"another restore of {source.path} is running") from None
+            held.callback(remove_own_folder, holder)
+            held.callback(clear)
+            clear()
+            os.mkdir(parent(draft))
+            yield
     except OSError as error:
-        raise HygieneError(f"cannot restore {source.path}: {cause(error)}") from None
+        where = f" ({error.filename})" if isinstance(error.filename, str) else ""
+        raise HygieneError(f"cannot restore {source.path}: {cause(error)}{where}") from None
 
 
-def _build(source: RestoreSource, holder: str, draft: str) -> BranchState:
-    shelf, branch = source.shelf, BranchState()
-    contents = read_contents(shelf.folder) if shelf else None
-    if source.git_dir:
-        empty = ["--no-checkout"] if shelf and shelf.whole else []
-        git(source.git_dir, "worktree", "add", "--detach", *empty, "--", draft, source.commit)
-    elif source.remote:
-        branch = _clone(source, holder, draft)
-    else:
-        os.makedirs(draft)
-    if shelf and contents:
-        unpack(shelf, contents, draft, work_folder=holder)
-    if os.path.lexists(source.path):
-        raise HygieneError(f"{source.path} has just appeared; move it away first")
-    if source.git_dir:
-        git(source.git_dir, "worktree", "move", draft, source.path)
-        branch = _attach(source)
-    else:
-        os.rename(draft, source.path)
-    if contents and contents.entries and not contents.entries[0].name:
-        set_mode_and_time(source.path, contents.entries[0])
-        with suppress(GitError):  # until this, each `git status` would read every file
-            Git(source.path).run("update-index", "-q", "--refresh", timeout=600, changes=True)
-    return branch
+def _unpacked(source: RestoreSource) -> rebuild.Unpacked:
+    return rebuild.Unpacked(
+        path=source.path,
+        draft=draft_of(source.path),
+        removed_at=source.removed_at,
+        scratch=source.scratch,
+        recipes=source.recipes,
+    )
 
 
-def _clone(source: RestoreSource, holder: str, draft: str) -> BranchState:
-    git(holder, "clone", "--no-checkout", "--", source.remote, draft)
-    if not existing_objects(draft, [source.commit]):
-        try:
-            git(draft, "fetch", "origin", source.commit)
-        except HygieneError:
-            raise HygieneError(f"commit {source.commit[:10]} is gone from {source.remote}") from None
-    if not source.branch:
-        git(draft, "checkout", "--force", "--detach", source.commit)
-        return BranchState()
-    # The clone is new, so its own branch can stand at the recorded commit wherever the remote's is now.
-    git(draft, "checkout", "--force", "-B", source.branch, source.commit)
-    with suppress(HygieneError):
-        git(draft, "branch", f"--set-upstream-to=origin/{source.branch}")
-        return BranchState(git(draft, "rev-parse", "@{upstream}").strip())
-    return BranchState()
+def _make_checkouts(
+    source: RestoreSource, contents: ShelfContents | None
+) -> tuple[BranchState | None, list[str]]:
+    draft, shelf, branch, notes = draft_of(source.path), source.shelf, None, list[str]()
+    checkouts = contents.checkouts if contents else ()
+    if source.commit and not (checkouts and not checkouts[0].name):  # only its commit was recorded
+        checkouts = (
+            SavedCheckout(remote=source.remote, branch=source.branch, commit=source.commit),
+            *checkouts,
+        )
+    for each in checkouts:
+        path = f"{draft}/{each.name}".rstrip("/")
+        if source.git_dir and not each.name:
+            _add_worktree(source, each)
+            continue
+        notes += make_clone(each, path, shelf)
+        if source.commit and not each.name:
+            branch = BranchState(_tip(path, f"refs/remotes/{each.origin or 'origin'}/{each.branch}"))
+    for path in (f"{draft}/{each.name}" for each in reversed(checkouts) if each.name and each.is_submodule):
+        if around := git_files.checkout_around(parent(path)):
+            with suppress(HygieneError):  # it works without, as a repository of its own
+                git(around, "submodule", "absorbgitdirs", "--", path)
+    return branch, notes
+
+
+def _add_worktree(source: RestoreSource, saved: SavedCheckout) -> None:
+    draft = draft_of(source.path)
+    git(source.git_dir, "worktree", "add", "--detach", "--no-checkout", "--", draft, source.commit)
+    if source.shelf and source.shelf.whole:  # unpacking it writes the files and the index
+        return
+    if saved.settings is not None:
+        write_settings(git_files.git_dirs(draft)[0], OF_WORKTREE, saved.settings)
+    if saved.refs:
+        git(draft, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in saved.refs.items()))
+    git(draft, "reset", "--hard", "--no-recurse-submodules")
 
 
 def _attach(source: RestoreSource) -> BranchState:
-    """Put the worktree on its branch, unless that has moved or is in use. No branch is ever moved."""
+    """Put the draft on its branch, unless that has moved or is in use. No branch is ever moved."""
     if not source.branch:
         return BranchState()
     found, ref = read_branch(source.git_dir, source.branch, source.leftovers), f"refs/heads/{source.branch}"
     if found.tip in ("", source.commit) and not found.checked_out_at:
         try:
-            git(source.path, "update-ref", ref, source.commit, found.tip)
-            git(source.path, "symbolic-ref", "HEAD", ref)
+            git(draft_of(source.path), "update-ref", ref, source.commit, found.tip)
+            git(draft_of(source.path), "symbolic-ref", "HEAD", ref)
         except HygieneError as error:  # `feature/x` may have taken the name of `feature`
             return replace(found, refusal=str(error))
     return found
+
+
+def _finish(source: RestoreSource, contents: ShelfContents | None) -> None:
+    if not (source.shelf and contents and contents.entries) or (top := contents.entries[0]).name:
+        return
+    if not source.shelf.whole:  # with its old time, the next purge would take it again
+        os.chmod(source.path, stat.S_IMODE(top.mode))
+        return
+    set_mode_and_time(source.path, top)
+    with suppress(GitError):  # until this, each `git status` would read every file
+        Git(source.path).run("update-index", "-q", "--refresh", timeout=600, changes=True)
+
+
+def _tip(folder: str, ref: str) -> str:
+    rows = git(folder, "for-each-ref", "--format=%(refname) %(objectname)", ref).splitlines()
+    return dict(row.split(" ") for row in rows).get(ref, "")

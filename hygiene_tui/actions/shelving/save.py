@@ -1,99 +1,116 @@
 """Write a shelf, prove it, and drop it. A shelf has its final name only once it has been read back."""
 
+import fcntl
 import os
-import stat
 from collections import deque
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from hygiene_tui.actions.own_files import remove_own_folder
-from hygiene_tui.actions.shelving import archive
-from hygiene_tui.actions.shelving.work_to_save import (
-    WorkToSave,
-    find_work_to_save,
-    first_difference,
-    open_file,
-    read_listing,
-    read_state,
-)
+from hygiene_tui.actions.shelving import archive, clones
+from hygiene_tui.actions.shelving.work_to_save import WorkToSave, open_file, sha256_of
 from hygiene_tui.actions.writing_git import blobs, git
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
-from hygiene_tui.core.shelf import Shelf, ShelfContents, ShelfEntry
-from hygiene_tui.core.steps import SaveShelf
+from hygiene_tui.core.shelf import SavedCheckout, Shelf, ShelfContents, ShelfEntry
 from hygiene_tui.store import shelves
-from hygiene_tui.store.files import make_folder
+from hygiene_tui.store.files import lock, make_folder
 from hygiene_tui.store.journal import NO_ROOM
-from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system import host
+
+_NEARLY_FULL = 2**16
 
 
-@dataclass(frozen=True, slots=True)
-class Saved:
-    step: SaveShelf
-    shelf: Shelf
-    found: WorkToSave
-
-    def change_in(self, top: str) -> str:
-        """Return what has changed since the save, or an empty string. `top` is where the folder is now."""
-        uses = read_uses()
-        if in_use := uses.error or next((f"it is now {use}" for use in uses.inside(top)), ""):
-            return in_use
-        try:
-            if self.shelf.whole and read_state(top) != self.found.state:
-                return "its commit or index changed after the save"
-            name = first_difference(self.found.listing, read_listing(top, self.step))
-        except (OSError, HygieneError) as error:
-            return f"it changed after the save: {cause(error)}"
-        return "" if name is None else f"{name or 'its folder'} changed after the save"
+class NoRoom(HygieneError):
+    pass
 
 
-def save(step: SaveShelf) -> Saved:
-    """Write, sync and read back the shelf, and pin its commits. The caller holds the purge lock.
+def save(shelf: Shelf, found: WorkToSave) -> Shelf:
+    """Write, sync and read back the shelf, and pin its commits. Returns it as it is stored.
 
-    Raises HygieneError or OSError, and then leaves no shelf.
+    Raises NoRoom, another HygieneError or OSError, and then leaves no shelf.
     """
-    shelf, found = step.shelf, find_work_to_save(step)
-    store, draft = parent(shelf.folder), shelf.folder + shelves.DRAFT
+    store, draft = parent(shelf.folder), replace(shelf, folder=shelf.folder + shelves.DRAFT)
+    inner = sum(not each.git_dir for each in found.checkouts)
     try:
-        make_folder(store)
-        _remove_drafts(store)
-        os.mkdir(draft, 0o700)
-        contents = _write_archive(replace(shelf, folder=draft), found)
-        shelves.write_descriptions(draft, replace(shelf, files=len(found.to_save)), contents)
-        _verify(replace(shelf, folder=draft), contents)
-        _sync(draft)
-        os.rename(draft, shelf.folder)
-        for folder in (store, parent(store)):
-            _sync(folder)
+        if not os.path.isdir(store):
+            make_folder(store)
+            _sync(parent(store))
+        os.mkdir(draft.folder, 0o700)
+        with _held(draft.folder):
+            contents = _write_files(draft, found)
+            shelves.write_descriptions(replace(draft, files=len(found.to_save), clones=inner), contents)
+            _sync(*(f"{draft.folder}/{name}" for name in os.listdir(draft.folder)))
+            _verify(draft, contents)
+            os.rename(draft.folder, shelf.folder)
+        _sync(shelf.folder, store)
         if shelf.git_dir:
             _pin(shelf, found)
-        return Saved(step, shelves.read_shelf(shelf.folder), found)
+        return shelves.read_shelf(shelf.folder)
     except BaseException as error:  # Ctrl-C too: half a shelf may be large
+        is_full = _is_for_want_of_room(error, shelf)
         with suppress(OSError, HygieneError):
-            _remove_drafts(store)
             drop(shelf)
-        if isinstance(error, OSError) and error.errno in NO_ROOM:
-            raise HygieneError(f"the shelf does not fit in {store}; free some space there first") from None
+        if is_full:
+            raise NoRoom(f"the shelf does not fit in {store}; free some space there first") from None
         raise
 
 
+def _is_for_want_of_room(error: BaseException, shelf: Shelf) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in NO_ROOM
+    with suppress(OSError):  # git gives no number for its errors
+        disks = map(os.statvfs, filter(None, (parent(shelf.folder), shelf.git_dir)))
+        return isinstance(error, HygieneError) and any(
+            disk.f_bavail * disk.f_frsize < _NEARLY_FULL or (disk.f_files and not disk.f_favail)
+            for disk in disks
+        )
+    return False
+
+
 def drop(shelf: Shelf) -> None:
-    """Remove the shelf, and its pins where its repository can be reached. Raises OSError."""
+    """Remove its pins, where its repository can be reached, and then the shelf. Raises OSError."""
     draft = shelf.folder + shelves.DRAFT
     with suppress(OSError):  # half a shelf must not pass for a whole one, but a full disk may refuse this
         os.rename(shelf.folder, draft)
-    remove_own_folder(draft if os.path.isdir(draft) else shelf.folder)
+    _unpin(shelf)
+    remove_own_folder(os.path.realpath(draft if os.path.isdir(draft) else shelf.folder))
+
+
+def remove_drafts(store: str) -> None:
+    """Remove the half-written and half-dropped shelves that nobody holds. No item went for their sake."""
+    with suppress(OSError):
+        for draft in (f"{store}/{name}" for name in os.listdir(store) if name.endswith(shelves.DRAFT)):
+            with suppress(OSError), _held(draft):
+                with suppress(HygieneError):
+                    _unpin(shelves.read_shelf(draft))
+                remove_own_folder(os.path.realpath(draft))
+
+
+def _unpin(shelf: Shelf) -> None:
     if shelf.git_dir:
         with suppress(HygieneError):
             pins = git(shelf.git_dir, "for-each-ref", "--format=delete %(refname)", shelf.pins)
             git(shelf.git_dir, "update-ref", "--stdin", lines=pins.splitlines())
 
 
-def _write_archive(shelf: Shelf, found: WorkToSave) -> ShelfContents:
+@contextmanager
+def _held(draft: str) -> Iterator[None]:
+    """Lock the draft: the end of a run saves while a purge does. Raises OSError if another holds it."""
+    fd = os.open(draft, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        lock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(fd)
+
+
+def _write_files(shelf: Shelf, found: WorkToSave) -> ShelfContents:
     hashes = {}
     with archive.writing(shelf.archive) as writer:
         for name, info in found.to_save.items():
-            with open_file(f"{shelf.path}/{name}") as file:
+            with open_file(f"{shelf.top}/{name}") as file:
                 hashes[name] = writer.add(archive.FILES + name, info.st_size, archive.pieces_of(file), info)
         if found.staged:
             with blobs(shelf.path) as reader:
@@ -106,11 +123,21 @@ def _write_archive(shelf: Shelf, found: WorkToSave) -> ShelfContents:
             mtime_ns=info.st_mtime_ns,
             blob=found.in_commit.get(name, ""),
             sha256=hashes.get(name, ""),
-            target=os.readlink(f"{shelf.path}/{name}") if stat.S_ISLNK(info.st_mode) else "",
+            target=found.targets.get(name, ""),
         )
         for name, info in found.listing.items()
     )
-    return ShelfContents(entries, found.state, found.staged)
+    checkouts = tuple(_with_pack(shelf, each) if each.packed else each for each in found.checkouts)
+    return ShelfContents(entries, found.state, found.staged, found.copies, checkouts)
+
+
+def _with_pack(shelf: Shelf, clone: SavedCheckout) -> SavedCheckout:
+    new = f"{shelf.folder}/new"
+    with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        clones.write_pack(shelf.path_of(clone.name), clone, file)
+    clone = replace(clone, pack=sha256_of(new))
+    os.rename(new, shelf.pack(clone))
+    return clone
 
 
 def _verify(shelf: Shelf, contents: ShelfContents) -> None:
@@ -118,31 +145,30 @@ def _verify(shelf: Shelf, contents: ShelfContents) -> None:
         raise HygieneError(f"{shelf.folder} does not read back as it was written")
     for _, pieces in archive.members(shelf.archive, contents):
         deque(pieces, maxlen=0)
+    for clone in contents.checkouts:
+        if clone.pack and sha256_of(shelf.pack(clone)) != clone.pack:
+            raise HygieneError(f"{shelf.pack(clone)} does not read back as it was written")
 
 
 def _pin(shelf: Shelf, found: WorkToSave) -> None:
-    """Pin the commit, and for a whole worktree also those that only its own refs or its reflog hold."""
-    commits = [shelf.commit, found.state.commit, *found.state.refs.values()]
-    if shelf.whole:
-        visited = set(git(shelf.path, "rev-list", "--walk-reflogs", "HEAD", "--").split())
-        saved = ("--not", "--branches", "--tags", "--remotes")
-        unsaved = git(shelf.git_dir, "rev-list", "--stdin", *saved, lines=visited).split()
-        commits += (commit for commit in unsaved if commit in visited)
-    wanted = enumerate(dict.fromkeys(filter(None, commits)))
+    wanted = enumerate(dict.fromkeys(filter(None, (shelf.commit, *found.to_pin))))
     updates = (f"update {shelf.pins}{number} {commit}" for number, commit in wanted)
     git(shelf.git_dir, "-c", "core.fsync=reference", "update-ref", "--stdin", lines=updates)
 
 
-def _remove_drafts(store: str) -> None:
-    """Remove unfinished shelves. Nothing is lost: a folder goes only after its shelf is finished."""
-    for name in os.listdir(store):
-        if name.endswith(shelves.DRAFT):
-            remove_own_folder(f"{store}/{name}")
-
-
-def _sync(folder: str) -> None:
-    fd = os.open(folder, os.O_RDONLY)
+def _sync(*paths: str) -> None:
+    """Put the files or folders on the disk, and out of the cache, so that reading them back asks the disk."""
+    fds = [os.open(path, os.O_RDONLY) for path in paths]
     try:
-        os.fsync(fd)
+        # On Linux this starts each write, so that one commit of the filesystem's journal serves them all.
+        for act in (_uncache, os.fsync, _uncache):
+            for fd in fds:
+                act(fd)
     finally:
-        os.close(fd)
+        for fd in fds:
+            os.close(fd)
+
+
+def _uncache(fd: int) -> None:
+    if host.LINUX:
+        host.linux_only(os).posix_fadvise(fd, 0, 0, host.linux_only(os).POSIX_FADV_DONTNEED)

@@ -1,49 +1,85 @@
-"""Put a shelf's files and index into a folder that we have just made. No existing file is overwritten."""
+"""Put a shelf's files and index into a folder that we have just made."""
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import tempfile
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
 
 from hygiene_tui.actions.own_files import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving import archive
-from hygiene_tui.actions.shelving.work_to_save import SETTINGS_FILES, read_index
+from hygiene_tui.actions.shelving.git_settings import OF_WORKTREE, write_settings
+from hygiene_tui.actions.shelving.work_to_save import read_index, sha256_of
 from hygiene_tui.actions.writing_git import blobs, git
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import parent
+from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.shelf import IndexEntry, Shelf, ShelfContents, ShelfEntry
 from hygiene_tui.system.git import git_files
 
 _NOT_SPARSE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
 
 
-def unpack(shelf: Shelf, contents: ShelfContents, top: str, work_folder: str) -> None:
-    """Fill `top`, all but its own mode. `work_folder` is a folder for working files.
+def unpack(
+    shelf: Shelf, contents: ShelfContents, draft: str, only: Collection[str] | None = None
+) -> list[str]:
+    """Make or fill `draft`, all but its own mode, and return what differs from before.
 
+    Working files go beside it. With `only`, just the saved files in those folders are unpacked.
     Raises OSError, and HygieneError if the result would differ from what was saved.
     """
-    if shelf.whole:
+    top, has_index = parent(draft) if shelf.is_file else draft, shelf.whole and only is None
+    work_folder = tempfile.mkdtemp(dir=parent(draft))
+    wanted = PathSet([shelf.path] if only is None else only)
+    entries = {it.name: it for it in contents.entries if it.name and wanted.above(shelf.path_of(it.name))}
+    os.makedirs(top, exist_ok=True)
+    if has_index:
         _add_intents(top, [each for each in contents.state.index if each.intent_to_add])
-    entries = [entry for entry in contents.entries if entry.name]
-    for entry in entries:
+    for entry in entries.values():
         path = f"{top}/{entry.name}"
         os.makedirs(path if stat.S_ISDIR(entry.mode) else parent(path), exist_ok=True)
-    for name, pieces in archive.members(shelf.archive, contents):
-        folder = top if name.startswith(archive.FILES) else work_folder
-        _write(f"{folder}/{name.partition('/')[2]}", pieces)
-    if shelf.whole:
+        if not stat.S_ISDIR(entry.mode):
+            remove_own_file(path)  # a checkout may have made it too
+    for member, pieces in archive.members(shelf.archive, contents):
+        name = member.partition("/")[2]
+        if member.startswith(archive.FILES) and name in entries:
+            _write(f"{top}/{name}", pieces)
+        elif member.startswith(archive.STAGED) and has_index:
+            _write(f"{work_folder}/{name}", pieces)
+        else:
+            deque(pieces, maxlen=0)
+    if has_index:
         with blobs(top) as reader:
-            for entry in (each for each in entries if each.blob):
+            for entry in (each for each in entries.values() if each.blob):
                 _write(f"{top}/{entry.name}", reader.read(entry.blob)[1])
         _restore_index(top, contents, work_folder)
+    copied = {
+        name: _copy(f"{shelf.twin}/{name}", f"{top}/{name}") for name in contents.copies if name in entries
+    }
     # Links come last, so that nothing is written through one.
-    for entry in entries:
+    for entry in entries.values():
         if stat.S_ISLNK(entry.mode):
             os.symlink(entry.target, f"{top}/{entry.name}")
         elif stat.S_ISFIFO(entry.mode):
             os.mkfifo(f"{top}/{entry.name}")
-    for entry in reversed(entries):
-        set_mode_and_time(f"{top}/{entry.name}", entry)
+    for entry in reversed(entries.values()):
+        if os.path.lexists(f"{top}/{entry.name}"):
+            set_mode_and_time(f"{top}/{entry.name}", entry)
+    gone = [name for name, sha256 in copied.items() if not sha256]
+    changed = [name for name, sha256 in copied.items() if sha256 not in ("", contents.copies[name])]
+    outcomes = ((gone, "is gone from there, and was not saved"), (changed, "has since changed there"))
+    return [
+        f"{words.some(names)}: a copy from {shelf.twin}, which {what}" for names, what in outcomes if names
+    ]
+
+
+def _copy(source: str, path: str) -> str:
+    """Copy the file and return its SHA-256, or an empty string if it is gone."""
+    if not os.path.isfile(source):
+        return ""
+    with open(source, "rb") as file:
+        _write(path, archive.pieces_of(file))
+    return sha256_of(path)
 
 
 def set_mode_and_time(path: str, entry: ShelfEntry) -> None:
@@ -103,12 +139,6 @@ def _restore_index(top: str, contents: ShelfContents, work_folder: str) -> None:
             git(top, *_NOT_SPARSE, "update-index", flag, "-z", "--stdin", lines=names, end="\0")
     if state.refs:
         git(top, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in state.refs.items()))
-    own_dir = git_files.git_dirs(top)[0]
-    for name in SETTINGS_FILES:
-        with suppress(NotADirectoryError):
-            remove_own_file(f"{own_dir}/{name}")  # git copied the main checkout's
-        if name in state.settings:
-            os.makedirs(parent(f"{own_dir}/{name}"), exist_ok=True)
-            _write(f"{own_dir}/{name}", [os.fsencode(state.settings[name])])
+    write_settings(git_files.git_dirs(top)[0], OF_WORKTREE, state.settings)
     if read_index(top) != state.index:
         raise HygieneError("git would not rebuild the index as it was")

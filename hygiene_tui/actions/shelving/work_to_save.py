@@ -6,52 +6,85 @@ Files are compared with the commit byte for byte, so no setting, flag or filter 
 import hashlib
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
+from hygiene_tui.actions.shelving.clones import read_clone
+from hygiene_tui.actions.shelving.git_settings import OF_WORKTREE, read_settings
+from hygiene_tui.actions.shelving.lay_over import is_same
 from hygiene_tui.actions.writing_git import existing_objects, git
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.shelf import IndexEntry, WorktreeState
+from hygiene_tui.core.paths import PathSet, name_of, within
+from hygiene_tui.core.shelf import IndexEntry, SavedCheckout, Shelf, WorktreeState
 from hygiene_tui.core.steps import SaveShelf
 from hygiene_tui.system.git import git_files
-
-SETTINGS_FILES = ("config.worktree", "info/sparse-checkout")
 
 FileStats = Mapping[str, os.stat_result]  # by relative name, each folder before what it holds
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class WorkToSave:
-    """A folder as it was read for shelving."""
+    """A folder as it was read for shelving. `ShelfContents` explains the fields that it shares."""
 
     listing: FileStats
-    state: WorktreeState
-    in_commit: Mapping[str, str]  # the files that the commit holds as they are, with their blobs
-    staged: tuple[str, ...]  # the blobs of the index that the commit lacks
+    targets: Mapping[str, str]  # of the links
+    to_pin: tuple[str, ...] = ()  # commits besides the shelf's own
+    state: WorktreeState = field(default_factory=WorktreeState)
+    in_commit: Mapping[str, str] = field(default_factory=dict)  # the files that it holds as they are: blobs
+    staged: tuple[str, ...] = ()
+    copies: Mapping[str, str] = field(default_factory=dict)
+    checkouts: tuple[SavedCheckout, ...] = ()
 
     @property
     def to_save(self) -> dict[str, os.stat_result]:
         return {
             name: info
             for name, info in self.listing.items()
-            if stat.S_ISREG(info.st_mode) and name not in self.in_commit
+            if stat.S_ISREG(info.st_mode) and name not in self.in_commit and name not in self.copies
         }
+
+    @property
+    def has_content(self) -> bool:
+        """Whether it must be on a shelf before it goes. A checkout's links, copies and refs can wait."""
+        return bool(self.to_save or not self.checkouts or any(each.packed for each in self.checkouts))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one checkout with nothing but a commit and its branch."""
+        if self.listing or self.to_pin or len(self.checkouts) != 1:
+            return False
+        (it,) = self.checkouts
+        settings = (it.settings or {}).keys() & OF_WORKTREE
+        return not (it.name or it.packed or settings or it.refs.keys() - {f"refs/heads/{it.branch}"})
 
 
 def find_work_to_save(step: SaveShelf) -> WorkToSave:
-    """Return the folder's files and git state, and which of them the commit lacks.
+    """Return the folder's files and git state, and which of them exist nowhere else.
 
-    Raises HygieneError for what could not be brought back exactly, and OSError.
+    Raises HygieneError for what could not be brought back exactly, GitError and OSError.
     """
-    top = step.shelf.path
-    listing = read_listing(top, step)
-    if not step.shelf.whole:
-        return WorkToSave(listing, WorktreeState(), {}, ())
+    shelf = step.shelf
+    listing = read_listing(shelf.top, step)
+    links = (name for name, info in listing.items() if stat.S_ISLNK(info.st_mode))
+    found = WorkToSave(listing=listing, targets={name: os.readlink(shelf.path_of(name)) for name in links})
+    refs = _own_refs(shelf.path) if shelf.git_dir else {}
+    found = replace(found, to_pin=(*refs.values(), *(_only_in_reflog(shelf) if step.pins_reflog else ())))
+    if shelf.whole:
+        return _with_state(found, shelf)
+    checkouts = list(filter(None, (read_clone(shelf.path, name) for name in step.clones)))
+    if shelf.git_dir:
+        settings = read_settings(git_files.git_dirs(shelf.path)[0], OF_WORKTREE)
+        known = SavedCheckout(git_dir=shelf.git_dir, branch=shelf.branch, commit=shelf.commit)
+        checkouts.insert(0, replace(known, refs=refs, settings=settings))
+    return replace(found, copies=dict(_copies(shelf, listing)), checkouts=tuple(checkouts))
+
+
+def _with_state(found: WorkToSave, shelf: Shelf) -> WorkToSave:
+    top, listing = shelf.path, found.listing
     state = read_state(top)
-    if (state.branch, state.commit) != (step.shelf.branch, step.shelf.commit):
+    if (state.branch, state.commit) != (shelf.branch, shelf.commit):
         raise HygieneError("its branch or commit has just changed")
     rows = (row.partition("\t") for row in git(top, "ls-tree", "-r", "-z", state.commit).split("\0")[:-1])
     committed = {name: details.split()[2] for details, _, name in rows}
@@ -63,27 +96,56 @@ def find_work_to_save(step: SaveShelf) -> WorkToSave:
     present = existing_objects(top, set(same.values()))
     staged = {each.blob for each in state.index if not each.intent_to_add} - set(committed.values())
     in_commit = {name: blob for name, blob in same.items() if blob in present}
-    return WorkToSave(listing, state, in_commit, tuple(sorted(staged)))
+    return replace(found, state=state, in_commit=in_commit, staged=tuple(sorted(staged)))
+
+
+def _only_in_reflog(shelf: Shelf) -> list[str]:
+    visited = set(git(shelf.path, "rev-list", "--walk-reflogs", "HEAD", "--").split())
+    saved = ("--not", "--branches", "--tags", "--remotes")
+    unsaved = git(shelf.git_dir, "rev-list", "--stdin", *saved, lines=visited).split()
+    return [commit for commit in unsaved if commit in visited]
+
+
+def _copies(shelf: Shelf, listing: FileStats) -> Iterator[tuple[str, str]]:
+    """Yield the files that the twin has too, with their SHA-256. Its scratch may go, so that never counts."""
+    scratch = PathSet(map(shelf.path_of, shelf.left_out))
+    for name, info in listing.items() if shelf.twin else ():
+        ours, theirs = shelf.path_of(name), f"{shelf.twin}/{name}"
+        if stat.S_ISREG(info.st_mode) and not scratch.above(ours):
+            with suppress(OSError):
+                # A twin that only links back here is no second copy.
+                if not within(os.path.realpath(theirs), shelf.path) and is_same(ours, theirs):
+                    yield name, sha256_of(ours)
 
 
 def read_listing(top: str, step: SaveShelf) -> FileStats:
-    """List what the step covers, as it lies under `top`. Sockets hold nothing, and are left out."""
-    whole = step.shelf.whole
-    skipped = {*step.shelf.left_out, ".git"}
-    found, waiting = {}, [""] if whole else list(step.only)
+    """List what the step covers, as it lies under `top`, with the folders that lead there.
+
+    Sockets hold nothing, and are left out.
+    """
+    whole, scratch = step.shelf.whole, set(step.shelf.left_out) - {""}
+    found: dict[str, os.stat_result] = {}
+    named, waiting = set(step.only), [*step.only, *([""] if whole else [])]
     while waiting:
         name = waiting.pop()
-        if name in skipped:
-            continue
         info = os.lstat(f"{top}/{name}")
-        if whole and name_of(name) == ".git" and git_files.is_checkout(f"{top}/{name}/.."):
-            raise HygieneError(f"holds another repository ({name})")
+        is_folder = stat.S_ISDIR(info.st_mode)
+        if stat.S_ISSOCK(info.st_mode) or (name in scratch and (is_folder or name not in named)):
+            continue
+        if whole and name_of(name) == ".git" and not PathSet(scratch).above(name):
+            if name == ".git":
+                continue
+            if git_files.is_checkout(f"{top}/{name}/.."):
+                raise HygieneError(f"holds another repository ({name})")
         if stat.S_ISCHR(info.st_mode) or stat.S_ISBLK(info.st_mode):
             raise HygieneError(f"{name} is a device, which cannot be saved")
-        if stat.S_ISDIR(info.st_mode):
+        if name.rpartition("/")[0] not in found and not step.shelf.is_file:
+            parts = name.split("/")
+            for folder in ("/".join(parts[:depth]) for depth in range(len(parts))):
+                found[folder] = found.get(folder) or os.lstat(f"{top}/{folder}")
+        found[name] = info
+        if is_folder:
             waiting += (os.path.join(name, each) for each in sorted(os.listdir(f"{top}/{name}")))
-        if not stat.S_ISSOCK(info.st_mode):
-            found[name] = info
     return found
 
 
@@ -95,7 +157,9 @@ def first_difference(before: FileStats, after: FileStats) -> str | None:
             return ()
         if stat.S_ISDIR(info.st_mode):  # renaming the top changes its times
             return (info.st_mode,)
-        return info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+        # Removing another hard link to it moves its ctime.
+        changed = info.st_ctime_ns if before.get(name, info).st_nlink == 1 else 0
+        return info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, changed
 
     return next((name for name in {**before, **after} if stamp(before, name) != stamp(after, name)), None)
 
@@ -105,18 +169,20 @@ def read_state(top: str) -> WorktreeState:
     own_dir = git_files.git_dirs(top)[0]
     if operation := git_files.operation(own_dir):
         raise HygieneError(f"a {operation} is under way; finish or abort it")
-    settings = {}
-    for name in SETTINGS_FILES:
-        with suppress(FileNotFoundError), open(f"{own_dir}/{name}", "rb") as file:
-            settings[name] = os.fsdecode(file.read())
-    refs = git(top, "for-each-ref", "--format=%(refname) %(objectname)", "refs/worktree").splitlines()
     return WorktreeState(
         branch=git_files.branch_in(own_dir),
         commit=git(top, "rev-parse", "--verify", "HEAD").strip(),
         index=read_index(top),
-        refs=dict(line.split(" ") for line in refs),
-        settings=settings,
+        refs=_own_refs(top),
+        settings=read_settings(own_dir, OF_WORKTREE),
     )
+
+
+def _own_refs(top: str) -> dict[str, str]:
+    if not git_files.has_own_refs(git_files.git_dirs(top)[0]):
+        return {}
+    rows = git(top, "for-each-ref", "--format=%(refname) %(objectname)", "refs/worktree").splitlines()
+    return dict(row.split(" ") for row in rows)
 
 
 def read_index(top: str) -> tuple[IndexEntry, ...]:
@@ -148,6 +214,11 @@ def read_index(top: str) -> tuple[IndexEntry, ...]:
 def open_file(path: str) -> BinaryIO:
     """Open for reading. A link or a FIFO that took its place is neither followed nor waited for."""
     return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+
+
+def sha256_of(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_blob(path: str, blob: str) -> bool:

@@ -47,12 +47,18 @@ def explain(
     """Return the visible reasons why df moved by more or less than the estimate."""
     freed = sum(delta.freed for delta in deltas)
     slack = max(MB, estimate.high // 50)
+    shelves = [result.shelf_size for result in results if result.shelf_size]
     causes = []
+    if shelves:
+        causes.append(
+            f"{words.size(sum(shelves))} was saved on {words.count(len(shelves), 'shelf', 'shelves')}"
+        )
     if estimate.linked > slack:
         causes.append(f"{words.size(estimate.linked)} stays, held by hard links elsewhere")
     if estimate.shared > slack and freed < estimate.high - slack:
         causes.append(f"up to {words.size(estimate.shared)} was shared with other files, or compressed")
-    if freed < estimate.low - slack:
+    # The estimate allows for saved files, but not for a clone's commits or a shelf's own blocks.
+    if freed + sum(shelves) < estimate.low - slack:
         stayed = sum(result.size for result in results if result.outcome is not Outcome.DELETED)
         if stayed:
             causes.append(f"{words.size(stayed)} was skipped or failed")
@@ -62,5 +68,6 @@ def explain(
         elif not stayed and not writers:
             causes.append("no cause seen: something else wrote to the disk, or a snapshot holds the space")
     elif freed > estimate.high + slack:
-        causes.append("df rose by more than the estimate: metadata was freed too, or something else deleted")
+        why = "shelves are compressed" if shelves else "metadata was freed too"
+        causes.append(f"df rose by more than the estimate: {why}, or something else deleted")
     return causes

@@ -35,6 +35,7 @@ class RunningTrial:
         self._job = RunningJob(context, ["sh", "-c", harness.command], None, experiment.limits, name)
         self._job.adopted = spawn.OrphanAdopter()
         self._worktree = f"{self._job.run.scratch}/work-{os.urandom(3).hex()}"
+        self._job.expected_dirty = self._worktree  # `changes.diff` is its record
         self._env = {key: it for key, it in self._job.env.items() if key not in _REPOSITORY_VARIABLES}
         self._env |= {"HYGIENE_TASK": task.name, "HYGIENE_PROMPT": task.prompt}
         self._stop, self._breach = threading.Event(), list[LimitBreach]()

@@ -5,6 +5,7 @@ from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Act, ItemResult, Report
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.features.purge import purge_text
 
 Json = dict[str, Any]
@@ -42,6 +43,10 @@ def measured_json(report: Report) -> Json:
     return {"volumes": volumes, "notes": report.notes}
 
 
+def recipes_json(recipes: Sequence[Recipe]) -> list[Json]:
+    return [{"path": it.path, "folder": it.folder, "commands": it.commands} for it in recipes]
+
+
 def _entry(it: Report) -> Json:
     items = [_result(result) for result in it.results]
     return {
@@ -67,6 +72,8 @@ def _result(it: ItemResult) -> Json:
         "lockfile_sha256": it.lockfile_sha256 or None,
         "ignored_files": it.ignored,
         "shelf": it.shelf or None,
+        "shelf_bytes": it.shelf_size,
+        "recipes": recipes_json(it.recipes),
     }
     checkout = {
         "branch": it.branch,

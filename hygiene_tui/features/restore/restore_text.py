@@ -6,17 +6,19 @@ from typing import Any
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
 from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.restore.restoring import Removal, Restored, RestorePreview
+from hygiene_tui.features.restore import notes
+from hygiene_tui.features.restore.log_text import recipes_json
+from hygiene_tui.features.restore.removals import Removal
+from hygiene_tui.features.restore.restoring import Restored, RestorePreview
 from hygiene_tui.features.shelf import shelf_text
-
-_MOST_COMMANDS = 20
+from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
 
 
 def source(it: Removal) -> str:
     """Return in a few words what brings it back."""
     record, shelf = it.record, it.shelf
     if not it.is_restorable:
-        return record.way_back or "none"
+        return record.way_back or ("its recipe" if record.recipes else "none")
     commit = f"{record.branch or 'detached'} at {record.commit[:10]}" if record.commit else ""
     saved = f"shelf {shelf.id} ({words.size(shelf.size)})" if shelf else ""
     return " + ".join(filter(None, (commit, saved)))
@@ -32,6 +34,7 @@ def facts(it: RestorePreview) -> list[tuple[str, str]]:
         ("Way back", source(removal)),
         ("Project", "" if removal.is_restorable or not record.lockfile else parent(record.lockfile)),
         ("Saved", shelf_text.holds(removal.shelf) if removal.shelf else ""),
+        *(("Runs", notes.as_command(recipe)) for recipe in record.recipes if it.rebuilds),
         *(("Note", note) for note in it.notes),
     )
     return [(label, value) for label, value in rows if value]
@@ -43,24 +46,32 @@ def refusal(it: RestorePreview) -> str:
 
 def outcome(it: Restored) -> str:
     """Return one sentence. `it.notes` says what differs from before."""
+    if it.is_partial:
+        return f"Put the saved files back in {it.path}."
     where = f", {f'on {it.branch}' if it.branch else 'detached'} at {it.commit[:10]}" if it.commit else ""
     return f"Restored {it.path}{where}."
 
 
 def list_lines(removals: Sequence[Removal]) -> Iterator[str]:
-    def table(some: Sequence[Removal]) -> list[str]:
-        return words.table([(purge_text.when(it.time), source(it), it.path) for it in some], "<<<")
+    def table(heading: str, some: Sequence[Removal]) -> Iterator[str]:
+        # What a person shelved is always shown. A purge can leave hundreds of rows.
+        own = [it for it in some if it.shelf and it.shelf.whole]
+        others = [it for it in some if not (it.shelf and it.shelf.whole)]
+        rows = [(purge_text.when(it.time), source(it), it.path) for it in (*own, *others[:MOST_LISTED])]
+        yield from (heading, *words.table(rows, "<<<")) if some else ()
+        if len(others) > MOST_LISTED:
+            yield f"  and {len(others) - MOST_LISTED:,} more; --json lists them all"
 
     if not removals:
         yield "Nothing that was removed is waiting to come back."
-    if made := [each for each in removals if each.is_restorable and not each.occupied]:
-        yield from ("`hygiene restore PATH` brings these back:", *table(made))
-    if waiting := [each for each in removals if each.occupied]:
-        yield from ("Shelves whose path is occupied, as after a restore:", *table(waiting))
-    if rebuilt := [each for each in removals if not each.is_restorable]:
-        yield from ("These come back by other means:", *table(rebuilt[:_MOST_COMMANDS]))
-    if len(rebuilt) > _MOST_COMMANDS:
-        yield f"  and {len(rebuilt) - _MOST_COMMANDS:,} more; --json lists them all"
+    gone = [each for each in removals if each.is_restorable and not each.occupied]
+    yield from table("`hygiene restore PATH` brings these back:", [it for it in gone if it.record.commit])
+    heading = "`hygiene restore PATH` puts back the saved files of these; --rebuild runs any recipe first:"
+    yield from table(heading, [it for it in gone if not it.record.commit])
+    yield from table(
+        "Shelves whose path is occupied, as after a restore:", [it for it in removals if it.occupied]
+    )
+    yield from table("These come back by other means:", [it for it in removals if not it.is_restorable])
 
 
 def removal_json(it: Removal) -> dict[str, Any]:
@@ -76,4 +87,5 @@ def removal_json(it: Removal) -> dict[str, Any]:
         "branch": record.branch,
         "commit": record.commit,
         "shelf": it.shelf and shelf_text.shelf_json(it.shelf),
+        "recipes": recipes_json(record.recipes),
     }

@@ -1,51 +1,40 @@
-"""What can come back, and bringing it back. The caller asks the person before `restore`."""
+"""Bring back what was removed. The caller asks the person before `restore`."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.delete import unregister
-from hygiene_tui.actions.records import LockfileHashes
-from hygiene_tui.actions.shelving.bring_back import BranchState, RestoreSource, bring_back, read_branch
+from hygiene_tui.actions.shelving import bring_back
+from hygiene_tui.actions.shelving.bring_back import BranchState, RestoreSource
+from hygiene_tui.actions.shelving.lay_over import is_folder
 from hygiene_tui.actions.writing_git import existing_objects
-from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import join, name_of, parent, relative, within
+from hygiene_tui.core.paths import join, name_of, parent, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
-from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.engine.apply import finish_leftover
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
-from hygiene_tui.store.shelves import read_shelves
+from hygiene_tui.features.restore import notes
+from hygiene_tui.features.restore.removals import Removal, read_removals
+from hygiene_tui.store import shelves
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path
 
 
-@dataclass(frozen=True, slots=True)
-class Removal:
-    """Something that went, as the journal or its shelf recorded it."""
-
-    time: float
-    record: ItemResult
-    shelf: Shelf | None = None
-    occupied: bool = False  # something is at its path again; only `restorable` looks
-
-    @property
-    def path(self) -> str:
-        return self.record.path
-
-    @property
-    def is_restorable(self) -> bool:
-        """Whether `restore` makes it. For anything else there is at most `record.way_back` to show."""
-        return bool(self.shelf or self.record.commit)
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class RestorePreview:
     removal: Removal
+    puts_back: bool = False  # checkouts or saved files
+    rebuilds: bool = False
     git_dir: str = ""  # of a worktree: its repository's git folder
-    refusal: str = ""  # why nothing can be done; empty if something can
+    refusal: str = ""  # why nothing can be done; empty if something can, or there is only a command to show
     notes: tuple[str, ...] = ()  # what will differ from before
+
+    @property
+    def acts(self) -> bool:
+        return self.puts_back or self.rebuilds
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,120 +43,143 @@ class Restored:
     branch: str | None  # the one that it is on now
     commit: str | None
     notes: tuple[str, ...]
+    is_partial: bool = False  # it is scratch, and only its saved files are back
 
 
 def restorable(context: Context) -> list[Removal]:
-    """Return every shelf, and each path that is still gone and has a way back, newest first."""
-    every = _removals(context)
+    """Return every shelf with files, and each path that is still gone and has a way back, newest first."""
+    every = read_removals(context)
     latest = {each.path: each for each in reversed(every)}
-    wanted = (each for each in every if each.shelf or (latest[each.path] is each and _has_way_back(each)))
+    wanted = (each for each in every if each.shelf or (latest[each.path] is each and each.has_way_back))
     looked_at = (replace(each, occupied=os.path.lexists(each.path)) for each in wanted)
-    return [each for each in looked_at if each.shelf or not each.occupied]
+    return [
+        each
+        for each in looked_at
+        if not each.occupied or (each.shelf and (each.shelf.whole or each.shelf.files))
+    ]
 
 
 def find(context: Context, name: str) -> Removal:
     """Return the last removal at a path, or the shelf with that id. Raises HygieneError if there is none."""
     given = os.path.abspath(os.path.expanduser(name))
-    path, every = join(real_path(parent(given)), name_of(given)), _removals(context)
+    path, every = join(real_path(parent(given)), name_of(given)), read_removals(context)
     for each in every:
-        if each.path in (path, name) or (each.shelf and each.shelf.id == name):
+        if each.path in (path, name) or (name and each.record.shelf == name):
             return each
     if around := next((each for each in every if each.is_restorable and within(path, each.path)), None):
         raise HygieneError(f"{path} went as a part of {around.path}; restore that")
     raise HygieneError(f"there is no record of removing {path}; `hygiene restore` lists what can come back")
 
 
-def preview(context: Context, removal: Removal) -> RestorePreview:
+def preview(context: Context, removal: Removal, rebuild: bool = False) -> RestorePreview:
     """Return what restoring would give, or why it cannot be done. Nothing is changed, and no remote asked."""
-    record = removal.record
-    if os.path.lexists(removal.path):
-        return RestorePreview(removal, refusal="the path is occupied; move what is there away first")
-    if not removal.is_restorable:
-        refusal = "" if record.way_back else "no way back was recorded for it"
-        return RestorePreview(removal, refusal=refusal, notes=_lockfile_notes(record))
-    notes = _shelf_notes(removal)
-    if record.remote or not record.commit:
-        return RestorePreview(removal, notes=notes)
     try:
-        git_dir = _repository_of(context, record)
-        branch = _branch_of(context, removal, git_dir)
+        found = _plan(context, removal, rebuild)
     except HygieneError as error:
-        saved = f"; its saved files are in {removal.shelf.archive}" if removal.shelf else ""
-        return RestorePreview(removal, refusal=f"{error}{saved}")
-    return RestorePreview(removal, git_dir, notes=(*_branch_notes(record, branch), *notes))
+        return RestorePreview(removal=removal, refusal=str(error))
+    return replace(found, notes=(*found.notes, *_closing_notes(context, found)))
 
 
-def restore(context: Context, removal: Removal) -> Restored:
-    """Make the folder again at its recorded commit, and journal that. Its shelf stays until it is dropped.
+def restore(
+    context: Context, removal: Removal, rebuild: bool = False, tell: Callable[[str], object] = lambda _: None
+) -> Restored:
+    """Make its checkouts again, put the saved files back, and journal that. Its shelf stays.
 
-    Raises HygieneError, with nothing at the path, if it is refused now or fails.
+    With `rebuild` its recipes run too, and `tell` hears each command first. Raises HygieneError if it is
+    refused now or fails. After a failed recipe, the rest is restored.
     """
-    now, record = preview(context, removal), removal.record
-    if now.refusal or not removal.is_restorable:
-        raise HygieneError(
-            f"cannot restore {removal.path}: {now.refusal or 'it is not a checkout or a shelf'}"
-        )
+    now, record = preview(context, removal, rebuild), removal.record
+    if not now.acts:
+        raise HygieneError(f"cannot restore {removal.path}: {now.refusal or 'nothing of it was saved'}")
     leftovers = _leftovers_of(context, removal.path)
     source = RestoreSource(
         path=removal.path,
+        removed_at=removal.time,
         git_dir=now.git_dir,
         remote=record.remote,
         branch=record.branch,
         commit=record.commit or "",
         shelf=removal.shelf,
+        recipes=record.recipes,
         leftovers=leftovers,
     )
-    done = replace(record, outcome=Outcome.RESTORED, detail="", way_back=None, ignored=())
-    notes: list[str] = []
+    done = replace(record, outcome=Outcome.RESTORED, detail="", way_back=None, ignored=(), recipes=())
+    said: list[str] = []
 
     def work() -> list[ItemResult]:
         if leftovers and now.git_dir:
             unregister(removal.path, now.git_dir)
-        notes.extend(_branch_notes(record, bring_back(source)))
-        return [replace(done, detail="; ".join(notes))]
+        if now.puts_back:
+            branch, differences = bring_back.bring_back(source)
+            said.extend((*notes.of_branch(record, branch), *differences))
+        if now.rebuilds:
+            said.extend(bring_back.run_recipes(source, tell))
+        return [replace(done, detail="; ".join(said))]
 
-    journalled(context, Act.RESTORE, [done], work)
+    try:
+        journalled(context, Act.RESTORE, [done], work)
+    except HygieneError as error:
+        raise HygieneError("; ".join((str(error), *(notes.of_inputs(record) if rebuild else ())))) from None
     for trash in leftovers:
         with suppress(HygieneError):  # another purge is running, and the note below says what is left
             finish_leftover(context, trash)
-    notes += _shelf_notes(removal)
-    notes += (
-        f"what its interrupted removal left is at {trash}" for trash in leftovers if os.path.lexists(trash)
-    )
+    said += _closing_notes(context, now)
+    said += (f"what its interrupted removal left is at {it}" for it in leftovers if os.path.lexists(it))
     branch = git_files.branch_in(git_files.git_dirs(removal.path)[0]) if record.commit else None
-    return Restored(removal.path, branch, record.commit, tuple(notes))
+    is_partial = removal.path in source.scratch and not now.rebuilds
+    return Restored(removal.path, branch, record.commit, tuple(dict.fromkeys(said)), is_partial)
 
 
-def _removals(context: Context) -> list[Removal]:
-    """Newest first. A shelf describes itself, so it outlives the journal's lines about it."""
-    shelves = {shelf.id: shelf for shelf in read_shelves(context.scope.places.state)[0]}
-    found = [
-        Removal(report.started, result, shelves.pop(result.shelf, None))
-        for report in context.past_purges()
-        if report.act is not Act.DROP
-        for result in report.results
-        if result.outcome in (Outcome.DELETED, Outcome.INTERRUPTED) or result.shelf in shelves
-    ]
-    found += (Removal(shelf.created, _record_of(shelf), shelf) for shelf in shelves.values())
-    return sorted(found, key=lambda each: each.time)[::-1]
+def _plan(context: Context, removal: Removal, rebuild: bool) -> RestorePreview:
+    """Raises HygieneError with the refusal."""
+    path, record = removal.path, removal.record
+    _check_shelf(context, removal)
+    rebuilds = rebuild and bool(record.recipes)
+    # Rebuilding lays the saved files itself.
+    puts_back = removal.is_restorable and not (rebuilds and any(it.path == path for it in record.recipes))
+    plan = RestorePreview(removal=removal, puts_back=puts_back, rebuilds=rebuilds)
+    if plan.acts and os.path.realpath(parent(path)) != parent(path):
+        raise HygieneError(f"{parent(path)} leads through a link now")
+    if os.path.lexists(path) and not (record.commit and bring_back.is_all_but_restored(path)):
+        if record.commit and rebuilds and git_files.is_checkout(path):
+            return replace(plan, puts_back=False)
+        is_file = bool(removal.shelf and removal.shelf.is_file)
+        if record.commit or not plan.acts or is_file or not is_folder(path):
+            raise HygieneError("the path is occupied; move what is there away first")
+    if not removal.has_way_back:
+        raise HygieneError("no way back was recorded for it")
+    if rebuild and not plan.acts:
+        raise HygieneError(f"no recipe was recorded for it; the way back is: {record.way_back}")
+    if record.remote or not record.commit:
+        return plan
+    try:
+        git_dir = _repository_of(context, record)
+        branch = None if os.path.lexists(path) else _branch_of(context, removal, git_dir)
+    except HygieneError as error:
+        has_files = removal.shelf and removal.shelf.files
+        saved = f"; its saved files are in {removal.shelf.archive}" if removal.shelf and has_files else ""
+        raise HygieneError(f"{error}{saved}") from None
+    return replace(plan, git_dir=git_dir, notes=notes.of_branch(record, branch))
 
 
-def _record_of(shelf: Shelf) -> ItemResult:
-    return ItemResult(
-        path=shelf.path,
-        rule="shelf",
-        size=shelf.size,
-        outcome=Outcome.DELETED,
-        branch=shelf.branch,
-        commit=shelf.commit or None,
-        git_dir=shelf.git_dir,
-        remote=shelf.remote,
-        shelf=shelf.id,
+def _check_shelf(context: Context, removal: Removal) -> None:
+    """Raise HygieneError if its shelf is there and cannot be read: restoring without it would hide that."""
+    folder = f"{shelves.shelves_folder(context.scope.places.state)}/{removal.record.shelf}"
+    with suppress(FileNotFoundError):
+        with suppress(PermissionError, NotADirectoryError):
+            os.lstat(folder)
+        if removal.record.shelf:
+            shelves.read_shelf(folder)
+            shelves.read_contents(folder)
+
+
+def _closing_notes(context: Context, plan: RestorePreview) -> tuple[str, ...]:
+    removal = plan.removal
+    return (
+        *notes.of_missing(removal, plan.rebuilds),
+        *notes.of_inputs(removal.record),
+        *notes.of_others(removal, read_removals(context)),
     )
-
-
-def _has_way_back(removal: Removal) -> bool:
-    return removal.is_restorable or bool(removal.record.way_back)
 
 
 def _leftovers_of(context: Context, path: str) -> tuple[str, ...]:
@@ -197,37 +209,8 @@ def _branch_of(context: Context, removal: Removal, git_dir: str) -> BranchState:
         raise HygieneError(
             "git lists a missing worktree there; `git worktree remove` it if it is gone for good"
         )
-    return read_branch(git_dir, branch, (removal.path, *leftovers)) if branch else BranchState()
-
-
-def _branch_notes(record: ItemResult, found: BranchState) -> tuple[str, ...]:
-    if not record.branch:
-        return ()
-    branch, commit = f"branch {record.branch}", (record.commit or "")[:10]
-    if found.refusal:
-        return (f"{branch} cannot be used, so the worktree is detached at {commit}; {found.refusal}",)
-    if not found.tip:
-        return (f"{branch} {'is not on the remote' if record.remote else 'was deleted'}; it is made again",)
-    reasons = [f"has moved to {found.tip[:10]}"] if found.tip != record.commit else []
-    reasons += [f"is checked out at {found.checked_out_at}"] if found.checked_out_at else []
-    result = f"the clone is at {commit}" if record.remote else f"the worktree is detached at {commit}"
-    return (f"{branch} {' and '.join(reasons)}; {result}",) if reasons else ()
-
-
-def _shelf_notes(removal: Removal) -> tuple[str, ...]:
-    record, shelf = removal.record, removal.shelf
-    if shelf is None and record.shelf:
-        return (f"its shelf {record.shelf} was dropped or cannot be read, so only the commit comes back",)
-    if shelf is None:
-        lost = [relative(path, record.path) for path in record.ignored]
-        return (f"its ignored files were not saved: {words.some(lost)}",) if lost else ()
-    only_files = () if record.commit else ("only its ignored files were saved",)
-    scratch = (f"scratch was not saved, so build it again: {words.some(shelf.left_out)}",)
-    return (*only_files, *(scratch if shelf.left_out else ()))
-
-
-def _lockfile_notes(record: ItemResult) -> tuple[str, ...]:
-    now = LockfileHashes().of(record.lockfile) if record.lockfile_sha256 else ""
-    if now == record.lockfile_sha256:
-        return ()
-    return (f"{record.lockfile} {'has changed' if now else 'is gone'}, so the result may differ",)
+    return (
+        bring_back.read_branch(git_dir, branch, (removal.path, bring_back.draft_of(removal.path), *leftovers))
+        if branch
+        else BranchState()
+    )

@@ -58,6 +58,7 @@ class RunningJob:
         past_runs.remember_root(context.scope.places, root)
         self._new_processes = process_table.NewProcessTracker(self.run.id)
         self.adopted: Callable[[], Iterable[ProcessId]] = tuple
+        self.expected_dirty = ""  # a checkout in its scratch whose changes the caller records
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
         self._stopped: dict[ProcessId, str] = {}
         self._groups, self._freshened = process_table.JobProcessGroups(), self._started
@@ -142,7 +143,7 @@ class RunningJob:
 
     def finish(self, status: int | None, failed: bool, breach: LimitBreach | None) -> Receipt:
         seconds, run = time.monotonic() - self._started, self.run
-        ending, salvage = self.stop_processes(), RunWorkSaver([run])
+        ending, salvage = self.stop_processes(), RunWorkSaver([run], self.expected_dirty)
         self._measure()
         kept = failed and self._limits.keep_on_failure
         self._record(processes=tuple(ending.survivors), state=RunState.KEPT if kept else RunState.ENDING)
@@ -171,6 +172,7 @@ class RunningJob:
             name=self._name or None,
             dirty=self._provenance.dirty,
             unexplained_bytes=self._unexplained(lost),
+            uncommitted=tuple(salvage.uncommitted),
         )
         try:
             write_receipt(run.folder, receipt)

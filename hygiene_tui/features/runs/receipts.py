@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
+from hygiene_tui.actions.salvage import Uncommitted
 from hygiene_tui.core.facts.runs import Pin
 from hygiene_tui.store.files import VERSION, write_atomically
 
@@ -40,6 +41,7 @@ class Receipt:
     name: str | None = None
     dirty: bool | None = None  # the checkout had uncommitted changes at the start; None if unknown
     unexplained_bytes: int = 0  # lost by the disk outside the task folder, when that is a lot
+    uncommitted: tuple[Uncommitted, ...] = ()
 
 
 def write_receipt(folder: str, receipt: Receipt) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from hygiene_tui.actions.salvage import uncommitted_text
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import name_of, rebased, within
@@ -15,6 +16,8 @@ def left_behind_lines(receipt: Receipt, run: Run) -> Iterator[str]:
         yield f"kept the scratch of the failed job, to expire in 2 d: {run.scratch}"
     for pin in receipt.pinned:
         yield f"only the worktree {pin.worktree} held a commit; it is now {pin.ref} in {pin.repository}"
+    if receipt.uncommitted:
+        yield uncommitted_text(receipt.uncommitted)
     for it in receipt.residue:
         what = f"{it.what} at {it.where} ({words.size(it.size_bytes)}, owner {it.whose})"
         yield f"left behind: {what}: {it.why}; {it.remedy}"

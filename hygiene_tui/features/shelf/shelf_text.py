@@ -10,6 +10,8 @@ from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.shelf.shelving import ShelvePreview
 
+MOST_LISTED = 20
+
 
 def facts(it: ShelvePreview) -> list[tuple[str, str]]:
     """Return labels and values for the confirmation. Empty ones are left out."""
@@ -19,8 +21,11 @@ def facts(it: ShelvePreview) -> list[tuple[str, str]]:
         ("Branch", f"{it.git.branch or 'detached'} at {it.git.commit[:10]}"),
         ("Changes", changes(it.git) or "none"),
         ("Saves", f"{files}: {words.some(it.files)}" if it.files else "its commit and index"),
-        ("Not saved", f"{words.some(it.left_out)} (scratch)" if it.left_out else ""),
-        ("Frees", f"{purge_text.estimate(it.estimate)}, less the shelf"),
+        (
+            "Not saved",
+            f"{words.some(it.left_out)} (scratch that is proven to come back)" if it.left_out else "",
+        ),
+        ("Frees", purge_text.estimate(it.estimate)),
         ("Warning", "; ".join(each.text for each in it.item.objections)),
     )
     return [(label, value) for label, value in rows if value]
@@ -39,7 +44,10 @@ def outcome(report: Report) -> str:
 
 
 def holds(shelf: Shelf) -> str:
-    return words.count(shelf.files, "file" if shelf.whole else "ignored file")
+    files = words.count(shelf.files, "ignored file" if shelf.commit and not shelf.whole else "file")
+    if shelf.clones and not shelf.commit:
+        return f"{files}, {words.count(shelf.clones, 'clone')}"
+    return files if shelf.files or not shelf.commit else "its commit"
 
 
 def drop_question(shelf: Shelf) -> str:
@@ -49,9 +57,20 @@ def drop_question(shelf: Shelf) -> str:
 def list_lines(shelves: Sequence[Shelf]) -> list[str]:
     if not shelves:
         return ["Nothing is shelved."]
-    rows = [(it.id, purge_text.when(it.created), words.size(it.size), holds(it), it.path) for it in shelves]
-    total = words.size(sum(shelf.size for shelf in shelves))
-    return [f"{words.count(len(shelves), 'shelf', 'shelves')}, {total}:", *words.table(rows, "<<><<")]
+    # A purge leaves a tiny shelf for nearly every item, and those must not bury a person's own.
+    unlisted = sorted((it for it in shelves if not it.whole), key=lambda it: -it.size)[MOST_LISTED:]
+    hidden = {it.id for it in unlisted}
+    rows = [
+        (it.id, purge_text.when(it.created), words.size(it.size), holds(it), it.path)
+        for it in shelves
+        if it.id not in hidden
+    ]
+    rest = [f"  and {_total(unlisted)}, that purges made; --json lists them all"] if unlisted else []
+    return [f"{_total(shelves)}:", *words.table(rows, "<<><<"), *rest]
+
+
+def _total(shelves: Sequence[Shelf]) -> str:
+    return f"{words.count(len(shelves), 'shelf', 'shelves')}, {words.size(sum(it.size for it in shelves))}"
 
 
 def shelf_json(it: Shelf) -> dict[str, Any]:
@@ -59,7 +78,7 @@ def shelf_json(it: Shelf) -> dict[str, Any]:
         "id": it.id,
         "path": it.path,
         "time": it.created,
-        "holds": "work" if it.whole else "ignored files",
+        "holds": "work" if it.whole else "ignored files" if it.commit else "unproven files",
         "files": it.files,
         "size_bytes": it.size,
         "folder": it.folder,

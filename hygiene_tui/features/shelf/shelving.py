@@ -15,6 +15,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import ACTIVE, Verdict, keep
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.saving import NOTHING_TO_SAVE
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf, Step
 from hygiene_tui.engine import plans
@@ -36,7 +37,7 @@ _TAR_HEADER = 512
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShelvePreview:
     item: Item  # with only the objections that a shelf does not answer
-    estimate: Estimate  # what removing the worktree frees, before the shelf is counted
+    estimate: Estimate  # what removing the worktree frees, net of the shelf before compression
     files: tuple[str, ...] = ()  # whose content will be saved
     size: int = 0  # of those, before compression
     left_out: tuple[str, ...] = ()  # scratch
@@ -71,11 +72,16 @@ def preview(context: Context, path: str) -> ShelvePreview:
         where = f" ({error.filename})" if isinstance(error, OSError) and error.filename else ""
         refused = item.objected_to(keep("cannot-save", cause(error) + where))
         return ShelvePreview(item=refused, estimate=Estimate())
+    size = sum(min(info.st_size, info.st_blocks * 512) + _TAR_HEADER for info in to_save.values())
+    gross = replace(item, saving=NOTHING_TO_SAVE)
+    estimate = plans.plan(context, [gross], [gross]).estimate
+    if read_mounts().filesystem(context.scope.places.state).path == item.disk:
+        estimate = replace(estimate, low=max(0, estimate.low - size), high=max(0, estimate.high - size))
     return ShelvePreview(
         item=item,
-        estimate=plans.plan(context, [item], [item]).estimate,
+        estimate=estimate,
         files=tuple(sorted(to_save)),
-        size=sum(min(info.st_size, info.st_blocks * 512) + _TAR_HEADER for info in to_save.values()),
+        size=size,
         left_out=step.shelf.left_out,
     )
 
@@ -95,12 +101,9 @@ def shelve(context: Context, previewed: ShelvePreview) -> Report:
         saving.append(step)
         return item if previewed.refusal else now
 
-    estimate, mounts = previewed.estimate, read_mounts()
-    if mounts.filesystem(context.scope.places.state).path == previewed.item.disk:
-        estimate = replace(estimate, low=max(0, estimate.low - previewed.size))
     # Git would refuse a dirty worktree, so it goes as a plain folder and is then unregistered.
     method = RemovalMethod(Act.SHELVE, fresh, lambda item: [*saving, RemoveTree.of(item)])
-    return apply_named(context, Plan((previewed.item,), estimate), method)
+    return apply_named(context, Plan((previewed.item,), previewed.estimate), method)
 
 
 def list_shelves(context: Context) -> ShelfList:
@@ -143,7 +146,7 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
         item = item.objected_to(keep("cannot-save", "its branch has no commit yet; commit once first"))
     if context.scope.confined_to and not within(path, context.scope.confined_to):
         item = item.objected_to(keep("protected", "it is not part of the demo"))
-    step = step_to_save_all(context, item, unit)
+    step = step_to_save_all(context, item)
     return item, replace(step, shelf=replace(step.shelf, left_out=_wholly_ignored(path, step.shelf.left_out)))
 
 

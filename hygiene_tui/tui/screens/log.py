@@ -26,7 +26,7 @@ class ReportPage(Page):
         self._parts, self.report = parts, report
 
     def hints(self) -> Sequence[Hint]:
-        can_return = any(it.commit or it.way_back or it.shelf for it in self.report.results)
+        can_return = any(it.commit or it.way_back or it.shelf or it.recipes for it in self.report.results)
         return [*([Hint("r", "Restore")] if can_return else ()), Hint("esc", "Close")]
 
     def action_restore(self) -> None:

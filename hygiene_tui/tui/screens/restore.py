@@ -1,12 +1,14 @@
 """What can come back, shelves first, and bringing one back."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Report
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.restore import restore_text, restoring
-from hygiene_tui.features.restore.restoring import Removal, Restored, RestorePreview
+from hygiene_tui.features.restore.removals import Removal
+from hygiene_tui.features.restore.restoring import Restored, RestorePreview
 from hygiene_tui.features.shelf import shelving
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker, while_waiting
@@ -28,7 +30,11 @@ class RestoreList(Picker[Removal]):
 
     def hints(self) -> Sequence[Hint]:
         row = self.table.current
-        verb = [Hint("enter", "Restore" if row.is_restorable else "Show how")] if row else []
+        verb = (
+            [Hint("enter", "Restore" if row.is_restorable or row.record.recipes else "Show how")]
+            if row
+            else []
+        )
         return [*verb, *([Hint("D", "Drop the shelf")] if row and row.shelf else ()), Hint("esc", "Close")]
 
     def on_mount(self) -> None:
@@ -48,7 +54,9 @@ class RestoreList(Picker[Removal]):
             for problem in shelving.list_shelves(context).problems:
                 self._parts.background.tell(problem, trouble=True)
             found = [it for it in restoring.restorable(context) if not purge or it.time == purge.started]
-            return sorted(found, key=lambda it: (not it.shelf, not it.is_restorable))
+            return sorted(
+                found, key=lambda it: (not (it.shelf and it.shelf.whole), not it.record.commit, not it.shelf)
+            )
 
         def show(found: list[Removal]) -> None:
             self._if_empty = "Nothing here is waiting to come back."
@@ -68,27 +76,40 @@ class RestoreList(Picker[Removal]):
                 Column("SHELF", 8, shelf_size, right=True),
                 Column("WAY BACK", 22, lambda it: [(restore_text.source(it), DIM)], grow=1),
             ),
-            key=lambda it: f"{it.time} {it.path}",
+            key=lambda it: f"{it.time} {it.record.shelf} {it.path}",
             empty=lambda: self._if_empty,
         )
 
 
 def ask_to_restore(parts: AppParts, removal: Removal, ended: Callable[[], object]) -> None:
-    """For scratch it shows the command, and does not run it."""
+    """No recipe runs before a dialog has shown its commands, and the person has chosen to rebuild."""
     app, context = parts.app, parts.context
 
-    def ask(preview: RestorePreview) -> None:
-        facts = text.fields(restore_text.facts(preview))
-        if preview.refusal:
-            app.push_screen(Page("It cannot be restored", [[(preview.refusal, WARN)], [], *facts]))
-        elif not removal.is_restorable:
-            app.push_screen(Page("How to get it back", [*facts, [], [("This is not run for you.", DIM)]]))
-        else:
-            summary = [[("It is made again at the same path. Nothing is overwritten.", PLAIN)]]
-            ConfirmDialog("Restore this?", lambda: summary, facts, "Restore").ask(app, restore)
+    def read() -> tuple[RestorePreview, RestorePreview]:
+        plain = restoring.preview(context, removal)
+        return plain, restoring.preview(context, removal, rebuild=True) if removal.record.recipes else plain
 
-    def restore() -> None:
-        while_waiting(parts, "Restoring", lambda: restoring.restore(context, removal), restored, changes=True)
+    def ask(previews: tuple[RestorePreview, RestorePreview]) -> None:
+        plain, full = previews
+        facts = text.fields(restore_text.facts(full if full.acts else plain))
+        if full.rebuilds:
+            summary = [[("Rebuild runs the commands below, then puts the saved files back.", PLAIN)]]
+            instead = "Without rebuilding" if plain.acts else ""
+            app.push_screen(
+                ConfirmDialog("Restore this?", lambda: summary, facts, "Rebuild", instead), restore
+            )
+        elif plain.acts:
+            summary = [[("It is made again at the same path. No file of yours is lost.", PLAIN)]]
+            ConfirmDialog("Restore this?", lambda: summary, facts, "Restore").ask(app, lambda: restore(False))
+        elif plain.refusal:
+            app.push_screen(Page("It cannot be restored", [[(plain.refusal, WARN)], [], *facts]))
+        else:
+            app.push_screen(Page("How to get it back", [*facts, [], [("This is not run for you.", DIM)]]))
+
+    def restore(rebuild: bool | None) -> None:
+        if rebuild is not None:
+            work = partial(restoring.restore, context, removal, rebuild)
+            while_waiting(parts, "Rebuilding" if rebuild else "Restoring", work, restored, changes=True)
 
     def restored(it: Restored) -> None:
         parts.monitor.rescan()
@@ -98,4 +119,4 @@ def ask_to_restore(parts: AppParts, removal: Removal, ended: Callable[[], object
             Page("Restored", [[(restore_text.outcome(it), OK)], *([(note, DIM)] for note in notes)])
         )
 
-    while_waiting(parts, "Reading the journal", lambda: restoring.preview(context, removal), ask)
+    while_waiting(parts, "Reading the journal", read, ask)

@@ -1,0 +1,138 @@
+"""Read what a new clone would lack, and make a clone again. Saving contacts no remote."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO
+
+from hygiene_tui.actions.shelving.git_settings import read_settings, write_settings
+from hygiene_tui.actions.writing_git import existing_objects, git
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.paths import join, parent, within
+from hygiene_tui.core.shelf import PINS, SavedCheckout, Shelf
+from hygiene_tui.system.git import git_files, reflogs, remote_urls, remotes
+from hygiene_tui.system.git.strict_git import StrictGit
+
+_FILES = ("config.worktree", "info/sparse-checkout", "info/exclude", "shallow")
+# None of these can hold a command or, once the addresses are cleaned, a secret.
+_KEPT_SETTING = re.compile(
+    r"remote\..*\.(?:url|pushurl|fetch|tagopt)|branch\..*|user\..*|submodule\.(?:.*\.)?(?:url|active)"
+    r"|core\.sparsecheckout(?:cone)?|index\.sparse|extensions\.worktreeconfig"
+)
+_MOST_FOR_TAGS = 200  # commits; a project's release branches can be as big as the project
+_NO_FETCHING = "--missing=allow-promisor"
+
+
+def read_clone(top: str, name: str) -> SavedCheckout | None:
+    """Return the clone at `name` in the folder `top`, or None if it has no commit. Raises GitError."""
+    path = join(top, name) if name else top
+    reader = StrictGit(path)
+    refs = remotes.read_refs(reader)
+    own = {ref.name: ref.id for ref in refs if not ref.name.startswith("refs/remotes/")}
+    commit = reader.run("rev-list", "--no-walk", "--ignore-missing", "HEAD", "--").strip()
+    if not commit and not own:
+        return None
+    remote = remote_urls.main_url(reader.config, path)
+    origin = remote_urls.main_remote(remote_urls.remote_names(reader.config))
+    rows = (row.partition("\n") for row in git(path, "config", "--local", "--list", "-z").split("\0")[:-1])
+    clone = SavedCheckout(
+        name=name,
+        remote=remote,
+        origin=origin,
+        branch=git_files.branch_in(reader.own_dir),
+        commit=commit,
+        refs=own,
+        settings=read_settings(reader.own_dir, _FILES),
+        config=tuple(
+            (key, remote_urls.without_credentials(value) if has_value else "true")
+            for key, has_value, value in rows
+            if _KEPT_SETTING.fullmatch(key)
+        ),
+        base=_default_tip({ref.name: ref.id for ref in refs}, origin, remote, top),
+        is_submodule=not os.path.isdir(f"{path}/.git"),
+    )
+    tips = {commit, *own.values()} - {""}
+    worked_on = {commit, *(id_ for ref, id_ in own.items() if not ref.startswith("refs/tags/"))} - {""}
+    if clone.base and (tagged := tips - worked_on):
+        beyond = [*tagged, *(f"^{each}" for each in (clone.base, *worked_on))]
+        if int(git(path, "rev-list", "--count", "--stdin", lines=beyond)) > _MOST_FOR_TAGS:
+            tips -= tagged & remotes.received(reader, refs, reflogs.of_head(reader))
+    clone = replace(clone, packed=tuple(sorted(tips - {clone.base})))
+    listing = ("rev-list", "--objects", "--max-count=1", _NO_FETCHING, "--stdin")
+    return clone if clone.packed and git(path, *listing, lines=_range(clone)) else replace(clone, packed=())
+
+
+def _default_tip(refs: Mapping[str, str], origin: str, remote: str, top: str) -> str:
+    """Return the last known commit of the remote's default branch: any other may be deleted there."""
+    names = ("HEAD", "main", "master")
+    if remote.startswith("/"):
+        if within(remote, top) or not os.path.isdir(git_files.remote_git_dir(remote)):
+            return ""
+        names = ("main", "master", "HEAD")  # a checkout's HEAD is whatever branch it was on
+    return next(filter(None, (refs.get(f"refs/remotes/{origin}/{name}") for name in names)), "")
+
+
+def _range(clone: SavedCheckout) -> list[str]:
+    return [*clone.packed, *([f"^{clone.base}"] if clone.base else [])]
+
+
+def write_pack(path: str, clone: SavedCheckout, file: IO[bytes]) -> None:
+    """Write the objects that the default branch lacks. `git bundle` fails for shallow and partial clones."""
+    git(path, "pack-objects", "--revs", "--stdout", "-q", _NO_FETCHING, lines=_range(clone), stdout=file)
+
+
+def make_clone(clone: SavedCheckout, path: str, shelf: Shelf | None) -> Iterator[str]:
+    """Clone it to `path` and check it out, yielding what differs from before. Raises HygieneError."""
+    origin = clone.origin or "origin"
+    os.makedirs(parent(path), exist_ok=True)
+    try:
+        git(parent(path), "clone", "--no-checkout", "--origin", origin, "--", clone.remote, path)
+    except HygieneError:
+        if clone.base or not clone.pack:
+            raise
+        git(parent(path), "init", *(["--object-format=sha256"] if len(clone.packed[0]) == 64 else []), path)
+    for wanted in filter(None, (clone.base, "" if clone.pack else clone.commit)):
+        if not existing_objects(path, [wanted]):
+            with suppress(HygieneError):
+                git(path, "fetch", origin, wanted)
+    if shelf and clone.pack:
+        with open(shelf.pack(clone), "rb") as file:
+            git(path, "index-pack", "--stdin", stdin=file)
+    present = existing_objects(path, filter(None, {clone.commit, clone.base, *clone.refs.values()}))
+    if clone.commit and clone.commit not in present:
+        raise HygieneError(f"commit {clone.commit[:10]} is gone from {clone.remote}")
+    if clone.pack and clone.base and clone.base not in present:
+        yield f"commit {clone.base[:10]} is gone from {clone.remote}, so older history may be missing"
+    if clone.settings is not None:
+        write_settings(f"{path}/.git", _FILES, clone.settings)
+    _set_refs(clone, path, present, shelf)
+    yield from (f"{ref} is gone from {clone.remote}" for ref, id_ in clone.refs.items() if id_ not in present)
+    seen = set()
+    for key, value in clone.config:
+        git(path, "config", "--add" if key in seen else "--replace-all", "--", key, value)
+        seen.add(key)
+    if clone.settings is None and clone.branch:
+        with suppress(HygieneError):
+            git(path, "branch", f"--set-upstream-to={origin}/{clone.branch}")
+    if clone.commit:
+        git(path, "reset", "--hard", "--no-recurse-submodules")
+
+
+def _set_refs(clone: SavedCheckout, path: str, present: set[str], shelf: Shelf | None) -> None:
+    """Give the new clone the old one's refs and HEAD, wherever the remote's are now."""
+
+    def is_stale_pin(ref: str) -> bool:
+        owner = ref.removeprefix(PINS).partition("/")[0]
+        return bool(shelf and ref.startswith(PINS) and not os.path.isdir(join(parent(shelf.folder), owner)))
+
+    refs = {ref: id_ for ref, id_ in clone.refs.items() if id_ in present and not is_stale_pin(ref)}
+    if clone.commit:
+        refs |= {f"refs/heads/{clone.branch}": clone.commit} if clone.branch else {}
+        git(path, "update-ref", "--no-deref", "HEAD", clone.commit)
+    made = git(path, "for-each-ref", "--format=delete %(refname)", "refs/heads").splitlines()
+    git(path, "update-ref", "--stdin", lines=made)
+    git(path, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in refs.items()))
+    if clone.branch:
+        git(path, "symbolic-ref", "HEAD", f"refs/heads/{clone.branch}")

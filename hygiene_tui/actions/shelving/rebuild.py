@@ -1,0 +1,143 @@
+"""Put saved files into scratch that exists, and run recipes. Nothing that a person put there is destroyed."""
+
+import glob
+import os
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hygiene_tui.actions import programs
+from hygiene_tui.actions.own_files import remove_own_file, remove_own_folder
+from hygiene_tui.actions.shelving.lay_over import (
+    DISPLACED,
+    Clash,
+    free_name,
+    is_folder,
+    is_same,
+    make_moves,
+    moves,
+)
+from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.paths import PathSet, inner, matches_parts, name_of, parent, rebased, relative, within
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.units import HOUR
+
+ASIDE = ".hygiene-aside"  # ends the name of a scratch folder while its recipe runs
+_TIMEOUT = 6 * HOUR
+_LINES_OF_ERROR = 8
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unpacked:
+    """The saved files of a removal, in a folder of ours from which they can be renamed into place."""
+
+    path: str  # what was removed
+    draft: str  # its saved part; absent if nothing was saved
+    removed_at: float
+    scratch: Collection[str]
+    recipes: Sequence[Recipe]
+
+    def saved_as(self, path: str) -> str:
+        return rebased(path, self.path, self.draft)
+
+
+def put_back(saved: Unpacked, folder: str, older: PathSet | None = None) -> list[str]:
+    """Lay the saved files over `folder`, and return what did not go as saved. Raises OSError.
+
+    A recipe that has only just made the folder gives `older`, the paths that it did not make; any other
+    file is then replaced. Else a file in the way stays if it was written since the removal, and since the
+    tool last described its work; and if not, it moves aside.
+    """
+    if not os.path.lexists(saved.saved_as(folder)):
+        return []
+    left, built = [], {recipe: _last_built(recipe) for recipe in saved.recipes}
+
+    def decide(source: str, target: str) -> Clash:
+        around = [recipe for recipe in saved.recipes if within(target, recipe.path)]
+        if any(matches_parts(relative(target, it.path), record) for it in around for record in it.records):
+            return Clash.LEAVE
+        if not (is_folder(source) or is_folder(target)):
+            if older and not older.above(target):
+                return Clash.REPLACE
+            if os.lstat(target).st_mtime <= max([saved.removed_at, *map(built.__getitem__, around)]):
+                return Clash.DISPLACE
+        left.append(inner(target, saved.path))
+        return Clash.LEAVE
+
+    planned = list(moves(saved.saved_as(folder), folder, decide))
+    make_moves(planned, saved.scratch)
+    displaced = sorted(inner(move.target, saved.path) for move in planned if move.displaced)
+    notes = [f"what was at {words.some(displaced)} now ends in {DISPLACED}"] if displaced else []
+    stays = f"something newer is at {words.some(sorted(left))}, and stays; the saved version is on the shelf"
+    return [*notes, *([stays] if left else [])]
+
+
+def _last_built(recipe: Recipe) -> float:
+    times = [0.0]
+    for record in recipe.records:
+        for name in glob.iglob(record, root_dir=recipe.path, include_hidden=True):
+            with suppress(OSError):
+                times.append(os.lstat(f"{recipe.path}/{name}").st_mtime)
+    return max(times)
+
+
+def rebuild(saved: Unpacked, tell: Callable[[str], object]) -> list[str]:
+    """Run the recipes, then lay over each result what was in its folder before, and the saved files.
+
+    A folder waits beside its path meanwhile, as `npm ci` would wipe it and `uv venv` refuse it. Raises
+    OSError, and HygieneError for a command that fails; that folder is then as after a plain restore.
+    """
+    every = PathSet(recipe.path for recipe in saved.recipes)
+    folders = sorted({recipe.path for recipe in saved.recipes if every.is_outermost(recipe.path)})
+    for folder in folders:
+        if os.path.realpath(folder) != folder or os.path.isfile(folder):
+            raise HygieneError(f"{folder} is a link or a file now; move it away first")
+    for folder in filter(is_folder, folders):
+        os.rename(folder, free_name(_aside(folder)))
+    notes, done = [], set()
+    try:
+        for recipe in saved.recipes:
+            if (recipe.folder, recipe.commands) not in done:  # one install serves a whole workspace
+                _run(recipe, tell)
+                done.add((recipe.folder, recipe.commands))
+    finally:
+        for folder in folders:
+            is_made = all((it.folder, it.commands) in done for it in saved.recipes if it.path == folder)
+            if not is_made and is_folder(folder):
+                remove_own_folder(folder)  # half a `node_modules` would pass for a whole one
+            notes += put_back(saved, folder, PathSet(take_back(saved, folder, is_fresh=True)))
+    return notes
+
+
+def _run(recipe: Recipe, tell: Callable[[str], object]) -> None:
+    if not os.path.isdir(recipe.folder):
+        raise HygieneError(f"the recipe for {recipe.path} runs in {recipe.folder}, which is gone")
+    for command in recipe.commands:
+        tell(words.command(command))
+        programs.call(command, cwd=recipe.folder, timeout=_TIMEOUT, last_lines=_LINES_OF_ERROR)
+
+
+def take_back(saved: Unpacked, folder: str, is_fresh: bool = False) -> list[str]:
+    """Move what waits beside the folder back into it, and return the paths that arrived. Raises OSError."""
+    arrived: list[str] = []
+    for aside in sorted(glob.glob(f"{glob.escape(_aside(folder))}*")):
+        earlier = PathSet(arrived)
+
+        def decide(source: str, target: str, earlier: PathSet = earlier) -> Clash:
+            if is_same(source, saved.saved_as(target)):
+                return Clash.LEAVE  # an earlier restore put it there, and this one does so again
+            is_ours = is_fresh and not (earlier.above(target) or is_folder(source) or is_folder(target))
+            return Clash.REPLACE if is_ours else Clash.DISPLACE
+
+        planned = list(moves(aside, folder, decide))
+        is_whole = [move.source for move in planned] == [aside]  # it goes back as it was
+        make_moves(planned, () if is_whole else saved.scratch)
+        arrived += (move.target for move in planned)
+        if not is_whole:
+            (remove_own_folder if is_folder(aside) else remove_own_file)(aside)
+    return arrived
+
+
+def _aside(folder: str) -> str:
+    return f"{parent(folder)}/.{name_of(folder)}{ASIDE}"

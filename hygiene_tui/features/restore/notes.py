@@ -1,0 +1,80 @@
+"""What will differ from before a removal, and what is still missing after a restore."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from hygiene_tui.actions.records import LockfileHashes
+from hygiene_tui.actions.shelving.bring_back import BranchState
+from hygiene_tui.core import words
+from hygiene_tui.core.paths import inner, relative, within
+from hygiene_tui.core.report import ItemResult
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.features.restore.removals import Removal
+
+
+def of_branch(record: ItemResult, found: BranchState | None) -> tuple[str, ...]:
+    if not record.branch or not found:
+        return ()
+    branch, commit = f"branch {record.branch}", (record.commit or "")[:10]
+    if found.refusal:
+        return (f"{branch} cannot be used, so the worktree is detached at {commit}; {found.refusal}",)
+    if not found.tip:
+        return (f"{branch} {'is not on the remote' if record.remote else 'was deleted'}; it is made again",)
+    reasons = [f"has moved to {found.tip[:10]}"] if found.tip != record.commit else []
+    reasons += [f"is checked out at {found.checked_out_at}"] if found.checked_out_at else []
+    result = f"the clone is at {commit}" if record.remote else f"the worktree is detached at {commit}"
+    return (f"{branch} {' and '.join(reasons)}; {result}",) if reasons else ()
+
+
+def of_missing(removal: Removal, rebuilt: bool) -> Iterator[str]:
+    """Yield what the restore does not bring back, with the way to get it where there is one."""
+    record, shelf = removal.record, removal.shelf
+    if shelf is None and record.shelf:
+        rest = "only the commit comes back" if record.commit else "its saved files are gone"
+        yield f"its shelf {record.shelf} was dropped, so {rest}"
+    elif shelf is None and (lost := [relative(path, record.path) for path in record.ignored]):
+        yield f"its ignored files were not saved: {words.some(lost)}"
+    if record.recipes and not rebuilt:
+        names = [inner(recipe.path, record.path) for recipe in record.recipes]
+        command = words.command(("hygiene", "restore", record.path, "--rebuild"))
+        yield f"still missing: the rest of {words.some(names)}; `{command}` runs:"
+        yield from (f"  {as_command(recipe)}" for recipe in record.recipes)
+    known = {recipe.path for recipe in record.recipes}
+    if shelf and (rest_of := [path for path in map(shelf.path_of, shelf.left_out) if path not in known]):
+        if record.path not in rest_of:
+            names = [relative(path, record.path) for path in rest_of]
+            yield f"still missing: the rest of {words.some(names)}, which has no recipe; build it again"
+        elif (way_back := record.way_back) and way_back != words.command(("hygiene", "restore", record.path)):
+            yield f"still missing: all that was not saved; the way back is: {way_back}"
+        else:
+            yield "only what could not be proven to come back was saved"
+
+
+def as_command(recipe: Recipe) -> str:
+    """Return the recipe as one line that can be pasted."""
+    return " && ".join(map(words.command, (("cd", recipe.folder), *recipe.commands)))
+
+
+def of_inputs(record: ItemResult) -> Iterator[str]:
+    """Yield what a rebuild reads and is no longer as it was. What went with the item is yet to come back."""
+
+    def is_due(path: str) -> bool:
+        return os.path.lexists(record.path) or not within(path, record.path)
+
+    inputs = {path for recipe in record.recipes for path in recipe.inputs if is_due(path)}
+    gone = {path for path in inputs if not os.path.exists(path)}
+    yield from (f"{path} is gone, and the recipe reads it" for path in sorted(gone))
+    if record.lockfile_sha256 and is_due(record.lockfile) and record.lockfile not in gone:
+        now = LockfileHashes().of(record.lockfile)
+        if now != record.lockfile_sha256:
+            yield f"{record.lockfile} {'has changed' if now else 'is gone'}, so the result may differ"
+
+
+def of_others(removal: Removal, every: Sequence[Removal]) -> Iterator[str]:
+    """Yield the other shelves that hold files of this path."""
+    others = [it for it in every if it.shelf and it.shelf != removal.shelf and within(it.path, removal.path)]
+    if ids := [it.shelf.id for it in others if it.shelf and it.shelf.files and it.path == removal.path]:
+        yield f"other removals of it have shelves too, which `hygiene restore ID` takes: {words.some(ids)}"
+    apart = {it.path for it in others if it.path != removal.path and not os.path.lexists(it.path)}
+    if apart:
+        yield f"these went separately, and have their own restore: {words.some(sorted(apart))}"

@@ -1,0 +1,1 @@
+"""Shelves that purges made, once they are old."""

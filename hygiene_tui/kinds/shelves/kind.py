@@ -1,0 +1,82 @@
+"""Shelves as a kind. Their folder is a root, so that it is measured, and a person may drop the old ones."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.objection import Objection, keep, review
+from hygiene_tui.core.paths import PathSet, parent
+from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.steps import DropShelf, Step
+from hygiene_tui.core.units import DAY
+from hygiene_tui.kinds.kind import Kind, ReadRequest
+from hygiene_tui.store import shelves
+
+KIND = "shelves"
+LIMIT = 90 * DAY
+
+
+class Shelves(Kind[tuple[Shelf, ...]]):
+    name = KIND
+
+    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+        folder = os.path.realpath(shelves.shelves_folder(places.state))
+        return [Root(folder, RootKind.CACHE, preset=KIND, watched=True)] if os.path.isdir(folder) else []
+
+    def read(self, request: ReadRequest) -> tuple[Shelf, ...]:
+        """Return the shelves that purges made. What `shelve` saved is a person's, and is never offered."""
+        root, found = request.walked.scan_unit.root, []
+        if (root.kind, root.preset) != (RootKind.CACHE, KIND):
+            return ()
+        if request.only and parent(request.only) == root.path:
+            with suppress(HygieneError):
+                found = [shelves.read_shelf(request.only)]
+        else:
+            found = shelves.read_folder(root.path)[0]
+        return tuple(shelf for shelf in found if not shelf.whole)
+
+    def judge(
+        self, unit: IndexedUnit, own: tuple[Shelf, ...] | None, earlier: Sequence[Item]
+    ) -> Iterable[Item]:
+        return [_item(unit, shelf) for shelf in own or () if shelf.created + LIMIT <= unit.world.now]
+
+    def steps(self, item: Item) -> Sequence[Step]:
+        return [DropShelf(item.path)]
+
+    def describe(self, item: Item) -> Iterable[tuple[str, str]]:
+        return item.fields
+
+
+def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
+    records = unit.world.records
+
+    def objections() -> Iterator[Objection]:
+        if records.error:
+            yield keep("probe-failed", records.error)
+        if PathSet((*records.protected, *unit.facts.tree.protected)).touching(shelf.folder):
+            yield keep("protected", "protected by you")
+        yield review(
+            "no-way-back", f"saved by a purge over {words.span(LIMIT)} ago, and perhaps the only copy"
+        )
+
+    return Item(
+        path=shelf.folder,
+        kind=KIND,
+        shape=Shape.STORE,
+        rule="shelf",
+        objections=tuple(objections()),
+        why_it_may_go="",
+        size=shelf.size,
+        newest=shelf.created,
+        expires=shelf.created + LIMIT,
+        scan_unit=unit.scan_unit,
+        disk=unit.world.mounts.filesystem(shelf.folder).path,
+        task=unit.top.path,
+        fields=(("Shelf of", shelf.path), ("Holds", words.count(shelf.files, "file"))),
+        crowd=unit.top.path,
+    )
