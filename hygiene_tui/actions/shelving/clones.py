@@ -18,8 +18,9 @@ from hygiene_tui.system.git.strict_git import StrictGit
 _FILES = ("config.worktree", "info/sparse-checkout", "info/exclude", "shallow")
 # None of these can hold a command or, once the addresses are cleaned, a secret.
 _KEPT_SETTING = re.compile(
-    r"remote\..*\.(?:url|pushurl|fetch|tagopt)|branch\..*|user\..*|submodule\.(?:.*\.)?(?:url|active)"
-    r"|core\.sparsecheckout(?:cone)?|index\.sparse|extensions\.worktreeconfig"
+    r"remote\..*\.(?:url|pushurl|fetch|tagopt|promisor|partialclonefilter)|branch\..*|user\..*"
+    r"|submodule\.(?:.*\.)?(?:url|active)|core\.sparsecheckout(?:cone)?|index\.sparse"
+    r"|extensions\.worktreeconfig"
 )
 _MOST_FOR_TAGS = 200  # commits; a project's release branches can be as big as the project
 _NO_FETCHING = "--missing=allow-promisor"
@@ -75,7 +76,8 @@ def _default_tip(refs: Mapping[str, str], origin: str, remote: str, top: str) ->
 
 
 def _range(clone: SavedCheckout) -> list[str]:
-    return [*clone.packed, *([f"^{clone.base}"] if clone.base else [])]
+    # Its tree too: in a shallow clone, no parent leads to it.
+    return [*clone.packed, *((f"^{clone.base}", f"^{clone.base}^{{tree}}") if clone.base else ())]
 
 
 def write_pack(path: str, clone: SavedCheckout, file: IO[bytes]) -> None:
@@ -87,8 +89,9 @@ def make_clone(clone: SavedCheckout, path: str, shelf: Shelf | None) -> Iterator
     """Clone it to `path` and check it out, yielding what differs from before. Raises HygieneError."""
     origin = clone.origin or "origin"
     os.makedirs(parent(path), exist_ok=True)
+    partial = [f"--filter={it}" for key, it in clone.config if key == f"remote.{origin}.partialclonefilter"]
     try:
-        git(parent(path), "clone", "--no-checkout", "--origin", origin, "--", clone.remote, path)
+        git(parent(path), "clone", "--no-checkout", "--origin", origin, *partial, "--", clone.remote, path)
     except HygieneError:
         if clone.base or not clone.pack:
             raise

@@ -45,9 +45,9 @@ class Unpacked:
 def put_back(saved: Unpacked, folder: str, older: PathSet | None = None) -> list[str]:
     """Lay the saved files over `folder`, and return what did not go as saved. Raises OSError.
 
-    A recipe that has only just made the folder gives `older`, the paths that it did not make; any other
-    file is then replaced. Else a file in the way stays if it was written since the removal, and since the
-    tool last described its work; and if not, it moves aside.
+    If a recipe has only just made the folder, `older` is what it did not make: that stays, and any other
+    file in the way is replaced. Otherwise such a file stays if it was written since the removal, and since
+    the tool last described its work; and if not, it moves aside.
     """
     if not os.path.lexists(saved.saved_as(folder)):
         return []
@@ -58,9 +58,10 @@ def put_back(saved: Unpacked, folder: str, older: PathSet | None = None) -> list
         if any(matches_parts(relative(target, it.path), record) for it in around for record in it.records):
             return Clash.LEAVE
         if not (is_folder(source) or is_folder(target)):
-            if older and not older.above(target):
+            if older is not None and not older.above(target):
                 return Clash.REPLACE
-            if os.lstat(target).st_mtime <= max([saved.removed_at, *map(built.__getitem__, around)]):
+            since = max([saved.removed_at, *map(built.__getitem__, around)])
+            if older is None and os.lstat(target).st_mtime <= since:
                 return Clash.DISPLACE
         left.append(inner(target, saved.path))
         return Clash.LEAVE

@@ -82,6 +82,7 @@ def test_a_branch_that_changed_is_named_and_the_recorded_commit_given(main, gone
 
 def test_a_commit_or_a_repository_that_is_gone_is_named(main, gone):
     git(main, "branch", "-D", "work")
+    git(main, "update-ref", "-d", git(main, "for-each-ref", "--format=%(refname)", "refs/hygiene"))
     git(main, "gc", "--prune=now")
     with pytest.raises(HygieneError, match=r"commit \w+ is gone"):
         restore(gone)

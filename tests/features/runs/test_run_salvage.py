@@ -9,6 +9,7 @@ from helpers import (
     ROOMY,
     configure,
     git,
+    hygiene,
     open_context,
     repository,
     write,
@@ -87,3 +88,33 @@ def test_evidence_that_links_into_scratch_is_copied_or_reported(runs, tmp_path):
         True,
     )
     assert not list(runs.glob("*/scratch"))
+
+
+DIRTY = 'git worktree add -q --detach "$TMPDIR/w" && cd "$TMPDIR/w" && echo edit >app.js'
+
+
+@pytest.mark.parametrize(("size", "saved"), [(1000, ["app.js", "new"]), (11_000_000, ["app.js"])])
+def test_uncommitted_work_is_named_and_saved_if_it_is_small(runs, tmp_path, size, saved):
+    done = run(f"{DIRTY}; head -c {size} /dev/zero >new", "-q", cwd=repository(tmp_path / "main"))
+    (work,) = receipt_in(runs)["uncommitted"]
+    tree = Path(work["checkout"])
+    assert (work["files"], work["saved"], tree.exists()) == (2, len(saved), False)
+    assert "uncommitted work" in done.stderr and f"hygiene restore {work['shelf']}" in done.stderr
+    assert hygiene("restore", work["shelf"], "--yes").returncode == 0
+    assert (sorted(path.name for path in tree.iterdir()), (tree / "app.js").read_text()) == (saved, "edit\n")
+
+
+def test_work_that_cannot_be_saved_still_goes_and_is_named(runs, home):
+    write(home / ".local/state/hygiene/shelves", "a file in the way")
+    done = run('git init -q "$TMPDIR/r"; echo work >"$TMPDIR/r/notes"', "-q")
+    receipt = receipt_in(runs)
+    assert ("it was not saved" in done.stderr, receipt["residue"], receipt["uncommitted"][0]["saved"]) == (
+        True,
+        [],
+        0,
+    )
+
+
+def test_a_clean_worktree_goes_in_silence(runs, tmp_path):
+    done = run('git worktree add -q --detach "$TMPDIR/w"', "-q", cwd=repository(tmp_path / "main"))
+    assert (done.stderr, receipt_in(runs)["uncommitted"]) == ("", [])

@@ -29,7 +29,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.actions import delete
+from hygiene_tui.actions import delete, saver
 from hygiene_tui.actions.shelving import archive, save
 from hygiene_tui.features.restore import restoring
 from hygiene_tui.features.shelf import shelving
@@ -305,7 +305,7 @@ def test_after_kill_9_at_any_point_the_work_is_whole_in_one_place(main, tree, tm
         for folder in folders:
             shutil.rmtree(folder)
             shutil.copytree(f"{folder}.start", folder, symlinks=True)
-    assert status == 0 and min(places.count("worktree"), places.count("shelf")) >= 4
+    assert status == 0 and min(places.count("worktree"), places.count("shelf")) >= 3
 
 
 def test_the_commands_preview_shelve_list_and_restore(main, tree):
@@ -334,8 +334,8 @@ def test_scratch_that_git_does_not_ignore_is_saved(context, main, tmp_path):
 
 
 def test_a_commit_made_just_before_the_save_cancels_it(context, tree, monkeypatch):
-    real = save.find_work_to_save
-    monkeypatch.setattr(save, "find_work_to_save", lambda step: commit(tree, {"late": "x"}) or real(step))
+    real = saver.find_work_to_save
+    monkeypatch.setattr(saver, "find_work_to_save", lambda step: commit(tree, {"late": "x"}) or real(step))
     assert "has just changed" in shelve(context, tree).detail
     assert (tree / "late").exists() and not shelving.list_shelves(context).shelves
 

@@ -1,0 +1,258 @@
+"""Scratch: its unproven files are saved, put back, and laid over a rebuild."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+from savings import purge_saving
+
+from helpers import MIB, as_json, fill, hygiene, items, layout, open_context, python, small_disk, write
+from hygiene_tui.actions import saver
+from hygiene_tui.actions.shelving import save
+from hygiene_tui.core.saving import Recipe
+
+SAVED = ("pkg/index.js", "pkg/notes", ".record")
+# As `uv venv` does, it refuses a folder that exists. As pnpm does, it links from a store.
+INSTALL = """set -e; mkdir node_modules node_modules/pkg; ln ../store node_modules/pkg/index.js
+echo other >node_modules/pkg/other.js; test ! -e broken || { echo starting >&2; echo no network >&2; exit 3; }
+echo new >node_modules/.record"""
+
+
+def installed(root, **more):
+    files = {"pkg/index.js": "patched", "pkg/other.js": "other\n", "pkg/notes/a": "mine", ".record": "old"}
+    write(root / "store", "pristine")
+    task = {f"node_modules/{name}": content for name, content in (files | more).items()}
+    return layout(root / "task", task | {"package.json": "{}", "install.sh": INSTALL}) / "node_modules"
+
+
+def remove(modules, paths=SAVED, command=("sh", "install.sh")):
+    task = modules.parent
+    recipe = Recipe(str(modules), str(task), (command,), (".record",), (f"{task}/install.sh",))
+    return purge_saving(task.parent, modules, paths, ["."], recipes=(recipe,))
+
+
+@pytest.fixture
+def gone(tmp_path):
+    modules = installed(tmp_path / "ro\xa0ot")
+    result = remove(modules)
+    assert (result.outcome, modules.exists()) == ("deleted", False), result.detail
+    return modules
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name != ".hygiene-restored")
+    return {str(path.relative_to(folder)): path.read_text() for path in found}
+
+
+def noted(folder):
+    return set((folder / ".hygiene-restored").read_text().split("\0")[:-1])
+
+
+def is_tidy(modules):
+    return not list(modules.parent.glob(".*"))
+
+
+REBUILT = {"pkg/index.js": "patched", "pkg/other.js": "other\n", "pkg/notes/a": "mine", ".record": "new\n"}
+
+
+def test_the_saved_files_come_back_and_the_printed_command_brings_the_rest(gone):
+    said = hygiene("restore", gone, "--yes").stdout
+    assert files_in(gone) == {"pkg/index.js": "patched", "pkg/notes/a": "mine", ".record": "old"}
+    assert noted(gone) == set(files_in(gone)) and "still missing" in said
+    command = said.split("`")[1].replace("hygiene", f"{sys.executable} -m hygiene_tui", 1)
+    subprocess.run(["bash", "-c", f"{command} --yes"], check=True)
+    assert (files_in(gone), is_tidy(gone)) == (REBUILT, True)
+
+
+def test_a_rebuild_is_shown_first_and_changes_nothing_in_the_store(gone):
+    assert "sh install.sh" in hygiene("restore", gone, "--rebuild").stdout and not gone.exists()
+    assert as_json("restore", gone, "--rebuild", "--yes")["applied"]
+    assert (files_in(gone), noted(gone)) == (REBUILT, {"pkg/index.js", "pkg/notes/a"})
+    assert (gone.parent.parent / "store").read_text() == "pristine"
+
+
+def test_what_a_person_wrote_between_restore_and_rebuild_stays(gone):
+    hygiene("restore", gone, "--yes")
+    theirs = {"pkg/index.js": "patched again", "pkg/other.js": "also", "new/file": "new"}
+    for name, content in theirs.items():
+        write(gone / name, content)
+    assert hygiene("restore", gone, "--rebuild", "--yes").returncode == 0
+    assert files_in(gone) == REBUILT | theirs and noted(gone) >= set(theirs)
+
+
+@pytest.mark.parametrize("flags", [(), ("--rebuild",)])
+def test_restoring_onto_a_persons_own_rebuild_destroys_nothing(gone, flags):
+    subprocess.run(["sh", "install.sh"], cwd=gone.parent, check=True)
+    newer = write(gone / "pkg/notes/a", "newer")
+    os.utime(newer, (time.time() + 5,) * 2)
+    done = hygiene("restore", gone, "--yes", *flags)
+    displaced = {} if flags else {"pkg/index.js.before-restore": "pristine"}
+    assert files_in(gone) == REBUILT | {"pkg/notes/a": "newer"} | displaced
+    assert (done.returncode, "something newer is at pkg/notes/a" in done.stdout) == (0, True)
+
+
+def test_nothing_is_written_through_a_link(gone, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    gone.mkdir()
+    (gone / "pkg").symlink_to(elsewhere)
+    assert "pkg" in hygiene("restore", gone, "--yes").stdout
+    shutil.rmtree(gone)
+    gone.symlink_to(elsewhere)
+    assert [hygiene("restore", gone, "--yes", *flag).returncode for flag in ((), ("--rebuild",))] == [1, 1]
+    assert not list(elsewhere.iterdir())
+
+
+def test_a_failing_recipe_exits_1_with_its_error_and_loses_nothing(gone):
+    write(gone / "theirs", "kept")
+    broken = write(gone.parent / "broken")
+    done = hygiene("restore", gone, "--rebuild", "--yes")
+    assert (done.returncode, done.stderr.count("\n"), "no network" in done.stderr) == (1, 1, True)
+    assert (files_in(gone)["theirs"], files_in(gone)["pkg/index.js"], is_tidy(gone)) == (
+        "kept",
+        "patched",
+        True,
+    )
+    broken.unlink()
+    assert hygiene("restore", gone, "--rebuild", "--yes").returncode == 0
+    assert files_in(gone) == REBUILT | {"theirs": "kept"}
+
+
+def test_an_input_that_is_gone_is_named(gone):
+    (gone.parent / "install.sh").unlink()
+    assert "install.sh is gone" in hygiene("restore", gone, "--rebuild").stdout
+    assert "install.sh is gone" in hygiene("restore", gone, "--rebuild", "--yes").stderr
+
+
+def test_with_nothing_to_save_the_journal_alone_has_the_recipe_without_its_login(tmp_path, home):
+    modules = installed(tmp_path / "root")
+    assert not remove(modules, (), ("sh", "install.sh", "git+https://op:hunter2@example.invalid/x")).shelf
+    assert "hunter2" not in (home / ".local/state/hygiene/journal.jsonl").read_text()
+    assert hygiene("restore", modules, "--rebuild", "--yes").returncode == 0
+    assert files_in(modules)["pkg/index.js"] == "pristine"
+
+
+def test_a_shelf_outlives_the_journal_with_its_recipe(gone, home):
+    (home / ".local/state/hygiene/journal.jsonl").unlink()
+    hygiene("restore", gone, "--rebuild", "--yes")
+    assert files_in(gone) == REBUILT
+
+
+@pytest.mark.parametrize("file", ["shelf.json", "contents.json.gz", "files.tar.gz"])
+@pytest.mark.parametrize("flags", [(), ("--rebuild",)])
+def test_an_unreadable_shelf_is_refused(gone, home, file, flags):
+    (damaged,) = home.glob(f".local/state/hygiene/shelves/*/{file}")
+    os.truncate(damaged, 30)
+    done = hygiene("restore", gone, "--yes", *flags)
+    assert (done.returncode, gone.exists(), is_tidy(gone)) == (1, False, True)
+
+
+def test_the_last_removal_wins_whatever_the_clock_said(tmp_path, monkeypatch):
+    for version, ahead in (("first", 7200), ("second", 0)):
+        modules = installed(tmp_path / "root", **{"pkg/index.js": version})
+        monkeypatch.setitem(open_context.__kwdefaults__, "clock", lambda ahead=ahead: time.time() + ahead)
+        remove(modules)
+    assert "other removals" in hygiene("restore", modules, "--yes").stdout
+    assert files_in(modules)["pkg/index.js"] == "second"
+
+
+def test_one_file_is_saved_and_comes_back(tmp_path):
+    archive = layout(tmp_path / "root/task", {"big.tar": 51 * MIB}) / "big.tar"
+    assert purge_saving(tmp_path / "root", archive, ["."], ["."]).outcome == "deleted"
+    assert hygiene("restore", archive, "--yes").returncode == 0
+    assert [path.stat().st_size for path in archive.parent.iterdir()] == [51 * MIB]
+
+
+KILLED_AT_EACH_CHANGE = """
+import os, sys
+from hygiene_tui.cli import main
+left = int(sys.argv.pop(1))
+def hook(event, arguments):
+    global left
+    if event in ("os.rename", "os.rmdir", "subprocess.Popen") and (left := left - 1) < 0:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+main()
+"""
+
+
+def test_a_rebuild_finishes_after_a_kill_at_any_point(gone):
+    for point in range(50):
+        write(gone / "theirs", "kept")
+        command = [
+            sys.executable,
+            "-c",
+            KILLED_AT_EACH_CHANGE,
+            str(point),
+            "restore",
+            gone,
+            "--rebuild",
+            "--yes",
+        ]
+        status = subprocess.run(command, capture_output=True).returncode
+        assert hygiene("restore", gone, "--rebuild", "--yes").returncode == 0
+        assert (files_in(gone), is_tidy(gone)) == (REBUILT | {"theirs": "kept"}, True), point
+        shutil.rmtree(gone)
+        if status != -9:
+            break
+    assert status == 0 and point > 5
+
+
+@pytest.mark.parametrize("change", ["added", "edited", "opened"])
+def test_after_a_slow_save_any_disturbance_keeps_the_item(tmp_path, monkeypatch, spawn, change):
+    modules, real = installed(tmp_path / "root"), save.save
+
+    def slowly(*arguments):
+        time.sleep(0.05)  # file times come from a coarse clock
+        if change == "opened":
+            spawn(*python(""), cwd=modules)
+        else:
+            write(modules / ("pkg/late" if change == "added" else "pkg/other.js"), "late")
+        return real(*arguments)
+
+    monkeypatch.setattr(saver, "QUICK", 0)
+    monkeypatch.setattr(save, "save", slowly)
+    result = remove(modules)
+    assert (result.outcome, result.shelf, modules.exists()) == ("skipped", "", True)
+    assert as_json("shelve", "--list")["shelves"] == []
+
+
+def test_the_report_says_what_the_shelves_took(gone):
+    (entry,) = as_json("log")["purges"]
+    assert "was saved on 1 shelf" in entry["notes"][0] and entry["items"][0]["shelf_bytes"] > 0
+
+
+def on_a_full_disk(tmp_path, monkeypatch, proven, unproven):
+    disk = small_disk(tmp_path / "disk", "32m")
+    monkeypatch.setenv("XDG_STATE_HOME", str(disk / "state"))
+    data = random.Random(0).randbytes(unproven)
+    modules = installed(disk / "root", **{"pkg/deep/big.js": proven, "pkg/notes/data": data})
+    fill(disk)
+    return modules, data
+
+
+@pytest.mark.mounts
+def test_on_a_full_disk_the_proven_files_make_room_for_the_shelf(tmp_path, monkeypatch):
+    modules, data = on_a_full_disk(tmp_path, monkeypatch, 12 * MIB, 3 * MIB)
+    result = remove(modules)
+    assert (result.outcome, modules.exists()) == ("deleted", False), result.detail
+    hygiene("restore", modules, "--yes")
+    assert (modules / "pkg/notes/data").read_bytes() == data
+
+
+@pytest.mark.mounts
+def test_what_still_does_not_fit_stays_in_place_and_is_no_leftover(tmp_path, monkeypatch):
+    modules, data = on_a_full_disk(tmp_path, monkeypatch, MIB, 5 * MIB)
+    newest = items(modules.parent.parent)[modules].newest
+    result = remove(modules)
+    assert (result.outcome, "stays in place" in result.detail) == ("failed", True)
+    assert ((modules / "pkg/notes/data").read_bytes(), (modules / "pkg/deep").exists()) == (data, False)
+    assert items(modules.parent.parent)[modules].newest == pytest.approx(newest, abs=0.01)
+    with closing(open_context()) as context:
+        assert context.journal.leftovers() == ()
+    assert as_json("restore", modules, "--rebuild", "--yes")["applied"]
+    assert (modules / "pkg/notes/data").read_bytes() == data and (modules / "pkg/other.js").exists()
