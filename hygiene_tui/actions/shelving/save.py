@@ -18,6 +18,7 @@ from hygiene_tui.store import shelves
 from hygiene_tui.store.files import lock, make_folder
 from hygiene_tui.store.journal import NO_ROOM
 from hygiene_tui.system import host
+from hygiene_tui.system.git import git_files
 
 _NEARLY_FULL = 2**16
 
@@ -153,7 +154,14 @@ def _verify(shelf: Shelf, contents: ShelfContents) -> None:
 def _pin(shelf: Shelf, found: WorkToSave) -> None:
     wanted = enumerate(dict.fromkeys(filter(None, (shelf.commit, *found.to_pin))))
     updates = (f"update {shelf.pins}{number} {commit}" for number, commit in wanted)
+    is_reftable = git_files.is_reftable(shelf.git_dir)
+    folder = f"{shelf.git_dir}/{'reftable' if is_reftable else shelf.pins}"
+    before = os.stat(f"{folder}/tables.list" if is_reftable else f"{shelf.git_dir}/HEAD").st_mtime_ns
     git(shelf.git_dir, "-c", "core.fsync=reference", "update-ref", "--stdin", lines=updates)
+    # A pin is nobody's work, so it must not make the task around the repository look active.
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in (each for each in entries if each.stat().st_mtime_ns > before):
+            os.utime(entry.path, ns=(before, before))
 
 
 def _sync(*paths: str) -> None:

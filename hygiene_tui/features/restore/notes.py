@@ -26,8 +26,8 @@ def of_branch(record: ItemResult, found: BranchState | None) -> tuple[str, ...]:
     return (f"{branch} {' and '.join(reasons)}; {result}",) if reasons else ()
 
 
-def of_missing(removal: Removal, rebuilt: bool) -> Iterator[str]:
-    """Yield what the restore does not bring back, with the way to get it where there is one."""
+def of_missing(removal: Removal, rebuilt: bool, name: str) -> Iterator[str]:
+    """Yield what the restore does not bring back, and how to get it. `name` finds the removal again."""
     record, shelf = removal.record, removal.shelf
     if shelf is None and record.shelf:
         rest = "only the commit comes back" if record.commit else "its saved files are gone"
@@ -36,7 +36,7 @@ def of_missing(removal: Removal, rebuilt: bool) -> Iterator[str]:
         yield f"its ignored files were not saved: {words.some(lost)}"
     if record.recipes and not rebuilt:
         names = [inner(recipe.path, record.path) for recipe in record.recipes]
-        command = words.command(("hygiene", "restore", record.path, "--rebuild"))
+        command = words.command(("hygiene", "restore", name, "--rebuild"))
         yield f"still missing: the rest of {words.some(names)}; `{command}` runs:"
         yield from (f"  {as_command(recipe)}" for recipe in record.recipes)
     known = {recipe.path for recipe in record.recipes}

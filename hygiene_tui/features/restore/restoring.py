@@ -174,11 +174,13 @@ def _check_shelf(context: Context, removal: Removal) -> None:
 
 
 def _closing_notes(context: Context, plan: RestorePreview) -> tuple[str, ...]:
-    removal = plan.removal
+    removal, every = plan.removal, read_removals(context)
+    last = next((it.record for it in every if it.path == removal.path), removal.record)
+    name = removal.record.shelf if last != removal.record and removal.shelf else removal.path
     return (
-        *notes.of_missing(removal, plan.rebuilds),
+        *notes.of_missing(removal, plan.rebuilds, name),
         *notes.of_inputs(removal.record),
-        *notes.of_others(removal, read_removals(context)),
+        *notes.of_others(removal, every),
     )
 
 

@@ -171,6 +171,19 @@ def test_the_clones_in_a_temp_folder_come_back_with_their_submodules(main, tmp_p
     assert list(map(state, checkouts)) == before and (checkouts[1] / ".git").is_file()
 
 
+def test_a_temp_folder_goes_with_the_repository_that_has_just_got_a_pin(main, tmp_path):
+    folder = tmp_path / "temp/job"
+    git(tmp_path, "clone", on_network(main, tmp_path), folder / "clone")
+    tree = worktree(folder / "clone", folder / "tree")
+    before = state(tree)
+    configure(temp=age(folder.parent))
+    result = purge()[folder]
+    assert result.outcome == "deleted", result.detail
+    assert "went separately" in restore(folder)[-1]
+    restore(tree)
+    assert state(tree) == before
+
+
 @pytest.mark.mounts
 def test_a_checkout_with_nothing_to_save_goes_on_a_full_disk_and_is_pinned_after(tmp_path, monkeypatch):
     disk = small_disk(tmp_path / "disk", "16m")
@@ -184,7 +197,7 @@ def test_a_checkout_with_nothing_to_save_goes_on_a_full_disk_and_is_pinned_after
 
 
 def test_old_shelves_of_purges_are_one_row_for_a_person_and_go_with_their_pins(main, tmp_path):
-    trees = [worktree(main, tmp_path / "trees" / name) for name in ("shelved", *"abcd")]
+    trees = [worktree(main, tmp_path / "trees" / name) for name in ("shelved", *"abcdef")]
     hygiene("shelve", trees[0], "--yes")
     purge(age(trees[0].parent))
 
@@ -193,10 +206,10 @@ def test_old_shelves_of_purges_are_one_row_for_a_person_and_go_with_their_pins(m
         return [item for item in found if item.kind == "shelves"]
 
     old = offered(91)
-    assert (offered(89), len(old), len(rows.grouped(old))) == ([], 4, 1)
+    assert (offered(89), len(old), len(rows.grouped(old))) == ([], 6, 1)
     assert not any(item.may_be_planned or item.verdict != "review" for item in old)
     results = purge(marked=[Path(item.path) for item in old], clock=lambda: time.time() + 91 * DAY)
-    assert [result.outcome for result in results.values()] == ["deleted"] * 4
+    assert [result.outcome for result in results.values()] == ["deleted"] * 6
     (left,) = as_json("shelve", "--list")["shelves"]
     assert [left["id"] in pin for pin in git(main, "for-each-ref", "refs/hygiene").splitlines()] == [True]
     assert [

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 from savings import purge_saving
 
+from driver import dashboard
 from helpers import MIB, as_json, fill, hygiene, items, layout, open_context, python, small_disk, write
 from hygiene_tui.actions import saver
 from hygiene_tui.actions.shelving import save
@@ -224,6 +225,18 @@ def test_after_a_slow_save_any_disturbance_keeps_the_item(tmp_path, monkeypatch,
 def test_the_report_says_what_the_shelves_took(gone):
     (entry,) = as_json("log")["purges"]
     assert "was saved on 1 shelf" in entry["notes"][0] and entry["items"][0]["shelf_bytes"] > 0
+
+
+@pytest.mark.parametrize("rebuild", [True, False])
+async def test_the_dashboard_shows_the_recipe_and_offers_both(gone, rebuild):
+    async with dashboard(gone.parent.parent, size=(80, 24)) as ui:
+        await ui.press("R")
+        await ui.until("D Drop the shelf")
+        await ui.press("enter")
+        await ui.until(lambda: "install.sh" in ui.text() and "Without rebuilding" in ui.text())
+        await (ui.agree() if rebuild else ui.press("right", "enter"))
+        await ui.until("its shelf stays")
+    assert (files_in(gone)["pkg/index.js"], (gone / "pkg/other.js").exists()) == ("patched", rebuild)
 
 
 def on_a_full_disk(tmp_path, monkeypatch, proven, unproven):
