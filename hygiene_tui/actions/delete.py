@@ -12,13 +12,12 @@ from typing import assert_never
 from hygiene_tui.actions import programs
 from hygiene_tui.actions.empty_log import empty_log
 from hygiene_tui.actions.move_worktree import is_movable, move_worktree, repair_record
-from hygiene_tui.actions.records import LockfileHashes, record_of, result_for
+from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
 from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.saver import ItemSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep, planned_leftover, rename_back, set_mtime
-from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.item import Item, Shape
@@ -72,64 +71,38 @@ class Deleter:
         for step in first:
             outcome = self._take(item, step)
             result = outcome if isinstance(outcome, ItemResult) else outcome()
-            if result.outcome is Outcome.DELETED:
-                continue
-            if not (isinstance(step, SaveShelf) and step.optional):
-                return self._with_shelf(item, result, is_in_place=True)
-            if saver := self._savers.pop(item.path, None):
-                saver.drop()
+            if result.outcome is not Outcome.DELETED:
+                return self._concluded(item, result, is_in_place=True)
         outcome = self._take(item, last)
-        if isinstance(outcome, ItemResult):
-            saver = self._savers.get(item.path)
-            # Git may refuse, and a tool's clean-up may pass the saved files by.
-            stays = saver and os.path.lexists(item.path) and not saver.change_in(item.path)
-            return self._with_shelf(item, outcome, bool(stays) or outcome.outcome is Outcome.SKIPPED)
-        return lambda: self._with_shelf(item, outcome(), is_in_place=False)
+        if not isinstance(outcome, ItemResult):
+            return lambda: self._concluded(item, outcome(), is_in_place=False)
+        saver = self._savers.get(item.path)
+        # Git may refuse, and a tool's clean-up may pass the saved files by.
+        is_in_place = outcome.outcome is Outcome.SKIPPED or bool(saver and saver.is_in_place())
+        return self._concluded(item, outcome, is_in_place)
 
     def _result(self, item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
         return replace(self._records[item.path], outcome=outcome, detail=detail)
 
     def _save(self, item: Item, step: SaveShelf) -> ItemResult:
-        saver = ItemSaver(step, RemoveTree.of(item))
-        if not saver.is_needed:
-            return self._result(item, Outcome.DELETED)
-        self._savers[item.path] = saver
-        if change := saver.save():
-            return self._result(item, Outcome.SKIPPED, change)
-        if saver.shelf:  # the `begin` of a rename would say so too, but not every item is renamed
-            self._records[item.path] = _naming_shelf(self._records[item.path], item, saver)
+        with suppress(*((OSError, HygieneError) if step.optional else ())):
+            saver = ItemSaver(item, step)
+            if not step.optional:
+                self._savers[item.path] = saver
+            if (change := saver.save()) and not step.optional:
+                return self._result(item, Outcome.SKIPPED, change)
+            self._records[item.path] = saver.named_in(self._records[item.path])
             self._begin(item, None)
         return self._result(item, Outcome.DELETED)
 
-    def _with_shelf(self, item: Item, result: ItemResult, is_in_place: bool) -> ItemResult:
-        """Return the final result. While the saved files are in place, their shelf is a needless copy."""
+    def _concluded(self, item: Item, result: ItemResult, is_in_place: bool) -> ItemResult:
+        """Return the item's last result. `is_in_place` means that all that was to be saved is still there."""
         saver, went = self._savers.pop(item.path, None), result.outcome is Outcome.DELETED
-        notes = [result.detail]
-        if saver and is_in_place:
-            with suppress(OSError):
-                saver.drop()
-            if not saver.shelf:
-                result = replace(
-                    result, shelf="", shelf_size=0, way_back=result_for(item, result.outcome).way_back
-                )
-        elif saver and went and not saver.shelf:
-            saver.save_late()
-            notes += [] if saver.shelf else ["there was no room for a shelf, so only its commit is recorded"]
-        if saver and saver.shelf:
-            result, shelf = _naming_shelf(result, item, saver), saver.shelf
-            # Nearly all scratch has a file or two to save, and the report gives their total.
-            if went and (shelf.whole or (shelf.files and item.shape not in (Shape.SCRATCH, Shape.STORE))):
-                notes += [
-                    f"{words.count(shelf.files, 'file')} saved to shelf {shelf.id} ({words.size(shelf.size)})"
-                ]
-        if saver and saver.is_thinned and not went and is_in_place:
-            result = replace(result, outcome=Outcome.FAILED)
-            notes += ["its proven files were deleted to make room, and what is not proven stays in place"]
-        elif not went and is_in_place:
+        if is_in_place and not went and not (saver and saver.is_thinned):
             result = replace(result, recipes=())  # there is nothing to make again
         if item.shape is Shape.RUN and went:
-            notes += self._salvage.after_deleting(item.path, result.shelf)
-        return replace(result, detail="; ".join(filter(None, notes)))
+            result = with_detail(result, self._salvage.after_deleting(item.path, result.shelf))
+        return saver.concluded(result, is_in_place) if saver else result
 
     def _take(self, item: Item, step: Step) -> _Progress:
         try:
@@ -307,15 +280,6 @@ class Deleter:
             return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
         self._journal.cleared(self._purge, leftover)
         return self._result(item, Outcome.DELETED)
-
-
-def _naming_shelf(result: ItemResult, item: Item, saver: ItemSaver) -> ItemResult:
-    """Return the result with its shelf, and with `hygiene restore` where no other way brings it back."""
-    assert saver.shelf
-    is_checkout = item.shape is Shape.WORKTREE or bool(result.commit)
-    if not result.way_back or (is_checkout and not saver.is_plain):
-        result = replace(result, way_back=words.command(("hygiene", "restore", item.path)))
-    return replace(result, shelf=saver.shelf.id, shelf_size=saver.shelf.size)
 
 
 def unregister(path: str, common_dir: str) -> str:

@@ -56,6 +56,10 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
     return result
 
 
+def with_detail(result: ItemResult, more: str) -> ItemResult:
+    return replace(result, detail="; ".join(filter(None, (result.detail, more))))
+
+
 def recipes_of(item: Item) -> tuple[Recipe, ...]:
     """Return its recipes as they may be stored: with no login in an address."""
 

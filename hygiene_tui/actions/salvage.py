@@ -93,14 +93,14 @@ class RunWorkSaver:
         ]
         return sorted(chosen)
 
-    def after_deleting(self, scratch: str, shelf: str) -> list[str]:
+    def after_deleting(self, scratch: str, shelf: str) -> str:
         """List the uncommitted work that went with the scratch. Return a note for the purge's report."""
         work = [
             replace(it, shelf=shelf) if shelf and it.saved else replace(it, saved=0)
             for it in self._dirty.pop(scratch, ())
         ]
         self.uncommitted += work
-        return [uncommitted_text(work)]
+        return uncommitted_text(work)
 
     def before_deleting(self, item: Item) -> str:
         """Pin the item's commits and copy out its evidence. Return a note for the purge's report."""

@@ -4,7 +4,9 @@ import os
 import stat
 import time
 from contextlib import suppress
+from dataclasses import replace
 
+from hygiene_tui.actions.records import result_for, with_detail
 from hygiene_tui.actions.remove import remove_all_but
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.work_to_save import (
@@ -14,43 +16,42 @@ from hygiene_tui.actions.shelving.work_to_save import (
     read_state,
 )
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import inner, parent
+from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf
 from hygiene_tui.system.descriptors import open_exactly
+from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.in_use import read_uses
 
 QUICK = 0.5  # seconds; after a save that took no longer, the recheck still holds
+_THINNED = "its proven files were deleted to make room, and what is not proven stays in place"
 
 
 class ItemSaver:
-    def __init__(self, step: SaveShelf, tree: RemoveTree) -> None:
+    def __init__(self, item: Item, step: SaveShelf) -> None:
         """Read what is to be saved. Raises HygieneError, GitError or OSError."""
-        self._step, self._tree = step, tree
+        self._item, self._step, self._tree = item, step, RemoveTree.of(item)
         self._started, self._since = time.monotonic(), time.time_ns()
         self._found = find_work_to_save(step)
-        self.shelf: Shelf | None = None  # once it is written
+        self._is_needed = bool(self._found.listing or self._found.checkouts)
+        self._shelf: Shelf | None = None  # once it is written
         self.is_thinned = False  # its proven files were deleted to make room
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether git alone makes all of it again."""
-        return self._found.is_plain
-
-    @property
-    def is_needed(self) -> bool:
-        return bool(self._found.listing or self._found.checkouts)
 
     def save(self) -> str:
         """Write the shelf, and return what has changed meanwhile, or an empty string.
 
-        Where there is no room, a checkout with no content is left to `save_late`. Any other first loses its
-        proven files, in place: nothing is renamed or recorded as a leftover, so no later purge can take the
-        rest unsaved. Raises as `save.save` does.
+        Where there is no room, a checkout with no content is saved once it has gone. Any other item first
+        loses its proven files, in place: nothing is renamed or recorded as a leftover, so no later purge can
+        take the rest unsaved. Raises as `save.save` does.
         """
+        if not self._is_needed:
+            return ""
         try:
-            self.shelf = save.save(self._step.shelf, self._found)
+            self._shelf = save.save(self._step.shelf, self._found)
         except save.NoRoom:
             if self._found.has_content:
                 if not self._step.shelf.left_out:
@@ -58,20 +59,48 @@ class ItemSaver:
                 if change := self.change_in(self._tree.path) or self._disturbance():
                     return change
                 self._remove_proven()
-                self.shelf = save.save(self._step.shelf, self._found)
+                self._shelf = save.save(self._step.shelf, self._found)
         is_slow = self._step.shelf.whole or time.monotonic() - self._started > QUICK
         return self.change_in(self._tree.path) or (self._disturbance() if is_slow else "")
 
-    def save_late(self) -> None:
-        """Try again, now that the item has gone and made room. Its shelf needs nothing from the folder."""
-        with suppress(OSError, HygieneError):
-            self.shelf = save.save(self._step.shelf, self._found)
+    def named_in(self, result: ItemResult) -> ItemResult:
+        """Return the result with the shelf, and with `hygiene restore` where no other way brings all back."""
+        if not self._shelf:
+            return result
+        if not result.way_back or (result.commit and not self._found.is_plain):
+            result = replace(result, way_back=words.command(("hygiene", "restore", result.path)))
+        return replace(result, shelf=self._shelf.id, shelf_size=self._shelf.size)
 
-    def drop(self) -> None:
-        """Drop the shelf of an item that stays. Raises OSError."""
-        if self.shelf:
-            save.drop(self.shelf)
-            self.shelf = None
+    def is_in_place(self) -> bool:
+        """Whether all that was saved is still at its path."""
+        item = self._item
+        registered = (git.path in git_files.registered_worktrees(git.common_dir) for git in item.worktrees)
+        return os.path.lexists(item.path) and all(registered) and not self.change_in(item.path)
+
+    def concluded(self, result: ItemResult, is_in_place: bool) -> ItemResult:
+        """Drop a shelf that is only a copy, or write one that had to wait for room. Returns the result."""
+        went = result.outcome is Outcome.DELETED
+        if is_in_place:
+            with suppress(OSError):
+                if self._shelf:
+                    save.drop(self._shelf)
+                way_back = result_for(self._item, result.outcome).way_back
+                result = replace(result, shelf="", shelf_size=0, way_back=way_back)
+            if self.is_thinned and not went:
+                return with_detail(replace(result, outcome=Outcome.FAILED), _THINNED)
+            return result
+        if went and self._is_needed and not self._shelf:
+            try:
+                self._shelf = save.save(self._step.shelf, self._found)
+            except (OSError, HygieneError) as error:
+                return with_detail(result, f"only its commit is recorded: {cause(error)}")
+        result, shelf = self.named_in(result), self._shelf
+        # Nearly all scratch has a file or two to save, and the report gives their total.
+        is_routine = self._item.shape in (Shape.SCRATCH, Shape.STORE)
+        if not (went and shelf and (shelf.whole or (shelf.files and not is_routine))):
+            return result
+        files = words.count(shelf.files, "file")
+        return with_detail(result, f"{files} saved to shelf {shelf.id} ({words.size(shelf.size)})")
 
     def change_in(self, path: str) -> str:
         """Return what has changed among the saved files, or an empty string. `path` is where it is now."""

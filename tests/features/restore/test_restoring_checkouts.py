@@ -11,7 +11,7 @@ import pytest
 from savings import purge_saving
 from test_restoring_scratch import KILLED_AT_EACH_CHANGE
 
-from gits import on_network
+from gits import backend, on_network  # noqa: F401
 from helpers import (
     DAY,
     age,
@@ -122,8 +122,9 @@ def test_a_restore_finishes_after_a_kill_at_any_point(main, tmp_path):
         command = [sys.executable, "-c", KILLED_AT_EACH_CHANGE, str(point), "restore", tree, "--yes"]
         if subprocess.run(command, capture_output=True).returncode != -9:
             break
-        done = hygiene("restore", tree, "--yes")
-        assert (done.returncode, state(tree), list(tree.parent.iterdir())) == (0, before, [tree]), done.stderr
+        if not as_json("log")["actions"][-1]["finished"]:
+            restore(tree)
+        assert (state(tree), list(tree.parent.iterdir())) == (before, [tree]), point
         assert len(git(main, "worktree", "list").splitlines()) == 2
         git(main, "worktree", "remove", tree)
     assert 8 < point < 49

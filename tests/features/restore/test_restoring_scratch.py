@@ -269,3 +269,18 @@ def test_what_still_does_not_fit_stays_in_place_and_is_no_leftover(tmp_path, mon
         assert context.journal.leftovers() == ()
     assert as_json("restore", modules, "--rebuild", "--yes")["applied"]
     assert (modules / "pkg/notes/data").read_bytes() == data and (modules / "pkg/other.js").exists()
+
+
+@pytest.mark.mounts
+def test_after_a_kill_while_making_room_no_purge_takes_the_unsaved_files(tmp_path, monkeypatch):
+    modules, data = on_a_full_disk(tmp_path, monkeypatch, 12 * MIB, 3 * MIB)
+    real = saver.remove_all_but
+    if not (child := os.fork()):
+        try:
+            monkeypatch.setattr(saver, "remove_all_but", lambda *all_: real(*all_) or os.kill(os.getpid(), 9))
+            remove(modules)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -9
+    assert [item.rule for item in items(modules.parent.parent).values()] == ["node_modules"]
+    assert ((modules / "pkg/notes/data").read_bytes(), (modules / "pkg/deep").exists()) == (data, False)
