@@ -11,7 +11,7 @@ import pytest
 from savings import purge_saving
 from test_restoring_scratch import KILLED_AT_EACH_CHANGE
 
-from gits import backend, on_network  # noqa: F401
+from gits import backend, on_network
 from helpers import (
     DAY,
     age,
@@ -32,9 +32,11 @@ from helpers import (
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.features.status import rows
 
+__all__ = ["backend"]  # every test here runs on both ways of storing refs
+
 
 @pytest.fixture
-def main(tmp_path):
+def main(tmp_path, backend):
     return repository(tmp_path / "main", **{"a/x": "1", "huge/y": os.urandom(200_000)})
 
 
@@ -122,7 +124,7 @@ def test_a_restore_finishes_after_a_kill_at_any_point(main, tmp_path):
         command = [sys.executable, "-c", KILLED_AT_EACH_CHANGE, str(point), "restore", tree, "--yes"]
         if subprocess.run(command, capture_output=True).returncode != -9:
             break
-        if not as_json("log")["actions"][-1]["finished"]:
+        if not (tree.exists() and as_json("log")["actions"][-1]["finished"]):
             restore(tree)
         assert (state(tree), list(tree.parent.iterdir())) == (before, [tree]), point
         assert len(git(main, "worktree", "list").splitlines()) == 2
