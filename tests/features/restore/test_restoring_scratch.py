@@ -16,6 +16,8 @@ from helpers import MIB, as_json, fill, hygiene, items, layout, open_context, py
 from hygiene_tui.actions import saver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.steps import RunTool
+from hygiene_tui.kinds.files.kind import Files
 
 SAVED = ("pkg/index.js", "pkg/notes", ".record")
 # As `uv venv` does, it refuses a folder that exists. As pnpm does, it links from a store.
@@ -159,6 +161,16 @@ def test_the_last_removal_wins_whatever_the_clock_said(tmp_path, monkeypatch):
         remove(modules)
     assert "other removals" in hygiene("restore", modules, "--yes").stdout
     assert files_in(modules)["pkg/index.js"] == "second"
+
+
+@pytest.mark.parametrize(("taken", "is_shelved"), [("pkg", True), ("pkg/other.js", False)])
+def test_a_shelf_stays_if_a_tools_own_command_took_a_saved_file(tmp_path, monkeypatch, taken, is_shelved):
+    modules = installed(tmp_path / "root")
+    monkeypatch.setattr(Files, "steps", lambda *_: [RunTool(("rm", "-r", str(modules / taken)), {}, 60)])
+    result = remove(modules)
+    assert (result.outcome, bool(result.shelf)) == ("deleted", is_shelved)
+    hygiene("restore", modules, "--yes")
+    assert files_in(modules)["pkg/notes/a"] == "mine"
 
 
 def test_one_file_is_saved_and_comes_back(tmp_path):
