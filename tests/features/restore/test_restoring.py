@@ -115,10 +115,10 @@ def test_the_ignored_files_of_an_approved_worktree_are_saved_and_come_back(main,
     (tree / ".env").chmod(0o600)
     result = purge(tree.parent, marked=[tree])[tree]
     assert (result.outcome, result.ignored) == ("deleted", (f"{tree}/.env", f"{tree}/out.log"))
-    assert "2 files saved" in result.detail
+    assert "4 files saved" in result.detail
     restore(tree)
     assert ((tree / ".env").read_text(), (tree / ".env").stat().st_mode & 0o777) == ("KEY=1", 0o600)
-    assert [path.name for path in (tree / "out.log").iterdir()] == ["1"] and (tree / "app.js").exists()
+    assert (tree / "out.log/1").read_text() == "one" and (tree / "app.js").exists()
 
 
 def test_for_scratch_the_command_is_shown_and_not_run(tmp_path):
@@ -129,7 +129,7 @@ def test_for_scratch_the_command_is_shown_and_not_run(tmp_path):
     write(task / "package-lock.json", "changed")
     done = hygiene("restore", task / "node_modules", "--yes")
     assert (done.returncode, "npm ci" in done.stdout, "has changed" in done.stdout) == (0, True, True)
-    assert not (task / "node_modules").exists()
+    assert (task / "node_modules/x/index.js").exists() and "still missing" in done.stdout
 
 
 def test_a_clone_comes_back_at_its_commit_with_its_ignored_files(main, tmp_path):
