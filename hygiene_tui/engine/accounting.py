@@ -11,13 +11,14 @@ from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
 from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import ScanResult
+from hygiene_tui.kinds.shelves.kind import Shelves
 
 _AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
 
 
 def category_of(root: Root) -> Category:
     if root.kind is RootKind.CACHE:
-        return Category.CACHES
+        return Category.SHELVES if root.preset == Shelves.name else Category.CACHES
     if root.kind in _AGENT_KINDS and root.of_agent:
         return Category.AGENT_DATA
     return Category.TASKS

@@ -12,6 +12,7 @@ class Category(StrEnum):
     WORKTREES = "worktrees"
     TASKS = "tasks"
     CACHES = "caches"
+    SHELVES = "shelves"
     AGENT_DATA = "agent data"
     CONTAINERS = "containers"
     OTHER = "other folders"

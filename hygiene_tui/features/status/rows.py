@@ -87,7 +87,7 @@ def grouped(items: Iterable[Item]) -> list[ItemRow]:
         crowd = ItemRow(f"{home}\0{rule}\0{verdict}", home, tuple(members))
         groups += (
             [crowd]
-            if len(members) >= (2 if members[0].loss is Loss.LEAK else _CROWD)
+            if len(members) >= (2 if members[0].loss is Loss.LEAK or rule == "shelf" else _CROWD)
             else map(alone, members)
         )
     totals = Counter[tuple[Verdict, str]]()

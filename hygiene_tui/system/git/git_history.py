@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.shelf import PINS
 from hygiene_tui.system.git import git_files, git_filters, reflogs, remotes, standing
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit
@@ -44,7 +45,9 @@ def of_worktree(git: StrictGit, state: GitState) -> GitState:
 
 def of_repository(git: StrictGit, state: GitState) -> GitState:
     """Return the state with all that the repository holds and no remote is known to."""
-    refs, known = remotes.read_refs(git), remotes.read_remotes(git)
+    # A shelf's pin is nobody's work, and a purged clone's own shelf takes it along.
+    refs = [ref for ref in remotes.read_refs(git) if not ref.name.startswith(PINS)]
+    known = remotes.read_remotes(git)
     moves = reflogs.of_head(git)
     moves += reflogs.of_branches(git, [ref.name for ref in refs if ref.name.startswith("refs/heads/")])
     tips = {ref.tagged or ref.id for ref in refs} | {state.commit} - {""}
@@ -64,7 +67,7 @@ def of_repository(git: StrictGit, state: GitState) -> GitState:
         and tips <= elsewhere | {ref.id for ref in tracking if not ref.name.startswith(distrusted)}
     )
     has_stash = any(ref.name == "refs/stash" for ref in refs)
-    unpushed = 0 if all_pushed else git.count("--ignore-missing", "--all", "--not", *saved)
+    unpushed = 0 if all_pushed else git.count("--ignore-missing", *remotes.LASTING, "--not", *saved)
     return replace(
         state,
         operation=_operation(git, _own_refs(git) if git_files.is_reftable(git.common_dir) else {}),

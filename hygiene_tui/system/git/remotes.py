@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from hygiene_tui.core.shelf import PINS
 from hygiene_tui.system.git import git_files, remote_urls
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.reflogs import ReflogEntry
@@ -14,6 +15,7 @@ from hygiene_tui.system.git.strict_git import StrictGit
 from hygiene_tui.system.host import read_text
 
 _FIELDS = "%(refname)%00%(objectname)%00%(*objectname)%00%(taggerdate:unix)%00%(taggeremail)"
+LASTING = (f"--exclude={PINS}*", "--all")  # every ref but the pins of shelves, which expire
 _CLOCK_DOUBT = 600  # seconds by which a file's time may be off
 _END_OF_CLONE = 60  # seconds between its last writes to `config` and to `packed-refs`
 
@@ -68,11 +70,12 @@ def held_by(git_dir: str, ids: set[str], tags: set[str]) -> set[str]:
     """Return the commits and `tags` among `ids` that a ref of that repository reaches now."""
     with suppress(GitError):  # one that cannot be read proves nothing
         remote = StrictGit(git_dir)
-        held = ids & {each for ref in read_refs(remote) for each in (ref.id, ref.tagged)}
+        lasting = (ref for ref in read_refs(remote) if not ref.name.startswith(PINS))
+        held = ids & {each for ref in lasting for each in (ref.id, ref.tagged)}
         if rest := ids - held - tags:
             present = set(remote.run("rev-list", "--no-walk", "--ignore-missing", *rest, "--").split())
             if present:
-                held |= present.difference(remote.run("rev-list", *present, "--not", "--all", "--").split())
+                held |= present.difference(remote.run("rev-list", *present, "--not", *LASTING, "--").split())
         return held
     return set()
 

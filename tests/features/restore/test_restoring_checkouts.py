@@ -68,6 +68,20 @@ def test_a_worktree_keeps_its_commit_patterns_and_settings(main, tmp_path):
     assert (state(tree), git(tree, "config", "user.email")) == (before, "work@example.invalid")
 
 
+def test_a_pin_does_not_make_its_repository_look_unpushed(main, tmp_path):
+    clone = tmp_path / "temp/clone"
+    git(tmp_path, "clone", on_network(main, tmp_path), clone)
+    tree = worktree(clone, tmp_path / "trees/work")
+    commit(tree, {"a/new": "work"})
+    purge(age(tree.parent))
+    git(clone, "branch", "-D", "work")
+    configure(temp=age(clone.parent))
+    assert purge()[clone].outcome == "deleted"
+    for path in (clone, tree):
+        restore(path)
+    assert (tree / "a/new").read_text() == "work"
+
+
 def test_a_plain_worktree_keeps_its_own_command(main, tmp_path):
     tree = worktree(main, tmp_path / "trees/work")
     result = purge(tree.parent)[tree]
