@@ -57,6 +57,14 @@ def expired_task(task, days=40):
     return layout(task, ["report.md", "node_modules/pkg/index.js"], days)
 
 
+def installed(project, files, days=40):
+    """Write a `node_modules` with one package, as npm leaves it, and return it."""
+    record = {".package-lock.json": '{"packages": {"node_modules/pkg": {"version": "1.0.0"}}}'}
+    package = {f"pkg/{name}": content for name, content in ({"package.json": "{}"} | files).items()}
+    layout(project / "node_modules", record | package)
+    return age(project, days) / "node_modules"
+
+
 def state_of(top):
     """Everything that a change would show in."""
     found = {}

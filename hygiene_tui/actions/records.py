@@ -7,11 +7,10 @@ import stat
 from dataclasses import replace
 
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Objection
+from hygiene_tui.core.objection import IGNORED_FILES, Objection
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe
 
-IGNORED_FILES = "ignored-files"  # the code of the objection that names them
 _LOGIN = re.compile(r"(https?://|://(?=[^/@\s]*:))[^/\s]*@")  # the user alone is no secret in ssh
 
 

@@ -7,7 +7,6 @@ from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.saving import Recipe
 
 PINS = "refs/hygiene/shelves/"
-RESTORED = ".hygiene-restored"  # in a scratch folder: the names that a restore laid there, each ended by NUL
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

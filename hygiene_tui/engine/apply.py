@@ -101,6 +101,8 @@ def carry_out(
 
     def fresh(item: Item) -> Item | None:
         found = recheck.fresh(item)
+        if found and item.saving.declined:
+            found = found.saving_less()
         return kept_if_a_shelf_needs_it(found, shelves) if found and shelves else found
 
     def steps(item: Item) -> list[Step]:

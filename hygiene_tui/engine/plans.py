@@ -40,6 +40,15 @@ def plan(
     return Plan(items, estimate)
 
 
+def saving_less(whole: Plan) -> Plan:
+    """Return the plan of a person who declines to save the big ignored files of its checkouts."""
+    items, figures = tuple(item.saving_less() for item in whole.items), whole.estimate
+    gain = sum(it.saving.cost for it in outermost(whole.items)) - sum(
+        it.saving.cost for it in outermost(items)
+    )
+    return Plan(items, replace(figures, low=figures.low + gain, high=figures.high + gain))
+
+
 def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threading.Event | None) -> Estimate:
     if mount.fstype in extents.NEVER_SHARES:
         freed = selection.freed_by(items)

@@ -7,21 +7,25 @@ import pytest
 from hygiene_tui.core.config.values import Config, Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.unproven import Unproven, Valuable
 from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
 from hygiene_tui.core.objection import keep, not_covered, review
 from hygiene_tui.core.tools.ecosystem import Rule
-from hygiene_tui.core.units import DAY
+from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.engine.judge import judge
 
 NOW, TASK, TARGET = 1000 * DAY, "/r/task", "/r/task/out"
 
 
-def judged(days=40, hazards=None, git=None, root=None, way_back="make", **world):
+def judged(
+    days=40, hazards=None, git=None, root=None, way_back="make", size=0, unproven=0, valuables=None, **world
+):
     top = MeasuredPath(path=TASK, role=PathRole.TOP, is_folder=True, newest=NOW - days * DAY)
     scratch = replace(top, path=TARGET, role=PathRole.SCRATCH, rule=Rule(label="out"), hazards=hazards or {})
-    parts = (replace(scratch, way_back=way_back),)
+    rest = Unproven(size=unproven, valuables=valuables or {})
+    parts = (replace(scratch, way_back=way_back, size=size, unproven=rest),)
     facts = UnitFacts(ScanUnit(root or Root("/r"), TASK), Tree(top, parts), {TASK: git} if git else {})
     (item,) = judge(facts, World(NOW, **world), Config()).items
     return item
@@ -37,7 +41,16 @@ def judged(days=40, hazards=None, git=None, root=None, way_back="make", **world)
         ({"days": -1}, ["future-time"], "review", False),
         ({"root": Root("/r", doubt="shared")}, ["not-owned"], "review", True),
         ({"root": Root("/r", RootKind.TASKS, max_age=50 * DAY)}, ["too-young"], "review", True),
-        ({"days": 3, "hazards": {Hazard.KEY: f"{TARGET}/a.pem"}}, ["secret", "too-young"], "review", False),
+        (
+            {"days": 3, "valuables": {Valuable.KEY: f"{TARGET}/a.pem"}},
+            ["secret", "too-young"],
+            "review",
+            False,
+        ),
+        ({"unproven": 10 * MB}, [], "purge", True),
+        ({"unproven": 11 * MB}, ["unproven"], "review", False),
+        ({"unproven": 50 * MB, "size": 1000 * MB}, [], "purge", True),
+        ({"unproven": 51 * MB, "size": 1000 * MB, "days": 3}, ["unproven", "too-young"], "review", False),
         ({"hazards": {Hazard.UNREADABLE: TARGET}}, ["unreadable"], "keep", False),
         ({"git": GitState(TASK, modified=1)}, ["dirty-checkout"], "review", False),
         ({"git": GitState(TASK, error="hung")}, ["git-failed"], "keep", False),

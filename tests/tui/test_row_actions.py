@@ -78,6 +78,7 @@ async def test_a_closed_dialog_is_freed(root, key):
 
 
 async def test_a_click_on_the_footer_presses_the_key(root):
+    configure(ROOMY)  # a low disk adds a key to the footer, which moves the others
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.until("? Help")
         await ui.pilot.click(offset=(ui.footer().index("Help"), 23))

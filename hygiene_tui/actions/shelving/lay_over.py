@@ -13,7 +13,7 @@ from enum import Enum, auto
 from itertools import count
 
 from hygiene_tui.core.paths import PathSet, name_of, rebased, relative, within
-from hygiene_tui.core.shelf import RESTORED
+from hygiene_tui.core.rules.folders import RESTORED
 from hygiene_tui.system.git import git_files
 
 DISPLACED = ".before-restore"

@@ -13,7 +13,7 @@ from hygiene_tui.core.item import Item, ready, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Approval, Outcome, Plan, Report
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.core.units import parse_limit
+from hygiene_tui.core.units import MB, parse_limit
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.purge import purge_text
@@ -115,6 +115,8 @@ def _rows(groups: Sequence[rows.ItemRow], now: float) -> Iterator[str]:
         yield from (line, f"          {group.reason}")
         if group.first.verdict is not Verdict.KEEP:
             yield f"          way back: {purge_text.way_back(group.first)}"
+            if any(item.saving.lost or item.saving.size >= MB for item in group.items):
+                yield f"          unproven: {purge_text.saving(group.items)}"
 
 
 def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
@@ -149,5 +151,6 @@ def _preview(snapshot: Snapshot, plan: Plan, exact: bool) -> Iterator[str]:
     yield from (
         "",
         f"This will free {purge_text.estimate(plan.estimate)}.",
+        *filter(None, purge_text.saved_and_lost(plan.items)),
         *purge_text.gap(plan.items, plan.estimate),
     )

@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.unproven import SMALL_FILE, Unproven, UnprovenFile, Valuable, together
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IGNORED_FILES, Objection, review
+from hygiene_tui.core.objection import IGNORED_FILES, Objection, Verdict, review
 from hygiene_tui.core.paths import inner, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules
@@ -56,16 +56,20 @@ def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitSt
         lesser = _saving_some(saving, rest, limit)
         has_ignored = is_checkout or any(git.ignored for git in checkouts)
         saving = replace(saving, lesser=replace(lesser, declined=True)) if has_ignored else lesser
+    # A reason says what would be lost before it says which limit applies.
     objections = chain(
-        _of_valuables(unit, parts, target), _of_ignored(checkouts, target, rest.owed.size > limit)
+        (each for each in item.objections if each.verdict is Verdict.KEEP),
+        _of_valuables(unit, parts, target),
+        _of_ignored(checkouts, target, rest.owed.size > limit),
+        _of_size(rest.owed, limit, target, checkouts),
+        item.objections,
     )
-    first = (*objections, *_of_size(rest.owed, limit, target, checkouts))
     on_its_disk = any(
         unit.world.mounts.filesystem(state).path == item.disk for state in unit.world.records.own[:1]
     )
     return replace(
         item,
-        objections=tuple(dict.fromkeys((*first, *item.objections))),
+        objections=tuple(dict.fromkeys(objections)),
         saving=replace(saving, on_its_disk=on_its_disk),
     )
 

@@ -125,9 +125,9 @@ def valuable(name: str) -> Valuable | None:
     return None if not found or _HARMLESS.fullmatch(name) else found
 
 
-def is_evidence(entry: str, name: str) -> bool:
-    """Whether a file of this name, in this ignored entry of a checkout, looks like a log or a report."""
-    return name.endswith(".log") or bool(_SAYS_EVIDENCE.search(_as_words(entry)))
+def looks_like_work(entry: str, name: str) -> bool:
+    """Whether a file of this name, in this ignored entry of a checkout, is a log, a report or a document."""
+    return bool(name.endswith(".log") or _SAYS_EVIDENCE.search(_as_words(entry)) or _DOCUMENT.search(name))
 
 
 def is_source(name: str) -> bool:

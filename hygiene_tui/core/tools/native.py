@@ -76,6 +76,15 @@ RUST = Ecosystem(
     ),
 )
 
+CMAKE_OUTPUT = Proof(
+    contents=Contents.CMAKE_OUTPUT,
+    compiled=True,
+    layout=r"(?:.*/)?CMakeFiles/.*(?:\.o\.d|/compiler_depend\.internal|/CMake\w+CompilerId\.\w+)"
+    r"|\.ninja_deps",
+    # Each run of make creates `Progress`, and removes it if it succeeds.
+    stamps=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
+    inner=unpacked("_deps/[^/]+-src"),
+)
 CMAKE = Ecosystem(
     name="C and C++",
     manifests=("CMakeLists.txt",),
@@ -85,15 +94,7 @@ CMAKE = Ecosystem(
             label="cmake build",
             beside=("CMakeLists.txt",),
             holds=("CMakeCache.txt",),
-            proof=Proof(
-                contents=Contents.CMAKE_OUTPUT,
-                compiled=True,
-                layout=r"(?:.*/)?CMakeFiles/.*(?:\.o\.d|/compiler_depend\.internal|/CMake\w+CompilerId\.\w+)"
-                r"|\.ninja_deps",
-                # Each run of make creates `Progress`, and removes it if it succeeds.
-                stamps=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
-                inner=unpacked("_deps/[^/]+-src"),
-            ),
+            proof=CMAKE_OUTPUT,
         ),
     ),
     caches=(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, total
+from hygiene_tui.core.item import Item, outermost, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
@@ -126,13 +126,13 @@ def _release(item: Item, remedies: Mapping[str, str]) -> str:
 
 def gap(items: Sequence[Item], figures: Estimate) -> list[str]:
     """Return why the items free less than their sizes add up to. Empty when the two are close."""
-    size, lines = total(items), []
+    size, saved, lines = total(items), sum(item.saving.cost for item in outermost(items)), []
     slack = max(MB, size // 50)
     if figures.linked > slack:
         lines.append(
             f"{words.size(figures.linked)} stays, held by hard links elsewhere, such as a package cache."
         )
-    if size - figures.linked - figures.high > slack:
+    if size - figures.linked - saved - figures.high > slack:
         lines.append(f"The sizes add up to {words.size(size)}, but files that these items share count once.")
     if figures.shared > slack:
         lines.append(f"Up to {words.size(figures.shared)} is shared with other files, or compressed.")
@@ -141,3 +141,23 @@ def gap(items: Sequence[Item], figures: Estimate) -> list[str]:
 
 def way_back(item: Item) -> str:
     return item.way_back or "none"
+
+
+def saved_and_lost(items: Sequence[Item]) -> tuple[str, str]:
+    """Return a sentence on what is saved, and one on what has no way back. Either may be empty."""
+    counted = outermost(items)
+    saved = sum(item.saving.size for item in counted)
+    lost = sum(
+        item.saving.lost if item.way_back else max(0, item.size - item.saving.size) for item in counted
+    )
+    return (
+        f"{words.size(saved)} is not proven to come back, and is saved to a shelf first." if saved else "",
+        f"{words.size(lost)} has no way back." if lost else "",
+    )
+
+
+def saving(items: Sequence[Item]) -> str:
+    """Return in a few words what is saved of the items, and what is neither proven nor saved."""
+    saved, lost = sum(it.saving.size for it in items), sum(it.saving.lost for it in items)
+    parts = (f"{words.size(saved)} saved" if saved else "", f"{words.size(lost)} not saved" if lost else "")
+    return ", ".join(filter(None, parts))

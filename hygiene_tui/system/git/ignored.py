@@ -25,9 +25,9 @@ def with_ignored_measured(git: GitState, twin: str, mounts: Container[str], list
                 files.append(UnprovenFile(ENTRY_BYTES + info.st_size * is_own, path, info.st_mtime))
                 if is_own and not git_files.is_litter(path):
                     unique.append(entry)
-                    is_evidence = file_rules.is_evidence(relative(entry, git.path), name_of(path))
+                    is_work = file_rules.looks_like_work(relative(entry, git.path), name_of(path))
                     if found := file_rules.valuable(name_of(path)) or (
-                        Valuable.PRECIOUS if is_evidence else None
+                        Valuable.PRECIOUS if is_work else None
                     ):
                         valuables[found] = min(path, valuables.get(found, path))
     except OSError as error:

@@ -11,11 +11,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hygiene_tui.core.paths import join, relative, within
+from hygiene_tui.core.rules.folders import RESTORED
 from hygiene_tui.core.tools.ecosystem import Contents, Proof
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system import host
-
-RESTORED = ".hygiene-restored"  # names the files that a restore laid over the tool's own
 
 Entry = tuple[str, os.stat_result]
 

@@ -94,7 +94,12 @@ def _valuables(
     names = sorted(name for name, info in rest if stat.S_ISREG(info.st_mode))
     if folder == area.top and (own := strangers(area.rule, [name for name, _ in entries])):
         found[Valuable.UNEXPLAINED] = join(folder, own[0])
-    elif area.rule and area.rule.plain_word and (source := next(filter(file_rules.is_source, names), None)):
+    elif (
+        area.rule
+        and area.rule.plain_word
+        and not area.rule.beside
+        and (source := next(filter(file_rules.is_source, names), None))
+    ):
         found[Valuable.UNEXPLAINED] = join(folder, source)
     if names and name_of(folder).endswith(file_rules.BUNDLES):
         found[Valuable.PRECIOUS] = folder

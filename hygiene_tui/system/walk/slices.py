@@ -16,6 +16,7 @@ from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, RecentFi
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
+from hygiene_tui.core.tools.native import CMAKE_OUTPUT
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof import recipes
@@ -180,7 +181,8 @@ class _Walk:
         # A folder that the outer tool's layout covers stays under that proof.
         if rule and not rule.plain_word and not self.areas.is_in_layout(area, path):
             return Area(path, rule.proof, rule)
-        return area
+        # The project of a CMake build may be anywhere.
+        return Area(path, CMAKE_OUTPUT) if "CMakeCache.txt" in markers and path != area.top else area
 
     def _enter_personal(
         self,

@@ -11,11 +11,12 @@ from hygiene_tui.core.item import Item, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.report import Approval, Estimate, Plan, Report
+from hygiene_tui.core.units import MB
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import rows
 from hygiene_tui.tui.parts import AppParts
-from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, TypedConfirmation
 from hygiene_tui.tui.screens.log import ReportPage
 from hygiene_tui.tui.view_model import frees_if_less
 from hygiene_tui.tui.widgets import text
@@ -31,7 +32,10 @@ class Confirmation(ConfirmDialog):
         self.plan = Plan(items, estimate or Estimate(high=total(items), up_to=True))
         self._remarks = remarks
         count = words.count(len(items), "item")
-        super().__init__(f"Delete {count} for good?", self._summary, _listing(items), f"Delete {count}")
+        instead = "Leave out ignored files…" if any(item.saving.lesser for item in items) else ""
+        super().__init__(
+            f"Delete {count} for good?", self._summary, _listing(items), f"Delete {count}", instead
+        )
 
     def measured(self, estimate: Estimate, remarks: Sequence[Line]) -> None:
         self.plan, self._remarks = Plan(self.plan.items, estimate), remarks
@@ -44,6 +48,8 @@ class Confirmation(ConfirmDialog):
             (purge_text.estimate(self.plan.estimate), STRONG),
             (". Each item is checked again first.", DIM),
         ]
+        saved, lost = purge_text.saved_and_lost(items)
+        yield from ([(line, tone)] for line, tone in ((saved, DIM), (lost, WARN)) if line)
         yield from ([(line, DIM)] for line in purge_text.gap(items, self.plan.estimate))
         doubtful, risky = (
             sum(it.verdict is Verdict.REVIEW for it in items),
@@ -78,6 +84,16 @@ def _item_lines(item: Item) -> Iterator[Line]:
         yield [(f"{'':11}{item.verdict}: {rows.reason(item)}", WARN)]
     if item.way_back:
         yield [(f"{'':11}way back: {item.way_back}", DIM)]
+    if item.saving.lost or item.saving.size >= MB:
+        yield [(f"{'':11}unproven: {purge_text.saving([item])}", WARN if item.saving.lost else DIM)]
+
+
+def _left_out(plan: Plan) -> Iterator[Line]:
+    yield [("The big ignored files of these are not saved, and have no way back:", WARN)]
+    for item in plan.items:
+        if item.saving.declined:
+            yield [(f"{words.size(item.saving.lost):>9}  ", STRONG), (item.path, PLAIN)]
+    yield [(f"The purge then frees {purge_text.estimate(plan.estimate)}.", PLAIN)]
 
 
 class Progress(Dialog[None]):
@@ -153,11 +169,17 @@ def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], 
 
     def answered(agreed: bool | None) -> None:
         cancel.set()
-        if not agreed:
-            if to_green:
-                background.tell("The plan stays marked, its review items too. Space unmarks a row.")
-            return
-        plan, progress = question.plan, Progress(question.plan.items)
+        if agreed:
+            purge(question.plan)
+        elif agreed is False:
+            plan = plans.saving_less(question.plan)
+            dialog = TypedConfirmation("Delete without saving?", _left_out(plan), "Delete")
+            app.push_screen(dialog, lambda typed: purge(plan) if typed else None)
+        elif to_green:
+            background.tell("The plan stays marked, its review items too. Space unmarks a row.")
+
+    def purge(plan: Plan) -> None:
+        progress = Progress(plan.items)
 
         def finished(report: Report) -> None:
             progress.remove_from_stack()

@@ -22,12 +22,12 @@ REMOVED = [
     (".cache/yarn", "v6/npm-left-pad/index.js", ".config/yarn/global/package.json"),
     (".yarn/berry/cache", ZIP, ".yarn/bin/yarn"),
     (".cargo/registry", "cache/index/serde.crate", ".cargo/credentials.toml"),
-    (".cargo/git", "checkouts/serde/abc/.cargo-ok", ".cargo/bin/cargo"),
     ("go/pkg/mod", "example.org/x@v1.0.0/x.go", "go/bin/tool"),
     (".cache/go-build", "ff/abc-d", ".config/go/env"),
     (".gradle/caches", "modules-2/files-2.1/x.jar", ".gradle/gradle.properties"),
 ]
 SHOWN = [
+    (".cargo/git", "checkouts/serde/abc/.cargo-ok"),
     (".m2/repository", "org/example/x.jar"),
     (".cache/huggingface/hub", "models--a--b/snapshots/abc/config.json"),
     (".cache/ms-playwright/chromium-1200", "INSTALLATION_COMPLETE"),

@@ -20,6 +20,7 @@ from helpers import (
     expired_task,
     git,
     hygiene,
+    installed,
     items,
     layout,
     mount,
@@ -105,7 +106,7 @@ def test_a_bare_name_proves_nothing(root):
         [".build/x", "Package.swift"],
         ["obj/x", "App.csproj"],
         ["zig-out/x", "build.zig"],
-        [".terraform/x", "main.tf"],
+        [".terraform/providers/x", "main.tf"],
         {"cache/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n", "notes.md": "x"},
     ],
 )
@@ -121,9 +122,8 @@ def test_a_project_built_in_place_is_not_a_build_folder(root):
 
 
 def test_key_material_needs_review(root):
-    task = layout(
-        root / "task", ["Cargo.toml", "target/deploy/app-keypair.json", "node_modules/tls/test/cert.pem"]
-    )
+    installed(root / "task", {"test/cert.pem": "x"})
+    task = layout(root / "task", ["Cargo.toml", "target/deploy/app-keypair.json"])
     survives(root, task / "target", "review", "key material (deploy/app-keypair.json)")
     assert not (task / "node_modules").exists()
 

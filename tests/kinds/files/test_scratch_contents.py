@@ -67,18 +67,18 @@ def test_a_script_that_a_package_installed_is_explained(root):
     task = layout(
         root / "task", files | {f"{site}/docutils-1.dist-info/RECORD": "../../../bin/rst2html.py,,\n"}
     )
-    assert items(root)[task / ".venv"].way_back == "uv sync"
+    assert items(root)[task / ".venv"].way_back == f"hygiene restore {task}/.venv --rebuild"
     assert task / ".venv" in purge(root)
 
 
 def test_cmake_run_among_the_sources_makes_no_scratch(root):
     needs("cmake")
-    own = ["src/main.c", "engine/main.c", "nested/core/a.c", "build-scripts/release.sh"]
+    own = ["src/main.c", "engine/main.c", "nested/core/a.c"]
     project = (
         "cmake_minimum_required(VERSION 3.10)\nproject(x NONE)\nfile(WRITE ${CMAKE_BINARY_DIR}/config.h x)"
     )
     task = layout(root / "task", dict.fromkeys(own, "x") | {"CMakeLists.txt": project})
-    for name in ("src", "engine", "nested", "build-scripts", "build"):
+    for name in ("src", "engine", "nested", "build"):
         (task / name).mkdir(exist_ok=True)
         run(task / name, "cmake", "..")
     assert {task / "src", task / "engine"}.isdisjoint(items(age(root)))
@@ -93,53 +93,27 @@ def test_cmake_run_among_the_sources_makes_no_scratch(root):
         (["src/app/builds/page.js"], "src/app/builds", "among-sources"),
         (["docs/builds/shot.png"], "docs/builds", "among-sources"),
         (["app/builds/[id]/page.tsx"], "app/builds", "unexplained"),
-        (["builds/release.sh"], "builds", "unexplained"),
         (["builds/history.sqlite"], "builds", "database"),
-        (["builds/42/screenshots/home.png"], "builds", "precious"),
         (["builds/v3/pytorch_model.bin"], "builds", "precious"),
-        ([".codex-tmp/pr-12/fix.patch"], ".codex-tmp", "unexplained"),
-        (["CMakeLists.txt", "build/CMakeCache.txt", "build/results.json"], "build", "unexplained"),
         (["Cargo.toml", "target/release/results.csv"], "target", "precious"),
-        (["build.gradle", "build/outputs/androidTest-results/a.xml"], "build", "precious"),
-        (["node_modules/.pnpm_patches/a@1/index.js"], "node_modules", "unexplained"),
         (["src/node_modules/nav/index.js"], "src/node_modules", "among-sources"),
         (["venv/pyvenv.cfg", "venv/bin/python", "venv/lib/a"], "venv", "no-way-back"),
-        ({"videos/CACHEDIR.TAG": TAG, "videos/2023/wedding.mp4": "x"}, "videos", "unexplained"),
+        ({"videos/CACHEDIR.TAG": TAG, "videos/2023/wedding.mp4": "x"}, "videos", "no-way-back"),
         (["App.csproj", "bin/Debug/net8.0/app.db"], "bin", "database"),
         (["App.csproj", "bin/deploy.sh"], "bin", "unexplained"),
-        (["App.csproj", "obj/teapot.obj"], "obj", "unexplained"),
         (["builds/terraform.tfstate"], "builds", "database"),
         (["builds/7/.env"], "builds", "secret"),
         (["builds/7/.env.production"], "builds", "secret"),
         (["builds/7/epoch-3.safetensors"], "builds", "precious"),
         (["dev-runtime/pg/PG_VERSION"], "dev-runtime", "database"),
         (["main.tf", ".terraform/environment"], ".terraform", "unexplained"),
-        (["Cargo.toml", "target/bench/results.json"], "target", "unexplained"),
-        (["node_modules/notes.md"], "node_modules", "unexplained"),
-        (["__pycache__/recovered.py"], "__pycache__", "unexplained"),
-        (["build.gradle", ".gradle/gradle.properties"], ".gradle", "unexplained"),
-        (["nx.json", ".nx/workflows/agents.yaml"], ".nx", "unexplained"),
         (["DerivedData/App/Logs/Test/Run.xcresult/Info.plist"], "DerivedData", "precious"),
-        ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.jsonl": "x"}, "data", "unexplained"),
-        (
-            {"mix.exs": "", "mix.lock": '"a": {}', "deps/a/a.ex": "", "deps/mine/b.ex": ""},
-            "deps",
-            "unexplained",
-        ),
-        (
-            {
-                "composer.json": "",
-                "vendor/autoload.php": "",
-                "vendor/composer/installed.json": '{"name": "psr/log"}',
-                "vendor/psr/log/Log.php": "",
-                "vendor/legacy/Billing.php": "",
-            },
-            "vendor",
-            "unexplained",
-        ),
+        ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.jsonl": "x"}, "data", "no-way-back"),
+        (["node_modules/geo/cities.db"], "node_modules", "database"),
+        (["builds/prod.dump"], "builds", "dump"),
     ],
 )
-def test_what_a_rule_does_not_explain_needs_review(root, files, folder, code):
+def test_a_valuable_name_or_a_doubtful_place_needs_review(root, files, folder, code):
     target = layout(root / "task", files) / folder
     item = items(root)[target]
     assert ([each.code for each in item.objections], item.may_be_planned) == ([code], False)
@@ -151,13 +125,12 @@ def test_what_a_rule_does_not_explain_needs_review(root, files, folder, code):
     [
         ["builds/42/report.html", "builds/42/app.js", "builds/42/README.md", "builds/a/node_modules/b/c.ts"],
         ["builds/debug/CMakeCache.txt", "builds/debug/config.h", "builds/debug/CMakeFiles/id.c"],
-        ["node_modules/geo/cities.db", "node_modules/tls/test/.env", "node_modules/chart.js/notes.md"],
-        [".next/cache/fetch.db", ".next/types/routes.ts"],
+        [".next/cache/fetch-cache/a.db", ".next/types/routes.ts"],
         {".mypy_cache/3.11/cache.db": "", ".mypy_cache/CACHEDIR.TAG": TAG},
         {"uv-cache/archive-v0/a/b.py": "", "uv-cache/CACHEDIR.TAG": TAG},
         {"out/debug/build/a/out/b.rs": "", "out/.rustc_info.json": "", "out/CACHEDIR.TAG": TAG},
         ["pgdata/base/1/PG_VERSION", "pgdata/PG_VERSION"],
-        ["DerivedData/App/Build/Intermediates.noindex/build.db", "DerivedData/App/SourcePackages/a/t.pem"],
+        ["DerivedData/App/Build/Intermediates.noindex/build.db"],
         ["build/app/outputs/app.apk", "pubspec.yaml"],
         ["deps/jason/lib/jason.ex", "mix.exs"],
         ["vendor/autoload.php", "vendor/psr/log/Log.php", "composer.json"],
@@ -171,11 +144,47 @@ def test_what_a_rule_does_not_explain_needs_review(root, files, folder, code):
     ],
     ids=lambda files: next(iter(files)),
 )
-def test_what_a_rule_explains_still_goes(root, files):
+def test_ordinary_contents_are_no_obstacle(root, files):
     folder = layout(root / "task", files) / next(iter(files)).partition("/")[0]
     assert items(root)[folder].objections == ()
     purge(root)
     assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["builds/release.sh"],
+        ["builds/42/screenshots/home.png"],
+        [".codex-tmp/pr-12/fix.patch"],
+        ["CMakeLists.txt", "build/CMakeCache.txt", "build/results.json"],
+        ["build.gradle", "build/outputs/androidTest-results/a.xml"],
+        ["node_modules/.pnpm_patches/a@1/index.js"],
+        ["App.csproj", "obj/teapot.obj"],
+        ["Cargo.toml", "target/bench/results.json"],
+        ["node_modules/notes.md"],
+        ["__pycache__/recovered.py"],
+        ["build.gradle", ".gradle/gradle.properties"],
+        ["nx.json", ".nx/workflows/agents.yaml"],
+        ["builds/demo.html"],
+        ["__pycache__/gone.cpython-311.pyc"],
+        {"mix.exs": "", "mix.lock": '"a": {}', "deps/a/a.ex": "", "deps/mine/b.ex": "mine"},
+        {
+            "composer.json": "",
+            "vendor/autoload.php": "",
+            "vendor/composer/installed.json": '{"name": "psr/log"}',
+            "vendor/psr/log/Log.php": "",
+            "vendor/legacy/billing/Billing.php": "mine",
+        },
+    ],
+    ids=lambda files: list(files)[-1],
+)
+def test_what_is_not_proven_goes_to_a_shelf_and_comes_back(root, files):
+    task, name = layout(root / "task", files), list(files)[-1]
+    folder, content = task / name.partition("/")[0], (task / name).read_text()
+    assert purge(root)[folder].shelf and not folder.exists()
+    assert hygiene("restore", folder, "--yes").returncode == 0
+    assert (task / name).read_text() == content
 
 
 @pytest.mark.parametrize(

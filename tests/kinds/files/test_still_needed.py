@@ -134,7 +134,10 @@ def test_an_approval_covers_only_the_objections_that_were_shown(root, tmp_path):
     write(main / ".env", "A=1")
     tree = layout(worktree(main, root / "tree"), {".env": "A=1"}, days=3)
     results = purge(root, marked=[tree], meanwhile=(main / ".env").unlink)
-    assert (results[tree].outcome, results[tree].detail) == ("skipped", "ignored files would be lost: .env")
+    assert (results[tree].outcome, results[tree].detail) == (
+        "skipped",
+        "ignored files exist nowhere else: .env",
+    )
     assert purge(root, marked=[tree])[tree].outcome == "deleted"
 
 

@@ -198,7 +198,10 @@ def test_lenders_are_known_by_their_real_paths(tmp_path, origin, glance):
 def test_a_clones_ignored_files_are_listed_on_request(origin):
     layout(origin, [".env", ".DS_Store"])
     assert read_checkout(str(origin)).state.ignored == ()
-    assert read_checkout(str(origin), ignored=True).state.ignored == (str(origin / ".env"),)
+    assert read_checkout(str(origin), ignored=True).state.all_ignored == (
+        f"{origin}/.env",
+        f"{origin}/.DS_Store",
+    )
 
 
 def test_an_empty_repository_holds_nothing(root):

@@ -61,7 +61,7 @@ def test_dirty_or_locked(root, main, tree, state):
 def test_ignored_files_are_named(root, tree):
     layout(tree, [".env", "debug.log", "node_modules/a.js"])
     item = items(root)[tree]
-    assert (item.verdict, item.reason) == ("review", "ignored files would be lost: .env, debug.log")
+    assert (item.verdict, item.reason) == ("review", "ignored files exist nowhere else: .env, debug.log")
     purge(root)
     assert sorted(os.listdir(tree)) == [".env", ".git", ".gitignore", "app.js", "debug.log"]
 
@@ -347,7 +347,7 @@ def test_a_file_only_meant_to_be_added(root, tree):
 def test_a_personal_ignore_file_hides_nothing(root, tree, tmp_path):
     git(tree, "config", "core.excludesFile", write(tmp_path / "ignore", "*.md\n"))
     write(tree / "notes.md")
-    kept(root, tree, "would be lost: notes.md", "review")
+    kept(root, tree, "exist nowhere else: notes.md", "review")
 
 
 def test_a_filter_from_the_users_own_attributes_file(root, tree, home):
