@@ -13,6 +13,7 @@ from helpers import (
     age,
     configure,
     expired_task,
+    hygiene,
     layout,
     python,
     repository,
@@ -77,8 +78,11 @@ async def test_a_closed_dialog_is_freed(root, key):
         assert [each() for each in closed[0] if each()] == []
 
 
-async def test_a_click_on_the_footer_presses_the_key(root):
-    configure(ROOMY)  # a low disk adds a key to the footer, which moves the others
+async def test_a_click_on_the_footer_presses_the_key(root, monkeypatch):
+    # Other keys come and go with this machine's disk, and would move it from under the click.
+    monkeypatch.setattr(
+        keys, "for_footer", lambda cursor, wide: [keys.ACTIONS["preview"], keys.ACTIONS["help"]]
+    )
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.until("? Help")
         await ui.pilot.click(offset=(ui.footer().index("Help"), 23))
@@ -140,3 +144,22 @@ async def test_the_causes_the_map_and_the_chart_each_have_a_key(root):
             await ui.until(f"─ {title} ─")
         await ui.press("d")
         await ui.until("Delete 1 item for good?")
+
+
+@pytest.mark.parametrize("saves", [True, False])
+async def test_big_ignored_files_are_saved_unless_the_person_types_otherwise(root, tmp_path, saves):
+    main = repository(tmp_path / "main", **{".gitignore": "videos\n.env\n"})
+    tree = layout(worktree(main, root / "tree"), {"videos/run.webm": 12 * MB, ".env": "A=1"})
+    async with dashboard(root) as ui:
+        await ui.go_to(tree)
+        await ui.press("space", "d")
+        await ui.until("12 MB is not proven to come back, and is saved")
+        if saves:
+            await ui.agree()
+        else:
+            await ui.pilot.click("#instead")
+            await ui.until("are not saved, and have no way back")
+            await ui.press(*"yes", "enter")
+        await ui.until("saved to shelf")
+    assert not tree.exists() and hygiene("restore", tree, "--yes").returncode == 0
+    assert ((tree / ".env").read_text(), (tree / "videos/run.webm").exists()) == ("A=1", saves)

@@ -92,14 +92,10 @@ def _valuables(
 ) -> dict[Valuable, str]:
     found: dict[Valuable, str] = {}
     names = sorted(name for name, info in rest if stat.S_ISREG(info.st_mode))
+    has_plain_name = area.rule and area.rule.plain_word and not area.rule.beside
     if folder == area.top and (own := strangers(area.rule, [name for name, _ in entries])):
         found[Valuable.UNEXPLAINED] = join(folder, own[0])
-    elif (
-        area.rule
-        and area.rule.plain_word
-        and not area.rule.beside
-        and (source := next(filter(file_rules.is_source, names), None))
-    ):
+    elif has_plain_name and (source := next(filter(file_rules.is_source, names), None)):
         found[Valuable.UNEXPLAINED] = join(folder, source)
     if names and name_of(folder).endswith(file_rules.BUNDLES):
         found[Valuable.PRECIOUS] = folder
