@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Generic, TypeVar
 
 from hygiene_tui.core import paths
-from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.references import References
 from hygiene_tui.core.facts.runs import Run
@@ -124,8 +124,11 @@ class Recheck:
         scan_units = self._scan_units_around(item)
         self._facts_read = {unit: self._facts_read[unit] for unit in scan_units if unit in self._facts_read}
         try:
-            every = [self._facts(scan_unit, item) for scan_unit in scan_units]
+            alone = self._worktree_alone(item, scan_units)
+            every = alone or [self._facts(scan_unit, item) for scan_unit in scan_units]
             index = self._references(item, every) if may_be_needed(item) else _NO_REFERENCES
+            if alone and _sources(index, [item.path]):
+                every = [self._facts(scan_unit, item) for scan_unit in scan_units]
             # What names it from another scan unit does not count if that goes too, so judge that as well.
             others = dict.fromkeys(self._scan_units_at(_sources(index, [item.path])))
             every += [self._facts(scan_unit, item) for scan_unit in others if scan_unit not in scan_units]
@@ -156,6 +159,18 @@ class Recheck:
             self._around[key] = list(dict.fromkeys([item.scan_unit, *self._scan_units_at([key[1]])]))
         inside = [each for path in self._scan_unit_paths.below(item.path) for each in self._scan_units[path]]
         return list(dict.fromkeys([*self._around[key], *inside])) if inside else self._around[key]
+
+    def _worktree_alone(self, item: Item, scan_units: Sequence[ScanUnit]) -> list[_IndexedFacts]:
+        """Return the facts of a worktree that only `repos` roots hold, without its repository and siblings.
+
+        There their activity does not count for it, and the index has what in them names it.
+        """
+        if item.shape is not Shape.WORKTREE or not all(
+            each.root.kind is RootKind.REPOS and paths.within(item.path, each.path) for each in scan_units
+        ):
+            return []
+        facts = next(self._reader(item.path).facts([replace(item.scan_unit, path=item.path)]))
+        return [_IndexedFacts(replace(facts, scan_unit=replace(it, path=item.path))) for it in scan_units]
 
     def _scan_units_at(self, held: Iterable[str]) -> list[ScanUnit]:
         return [each for path in held for top in upwards(path) for each in self._scan_units.get(top, ())]

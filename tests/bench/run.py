@@ -23,6 +23,7 @@ import speed
 import storm
 import supervising
 import trees
+import working
 
 from helpers import HYGIENE
 
@@ -111,6 +112,7 @@ PARTS = {
     "storm": storm.storm,
     "supervising": supervising.supervising,
     "reclaim": reclaim.reclaim,
+    "working": working.working,
 }
 
 

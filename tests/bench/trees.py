@@ -1,9 +1,10 @@
 """Generated trees: ten files to a folder, one in ten with data, all 40 days old."""
 
+import json
 import os
 import time
 
-from helpers import DAY, age, layout, repository, worktree
+from helpers import DAY, age, layout, repository, worktree, write
 
 OLD = (time.time() - 40 * DAY,) * 2
 
@@ -29,13 +30,26 @@ def files(top, count):
             os.utime(path, OLD)
 
 
+def installed(top, count):
+    """Files as npm leaves them, with a manifest in each package and its record beside them."""
+    files(top, count)
+    names = sorted(os.listdir(top))
+    for name in names:
+        os.rename(top / name / "module-0/source-file-1.js", top / name / "package.json")
+        for path in (top / name / "module-0", top / name):
+            os.utime(path, OLD)
+    record = {"packages": {f"node_modules/{name}": {"version": "1.0.0"} for name in names}}
+    for path in (write(top / ".package-lock.json", json.dumps(record)), top):
+        os.utime(path, OLD)
+
+
 def tasks(top, count, each, all_scratch=False):
     """Four fifths of a task's files are in its node_modules."""
 
     def build(root):
         for number in range(count):
             task = root / f"task-{number:04}"
-            files(task / "node_modules", each if all_scratch else each * 4 // 5)
+            installed(task / "node_modules", each if all_scratch else each * 4 // 5)
             files(task / "src", 0 if all_scratch else each // 5)
             os.utime(task, OLD)
 

@@ -27,7 +27,7 @@ from hygiene_tui.system.proof.prover import (
 
 _PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/@.][^/]*)$")
 _HOLDS_PACKAGES = re.compile(r"/node_modules(?:/@[^/]+|/\.bin)?$")
-_LOCAL = re.compile(r"""((?:@[\w.-]+/)?[\w.-]+)(?:@|": ?\{[^{}]*?"resolved": ?")file:([^"'\n#():]+)""")
+_LOCAL = re.compile(r"""[ /"']((?:@[\w.-]+/)?[\w.-]+)(?:@|": ?\{[^{}]*?"resolved": ?")file:([^"'\n#():]+)""")
 _WORKSPACE_DEPTH = 5
 
 
@@ -86,7 +86,7 @@ class NodeProver(Prover):
         return folder.endswith("/.bin") and first_bytes(fd, name, 18) == b"#!/bin/sh\nbasedir="
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def read_ledger(top: str, walk: float) -> Ledger | None:
     """Return the newest record that covers the folder. In a workspace it lies further up."""
     for project in islice(upwards(parent(top)), _WORKSPACE_DEPTH):
@@ -101,7 +101,7 @@ def read_ledger(top: str, walk: float) -> Ledger | None:
             text = read_text(path, 10**8)
             if project != parent(top) and relative(parent(top), project) not in text:
                 return None
-            named = _LOCAL.findall(text) if "file:" in text else []
+            named = _LOCAL.findall(text) if '"file:' in text or "@file:" in text else []
             local = {name: os.path.normpath(os.path.join(project, place)) for name, place in named}
             gone = {name for name, place in local.items() if not comes_from(place, top)}
             packages = frozenset(re.findall(pattern, text)) - gone

@@ -90,8 +90,8 @@ class Prover:
 
     def unproven(self, fd: int, folder: str, files: Sequence[Entry], written: Written | None) -> list[Entry]:
         """Return those of the open folder's files and links that are not proven."""
-        inside = relative(join(folder, ""), self.top)
         rest = self._not_installed(fd, folder, files, written)
+        inside = relative(join(folder, ""), self.top) if rest or self._restored else ""
         rest = [(name, info) for name, info in rest if not self._is_remade(fd, folder, inside, name, info)]
         if self._restored:
             rest = list(

@@ -10,10 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hygiene_tui.core.paths import join, name_of, parent
+from hygiene_tui.core.paths import join, name_of, parent, relative, within
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.prover import Entry, Prover, Written, comes_from, mtime_of
 
+_Row = tuple[list[str], Written]  # a name with its hash and size, and when its RECORD was written
 _INDEX_OPTION = re.compile(r"^(--(?:extra-)?index-url|--find-links|-[if])[ =]+(\S+)", re.MULTILINE)
 
 
@@ -32,16 +33,24 @@ class PythonProver(Prover):
     def _not_installed(
         self, fd: int, folder: str, files: Sequence[Entry], written: Written | None
     ) -> Sequence[Entry]:
-        recorded, rest = _recorded(self.top, self.walk).get(folder, {}), []
-        for name, info in files:
-            digest, size, when = recorded.get(name) or ("", "", None)
-            # A link is never at the recorded size. uv can link a file from its cache.
-            fits = when and (size in ("", str(info.st_size)) or stat.S_ISLNK(info.st_mode))
-            if not (
-                when and fits and (when.covers(info) or self._has_hash(join(folder, name), info, digest))
-            ):
-                rest.append((name, info))
+        rest = list(files)
+        for site, recorded in _recorded(self.top, self.walk).items() if rest else ():
+            inside = join(folder, "")
+            prefix = relative(inside, site) if within(folder, site) else f"{os.path.relpath(folder, site)}/"
+            rest = [
+                (name, info)
+                for name, info in rest
+                if not (
+                    (row := recorded.get(prefix + name)) and self._is_as_recorded(inside + name, info, row)
+                )
+            ]
         return rest
+
+    def _is_as_recorded(self, path: str, info: os.stat_result, row: _Row) -> bool:
+        (_, digest, size), when = row
+        # A link is never at the recorded size, and uv can link a file from its cache.
+        fits = size == str(info.st_size) or not size or stat.S_ISLNK(info.st_mode)
+        return fits and (when.covers(info) or self._has_hash(path, info, digest))
 
     def _has_hash(self, path: str, info: os.stat_result, recorded: str) -> bool:
         """Whether a file that is newer than its RECORD is as it was installed, as after a copy."""
@@ -56,7 +65,7 @@ class PythonProver(Prover):
         return False
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def distributions(top: str, walk: float) -> tuple[Distribution, ...]:
     """Return the installed packages that can be installed again."""
     patterns = ("lib/*/site-packages/*.dist-info", "*.dist-info")
@@ -86,21 +95,19 @@ def _distribution(folder: str) -> Distribution | None:
     return None
 
 
-@lru_cache(maxsize=4)
-def _recorded(top: str, walk: float) -> dict[str, dict[str, tuple[str, str, Written]]]:
-    """Return the hash, size and time of each recorded file, by its folder and name."""
-    found: dict[str, dict[str, tuple[str, str, Written]]] = {}
+@lru_cache(maxsize=16)
+def _recorded(top: str, walk: float) -> dict[str, dict[str, _Row]]:
+    """Return the rows of each RECORD, by the folder that their names start from and then by name."""
+    found: dict[str, dict[str, _Row]] = {}
     for each in distributions(top, walk):
-        site, record = parent(each.folder), f"{each.folder}/RECORD"
+        record = f"{each.folder}/RECORD"
         # An edit of the RECORD must not vouch for itself.
         time = min(mtime_of(record), mtime_of(f"{each.folder}/INSTALLER"), mtime_of(each.folder))
-        when, folders = Written(time, time), dict[str, dict[str, tuple[str, str, Written]]]()
-        with suppress(csv.Error, ValueError):
-            for path, digest, size in filter(None, csv.reader(read_text(record, 10**8).split("\n"))):
-                inside, _, name = path.rpartition("/")
-                if inside not in folders:
-                    folders[inside] = found.setdefault(os.path.normpath(os.path.join(site, inside)), {})
-                folders[inside][name] = (digest, size, when)
+        when, rows = Written(time, time), csv.reader(read_text(record, 10**8).split("\n"))
+        with suppress(csv.Error):
+            found.setdefault(parent(each.folder), {}).update(
+                {row[0]: (row, when) for row in rows if len(row) == 3}
+            )
     return found
 
 

@@ -1,5 +1,6 @@
 """What a walk is asked for, what each slice of it finds, and how slices add up to a Tree."""
 
+import operator
 import os
 import time
 from array import array
@@ -8,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from heapq import nlargest
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.references import Link
@@ -77,18 +79,19 @@ class Tally:
             self.newest_file = max(self.newest_file, other.newest_file)
 
     def measured(self, part: MeasuredPath, unproven: Unproven) -> MeasuredPath:
-        shared = linked = 0
-        seen, outside = Counter(self.links[::3]), array("Q")
-        for inode, blocks, links in zip(self.links[::3], self.links[1::3], self.links[2::3], strict=True):
-            if count := seen.pop(inode, 0):
-                shared += blocks
-                if count < links:
-                    linked += blocks
-                    outside.extend((inode, blocks * BLOCK, count, links))
+        # By whole columns: a loop over each link of a package store would take longer than the walk.
+        inodes = self.links[::3]
+        here, blocks = Counter(inodes), dict(zip(inodes, self.links[1::3], strict=True))
+        in_all = dict(zip(inodes, self.links[2::3], strict=True))
+        is_outside = list(map(operator.lt, here.values(), in_all.values()))
+        columns = (here, map(BLOCK.__mul__, blocks.values()), here.values(), in_all.values())
+        outside = array("Q", bytes(32 * sum(is_outside)))
+        for start, column in enumerate(columns):
+            outside[start::4] = array("Q", compress(column, is_outside))
         return replace(
             part,
-            size=(self.blocks + shared) * BLOCK,
-            linked=linked * BLOCK,
+            size=(self.blocks + sum(blocks.values())) * BLOCK,
+            linked=sum(outside[1::4]),
             hard_links=outside.tobytes(),
             files=self.files,
             newest=max(self.newest, self.newest_file),
