@@ -65,7 +65,10 @@ def recipes_of(item: Item) -> tuple[Recipe, ...]:
     def cleaned(command: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(_LOGIN.sub(r"\1", word) for word in command)
 
-    return tuple(replace(it, commands=tuple(map(cleaned, it.commands))) for it in item.saving.recipes)
+    return tuple(
+        replace(it, commands=tuple(map(cleaned, it.commands)), fallback=tuple(map(cleaned, it.fallback)))
+        for it in item.saving.recipes
+    )
 
 
 def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:

@@ -12,6 +12,8 @@ class Recipe:
     commands: tuple[tuple[str, ...], ...]  # in order, and through no shell
     records: tuple[str, ...] = ()  # globs below `path`: the files in which the tool describes its work
     inputs: tuple[str, ...] = ()  # the files and folders on this machine that the commands read
+    fallback: tuple[tuple[str, ...], ...] = ()  # the commands to try if one of the first fails
+    is_empty: bool = False  # the folder had nothing installed, as when only its saved files were back
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -25,4 +25,6 @@ def _decode(row: dict[str, Any]) -> Recipe:
         commands=tuple(tuple(map(str, command)) for command in row["commands"]),
         records=tuple(map(str, row["records"])),
         inputs=tuple(map(str, row["inputs"])),
+        fallback=tuple(tuple(map(str, command)) for command in row["fallback"]),
+        is_empty=bool(row["is_empty"]),
     )

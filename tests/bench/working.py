@@ -1,4 +1,4 @@
-"""Purge a machine with real packages: what is saved, and how long it takes. It needs npm's and PyPI's registry."""
+"""Purge a machine with real packages, for what is saved and how long it takes. It needs the network."""
 
 import json
 import os

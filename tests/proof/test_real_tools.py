@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
-from helpers import DAY, MB, age, configure, du, hygiene, items, layout, needs, purge, write
+from helpers import DAY, MB, age, configure, du, hygiene, items, layout, needs, purge, state_of, write
 from packages import TOOL_FOLDERS, loads, serving
 
 SCRATCH = {"npm": "node_modules", "pnpm": "node_modules", "uv": ".venv", "pip": ".venv"}
@@ -121,7 +122,10 @@ def test_whatever_is_planted_edited_or_linked_stays_or_comes_back(registry, tmp_
     original = build(registry, tool, tmp_path / "original").parent
     changes = {}
     for number in range(ROUNDS):
-        project = age(shutil.copytree(original, root / str(number), symlinks=True))
+        project = shutil.copytree(original, root / str(number), symlinks=True)
+        for script in project.glob(".venv/bin/activate"):  # or it would count as a copy, and be hashed
+            write(script, script.read_text().replace(str(original), str(project)))
+        age(project)
         changes[project / SCRATCH[tool]] = change(project / SCRATCH[tool], outside, dice)
     went = [path for path, result in purge(root).items() if result.outcome == "deleted"]
     assert len(went) >= ROUNDS // 4
@@ -168,3 +172,76 @@ def test_an_edit_survives_a_second_purge_after_a_rebuild(registry, tmp_path, too
         assert hygiene("restore", scratch, "--rebuild", "--yes").returncode == 0
         assert file.read_text() == edited
         age(tmp_path / "root")
+
+
+def test_rebuilding_one_member_leaves_the_rest_of_its_workspace_as_it_was(registry, tmp_path):
+    needs("npm")
+    project = tmp_path / "root/app"
+    layout(project, {"package.json": '{"workspaces": ["b"]}', "b/package.json": '{"name": "b"}'})
+    registry.run(project, "npm", "install", registry.add_npm("one"))
+    registry.run(project, "npm", "install", "-w", "b", f"one@npm:{registry.add_npm('two')}")
+    layout(project, ["node_modules/.hygiene-keep", "node_modules/one/notes.md"])
+    before = state_of(project / "node_modules")
+    assert list(purge(tmp_path / "root")) == [project / "b/node_modules"]
+    assert hygiene("restore", project / "b/node_modules", "--rebuild", "--yes").returncode == 0
+    assert (project / "b/node_modules/one/index.js").exists() and state_of(project / "node_modules") == before
+
+
+def test_the_recipe_outlives_a_purge_of_only_the_restored_files(registry, tmp_path):
+    scratch = build(registry, "uv", tmp_path / "root/app")
+    for options in ((), ("--rebuild",)):
+        assert purge(age(tmp_path / "root"))[scratch].outcome == "deleted"
+        assert hygiene("restore", scratch, "--yes", *options).returncode == 0
+    assert loads(scratch.parent, "two")
+
+
+def test_a_lockfile_that_is_behind_its_manifest_still_rebuilds(registry, tmp_path):
+    scratch = build(registry, "npm", tmp_path / "root/app")
+    manifest = scratch.with_name("package.json")
+    write(manifest, manifest.read_text().replace('"two"', f'"{registry.add_npm("new")}": "1.0.0", "two"'))
+    purge(age(tmp_path / "root"))
+    assert hygiene("restore", scratch, "--rebuild", "--yes").returncode == 0 and loads(scratch.parent, "one")
+
+
+@pytest.mark.parametrize(("tool", "program"), [("cargo", "debug/app"), ("cmake", "app")])
+def test_a_compiled_file_that_the_build_does_not_make_is_saved(registry, tmp_path, tool, program):
+    scratch = build(registry, tool, tmp_path / "root/app")
+    kept = shutil.copy(scratch / program, scratch / f"{program}-baseline")
+    purge(age(tmp_path / "root"))
+    hygiene("restore", scratch, "--yes")
+    assert (kept.exists(), (scratch / program).exists()) == (True, False)
+
+
+def test_cargos_profile_and_features_come_back(registry, tmp_path):
+    project = build(registry, "cargo", tmp_path / "root/app").parent
+    with (project / "Cargo.toml").open("a") as file:
+        file.write('[features]\nfast = []\n[profile.dist]\ninherits = "dev"\n')
+    write(project / "src/main.rs", 'fn main() { print!("{}", cfg!(feature = "fast")) }')
+    registry.run(project, "cargo", "build", "--offline", "--profile=dist", "--features=fast")
+    purge(age(tmp_path / "root"))
+    hygiene("restore", project / "target", "--rebuild", "--yes")
+    assert subprocess.run([project / "target/dist/app"], capture_output=True, text=True).stdout == "true"
+
+
+@pytest.mark.parametrize("tool", ["npm", "pnpm"])
+def test_a_later_install_does_not_vouch_for_a_replaced_package(registry, tmp_path, tool):
+    scratch = age(build(registry, tool, tmp_path / "root/app").parent) / "node_modules"
+    package = (scratch / "two").resolve()
+    shutil.rmtree(package)
+    layout(package, {"package.json": '{"name": "two", "version": "1.0.0"}', "index.js": "mine"}, days=30)
+    age(scratch / (".package-lock.json" if tool == "npm" else ".pnpm/lock.yaml"), 20)
+    os.utime(package.parent, (time.time() - 40 * DAY,) * 2)
+    purge(tmp_path / "root")
+    hygiene("restore", scratch, "--yes")
+    assert (package / "index.js").read_text() == "mine"
+
+
+def test_a_package_from_a_folder_of_wheels_that_is_gone_is_saved(registry, tmp_path):
+    scratch = build(registry, "uv", tmp_path / "root/app")
+    wheel = tmp_path / f"dist/{registry.add_wheel('mine')}-1.0-py3-none-any.whl"
+    write(wheel, urlopen(f"{registry.url}/{wheel.name}").read())
+    registry.run(scratch.parent, "uv", "pip", "install", "-p.venv", "--no-index", "-f", wheel.parent, "mine")
+    wheel.unlink()
+    purge(age(tmp_path / "root"))
+    assert hygiene("restore", scratch, "--rebuild", "--yes").returncode == 0
+    assert loads(scratch.parent, "mine") and loads(scratch.parent, "one")

@@ -153,7 +153,7 @@ async def test_big_ignored_files_are_saved_unless_the_person_types_otherwise(roo
     async with dashboard(root) as ui:
         await ui.go_to(tree)
         await ui.press("space", "d")
-        await ui.until("12 MB is not proven to come back, and is saved")
+        await ui.until("12 MB is not proven to come back")
         if saves:
             await ui.agree()
         else:

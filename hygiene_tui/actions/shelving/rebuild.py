@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -86,15 +86,21 @@ def _last_built(recipe: Recipe) -> float:
 def rebuild(saved: Unpacked, tell: Callable[[str], object]) -> list[str]:
     """Run the recipes, then lay over each result what was in its folder before, and the saved files.
 
-    A folder waits beside its path meanwhile, as `npm ci` would wipe it and `uv venv` refuse it. Raises
-    OSError, and HygieneError for a command that fails; that folder is then as after a plain restore.
+    A folder waits beside its path meanwhile, as `npm ci` would wipe it and `uv venv` refuse it. So do the
+    others of its workspace, which then return as they were. Raises OSError, and HygieneError for a command
+    that fails; that folder is then as after a plain restore.
     """
     every = PathSet(recipe.path for recipe in saved.recipes)
     folders = sorted({recipe.path for recipe in saved.recipes if every.is_outermost(recipe.path)})
     for folder in folders:
         if os.path.realpath(folder) != folder or os.path.isfile(folder):
             raise HygieneError(f"{folder} is a link or a file now; move it away first")
-    for folder in filter(is_folder, folders):
+    others = sorted(
+        {path for it in saved.recipes for path in _also_rewritten(it) if not every.touching(path)}
+    )
+    for folder in others:
+        take_back(saved, folder)  # after a kill
+    for folder in filter(is_folder, (*folders, *others)):
         os.rename(folder, free_name(_aside(folder)))
     notes, done = [], set()
     try:
@@ -103,6 +109,10 @@ def rebuild(saved: Unpacked, tell: Callable[[str], object]) -> list[str]:
                 _run(recipe, tell)
                 done.add((recipe.folder, recipe.commands))
     finally:
+        for folder in others:
+            if is_folder(folder):
+                remove_own_folder(folder)  # the recipe has just made it
+            take_back(saved, folder)
         for folder in folders:
             is_made = all((it.folder, it.commands) in done for it in saved.recipes if it.path == folder)
             if not is_made and is_folder(folder):
@@ -114,9 +124,31 @@ def rebuild(saved: Unpacked, tell: Callable[[str], object]) -> list[str]:
 def _run(recipe: Recipe, tell: Callable[[str], object]) -> None:
     if not os.path.isdir(recipe.folder):
         raise HygieneError(f"the recipe for {recipe.path} runs in {recipe.folder}, which is gone")
-    for command in recipe.commands:
-        tell(words.command(command))
-        programs.call(command, cwd=recipe.folder, timeout=_TIMEOUT, last_lines=_LINES_OF_ERROR)
+
+    def run_all(commands: Iterable[tuple[str, ...]]) -> None:
+        for command in commands:
+            tell(words.command(command))
+            programs.call(command, cwd=recipe.folder, timeout=_TIMEOUT, last_lines=_LINES_OF_ERROR)
+
+    try:
+        run_all(recipe.commands)
+    except HygieneError:
+        if not recipe.fallback:
+            raise
+        run_all(recipe.fallback)
+
+
+def _also_rewritten(recipe: Recipe) -> Iterator[str]:
+    """Yield each `node_modules` of the project, waiting or in place: an install rewrites them all."""
+    name = name_of(recipe.path)
+    for folder, inside, _ in os.walk(recipe.folder) if name == "node_modules" else ():
+        if is_folder(f"{folder}/{name}") or name_of(_aside(f"{folder}/{name}")) in inside:
+            yield f"{folder}/{name}"
+        inside[:] = (
+            each
+            for each in inside
+            if each != name and each[0] != "." and not os.path.lexists(f"{folder}/{each}/.git")
+        )
 
 
 def take_back(saved: Unpacked, folder: str, is_fresh: bool = False) -> list[str]:

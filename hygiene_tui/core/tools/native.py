@@ -19,6 +19,7 @@ from hygiene_tui.core.tools.ecosystem import (
 
 CARGO_RECORDS = (".rustc_info.json", "*/.fingerprint/*/*", "*/*/.fingerprint/*/*")
 CMAKE_RECORDS = (".ninja_log", ".ninja_deps")
+CMAKE_GENERATED = ("CMakeCache.txt", "Makefile", "build.ninja", "*.cmake", "CMakeFiles/**")
 _FETCHED = "the next build downloads what it needs"
 
 _UNIT = rf"[^/]+-{HEX}{{16}}"
@@ -30,7 +31,7 @@ _TARGET = Rule(
         layout=rf"(?:[^/]+/){{1,3}}(?:(?:deps|examples)/{_UNIT}(?:\..*)?|incremental/[^/]+/s-.*\.(?:bin|o|bc|lock)"
         rf"|\.fingerprint/{_UNIT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
         rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp))"
-        r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)",
+        r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)|.*\.dSYM/Contents/.*",
         stamps=("*/.fingerprint/*/*.json", "*/*/.fingerprint/*/*.json"),
     ),
     way_back="cargo build",

@@ -151,7 +151,9 @@ def saved_and_lost(items: Sequence[Item]) -> tuple[str, str]:
         item.saving.lost if item.way_back else max(0, item.size - item.saving.size) for item in counted
     )
     return (
-        f"{words.size(saved)} is not proven to come back, and is saved to a shelf first." if saved else "",
+        f"{words.size(saved)} is not proven to come back, and is saved for `hygiene restore`."
+        if saved
+        else "",
         f"{words.size(lost)} has no way back." if lost else "",
     )
 

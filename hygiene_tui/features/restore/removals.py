@@ -1,8 +1,10 @@
 """What went and can come back, from the journal and the shelves."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from hygiene_tui.core.report import Act, ItemResult, Outcome
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.shelf import Shelf
 from hygiene_tui.engine.context import Context
 from hygiene_tui.store.shelves import read_shelves
@@ -46,7 +48,17 @@ def read_removals(context: Context) -> list[Removal]:
         or result.shelf
         or (result.outcome is Outcome.FAILED and result.recipes)
     ]
-    return [*(Removal(shelf.created, _record_of(shelf), shelf) for shelf in shelves.values()), *listed][::-1]
+    unlisted = (Removal(shelf.created, _record_of(shelf), shelf) for shelf in shelves.values())
+    return list(_with_earlier_recipes((*unlisted, *listed)))[::-1]
+
+
+def _with_earlier_recipes(oldest_first: Iterable[Removal]) -> Iterator[Removal]:
+    """Scratch that went again before it was rebuilt had nothing in it to read, so its last recipe stands."""
+    last: dict[str, Recipe] = {}
+    for removal in oldest_first:
+        recipes = tuple(last.get(it.path, it) if it.is_empty else it for it in removal.record.recipes)
+        last |= {recipe.path: recipe for recipe in recipes}
+        yield replace(removal, record=replace(removal.record, recipes=recipes)) if recipes else removal
 
 
 def _record_of(shelf: Shelf) -> ItemResult:

@@ -1,6 +1,7 @@
 """What can come back, in words and in JSON. Paths are not escaped here."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hygiene_tui.core import words
@@ -35,6 +36,11 @@ def facts(it: RestorePreview) -> list[tuple[str, str]]:
         ("Project", "" if removal.is_restorable or not record.lockfile else parent(record.lockfile)),
         ("Saved", shelf_text.holds(removal.shelf) if removal.shelf else ""),
         *(("Runs", notes.as_command(recipe)) for recipe in record.recipes if it.rebuilds),
+        *(
+            ("If that fails", notes.as_command(replace(recipe, commands=recipe.fallback)))
+            for recipe in record.recipes
+            if it.rebuilds and recipe.fallback
+        ),
         *(("Note", note) for note in it.notes),
     )
     return [(label, value) for label, value in rows if value]

@@ -145,7 +145,8 @@ def _plan(context: Context, removal: Removal, rebuild: bool) -> RestorePreview:
             return replace(plan, puts_back=False)
         is_file = bool(removal.shelf and removal.shelf.is_file)
         if record.commit or not plan.acts or is_file or not is_folder(path):
-            raise HygieneError("the path is occupied; move what is there away first")
+            remedy = "--rebuild makes the rest of it" if record.recipes and not record.commit else ""
+            raise HygieneError(f"the path is occupied; {remedy or 'move what is there away first'}")
     if not removal.has_way_back:
         raise HygieneError("no way back was recorded for it")
     if rebuild and not plan.acts:

@@ -4,7 +4,8 @@ import math
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,10 +13,12 @@ from itertools import islice
 from typing import Any
 
 from hygiene_tui.core.paths import join, parent, relative, upwards, within
-from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, NPM, Manager
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, NPM, RECORDS, Manager
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.prover import (
+    SETTLING,
     Entry,
     Prover,
     Written,
@@ -29,6 +32,7 @@ _PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/@.][^/]*)$")
 _HOLDS_PACKAGES = re.compile(r"/node_modules(?:/@[^/]+|/\.bin)?$")
 _LOCAL = re.compile(r"""[ /"']((?:@[\w.-]+/)?[\w.-]+)(?:@|": ?\{[^{}]*?"resolved": ?")file:([^"'\n#():]+)""")
 _WORKSPACE_DEPTH = 5
+_HANDWRITTEN = 100_000  # bytes; a bigger file in a package is a bundle or a binary
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +61,11 @@ class NodeProver(Prover):
         if not (package and ledger and manifest and package[1] in ledger.packages):
             return around  # a package may ship a `node_modules` of its own
         # An edit of `package.json` must not vouch for itself, so the folder and its other entries count too.
-        start = min(manifest.st_mtime, info.st_mtime)
+        start, changed = min(manifest.st_mtime, info.st_mtime), manifest.st_ctime
+        if "/.pnpm/" in folder:  # pnpm makes a folder around each package, and nobody else writes there
+            own = os.lstat(folder[: package.start()])
+            start = min(start, own.st_mtime)
+            changed = own.st_ctime if manifest.st_nlink > 1 else changed
         others = sorted(each.st_mtime for name, each in entries if name != MANIFEST) or [start]
         # npm gives each file the time of the install. The others link or copy older files from a store.
         is_fresh = ledger.manager is NPM
@@ -65,7 +73,9 @@ class NodeProver(Prover):
         if about > ledger.time + MINUTE:
             return None
         earliest = start - MINUTE if is_fresh else -math.inf
-        return Written(about, max(about, ledger.time), earliest, manifest.st_ctime)
+        # One package that came alone, between two installs, may be a person's copy in its place.
+        is_alone = is_fresh and _came_alone(about, ledger, self.walk)
+        return Written(about, max(about, ledger.time), earliest, changed, _HANDWRITTEN if is_alone else 0)
 
     def _not_installed(
         self, fd: int, folder: str, files: Sequence[Entry], written: Written | None
@@ -114,19 +124,42 @@ def read_ledger(top: str, walk: float) -> Ledger | None:
     return None
 
 
-def commands(ledger: Ledger) -> Iterator[tuple[str, ...]]:
-    """Yield what installs the recorded packages, those that were added by hand too."""
-    manager = ledger.manager
-    lockfiles = [path for name in manager.lockfiles if os.path.exists(path := join(ledger.project, name))]
-    if lockfiles or manager is not NPM:
-        yield tuple(manager.install.split()) if lockfiles else (manager.program, "install")
+def _came_alone(time: float, ledger: Ledger, walk: float) -> bool:
+    if ledger.time - time < SETTLING:
+        return False
+    times = _package_times(ledger.path, walk)
+    return bisect_right(times, time + SETTLING) - bisect_left(times, time - SETTLING) < 2
+
+
+@lru_cache(maxsize=64)
+def _package_times(ledger: str, walk: float) -> list[float]:
+    """Return when each package that npm's record lists was written, in order."""
+    project, names = (
+        parent(parent(ledger)),
+        re.findall(r'"([^"\n]*node_modules/[^"]+)": ?\{', read_text(ledger, 10**8)),
+    )
+    return sorted(mtime_of(f"{project}/{name}/{MANIFEST}") for name in names)
+
+
+def recipe(top: str, ledger: Ledger) -> Recipe:
+    """Return what installs the recorded packages, those that were added by hand too."""
+    manager, project = ledger.manager, ledger.project
+    lockfiles = [path for name in manager.lockfiles if os.path.exists(path := join(project, name))]
+    commands = [tuple(manager.install.split()) if lockfiles else (manager.program, "install")]
+    fallback = []
     if manager is NPM:
         locked = _versions(lockfiles[0]) if lockfiles else {}
         extra = [
             f"{name}@{spec}" for name, spec in _versions(ledger.path).items() if locked.get(name) != spec
         ]
-        if extra or not lockfiles:
-            yield "npm", "install", "--no-save", "--prefix=.", "--", *extra
+        add = ("npm", "install", "--no-save", "--prefix=.")
+        commands = [
+            *(commands if lockfiles else ()),
+            *([(*add, "--", *extra)] if extra or not lockfiles else ()),
+        ]
+        # `npm ci` refuses a lockfile that is behind `package.json`, or that was made with this option.
+        fallback = [(*add, "--legacy-peer-deps", "--", *extra)]
+    return Recipe(top, project, tuple(commands), RECORDS, ledger.local, fallback=tuple(fallback))
 
 
 def _versions(lockfile: str) -> dict[str, str]:

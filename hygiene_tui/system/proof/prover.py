@@ -28,7 +28,7 @@ _COMPILED = re.compile(
 _LIKELY_COMPILED = (".o", ".a", ".so", ".class", ".jar", ".rlib", ".rmeta", ".dll", ".pdb", ".beam", ".wasm")
 _WORTH_READING = 100_000  # bytes; a scan judges a smaller file by its name and mode, and the recheck reads it
 _BYTECODE = re.compile(r"(.+?)\.[a-z]+-?\d[\w.-]*\.pyc")
-_SETTLING = 5  # seconds for which a tool may go on writing after it has recorded its work
+SETTLING = 5  # seconds for which a tool may go on writing after it has recorded its work
 
 
 class Written(NamedTuple):
@@ -38,12 +38,14 @@ class Written(NamedTuple):
     ended: float = math.inf  # the tool had finished; this is only as exact as a file's own time is
     earliest: float = -math.inf
     changed: float = math.inf  # no file was moved in after this
+    least_size: int = 0  # a smaller file is not covered
 
     def covers(self, info: os.stat_result) -> bool:
         mtime, ctime = info.st_mtime, info.st_ctime
         return (
             self.earliest <= mtime <= self.about + MINUTE
-            and (mtime <= self.ended + _SETTLING or ctime - mtime > 1)  # else its time was set by hand
+            and info.st_size >= self.least_size
+            and (mtime <= self.ended + SETTLING or ctime - mtime > 1)  # else its time was set by hand
             and (ctime <= self.changed + MINUTE or info.st_nlink > 1)  # each new link moves the ctime
         )
 
@@ -115,11 +117,15 @@ class Prover:
             return True
         if is_link:
             return self.proof.own_links and within(link_target(folder, name), self.top)
-        if not self.proof.compiled:
+        if not (self.proof.compiled and self._is_built(fd, folder, name)):
             return False
         if self.exact or info.st_size > _WORTH_READING:
             return bool(_COMPILED.match(first_bytes(fd, name, 64)))
         return bool(info.st_mode & stat.S_IXUSR) or name.endswith(_LIKELY_COMPILED)
+
+    def _is_built(self, fd: int, folder: str, name: str) -> bool:
+        """Whether this build would make a compiled file of that name, as far as its records tell."""
+        return True
 
     def _is_bytecode(self, fd: int, name: str) -> bool:
         """Whether Python compiled it from a source that is still there."""
@@ -159,8 +165,8 @@ def mtime_of(path: str) -> float:
 
 
 def comes_from(origin: str, top: str) -> bool:
-    """Whether a path that a package was installed from can give it again, once `top` is gone."""
-    return os.path.exists(origin) and not within(origin, top)
+    """Whether a package's local origin gives the same again once `top` is gone. A folder may have changed."""
+    return os.path.isfile(origin) and not within(origin, top)
 
 
 @lru_cache(maxsize=32)

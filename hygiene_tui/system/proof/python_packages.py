@@ -1,16 +1,21 @@
 """A Python environment or an unpacked wheel: what its RECORD files prove, and what installs it again."""
 
 import csv
+import filecmp
 import glob
+import math
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.tools.python import RECORDS
+from hygiene_tui.core.units import MB
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.prover import Entry, Prover, Written, comes_from, mtime_of
 
@@ -44,7 +49,16 @@ class PythonProver(Prover):
                     (row := recorded.get(prefix + name)) and self._is_as_recorded(inside + name, info, row)
                 )
             ]
+        if folder == f"{self.top}/bin":
+            return [each for each in rest if not self._is_interpreter(join(folder, each[0]), each[1])]
         return rest
+
+    def _is_interpreter(self, path: str, info: os.stat_result) -> bool:
+        """Whether it is the copy that `venv --copies` makes."""
+        with suppress(OSError):
+            is_copy = stat.S_ISREG(info.st_mode) and name_of(path).startswith("python")
+            return is_copy and filecmp.cmp(path, _interpreter(_settings(self.top)), shallow=False)
+        return False
 
     def _is_as_recorded(self, path: str, info: os.stat_result, row: _Row) -> bool:
         (_, digest, size), when = row
@@ -53,7 +67,7 @@ class PythonProver(Prover):
         return fits and (when.covers(info) or self._has_hash(path, info, digest))
 
     def _has_hash(self, path: str, info: os.stat_result, recorded: str) -> bool:
-        """Whether a file that is newer than its RECORD is as it was installed, as after a copy."""
+        """Whether a file whose time proves nothing is as it was installed. A scan takes that on trust."""
         if not (recorded.startswith("sha256=") and stat.S_ISREG(info.st_mode) and self.exact):
             return recorded.startswith("sha256=") and not self.exact
         import base64
@@ -70,14 +84,19 @@ def distributions(top: str, walk: float) -> tuple[Distribution, ...]:
     """Return the installed packages that can be installed again."""
     patterns = ("lib/*/site-packages/*.dist-info", "*.dist-info")
     folders = sorted(join(top, name) for each in patterns for name in glob.iglob(each, root_dir=top))
-    found = filter(None, map(_distribution, folders))
-    return tuple(each for each in found if not each.origin or comes_from(each.origin, top))
+    nearby = (name for each in ("*.whl", "*/*.whl") for name in glob.iglob(each, root_dir=parent(top)))
+    wheels = {"-".join(name_of(name).lower().split("-")[:2]): join(parent(top), name) for name in nearby}
+    return tuple(filter(None, (_distribution(folder, top, wheels) for folder in folders)))
 
 
-def _distribution(folder: str) -> Distribution | None:
-    name, _, version = name_of(folder).removesuffix(".dist-info").rpartition("-")
+def _distribution(folder: str, top: str, wheels: Mapping[str, str]) -> Distribution | None:
+    """`wheels` has those that lie in the project, by name and version: `--find-links` leaves no address."""
+    release = name_of(folder).removesuffix(".dist-info")
+    name, _, version = release.rpartition("-")
     if not (text := read_text(f"{folder}/direct_url.json")):
-        return Distribution(folder, (f"{name}=={version}",))
+        if wheel := wheels.get(release.lower()):
+            return Distribution(folder, (wheel,), wheel)
+        return None if _may_be_homemade(folder) else Distribution(folder, (f"{name}=={version}",))
     import json
     from urllib.parse import unquote
 
@@ -86,7 +105,9 @@ def _distribution(folder: str) -> Distribution | None:
         url, inner = str(source["url"]), source.get("subdirectory")
         origin = os.path.normpath(unquote(url[7:], errors="surrogateescape")) if url[:8] == "file:///" else ""
         if source.get("dir_info", {}).get("editable"):
-            return Distribution(folder, ("-e", origin), origin)
+            return Distribution(folder, ("-e", origin), origin) if os.path.isdir(origin) else None
+        if origin and not comes_from(origin, top):
+            return None
         if vcs := source.get("vcs_info"):
             url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
         return Distribution(
@@ -95,15 +116,27 @@ def _distribution(folder: str) -> Distribution | None:
     return None
 
 
+def _may_be_homemade(folder: str) -> bool:
+    """Whether it is small, and uv has noted the time of a file on this machine that it came from."""
+    if not os.path.exists(f"{folder}/uv_cache.json"):
+        return False
+    return sum(map(int, re.findall(r",(\d+)\r?$", read_text(f"{folder}/RECORD", 10**8), re.MULTILINE))) < MB
+
+
 @lru_cache(maxsize=16)
 def _recorded(top: str, walk: float) -> dict[str, dict[str, _Row]]:
     """Return the rows of each RECORD, by the folder that their names start from and then by name."""
     found: dict[str, dict[str, _Row]] = {}
+    # A copy has new times throughout, so only hashes can prove it. `activate` names where it was made.
+    is_copy = top not in (read_text(f"{top}/bin/activate") or top)
     for each in distributions(top, walk):
         record = f"{each.folder}/RECORD"
         # An edit of the RECORD must not vouch for itself.
         time = min(mtime_of(record), mtime_of(f"{each.folder}/INSTALLER"), mtime_of(each.folder))
-        when, rows = Written(time, time), csv.reader(read_text(record, 10**8).split("\n"))
+        when, rows = (
+            Written(-math.inf if is_copy else time, time),
+            csv.reader(read_text(record, 10**8).split("\n")),
+        )
         with suppress(csv.Error):
             found.setdefault(parent(each.folder), {}).update(
                 {row[0]: (row, when) for row in rows if len(row) == 3}
@@ -111,25 +144,34 @@ def _recorded(top: str, walk: float) -> dict[str, dict[str, _Row]]:
     return found
 
 
-def commands(top: str, walk: float) -> Iterator[tuple[str, ...]]:
-    """Yield what makes the environment again, with the same interpreter and the same packages."""
+def recipe(top: str, walk: float) -> Recipe:
+    """Return what makes the environment again, with the same interpreter and the same packages."""
     settings, python = _settings(top), f"{top}/bin/python"
-    version = ".".join((settings.get("version_info") or settings.get("version") or "3").split(".")[:2])
-    candidates = (join(settings.get("home", ""), name) for name in (f"python{version}", "python3", "python"))
-    interpreter = next(filter(os.path.exists, candidates), f"python{version}")
+    interpreter = _interpreter(settings)
     shared = ("--system-site-packages",) if settings.get("include-system-site-packages") == "true" else ()
     # A project's own list of packages may name the indexes that have them.
     indexes = _INDEX_OPTION.findall(read_text(join(parent(top), "requirements.txt")))
     packages = [word for each in distributions(top, walk) for word in each.request]
     wanted = ("--no-deps", *(word for pair in indexes for word in pair), *packages)
-    if "uv" not in settings:
-        yield interpreter, "-m", "venv", *shared, top
-        yield from [(python, "-m", "pip", "install", *wanted)] if packages else ()
-        return
-    yield "uv", "venv", "--allow-existing", "--python", interpreter, *shared, top
-    if name_of(top) == ".venv" and os.path.exists(join(parent(top), "uv.lock")):
-        yield "uv", "sync", "--frozen", "--python", interpreter  # only the lockfile knows each one's index
-    yield from [("uv", "pip", "install", "--python", python, *wanted)] if packages else ()
+    make: tuple[str, ...]
+    installer: tuple[str, ...]
+    make, installer = (interpreter, "-m", "venv"), (python, "-m", "pip", "install")
+    if "uv" in settings:
+        make = ("uv", "venv", "--allow-existing", "--python", interpreter)
+        installer = ("uv", "pip", "install", "--python", python)
+    commands = ((*make, *shared, top), *([(*installer, *wanted)] if packages else ()))
+    origins = tuple(filter(None, (each.origin for each in distributions(top, walk))))
+    plain = Recipe(top, parent(top), commands, RECORDS, origins, is_empty=not packages)
+    if "uv" not in settings or name_of(top) != ".venv" or not os.path.exists(join(parent(top), "uv.lock")):
+        return plain
+    sync = ("uv", "sync", "--frozen", "--python", interpreter)  # only the lockfile knows each one's index
+    return replace(plain, commands=(commands[0], sync, *commands[1:]), fallback=commands)
+
+
+def _interpreter(settings: Mapping[str, str]) -> str:
+    version = ".".join((settings.get("version_info") or settings.get("version") or "3").split(".")[:2])
+    candidates = (join(settings.get("home", ""), name) for name in (f"python{version}", "python3", "python"))
+    return next(filter(os.path.exists, candidates), f"python{version}")
 
 
 def _settings(top: str) -> dict[str, str]:

@@ -11,13 +11,18 @@ from hygiene_tui.core.facts.unproven import ENTRY_BYTES, Unproven, UnprovenFile,
 from hygiene_tui.core.paths import join, name_of, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.tools.ecosystem import Contents, Proof, Rule
-from hygiene_tui.system.proof import recipes
+from hygiene_tui.system.proof.builds import CargoProver, CMakeProver
 from hygiene_tui.system.proof.node_packages import NodeProver
 from hygiene_tui.system.proof.prover import Entry, Prover, Written
 from hygiene_tui.system.proof.python_packages import PythonProver
 from hygiene_tui.system.walk import contents
 
-_PROVERS = {Contents.NODE_PACKAGES: NodeProver, Contents.PYTHON_PACKAGES: PythonProver}
+_PROVERS = {
+    Contents.NODE_PACKAGES: NodeProver,
+    Contents.PYTHON_PACKAGES: PythonProver,
+    Contents.CARGO_OUTPUT: CargoProver,
+    Contents.CMAKE_OUTPUT: CMakeProver,
+}
 
 
 class Area(NamedTuple):
@@ -31,7 +36,7 @@ class Area(NamedTuple):
     @property
     def holds_packages(self) -> bool:
         """Whether its manager's record answers for all below, whatever the folders there are called."""
-        return self.proof.contents in (*_PROVERS, Contents.ONE_PACKAGE)
+        return self.proof.contents in (Contents.NODE_PACKAGES, Contents.PYTHON_PACKAGES, Contents.ONE_PACKAGE)
 
 
 class Areas:
@@ -51,9 +56,7 @@ class Areas:
 
     def inputs(self, area: Area) -> list[Link]:
         """Return a link to each thing on this machine that its recipe would read."""
-        is_cmake = area.proof.contents is Contents.CMAKE_OUTPUT
-        paths = recipes.cmake_inputs(area.top) if is_cmake else self._prover(area).inputs()
-        return [Link(area.top, path, is_input=True) for path in paths]
+        return [Link(area.top, path, is_input=True) for path in self._prover(area).inputs()]
 
     def read(
         self, area: Area, fd: int, folder: str, info: os.stat_result, entries: Sequence[Entry]
