@@ -67,11 +67,9 @@ def test_without_a_terminal_purge_is_a_dry_run(root, arguments):
     before = state_of(root)
     result = as_json("purge", root, *arguments, input="y\n")
     size = du(root / "control/node_modules")
-    assert (result["applied"], result["estimate"]["low_bytes"], result["estimate"]["high_bytes"]) == (
-        False,
-        size,
-        size,
-    )
+    frees = size - result["items"][0]["saves_bytes"]
+    assert not result["applied"]
+    assert (result["estimate"]["low_bytes"], result["estimate"]["high_bytes"]) == (frees, frees)
     assert [(it["rule"], it["verdict"], it["size_bytes"]) for it in result["items"]] == [
         ("node_modules", "purge", size)
     ]

@@ -74,8 +74,12 @@ run(["purge", sys.argv[2], "--yes"])
 """
 
 
-def killed_purge(root, point):
-    return subprocess.run([sys.executable, "-c", KILLED, str(point), root], capture_output=True).returncode
+def killed_purge(root, point, code=KILLED):
+    return subprocess.run([sys.executable, "-c", code, str(point), root], capture_output=True).returncode
+
+
+def killed_while_emptying(root):
+    killed_purge(root, 0, KILLED.replace("if writes_journal or", 'if event == "os.remove":  #'))
 
 
 @pytest.mark.parametrize("what", ["scratch", "worktree"])
@@ -110,7 +114,7 @@ def test_a_leftover_does_not_make_its_checkout_dirty(tmp_path):
     task = layout(
         repository(tmp_path / "root/task", **{"web/a.js": "a"}), ["node_modules/a", "web/node_modules/b"]
     )
-    killed_purge(task.parent, 4)
+    killed_while_emptying(task.parent)
     assert sorted(result.rule for result in purge(task.parent).values()) == ["leftover", "node_modules"]
     assert git(task, "status", "--porcelain", "--ignored") == ""
 
@@ -126,7 +130,7 @@ def test_a_big_folder_is_shared_between_helpers_that_follow_no_link(root, tmp_pa
 
 def test_a_leftover_is_known_from_the_journal_not_its_name(root, tmp_path):
     lookalike = layout(root / "task", [".hygiene-trash-0123456789/thesis.tex"])
-    killed_purge(root, 4)
+    killed_while_emptying(root)
     (trash,) = (root / "control").glob(".hygiene-trash-*")
     assert [item.rule for item in items(root).values()] == ["leftover"]
     trash.rename(tmp_path / "moved")

@@ -67,6 +67,11 @@ def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitSt
     on_its_disk = any(
         unit.world.mounts.filesystem(state).path == item.disk for state in unit.world.records.own[:1]
     )
+    # Nothing else brings back a checkout's ignored files, or what was in an agent's temp folder.
+    if item.shape in (Shape.WORKTREE, Shape.FOLDER) and (
+        any(git.ignored for git in checkouts) if item.way_back else unit.root.proof and saving.size
+    ):
+        item = replace(item, way_back=words.command(("hygiene", "restore", item.path)))
     return replace(
         item,
         objections=tuple(dict.fromkeys(objections)),
@@ -184,8 +189,9 @@ def _of_valuables(
 def _of_ignored(checkouts: Sequence[GitState], target: MeasuredPath, too_big: bool) -> Iterator[Objection]:
     for git in checkouts:
         if git.ignored and (too_big or git.unproven.valuables):
-            named = [*git.unproven.valuables.values(), *git.ignored]
-            names = words.some(list(dict.fromkeys(inner(path, target.path) for path in named)))
+            examples = git.unproven.valuables.values()
+            others = (path for path in git.ignored if not any(within(each, path) for each in examples))
+            names = words.some([inner(path, target.path) for path in (*examples, *others)])
             size = f"{words.size(git.unproven.size)} of " if too_big else ""
             yield review(IGNORED_FILES, f"{size}ignored files exist nowhere else: {names}", *git.ignored)
 

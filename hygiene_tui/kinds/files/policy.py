@@ -177,8 +177,6 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         limit=unit.limit,
     )
     item = with_proof(unit, item, top)
-    if item.saving.size and unit.root.proof and not unit.root.leak:
-        item = replace(item, way_back=words.command(("hygiene", "restore", top.path)))
     saved_first = sum(each.saving.size for each in worktrees)
     return replace(item, saving=replace(item.saving, size=item.saving.size + saved_first))
 

@@ -65,7 +65,8 @@ def test_a_script_that_a_package_installed_is_explained(root):
         f"{site}/certifi/test.pem": "",
     }
     task = layout(
-        root / "task", files | {f"{site}/docutils-1.dist-info/RECORD": "../../../bin/rst2html.py,,\n"}
+        root / "task",
+        files | {f"{site}/docutils-1.dist-info/RECORD": "../../../bin/rst2html.py,,\ncertifi/test.pem,,0\n"},
     )
     assert items(root)[task / ".venv"].way_back == f"hygiene restore {task}/.venv --rebuild"
     assert task / ".venv" in purge(root)

@@ -244,7 +244,4 @@ def test_ignored_egg_info_and_coverage_are_litter_but_a_note_among_them_is_not(m
     )
     assert items(root)[tree].verdict == "purge"
     layout(tree, ["app.egg-info/notes.txt", ".coveragerc"])
-    assert (
-        items(root)[tree].reason
-        == "ignored files exist nowhere else: app.egg-info/notes.txt, .coveragerc, app.egg-info"
-    )
+    assert items(root)[tree].reason == "ignored files exist nowhere else: app.egg-info/notes.txt, .coveragerc"
