@@ -132,7 +132,7 @@ class Deleter:
         except OSError as error:
             where = f" ({error.filename})" if isinstance(error.filename, str) else ""
             return self._result(item, Outcome.FAILED, cause(error) + where)
-        except (GitError, HygieneError) as error:
+        except HygieneError as error:
             return self._result(item, Outcome.FAILED, str(error))
 
     def close_finished(self) -> None:

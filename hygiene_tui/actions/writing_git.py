@@ -1,19 +1,19 @@
 """Git for shelving and restoring. Unlike `Git.run` it takes input, and may use filters and the network."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import IO
 
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
-from hygiene_tui.system.host import PROBE_MARKER
+from hygiene_tui.system.git import launch
 
 _TIMEOUT = 3600.0
 _CHUNK = 2**20
-# Any other GIT_ variable could point git at a different repository or index.
-_KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_SSH", "GIT_SSL", "GIT_ASKPASS")
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.useReplaceRefs=false", "gc.auto=0")
 
 
@@ -27,16 +27,27 @@ def git(
 ) -> str:
     """Return git's output. `lines` are its input, unless a file is. Raises HygieneError unless it exits 0."""
     text = None if stdin else os.fsencode("".join(line + end for line in lines))
-    with _started(folder, arguments, subprocess.PIPE, stdin, stdout) as process:
+    with _started(folder, arguments, stdin or subprocess.PIPE) as process, ThreadPoolExecutor(1) as copier:
+        pipe, process.stdout = process.stdout, None if stdout else process.stdout
+        copied = stdout and pipe and copier.submit(_copy, pipe, stdout)
         try:
             out, errors = process.communicate(text, _TIMEOUT)
         except subprocess.TimeoutExpired:
+            process.kill()
             raise HygieneError(f"git gave no answer in {_TIMEOUT:g} s") from None
+        if copied:
+            copied.result()
     if process.returncode:
         said = os.fsdecode(errors).splitlines()
         first = next((line for line in said if line.startswith(("fatal: ", "error: "))), "")
         raise HygieneError(f"git says: {first.partition(': ')[2] or f'status {process.returncode}'}")
     return os.fsdecode(out or b"")
+
+
+def _copy(pipe: IO[bytes], file: IO[bytes]) -> None:
+    with pipe:  # if the disk is full, git must not wait for a reader
+        shutil.copyfileobj(pipe, file)
+        file.flush()
 
 
 def existing_objects(folder: str, ids: Iterable[str]) -> set[str]:
@@ -71,45 +82,19 @@ class Blobs:
 
 @contextmanager
 def blobs(folder: str) -> Iterator[Blobs]:
-    with _started(folder, ("cat-file", "--batch"), subprocess.DEVNULL) as process:
+    with _started(folder, ("cat-file", "--batch"), subprocess.PIPE) as process:
         assert process.stdin and process.stdout
         yield Blobs(process.stdin, process.stdout)
 
 
 @contextmanager
 def _started(
-    folder: str,
-    arguments: Iterable[str],
-    stderr: int,
-    stdin: IO[bytes] | None = None,
-    stdout: IO[bytes] | None = None,
+    folder: str, arguments: Iterable[str], stdin: IO[bytes] | int
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith(_KEPT)
-    } | {
-        PROBE_MARKER: "1",
-        "GIT_CEILING_DIRECTORIES": parent(folder),
-        "GIT_LITERAL_PATHSPECS": "1",
-        "GIT_OPTIONAL_LOCKS": "0",
-        "GIT_TERMINAL_PROMPT": "0",
-    }
-    command = ["git", "-C", folder, *(word for each in _SETTINGS for word in ("-c", each)), *arguments]
-    pipe = subprocess.PIPE
-    try:
-        # In a session of its own, so that no prompt of ssh's can write over the screen.
-        process = subprocess.Popen(
-            command,
-            stdin=stdin or pipe,
-            stdout=stdout or pipe,
-            stderr=stderr,
-            env=env,
-            cwd="/",
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise HygieneError(f"cannot run git: {cause(error)}") from None
+    env = {"GIT_CEILING_DIRECTORIES": parent(folder), "GIT_LITERAL_PATHSPECS": "1"}
+    settings = (word for each in _SETTINGS for word in ("-c", each))
+    command = [launch.git_program(), "-C", folder, *settings, *arguments]
+    process = launch.start(command, env, kept=launch.FOR_THE_NETWORK, stdin=stdin)
     with process:
         try:
             yield process

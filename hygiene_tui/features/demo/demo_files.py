@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hygiene_tui.core.units import DAY
+from hygiene_tui.system.git import launch
 
 CONFIG = ".config/hygiene/config.toml"
 _ROOTS = {"agent-output": "tasks", "code": "repos", ".cache/eval-runs": "temp", "logs": "logs"}
@@ -115,7 +116,6 @@ def _backdate(folder: Path, days: float, deep: bool = True) -> None:
 def _git(folder: Path, days: float, *arguments: str) -> None:
     when = f"{int(time.time() - days * DAY - 600)} +0000"
     env = {
-        "PATH": os.environ.get("PATH", os.defpath),
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
     }
@@ -125,7 +125,9 @@ def _git(folder: Path, days: float, *arguments: str) -> None:
             f"GIT_{role}_EMAIL": "demo@example.invalid",
             f"GIT_{role}_DATE": when,
         }
-    if subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True).returncode:
+    process = launch.start([launch.git_program(), "-C", str(folder), *arguments], env)
+    process.communicate()
+    if process.returncode:
         raise OSError(f"git {arguments[0]} failed")
 
 

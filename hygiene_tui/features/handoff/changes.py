@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hygiene_tui.core.paths import join, name_of, relative, within
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.quick_git import QuickGit
+from hygiene_tui.system.git.git_command import Git
 
 _MAIN_BRANCHES = ("main", "master", "trunk", "develop")
 _SUBMODULE = "160000"
@@ -24,12 +24,12 @@ class Changes:
     moved: Mapping[str, str]  # from the new name to the old one
 
 
-def head(git: QuickGit) -> str:
+def head(git: Git) -> str:
     """Return the commit that is checked out, or nothing before the first commit."""
     return git.answer("rev-parse", "--verify", "--quiet", "HEAD^{commit}")
 
 
-def merge_base(git: QuickGit) -> str:
+def merge_base(git: Git) -> str:
     """Return the newest commit that HEAD shares with a main branch other than its own, else HEAD."""
     remote = (f"refs/remotes/*/{name}" for name in ("HEAD", *_MAIN_BRANCHES))
     branch = git.answer("symbolic-ref", "--quiet", "--short", "HEAD")
@@ -38,7 +38,7 @@ def merge_base(git: QuickGit) -> str:
     return (mains and git.answer("merge-base", "HEAD", *mains)) or head(git)
 
 
-def newest_fetched(git: QuickGit) -> str:
+def newest_fetched(git: Git) -> str:
     """Return the newest commit in HEAD's history that a fetch of a main branch brought, or nothing."""
     mains = git.answer(
         "for-each-ref", "--format=%(refname)", *(f"refs/remotes/*/{it}" for it in _MAIN_BRANCHES)
@@ -48,7 +48,7 @@ def newest_fetched(git: QuickGit) -> str:
     return fetched and git.answer("merge-base", "HEAD", fetched)
 
 
-def changes_since(git: QuickGit, folder: str, commit: str) -> Changes:
+def changes_since(git: Git, folder: str, commit: str) -> Changes:
     """Compare the files on disk with `commit`; with no commit, every file is new. Raises GitError."""
 
     def inside(name: str) -> str:

@@ -17,8 +17,7 @@ from hygiene_tui.features.handoff.project_file import ProjectSettings, load_proj
 from hygiene_tui.features.handoff.results import DELETION, WRITTEN_BY_US, Finding, Severity
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import TIMEOUT, GitError
-from hygiene_tui.system.git.quick_git import QuickGit
+from hygiene_tui.system.git.git_command import TIMEOUT, Git, GitError
 
 _GIT_PATIENCE = 5.0
 _MOST_READ, _MOST_DELETIONS = 5000, 1000
@@ -68,7 +67,7 @@ def take_baseline(folder: str) -> Baseline:
     if checkout := git_files.checkout_around(folder):
         worktrees = left_behind.worktrees_of(checkout)
         with suppress(GitError):
-            git = QuickGit(checkout, _GIT_PATIENCE)
+            git = Git(checkout, _GIT_PATIENCE, for_a_hook=True)
             commit = head(git)
             changes = changes_since(git, folder, commit)
             found += _in_files(git, folder, changes, commit, since=0)
@@ -88,7 +87,7 @@ def litter_since(folder: str, baseline: Baseline, *, strict: bool = False) -> li
     if checkout := git_files.checkout_around(folder):
         worktrees += left_behind.new_worktrees(checkout, baseline.worktrees, since, processes)
         with suppress(*([] if strict else [GitError])):
-            git = QuickGit(checkout, TIMEOUT if strict else _GIT_PATIENCE)
+            git = Git(checkout, TIMEOUT if strict else _GIT_PATIENCE, for_a_hook=True)
             found = _against(git, folder, project, baseline.commit, since)
             for theirs in _commits_of_others(git, baseline) if found else ():
                 still = {finding.key for finding in _against(git, folder, project, theirs, since)}
@@ -104,7 +103,7 @@ def is_usable(folder: str, baseline: Baseline) -> bool:
     checkout = git_files.checkout_around(folder)
     if not checkout or not baseline.commit:
         return bool(checkout)
-    return QuickGit(checkout).answer("cat-file", "-t", baseline.commit) == "commit"
+    return Git(checkout, for_a_hook=True).answer("cat-file", "-t", baseline.commit) == "commit"
 
 
 def litter_since_merge_base(folder: str) -> tuple[str, list[Finding]]:
@@ -112,7 +111,7 @@ def litter_since_merge_base(folder: str) -> tuple[str, list[Finding]]:
     checkout = git_files.checkout_around(folder)
     if not checkout:
         return "", []
-    git, project, processes = QuickGit(checkout), _settings(folder), left_behind.working_folders()
+    git, project, processes = Git(checkout, for_a_hook=True), _settings(folder), left_behind.working_folders()
     commit = merge_base(git)
     made = git.answer("rev-list", "-1", "--timestamp", commit).partition(" ")[0] if commit else ""
     since = float(made or 0) - _CLOCK_SLACK
@@ -136,7 +135,7 @@ def _sorted(findings: list[Finding], project: ProjectSettings) -> list[Finding]:
     return sorted(wanted, key=lambda it: (it.severity is not Severity.ERROR, it.path, it.line or 0))
 
 
-def _commits_of_others(git: QuickGit, baseline: Baseline) -> list[str]:
+def _commits_of_others(git: Git, baseline: Baseline) -> list[str]:
     """Return the tips of what the session has pulled or switched to, but did not write."""
     if baseline.commit in ("", head(git)):
         return []
@@ -145,15 +144,13 @@ def _commits_of_others(git: QuickGit, baseline: Baseline) -> list[str]:
     return [commit for commit in tips if not _is_own_history(git, commit, baseline)]
 
 
-def _is_own_history(git: QuickGit, commit: str, baseline: Baseline) -> bool:
+def _is_own_history(git: Git, commit: str, baseline: Baseline) -> bool:
     """Return whether the session's HEAD descends from the baseline, and that from the commit."""
     bases = (git.answer("merge-base", baseline.commit, other) for other in ("HEAD", commit))
     return tuple(bases) == (baseline.commit, commit)
 
 
-def _against(
-    git: QuickGit, folder: str, project: ProjectSettings, commit: str, since: float
-) -> list[Finding]:
+def _against(git: Git, folder: str, project: ProjectSettings, commit: str, since: float) -> list[Finding]:
     changes = changes_since(git, folder, commit)
     found = list(_in_files(git, folder, changes, commit, since))
     if project.progress and changes.deleted:
@@ -165,7 +162,7 @@ def _against(
     return found
 
 
-def _in_files(git: QuickGit, folder: str, changes: Changes, commit: str, since: float) -> Iterator[Finding]:
+def _in_files(git: Git, folder: str, changes: Changes, commit: str, since: float) -> Iterator[Finding]:
     """Yield the litter in files touched since then, apart from what `commit` has too."""
     new = (changes.added | changes.untracked).difference(changes.moved)
     found, others = debris.find_debris(folder, _touched(folder, new, since), changes.untracked)

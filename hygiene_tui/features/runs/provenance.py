@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from hygiene_tui.core.tools.table import LOCKFILES
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import GitError
-from hygiene_tui.system.git.quick_git import QuickGit
+from hygiene_tui.system.git.git_command import Git, GitError
 
 _PATIENCE = 5  # seconds for which a job may wait to learn whether its tree is dirty
 
@@ -25,7 +24,7 @@ def read_provenance(folder: str) -> Provenance:
     checkout, commit, dirty, hashes = git_files.checkout_around(folder), None, None, {}
     if checkout:
         with suppress(GitError):
-            git = QuickGit(checkout)
+            git = Git(checkout)
             commit = git.answer("rev-parse", "--verify", "HEAD") or None
             dirty = bool(git.run("status", "--porcelain", "--ignore-submodules=dirty", timeout=_PATIENCE))
     for path in (f"{place}/{name}" for place in (checkout or folder, folder) for name in LOCKFILES):

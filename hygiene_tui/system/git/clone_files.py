@@ -5,11 +5,10 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from hygiene_tui.system.git import git_files, reflogs, remote_urls
-from hygiene_tui.system.git.git_command import Git
+from hygiene_tui.system.git import config_files, git_files, reflogs, remote_urls
+from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.host import read_text
 
-_REMOTE = re.compile(r'^\s*\[remote "(.*)"\][^\[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 # What `git clone` writes, what tools write again by themselves, and the author's name, which commits keep.
 _USUAL_SETTING = re.compile(
     r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)"
@@ -40,7 +39,11 @@ def projects(checkout: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _read_projects(checkout: str, version: tuple[int, ...]) -> tuple[str, ...]:
-    urls = dict(_REMOTE.findall(read_text(f"{checkout}/.git/config")))
+    try:
+        remotes = config_files.remote_urls(config_files.read_config(f"{checkout}/.git"))
+    except GitError:
+        return ()
+    urls = {name: each[0] for name, each in remotes.items()}
     main = remote_urls.main_remote(urls)
     names = sorted(urls, key=lambda name: name != main)
     return tuple(remote_urls.project_of(urls[name], checkout) for name in names if urls[name])

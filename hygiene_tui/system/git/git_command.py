@@ -1,33 +1,21 @@
 """Run git so that it writes nothing, runs nothing from the repository, and cannot hang us."""
 
 import os
-import re
-import shutil
 import subprocess
 import threading
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import NamedTuple
 
-from hygiene_tui.core.errors import cause
 from hygiene_tui.core.paths import parent
 from hygiene_tui.system.children import kill_helper_group
-from hygiene_tui.system.host import PROBE_MARKER
+from hygiene_tui.system.git import launch
+from hygiene_tui.system.git.launch import GitError as GitError
 
 TIMEOUT = 20.0
-NOT_INSTALLED = "git is not installed, so its state is unknown"
 TOO_OLD = "git is older than 2.31, so its state is unknown; upgrade git"
-_OLDEST = (2, 31)  # the first to take configuration from the environment
-# Any other GIT_ variable could point git at a different repository or index.
-_HARMLESS = (
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "GIT_CONFIG_NOSYSTEM",
-    "GIT_TEST_ASSUME_DIFFERENT_OWNER",
-)
 _OVERRIDES = {
     "core.fsmonitor": "false",
     "core.hooksPath": "/dev/null",
@@ -47,11 +35,6 @@ _askers: "weakref.WeakSet[object]" = weakref.WeakSet()
 _askers_changing = threading.RLock()
 _all_left = threading.Event()
 _interrupts: list[threading.Event] = []
-_finding_git = threading.Lock()
-
-
-class GitError(Exception):
-    """Git could not answer. The message is a reason for keeping."""
 
 
 class GitCancelled(GitError):
@@ -70,10 +53,13 @@ class Setting(NamedTuple):
 class Git:
     """Git in one folder. Making one reads the configuration, and raises GitError if that fails."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, timeout: float = 0, for_a_hook: bool = False) -> None:
+        self.folder, self._timeout, self._for_a_hook = folder, timeout, for_a_hook
+        self._program = launch.git_program()
         self._overrides = dict(_OVERRIDES)
         settings = self._read_settings()
+        if Setting("command", "protocol.allow", "never") not in settings:
+            raise GitError(TOO_OLD)  # it takes no configuration from the environment
         self.config = {each.key: each.value for each in settings}
         self.own_config = {each.key: each.value for each in settings if each.scope in ("local", "worktree")}
         for name in {key.rpartition(".")[0] for key in self.config if key.startswith("filter.")}:
@@ -91,33 +77,24 @@ class Git:
         if not changes and _is_unwanted():
             raise GitCancelled
         env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("GIT_") or name in _HARMLESS
-        }
-        env |= {
-            PROBE_MARKER: "1",
             "GIT_ALLOW_PROTOCOL": "none",
             "GIT_CEILING_DIRECTORIES": parent(self.folder),
             "GIT_CONFIG_COUNT": str(len(self._overrides)),
             "GIT_NO_LAZY_FETCH": "1",
-            "GIT_OPTIONAL_LOCKS": "0",
-            "GIT_TERMINAL_PROMPT": "0",
-            "LANGUAGE": "C",
-            "LC_ALL": "C",
         }
         for number, (key, value) in enumerate(self._overrides.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        command = [self._program(), "-C", self.folder, *arguments]
-        return _output(_start(command, env), timeout or TIMEOUT, changes)
+        process = launch.start(
+            [self._program, "-C", self.folder, *arguments], env, for_a_hook=self._for_a_hook
+        )
+        return _output(process, timeout or self._timeout or TIMEOUT, changes)
 
-    def _program(self) -> str:
-        """Return the path of a git that is new enough, or raise GitError."""
-        with _finding_git:
-            program, problem = _find_git(os.environ.get("PATH", os.defpath))
-        if problem:
-            raise GitError(problem)
-        return program
+    def answer(self, *arguments: str) -> str:
+        """Return git's output without the space around it, or nothing if git fails."""
+        try:
+            return self.run(*arguments).strip()
+        except GitError:
+            return ""
 
     def count(self, *revisions: str) -> int:
         return int(self.run("rev-list", "--count", *revisions, "--"))
@@ -157,16 +134,6 @@ def _is_unwanted(waited: float = 0) -> bool:
     return waited > _GRACE_SECONDS and any(stop.is_set() for stop in _interrupts)
 
 
-def _start(command: list[str], env: dict[str, str]) -> "subprocess.Popen[bytes]":
-    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-    try:
-        return subprocess.Popen(
-            command, stdin=nothing, stdout=pipe, stderr=pipe, cwd="/", env=env, start_new_session=True
-        )
-    except OSError as error:
-        raise GitError(f"git could not start: {cause(error)}") from None
-
-
 def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = False) -> str:
     if not changes:
         _reading_pids.add(process.pid)
@@ -201,22 +168,7 @@ def _remedy(errors: str, status: int) -> str:
         return "git distrusts its owner; run as that user, or add it to `safe.directory`"
     if "not a git repository" in errors:
         return "git cannot find its repository; if that moved, run `git worktree repair` in it"
+    if "show-scope" in errors:
+        return TOO_OLD
     first = next((line for line in errors.splitlines() if line.strip()), f"status {status}")
     return f"git says: {first.removeprefix('fatal: ').removeprefix('error: ').rstrip(';')}"
-
-
-@cache
-def _find_git(search_path: str) -> tuple[str, str]:
-    """Return the program, and why it cannot be used, if so. Raises GitCancelled, uncached."""
-    program = shutil.which("git", path=search_path)
-    if not program or not os.path.isabs(program):
-        return "", NOT_INSTALLED
-    try:
-        said = _output(_start([program, "version"], os.environ | {PROBE_MARKER: "1"}), TIMEOUT)
-    except GitCancelled:
-        raise
-    except GitError as error:
-        return program, f"git does not work: {cause(error)}"
-    if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST:
-        return program, TOO_OLD
-    return program, ""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards
+from hygiene_tui.system.git import config_files
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.path_aliases import Disk
@@ -89,8 +90,10 @@ def branch_in(git_dir: str) -> str | None:
 
 def is_bare_default(common_dir: str, branch: str | None) -> bool:
     """Whether the repository is bare, and its HEAD names that branch."""
-    is_bare = re.search(r"^\s*bare\s*=\s*true", read_text(f"{common_dir}/config"), re.MULTILINE)
-    return bool(is_bare and branch and branch == branch_in(common_dir))
+    with suppress(GitError):  # its state then has the error
+        is_bare = config_files.is_true(config_files.read_config(common_dir), "core.bare")
+        return bool(is_bare and branch and branch == branch_in(common_dir))
+    return False
 
 
 def alternates(common_dir: str) -> tuple[str, ...]:
@@ -141,8 +144,11 @@ def is_second_copy(remote: str, common_dir: str) -> bool:
             return False
         if theirs not in seen:
             seen.add(theirs)
-            urls = re.findall(r'^\s*url\s*=\s*"?(.*?)"?\s*$', read_text(f"{theirs}/config"), re.MULTILINE)
-            waiting += filter(None, (local_path(url, folder) for url in urls))
+            try:
+                urls = config_files.remote_urls(config_files.read_config(theirs)).values()
+            except GitError:
+                return False
+            waiting += filter(None, (local_path(url, folder) for each in urls for url in each))
     return True
 
 
@@ -151,7 +157,7 @@ def idle_submodules(git_dir: str) -> Iterator[str]:
     for folder, folders, files in os.walk(f"{git_dir}/modules"):
         if "HEAD" in files:
             folders[:] = {"modules"}.intersection(folders)
-            if "worktree =" not in read_text(f"{folder}/config"):
+            if "core.worktree" not in config_files.read_config(folder):
                 yield folder
 
 
