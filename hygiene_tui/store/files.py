@@ -1,8 +1,10 @@
 """Small versioned JSON files. A damaged one is set aside, and a newer one is never overwritten."""
 
+import errno
 import fcntl
 import json
 import os
+import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -26,35 +28,56 @@ def make_folder(path: str) -> None:
     os.makedirs(path, mode=0o700, exist_ok=True)
 
 
-def write_atomically(path: str, text: str, mode: int = 0o600, follow: bool = True) -> None:
-    """Replace the file so that a reader sees the old or the new. With `follow`, a link stays a link."""
+def write_atomically(
+    path: str, content: str | bytes, mode: int = 0o600, follow: bool = True, durable: bool = False
+) -> None:
+    """Replace the file with all of the content, or leave it as it is. Raises OSError.
+
+    Every write to a person's file goes through here. The file keeps its owner, mode and hard links, and
+    with `follow` a link stays a link. `mode` is for a new file. With `durable` it outlasts a power cut.
+    """
     path = os.path.realpath(path) if follow else path
     folder, name = os.path.split(path)
-    draft = f"{folder}/.{name}.{os.getpid()}-{threading.get_native_id()}.tmp"
-    with suppress(FileNotFoundError):
-        mode = os.stat(path).st_mode & 0o777
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    draft = f"{folder}/.{name[:100]}.{os.getpid()}-{threading.get_native_id()}.tmp"
+    old = os.lstat(path) if os.path.isfile(path) and not os.path.islink(path) else None
+    if old and not os.access(path, os.W_OK):  # a rename would get round that
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(text.encode(errors="surrogateescape"))
-        os.replace(draft, path)
-    except OSError:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise
-
-
-def write_durably(path: str, data: bytes, draft: str) -> None:
-    """Replace a private file so that a power cut leaves the old or the new. The caller alone uses `draft`."""
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else mode), "wb") as file:
+            replaceable = _take_after(file.fileno(), old or os.stat(folder), new=not old)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError:
+            if durable:
+                os.fsync(file.fileno())
+        if replaceable:
+            os.replace(draft, path)
+        else:
+            os.unlink(draft)  # it showed that there is room
+            with open(path, "r+b") as original:
+                original.write(data)
+                original.truncate()
+    except BaseException:
         with suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def _take_after(fd: int, model: os.stat_result, new: bool) -> bool:
+    """Give a draft the old file's owner and mode. Return False if only the old file itself can have them.
+
+    A new file that root writes belongs to its folder's owner, who could not read it otherwise.
+    """
+    ours = os.fstat(fd)
+    if (model.st_uid, model.st_gid) != (ours.st_uid, ours.st_gid) and (not new or ours.st_uid == 0):
+        try:
+            os.fchown(fd, model.st_uid, model.st_gid)
+        except OSError:
+            return new
+    if not new:
+        with suppress(PermissionError):  # FAT has no modes
+            os.fchmod(fd, stat.S_IMODE(model.st_mode))
+    return new or model.st_nlink == 1
 
 
 def lock(fd: int, operation: int) -> None:

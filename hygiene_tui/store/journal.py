@@ -14,7 +14,7 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.report import ItemResult, Report
 from hygiene_tui.store import journal_lines
-from hygiene_tui.store.files import lock, make_folder, write_durably
+from hygiene_tui.store.files import lock, make_folder, write_atomically
 from hygiene_tui.store.journal_archive import Archive
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -132,7 +132,7 @@ class Journal:
                 data = file.read()
                 carried = b"".join(map(journal_lines.carried, journal_lines.leftovers(data, self.path)))
                 self._archive.add(data)
-                write_durably(self.path, carried, draft=f"{self.path}.new")
+                write_atomically(self.path, carried, durable=True)
                 return True
         return False
 

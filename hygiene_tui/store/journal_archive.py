@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from hygiene_tui.store import journal_lines
-from hygiene_tui.store.files import make_folder, write_durably
+from hygiene_tui.store.files import make_folder, write_atomically
 
 # Bytes of lines before compression, beside the newest file of the series, which always stays.
 BOUNDS = {"purges": 16_000_000, "items": 32_000_000, "runs": 4_000_000}
@@ -41,7 +41,7 @@ class Archive:
                 if lines:
                     text = b"\n".join(lines) + b"\n"
                     written.append(f"{self._folder}/{number:08}-{series}-{len(text)}.jsonl.gz")
-                    write_durably(written[-1], zlib.compress(text, 1, _GZIP), draft=f"{self._folder}/draft")
+                    write_atomically(written[-1], zlib.compress(text, 1, _GZIP), durable=True)
         except OSError:
             # The lines stay in the live file. Copies from each failed try would fill the bounds.
             _remove(written)

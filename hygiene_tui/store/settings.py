@@ -49,7 +49,7 @@ def add_root(path: str, written_as: str, kind: RootKind, env: Mapping[str, str])
     read_config(text.encode(errors="surrogateescape"), os.path.dirname(path), env)
     try:
         make_folder(os.path.dirname(path))
-        write_atomically(path, text)
+        write_atomically(path, text, durable=True)
     except OSError as error:
         raise HygieneError(f"cannot write {path}: {cause(error)}") from None
 
