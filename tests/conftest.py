@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from helpers import expired_task
-from hygiene_tui.core.config.presets import AGENT_TOOLS
+from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES, AGENT_MARKERS
 from hygiene_tui.core.tools.table import CACHE_VARIABLES
 
 settings.register_profile(
@@ -19,9 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-AGENT_VARIABLES = {
-    name for tool in AGENT_TOOLS for name in (tool.moved_by, tool.temp_moved_by, *tool.markers)
-}
+AGENT_VARIABLES = {*AGENT_FOLDER_VARIABLES, *AGENT_MARKERS, "CLAUDE_ENV_FILE"}
 OTHERS = (
     "GIT_",
     "UV_",

@@ -19,7 +19,7 @@ COMMANDS = {
     "log": "The journal of deletions.",
     "shelve": "Save a worktree's own work, then remove it.",
     "restore": "Bring back a removed worktree or clone, or what was shelved.",
-    "hook": "Wire into Claude Code, Codex, Gemini CLI and opencode.",
+    "hook": "Let the agent tools report their sessions.",
     "runs": "List past runs.",
     "compare": "Run fixed tasks under one or more harnesses.",
     "preflight": "Is there room to start?",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-# The codes that logic reads. Every code is released in JSON, and listed in docs/objections.md.
+# The codes that logic reads. Every code is released in JSON, and listed in docs/reference/objections.md.
 ACTIVE = "active"
 IGNORED_FILES = "ignored-files"
 IN_USE = "in-use"

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.config.values import Origin, Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
 from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
@@ -19,7 +19,7 @@ _AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
 def category_of(root: Root) -> Category:
     if root.kind is RootKind.CACHE:
         return Category.SHELVES if root.preset == Shelves.name else Category.CACHES
-    if root.kind in _AGENT_KINDS and root.of_agent:
+    if root.kind in _AGENT_KINDS and root.origin is Origin.AGENT:
         return Category.AGENT_DATA
     return Category.TASKS
 

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import Places, Root, RootKind
+from hygiene_tui.core.config.values import Holding, Places, Root, RootKind, found_root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
 from hygiene_tui.core.rules import throwaway_folders
+from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system import places as folders
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk.recognise import listing
 
-_NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", "conductor")
+_NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", *(tool.home.path for tool in AGENTS.values()))
 _MOST_CODE_FOLDERS = 8
 _HOLD_PROJECTS = (RootKind.REPOS, RootKind.TASKS, RootKind.TEMP, RootKind.WORKTREE)
 _IN_NO_ROOT = "in no root, so it goes only if you mark it; `hygiene init` proposes roots"
@@ -100,7 +101,7 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
         nested = dict.fromkeys(_checkouts_in_temp_children(places, mounts), RootKind.REPOS)
         others = [root for root in (*declared, *roots) if root.path != places.temp]
         roots += _unclaimed(places, nested, others, _IN_TEMP)
-        roots.append(Root(places.temp, watched=True, discovered=True, recognised_only=True, doubt=_IN_TEMP))
+        roots.append(found_root(places.temp, RootKind.TASKS, _IN_TEMP, Holding.ANYTHING))
     return Discovery(tuple(roots), tuple(path for path in repositories if os.path.isdir(f"{path}/.git")))
 
 
@@ -115,4 +116,4 @@ def _unclaimed(
         is_new = path not in shared and paths.is_outermost(path) and not covered.above(path)
         # A link would give the same files a second name.
         if is_new and os.path.realpath(path) == path:
-            yield Root(path, kind, watched=True, discovered=True, doubt=doubt)
+            yield found_root(path, kind, doubt)

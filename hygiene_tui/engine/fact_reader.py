@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.config.values import Holding, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
@@ -58,7 +58,7 @@ class FactReader:
         config, kind = self._context.scope.config, scan_unit.root.kind
         root, lists_files = scan_unit.root, kind is RootKind.LOGS or scan_unit.has_matched_files
         named = {path: role for path, role in self._named.items() if within(path, scan_unit.path)}
-        if root.test_output:
+        if root.holds is Holding.TEST_RUNS:
             named[scan_unit.path] = PathRole.TEST_OUTPUT
         return WalkRequest(
             scan_unit.path,

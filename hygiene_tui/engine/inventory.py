@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind, found_root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
@@ -67,9 +67,9 @@ class Inventory:
                 found = list_scan_units(root, mounts)
                 scan_units += found
                 # The temp folder is no root until a tool has put something there.
-                roots += [root] if found or not (root.pattern or root.recognised_only) else []
+                roots += [root] if found or not (root.pattern or root.holds is Holding.ANYTHING) else []
             except FileNotFoundError:
-                if not root.preset and not root.discovered:
+                if root.origin is Origin.DECLARED:
                     warnings.append(f"the root {root.path} is absent; is its disk mounted?")
             except OSError as error:
                 warnings.append(f"cannot read the root {root.path}: {cause(error)}")
@@ -127,9 +127,7 @@ class Inventory:
             others = {git.common_dir for git in checkouts if not git.error} - registered.keys()
             registered |= {each: tuple(git_files.registered_worktrees(each)) for each in sorted(others)}
         self._stray = {
-            ScanUnit(
-                Root(path, RootKind.WORKTREE, watched=True, discovered=True, doubt=_OUTSIDE), path
-            ): common_dir
+            ScanUnit(found_root(path, RootKind.WORKTREE, _OUTSIDE), path): common_dir
             for common_dir, paths in registered.items()
             for path in paths
             if path not in met and not going.above(path) and not private.above(path)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.config.values import Config, Holding, Ownership, Places, Root, RootKind, runs_root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import within
@@ -104,7 +104,9 @@ def declared_roots(scope: Scope) -> list[Root]:
     roots = [replace(root, path=_resolved(root.path)) for root in scope.config.roots]
     doubt = "its root is a shared folder; name a narrower one to purge unattended"
     return [
-        replace(root, watched=True, doubt=doubt) if root.path in shared and not _is_narrowed(root) else root
+        replace(root, ownership=Ownership.WATCHED, doubt=doubt)
+        if root.path in shared and not _is_narrowed(root)
+        else root
         for root in roots
     ]
 
@@ -124,10 +126,10 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
     roots += (root for root in roots_of_kinds(scope) if root.kind is not RootKind.SERVICE)
     if os.path.isdir(scope.places.runs):
         if not scope.named:
-            roots.append(Root(scope.places.runs, preset="hygiene run"))
+            roots.append(runs_root(scope.places.runs))
         elif scope.shows_runs:
             doubt = "outside the roots that you named"
-            roots.append(Root(scope.places.runs, preset="hygiene run", watched=True, doubt=doubt))
+            roots.append(replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, doubt=doubt))
     if not scope.named:
         owned = [
             root.path
@@ -136,7 +138,7 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
         ]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
         roots += (
-            Root(run.folder, preset="hygiene run", whole=True)
+            runs_root(run.folder, Holding.ONE_TASK)
             for run in strays
             if run.state is not RunState.ENDING and os.path.isdir(run.folder)
         )

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from hygiene_tui.actions.records import recipes_of, result_for
 from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, relative, within
@@ -33,7 +34,7 @@ def steps_to_save(context: Context, item: Item, salvage: RunWorkSaver) -> list[S
         work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
         shelf = _shelf(context, item)
         return [SaveShelf(shelf, _names(shelf, work), optional=True)] if work else []
-    if item.shape is Shape.FOLDER and not item.root.leak:
+    if item.shape is Shape.FOLDER and item.root.holds is not Holding.LEAKS:
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))

@@ -1,13 +1,25 @@
 """The folders that the environment names, and those that the agent tools use."""
 
 import getpass
+import glob
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS, AgentTool, PresetContents, PresetFolder
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.config.values import (
+    Config,
+    Holding,
+    Origin,
+    Ownership,
+    Places,
+    Root,
+    RootKind,
+    tool_root,
+)
 from hygiene_tui.core.paths import PathSet, join, upwards, within
+from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home
+from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import Proof
 from hygiene_tui.core.tools.python import PAST_TEST_RUN
 from hygiene_tui.system import host
@@ -15,19 +27,21 @@ from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path
 
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
-_KINDS = {
-    PresetContents.WORKTREES: RootKind.REPOS,
-    PresetContents.TEMP: RootKind.TEMP,
-    PresetContents.LEAKS: RootKind.TEMP,
-    PresetContents.MCP_LOGS: RootKind.LOGS,
-    PresetContents.LOGS: RootKind.LOGS,
-    PresetContents.TRANSCRIPTS: RootKind.LOGS,
+_JUDGED_AS = {
+    Holds.WORKTREES: (RootKind.REPOS, Holding.USUAL),
+    Holds.TEMP: (RootKind.TEMP, Holding.USUAL),
+    Holds.LEAKS: (RootKind.TEMP, Holding.LEAKS),
+    Holds.CACHE: (RootKind.TEMP, Holding.ONE_TASK),
+    Holds.MCP_LOGS: (RootKind.LOGS, Holding.USUAL),
+    Holds.LOGS: (RootKind.LOGS, Holding.USUAL),
+    Holds.TRANSCRIPTS: (RootKind.LOGS, Holding.TRANSCRIPTS),
 }
 _NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
 _PRIVATE = (
     *("Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies", "Library", ".Trash"),
     *("iCloud Drive", "iCloud Drive (Archive)", "Dropbox", "Google Drive", "OneDrive"),
 )
+_STATE = Home(".local/state", moved_by="XDG_STATE_HOME")
 _SEARCH_DEPTH, _SEARCH_FOLDERS = 4, 1500
 
 
@@ -117,37 +131,30 @@ def find_repositories(top: str, mounts: PathSet) -> list[str]:
 
 def preset_roots(places: Places, config: Config, repositories: list[str]) -> Iterator[Root]:
     shared = shared_folders(places)
-    for tool in AGENT_TOOLS:
+    for tool in AGENTS.values():
         if tool.key in config.skipped_presets:
             continue
-        moved = _absolute(places.env.get(tool.moved_by))
-        home = real_path(os.path.join(moved, tool.moved_to) if moved else join(places.home, tool.home))
+        home = real_path(tool.home.find(places.home, places.env))
+        sure_of_home = tool.home.move_is_certain or not tool.home.moved(places.env)
         if os.path.isdir(home) and home not in shared:
-            yield Root(home, RootKind.TOOL, preset=tool.name, watched=True, of_agent=True)
+            yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name)
         bases = {
             "home": [] if home in shared else [home],
             "temp": [_temp(tool, places)],
             "cache": [join(places.home, "Library/Caches") if host.MACOS else places.cache],
+            "state": [real_path(_STATE.find(places.home, places.env))],
             "repo": repositories,
         }
         for preset in tool.folders:
             for base in bases[preset.base]:
-                path = os.path.normpath(os.path.join(base, preset.folder.format(uid=os.getuid())))
-                if _is_own_folder(path, base):
-                    yield _root(
-                        tool, preset, path, preset.certain and (tool.move_is_certain or not moved), config
-                    )
+                pattern = os.path.join(glob.escape(base), preset.path.format(uid=os.getuid()))
+                for path in sorted(map(os.path.normpath, glob.glob(pattern))):
+                    if _is_own_folder(path, base):
+                        yield _root(tool, preset, path, preset.certain and sure_of_home, config)
     pytest = join(places.temp, f"pytest-of-{_user_name()}")
     if _is_own_folder(pytest, places.temp):
-        yield Root(
-            pytest,
-            RootKind.TEMP,
-            pattern="pytest-[0-9]*",
-            preset="pytest",
-            proof=PAST_TEST_RUN,
-            watched=True,
-            test_output=True,
-        )
+        root = tool_root(pytest, RootKind.TEMP, "pytest")
+        yield replace(root, holds=Holding.TEST_RUNS, pattern="pytest-[0-9]*", proof=PAST_TEST_RUN)
 
 
 def _user_name() -> str:
@@ -156,7 +163,7 @@ def _user_name() -> str:
     return "unknown"
 
 
-def _temp(tool: AgentTool, places: Places) -> str:
+def _temp(tool: Agent, places: Places) -> str:
     usual = tool.macos_temp if host.MACOS and tool.macos_temp else places.temp
     return real_path(_absolute(places.env.get(tool.temp_moved_by)) or usual)
 
@@ -171,21 +178,22 @@ def _is_own_folder(path: str, base: str) -> bool:
     return path == base or os.geteuid() in (0, os.lstat(path).st_uid)
 
 
-def _root(tool: AgentTool, preset: PresetFolder, path: str, certain: bool, config: Config) -> Root:
-    transcripts = preset.holds is PresetContents.TRANSCRIPTS
-    doubt = "" if certain else f"{tool.name} does not document this folder, so it goes only if you mark it"
-    if transcripts and certain and not config.purge_transcripts:
+def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config) -> Root:
+    (kind, holds), doubt = _JUDGED_AS[preset.holds], ""
+    if not certain:
+        doubt = f"{tool.name} does not document this folder, so it goes only if you mark it"
+    elif not tool.expires:
+        doubt = f"hygiene has not been tried with {tool.name}, so it goes only if you mark it"
+    elif holds is Holding.TRANSCRIPTS and not config.purge_transcripts:
         doubt = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
-    name = f"{tool.name} {preset.holds}"
     return Root(
         path,
-        _KINDS[preset.holds],
+        kind,
+        Origin.AGENT,
+        Ownership.WATCHED if holds is Holding.LEAKS else Ownership.OWNED,
+        holds,
         pattern=preset.pattern,
-        preset=name,
+        preset=f"{tool.name} {preset.holds}",
         doubt=doubt,
-        proof=Proof(layout=preset.layout) if _KINDS[preset.holds] is RootKind.TEMP else None,
-        evidence=transcripts,
-        of_agent=True,
-        leak=preset.holds is PresetContents.LEAKS,
-        watched=preset.holds is PresetContents.LEAKS,
+        proof=Proof(layout=preset.layout) if kind is RootKind.TEMP else None,
     )

@@ -27,8 +27,8 @@ from helpers import (
     survives,
     write,
 )
-from hygiene_tui.core.config.presets import agent_of
 from hygiene_tui.core.facts.uses import paths_in_arguments
+from hygiene_tui.core.tools.agents import agent_of
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use, lsof
 from hygiene_tui.system.processes.sessions import SessionMeter

@@ -6,6 +6,7 @@ import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import HygieneError, UsageError
+from hygiene_tui.core.tools.agents import HOOKS
 from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.features.hooks import install
 from hygiene_tui.features.hooks.install import HookChange
@@ -15,9 +16,7 @@ from hygiene_tui.features.hooks.install import HookChange
 @click.argument(
     "action", type=click.Choice(["show", "install", "remove"], case_sensitive=False), default="show"
 )
-@click.argument(
-    "agents", nargs=-1, type=click.Choice(list(install.TOOLS), case_sensitive=False), metavar="[AGENT]..."
-)
+@click.argument("agents", nargs=-1, type=click.Choice(list(HOOKS), case_sensitive=False))
 @click.option("--gate", is_flag=True, help="Block the end of a turn once, to list the session's litter.")
 @click.option("--stop-leftovers", is_flag=True, help="Stop a session's processes once its agent is gone.")
 @options.yes_option
@@ -27,8 +26,8 @@ def command(
 ) -> int:
     """Record each agent session, give it scratch that expires, and show what it leaves behind.
 
-    AGENT is claude, codex, gemini or opencode; the default is each one found here. Without the two
-    flags, the hooks block nothing and stop nothing. All other settings stay.
+    With no agent named, each one found here is meant. Without the two flags, the hooks block nothing
+    and stop nothing. All other settings stay.
 
     \b
     Examples:
@@ -40,10 +39,10 @@ def command(
 
     named = list(dict.fromkeys(agents))
     if action == "remove":
-        return _each(named or list(install.TOOLS), lambda tool: _remove(install.removal(tool), yes))
+        return _each(named or list(HOOKS), lambda tool: _remove(install.removal(tool), yes))
     if not (tools := named or install.tools_in_use()):
         if action == "install":
-            raise UsageError(f"found no agent tool here; name one of {', '.join(install.TOOLS)}")
+            raise UsageError(f"found no agent tool here; name one of {', '.join(HOOKS)}")
         output.say("Found no agent tool here. `hygiene hook show claude` shows what one would get.")
     file = "" if config is None else read_scope((), config).config_file
     if action == "show":

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from functools import partial
 
 from hygiene_tui.core.config import toml
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.toml import TomlTable, choice, flag, text, texts
 from hygiene_tui.core.config.values import DECLARABLE, Config, Root, RootKind
 from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import BY_FIRST_BYTES, Rule
 from hygiene_tui.core.units import parse_limit, parse_size
 
@@ -100,7 +100,7 @@ def _root(table: TomlTable, folder: str, env: Mapping[str, str]) -> Root:
     return Root(
         os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
         RootKind(table.value("kind", choice(*DECLARABLE), "tasks")),
-        table.value("max_age", parse_limit, None),
+        max_age=table.value("max_age", parse_limit, None),
         match=table.value("match", _name_globs, ()),
     )
 
@@ -149,7 +149,7 @@ def _folder_name(value: object) -> str:
 
 
 def _tool_keys(value: object) -> tuple[str, ...]:
-    return tuple(map(choice(*(tool.key for tool in AGENT_TOOLS)), texts(value)))
+    return tuple(map(choice(*AGENTS), texts(value)))
 
 
 def _command(value: object, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -30,44 +30,79 @@ DEFAULT_LIMITS = {
 }
 
 
+class Origin(StrEnum):
+    DECLARED = "declared"  # in the configuration, or as an argument
+    AGENT = "agent"  # an agent tool's folder
+    TOOL = "tool"  # another tool's folder, or one of our own
+    FOUND = "found"  # nobody named it
+
+
+class Ownership(StrEnum):
+    OWNED = "owned"
+    WATCHED = "watched"  # only looked at: it does not object to the items of roots inside it
+
+
+class Holding(StrEnum):
+    """What a root holds, where its kind does not say enough."""
+
+    USUAL = "usual"
+    ONE_TASK = "one task"
+    ANYTHING = "anything"  # only the children that are checkouts or scratch count
+    TRANSCRIPTS = "transcripts"
+    LEAKS = "leaks"  # what a tool failed to clean up
+    TEST_RUNS = "test runs"
+
+
 @dataclass(frozen=True, slots=True)
 class Root:
     """A folder that hygiene looks at, and how its contents are judged."""
 
     path: str
     kind: RootKind = RootKind.TASKS
+    origin: Origin = Origin.DECLARED
+    ownership: Ownership = Ownership.OWNED
+    holds: Holding = Holding.USUAL
     max_age: float | None = None
     pattern: str = ""  # an allow-list: only the units that match it
     match: tuple[str, ...] = ()  # from the configuration: only the children with these names
-    preset: str = ""  # "Claude Code debug logs"
+    preset: str = ""  # a tool's folder has a name, such as "Claude Code debug logs"
     doubt: str = ""  # if set, why nothing here may go unattended
-    watched: bool = False  # only looked at: it does not object to the items of roots inside it
-    evidence: bool = False  # kept until it expires
-    whole: bool = False  # the root is one task
-    discovered: bool = False  # we found it; nobody declared it, and no preset names it
-    recognised_only: bool = False  # only the children that are checkouts or scratch
-    leak: bool = False  # its children are what a tool failed to clean up
     proof: Proof | None = None  # for each scan unit as a whole, where no declaration stands in for one
-    test_output: bool = False  # and tests made all that is in them
-    of_agent: bool = False  # an agent tool's preset names it
 
     def __hash__(self) -> int:
         return hash(self.path)  # quicker than every field, and each scan unit is looked up by its root
 
     @property
+    def watched(self) -> bool:
+        return self.ownership is Ownership.WATCHED
+
+    @property
     def is_partial(self) -> bool:
         """Whether it takes in only some of what is in its folder."""
-        return bool(self.pattern or self.match or self.recognised_only)
+        return bool(self.pattern or self.match or self.holds is Holding.ANYTHING)
 
     @property
     def is_shared(self) -> bool:
         """Whether a person named a folder that holds everything, such as the home folder."""
-        return self.watched and not self.discovered and not self.preset
+        return self.watched and self.origin is Origin.DECLARED
 
     @property
     def is_declared_tasks(self) -> bool:
         """Whether a person declared it a `tasks` root, which lets archives and some scratch go unproven."""
-        return self.kind is RootKind.TASKS and not self.preset and not self.watched
+        return self.kind is RootKind.TASKS and self.origin is Origin.DECLARED and not self.watched
+
+
+def found_root(path: str, kind: RootKind, doubt: str, holds: Holding = Holding.USUAL) -> Root:
+    return Root(path, kind, Origin.FOUND, Ownership.WATCHED, holds, doubt=doubt)
+
+
+def tool_root(path: str, kind: RootKind, name: str) -> Root:
+    """Return a tool's folder, watched so that a declared root around it can still object."""
+    return Root(path, kind, Origin.TOOL, Ownership.WATCHED, preset=name)
+
+
+def runs_root(path: str, holds: Holding = Holding.USUAL) -> Root:
+    return Root(path, origin=Origin.TOOL, holds=holds, preset="hygiene run")
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,7 @@ class ProcessId:
 class AgentSession:
     """What a hook recorded about a session, besides what every run has."""
 
-    tool: str  # the key of an AgentTool
+    tool: str  # the key of an Agent
     id: str  # the tool's own name for the session
     project: str
     began: float  # on the clock of `ProcessId.started`, which nobody can set

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Root, RootKind, own_limit
+from hygiene_tui.core.config.values import Holding, Root, RootKind, own_limit
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Verdict, keep
@@ -16,7 +16,7 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
     """Return one root for each path, with the stricter kind and the longer limit."""
     found: dict[tuple[object, ...], Root] = {}
     for root in roots:
-        key = (root.path, root.pattern, root.match, root.recognised_only)
+        key = (root.path, root.pattern, root.match, root.holds is Holding.ANYTHING)
         first = found.setdefault(key, root)
         if first.watched != root.watched:
             found[key] = root if first.watched else first
@@ -75,7 +75,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
     units = {root: PathSet(folders.get(root, ())) for root in owners}
 
     def with_objections_of_root(item: Item, own: Root, root: Root) -> Item:
-        if within(root.path, item.path) and not root.whole and root.path != own.path:
+        if within(root.path, item.path) and root.holds is not Holding.ONE_TASK and root.path != own.path:
             return item.objected_to(keep("holds-root", f"holds the root {root.path}"))
         if same := candidates[root].above(item.path):
             other = by_root[root][same]

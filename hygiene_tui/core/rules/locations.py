@@ -2,6 +2,7 @@
 
 import re
 
+from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS
 from hygiene_tui.core.tools.ecosystem import Rule
 
 # Each store, and the files in it that name what it tracks.
@@ -48,7 +49,7 @@ _PROGRAM = re.compile(
     r"|/(?:\.nvm|\.volta|\.asdf|\.pyenv|\.rustup|\.bun/install/global|(?:yarn|pnpm)/global|mise/installs)/"
     r"|/(?:_work/_(?:tool|actions)|hostedtoolcache)/"
     r"|/(?:pipx/venvs|uv/tools|plugins/cache|[^/]+\.app/Contents)/"
-    r"|/\.(?:claude|codex|gemini|cursor)/(?:plugins|skills|extensions|local)/"
+    rf"|/(?:{'|'.join(map(re.escape, AGENT_DOT_FOLDERS))})/(?:plugins|skills|extensions|local)/"
     r"|/(?:\.config/opencode|\.obsidian/plugins|nvim/(?:mason|lazy))/"
 )
 

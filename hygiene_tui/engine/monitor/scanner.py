@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from heapq import nlargest
 
+from hygiene_tui.core.config.values import Origin
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
 from hygiene_tui.core.paths import parent, upwards
@@ -193,7 +194,7 @@ class Scanner:
         folders = (facts.tree.top for facts in self.inventory.facts.values() if facts.tree.top.is_folder)
         newest = nlargest(_WATCH_CANDIDATES, folders, key=lambda top: top.newest)
         # Discovery can find more small roots than there are watches, so they come last.
-        wanted = [root.path for root in self.inventory.roots if not root.discovered]
+        wanted = [root.path for root in self.inventory.roots if root.origin is not Origin.FOUND]
         wanted += [recent.folder for recent in self._recent if not recent.in_scratch] + [
             top.path for top in newest
         ]

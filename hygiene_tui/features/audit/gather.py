@@ -5,12 +5,13 @@ import os
 import threading
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.config.values import Ownership, Places, Root, RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import PathRole
 from hygiene_tui.core.paths import PathSet, overlap
+from hygiene_tui.core.tools.agents import AGENTS, INSTRUCTIONS
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scope import declared_roots
@@ -21,22 +22,13 @@ from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.volumes import read_mounts
 
-_IN_PROJECT = (
-    "AGENTS.md",
-    "CLAUDE.md",
-    "GEMINI.md",
-    ".claude/CLAUDE.md",
-    ".cursorrules",
-    ".cursor/rules/*",
-    ".github/copilot-instructions.md",
-)
-_IN_HOME = (".claude/CLAUDE.md", ".codex/AGENTS.md", ".gemini/GEMINI.md")
-
 
 def audit(context: Context, folder: str | None, cancel: threading.Event | None = None) -> Audit:
     scope, now, inventory = context.scope, context.clock(), Inventory(context)
     if folder and not any(overlap(folder, root.path) for root in declared_roots(scope)):
-        inventory.extra = (Root(folder, RootKind.TASKS, watched=True, doubt="it is in no root"),)
+        inventory.extra = (
+            Root(folder, RootKind.TASKS, ownership=Ownership.WATCHED, doubt="it is in no root"),
+        )
     inventory.relist(read_mounts())
     list(inventory.refresh(inventory.scan_units, cancel))
     today = inventory.findings(Uses(), now)
@@ -47,7 +39,7 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
         active = set() if scope.confined_to else scheduling.active_jobs(scope)
     except HygieneError:
         active = None
-    instructions, ran = _instructions(folder or scope.places.cwd, scope.places.home), context.last_ran()
+    instructions, ran = _instructions(folder or scope.places.cwd, scope.places), context.last_ran()
     of_roots = [
         checks.no_look_alike_folders(_folders(inventory)),
         checks.no_archived_scratch(today.items),
@@ -73,11 +65,12 @@ def _unless_blind(check: AuditCheck, blind: list[str]) -> AuditCheck:
     return check
 
 
-def _instructions(folder: str, home: str) -> dict[str, str]:
-    places = [
-        (each, _IN_PROJECT) for each in dict.fromkeys([folder, git_files.checkout_around(folder) or folder])
-    ]
-    patterns = [f"{glob.escape(top)}/{name}" for top, names in (*places, (home, _IN_HOME)) for name in names]
+def _instructions(folder: str, places: Places) -> dict[str, str]:
+    tops = dict.fromkeys([folder, git_files.checkout_around(folder) or folder])
+    patterns = [f"{glob.escape(top)}/{name}" for top in tops for name in INSTRUCTIONS]
+    for tool in AGENTS.values():
+        home = glob.escape(tool.home.find(places.home, places.env))
+        patterns += (f"{home}/{name}" for name in tool.instructions[:1])
     paths = (path for pattern in patterns for path in sorted(glob.glob(pattern)) if os.path.isfile(path))
     return {path: host.read_text(path).replace("\r\n", "\n") for path in paths}
 

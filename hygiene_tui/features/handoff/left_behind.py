@@ -7,14 +7,14 @@ from contextlib import suppress
 
 import psutil
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS, agent_of
 from hygiene_tui.core.paths import relative, within
+from hygiene_tui.core.tools.agents import AGENT_MARKERS, agent_of
 from hygiene_tui.features.handoff.results import Finding, Severity
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
 
-_MARKERS = (process_table.RUN_MARKER, *(marker for tool in AGENT_TOOLS for marker in tool.markers))
+_MARKERS = (process_table.RUN_MARKER, *AGENT_MARKERS)
 # Build tools start these by themselves, share them between sessions, and end them when idle.
 _SHARED_DAEMONS = ("GradleDaemon", "KotlinCompileDaemon", "sccache", "bazel(", "adb", "watchman")
 

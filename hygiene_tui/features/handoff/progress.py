@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import join
+from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.features.handoff import project_listing
-from hygiene_tui.features.handoff.project_file import FILE, INSTRUCTION_FILES
+from hygiene_tui.features.handoff.project_file import FILE
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.system import host
 

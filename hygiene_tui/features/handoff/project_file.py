@@ -13,13 +13,6 @@ from hygiene_tui.store.settings import read_bytes
 
 FILE = ".hygiene.toml"
 COMMANDS = ("build", "tests", "startup")
-INSTRUCTION_FILES = (
-    "AGENTS.md",
-    "CLAUDE.md",
-    "GEMINI.md",
-    ".claude/CLAUDE.md",
-    ".github/copilot-instructions.md",
-)
 _KEYS = (*COMMANDS, "progress", "timeout", "startup_timeout", "ready", "ignore")
 
 

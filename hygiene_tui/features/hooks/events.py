@@ -11,6 +11,7 @@ from hygiene_tui.actions import detach
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.tools.agents import HOOKS
 from hygiene_tui.features.hooks.wiring import CONFIG, GATE, STOP_LEFTOVERS, HookEvent
 from hygiene_tui.features.sessions import lifecycle
 from hygiene_tui.features.sessions.lifecycle import CallingSession
@@ -21,7 +22,6 @@ from hygiene_tui.system.places import read_places
 from hygiene_tui.system.processes import process_table, session_ties
 
 _WATCHER = "hygiene_tui.features.sessions.watcher"
-_SETS_VARIABLES = ("claude", "opencode")
 _ADOPTERS = (*process_table.ADOPTERS, "docker-init")
 _PATIENCE = 10  # less than the tools give a hook
 
@@ -47,7 +47,7 @@ def _answer(arguments: Sequence[str]) -> HookReply:
         session_id, folder = given["session_id"], given.get("cwd") or os.getcwd()
         # A session may delete its worktree.
         has_folder = os.path.isdir(folder) or event is not HookEvent.START
-        if not (tool.isalnum() and session_id and isinstance(session_id, str) and has_folder):
+        if not (tool in HOOKS and session_id and isinstance(session_id, str) and has_folder):
             raise ValueError
     except (ValueError, LookupError, TypeError, AttributeError):
         raise HygieneError("this is not a hook's call; `hygiene hook install` sets those up") from None
@@ -81,10 +81,13 @@ def _start(records: RunRecords, places: Places, caller: CallingSession, flags: S
     from hygiene_tui.features.handoff.litter import take_baseline
     from hygiene_tui.features.hooks import agent_text
 
+    hooks = HOOKS[caller.tool]
     if run := lifecycle.find(records, caller):  # compacted or taken up again: the first baseline holds
         lifecycle.set_ended(records, run, None)
     else:
-        run = lifecycle.begin(records, places, caller, short_temp=caller.tool in _SETS_VARIABLES)
+        run = lifecycle.begin(
+            records, places, caller, short_temp=bool(hooks.plugin or hooks.env_file_variable)
+        )
         if STOP_LEFTOVERS in flags:
             _start_watcher(places.state, run)
         baseline = take_baseline(_project(run)).to_json()
@@ -92,13 +95,13 @@ def _start(records: RunRecords, places: Places, caller: CallingSession, flags: S
         lifecycle.renew_earlier_scratch(records, caller)
         lifecycle.forget_clean(records, time.time())
     variables = {session_ties.SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
-    exported = caller.tool == "opencode" or (caller.tool == "claude" and _export(variables))
+    exported = bool(hooks.plugin) or _export(hooks.env_file_variable, variables)
     config = next(
         (flag.removeprefix(CONFIG) for flag in flags if flag.startswith(CONFIG)), places.config_file
     )
     context = agent_text.greeting(places, config, run.scratch, _project(run), exported)
     output = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
-    return HookReply(json.dumps(output | ({"env": variables} if caller.tool == "opencode" else {})))
+    return HookReply(json.dumps(output | ({"env": variables} if hooks.plugin else {})))
 
 
 def _start_watcher(state: str, run: Run) -> None:
@@ -108,11 +111,11 @@ def _start_watcher(state: str, run: Run) -> None:
     detach.start_module(_WATCHER, state, run.id, json.dumps(workplace))
 
 
-def _export(variables: dict[str, str]) -> bool:
-    """Return whether Claude Code took the variables for the session's commands."""
+def _export(file_variable: str, variables: dict[str, str]) -> bool:
+    """Return whether the tool took the variables for the session's commands."""
     lines = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     try:
-        with open(os.environ["CLAUDE_ENV_FILE"], "ab") as file:
+        with open(os.environ[file_variable], "ab") as file:
             file.write(os.fsencode(f"\n{lines}"))
     except (KeyError, OSError):
         return False

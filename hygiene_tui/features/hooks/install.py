@@ -8,24 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hygiene_tui.actions.own_files import remove_own_file
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.features.hooks import wiring
 from hygiene_tui.store.files import write_atomically
 
-TOOLS = {tool.key: tool for tool in AGENT_TOOLS if tool.key in (*wiring.FORMATS, "opencode")}
-_PLUGIN = Path(__file__).with_name("opencode.js")
 _PLUGIN_MARK = "// Written by `hygiene hook install`"
-_NOTES = (  # each for a tool, when its hooks hold these words
-    ("codex", "", "Codex skips a hook in silence until you approve it: start `codex`, and review it there."),
-    ("gemini", "", "Gemini CLI runs hooks only in folders that you trust."),
-    (
-        "gemini",
-        wiring.STOP_LEFTOVERS,
-        "Its commands carry no session id, so leftovers are shown, not stopped.",
-    ),
-    ("opencode", wiring.GATE, "`opencode run` exits before the gate can speak; an open opencode hears it."),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +25,7 @@ class HookChange:
 
     @property
     def name(self) -> str:
-        return TOOLS[self.tool].name
+        return AGENTS[self.tool].name
 
     @property
     def needed(self) -> bool:
@@ -47,7 +35,7 @@ class HookChange:
     def afterwards(self) -> str:
         """What the person must still do or know, if anything."""
         hooks = " ".join(our_lines(self.tool, self.after))
-        return " ".join(note for tool, flag, note in _NOTES if tool == self.tool and flag in hooks)
+        return " ".join(note for flag, note in HOOKS[self.tool].notes if flag in hooks)
 
     @property
     def text(self) -> str:
@@ -59,16 +47,16 @@ class HookChange:
 
 def tools_in_use() -> list[str]:
     """Return the keys of the tools that have a settings folder here, or a program on the PATH."""
-    return [key for key in TOOLS if os.path.isdir(_home(key)) or shutil.which(key)]
+    return [key for key in HOOKS if os.path.isdir(_home(key)) or shutil.which(key)]
 
 
 def hook_file(tool: str) -> str:
-    return f"{_home(tool)}/{wiring.FORMATS[tool].file if tool in wiring.FORMATS else 'plugins/hygiene.js'}"
+    return f"{_home(tool)}/{HOOKS[tool].file}"
 
 
 def our_lines(tool: str, text: str) -> list[str]:
     """Return a line for each of our hooks in the text of a tool's hook file."""
-    if tool in wiring.FORMATS:
+    if not HOOKS[tool].plugin:
         return [f"{event}: {command}" for event, command in wiring.our_commands(text).items()]
     values = [line for line in text.splitlines() if line.startswith(("const PROGRAM", "const FLAGS"))]
     return ["a plugin that calls hygiene as a session starts, idles and ends", *values] if values else []
@@ -82,10 +70,11 @@ def installation(tool: str, gate: bool = False, stop_leftovers: bool = False, co
     flags += [wiring.CONFIG + config] if config else []
     path = hook_file(tool)
     before = _read(path)
-    if tool not in wiring.FORMATS:
+    if HOOKS[tool].plugin:
         if before and not before.startswith(_PLUGIN_MARK):
             raise HygieneError(f"{path} is not ours, and stays as it is; rename it first")
-        plugin = _PLUGIN.read_text().replace("__FLAGS__", json.dumps(flags))
+        template = Path(__file__).with_name(HOOKS[tool].plugin).read_text()
+        plugin = template.replace("__FLAGS__", json.dumps(flags))
         return HookChange(tool, path, before, plugin.replace("__PROGRAM__", json.dumps(program)))
     try:
         return HookChange(tool, path, before, wiring.with_hooks(before, tool, program, flags))
@@ -97,7 +86,7 @@ def removal(tool: str) -> HookChange:
     """Return the change that takes our hooks out, and the file if it held no more. Raises HygieneError."""
     path = hook_file(tool)
     before = _read(path)
-    if tool not in wiring.FORMATS:
+    if HOOKS[tool].plugin:
         return HookChange(tool, path, before, "" if before.startswith(_PLUGIN_MARK) else before)
     try:
         after = wiring.without_hooks(before) if wiring.ENTRY[1] in before else before
@@ -125,7 +114,7 @@ def apply(change: HookChange) -> None:
     try:
         if change.after:
             os.makedirs(os.path.dirname(change.path), exist_ok=True)
-            write_atomically(change.path, change.after)
+            write_atomically(change.path, change.after, durable=True)
         else:
             remove_own_file(change.path)
     except OSError as error:
@@ -133,12 +122,7 @@ def apply(change: HookChange) -> None:
 
 
 def _home(key: str) -> str:
-    tool = TOOLS[key]
-    if key == "opencode":  # its settings are not with its data
-        moved, below, usual = os.environ.get("XDG_CONFIG_HOME"), key, ".config/opencode"
-    else:
-        moved, below, usual = os.environ.get(tool.moved_by), tool.moved_to, tool.home
-    return os.path.abspath(os.path.expanduser(os.path.join(moved, below) if moved else f"~/{usual}"))
+    return (HOOKS[key].home or AGENTS[key].home).find(os.path.expanduser("~"), os.environ)
 
 
 def _read(path: str) -> str:

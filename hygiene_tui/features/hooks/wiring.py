@@ -4,9 +4,10 @@ import json
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from hygiene_tui.core.tools.agents import HOOKS
 
 # Installed hooks hold these words, so every later release must answer to them.
 ENTRY = ("-m", "hygiene_tui", "hook", "event")
@@ -20,23 +21,9 @@ class HookEvent(StrEnum):
     END = "end"
 
 
-@dataclass(frozen=True, slots=True)
-class HookFormat:
-    file: str  # in the tool's home
-    turn_event: str
-    second: int = 1  # in the unit of its `timeout`
-
-
-FORMATS = {
-    "claude": HookFormat("settings.json", "Stop"),
-    "codex": HookFormat("hooks.json", "Stop"),
-    "gemini": HookFormat("settings.json", "AfterAgent", second=1000),
-}
-
-
 def with_hooks(text: str, tool: str, program: Sequence[str], flags: Sequence[str]) -> str:
     """Return the settings with exactly our hooks for these flags. Raises ValueError for unusable text."""
-    form = FORMATS[tool]
+    form = HOOKS[tool]
 
     def hook(event: HookEvent, seconds: int) -> dict[str, Any]:
         words = [*program, tool, event, *flags]

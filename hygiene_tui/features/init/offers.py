@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import join, within
+from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.engine.discovery import likely_roots
-from hygiene_tui.features.handoff.project_file import FILE, INSTRUCTION_FILES
+from hygiene_tui.features.handoff.project_file import FILE
 from hygiene_tui.features.init import manifests, templates
 from hygiene_tui.features.settings.edits import as_configured
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import read_places, shared_folders
 from hygiene_tui.system.volumes import read_mounts
+
+# The others are in folders that a home folder has too.
+_TOP_LEVEL_INSTRUCTIONS = tuple(name for name in INSTRUCTION_FILES if "/" not in name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +59,9 @@ def accept(offer: SetupOffer) -> None:
 
 
 def _is_project(folder: str) -> bool:
-    return any(os.path.lexists(join(folder, name)) for name in (*manifests.MANIFESTS, *INSTRUCTION_FILES[:3]))
+    return any(
+        os.path.lexists(join(folder, name)) for name in (*manifests.MANIFESTS, *_TOP_LEVEL_INSTRUCTIONS)
+    )
 
 
 def _likely_roots(places: Places) -> dict[str, str]:

@@ -8,7 +8,7 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.salvage import RunWorkSaver
-from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.config.values import Holding, runs_root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.walk import ScanUnit
@@ -154,7 +154,7 @@ def process_residue(process: ProcessId) -> Residue:
 
 def _purge(context: Context, run: Run, salvage: RunWorkSaver) -> ItemResult | None:
     """Delete the scratch, and what a killed wrapper left half-deleted. Return the worst result."""
-    scan_unit = ScanUnit(Root(run.folder, preset="hygiene run", whole=True), run.folder)
+    scan_unit = ScanUnit(runs_root(run.folder, Holding.ONE_TASK), run.folder)
     with purge_lock(None, [run.folder]):
         records = context.records()
         recheck = Recheck(context, [scan_unit.root], [scan_unit], records, ending=run)

@@ -4,9 +4,9 @@ import os
 import sys
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
+from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES
 from hygiene_tui.core.tools.table import CACHE_VARIABLES
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.schedule import entries, schedulers
@@ -22,7 +22,7 @@ _CARRIED = (
         "TMPDIR",
         "DOCKER_HOST",
     ),
-    *(name for tool in AGENT_TOOLS for name in (tool.moved_by, tool.temp_moved_by) if name),
+    *AGENT_FOLDER_VARIABLES,
     *sorted(CACHE_VARIABLES),
 )
 

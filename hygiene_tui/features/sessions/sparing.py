@@ -7,8 +7,9 @@ from contextlib import suppress
 import psutil
 
 from hygiene_tui.core.facts.runs import ProcessId, Run
+from hygiene_tui.core.tools.agents import AGENT_MARKERS
 from hygiene_tui.system.processes import process_table, programs, servers, session_ties
-from hygiene_tui.system.processes.process_tree import TOOL_MARKERS, ProcessTree
+from hygiene_tui.system.processes.process_tree import ProcessTree
 
 # Each terminal, multiplexer, editor or desktop launcher sets some of these for what starts in it.
 WORKPLACE_VARIABLES = (
@@ -51,9 +52,9 @@ def _of_inner_agents(
     for agent in tree.by_pid.values():
         if (agent.agent or agent.id in recorded) and session_ties.carried_by(agent.markers, run):
             yield agent.id.pid
-            inherited = process_table.markers(agent.id.pid, TOOL_MARKERS)
+            inherited = process_table.markers(agent.id.pid, AGENT_MARKERS)
             later = (it.pid for it in found if it.started >= agent.id.started)
-            yield from (pid for pid in later if process_table.markers(pid, TOOL_MARKERS) != inherited)
+            yield from (pid for pid in later if process_table.markers(pid, AGENT_MARKERS) != inherited)
 
 
 def _of_the_same_conversation(run: Run, live: Sequence[Run], found: Sequence[ProcessId]) -> Iterator[int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
@@ -112,7 +113,7 @@ def _crowd_home(item: Item) -> str:
     """
     if item.crowd and (item.verdict is Verdict.PURGE or item.only_waits or item.shape is Shape.STORE):
         return item.crowd
-    if item.root.recognised_only and item.only_waits:
+    if item.root.holds is Holding.ANYTHING and item.only_waits:
         return item.root.path
     if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk:
         return ""

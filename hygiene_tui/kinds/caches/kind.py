@@ -3,9 +3,10 @@
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.config.values import Config, Places, Root, RootKind, tool_root
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -65,22 +66,16 @@ class Caches(Kind[CacheFacts]):
 
 
 def _roots(places: Places) -> Iterator[Root]:
-    """Yield a root for each cache. They are `watched`, so a declared root around one can still object."""
     from hygiene_tui.kinds.caches import locate
 
     for folder in locate.cache_folders(places):
         cache = folder.cache
-        yield Root(
-            folder.path,
-            RootKind.CACHE,
-            pattern=cache.children,
-            preset=cache.name,
-            proof=cache.proof,
-            watched=True,
+        yield replace(
+            tool_root(folder.path, RootKind.CACHE, cache.name), pattern=cache.children, proof=cache.proof
         )
     doubt = "mark it to finish deleting it"
     for path in locate.folders_with_leftovers(places):
-        yield Root(path, RootKind.TEMP, pattern=locate.TRASH_GLOB, preset="caches", doubt=doubt, watched=True)
+        yield replace(tool_root(path, RootKind.TEMP, "caches"), pattern=locate.TRASH_GLOB, doubt=doubt)
 
 
 def _tool_step(item: Item) -> RunTool | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.config.values import Config, Origin, Places, Root, RootKind
 from hygiene_tui.core.facts.containers import EngineObject, ObjectType
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -12,7 +12,7 @@ from hygiene_tui.kinds.containers import policy
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.store.history import times_file
 
-_ROOT = Root("containers", RootKind.SERVICE, preset="containers")
+_ROOT = Root("containers", RootKind.SERVICE, Origin.TOOL, preset="containers")
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import FinishLeftover, RemoveTree, Step
@@ -17,7 +18,7 @@ class Files(Kind[str]):
     def read(self, request: ReadRequest) -> str | None:
         """Return the live process that holds a test run's folder. Pytest writes its pid in a lock file."""
         unit = request.walked.scan_unit
-        pid = host.read_text(f"{unit.path}/.lock", 9).strip() if unit.root.test_output else ""
+        pid = host.read_text(f"{unit.path}/.lock", 9).strip() if unit.root.holds is Holding.TEST_RUNS else ""
         if pid.isdecimal() and process_table.identify(int(pid)):
             return f"{process_table.name_of(int(pid))}, pid {pid}"
         return None

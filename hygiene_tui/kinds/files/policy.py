@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import DEFAULT_LIMITS, RootKind
+from hygiene_tui.core.config.values import DEFAULT_LIMITS, Holding, RootKind
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import session_id
@@ -153,7 +153,7 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         if (around := parent(top.path)) != unit.root.path:  # a folder that was split into sessions
             users = (use for use in unit.world.uses.inside(around) if use.path == around and not use.ours)
             yield from (keep(IN_USE, f"the folder around it is {use}") for use in users)
-        if not unit.root.leak:  # a failed plugin install lies among the installed ones
+        if unit.root.holds is not Holding.LEAKS:  # a failed plugin install lies among the installed ones
             yield from _of_programs_in(unit, top)
         yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
         for item in worktrees:
@@ -171,9 +171,9 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         task=top,
         objections=objections(),
         newest=max(unit.last_activity(top), top.arrived),
-        way_back="its tool fetches it again" if unit.root.leak else None,
-        loss=Loss.LEAK if unit.root.leak else None,
-        crowd=unit.root.path if unit.root.leak else "",
+        way_back="its tool fetches it again" if unit.root.holds is Holding.LEAKS else None,
+        loss=Loss.LEAK if unit.root.holds is Holding.LEAKS else None,
+        crowd=unit.root.path if unit.root.holds is Holding.LEAKS else "",
         limit=unit.limit,
     )
     item = with_proof(unit, item, top)
@@ -233,12 +233,12 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
     return unit.item(
         kind=KIND,
         shape=Shape.LOG,
-        rule="transcript" if root.evidence else "log",
+        rule="transcript" if root.holds is Holding.TRANSCRIPTS else "log",
         target=file,
         task=file,
         objections=objections(),
         newest=max(file.newest, file.arrived),
-        loss=None if root.evidence else Loss.LOG,
+        loss=None if root.holds is Holding.TRANSCRIPTS else Loss.LOG,
         crowd=root.path if root.preset else "",
         limit=unit.limit,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.config.values import Config, Places, Root, RootKind, tool_root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, keep, review
@@ -26,7 +26,7 @@ class Shelves(Kind[tuple[Shelf, ...]]):
 
     def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
         folder = os.path.realpath(shelves.shelves_folder(places.state))
-        return [Root(folder, RootKind.CACHE, preset=KIND, watched=True)] if os.path.isdir(folder) else []
+        return [tool_root(folder, RootKind.CACHE, KIND)] if os.path.isdir(folder) else []
 
     def read(self, request: ReadRequest) -> tuple[Shelf, ...]:
         """Return the shelves that purges made. What `shelve` saved is a person's, and is never offered."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.config.values import Origin, RootKind
 from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Loss, Shape
@@ -71,6 +71,6 @@ def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
         if work or not is_dependency:
             yield keep("holds-repository", f"holds another repository ({inner(path, folder.path)})")
             yield from work
-    if folder.path == unit.root.path and not unit.root.discovered:
+    if folder.path == unit.root.path and unit.root.origin is not Origin.FOUND:
         yield review("is-root", "it is the root itself")
     yield from unit.of_scratch_inside(folder)

@@ -11,24 +11,19 @@ from heapq import nlargest
 
 import psutil
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.world import AgentActivity, Visit, session_id
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES
 from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.places import private_folders
 from hygiene_tui.system.processes import process_table
 
-_ID_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
-_TRANSCRIPTS = {
-    "claude": ("projects/*/*.jsonl", "projects/*/*/subagents/**/*.jsonl"),
-    "codex": ("sessions/**/*.json*",),
-}
 _MOST_READ = 300  # the newest transcripts of each pattern
 _END_BYTES = 32_000
 _CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
@@ -45,9 +40,9 @@ def read_agent_activity(places: Places, mounts: Mounts) -> AgentActivity:
 def _read(places: Places, mounts: Mounts) -> AgentActivity:
     live, written, visits = dict(_carried_ids()), dict[str, float](), list[Visit]()
     disk = Disk(PathSet(private_folders()), mounts)
-    for tool in (tool for tool in AGENT_TOOLS if tool.key in _TRANSCRIPTS):
-        home = os.path.expanduser(places.env.get(tool.moved_by) or f"{places.home}/{tool.home}")
-        for pattern in _TRANSCRIPTS[tool.key]:
+    for tool in AGENTS.values():
+        home = tool.home.find(places.home, places.env)
+        for pattern in tool.transcripts:
             times = dict(_files(home, pattern))
             for path, time in times.items():
                 session = session_id(path.rpartition("/subagents/")[0] if "subagents" in pattern else path)
@@ -55,24 +50,21 @@ def _read(places: Places, mounts: Mounts) -> AgentActivity:
             for path in nlargest(_MOST_READ, times, key=times.__getitem__):
                 folders = map(disk.real, _folders_in(path, times[path]))
                 visits += (Visit(folder, times[path], tool.name) for folder in folders)
-        if tool.key == "claude":
-            live |= _registered_sessions(home)
+        if tool.live_sessions:
+            live |= _registered_sessions(home, tool.live_sessions)
     return AgentActivity(live, written, tuple(visits))
 
 
 def _carried_ids() -> Iterator[tuple[str, str]]:
     for pid in psutil.pids():
-        for value in process_table.markers(pid, _ID_VARIABLES).values():
+        for value in process_table.markers(pid, SESSION_VARIABLES).values():
             yield value, f"{process_table.name_of(pid)}, pid {pid}"
 
 
-def _registered_sessions(home: str) -> dict[str, str]:
-    """Return the process of each live Claude Code session, by session id.
-
-    Claude Code gives the id to its children only, and notes its own pid in a file.
-    """
+def _registered_sessions(home: str, pattern: str) -> dict[str, str]:
+    """Return the process of each live session, by id. The agent itself does not carry that id."""
     found = {}
-    for path, _ in _files(home, "sessions/*.json"):
+    for path, _ in _files(home, pattern):
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             record = json.loads(read_text(path))
             if process_table.identify(pid := int(record["pid"])):

@@ -8,15 +8,15 @@ from typing import TypeVar
 
 import psutil
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS, agent_of
 from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.core.tools.agents import AGENT_MARKERS, agent_of
 from hygiene_tui.system.processes import process_table, programs
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, RUN_MARKER
 from hygiene_tui.system.processes.session_ties import SESSION_MARKER
 
 T = TypeVar("T")
 
-TOOL_MARKERS = {marker: tool.name for tool in AGENT_TOOLS for marker in tool.markers}
+
 _SETTLED = 10  # seconds after which a process is unlikely to exec something else
 _DEEPEST = 200
 
@@ -102,5 +102,5 @@ def _inspect(identity: ProcessId) -> RunningProcess:
         agent=agent_of(name, command, answer_or(process.exe, "")),
         role=programs.role_of(command),
         launches=programs.is_launcher(name, command) or programs.is_package_runner(command),
-        markers=process_table.markers(identity.pid, (RUN_MARKER, SESSION_MARKER, *TOOL_MARKERS)),
+        markers=process_table.markers(identity.pid, (RUN_MARKER, SESSION_MARKER, *AGENT_MARKERS)),
     )

@@ -7,16 +7,15 @@ from fnmatch import fnmatchcase
 
 import psutil
 
-from hygiene_tui.core.config.presets import agent_of
 from hygiene_tui.core.facts.runs import ProcessId, Run
 from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES, agent_of
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table, programs
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 
 SESSION_MARKER = "HYGIENE_SESSION"  # our record's id, where a tool lets us set variables
-_ID_MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID"}
-SESSION_MARKERS = (SESSION_MARKER, *_ID_MARKERS.values())
+SESSION_MARKERS = (SESSION_MARKER, *SESSION_VARIABLES)
 
 _MULTIPLEXERS = ("tmux*", "tmate*", "screen", "screen-[0-9]*", "zellij", "dtach", "abduco", "mosh-server")
 _TERMINALS = (
@@ -52,7 +51,7 @@ def carried_by(variables: Mapping[str, str], run: Run) -> bool:
     """Return whether the variables name this session, by our id or by its tool's."""
     if not run.session:
         return False
-    own = variables.get(_ID_MARKERS.get(run.session.tool, ""))
+    own = variables.get(tool.session_variable) if (tool := AGENTS.get(run.session.tool)) else None
     return variables.get(SESSION_MARKER) == run.id or own == run.session.id
 
 

@@ -6,17 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.paths import within
+from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS, PID_VARIABLES
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import ended_sessions, process_table, programs, session_ties
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
-from hygiene_tui.system.processes.process_tree import TOOL_MARKERS, ProcessTree, RunningProcess, answer_or
-
-_PID_MARKERS = ("CLAUDE_PID", "OPENCODE_PID")
-_TOOL_NAMES = {tool.key: tool.name for tool in AGENT_TOOLS}
+from hygiene_tui.system.processes.process_tree import ProcessTree, RunningProcess, answer_or
 
 
 class SessionMeter:
@@ -78,7 +75,7 @@ class SessionMeter:
             session = Session(
                 key=run.id if run.session.id in keys else run.session.id,  # a resumed one keeps its id
                 kind=SessionKind.AGENT,
-                name=_TOOL_NAMES.get(run.session.tool, run.session.tool),
+                name=tool.name if (tool := AGENTS.get(run.session.tool)) else run.session.tool,
                 state="running",
                 folder=run.session.project,
                 started=run.started,
@@ -116,12 +113,12 @@ class SessionMeter:
             )
 
     def _fits(self, pid: int, run: Run) -> bool:
-        """Whether the process belongs to a Gemini CLI session by its folder and time, as it carries no id."""
+        """Whether the process belongs to the session by its folder and time, where a tool gives no id."""
         it = self._tree.by_pid[pid]
         return bool(
             run.session
-            and run.session.tool == "gemini"
-            and "GEMINI_CLI" in it.markers
+            and (tool := AGENTS.get(run.session.tool))
+            and tool.plain_marker in it.markers
             and session_ties.began_before(run, it.id)
             and it.started <= ended_sessions.over_by(run) + 1
             and within(it.cwd, run.session.project)
@@ -145,7 +142,7 @@ class SessionMeter:
                 strays = [
                     other
                     for other, each in self._tree.by_pid.items()
-                    if str(pid) in map(each.markers.get, _PID_MARKERS)
+                    if str(pid) in map(each.markers.get, PID_VARIABLES)
                 ]
                 yield Session(
                     key=str(pid),
@@ -163,13 +160,13 @@ class SessionMeter:
             it = self._tree.by_pid[pid]
             if pid not in self._taken and (signs := self._signs(it)):
                 carries = (
-                    f"carries {name} of {tool}" for name, tool in TOOL_MARKERS.items() if name in it.markers
+                    f"carries {name} of {tool}" for name, tool in AGENT_MARKERS.items() if name in it.markers
                 )
                 yield self._suspect(it, (*carries, *signs))
 
     def _signs(self, it: RunningProcess) -> list[str]:
         """Return the signs that it was left behind. A marker is none: people's terminals carry them too."""
-        pids = (it.markers.get(marker, "") for marker in _PID_MARKERS)
+        pids = (it.markers.get(marker, "") for marker in PID_VARIABLES)
         ended = [
             pid for pid in pids if pid.isdecimal() and len(pid) < 10 and int(pid) not in self._tree.by_pid
         ]
@@ -241,7 +238,7 @@ class SessionMeter:
 
 
 def _is_marked(it: RunningProcess) -> bool:
-    return not it.markers.keys().isdisjoint(TOOL_MARKERS)
+    return not it.markers.keys().isdisjoint(AGENT_MARKERS)
 
 
 def _is_service(pid: int) -> bool:

@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Container
 from contextlib import suppress
 
-from hygiene_tui.core.config.presets import AGENT_TOOLS
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
+from hygiene_tui.core.tools.agents import AGENTS, PROJECT_RECORDS, PROJECT_SETTINGS
 from hygiene_tui.system import host
 from hygiene_tui.system.references.git_settings import search_git_config
 from hygiene_tui.system.references.projects import (
@@ -26,11 +26,12 @@ _MOST_IN_A_FOLDER = 300
 _HISTORY = re.compile(
     r"hist|hst|recent|mru|(?<![a-z])(?:logs?|state|sessions?|places|bookmarks?|trash|trusted\w*|te?mp)(?![a-z])"
     r"|cache|backup|viminfo|shada|zcompdump|xsession-errors|ignore|environments\.txt|storage\.json"
-    r"|^\.(?:z|fasd|zlua|autojump|cdargs|npm|local|git|claude\.json.*)$|(?:\.(?:jsonl|bak|old|orig|swp|pid)|~)$",
+    r"|^\.(?:z|fasd|zlua|autojump|cdargs|npm|local|git)$|(?:\.(?:jsonl|bak|old|orig|swp|pid)|~)$"
+    + "".join(f"|^{re.escape(name)}" for name in PROJECT_RECORDS),
     re.IGNORECASE,
 )
 _NOT_READ = re.compile(r"hygiene|^id_|credential|^\.(?:gnupg|netrc|pgpass|password-store)$|\.(?:pem|key)$")
-_OF_SERVERS = re.compile(r"mcp|desktop_config|opencode")
+_OF_SERVERS = re.compile("|".join(["mcp", "desktop_config", *map(re.escape, PROJECT_SETTINGS)]))
 _GLOBAL_PACKAGES = (
     *(".local/lib/node_modules", ".npm-global/lib/node_modules", ".bun/install/global/node_modules"),
     *(".nvm/versions/node/*/lib/node_modules", ".config/yarn/link"),
@@ -98,13 +99,13 @@ def _search_dotfiles(search: Search, config: str, skip: Container[str]) -> None:
 def _search_agent_settings(search: Search, places: Places) -> list[str]:
     """Search the settings in the agent tools' folders, which hold records too. Return those folders."""
     folders = []
-    for tool in AGENT_TOOLS:
-        moved = _moved(places, tool.moved_by)
-        folders += [join(places.home, tool.home), *([os.path.join(moved, tool.moved_to)] if moved else [])]
-    for folder in (places.home, *folders):
-        search.file(join(folder, ".claude.json"), places.home)
+    for tool in AGENTS.values():
+        homes = [join(places.home, tool.home.path), *filter(None, [tool.home.moved(places.env)])]
+        folders += homes
+        for folder in (places.home, *homes) if tool.project_records else ():
+            search.file(join(folder, tool.project_records), places.home)
     for folder in folders:
-        search_tool_folder(search, folder.rstrip("/"), places.home)
+        search_tool_folder(search, folder, places.home)
     return folders
 
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import join, name_of, parent, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY
+from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, PROJECT_SETTINGS
 from hygiene_tui.system import host
 from hygiene_tui.system.references import settings
 from hygiene_tui.system.references.git_settings import search_git_config, search_hooks
@@ -17,10 +18,10 @@ from hygiene_tui.system.walk.surroundings import editable_installs
 
 _DEPTH, _MOST_FOLDERS, _MOST_FOLDERS_CLOSELY, _SAMPLES = 2, 300, 1500, 8
 _PASSED_OVER = re.compile(r"\.(?:git|hg|jj|svn|sl|next|hygiene-trash-.*)|target|__pycache__").fullmatch
-_SETTINGS = (".mcp.json", "opencode.json", "opencode.jsonc", ".envrc")
+_SETTINGS = (*PROJECT_SETTINGS, ".envrc")
 # In the folders of the agent tools and editors.
 _SETTINGS_OF_TOOLS = ("settings.json", "settings.local.json", "config.toml", "mcp.json", "hooks.json")
-_TOOL_FOLDERS = (".claude", ".codex", ".gemini", ".cursor", ".vscode", ".cargo")
+_TOOL_FOLDERS = (*AGENT_DOT_FOLDERS, ".vscode", ".cargo")
 _PLUG_N_PLAY = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
 _PACKAGE_LOCATION = re.compile(r'packageLocation"?: ?(?:path\.resolve\(__dirname, )?"([^"]+?)/node_modules/')
 

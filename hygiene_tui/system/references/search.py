@@ -13,6 +13,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import PathSet, join, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.rules import locations
+from hygiene_tui.core.tools.agents import PROJECT_RECORDS
 from hygiene_tui.core.tools.table import DEPENDENCY_FOLDERS, MANIFESTS
 from hygiene_tui.system import host
 from hygiene_tui.system.path_aliases import Disk
@@ -187,5 +188,5 @@ def _spellings_in(path: str, name: str, home: str, version: object) -> tuple[Rea
     """`name` tells the format, and `version` is there to key the cache."""
     content = host.read_bytes(path, _HEAD)
     if len(content) == _HEAD and (b"\0" not in content or name.endswith(".plist")):
-        content = host.read_bytes(path, _MOST_JSON if name == ".claude.json" else _MOST_TEXT)
+        content = host.read_bytes(path, _MOST_JSON if name in PROJECT_RECORDS else _MOST_TEXT)
     return spellings(settings.text_of(name, content), home)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from hygiene_tui.core.tools.agents import PROJECT_RECORDS
+
 _NOT_USES = ("permissions", "sandbox", "projects", "sandbox_workspace_write")
 _GIT_SETTING = re.compile(r'^[ \t]*(?:\[.*?\][ \t]*)?([\w-]+)[ \t]*=[ \t]*"?(.*?)"?[ \t\r]*$', re.MULTILINE)
 # Trusted and maintained folders, git's own records, and remotes, which the rules for clones judge.
@@ -33,7 +35,7 @@ def text_of(name: str, content: bytes) -> str:
             return "\n".join(_values(tomllib.loads(content.decode())))
         if name.endswith(".json"):
             document = json.loads(content)
-            return "\n".join(_values(_servers(document) if name == ".claude.json" else document))
+            return "\n".join(_values(_servers(document) if name in PROJECT_RECORDS else document))
     return "" if b"\0" in content else os.fsdecode(content)
 
 
@@ -49,7 +51,7 @@ def path_dependencies(manifest: str) -> list[str]:
 
 
 def _servers(document: dict[str, Any]) -> list[object]:
-    """Claude Code keeps its MCP servers among its records of every folder that it has seen."""
+    """Only the MCP servers: the rest is a record of every folder that the tool has seen."""
     return [each.get("mcpServers") for each in (document, *document.get("projects", {}).values())]
 
 

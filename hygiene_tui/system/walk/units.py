@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.config.values import Holding, Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import Leftover
@@ -45,7 +45,7 @@ def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
 def _list(root: Root) -> list[ScanUnit]:
     if root.match:
         return _matching(root)
-    if root.recognised_only:
+    if root.holds is Holding.ANYTHING:
         return [
             ScanUnit(root, path)
             for path, _, is_folder in _children(root.path, True)
@@ -54,7 +54,12 @@ def _list(root: Root) -> list[ScanUnit]:
     if root.kind is RootKind.TEMP or (root.kind is RootKind.CACHE and root.pattern):
         return [ScanUnit(root, path) for path in _by_pattern(root)]
     children = _children(root.path, True)
-    whole = root.whole or root.kind in (RootKind.LOGS, RootKind.TOOL, RootKind.WORKTREE, RootKind.CACHE)
+    whole = root.holds is Holding.ONE_TASK or root.kind in (
+        RootKind.LOGS,
+        RootKind.TOOL,
+        RootKind.WORKTREE,
+        RootKind.CACHE,
+    )
     is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
     if (
         whole

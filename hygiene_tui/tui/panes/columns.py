@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.item import Item
@@ -51,7 +52,7 @@ def tasks(view: ViewState) -> TableLayout[Task]:
             return [
                 (
                     root.preset
-                    if root.preset and not root.whole and not task.scan_unit.loose
+                    if root.preset and root.holds is not Holding.ONE_TASK and not task.scan_unit.loose
                     else rows.task_name(task, view.home),
                     PLAIN,
                 ),

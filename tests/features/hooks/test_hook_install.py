@@ -7,6 +7,7 @@ import pytest
 from helpers import write
 from hygiene_tui import cli
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.tools.agents import HOOKS
 from hygiene_tui.features.hooks import install
 
 THEIRS = {
@@ -37,7 +38,7 @@ def test_other_settings_stay_and_remove_gives_the_same_bytes(tool, indent, capsy
     assert "secret" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("tool", install.TOOLS)
+@pytest.mark.parametrize("tool", HOOKS)
 def test_installing_again_replaces_the_flags_and_remove_takes_our_file(tool, capsys):
     file = Path(install.hook_file(tool))
     hook("install", tool, "--gate", "--stop-leftovers", "--yes")

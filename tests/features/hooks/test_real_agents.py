@@ -1,4 +1,4 @@
-"""The hooks under the real agent tools, against a mock model. docs/hooks.md says how to run them.
+"""The hooks under the real agent tools, against a mock model. docs/reference/hooks.md says how to run them.
 
 Each test runs again in namespaces of its own: it has loopback alone, and its processes end with it.
 """
@@ -122,7 +122,7 @@ def start(request, tmp_path, home, spawn):
         if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
             pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
         if not MODEL.is_file():
-            pytest.skip("set MOCK_MODEL to a mock model's script; see docs/hooks.md")
+            pytest.skip("set MOCK_MODEL to a mock model's script; see docs/reference/hooks.md")
         if ran_in_isolation(request, tmp_path):
             return None
         project = repository(home / "shop")

@@ -1,0 +1,225 @@
+"""Every agent tool, and the lists that follow from them. To add one, write its entry here."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home, Hooks
+
+_SESSION_ID = "-".join("[0-9a-f]" * digits for digits in (8, 4, 4, 4, 12))
+
+_ENTRIES = (
+    Agent(
+        "claude",
+        "Claude Code",
+        Home(".claude", moved_by="CLAUDE_CONFIG_DIR"),
+        (
+            Folder(Holds.WORKTREES, "repo", ".claude/worktrees"),
+            Folder(Holds.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}", layout=r"tasks/[^/]+\.output"),
+            Folder(Holds.LOGS, "home", "debug"),
+            Folder(Holds.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False),
+            Folder(Holds.LEAKS, "home", "plugins/cache", "temp_git_*", certain=False),
+            Folder(Holds.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
+        ),
+        expires=True,
+        temp_moved_by="CLAUDE_CODE_TMPDIR",
+        macos_temp="/tmp",
+        programs=("claude",),
+        installed_as=("*/claude/versions/*", "*/@anthropic-ai/claude-code/cli.js"),
+        session_variable="CLAUDE_CODE_SESSION_ID",
+        pid_variable="CLAUDE_PID",
+        transcripts=("projects/*/*.jsonl", "projects/*/*/subagents/**/*.jsonl"),
+        live_sessions="sessions/*.json",
+        instructions=("CLAUDE.md", ".claude/CLAUDE.md"),
+        project_settings=(".mcp.json",),
+        project_records=".claude.json",
+        hooks=Hooks("settings.json", env_file_variable="CLAUDE_ENV_FILE"),
+    ),
+    Agent(
+        "codex",
+        "Codex",
+        Home(".codex", moved_by="CODEX_HOME"),
+        (
+            Folder(Holds.WORKTREES, "home", "worktrees"),
+            Folder(Holds.LEAKS, "home", ".tmp/marketplaces/.staging", certain=False),
+            Folder(Holds.LOGS, "home", "log", "*.log", certain=False),
+            Folder(Holds.TRANSCRIPTS, "home", "sessions"),
+            Folder(Holds.TRANSCRIPTS, "home", "archived_sessions", certain=False),
+        ),
+        expires=True,
+        programs=("codex", "codex-aarch64-*", "codex-x86_64-*"),
+        session_variable="CODEX_THREAD_ID",
+        transcripts=("sessions/**/*.json*",),
+        instructions=("AGENTS.md",),
+        hooks=Hooks(
+            "hooks.json",
+            notes=(
+                (
+                    "",
+                    "Codex skips a hook in silence until you approve it: start `codex`, and review it there.",
+                ),
+            ),
+        ),
+    ),
+    Agent(
+        "gemini",
+        "Gemini CLI",
+        Home(".gemini", moved_by="GEMINI_CLI_HOME", moved_to=".gemini"),
+        (
+            Folder(Holds.WORKTREES, "repo", ".gemini/worktrees"),
+            Folder(Holds.TEMP, "temp", "", "gemini-shell-*"),
+            Folder(Holds.LOGS, "home", "tmp", "*/logs/**"),
+            Folder(Holds.TRANSCRIPTS, "home", "tmp", "*/chats/**"),
+        ),
+        expires=True,
+        programs=("gemini",),
+        installed_as=("*/@google/gemini-cli/dist/index.js",),
+        plain_marker="GEMINI_CLI",
+        instructions=("GEMINI.md",),
+        hooks=Hooks(
+            "settings.json",
+            turn_event="AfterAgent",
+            second=1000,
+            notes=(
+                ("", "Gemini CLI runs hooks only in folders that you trust."),
+                (
+                    "--stop-leftovers",
+                    "Its commands carry no session id, so leftovers are shown, not stopped.",
+                ),
+            ),
+        ),
+    ),
+    Agent(
+        "opencode",
+        "opencode",
+        Home(".local/share/opencode", moved_by="XDG_DATA_HOME", moved_to="opencode"),
+        (Folder(Holds.WORKTREES, "home", "worktree", certain=False), Folder(Holds.LOGS, "home", "log")),
+        expires=True,
+        programs=("opencode", ".opencode"),
+        pid_variable="OPENCODE_PID",
+        project_settings=("opencode.json", "opencode.jsonc"),
+        hooks=Hooks(
+            "plugins/hygiene.js",
+            plugin="opencode.js",
+            home=Home(".config/opencode", moved_by="XDG_CONFIG_HOME", moved_to="opencode"),
+            notes=(("--gate", "`opencode run` exits before the gate can speak; an open opencode hears it."),),
+        ),
+    ),
+    Agent(
+        "cursor",
+        "Cursor",
+        Home(".cursor", moved_by="CURSOR_CONFIG_DIR", move_is_certain=False),
+        (
+            Folder(Holds.WORKTREES, "home", "worktrees", certain=False),
+            Folder(Holds.TRANSCRIPTS, "home", "projects", "*/agent-transcripts/**", certain=False),
+        ),
+        programs=("cursor-agent",),
+        installed_as=("*/cursor-agent/versions/*/node",),
+        node_title="agent",
+        plain_marker="CURSOR_AGENT",
+        instructions=(".cursorrules", ".cursor/rules/*"),
+    ),
+    Agent(
+        "conductor",
+        "Conductor",
+        Home("conductor"),
+        (Folder(Holds.WORKTREES, "home", "workspaces"),),
+        expires=True,
+        programs=("Conductor", "conductor"),
+        plain_marker="CONDUCTOR_WORKSPACE_PATH",
+    ),
+    Agent(
+        "copilot",
+        "Copilot CLI",
+        Home(".copilot", moved_by="COPILOT_HOME"),
+        (
+            Folder(Holds.LOGS, "home", "logs"),
+            Folder(Holds.TRANSCRIPTS, "home", "session-state"),
+            Folder(Holds.CACHE, "cache", "copilot"),
+        ),
+        programs=("copilot",),
+        instructions=(".github/copilot-instructions.md",),
+    ),
+    Agent("windsurf", "Windsurf", Home(".windsurf"), (Folder(Holds.WORKTREES, "home", "worktrees"),)),
+    Agent("grok", "Grok", Home(".grok"), (Folder(Holds.WORKTREES, "home", "worktrees"),)),
+    Agent(
+        "goose",
+        "Goose",
+        Home(".local/share/goose", moved_by="XDG_DATA_HOME", moved_to="goose"),
+        (Folder(Holds.LOGS, "state", "goose/logs"),),
+        programs=("goose",),
+    ),
+    Agent(
+        "aider",
+        "Aider",
+        Home(".aider"),
+        (Folder(Holds.CACHE, "repo", ".aider.tags.cache.v*"),),
+        programs=("aider",),
+    ),
+    Agent(
+        "factory",
+        "Factory",
+        Home(".factory"),
+        (Folder(Holds.TRANSCRIPTS, "home", "sessions", "*/*.jsonl", certain=False),),
+        programs=("droid",),
+    ),
+    Agent(
+        "cline",
+        "Cline",
+        Home(".cline"),
+        (Folder(Holds.WORKTREES, "home", "worktrees", certain=False),),
+        programs=("cline",),
+    ),
+    Agent(
+        "amp",
+        "Amp",
+        Home(".cache/amp"),
+        (Folder(Holds.LOGS, "home", "logs", certain=False),),
+        programs=("amp",),
+    ),
+    Agent(
+        "kiro",
+        "Kiro",
+        Home(".kiro"),
+        (Folder(Holds.TRANSCRIPTS, "home", "sessions", certain=False),),
+        programs=("kiro-cli",),
+    ),
+)
+
+AGENTS = {tool.key: tool for tool in _ENTRIES}
+HOOKS = {tool.key: tool.hooks for tool in _ENTRIES if tool.hooks}
+# Each variable that marks a child process, with the name of the tool that sets it.
+AGENT_MARKERS = {marker: tool.name for tool in _ENTRIES for marker in tool.markers}
+SESSION_VARIABLES = tuple(tool.session_variable for tool in _ENTRIES if tool.session_variable)
+PID_VARIABLES = tuple(tool.pid_variable for tool in _ENTRIES if tool.pid_variable)
+# Every variable that can move a tool's folders.
+AGENT_FOLDER_VARIABLES = tuple(
+    dict.fromkeys(name for tool in _ENTRIES for name in (tool.home.moved_by, tool.temp_moved_by) if name)
+)
+# Such as `.claude`, which a tool keeps in the home folder and in a project alike.
+AGENT_DOT_FOLDERS = tuple(tool.home.path for tool in _ENTRIES if tool.home.path == f".{tool.key}")
+# As globs. Most tools read AGENTS.md, so it comes first.
+INSTRUCTIONS = tuple(dict.fromkeys(("AGENTS.md", *(name for tool in _ENTRIES for name in tool.instructions))))
+INSTRUCTION_FILES = tuple(name for name in INSTRUCTIONS if name.endswith(".md"))
+PROJECT_SETTINGS = tuple(name for tool in _ENTRIES for name in tool.project_settings)
+PROJECT_RECORDS = tuple(tool.project_records for tool in _ENTRIES if tool.project_records)
+
+_NODE = ("node", "MainThread")
+_INTERPRETERS = (*_NODE, "bun", "deno", "python", "Python", "sh", "bash")
+
+
+def agent_of(name: str, command: Sequence[str], program: str) -> str:
+    """Return the tool that a process is, by its name, argv[0], program or script; else nothing."""
+    title = command[0] if command else ""
+    paths = [name, title, program]
+    if name.startswith(_INTERPRETERS):
+        paths += [word for word in command[1:] if not word.startswith("--")][:1]
+    names = {name_of(path).removesuffix(".js").removesuffix(".exe") for path in paths}
+    for tool in _ENTRIES:
+        if (
+            any(fnmatchcase(each, glob) for glob in tool.programs for each in names)
+            or any(fnmatchcase(path, glob) for glob in tool.installed_as for path in paths)
+            or (name in _NODE and title and name_of(title) == tool.node_title)
+        ):
+            return tool.name
+    return ""
