@@ -16,7 +16,7 @@ from driver import Driver
 from helpers import HYGIENE, age, write
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.demo import demo_files
+from hygiene_tui.features import demo
 from hygiene_tui.tui.app import Hygiene
 
 HOME = Path("/mnt/op")  # not under /home, which may hold the checkout
@@ -73,7 +73,7 @@ def build():
     os.environ.update(HOME=str(HOME), TMPDIR=str(HOME / "tmp"), PATH=path, USER="op")
     HOME.mkdir()
     os.chdir(HOME)
-    demo_files.build(str(HOME), unit=3_000_000)
+    demo.build(str(HOME), unit=3_000_000)
     room = os.statvfs(HOME)
     write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 92 * GB)
     age(HOME / "datasets", 90)
@@ -131,7 +131,7 @@ def main(folder):
         folder.mkdir(exist_ok=True)
         sys.exit(subprocess.run([*private, sys.executable, __file__, folder]).returncode)
     build()
-    with demo_files.server(str(HOME)):
+    with demo.server(str(HOME)):
         pictures = asyncio.run(take((160, 48), 34, LARGE)) | asyncio.run(take((80, 24), 6, SMALL))
         pictures["drill"] = animation(list(asyncio.run(take((80, 24), 6, DRILL)).values()))
     for name, picture in pictures.items():

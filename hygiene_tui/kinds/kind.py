@@ -32,7 +32,7 @@ class Kind(ABC, Generic[OwnFacts]):
     The engine asks every kind about every scan unit, for a scan and again just before an item goes.
     """
 
-    name: str  # also its folder, and `kind` in JSON
+    name: str  # also its module, and `kind` in JSON
 
     def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
         """Return the roots that it needs besides the declared ones. `discovers` is False under `--config`."""

@@ -1,15 +1,15 @@
-"""Every kind of candidate. To add one, add its folder and a line here."""
+"""Every kind of candidate. To add one, add its module and a line here."""
 
 from typing import Any
 
 from hygiene_tui.core.item import Item
 from hygiene_tui.kinds.caches.kind import Caches
 from hygiene_tui.kinds.clones.kind import Clones
-from hygiene_tui.kinds.containers.kind import Containers
+from hygiene_tui.kinds.containers import Containers
 from hygiene_tui.kinds.files.kind import Files
 from hygiene_tui.kinds.kind import Kind
 from hygiene_tui.kinds.shelves.kind import Shelves
-from hygiene_tui.kinds.worktrees.kind import Worktrees
+from hygiene_tui.kinds.worktrees import Worktrees
 
 # A kind sees the items of those above it: a temp folder takes on the objections of its worktrees.
 KINDS: tuple[Kind[Any], ...] = (

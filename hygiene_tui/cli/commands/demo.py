@@ -19,7 +19,7 @@ def command(config: str | None) -> None:
     Examples:
       hygiene demo
     """
-    from hygiene_tui.features.demo.demo_home import demo_scope
+    from hygiene_tui.features.demo import demo_scope
 
     with demo_scope(config) as scope:
         if output.has_terminal():

@@ -9,7 +9,6 @@ from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.features.status import documents, status_text
-from hygiene_tui.features.usage import usage_json
 
 
 @click.command(
@@ -70,7 +69,7 @@ def show_status(context: Context, output_format: str, file: str | None) -> None:
             snapshot = surveys.surveyed(context, snapshot, whole=True, seconds=surveys.TIME_LIMIT)
         output.warn(snapshot.warnings[known:])
     if output_format == "json":
-        output.print_json(documents.status(snapshot) | usage_json.fields(snapshot))
+        output.print_json(documents.status(snapshot))
     elif output_format == "prometheus":
         from hygiene_tui.features.status.metrics import export
 

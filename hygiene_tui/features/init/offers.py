@@ -11,7 +11,7 @@ from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.engine.discovery import likely_roots
 from hygiene_tui.features.handoff.project_file import FILE
 from hygiene_tui.features.init import manifests, templates
-from hygiene_tui.features.settings.edits import as_configured
+from hygiene_tui.features.settings import as_configured
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import read_places, shared_folders

@@ -5,12 +5,14 @@ from typing import Any
 
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.facts.usage import DiskFinding
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Objection
-from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.paths import PathSet, name_of, parent
 from hygiene_tui.core.report import Estimate, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.features.status.disk_text import changed_lately
+from hygiene_tui.features.usage.account import account, causes_on, outside_findings, survey_of
 
 Json = dict[str, Any]
 
@@ -48,6 +50,12 @@ def status(snapshot: Snapshot) -> Json:
         "containers": [_item(item) for item in found.items if item.kind == "containers"],
         "sessions": [_session(session) for session in snapshot.sessions],
         "warnings": snapshot.warnings,
+        "outside": [_finding(finding) for finding in outside_findings(snapshot)],
+        "usage": [_usage(snapshot, volume) for volume in snapshot.volumes],
+        "stopped_writers": [
+            {"path": it.path, "size_bytes": it.size, "last_grew": it.last_grew, "process": it.writer}
+            for it in snapshot.stopped_writers
+        ],
     }
 
 
@@ -188,4 +196,37 @@ def _session(it: Session) -> Json:
         if it.left
         else [],
         "processes": [{"pid": each.id.pid, "name": each.name, "depth": each.depth} for each in it.members],
+    }
+
+
+def _usage(snapshot: Snapshot, volume: Volume) -> Json:
+    survey = survey_of(snapshot, volume)
+    return {
+        "mount": volume.mount,
+        "in_memory": volume.in_memory,
+        "parts": [
+            {"category": it.category, "path": it.path or None, "size_bytes": it.size}
+            for it in account(snapshot, volume)
+        ],
+        "causes": [_finding(finding) for finding in causes_on(snapshot, volume)],
+        "looked": survey and survey.time,
+        "partial": survey and bool(survey.timed_out or survey.unreadable or survey.private),
+    }
+
+
+def _finding(finding: DiskFinding) -> Json:
+    """Return the finding as JSON. A group's `path` is its folder, so that every path exists."""
+    it = finding.branch
+    return {
+        "path": parent(it.path) if it.is_group else it.path,
+        "size_bytes": it.size,
+        "files": it.files,
+        "entries": it.entries,
+        "pattern": name_of(it.path) if it.is_group else None,
+        "match": it.glob or None,
+        "count": it.members or None,
+        "growth": {"bytes": it.grown, "seconds": finding.seen - it.earlier[0][0]} if it.earlier else None,
+        "last_activity": it.newest or None,
+        "in_roots": it.is_in_root,
+        "mount": finding.mount,
     }

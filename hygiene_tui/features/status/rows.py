@@ -150,12 +150,6 @@ def idle(newest: float, now: float) -> str:
     return "future" if newest - now > CLOCK_SKEW else "now" if now - newest < 10 else words.span(now - newest)
 
 
-def expiry(task: Task, now: float) -> str:
-    if task.expires is None:
-        return "-"
-    return "expired" if task.expires <= now else words.span(task.expires - now)
-
-
 def users(task: Task) -> str:
     return words.some([f"{use.name} {use.pid}" for use in task.users], 2)
 

@@ -1,16 +1,21 @@
 """A snapshot as the lines of `hygiene status`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from hygiene_tui.core import words
+from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.item import bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.features.status import disk_text, rows
+from hygiene_tui.core.snapshot import Snapshot, Task
+from hygiene_tui.features.status import columns, disk_text, rows
+from hygiene_tui.features.status.columns import TextColumn
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import survey_of
 
 _MOST_ROWS = 15
+T = TypeVar("T")
 
 
 def _section(title: str, header: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -19,6 +24,47 @@ def _section(title: str, header: Sequence[str], align: str, rows: Sequence[Seque
         yield from words.table([header, *rows[:_MOST_ROWS]], align)
     if len(rows) > _MOST_ROWS:
         yield f"  and {len(rows) - _MOST_ROWS:,} more; --json lists them all"
+
+
+def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) -> Iterator[str]:
+    align = "".join(">" if column.right else "<" for column in shown)
+    cells = [[column.cell(row, now) for column in shown] for row in found]
+    return _section(title, [column.title for column in shown], align, cells)
+
+
+def _owned(snapshot: Snapshot, home: str) -> Iterator[str]:
+    """Yield the tables of tasks, worktrees and sessions."""
+
+    def about_task(task: Task, now: float) -> str:
+        users = f"(in use: {rows.users(task)})" if task.users else ""
+        return "  ".join(filter(None, (rows.task_name(task, home), task.risk.upper(), users, task.problem)))
+
+    def about_session(session: Session, now: float) -> str:
+        return rows.tilde(session.folder, home) + (
+            f": {rows.session_advice(session)}" if session.left else ""
+        )
+
+    yield from _table(
+        "Tasks",
+        sorted(snapshot.found.tasks, key=lambda task: -task.size),
+        snapshot.now,
+        *(columns.SIZE, columns.SCRATCH, columns.IDLE, columns.EXPIRES),
+        TextColumn("PATH", about_task),
+    )
+    yield from _table(
+        "Worktrees",
+        sorted(snapshot.found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size)),
+        snapshot.now,
+        *(columns.VERDICT, columns.SIZE, columns.BRANCH, columns.COMMITS),
+        TextColumn("PATH AND REASON", lambda tree, _: f"{rows.tilde(tree.path, home)}: {tree.reason}"),
+    )
+    yield from _table(
+        "Sessions",
+        [replace(session, name=session.name[:30]) for session in snapshot.sessions],
+        snapshot.now,
+        *(columns.STATE, columns.WHAT, columns.AGE, columns.PROCS, columns.MEMORY, columns.PORTS),
+        TextColumn("WHERE", about_session),
+    )
 
 
 def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
@@ -53,55 +99,7 @@ def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     yield from _section(
         "Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately
     )
-    tasks = [
-        (
-            size(it.size),
-            size(it.scratch),
-            rows.idle(it.newest, now),
-            rows.expiry(it, now),
-            "  ".join(
-                filter(
-                    None,
-                    (
-                        rows.task_name(it, home),
-                        it.risk.upper(),
-                        f"(in use: {rows.users(it)})" if it.users else "",
-                        it.problem,
-                    ),
-                )
-            ),
-        )
-        for it in sorted(found.tasks, key=lambda task: -task.size)
-    ]
-    yield from _section("Tasks", ("SIZE", "SCRATCH", "IDLE", "EXPIRES", "PATH"), ">>>><", tasks)
-    worktrees = [
-        (
-            it.verdict,
-            size(it.size),
-            it.git.branch_label,
-            it.git.standing,
-            f"{rows.tilde(it.path, home)}: {it.reason}",
-        )
-        for it in sorted(found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size))
-    ]
-    yield from _section(
-        "Worktrees", ("VERDICT", "SIZE", "BRANCH", "STANDING", "PATH AND REASON"), "<><<<", worktrees
-    )
-    sessions = [
-        (
-            it.state,
-            it.name[:30],
-            words.span(now - it.started),
-            str(len(it.members)),
-            size(it.memory),
-            rows.ports(it),
-            rows.tilde(it.folder, home) + (f": {rows.session_advice(it)}" if it.left else ""),
-        )
-        for it in snapshot.sessions
-    ]
-    yield from _section(
-        "Sessions", ("STATE", "WHAT", "AGE", "PROCS", "MEMORY", "PORTS", "WHERE"), "<<>>><<", sessions
-    )
+    yield from _owned(snapshot, home)
     sums = bytes_by_verdict(found.items)
     if not snapshot.roots:
         yield from ("", "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them.")

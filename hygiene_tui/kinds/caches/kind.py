@@ -38,20 +38,20 @@ class Caches(Kind[CacheFacts]):
         cache = CACHES.get(root.preset) if root.kind is RootKind.CACHE else None
         if not cache:
             return None
-        from hygiene_tui.kinds.caches import locate, pnpm  # here, to keep start-up light
+        from hygiene_tui.kinds.caches import locate
 
         if not (folder := locate.read_folder(cache, root.path, request.places)):
             return None
         if cache.children and f"{name_of(path)}/" not in set(folder.names) - set(folder.strangers):
             return None
-        by_tool = cache.command and not (cache is PNPM and pnpm.is_superseded(path, folder.names))
+        by_tool = cache.command and not (cache is PNPM and locate.is_superseded(path, folder.names))
         program = cache.command[0] if by_tool else ""
         return CacheFacts(
             cache=cache,
             strangers=() if cache.children else folder.strangers,
             program=program,
             program_is_missing=bool(program) and not shutil.which(program),
-            stays=pnpm.bytes_never_pruned(path) if cache is PNPM and by_tool else 0,
+            stays=locate.bytes_never_pruned(path) if cache is PNPM and by_tool else 0,
         )
 
     def judge(self, unit: IndexedUnit, own: CacheFacts | None, earlier: Sequence[Item]) -> Iterable[Item]:

@@ -1,20 +1,22 @@
-"""Find the caches that exist, and check that each folder holds what its tool makes. No tool is run."""
+"""Find the caches that exist, and read what each holds. No tool is run."""
 
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.core.config.values import Places
-from hygiene_tui.core.paths import join, parent
+from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.tools.ecosystem import Cache
 from hygiene_tui.core.tools.node import BUN
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.system import host
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.places import shared_folders
+from hygiene_tui.system.walk.recognise import listing
+from hygiene_tui.system.walk.tally import BLOCK
 
 TRASH_GLOB = ".hygiene-trash-*"
 _OF_NO_TOOL = r"\.DS_Store|\.hygiene-.*"
@@ -103,3 +105,26 @@ def _strangers(cache: Cache, names: list[str]) -> tuple[str, ...]:
 
 def _shows_signs(cache: Cache, path: str) -> bool:
     return any(next(glob.iglob(pattern, root_dir=path), None) for pattern in cache.signs)
+
+
+def is_superseded(store: str, siblings: Sequence[str]) -> bool:
+    """Whether a newer pnpm has begun a store beside it. That pnpm would prune nothing here.
+
+    One with `links` never counts: a project that we cannot see may run from it.
+    """
+    versions = {int(name[1:-1]): name[:-1] for name in siblings if name[1:-1].isdecimal()}
+    return bool(versions) and name_of(store) != versions[max(versions)] and not listing(join(store, "links"))
+
+
+def bytes_never_pruned(store: str) -> int:
+    """Return the size of a pnpm store's folders, index and `links`, which `pnpm store prune` may keep."""
+    blocks: dict[int, int] = {}
+    packages = join(store, "files")
+    for folder, folders, files in os.walk(store):
+        for name in (".", *folders, *files):
+            with suppress(OSError):
+                info = os.lstat(join(folder, name))
+                blocks[info.st_ino] = info.st_blocks
+        if folder == packages:
+            folders.clear()
+    return sum(blocks.values()) * BLOCK

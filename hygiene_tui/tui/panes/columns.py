@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Holding
@@ -11,7 +13,8 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of, relative
 from hygiene_tui.core.snapshot import Task, Worktree
-from hygiene_tui.features.status import rows
+from hygiene_tui.features.status import columns, rows
+from hygiene_tui.features.status.columns import TextColumn
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.view_model import ViewState, frees_if_less, section_of
@@ -20,6 +23,23 @@ from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _BAR, _SHORT_PATH = 10, 24
+T = TypeVar("T")
+
+
+def _shared(
+    view: ViewState,
+    column: TextColumn[T],
+    width: int,
+    tone: str | Callable[[str], str] = PLAIN,
+    drop: int = 0,
+) -> Column[T]:
+    """Return a column of `status` with a width and a tone, which may depend on what a cell says."""
+
+    def cell(row: T) -> Line:
+        said = column.cell(row, view.now)
+        return [(said, DIM if said == "-" else tone if isinstance(tone, str) else tone(said))]
+
+    return Column(column.title, width, cell, right=column.right, drop=drop)
 
 
 def _size_cell(count: int | None, tone: str = PLAIN) -> Line:
@@ -94,9 +114,6 @@ def tasks(view: ViewState) -> TableLayout[Task]:
             return [("last known", DIM)]
         return [("unreadable", WARN)] if task.problem else [(rows.users(task), ACCENT)]
 
-    def expiry(task: Task) -> Line:
-        return [(said := rows.expiry(task, view.now), PLAIN if said == "expired" else DIM)]
-
     def empty() -> str:
         if not view.snapshot.roots:
             return _while_scanning(
@@ -110,10 +127,10 @@ def tasks(view: ViewState) -> TableLayout[Task]:
             Column("ROOT", 12, root_name, grow=1, drop=6),
             Column("SIZE", 8, size, right=True),
             Column("", _BAR, mix, drop=5),
-            Column("SCRATCH", 8, lambda task: _size_cell(task.scratch, ACCENT), right=True),
+            _shared(view, columns.SCRATCH, 8, ACCENT),
             Column("GROWTH", 8, growth, right=True, drop=2),
-            Column("IDLE", 6, lambda task: [(rows.idle(task.newest, view.now), PLAIN)], right=True),
-            Column("EXPIRES", 7, expiry, right=True, drop=3),
+            _shared(view, columns.IDLE, 6),
+            _shared(view, columns.EXPIRES, 7, lambda said: PLAIN if said == "expired" else DIM, drop=3),
             Column("IN USE", 9, user, grow=1, drop=1),
         ),
         key=lambda task: f"{task.path}\0{task.scan_unit.loose}\0{task.scan_unit.root.pattern}",
@@ -136,10 +153,8 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     def items(tree: Worktree) -> list[Item]:
         return [view.model.by_path[tree.path]] if tree.path in view.model.by_path else []
 
-    def standing(tree: Worktree) -> Line:
-        state = tree.git.standing
-        ahead = f" {tree.git.unpushed:,}" if state is Standing.UNPUSHED and tree.git.unpushed else ""
-        return [(state + ahead, OK if state is Standing.MERGED else PLAIN if ahead else DIM)]
+    def commits_tone(said: str) -> str:
+        return PLAIN if " " in said else OK if said == Standing.MERGED else DIM
 
     def has_standing(wanted: Standing) -> Callable[[Worktree], bool]:
         return lambda tree: tree.git.standing is wanted
@@ -150,13 +165,13 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     return TableLayout(
         (
             Column("", 3, lambda tree: _checkbox(view, items(tree))),
-            Column("VERDICT", 7, lambda tree: [text.word(tree.verdict)]),
+            _shared(view, columns.VERDICT, 7, text.tone_of),
             Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=3),
-            Column("BRANCH", 16, lambda tree: [(tree.git.branch_label, PLAIN)], grow=1, path=True),
-            Column("COMMITS", 11, standing),
+            replace(_shared(view, columns.BRANCH, 16), grow=1, path=True),
+            _shared(view, columns.COMMITS, 11, commits_tone),
             Column("DIRTY", 8, changes),
             Column("IDLE", 11, idle, right=True, drop=2),
-            Column("SIZE", 8, lambda tree: _size_cell(tree.size, STRONG), right=True),
+            _shared(view, columns.SIZE, 8, STRONG),
             Column(
                 "FREES",
                 8,
@@ -250,14 +265,14 @@ def sessions(view: ViewState) -> TableLayout[Session]:
     return TableLayout(
         (
             Column("STATE", 9, state),
-            Column("WHAT", 12, lambda it: [(it.name, PLAIN)], grow=1),
+            replace(_shared(view, columns.WHAT, 12), grow=1),
             Column("FOLDER", 11, lambda it: [(name_of(view.short(it.folder)), DIM)], grow=2, path=True),
-            Column("AGE", 6, lambda it: [(words.span(view.now - it.started), DIM)], right=True),
-            Column("PROCS", 5, lambda it: [(str(len(it.members)), DIM)], right=True, drop=5),
+            _shared(view, columns.AGE, 6, DIM),
+            _shared(view, columns.PROCS, 5, DIM, drop=5),
             Column("CPU", 4, lambda it: [(f"{it.cpu:.0f}%", PLAIN)], right=True, drop=1),
-            Column("MEMORY", 8, lambda it: _size_cell(it.memory), right=True, drop=3),
+            _shared(view, columns.MEMORY, 8, drop=3),
             Column("WRITING", 10, writing, right=True, drop=4),
-            Column("PORTS", 6, lambda it: [(rows.ports(it), ACCENT)], drop=2),
+            _shared(view, columns.PORTS, 6, ACCENT, drop=2),
         ),
         key=lambda it: it.key,
         empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",

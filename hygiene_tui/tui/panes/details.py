@@ -11,10 +11,10 @@ from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.status import disk_text, rows
+from hygiene_tui.features.status import columns, disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
-from hygiene_tui.kinds.worktrees.kind import describe_git
+from hygiene_tui.kinds.worktrees import describe_git
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.view_model import ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
@@ -74,7 +74,9 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
             [
                 *mix,
                 (
-                    f"expires in {rows.expiry(task, view.now)}" if (task.expires or 0) > view.now else "",
+                    f"expires in {columns.EXPIRES.cell(task, view.now)}"
+                    if (task.expires or 0) > view.now
+                    else "",
                     DIM,
                 ),
                 *why,

@@ -1,12 +1,14 @@
 """The main screen's layout, and drawing the view on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.widgets import Tab, Tabs
 
 from hygiene_tui.core import words
 from hygiene_tui.core.objection import Verdict
@@ -21,10 +23,30 @@ from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
 
+
+class PaneTabs(Tabs, can_focus=False):
+    def __init__(self, pane: Pane, chosen: Callable[[Pane], None]) -> None:
+        self._by_pane = {each: Tab("", id=f"tab-{each}") for each in Pane}
+        super().__init__(*self._by_pane.values(), active=f"tab-{pane}")
+        self._pane, self._chosen = pane, chosen
+
+    def relabel(self, pane: Pane, counts: Mapping[Pane, str]) -> None:
+        for number, (each, tab) in enumerate(self._by_pane.items(), start=1):
+            label = f"{number} {each.title()} {counts[each]}"
+            if label != tab.label_text:
+                tab.label = Content(label)
+        self._pane = pane
+        if self.is_mounted:
+            self.active = f"tab-{pane}"
+
+    def on_tabs_tab_activated(self) -> None:
+        if self.active != f"tab-{self._pane}":
+            self._chosen(Pane(self.active.removeprefix("tab-")))
+
+
 if TYPE_CHECKING:
     from textual.widgets import Input
 
-    from hygiene_tui.tui.panes.tabs import PaneTabs
 
 _ROOMY_WIDTH, _ROOMY_HEIGHT = 130, 38
 _COLUMNS: dict[Pane, Callable[[ViewState], TableLayout[Any]]] = {
@@ -220,8 +242,6 @@ class Panes(HintedScreen[None]):
     def _show_tabs(self) -> None:
         """They are built after the first frame, and only for a small terminal: start-up is timed."""
         if not self._tabs and self.has_class("single"):
-            from hygiene_tui.tui.panes.tabs import PaneTabs
-
             self._tabs = PaneTabs(self.pane, self.action_pane)
             self.query_one("#tabs").mount(self._tabs)
         self._redraw()

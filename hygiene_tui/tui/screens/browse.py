@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import PathSet, name_of, parent, within
-from hygiene_tui.features.browse.listing import FolderEntry, browse
+from hygiene_tui.features.browse import FolderEntry, browse
 from hygiene_tui.features.status import rows
 from hygiene_tui.tui.keys import ACTIONS
 from hygiene_tui.tui.parts import AppParts

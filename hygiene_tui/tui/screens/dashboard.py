@@ -184,7 +184,7 @@ class Dashboard(Panes):
         self.action_delete(to_green=True)
 
     def action_protect(self) -> None:
-        from hygiene_tui.features.settings import edits
+        from hygiene_tui.features import settings
 
         paths = [item.path for item in self.cursor.items] or [self.cursor.path]
         name = self.view.short(paths[0]) if len(paths) == 1 else words.count(len(paths), "item")
@@ -197,7 +197,7 @@ class Dashboard(Panes):
             )
             self._parts.monitor.changed(paths)
 
-        self._background.run(lambda: edits.toggle_protection(self._parts.context, paths), done)
+        self._background.run(lambda: settings.toggle_protection(self._parts.context, paths), done)
 
     def action_log(self) -> None:
         from hygiene_tui.tui.screens.log import PastPurges
@@ -261,7 +261,7 @@ class Dashboard(Panes):
         Handoffs(self._parts).open(self.cursor.path)
 
     def action_audit(self) -> None:
-        from hygiene_tui.tui.screens.audit import show_audit
+        from hygiene_tui.tui.screens.pages import show_audit
 
         show_audit(self._parts)
 
@@ -301,6 +301,6 @@ class Dashboard(Panes):
 
     def action_help(self) -> None:
         from hygiene_tui.tui.screens.dialogs import Page
-        from hygiene_tui.tui.screens.help import help_lines
+        from hygiene_tui.tui.screens.pages import help_lines
 
         self.app.push_screen(Page("Help", help_lines(self.cursor)))

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Input, RadioButton, RadioSet
 
 from hygiene_tui.core.config.values import DECLARABLE, RootKind
-from hygiene_tui.features.settings import edits
+from hygiene_tui.features import settings
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
@@ -52,7 +52,7 @@ class AddRoot(Dialog[str]):
         event.stop()
         kind = DECLARABLE[self._kinds.pressed_index]
         self._parts.background.run(
-            lambda: edits.add_root(self._parts.context, event.value, kind), self._saved, self._refused
+            lambda: settings.add_root(self._parts.context, event.value, kind), self._saved, self._refused
         )
 
     def _saved(self, path: str) -> None:

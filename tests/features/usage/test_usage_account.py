@@ -33,8 +33,8 @@ from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.engine import surveys
 from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scan import scan
+from hygiene_tui.features.status import documents
 from hygiene_tui.features.status.disk_text import alert_message
-from hygiene_tui.features.usage import usage_json
 from hygiene_tui.features.usage.account import account
 from hygiene_tui.system import host
 from hygiene_tui.system.survey import idle_helper
@@ -46,7 +46,7 @@ def surveyed(seconds=60, **options):
 
 
 def outside(snapshot):
-    return usage_json.fields(snapshot)["outside"]
+    return documents.status(snapshot)["outside"]
 
 
 def leak(folder, count, size=8192):
@@ -113,7 +113,7 @@ def test_look_alikes_in_a_tools_folder_are_one_finding_with_advice(home):
     leak(home / ".claude/native", 2500, 4096)
     write(home / ".claude/native/README.md")
     snapshot = surveyed()
-    first = usage_json.fields(snapshot)["usage"][0]["causes"][0]
+    first = documents.status(snapshot)["usage"][0]["causes"][0]
     assert (first["path"], first["pattern"]) == (str(home / ".claude/native"), ".<hex>-00000000.so")
     assert (first["count"], first["size_bytes"], first["in_roots"]) == (2500, 2500 * 4096, True)
     message = alert_message(snapshot, "host")
@@ -204,7 +204,7 @@ def test_a_look_that_runs_out_of_time_says_so_and_spares_the_remembered_one(home
     surveyed()
     hurried = surveyed(seconds=1e-9)
     assert "The look was partial: the time ran out." in alert_message(hurried, "host")
-    assert usage_json.fields(hurried)["usage"][0]["partial"]
+    assert documents.status(hurried)["usage"][0]["partial"]
     configure(ROOMY)
     assert [it["path"] for it in outside(surveyed())] == [str(file)]
     file.unlink()

@@ -1,14 +1,21 @@
-"""Build and remove the demo's folders."""
+"""`hygiene demo`: a made-up home folder with real files, repositories and a process."""
 
 import os
 import shutil
+import signal
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from hygiene_tui.core.units import DAY
+from hygiene_tui.actions.own_files import remove_own_folder
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.units import DAY, GB
+from hygiene_tui.engine.scope import Scope, read_scope
 from hygiene_tui.system.git import launch
 
 CONFIG = ".config/hygiene/config.toml"
@@ -68,6 +75,21 @@ _WORKTREES = (
     ("dark-mode", 16, 760, "secrets"),
     ("coupon-codes", 2, 1100, ""),
     ("gift-cards", 3, 900, "merged"),
+)
+# Any other variable could lead a preset or a cache out of the demo.
+_KEPT = (
+    "PATH",
+    "TERM",
+    "TMUX",
+    "COLOR",
+    "NO_COLOR",
+    "TEXTUAL",
+    "COLUMNS",
+    "LINES",
+    "LANG",
+    "LC_",
+    "TZ",
+    "PYTHON",
 )
 
 
@@ -167,3 +189,40 @@ def _repository(code: Path, unit: int) -> None:
     _allocate(second / "node_modules/react/index.js", 1250 * unit)
     _backdate(second, 5)
     _backdate(main, 2)
+
+
+@contextmanager
+def demo_scope(config_file: str | None) -> Iterator[Scope]:
+    """Build a home folder, and yield a scope that reaches nothing else. It is removed afterwards."""
+    thresholds = read_scope((), config_file).config if config_file else None
+    environment = dict(os.environ)
+    endings = {
+        each: signal.signal(each, lambda number, _: sys.exit(128 + number))
+        for each in (signal.SIGTERM, signal.SIGHUP)
+    }
+    home = os.path.realpath(tempfile.mkdtemp(prefix="hygiene-demo-"))
+    try:
+        os.environ.clear()
+        os.environ.update({name: value for name, value in environment.items() if name.startswith(_KEPT)})
+        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp")
+        room = os.statvfs(home)
+        try:
+            # Someone whose disk is nearly full gets a smaller demo.
+            build(home, unit=10_000 if room.f_bavail * room.f_frsize > 5 * GB else 100)
+        except OSError as error:
+            raise HygieneError(
+                f"cannot build the demo in {home}: {cause(error)}; set TMPDIR to a disk with room"
+            ) from None
+        scope = read_scope()
+        if thresholds:
+            scope = replace(
+                scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)
+            )
+        with server(home):
+            yield replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
+    finally:
+        remove_own_folder(home)
+        os.environ.clear()
+        os.environ.update(environment)
+        for number, handler in endings.items():
+            signal.signal(number, handler)

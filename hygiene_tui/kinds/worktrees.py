@@ -1,20 +1,31 @@
-"""The verdicts for linked worktrees."""
+"""Linked worktrees as a kind. Git removes them, and their branches stay."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Origin, RootKind
-from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
+from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.steps import RemoveTree, RemoveWorktree, Step
+from hygiene_tui.kinds.kind import Kind, ReadRequest
+from hygiene_tui.system.git import git_files
 
 KIND = "worktrees"
 _MAIN_CHECKOUT = review(NOT_OWNED, "the main checkout of a bare repository, so it goes only if you mark it")
+_STANDINGS = {
+    Standing.MERGED: "merged: the default branch has its work",
+    Standing.UNCHANGED: "unchanged: it has no commit of its own",
+    Standing.PUSHED: "pushed: a remote has its commits",
+    Standing.UNPUSHED: "unpushed: no remote has all its commits",
+    Standing.UNKNOWN: "",
+}
 
 
 def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Iterator[Item]:
@@ -74,3 +85,34 @@ def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
     if folder.path == unit.root.path and unit.root.origin is not Origin.FOUND:
         yield review("is-root", "it is the root itself")
     yield from unit.of_scratch_inside(folder)
+
+
+class Worktrees(Kind[frozenset[str]]):
+    name = KIND
+
+    def read(self, request: ReadRequest) -> frozenset[str]:
+        """Return the worktrees that a bare repository has in place of a main checkout."""
+        return frozenset(
+            path
+            for path, git in request.walked.git.items()
+            if git.linked and git_files.is_bare_default(git.common_dir, git.branch)
+        )
+
+    def judge(self, unit: IndexedUnit, own: frozenset[str] | None, earlier: Sequence[Item]) -> Iterable[Item]:
+        return judge_worktrees(unit, own or frozenset())
+
+    def steps(self, item: Item) -> Sequence[Step]:
+        return [RemoveWorktree(RemoveTree.of(item), item.worktrees[0].common_dir)]
+
+    def describe(self, item: Item) -> Iterable[tuple[str, str]]:
+        return describe_git(item.worktrees[0])
+
+
+def describe_git(git: GitState) -> Iterator[tuple[str, str]]:
+    """Yield labels and values for a checkout. A value is empty when there is nothing to say."""
+    yield "Repo", git.repository
+    yield "Branch", git.branch_label + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
+    yield "Standing", _STANDINGS[git.standing]
+    yield "Changes", "" if git.error else changes(git) or "none"
+    yield "Dirty", ", ".join(git.dirty_files) + (", …" if len(git.dirty_files) == MOST_DIRTY_FILES else "")
+    yield "Unpushed", words.count(git.unpushed, "commit") if git.unpushed else ""

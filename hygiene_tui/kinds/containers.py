@@ -1,17 +1,23 @@
-"""The verdicts for a container engine's images, build cache and volumes."""
+"""A container engine's images, build cache and volumes as a kind. No folder is walked for them."""
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Config, Origin, Places, Root, RootKind
 from hygiene_tui.core.facts.containers import EngineObject, ObjectType
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, review
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.steps import RemoveBuildCache, RemoveImage, Step
+from hygiene_tui.kinds.kind import Kind, ReadRequest
+from hygiene_tui.store.history import times_file
 
 KIND = "containers"
 _ON_THIS_MACHINE = re.compile(r"(?:(?:[\w.-]+\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(?::\d+)?/")
+_ROOT = Root("containers", RootKind.SERVICE, Origin.TOOL, preset="containers")
 
 
 def can_be_pulled(tags: Iterable[str], sources: Iterable[str]) -> bool:
@@ -79,3 +85,47 @@ def judge_object(unit: IndexedUnit, each: EngineObject, newest: float, disk: str
         names=each.names,
         crowd="build cache" if each.type is ObjectType.BUILD_CACHE else "",
     )
+
+
+@dataclass(frozen=True, slots=True)
+class EngineFacts:
+    objects: Sequence[EngineObject]
+    last_seen_in_use: Mapping[str, float]
+    disk: str  # empty when its storage is not on this machine
+
+
+class Containers(Kind[EngineFacts]):
+    name = KIND
+
+    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+        return [_ROOT] if config.containers else []
+
+    def read(self, request: ReadRequest) -> EngineFacts | None:
+        if request.walked.scan_unit.root != _ROOT:
+            return None
+        from hygiene_tui.system.containers import container_engine
+
+        # Sizing volumes and build cache is slow, and says nothing about an image.
+        only_an_image = (request.only or "").startswith(f"{ObjectType.IMAGE}:")
+        objects = container_engine.read_objects(sizes=not only_an_image)
+        seen = times_file(request.places.state, "images").try_update(
+            lambda before: last_seen_in_use(objects, before, request.now)
+        )
+        folder = container_engine.storage_folder()
+        return EngineFacts(objects, seen, request.mounts.filesystem(folder).path if folder else "")
+
+    def judge(self, unit: IndexedUnit, own: EngineFacts | None, earlier: Sequence[Item]) -> Iterable[Item]:
+        if own:
+            for each in own.objects:
+                yield judge_object(unit, each, each.last_used or own.last_seen_in_use[each.path], own.disk)
+
+    def steps(self, item: Item) -> Sequence[Step]:
+        object_type, _, identifier = item.path.partition(":")
+        if object_type == ObjectType.IMAGE:
+            return [RemoveImage(name) for name in item.names or (identifier,)]
+        if object_type == ObjectType.BUILD_CACHE:
+            return [RemoveBuildCache(identifier)]
+        raise ValueError(f"a {object_type} is never removed")
+
+    def describe(self, item: Item) -> Iterable[tuple[str, str]]:
+        return [("Tags", ", ".join(item.names))]

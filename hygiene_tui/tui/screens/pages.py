@@ -1,9 +1,13 @@
-"""The help page."""
+"""The pages that only tell: the help and the audit."""
 
 from collections.abc import Iterator
 
+from hygiene_tui.features.audit import audit_text, gather
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens.dialogs import WaitingPage
+from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _MOVING = (
@@ -33,3 +37,13 @@ def help_lines(cursor: Cursor) -> Iterator[Line]:
     for title, pairs in (("Move", _MOVING), ("Signs", _SIGNS)):
         yield from ([], [(title, STRONG)])
         yield from ([(f"  {sign:<9}", ACCENT), (meaning, PLAIN)] for sign, meaning in pairs)
+
+
+def show_audit(parts: AppParts) -> None:
+    page, context = WaitingPage("Audit"), parts.context
+    parts.app.push_screen(page)
+    parts.background.run(
+        lambda: list(audit_text.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
+        lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.result_line, lines[1:])]),
+        page.fail,
+    )

@@ -1,1 +1,0 @@
-"""Drilling down by size."""

@@ -1,1 +1,0 @@
-"""Roots and protection, changed from the dashboard."""
