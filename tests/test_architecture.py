@@ -1,7 +1,8 @@
-"""The claims of docs/architecture.md that import-linter cannot hold."""
+"""The claims of docs/reference/architecture.md that import-linter cannot hold."""
 
 import ast
 import pkgutil
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,21 +11,69 @@ import pytest
 import hygiene_tui
 from helpers import items, purge
 from hygiene_tui import kinds
+from hygiene_tui.core.tools.agents import AGENT_MARKERS
 from hygiene_tui.kinds.files.kind import Files
 from hygiene_tui.kinds.table import KINDS, kind_of
 
 SOURCE = Path(hygiene_tui.__file__).parent
-DELETING = {"unlink", "rmdir", "rmtree", "removedirs", "ftruncate", "truncate"}
-SIGNALLING = {"kill", "killpg", "terminate", "send_signal", "pidfd_send_signal"}
+DELETING = {"unlink", "rmdir", "rmtree", "removedirs", "ftruncate", "truncate", "os.remove"}
+REPLACING = {"os.rename", "os.renames", "os.replace", "shutil.move", "write_text"}
+SIGNALLING = {"kill", "killpg", "terminate", "send_signal", "pidfd_send_signal", "suspend"}
 
 
-def files_that_use(attributes):
-    return {
-        str(path.relative_to(SOURCE))
-        for path in SOURCE.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Attribute) and node.attr in attributes
+def names_in(source):
+    """Every attribute and imported name, both bare and with its module: `remove` and `os.remove`."""
+    nodes = list(ast.walk(ast.parse(source)))
+    modules = {
+        each.asname: each.name for node in nodes if isinstance(node, ast.Import) for each in node.names
     }
+    for node in nodes:
+        match node:
+            case ast.ImportFrom(module=module) if not module.startswith("hygiene_tui"):
+                yield from (name for each in node.names for name in (each.name, f"{module}.{each.name}"))
+            case (
+                ast.Attribute(value=owner, attr=name)
+                | ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(value=name), *_])
+            ):
+                owner = getattr(owner, "id", "")
+                yield from (name, f"{modules.get(owner, owner)}.{name}")
+
+
+NAMES = {str(path.relative_to(SOURCE)): set(names_in(path.read_text())) for path in SOURCE.rglob("*.py")}
+
+
+def files_that_use(names):
+    return {path for path, used in NAMES.items() if used & names}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "os.remove(path)",
+        "from os import remove as drop",
+        "import os as system; system.remove(path)",
+        "from shutil import rmtree",
+        "Path(path).unlink()",
+        "getattr(os, 'remove')(path)",
+    ],
+)
+def test_a_deletion_is_seen_however_it_is_spelt(source):
+    assert DELETING.intersection(names_in(source))
+
+
+def test_only_actions_and_the_store_replace_a_file():
+    assert {path for path in files_that_use(REPLACING) if not path.startswith(("actions/", "store/"))} == {
+        "features/demo.py"  # in the folder that it has just made
+    }
+
+
+def test_only_the_catalogue_names_an_agent_tools_variables():
+    variables = re.compile(
+        "|".join(rf"\b{name}\b" for name in (*AGENT_MARKERS, "CLAUDE_CONFIG_DIR", "CODEX_HOME"))
+    )
+    assert [path for path in NAMES if variables.search((SOURCE / path).read_text())] == [
+        "core/tools/agents.py"
+    ]
 
 
 def test_only_actions_deletes_apart_from_the_stores_own_files():
@@ -40,9 +89,9 @@ def test_one_file_asks_which_platform_this_is():
     assert files_that_use({"platform"}) == {"system/host.py"}
 
 
-def test_every_kind_has_a_folder_of_its_name():
-    folders = {module.name for module in pkgutil.iter_modules(kinds.__path__) if module.ispkg}
-    assert {kind.name for kind in KINDS} == folders
+def test_every_kind_has_a_module_of_its_name():
+    modules = {module.name for module in pkgutil.iter_modules(kinds.__path__)}
+    assert {kind.name for kind in KINDS} == modules - {"kind", "table"}
 
 
 def test_an_unknown_kind_or_step_raises_and_deletes_nothing(root, monkeypatch):
