@@ -1,5 +1,6 @@
 """The one path for every deletion. The caller has judged the item again a moment ago."""
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -9,16 +10,14 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
-from hygiene_tui.actions import programs
-from hygiene_tui.actions.empty_log import empty_log
-from hygiene_tui.actions.move_worktree import is_movable, move_worktree, repair_record
+from hygiene_tui.actions import programs, trash
 from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
-from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, remove_subtrees
+from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, parent_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
-from hygiene_tui.actions.saver import ItemSaver
 from hygiene_tui.actions.shelving import save
-from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep, planned_leftover, rename_back, set_mtime
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.actions.shelving.saver import ItemSaver
+from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import name_of, parent
@@ -38,7 +37,6 @@ from hygiene_tui.core.steps import (
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.store.shelves import read_shelf, shelves_folder
 from hygiene_tui.system.containers.container_engine import connection
-from hygiene_tui.system.descriptors import open_exactly
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
@@ -130,8 +128,7 @@ class Deleter:
                 case _:
                     assert_never(step)
         except OSError as error:
-            where = f" ({error.filename})" if isinstance(error.filename, str) else ""
-            return self._result(item, Outcome.FAILED, cause(error) + where)
+            return self._result(item, Outcome.FAILED, cause_and_file(error))
         except HygieneError as error:
             return self._result(item, Outcome.FAILED, str(error))
 
@@ -155,21 +152,18 @@ class Deleter:
         self, item: Item, tree: RemoveTree, remove: Callable[[int, Item, RemoveTree], _Progress]
     ) -> _Progress:
         """Call `remove` with the parent folder, opened through no link, unless the tree was replaced."""
-        folder = open_exactly(parent(tree.path))
-        try:
+        with parent_of(tree.path) as folder:
             if identity_of(os.lstat(name_of(tree.path), dir_fd=folder)) != tree.identity:
                 return self._result(item, Outcome.SKIPPED, "replaced since the preview")
             return remove(folder, item, tree)
-        finally:
-            os.close(folder)
 
     def _remove_tree(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         name = name_of(tree.path)
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
-            with keeping_mtime(folder, mtime_to_keep(folder, tree)):
+            with trash.keeping_mtime(folder, trash.mtime_to_keep(folder, tree)):
                 os.unlink(name, dir_fd=folder)
             return self._result(item, Outcome.DELETED)
-        leftover = planned_leftover(folder, tree)
+        leftover = trash.planned_leftover(folder, tree)
         salvaged = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
         # Only now can no write by path slip in behind the comparison.
@@ -177,7 +171,7 @@ class Deleter:
             self._journal.cleared(self._purge, leftover)  # it must never pass for a leftover
             return (
                 self._result(item, Outcome.SKIPPED, change)
-                if rename_back(folder, leftover)
+                if trash.rename_back(folder, leftover)
                 else self._result(
                     item, Outcome.FAILED, f"{change}, and its path was taken; it is whole at {leftover.trash}"
                 )
@@ -185,14 +179,14 @@ class Deleter:
         return partial(self._empty_trash, os.dup(folder), item, tree, leftover, salvaged)
 
     def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        return self._result(item, Outcome.EMPTIED, empty_log(folder, name_of(tree.path), tree.identity, keep))
+        return self._result(item, Outcome.EMPTIED, _cut_to_its_end(folder, tree, keep))
 
     def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         leftover = self._leftovers[tree.path]
         if leftover.trash in leftover.common_dirs:
-            repair_record(leftover.path, leftover.trash)
+            trash.repair_record(leftover.path, leftover.trash)
         if undisturbed_times([leftover]):
-            set_mtime(folder, leftover.parent_mtime_ns)
+            trash.set_mtime(folder, leftover.parent_mtime_ns)
         return partial(self._empty_trash, os.dup(folder), item, tree, leftover)
 
     def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
@@ -202,7 +196,7 @@ class Deleter:
         """
         self._begin(item, leftover)
         try:
-            with keeping_mtime(folder, leftover.parent_mtime_ns):
+            with trash.keeping_mtime(folder, leftover.parent_mtime_ns):
                 os.rename(
                     name_of(leftover.path), name_of(leftover.trash), src_dir_fd=folder, dst_dir_fd=folder
                 )
@@ -221,7 +215,7 @@ class Deleter:
             if tree.files > _FEW_FILES:
                 self._remove_in_helpers(folder, tree, leftover.trash)
             empty_folder(folder, name_of(leftover.trash), tree.identity)
-            with keeping_mtime(folder, os.fstat(folder).st_mtime_ns):
+            with trash.keeping_mtime(folder, os.fstat(folder).st_mtime_ns):
                 os.rmdir(name_of(leftover.trash), dir_fd=folder)
         except OSError as error:
             detail = (
@@ -232,16 +226,16 @@ class Deleter:
             os.close(folder)
         return self._result(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), salvaged))))
 
-    def _remove_in_helpers(self, folder: int, tree: RemoveTree, trash: str) -> None:
+    def _remove_in_helpers(self, folder: int, tree: RemoveTree, path: str) -> None:
         """Remove most of a big tree in helper processes. Threads would wait for the interpreter's lock."""
         shares = min(2 * (1 + tree.files // 20_000), 32)
-        subtrees = find_subtrees(folder, name_of(trash), tree.identity, 2 * shares)
+        subtrees = find_subtrees(folder, name_of(path), tree.identity, 2 * shares)
         with ThreadPoolExecutor(max(2, self._workers.count - 1), "remove") as pool:
             for start in range(min(shares, len(subtrees))):
                 pool.submit(
                     self._workers.finish,
                     remove_subtrees,
-                    trash,
+                    path,
                     tree.identity,
                     subtrees[start::shares],
                     os.getpid(),
@@ -255,17 +249,17 @@ class Deleter:
 
     def _remove_worktree(self, common_dir: str, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
         """Have git remove it, unforced. If git refuses, the worktree is put back and the result fails."""
-        leftover = planned_leftover(folder, tree)
+        leftover = trash.planned_leftover(folder, tree)
         leftover = replace(leftover, common_dirs={leftover.trash: common_dir})
         # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
         git = StrictGit(item.path)
         git.folder = common_dir
         self._begin(item, leftover)
         try:
-            with keeping_mtime(folder, leftover.parent_mtime_ns):
-                target = leftover.trash if is_movable(item.path, common_dir) else item.path
+            with trash.keeping_mtime(folder, leftover.parent_mtime_ns):
+                target = leftover.trash if trash.is_movable(item.path, common_dir) else item.path
                 if target != item.path:
-                    move_worktree(git, item.path, target)
+                    trash.move_worktree(git, item.path, target)
                 git.run("worktree", "remove", target, timeout=_GIT_REMOVAL_TIMEOUT, changes=True)
         except GitError as error:
             if os.path.lexists(leftover.trash) and leftover.trash not in git_files.registered_worktrees(
@@ -275,8 +269,8 @@ class Deleter:
             # From here on it must never pass for a leftover, even if it cannot be moved back.
             self._journal.cleared(self._purge, leftover)
             if os.path.lexists(leftover.trash):
-                with keeping_mtime(folder, leftover.parent_mtime_ns):
-                    move_worktree(git, leftover.trash, item.path)
+                with trash.keeping_mtime(folder, leftover.parent_mtime_ns):
+                    trash.move_worktree(git, leftover.trash, item.path)
             return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
         self._journal.cleared(self._purge, leftover)
         return self._result(item, Outcome.DELETED)
@@ -301,3 +295,39 @@ def _remove_from_engine(step: RemoveImage | RemoveBuildCache) -> None:
             client.prune_builds(filters={"id": step.id}, all=True).get("CachesDeleted") or ()
         ):
             raise HygieneError("the engine kept it; newer build cache may depend on it")
+
+
+def _cut_to_its_end(folder: int, tree: RemoveTree, keep: int) -> str:
+    """Move the last `keep` bytes to the start of the file and cut off the rest. Raises OSError.
+
+    Returns what was kept, in words. No free block is needed. A line written during the move is lost.
+    """
+    fd = os.open(name_of(tree.path), os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        info = os.fstat(fd)
+        if identity_of(info) != tree.identity:
+            raise OSError(errno.ESTALE, "it was replaced at the last moment")
+        tail = os.pread(fd, keep, max(0, info.st_size - keep))
+        # Overwriting first means that a kill at any point leaves the end in the file.
+        written = _write_at_start(fd, tail)
+        if written < len(tail):  # the start was a hole, or this filesystem copies on write
+            os.ftruncate(fd, 0)
+            os.fsync(fd)  # some filesystems free the blocks only now
+            written = _write_at_start(fd, tail)
+        else:
+            os.ftruncate(fd, written)
+    finally:
+        os.close(fd)
+    if written < len(tail):
+        return f"the disk had room for only {words.size(written)} of its last {words.size(len(tail))}"
+    return f"its last {words.size(written)} is kept in the file"
+
+
+def _write_at_start(fd: int, data: bytes) -> int:
+    """Return how many bytes there was room for."""
+    try:
+        return os.pwrite(fd, data, 0)
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            return 0
+        raise

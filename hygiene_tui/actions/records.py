@@ -7,7 +7,7 @@ import stat
 from dataclasses import replace
 
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IGNORED_FILES, Objection
+from hygiene_tui.core.objection import IGNORED_FILES
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe
 
@@ -77,10 +77,5 @@ def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     record = replace(record, recipes=recipes_of(item))
     if item.lockfile:
         record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
-    ignored = ignored_files(item.objections)
-    return replace(record, ignored=ignored) if ignored else record
-
-
-def ignored_files(objections: tuple[Objection, ...]) -> tuple[str, ...]:
-    """Return the ignored files and folders that the objections say would be lost."""
-    return tuple(sorted({path for each in objections if each.code == IGNORED_FILES for path in each.about}))
+    ignored = {path for each in item.objections if each.code == IGNORED_FILES for path in each.about}
+    return replace(record, ignored=tuple(sorted(ignored)))

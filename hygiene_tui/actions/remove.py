@@ -1,4 +1,7 @@
-"""Remove a folder: without recursion, relative to descriptors, following no link, crossing no mount."""
+"""Remove a folder: without recursion, relative to descriptors, following no link, crossing no mount.
+
+Only `delete.py` and the saver that it calls aim this at a person's files.
+"""
 
 import errno
 import os
@@ -72,14 +75,39 @@ def find_subtrees(parent: int, name: str, identity: Identity, wanted: int) -> li
 
 def remove_subtrees(path: str, identity: Identity, subtrees: Sequence[Subtree], owner: int) -> None:
     """Remove subtrees while the process `owner` lives. Never raises: `empty_folder` reports the rest."""
-    folder, name = os.path.split(path)
-    with suppress(OSError), ExitStack() as opened:
-        parent = open_exactly(folder)
-        opened.callback(os.close, parent)
-        top, mount = opened.enter_context(_top(parent, name, identity))
+    with suppress(OSError), parent_of(path) as parent, _top(parent, name_of(path), identity) as (top, mount):
         for subtree in subtrees:
             with _descend(top, subtree[:-1], mount) as fd:
                 _remove(fd, subtree[-1], mount, [], owner)
+
+
+def remove_own_file(path: str) -> None:
+    """Remove a file that hygiene made, if it exists. Raises OSError."""
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def remove_own_folder(path: str) -> None:
+    """Remove a folder that hygiene made, with all that is in it. Raises OSError."""
+    with parent_of(path) as fd:
+        name = name_of(path)
+        empty_folder(fd, name, identity_of(os.lstat(name, dir_fd=fd)))
+        os.rmdir(name, dir_fd=fd)
+
+
+def remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)
+
+
+@contextmanager
+def parent_of(path: str) -> Iterator[int]:
+    """Open the folder that holds the path, through no link. Raises OSError."""
+    fd = open_exactly(os.path.dirname(path))
+    try:
+        yield fd
+    finally:
+        os.close(fd)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import SHORTCUT_LINK, Pin, Run
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import parent, within
-from hygiene_tui.core.shelf import PINS as SHELF_PINS
+from hygiene_tui.core.saving import PINS as SHELF_PINS
 from hygiene_tui.core.units import MB
 from hygiene_tui.system.git import git_files, reflogs
 from hygiene_tui.system.git.git_command import Git, GitError

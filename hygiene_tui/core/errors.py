@@ -17,3 +17,9 @@ def cause(error: BaseException) -> str:
     """The part of an exception that is worth showing."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return text.splitlines()[0]
+
+
+def cause_and_file(error: BaseException) -> str:
+    """As `cause`, with the file that an OSError names."""
+    file = getattr(error, "filename", None)
+    return cause(error) + (f" ({file})" if isinstance(file, str) else "")

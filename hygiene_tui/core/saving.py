@@ -1,6 +1,12 @@
-"""What goes to a shelf before an item is removed, and how the rest is made again."""
+"""What goes to a shelf before an item is removed, the shelf itself, and how the rest is made again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from hygiene_tui.core.paths import join, parent
+
+PINS = "refs/hygiene/shelves/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +20,21 @@ class Recipe:
     inputs: tuple[str, ...] = ()  # the files and folders on this machine that the commands read
     fallback: tuple[tuple[str, ...], ...] = ()  # the commands to try if one of the first fails
     is_empty: bool = False  # the folder had nothing installed, as when only its saved files were back
+
+    @staticmethod
+    def from_json(row: Mapping[str, Any]) -> "Recipe":
+        """Undo `asdict`. Raises ValueError, TypeError, LookupError or AttributeError for a damaged row."""
+        if not (row["path"].startswith("/") and row["folder"].startswith("/") and all(row["commands"])):
+            raise ValueError("not a recipe")
+        return Recipe(
+            path=row["path"],
+            folder=row["folder"],
+            commands=tuple(tuple(map(str, command)) for command in row["commands"]),
+            records=tuple(map(str, row["records"])),
+            inputs=tuple(map(str, row["inputs"])),
+            fallback=tuple(tuple(map(str, command)) for command in row["fallback"]),
+            is_empty=bool(row["is_empty"]),
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,3 +58,45 @@ class Saving:
 
 
 NOTHING_TO_SAVE = Saving()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shelf:
+    """The saved part of something that was removed."""
+
+    id: str
+    folder: str  # where it is stored
+    path: str  # what was removed
+    created: float
+    whole: bool  # all the work in a worktree, by `shelve`; otherwise what a purge could not prove
+    git_dir: str = ""  # of a worktree: the git folder that it shared with its repository
+    remote: str = ""  # of a clone
+    branch: str | None = None
+    commit: str = ""
+    left_out: tuple[str, ...] = ()  # scratch, relative to `path`, which itself is the empty name
+    files: int = 0  # those whose content it holds
+    size: int = 0
+    is_file: bool = False  # what was removed was no folder
+    twin: str = ""  # the checkout that has its `copies`
+    clones: int = 0
+    recipes: tuple[Recipe, ...] = ()
+
+    @property
+    def top(self) -> str:
+        """The folder that its names are relative to."""
+        return parent(self.path) if self.is_file else self.path
+
+    def path_of(self, name: str) -> str:
+        return join(self.top, name) if name else self.path
+
+    def pack(self, sha256: str) -> str:
+        return f"{self.folder}/{sha256}.pack"
+
+    @property
+    def archive(self) -> str:
+        return f"{self.folder}/files.tar.gz"
+
+    @property
+    def pins(self) -> str:
+        """The start of the names of the refs that keep its commits from `git gc`."""
+        return f"{PINS}{self.id}/"

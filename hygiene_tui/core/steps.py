@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item
-
-if TYPE_CHECKING:
-    from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Shelf
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +70,7 @@ class EmptyLog:
 class SaveShelf:
     """Save what exists nowhere else. If it changes before the step that removes it, that step is skipped."""
 
-    shelf: "Shelf"
+    shelf: Shelf
     only: tuple[str, ...] = ()  # the relative names to save; a `whole` shelf needs only those in scratch
     clones: tuple[str, ...] = ()  # the relative names of the clones in it, each before those that it holds
     pins_reflog: bool = False  # a worktree's reflog may be all that holds some commits

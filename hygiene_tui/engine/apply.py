@@ -12,21 +12,23 @@ from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.records import result_for
 from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.shelving.saver import steps_to_save
 from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import parent
+from hygiene_tui.core.objection import Verdict, keep
+from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.report import Act, Approval, Estimate, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import Step
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
-from hygiene_tui.engine.shelving import kept_if_a_shelf_needs_it, steps_to_save
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.git import git_command
@@ -49,9 +51,21 @@ class RemovalMethod:
 
 
 def apply_named(context: Context, plan: Plan, method: RemovalMethod) -> Report:
-    """Remove what a person pointed at and confirmed. Raises as `apply` does."""
+    """Remove what a person pointed at and confirmed, unless it was refused then. Raises as `apply` does.
+
+    If `method.fresh` raises HygieneError, the item stays.
+    """
+
+    def fresh(item: Item) -> Item | None:
+        try:
+            now = method.fresh(item)
+        except HygieneError as error:
+            return item.objected_to(keep("probe-failed", str(error)))
+        return item if item.verdict is Verdict.KEEP else now
+
+    approval, guarded = Approval(plan, "person"), replace(method, fresh=fresh)
     with purge_lock(context.scope.places.state, [item.root.path for item in plan.items]):
-        return _carry_out(context, Approval(plan, "person"), method, read_mounts(), salvage=RunWorkSaver(()))
+        return _carry_out(context, approval, guarded, read_mounts(), salvage=RunWorkSaver(()))
 
 
 def finish_leftover(context: Context, trash: str) -> None:
@@ -103,10 +117,11 @@ def carry_out(
         found = recheck.fresh(item)
         if found and item.saving.declined:
             found = found.saving_less()
-        return kept_if_a_shelf_needs_it(found, shelves) if found and shelves else found
+        return _kept_if_a_shelf_needs_it(found, shelves) if found and shelves else found
 
     def steps(item: Item) -> list[Step]:
-        return [*steps_to_save(context, item, salvage), *kind_of(item).steps(item)]
+        saving = steps_to_save(item, context.scope.places.state, context.clock(), salvage)
+        return [*saving, *kind_of(item).steps(item)]
 
     method = RemovalMethod(Act.PURGE, fresh, steps, recheck.sees)
     return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)
@@ -203,6 +218,13 @@ def _recheck_and_delete(
         if refusal or not fresh
         else deleter.delete(fresh, method.steps(fresh))
     )
+
+
+def _kept_if_a_shelf_needs_it(item: Item, shelves: Sequence[Shelf]) -> Item:
+    """Return the item, objected to if it holds the repository on whose commit shelved work is based."""
+    needed = (it for it in shelves if it.whole and within(it.git_dir, item.path))
+    text = "the shelf {0.id} of {0.path} needs the repository in it; restore or drop that first"
+    return item.objected_to(*(keep("shelf-needs-it", text.format(shelf)) for shelf in needed))
 
 
 def _free_space(filesystems: Iterable[Mount]) -> dict[Mount, int]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hygiene_tui.actions.own_files import remove_own_folder
+from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.units import DAY, GB
 from hygiene_tui.engine.scope import Scope, read_scope

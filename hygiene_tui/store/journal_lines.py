@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from heapq import merge
 from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.report import Act, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.store.files import DAMAGE, NewerFormat
-from hygiene_tui.store.recipes import decode_recipes, encode_recipes
 
 VERSION = 1
 _OURS = b'{"version": %d,' % VERSION
@@ -158,7 +158,7 @@ def _encode_result(result: ItemResult) -> Event:
     when_known = {
         name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size")
     }
-    when_known["recipes"] = encode_recipes(result.recipes)
+    when_known["recipes"] = list(map(asdict, result.recipes))
     return {
         "path": result.path,
         "rule": result.rule,
@@ -183,7 +183,7 @@ def _decode_result(data: Event) -> ItemResult:
         way_back=str(data.get("way_back") or "") or None,
         ignored=tuple(map(str, data.get("ignored", ()))),
         shelf_size=int(data.get("shelf_size", 0)),
-        recipes=decode_recipes(data.get("recipes", ())),
+        recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
         **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
     )
 

@@ -4,14 +4,14 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, BinaryIO
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.shelf import IndexEntry, SavedCheckout, Shelf, ShelfContents, ShelfEntry, WorktreeState
+from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.store.files import DAMAGE, NewerFormat
-from hygiene_tui.store.recipes import decode_recipes, encode_recipes
 
 VERSION = 1
 DRAFT = ".draft"  # ends a folder's name until it is verified
@@ -19,14 +19,70 @@ _ID = re.compile(r"[0-9a-f]{8}")
 _GZIP = 31
 
 
+@dataclass(frozen=True, slots=True)
+class ShelfEntry:
+    """A folder, file, link or FIFO. A file's content is in the commit (`blob`) or the archive (`sha256`)."""
+
+    name: str  # relative; empty for the top folder
+    mode: int  # as `st_mode`, with the type
+    mtime_ns: int
+    blob: str = ""
+    sha256: str = ""
+    target: str = ""  # of a link
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IndexEntry:
+    name: str
+    mode: str
+    blob: str
+    stage: int
+    assume_unchanged: bool = False
+    skip_worktree: bool = False
+    intent_to_add: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorktreeState:
+    """What git keeps for one worktree alone, and removes with it."""
+
+    branch: str | None = None
+    commit: str = ""
+    index: tuple[IndexEntry, ...] = ()
+    refs: Mapping[str, str] = field(default_factory=dict)  # under refs/worktree
+    settings: Mapping[str, str] = field(default_factory=dict)  # the text of files in its own git folder
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SavedCheckout:
+    """A clean worktree or clone, as far as its commit does not describe it."""
+
+    name: str = ""  # relative; empty for the top folder
+    git_dir: str = ""  # of a worktree; the fields after `settings` are a clone's
+    branch: str | None = None
+    commit: str = ""
+    refs: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, str] | None = None  # the text of files in its git folder; None if not recorded
+    remote: str = ""
+    origin: str = ""  # the remote's name
+    config: tuple[tuple[str, str], ...] = ()
+    base: str = ""  # the commit of the remote's default branch, which is trusted to stay there
+    packed: tuple[str, ...] = ()  # the tips whose history since `base` is in the pack
+    pack: str = ""  # that file's SHA-256
+    is_submodule: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ShelfContents:
+    entries: tuple[ShelfEntry, ...]  # each folder before what it holds
+    state: WorktreeState
+    staged: tuple[str, ...] = ()  # the blobs of the index that the commit lacks; they are in the archive
+    copies: Mapping[str, str] = field(default_factory=dict)  # the files that the twin had too, with SHA-256
+    checkouts: tuple[SavedCheckout, ...] = ()  # each before those in it; none for a `whole` shelf
+
+
 def shelves_folder(state: str) -> str:
     return f"{state}/shelves"
-
-
-def new_shelf_folder(state: str) -> tuple[str, str]:
-    """Return a new id, and the folder for it. Nothing is made."""
-    shelf_id = os.urandom(4).hex()
-    return shelf_id, f"{shelves_folder(state)}/{shelf_id}"
 
 
 def read_shelves(state: str) -> tuple[list[Shelf], list[str]]:
@@ -72,7 +128,7 @@ def read_shelf(folder: str) -> Shelf:
             is_file=bool(data.get("is_file")),
             twin=str(data.get("twin", "")),
             clones=int(data.get("clones", 0)),
-            recipes=decode_recipes(data.get("recipes", ())),
+            recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
         )
     except DAMAGE:
         raise HygieneError(f"{path} is damaged; its files are in files.tar.gz beside it") from None
@@ -103,23 +159,8 @@ def read_contents(folder: str) -> ShelfContents:
 
 def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
     """Write both JSON files of a draft, without syncing them. Raises OSError."""
-    summary = {
-        "version": VERSION,
-        "id": shelf.id,
-        "path": shelf.path,
-        "created": shelf.created,
-        "whole": shelf.whole,
-        "git_dir": shelf.git_dir,
-        "remote": shelf.remote,
-        "branch": shelf.branch,
-        "commit": shelf.commit,
-        "left_out": shelf.left_out,
-        "files": shelf.files,
-        "is_file": shelf.is_file,
-        "twin": shelf.twin,
-        "clones": shelf.clones,
-        "recipes": encode_recipes(shelf.recipes),
-    }
+    summary = {"version": VERSION, **asdict(shelf)}
+    del summary["folder"], summary["size"]  # both are read from where it lies
     listing = {
         "version": VERSION,
         "entries": [
@@ -139,10 +180,13 @@ def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
     }
     packed = zlib.compress(json.dumps(listing).encode(), 1, _GZIP)
     for name, data in (("contents.json.gz", packed), ("shelf.json", json.dumps(summary).encode() + b"\n")):
-        with open(
-            os.open(f"{shelf.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
-        ) as file:
+        with create(f"{shelf.folder}/{name}") as file:
             file.write(data)
+
+
+def create(path: str) -> BinaryIO:
+    """Open a new file that only we can read: a shelf may hold secrets. Raises OSError if it exists."""
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
 
 
 def _decode_checkout(row: dict[str, Any]) -> SavedCheckout:

@@ -13,7 +13,8 @@ from functools import partial
 from typing import IO
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.shelf import ShelfContents
+from hygiene_tui.store import shelves
+from hygiene_tui.store.shelves import ShelfContents
 
 FILES, STAGED = "files/", "staged/"
 _CHUNK = 2**20
@@ -55,16 +56,18 @@ class ArchiveWriter:
 @contextmanager
 def writing(path: str) -> Iterator[ArchiveWriter]:
     """Make a private archive, without syncing it. Raises OSError."""
-    with (
-        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file,
-        gzip.GzipFile("", "wb", 1, file) as packed,
-    ):
+    with shelves.create(path) as file, gzip.GzipFile("", "wb", 1, file) as packed:
         yield ArchiveWriter(packed, file.fileno())
         packed.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
 def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(file.read, _CHUNK), b"")
+
+
+def blob_digest(like: str, size: int) -> "hashlib._Hash":
+    """Return a hash that ends as git's id of the content, of the same kind as the id `like`."""
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % size)
 
 
 def members(path: str, contents: ShelfContents) -> Iterator[tuple[str, Iterator[bytes]]]:
@@ -85,8 +88,7 @@ def members(path: str, contents: ShelfContents) -> Iterator[tuple[str, Iterator[
 
 
 def _checked(path: str, member: tarfile.TarInfo, file: IO[bytes], wanted: str) -> Iterator[bytes]:
-    head = b"blob %d\0" % member.size if member.name.startswith(STAGED) else b""
-    digest = hashlib.new("sha1" if len(wanted) == 40 else "sha256", head)
+    digest = blob_digest(wanted, member.size) if member.name.startswith(STAGED) else hashlib.sha256()
     with _damage_reported(path):
         for piece in pieces_of(file):
             digest.update(piece)

@@ -1,6 +1,5 @@
 """Make again what was removed. It is built beside its path, and moved there once it is whole."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Collection, Iterator
@@ -8,42 +7,24 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.lock import purge_lock
-from hygiene_tui.actions.own_files import remove_own_folder
+from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.actions.shelving import rebuild
-from hygiene_tui.actions.shelving.clones import make_clone
-from hygiene_tui.actions.shelving.git_settings import OF_WORKTREE, write_settings
+from hygiene_tui.actions.shelving.checkouts import (
+    OF_WORKTREE,
+    make_clone,
+    read_refs,
+    write_refs,
+    write_settings,
+)
 from hygiene_tui.actions.shelving.lay_over import Move, note_restored
+from hygiene_tui.actions.shelving.rebuild import RestoreSource, draft_of, holder_of
 from hygiene_tui.actions.shelving.unpack import set_mode_and_time, unpack
 from hygiene_tui.actions.writing_git import git
-from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.paths import name_of, parent
-from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.shelf import SavedCheckout, Shelf, ShelfContents
-from hygiene_tui.store.shelves import read_contents
+from hygiene_tui.core.errors import HygieneError, cause_and_file
+from hygiene_tui.core.paths import parent
+from hygiene_tui.store.shelves import SavedCheckout, ShelfContents, read_contents
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
-
-DRAFT = ".hygiene-restore-"
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RestoreSource:
-    """Where something comes back from: a repository or a remote, a shelf, recipes, or several of those."""
-
-    path: str
-    removed_at: float
-    git_dir: str = ""
-    remote: str = ""
-    branch: str | None = None
-    commit: str = ""
-    shelf: Shelf | None = None
-    recipes: tuple[Recipe, ...] = ()
-    leftovers: tuple[str, ...] = ()  # what its interrupted removal left
-
-    @property
-    def scratch(self) -> set[str]:
-        left_out = map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ()
-        return {*left_out, *(recipe.path for recipe in self.recipes)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +45,10 @@ def read_branch(git_dir: str, branch: str, ignoring: Collection[str]) -> BranchS
     return BranchState(tip)
 
 
-def draft_of(path: str) -> str:
-    """Return where the path is built. It is fixed, so that a restore finds what a killed one left."""
-    return f"{_holder_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
-
-
 def is_all_but_restored(path: str) -> bool:
     """Whether a restore was killed after it had moved a checkout into place."""
     return (
-        os.path.isdir(_holder_of(path))
-        and git_files.is_checkout(path)
-        and not os.path.lexists(draft_of(path))
+        os.path.isdir(holder_of(path)) and git_files.is_checkout(path) and not os.path.lexists(draft_of(path))
     )
 
 
@@ -94,9 +68,8 @@ def bring_back(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
         branch, notes = _make_checkouts(source, contents)
         if shelf and contents:
             notes += unpack(shelf, contents, draft)
-        saved = _unpacked(source)
         for recipe in source.recipes:  # a rebuild may have been killed
-            rebuild.take_back(saved, recipe.path)
+            rebuild.take_back(source, recipe.path)
         if not os.path.lexists(path):
             note_restored([Move(draft, path)], source.scratch)
             if source.git_dir:
@@ -108,7 +81,7 @@ def bring_back(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
         elif source.commit:
             raise HygieneError(f"{path} has just appeared; move it away first")
         else:
-            notes += rebuild.put_back(saved, path)
+            notes += rebuild.put_back(source, path)
         return branch, notes
 
 
@@ -118,17 +91,13 @@ def run_recipes(source: RestoreSource, tell: Callable[[str], object]) -> list[st
         if shelf := source.shelf:
             folders = [recipe.path for recipe in source.recipes]
             unpack(shelf, read_contents(shelf.folder), draft_of(source.path), folders)
-        return rebuild.rebuild(_unpacked(source), tell)
-
-
-def _holder_of(path: str) -> str:
-    return f"{parent(path)}/{DRAFT}{hashlib.sha256(os.fsencode(name_of(path))).hexdigest()[:8]}"
+        return rebuild.rebuild(source, tell)
 
 
 @contextmanager
 def _workshop(source: RestoreSource) -> Iterator[None]:
     """Give the block an empty folder for the draft, and turn its OSError into a HygieneError."""
-    holder, draft = _holder_of(source.path), draft_of(source.path)
+    holder, draft = holder_of(source.path), draft_of(source.path)
 
     def clear() -> None:
         if os.path.lexists(new := parent(draft)):
@@ -154,18 +123,7 @@ def _workshop(source: RestoreSource) -> Iterator[None]:
             os.mkdir(parent(draft))
             yield
     except OSError as error:
-        where = f" ({error.filename})" if isinstance(error.filename, str) else ""
-        raise HygieneError(f"cannot restore {source.path}: {cause(error)}{where}") from None
-
-
-def _unpacked(source: RestoreSource) -> rebuild.Unpacked:
-    return rebuild.Unpacked(
-        path=source.path,
-        draft=draft_of(source.path),
-        removed_at=source.removed_at,
-        scratch=source.scratch,
-        recipes=source.recipes,
-    )
+        raise HygieneError(f"cannot restore {source.path}: {cause_and_file(error)}") from None
 
 
 def _make_checkouts(
@@ -200,8 +158,7 @@ def _add_worktree(source: RestoreSource, saved: SavedCheckout) -> None:
         return
     if saved.settings is not None:
         write_settings(git_files.git_dirs(draft)[0], OF_WORKTREE, saved.settings)
-    if saved.refs:
-        git(draft, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in saved.refs.items()))
+    write_refs(draft, saved.refs)
     git(draft, "reset", "--hard", "--no-recurse-submodules")
 
 
@@ -231,5 +188,4 @@ def _finish(source: RestoreSource, contents: ShelfContents | None) -> None:
 
 
 def _tip(folder: str, ref: str) -> str:
-    rows = git(folder, "for-each-ref", "--format=%(refname) %(objectname)", ref).splitlines()
-    return dict(row.split(" ") for row in rows).get(ref, "")
+    return read_refs(folder, ref).get(ref, "")

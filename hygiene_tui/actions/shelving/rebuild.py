@@ -1,13 +1,15 @@
 """Put saved files into scratch that exists, and run recipes. Nothing that a person put there is destroyed."""
 
 import glob
+import hashlib
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from hygiene_tui.actions import programs
-from hygiene_tui.actions.own_files import remove_own_file, remove_own_folder
+from hygiene_tui.actions.remove import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving.lay_over import (
     DISPLACED,
     Clash,
@@ -20,29 +22,49 @@ from hygiene_tui.actions.shelving.lay_over import (
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import PathSet, inner, matches_parts, name_of, parent, rebased, relative, within
-from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.core.units import HOUR
 
+DRAFT = ".hygiene-restore-"
 ASIDE = ".hygiene-aside"  # ends the name of a scratch folder while its recipe runs
 _TIMEOUT = 6 * HOUR
 _LINES_OF_ERROR = 8
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Unpacked:
-    """The saved files of a removal, in a folder of ours from which they can be renamed into place."""
+@dataclass(frozen=True, kw_only=True)
+class RestoreSource:
+    """Where something comes back from: a repository or a remote, a shelf, recipes, or several of those."""
 
-    path: str  # what was removed
-    draft: str  # its saved part; absent if nothing was saved
+    path: str
     removed_at: float
-    scratch: Collection[str]
-    recipes: Sequence[Recipe]
+    git_dir: str = ""
+    remote: str = ""
+    branch: str | None = None
+    commit: str = ""
+    shelf: Shelf | None = None
+    recipes: tuple[Recipe, ...] = ()
+    leftovers: tuple[str, ...] = ()  # what its interrupted removal left
+
+    @cached_property
+    def scratch(self) -> set[str]:
+        left_out = map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ()
+        return {*left_out, *(recipe.path for recipe in self.recipes)}
 
     def saved_as(self, path: str) -> str:
-        return rebased(path, self.path, self.draft)
+        """Return where the saved version of a path lies once it is unpacked."""
+        return rebased(path, self.path, draft_of(self.path))
 
 
-def put_back(saved: Unpacked, folder: str, older: PathSet | None = None) -> list[str]:
+def draft_of(path: str) -> str:
+    """Return where the path is built. It is fixed, so that a restore finds what a killed one left."""
+    return f"{holder_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
+
+
+def holder_of(path: str) -> str:
+    return f"{parent(path)}/{DRAFT}{hashlib.sha256(os.fsencode(name_of(path))).hexdigest()[:8]}"
+
+
+def put_back(saved: RestoreSource, folder: str, older: PathSet | None = None) -> list[str]:
     """Lay the saved files over `folder`, and return what did not go as saved. Raises OSError.
 
     If a recipe has only just made the folder, `older` is what it did not make: that stays, and any other
@@ -83,7 +105,7 @@ def _last_built(recipe: Recipe) -> float:
     return max(times)
 
 
-def rebuild(saved: Unpacked, tell: Callable[[str], object]) -> list[str]:
+def rebuild(saved: RestoreSource, tell: Callable[[str], object]) -> list[str]:
     """Run the recipes, then lay over each result what was in its folder before, and the saved files.
 
     A folder waits beside its path meanwhile, as `npm ci` would wipe it and `uv venv` refuse it. So do the
@@ -151,7 +173,7 @@ def _also_rewritten(recipe: Recipe) -> Iterator[str]:
         )
 
 
-def take_back(saved: Unpacked, folder: str, is_fresh: bool = False) -> list[str]:
+def take_back(saved: RestoreSource, folder: str, is_fresh: bool = False) -> list[str]:
     """Move what waits beside the folder back into it, and return the paths that arrived. Raises OSError."""
     arrived: list[str] = []
     for aside in sorted(glob.glob(f"{glob.escape(_aside(folder))}*")):

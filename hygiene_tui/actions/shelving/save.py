@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from hygiene_tui.actions.own_files import remove_own_folder
-from hygiene_tui.actions.shelving import archive, clones
+from hygiene_tui.actions.remove import remove_own_folder
+from hygiene_tui.actions.shelving import archive
+from hygiene_tui.actions.shelving.checkouts import delete_refs, write_pack
 from hygiene_tui.actions.shelving.work_to_save import WorkToSave, open_file, sha256_of
 from hygiene_tui.actions.writing_git import blobs, git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
-from hygiene_tui.core.shelf import SavedCheckout, Shelf, ShelfContents, ShelfEntry
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.store import shelves
 from hygiene_tui.store.files import lock, make_folder
 from hygiene_tui.store.journal import NO_ROOM
+from hygiene_tui.store.shelves import SavedCheckout, ShelfContents, ShelfEntry
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 
@@ -92,8 +94,7 @@ def remove_drafts(store: str) -> None:
 def _unpin(shelf: Shelf) -> None:
     if shelf.git_dir:
         with suppress(HygieneError):
-            pins = git(shelf.git_dir, "for-each-ref", "--format=delete %(refname)", shelf.pins)
-            git(shelf.git_dir, "update-ref", "--stdin", lines=pins.splitlines())
+            delete_refs(shelf.git_dir, shelf.pins)
 
 
 @contextmanager
@@ -134,10 +135,10 @@ def _write_files(shelf: Shelf, found: WorkToSave) -> ShelfContents:
 
 def _with_pack(shelf: Shelf, clone: SavedCheckout) -> SavedCheckout:
     new = f"{shelf.folder}/new"
-    with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        clones.write_pack(shelf.path_of(clone.name), clone, file)
+    with shelves.create(new) as file:
+        write_pack(shelf.path_of(clone.name), clone, file)
     clone = replace(clone, pack=sha256_of(new))
-    os.rename(new, shelf.pack(clone))
+    os.rename(new, shelf.pack(clone.pack))
     return clone
 
 
@@ -147,8 +148,8 @@ def _verify(shelf: Shelf, contents: ShelfContents) -> None:
     for _, pieces in archive.members(shelf.archive, contents):
         deque(pieces, maxlen=0)
     for clone in contents.checkouts:
-        if clone.pack and sha256_of(shelf.pack(clone)) != clone.pack:
-            raise HygieneError(f"{shelf.pack(clone)} does not read back as it was written")
+        if clone.pack and sha256_of(shelf.pack(clone.pack)) != clone.pack:
+            raise HygieneError(f"{shelf.pack(clone.pack)} does not read back as it was written")
 
 
 def _pin(shelf: Shelf, found: WorkToSave) -> None:

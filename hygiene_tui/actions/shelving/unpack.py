@@ -6,15 +6,17 @@ import tempfile
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 
-from hygiene_tui.actions.own_files import remove_own_file, remove_own_folder
+from hygiene_tui.actions.remove import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving import archive
-from hygiene_tui.actions.shelving.git_settings import OF_WORKTREE, write_settings
+from hygiene_tui.actions.shelving.checkouts import OF_WORKTREE, write_refs, write_settings
 from hygiene_tui.actions.shelving.work_to_save import read_index, sha256_of
 from hygiene_tui.actions.writing_git import blobs, git
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import PathSet, parent
-from hygiene_tui.core.shelf import IndexEntry, Shelf, ShelfContents, ShelfEntry
+from hygiene_tui.core.saving import Shelf
+from hygiene_tui.store import shelves
+from hygiene_tui.store.shelves import IndexEntry, ShelfContents, ShelfEntry
 from hygiene_tui.system.git import git_files
 
 _NOT_SPARSE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
@@ -89,7 +91,7 @@ def set_mode_and_time(path: str, entry: ShelfEntry) -> None:
 
 
 def _write(path: str, pieces: Iterable[bytes]) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with shelves.create(path) as file:
         for piece in pieces:
             if piece.count(0) == len(piece):  # a sparse file stays sparse
                 file.seek(len(piece), os.SEEK_CUR)
@@ -137,8 +139,7 @@ def _restore_index(top: str, contents: ShelfContents, work_folder: str) -> None:
     for flag, names in flagged.items():
         if names:
             git(top, *_NOT_SPARSE, "update-index", flag, "-z", "--stdin", lines=names, end="\0")
-    if state.refs:
-        git(top, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in state.refs.items()))
+    write_refs(top, state.refs)
     write_settings(git_files.git_dirs(top)[0], OF_WORKTREE, state.settings)
     if read_index(top) != state.index:
         raise HygieneError("git would not rebuild the index as it was")

@@ -11,14 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
-from hygiene_tui.actions.shelving.clones import read_clone
-from hygiene_tui.actions.shelving.git_settings import OF_WORKTREE, read_settings
+from hygiene_tui.actions.shelving.archive import blob_digest, pieces_of
+from hygiene_tui.actions.shelving.checkouts import OF_WORKTREE, read_clone, read_refs, read_settings
 from hygiene_tui.actions.shelving.lay_over import is_same
 from hygiene_tui.actions.writing_git import existing_objects, git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import PathSet, name_of, within
-from hygiene_tui.core.shelf import IndexEntry, SavedCheckout, Shelf, WorktreeState
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import SaveShelf
+from hygiene_tui.store.shelves import IndexEntry, SavedCheckout, WorktreeState
 from hygiene_tui.system.git import git_files
 
 FileStats = Mapping[str, os.stat_result]  # by relative name, each folder before what it holds
@@ -179,10 +180,7 @@ def read_state(top: str) -> WorktreeState:
 
 
 def _own_refs(top: str) -> dict[str, str]:
-    if not git_files.has_own_refs(git_files.git_dirs(top)[0]):
-        return {}
-    rows = git(top, "for-each-ref", "--format=%(refname) %(objectname)", "refs/worktree").splitlines()
-    return dict(row.split(" ") for row in rows)
+    return read_refs(top, "refs/worktree") if git_files.has_own_refs(git_files.git_dirs(top)[0]) else {}
 
 
 def read_index(top: str) -> tuple[IndexEntry, ...]:
@@ -223,8 +221,7 @@ def sha256_of(path: str) -> str:
 
 def _is_blob(path: str, blob: str) -> bool:
     with open_file(path) as file:
-        head = b"blob %d\0" % os.fstat(file.fileno()).st_size
-        digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", head)
-        while piece := file.read(2**18):
+        digest = blob_digest(blob, os.fstat(file.fileno()).st_size)
+        for piece in pieces_of(file):
             digest.update(piece)
     return digest.hexdigest() == blob

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from hygiene_tui.actions.own_files import remove_own_file
+from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.features.hooks import wiring

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.uses import Use
@@ -14,12 +15,12 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, TRACKED, Objection, Verdict, keep
 from hygiene_tui.core.paths import join, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.report import Act, Estimate, Plan, Report
+from hygiene_tui.core.report import Act, Estimate, Outcome, Plan, Report
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.named_path import read_unit
+from hygiene_tui.engine.recheck import read_unit
 from hygiene_tui.features.one_file import recognise
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes.in_use import open_files
@@ -57,6 +58,9 @@ class FileDescription:
     delete: FileOffer
     empty: FileOffer
 
+    def offer(self, action: FileAction) -> FileOffer:
+        return self.empty if action is FileAction.EMPTY else self.delete
+
     @property
     def offers(self) -> tuple[FileOffer, ...]:
         """The actions that are not refused, the gentler first."""
@@ -83,12 +87,7 @@ def carry_out(context: Context, offer: FileOffer) -> Report:
     """
 
     def fresh(item: Item) -> Item:
-        try:
-            now = describe(context, item.path)
-        except HygieneError as error:
-            return item.objected_to(keep("probe-failed", str(error)))
-        judged = (now.empty if offer.action is FileAction.EMPTY else now.delete).item
-        return item if offer.refusal else judged
+        return describe(context, item.path).offer(offer.action).item
 
     def steps(item: Item) -> list[Step]:
         tree = RemoveTree.of(item)
@@ -96,6 +95,40 @@ def carry_out(context: Context, offer: FileOffer) -> Report:
 
     plan = Plan((offer.item,), Estimate(offer.frees, offer.frees))
     return apply_named(context, plan, RemovalMethod(Act.FILE, fresh, steps))
+
+
+def facts(it: FileDescription, now: float) -> list[tuple[str, str]]:
+    """Return labels and values for the dialog. Empty ones are left out."""
+    rows = (
+        ("File", it.path),
+        ("Size", words.size(it.size)),
+        ("Written", f"{words.span(now - it.modified)} ago"),
+        ("Used by", words.some([f"{use.name} ({use.pid})" for use in it.users])),
+    )
+    return [(label, value) for label, value in rows if value]
+
+
+def consequence(it: FileDescription, offer: FileOffer) -> str:
+    """Return what the action would do, or why it is refused."""
+    if offer.refusal:
+        return f"Cannot {offer.action} it: {offer.refusal}."
+    frees = words.size(offer.frees)
+    if offer.action is FileAction.DELETE:
+        linked = ", as it has another name" if offer.item.linked else ""
+        return f"Deleting frees {frees}{linked}. There is no way back."
+    gap = " Its writer does not append, so it will soon look as long as before; the gap takes no room."
+    return f"Emptying frees {frees} and keeps the last megabyte. The rest has no way back." + (
+        gap if it.leaves_gap else ""
+    )
+
+
+def outcome(report: Report) -> str:
+    """Return one sentence on what happened, with the df delta."""
+    (result,) = report.results
+    if result.outcome not in (Outcome.DELETED, Outcome.EMPTIED):
+        return f"{result.outcome.capitalize()}: {result.detail}."
+    detail = f"; {result.detail}" if result.detail else ""
+    return f"{result.outcome.capitalize()} {result.path}: {words.signed_size(report.freed)} free{detail}."
 
 
 def _describe(context: Context, path: str, info: os.stat_result) -> FileDescription:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.report import Act, ItemResult, Outcome
-from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.engine.context import Context
 from hygiene_tui.store.shelves import read_shelves
 

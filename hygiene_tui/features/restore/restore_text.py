@@ -7,10 +7,9 @@ from typing import Any
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
 from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.restore import notes
 from hygiene_tui.features.restore.log_text import recipes_json
 from hygiene_tui.features.restore.removals import Removal
-from hygiene_tui.features.restore.restoring import Restored, RestorePreview
+from hygiene_tui.features.restore.restoring import Restored, RestorePreview, as_command
 from hygiene_tui.features.shelf import shelf_text
 from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
 
@@ -35,9 +34,9 @@ def facts(it: RestorePreview) -> list[tuple[str, str]]:
         ("Way back", source(removal)),
         ("Project", "" if removal.is_restorable or not record.lockfile else parent(record.lockfile)),
         ("Saved", shelf_text.holds(removal.shelf) if removal.shelf else ""),
-        *(("Runs", notes.as_command(recipe)) for recipe in record.recipes if it.rebuilds),
+        *(("Runs", as_command(recipe)) for recipe in record.recipes if it.rebuilds),
         *(
-            ("If that fails", notes.as_command(replace(recipe, commands=recipe.fallback)))
+            ("If that fails", as_command(replace(recipe, commands=recipe.fallback)))
             for recipe in record.recipes
             if it.rebuilds and recipe.fallback
         ),

@@ -1,22 +1,25 @@
-"""Bring back what was removed. The caller asks the person before `restore`."""
+"""Bring back what was removed, and say what differs from before. The caller asks before `restore`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.delete import unregister
+from hygiene_tui.actions.records import LockfileHashes
 from hygiene_tui.actions.shelving import bring_back
-from hygiene_tui.actions.shelving.bring_back import BranchState, RestoreSource
+from hygiene_tui.actions.shelving.bring_back import BranchState
 from hygiene_tui.actions.shelving.lay_over import is_folder
+from hygiene_tui.actions.shelving.rebuild import RestoreSource, draft_of
 from hygiene_tui.actions.writing_git import existing_objects
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import join, name_of, parent, within
+from hygiene_tui.core.paths import inner, join, name_of, parent, relative, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.engine.apply import finish_leftover
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
-from hygiene_tui.features.restore import notes
 from hygiene_tui.features.restore.removals import Removal, read_removals
 from hygiene_tui.store import shelves
 from hygiene_tui.system.git import git_files
@@ -111,7 +114,7 @@ def restore(
             unregister(removal.path, now.git_dir)
         if now.puts_back:
             branch, differences = bring_back.bring_back(source)
-            said.extend((*notes.of_branch(record, branch), *differences))
+            said.extend((*_branch_notes(record, branch), *differences))
         if now.rebuilds:
             said.extend(bring_back.run_recipes(source, tell))
         return [replace(done, detail="; ".join(said))]
@@ -119,7 +122,7 @@ def restore(
     try:
         journalled(context, Act.RESTORE, [done], work)
     except HygieneError as error:
-        raise HygieneError("; ".join((str(error), *(notes.of_inputs(record) if rebuild else ())))) from None
+        raise HygieneError("; ".join((str(error), *(_input_notes(record) if rebuild else ())))) from None
     for trash in leftovers:
         with suppress(HygieneError):  # another purge is running, and the note below says what is left
             finish_leftover(context, trash)
@@ -128,6 +131,11 @@ def restore(
     branch = git_files.branch_in(git_files.git_dirs(removal.path)[0]) if record.commit else None
     is_partial = removal.path in source.scratch and not now.rebuilds
     return Restored(removal.path, branch, record.commit, tuple(dict.fromkeys(said)), is_partial)
+
+
+def as_command(recipe: Recipe) -> str:
+    """Return the recipe as one line that can be pasted."""
+    return " && ".join(map(words.command, (("cd", recipe.folder), *recipe.commands)))
 
 
 def _plan(context: Context, removal: Removal, rebuild: bool) -> RestorePreview:
@@ -160,7 +168,7 @@ def _plan(context: Context, removal: Removal, rebuild: bool) -> RestorePreview:
         has_files = removal.shelf and removal.shelf.files
         saved = f"; its saved files are in {removal.shelf.archive}" if removal.shelf and has_files else ""
         raise HygieneError(f"{error}{saved}") from None
-    return replace(plan, git_dir=git_dir, notes=notes.of_branch(record, branch))
+    return replace(plan, git_dir=git_dir, notes=_branch_notes(record, branch))
 
 
 def _check_shelf(context: Context, removal: Removal) -> None:
@@ -179,9 +187,9 @@ def _closing_notes(context: Context, plan: RestorePreview) -> tuple[str, ...]:
     last = next((it.record for it in every if it.path == removal.path), removal.record)
     name = removal.record.shelf if last != removal.record and removal.shelf else removal.path
     return (
-        *notes.of_missing(removal, plan.rebuilds, name),
-        *notes.of_inputs(removal.record),
-        *notes.of_others(removal, every),
+        *_missing_notes(removal, plan.rebuilds, name),
+        *_input_notes(removal.record),
+        *_other_shelf_notes(removal, every),
     )
 
 
@@ -213,7 +221,70 @@ def _branch_of(context: Context, removal: Removal, git_dir: str) -> BranchState:
             "git lists a missing worktree there; `git worktree remove` it if it is gone for good"
         )
     return (
-        bring_back.read_branch(git_dir, branch, (removal.path, bring_back.draft_of(removal.path), *leftovers))
+        bring_back.read_branch(git_dir, branch, (removal.path, draft_of(removal.path), *leftovers))
         if branch
         else BranchState()
     )
+
+
+def _branch_notes(record: ItemResult, found: BranchState | None) -> tuple[str, ...]:
+    if not record.branch or not found:
+        return ()
+    branch, commit = f"branch {record.branch}", (record.commit or "")[:10]
+    if found.refusal:
+        return (f"{branch} cannot be used, so the worktree is detached at {commit}; {found.refusal}",)
+    if not found.tip:
+        return (f"{branch} {'is not on the remote' if record.remote else 'was deleted'}; it is made again",)
+    reasons = [f"has moved to {found.tip[:10]}"] if found.tip != record.commit else []
+    reasons += [f"is checked out at {found.checked_out_at}"] if found.checked_out_at else []
+    result = f"the clone is at {commit}" if record.remote else f"the worktree is detached at {commit}"
+    return (f"{branch} {' and '.join(reasons)}; {result}",) if reasons else ()
+
+
+def _missing_notes(removal: Removal, rebuilt: bool, name: str) -> Iterator[str]:
+    """Yield what the restore does not bring back, and how to get it. `name` finds the removal again."""
+    record, shelf = removal.record, removal.shelf
+    if shelf is None and record.shelf:
+        rest = "only the commit comes back" if record.commit else "its saved files are gone"
+        yield f"its shelf {record.shelf} was dropped, so {rest}"
+    elif shelf is None and (lost := [relative(path, record.path) for path in record.ignored]):
+        yield f"its ignored files were not saved: {words.some(lost)}"
+    if record.recipes and not rebuilt:
+        names = [inner(recipe.path, record.path) for recipe in record.recipes]
+        command = words.command(("hygiene", "restore", name, "--rebuild"))
+        yield f"still missing: the rest of {words.some(names)}; `{command}` runs:"
+        yield from (f"  {as_command(recipe)}" for recipe in record.recipes)
+    known = {recipe.path for recipe in record.recipes}
+    if shelf and (rest_of := [path for path in map(shelf.path_of, shelf.left_out) if path not in known]):
+        if record.path not in rest_of:
+            names = [relative(path, record.path) for path in rest_of]
+            yield f"still missing: the rest of {words.some(names)}, which has no recipe; build it again"
+        elif (way_back := record.way_back) and way_back != words.command(("hygiene", "restore", record.path)):
+            yield f"still missing: all that was not saved; the way back is: {way_back}"
+        else:
+            yield "only what could not be proven to come back was saved"
+
+
+def _input_notes(record: ItemResult) -> Iterator[str]:
+    """Yield what a rebuild reads and is no longer as it was. What went with the item is yet to come back."""
+
+    def is_due(path: str) -> bool:
+        return os.path.lexists(record.path) or not within(path, record.path)
+
+    inputs = {path for recipe in record.recipes for path in recipe.inputs if is_due(path)}
+    gone = {path for path in inputs if not os.path.exists(path)}
+    yield from (f"{path} is gone, and the recipe reads it" for path in sorted(gone))
+    if record.lockfile_sha256 and is_due(record.lockfile) and record.lockfile not in gone:
+        now = LockfileHashes().of(record.lockfile)
+        if now != record.lockfile_sha256:
+            yield f"{record.lockfile} {'has changed' if now else 'is gone'}, so the result may differ"
+
+
+def _other_shelf_notes(removal: Removal, every: Sequence[Removal]) -> Iterator[str]:
+    """Yield the other shelves that hold files of this path."""
+    others = [it for it in every if it.shelf and it.shelf != removal.shelf and within(it.path, removal.path)]
+    if ids := [it.shelf.id for it in others if it.shelf and it.shelf.files and it.path == removal.path]:
+        yield f"other removals of it have shelves too, which `hygiene restore ID` takes: {words.some(ids)}"
+    apart = {it.path for it in others if it.path != removal.path and not os.path.lexists(it.path)}
+    if apart:
+        yield f"these went separately, and have their own restore: {words.some(sorted(apart))}"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from hygiene_tui.actions import shortcut
-from hygiene_tui.actions.own_files import remove_if_empty
+from hygiene_tui.actions.remove import remove_if_empty
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from hygiene_tui.actions.own_files import remove_own_file
 from hygiene_tui.actions.programs import call
+from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries

@@ -132,7 +132,7 @@ def _outside_sessions(temp: str, records: RunRecords) -> str:
 
 
 def _remove_if_empty(folder: str) -> None:
-    from hygiene_tui.actions.own_files import remove_if_empty  # slow to import, and seldom needed
+    from hygiene_tui.actions.remove import remove_if_empty  # slow to import, and seldom needed
 
     remove_if_empty(f"{folder}/scratch")
     remove_if_empty(folder)

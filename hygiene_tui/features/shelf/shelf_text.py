@@ -6,7 +6,7 @@ from typing import Any
 from hygiene_tui.core import words
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.report import Outcome, Report
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.shelf.shelving import ShelvePreview
 

@@ -5,26 +5,25 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.shelving import save
+from hygiene_tui.actions.shelving.saver import step_to_save_all
 from hygiene_tui.actions.shelving.work_to_save import find_work_to_save
 from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.config.values import Root, RootKind
-from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.core.errors import HygieneError, UsageError, cause, cause_and_file
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import ACTIVE, Verdict, keep
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Report
-from hygiene_tui.core.saving import NOTHING_TO_SAVE
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import NOTHING_TO_SAVE, Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf, Step
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
-from hygiene_tui.engine.named_path import items_in, read_unit
+from hygiene_tui.engine.recheck import items_in, read_unit
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.engine.shelving import step_to_save_all
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.volumes import read_mounts
 
@@ -69,8 +68,7 @@ def preview(context: Context, path: str) -> ShelvePreview:
     try:
         to_save = find_work_to_save(step).to_save
     except (OSError, HygieneError) as error:
-        where = f" ({error.filename})" if isinstance(error, OSError) and error.filename else ""
-        refused = item.objected_to(keep("cannot-save", cause(error) + where))
+        refused = item.objected_to(keep("cannot-save", cause_and_file(error)))
         return ShelvePreview(item=refused, estimate=Estimate())
     size = sum(min(info.st_size, info.st_blocks * 512) + _TAR_HEADER for info in to_save.values())
     gross = replace(item, saving=NOTHING_TO_SAVE)
@@ -78,11 +76,7 @@ def preview(context: Context, path: str) -> ShelvePreview:
     if read_mounts().filesystem(context.scope.places.state).path == item.disk:
         estimate = replace(estimate, low=max(0, estimate.low - size), high=max(0, estimate.high - size))
     return ShelvePreview(
-        item=item,
-        estimate=estimate,
-        files=tuple(sorted(to_save)),
-        size=size,
-        left_out=step.shelf.left_out,
+        item=item, estimate=estimate, files=tuple(sorted(to_save)), size=size, left_out=step.shelf.left_out
     )
 
 
@@ -94,12 +88,9 @@ def shelve(context: Context, previewed: ShelvePreview) -> Report:
     saving: list[Step] = []
 
     def fresh(item: Item) -> Item:
-        try:
-            now, step = _judged(context, item.path)
-        except HygieneError as error:
-            return item.objected_to(keep("probe-failed", str(error)))
+        now, step = _judged(context, item.path)
         saving.append(step)
-        return item if previewed.refusal else now
+        return now
 
     # Git would refuse a dirty worktree, so it goes as a plain folder and is then unregistered.
     method = RemovalMethod(Act.SHELVE, fresh, lambda item: [*saving, RemoveTree.of(item)])
@@ -146,7 +137,7 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
         item = item.objected_to(keep("cannot-save", "its branch has no commit yet; commit once first"))
     if context.scope.confined_to and not within(path, context.scope.confined_to):
         item = item.objected_to(keep("protected", "it is not part of the demo"))
-    step = step_to_save_all(context, item)
+    step = step_to_save_all(item, context.scope.places.state, context.clock())
     return item, replace(step, shelf=replace(step.shelf, left_out=_wholly_ignored(path, step.shelf.left_out)))
 
 

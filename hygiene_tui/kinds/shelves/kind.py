@@ -11,7 +11,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, keep, review
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import DropShelf, Step
 from hygiene_tui.core.units import DAY
 from hygiene_tui.kinds.kind import Kind, ReadRequest

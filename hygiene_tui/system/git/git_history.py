@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.core.facts.git import GitState, Standing
-from hygiene_tui.core.shelf import PINS
+from hygiene_tui.core.saving import PINS
 from hygiene_tui.system.git import git_files, git_filters, reflogs, remotes, standing
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.shelf import PINS
+from hygiene_tui.core.saving import PINS
 from hygiene_tui.system.git import git_files, remote_urls
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.reflogs import ReflogEntry

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from hygiene_tui.core.report import Outcome, Report
-from hygiene_tui.features.one_file import file_text, files
+from hygiene_tui.features.one_file import files
 from hygiene_tui.features.one_file.files import FileAction, FileDescription
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, TypedConfirmation
@@ -30,16 +30,16 @@ def _ask(parts: AppParts, path: str, action: FileAction, ended: Callable[[], obj
 
     def done(report: Report) -> None:
         worked = report.having(Outcome.EMPTIED) or report.having(Outcome.DELETED)
-        background.tell(file_text.outcome(report), trouble=not worked)
+        background.tell(files.outcome(report), trouble=not worked)
         parts.changed([path])
         ended()
 
     def show(it: FileDescription) -> None:
-        offer = it.empty if action is FileAction.EMPTY else it.delete
+        offer = it.offer(action)
         lines = [
-            *text.fields(file_text.facts(it, context.clock())),
+            *text.fields(files.facts(it, context.clock())),
             [],
-            [(file_text.consequence(it, offer), WARN)],
+            [(files.consequence(it, offer), WARN)],
         ]
         if offer.refusal:
             lines += ([(_OTHER_KEY[other.action], DIM)] for other in it.offers)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from hygiene_tui.core.report import Outcome, Report
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.features.shelf import shelf_text, shelving
 from hygiene_tui.features.shelf.shelving import ShelvePreview
 from hygiene_tui.tui.parts import AppParts

@@ -8,8 +8,7 @@ import pytest
 
 from helpers import MIB, configure, fill, free, git, open_context, python, repository, small_disk, write
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.features.one_file import file_text
-from hygiene_tui.features.one_file.files import carry_out, describe
+from hygiene_tui.features.one_file.files import carry_out, describe, outcome
 
 LINES = b"".join(b"line %07d\n" % number for number in range(300_000))
 
@@ -38,7 +37,7 @@ def test_a_file_is_deleted_and_journalled(context, tmp_path):
     it = describe(context, str(file))
     assert it.offers == (it.delete,)
     report = carry_out(context, it.delete)
-    assert not file.exists() and report.deltas and file_text.outcome(report).startswith("Deleted")
+    assert not file.exists() and report.deltas and outcome(report).startswith("Deleted")
     assert [(each.act, each.results[0].outcome) for each in context.past_purges()] == [("file", "deleted")]
 
 

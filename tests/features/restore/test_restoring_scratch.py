@@ -13,8 +13,7 @@ from savings import purge_saving
 
 from driver import dashboard
 from helpers import MIB, as_json, fill, hygiene, items, layout, open_context, python, small_disk, write
-from hygiene_tui.actions import saver
-from hygiene_tui.actions.shelving import save
+from hygiene_tui.actions.shelving import save, saver
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.steps import RunTool
 from hygiene_tui.kinds.files.kind import Files

@@ -29,8 +29,8 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.actions import delete, saver
-from hygiene_tui.actions.shelving import archive, save
+from hygiene_tui.actions import delete
+from hygiene_tui.actions.shelving import archive, save, saver
 from hygiene_tui.features.restore import restoring
 from hygiene_tui.features.shelf import shelving
 

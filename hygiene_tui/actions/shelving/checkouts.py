@@ -1,21 +1,24 @@
-"""Read what a new clone would lack, and make a clone again. Saving contacts no remote."""
+"""Read what git keeps for a checkout beside its files, and make it again. Reading contacts no remote."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import IO
 
-from hygiene_tui.actions.shelving.git_settings import read_settings, write_settings
+from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.actions.writing_git import existing_objects, git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, parent, within
-from hygiene_tui.core.shelf import PINS, SavedCheckout, Shelf
+from hygiene_tui.core.saving import PINS, Shelf
+from hygiene_tui.store.shelves import SavedCheckout
 from hygiene_tui.system.git import git_files, reflogs, remote_urls, remotes
 from hygiene_tui.system.git.strict_git import StrictGit
 
-_FILES = ("config.worktree", "info/sparse-checkout", "info/exclude", "shallow")
+# The files in a checkout's own git folder that decide what is checked out, and how.
+OF_WORKTREE = ("config.worktree", "info/sparse-checkout")
+_OF_CLONE = (*OF_WORKTREE, "info/exclude", "shallow")
 # None of these can hold a command or, once the addresses are cleaned, a secret.
 _KEPT_SETTING = re.compile(
     r"remote\..*\.(?:url|pushurl|fetch|tagopt|promisor|partialclonefilter)|branch\..*|user\..*"
@@ -45,7 +48,7 @@ def read_clone(top: str, name: str) -> SavedCheckout | None:
         branch=git_files.branch_in(reader.own_dir),
         commit=commit,
         refs=own,
-        settings=read_settings(reader.own_dir, _FILES),
+        settings=read_settings(reader.own_dir, _OF_CLONE),
         config=tuple(
             (key, remote_urls.without_credentials(value) if has_value else "true")
             for key, has_value, value in rows
@@ -101,7 +104,7 @@ def make_clone(clone: SavedCheckout, path: str, shelf: Shelf | None) -> Iterator
             with suppress(HygieneError):
                 git(path, "fetch", origin, wanted)
     if shelf and clone.pack:
-        with open(shelf.pack(clone), "rb") as file:
+        with open(shelf.pack(clone.pack), "rb") as file:
             git(path, "index-pack", "--stdin", stdin=file)
     present = existing_objects(path, filter(None, {clone.commit, clone.base, *clone.refs.values()}))
     if clone.commit and clone.commit not in present:
@@ -109,7 +112,7 @@ def make_clone(clone: SavedCheckout, path: str, shelf: Shelf | None) -> Iterator
     if clone.pack and clone.base and clone.base not in present:
         yield f"commit {clone.base[:10]} is gone from {clone.remote}, so older history may be missing"
     if clone.settings is not None:
-        write_settings(f"{path}/.git", _FILES, clone.settings)
+        write_settings(f"{path}/.git", _OF_CLONE, clone.settings)
     _set_refs(clone, path, present, shelf)
     yield from (f"{ref} is gone from {clone.remote}" for ref, id_ in clone.refs.items() if id_ not in present)
     seen = set()
@@ -134,8 +137,41 @@ def _set_refs(clone: SavedCheckout, path: str, present: set[str], shelf: Shelf |
     if clone.commit:
         refs |= {f"refs/heads/{clone.branch}": clone.commit} if clone.branch else {}
         git(path, "update-ref", "--no-deref", "HEAD", clone.commit)
-    made = git(path, "for-each-ref", "--format=delete %(refname)", "refs/heads").splitlines()
-    git(path, "update-ref", "--stdin", lines=made)
-    git(path, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in refs.items()))
+    delete_refs(path, "refs/heads")
+    write_refs(path, refs)
     if clone.branch:
         git(path, "symbolic-ref", "HEAD", f"refs/heads/{clone.branch}")
+
+
+def read_settings(git_dir: str, names: Iterable[str]) -> dict[str, str]:
+    """Return the text of those that exist. Raises OSError."""
+    settings = {}
+    for name in names:
+        with suppress(FileNotFoundError), open(f"{git_dir}/{name}", "rb") as file:
+            settings[name] = os.fsdecode(file.read())
+    return settings
+
+
+def write_settings(git_dir: str, names: Iterable[str], settings: Mapping[str, str]) -> None:
+    """Make the named files of a new checkout as they were, which may be absent. Raises OSError."""
+    for name in names:
+        with suppress(NotADirectoryError):
+            remove_own_file(f"{git_dir}/{name}")  # git copies the main checkout's
+        if name in settings:
+            os.makedirs(parent(f"{git_dir}/{name}"), exist_ok=True)
+            with open(f"{git_dir}/{name}", "xb") as file:
+                file.write(os.fsencode(settings[name]))
+
+
+def read_refs(folder: str, prefix: str) -> dict[str, str]:
+    rows = git(folder, "for-each-ref", "--format=%(refname) %(objectname)", prefix).splitlines()
+    return dict(row.split(" ") for row in rows)
+
+
+def write_refs(folder: str, refs: Mapping[str, str]) -> None:
+    if refs:
+        git(folder, "update-ref", "--stdin", lines=(f"update {ref} {id_}" for ref, id_ in refs.items()))
+
+
+def delete_refs(folder: str, prefix: str) -> None:
+    git(folder, "update-ref", "--stdin", lines=[f"delete {ref}" for ref in read_refs(folder, prefix)])

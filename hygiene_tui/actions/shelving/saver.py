@@ -1,13 +1,15 @@
-"""Save one item before it goes, on a full disk too, and tell whether it has changed since."""
+"""Save what one item would lose before it goes, on a full disk too, and tell whether it has changed since."""
 
 import os
 import stat
 import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from hygiene_tui.actions.records import result_for, with_detail
-from hygiene_tui.actions.remove import remove_all_but
+from hygiene_tui.actions.records import recipes_of, result_for, with_detail
+from hygiene_tui.actions.remove import parent_of, remove_all_but
+from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.work_to_save import (
     find_work_to_save,
@@ -17,18 +19,44 @@ from hygiene_tui.actions.shelving.work_to_save import (
 )
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.paths import inner, parent
+from hygiene_tui.core.paths import PathSet, inner, parent, relative, within
 from hygiene_tui.core.report import ItemResult, Outcome
-from hygiene_tui.core.shelf import Shelf
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf
-from hygiene_tui.system.descriptors import open_exactly
+from hygiene_tui.store.shelves import shelves_folder
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.in_use import read_uses
 
 QUICK = 0.5  # seconds; after a save that took no longer, the recheck still holds
 _THINNED = "its proven files were deleted to make room, and what is not proven stays in place"
+
+
+def step_to_save_all(item: Item, state: str, now: float) -> SaveShelf:
+    """Return the step that saves all the work in a worktree, and what is unproven in its scratch."""
+    shelf, scratch = _shelf(item, state, now), PathSet(item.saving.scratch)
+    only = _names(shelf, [path for path in item.saving.paths if scratch.above(path)])
+    return SaveShelf(replace(shelf, whole=True, twin=""), only, pins_reflog=True)
+
+
+def steps_to_save(item: Item, state: str, now: float, salvage: RunWorkSaver) -> list[SaveShelf]:
+    """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
+    saving, clones = item.saving, []
+    if item.shape is Shape.RUN:
+        work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
+        shelf = _shelf(item, state, now)
+        return [SaveShelf(shelf, _names(shelf, work), optional=True)] if work else []
+    if item.shape is Shape.FOLDER and item.root.holds is not Holding.LEAKS:
+        saved = PathSet(saving.paths)
+        found = _checkouts_in(item.path, {*saving.paths, *saving.scratch})
+        clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
+    if not (saving.paths or clones or item.shape is Shape.WORKTREE):
+        return []
+    shelf = _shelf(item, state, now)
+    in_reflog = item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind)
+    return [SaveShelf(shelf, _names(shelf, saving.paths), _names(shelf, clones), pins_reflog=in_reflog)]
 
 
 class ItemSaver:
@@ -141,16 +169,55 @@ class ItemSaver:
         kept = set(map(shelf.path_of, found.listing))
         self.is_thinned = True
         for scratch in (shelf.path_of(name) for name in shelf.left_out if name not in checkouts):
-            with suppress(FileNotFoundError):  # it went with the scratch around it
-                folder = open_exactly(parent(scratch))
-                try:
-                    with keeping_mtime(folder, mtime_to_keep(folder, self._tree)):
-                        remove_all_but(folder, scratch, kept, set(map(shelf.path_of, checkouts)))
-                finally:
-                    os.close(folder)
+            with (
+                suppress(FileNotFoundError),  # it went with the scratch around it
+                parent_of(scratch) as folder,
+                keeping_mtime(folder, mtime_to_keep(folder, self._tree)),
+            ):
+                remove_all_but(folder, scratch, kept, set(map(shelf.path_of, checkouts)))
         self._since = time.time_ns()
 
 
 def _user_of(path: str) -> str:
     uses = read_uses()
     return uses.error or next((f"it is now {use}" for use in uses.inside(path)), "")
+
+
+def _shelf(item: Item, state: str, now: float) -> Shelf:
+    """Return a shelf for the item, under a new id. Nothing is made."""
+    shelf_id = os.urandom(4).hex()
+    known, is_file = result_for(item, Outcome.INTERRUPTED), False
+    with suppress(OSError):
+        is_file = not stat.S_ISDIR(os.lstat(item.path).st_mode)
+    shelf = Shelf(
+        id=shelf_id,
+        folder=f"{shelves_folder(state)}/{shelf_id}",
+        path=item.path,
+        created=now,
+        whole=False,
+        git_dir=known.git_dir,
+        remote=known.remote,
+        branch=known.branch,
+        commit=known.commit or "",
+        is_file=is_file,
+        twin=item.saving.twin,
+        recipes=recipes_of(item),
+    )
+    return shelf if is_file else replace(shelf, left_out=_names(shelf, item.saving.scratch))
+
+
+def _names(shelf: Shelf, paths: Sequence[str]) -> tuple[str, ...]:
+    inside = (path for path in paths if within(path, shelf.path))
+    return tuple("" if path == shelf.top else relative(path, shelf.top) for path in inside)
+
+
+def _checkouts_in(top: str, unentered: Collection[str]) -> Iterator[str]:
+    """Yield the checkouts in the folder, or the folder itself. No link is followed."""
+    waiting = [top]
+    while waiting:
+        with suppress(OSError), os.scandir(folder := waiting.pop()) as entries:
+            for entry in entries:
+                if entry.name == ".git":
+                    yield from filter(git_files.is_checkout, [folder])
+                elif entry.is_dir(follow_symlinks=False) and entry.path not in unentered:
+                    waiting.append(entry.path)
