@@ -9,9 +9,7 @@ from hygiene_tui.features.hooks.install import hook_offers
 from hygiene_tui.features.init import offers
 
 
-@click.command(
-    "init",
-)
+@click.command("init")
 @click.argument("folder", default=".", metavar="[DIR]", shell_complete=options.FOLDERS)
 @options.yes_option
 @click.option("--config", metavar="FILE", shell_complete=options.FILES, help="Write the configuration there.")
@@ -38,8 +36,7 @@ def command(folder: str, yes: bool, config: str | None) -> None:
             output.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
     _offer_hooks(ask=output.has_terminal() and not yes)
     output.say(
-        "",
-        "Next: `hygiene` opens the dashboard, and `hygiene schedule install` keeps watch without you.",
+        "", "Next: `hygiene` opens the dashboard, and `hygiene schedule install` keeps watch without you."
     )
 
 

@@ -1,5 +1,6 @@
 """A project's own `.hygiene.toml`."""
 
+import json
 import os.path
 import shlex
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from hygiene_tui.store.settings import read_bytes
 FILE = ".hygiene.toml"
 COMMANDS = ("build", "tests", "startup")
 _KEYS = (*COMMANDS, "progress", "timeout", "startup_timeout", "ready", "ignore")
+EXAMPLES = {"build": "make", "tests": "make test", "startup": "make run", "progress": "PROGRESS.md"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,11 @@ def parse_project(data: bytes) -> ProjectSettings:
         },
         not_applicable=off,
     )
+
+
+def handoff_setting(name: str, value: str = "") -> str:
+    """Return the line that sets a check to the value, or to an example."""
+    return f"{name} = {json.dumps(value or EXAMPLES[name], ensure_ascii=False)}"
 
 
 def _is_false(value: object) -> bool:
