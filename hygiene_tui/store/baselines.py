@@ -3,27 +3,68 @@
 It can be large, so it is kept apart from the session's record, which every refresh reads.
 """
 
-from dataclasses import dataclass
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.store.files import JsonFile
+
+_KEPT_FOR_A_RESUME = 200
 
 
 @dataclass(frozen=True, slots=True)
-class StoredBaseline:
-    baseline: dict[str, Any] | None = None
-    told: frozenset[str] = frozenset()  # the keys of findings
+class Baseline:
+    """A project as a session found it."""
+
+    time: float
+    commit: str = ""  # empty without git, and before the first commit
+    litter: frozenset[str] = frozenset()  # the keys of the findings that were there already
+    worktrees: frozenset[str] = frozenset()
+    told: frozenset[str] = frozenset()  # the keys of those that the gate has listed since
+
+    def seen_from(self, inner: str) -> "Baseline":
+        """Return it for a project in the folder `inner`, relative to where it was taken."""
+        keys = (key.replace(f":{inner}/", ":", 1).replace(f":{inner}:", ":.:", 1) for key in self.litter)
+        return self if os.path.isabs(inner) else replace(self, litter=frozenset(keys))
 
 
-def baseline_file(state: str, run_id: str) -> JsonFile[StoredBaseline]:
-    return JsonFile(
-        f"{state}/baselines/{run_id}.json",
-        _decode,
-        lambda it: {"baseline": it.baseline, "told": sorted(it.told)},
-    )
+def baseline_of(state: str, run: Run) -> JsonFile[Baseline | None]:
+    """Return the file that a session shares with each resume of it in the same project."""
+    assert run.session
+    by_record = baseline_file(state, run.id)  # as earlier releases named it
+    parts = (zlib.crc32(ascii(each).encode()) for each in (run.session.id, run.session.project))
+    name = "{}-{:08x}-{:08x}".format(run.session.tool, *parts)
+    return by_record if os.path.exists(by_record.path) else baseline_file(state, name)
 
 
-def _decode(data: dict[str, Any]) -> StoredBaseline:
-    baseline = data.get("baseline")
-    told = frozenset(map(str, data.get("told", ())))
-    return StoredBaseline(None if baseline is None else dict(baseline), told)
+def baseline_file(state: str, name: str) -> JsonFile[Baseline | None]:
+    return JsonFile(f"{state}/baselines/{name}.json", _decode, _encode)
+
+
+def forget_oldest(state: str, recorded: Sequence[Run]) -> None:
+    """Of the baselines whose session has no record any more, keep only the newest."""
+    needed = {baseline_of(state, run).path for run in recorded}
+    with suppress(OSError):
+        spare = {entry.path for entry in os.scandir(f"{state}/baselines")} - needed
+        for path in sorted(spare, key=os.path.getmtime)[:-_KEPT_FOR_A_RESUME]:
+            os.unlink(path)
+
+
+def _encode(it: Baseline | None) -> dict[str, Any]:
+    assert it
+    sets = {"litter": sorted(it.litter), "worktrees": sorted(it.worktrees)}
+    return {"baseline": {"time": it.time, "commit": it.commit, **sets}, "told": sorted(it.told)}
+
+
+def _decode(data: dict[str, Any]) -> Baseline | None:
+    if not (start := data.get("baseline")):
+        return None
+    if not re.fullmatch(r"[0-9a-f]*", start["commit"]):
+        raise ValueError("the baseline's commit is not a commit")
+    sets = (frozenset(map(str, keys)) for keys in (start["litter"], start["worktrees"], data.get("told", ())))
+    return Baseline(float(start["time"]), start["commit"], *sets)

@@ -140,7 +140,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
             yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name)
         bases = {
             "home": [] if home in shared else [home],
-            "temp": [_temp(tool, places)],
+            "temp": [tool_temp(tool, places)],
             "cache": [join(places.home, "Library/Caches") if host.MACOS else places.cache],
             "state": [real_path(_STATE.find(places.home, places.env))],
             "repo": repositories,
@@ -163,7 +163,7 @@ def _user_name() -> str:
     return "unknown"
 
 
-def _temp(tool: Agent, places: Places) -> str:
+def tool_temp(tool: Agent, places: Places) -> str:
     usual = tool.macos_temp if host.MACOS and tool.macos_temp else places.temp
     return real_path(_absolute(places.env.get(tool.temp_moved_by)) or usual)
 

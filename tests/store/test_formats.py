@@ -11,8 +11,8 @@ from test_journal import record
 from helpers import as_json, open_context, write
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.features.handoff.history import handoffs_file
 from hygiene_tui.features.handoff.project_file import parse_project
+from hygiene_tui.features.handoff.results import handoffs_file
 from hygiene_tui.store import journal
 from hygiene_tui.store.history import history_file, last_seen_file, times_file
 from hygiene_tui.store.runs import RunRecords

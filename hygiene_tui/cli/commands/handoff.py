@@ -9,14 +9,12 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.handoff import checks, handoff_text, pages
+from hygiene_tui.features.handoff import checks, handoff_text
 from hygiene_tui.features.handoff.project_file import load_project
 from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
 
 
-@click.command(
-    "handoff",
-)
+@click.command("handoff")
 @click.argument("folder", required=False, metavar="[DIR]", shell_complete=options.FOLDERS)
 @click.option("--note", metavar="FILE", shell_complete=options.FILES, help="Write the handoff note there.")
 @click.option(
@@ -61,13 +59,10 @@ def _check(context: Context, folder: str, note: str | None, quality: str | None,
     project = load_project(folder)
     if note and quality and os.path.realpath(note) == os.path.realpath(quality):
         raise UsageError("--note and --quality name the same file; give each its own")
-    wanted = {
-        path: write
-        for path, write in ((note, handoff_text.note), (quality, handoff_text.quality))
-        if path is not None
-    }
+    pages = ((note, handoff_text.note), (quality, handoff_text.quality))
+    wanted = {path: write for path, write in pages if path is not None}
     for path in wanted:
-        pages.check_writable(path)
+        handoff_text.check_writable(path)
     with output.stoppable("stopping") as stop, output.progress(at_once=True) as show:
         result = checks.run_handoff(
             context, folder, project, lambda name: show(f"checking {name}"), stop, grade=bool(quality)
@@ -78,7 +73,7 @@ def _check(context: Context, folder: str, note: str | None, quality: str | None,
     else:
         output.say(*handoff_text.lines(result))
     for path, write in wanted.items():
-        pages.write_page(path, write(result))
+        handoff_text.write_page(path, write(result))
     return int(not result.record.clean)
 
 

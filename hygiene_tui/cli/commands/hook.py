@@ -54,10 +54,13 @@ def offer(change: HookChange, yes: bool) -> bool:
     """Show an installation, ask, and make it. Return whether the hooks are then in place."""
     if not change.needed:
         output.say(f"{change.name}: already installed in {change.path}.")
-        return True
-    if not _agree_and_apply(change, f"Install these hooks for {change.name}?", yes):
+    elif _agree_and_apply(change, f"Install these hooks for {change.name}?", yes):
+        output.say(
+            f"{change.name}: installed, for sessions that start from now on. {change.afterwards}".strip()
+        )
+    else:
         return False
-    output.say(f"{change.name}: installed, for sessions that start from now on. {change.afterwards}".strip())
+    output.warn(list(install.switched_off(change.tool)))
     return True
 
 
@@ -79,6 +82,7 @@ def _show(change: HookChange) -> bool:
     else:
         output.say(f"{change.name}: not installed. `hygiene hook install {change.tool}` would add:")
     output.show_texts({change.path: "\n".join(present) or change.text})
+    output.warn(list(install.switched_off(change.tool)))
     return True
 
 

@@ -58,6 +58,19 @@ class Hooks:
     home: Home | None = None  # where it is not the tool's home
     env_file_variable: str = ""  # names a file of `export` lines that the session's commands read
     notes: tuple[tuple[str, str], ...] = ()  # a flag ("" for any), and what a person who sets it must know
+    # The files that can turn hooks off. {home} is the folder of `file`, and a relative one is a project's.
+    settings: tuple[str, ...] = ()
+    off_when: tuple[tuple[str, bool], ...] = ()  # a dotted key in those, and its value
+
+
+@dataclass(frozen=True, slots=True)
+class HookInput:
+    """The keys in the JSON that the tool gives a hook."""
+
+    session: str = "session_id"
+    folder: str = "cwd"  # a path, or a list of them
+    blocked_before: str = "stop_hook_active"
+    signature: str = ""  # only this tool sends it, which tells it apart when it runs another tool's hooks
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +82,7 @@ class Agent:
     expires: bool = False  # whether its certain folders may go unattended. Never for a new entry
     temp_moved_by: str = ""
     macos_temp: str = ""
+    sandbox_temp: str = ""  # the only part of the temp folder that its sandbox lets commands write
 
     programs: tuple[str, ...] = ()  # globs for the name of its process, program or script
     installed_as: tuple[str, ...] = ()  # globs for the path of its program or script
@@ -85,6 +99,8 @@ class Agent:
     project_settings: tuple[str, ...] = ()  # files in a project that may name a hook or an MCP server
     project_records: str = ""  # a JSON file of every folder that it has seen, with `mcpServers` among them
     hooks: Hooks | None = None
+    hook_input: HookInput = HookInput()
+    tool_call: str = ""  # a regular expression for the lines of a transcript in which the agent acts
 
     @property
     def markers(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home, Hooks
+from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home, HookInput, Hooks
 
 _SESSION_ID = "-".join("[0-9a-f]" * digits for digits in (8, 4, 4, 4, 12))
 
@@ -24,6 +24,7 @@ _ENTRIES = (
         expires=True,
         temp_moved_by="CLAUDE_CODE_TMPDIR",
         macos_temp="/tmp",
+        sandbox_temp="claude-{uid}",
         programs=("claude",),
         installed_as=("*/claude/versions/*", "*/@anthropic-ai/claude-code/cli.js"),
         session_variable="CLAUDE_CODE_SESSION_ID",
@@ -33,7 +34,17 @@ _ENTRIES = (
         instructions=("CLAUDE.md", ".claude/CLAUDE.md"),
         project_settings=(".mcp.json",),
         project_records=".claude.json",
-        hooks=Hooks("settings.json", env_file_variable="CLAUDE_ENV_FILE"),
+        hooks=Hooks(
+            "settings.json",
+            env_file_variable="CLAUDE_ENV_FILE",
+            settings=(
+                *("{home}/settings.json", ".claude/settings.json", ".claude/settings.local.json"),
+                "/etc/claude-code/managed-settings.json",
+                "/Library/Application Support/ClaudeCode/managed-settings.json",
+            ),
+            off_when=(("disableAllHooks", True), ("allowManagedHooksOnly", True)),
+        ),
+        tool_call='"tool_use"',
     ),
     Agent(
         "codex",
@@ -54,12 +65,12 @@ _ENTRIES = (
         hooks=Hooks(
             "hooks.json",
             notes=(
-                (
-                    "",
-                    "Codex skips a hook in silence until you approve it: start `codex`, and review it there.",
-                ),
+                ("", "Codex skips a hook in silence until you approve it: start `codex`, and review it."),
             ),
+            settings=("{home}/config.toml", ".codex/config.toml"),
+            off_when=(("features.hooks", False),),
         ),
+        tool_call='"(?:function|custom_tool)_call"',
     ),
     Agent(
         "gemini",
@@ -82,11 +93,10 @@ _ENTRIES = (
             second=1000,
             notes=(
                 ("", "Gemini CLI runs hooks only in folders that you trust."),
-                (
-                    "--stop-leftovers",
-                    "Its commands carry no session id, so leftovers are shown, not stopped.",
-                ),
+                ("--stop-leftovers", "Its commands carry no session id, so leftovers are only shown."),
             ),
+            settings=("{home}/settings.json", ".gemini/settings.json"),
+            off_when=(("hooksConfig.enabled", False),),
         ),
     ),
     Agent(
@@ -118,6 +128,7 @@ _ENTRIES = (
         node_title="agent",
         plain_marker="CURSOR_AGENT",
         instructions=(".cursorrules", ".cursor/rules/*"),
+        hook_input=HookInput("conversation_id", "workspace_roots", "loop_count", signature="cursor_version"),
     ),
     Agent(
         "conductor",

@@ -3,23 +3,25 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
-from hygiene_tui.features.handoff import debris, litter
+from hygiene_tui.features.handoff import debris, left_behind, litter
+from hygiene_tui.features.handoff.changes import ProjectListing
+from hygiene_tui.features.handoff.code_litter import litter_in
 from hygiene_tui.features.handoff.project_file import ProjectSettings
-from hygiene_tui.features.handoff.project_listing import ProjectListing
 from hygiene_tui.features.handoff.results import MARKER, WRITTEN_BY_US, ComparedWith, Finding, Severity
-from hygiene_tui.features.sessions.records import latest_session, project_of
-from hygiene_tui.store.files import DAMAGE
+from hygiene_tui.store.baselines import baseline_of
+from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import in_use, process_table
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.git_command import Git
+from hygiene_tui.system.processes import in_use, process_table, session_ties
 
 _MARKER = re.compile(r"\b(TODO|FIXME|HACK|XXX)\b")
-_MOST_MARKERS = 2000
+_MOST_MARKERS, _MOST_BYTES = 2000, 10**8
 
 
 def find_artifacts(
@@ -36,37 +38,72 @@ def find_artifacts(
         for finding in found
         if finding.key not in keys
     ]
-    markers = (it for name in others if name != project.progress for it in _markers(listing.folder, name))
+    conflicts, markers = list[Finding](), list[Finding]()
+    for name in others:
+        text = _text(join(listing.folder, name))
+        # Whoever left a conflict, and whenever, the project is not fit to hand over.
+        conflicts += (it for it in litter_in(name, text, only_conflicts=True) if it.key not in keys)
+        if name != project.progress:
+            markers += islice(_markers(name, text), _MOST_MARKERS - len(markers))
     every = [
-        *new,
-        *older,
+        *_unfinished(listing, {it.path for it in (*new, *conflicts) if it.severity is Severity.ERROR}),
+        *conflicts,
+        *left_behind.minding_uses(listing.folder, [*new, *older]),
         *_of_git(listing, since),
         *_alive_in(listing.folder, new),
-        *islice(markers, _MOST_MARKERS),
+        *markers,
     ]
     return since, sorted(every, key=lambda finding: list(Severity).index(finding.severity))
 
 
 def _new_litter(folder: str, state: str) -> tuple[ComparedWith, list[Finding]]:
-    top, baseline = project_of(folder), None
-    if session := latest_session(state, folder):
-        with suppress(*DAMAGE):
-            baseline = litter.Baseline.from_json(session.baseline).seen_from(relative(folder, top))
-    if session and baseline and litter.is_usable(folder, baseline):
-        since = ComparedWith(baseline.commit, session.id, session.started)
-        return since, litter.litter_since(folder, baseline, strict=True)
+    """Judge since the start of the session that we run in, else of the newest, else since the merge base."""
+    top, runs = git_files.checkout_around(folder) or folder, RunRecords(state).sessions()
+    for run in sorted(runs, key=lambda it: (session_ties.carried_by(os.environ, it), it.started))[::-1]:
+        if run.session and run.session.project == top and (start := baseline_of(state, run).read_or_empty()):
+            if not litter.is_usable(folder, start):
+                break
+            found = litter.litter_since(folder, start.seen_from(relative(folder, top)), strict=True)
+            for other in filter(session_ties.has_agent, runs):  # whose servers are still in use
+                if other.session and other.session.id != run.session.id:
+                    found = [
+                        it for it in found if not (it.pid and left_behind.is_of_session(it.pid, other, runs))
+                    ]
+            return ComparedWith(start.commit, run.session.id, start.time), found
     commit, found = litter.litter_since_merge_base(folder)
     return ComparedWith(commit), found
+
+
+def _unfinished(listing: ProjectListing, reported: set[str]) -> Iterator[Finding]:
+    """Yield the merge or the like that is under way, and each file that git holds as unmerged."""
+    if not listing.git:
+        return
+    operation = git_files.operation(git_files.git_dirs(listing.git.path)[0])
+    if operation not in ("", "git command"):  # an editor's `git status` takes the lock too
+        yield Finding(
+            Severity.ERROR, f"{operation} under way", ".", "finish or abort it; `git status` says how"
+        )
+    entries = Git(listing.git.path).run("ls-files", "-z", "--unmerged").split("\0")[:-1]
+    for path in sorted({join(listing.git.path, entry.partition("\t")[2]) for entry in entries}):
+        if (name := relative(path, listing.folder)) not in reported:
+            yield Finding(Severity.ERROR, "unmerged file", name, "resolve it, then `git add` it")
 
 
 def _from_before(finding: Finding) -> Finding:
     return replace(finding, severity=Severity.INFO, detail="it was there before this work")
 
 
-def _markers(top: str, name: str) -> Iterator[Finding]:
-    path = join(top, name)
-    text = "" if os.path.islink(path) else host.read_text(path)
-    if "\0" not in text and not text.startswith(WRITTEN_BY_US) and _MARKER.search(text):
+def _text(path: str) -> str:
+    """Return the file's text, or nothing for a link or a binary. A lockfile's conflict can lie far in."""
+    return (
+        ""
+        if os.path.islink(path) or b"\0" in host.read_bytes(path, 8000)
+        else host.read_text(path, _MOST_BYTES)
+    )
+
+
+def _markers(name: str, text: str) -> Iterator[Finding]:
+    if not text.startswith(WRITTEN_BY_US) and _MARKER.search(text := text[: 10**6]):
         for number, line in enumerate(text.split("\n"), start=1):
             if (found := _MARKER.search(line)) and len(line) < 500:
                 yield Finding(Severity.INFO, MARKER, name, line[found.start() :].strip()[:80], number)
@@ -85,10 +122,10 @@ def _of_git(listing: ProjectListing, since: ComparedWith) -> Iterator[Finding]:
 
 def _alive_in(folder: str, reported: Sequence[Finding]) -> Iterator[Finding]:
     """Yield the other processes that work in the folder, apart from those of our own pipeline."""
-    servers = {finding.identity.partition("@")[0] for finding in reported}
+    servers = {finding.pid for finding in reported}
     uses = {use.pid: use for use in in_use.read_uses(thorough=False).inside(folder) if not use.ours}
     for pid, use in uses.items():
-        if str(pid) not in servers and not process_table.in_our_pipeline(pid):
+        if pid not in servers and not process_table.in_our_pipeline(pid):
             ports = "".join(f", listening on :{port}" for port in process_table.listening_ports(pid))
             where = "." if use.path == folder else relative(use.path, folder)
             yield Finding(Severity.INFO, "process", where, f"{use.name}, pid {pid}{ports}")

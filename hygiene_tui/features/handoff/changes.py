@@ -1,10 +1,14 @@
-"""What differs between a project and an earlier commit of it."""
+"""A project's files as git sees them, and how they differ from an earlier commit."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.paths import join, name_of, relative, within
+from hygiene_tui.features.handoff.debris import scratch_rule
+from hygiene_tui.features.handoff.results import WRITTEN_BY_US
+from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git
 
@@ -22,6 +26,14 @@ class Changes:
     untracked: frozenset[str]  # and not ignored
     deleted: frozenset[str]
     moved: Mapping[str, str]  # from the new name to the old one
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectListing:
+    folder: str
+    files: tuple[str, ...]  # relative, and not ignored
+    tracked: frozenset[str] = frozenset()
+    git: GitState | None = None
 
 
 def head(git: Git) -> str:
@@ -55,12 +67,11 @@ def changes_since(git: Git, folder: str, commit: str) -> Changes:
         path = join(git.folder, name)
         return relative(path, folder) if within(path, folder) else ""
 
-    def listed(*options: str) -> set[str]:
-        return set(map(inside, git.run("ls-files", "-z", *options).split("\0")[:-1])) - {""}
-
-    untracked = {name for name in listed("--others", "--exclude-standard") if not name.endswith("/")}
+    untracked = {
+        name for name in listed(git, folder, "--others", "--exclude-standard") if not name.endswith("/")
+    }
     if not commit:
-        added = frozenset(listed("--cached"))
+        added = frozenset(listed(git, folder, "--cached"))
         return Changes(frozenset(), added, frozenset(untracked), frozenset(), {})
     edited, new, moved, gone = set(), set(), {}, {}
     raw = git.run("diff-index", "--raw", "-z", "-M", "-l200", "--ignore-submodules", commit, "--")
@@ -81,13 +92,8 @@ def changes_since(git: Git, folder: str, commit: str) -> Changes:
         else:
             edited.add(name)
     moved |= _unstaged_moves(folder, gone, untracked)
-    return Changes(
-        edited=frozenset(edited),
-        added=frozenset(new),
-        untracked=frozenset(untracked),
-        deleted=frozenset(gone.keys() - moved.values()),
-        moved=moved,
-    )
+    deleted = frozenset(gone.keys() - moved.values())
+    return Changes(frozenset(edited), frozenset(new), frozenset(untracked), deleted, moved)
 
 
 def _unstaged_moves(folder: str, gone: Mapping[str, str], untracked: set[str]) -> dict[str, str]:
@@ -102,3 +108,42 @@ def _unstaged_moves(folder: str, gone: Mapping[str, str], untracked: set[str]) -
                     moves[name] = old
                     break
     return moves
+
+
+def list_project(folder: str) -> ProjectListing:
+    """Return the files that are not ignored. Raises GitError when git cannot say which those are."""
+    from hygiene_tui.system.git.checkouts import read_checkout  # slow to import, and no hook needs it
+
+    checkout = git_files.checkout_around(folder)
+    if not checkout:
+        return ProjectListing(folder, tuple(sorted(_walk(folder))))
+    git = Git(checkout)
+    files = existing_files(git, folder)
+    tracked = frozenset(files).intersection(listed(git, folder, "--cached"))
+    return ProjectListing(folder, files, tracked, read_checkout(checkout).state)
+
+
+def existing_files(git: Git, folder: str) -> tuple[str, ...]:
+    """Return the files on disk that git does not ignore. Raises GitError."""
+    names = listed(git, folder, "--cached", "--others", "--exclude-standard")
+    return tuple(sorted(name for name in names if os.path.lexists(join(folder, name))))
+
+
+def listed(git: Git, folder: str, *options: str) -> set[str]:
+    """Return what `git ls-files` names in the folder, relative to it. Raises GitError."""
+    paths = (join(git.folder, name) for name in git.run("ls-files", "-z", *options).split("\0")[:-1])
+    return {relative(path, folder) for path in paths if within(path, folder)}
+
+
+def _walk(top: str) -> Iterator[str]:
+    """Yield the files outside git, taking scratch to be ignored unless it lies among the sources."""
+    for folder, folders, files in os.walk(top):
+        scratch = [name for name in folders if name == ".git" or scratch_rule(join(folder, name))]
+        folders[:] = [name for name in folders if name not in scratch]
+        yield from (relative(join(folder, name), top) for name in files)
+        if "node_modules" in scratch and folder != top and "package.json" not in files:
+            yield relative(join(folder, "node_modules/"), top)
+
+
+def is_ours(path: str) -> bool:
+    return host.read_text(path, len(WRITTEN_BY_US)) == WRITTEN_BY_US

@@ -10,10 +10,9 @@ from hygiene_tui.core.paths import join, upwards, within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.handoff import grades, progress
 from hygiene_tui.features.handoff.artifacts import find_artifacts
+from hygiene_tui.features.handoff.changes import ProjectListing, list_project
 from hygiene_tui.features.handoff.check_runner import run_check
-from hygiene_tui.features.handoff.history import handoffs_file
-from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, ProjectSettings
-from hygiene_tui.features.handoff.project_listing import ProjectListing, list_project
+from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, ProjectSettings, handoff_setting
 from hygiene_tui.features.handoff.results import (
     CHECKS,
     DELETION,
@@ -25,8 +24,8 @@ from hygiene_tui.features.handoff.results import (
     HandoffRecord,
     Severity,
     drift,
+    handoffs_file,
 )
-from hygiene_tui.features.init.templates import handoff_setting
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import GitError

@@ -1,12 +1,13 @@
-"""Lines that were meant to be taken out again: conflict markers, focused tests, debugger statements."""
+"""Lines that should not stay: conflict markers, focused tests, debugger statements, names of gone files."""
 
+import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from hygiene_tui.features.handoff.results import Finding, Severity
+from hygiene_tui.features.handoff.results import WRITTEN_BY_US, Finding, Severity
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _SLASH_COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
@@ -14,6 +15,14 @@ _STATEMENT = r"(?:^|[;{})]|=>|\belse\b)[ \t]*"
 # A linter's exemption says that the line is meant.
 _EXEMPT = r"eslint-disable|biome-ignore|oxlint-disable|noqa|rubocop:disable|nolint|allow\(clippy::dbg"
 _TESTS = r"(?i)(?:^|[/._-])(?:tests?|specs?|e2e|cy)(?:[/._-]|$)"
+# Markers and debugger statements in these are a test's input, or another project's.
+_NOT_OUR_CODE = re.compile(
+    r"(?:^|/)_*(?:fixtures?|test_?data|snapshots|vendor|third_party)_*/|\.(?:patch|diff|snap|min\.js)$"
+)
+_DOC = r"(?i)\.(?:mdx?|mdc|markdown|rst|adoc)$|(?:^|/)(?:docs?/.*\.txt|readme(?:\.txt)?|\.cursorrules)$"
+# What tells of the past may name what is gone.
+_PAST = r"(?i)(?:^|/)\.?(?:change(?:log|s|set)|history|news|release[-_]?notes|releases|adrs?|decisions)\b"
+_TELLS_OF_IT = r"(?i)\b(?:(?:was|were|been) (?:deleted|removed|renamed|moved|replaced)|formerly)\b"
 _LONGEST_LINE = 500  # a longer one was written by a program
 _MOST_OF_A_KIND = 100  # in one file
 
@@ -75,12 +84,15 @@ _LANGUAGES = (
 _BY_SUFFIX = {suffix: language for language in _LANGUAGES for suffix in language.suffixes.split()}
 
 
-def litter_in(name: str, text: str) -> list[Finding]:
+def litter_in(name: str, text: str, only_conflicts: bool = False) -> list[Finding]:
     """Return the litter in a file's text. A finding's key does not change when its line moves."""
-    if "\0" in text:
+    if "\0" in text or _NOT_OUR_CODE.search(name) or text.startswith(WRITTEN_BY_US):
         return []
     findings, seen = [], Counter[str]()
-    for severity, kind, offset in (*_conflicts(name, text), *_statements(name, text)):
+    for severity, kind, offset in (
+        *_conflicts(name, text),
+        *_statements(name, "" if only_conflicts else text),
+    ):
         start = text.rfind("\n", 0, offset) + 1
         line = text[start : start + _LONGEST_LINE + 1].partition("\n")[0]
         line_before = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start]
@@ -91,28 +103,56 @@ def litter_in(name: str, text: str) -> list[Finding]:
         shown = line.strip()[:80]
         seen[shown] += 1
         fix = "resolve the conflict at" if severity is Severity.ERROR else "take out"
+        number = text.count("\n", 0, offset) + 1
         findings.append(
-            Finding(
-                severity=severity,
-                kind=kind,
-                path=name,
-                detail=f"{fix} `{shown}`",
-                line=text.count("\n", 0, offset) + 1,
-                identity=f"{shown}#{seen[shown]}",
-            )
+            Finding(severity, kind, name, f"{fix} `{shown}`", number, identity=f"{shown}#{seen[shown]}")
         )
     return findings
 
 
+def is_manual(name: str) -> bool:
+    """Return whether the file is a doc that describes the project as it is now."""
+    return bool(re.search(_DOC, name)) and not re.search(_PAST, name) and not _NOT_OUR_CODE.search(name)
+
+
+def stale_names(doc: str, text: str, gone: Mapping[str, str], existing: Collection[str]) -> Iterator[Finding]:
+    """Yield a finding where the doc first names each path of `gone`, which gives its new name, if any.
+
+    The end of a path names it too, unless an `existing` file ends that way. A plain word names nothing.
+    """
+    for old, new in gone.items():
+        name = posixpath.basename(old)
+        pattern = rf"(?<![\w.@-])(?:[\w.@-]+/)*{re.escape(name)}(?![\w-]|\.\w)"
+        for number, line in enumerate(text.split("\n") if name in text else (), start=1):
+            spellings = (
+                re.findall(pattern, line) if name in line and not re.search(_TELLS_OF_IT, line) else ()
+            )
+            if any(_means(each, old, posixpath.dirname(doc), existing) for each in spellings):
+                fix = f"it names {old}, which " + (f"is now {new}" if new else "is gone")
+                yield Finding(Severity.WARNING, "stale doc", doc, f"{fix}; update it", number, identity=old)
+                break
+
+
+def _means(spelling: str, old: str, doc_folder: str, existing: Collection[str]) -> bool:
+    beside = posixpath.normpath(posixpath.join(doc_folder, spelling))
+    if not re.search("[./]", spelling) or beside in existing or spelling in existing:
+        return False
+    if ("/" in old and spelling == old) or beside == old:
+        return True
+    ending = f"/{posixpath.normpath(spelling)}"
+    is_longer = "/" in old and ending.endswith(f"/{old}")  # such as a web address
+    return (is_longer or f"/{old}".endswith(ending)) and not any(f"/{it}".endswith(ending) for it in existing)
+
+
 def _conflicts(name: str, text: str) -> Iterator[tuple[Severity, str, int]]:
-    """Yield each conflict marker that has its closing partner, unless a page or a test quotes it."""
-    if "<<<<<<< " not in text:
+    """Yield each opening marker, or else each closing one, unless a page or a test quotes it."""
+    if not (marker := next((it for it in ("<" * 7, ">" * 7) if f"{it} " in text), "")):
         return
     quotes: tuple[str, ...] = ("```", "~~~") if name.endswith((".md", ".mdx")) else ()
     quotes += ('"""', "'''", "`") if re.search(_TESTS, name) and not quotes else ()
-    for found in islice(re.finditer(r"^<{7} ", text, re.MULTILINE), _MOST_OF_A_KIND):
-        closed = text.find("\n>>>>>>> ", found.end()) >= 0
-        if closed and not any(text.count(quote, 0, found.start()) % 2 for quote in quotes):
+    # Prompts for a model borrow the markers, with these two words.
+    for found in islice(re.finditer(rf"^{marker} (?!SEARCH|REPLACE)\S", text, re.MULTILINE), _MOST_OF_A_KIND):
+        if not any(text.count(quote, 0, found.start()) % 2 for quote in quotes):
             yield Severity.ERROR, "conflict marker", found.start()
 
 

@@ -10,12 +10,12 @@ from functools import cache
 
 from hygiene_tui.core.paths import join, name_of, upwards
 from hygiene_tui.core.tools.ecosystem import Rule
-from hygiene_tui.features.handoff.results import Finding, Severity
+from hygiene_tui.features.handoff.results import SWAP_FILE, Finding, Severity
 from hygiene_tui.system.walk.recognise import recogniser
 
 BIG_FILE = 10_000_000
 _BY_NAME = (
-    ("swap file", re.compile(r"\..+\.sw[a-p]|.+\.sw[op]|#.+#|\.#.+")),
+    (SWAP_FILE, re.compile(r"\..+\.sw[a-p]|.+\.sw[op]|#.+#|\.#.+")),
     ("backup file", re.compile(r".+(?:\.(?:bak|orig|rej|old|backup)|~)")),
     ("temp file", re.compile(r".+\.(?:tmp|temp)|nohup\.out|core\.\d+")),
 )
@@ -36,6 +36,8 @@ _SCRATCH_SCRIPT = re.compile(
     re.IGNORECASE,
 )
 _DELETE_OR_IGNORE = "delete it, or add it to .gitignore"
+# Not every editor holds its swap file open, and a sandbox hides the editors that do.
+_RECOVER = "it may hold unsaved work; close or recover it in its editor, or add it to .gitignore"
 
 
 def is_ignored(name: str, globs: Sequence[str]) -> bool:
@@ -101,7 +103,7 @@ def _stray_file(path: str) -> Finding | None:
     name = name_of(path)
     for kind, pattern in _BY_NAME:
         if pattern.fullmatch(name):
-            return Finding(Severity.WARNING, kind, path, _DELETE_OR_IGNORE)
+            return Finding(Severity.WARNING, kind, path, _RECOVER if kind == SWAP_FILE else _DELETE_OR_IGNORE)
     if _LOG.fullmatch(name) and (path.split("/")[0] in _SOURCES or not _LOG_HOMES.search(path)):
         fix = "a log among the sources; move it to the evidence, or ignore it"
         return Finding(Severity.WARNING, "log", path, fix)

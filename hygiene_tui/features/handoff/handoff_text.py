@@ -1,13 +1,18 @@
-"""A handoff as lines, as a note, and as a table of grades."""
+"""Report a handoff: as lines, and as the two pages that it can write."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.features.handoff import grades
+from hygiene_tui.features.handoff.changes import is_ours
 from hygiene_tui.features.handoff.results import (
     CHECKS,
     MARKER,
+    WRITTEN_BY_US,
     Check,
     CheckResult,
     Finding,
@@ -17,6 +22,7 @@ from hygiene_tui.features.handoff.results import (
     Severity,
 )
 from hygiene_tui.features.purge.purge_text import when
+from hygiene_tui.store.files import write_atomically
 
 _MOST_MARKERS, _RECENT = 5, 10
 _HISTORY = ("When", "Commit", "Result", *map(str.capitalize, CHECKS), "Score")
@@ -62,11 +68,8 @@ def history(records: Sequence[HandoffRecord]) -> list[str]:
         return ["This project has had no handoff yet. `hygiene handoff` runs one."]
     clean = sum(record.clean for record in records)
     head = f"{clean} of {words.count(len(records), 'handoff')} ended clean"
-    return [
-        head,
-        "",
-        *words.table([tuple(map(str.upper, _HISTORY)), *map(_history_row, records)], "<" * 8 + ">"),
-    ]
+    rows = [tuple(map(str.upper, _HISTORY)), *map(_history_row, records)]
+    return [head, "", *words.table(rows, "<" * 8 + ">")]
 
 
 def _history_row(record: HandoffRecord) -> tuple[str, ...]:
@@ -103,49 +106,30 @@ def note(handoff: Handoff) -> str:
         if check.result is CheckResult.FAIL and check.output:
             output = (f"    {words.printable(_uncoloured(line))}" for line in check.output.splitlines())
             page += ["", f"The last output of {check.name}:", "", *output]
-    page += _drift(handoff)
+    page += _section("Drift", [f"- {line}" for line in handoff.drift])
     for stage, steps in handoff.progress.items():
-        page += [
-            "",
-            f"## {stage}",
-            "",
-            *([f"- {words.printable(step)}" for step in steps] or ["Nothing is listed."]),
-        ]
+        page += _section(stage, [f"- {words.printable(step)}" for step in steps] or ["Nothing is listed."])
     residue = [(it.severity, it.location, _described(it)) for it in handoff.findings if it.kind != MARKER]
-    page += [
-        "",
-        "## Residue",
-        "",
-        *(_table(("Severity", "Where", "What"), residue) if residue else ["None."]),
-    ]
+    page += _section("Residue", _table(("Severity", "Where", "What"), residue) if residue else ["None."])
     if handoff.earlier:
         rows = [_history_row(each) for each in (*handoff.earlier, record)[-_RECENT:]]
-        page += ["", "## Recent handoffs", "", *_table(_HISTORY, rows)]
+        page += _section("Recent handoffs", _table(_HISTORY, rows))
     return "\n".join(page) + "\n"
 
 
 def quality(handoff: Handoff) -> str:
     rows = [
-        (
-            it.path,
-            it.grade,
-            str(it.score),
-            _change(it),
-            it.check,
-            str(it.faults),
-            str(it.markers),
-            str(it.files),
-        )
+        [*map(str, (it.path, it.grade, it.score, _change(it), it.check, it.faults, it.markers, it.files))]
         for it in handoff.modules
     ]
     page = ["# Quality", "", f"{when(handoff.record.time)} · {verdict(handoff.record)}", ""]
     page += _table(("Module", "Grade", "Score", "Change", "Check", "Findings", "Markers", "Files"), rows)
-    page += ["", grades.RULE]
-    return "\n".join([*page, *_drift(handoff)]) + "\n"
+    page += ["", grades.RULE, *_section("Drift", [f"- {line}" for line in handoff.drift])]
+    return "\n".join(page) + "\n"
 
 
-def _drift(handoff: Handoff) -> list[str]:
-    return ["", "## Drift", "", *(f"- {line}" for line in handoff.drift)] if handoff.drift else []
+def _section(title: str, body: Sequence[str]) -> list[str]:
+    return ["", f"## {title}", "", *body] if body else []
 
 
 def _change(module: ModuleGrade) -> str:
@@ -171,3 +155,24 @@ def _text(text: str) -> str:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     return [f"| {' | '.join(map(_text, row))} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def check_writable(path: str) -> None:
+    """Raise UsageError if a file is in the way. It changes nothing, so it can come before the slow checks."""
+    if not os.path.basename(path):
+        raise UsageError(f"{path!r} names no file; write a file's name, such as HANDOFF.md")
+    nearest = next(filter(os.path.lexists, upwards(parent(os.path.abspath(path)))))
+    if not os.path.isdir(nearest):
+        raise UsageError(f"{nearest} is not a folder, so {path} cannot be made; name another file")
+    if os.path.lexists(path) and not (os.path.isfile(path) and (is_ours(path) or not os.path.getsize(path))):
+        raise UsageError(f"{path} exists, and hygiene did not write it; name another file, or remove it")
+
+
+def write_page(path: str, text: str) -> None:
+    """Write the page, making its folder if need be. Raises HygieneError."""
+    check_writable(path)
+    try:
+        os.makedirs(parent(os.path.abspath(path)), exist_ok=True)
+        write_atomically(os.path.abspath(path), f"{WRITTEN_BY_US}\n{text}", 0o666, durable=True)
+    except OSError as error:
+        raise HygieneError(f"cannot write {path}: {cause(error)}") from None

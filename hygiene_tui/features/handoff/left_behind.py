@@ -1,19 +1,22 @@
-"""Worktrees and servers that a session made and did not take away. This only reads."""
+"""What is alive in a project: worktrees, servers, and files in use. This only reads."""
 
 import os
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
+from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.paths import relative, within
 from hygiene_tui.core.tools.agents import AGENT_MARKERS, agent_of
-from hygiene_tui.features.handoff.results import Finding, Severity
+from hygiene_tui.features.handoff.results import DELETION, SWAP_FILE, Finding, Severity
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes import process_table, session_ties
 
+WORKTREE = "worktree"
 _MARKERS = (process_table.RUN_MARKER, *AGENT_MARKERS)
 # Build tools start these by themselves, share them between sessions, and end them when idle.
 _SHARED_DAEMONS = ("GradleDaemon", "KotlinCompileDaemon", "sccache", "bazel(", "adb", "watchman")
@@ -31,7 +34,17 @@ def working_folders() -> dict[int, str]:
     return {pid: folder for pid in psutil.pids() if pid not in ours and (folder := _working_folder(pid))}
 
 
-def new_worktrees(
+def worktrees_and_servers(folder: str, known: Collection[str], since: float) -> Iterator[Finding]:
+    """Yield the worktrees made since then, and every server in those or in the project."""
+    checkout, processes = git_files.checkout_around(folder), working_folders()
+    worktrees = list(_new_worktrees(checkout, known, since, processes)) if checkout else []
+    for path in worktrees:
+        fix = f"merge its work, then run `git worktree remove {shlex.quote(path)}`"
+        yield Finding(Severity.WARNING, WORKTREE, relative(path, folder), fix)
+    yield from servers_in([folder, *worktrees], processes)
+
+
+def _new_worktrees(
     checkout: str, known: Collection[str], since: float, processes: Mapping[int, str]
 ) -> Iterator[str]:
     """Yield the worktrees made since then, except those that are locked or that someone is working in."""
@@ -47,12 +60,7 @@ def new_worktrees(
                 yield path
 
 
-def worktree_finding(path: str, folder: str) -> Finding:
-    fix = f"merge its work, then run `git worktree remove {shlex.quote(path)}`"
-    return Finding(Severity.WARNING, "worktree", relative(path, folder), fix)
-
-
-def servers_in(folders: Collection[str], processes: Mapping[int, str]) -> Iterator[tuple[int, Finding]]:
+def servers_in(folders: Collection[str], processes: Mapping[int, str]) -> Iterator[Finding]:
     """Yield each process that listens on a port from one of the folders. The first is the project's."""
     project = next(iter(folders))
     for pid, cwd in processes.items():
@@ -62,14 +70,45 @@ def servers_in(folders: Collection[str], processes: Mapping[int, str]) -> Iterat
             continue
         if (ports := process_table.listening_ports(pid)) and (process := process_table.identify(pid)):
             listening = ", ".join(f":{port}" for port in ports)
-            finding = Finding(
-                severity=Severity.WARNING,
-                kind="server",
-                path="." if cwd == project else relative(cwd, project),
-                detail=f"stop {process_table.name_of(pid)}, pid {pid}, listening on {listening}",
-                identity=f"{pid}@{process.started}",
+            fix = f"stop {process_table.name_of(pid)}, pid {pid}, listening on {listening}"
+            where = "." if cwd == project else relative(cwd, project)
+            yield Finding(
+                Severity.WARNING, "server", where, fix, identity=f"{pid}@{process.started}", pid=pid
             )
-            yield pid, finding
+
+
+def minding_uses(folder: str, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings, without the advice to remove anything that a process is using."""
+    removable = {it for it in findings if it.severity is not Severity.INFO and not it.line and it.path != "."}
+    if not removable:
+        return list(findings)
+    from hygiene_tui.system.processes.in_use import read_uses  # slow to import, and most turns find nothing
+
+    uses = read_uses()
+
+    def minded(finding: Finding) -> Finding:
+        holds = uses.inside(os.path.join(folder, finding.path))
+        if finding not in removable or finding.pid or finding.kind == DELETION or not (holds or uses.error):
+            return finding
+        why = f"it is {holds[0]}" if holds else uses.error
+        if finding.kind == SWAP_FILE:
+            return replace(finding, severity=Severity.INFO, detail=why)
+        otherwise = "" if finding.kind == WORKTREE else ", or add it to .gitignore"
+        return replace(finding, detail=f"{why}, so leave it for now{otherwise}")
+
+    return list(map(minded, findings))
+
+
+def is_of_session(pid: int, run: Run, runs: Sequence[Run]) -> bool | None:
+    """Return whether the session started the process, or None if nothing tells. `runs` are all sessions."""
+    process, variables = process_table.identify(pid), process_table.markers(pid, session_ties.SESSION_MARKERS)
+    if process and run.session and (owner := session_ties.session_of(process, variables, runs)):
+        return bool(owner.session and owner.session.id == run.session.id)
+    agents = {it.wrapper.pid for it in runs if session_ties.has_agent(it)}
+    with suppress(*process_table.PROCESS_ERRORS):
+        if above := [it.pid for it in psutil.Process(pid).parents() if it.pid in agents or _is_agent(it.pid)]:
+            return above[0] == run.wrapper.pid
+    return False if variables else None
 
 
 def is_left_by_a_session(pid: int, since: float) -> bool:

@@ -3,18 +3,25 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, relative, upwards
 from hygiene_tui.features.handoff import debris, left_behind
-from hygiene_tui.features.handoff.changes import Changes, changes_since, head, merge_base, newest_fetched
-from hygiene_tui.features.handoff.code_litter import litter_in
+from hygiene_tui.features.handoff.changes import (
+    Changes,
+    changes_since,
+    existing_files,
+    head,
+    is_ours,
+    merge_base,
+    newest_fetched,
+)
+from hygiene_tui.features.handoff.code_litter import is_manual, litter_in, stale_names
 from hygiene_tui.features.handoff.project_file import ProjectSettings, load_project
-from hygiene_tui.features.handoff.results import DELETION, WRITTEN_BY_US, Finding, Severity
+from hygiene_tui.features.handoff.results import DELETION, Finding, Severity
+from hygiene_tui.store.baselines import Baseline
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import TIMEOUT, Git, GitError
@@ -22,47 +29,12 @@ from hygiene_tui.system.git.git_command import TIMEOUT, Git, GitError
 _GIT_PATIENCE = 5.0
 _MOST_READ, _MOST_DELETIONS = 5000, 1000
 _CLOCK_SLACK = 2.0  # file and process times are coarser than the clock
-# Markers and debugger statements in these are a test's input, or another project's.
-_NOT_OUR_CODE = re.compile(
-    r"(?:^|/)_*(?:fixtures?|test_?data|snapshots|vendor|third_party)_*/|\.(?:patch|diff|snap|min\.js)$"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Baseline:
-    """A project as a session found it."""
-
-    time: float
-    commit: str = ""  # empty without git, and before the first commit
-    litter: frozenset[str] = frozenset()  # the keys of what was there already
-    worktrees: frozenset[str] = frozenset()
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "time": self.time,
-            "commit": self.commit,
-            "litter": sorted(self.litter),
-            "worktrees": sorted(self.worktrees),
-        }
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Baseline":
-        """Raises KeyError, TypeError or ValueError for anything that `to_json` did not write."""
-        if not re.fullmatch(r"[0-9a-f]*", data["commit"]):
-            raise ValueError("the baseline's commit is not a commit")
-        litter, worktrees = (frozenset(map(str, data[key])) for key in ("litter", "worktrees"))
-        return cls(float(data["time"]), data["commit"], litter, worktrees)
-
-    def seen_from(self, inner: str) -> "Baseline":
-        """Return it for a project in the folder `inner`, relative to where it was taken."""
-        keys = (key.replace(f":{inner}/", ":", 1).replace(f":{inner}:", ":.:", 1) for key in self.litter)
-        return self if os.path.isabs(inner) else replace(self, litter=frozenset(keys))
 
 
 def take_baseline(folder: str) -> Baseline:
     """Return the project's state now. What git cannot tell is left out; nothing is raised."""
     folder, now = os.path.realpath(folder), time.time()
-    found = [finding for _, finding in left_behind.servers_in([folder], left_behind.working_folders())]
+    found = list(left_behind.servers_in([folder], left_behind.working_folders()))
     commit, worktrees = "", {}
     if checkout := git_files.checkout_around(folder):
         worktrees = left_behind.worktrees_of(checkout)
@@ -72,6 +44,7 @@ def take_baseline(folder: str) -> Baseline:
             changes = changes_since(git, folder, commit)
             found += _in_files(git, folder, changes, commit, since=0)
             found += map(_deletion, sorted(changes.deleted)[:_MOST_DELETIONS])
+            found += _stale_docs(git, folder, changes)
     return Baseline(now, commit, frozenset(finding.key for finding in found), frozenset(worktrees))
 
 
@@ -82,19 +55,16 @@ def litter_since(folder: str, baseline: Baseline, *, strict: bool = False) -> li
     with `strict`, git has more time, and its failure raises GitError.
     """
     folder, since = os.path.realpath(folder), baseline.time - _CLOCK_SLACK
-    project, processes = _settings(folder), left_behind.working_folders()
-    found, worktrees = list[Finding](), list[str]()
+    project, found = _settings(folder), list[Finding]()
     if checkout := git_files.checkout_around(folder):
-        worktrees += left_behind.new_worktrees(checkout, baseline.worktrees, since, processes)
         with suppress(*([] if strict else [GitError])):
             git = Git(checkout, TIMEOUT if strict else _GIT_PATIENCE, for_a_hook=True)
             found = _against(git, folder, project, baseline.commit, since)
             for theirs in _commits_of_others(git, baseline) if found else ():
                 still = {finding.key for finding in _against(git, folder, project, theirs, since)}
                 found = [finding for finding in found if finding.key in still]
-    found += (left_behind.worktree_finding(path, folder) for path in worktrees)
-    servers = left_behind.servers_in([folder, *worktrees], processes)
-    found += (finding for pid, finding in servers if not left_behind.is_helper(pid))
+    left = left_behind.worktrees_and_servers(folder, baseline.worktrees, since)
+    found += (it for it in left if not (it.pid and left_behind.is_helper(it.pid)))
     return _sorted([finding for finding in found if finding.key not in baseline.litter], project)
 
 
@@ -111,15 +81,13 @@ def litter_since_merge_base(folder: str) -> tuple[str, list[Finding]]:
     checkout = git_files.checkout_around(folder)
     if not checkout:
         return "", []
-    git, project, processes = Git(checkout, for_a_hook=True), _settings(folder), left_behind.working_folders()
+    git, project = Git(checkout, for_a_hook=True), _settings(folder)
     commit = merge_base(git)
     made = git.answer("rev-list", "-1", "--timestamp", commit).partition(" ")[0] if commit else ""
     since = float(made or 0) - _CLOCK_SLACK
-    worktrees = list(left_behind.new_worktrees(checkout, (), since, processes))
     found = _against(git, folder, project, commit, since=0)
-    found += (left_behind.worktree_finding(path, folder) for path in worktrees)
-    servers = left_behind.servers_in([folder, *worktrees], processes)
-    found += (finding for pid, finding in servers if left_behind.is_left_by_a_session(pid, since))
+    left = left_behind.worktrees_and_servers(folder, (), since)
+    found += (it for it in left if not it.pid or left_behind.is_left_by_a_session(it.pid, since))
     return commit, _sorted(found, project)
 
 
@@ -153,6 +121,7 @@ def _is_own_history(git: Git, commit: str, baseline: Baseline) -> bool:
 def _against(git: Git, folder: str, project: ProjectSettings, commit: str, since: float) -> list[Finding]:
     changes = changes_since(git, folder, commit)
     found = list(_in_files(git, folder, changes, commit, since))
+    found += (it for it in _stale_docs(git, folder, changes) if it.path != project.progress)
     if project.progress and changes.deleted:
         record = host.read_text(join(folder, project.progress)).lower()
         deleted = sorted(changes.deleted)[:_MOST_DELETIONS]
@@ -171,16 +140,24 @@ def _in_files(git: Git, folder: str, changes: Changes, commit: str, since: float
     names = [*_touched(folder, changes.edited.union(changes.moved), since), *others]
     for name in names[:_MOST_READ]:
         path = join(folder, name)
-        if _NOT_OUR_CODE.search(name) or os.path.islink(path):
-            continue
-        text = host.read_text(path)
-        lines = [] if text.startswith(WRITTEN_BY_US) else litter_in(name, text)
+        lines = [] if os.path.islink(path) else litter_in(name, host.read_text(path))
         if lines and name not in new:
             old_name = relative(join(folder, changes.moved.get(name, name)), git.folder)
             old = litter_in(name, git.answer("cat-file", "blob", f"{commit}:{old_name}"))
             known = {finding.key for finding in old}
             lines = [finding for finding in lines if finding.key not in known]
         yield from lines
+
+
+def _stale_docs(git: Git, folder: str, changes: Changes) -> Iterator[Finding]:
+    """Yield the docs that name a deleted or moved file, or a folder that went with it."""
+    moves = {old: new for new, old in changes.moved.items()}
+    paths = {each for name in sorted({*changes.deleted, *moves})[:_MOST_DELETIONS] for each in upwards(name)}
+    gone = {it: moves.get(it, "") for it in sorted(paths) if not os.path.lexists(join(folder, it))}
+    existing = frozenset(existing_files(git, folder) if gone else ())
+    for doc in sorted(filter(is_manual, existing))[:_MOST_READ]:
+        if not os.path.islink(path := join(folder, doc)) and not is_ours(path):
+            yield from stale_names(doc, host.read_text(path), gone, existing)
 
 
 def _touched(folder: str, names: frozenset[str], since: float) -> list[str]:

@@ -4,15 +4,17 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from hygiene_tui.core import words
-from hygiene_tui.core.paths import join
+from hygiene_tui.core.paths import join, relative, within
 from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.features.handoff import project_listing
+from hygiene_tui.features.handoff.changes import ProjectListing, is_ours
 from hygiene_tui.features.handoff.project_file import FILE
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.system import host
+from hygiene_tui.system.git.git_command import Git, GitError
 
 DONE, IN_PROGRESS, NOT_STARTED = STAGES = ("Done", "In progress", "Not started")
 _STAGE_WORDS = (
@@ -39,9 +41,7 @@ def read_stages(text: str) -> dict[str, list[str]]:
     return stages
 
 
-def check_progress(
-    listing: project_listing.ProjectListing, name: str, earlier: Sequence[HandoffRecord]
-) -> Check:
+def check_progress(listing: ProjectListing, name: str, earlier: Sequence[HandoffRecord]) -> Check:
     if not listing.files and os.path.exists(join(listing.folder, name)):
         return Check("progress", CheckResult.UNCHECKED, "git cannot list the project's files")
     if fault := _unreadable(listing.folder, name) or _out_of_date(listing, name, earlier):
@@ -60,11 +60,11 @@ def _unreadable(folder: str, name: str) -> str:
     return ""
 
 
-def _out_of_date(listing: project_listing.ProjectListing, name: str, earlier: Sequence[HandoffRecord]) -> str:
+def _out_of_date(listing: ProjectListing, name: str, earlier: Sequence[HandoffRecord]) -> str:
     handoffs = [(record.started, record.time) for record in earlier]
-    newest, work = project_listing.newest_work(listing, (name, *_SETTINGS), handoffs)
+    newest, work = _newest_work(listing, (name, *_SETTINGS), handoffs)
     behind = newest - os.stat(join(listing.folder, name)).st_mtime
-    committed = project_listing.committed_since(listing, name)
+    committed = _committed_since(listing, name)
     later = [each for each in committed or () if each not in _SETTINGS]
     # In a fresh clone the mtimes are only the order of the checkout, so there the commits decide.
     as_cloned = committed is not None and not later and listing.git and not listing.git.dirty
@@ -110,3 +110,37 @@ def _markdown_entries(text: str) -> Iterator[tuple[str, str]]:
                 yield stage, entry.strip()
         elif line.startswith(("#", "**")) or line.rstrip().endswith(":"):
             heading = _stage_named_by(line)
+
+
+def _newest_work(
+    listing: ProjectListing, besides: tuple[str, ...], checks: list[tuple[float, float]]
+) -> tuple[float, str]:
+    """Return the newest file's time and name, passing over untracked files written while `checks` ran."""
+    times = []
+    for name in set(listing.files) - set(besides):
+        with suppress(OSError):
+            mtime = os.lstat(join(listing.folder, name)).st_mtime
+            if name in listing.tracked or not any(start - 0.01 <= mtime <= end for start, end in checks):
+                times.append((mtime, name))
+    return next(
+        (each for each in sorted(times, reverse=True) if not is_ours(join(listing.folder, each[1]))), (0, "")
+    )
+
+
+def _committed_since(listing: ProjectListing, name: str) -> list[str] | None:
+    """Return the files committed after this one. None if git cannot say, or it has changed since."""
+    if not listing.git or name not in listing.tracked:
+        return None
+    path = join(listing.folder, name)
+    with suppress(GitError):
+        git = Git(listing.git.path)
+        if not git.run("--literal-pathspecs", "status", "--porcelain", "--", path):
+            last = git.run("--literal-pathspecs", "rev-list", "-1", "HEAD", "--", path).strip()
+            changed = git.run("diff-tree", "-r", "-z", "--name-only", last, "HEAD").split("\0")[:-1]
+            paths = (join(listing.git.path, each) for each in changed)
+            return [
+                relative(each, listing.folder)
+                for each in paths
+                if within(each, listing.folder) and not is_ours(each)
+            ]
+    return None

@@ -1,12 +1,17 @@
-"""The results of a handoff, and how they drift."""
+"""The results of a handoff, and the history of them that each project keeps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
+
+from hygiene_tui.store.files import JsonFile
 
 CHECKS = ("build", "tests", "progress", "artifacts", "startup")
 WRITTEN_BY_US = "<!-- Written by `hygiene handoff`, and replaced by the next one. -->"
-MARKER, DELETION = "marker", "unrecorded deletion"  # the kinds of finding that are treated apart
+# The kinds of finding that are treated apart.
+MARKER, DELETION, SWAP_FILE = "marker", "unrecorded deletion", "swap file"
+_MOST_PROJECTS, _MOST_RECORDS = 100, 50
 
 
 class CheckResult(StrEnum):
@@ -42,6 +47,7 @@ class Finding:
     line: int | None = None
     size: int = 0
     identity: str = ""  # tells apart findings of one kind at one path
+    pid: int = 0  # of a server
 
     @property
     def key(self) -> str:
@@ -65,10 +71,7 @@ class ModuleGrade:
 
     @property
     def grade(self) -> str:
-        return next(
-            (grade for least, grade in ((90, "A"), (80, "B"), (70, "C"), (60, "D")) if self.score >= least),
-            "F",
-        )
+        return "FDCBA"[sum(self.score >= least for least in (60, 70, 80, 90))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,16 +117,48 @@ def drift(checks: Sequence[Check], earlier: Sequence[HandoffRecord]) -> Iterator
     for check in checks:
         past = [each for record in earlier for each in record.checks if each.name == check.name]
         times = sorted(each.seconds for each in past if each.result is CheckResult.PASS)
-        if check.result is CheckResult.FAIL and times:
-            ago = next(
-                count for count, each in enumerate(reversed(past), start=1) if each.result is CheckResult.PASS
-            )
-            yield f"{check.name} has started failing: it passed " + (
-                "last time" if ago == 1 else f"{ago} handoffs ago"
-            )
-        elif (
-            check.result is CheckResult.PASS
-            and times
-            and check.seconds > 1.5 * (usual := times[len(times) // 2]) + 1
-        ):
+        usual = times[len(times) // 2] if times else 0
+        if times and check.result is CheckResult.FAIL:
+            ago = [each.result for each in reversed(past)].index(CheckResult.PASS) + 1
+            when = "last time" if ago == 1 else f"{ago} handoffs ago"
+            yield f"{check.name} has started failing: it passed {when}"
+        elif times and check.result is CheckResult.PASS and check.seconds > 1.5 * usual + 1:
             yield f"{check.name} is slowing: {check.seconds:.1f} s, against a median of {usual:.1f} s"
+
+
+Records = Mapping[str, list[HandoffRecord]]
+
+
+def handoffs_file(state: str) -> JsonFile[Records]:
+    return JsonFile(f"{state}/handoffs.json", _decode, _encode)
+
+
+def _decode(data: dict[str, Any]) -> Records:
+    return {
+        folder: [
+            HandoffRecord(
+                float(each["time"]),
+                tuple(
+                    Check(str(name), CheckResult(result), seconds=float(seconds))
+                    for name, result, seconds in each["checks"]
+                ),
+                {module: int(score) for module, score in each["scores"].items()},
+                float(each["started"]),
+                str(each.get("commit", "")),
+            )
+            for each in records
+        ]
+        for folder, records in data.get("projects", {}).items()
+        if records
+    }
+
+
+def _encode(projects: Records) -> dict[str, Any]:
+    latest = sorted(projects, key=lambda folder: projects[folder][-1].time)[-_MOST_PROJECTS:]
+    return {"projects": {folder: list(map(_record, projects[folder][-_MOST_RECORDS:])) for folder in latest}}
+
+
+def _record(record: HandoffRecord) -> dict[str, Any]:
+    checks = [(check.name, check.result, check.seconds) for check in record.checks]
+    times = {"started": record.started, "time": record.time}
+    return {**times, "checks": checks, "scores": record.scores, "commit": record.commit}

@@ -4,14 +4,20 @@ import json
 import os
 import shutil
 import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.features.hooks import wiring
-from hygiene_tui.store.files import write_atomically
+from hygiene_tui.store.files import DAMAGE, write_atomically
+from hygiene_tui.system import host
 
 _PLUGIN_MARK = "// Written by `hygiene hook install`"
 
@@ -52,6 +58,17 @@ def tools_in_use() -> list[str]:
 
 def hook_file(tool: str) -> str:
     return f"{_home(tool)}/{HOOKS[tool].file}"
+
+
+def switched_off(tool: str) -> Iterator[str]:
+    """Yield a sentence for each setting that keeps the tool from running our hooks, here or everywhere."""
+    paths = (os.path.abspath(name.format(home=_home(tool))) for name in HOOKS[tool].settings)
+    for path in dict.fromkeys(paths):
+        parse = tomllib.loads if path.endswith(".toml") else json.loads
+        for key, off in HOOKS[tool].off_when:
+            with suppress(*DAMAGE):
+                if reduce(getitem, key.split("."), parse(host.read_bytes(path).decode("utf-8-sig"))) is off:
+                    yield f"{AGENTS[tool].name} skips our hooks while {key} is {json.dumps(off)} in {path}"
 
 
 def our_lines(tool: str, text: str) -> list[str]:
@@ -100,10 +117,8 @@ def hook_offers() -> list[HookChange]:
     """Return plain hooks for each tool in use that has none of ours, and whose file we can edit."""
     offers = []
     for tool in tools_in_use():
-        try:
+        with suppress(HygieneError):
             offers += [] if removal(tool).needed else [installation(tool)]
-        except HygieneError:
-            continue
     return offers
 
 
@@ -126,6 +141,8 @@ def _home(key: str) -> str:
 
 
 def _read(path: str) -> str:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise HygieneError(f"{path} is not a file, and stays as it is; move it away first")
     try:
         return Path(path).read_bytes().decode(errors="surrogateescape")
     except FileNotFoundError:

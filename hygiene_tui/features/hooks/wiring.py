@@ -13,6 +13,7 @@ from hygiene_tui.core.tools.agents import HOOKS
 ENTRY = ("-m", "hygiene_tui", "hook", "event")
 GATE, STOP_LEFTOVERS, CONFIG = "--gate", "--stop-leftovers", "--config="
 _ONLY_STATUS_2 = '"$@"; [ $? -ne 2 ] || exit 2'  # also when hygiene has been uninstalled
+_BOM = "\ufeff"
 
 
 class HookEvent(StrEnum):
@@ -82,10 +83,16 @@ def _rewritten(text: str, wanted: dict[str, dict[str, Any]]) -> str:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    """Return the settings, which `_in_style_of` can write again as valid JSON. Raises ValueError."""
     try:
-        settings = json.loads(text) if text.strip() else {}
+        settings = json.loads(text.encode().decode("utf-8-sig").rstrip() or "{}")
+        json.dumps(settings, indent=2, allow_nan=False)
+    except UnicodeError:
+        raise ValueError("it is not UTF-8") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno} is not plain JSON (a comment would be lost)") from None
+    except (ValueError, RecursionError):
+        raise ValueError("it holds a number too big for JSON, or brackets nested too deep") from None
     if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
         raise ValueError("it does not have the shape of a settings file")
     return settings
@@ -93,10 +100,10 @@ def _parse(text: str) -> dict[str, Any]:
 
 def _in_style_of(text: str, settings: dict[str, Any]) -> str:
     indent = re.search(r"^[ \t]+(?=\")", text, re.MULTILINE)
-    new = json.dumps(
-        settings, indent=indent[0] if indent else 2, ensure_ascii="\\u" in text and text.isascii()
-    )
-    new += "\n" if text.endswith("\n") or not text else ""
+    escaped = "\\u" in text and text.removeprefix(_BOM).isascii()
+    new = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=escaped)
+    new = new.encode(errors="backslashreplace").decode()  # half an emoji can only be an escape
+    new = _BOM * text.startswith(_BOM) + new + "\n" * (text.endswith("\n") or not text)
     return new.replace("\n", "\r\n") if "\r\n" in text else new
 
 

@@ -10,10 +10,11 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run
-from hygiene_tui.core.paths import parent, within
-from hygiene_tui.features.sessions.records import project_of
+from hygiene_tui.core.paths import join, parent, within
+from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
+from hygiene_tui.system.places import tool_temp
 from hygiene_tui.system.processes import ended_sessions, process_table, session_ties
 
 
@@ -21,7 +22,7 @@ from hygiene_tui.system.processes import ended_sessions, process_table, session_
 class CallingSession:
     """The session that a hook was called for."""
 
-    tool: str
+    tool: Agent
     session_id: str
     agent: ProcessId
     folder: str
@@ -53,11 +54,10 @@ def renew_earlier_scratch(records: RunRecords, caller: CallingSession) -> None:
 def begin(records: RunRecords, places: Places, caller: CallingSession, short_temp: bool) -> Run:
     """Make the session's scratch and record. Raises HygieneError, and then leaves neither.
 
-    The folder is in the temp folder, since that is where the tools' sandboxes let an agent write.
     With `short_temp`, `Run.temp` is short enough to hold sockets.
     """
-    run_id = f"hygiene-{caller.tool}-{os.urandom(4).hex()}"
-    temp = _outside_sessions(places.temp, records)
+    run_id = f"hygiene-{caller.tool.key}-{os.urandom(4).hex()}"
+    temp = _outside_sessions(_writable_temp(caller.tool, places), records)
     folder, run = f"{temp}/{run_id}", None
     try:
         os.mkdir(folder, 0o700)
@@ -68,7 +68,7 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
         run = Run(
             id=run_id,
             folder=folder,
-            command=(caller.tool,),
+            command=(caller.tool.key,),
             user=_user(),
             started=time.time(),
             boot=process_table.boot_id(),
@@ -118,8 +118,23 @@ def forget_clean(records: RunRecords, now: float) -> None:
 
 
 def _with_id(records: RunRecords, caller: CallingSession) -> list[Run]:
-    wanted = (caller.tool, caller.session_id)
+    wanted = (caller.tool.key, caller.session_id)
     return [run for run in records.sessions() if run.session and (run.session.tool, run.session.id) == wanted]
+
+
+def _writable_temp(tool: Agent, places: Places) -> str:
+    """Return a temp folder that the tool's sandbox lets commands write. Raises HygieneError.
+
+    It is the same with the sandbox off, since a person can turn that on in the middle of a session.
+    """
+    if not tool.sandbox_temp:
+        return places.temp
+    folder = join(tool_temp(tool, places), tool.sandbox_temp.format(uid=os.getuid()))
+    with suppress(OSError):
+        os.mkdir(folder, 0o700)
+    if os.path.lexists(folder) and (os.path.islink(folder) or os.lstat(folder).st_uid != os.getuid()):
+        raise HygieneError(f"cannot make scratch in {folder}: it is a link, or another user's")
+    return folder
 
 
 def _outside_sessions(temp: str, records: RunRecords) -> str:
@@ -139,11 +154,12 @@ def _remove_if_empty(folder: str) -> None:
 
 
 def _session(caller: CallingSession) -> AgentSession:
-    project, hook = project_of(caller.folder), process_table.identify(os.getpid())
+    folder, hook = os.path.realpath(caller.folder), process_table.identify(os.getpid())
+    project = git_files.checkout_around(folder) or folder
     assert hook
     repository = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
     return AgentSession(
-        tool=caller.tool,
+        tool=caller.tool.key,
         id=caller.session_id,
         project=project,
         began=hook.started,

@@ -1,6 +1,5 @@
 """What counts as a session's litter, and what was there before it."""
 
-import json
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import pytest
 
 from helpers import MB, commit, git, python, repository, state_of, worktree, write
 from hygiene_tui.features.handoff.code_litter import litter_in
-from hygiene_tui.features.handoff.litter import Baseline, litter_since, litter_since_merge_base, take_baseline
+from hygiene_tui.features.handoff.litter import litter_since, litter_since_merge_base, take_baseline
 
 CONFLICT = "<" * 7 + " HEAD\none\n=======\ntwo\n" + ">" * 7 + " other\n"
 SERVER = python("import socket; s = socket.create_server(('127.0.0.1', 0))")
@@ -60,7 +59,7 @@ def test_every_kind_of_litter_is_listed_and_nothing_is_touched(project, tmp_path
         ("server", "."),
     }
     assert state_of(project) == before
-    later = Baseline.from_json(json.loads(json.dumps(take_baseline(str(project)).to_json())))
+    later = take_baseline(str(project))
     assert since(project, later) == set(), "all of it was there before the next session"
 
 

@@ -29,10 +29,8 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.features.handoff.history import handoffs_file
-from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord
+from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord, handoffs_file
 from hygiene_tui.features.sessions import lifecycle
-from hygiene_tui.features.sessions.records import latest_session
 from hygiene_tui.system.processes import process_table, programs, session_ties
 
 
@@ -66,9 +64,8 @@ def test_the_start_names_the_scratch_and_makes_it_the_tmpdir(agents, project, ho
     assert agent.run.scratch in told and "Disk" not in told and "handoff" not in told
     temp = agent.shell(f'. {agent.env_file}; echo "$TMPDIR"')[1].strip()
     assert os.path.realpath(temp) == agent.run.scratch
-    recorded = latest_session(f"{home}/.local/state/hygiene", str(project))
-    assert (recorded.id, recorded.baseline["commit"]) == (agent.id, git(project, "rev-parse", "HEAD"))
-    assert latest_session(f"{home}/.local/state/hygiene", str(home)) is None
+    since = as_json("handoff", project, status=1)["since"]
+    assert since == {"session": agent.id, "commit": git(project, "rev-parse", "HEAD")}
     assert (agent.shown.state, [it.id.pid for it in agent.shown.members]) == ("running", [agent.process.pid])
 
 
@@ -131,7 +128,7 @@ def test_a_bad_call_exits_0_with_one_line(arguments, given):
 def test_a_state_folder_that_cannot_be_written_exits_0_and_leaves_no_scratch(project, home):
     write(home / ".local/state/hygiene")
     given = json.dumps({"session_id": "a", "cwd": str(project)})
-    done = hygiene("hook", "event", "claude", "start", input=given)
+    done = hygiene("hook", "event", "codex", "start", input=given)
     assert (done.returncode, done.stdout, os.listdir(os.environ["TMPDIR"])) == (0, "", [])
 
 
@@ -184,7 +181,7 @@ def test_scratch_is_kept_while_the_agent_lives_and_then_expires(agents):
     assert items()[scratch].verdict is Verdict.REVIEW
     age(scratch, days=3)
     purge()
-    assert (os.listdir(os.environ["TMPDIR"]), records().read()) == ([], [])
+    assert (scratch.parent.exists(), records().read()) == (False, [])
 
 
 def test_only_sessions_that_left_nothing_are_forgotten(agents):
