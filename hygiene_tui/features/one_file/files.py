@@ -154,7 +154,7 @@ def _describe(context: Context, path: str, info: os.stat_result) -> FileDescript
         to_delete = item.objected_to(keep("evidence", "it is the evidence of a run"))
     # An open log is expected to be in use and to grow.
     to_empty = replace(item, newest=0, objections=tuple(it for it in item.objections if it.code != IN_USE))
-    to_empty = to_empty.objected_to(*_against_emptying(unit, info, pids, bool(writers), leaves_gap))
+    to_empty = to_empty.objected_to(*_against_emptying(context, unit, info, pids, leaves_gap))
     return FileDescription(
         path=path,
         size=item.size,
@@ -184,11 +184,13 @@ def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> 
 
 
 def _against_emptying(
-    unit: IndexedUnit, info: os.stat_result, users: list[int], is_being_written: bool, leaves_gap: bool
+    context: Context, unit: IndexedUnit, info: os.stat_result, users: list[int], leaves_gap: bool
 ) -> Iterator[Objection]:
     path = unit.top.path
-    if not recognise.is_log(path, is_being_written):
-        yield keep("not-a-log", "it is not a log, so its end alone would be useless")
+    if any(run.session and real_path(run.session.transcript or "/") == path for run in context.runs()):
+        yield keep("not-a-log", "it is the transcript of a session")
+    elif why := recognise.why_no_log(path, context.scope.places):
+        yield keep("not-a-log", f"{why}, and only a log can do without its start")
     if unit.top.size <= KEPT_BYTES:
         yield keep("small", "it is no bigger than the megabyte that would be kept")
     if info.st_nlink > 1:

@@ -7,9 +7,11 @@ from contextlib import suppress
 
 import psutil
 
+from hygiene_tui.core.config.values import Config, Holding, Places, Root, RootKind
 from hygiene_tui.core.facts.unproven import Valuable
-from hygiene_tui.core.paths import name_of, parent, relative, upwards
+from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
 from hygiene_tui.core.rules import file_rules
+from hygiene_tui.system.places import preset_roots
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 
 _DATABASE_NAME = re.compile(
@@ -18,19 +20,40 @@ _DATABASE_NAME = re.compile(
 # SQLite's database, its WAL in both byte orders, and its rollback journal.
 _DATABASE_STARTS = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9")
 _TEXT_LOG_IN_DATA_FOLDER = re.compile(r"(?:pg_)?log/[^/]+|[^/]+\.err|(?:mongod|server|postmaster)\.log")
-_PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".Z")
-_SAMPLE = 4096
+_SAMPLE, _SAMPLES = 2**16, 16
+
+# Stricter than `file_rules.is_log`, which judges a file in a folder that is known to hold logs.
+_SAYS_LOG = r"(?:.*[-_.])?(?:(?:sys|error|access)?log|debug|std(?:out|err))"
+_LOG_NAME = re.compile(
+    rf"(?:{_SAYS_LOG}|.*\.err|messages)(?:[._-](?:\d[\dt:._-]*z?|old))*"
+    rf"|{_SAYS_LOG}(?:[-_.]\d.*)?\.(?:txt|out|jsonl|ndjson)|(?:nohup|slurm|catalina|server|build).*\.out"
+)
+_WORK_NAME = re.compile(
+    r"transcript|rollout|trajector|conversation|result|prediction"
+    r"|(?<![a-z])(?:chat|session|history|answer|score|metric|sample|dataset)s?(?![a-z])"
+    r"|\.(?:[ct]sv|sql)\b"
+)
+_CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_DOCUMENT = re.compile(r"\s*(?:[\[{]\s*\n|<[?!]|<html|#!|%PDF|-----BEGIN|diff --git|--.*\n?.* dump)")
+_SPEECH = re.compile(
+    r"""^(?:\{.*["']role["']: ?["'](?:user|assistant)|\W{0,4}(?:assistant\W{0,2}(?::|$)|codex$))""",
+    re.I | re.M,
+)
+_RECORD = re.compile(r"""\s*(?:\{\s*["']|\[\s*[\[{"'])""")
+_ROW = re.compile(r'(?:"[^"]*"|[^\s,;]+)[,;\t]\S|\s*[-+.\de]+(?: +[-+.\de]+)+\s*$')
+_LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
+_LOG_RECORD = re.compile(
+    rf'(?:level|levelname|lvl|severity)": ?(?:"(?:{_LEVELS})"|[1-6]0,.*"msg")|^\{{"log":', re.I
+)
+_LOG_ROW = re.compile(rf"\b(?:{_LEVELS.upper()})\b")
 
 
 def is_database(path: str) -> bool:
     """Return whether the file is a database, a part of one, or its write-ahead log. Raises OSError."""
     name, folder = name_of(path), parent(path)
-    by_name = file_rules.DATABASE_FILE.search(name) or _DATABASE_NAME.search(name)
-    if (
-        by_name
-        or file_rules.valuable(name) is Valuable.DATABASE
-        or _sample(path, 0).startswith(_DATABASE_STARTS)
-    ):
+    if file_rules.DATABASE_FILE.search(name) or _DATABASE_NAME.search(name):
+        return True
+    if file_rules.valuable(name) is Valuable.DATABASE or _sample(path, 0).startswith(_DATABASE_STARTS):
         return True
     # LevelDB, RocksDB and Kafka call their data `000003.log`.
     beside = ("CURRENT", f"{name.removesuffix('.log')}.index")
@@ -47,19 +70,48 @@ def is_in_bare_repository(path: str) -> bool:
     )
 
 
-def is_log(path: str, is_being_written: bool) -> bool:
-    """Return whether its end makes sense alone: it is named like a log, or is text that is being written.
+def why_no_log(path: str, places: Places) -> str:
+    """Return why the file is not both named and shaped like a log, or nothing if it is. Raises OSError."""
+    name = name_of(path).lower()
+    # By the default configuration: a preset that is turned off still knows a transcript.
+    roots = [it for it in preset_roots(places, Config(), []) if it.kind is RootKind.LOGS]
+    held = {it.holds for it in roots if _takes_in(it, path)}
+    if Holding.TRANSCRIPTS in held or "/transcripts/" in path.lower():
+        return "it lies among transcripts"
+    if _WORK_NAME.search(name):
+        return "its name speaks of a transcript or of results"
+    is_a_tools = (held and name.endswith((".txt", ".jsonl"))) or re.search(r"/tasks/[^/]+\.output$", path)
+    if not (is_a_tools or _LOG_NAME.fullmatch(name)):
+        return "it is not named like a log"
+    last = max(0, os.lstat(path).st_size - _SAMPLE)
+    return _why_not_log_text([_sample(path, last * step // _SAMPLES) for step in range(_SAMPLES + 1)])
 
-    A table, a dump or a key is text too, but no log.
-    """
-    if path.endswith(_PACKED):
-        return False
-    name = name_of(path)
-    if file_rules.is_log(name):
-        return True
-    if not is_being_written or file_rules.valuable(name) or file_rules.is_source(name):
-        return False
-    return b"\0" not in _sample(path, max(0, os.lstat(path).st_size - _SAMPLE))
+
+def _takes_in(root: Root, path: str) -> bool:
+    return within(path, root.path) and matches_parts(relative(path, root.path), root.pattern or "**")
+
+
+def _why_not_log_text(samples: Iterable[bytes]) -> str:
+    """Judge pieces of a file, of which the first is its start. One piece that is no log's saves it."""
+    # A writer that does not append leaves a gap of zeros in a log that was emptied before.
+    texts = [text for each in samples if (text := each.strip(b"\0").decode(errors="replace"))]
+    if not texts or any("\0" in text or len(_CONTROL.findall(text)) > len(text) / 20 for text in texts):
+        return "it holds binary data"
+    if _DOCUMENT.match(texts[0]):
+        return "it starts like a document"
+    if any(map(_SPEECH.search, texts)):
+        return "it holds a conversation"
+    # Only the first piece is known to begin with a line.
+    pieces = [text.splitlines()[bool(number) :] for number, text in enumerate(texts)]
+    if any(sum(map(_is_data, lines)) > len(lines) / 5 for lines in pieces):
+        return "its lines are records or rows of data"
+    return "" if sum(map(len, pieces)) > 2 * len(pieces) else "it is not made of lines"
+
+
+def _is_data(line: str) -> bool:
+    if _RECORD.match(line):
+        return not _LOG_RECORD.search(line)
+    return bool(_ROW.match(line)) and not _LOG_ROW.search(line)
 
 
 def is_mapped(path: str, pids: Iterable[int]) -> bool:

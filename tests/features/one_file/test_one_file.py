@@ -99,7 +99,7 @@ def test_what_must_stay_is_refused_with_the_reason(tmp_path, home):
             assert not it.offers and reason in it.delete.refusal and reason in it.empty.refusal, path
         assert carry_out(context, it.delete).results[0].outcome == "skipped" and path.exists()
         for path in (repo / "untracked.log", tmp_path / "pg/log/postgresql.log"):
-            assert len(describe(context, str(write(path, 2 * MIB))).offers) == 2
+            assert len(describe(context, str(write(path, LINES))).offers) == 2
 
 
 def test_links_mapped_logs_and_other_users_files_are_not_emptied(context, spawn, tmp_path):
@@ -130,9 +130,62 @@ def test_a_change_after_the_preview_skips_the_deletion(context, tmp_path, change
     assert (result.outcome, change in result.detail, file.exists()) == ("skipped", True, True)
 
 
-@pytest.mark.parametrize(("name", "is_log"), [("results.csv", False), ("shop.sql", False), ("noise", True)])
-def test_a_table_or_a_dump_that_is_being_written_is_no_log(context, spawn, tmp_path, name, is_log):
-    file = write(tmp_path / "out" / name, LINES)
-    writer(spawn, file, "ab")
-    it = describe(context, str(file))
-    assert it.offers == ((it.empty,) if is_log else ())
+RESULTS = b'{"case": 1, "level": "Level 5", "score": 0.5}\n' * 40_000
+SPEECH = b'{"type":"assistant","level":"info","message":{"role":"assistant","content":"Done"}}\n'
+NO_LOGS = {
+    "out/noise": (LINES, "not named"),
+    "out/shop.sql": (LINES, "its name"),
+    "out/run-17.txt": (LINES, "not named"),
+    "out/output.txt": (LINES, "not named"),
+    "out/solver.out": (LINES, "not named"),
+    "out/events.jsonl": (LINES, "not named"),
+    "out/server.log.1.gz": (LINES, "not named"),
+    "out/testResults.log": (LINES, "its name"),
+    "out/rollout-2026-01-01.jsonl": (RESULTS, "its name"),
+    "home/.codex/sessions/2026/a.log": (LINES, "among transcripts"),
+    "home/.gemini/tmp/shop/chats/a.log": (LINES, "among transcripts"),
+    "out/eval.log": (RESULTS, "records"),
+    "out/late.log": (LINES + RESULTS[:200_000] + LINES, "records"),
+    "out/table.log": (b"17,what is it,0.5\n" * 99_000, "rows"),
+    "out/numbers.log": (b"1.5 2e-3 17\n" * 199_000, "rows"),
+    "out/agent.log": (SPEECH * 20_000, "conversation"),
+    "out/talk.log": (b"User: fix it\nAssistant: done\n" * 50_000, "conversation"),
+    "out/report.log": (b'<?xml version="1.0"?>\n' + LINES, "document"),
+    "out/blob.log": (b"x" * 2 * MIB, "not made of lines"),
+    "out/capture.log": (LINES + bytes(range(256)) * 2000 + LINES, "binary"),
+    "out/zeros.log": (bytes(2 * MIB), "binary"),
+}
+LOGS = {
+    "out/nohup.out": b"\x1b[32m 17%|\xe2\x96\x88 | 3/9\x1b[0m\r" * 99_000,
+    "out/app.log.1": b"2026-01-01 10:00:00,123 caf\xe9 was not found, again\n\tat a.B(B.java:1)\n" * 30_000,
+    "out/zap.log": b"2026-01-01T10:00:00Z\tINFO\tlistening\n" * 50_000,
+    "out/pino.log": b'{"level":30,"time":1,"msg":"listening"}\n' * 50_000,
+    "out/debug.jsonl": b'{"level": "debug", "message": "listening"}\n' * 50_000,
+    "out/stderr": LINES,
+    "out/emptied-before.log": LINES[:MIB] + bytes(3 * MIB) + LINES,
+    "home/.claude/debug/0a1b.txt": LINES,
+    "home/.gemini/tmp/shop/logs/a.log": LINES,
+}
+
+
+@pytest.mark.parametrize("name", NO_LOGS)
+def test_what_is_not_named_and_shaped_like_a_log_stays_though_it_is_written(context, spawn, tmp_path, name):
+    content, reason = NO_LOGS[name]
+    writer(spawn, file := write(tmp_path / name, content), "ab")
+    offer = describe(context, str(file)).empty
+    assert reason in offer.refusal
+    assert carry_out(context, offer).results[0].outcome == "skipped" and file.read_bytes() == content
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_logs_of_many_shapes_can_be_emptied(context, tmp_path, name):
+    assert describe(context, str(write(tmp_path / name, LOGS[name]))).empty.refusal == ""
+
+
+def test_a_log_that_gains_results_after_the_preview_is_not_emptied(context, tmp_path):
+    offer = describe(context, str(log := write(tmp_path / "out/run.log", LINES))).empty
+    with log.open("ab") as file:
+        file.write(RESULTS)
+    (result,) = carry_out(context, offer).results
+    assert (offer.refusal, result.outcome, log.read_bytes()) == ("", "skipped", LINES + RESULTS)
+    assert "records" in result.detail
