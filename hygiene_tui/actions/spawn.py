@@ -1,4 +1,4 @@
-"""Run one command as if the shell had: same terminal, same process group, same signals."""
+"""Run a job as the shell would have, with its terminal, group and signals, and follow its processes."""
 
 import errno
 import os
@@ -6,12 +6,18 @@ import shutil
 import signal
 import termios
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import psutil
+
+from hygiene_tui.actions import signals
+from hygiene_tui.core.facts.processes import Process, ProcessTable
 from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.core.policy import processes as policy
+from hygiene_tui.core.report import Outcome
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table
 
@@ -86,27 +92,46 @@ def pass_on(pid: int, number: int) -> None:
             os.kill(pid, number)  # not yet reaped, so the pid is still the job's
 
 
-class OrphanAdopter:
-    """Makes us the parent of each descendant that daemonises. Calling it returns our new children."""
+class JobProcesses:
+    """Follows the processes of a job. Make it before the first of them starts."""
 
-    def __init__(self) -> None:
+    def __init__(self, job_id: str, folders: Collection[str] = ()) -> None:
+        self._claim, self._reader = policy.Job(job_id, folders), process_table.TableReader()
+        self._strangers = set(psutil.pids())
+
+    def adopt_orphans(self, wanted: bool = True) -> None:
+        """Become the parent of each descendant that daemonises, or cease to."""
+        if host.LINUX:
+            host.libc().prctl(_SET_CHILD_SUBREAPER, int(wanted), 0, 0, 0)
         # The shell may have left us a child of its own, such as the `tee` in `> >(tee log)`.
-        self._inherited = set(process_table.children())
-        _adopt_orphans(True)
+        self._claim = replace(self._claim, adopts_all_but=set(process_table.children()) if wanted else None)
 
-    def close(self) -> None:
-        """Adopt no more, for a process that goes on to other work."""
-        _adopt_orphans(False)
-
-    def __call__(self) -> list[ProcessId]:
-        return list(
-            filter(None, map(process_table.identify, set(process_table.children()) - self._inherited))
+    def began(self, pid: int, group: int | None) -> None:
+        """Note a process that we started, and a process group that holds only the job."""
+        known = [process_table.identify(each) or ProcessId(each, 0) for each in (pid, group or pid)]
+        self._claim = replace(
+            self._claim, started={*self._claim.started, pid}, known={*self._claim.known, *known}
         )
 
+    def glance(self) -> list[Process]:
+        """Return its processes cheaply: one that began before it, or has settled outside it, is not read."""
+        pids = set(psutil.pids())
+        found = self._follow(self._reader.read((pids - self._strangers) | {os.getpid()}))
+        self._strangers = pids - self._reader.unsettled() - {it.pid for it in found}
+        return found
 
-def _adopt_orphans(wanted: bool) -> None:
-    if host.LINUX:
-        host.libc().prctl(_SET_CHILD_SUBREAPER, int(wanted), 0, 0, 0)
+    def stop(self, state: str, by: str, note: str, wrappers: Collection[ProcessId] = ()) -> signals.Signalled:
+        """Stop its processes, after a look at every process on the machine. See `signals.stop`."""
+        if not self._follow(process_table.read_table()):
+            return signals.Signalled(Outcome.STOPPED)
+        return signals.stop(state, by, note, self._claim, wrappers)
+
+    def _follow(self, table: ProcessTable) -> list[Process]:
+        found = policy.claimed(table, self._claim)
+        groups = {it.group for it in found}  # an empty group is dropped, as its number will be reused
+        leaders = (each for each in self._claim.known if each.pid in groups)
+        self._claim = replace(self._claim, known={*leaders, *(it.id for it in found)})
+        return found
 
 
 def die_of_interrupt() -> None:
@@ -145,9 +170,10 @@ def _spawn(command: Sequence[str], env: Mapping[str, str], **options: Any) -> in
 
 def reap_orphans(besides: int = 0) -> None:
     """Collect our children that have ended, apart from one whose status is still wanted."""
-    for orphan in process_table.ended_children(besides):
-        with suppress(ChildProcessError):
-            os.waitpid(orphan, os.WNOHANG)
+    for child in process_table.children():
+        if child != besides and not process_table.identify(child):
+            with suppress(ChildProcessError):
+                os.waitpid(child, os.WNOHANG)
 
 
 def reap(pid: int) -> int | None:

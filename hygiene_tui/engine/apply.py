@@ -22,6 +22,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.policy import planning
+from hygiene_tui.core.policy.processes import Job, claimed
 from hygiene_tui.core.report import Act, Approval, Estimate, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import Step
@@ -240,7 +241,7 @@ def _forget_ended_runs(context: Context) -> None:
         over = run.state in (RunState.ABANDONED, RunState.KEPT)
         reachable = os.path.isdir(os.path.dirname(run.folder))
         if over and reachable and not os.path.lexists(run.scratch):
-            alive = bool(process_table.family(run.processes, run.id))
+            alive = bool(claimed(process_table.read_table(), Job(run.id, known=run.processes)))
             shortcut.remove(run, still_named=alive)
             if not alive:
                 context.run_records.forget(run)

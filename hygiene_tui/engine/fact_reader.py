@@ -13,6 +13,7 @@ from hygiene_tui.core.config.values import Holding, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
@@ -46,7 +47,7 @@ class FactReader:
         self._context, self._mounts = context, mounts
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
-        self._session_scratch = PathSet(run.scratch for run in records.runs if run.session)
+        self._session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
         self._trash = {each.trash for each in records.leftovers}
         self._named |= dict.fromkeys(self._trash, PathRole.LEFTOVER)
         self._folder_times = undisturbed_times(records.leftovers)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.store.files import JsonFile
 
 _KEPT_FOR_A_RESUME = 200
@@ -33,12 +33,11 @@ class Baseline:
         return self if os.path.isabs(inner) else replace(self, litter=frozenset(keys))
 
 
-def baseline_of(state: str, run: Run) -> JsonFile[Baseline | None]:
+def baseline_of(state: str, run: AgentSession) -> JsonFile[Baseline | None]:
     """Return the file that a session shares with each resume of it in the same project."""
-    assert run.session
     by_record = baseline_file(state, run.id)  # as earlier releases named it
-    parts = (zlib.crc32(ascii(each).encode()) for each in (run.session.id, run.session.project))
-    name = "{}-{:08x}-{:08x}".format(run.session.tool, *parts)
+    parts = (zlib.crc32(ascii(each).encode()) for each in (run.session_id, run.project))
+    name = "{}-{:08x}-{:08x}".format(run.tool, *parts)
     return by_record if os.path.exists(by_record.path) else baseline_file(state, name)
 
 
@@ -46,7 +45,7 @@ def baseline_file(state: str, name: str) -> JsonFile[Baseline | None]:
     return JsonFile(f"{state}/baselines/{name}.json", _decode, _encode)
 
 
-def forget_oldest(state: str, recorded: Sequence[Run]) -> None:
+def forget_oldest(state: str, recorded: Sequence[AgentSession]) -> None:
     """Of the baselines whose session has no record any more, keep only the newest."""
     needed = {baseline_of(state, run).path for run in recorded}
     with suppress(OSError):

@@ -65,8 +65,8 @@ def purge_and_event(line: bytes) -> tuple[bytes, bytes]:
 
 
 def starts_a_run(line: bytes) -> bool:
-    """Whether a `start` line opens the clean-up after a `hygiene run`."""
-    return b'"by": "run"' in line
+    """Whether a `start` line opens the clean-up after a `hygiene run`, a handoff's check or a session."""
+    return bool(re.search(rb'"by": "(run|handoff|session)"', line))
 
 
 def leftovers(data: bytes, path: str) -> tuple[Leftover, ...]:

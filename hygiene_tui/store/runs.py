@@ -6,14 +6,16 @@ Sessions have a folder of their own, so that a release without hooks never takes
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, fields
+from functools import partial
+from typing import Any, TypeVar
 
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 from hygiene_tui.store.baselines import baseline_file
 from hygiene_tui.store.files import JsonFile
 
 _RUNS, _SESSIONS = "runs", "sessions"
+R = TypeVar("R", bound=Run)
 
 
 class RunRecords:
@@ -25,23 +27,24 @@ class RunRecords:
         """Return the runs, then the sessions. Records that cannot be read are named in `problems`."""
         return self._read(_RUNS, _SESSIONS)
 
-    def sessions(self) -> list[Run]:
+    def sessions(self) -> list[AgentSession]:
         """Return the sessions alone, oldest first."""
-        return sorted(self._read(_SESSIONS), key=lambda run: run.started)
+        found = (it for it in self._read(_SESSIONS) if isinstance(it, AgentSession))
+        return sorted(found, key=lambda it: it.started)
 
     def save(self, run: Run) -> None:
         """Write the run's record. Raises HygieneError."""
         self._document_of(run).update(lambda _: run)
 
-    def change(self, run: Run, change: Callable[[Run], Run]) -> Run:
+    def change(self, run: R, change: Callable[[R], R]) -> None:
         """Apply `change` to the record as it is now, under a lock. Raises HygieneError."""
-        return self._document_of(run).update(lambda stored: change(stored or run)) or run
+        self._document_of(run).update(lambda stored: change(stored if isinstance(stored, type(run)) else run))
 
     def forget(self, run: Run) -> None:
         """Remove the record. A session's baseline goes with it, and its folder if that is empty."""
         with suppress(OSError):
             os.unlink(self._document_of(run).path)
-        if run.session:
+        if isinstance(run, AgentSession):
             with suppress(OSError):
                 os.unlink(baseline_file(self._state, run.id).path)
             with suppress(OSError):
@@ -58,14 +61,16 @@ class RunRecords:
         return runs
 
     def _document_of(self, run: Run) -> JsonFile[Run | None]:
-        return self._document(_SESSIONS if run.session else _RUNS, f"{run.id}.json")
+        return self._document(_SESSIONS if isinstance(run, AgentSession) else _RUNS, f"{run.id}.json")
 
     def _document(self, folder: str, name: str) -> JsonFile[Run | None]:
         return JsonFile(f"{self._state}/{folder}/{name}", _decode, _encode)
 
 
 def _encode(run: Run | None) -> dict[str, Any]:
-    return {key: value for key, value in asdict(run).items() if value is not None} if run else {}
+    rest = asdict(run) if run else {}
+    record = {field.name: rest.pop(field.name) for field in fields(Run) if run}
+    return record | ({"session": {"id": rest.pop("session_id"), **rest}} if rest else {})
 
 
 def _decode(data: dict[str, Any]) -> Run | None:
@@ -73,7 +78,8 @@ def _decode(data: dict[str, Any]) -> Run | None:
         return None
     if os.path.basename(data["folder"]) != data["id"] or not os.path.isabs(data["folder"]):
         raise ValueError("not a run's folder")
-    return Run(
+    make = _session(data["session"]) if "session" in data else Run
+    return make(
         id=data["id"],
         folder=data["folder"],
         command=tuple(map(str, data["command"])),
@@ -87,14 +93,14 @@ def _decode(data: dict[str, Any]) -> Run | None:
         shortcut=str(data.get("shortcut", "")),
         around=tuple(map(str, data.get("around", ()))),
         keep_on_failure=bool(data.get("keep_on_failure")),
-        session=_session(data["session"]) if "session" in data else None,
     )
 
 
-def _session(data: dict[str, Any]) -> AgentSession:
-    return AgentSession(
+def _session(data: dict[str, Any]) -> Callable[..., Run]:
+    return partial(
+        AgentSession,
         tool=str(data["tool"]),
-        id=str(data["id"]),
+        session_id=str(data["id"]),
         project=str(data["project"]),
         began=float(data["began"]),
         terminal=str(data["terminal"]),

@@ -5,7 +5,7 @@ import pytest
 
 from driver import dashboard
 from helpers import MB, age, commit, expired_task, git, python, repository, worktree, write
-from hygiene_tui.features.processes import control
+from hygiene_tui.actions import signals
 from hygiene_tui.tui.screens.dialogs import TypedConfirmation
 
 
@@ -16,7 +16,7 @@ async def ask_about(ui, process, key, verb):
 
 
 async def test_what_blocks_a_row_is_stopped_and_killed_only_if_asked_again(root, spawn, monkeypatch):
-    monkeypatch.setattr(control, "PATIENCE", 0.3)
+    monkeypatch.setattr(signals, "GRACE", 0.3)
     served = expired_task(root / "served")
     stubborn = spawn(*python("import signal; signal.signal(15, signal.SIG_IGN)"), cwd=served)
     async with dashboard(root, size=(80, 24)) as ui:

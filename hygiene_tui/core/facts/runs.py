@@ -22,11 +22,48 @@ class ProcessId:
 
 
 @dataclass(frozen=True, slots=True)
-class AgentSession:
-    """What a hook recorded about a session, besides what every run has."""
+class Run:
+    """A folder of scratch and the process that owns it."""
+
+    id: str
+    folder: str
+    command: tuple[str, ...]
+    user: str
+    started: float
+    boot: str
+    wrapper: ProcessId  # the owner
+    scratch_inode: int
+    processes: tuple[ProcessId, ...] = ()
+    state: RunState = RunState.RUNNING
+    shortcut: str = ""  # a temp folder with a link to `folder`, which keeps $TMPDIR short
+    around: tuple[str, ...] = ()  # the ids of the runs that it was started in
+    keep_on_failure: bool = False
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.folder}/scratch"
+
+    @property
+    def evidence(self) -> str:
+        return f"{self.folder}/evidence"
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """The folder, by each of its paths."""
+        return (self.folder, self.shortcut) if self.shortcut else (self.folder,)
+
+    @property
+    def temp(self) -> str:
+        """The shortest path to the scratch, for $TMPDIR."""
+        return f"{self.shortcut}/{SHORTCUT_LINK}/scratch" if self.shortcut else self.scratch
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentSession(Run):
+    """A session that a hook recorded. Its `wrapper` is the agent."""
 
     tool: str  # the key of an Agent
-    id: str  # the tool's own name for the session
+    session_id: str  # the tool's own name for the session
     project: str
     began: float  # on the clock of `ProcessId.started`, which nobody can set
     terminal: str = ""  # the agent's
@@ -41,39 +78,6 @@ class AgentSession:
     def over(self) -> float | None:
         """When it was over, if that is known."""
         return self.agent_gone if self.ended is None else self.ended
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """A folder of scratch and the process that owns it: `hygiene run`, or the agent of a `session`."""
-
-    id: str
-    folder: str
-    command: tuple[str, ...]
-    user: str
-    started: float
-    boot: str
-    wrapper: ProcessId  # the owner: the `hygiene run` process, or the agent of a session
-    scratch_inode: int
-    processes: tuple[ProcessId, ...] = ()
-    state: RunState = RunState.RUNNING
-    shortcut: str = ""  # a temp folder with a link to `folder`, which keeps $TMPDIR short
-    around: tuple[str, ...] = ()  # the ids of the runs that it was started in
-    keep_on_failure: bool = False
-    session: AgentSession | None = None
-
-    @property
-    def scratch(self) -> str:
-        return f"{self.folder}/scratch"
-
-    @property
-    def evidence(self) -> str:
-        return f"{self.folder}/evidence"
-
-    @property
-    def temp(self) -> str:
-        """The shortest path to the scratch, for $TMPDIR."""
-        return f"{self.shortcut}/{SHORTCUT_LINK}/scratch" if self.shortcut else self.scratch
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from hygiene_tui.core.paths import parent
 from hygiene_tui.core.units import HOUR, parse_age, parse_size
 from hygiene_tui.features.handoff.project_file import shell_command
 from hygiene_tui.features.runs.jobs import JobLimits
-from hygiene_tui.features.runs.provenance import read_provenance
+from hygiene_tui.features.runs.receipts import read_provenance
 from hygiene_tui.store.settings import read_bytes
 from hygiene_tui.system.git.git_files import checkout_around
 

@@ -33,7 +33,7 @@ class RunningTrial:
         self._experiment, self._harness, self._task, self._repeat = experiment, harness, task, repeat
         name = f"{harness.name} {task.name} {repeat}"
         self._job = RunningJob(context, ["sh", "-c", harness.command], None, experiment.limits, name)
-        self._job.adopted = spawn.OrphanAdopter()
+        self._job.processes.adopt_orphans()
         self._worktree = f"{self._job.run.scratch}/work-{os.urandom(3).hex()}"
         self._job.expected_dirty = self._worktree  # `changes.diff` is its record
         self._env = {key: it for key, it in self._job.env.items() if key not in _REPOSITORY_VARIABLES}
@@ -116,7 +116,7 @@ class RunningTrial:
         except OSError as error:  # the harness may have deleted its own worktree
             self.warnings.append(f"{name} of {self._job.run.id} could not start: {cause(error)}")
             return 1
-        self._job.began(process.pid, process.pid)
+        self._job.processes.began(process.pid, process.pid)
         while (status := _wait(process, 0.1)) is None and not (self._breach or self._stop.is_set()):
             self._breach += filter(None, [self._job.watch()])
         self._seconds += time.monotonic() - started

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from hygiene_tui.core.facts.processes import carried_by
 from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.features.handoff import debris, left_behind, litter
@@ -59,17 +60,17 @@ def find_artifacts(
 def _new_litter(folder: str, state: str) -> tuple[ComparedWith, list[Finding]]:
     """Judge since the start of the session that we run in, else of the newest, else since the merge base."""
     top, runs = git_files.checkout_around(folder) or folder, RunRecords(state).sessions()
-    for run in sorted(runs, key=lambda it: (session_ties.carried_by(os.environ, it), it.started))[::-1]:
-        if run.session and run.session.project == top and (start := baseline_of(state, run).read_or_empty()):
+    for run in sorted(runs, key=lambda it: (carried_by(os.environ, it), it.started))[::-1]:
+        if run.project == top and (start := baseline_of(state, run).read_or_empty()):
             if not litter.is_usable(folder, start):
                 break
             found = litter.litter_since(folder, start.seen_from(relative(folder, top)), strict=True)
             for other in filter(session_ties.has_agent, runs):  # whose servers are still in use
-                if other.session and other.session.id != run.session.id:
+                if other.session_id != run.session_id:
                     found = [
                         it for it in found if not (it.pid and left_behind.is_of_session(it.pid, other, runs))
                     ]
-            return ComparedWith(start.commit, run.session.id, start.time), found
+            return ComparedWith(start.commit, run.session_id, start.time), found
     commit, found = litter.litter_since_merge_base(folder)
     return ComparedWith(commit), found
 

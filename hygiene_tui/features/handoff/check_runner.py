@@ -1,4 +1,4 @@
-"""Run a project's check: with a time limit, bounded output, and no process left afterwards."""
+"""Run a project's check: with a time limit, bounded output, and none of its own processes left afterwards."""
 
 import os
 import re
@@ -8,11 +8,11 @@ import threading
 import time
 from contextlib import suppress
 
-from hygiene_tui.actions import signals
-from hygiene_tui.actions.spawn import OrphanAdopter
+from hygiene_tui.actions.signals import Signalled
+from hygiene_tui.actions.spawn import JobProcesses
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.features.handoff.results import Check, CheckResult
 from hygiene_tui.system.processes import process_table
 
@@ -21,7 +21,14 @@ _STEADY = 0.5  # a server must outlive its first sign of life by this long
 
 
 def run_check(
-    name: str, command: str, folder: str, timeout: float, stop: threading.Event, *, ready: str | None = None
+    state: str,
+    name: str,
+    command: str,
+    folder: str,
+    timeout: float,
+    stop: threading.Event,
+    *,
+    ready: str | None = None,
 ) -> Check:
     """Return its result. With `ready`, a server passes once it prints that or, if that is empty, listens."""
     started = time.monotonic()
@@ -33,7 +40,7 @@ def run_check(
         passed, detail = _outcome(running, started + timeout, stop, serves=ready is not None)
         seconds = time.monotonic() - started
     finally:
-        running.close()
+        ending = running.close(state, f"the check {name} in {folder}")
     if passed is None:
         fix = (
             "; set `ready` to what it prints, or raise `startup_timeout`"
@@ -41,6 +48,7 @@ def run_check(
             else "; raise `timeout`"
         )
         detail = "was stopped" if stop.is_set() else f"timed out after {words.span(timeout)}{fix}"
+    detail += "".join(f"; left {it}, running: {why.text}" for it, why in ending.spared)
     return Check(
         name,
         CheckResult.PASS if passed else CheckResult.FAIL,
@@ -62,12 +70,9 @@ def _outcome(
         if sign and now - since > _STEADY:
             return True, f"became ready ({sign}), and was stopped"
         if not sign and now > next_look:
-            running.members()
-            sign, since, next_look = (
-                running.sign_of_life() if serves else "",
-                now,
-                now + (0.2 if serves else 1),
-            )
+            members = running.processes.glance()
+            sign, since = running.sign_of_life(members) if serves else "", now
+            next_look = now + (0.2 if serves else 1)
     return None, ""
 
 
@@ -76,7 +81,8 @@ class _RunningCheck:
         self._id, self._ready, self._heard, self._output = f"check-{os.urandom(6).hex()}", ready, False, b""
         # "already" is not "ready"; a colour code may come first.
         self._whole_words = rb"(?:(?<![A-Za-z])|(?<=[0-9]m))" + re.escape(ready.encode())
-        self._orphans = OrphanAdopter()
+        self.processes = JobProcesses(self._id)
+        self.processes.adopt_orphans()
         self.process = subprocess.Popen(
             ["/bin/sh", "-c", command],
             cwd=folder,
@@ -88,7 +94,7 @@ class _RunningCheck:
         )
         assert self.process.stdout
         self._pipe = self.process.stdout
-        self._members = list(filter(None, [process_table.identify(self.process.pid)]))
+        self.processes.began(self.process.pid, None)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._pipe, selectors.EVENT_READ)
 
@@ -102,30 +108,25 @@ class _RunningCheck:
         self._output = (self._output + chunk)[-_TAIL_BYTES:]
         return bool(chunk)
 
-    def members(self) -> list[ProcessId]:
-        self._members = process_table.family([*self._members, *self._orphans()], self._id)
-        return self._members
-
-    def sign_of_life(self) -> str:
+    def sign_of_life(self, members: list[Process]) -> str:
         if self._ready:
             return f"printed {self._ready!r}" if self._heard else ""
-        ports = (port for member in self._members for port in process_table.listening_ports(member.pid))
+        ports = (port for member in members for port in process_table.listening_ports(member.pid))
         return next((f"listened on :{port}" for port in ports), "")
 
-    def close(self) -> None:
-        stopped, _ = signals.stop(self.members)
-        # Its group's number cannot be reused while any process is left in the group.
-        signals.kill_group(self.process.pid)
+    def close(self, state: str, note: str) -> Signalled:
+        ending = self.processes.stop(state, "handoff", note)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
-        for each in stopped:
+        for each in ending.done:
             with suppress(ChildProcessError):
                 os.waitpid(each.pid, os.WNOHANG)
         for _ in range(4):
             self.read(0)
-        self._orphans.close()
+        self.processes.adopt_orphans(False)
         self._selector.close()
         self._pipe.close()
+        return ending
 
     def tail(self) -> str:
         return "\n".join(self._output.decode(errors="replace").splitlines()[-_TAIL_LINES:])

@@ -67,11 +67,15 @@ def run_handoff(
     for name in COMMANDS:
         if name in project.commands:
             step(name)
-        checks[name] = _command(name, project, folder, stop)
+        checks[name] = _command(context.scope.places.state, name, project, folder, stop)
     modules = {}
     for path, command in project.modules.items() if grade else ():
         step(path)
-        check = run_check(path, command, folder, project.timeout, stop) if command else None
+        check = (
+            run_check(context.scope.places.state, path, command, folder, project.timeout, stop)
+            if command
+            else None
+        )
         modules[path] = check.result if check else CheckResult.UNCHECKED
     if stop.is_set():
         raise HygieneError("the handoff was stopped")
@@ -119,13 +123,13 @@ def _not_run(name: str, project: ProjectSettings) -> Check:
     return Check(name, CheckResult.UNCHECKED, fix)
 
 
-def _command(name: str, project: ProjectSettings, folder: str, stop: threading.Event) -> Check:
+def _command(state: str, name: str, project: ProjectSettings, folder: str, stop: threading.Event) -> Check:
     if name not in project.commands or stop.is_set():
         return _not_run(name, project)
     command = project.commands[name]
     if name == "startup":
-        return run_check(name, command, folder, project.startup_timeout, stop, ready=project.ready)
-    return run_check(name, command, folder, project.timeout, stop)
+        return run_check(state, name, command, folder, project.startup_timeout, stop, ready=project.ready)
+    return run_check(state, name, command, folder, project.timeout, stop)
 
 
 def _progress(folder: str, project: ProjectSettings, earlier: Sequence[HandoffRecord]) -> Check:

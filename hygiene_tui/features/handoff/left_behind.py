@@ -8,16 +8,17 @@ from dataclasses import replace
 
 import psutil
 
-from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.facts.processes import RUN_MARKER, SESSION_MARKER, Process
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.paths import relative, within
-from hygiene_tui.core.tools.agents import AGENT_MARKERS, agent_of
+from hygiene_tui.core.policy.processes import owner_of
+from hygiene_tui.core.tools.agents import AGENT_MARKERS, SESSION_VARIABLES
 from hygiene_tui.features.handoff.results import DELETION, SWAP_FILE, Finding, Severity
-from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes import process_table
 
 WORKTREE = "worktree"
-_MARKERS = (process_table.RUN_MARKER, *AGENT_MARKERS)
+_SESSION_IDS = (SESSION_MARKER, *SESSION_VARIABLES)
 # Build tools start these by themselves, share them between sessions, and end them when idle.
 _SHARED_DAEMONS = ("GradleDaemon", "KotlinCompileDaemon", "sccache", "bazel(", "adb", "watchman")
 
@@ -31,7 +32,9 @@ def worktrees_of(checkout: str) -> dict[str, str]:
 def working_folders() -> dict[int, str]:
     """Return the working folder of each process that we may inspect, apart from us and those above us."""
     ours = process_table.ourselves_and_ancestors()
-    return {pid: folder for pid in psutil.pids() if pid not in ours and (folder := _working_folder(pid))}
+    return {
+        pid: folder for pid in psutil.pids() if pid not in ours and (folder := process_table.folder_of(pid))
+    }
 
 
 def worktrees_and_servers(folder: str, known: Collection[str], since: float) -> Iterator[Finding]:
@@ -99,64 +102,46 @@ def minding_uses(folder: str, findings: Sequence[Finding]) -> list[Finding]:
     return list(map(minded, findings))
 
 
-def is_of_session(pid: int, run: Run, runs: Sequence[Run]) -> bool | None:
+def is_of_session(pid: int, run: AgentSession, runs: Sequence[AgentSession]) -> bool | None:
     """Return whether the session started the process, or None if nothing tells. `runs` are all sessions."""
-    process, variables = process_table.identify(pid), process_table.markers(pid, session_ties.SESSION_MARKERS)
-    if process and run.session and (owner := session_ties.session_of(process, variables, runs)):
-        return bool(owner.session and owner.session.id == run.session.id)
-    agents = {it.wrapper.pid for it in runs if session_ties.has_agent(it)}
-    with suppress(*process_table.PROCESS_ERRORS):
-        if above := [it.pid for it in psutil.Process(pid).parents() if it.pid in agents or _is_agent(it.pid)]:
-            return above[0] == run.wrapper.pid
-    return False if variables else None
+    table = process_table.read_table()
+    if not (it := table.by_pid.get(pid)):
+        return False
+    if owner := owner_of(table, it, runs):
+        return owner.session_id == run.session_id
+    agents = {each.wrapper for each in runs if table.has_agent(each)}
+    if above := [each.id for each in table.ancestry(pid)[1:] if each.agent or each.id in agents]:
+        return above[0] == run.wrapper
+    return None if it.variables.keys().isdisjoint(_SESSION_IDS) else False
 
 
 def is_left_by_a_session(pid: int, since: float) -> bool:
     """Return whether an agent or a run started the process since then, or it has lost its parent since."""
-    with suppress(*process_table.PROCESS_ERRORS):
-        process = psutil.Process(pid)
-        parent = process.ppid()
-        if process.create_time() < since or _is_agent(pid) or _is_shared_daemon(process):
-            return False
-        if process_table.markers(pid, _MARKERS):
-            return True
-        return parent == 1 or process_table.name_of(parent) in process_table.ADOPTERS
-    return False
+    table = process_table.read_table()
+    if not (it := table.by_pid.get(pid)) or process_table.started_at(pid) < since or _serves_many(it):
+        return False
+    return _is_marked(it) or table.is_adopted(it)
 
 
 def is_helper(pid: int) -> bool:
     """Return whether it is an agent, a shared build daemon, or what a person runs in another terminal."""
-    with suppress(*process_table.PROCESS_ERRORS):
-        process = psutil.Process(pid)
-        by_hand = process.terminal() and not process_table.markers(pid, _MARKERS)
-        return bool(by_hand) or _is_agent(pid) or _is_shared_daemon(process)
-    return True
+    return all(
+        _serves_many(it) or (it.terminal and not _is_marked(it)) for it in process_table.read_table([pid])
+    )
 
 
-def _is_shared_daemon(process: psutil.Process) -> bool:
-    names = (word.rpartition("/")[2].rpartition(".")[2] for word in process.cmdline())
-    return any(name.startswith(_SHARED_DAEMONS) for name in names)
+def _is_marked(it: Process) -> bool:
+    return not it.variables.keys().isdisjoint((RUN_MARKER, *AGENT_MARKERS))
 
 
-def _is_agent(pid: int) -> bool:
-    with suppress(*process_table.PROCESS_ERRORS):
-        process = psutil.Process(pid)
-        return bool(agent_of(process.name(), process.cmdline(), process.exe()))
-    return False
+def _serves_many(it: Process) -> bool:
+    names = (word.rpartition("/")[2].rpartition(".")[2] for word in it.command)
+    return bool(it.agent) or any(name.startswith(_SHARED_DAEMONS) for name in names)
 
 
 def _is_at_work(pid: int) -> bool:
     """Return whether it is an agent, part of another run, or anything with a terminal."""
-    with suppress(*process_table.PROCESS_ERRORS):
-        runs = set(process_table.markers(pid, [process_table.RUN_MARKER]).values())
-        in_another_run = bool(runs - {os.environ.get(process_table.RUN_MARKER)})
-        return in_another_run or _is_agent(pid) or bool(psutil.Process(pid).terminal())
-    return False
-
-
-def _working_folder(pid: int) -> str:
-    if host.LINUX:
-        return host.read_link(f"/proc/{pid}/cwd")
-    with suppress(*process_table.PROCESS_ERRORS):
-        return psutil.Process(pid).cwd()
-    return ""
+    return any(
+        it.agent or it.terminal or it.variables.get(RUN_MARKER) not in (None, os.environ.get(RUN_MARKER))
+        for it in process_table.read_table([pid])
+    )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.processes import ADOPTERS
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.features.hooks.wiring import GATE, HookEvent
 from hygiene_tui.features.sessions import lifecycle
@@ -19,7 +20,6 @@ from hygiene_tui.system import host
 from hygiene_tui.system.places import read_places
 from hygiene_tui.system.processes import process_table, session_ties
 
-_ADOPTERS = (*process_table.ADOPTERS, "docker-init")
 _PATIENCE = 10  # less than the tools give a hook
 
 
@@ -65,7 +65,7 @@ def _answer(arguments: Sequence[str]) -> HookReply:
     if event is HookEvent.START:
         from hygiene_tui.features.hooks.start import start_session
 
-        orphaned = process_table.name_of(agent.pid) in _ADOPTERS  # the agent quit as it started
+        orphaned = process_table.name_of(agent.pid) in ADOPTERS  # the agent quit as it started
         return HookReply("" if orphaned else start_session(records, places, caller, flags))
     run = lifecycle.find(records, caller)
     if not run and event is HookEvent.END:  # not every tool waits for this hook

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.runs import AgentSession, Run
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.features.handoff import left_behind
@@ -15,20 +15,20 @@ from hygiene_tui.features.handoff.results import SWAP_FILE, Finding
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import ended_sessions, session_ties
+from hygiene_tui.system.processes import session_ties
 
 _MOST_LISTED = 25
 
 
-def new_litter(state: str, run: Run) -> str:
+def new_litter(state: str, run: AgentSession) -> str:
     """Return a message that lists what the agent has not been told of, or nothing. Raises HygieneError.
 
     The findings are recorded as told first, so that a full disk cannot block for ever.
     """
     file = baseline_of(state, run)
-    if not run.session or not (baseline := file.read()):
+    if not (baseline := file.read()):
         return ""
-    project = run.session.project
+    project = run.project
     untold = [it for it in litter_since(project, baseline) if it.key not in baseline.told]
     if not (new := untold and _made_by(run, RunRecords(state).sessions(), untold, baseline.time)):
         return ""
@@ -43,28 +43,24 @@ def new_litter(state: str, run: Run) -> str:
     return "\n".join(map(words.printable, lines))
 
 
-def _made_by(run: Run, runs: Sequence[Run], findings: Sequence[Finding], since: float) -> list[Finding]:
+def _made_by(
+    run: AgentSession, runs: Sequence[AgentSession], findings: Sequence[Finding], since: float
+) -> list[Finding]:
     """Return the session's own findings. A file has no owner, so in company only its transcript can tell."""
-    assert run.session
-    ours = run.session
     company = [
-        it.session
+        it
         for it in runs
-        if it.session
-        and it.session.id != ours.id
-        and (it.session.repository or it.session.project) == (ours.repository or ours.project)
-        and (
-            (it.session.ended is None and session_ties.has_agent(it))
-            or ended_sessions.last_active(it) > since
-        )
+        if it.session_id != run.session_id
+        and (it.repository or it.project) == (run.repository or run.project)
+        and ((it.ended is None and session_ties.has_agent(it)) or session_ties.last_active(it) > since)
     ]
-    acts = _acts(ours) if company else ""
+    acts = _acts(run) if company else ""
 
     def is_ours(finding: Finding) -> bool:
         if finding.pid:
             own = left_behind.is_of_session(finding.pid, run, runs)
             return not company and left_behind.is_left_by_a_session(finding.pid, 0) if own is None else own
-        rivals = [it for it in company if it.project == ours.project or finding.kind == left_behind.WORKTREE]
+        rivals = [it for it in company if it.project == run.project or finding.kind == left_behind.WORKTREE]
         named = rf"(?<![\w.-]){re.escape(name_of(finding.path))}(?![\w-])"
         return finding.kind != SWAP_FILE and (not rivals or bool(re.search(named, acts)))
 

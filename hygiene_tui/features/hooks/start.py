@@ -12,9 +12,11 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts import space
-from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.facts.processes import SESSION_MARKER
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.tools.agent import Hooks
 from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.features.handoff.litter import take_baseline
 from hygiene_tui.features.handoff.results import CheckResult, handoffs_file
 from hygiene_tui.features.hooks.wiring import CONFIG, STOP_LEFTOVERS
@@ -23,7 +25,6 @@ from hygiene_tui.store import baselines, settings
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 from hygiene_tui.system.places import tool_temp
-from hygiene_tui.system.processes.session_ties import SESSION_MARKER
 from hygiene_tui.system.volumes import read_mounts, read_usage
 
 # No agent's marker goes to the watcher, or it would itself look like something left behind.
@@ -44,8 +45,7 @@ def start_session(
         lifecycle.renew_earlier_scratch(records, caller)
         lifecycle.forget_clean(records, time.time())
         baselines.forget_oldest(places.state, records.sessions())
-    assert run.session
-    project, file = run.session.project, baselines.baseline_of(places.state, run)
+    project, file = run.project, baselines.baseline_of(places.state, run)
     baseline = file.read_or_empty() or take_baseline(project)
     file.try_update(lambda _: baseline)
     variables = {SESSION_MARKER: run.id, "HYGIENE_SCRATCH": run.scratch, "TMPDIR": run.temp}
@@ -66,10 +66,8 @@ def start_session(
     return json.dumps({"hookSpecificOutput": output} | ({"env": variables} if hooks.plugin else {}))
 
 
-def _start_watcher(state: str, run: Run) -> None:
+def _start_watcher(state: str, run: AgentSession) -> None:
     """Start it in a session of its own, with none of our streams, so that nobody waits for it."""
-    from hygiene_tui.features.sessions.sparing import WORKPLACE_VARIABLES
-
     workplace = {name: os.environ[name] for name in WORKPLACE_VARIABLES if name in os.environ}
     env = {name: os.environ[name] for name in _WATCHER_VARIABLES if name in os.environ}
     streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]

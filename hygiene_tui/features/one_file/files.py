@@ -9,6 +9,7 @@ from enum import StrEnum
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
@@ -187,7 +188,9 @@ def _against_emptying(
     context: Context, unit: IndexedUnit, info: os.stat_result, users: list[int], leaves_gap: bool
 ) -> Iterator[Objection]:
     path = unit.top.path
-    if any(run.session and real_path(run.session.transcript or "/") == path for run in context.runs()):
+    if any(
+        isinstance(run, AgentSession) and real_path(run.transcript or "/") == path for run in context.runs()
+    ):
         yield keep("not-a-log", "it is the transcript of a session")
     elif why := recognise.why_no_log(path, context.scope.places):
         yield keep("not-a-log", f"{why}, and only a log can do without its start")

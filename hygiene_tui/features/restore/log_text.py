@@ -19,14 +19,14 @@ def entry_lines(report: Report) -> Iterator[str]:
         yield from purge_text.report_lines(report, every_result=True)
         return
     rows = [(it.outcome, it.rule, ": ".join(filter(None, (it.path, it.detail)))) for it in report.results]
-    yield from words.table(rows, "<<<")
+    yield from (*report.notes, *words.table(rows, "<<<"))
 
 
 def log_json(deletions: Sequence[Report], others: Sequence[Report]) -> Json:
     """`purges` has only what frees space, as in the first release. Signals and restores are `actions`."""
     return {
         "purges": [_entry(it) | estimate_json(it) | measured_json(it) for it in deletions],
-        "actions": [_entry(it) for it in others],
+        "actions": [_entry(it) | {"notes": it.notes} for it in others],
     }
 
 

@@ -10,8 +10,10 @@ from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.core.config.values import Holding, runs_root
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
+from hygiene_tui.core.facts.processes import Process
+from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Approval, Estimate, ItemResult, Outcome, Plan
 from hygiene_tui.engine import apply
@@ -39,47 +41,14 @@ def delete_scratch(context: Context, run: Run, salvage: RunWorkSaver) -> list[Re
         result = ItemResult(run.scratch, "", 0, Outcome.SKIPPED, str(error))
     if result and result.outcome is Outcome.FAILED:
         size = size_of(context, run.folder) - size_of(context, run.evidence)
-        return [
-            Residue(
-                what="scratch",
-                where=run.scratch,
-                whose=run.user,
-                why=result.detail,
-                size_bytes=size,
-                remedy=_LATER,
-            )
-        ]
+        return [Residue("scratch", run.scratch, run.user, result.detail, size, _LATER)]
     if os.path.lexists(run.scratch):
-        why, remedy = (
-            (result.detail or "something made it again", _LATER)
-            if result
-            else ("it is no longer a folder", "remove it by hand")
-        )
-        return [
-            Residue(
-                what="scratch",
-                where=run.scratch,
-                whose=run.user,
-                why=why,
-                size_bytes=size_of(context, run.scratch),
-                remedy=remedy,
-            )
-        ]
-    problem = _unregister_deleted(run, context.scope.places.cwd, salvage)
-    return (
-        [
-            Residue(
-                what="registration",
-                where=run.scratch,
-                whose=run.user,
-                why=problem,
-                size_bytes=0,
-                remedy="unlock and remove it with git",
-            )
-        ]
-        if problem
-        else []
-    )
+        why = (result.detail or "something made it again") if result else "it is no longer a folder"
+        remedy = _LATER if result else "remove it by hand"
+        return [Residue("scratch", run.scratch, run.user, why, size_of(context, run.scratch), remedy)]
+    if problem := _unregister_deleted(run, context.scope.places.cwd, salvage):
+        return [Residue("registration", run.scratch, run.user, problem, 0, "unlock and remove it with git")]
+    return []
 
 
 def delete_inner_scratch(context: Context, outer: Run, salvage: RunWorkSaver) -> list[Residue]:
@@ -110,46 +79,20 @@ def keep_evidence(run: Run, salvage: RunWorkSaver) -> None:
 def dangling_link_residue(salvage: RunWorkSaver, user: str) -> list[Residue]:
     remedy = "write the file itself to $HYGIENE_EVIDENCE"
     return [
-        Residue(
-            what="dangling link",
-            where=link,
-            whose=user,
-            why=f"it points at {target}, which was scratch",
-            size_bytes=0,
-            remedy=remedy,
-        )
+        Residue("dangling link", link, user, f"it points at {target}, which was scratch", 0, remedy)
         for link, target in salvage.dangling.items()
         if not os.path.lexists(target)
     ]
 
 
-def shared_server_residue(process: ProcessId) -> Residue:
-    owner, memory = process_table.owner_and_memory(process.pid)
-    what, why = f"shared server {process_table.name_of(process.pid)}", "others may be using it"
-    return Residue(
-        what=what,
-        where=f"pid {process.pid}",
-        whose=owner,
-        why=why,
-        size_bytes=memory,
-        remedy=f"when they are done, `kill {process.pid}`",
-    )
-
-
-def process_residue(process: ProcessId) -> Residue:
-    owner, memory = process_table.owner_and_memory(process.pid)
-    what, why = (
-        f"process {process_table.name_of(process.pid)}",
-        "it outlived SIGKILL, or we may not signal it",
-    )
-    return Residue(
-        what=what,
-        where=f"pid {process.pid}",
-        whose=owner,
-        why=why,
-        size_bytes=memory,
-        remedy=f"as that user, `kill -9 {process.pid}`",
-    )
+def process_residue(it: Process, spared_for: Objection | None = None) -> Residue:
+    owner, memory = process_table.owner_and_memory(it.pid)
+    if spared_for:
+        what, why, remedy = "shared server", spared_for.text, f"when they are done, `kill {it.pid}`"
+    else:
+        what, why = "process", "it outlived SIGKILL, or we may not signal it"
+        remedy = f"as that user, `kill -9 {it.pid}`"
+    return Residue(f"{what} {it.name}", f"pid {it.pid}", owner, why, memory, remedy)
 
 
 def _purge(context: Context, run: Run, salvage: RunWorkSaver) -> ItemResult | None:

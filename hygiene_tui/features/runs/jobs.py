@@ -1,24 +1,29 @@
 """A job's folder, record, meter and clean-up. `hygiene run` and the Python API share it."""
 
+import getpass
 import os
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from base64 import b32encode
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.remove import remove_if_empty
 from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.signals import Signalled
+from hygiene_tui.actions.spawn import JobProcesses
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
+from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.preflight import room
-from hygiene_tui.features.runs import cleanup, fallback_home, past_runs, provenance
-from hygiene_tui.features.runs.receipts import Receipt, Residue, write_receipt
-from hygiene_tui.features.runs.stopping import StopResult, stop_job
-from hygiene_tui.features.runs.task_folder import make_run
+from hygiene_tui.features.runs import cleanup, fallback_home, past_runs
+from hygiene_tui.features.runs.receipts import Receipt, Residue, read_provenance, write_receipt
 from hygiene_tui.system.processes import in_use, process_table
 
 _LINGER = 1.0
@@ -52,17 +57,14 @@ class RunningJob:
         self._disk = room.volume_of(context.scope, root)
         if limits.need is not None and not (answer := room.room_for(self._disk, limits.need)).ok:
             raise HygieneError(f"not started: {answer.reason}")
-        self._provenance = provenance.read_provenance(context.scope.places.cwd)
+        self._provenance = read_provenance(context.scope.places.cwd)
         fallback_home.adopt_ended_runs(context)
-        self.run = make_run(context, command, root, name, limits.keep_on_failure)
+        self.run = _make_run(context, command, root, name, limits.keep_on_failure)
         past_runs.remember_root(context.scope.places, root)
-        self._new_processes = process_table.NewProcessTracker(self.run.id)
-        self.adopted: Callable[[], Iterable[ProcessId]] = tuple
+        self.processes = JobProcesses(self.run.id, self.run.folders)
         self.expected_dirty = ""  # a checkout in its scratch whose changes the caller records
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
-        self._stopped: dict[ProcessId, str] = {}
-        self._groups, self._freshened = process_table.JobProcessGroups(), self._started
-        self._first: int | None = None
+        self._stopped, self._freshened = set[Process](), self._started
 
     @property
     def warning(self) -> str:
@@ -80,27 +82,6 @@ class RunningJob:
             **process_table.run_marker(self.run.id),
         }
 
-    def began(self, pid: int, group: int | None) -> None:
-        """Note the job's first process, and a process group that holds only the job."""
-        self._first = pid
-        if group:
-            self._groups.add(group)
-
-    def processes(self) -> list[ProcessId]:
-        """Return the job's processes, after a look at every process on the machine."""
-        found = process_table.family(self._known(), self.run.id, self._groups.numbers())
-        self._groups.follow(found)
-        return found
-
-    def _processes_at_a_glance(self) -> list[ProcessId]:
-        """Return the job's processes among those that began after it. Nothing is stopped on this alone."""
-        found = self._new_processes.family(self._known(), self._groups.numbers())
-        self._groups.follow(found)
-        return found
-
-    def _known(self) -> list[ProcessId]:
-        return [*self.run.processes, *self.adopted()]
-
     def watch(self) -> LimitBreach | None:
         """Return any limit that it has reached. Call often: it measures for a fifth of the time at most."""
         limits, now = self._limits, time.monotonic()
@@ -108,7 +89,7 @@ class RunningJob:
             return LimitBreach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
         if now < self._next_look:
             return None
-        self._record(processes=tuple(self._processes_at_a_glance()))
+        self._record(processes=tuple(it.id for it in self.processes.glance()))
         if now - self._freshened > _FRESHEN_EVERY:
             self._freshened = now
             shortcut.freshen(self.run)
@@ -117,23 +98,16 @@ class RunningJob:
         self._next_look = after + max(0.2, 4 * (after - now))
         return self._size_breach(size) or self._disk_breach(size)
 
-    def stop_processes(self) -> StopResult:
+    def stop_processes(self) -> Signalled:
         inner = [run.wrapper for run in self._context.runs() if self.run.id in run.around]
-        ending = stop_job(self.run, self.processes, self._started_directly, inner)
-        self._stopped |= ending.stopped
+        ending = self.processes.stop(self._context.journal.folder, "run", f"run {self.run.id}", inner)
+        self._stopped.update(ending.done)
         return ending
-
-    def _started_directly(self, members: Sequence[ProcessId]) -> list[int]:
-        if self._first:
-            return [self._first]
-        return [
-            each.pid for each in members if process_table.identify_with_parent(each.pid)[1] == os.getpid()
-        ]
 
     def wind_down(self) -> LimitBreach | None:
         """After a good end, wait briefly for its pipes to finish, and return any breach of its size."""
         deadline = time.monotonic() + _LINGER
-        while self._processes_at_a_glance() and time.monotonic() < deadline:
+        while self.processes.glance() and time.monotonic() < deadline:
             time.sleep(0.05)
         return None if self._limits.max_size is None else self.measure_now()
 
@@ -146,7 +120,7 @@ class RunningJob:
         ending, salvage = self.stop_processes(), RunWorkSaver([run], self.expected_dirty)
         self._measure()
         kept = failed and self._limits.keep_on_failure
-        self._record(processes=tuple(ending.survivors), state=RunState.KEPT if kept else RunState.ENDING)
+        self._record(tuple(it.id for it in ending.remaining), RunState.KEPT if kept else RunState.ENDING)
         residue = self._clean_up(ending, salvage, kept)
         free = self._free()
         lost = 0 if free is None else self._disk.free - free
@@ -164,7 +138,7 @@ class RunningJob:
             peak_bytes=self._peak,
             mount=self._disk.mount,
             df_delta_bytes=None if free is None else free - self._disk.free,
-            processes_stopped=tuple(sorted(self._stopped.values())),
+            processes_stopped=tuple(sorted(it.name for it in self._stopped)),
             scratch_kept=kept,
             residue=tuple(residue),
             pinned=tuple(salvage.pins.values()),
@@ -178,12 +152,7 @@ class RunningJob:
             write_receipt(run.folder, receipt)
         except OSError as error:
             missing = Residue(
-                what="missing receipt",
-                where=run.folder,
-                whose=run.user,
-                why=cause(error),
-                size_bytes=0,
-                remedy="check the folder and its disk",
+                "missing receipt", run.folder, run.user, cause(error), 0, "check the folder and its disk"
             )
             receipt = replace(receipt, residue=(*residue, missing))
         return receipt
@@ -195,18 +164,18 @@ class RunningJob:
         explained = cleanup.size_of(self._context, self.run.folder)
         return lost - explained if lost - explained >= max(least, explained) else 0
 
-    def _clean_up(self, ending: StopResult, salvage: RunWorkSaver, kept: bool) -> list[Residue]:
+    def _clean_up(self, ending: Signalled, salvage: RunWorkSaver, kept: bool) -> list[Residue]:
         context, run = self._context, self.run
         of_others = cleanup.delete_inner_scratch(context, run, salvage)
         cleanup.keep_evidence(run, salvage)
-        own = [cleanup.process_residue(each) for each in ending.survivors]
+        own = [cleanup.process_residue(each) for each in ending.remaining]
         own += [] if kept else cleanup.delete_scratch(context, run, salvage)
-        shortcut.remove(run, still_named=bool(ending.shared or ending.survivors))
+        shortcut.remove(run, still_named=bool(ending.spared or ending.remaining))
         if own and not kept:
             self._record(state=RunState.ABANDONED)
         elif not kept:
             context.run_records.forget(run)
-        shared = map(cleanup.shared_server_residue, ending.shared)
+        shared = (cleanup.process_residue(it, why) for it, why in ending.spared)
         return [*own, *of_others, *shared, *cleanup.dangling_link_residue(salvage, run.user)]
 
     def _record(self, processes: tuple[ProcessId, ...] | None = None, state: RunState | None = None) -> None:
@@ -258,11 +227,51 @@ class RunningJob:
         return None
 
 
-def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -> tuple[int, int]:
-    """Return how many were stopped and how many survive. Raises HygieneError unless the run is over."""
-    if not any(
-        each.id == run.id and each.state in (RunState.ABANDONED, RunState.KEPT) for each in context.runs()
-    ):
-        raise HygieneError("only the processes of an abandoned run can be stopped")
-    ending = stop_job(run, lambda: process_table.family(confirmed, run.id))
-    return len(ending.stopped), len(ending.survivors) + len(ending.shared)
+def _make_run(context: Context, command: Sequence[str], root: str, name: str, keep_on_failure: bool) -> Run:
+    """Make the run's folders and record, and return it. Raises HygieneError, and then leaves nothing."""
+    now = context.clock()
+    run_id = _new_id(now, name)
+    folder, wrapper = f"{root}/{run_id}", process_table.identify(os.getpid())
+    assert wrapper
+    made = [folder, f"{folder}/evidence", f"{folder}/scratch"]
+    run = None
+    try:
+        os.makedirs(root, exist_ok=True)
+        for each in made:
+            os.mkdir(each, 0o700 if each.endswith("/scratch") else 0o777)
+        run = Run(
+            id=run_id,
+            folder=folder,
+            command=tuple(command),
+            user=_user(),
+            started=now,
+            boot=process_table.boot_id(),
+            wrapper=wrapper,
+            scratch_inode=os.stat(made[-1]).st_ino,
+            shortcut=shortcut.make(folder, os.environ),
+            around=process_table.runs_around(),
+            keep_on_failure=keep_on_failure,
+        )
+        context.run_records.save(run)
+    except (OSError, HygieneError) as error:
+        if run:
+            shortcut.remove(run)
+        for each in reversed(made):
+            remove_if_empty(each)
+        raise HygieneError(
+            f"cannot make a task in {root}: {cause(error)}; make room, or name another root"
+        ) from None
+    return run
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return f"uid {os.getuid()}"
+
+
+def _new_id(now: float, name: str) -> str:
+    """Return the minute, six random characters, and as much of the name as is safe in a path."""
+    minute, unique = time.strftime("%y%m%d-%H%M", time.localtime(now)), b32encode(os.urandom(5))[:6]
+    plain = "-".join(re.findall(r"[A-Za-z0-9_]+", name))[:40]
+    return f"{minute}-{unique.decode().lower()}-{plain}".rstrip("-")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hygiene_tui.core.config.values import Places
-from hygiene_tui.core.facts.runs import Run, RunState
+from hygiene_tui.core.facts.runs import AgentSession, Run, RunState
 from hygiene_tui.core.paths import join, name_of
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.runs.fallback_home import fallback_places
@@ -51,7 +51,7 @@ def list_runs(context: Context, most: int, root: str | None = None) -> list[Past
     places = context.scope.places
     roots, unfinished = (
         [places.runs, *_roots_file(places.state).read_or_empty()],
-        [run for run in context.runs() if not run.session],
+        [run for run in context.runs() if not isinstance(run, AgentSession)],
     )
     if fallback := fallback_places(places):
         roots += [fallback.runs, *_roots_file(fallback.state).read_or_empty()]

@@ -1,11 +1,19 @@
 """The receipt that a job leaves beside its evidence. Its fields are a released format."""
 
+import hashlib
 import json
+import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from hygiene_tui.actions.salvage import Uncommitted
 from hygiene_tui.core.facts.runs import Pin
+from hygiene_tui.core.tools.table import LOCKFILES
 from hygiene_tui.store.files import VERSION, write_atomically
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.git_command import Git, GitError
+
+_PATIENCE = 5  # seconds for which a job may wait to learn whether its tree is dirty
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +55,27 @@ class Receipt:
 def write_receipt(folder: str, receipt: Receipt) -> None:
     text = json.dumps({"version": VERSION, **asdict(receipt)}, indent=2)
     write_atomically(f"{folder}/receipt.json", text + "\n", follow=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What a job ran on, so that its scratch can be built again."""
+
+    commit: str | None
+    dirty: bool | None
+    lockfiles: dict[str, str]  # name and SHA-256
+
+
+def read_provenance(folder: str) -> Provenance:
+    """Return the commit, tree state and lockfiles of the checkout around the folder; None where unknown."""
+    checkout, commit, dirty, hashes = git_files.checkout_around(folder), None, None, {}
+    if checkout:
+        with suppress(GitError):
+            git = Git(checkout)
+            commit = git.answer("rev-parse", "--verify", "HEAD") or None
+            dirty = bool(git.run("status", "--porcelain", "--ignore-submodules=dirty", timeout=_PATIENCE))
+    for path in (f"{place}/{name}" for place in (checkout or folder, folder) for name in LOCKFILES):
+        if os.path.isfile(path):
+            with suppress(OSError), open(path, "rb") as file:
+                hashes[os.path.relpath(path, folder)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return Provenance(commit, dirty, hashes)

@@ -30,7 +30,7 @@ def supervise(
     job = RunningJob(context, command, root, limits, name)
     if job.warning:
         tell(f"warning: {job.warning}")
-    job.adopted = spawn.OrphanAdopter()
+    job.processes.adopt_orphans()
     status, breach, trouble = CANNOT_RUN, None, ""
     try:
         with spawn.terminal_restored():
@@ -42,7 +42,7 @@ def supervise(
                 )
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
             else:
-                job.began(pid, group)
+                job.processes.began(pid, group)
                 status, breach = _wait(job, pid, held)
         if breach:
             trouble = f"stopped the job: {breach.reason}"

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from hygiene_tui.actions import shortcut
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId
 from hygiene_tui.core.paths import join, parent, within
 from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import tool_temp
-from hygiene_tui.system.processes import ended_sessions, process_table, session_ties
+from hygiene_tui.system.processes import process_table, session_ties
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +29,16 @@ class CallingSession:
     transcript: str = ""
 
 
-def find(records: RunRecords, caller: CallingSession) -> Run | None:
+def find(records: RunRecords, caller: CallingSession) -> AgentSession | None:
     """Return its record. A session that another process resumed is a new one."""
     wanted = (caller.agent, process_table.boot_id())
     return next((run for run in _with_id(records, caller) if (run.wrapper, run.boot) == wanted), None)
 
 
-def find_without_agent(records: RunRecords, caller: CallingSession) -> Run | None:
+def find_without_agent(records: RunRecords, caller: CallingSession) -> AgentSession | None:
     """Return the newest record with the caller's id, if its agent has gone and its end is not recorded."""
     for run in _with_id(records, caller)[-1:]:
-        if run.session and run.session.ended is None and not session_ties.has_agent(run):
+        if run.ended is None and not session_ties.has_agent(run):
             return run
     return None
 
@@ -51,11 +51,15 @@ def renew_earlier_scratch(records: RunRecords, caller: CallingSession) -> None:
                 os.utime(run.scratch, follow_symlinks=False)
 
 
-def begin(records: RunRecords, places: Places, caller: CallingSession, short_temp: bool) -> Run:
+def begin(records: RunRecords, places: Places, caller: CallingSession, short_temp: bool) -> AgentSession:
     """Make the session's scratch and record. Raises HygieneError, and then leaves neither.
 
-    With `short_temp`, `Run.temp` is short enough to hold sockets.
+    With `short_temp`, `AgentSession.temp` is short enough to hold sockets.
     """
+    cwd, hook = os.path.realpath(caller.folder), process_table.identify(os.getpid())
+    project = git_files.checkout_around(cwd) or cwd
+    assert hook
+    repository = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
     run_id = f"hygiene-{caller.tool.key}-{os.urandom(4).hex()}"
     temp = _outside_sessions(_writable_temp(caller.tool, places), records)
     folder, run = f"{temp}/{run_id}", None
@@ -65,7 +69,7 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
         raise HygieneError(f"cannot make scratch in {temp}: {cause(error)}") from None
     try:
         os.mkdir(f"{folder}/scratch", 0o700)
-        run = Run(
+        run = AgentSession(
             id=run_id,
             folder=folder,
             command=(caller.tool.key,),
@@ -76,7 +80,14 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
             scratch_inode=os.stat(f"{folder}/scratch").st_ino,
             shortcut=shortcut.make(folder, places.env) if short_temp else "",
             around=process_table.runs_around(),
-            session=_session(caller),
+            tool=caller.tool.key,
+            session_id=caller.session_id,
+            project=project,
+            began=hook.started,
+            terminal=agent.terminal if (agent := process_table.read_state(caller.agent.pid)) else "",
+            transcript=caller.transcript,
+            repository=repository,
+            worktrees_before=tuple(git_files.registered_worktrees(repository)) if repository else (),
         )
         records.save(run)
     except (OSError, HygieneError) as error:
@@ -87,12 +98,12 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
     return run
 
 
-def set_ended(records: RunRecords, run: Run, ended: float | None) -> None:
+def set_ended(records: RunRecords, run: AgentSession, ended: float | None) -> None:
     """Record when its end hook ran; None, when the same agent takes it up again."""
-    records.change(run, lambda it: replace(it, session=it.session and replace(it.session, ended=ended)))
+    records.change(run, lambda it: replace(it, ended=ended))
 
 
-def note_activity(run: Run) -> None:
+def note_activity(run: AgentSession) -> None:
     """Mark the session as active now, which dates a crash and keeps temp cleaners off its folder."""
     shortcut.freshen(run)
     with suppress(OSError):
@@ -105,9 +116,9 @@ def forget_clean(records: RunRecords, now: float) -> None:
         run
         for run in records.sessions()
         if not session_ties.has_agent(run)
-        and now - ended_sessions.last_active(run) > ended_sessions.CLEAN_SHOWN_FOR
+        and now - session_ties.last_active(run) > session_ties.CLEAN_SHOWN_FOR
         and _is_empty(run.scratch)
-        and not ended_sessions.worktrees_left(run)
+        and not session_ties.worktrees_left(run)
     ]
     occupied = session_ties.with_processes(old) if old else set()
     for run in old:
@@ -117,9 +128,9 @@ def forget_clean(records: RunRecords, now: float) -> None:
             records.forget(run)
 
 
-def _with_id(records: RunRecords, caller: CallingSession) -> list[Run]:
+def _with_id(records: RunRecords, caller: CallingSession) -> list[AgentSession]:
     wanted = (caller.tool.key, caller.session_id)
-    return [run for run in records.sessions() if run.session and (run.session.tool, run.session.id) == wanted]
+    return [run for run in records.sessions() if (run.tool, run.session_id) == wanted]
 
 
 def _writable_temp(tool: Agent, places: Places) -> str:
@@ -151,23 +162,6 @@ def _remove_if_empty(folder: str) -> None:
 
     remove_if_empty(f"{folder}/scratch")
     remove_if_empty(folder)
-
-
-def _session(caller: CallingSession) -> AgentSession:
-    folder, hook = os.path.realpath(caller.folder), process_table.identify(os.getpid())
-    project = git_files.checkout_around(folder) or folder
-    assert hook
-    repository = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
-    return AgentSession(
-        tool=caller.tool.key,
-        id=caller.session_id,
-        project=project,
-        began=hook.started,
-        terminal=session_ties.terminal_of(caller.agent.pid),
-        transcript=caller.transcript,
-        repository=repository,
-        worktrees_before=tuple(git_files.registered_worktrees(repository)) if repository else (),
-    )
 
 
 def _is_empty(folder: str) -> bool:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import DEFAULT_LIMITS, Holding, RootKind
-from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import session_id
 from hygiene_tui.core.item import Item, Loss, Shape
@@ -249,7 +249,8 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     run, older_than = unit.runs[folder.path], unit.config.older_than
     limit = DEFAULT_LIMITS[RootKind.TEMP] if older_than is None else older_than
     what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
-    what = "an ended session" if run.session else what
+    of_session = isinstance(run, AgentSession)
+    what = "an ended session" if of_session else what
     # A job may empty its scratch by making it anew. Once it has ended, nobody should.
     replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
     young = run.state not in _LIVE and unit.world.now - folder.newest < limit
@@ -258,14 +259,14 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         if outside := [each for each in unit.git[path].worktrees if not within(each, folder.path)]:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
             objections.append(keep("has-worktree", text))
-        elif run.session and unit.git[path].linked:
+        elif of_session and unit.git[path].linked:
             objections += git_objections.of_unsaved_work(unit.git[path])
-        elif run.session:
+        elif of_session:
             objections += git_objections.of_inner_repository(unit.git[path], folder.path, in_scratch=False)
     return unit.item(
         kind=KIND,
         shape=Shape.RUN,
-        rule="session scratch" if run.session else "run scratch",
+        rule="session scratch" if of_session else "run scratch",
         target=folder,
         task=folder,
         objections=objections,
@@ -275,8 +276,8 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         if young
         else [],
         why_it_may_go="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
-        way_back=None if run.session else "run the job again",
-        loss=None if run.session else Loss.DEPENDENCIES,
+        way_back=None if of_session else "run the job again",
+        loss=None if of_session else Loss.DEPENDENCIES,
     )
 
 

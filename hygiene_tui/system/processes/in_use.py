@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import psutil
 
 from hygiene_tui.core.errors import cause
+from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.uses import Use, Uses, paths_in_arguments, programs_in_arguments
+from hygiene_tui.core.paths import rebased, within
 from hygiene_tui.system import host, places, volumes
 from hygiene_tui.system.path_aliases import PathAliases, folded
 from hygiene_tui.system.processes import lsof, process_table
-from hygiene_tui.system.processes.namespaces import MountNamespaces
 from hygiene_tui.system.processes.open_files import DELETED, OpenFile, OpenFiles, descriptors
-from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, answer_or
 
 _WORKING, _OPEN, _MAPPED, _SOCKET = "the working folder of", "open in", "mapped by", "a socket of"
 _PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"
@@ -54,7 +54,7 @@ def _read_uses(thorough: bool) -> Uses:
         table = [_from_proc(pid, thorough) for pid in psutil.pids()]
     else:
         table = _from_lsof() if thorough else [_from_psutil(pid, thorough) for pid in psutil.pids()]
-    found = list(_uses(table, ours, MountNamespaces() if host.LINUX and thorough else None))
+    found = list(_uses(table, ours, _MountNamespaces() if host.LINUX and thorough else None))
     mounts = volumes.read_mounts()
     if thorough:
         found = list(_with_real_paths(found, PathAliases(mounts, places.private_folders())))
@@ -67,8 +67,7 @@ def refreshed(earlier: Uses) -> Uses:
     quick = read_uses(thorough=False)
     alive = {use.pid for use in quick.every}
     for pid in {use.pid for use in earlier.every} - alive:  # other users' processes show nothing quickly
-        with suppress(*PROCESS_ERRORS):
-            alive |= {pid} if process_table.identify(pid) else set()
+        alive |= {pid} if process_table.identify(pid) else set()
     moved = {pid for pid, _ in _standing(quick) - _standing(earlier)}
     kept = (
         use for use in earlier.every if use.pid in alive and not (use.how == _WORKING and use.pid in moved)
@@ -85,7 +84,7 @@ def _standing(uses: Uses) -> set[tuple[int, str]]:
     return {(use.pid, folded(use.path)) for use in uses.every if use.how == _WORKING}
 
 
-def _uses(table: list[_Process], ours: set[int], views: MountNamespaces | None) -> Iterator[Use]:
+def _uses(table: list[_Process], ours: set[int], views: "_MountNamespaces | None") -> Iterator[Use]:
     # A shell's subshell has the shell's command line.
     our_commands = [process.command for process in table if process.pid in ours]
     views_met = set()
@@ -97,7 +96,7 @@ def _uses(table: list[_Process], ours: set[int], views: MountNamespaces | None) 
             if view not in views_met and pid not in ours:
                 views_met.add(view)
                 holds |= dict.fromkeys(view.bound, _BOUND)
-        if holds and not _is_probe(pid, name := _name(process)):
+        if holds and not _is_probe(pid, name := process_table.name_of(pid) or process.name or "a process"):
             yield from (Use(path, pid, name, how, pid in ours) for path, how in holds.items())
 
 
@@ -119,7 +118,9 @@ def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
 
 def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
     real = aliases.real(use.path for use in uses)
-    in_pipeline = set(filter(_in_our_pipeline, {use.pid for use in uses if use.how in _ONLY_WORDS}))
+    in_pipeline = set(
+        filter(process_table.in_our_pipeline, {use.pid for use in uses if use.how in _ONLY_WORDS})
+    )
     for use in uses:
         path = real[use.path]
         if use.how not in _ONLY_WORDS or (path and use.pid not in in_pipeline):
@@ -128,23 +129,9 @@ def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
                 yield replace(use, path=path)
 
 
-def _in_our_pipeline(pid: int) -> bool:
-    with suppress(*PROCESS_ERRORS):
-        return os.getpgid(pid) == os.getpgrp() and process_table.in_our_pipeline(pid)
-    return False
-
-
-def _name(process: _Process) -> str:
-    with suppress(*PROCESS_ERRORS):
-        process.name = process_table.name_of(process.pid) or process.name
-    return process.name or "a process"
-
-
 def _is_probe(pid: int, name: str) -> bool:
-    with suppress(*PROCESS_ERRORS):
-        helper = name.lower().startswith(("git", "python", "lsof"))
-        return helper and bool(process_table.markers(pid, [host.PROBE_MARKER]))
-    return False
+    helper = name.lower().startswith(("git", "python", "lsof"))
+    return helper and bool(process_table.markers(pid, [host.PROBE_MARKER]))
 
 
 def _from_proc(pid: int, thorough: bool) -> _Process:
@@ -176,15 +163,11 @@ def _files_in_proc(pid: int) -> Iterator[tuple[str, str]]:
 
 def _from_psutil(pid: int, thorough: bool) -> _Process:
     """Each question on its own: macOS refuses them one by one, in several ways."""
-    found = _Process(pid)
-    with suppress(*PROCESS_ERRORS):
-        process = psutil.Process(pid)
-        with suppress(*PROCESS_ERRORS):
-            found.cwd = process.cwd()
-        with suppress(*PROCESS_ERRORS):
-            found.program = process.exe()
-        found.variables = process_table.markers(pid, _VARIABLES) if thorough else {}
-        found.command = process.cmdline() if thorough else []
+    found = _Process(pid, cwd=process_table.folder_of(pid))
+    found.program = answer_or(lambda: psutil.Process(pid).exe(), "")
+    if thorough:
+        found.variables = process_table.markers(pid, _VARIABLES)
+        found.command = answer_or(lambda: psutil.Process(pid).cmdline(), list[str]())
     return found
 
 
@@ -208,3 +191,49 @@ def _files_in_entry(entry: lsof.LsofEntry) -> Iterable[tuple[str, str]]:
         return ((name, _SOCKET) for name in entry.names if not name.startswith(unnamed))
     how = {"cwd": _WORKING, "txt": _MAPPED, "mem": _MAPPED}.get(entry.descriptor, _OPEN)
     return ((name, how) for name in entry.names)
+
+
+class _NamespaceView:
+    """The mounts of a container or a sandbox, which has other paths for our files. Linux only."""
+
+    def __init__(self, theirs: list[Mount], ours: list[Mount]) -> None:
+        self._theirs, self._ours = Mounts({mount.path: mount for mount in theirs}), ours
+        self._added = set(theirs) - set(ours)
+        # Our folders that it has bound. A whole filesystem says nothing about what is used in it.
+        self.bound = [
+            path for mount in self._added if mount.source != "/" for path in self._here(mount, mount.path)
+        ]
+
+    def our_paths(self, path: str) -> Iterator[str]:
+        """Our other paths for what its processes call `path`."""
+        if (mount := self._theirs.holding(path)) in self._added:
+            yield from self._here(mount, path)
+
+    def _here(self, mount: Mount, path: str) -> Iterator[str]:
+        on_disk = rebased(path, mount.path, mount.source)
+        for own in self._ours:
+            if own.device == mount.device and within(on_disk, own.source):
+                yield rebased(on_disk, own.source, own.path)
+
+
+class _MountNamespaces:
+    """The mount namespaces of other processes. Each is read once, so make a new one for each look."""
+
+    def __init__(self) -> None:
+        table = volumes.mount_table("self")
+        self._ours = volumes.parse_mounts(table)
+        self._by_table: dict[str, _NamespaceView | None] = {table: None, "": None}
+        self._by_name: dict[str, _NamespaceView | None] = {host.read_link("/proc/self/ns/mnt"): None}
+
+    def of(self, pid: int) -> _NamespaceView | None:
+        """Return the process's view, or None if it is in our own namespace."""
+        # Only root may read the name of another user's namespace, but anyone may read its mounts.
+        name = host.read_link(f"/proc/{pid}/ns/mnt")
+        if name and name in self._by_name:
+            return self._by_name[name]
+        table = volumes.mount_table(pid)
+        if table not in self._by_table:
+            self._by_table[table] = _NamespaceView(volumes.parse_mounts(table), self._ours)
+        if table:
+            self._by_name[name] = self._by_table[table]
+        return self._by_table[table]

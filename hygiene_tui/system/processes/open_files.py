@@ -26,8 +26,8 @@ class OpenFile:
     pid: int
     size: int
     mtime: float
-    writing: bool
-    deleted: bool
+    writing: bool = False
+    deleted: bool = False
 
 
 class OpenFiles:

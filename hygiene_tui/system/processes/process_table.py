@@ -1,36 +1,146 @@
-"""Who a process is. A pid alone does not say: it is reused."""
+"""Read the table of processes, or one fact about one. A pid alone does not say who it is: it is reused."""
 
+import json
 import os
+import re
 import stat
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from typing import Any, TypeVar
 
 import psutil
 
+from hygiene_tui.core.facts.processes import RUN_MARKER, VARIABLES, Process, ProcessTable, Socket
 from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.core.tools.programs import SHELLS
 from hygiene_tui.system import host
 
-RUN_MARKER = "HYGIENE_RUN"
-ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init")  # programs that become an orphan's parent
 # What asking about one process can raise. The last two come from psutil on macOS.
 PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
 _SETTLED = 3.0  # seconds after which a new process is unlikely to exec something else
+_FORKED_WITHOUT_EXEC = 0x40
+_NAME_LENGTH = 15  # Linux cuts a name here
+_MAY_CHANGE = ("parent", "group", "session", "terminal", "in_foreground")
+T = TypeVar("T")
 
 
-def identify_with_parent(pid: int) -> tuple[ProcessId | None, int]:
-    """Return its identity, or None if it has ended, and its parent. Setting the clock changes neither."""
+class TableReader:
+    """Reads the table. From one reading to the next, it remembers what each settled process is."""
+
+    def __init__(self) -> None:
+        self._last: dict[ProcessId, tuple[Process, float]] = {}  # with the time at which it was first seen
+
+    def read(self, pids: Iterable[int] | None = None) -> ProcessTable:
+        """Return these processes, or all. One that ends meanwhile is left out."""
+        found, now = {}, time.monotonic()
+        for it in filter(None, map(read_state, psutil.pids() if pids is None else pids)):
+            old, seen = self._last.get(it.id, (it, now))
+            if now - seen > _SETTLED and old.name[:_NAME_LENGTH] == it.name[:_NAME_LENGTH]:
+                it = replace(old, **{name: getattr(it, name) for name in _MAY_CHANGE})
+            else:
+                it = _with_program(it)
+            found[it.id] = it, seen
+        self._last = found
+        return ProcessTable({each.pid: it for each, (it, _) in found.items()}, os.getpid(), boot_id())
+
+    def unsettled(self) -> set[int]:
+        """Return the pids in the last reading that may yet become another program."""
+        return {each.pid for each, (_, seen) in self._last.items() if time.monotonic() - seen <= _SETTLED}
+
+
+def read_table(pids: Iterable[int] | None = None) -> ProcessTable:
+    return TableReader().read(pids)
+
+
+def read_state(pid: int) -> Process | None:
+    """Return its identity, and what can change while it runs one program. None if it has ended."""
     if host.LINUX:
-        fields = _read_proc(pid, "stat").rpartition(b")")[2].split()
-        if fields and fields[0] not in b"ZX":
-            return ProcessId(pid, float(fields[19])), int(fields[1])
-        return None, 0
+        head, _, rest = _read_proc(pid, "stat").rpartition(b")")
+        if not (fields := rest.split()) or fields[0] in b"ZX":
+            return None
+        parent, group, session, device, foreground, flags = map(int, fields[1:7])
+        return Process(
+            id=ProcessId(pid, float(fields[19])),
+            name=os.fsdecode(head.partition(b"(")[2]),
+            parent=parent,
+            group=group,
+            session=session,
+            terminal=str(device or ""),
+            in_foreground=group == foreground,
+            forked=bool(flags & _FORKED_WITHOUT_EXEC),
+        )
     with suppress(*PROCESS_ERRORS):
         process = psutil.Process(pid)
-        if process.status() != psutil.STATUS_ZOMBIE:
-            return ProcessId(pid, _steady_start(process)), process.ppid()
-    return None, 0
+        if identity := identify(pid):
+            terminal = answer_or(process.terminal, None) or ""
+            return Process(
+                id=identity,
+                name=name_of(pid),
+                parent=process.ppid(),
+                group=group_of(pid) or 0,
+                session=answer_or(lambda: os.getsid(pid), 0),
+                terminal=terminal,
+                # psutil tells neither. So any job on a terminal may be in front,
+                in_foreground=bool(terminal),
+                forked=not markers(pid, ["PATH"]),  # and what has wiped its variables is a worker
+            )
+    return None
+
+
+def _with_program(it: Process) -> Process:
+    # Before the command: one that is ending then loses both, and does not seem to have dropped its marker.
+    variables = markers(it.pid, (*VARIABLES, host.PROBE_MARKER, "pm2_env"))
+    if host.LINUX:
+        line = os.fsdecode(_read_proc(it.pid, "cmdline")).rstrip("\0")
+        command = line.split("\0") if "\0" in line else line.split()  # a program may have set a title
+        program = host.read_link(f"/proc/{it.pid}/exe").removesuffix(" (deleted)")
+    else:
+        command = answer_or(lambda: psutil.Process(it.pid).cmdline(), list[str]())
+        program = answer_or(lambda: psutil.Process(it.pid).exe(), "")
+    title = os.path.basename(command[0]) if command else ""
+    name = title if len(it.name) == _NAME_LENGTH and title.startswith(it.name) else it.name
+    helper = host.PROBE_MARKER in variables
+    # A worker of a pm2 cluster starts with the daemon's variables. Those of whoever asked for it are in here.
+    if asked_with := variables.pop("pm2_env", ""):
+        with suppress(ValueError, AttributeError, RecursionError):
+            variables = {key: str(value) for key, value in json.loads(asked_with).items() if key in VARIABLES}
+    return replace(it, name=name, command=tuple(command), program=program, variables=variables, helper=helper)
+
+
+def sockets_of(pid: int) -> Iterator[Socket]:
+    """Yield its TCP sockets that listen or are connected, and its Unix sockets that have a name."""
+    named = set()
+    for it in answer_or(lambda: psutil.Process(pid).net_connections("all"), list[Any]()):
+        if it.laddr and isinstance(it.laddr, str):
+            # An accepted socket has its listener's name.
+            yield Socket(it.laddr, it.laddr not in named, it.laddr)
+            named.add(it.laddr)
+            # screen hangs up on a client once it has its terminal, and marks its socket as executable.
+            if name_of(pid).lower().startswith("screen") and os.access(it.laddr, os.X_OK):
+                yield Socket(it.laddr, listening=False)
+        elif it.laddr and it.status in (psutil.CONN_LISTEN, psutil.CONN_ESTABLISHED):
+            yield Socket(f":{it.laddr.port}", it.status == psutil.CONN_LISTEN, str(it.laddr), str(it.raddr))
+
+
+def answer_or(question: Callable[[], T], otherwise: T) -> T:
+    """Return the answer, or `otherwise` if the process refuses: it may still answer other questions."""
+    try:
+        return question()
+    except PROCESS_ERRORS:
+        return otherwise
+
+
+def folder_of(pid: int) -> str:
+    if host.LINUX:  # a hook asks this of every process
+        return host.read_link(f"/proc/{pid}/cwd").removesuffix(" (deleted)")
+    return answer_or(lambda: psutil.Process(pid).cwd(), "")
+
+
+def started_at(pid: int) -> float:
+    return answer_or(lambda: psutil.Process(pid).create_time(), time.time())
 
 
 def _read_proc(pid: int, name: str) -> bytes:
@@ -48,14 +158,15 @@ def _read_proc(pid: int, name: str) -> bytes:
         return b""
 
 
-def _steady_start(process: psutil.Process) -> float:
-    """Return the start by which psutil tells processes apart. Unlike `create_time`, it never moves."""
-    _, started = getattr(process, "_ident", (0, None))
-    return float(process.create_time() if started is None else started)
-
-
 def identify(pid: int) -> ProcessId | None:
-    return identify_with_parent(pid)[0]
+    """Return its identity, or None if it has ended. Setting the clock does not change it."""
+    if host.LINUX:
+        return it.id if (it := read_state(pid)) else None
+    with suppress(*PROCESS_ERRORS):
+        if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+            _, started = getattr(process, "_ident", (0, None))  # unlike `create_time`, it never moves
+            return ProcessId(pid, float(process.create_time() if started is None else started))
+    return None
 
 
 def is_alive(process: ProcessId) -> bool:
@@ -91,57 +202,8 @@ def run_marker(run_id: str) -> dict[str, str]:
     return {RUN_MARKER: f"{os.environ.get(RUN_MARKER, '')} {run_id}".strip()}
 
 
-def is_marked(variables: Mapping[str, str], run_id: str) -> bool:
-    return run_id in variables.get(RUN_MARKER, "").split()
-
-
 def runs_around() -> tuple[str, ...]:
     return tuple(os.environ.get(RUN_MARKER, "").split())
-
-
-def family(seeds: Iterable[ProcessId], run_id: str, groups: Collection[int] = ()) -> list[ProcessId]:
-    """Return the live seeds, all with the run's marker or in its groups, and their descendants.
-
-    Never ourselves.
-    """
-    return _family_among(psutil.pids(), seeds, run_id, groups)
-
-
-class NewProcessTracker:
-    """Follows a job cheaply: a process that began before it, or has settled outside it, is not read again."""
-
-    def __init__(self, run_id: str) -> None:
-        self._run_id = run_id
-        self._strangers = set(psutil.pids())
-        self._first_seen: dict[int, float] = {}
-
-    def family(self, seeds: Iterable[ProcessId], groups: Collection[int]) -> list[ProcessId]:
-        """Like `family`, but it may miss an old process that has since taken the marker, or a reused pid."""
-        pids, now = set(psutil.pids()), time.monotonic()
-        self._first_seen = {pid: self._first_seen.get(pid, now) for pid in pids - self._strangers}
-        found = _family_among(self._first_seen, seeds, self._run_id, groups)
-        young = {pid for pid, seen in self._first_seen.items() if now - seen < _SETTLED}
-        self._strangers = pids - young - {member.pid for member in found}
-        return found
-
-
-def _family_among(
-    candidates: Iterable[int], seeds: Iterable[ProcessId], run_id: str, groups: Collection[int]
-) -> list[ProcessId]:
-    children: dict[int, list[int]] = {}
-    pids = [seed.pid for seed in seeds if is_alive(seed)]
-    for pid in candidates:
-        children.setdefault(identify_with_parent(pid)[1], []).append(pid)
-        in_group = groups and pid != os.getpid() and group_of(pid) in groups
-        if in_group or is_marked(markers(pid, [RUN_MARKER]), run_id):
-            pids.append(pid)
-    seen: set[int] = set()
-    while pids:
-        if (pid := pids.pop()) not in seen:
-            seen.add(pid)
-            pids += children.get(pid, [])
-    ours = (pid for pid in sorted(seen - ourselves_and_ancestors()) if not markers(pid, [host.PROBE_MARKER]))
-    return [found for pid in ours if (found := identify(pid))]
 
 
 def ourselves_and_ancestors() -> set[int]:
@@ -149,7 +211,7 @@ def ourselves_and_ancestors() -> set[int]:
     line, pid = {os.getpid()}, os.getppid()
     while pid and pid not in line:
         line.add(pid)
-        pid = identify_with_parent(pid)[1]
+        pid = it.parent if (it := read_state(pid)) else 0
     return line
 
 
@@ -164,24 +226,6 @@ def is_alone_in_group() -> bool:
     return [pid for pid in psutil.pids() if group_of(pid) == ours] == [os.getpid()]
 
 
-class JobProcessGroups:
-    """The process groups that belong to a job. They hold an orphan that has dropped its variables."""
-
-    def __init__(self) -> None:
-        self._leaders: set[ProcessId] = set()
-
-    def add(self, number: int) -> None:
-        self._leaders.add(identify(number) or ProcessId(number, 0))
-
-    def numbers(self) -> set[int]:
-        return {leader.pid for leader in self._leaders if identify(leader.pid) in (None, leader)}
-
-    def follow(self, members: Collection[ProcessId]) -> None:
-        """Take in the groups that members lead. An empty group is dropped, as its number will be reused."""
-        occupied = {group_of(member.pid) for member in members}
-        self._leaders = {each for each in (*self._leaders, *members) if each.pid in occupied}
-
-
 def is_suspended(pid: int) -> bool:
     if host.LINUX:
         return _read_proc(pid, "stat").rpartition(b")")[2].startswith(b" T")
@@ -190,16 +234,21 @@ def is_suspended(pid: int) -> bool:
     return False
 
 
+def is_waiting_shell(it: Process) -> bool:
+    """Return whether it is a shell that waits for a child. Only Linux tells."""
+    return (
+        host.LINUX
+        and it.name in SHELLS
+        and bool(re.search(b"do_wait|sigsuspend", _read_proc(it.pid, "wchan")))
+    )
+
+
 def children() -> list[int]:
     """Return the pids of our own children, including those that have ended."""
     listing = f"/proc/self/task/{os.getpid()}/children"
     if host.LINUX and os.path.exists(listing):
         return [int(pid) for pid in host.read_text(listing).split()]
     return [child.pid for child in psutil.Process().children()]
-
-
-def ended_children(besides: int) -> list[int]:
-    return [pid for pid in children() if pid != besides and not identify(pid)]
 
 
 def in_our_pipeline(pid: int) -> bool:

@@ -2,18 +2,28 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
-from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
+import psutil
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.processes import RUN_MARKER, Process
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
+from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionProcess
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS, PID_VARIABLES
+from hygiene_tui.core.policy.processes import orphan_signs, owner_of
+from hygiene_tui.core.tools import programs
+from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS
+from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import ended_sessions, process_table, programs, session_ties
-from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
-from hygiene_tui.system.processes.process_tree import ProcessTree, RunningProcess, answer_or
+from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, folder_of, started_at
+from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.trees import walk_tree
+from hygiene_tui.system.walk.workers import Workers
 
 
 class SessionMeter:
@@ -23,207 +33,141 @@ class SessionMeter:
     """
 
     def __init__(self) -> None:
-        self._last: ProcessTree | None = None
+        self._reader = process_table.TableReader()
         self._counters: dict[ProcessId, tuple[float, float, int | None]] = {}
-        self._disk = ended_sessions.DiskMeter()
-        self._taken: set[int] = set()
+        self._sizes: dict[str, tuple[int, float]] = {}  # with the time of each measurement
+        self._taken: set[Process] = set()
 
     def look(self, runs: Sequence[Run]) -> tuple[Session, ...]:
         """Return the runs, the sessions that hooks recorded, other agents, and then the suspects."""
-        self._tree = self._last = ProcessTree(self._last)
-        self._taken = set()
+        self._table, self._taken = self._reader.read(), set()
+        # Newest first, so that an agent inside another keeps its processes.
+        self._recorded = sorted(
+            (run for run in runs if isinstance(run, AgentSession)), key=lambda run: -run.started
+        )
+        self._sizes = {path: it for path, it in self._sizes.items() if time.monotonic() - it[1] < MINUTE}
         found = [
-            *(self._run(run) for run in runs if not run.session),
-            *self._hooked([run for run in runs if run.session]),
+            *(self._run(run) for run in runs if not isinstance(run, AgentSession)),
+            *self._hooked(),
             *self._agents(),
-            *self._marked_suspects(),
-            *self._parentless_suspects(),
+            *self._suspects(),
         ]
         live = {member.id for session in found for member in session.members}
         self._counters = {key: value for key, value in self._counters.items() if key in live}
         return tuple(found)
 
     def _run(self, run: Run) -> Session:
-        tops = []
-        if run.boot == process_table.boot_id():
-            recorded = {run.wrapper, *run.processes} if run.state is RunState.RUNNING else set(run.processes)
-            tops = self._tree.pids(
-                lambda it: it.id in recorded or process_table.is_marked(it.markers, run.id)
-            )
-        return Session(
-            key=run.id,
-            kind=SessionKind.RUN,
-            name=" ".join(run.command),
-            state=run.state,
-            folder=run.folder,
-            started=run.started,
-            members=self._take(tops),
-            run=run,
+        known = {run.wrapper, *run.processes} if run.state is RunState.RUNNING else set(run.processes)
+        tops = (
+            it for it in self._table if it.id in known or run.id in it.variables.get(RUN_MARKER, "").split()
         )
+        members = self._take(tops) if run.boot == self._table.boot else ()
+        name = " ".join(run.command)
+        return Session(run.id, SessionKind.RUN, name, run.state, run.folder, run.started, members, run=run)
 
-    def _hooked(self, runs: Sequence[Run]) -> Iterator[Session]:
-        """Yield the recorded sessions, newest first, so that an agent inside another keeps its processes."""
-        runs = sorted(runs, key=lambda run: run.started, reverse=True)
-        owners = {
-            pid: owner.id
-            for pid, it in self._tree.by_pid.items()
-            if it.markers and (owner := session_ties.session_of(it.id, it.markers, runs))
-        }
-        keys = set()
-        for run in runs:
-            assert run.session
-            session = Session(
-                key=run.id if run.session.id in keys else run.session.id,  # a resumed one keeps its id
-                kind=SessionKind.AGENT,
-                name=tool.name if (tool := AGENTS.get(run.session.tool)) else run.session.tool,
-                state="running",
-                folder=run.session.project,
-                started=run.started,
-                run=run,
-            )
-            keys.add(session.key)
-            tied = [pid for pid, owner in owners.items() if owner == run.id]
-            if run.session.ended is None and session_ties.has_agent(run):
-                if members := self._take([*self._agent_and_launcher(run.wrapper.pid), *tied]):
-                    yield replace(session, members=members)
+    def _hooked(self) -> Iterator[Session]:
+        table, keys = self._table, set()
+        owners = {it: owner_of(table, it, self._recorded) for it in table if it.variables}
+        for run in self._recorded:
+            key = run.id if run.session_id in keys else run.session_id  # a resumed one keeps its id
+            name = tool.name if (tool := AGENTS.get(run.tool)) else run.tool
+            row = Session(key, SessionKind.AGENT, name, "running", run.project, run.started, run=run)
+            keys.add(key)
+            tied = [it for it, owner in owners.items() if owner is run]
+            if run.ended is None and table.has_agent(run):
+                agent = table.by_pid[run.wrapper.pid]
+                # Codex and Gemini CLI run under a launcher of the same name.
+                tops = [
+                    agent,
+                    *(it for it in table.ancestry(agent.pid)[1:2] if it.agent == agent.agent != ""),
+                ]
+                if members := self._take([*tops, *tied]):
+                    yield self._suspected_if_orphan(replace(row, members=members), tops[-1])
             else:
-                likely = [pid for pid in self._tree.pids(_is_marked) if pid not in owners]
-                yield from self._ended(session, runs, tied, [it for it in likely if self._fits(it, run)])
+                likely = [it for it, owner in owners.items() if not owner and self._fits(it, run)]
+                yield from self._ended(row, run, tied, likely)
 
     def _ended(
-        self, session: Session, runs: Sequence[Run], tied: list[int], likely: list[int]
+        self, row: Session, run: AgentSession, tied: list[Process], likely: list[Process]
     ) -> Iterator[Session]:
         """Yield it, unless it left nothing and is no longer news."""
-        run = session.run
-        assert run and run.session
-        live = {each.wrapper for each in runs if each.boot == process_table.boot_id()}
-        sure, unsure = (
-            self._take([pid for pid in pids if not self._is_under_agent(pid, live)])
-            for pids in (tied, likely)
+        live = {each.wrapper for each in self._recorded if self._table.has_agent(each)}
+
+        def is_left(it: Process) -> bool:
+            return not any(each.agent or each.id in live for each in self._table.ancestry(it.pid))
+
+        sure, unsure = self._take(filter(is_left, tied)), self._take(filter(is_left, likely))
+        worktrees = tuple(
+            (path, self._size(path)) for path in session_ties.worktrees_left(run, self._recorded)
         )
-        members, left = (*sure, *unsure), self._disk.left_by(run, runs)
-        recent = time.time() - ended_sessions.last_active(run) < ended_sessions.CLEAN_SHOWN_FOR
+        members, left = (*sure, *unsure), LeftOnDisk(self._size(run.scratch), worktrees)
+        recent = time.time() - session_ties.last_active(run) < session_ties.CLEAN_SHOWN_FOR
         if members or left.anything or recent:
-            yield replace(
-                session,
-                state="crashed" if run.session.ended is None else "ended",
-                members=members,
-                evidence=tuple(ended_sessions.describe(run, members, len(unsure), left)),
-                left=left,
-            )
+            state = "crashed" if run.ended is None else "ended"
+            evidence = tuple(_what_it_left(run, members, len(unsure), left))
+            yield replace(row, state=state, members=members, evidence=evidence, left=left)
 
-    def _fits(self, pid: int, run: Run) -> bool:
+    def _fits(self, it: Process, run: AgentSession) -> bool:
         """Whether the process belongs to the session by its folder and time, where a tool gives no id."""
-        it = self._tree.by_pid[pid]
         return bool(
-            run.session
-            and (tool := AGENTS.get(run.session.tool))
-            and tool.plain_marker in it.markers
-            and session_ties.began_before(run, it.id)
-            and it.started <= ended_sessions.over_by(run) + 1
-            and within(it.cwd, run.session.project)
+            (tool := AGENTS.get(run.tool))
+            and tool.plain_marker in it.variables
+            and self._table.began_before(run, it)
+            and started_at(it.pid) <= session_ties.over_by(run) + 1
+            and within(folder_of(it.pid), run.project)
         )
-
-    def _is_under_agent(self, pid: int, recorded: set[ProcessId]) -> bool:
-        above = (self._tree.by_pid[each] for each in self._tree.ancestry(pid) if each != 1)
-        return any(it.agent or it.id in recorded for it in above)
-
-    def _agent_and_launcher(self, pid: int) -> list[int]:
-        """Return the pid, and its parent's if that is the same tool, as with Codex and Gemini CLI."""
-        if not (it := self._tree.by_pid.get(pid)):
-            return []
-        parent = self._tree.parent_of(pid)
-        return [pid, parent.id.pid] if parent and it.agent and parent.agent == it.agent else [pid]
 
     def _agents(self) -> Iterator[Session]:
-        for pid in self._tree.parents_first(self._tree.pids(lambda it: it.agent)):
-            if pid not in self._taken:
-                it = self._tree.by_pid[pid]
-                strays = [
-                    other
-                    for other, each in self._tree.by_pid.items()
-                    if str(pid) in map(each.markers.get, PID_VARIABLES)
-                ]
-                yield Session(
-                    key=str(pid),
-                    kind=SessionKind.AGENT,
-                    name=it.agent,
-                    state="running",
-                    folder=it.cwd,
-                    started=it.started,
-                    members=self._take([pid, *strays]),
-                )
+        for it in self._table.parents_first(it for it in self._table if it.agent):
+            if it not in self._taken:
+                strays = [each for each in self._table if it.pid in each.agent_pids]
+                row = self._row(it, SessionKind.AGENT, it.agent, "running", [it, *strays])
+                yield self._suspected_if_orphan(row, it)
 
-    def _marked_suspects(self) -> Iterator[Session]:
-        ours = set(self._tree.ancestry(os.getpid()))
-        for pid in self._tree.parents_first(set(self._tree.pids(_is_marked)) - ours):
-            it = self._tree.by_pid[pid]
-            if pid not in self._taken and (signs := self._signs(it)):
-                carries = (
-                    f"carries {name} of {tool}" for name, tool in AGENT_MARKERS.items() if name in it.markers
-                )
-                yield self._suspect(it, (*carries, *signs))
+    def _suspected_if_orphan(self, row: Session, agent: Process) -> Session:
+        signs = orphan_signs(self._table, agent, self._recorded) if agent.agent else ()
+        if not signs or _is_service(self._table.launcher_of(agent)):
+            return row
+        return replace(row, kind=SessionKind.SUSPECT, state="suspected", evidence=signs)
 
-    def _signs(self, it: RunningProcess) -> list[str]:
-        """Return the signs that it was left behind. A marker is none: people's terminals carry them too."""
-        pids = (it.markers.get(marker, "") for marker in PID_VARIABLES)
-        ended = [
-            pid for pid in pids if pid.isdecimal() and len(pid) < 10 and int(pid) not in self._tree.by_pid
-        ]
-        signs = [f"its agent, pid {pid}, has ended" for pid in ended]
-        if not self._tree.parent_of(it.id.pid) or self._tree.is_adopted(it.id.pid):
-            signs.append("its parent has ended")
-        with suppress(*PROCESS_ERRORS):
-            if not it.process.terminal():
-                signs.append("it has no terminal, and no agent above it")
-        return signs
-
-    def _parentless_suspects(self) -> Iterator[Session]:
-        """Yield the headless browsers and development servers whose parent has ended.
-
-        An MCP server's browser, or a server started with a clean environment, carries no marker.
-        """
-        tree, ours = self._tree, set(self._tree.ancestry(os.getpid()))
-        for pid in tree.parents_first(tree.pids(lambda it: it.role)):
-            role, top = tree.by_pid[pid].role, tree.topmost(pid, lambda it: it.launches)
-            if {pid, top} & self._taken or top in ours or not tree.is_adopted(top) or _is_service(top):
+    def _suspects(self) -> Iterator[Session]:
+        table, ours = self._table, self._table.ancestry(self._table.us)
+        for it in table.parents_first(
+            it for it in table if not it.variables.keys().isdisjoint(AGENT_MARKERS)
+        ):
+            if it not in self._taken and it not in ours and (signs := orphan_signs(table, it)):
+                yield replace(self._row(it, SessionKind.SUSPECT, it.name, "suspected", [it]), evidence=signs)
+        # An MCP server's browser, or a server started with a clean environment, carries no marker.
+        for it in table.parents_first(it for it in table if it.role):
+            top = table.launcher_of(it)
+            if {it, top} & self._taken or top in ours or not table.is_adopted(top) or _is_service(top):
                 continue
-            suspect = self._suspect(tree.by_pid[top], (f"it looks like {role}", "its parent has ended"))
-            if role == programs.BROWSER or suspect.ports:
-                yield suspect
+            row = self._row(top, SessionKind.SUSPECT, top.name, "suspected", [top])
+            if it.role == programs.BROWSER or row.ports:
+                yield replace(row, evidence=(f"it looks like {it.role}", "its parent has ended"))
 
-    def _suspect(self, it: RunningProcess, evidence: tuple[str, ...]) -> Session:
+    def _row(self, it: Process, kind: SessionKind, name: str, state: str, tops: list[Process]) -> Session:
         return Session(
-            key=str(it.id.pid),
-            kind=SessionKind.SUSPECT,
-            name=it.name,
-            state="suspected",
-            folder=it.cwd,
-            started=it.started,
-            members=self._take([it.id.pid]),
-            evidence=evidence,
+            str(it.pid), kind, name, state, folder_of(it.pid), started_at(it.pid), self._take(tops)
         )
 
-    def _take(self, tops: list[int]) -> tuple[SessionProcess, ...]:
+    def _take(self, tops: Iterable[Process]) -> tuple[SessionProcess, ...]:
         """Return these processes and their descendants in tree order, less those already in a session."""
         members = []
-        stack = [(pid, 0) for pid in reversed(self._tree.parents_first(tops))]
-        while stack:
-            pid, depth = stack.pop()
-            if pid not in self._taken:
-                self._taken.add(pid)
+        for it, depth in self._table.trees(tops).items():
+            if it not in self._taken:
+                self._taken.add(it)
                 with suppress(*PROCESS_ERRORS):
-                    members.append(self._member(self._tree.by_pid[pid], depth))
-                stack += ((child, depth + 1) for child in reversed(self._tree.children.get(pid, [])))
+                    members.append(self._member(it, depth))
         return tuple(members)
 
-    def _member(self, it: RunningProcess, depth: int) -> SessionProcess:
-        process, now = it.process, time.time()
+    def _member(self, it: Process, depth: int) -> SessionProcess:
+        process, now = psutil.Process(it.pid), time.time()
         written: int | None = None
         with suppress(*PROCESS_ERRORS, AttributeError):
             written = getattr(process, "io_counters")().write_bytes  # noqa: B009 (macOS has none)
         busy, memory = sum(process.cpu_times()[:2]), process.memory_info().rss
-        then, was_busy, had_written = self._counters.get(it.id, (it.started, 0.0, None))
+        then, was_busy, had_written = self._counters.get(it.id, (process.create_time(), 0.0, None))
         self._counters[it.id] = (now, busy, written)
         seconds = max(now - then, 0.05)
         return SessionProcess(
@@ -233,17 +177,46 @@ class SessionMeter:
             cpu=100 * (busy - was_busy) / seconds,
             memory=memory,
             write_rate=None if written is None or had_written is None else (written - had_written) / seconds,
-            ports=answer_or(lambda: process_table.listening_ports(it.id.pid), ()),
+            ports=process_table.listening_ports(it.pid),
         )
 
+    def _size(self, folder: str) -> int:
+        """Return its size as of the last minute. That of an empty folder is 0."""
+        with suppress(OSError), os.scandir(folder) as entries:
+            if not next(entries, None):
+                return 0
+            if folder not in self._sizes:
+                request = WalkRequest(folder, mounts=frozenset(read_mounts().paths.below(folder)))
+                with closing(Workers(inline_seconds=0.05)) as workers:
+                    self._sizes[folder] = walk_tree(request, workers).top.size, time.monotonic()
+            return self._sizes[folder][0]
+        return 0
 
-def _is_marked(it: RunningProcess) -> bool:
-    return not it.markers.keys().isdisjoint(AGENT_MARKERS)
 
-
-def _is_service(pid: int) -> bool:
+def _is_service(it: Process) -> bool:
     """Whether it is the first process of a systemd service, and so no orphan. False off Linux."""
-    with suppress(OSError):
-        in_service = host.LINUX and host.read_text(f"/proc/{pid}/cgroup").rstrip().endswith(".service")
-        return in_service and os.getsid(pid) == pid
-    return False
+    in_service = host.LINUX and host.read_text(f"/proc/{it.pid}/cgroup").rstrip().endswith(".service")
+    return in_service and it.session == it.pid
+
+
+def _what_it_left(
+    run: AgentSession, members: Sequence[SessionProcess], untied: int, left: LeftOnDisk
+) -> Iterator[str]:
+    """Yield a sentence for each thing that an ended session left. `untied` members carry no session id."""
+    if run.ended is None:
+        yield "its agent went without ending the session"
+    if members:
+        ports = sorted({port for member in members for port in member.ports})
+        listening = f", listening on {words.some([f':{port}' for port in ports])}" if ports else ""
+        yield f"left {words.count(len(members), 'process', 'processes')}{listening}"
+    if untied:
+        yield f"{untied:,} tied to it only by folder and time, which no hook stops"
+    doubt = "probably " if run.over is None else ""
+    for path, size in left.worktrees:
+        yield f"{doubt}left the worktree {path} ({words.size(size)})"
+    if left.scratch_size:
+        yield f"left {words.size(left.scratch_size)} of scratch in {run.scratch}"
+    if not members and not left.anything:
+        yield "left nothing"
+    if run.stopped:
+        yield f"--stop-leftovers stopped {words.some(run.stopped)}"

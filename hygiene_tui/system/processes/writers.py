@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from hygiene_tui.core.facts.space import HeldOpen, Writer
 from hygiene_tui.core.facts.walk import Identity
-from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.open_files import OpenFile, OpenFiles
-from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.processes.process_table import name_of
 from hygiene_tui.system.walk.tally import BLOCK
 
 _SLOWEST = 20_000  # bytes per second; an ordinary log stays below it
@@ -43,7 +42,7 @@ class WriterMeter:
         gone = sorted(
             (file for file in files.values() if file.deleted and file.size), key=lambda file: -file.size
         )
-        self.held_open = tuple(HeldOpen(file.path, file.size, file.pid, _name_of(file.pid)) for file in gone)
+        self.held_open = tuple(HeldOpen(file.path, file.size, file.pid, name_of(file.pid)) for file in gone)
 
     def _writer(self, file: OpenFile) -> Writer | None:
         sizes = self._sizes[file.identity]
@@ -52,15 +51,9 @@ class WriterMeter:
             return None
         writer = Writer(file.path, file.size, (last - first) / (end - start), deleted=file.deleted)
         if file.pid:
-            self._holders[file.identity] = (file.pid, _name_of(file.pid))
+            self._holders[file.identity] = (file.pid, name_of(file.pid))
         holder = self._holders.get(file.identity)
         return replace(writer, pid=holder[0], name=holder[1]) if holder else writer
-
-
-def _name_of(pid: int) -> str:
-    with suppress(*PROCESS_ERRORS):
-        return process_table.name_of(pid)
-    return ""
 
 
 def _lately(sizes: list[tuple[float, int]], now: float) -> list[tuple[float, int]]:
@@ -71,12 +64,4 @@ def _closed(paths: Iterable[str]) -> Iterable[OpenFile]:
     for path in paths:
         with suppress(OSError):
             info = os.lstat(path)
-            yield OpenFile(
-                path=path,
-                identity=(info.st_dev, info.st_ino),
-                pid=0,
-                size=info.st_blocks * BLOCK,
-                mtime=info.st_mtime,
-                writing=False,
-                deleted=False,
-            )
+            yield OpenFile(path, (info.st_dev, info.st_ino), 0, info.st_blocks * BLOCK, info.st_mtime)

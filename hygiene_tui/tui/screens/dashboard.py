@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent
-from hygiene_tui.core.report import Plan
+from hygiene_tui.core.report import Outcome, Plan
 from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
@@ -266,17 +266,17 @@ class Dashboard(Panes):
         show_audit(self._parts)
 
     def action_stop(self) -> None:
-        from hygiene_tui.tui.screens import processes, runs
+        from hygiene_tui.tui.screens import processes
 
         if session := self.cursor.abandoned_run:
-            runs.stop_run(self._parts, session)
+            processes.ask_to_stop_run(self._parts, session)
         else:
-            processes.ask_to_stop(self._parts, self.cursor.processes, self.cursor.path)
+            processes.ask_to_signal(self._parts, self.cursor.processes, self.cursor.path, Outcome.STOPPED)
 
     def action_pause(self) -> None:
         from hygiene_tui.tui.screens import processes
 
-        processes.ask_to_pause(self._parts, self.cursor.processes, self.cursor.path)
+        processes.ask_to_signal(self._parts, self.cursor.processes, self.cursor.path, Outcome.PAUSED)
 
     def action_empty_file(self) -> None:
         from hygiene_tui.tui.screens import one_file

@@ -1,13 +1,14 @@
-"""Pause, resume or stop a process that a row names, and offer to resume before quitting."""
+"""Pause, resume or stop what a row names, and offer to resume before quitting."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.features.processes import control, process_text
-from hygiene_tui.features.processes.control import Signalled
-from hygiene_tui.features.processes.describe import ProcessDescription, describe
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.report import Outcome
+from hygiene_tui.features import processes
+from hygiene_tui.features.processes import Signalled
 from hygiene_tui.tui.panes.activity import ListedProcess
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker
@@ -23,49 +24,30 @@ _CHOICES: TableLayout[ListedProcess] = TableLayout(
     key=lambda it: str(it.pid),
     empty=lambda: "",
 )
+_QUESTIONS = {
+    Outcome.STOPPED: ("Stop", "It is asked to end (TERM). It is killed only if you say so again."),
+    Outcome.PAUSED: ("Pause", "It stays listed in Activity until you resume or stop it."),
+    Outcome.RESUMED: ("Resume", "It goes on from where it was paused."),
+}
 
 
-def ask_to_stop(parts: AppParts, listed: Sequence[ListedProcess], path: str) -> None:
-    """`path` is the row's, which is looked at again afterwards."""
-
-    def ask(it: ProcessDescription) -> None:
-        effect = "It is asked to end (TERM). It is killed only if you say so again."
-        _confirm(
-            parts, it, "Stop", effect, partial(_send, parts, partial(control.stop, parts.context, it), path)
-        )
-
-    _choose(parts, listed, ask)
-
-
-def ask_to_pause(parts: AppParts, listed: Sequence[ListedProcess], path: str) -> None:
-    """A process that is paused already is resumed."""
-
-    def ask(it: ProcessDescription) -> None:
-        verb, act, effect = (
-            ("Resume", control.resume, "It goes on from where it was paused.")
-            if it.paused
-            else ("Pause", control.pause, "It stays listed in Activity until you resume or stop it.")
-        )
-        _confirm(parts, it, verb, effect, partial(_send, parts, partial(act, parts.context, it), path))
-
-    _choose(parts, listed, ask)
-
-
-def _choose(
-    parts: AppParts, listed: Sequence[ListedProcess], chosen: Callable[[ProcessDescription], None]
-) -> None:
+def ask_to_signal(parts: AppParts, listed: Sequence[ListedProcess], path: str, aim: Outcome) -> None:
+    """`path` is the row's, which is looked at again afterwards. To pause a paused process resumes it."""
     screen = parts.app.screen
 
-    def read(process: ListedProcess) -> ProcessDescription:
-        now = describe(parts.context, process.identity or process.pid)
-        if not process.identity and process.name and now.process.name != process.name:
-            raise HygieneError(f"pid {process.pid} is now {now.process.name}, not {process.name}")
+    def read(process: ListedProcess) -> processes.Description:
+        now = processes.describe(parts.context, process.identity or process.pid, aim)
+        # Linux cuts a name short where the table does not.
+        if not process.identity and process.name and now.family[0].name[:15] != process.name[:15]:
+            raise HygieneError(f"pid {process.pid} is now {now.family[0].name}, not {process.name}")
         return now
 
     def pick(process: ListedProcess) -> None:
         if isinstance(parts.app.screen, Picker):
             parts.app.pop_screen()
-        parts.background.run(lambda: read(process), lambda it: chosen(it) if screen.is_active else None)
+        parts.background.run(
+            lambda: read(process), lambda it: _confirm(parts, it, path) if screen.is_active else None
+        )
 
     if len(listed) == 1:
         pick(listed[0])
@@ -73,19 +55,36 @@ def _choose(
         parts.app.push_screen(Picker("Which process?", _CHOICES, listed, "Choose", pick))
 
 
-def _confirm(
-    parts: AppParts, it: ProcessDescription, verb: str, effect: str, agreed: Callable[[], None]
-) -> None:
-    facts = text.fields(process_text.facts(it))
+def ask_to_stop_run(parts: AppParts, session: Session) -> None:
+    run, members = session.run, session.members
+    assert run
+
+    def done(it: Signalled) -> None:
+        parts.background.tell(processes.outcome(it), trouble=bool(it.remaining or it.spared))
+        parts.changed([session.folder])
+
+    stop = partial(processes.stop_abandoned, parts.context, run, [member.id for member in members])
+    effect = ". They are asked to end, then killed after 3 s."
+    summary = [[("Left by ", PLAIN), (session.name, STRONG), (effect, PLAIN)]]
+    lines: list[Line] = [[(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in members]
+    title = f"Stop {words.count(len(members), 'process', 'processes')}?"
+    ConfirmDialog(title, lambda: summary, lines, "Stop").ask(
+        parts.app, lambda: parts.background.run(stop, done)
+    )
+
+
+def _confirm(parts: AppParts, it: processes.Description, path: str) -> None:
+    facts, (verb, effect) = text.fields(list(it.facts.items())), _QUESTIONS[it.aim]
     if it.refusal:
-        parts.app.push_screen(Page(f"{it.process} gets no signal", [[(it.refusal, WARN)], [], *facts]))
+        parts.app.push_screen(Page(f"{it.family[0]} gets no signal", [[(it.refusal, WARN)], [], *facts]))
         return
 
     def summary() -> Iterator[Line]:
-        yield from ([(warning, WARN)] for warning in process_text.warnings(it))
-        yield [(effect, PLAIN), (" Its children get the same signal." if it.children else "", DIM)]
+        yield from ([(warning, WARN)] for warning in it.warnings)
+        yield [(effect, PLAIN), (" Its children get the same signal." if it.family[1:] else "", DIM)]
 
-    ConfirmDialog(f"{verb} {it.process}?", summary, facts, verb).ask(parts.app, agreed)
+    agreed = partial(_send, parts, partial(processes.send, parts.context, it.family, it.aim), path)
+    ConfirmDialog(f"{verb} {it.family[0]}?", summary, facts, verb).ask(parts.app, agreed)
 
 
 def _send(parts: AppParts, send: Callable[[], Signalled], path: str) -> None:
@@ -94,12 +93,12 @@ def _send(parts: AppParts, send: Callable[[], Signalled], path: str) -> None:
 
     def sent(it: Signalled) -> None:
         parts.changed([path] if path else [])
-        if not (it.may_kill and screen.is_active):
-            parts.background.tell(process_text.outcome(it), trouble=bool(it.remaining))
+        if not (it.aim is Outcome.STOPPED and it.remaining and screen.is_active):
+            parts.background.tell(processes.outcome(it), trouble=bool(it.remaining))
             return
         summary = [[("Still running after TERM. KILL ends it at once, and unsaved work is lost.", WARN)]]
         names = [[(str(each), STRONG)] for each in it.remaining]
-        kill = partial(_send, parts, partial(control.kill_survivors, parts.context, it), path)
+        kill = partial(_send, parts, partial(processes.kill_survivors, parts.context, it), path)
         count = words.count(len(names), "process", "processes")
         ConfirmDialog(f"Kill {count}?", lambda: summary, names, "Kill").ask(parts.app, kill)
 
@@ -107,7 +106,7 @@ def _send(parts: AppParts, send: Callable[[], Signalled], path: str) -> None:
 
 
 def _read_paused(parts: AppParts) -> list[ListedProcess]:
-    return [ListedProcess(it.id.pid, it.name, it.id) for it in control.paused(parts.context)]
+    return [ListedProcess(it.id.pid, it.name, it.id) for it in processes.paused(parts.context)]
 
 
 def ask_before_quitting(parts: AppParts, paused: Sequence[ListedProcess]) -> None:
@@ -115,7 +114,7 @@ def ask_before_quitting(parts: AppParts, paused: Sequence[ListedProcess]) -> Non
 
     def answered(resume: bool | None) -> None:
         if resume:
-            parts.background.run(lambda: control.resume_all(parts.context), lambda _: parts.app.exit())
+            parts.background.run(lambda: processes.resume_all(parts.context), lambda _: parts.app.exit())
         elif resume is False:
             parts.app.exit()
 

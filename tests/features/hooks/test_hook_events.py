@@ -28,10 +28,13 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.actions import signals
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.policy.processes import Leftovers, objections_to_stopping
+from hygiene_tui.core.tools import programs
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord, handoffs_file
 from hygiene_tui.features.sessions import lifecycle
-from hygiene_tui.system.processes import process_table, programs, session_ties
+from hygiene_tui.system.processes import process_table
 
 
 @pytest.fixture
@@ -214,13 +217,13 @@ def test_leftovers_are_stopped_after_kill_9_and_nothing_else_is(agents, tmp_path
         agent.leave(sys.executable, "-c", on_a_terminal),
     ]
     spared += [eventually(psutil.Process(pid).children)[0].pid for pid in spared[-2:]]
-    eventually(lambda: session_ties.terminal_of(spared[-1]))
+    eventually(lambda: psutil.Process(spared[-1]).terminal())
     own = [agent.leave("sleep", "300"), agent.leave("sh", "-c", "trap '' TERM; exec sleep 300")]
     agent.hook("SessionEnd")
     time.sleep(0.6)
     assert all(map(is_running, own)), "the agent is still there"
     agent.kill()
-    eventually(lambda: agent.run.session.stopped)
+    eventually(lambda: agent.run.stopped)
     assert not any(map(is_running, own))
     assert all(map(is_running, spared))
     assert "--stop-leftovers stopped sleep, sleep" in agent.shown.evidence
@@ -231,13 +234,20 @@ def test_a_watched_crash_is_not_blamed_for_a_later_worktree(agents, project, hom
     agent.start()
     worktree(project, home / "during")
     agent.kill()
-    eventually(lambda: agent.run.session.agent_gone)
+    eventually(lambda: agent.run.agent_gone)
     time.sleep(0.02)
     worktree(project, home / "after")
     assert (agent.shown.state, [path for path, _ in agent.shown.left.worktrees]) == (
         "crashed",
         [str(home / "during")],
     )
+
+
+def stoppable(agent):
+    claim = Leftovers(agent.run, sessions=records().sessions())
+    return [
+        it.pid for it, found in objections_to_stopping(signals.read_for(claim), claim).items() if not found
+    ]
 
 
 def test_tmux_and_its_panes_are_spared(agents):
@@ -249,7 +259,7 @@ def test_tmux_and_its_panes_are_spared(agents):
     agent.left.append(psutil.Process(int(agent.shell(line, CLAUDE_CODE_SESSION_ID=agent.id)[1])))
     own = agent.leave("sleep", "300")
     agent.kill()
-    assert [it.pid for it in session_ties.stoppable(agent.run, records().sessions())] == [own]
+    assert stoppable(agent) == [own]
 
 
 def test_a_resumed_session_keeps_its_own_processes(agents):
@@ -260,7 +270,7 @@ def test_a_resumed_session_keeps_its_own_processes(agents):
     second.start()
     second.leave("sleep", "300")
     first.kill()
-    assert [it.pid for it in session_ties.stoppable(first.run, records().sessions())] == [old]
+    assert stoppable(first) == [old]
     assert first.shown.key != second.shown.key
 
 
@@ -270,7 +280,7 @@ def test_what_carries_no_session_id_is_shown_and_never_stopped(agents):
     pid = agent.leave("sleep", "300")
     agent.kill()
     assert [it.id.pid for it in agent.shown.members] == [pid]
-    assert session_ties.stoppable(agent.run, records().sessions()) == []
+    assert stoppable(agent) == []
 
 
 def test_parentless_browsers_and_dev_servers_are_suspects(agents, spawn, tmp_path):

@@ -59,7 +59,7 @@ def agents(spawn, home):
 def crash(agent):
     """Return once its leftovers have been stopped."""
     agent.kill()
-    eventually(lambda: agent.run.session.agent_gone)
+    eventually(lambda: agent.run.agent_gone)
 
 
 def port_of(pid):
@@ -154,13 +154,13 @@ def test_resuming_restarts_the_expiry_of_the_earlier_scratch(agents):
 def test_a_session_that_deleted_its_folder_still_ends(agents, home):
     agent = agents()
     assert agent.hook("SessionEnd", cwd=str(home / "gone")) == (0, "", "")
-    assert agent.run.session.ended
+    assert agent.run.ended
 
 
 def test_an_end_hook_that_outlives_its_agent_still_ends_the_session(agents):
     agent, adopter = agents(), agents(start=False)
     adopter.hook("SessionEnd", session_id=agent.id)
-    assert agent.run.session.ended is None
+    assert agent.run.ended is None
     agent.kill()
     adopter.hook("SessionEnd", session_id=agent.id)
     assert agent.shown.state == "ended"

@@ -8,6 +8,7 @@ import pytest
 
 from helpers import MB, ROOMY, as_json, configure, mount, open_context, repository, small_disk, write
 from hygiene_tui import api
+from hygiene_tui.actions.spawn import JobProcesses
 from hygiene_tui.cli import run as run_in_process
 from hygiene_tui.features.runs.fallback_home import adopt_ended_runs
 from hygiene_tui.system.processes import process_table
@@ -69,10 +70,10 @@ def test_a_run_says_when_the_disk_lost_more_than_its_folder_explains(tmp_path):
     assert receipt_in(disk / "outside")["unexplained_bytes"] == pytest.approx(20 * MB, rel=0.01)
 
 
-def test_a_glance_reads_only_new_processes_and_a_full_look_reads_all(spawn):
+def test_a_glance_reads_only_new_processes_and_a_full_look_reads_all(spawn, tmp_path):
     marked = os.environ | process_table.run_marker("mine")
     old = spawn("sh", "-c", "echo; read line", env=marked)
-    newcomers = process_table.NewProcessTracker("mine")
+    job = JobProcesses("mine")
     new = spawn("sh", "-c", "echo; read line", env=marked)
-    assert [it.pid for it in newcomers.family((), ())] == [new.pid]
-    assert {it.pid for it in process_table.family((), "mine")} == {old.pid, new.pid}
+    assert [it.pid for it in job.glance()] == [new.pid]
+    assert {it.pid for it in job.stop(str(tmp_path), "run", "").done} == {old.pid, new.pid}

@@ -42,8 +42,10 @@ from hygiene_tui import api
 from hygiene_tui.actions import signals
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.space import DfReading, Volume
+from hygiene_tui.core.policy.processes import Job
 from hygiene_tui.features.preflight.room import room_for
-from hygiene_tui.features.runs.jobs import stop_abandoned
+from hygiene_tui.features.processes import stop_abandoned
+from hygiene_tui.store.journal import Journal
 from hygiene_tui.system.processes import process_table
 from terminal import Terminal
 
@@ -140,9 +142,11 @@ def test_stopping_is_gentle_first_and_checks_identity(spawn, tmp_path, monkeypat
     stubborn = spawn(
         *python("import signal; signal.signal(15, lambda *_: open(sys.argv[1], 'w'))", tmp_path / "asked")
     )
-    signals.send(ProcessId(stubborn.pid, 1.0), signal.SIGKILL)
-    identity = process_table.identify(stubborn.pid)
-    assert signals.stop(lambda: list(filter(process_table.is_alive, [identity]))) == ([identity], [])
+    identity, state = process_table.identify(stubborn.pid), str(tmp_path / "state")
+    assert not signals.stop(state, "run", "", Job("job", known=[ProcessId(stubborn.pid, 1.0)])).done
+    assert [it.id for it in signals.stop(state, "run", "", Job("job", known=[identity])).done] == [identity]
+    (entry,) = Journal(state).entries()
+    assert [(it.outcome, it.rule) for it in entry.results] == [("killed", "SIGTERM, SIGKILL")]
     assert ((tmp_path / "asked").exists(), stubborn.wait()) == (True, -signal.SIGKILL)
 
 
@@ -264,7 +268,7 @@ def test_a_killed_wrapper_leaves_an_abandoned_run(tmp_path, spawn):
         [int(wrapper.said)],
     )
     with closing(open_context()) as context:
-        assert stop_abandoned(context, context.runs()[0], []) == (1, 0)
+        assert len(stop_abandoned(context, context.runs()[0], []).done) == 1
     assert not is_running(wrapper.said)
     assert "abandoned run" in items()[task / "scratch"].reason
     assert purge(marked=[task / "scratch"])[task / "scratch"].outcome == "deleted"

@@ -1,5 +1,6 @@
 """Which processes a run stops, and which it leaves to others."""
 
+import json
 import shlex
 import socket
 import subprocess
@@ -13,11 +14,13 @@ import pytest
 from helpers import (
     HYGIENE,
     ROOMY,
+    as_json,
     configure,
     eventually,
     is_running,
     needs,
     open_context,
+    repository,
 )
 from hygiene_tui import api
 from hygiene_tui.system import host
@@ -59,6 +62,20 @@ def test_tmux_stays_for_someone_elses_session(runs, spawn, tmux, wrapper):
     assert [each["what"].split()[:2] for each in receipt_in(runs)["residue"]] == [["shared", "server"]]
     temp.rmdir()  # still ours, and empty
     assert not list(runs.glob("*/scratch"))
+
+
+def test_a_handoff_spares_that_tmux_too_and_both_journal_their_signals(home, spawn, tmux):
+    script = f"cd; {shlex.join(tmux)} new -d -s job 'sleep 300'; touch up; until [ -e go ]; do sleep .1; done"
+    project = repository(home / "shop", **{".hygiene.toml": f"[handoff]\ntests = {json.dumps(script)}"})
+    handoff = spawn(*HYGIENE, "handoff", project, ready=False)
+    eventually((home / "up").exists)
+    subprocess.run([*tmux, "new", "-d", "-s", "other", "sleep 300"], check=True)
+    (home / "go").touch()
+    assert "runs under it and is spared" in " ".join(handoff.stdout.read().split())
+    eventually(lambda: sessions(tmux) == ["other"])
+    run("sleep 300 &")
+    stopped = {it["by"] for it in as_json("log")["actions"] if it["items"][0]["outcome"] == "stopped"}
+    assert stopped == {"handoff", "run"}
 
 
 def test_tmux_keeps_a_window_that_someone_added_to_the_jobs_session(spawn, tmux):

@@ -1,0 +1,145 @@
+"""One reading of the running processes: what each is, and who started it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId
+from hygiene_tui.core.tools import programs
+from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS, PID_VARIABLES, agent_of
+
+RUN_MARKER = "HYGIENE_RUN"  # the ids of the runs that a process is in, outermost first
+SESSION_MARKER = "HYGIENE_SESSION"  # our record's id, where a tool lets us set variables
+# All that we take from an environment. The rest holds secrets.
+VARIABLES = (RUN_MARKER, SESSION_MARKER, *AGENT_MARKERS, *programs.WORKPLACE_VARIABLES, "WINDOW", "HOME")
+ADOPTERS = ("systemd", "init", "launchd", "tini", "dumb-init", "docker-init")  # an orphan's new parent
+
+# The dashboard asks these of every process at every refresh.
+_agent_of, _role_of = lru_cache(4096)(agent_of), lru_cache(4096)(programs.role_of)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Process:
+    """Two readings of one process are equal, whatever it did between them."""
+
+    id: ProcessId
+    name: str
+    parent: int = 1
+    group: int = 0
+    session: int = 0  # the kernel's: a terminal's or a daemon's, not an agent's
+    terminal: str = ""
+    in_foreground: bool = False
+    forked: bool = False  # it still runs its parent's program, as a worker does
+    helper: bool = False  # one of hygiene's own
+    program: str = ""
+    command: tuple[str, ...] = field(default=(), repr=False)  # may hold secrets: shown, and never stored
+    variables: Mapping[str, str] = field(default_factory=dict)  # those of VARIABLES
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Process) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return self.id.pid
+
+    def __str__(self) -> str:
+        return f"{self.name or 'a process'}, pid {self.pid}"
+
+    @property
+    def pid(self) -> int:
+        return self.id.pid
+
+    @property
+    def agent(self) -> str:
+        """The name of the agent tool that it is, if any."""
+        return _agent_of(self.name, self.command, self.program)
+
+    @property
+    def role(self) -> str:
+        return _role_of(self.command)
+
+    @property
+    def launches(self) -> bool:
+        """Whether it only starts another command, and waits for it."""
+        return programs.is_launcher(self.name, self.command) or programs.is_package_runner(self.command)
+
+    @property
+    def agent_pids(self) -> list[int]:
+        """The pids that its variables give for the agents that started it."""
+        given = (self.variables.get(name, "") for name in PID_VARIABLES)
+        return [int(pid) for pid in given if pid.isdecimal() and len(pid) < 10]
+
+
+class Socket(NamedTuple):
+    address: str  # a path, or ":PORT"
+    listening: bool
+    near_end: str = ""
+    far_end: str = "unknown"
+
+
+@dataclass(frozen=True)
+class ProcessTable:
+    by_pid: Mapping[int, Process]
+    us: int
+    boot: str = ""
+    # These are slow to read, so they are filled in only for the processes that may get a signal.
+    sockets: Mapping[int, tuple[Socket, ...]] = field(default_factory=dict)
+    folders: Mapping[int, str] = field(default_factory=dict)
+    waiting: frozenset[int] = frozenset()  # shells that are waiting for a child
+    denied: frozenset[int] = frozenset()  # the system would refuse our signals
+
+    def __iter__(self) -> Iterator[Process]:
+        return iter(self.by_pid.values())
+
+    def find(self, process: ProcessId) -> Process | None:
+        return it if (it := self.by_pid.get(process.pid)) and it.id == process else None
+
+    def ancestry(self, pid: int) -> list[Process]:
+        """Return the process, its parent, and so on, short of pid 1, which adopts every orphan."""
+        line: dict[int, Process] = {}
+        while pid in self.by_pid and pid not in line and (pid != 1 or not line):
+            line[pid] = self.by_pid[pid]
+            pid = line[pid].parent
+        return list(line.values())
+
+    def trees(self, tops: Iterable[Process]) -> dict[Process, int]:
+        """Return these processes and their descendants in tree order, each with its depth."""
+        found: dict[Process, int] = {}
+        stack = [(it, 0) for it in reversed(self.parents_first(tops))]
+        while stack:
+            it, depth = stack.pop()
+            if it not in found:
+                found[it] = depth
+                stack += ((child, depth + 1) for child in reversed(self._children.get(it.pid, [])))
+        return found
+
+    def parents_first(self, processes: Iterable[Process]) -> list[Process]:
+        return sorted(processes, key=lambda it: (len(self.ancestry(it.pid)), it.pid))
+
+    def launcher_of(self, process: Process) -> Process:
+        """Return the topmost of the launchers straight above it, or else the process itself."""
+        return [process, *takewhile(lambda it: it.launches, self.ancestry(process.pid)[1:])][-1]
+
+    def is_adopted(self, process: Process) -> bool:
+        parent = self.by_pid.get(process.parent)
+        return bool(parent and (parent.pid == 1 or parent.name in ADOPTERS))
+
+    def has_agent(self, run: AgentSession) -> bool:
+        return run.boot == self.boot and bool(self.find(run.wrapper))
+
+    def began_before(self, run: AgentSession, process: Process) -> bool:
+        return run.boot == self.boot and run.began <= process.id.started
+
+    @cached_property
+    def _children(self) -> dict[int, list[Process]]:
+        found: dict[int, list[Process]] = {}
+        for it in self:
+            found.setdefault(it.parent, []).append(it)
+        return found
+
+
+def carried_by(variables: Mapping[str, str], run: AgentSession) -> bool:
+    """Return whether the variables name this session, by our id or by its tool's."""
+    own = variables.get(tool.session_variable) if (tool := AGENTS.get(run.tool)) else None
+    return variables.get(SESSION_MARKER) == run.id or own == run.session_id

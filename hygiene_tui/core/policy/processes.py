@@ -1,0 +1,283 @@
+"""Whose a process is, and every objection to signalling it. Only a process with none gets a signal."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from hygiene_tui.core.facts.processes import RUN_MARKER, SESSION_MARKER, Process, ProcessTable, carried_by
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId
+from hygiene_tui.core.objection import Objection, keep
+from hygiene_tui.core.paths import within
+from hygiene_tui.core.tools import programs
+from hygiene_tui.core.tools.agents import AGENT_MARKERS
+
+CLIENTS, GUEST, OTHER_USER, FOREGROUND = "clients", "guest", "other-user", "foreground-job"
+UNDER, ABOVE = "under-spared", "above-spared"
+_PASS_A_PAUSE_UP = ("sudo", "su", "doas", "runuser")  # each pauses itself with its child
+
+Found = Iterator[tuple[Process, Objection]]
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Claims what a run or a handoff's check started."""
+
+    id: str
+    folders: Collection[str] = ()  # its own
+    known: Collection[ProcessId] = ()  # with the groups that they lead or led, which hold their orphans
+    started: Collection[int] = ()  # the pids that we started for it
+    adopts_all_but: Collection[int] | None = None  # if we adopt its orphans: the children that we had before
+
+
+@dataclass(frozen=True, slots=True)
+class Leftovers:
+    """Claims what a session left when its agent went."""
+
+    run: AgentSession
+    workplace: Mapping[str, str] = field(default_factory=dict)  # the agent's own WORKPLACE_VARIABLES
+    sessions: Sequence[AgentSession] = ()  # all that are recorded
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    """Claims the processes that a person was shown, and agreed to."""
+
+    processes: Sequence[ProcessId]
+    pausing: bool = False
+    confined_to: str | None = None  # the demo's folder
+
+
+Claim = Job | Leftovers | Chosen
+
+
+def owner_of(table: ProcessTable, process: Process, sessions: Sequence[AgentSession]) -> AgentSession | None:
+    """Return the last session that began before the process and whose id it carries.
+
+    The last, because a resumed session keeps its id, and an agent inside another passes on both.
+    """
+    found = (
+        run for run in sessions if carried_by(process.variables, run) and table.began_before(run, process)
+    )
+    return max(found, key=lambda run: run.started, default=None)
+
+
+def orphan_signs(table: ProcessTable, it: Process, sessions: Sequence[AgentSession] = ()) -> tuple[str, ...]:
+    """Return why an agent, or a process that one started, looks left behind. Empty if it does not.
+
+    A marker alone is no sign, since people's terminals carry them too.
+    """
+    carries = [f"carries {name} of {tool}" for name, tool in AGENT_MARKERS.items() if name in it.variables]
+    signs = [f"its agent, pid {pid}, has ended" for pid in it.agent_pids if pid not in table.by_pid]
+    if it.agent:
+        owner = owner_of(table, it, [run for run in sessions if run.wrapper != it.id])
+        in_use = (owner and table.has_agent(owner)) or any(pid in table.by_pid for pid in it.agent_pids)
+        # With no marker, its session is the kernel's: that of the terminal or the script that started it.
+        had_session = carries or (it.session and it.session not in table.by_pid)
+        if (
+            it.terminal
+            or not table.is_adopted(table.launcher_of(it))
+            or (in_use and not signs)
+            or not had_session
+        ):
+            return ()
+        return (*carries, *signs, "it is an agent with no terminal, and its parent has ended")
+    if it.parent not in table.by_pid or table.is_adopted(it):
+        signs.append("its parent has ended")
+    if not it.terminal:
+        signs.append("it has no terminal, and no agent above it")
+    return (*carries, *signs) if signs else ()
+
+
+def claimed(table: ProcessTable, claim: Claim) -> list[Process]:
+    """Return the live processes of the claim. Only a person's can name hygiene, or what it runs under."""
+    if isinstance(claim, Chosen):
+        return list(filter(None, map(table.find, claim.processes)))
+    if isinstance(claim, Job):
+        known = set(claim.known)
+        groups = {each.pid for each in known if each.pid not in table.by_pid or table.find(each)}
+        seeds = (it for it in table if it.id in known or it.group in groups or _is_in_job(table, it, claim))
+        found = list(table.trees(it for it in seeds if it.pid != table.us))
+    else:
+        found = [it for it in table if _is_marked(table, it, claim)]
+    ours = table.ancestry(table.us)
+    return [it for it in found if it not in ours and not it.helper]
+
+
+def daemons(table: ProcessTable, claim: Claim) -> list[Process]:
+    """Return the claimed processes that others may have come to use: each has lost its parent.
+
+    A job's must also have left the session that the job started in.
+    """
+    found = [] if isinstance(claim, Chosen) else claimed(table, claim)
+    pids = {it.pid for it in found}
+    tops = [it for it in found if it.parent not in pids]
+    if not isinstance(claim, Job):
+        return tops
+    sessions = {*claim.started, *(it.session for it in table.ancestry(table.us)[:1])}
+    adopts = claim.adopts_all_but is not None  # if not, we started each child of ours
+    tops = [it for it in tops if it.pid not in claim.started and (adopts or it.parent != table.us)]
+    return [it for it in tops if it.session not in sessions]
+
+
+def objections_to_stopping(
+    table: ProcessTable, claim: Claim, since: float = math.inf
+) -> dict[Process, list[Objection]]:
+    """Return each claimed process with its objections, its own first.
+
+    What runs under a spared process is spared, and so is what it runs under, which could take it along.
+    `since` is when the stopping began, on the clock of `ProcessId.started`.
+    """
+    found: dict[Process, list[Objection]] = {it: [] for it in claimed(table, claim)}
+    spared = [each for daemon in daemons(table, claim) for each in _of_daemon(table, claim, daemon)]
+    if isinstance(claim, Leftovers):
+        spared += _of_leftovers(table, claim, list(found))
+    hosts = {it.parent for it, objection in spared if objection.code == GUEST}
+    again = keep("restarted", "its daemon started it again")
+    spared += [(it, again) for it in found if it.parent in hosts and it.id.started > since]
+    own = _of_choice(table, claim, list(found)) if isinstance(claim, Chosen) else ()
+    denied = [(it, keep(OTHER_USER, "it belongs to another user")) for it in found if it.pid in table.denied]
+    for it, objection in (*spared, *own, *denied, *_of_relatives(table, [it for it, _ in spared])):
+        found.get(it, []).append(objection)
+    return found
+
+
+def _is_marked(table: ProcessTable, it: Process, claim: Claim) -> bool:
+    if isinstance(claim, Leftovers):
+        owner = owner_of(table, it, [claim.run, *claim.sessions])
+        return bool(owner and owner.id == claim.run.id)
+    return isinstance(claim, Job) and claim.id in it.variables.get(RUN_MARKER, "").split()
+
+
+def _is_in_job(table: ProcessTable, it: Process, job: Job) -> bool:
+    adopted = it.parent == table.us and job.adopts_all_but is not None and it.pid not in job.adopts_all_but
+    return adopted or _is_marked(table, it, job)
+
+
+def _of_relatives(table: ProcessTable, spared: Sequence[Process]) -> Found:
+    below = (it for it, depth in table.trees(spared).items() if depth)
+    yield from ((it, keep(UNDER, "it runs under a process that is spared")) for it in below)
+    above = {it: each for each in reversed(spared) for it in table.ancestry(each.pid)[1:]}
+    yield from ((it, keep(ABOVE, f"{each}, runs under it and is spared")) for it, each in above.items())
+
+
+def _of_daemon(table: ProcessTable, claim: Claim, daemon: Process) -> Found:
+    tree, addresses = table.trees([daemon]), _addresses(table, daemon)
+    only_a_tab = isinstance(claim, Leftovers) and daemon.role == programs.DEV_SERVER
+    if addresses and not only_a_tab and _has_clients(table, tree):
+        yield daemon, keep(CLIENTS, "others are connected to it")
+    folders = claim.folders if isinstance(claim, Job) else ()
+    if addresses and all(any(within(each, folder) for folder in folders) for each in addresses):
+        return  # nobody else knows where to find it
+    guests = [it for it in tree if _is_guest(table, claim, daemon, it)]
+    if daemon.name.lower().startswith(("tmux", "screen")):
+        guests += (it for it in table if _is_in_later_pane(daemon, it))
+    yield from ((it, keep(GUEST, "someone else may have started it")) for it in guests)
+
+
+def _addresses(table: ProcessTable, it: Process) -> list[str]:
+    return [each.address for each in table.sockets.get(it.pid, ()) if each.listening]
+
+
+def _has_clients(table: ProcessTable, tree: Collection[Process]) -> bool:
+    """Return whether anyone is connected, apart from these processes and us."""
+    sockets = [each for it in tree for each in table.sockets.get(it.pid, ())]
+    addresses = {each.address for each in sockets if each.listening}
+    own = {each.near_end for each in (*sockets, *table.sockets.get(table.us, ()))}
+    return any(not it.listening and it.address in addresses and it.far_end not in own for it in sockets)
+
+
+def _is_guest(table: ProcessTable, claim: Claim, daemon: Process, it: Process) -> bool:
+    """Return whether a daemon started it with someone else's variables, as pm2 does for each client.
+
+    A worker that wiped its own is no guest, nor is a command to which a script gave fewer.
+    """
+    if it == daemon or it.forked or not it.command or _is_marked(table, it, claim):
+        return False
+    above = [each for each in table.ancestry(it.pid)[1:] if _is_marked(table, each, claim)]
+    if not above or above[0].pid != it.parent or any(each.role for each in above):
+        return False
+    takes_requests = any(_addresses(table, each) for each in above)
+    return takes_requests or (above == [daemon] and not daemon.launches and "HOME" in it.variables)
+
+
+def _is_in_later_pane(server: Process, it: Process) -> bool:
+    """Return whether it is in any pane but the first. Neither tmux nor screen records who made a pane."""
+    given, pid = it.variables, str(server.pid)
+    if given.get("TMUX", "").split(",")[-2:-1] == [pid] and "TMUX_PANE" in given:  # "socket,pid,session"
+        return given["TMUX_PANE"] != "%0"
+    if given.get("STY", "").partition(".")[0] == pid and "WINDOW" in given:  # "pid.name"
+        return given["WINDOW"] != "0"
+    return it.parent == server.pid and it.session == it.pid
+
+
+def _of_leftovers(table: ProcessTable, claim: Leftovers, found: Sequence[Process]) -> Found:
+    """Yield what has the session's id only by inheritance. Unlike a job, it starts things for people."""
+    run = claim.run
+    live = [each for each in claim.sessions if table.has_agent(each)]
+    recorded = {each.wrapper for each in live}
+    twins = [each for each in live if each.session_id == run.session_id]
+    carriers = [it for it in table if it.pid != 1 and carried_by(it.variables, run)]
+    agents = [it for it in carriers if it.agent or it.id in recorded]
+    for it in {*agents, *(above for each in found for above in table.ancestry(each.pid))}:
+        if it.agent or it in agents:
+            yield it, keep("agent", "it is a live agent")
+        elif not it.name or programs.is_workplace(it.name, it.command, it.program):
+            yield it, keep("workplace", "someone may be working in it")
+    for it in carriers:
+        if not table.began_before(run, it):
+            yield it, keep("older", "it is from before the session was resumed")
+    for it in found:
+        if it.terminal not in ("", run.terminal):
+            # Whatever started a process on a new terminal is a terminal program, whatever its name.
+            for each in filter(found.__contains__, table.ancestry(it.pid)[:2]):
+                yield each, keep("terminal", "it has a terminal of its own")
+        if not _among(it, programs.WORKPLACE_VARIABLES).items() <= claim.workplace.items():
+            yield it, keep("began-elsewhere", "it was started in another terminal or editor")
+        if programs.is_persons_browser(it.name, it.command):
+            yield it, keep("browser", "it may hold a person's tabs")
+        older = (each for each in agents if each.id.started <= it.id.started)
+        if any(_among(each, AGENT_MARKERS) != _among(it, AGENT_MARKERS) for each in older):
+            yield it, keep("other-agent", "a live agent may have started it")
+        if it.variables.get(SESSION_MARKER) != run.id and any(table.began_before(each, it) for each in twins):
+            yield it, keep("other-agent", "a live agent has the same session open")
+
+
+def _among(it: Process, names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in it.variables.items() if name in names}
+
+
+def _of_choice(table: ProcessTable, claim: Chosen, found: Sequence[Process]) -> Found:
+    ours = table.ancestry(table.us)
+    for it in found:
+        if it.pid == 1:
+            yield it, keep("init", "pid 1 keeps the system running")
+        elif it in ours:
+            yield it, keep("ourselves", "it is hygiene itself" if it == ours[0] else "hygiene runs under it")
+        elif claim.confined_to and not within(table.folders.get(it.pid, ""), claim.confined_to):
+            yield it, keep("outside-demo", "it is not part of the demo")
+    # One such job refuses them all: a shell that is paused with its job sees the pause when it is resumed.
+    jobs = ((it, shell) for it in found if claim.pausing and (shell := waiting_shell(table, it)))
+    for job, shell in islice(jobs, 1):
+        text = (
+            f"{job}, is a job that its shell ({shell}) waits for. A pause would make that shell run its"
+            " next command, or whatever is typed next. Pause a process under the job instead, or go to its"
+            " terminal: Ctrl-Z and `fg` pause and resume it, if no command follows."
+        )
+        yield from ((it, keep(FOREGROUND, text)) for it in found)
+
+
+def waiting_shell(table: ProcessTable, it: Process) -> Process | None:
+    """Return the shell that goes on to its next command as soon as this process pauses or ends."""
+    for job in table.ancestry(it.pid):
+        if not (parent := table.by_pid.get(job.parent)):
+            break
+        if parent.name in _PASS_A_PAUSE_UP:
+            continue
+        if parent.session == job.session and parent.group != job.group:
+            # `job & wait` and a script with `set -m` go on too.
+            waits = parent.pid in table.waiting and (parent.in_foreground or not parent.terminal)
+            return parent if job.in_foreground or waits else None
+        if job.variables.get(RUN_MARKER) in (None, parent.variables.get(RUN_MARKER)):
+            break  # unless the parent is `hygiene run`, which pauses with its job
+    return None

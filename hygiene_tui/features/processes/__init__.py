@@ -1,1 +1,0 @@
-"""Pause, resume or stop one process that a person points at."""

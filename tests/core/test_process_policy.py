@@ -1,0 +1,145 @@
+"""Who may get a signal, judged from a table of processes."""
+
+from dataclasses import replace
+
+import pytest
+
+from hygiene_tui.core.facts.processes import Process, ProcessTable, Socket
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId
+from hygiene_tui.core.policy.processes import (
+    Chosen,
+    Job,
+    Leftovers,
+    objections_to_stopping,
+    orphan_signs,
+    owner_of,
+)
+
+US = 5
+OURS = {"HYGIENE_RUN": "job", "CLAUDE_CODE_SESSION_ID": "one", "CLAUDECODE": "1", "HOME": "/h"}
+THEIRS = {"HOME": "/h"}
+LISTENS = (Socket("/h/pm.sock", listening=True),)
+SESSION = AgentSession(
+    *("record", "/t/record", ("claude",), "me", 0.0, "", ProcessId(7, 7), 0),
+    tool="claude",
+    session_id="one",
+    project="/p",
+    began=8,
+)
+JOB, LEFTOVERS = Job("job", ["/t/job"]), Leftovers(SESSION)
+
+
+def process(pid, name, parent=1, variables=OURS, **more):
+    """Processes start in the order of their pids."""
+    facts = {"group": pid, "session": pid, "command": (name,), "variables": variables} | more
+    return Process(ProcessId(pid, pid), name, parent, **facts)
+
+
+def table(*processes, **more):
+    machine = (process(1, "init", 0, {}), process(4, "bash", 1, {}), process(US, "hygiene", 4, {}))
+    return ProcessTable({it.pid: it for it in (*machine, *processes)}, US, **more)
+
+
+def verdicts(processes, claim):
+    """The first objection to each claimed process."""
+    found = objections_to_stopping(processes, claim)
+    return {it.pid: objections[0].code if objections else None for it, objections in found.items()}
+
+
+def test_a_stranger_is_never_claimed():
+    processes = table(process(10, "node"), process(11, "node", variables=THEIRS))
+    assert verdicts(processes, JOB) == verdicts(processes, LEFTOVERS) == {10: None}
+
+
+@pytest.mark.parametrize("claim", [JOB, LEFTOVERS], ids=["job", "session"])
+@pytest.mark.parametrize(
+    ("children", "sockets", "stopped"),
+    [
+        ([process(11, "app", 10)], LISTENS, {10, 11}),
+        ([process(11, "app", 10), process(12, "app", 10, THEIRS)], LISTENS, {11}),
+        ([process(11, "app", 10, THEIRS), process(12, "worker", 11, THEIRS)], LISTENS, set()),
+        ([process(11, "app", 10)], (*LISTENS, Socket("/h/pm.sock", listening=False)), set()),
+    ],
+    ids=["ours", "a guest", "a guest's child", "a client"],
+)
+def test_every_caller_spares_a_shared_daemon_alike(claim, children, sockets, stopped):
+    found = verdicts(table(process(10, "pm2"), *children, sockets={10: sockets}), claim)
+    assert {pid for pid, objection in found.items() if not objection} == stopped
+
+
+def test_a_worker_that_wiped_its_variables_is_no_guest():
+    processes = table(
+        process(10, "postgres"), process(11, "postgres", 10, {}, forked=True), sockets={10: LISTENS}
+    )
+    assert verdicts(processes, JOB) == {10: None, 11: None}
+
+
+@pytest.mark.parametrize(
+    ("socket", "expected"),
+    [
+        ("/tmp/tmux", {10: "above-spared", 11: None, 12: "guest"}),
+        ("/t/job/tmux", dict.fromkeys((10, 11, 12))),
+    ],
+)
+def test_only_the_first_pane_of_a_tmux_that_others_can_find_is_the_jobs(socket, expected):
+    panes = (process(11 + it, "sh", 10, OURS | {"TMUX": "s,10,0", "TMUX_PANE": f"%{it}"}) for it in (0, 1))
+    processes = table(process(10, "tmux: server"), *panes, sockets={10: (Socket(socket, listening=True),)})
+    assert verdicts(processes, JOB) == expected
+
+
+@pytest.mark.parametrize(
+    ("it", "objection"),
+    [
+        (process(10, "nvim"), "workplace"),
+        (process(10, "claude"), "agent"),
+        (process(10, "node", terminal="34817"), "terminal"),
+        (process(10, "node", variables=OURS | {"TMUX_PANE": "%3"}), "began-elsewhere"),
+        (process(10, "firefox"), "browser"),
+        (process(10, "firefox", command=("firefox", "--headless")), None),
+    ],
+)
+def test_a_session_spares_what_it_started_for_people(it, objection):
+    assert verdicts(table(it), LEFTOVERS) == {10: objection}
+
+
+def test_a_process_belongs_to_the_last_resume_before_it():
+    resumed = replace(SESSION, id="later", started=1.0, began=20)
+    processes = table(*(found := [process(pid, "node") for pid in (6, 10, 30)]))
+    assert [owner_of(processes, it, [SESSION, resumed]) for it in found] == [None, SESSION, resumed]
+
+
+@pytest.mark.parametrize(
+    ("pid", "objection"), [(1, "init"), (4, "ourselves"), (US, "ourselves"), (10, None), (11, "other-user")]
+)
+def test_a_person_may_choose_any_process_but_these(pid, objection):
+    processes = table(process(10, "nvim"), process(11, "sshd"), denied=frozenset({11}))
+    assert verdicts(processes, Chosen([ProcessId(pid, pid)])) == {pid: objection}
+
+
+@pytest.mark.parametrize(("pid", "objection"), [(11, "foreground-job"), (12, None), (13, None)])
+def test_of_a_shells_processes_only_the_job_that_it_waits_for_cannot_be_paused(pid, objection):
+    on_terminal = {"variables": {}, "session": 10, "terminal": "34816"}
+    processes = table(
+        process(10, "bash", **on_terminal),
+        process(11, "claude", 10, in_foreground=True, **on_terminal),
+        process(12, "node", 11, group=11, in_foreground=True, **on_terminal),
+        process(13, "sleep", 10, **on_terminal),
+    )
+    assert verdicts(processes, Chosen([ProcessId(pid, pid)], pausing=True)) == {pid: objection}
+    assert verdicts(processes, Chosen([ProcessId(pid, pid)])) == {pid: None}
+
+
+@pytest.mark.parametrize(
+    ("agent", "suspected"),
+    [
+        (process(10, "claude", variables=OURS | {"CLAUDE_PID": "9"}), True),
+        (process(10, "claude", variables={}, session=9), True),
+        (process(10, "claude", variables=OURS | {"CLAUDE_PID": "4"}), False),
+        (process(10, "claude", 4), False),
+        (process(10, "claude", terminal="34816"), False),
+        (process(10, "claude", variables={}), False),
+    ],
+    ids=["agent gone", "script gone", "agent lives", "parent lives", "terminal", "a daemon by choice"],
+)
+def test_a_headless_agent_is_suspected_once_its_parent_and_session_are_gone(agent, suspected):
+    assert bool(orphan_signs(table(agent), agent)) is suspected
