@@ -1,6 +1,7 @@
 """Every test gets a throwaway home, and can reach nothing of this machine's."""
 
 import compileall
+import math
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from helpers import expired_task
 from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES, AGENT_MARKERS
 from hygiene_tui.core.tools.table import CACHE_VARIABLES
+from hygiene_tui.system.git import runner
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -69,6 +71,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.setattr(runner, "_last_hang", -math.inf)  # or one test's hung git hurries the next test's
     monkeypatch.chdir(home)
     return home
 

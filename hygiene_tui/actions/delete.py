@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
-from hygiene_tui.actions import programs, trash
+from hygiene_tui.actions import trash
 from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
 from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, parent_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
@@ -36,6 +36,7 @@ from hygiene_tui.core.steps import (
 )
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.store.shelves import read_shelf, shelves_folder
+from hygiene_tui.system import children
 from hygiene_tui.system.containers.container_engine import connection
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
@@ -123,7 +124,7 @@ class Deleter:
                     return self._result(item, Outcome.DELETED)
                 case RunTool():
                     # From a neutral folder, so that no project's settings redirect it.
-                    programs.call(step.command, env=step.env, cwd="/", timeout=step.timeout)
+                    children.call(step.command, env=step.env, cwd="/", timeout=step.timeout)
                     return self._result(item, Outcome.DELETED)
                 case _:
                     assert_never(step)

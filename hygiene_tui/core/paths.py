@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 _GLOB_TOKEN = re.compile(r"\[!?\]?[^\]]*\]|.", re.DOTALL)
@@ -59,6 +60,18 @@ def matches_parts(path: str, pattern: str) -> bool:
     if globs[-1] == "**":
         globs[-1:] = ["*"] * max(1, len(names) - len(globs) + 1)
     return len(names) == len(globs) and all(map(fnmatch.fnmatchcase, names, globs))
+
+
+def shallow_first(top: str, most: int) -> Iterator[tuple[str, int, list[str]]]:
+    """Yield up to `most` folders, level by level, for a search that must stay quick.
+
+    Each comes with its depth, and with a list in which the caller puts the folders to enter from there.
+    """
+    waiting = deque([(top, 0)])
+    while waiting and (most := most - 1) >= 0:
+        (folder, depth), enter = waiting.popleft(), list[str]()
+        yield folder, depth, enter
+        waiting += ((path, depth + 1) for path in enter)
 
 
 class PathSet:

@@ -64,7 +64,7 @@ def _scratch_folders(home: str, mounts: PathSet) -> list[str]:
 
 def _checkouts_in_temp_children(places: Places, mounts: PathSet) -> Iterator[str]:
     """Yield our own checkouts one folder down, where `cd $(mktemp -d) && git clone` leaves them."""
-    for path in folders.find_repositories(places.temp, mounts):
+    for path in folders.find_repositories(places.temp, mounts, levels=2, skip_leaves=True):
         with suppress(OSError):
             holder = parent(path)
             is_temp = parent(holder) == places.temp and not within(places.home, holder)

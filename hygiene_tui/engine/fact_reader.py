@@ -3,8 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -14,7 +13,7 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.runs import AgentSession
-from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
+from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Surroundings, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations
@@ -23,8 +22,10 @@ from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.kinds.table import KINDS
+from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.walk import surroundings
+from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 from hygiene_tui.system.walk.units import undisturbed_times
@@ -94,13 +95,17 @@ class FactReader:
                 UnitFacts(service, Tree(MeasuredPath(path=service.path, role=PathRole.TOP)))
             )
         scan_units = [each for each in scan_units if each.root.kind is not RootKind.SERVICE]
-        asking: set[Future[UnitFacts]] = set()
-        pool = ThreadPoolExecutor(self._context.workers.count, "git")
-        try:
+        asking = Scheduler[tuple[ScanUnit, Tree], UnitFacts](
+            lambda job: self._with_git(*job), self._context.workers.count
+        )
+        with closing(asking):
             for index, tree in walk_trees(
                 [self.request(scan_unit) for scan_unit in scan_units], self._context.workers, cancel
             ):
                 scan_unit = scan_units[index]
+                if host.is_known_hung(scan_unit.path):  # nothing more can be read, or be offered
+                    yield UnitFacts(scan_unit, replace(tree, parts=()), around=Surroundings(in_evidence=True))
+                    continue
                 tree = self._with_arrivals(scan_unit, tree)
                 if known and scan_unit in known and known[scan_unit].tree == tree:
                     yield known[scan_unit]
@@ -118,17 +123,11 @@ class FactReader:
                 elif scan_unit.root.kind is RootKind.CACHE:
                     yield self._with_kinds(UnitFacts(scan_unit, replace(tree, parts=())))
                 elif any(part.role is PathRole.CHECKOUT for part in tree.parts):
-                    asking.add(pool.submit(self._with_git, scan_unit, tree))
+                    asking.add((scan_unit, tree))
                 else:
                     yield self._with_git(scan_unit, tree)
-                done = {future for future in asking if future.done()}
-                asking -= done
-                yield from (future.result() for future in done)
-            while asking and not (cancel and cancel.is_set()):
-                done, asking = wait(asking, 0.2, FIRST_COMPLETED)
-                yield from (future.result() for future in done)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+                yield from (facts for _, facts in asking.finished())
+            yield from (facts for _, facts in asking.run(cancel.is_set if cancel else bool))
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
         asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]

@@ -38,7 +38,10 @@ def read_scope(
 ) -> Scope:
     places = folders.read_places()
     file = os.path.abspath(os.path.expanduser(config_file)) if config_file is not None else places.config_file
-    config = settings.load_config(file, places.env, required=config_file is not None)
+    try:
+        config = host.in_time(lambda: settings.load_config(file, places.env, config_file is not None))
+    except TimeoutError as error:
+        raise HygieneError(f"cannot read {file}: {error}") from None
     config = replace(config, older_than=older_than)
     if roots:
         config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots))
@@ -80,6 +83,7 @@ def existing_folder(path: str) -> str:
 
 
 def _resolved(path: str) -> str:
+    """Return the real path, or the path as it is spelt if its disk gives no answer."""
     try:
         return host.in_time(lambda: real_path(path), key=f"resolve {path}")
     except OSError:

@@ -25,7 +25,7 @@ from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.workers import Workers
 
-TIME_LIMIT = 10.0  # seconds that `alert` and `status` spend on all disks together
+TIME_LIMIT = 10.0  # seconds that `status` spends on all disks together
 
 
 class Surveyor:
@@ -152,6 +152,8 @@ def _exists(finding: DiskFinding) -> bool:
 
 def _measured(snapshot: Snapshot) -> frozenset[str]:
     """Return the paths that the scan of the roots covers whole."""
+    if snapshot.progress:  # it has not ended
+        return frozenset(root.path for root in snapshot.roots if not root.is_partial)
     tasks = snapshot.found.tasks
     return frozenset(it.path for it in tasks if not (it.scan_unit.loose and it.scan_unit.root.match))
 

@@ -16,7 +16,8 @@ from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.units import DAY, GB
 from hygiene_tui.engine.scope import Scope, read_scope
-from hygiene_tui.system.git import launch
+from hygiene_tui.system import children
+from hygiene_tui.system.git import runner
 
 CONFIG = ".config/hygiene/config.toml"
 _ROOTS = {"agent-output": "tasks", "code": "repos", ".cache/eval-runs": "temp", "logs": "logs"}
@@ -147,10 +148,7 @@ def _git(folder: Path, days: float, *arguments: str) -> None:
             f"GIT_{role}_EMAIL": "demo@example.invalid",
             f"GIT_{role}_DATE": when,
         }
-    process = launch.start([launch.git_program(), "-C", str(folder), *arguments], env)
-    process.communicate()
-    if process.returncode:
-        raise OSError(f"git {arguments[0]} failed")
+    runner.output(runner.start(str(folder), arguments, env), children.TIMEOUT, children.TIMEOUT)
 
 
 def _repository(code: Path, unit: int) -> None:

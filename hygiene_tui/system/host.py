@@ -5,52 +5,115 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
+
+from hygiene_tui.core.paths import upwards
 
 T = TypeVar("T")
 
 LINUX = sys.platform == "linux"  # tests turn it off, to take the portable route
 MACOS = sys.platform == "darwin"
 PROBE_MARKER = "HYGIENE_PROBE"  # set in our helpers, so that looking at a folder is not using it
-PATIENCE = 3.0
+PATIENCE = 3.0  # seconds without progress; each user takes a multiple
+LONGEST = 600.0  # seconds after which even work that moves is given up
+POLL = 0.1
 _CHUNK = 1 << 16
 
-_hanging: dict[str, threading.Thread] = {}
+_hanging: dict[str, "Attempt[Any]"] = {}
 _delegated = threading.local()
 
 
-def in_time(call: Callable[[], T], key: str = "", seconds: float = 0) -> T:
-    """Return the call's result, or raise TimeoutError and leave the call behind on its thread.
+class Deadline:
+    """Passes when what `progress` returns has stayed the same for `patience` seconds, or after `at_most`."""
 
-    While a call with the same `key` still hangs, this raises at once.
+    def __init__(self, progress: Callable[[], object], patience: float, at_most: float = LONGEST) -> None:
+        self._progress, self._patience, self._at_most = progress, patience, at_most
+        self._started = self._moved = self._looked = time.monotonic()
+        self._seen: object = None
+
+    def check(self) -> None:
+        """Raise TimeoutError if it has passed. It is cheap to call often."""
+        now = time.monotonic()
+        if now - self._started > self._at_most:
+            raise TimeoutError(f"no answer in {self._at_most:g} s")
+        if now - self._looked > min(self._patience / 4, 2 * POLL) and self._patience < self._at_most:
+            self._looked, seen = now, self._progress()
+            if seen != self._seen:
+                self._moved, self._seen = now, seen
+            elif now - self._moved > self._patience:
+                raise TimeoutError(f"no answer in {self._patience:g} s")
+
+
+class Attempt(Generic[T]):
+    """A call that begins at once, on a thread that can be left behind. Exit does not wait for it."""
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        self._results: list[T] = []
+        self._errors: list[BaseException] = []
+        self._clock: int | None = None
+        self.cpu_seconds = 0.0
+        self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
+        self._thread.start()
+
+    def _run(self, call: Callable[[], T]) -> None:
+        if LINUX:
+            self._clock = linux_only(time).pthread_getcpuclockid(threading.get_ident())
+        try:
+            self._results.append(call())
+        except BaseException as error:
+            self._errors.append(error)
+        self.cpu_seconds = work_done()
+
+    def ends_in(self, seconds: float) -> bool:
+        self._thread.join(max(0, seconds))
+        return not self._thread.is_alive()
+
+    def result(self) -> T:
+        """Return or raise what the call did. It must have ended."""
+        if self._errors:
+            raise self._errors[0]
+        return self._results[0]
+
+    def progress(self) -> object:
+        """Return a value that stays the same while the thread is stuck in one system call."""
+        if self._clock is not None:
+            with suppress(OSError):  # it has just ended
+                return time.clock_gettime_ns(self._clock)
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        return frame and (frame, frame.f_lasti)
+
+
+def in_time(call: Callable[[], T], key: str = "", seconds: float = 0, at_most: float = LONGEST) -> T:
+    """Return the call's result, however slowly it moves, for up to `at_most` seconds.
+
+    Raises TimeoutError once it has stood still for `seconds`, and leaves it behind. While a call with
+    the same `key` still hangs, this raises at once.
     """
     seconds = seconds or PATIENCE
-    late = TimeoutError(f"no answer in {seconds:g} s; is its mount hung?")
-    if key in _hanging and _hanging[key].is_alive():
-        raise late
-    results: list[T] = []
-    errors: list[Exception] = []
-    spent: list[float] = []
-
-    def attempt() -> None:
-        try:
-            results.append(call())
-        except Exception as error:
-            errors.append(error)
-        spent.append(work_done())
-
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    _delegated.seconds = getattr(_delegated, "seconds", 0.0) + sum(spent)
-    if errors:
-        raise errors[0]
-    if not results:
+    if _still_hangs(key):
+        raise TimeoutError(f"no answer in {seconds:g} s; is its mount hung?")
+    attempt = Attempt(call)
+    deadline = Deadline(attempt.progress, seconds, at_most)
+    try:
+        while not attempt.ends_in(POLL):
+            deadline.check()
+    except TimeoutError as error:
         if key:
-            _hanging[key] = thread
-        raise late
-    return results[0]
+            _hanging[key] = attempt
+        raise TimeoutError(f"{error}; is its mount hung?") from None
+    _delegated.seconds = getattr(_delegated, "seconds", 0.0) + attempt.cpu_seconds
+    return attempt.result()
+
+
+def is_known_hung(path: str) -> bool:
+    """Whether a call still hangs whose key is this path or a folder above it, as a mount's probe is."""
+    return bool(_hanging) and any(map(_still_hangs, upwards(path)))
+
+
+def _still_hangs(key: str) -> bool:
+    return key in _hanging and not _hanging[key].ends_in(0)
 
 
 def work_done() -> float:

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -65,6 +65,12 @@ class PathAliases:
 def real_path(path: str) -> str:
     """`os.path.realpath`, in the letter case that the disk stores. It waits for a hung mount."""
     return Disk(PathSet(), Mounts({})).real(os.path.realpath(path))
+
+
+def real_unless_hung(mounts: Mounts) -> Callable[[str], str]:
+    """Return a `real_path` for absolute paths that leaves the part on a hung mount as it is spelt."""
+    disk = Disk(PathSet(), mounts)
+    return lambda path: real if disk.is_hung(real := disk.real(path)) else real_path(path)
 
 
 def folded(name: str) -> str:

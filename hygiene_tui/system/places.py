@@ -17,14 +17,15 @@ from hygiene_tui.core.config.values import (
     RootKind,
     tool_root,
 )
-from hygiene_tui.core.paths import PathSet, join, upwards, within
+from hygiene_tui.core.paths import PathSet, join, shallow_first, upwards, within
 from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import Proof
 from hygiene_tui.core.tools.python import PAST_TEST_RUN
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.path_aliases import real_path
+from hygiene_tui.system.path_aliases import real_path, real_unless_hung
+from hygiene_tui.system.volumes import read_mounts
 
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
 _JUDGED_AS = {
@@ -42,15 +43,16 @@ _PRIVATE = (
     *("iCloud Drive", "iCloud Drive (Archive)", "Dropbox", "Google Drive", "OneDrive"),
 )
 _STATE = Home(".local/state", moved_by="XDG_STATE_HOME")
-_SEARCH_DEPTH, _SEARCH_FOLDERS = 4, 1500
+_SEARCH_FOLDERS = 1500
 
 
 def read_places() -> Places:
     env = dict(os.environ)
-    home = real_path(os.path.expanduser("~"))
+    real = real_unless_hung(read_mounts())
+    home = real(os.path.abspath(os.path.expanduser("~")))
 
     def folder(variable: str, default: str) -> str:
-        return real_path(_absolute(env.get(variable)) or os.path.join(home, default))
+        return real(_absolute(env.get(variable)) or os.path.join(home, default))
 
     try:
         cwd = os.getcwd()
@@ -59,8 +61,8 @@ def read_places() -> Places:
     return Places(
         home,
         config=folder("XDG_CONFIG_HOME", ".config") + "/hygiene",
-        state=real_path(folder("XDG_STATE_HOME", ".local/state") + "/hygiene"),
-        runs=real_path(folder("XDG_DATA_HOME", ".local/share") + "/hygiene/runs"),
+        state=real(folder("XDG_STATE_HOME", ".local/state") + "/hygiene"),
+        runs=real(folder("XDG_DATA_HOME", ".local/share") + "/hygiene/runs"),
         temp=folder("TMPDIR", "/tmp"),
         cache=folder("XDG_CACHE_HOME", ".cache"),
         cwd=cwd,
@@ -76,7 +78,7 @@ def _absolute(value: str | None) -> str | None:
 def shared_folders(places: Places) -> set[str]:
     """Return the folders that hold everyone's things. Naming one as a root proves no ownership."""
     named = (*_SHARED, places.temp, places.cache, join(places.home, ".cache"))
-    return {*map(real_path, named), *upwards(places.home)}
+    return {*map(real_unless_hung(read_mounts()), named), *upwards(places.home)}
 
 
 def private_folders(declared: Iterable[str] = ()) -> tuple[str, ...]:
@@ -105,27 +107,26 @@ def repository_around(folder: str) -> str | None:
     return main if main and os.path.isdir(main) and "/.git/" not in main else checkout
 
 
-def find_repositories(top: str, mounts: PathSet) -> list[str]:
-    """Return the checkouts within four levels and 1,500 folders of `top`."""
-    found, level, budget = [], [top], _SEARCH_FOLDERS
-    private = private_folders([top])
-    for _ in range(_SEARCH_DEPTH):
-        below: list[str] = []
-        for folder in level[: max(0, budget)]:
-            with suppress(OSError), os.scandir(folder) as entries:
-                names = [each.name for each in entries if each.is_dir(follow_symlinks=False)]
-                below += (
-                    join(folder, name)
-                    for name in sorted(names)
-                    if name[0] != "." and name not in _NO_PROJECTS
-                )
-        budget -= len(level)
-        below = [path for path in below if mounts.above(path) != path and path not in private][
-            : 4 * _SEARCH_FOLDERS
-        ]
-        repositories = {path for path in below if git_files.is_checkout(path)}
-        found += sorted(repositories)
-        level = [path for path in below if path not in repositories]
+def find_repositories(top: str, mounts: PathSet, levels: int = 4, skip_leaves: bool = False) -> list[str]:
+    """Return the checkouts within that many levels and 1,500 folders of `top`.
+
+    `skip_leaves` trusts a link count of 2 to mean that a folder holds no other, as it does on local disks.
+    """
+    found, private = [], private_folders([top])
+    for folder, depth, enter in shallow_first(top, _SEARCH_FOLDERS):
+        with suppress(OSError):
+            if skip_leaves and os.lstat(folder).st_nlink == 2:
+                continue
+            with os.scandir(folder) as entries:
+                names = sorted(each.name for each in entries if each.is_dir(follow_symlinks=False))
+            paths = [join(folder, name) for name in names if name[0] != "." and name not in _NO_PROJECTS]
+            for path in paths[: 4 * _SEARCH_FOLDERS]:
+                if mounts.above(path) == path or path in private:
+                    continue
+                if git_files.is_checkout(path):
+                    found.append(path)
+                elif depth + 1 < levels:
+                    enter.append(path)
     return found
 
 

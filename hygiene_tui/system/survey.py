@@ -7,8 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Collection, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from hygiene_tui.core.facts.usage import BranchKind, DiskBranch
@@ -22,6 +21,7 @@ from hygiene_tui.system.survey_slice import (
     SurveySlice,
     survey_slice,
 )
+from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.workers import Workers
 
 _MOST_BY_SIZE, _MOST_BY_ENTRIES, _MOST_BY_FRESH = 1500, 300, 300  # branches that are kept
@@ -49,24 +49,22 @@ class SurveyWalk:
     def run(self, workers: Workers, seconds: float = math.inf, cancel: threading.Event | None = None) -> None:
         """Walk until all is read, the time is up or `cancel` is set. Never waits for a hung mount."""
         deadline = time.monotonic() + seconds
-        running: dict[Future[SurveySlice], list[FolderToSurvey]] = {}
-        pool = ThreadPoolExecutor(workers.count, "survey")
-        try:
-            while (self._waiting or running) and time.monotonic() < deadline:
-                if cancel and cancel.is_set():
-                    break
-                while self._waiting and len(running) < workers.count:
-                    batch = self._take(math.ceil(len(self._waiting) / workers.count))
-                    running[pool.submit(workers.call, survey_slice, self._scaled(), list(batch))] = batch
-                for future in wait(running, 0.2, FIRST_COMPLETED).done:
-                    batch = running.pop(future)
-                    try:
-                        self._add(future.result())
-                    except OSError:
-                        self._give_up(batch)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        self._give_up([*(todo for _, _, todo in self._waiting), *itertools.chain(*running.values())])
+
+        def read(batch: list[FolderToSurvey]) -> SurveySlice | None:
+            with suppress(OSError):
+                return workers.call(survey_slice, self._scaled(), list(batch))
+            return None
+
+        with closing(Scheduler(read, workers.count)) as slices:
+            for batch, found in slices.run(
+                lambda: time.monotonic() > deadline or bool(cancel and cancel.is_set()),
+                lambda: self._take(math.ceil(len(self._waiting) / workers.count)) or None,
+            ):
+                if found:
+                    self._add(found)
+                else:
+                    self._give_up(batch)
+        self._give_up(itertools.chain((todo for _, _, todo in self._waiting), *slices.unfinished.values()))
 
     def branches(self) -> tuple[DiskBranch, ...]:
         """Return the biggest branches with their totals, each after its parent."""

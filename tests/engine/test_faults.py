@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from helpers import (
+    CRITICAL,
     DAY,
     HYGIENE,
     MB,
@@ -208,7 +209,7 @@ def test_a_root_that_goes_mid_scan(tmp_path, how):
 
 def hang(folder):
     """A FUSE mount whose server never answers."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         fd = os.open("/dev/fuse", os.O_RDWR)
     except OSError:
@@ -312,6 +313,27 @@ def test_a_hung_git_times_out(root, tmp_path, monkeypatch):
     monkeypatch.setattr(git_command, "TIMEOUT", 1)
     survives(root, tree, "keep", "git gave no answer")
     assert not is_running((tmp_path / "pid").read_text())
+
+
+def test_after_one_git_has_hung_the_next_are_given_up_sooner(root, tmp_path, monkeypatch):
+    main = repository(tmp_path / "main")
+    program(tmp_path, "git", f'case "$*" in *status*) exec sleep 300;; esac\nexec {shutil.which("git")} "$@"')
+    monkeypatch.setattr(git_command, "TIMEOUT", 2)
+    for seconds in ("2", "0.1"):
+        with pytest.raises(git_command.GitError, match=f"no answer in {seconds} s"):
+            git_command.Git(str(main)).run("status")
+
+
+@pytest.mark.mounts
+@pytest.mark.parametrize("hung", ["nas", "other-root", ".claude", ".local/state/hygiene"])
+def test_a_critical_alert_goes_out_whatever_hangs(home, hung):
+    worktree(repository(home / "code/shop"), home / "nas/tree")
+    configure(CRITICAL, repos=home / "code", temp=home / "other-root")
+    server = hang(home / hung)
+    try:
+        assert "CRITICAL" in hygiene("alert").stdout
+    finally:
+        os.close(server)
 
 
 def helpers_of(pid):

@@ -34,7 +34,7 @@ from helpers import (
     refused,
     write,
 )
-from hygiene_tui.features.alert.delivery import alert
+from hygiene_tui.features.alert import alert
 from hygiene_tui.features.audit import checks
 from terminal import Terminal
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from hygiene_tui.actions import programs
 from hygiene_tui.actions.remove import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving.lay_over import (
     DISPLACED,
@@ -24,6 +23,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import PathSet, inner, matches_parts, name_of, parent, rebased, relative, within
 from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.core.units import HOUR
+from hygiene_tui.system import children
 
 DRAFT = ".hygiene-restore-"
 ASIDE = ".hygiene-aside"  # ends the name of a scratch folder while its recipe runs
@@ -150,7 +150,7 @@ def _run(recipe: Recipe, tell: Callable[[str], object]) -> None:
     def run_all(commands: Iterable[tuple[str, ...]]) -> None:
         for command in commands:
             tell(words.command(command))
-            programs.call(command, cwd=recipe.folder, timeout=_TIMEOUT, last_lines=_LINES_OF_ERROR)
+            children.call(command, cwd=recipe.folder, timeout=_TIMEOUT, last_lines=_LINES_OF_ERROR)
 
     try:
         run_all(recipe.commands)

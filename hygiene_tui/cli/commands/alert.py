@@ -1,11 +1,12 @@
 """`hygiene alert`."""
 
 import os
+import time
 
 import click
 
 from hygiene_tui.cli import options, output
-from hygiene_tui.features.alert.delivery import alert as check
+from hygiene_tui.features.alert import alert as check
 from hygiene_tui.features.status.disk_text import alert_message
 
 
@@ -26,8 +27,11 @@ def command(roots: tuple[str, ...], config: str | None) -> int:
       hygiene schedule install    run it every 30 minutes
     """
 
+    started = time.monotonic()
     with options.open_context(roots, config) as context:
-        outcome = check(context, lambda snapshot: alert_message(snapshot, os.uname().nodename), click.echo)
+        outcome = check(
+            context, lambda snapshot: alert_message(snapshot, os.uname().nodename), click.echo, started
+        )
     output.warn(outcome.problems)
     for failure in outcome.failures:
         output.complain(failure)

@@ -34,7 +34,7 @@ def answer(arguments: Sequence[str]) -> HookReply:
 
     `arguments` are TOOL EVENT [FLAG...], and stdin is the tool's JSON.
     """
-    return host.in_time(lambda: _answer(arguments), seconds=_PATIENCE)
+    return host.in_time(lambda: _answer(arguments), seconds=_PATIENCE, at_most=_PATIENCE)
 
 
 def _answer(arguments: Sequence[str]) -> HookReply:

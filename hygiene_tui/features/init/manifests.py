@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from hygiene_tui.core.paths import join, relative, upwards, within
+from hygiene_tui.core.paths import join, relative, shallow_first, upwards, within
 from hygiene_tui.core.tools import node
 from hygiene_tui.core.tools.python import PYTHON, RUNNERS
 from hygiene_tui.core.tools.table import ECOSYSTEMS
@@ -54,6 +54,7 @@ _PYTHON_MANIFESTS = tuple(it.replace("*", "") for it in PYTHON.manifests)
 MANIFESTS = (*_USUAL, *_PYTHON_MANIFESTS, node.MANIFEST, "Makefile", ".git")
 
 Commands = dict[str, str]
+_MOST_FOLDERS = 1500
 _TEST_FOLDERS = ("tests", "test", "testing")
 
 
@@ -64,7 +65,7 @@ def guess_commands(top: str) -> Commands:
     """
     at_top = _by_language(top, top)
     parts = list(at_top.values())
-    for folder in _inner_folders(top):
+    for folder in sorted(_inner_folders(top)):
         inner = [
             commands for language, commands in _by_language(folder, top).items() if language not in at_top
         ]
@@ -85,17 +86,16 @@ def guess_progress_file(top: str) -> str:
     return next((by_lower[name] for name in _PROGRESS if name in by_lower), "")
 
 
-def _inner_folders(top: str, depth: int = 2) -> Iterator[str]:
+def _inner_folders(top: str) -> Iterator[str]:
     """Yield the folders that may be parts of a mixed repository, such as `web` or `services/api`."""
-    for name in sorted(listing(top)):
-        folder = join(top, name)
-        if _NOT_PARTS.fullmatch(name) or not name.isprintable() or os.path.islink(folder):
-            continue
-        names = set(listing(folder))
-        if names.isdisjoint(MANIFESTS):
-            yield from _inner_folders(folder, depth - 1) if depth > 1 else ()
-        elif ".git" not in names:
-            yield folder
+    for folder, depth, enter in shallow_first(top, _MOST_FOLDERS):
+        names = listing(folder)
+        if depth and not set(names).isdisjoint(MANIFESTS):
+            yield from [] if ".git" in names else [folder]
+        elif depth < 2:
+            parts = (name for name in sorted(names) if name.isprintable() and not _NOT_PARTS.fullmatch(name))
+            paths = (join(folder, name) for name in parts)
+            enter += (path for path in paths if os.path.isdir(path) and not os.path.islink(path))
 
 
 def _by_language(folder: str, top: str) -> dict[str, Commands]:

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from hygiene_tui.actions.programs import call
 from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
@@ -13,6 +12,7 @@ from hygiene_tui.features.schedule import entries
 from hygiene_tui.features.schedule.entries import OURS, SCHEDULED_JOBS
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system import host
+from hygiene_tui.system.children import call
 from hygiene_tui.system.host import read_text
 
 CRONTAB = "your crontab"

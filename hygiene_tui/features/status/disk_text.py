@@ -95,7 +95,8 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         )
         lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")
         lines.append(f"  Thresholds: {thresholds(volume)}")
-        lines.append(f"  Ready to purge: {words.size(volume.ready)}")
+        amount = "unknown, as the scan did not end in time" if snapshot.progress else words.size(volume.ready)
+        lines.append(f"  Ready to purge: {amount}")
     lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
     lines += (
         f"Was growing, {words.size(it.size)}: {it.path} ({usage_text.stopped(it, snapshot.now)})"

@@ -8,7 +8,7 @@ from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
 from hygiene_tui.core.paths import PathSet, join, relative, within
 from hygiene_tui.system.git import git_files, git_filters, git_history, remote_urls
-from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.runner import NO_REPOSITORY, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
 # A submodule has its own configuration, which we have not disarmed; the walk finds it as a checkout.
@@ -49,7 +49,7 @@ def read_checkout(
     error = "its state was not read"
     try:
         if known.linked and not glance and not os.path.lexists(own):
-            raise GitError("git cannot find its repository; if that moved, run `git worktree repair` in it")
+            raise GitError(NO_REPOSITORY)
         if not glance:
             return _read(StrictGit(path), known, scratch or PathSet(), trash, ignored or known.linked)
     except GitError as failure:

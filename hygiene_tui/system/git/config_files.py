@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.system.git.launch import GitError, gitpython
+from hygiene_tui.system.git.runner import GitError, gitpython
 from hygiene_tui.system.host import read_bytes
 
 Settings = Mapping[str, tuple[str, ...]]  # every value of each key, such as `remote.origin.url`

@@ -1,21 +1,19 @@
 """Run git so that it writes nothing, runs nothing from the repository, and cannot hang us."""
 
-import os
-import subprocess
 import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from hygiene_tui.core.paths import parent
-from hygiene_tui.system.children import kill_helper_group
-from hygiene_tui.system.git import launch
-from hygiene_tui.system.git.launch import GitError as GitError
+from hygiene_tui.system import children
+from hygiene_tui.system.git import runner
+from hygiene_tui.system.git.runner import TOO_OLD, GitCancelled
+from hygiene_tui.system.git.runner import GitError as GitError
 
-TIMEOUT = 20.0
-TOO_OLD = "git is older than 2.31, so its state is unknown; upgrade git"
+TIMEOUT = 10.0  # seconds for which git may stand still
+_SLOWEST = 12  # times that, for a git that keeps moving
 _OVERRIDES = {
     "core.fsmonitor": "false",
     "core.hooksPath": "/dev/null",
@@ -27,21 +25,13 @@ _OVERRIDES = {
 }
 _NO_FILTER = {"clean": "", "smudge": "", "process": "", "required": "false"}
 
-_POLL_SECONDS = 0.1  # how often a wait checks whether the answer is still wanted
 _GRACE_SECONDS = 0.5  # a git that answers within this long is never interrupted
 
-_reading_pids: set[int] = set()
+_reading: set[children.Process] = set()
 _askers: "weakref.WeakSet[object]" = weakref.WeakSet()
 _askers_changing = threading.RLock()
 _all_left = threading.Event()
 _interrupts: list[threading.Event] = []
-
-
-class GitCancelled(GitError):
-    """Git was not run, or was ended, because we are quitting or were asked to stop."""
-
-    def __init__(self) -> None:
-        super().__init__("git was stopped before it answered")
 
 
 class Setting(NamedTuple):
@@ -55,7 +45,6 @@ class Git:
 
     def __init__(self, folder: str, timeout: float = 0, for_a_hook: bool = False) -> None:
         self.folder, self._timeout, self._for_a_hook = folder, timeout, for_a_hook
-        self._program = launch.git_program()
         self._overrides = dict(_OVERRIDES)
         settings = self._read_settings()
         if Setting("command", "protocol.allow", "never") not in settings:
@@ -73,21 +62,31 @@ class Git:
         return tuple(Setting(scope, key, value) for scope, (key, _, value) in entries)
 
     def run(self, *arguments: str, timeout: float = 0, changes: bool = False) -> str:
-        """Return git's output, or raise GitError. A command that `changes` anything is never interrupted."""
+        """Return git's output, or raise GitError.
+
+        A `timeout` holds even while git moves. A command that `changes` anything is never interrupted.
+        """
         if not changes and _is_unwanted():
             raise GitCancelled
         env = {
             "GIT_ALLOW_PROTOCOL": "none",
-            "GIT_CEILING_DIRECTORIES": parent(self.folder),
             "GIT_CONFIG_COUNT": str(len(self._overrides)),
             "GIT_NO_LAZY_FETCH": "1",
         }
         for number, (key, value) in enumerate(self._overrides.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        process = launch.start(
-            [self._program, "-C", self.folder, *arguments], env, for_a_hook=self._for_a_hook
-        )
-        return _output(process, timeout or self._timeout or TIMEOUT, changes)
+        process = runner.start(self.folder, arguments, env, for_a_hook=self._for_a_hook)
+        limit, started = timeout or self._timeout, time.monotonic()
+        patience, at_most = limit or TIMEOUT, limit or _SLOWEST * TIMEOUT
+        if changes:
+            return runner.output(process, patience, at_most)
+        _reading.add(process)
+        try:
+            return runner.output(
+                process, patience, at_most, is_unwanted=lambda: _is_unwanted(time.monotonic() - started)
+            )
+        finally:
+            _reading.discard(process)
 
     def answer(self, *arguments: str) -> str:
         """Return git's output without the space around it, or nothing if git fails."""
@@ -113,8 +112,8 @@ def leave(asker: object) -> None:
         _askers.discard(asker)
         if not _askers:
             _all_left.set()
-            for pid in list(_reading_pids):
-                kill_helper_group(pid)
+            for process in list(_reading):
+                children.kill(process)
 
 
 @contextmanager
@@ -128,47 +127,7 @@ def interrupted_by(stop: threading.Event) -> Iterator[None]:
 
 
 def _is_unwanted(waited: float = 0) -> bool:
-    # Python joins pool threads at exit, so each further question would delay quitting.
+    # A git that a background thread starts while we quit would outlive us.
     if _all_left.is_set() and threading.current_thread() is not threading.main_thread():
         return True
     return waited > _GRACE_SECONDS and any(stop.is_set() for stop in _interrupts)
-
-
-def _output(process: "subprocess.Popen[bytes]", timeout: float, changes: bool = False) -> str:
-    if not changes:
-        _reading_pids.add(process.pid)
-    try:
-        out, errors = _wait(process, timeout, changes)
-    except GitError:
-        kill_helper_group(process.pid)
-        with suppress(subprocess.TimeoutExpired):  # in a hung mount, it cannot even die
-            process.communicate(timeout=2 * _POLL_SECONDS)
-        raise
-    finally:
-        _reading_pids.discard(process.pid)
-    if process.returncode and not changes and _is_unwanted():
-        raise GitCancelled
-    if process.returncode:
-        raise GitError(_remedy(os.fsdecode(errors), process.returncode))
-    return os.fsdecode(out)
-
-
-def _wait(process: "subprocess.Popen[bytes]", timeout: float, changes: bool) -> tuple[bytes, bytes]:
-    started = time.monotonic()
-    while (waited := time.monotonic() - started) < timeout:
-        if not changes and _is_unwanted(waited):
-            raise GitCancelled
-        with suppress(subprocess.TimeoutExpired):
-            return process.communicate(timeout=_POLL_SECONDS)
-    raise GitError(f"git gave no answer in {timeout:g} s")
-
-
-def _remedy(errors: str, status: int) -> str:
-    if "dubious ownership" in errors or "unsafe repository" in errors:
-        return "git distrusts its owner; run as that user, or add it to `safe.directory`"
-    if "not a git repository" in errors:
-        return "git cannot find its repository; if that moved, run `git worktree repair` in it"
-    if "show-scope" in errors:
-        return TOO_OLD
-    first = next((line for line in errors.splitlines() if line.strip()), f"status {status}")
-    return f"git says: {first.removeprefix('fatal: ').removeprefix('error: ').rstrip(';')}"

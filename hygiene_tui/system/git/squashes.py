@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from hygiene_tui.system.git.answers import remembered
-from hygiene_tui.system.git.git_command import GitCancelled, GitError
+from hygiene_tui.system.git.runner import GitCancelled, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
 _TIMEOUT = 5.0

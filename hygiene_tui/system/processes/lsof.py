@@ -3,13 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.system import host
-from hygiene_tui.system.children import kill_helper
+from hygiene_tui.system import children, host
 
 PATIENCE = 20.0
 # No names looked up, no call that a dead mount blocks, no warnings; fields end with NUL.
@@ -46,25 +43,18 @@ def read_entries(pids: Sequence[int] | None = None) -> list[LsofEntry]:
     program = shutil.which("lsof") or shutil.which("lsof", path="/usr/sbin")
     if not program:
         raise OSError("lsof is not installed")
-    process = subprocess.Popen(
+    process = children.start(
         [program, *_OPTIONS, *(() if pids is None else ("-p", ",".join(map(str, pids))))],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-        env=os.environ | {"LC_ALL": "C", host.PROBE_MARKER: "1"},
+        {"LC_ALL": "C", host.PROBE_MARKER: "1"},
     )
-    seconds = PATIENCE if pids is None else host.PATIENCE  # a job's supervisor cannot wait long
+    at_most = host.LONGEST if pids is None else host.PATIENCE  # a job's supervisor cannot wait long
     try:
-        listing = process.communicate(timeout=seconds)[0]
-    except subprocess.TimeoutExpired:
-        kill_helper(process)
-        with suppress(subprocess.TimeoutExpired):  # inside a dead mount it cannot even die
-            process.communicate(timeout=0.5)
-        raise TimeoutError(f"lsof gave no answer in {seconds:g} s") from None
+        status, listing, _ = children.finish(process, PATIENCE, at_most)
+    except TimeoutError as error:
+        raise TimeoutError(f"lsof gave {error}") from None
     # Status 1 also says that one of `pids` has ended.
-    if process.returncode not in ((0,) if pids is None else (0, 1)):
-        raise OSError(f"lsof failed with status {process.returncode}")
+    if status not in ((0,) if pids is None else (0, 1)):
+        raise OSError(f"lsof failed with status {status}")
     try:
         entries = [entry for entry in parse(listing) if entry.pid != process.pid]
     except ValueError:

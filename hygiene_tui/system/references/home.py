@@ -3,14 +3,13 @@
 import os
 import pwd
 import re
-import subprocess
 from collections.abc import Container
 from contextlib import suppress
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.tools.agents import AGENTS, PROJECT_RECORDS, PROJECT_SETTINGS
-from hygiene_tui.system import host
+from hygiene_tui.system import children, host
 from hygiene_tui.system.references.git_settings import search_git_config
 from hygiene_tui.system.references.projects import (
     search_environment,
@@ -132,18 +131,12 @@ def _is_the_accounts(home: str) -> bool:
 
 def _crontab() -> str:
     try:
-        done = subprocess.run(
-            ["crontab", "-l"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd="/",
-            env=os.environ | {"LC_ALL": "C"},
-            timeout=3 * host.PATIENCE,
-        )
+        crontab = children.start(["crontab", "-l"], {"LC_ALL": "C"})
+        done = children.finish(crontab, 3 * host.PATIENCE, children.TIMEOUT)
     except (FileNotFoundError, PermissionError):
         return ""
-    except subprocess.TimeoutExpired:
+    except TimeoutError:
         raise TimeoutError("`crontab -l` gave no answer") from None
-    if done.returncode and not _NO_CRONTAB.search(os.fsdecode(done.stderr)):
-        raise OSError(f"`crontab -l` failed with status {done.returncode}")
-    return os.fsdecode(done.stdout)
+    if done.status and not _NO_CRONTAB.search(os.fsdecode(done.errors)):
+        raise OSError(f"`crontab -l` failed with status {done.status}")
+    return os.fsdecode(done.output)

@@ -2,12 +2,11 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
 from hygiene_tui.core.facts.references import Link
-from hygiene_tui.core.paths import join, name_of, parent, within
+from hygiene_tui.core.paths import join, name_of, parent, shallow_first, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, PROJECT_SETTINGS
 from hygiene_tui.system import host
@@ -29,11 +28,7 @@ _PACKAGE_LOCATION = re.compile(r'packageLocation"?: ?(?:path\.resolve\(__dirname
 def search_project(search: Search, top: str, closely: bool) -> list[str]:
     """Search a folder two levels down, or `closely` at any depth. Return the checkouts that it leads to."""
     checkouts: list[str] = []
-    waiting = deque([(top, 0)])
-    for _ in range(_MOST_FOLDERS_CLOSELY if closely else _MOST_FOLDERS):
-        if not waiting:
-            break
-        folder, depth = waiting.popleft()
+    for folder, depth, enter in shallow_first(top, _MOST_FOLDERS_CLOSELY if closely else _MOST_FOLDERS):
         entries = search.entries(folder)
         names = {each.name for each in entries}
         if ".git" in names or names >= BARE_REPOSITORY:
@@ -57,7 +52,7 @@ def search_project(search: Search, top: str, closely: bool) -> list[str]:
             elif _PASSED_OVER(each.name) or "pyvenv.cfg" in names or each.path == search.home:
                 continue
             elif "env" in each.name or closely or (depth < _DEPTH and each.name[0] != "."):
-                waiting.append((each.path, depth + 1))
+                enter.append(each.path)
     return checkouts
 
 

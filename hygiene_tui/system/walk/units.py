@@ -22,6 +22,8 @@ from hygiene_tui.system.walk.recognise import recogniser
 
 def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
     """Return the root's scan units. Raises OSError when it is absent, unreadable or hung."""
+    if host.is_known_hung(root.path):
+        raise TimeoutError("no answer; is its mount hung?")
     found = host.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
     if closed := places.off_limits(root):
         found = [each for scan_unit in found for each in _around(scan_unit, closed)]

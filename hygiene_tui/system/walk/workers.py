@@ -3,7 +3,6 @@
 import math
 import os
 import pickle
-import selectors
 import subprocess
 import sys
 import threading
@@ -13,12 +12,11 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import hygiene_tui
-from hygiene_tui.system import host
-from hygiene_tui.system.children import kill_helper
+from hygiene_tui.system import children, host
 
 T = TypeVar("T")
 
-STALL = 15.0
+STALL = 15.0  # seconds for which a helper may stand still
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from hygiene_tui.system.walk.worker import serve; serve()"
 
 
@@ -30,19 +28,22 @@ class Workers:
         self.count = min(host.cores() + 1, 6)
         self._inline_left = inline_seconds  # small trees are done before a process could start
         self._inline = threading.Lock()
-        self._idle: list[subprocess.Popen[bytes]] = []
-        self._all: set[subprocess.Popen[bytes]] = set()
+        self._idle: list[children.Process] = []
+        self._all: set[children.Process] = set()
         self._closed = False
         self.files_seen = 0  # by every walk so far, for progress
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        with self._inline:
-            if self._inline_left > 0:
-                started = time.monotonic()
-                try:
+        # A call that is slow or hung in this process must not hold up the others.
+        if self._inline_left > 0 and self._inline.acquire(timeout=host.POLL):
+            started = time.monotonic()
+            try:
+                if self._inline_left > 0:
                     return host.in_time(lambda: function(*arguments), seconds=STALL)
-                finally:
-                    self._inline_left -= time.monotonic() - started
+            finally:
+                self._inline_left -= time.monotonic() - started
+                self._inline.release()
+        self._inline_left = 0
         request = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
         try:
             answer: T = self._ask(self._borrow(), request)
@@ -65,15 +66,15 @@ class Workers:
         while self._idle:
             self._discard(self._idle.pop())
         for process in list(self._all):
-            kill_helper(process)  # the thread that waits for it does the rest
+            children.kill(process)  # the thread that waits for it does the rest
 
-    def _borrow(self) -> "subprocess.Popen[bytes]":
+    def _borrow(self) -> children.Process:
         try:
             return self._idle.pop()
         except IndexError:
             return self._start()
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> children.Process:
         if self._closed:
             raise InterruptedError("stopped")
         process = subprocess.Popen(
@@ -97,23 +98,17 @@ class Workers:
         self._all.add(process)
         return process
 
-    def _ask(self, process: "subprocess.Popen[bytes]", request: bytes, patient: bool = False) -> Any:
+    def _ask(self, process: children.Process, request: bytes, patient: bool = False) -> Any:
         assert process.stdin and process.stdout
         try:
             process.stdin.write(request)
             process.stdin.flush()
-            with selectors.DefaultSelector() as selector:
-                selector.register(process.stdout, selectors.EVENT_READ)
-                deadline = math.inf if patient else time.monotonic() + STALL
-                # A worker in a hung mount may not die of its kill, and quitting waits for this thread.
-                while not selector.select(0.2):
-                    if self._closed:
-                        self._discard(process)
-                        raise InterruptedError("stopped")
-                    if time.monotonic() > deadline:
-                        self._discard(process)
-                        raise TimeoutError(f"no answer in {STALL:g} s; is its mount hung?")
+            limits = (math.inf, math.inf) if patient else (STALL, host.LONGEST)
+            children.await_answer(process, children.deadline_for(process, *limits), lambda: self._closed)
             answer = pickle.load(process.stdout)
+        except (InterruptedError, TimeoutError) as error:
+            self._discard(process)
+            raise TimeoutError(f"{error}; is its mount hung?") if not self._closed else error from None
         except (BrokenPipeError, EOFError, ValueError, pickle.UnpicklingError):
             self._discard(process)
             raise ChildProcessError("its scan worker died") from None
@@ -122,12 +117,7 @@ class Workers:
             raise answer
         return answer
 
-    def _discard(self, process: "subprocess.Popen[bytes]") -> None:
+    def _discard(self, process: children.Process) -> None:
         self._all.discard(process)
-        kill_helper(process)
-        for pipe in (process.stdin, process.stdout):
-            with suppress(OSError):
-                if pipe:
-                    pipe.close()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.2 if self._closed else 1)
+        children.kill(process)
+        children.release(process)

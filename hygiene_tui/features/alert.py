@@ -1,0 +1,191 @@
+"""Decide whether a low disk is due to be announced, and deliver the message."""
+
+import html
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import HOUR, MINUTE
+from hygiene_tui.engine import disks, surveys
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.scan import scan
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.store.history import History, history_file, times_file
+from hygiene_tui.system import children, host
+from hygiene_tui.system.children import call
+from hygiene_tui.system.host import Attempt
+from hygiene_tui.system.path_aliases import real_unless_hung
+from hygiene_tui.system.volumes import read_mounts
+
+QUIET = 6 * HOUR
+_DRIFT = MINUTE  # timers are not exact, and the twelfth run after an alert must count
+# Seconds after the start, which leave room for Python's own start and for delivery within 10.
+_GAUGES_BY, _SCAN_BY, _SURVEY_BY = 3.5, 5.5, 7.0
+_LEAST = 0.4  # seconds that a step gets even when it is late
+_LONGEST_LISTING = 60
+
+T = TypeVar("T")
+U = TypeVar("U")
+Channel = Callable[[str, Level], object]  # takes the message, and the level of its first disk
+
+
+@dataclass(frozen=True, slots=True)
+class AlertResult:
+    level: Level
+    problems: tuple[str, ...]
+    failures: tuple[str, ...]
+
+
+def alert(
+    context: Context,
+    compose: Callable[[Snapshot], str],
+    stdout: Callable[[str], object],
+    started: float | None = None,
+) -> AlertResult:
+    """Send a message on each channel where one is due. If none is, no folder is walked.
+
+    It goes out with what is known soon after the monotonic time `started`, whatever hangs.
+    """
+    scope, now, inventory = context.scope, context.clock(), Inventory(context)
+    started = time.monotonic() if started is None else started
+    sent = times_file(scope.places.state, "alerts")
+    listing = Attempt(lambda: inventory.relist(read_mounts()))
+    reading, desktop = Attempt(sent.read_or_empty), Attempt(lambda: _desktop(scope))
+    volumes, problems = _gauges(scope, scope.config.roots, started + _GAUGES_BY)
+    optional = {"desktop": _by(started + _GAUGES_BY, desktop, None), "command": _command(scope)}
+    channels: dict[str, Channel] = {"stdout": lambda message, _: stdout(message)}
+    channels |= {name: channel for name, channel in optional.items() if channel}
+    last = _by(started + _GAUGES_BY, reading, {})
+
+    def due_now() -> dict[str, list[Volume]]:
+        return {name: it for name in channels if (it := _due(name, volumes, last, now))}
+
+    # The roots that discovery finds may lie on further disks. With nothing to send yet, there is time.
+    if listing.ends_in(started + _GAUGES_BY - time.monotonic() if due_now() else _LONGEST_LISTING):
+        listing.result()
+        volumes, problems = _gauges(scope, inventory.roots, started + _GAUGES_BY)
+    due, sending = due_now(), {}
+    if due:
+        snapshot = _explained(
+            context, Snapshot(now, inventory.roots or scope.config.roots, tuple(volumes)), started
+        )
+        fresh = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
+        for name, which in due.items():
+            announced = tuple(fresh.get(it.mount, it) for it in which)
+            message = compose(replace(snapshot, volumes=announced))
+            sending[name] = Attempt(partial(channels[name], message, announced[0].level))
+    failures = {name: failure for name, each in sending.items() if (failure := _failure(name, each))}
+    delivered = {f"{name} {it.mount}": now for name in due if name not in failures for it in due[name]}
+    _by(0, Attempt(lambda: _record(context, volumes, delivered, now)), None, least=host.PATIENCE)
+    worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
+    return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
+
+
+def _by(deadline: float, attempt: Attempt[T], otherwise: U, least: float = _LEAST) -> T | U:
+    """Return its result, or `otherwise` if it has none by the deadline."""
+    return attempt.result() if attempt.ends_in(max(least, deadline - time.monotonic())) else otherwise
+
+
+def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[Volume], list[str]]:
+    """As `disks.read_volumes`, but side by side, so that hung mounts do not add up."""
+    mounts = read_mounts()
+
+    def read(folder: str) -> tuple[list[Volume], list[str]]:
+        return disks.read_volumes(scope, mounts, [real_unless_hung(mounts)(folder)])
+
+    attempts = {folder: Attempt(partial(read, folder)) for folder in disks.gauged_folders(scope, roots)}
+    deadline = max(deadline, time.monotonic() + _LEAST)
+    found = [_by(deadline, it, ([], [f"no gauge for {path}: no answer"]), 0) for path, it in attempts.items()]
+    volumes = {volume.mount: volume for each, _ in found for volume in each}
+    return list(volumes.values()), list(dict.fromkeys(line for _, lines in found for line in lines))
+
+
+def _explained(context: Context, gauges: Snapshot, started: float) -> Snapshot:
+    """Return a snapshot with as much of the scan and the survey as there is time for."""
+    history = Attempt(history_file(context.scope.places.state).read_or_empty)
+    snapshot = _by(started + _SCAN_BY, Attempt(lambda: scan(context)), None)
+    if not snapshot:
+        volumes = disks.with_trends(gauges.volumes, _by(0, history, None, 0) or History())
+        snapshot = replace(gauges, volumes=tuple(volumes), progress=(0, 0), mounts=read_mounts())
+    seconds = max(0, started + _SURVEY_BY - time.monotonic())
+    survey = Attempt(partial(surveys.surveyed, context, snapshot, context.scope.discovers, seconds))
+    return _by(started + _SURVEY_BY + _LEAST, survey, snapshot)
+
+
+def _failure(channel: str, sending: Attempt[object]) -> str:
+    try:
+        if not sending.ends_in(children.TIMEOUT + host.PATIENCE):
+            raise HygieneError("no answer")
+        sending.result()
+    except (HygieneError, OSError) as error:
+        return f"the alert did not reach {channel}: {error}; it is tried again next run"
+    return ""
+
+
+def _record(context: Context, volumes: Sequence[Volume], delivered: dict[str, float], now: float) -> None:
+    state = context.scope.places.state
+    # A disk that has recovered is forgotten, so that its next fall is announced at once.
+    recovered = {volume.mount for volume in volumes if volume.level is Level.OK}
+
+    def still_quiet(key: str, when: float) -> bool:
+        return key.partition(" ")[2] not in recovered and now - when < QUIET
+
+    times_file(state, "alerts").try_update(
+        lambda old: {key: when for key, when in old.items() if still_quiet(key, when)} | delivered
+    )
+    context.note_ran("alert")
+    history_file(state).try_update(lambda old: old.with_free(now, {it.mount: it.free for it in volumes}))
+    context.journal.reserve()
+
+
+def _due(channel: str, volumes: Sequence[Volume], last: Mapping[str, float], now: float) -> list[Volume]:
+    """Return the volumes to announce. Each channel has its own clock, so a failed one is retried alone."""
+    return [
+        volume
+        for volume in volumes
+        if volume.level is Level.CRITICAL
+        or (
+            volume.level is Level.LOW
+            and not 0 <= now - last.get(f"{channel} {volume.mount}", -QUIET) < QUIET - _DRIFT
+        )
+    ]
+
+
+def _command(scope: Scope) -> Channel | None:
+    command = scope.config.alert_command
+    return (lambda message, _: call(command, message + "\n")) if command else None
+
+
+def _desktop(scope: Scope) -> Channel | None:
+    env = scope.places.env
+    if not scope.config.alert_desktop:
+        return None
+    if host.MACOS:
+        script = ("on run argv", 'display notification (item 1 of argv) with title "hygiene"', "end run")
+        return lambda message, _: call(
+            ["osascript", *(word for line in script for word in ("-e", line)), message]
+        )
+    # Cron does not say where the session's bus is.
+    bus = f"{env.get('XDG_RUNTIME_DIR') or f'/run/user/{os.getuid()}'}/bus"
+    address = env.get("DBUS_SESSION_BUS_ADDRESS") or (f"unix:path={bus}" if os.path.exists(bus) else "")
+    if not shutil.which("notify-send") or not (address or env.get("DISPLAY") or env.get("WAYLAND_DISPLAY")):
+        return None
+
+    def notify(message: str, level: Level) -> None:
+        title, _, body = message.partition("\n")
+        urgency = "critical" if level is Level.CRITICAL else "normal"
+        # The body is read as markup, after its backslash escapes.
+        text = html.escape(body, quote=False).replace("\\", "\\\\")
+        command = ["notify-send", "--app-name=hygiene", f"--urgency={urgency}", "--", title, text]
+        call(command, env={"DBUS_SESSION_BUS_ADDRESS": address} if address else None)
+
+    return notify
