@@ -222,9 +222,3 @@ def _may_signal(pid: int) -> bool:
     except OSError as error:
         return not isinstance(error, PermissionError)
     return True
-
-
-def kill_group(leader: int) -> None:
-    """Kill the process group of a command that we started in a group of its own."""
-    with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)

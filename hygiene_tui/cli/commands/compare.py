@@ -9,6 +9,7 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.features.compare import report
 from hygiene_tui.features.compare.experiment import read_experiment
 from hygiene_tui.features.compare.runner import open_context, run_experiment
+from hygiene_tui.features.compare.trial import own_environment
 
 
 @click.command("compare")
@@ -18,7 +19,7 @@ from hygiene_tui.features.compare.runner import open_context, run_experiment
 def command(file: str, config: str | None, as_json: bool) -> int:
     """Run fixed tasks under each harness, and say whether it changed the result or the cost.
 
-    Each trial gets a fresh worktree of the repository that holds FILE. Harnesses are compared with the
+    Each trial gets a fresh clone of the repository that holds FILE. Harnesses are compared with the
     first, and a lone one with its last run. Ctrl-C keeps the finished trials.
 
     \b
@@ -52,6 +53,11 @@ def command(file: str, config: str | None, as_json: bool) -> int:
 
         if experiment.dirty:
             tell(f"warning: the trials start from {experiment.commit[:8]}, without your uncommitted changes")
+        kept = own_environment(os.environ, experiment.repository)
+        if changed := ", ".join(
+            sorted(name for name, value in os.environ.items() if kept.get(name) != value)
+        ):
+            tell(f"warning: trials share no virtualenv or checkout, so these are cut or unset: {changed}")
         outcome = run_experiment(context, experiment, stop=stop, show=show, tell=tell)
     if as_json:
         output.print_json(report.document(outcome))

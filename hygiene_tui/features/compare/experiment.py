@@ -1,18 +1,22 @@
 """The file that names the harnesses and the tasks."""
 
+import hashlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.toml import TomlTable, text
 from hygiene_tui.core.errors import UsageError
-from hygiene_tui.core.paths import parent
+from hygiene_tui.core.paths import name_pattern, parent, relative
+from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, INSTRUCTIONS, PROJECT_SETTINGS
 from hygiene_tui.core.units import HOUR, parse_age, parse_size
 from hygiene_tui.features.handoff.project_file import shell_command
 from hygiene_tui.features.runs.jobs import JobLimits
 from hygiene_tui.features.runs.receipts import read_provenance
 from hygiene_tui.store.settings import read_bytes
+from hygiene_tui.system.git.git_command import Git
 from hygiene_tui.system.git.git_files import checkout_around
 
 _KEYS = ("version", "repeats", "retries", "timeout", "max_size", "need", "harness", "task")
@@ -44,6 +48,12 @@ class Experiment:
     limits: JobLimits  # of one trial
     harnesses: tuple[Harness, ...]
     tasks: tuple[TrialTask, ...]
+    sources: str  # a digest of the commit's files, less those that make up a harness
+
+    def work_of(self, task: TrialTask) -> str:
+        """Return a digest of all that a trial of the task depends on, apart from its harness."""
+        limits = (self.retries, self.limits.timeout, self.limits.max_size)
+        return _digest(task.prompt, task.check, task.accept, limits, self.sources)
 
 
 def read_experiment(path: str) -> Experiment:
@@ -91,7 +101,21 @@ def _parse(file: str, top: TomlTable) -> Experiment:
         ),
         harnesses=harnesses,
         tasks=tasks,
+        sources=_sources(repository, provenance.commit, relative(file, repository)),
     )
+
+
+def _sources(repository: str, commit: str, own_name: str) -> str:
+    of_harness = (*AGENT_DOT_FOLDERS, *INSTRUCTIONS, *PROJECT_SETTINGS)
+    pattern = re.compile(
+        name_pattern(each for name in of_harness for each in (name, f"{name}/*", f"*/{name}"))
+    )
+    entries = (it.partition("\t") for it in Git(repository).run("ls-tree", "-rz", commit).split("\0"))
+    return _digest([it for it in entries if it[2] != own_name and not pattern.match(it[2])])
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
 
 
 def _check_names(table: str, names: Sequence[str]) -> None:

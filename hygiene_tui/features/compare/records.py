@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from hygiene_tui.features.compare.results import Trial
+from hygiene_tui.features.compare.results import Trial, why_broken
 from hygiene_tui.store.files import JsonFile
 
 
@@ -28,7 +28,9 @@ def record_file(state: str, name: str) -> JsonFile[TrialRecord | None]:
 
 def last_run(state: str, file: str, harness: str) -> TrialRecord | None:
     """Return the newest finished comparison of this file with the harness, else the newest unfinished."""
-    records = (it for it in _records(state) if it.file == file and it.of(harness))
+    records = (
+        it for it in _records(state) if it.file == file and it.of(harness) and not why_broken(it.trials)
+    )
     return max(records, key=lambda it: (it.finished, it.started), default=None)
 
 
@@ -54,6 +56,7 @@ def _decode(data: dict[str, Any]) -> TrialRecord | None:
             peak_bytes=int(it["peak_bytes"]),
             stopped_by=it["stopped_by"] and str(it["stopped_by"]),
             folder=str(it["folder"]),
+            **{key: str(it.get(key, "")) for key in ("work", "harness_error", "check_error")},
         )
         for it in data["trials"]
     )

@@ -1,5 +1,6 @@
 """A comparison as lines and as JSON."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -33,7 +34,9 @@ def lines(outcome: ExperimentResult) -> Iterator[str]:
     yield from ("", *words.table([_HEADER, *rows], "<<>>>>>>>"), "  RETRIES and TIME are means of a trial.")
     for comparison in outcome.comparisons:
         yield from ("", *_answers(comparison, outcome.previous))
-    if not outcome.comparisons:
+    for name, failed in Counter(it.harness for it in record.trials if it.harness_error).items():
+        yield from ("", f"{name} failed without doing anything in {words.count(failed, 'trial')}.")
+    if len(sides) == 1 and not outcome.obstacle:
         yield from ("", "This harness has no earlier run to compare with. The next run will show any drift.")
     yield from ("", f"Logs, diffs and receipts are in {parent(record.trials[0].folder)}; see `hygiene runs`.")
 
@@ -55,6 +58,9 @@ def _cells(trials: Sequence[Trial]) -> tuple[str, ...]:
 
 def _answers(it: Comparison, previous: TrialRecord | None) -> Iterator[str]:
     then = f" ({when(previous.started)}, on {previous.commit[:8]})" if previous else ""
+    if previous and not it.pairs:
+        yield f"No verdict against {it.against}{then}: the tasks, the limits or the sources may differ since."
+        return
     yield f"{it.harness} against {it.against}{then}, {words.count(it.pairs, 'pair')} of trials, 95% intervals"
     yield f"  Did it change the result?  {_WORDS[it.result.changed]}"
     yield from _figure("completion", it.result, "{:+.2f}".format)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
 _Z = 1.96  # every interval is for 95%
@@ -26,6 +26,9 @@ class Trial:
     peak_bytes: int
     stopped_by: str | None
     folder: str  # its logs, diff and receipt
+    work: str = ""  # `Experiment.work_of` its task; earlier releases recorded none
+    harness_error: str = ""  # why the harness seems never to have started
+    check_error: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +56,7 @@ class Difference:
 class Comparison:
     harness: str
     against: str
-    pairs: int  # trials of the same task and repeat
+    pairs: int  # trials of the same work and repeat
     result: Difference  # the difference in completion rate
     time: Difference  # a ratio
     disk: Difference  # a ratio
@@ -83,9 +86,40 @@ def totals(trials: Sequence[Trial]) -> Totals:
 
 
 def compare(harness: str, trials: Sequence[Trial], against: str, others: Sequence[Trial]) -> Comparison:
-    """Compare the trials that have a partner of the same task and repeat, so that both did the same work."""
-    partners = {(it.task, it.repeat): it for it in others}
-    pairs = [(it, partners[it.task, it.repeat]) for it in trials if (it.task, it.repeat) in partners]
+    """Compare the trials that have a partner with the same work and repeat.
+
+    A harness that failed at once may have given up, or never started. So an answer stands only if it is
+    the same with such pairs left out.
+    """
+    partners = {(it.task, it.work, it.repeat): it for it in others}
+    pairs = [(it, other) for it in trials if (other := partners.get((it.task, it.work, it.repeat)))]
+    every = _compare(harness, against, pairs)
+    started = _compare(harness, against, [pair for pair in pairs if not any(it.harness_error for it in pair)])
+
+    def agreed(one: Difference, other: Difference) -> Difference:
+        return one if one.changed == other.changed else replace(one, changed=None)
+
+    return replace(
+        every,
+        result=agreed(every.result, started.result),
+        time=agreed(every.time, started.time),
+        disk=agreed(every.disk, started.disk),
+    )
+
+
+def why_broken(trials: Sequence[Trial]) -> str:
+    """Return why these trials can show nothing: a harness or a check that has started in none of its own."""
+    for it in trials:
+        if all(each.harness_error for each in trials if each.harness == it.harness):
+            return f"the harness {it.harness} {it.harness_error}; see {it.folder}/evidence"
+        if it.check_error and all(
+            each.check_error or each.stopped_by for each in trials if each.task == it.task
+        ):
+            return f"for the task {it.task}, {it.check_error}; see {it.folder}/evidence"
+    return ""
+
+
+def _compare(harness: str, against: str, pairs: Sequence[tuple[Trial, Trial]]) -> Comparison:
     our_wins, their_wins = (sum(pair[side].complete for pair in pairs) for side in (0, 1))
     return Comparison(
         harness=harness,

@@ -13,7 +13,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.compare.experiment import Experiment
 from hygiene_tui.features.compare.records import TrialRecord, last_run, record_file
-from hygiene_tui.features.compare.results import Comparison, Trial, compare
+from hygiene_tui.features.compare.results import Comparison, Trial, compare, why_broken
 from hygiene_tui.features.compare.trial import RunningTrial
 from hygiene_tui.features.runs.fallback_home import scope_for_jobs
 
@@ -54,6 +54,7 @@ def run_experiment(
     record, obstacle = TrialRecord(experiment.file, experiment.commit, context.clock()), ""
     store = record_file(state, f"{time.strftime('%y%m%d-%H%M')}-{os.urandom(3).hex()}")
     order = list(product(range(1, experiment.repeats + 1), experiment.tasks, experiment.harnesses))
+    round_size = len(order) // experiment.repeats
     for number, (repeat, task, harness) in enumerate(order, start=1):
         if stop.is_set() or obstacle:
             break
@@ -66,7 +67,10 @@ def run_experiment(
             break
         obstacle = running.obstacle
         if trial:
-            record = replace(record, trials=(*record.trials, trial), finished=number == len(order))
+            trials = (*record.trials, trial)
+            broken = why_broken(trials) if number % round_size == 0 else ""
+            obstacle = obstacle or (broken and f"no verdict: {broken}")
+            record = replace(record, trials=trials, finished=number == len(order) and not broken)
             store.try_update(partial(_replace_record, record))
             tell(f"{label}: {_ending(trial)}, {words.span(trial.seconds)}")
         for warning in dict.fromkeys(filter(None, [*running.warnings, store.problem])):
@@ -80,7 +84,7 @@ def run_experiment(
         record_path=store.path if os.path.exists(store.path) else "",
         planned=len(order),
         previous=previous,
-        comparisons=tuple(comparisons),
+        comparisons=() if why_broken(record.trials) else tuple(comparisons),
         obstacle=obstacle,
     )
 
@@ -96,5 +100,7 @@ def _show_step(show: Callable[[str], None], label: str, step: str) -> None:
 def _ending(trial: Trial) -> str:
     if trial.stopped_by:
         return f"stopped at its {trial.stopped_by}"
+    if error := trial.harness_error or trial.check_error:
+        return error
     how = "complete" if trial.complete else "a bug escaped" if trial.bugs_escaped else "the check still fails"
     return how + (f" after {words.count(trial.retries, 'retry', 'retries')}" if trial.retries else "")

@@ -3,13 +3,14 @@
 import json
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from helpers import HYGIENE, as_json, eventually, git, hygiene, is_running, repository, write
+from helpers import HYGIENE, as_json, commit, eventually, git, hygiene, is_running, repository, write
 from hygiene_tui.cli import run
-from hygiene_tui.features.compare.results import cost_ratio, rate_difference
+from hygiene_tui.features.compare.results import Trial, compare, cost_ratio, rate_difference
 
 TASK = '[[task]]\nname = "fix"\nprompt = "it\'s $HOME"\ncheck = "cat fixed"\naccept = "grep -q good fixed"\n'
 
@@ -21,9 +22,9 @@ def experiment(tmp_path, top="repeats = 1", **harnesses):
     return write(project / "compare.toml", f"{top}\n{''.join(tables)}{TASK}")
 
 
-def test_retries_share_a_worktree_and_each_trial_gets_a_new_one(tmp_path):
+def test_retries_share_a_checkout_and_each_trial_gets_a_new_one(tmp_path):
     log = tmp_path / "log"
-    note = f'echo "$HYGIENE_TASK $HYGIENE_ATTEMPT $(git worktree list | wc -l | xargs) $(echo *)" >> {log}; '
+    note = f'echo "$HYGIENE_TASK $HYGIENE_ATTEMPT $(echo *)" >> {log}; '
     file = experiment(
         tmp_path,
         "repeats = 2\nretries = 1",
@@ -32,7 +33,7 @@ def test_retries_share_a_worktree_and_each_trial_gets_a_new_one(tmp_path):
         hasty=note + f"head -c 3000000 /dev/zero > fixed; sleep 300 & echo $! > {tmp_path}/pid",
     )
     document = as_json("compare", file)
-    assert log.read_text().splitlines() == ["fix 1 2 app.js", "fix 2 2 app.js tried", "fix 1 2 app.js"] * 2
+    assert log.read_text().splitlines() == ["fix 1 app.js", "fix 2 app.js tried", "fix 1 app.js"] * 2
     keys = ("name", "completion_rate", "mean_retries", "bugs_caught", "bugs_escaped")
     careful, hasty = document["harnesses"]
     assert [[it[key] for key in keys] for it in (careful, hasty)] == [
@@ -54,6 +55,58 @@ def test_a_lone_harness_is_compared_with_its_last_run(tmp_path):
     assert "no earlier run" in first.stdout and "[4/4] mine, fix: complete" in first.stderr
     second = hygiene("compare", experiment(tmp_path, "repeats = 4\nretries = 0", mine="true")).stdout
     assert "mine against its last run" in second and "result?  yes\n    completion  -1.00" in second
+
+
+@pytest.mark.parametrize(
+    ("changed", "pairs"), [("CLAUDE.md", 1), (".claude/settings.json", 1), ("app.js", 0), ("the check", 0)]
+)
+def test_a_last_run_is_paired_only_if_no_more_than_the_harness_changed(tmp_path, changed, pairs):
+    hygiene("compare", file := experiment(tmp_path, mine="echo good > fixed"))
+    if changed == "the check":
+        write(file, file.read_text().replace("cat fixed", "test -s fixed"))
+    else:
+        commit(file.parent, {changed: "new"})
+    assert [it["pairs"] for it in as_json("compare", file)["comparisons"]] == [pairs]
+
+
+def test_trials_share_no_refs_and_no_environment_and_their_commits_are_kept(tmp_path, monkeypatch):
+    work = "git switch -c fix && git tag v && echo good > fixed && git add fixed && git commit -m solution"
+    alone = f'test -z "$(git remote)$VIRTUAL_ENV$PYTHONPATH" && ! command -v in-venv && {work}'
+    project = (file := experiment(tmp_path, "repeats = 2\nretries = 0", mine=alone)).parent
+    git(project, "config", "user.name", "A B")
+    git(project, "config", "user.email", "a@example.invalid")
+    write(tmp_path / "venv/bin/in-venv").chmod(0o755)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "venv"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/venv/bin", prepend=":")
+    monkeypatch.setenv("PYTHONPATH", f"{project}/src")
+    before = git(project, "for-each-ref")
+    trials = as_json("compare", file)["trials"]
+    assert ([it["complete"] for it in trials], git(project, "for-each-ref")) == ([True, True], before)
+    git(project, "fetch", f"{trials[0]['folder']}/evidence/commits.bundle", "fix")
+    assert git(project, "log", "-1", "--format=%an %s", "FETCH_HEAD") == "A B solution"
+
+
+@pytest.mark.parametrize(
+    ("harness", "check", "cause"),
+    [
+        ("no-such-agent > log", "cat fixed", "the harness b exited 127"),
+        ("exit 1", "touch litter; false", "the harness b exited 1 and changed nothing"),
+        ("true", "./absent.sh", "`check` exited 127"),
+    ],
+)
+def test_a_broken_experiment_ends_after_one_round_with_no_verdict(tmp_path, harness, check, cause):
+    file = experiment(tmp_path, "repeats = 4", a="echo good > fixed; exit 1", b=harness)
+    done = hygiene("compare", write(file, file.read_text().replace("cat fixed", check)), "--json")
+    document = json.loads(done.stdout)
+    assert (done.returncode, len(document["trials"]), document["comparisons"]) == (1, 2, [])
+    assert cause in done.stderr.splitlines()[-1]
+
+
+def test_an_answer_that_rests_on_a_harness_that_did_not_start_is_withheld():
+    good = [Trial("a", "fix", repeat, True, 0, 0, 0, 1, 1, None, "") for repeat in range(8)]
+    bad = [replace(it, complete=not it.repeat) for it in good]
+    absent = [it if it.complete else replace(it, harness_error="exited 1") for it in bad]
+    assert [compare("b", each, "a", good).result.changed for each in (bad, absent)] == [True, None]
 
 
 def test_limits_end_a_trial_and_the_next_one_runs(tmp_path):
