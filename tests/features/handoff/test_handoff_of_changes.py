@@ -95,3 +95,31 @@ def test_no_module_gets_an_a_while_the_tests_fail_and_a_page_makes_its_folder(pr
 )
 def test_a_feature_list_is_sorted_into_stages(features):
     assert read_stages(json.dumps(features)) == {"Done": ["a"], "In progress": ["b"], "Not started": ["c"]}
+
+
+def test_a_conflict_of_any_age_and_a_merge_under_way_never_pass(project, handoff):
+    commit(project, {"old.txt": "<" * 7 + " HEAD\na\n"})
+    assert faults(handoff()) == ["conflict marker"]
+    commit(project, {"old.txt": "a\n"})
+    git(project, "switch", "-c", "side")
+    commit(project, {"side.txt": ""})
+    git(project, "switch", "main")
+    git(project, "merge", "--no-ff", "--no-commit", "side")
+    assert faults(handoff()) == ["merge under way"]
+
+
+def test_a_doc_that_names_a_file_that_this_work_removed_is_reported(project, handoff):
+    docs = {"README.md": "Run `cart/a.js`.\nSee src/login/b.js.\n", "CHANGELOG.md": "Added src/login/b.js."}
+    commit(project, docs)
+    git(project, "mv", "src/login/b.js", "src/login/c.js")
+    found = [it for it in handoff()["findings"] if it["kind"] == "stale doc"]
+    assert [(it["path"][-9:], it["line"], "now src/login/c.js" in it["detail"]) for it in found] == [
+        ("README.md", 2, True)
+    ]
+
+
+def test_the_swap_file_of_an_open_editor_is_no_fault(project, handoff, spawn):
+    swap = write(project / ".app.js.swp")
+    assert faults(handoff()) == ["swap file"]
+    spawn(*python("file = open(sys.argv[1])", swap))
+    assert faults(handoff()) == []

@@ -102,6 +102,38 @@ def test_the_gate_blocks_once_and_only_for_this_sessions_litter(agents, project)
     assert (status, "new.js" in message, "app.js" in message) == (2, True, False)
 
 
+def test_the_gate_lists_nothing_of_another_session_in_the_same_checkout(agents, project, home):
+    ours, theirs = agents(gate=True), agents(gate=True)
+    transcript = write(home / "ours.jsonl", '{"type":"tool_use","file":"mine.js"}\n{"result":"theirs.js"}\n')
+    ours.hook("SessionStart", transcript_path=str(transcript))
+    theirs.start()
+    port_of(theirs.leave(sys.executable, "-c", SERVER))
+    port = port_of(ours.leave(sys.executable, "-c", SERVER))
+    for name in ("mine.js", "theirs.js"):
+        write(project / name, "debugger;\n")
+    listed = [line for line in ours.hook("Stop")[2].splitlines() if line.startswith("- ")]
+    assert len(listed) == 2 and "mine.js:1" in "".join(listed) and f":{port}" in "".join(listed)
+
+
+def test_a_resume_does_not_forgive_the_sessions_litter(agents, project):
+    first = agents(gate=True)
+    first.start()
+    write(project / "app.js", "debugger;\n")
+    first.kill()
+    resumed = agents(gate=True, session_id=first.id)
+    resumed.start()
+    assert "app.js:1" in resumed.hook("Stop")[2]
+
+
+def test_scratch_lies_where_the_sandbox_may_write_and_a_command_keeps_a_tmpdir_that_works(agents):
+    (agent := agents()).start()
+    assert agent.run.folder.startswith(f"{os.environ['TMPDIR']}/claude-{os.getuid()}/")
+    command = f". {agent.env_file}; echo $TMPDIR"
+    assert agent.shell(command)[1].strip() == agent.run.temp
+    os.rmdir(agent.run.scratch)
+    assert agent.shell(command)[1].strip() == os.environ["TMPDIR"]
+
+
 def test_no_hook_runs_what_a_project_names(agents, project, home):
     ran = home / "ran"
     script = write(home / "script", f"#!/bin/sh\ntouch {ran}\ncat\n")

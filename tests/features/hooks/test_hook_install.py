@@ -100,3 +100,18 @@ def test_only_tools_in_use_without_our_hooks_are_offered(home, monkeypatch):
     (home / ".codex").mkdir()
     hook("install", "claude", "--gate", "--yes")
     assert [change.tool for change in install.hook_offers()] == ["codex"]
+
+
+@pytest.mark.parametrize(
+    "text", ['\ufeff{\n  "a": 1\n}\n', '{\n  "a": "\\ud83d"\n}\n', '{\r\n  "a": "é"\r\n}\r\n']
+)
+def test_settings_as_editors_save_them_come_back_the_same(text):
+    file = write(install.hook_file("claude"), text.encode())
+    assert hook("install", "claude", "--yes") == 0 and "hooks" in json.loads(file.read_bytes())
+    assert (hook("remove", "--yes"), file.read_bytes()) == (0, text.encode())
+
+
+def test_a_setting_that_turns_hooks_off_is_named(capsys):
+    write(install.hook_file("claude"), '{"disableAllHooks": true}')
+    hook("install", "claude", "--yes")
+    assert "skips our hooks while disableAllHooks is true" in capsys.readouterr().err

@@ -16,8 +16,9 @@ import psutil
 import pytest
 from hooked import records, remove_shortcuts, sessions
 
-from helpers import HYGIENE, LOW, MB, configure, eventually, items, repository, write
+from helpers import HYGIENE, LOW, MB, configure, eventually, items, needs, repository, write
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.features.hooks import install
 
 INSTALLED = Path(os.environ.get("REAL_AGENTS", "/nonexistent")).absolute() / "node_modules"
 MODEL = Path(os.environ.get("MOCK_MODEL", "/nonexistent")).absolute()
@@ -59,9 +60,9 @@ SETTINGS = {
         {"model": "mock/m", "provider": {"mock": OPENCODE_PROVIDER}}
     ),
 }
-# Loopback comes up, the machine's own settings for these tools are hidden, and the shell reaps orphans.
+# Loopback comes up, the machine's settings for these tools and its /var/tmp are hidden, and sh reaps orphans.
 ISOLATED = """ip link set lo up || exit
-for each in /etc/claude-code /etc/codex /etc/gemini-cli /etc/opencode; do
+for each in /etc/claude-code /etc/codex /etc/gemini-cli /etc/opencode /var/tmp; do
     [ ! -d $each ] || mount -t tmpfs none $each || exit
 done
 "$@"; exit"""
@@ -75,6 +76,17 @@ until {python} -c 'import socket; socket.create_connection(("127.0.0.1", {port})
 touch ../worked
 while [ -e ../hold ]; do sleep 0.1; done
 """
+# It runs in a sandbox, so it reports through the project.
+WRITES = """
+exec > report 2>&1
+touch ~/outside 2>/dev/null || echo confined
+dirname "$(realpath "$(mktemp)")"
+told=$(grep -o 'downloads in [^ ,]*' ~/requests | head -1 | cut -d' ' -f3)
+touch "$told/note" && echo "$told"
+echo 'debugger;' >> app.js
+"""
+CLAUDE_SANDBOX = json.dumps({"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}})
+CODEX_SANDBOX = "workspace-write -c sandbox_workspace_write.exclude_slash_tmp=true"  # our home is in /tmp
 
 
 def listens(port):
@@ -118,7 +130,7 @@ def start(request, tmp_path, home, spawn):
     It returns None when the test has been run already, in its namespaces.
     """
 
-    def prepare(tool, flags):
+    def prepare(tool, flags, work=WORK, settings=()):
         if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
             pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
         if not MODEL.is_file():
@@ -126,11 +138,11 @@ def start(request, tmp_path, home, spawn):
         if ran_in_isolation(request, tmp_path):
             return None
         project = repository(home / "shop")
-        for name, text in SETTINGS.items():
+        for name, text in (SETTINGS | dict(settings)).items():
             write(home / name, text)
         configure(LOW)
         subprocess.run([*HYGIENE, "hook", "install", tool, "--yes", *flags.split()], check=True)
-        script = write(home / "work.sh", WORK.format(python=sys.executable, port=SERVER_PORT))
+        script = write(home / "work.sh", work.format(python=sys.executable, port=SERVER_PORT))
         spawn(sys.executable, MODEL, MODEL_PORT, f"sh {script}", write(home / "requests", ""), ready=False)
         eventually(lambda: listens(MODEL_PORT))
         env = os.environ | VARIABLES | {"PWD": str(project)}
@@ -180,3 +192,36 @@ def test_a_session_is_shown_with_what_it_left(tool, killed, flags, start, home):
     assert 3 * MB <= session.left.scratch_size < 4 * MB
     gated = flags and not killed and tool != "opencode"  # `opencode run` exits without waiting for a plugin
     assert ("app.js:2" in heard.read_text()) == bool(gated)
+
+
+@pytest.mark.parametrize("tool", ["claude", "codex"])
+def test_a_sandboxed_agent_can_write_its_temp_files_and_hears_the_gate(tool, start, home, monkeypatch):
+    needs("bwrap", "socat")
+    monkeypatch.setenv("TMPDIR", "/var/tmp")  # the sandbox's own sockets need a short one
+    if run_tool := start(tool, "--gate", WRITES, {".claude/settings.json": CLAUDE_SANDBOX}):
+        assert run_tool(TOOLS[tool][1].replace("danger-full-access", CODEX_SANDBOX)).wait(120) == 0
+        (run,) = records().sessions()
+        temp = run.scratch if tool == "claude" else "/var/tmp"
+        assert (home / "shop/report").read_text().splitlines() == ["confined", temp, run.scratch]
+        assert "app.js:2" in (home / "requests").read_text()
+
+
+@pytest.mark.parametrize(
+    ("tool", "file", "text"),
+    [
+        ("claude", ".claude/settings.json", '{"disableAllHooks": true}'),
+        ("claude", "shop/.claude/settings.local.json", '{"disableAllHooks": true}'),
+        ("codex", ".codex/config.toml", SETTINGS[".codex/config.toml"] + "[features]\nhooks = false\n"),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            SETTINGS[".gemini/settings.json"][:-1] + ', "hooksConfig": {"enabled": false}}',
+        ),
+    ],
+    ids=["claude", "claude-project", "codex", "gemini"],
+)
+def test_what_we_report_as_a_switch_does_turn_the_hooks_off(tool, file, text, start, home, monkeypatch):
+    if run_tool := start(tool, "", "touch ../worked", {file: text}):
+        monkeypatch.chdir(home / "shop")
+        assert run_tool(TOOLS[tool][1]).wait(120) == 0 and (home / "worked").exists()
+        assert (records().sessions(), len(list(install.switched_off(tool)))) == ([], 1)

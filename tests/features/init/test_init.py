@@ -6,7 +6,20 @@ import sys
 
 import pytest
 
-from helpers import as_json, expired_task, git, hygiene, layout, look, program, repository, state_of, write
+from helpers import (
+    as_json,
+    expired_task,
+    fill,
+    git,
+    hygiene,
+    layout,
+    look,
+    program,
+    repository,
+    small_disk,
+    state_of,
+    write,
+)
 from hygiene_tui.cli import output, run
 from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.features.init.manifests import guess_commands
@@ -107,3 +120,21 @@ def test_hooks_are_installed_only_on_an_answer(home, monkeypatch, capsys):
     assert (settings.read_text(), "hygiene hook install" in capsys.readouterr().out) == ("{}", True)
     run(["init"])
     assert "SessionStart" in settings.read_text()
+
+
+def test_the_gitignore_hides_no_tracked_file_and_an_installer_is_no_start_command(home):
+    makefile = "test:\n\ttrue\ndev: deps\ndeps:\n\tpip install -e .\n"
+    project = repository(home / "shop", **{"build/release.sh": "", "Makefile": makefile})
+    git(project, "rm", ".gitignore")
+    hygiene("init", project, "--yes")
+    assert "node_modules" in (project / ".gitignore").read_text()
+    assert git(project, "ls-files", "-ci", "--exclude-standard") == ""
+    assert parse_project((project / ".hygiene.toml").read_bytes()).commands == {"tests": "make test"}
+
+
+@pytest.mark.mounts
+def test_a_full_disk_leaves_no_stub(tmp_path):
+    project = repository((disk := small_disk(tmp_path / "disk", "4m")) / "shop", **{"AGENTS.md": "Mine"})
+    fill(disk)
+    assert hygiene("init", project, "--yes").returncode
+    assert git(project, "--no-optional-locks", "status", "--porcelain") == ""
