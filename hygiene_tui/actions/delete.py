@@ -37,7 +37,7 @@ from hygiene_tui.core.steps import (
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.store.shelves import read_shelf, shelves_folder
 from hygiene_tui.system import children
-from hygiene_tui.system.containers.container_engine import connection
+from hygiene_tui.system.container_engine import connection
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit

@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
 from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import ScanResult
-from hygiene_tui.kinds.shelves.kind import Shelves
+from hygiene_tui.kinds.shelves import Shelves
 
 _AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
 

@@ -10,7 +10,7 @@ from hygiene_tui.core.config.values import Holding, Places, Root, RootKind, foun
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
-from hygiene_tui.core.rules import throwaway_folders
+from hygiene_tui.core.rules import locations
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system import places as folders
@@ -37,7 +37,7 @@ def likely_roots(places: Places, mounts: PathSet) -> dict[str, RootKind]:
 
 def _likely(places: Places, in_home: Sequence[str]) -> dict[str, RootKind]:
     home = places.home
-    named = (join(top, name) for top in (home, places.cache) for name in throwaway_folders.TASK_ROOTS)
+    named = (join(top, name) for top in (home, places.cache) for name in locations.TASK_ROOTS)
     tops = Counter(relative(path, home).split("/")[0] for path in in_home)
     code = [join(home, name) for name, _ in tops.most_common() if _is_for_code(home, name)]
     code = code[:_MOST_CODE_FOLDERS]
@@ -50,11 +50,11 @@ def _is_for_code(home: str, name: str) -> bool:
     A worktree or a scratch folder may not: less of it would be offered than without a root.
     """
     is_worktree = os.path.isfile(join(home, f"{name}/.git"))
-    return not (is_worktree or name in _NOT_FOR_CODE or throwaway_folders.is_throwaway(name))
+    return not (is_worktree or name in _NOT_FOR_CODE or locations.is_throwaway(name))
 
 
 def _scratch_folders(home: str, mounts: PathSet) -> list[str]:
-    named = (join(home, name) for name in sorted(listing(home)) if throwaway_folders.is_throwaway(name))
+    named = (join(home, name) for name in sorted(listing(home)) if locations.is_throwaway(name))
     return [
         path
         for path in named

@@ -103,7 +103,7 @@ class Containers(Kind[EngineFacts]):
     def read(self, request: ReadRequest) -> EngineFacts | None:
         if request.walked.scan_unit.root != _ROOT:
             return None
-        from hygiene_tui.system.containers import container_engine
+        from hygiene_tui.system import container_engine
 
         # Sizing volumes and build cache is slow, and says nothing about an image.
         only_an_image = (request.only or "").startswith(f"{ObjectType.IMAGE}:")

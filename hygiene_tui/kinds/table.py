@@ -8,7 +8,7 @@ from hygiene_tui.kinds.clones.kind import Clones
 from hygiene_tui.kinds.containers import Containers
 from hygiene_tui.kinds.files.kind import Files
 from hygiene_tui.kinds.kind import Kind
-from hygiene_tui.kinds.shelves.kind import Shelves
+from hygiene_tui.kinds.shelves import Shelves
 from hygiene_tui.kinds.worktrees import Worktrees
 
 # A kind sees the items of those above it: a temp folder takes on the objections of its worktrees.

@@ -24,8 +24,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.background import Background
-from hygiene_tui.tui.parts import AppParts, SnapshotSource
+from hygiene_tui.tui.parts import AppParts, Background, SnapshotSource
 from hygiene_tui.tui.screens.dashboard import Dashboard
 from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
 from hygiene_tui.tui.view_model import ViewState

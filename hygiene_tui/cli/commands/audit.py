@@ -7,7 +7,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.audit import audit_text
+from hygiene_tui.features.audit import gather
 from hygiene_tui.features.audit.checks import FAIL
 from hygiene_tui.features.audit.gather import audit
 
@@ -47,11 +47,11 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
                 "review_bytes": it.needs_person,
                 "kept_bytes": it.kept,
                 "remains_bytes": it.remains,
-                "deleted_by": audit_text.deleted_by(it),
+                "deleted_by": gather.deleted_by(it),
             }
             for it in result.forecasts
         ]
         output.print_json({"roots": roots, "checks": [asdict(check) for check in result.checks]})
     else:
-        output.say(*audit_text.lines(result, context.scope.places.home))
+        output.say(*gather.lines(result, context.scope.places.home))
     return int(any(check.result == FAIL for check in result.checks))

@@ -52,6 +52,14 @@ _PROGRAM = re.compile(
     rf"|/(?:{'|'.join(map(re.escape, AGENT_DOT_FOLDERS))})/(?:plugins|skills|extensions|local)/"
     r"|/(?:\.config/opencode|\.obsidian/plugins|nvim/(?:mason|lazy))/"
 )
+# Only names that say an agent made them: `init` declares them, which lets a purge delete unattended.
+TASK_ROOTS = (
+    *("agent-output", "agent-outputs", "agent-runs", "agent-tasks", "agent-work"),
+    *("codex-output", "claude-output", "eval-runs"),
+)
+_THROWAWAY = re.compile(
+    r"scratch|te?mp|(?:agents?|claude|codex)[-_](?:outputs?|runs|tasks|scratch|te?mp)", re.IGNORECASE
+)
 
 
 def is_in_program(path: str) -> bool:
@@ -75,3 +83,7 @@ def is_in_vcs_store(path: str) -> bool:
 
 def is_in_source_tree(path_in_project: str) -> bool:
     return not SOURCE_FOLDERS.isdisjoint(path_in_project.lower().split("/")[:-1])
+
+
+def is_throwaway(name: str) -> bool:
+    return name in TASK_ROOTS or bool(_THROWAWAY.fullmatch(name))

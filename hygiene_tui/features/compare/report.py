@@ -7,9 +7,8 @@ from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
-from hygiene_tui.features.compare.records import TrialRecord
 from hygiene_tui.features.compare.results import Comparison, Difference, Trial, any_changed, totals
-from hygiene_tui.features.compare.runner import LAST_RUN, ExperimentResult
+from hygiene_tui.features.compare.runner import LAST_RUN, ExperimentResult, TrialRecord
 from hygiene_tui.features.purge.purge_text import when
 
 _HEADER = ("TASK", "HARNESS", "TRIALS", "COMPLETE", "RETRIES", "CAUGHT", "ESCAPED", "TIME", "PEAK")

@@ -1,14 +1,15 @@
-"""The five clean-state checks."""
+"""The five clean-state checks, and the grades that follow from them."""
 
 import os
+import re
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, upwards, within
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.handoff import grades, progress
+from hygiene_tui.features.handoff import progress
 from hygiene_tui.features.handoff.artifacts import find_artifacts
 from hygiene_tui.features.handoff.changes import ProjectListing, list_project
 from hygiene_tui.features.handoff.check_runner import run_check
@@ -16,12 +17,14 @@ from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, ProjectSet
 from hygiene_tui.features.handoff.results import (
     CHECKS,
     DELETION,
+    MARKER,
     Check,
     CheckResult,
     ComparedWith,
     Finding,
     Handoff,
     HandoffRecord,
+    ModuleGrade,
     Severity,
     drift,
     handoffs_file,
@@ -29,6 +32,13 @@ from hygiene_tui.features.handoff.results import (
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import GitError
+
+RULE = (
+    "From 100, a failed check costs 50, an error 15, a warning 8, and a marker 1 (20 at most)."
+    " While the project's build or tests fail, a module that their output names has failed,"
+    " unless its own check passes, and every other module loses 15."
+)
+_MODULE_HOMES = ("src", "packages", "apps", "crates", "services", "libs", "internal", "cmd")
 
 
 def project_around(folder: str) -> str:
@@ -91,14 +101,14 @@ def run_handoff(
         fault = f"{project.progress} does not mention the deletion of {words.some(deleted, 2)}"
         checks["progress"] = Check("progress", CheckResult.FAIL, fault)
     results, commit = tuple(checks[name] for name in CHECKS), listing.git.commit if listing.git else ""
-    graded = grades.graded(
-        modules or dict.fromkeys(grades.modules_of(listing.files) if grade else (), CheckResult.UNCHECKED),
+    grades = graded(
+        modules or dict.fromkeys(modules_of(listing.files) if grade else (), CheckResult.UNCHECKED),
         project_checks=results,
         files=listing.files,
         findings=findings,
         before=next((record.scores for record in reversed(earlier) if record.scores), {}),
     )
-    record = HandoffRecord(context.clock(), results, {it.path: it.score for it in graded}, started, commit)
+    record = HandoffRecord(context.clock(), results, {it.path: it.score for it in grades}, started, commit)
     store.try_update(lambda old: {**old, folder: [*old.get(folder, []), record]})
     return Handoff(
         folder=folder,
@@ -110,7 +120,7 @@ def run_handoff(
         progress=progress.read_stages(
             host.read_text(join(folder, project.progress), 10**8) if project.progress else ""
         ),
-        modules=graded,
+        modules=grades,
         drift=tuple(drift(results, earlier)),
         warnings=tuple(filter(None, [store.problem])),
     )
@@ -148,3 +158,50 @@ def _artifacts(findings: Sequence[Finding]) -> Check:
         return Check("artifacts", CheckResult.PASS, "nothing stale")
     where = words.some(list(dict.fromkeys(faults)))
     return Check("artifacts", CheckResult.FAIL, f"{words.count(len(faults), 'finding')}: {where}")
+
+
+def modules_of(files: Sequence[str]) -> list[str]:
+    """Return the top folders; under `src`, `packages` and the like, the next level."""
+    folders = (path.split("/")[:-1] for path in files if not path.startswith("."))
+    return sorted(
+        {"/".join(names[: 2 if names[0] in _MODULE_HOMES else 1]) if names else "." for names in folders}
+    )
+
+
+def graded(
+    own_checks: Mapping[str, CheckResult],
+    *,
+    project_checks: Sequence[Check],
+    files: Sequence[str],
+    findings: Sequence[Finding],
+    before: Mapping[str, int],
+) -> tuple[ModuleGrade, ...]:
+    """Return the modules, worst first, scored by RULE."""
+    deepest_first = sorted(own_checks, key=len, reverse=True)
+    broken = [it for it in project_checks if it.name in ("build", "tests") and it.result is CheckResult.FAIL]
+
+    def home(path: str) -> str:
+        return next((module for module in deepest_first if within(path, module)), ".")
+
+    homes, modules = [home(path) for path in files], []
+    for path, check in own_checks.items():
+        named = any(re.search(rf"(?<![\w.-]){re.escape(path)}/\w", it.output) for it in broken if path != ".")
+        result = CheckResult.FAIL if named and check is CheckResult.UNCHECKED else check
+        own = [finding for finding in findings if home(finding.path) == path]
+        errors, warnings = (
+            sum(each.severity is level for each in own) for level in (Severity.ERROR, Severity.WARNING)
+        )
+        markers = sum(each.kind == MARKER for each in own)
+        for_checks = 50 if result is CheckResult.FAIL else 15 if broken else 0
+        modules.append(
+            ModuleGrade(
+                path=path,
+                files=homes.count(path),
+                faults=errors + warnings,
+                markers=markers,
+                check=result,
+                score=max(0, 100 - for_checks - 15 * errors - 8 * warnings - min(markers, 20)),
+                before=before.get(path),
+            )
+        )
+    return tuple(sorted(modules, key=lambda module: (module.score, module.path)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.features.handoff import grades
+from hygiene_tui.features.handoff import checks
 from hygiene_tui.features.handoff.changes import is_ours
 from hygiene_tui.features.handoff.results import (
     CHECKS,
@@ -124,7 +124,7 @@ def quality(handoff: Handoff) -> str:
     ]
     page = ["# Quality", "", f"{when(handoff.record.time)} · {verdict(handoff.record)}", ""]
     page += _table(("Module", "Grade", "Score", "Change", "Check", "Findings", "Markers", "Files"), rows)
-    page += ["", grades.RULE, *_section("Drift", [f"- {line}" for line in handoff.drift])]
+    page += ["", checks.RULE, *_section("Drift", [f"- {line}" for line in handoff.drift])]
     return "\n".join(page) + "\n"
 
 

@@ -13,8 +13,8 @@ from typing import Any
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import ADOPTERS
 from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.features.hooks import lifecycle
 from hygiene_tui.features.hooks.wiring import GATE, HookEvent
-from hygiene_tui.features.sessions import lifecycle
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 from hygiene_tui.system.places import read_places

@@ -19,8 +19,8 @@ from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.features.handoff.litter import take_baseline
 from hygiene_tui.features.handoff.results import CheckResult, handoffs_file
+from hygiene_tui.features.hooks import lifecycle
 from hygiene_tui.features.hooks.wiring import CONFIG, STOP_LEFTOVERS
-from hygiene_tui.features.sessions import lifecycle
 from hygiene_tui.store import baselines, settings
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
@@ -71,7 +71,7 @@ def _start_watcher(state: str, run: AgentSession) -> None:
     workplace = {name: os.environ[name] for name in WORKPLACE_VARIABLES if name in os.environ}
     env = {name: os.environ[name] for name in _WATCHER_VARIABLES if name in os.environ}
     streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
-    command = [sys.executable, "-E", "-P", "-m", "hygiene_tui.features.sessions.watcher"]
+    command = [sys.executable, "-E", "-P", "-m", "hygiene_tui.features.hooks.watcher"]
     command += [state, run.id, json.dumps(workplace)]
     os.posix_spawn(sys.executable, command, env | {host.PROBE_MARKER: "1"}, file_actions=streams, setsid=True)
 

@@ -21,7 +21,7 @@ from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.preflight import room
+from hygiene_tui.features import room
 from hygiene_tui.features.runs import cleanup, fallback_home, past_runs
 from hygiene_tui.features.runs.receipts import Receipt, Residue, read_provenance, write_receipt
 from hygiene_tui.system.processes import in_use, process_table

@@ -1,18 +1,24 @@
 """Whether the default branch, or a remote, already has a worktree's commits."""
 
+import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hygiene_tui.core.facts.git import GitState, Standing
-from hygiene_tui.system.git import git_files, reflogs, refs, remote_urls, squashes
+from hygiene_tui.system.git import git_files, reflogs, remote_urls, squashes
 from hygiene_tui.system.git.answers import remembered
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.remotes import Remotes
 from hygiene_tui.system.git.strict_git import StrictGit
+from hygiene_tui.system.host import read_text
 
 _USUAL_DEFAULTS = ("main", "master", "trunk")
 _MOST_LISTED = 2000  # commits of a default branch; git is asked about any that is older
 _CREATED = "branch: Created from "  # git writes this untranslated
+SYMBOLIC = "ref: "
+_VALUE = re.compile(rf"[0-9a-f]{{40,64}}|{SYMBOLIC}\S+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +53,12 @@ def on_default_branch(
 def count_unpushed(git: StrictGit, state: GitState, remotes: Remotes, distrusted: Collection[str]) -> int:
     """Count the commits up to HEAD that no remote-tracking branch holds, but for `distrusted` remotes."""
     if not git_files.is_reftable(git.common_dir):
-        if not refs.has_remote_branches(git):
+        if not has_remote_branches(git):
             return _count_all(git, state.commit)
         trusted = [f"refs/remotes/{name}" for name in remotes.names if name not in distrusted]
-        own = refs.look_up(git, [f"{remote}/{state.branch}" for remote in trusted if state.branch])
-        usual = refs.look_up(git, [f"{remote}/{name}" for remote in trusted for name in _USUAL_DEFAULTS])
-        tips = (tip for tip in usual.values() if not tip.startswith(refs.SYMBOLIC))
+        own = look_up(git, [f"{remote}/{state.branch}" for remote in trusted if state.branch])
+        usual = look_up(git, [f"{remote}/{name}" for remote in trusted for name in _USUAL_DEFAULTS])
+        tips = (tip for tip in usual.values() if not tip.startswith(SYMBOLIC))
         if state.commit in own.values() or any(state.commit in _history(git, tip).commits for tip in tips):
             return 0
     return git.count(state.commit, "--not", *remotes.tracking_refs(distrusted))
@@ -62,14 +68,14 @@ def _default_branch(git: StrictGit, remotes: Remotes, own_branch: str | None) ->
     """Return its name and its tips, local and remote; or no name. `own_branch` is never a tip."""
     followed = {remote_urls.main_remote(remotes.names), "upstream"}.intersection(remotes.names)
     places = [f"refs/remotes/{remote}/" for remote in sorted(followed)]
-    heads = refs.look_up(git, [f"{place}HEAD" for place in places])
-    named = [heads.get(f"{place}HEAD", "").partition(refs.SYMBOLIC + place)[2] for place in places]
+    heads = look_up(git, [f"{place}HEAD" for place in places])
+    named = [heads.get(f"{place}HEAD", "").partition(SYMBOLIC + place)[2] for place in places]
     # A clone of a folder takes whatever was checked out there for the remote's default.
     names = [*_USUAL_DEFAULTS, *named] if remotes.local else [*named, *_USUAL_DEFAULTS]
 
     def tips_of(name: str) -> dict[str, str]:
-        found = refs.look_up(git, [place + name for place in ("refs/heads/", *places)] if name else [])
-        return {ref: tip for ref, tip in found.items() if not tip.startswith(refs.SYMBOLIC)}
+        found = look_up(git, [place + name for place in ("refs/heads/", *places)] if name else [])
+        return {ref: tip for ref, tip in found.items() if not tip.startswith(SYMBOLIC)}
 
     for name in (*names, git.config.get("init.defaultbranch", "")):
         if found := tips_of(name):
@@ -126,3 +132,36 @@ def _is_ancestor(git: StrictGit, tip: str, commit: str) -> bool:
 @remembered(most=4096)
 def _count_all(git: StrictGit, commit: str) -> int:
     return git.count(commit)
+
+
+def look_up(git: StrictGit, names: Collection[str]) -> dict[str, str]:
+    """Return a value for each full name that exists: an id, or SYMBOLIC and the name of another ref."""
+    if names and git_files.is_reftable(git.common_dir):
+        lines = git.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *names).split("\n")
+        rows = (line.split(" ") for line in lines[:-1])
+        return {name: SYMBOLIC + target if target else id_ for name, id_, target in rows if name in names}
+    loose = {name: read_text(f"{git.common_dir}/{name}", 4096).strip() for name in names}
+    packed = _packed(f"{git.common_dir}/packed-refs")
+    values = {name: value or packed.get(name, "") for name, value in loose.items()}
+    return {name: value for name, value in values.items() if _VALUE.fullmatch(value)}
+
+
+def _packed(file: str) -> dict[str, str]:
+    try:
+        info = os.stat(file)
+    except OSError:
+        return {}
+    return _read_packed(file, (info.st_ino, info.st_ctime_ns, info.st_size))
+
+
+@lru_cache(maxsize=8)
+def _read_packed(file: str, version: tuple[int, ...]) -> dict[str, str]:
+    entries = re.findall(r"^(\w+) (refs/(?:heads|remotes)/.+)", read_text(file, 10**8), re.MULTILINE)
+    return {name: id_ for id_, name in entries}
+
+
+def has_remote_branches(git: StrictGit) -> bool:
+    """Whether there may be a remote-tracking branch. Only for a repository whose refs are files."""
+    return os.path.lexists(f"{git.common_dir}/refs/remotes") or any(
+        name.startswith("refs/remotes/") for name in _packed(f"{git.common_dir}/packed-refs")
+    )

@@ -10,9 +10,9 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.tools.agents import AGENTS, PROJECT_RECORDS, PROJECT_SETTINGS
 from hygiene_tui.system import children, host
-from hygiene_tui.system.references.git_settings import search_git_config
 from hygiene_tui.system.references.projects import (
     search_environment,
+    search_git_config,
     search_packages,
     search_tool_folder,
 )

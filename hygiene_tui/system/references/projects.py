@@ -11,7 +11,6 @@ from hygiene_tui.core.rules.folders import BARE_REPOSITORY
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, PROJECT_SETTINGS
 from hygiene_tui.system import host
 from hygiene_tui.system.references import settings
-from hygiene_tui.system.references.git_settings import search_git_config, search_hooks
 from hygiene_tui.system.references.search import Search, is_manifest
 from hygiene_tui.system.walk.surroundings import editable_installs
 
@@ -23,6 +22,7 @@ _SETTINGS_OF_TOOLS = ("settings.json", "settings.local.json", "config.toml", "mc
 _TOOL_FOLDERS = (*AGENT_DOT_FOLDERS, ".vscode", ".cargo")
 _PLUG_N_PLAY = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
 _PACKAGE_LOCATION = re.compile(r'packageLocation"?: ?(?:path\.resolve\(__dirname, )?"([^"]+?)/node_modules/')
+_MOST_INCLUDES = 20
 
 
 def search_project(search: Search, top: str, closely: bool) -> list[str]:
@@ -138,3 +138,28 @@ def _pointer(search: Search, file: str, prefix: str = "") -> str:
     """As `git_files.pointer`, which would wait for a hung mount."""
     target = search.read(file, 4096).removeprefix(prefix).rstrip("\r\n")
     return search.reach(os.path.join(parent(file), target)) if target else ""
+
+
+def search_hooks(search: Search, folder: str, checkout: str) -> None:
+    search.link(folder)
+    for each in search.entries(folder):
+        if not each.name.endswith(".sample"):
+            search.link(each.path)
+            search.file(each.path, checkout)
+
+
+def search_git_config(search: Search, file: str, checkout: str, source: str = "") -> None:
+    """Search the file, those that it includes, and the hooks that they name. Git runs in `checkout`."""
+    source, files = source or file, [file]
+    for each in files:
+        for name, value in settings.git_settings(search.read(each)):
+            search.text(source, value, checkout)
+            path = search.home + value[1:] if value.startswith("~/") else value
+            if name == "hookspath":
+                hooks = os.path.join(checkout, path)
+                search_hooks(search, hooks, checkout)
+                for hook in search.entries(hooks):
+                    search.add(Link(source, hook.path, is_mention=True))
+            elif name == "path" and len(files) < _MOST_INCLUDES:
+                files.append(os.path.join(parent(each), path))
+                search.add(Link(source, files[-1], is_mention=True))

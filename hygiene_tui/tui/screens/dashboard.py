@@ -215,7 +215,7 @@ class Dashboard(Panes):
         self.app.push_screen(RestoreList(self._parts))
 
     def action_shelve(self) -> None:
-        from hygiene_tui.tui.screens.shelf import ask_to_shelve
+        from hygiene_tui.tui.screens.restore import ask_to_shelve
 
         ask_to_shelve(self._parts, self.cursor.path)
 

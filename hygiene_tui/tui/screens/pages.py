@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hygiene_tui.features.audit import audit_text, gather
+from hygiene_tui.features.audit import gather
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.parts import AppParts
@@ -43,7 +43,7 @@ def show_audit(parts: AppParts) -> None:
     page, context = WaitingPage("Audit"), parts.context
     parts.app.push_screen(page)
     parts.background.run(
-        lambda: list(audit_text.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
+        lambda: list(gather.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
         lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.result_line, lines[1:])]),
         page.fail,
     )

@@ -33,7 +33,7 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy.processes import Leftovers, objections_to_stopping
 from hygiene_tui.core.tools import programs
 from hygiene_tui.features.handoff.results import Check, CheckResult, HandoffRecord, handoffs_file
-from hygiene_tui.features.sessions import lifecycle
+from hygiene_tui.features.hooks import lifecycle
 from hygiene_tui.system.processes import process_table
 
 

@@ -20,7 +20,7 @@ import pytest
 
 from helpers import DAY, MIB, as_json, configure, eventually, items, look, needs, purge, small_disk, write
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.system.containers import container_engine, docker_context
+from hygiene_tui.system import container_engine
 
 ENABLED = "[containers]\nenabled = true\n"
 
@@ -260,7 +260,7 @@ def test_the_engine_is_found_through_the_docker_context(docker, address, home, m
     monkeypatch.delenv("DOCKER_HOST")
     if chosen_by in variables:
         monkeypatch.setenv(chosen_by, variables[chosen_by])
-    assert docker_context.engine_address() == f"unix://{address}"  # or the next line would ask another
+    assert container_engine.engine_address() == f"unix://{address}"  # or the next line would ask another
     assert list(items()) == [Path("volume:data")]
 
 
@@ -277,13 +277,13 @@ def test_a_missing_remote_or_damaged_context_never_means_the_default_socket(home
     add_context(home / ".docker", "server", "ssh://server.invalid")
     write(home / ".docker/config.json", config)
     with pytest.raises(HygieneError, match=phrase):
-        docker_context.engine_address()
+        container_engine.engine_address()
 
 
 @pytest.mark.parametrize("config", ["", "{}", '{"currentContext": "default"}'])
 def test_no_context_means_the_default_socket(home, config):
     write(home / ".docker/config.json", config)
-    assert docker_context.engine_address() is None
+    assert container_engine.engine_address() is None
 
 
 @pytest.mark.parametrize("hung", [False, True])

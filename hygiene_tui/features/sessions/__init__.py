@@ -1,1 +1,0 @@
-"""The agent sessions that hooks record, and what they leave behind."""

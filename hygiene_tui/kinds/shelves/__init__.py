@@ -1,1 +1,0 @@
-"""Shelves that purges made, once they are old."""

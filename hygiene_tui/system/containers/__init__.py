@@ -1,1 +1,0 @@
-"""Talk to a container engine."""
