@@ -11,11 +11,14 @@ from test_journal import record
 from helpers import as_json, open_context, write
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.facts.runs import ProcessId
+from hygiene_tui.features.compare.runner import record_file
 from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.features.handoff.results import handoffs_file
 from hygiene_tui.store import journal
+from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.history import history_file, last_seen_file, times_file
 from hygiene_tui.store.runs import RunRecords
+from hygiene_tui.store.usage import surveys_file
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 
@@ -107,3 +110,18 @@ def test_both_configuration_files():
     ]
     commands = parse_project((V1 / "project.toml").read_bytes()).commands
     assert commands == {"build": "true", "tests": "false", "startup": "true"}
+
+
+def test_sessions_baselines_comparisons_and_the_account_open_whole_and_are_written_alike(tmp_path):
+    samples = Path(__file__).parents[1] / "samples/v1-sessions"
+    state = str(shutil.copytree(samples, tmp_path / "state"))
+    (session,) = (records := RunRecords(state)).sessions()
+    records.save(session)
+    comparison = record_file(state, next(samples.glob("comparisons/*")).stem)
+    for file in (baseline_of(state, session), comparison, surveys_file(state)):
+        assert file.update(lambda it: it)
+    for sample in samples.rglob("*.json"):
+        then, now = (
+            json.loads((top / sample.relative_to(samples)).read_text()) for top in (samples, Path(state))
+        )
+        assert as_known_to(then, now) == then
