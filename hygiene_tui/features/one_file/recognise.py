@@ -34,9 +34,12 @@ _WORK_NAME = re.compile(
     r"|\.(?:[ct]sv|sql)\b"
 )
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
-_DOCUMENT = re.compile(r"\s*(?:[\[{]\s*\n|<[?!]|<html|#!|%PDF|-----BEGIN|diff --git|--.*\n?.* dump)")
+_DOCUMENT = re.compile(
+    r"\s*(?:[\[{]\s*\n|<[?!]|<html|#!|%PDF|From \S+ .*\n[\w-]+: |-----BEGIN|diff --git|--.*\n?.* dump)"
+)
 _SPEECH = re.compile(
-    r"""^(?:\{.*["']role["']: ?["'](?:user|assistant)|\W{0,4}(?:assistant\W{0,2}(?::|$)|codex$))""",
+    r"""^(?:\{.*["']role["']: ?["'](?:user|assistant)|\W{0,4}(?:assistant\W{0,2}(?::|$)|codex$)"""
+    r"""|[\[\]\d:. -]*<[@+]?[a-z]\w*> )""",
     re.I | re.M,
 )
 _RECORD = re.compile(r"""\s*(?:\{\s*["']|\[\s*[\[{"'])""")
@@ -45,7 +48,9 @@ _LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
 _LOG_RECORD = re.compile(
     rf'(?:level|levelname|lvl|severity)": ?(?:"(?:{_LEVELS})"|[1-6]0,.*"msg")|^\{{"log":', re.I
 )
-_LOG_ROW = re.compile(rf"\b(?:{_LEVELS.upper()})\b")
+_LOG_ROW = re.compile(rf"\b(?:{_LEVELS.upper()})\b|\t(?:{_LEVELS})\t")
+_NUMBER = re.compile(r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*")
+_TIME_OR_LEVEL = re.compile(rf"\d\d:\d\d:\d\d|\b(?:{_LEVELS})\b", re.I)
 
 
 def is_database(path: str) -> bool:
@@ -78,20 +83,21 @@ def why_no_log(path: str, places: Places) -> str:
     held = {it.holds for it in roots if _takes_in(it, path)}
     if Holding.TRANSCRIPTS in held or "/transcripts/" in path.lower():
         return "it lies among transcripts"
-    if _WORK_NAME.search(name):
+    if _WORK_NAME.search(name) or name_of(parent(path)).lower() == "results":
         return "its name speaks of a transcript or of results"
     is_a_tools = (held and name.endswith((".txt", ".jsonl"))) or re.search(r"/tasks/[^/]+\.output$", path)
     if not (is_a_tools or _LOG_NAME.fullmatch(name)):
         return "it is not named like a log"
     last = max(0, os.lstat(path).st_size - _SAMPLE)
-    return _why_not_log_text([_sample(path, last * step // _SAMPLES) for step in range(_SAMPLES + 1)])
+    samples = [_sample(path, last * step // _SAMPLES) for step in range(_SAMPLES + 1)]
+    return _why_not_log_text(samples, may_be_prose=name.endswith(".txt") and not is_a_tools)
 
 
 def _takes_in(root: Root, path: str) -> bool:
     return within(path, root.path) and matches_parts(relative(path, root.path), root.pattern or "**")
 
 
-def _why_not_log_text(samples: Iterable[bytes]) -> str:
+def _why_not_log_text(samples: Iterable[bytes], may_be_prose: bool) -> str:
     """Judge pieces of a file, of which the first is its start. One piece that is no log's saves it."""
     # A writer that does not append leaves a gap of zeros in a log that was emptied before.
     texts = [text for each in samples if (text := each.strip(b"\0").decode(errors="replace"))]
@@ -105,13 +111,18 @@ def _why_not_log_text(samples: Iterable[bytes]) -> str:
     pieces = [text.splitlines()[bool(number) :] for number, text in enumerate(texts)]
     if any(sum(map(_is_data, lines)) > len(lines) / 5 for lines in pieces):
         return "its lines are records or rows of data"
+    if may_be_prose and any(
+        sum(bool(_TIME_OR_LEVEL.search(it)) for it in lines) < len(lines) / 2 for lines in pieces
+    ):
+        return "it is a text file whose lines have no time or level"
     return "" if sum(map(len, pieces)) > 2 * len(pieces) else "it is not made of lines"
 
 
 def _is_data(line: str) -> bool:
     if _RECORD.match(line):
         return not _LOG_RECORD.search(line)
-    return bool(_ROW.match(line)) and not _LOG_ROW.search(line)
+    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in re.split("[,;|]", line)[1:])
+    return bool(_ROW.match(line) or numbers > 1) and not _LOG_ROW.search(line)
 
 
 def is_mapped(path: str, pids: Iterable[int]) -> bool:
