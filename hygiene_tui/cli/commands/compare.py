@@ -53,6 +53,8 @@ def command(file: str, config: str | None, as_json: bool) -> int:
 
         if experiment.dirty:
             tell(f"warning: the trials start from {experiment.commit[:8]}, without your uncommitted changes")
+        if os.path.exists(f"{experiment.repository}/.gitmodules"):
+            tell("warning: a trial's submodules are empty until a command of yours fetches them")
         kept = own_environment(os.environ, experiment.repository)
         if changed := ", ".join(
             sorted(name for name, value in os.environ.items() if kept.get(name) != value)

@@ -35,6 +35,11 @@ def lines(outcome: ExperimentResult) -> Iterator[str]:
         yield from ("", *_answers(comparison, outcome.previous))
     for name, failed in Counter(it.harness for it in record.trials if it.harness_error).items():
         yield from ("", f"{name} failed without doing anything in {words.count(failed, 'trial')}.")
+    for task in tasks:
+        if (tried := [it for it in record.trials if it.task == task]) and not any(
+            it.complete for it in tried
+        ):
+            yield from ("", f"No trial of {task} was complete. Make sure that its checks can pass.")
     if len(sides) == 1 and not outcome.obstacle:
         yield from ("", "This harness has no earlier run to compare with. The next run will show any drift.")
     yield from ("", f"Logs, diffs and receipts are in {parent(record.trials[0].folder)}; see `hygiene runs`.")

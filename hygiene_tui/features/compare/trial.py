@@ -38,10 +38,15 @@ cd "$1"
 mkdir .git/info
 for each in hooks info/exclude; do [ ! -e "$store/$each" ] || cp -RL "$store/$each" ".git/$each" || :; done
 git checkout --quiet --detach "$2"
-git remote remove origin"""
-_SAVE = """git bundle create "$1/commits.bundle" HEAD --branches '--glob=refs/stas[h]' "^$2"
+git remote remove origin
+[ -z "$(git ls-files --deleted)" ] || { echo "the repository lacks files of that commit"; exit 1; }"""
+# A commit that a harness left behind, in any of its worktrees, is found in the reflogs.
+_SAVE = """for tip in $(git rev-list --reflog "^$2" | xargs git merge-base --independent); do
+    git update-ref "refs/left/$tip" "$tip"
+done
+git bundle create "$1/commits.bundle" HEAD --branches '--glob=refs/stas[h]' --glob=refs/left "^$2"
 git add --intent-to-add .
-git diff --no-color --no-ext-diff --no-textconv "$2" -- | head -c 20000000 > "$1/changes.diff"
+git diff --binary --no-color --no-ext-diff --no-textconv "$2" -- | head -c 20000000 > "$1/changes.diff"
 """
 _NOT_STARTED = (CANNOT_RUN, NOT_FOUND)
 

@@ -86,6 +86,14 @@ def test_trials_share_no_refs_and_no_environment_and_their_commits_are_kept(tmp_
     assert git(project, "log", "-1", "--format=%an %s", "FETCH_HEAD") == "A B solution"
 
 
+def test_a_commit_that_a_harness_walked_away_from_is_kept(tmp_path):
+    work = "touch new; git add new; git -c user.name=A -c user.email=a@b commit -m left; git checkout HEAD^"
+    done = hygiene("compare", file := experiment(tmp_path, "repeats = 1\nretries = 0", mine=work))
+    assert "No trial of fix was complete" in done.stdout
+    git(file.parent, "fetch", next(tmp_path.rglob("commits.bundle")), "refs/left/*:refs/left/*")
+    assert git(file.parent, "log", "-1", "--format=%s", "--glob=refs/left") == "left"
+
+
 @pytest.mark.parametrize(
     ("harness", "check", "cause"),
     [
