@@ -52,15 +52,31 @@ def stop(
     """
     with closing(_Sender(state, by, note, claim)) as sender:
         sender.look()
-        had_clients = sender.sees_clients()
-        sender.end(wrappers)
-        if had_clients:  # they may all have been the claim's own
-            deadline = time.monotonic() + _SETTLE
-            while sender.sees_clients() and time.monotonic() < deadline:
+        told = -1
+        # A daemon's clients may all be the claim's own, and it may be the client of another.
+        while sender.with_clients() and told < sender.told:
+            told = sender.told
+            sender.end(wrappers)
+            deadline, served = time.monotonic() + _SETTLE, sender.with_clients()
+            while served and sender.with_clients() == served and time.monotonic() < deadline:
                 time.sleep(0.05)
                 sender.look()
-            sender.end(wrappers)
+        sender.end(wrappers)
     return sender.result(Outcome.STOPPED)
+
+
+def pass_on(state: str, note: str, pid: int, number: int) -> None:
+    """Send our own child a signal that we got, except a SIGCONT that `fg` has already sent it."""
+    if number == signal.SIGCONT and not is_suspended(pid):
+        return
+    with suppress(OSError):
+        os.kill(pid, number)  # not yet reaped, so the pid is still the job's
+    line = ItemResult(f"pid {pid}", signal.Signals(number).name, 0, Outcome.PASSED_ON, kind="process")
+    entry, journal = _new_entry("run", note), Journal(state)
+    with suppress(HygieneError):
+        journal.start(entry)
+        journal.end(entry.id, line)
+        journal.finish(replace(entry, results=(line,)))
 
 
 def grace() -> float:
@@ -72,7 +88,9 @@ def read_for(claim: policy.Claim) -> ProcessTable:
     """Return the table as it is now, with all that the policy needs to judge the claim."""
     table = process_table.read_table()
     pids = [it.pid for it in policy.claimed(table, claim)]
-    served = [it.pid for it in table.trees(policy.daemons(table, claim))]
+    daemons = policy.daemons(table, claim)
+    supervisors = filter(None, (policy.supervisor_of(table, it) for it in daemons))
+    served = [it.pid for it in (*table.trees(daemons), *supervisors)]
     chosen = pids if isinstance(claim, policy.Chosen) else ()
     return replace(
         table,
@@ -101,8 +119,7 @@ class _Sender:
 
     def __init__(self, state: str, by: str, note: str, claim: policy.Claim) -> None:
         self._journal, self._claim, self._since = Journal(state), claim, math.inf
-        notes = (note,) if note else ()
-        self._entry = Report(os.urandom(6).hex(), time.time(), by, Estimate(), notes=notes, act=Act.PROCESS)
+        self._entry = _new_entry(by, note)
         self._objections: dict[Process, list[Objection]] = {}
         self._told: dict[Process, list[Outcome]] = {}
 
@@ -113,8 +130,14 @@ class _Sender:
         self._objections = policy.objections_to_stopping(table, self._claim, self._since)
         self._since = min(self._since, max((it.id.started for it in table), default=math.inf))
 
-    def sees_clients(self) -> bool:
-        return any(each.code == policy.CLIENTS for found in self._objections.values() for each in found)
+    @property
+    def told(self) -> int:
+        return len(self._told)
+
+    def with_clients(self) -> set[Process]:
+        return {
+            it for it, found in self._objections.items() if policy.CLIENTS in (each.code for each in found)
+        }
 
     def end(self, wrappers: Collection[ProcessId]) -> None:
         """Stop, and then kill. What the last look spared is left, so that it never gets KILL without TERM."""
@@ -191,6 +214,11 @@ class _Sender:
             if isinstance(self._claim, policy.Chosen):  # a job must be ended even in a sandbox
                 raise
         self._told[it] = aims
+
+
+def _new_entry(by: str, note: str) -> Report:
+    notes = (note,) if note else ()
+    return Report(os.urandom(6).hex(), time.time(), by, Estimate(), notes=notes, act=Act.PROCESS)
 
 
 def _line(it: Process, aims: list[Outcome], outcome: Outcome, detail: str = "") -> ItemResult:

@@ -85,13 +85,6 @@ def suspend_with(pid: int) -> None:
         os.kill(os.getpid(), signal.SIGTSTP)
 
 
-def pass_on(pid: int, number: int) -> None:
-    """Send the job a signal that we got, except a SIGCONT that `fg` has already sent it."""
-    if number != signal.SIGCONT or process_table.is_suspended(pid):
-        with suppress(OSError):
-            os.kill(pid, number)  # not yet reaped, so the pid is still the job's
-
-
 class JobProcesses:
     """Follows the processes of a job. Make it before the first of them starts."""
 

@@ -60,6 +60,7 @@ class Outcome(StrEnum):
     RESUMED = "resumed"
     STOPPED = "stopped"
     KILLED = "killed"
+    PASSED_ON = "passed-on"  # a signal that a run got, to its job
     SKIPPED = "skipped"
     FAILED = "failed"
     INTERRUPTED = "interrupted"

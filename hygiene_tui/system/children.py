@@ -133,13 +133,13 @@ def killed_on_error(process: Process) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        kill(process)
+        abandon(process)
         raise
     finally:
         release(process)
 
 
-def kill(process: Process) -> None:
+def abandon(process: Process) -> None:
     """Kill the process group that it leads, unless it has been reaped and its pid may be another's."""
     if process.returncode is None:
         with suppress(OSError):

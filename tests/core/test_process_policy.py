@@ -67,6 +67,23 @@ def test_every_caller_spares_a_shared_daemon_alike(claim, children, sockets, sto
     assert {pid for pid, objection in found.items() if not objection} == stopped
 
 
+@pytest.mark.parametrize("claim", [JOB, LEFTOVERS], ids=["job", "session"])
+@pytest.mark.parametrize(("sockets", "objection"), [(LISTENS, "supervised"), ((), None)])
+def test_what_was_restarted_under_a_persons_supervisor_is_spared(claim, sockets, objection):
+    processes = table(process(6, "pm2", variables=THEIRS), process(10, "app", 6), sockets={6: sockets})
+    assert verdicts(processes, claim) == {10: objection}
+
+
+def test_a_pause_is_refused_under_a_job_that_lent_it_a_terminal():
+    outer = {"variables": {}, "session": 10, "terminal": "34816"}
+    processes = table(
+        process(10, "bash", **outer),
+        process(11, "script", 10, in_foreground=True, **outer),
+        process(12, "claude", 11, {}, terminal="34817", in_foreground=True),
+    )
+    assert verdicts(processes, Chosen([ProcessId(12, 12)], pausing=True)) == {12: "foreground-job"}
+
+
 def test_a_worker_that_wiped_its_variables_is_no_guest():
     processes = table(
         process(10, "postgres"), process(11, "postgres", 10, {}, forked=True), sockets={10: LISTENS}

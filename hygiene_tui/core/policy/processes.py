@@ -120,6 +120,12 @@ def daemons(table: ProcessTable, claim: Claim) -> list[Process]:
     return [it for it in tops if it.session not in sessions]
 
 
+def supervisor_of(table: ProcessTable, daemon: Process) -> Process | None:
+    """Return its parent, unless that only adopted it. A person's pm2 gives an app its caller's variables."""
+    parent = table.by_pid.get(daemon.parent)
+    return None if table.is_adopted(daemon) or parent in table.ancestry(table.us) else parent
+
+
 def objections_to_stopping(
     table: ProcessTable, claim: Claim, since: float = math.inf
 ) -> dict[Process, list[Objection]]:
@@ -163,6 +169,8 @@ def _of_relatives(table: ProcessTable, spared: Sequence[Process]) -> Found:
 
 def _of_daemon(table: ProcessTable, claim: Claim, daemon: Process) -> Found:
     tree, addresses = table.trees([daemon]), _addresses(table, daemon)
+    if (supervisor := supervisor_of(table, daemon)) and _addresses(table, supervisor):
+        yield daemon, keep("supervised", f"{supervisor}, runs it for someone, and may start it again")
     only_a_tab = isinstance(claim, Leftovers) and daemon.role == programs.DEV_SERVER
     if addresses and not only_a_tab and _has_clients(table, tree):
         yield daemon, keep(CLIENTS, "others are connected to it")
@@ -272,8 +280,8 @@ def waiting_shell(table: ProcessTable, it: Process) -> Process | None:
     for job in table.ancestry(it.pid):
         if not (parent := table.by_pid.get(job.parent)):
             break
-        if parent.name in _PASS_A_PAUSE_UP:
-            continue
+        if parent.name in _PASS_A_PAUSE_UP or parent.terminal not in ("", job.terminal or parent.terminal):
+            continue  # so does `script`, and whatever else lends its child a new terminal
         if parent.session == job.session and parent.group != job.group:
             # `job & wait` and a script with `set -m` go on too.
             waits = parent.pid in table.waiting and (parent.in_foreground or not parent.terminal)

@@ -43,7 +43,7 @@ def supervise(
                 status = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
             else:
                 job.processes.began(pid, group)
-                status, breach = _wait(job, pid, held)
+                status, breach = _wait(job, pid, held, context.journal.folder)
         if breach:
             trouble = f"stopped the job: {breach.reason}"
         elif status == 0 and (breach := job.wind_down()):
@@ -62,7 +62,7 @@ def supervise(
     return status
 
 
-def _wait(job: RunningJob, pid: int, held: spawn.HeldSignals) -> tuple[int, LimitBreach | None]:
+def _wait(job: RunningJob, pid: int, held: spawn.HeldSignals, state: str) -> tuple[int, LimitBreach | None]:
     deadline: float | None = None
     while (status := spawn.reap(pid)) is None:
         if breach := job.watch():
@@ -73,7 +73,7 @@ def _wait(job: RunningJob, pid: int, held: spawn.HeldSignals) -> tuple[int, Limi
             return spawn.reap(pid) or 128 + signal.SIGKILL, None
         spawn.suspend_with(pid)
         if (received := held.wait(0.1)) and not received.typed:
-            spawn.pass_on(pid, received.number)
+            signals.pass_on(state, f"run {job.run.id}", pid, received.number)
             if received.number in spawn.ENDING:
                 deadline = deadline or time.monotonic() + signals.grace()
     return status, None

@@ -113,7 +113,7 @@ def leave(asker: object) -> None:
         if not _askers:
             _all_left.set()
             for process in list(_reading):
-                children.kill(process)
+                children.abandon(process)
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class Workers:
         while self._idle:
             self._discard(self._idle.pop())
         for process in list(self._all):
-            children.kill(process)  # the thread that waits for it does the rest
+            children.abandon(process)  # the thread that waits for it does the rest
 
     def _borrow(self) -> children.Process:
         try:
@@ -119,5 +119,5 @@ class Workers:
 
     def _discard(self, process: children.Process) -> None:
         self._all.discard(process)
-        children.kill(process)
+        children.abandon(process)
         children.release(process)

@@ -17,6 +17,7 @@ from helpers import (
     as_json,
     configure,
     eventually,
+    hygiene,
     is_running,
     needs,
     open_context,
@@ -138,6 +139,35 @@ def test_a_daemon_stays_only_while_it_has_a_client(spawn, kind, stays_connected)
         end(pid)
         Path(temp).parents[1].rmdir()
     assert alive is stays_connected
+
+
+CHAIN = """import os, socket, time
+port = 0
+for _ in range(4):
+    server = socket.create_server(("127.0.0.1", 0))
+    if not (pid := os.fork()):
+        os.setsid(), os.close(1), os.close(2)
+        upstream = port and socket.create_connection(("127.0.0.1", port))
+        with server.accept()[0] as client:
+            client.recv(1)
+        time.sleep(300)
+    print(pid, flush=True)
+    port = server.getsockname()[1]
+    server.close()
+time.sleep(1)"""
+
+
+def test_daemons_that_are_only_each_others_clients_all_go(runs):
+    pids = hygiene("run", "--", sys.executable, "-c", CHAIN).stdout.split()
+    assert ([is_running(pid) for pid in pids], receipt_in(runs)["residue"]) == ([False] * 4, [])
+
+
+def test_a_signal_that_is_passed_on_is_journalled(spawn):
+    job = spawn(*HYGIENE, "run", "--", "sh", "-c", "echo up; exec sleep 300")
+    job.terminate()
+    assert job.wait() == 143
+    (line,) = as_json("log")["actions"][0]["items"]
+    assert (line["rule"], line["outcome"]) == ("SIGTERM", "passed-on")
 
 
 @pytest.mark.parametrize("caller", ["alone", "script"])
