@@ -63,7 +63,7 @@ def test_a_deletion_is_seen_however_it_is_spelt(source):
 
 def test_only_actions_and_the_store_replace_a_file():
     assert {path for path in files_that_use(REPLACING) if not path.startswith(("actions/", "store/"))} == {
-        "features/demo.py"  # in the folder that it has just made
+        "features/demo/home.py"  # in the folder that it has just made
     }
 
 

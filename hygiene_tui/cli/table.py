@@ -11,26 +11,33 @@ from hygiene_tui.core.errors import UsageError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-COMMANDS = {
-    "dashboard": "The dashboard; what `hygiene` alone opens.",
-    "demo": "The dashboard on generated folders.",
-    "status": "One look, read-only.",
-    "purge": "Preview, confirm, delete, and report the df delta.",
-    "log": "The journal of deletions.",
-    "shelve": "Save a worktree's own work, then remove it.",
-    "restore": "Bring back a removed worktree or clone, or what was shelved.",
-    "hook": "Let the agent tools report their sessions.",
-    "runs": "List past runs.",
-    "compare": "Run fixed tasks under one or more harnesses.",
-    "preflight": "Is there room to start?",
-    "run": "Run a job that leaves nothing behind.",
-    "handoff": "The five clean-state checks.",
-    "alert": "Speak up if a disk is low; meant for a timer.",
-    "schedule": "Show, install or remove the alert and the weekly purge.",
-    "init": "Write a first configuration, and set a project up.",
-    "audit": "What would still be here in a month, and what deletes it?",
-    "completion": "Print the shell completion script.",
+_GROUPS = {
+    "Every day": {
+        "dashboard": "The dashboard; what `hygiene` alone opens.",
+        "status": "One look, read-only.",
+        "purge": "Preview, confirm, delete, and report the df delta.",
+        "shelve": "Save a worktree's own work, then remove it.",
+        "restore": "Bring back what was removed or shelved.",
+        "log": "The journal of deletions.",
+    },
+    "Set-up": {
+        "demo": "The dashboard on a simulated disk.",
+        "init": "Write a first configuration, and set a project up.",
+        "schedule": "Show, install or remove the alert and the weekly purge.",
+        "alert": "Speak up if a disk is low; meant for a timer.",
+        "hook": "Let the agent tools report their sessions.",
+        "audit": "What would still be here in a month, and which habit puts it there?",
+        "completion": "Print the shell completion script.",
+    },
+    "For agents and harnesses": {
+        "preflight": "Is there room to start?",
+        "run": "Run a job that leaves nothing behind.",
+        "runs": "List past runs.",
+        "handoff": "The five clean-state checks.",
+        "compare": "Run fixed tasks under one or more harnesses.",
+    },
 }
+COMMANDS = {name: text for group in _GROUPS.values() for name, text in group.items()}
 
 
 class CommandGroup(click.Group):
@@ -55,8 +62,10 @@ class CommandGroup(click.Group):
         return load(cmd_name) if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(sorted(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, commands in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         from click.shell_completion import CompletionItem

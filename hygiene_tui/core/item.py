@@ -7,6 +7,7 @@ from enum import IntEnum, StrEnum
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
+from hygiene_tui.core.hard_links import shared_files
 from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
@@ -79,6 +80,11 @@ class Item:
         return max(0, self.size - self.linked - self.saving.cost)
 
     @property
+    def lost(self) -> int:
+        """The bytes that nothing brings back."""
+        return self.saving.lost if self.way_back else max(0, self.size - self.saving.size)
+
+    @property
     def reason(self) -> str:
         return reason_of(self.objections) or self.why_it_may_go
 
@@ -111,8 +117,14 @@ def outermost(items: Iterable[Item]) -> list[Item]:
     return [item for item in every if holders.is_outermost(item.path)]
 
 
-def total(items: Iterable[Item]) -> int:
-    return sum(item.size for item in outermost(items))
+def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:
+    """Return the bytes that they take together. `among` may name more items, as `shared_files` advises."""
+    counted = {item.path: item for item in outermost(items)}
+    repeats = (
+        files.size * max(0, sum(path in counted for path, _ in files.held_by) - 1)
+        for files in shared_files(counted.values() if among is None else among)
+    )
+    return sum(item.size for item in counted.values()) - sum(repeats)
 
 
 def ready(items: Iterable[Item]) -> list[Item]:
@@ -122,6 +134,7 @@ def ready(items: Iterable[Item]) -> list[Item]:
 def bytes_by_verdict(items: Iterable[Item]) -> dict[Verdict, int]:
     """Return the total for each verdict. A byte in two items counts under the milder one."""
     every = list(items)
-    purge = total(ready(every))
-    deletable = total(item for item in every if item.verdict is not Verdict.KEEP)
-    return {Verdict.PURGE: purge, Verdict.REVIEW: deletable - purge, Verdict.KEEP: total(every) - deletable}
+    purge = total(ready(every), every)
+    deletable = total((item for item in every if item.verdict is not Verdict.KEEP), every)
+    rest = total(every, every) - deletable
+    return {Verdict.PURGE: purge, Verdict.REVIEW: deletable - purge, Verdict.KEEP: rest}

@@ -43,6 +43,7 @@ class Act(StrEnum):
     PURGE = "purge"
     SHELVE = "shelve"
     FILE = "file"  # one file that a person pointed at
+    FOLDER = "folder"
     DROP = "drop"  # of a shelf
     PROCESS = "process"
     RESTORE = "restore"
@@ -86,6 +87,8 @@ class ItemResult:
     shelf: str = ""  # the id of the shelf that holds what was saved
     shelf_size: int = 0
     recipes: tuple[Recipe, ...] = ()  # for it, or for the scratch in it
+    stake: str = ""  # of a purge's item: the decision that it belonged to
+    frees: int = 0  # its part of the estimate, where a file that several share counts for the last
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """What one look at the machine found."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
@@ -10,7 +11,7 @@ from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, Runaway, Volume, Writer
 from hygiene_tui.core.facts.usage import DiskFinding, Survey
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.facts.walk import MeasuredPath, ScanUnit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
@@ -31,6 +32,18 @@ class Task:
     risk: str = ""
     problem: str = ""  # why the figures may be short
     checkouts: tuple[GitState, ...] = ()
+    measured: MeasuredPath | None = field(default=None, repr=False)  # with any task that lies in it
+    owner: str = ""  # set if it stands for one project's part of a folder, or is only remembered
+
+    @property
+    def is_whole_folder(self) -> bool:
+        """False if it stands for only some of a folder's files."""
+        root = self.scan_unit.root
+        return not (self.scan_unit.loose or (root.pattern and root.kind is RootKind.LOGS))
+
+    @property
+    def key(self) -> str:
+        return f"{self.path}\0{self.scan_unit.loose}\0{self.scan_unit.root.pattern}\0{self.owner}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +54,7 @@ class Worktree:
     stale: bool
     objections: tuple[Objection, ...]
     why_it_may_go: str = ""
+    measured: MeasuredPath | None = field(default=None, repr=False)
 
     @property
     def path(self) -> str:
@@ -63,6 +77,7 @@ class ScanResult:
     items: tuple[Item, ...] = ()
     worktrees: tuple[Worktree, ...] = ()
     links: tuple[Link, ...] = ()  # until the findings of all scan units are combined
+    worked_in: Mapping[str, str] = field(default_factory=dict)  # the folder of each agent session, by its id
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +107,7 @@ class Snapshot:
     surveys: tuple[Survey, ...] = ()  # at most one for each volume
     causes: tuple[DiskFinding, ...] = ()  # for each survey, the likeliest first
     surveying: bool = False
+    memory: int = 0  # the machine's
     mounts: Mounts | None = field(default=None, compare=False, repr=False)
 
     def disk_of(self, path: str) -> str:

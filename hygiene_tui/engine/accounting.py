@@ -1,6 +1,5 @@
 """Split the bytes inside the roots by category, counting a hard-linked file once."""
 
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -9,6 +8,7 @@ from hygiene_tui.core.config.values import Origin, Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
 from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
+from hygiene_tui.core.hard_links import records
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.kinds.shelves import Shelves
@@ -73,9 +73,8 @@ def _repeated_bytes(facts: Iterable[UnitFacts]) -> dict[tuple[str, bool], int]:
 @lru_cache(maxsize=1024)
 def _split_links(hard_links: bytes) -> tuple[int, list[tuple[int, int]]]:
     """Return the small files' bytes that fall to links elsewhere, and the big ones' inodes and sizes."""
-    numbers = iter(array("Q", hard_links))
     small, big = 0, []
-    for inode, size, here, in_all in zip(numbers, numbers, numbers, numbers, strict=True):
+    for inode, size, here, in_all in records(hard_links):
         if size >= BIG_LINKED_FILE:
             big.append((inode, size))
         else:

@@ -22,7 +22,9 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Verdict, keep
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.policy import planning
+from hygiene_tui.core.policy.decisions import Stake, stake_of
 from hygiene_tui.core.policy.processes import Job, claimed
+from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.report import Act, Approval, Estimate, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import Step
@@ -149,10 +151,12 @@ def _carry_out(
     writers = WriterMeter()
     volumes = disks.read_volumes(context.scope, mounts, (mount.path for mount in before))[0]
     disks.look_for_writers(writers, context.scope, mounts, volumes)
-    results = []
+    results, selection = [], Selection(items)
+    stakes = {item.path: stake_of(item) for item in items} if method.act is Act.PURGE else {}
+    frees = {it.path: selection.add(it) for stake in Stake for it in items if stakes.get(it.path) is stake}
     for result in _results(approval, method, deleter, step, stop):
-        results.append(result)
-        journal.end(report.id, result)
+        results.append(replace(result, stake=stakes.get(result.path, ""), frees=frees.get(result.path, 0)))
+        journal.end(report.id, results[-1])
     deleter.close_finished()
     deltas = tuple(
         FreeSpaceDelta(mount.path, before[mount], free) for mount, free in _free_space(before).items()

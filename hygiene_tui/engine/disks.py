@@ -14,8 +14,10 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import HeldOpen, Volume
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import UnitFacts
-from hygiene_tui.core.item import Item, outermost, ready
+from hygiene_tui.core.item import Item, ready
 from hygiene_tui.core.paths import within
+from hygiene_tui.core.policy.decisions import loses_nothing
+from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
@@ -67,18 +69,20 @@ class ScannedBytes(NamedTuple):
 
     categories: tuple[tuple[Category, int], ...] = ()
     ready: int = 0
+    lossless: int = 0
 
 
 def scanned_bytes(found: ScanResult, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, ScannedBytes]:
     """Return what the scan found on each filesystem, by mount point."""
     sums = accounting.by_category(found, facts, mounts)
-    purgeable = by_disk(outermost(ready(found.items)))
+    offered, selection = by_disk(found.items), Selection(found.items)
     return {
         mount: ScannedBytes(
             tuple((each, sums[mount][each]) for each in Category if each in sums.get(mount, ())),
-            sum(item.frees for item in purgeable.get(mount, ())),
+            selection.freed_with(ready(offered.get(mount, ()))),
+            selection.freed_with(filter(loses_nothing, offered.get(mount, ()))),
         )
-        for mount in {*sums, *purgeable}
+        for mount in {*sums, *offered}
     }
 
 
@@ -88,10 +92,16 @@ def with_scanned_bytes(
     """Return the volumes, the worst first. Until the scan is `complete`, `in_roots` stays unknown."""
     found = []
     for volume in volumes:
-        categories, purgeable = by_mount.get(volume.mount, ScannedBytes())
+        categories, purgeable, lossless = by_mount.get(volume.mount, ScannedBytes())
         inside = sum(size for category, size in categories if category is not Category.CONTAINERS)
         found.append(
-            replace(volume, in_roots=inside if complete else None, ready=purgeable, categories=categories)
+            replace(
+                volume,
+                in_roots=inside if complete else None,
+                ready=purgeable,
+                lossless=lossless,
+                categories=categories,
+            )
         )
     return tuple(space.worst_first(found))
 

@@ -140,7 +140,8 @@ class Inventory:
         each = [self._judge(facts, world) for facts in self.facts.values()]
         index = self.references(self.facts.values()) if any(it.items for it in each) else References()
         found = overlap.combine(each, self.roots, index, world.failed)
-        return overlap.without_covered(replace(found, worktrees=(*found.worktrees, *self._missing.values())))
+        worktrees = (*found.worktrees, *self._missing.values())
+        return overlap.without_covered(replace(found, worktrees=worktrees, worked_in=self._agents.folders))
 
     def _judge(self, facts: UnitFacts, world: World) -> ScanResult:
         scan_unit, config = facts.scan_unit, self._context.scope.config

@@ -29,6 +29,7 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
             stale=it.expires <= world.now,
             objections=it.objections,
             why_it_may_go=it.why_it_may_go,
+            measured=unit.checkouts[it.path],
         )
         for it in items
         if it.shape is Shape.WORKTREE
@@ -81,4 +82,5 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
         risk=unit.risk_of(task),
         problem=f"cannot read {inner(unreadable, task.path)}" if unreadable else "",
         checkouts=tuple(unit.git[path] for path in unit.checkouts if within(path, task.path)),
+        measured=task,
     )

@@ -248,13 +248,21 @@ def read_unit(context: Context, scan_unit: ScanUnit) -> IndexedUnit:
 
 def items_in(context: Context, unit: IndexedUnit) -> list[Item]:
     """Return the unit's items, each with its objections for whatever else names it."""
+    return with_references(context, unit, judge(unit.facts, unit.world, unit.config).items)[0]
+
+
+def with_references(
+    context: Context, unit: IndexedUnit, items: Sequence[Item]
+) -> tuple[list[Item], Sequence[Root]]:
+    """Return the items with their objections for whatever else names them, and the roots as they are now."""
     inventory = Inventory(context)
     inventory.relist(unit.world.mounts)
     # No walk has seen the other worktrees of its repository.
     stores = {git.common_dir for git in unit.git.values() if not git.error}
     siblings = [path for store in stores for path in git_files.registered_worktrees(store)]
-    items = with_failed_probes(judge(unit.facts, unit.world, unit.config).items, inventory.records.failed)
-    return with_dependents(items, unit.facts.links, inventory.references([unit.facts], siblings))
+    items = with_failed_probes(items, inventory.records.failed)
+    index = inventory.references([unit.facts], siblings)
+    return with_dependents(items, unit.facts.links, index), inventory.roots
 
 
 def _sources(index: References, wanted: Iterable[str]) -> set[str]:

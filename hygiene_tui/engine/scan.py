@@ -17,7 +17,7 @@ from hygiene_tui.engine.services import service_items
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
 from hygiene_tui.system.processes.in_use import read_uses
-from hygiene_tui.system.processes.sessions import SessionMeter
+from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
@@ -66,6 +66,7 @@ def scan(context: Context, progress: OnScanProgress | None = None, activity: boo
             stopped_writers=runaways.stopped(seen_growing, writers.writers, volumes, mounts),
             writers=writers.writers,
             sessions=read_sessions(context, SessionMeter()),
+            memory=machine_memory(),
         )
     return replace(
         snapshot,
@@ -111,5 +112,7 @@ def growth_of(tasks: Iterable[Task], history: History, now: float) -> tuple[tupl
 def read_sessions(context: Context, meter: SessionMeter) -> tuple[Session, ...]:
     confined_to = context.scope.confined_to
     return tuple(
-        each for each in meter.look(context.runs()) if not confined_to or within(each.folder, confined_to)
+        each
+        for each in meter.look(context.runs(), context.scope.places)
+        if not confined_to or within(each.folder, confined_to)
     )

@@ -1,4 +1,4 @@
-"""The children of any folder, by size. It only reads."""
+"""The explorer's rows: what grew most, and the children of any folder by size. It only reads."""
 
 import os
 import stat
@@ -7,10 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.usage import BranchKind, DiskFinding
 from hygiene_tui.core.facts.walk import Hazard
-from hygiene_tui.core.paths import join
+from hygiene_tui.core.paths import PathSet, join
+from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
+from hygiene_tui.features.status import disk_text
+from hygiene_tui.features.usage import usage_text
+from hygiene_tui.features.usage.account import causes_on
+from hygiene_tui.features.usage.culprit import culprit, deletable
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.volumes import read_mounts
@@ -26,12 +33,45 @@ class FolderEntry:
     files: int = 0
     newest: float = 0
     remark: str = ""
+    finding: DiskFinding | None = None
+    exists: bool = True  # False for the pattern of a group
+
+
+def grown(snapshot: Snapshot) -> list[FolderEntry]:
+    """Return every disk's findings, the worst disk's cause first, and then the tasks that changed lately."""
+    found = []
+    for volume in snapshot.volumes:
+        blamed = (it := culprit(snapshot, volume)) and it.finding
+        for finding in sorted(causes_on(snapshot, volume), key=lambda it: it is not blamed):
+            branch, path = finding.branch, deletable(snapshot, finding)
+            is_folder, change = branch.kind is not BranchKind.FILE, usage_text.change(finding)
+            found.append(
+                FolderEntry(
+                    path or branch.path,
+                    is_folder,
+                    branch.size,
+                    branch.files,
+                    branch.newest,
+                    change,
+                    finding,
+                    bool(path),
+                )
+            )
+    named, growth = PathSet(row.path for row in found), dict(snapshot.growth)
+    return found + [
+        FolderEntry(it.path, True, it.size, it.files, it.newest, disk_text.growth(growth.get(it.path)))
+        for it in disk_text.changed_lately(snapshot, 200)
+        if not named.touching(it.path)
+    ]
 
 
 def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[list[FolderEntry]]:
-    """Yield the whole listing at once, then each folder again as it is measured. Raises OSError."""
+    """Yield the whole listing at once, then each folder again as it is measured. Raises HygieneError."""
     mounts = read_mounts()
-    entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
+    try:
+        entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
+    except OSError as error:
+        raise HygieneError("it is gone" if isinstance(error, FileNotFoundError) else cause(error)) from None
     yield entries
     folders = [entry for entry in entries if entry.size is None]
     requests = [

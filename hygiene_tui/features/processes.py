@@ -99,6 +99,12 @@ def resume_all(context: Context) -> Signalled:
     return signals.send(context.journal.folder, _chosen(context, paused(context)), Outcome.RESUMED)
 
 
+def stop_together(context: Context, confirmed: Sequence[ProcessId]) -> Signalled:
+    """Send TERM to each. One that is refused does not shield the others."""
+    claim = policy.Chosen(confirmed, confined_to=context.scope.confined_to)
+    return signals.send(context.journal.folder, claim, Outcome.STOPPED)
+
+
 def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -> Signalled:
     """Stop what the run left, as its own end would have. Raises HygieneError unless the run is over."""
     if not any(it.id == run.id and it.state in (RunState.ABANDONED, RunState.KEPT) for it in context.runs()):

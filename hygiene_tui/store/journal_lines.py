@@ -18,7 +18,7 @@ VERSION = 1
 _OURS = b'{"version": %d,' % VERSION
 _HEAD = re.compile(re.escape(_OURS) + rb' "purge": "([^"]*)", "event": "(\w+)"')
 
-_TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf")
+_TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf", "stake")
 
 Event = dict[str, Any]
 
@@ -156,7 +156,7 @@ def _git_dir_in_first_release(event: Event, earlier: ItemResult | None) -> str:
 
 def _encode_result(result: ItemResult) -> Event:
     when_known = {
-        name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size")
+        name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees")
     }
     when_known["recipes"] = list(map(asdict, result.recipes))
     return {
@@ -183,6 +183,7 @@ def _decode_result(data: Event) -> ItemResult:
         way_back=str(data.get("way_back") or "") or None,
         ignored=tuple(map(str, data.get("ignored", ()))),
         shelf_size=int(data.get("shelf_size", 0)),
+        frees=int(data.get("frees", 0)),
         recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
         **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
     )

@@ -19,7 +19,7 @@ from hygiene_tui.system.walk.slices import CHUNK, SLICE
 from hygiene_tui.system.walk.tally import BLOCK
 from hygiene_tui.system.walk.workers import Workers
 
-NEVER_SHARES = ("ext2", "ext3", "ext4", "tmpfs", "ramfs", "vfat", "exfat", "hfs")
+NEVER_SHARES = ("ext2", "ext3", "ext4", "tmpfs", "ramfs", "vfat", "exfat", "hfs", "simulated")
 
 _FIEMAP = 0xC020660B
 _HEADER, _EXTENT = struct.Struct("=QQIIII"), struct.Struct("=QQQ16xI12x")

@@ -17,7 +17,7 @@ from hygiene_tui.core.config.values import (
     RootKind,
     tool_root,
 )
-from hygiene_tui.core.paths import PathSet, join, shallow_first, upwards, within
+from hygiene_tui.core.paths import PathSet, join, parent, shallow_first, upwards, within
 from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import Proof
@@ -27,6 +27,10 @@ from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path, real_unless_hung
 from hygiene_tui.system.volumes import read_mounts
 
+_SYSTEM = (
+    *("bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "nix", "opt", "proc", "run", "sbin", "snap"),
+    *("sys", "usr", "var", "Applications", "Library", "System", "private"),
+)
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
 _JUDGED_AS = {
     Holds.WORKTREES: (RootKind.REPOS, Holding.USUAL),
@@ -79,6 +83,14 @@ def shared_folders(places: Places) -> set[str]:
     """Return the folders that hold everyone's things. Naming one as a root proves no ownership."""
     named = (*_SHARED, places.temp, places.cache, join(places.home, ".cache"))
     return {*map(real_unless_hung(read_mounts()), named), *upwards(places.home)}
+
+
+def is_system_folder(path: str, places: Places) -> bool:
+    """Whether the path belongs to the operating system or its packages. Home and temp folders are not."""
+    temps = (places.temp, "/var/tmp", "/private/var/tmp", "/private/tmp", "/private/var/folders")
+    if any(within(path, folder) for folder in (places.home, *temps) if folder != "/"):
+        return False
+    return parent(path) == "/" or any(within(path, f"/{name}") for name in _SYSTEM)
 
 
 def private_folders(declared: Iterable[str] = ()) -> tuple[str, ...]:

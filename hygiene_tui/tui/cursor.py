@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, Verdict
 from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.features.status.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess
-from hygiene_tui.tui.view_model import Pane, ViewState
+from hygiene_tui.tui.view_model import DecisionRow, Pane, ViewState
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +32,34 @@ class Cursor:
 
     @property
     def can_open(self) -> bool:
-        return self.path.startswith("/") or len(self.items) > 1
+        return self.path.startswith("/") or len(self.items) > 1 or isinstance(self.row, Project | DecisionRow)
 
     @property
     def can_mark(self) -> bool:
-        return bool(self.items) and self.items[0].verdict is not Verdict.KEEP
+        if isinstance(self.row, DecisionRow):
+            return bool(self.row.decision)
+        return bool(self.suspect or (self.items and self.items[0].verdict is not Verdict.KEEP))
+
+    @property
+    def suspect(self) -> Session | None:
+        return self.row if isinstance(self.row, Session) and self.row.kind is SessionKind.SUSPECT else None
+
+    @property
+    def ended_session(self) -> Session | None:
+        return self.row if isinstance(self.row, Session) and self.row.is_over else None
+
+    @property
+    def worktree(self) -> Worktree | None:
+        """The one that the row is, in whichever pane."""
+        is_one = (
+            isinstance(self.row, Worktree | Task | ItemRow) and self.path in self.view.model.owners.worktrees
+        )
+        return next((tree for tree in self.view.model.worktrees if is_one and tree.path == self.path), None)
+
+    @property
+    def deletable(self) -> str:
+        """The file or folder that a person can point at through it."""
+        return self.row.deletable if isinstance(self.row, ActivityRow) else ""
 
     @property
     def can_protect(self) -> bool:

@@ -8,7 +8,8 @@ from hygiene_tui.tui.view_model import Pane
 
 _NARROW_FOOTER, _WIDE_FOOTER = 6, 13
 _NO_PROCESS = "This row names no process. Sessions (4) and Activity (5) list them."
-_NO_FILE = "This acts on one file, in Activity (5) or in the drill-down (Enter)."
+_NO_MARKS = "Rows are marked in Worktrees (2) and in the preview (p), and suspects in Sessions (4)."
+_NO_FILE = "This acts on one file, in Activity (5) or in the explorer (Enter)."
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +32,17 @@ ROW_ACTIONS = (
         "x",
         "stop",
         "Stop",
-        "Stop the process that the row names",
-        applies=lambda cursor: cursor.processes,
+        "Stop the process that the row names, or the marked suspects",
+        applies=lambda it: it.processes or (it.pane is Pane.SESSIONS and it.view.marked_suspects),
         otherwise=_NO_PROCESS,
+    ),
+    Action(
+        "C",
+        "clean_up",
+        "Clean up",
+        "Clean up all that an ended session left",
+        applies=lambda cursor: cursor.ended_session,
+        otherwise="Only an ended session is cleaned up. Sessions (4) lists them.",
     ),
     Action(
         "P",
@@ -54,11 +63,11 @@ ROW_ACTIONS = (
     ),
     Action(
         key="D",
-        name="delete_file",
-        label="Delete file",
-        meaning="Delete this one file",
-        applies=lambda it: it.file,
-        otherwise=_NO_FILE,
+        name="delete_this",
+        label="Delete this",
+        meaning="Delete this one file or folder",
+        applies=lambda it: it.deletable,
+        otherwise="This deletes a file or a folder in Activity (5) or in the explorer (Enter, c).",
     ),
     Action(
         "S",
@@ -72,11 +81,23 @@ ROW_ACTIONS = (
         "space",
         "mark",
         "Mark",
-        "Mark or unmark for deletion",
+        "Mark or unmark it, to be deleted or stopped",
         applies=lambda cursor: cursor.can_mark,
-        otherwise="Rows are marked in Worktrees (2) and in the preview (p).",
+        otherwise=_NO_MARKS,
     ),
-    Action("enter,right", "open", "Open", "Drill down by size, or open a group", lambda it: it.can_open),
+    Action(
+        "enter,right", "open", "Open", "Open a group, or explore a folder by size", lambda it: it.can_open
+    ),
+    Action("left", "close_group", "Close", "Close the group", footer=()),
+    Action(
+        "i",
+        "diff",
+        "Diff",
+        "Show a worktree's diff",
+        footer=[Pane.WORKTREES],
+        applies=lambda cursor: cursor.worktree,
+        otherwise="Only a worktree has a diff. Worktrees (2) lists them.",
+    ),
     Action(
         "K",
         "protect",
@@ -107,25 +128,25 @@ _PURGE = (
         otherwise="Nothing is marked. Space marks a row.",
         footer=[Pane.WORKTREES, Pane.PURGE],
     ),
-    Action("g", "green", "To green", "Back to green: mark the least disruptive plan"),
+    Action("g", "green", "To green", "Back to green: the cause, then the least disruptive plan"),
     Action("p", "preview", "Preview", "Preview what can go", footer=[Pane.TASKS, Pane.SESSIONS]),
     Action(
         "a",
         "mark_all",
         "Mark all",
-        "Mark all `purge` rows, or none; with a filter, all that match",
-        applies=lambda cursor: cursor.pane in (Pane.WORKTREES, Pane.PURGE),
-        otherwise="Rows are marked in Worktrees (2) and in the preview (p).",
+        "Mark all `purge` rows or suspects, or none; with a filter, all that match",
+        applies=lambda cursor: cursor.pane in (Pane.WORKTREES, Pane.PURGE, Pane.SESSIONS),
+        otherwise=_NO_MARKS,
         footer=[Pane.PURGE],
     ),
-    Action("l", "log", "Past purges", "Past purges", footer=[Pane.WORKTREES, Pane.PURGE]),
-    Action("R", "restore", "Restore", "Shelves, and all that can come back", footer=[Pane.WORKTREES]),
+    Action("l", "log", "History", "History: past purges, and what can come back", footer=[Pane.PURGE]),
+    Action("R", "restore", "Restore", "The history, with only what can come back", footer=[Pane.WORKTREES]),
 )
 _LOOK = (
-    Action("c", "causes", "Cause", "What grew most, inside and outside the roots"),
-    Action("v", "map", "Map", "A treemap of the disk: what can go and what stays"),
+    Action("c", "causes", "Explore", "The explorer, from what grew most"),
+    Action("v", "map", "Map", "The explorer, as a map of the disk"),
+    Action("o", "outside", "Outside", "The explorer, from the top of the disk", footer=()),
     Action("f", "chart", "Chart", "Free space over an hour, a day or a week"),
-    Action("o", "outside", "Outside", "Drill down from the top of the disk", footer=()),
     Action("n,+", "add_root", "Add root", "Add a root", footer=[Pane.TASKS]),
     Action("h", "handoff", "Handoff", "Handoff: each project's last result", footer=[Pane.SESSIONS]),
     Action("u", "audit", "Audit", "Audit: what would still be here in a month", footer=[Pane.SESSIONS]),

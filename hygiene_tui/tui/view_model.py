@@ -3,22 +3,44 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.git import Standing
+from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Identity
-from hygiene_tui.core.item import Item, Shape, bytes_by_verdict, total
+from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import within
+from hygiene_tui.core.paths import PathSet, within
+from hygiene_tui.core.policy.decisions import Decision, decisions
 from hygiene_tui.core.report import Estimate
-from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
+from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Worktree
 from hygiene_tui.features.status import disk_text, rows
+from hygiene_tui.features.status.projects import Owners, Project, owners
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
 
-Section = tuple[Verdict, str]  # of the preview: a verdict and a kind
+if TYPE_CHECKING:
+    from hygiene_tui.features.schedule.upcoming import Upcoming
+    from hygiene_tui.features.worktree_changes import Changes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class DecisionRow:
+    """A heading of the preview. Without a `decision`, it holds what is kept."""
+
+    decision: Decision | None
+    rows: Sequence[ItemRow]
+
+    @property
+    def key(self) -> str:
+        return self.decision.stake if self.decision else "kept"
+
+    @property
+    def items(self) -> Sequence[Item]:
+        return (*self.decision.items, *self.decision.inner) if self.decision else ()
 
 
 class Pane(StrEnum):
@@ -27,6 +49,10 @@ class Pane(StrEnum):
     PURGE = "purge"
     SESSIONS = "sessions"
     ACTIVITY = "activity"
+
+    @property
+    def label(self) -> str:
+        return "Projects" if self is Pane.TASKS else self.title()
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +63,14 @@ class ViewModel:
     activity: Sequence[ActivityRow] = ()
     paused: Sequence[ListedProcess] = ()
     growth: Mapping[str, Growth] = field(default_factory=dict)
-    tasks: Sequence[Task] = ()
+    owners: Owners = field(default_factory=Owners)
+    projects: Sequence[Project] = ()
     worktrees: Sequence[Worktree] = ()
     merged: Sequence[Item] = ()  # the merged worktrees that a bulk selection may take
-    groups: Sequence[ItemRow] = ()
-    sections: Mapping[Section, tuple[int, int]] = field(default_factory=dict)  # bytes and items
-    has_shared_bytes: bool = False  # some row frees less than its size
+    decisions: Sequence[DecisionRow] = ()
+    inner: Mapping[str, Sequence[Item]] = field(
+        default_factory=dict
+    )  # what may go from inside an offered item
     by_path: Mapping[str, Item] = field(default_factory=dict)
     users: Mapping[str, Sequence[Use]] = field(default_factory=dict)  # by task
     by_task: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
@@ -70,18 +98,31 @@ class ViewModel:
             paused=paused,
             growth=dict(snapshot.growth),
         )
-        found = snapshot.found
-        if found is self.snapshot.found:
-            return model
-        groups, by_path = rows.grouped(found.items), {item.path: item for item in found.items}
+        if snapshot.found is not self.snapshot.found:
+            model = model._regrouped(snapshot.found)
+        return replace(model, projects=model.owners.projects(snapshot))
+
+    def _regrouped(self, found: ScanResult) -> "ViewModel":
+        decided = decisions(found.items, found.items)
+        headings = [DecisionRow(it, _biggest_first(rows.grouped(it.items))) for it in decided]
+        kept = rows.grouped(it for it in found.items if it.verdict is Verdict.KEEP)
+        headings += [DecisionRow(None, _biggest_first(kept))] if kept else []
+        inner: dict[str, list[Item]] = {}
+        for decision in (it for it in decided if it.inner):
+            tops = PathSet(item.path for item in decision.items)
+            for item in decision.inner:
+                inner.setdefault(tops.above(item.path) or "", []).append(item)
+        groups = [row for heading in headings for row in heading.rows]
+        groups += (rows.alone(item) for items in inner.values() for item in items)
+        by_path = {item.path: item for item in found.items}
         by_task: dict[str, list[ItemRow]] = {}
         for group in groups:
             by_task.setdefault(
                 _root(group) if group.first.shape is Shape.LOG else group.first.task, []
             ).append(group)
         return replace(
-            model,
-            tasks=sorted(found.tasks, key=lambda task: (-task.size, task.path)),
+            self,
+            owners=owners(found),
             worktrees=sorted(found.worktrees, key=_merged_first),
             merged=[
                 by_path[tree.path]
@@ -90,9 +131,8 @@ class ViewModel:
                 and tree.path in by_path
                 and by_path[tree.path].may_be_planned
             ],
-            groups=groups,
-            sections=_section_sums(found.items),
-            has_shared_bytes=any(frees_if_less(group.items) is not None for group in groups),
+            decisions=headings,
+            inner=inner,
             by_path=by_path,
             users={task.path: task.users for task in found.tasks if task.users},
             by_task=by_task,
@@ -106,16 +146,8 @@ def frees_if_less(items: Sequence[Item]) -> int | None:
     return frees if frees < 0.95 * sum(item.size for item in items) else None
 
 
-def section_of(item: Item) -> Section:
-    """All that is kept is one section, whatever its kind."""
-    return item.verdict, "" if item.verdict is Verdict.KEEP else item.kind
-
-
-def _section_sums(items: Iterable[Item]) -> dict[Section, tuple[int, int]]:
-    members: dict[Section, list[Item]] = {}
-    for item in items:
-        members.setdefault(section_of(item), []).append(item)
-    return {section: (total(each), len(each)) for section, each in members.items()}
+def _biggest_first(found: Iterable[ItemRow]) -> list[ItemRow]:
+    return sorted(found, key=lambda row: (row.first.verdict.strictness, -row.size, row.key))
 
 
 def _cause(snapshot: Snapshot, home: str) -> str:
@@ -173,9 +205,13 @@ class ViewState:
         self.home = home
         self.model = ViewModel(Snapshot(0, progress=(0, 0)))
         self.marks = Marks()
-        self.opened: set[str] = set()
+        self.suspects: set[tuple[str, float]] = set()  # the marked ones, each by its key and its start
+        self.upcoming: Upcoming | None = None
+        self.due: int | None = None  # what the next purge will free
+        self.changes: dict[
+            tuple[GitState, float], Changes
+        ] = {}  # of the worktrees that the cursor has been on
         self.chosen: list[Item] = []
-        self.chosen_size = 0
         self.changed_at = 0.0  # when we last freed space, by the monotonic clock
         self.estimate: Estimate | None = None
         self.read_paused: Callable[[], Sequence[ListedProcess]] = tuple  # replaced at the first signal
@@ -192,6 +228,11 @@ class ViewState:
     def is_low(self) -> bool:
         return any(volume.level is not Level.OK for volume in self.snapshot.volumes)
 
+    @property
+    def marked_suspects(self) -> list[Session]:
+        suspects = (it for it in self.snapshot.sessions if it.kind is SessionKind.SUSPECT)
+        return [it for it in suspects if (it.key, it.started) in self.suspects]
+
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)
 
@@ -202,5 +243,5 @@ class ViewState:
         same = [(it.path, it.size) for it in chosen] == [(it.path, it.size) for it in self.chosen]
         self.chosen = chosen
         if not same:
-            self.chosen_size, self.estimate = total(chosen), None
+            self.estimate = None
         return not same

@@ -29,7 +29,7 @@ from hygiene_tui.cli import table
 from hygiene_tui.core.item import Loss
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
-from hygiene_tui.features.demo import demo_scope
+from hygiene_tui.features.demo.scope import demo_scope
 from terminal import Terminal
 
 PROJECT = Path(__file__).parents[2]

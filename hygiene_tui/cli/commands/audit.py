@@ -51,7 +51,11 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
             }
             for it in result.forecasts
         ]
-        output.print_json({"roots": roots, "checks": [asdict(check) for check in result.checks]})
+        habits = [
+            {"name": it.name, "count": it.count, "size_bytes": it.size, "text": it.text}
+            for it in result.habits
+        ]
+        output.print_json({"roots": roots, "checks": list(map(asdict, result.checks)), "habits": habits})
     else:
         output.say(*gather.lines(result, context.scope.places.home))
     return int(any(check.result == FAIL for check in result.checks))

@@ -10,8 +10,9 @@ from hygiene_tui.cli import options, output
 )
 @options.config_option
 def command(config: str | None) -> None:
-    """Open the dashboard on real folders and repositories, made in a temporary folder.
+    """Open the dashboard on a simulated disk, with stand-in agents and a runaway to stop.
 
+    Its files are real, and lie in a temporary folder. Press g to start.
     Purge what you like: it reaches nothing else, and is removed when you quit.
     Of a configuration, only the thresholds are used.
 
@@ -19,7 +20,7 @@ def command(config: str | None) -> None:
     Examples:
       hygiene demo
     """
-    from hygiene_tui.features.demo import demo_scope
+    from hygiene_tui.features.demo.scope import demo_scope
 
     with demo_scope(config) as scope:
         if output.has_terminal():

@@ -3,9 +3,11 @@
 import click
 
 from hygiene_tui.cli import options, output
+from hygiene_tui.cli.commands.status import look
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import Scope, bare_scope, read_scope
 from hygiene_tui.features.schedule import scheduling
+from hygiene_tui.features.schedule.upcoming import read_upcoming
 
 
 @click.command(
@@ -42,6 +44,7 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     present = proposal.present.get(proposal.backend)
     if action == "show":
         absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
+        output.say(*_what_happens_next(config), "")
         state = "Installed with" if proposal.active else "Written, but not enabled, for"
         output.say(f"{state} {proposal.backend}:" if present else absent)
         output.show_texts(present or proposal.texts)
@@ -59,8 +62,16 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     if not output.agreed("Install these? The purge will delete expired scratch without asking.", yes):
         return 1
     scheduling.install(proposal)
-    output.say(f"Installed with {proposal.backend}. `hygiene purge --dry-run` shows what would go today.")
+    output.say(f"Installed with {proposal.backend}.", *_what_happens_next(config))
     return 0
+
+
+def _what_happens_next(config: str | None) -> list[str]:
+    with options.open_context((), config) as context:
+        upcoming = read_upcoming(context.scope, context.clock())
+        if upcoming.next_purge is None:
+            return [f"{upcoming.otherwise.capitalize()}.", upcoming.sentences(())[1]]
+        return upcoming.sentences(look(context, activity=False).found.items)
 
 
 def _remove(scope: Scope, backend: str | None, yes: bool) -> int:

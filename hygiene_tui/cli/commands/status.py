@@ -8,6 +8,7 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
+from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.features.status import documents, status_text
 
 
@@ -69,10 +70,11 @@ def show_status(context: Context, output_format: str, file: str | None) -> None:
             snapshot = surveys.surveyed(context, snapshot, whole=True, seconds=surveys.TIME_LIMIT)
         output.warn(snapshot.warnings[known:])
     if output_format == "json":
-        output.print_json(documents.status(snapshot))
+        output.print_json(documents.status(snapshot, read_upcoming(context.scope, snapshot.now)))
     elif output_format == "prometheus":
         from hygiene_tui.features.status.metrics import export
 
         click.echo(export(context, snapshot, file, output.warn), nl=False)
     else:
-        output.say(*status_text.lines(snapshot, context.scope.places.home))
+        upcoming = read_upcoming(context.scope, snapshot.now)
+        output.say(*status_text.lines(snapshot, upcoming, context.scope.places.home))

@@ -1,9 +1,9 @@
 """Who is running: recorded runs, agents, what ended sessions left, and processes that look left behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.facts.runs import ProcessId, Run
+from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 
 
 class SessionKind(StrEnum):
@@ -54,6 +54,13 @@ class Session:
     evidence: tuple[str, ...] = ()
     run: Run | None = None
     left: LeftOnDisk | None = None  # only once a hooked session is over
+    session_id: str = ""  # its tool's, where that is known
+    title: str = field(default="", repr=False)  # the start of its first prompt: shown, and never stored
+    memory_change: int = 0  # over the last few minutes
+
+    @property
+    def is_over(self) -> bool:
+        return self.left is not None or self.state in (RunState.ABANDONED, RunState.KEPT)
 
     @property
     def cpu(self) -> float:

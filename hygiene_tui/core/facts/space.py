@@ -12,6 +12,8 @@ LOW = 100 * GB
 CRITICAL = 50 * GB
 SMALL_DISK = 200 * GB
 
+SIMULATED = "simulated"  # the type of the demo's filesystem
+
 Sample = tuple[float, int]  # a time, and bytes
 
 
@@ -49,7 +51,8 @@ class Volume:
     rate: float | None = None  # change of free bytes per second, when the samples agree on one
     samples: tuple[Sample, ...] = ()
     in_roots: int | None = None
-    ready: int = 0
+    ready: int = 0  # bytes that the `purge` items free
+    lossless: int = 0  # bytes that a bulk selection frees with nothing lost
     categories: tuple[tuple[Category, int], ...] = ()  # the bytes of the roots and of containers
 
     @property
@@ -77,6 +80,25 @@ class Volume:
     @property
     def outside_roots(self) -> int | None:
         return None if self.in_roots is None else max(0, self.usage.used - self.in_roots)
+
+    @property
+    def fall(self) -> Sample:
+        """When the disk last had much more room, and what it has lost since; or two zeros."""
+        window = 20 * MINUTE if (self.rate or 0) < 0 else 2 * DAY
+        recent = [it for it in self.samples if self.samples[-1][0] - it[0] <= window]
+        most = max((free for _, free in recent), default=self.free)
+        lost, least = most - self.free, 5 * MB if (self.rate or 0) < 0 else (self.low - self.free) // 10
+        if lost < max(5 * MB, least):
+            return 0, 0
+        return max(when for when, free in recent if free >= most - lost // 20), lost
+
+    def has_outrun(self, used: int) -> bool:
+        """Whether most of its fall came after a look that found this much used."""
+        return self.usage.used - used > max(5 * MB, self.fall[1] // 2)
+
+    @property
+    def name(self) -> str:
+        return "simulated disk" if self.usage.fstype == SIMULATED else self.mount
 
     def seconds_until(self, floor: int) -> float | None:
         if self.rate is None or self.rate >= 0 or self.free <= floor:

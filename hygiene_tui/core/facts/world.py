@@ -1,6 +1,6 @@
 """The facts that every part of a scan shares: the time, processes, mounts and our own records."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.facts.mounts import Mounts
@@ -42,6 +42,7 @@ class Visit:
     folder: str
     time: float
     tool: str
+    session: str = ""
 
 
 class AgentActivity:
@@ -51,12 +52,13 @@ class AgentActivity:
         self,
         live: Mapping[str, str] = {},
         written: Mapping[str, float] = {},
-        visits: Iterable[Visit] = (),
+        visits: Sequence[Visit] = (),
         failed: Iterable[FailedProbe] = (),
     ) -> None:
         self.failed = tuple(failed)
-        self.live = live  # the process that carries it
+        self.live = live  # what shows that it is alive
         self.written = written  # when its transcript last was
+        self.folders = {each.session: each.folder for each in sorted(visits, key=lambda each: each.folder)}
         self._latest = {each.folder: each for each in sorted(visits, key=lambda each: each.time)}
         self._folders = PathSet(self._latest)
 

@@ -118,9 +118,7 @@ def _counted_once(tasks: list[Task]) -> list[Task]:
     folders: dict[str, Task] = {}
     shares: list[Task] = []  # rows that stand for only some of a folder's files
     for task in sorted(tasks, key=lambda each: each.scan_unit.root.watched):
-        if task.scan_unit.loose or (
-            task.scan_unit.root.pattern and task.scan_unit.root.kind is RootKind.LOGS
-        ):
+        if not task.is_whole_folder:
             shares.append(task)
         else:
             folders.setdefault(task.path, task)

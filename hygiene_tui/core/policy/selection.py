@@ -1,32 +1,21 @@
 """Choose the least costly items that free a given number of bytes on one disk."""
 
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
+from hygiene_tui.core.hard_links import SharedFiles, shared_files
 from hygiene_tui.core.item import Item, outermost
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, parent, upwards
 
 
-@dataclass(frozen=True, slots=True)
-class _SharedFiles:
-    """Hard-linked files whose links lie in the same items. They are freed once every link has gone."""
-
-    size: int
-    links: int
-    held_by: tuple[tuple[str, int], ...]  # an item's path, and how many of the links it holds
-
-
 class Selection:
-    """A changing choice among the items of one disk, and the bytes that it would free."""
+    """A changing choice among some items, and the bytes that it would free."""
 
     def __init__(self, items: Sequence[Item]) -> None:
-        self._items = {item.path: item for item in items}
-        self._paths = PathSet(self._items)
-        self._shared: dict[str, list[tuple[_SharedFiles, int]]] = {}
-        for files in _shared_files(items):
+        self._paths = PathSet(item.path for item in items)
+        self._shared: dict[str, list[tuple[SharedFiles, int]]] = {}
+        for files in filter(_may_all_go, shared_files(items)):
             for path, count in files.held_by:
                 self._shared.setdefault(path, []).append((files, count))
         self._links_gone = Counter[int]()
@@ -41,9 +30,22 @@ class Selection:
         """The bytes that it frees if all that shares files with it goes too."""
         return item.frees + sum(files.size for files, _ in self._shared.get(item.path, ()))
 
-    def add(self, item: Item) -> None:
+    def add(self, item: Item) -> int:
+        """Choose it, and return the bytes that this adds."""
+        before = self.freed
         self._count(item, 1)
         self.chosen[item.path] = item
+        return self.freed - before
+
+    def freed_with(self, items: Iterable[Item]) -> int:
+        """Return what these items free together, while nothing is chosen."""
+        counted = outermost(items)
+        for item in counted:
+            self._count_alone(item, 1)
+        freed = self.freed
+        self.freed = 0
+        self._links_gone.clear()
+        return max(0, freed)
 
     def remove(self, item: Item) -> None:
         del self.chosen[item.path]
@@ -66,38 +68,18 @@ class Selection:
             self.freed += files.size * ((after >= files.links) - (before >= files.links))
 
 
-def _hard_links(item: Item) -> Iterable[tuple[int, int, int, int]]:
-    numbers = iter(array("Q", item.hard_links))
-    return zip(numbers, numbers, numbers, numbers, strict=True)
-
-
-def _shared_files(items: Iterable[Item]) -> list[_SharedFiles]:
-    holders: dict[tuple[int, int, int], list[tuple[str, int]]] = {}
-    for item in items:
-        for inode, size, here, links in _hard_links(item):
-            holders.setdefault((inode, size, links), []).append((item.path, here))
-    sizes = Counter[tuple[int, tuple[tuple[str, int], ...]]]()
-    for (_, size, links), held_by in holders.items():
-        if sum(count for _, count in held_by) >= links:
-            sizes[links, tuple(held_by)] += size
-    return [_SharedFiles(size, links, held_by) for (links, held_by), size in sizes.items()]
-
-
 def freed_by(items: Sequence[Item]) -> int:
-    """Return the bytes that items of one disk free together."""
-    selection = Selection(items)
-    for item in items:
-        selection.add(item)
-    return max(0, selection.freed)
+    """Return the bytes that the items free together."""
+    return Selection(items).freed_with(items)
 
 
 def held_elsewhere(items: Sequence[Item]) -> int:
     """Return the bytes of the items that stay, held by a hard link outside all of them."""
-    links_left: dict[tuple[int, int], int] = {}
-    for item in outermost(items):
-        for inode, size, here, links in _hard_links(item):
-            links_left[inode, size] = links_left.get((inode, size), links) - here
-    return sum(size for (_, size), left in links_left.items() if left > 0)
+    return sum(it.size for it in shared_files(outermost(items)) if not _may_all_go(it))
+
+
+def _may_all_go(files: SharedFiles) -> bool:
+    return sum(count for _, count in files.held_by) >= files.links
 
 
 def cheapest(items: Sequence[Item], needed: int) -> list[Item]:

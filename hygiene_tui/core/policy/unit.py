@@ -5,7 +5,7 @@ from itertools import chain
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, RootKind
-from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
@@ -186,7 +186,9 @@ class IndexedUnit:
         yield from guards.of_use(self._users(target, task), target.path, task.path)
         for run in self.runs.values():
             if run.state is RunState.RUNNING and overlap(run.folder, target.path):
-                yield keep(IN_USE, f"its job is running, pid {run.wrapper.pid}")
+                ended = isinstance(run, AgentSession) and run.ended is not None
+                alive = "its session has ended, but its agent is open" if ended else "its job is running"
+                yield keep(IN_USE, f"{alive}, pid {run.wrapper.pid}")
         for path in self._evidence.below(target.path)[:1]:
             yield keep("evidence", f"holds the evidence of a run ({inner(path, target.path)})")
 

@@ -84,6 +84,16 @@ class Cache:
     caution: str = ""  # why it may hold what no download brings back
 
 
+@dataclass(frozen=True, slots=True)
+class Cure:
+    """What to do about many copies of one scratch folder, all made from the same lockfile."""
+
+    rule: str  # the folder's label
+    lockfile: str
+    copy: str  # what one is called
+    advice: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ecosystem:
     name: str
@@ -92,3 +102,4 @@ class Ecosystem:
     scratch: tuple[Rule, ...] = ()
     caches: tuple[Cache, ...] = ()
     checks: tuple[str, str, str] | None = None  # a project's file, and the commands that build and test it
+    cures: tuple[Cure, ...] = ()

@@ -11,6 +11,7 @@ from hygiene_tui.core.tools.ecosystem import (
     TAG,
     Cache,
     Contents,
+    Cure,
     Ecosystem,
     Proof,
     Rule,
@@ -42,6 +43,7 @@ _REGISTRY = Proof(
 )
 RUST = Ecosystem(
     name="Rust",
+    cures=(Cure("cargo target", "Cargo.lock", "Cargo build", "one CARGO_TARGET_DIR would share them"),),
     manifests=("Cargo.toml",),
     lockfiles=("Cargo.lock",),
     checks=("Cargo.toml", "cargo build", "cargo test"),

@@ -9,6 +9,7 @@ from hygiene_tui.core.tools.ecosystem import (
     TAG,
     Cache,
     Contents,
+    Cure,
     Ecosystem,
     Proof,
     Rule,
@@ -132,6 +133,11 @@ BROWSER_PROFILE = re.compile(r"mcp-.*")
 
 NODE = Ecosystem(
     name="Node",
+    cures=(
+        Cure("node_modules", "package-lock.json", "npm install", "pnpm would share them"),
+        Cure("node_modules", "yarn.lock", "Yarn install", "pnpm would share them"),
+        Cure("node_modules", "pnpm-lock.yaml", "pnpm install", "a store on the same disk would share them"),
+    ),
     manifests=(MANIFEST,),
     lockfiles=tuple(name for each in MANAGERS for name in each.lockfiles),
     scratch=(

@@ -9,6 +9,7 @@ from hygiene_tui.core.tools.ecosystem import (
     TAG,
     Cache,
     Contents,
+    Cure,
     Ecosystem,
     Proof,
     Rule,
@@ -43,6 +44,11 @@ _CHECKERS = Proof(
 
 PYTHON = Ecosystem(
     name="Python",
+    cures=(
+        Cure("virtualenv", "uv.lock", "uv install", "a cache on the same disk would share them"),
+        Cure("virtualenv", "poetry.lock", "Poetry install", "uv would share them"),
+        Cure("virtualenv", "requirements.txt", "pip install", "uv would share them"),
+    ),
     manifests=_MANIFESTS,
     lockfiles=("uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "requirements.txt"),
     scratch=(

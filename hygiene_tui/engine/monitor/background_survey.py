@@ -24,6 +24,7 @@ class BackgroundSurvey:
         self._last: dict[str, tuple[float, float, Volume]] = {}  # when it ended, its CPU, and the disk before
         self.result: tuple[tuple[Survey, ...], tuple[DiskFinding, ...]] = ((), ())
         self.walking = False
+        self.is_watched = False  # someone is looking at the result
 
     @property
     def problem(self) -> str:
@@ -72,9 +73,11 @@ class BackgroundSurvey:
             return False
         moved = abs(volume.usage.used - before.usage.used)
         worse = volume.level.severity > before.level.severity
+        worse |= volume.level is not Level.OK and volume.has_outrun(before.usage.used)
         if worse or moved > max(100 * MB, before.free / 10) or rested > _LONGEST_REST:
             return True
         has_moved = moved > min(10 * MB, volume.usage.total / 100) or (
             abs(volume.usage.free_inodes - before.usage.free_inodes) > min(10_000, volume.usage.inodes / 100)
         )
-        return has_moved and rested > cost / (_CALM_SHARE if volume.level is Level.OK else _TROUBLED_SHARE)
+        share = _CALM_SHARE if volume.level is Level.OK else _TROUBLED_SHARE
+        return has_moved and (self.is_watched or rested > cost / share)

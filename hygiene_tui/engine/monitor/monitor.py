@@ -23,7 +23,7 @@ from hygiene_tui.engine.scan import read_sessions
 from hygiene_tui.engine.services import service_items, service_units
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
-from hygiene_tui.system.processes.sessions import SessionMeter
+from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
@@ -47,6 +47,7 @@ class LiveReadings:
         self.writers = WriterMeter()
         self.runaways: tuple[Runaway, ...] = ()
         self.sessions: tuple[Session, ...] = ()
+        self.memory = machine_memory()
 
     @property
     def busy(self) -> bool:
@@ -132,6 +133,9 @@ class Monitor:
         self._scanner.rescan()
         self._survey.hurry()
         self._readings.hurry()
+
+    def watch_disks(self, closely: bool) -> None:
+        self._survey.is_watched = closely
 
     def changed(self, paths: Sequence[str]) -> None:
         """Show at once that we changed these paths, or what our records say about them."""
@@ -262,6 +266,7 @@ class Monitor:
                 mounts=readings.mounts,
                 causes=causes,
                 surveying=self._survey.walking,
+                memory=readings.memory,
             )
             if not self._stopped.is_set():
                 self._post(self._published)

@@ -67,7 +67,13 @@ class Scanner:
     def changed_by_us(self, paths: Iterable[str]) -> None:
         """Walk what holds these paths at once, and judge everything again."""
         self._rescans.hurry([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
-        for throttle in (self._relist_due, self._uses_due, self._judge_due, self._storm_round_due):
+        for throttle in (
+            self._relist_due,
+            self._discover_due,
+            self._uses_due,
+            self._judge_due,
+            self._storm_round_due,
+        ):
             throttle.hurry()
         self.inventory.forget_references()
         self._wake.set()

@@ -13,6 +13,8 @@ from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.core.units import DAY, HOUR
+from hygiene_tui.features.audit.habits import Habit
+from hygiene_tui.features.status.projects import shares
 
 MONTH = 30 * DAY
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
@@ -65,17 +67,20 @@ class Audit:
     forecasts: tuple[RootForecast, ...]
     checks: tuple[AuditCheck, ...]
     warnings: tuple[str, ...]
+    habits: tuple[Habit, ...] = ()
 
 
 def root_forecasts(
     roots: Sequence[Root], later: ScanResult, scheduled: bool | None
 ) -> tuple[RootForecast, ...]:
-    found = []
+    found, sizes = [], shares(later.tasks)
     for root in roots:
+        tasks = [task for task in later.tasks if task.scan_unit.root == root]
         sums = bytes_by_verdict(item for item in later.items if item.root == root)
-        size = sum(task.size for task in later.tasks if task.scan_unit.root == root)
         goes, doubtful = sums[Verdict.PURGE], sums[Verdict.REVIEW]
-        found.append(RootForecast(root, max(size, goes + doubtful), goes, doubtful, scheduled))
+        size = sum(sizes[task.key] for task in tasks) if tasks else goes + doubtful
+        # Its items may share files with other roots, which count their part themselves.
+        found.append(RootForecast(root, size, min(goes, size), min(doubtful, max(0, size - goes)), scheduled))
     return tuple(sorted(found, key=lambda forecast: -forecast.remains))
 
 

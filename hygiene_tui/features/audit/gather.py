@@ -19,6 +19,7 @@ from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scope import declared_roots
 from hygiene_tui.features.audit import checks
 from hygiene_tui.features.audit.checks import Audit, AuditCheck, RootForecast
+from hygiene_tui.features.audit.habits import habits
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.system import host
@@ -36,6 +37,7 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
         )
     inventory.relist(read_mounts())
     list(inventory.refresh(inventory.scan_units, cancel))
+    list(inventory.refresh(inventory.stray_worktrees(), cancel))
     today = inventory.findings(Uses(), now)
     stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.records.runs)
     inventory.records = replace(inventory.records, runs=stopped)
@@ -61,6 +63,7 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
             *(_unless_blind(check, blind) for check in of_roots),
         ),
         (*inventory.warnings, *context.problems),
+        tuple(habits(inventory.facts.values(), today, scope.config)),
     )
 
 
@@ -111,6 +114,8 @@ def lines(audit: Audit, home: str) -> Iterator[str]:
         sum(forecast.size for forecast in audit.forecasts),
     )
     yield f"If every agent stopped today, {size(remains)} of {size(now)} would still be here in a month."
+    if audit.habits:
+        yield from ("", "The habits behind it:", *(f"  {it.text}" for it in audit.habits[:_MOST_EVIDENCE]))
     for forecast in (forecast for forecast in audit.forecasts if forecast.size):
         yield from (
             "",

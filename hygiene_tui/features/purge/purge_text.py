@@ -1,11 +1,12 @@
 """Estimates and reports in words."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, outermost, total
+from hygiene_tui.core.item import Item, outermost
 from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.policy.decisions import Stake
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
@@ -14,7 +15,7 @@ from hygiene_tui.features.status.rows import tilde
 
 # What a person can do about the objection that holds an item back.
 _RELEASED_BY = {
-    "in-use": "stop that process",
+    "in-use": "it can go once that work has ended",
     "active": "wait until it is idle",
     "protected": "lift the protection",
     "mount": "unmount it",
@@ -31,7 +32,6 @@ _RELEASED_BY = {
     "volume": "remove it with the container engine",
 }
 _RELEASED_BY_KEYS = _RELEASED_BY | {
-    "in-use": "stop that process, with x on its row",
     "dirty": "commit the work, or shelve the worktree with S",
 }
 
@@ -59,9 +59,21 @@ def troubles_first(report: Report) -> list[ItemResult]:
     )
 
 
+def carried_out(report: Report) -> list[tuple[Stake, list[ItemResult]]]:
+    """Return what went, under the decision that it belonged to. Early releases recorded none."""
+    gone = sorted(report.having(Outcome.DELETED), key=lambda it: -it.size)
+    return [(stake, own) for stake in Stake if (own := [it for it in gone if it.stake == stake])]
+
+
 def result_detail(result: ItemResult) -> str:
     where = f"was on {result.branch or 'no branch'}, at {result.commit[:10]}" if result.commit else ""
     return "; ".join(filter(None, (result.detail, where)))
+
+
+def is_routine(result: ItemResult) -> bool:
+    """Whether it went, with no more to say than that a few of its files are on a shelf."""
+    only_a_shelf = result.shelf and result.shelf_size < MB and ";" not in result.detail
+    return result.outcome is Outcome.DELETED and bool(only_a_shelf or not result.detail)
 
 
 def when(seconds: float) -> str:
@@ -79,7 +91,13 @@ def report_lines(report: Report, every_result: bool) -> Iterator[str]:
     yield f"Estimated: {estimate(report.estimate)}"
     yield from (f"  {note}" for note in report.notes)
     yield tally(report).capitalize() + ("" if report.finished else "; this purge did not finish")
-    shown = [each for each in troubles_first(report) if every_result or each.detail]
+    decided = [
+        (stake.title_for(len(gone)), words.size(sum(it.frees for it in gone)), f"you lose {stake.loses}")
+        for stake, gone in carried_out(report)
+    ]
+    yield from words.table(decided, "<><")
+    # That a few files went to a shelf is routine, and is among the notes.
+    shown = [it for it in troubles_first(report) if every_result or (it.detail and not is_routine(it))]
     rows = [
         (
             it.outcome,
@@ -124,19 +142,21 @@ def _release(item: Item, remedies: Mapping[str, str]) -> str:
     return ", and ".join(dict.fromkeys(remedies.get(code, "deal with it by hand") for code in codes))
 
 
-def gap(items: Sequence[Item], figures: Estimate) -> list[str]:
+def gap(figures: Estimate) -> list[str]:
     """Return why the items free less than their sizes add up to. Empty when the two are close."""
-    size, saved, lines = total(items), sum(item.saving.cost for item in outermost(items)), []
-    slack = max(MB, size // 50)
+    slack, lines = max(MB, (figures.high + figures.linked) // 50), []
     if figures.linked > slack:
         lines.append(
             f"{words.size(figures.linked)} stays, held by hard links elsewhere, such as a package cache."
         )
-    if size - figures.linked - saved - figures.high > slack:
-        lines.append(f"The sizes add up to {words.size(size)}, but files that these items share count once.")
     if figures.shared > slack:
         lines.append(f"Up to {words.size(figures.shared)} is shared with other files, or compressed.")
     return lines
+
+
+def checkbox(items: Sequence[Item], inner: Sequence[Item], is_marked: Callable[[Item], bool]) -> str:
+    """Return "x" if all the items are marked, "-" if some are or something in them is, and else a space."""
+    return "x" if all(map(is_marked, items)) else "-" if any(map(is_marked, (*items, *inner))) else " "
 
 
 def way_back(item: Item) -> str:
@@ -147,9 +167,7 @@ def saved_and_lost(items: Sequence[Item]) -> tuple[str, str]:
     """Return a sentence on what is saved, and one on what has no way back. Either may be empty."""
     counted = outermost(items)
     saved = sum(item.saving.size for item in counted)
-    lost = sum(
-        item.saving.lost if item.way_back else max(0, item.size - item.saving.size) for item in counted
-    )
+    lost = sum(item.lost for item in counted)
     return (
         f"{words.size(saved)} is not proven to come back, and is saved for `hygiene restore`."
         if saved

@@ -9,7 +9,7 @@ from hygiene_tui.core.saving import Recipe
 from hygiene_tui.features.purge import purge_text
 
 Json = dict[str, Any]
-_MEASURED = (Act.PURGE, Act.SHELVE, Act.FILE)
+_MEASURED = (Act.PURGE, Act.SHELVE, Act.FILE, Act.FOLDER)
 
 
 def entry_lines(report: Report) -> Iterator[str]:

@@ -10,6 +10,7 @@ from hygiene_tui.core.errors import UsageError
 BACKENDS = ("systemd", "launchd", "cron")
 OURS = "Written by `hygiene schedule`"
 CRON_TAG = "# hygiene-schedule"
+WEEKDAY, HOUR, MINUTE = 1, 12, 10  # of the purge: Monday
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +40,19 @@ SCHEDULED_JOBS = (
         name="purge",
         arguments=("purge", "--yes"),
         description="weekly purge of expired scratch",
-        calendar="Mon *-*-* 12:10",
-        cron="10 12 * * 1",
-        launchd={"StartCalendarInterval": {"Weekday": 1, "Hour": 12, "Minute": 10}},
+        calendar=f"Mon *-*-* {HOUR}:{MINUTE}",
+        cron=f"{MINUTE} {HOUR} * * {WEEKDAY}",
+        launchd={"StartCalendarInterval": {"Weekday": WEEKDAY, "Hour": HOUR, "Minute": MINUTE}},
     ),
 )
+
+
+def has_usual_time(installed: str) -> bool:
+    """Return whether the purge's entry, of any scheduler, still has the time that we wrote."""
+    job, flat = SCHEDULED_JOBS[1], "".join(installed.split())
+    keys = (("Hour", HOUR), ("Minute", MINUTE), ("Weekday", WEEKDAY))
+    in_plist = all(f"<key>{key}</key><integer>{value}</integer>" in flat for key, value in keys)
+    return in_plist or f"OnCalendar={job.calendar}\n" in installed or f"\n{job.cron} " in f"\n{installed}"
 
 
 def check_words(command: Sequence[str], backend: str) -> None:

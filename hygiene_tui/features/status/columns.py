@@ -8,6 +8,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.core.units import MB
 from hygiene_tui.features.status import rows
 
 T_contra = TypeVar("T_contra", contravariant=True)
@@ -20,7 +21,7 @@ class TextColumn(Generic[T_contra]):
     right: bool = False
 
 
-def _size(count: int) -> str:
+def size_or_dash(count: int) -> str:
     return words.size(count) if count else "-"
 
 
@@ -35,9 +36,14 @@ def _commits(tree: Worktree, now: float) -> str:
     return git.standing + (f" {git.unpushed:,}" if git.standing is Standing.UNPUSHED and git.unpushed else "")
 
 
-SIZE: TextColumn[Task | Worktree] = TextColumn("SIZE", lambda it, _: _size(it.size), right=True)
+def _memory(session: Session, now: float) -> str:
+    moved = abs(session.memory_change) > max(10 * MB, session.memory // 20)
+    return size_or_dash(session.memory) + (" " if not moved else "↑" if session.memory_change > 0 else "↓")
+
+
+SIZE: TextColumn[Task | Worktree] = TextColumn("SIZE", lambda it, _: size_or_dash(it.size), right=True)
 IDLE: TextColumn[Task | Worktree] = TextColumn("IDLE", lambda it, now: rows.idle(it.newest, now), right=True)
-SCRATCH: TextColumn[Task] = TextColumn("SCRATCH", lambda it, _: _size(it.scratch), right=True)
+SCRATCH: TextColumn[Task] = TextColumn("SCRATCH", lambda it, _: size_or_dash(it.scratch), right=True)
 EXPIRES = TextColumn("EXPIRES", _expires, right=True)
 
 VERDICT: TextColumn[Worktree] = TextColumn("VERDICT", lambda it, _: it.verdict)
@@ -45,8 +51,13 @@ BRANCH: TextColumn[Worktree] = TextColumn("BRANCH", lambda it, _: it.git.branch_
 COMMITS = TextColumn("COMMITS", _commits)
 
 STATE: TextColumn[Session] = TextColumn("STATE", lambda it, _: it.state)
-WHAT: TextColumn[Session] = TextColumn("WHAT", lambda it, _: it.name)
+WHAT: TextColumn[Session] = TextColumn("WHAT", lambda it, _: rows.session_name(it))
 AGE: TextColumn[Session] = TextColumn("AGE", lambda it, now: words.span(now - it.started), right=True)
-PROCS: TextColumn[Session] = TextColumn("PROCS", lambda it, _: str(len(it.members)), right=True)
-MEMORY: TextColumn[Session] = TextColumn("MEMORY", lambda it, _: _size(it.memory), right=True)
+CPU: TextColumn[Session] = TextColumn(
+    "CPU", lambda it, _: f"{it.cpu:.0f}%" if it.members else "-", right=True
+)
+MEMORY = TextColumn("MEMORY", _memory, right=True)
+WRITING: TextColumn[Session] = TextColumn(
+    "WRITING", lambda it, _: f"{words.size(it.write_rate)}/s" if it.write_rate else "-", right=True
+)
 PORTS: TextColumn[Session] = TextColumn("PORTS", lambda it, _: rows.ports(it))

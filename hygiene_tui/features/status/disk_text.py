@@ -17,17 +17,21 @@ def headline(snapshot: Snapshot) -> list[str]:
         return ["READING", "the disks"]
     worst = snapshot.volumes[0]
     several = len(snapshot.volumes) > 1
-    where = worst.mount if len(worst.mount) <= 24 else f"…/{name_of(worst.mount)}"
+    where = worst.name if len(worst.name) <= 24 else f"…/{name_of(worst.mount)}"
     parts = [
         worst.level.upper(),
-        f"{words.size(worst.free)} free" + (f" on {where}" if several else "") + " (RAM)" * worst.in_memory,
+        f"{words.size(worst.free)} free"
+        + (f" on {where}" if several or worst.name != worst.mount else "")
+        + " (RAM)" * worst.in_memory,
     ]
     parts += ["out of inodes"] if worst.out_of_inodes else []
     parts += filter(None, [trend(worst)])
+    counted = [worst] if several and worst.level is not Level.OK else snapshot.volumes
+    if lossless := sum(volume.lossless for volume in counted):
+        parts.append(f"{words.size(lossless)} can go, nothing lost")
     on_other_machines = total(ready(item for item in snapshot.found.items if not item.disk))
     everywhere = on_other_machines + sum(volume.ready for volume in snapshot.volumes)
-    purgeable = worst.ready if several and worst.level is not Level.OK else everywhere
-    if purgeable:
+    if purgeable := worst.ready if counted == [worst] and several else everywhere:
         parts.append(f"{words.size(purgeable)} ready to purge")
     elif snapshot.progress is None:
         parts.append("nothing ready to purge" + (" there" if everywhere else ""))

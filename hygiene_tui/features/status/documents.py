@@ -9,18 +9,27 @@ from hygiene_tui.core.facts.usage import DiskFinding
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import PathSet, name_of, parent
+from hygiene_tui.core.policy.decisions import decisions
 from hygiene_tui.core.report import Estimate, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
+from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status.disk_text import changed_lately
+from hygiene_tui.features.status.projects import Project, owners
 from hygiene_tui.features.usage.account import account, causes_on, outside_findings, survey_of
 
 Json = dict[str, Any]
 
 
-def status(snapshot: Snapshot) -> Json:
+def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
     growth, found = dict(snapshot.growth), snapshot.found
     return {
         "time": snapshot.now,
+        "projects": [_project(project) for project in owners(found).projects(snapshot)],
+        "schedule": {
+            "next_purge": upcoming.next_purge,
+            "frees_bytes": upcoming.frees(found.items),
+            "hooks": upcoming.hooked,
+        },
         "roots": [
             {"path": root.path, "kind": root.kind, "preset": root.preset or None} for root in snapshot.roots
         ],
@@ -75,6 +84,15 @@ def purge(snapshot: Snapshot, plan: Plan, report: Report | None, short: dict[str
                 "detail": result.detail if result else "",
             }
     document = {"applied": report is not None, "items": items, "estimate": _estimate(plan.estimate)}
+    document["decisions"] = [
+        {
+            "title": it.title,
+            "loses": it.loses,
+            "frees_bytes": it.frees,
+            "paths": [each.path for each in it.items],
+        }
+        for it in decisions(snapshot.found.items, snapshot.found.items)
+    ]
     if short is not None:
         missing = [{"mount": mount, "short_bytes": count} for mount, count in short.items()]
         document |= {"enough": not short, "shortfall": missing}
@@ -131,6 +149,20 @@ def _volume(it: Volume) -> Json:
         "seconds_until_critical": it.seconds_until(it.critical),
         "outside_roots_bytes": it.outside_roots,
         "ready_bytes": it.ready,
+        "lossless_bytes": it.lossless,
+    }
+
+
+def _project(it: Project) -> Json:
+    return {
+        "name": it.name,
+        "path": it.path or None,
+        "size_bytes": it.size,
+        "frees_bytes": it.frees,
+        "growth": it.growth and {"bytes": it.growth.change, "seconds": it.growth.seconds},
+        "worktrees": it.worktrees,
+        "sessions": len(it.sessions),
+        "memory_bytes": it.memory,
     }
 
 

@@ -19,6 +19,7 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Act, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
+from hygiene_tui.features.status.projects import shares
 
 _MOST_ROOTS = 50
 _Series = dict[tuple[str, ...], float]
@@ -134,16 +135,18 @@ class _Metrics(Collector):
     def _roots(self) -> Iterator[GaugeMetricFamily]:
         sizes = Counter(dict.fromkeys(map(self._label, self._snapshot.roots), 0))
         items: dict[str, list[Item]] = defaultdict(list)
+        counted_once = shares(self._snapshot.found.tasks)
         for task in self._snapshot.found.tasks:
-            sizes[self._label(task.scan_unit.root)] += task.size
+            sizes[self._label(task.scan_unit.root)] += counted_once[task.key]
         for item in self._snapshot.found.items:
             items[self._label(item.root)].append(item)
         series: _Series = {}
         for root in dict.fromkeys([*sizes, *items]):
             sums = bytes_by_verdict(items[root])
-            # Evidence is no candidate, and is kept all the same.
-            sums[Verdict.KEEP] = max(
-                sums[Verdict.KEEP], sizes[root] - sums[Verdict.PURGE] - sums[Verdict.REVIEW]
-            )
+            if size := sizes[root]:  # its items may share files with other roots
+                purge = min(size, sums[Verdict.PURGE])
+                review = min(size - purge, sums[Verdict.REVIEW])
+                # Evidence is no candidate, and is kept all the same.
+                sums = {Verdict.PURGE: purge, Verdict.REVIEW: review, Verdict.KEEP: size - purge - review}
             series |= {(root, verdict): count for verdict, count in sums.items()}
         yield _gauge("root_bytes", "Bytes in a root, by verdict.", ("root", "verdict"), series)

@@ -1,11 +1,11 @@
 """Tasks, worktrees, candidates and sessions in words."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Holding
+from hygiene_tui.core.config.values import Holding, Origin, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
@@ -144,6 +144,19 @@ def task_name(task: Task, home: str) -> str:
     return tilde(task.path, home) + (" (loose files)" if task.scan_unit.loose else "")
 
 
+def name_in_project(task: Task, home: str) -> str:
+    root = task.scan_unit.root
+    if git := next((it for it in task.checkouts if it.path == task.path and it.linked), None):
+        return git.branch or name_of(task.path)
+    if root.preset and root.kind is not RootKind.REPOS and root.holds is not Holding.ONE_TASK:
+        if task.path == root.path and not task.scan_unit.loose:
+            return root.preset
+        if root.origin is Origin.AGENT or root.kind is RootKind.CACHE:
+            return f"{root.preset}: {name_of(task.path)}"
+    is_checkout = root.kind is RootKind.REPOS or any(it.path == task.path for it in task.checkouts)
+    return task_name(task, home) if task.path == root.path or is_checkout else relative(task.path, root.path)
+
+
 def idle(newest: float, now: float) -> str:
     if not newest:
         return "-"
@@ -166,6 +179,17 @@ def change_counts(git: GitState) -> str:
         if git.error
         else " ".join(f"{sign}{number}" for sign, number in counts if number) or "clean"
     )
+
+
+def session_name(session: Session) -> str:
+    return f"{session.name}: {session.title}" if session.title else session.name
+
+
+def session_totals(sessions: Sequence[Session], machine: int) -> str:
+    memory, writing = sum(it.memory for it in sessions), sum(it.write_rate or 0 for it in sessions)
+    share = f" of {words.size(machine)} ({memory / machine:.0%})" if machine else ""
+    parts = [f"memory {words.size(memory)}{share}", f"CPU {sum(it.cpu for it in sessions):.0f}%"]
+    return " · ".join([*parts, *([f"writing {words.size(writing)}/s"] if writing else ())])
 
 
 def ports(session: Session) -> str:

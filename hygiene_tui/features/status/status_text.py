@@ -6,13 +6,18 @@ from typing import TypeVar
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.snapshot import Snapshot, Task
+from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status import columns, disk_text, rows
 from hygiene_tui.features.status.columns import TextColumn
+from hygiene_tui.features.status.projects import Owners, owners
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import survey_of
+from hygiene_tui.features.usage.culprit import culprit
+from hygiene_tui.features.usage.triage import about_git
 
 _MOST_ROWS = 15
 T = TypeVar("T")
@@ -32,7 +37,7 @@ def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) ->
     return _section(title, [column.title for column in shown], align, cells)
 
 
-def _owned(snapshot: Snapshot, home: str) -> Iterator[str]:
+def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
     """Yield the tables of tasks, worktrees and sessions."""
 
     def about_task(task: Task, now: float) -> str:
@@ -59,26 +64,49 @@ def _owned(snapshot: Snapshot, home: str) -> Iterator[str]:
         TextColumn("PATH AND REASON", lambda tree, _: f"{rows.tilde(tree.path, home)}: {tree.reason}"),
     )
     yield from _table(
-        "Sessions",
-        [replace(session, name=session.name[:30]) for session in snapshot.sessions],
+        f"Sessions: {rows.session_totals(snapshot.sessions, snapshot.memory)}",
+        [replace(it, name=it.name[:30], title=it.title[:40]) for it in snapshot.sessions],
         snapshot.now,
-        *(columns.STATE, columns.WHAT, columns.AGE, columns.PROCS, columns.MEMORY, columns.PORTS),
+        *(columns.STATE, columns.WHAT, columns.AGE),
+        TextColumn("DISK", lambda it, _: columns.size_or_dash(known.owned_by(it)), right=True),
+        *(columns.CPU, columns.MEMORY, columns.PORTS),
         TextColumn("WHERE", about_session),
     )
 
 
-def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
+def _projects(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
+    projects = known.projects(snapshot)
+    cells = [
+        (
+            it.name,
+            words.size(it.size),
+            words.signed_size(it.growth.change) if it.growth else "-",
+            columns.size_or_dash(it.frees),
+            *(str(count or "-") for count in (it.worktrees, it.agents)),
+            rows.tilde(it.path, home),
+        )
+        for it in projects
+    ]
+    title = f"Projects: {words.size(sum(it.size for it in projects))} in all"
+    return _section(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)
+
+
+def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
     now, found, growth, size = snapshot.now, snapshot.found, dict(snapshot.growth), words.size
     yield " · ".join(disk_text.headline(snapshot))
+    known = owners(found)
+    yield from _projects(snapshot, known, home)
     for volume in snapshot.volumes:
         state = (volume.level.upper(), f"{size(volume.free)} free of {size(volume.usage.total)}")
         yield ""
-        yield f"{volume.mount}  " + " · ".join(
+        yield f"{volume.name}  " + " · ".join(
             filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume)))
         )
         notes = [disk_text.thresholds(volume), usage_text.ram(volume), disk_text.outside(volume)]
         if survey_of(snapshot, volume):
             notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
+            if volume.level is not Level.OK and (blamed := culprit(snapshot, volume)) and blamed.git_dir:
+                notes += about_git(blamed.git_dir)
             notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
         yield from (f"  {words.printable(note)}" for note in notes if note)
     writers = [(words.rate(it.rate), size(it.size), disk_text.writer(it), it.path) for it in snapshot.writers]
@@ -99,10 +127,11 @@ def lines(snapshot: Snapshot, home: str) -> Iterator[str]:
     yield from _section(
         "Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately
     )
-    yield from _owned(snapshot, home)
+    yield from _owned(snapshot, known, home)
     sums = bytes_by_verdict(found.items)
     if not snapshot.roots:
         yield from ("", "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them.")
     elif sums[Verdict.PURGE] or sums[Verdict.REVIEW]:
         amounts = f"{size(sums[Verdict.PURGE])} has expired and {size(sums[Verdict.REVIEW])} needs review"
         yield from ("", f"{amounts}; `hygiene purge` shows what and why.")
+    yield from upcoming.sentences(found.items)

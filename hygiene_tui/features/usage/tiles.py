@@ -11,12 +11,14 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, inner, name_of, parent
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.accounting import category_of
+from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.features.status import rows
+from hygiene_tui.features.status.projects import shares, with_worktrees
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import account, survey_of
 
 _DEEPEST = 30
-_TRIFLE = 0.002  # of what was read beside it
+_TRIFLE = 0.002  # of all beside it
 _NO_RULE = "no rule offers it, so it stays"
 _OUTSIDE = "outside the roots, so it stays"
 _NOTES = {
@@ -89,22 +91,30 @@ def disk_tile(snapshot: Snapshot, volume: Volume, home: str) -> Tile:
         for part in parts
         if not part.path
     )
-    return gathered(volume.mount, volume.mount, [*named, *categories], volume.usage.used)
+    return gathered(volume.mount, volume.name, [*named, *categories], volume.usage.used)
+
+
+def folder_tile(snapshot: Snapshot, folder: str, entries: Sequence[FolderEntry], home: str) -> Tile:
+    """Return a folder's children, each opening on its candidates, or else on what the survey found."""
+    branches = children_of(branch for survey in snapshot.surveys for branch in survey.branches)
+    items = {item.path: item for item in snapshot.found.items}
+    paths, tiles = PathSet(items), []
+    for entry in entries:
+        held = [items[path] for path in paths.below(entry.path)]
+        surveyed = [] if held else _branch_tiles(branches, entry.path, lambda it: it.size, "")
+        tile = _holder_tile(entry.path, entry.size or 0, held, surveyed)
+        tiles.append(replace(tile, is_folder=entry.is_folder))
+    return gathered(folder, rows.tilde(folder, home), tiles)
 
 
 def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dict[Category, list[Tile]]:
     found = snapshot.found
-    here = [task for task in found.tasks if snapshot.disk_of(task.path) == volume.mount]
+    here = [task for task in with_worktrees(found) if snapshot.disk_of(task.path) == volume.mount]
+    sizes, trees = shares(here), {tree.path for tree in found.worktrees}
     holders: dict[str, tuple[Category, int]] = {}
     for task in here:
-        size = task.size + holders.get(task.path, (None, 0))[1]
-        holders[task.path] = (category_of(task.scan_unit.root), size)
-    folders, trees = PathSet(holders), PathSet(tree.path for tree in found.worktrees)
-    for tree in found.worktrees:
-        if snapshot.disk_of(tree.path) == volume.mount and trees.is_outermost(tree.path):
-            if around := folders.above(tree.path):
-                holders[around] = (holders[around][0], holders[around][1] - tree.size)
-            holders[tree.path] = (Category.WORKTREES, tree.size)
+        category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
+        holders[task.path] = (category, sizes[task.key] + holders.get(task.path, (None, 0))[1])
     paths, held = PathSet(holders), dict[str, list[Item]]()
     for item in found.items:
         if item.disk == volume.mount:
@@ -112,12 +122,15 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dic
             held.setdefault("" if is_service else paths.above(item.path) or item.path, []).append(item)
     tiles = {Category.CONTAINERS: [_row_tile(row, "") for row in rows.grouped(held.get("", ()))]}
 
+    names = {it.path: f"{rows.repository(it.git)}/{it.git.branch_label}" for it in found.worktrees}
+
     def own_size(branch: DiskBranch) -> int:
         return branch.size - sum(holders[inner_one][1] for inner_one in paths.below(branch.path))
 
     for path, (category, size) in holders.items():
         surveyed = [] if path in held else _branch_tiles(branches, path, own_size, _NO_RULE)
-        tiles.setdefault(category, []).append(_holder_tile(path, size, held.get(path, ()), surveyed))
+        tile = _holder_tile(path, size, held.get(path, ()), surveyed)
+        tiles.setdefault(category, []).append(replace(tile, name=names.get(path, tile.name)))
     return tiles
 
 
@@ -187,9 +200,9 @@ def _with_the_rest(tiles: list[Tile], folder: str, size: int, note: str) -> list
 
 def fitted(tiles: Sequence[Tile], least_share: float, spare: int) -> list[Tile]:
     """Return the tiles with the small ones gathered in one. Up to `spare` stay, unless trifling."""
-    total, read = sum(tile.size for tile in tiles), sum(tile.size for tile in tiles if tile.is_read)
+    total = sum(tile.size for tile in tiles)
     big = sum(tile.size >= least_share * total for tile in tiles)
-    notable = sum(tile.size >= _TRIFLE * read for tile in tiles)
+    notable = sum(tile.size >= _TRIFLE * total for tile in tiles)
     # When all are small, the biggest are drawn all the same, so that drilling down gets somewhere.
     shown = max(big, notable) if 0 < notable <= big + spare else max(big, spare)
     if len(tiles) - shown < 2:

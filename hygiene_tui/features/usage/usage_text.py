@@ -4,15 +4,17 @@ import json
 from collections.abc import Iterator
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.space import Runaway, Volume
+from hygiene_tui.core.facts.space import Level, Runaway, Volume
 from hygiene_tui.core.facts.usage import BranchKind, Category, DiskBranch, DiskFinding, Survey
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.features.usage.account import AccountPart, account, causes_on, survey_of
+from hygiene_tui.features.usage.culprit import culprit, has_looked
 
 UNREAD = "the system, other users, and folders beyond home and temp"
+NOT_FOUND = "not in the places that I can read"
 _SHARED = "counted twice above: reflinks, compression or shared layers"
 
 
@@ -49,11 +51,17 @@ def remarks(finding: DiskFinding, volume: Volume) -> str:
 
 
 def cause(snapshot: Snapshot, volume: Volume, home: str = "/") -> str:
-    """Return the likeliest cause in one line, or nothing before the first survey."""
-    for finding in causes_on(snapshot, volume)[:1]:
-        branch = finding.branch
-        return f"{words.size(branch.size)} {tilde(branch.path, home)} ({remarks(finding, volume)})"
-    return ""
+    """Return the cause in one line. It is empty if the disk is well, or has not been looked at lately."""
+    it = culprit(snapshot, volume)
+    if it is None:
+        is_known = has_looked(snapshot, volume) and (volume.level is not Level.OK or volume.fall[1])
+        return NOT_FOUND if is_known else ""
+    if it.finding is None:
+        return f"{words.size(it.size)} {tilde(it.path, home)} (growing now)"
+    many = "spread over many places; the most is " if it.is_one_of_many else ""
+    return (
+        f"{many}{words.size(it.finding.branch.size)} {tilde(it.path, home)} ({remarks(it.finding, volume)})"
+    )
 
 
 def advice(snapshot: Snapshot, branch: DiskBranch) -> str:
@@ -114,6 +122,8 @@ def account_lines(snapshot: Snapshot, volume: Volume, home: str) -> list[str]:
 def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") -> Iterator[str]:
     """Yield the likeliest causes under their titles, with any advice, and how far the look went."""
     survey, findings = survey_of(snapshot, volume), causes_on(snapshot, volume)[:most]
+    if (volume.level is not Level.OK or (volume.rate or 0) < 0) and (said := cause(snapshot, volume, home)):
+        yield f"Cause: {said}"
     by_title: dict[str, list[DiskFinding]] = {}
     for finding in findings:
         grew = finding.branch.grown or finding.branch.fresh

@@ -185,7 +185,7 @@ def _of_session(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
     session = session_id(target.path)
     # Outside a tool's own folder, a short name that matches is chance.
     if (holder := unit.world.agents.live.get(session)) and (unit.root.preset or len(session) >= 8):
-        yield keep(IN_USE, f"its session {session} is running: {holder}")
+        yield keep(IN_USE, f"its session {session} {holder}")
 
 
 @lru_cache(maxsize=64)

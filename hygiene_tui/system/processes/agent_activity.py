@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from heapq import nlargest
@@ -16,13 +16,15 @@ from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.world import AgentActivity, Visit, session_id
-from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.paths import PathSet, within
+from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES
 from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.places import private_folders
 from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes.in_use import open_files
 
 _MOST_READ = 300  # the newest transcripts of each pattern
 _END_BYTES = 32_000
@@ -44,32 +46,57 @@ def _read(places: Places, mounts: Mounts) -> AgentActivity:
         home = tool.home.find(places.home, places.env)
         for pattern in tool.transcripts:
             times = dict(_files(home, pattern))
+            ids = {path: session_id(path.rpartition("/subagents/")[0] or path) for path in times}
             for path, time in times.items():
-                session = session_id(path.rpartition("/subagents/")[0] if "subagents" in pattern else path)
-                written[session] = max(time, written.get(session, 0))
+                written[ids[path]] = max(time, written.get(ids[path], 0))
             for path in nlargest(_MOST_READ, times, key=times.__getitem__):
                 folders = map(disk.real, _folders_in(path, times[path]))
-                visits += (Visit(folder, times[path], tool.name) for folder in folders)
+                visits += (Visit(folder, times[path], tool.name, ids[path]) for folder in folders)
         if tool.live_sessions:
-            live |= _registered_sessions(home, tool.live_sessions)
+            for session, pid in _registered_sessions(home, tool.live_sessions).items():
+                live[session] = f"is running: {process_table.name_of(pid)}, pid {pid}"
     return AgentActivity(live, written, tuple(visits))
 
 
 def _carried_ids() -> Iterator[tuple[str, str]]:
     for pid in psutil.pids():
         for value in process_table.markers(pid, SESSION_VARIABLES).values():
-            yield value, f"{process_table.name_of(pid)}, pid {pid}"
+            yield value, f"started {process_table.name_of(pid)}, pid {pid}, which still runs"
 
 
-def _registered_sessions(home: str, pattern: str) -> dict[str, str]:
-    """Return the process of each live session, by id. The agent itself does not carry that id."""
+def _registered_sessions(home: str, pattern: str) -> dict[str, int]:
+    """Return the pid of each live session, by id. The agent itself does not carry that id."""
     found = {}
     for path, _ in _files(home, pattern):
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             record = json.loads(read_text(path))
             if process_table.identify(pid := int(record["pid"])):
-                found[str(record["sessionId"])] = f"{process_table.name_of(pid)}, pid {pid}"
+                found[str(record["sessionId"])] = pid
     return found
+
+
+def transcript_of(places: Places, tool_name: str, pids: Sequence[int]) -> tuple[str, str]:
+    """Return the session's id and its transcript, for an agent that no hook recorded. Each may be empty."""
+
+    def find(tool: Agent) -> tuple[str, str]:
+        home = tool.home.find(places.home, places.env)
+        registered = _registered_sessions(home, tool.live_sessions) if tool.live_sessions else {}
+        held = (file.path for file in open_files(lambda path: within(path, home), list(pids)))
+        ids = [own for own, pid in registered.items() if pid in pids]
+        ids += (
+            value
+            for pid in pids[1:]
+            for value in process_table.markers(pid, [tool.session_variable]).values()
+        )
+        ids += (session_id(path) for path in held if path.endswith(".jsonl"))
+        files = {session_id(path): path for path, _ in _files(home, tool.transcripts[0])} if ids else {}
+        return next(((own, files[own]) for own in ids if own in files), ("", ""))
+
+    for tool in AGENTS.values():
+        if tool.name == tool_name and tool.transcripts:
+            with suppress(*process_table.PROCESS_ERRORS):
+                return host.in_time(partial(find, tool), "titles")
+    return "", ""
 
 
 def _files(home: str, pattern: str) -> Iterator[tuple[str, float]]:

@@ -1,5 +1,6 @@
 """Group the running processes into sessions, and meter them. Each process is in one session at most."""
 
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,9 +10,11 @@ from dataclasses import replace
 import psutil
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.processes import RUN_MARKER, Process
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionProcess
+from hygiene_tui.core.facts.space import Sample, thinned
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.processes import orphan_signs, owner_of
 from hygiene_tui.core.tools import programs
@@ -19,11 +22,19 @@ from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes.agent_activity import transcript_of
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, folder_of, started_at
+from hygiene_tui.system.processes.titles import title_in
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree
 from hygiene_tui.system.walk.workers import Workers
+
+_TREND, _TITLE_RETRY = 5 * MINUTE, 10
+
+
+def machine_memory() -> int:
+    return int(psutil.virtual_memory().total)
 
 
 class SessionMeter:
@@ -37,9 +48,14 @@ class SessionMeter:
         self._counters: dict[ProcessId, tuple[float, float, int | None]] = {}
         self._sizes: dict[str, tuple[int, float]] = {}  # with the time of each measurement
         self._taken: set[Process] = set()
+        self._memory: dict[str, list[Sample]] = {}
+        self._titles: dict[str, tuple[str, str, float]] = {}  # the session's id, its title, and when we asked
 
-    def look(self, runs: Sequence[Run]) -> tuple[Session, ...]:
-        """Return the runs, the sessions that hooks recorded, other agents, and then the suspects."""
+    def look(self, runs: Sequence[Run], places: Places | None = None) -> tuple[Session, ...]:
+        """Return the runs, the sessions that hooks recorded, other agents, and then the suspects.
+
+        With `places`, each agent has its title.
+        """
         self._table, self._taken = self._reader.read(), set()
         # Newest first, so that an agent inside another keeps its processes.
         self._recorded = sorted(
@@ -54,7 +70,27 @@ class SessionMeter:
         ]
         live = {member.id for session in found for member in session.members}
         self._counters = {key: value for key, value in self._counters.items() if key in live}
-        return tuple(found)
+        now = time.monotonic()
+        self._memory = {
+            it.key: thinned([*self._memory.get(it.key, ()), (now, it.memory)], now, 4, _TREND) for it in found
+        }
+        self._titles = {it.key: self._titles[it.key] for it in found if it.key in self._titles}
+        changed = (replace(it, memory_change=it.memory - self._memory[it.key][0][1]) for it in found)
+        return tuple(self._titled(it, places) if places else it for it in changed)
+
+    def _titled(self, row: Session, places: Places) -> Session:
+        run = row.run if isinstance(row.run, AgentSession) else None
+        if not run and row.kind is not SessionKind.AGENT:
+            return row
+        own, title, asked = self._titles.get(row.key, ("", "", -math.inf))
+        if not title and time.monotonic() - asked > _TITLE_RETRY:
+            pids = [it.id.pid for it in row.members]
+            own, transcript = (
+                (run.session_id, run.transcript) if run else transcript_of(places, row.name, pids)
+            )
+            title = transcript and title_in(transcript)
+            self._titles[row.key] = own, title, time.monotonic()
+        return replace(row, session_id=own, title=title)
 
     def _run(self, run: Run) -> Session:
         known = {run.wrapper, *run.processes} if run.state is RunState.RUNNING else set(run.processes)

@@ -12,6 +12,7 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import causes_on
+from hygiene_tui.features.usage.culprit import culprit, deletable
 
 _MOST_HELD_OPEN, _MOST_CAUSES = 50, 3
 
@@ -23,6 +24,8 @@ class ActivityKind(StrEnum):
     WARNING = "warning"
     DELETED = "deleted"
     CAUSE = "cause"
+    GREW = "grew"  # like the next, it explains too little to be the cause
+    BIG = "big"
     OUTSIDE = "outside"
 
 
@@ -45,6 +48,11 @@ class ActivityRow:
     advice: str = ""
     process: ListedProcess | None = None
     is_file: bool = False  # one that still has its name
+    folder: str = ""  # of a cause, if one stands for it
+
+    @property
+    def deletable(self) -> str:
+        return self.path if self.is_file else self.folder
 
     @property
     def key(self) -> str:
@@ -105,15 +113,21 @@ def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
 def _causes(snapshot: Snapshot) -> Iterator[ActivityRow]:
     """While a disk is green, only what was seen to grow."""
     for volume in snapshot.volumes:
-        for it in causes_on(snapshot, volume)[:_MOST_CAUSES]:
-            if it.branch.grown or volume.level is not Level.OK:
+        blamed = (it := culprit(snapshot, volume)) and it.finding
+        for found in sorted(causes_on(snapshot, volume), key=lambda it: it is not blamed)[:_MOST_CAUSES]:
+            if found.branch.grown or volume.level is not Level.OK:
                 yield ActivityRow(
-                    kind=ActivityKind.CAUSE,
-                    size=it.branch.size,
-                    path=it.branch.path,
-                    detail=usage_text.remarks(it, volume),
-                    advice=usage_text.advice(snapshot, it.branch),
-                    is_file=it.branch.kind is BranchKind.FILE,
+                    kind=ActivityKind.CAUSE
+                    if found is blamed
+                    else ActivityKind.GREW
+                    if found.branch.grown
+                    else ActivityKind.BIG,
+                    size=found.branch.size,
+                    path=deletable(snapshot, found) or found.branch.path,
+                    folder=deletable(snapshot, found),
+                    detail=usage_text.remarks(found, volume),
+                    advice=usage_text.advice(snapshot, found.branch),
+                    is_file=found.branch.kind is BranchKind.FILE,
                 )
 
 

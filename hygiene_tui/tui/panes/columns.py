@@ -6,18 +6,19 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.facts.git import Standing
-from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import name_of, relative
-from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.snapshot import Growth, Task, Worktree
+from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import columns, rows
 from hygiene_tui.features.status.columns import TextColumn
+from hygiene_tui.features.status.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
-from hygiene_tui.tui.view_model import ViewState, frees_if_less, section_of
+from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
@@ -48,11 +49,15 @@ def _size_cell(count: int | None, tone: str = PLAIN) -> Line:
     return [(words.size(count), tone)]
 
 
-def _checkbox(view: ViewState, items: Sequence[Item]) -> Line:
+def _checkbox(view: ViewState, items: Sequence[Item], inner: Sequence[Item] = ()) -> Line:
     if not items or items[0].verdict is Verdict.KEEP:
         return []
-    marked = sum(map(view.marks.has, items))
-    return [("[", DIM), ("x" if marked == len(items) else "-" if marked else " ", ACCENT), ("]", DIM)]
+    inner = inner or (view.model.inner.get(items[0].path, ()) if len(items) == 1 else ())
+    return _box(purge_text.checkbox(items, inner, view.marks.has))
+
+
+def _box(sign: str) -> Line:
+    return [("[", DIM), (sign, ACCENT), ("]", DIM)]
 
 
 def _frees_cell(items: Sequence[Item]) -> Line:
@@ -64,55 +69,54 @@ def _while_scanning(view: ViewState, otherwise: str) -> str:
     return otherwise if view.snapshot.progress is None else "Scanning…"
 
 
-def tasks(view: ViewState) -> TableLayout[Task]:
-    def name(task: Task) -> Line:
-        flags = [(" DB", WARN)] if task.risk else []
-        root = task.scan_unit.root
-        if task.path == root.path:
-            return [
-                (
-                    root.preset
-                    if root.preset and root.holds is not Holding.ONE_TASK and not task.scan_unit.loose
-                    else rows.task_name(task, view.home),
-                    PLAIN,
-                ),
-                *flags,
-            ]
-        return [*text.path_line(relative(task.path, root.path)), *flags]
+def projects(view: ViewState) -> TableLayout[Project | Task]:
+    def name(row: Project | Task) -> Line:
+        if isinstance(row, Project):
+            return [(row.name, STRONG)]
+        return [(rows.name_in_project(row, view.home), PLAIN), (" DB" * bool(row.risk), WARN)]
 
-    def root_name(task: Task) -> Line:
-        root = task.scan_unit.root
-        return [(name_of(view.short(root.path)) if not root.preset else root.preset, DIM)]
+    def size_of(row: Project | Task) -> int:
+        return row.size if isinstance(row, Project) else view.model.owners.sizes.get(row.key, row.size)
 
-    def size(task: Task) -> Line:
-        old = task.path in view.snapshot.remembered
-        return [("~" + words.size(task.size).replace(" ", ""), DIM)] if old else _size_cell(task.size, STRONG)
+    def frees(row: Project | Task) -> int:
+        return row.frees if isinstance(row, Project) else view.model.owners.frees.get(row.key, 0)
 
-    def mix(task: Task) -> Line:
-        most = view.model.tasks[0].size or 1
-        return text.mix(task.size / most, task.scratch / most, _BAR)
+    def size(row: Project | Task) -> Line:
+        if (row if isinstance(row, Task) else row.tasks[0]).path in view.snapshot.remembered:
+            return [("~" + words.size(size_of(row)).replace(" ", ""), DIM)]
+        return _size_cell(size_of(row), STRONG if isinstance(row, Project) else PLAIN)
 
-    def rate(task: Task) -> float:
-        growth = view.model.growth.get(task.path)
-        return growth.rate if growth else 0
+    def mix(row: Project | Task) -> Line:
+        most = view.model.projects[0].size or 1
+        return text.mix(size_of(row) / most, min(frees(row), size_of(row)) / most, _BAR)
 
-    def growth(task: Task) -> Line:
-        change = view.model.growth.get(task.path)
-        return (
-            [
-                (
-                    re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(change.change)),
-                    ACCENT if change.change > 0 else DIM,
-                )
-            ]
-            if change
-            else []
-        )
+    def change(row: Project | Task) -> Growth | None:
+        if isinstance(row, Project):
+            return row.growth
+        return None if row.owner else view.model.growth.get(row.path)
 
-    def user(task: Task) -> Line:
-        if task.path in view.snapshot.remembered:
+    def growth(row: Project | Task) -> Line:
+        if not (it := change(row)):
+            return []
+        return [
+            (re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(it.change)), ACCENT if it.change > 0 else DIM)
+        ]
+
+    def expires(row: Project | Task) -> Line:
+        return [(columns.EXPIRES.cell(row, view.now), DIM)] if isinstance(row, Task) else []
+
+    def user(row: Project | Task) -> Line:
+        if isinstance(row, Project):
+            return [(words.count(row.agents, "agent") if row.agents else "", ACCENT)]
+        if row.path in view.snapshot.remembered:
             return [("last known", DIM)]
-        return [("unreadable", WARN)] if task.problem else [(rows.users(task), ACCENT)]
+        return [("unreadable", WARN)] if row.problem else [(rows.users(row), ACCENT)]
+
+    def searched(row: Project | Task) -> str:
+        if isinstance(row, Project):
+            return row.name
+        owner = view.model.owners.of(row.owner or row.path)
+        return f"{owner.name if owner else ''} {view.short(row.path)} {rows.users(row)} {row.risk}"
 
     def empty() -> str:
         if not view.snapshot.roots:
@@ -123,26 +127,28 @@ def tasks(view: ViewState) -> TableLayout[Task]:
 
     return TableLayout(
         (
-            Column("TASK", 20, name, grow=3, path=True),
-            Column("ROOT", 12, root_name, grow=1, drop=6),
+            Column("PROJECT", 22, name, grow=4, path=True, tree=True),
             Column("SIZE", 8, size, right=True),
-            Column("", _BAR, mix, drop=5),
-            _shared(view, columns.SCRATCH, 8, ACCENT),
+            Column("", _BAR, mix, drop=4),
             Column("GROWTH", 8, growth, right=True, drop=2),
-            _shared(view, columns.IDLE, 6),
-            _shared(view, columns.EXPIRES, 7, lambda said: PLAIN if said == "expired" else DIM, drop=3),
-            Column("IN USE", 9, user, grow=1, drop=1),
+            Column("CAN GO", 8, lambda row: _size_cell(frees(row), OK), right=True),
+            Column("IDLE", 6, lambda row: [(rows.idle(row.newest, view.now), DIM)], right=True, drop=3),
+            Column("EXPIRES", 7, expires, right=True, drop=5),
+            Column("IN USE", 10, user, grow=1, drop=1),
         ),
-        key=lambda task: f"{task.path}\0{task.scan_unit.loose}\0{task.scan_unit.root.pattern}",
+        key=lambda row: row.key,
         empty=empty,
         sorts={
             "size": None,
-            "growth": lambda task: -rate(task),
-            "scratch": lambda task: -task.scratch,
-            "idle": lambda task: task.newest,
-            "task": lambda task: task.path,
+            "growth": lambda row: -it.rate if (it := change(row)) else 0,
+            "can go": lambda row: -frees(row),
+            "idle": lambda row: row.newest,
+            "project": lambda row: name(row)[0][0].lower(),
         },
-        searched=lambda task: f"{view.short(task.path)} {rows.users(task)} {task.risk}",
+        searched=searched,
+        has_children=lambda row: isinstance(row, Project),
+        children=lambda row: row.tasks if isinstance(row, Project) else (),
+        is_heading=lambda row: isinstance(row, Project),
     )
 
 
@@ -199,57 +205,83 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     )
 
 
-def candidates(view: ViewState) -> TableLayout[ItemRow]:
-    def heading(group: ItemRow) -> Line:
-        verdict, kind = section = section_of(group.first)
-        size, count = view.model.sections[section]
-        to_do = "ready to purge" if verdict is Verdict.PURGE else "to review"
-        title = f"{kind.capitalize()} {to_do}" if kind else "Kept"
-        return [(title, STRONG), (f"  {words.size(size)} in {words.count(count, 'item')}", DIM)]
+def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
+    def box(row: DecisionRow | ItemRow) -> Line:
+        if isinstance(row, ItemRow):
+            return _checkbox(view, row.items)
+        return _checkbox(view, row.decision.items, row.decision.inner) if row.decision else []
 
-    def name(group: ItemRow) -> Line:
-        fold = ("▾ " if group.key in view.opened else "▸ ") if group.is_crowd else ""
-        flags = [(" DB", WARN)] if group.first.risk else []
-        return [(fold, ACCENT), *text.path_line(view.short(group.path)), (group.suffix, DIM), *flags]
+    def name(row: DecisionRow | ItemRow) -> Line:
+        if isinstance(row, ItemRow):
+            flags = [(" DB", WARN)] if row.first.risk else []
+            return [*text.path_line(view.short(row.path)), (row.suffix, DIM), *flags]
+        count = sum(len(each.items) for each in row.rows)
+        return [(row.decision.title, STRONG) if row.decision else (f"{count:,} kept", DIM)]
 
-    def members(group: ItemRow) -> list[ItemRow]:
-        if group.key not in view.opened:
-            return []
-        return [rows.alone(item) for item in sorted(group.items, key=lambda item: (-item.size, item.path))]
+    def frees(row: DecisionRow | ItemRow) -> int:
+        if isinstance(row, ItemRow):
+            return 0 if row.first.verdict is Verdict.KEEP else row.frees
+        return row.decision.frees if row.decision else 0
+
+    def size(row: DecisionRow | ItemRow) -> Line:
+        return _size_cell(row.size, DIM) if isinstance(row, ItemRow) else []
+
+    def loses(row: DecisionRow | ItemRow) -> Line:
+        if isinstance(row, ItemRow):
+            return [(f"{row.first.verdict}: {row.reason}", DIM)]
+        if not row.decision:
+            return [(f"{words.size(view.model.sums[Verdict.KEEP])} of work, or in use", DIM)]
+        return [(row.decision.loses, BAD if row.decision.is_a_loss else PLAIN)]
+
+    def newest(row: DecisionRow | ItemRow) -> float:
+        return row.newest if isinstance(row, ItemRow) else 0
+
+    def children(row: DecisionRow | ItemRow) -> Sequence[ItemRow]:
+        if isinstance(row, DecisionRow):
+            return row.rows
+        inside = row.items if row.is_crowd else view.model.inner.get(row.key, ())
+        return [rows.alone(item) for item in sorted(inside, key=lambda item: (-item.size, item.path))]
+
+    def searched(row: DecisionRow | ItemRow) -> str:
+        if isinstance(row, DecisionRow):
+            return ""
+        it = row.first
+        return " ".join((view.short(row.path), it.kind, it.rule, it.verdict, rows.reason(it)))
 
     return TableLayout(
         (
-            Column("", 3, lambda group: _checkbox(view, group.items)),
-            Column("VERDICT", 7, lambda group: [text.word(group.first.verdict)]),
-            Column("SIZE", 8, lambda group: _size_cell(group.size, STRONG), right=True),
+            Column("", 3, box),
+            Column("DECISION", 34, name, grow=2, path=True, tree=True),
             Column(
                 "FREES",
                 8,
-                lambda group: _frees_cell(group.items),
+                lambda row: _size_cell(frees(row), STRONG if isinstance(row, DecisionRow) else PLAIN),
                 right=True,
-                wanted=lambda: view.model.has_shared_bytes,
             ),
-            Column("IDLE", 6, lambda group: [(rows.idle(group.newest, view.now), PLAIN)], right=True),
-            Column("RULE", 13, lambda group: [(group.first.rule, DIM)], drop=1),
-            Column("PATH", 29, name, grow=1, path=True),
-            Column("WHY", 30, lambda group: [(group.reason, DIM)], grow=1, drop=2),
+            Column("YOU LOSE", 24, loses, grow=3),
+            Column("SIZE", 8, size, right=True, drop=2),
+            Column(
+                "IDLE",
+                6,
+                lambda row: [(rows.idle(newest(row), view.now), DIM)] if newest(row) else [],
+                right=True,
+                drop=1,
+            ),
         ),
-        key=lambda group: group.key,
+        key=lambda row: row.key,
         empty=lambda: _while_scanning(
             view, "No scratch in the roots. Press v to see what else is on the disk."
         ),
         sorts={
-            "verdict": None,
-            "size": lambda group: -group.size,
-            "idle": lambda group: group.newest,
-            "path": lambda group: group.path,
+            "you lose": None,
+            "frees": lambda row: -frees(row),
+            "idle": newest,
+            "decision": lambda row: row.path if isinstance(row, ItemRow) else "",
         },
-        searched=lambda it: " ".join(
-            (view.short(it.path), it.first.kind, it.first.rule, it.first.verdict, rows.reason(it.first))
-        ),
-        children=members,
-        section=lambda group: section_of(group.first),
-        heading=heading,
+        searched=searched,
+        has_children=lambda row: isinstance(row, DecisionRow) or row.is_crowd or row.key in view.model.inner,
+        children=children,
+        is_heading=lambda row: isinstance(row, DecisionRow),
     )
 
 
@@ -257,42 +289,54 @@ def sessions(view: ViewState) -> TableLayout[Session]:
     def state(session: Session) -> Line:
         paused = {each.identity for each in view.model.paused}
         said = "paused" if any(member.id in paused for member in session.members) else session.state
-        return [(said, text.tone_of(said, OK))]
+        if session.kind is SessionKind.SUSPECT and (session.key, session.started) in view.suspects:
+            return [*_box("x"), (" stop", WARN)]
+        return [(said, text.tone_of(said))]
 
-    def writing(session: Session) -> Line:
-        return [(f"{words.size(session.write_rate)}/s", ACCENT)] if session.write_rate else [("-", DIM)]
+    def project(session: Session) -> str:
+        owner = view.model.owners.of(session.folder)
+        return owner.name if owner else name_of(view.short(session.folder))
+
+    def what(session: Session) -> Line:
+        return (
+            [(session.title, PLAIN), (f"  {session.name}", DIM)] if session.title else [(session.name, PLAIN)]
+        )
+
+    def disk(session: Session) -> int:
+        return view.model.owners.owned_by(session)
 
     return TableLayout(
         (
             Column("STATE", 9, state),
-            replace(_shared(view, columns.WHAT, 12), grow=1),
-            Column("FOLDER", 11, lambda it: [(name_of(view.short(it.folder)), DIM)], grow=2, path=True),
-            _shared(view, columns.AGE, 6, DIM),
-            _shared(view, columns.PROCS, 5, DIM, drop=5),
-            Column("CPU", 4, lambda it: [(f"{it.cpu:.0f}%", PLAIN)], right=True, drop=1),
-            _shared(view, columns.MEMORY, 8, drop=3),
-            Column("WRITING", 10, writing, right=True, drop=4),
-            _shared(view, columns.PORTS, 6, ACCENT, drop=2),
+            Column("PROJECT", 8, lambda it: [(project(it), DIM)], grow=1),
+            Column("WHAT", 14, what, grow=6),
+            _shared(view, columns.AGE, 6, DIM, drop=4),
+            Column("DISK", 8, lambda it: _size_cell(disk(it)), right=True, drop=1),
+            _shared(view, columns.WRITING, 10, ACCENT),
+            _shared(view, columns.MEMORY, 9),
+            _shared(view, columns.CPU, 4, drop=2),
+            _shared(view, columns.PORTS, 6, ACCENT, drop=3),
         ),
         key=lambda it: it.key,
         empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",
         sorts={
-            "state": lambda it: (it.state != "abandoned", it.state, it.started),
-            "cpu": lambda it: -it.cpu,
-            "memory": lambda it: -it.memory,
+            "state": lambda it: (it.state != "abandoned", it.state != "running", it.state, it.started),
             "writing": lambda it: -(it.write_rate or 0),
+            "memory": lambda it: -it.memory,
+            "disk": lambda it: -disk(it),
+            "cpu": lambda it: -it.cpu,
         },
-        searched=lambda it: f"{it.name} {it.state} {it.folder} {rows.ports(it)}",
+        searched=lambda it: f"{rows.session_name(it)} {it.state} {project(it)} {it.folder} {rows.ports(it)}",
     )
 
 
 def activity(view: ViewState) -> TableLayout[ActivityRow]:
     tones = dict.fromkeys((ActivityKind.DELETED, ActivityKind.WARNING, ActivityKind.PAUSED), WARN)
-    tones[ActivityKind.GROWING] = BAD
+    tones |= {ActivityKind.GROWING: BAD, ActivityKind.CAUSE: WARN}
 
     def what(row: ActivityRow) -> Line:
         name = view.short(row.path)
-        if row.kind not in (ActivityKind.CAUSE, ActivityKind.OUTSIDE):
+        if row.kind in (ActivityKind.GROWING, ActivityKind.STOPPED, ActivityKind.DELETED):
             name = name_of(name)  # the writer's name and pid need the room
         elif len(name) > _SHORT_PATH:
             start = "/".join(name.split("/")[:2])[: _SHORT_PATH // 2]

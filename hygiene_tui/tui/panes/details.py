@@ -12,22 +12,27 @@ from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import columns, disk_text, rows
+from hygiene_tui.features.status.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees import describe_git
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
-from hygiene_tui.tui.view_model import ViewState, frees_if_less
+from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _MOST = 12
 
 
 def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
-    if isinstance(row, Task):
+    if isinstance(row, Project):
+        lines = _project(row, view)
+    elif isinstance(row, DecisionRow):
+        lines = _decision(row, view)
+    elif isinstance(row, Task):
         lines = _task(row, view, width, brief)
     elif isinstance(row, Worktree):
-        lines = _worktree(row, view)
+        lines = _worktree(row, view, brief)
     elif isinstance(row, ItemRow):
         lines = _group(row, view)
     elif isinstance(row, Session):
@@ -53,6 +58,58 @@ def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[
 def _field(name: str, value: str, tone: str = PLAIN) -> Iterator[Line]:
     if value:
         yield [(f"{name:<10}", DIM), (value, tone)]
+
+
+def _project(it: Project, view: ViewState) -> Iterator[Line]:
+    yield [(it.path or it.name, STRONG)]
+    counts = (
+        (it.worktrees, "worktree"),
+        (len(it.tasks) - it.worktrees, "folder"),
+        (len(it.sessions), "session"),
+    )
+    yield text.joined(
+        (words.count(max(0, count), noun) if count > 0 else "", PLAIN) for count, noun in counts
+    )
+    yield []
+    yield from _field("Size", f"{words.size(it.size)}, with its part of what it shares")
+    yield from _field("Can go", words.size(it.frees) if it.frees else "", OK)
+    yield from _field("Growth", disk_text.growth(it.growth))
+    yield from _field("Memory", words.size(it.memory) if it.memory else "")
+    for session in it.sessions[:4]:
+        yield from _field(session.state.capitalize(), rows.session_name(session))
+    yield []
+    for task in it.tasks[:_MOST]:
+        size = view.model.owners.sizes.get(task.key, 0)
+        yield [(f"{words.size(size):>8}  ", DIM), (rows.name_in_project(task, view.home), PLAIN)]
+
+
+def _decision(row: DecisionRow, view: ViewState) -> Iterator[Line]:
+    if not (it := row.decision):
+        yield [("Kept", STRONG)]
+        yield [("No purge takes these. Enter shows why each one stays.", PLAIN)]
+        return
+    yield text.joined([(it.title, STRONG), (f"you lose {it.loses}", BAD if it.is_a_loss else PLAIN)])
+    expired = sum(item.verdict is Verdict.PURGE for item in it.items)
+    yield [
+        (f"Alone it frees {words.size(it.frees)}. ", PLAIN),
+        (f"{expired:,} expired, and so marked from the start. " if expired else "", DIM),
+        ("" if it.in_bulk else "Open it to mark each row.", DIM),
+    ]
+    yield []
+    yield from _field("Unproven", purge_text.saving(it.items))
+    for each in row.rows[:_MOST]:
+        yield [(f"{words.size(each.size):>8}  ", DIM), (view.short(each.path) + each.suffix, PLAIN)]
+
+
+def _changes(path: str, view: ViewState) -> Iterator[Line]:
+    for (git, _), it in view.changes.items():
+        if git.path == path:
+            yield from _field("Diff", it.stat)
+            yield from (
+                line
+                for at, commit in enumerate(it.commits)
+                for line in _field("" if at else "Commits", commit)
+            )
 
 
 def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
@@ -89,12 +146,15 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
     )
     yield text.mix(1 if task.size else 0, task.scratch / (task.size or 1), width)
     yield text.joined(mix)
+    if (own := view.model.owners.sizes.get(task.key, task.size)) < 0.95 * task.size:
+        yield from _field("Counts as", f"{words.size(own)}; the rest is shared, or has its own row")
     yield from _field("Problem", task.problem, WARN)
     yield from _field("Growth", disk_text.growth(view.model.growth.get(task.path)))
     for use in task.users[:3]:
         yield from _field("In use", str(use), ACCENT)
     for git in task.checkouts[:2]:
         yield from _field("Git", f"{git.branch_label}: {git.error or changes(git) or 'clean'}")
+    yield from _changes(task.path, view)
     for group in groups[:_MOST]:
         name = inner(group.path, task.path) if not group.is_crowd else group.first.rule + group.suffix
         verdict = group.first.verdict
@@ -133,7 +193,7 @@ def _frees(items: Sequence[Item]) -> Iterator[Line]:
         yield from _field("Unproven", unproven)
 
 
-def _worktree(tree: Worktree, view: ViewState) -> Iterator[Line]:
+def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
     git, item = tree.git, view.model.by_path.get(tree.path)
     items = [item] if item else []
     yield [(tree.path, STRONG)]
@@ -143,11 +203,12 @@ def _worktree(tree: Worktree, view: ViewState) -> Iterator[Line]:
         unnamed = git.staged + git.modified + git.untracked > len(git.dirty_files) == MOST_DIRTY_FILES
         named = ", ".join(git.dirty_files[:5]) + " and more" if unnamed else words.some(git.dirty_files, 5)
         yield from _field("Dirty", named, WARN)
-    yield from _way_back(items)
-    yield []
+    changed = list(_changes(tree.path, view))
+    yield from changed[:2]
+    yield from (*(() if brief else changed[2:]), *_way_back(items), [])
     yield from _other_objections(tree.objections)
     yield from _frees(items)
-    yield from _fields(describe_git(git), view)
+    yield from _fields((it for it in describe_git(git) if it[0] != "Dirty"), view)
     yield from _field("Idle", rows.idle(tree.newest, view.now) + (", stale" if tree.stale else ""))
 
 
@@ -161,6 +222,7 @@ def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     files = sum(each.files for each in group.items)
     yield from _field("Size", words.size(group.size) + (f" in {words.count(files, 'file')}" if files else ""))
     yield from _frees(group.items)
+    yield from _changes(group.path, view)
     yield from _field("Rule", item.rule)
     yield from _field("Root", item.root.preset or view.short(item.root.path))
     yield from _fields(() if group.is_crowd else kind_of(item).describe(item), view)
@@ -168,13 +230,22 @@ def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
 
 def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(session.folder or session.name, STRONG)]
+    yield from [text.fit([(rows.session_name(session), PLAIN)], width)] if session.title else ()
     advice = rows.session_advice(session)
     names = words.some([member.name for member in session.members]) if brief and not advice else ""
     age = f"started {words.span(view.now - session.started)} ago" + (
         f" by {session.run.user}" if session.run else ""
     )
     writing = f"writing {words.size(session.write_rate)}/s" if session.write_rate else ""
-    yield text.joined([text.word(session.state), (advice or age, PLAIN), (writing, ACCENT), (names, DIM)])
+    meters = (f"CPU {session.cpu:.0f}%", rows.ports(session)) if session.members else ()
+    yield text.joined(
+        [
+            text.word(session.state),
+            (advice or age, PLAIN),
+            (writing, ACCENT),
+            *((it, DIM) for it in (*meters, names)),
+        ]
+    )
     yield []
     for member in session.members[:_MOST]:
         branch = "  " * min(member.depth - 1, 6) + "└ " if member.depth else ""

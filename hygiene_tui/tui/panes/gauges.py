@@ -18,12 +18,7 @@ _MOST_GAUGES = 3
 def top_line(view: ViewState, width: int) -> list[Line]:
     level, *rest = view.model.headline
     snapshot = view.snapshot
-    left = [
-        (f" {level} ", _BADGES.get(level, DIM)),
-        (" ", PLAIN),
-        *text.joined((part, STRONG) for part in rest),
-    ]
-    right = [("hygiene ", DIM)]
+    right = [(f"{view.upcoming.purge_text(view.due)} ", DIM)] if view.upcoming else []
     if view.model.paused:
         right = [(f"{len(view.model.paused):,} paused (5) ", WARN)]
     elif snapshot.progress is not None:
@@ -31,6 +26,11 @@ def top_line(view: ViewState, width: int) -> list[Line]:
         right = [(f"scanning {done:,}/{due:,} " if due else "scanning ", ACCENT)]
     elif snapshot.warnings:
         right = [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
+    # What is ready gives way to what can go, and to a notice.
+    needed = len(f" {level}  " + " · ".join(rest)) + sum(len(it) + 2 for it, tone in right if tone != DIM)
+    if needed > width and len(rest) > 2 and any(it.lossless for it in snapshot.volumes):
+        rest.pop()
+    left = [(f" {level} ", _BADGES.get(level, DIM)), (" ", PLAIN), *text.joined((it, STRONG) for it in rest)]
     return [text.spread(left, right, width)]
 
 
@@ -72,7 +72,7 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         free = (f"{words.size(volume.free)} free of {words.size(volume.usage.total)}{ram}", PLAIN)
         outlook = [(disk_text.outlook(volume), WARN if disk_text.forecast(volume) else DIM)]
         room = max(8, width - text.width_of([level, free, *outlook]) - 8)
-        name = [(view.short(volume.mount), STRONG)]
+        name = [(volume.name if volume.name != volume.mount else view.short(volume.mount), STRONG)]
         name = text.fit(name, min(room, text.width_of(text.safe(name))), middle=True)
         yield text.spread([*name, ("  ", PLAIN), *text.joined([level, free])], outlook, width)
         bar, ticks = _gauge(volume, width, named=False)
@@ -92,7 +92,7 @@ def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
     usage, tone = volume.usage, text.tone_of(volume.level)
     room = usage.used + usage.free or 1
     name = (
-        [*text.fit([(usage.mount, STRONG)], min(14, len(usage.mount)), middle=True), (" ", PLAIN)]
+        [*text.fit([(volume.name, STRONG)], min(14, len(volume.name)), middle=True), (" ", PLAIN)]
         if named
         else []
     )

@@ -11,8 +11,8 @@ from textual.content import Content
 from textual.widgets import Tab, Tabs
 
 from hygiene_tui.core import words
-from hygiene_tui.core.objection import Verdict
 from hygiene_tui.features.purge import purge_text
+from hygiene_tui.features.status import rows
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
@@ -32,7 +32,7 @@ class PaneTabs(Tabs, can_focus=False):
 
     def relabel(self, pane: Pane, counts: Mapping[Pane, str]) -> None:
         for number, (each, tab) in enumerate(self._by_pane.items(), start=1):
-            label = f"{number} {each.title()} {counts[each]}"
+            label = f"{number} {each.label} {counts[each]}".strip()
             if label != tab.label_text:
                 tab.label = Content(label)
         self._pane = pane
@@ -50,9 +50,9 @@ if TYPE_CHECKING:
 
 _ROOMY_WIDTH, _ROOMY_HEIGHT = 130, 38
 _COLUMNS: dict[Pane, Callable[[ViewState], TableLayout[Any]]] = {
-    Pane.TASKS: columns.tasks,
+    Pane.TASKS: columns.projects,
     Pane.WORKTREES: columns.worktrees,
-    Pane.PURGE: columns.candidates,
+    Pane.PURGE: columns.preview,
     Pane.SESSIONS: columns.sessions,
     Pane.ACTIVITY: columns.activity,
 }
@@ -81,7 +81,7 @@ class Panes(HintedScreen[None]):
             "disks": Lines(partial(gauges.all_gauges, view), "disks"),
             "detail": Lines(lambda width: details.describe(self.row, view, width, brief=False), "detail"),
             "brief": Lines(self._brief, "brief"),
-            "total": Lines(lambda width: [text.fit(self._marked(), width)], "total"),
+            "total": Lines(lambda width: [text.fit(self._totals(self.pane), width)], "total"),
         }
         self._titles: dict[str, tuple[str, str]] = {}
         self._filter: Input | None = None
@@ -115,12 +115,11 @@ class Panes(HintedScreen[None]):
         texts["disks"].border_title, texts["detail"].border_title = "Disks", "Detail"
         yield from (texts["verdict"], texts["gauge"], Horizontal(id="tabs"))
         yield Horizontal(texts["disks"], tables[Pane.ACTIVITY], id="top")
+        yield Horizontal(tables[Pane.TASKS], tables[Pane.PURGE], id="middle")
         yield Horizontal(
-            tables[Pane.TASKS], Vertical(texts["detail"], tables[Pane.SESSIONS], id="side"), id="middle"
+            Vertical(tables[Pane.WORKTREES], tables[Pane.SESSIONS], id="lists"), texts["detail"], id="bottom"
         )
         yield from (
-            tables[Pane.WORKTREES],
-            tables[Pane.PURGE],
             texts["total"],
             texts["brief"],
             HintFooter(self),
@@ -169,16 +168,16 @@ class Panes(HintedScreen[None]):
         self.table.filter_by("")
         self._close_filter()
 
-    def draw(self, regrouped: bool = False, only_meters: bool = False) -> None:
+    def draw(self, only_meters: bool = False) -> None:
         """`only_meters` means that only the gauges and the meters have been read again."""
         model, tables = self.view.model, self.tables
         tables[Pane.TASKS].show(
-            model.tasks,
+            model.projects,
             reorder=tables[Pane.TASKS].order == "growth" and not only_meters,
             same_cells=only_meters,
         )
         tables[Pane.WORKTREES].show(model.worktrees, same_cells=only_meters)
-        tables[Pane.PURGE].show(model.groups, reorder=regrouped, same_cells=only_meters)
+        tables[Pane.PURGE].show(model.decisions, same_cells=only_meters)
         tables[Pane.SESSIONS].show(model.snapshot.sessions)
         tables[Pane.ACTIVITY].show(model.activity)
         self._retitle()
@@ -202,22 +201,18 @@ class Panes(HintedScreen[None]):
         for name in names:
             self._texts[name].redraw()
         if self._tabs:
-            counts = {
-                pane: f"{len(it.rows):,}" + "/" * bool(it.filter_text) for pane, it in self.tables.items()
-            }
+            counts = {pane: table.counted for pane, table in self.tables.items()}
+            if not self.tables[Pane.PURGE].filter_text:  # what is kept is no decision
+                counts[Pane.PURGE] = str(sum(bool(row.decision) for row in self.view.model.decisions))
             self._tabs.relabel(self.pane, counts)
         self.refresh_bindings()
 
     def _retitle(self) -> None:
         for number, (name, table) in enumerate(self.tables.items(), start=1):
-            title = f"{number} {'Purge preview' if name is Pane.PURGE else name.title()}" + (
+            title = f"{number} {'Purge preview' if name is Pane.PURGE else name.label}" + (
                 f" /{table.filter_text}" if table.filter_text else ""
             )
-            below = (
-                "".join(piece for piece, _ in self._marked())
-                if name is Pane.PURGE
-                else f"{len(table.rows):,}" * (len(table.rows) > 3)
-            )
+            below = "".join(piece for piece, _ in self._totals(name))
             if self._titles.get(name) != (title, below):
                 self._titles[name] = (title, below)
                 table.border_title, table.border_subtitle = (
@@ -225,14 +220,24 @@ class Panes(HintedScreen[None]):
                     literal_title(below) if below else None,
                 )
 
-    def _marked(self) -> Line:
-        view, sums = self.view, self.view.model.sums
-        frees = f"frees {purge_text.estimate(view.estimate)}" if view.estimate else "measuring…"
-        marked = [(f"{len(view.chosen):,} marked, {words.size(view.chosen_size)}", STRONG), (frees, ACCENT)]
-        rest = [
-            (f"{words.size(sums[each])} {each}", DIM) for each in (Verdict.REVIEW, Verdict.KEEP) if sums[each]
-        ]
-        return text.joined([*(marked if view.chosen else [("nothing marked", DIM)]), *rest])
+    def _totals(self, pane: Pane) -> Line:
+        view, model, upcoming = self.view, self.view.model, self.view.upcoming
+        if pane is Pane.PURGE and view.chosen:
+            frees = f"frees {purge_text.estimate(view.estimate)}" if view.estimate else "measuring…"
+            return text.joined([(f"{len(view.chosen):,} marked", STRONG), (frees, ACCENT)])
+        said = [""]
+        if pane is Pane.PURGE:
+            said = ["nothing marked"]
+        elif pane is Pane.TASKS and model.projects:
+            said = [f"{words.size(sum(it.size for it in model.projects))} in all"]
+            said += [upcoming.purge_text(view.due)] if upcoming and self.has_class("single") else []
+        elif pane is Pane.WORKTREES and model.worktrees:
+            counts = (sum(it.git.dirty for it in model.worktrees), sum(it.stale for it in model.worktrees))
+            said = [words.count(len(model.worktrees), "worktree"), "{:,} dirty · {:,} stale".format(*counts)]
+        elif pane is Pane.SESSIONS:
+            said = [rows.session_totals(view.snapshot.sessions, view.snapshot.memory)]
+            said += [upcoming.hooks_text] if upcoming else []
+        return text.joined((part, DIM) for part in said)
 
     def _brief(self, width: int) -> list[Line]:
         """Return the short detail. It has three lines at least, so that the table does not jump."""

@@ -1,25 +1,28 @@
 """What each key on the main screen does. Dialogs are imported on first use: start-up is timed."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
+from itertools import islice
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import parent
+from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.report import Outcome, Plan
 from hygiene_tui.engine.monitor.monitor import BEAT
-from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.panes.layout import Panes
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.theme import DARK, LIGHT
-from hygiene_tui.tui.view_model import Pane, ViewModel
+from hygiene_tui.tui.view_model import DecisionRow, Pane, ViewModel
 from hygiene_tui.tui.widgets.footer import bind
+
+_UPCOMING_EVERY = 300  # seconds between looks at the schedule and the hooks
 
 
 class Dashboard(Panes):
@@ -32,6 +35,8 @@ class Dashboard(Panes):
         self._cancel_estimate = threading.Event()
         self._cancel_estimate.set()
         self._levels: dict[str, Level] = {}
+        self._upcoming_read = -math.inf
+        self._is_reading_changes = False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """While the filter is open, every character is its own."""
@@ -50,12 +55,63 @@ class Dashboard(Panes):
 
     def show(self, model: ViewModel) -> None:
         scan_ended = model.snapshot.progress is None and self.view.snapshot.progress is not None
-        changed = scan_ended or model.groups is not self.view.model.groups
+        changed = scan_ended or model.decisions is not self.view.model.decisions
         before, self.view.model = self.view.model, model
         if changed:
             self._recount()
+            self._read_upcoming()
+            self._read_changes()
         self._announce_crossings()
         self.draw(only_meters=not changed and model.cell_inputs == before.cell_inputs)
+
+    def on_mount(self) -> None:
+        self.set_interval(_UPCOMING_EVERY, self._read_upcoming)
+
+    def _read_upcoming(self) -> None:
+        view = self.view
+        is_stale = time.monotonic() - self._upcoming_read >= _UPCOMING_EVERY - 1
+        if view.snapshot.progress is not None or not (
+            is_stale or (view.upcoming and view.upcoming.next_purge)
+        ):
+            return
+        self._upcoming_read = time.monotonic() if is_stale else self._upcoming_read
+        known, items = None if is_stale else view.upcoming, view.snapshot.found.items
+
+        def read() -> None:
+            from hygiene_tui.features.schedule.upcoming import read_upcoming
+
+            upcoming = known or read_upcoming(self._parts.context.scope, view.now)
+            view.upcoming, view.due = upcoming, upcoming.frees(items)
+
+        self._background.run(read, lambda _: self.draw())
+
+    def on_table_changed(self) -> None:
+        self._read_changes()
+
+    def action_pane(self, name: str) -> None:
+        super().action_pane(name)
+        self._read_changes()
+
+    def _read_changes(self) -> None:
+        """Ask git about the worktree under the cursor. One question at a time, however fast that moves."""
+        tree = self.cursor.worktree
+        if (
+            not tree
+            or tree.git.error
+            or self._is_reading_changes
+            or (tree.git, tree.newest) in self.view.changes
+        ):
+            return
+        from hygiene_tui.features.worktree_changes import Changes, summary
+
+        def show(changes: Changes) -> None:
+            others = {key: it for key, it in self.view.changes.items() if key[0].path != tree.path}
+            self.view.changes, self._is_reading_changes = others | {(tree.git, tree.newest): changes}, False
+            self.draw()
+            self._read_changes()
+
+        self._is_reading_changes = True
+        self._background.run(lambda: summary(tree.path), show)
 
     def _announce_crossings(self) -> None:
         for volume in self.view.snapshot.volumes:
@@ -64,7 +120,7 @@ class Dashboard(Panes):
             worse = volume.level.severity > before.severity
             if volume.level is not before:
                 self._background.tell(
-                    f"Now {volume.level.upper()}: {words.size(volume.free)} free on {volume.mount}", worse
+                    f"Now {volume.level.upper()}: {words.size(volume.free)} free on {volume.name}", worse
                 )
             if worse:
                 self.app.bell()
@@ -108,20 +164,28 @@ class Dashboard(Panes):
 
     def action_open(self) -> None:
         row = self.row
-        if isinstance(row, ItemRow) and row.is_crowd:
-            self.view.opened ^= {row.key}
-            self.draw(regrouped=True)
-        elif isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
+        if self.table.toggle():
+            return
+        if isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
             self.action_map()
         elif isinstance(row, ActivityRow):
-            self._browse(parent(row.path), start_on=row.path)
+            self._explore(parent(row.path), start_on=row.path)
         else:
-            self._browse(self.cursor.path)
+            self._explore(self.cursor.path)
 
-    def _browse(self, folder: str, start_on: str = "") -> None:
-        from hygiene_tui.tui.screens.browse import Browser
+    def action_close_group(self) -> None:
+        self.table.close_group()
 
-        self.app.push_screen(Browser(self._parts, folder, start_on))
+    def _explore(self, folder: str = "", start_on: str = "", as_map: bool = False) -> None:
+        from hygiene_tui.tui.screens.explorer import Explorer
+
+        screen = Explorer(self._parts, self._toggle_marks, folder, start_on, as_map)
+        self.app.push_screen(screen, lambda delete: self.action_delete() if delete else None)
+
+    def action_diff(self) -> None:
+        from hygiene_tui.tui.screens.pages import show_diff
+
+        show_diff(self._parts, self.cursor.path)
 
     def action_sort(self) -> None:
         self.table.action_sort()
@@ -130,18 +194,42 @@ class Dashboard(Panes):
         """From a task or a worktree that a person has moved to, start at its candidates."""
         cursor, moved_to = self.cursor, self.table.is_following and self.pane is not Pane.PURGE
         self.action_pane(Pane.PURGE)
-        groups = self.view.model.by_task.get(cursor.path, ())
-        if moved_to and (cursor.items or groups):
-            self.table.go_to(cursor.items[0].path if cursor.items else groups[0].key)
+        headings = self.view.model.decisions if moved_to and cursor.path else ()
+        inside = ((it, row) for it in headings for row in it.rows if within(row.first.path, cursor.path))
+        for heading, row in islice(inside, 1):
+            self.table.go_to(row.key, heading.key)
 
     def action_mark(self) -> None:
-        self._toggle_marks(self.cursor.items)
+        row, marks = self.row, self.view.marks
+        if suspect := self.cursor.suspect:
+            self.view.suspects ^= {(suspect.key, suspect.started)}
+            self.draw()
+        elif not isinstance(row, DecisionRow):
+            self._toggle_marks(self.cursor.items)
+        elif row.decision:
+            bulk = row.decision.in_bulk
+            if any(map(marks.has, row.items)) and all(map(marks.has, bulk)):
+                self._mark(row.items, False)
+                return
+            self._mark(bulk, True)
+            if rest := [item for item in row.decision.items if not marks.has(item)]:
+                self.table.go_to(row.key, row.key)
+                self._background.tell(
+                    f"{words.count(len(rest), 'item')} here may not come back. Read each row, and mark it."
+                )
 
     def action_mark_all(self) -> None:
-        cursors = (Cursor(self.pane, row, self.view) for row in self.table.rows)
+        cursors, view = [Cursor(self.pane, row, self.view) for row in self.table.rows], self.view
+        if self.pane is Pane.SESSIONS:
+            suspects = {(it.key, it.started) for cursor in cursors if (it := cursor.suspect)}
+            view.suspects = set() if suspects <= view.suspects else suspects
+            self.draw()
+            return
         shown = [item for cursor in cursors if cursor.can_mark for item in cursor.items]
+        if self.pane is Pane.PURGE and not self.table.filter_text:
+            shown = list(view.snapshot.found.items)
         wanted = shown if self.table.filter_text else [it for it in shown if it.verdict is Verdict.PURGE]
-        if all(map(self.view.marks.has, wanted)):
+        if all(map(view.marks.has, wanted)):
             self._mark(shown, False)
         else:
             self._mark(wanted, True)
@@ -163,7 +251,7 @@ class Dashboard(Panes):
         self._mark((), False)
 
     def action_green(self) -> None:
-        from hygiene_tui.tui.screens import purge
+        from hygiene_tui.tui.screens import triage
 
         snapshot = self.view.snapshot
         if (wait := self.view.changed_at + 1.5 * BEAT - time.monotonic()) > 0:
@@ -176,7 +264,7 @@ class Dashboard(Panes):
                 "Every disk is above its low threshold. Press p for what has expired anyway."
             )
         else:
-            purge.plan_green(self._parts, self._offer_plan)
+            triage.start(self._parts, self._offer_plan)
 
     def _offer_plan(self, items: Sequence[Item]) -> None:
         self.view.marks.set(self.view.snapshot.found.items, False)
@@ -199,20 +287,13 @@ class Dashboard(Panes):
 
         self._background.run(lambda: settings.toggle_protection(self._parts.context, paths), done)
 
-    def action_log(self) -> None:
-        from hygiene_tui.tui.screens.log import PastPurges
+    def action_log(self, only_returnable: bool = False) -> None:
+        from hygiene_tui.tui.screens.history import History
 
-        self._background.run(
-            self._parts.context.past_purges,
-            lambda reports: (
-                self.app.push_screen(PastPurges(self._parts, reports)) if self.is_active else None
-            ),
-        )
+        self.app.push_screen(History(self._parts, only_returnable))
 
     def action_restore(self) -> None:
-        from hygiene_tui.tui.screens.restore import RestoreList
-
-        self.app.push_screen(RestoreList(self._parts))
+        self.action_log(only_returnable=True)
 
     def action_shelve(self) -> None:
         from hygiene_tui.tui.screens.restore import ask_to_shelve
@@ -220,15 +301,10 @@ class Dashboard(Panes):
         ask_to_shelve(self._parts, self.cursor.path)
 
     def action_causes(self) -> None:
-        from hygiene_tui.tui.screens.causes import CausesScreen
-
-        self.app.push_screen(CausesScreen(self._parts))
+        self._explore()
 
     def action_map(self) -> None:
-        from hygiene_tui.tui.screens.usage import UsageScreen
-
-        screen = UsageScreen(self._parts, self._toggle_marks)
-        self.app.push_screen(screen, lambda delete: self.action_delete() if delete else None)
+        self._explore(as_map=True)
 
     def action_chart(self) -> None:
         from hygiene_tui.tui.screens.chart import ChartScreen
@@ -237,12 +313,13 @@ class Dashboard(Panes):
 
     def action_outside(self) -> None:
         for volume in self.view.snapshot.volumes[:1]:
-            self._browse(self._parts.context.scope.confined_to or volume.mount)
+            self._explore(self._parts.context.scope.confined_to or volume.mount)
 
     def action_copy(self) -> None:
         self._background.copy(self.cursor.path)
 
     def action_rescan(self) -> None:
+        self._upcoming_read = -math.inf
         self._parts.monitor.rescan()
 
     def action_add_root(self) -> None:
@@ -268,10 +345,18 @@ class Dashboard(Panes):
     def action_stop(self) -> None:
         from hygiene_tui.tui.screens import processes
 
-        if session := self.cursor.abandoned_run:
+        if self.pane is Pane.SESSIONS and (suspects := self.view.marked_suspects):
+            processes.ask_to_stop_suspects(self._parts, suspects)
+        elif session := self.cursor.abandoned_run:
             processes.ask_to_stop_run(self._parts, session)
         else:
             processes.ask_to_signal(self._parts, self.cursor.processes, self.cursor.path, Outcome.STOPPED)
+
+    def action_clean_up(self) -> None:
+        from hygiene_tui.tui.screens import processes
+
+        if session := self.cursor.ended_session:
+            processes.ask_to_clean_up(self._parts, session)
 
     def action_pause(self) -> None:
         from hygiene_tui.tui.screens import processes
@@ -279,14 +364,14 @@ class Dashboard(Panes):
         processes.ask_to_signal(self._parts, self.cursor.processes, self.cursor.path, Outcome.PAUSED)
 
     def action_empty_file(self) -> None:
-        from hygiene_tui.tui.screens import one_file
+        from hygiene_tui.tui.screens import pointed_at
 
-        one_file.ask_to_empty(self._parts, self.cursor.file)
+        pointed_at.ask_to_empty(self._parts, self.cursor.file)
 
-    def action_delete_file(self) -> None:
-        from hygiene_tui.tui.screens import one_file
+    def action_delete_this(self) -> None:
+        from hygiene_tui.tui.screens import pointed_at
 
-        one_file.ask_to_delete(self._parts, self.cursor.file)
+        pointed_at.ask_to_delete(self._parts, self.cursor.deletable)
 
     def action_quit(self) -> None:
         if not (paused := self.view.read_paused()):

@@ -27,7 +27,7 @@ class Handoffs:
         self._load(near)
 
     def _load(self, near: str) -> None:
-        checkouts = [git.path for task in self._view.model.tasks for git in task.checkouts]
+        checkouts = [git.path for task in self._view.snapshot.found.tasks for git in task.checkouts]
 
         def show(found: dict[str, HandoffRecord | None]) -> None:
             self._picker.table.show(

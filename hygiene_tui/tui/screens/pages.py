@@ -1,14 +1,15 @@
-"""The pages that only tell: the help and the audit."""
+"""The pages that only tell: the help, the audit and a diff."""
 
 from collections.abc import Iterator
 
+from hygiene_tui.features import worktree_changes
 from hygiene_tui.features.audit import gather
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import WaitingPage
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _MOVING = (
     ("↑↓ j k", "Move the cursor; the mouse works too"),
@@ -16,11 +17,13 @@ _MOVING = (
     ("ctrl+p", "The command palette"),
 )
 _SIGNS = (
-    ("■ □", "Scratch, and what stays"),
+    ("■ □", "What can go, and what stays"),
+    ("[x] [-]", "Marked; marked in part"),
+    ("↑ ↓", "Memory that has risen or fallen in the last five minutes"),
     ("DB", "A database copy"),
     ("~1GB", "The last known size, until the scan reaches it"),
     ("+ ~ ? !", "Staged, modified, untracked, hidden from git status"),
-    ("FREES", "What comes back if this row alone goes, when that is less than its size"),
+    ("FREES", "What comes back if this row alone goes"),
 )
 
 
@@ -47,3 +50,17 @@ def show_audit(parts: AppParts) -> None:
         lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.result_line, lines[1:])]),
         page.fail,
     )
+
+
+def show_diff(parts: AppParts, path: str) -> None:
+    page, tones = (
+        WaitingPage(f"Diff of {parts.view.short(path)}"),
+        {"+": OK, "-": BAD, "@": ACCENT, "d": STRONG},
+    )
+    parts.app.push_screen(page)
+
+    def show(lines: list[str]) -> None:
+        toned = [[(line.expandtabs(4), tones.get(line[:1], PLAIN))] for line in lines]
+        page.pager.show(toned or [[("It has nothing that the default branch lacks.", PLAIN)]])
+
+    parts.background.run(lambda: worktree_changes.diff(path), show, page.fail)

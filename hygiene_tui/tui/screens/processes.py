@@ -1,4 +1,4 @@
-"""Pause, resume or stop what a row names, and offer to resume before quitting."""
+"""Pause, resume or stop what a row names, clean up after a session, and offer to resume before quitting."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -6,15 +6,18 @@ from functools import partial
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.report import Outcome
-from hygiene_tui.features import processes
+from hygiene_tui.core.report import Outcome, Report
+from hygiene_tui.features import processes, session_cleanup
 from hygiene_tui.features.processes import Signalled
+from hygiene_tui.features.purge import purge_text
+from hygiene_tui.features.status import rows
 from hygiene_tui.tui.panes.activity import ListedProcess
 from hygiene_tui.tui.parts import AppParts
-from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker, while_waiting
+from hygiene_tui.tui.screens.history import ReportPage
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.text import DIM, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import BAD, DIM, PLAIN, STRONG, WARN, Line
 
 _CHOICES: TableLayout[ListedProcess] = TableLayout(
     (
@@ -31,7 +34,13 @@ _QUESTIONS = {
 }
 
 
-def ask_to_signal(parts: AppParts, listed: Sequence[ListedProcess], path: str, aim: Outcome) -> None:
+def ask_to_signal(
+    parts: AppParts,
+    listed: Sequence[ListedProcess],
+    path: str,
+    aim: Outcome,
+    worked: Callable[[], object] = bool,
+) -> None:
     """`path` is the row's, which is looked at again afterwards. To pause a paused process resumes it."""
     screen = parts.app.screen
 
@@ -46,7 +55,7 @@ def ask_to_signal(parts: AppParts, listed: Sequence[ListedProcess], path: str, a
         if isinstance(parts.app.screen, Picker):
             parts.app.pop_screen()
         parts.background.run(
-            lambda: read(process), lambda it: _confirm(parts, it, path) if screen.is_active else None
+            lambda: read(process), lambda it: _confirm(parts, it, path, worked) if screen.is_active else None
         )
 
     if len(listed) == 1:
@@ -73,7 +82,61 @@ def ask_to_stop_run(parts: AppParts, session: Session) -> None:
     )
 
 
-def _confirm(parts: AppParts, it: processes.Description, path: str) -> None:
+def ask_to_stop_suspects(parts: AppParts, suspects: Sequence[Session]) -> None:
+    members = [member for it in suspects for member in it.members]
+    lines: list[Line] = []
+    for it in suspects:
+        lines += [[(it.name, STRONG), (f"  {parts.view.short(it.folder)}: {'; '.join(it.evidence)}", DIM)]]
+        lines += ([(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in it.members)
+    summary = [[("They are asked to end (TERM). They are killed only if you say so again.", PLAIN)]]
+    stop = partial(processes.stop_together, parts.context, [member.id for member in members])
+    title = f"Stop {words.count(len(suspects), 'suspect')}?"
+    ConfirmDialog(title, lambda: summary, lines, "Stop").ask(parts.app, partial(_send, parts, stop, ""))
+
+
+def ask_to_clean_up(parts: AppParts, session: Session) -> None:
+    def ask(it: session_cleanup.Cleanup) -> None:
+        stays = [
+            [("Stays     ", DIM), (parts.view.short(what), PLAIN), (f": {why}", DIM)]
+            for what, why in it.stays
+        ]
+        if not (it.processes or it.plan.items):
+            parts.app.push_screen(Page("Nothing to clean up", stays or [[("It left nothing.", PLAIN)]]))
+            return
+        lines = text.fields(("Stop", str(each)) for each in it.processes)
+        for item in it.plan.items:
+            fate = (f"way back: {item.way_back}", DIM) if item.way_back else ("gone for good", BAD)
+            lines += [
+                [
+                    ("Delete    ", DIM),
+                    (f"{parts.view.short(item.path)}, {words.size(item.size)}, ", PLAIN),
+                    fate,
+                ]
+            ]
+        summary = [[(rows.session_name(session), STRONG)]]
+        summary += (
+            [[("Its processes are asked to end, then killed after 3 s.", PLAIN)]] if it.processes else []
+        )
+        summary += (
+            [[(f"This frees {purge_text.estimate(it.plan.estimate)}.", PLAIN)]] if it.plan.items else []
+        )
+        work = partial(session_cleanup.carry_out, parts.context, it)
+        ConfirmDialog("Clean up what this session left?", lambda: summary, [*lines, *stays], "Clean up").ask(
+            parts.app, lambda: while_waiting(parts, "Cleaning up", work, done, changes=True)
+        )
+
+    def done(result: tuple[Signalled, Report]) -> None:
+        stopped, report = result
+        parts.changed([session.folder, *(it.path for it in report.results)])
+        if stopped.done or stopped.remaining:
+            parts.background.tell(processes.outcome(stopped), trouble=bool(stopped.remaining))
+        if report.results:
+            parts.app.push_screen(ReportPage(parts, report))
+
+    while_waiting(parts, "Reading what it left", lambda: session_cleanup.preview(parts.context, session), ask)
+
+
+def _confirm(parts: AppParts, it: processes.Description, path: str, worked: Callable[[], object]) -> None:
     facts, (verb, effect) = text.fields(list(it.facts.items())), _QUESTIONS[it.aim]
     if it.refusal:
         parts.app.push_screen(Page(f"{it.family[0]} gets no signal", [[(it.refusal, WARN)], [], *facts]))
@@ -83,22 +146,26 @@ def _confirm(parts: AppParts, it: processes.Description, path: str) -> None:
         yield from ([(warning, WARN)] for warning in it.warnings)
         yield [(effect, PLAIN), (" Its children get the same signal." if it.family[1:] else "", DIM)]
 
-    agreed = partial(_send, parts, partial(processes.send, parts.context, it.family, it.aim), path)
+    agreed = partial(_send, parts, partial(processes.send, parts.context, it.family, it.aim), path, worked)
     ConfirmDialog(f"{verb} {it.family[0]}?", summary, facts, verb).ask(parts.app, agreed)
 
 
-def _send(parts: AppParts, send: Callable[[], Signalled], path: str) -> None:
+def _send(
+    parts: AppParts, send: Callable[[], Signalled], path: str, worked: Callable[[], object] = bool
+) -> None:
     screen = parts.app.screen
     parts.view.read_paused = partial(_read_paused, parts)
 
     def sent(it: Signalled) -> None:
         parts.changed([path] if path else [])
+        if not it.remaining:
+            worked()
         if not (it.aim is Outcome.STOPPED and it.remaining and screen.is_active):
             parts.background.tell(processes.outcome(it), trouble=bool(it.remaining))
             return
         summary = [[("Still running after TERM. KILL ends it at once, and unsaved work is lost.", WARN)]]
         names = [[(str(each), STRONG)] for each in it.remaining]
-        kill = partial(_send, parts, partial(processes.kill_survivors, parts.context, it), path)
+        kill = partial(_send, parts, partial(processes.kill_survivors, parts.context, it), path, worked)
         count = words.count(len(names), "process", "processes")
         ConfirmDialog(f"Kill {count}?", lambda: summary, names, "Kill").ask(parts.app, kill)
 

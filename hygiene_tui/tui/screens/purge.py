@@ -10,6 +10,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.item import Item, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
+from hygiene_tui.core.policy.decisions import Decision, Stake, decisions
 from hygiene_tui.core.report import Approval, Estimate, Plan, Report
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import apply, plans
@@ -17,25 +18,25 @@ from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import rows
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, TypedConfirmation
-from hygiene_tui.tui.screens.log import ReportPage
-from hygiene_tui.tui.view_model import frees_if_less
+from hygiene_tui.tui.screens.history import ReportPage, decision_line
+from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
-from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 
 class Confirmation(ConfirmDialog):
     """What is listed is what is approved, whatever a scan finds meanwhile."""
 
-    def __init__(self, items: tuple[Item, ...], estimate: Estimate | None, remarks: Sequence[Line]) -> None:
-        self.plan = Plan(items, estimate or Estimate(high=total(items), up_to=True))
-        self._remarks = remarks
+    def __init__(self, items: tuple[Item, ...], view: ViewState) -> None:
+        every = view.snapshot.found.items
+        self.plan = Plan(items, view.estimate or Estimate(high=total(items, every), up_to=True))
+        self._remarks: Sequence[Line] = ()
+        listing = _listing(decisions(items, every, together=True), view.home)
         count = words.count(len(items), "item")
         instead = "Leave out ignored files…" if any(item.saving.lesser for item in items) else ""
-        super().__init__(
-            f"Delete {count} for good?", self._summary, _listing(items), f"Delete {count}", instead
-        )
+        super().__init__(f"Delete {count} for good?", self._summary, listing, f"Delete {count}", instead)
 
     def measured(self, estimate: Estimate, remarks: Sequence[Line]) -> None:
         self.plan, self._remarks = Plan(self.plan.items, estimate), remarks
@@ -49,43 +50,29 @@ class Confirmation(ConfirmDialog):
             (". Each item is checked again first.", DIM),
         ]
         saved, lost = purge_text.saved_and_lost(items)
-        yield from ([(line, tone)] for line, tone in ((saved, DIM), (lost, WARN)) if line)
-        yield from ([(line, DIM)] for line in purge_text.gap(items, self.plan.estimate))
-        doubtful, risky = (
-            sum(it.verdict is Verdict.REVIEW for it in items),
-            sum(bool(it.risk) for it in items),
-        )
-        flags = (
-            f"{doubtful:,} for your review" if doubtful else "",
-            words.count(risky, "database copy", "database copies") if risky else "",
-        )
-        if any(flags):
-            yield text.joined((flag, WARN) for flag in flags)
+        yield from ([(line, tone)] for line, tone in ((saved, DIM), (lost, BAD)) if line)
+        yield from ([(line, DIM)] for line in purge_text.gap(self.plan.estimate))
+        if risky := sum(bool(it.risk) for it in items):
+            yield [(words.count(risky, "database copy", "database copies"), BAD)]
         yield from self._remarks
 
 
-def _listing(items: Sequence[Item]) -> Iterator[Line]:
-    """Yield every path: first what has no way back, and within each part what needs review."""
-    ordered = sorted(items, key=lambda it: (it.verdict is Verdict.PURGE, not it.risk, -it.size, it.path))
-    final, returnable = [it for it in ordered if not it.way_back], [it for it in ordered if it.way_back]
-    if final:
-        yield [("Way back: none", WARN), (f"  {words.count(len(final), 'item')}", DIM)]
-        yield from (line for item in final for line in _item_lines(item))
-    if final and returnable:
-        yield from ([], [("These can come back", STRONG), (f"  {words.count(len(returnable), 'item')}", DIM)])
-    yield from (line for item in returnable for line in _item_lines(item))
+def _listing(found: Sequence[Decision], home: str) -> Iterator[Line]:
+    """Yield the decisions, and then every path under its own, with what is lost for good first."""
+    yield from (decision_line(it.title, it.frees, it.loses, it.is_a_loss) for it in found)
+    for it in sorted(found, key=lambda it: (not it.is_a_loss, it.stake is not Stake.DOUBTFUL)):
+        yield from ([], [(it.title, STRONG)])
+        yield from (line for item in it.items for line in _item_lines(item, home))
 
 
-def _item_lines(item: Item) -> Iterator[Line]:
-    frees = frees_if_less([item])
-    alone = "" if frees is None else f" (alone it frees {words.size(frees)})"
-    yield [(f"{words.size(item.size):>9}  ", STRONG), (rows.label(item), PLAIN), (alone, DIM)]
-    if item.verdict is Verdict.REVIEW or item.risk:
-        yield [(f"{'':11}{item.verdict}: {rows.reason(item)}", WARN)]
+def _item_lines(item: Item, home: str) -> Iterator[Line]:
+    yield [(f"{words.size(item.size):>9}  ", DIM), (rows.tilde(rows.label(item), home), PLAIN)]
+    if item.risk or (item.verdict is Verdict.REVIEW and not item.may_be_planned):
+        yield [(f"{'':11}{rows.reason(item)}", WARN)]
     if item.way_back:
         yield [(f"{'':11}way back: {item.way_back}", DIM)]
-    if item.saving.lost or item.saving.size >= MB:
-        yield [(f"{'':11}unproven: {purge_text.saving([item])}", WARN if item.saving.lost else DIM)]
+    if item.saving.lost >= MB or item.saving.size >= MB:
+        yield [(f"{'':11}unproven: {purge_text.saving([item])}", BAD if item.saving.lost >= MB else DIM)]
 
 
 def _left_out(plan: Plan) -> Iterator[Line]:
@@ -133,33 +120,10 @@ class Progress(Dialog[None]):
         yield text.fit(text.path_line(self.path), width, middle=True)
 
 
-def plan_green(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None:
-    """Call `offer` with the plan that gets back to green. If none does, first say what is in the way."""
-    snapshot, screen = parts.view.snapshot, parts.app.screen
-
-    def plan() -> tuple[list[Item], list[Line]]:
-        items = plans.to_reach(snapshot, None)
-        short = plans.shortfalls(snapshot, items, Estimate(up_to=True), None)
-        said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home, by_keys=True)
-        return items, [[(line, WARN if number < len(short) else PLAIN)] for number, line in enumerate(said)]
-
-    def show(items: list[Item], obstacles: list[Line]) -> None:
-        if not screen.is_active:
-            return
-        if not obstacles:
-            offer(items)
-            return
-        onward = f"Review the {words.count(len(items), 'item')} that can go" if items else ""
-        page = Page("Green is out of reach", obstacles, onward)
-        parts.app.push_screen(page, lambda goes_on: offer(items) if goes_on and items else None)
-
-    parts.background.run(plan, lambda planned: show(*planned))
-
-
 def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], to_green: bool) -> None:
     app, context, background, view = parts.app, parts.context, parts.background, parts.view
     snapshot, chosen, cancel = view.snapshot, view.chosen, threading.Event()
-    question = Confirmation(planning.in_order(chosen, snapshot.found.items), view.estimate, ())
+    question = Confirmation(planning.in_order(chosen, snapshot.found.items), view)
 
     def measure() -> tuple[Estimate, list[Line]]:
         plan = plans.plan(context, chosen, snapshot.found.items, cancel)

@@ -1,86 +1,20 @@
-"""Shelve a worktree, list what can come back, bring one back, and drop a shelf."""
+"""Shelve a worktree, bring something back, and drop a shelf."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from hygiene_tui.core import words
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.core.saving import Shelf
-from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.restore import restore_text, restoring
 from hygiene_tui.features.restore.removals import Removal
 from hygiene_tui.features.restore.restoring import Restored, RestorePreview
 from hygiene_tui.features.shelf import shelf_text, shelving
 from hygiene_tui.features.shelf.shelving import ShelvePreview
 from hygiene_tui.tui.parts import AppParts
-from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker, TypedConfirmation, while_waiting
+from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, TypedConfirmation, while_waiting
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import Hint, bind
-from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
-
-
-class RestoreList(Picker[Removal]):
-    """Everything that can come back, or only what one purge removed."""
-
-    BINDINGS = [bind("D", "drop")]
-
-    def __init__(self, parts: AppParts, of_purge: Report | None = None) -> None:
-        super().__init__("What can come back", self._table_layout(parts), (), "Restore", self._restore)
-        self._parts, self._of_purge, self._if_empty = parts, of_purge, "Reading…"
-
-    def hints(self) -> Sequence[Hint]:
-        row = self.table.current
-        verb = (
-            [Hint("enter", "Restore" if row.is_restorable or row.record.recipes else "Show how")]
-            if row
-            else []
-        )
-        return [*verb, *([Hint("D", "Drop the shelf")] if row and row.shelf else ()), Hint("esc", "Close")]
-
-    def on_mount(self) -> None:
-        self._load()
-
-    def action_drop(self) -> None:
-        if (row := self.table.current) and row.shelf:
-            ask_to_drop(self._parts, row.shelf, self._load)
-
-    def _restore(self, removal: Removal) -> None:
-        ask_to_restore(self._parts, removal, self._load)
-
-    def _load(self) -> None:
-        context, purge = self._parts.context, self._of_purge
-
-        def read() -> list[Removal]:
-            for problem in shelving.list_shelves(context).problems:
-                self._parts.background.tell(problem, trouble=True)
-            found = [it for it in restoring.restorable(context) if not purge or it.time == purge.started]
-            return sorted(
-                found, key=lambda it: (not (it.shelf and it.shelf.whole), not it.record.commit, not it.shelf)
-            )
-
-        def show(found: list[Removal]) -> None:
-            self._if_empty = "Nothing here is waiting to come back."
-            self.table.show(found)
-            self.refresh_bindings()
-
-        self._parts.background.run(read, show)
-
-    def _table_layout(self, parts: AppParts) -> TableLayout[Removal]:
-        def shelf_size(it: Removal) -> Line:
-            return [(words.size(it.shelf.size), STRONG)] if it.shelf else []
-
-        return TableLayout(
-            (
-                Column("REMOVED", 16, lambda it: [(purge_text.when(it.time), DIM)], drop=1),
-                Column("PATH", 30, lambda it: text.path_line(parts.view.short(it.path)), grow=1, path=True),
-                Column("SHELF", 8, shelf_size, right=True),
-                Column("WAY BACK", 22, lambda it: [(restore_text.source(it), DIM)], grow=1),
-            ),
-            key=lambda it: f"{it.time} {it.record.shelf} {it.path}",
-            empty=lambda: self._if_empty,
-        )
+from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, WARN
 
 
 def ask_to_restore(parts: AppParts, removal: Removal, ended: Callable[[], object]) -> None:

@@ -1,9 +1,7 @@
 """A table that draws only the rows in view, so ten thousand cost the same as ten."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 from textual import events
@@ -19,6 +17,7 @@ from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, Line
 
 T = TypeVar("T")
 _GAP = 2
+_FEW = 12  # headings start open if that makes no more rows than this
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +28,7 @@ class Column(Generic[T]):
     right: bool = False
     grow: int = 0  # its share of the spare width
     path: bool = False  # shortened in the middle
+    tree: bool = False  # indented, with the sign of a row that opens
     drop: int = 0  # when room is short the highest goes first; 0 never goes
     wanted: Callable[[], bool] = lambda: True  # false while it would be blank in every row
 
@@ -40,10 +40,10 @@ class TableLayout(Generic[T]):
     empty: Callable[[], str]  # names the next step
     sorts: Mapping[str, Callable[[T], Any] | None] = field(default_factory=lambda: {"": None})
     searched: Callable[[T], str] | None = None  # what a filter searches, if more than the key
-    children: Callable[[T], Sequence[T]] | None = None  # the rows that an opened row shows below it
     keywords: Mapping[str, Callable[[T], bool]] = field(default_factory=dict)  # filters with an exact meaning
-    section: Callable[[T], Hashable] | None = None  # unfiltered and in the first order, each has a heading
-    heading: Callable[[T], Line] = lambda first_row: []
+    has_children: Callable[[T], object] = lambda row: False
+    children: Callable[[T], Sequence[T]] = lambda row: ()  # the rows that it opens into
+    is_heading: Callable[[T], bool] = lambda row: False  # a filter looks at its children, and drops it
 
 
 class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
@@ -82,12 +82,21 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self._widths: list[tuple[Column[T], int]] = []
         self._drawn: dict[int, Line] = {}
         self._if_empty = ""
-        self._section_starts: list[int] = []  # indexes of rows
-        self._headings: dict[int, Line] = {}  # by line
+        self._opened: dict[str, bool] = {}  # what a person has opened or closed, by key
+        self._depths: list[int] = []
 
     @property
     def current(self) -> T | None:
         return self.rows[self._cursor] if self._cursor < len(self.rows) else None
+
+    @property
+    def counted(self) -> str:
+        """How many rows it has, apart from those inside others; with a filter, how many of all match."""
+        if not self.filter_text:
+            return f"{len(self._unfiltered):,}"
+        layout = self.table_layout
+        every = sum(len(layout.children(row)) if layout.is_heading(row) else 1 for row in self._unfiltered)
+        return f"{self._depths.count(0):,}/{every:,}"
 
     @property
     def is_following(self) -> bool:
@@ -121,7 +130,31 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self._cursor, self._following = 0, key or None
         self.scroll_to(y=0, animate=False, immediate=True)
 
-    def go_to(self, key: str) -> None:
+    def toggle(self) -> bool:
+        """Open or close the row under the cursor. Return False if it has no children."""
+        if self.current is None or not self.table_layout.has_children(self.current):
+            return False
+        key = self.table_layout.key(self.current)
+        self._opened[key] = not self._is_open(self._cursor)
+        self.go_to(key)
+        return True
+
+    def close_group(self) -> None:
+        """Close the row under the cursor, or else the one that it lies in."""
+        if self.rows and not self._is_open(self._cursor):
+            above = (
+                at for at in range(self._cursor, -1, -1) if self._depths[at] < self._depths[self._cursor]
+            )
+            self._cursor = next(above, self._cursor)
+        if self.rows and self._is_open(self._cursor):
+            self.toggle()
+
+    def _is_open(self, index: int) -> bool:
+        return index + 1 < len(self._depths) and self._depths[index + 1] > self._depths[index]
+
+    def go_to(self, key: str, *inside: str) -> None:
+        """`inside` has the keys of the rows to open for that."""
+        self._opened |= dict.fromkeys(inside, True)
         self._following = key
         self._arrange()
         self.action_move(0)
@@ -132,7 +165,7 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self.follow_row()
         if not self._reveal():
             for index in (before, self._cursor):
-                self.refresh_line(self._line_of(index) + 1)
+                self.refresh_line(index + 1)
         self.post_message(self.Changed())
 
     def action_page(self, by: int) -> None:
@@ -155,7 +188,7 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
             return
         if offset.y == 0:
             self.action_sort()
-        elif (index := self._row_at(offset.y - 1 + self.scroll_offset.y)) is not None:
+        elif (index := offset.y - 1 + self.scroll_offset.y) < len(self.rows):
             self.action_move(index - self._cursor)
             if offset.x <= 4:
                 self.post_message(self.BoxClicked())
@@ -192,18 +225,28 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         super().watch_scroll_y(old_value, new_value)
         self._repaint()
 
+    def _matching(self, rows: Sequence[T]) -> Sequence[T]:
+        layout, wanted = self.table_layout, self.filter_text.lower()
+        if wanted in layout.keywords:
+            return list(filter(layout.keywords[wanted], rows))
+        rows = [each for row in rows for each in (layout.children(row) if layout.is_heading(row) else [row])]
+        return [row for row in rows if wanted in (layout.searched or layout.key)(row).lower()]
+
+    def _unfolded(self, rows: Sequence[T], depth: int, opens: bool) -> Iterator[tuple[T, int]]:
+        layout = self.table_layout
+        for row in sorted(rows, key=order) if (order := layout.sorts[self.order]) else rows:
+            yield row, depth
+            if layout.has_children(row) and self._opened.get(
+                layout.key(row), opens and layout.is_heading(row)
+            ):
+                yield from self._unfolded(layout.children(row), depth + 1, opens)
+
     def _arrange(self) -> None:
-        table_layout, rows, filter_text = self.table_layout, self._unfiltered, self.filter_text.lower()
-        if filter_text in table_layout.keywords:
-            rows = list(filter(table_layout.keywords[filter_text], rows))
-        elif filter_text:
-            rows = [
-                row for row in rows if filter_text in (table_layout.searched or table_layout.key)(row).lower()
-            ]
-        if order := table_layout.sorts[self.order]:
-            rows = sorted(rows, key=order)
-        if table_layout.children:
-            rows = [each for row in rows for each in (row, *table_layout.children(row))]
+        table_layout = self.table_layout
+        tops = self._matching(self._unfiltered) if self.filter_text else self._unfiltered
+        inside = sum(len(table_layout.children(row)) for row in tops if table_layout.is_heading(row))
+        unfolded = list(self._unfolded(tops, 0, opens=len(tops) == 1 or len(tops) + inside <= _FEW))
+        rows, self._depths = [row for row, _ in unfolded], [depth for _, depth in unfolded]
         self.rows, before = rows, self._cursor
         here = max(0, min(self._cursor, len(rows) - 1))
         moved = self._following is not None and rows and table_layout.key(rows[here]) != self._following
@@ -212,37 +255,16 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
             if moved
             else here
         )
-        self._find_sections()
         self._fit_columns()
-        self.virtual_size = Size(0, len(rows) + len(self._headings) + 1)
+        self.virtual_size = Size(0, len(rows) + 1)
         if self._cursor != before:
             self._reveal()
         self._repaint()
 
-    def _find_sections(self) -> None:
-        self._section_starts, self._headings = [], {}
-        section = self.table_layout.section
-        if not section or self.filter_text or self.table_layout.sorts[self.order]:
-            return
-        sections = [list(members) for _, members in groupby(self.rows, section)]
-        start = 0
-        for members in sections if len(sections) > 1 else ():
-            self._headings[start + len(self._headings)] = self.table_layout.heading(members[0])
-            self._section_starts.append(start)
-            start += len(members)
-
-    def _line_of(self, index: int) -> int:
-        return index + bisect_right(self._section_starts, index)
-
-    def _row_at(self, line: int) -> int | None:
-        """Return the index of the row on this line; None on a heading or past the end."""
-        index = line - sum(heading < line for heading in self._headings)
-        return None if line in self._headings or index >= len(self.rows) else index
-
     def _reveal(self) -> bool:
-        """Scroll the cursor, and any heading right above it, into view. Return whether that moved."""
-        top, height, line = self.scroll_offset.y, max(1, self.size.height - 1), self._line_of(self._cursor)
-        wanted = max(min(top, line - (line - 1 in self._headings)), line - height + 1)
+        """Scroll the cursor into view. Return whether that moved."""
+        top, height = self.scroll_offset.y, self.size.height - 1
+        wanted = max(min(top, self._cursor), self._cursor - height + 1) if height > 0 else 0
         if wanted != top:
             self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
         return wanted != top
@@ -252,11 +274,14 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self.refresh()
 
     def _row(self, index: int) -> Line:
-        cells = (
-            text.fit(column.cell(self.rows[index]), width, column.right, column.path)
-            for column, width in self._widths
-        )
-        return [span for cell in cells for span in (*cell, (" " * _GAP, PLAIN))]
+        row, line = self.rows[index], list[text.Span]()
+        for column, width in self._widths:
+            if column.tree:
+                sign = "▾" if self._is_open(index) else "▸" if self.table_layout.has_children(row) else " "
+                line.append((f"{' ' * self._depths[index]}{sign} ", ACCENT))
+                width = max(1, width - len(line[-1][0]))
+            line += [*text.fit(column.cell(row), width, column.right, column.path), (" " * _GAP, PLAIN)]
+        return line
 
     def _header(self) -> Line:
         line: Line = [(" ", PLAIN)]
@@ -278,9 +303,8 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
             self._fit_columns()
         if y == 0:
             return self.strip(self._header())
-        number = y - 1 + self.scroll_offset.y
-        if (index := self._row_at(number)) is None:
-            return self.strip([(" ", PLAIN), *self._headings.get(number, ())])
+        if (index := y - 1 + self.scroll_offset.y) >= len(self.rows):
+            return self.strip([])
         line = self._drawn[index] = self._drawn.get(index) or self._row(index)
         if index == self._cursor and self.has_focus:
             return self.strip(

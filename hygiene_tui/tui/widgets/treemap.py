@@ -12,7 +12,7 @@ from hygiene_tui.features.usage.tiles import Tile, fitted
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span
 
-READY, REVIEW, STAYS, UNREAD = ("█", OK), ("▒", WARN), ("·", DIM), (" ", FAINT)
+READY, REVIEW, STAYS = ("█", OK), ("▒", WARN), ("·", DIM)
 _LEAST_CELLS = 60  # a smaller box has no room for its name, so it is drawn at this size
 _ASPECT = 3.5  # boxes are made this many times wider than high, in cells, to give names room
 
@@ -57,16 +57,22 @@ def neighbour(boxes: Sequence[Box], start: Box, across: int, down: int) -> Box:
     return min((box for box in boxes if box != start and distance(box)[0] >= 0), key=distance, default=start)
 
 
-def draw(boxes: Sequence[Box], height: int, selected: str, mark: Callable[[Tile], str]) -> list[Line]:
-    """Return `height` lines. `mark` gives the sign that stands before a tile's size."""
+def draw(
+    boxes: Sequence[Box], height: int, selected: str, mark: Callable[[Tile], str], nested: bool = True
+) -> list[Line]:
+    """Return `height` lines. `mark` gives the sign that stands before a tile's size.
+
+    With `nested`, a box that has the room shows its own boxes.
+    """
     lines: list[Line] = [[] for _ in range(height)]
     for box in sorted((box for box in boxes if box.region.area), key=lambda box: box.region.x):
-        for y, line in enumerate(_box_lines(box, box.tile.key == selected, mark(box.tile)), box.region.y):
+        for y, line in enumerate(_box_lines(box, box.tile.key == selected, mark, nested), box.region.y):
             lines[y] += line
     return lines
 
 
-def _box_lines(box: Box, is_selected: bool, mark: str) -> list[Line]:
+def _box_lines(box: Box, is_selected: bool, mark_of: Callable[[Tile], str], nested: bool) -> list[Line]:
+    mark = mark_of(box.tile)
     tile, (width, height) = box.tile, box.region.size
     corners, across, side = ("┏┓┗┛", "━", "┃") if is_selected else ("╭╮╰╯", "─", "│")
     edge, inner = ACCENT if is_selected else FAINT, width - 2
@@ -77,14 +83,16 @@ def _box_lines(box: Box, is_selected: bool, mark: str) -> list[Line]:
         label = text.fit(label, min(inner, text.width_of(text.safe(label))), middle=True)
         return [(left, edge), *label, (across * (inner - text.width_of(label)) + right, edge)]
 
-    name: Line = [(tile.name, STRONG if is_selected else PLAIN)]
+    name: Line = [(tile.name, STRONG if nested else PLAIN)]
     size = words.size(tile.size)
     if height == 1:
         return [border([(mark, ACCENT), *name, (f" {size}", DIM)], corners[0], corners[1])]
-    cells = _fill(tile, inner * (height - 2))
-    body = [
-        [(side, edge), *_runs(cells[at : at + inner]), (side, edge)] for at in range(0, len(cells), inner)
-    ]
+    if nested and inner >= 16 and height >= 6 and (inside := lay_out(tile.children, inner, height - 2)):
+        filling = draw(inside, height - 2, "", mark_of, nested=False)
+    else:
+        cells = _fill(tile, inner * (height - 2))
+        filling = [_runs(cells[at : at + inner]) for at in range(0, len(cells), inner)]
+    body = [[(side, edge), *line, (side, edge)] for line in filling]
     footing = [(mark, ACCENT), (size if len(mark + size) <= inner else "", PLAIN if is_selected else DIM)]
     return [border(name, corners[0], corners[1]), *body, border(footing, corners[2], corners[3])]
 
@@ -93,9 +101,7 @@ def _fill(tile: Tile, count: int) -> list[Span]:
     """Return the cells in reading order. What can go is at the bottom, and never rounds to nothing."""
     ready = min(count, max(round(count * tile.ready / tile.size), int(tile.ready > 0)))
     review = min(count - ready, max(round(count * tile.review / tile.size), int(tile.review > 0)))
-    return (
-        [STAYS if tile.is_read else UNREAD] * (count - ready - review) + [REVIEW] * review + [READY] * ready
-    )
+    return [STAYS] * (count - ready - review) + [REVIEW] * review + [READY] * ready
 
 
 def _runs(cells: Sequence[Span]) -> Line:

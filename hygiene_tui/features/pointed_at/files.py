@@ -22,7 +22,7 @@ from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_unit
-from hygiene_tui.features.one_file import recognise
+from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes.in_use import open_files
 
@@ -167,7 +167,8 @@ def _describe(context: Context, path: str, info: os.stat_result) -> FileDescript
     )
 
 
-def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
+def of_its_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
+    """Yield what refuses a file and a folder alike."""
     path, confined_to = unit.top.path, context.scope.confined_to
     if confined_to and not within(path, confined_to):
         yield keep("protected", "it is not part of the demo")
@@ -175,9 +176,14 @@ def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> 
         yield keep("other-user", "it belongs to another user")
     for each in unit.of_checkout_around(unit.top):
         if each.verdict is Verdict.KEEP:
-            yield keep(TRACKED, "git tracks it") if each.code == TRACKED else each
+            yield keep(TRACKED, "git tracks it") if each.code == TRACKED and not unit.top.is_folder else each
     if recognise.is_in_bare_repository(path):
         yield keep("vcs-store", "part of a repository's own store")
+
+
+def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
+    path = unit.top.path
+    yield from of_its_place(context, unit, info)
     if not file_rules.is_log(name_of(path)):
         yield from (keep(each.code, each.text) for each in unit.of_other_checkout_around(unit.top))
     if recognise.is_database(path):

@@ -8,7 +8,7 @@ import pytest
 
 from helpers import MIB, configure, fill, free, git, open_context, python, repository, small_disk, write
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.features.one_file.files import carry_out, describe, outcome
+from hygiene_tui.features.pointed_at.files import carry_out, describe, outcome
 
 LINES = b"".join(b"line %07d\n" % number for number in range(300_000))
 

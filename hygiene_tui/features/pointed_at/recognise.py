@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+import stat
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import psutil
@@ -66,6 +67,25 @@ def is_database(path: str) -> bool:
         return True
     data = next((each for each in upwards(folder) if _holds_any(each, file_rules.DATA_FOLDER_MARKERS)), None)
     return data is not None and not _TEXT_LOG_IN_DATA_FOLDER.fullmatch(relative(path, data))
+
+
+def is_in_data_folder(folder: str) -> bool:
+    return any(_holds_any(each, file_rules.DATA_FOLDER_MARKERS) for each in upwards(folder))
+
+
+def database_among(folder: str, names: Collection[str]) -> str:
+    """Return the name of a file in the folder that is a database or a part of one, if there is any."""
+    for name in names:
+        if file_rules.valuable(name) is Valuable.DATABASE or _DATABASE_NAME.search(name):
+            return name
+        if file_rules.DATABASE_FILE.search(name) or (name.startswith("MANIFEST-") and "CURRENT" in names):
+            return name
+        with suppress(OSError):
+            info = os.lstat(path := f"{folder}/{name}")
+            is_paged = stat.S_ISREG(info.st_mode) and info.st_size and not info.st_size % 512
+            if is_paged and _sample(path, 0).startswith(_DATABASE_STARTS):
+                return name
+    return ""
 
 
 def is_in_bare_repository(path: str) -> bool:

@@ -1,27 +1,18 @@
-"""`hygiene demo`: a made-up home folder with real files, repositories and a process."""
+"""The demo's made-up home folder, with real files and repositories."""
 
 import os
 import shutil
-import signal
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from hygiene_tui.actions.remove import remove_own_folder
-from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.units import DAY, GB
-from hygiene_tui.engine.scope import Scope, read_scope
+from hygiene_tui.core.units import DAY
 from hygiene_tui.system import children
 from hygiene_tui.system.git import runner
 
 CONFIG = ".config/hygiene/config.toml"
 _ROOTS = {"agent-output": "tasks", "code": "repos", ".cache/eval-runs": "temp", "logs": "logs"}
-_SERVED = "agent-output/storefront-preview"
+SERVED = "agent-output/storefront-preview"
+RUNAWAY, LEFT = "code/worktrees/fix-login", "code/worktrees/gift-cards"
 
 # Folder, days idle, and its files with their sizes in units.
 _FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
@@ -31,7 +22,7 @@ _FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
         {
             "report.md": 1,
             "shots/cart.png": 180,
-            "app/node_modules/next/swc.node": 3900,
+            "app/node_modules": 3900,
             "app/.next/cache/0.pack": 1400,
         },
     ),
@@ -53,7 +44,7 @@ _FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
     (
         "agent-output/flaky-login-test",
         3,
-        {"trace.zip": 420, "notes.md": 1, "node_modules/playwright/bundle.js": 2300},
+        {"trace.zip": 420, "notes.md": 1, "node_modules": 2300},
     ),
     ("agent-output/launch-video", 41, {".hygiene-keep": 0, "cut.mp4": 700, "builds/render.bin": 1200}),
     (
@@ -61,7 +52,7 @@ _FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
         0.2,
         {"pyproject.toml": 1, ".venv/pyvenv.cfg": 1, ".venv/lib/sphinx.so": 610, "site.html": 30},
     ),
-    (_SERVED, 8, {"server.log": 60, "node_modules/vite/chunk.js": 1700}),
+    (SERVED, 8, {"server.log": 60, "node_modules": 1700}),
     (".cache/eval-runs/sweep-0412", 4, {"workspace/data.bin": 950}),
     (".cache/eval-runs/sweep-0413", 1, {"workspace/data.bin": 870}),
     ("logs/harness", 45, {f"worker-{number:02}.log": 4 for number in range(40)}),
@@ -76,21 +67,7 @@ _WORKTREES = (
     ("dark-mode", 16, 760, "secrets"),
     ("coupon-codes", 2, 1100, ""),
     ("gift-cards", 3, 900, "merged"),
-)
-# Any other variable could lead a preset or a cache out of the demo.
-_KEPT = (
-    "PATH",
-    "TERM",
-    "TMUX",
-    "COLOR",
-    "NO_COLOR",
-    "TEXTUAL",
-    "COLUMNS",
-    "LINES",
-    "LANG",
-    "LC_",
-    "TZ",
-    "PYTHON",
+    ("fix-login", 0, 1000, "traces"),
 )
 
 
@@ -99,7 +76,10 @@ def build(home: str, unit: int) -> None:
     top = Path(home)
     for folder, days, files in _FOLDERS:
         for name, size in files.items():
-            _allocate(top / folder / name, size * unit)
+            if name.endswith("node_modules"):
+                _install((top / folder / name).parent, size * unit)
+            else:
+                allocate(top / folder / name, size * unit)
         _backdate(top / folder, days)
     for root in ("logs", ".cache/eval-runs"):  # or their children would count as just arrived
         _backdate(top / root, 45, deep=root == "logs")
@@ -113,21 +93,21 @@ def build(home: str, unit: int) -> None:
     )
 
 
-@contextmanager
-def server(home: str) -> Iterator[None]:
-    """Run a process in one task. It ends when its input closes, even if we are killed."""
-    command = ["/bin/sh", "-c", "{ printf vite >/proc/$$/comm; } 2>/dev/null; read _"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=f"{home}/{_SERVED}", start_new_session=True):
-        yield
-
-
-def _allocate(file: Path, size: int) -> None:
+def allocate(file: Path, size: int) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("wb") as stream:
         if size and hasattr(os, "posix_fallocate"):
             os.posix_fallocate(stream.fileno(), 0, size)
         else:
             stream.write(os.urandom(size))
+
+
+def _install(project: Path, size: int) -> None:
+    """Write a `node_modules` with one package, and npm's record of it."""
+    allocate(project / "node_modules/react/index.js", size)
+    (project / "node_modules/react/package.json").write_text("{}")
+    record = '{"packages": {"node_modules/react": {"version": "1.0.0"}}}'
+    (project / "node_modules/.package-lock.json").write_text(record)
 
 
 def _backdate(folder: Path, days: float, deep: bool = True) -> None:
@@ -153,8 +133,10 @@ def _git(folder: Path, days: float, *arguments: str) -> None:
 
 def _repository(code: Path, unit: int) -> None:
     main = code / "storefront"
-    _allocate(main / "node_modules/react/index.js", 1600 * unit)
-    (main / ".gitignore").write_text("node_modules\n.env\n")
+    _install(main, 1600 * unit)
+    for name in ("package.json", "package-lock.json"):
+        (main / name).write_text("{}\n")
+    (main / ".gitignore").write_text("node_modules\n.env\ntest-results\n")
     (main / "cart.js").write_text("export const total = 0\n")
     (main / ".hygiene.toml").write_text(
         '[handoff]\nbuild = "test -f cart.js"\ntests = "grep -q total cart.js"\n'
@@ -173,9 +155,11 @@ def _repository(code: Path, unit: int) -> None:
         )
         (tree / "cart.js").write_text(f"export const total = 0 // {branch}\n")
         _git(tree, days, "commit", "-am", f"Work on {branch}")
-        _allocate(tree / "node_modules/react/index.js", size * unit)
+        _install(tree, size * unit)
         for name in {"edits": ("cart.js", "todo.md"), "secrets": (".env",)}.get(left, ()):
             (tree / name).write_text("unfinished\n")
+        for number in range(20 if left == "traces" else 0):
+            allocate(tree / f"test-results/retry-{200 + number}/trace.zip", 900 * unit)
         if left == "merged":
             _git(main, days, "merge", "--no-ff", "-m", f"Merge {branch}", branch)
         _backdate(tree, days)
@@ -184,43 +168,6 @@ def _repository(code: Path, unit: int) -> None:
     _git(code, 5, "clone", "--single-branch", str(main), str(second))
     for checkout, verb in ((main, "add"), (second, "set-url")):
         _git(checkout, 5, "remote", verb, "origin", "https://example.invalid/storefront.git")
-    _allocate(second / "node_modules/react/index.js", 1250 * unit)
+    _install(second, 1250 * unit)
     _backdate(second, 5)
     _backdate(main, 2)
-
-
-@contextmanager
-def demo_scope(config_file: str | None) -> Iterator[Scope]:
-    """Build a home folder, and yield a scope that reaches nothing else. It is removed afterwards."""
-    thresholds = read_scope((), config_file).config if config_file else None
-    environment = dict(os.environ)
-    endings = {
-        each: signal.signal(each, lambda number, _: sys.exit(128 + number))
-        for each in (signal.SIGTERM, signal.SIGHUP)
-    }
-    home = os.path.realpath(tempfile.mkdtemp(prefix="hygiene-demo-"))
-    try:
-        os.environ.clear()
-        os.environ.update({name: value for name, value in environment.items() if name.startswith(_KEPT)})
-        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp")
-        room = os.statvfs(home)
-        try:
-            # Someone whose disk is nearly full gets a smaller demo.
-            build(home, unit=10_000 if room.f_bavail * room.f_frsize > 5 * GB else 100)
-        except OSError as error:
-            raise HygieneError(
-                f"cannot build the demo in {home}: {cause(error)}; set TMPDIR to a disk with room"
-            ) from None
-        scope = read_scope()
-        if thresholds:
-            scope = replace(
-                scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)
-            )
-        with server(home):
-            yield replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
-    finally:
-        remove_own_folder(home)
-        os.environ.clear()
-        os.environ.update(environment)
-        for number, handler in endings.items():
-            signal.signal(number, handler)

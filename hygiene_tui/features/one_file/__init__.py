@@ -1,1 +1,0 @@
-"""Delete or empty one file that a person points at."""

@@ -1,0 +1,91 @@
+"""What will happen with nobody there: when the next purge runs, what it takes, and whether hooks are on."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from hygiene_tui.core import words
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.objection import ACTIVE, TOO_YOUNG
+from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.tools.agents import AGENTS, HOOKS
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.features.hooks import install
+from hygiene_tui.features.schedule import entries, schedulers
+
+
+@dataclass(frozen=True, slots=True)
+class Upcoming:
+    next_purge: float | None = None
+    otherwise: str = "no purge is scheduled"  # why there is no time to give
+    same_roots: bool = True  # the purge looks where this command does
+    hooked: tuple[str, ...] = ()  # the tools that run our hooks
+
+    def frees(self, items: Sequence[Item]) -> int | None:
+        """Return what the purge takes, if nothing is touched until then. None if that is unknown."""
+        if self.next_purge is None or not self.same_roots:
+            return None
+        due = (
+            item
+            for item in items
+            if all(
+                it.code in (TOO_YOUNG, ACTIVE) and item.expires <= self.next_purge for it in item.objections
+            )
+        )
+        return Selection(items).freed_with(due)
+
+    def purge_text(self, frees: int | None) -> str:
+        if self.next_purge is None:
+            return self.otherwise
+        takes = "" if frees is None else f": {words.size(frees) if frees else 'nothing due'}"
+        return f"next purge {time.strftime('%a %H:%M', time.localtime(self.next_purge))}{takes}"
+
+    @property
+    def hooks_text(self) -> str:
+        return f"hooks on for {words.some(self.hooked)}" if self.hooked else "hooks off"
+
+    def sentences(self, items: Sequence[Item]) -> list[str]:
+        frees = self.frees(items)
+        if self.next_purge is None:
+            purge = f"{self.otherwise.capitalize()}; see `hygiene schedule`."
+        else:
+            purge = (
+                f"The next purge runs on {time.strftime('%A at %H:%M', time.localtime(self.next_purge))}, "
+            )
+            purge += "on other roots." if frees is None else f"and by then it will free {words.size(frees)}."
+        hooks = f"Hooks are on for {words.some(self.hooked, 9)}."
+        return [purge, hooks if self.hooked else "Hooks are off; `hygiene hook install` adds them."]
+
+
+def read_upcoming(scope: Scope, now: float) -> Upcoming:
+    if scope.confined_to:
+        return Upcoming()
+    hooked = tuple(AGENTS[tool].name for tool in HOOKS if _runs_our_hooks(tool))
+    try:
+        active = (it for it in entries.BACKENDS if "purge" in schedulers.active_jobs(it, scope.places))
+        text = "".join(text for it in active for text in schedulers.installed(it, scope.places).values())
+    except HygieneError:
+        return Upcoming(otherwise="the schedule cannot be read", hooked=hooked)
+    if not text:
+        return Upcoming(hooked=hooked)
+    if not entries.has_usual_time(text):
+        return Upcoming(otherwise="the purge is scheduled at a time of your own", hooked=hooked)
+    same_roots = "--config" not in text if scope.discovers else not scope.named and scope.config_file in text
+    return Upcoming(_next_time(now), same_roots=same_roots, hooked=hooked)
+
+
+def _next_time(now: float) -> float:
+    today = datetime.fromtimestamp(now).replace(
+        hour=entries.HOUR, minute=entries.MINUTE, second=0, microsecond=0
+    )
+    days = (today + timedelta(days) for days in range(8))
+    return next(it.timestamp() for it in days if it.isoweekday() == entries.WEEKDAY and it.timestamp() > now)
+
+
+def _runs_our_hooks(tool: str) -> bool:
+    with suppress(HygieneError):
+        return install.removal(tool).needed and not any(install.switched_off(tool))
+    return False

@@ -1,0 +1,115 @@
+"""Clean up all that an ended session left: its processes, then its scratch and its worktrees."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from hygiene_tui.actions import signals
+from hygiene_tui.core.config.values import RootKind, found_root
+from hygiene_tui.core.facts.processes import Process
+from hygiene_tui.core.facts.runs import AgentSession
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.facts.world import session_id
+from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.objection import ACTIVE, Verdict, keep
+from hygiene_tui.core.paths import overlap, within
+from hygiene_tui.core.policy import processes as policy
+from hygiene_tui.core.report import Approval, Plan, Report
+from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
+from hygiene_tui.engine import apply, plans
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.volumes import read_mounts
+
+_LAST_WRITES = 5  # seconds after a session's end
+
+
+@dataclass(frozen=True, slots=True)
+class Cleanup:
+    session: Session
+    processes: tuple[Process, ...]
+    plan: Plan
+    stays: tuple[tuple[str, str], ...]  # each process or path, with the reason
+
+
+def preview(context: Context, session: Session) -> Cleanup:
+    """Judge its folders as they will be once its processes have gone."""
+    targets, spared = _processes(context, session)
+    pids, uses = {it.pid for it in targets}, read_uses()
+    with closing(_without_age_limits(context)) as ageless:
+        items = _items(ageless, session, Uses((it for it in uses.every if it.pid not in pids), uses.error))
+        kept = [(it.path, it.reason) for it in items if not _may_go(it)]
+        plan = plans.plan(ageless, filter(_may_go, items), items)
+    return Cleanup(session, tuple(targets), plan, (*spared, *kept))
+
+
+def carry_out(context: Context, it: Cleanup) -> tuple[signals.Signalled, Report]:
+    """Only what was shown is touched, and each is judged again first. Raises as `apply` does."""
+    shown = [each.id for each in _processes(context, it.session)[0] if each in it.processes]
+    claim = policy.Chosen(shown, confined_to=context.scope.confined_to)
+    stopped = signals.stop(context.journal.folder, "person", f"session {it.session.key}", claim)
+    with closing(_without_age_limits(context)) as ageless:
+        # A server writes to its log as it ends, which would count as a change since the preview.
+        now = {(item.path, item.identity): item for item in _items(ageless, it.session, read_uses())}
+        fresh = ((item, now.get((item.path, item.identity))) for item in it.plan.items)
+        items = (new if new and new.shape is Shape.RUN and _may_go(new) else old for old, new in fresh)
+        return stopped, apply.apply(ageless, Approval(replace(it.plan, items=tuple(items)), "person"))
+
+
+def _may_go(item: Item) -> bool:
+    return item.verdict is Verdict.PURGE or item.only_waits
+
+
+def _without_age_limits(context: Context) -> Context:
+    """The session's end stands in for the wait."""
+    scope = replace(context.scope, config=replace(context.scope.config, older_than=0))
+    return Context(scope, context.clock, inline=False)
+
+
+def _processes(context: Context, session: Session) -> tuple[list[Process], list[tuple[str, str]]]:
+    """Return those of its processes to which nothing objects, and the others with their reasons."""
+    table, run = process_table.read_table(), session.run
+    members = sorted(
+        filter(None, (table.find(it.id) for it in session.members)), key=lambda it: it.id.started
+    )
+    if not (members and run):
+        return [], []
+    claim: policy.Claim = policy.Job(run.id, run.folders, [it.id for it in members])
+    if isinstance(run, AgentSession):
+        # The agent's own variables went with it. Its oldest process has them.
+        workplace = {
+            name: value for name, value in members[0].variables.items() if name in WORKPLACE_VARIABLES
+        }
+        claim = policy.Leftovers(run, workplace, context.run_records.sessions())
+    objections = policy.objections_to_stopping(signals.read_for(claim), claim)
+    guests = {each for it, found in objections.items() if found for each in table.trees([it])}
+    spared = [(str(it), objections[it][0].text) for it in members if objections.get(it)]
+    return [it for it in members if not objections.get(it) and (it in objections or it not in guests)], spared
+
+
+def _items(context: Context, session: Session, uses: Uses) -> Sequence[Item]:
+    run, inventory = session.run, Inventory(context)
+    trees = [path for path, _ in session.left.worktrees] if session.left else []
+    paths = [*trees, *([run.scratch] if run else [])]
+    inventory.relist(read_mounts())
+    own = session.session_id
+
+    def is_its(path: str) -> bool:
+        return path in paths or (bool(own) and session_id(path) == own)
+
+    units = [it for it in inventory.scan_units if is_its(it.path) or any(overlap(it.path, p) for p in paths)]
+    strays = (path for path in trees if not any(within(path, unit.path) for unit in units))
+    units += (ScanUnit(found_root(path, RootKind.WORKTREE, "outside every root"), path) for path in strays)
+    list(inventory.refresh(units))
+    found = inventory.findings(uses, context.clock()).items
+    own_items = (it for it in found if is_its(it.path) and it.shape is not Shape.LOG and it.files)
+    over = session_ties.over_by(run) + _LAST_WRITES if isinstance(run, AgentSession) else math.inf
+    later = keep(ACTIVE, "someone has worked in it since the session ended")
+    return [
+        it.objected_to(later) if it.shape is Shape.WORKTREE and it.newest > over else it for it in own_items
+    ]

@@ -1,0 +1,265 @@
+"""Who owns what: every task, worktree and log under its project, with each byte counted once."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from hygiene_tui.core.config.values import Origin, Root, RootKind
+from hygiene_tui.core.facts.sessions import Session
+from hygiene_tui.core.facts.usage import Category
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.facts.world import session_id
+from hygiene_tui.core.hard_links import shared_files
+from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.paths import PathSet, name_of, parent, within
+from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
+from hygiene_tui.engine.accounting import category_of
+from hygiene_tui.system.git import remote_urls
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """A repository with all that belongs to it; or another root, the caches, or the agents' data."""
+
+    key: str
+    name: str
+    path: str  # empty for a group that is no folder
+    size: int
+    frees: int  # what a bulk selection could take
+    worktrees: int
+    tasks: tuple[Task, ...]  # the biggest first
+    newest: float
+    growth: Growth | None = None
+    sessions: tuple[Session, ...] = ()
+
+    @property
+    def agents(self) -> int:
+        return sum(session.state == "running" for session in self.sessions)
+
+    @property
+    def memory(self) -> int:
+        return sum(session.memory for session in self.sessions)
+
+
+@dataclass(frozen=True, slots=True)
+class Owners:
+    """What a scan says of the projects. `projects` adds what changes by the second."""
+
+    found: tuple[Project, ...] = ()
+    sizes: Mapping[str, int] = field(default_factory=dict)  # by `Task.key`; they add up
+    frees: Mapping[str, int] = field(default_factory=dict)
+    by_folder: Mapping[str, Project] = field(default_factory=dict)
+    folders: PathSet = field(default_factory=PathSet)
+    worktrees: frozenset[str] = frozenset()
+    by_path: Mapping[str, int] = field(default_factory=dict)  # bytes
+    by_session: Mapping[str, int] = field(default_factory=dict)  # bytes in what is named after its id
+
+    def of(self, path: str) -> Project | None:
+        return self.by_folder.get(self.folders.above(path) or "")
+
+    def owned_by(self, session: Session) -> int:
+        """Return the bytes of its scratch, temp folder and logs, and the worktrees that it left or is in."""
+        paths = {path for path, _ in session.left.worktrees} if session.left else set()
+        here = self.folders.above(session.folder) or ""
+        paths |= {here} if here in self.worktrees and not session.is_over else set()
+        paths |= {session.run.folder} if session.run else set()
+        named = self.by_session.get(session.session_id, 0) if session.session_id else 0
+        return named + sum(self.by_path.get(each, 0) for path in paths for each in self.folders.below(path))
+
+    def projects(self, snapshot: Snapshot) -> list[Project]:
+        growth, sessions = defaultdict[str, list[Growth]](list), defaultdict[str, list[Session]](list)
+        for path, change in snapshot.growth:
+            if owner := self.by_folder.get(path):
+                growth[owner.key].append(change)
+        for session in snapshot.sessions:
+            if owner := self.of(session.folder):
+                sessions[owner.key].append(session)
+        return [
+            replace(it, growth=_added(growth[it.key]), sessions=tuple(sessions[it.key])) for it in self.found
+        ]
+
+
+def owners(found: ScanResult) -> Owners:
+    tasks, repositories = with_worktrees(found), _repositories(found)
+    sizes, folders = shares(tasks), PathSet(it.path for it in tasks)
+    checkouts, worked_in = PathSet(repositories), _AgentFolders(found.worked_in, repositories)
+
+    def owner(task: Task) -> str:
+        root, category = task.scan_unit.root, category_of(task.scan_unit.root)
+        if checkout := checkouts.above(task.path):
+            return repositories[checkout]
+        if category is Category.AGENT_DATA:
+            return worked_in.project_of(task.path) or category
+        return root.path if category is Category.TASKS else category
+
+    owner_of = {task.key: task.owner or owner(task) for task in tasks}
+    at = {task.path: task for task in sorted(tasks, key=lambda it: it.is_whole_folder)}
+    of_unit = {task.scan_unit: task for task in tasks}
+    held, logs = defaultdict[str, list[Item]](list), defaultdict[tuple[str, str], list[Item]](list)
+    for item in found.items:
+        task = (
+            of_unit.get(item.scan_unit) if item.shape is Shape.LOG else at.get(folders.above(item.path) or "")
+        )
+        if (
+            task
+            and item.shape is Shape.LOG
+            and item.root.preset
+            and (project := worked_in.project_of(item.path))
+        ):
+            logs[task.key, project].append(item)
+        elif task:
+            held[task.key].append(item)
+    by_key = {task.key: task for task in tasks}
+    for (key, project), items in logs.items():  # a tool keeps the logs of all projects together
+        size = min(sizes[key], sum(item.size for item in items))
+        part = replace(
+            by_key[key],
+            size=size,
+            scratch=size,
+            files=len(items),
+            newest=max(item.newest for item in items),
+            expires=min(item.expires for item in items),
+            owner=project,
+        )
+        tasks.append(part)
+        sizes[key] -= size
+        sizes[part.key], owner_of[part.key], held[part.key] = size, project, items
+    members = defaultdict[str, list[Task]](list)
+    emptied = {key for key, _ in logs if not sizes[key]}
+    for task in sorted(tasks, key=lambda it: (-sizes[it.key], it.key)):
+        if task.key not in emptied:
+            members[owner_of[task.key]].append(task)
+    selection = Selection(found.items)
+    can_go = {key: [item for item in items if item.may_be_planned] for key, items in held.items()}
+    worktrees = Counter(repositories.get(tree.path) for tree in found.worktrees)
+    projects = {
+        key: Project(
+            key=key,
+            name=_name(key, own[0].scan_unit.root),
+            path=key if key.startswith("/") else "",
+            size=sum(sizes[task.key] for task in own),
+            frees=selection.freed_with(item for task in own for item in can_go.get(task.key, ())),
+            worktrees=worktrees[key],
+            tasks=tuple(own),
+            newest=max(task.newest for task in own),
+        )
+        for key, own in members.items()
+    }
+    by_folder = {path: owner_of[task.key] for path, task in at.items()} | repositories
+    by_folder = {key: key for key in projects if key.startswith("/")} | by_folder
+    by_session = Counter[str]()
+    for item in found.items:
+        if item.root.origin is Origin.AGENT and item.shape in (Shape.LOG, Shape.FOLDER):
+            by_session[session_id(item.path)] += item.size
+    return Owners(
+        found=tuple(sorted(projects.values(), key=lambda it: (-it.size, it.key))),
+        sizes=sizes,
+        frees={key: selection.freed_with(items) for key, items in can_go.items()},
+        by_folder={path: projects[key] for path, key in by_folder.items() if key in projects},
+        folders=PathSet(by_folder),
+        worktrees=frozenset(tree.path for tree in found.worktrees),
+        by_path={path: sizes[task.key] for path, task in at.items()},
+        by_session=by_session,
+    )
+
+
+def shares(tasks: Sequence[Task]) -> dict[str, int]:
+    """Return each task's bytes by its key, less the tasks in it. Those that link to one file split it."""
+    walked = {task.path: task.measured for task in tasks if task.measured and task.is_whole_folder}
+    paths = PathSet(walked)
+    around = {path: paths.above(parent(path)) for path in walked if path != "/"}
+    own = Counter({path: it.size for path, it in walked.items()})
+    for path, outer in around.items():
+        own[outer or ""] -= walked[path].size
+    for task in tasks:
+        if task.measured and not task.is_whole_folder:
+            own[paths.above(task.path) or ""] -= task.size
+    for files in shared_files(walked.values()):
+        # A folder that holds all the links of a file does not list it.
+        links = dict(files.held_by)
+        for listed, _ in files.held_by:
+            while (listed := around.get(listed) or "") and listed not in links:
+                links[listed] = files.links
+        here, counted = Counter(links), Counter(links.keys())
+        for path, count in links.items():
+            if outer := around.get(path):
+                here[outer] -= count
+                counted[outer] -= 1
+        for path in links:
+            own[path] += files.size * here[path] // max(1, here.total()) - files.size * counted[path]
+    return {it.key: max(0, own[it.path]) if it.measured and it.is_whole_folder else it.size for it in tasks}
+
+
+def with_worktrees(found: ScanResult) -> list[Task]:
+    """Return the tasks, and one for each worktree that is not a task itself."""
+    tasks = list(found.tasks)
+    listed, items = {task.path for task in tasks}, {item.path: item for item in found.items}
+    uses = [use for task in tasks for use in task.users]
+    for tree in found.worktrees:
+        if tree.path not in listed and (item := items.get(tree.path)):
+            tasks.append(
+                Task(
+                    path=tree.path,
+                    scan_unit=ScanUnit(Root(parent(tree.path), RootKind.REPOS), tree.path),
+                    size=tree.size,
+                    scratch=0,
+                    files=item.files,
+                    newest=tree.newest,
+                    expires=item.expires,
+                    users=tuple(use for use in uses if within(use.path, tree.path)),
+                    checkouts=(tree.git,),
+                    measured=tree.measured,
+                )
+            )
+    return tasks
+
+
+def _repositories(found: ScanResult) -> dict[str, str]:
+    """Return the project of each checkout that has one. A lone repository in a task belongs to its root."""
+    mains = {git.path: (git, task) for task in found.tasks for git in task.checkouts if not git.linked}
+    projects = {tree.git.repository for tree in found.worktrees if tree.git.common_dir}
+    projects |= {path for path, (_, task) in mains.items() if _is_a_persons(path, task)}
+    clones = {item.path for item in found.items if item.kind == "clones"}
+    first: dict[str, str] = {}  # by remote
+    owner = {path: path for path in projects}
+    for path in sorted(mains, key=lambda it: (it not in projects, it in clones, len(it), it)):
+        git, task = mains[path]
+        remote = remote_urls.project_of(git.remote_url, path) if git.remote_url else git.common_dir
+        if twin := first.get(remote):
+            owner |= {path: twin} if path == task.path or path in projects else {}
+        elif path in projects:
+            first[remote] = first[git.common_dir] = path
+    return owner | {it.path: owner[it.git.repository] for it in found.worktrees if it.git.common_dir}
+
+
+def _is_a_persons(checkout: str, task: Task) -> bool:
+    root = task.scan_unit.root
+    return checkout == task.path and (root.kind is RootKind.REPOS or root.is_shared or root.path == checkout)
+
+
+class _AgentFolders:
+    """Finds the project of an agent's log or temp folder: by its session, or by a folder named after it."""
+
+    def __init__(self, worked_in: Mapping[str, str], repositories: Mapping[str, str]) -> None:
+        checkouts = PathSet(repositories)
+        self._named = {re.sub(r"[^A-Za-z0-9]", "-", path): owner for path, owner in repositories.items()}
+        for session, folder in worked_in.items():
+            if checkout := checkouts.above(folder):
+                self._named[session] = repositories[checkout]
+
+    def project_of(self, path: str) -> str:
+        names = (session_id(path), *path.split("/")) if self._named else ()
+        return next((self._named[name] for name in names if name in self._named), "")
+
+
+def _name(key: str, root: Root) -> str:
+    is_a_tools = key == root.path and root.preset and root.kind is not RootKind.REPOS
+    return root.preset if is_a_tools else name_of(key.removesuffix("/.bare")).removesuffix(".git")
+
+
+def _added(changes: Iterable[Growth]) -> Growth | None:
+    every = list(changes)
+    change = sum(each.change for each in every)
+    return Growth(change, max(each.seconds for each in every)) if change else None

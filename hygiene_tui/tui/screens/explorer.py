@@ -1,0 +1,449 @@
+"""The explorer: what grew most, and any folder by size, as a list or as a map."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from textual import events
+from textual.widget import Widget
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.paths import PathSet, name_of, parent
+from hygiene_tui.core.units import MB
+from hygiene_tui.features.browse import FolderEntry, browse, grown
+from hygiene_tui.features.status import rows
+from hygiene_tui.features.usage import usage_text
+from hygiene_tui.features.usage.account import survey_of
+from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens import pointed_at
+from hygiene_tui.tui.screens.dialogs import Dialog
+from hygiene_tui.tui.screens.disk_map import DiskMap
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.footer import Hint, bind
+from hygiene_tui.tui.widgets.lines import Lines
+from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
+
+_ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
+_REST = 10  # times as long as a folder took, before it is measured again
+
+
+class Explorer(Dialog[bool]):
+    """With no folder it shows the whole disk. It returns True if the person asks to delete what is marked."""
+
+    BINDINGS = [
+        *(bind(keys, f"move({way})") for keys, way in _ARROWS.items()),
+        bind("tab", "next(1)"),
+        bind("shift+tab", "next(-1)"),
+        bind("enter", "open"),
+        bind("backspace,u", "up"),
+        bind("v", "switch"),
+        bind("c", "go('')"),
+        bind("o", "outside"),
+        bind("n", "next_disk"),
+        bind("r", "measure"),
+        bind("y", "copy"),
+        bind("space", "mark"),
+        bind("d", "delete_marked"),
+        bind("e", "empty"),
+        bind("D", "delete"),
+    ]
+
+    def __init__(
+        self,
+        parts: AppParts,
+        toggle_marks: Callable[[Sequence[Item]], object],
+        folder: str = "",
+        start_on: str = "",
+        as_map: bool = False,
+    ) -> None:
+        super().__init__("Explorer", classes="tall picture" + " as-map" * as_map)
+        self._parts, self._background, self._view = parts, parts.background, parts.view
+        self.folder, self._start_on, self._toggle_marks = folder, start_on, toggle_marks
+        self._roots = PathSet(root.path for root in parts.view.snapshot.roots if not root.pattern)
+        self._entries: list[FolderEntry] = []
+        self._measured: dict[str, list[FolderEntry]] = {}
+        self._cancel = threading.Event()
+        self._message = self._mount = self._entered_at = ""
+        self._bytes = self._unmeasured = self._biggest = 0
+        self._measured_at = (0, 0.0)  # the disk's used bytes, and when it may be measured again
+        self._built_from: object = None
+        self._is_building = False
+        self.table, self.map = Table(self._table_layout()), DiskMap(self._mark_of)
+        self._top_line, self._detail = Lines(self._heading_line, "trail"), Lines(self._details, "tile")
+
+    @property
+    def is_map(self) -> bool:
+        return self.has_class("as-map")
+
+    @property
+    def _volume(self) -> Volume | None:
+        volumes = self._view.snapshot.volumes
+        return next((it for it in volumes if it.mount == self._mount), volumes[0] if volumes else None)
+
+    @property
+    def _selected(self) -> tuple[str, bool]:
+        """The path under the cursor, if there is one, and whether it is a folder."""
+        if self.is_map:
+            box = self.map.current
+            return (
+                (box.tile.path, box.tile.is_folder) if box and box.tile.key == box.tile.path else ("", False)
+            )
+        row = self.table.current
+        return (row.path, row.is_folder) if row and row.exists else ("", False)
+
+    def body(self) -> Iterable[Widget]:
+        return self._top_line, self.table, self.map, self._detail
+
+    def hints(self) -> Sequence[Hint]:
+        path, is_folder = self._selected
+        keys = [("e", "Empty")] if path and not is_folder else [("enter", "Open")]
+        keys += [("u", "Up"), *([("D", "Delete this")] if path else ())]
+        keys += [("space", "Mark")] if self._markable else []
+        keys += [("v", "List" if self.is_map else "Map"), ("esc", "Close")]
+        keys += [("d", "Delete marked")] if self._view.chosen else []
+        keys += [("n", "Next disk")] if self.is_map and len(self._view.snapshot.volumes) > 1 else []
+        return [Hint(*each) for each in (*keys, ("c", "What grew"), ("o", "Whole disk"), ("y", "Copy path"))]
+
+    def on_mount(self) -> None:
+        self._parts.monitor.watch_disks(True)
+        self.action_go(self.folder, self._start_on)
+        self.set_interval(1, self._follow)
+
+    def on_unmount(self) -> None:
+        self._parts.monitor.watch_disks(False)
+        self._cancel.set()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._redraw)
+
+    def on_table_changed(self) -> None:
+        self._redraw()
+
+    def on_table_opened(self) -> None:
+        self.action_open()
+
+    def on_click(self, event: events.Click) -> None:
+        """On the map, a click selects and a double click opens. The right button marks."""
+        if event.widget is self._top_line:
+            self.action_up()
+        at = event.screen_offset - self.map.region.offset
+        if box := next((it for it in self.map.boxes if self.is_map and it.region.contains_point(at)), None):
+            was_selected, self.map.selected = box.tile.key == self.map.selected, box.tile.key
+            self._redraw()
+            if event.button == 3:
+                self.action_mark()
+            elif event.chain == 2 and was_selected:
+                self.action_open()
+
+    def action_move(self, across: int, down: int) -> None:
+        if self.is_map:
+            self.map.move(across, down)
+            self._redraw()
+        elif down:
+            self.table.action_move(down)
+        else:
+            (self.action_open if across > 0 else self.action_up)()
+
+    def action_next(self, by: int) -> None:
+        self.map.step(by)
+        self._redraw()
+
+    def action_open(self) -> None:
+        if self.is_map and self.map.enter():
+            self._redraw()
+        elif it := (self.map.current and self.map.current.tile) if self.is_map else self.table.current:
+            opens = it.is_folder and getattr(it, "exists", True)
+            if it.path and (opens or not self.folder):
+                self._entered_at = self._entered_at if self.folder else it.path if opens else parent(it.path)
+                self.action_go(it.path if opens else parent(it.path), it.path)
+
+    def action_up(self) -> None:
+        top = self._parts.context.scope.confined_to or "/"
+        if self.is_map and self.map.leave():
+            self._redraw()
+        elif self.folder:
+            is_done = self.folder in (top, self._entered_at)
+            self.action_go("" if is_done else parent(self.folder), self.folder)
+
+    def action_switch(self) -> None:
+        inside = self.map.trail[-1].path if self.is_map and self.map.trail else ""
+        start_on = self._selected[0]
+        self.toggle_class("as-map")
+        self.set_focus(None if self.is_map else self.table)
+        self.action_go(inside or self.folder, start_on)
+
+    def action_outside(self) -> None:
+        if self._volume:
+            self.action_go(self._parts.context.scope.confined_to or self._volume.mount)
+
+    def action_next_disk(self) -> None:
+        mounts = sorted(volume.mount for volume in self._view.snapshot.volumes)
+        if self._volume:
+            self._mount = next((it for it in mounts if it > self._volume.mount), mounts[0])
+            self.action_go("")
+
+    def action_measure(self) -> None:
+        self._measured.clear()
+        self.action_go(self.folder, self._selected[0])
+
+    def action_copy(self) -> None:
+        if path := self._selected[0] or self.folder:
+            self._background.copy(path)
+
+    @property
+    def _markable(self) -> Sequence[Item]:
+        if self.is_map:
+            return self.map.current.tile.items if self.map.current else ()
+        item = self._view.model.by_path.get(self._selected[0])
+        return [item] if item and item.verdict is not Verdict.KEEP else []
+
+    def action_mark(self) -> None:
+        if self._markable:
+            self._toggle_marks(self._markable)
+            self.table.show(self._entries)
+            self._redraw()
+        else:
+            self._background.tell("No purge takes this as a whole. Open it to mark a part, or D deletes it.")
+
+    def action_delete_marked(self) -> None:
+        if not self._view.chosen:
+            self._background.tell("Nothing is marked. Space marks what a purge may take.")
+        elif self.is_active:
+            self.dismiss(True)
+
+    def action_empty(self) -> None:
+        path, is_folder = self._selected
+        if path and not is_folder:
+            pointed_at.ask_to_empty(self._parts, path, self.action_measure)
+        else:
+            self._background.tell("Only a log file can be emptied.")
+
+    def action_delete(self) -> None:
+        if path := self._selected[0]:
+            pointed_at.ask_to_delete(self._parts, path, self.action_measure)
+        else:
+            self._background.tell("This is no one file or folder. Open it, and point at one.")
+
+    def action_go(self, folder: str, start_on: str = "") -> None:
+        self._cancel.set()
+        cancel = self._cancel = threading.Event()
+        self.folder, self._message = folder, "Reading…" if folder else "Nothing big has been found yet."
+        self.table.reset(start_on)
+        self.map.selected = start_on
+        self._show(cancel, self._measured.get(folder, []) if folder else grown(self._view.snapshot))
+        if folder and folder not in self._measured:
+            self._read(quietly=False)
+
+    def _read(self, quietly: bool) -> None:
+        folder, cancel = self.folder, self._cancel
+        self._background.run(
+            lambda: self._measure(folder, cancel, quietly),
+            lambda entries: self._finish(cancel, entries, "This folder is empty."),
+            lambda reason: self._finish(cancel, [], f"Cannot read it: {reason}. Press u to go up."),
+        )
+
+    def _follow(self) -> None:
+        """Keep up with the snapshot. A folder is measured again when the disk has changed under it."""
+        used = self._volume.usage.used if self._volume else 0
+        if not self.folder:
+            self._show(self._cancel, grown(self._view.snapshot))
+        elif self.folder in self._measured and self._is_stale(used):
+            self._measured.clear()
+            self._read(quietly=True)
+        else:
+            self._build_map()
+
+    def _is_stale(self, used: int) -> bool:
+        was_used, due = self._measured_at
+        return abs(used - was_used) > max(MB, self._bytes // 100) and time.monotonic() > due
+
+    def _build_map(self) -> None:
+        """Build the tiles again, off the screen's thread, if what they show has changed."""
+        snapshot, volume, folder, entries = self._view.snapshot, self._volume, self.folder, self._entries
+        if not self.is_map or volume is None or self._is_building:
+            return
+        shown = entries if folder else (volume.mount, words.size(volume.usage.used))
+        if self._built_from != (source := (folder, shown, snapshot.found, snapshot.surveys)):
+            self._built_from, self._is_building, home = source, True, self._view.home
+            self._background.run(
+                lambda: (
+                    folder_tile(snapshot, folder, entries, home)
+                    if folder
+                    else disk_tile(snapshot, volume, home)
+                ),
+                self._built,
+            )
+
+    def _built(self, top: Tile) -> None:
+        self._is_building = False
+        self.map.show(top)
+        self._redraw()
+        self._build_map()
+
+    def _redraw(self) -> None:
+        for lines in (self.map, self._top_line, self._detail):
+            lines.redraw()
+        self.refresh_bindings()
+
+    def _mark_of(self, tile: Tile) -> str:
+        marked = [item.size for item in tile.items if self._view.marks.has(item)]
+        is_whole = len(marked) == len(tile.items) and sum(marked) >= tile.ready + tile.review
+        return "" if not marked else "[x] " if is_whole else "[-] "
+
+    def _measure(self, folder: str, cancel: threading.Event, quietly: bool) -> list[FolderEntry]:
+        found: dict[str, FolderEntry] = {}
+        used, started = self._volume.usage.used if self._volume else 0, time.monotonic()
+        due = math.inf if quietly else 0.0
+        for entries in browse(self._parts.context, folder, cancel):
+            found |= {entry.path: entry for entry in entries}
+            if time.monotonic() > due:
+                self._background.later(self._show, cancel, _biggest_first(found.values()))
+                due = time.monotonic() + 0.2 + len(found) / 20_000
+        self._measured_at = (used, started + (1 + _REST) * (time.monotonic() - started))
+        return _biggest_first(found.values())
+
+    def _finish(self, cancel: threading.Event, entries: list[FolderEntry], if_empty: str) -> None:
+        if not cancel.is_set():
+            self._message = if_empty
+            self._measured |= {self.folder: entries} if entries else {}
+            self._show(cancel, entries)
+
+    def _show(self, cancel: threading.Event, entries: list[FolderEntry]) -> None:
+        if not cancel.is_set():
+            self._entries, self._biggest = entries, max((it.size or 1 for it in entries), default=1)
+            self._bytes, self._unmeasured = (
+                sum(it.size or 0 for it in entries),
+                sum(it.size is None for it in entries),
+            )
+            self.table.show(entries)
+            self._build_map()
+            self._redraw()
+
+    def _details(self, width: int) -> list[Line]:
+        view, volume, box, row = self._view, self._volume, self.map.current, self.table.current
+        lines: list[Line] = []
+        if self.is_map and box:
+            tile = box.tile
+            sums = [
+                (words.size(tile.size), STRONG),
+                (f"{words.size(tile.ready)} purge" * bool(tile.ready), OK),
+            ]
+            sums += [(f"{words.size(tile.review)} review" * bool(tile.review), WARN)]
+            lines += [
+                text.joined([(view.short(tile.path) or tile.name, STRONG), *sums]),
+                [(tile.note, PLAIN)],
+            ]
+        elif not self.is_map and row:
+            item = view.model.by_path.get(row.path)
+            lines += [[(row.path, STRONG)], [(item.reason if item else "", PLAIN)]]
+            if row.finding and volume:
+                lines += [[(usage_text.remarks(row.finding, volume), PLAIN)]]
+                lines += [[(usage_text.advice(view.snapshot, row.finding.branch), ACCENT)]]
+        if volume and not self.folder:
+            survey = survey_of(view.snapshot, volume)
+            is_looking = view.snapshot.surveying or not survey
+            state = (
+                usage_text.coverage(survey, view.now)
+                if survey and not is_looking
+                else "Looking outside the roots…"
+            )
+            lines.append(text.joined([(state, DIM), (usage_text.ram(volume), DIM)]))
+        return [each for line in lines if text.width_of(line) for each in text.wrap(line, width)]
+
+    def _heading_line(self, width: int) -> list[Line]:
+        if self.is_map:
+            return [self.map.heading(width)]
+        if not self.folder:
+            return [[("What grew most", STRONG), (", inside and outside the roots", DIM)]]
+        sums = text.joined(
+            [
+                (f"measuring {self._unmeasured:,}" if self._unmeasured else "", ACCENT),
+                (words.size(self._bytes), STRONG),
+            ]
+        )
+        return [
+            [
+                *text.fit([(self.folder, STRONG)], width - text.width_of(sums) - 1, middle=True),
+                (" ", PLAIN),
+                *sums,
+            ]
+        ]
+
+    def _remark(self, entry: FolderEntry) -> Line:
+        if self.folder and (item := self._view.model.by_path.get(entry.path)):
+            return text.joined(
+                [
+                    ("[x]" * self._view.marks.has(item), ACCENT),
+                    text.word(item.verdict),
+                    ("DB" if item.risk else "", WARN),
+                    (item.rule, DIM),
+                ],
+                " ",
+            )
+        if entry.remark:
+            return [(entry.remark, WARN if "unreadable" in entry.remark else DIM)]
+        if not self.folder or self._roots.above(self.folder):
+            return []
+        return [
+            (
+                "a root"
+                if self._roots.above(entry.path)
+                else "holds a root"
+                if self._roots.below(entry.path)
+                else "",
+                ACCENT,
+            )
+        ]
+
+    def _table_layout(self) -> TableLayout[FolderEntry]:
+        def share(entry: FolderEntry) -> Line:
+            return text.bar((entry.size or 0) / self._biggest, 12)
+
+        return TableLayout(
+            (
+                Column(
+                    "SIZE",
+                    9,
+                    lambda it: [("…", DIM) if it.size is None else (words.size(it.size), STRONG)],
+                    right=True,
+                ),
+                Column("", 12, share, drop=2, wanted=lambda: bool(self.folder)),
+                Column(
+                    "NAME",
+                    20,
+                    lambda it: [
+                        *text.path_line(name_of(it.path) if self.folder else self._view.short(it.path)),
+                        ("/" * it.is_folder, DIM),
+                    ],
+                    grow=3,
+                    path=True,
+                ),
+                Column(
+                    "FILES",
+                    9,
+                    lambda it: [(f"{it.files:,}" if it.is_folder else "", DIM)],
+                    right=True,
+                    drop=3,
+                ),
+                Column("IDLE", 6, lambda it: [(rows.idle(it.newest, self._view.now), DIM)], right=True),
+                Column("", 23, self._remark, grow=1, drop=1),
+            ),
+            key=lambda entry: entry.path,
+            empty=lambda: self._message,
+            sorts={
+                "size": None,
+                "idle": lambda it: -it.newest,
+                "files": lambda it: -it.files,
+                "name": lambda it: it.path,
+            },
+        )
+
+
+def _biggest_first(entries: Iterable[FolderEntry]) -> list[FolderEntry]:
+    return sorted(entries, key=lambda entry: (-(entry.size or 0), entry.path))

@@ -1,0 +1,222 @@
+"""The history: all that was done, what can come back from it, and the report of one purge."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from hygiene_tui.core import words
+from hygiene_tui.core.report import ItemResult, Outcome, Report
+from hygiene_tui.core.units import MB
+from hygiene_tui.features.purge import purge_text
+from hygiene_tui.features.restore import restore_text, restoring
+from hygiene_tui.features.restore.removals import Removal
+from hygiene_tui.features.shelf import shelving
+from hygiene_tui.features.status.rows import tilde
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens.dialogs import Page, Picker
+from hygiene_tui.tui.screens.restore import ask_to_drop, ask_to_restore
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.footer import Hint, bind
+from hygiene_tui.tui.widgets.table import Column, TableLayout
+from hygiene_tui.tui.widgets.text import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
+
+_GROUP_FROM, _GROUP_UNDER = 6, 100 * MB
+
+
+class ReportPage(Page):
+    BINDINGS = [bind("r,R", "restore")]
+
+    def __init__(self, parts: AppParts, report: Report) -> None:
+        super().__init__(
+            f"{report.act.capitalize()} of {purge_text.when(report.started)}",
+            _report(report, parts.view.home),
+        )
+        self._parts, self.report = parts, report
+
+    def hints(self) -> Sequence[Hint]:
+        can_return = any(it.commit or it.way_back or it.shelf or it.recipes for it in self.report.results)
+        return [*([Hint("r", "Restore")] if can_return else ()), Hint("esc", "Close")]
+
+    def action_restore(self) -> None:
+        self.app.push_screen(History(self._parts, only_returnable=True, of=self.report))
+
+
+class History(Picker[Report | Removal]):
+    """Each entry of the journal opens into what can come back from it. Its other view lists only that."""
+
+    BINDINGS = [
+        bind("l", "show(False)"),
+        bind("R", "show(True)"),
+        bind("r", "open"),
+        bind("left", "fold"),
+        bind("D", "drop"),
+    ]
+
+    def __init__(self, parts: AppParts, only_returnable: bool, of: Report | None = None) -> None:
+        self._parts, self._only_returnable, self._of = parts, only_returnable, of
+        self._reports: list[Report] | None = None
+        self._removals: list[Removal] = []
+        self._by_time: dict[float, list[Removal]] = {}
+        super().__init__("History", self._table_layout(), (), "", self._choose)
+
+    def hints(self) -> Sequence[Hint]:
+        row, own = self.table.current, []
+        if isinstance(row, Removal):
+            own = [Hint("enter", "Restore" if row.is_restorable or row.record.recipes else "Show how")]
+            own += [Hint("D", "Drop the shelf")] if row.shelf else []
+        elif row:
+            own = [Hint("enter", "Report"), *([Hint("r", "Restore")] if row.started in self._by_time else ())]
+        other = Hint("l", "All") if self._only_returnable else Hint("R", "Only what can come back")
+        return [*own, other, Hint("esc", "Close")]
+
+    def on_mount(self) -> None:
+        self._load()
+
+    def action_show(self, only_returnable: bool) -> None:
+        self._only_returnable, self._of = only_returnable, None
+        self.table.reset("")
+        self._show()
+
+    def action_open(self) -> None:
+        if self.table.toggle():
+            self.table.action_move(1)
+
+    def action_fold(self) -> None:
+        self.table.close_group()
+
+    def action_drop(self) -> None:
+        if isinstance(row := self.table.current, Removal) and row.shelf:
+            ask_to_drop(self._parts, row.shelf, self._load)
+
+    def _choose(self, row: Report | Removal) -> None:
+        if isinstance(row, Removal):
+            ask_to_restore(self._parts, row, self._load)
+        else:
+            self.app.push_screen(ReportPage(self._parts, row))
+
+    def _load(self) -> None:
+        context = self._parts.context
+
+        def read() -> tuple[list[Report], list[Removal]]:
+            for problem in shelving.list_shelves(context).problems:
+                self._parts.background.tell(problem, trouble=True)
+            return context.journal.entries()[::-1], sorted(restoring.restorable(context), key=_work_first)
+
+        def loaded(found: tuple[list[Report], list[Removal]]) -> None:
+            (self._reports, self._removals), self._by_time = found, {}
+            for removal in self._removals:
+                self._by_time.setdefault(removal.time, []).append(removal)
+            self._show()
+
+        self._parts.background.run(read, loaded)
+
+    def _show(self) -> None:
+        removals = self._by_time.get(self._of.started, []) if self._of else self._removals
+        self.table.show(removals if self._only_returnable else self._reports or [], reorder=True)
+        self.refresh_bindings()
+
+    def _if_empty(self) -> str:
+        if self._reports is None:
+            return "Reading…"
+        nothing_done = "Nothing has been purged yet. Close this, and press p for the preview."
+        return "Nothing here is waiting to come back." if self._only_returnable else nothing_done
+
+    def _table_layout(self) -> TableLayout[Report | Removal]:
+        def when(row: Report | Removal) -> float:
+            return row.time if isinstance(row, Removal) else row.started
+
+        def what(row: Report | Removal) -> Line:
+            if isinstance(row, Removal):
+                return text.path_line(self._parts.view.short(row.path))
+            return [(row.act, PLAIN), (f" ({row.by})", DIM)]
+
+        def size(row: Report | Removal) -> Line:
+            if isinstance(row, Removal):
+                return [(f"{words.size(row.shelf.size)} saved", DIM)] if row.shelf else []
+            if not row.act.frees_space:
+                return []
+            return [(words.signed_size(row.freed), OK) if row.finished else ("unfinished", WARN)]
+
+        def result(row: Report | Removal) -> Line:
+            return [(restore_text.source(row) if isinstance(row, Removal) else purge_text.tally(row), DIM)]
+
+        return TableLayout(
+            (
+                Column("WHEN", 11, lambda it: [(purge_text.when(when(it))[5:], DIM)], drop=1),
+                Column("WHAT", 24, what, grow=1, path=True, tree=True),
+                Column("FREED", 14, size, right=True),
+                Column("", 19, result, grow=1),
+            ),
+            key=lambda it: it.id if isinstance(it, Report) else f"{it.time} {it.record.shelf} {it.path}",
+            empty=self._if_empty,
+            sorts={
+                "when": None,
+                "freed": lambda it: -(it.freed if isinstance(it, Report) else it.record.size),
+            },
+            has_children=lambda it: isinstance(it, Report) and it.started in self._by_time,
+            children=lambda it: self._by_time[when(it)],
+        )
+
+
+def _work_first(it: Removal) -> tuple[bool, bool, bool]:
+    return not (it.shelf and it.shelf.whole), not it.record.commit, not it.shelf
+
+
+def decision_line(title: str, frees: int, loses: str, is_a_loss: bool) -> Line:
+    return [
+        (f"{words.size(frees):>9}  ", STRONG),
+        (f"{title:<34} ", PLAIN),
+        (loses, BAD if is_a_loss else DIM),
+    ]
+
+
+def _report(report: Report, home: str) -> Iterator[Line]:
+    for delta in report.deltas:
+        change = f" {words.signed_size(delta.freed)} "
+        span = f"  free: {words.size(delta.before)} → {words.size(delta.after)}"
+        yield [
+            (change, text.OK_BADGE if delta.freed > 0 else text.WARN_BADGE),
+            (f" on {delta.mount}, measured by df", STRONG),
+            (span, DIM),
+        ]
+    if not report.finished and report.act.frees_space:
+        yield [("This purge did not finish, so nothing was measured.", WARN)]
+    if report.act.frees_space:
+        yield [("Estimated: ", DIM), (purge_text.estimate(report.estimate), PLAIN)]
+    yield from ([(f"  {note}", DIM)] for note in report.notes)
+    yield from ([], [(purge_text.tally(report), STRONG)])
+    for stake, gone in purge_text.carried_out(report):
+        yield decision_line(
+            stake.title_for(len(gone)), sum(it.frees for it in gone), stake.loses, stake.is_for_good
+        )
+    yield from ([], *_results(report, home))
+
+
+def _results(report: Report, home: str) -> Iterator[Line]:
+    """Yield troubles first. Many small files that went under one rule, such as logs, share a line."""
+    results = purge_text.troubles_first(report)
+    alike: dict[str, list[ItemResult]] = {}
+    for result in filter(_is_routine, results):
+        alike.setdefault(result.rule, []).append(result)
+    for result in results:
+        group = alike[result.rule] if _is_routine(result) else []
+        if len(group) < _GROUP_FROM:
+            yield _result_line(result.outcome, result.size, tilde(result.path, home))
+            if detail := purge_text.result_detail(result):
+                yield [(f"{'':19}{detail}", DIM if purge_text.is_routine(result) else PLAIN)]
+        elif result is group[0]:
+            folder = posixpath.commonpath([each.path for each in group]).rstrip("/")
+            name = f"{tilde(folder, home)}/… ({len(group):,} × {result.rule})"
+            yield _result_line(result.outcome, sum(each.size for each in group), name)
+
+
+def _is_routine(result: ItemResult) -> bool:
+    small = result.size < _GROUP_UNDER and result.path.startswith("/")
+    return small and result.outcome is Outcome.DELETED and not (result.detail or result.commit)
+
+
+def _result_line(outcome: Outcome, size: int, name: str) -> Line:
+    return [
+        (f"{outcome:<8}", DIM if outcome is Outcome.DELETED else text.tone_of(outcome)),
+        (f"{words.size(size):>9}  ", PLAIN),
+        (name, DIM),
+    ]

@@ -1,0 +1,104 @@
+"""What `g` shows first: what filled the disk, and what would release it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.report import Estimate, Outcome
+from hygiene_tui.engine import plans
+from hygiene_tui.features.purge import purge_text
+from hygiene_tui.features.usage.triage import Triage, triage
+from hygiene_tui.tui.panes.activity import ListedProcess
+from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.screens import pointed_at, processes
+from hygiene_tui.tui.screens.dialogs import Page, while_waiting
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.footer import Hint, bind
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
+
+
+@dataclass(frozen=True, slots=True)
+class _Findings:
+    volume: Volume
+    triage: Triage
+    plan: Sequence[Item]
+    frees: int
+    obstacles: Sequence[str]  # empty if the plan gets back to green
+
+
+def start(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None:
+    """Call `offer` with the plan that gets back to green, if the person goes on to it."""
+    snapshot = parts.view.snapshot
+
+    def read() -> _Findings:
+        volume = next(it for it in snapshot.volumes if it.free < it.low)
+        items = plans.to_reach(snapshot, None)
+        short = plans.shortfalls(snapshot, items, Estimate(up_to=True), None)
+        said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home, by_keys=True)
+        frees = Selection(snapshot.found.items).freed_with(items)
+        return _Findings(volume, triage(parts.context, snapshot, volume), items, frees, said)
+
+    def show(found: _Findings) -> None:
+        page = TriagePage(parts, found)
+        parts.app.push_screen(page, lambda goes_on: offer(found.plan) if goes_on and found.plan else None)
+
+    while_waiting(parts, "Looking for the cause", read, show)
+
+
+class TriagePage(Page):
+    BINDINGS = [bind("x", "stop"), bind("D", "delete"), bind("e", "empty"), bind("g", "onward")]
+
+    def __init__(self, parts: AppParts, found: _Findings) -> None:
+        self._parts, self._found = parts, found
+        super().__init__("What filled the disk", self._lines(), "The plan" if found.plan else "")
+
+    def hints(self) -> Sequence[Hint]:
+        it = self._found.triage
+        own = [Hint("x", "Stop the writer")] if it.writers else []
+        own += [Hint("e", "Empty")] if it.is_log else []
+        return [*own, *([Hint("D", "Delete it")] if it.deletable else ()), *super().hints()]
+
+    def action_stop(self) -> None:
+        def stopped() -> None:
+            self._found = replace(self._found, triage=replace(self._found.triage, writers=()))
+            self.pager.show(self._lines())
+            self.refresh_bindings()
+
+        it = self._found.triage
+        if listed := [ListedProcess(each.pid, each.name, each.id) for each in it.writers]:
+            processes.ask_to_signal(self._parts, listed, it.deletable, Outcome.STOPPED, stopped)
+
+    def action_delete(self) -> None:
+        if path := self._found.triage.deletable:
+            pointed_at.ask_to_delete(self._parts, path, self.action_close)
+
+    def action_empty(self) -> None:
+        if self._found.triage.is_log:
+            pointed_at.ask_to_empty(self._parts, self._found.triage.deletable, self.action_close)
+
+    def _lines(self) -> Iterator[Line]:
+        found, it, volume = self._found, self._found.triage, self._found.volume
+        short = words.size(volume.low - volume.free)
+        yield [text.word(volume.level.upper()), (f"  {volume.name} is {short} short of green", STRONG)]
+        yield from ([], [("Cause     ", DIM), (it.said or "none seen yet", WARN)])
+        for writer in it.writers[:1]:
+            yield from text.fields([("Writer", f"{writer}, under {it.under}" if it.under else str(writer))])
+            yield [(" " * 10, DIM), (" ".join(writer.command)[:130], DIM)]
+        yield from ([(" " * 10, DIM), (line, PLAIN)] for line in it.about_git)
+        steps = [("x", "stops the writer")] if it.writers else []
+        if it.deletable and it.cause:
+            enough = ", which is enough" if it.size >= volume.low - volume.free else ""
+            steps += [("e", "empties that log")] if it.is_log else []
+            steps += [("D", f"deletes it, if you need none of it: up to {words.size(it.size)}{enough}")]
+        if found.plan:
+            enough = "" if found.obstacles else ", which is enough"
+            plan = f"{words.count(len(found.plan), 'item')} of scratch: {words.size(found.frees)}{enough}"
+            steps += [("enter", f"shows a plan to purge {plan}")]
+        yield []
+        yield from ([(f"{key:<10}", ACCENT), (does, PLAIN)] for key, does in steps)
+        if found.obstacles and not (it.deletable and it.size >= volume.low - volume.free):
+            yield from ([], [("A purge alone cannot reach green.", WARN)])
+            yield from ([(line, PLAIN)] for line in found.obstacles)
