@@ -12,7 +12,8 @@ from helpers import (
 from hygiene_tui.tui.app import Hygiene
 from hygiene_tui.tui.panes import gauges
 from hygiene_tui.tui.screens import dialogs
-from hygiene_tui.tui.screens.log import ReportPage
+from hygiene_tui.tui.screens.history import ReportPage
+from hygiene_tui.tui.view_model import DecisionRow
 
 
 class Driver:
@@ -32,11 +33,14 @@ class Driver:
             await asyncio.sleep(0.03)
 
     async def go_to(self, path):
+        """Open each decision on the way down."""
         await self.press("p", "home")
-        for _ in range(30):
-            if self.app.dashboard.row.path == str(path):
+        table = self.app.dashboard.table
+        for _ in range(40):
+            if self.app.dashboard.cursor.path == str(path):
                 return
-            await self.press("j")
+            is_closed = isinstance(table.current, DecisionRow) and table.current.rows[0] not in table.rows
+            await self.press(*["enter"] * is_closed, "j")
         pytest.fail(self.text())
 
     async def agree(self):

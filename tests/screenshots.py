@@ -9,48 +9,37 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from driver import Driver
-from helpers import HYGIENE, age, write
+from helpers import age, write
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features import demo
+from hygiene_tui.features.demo import home as demo
+from hygiene_tui.features.demo.stand_ins import stand_ins
 from hygiene_tui.tui.app import Hygiene
 
 HOME = Path("/mnt/op")  # not under /home, which may hold the checkout
-GB = 10**9
-# A new network namespace starts with its loopback down.
-UP = "import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
-WRITER = """
-import os, socket, sys, time
-open("/proc/self/comm", "w").write("node")
-server = socket.create_server(("127.0.0.1", 5173))
-file = os.open("server.log", os.O_WRONLY | os.O_CREAT)
-for step in range(10**4):
-    os.posix_fallocate(file, 0, 12 * 10**9 + step * 2_000_000)
-    time.sleep(0.1)
-"""
-LARGE = [("dashboard", "", "frees"), ("light", "t 2 j j", "Way back"), ("map", "t v enter", "billing")]
+GB, UNIT = 10**9, 3_000_000
+LARGE = [("dashboard", "enter", "frees"), ("light", "t 2 j j", "Way back"), ("map", "t v", "billing")]
 SMALL = [
-    ("tasks", "", "ready to purge"),
-    ("drill-down", "enter", "By size"),
-    ("preview", "escape p home j", "frees"),
+    ("tasks", "", "can go"),
+    ("drill-down", "enter j enter", "Explorer"),
+    ("preview", "escape p home", "frees"),
     ("worktrees", "2", "merged"),
+    ("sessions", "4", "Fix the"),
     ("confirm", "d", "This frees"),
     ("chart", "escape f", "Free space"),
 ]
 DRILL = [
-    ("The disk is low, and a log is growing", "", "growing"),
-    ("5 shows who writes it", "5", "x Stop"),
-    ("x stops the writer", "x", "asked to end"),
-    ("e empties the log", "y", "stopped"),
-    ("Its last megabyte stays", "e", "Type yes"),
-    ("Still low", "y e s enter", "LOW"),
-    ("g plans the way back to green", "g", "This gets back to green"),
-    ("The result, measured by df", "y", "measured by df"),
-    ("Green again", "escape 1", " OK "),
+    ("The disk is low, and falling", "", "cause"),
+    ("g says what filled it, and who", "g", "Stop the writer"),
+    ("x stops the retry loop", "x", "asked to end"),
+    ("D shows what is in the folder", "y D", "Type yes"),
+    ("Deleted, and measured by df", "y e s enter", " OK "),
+    ("The rest is a few decisions", "p space", "marked"),
+    ("d asks first", "d", "This frees"),
+    ("The report has the same shape", "y", "measured by df"),
 ]
 
 
@@ -67,32 +56,15 @@ def build():
             ["mkfs.ext4", "-q", "-m0", "-T", "largefile", "-O", "^has_journal", image.name], check=True
         )
         subprocess.run(["mount", "-o", "loop,noinit_itable", image.name, HOME.parent], check=True)
-    subprocess.run([sys.executable, "-c", UP], check=True)
     path = os.environ["PATH"]
     os.environ.clear()
     os.environ.update(HOME=str(HOME), TMPDIR=str(HOME / "tmp"), PATH=path, USER="op")
     HOME.mkdir()
     os.chdir(HOME)
-    demo.build(str(HOME), unit=3_000_000)
+    demo.build(str(HOME), UNIT)
     room = os.statvfs(HOME)
-    write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 92 * GB)
+    write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 72 * GB)
     age(HOME / "datasets", 90)
-    task = HOME / "agent-output/api-docs"
-    agent = write(HOME / "bin/claude", '#!/bin/sh\n"$@"; :\n')
-    agent.chmod(0o755)
-    subprocess.Popen([agent, "sleep", "3600"], cwd=HOME / "agent-output/launch-video")
-    write(HOME / "bin/server.js", WRITER)
-    subprocess.Popen(
-        ["node", HOME / "bin/server.js"],
-        executable=sys.executable,
-        env=os.environ | {"CLAUDE_CODE_SESSION_ID": "demo", "PYTHONHOME": sys.base_prefix},
-        cwd=task,
-        start_new_session=True,
-    )
-    wrapper = subprocess.Popen([*HYGIENE, "run", "--", "sleep", "3600"])
-    time.sleep(2)
-    wrapper.kill()
-    wrapper.wait()
 
 
 async def take(size, settle, steps):
@@ -101,7 +73,9 @@ async def take(size, settle, steps):
     async with app.run_test(size=size) as pilot:
         await asyncio.sleep(settle)
         for name, keys, awaited in steps:
-            await pilot.press(*keys.split())
+            for key in keys.split():
+                await pilot.press(key)
+                await asyncio.sleep(0.6)
             await Driver(pilot).until(awaited)
             await asyncio.sleep(2)
             pictures[name] = app.export_screenshot(title=name if " " in name else None)
@@ -131,7 +105,7 @@ def main(folder):
         folder.mkdir(exist_ok=True)
         sys.exit(subprocess.run([*private, sys.executable, __file__, folder]).returncode)
     build()
-    with demo.server(str(HOME)):
+    with stand_ins(str(HOME), read_scope().places.state, UNIT):
         pictures = asyncio.run(take((160, 48), 34, LARGE)) | asyncio.run(take((80, 24), 6, SMALL))
         pictures["drill"] = animation(list(asyncio.run(take((80, 24), 6, DRILL)).values()))
     for name, picture in pictures.items():

@@ -17,7 +17,7 @@ With no command, opens the dashboard. A ROOT is a folder whose children are task
 Examples:
   hygiene                  the dashboard, on your configuration and the agent presets
   hygiene ~/agent-output   the dashboard, on one root
-  hygiene demo             try it on generated folders
+  hygiene demo             try it on a simulated disk
   hygiene purge --dry-run  what would go, and why
 """
 

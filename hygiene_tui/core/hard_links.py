@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
 
+from hygiene_tui.core.facts.usage import BIG_LINKED_FILE
+
 
 class Holder(Protocol):
     """A `MeasuredPath`, or an `Item`."""
@@ -26,9 +28,10 @@ class SharedFiles:
     size: int
     links: int  # of each file, in all
     held_by: tuple[tuple[str, int], ...]  # a holder's path, and how many of the links it holds
+    are_big: bool
 
 
-def records(hard_links: bytes) -> Iterator[tuple[int, int, int, int]]:
+def _records(hard_links: bytes) -> Iterator[tuple[int, int, int, int]]:
     """Return each file's inode, bytes, links here and links in all."""
     numbers = iter(array("Q", hard_links))
     return zip(numbers, numbers, numbers, numbers, strict=True)
@@ -43,10 +46,10 @@ def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
 def _grouped(holders: frozenset[tuple[str, int, bytes]]) -> list[SharedFiles]:
     held: dict[tuple[int, int, int, int], tuple[tuple[str, int], ...]] = {}
     for path, device, hard_links in holders:
-        for inode, size, here, links in records(hard_links):
+        for inode, size, here, links in _records(hard_links):
             key = (inode, size, links, device)
             held[key] = (*held.get(key, ()), (path, here))
-    sizes = Counter[tuple[int, tuple[tuple[str, int], ...]]]()
+    sizes = Counter[tuple[int, tuple[tuple[str, int], ...], bool]]()
     for (_, size, links, _), held_by in held.items():
-        sizes[links, held_by] += size
-    return [SharedFiles(size, links, held_by) for (links, held_by), size in sizes.items()]
+        sizes[links, held_by, size >= BIG_LINKED_FILE] += size
+    return [SharedFiles(size, *alike) for alike, size in sizes.items()]

@@ -127,6 +127,12 @@ def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:
     return sum(item.size for item in counted.values()) - sum(repeats)
 
 
+def lost_with(items: Iterable[Item]) -> int:
+    """Return the bytes of theirs that nothing brings back."""
+    losing = [item for item in outermost(items) if item.lost]
+    return min(total(losing), sum(item.lost for item in losing))
+
+
 def ready(items: Iterable[Item]) -> list[Item]:
     return [item for item in items if item.verdict is Verdict.PURGE]
 

@@ -1,16 +1,15 @@
-"""Split the bytes inside the roots by category, counting a hard-linked file once."""
+"""Split the bytes inside the roots by task and by category, so that each counts once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 
 from hygiene_tui.core.config.values import Origin, Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.usage import BIG_LINKED_FILE, Category
-from hygiene_tui.core.facts.walk import MeasuredPath, UnitFacts
-from hygiene_tui.core.hard_links import records
-from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.snapshot import ScanResult
+from hygiene_tui.core.facts.usage import Category
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.hard_links import shared_files
+from hygiene_tui.core.paths import PathSet, parent, within
+from hygiene_tui.core.snapshot import ScanResult, Task
 from hygiene_tui.kinds.shelves import Shelves
 
 _AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
@@ -24,59 +23,73 @@ def category_of(root: Root) -> Category:
     return Category.TASKS
 
 
-def by_category(
-    found: ScanResult, facts: Iterable[UnitFacts], mounts: Mounts
-) -> Mapping[str, Counter[Category]]:
+def by_category(found: ScanResult, mounts: Mounts) -> Mapping[str, Counter[Category]]:
     """Return, for each mount, the bytes that the tasks, worktrees and containers take there."""
     sums: dict[str, Counter[Category]] = defaultdict(Counter)
-    repeated = _repeated_bytes(facts)
-    folders = PathSet(task.path for task in found.tasks if not task.scan_unit.loose)
-    trees = PathSet(tree.path for tree in found.worktrees)
-    in_worktrees: Counter[str] = Counter()
-    for tree in found.worktrees:
-        if trees.is_outermost(tree.path):
-            in_worktrees[folders.above(tree.path) or tree.path] += tree.size
-    for task in found.tasks:
-        disk, loose = sums[mounts.filesystem(task.path).path], task.scan_unit.loose
-        size = max(0, task.size - repeated.pop((task.path, loose), 0))
-        worktrees = 0 if loose else min(in_worktrees.pop(task.path, 0), task.size)
-        worktrees = worktrees * size // max(1, task.size)
-        disk[Category.WORKTREES] += worktrees
-        disk[category_of(task.scan_unit.root)] += size - worktrees
-    for path, size in in_worktrees.items():  # those that lie in no task
-        sums[mounts.filesystem(path).path][Category.WORKTREES] += max(
-            0, size - repeated.get((path, False), 0)
-        )
+    tasks, trees = with_worktrees(found), {tree.path for tree in found.worktrees}
+    sizes = shares(tasks, as_a_survey=True)
+    for task in tasks:
+        category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
+        sums[mounts.filesystem(task.path).path][category] += sizes[task.key]
     for item in found.items:
         if item.disk and item.root.kind is RootKind.SERVICE:
             sums[item.disk][Category.CONTAINERS] += item.frees
     return sums
 
 
-def _repeated_bytes(facts: Iterable[UnitFacts]) -> dict[tuple[str, bool], int]:
-    """Return each scan unit's hard-linked bytes that are counted in another, by its `path` and `loose`."""
-    tops: dict[tuple[str, bool], MeasuredPath] = {
-        (each.scan_unit.path, each.scan_unit.loose): each.tree.top for each in facts
-    }
-    folders = PathSet(path for path, loose in tops if not loose)
-    seen: set[tuple[int, int]] = set()
-    repeated: dict[tuple[str, bool], int] = {}
-    for (path, loose), top in sorted(each for each in tops.items() if each[1].hard_links):
-        if folders.is_outermost(path):  # an outer unit's figures include the inner ones
-            small, big = _split_links(top.hard_links)
-            device = top.identity[0]
-            repeated[path, loose] = small + sum(size for inode, size in big if (device, inode) in seen)
-            seen.update((device, inode) for inode, _ in big)
-    return repeated
+def shares(tasks: Sequence[Task], as_a_survey: bool = False) -> dict[str, int]:
+    """Return each task's bytes by its key, less the tasks in it. Those that link to one file split it.
+
+    `as_a_survey` leaves a part of each small file to its links outside the tasks.
+    """
+    walked = {task.path: task.measured for task in tasks if task.measured and task.is_whole_folder}
+    paths = PathSet(walked)
+    around = {path: paths.above(parent(path)) for path in walked if path != "/"}
+    own = Counter({path: it.size for path, it in walked.items()})
+    for path, outer in around.items():
+        own[outer or ""] -= walked[path].size
+    for task in tasks:
+        if task.measured and not task.is_whole_folder:
+            own[paths.above(task.path) or ""] -= task.size
+    for files in shared_files(walked.values()):
+        # A folder that holds all the links of a file does not list it.
+        links = dict(files.held_by)
+        for listed, _ in files.held_by:
+            while (listed := around.get(listed) or "") and listed not in links:
+                links[listed] = files.links
+        here, counted = Counter(links), Counter(links.keys())
+        for path, count in links.items():
+            if outer := around.get(path):
+                here[outer] -= count
+                counted[outer] -= 1
+        parts = files.links if as_a_survey and not files.are_big else here.total()
+        left = files.size
+        for path in sorted(links):
+            share = left * here[path] // max(1, parts)
+            own[path] += share - files.size * counted[path]
+            left, parts = left - share, parts - here[path]
+    return {it.key: max(0, own[it.path]) if it.measured and it.is_whole_folder else it.size for it in tasks}
 
 
-@lru_cache(maxsize=1024)
-def _split_links(hard_links: bytes) -> tuple[int, list[tuple[int, int]]]:
-    """Return the small files' bytes that fall to links elsewhere, and the big ones' inodes and sizes."""
-    small, big = 0, []
-    for inode, size, here, in_all in records(hard_links):
-        if size >= BIG_LINKED_FILE:
-            big.append((inode, size))
-        else:
-            small += size - size * here // in_all
-    return small, big
+def with_worktrees(found: ScanResult) -> list[Task]:
+    """Return the tasks, and one for each worktree that is not a task itself."""
+    tasks = list(found.tasks)
+    listed, items = {task.path for task in tasks}, {item.path: item for item in found.items}
+    uses = [use for task in tasks for use in task.users]
+    for tree in found.worktrees:
+        if tree.path not in listed and (item := items.get(tree.path)):
+            tasks.append(
+                Task(
+                    path=tree.path,
+                    scan_unit=ScanUnit(Root(item.root.path, RootKind.REPOS), tree.path),
+                    size=tree.size,
+                    scratch=0,
+                    files=item.files,
+                    newest=tree.newest,
+                    expires=item.expires,
+                    users=tuple(use for use in uses if within(use.path, tree.path)),
+                    checkouts=(tree.git,),
+                    measured=tree.measured,
+                )
+            )
+    return tasks

@@ -13,7 +13,6 @@ from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import HeldOpen, Volume
 from hygiene_tui.core.facts.usage import Category
-from hygiene_tui.core.facts.walk import UnitFacts
 from hygiene_tui.core.item import Item, ready
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.decisions import loses_nothing
@@ -72,9 +71,9 @@ class ScannedBytes(NamedTuple):
     lossless: int = 0
 
 
-def scanned_bytes(found: ScanResult, facts: Iterable[UnitFacts], mounts: Mounts) -> dict[str, ScannedBytes]:
+def scanned_bytes(found: ScanResult, mounts: Mounts) -> dict[str, ScannedBytes]:
     """Return what the scan found on each filesystem, by mount point."""
-    sums = accounting.by_category(found, facts, mounts)
+    sums = accounting.by_category(found, mounts)
     offered, selection = by_disk(found.items), Selection(found.items)
     return {
         mount: ScannedBytes(

@@ -10,6 +10,7 @@ from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe, References
+from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
@@ -141,7 +142,9 @@ class Inventory:
         index = self.references(self.facts.values()) if any(it.items for it in each) else References()
         found = overlap.combine(each, self.roots, index, world.failed)
         worktrees = (*found.worktrees, *self._missing.values())
-        return overlap.without_covered(replace(found, worktrees=worktrees, worked_in=self._agents.folders))
+        hooked = {run.id: run.project for run in self.records.runs if isinstance(run, AgentSession)}
+        found = replace(found, worktrees=worktrees, worked_in=self._agents.folders | hooked)
+        return overlap.without_covered(found)
 
     def _judge(self, facts: UnitFacts, world: World) -> ScanResult:
         scan_unit, config = facts.scan_unit, self._context.scope.config

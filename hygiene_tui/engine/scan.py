@@ -9,10 +9,11 @@ from dataclasses import replace
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.snapshot import Growth, Snapshot, Task
+from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
 from hygiene_tui.engine import disks, runaways
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.projects import owners
 from hygiene_tui.engine.services import service_items
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
@@ -53,7 +54,7 @@ def scan(context: Context, progress: OnScanProgress | None = None, activity: boo
         now, free = snapshot.now, {volume.mount: volume.free for volume in volumes}
         stored = history_file(scope.places.state)
         history = stored.try_update(lambda old: old.with_free(now, free).with_sizes(now, found.tasks))
-        remember(context, found.tasks)
+        remember(context, found)
         seen_growing = runaways_file(scope.places.state).try_update(
             lambda old: runaways.updated(old, writers.writers, now)
         )
@@ -70,9 +71,7 @@ def scan(context: Context, progress: OnScanProgress | None = None, activity: boo
         )
     return replace(
         snapshot,
-        volumes=disks.with_scanned_bytes(
-            volumes, disks.scanned_bytes(found, inventory.facts.values(), mounts), complete=True
-        ),
+        volumes=disks.with_scanned_bytes(volumes, disks.scanned_bytes(found, mounts), complete=True),
         warnings=(*inventory.warnings, *context.problems, *warnings),
     )
 
@@ -95,9 +94,15 @@ def _reporting(inventory: Inventory, context: Context, progress: OnScanProgress 
         thread.join()
 
 
-def remember(context: Context, tasks: Iterable[Task]) -> None:
+def remember(context: Context, found: ScanResult) -> None:
     """Keep these sizes for the next first frame, beside those of other roots."""
-    fresh = list(tasks)
+    known = owners(found)
+    fresh = [
+        replace(task, size=known.sizes[task.key], owner=project.key)
+        for project in known.found
+        for task in project.tasks
+        if not task.owner
+    ]
     roots = {task.scan_unit.root.path for task in fresh}
     last_seen_file(context.scope.places.state).try_update(
         lambda old: [*fresh, *(task for task in old if task.scan_unit.root.path not in roots)]

@@ -14,6 +14,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process, ProcessTable
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
+from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.objection import reason_of
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy import processes as policy
@@ -63,7 +64,7 @@ def describe(context: Context, target: ProcessId | int, aim: Outcome) -> Descrip
         "Evidence": "; ".join(row.evidence) if row else "",
     }
     warnings = _warnings(table, family, aim)
-    if row and row.run and row.run.state is RunState.RUNNING:
+    if row and row.run and row.kind is SessionKind.RUN and row.run.state is RunState.RUNNING:
         warnings.append(f"It is part of the running job {row.run.id}.")
     refusal = reason_of(policy.objections_to_stopping(table, claim).get(it, []))
     return Description(

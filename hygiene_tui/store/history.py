@@ -83,6 +83,7 @@ def last_seen_file(state: str) -> JsonFile[list[Task]]:
                 scratch=int(scratch),
                 files=0,
                 newest=float(newest),
+                owner=str(data.get("owners", {}).get(path, "")),
             )
             for path, root, kind, size, scratch, newest in data.get("tasks", ())
         ]
@@ -95,7 +96,8 @@ def last_seen_file(state: str) -> JsonFile[list[Task]]:
             "tasks": [
                 (it.path, it.scan_unit.root.path, it.scan_unit.root.kind, it.size, it.scratch, it.newest)
                 for it in biggest
-            ]
+            ],
+            "owners": {it.path: it.owner for it in biggest},
         }
 
     return JsonFile(f"{state}/sizes.json", decode, encode)

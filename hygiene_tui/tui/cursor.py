@@ -7,7 +7,7 @@ from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import IN_USE, Verdict
 from hygiene_tui.core.snapshot import Task, Worktree
-from hygiene_tui.features.status.projects import Project
+from hygiene_tui.engine.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess
 from hygiene_tui.tui.view_model import DecisionRow, Pane, ViewState

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Identity
-from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
+from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy.decisions import Decision, decisions
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Worktree
+from hygiene_tui.engine.projects import Owners, Project, owners
 from hygiene_tui.features.status import disk_text, rows
-from hygiene_tui.features.status.projects import Owners, Project, owners
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
@@ -74,7 +74,6 @@ class ViewModel:
     by_path: Mapping[str, Item] = field(default_factory=dict)
     users: Mapping[str, Sequence[Use]] = field(default_factory=dict)  # by task
     by_task: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
-    sums: Mapping[Verdict, int] = field(default_factory=lambda: dict.fromkeys(Verdict, 0))
 
     @property
     def cell_inputs(self) -> object:
@@ -136,7 +135,6 @@ class ViewModel:
             by_path=by_path,
             users={task.path: task.users for task in found.tasks if task.users},
             by_task=by_task,
-            sums=bytes_by_verdict(found.items),
         )
 
 
@@ -208,9 +206,7 @@ class ViewState:
         self.suspects: set[tuple[str, float]] = set()  # the marked ones, each by its key and its start
         self.upcoming: Upcoming | None = None
         self.due: int | None = None  # what the next purge will free
-        self.changes: dict[
-            tuple[GitState, float], Changes
-        ] = {}  # of the worktrees that the cursor has been on
+        self.changes: dict[str, tuple[Worktree, Changes]] = {}  # of the worktrees that the cursor has been on
         self.chosen: list[Item] = []
         self.changed_at = 0.0  # when we last freed space, by the monotonic clock
         self.estimate: Estimate | None = None

@@ -99,7 +99,7 @@ def test_hard_links_show_in_what_an_item_frees(root):
     found = as_json("purge", age(root))
     assert all(it["frees_bytes"] < MB for it in found["items"])
     assert 5 * MB < found["estimate"]["high_bytes"] < 6 * MB
-    assert "files that these items share count once" in hygiene("purge", root).stdout
+    assert "5 MB has no way back" in hygiene("purge", root).stdout
 
 
 def test_out_of_reach_names_what_is_in_the_way_and_what_would_release_it(root, tmp_path, spawn):
@@ -107,7 +107,7 @@ def test_out_of_reach_names_what_is_in_the_way_and_what_would_release_it(root, t
     layout(worktree(repository(tmp_path / "main"), root / "tree"), {"draft.bin": 2 * MB})
     process = spawn(*python(""), cwd=busy)
     said = hygiene("purge", root, "--free", "900PB").stdout.partition("short of")[2]
-    assert f"pid {process.pid} → stop that process" in said
+    assert f"pid {process.pid} → it can go once that work has ended" in said
     assert said.index("busy/node_modules") < said.index("hygiene shelve")
 
 

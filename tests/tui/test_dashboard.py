@@ -54,7 +54,7 @@ async def test_watch_preview_confirm_purge_report(root, tmp_path, spawn, size):
         await ui.press("escape")
         await ui.until("nothing ready to purge")
         await ui.press("l")
-        await ui.until("Past purges")
+        await ui.until("purge (person)")
         await ui.press("enter")
         await ui.until(lambda: getattr(ui.app.screen, "report", None) == report)
     assert [path.parent.name for path in root.glob("*/node_modules")] == ["served"]
@@ -130,11 +130,11 @@ async def test_it_paints_the_last_known_sizes_before_the_scan_ends(root, monkeyp
 
 async def test_protecting_is_for_good_and_can_be_undone(root):
     async with dashboard(root) as ui:
-        await ui.press("p", "K")
+        await ui.press("p", "j", "K")
         await ui.until("protected by you")
     assert purge(root) == {}
     async with dashboard(root) as ui:
-        await ui.press("p", "K")
+        await ui.press("p", "j", "K")
         await ui.until("1 marked")
 
 
@@ -173,9 +173,9 @@ async def test_many_logs_are_one_row_that_opens_and_the_mouse_marks(home, monkey
         await ui.until("3 Purge")
         await ui.pilot.click("#tab-purge")
         await ui.until("debug/… (50 files)")
-        await ui.press("enter")
+        await ui.press("j", "enter")
         await ui.until("debug/0.txt")
-        await ui.pilot.click("#purge", offset=(2, 2))
+        await ui.pilot.click("#purge", offset=(2, 3))
         await ui.until("49 marked")
         assert "[-]" in ui.text()
 
@@ -199,6 +199,8 @@ def test_from_alert_to_cause_to_green(tmp_path, spawn):
             await asyncio.to_thread(writer.stdout.readline)
             await ui.until(lambda: ui.view.snapshot.volumes[0].free == free(disk))
             await ui.press("g")
+            await ui.until("What filled the disk")
+            await ui.press("enter")
             await ui.until("This gets back to green")
             await ui.agree()
             await ui.until("+60 MB")
@@ -222,7 +224,7 @@ async def test_an_abandoned_run_is_stopped_after_confirmation(spawn):
         await ui.press("x")
         await ui.until("Stop 1 process?")
         await ui.agree()
-        await ui.until("Stopped 1 process")
+        await ui.until("Stopped sleep")
     assert not is_running(wrapper.said)
 
 

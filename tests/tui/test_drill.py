@@ -1,5 +1,7 @@
 """From an alert to green and back to a worktree, without leaving the screen."""
 
+import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -15,48 +17,127 @@ from helpers import (
     configure,
     free,
     git,
+    installed,
     is_running,
+    layout,
+    program,
     repository,
     small_disk,
+    state_of,
     thresholds,
     worktree,
     write,
 )
 from hygiene_tui.tui.screens import dialogs
+from packages import serving
 from terminal import Terminal
 
 LOW = 130 * MB
-WRITE = "import sys, time\nfor _ in range(1200): print('x' * 20_000, flush=True); time.sleep(0.1)"
+WRITE = "import time\nfor _ in range(1200): print(*['x' * 999] * 20, sep='\\n', flush=True); time.sleep(0.1)"
 
 
-@pytest.mark.mounts
-def test_the_drill_takes_under_fifteen_keys(tmp_path, monkeypatch, spawn):
+RETRY = "while :; do n=$((n+1)); mkdir test-results/run-$n; head -c 300K /dev/zero >$_/t; sleep .5; done"
+
+
+def live_on_a_small_disk(tmp_path, monkeypatch):
+    """With every folder on this disk, no other disk's writers are listed."""
     disk = small_disk(tmp_path / "disk", "200m")
-    # With every folder on this disk, no other disk's writers are listed.
     for name in ("HOME", "TMPDIR", *(f"XDG_{each}_HOME" for each in ("CONFIG", "STATE", "DATA", "CACHE"))):
         (disk / name).mkdir()
         monkeypatch.setenv(name, str(disk / name))
     monkeypatch.chdir(disk)
+    return disk
+
+
+class Operator(Terminal):
+    keys = 0
+
+    def press(self, typed, then):
+        if typed == "y":
+            time.sleep(dialogs.PAUSE + 0.1)
+        self.keys, self.output = self.keys + len(typed), b""
+        self.type(typed)
+        return self.until(then)
+
+
+@pytest.mark.mounts
+def test_a_retry_loop_is_stopped_and_its_folder_deleted_in_eight_keys(tmp_path, monkeypatch, spawn):
+    disk = live_on_a_small_disk(tmp_path, monkeypatch)
+    main = repository(disk / "HOME/code/web", **{".gitignore": "test-results\nnode_modules\n"})
+    tree, idle = (worktree(main, disk / "HOME/code" / name) for name in ("fix-login", "other"))
+    for checkout in (main, tree, idle):
+        installed(checkout, {"big.js": 8 * MB}, days=3)
+    layout(tree / "test-results", {f"run-{900 + number}/trace": 3 * MB for number in range(30)}, days=0)
+    configure(thresholds(f"{LOW}B", "1MB"))
+    claude = program(tmp_path, "claude", 'bash -c "$1" & echo $!; read x')
+    agent, bystander = spawn(claude, RETRY, cwd=tree), spawn(claude, "sleep 300", cwd=idle)
+    before = {path for path in state_of(disk / "HOME") if "test-results" not in path}
+    try:
+        with Operator(*HYGIENE) as terminal:
+            terminal.until("can go")
+            said = terminal.press("g", "Stop the writer")
+            assert "test-results" in said and f"pid {agent.said}" in said and bystander.said not in said
+            terminal.press("x", f"pid {agent.said}?")
+            terminal.press("y", "Stopped")
+            terminal.press("D", "then Enter")
+            terminal.press("yes\r", "Now OK")
+        assert [is_running(it) for it in (agent.pid, agent.said, bystander.said)] == [True, False, True]
+    finally:
+        for process in (agent, bystander):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert (terminal.keys, free(disk) > LOW, set(state_of(disk / "HOME"))) == (8, True, before)
+
+
+@pytest.mark.mounts
+def test_a_friday_review_takes_eight_keys(tmp_path, monkeypatch):
+    disk, gone, stays = live_on_a_small_disk(tmp_path, monkeypatch), [], []
+    home = disk / "HOME"
+    with serving() as registry:
+        for name in ("web", "api"):
+            package = registry.add_npm(f"{name}deps", 2 * MB)
+            registry.install("npm", main := home / "code" / name, package)
+            repository(main, **{it: (main / it).read_text() for it in ("package.json", "package-lock.json")})
+            for state in ("merged", "open", "dirty"):
+                commit(
+                    tree := worktree(main, home / f".codex/worktrees/{state}/{name}", "-b", state),
+                    {state: "x"},
+                )
+                registry.install("npm", tree)
+                (gone if state == "merged" else stays).append(tree)
+            git(main, "merge", "--no-ff", "-m", "merge", "merged")
+            stays += [write(tree / "plan.md"), main / "app.js"]
+            gone.append(main / "node_modules")
+    stays.append(write(home / ".claude/projects/-x/a.jsonl"))
+    age(home, 4)
+    with Operator(*HYGIENE) as terminal:
+        terminal.until("can go, nothing lost")
+        terminal.until("3 Purge 6")
+        terminal.press("p", "2 finished worktrees")
+        terminal.press(" ", "2 marked")
+        terminal.press("j j ", "5 marked")
+        terminal.press("d", "Delete 5 items")
+        terminal.press("y", "measured by df")
+        terminal.until("2 finished worktrees")
+    assert terminal.keys == 8
+    assert [it for it in (*gone, home / ".npm/_cacache", *stays) if it.exists()] == stays
+
+
+@pytest.mark.mounts
+def test_the_drill_takes_under_fifteen_keys(tmp_path, monkeypatch, spawn):
+    disk = live_on_a_small_disk(tmp_path, monkeypatch)
     tree = worktree(repository(disk / "root/shop"), disk / "root/old-branch")
     commit(tree, {"video.bin": "v" * 45 * MB})
     age(disk / "root")
     evidence = write(disk / "root/review/trace.zip", 50 * MB)
-    log = write(disk / "HOME/server.log", "x" * 60 * MB)
+    log = write(disk / "HOME/server.log", ("x" * 999 + "\n") * 60_000)
     configure(thresholds(f"{LOW}B", "1MB"), tasks=disk / "root")
     shell = spawn("sh", "-c", '"$0" -c "$1" >> "$2" & echo $!', sys.executable, WRITE, log)
-    orphan, head, keys = psutil.Process(int(shell.said)), git(tree, "rev-parse", "HEAD"), []
+    orphan, head = psutil.Process(int(shell.said)), git(tree, "rev-parse", "HEAD")
     shell.wait()
 
-    def press(typed, then):
-        if typed == "y":
-            time.sleep(dialogs.PAUSE + 0.1)
-        keys.extend(typed)
-        terminal.output = b""
-        terminal.type(typed)
-        terminal.until(then)
-
     try:
-        with Terminal(*HYGIENE) as terminal:
+        with Operator(*HYGIENE) as terminal:
+            press = terminal.press
             terminal.until("LOW")
             terminal.until(f"pid {orphan.pid}")
             press("5", "Stop")
@@ -65,7 +146,8 @@ def test_the_drill_takes_under_fifteen_keys(tmp_path, monkeypatch, spawn):
             press("e", "then Enter")
             press("yes\r", "Emptied")
             assert free(disk) < LOW
-            press("g", "This gets back to green")
+            press("g", "The plan")
+            press("\r", "This gets back to green")
             press("y", "measured by df")
             assert not tree.exists() and free(disk) > LOW
             terminal.until("Now OK")
@@ -76,6 +158,6 @@ def test_the_drill_takes_under_fifteen_keys(tmp_path, monkeypatch, spawn):
     finally:
         with suppress(psutil.NoSuchProcess):
             orphan.kill()
-    assert len(keys) == 13
+    assert terminal.keys == 14
     assert git(tree, "rev-parse", "HEAD") == head and evidence.exists()
     assert MB < log.stat().st_size < 2 * MB

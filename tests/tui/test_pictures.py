@@ -13,9 +13,7 @@ from driver import dashboard
 from helpers import DAY, LOW, MB, MIB, configure, layout, purge, write
 from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.features.usage.tiles import Tile
-from hygiene_tui.tui.screens.causes import CausesScreen
 from hygiene_tui.tui.screens.chart import ChartScreen
-from hygiene_tui.tui.screens.usage import UsageScreen
 from hygiene_tui.tui.widgets import plot, text, treemap
 
 GB, NOW = 10**9, 1_800_000_000
@@ -76,7 +74,7 @@ def test_the_chart_puts_the_line_the_purge_and_the_forecast_where_they_belong():
 
 
 async def choose(ui, name):
-    screen = ui.app.screen
+    screen = ui.app.screen.map
     await ui.until(lambda: any(box.tile.name == name for box in screen.boxes))
     while screen.current.tile.name != name:
         await ui.press("tab")
@@ -87,8 +85,8 @@ async def test_the_treemap_drills_down_and_marks_by_key_and_mouse(home, root):
     young = layout(root / "young", {"builds/x": 3 * MIB, "report.md": MIB}, days=2) / "builds"
     write(home / "Downloads/model.bin", 5 * MIB)
     async with dashboard(root, size=(80, 24)) as ui:
-        screen, answers = UsageScreen(ui.app.dashboard._parts, ui.app.dashboard._toggle_marks), []
-        await ui.app.push_screen(screen, answers.append)
+        await ui.press("v")
+        screen = ui.app.screen
         await choose(ui, "~/Downloads")
 
         def marked():
@@ -104,13 +102,13 @@ async def test_the_treemap_drills_down_and_marks_by_key_and_mouse(home, root):
         await ui.press("left", "space")
         assert marked()
         await ui.press("u")
-        (box,) = [box for box in screen.boxes if box.tile.name == "young"]
+        (box,) = [box for box in screen.map.boxes if box.tile.name == "young"]
         await ui.pilot.click(screen.map, box.region.offset, button=3)
         assert not marked()
         await ui.pilot.double_click(screen.map, box.region.offset)
         assert "tasks › young" in ui.text()
         await ui.press("d")
-        await ui.until(lambda: answers == [True])
+        await ui.until("for good?")
     assert young.exists()
 
 
@@ -120,7 +118,7 @@ async def test_the_causes_lead_with_a_new_file_and_the_chart_marks_a_purge(home,
     layout(root / "repository", {"pack": 2 * MIB}, days=1)
     write(home / "model.bin", 9 * MIB)
     async with dashboard(root, size=(80, 24)) as ui:
-        await ui.app.push_screen(CausesScreen(ui.app.dashboard._parts))
+        await ui.press("c")
         await ui.until("~/model.bin")
         assert ui.app.screen.table.rows[0].path == str(home / "model.bin")
         await ui.press("escape")
@@ -128,7 +126,7 @@ async def test_the_causes_lead_with_a_new_file_and_the_chart_marks_a_purge(home,
         await ui.until("▲ 1 purge freed")
         await ui.press("w")
         await ui.until("last week")
-        assert time.strftime("%a", time.localtime(ui.view.now - DAY)) in ui.text()
+        assert time.strftime("%a", time.localtime(ui.view.now - 3 * DAY)) in ui.text()
 
 
 def test_the_dashboard_starts_without_the_picture_libraries():

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from driver import dashboard, steady_gauge
+from driver import dashboard
 from helpers import (
     LOW,
     MB,
@@ -14,6 +14,7 @@ from helpers import (
     configure,
     expired_task,
     hygiene,
+    installed,
     layout,
     python,
     repository,
@@ -93,53 +94,40 @@ async def test_a_row_says_what_it_frees_and_the_confirmation_says_why(root, tmp_
     os.link(write(tmp_path / "cache/blob", 8 * MB), expired_task(root / "linked") / "node_modules/blob")
     age(root / "linked")
     async with dashboard(root) as ui:
-        await ui.press("p")
+        await ui.go_to(root / "linked/node_modules")
         await ui.until(lambda: "FREES" in ui.text() and "alone; hard links" in ui.text())
         await ui.press("d")
         await ui.until("8 MB stays, held by hard links")
 
 
 async def test_what_has_no_way_back_is_confirmed_first(tmp_path):
-    layout(tmp_path / "root/app", {"package.json": "{}", "package-lock.json": "{}", "node_modules/a": 5 * MB})
+    installed(layout(tmp_path / "root/app", ["package.json", "package-lock.json"]), {"a.js": 5 * MB})
     layout(tmp_path / "logs", ["old.log"], days=90)
     configure(tasks=tmp_path / "root", logs=tmp_path / "logs")
     async with dashboard() as ui:
         await ui.press("d")
         await ui.until("npm ci")
-        said = [ui.text().index(each) for each in ("Way back: none", "These can come back", "way back: ")]
+        dialog = ui.text().partition("Each item is checked")[2]
+        said = [dialog.index(each) for each in ("for good", "old.log", "way back: ")]
         assert said == sorted(said)
 
 
 async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn):
     configure(LOW)
     spawn(*python(""), cwd=layout(root / "served", {"builds/x": 30 * MB}))
-    async with dashboard(root, size=(80, 24)) as ui:
+    async with dashboard(root, size=(124, 36)) as ui:
         await ui.press("g")
-        await ui.until("Green is out of reach")
-        assert all(each in ui.text() for each in ("short of green", "served/builds", "stop", "the map (v)"))
+        await ui.until("cannot reach green")
+        assert all(
+            each in ui.text() for each in ("short of green", "served/builds", "has ended", "the map (v)")
+        )
         await ui.press("enter")
         await ui.until("Delete 1 item for good?")
 
 
-async def test_the_preview_has_a_heading_for_each_kind_and_a_click_finds_its_row(root, tmp_path, monkeypatch):
-    steady_gauge(monkeypatch)
-    tree = worktree(repository(tmp_path / "main"), root / "tree")
-    async with dashboard(root, size=(80, 24)) as ui:
-        await ui.press("p")
-        await ui.until(
-            lambda: "Files ready to purge" in ui.text() and "Worktrees ready to purge" in ui.text()
-        )
-        line = next(at for at, said in enumerate(ui.text().splitlines()) if "Worktrees ready" in said)
-        await ui.pilot.click(offset=(2, line))
-        assert len(ui.view.chosen) == 2, "a heading marks nothing"
-        await ui.pilot.click(offset=(2, line + 1))
-        await ui.until("1 marked")
-        assert ui.app.dashboard.row.path == str(tree) != ui.view.chosen[0].path
-
-
 async def test_the_causes_the_map_and_the_chart_each_have_a_key(root):
     async with dashboard(root, size=(80, 24)) as ui:
-        for key, title in (("c", "What grew most"), ("f", "Free space"), ("v", "Disk map")):
+        for key, title in (("c", "Explorer"), ("f", "Free space"), ("o", "Explorer"), ("v", "Explorer")):
             await ui.press("escape", key)
             await ui.until(f"─ {title} ─")
         await ui.press("d")

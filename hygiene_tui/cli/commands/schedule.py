@@ -40,11 +40,12 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     if action == "remove":
         # A broken configuration must not keep a weekly purge alive.
         return _remove(bare_scope(), backend, yes)
+    if action == "show":
+        output.say(*_what_happens_next(config), "")
     proposal = scheduling.propose(read_scope((), config), backend)
     present = proposal.present.get(proposal.backend)
     if action == "show":
         absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
-        output.say(*_what_happens_next(config), "")
         state = "Installed with" if proposal.active else "Written, but not enabled, for"
         output.say(f"{state} {proposal.backend}:" if present else absent)
         output.show_texts(present or proposal.texts)

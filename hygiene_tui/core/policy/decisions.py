@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Holding
-from hygiene_tui.core.item import Item, Loss, outermost
+from hygiene_tui.core.item import Item, Loss, lost_with, outermost
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy.selection import Selection
@@ -45,7 +45,7 @@ _WORDS = {
     Stake.LOGS: ("log", "", "them, for good"),
     Stake.SCRATCH: ("temp folder or copy", "temp folders or copies", "them, for good"),
     Stake.TRANSCRIPTS: ("transcript", "", "them, for good"),
-    Stake.DOUBTFUL: ("item in doubt", "items in doubt", "see each reason"),
+    Stake.DOUBTFUL: ("item in doubt", "items in doubt", "what each reason says"),
 }
 _BY_LOSS = {
     Loss.LEAK: Stake.CACHES,
@@ -79,15 +79,11 @@ class Decision:
     items: tuple[Item, ...]  # none lies inside another; the biggest first
     inner: tuple[Item, ...]  # those that may also go by themselves, and lie inside the `items`
     frees: int
+    lost: int  # bytes that nothing brings back
 
     @property
     def title(self) -> str:
         return self.stake.title_for(len(self.items))
-
-    @property
-    def lost(self) -> int:
-        """The bytes that nothing brings back."""
-        return sum(item.lost for item in self.items)
 
     @property
     def is_a_loss(self) -> bool:
@@ -121,5 +117,5 @@ def decisions(chosen: Sequence[Item], every: Sequence[Item], together: bool = Fa
     for stake, (items, inner) in members.items():
         if items:
             frees = sum(map(selection.add, items)) if together else selection.freed_with(items)
-            found.append(Decision(stake, tuple(items), tuple(inner), max(0, frees)))
+            found.append(Decision(stake, tuple(items), tuple(inner), max(0, frees), lost_with(items)))
     return found

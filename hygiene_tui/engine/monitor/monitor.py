@@ -127,7 +127,7 @@ class Monitor:
         if self._readings.volumes:
             self._readings.save()
         if self._scanner.progress is None:
-            scan.remember(self._context, self._scanner.found.tasks)
+            scan.remember(self._context, self._scanner.found)
 
     def rescan(self) -> None:
         self._scanner.rescan()
@@ -231,7 +231,6 @@ class Monitor:
                 )
                 self._scanned_bytes = disks.scanned_bytes(
                     replace(self._merged[1], tasks=found.tasks),
-                    list(self._scanner.inventory.facts.values()),
                     self._scanner.inventory.mounts,
                 )
             watching = self._scanner.file_events.problem

@@ -13,8 +13,8 @@ from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.core.units import DAY, HOUR
+from hygiene_tui.engine.accounting import shares
 from hygiene_tui.features.audit.habits import Habit
-from hygiene_tui.features.status.projects import shares
 
 MONTH = 30 * DAY
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"

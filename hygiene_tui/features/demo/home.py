@@ -56,7 +56,7 @@ _FOLDERS: tuple[tuple[str, float, dict[str, int]], ...] = (
     (".cache/eval-runs/sweep-0412", 4, {"workspace/data.bin": 950}),
     (".cache/eval-runs/sweep-0413", 1, {"workspace/data.bin": 870}),
     ("logs/harness", 45, {f"worker-{number:02}.log": 4 for number in range(40)}),
-    (".npm", 1, {"_cacache/content-v2/sha512/aa/01": 2100, "_cacache/index-v5/aa/01": 2}),
+    (".npm", 1, {f"_cacache/content-v2/sha512/aa/01/{'0' * 124}": 2100}),
     (".claude/plugins/cache", 6, {f"temp_git_{number}/index.js": 60 for number in range(8)}),
 )
 # Branch, days idle, the size of its node_modules, and what is left in it.

@@ -23,6 +23,7 @@ from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_unit
 from hygiene_tui.features.pointed_at import recognise
+from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes.in_use import open_files
 
@@ -123,13 +124,14 @@ def consequence(it: FileDescription, offer: FileOffer) -> str:
     )
 
 
-def outcome(report: Report) -> str:
+def outcome(report: Report, home: str = "/") -> str:
     """Return one sentence on what happened, with the df delta."""
     (result,) = report.results
     if result.outcome not in (Outcome.DELETED, Outcome.EMPTIED):
         return f"{result.outcome.capitalize()}: {result.detail}."
     detail = f"; {result.detail}" if result.detail else ""
-    return f"{result.outcome.capitalize()} {result.path}: {words.signed_size(report.freed)} free{detail}."
+    freed = words.signed_size(report.freed)
+    return f"{result.outcome.capitalize()} {tilde(result.path, home)}: {freed} free{detail}."
 
 
 def _describe(context: Context, path: str, info: os.stat_result) -> FileDescription:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, bytes_by_verdict
+from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy.decisions import Decision, decisions
@@ -42,8 +42,7 @@ def lines(snapshot: Snapshot, plan: Plan, home: str, every_item: bool, to_confir
     header, *table = words.table([("", "", "FREES", "YOU LOSE"), *heads], "<<><")
     yield from [header] if found else []
     if kept:
-        size = words.size(bytes_by_verdict(every)[Verdict.KEEP])
-        table.append(f"  Kept: {words.count(len(kept), 'item')}, {size}")
+        table.append(f"  Kept: {words.count(len(kept), 'item')}")
     for head, group, count in zip(table, groups, shown, strict=False):
         yield head
         for row in group if explains or to_confirm else group[:count]:

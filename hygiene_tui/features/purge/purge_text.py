@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, outermost
+from hygiene_tui.core.item import Item, lost_with, outermost
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy.decisions import Stake
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
@@ -167,7 +167,7 @@ def saved_and_lost(items: Sequence[Item]) -> tuple[str, str]:
     """Return a sentence on what is saved, and one on what has no way back. Either may be empty."""
     counted = outermost(items)
     saved = sum(item.saving.size for item in counted)
-    lost = sum(item.lost for item in counted)
+    lost = lost_with(counted)
     return (
         f"{words.size(saved)} is not proven to come back, and is saved for `hygiene restore`."
         if saved

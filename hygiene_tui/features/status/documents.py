@@ -12,9 +12,9 @@ from hygiene_tui.core.paths import PathSet, name_of, parent
 from hygiene_tui.core.policy.decisions import decisions
 from hygiene_tui.core.report import Estimate, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
+from hygiene_tui.engine.projects import Project, owners
 from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status.disk_text import changed_lately
-from hygiene_tui.features.status.projects import Project, owners
 from hygiene_tui.features.usage.account import account, causes_on, outside_findings, survey_of
 
 Json = dict[str, Any]

@@ -18,8 +18,8 @@ from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Act, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine.accounting import shares
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.status.projects import shares
 
 _MOST_ROOTS = 50
 _Series = dict[tuple[str, ...], float]

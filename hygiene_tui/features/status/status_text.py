@@ -10,10 +10,10 @@ from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.snapshot import Snapshot, Task
+from hygiene_tui.engine.projects import Owners, owners
 from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status import columns, disk_text, rows
 from hygiene_tui.features.status.columns import TextColumn
-from hygiene_tui.features.status.projects import Owners, owners
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import survey_of
 from hygiene_tui.features.usage.culprit import culprit

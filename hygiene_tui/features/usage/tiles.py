@@ -10,10 +10,9 @@ from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, inner, name_of, parent
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.engine.accounting import category_of
+from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
 from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.features.status import rows
-from hygiene_tui.features.status.projects import shares, with_worktrees
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import account, survey_of
 
@@ -110,7 +109,7 @@ def folder_tile(snapshot: Snapshot, folder: str, entries: Sequence[FolderEntry],
 def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dict[Category, list[Tile]]:
     found = snapshot.found
     here = [task for task in with_worktrees(found) if snapshot.disk_of(task.path) == volume.mount]
-    sizes, trees = shares(here), {tree.path for tree in found.worktrees}
+    sizes, trees = shares(here, as_a_survey=True), {tree.path for tree in found.worktrees}
     holders: dict[str, tuple[Category, int]] = {}
     for task in here:
         category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)

@@ -122,7 +122,8 @@ def account_lines(snapshot: Snapshot, volume: Volume, home: str) -> list[str]:
 def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") -> Iterator[str]:
     """Yield the likeliest causes under their titles, with any advice, and how far the look went."""
     survey, findings = survey_of(snapshot, volume), causes_on(snapshot, volume)[:most]
-    if (volume.level is not Level.OK or (volume.rate or 0) < 0) and (said := cause(snapshot, volume, home)):
+    is_filling = volume.free < volume.low or (volume.rate or 0) < 0
+    if is_filling and not volume.out_of_inodes and (said := cause(snapshot, volume, home)):
         yield f"Cause: {said}"
     by_title: dict[str, list[DiskFinding]] = {}
     for finding in findings:

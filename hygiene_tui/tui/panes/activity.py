@@ -133,7 +133,7 @@ def _causes(snapshot: Snapshot) -> Iterator[ActivityRow]:
 
 def _outside(snapshot: Snapshot, home: str) -> Iterator[ActivityRow]:
     for it in snapshot.volumes:
-        if it.outside_roots is not None:
+        if it.outside_roots:
             yield ActivityRow(
                 kind=ActivityKind.OUTSIDE,
                 size=it.outside_roots,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from hygiene_tui.core import words
@@ -12,10 +11,11 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Growth, Task, Worktree
+from hygiene_tui.core.units import MB
+from hygiene_tui.engine.projects import Project
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import columns, rows
 from hygiene_tui.features.status.columns import TextColumn
-from hygiene_tui.features.status.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
@@ -159,6 +159,9 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     def items(tree: Worktree) -> list[Item]:
         return [view.model.by_path[tree.path]] if tree.path in view.model.by_path else []
 
+    def branch(tree: Worktree) -> Line:
+        return [(f"{rows.repository(tree.git)}/", DIM), (tree.git.branch_label, PLAIN)]
+
     def commits_tone(said: str) -> str:
         return PLAIN if " " in said else OK if said == Standing.MERGED else DIM
 
@@ -172,8 +175,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         (
             Column("", 3, lambda tree: _checkbox(view, items(tree))),
             _shared(view, columns.VERDICT, 7, text.tone_of),
-            Column("REPO", 10, lambda tree: [(rows.repository(tree.git), DIM)], drop=3),
-            replace(_shared(view, columns.BRANCH, 16), grow=1, path=True),
+            Column("BRANCH", 16, branch, grow=1, path=True),
             _shared(view, columns.COMMITS, 11, commits_tone),
             Column("DIRTY", 8, changes),
             Column("IDLE", 11, idle, right=True, drop=2),
@@ -196,7 +198,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
             "commits": None,
             "size": lambda tree: -tree.size,
             "idle": lambda tree: tree.newest,
-            "repo": lambda tree: (tree.git.repository, tree.git.branch or ""),
+            "branch": lambda tree: (tree.git.repository, tree.git.branch or ""),
         },
         searched=lambda tree: " ".join(
             (view.short(tree.path), tree.git.branch_label, tree.git.standing, tree.verdict, tree.reason)
@@ -228,9 +230,10 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
 
     def loses(row: DecisionRow | ItemRow) -> Line:
         if isinstance(row, ItemRow):
-            return [(f"{row.first.verdict}: {row.reason}", DIM)]
+            lost = sum(item.saving.lost for item in row.items if item.verdict is not Verdict.KEEP)
+            return [(f"{words.size(lost)} for good; " if lost >= MB else "", BAD), (row.reason, DIM)]
         if not row.decision:
-            return [(f"{words.size(view.model.sums[Verdict.KEEP])} of work, or in use", DIM)]
+            return [("work, or in use", DIM)]
         return [(row.decision.loses, BAD if row.decision.is_a_loss else PLAIN)]
 
     def newest(row: DecisionRow | ItemRow) -> float:
@@ -308,7 +311,7 @@ def sessions(view: ViewState) -> TableLayout[Session]:
     return TableLayout(
         (
             Column("STATE", 9, state),
-            Column("PROJECT", 8, lambda it: [(project(it), DIM)], grow=1),
+            Column("PROJECT", 10, lambda it: [(project(it), DIM)], grow=1),
             Column("WHAT", 14, what, grow=6),
             _shared(view, columns.AGE, 6, DIM, drop=4),
             Column("DISK", 8, lambda it: _size_cell(disk(it)), right=True, drop=1),

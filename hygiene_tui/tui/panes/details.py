@@ -10,9 +10,9 @@ from hygiene_tui.core.objection import Objection, Verdict
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
+from hygiene_tui.engine.projects import Project
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import columns, disk_text, rows
-from hygiene_tui.features.status.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees import describe_git
@@ -71,7 +71,7 @@ def _project(it: Project, view: ViewState) -> Iterator[Line]:
         (words.count(max(0, count), noun) if count > 0 else "", PLAIN) for count, noun in counts
     )
     yield []
-    yield from _field("Size", f"{words.size(it.size)}, with its part of what it shares")
+    yield from _field("Size", words.size(it.size))
     yield from _field("Can go", words.size(it.frees) if it.frees else "", OK)
     yield from _field("Growth", disk_text.growth(it.growth))
     yield from _field("Memory", words.size(it.memory) if it.memory else "")
@@ -102,14 +102,11 @@ def _decision(row: DecisionRow, view: ViewState) -> Iterator[Line]:
 
 
 def _changes(path: str, view: ViewState) -> Iterator[Line]:
-    for (git, _), it in view.changes.items():
-        if git.path == path:
-            yield from _field("Diff", it.stat)
-            yield from (
-                line
-                for at, commit in enumerate(it.commits)
-                for line in _field("" if at else "Commits", commit)
-            )
+    if path in view.changes:
+        it = view.changes[path][1]
+        yield from _field("Diff", it.stat)
+        for number, commit in enumerate(it.commits):
+            yield from _field("" if number else "Commits", commit)
 
 
 def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line]:

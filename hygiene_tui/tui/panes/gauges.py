@@ -30,6 +30,8 @@ def top_line(view: ViewState, width: int) -> list[Line]:
     needed = len(f" {level}  " + " · ".join(rest)) + sum(len(it) + 2 for it, tone in right if tone != DIM)
     if needed > width and len(rest) > 2 and any(it.lossless for it in snapshot.volumes):
         rest.pop()
+    if len(f" {level}  " + " · ".join(rest)) > width:
+        rest = [it.removesuffix(", nothing lost") for it in rest]
     left = [(f" {level} ", _BADGES.get(level, DIM)), (" ", PLAIN), *text.joined((it, STRONG) for it in rest)]
     return [text.spread(left, right, width)]
 

@@ -94,19 +94,13 @@ class Dashboard(Panes):
 
     def _read_changes(self) -> None:
         """Ask git about the worktree under the cursor. One question at a time, however fast that moves."""
-        tree = self.cursor.worktree
-        if (
-            not tree
-            or tree.git.error
-            or self._is_reading_changes
-            or (tree.git, tree.newest) in self.view.changes
-        ):
+        tree, known = self.cursor.worktree, self.view.changes
+        if not tree or tree.git.error or self._is_reading_changes or tree in known.get(tree.path, ()):
             return
         from hygiene_tui.features.worktree_changes import Changes, summary
 
         def show(changes: Changes) -> None:
-            others = {key: it for key, it in self.view.changes.items() if key[0].path != tree.path}
-            self.view.changes, self._is_reading_changes = others | {(tree.git, tree.newest): changes}, False
+            known[tree.path], self._is_reading_changes = (tree, changes), False
             self.draw()
             self._read_changes()
 

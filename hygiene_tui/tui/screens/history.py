@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.report import ItemResult, Outcome, Report
+from hygiene_tui.core.report import Act, ItemResult, Outcome, Report
 from hygiene_tui.core.units import MB
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.restore import restore_text, restoring
@@ -127,7 +127,9 @@ class History(Picker[Report | Removal]):
         def what(row: Report | Removal) -> Line:
             if isinstance(row, Removal):
                 return text.path_line(self._parts.view.short(row.path))
-            return [(row.act, PLAIN), (f" ({row.by})", DIM)]
+            if row.act is Act.PURGE or not row.results:
+                return [(row.act, PLAIN), (f" ({row.by})", DIM)]
+            return text.path_line(self._parts.view.short(row.results[0].path))
 
         def size(row: Report | Removal) -> Line:
             if isinstance(row, Removal):
@@ -175,7 +177,7 @@ def _report(report: Report, home: str) -> Iterator[Line]:
         span = f"  free: {words.size(delta.before)} → {words.size(delta.after)}"
         yield [
             (change, text.OK_BADGE if delta.freed > 0 else text.WARN_BADGE),
-            (f" on {delta.mount}, measured by df", STRONG),
+            (f" on {tilde(delta.mount, home)}, measured by df", STRONG),
             (span, DIM),
         ]
     if not report.finished and report.act.frees_space:

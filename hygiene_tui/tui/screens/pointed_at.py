@@ -40,7 +40,7 @@ def ask_to_delete(parts: AppParts, path: str, ended: Callable[[], object] = lamb
 
 def _done(parts: AppParts, path: str, ended: Callable[[], object], report: Report) -> None:
     worked = report.having(Outcome.EMPTIED) or report.having(Outcome.DELETED)
-    parts.background.tell(files.outcome(report), trouble=not worked)
+    parts.background.tell(files.outcome(report, parts.view.home), trouble=not worked)
     parts.changed([path])
     if worked:
         ended()

@@ -33,6 +33,7 @@ from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.engine import surveys
 from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scan import scan
+from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status import documents
 from hygiene_tui.features.status.disk_text import alert_message
 from hygiene_tui.features.usage.account import account
@@ -46,7 +47,7 @@ def surveyed(seconds=60, **options):
 
 
 def outside(snapshot):
-    return documents.status(snapshot)["outside"]
+    return documents.status(snapshot, Upcoming())["outside"]
 
 
 def leak(folder, count, size=8192):
@@ -74,7 +75,7 @@ def test_a_new_file_outside_the_roots_leads_the_alert_and_the_status(home, root)
     layout(home / "archive", {"old.tar": 30 * MIB})
     write(root / "task/build.log", 2 * MIB)
     file = write(home / "Downloads/new/model.bin", 10 * MIB)
-    assert f"10.5 MB  {file} (" in hygiene("alert").stdout.splitlines()[2]
+    assert f"10.5 MB  {file} (" in hygiene("alert").stdout.partition("grew most:\n")[2].splitlines()[0]
     found = as_json("status")["outside"]
     assert [(it["path"], it["size_bytes"], it["files"]) for it in found[:2]] == [
         (str(file), du(file), 1),
@@ -113,7 +114,7 @@ def test_look_alikes_in_a_tools_folder_are_one_finding_with_advice(home):
     leak(home / ".claude/native", 2500, 4096)
     write(home / ".claude/native/README.md")
     snapshot = surveyed()
-    first = documents.status(snapshot)["usage"][0]["causes"][0]
+    first = documents.status(snapshot, Upcoming())["usage"][0]["causes"][0]
     assert (first["path"], first["pattern"]) == (str(home / ".claude/native"), ".<hex>-00000000.so")
     assert (first["count"], first["size_bytes"], first["in_roots"]) == (2500, 2500 * 4096, True)
     message = alert_message(snapshot, "host")
@@ -204,7 +205,7 @@ def test_a_look_that_runs_out_of_time_says_so_and_spares_the_remembered_one(home
     surveyed()
     hurried = surveyed(seconds=1e-9)
     assert "The look was partial: the time ran out." in alert_message(hurried, "host")
-    assert documents.status(hurried)["usage"][0]["partial"]
+    assert documents.status(hurried, Upcoming())["usage"][0]["partial"]
     configure(ROOMY)
     assert [it["path"] for it in outside(surveyed())] == [str(file)]
     file.unlink()

@@ -2,20 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from hygiene_tui.core.config.values import Origin, Root, RootKind
+from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.usage import Category
-from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import session_id
-from hygiene_tui.core.hard_links import shared_files
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.paths import PathSet, name_of, parent, within
+from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
-from hygiene_tui.engine.accounting import category_of
+from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
 from hygiene_tui.system.git import remote_urls
 
 
@@ -90,6 +88,8 @@ def owners(found: ScanResult) -> Owners:
         root, category = task.scan_unit.root, category_of(task.scan_unit.root)
         if checkout := checkouts.above(task.path):
             return repositories[checkout]
+        if root.holds is Holding.ONE_TASK and root.preset:  # a run's or a session's scratch
+            return worked_in.project_of(task.path) or "runs and sessions"
         if category is Category.AGENT_DATA:
             return worked_in.project_of(task.path) or category
         return root.path if category is Category.TASKS else category
@@ -163,57 +163,6 @@ def owners(found: ScanResult) -> Owners:
         by_path={path: sizes[task.key] for path, task in at.items()},
         by_session=by_session,
     )
-
-
-def shares(tasks: Sequence[Task]) -> dict[str, int]:
-    """Return each task's bytes by its key, less the tasks in it. Those that link to one file split it."""
-    walked = {task.path: task.measured for task in tasks if task.measured and task.is_whole_folder}
-    paths = PathSet(walked)
-    around = {path: paths.above(parent(path)) for path in walked if path != "/"}
-    own = Counter({path: it.size for path, it in walked.items()})
-    for path, outer in around.items():
-        own[outer or ""] -= walked[path].size
-    for task in tasks:
-        if task.measured and not task.is_whole_folder:
-            own[paths.above(task.path) or ""] -= task.size
-    for files in shared_files(walked.values()):
-        # A folder that holds all the links of a file does not list it.
-        links = dict(files.held_by)
-        for listed, _ in files.held_by:
-            while (listed := around.get(listed) or "") and listed not in links:
-                links[listed] = files.links
-        here, counted = Counter(links), Counter(links.keys())
-        for path, count in links.items():
-            if outer := around.get(path):
-                here[outer] -= count
-                counted[outer] -= 1
-        for path in links:
-            own[path] += files.size * here[path] // max(1, here.total()) - files.size * counted[path]
-    return {it.key: max(0, own[it.path]) if it.measured and it.is_whole_folder else it.size for it in tasks}
-
-
-def with_worktrees(found: ScanResult) -> list[Task]:
-    """Return the tasks, and one for each worktree that is not a task itself."""
-    tasks = list(found.tasks)
-    listed, items = {task.path for task in tasks}, {item.path: item for item in found.items}
-    uses = [use for task in tasks for use in task.users]
-    for tree in found.worktrees:
-        if tree.path not in listed and (item := items.get(tree.path)):
-            tasks.append(
-                Task(
-                    path=tree.path,
-                    scan_unit=ScanUnit(Root(parent(tree.path), RootKind.REPOS), tree.path),
-                    size=tree.size,
-                    scratch=0,
-                    files=item.files,
-                    newest=tree.newest,
-                    expires=item.expires,
-                    users=tuple(use for use in uses if within(use.path, tree.path)),
-                    checkouts=(tree.git,),
-                    measured=tree.measured,
-                )
-            )
-    return tasks
 
 
 def _repositories(found: ScanResult) -> dict[str, str]:

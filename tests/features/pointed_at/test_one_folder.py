@@ -1,0 +1,97 @@
+"""Deleting a folder that a person points at."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from helpers import MB, as_json, configure, eventually, git, open_context, python, repository, worktree, write
+from hygiene_tui.features.pointed_at.folders import carry_out, describe
+from hygiene_tui.system.places import is_system_folder
+
+LOOP = "while :; do n=$((n+1)); head -c 200000 /dev/zero > test-results/$n; sleep 0.2; done"
+
+
+@pytest.fixture
+def context():
+    with closing(open_context()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def tree(home):
+    main = repository(home / "code/web", **{".gitignore": "test-results\n", "src/a.js": "a"})
+    write((tree := worktree(main, home / "code/fix")) / "test-results/one/trace.zip", 2 * MB)
+    return tree
+
+
+def test_an_ignored_folder_of_a_live_worktree_goes_and_is_journalled(context, tree, spawn):
+    spawn(*python(""), cwd=tree)
+    offer = describe(context, str(tree / "test-results"))
+    assert (offer.warnings, [it.path for it in offer.entries]) == ([], [f"{tree}/test-results/one"])
+    assert carry_out(context, offer).results[0].outcome == "deleted"
+    assert sorted(it.name for it in tree.iterdir()) == [".git", ".gitignore", "app.js", "src"]
+    assert as_json("log")["purges"][0]["act"] == "folder"
+
+
+def test_it_stays_until_its_loop_has_stopped(context, tree, spawn):
+    loop = spawn("sh", "-c", LOOP, cwd=tree, ready=False)
+    eventually(
+        lambda: f"pid {loop.pid}, is still writing" in describe(context, f"{tree}/test-results").refusal
+    )
+    loop.kill()
+    eventually(lambda: not describe(context, f"{tree}/test-results").refusal)
+
+
+def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
+    configure(tasks=write(home / "out/tasks/a/x").parents[1])
+    repository(home / "holder/deep/repo")
+    git(home, "init", "--bare", home / "remotes/a.git")
+    write(home / "data/pg/PG_VERSION"), write(home / "data/pg/base/1/16384"), write(home / ".ssh/id_rsa")
+    write(home / "marked/deep/.hygiene-keep"), (home / "state").mkdir()
+    with closing(sqlite3.connect(home / "state/blob")) as database:
+        database.execute("create table t (x)")
+    spawn(*python("file = open(sys.argv[1])", write(home / "read/deep/file")))
+    reasons = {
+        tree / "src": "git tracks",
+        tree: "a repository or a worktree",
+        home / "code/web/.git/objects": "repository's own store",
+        home / "holder": "holds deep/repo",
+        home / "remotes": "a repository",
+        home / "remotes/a.git/objects": "repository's own store",
+        home / "data": "holds a database",
+        home / "data/pg/base": "part of a database",
+        home / "state": "holds a database",
+        home / "marked": "protected",
+        home / "read": "open in",
+        home / "out": "the root",
+        home / "out/tasks": "the root",
+        home / ".ssh": "settings",
+        home: "home folder",
+        tmp_path: "home folder",
+        tmp_path / "tmp": "every program shares",
+    }
+    with closing(open_context()) as context:
+        for path, reason in reasons.items():
+            offer = describe(context, str(path))
+            assert reason in offer.refusal, path
+            assert (carry_out(context, offer).results[0].outcome, path.exists()) == ("skipped", True)
+
+
+def test_the_systems_folders_are_known_by_their_place(context):
+    paths = ("/usr/share/doc", "/var/log", "/srv", "/Library/Caches", "/var/tmp/x", "/srv/out")
+    assert [is_system_folder(it, context.scope.places) for it in paths] == [True] * 4 + [False] * 2
+
+
+def test_a_person_is_warned_of_what_may_be_work(context, tree):
+    write(tree / "feature/.env")
+    warnings = " ".join(describe(context, str(tree / "feature")).warnings)
+    assert "uncommitted work" in warnings and ".env" in warnings
+
+
+@pytest.mark.parametrize("new", ["two/trace.zip", "one/.hygiene-keep", "app.sqlite"])
+def test_a_change_after_the_preview_skips_it(context, tree, new):
+    offer = describe(context, str(tree / "test-results"))
+    write(tree / "test-results" / new)
+    assert carry_out(context, offer).results[0].outcome == "skipped"
+    assert (tree / "test-results/one/trace.zip").exists()
