@@ -1,5 +1,6 @@
 """The public Python API. Every other module is private."""
 
+import logging
 import os
 import signal
 import sys
@@ -22,7 +23,7 @@ __all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
 
 
 class LimitExceeded(HygieneError):
-    """The job's processes were stopped at `max_size`, at `timeout`, or to save the disk."""
+    """The job's processes were stopped at one of its limits, or to save the disk."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,20 +44,35 @@ def job(
     timeout: str | float | None = None,
     keep_on_failure: bool = False,
     config: str | os.PathLike[str] | None = None,
+    memory: str | int | None = None,
+    wait: str | float | None = None,
+    max_memory: str | int | None = None,
+    max_processes: int | None = None,
 ) -> Iterator[Job]:
-    """`hygiene run` for a block of code. Sizes are bytes or "5GB"; a timeout is seconds or "10min".
+    """`hygiene run` for a block of code. Sizes are bytes or "5GB"; times are seconds or "10min".
 
     A limit stops the job's processes, and raises LimitExceeded when the block ends.
     """
     limits = jobs.JobLimits(
-        parse_size(need) if isinstance(need, str) else need,
-        parse_size(max_size) if isinstance(max_size, str) else max_size,
-        parse_age(timeout) if isinstance(timeout, str) else timeout,
-        keep_on_failure,
+        need=_size(need),
+        max_size=_size(max_size),
+        timeout=_seconds(timeout),
+        keep_on_failure=keep_on_failure,
+        memory=_size(memory),
+        wait=_seconds(wait) or 0,
+        max_memory=_size(max_memory),
+        max_processes=max_processes,
     )
     root, config = (None if path is None else os.fspath(path) for path in (root, config))
     with closing(Context(scope_for_jobs(config, root))) as context:
-        running = jobs.RunningJob(context, [name] if name else sys.argv, root, limits, name)
+        running = jobs.RunningJob(
+            context,
+            [name] if name else sys.argv,
+            root,
+            limits,
+            name,
+            tell=logging.getLogger("hygiene").warning,
+        )
         handle = Job(Path(running.run.scratch), Path(running.run.evidence), running.env)
         done, breaches = threading.Event(), list[jobs.LimitBreach]()
 
@@ -96,6 +112,14 @@ def job(
             raise LimitExceeded(f"stopped the job: {breaches[0].reason}") from error
         if error:
             raise error
+
+
+def _size(given: str | int | None) -> int | None:
+    return parse_size(given) if isinstance(given, str) else given
+
+
+def _seconds(given: str | float | None) -> float | None:
+    return parse_age(given) if isinstance(given, str) else given
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def _run_command(arguments: list[str]) -> int:
 
 
 def _answer_hook(arguments: list[str]) -> int:
-    """Return 2 only for the gate's block: an agent tool obeys that status, so no fault may give it."""
+    """Return 2 only for the gate or the brake: an agent tool obeys that status, so no fault may give it."""
     try:
         from hygiene_tui.features.hooks.events import answer
 

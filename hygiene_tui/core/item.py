@@ -65,6 +65,7 @@ class Item:
     fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
     crowd: str = ""  # the row that it shares with others like it, whatever its size
     names: tuple[str, ...] = ()  # an image's tags
+    waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
     verdict: Verdict = field(init=False)
 
     def __post_init__(self) -> None:
@@ -97,6 +98,11 @@ class Item:
     def may_be_planned(self) -> bool:
         """Whether `g` and `--free` may select it for a person."""
         return self.verdict is Verdict.PURGE or (self.only_waits and self.loss is not None)
+
+    @property
+    def is_wholly_proven(self) -> bool:
+        """Whether it may go before its time with nobody there: by a budget, or by the guard."""
+        return bool(self.way_back and self.loss and self.saving.only_records and not self.saving.lost)
 
     def saving_less(self) -> "Item":
         """Return the item as it goes when a person declines to save its big ignored files."""

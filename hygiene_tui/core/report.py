@@ -6,6 +6,8 @@ from enum import StrEnum
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.saving import Recipe
 
+GUARD = "guard"
+
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
@@ -34,7 +36,7 @@ class Plan:
 @dataclass(frozen=True, slots=True)
 class Approval:
     plan: Plan
-    by: str  # "person", "unattended" or "run"
+    by: str  # "person", "unattended", "run" or GUARD
 
 
 class Act(StrEnum):

@@ -49,6 +49,7 @@ class Saving:
     twin: str = ""  # a checkout that stays: a file that it has too is copied back from there
     recipes: tuple[Recipe, ...] = ()
     lesser: "Saving | None" = None  # what is saved if a person declines a checkout's big ignored files
+    only_records: bool = False  # all of it is proven, but for its tool's own records, which are saved
     declined: bool = False  # this is such a lesser saving
 
     @property

@@ -70,6 +70,18 @@ class Worktree:
 
 
 @dataclass(frozen=True, slots=True)
+class Budget:
+    path: str  # of its root
+    size: int
+    limit: int
+    after: int  # the size once all that has expired has gone
+
+    @property
+    def can_be_met(self) -> bool:
+        return self.after <= self.limit
+
+
+@dataclass(frozen=True, slots=True)
 class ScanResult:
     """The tasks, candidates and worktrees that a scan of the roots found."""
 
@@ -78,6 +90,7 @@ class ScanResult:
     worktrees: tuple[Worktree, ...] = ()
     links: tuple[Link, ...] = ()  # until the findings of all scan units are combined
     worked_in: Mapping[str, str] = field(default_factory=dict)  # the folder of each agent session, by its id
+    budgets: tuple[Budget, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +121,7 @@ class Snapshot:
     causes: tuple[DiskFinding, ...] = ()  # for each survey, the likeliest first
     surveying: bool = False
     memory: int = 0  # the machine's
+    guarded: tuple[float, int, int] = (0, 0, 0)  # when the guard last deleted, the bytes freed, and the items
     mounts: Mounts | None = field(default=None, compare=False, repr=False)
 
     def disk_of(self, path: str) -> str:

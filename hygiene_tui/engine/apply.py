@@ -25,7 +25,17 @@ from hygiene_tui.core.policy import planning
 from hygiene_tui.core.policy.decisions import Stake, stake_of
 from hygiene_tui.core.policy.processes import Job, claimed
 from hygiene_tui.core.policy.selection import Selection
-from hygiene_tui.core.report import Act, Approval, Estimate, FreeSpaceDelta, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.report import (
+    GUARD,
+    Act,
+    Approval,
+    Estimate,
+    FreeSpaceDelta,
+    ItemResult,
+    Outcome,
+    Plan,
+    Report,
+)
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import Step
 from hygiene_tui.engine import disks
@@ -99,7 +109,8 @@ def apply(
             context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop
         )
         _forget_ended_runs(context)
-        context.note_ran("purge")
+        if approval.by != GUARD:
+            context.note_ran("purge")
         return report
 
 
@@ -217,7 +228,7 @@ def _recheck_and_delete(
         return result_for(item, Outcome.SKIPPED, item.reason)
     with git_command.interrupted_by(stop):
         fresh = method.fresh(item)
-    refusal = planning.refusal(item, fresh)
+    refusal = planning.refusal(item, fresh, needs_proof=approval.by == GUARD)
     return (
         result_for(item, Outcome.SKIPPED, refusal)
         if refusal or not fresh

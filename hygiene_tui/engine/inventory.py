@@ -15,10 +15,11 @@ from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.objection import keep
-from hygiene_tui.core.paths import PathSet, parent
-from hygiene_tui.core.policy import overlap
+from hygiene_tui.core.paths import PathSet, parent, within
+from hygiene_tui.core.policy import budgets, overlap
 from hygiene_tui.core.snapshot import ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
+from hygiene_tui.engine.accounting import shares
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.discovery import Discovery, discover, project_folders
 from hygiene_tui.engine.fact_reader import FactReader
@@ -46,7 +47,7 @@ class Inventory:
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
         self.mounts = Mounts({})
         self.records = OwnRecords()
-        self._agents = AgentActivity()
+        self.agents = AgentActivity()
         self._undiscovered: list[FailedProbe] = []
         self._index: ReferenceIndex | None = None
         self.roots: tuple[Root, ...] = ()
@@ -59,9 +60,9 @@ class Inventory:
         self.mounts, records = mounts, self._context.records()
         if search:
             self._discover()
-            self._agents = read_agent_activity(scope.places, mounts)
+            self.agents = read_agent_activity(scope.places, mounts)
         failed = list(self._undiscovered)
-        warnings = [each.text for each in (*failed, *self._agents.failed)]
+        warnings = [each.text for each in (*failed, *self.agents.failed)]
         roots, scan_units = [], []
         for root in scopes.every_root(scope, [*self._discovered.roots, *self.extra], records.runs):
             try:
@@ -136,15 +137,31 @@ class Inventory:
         self._forget_others()
         return list(self._stray)
 
-    def findings(self, uses: Uses, now: float) -> ScanResult:
-        world = World(now, uses, self.mounts, self.records, self._agents)
+    def findings(self, uses: Uses, now: float, with_covered: bool = False) -> ScanResult:
+        """`with_covered` keeps the items inside one that goes anyway, and applies no budget."""
+        world = World(now, uses, self.mounts, self.records, self.agents)
         each = [self._judge(facts, world) for facts in self.facts.values()]
         index = self.references(self.facts.values()) if any(it.items for it in each) else References()
         found = overlap.combine(each, self.roots, index, world.failed)
         worktrees = (*found.worktrees, *self._missing.values())
         hooked = {run.id: run.project for run in self.records.runs if isinstance(run, AgentSession)}
-        found = replace(found, worktrees=worktrees, worked_in=self._agents.folders | hooked)
-        return overlap.without_covered(found)
+        found = replace(found, worktrees=worktrees, worked_in=self.agents.folders | hooked)
+        return found if with_covered else overlap.without_covered(self._with_budgets(found))
+
+    def _with_budgets(self, found: ScanResult) -> ScanResult:
+        if not (roots := {root.path: root for root in self.roots if root.max_size is not None}):
+            return found
+        items, met = list(found.items), []
+        for root in roots.values():
+            size = sum(shares([task for task in found.tasks if within(task.path, root.path)]).values())
+            items, budget = budgets.with_budget(items, root, size)
+            met.append(budget)
+        early = {item.path: item for item in items if item.waived}
+        trees = (
+            replace(it, objections=(), why_it_may_go=early[it.path].reason) if it.path in early else it
+            for it in found.worktrees
+        )
+        return replace(found, items=tuple(items), worktrees=tuple(trees), budgets=tuple(met))
 
     def _judge(self, facts: UnitFacts, world: World) -> ScanResult:
         scan_unit, config = facts.scan_unit, self._context.scope.config

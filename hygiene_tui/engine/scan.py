@@ -15,9 +15,11 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.projects import owners
 from hygiene_tui.engine.services import service_items
+from hygiene_tui.store.guard import guard_file
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
 from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.processes.pressure import pressure_warnings
 from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
@@ -59,7 +61,7 @@ def scan(context: Context, progress: OnScanProgress | None = None, activity: boo
             lambda old: runaways.updated(old, writers.writers, now)
         )
         volumes = disks.with_trends(volumes, history)
-        warnings += filter(None, [stored.problem])
+        warnings += filter(None, [stored.problem, *pressure_warnings().values()])
         snapshot = replace(
             snapshot,
             growth=growth_of(found.tasks, history, now),
@@ -68,6 +70,7 @@ def scan(context: Context, progress: OnScanProgress | None = None, activity: boo
             writers=writers.writers,
             sessions=read_sessions(context, SessionMeter()),
             memory=machine_memory(),
+            guarded=read_guarded(context),
         )
     return replace(
         snapshot,
@@ -112,6 +115,11 @@ def remember(context: Context, found: ScanResult) -> None:
 
 def growth_of(tasks: Iterable[Task], history: History, now: float) -> tuple[tuple[str, Growth], ...]:
     return tuple((task.path, growth) for task in tasks if (growth := history.growth(task, now)))
+
+
+def read_guarded(context: Context) -> tuple[float, int, int]:
+    last = guard_file(context.scope.places.state).read_or_empty()
+    return last.time, last.freed, last.items
 
 
 def read_sessions(context: Context, meter: SessionMeter) -> tuple[Session, ...]:

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import HOUR, MINUTE
 from hygiene_tui.engine import disks, surveys
@@ -19,11 +21,14 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import Scope
+from hygiene_tui.features.status.disk_text import budget_text
 from hygiene_tui.store.history import History, history_file, times_file
 from hygiene_tui.system import children, host
 from hygiene_tui.system.children import call
 from hygiene_tui.system.host import Attempt
 from hygiene_tui.system.path_aliases import real_unless_hung
+from hygiene_tui.system.processes.in_use import read_uses
+from hygiene_tui.system.processes.pressure import pressure_warnings
 from hygiene_tui.system.volumes import read_mounts
 
 QUIET = 6 * HOUR
@@ -31,7 +36,7 @@ _DRIFT = MINUTE  # timers are not exact, and the twelfth run after an alert must
 # Seconds after the start, which leave room for Python's own start and for delivery within 10.
 _GAUGES_BY, _SCAN_BY, _SURVEY_BY = 3.5, 5.5, 7.0
 _LEAST = 0.4  # seconds that a step gets even when it is late
-_LONGEST_LISTING = 60
+_LONGEST_LISTING, _BUDGETS_EVERY = 60, 30 * MINUTE
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -51,7 +56,7 @@ def alert(
     stdout: Callable[[str], object],
     started: float | None = None,
 ) -> AlertResult:
-    """Send a message on each channel where one is due. If none is, no folder is walked.
+    """Send a message on each channel where one is due. Then let the guard work, if it is on.
 
     It goes out with what is known soon after the monotonic time `started`, whatever hangs.
     """
@@ -86,8 +91,58 @@ def alert(
     failures = {name: failure for name, each in sending.items() if (failure := _failure(name, each))}
     delivered = {f"{name} {it.mount}": now for name in due if name not in failures for it in due[name]}
     _by(0, Attempt(lambda: _record(context, volumes, delivered, now)), None, least=host.PATIENCE)
+    # Only now, since none of this may hold up the alert itself.
+    done, notices = _guard(context, volumes) if scope.config.guard else ("", {})
+    volumes = _gauges(scope, inventory.roots or scope.config.roots, 0)[0] or volumes if done else volumes
+    notices |= pressure_warnings() | _unmet_budgets(context, now)
+    for name, channel in channels.items():
+        fresh_news = {
+            f"{name} {key}": text for key, text in notices.items() if _is_due(last, f"{name} {key}", now)
+        }
+        if message := "\n".join(filter(None, (done, *map(words.printable, fresh_news.values())))):
+            if failure := _failure(name, Attempt(partial(channel, message, Level.LOW))):
+                failures[name] = failure
+            elif fresh_news:
+                sent.try_update(partial(_with_times, dict.fromkeys(fresh_news, now)))
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
     return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
+
+
+def _with_times(new: dict[str, float], old: dict[str, float]) -> dict[str, float]:
+    return old | new
+
+
+def _guard(context: Context, volumes: Sequence[Volume]) -> tuple[str, dict[str, str]]:
+    """Return what the guard did, and what it has to say besides, by subject."""
+    if not (low := [volume for volume in volumes if volume.free < volume.low]):
+        return "", {}
+    from hygiene_tui.features.guard import reclaim
+
+    try:
+        done = reclaim.reclaim(context, low)
+    except HygieneError as error:
+        return "", {"guard": f"The guard could not run: {error}"}
+    return reclaim.message(done, os.uname().nodename), {
+        f"remade {path}": it for path, it in done.remade.items()
+    }
+
+
+def _unmet_budgets(context: Context, now: float) -> dict[str, str]:
+    """Measuring the roots is the costly part of an alert, so it is done half-hourly at most."""
+    has_budgets = any(root.max_size is not None for root in context.scope.config.roots)
+    if not has_budgets or 0 <= now - context.last_ran().get("budgets", -HOUR) < _BUDGETS_EVERY - _DRIFT:
+        return {}
+    inventory = Inventory(context)
+    inventory.relist(read_mounts())
+    budgeted = PathSet(root.path for root in inventory.roots if root.max_size is not None)
+    list(inventory.refresh([it for it in inventory.scan_units if budgeted.touching(it.path)]))
+    unmet = [it for it in inventory.findings(read_uses(), now).budgets if not it.can_be_met]
+    context.note_ran("budgets")
+    return {f"budget {it.path}": f"On {os.uname().nodename}, {it.path} {budget_text(it)}." for it in unmet}
+
+
+def _is_due(last: Mapping[str, float], key: str, now: float) -> bool:
+    return not 0 <= now - last.get(key, -QUIET) < QUIET - _DRIFT
 
 
 def _by(deadline: float, attempt: Attempt[T], otherwise: U, least: float = _LEAST) -> T | U:
@@ -153,10 +208,7 @@ def _due(channel: str, volumes: Sequence[Volume], last: Mapping[str, float], now
         volume
         for volume in volumes
         if volume.level is Level.CRITICAL
-        or (
-            volume.level is Level.LOW
-            and not 0 <= now - last.get(f"{channel} {volume.mount}", -QUIET) < QUIET - _DRIFT
-        )
+        or (volume.level is Level.LOW and _is_due(last, f"{channel} {volume.mount}", now))
     ]
 
 

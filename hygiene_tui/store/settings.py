@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from hygiene_tui.core.config import toml
@@ -36,15 +37,28 @@ def load_config(path: str, env: Mapping[str, str], required: bool) -> Config:
 
 
 def add_root(path: str, written_as: str, kind: RootKind, env: Mapping[str, str]) -> None:
-    """Append a root to the configuration, keeping its comments and layout."""
+    import tomlkit
+
+    with _edited(path, env) as document:
+        roots = document.setdefault("roots", tomlkit.aot())
+        entry = tomlkit.table() if isinstance(roots, tomlkit.items.AoT) else tomlkit.inline_table()
+        entry.update({"path": written_as, "kind": str(kind)})
+        roots.append(entry)
+
+
+def turn_guard_on(path: str, env: Mapping[str, str]) -> None:
+    with _edited(path, env) as document:
+        document.setdefault("guard", {})["reclaim"] = True
+
+
+@contextmanager
+def _edited(path: str, env: Mapping[str, str]) -> Iterator[Any]:
+    """Yield the configuration to change, and write it with its comments and layout."""
     import tomlkit
 
     load_config(path, env, required=False)
     document = tomlkit.parse(toml.decode(read_bytes(path) or b"version = 1\n"))
-    roots = document.setdefault("roots", tomlkit.aot())
-    entry = tomlkit.table() if isinstance(roots, tomlkit.items.AoT) else tomlkit.inline_table()
-    entry.update({"path": written_as, "kind": str(kind)})
-    roots.append(entry)
+    yield document
     text = tomlkit.dumps(document)
     read_config(text.encode(errors="surrogateescape"), os.path.dirname(path), env)
     try:

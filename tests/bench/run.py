@@ -19,6 +19,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parent.parent))
 import reclaim
 import screen
+import soak
 import speed
 import storm
 import supervising
@@ -113,6 +114,8 @@ PARTS = {
     "supervising": supervising.supervising,
     "reclaim": reclaim.reclaim,
     "working": working.working,
+    "hooks": supervising.hooks,
+    "soak": soak.soak,
 }
 
 

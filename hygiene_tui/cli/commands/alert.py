@@ -19,7 +19,8 @@ def command(roots: tuple[str, ...], config: str | None) -> int:
     """Silent when all is well. When low, notifies every 6 hours; when critical, on every run.
 
     The message goes to stdout, to the desktop, and on stdin to the `[alert] command` of the
-    configuration. Exits 1 while a disk is low or critical.
+    configuration. Exits 1 while a disk is low or critical. With `[guard] reclaim = true` it then
+    deletes wholly proven, idle scratch until the disk is green.
 
     \b
     Examples:

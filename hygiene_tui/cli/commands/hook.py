@@ -19,21 +19,28 @@ from hygiene_tui.features.hooks.install import HookChange
 @click.argument("agents", nargs=-1, type=click.Choice(list(HOOKS), case_sensitive=False))
 @click.option("--gate", is_flag=True, help="Block the end of a turn once, to list the session's litter.")
 @click.option("--stop-leftovers", is_flag=True, help="Stop a session's processes once its agent is gone.")
+@click.option("--brake", is_flag=True, help="Refuse installs, builds and clones while the disk is critical.")
 @options.yes_option
 @options.config_option
 def command(
-    action: str, agents: tuple[str, ...], gate: bool, stop_leftovers: bool, yes: bool, config: str | None
+    action: str,
+    agents: tuple[str, ...],
+    gate: bool,
+    stop_leftovers: bool,
+    brake: bool,
+    yes: bool,
+    config: str | None,
 ) -> int:
     """Record each agent session, give it scratch that expires, and show what it leaves behind.
 
-    With no agent named, each one found here is meant. Without the two flags, the hooks block nothing
+    With no agent named, each one found here is meant. Without the three flags, the hooks block nothing
     and stop nothing. All other settings stay.
 
     \b
     Examples:
       hygiene hook                what is installed, or would be
       hygiene hook install
-      hygiene hook install claude --gate --stop-leftovers
+      hygiene hook install claude --gate --stop-leftovers --brake
       hygiene hook remove --yes
     """
 
@@ -46,8 +53,10 @@ def command(
         output.say("Found no agent tool here. `hygiene hook show claude` shows what one would get.")
     file = "" if config is None else read_scope((), config).config_file
     if action == "show":
-        return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers, file)))
-    return _each(tools, lambda tool: offer(install.installation(tool, gate, stop_leftovers, file), yes))
+        return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers, file, brake)))
+    return _each(
+        tools, lambda tool: offer(install.installation(tool, gate, stop_leftovers, file, brake), yes)
+    )
 
 
 def offer(change: HookChange, yes: bool) -> bool:

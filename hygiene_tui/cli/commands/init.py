@@ -17,14 +17,15 @@ def command(folder: str, yes: bool, config: str | None) -> None:
     """Find likely roots and write a short configuration. Nothing that exists is overwritten.
 
     In a project, also offer what `hygiene handoff` needs, and a section for each instruction file, such as
-    AGENTS.md. The agent tools' hooks are offered too, but --yes does not install them.
+    AGENTS.md. The guard and the agent tools' hooks are offered too, but --yes turns on neither.
 
     \b
     Examples:
       hygiene init
       hygiene init ~/code/shop --yes
     """
-    for offer in offers.offers(existing_folder(folder), config):
+    proposed, ask = offers.offers(existing_folder(folder), config), output.has_terminal() and not yes
+    for offer in proposed:
         if offer.present:
             output.say(f"{offer.path} is already set up, and stays as it is.")
             continue
@@ -34,10 +35,24 @@ def command(folder: str, yes: bool, config: str | None) -> None:
         if output.agreed("Add this to the end?" if offer.appends else "Write this?", yes or asked_for):
             offers.accept(offer)
             output.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
-    _offer_hooks(ask=output.has_terminal() and not yes)
+    _offer_guard(proposed[0].path, ask)
+    _offer_hooks(ask)
     output.say(
         "", "Next: `hygiene` opens the dashboard, and `hygiene schedule install` keeps watch without you."
     )
+
+
+def _offer_guard(config_file: str, ask: bool) -> None:
+    if not offers.guard_is_off(config_file):
+        return
+    output.say(
+        "", "On a low disk, the guard deletes scratch that is wholly proven and has been idle for an hour."
+    )
+    if ask and output.confirm("Turn the guard on?"):
+        offers.turn_guard_on(config_file)
+        output.say("The guard is on. `hygiene schedule install` runs it every 5 minutes.")
+    else:
+        output.say(f"To turn it on, set `reclaim = true` under [guard] in {config_file}.")
 
 
 def _offer_hooks(ask: bool) -> None:

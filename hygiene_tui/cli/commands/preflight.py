@@ -5,7 +5,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.room import preflight as ask
+from hygiene_tui.features.guard.room import preflight as ask
 
 
 @click.command(

@@ -26,6 +26,8 @@ from hygiene_tui.features.schedule.upcoming import read_upcoming
 def command(action: str, backend: str | None, yes: bool, config: str | None) -> int:
     """Run `alert` every 30 minutes, and `purge --yes` each Monday. Other entries are left alone.
 
+    With the guard on, `alert` runs every 5 minutes.
+
     \b
     Examples:
       hygiene schedule            what is installed, or would be

@@ -25,6 +25,7 @@ _KEYS = (
     "presets",
     "containers",
     "alert",
+    "guard",
 )
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})")
 _DEFAULT = Config()
@@ -40,13 +41,15 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     containers = top.table("containers", ("enabled", "max_age"))
     worktrees = top.table("worktrees", ("max_age", "merged_max_age"))
     alert = top.table("alert", ("command", "desktop"))
+    guard = top.table("guard", ("reclaim", "min_idle"))
     low: int | None = thresholds.value("low", parse_size, None)
     critical: int | None = thresholds.value("critical", parse_size, None)
     if low is not None and critical is not None and critical > low:
         raise UsageError("thresholds.critical is above thresholds.low; swap them")
     return Config(
         roots=tuple(
-            _root(each, folder, env) for each in top.tables("roots", ("path", "kind", "max_age", "match"))
+            _root(each, folder, env)
+            for each in top.tables("roots", ("path", "kind", "max_age", "max_size", "match"))
         ),
         protect=top.value("protect", partial(_globs, folder=folder, env=env), ()),
         low=low,
@@ -62,6 +65,8 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
         container_age=containers.value("max_age", parse_limit, _DEFAULT.container_age),
         alert_command=alert.value("command", partial(_command, env=env), ()),
         alert_desktop=alert.value("desktop", flag, True),
+        guard=guard.value("reclaim", flag, False),
+        guard_min_idle=guard.value("min_idle", parse_limit, _DEFAULT.guard_min_idle),
         variables=tuple(sorted(env.read - {"HOME"})),
     )
 
@@ -101,6 +106,7 @@ def _root(table: TomlTable, folder: str, env: Mapping[str, str]) -> Root:
         os.path.normpath(os.path.join(folder, table.required("path", partial(expand, env=env)))),
         RootKind(table.value("kind", choice(*DECLARABLE), "tasks")),
         max_age=table.value("max_age", parse_limit, None),
+        max_size=table.value("max_size", parse_size, None),
         match=table.value("match", _name_globs, ()),
     )
 

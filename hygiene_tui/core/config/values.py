@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from hygiene_tui.core.tools.ecosystem import Proof, Rule
-from hygiene_tui.core.units import DAY
+from hygiene_tui.core.units import DAY, HOUR
 
 
 class RootKind(StrEnum):
@@ -63,6 +63,7 @@ class Root:
     ownership: Ownership = Ownership.OWNED
     holds: Holding = Holding.USUAL
     max_age: float | None = None
+    max_size: int | None = None  # its budget
     pattern: str = ""  # an allow-list: only the units that match it
     match: tuple[str, ...] = ()  # from the configuration: only the children with these names
     preset: str = ""  # a tool's folder has a name, such as "Claude Code debug logs"
@@ -140,6 +141,8 @@ class Config:
     container_age: float = 7 * DAY
     alert_command: tuple[str, ...] = ()
     alert_desktop: bool = True
+    guard: bool = False
+    guard_min_idle: float = HOUR
     variables: tuple[str, ...] = ()  # those that its paths depend on
     older_than: float | None = None  # `--older-than`, which replaces every limit
 

@@ -69,7 +69,11 @@ class Volume:
 
     @property
     def out_of_inodes(self) -> bool:
-        return self.usage.free_inodes < min(self.usage.inodes / 100, 100_000)
+        return self.usage.free_inodes < self.least_inodes
+
+    @property
+    def least_inodes(self) -> int:
+        return min(-(-self.usage.inodes // 100), 100_000)
 
     @property
     def level(self) -> Level:

@@ -32,16 +32,20 @@ class Unproven:
     size: int = 0
     count: int = 0
     small: int = 0  # of `size`, the bytes in files under SMALL_FILE
+    strays: int = 0  # of `count`, those that are not their tool's own records
     largest: tuple[int, str] = (0, "")
     valuables: Mapping[Valuable, str] = field(default_factory=dict)  # the first example of each
     files: tuple[UnprovenFile, ...] = field(default=(), repr=False)  # only a recheck lists them
 
     @staticmethod
-    def of(files: Iterable[UnprovenFile], valuables: Mapping[Valuable, str], listed: bool) -> "Unproven":
+    def of(
+        files: Iterable[UnprovenFile], valuables: Mapping[Valuable, str], listed: bool, records: int = 0
+    ) -> "Unproven":
         every = tuple(files)
         return Unproven(
             size=sum(each.size for each in every),
             count=len(every),
+            strays=len(every) - records,
             small=sum(each.size for each in every if each.size < SMALL_FILE),
             largest=max(every)[:2] if every else (0, ""),
             valuables=valuables,
@@ -61,6 +65,7 @@ def together(parts: Iterable[Unproven]) -> Unproven:
     return Unproven(
         size=sum(each.size for each in every),
         count=sum(each.count for each in every),
+        strays=sum(each.strays for each in every),
         small=sum(each.small for each in every),
         largest=max(each.largest for each in every),
         valuables=dict(examples),

@@ -26,7 +26,8 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
             limit = None if unset else max(own_limit(first), own_limit(root))
             if limit == own_limit(strict):
                 limit = strict.max_age
-            found[key] = replace(strict, max_age=limit, doubt=first.doubt or root.doubt)
+            budget = first.max_size if root.max_size is None else root.max_size
+            found[key] = replace(strict, max_age=limit, max_size=budget, doubt=first.doubt or root.doubt)
     return tuple(found.values())
 
 

@@ -20,14 +20,16 @@ def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
     return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], item.path)))
 
 
-def refusal(approved: Item, fresh: Item | None) -> str:
+def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> str:
     """Return why an approved item may no longer go, or an empty string when it may."""
     if fresh is None or (fresh.kind, fresh.shape) != (approved.kind, approved.shape):
         return "gone, or no longer a candidate"
     if fresh.identity != approved.identity:
         return "replaced since the preview"
-    if new := not_covered(fresh.objections, approved.objections):
+    if new := not_covered(fresh.objections, (*approved.objections, *approved.waived)):
         return reason_of(new)
+    if (needs_proof or approved.waived) and not fresh.is_wholly_proven:
+        return "not all of it is proven to come back"
     # Times that we put back have been through a float.
     if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
         return "written to since the preview"

@@ -75,7 +75,14 @@ def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitSt
     return replace(
         item,
         objections=tuple(dict.fromkeys(objections)),
-        saving=replace(saving, on_its_disk=on_its_disk),
+        saving=replace(saving, on_its_disk=on_its_disk, only_records=_has_only_records(parts, checkouts)),
+    )
+
+
+def _has_only_records(parts: Sequence[MeasuredPath], checkouts: Sequence[GitState]) -> bool:
+    """An archive or a database copy has no proof at all."""
+    return not any(git.ignored for git in checkouts) and not any(
+        part.unproven.strays or (part.rule and (part.rule.risk or not part.is_folder)) for part in parts
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from hygiene_tui.core.hard_links import SharedFiles, shared_files
 from hygiene_tui.core.item import Item, outermost
@@ -12,10 +13,16 @@ from hygiene_tui.core.paths import PathSet, parent, upwards
 class Selection:
     """A changing choice among some items, and the bytes that it would free."""
 
-    def __init__(self, items: Sequence[Item]) -> None:
+    def __init__(self, items: Sequence[Item], by_own_links: bool = False) -> None:
+        """`by_own_links` counts a file as gone with its last link among these items."""
         self._paths = PathSet(item.path for item in items)
         self._shared: dict[str, list[tuple[SharedFiles, int]]] = {}
-        for files in filter(_may_all_go, shared_files(items)):
+        shared, tops = shared_files(items), {item.path for item in outermost(items if by_own_links else ())}
+        if by_own_links:
+            shared = [
+                replace(it, links=sum(count for path, count in it.held_by if path in tops)) for it in shared
+            ]
+        for files in (it for it in shared if it.links and _may_all_go(it)):
             for path, count in files.held_by:
                 self._shared.setdefault(path, []).append((files, count))
         self._links_gone = Counter[int]()

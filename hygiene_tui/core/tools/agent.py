@@ -53,6 +53,10 @@ class Hooks:
 
     file: str
     turn_event: str = "Stop"
+    # For the brake: the event before a shell command, one that can add context, and the tool's name.
+    command_event: str = "PreToolUse"
+    context_event: str = "PreToolUse"
+    shell: str = "Bash"
     second: int = 1  # in the unit of its `timeout`
     plugin: str = ""  # the script's template, in `features/hooks`
     home: Home | None = None  # where it is not the tool's home

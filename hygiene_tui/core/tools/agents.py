@@ -90,6 +90,9 @@ _ENTRIES = (
         hooks=Hooks(
             "settings.json",
             turn_event="AfterAgent",
+            command_event="BeforeTool",
+            context_event="AfterTool",
+            shell="run_shell_command",
             second=1000,
             notes=(
                 ("", "Gemini CLI runs hooks only in folders that you trust."),

@@ -35,6 +35,7 @@ class Proof:
     listed_in: tuple[str, str] | None = (
         None  # a file that must list each of those, and the expression for one
     )
+    records: str = ""  # a regular expression for the tool's own unproven files. Any other may be a person's
     own_links: bool = False  # a link that stays inside the folder is proven
 
 
@@ -103,3 +104,4 @@ class Ecosystem:
     caches: tuple[Cache, ...] = ()
     checks: tuple[str, str, str] | None = None  # a project's file, and the commands that build and test it
     cures: tuple[Cure, ...] = ()
+    fills: str = ""  # a regular expression for its commands that install or build, less their options

@@ -23,6 +23,7 @@ _TARGET = Rule(label="maven target", names=("target",), proof=BY_FIRST_BYTES, ke
 
 MAVEN = Ecosystem(
     name="Maven and sbt",
+    fills="mvnw?(?: clean)? (?:compile|package|install|verify)|sbt (?:compile|assembly)",
     manifests=("pom.xml", "build.sbt"),
     checks=("pom.xml", "mvn -q compile", "mvn -q test"),
     scratch=(
@@ -43,6 +44,7 @@ MAVEN = Ecosystem(
 
 GRADLE = Ecosystem(
     name="Gradle",
+    fills=r"gradlew?(?: clean)? (?:build|assemble\w*)",
     manifests=_GRADLE,
     lockfiles=("gradle.lockfile",),
     checks=("gradlew", "./gradlew assemble", "./gradlew test"),
@@ -78,6 +80,7 @@ GRADLE = Ecosystem(
 
 DOTNET = Ecosystem(
     name=".NET",
+    fills="dotnet (?:build|restore|publish)",
     manifests=_DOTNET,
     scratch=(
         Rule(
@@ -96,6 +99,7 @@ DOTNET = Ecosystem(
 
 ELIXIR = Ecosystem(
     name="Elixir",
+    fills=r"mix (?:compile|deps\.get|deps\.compile)",
     manifests=("mix.exs",),
     lockfiles=("mix.lock",),
     scratch=(
@@ -121,6 +125,7 @@ ELIXIR = Ecosystem(
 
 PHP = Ecosystem(
     name="PHP",
+    fills="composer (?:install|update|require)",
     manifests=("composer.json",),
     lockfiles=("composer.lock",),
     scratch=(
@@ -140,10 +145,13 @@ PHP = Ecosystem(
     ),
 )
 
-RUBY = Ecosystem(name="Ruby", manifests=("Gemfile",), lockfiles=("Gemfile.lock",))
+RUBY = Ecosystem(
+    name="Ruby", fills="(?:bundle|gem) install", manifests=("Gemfile",), lockfiles=("Gemfile.lock",)
+)
 
 DART = Ecosystem(
     name="Dart",
+    fills="(?:dart|flutter) (?:pub get|build)",
     manifests=("pubspec.yaml",),
     scratch=(
         Rule(
@@ -166,6 +174,7 @@ DART = Ecosystem(
 
 TERRAFORM = Ecosystem(
     name="Terraform",
+    fills="(?:terraform|tofu) init",
     manifests=("*.tf",),
     scratch=(
         Rule(

@@ -33,6 +33,7 @@ _TARGET = Rule(
         rf"|\.fingerprint/{_UNIT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
         rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp))"
         r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)|.*\.dSYM/Contents/.*",
+        records=rf"{TAG}|\.rustc_info\.json|(?:[^/]+/){{1,3}}(?:\.cargo[\w-]*lock|[^/]+\.d)",
         stamps=("*/.fingerprint/*/*.json", "*/*/.fingerprint/*/*.json"),
     ),
     way_back="cargo build",
@@ -43,6 +44,7 @@ _REGISTRY = Proof(
 )
 RUST = Ecosystem(
     name="Rust",
+    fills="cargo (?:b|build|install|fetch|vendor)",
     cures=(Cure("cargo target", "Cargo.lock", "Cargo build", "one CARGO_TARGET_DIR would share them"),),
     manifests=("Cargo.toml",),
     lockfiles=("Cargo.lock",),
@@ -90,6 +92,7 @@ CMAKE_OUTPUT = Proof(
 )
 CMAKE = Ecosystem(
     name="C and C++",
+    fills=r"cmake --build|(?:make|ninja)(?: \d+)?(?: (?:all|install|build\S*)|$)|bazel build",
     manifests=("CMakeLists.txt",),
     checks=("CMakeLists.txt", "cmake -B build && cmake --build build", "ctest --test-dir build"),
     scratch=(
@@ -119,6 +122,7 @@ CMAKE = Ecosystem(
 
 GO = Ecosystem(
     name="Go",
+    fills="go (?:build|install|get|mod download)",
     manifests=("go.mod", "go.work"),
     lockfiles=("go.sum",),
     checks=("go.mod", "go build ./...", "go test ./..."),
@@ -151,6 +155,7 @@ _XCODE = Proof(
 )
 SWIFT = Ecosystem(
     name="Swift",
+    fills="swift build|xcodebuild.* (?:build|archive)|pod install",
     manifests=("Package.swift", "Podfile"),
     lockfiles=("Package.resolved", "Podfile.lock"),
     checks=("Package.swift", "swift build", "swift test"),
@@ -187,6 +192,7 @@ SWIFT = Ecosystem(
 
 ZIG = Ecosystem(
     name="Zig",
+    fills="zig build",
     manifests=("build.zig",),
     checks=("build.zig", "zig build", "zig build test"),
     scratch=(

@@ -1,5 +1,6 @@
 """Node: npm, pnpm, Yarn and bun, and the frameworks' output."""
 
+import fnmatch
 import re
 from dataclasses import dataclass, replace
 
@@ -61,7 +62,9 @@ _BUNDLERS = (
 _PACKAGES = Rule(
     label="node_modules",
     names=("node_modules",),
-    proof=Proof(contents=Contents.NODE_PACKAGES, layout=_BUNDLERS),
+    proof=Proof(
+        contents=Contents.NODE_PACKAGES, layout=_BUNDLERS, records="|".join(map(fnmatch.translate, RECORDS))
+    ),
     needs_no_proof_in_tasks=True,
     holds_dependencies=True,
     way_back="install its packages again",
@@ -133,6 +136,8 @@ BROWSER_PROFILE = re.compile(r"mcp-.*")
 
 NODE = Ecosystem(
     name="Node",
+    fills=r"(?:npm|pnpm|yarn|bun) (?:i|ci|install|add|up|update|upgrade|rebuild|(?:run )?build(?::\S+)?)"
+    r"|yarn$|(?:(?:pnpm|yarn)(?: exec)? )?(?:(?:next|vite|nuxt|astro|ng|turbo(?: run)?) build|playwright install)",
     cures=(
         Cure("node_modules", "package-lock.json", "npm install", "pnpm would share them"),
         Cure("node_modules", "yarn.lock", "Yarn install", "pnpm would share them"),

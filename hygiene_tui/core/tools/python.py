@@ -27,7 +27,11 @@ _BY_RECORD = Proof(contents=Contents.PYTHON_PACKAGES)
 _ENVIRONMENT = Rule(
     label="virtualenv",
     holds=("pyvenv.cfg",),
-    proof=_BY_RECORD,
+    proof=replace(
+        _BY_RECORD,
+        records=rf"pyvenv\.cfg|{TAG}|\.gitignore|\.lock|lib64|lib/[^/]+/site-packages/_virtualenv\.(?:py|pth)"
+        r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.]*|pydoc\.bat)",
+    ),
     own_names=rf"bin|etc|include|lib|lib64|man|share|pyvenv\.cfg|{TAG}|\.(?:gitignore|lock|DS_Store|hygiene-.*)",
 )
 _UV = Proof(
@@ -44,6 +48,10 @@ _CHECKERS = Proof(
 
 PYTHON = Ecosystem(
     name="Python",
+    fills=r"(?:python |uv )?pip (?:install|download|wheel|sync)"
+    r"|uv (?:sync|add|venv|build|(?:tool|python) install)"
+    r"|python (?:venv|build)|virtualenv|(?:poetry|pipenv|pdm|pipx) (?:install|add|sync|update|build)"
+    r"|(?:conda|mamba|micromamba)(?: env)? (?:install|create)",
     cures=(
         Cure("virtualenv", "uv.lock", "uv install", "a cache on the same disk would share them"),
         Cure("virtualenv", "poetry.lock", "Poetry install", "uv would share them"),

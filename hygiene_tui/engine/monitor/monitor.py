@@ -23,6 +23,7 @@ from hygiene_tui.engine.scan import read_sessions
 from hygiene_tui.engine.services import service_items, service_units
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
+from hygiene_tui.system.processes.pressure import pressure_warnings
 from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
@@ -47,7 +48,8 @@ class LiveReadings:
         self.writers = WriterMeter()
         self.runaways: tuple[Runaway, ...] = ()
         self.sessions: tuple[Session, ...] = ()
-        self.memory = machine_memory()
+        self.memory, self.guarded, self.pressure = machine_memory(), (0.0, 0, 0), list[str]()
+        self._pressure_due = Throttle(30, 0.001)
 
     @property
     def busy(self) -> bool:
@@ -77,6 +79,10 @@ class LiveReadings:
         if self._sessions_due.is_due:
             with self._sessions_due.doing():
                 self.sessions = read_sessions(self._context, self._meter)
+                self.guarded = scan.read_guarded(self._context)
+        if self._pressure_due.is_due and not self._context.scope.confined_to:
+            with self._pressure_due.doing():
+                self.pressure = list(pressure_warnings().values())
 
     def record(self, tasks: Sequence[Task]) -> None:
         if self._sizes_due.is_due:
@@ -238,6 +244,7 @@ class Monitor:
                 *self._scanner.inventory.warnings,
                 *self._context.problems,
                 *readings.warnings,
+                *readings.pressure,
                 watching,
                 self._survey.problem,
             )
@@ -266,6 +273,7 @@ class Monitor:
                 causes=causes,
                 surveying=self._survey.walking,
                 memory=readings.memory,
+                guarded=readings.guarded,
             )
             if not self._stopped.is_set():
                 self._post(self._published)

@@ -138,6 +138,18 @@ def is_scheduled(job: str, active: Collection[str] | None, ran: float | None, no
     )
 
 
+def is_guarded(is_on: bool, is_often: bool | None) -> AuditCheck:
+    """The guard is opt-in, so its being off fails nothing."""
+    name, title = "guard", "the guard is on, and runs every 5 minutes"
+    if not is_on:
+        fix = "`hygiene init` offers it: on a low disk it deletes wholly proven, idle scratch"
+        return AuditCheck(name, title, UNKNOWN, ("it is off, so nothing acts between weekly purges",), fix)
+    if is_often is None:
+        return AuditCheck(name, title, UNKNOWN, ("the scheduler cannot be read",))
+    faults = [] if is_often else ["it is on, but no alert is scheduled that often"]
+    return _pass_or_fail(name, title, faults, "the alert runs it", "`hygiene schedule install`")
+
+
 def no_look_alike_folders(folders: Mapping[str, int]) -> AuditCheck:
     found: dict[str, tuple[int, str]] = {}
     for stem in (_without_numbers, _without_tail):

@@ -20,7 +20,7 @@ from hygiene_tui.engine.scope import declared_roots
 from hygiene_tui.features.audit import checks
 from hygiene_tui.features.audit.checks import Audit, AuditCheck, RootForecast
 from hygiene_tui.features.audit.habits import habits
-from hygiene_tui.features.schedule import scheduling
+from hygiene_tui.features.schedule import entries, scheduling
 from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -42,10 +42,15 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
     stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.records.runs)
     inventory.records = replace(inventory.records, runs=stopped)
     later = inventory.findings(Uses(), now + checks.MONTH)
+    active: set[str] | None
     try:
         active = set() if scope.confined_to else scheduling.active_jobs(scope)
+        texts = (
+            [text for each in scheduling.present(scope).values() for text in each.values()] if active else []
+        )
+        is_often: bool | None = "alert" in active and entries.runs_the_guard_often("".join(texts))
     except HygieneError:
-        active = None
+        active = is_often = None
     instructions, ran = _instructions(folder or scope.places.cwd, scope.places), context.last_ran()
     of_roots = [
         checks.no_look_alike_folders(_folders(inventory)),
@@ -61,6 +66,7 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
             checks.no_fresh_starts(instructions),
             *(checks.is_scheduled(job, active, ran.get(job), now) for job in checks.LATELY),
             *(_unless_blind(check, blind) for check in of_roots),
+            checks.is_guarded(scope.config.guard, is_often),
         ),
         (*inventory.warnings, *context.problems),
         tuple(habits(inventory.facts.values(), today, scope.config)),

@@ -12,7 +12,9 @@ from typing import Any
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import ADOPTERS
+from hygiene_tui.core.tools.agent import Hooks
 from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.features.guard import room_to_spare
 from hygiene_tui.features.hooks import lifecycle
 from hygiene_tui.features.hooks.wiring import GATE, HookEvent
 from hygiene_tui.store.runs import RunRecords
@@ -62,6 +64,18 @@ def _answer(arguments: Sequence[str]) -> HookReply:
     caller = lifecycle.CallingSession(
         tool, session_id, agent, folder, str(given.get("transcript_path") or "")
     )
+    if event in (HookEvent.COMMAND, HookEvent.AFTER_COMMAND):
+        from hygiene_tui.features.guard import brake
+
+        call = brake.Call(session_id, folder, str(given.get("tool_input", {}).get("command", "")), flags)
+        hooks = tool.hooks or Hooks("")
+        if event is HookEvent.COMMAND:
+            if refusal := brake.refusal(places, call, lifecycle.find(records, caller)):
+                return HookReply(block=refusal)
+            if hooks.context_event != hooks.command_event:
+                return HookReply()
+        said = {"hookEventName": hooks.context_event, "additionalContext": brake.notice(places, call)}
+        return HookReply(json.dumps({"hookSpecificOutput": said}) if said["additionalContext"] else "")
     if event is HookEvent.START:
         from hygiene_tui.features.hooks.start import start_session
 
@@ -84,4 +98,4 @@ def _answer(arguments: Sequence[str]) -> HookReply:
 def _read_input() -> dict[str, Any]:
     """Return the tool's JSON from stdin. It is unbuffered, so that Python can exit while a read waits."""
     with open(0, "rb", buffering=0, closefd=False) as stream:
-        return {} if stream.isatty() else dict(json.loads(stream.readall()))
+        return {} if stream.isatty() else dict(json.loads(room_to_spare.unread_input + stream.readall()))

@@ -79,11 +79,14 @@ def our_lines(tool: str, text: str) -> list[str]:
     return ["a plugin that calls hygiene as a session starts, idles and ends", *values] if values else []
 
 
-def installation(tool: str, gate: bool = False, stop_leftovers: bool = False, config: str = "") -> HookChange:
+def installation(
+    tool: str, gate: bool = False, stop_leftovers: bool = False, config: str = "", brake: bool = False
+) -> HookChange:
     """Return the change that leaves the tool with exactly these hooks. Raises HygieneError."""
     # -E and -P: the project that the agent stands in must not decide what Python imports.
     program = [os.path.abspath(sys.executable), "-E", "-P", *wiring.ENTRY]
     flags = [*([wiring.GATE] if gate else []), *([wiring.STOP_LEFTOVERS] if stop_leftovers else [])]
+    flags += [wiring.BRAKE] if brake else []
     flags += [wiring.CONFIG + config] if config else []
     path = hook_file(tool)
     before = _read(path)

@@ -24,6 +24,7 @@ const call = (event, input) =>
 export const Hygiene = async ({ client, directory }) => {
   const started = new Map()
   const parents = new Map() // a subagent's session counts as its parent's
+  const notices = new Map() // of a low disk, for after the command
   const blocked = new Set()
   const top = (id) => (parents.has(id) ? top(parents.get(id)) : id)
   const about = (id) => ({ session_id: id, cwd: directory })
@@ -58,6 +59,18 @@ export const Hygiene = async ({ client, directory }) => {
     "experimental.chat.system.transform": async ({ sessionID }, output) => {
       const context = (await start(top(sessionID))).hookSpecificOutput?.additionalContext
       if (context) output.system.push(context)
+    },
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      if (tool !== "bash" || !FLAGS.includes("--brake")) return
+      const { status, out, err } = await call("command", { ...about(top(sessionID)), tool_input: args })
+      if (status === 2 && err.startsWith("hygiene refused")) throw new Error(err)
+      try {
+        if (out) notices.set(callID, JSON.parse(out).hookSpecificOutput.additionalContext)
+      } catch {}
+    },
+    "tool.execute.after": async ({ callID }, result) => {
+      if (notices.has(callID) && result) result.output += `\n${notices.get(callID)}`
+      notices.delete(callID)
     },
     "shell.env": async ({ sessionID }, output) => {
       Object.assign(output.env, (await start(top(sessionID))).env)

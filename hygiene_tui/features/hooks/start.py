@@ -20,7 +20,7 @@ from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.features.handoff.litter import take_baseline
 from hygiene_tui.features.handoff.results import CheckResult, handoffs_file
 from hygiene_tui.features.hooks import lifecycle
-from hygiene_tui.features.hooks.wiring import CONFIG, STOP_LEFTOVERS
+from hygiene_tui.features.hooks.wiring import STOP_LEFTOVERS, config_in
 from hygiene_tui.store import baselines, settings
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
@@ -53,7 +53,7 @@ def start_session(
     variables |= {it.temp_moved_by: tool_temp(it, places) for it in AGENTS.values() if it.sandbox_temp}
     exported = bool(hooks.plugin) or _export(hooks.env_file_variable, variables)
     where = f"{run.scratch} (your $TMPDIR)" if exported else run.scratch
-    config = next((it.removeprefix(CONFIG) for it in flags if it.startswith(CONFIG)), places.config_file)
+    config = config_in(flags) or places.config_file
     greeting = [  # it costs the agent context, so it is short
         f"hygiene: put temporary files, throwaway scripts and downloads in {where}, not in the project.",
         "That folder is deleted some time after this session, so keep nothing of value there.",

@@ -11,7 +11,7 @@ from hygiene_tui.core.tools.agents import HOOKS
 
 # Installed hooks hold these words, so every later release must answer to them.
 ENTRY = ("-m", "hygiene_tui", "hook", "event")
-GATE, STOP_LEFTOVERS, CONFIG = "--gate", "--stop-leftovers", "--config="
+GATE, STOP_LEFTOVERS, BRAKE, CONFIG = "--gate", "--stop-leftovers", "--brake", "--config="
 _ONLY_STATUS_2 = '"$@"; [ $? -ne 2 ] || exit 2'  # also when hygiene has been uninstalled
 _BOM = "\ufeff"
 
@@ -20,6 +20,12 @@ class HookEvent(StrEnum):
     START = "start"
     TURN = "turn"
     END = "end"
+    COMMAND = "command"
+    AFTER_COMMAND = "after-command"
+
+
+def config_in(flags: Sequence[str]) -> str:
+    return next((it.removeprefix(CONFIG) for it in flags if it.startswith(CONFIG)), "")
 
 
 def with_hooks(text: str, tool: str, program: Sequence[str], flags: Sequence[str]) -> str:
@@ -28,7 +34,7 @@ def with_hooks(text: str, tool: str, program: Sequence[str], flags: Sequence[str
 
     def hook(event: HookEvent, seconds: int) -> dict[str, Any]:
         words = [*program, tool, event, *flags]
-        if event is HookEvent.TURN:
+        if event in (HookEvent.TURN, HookEvent.COMMAND):
             command = shlex.join(["/bin/sh", "-c", _ONLY_STATUS_2, "hygiene", *words])
         else:
             command = f"{shlex.join(words)} || true"
@@ -37,12 +43,15 @@ def with_hooks(text: str, tool: str, program: Sequence[str], flags: Sequence[str
     wanted = {"SessionStart": hook(HookEvent.START, 15), "SessionEnd": hook(HookEvent.END, 3)}
     if GATE in flags:
         wanted[form.turn_event] = hook(HookEvent.TURN, 15)
-    return _rewritten(text, wanted)
+    if BRAKE in flags:
+        wanted[form.context_event] = hook(HookEvent.AFTER_COMMAND, 15)
+        wanted[form.command_event] = hook(HookEvent.COMMAND, 15)
+    return _rewritten(text, wanted, dict.fromkeys((form.command_event, form.context_event), form.shell))
 
 
 def without_hooks(text: str) -> str:
     """Return the settings without our hooks. Raises ValueError for unusable text."""
-    return _rewritten(text, {})
+    return _rewritten(text, {}, {})
 
 
 def our_commands(text: str) -> dict[str, str]:
@@ -56,7 +65,7 @@ def our_commands(text: str) -> dict[str, str]:
     }
 
 
-def _rewritten(text: str, wanted: dict[str, dict[str, Any]]) -> str:
+def _rewritten(text: str, wanted: dict[str, dict[str, Any]], matchers: dict[str, str]) -> str:
     """Return the settings with the `wanted` hooks as our only ones.
 
     A hook of ours is replaced where it stands, since Codex trusts each by its position.
@@ -78,7 +87,7 @@ def _rewritten(text: str, wanted: dict[str, dict[str, Any]]) -> str:
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         if not isinstance(groups, list):
             raise ValueError(f"its hooks.{event} is not a list")
-        groups.append({"hooks": [hook]})
+        groups.append(({"matcher": matchers[event]} if event in matchers else {}) | {"hooks": [hook]})
     return text if settings == _parse(text) else _in_style_of(text, settings)
 
 

@@ -16,6 +16,7 @@ from hygiene_tui.features.handoff.debris import scratch_rule
 from hygiene_tui.features.handoff.project_file import EXAMPLES, FILE, handoff_setting
 from hygiene_tui.features.init import manifests
 from hygiene_tui.features.settings import as_configured
+from hygiene_tui.store import settings as settings_file
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -65,6 +66,11 @@ version = 1
 # low = "100GB"
 # critical = "50GB"
 
+# On a low disk, delete scratch that is wholly proven to come back, until the disk is green.
+# [guard]
+# reclaim = true
+# min_idle = "1h"
+
 # kind = "tasks": scratch in each child folder goes after 7 idle days; evidence stays.
 # kind = "repos": only clean worktrees go, after 14 idle days; branches stay.
 # kind = "temp":  each child goes whole after 2 idle days.
@@ -104,6 +110,17 @@ def accept(offer: SetupOffer) -> None:
         write_atomically(offer.path, before + os.fsencode(offer.text), 0o666, durable=True)
     except OSError as error:
         raise HygieneError(f"cannot write {offer.path}: {cause(error)}") from None
+
+
+def guard_is_off(config_file: str) -> bool:
+    """False too for a configuration that cannot be read, which other commands explain."""
+    with suppress(HygieneError):
+        return not settings_file.load_config(config_file, read_places().env, required=False).guard
+    return False
+
+
+def turn_guard_on(config_file: str) -> None:
+    settings_file.turn_guard_on(config_file, read_places().env)
 
 
 def _is_project(folder: str) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from base64 import b32encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -21,7 +21,8 @@ from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features import room
+from hygiene_tui.features.guard import room
+from hygiene_tui.features.guard.queue import Admission
 from hygiene_tui.features.runs import cleanup, fallback_home, past_runs
 from hygiene_tui.features.runs.receipts import Receipt, Residue, read_provenance, write_receipt
 from hygiene_tui.system.processes import in_use, process_table
@@ -37,33 +38,56 @@ class JobLimits:
     max_size: int | None = None
     timeout: float | None = None
     keep_on_failure: bool = False
+    memory: int | None = None
+    wait: float = 0
+    max_memory: int | None = None
+    max_processes: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class LimitBreach:
-    limit: str  # "timeout", "max-size" or "disk"
+    limit: str  # "timeout", "max-size", "max-memory", "max-processes" or "disk"
     reason: str
 
 
 class RunningJob:
     def __init__(
-        self, context: Context, command: Sequence[str], root: str | None, limits: JobLimits, name: str = ""
+        self,
+        context: Context,
+        command: Sequence[str],
+        root: str | None,
+        limits: JobLimits,
+        name: str = "",
+        *,
+        tell: Callable[[str], None] = lambda line: None,
+        pause: Callable[[float], object] = time.sleep,
     ) -> None:
-        """Raises HygieneError, leaving nothing, when there is no room or no folder can be made."""
+        """Raises HygieneError, leaving nothing, when there is no room or no folder can be made.
+
+        While it waits for room, `tell` is told what for, and `pause` passes the time.
+        """
         if root == "":
             raise UsageError("the root's name is empty; is a variable unset?")
         self._context, self._limits, self._name = context, limits, name
         root = os.path.realpath(os.path.expanduser(root or context.scope.places.runs))
-        self._disk = room.volume_of(context.scope, root)
-        if limits.need is not None and not (answer := room.room_for(self._disk, limits.need)).ok:
-            raise HygieneError(f"not started: {answer.reason}")
-        self._provenance = read_provenance(context.scope.places.cwd)
-        fallback_home.adopt_ended_runs(context)
-        self.run = _make_run(context, command, root, name, limits.keep_on_failure)
+        self._admission = Admission(
+            context.scope, root, name or " ".join(command), limits.need, limits.memory
+        )
+        try:
+            self._admission.wait(limits.wait, tell, pause)
+            self._disk = room.volume_of(context.scope, root)
+            self._provenance = read_provenance(context.scope.places.cwd)
+            fallback_home.adopt_ended_runs(context)
+            self.run = _make_run(context, command, root, name, limits.keep_on_failure)
+        except BaseException:
+            self._admission.release()
+            raise
+        self._admission.has_used(self.run.id, 0, 0)
         past_runs.remember_root(context.scope.places, root)
         self.processes = JobProcesses(self.run.id, self.run.folders)
         self.expected_dirty = ""  # a checkout in its scratch whose changes the caller records
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
+        self._next_count, self._memory, self._peak_memory, self._peak_processes = 0.0, 0, 0, 0
         self._stopped, self._freshened = set[Process](), self._started
 
     @property
@@ -87,13 +111,17 @@ class RunningJob:
         limits, now = self._limits, time.monotonic()
         if limits.timeout is not None and now - self._started >= limits.timeout:
             return LimitBreach("timeout", f"it ran past its timeout of {words.span(limits.timeout)}")
+        is_bounded = limits.max_memory is not None or limits.max_processes is not None
+        # A big folder slows the looks at its size, and must not slow these.
+        if now >= (self._next_count if is_bounded else self._next_look) and (breach := self._count()):
+            return breach
         if now < self._next_look:
             return None
-        self._record(processes=tuple(it.id for it in self.processes.glance()))
         if now - self._freshened > _FRESHEN_EVERY:
             self._freshened = now
             shortcut.freshen(self.run)
         size = self._measure()
+        self._admission.has_used(self.run.id, size, self._memory)
         after = time.monotonic()
         self._next_look = after + max(0.2, 4 * (after - now))
         return self._size_breach(size) or self._disk_breach(size)
@@ -121,7 +149,10 @@ class RunningJob:
         self._measure()
         kept = failed and self._limits.keep_on_failure
         self._record(tuple(it.id for it in ending.remaining), RunState.KEPT if kept else RunState.ENDING)
-        residue = self._clean_up(ending, salvage, kept)
+        try:
+            residue = self._clean_up(ending, salvage, kept)
+        finally:
+            self._admission.release()
         free = self._free()
         lost = 0 if free is None else self._disk.free - free
         receipt = Receipt(
@@ -147,6 +178,8 @@ class RunningJob:
             dirty=self._provenance.dirty,
             unexplained_bytes=self._unexplained(lost),
             uncommitted=tuple(salvage.uncommitted),
+            peak_memory_bytes=self._peak_memory,
+            peak_processes=self._peak_processes,
         )
         try:
             write_receipt(run.folder, receipt)
@@ -188,6 +221,26 @@ class RunningJob:
             self.run = run
             with suppress(HygieneError):  # the job may have filled the disk, and must still be cleaned up
                 self._context.run_records.save(run)
+
+    def _count(self) -> LimitBreach | None:
+        """Note its processes and their memory, and return the breach of either bound."""
+        started, limits, found = time.monotonic(), self._limits, self.processes.glance()
+        self._record(processes=tuple(it.id for it in found))
+        memory = sum(process_table.memory_of(it.pid) for it in found)
+        if limits.max_memory is not None and memory > limits.max_memory:  # workers share most of their pages
+            memory = sum(process_table.memory_of(it.pid, shared_once=True) for it in found)
+        self._memory, self._peak_memory = memory, max(self._peak_memory, memory)
+        self._peak_processes = max(self._peak_processes, len(found))
+        self._next_count = time.monotonic() + max(0.05, 4 * (time.monotonic() - started))
+        if limits.max_processes is not None and len(found) > limits.max_processes:
+            has = words.count(len(found), "process", "processes")
+            return LimitBreach("max-processes", f"it had {has}, past its limit of {limits.max_processes:,}")
+        if limits.max_memory is not None and memory > limits.max_memory:
+            most = words.size(limits.max_memory)
+            return LimitBreach(
+                "max-memory", f"its memory grew to {words.size(memory)}, past its limit of {most}"
+            )
+        return None
 
     def _measure(self) -> int:
         """Return the task folder's size, with files that were deleted there and are still open."""

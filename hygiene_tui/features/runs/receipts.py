@@ -50,6 +50,8 @@ class Receipt:
     dirty: bool | None = None  # the checkout had uncommitted changes at the start; None if unknown
     unexplained_bytes: int = 0  # lost by the disk outside the task folder, when that is a lot
     uncommitted: tuple[Uncommitted, ...] = ()
+    peak_memory_bytes: int = 0
+    peak_processes: int = 0
 
 
 def write_receipt(folder: str, receipt: Receipt) -> None:

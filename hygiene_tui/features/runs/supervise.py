@@ -15,6 +15,10 @@ from hygiene_tui.features.runs.receipts import Receipt
 TIMED_OUT, TOO_BIG, CANNOT_RUN, NOT_FOUND = 124, 125, 126, 127
 
 
+class _Interrupted(Exception):
+    """A signal came while the job waited for room."""
+
+
 def supervise(
     context: Context,
     command: Sequence[str],
@@ -27,7 +31,17 @@ def supervise(
 ) -> int:
     """Return the status to exit with. `tell` gets each warning, and `report` the receipt."""
     held = spawn.HeldSignals()
-    job = RunningJob(context, command, root, limits, name)
+
+    def pause(seconds: float) -> None:
+        if (received := held.wait(seconds)) and received.number in spawn.ENDING:
+            raise _Interrupted(received.number)
+
+    try:
+        job = RunningJob(context, command, root, limits, name, tell=tell, pause=pause)
+    except _Interrupted as interrupted:
+        if held.ctrl_c:
+            spawn.die_of_interrupt()
+        return 128 + int(interrupted.args[0])
     if job.warning:
         tell(f"warning: {job.warning}")
     job.processes.adopt_orphans()

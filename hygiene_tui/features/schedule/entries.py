@@ -47,6 +47,25 @@ SCHEDULED_JOBS = (
 )
 
 
+def jobs(guarded: bool) -> tuple[ScheduledJob, ...]:
+    """The guard needs the alert to run more often."""
+    often = ScheduledJob(
+        "alert",
+        ("alert",),
+        "disk alert and guard, every 5 minutes",
+        "*:0/5",
+        "*/5 * * * *",
+        {"StartInterval": 300},
+    )
+    return (often, SCHEDULED_JOBS[1]) if guarded else SCHEDULED_JOBS
+
+
+def runs_the_guard_often(installed: str) -> bool:
+    alert = jobs(guarded=True)[0]
+    signs = (f"OnCalendar={alert.calendar}\n", f"{alert.cron} ", "<integer>300</integer>")
+    return any(sign in installed for sign in signs)
+
+
 def has_usual_time(installed: str) -> bool:
     """Return whether the purge's entry, of any scheduler, still has the time that we wrote."""
     job, flat = SCHEDULED_JOBS[1], "".join(installed.split())

@@ -35,15 +35,17 @@ def search_path(alert_command: Sequence[str]) -> str:
     return ":".join(dict.fromkeys([*folders, "/usr/local/bin", "/usr/bin", "/bin"]))
 
 
-def texts_for(backend: str, places: Places, commands: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def texts_for(
+    backend: str, places: Places, commands: Mapping[str, Sequence[str]], guarded: bool = False
+) -> dict[str, str]:
     """Return the texts to install, by the file that each goes in."""
     if backend == "cron":
-        return {CRONTAB: "".join(entries.cron_line(job, commands[job.name]) for job in SCHEDULED_JOBS)}
+        return {CRONTAB: "".join(entries.cron_line(job, commands[job.name]) for job in entries.jobs(guarded))}
     write = entries.systemd_units if backend == "systemd" else entries.launchd_agent
     folder = _folder(backend, places)
     return {
         f"{folder}/{name}": text
-        for job in SCHEDULED_JOBS
+        for job in entries.jobs(guarded)
         for name, text in write(job, commands[job.name]).items()
     }
 

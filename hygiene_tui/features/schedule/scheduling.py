@@ -72,7 +72,8 @@ def propose(scope: Scope, backend: str | None) -> Proposal:
     elif not config and any("--config" in text for text in now.get(backend, {}).values()):
         obstacle = "it was installed with --config; pass that again, or run `hygiene schedule remove` first"
     active = len(schedulers.active_jobs(backend, scope.places)) == len(entries.SCHEDULED_JOBS)
-    return Proposal(backend, schedulers.texts_for(backend, scope.places, commands), now, active, obstacle)
+    texts = schedulers.texts_for(backend, scope.places, commands, scope.config.guard)
+    return Proposal(backend, texts, now, active, obstacle)
 
 
 def install(proposal: Proposal) -> None:

@@ -6,7 +6,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
 from hygiene_tui.core.item import ready, total
 from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.snapshot import Growth, Snapshot, Task
+from hygiene_tui.core.snapshot import Budget, Growth, Snapshot, Task
 from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.features.usage import usage_text
 
@@ -65,6 +65,20 @@ def outside(volume: Volume) -> str:
     return (
         f"{words.size(volume.outside_roots)} of the {words.size(volume.usage.used)} used is outside the roots"
     )
+
+
+def budget_text(it: Budget) -> str:
+    said = f"holds {words.size(it.size)} of its budget of {words.size(it.limit)}"
+    if not it.can_be_met:
+        return f"{said}, which cannot be met: {words.size(it.after)} is evidence, work, unproven or in use"
+    return f"{said}; a purge would leave {words.size(it.after)}" if it.size > it.limit else said
+
+
+def guard_text(snapshot: Snapshot) -> str:
+    """Return what the guard last did, if that was in the last day."""
+    when, freed, count = snapshot.guarded
+    did = f"deleted {words.count(count, 'item')} {words.span(snapshot.now - when)} ago"
+    return f"{did}: {words.signed_size(freed)} free" if snapshot.now - when < DAY else ""
 
 
 def growth(change: Growth | None) -> str:

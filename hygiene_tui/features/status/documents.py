@@ -25,6 +25,10 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
     return {
         "time": snapshot.now,
         "projects": [_project(project) for project in owners(found).projects(snapshot)],
+        "budgets": [
+            {"path": it.path, "size_bytes": it.size, "max_bytes": it.limit, "can_be_met": it.can_be_met}
+            for it in found.budgets
+        ],
         "schedule": {
             "next_purge": upcoming.next_purge,
             "frees_bytes": upcoming.frees(found.items),

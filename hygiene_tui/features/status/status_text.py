@@ -109,6 +109,9 @@ def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
                 notes += about_git(blamed.git_dir)
             notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
         yield from (f"  {words.printable(note)}" for note in notes if note)
+    budgets = [(rows.tilde(it.path, home), disk_text.budget_text(it)) for it in found.budgets]
+    yield from ("", "Budgets", *words.table(budgets, "<<")) if budgets else ()
+    yield from ("", f"The guard {did}.") if (did := disk_text.guard_text(snapshot)) else ()
     writers = [(words.rate(it.rate), size(it.size), disk_text.writer(it), it.path) for it in snapshot.writers]
     yield from _section("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
     stopped = [(size(it.size), usage_text.stopped(it, now), it.path) for it in snapshot.stopped_writers]

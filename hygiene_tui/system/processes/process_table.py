@@ -267,6 +267,17 @@ def owner_and_memory(pid: int) -> tuple[str, int]:
     return "unknown", 0
 
 
+def memory_of(pid: int, shared_once: bool = False) -> int:
+    """Return its resident bytes. `shared_once` divides a shared page among its users, which is slower."""
+    with suppress(*PROCESS_ERRORS):
+        process = psutil.Process(pid)
+        with suppress(psutil.AccessDenied):
+            if shared_once and host.LINUX:
+                return int(getattr(process.memory_full_info(), "pss"))  # noqa: B009 (macOS has none)
+        return int(process.memory_info().rss)
+    return 0
+
+
 def listening_ports(pid: int) -> tuple[int, ...]:
     with suppress(*PROCESS_ERRORS):
         sockets = psutil.Process(pid).net_connections("tcp")

@@ -72,6 +72,11 @@ class Prover:
         """Whether the relative path is one that only the tool writes."""
         return bool(self._layout(name))
 
+    def records_among(self, folder: str, files: Sequence[Entry]) -> int:
+        """Count those that are the tool's own records."""
+        names = (relative(join(folder, name), self.top) for name, _ in files if self.proof.records)
+        return sum(bool(re.fullmatch(self.proof.records, name)) for name in names)
+
     def proof_of(self, folder: str) -> Proof | None:
         """Return the proof that a folder in this one has of its own, if any."""
         name = relative(folder, self.top)

@@ -70,7 +70,9 @@ class Areas:
         found = (UnprovenFile(ENTRY_BYTES + it.st_size, join(folder, name), it.st_mtime) for name, it in rest)
         return (
             area if written is area.written else area._replace(written=written),
-            Unproven.of(found, valuables, self._exact) if rest or valuables else None,
+            Unproven.of(found, valuables, self._exact, prover.records_among(folder, rest))
+            if rest or valuables
+            else None,
         )
 
     def _prover(self, area: Area) -> Prover:

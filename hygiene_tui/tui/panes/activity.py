@@ -24,6 +24,7 @@ class ActivityKind(StrEnum):
     WARNING = "warning"
     DELETED = "deleted"
     CAUSE = "cause"
+    GUARD = "guard"
     GREW = "grew"  # like the next, it explains too little to be the cause
     BIG = "big"
     OUTSIDE = "outside"
@@ -84,6 +85,9 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str
         )
         for it in snapshot.held_open[:_MOST_HELD_OPEN]
     )
+    if did := disk_text.guard_text(snapshot):
+        advice = "Each was proven to come back. l shows them, and restores one."
+        rows.append(ActivityRow(kind=ActivityKind.GUARD, detail=did, advice=advice))
     listed = {row.path for row in rows}
     return [*rows, *(row for row in _causes(snapshot) if row.path not in listed), *_outside(snapshot, home)]
 

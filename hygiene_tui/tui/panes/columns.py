@@ -70,9 +70,16 @@ def _while_scanning(view: ViewState, otherwise: str) -> str:
 
 
 def projects(view: ViewState) -> TableLayout[Project | Task]:
+    def budget(project: Project) -> Line:
+        for it in view.snapshot.found.budgets:
+            if it.path == project.path:
+                tone = DIM if it.size <= it.limit else WARN if it.can_be_met else BAD
+                return [(f" {it.size / max(1, it.limit):.0%} of budget", tone)]
+        return []
+
     def name(row: Project | Task) -> Line:
         if isinstance(row, Project):
-            return [(row.name, STRONG)]
+            return [(row.name, STRONG), *budget(row)]
         return [(rows.name_in_project(row, view.home), PLAIN), (" DB" * bool(row.risk), WARN)]
 
     def size_of(row: Project | Task) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.snapshot import Budget
 from hygiene_tui.features.status import disk_text
 from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
@@ -83,10 +84,35 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         if len(volumes) == 1:
             yield _trend(volume, view.now, width - 26) or [("The trend appears once there is history.", DIM)]
     yield from _cause(view, width)
+    for budget in sorted(view.snapshot.found.budgets, key=lambda it: it.limit - it.size)[:_MOST_GAUGES]:
+        yield budget_meter(budget, view, width)
     if rest := volumes[_MOST_GAUGES:]:
         yield text.fit(
             text.joined((f"{it.mount} {it.level.upper()} {words.size(it.free)}", DIM) for it in rest), width
         )
+
+
+def budget_meter(it: Budget, view: ViewState, width: int) -> Line:
+    state = (
+        ("", PLAIN)
+        if it.size <= it.limit
+        else ("over", WARN)
+        if it.can_be_met
+        else ("cannot be met", text.BAD)
+    )
+    figures = text.joined([(f"{words.size(it.size)} of {words.size(it.limit)}", PLAIN), state])
+    name = text.fit([(view.short(it.path), PLAIN)], max(8, width // 4), middle=True)
+    return text.fit(
+        [
+            ("budget ", DIM),
+            *name,
+            (" ", PLAIN),
+            *text.bar(it.size / max(1, it.limit, it.size), 10),
+            (" ", PLAIN),
+            *figures,
+        ],
+        width,
+    )
 
 
 def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:

@@ -16,9 +16,10 @@ import psutil
 import pytest
 from hooked import records, remove_shortcuts, sessions
 
-from helpers import HYGIENE, LOW, MB, configure, eventually, items, needs, repository, write
+from helpers import CRITICAL, HYGIENE, LOW, MB, configure, eventually, items, needs, repository, write
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.features.hooks import install
+from hygiene_tui.system.processes.titles import title_in
 
 INSTALLED = Path(os.environ.get("REAL_AGENTS", "/nonexistent")).absolute() / "node_modules"
 MODEL = Path(os.environ.get("MOCK_MODEL", "/nonexistent")).absolute()
@@ -130,7 +131,7 @@ def start(request, tmp_path, home, spawn):
     It returns None when the test has been run already, in its namespaces.
     """
 
-    def prepare(tool, flags, work=WORK, settings=()):
+    def prepare(tool, flags, work=WORK, settings=(), command=""):
         if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
             pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
         if not MODEL.is_file():
@@ -143,7 +144,14 @@ def start(request, tmp_path, home, spawn):
         configure(LOW)
         subprocess.run([*HYGIENE, "hook", "install", tool, "--yes", *flags.split()], check=True)
         script = write(home / "work.sh", work.format(python=sys.executable, port=SERVER_PORT))
-        spawn(sys.executable, MODEL, MODEL_PORT, f"sh {script}", write(home / "requests", ""), ready=False)
+        spawn(
+            sys.executable,
+            MODEL,
+            MODEL_PORT,
+            command or f"sh {script}",
+            write(home / "requests", ""),
+            ready=False,
+        )
         eventually(lambda: listens(MODEL_PORT))
         env = os.environ | VARIABLES | {"PWD": str(project)}
         options = {"stdin": subprocess.DEVNULL, "stdout": None, "ready": False, "cwd": project, "env": env}
@@ -175,6 +183,7 @@ def test_a_session_is_shown_with_what_it_left(tool, killed, flags, start, home):
     assert run.scratch in heard.read_text() and "Disk space is low" in heard.read_text()
     assert items()[Path(run.scratch)].verdict is Verdict.KEEP
     assert [it.state for it in sessions()] == ["running"]
+    assert [title_in(run.transcript)] == ["go" * (tool != "opencode")]  # which keeps no transcript file
 
     if killed:
         owner = psutil.Process(run.wrapper.pid)
@@ -183,7 +192,7 @@ def test_a_session_is_shown_with_what_it_left(tool, killed, flags, start, home):
     assert (agent.wait(120) == 0) != killed
     if flags and tool != "gemini":  # whose commands carry no session id
         eventually(lambda: not listens(SERVER_PORT), 20)
-    eventually(lambda: all(it.name != "sh" for each in sessions() for it in each.members))
+    eventually(lambda: len(now := sessions()) == 1 and all(it.name != "sh" for it in now[0].members))
 
     (session,) = sessions()
     assert session.state == ("crashed" if killed else "ended")
@@ -225,3 +234,16 @@ def test_what_we_report_as_a_switch_does_turn_the_hooks_off(tool, file, text, st
         monkeypatch.chdir(home / "shop")
         assert run_tool(TOOLS[tool][1]).wait(120) == 0 and (home / "worked").exists()
         assert (records().sessions(), len(list(install.switched_off(tool)))) == ([], 1)
+
+
+@pytest.mark.parametrize("is_critical", [True, False], ids=["critical", "low"])
+@pytest.mark.parametrize("tool", TOOLS)
+def test_the_brake_refuses_a_worktree_on_a_critical_disk_and_warns_of_a_low_one(
+    tool, is_critical, start, home
+):
+    if run_tool := start(tool, "--brake", command="git worktree add ../extra"):
+        configure(CRITICAL if is_critical else LOW)
+        assert run_tool(TOOLS[tool][1]).wait(120) == 0
+        heard = (home / "requests").read_text()
+        assert ((home / "extra").exists(), "hygiene refused" in heard) == (not is_critical, is_critical)
+        assert is_critical or "new worktrees are refused" in heard

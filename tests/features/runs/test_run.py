@@ -43,8 +43,8 @@ from hygiene_tui.actions import signals
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.core.policy.processes import Job
+from hygiene_tui.features.guard.room import room_for
 from hygiene_tui.features.processes import stop_abandoned
-from hygiene_tui.features.room import room_for
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.system.processes import process_table
 from terminal import Terminal

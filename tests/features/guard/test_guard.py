@@ -1,0 +1,142 @@
+"""Budgets and the guard: what may go early, with nobody there."""
+
+import json
+import re
+
+import psutil
+import pytest
+
+from driver import dashboard
+from helpers import (
+    HYGIENE,
+    MB,
+    ROOMY,
+    SESSION,
+    age,
+    as_json,
+    configure,
+    free,
+    hygiene,
+    installed,
+    items,
+    layout,
+    open_context,
+    program,
+    purge,
+    python,
+    repository,
+    small_disk,
+    thresholds,
+    worktree,
+    write,
+)
+from hygiene_tui.system.processes.pressure import pressure_warnings
+from terminal import Terminal
+
+GUARD = "[guard]\nreclaim = true\n"
+
+
+def task(root, name, days, megabytes=10):
+    return installed(root / name, {"big.js": megabytes * MB}, days)
+
+
+def budget(root, size):
+    configure(f'{ROOMY}[[roots]]\npath = "{root}"\nmax_size = "{size}"\n')
+
+
+def test_the_longest_idle_proven_items_expire_until_the_root_fits(home):
+    root = home / "out"
+    noted, old, newer, newest = (task(root, f"{days}", days) for days in (6, 5, 3, 1))
+    age(write(noted / "notes.txt").parents[1], 6)
+    budget(root, "25MB")
+    assert "over its budget of 25 MB" in items()[old].reason
+    assert hygiene("alert").stdout == ""
+    assert list(purge()) == sorted([old, newer])
+    assert [(it["can_be_met"], it["size_bytes"] < 25 * MB) for it in as_json("status")["budgets"]] == [
+        (True, True)
+    ]
+    assert (noted.exists(), newest.exists()) == (True, True)
+
+
+def test_what_stops_being_proven_after_the_preview_keeps_its_time(home):
+    budget(home / "out", "1MB")
+    modules = task(home / "out", "a", 3)
+    results = purge(meanwhile=lambda: age(write(modules / "notes.txt").parents[1], 3.1))
+    assert (results[modules].outcome, modules.exists()) == ("skipped", True)
+
+
+async def test_a_budget_that_cannot_be_met_is_shown_and_announced_once(home):
+    layout(home / "out/a", {"trace.zip": 5 * MB})
+    budget(home / "out", "2MB")
+    first, second = hygiene("alert"), hygiene("alert")
+    assert ("which cannot be met" in first.stdout, first.returncode, second.stdout) == (True, 0, "")
+    async with dashboard() as ui:
+        await ui.until(lambda: "5 MB of 2 MB · cannot be met" in ui.text() and "% of budget" in ui.text())
+
+
+@pytest.mark.mounts
+def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn):
+    root = (disk := small_disk(tmp_path / "disk", "200m")) / "out"
+    installed(finished := worktree(repository(disk / "code/app"), root / "tree"), {"a.js": 10 * MB}, 0.5)
+    oldest, spare = task(root, "oldest", 3), task(root, "spare", 2)
+    stays = [
+        task(root, "fresh", 0.02),
+        task(root, "busy", 9),
+        task(root, "noted", 9),
+        task(disk / "code", "app", 9),
+    ]
+    stays += [layout(root / "db", {"pgdata/base/1": 10 * MB}) / "pgdata", write(stays[2] / "mine.txt"), spare]
+    age(root / "noted", 9)
+    server = spawn(*python(""), cwd=root / "busy")
+    limits = thresholds(f"{free(disk) + 15 * MB}B", "1MB")
+    configure(limits, tasks=root, repos=disk / "code")
+    assert hygiene("alert").returncode == 1 and oldest.exists(), "it is opt-in"
+    configure(limits + GUARD, tasks=root, repos=disk / "code")
+    done = hygiene("alert")
+    assert (done.returncode, finished.exists(), oldest.exists()) == (0, False, False)
+    assert all(it in done.stdout for it in ("deleted 2 idle items", "Measured by df: +20", "worktree add"))
+    assert as_json("log")["purges"][0]["by"] == "guard" and "The guard deleted 2" in hygiene("status").stdout
+    configure(thresholds("900PB", "1MB") + GUARD, tasks=root, repos=disk / "code")
+    assert hygiene("alert").returncode == 1
+    assert ([it for it in stays if not it.exists()], server.poll()) == ([spare], None)
+
+
+def test_what_keeps_coming_back_is_left_and_its_maker_named(home):
+    configure(thresholds("900PB", "1B") + GUARD + 'min_idle = "0s"', tasks=home / "out")
+    for round in range(3):
+        modules = task(home / "out", "loop", 0.01, 1)
+        write(home / f".claude/projects/-x/{SESSION}.jsonl", json.dumps({"cwd": str(modules.parent)}))
+        said = hygiene("alert").stdout
+        assert modules.exists() is (round == 2)
+    assert f"made again by Claude Code, session {SESSION}" in said
+    assert hygiene("alert").stdout == ""
+
+
+def test_the_schedule_runs_it_every_five_minutes_and_audit_checks_that(tmp_path):
+    table = write(tmp_path / "crontab", "")
+    program(tmp_path, "crontab", f'if [ "$1" = -l ]; then cat {table}; else cat > {table}; fi')
+
+    def install_and_audit():
+        before = next(it for it in as_json("audit", status=1)["checks"] if it["name"] == "guard")["result"]
+        hygiene("schedule", "install", "--yes", "--backend", "cron")
+        return before, table.read_text().split()[0]
+
+    assert "reclaim = true" in hygiene("init", "--yes").stdout
+    assert install_and_audit() == ("unknown", "*/30")
+    configure(GUARD)
+    assert [install_and_audit(), install_and_audit()] == [("fail", "*/5"), ("pass", "*/5")]
+
+
+def test_memory_that_is_nearly_used_up_is_named_with_its_holder(monkeypatch):
+    memory = psutil.virtual_memory()
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory._replace(available=memory.total // 50))
+    assert re.search(r"memory is nearly used up: .*, pid \d+, holds", pressure_warnings()["memory"])
+
+
+def test_init_turns_it_on_only_for_a_person_who_agrees(home):
+    file = configure("# mine\n")
+    with Terminal(*HYGIENE, "init") as terminal:
+        terminal.until("Turn the guard on?")
+        terminal.type("y\n")
+        assert terminal.wait() == 0
+    assert file.read_text().startswith("# mine") and open_context().scope.config.guard
