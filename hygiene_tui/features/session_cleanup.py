@@ -1,8 +1,9 @@
 """Clean up all that an ended session left: its processes, then its scratch and its worktrees."""
 
-import math
-from collections.abc import Sequence
-from contextlib import closing
+import os
+import re
+from collections.abc import Container, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import signals
@@ -14,7 +15,7 @@ from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import session_id
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import ACTIVE, Verdict, keep
+from hygiene_tui.core.objection import ACTIVE, IN_USE, NOT_OWNED, Objection, Verdict, keep
 from hygiene_tui.core.paths import overlap, within
 from hygiene_tui.core.policy import processes as policy
 from hygiene_tui.core.report import Approval, Plan, Report
@@ -22,7 +23,9 @@ from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.volumes import read_mounts
 
@@ -35,17 +38,20 @@ class Cleanup:
     processes: tuple[Process, ...]
     plan: Plan
     stays: tuple[tuple[str, str], ...]  # each process or path, with the reason
+    in_scratch: tuple[str, ...]  # the names in its scratch, of which nothing is saved
 
 
 def preview(context: Context, session: Session) -> Cleanup:
     """Judge its folders as they will be once its processes have gone."""
     targets, spared = _processes(context, session)
-    pids, uses = {it.pid for it in targets}, read_uses()
     with closing(_without_age_limits(context)) as ageless:
-        items = _items(ageless, session, Uses((it for it in uses.every if it.pid not in pids), uses.error))
+        items = _items(ageless, session, {it.pid for it in targets})
         kept = [(it.path, it.reason) for it in items if not _may_go(it)]
         plan = plans.plan(ageless, filter(_may_go, items), items)
-    return Cleanup(session, tuple(targets), plan, (*spared, *kept))
+    names: list[str] = []
+    with suppress(OSError):
+        names += (name for it in plan.items if it.shape is Shape.RUN for name in sorted(os.listdir(it.path)))
+    return Cleanup(session, tuple(targets), plan, (*spared, *kept), tuple(names))
 
 
 def carry_out(context: Context, it: Cleanup) -> tuple[signals.Signalled, Report]:
@@ -55,7 +61,7 @@ def carry_out(context: Context, it: Cleanup) -> tuple[signals.Signalled, Report]
     stopped = signals.stop(context.journal.folder, "person", f"session {it.session.key}", claim)
     with closing(_without_age_limits(context)) as ageless:
         # A server writes to its log as it ends, which would count as a change since the preview.
-        now = {(item.path, item.identity): item for item in _items(ageless, it.session, read_uses())}
+        now = {(item.path, item.identity): item for item in _items(ageless, it.session)}
         fresh = ((item, now.get((item.path, item.identity))) for item in it.plan.items)
         items = (new if new and new.shape is Shape.RUN and _may_go(new) else old for old, new in fresh)
         return stopped, apply.apply(ageless, Approval(replace(it.plan, items=tuple(items)), "person"))
@@ -92,12 +98,14 @@ def _processes(context: Context, session: Session) -> tuple[list[Process], list[
     return [it for it in members if not objections.get(it) and (it in objections or it not in guests)], spared
 
 
-def _items(context: Context, session: Session, uses: Uses) -> Sequence[Item]:
+def _items(context: Context, session: Session, without: Container[int] = ()) -> Sequence[Item]:
     run, inventory = session.run, Inventory(context)
     trees = [path for path, _ in session.left.worktrees] if session.left else []
     paths = [*trees, *([run.scratch] if run else [])]
     inventory.relist(read_mounts())
-    own = session.session_id
+    inventory.agents = read_agent_activity(context.scope.places, inventory.mounts, without)
+    own, uses = session.session_id, read_uses()
+    uses = Uses((it for it in uses.every if it.pid not in without), uses.error)
 
     def is_its(path: str) -> bool:
         return path in paths or (bool(own) and session_id(path) == own)
@@ -108,8 +116,31 @@ def _items(context: Context, session: Session, uses: Uses) -> Sequence[Item]:
     list(inventory.refresh(units))
     found = inventory.findings(uses, context.clock()).items
     own_items = (it for it in found if is_its(it.path) and it.shape is not Shape.LOG and it.files)
-    over = session_ties.over_by(run) + _LAST_WRITES if isinstance(run, AgentSession) else math.inf
-    later = keep(ACTIVE, "someone has worked in it since the session ended")
-    return [
-        it.objected_to(later) if it.shape is Shape.WORKTREE and it.newest > over else it for it in own_items
-    ]
+    if not isinstance(run, AgentSession):
+        return list(own_items)
+    live = [it for it in context.run_records.sessions() if it.ended is None and session_ties.has_agent(it)]
+    is_open = run.session_id in inventory.agents.live or any(it.session_id == run.session_id for it in live)
+
+    def doubts(it: Item) -> Iterator[Objection]:
+        if is_open and it.path != run.scratch:
+            yield keep(IN_USE, "the session is still in use, or has been resumed")
+        if it.shape is not Shape.WORKTREE:
+            return
+        if it.newest > session_ties.over_by(run) + _LAST_WRITES:
+            yield keep(ACTIVE, "someone has worked in it since the session ended")
+        if any(
+            other.repository == run.repository and it.path not in other.worktrees_before for other in live
+        ):
+            yield keep(IN_USE, "a session that still runs may have made it")
+        if not _is_named_by(run, it.path, context.scope.places.home):
+            yield keep(NOT_OWNED, "the session's transcript does not name it, so it may be someone else's")
+
+    return [it.objected_to(*doubts(it)) for it in own_items]
+
+
+def _is_named_by(run: AgentSession, path: str, home: str) -> bool:
+    spellings = (path, os.path.relpath(path, run.project), tilde(path, home))
+    pattern = b"(?:%b)(?![\\w.-])" % b"|".join(re.escape(os.fsencode(it)) for it in spellings)
+    with suppress(OSError, ValueError), open(run.transcript, "rb") as file:
+        return any(re.search(pattern, line) for line in file)
+    return False

@@ -25,7 +25,8 @@ TASK_EVERY, GUARD_EVERY = 27, 5  # seconds
 SOURCES = {
     ".gitignore": "node_modules\ntarget\n",
     "Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n',
-    "src/main.rs": "static DATA: [u8; 9_000_000] = [1; 9_000_000];\nfn main() { std::hint::black_box(&DATA); }\n",
+    "src/main.rs": "static DATA: [u8; 9_000_000] = [1; 9_000_000];\n"
+    "fn main() { std::hint::black_box(&DATA); }\n",
 }
 
 

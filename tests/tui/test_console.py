@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -112,6 +113,24 @@ def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
         assert [is_running(it.members[0].id.pid) for it in sessions] == [it is not ended for it in sessions]
         assert ended.title == "Add gift cards to the checkout"
         assert not any(b"gift cards" in it.read_bytes() for it in _files(scope.places.state))
+
+
+@pytest.mark.parametrize("why", ["has been resumed", "may have made it", "does not name it"])
+def test_a_worktree_that_may_be_another_sessions_stays(why):
+    with demo_scope(None) as scope, closing(Context(scope)) as context:
+        tree, sessions = f"{scope.places.home}/code/worktrees/gift-cards", scan(context).sessions
+        (ended,) = (it for it in sessions if it.is_over)
+        live = next(it.run for it in sessions if it.run and not it.is_over)
+        if why == "does not name it":
+            write(Path(ended.run.transcript), json.dumps({"cwd": f"{tree}-2"}))
+        elif why == "has been resumed":
+            context.run_records.save(replace(live, session_id=ended.run.session_id))
+        else:
+            context.run_records.save(replace(live, repository=ended.run.repository, worktrees_before=()))
+        preview = session_cleanup.preview(context, ended)
+        session_cleanup.carry_out(context, preview)
+        assert why in dict(preview.stays)[tree] and os.path.exists(tree)
+        assert preview.in_scratch == ("probe.json",)
 
 
 def _files(folder):

@@ -130,6 +130,10 @@ def looks_like_work(entry: str, name: str) -> bool:
     return bool(name.endswith(".log") or _SAYS_EVIDENCE.search(_as_words(entry)) or _DOCUMENT.search(name))
 
 
+def is_authored(name: str) -> bool:
+    return bool(_DOCUMENT.search(name)) or is_source(name)
+
+
 def is_source(name: str) -> bool:
     return bool(_SOURCE.search(name))
 

@@ -137,7 +137,8 @@ BROWSER_PROFILE = re.compile(r"mcp-.*")
 NODE = Ecosystem(
     name="Node",
     fills=r"(?:npm|pnpm|yarn|bun) (?:i|ci|install|add|up|update|upgrade|rebuild|(?:run )?build(?::\S+)?)"
-    r"|yarn$|(?:(?:pnpm|yarn)(?: exec)? )?(?:(?:next|vite|nuxt|astro|ng|turbo(?: run)?) build|playwright install)",
+    r"|yarn$|(?:(?:pnpm|yarn)(?: exec)? )?"
+    r"(?:(?:next|vite|nuxt|astro|ng|turbo(?: run)?) build|playwright install)",
     cures=(
         Cure("node_modules", "package-lock.json", "npm install", "pnpm would share them"),
         Cure("node_modules", "yarn.lock", "Yarn install", "pnpm would share them"),

@@ -61,7 +61,8 @@ def _session(home: str, tool: str, pid: int, project: str, prompt: str, hours: f
     folder, transcript = Path(home, f"tmp/hygiene-{tool}-{own}"), Path(home, f".transcripts/{own}.jsonl")
     for each in (folder / "scratch", transcript.parent):
         each.mkdir(parents=True, exist_ok=True)
-    transcript.write_bytes(json.dumps({"role": "user", "content": prompt}).encode())
+    records = [{"role": "user", "content": prompt}, *([] if pid else [{"cwd": f"{home}/{LEFT}"}])]
+    transcript.write_bytes("\n".join(map(json.dumps, records)).encode())
     store = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
     worktrees = git_files.registered_worktrees(store) if store else {}
     us = process_table.identify(os.getpid())

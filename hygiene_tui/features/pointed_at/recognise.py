@@ -78,7 +78,7 @@ def database_among(folder: str, names: Collection[str]) -> str:
     for name in names:
         if file_rules.valuable(name) is Valuable.DATABASE or _DATABASE_NAME.search(name):
             return name
-        if file_rules.DATABASE_FILE.search(name) or (name.startswith("MANIFEST-") and "CURRENT" in names):
+        if name.startswith("MANIFEST-") and "CURRENT" in names:
             return name
         with suppress(OSError):
             info = os.lstat(path := f"{folder}/{name}")

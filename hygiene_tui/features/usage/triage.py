@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.core.rules import file_rules
@@ -14,11 +13,12 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
+from hygiene_tui.features.pointed_at.folders import why_never
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.culprit import Culprit, culprit, has_looked
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.folder_writers import writers_of
+from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, Writing, writing_to
 
 _SECONDS = 5  # for a look at the disk, and again for git
 
@@ -27,11 +27,14 @@ _SECONDS = 5  # for a look at the disk, and again for git
 class Triage:
     said: str  # the cause in one line
     cause: Culprit | None = None
-    writers: tuple[Process, ...] = ()
+    writing: Writing = NOT_WRITTEN
     under: str = ""  # the session that the first writer belongs to
     about_git: tuple[str, ...] = ()
     deletable: str = ""  # the file or folder that a person could point at
     is_log: bool = False
+
+    def without_writer(self) -> "Triage":
+        return replace(self, writing=NOT_WRITTEN)
 
     @property
     def size(self) -> int:
@@ -56,25 +59,28 @@ def triage(context: Context, snapshot: Snapshot, volume: Volume) -> Triage:
     if it.git_dir:
         return Triage(said, it, about_git=tuple(about_git(it.git_dir)))
     if os.path.isdir(it.path):
-        writers = writers_of(it.path, it.size, (it.finding.seen if it.finding else snapshot.now) - it.newest)
+        writing = writing_to(it.path, it.size, (it.finding.seen if it.finding else snapshot.now) - it.newest)
     else:
-        table, pids = (
-            process_table.read_table(),
-            (each.pid or 0 for each in snapshot.writers if each.path == it.path),
-        )
-        writers = [table.by_pid[pid] for pid in pids if pid in table.by_pid]
-        if not os.path.lexists(it.path) and not writers:  # a group
-            writers = writers_of(parent(it.path), it.size, snapshot.now - it.newest)
+        table = process_table.read_table()
+        pids = (each.pid or 0 for each in snapshot.writers if each.path == it.path)
+        writing = Writing(tuple(table.by_pid[pid] for pid in pids if pid in table.by_pid), is_certain=True)
+        if not os.path.lexists(it.path) and not writing.writers:  # a group
+            writing = writing_to(parent(it.path), it.size, snapshot.now - it.newest)
     around = (
         f"{session.name} “{session.title}”" if session.title else session.name
         for session in snapshot.sessions
         if any(
-            member.id == writer.id and member.depth for writer in writers[:1] for member in session.members
+            member.id == writer.id and member.depth
+            for writer in writing.writers[:1]
+            for member in session.members
         )
     )
     is_log = os.path.isfile(it.path) and file_rules.is_log(name_of(it.path))
-    deletable = it.path if os.path.lexists(it.path) else ""
-    return Triage(said, it, tuple(writers), next(around, ""), deletable=deletable, is_log=is_log)
+    # What has lain there for days is somebody's data, whatever its size.
+    is_news = it.finding is None or it.finding.branch.fresh or it.finding.branch.grown
+    is_refused = os.path.isdir(it.path) and why_never(context, it.path)
+    deletable = it.path if os.path.lexists(it.path) and is_news and not is_refused else ""
+    return Triage(said, it, writing, next(around, ""), deletable=deletable, is_log=is_log and bool(deletable))
 
 
 def about_git(git_dir: str) -> Iterator[str]:
@@ -93,5 +99,10 @@ def about_git(git_dir: str) -> Iterator[str]:
             expire = f"{start} reflog expire --expire-unreachable=now --all && {start} gc --prune=now"
             yield f"{words.size(left)} is held only by reflogs. This frees it: {expire}"
             yield "It loses commits that were amended, reset or rebased away, and all but the newest stash."
-        if max(unreachable, left) < MB:
+        counts = dict(line.split(": ", 1) for line in git.run("count-objects", "-v").splitlines())
+        if (garbage := int(counts["size-garbage"]) * 1024) >= MB:
+            yield f"{words.size(garbage)} is unfinished files that an interrupted git left among its objects."
+            yield f"While no other git runs there, this frees them: {start} prune --expire=now"
+            yield "It also loses every unreachable object, such as a dropped stash, for good."
+        if max(unreachable, left, garbage) < MB:
             yield "All of it is history that a branch, a tag or an index needs, or is stored by LFS."

@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from heapq import nlargest
@@ -31,16 +31,19 @@ _END_BYTES = 32_000
 _CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
 
 
-def read_agent_activity(places: Places, mounts: Mounts) -> AgentActivity:
-    """Return what the agents are doing. It never raises or hangs: a look that fails says so in `failed`."""
+def read_agent_activity(places: Places, mounts: Mounts, without: Container[int] = ()) -> AgentActivity:
+    """Return what the agents are doing, as if the pids `without` had gone.
+
+    It never raises or hangs: a look that fails says so in `failed`.
+    """
     try:
-        return host.in_time(partial(_read, places, mounts), "agents", 5 * host.PATIENCE)
+        return host.in_time(partial(_read, places, mounts, without), "agents", 5 * host.PATIENCE)
     except process_table.PROCESS_ERRORS as error:
         return AgentActivity(failed=[FailedProbe(f"cannot tell whether an agent uses it: {cause(error)}")])
 
 
-def _read(places: Places, mounts: Mounts) -> AgentActivity:
-    live, written, visits = dict(_carried_ids()), dict[str, float](), list[Visit]()
+def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActivity:
+    live, written, visits = dict(_carried_ids(without)), dict[str, float](), list[Visit]()
     disk = Disk(PathSet(private_folders()), mounts)
     for tool in AGENTS.values():
         home = tool.home.find(places.home, places.env)
@@ -58,8 +61,8 @@ def _read(places: Places, mounts: Mounts) -> AgentActivity:
     return AgentActivity(live, written, tuple(visits))
 
 
-def _carried_ids() -> Iterator[tuple[str, str]]:
-    for pid in psutil.pids():
+def _carried_ids(without: Container[int]) -> Iterator[tuple[str, str]]:
+    for pid in (it for it in psutil.pids() if it not in without):
         for value in process_table.markers(pid, SESSION_VARIABLES).values():
             yield value, f"started {process_table.name_of(pid)}, pid {pid}, which still runs"
 

@@ -27,6 +27,7 @@ _CHOICES: TableLayout[ListedProcess] = TableLayout(
     key=lambda it: str(it.pid),
     empty=lambda: "",
 )
+_MOST_NAMES = 200
 _QUESTIONS = {
     Outcome.STOPPED: ("Stop", "It is asked to end (TERM). It is killed only if you say so again."),
     Outcome.PAUSED: ("Pause", "It stays listed in Activity until you resume or stop it."),
@@ -113,6 +114,7 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
                     fate,
                 ]
             ]
+        lines += text.fields(("Scratch", name) for name in it.in_scratch[:_MOST_NAMES])
         summary = [[(rows.session_name(session), STRONG)]]
         summary += (
             [[("Its processes are asked to end, then killed after 3 s.", PLAIN)]] if it.processes else []

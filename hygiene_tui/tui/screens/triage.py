@@ -57,18 +57,18 @@ class TriagePage(Page):
 
     def hints(self) -> Sequence[Hint]:
         it = self._found.triage
-        own = [Hint("x", "Stop the writer")] if it.writers else []
+        own = [Hint("x", "Stop the writer")] if it.writing.writers else []
         own += [Hint("e", "Empty")] if it.is_log else []
         return [*own, *([Hint("D", "Delete it")] if it.deletable else ()), *super().hints()]
 
     def action_stop(self) -> None:
         def stopped() -> None:
-            self._found = replace(self._found, triage=replace(self._found.triage, writers=()))
+            self._found = replace(self._found, triage=self._found.triage.without_writer())
             self.pager.show(self._lines())
             self.refresh_bindings()
 
         it = self._found.triage
-        if listed := [ListedProcess(each.pid, each.name, each.id) for each in it.writers]:
+        if listed := [ListedProcess(each.pid, each.name, each.id) for each in it.writing.writers]:
             processes.ask_to_signal(self._parts, listed, it.deletable, Outcome.STOPPED, stopped)
 
     def action_delete(self) -> None:
@@ -84,15 +84,22 @@ class TriagePage(Page):
         short = words.size(volume.low - volume.free)
         yield [text.word(volume.level.upper()), (f"  {volume.name} is {short} short of green", STRONG)]
         yield from ([], [("Cause     ", DIM), (it.said or "none seen yet", WARN)])
-        for writer in it.writers[:1]:
-            yield from text.fields([("Writer", f"{writer}, under {it.under}" if it.under else str(writer))])
+        for writer in it.writing.writers[:1]:
+            who = f"{'' if it.writing.is_certain else 'probably '}{writer}"
+            yield from text.fields([("Writer", f"{who}, under {it.under}" if it.under else who)])
             yield [(" " * 10, DIM), (" ".join(writer.command)[:130], DIM)]
+        if it.writing.is_growing and not it.writing.writers:
+            yield from text.fields(
+                [("Writer", "unknown, but it is still growing; look for a loop at a prompt")]
+            )
         yield from ([(" " * 10, DIM), (line, PLAIN)] for line in it.about_git)
-        steps = [("x", "stops the writer")] if it.writers else []
+        steps = [("x", "stops the writer")] if it.writing.writers else []
         if it.deletable and it.cause:
             enough = ", which is enough" if it.size >= volume.low - volume.free else ""
             steps += [("e", "empties that log")] if it.is_log else []
             steps += [("D", f"deletes it, if you need none of it: up to {words.size(it.size)}{enough}")]
+        if it.cause and not (it.deletable or it.about_git):
+            steps += [("esc, c", "opens the explorer, to see what is in it")]
         if found.plan:
             enough = "" if found.obstacles else ", which is enough"
             plan = f"{words.count(len(found.plan), 'item')} of scratch: {words.size(found.frees)}{enough}"

@@ -85,7 +85,8 @@ def test_a_low_disk_is_mentioned_once_and_nothing_is_allowed_for_the_person(ask)
 def test_with_room_it_reads_no_configuration(ask):
     configure(ROOMY)
     ask("ls")
-    code = "import runpy, sys, atexit; atexit.register(lambda: print(*sys.modules)); runpy.run_module('hygiene_tui')"
+    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import runpy"
+    code += "; runpy.run_module('hygiene_tui', run_name='__main__')"
     done = subprocess.run(
         [sys.executable, "-c", code, "hook", "event", "claude", "command", "--brake"],
         input=json.dumps({"cwd": os.getcwd()}),

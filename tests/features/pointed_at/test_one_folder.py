@@ -1,6 +1,7 @@
 """Deleting a folder that a person points at."""
 
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from helpers import MB, as_json, configure, eventually, git, open_context, python, repository, worktree, write
 from hygiene_tui.features.pointed_at.folders import carry_out, describe
 from hygiene_tui.system.places import is_system_folder
+from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, writing_to
 
 LOOP = "while :; do n=$((n+1)); head -c 200000 /dev/zero > test-results/$n; sleep 0.2; done"
 
@@ -67,6 +69,8 @@ def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
         home / "out": "the root",
         home / "out/tasks": "the root",
         home / ".ssh": "settings",
+        write(home / ".config/gh/hosts.yml").parent: "settings",
+        write(home / ".local/share/keyrings/login").parents[1]: "settings",
         home: "home folder",
         tmp_path: "home folder",
         tmp_path / "tmp": "every program shares",
@@ -87,6 +91,38 @@ def test_a_person_is_warned_of_what_may_be_work(context, tree):
     write(tree / "feature/.env")
     warnings = " ".join(describe(context, str(tree / "feature")).warnings)
     assert "uncommitted work" in warnings and ".env" in warnings
+
+
+def test_what_is_not_known_for_scratch_has_a_warning_and_odd_files_come_first(context, home):
+    write(home / ".claude/projects/-x/a.jsonl")
+    for name in ("thesis.tex", *(f"snapshot-{number}" for number in range(30))):
+        write(home / "paper" / name, 9 if "." in name else 9000)
+    offer = describe(context, f"{home}/paper")
+    assert offer.entries[0].path.endswith("thesis.tex")
+    assert all(
+        it in " ".join(offer.warnings) for it in ("look-alikes it holds thesis", "documents", "only copy")
+    )
+    assert "transcripts" in " ".join(describe(context, f"{home}/.claude/projects/-x").warnings)
+
+
+def test_markers_are_no_repository_and_no_database(context, tree):
+    write(tree / "test-results/uv/.git", ""), write(tree / "test-results/Thumbs.db")
+    assert describe(context, f"{tree}/test-results").refusal == ""
+
+
+@pytest.mark.parametrize("from_afar", [False, True])
+def test_the_writer_is_the_one_that_writes_now(tree, home, spawn, from_afar):
+    spawn(*python("open('big', 'wb').write(bytes(10**7))"), cwd=tree)  # a server that once wrote much
+    spawn("sh", "-c", "while :; do du -s test-results >/dev/null; sleep 0.1; done", cwd=tree, ready=False)
+    code = (
+        f"for n in range(999): open(f'{tree}/test-results/{{n}}', 'wb').write(bytes(10**5)); time.sleep(0.1)"
+    )
+    script = write(home / "fill.py", f"import time\n{code}")
+    writer = spawn(sys.executable, script, cwd=home if from_afar else tree, ready=False)
+    eventually(lambda: [it.pid for it in writing_to(f"{tree}/test-results", MB, 0).writers] == [writer.pid])
+    writer.kill()
+    writer.wait()
+    assert writing_to(f"{tree}/test-results", MB, 0) == NOT_WRITTEN
 
 
 @pytest.mark.parametrize("new", ["two/trace.zip", "one/.hygiene-keep", "app.sqlite"])
