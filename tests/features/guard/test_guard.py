@@ -94,7 +94,7 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
     configure(limits + GUARD, tasks=root, repos=disk / "code")
     done = hygiene("alert")
     assert (done.returncode, finished.exists(), oldest.exists()) == (0, False, False)
-    for said in ("deleted 2 idle items", "Measured by df: +20", "worktree add"):
+    for said in ("deleted 2 idle items", "Measured by df: +20", "way back: hygiene restore"):
         assert said in done.stdout, done.stdout
     assert as_json("log")["purges"][0]["by"] == "guard" and "The guard deleted 2" in hygiene("status").stdout
     configure(thresholds("900PB", "1MB") + GUARD, tasks=root, repos=disk / "code")
