@@ -66,6 +66,7 @@ class Item:
     crowd: str = ""  # the row that it shares with others like it, whatever its size
     names: tuple[str, ...] = ()  # an image's tags
     waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
+    is_wanted: bool = False  # by a live session, or by a link from something that only goes in its own time
     verdict: Verdict = field(init=False)
 
     def __post_init__(self) -> None:
@@ -100,9 +101,10 @@ class Item:
         return self.verdict is Verdict.PURGE or (self.only_waits and self.loss is not None)
 
     @property
-    def is_wholly_proven(self) -> bool:
-        """Whether it may go before its time with nobody there: by a budget, or by the guard."""
-        return bool(self.way_back and self.loss and self.saving.only_records and not self.saving.lost)
+    def may_go_early(self) -> bool:
+        """Whether a budget or the guard may take it before its time, with nobody there."""
+        is_wholly_proven = self.way_back and self.loss and self.saving.only_records and not self.saving.lost
+        return bool(is_wholly_proven) and not self.is_wanted
 
     def saving_less(self) -> "Item":
         """Return the item as it goes when a person declines to save its big ignored files."""

@@ -146,15 +146,17 @@ class Inventory:
         worktrees = (*found.worktrees, *self._missing.values())
         hooked = {run.id: run.project for run in self.records.runs if isinstance(run, AgentSession)}
         found = replace(found, worktrees=worktrees, worked_in=self.agents.folders | hooked)
-        return found if with_covered else overlap.without_covered(self._with_budgets(found))
+        return found if with_covered else overlap.without_covered(self._with_budgets(found, now))
 
-    def _with_budgets(self, found: ScanResult) -> ScanResult:
+    def _with_budgets(self, found: ScanResult, now: float) -> ScanResult:
         if not (roots := {root.path: root for root in self.roots if root.max_size is not None}):
             return found
         items, met = list(found.items), []
         for root in roots.values():
             size = sum(shares([task for task in found.tasks if within(task.path, root.path)]).values())
-            items, budget = budgets.with_budget(items, root, size)
+            items, budget = budgets.with_budget(
+                items, root, size, now - self._context.scope.config.guard_min_idle
+            )
             met.append(budget)
         early = {item.path: item for item in items if item.waived}
         trees = (

@@ -18,6 +18,8 @@ class Reservation:
     need: int  # the bytes of disk that it has yet to use
     memory: int  # and those of memory
     run: str = ""  # its run's id, once it has started
+    is_inner: bool = False  # it was started inside another job that has a reservation
+    until: float = 0  # when it leaves the queue, even if it is suspended
 
 
 class HeldReservation:
@@ -67,6 +69,7 @@ def _if_held(path: str) -> Reservation | None:
         except BlockingIOError:
             data = json.load(file)
             sizes = int(data["need"]), int(data["memory"])
-            return Reservation(str(data["name"]), str(data["disk"]), *sizes, str(data["run"]))
+            queue = bool(data["is_inner"]), float(data["until"])
+            return Reservation(str(data["name"]), str(data["disk"]), *sizes, str(data["run"]), *queue)
         os.unlink(path)
     return None

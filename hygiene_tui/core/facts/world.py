@@ -1,6 +1,6 @@
 """The facts that every part of a scan shares: the time, processes, mounts and our own records."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.facts.mounts import Mounts
@@ -61,6 +61,15 @@ class AgentActivity:
         self.folders = {each.session: each.folder for each in sorted(visits, key=lambda each: each.folder)}
         self._latest = {each.folder: each for each in sorted(visits, key=lambda each: each.time)}
         self._folders = PathSet(self._latest)
+        self._sessions: dict[str, set[str]] = {}
+        for each in visits:
+            self._sessions.setdefault(each.folder, set()).add(each.session)
+
+    def attended(self, folder: str, also_live: Iterable[str]) -> Iterator[str]:
+        """Yield where in the folder a live session works. A waiting one may have no process there."""
+        if visited := self._folders.below(folder):
+            live = {*self.live, *also_live}
+            yield from (path for path in visited if not live.isdisjoint(self._sessions[path]))
 
     def visits_to(self, folder: str) -> list[Visit]:
         return [self._latest[path] for path in self._folders.below(folder)]

@@ -8,11 +8,11 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import TOO_YOUNG, Verdict
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.policy.selection import Selection, worth_taking_early
 from hygiene_tui.core.snapshot import Budget
 
 
-def with_budget(items: Sequence[Item], root: Root, size: int) -> tuple[list[Item], Budget]:
+def with_budget(items: Sequence[Item], root: Root, size: int, idle_since: float) -> tuple[list[Item], Budget]:
     """Return the items, with as few of the root's expired early as make its `size` fit."""
     limit, inside = root.max_size or 0, [item for item in items if within(item.path, root.path)]
     # A file leaves the root with its last link there, whatever else holds it.
@@ -21,14 +21,12 @@ def with_budget(items: Sequence[Item], root: Root, size: int) -> tuple[list[Item
         if item.verdict is Verdict.PURGE:
             selection.add(item)
     why = f"expires early: its root holds {words.size(size)}, over its budget of {words.size(limit)}"
-    for item in sorted(filter(_only_waits, inside), key=lambda it: (it.newest, -it.size, it.path)):
+    waiting = (it for it in inside if {each.code for each in it.objections} == {TOO_YOUNG})
+    idle = worth_taking_early(it for it in waiting if it.newest <= idle_since)
+    for item in sorted(idle, key=lambda it: (it.newest, -it.size, it.path)):
         if size - selection.freed <= limit:
             break
         if not selection.is_covered(item):
             selection.add(item)
             early[item.path] = replace(item, objections=(), waived=item.objections, why_it_may_go=why)
     return [early.get(it.path, it) for it in items], Budget(root.path, size, limit, size - selection.freed)
-
-
-def _only_waits(item: Item) -> bool:
-    return item.is_wholly_proven and {each.code for each in item.objections} == {TOO_YOUNG}

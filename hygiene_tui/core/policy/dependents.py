@@ -1,6 +1,7 @@
 """Object to deleting what something else still names, or may name for all that we could find out."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from hygiene_tui.core.facts.references import FailedProbe, Link, References
 from hygiene_tui.core.item import Item, Shape
@@ -41,6 +42,11 @@ def with_dependents(items: Sequence[Item], links: Iterable[Link], index: Referen
         )
     }
     by_path = {item.path: item for item in with_failed_probes(items, index.failed)}
+    # A budget or the guard may take the item and leave what links to it. Only scratch is made again.
+    scratch = {path: item for path, item in by_path.items() if item.shape is Shape.SCRATCH}
+    for path, into in inward.items():
+        if any(_would_be_missed(link, by_path[path], scratch) for link in into):
+            by_path[path] = replace(by_path[path], is_wanted=True)
     judged = dict(by_path)
     # An item that now stays no longer takes its own links away, so go on until nothing changes.
     while changed := {

@@ -28,8 +28,8 @@ def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> st
         return "replaced since the preview"
     if new := not_covered(fresh.objections, (*approved.objections, *approved.waived)):
         return reason_of(new)
-    if (needs_proof or approved.waived) and not fresh.is_wholly_proven:
-        return "not all of it is proven to come back"
+    if (needs_proof or approved.waived) and not fresh.may_go_early:
+        return "something needs it now" if fresh.is_wanted else "not all of it is proven to come back"
     # Times that we put back have been through a float.
     if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
         return "written to since the preview"

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.hard_links import SharedFiles, shared_files
-from hygiene_tui.core.item import Item, outermost
+from hygiene_tui.core.item import Item, Loss, outermost, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, parent, upwards
+from hygiene_tui.core.units import MB
 
 
 class Selection:
@@ -87,6 +88,17 @@ def held_elsewhere(items: Sequence[Item]) -> int:
 
 def _may_all_go(files: SharedFiles) -> bool:
     return sum(count for _, count in files.held_by) >= files.links
+
+
+def worth_taking_early(items: Iterable[Item]) -> list[Item]:
+    """Return those that may go early, less the unmerged checkouts that hold little besides their scratch."""
+    may_go = {item.path: item for item in items if item.may_go_early}
+    paths = PathSet(may_go)
+
+    def own_size(item: Item) -> int:
+        return item.size - total(may_go[path] for path in paths.below(item.path) if path != item.path)
+
+    return [it for it in may_go.values() if it.loss is not Loss.CHECKOUT or own_size(it) >= MB]
 
 
 def cheapest(items: Sequence[Item], needed: int) -> list[Item]:

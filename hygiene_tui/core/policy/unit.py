@@ -50,6 +50,12 @@ class IndexedUnit:
         )
         self._guarded = PathSet(path for path in self._guarded_paths() if overlap(path, self.top.path))
 
+    def _is_attended(self, target: MeasuredPath, task: MeasuredPath) -> bool:
+        hooked = (it for it in self.world.records.runs if isinstance(it, AgentSession) and it.ended is None)
+        live = (it.session_id for it in hooked if it.state is RunState.RUNNING)
+        folders = self.world.agents.attended(task.path, live)
+        return any(within(path, target.path) or self.belongs_to(path, task) for path in folders)
+
     def _guarded_paths(self) -> Iterator[str]:
         """Every path that `_of_others` can object to. Most items touch none, and skip it."""
         world, top = self.world, self.top.path
@@ -158,6 +164,7 @@ class IndexedUnit:
             own_newest=target.newest,
             risk=self.risk_of(target),
             worktrees=tuple(self.git[path] for path in self._worktrees.below(target.path)),
+            is_wanted=self._is_attended(target, task),
         )
 
     def _guards(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:

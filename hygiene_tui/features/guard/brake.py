@@ -4,14 +4,14 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.space import Level
-from hygiene_tui.core.policy.commands import filling_part
+from hygiene_tui.core.policy.commands import Filling, filling_part
 from hygiene_tui.core.tools.table import DEPENDENCY_FOLDERS
 from hygiene_tui.features.guard import room_to_spare
 from hygiene_tui.features.hooks.wiring import config_in
@@ -41,12 +41,14 @@ def refusal(places: Places, call: Call, run: AgentSession | None) -> str:
     volume = _volume(places, call)
     if volume.level is not Level.CRITICAL or not (part := filling_part(call.command)):
         return ""
+    if _volume(places, replace(call, folder=_destination(call.folder, part))).level is not Level.CRITICAL:
+        return ""  # working on another disk is a way out
     state = "is out of inodes" if volume.out_of_inodes else f"has {words.size(volume.free)} free"
     owned = list(_owned(call.folder, run))[:_MOST_LISTED]
     sizes: dict[str, int] = {}
     Attempt(lambda: _measure([path for path, _ in owned], sizes)).ends_in(_MEASURING)
     lines = [
-        f"hygiene refused `{part[:80]}`: {volume.mount} {state}, which is critical.",
+        f"hygiene refused `{words.command(part.words)[:80]}`: {volume.mount} {state}, which is critical.",
         f"Installs, builds, clones and new worktrees wait until it has {words.size(volume.critical)} free.",
         "Every other command still runs, so commit your work, and delete what you no longer need.",
         "This session owns:" if owned else "This session owns nothing that we know of.",
@@ -68,6 +70,18 @@ def notice(places: Places, call: Call) -> str:
         " Delete the scratch and the worktrees that you no longer need."
     )
     return "" if told.problem else words.printable(said)  # or it would be said at every command
+
+
+def _destination(folder: str, part: Filling) -> str:
+    """Return where the command would write: its folder, or the new one that git is given."""
+
+    def resolved(*names: str) -> str:
+        return os.path.join(folder, *(os.path.expanduser(os.path.expandvars(it)) for it in names))
+
+    named = (
+        resolved(*part.folders, word) for word in part.words if part.words[0] == "git" and word[:1] in "/~$"
+    )
+    return next((path for path in named if not os.path.exists(path)), resolved(*part.folders))
 
 
 def _volume(places: Places, call: Call) -> space.Volume:

@@ -12,25 +12,35 @@ from hygiene_tui.features.guard import room
 from hygiene_tui.store.reservations import HeldReservation, Reservation
 from hygiene_tui.system.processes.sessions import machine_memory
 
-_POLL, _REMIND = 0.25, 60
+_POLL, _REMIND, _STARTING = 0.25, 60, 30  # seconds
 
 
 class Admission:
     """A job's reservation, from its place in the queue to its end."""
 
-    def __init__(self, scope: Scope, folder: str, name: str, need: int | None, memory: int | None) -> None:
+    def __init__(
+        self, scope: Scope, folder: str, name: str, need: int | None, memory: int | None, seconds: float
+    ) -> None:
+        """It waits for that many seconds at most."""
         self._scope, self._folder, self._need, self._memory = scope, folder, need, memory
+        self._seconds, disk = seconds, room.volume_of(scope, folder).mount
         self._whole = self._last = Reservation(
-            name[:40], room.volume_of(scope, folder).mount, need or 0, memory or 0
+            name[:40],
+            disk,
+            need or 0,
+            memory or 0,
+            "",
+            room.is_inner(scope),
+            time.time() + seconds + _STARTING,
         )
         self._held: HeldReservation | None = None
         if need or memory:
             with suppress(OSError):  # it is still checked, though no other job can count it
                 self._held = HeldReservation(scope.places.state, self._whole)
 
-    def wait(self, seconds: float, tell: Callable[[str], None], pause: Callable[[float], object]) -> None:
+    def wait(self, tell: Callable[[str], None], pause: Callable[[float], object]) -> None:
         """Return once it fits. Raises HygieneError if it does not in time, or never could."""
-        started, told = time.monotonic(), -float(_REMIND)
+        seconds, started, told = self._seconds, time.monotonic(), -float(_REMIND)
         place = self._held.number if self._held else None
         while True:
             checks = room.preflight(self._scope, self._folder, self._need, self._memory, (), place)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.item import Item
-from hygiene_tui.core.objection import TOO_YOUNG, Verdict, review
+from hygiene_tui.core.item import Item, ready
+from hygiene_tui.core.objection import TOO_YOUNG, review
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy import selection
 from hygiene_tui.core.report import GUARD, Approval, Outcome, Report
@@ -41,7 +41,7 @@ def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
         list(inventory.refresh([it for it in inventory.scan_units if _is_on(low, inventory, it.path)]))
         every = inventory.findings(uses := read_uses(), now, with_covered=True).items
         taken = dict(_with_makers(file.read_or_empty().taken, every, uses, inventory, now))
-        may_go = [it for it in every if it.verdict is Verdict.PURGE and it.is_wholly_proven]
+        may_go = selection.worth_taking_early(ready(every))
         remade = {it.path for it in may_go if it.path in taken and len(taken[it.path].times) >= _MOST_TIMES}
         mounts = [volume.mount for volume in low]
         fresh = disks.read_volumes(scope, inventory.mounts, mounts)[0]  # the scan took time

@@ -1,6 +1,7 @@
 """Is there room to start, beside what other jobs have reserved?"""
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -62,18 +63,25 @@ def _reserved(size: int, holding: Sequence[Reservation]) -> str:
     )
 
 
+def is_inner(scope: Scope) -> bool:
+    """Whether this process runs inside a job that has a reservation."""
+    around = process_table.runs_around()
+    return bool(around) and any(it.run in around for it in read_reservations(scope.places.state).values())
+
+
 def _others(scope: Scope, place: int | None) -> list[Reservation]:
     """Return those that count for a job at that place in the queue.
 
-    A job inside a run uses that run's room, and passes the queue, which may be waiting for that very run.
+    A job inside a run uses that run's room. It queues only behind other such jobs, as the rest may be
+    waiting for that very run.
     """
-    every, around = read_reservations(scope.places.state), process_table.runs_around()
-    is_inside = any(it.run in around for it in every.values())
-    return [
-        it
-        for number, it in every.items()
-        if (it.run not in around if it.run else not is_inside and (place is None or number < place))
-    ]
+    around, inner = process_table.runs_around(), is_inner(scope)
+
+    def is_ahead(number: int, it: Reservation) -> bool:
+        return (place is None or number < place) and (it.is_inner or not inner) and time.time() < it.until
+
+    every = read_reservations(scope.places.state)
+    return [it for number, it in every.items() if (it.run not in around if it.run else is_ahead(number, it))]
 
 
 def preflight(

@@ -71,10 +71,10 @@ class RunningJob:
         self._context, self._limits, self._name = context, limits, name
         root = os.path.realpath(os.path.expanduser(root or context.scope.places.runs))
         self._admission = Admission(
-            context.scope, root, name or " ".join(command), limits.need, limits.memory
+            context.scope, root, name or " ".join(command), limits.need, limits.memory, limits.wait
         )
         try:
-            self._admission.wait(limits.wait, tell, pause)
+            self._admission.wait(tell, pause)
             self._disk = room.volume_of(context.scope, root)
             self._provenance = read_provenance(context.scope.places.cwd)
             fallback_home.adopt_ended_runs(context)
@@ -228,7 +228,7 @@ class RunningJob:
         self._record(processes=tuple(it.id for it in found))
         memory = sum(process_table.memory_of(it.pid) for it in found)
         if limits.max_memory is not None and memory > limits.max_memory:  # workers share most of their pages
-            memory = sum(process_table.memory_of(it.pid, shared_once=True) for it in found)
+            memory = sum(process_table.memory_of(it.pid, exact=True) for it in found)
         self._memory, self._peak_memory = memory, max(self._peak_memory, memory)
         self._peak_processes = max(self._peak_processes, len(found))
         self._next_count = time.monotonic() + max(0.05, 4 * (time.monotonic() - started))

@@ -267,14 +267,16 @@ def owner_and_memory(pid: int) -> tuple[str, int]:
     return "unknown", 0
 
 
-def memory_of(pid: int, shared_once: bool = False) -> int:
-    """Return its resident bytes. `shared_once` divides a shared page among its users, which is slower."""
+def memory_of(pid: int, exact: bool = False) -> int:
+    """Return its resident bytes.
+
+    `exact` is slower. On Linux it divides a shared page among its users, and leaves out mapped files.
+    """
+    rollup = host.read_text(f"/proc/{pid}/smaps_rollup") if exact else ""
+    if kilobytes := re.findall(r"(?m)^Pss_(?:Anon|Shmem): +(\d+)", rollup):
+        return 1024 * sum(map(int, kilobytes))
     with suppress(*PROCESS_ERRORS):
-        process = psutil.Process(pid)
-        with suppress(psutil.AccessDenied):
-            if shared_once and host.LINUX:
-                return int(getattr(process.memory_full_info(), "pss"))  # noqa: B009 (macOS has none)
-        return int(process.memory_info().rss)
+        return int(psutil.Process(pid).memory_info().rss)
     return 0
 
 

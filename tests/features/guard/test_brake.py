@@ -7,7 +7,21 @@ import sys
 
 import pytest
 
-from helpers import CRITICAL, LOW, MB, ROOMY, SESSION, configure, hygiene, installed, repository, write
+from helpers import (
+    CRITICAL,
+    HYGIENE,
+    LOW,
+    MB,
+    ROOMY,
+    SESSION,
+    configure,
+    hygiene,
+    installed,
+    repository,
+    small_disk,
+    thresholds,
+    write,
+)
 from hygiene_tui.core.policy.commands import filling_part
 
 FILLING = (
@@ -25,6 +39,7 @@ FILLING = (
         "cat <<E\nx\nE\ndocker compose build",
         "./gradlew clean build",
     ),
+    *("npm --workspace web install", "docker compose up -d --build", "echo '#' && npm ci", "cargo build -v"),
 )
 OTHERS = (
     *(
@@ -42,6 +57,8 @@ OTHERS = (
     ),
     *("grep -r 'git clone' .", "echo npm ci", "npm install --help", "yarn --version", "uv cache clean", ""),
     *("# npm ci", "echo 'open", "hygiene purge --yes", "pip list", "make -C build clean", "npm info vite"),
+    *("cmake --build build --target clean", "yarn -v", "make -n", "git status # it's later; npm install"),
+    *("git commit -F - <<\\EOF\nmake build faster\nEOF", "cat <<'END-NOTES'\nnpm install\nEND-NOTES"),
     "git commit -m \"$(cat <<'E'\nmake\n\nnpm ci\nE\n)\"",
 )
 
@@ -73,6 +90,20 @@ def test_a_critical_disk_refuses_an_install_and_says_what_the_session_owns(ask, 
     refused = ask("npm ci")
     assert (refused.returncode, f"3 MB: {home}/shop/node_modules" in refused.stderr) == (2, True)
     assert ask("git commit -am done").returncode == 0
+
+
+@pytest.mark.mounts
+def test_work_on_a_disk_with_room_passes(home, tmp_path):
+    small, roomy = small_disk(tmp_path / "small", "10m"), small_disk(tmp_path / "roomy", "100m")
+    configure(thresholds("30MB", "20MB"))
+
+    def status(command):
+        given = json.dumps({"session_id": SESSION, "cwd": str(small), "tool_input": {"command": command}})
+        hook = [*HYGIENE, "hook", "event", "claude", "command", "--brake"]
+        return subprocess.run(hook, input=given, text=True, capture_output=True).returncode
+
+    assert [status(f"cd {roomy} && npm ci"), status(f"git worktree add {roomy}/b")] == [0, 0]
+    assert [status(f"git clone {roomy} here"), status("cd web && npm ci")] == [2, 2]
 
 
 def test_a_low_disk_is_mentioned_once_and_nothing_is_allowed_for_the_person(ask):

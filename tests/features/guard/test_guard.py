@@ -1,6 +1,7 @@
 """Budgets and the guard: what may go early, with nobody there."""
 
 import json
+import os
 import re
 
 import psutil
@@ -14,6 +15,7 @@ from helpers import (
     SESSION,
     age,
     as_json,
+    commit,
     configure,
     free,
     hygiene,
@@ -100,6 +102,26 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
     configure(thresholds("900PB", "1MB") + GUARD, tasks=root, repos=disk / "code")
     assert hygiene("alert").returncode == 1
     assert ([it for it in stays if not it.exists()], server.poll()) == ([spare], None)
+
+
+@pytest.mark.parametrize("by", ["guard", "budget"])
+def test_nothing_goes_early_that_a_waiting_session_or_a_link_needs_or_that_frees_nothing(home, spawn, by):
+    root, main = home / "out", repository(home / "code/app")
+    paused, free_to_go, just_used = (task(root, name, 1, 1) for name in ("paused", "idle", "recent"))
+    shared = installed(worktree(main, root / "lender"), {"a.js": MB})
+    (worktree(main, root / "borrower") / "node_modules").symlink_to(shared)
+    commit(tiny := worktree(main, root / "unmerged"), {"work.txt": "work"})
+    write(home / f".claude/projects/-x/{SESSION}.jsonl", json.dumps({"cwd": str(paused.parent)}))
+    age(home, 1)
+    age(root / "recent", 0.02)
+    spawn(*python(""), env=os.environ | {"CLAUDE_CODE_SESSION_ID": SESSION})
+    if by == "guard":
+        configure(thresholds("900PB", "1B") + GUARD, tasks=root)
+        hygiene("alert")
+    else:
+        budget(root, "1kB")
+        purge()
+    assert [it.exists() for it in (paused, just_used, shared, tiny, free_to_go)] == [True] * 4 + [False]
 
 
 def test_what_keeps_coming_back_is_left_and_its_maker_named(home):

@@ -52,6 +52,14 @@ def test_ten_jobs_all_finish_on_a_disk_with_room_for_three(disk, spawn):
 
 
 @pytest.mark.mounts
+def test_jobs_inside_one_run_queue_behind_each_other(disk):
+    write = """'head -c 39000000 /dev/zero > "$HYGIENE_SCRATCH/a" && sleep 0.5'"""
+    inner = f"{WRAPPER} run -q --root {(disk := disk())} --need 40MB --wait 5min -- sh -c {write} && echo ok"
+    done = run(f"for n in 1 2 3 4 5 6; do ({inner}) & done; wait", "--root", disk, "--need", "90MB")
+    assert done.stdout == "ok\n" * 6
+
+
+@pytest.mark.mounts
 def test_the_queue_keeps_its_order_and_a_job_inside_a_run_passes_it(disk, spawn):
     disk = disk()
     first = holding(
@@ -120,3 +128,11 @@ def test_pages_that_workers_share_count_once():
     configure(ROOMY)
     code = "import os, time; x = b'x' * 10**8; os.fork(); os.fork(); time.sleep(1.5)"
     assert hygiene("run", "--max-memory", "200MB", "--", sys.executable, "-c", code).returncode == 0
+
+
+def test_a_mapped_file_is_not_its_memory(home):
+    configure(ROOMY)
+    (home / "big").write_bytes(b"x" * 150 * MB)
+    code = "import mmap, sys, time; f = open(sys.argv[1]); m = mmap.mmap(f.fileno(), 0, prot=1)"
+    command = (sys.executable, "-c", code + "; m.find(b'y'); time.sleep(1)", home / "big")
+    assert hygiene("run", "--max-memory", "100MB", "--", *command).returncode == 0
