@@ -136,6 +136,14 @@ def test_whatever_is_planted_edited_or_linked_stays_or_comes_back(registry, tmp_
 
 
 @pytest.mark.parametrize("tool", SCRATCH)
+def test_untouched_output_may_go_early(registry, tmp_path, tool):
+    scratch = build(registry, tool, tmp_path / "code/app")
+    configure(tasks=age(tmp_path / "code", 1))
+    item = items()[scratch]
+    assert (item.verdict, item.may_go_early) == ("review", True)
+
+
+@pytest.mark.parametrize("tool", SCRATCH)
 def test_a_purged_project_runs_again_after_a_rebuild(registry, tmp_path, tool):
     project = tmp_path / "code/app"
     scratch = build(registry, tool, project)

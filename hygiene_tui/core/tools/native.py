@@ -33,7 +33,8 @@ _TARGET = Rule(
         rf"|\.fingerprint/{_UNIT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
         rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp))"
         r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)|.*\.dSYM/Contents/.*",
-        records=rf"{TAG}|\.rustc_info\.json|(?:[^/]+/){{1,3}}(?:\.cargo[\w-]*lock|[^/]+\.d)",
+        records=rf"{TAG}|\.rustc_info\.json"
+        rf"|(?:[^/]+/){{1,3}}(?:\.cargo[\w-]*lock|[^/]+\.d|\.fingerprint/{_UNIT}/[^/]+\.json)",
         stamps=("*/.fingerprint/*/*.json", "*/*/.fingerprint/*/*.json"),
     ),
     way_back="cargo build",
@@ -86,6 +87,9 @@ CMAKE_OUTPUT = Proof(
     compiled=True,
     layout=r"(?:.*/)?CMakeFiles/.*(?:\.o\.d|/compiler_depend\.internal|/CMake\w+CompilerId\.\w+)"
     r"|\.ninja_deps",
+    records=r"CMakeCache\.txt|build\.ninja|\.ninja_log|compile_commands\.json"
+    r"|(?:.*/)?(?:Makefile|cmake_install\.cmake|CTestTestfile\.cmake|CMakeFiles/(?:.*/)?"
+    r"(?:[^/]+\.(?:cmake|make|ninja|ts|marks|check_cache)|Makefile2|CMake[\w.]+|link\.txt|TargetDirectories\.txt))",
     # Each run of make creates `Progress`, and removes it if it succeeds.
     stamps=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
     inner=unpacked("_deps/[^/]+-src"),
