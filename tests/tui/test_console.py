@@ -99,6 +99,11 @@ def test_a_title_is_the_first_thing_that_a_person_typed(tmp_path, lines):
     assert title_in(str(file)) == "Fix the login"
 
 
+def test_a_title_leaves_out_what_a_hook_put_before_the_prompt(tmp_path):
+    prompt = {"type": "user", "content": [{"text": "<hook_context>hygiene: hello</hook_context>\n\nFix it"}]}
+    assert title_in(str(write(tmp_path / "t.jsonl", json.dumps(prompt)))) == "Fix it"
+
+
 @pytest.mark.parametrize("dirty", [False, True])
 def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
     with demo_scope(None) as scope, closing(Context(scope)) as context:

@@ -27,6 +27,7 @@ def _read(transcript: str) -> str:
             if "user" in (message.get("role"), message.get("type")) and not record.get("isMeta"):
                 content = message.get("content", "")
                 for text in [content] if isinstance(content, str) else (it.get("text", "") for it in content):
-                    if text.strip() and not text.lstrip().startswith(_NOT_TYPED):
-                        return " ".join(text[: 4 * _LONGEST].split())[:_LONGEST]
+                    typed = text.rpartition("</hook_context>")[2].strip()  # as Gemini CLI has it
+                    if typed and not typed.startswith(_NOT_TYPED):
+                        return " ".join(typed[: 4 * _LONGEST].split())[:_LONGEST]
     return ""
