@@ -111,7 +111,7 @@ def test_a_fault_in_the_background_is_shown_and_the_dashboard_lives(root, folder
         terminal.until("free")
         terminal.type(key)
         terminal.until("unexpected")
-        terminal.type("q")
+        terminal.type("\x11")  # Ctrl+Q, since q would only close the history
         assert terminal.wait() == 0
         while terminal.read(0.1):
             pass
