@@ -207,6 +207,7 @@ def test_the_audit_finds_each_habit_with_evidence_and_a_fix(root, tmp_path):
     project = layout(tmp_path / "app", {"AGENTS.md": "# Rules\n\nIf it fails, re-run from clean.\n"})
     configure(tasks=root)
     checks = {it["name"]: it for it in as_json("audit", project, status=1)["checks"]}
+    assert checks.pop("guard")["result"] == "unknown"  # it is opt-in, so being off fails nothing
     assert all(it["result"] == "fail" and it["fix"] for it in checks.values()), checks
     assert [
         checks[name]["evidence"][0].partition(",")[0]
