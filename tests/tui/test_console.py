@@ -64,7 +64,7 @@ async def test_a_worktree_shows_its_commits_and_its_diff_and_git_writes_nothing(
 async def test_a_folder_that_vanishes_in_the_explorer_is_no_crash(root, home):
     write(root / "task/deep/file", MB)
     async with dashboard(root) as ui:
-        await ui.press("j", "enter")
+        await ui.press("enter")
         await ui.until(lambda: "deep/" in ui.text() and "measuring" not in ui.text())
         shutil.rmtree(root / "task/deep")
         ui.app.screen.action_go(str(root / "task/deep"))

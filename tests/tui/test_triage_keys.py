@@ -56,7 +56,7 @@ async def test_a_paused_process_stays_visible_and_quitting_offers_to_resume_it(
 async def test_one_file_goes_from_the_drill_down_only_after_typing_yes(root):
     dump, database = write(root / "task/trace.bin", 9 * MB), write(root / "task/app.sqlite", 5 * MB)
     async with dashboard(root, size=(80, 24)) as ui:
-        await ui.press("j", "enter")
+        await ui.press("enter")
         await ui.until("trace.bin")
         await ui.press("D")
         await ui.until("Type yes")

@@ -156,6 +156,7 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
         has_children=lambda row: isinstance(row, Project),
         children=lambda row: row.tasks if isinstance(row, Project) else (),
         is_heading=lambda row: isinstance(row, Project),
+        starts_inside=True,
     )
 
 

@@ -44,6 +44,7 @@ class TableLayout(Generic[T]):
     has_children: Callable[[T], object] = lambda row: False
     children: Callable[[T], Sequence[T]] = lambda row: ()  # the rows that it opens into
     is_heading: Callable[[T], bool] = lambda row: False  # a filter looks at its children, and drops it
+    starts_inside: bool = False  # the cursor starts below a lone heading, where Enter would only hide it all
 
 
 class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
@@ -248,6 +249,8 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         unfolded = list(self._unfolded(tops, 0, opens=len(tops) == 1 or len(tops) + inside <= _FEW))
         rows, self._depths = [row for row, _ in unfolded], [depth for _, depth in unfolded]
         self.rows, before = rows, self._cursor
+        if table_layout.starts_inside and self._following is None:
+            self._cursor = int(len(tops) == 1)
         here = max(0, min(self._cursor, len(rows) - 1))
         moved = self._following is not None and rows and table_layout.key(rows[here]) != self._following
         self._cursor = (
