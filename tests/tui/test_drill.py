@@ -74,9 +74,10 @@ def test_a_retry_loop_is_stopped_and_its_folder_deleted_in_eight_keys(tmp_path, 
     before = {path for path in state_of(disk / "HOME") if "test-results" not in path}
     try:
         with Operator(*HYGIENE) as terminal:
-            terminal.until("can go")
+            terminal.until("schedule")  # said only once the scan is done, which `g` needs
             said = terminal.press("g", "Stop the writer")
-            assert "test-results" in said and f"pid {agent.said}" in said and bystander.said not in said
+            assert "test-results" in said and f"pid {agent.said}" in said
+            assert f"pid {bystander.said}" not in said
             terminal.press("x", f"pid {agent.said}?")
             terminal.press("y", "Stopped")
             terminal.press("D", "then Enter")
