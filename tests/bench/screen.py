@@ -43,7 +43,7 @@ def rest(terminal, seconds):
 @contextmanager
 def dashboard(*roots):
     with Terminal(*HYGIENE, *roots, size=(160, 48)) as terminal:
-        wait_for(terminal, r"hygiene\s*╭|purge\s+hygiene ")
+        wait_for(terminal, "schedule")  # said only once the scan is done
         rest(terminal, 2)
         yield terminal
 
