@@ -132,6 +132,9 @@ def changes(top):
     shutil.rmtree(root, ignore_errors=True)
     deep = write(root / "active/work/a/b/c/d/seed").parent
     with dashboard(root, trees.candidates(top)) as terminal:
+        for key in "j\rj":  # open the smaller project, and rest on its one task
+            terminal.type(key)
+            rest(terminal, 0.5)
         write(root / "newcomer/blob", 30_000_000)
         yield "a new task shows", f"after {wait_for(terminal, 'newcomer'):.1f} s"
         write(deep / "e/blob", 50_000_000)
