@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.sessions import Session, SessionKind
-from hygiene_tui.core.facts.space import Level
+from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item, Shape
@@ -228,6 +228,15 @@ class ViewState:
     def marked_suspects(self) -> list[Session]:
         suspects = (it for it in self.snapshot.sessions if it.kind is SessionKind.SUSPECT)
         return [it for it in suspects if (it.key, it.started) in self.suspects]
+
+    def volume(self, mount: str) -> Volume | None:
+        """Return that disk, or else the worst one."""
+        volumes = self.snapshot.volumes
+        return next((it for it in volumes if it.mount == mount), volumes[0] if volumes else None)
+
+    def mount_after(self, volume: Volume) -> str:
+        mounts = sorted(it.mount for it in self.snapshot.volumes)
+        return next((it for it in mounts if it > volume.mount), mounts[0])
 
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)

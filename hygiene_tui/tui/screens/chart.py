@@ -46,8 +46,7 @@ class ChartScreen(Dialog[None]):
 
     @property
     def _volume(self) -> Volume | None:
-        volumes = self._view.snapshot.volumes
-        return next((it for it in volumes if it.mount == self._mount), volumes[0] if volumes else None)
+        return self._view.volume(self._mount)
 
     def on_mount(self) -> None:
         self._parts.background.run(self._parts.context.past_purges, self._show_purges)
@@ -67,8 +66,7 @@ class ChartScreen(Dialog[None]):
 
     def action_next_disk(self) -> None:
         if volume := self._volume:
-            mounts = sorted(it.mount for it in self._view.snapshot.volumes)
-            self._mount = next((it for it in mounts if it > volume.mount), mounts[0])
+            self._mount = self._view.mount_after(volume)
             self._redraw()
 
     def _purges(self, volume: Volume) -> list[tuple[float, int]]:

@@ -83,8 +83,7 @@ class Explorer(Dialog[bool]):
 
     @property
     def _volume(self) -> Volume | None:
-        volumes = self._view.snapshot.volumes
-        return next((it for it in volumes if it.mount == self._mount), volumes[0] if volumes else None)
+        return self._view.volume(self._mount)
 
     @property
     def _selected(self) -> tuple[str, bool]:
@@ -183,9 +182,8 @@ class Explorer(Dialog[bool]):
             self.action_go(self._parts.context.scope.confined_to or self._volume.mount)
 
     def action_next_disk(self) -> None:
-        mounts = sorted(volume.mount for volume in self._view.snapshot.volumes)
-        if self._volume:
-            self._mount = next((it for it in mounts if it > self._volume.mount), mounts[0])
+        if volume := self._volume:
+            self._mount = self._view.mount_after(volume)
             self.action_go("")
 
     def action_measure(self) -> None:
