@@ -12,10 +12,9 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import PathSet, name_of, parent
+from hygiene_tui.core.paths import parent
 from hygiene_tui.core.units import MB
 from hygiene_tui.features.browse import FolderEntry, browse, grown
-from hygiene_tui.features.status import rows
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import survey_of
 from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
@@ -23,10 +22,10 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.screens.disk_map import DiskMap
+from hygiene_tui.tui.screens.folder_list import FolderList
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
-from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
@@ -64,18 +63,19 @@ class Explorer(Dialog[bool]):
     ) -> None:
         super().__init__("Explorer", classes="tall picture" + " as-map" * as_map)
         self._parts, self._background, self._view = parts, parts.background, parts.view
-        self.folder, self._start_on, self._toggle_marks = folder, start_on, toggle_marks
-        self._roots = PathSet(root.path for root in parts.view.snapshot.roots if not root.pattern)
-        self._entries: list[FolderEntry] = []
+        self._start_on, self._toggle_marks = start_on, toggle_marks
         self._measured: dict[str, list[FolderEntry]] = {}
         self._cancel = threading.Event()
-        self._message = self._mount = self._entered_at = ""
-        self._bytes = self._unmeasured = self._biggest = 0
+        self._mount = self._entered_at = ""
         self._measured_at = (0, 0.0)  # the disk's used bytes, and when it may be measured again
         self._built_from: object = None
         self._is_building = False
-        self.table, self.map = Table(self._table_layout()), DiskMap(self._mark_of)
+        self.table, self.map = FolderList(parts.view, folder), DiskMap(self._mark_of)
         self._top_line, self._detail = Lines(self._heading_line, "trail"), Lines(self._details, "tile")
+
+    @property
+    def folder(self) -> str:
+        return self.table.folder
 
     @property
     def is_map(self) -> bool:
@@ -204,7 +204,7 @@ class Explorer(Dialog[bool]):
     def action_mark(self) -> None:
         if self._markable:
             self._toggle_marks(self._markable)
-            self.table.show(self._entries)
+            self.table.show(self.table.entries)
             self._redraw()
         else:
             self._background.tell("No purge takes this as a whole. Open it to mark a part, or D deletes it.")
@@ -231,7 +231,8 @@ class Explorer(Dialog[bool]):
     def action_go(self, folder: str, start_on: str = "") -> None:
         self._cancel.set()
         cancel = self._cancel = threading.Event()
-        self.folder, self._message = folder, "Reading…" if folder else "Nothing big has been found yet."
+        self.table.folder = folder
+        self.table.message = "Reading…" if folder else "Nothing big has been found yet."
         self.table.reset(start_on)
         self.map.selected = start_on
         self._show(cancel, self._measured.get(folder, []) if folder else grown(self._view.snapshot))
@@ -259,11 +260,11 @@ class Explorer(Dialog[bool]):
 
     def _is_stale(self, used: int) -> bool:
         was_used, due = self._measured_at
-        return abs(used - was_used) > max(MB, self._bytes // 100) and time.monotonic() > due
+        return abs(used - was_used) > max(MB, self.table.total // 100) and time.monotonic() > due
 
     def _build_map(self) -> None:
         """Build the tiles again, off the screen's thread, if what they show has changed."""
-        snapshot, volume, folder, entries = self._view.snapshot, self._volume, self.folder, self._entries
+        snapshot, volume, folder, entries = self._view.snapshot, self._volume, self.folder, self.table.entries
         if not self.is_map or volume is None or self._is_building:
             return
         shown = entries if folder else (volume.mount, words.size(volume.usage.used))
@@ -308,18 +309,13 @@ class Explorer(Dialog[bool]):
 
     def _finish(self, cancel: threading.Event, entries: list[FolderEntry], if_empty: str) -> None:
         if not cancel.is_set():
-            self._message = if_empty
+            self.table.message = if_empty
             self._measured |= {self.folder: entries} if entries else {}
             self._show(cancel, entries)
 
     def _show(self, cancel: threading.Event, entries: list[FolderEntry]) -> None:
         if not cancel.is_set():
-            self._entries, self._biggest = entries, max((it.size or 1 for it in entries), default=1)
-            self._bytes, self._unmeasured = (
-                sum(it.size or 0 for it in entries),
-                sum(it.size is None for it in entries),
-            )
-            self.table.show(entries)
+            self.table.show_entries(entries)
             self._build_map()
             self._redraw()
 
@@ -355,99 +351,7 @@ class Explorer(Dialog[bool]):
         return [each for line in lines if text.width_of(line) for each in text.wrap(line, width)]
 
     def _heading_line(self, width: int) -> list[Line]:
-        if self.is_map:
-            return [self.map.heading(width)]
-        if not self.folder:
-            return [[("What grew most", STRONG), (", inside and outside the roots", DIM)]]
-        sums = text.joined(
-            [
-                (f"measuring {self._unmeasured:,}" if self._unmeasured else "", ACCENT),
-                (words.size(self._bytes), STRONG),
-            ]
-        )
-        return [
-            [
-                *text.fit([(self.folder, STRONG)], width - text.width_of(sums) - 1, middle=True),
-                (" ", PLAIN),
-                *sums,
-            ]
-        ]
-
-    def _remark(self, entry: FolderEntry) -> Line:
-        if self.folder and (item := self._view.model.by_path.get(entry.path)):
-            return text.joined(
-                [
-                    ("[x]" * self._view.marks.has(item), ACCENT),
-                    text.word(item.verdict),
-                    ("DB" if item.risk else "", WARN),
-                    (item.rule, DIM),
-                ],
-                " ",
-            )
-        if entry.remark:
-            return [(entry.remark, WARN if "unreadable" in entry.remark else DIM)]
-        if not self.folder or self._roots.above(self.folder):
-            return []
-        return [
-            (
-                "a root"
-                if self._roots.above(entry.path)
-                else "holds a root"
-                if self._roots.below(entry.path)
-                else "",
-                ACCENT,
-            )
-        ]
-
-    def _table_layout(self) -> TableLayout[FolderEntry]:
-        def share(entry: FolderEntry) -> Line:
-            return text.bar((entry.size or 0) / self._biggest, 12)
-
-        return TableLayout(
-            (
-                Column(
-                    "SIZE",
-                    9,
-                    lambda it: [("…", DIM) if it.size is None else (words.size(it.size), STRONG)],
-                    right=True,
-                ),
-                Column("", 12, share, drop=2, wanted=lambda: bool(self.folder)),
-                Column(
-                    "NAME",
-                    20,
-                    lambda it: [
-                        *text.path_line(name_of(it.path) if self.folder else self._view.short(it.path)),
-                        ("/" * it.is_folder, DIM),
-                    ],
-                    grow=3,
-                    path=True,
-                ),
-                Column(
-                    "FILES",
-                    9,
-                    lambda it: [(f"{it.files:,}" if it.is_folder else "", DIM)],
-                    right=True,
-                    drop=3,
-                    wanted=lambda: bool(self.folder),
-                ),
-                Column(
-                    "IDLE",
-                    6,
-                    lambda it: [(rows.idle(it.newest, self._view.now), DIM)],
-                    right=True,
-                    wanted=lambda: bool(self.folder),
-                ),
-                Column("", 23, self._remark, grow=1, drop=1),
-            ),
-            key=lambda entry: entry.path,
-            empty=lambda: self._message,
-            sorts={
-                "size": None,
-                "idle": lambda it: -it.newest,
-                "files": lambda it: -it.files,
-                "name": lambda it: it.path,
-            },
-        )
+        return [(self.map if self.is_map else self.table).heading(width)]
 
 
 def _biggest_first(entries: Iterable[FolderEntry]) -> list[FolderEntry]:

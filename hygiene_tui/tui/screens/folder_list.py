@@ -1,0 +1,102 @@
+"""The explorer's list: the entries of one folder by size, or what grew most."""
+
+from hygiene_tui.core import words
+from hygiene_tui.core.paths import PathSet, name_of
+from hygiene_tui.features.browse import FolderEntry
+from hygiene_tui.features.status import rows
+from hygiene_tui.tui.view_model import ViewState
+from hygiene_tui.tui.widgets import text
+from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
+
+
+class FolderList(Table[FolderEntry]):
+    def __init__(self, view: ViewState, folder: str) -> None:
+        super().__init__(self._table_layout())
+        self._view, self.folder, self.message = view, folder, ""
+        self._roots = PathSet(root.path for root in view.snapshot.roots if not root.pattern)
+        self.entries: list[FolderEntry] = []
+        self.total = self._unmeasured = self._biggest = 0
+
+    def show_entries(self, entries: list[FolderEntry]) -> None:
+        self.entries, self._biggest = entries, max((it.size or 1 for it in entries), default=1)
+        self.total = sum(it.size or 0 for it in entries)
+        self._unmeasured = sum(it.size is None for it in entries)
+        self.show(entries)
+
+    def heading(self, width: int) -> Line:
+        if not self.folder:
+            return [("What grew most", STRONG), (", inside and outside the roots", DIM)]
+        measuring = f"measuring {self._unmeasured:,}" if self._unmeasured else ""
+        sums = text.joined([(measuring, ACCENT), (words.size(self.total), STRONG)])
+        name = text.fit([(self.folder, STRONG)], width - text.width_of(sums) - 1, middle=True)
+        return [*name, (" ", PLAIN), *sums]
+
+    def _remark(self, entry: FolderEntry) -> Line:
+        if self.folder and (item := self._view.model.by_path.get(entry.path)):
+            return text.joined(
+                [
+                    ("[x]" * self._view.marks.has(item), ACCENT),
+                    text.word(item.verdict),
+                    ("DB" if item.risk else "", WARN),
+                    (item.rule, DIM),
+                ],
+                " ",
+            )
+        if entry.remark:
+            return [(entry.remark, WARN if "unreadable" in entry.remark else DIM)]
+        if not self.folder or self._roots.above(self.folder):
+            return []
+        if self._roots.above(entry.path):
+            return [("a root", ACCENT)]
+        return [("holds a root" if self._roots.below(entry.path) else "", ACCENT)]
+
+    def _table_layout(self) -> TableLayout[FolderEntry]:
+        def share(entry: FolderEntry) -> Line:
+            return text.bar((entry.size or 0) / self._biggest, 12)
+
+        return TableLayout(
+            (
+                Column(
+                    "SIZE",
+                    9,
+                    lambda it: [("…", DIM) if it.size is None else (words.size(it.size), STRONG)],
+                    right=True,
+                ),
+                Column("", 12, share, drop=2, wanted=lambda: bool(self.folder)),
+                Column(
+                    "NAME",
+                    20,
+                    lambda it: [
+                        *text.path_line(name_of(it.path) if self.folder else self._view.short(it.path)),
+                        ("/" * it.is_folder, DIM),
+                    ],
+                    grow=3,
+                    path=True,
+                ),
+                Column(
+                    "FILES",
+                    9,
+                    lambda it: [(f"{it.files:,}" if it.is_folder else "", DIM)],
+                    right=True,
+                    drop=3,
+                    wanted=lambda: bool(self.folder),
+                ),
+                Column(
+                    "IDLE",
+                    6,
+                    lambda it: [(rows.idle(it.newest, self._view.now), DIM)],
+                    right=True,
+                    wanted=lambda: bool(self.folder),
+                ),
+                Column("", 23, self._remark, grow=1, drop=1),
+            ),
+            key=lambda entry: entry.path,
+            empty=lambda: self.message,
+            sorts={
+                "size": None,
+                "idle": lambda it: -it.newest,
+                "files": lambda it: -it.files,
+                "name": lambda it: it.path,
+            },
+        )
