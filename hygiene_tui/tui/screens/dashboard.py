@@ -1,42 +1,27 @@
 """What each key on the main screen does. Dialogs are imported on first use: start-up is timed."""
 
 import math
-import threading
 import time
 from collections.abc import Sequence
 from itertools import islice
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, within
-from hygiene_tui.core.report import Outcome, Plan
+from hygiene_tui.core.report import Outcome
 from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
-from hygiene_tui.tui.panes.layout import Panes
-from hygiene_tui.tui.parts import AppParts
+from hygiene_tui.tui.panes.live import LivePanes
 from hygiene_tui.tui.theme import DARK, LIGHT
-from hygiene_tui.tui.view_model import DecisionRow, Pane, ViewModel
+from hygiene_tui.tui.view_model import DecisionRow, Pane
 from hygiene_tui.tui.widgets.footer import bind
 
-_UPCOMING_EVERY = 300  # seconds between looks at the schedule and the hooks
 
-
-class Dashboard(Panes):
+class Dashboard(LivePanes):
     BINDINGS = [bind(action.key, f"do('{action.name}')") for action in keys.ACTIONS.values()]
-
-    def __init__(self, parts: AppParts) -> None:
-        super().__init__(parts.view)
-        self._parts = parts
-        self._background = parts.background
-        self._cancel_estimate = threading.Event()
-        self._cancel_estimate.set()
-        self._levels: dict[str, Level] = {}
-        self._upcoming_read = -math.inf
-        self._is_reading_changes = False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """While the filter is open, every character is its own."""
@@ -52,94 +37,6 @@ class Dashboard(Panes):
             self._background.tell(f"Kept: {cursor.items[0].reason}")
         elif action.otherwise:
             self._background.tell(action.otherwise)
-
-    def show(self, model: ViewModel) -> None:
-        scan_ended = model.snapshot.progress is None and self.view.snapshot.progress is not None
-        changed = scan_ended or model.decisions is not self.view.model.decisions
-        before, self.view.model = self.view.model, model
-        if changed:
-            self._recount()
-            self._read_upcoming()
-            self._read_changes()
-        self._announce_crossings()
-        self.draw(only_meters=not changed and model.cell_inputs == before.cell_inputs)
-
-    def on_mount(self) -> None:
-        self.set_interval(_UPCOMING_EVERY, self._read_upcoming)
-
-    def _read_upcoming(self) -> None:
-        view = self.view
-        is_stale = time.monotonic() - self._upcoming_read >= _UPCOMING_EVERY - 1
-        if view.snapshot.progress is not None or not (
-            is_stale or (view.upcoming and view.upcoming.next_purge)
-        ):
-            return
-        self._upcoming_read = time.monotonic() if is_stale else self._upcoming_read
-        known, items = None if is_stale else view.upcoming, view.snapshot.found.items
-
-        def read() -> None:
-            from hygiene_tui.features.schedule.upcoming import read_upcoming
-
-            upcoming = known or read_upcoming(self._parts.context.scope, view.now)
-            view.upcoming, view.due = upcoming, upcoming.frees(items)
-
-        self._background.run(read, lambda _: self.draw())
-
-    def on_table_changed(self) -> None:
-        self._read_changes()
-
-    def action_pane(self, name: str) -> None:
-        super().action_pane(name)
-        self._read_changes()
-
-    def _read_changes(self) -> None:
-        """Ask git about the worktree under the cursor. One question at a time, however fast that moves."""
-        tree, known = self.cursor.worktree, self.view.changes
-        if not tree or tree.git.error or self._is_reading_changes or tree in known.get(tree.path, ()):
-            return
-        from hygiene_tui.features.worktree_changes import Changes, summary
-
-        def show(changes: Changes) -> None:
-            known[tree.path], self._is_reading_changes = (tree, changes), False
-            self.draw()
-            self._read_changes()
-
-        self._is_reading_changes = True
-        self._background.run(lambda: summary(tree.path), show)
-
-    def _announce_crossings(self) -> None:
-        for volume in self.view.snapshot.volumes:
-            before = self._levels.get(volume.mount, volume.level)
-            self._levels[volume.mount] = volume.level
-            worse = volume.level.severity > before.severity
-            if volume.level is not before:
-                self._background.tell(
-                    f"Now {volume.level.upper()}: {words.size(volume.free)} free on {volume.name}", worse
-                )
-            if worse:
-                self.app.bell()
-
-    def _recount(self) -> None:
-        view = self.view
-        if view.recount():
-            self._cancel_estimate.set()
-        # Unset, it means that this very selection is measured, or is being.
-        if not view.chosen or view.snapshot.progress is not None or not self._cancel_estimate.is_set():
-            return
-        chosen, every, cancel = view.chosen, view.snapshot.found.items, threading.Event()
-        self._cancel_estimate = cancel
-
-        def measure() -> Plan:
-            from hygiene_tui.engine import plans
-
-            return plans.plan(self._parts.context, chosen, every, cancel)
-
-        def measured(plan: Plan) -> None:
-            if not cancel.is_set():
-                view.estimate = plan.estimate
-                self.draw()
-
-        self._background.run(measure, measured)
 
     def _mark(self, items: Sequence[Item], marked: bool) -> None:
         self.view.marks.set(items, marked)
