@@ -28,6 +28,14 @@ def make_folder(path: str) -> None:
     os.makedirs(path, mode=0o700, exist_ok=True)
 
 
+def flush_to_drive(fd: int) -> None:
+    """Make what was written outlast a power cut. On macOS `fsync` alone leaves it in the drive's cache."""
+    os.fsync(fd)
+    if whole_way := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # a network disk has no such call
+            fcntl.fcntl(fd, whole_way)
+
+
 def write_atomically(
     path: str, content: str | bytes, mode: int = 0o600, follow: bool = True, durable: bool = False
 ) -> None:
@@ -49,7 +57,7 @@ def write_atomically(
             file.write(data)
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                flush_to_drive(file.fileno())
         if replaceable:
             os.replace(draft, path)
         else:

@@ -14,7 +14,7 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.report import ItemResult, Report
 from hygiene_tui.store import journal_lines
-from hygiene_tui.store.files import lock, make_folder, write_atomically
+from hygiene_tui.store.files import flush_to_drive, lock, make_folder, write_atomically
 from hygiene_tui.store.journal_archive import Archive
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -66,7 +66,7 @@ class Journal:
             self._close()
             if not self._archive_if_grown():
                 with suppress(OSError), open(self.path, "rb") as file:
-                    os.fsync(file.fileno())
+                    flush_to_drive(file.fileno())
         self.reserve()
         return not self._unwritten
 

@@ -16,7 +16,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.store import shelves
-from hygiene_tui.store.files import lock, make_folder
+from hygiene_tui.store.files import flush_to_drive, lock, make_folder
 from hygiene_tui.store.journal import NO_ROOM
 from hygiene_tui.store.shelves import SavedCheckout, ShelfContents, ShelfEntry
 from hygiene_tui.system import host
@@ -158,7 +158,8 @@ def _pin(shelf: Shelf, found: WorkToSave) -> None:
     is_reftable = git_files.is_reftable(shelf.git_dir)
     folder = f"{shelf.git_dir}/{'reftable' if is_reftable else shelf.pins}"
     before = os.stat(f"{folder}/tables.list" if is_reftable else f"{shelf.git_dir}/HEAD").st_mtime_ns
-    git(shelf.git_dir, "-c", "core.fsync=reference", "update-ref", "--stdin", lines=updates)
+    durably = ("-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync")
+    git(shelf.git_dir, *durably, "update-ref", "--stdin", lines=updates)
     # A pin is nobody's work, so it must not make the task around the repository look active.
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in (each for each in entries if each.stat().st_mtime_ns > before):
@@ -173,6 +174,8 @@ def _sync(*paths: str) -> None:
         for act in (_uncache, os.fsync, _uncache):
             for fd in fds:
                 act(fd)
+        if fds:
+            flush_to_drive(fds[-1])  # that empties the drive's whole cache
     finally:
         for fd in fds:
             os.close(fd)
