@@ -54,7 +54,7 @@ def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threadi
         freed = selection.freed_by(items)
         return Estimate(freed, freed, linked=selection.held_elsewhere(items))
     try:
-        gross = extents.measure([item.path for item in items], mount.fstype, context.workers, cancel)
+        gross = extents.measure([item.path for item in items], mount, context.workers, cancel)
     except OSError:
         gross = Estimate(high=total(items), up_to=True)
     saved = sum(item.saving.cost for item in items)

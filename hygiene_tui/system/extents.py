@@ -1,4 +1,4 @@
-"""How much space deleting a selection gives back, knowing hard links, reflinks and compression."""
+"""How much space deleting a selection gives back, knowing hard links, clones and compression."""
 
 import fcntl
 import os
@@ -7,13 +7,14 @@ import struct
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.report import Estimate
-from hygiene_tui.system import host
+from hygiene_tui.system import host, macos
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.walk.slices import CHUNK, SLICE
 from hygiene_tui.system.walk.tally import BLOCK
@@ -34,30 +35,33 @@ _Todo = tuple[str, list[str] | None]
 @dataclass(slots=True)
 class _Space:
     own: int = 0
-    uncertain: int = 0  # compressed or inline
+    uncertain: int = 0  # compressed, inline, or held by a snapshot or by a clone that has changed since
     unknown: int = 0  # the filesystem does not say
     shared: list[_Range] = field(default_factory=list)
+    clones: list[tuple[int, int, int]] = field(default_factory=list)  # on APFS: id, count, bytes
 
     def add(self, other: "_Space") -> None:
         self.own += other.own
         self.uncertain += other.uncertain
         self.unknown += other.unknown
         self.shared += other.shared
+        self.clones += other.clones
 
 
 _Link = tuple[int, int, int, _Space]  # inode, link count, bytes
+_Ask = Callable[[int, str, int], _Space]  # about a file: its open folder, its name, and its bytes
 
 
-def measure(paths: Sequence[str], fstype: str, workers: Workers, cancel: threading.Event | None) -> Estimate:
+def measure(paths: Sequence[str], mount: Mount, workers: Workers, cancel: threading.Event | None) -> Estimate:
     """Return what deleting the paths, all on one filesystem, frees. Raises OSError if cancelled or hung."""
     stack: list[_Todo] = [(parent(path), [name_of(path)]) for path in paths]
-    can_share = fstype not in NEVER_SHARES
+    ask: _Ask = _extents if host.LINUX else _clones
     whole, seen = _Space(), Counter[int]()
     linked: dict[int, _Link] = {}
     while stack:
         if cancel and cancel.is_set():
             raise InterruptedError("cancelled")
-        space, links, rest = workers.call(_slice, stack[-200:], can_share, host.LINUX)
+        space, links, rest = workers.call(_slice, stack[-200:], None if mount.fstype in NEVER_SHARES else ask)
         stack[-200:] = rest
         whole.add(space)
         seen.update(link[0] for link in links)
@@ -68,19 +72,24 @@ def measure(paths: Sequence[str], fstype: str, workers: Workers, cancel: threadi
             whole.add(space)
         else:
             stays += size
+    chosen = Counter(whole.clones)
+    last_copies = sum(size for (_, count, size), found in chosen.items() if found >= count)
+    stays += sum(size for _, _, size in chosen) - last_copies
+    if last_copies and macos.local_snapshots(mount.path) == 0:
+        whole.own += last_copies
+    else:
+        whole.uncertain += last_copies
     maybe = whole.uncertain + _union(whole.shared)
     return Estimate(whole.own, whole.own + maybe + whole.unknown, bool(whole.unknown), stays, maybe)
 
 
-def _slice(stack: list[_Todo], can_share: bool, can_ask: bool) -> tuple[_Space, list[_Link], list[_Todo]]:
+def _slice(stack: list[_Todo], ask: _Ask | None) -> tuple[_Space, list[_Link], list[_Todo]]:
     deadline = time.monotonic() + SLICE
     total, links = _Space(), []
     while stack and time.monotonic() < deadline:
         for fd, name, info in _entries(stack):
             size = info.st_blocks * BLOCK
-            space = _Space(size)
-            if can_share and size and stat.S_ISREG(info.st_mode):
-                space = _extents(fd, name, size) if can_ask else _Space(unknown=size)
+            space = ask(fd, name, size) if ask and size and stat.S_ISREG(info.st_mode) else _Space(size)
             if info.st_nlink > 1 and not stat.S_ISDIR(info.st_mode):
                 links.append((info.st_ino, info.st_nlink, size, space))
             else:
@@ -104,6 +113,16 @@ def _entries(stack: list[_Todo]) -> Iterator[tuple[int, str, os.stat_result]]:
                     yield fd, name, info
         finally:
             os.close(fd)
+
+
+def _clones(folder: int, name: str, size: int) -> _Space:
+    found = macos.sharing(folder, name)
+    if not found or found.private < 0:
+        return _Space(unknown=size)
+    if found.clones > 1 and not found.private:
+        return _Space(clones=[(found.clone_id, found.clones, size)])
+    own = min(size, found.private)
+    return _Space(own, uncertain=size - own)
 
 
 def _extents(folder: int, name: str, size: int) -> _Space:

@@ -9,6 +9,8 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from hygiene_tui.core.errors import cause
+from hygiene_tui.core.paths import parent, upwards
+from hygiene_tui.system import host
 
 MOST_WATCHES = 96  # each is a thread
 # Without a filter every read, our own walks included, is an event.
@@ -45,7 +47,11 @@ class Watcher(events.FileSystemEventHandler):
         for folder in wanted:
             try:
                 if folder not in self._watches:
-                    self._watches[folder] = self._observer.schedule(self, folder, event_filter=_CHANGES)
+                    # FSEvents always sends the whole tree. If watchdog dropped the deep events, it would
+                    # drop a new child folder too, and the storm guard would not see what they cost.
+                    self._watches[folder] = self._observer.schedule(
+                        self, folder, recursive=host.MACOS, event_filter=_CHANGES
+                    )
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 continue
             except (OSError, RuntimeError) as error:
@@ -57,7 +63,12 @@ class Watcher(events.FileSystemEventHandler):
             self._lost()
             return
         for path in filter(None, (event.src_path, event.dest_path)):
-            self._changed(os.fsdecode(path))
+            self._changed(self._child_of_watched(os.fsdecode(path)))
+
+    def _child_of_watched(self, path: str) -> str:
+        """Return the path, or for a deep one the folder above it that lies directly in a watched folder."""
+        is_nearest = (it for it in upwards(path) if it in self._watches or parent(it) in self._watches)
+        return next(is_nearest, path)
 
     def close(self) -> None:
         self._observer.stop()

@@ -147,10 +147,12 @@ def gap(figures: Estimate) -> list[str]:
     slack, lines = max(MB, (figures.high + figures.linked) // 50), []
     if figures.linked > slack:
         lines.append(
-            f"{words.size(figures.linked)} stays, held by hard links elsewhere, such as a package cache."
+            f"{words.size(figures.linked)} stays, held by hard links or clones, as in a package cache."
         )
     if figures.shared > slack:
-        lines.append(f"Up to {words.size(figures.shared)} is shared with other files, or compressed.")
+        lines.append(
+            f"Up to {words.size(figures.shared)} is shared with other files or a snapshot, or compressed."
+        )
     return lines
 
 

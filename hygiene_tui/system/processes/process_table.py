@@ -16,7 +16,7 @@ import psutil
 from hygiene_tui.core.facts.processes import RUN_MARKER, VARIABLES, Process, ProcessTable, Socket
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.tools.programs import SHELLS
-from hygiene_tui.system import host
+from hygiene_tui.system import host, macos
 
 # What asking about one process can raise. The last two come from psutil on macOS.
 PROCESS_ERRORS = (psutil.Error, OSError, SystemError, RuntimeError)
@@ -193,7 +193,8 @@ def markers(pid: int, names: Collection[str]) -> dict[str, str]:
         parts = ((name, block.rpartition(b"\0" + name.encode() + b"=")) for name in names)
         return {name: os.fsdecode(rest.partition(b"\0")[0]) for name, (_, found, rest) in parts if found}
     with suppress(*PROCESS_ERRORS):
-        return {name: value for name, value in psutil.Process(pid).environ().items() if name in names}
+        every = psutil.Process(pid).environ() or macos.environment(pid)
+        return {name: value for name, value in every.items() if name in names}
     return {}
 
 
