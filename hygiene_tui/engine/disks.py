@@ -23,7 +23,7 @@ from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.history import History
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.writers import WriterMeter
-from hygiene_tui.system.volumes import read_usage
+from hygiene_tui.system.volumes import read_usage, windows_drive
 
 
 def gauged_folders(scope: Scope, roots: Iterable[Root]) -> list[str]:
@@ -32,6 +32,7 @@ def gauged_folders(scope: Scope, roots: Iterable[Root]) -> list[str]:
         *(root.path for root in roots),
         scope.places.home,
         *([scope.places.temp] if scope.discovers else []),
+        *([] if scope.confined_to else filter(None, [windows_drive()])),
     ]
 
 

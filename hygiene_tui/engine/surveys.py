@@ -1,5 +1,6 @@
 """Survey a filesystem, inside and outside the roots, and remember the result."""
 
+import glob
 import math
 import os
 import re
@@ -14,7 +15,7 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.usage import DiskBranch, DiskFinding, Survey
-from hygiene_tui.core.paths import PathSet, name_of, name_pattern, parent, upwards, within
+from hygiene_tui.core.paths import PathSet, join, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.context import Context
@@ -22,10 +23,18 @@ from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.usage import surveys_file
 from hygiene_tui.system import host, places
 from hygiene_tui.system.path_aliases import real_path
-from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.volumes import read_mounts, windows_drive
 from hygiene_tui.system.walk.workers import Workers
 
 TIME_LIMIT = 10.0  # seconds that `status` spends on all disks together
+_ON_MACOS = (
+    "Library/Containers/com.docker.docker/Data/vms/0/data/Docker.raw",
+    *(f"Library/Group Containers/HUAQ24HBR6.dev.orbstack/data/data.img{end}" for end in ("", ".raw")),
+)
+_ON_WINDOWS = (
+    *("wsl/*/ext4.vhdx", "Packages/*/LocalState/ext4.vhdx", "Docker/wsl/*/*.vhdx"),
+    "Temp/wsl-crashes/*.dmp",
+)
 
 
 class Surveyor:
@@ -71,7 +80,7 @@ class Surveyor:
         cancel: threading.Event | None = None,
     ) -> None:
         """Walk the volume, and keep the result in `surveys` and on disk. A cancelled walk is dropped."""
-        from hygiene_tui.system.survey import SurveyWalk
+        from hygiene_tui.system.survey import SurveyWalk, file_branches
         from hygiene_tui.system.survey_slice import SurveyRequest
 
         scope, mounts, now = self._context.scope, read_mounts(), self._context.clock()
@@ -93,11 +102,12 @@ class Surveyor:
         walk.run(workers, seconds, cancel)
         self.cpu_seconds += walk.seconds
         if not (cancel and cancel.is_set()):
+            unseen = _virtual_disks(scope, volume, mounts, tops, private) if self._whole else []
             survey = Survey(
                 mount=volume.mount,
                 time=now,
                 used=volume.usage.used,
-                branches=walk.branches(),
+                branches=(*walk.branches(), *file_branches(unseen, request.fresh_after)),
                 whole=self._whole,
                 timed_out=walk.timed_out,
                 unreadable=walk.unreadable,
@@ -172,6 +182,23 @@ def _home_and_temp(scope: Scope) -> list[str]:
     set_by_hand = scope.places.env.get("TMPDIR") and not scope.places.temp.startswith("/private/var/folders/")
     usual = [] if set_by_hand else [real_path(folder) for folder in ("/tmp", "/var/tmp")]
     return [scope.places.home, scope.places.temp, *usual]
+
+
+def _virtual_disks(
+    scope: Scope, volume: Volume, mounts: Mounts, tops: Sequence[str], private: Sequence[str]
+) -> list[str]:
+    """Return the files on the volume that often fill it, and that lie where the walk does not go."""
+    paths, drive = [join(scope.places.home, name) for name in _ON_MACOS], windows_drive()
+    if drive == volume.mount:
+        globs = [f"{glob.escape(drive)}/Users/*/AppData/Local/{name}" for name in _ON_WINDOWS]
+        with suppress(OSError):
+            paths = host.in_time(lambda: [path for each in globs for path in glob.glob(each)], drive)
+    walked, closed = PathSet(tops), PathSet(private)
+    return [
+        path
+        for path in paths
+        if mounts.filesystem(path).path == volume.mount and (closed.above(path) or not walked.above(path))
+    ]
 
 
 def _outermost_on(mount: str, paths: Iterable[str], mounts: Mounts) -> list[str]:

@@ -43,8 +43,13 @@ _JUDGED_AS = {
 }
 _NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
 _PRIVATE = (
-    *("Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies", "Library", ".Trash"),
+    *("Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies", ".Trash"),
     *("iCloud Drive", "iCloud Drive (Archive)", "Dropbox", "Google Drive", "OneDrive"),
+    # The rest of Library is open, or is refused with no question, as Mail is.
+    *("Library/Containers", "Library/Group Containers", "Library/Daemon Containers"),
+    *("Library/Mobile Documents", "Library/CloudStorage", "Library/Application Support/FileProvider"),
+    *("Library/Calendars", "Library/Reminders", "Library/Application Support/AddressBook"),
+    *("Library/Photos", "Library/Caches/com.apple.Music", "Library/Caches/com.apple.iTunes"),
 )
 _STATE = Home(".local/state", moved_by="XDG_STATE_HOME")
 _SEARCH_FOLDERS = 1500

@@ -6,9 +6,10 @@ import math
 import os
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 
 from hygiene_tui.core.facts.usage import BranchKind, DiskBranch
 from hygiene_tui.core.paths import name_of, parent
@@ -22,6 +23,7 @@ from hygiene_tui.system.survey_slice import (
     survey_slice,
 )
 from hygiene_tui.system.walk.scheduler import Scheduler
+from hygiene_tui.system.walk.tally import BLOCK
 from hygiene_tui.system.walk.workers import Workers
 
 _MOST_BY_SIZE, _MOST_BY_ENTRIES, _MOST_BY_FRESH = 1500, 300, 300  # branches that are kept
@@ -141,6 +143,17 @@ def _branch(path: str, sums: BranchTotals) -> DiskBranch:
         glob=sums.glob,
         complete=sums.complete,
     )
+
+
+def file_branches(paths: Iterable[str], fresh_after: float) -> Iterator[DiskBranch]:
+    """Yield a branch for each that exists. No folder is listed, so macOS has nothing to ask about."""
+    for path in paths:
+        with suppress(OSError):
+            info = host.in_time(partial(os.lstat, path))
+            size = info.st_blocks * BLOCK
+            fresh = size if info.st_mtime > fresh_after else 0
+            totals = BranchTotals("", BranchKind.FILE, False, size, 1, 1, fresh, info.st_mtime)
+            yield _branch(path, totals)
 
 
 def idle_helper() -> Workers:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.space import SIMULATED, DfReading
@@ -13,6 +14,8 @@ from hygiene_tui.system import host
 
 # Where `df` is right the moment that `unlink` returns.
 _PROMPT = ("ext2", "ext3", "ext4", "tmpfs", SIMULATED)
+# WSL names the drive as the mount's source, in its options, or in a virtiofs tag.
+_DRIVE_C = re.compile(r"^[Cc]:(?:\\134)? |[;,]path=[Cc]:\\?[;,]|^drvfsa?C\d+ ")
 _simulated: dict[str, int] = {}  # the size of each, by its folder
 
 
@@ -58,10 +61,16 @@ def parse_mounts(table: str) -> list[Mount]:
     found = []
     for line in table.split("\n")[:-1]:
         fields = line.split(" ")
-        found.append(
-            Mount(_unescape(fields[4]), fields[fields.index("-", 6) + 1], fields[2], _unescape(fields[3]))
-        )
+        fstype, *origin = fields[fields.index("-", 6) + 1 :]
+        is_windows = fields[3] == "/" and bool(_DRIVE_C.search(" ".join(origin)))
+        found.append(Mount(_unescape(fields[4]), fstype, fields[2], _unescape(fields[3]), is_windows))
     return found
+
+
+@cache
+def windows_drive() -> str | None:
+    """Return where WSL shows C:, which holds our virtual disk. A timer has none of WSL's variables."""
+    return next((mount.path for mount in mountinfo("self") if mount.is_windows_drive), None)
 
 
 def _unescape(field: str) -> str:
@@ -84,6 +93,7 @@ def read_usage(mount: Mount) -> DfReading:
         free=info.f_bavail * unit,
         inodes=info.f_files,
         free_inodes=info.f_favail,
+        is_windows_drive=mount.is_windows_drive,
     )
 
 

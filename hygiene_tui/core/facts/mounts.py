@@ -13,6 +13,7 @@ class Mount:
     fstype: str
     device: str
     source: str = "/"  # the folder of its filesystem that it shows
+    is_windows_drive: bool = False  # C:, as WSL shows it
 
 
 class Mounts:

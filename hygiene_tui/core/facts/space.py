@@ -38,6 +38,7 @@ class DfReading:
     free: int
     inodes: int = 0
     free_inodes: int = 0
+    is_windows_drive: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,7 +108,7 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         lines += (f"  {line}" for line in usage_text.cause_lines(snapshot, volume, most=3))
         lines += (
             f"  {line}"
-            for line in (usage_text.ram(volume), usage_text.account_line(snapshot, volume))
+            for line in (usage_text.what_it_is(volume), usage_text.account_line(snapshot, volume))
             if line
         )
         lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")

@@ -102,7 +102,7 @@ def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
         yield f"{volume.name}  " + " · ".join(
             filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume)))
         )
-        notes = [disk_text.thresholds(volume), usage_text.ram(volume), disk_text.outside(volume)]
+        notes = [disk_text.thresholds(volume), usage_text.what_it_is(volume), disk_text.outside(volume)]
         if survey_of(snapshot, volume):
             notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
             if volume.level is not Level.OK and (blamed := culprit(snapshot, volume)) and blamed.git_dir:

@@ -91,7 +91,10 @@ def coverage(survey: Survey, now: float) -> str:
     return " ".join(filter(None, (partial, old)))
 
 
-def ram(volume: Volume) -> str:
+def what_it_is(volume: Volume) -> str:
+    """Return a sentence for a filesystem that is no ordinary disk."""
+    if volume.usage.is_windows_drive:
+        return "It is Windows' drive C:. Deleting in Linux frees it only once WSL's virtual disk shrinks."
     return f"It is RAM ({volume.usage.fstype}): its files take memory or swap." if volume.in_memory else ""
 
 

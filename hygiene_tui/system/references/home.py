@@ -16,7 +16,7 @@ from hygiene_tui.system.references.projects import (
     search_packages,
     search_tool_folder,
 )
-from hygiene_tui.system.references.search import LAUNCH_AGENTS, Search
+from hygiene_tui.system.references.search import Search
 
 CRONTAB = "your crontab"
 
@@ -48,7 +48,7 @@ def search_home(search: Search, places: Places) -> None:
     home, config = places.home, parent(places.config)
     data = _moved(places, "XDG_DATA_HOME") or join(home, ".local/share")
     commands = (f"{home}/bin", f"{home}/.local/bin", f"{data}/applications", f"{config}/autostart")
-    services = (f"{config}/systemd/user", f"{data}/systemd/user", join(home, LAUNCH_AGENTS))
+    services = (f"{config}/systemd/user", f"{data}/systemd/user", f"{home}/Library/LaunchAgents")
     is_account = _is_the_accounts(home)
     for folder in (*commands, *services, *(_SYSTEM_FOLDERS if is_account else ())):
         search.link(folder)

@@ -20,7 +20,6 @@ from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.references import settings
 from hygiene_tui.system.references.spellings import Readings, spellings
 
-LAUNCH_AGENTS = "Library/LaunchAgents"  # macOS asks nobody about this part of a private folder
 is_manifest = re.compile(name_pattern(MANIFESTS)).match
 
 _SHELL_SCRIPTS = (".sh", ".bash", ".zsh", ".fish")
@@ -46,7 +45,7 @@ class Search:
         real = self._disk.real(path)
         if self._disk.is_hung(real):
             self.unread.append(path)
-        return "" if self._disk.is_closed(real) and not within(real, join(self.home, LAUNCH_AGENTS)) else real
+        return "" if self._disk.is_closed(real) else real
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
         """Return what is in the folder by its real path, less mount points."""

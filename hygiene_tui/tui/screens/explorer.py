@@ -347,7 +347,7 @@ class Explorer(Dialog[bool]):
                 if survey and not is_looking
                 else "Looking outside the roots…"
             )
-            lines.append(text.joined([(state, DIM), (usage_text.ram(volume), DIM)]))
+            lines.append(text.joined([(state, DIM), (usage_text.what_it_is(volume), DIM)]))
         return [each for line in lines if text.width_of(line) for each in text.wrap(line, width)]
 
     def _heading_line(self, width: int) -> list[Line]:
