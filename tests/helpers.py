@@ -32,7 +32,10 @@ def write(path, content="x"):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, int):
         with path.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, content)
+            if sys.platform == "linux":
+                os.posix_fallocate(file.fileno(), 0, content)
+            else:
+                file.write(bytes(content))
     else:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
@@ -226,6 +229,9 @@ def needs(*programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
+
+
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this")
 
 
 def program(tmp_path, name, script):

@@ -33,6 +33,7 @@ from helpers import (
     loop_disk,
     mount,
     needs,
+    only_linux,
     open_context,
     program,
     purge,
@@ -389,6 +390,7 @@ def test_with_no_watches_left_it_polls_and_says_so(root):
         assert terminal.until("latecomer")
 
 
+@only_linux
 def test_lost_events_cause_a_rescan(root):
     quiet = expired_task(root / "quiet")
     with Terminal(*HYGIENE, root, size=(160, 48)) as terminal:
