@@ -38,6 +38,8 @@ CHUNK = 4000  # names; a huge flat folder is shared between slices
 
 PERSONAL, SCRATCH, STORE = Place
 _UNFINISHED = ("tmp_pack_", "tmp_idx_")
+# Git writes these when it only looks, as an editor has it do all day. Work also writes objects or refs.
+_WRITTEN_BY_LOOKING = ("index", "sharedindex.", "FETCH_HEAD")
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -283,7 +285,9 @@ class _Walk:
                 tally.links.extend((info.st_ino, info.st_blocks, info.st_nlink))
             else:
                 blocks += info.st_blocks
-            if info.st_mtime > newest:
+            if place is STORE and name.startswith(_WRITTEN_BY_LOOKING):
+                self.found.looked_at = max(self.found.looked_at, info.st_mtime)
+            elif info.st_mtime > newest:
                 newest, newest_name, newest_blocks = info.st_mtime, name, info.st_blocks
             if uid and info.st_uid != uid:
                 tally.hazards.setdefault(Hazard.FOREIGN, prefix + name)

@@ -115,6 +115,7 @@ class SliceTotals:
     programs: list[str] = field(default_factory=list)
     apart: list[str] = field(default_factory=list)  # folders whose times are theirs alone
     top: tuple[Identity, bool] | None = None  # and whether it is a folder; None when it is missing
+    looked_at: float = 0
     seconds: float = 0
     disk_waits: int = 0  # how often this one slice slept until the disk answered
 
@@ -136,6 +137,7 @@ class SliceTotals:
         self.apart += other.apart
         self.recent = nlargest(RECENT_FOLDERS, self.recent + other.recent)
         self.top = self.top or other.top
+        self.looked_at = max(self.looked_at, other.looked_at)
         self.seconds += other.seconds
 
     def _measured(self, part: MeasuredPath) -> MeasuredPath:
@@ -162,5 +164,6 @@ class SliceTotals:
             other_checkouts=tuple(sorted(self.other_checkouts)),
             maybe_tracked=tuple(sorted(self.maybe_tracked)),
             programs=tuple(sorted(self.programs)),
+            looked_at=self.looked_at,
             seconds=self.seconds,
         )
