@@ -102,10 +102,16 @@ class Worktrees(Kind[frozenset[str]]):
         return judge_worktrees(unit, own or frozenset())
 
     def steps(self, item: Item) -> Sequence[Step]:
-        return [RemoveWorktree(RemoveTree.of(item), item.worktrees[0].common_dir)]
+        return [*steps_to_unlock(item), RemoveWorktree(RemoveTree.of(item), item.worktrees[0].common_dir)]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
         return describe_git(item.worktrees[0])
+
+
+def steps_to_unlock(item: Item) -> list[Step]:
+    """Return the step that removes a worktree's stale lock, if it has one. Git would refuse the worktree."""
+    lock = item.worktrees[0].stale_lock
+    return [RemoveTree(*lock, files=1, newest=0)] if lock else []
 
 
 def describe_git(git: GitState) -> Iterator[tuple[str, str]]:

@@ -45,6 +45,7 @@ class GitState:
     lfs_unpushed: int = 0  # LFS objects that no remote is known to hold
     operation: str = ""
     lock: str | None = None
+    stale_lock: tuple[str, tuple[int, int]] | None = None  # its file and identity, if its process has ended
     stashes: int = 0  # of a whole repository; they outlive a worktree
     unpushed: int = 0
     unpushed_tags: tuple[str, ...] = ()  # annotated, and not known to be on a remote

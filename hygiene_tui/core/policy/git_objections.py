@@ -68,7 +68,9 @@ def of_inner_repository(git: GitState, target: str, in_scratch: bool) -> Iterato
 def of_worktree(git: GitState) -> Iterator[Objection]:
     """Yield what `git worktree remove` would destroy or refuse. Branches survive it."""
     yield from of_unsaved_work(git)
-    if git.lock is not None:
+    if git.lock and git.stale_lock:
+        yield review("stale-lock", f"locked by a process that no longer runs here ({git.lock})", git.lock)
+    elif git.lock is not None:
         yield keep("locked", f"locked{f' ({git.lock})' if git.lock else ''}; `git worktree unlock` frees it")
     if git.only_here:
         commits = "1 commit exists" if git.only_here == 1 else f"{git.only_here} commits exist"

@@ -24,6 +24,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.engine.recheck import items_in, read_unit
 from hygiene_tui.engine.scope import existing_folder
+from hygiene_tui.kinds.worktrees import steps_to_unlock
 from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.volumes import read_mounts
 
@@ -93,7 +94,9 @@ def shelve(context: Context, previewed: ShelvePreview) -> Report:
         return now
 
     # Git would refuse a dirty worktree, so it goes as a plain folder and is then unregistered.
-    method = RemovalMethod(Act.SHELVE, fresh, lambda item: [*saving, RemoveTree.of(item)])
+    method = RemovalMethod(
+        Act.SHELVE, fresh, lambda item: [*saving, *steps_to_unlock(item), RemoveTree.of(item)]
+    )
     return apply_named(context, Plan((previewed.item,), previewed.estimate), method)
 
 

@@ -1,5 +1,6 @@
 """The commits, tags, stashes and LFS objects that would go with a worktree or a whole repository."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from hygiene_tui.core.saving import PINS
 from hygiene_tui.system.git import git_files, git_filters, reflogs, remotes, standing
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit
+from hygiene_tui.system.processes import locks
 
 _SAVED = ("--branches", "--tags", "--remotes")
 _WORKTREE_REFS = ("refs/worktree", "refs/bisect", "refs/rewritten")
@@ -34,6 +36,7 @@ def of_worktree(git: StrictGit, state: GitState) -> GitState:
         state,
         operation=_operation(git, own_refs),
         lock=git_files.lock_reason(git.own_dir),
+        stale_lock=_stale_lock(f"{git.own_dir}/locked"),
         last_moved=moves[-1].time if moves else 0,
         unpushed=unpushed,
         merged=None if on_default is Standing.UNKNOWN else on_default is Standing.MERGED,
@@ -80,6 +83,13 @@ def of_repository(git: StrictGit, state: GitState) -> GitState:
         left_behind=reflogs.count_lost(git, left, moves, ["--all", *elsewhere]),
         lfs_unpushed=_unpushed_lfs_objects(git, known, moves),
     )
+
+
+def _stale_lock(path: str) -> tuple[str, tuple[int, int]] | None:
+    with suppress(OSError):
+        info = os.lstat(path)
+        return (path, (info.st_dev, info.st_ino)) if locks.is_stale(path) else None
+    return None
 
 
 def _by_pushes(state: GitState, unpushed: int) -> Standing:
