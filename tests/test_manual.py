@@ -15,7 +15,7 @@ COLUMNS = {
     "Worktrees": [Holds.WORKTREES],
     "Temp, caches and leaks": [Holds.TEMP, Holds.CACHE, Holds.LEAKS],
     "Debug logs": [Holds.LOGS, Holds.MCP_LOGS],
-    "Transcripts": [Holds.TRANSCRIPTS],
+    "Transcripts": [Holds.TRANSCRIPTS, Holds.SUBAGENT_TRANSCRIPTS],
 }
 
 

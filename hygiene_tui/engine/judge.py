@@ -9,6 +9,7 @@ from hygiene_tui.core.paths import inner, name_of, within
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
+from hygiene_tui.core.tools.agent import SUBAGENTS
 from hygiene_tui.kinds.table import KINDS
 
 
@@ -36,6 +37,8 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
     )
     may_be_empty = unit.root.kind is RootKind.TOOL or unit.scan_unit.loose
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
+    if SUBAGENTS in unit.root.pattern and not items:
+        tasks = []
     return ScanResult(tuple(_task(unit, task, items) for task in tasks), tuple(items), rows, facts.links)
 
 

@@ -39,6 +39,7 @@ _JUDGED_AS = {
     Holds.CACHE: (RootKind.TEMP, Holding.ONE_TASK),
     Holds.MCP_LOGS: (RootKind.LOGS, Holding.USUAL),
     Holds.LOGS: (RootKind.LOGS, Holding.USUAL),
+    Holds.SUBAGENT_TRANSCRIPTS: (RootKind.LOGS, Holding.TRANSCRIPTS),
     Holds.TRANSCRIPTS: (RootKind.LOGS, Holding.TRANSCRIPTS),
 }
 _NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
@@ -198,7 +199,9 @@ def _is_own_folder(path: str, base: str) -> bool:
 
 def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config) -> Root:
     (kind, holds), doubt = _JUDGED_AS[preset.holds], ""
-    if not certain:
+    if preset.holds is Holds.SUBAGENT_TRANSCRIPTS:
+        doubt = "its session is gone, but a transcript is evidence, so it goes only if you mark it"
+    elif not certain:
         doubt = f"{tool.name} does not document this folder, so it goes only if you mark it"
     elif not tool.expires:
         doubt = f"hygiene has not been tried with {tool.name}, so it goes only if you mark it"

@@ -9,6 +9,7 @@ from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
+from hygiene_tui.core.tools.agent import SUBAGENTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +55,10 @@ class AgentActivity:
         written: Mapping[str, float] = {},
         visits: Sequence[Visit] = (),
         failed: Iterable[FailedProbe] = (),
+        resumable: Iterable[str] = (),
     ) -> None:
         self.failed = tuple(failed)
+        self.resumable = frozenset(resumable)  # the sessions that have a transcript of their own
         self.live = live  # what shows that it is alive
         self.written = written  # when its transcript last was
         self.folders = {each.session: each.folder for each in sorted(visits, key=lambda each: each.folder)}
@@ -79,6 +82,12 @@ def session_id(path: str) -> str:
     """Return the session that a temp folder, a debug log or a transcript would be named after."""
     stem = name_of(path).partition(".")[0]
     return stem[-36:] if stem.startswith("rollout-") else stem
+
+
+def parent_session(path: str) -> str:
+    """Return the session whose sub-agent wrote the transcript, or nothing for any other."""
+    folder, _, _ = path.rpartition(SUBAGENTS)
+    return name_of(folder) if folder else ""
 
 
 @dataclass(frozen=True, slots=True)

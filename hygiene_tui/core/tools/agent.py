@@ -7,6 +7,9 @@ from enum import StrEnum
 from typing import Literal
 
 
+SUBAGENTS = "/subagents/"  # in a folder named after a session: the transcripts of its sub-agents
+
+
 @dataclass(frozen=True, slots=True)
 class Home:
     """A folder below the user's home folder, which a variable may move."""
@@ -32,6 +35,7 @@ class Holds(StrEnum):
     CACHE = "cache"
     MCP_LOGS = "MCP logs"
     LOGS = "debug logs"
+    SUBAGENT_TRANSCRIPTS = "sub-agent transcripts"  # listed once their session's own has gone
     TRANSCRIPTS = "transcripts"
 
 

@@ -20,6 +20,7 @@ _ENTRIES = (
             Folder(Holds.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False),
             Folder(Holds.LEAKS, "home", "plugins/cache", "temp_git_*", certain=False),
             Folder(Holds.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
+            Folder(Holds.SUBAGENT_TRANSCRIPTS, "home", "projects", "*/*/subagents/**", certain=False),
         ),
         expires=True,
         temp_moved_by="CLAUDE_CODE_TMPDIR",

@@ -9,7 +9,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import DEFAULT_LIMITS, Holding, RootKind
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
-from hygiene_tui.core.facts.world import session_id
+from hygiene_tui.core.facts.world import parent_session, session_id
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import (
     IN_USE,
@@ -26,6 +26,7 @@ from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.tools.agent import SUBAGENTS
 from hygiene_tui.core.tools.ecosystem import Contents
 from hygiene_tui.core.units import DAY
 
@@ -210,6 +211,10 @@ def _is_listed_log(unit: IndexedUnit, part: MeasuredPath) -> bool:
     root = unit.root
     if part.role is not PathRole.LOG or (root.preset and file_rules.DATABASE_FILE.search(part.path)):
         return False
+    if SUBAGENTS in root.pattern:
+        session, agents = parent_session(part.path), unit.world.agents
+        if session in agents.resumable or session in agents.live:
+            return False
     return not root.pattern or matches_parts(relative(part.path, root.path), root.pattern)
 
 

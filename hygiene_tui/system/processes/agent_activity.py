@@ -15,7 +15,7 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe
-from hygiene_tui.core.facts.world import AgentActivity, Visit, session_id
+from hygiene_tui.core.facts.world import AgentActivity, Visit, parent_session, session_id
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES
@@ -45,11 +45,13 @@ def read_agent_activity(places: Places, mounts: Mounts, without: Container[int] 
 def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActivity:
     live, written, visits = dict(_carried_ids(without)), dict[str, float](), list[Visit]()
     disk = Disk(PathSet(private_folders()), mounts)
+    resumable = set[str]()
     for tool in AGENTS.values():
         home = tool.home.find(places.home, places.env)
         for pattern in tool.transcripts:
             times = dict(_files(home, pattern))
-            ids = {path: session_id(path.rpartition("/subagents/")[0] or path) for path in times}
+            ids = {path: parent_session(path) or session_id(path) for path in times}
+            resumable.update(ids[path] for path in times if not parent_session(path))
             for path, time in times.items():
                 written[ids[path]] = max(time, written.get(ids[path], 0))
             for path in nlargest(_MOST_READ, times, key=times.__getitem__):
@@ -58,7 +60,7 @@ def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActiv
         if tool.live_sessions:
             for session, pid in _registered_sessions(home, tool.live_sessions).items():
                 live[session] = f"is running: {process_table.name_of(pid)}, pid {pid}"
-    return AgentActivity(live, written, tuple(visits))
+    return AgentActivity(live, written, tuple(visits), resumable=resumable)
 
 
 def _carried_ids(without: Container[int]) -> Iterator[tuple[str, str]]:
