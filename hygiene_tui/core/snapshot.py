@@ -34,6 +34,7 @@ class Task:
     checkouts: tuple[GitState, ...] = ()
     measured: MeasuredPath | None = field(default=None, repr=False)  # with any task that lies in it
     owner: str = ""  # set if it stands for one project's part of a folder, or is only remembered
+    without_git: bool = False  # a project of its own in a `repos` root
 
     @property
     def is_whole_folder(self) -> bool:

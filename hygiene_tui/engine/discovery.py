@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -53,8 +53,8 @@ def _is_for_code(home: str, name: str) -> bool:
     return not (is_worktree or name in _NOT_FOR_CODE or locations.is_throwaway(name))
 
 
-def _scratch_folders(home: str, mounts: PathSet) -> list[str]:
-    named = (join(home, name) for name in sorted(listing(home)) if locations.is_throwaway(name))
+def _folders_named(home: str, mounts: PathSet, fits: Callable[[str], bool]) -> list[str]:
+    named = (join(home, name) for name in sorted(listing(home)) if fits(name))
     return [
         path
         for path in named
@@ -94,7 +94,12 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
     reachable = (top for top in code if not disk.is_hung(disk.real(top)))
     in_roots = [path for top in reachable for path in folders.find_repositories(top, mounts)]
     repositories = list(dict.fromkeys([*here, *in_home, *in_roots]))
-    wanted = _likely(places, in_home) | dict.fromkeys(_scratch_folders(places.home, mounts), RootKind.TASKS)
+    wanted = _likely(places, in_home)
+    for fits, kind in (
+        (locations.is_throwaway, RootKind.TASKS),
+        (locations.is_named_for_code, RootKind.REPOS),
+    ):
+        wanted |= dict.fromkeys(_folders_named(places.home, mounts, fits), kind)
     wanted |= {path: RootKind.REPOS for path in (*here, *in_home) if path not in wanted}
     roots = [*_unclaimed(places, wanted, declared), *folders.preset_roots(places, scope.config, repositories)]
     if not any(root.path == places.temp and not root.match for root in declared):

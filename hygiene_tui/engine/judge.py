@@ -86,4 +86,5 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
         problem=f"cannot read {inner(unreadable, task.path)}" if unreadable else "",
         checkouts=tuple(unit.git[path] for path in unit.checkouts if within(path, task.path)),
         measured=task,
+        without_git=task is unit.top and unit.is_project_without_git,
     )

@@ -88,6 +88,8 @@ def owners(found: ScanResult) -> Owners:
         root, category = task.scan_unit.root, category_of(task.scan_unit.root)
         if checkout := checkouts.above(task.path):
             return repositories[checkout]
+        if task.without_git:
+            return task.path
         if root.holds is Holding.ONE_TASK and root.preset:  # a run's or a session's scratch
             return worked_in.project_of(task.path) or "runs and sessions"
         if category is Category.AGENT_DATA:

@@ -42,7 +42,10 @@ def combine(
     if len({root.path for root in roots}) < len(roots) or not all(
         paths.is_outermost(it.path) for it in roots
     ):
-        items = _strictest(items, tasks, roots)
+        with_git = [task for task in tasks if not task.without_git]
+        items = _strictest(_yielding(items, tasks), with_git, roots)
+        tasks = _counted_once(tasks)
+    elif any(task.without_git and task.checkouts for task in tasks):
         tasks = _counted_once(tasks)
     links = (link for found in each for link in found.links)
     items = with_dependents(with_failed_probes(items, failed), links, index)
@@ -61,6 +64,16 @@ def without_covered(found: ScanResult) -> ScanResult:
 
 def _as_judged(tree: Worktree, item: Item | None) -> Worktree:
     return tree if item is None else replace(tree, objections=item.objections)
+
+
+def _yielding(items: list[Item], tasks: list[Task]) -> list[Item]:
+    """Return the items, less the scratch of a project without git that another root has its own rule for."""
+    projects = {(task.scan_unit, task.path) for task in tasks if task.without_git}
+    yields = [(item.scan_unit, item.task) in projects for item in items]
+    others = PathSet(item.path for item, gives_way in zip(items, yields, strict=True) if not gives_way)
+    return [
+        it for it, gives_way in zip(items, yields, strict=True) if not (gives_way and others.above(it.path))
+    ]
 
 
 def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> list[Item]:

@@ -1,17 +1,18 @@
 """One walked scan unit, indexed for the rules that judge it, with the guards that all of them share."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, RootKind
+from hygiene_tui.core.config.values import Config, Origin, RootKind
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, keep, review
-from hygiene_tui.core.paths import PathSet, inner, overlap, parent, relative, within
+from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules.folders import KEEP_MARKER
@@ -78,8 +79,22 @@ class IndexedUnit:
             if self.top.path in self.scratch:
                 return [self.top]
             found = PathSet(self.checkouts)
-            return [part for path, part in self.checkouts.items() if found.is_outermost(path)]
+            checkouts = [part for path, part in self.checkouts.items() if found.is_outermost(path)]
+            return [self.top, *checkouts] if self.is_project_without_git else checkouts
         return [] if self.root.kind in (RootKind.WORKTREE, RootKind.SERVICE) else [self.top]
+
+    @cached_property
+    def is_project_without_git(self) -> bool:
+        """Whether its top is no checkout, and yet a person's project. Checkouts may lie deeper in it."""
+        root, top = self.root, self.top.path
+        if root.kind is not RootKind.REPOS or root.preset or root.is_shared or name_of(top).startswith("."):
+            return False
+        if top in self.scratch or self.repositories.above(top):
+            return False
+        if any(not self.repositories.above(path) for path in self.scratch):
+            return True
+        is_for_code = root.origin is Origin.DECLARED or locations.is_named_for_code(name_of(root.path))
+        return is_for_code and bool(self.top.files) and not self.checkouts
 
     def worktree_around(self, path: str) -> MeasuredPath | None:
         found = self._worktrees.above(path)

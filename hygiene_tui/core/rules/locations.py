@@ -57,6 +57,7 @@ TASK_ROOTS = (
     *("agent-output", "agent-outputs", "agent-runs", "agent-tasks", "agent-work"),
     *("codex-output", "claude-output", "eval-runs"),
 )
+_CODE_FOLDERS = frozenset(("code", "src", "projects", "repos", "dev", "developer", "git", "workspace"))
 _THROWAWAY = re.compile(
     r"scratch|te?mp|(?:agents?|claude|codex)[-_](?:outputs?|runs|tasks|scratch|te?mp)", re.IGNORECASE
 )
@@ -83,6 +84,10 @@ def is_in_vcs_store(path: str) -> bool:
 
 def is_in_source_tree(path_in_project: str) -> bool:
     return not SOURCE_FOLDERS.isdisjoint(path_in_project.lower().split("/")[:-1])
+
+
+def is_named_for_code(name: str) -> bool:
+    return name.lower() in _CODE_FOLDERS
 
 
 def is_throwaway(name: str) -> bool:

@@ -49,9 +49,9 @@ def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
         case RootKind.TASKS | RootKind.WORKTREE:
             yield from (_scratch(unit, part, unit.top) for part in _listed(unit, unit.top))
         case RootKind.REPOS:
-            for task in unit.tasks():
-                for part in _listed(unit, task):
-                    yield _scratch(unit, part, unit.worktree_around(part.path) or task)
+            innermost = {part.path: (part, task) for task in unit.tasks() for part in _listed(unit, task)}
+            for part, task in innermost.values():
+                yield _scratch(unit, part, unit.worktree_around(part.path) or task)
         case RootKind.LOGS:
             yield from (_log(unit, part) for part in unit.parts if _is_listed_log(unit, part))
         case RootKind.TEMP if not any(item.path == unit.top.path for item in worktrees):
@@ -87,7 +87,8 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         way_back = words.command(("hygiene", "restore", target.path, "--rebuild"))
     doubt = None
     if unit.root.kind is RootKind.REPOS:
-        doubt = review(NOT_OWNED, "in a checkout, so it goes only if you mark it")
+        where = "a project without git" if task is unit.top and unit.is_project_without_git else "a checkout"
+        doubt = review(NOT_OWNED, f"in {where}, so it goes only if you mark it")
     elif target.path == task.path and not unit.root.doubt:
         doubt = review(NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
     item = unit.item(
@@ -110,6 +111,8 @@ def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
     if unit.root.is_shared and _may_be_personal(unit, target):
         return None
     around = unit.repositories.above(target.path)
+    if unit.is_project_without_git and not around:  # nothing says whether a plain word is a source folder
+        return None if target.rule and target.rule.plain_word else Loss.MAIN_DEPENDENCIES
     in_main_checkout = (
         around and not unit.git[around].linked and (unit.root.kind is RootKind.REPOS or unit.root.watched)
     )
