@@ -10,6 +10,7 @@ from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 from hygiene_tui.core.tools.agent import SUBAGENTS
+from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.kinds.table import KINDS
 
 
@@ -69,7 +70,10 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
             for it in items
             if it.shape not in (Shape.WORKTREE, Shape.FOLDER) and not it.has_objection(INSTALLED)
         )
-    may_expire = kind is not RootKind.CACHE or unit.config.cache_age is not None
+    cache = CACHES.get(unit.root.preset)
+    may_expire = kind is not RootKind.CACHE or (
+        unit.config.cache_age is not None and (not cache or cache.expires)
+    )
     expiries = [it.expires for it in items if may_expire and (it.task == task.path or kind is RootKind.LOGS)]
     unreadable = task.hazards.get(Hazard.UNREADABLE)
     users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)

@@ -20,7 +20,8 @@ from hygiene_tui.core.config.values import (
 from hygiene_tui.core.paths import PathSet, join, parent, shallow_first, upwards, within
 from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home
 from hygiene_tui.core.tools.agents import AGENTS
-from hygiene_tui.core.tools.ecosystem import Proof
+from hygiene_tui.core.tools.ecosystem import Cache, Proof
+from hygiene_tui.core.tools.installs import WORKTREE_TRASH
 from hygiene_tui.core.tools.python import PAST_TEST_RUN
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -52,7 +53,7 @@ _PRIVATE = (
     *("Library/Calendars", "Library/Reminders", "Library/Application Support/AddressBook"),
     *("Library/Photos", "Library/Caches/com.apple.Music", "Library/Caches/com.apple.iTunes"),
 )
-_STATE = Home(".local/state", moved_by="XDG_STATE_HOME")
+STATE = Home(".local/state", moved_by="XDG_STATE_HOME")
 _SEARCH_FOLDERS = 1500
 
 
@@ -161,7 +162,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
             "home": [] if home in shared else [home],
             "temp": [tool_temp(tool, places)],
             "cache": [join(places.home, "Library/Caches") if host.MACOS else places.cache],
-            "state": [real_path(_STATE.find(places.home, places.env))],
+            "state": [real_path(STATE.find(places.home, places.env))],
             "repo": repositories,
         }
         for preset in tool.folders:
@@ -170,10 +171,18 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
                 for path in sorted(map(os.path.normpath, glob.glob(pattern))):
                     if _is_own_folder(path, base):
                         yield _root(tool, preset, path, preset.certain and sure_of_home, config)
+    for repository in repositories:
+        store = git_files.git_dirs(repository)[1]
+        if _is_own_folder(trash := WORKTREE_TRASH.places[0].replace("%git", store), store):
+            yield cache_root(WORKTREE_TRASH, trash)
     pytest = join(places.temp, f"pytest-of-{_user_name()}")
     if _is_own_folder(pytest, places.temp):
         root = tool_root(pytest, RootKind.TEMP, "pytest")
         yield replace(root, holds=Holding.TEST_RUNS, pattern="pytest-[0-9]*", proof=PAST_TEST_RUN)
+
+
+def cache_root(cache: Cache, path: str) -> Root:
+    return replace(tool_root(path, RootKind.CACHE, cache.name), pattern=cache.children, proof=cache.proof)
 
 
 def _user_name() -> str:

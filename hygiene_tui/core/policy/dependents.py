@@ -7,6 +7,7 @@ from hygiene_tui.core.facts.references import FailedProbe, Link, References
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, name_of, overlap, upwards, within
+from hygiene_tui.core.tools.table import CACHES
 
 _REMADE_BY_THE_BUILD = ("compile_commands.json",)
 _SIGNS_OF_WORK = (ACTIVE, IN_USE, TOO_YOUNG)
@@ -71,8 +72,12 @@ def _objections(item: Item, links: Sequence[Link], by_path: Mapping[str, Item]) 
         more = f" (and {len(sources) - 1:,} more)" if len(sources) > 1 else ""
         text = _wording(first).format(inner(first.source, item.task) + more)
         # An environment that runs from a cache would break without a word.
-        runs_from_it = item.shape is Shape.STORE and not first.is_mention
+        runs_from_it = item.shape is Shape.STORE and (not first.is_mention or _is_a_program(item))
         yield keep("linked-to", text) if runs_from_it else review("linked-to", text, *sources)
+
+
+def _is_a_program(item: Item) -> bool:
+    return item.shape is Shape.STORE and item.rule in CACHES and bool(CACHES[item.rule].versions)
 
 
 def _wording(link: Link) -> str:
@@ -91,7 +96,11 @@ def _would_be_missed(link: Link, item: Item, by_path: Mapping[str, Item]) -> boo
         return link.source in by_path and any(map(by_path[link.source].has_objection, _SIGNS_OF_WORK))
     # A setting that says where a cache is does not need what is in it.
     is_its_place = link.is_mention and item.shape is Shape.STORE and link.target == item.path
-    if is_its_place or _is_own(link, item, by_path) or name_of(link.source) in _REMADE_BY_THE_BUILD:
+    if (
+        (is_its_place and not _is_a_program(item))
+        or _is_own(link, item, by_path)
+        or name_of(link.source) in _REMADE_BY_THE_BUILD
+    ):
         return False
     codes = {each.code for each in item.objections}
     return not any(

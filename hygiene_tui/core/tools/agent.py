@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-
 SUBAGENTS = "/subagents/"  # in a folder named after a session: the transcripts of its sub-agents
 
 

@@ -41,6 +41,7 @@ class Proof:
 
 NO_PROOF = Proof()
 BY_FIRST_BYTES = Proof(compiled=True)
+ONE_PACKAGE = Proof(contents=Contents.ONE_PACKAGE)
 
 
 def unpacked(pattern: str, *stamps: str) -> tuple[tuple[str, Proof], ...]:
@@ -70,9 +71,21 @@ class Rule:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Versions:
+    """What says that one version of a program is still wanted. Its name ends in that version."""
+
+    keeps_latest: bool = False
+    locks: str = ""  # a glob in the state folder for the files in which its processes write their pid
+    package: str = ""  # the Node package that downloads it
+    files: tuple[str, ...] = ()  # that package's files which name the version
+    pattern: str = ""  # a regular expression for the version, in those or in a lockfile
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Cache:
     name: str
-    # Each begins with `~` or with a variable. `%cache` stands for the usual cache folders of the platform.
+    # Each begins with `~` or with a variable, and may hold a wildcard. `%cache` stands for the usual cache
+    # folders of the platform, and `%git` for a repository's. One that begins with `/` ignores HOME.
     places: tuple[str, ...]
     macos_places: tuple[str, ...] = ()
     holds: str  # a regular expression for the names directly in it; a folder's name ends in a slash
@@ -83,6 +96,10 @@ class Cache:
     command: tuple[str, ...] = ()  # cleans `{path}`; without one, the folder is removed
     env: Mapping[str, str] = field(default_factory=dict)
     caution: str = ""  # why it may hold what no download brings back
+    expires: bool = True  # whether `[caches] max_age` covers it. Never for a new entry
+    versions: Versions | None = None  # if its children are versions of a program
+    workspace: tuple[str, str] | None = None  # a child's file that names its workspace, and any key in it
+    part_of: str = ""  # the cache that it stands in for while a child's workspace is gone
 
 
 @dataclass(frozen=True, slots=True)

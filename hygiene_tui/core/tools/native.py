@@ -1,4 +1,4 @@
-"""Ecosystems that compile to machine code: Rust, C and C++, Go, Swift, Zig and Haskell."""
+"""Ecosystems that compile to machine code: Rust, C and C++, Go, Swift, Bazel, Zig and Haskell."""
 
 from dataclasses import replace
 
@@ -157,6 +157,15 @@ _XCODE = Proof(
     layout=r"(?:.*/)?(?:[^/]+\.noindex|ModuleCache|index-build|index/store)/.*"
     r"|.*\.swift(?:module|deps|doc|sourceinfo)|build\.db",
 )
+_DERIVED_DATA = Cache(
+    name="Xcode DerivedData",
+    places=(),
+    macos_places=("~/Library/Developer/Xcode/DerivedData",),
+    holds=r".*-[a-z]{28}/|.*\.noindex/",
+    signs=("*/info.plist",),
+    proof=_XCODE,
+    way_back=COMPILED,
+)
 SWIFT = Ecosystem(
     name="Swift",
     fills="swift build|xcodebuild.* (?:build|archive)|pod install",
@@ -182,14 +191,36 @@ SWIFT = Ecosystem(
         Rule(label="xcode build", names=("DerivedData",), proof=_XCODE, way_back="Xcode builds it again"),
     ),
     caches=(
+        _DERIVED_DATA,
+        replace(
+            _DERIVED_DATA,
+            name="Xcode project data",
+            children="[!.]*",
+            expires=False,
+            workspace=("info.plist", "WorkspacePath"),
+            part_of=_DERIVED_DATA.name,
+        ),
+    ),
+)
+
+BAZEL = Ecosystem(
+    name="Bazel",
+    caches=(
         Cache(
-            name="Xcode DerivedData",
-            places=(),
-            macos_places=("~/Library/Developer/Xcode/DerivedData",),
-            holds=r".*-[a-z]{28}/|.*\.noindex/",
-            signs=("*/info.plist",),
-            proof=_XCODE,
+            name="Bazel output base",
+            places=("%cache/bazel/_bazel_*",),
+            macos_places=("~/Library/Caches/bazel/_bazel_*", "/private/var/tmp/_bazel_*"),
+            holds=rf"{HEX}{{32}}/|install/|cache/",
+            signs=("*/DO_NOT_BUILD_HERE",),
+            # A test's logs are evidence, and a download that is newer than every marker was edited.
+            proof=Proof(
+                layout=r"execroot/[^/]+/bazel-out/(?![^/]+/testlogs/).*|action_cache/.*",
+                inner=(("external", Proof(layout=".*", stamps=("*.marker",))),),
+            ),
+            children=HEX * 32,
             way_back=COMPILED,
+            expires=False,
+            workspace=("DO_NOT_BUILD_HERE", ""),
         ),
     ),
 )

@@ -14,6 +14,7 @@ from hygiene_tui.core.tools.ecosystem import (
     Ecosystem,
     Proof,
     Rule,
+    Versions,
     unpacked,
 )
 
@@ -106,8 +107,11 @@ PNPM = Cache(
         rf"|index\.db(?:-wal|-shm)?|projects/{HEX}+|links/.*/{HEX}{{30,}}/node_modules/.*"
     ),
     children="v[0-9]*",
-    # Pruning also clears pnpm's cache folder, where `pnpm dlx` programs run, and which nobody previewed.
-    command=("pnpm", "store", "prune", "--store-dir={path}", "--config.cache-dir={path}/tmp"),
+    # Pruning also cleans what nobody previewed: the folder where `pnpm dlx` runs, and global installs.
+    command=(
+        *("pnpm", "store", "prune", "--store-dir={path}"),
+        *("--config.cache-dir={path}/tmp", "--config.global-dir={path}/tmp"),
+    ),
     env={"COREPACK_ENABLE_NETWORK": "0"},
 )
 BUN = Cache(
@@ -121,6 +125,16 @@ BUN = Cache(
     holds=r".*@.*|[0-9a-f-]+\.(npm|git/)|\.tmp/|links/",
     signs=("*@@@*", "@*/*@@@*"),
     proof=Proof(layout=r"[0-9a-f-]+\.npm", inner=unpacked(r"(?:@[^/]+/)?[^/]+@@@\d+"), own_links=True),
+)
+_YARN_1 = Cache(
+    name="Yarn 1 cache",
+    places=("$YARN_CACHE_FOLDER", "%cache/yarn"),
+    macos_places=("~/Library/Caches/Yarn",),
+    holds=r"v\d+/|\.tmp/",
+    signs=("v*/npm-*",),
+    proof=Proof(
+        inner=unpacked(r"v\d+/npm-[^/]+", "node_modules/*/.yarn-metadata.json", "*/*/*/.yarn-metadata.json"),
+    ),
 )
 PLAYWRIGHT = Cache(
     name="Playwright browser",
@@ -198,17 +212,13 @@ NODE = Ecosystem(
             way_back="npx downloads it when it next runs",
         ),
         BUN,
-        Cache(
-            name="Yarn 1 cache",
-            places=("$YARN_CACHE_FOLDER", "%cache/yarn"),
-            macos_places=("~/Library/Caches/Yarn",),
-            holds=r"v\d+/|\.tmp/",
-            signs=("v*/npm-*",),
-            proof=Proof(
-                inner=unpacked(
-                    r"v\d+/npm-[^/]+", "node_modules/*/.yarn-metadata.json", "*/*/*/.yarn-metadata.json"
-                ),
-            ),
+        _YARN_1,
+        replace(
+            _YARN_1,
+            name="Yarn 1 cache of root",
+            places=("/usr/local/share/.cache/yarn",),
+            macos_places=(),
+            expires=False,
         ),
         # Not YARN_CACHE_FOLDER: since Yarn 2 that is a project's own cache, which it may have committed.
         Cache(
@@ -220,5 +230,37 @@ NODE = Ecosystem(
             way_back="yarn install",
         ),
         PLAYWRIGHT,
+        Cache(
+            name="Puppeteer browser",
+            places=("$PUPPETEER_CACHE_DIR/*", "~/.cache/puppeteer/*"),
+            holds=r"(linux|mac|win)\w*-[\w.]+/|\.metadata",
+            signs=("*-*/chrom*", "*-*/[fF]irefox*"),
+            proof=Proof(inner=unpacked("[^/]+")),
+            children="*-*[0-9]",
+            way_back="`npx puppeteer browsers install` in a project that needs it",
+            caution="Puppeteer does not download it again by itself",
+            expires=False,
+            versions=Versions(
+                package="puppeteer-core",
+                files=("lib/puppeteer/revisions.js", "lib/cjs/puppeteer/revisions.js"),
+                pattern=r"(?m)^ +'?(?:chrom|firefox)[\w-]*'?: '([\w.]+)'",
+            ),
+        ),
+        Cache(
+            name="Cypress version",
+            places=("$CYPRESS_CACHE_FOLDER", "%cache/Cypress"),
+            holds=r"\d+\.\d+\.\d+/",
+            signs=("*/Cypress*",),
+            proof=Proof(inner=unpacked(r"Cypress(?:\.app)?")),
+            children="[0-9]*",
+            way_back="`npx cypress install` in a project that needs it",
+            caution="Cypress does not download it again by itself",
+            expires=False,
+            versions=Versions(
+                package="cypress",
+                files=(MANIFEST,),
+                pattern=r'cypress(?:@(?:npm:)?|/|[^\n]*\s+"?version"?:? "?)(\d+\.\d+\.\d+)',
+            ),
+        ),
     ),
 )

@@ -1,14 +1,15 @@
 """Every ecosystem, and the lists that follow from them. To add one, write its entry and name it here."""
 
+from hygiene_tui.core.tools.installs import INSTALLS, WORKTRUNK
 from hygiene_tui.core.tools.managed import DART, DOTNET, ELIXIR, GRADLE, MAVEN, PHP, RUBY, TERRAFORM
-from hygiene_tui.core.tools.native import CMAKE, GO, HASKELL, RUST, SWIFT, ZIG
+from hygiene_tui.core.tools.native import BAZEL, CMAKE, GO, HASKELL, RUST, SWIFT, ZIG
 from hygiene_tui.core.tools.node import NODE
 from hygiene_tui.core.tools.python import PYTHON
 
 # The first rule that a folder meets judges it, and an environment or a CMake build can have any name.
 ECOSYSTEMS = (
     *(PYTHON, CMAKE, NODE, RUST, GO, MAVEN, GRADLE, SWIFT, ZIG),
-    *(DOTNET, ELIXIR, PHP, RUBY, DART, HASKELL, TERRAFORM),
+    *(DOTNET, ELIXIR, PHP, RUBY, DART, HASKELL, TERRAFORM, BAZEL, INSTALLS, WORKTRUNK),
 )
 MANIFESTS = tuple(glob for each in ECOSYSTEMS for glob in each.manifests)
 LOCKFILES = tuple(name for each in ECOSYSTEMS for name in each.lockfiles)

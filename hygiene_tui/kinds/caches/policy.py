@@ -2,19 +2,44 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import ACTIVE, NOT_OWNED, TOO_YOUNG, Objection, keep, review
+from hygiene_tui.core.objection import (
+    ACTIVE,
+    IN_USE,
+    INSTALLED,
+    NOT_OWNED,
+    TOO_YOUNG,
+    Objection,
+    keep,
+    review,
+)
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.tools.ecosystem import Cache
+from hygiene_tui.core.tools.installs import WORKTREE_TRASH
 from hygiene_tui.core.tools.node import BROWSER_PROFILE, PLAYWRIGHT
+from hygiene_tui.core.units import MB
 
 KIND = "caches"
 PROGRAM = "program"  # the field that names the tool which cleans it
+
+
+class Presence(Enum):
+    THERE = auto()
+    GONE = auto()
+    UNKNOWN = auto()  # as on a disk that is not mounted
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    path: str
+    presence: Presence
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,12 +49,20 @@ class CacheFacts:
     program: str = ""  # the tool that cleans it; empty if the folder is removed
     program_is_missing: bool = False
     stays: int = 0  # bytes that the tool leaves, besides those with a hard link elsewhere
+    cloned: int = 0  # bytes that projects may hold as clones
+    is_latest: bool = False  # of a program's versions
+    lock: str = ""  # a file that says that the version runs
+    workspace: Workspace | None = None
+
+
+def limit_of(config: Config, cache_age: float) -> float:
+    return cache_age if config.older_than is None else config.older_than
 
 
 def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
     cache, top, config = facts.cache, unit.top, unit.config
     # `--older-than` replaces the limit, but only the configuration opts in.
-    limit = unit.limit if config.cache_age is None or config.older_than is not None else config.cache_age
+    limit = unit.limit if config.cache_age is None else limit_of(config, config.cache_age)
     item = unit.item(
         kind=KIND,
         shape=Shape.STORE,
@@ -40,14 +73,33 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         newest=top.newest,
         limit=limit,
         timing=_timing(unit, facts, limit),
-        way_back=None if _is_profile(top.path, cache) else cache.way_back,
-        loss=None if cache.caution or facts.program_is_missing else Loss.CACHE,
+        way_back=_way_back(top.path, cache),
+        loss=_loss(facts),
+        crowd=unit.root.path if cache.versions else "",
     )
+    cloned = f"projects may share {words.size(facts.cloned)} of it, which pruning does not free"
+    fields = {PROGRAM: facts.program, "clones": cloned if facts.cloned >= MB else ""}
     return replace(
         with_proof(unit, item, top),
-        linked=min(item.size, item.linked + facts.stays),
-        fields=((PROGRAM, facts.program),) if facts.program else (),
+        linked=min(item.size, item.linked + facts.stays + facts.cloned),
+        fields=tuple((name, value) for name, value in fields.items() if value),
     )
+
+
+def _way_back(path: str, cache: Cache) -> str | None:
+    if cache is WORKTREE_TRASH:
+        return words.command(("hygiene", "restore", path))
+    return None if _is_profile(path, cache) else cache.way_back
+
+
+def _loss(facts: CacheFacts) -> Loss | None:
+    if facts.cache is WORKTREE_TRASH:  # so that the root around it lets it be marked; no plan takes it
+        return Loss.LEAK
+    if facts.cache.caution or facts.program_is_missing:
+        return None
+    if facts.workspace:
+        return Loss.LEAK if facts.workspace.presence is Presence.GONE else Loss.MAIN_DEPENDENCIES
+    return Loss.CACHE
 
 
 def _is_profile(path: str, cache: Cache) -> bool:
@@ -58,14 +110,33 @@ def _objections(path: str, facts: CacheFacts) -> Iterator[Objection]:
     if facts.strangers:
         text = f"holds {words.some(facts.strangers)}, which its tool does not make"
         yield review("unexplained", text, *facts.strangers)
+    if facts.is_latest:
+        yield keep(INSTALLED, "the version that was installed last")
+    if facts.lock:
+        yield keep(IN_USE, f"a process has locked it ({facts.lock})")
+    if facts.workspace and facts.workspace.presence is Presence.UNKNOWN:
+        text = f"cannot tell whether its workspace {facts.workspace.path} is gone; is its disk mounted?"
+        yield keep("probe-failed", text)
     if _is_profile(path, facts.cache):
         yield keep("logins", "a browser profile, which holds logins")
     elif facts.cache.caution:
         yield review("may-not-return", facts.cache.caution)
 
 
+def _by_hand(facts: CacheFacts) -> Objection:
+    workspace, what = facts.workspace, "an older version" if facts.cache.versions else "a cache"
+    if workspace and workspace.presence is Presence.GONE:
+        return review(NOT_OWNED, f"its workspace {workspace.path} is gone; mark it to clear it")
+    if workspace:  # naming it voids an approval from when it was gone
+        return review(NOT_OWNED, f"the build of {workspace.path}; mark it to clear it", workspace.path)
+    return review(NOT_OWNED, f"{what}: mark it to clear it")
+
+
 def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Objection]:
     if facts.cache.caution:
+        return
+    if not facts.cache.expires:
+        yield _by_hand(facts)
         return
     if unit.config.cache_age is None:
         text = "a cache: mark it to clear it, or set [caches] max_age to clear it unattended"

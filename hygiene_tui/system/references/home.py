@@ -1,15 +1,14 @@
 """What a person's own set-up names: commands, dotfiles, agent settings, services and installed tools."""
 
 import os
-import pwd
 import re
 from collections.abc import Container
-from contextlib import suppress
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.tools.agents import AGENTS, PROJECT_RECORDS, PROJECT_SETTINGS
 from hygiene_tui.system import children, host
+from hygiene_tui.system.cache_places import is_the_accounts
 from hygiene_tui.system.references.projects import (
     search_environment,
     search_git_config,
@@ -17,6 +16,7 @@ from hygiene_tui.system.references.projects import (
     search_tool_folder,
 )
 from hygiene_tui.system.references.search import Search
+from hygiene_tui.system.references.versions import search_versions
 
 CRONTAB = "your crontab"
 
@@ -49,7 +49,7 @@ def search_home(search: Search, places: Places) -> None:
     data = _moved(places, "XDG_DATA_HOME") or join(home, ".local/share")
     commands = (f"{home}/bin", f"{home}/.local/bin", f"{data}/applications", f"{config}/autostart")
     services = (f"{config}/systemd/user", f"{data}/systemd/user", f"{home}/Library/LaunchAgents")
-    is_account = _is_the_accounts(home)
+    is_account = is_the_accounts(home)
     for folder in (*commands, *services, *(_SYSTEM_FOLDERS if is_account else ())):
         search.link(folder)
         _search_folder(search, folder, levels=2, runs=True)
@@ -64,6 +64,8 @@ def search_home(search: Search, places: Places) -> None:
         *(_SYSTEM_PACKAGES if is_account else ()),
     ):
         search_packages(search, folder)
+    for folder in search.matching(home, ".npm/_npx/*/node_modules") if search.versions else ():
+        search_versions(search, folder)
     _search_python_tools(search, places, data)
     search.text(CRONTAB, _crontab(), home)
 
@@ -121,12 +123,6 @@ def _search_python_tools(search: Search, places: Places, data: str) -> None:
 def _moved(places: Places, variable: str) -> str:
     path = os.path.expanduser(places.env.get(variable, ""))
     return path if path.startswith("/") else ""
-
-
-def _is_the_accounts(home: str) -> bool:
-    with suppress(KeyError):
-        return os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir) == home
-    return False
 
 
 def _crontab() -> str:

@@ -47,7 +47,7 @@ class ReferenceIndex:
             return self._references
         from hygiene_tui.system.references.search import Search  # here, to keep start-up light
 
-        started, search = time.monotonic(), Search(self._places.home, self._mounts, self._private)
+        started, search = time.monotonic(), Search(self._places, self._mounts, self._private)
         try:
             if not self._references:
                 waiting += host.in_time(partial(self._home, search), "references", 5 * host.PATIENCE)

@@ -9,9 +9,11 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import join, name_of, parent, shallow_first, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, PROJECT_SETTINGS
+from hygiene_tui.core.tools.node import NODE
 from hygiene_tui.system import host
 from hygiene_tui.system.references import settings
 from hygiene_tui.system.references.search import Search, is_manifest
+from hygiene_tui.system.references.versions import search_versions
 from hygiene_tui.system.walk.surroundings import editable_installs
 
 _DEPTH, _MOST_FOLDERS, _MOST_FOLDERS_CLOSELY, _SAMPLES = 2, 300, 1500, 8
@@ -72,6 +74,7 @@ def search_environment(search: Search, folder: str) -> None:
 
 def search_packages(search: Search, folder: str) -> None:
     """Search a `node_modules` for linked packages."""
+    search_versions(search, folder)
     entries = search.entries(folder)
     scoped = [it for each in entries if each.name[0] == "@" for it in search.entries(each.path)]
     packages = [each for each in (*entries, *scoped) if each.name[0] not in ".@"]
@@ -101,6 +104,8 @@ def _search_file(search: Search, folder: str, name: str) -> None:
         path = join(folder, name)
         for holder in set(map(os.path.dirname, _PACKAGE_LOCATION.findall(search.read(path, 10**8)))):
             search.add(Link(path, os.path.join(folder, holder), among_packages=True))
+    elif name in NODE.lockfiles:
+        search_versions(search, join(folder, name))
     elif is_manifest(name) and not name.endswith(".lock"):  # a lockfile is big, and repeats its manifest
         _search_manifest(search, join(folder, name))
 

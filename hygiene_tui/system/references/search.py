@@ -7,15 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import PathSet, join, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.tools.agents import PROJECT_RECORDS
-from hygiene_tui.core.tools.table import DEPENDENCY_FOLDERS, MANIFESTS
+from hygiene_tui.core.tools.ecosystem import Versions
+from hygiene_tui.core.tools.table import CACHES, DEPENDENCY_FOLDERS, MANIFESTS
 from hygiene_tui.system import host
+from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.references import settings
 from hygiene_tui.system.references.spellings import Readings, spellings
@@ -32,13 +35,24 @@ _MOST_TEXT, _MOST_JSON, _HEAD, _MOST_BASES, _MOST_FOLLOWED = 500_000, 10**8, 512
 class Search:
     """Gathers `links`. It remembers what it read, so it serves one look."""
 
-    def __init__(self, home: str, mounts: Mounts, private: Iterable[str]) -> None:
-        self.home, self.mounts = home, mounts
+    def __init__(self, places: Places, mounts: Mounts, private: Iterable[str]) -> None:
+        self._places, self.home, self.mounts = places, places.home, mounts
         self.links: set[Link] = set()
         self.unread: list[str] = []  # what it had to read, and found on a hung mount
         self._disk = Disk(PathSet(private), mounts)
         self._dependencies: dict[str, list[str]] = {}
         self._followed: dict[str, set[str]] = {}  # scripts, by the source that runs them
+
+    @cached_property
+    def versions(self) -> dict[Versions, list[str]]:
+        """The folders of the versions on the disk that a package may have downloaded."""
+        found: dict[Versions, list[str]] = {}
+        for cache in CACHES.values():
+            if cache.versions and cache.versions.package:
+                for place in set(possible_places(cache, self._places)):
+                    for name in self._disk.names(self._disk.real(place)):
+                        found.setdefault(cache.versions, []).append(join(place, name))
+        return found
 
     def reach(self, path: str) -> str:
         """Return the real path of something that must be read, or nothing if it may not be touched."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MB, age, configure, du, items, needs, purge
+from helpers import MB, age, configure, du, items, layout, loop_disk, needs, purge
 from hygiene_tui.core.report import Outcome
 from packages import TOOL_FOLDERS, loads, serving
 
@@ -111,3 +111,26 @@ def test_a_program_run_by_uv_keeps_its_cache(home, registry, spawn):
     assert process.said == "ready"
     assert items()[Path(home, ".cache/uv")].has_objection("in-use")
     process.communicate("\n")
+
+
+@pytest.mark.mounts
+def test_a_pnpm_store_does_not_claim_what_projects_hold_as_clones(tmp_path, registry, monkeypatch):
+    disk, cloning = loop_disk(tmp_path / "disk", "xfs"), ["--package-import-method=clone"]
+    monkeypatch.setenv("PNPM_HOME", str(disk / "pnpm"))
+    project = registry.install(
+        "pnpm", disk / "app", publish(registry, "pnpm", "kept", 9 * MB), options=cloning
+    )
+    shutil.rmtree(registry.install("pnpm", disk / "old", publish(registry, "pnpm", "dropped", 3 * MB)))
+    (store,) = disk.glob("pnpm/store/v*")
+    item = items()[store]
+    assert (round(item.size / MB), round(item.frees / MB)) == (12, 3)
+    assert purge(marked=[store])[store].outcome is Outcome.DELETED
+    assert loads(project, "kept")
+
+
+def test_pruning_a_pnpm_store_leaves_the_global_installs(home, registry):
+    registry.install("pnpm", home / "app", publish(registry, "pnpm", "kept"))
+    unlinked = layout(home / ".local/share/pnpm/global/v11/old", ["package.json"])
+    (store,) = home.glob(PLACES["pnpm"])
+    assert purge(marked=[store])[store].outcome is Outcome.DELETED
+    assert unlinked.exists()

@@ -46,3 +46,13 @@ def test_a_worktree_has_the_objections_of_the_session_around_it(temp, tmp_path, 
     assert items()[held].verdict == "keep"
     purge()
     assert (held.exists(), control.exists()) == (True, False)
+
+
+def test_a_sub_agents_transcript_is_offered_only_once_its_session_is_gone(home):
+    configure('[presets]\ntranscripts = "purge"')
+    project, name = home / ".claude/projects/-code-shop", f"{SESSION}/subagents/agent-a1.jsonl"
+    layout(project, [name, "memory/MEMORY.md"])
+    orphan = project / name
+    assert (list(items()), items()[orphan].may_be_planned, purge(older_than=0)) == ([orphan], False, {})
+    resumed = purge(marked=[orphan], meanwhile=lambda: write(project / f"{SESSION}.jsonl"))
+    assert (resumed[orphan].outcome, orphan in items()) == ("skipped", False)

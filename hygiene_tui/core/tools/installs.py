@@ -1,0 +1,76 @@
+"""What belongs to no language: versions of programs, Homebrew's downloads, and worktrunk's trash."""
+
+from dataclasses import replace
+
+from hygiene_tui.core.tools.ecosystem import (
+    BY_FIRST_BYTES,
+    HEX,
+    ONE_PACKAGE,
+    Cache,
+    Ecosystem,
+    Proof,
+    Versions,
+    unpacked,
+)
+
+_SERVER = Cache(
+    name="VS Code server",
+    places=("~/.vscode-server*/bin",),
+    holds=rf"(\w+-)?{HEX}{{40}}/",
+    signs=("*/product.json", "*/server/product.json"),
+    proof=ONE_PACKAGE,
+    children=f"*{HEX * 8}",
+    way_back="an editor of that version downloads it when it connects",
+    expires=False,
+    versions=Versions(keeps_latest=True),
+)
+_CLI_SERVER = replace(
+    _SERVER,
+    name="VS Code CLI server",
+    places=("~/.vscode-server*/cli/servers", "~/.vscode/cli/servers"),
+    proof=Proof(inner=unpacked("server")),
+)
+
+INSTALLS = Ecosystem(
+    name="installed programs",
+    caches=(
+        Cache(
+            name="Claude Code version",
+            places=("$XDG_DATA_HOME/claude/versions", "~/.local/share/claude/versions"),
+            holds=r"\d+\.\d+\.\d+",
+            signs=("*.*.*",),
+            proof=BY_FIRST_BYTES,
+            children="[0-9]*[0-9]",
+            way_back="`claude install VERSION` downloads it again",
+            expires=False,
+            versions=Versions(keeps_latest=True, locks="claude/locks/{version}[.#]*lock"),
+        ),
+        _SERVER,
+        _CLI_SERVER,
+        replace(
+            _SERVER, name="Cursor server", places=("~/.cursor-server/bin", "~/.cursor-server/bin/linux-*")
+        ),
+        replace(_CLI_SERVER, name="Cursor CLI server", places=("~/.cursor-server/cli/servers",)),
+        # Beside `downloads` lie the clones of formulae that are built from source.
+        Cache(
+            name="Homebrew downloads",
+            places=("$HOMEBREW_CACHE/downloads", "%cache/Homebrew/downloads"),
+            holds=rf"{HEX}{{64}}--[^/]+",
+            signs=("*--*",),
+            proof=Proof(layout=rf"{HEX}{{64}}--[^/]+"),
+            expires=False,
+        ),
+    ),
+)
+
+# Git has forgotten these worktrees, so only the scratch in them has a proof.
+WORKTREE_TRASH = Cache(
+    name="removed worktree",
+    places=("%git/wt/trash",),
+    holds=r".+/",
+    signs=(),
+    children="*",
+    caution="worktrunk began to delete this worktree, which may have held uncommitted files",
+    expires=False,
+)
+WORKTRUNK = Ecosystem(name="worktrunk", caches=(WORKTREE_TRASH,))

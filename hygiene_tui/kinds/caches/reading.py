@@ -1,0 +1,84 @@
+"""What the verdict on a cache needs beyond its walk."""
+
+import glob
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from hygiene_tui.core.config.values import Config, Places
+from hygiene_tui.core.paths import join, name_of
+from hygiene_tui.core.tools.ecosystem import Cache
+from hygiene_tui.core.tools.node import PNPM
+from hygiene_tui.kinds.caches import locate, pnpm
+from hygiene_tui.kinds.caches.locate import CacheFolder
+from hygiene_tui.kinds.caches.policy import CacheFacts, Presence, limit_of
+from hygiene_tui.kinds.caches.workspaces import workspace_of
+from hygiene_tui.kinds.kind import ReadRequest
+from hygiene_tui.system.places import STATE
+from hygiene_tui.system.processes import locks
+from hygiene_tui.system.volumes import read_mounts
+
+
+def read_facts(cache: Cache, request: ReadRequest) -> CacheFacts | None:
+    """Return None if the scan unit is not plainly this cache, or one of its children."""
+    places, top = request.places, request.walked.tree.top
+    folder = locate.read_folder(cache, request.walked.scan_unit.root.path, places)
+    if not folder or (cache.children and top.path not in folder.children):
+        return None
+    by_tool = cache.command and not (cache is PNPM and pnpm.is_superseded(top.path, folder.names))
+    program, stays, cloned = cache.command[0] if by_tool else "", 0, 0
+    if cache is PNPM:
+        records = pnpm.bytes_never_pruned(top.path)
+        stays = records if by_tool else 0
+        cloned = pnpm.bytes_cloned(top, top.size - top.linked - records, request.mounts.holding(top.path))
+    return CacheFacts(
+        cache=cache,
+        strangers=() if cache.children else folder.strangers,
+        program=program,
+        program_is_missing=bool(program) and not shutil.which(program),
+        stays=stays,
+        cloned=cloned,
+        is_latest=bool(cache.versions and cache.versions.keeps_latest) and top.path == _latest(folder),
+        lock=next(_live_locks(cache, top.path, places), ""),
+        workspace=workspace_of(cache, top.path, places.home, request.mounts),
+    )
+
+
+def whole_or_in_parts(folders: list[CacheFolder], places: Places, config: Config) -> list[CacheFolder]:
+    """Return the folders, each once: in parts where a part's workspace is gone, unless it may expire whole."""
+
+    def is_split(folder: CacheFolder) -> bool:
+        mounts, children = read_mounts(), folder.children
+        written = _newest(join(child, name) for child in children for name in ("", "info.plist"))
+        if config.cache_age is not None and time.time() - written >= limit_of(config, config.cache_age):
+            return False
+        found = (workspace_of(folder.cache, child, places.home, mounts) for child in children)
+        return any(each and each.presence is Presence.GONE for each in found)
+
+    split = [each for each in folders if each.cache.part_of and is_split(each)]
+    replaced = {(each.cache.part_of, each.path) for each in split}
+    return [
+        *(it for it in folders if not it.cache.part_of and (it.cache.name, it.path) not in replaced),
+        *split,
+    ]
+
+
+def _latest(folder: CacheFolder) -> str:
+    return max(folder.children, key=lambda path: (_newest([path]), len(path), path))
+
+
+def _newest(paths: Iterable[str]) -> float:
+    times = [0.0]
+    for path in paths:
+        with suppress(OSError):
+            times.append(os.lstat(path).st_mtime)
+    return max(times)
+
+
+def _live_locks(cache: Cache, path: str, places: Places) -> Iterator[str]:
+    if cache.versions and cache.versions.locks:
+        state = STATE.find(places.home, places.env)
+        names = glob.glob(cache.versions.locks.format(version=name_of(path)), root_dir=state)
+        yield from (join(state, name) for name in names if not locks.is_stale(join(state, name)))
