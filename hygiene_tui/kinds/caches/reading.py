@@ -47,7 +47,7 @@ def read_facts(cache: Cache, request: ReadRequest) -> CacheFacts | None:
 
 
 def whole_or_in_parts(folders: list[CacheFolder], places: Places, config: Config) -> list[CacheFolder]:
-    """Return the folders, each once: in parts where a part's workspace is gone, unless it may expire whole."""
+    """Return each folder once: in parts if the workspace of one is gone, unless it may expire whole."""
 
     def is_split(folder: CacheFolder) -> bool:
         mounts, children = read_mounts(), folder.children

@@ -180,6 +180,15 @@ def test_a_scan_runs_no_tool_and_a_purge_pins_it_to_the_path(home, tmp_path):
     assert (tmp_path / "ran").read_text() == f"/ {cache} --clear\n"
 
 
+def test_every_folder_that_pnpm_cleans_is_pinned_inside_the_store(home, tmp_path):
+    store = layout(home / ".local/share/pnpm/store/v11", ["files/aa/b"])
+    program(tmp_path, "pnpm", f'echo "$*" > {tmp_path}/ran')
+    purge(marked=[store])
+    options = dict(word.split("=") for word in (tmp_path / "ran").read_text().split()[2:])
+    assert list(options) == ["--store-dir", "--config.cache-dir", "--config.global-dir"]
+    assert all(path.startswith(str(store)) for path in options.values())
+
+
 def test_a_store_that_a_newer_pnpm_left_behind_is_removed_whole(home):
     store = layout(home / ".local/share/pnpm/store", ["v3/files/aa/b", "v10/files/aa/b"])
     assert purge(marked=[store / "v3"])[store / "v3"].outcome is Outcome.DELETED

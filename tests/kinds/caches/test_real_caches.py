@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MB, age, configure, du, items, layout, loop_disk, needs, purge
+from helpers import MB, age, configure, du, items, loop_disk, needs, purge
 from hygiene_tui.core.report import Outcome
 from packages import TOOL_FOLDERS, loads, serving
 
@@ -126,11 +126,3 @@ def test_a_pnpm_store_does_not_claim_what_projects_hold_as_clones(tmp_path, regi
     assert (round(item.size / MB), round(item.frees / MB)) == (12, 3)
     assert purge(marked=[store])[store].outcome is Outcome.DELETED
     assert loads(project, "kept")
-
-
-def test_pruning_a_pnpm_store_leaves_the_global_installs(home, registry):
-    registry.install("pnpm", home / "app", publish(registry, "pnpm", "kept"))
-    unlinked = layout(home / ".local/share/pnpm/global/v11/old", ["package.json"])
-    (store,) = home.glob(PLACES["pnpm"])
-    assert purge(marked=[store])[store].outcome is Outcome.DELETED
-    assert unlinked.exists()

@@ -4,7 +4,20 @@ import os
 
 import pytest
 
-from helpers import SESSION, age, git, items, layout, purge, python, repository, state_of, worktree, write
+from helpers import (
+    SESSION,
+    age,
+    configure,
+    git,
+    items,
+    layout,
+    purge,
+    python,
+    repository,
+    state_of,
+    worktree,
+    write,
+)
 
 OTHER = SESSION.replace("0", "1")
 
