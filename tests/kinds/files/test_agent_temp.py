@@ -66,6 +66,7 @@ def test_a_sub_agents_transcript_is_offered_only_once_its_session_is_gone(home):
     project, name = home / ".claude/projects/-code-shop", f"{SESSION}/subagents/agent-a1.jsonl"
     layout(project, [name, "memory/MEMORY.md"])
     orphan = project / name
+    age(home)
     assert (list(items()), items()[orphan].may_be_planned, purge(older_than=0)) == ([orphan], False, {})
     resumed = purge(marked=[orphan], meanwhile=lambda: write(project / f"{SESSION}.jsonl"))
     assert (resumed[orphan].outcome, orphan in items()) == ("skipped", False)
