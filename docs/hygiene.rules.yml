@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The last purge on {{ $labels.instance }} failed on some items; see `hygiene log`"
+      - alert: HygieneScheduledJobFailed
+        expr: hygiene_schedule_failed == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The scheduled {{ $labels.name }} failed on {{ $labels.instance }}; see `hygiene schedule`"
       - alert: HygieneMetricsStale
         expr: time() - hygiene_last_scan_timestamp_seconds > 2 * 3600
         labels: {severity: warning}

@@ -7,6 +7,7 @@ tests:
       - {series: 'hygiene_volume_free_bytes{instance="a",mount="/"}', values: 200-4x48}
       - {series: 'hygiene_volume_critical_threshold_bytes{instance="a",mount="/"}', values: 50x48}
       - {series: 'hygiene_last_purge_failures{instance="a"}', values: 0x36 2x12}
+      - {series: 'hygiene_schedule_failed{instance="a",name="purge"}', values: 0x24 1x24}
       - {series: 'hygiene_last_scan_timestamp_seconds{instance="a"}', values: 0+300x12 3600x36}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 30m, exp_samples: []}
@@ -20,6 +21,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="HygieneDiskCritical"}', value: 1}
           - {labels: '{alertname="HygienePurgeFailed"}', value: 1}
+          - {labels: '{alertname="HygieneScheduledJobFailed"}', value: 1}
           - {labels: '{alertname="HygieneMetricsStale"}', value: 1}
   - interval: 5m
     input_series:

@@ -54,6 +54,8 @@ config_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+# What `hygiene schedule` passes: the job then exits 0 unless it failed, and its last line says why.
+scheduled_option = click.option("--scheduled", is_flag=True, hidden=True)
 
 
 @contextmanager

@@ -64,7 +64,8 @@ def _styled(line: str) -> str:
 
 
 def print_json(document: dict[str, Any]) -> None:
-    click.echo(json.dumps({"schema": SCHEMA, **document}, indent=2 if os.isatty(1) else None))
+    whole = {"schema": SCHEMA, "host": os.uname().nodename, **document}
+    click.echo(json.dumps(whole, indent=2 if os.isatty(1) else None))
 
 
 def confirm(question: str) -> bool:

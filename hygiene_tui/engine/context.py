@@ -38,7 +38,7 @@ class Context:
         return self.journal.reports()
 
     def last_ran(self) -> dict[str, float]:
-        """Return when the purge and the alert last ran, whether or not they found anything to do."""
+        """Return when a purge, by anyone, and the budgets' check last ran, whatever they found."""
         return times_file(self.scope.places.state, "ran").read_or_empty()
 
     def note_ran(self, what: str) -> None:

@@ -1,8 +1,6 @@
 """Decide whether a low disk is due to be announced, and deliver the message."""
 
-import html
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +19,8 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import Scope
+from hygiene_tui.features import desktop
+from hygiene_tui.features.desktop import Channel
 from hygiene_tui.features.status.disk_text import budget_text
 from hygiene_tui.store.history import History, history_file, times_file
 from hygiene_tui.system import children, host
@@ -40,7 +40,6 @@ _LONGEST_LISTING, _BUDGETS_EVERY = 60, 30 * MINUTE
 
 T = TypeVar("T")
 U = TypeVar("U")
-Channel = Callable[[str, Level], object]  # takes the message, and the level of its first disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,18 +54,20 @@ def alert(
     compose: Callable[[Snapshot], str],
     stdout: Callable[[str], object],
     started: float | None = None,
+    scheduled: bool = False,
 ) -> AlertResult:
     """Send a message on each channel where one is due. Then let the guard work, if it is on.
 
     It goes out with what is known soon after the monotonic time `started`, whatever hangs.
+    Only a `scheduled` one may then wait for a person.
     """
     scope, now, inventory = context.scope, context.clock(), Inventory(context)
     started = time.monotonic() if started is None else started
     sent = times_file(scope.places.state, "alerts")
     listing = Attempt(lambda: inventory.relist(read_mounts()))
-    reading, desktop = Attempt(sent.read_or_empty), Attempt(lambda: _desktop(scope))
+    reading, notifier = Attempt(sent.read_or_empty), Attempt(lambda: desktop.notifier(scope))
     volumes, problems = _gauges(scope, scope.config.roots, started + _GAUGES_BY)
-    optional = {"desktop": _by(started + _GAUGES_BY, desktop, None), "command": _command(scope)}
+    optional = {"desktop": _by(started + _GAUGES_BY, notifier, None), "command": _command(scope)}
     channels: dict[str, Channel] = {"stdout": lambda message, _: stdout(message)}
     channels |= {name: channel for name, channel in optional.items() if channel}
     last = _by(started + _GAUGES_BY, reading, {})
@@ -78,7 +79,7 @@ def alert(
     if listing.ends_in(started + _GAUGES_BY - time.monotonic() if due_now() else _LONGEST_LISTING):
         listing.result()
         volumes, problems = _gauges(scope, inventory.roots, started + _GAUGES_BY)
-    due, sending = due_now(), {}
+    due, sending, messages = due_now(), {}, {}
     if due:
         snapshot = _explained(
             context, Snapshot(now, inventory.roots or scope.config.roots, tuple(volumes)), started
@@ -86,7 +87,7 @@ def alert(
         fresh = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
         for name, which in due.items():
             announced = tuple(fresh.get(it.mount, it) for it in which)
-            message = compose(replace(snapshot, volumes=announced))
+            messages[name] = message = compose(replace(snapshot, volumes=announced))
             sending[name] = Attempt(partial(channels[name], message, announced[0].level))
     failures = {name: failure for name, each in sending.items() if (failure := _failure(name, each))}
     delivered = {f"{name} {it.mount}": now for name in due if name not in failures for it in due[name]}
@@ -104,6 +105,14 @@ def alert(
                 failures[name] = failure
             elif fresh_news:
                 sent.try_update(partial(_with_times, dict.fromkeys(fresh_news, now)))
+    critical = [it for it in volumes if it.level is Level.CRITICAL]
+    unseen = [key for it in critical if _is_due(last, key := f"window {it.mount}", now)]
+    if scheduled and unseen and "desktop" in messages and desktop.may_go_unseen(scope):
+        try:
+            if desktop.show_window(messages["desktop"]):
+                sent.try_update(partial(_with_times, dict.fromkeys(unseen, now)))
+        except HygieneError as error:
+            failures["window"] = f"the alert's window did not open: {error}; it is tried again next run"
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
     return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
 
@@ -197,7 +206,6 @@ def _record(context: Context, volumes: Sequence[Volume], delivered: dict[str, fl
     times_file(state, "alerts").try_update(
         lambda old: {key: when for key, when in old.items() if still_quiet(key, when)} | delivered
     )
-    context.note_ran("alert")
     history_file(state).try_update(lambda old: old.with_free(now, {it.mount: it.free for it in volumes}))
     context.journal.reserve()
 
@@ -215,29 +223,3 @@ def _due(channel: str, volumes: Sequence[Volume], last: Mapping[str, float], now
 def _command(scope: Scope) -> Channel | None:
     command = scope.config.alert_command
     return (lambda message, _: call(command, message + "\n")) if command else None
-
-
-def _desktop(scope: Scope) -> Channel | None:
-    env = scope.places.env
-    if not scope.config.alert_desktop:
-        return None
-    if host.MACOS:
-        script = ("on run argv", 'display notification (item 1 of argv) with title "hygiene"', "end run")
-        return lambda message, _: call(
-            ["osascript", *(word for line in script for word in ("-e", line)), message]
-        )
-    # Cron does not say where the session's bus is.
-    bus = f"{env.get('XDG_RUNTIME_DIR') or f'/run/user/{os.getuid()}'}/bus"
-    address = env.get("DBUS_SESSION_BUS_ADDRESS") or (f"unix:path={bus}" if os.path.exists(bus) else "")
-    if not shutil.which("notify-send") or not (address or env.get("DISPLAY") or env.get("WAYLAND_DISPLAY")):
-        return None
-
-    def notify(message: str, level: Level) -> None:
-        title, _, body = message.partition("\n")
-        urgency = "critical" if level is Level.CRITICAL else "normal"
-        # The body is read as markup, after its backslash escapes.
-        text = html.escape(body, quote=False).replace("\\", "\\\\")
-        command = ["notify-send", "--app-name=hygiene", f"--urgency={urgency}", "--", title, text]
-        call(command, env={"DBUS_SESSION_BUS_ADDRESS": address} if address else None)
-
-    return notify

@@ -161,9 +161,10 @@ def test_systemd_accepts_the_units(tmp_path, home, awkward):
     verified = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert (len(units), verified.returncode, "hygiene" in verified.stderr) == (4, 0, False), verified.stderr
     start = units[2].read_text().partition("ExecStart=")[2]
-    assert shlex.split(start.replace("%%", "%").replace("$$", "$"))[-4:] == [
+    assert shlex.split(start.replace("%%", "%").replace("$$", "$"))[-5:] == [
         "purge",
         "--yes",
+        "--scheduled",
         "--config",
         str(awkward),
     ]
@@ -177,9 +178,9 @@ def test_launchd_gets_valid_plists(tmp_path, home, awkward):
         hygiene("schedule", "install", "--yes", "--backend", "launchd", "--config", awkward).returncode == 0
     )
     agent = plistlib.loads((home / "Library/LaunchAgents/hygiene-alert.plist").read_bytes())
-    assert (agent["StartInterval"], agent["ProgramArguments"][-3:]) == (
+    assert (agent["StartInterval"], agent["ProgramArguments"][-4:]) == (
         1800,
-        ["alert", "--config", str(awkward)],
+        ["alert", "--scheduled", "--config", str(awkward)],
     )
 
 
@@ -246,7 +247,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(tmp_path):
     assert "/task" not in metrics
     subprocess.run(["promtool", "test", "rules", Path(__file__).parents[1] / "rules_test.yml"], check=True)
     assert all(
-        f"\n{name}" in metrics
+        f"\n# TYPE {name} " in f"\n{metrics}"
         for name in re.findall(r"hygiene_\w+", (DOCS / "hygiene.rules.yml").read_text())
     )
 

@@ -15,7 +15,8 @@ from hygiene_tui.features.status.disk_text import alert_message
 )
 @options.roots_argument
 @options.config_option
-def command(roots: tuple[str, ...], config: str | None) -> int:
+@options.scheduled_option
+def command(roots: tuple[str, ...], config: str | None, scheduled: bool) -> int:
     """Silent when all is well. When low, notifies every 6 hours; when critical, on every run.
 
     The message goes to stdout, to the desktop, and on stdin to the `[alert] command` of the
@@ -31,9 +32,13 @@ def command(roots: tuple[str, ...], config: str | None) -> int:
     started = time.monotonic()
     with options.open_context(roots, config) as context:
         outcome = check(
-            context, lambda snapshot: alert_message(snapshot, os.uname().nodename), click.echo, started
+            context,
+            lambda snapshot: alert_message(snapshot, os.uname().nodename),
+            click.echo,
+            started,
+            scheduled,
         )
     output.warn(outcome.problems)
     for failure in outcome.failures:
         output.complain(failure)
-    return int(outcome.level != "ok")
+    return int(bool(outcome.failures) if scheduled else outcome.level != "ok")

@@ -24,6 +24,7 @@ from hygiene_tui.features.status import documents
 @options.age_option("--older-than", "Use this limit in place of every other.", parse_limit)
 @options.size_option("--free", "Delete only as much as it takes to have this much free.")
 @options.json_option
+@options.scheduled_option
 def command(
     roots: tuple[str, ...],
     config: str | None,
@@ -33,6 +34,7 @@ def command(
     older_than: float | None,
     free: int | None,
     as_json: bool,
+    scheduled: bool,
 ) -> int:
     """Delete expired scratch. Asks on a terminal; without one, or --yes, it is a dry run.
 
@@ -55,11 +57,19 @@ def command(
             free=free,
             as_json=as_json,
             every_item=every_item,
+            scheduled=scheduled,
         )
 
 
 def run_purge(
-    context: Context, *, yes: bool, ask: bool, free: int | None, as_json: bool, every_item: bool
+    context: Context,
+    *,
+    yes: bool,
+    ask: bool,
+    free: int | None,
+    as_json: bool,
+    every_item: bool,
+    scheduled: bool,
 ) -> int:
     snapshot = look(context, activity=False)
     items = snapshot.found.items
@@ -87,7 +97,13 @@ def run_purge(
         output.say(
             "Nothing was deleted." + ("" if ask else " This was a dry run; --yes deletes the `purge` items.")
         )
-    return int(bool(short or stopped or (report and report.having(Outcome.FAILED))))
+    failed = report.having(Outcome.FAILED) if report else []
+    if scheduled and failed:
+        first = f"{failed[0].path}: {failed[0].detail}"
+        output.complain(f"{words.count(len(failed), 'item')} could not be deleted, such as {first}")
+    elif scheduled and stopped:
+        output.complain("a signal stopped it")
+    return int(bool(short or stopped or failed))
 
 
 def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:

@@ -1,13 +1,18 @@
 """`hygiene schedule`."""
 
+import os
+import time
+
 import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.cli.commands.status import look
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import Scope, bare_scope, read_scope
+from hygiene_tui.features import desktop
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.features.schedule.upcoming import read_upcoming
+from hygiene_tui.features.status import metrics
 
 
 @click.command(
@@ -21,42 +26,42 @@ from hygiene_tui.features.schedule.upcoming import read_upcoming
     type=click.Choice(["systemd", "launchd", "cron"], case_sensitive=False),
     help="Instead of the one that fits.",
 )
+@click.option(
+    "--metrics",
+    "metrics_file",
+    metavar="FILE",
+    shell_complete=options.FILES,
+    help="Also write the Prometheus metrics there, every 15 minutes.",
+)
 @options.yes_option
 @options.config_option
-def command(action: str, backend: str | None, yes: bool, config: str | None) -> int:
+def command(action: str, backend: str | None, metrics_file: str | None, yes: bool, config: str | None) -> int:
     """Run `alert` every 30 minutes, and `purge --yes` each Monday. Other entries are left alone.
 
     With the guard on, `alert` runs every 5 minutes.
 
     \b
     Examples:
-      hygiene schedule            what is installed, or would be
+      hygiene schedule            what is installed and how it last ran
       hygiene schedule install
+      hygiene schedule install --metrics /var/lib/node_exporter/hygiene.prom
       hygiene schedule remove --yes
     """
-
-    return change_schedule(action, backend, yes, config)
-
-
-def change_schedule(action: str, backend: str | None, yes: bool, config: str | None) -> int:
     if action == "remove":
+        if metrics_file is not None:
+            raise UsageError("remove takes out every job; leave --metrics off")
         # A broken configuration must not keep a weekly purge alive.
         return _remove(bare_scope(), backend, yes)
+    if metrics_file is not None:
+        metrics_file = os.path.abspath(os.path.expanduser(metrics_file))
+        metrics.check_file(metrics_file)
     if action == "show":
-        output.say(*_what_happens_next(config), "")
-    proposal = scheduling.propose(read_scope((), config), backend)
-    present = proposal.present.get(proposal.backend)
-    if action == "show":
-        absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
-        state = "Installed with" if proposal.active else "Written, but not enabled, for"
-        output.say(f"{state} {proposal.backend}:" if present else absent)
-        output.show_texts(present or proposal.texts)
-        if present and present != proposal.texts and not proposal.obstacle:
-            output.say("`hygiene schedule install` would now write something else; run it to update these.")
-        return 0
+        return _show(backend, metrics_file, config)
+    scope = read_scope((), config)
+    proposal = scheduling.propose(scope, backend, metrics_file)
     if proposal.obstacle:
         raise UsageError(proposal.obstacle)
-    if present == proposal.texts:
+    if proposal.present == proposal.texts:
         scheduling.install(proposal)  # it may be written, and yet not started
         output.say(f"Already installed with {proposal.backend}.")
         return 0
@@ -65,16 +70,40 @@ def change_schedule(action: str, backend: str | None, yes: bool, config: str | N
     if not output.agreed("Install these? The purge will delete expired scratch without asking.", yes):
         return 1
     scheduling.install(proposal)
-    output.say(f"Installed with {proposal.backend}.", *_what_happens_next(config))
+    output.say(f"Installed with {proposal.backend}.")
+    output.say(*_what_happens_next(config, proposal.metrics_file), *desktop.try_out(scope))
     return 0
 
 
-def _what_happens_next(config: str | None) -> list[str]:
+def _show(backend: str | None, metrics_file: str | None, config: str | None) -> int:
+    # Before the configuration is read, as a broken one may be why they fail.
+    jobs = read_upcoming(bare_scope(), time.time()).jobs
+    for job in jobs:
+        output.say(job.sentence, *([f"    fix: {job.fix}"] if job.fix else []))
+    for folder in {os.path.dirname(job.log) for job in jobs if job.log}:
+        output.say(f"What each job prints is kept in {folder}, as NAME.log.")
+    output.say(*_what_happens_next(config), "")
+    proposal = scheduling.propose(read_scope((), config), backend, metrics_file)
+    absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
+    state = "Installed with" if proposal.active else "Written, but not enabled, for"
+    output.say(f"{state} {proposal.backend}:" if proposal.present else absent)
+    output.show_texts(proposal.present or proposal.texts)
+    if proposal.present and proposal.present != proposal.texts and not proposal.obstacle:
+        output.say("`hygiene schedule install` would now write something else; run it to update these.")
+    return 0
+
+
+def _what_happens_next(config: str | None, metrics_file: str | None = None) -> list[str]:
+    """With a `metrics_file`, its scan also writes the first metrics."""
     with options.open_context((), config) as context:
         upcoming = read_upcoming(context.scope, context.clock())
         if upcoming.next_purge is None:
             return [f"{upcoming.otherwise.capitalize()}.", upcoming.sentences(())[1]]
-        return upcoming.sentences(look(context, activity=False).found.items)
+        snapshot = look(context, activity=bool(metrics_file))
+        if metrics_file:
+            metrics.export(context, snapshot, metrics_file, output.warn)
+        wrote = [f"The metrics are in {metrics_file}."] if metrics_file else []
+        return [*upcoming.sentences(snapshot.found.items)[:2], *wrote]
 
 
 def _remove(scope: Scope, backend: str | None, yes: bool) -> int:

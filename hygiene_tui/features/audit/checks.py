@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
@@ -12,13 +12,15 @@ from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import ScanResult
-from hygiene_tui.core.units import DAY, HOUR
+from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.accounting import shares
 from hygiene_tui.features.audit.habits import Habit
+from hygiene_tui.features.schedule.entries import JOBS
+from hygiene_tui.features.schedule.health import JobHealth, JobState
 
 MONTH = 30 * DAY
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
-LATELY = {"purge": 8 * DAY, "alert": 2 * HOUR}
+_OF_JOB = {JobState.OK: PASS, JobState.FAILED: FAIL, JobState.OVERDUE: FAIL}
 _PILE = 10
 _FRESH_START = re.compile(
     r"re-?run\w* (?:\w+ )?from (?:a )?(?:clean|scratch)"
@@ -117,28 +119,18 @@ def no_fresh_starts(instructions: Mapping[str, str]) -> AuditCheck:
     return _pass_or_fail(name, title, found, f"read {words.count(len(instructions), 'file')}", fix)
 
 
-def is_scheduled(job: str, active: Collection[str] | None, ran: float | None, now: float) -> AuditCheck:
-    name, title = f"{job}-scheduled", f"the {job} is scheduled, and has lately run"
-    last = "it has never run" if ran is None else f"it last ran {words.span(now - ran)} ago"
-    lately = ran is not None and now - ran < LATELY[job]
-    if active is None:
-        return AuditCheck(name, title, UNKNOWN, ("the scheduler cannot be read", last))
-    if job not in active:
-        result = UNKNOWN if lately else FAIL  # someone may run it by other means
-        return AuditCheck(
-            name,
-            title,
-            result,
-            ("`hygiene schedule` has no entry for it", last),
-            "`hygiene schedule install`",
-        )
-    fix = "" if lately else "if it is overdue, see that cron runs, or `loginctl enable-linger` for systemd"
-    return AuditCheck(
-        name, title, PASS if lately else UNKNOWN if ran is None else FAIL, ("it is scheduled", last), fix
-    )
+def is_scheduled(job: str, health: JobHealth | None, doubt: str) -> AuditCheck:
+    """`doubt` says why a job without an entry of ours may run all the same."""
+    name, title = f"{job}-scheduled", f"the {JOBS[job].noun} is scheduled, and has lately run"
+    if health:
+        return AuditCheck(name, title, _OF_JOB.get(health.state, UNKNOWN), (f"it {health.text}",), health.fix)
+    if doubt:
+        return AuditCheck(name, title, UNKNOWN, (doubt,))
+    evidence = ("`hygiene schedule` has no entry for it",)
+    return AuditCheck(name, title, FAIL, evidence, "`hygiene schedule install`")
 
 
-def is_guarded(is_on: bool, is_often: bool | None) -> AuditCheck:
+def is_guarded(is_on: bool, is_often: bool | None, alert: AuditCheck) -> AuditCheck:
     """The guard is opt-in, so its being off fails nothing."""
     name, title = "guard", "the guard is on, and runs every 5 minutes"
     if not is_on:
@@ -146,8 +138,10 @@ def is_guarded(is_on: bool, is_often: bool | None) -> AuditCheck:
         return AuditCheck(name, title, UNKNOWN, ("it is off, so nothing acts between weekly purges",), fix)
     if is_often is None:
         return AuditCheck(name, title, UNKNOWN, ("the scheduler cannot be read",))
-    faults = [] if is_often else ["it is on, but no alert is scheduled that often"]
-    return _pass_or_fail(name, title, faults, "the alert runs it", "`hygiene schedule install`")
+    if not is_often:
+        evidence = ("it is on, but no alert is scheduled that often",)
+        return AuditCheck(name, title, FAIL, evidence, "`hygiene schedule install`")
+    return AuditCheck(name, title, alert.result, ("the alert runs it", *alert.evidence), alert.fix)
 
 
 def no_look_alike_folders(folders: Mapping[str, int]) -> AuditCheck:

@@ -16,11 +16,12 @@ from hygiene_tui.core.paths import PathSet, overlap
 from hygiene_tui.core.tools.agents import AGENTS, INSTRUCTIONS
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.scope import declared_roots
+from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.features.audit import checks
 from hygiene_tui.features.audit.checks import Audit, AuditCheck, RootForecast
 from hygiene_tui.features.audit.habits import habits
-from hygiene_tui.features.schedule import entries, scheduling
+from hygiene_tui.features.schedule import schedulers
+from hygiene_tui.features.schedule.health import JobState, read_health
 from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -42,16 +43,8 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
     stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.records.runs)
     inventory.records = replace(inventory.records, runs=stopped)
     later = inventory.findings(Uses(), now + checks.MONTH)
-    active: set[str] | None
-    try:
-        active = set() if scope.confined_to else scheduling.active_jobs(scope)
-        texts = (
-            [text for each in scheduling.present(scope).values() for text in each.values()] if active else []
-        )
-        is_often: bool | None = "alert" in active and entries.runs_the_guard_often("".join(texts))
-    except HygieneError:
-        active = is_often = None
-    instructions, ran = _instructions(folder or scope.places.cwd, scope.places), context.last_ran()
+    of_jobs, is_often, purges = _schedule(scope, now)
+    instructions = _instructions(folder or scope.places.cwd, scope.places)
     of_roots = [
         checks.no_look_alike_folders(_folders(inventory)),
         checks.no_archived_scratch(today.items),
@@ -60,17 +53,42 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
     blind = [*inventory.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
     blind += [] if inventory.roots else ["there are no roots to look in"]
     return Audit(
-        checks.root_forecasts(inventory.roots, later, None if active is None else "purge" in active),
+        checks.root_forecasts(inventory.roots, later, purges),
         (
             checks.defines_terms(instructions),
             checks.no_fresh_starts(instructions),
-            *(checks.is_scheduled(job, active, ran.get(job), now) for job in checks.LATELY),
+            *of_jobs.values(),
             *(_unless_blind(check, blind) for check in of_roots),
-            checks.is_guarded(scope.config.guard, is_often),
+            checks.is_guarded(scope.config.guard, is_often, of_jobs["alert"]),
         ),
         (*inventory.warnings, *context.problems),
         tuple(habits(inventory.facts.values(), today, scope.config)),
     )
+
+
+def _schedule(scope: Scope, now: float) -> tuple[dict[str, AuditCheck], bool | None, bool | None]:
+    """Return each job's check, whether the alert runs often, and whether a purge will; None if unknown."""
+    needed = ("purge", "alert")
+    try:
+        active = [] if scope.confined_to else [it for it in schedulers.installed(scope.places) if it.active]
+        health = {it.job: read_health(it, now) for it in active}
+        missing = [] if scope.confined_to else [job for job in needed if job not in health]
+        doubts = {
+            job: f"{where} seems to run it; only the runs of `hygiene schedule` are recorded"
+            for job in missing
+            if (where := schedulers.runs_elsewhere(job, scope.places))
+        }
+    except HygieneError:
+        return (
+            {job: checks.is_scheduled(job, None, "the scheduler cannot be read") for job in needed},
+            None,
+            None,
+        )
+    found = {
+        job: checks.is_scheduled(job, health.get(job), doubts.get(job, "")) for job in (*needed, *health)
+    }
+    is_broken = "purge" in health and health["purge"].state in (JobState.FAILED, JobState.OVERDUE)
+    return found, any(it.runs_the_guard_often for it in active), None if is_broken else "purge" in health
 
 
 def _unless_blind(check: AuditCheck, blind: list[str]) -> AuditCheck:

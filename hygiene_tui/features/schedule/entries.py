@@ -1,16 +1,20 @@
-"""The alert and the weekly purge, as each scheduler wants them written."""
+"""The scheduled jobs, as each scheduler wants them written, and as they are read back."""
 
 import plistlib
+import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from xml.parsers.expat import ExpatError
 
+from hygiene_tui.core import units
 from hygiene_tui.core.errors import UsageError
+from hygiene_tui.store.launcher import OURS, is_launcher
 
 BACKENDS = ("systemd", "launchd", "cron")
-OURS = "Written by `hygiene schedule`"
 CRON_TAG = "# hygiene-schedule"
 WEEKDAY, HOUR, MINUTE = 1, 12, 10  # of the purge: Monday
+_LONGEST_CRON_LINE = 990  # bytes. Vixie cron holds 1,000, and a line that is cut would lose its --config
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,57 +25,93 @@ class ScheduledJob:
     calendar: str
     cron: str
     launchd: dict[str, object]
+    lately: float = 2 * units.HOUR  # after this long without a run it is overdue
 
     @property
     def unit(self) -> str:
         return f"hygiene-{self.name}"
 
-
-SCHEDULED_JOBS = (
-    ScheduledJob(
-        name="alert",
-        arguments=("alert",),
-        description="disk alert, every 30 minutes",
-        calendar="*:0/30",
-        cron="*/30 * * * *",
-        launchd={"StartInterval": 1800},
-    ),
-    ScheduledJob(
-        name="purge",
-        arguments=("purge", "--yes"),
-        description="weekly purge of expired scratch",
-        calendar=f"Mon *-*-* {HOUR}:{MINUTE}",
-        cron=f"{MINUTE} {HOUR} * * {WEEKDAY}",
-        launchd={"StartCalendarInterval": {"Weekday": WEEKDAY, "Hour": HOUR, "Minute": MINUTE}},
-    ),
-)
+    @property
+    def noun(self) -> str:
+        return "metrics export" if self.name == "metrics" else self.name
 
 
-def jobs(guarded: bool) -> tuple[ScheduledJob, ...]:
-    """The guard needs the alert to run more often."""
-    often = ScheduledJob(
-        "alert",
-        ("alert",),
-        "disk alert and guard, every 5 minutes",
-        "*:0/5",
-        "*/5 * * * *",
-        {"StartInterval": 300},
+def _every(minutes: int, name: str, arguments: tuple[str, ...], what: str) -> ScheduledJob:
+    times = (f"*:0/{minutes}", f"*/{minutes} * * * *")
+    return ScheduledJob(
+        name, arguments, f"{what}, every {minutes} minutes", *times, {"StartInterval": 60 * minutes}
     )
-    return (often, SCHEDULED_JOBS[1]) if guarded else SCHEDULED_JOBS
 
 
-def runs_the_guard_often(installed: str) -> bool:
-    alert = jobs(guarded=True)[0]
-    signs = (f"OnCalendar={alert.calendar}\n", f"{alert.cron} ", "<integer>300</integer>")
-    return any(sign in installed for sign in signs)
+_ALERT = _every(30, "alert", ("alert", "--scheduled"), "disk alert")
+_GUARDED_ALERT = _every(5, "alert", _ALERT.arguments, "disk alert and guard")
+_METRICS = _every(15, "metrics", ("status", "--prometheus", "--output"), "metrics for Prometheus")
+_PURGE = ScheduledJob(
+    name="purge",
+    arguments=("purge", "--yes", "--scheduled"),
+    description="weekly purge of expired scratch",
+    calendar=f"Mon *-*-* {HOUR}:{MINUTE}",
+    cron=f"{MINUTE} {HOUR} * * {WEEKDAY}",
+    launchd={"StartCalendarInterval": {"Weekday": WEEKDAY, "Hour": HOUR, "Minute": MINUTE}},
+    lately=8 * units.DAY,
+)
+JOBS = {job.name: job for job in (_ALERT, _PURGE, _METRICS)}
 
 
-def has_usual_time(installed: str) -> bool:
-    """Return whether the purge's entry, of any scheduler, still has the time that we wrote."""
-    job, flat = SCHEDULED_JOBS[1], "".join(installed.split())
-    keys = (("Hour", HOUR), ("Minute", MINUTE), ("Weekday", WEEKDAY))
-    in_plist = all(f"<key>{key}</key><integer>{value}</integer>" in flat for key, value in keys)
-    return in_plist or f"OnCalendar={job.calendar}\n" in installed or f"\n{job.cron} " in f"\n{installed}"
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One job, as a scheduler holds it now. A person may have edited it."""
+
+    backend: str
+    job: str
+    texts: dict[str, str]  # by the file that each is in
+    active: bool
+
+    @property
+    def text(self) -> str:
+        return "".join(self.texts.values())
+
+    @property
+    def command(self) -> list[str]:
+        """Its words; none if they cannot be read. A cron line's begin with its time."""
+        try:
+            if self.backend == "launchd":
+                return list(map(str, plistlib.loads(self.text.encode())["ProgramArguments"]))
+            if self.backend == "cron":
+                return shlex.split(self.text.replace("\\%", "%"), comments=True)
+            start = "".join(re.findall(r"(?m)^ExecStart=(.*)", self.text)[-1:])
+            return shlex.split(start.replace("%%", "%").replace("$$", "$"))
+        except (ValueError, LookupError, TypeError, ExpatError):
+            return []
+
+    @property
+    def launcher(self) -> str:
+        """Empty for an entry of an earlier release, which starts Python itself."""
+        return next(filter(is_launcher, self.command), "")
+
+    def option(self, name: str) -> str | None:
+        words = self.command
+        return words[words.index(name) + 1] if name in words[:-1] else None
+
+    @property
+    def runs_the_guard_often(self) -> bool:
+        job = _GUARDED_ALERT
+        signs = (f"OnCalendar={job.calendar}\n", f"{job.cron} ", "<integer>300</integer>")
+        return self.job == job.name and any(sign in self.text for sign in signs)
+
+    @property
+    def has_usual_time(self) -> bool:
+        """Whether a purge still has the time that we wrote."""
+        text, flat = self.text, "".join(self.text.split())
+        keys = (("Hour", HOUR), ("Minute", MINUTE), ("Weekday", WEEKDAY))
+        in_plist = all(f"<key>{key}</key><integer>{value}</integer>" in flat for key, value in keys)
+        return in_plist or f"OnCalendar={_PURGE.calendar}\n" in text or text.startswith(f"{_PURGE.cron} ")
+
+
+def jobs(guarded: bool, metrics_file: str | None) -> list[ScheduledJob]:
+    """The guard needs the alert to run more often."""
+    metrics = [replace(_METRICS, arguments=(*_METRICS.arguments, metrics_file))] if metrics_file else []
+    return [_GUARDED_ALERT if guarded else _ALERT, _PURGE, *metrics]
 
 
 def check_words(command: Sequence[str], backend: str) -> None:
@@ -83,11 +123,9 @@ def check_words(command: Sequence[str], backend: str) -> None:
 
 def systemd_units(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
     head = f"# {OURS}\n[Unit]\nDescription=hygiene: {job.description}\n\n"
-    # The alert exits 1 when the disk is low, which is no failure of the unit.
-    success = "SuccessExitStatus=1\n" if job.name == "alert" else ""
     start = " ".join(map(_systemd_word, command))
     return {
-        f"{job.unit}.service": f"{head}[Service]\nType=oneshot\nNice=10\n{success}ExecStart={start}\n",
+        f"{job.unit}.service": f"{head}[Service]\nType=oneshot\nNice=10\nExecStart={start}\n",
         f"{job.unit}.timer": (
             f"{head}[Timer]\nOnCalendar={job.calendar}\nPersistent=true\n\n[Install]\nWantedBy=timers.target\n"
         ),
@@ -113,13 +151,16 @@ def launchd_agent(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
 
 def cron_line(job: ScheduledJob, command: Sequence[str]) -> str:
     """Return the crontab line, with each % escaped, as cron would end the command there."""
-    line = shlex.join(command).replace("%", "\\%")
-    return f"{job.cron} {line} {CRON_TAG} {job.name}\n"
+    words = shlex.join(command).replace("%", "\\%")
+    line = f"{job.cron} {words} {CRON_TAG} {job.name}\n"
+    if len(line.encode()) > _LONGEST_CRON_LINE:
+        raise UsageError(f"the {job.name} line is too long for cron; use shorter paths, or another --backend")
+    return line
 
 
 def crontab_with(crontab: str, lines: Sequence[str]) -> str:
     """Return the crontab with our lines replaced, and every other one as it was."""
-    tags = tuple(f" {CRON_TAG} {job.name}" for job in SCHEDULED_JOBS)
+    tags = tuple(f" {CRON_TAG} {name}" for name in JOBS)
     others = (
         [line for line in crontab.removesuffix("\n").split("\n") if not line.endswith(tags)]
         if crontab

@@ -1,22 +1,25 @@
 """Install, find and remove our entries in systemd, launchd and cron."""
 
+import glob
 import os
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries
-from hygiene_tui.features.schedule.entries import OURS, SCHEDULED_JOBS
+from hygiene_tui.features.schedule.entries import JOBS, Entry, ScheduledJob
 from hygiene_tui.store.files import write_atomically
+from hygiene_tui.store.launcher import OURS
 from hygiene_tui.system import host
 from hygiene_tui.system.children import call
 from hygiene_tui.system.host import read_text
 
 CRONTAB = "your crontab"
-_TIMERS = [f"{job.unit}.timer" for job in SCHEDULED_JOBS]
+_SYSTEM_ENTRIES = ("/etc/crontab", "/etc/cron.*/*", "/etc/systemd/system/*.service")
 
 
 def fitting_backend() -> str | None:
@@ -28,48 +31,47 @@ def fitting_backend() -> str | None:
     return "cron" if shutil.which("crontab") else None
 
 
-def search_path(alert_command: Sequence[str]) -> str:
-    """Return a PATH with the programs that we call, and short enough for a cron line."""
-    found = filter(None, map(shutil.which, ("git", "notify-send", *alert_command[:1])))
-    folders = (os.path.dirname(os.path.abspath(path)) for path in found)
-    return ":".join(dict.fromkeys([*folders, "/usr/local/bin", "/usr/bin", "/bin"]))
-
-
-def texts_for(
-    backend: str, places: Places, commands: Mapping[str, Sequence[str]], guarded: bool = False
-) -> dict[str, str]:
-    """Return the texts to install, by the file that each goes in."""
+def texts_for(backend: str, places: Places, job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
+    """Return the job's texts, by the file that each goes in. Raises UsageError if it cannot be written."""
+    entries.check_words(command, backend)
     if backend == "cron":
-        return {CRONTAB: "".join(entries.cron_line(job, commands[job.name]) for job in entries.jobs(guarded))}
+        return {CRONTAB: entries.cron_line(job, command)}
     write = entries.systemd_units if backend == "systemd" else entries.launchd_agent
+    return {f"{_folder(backend, places)}/{name}": text for name, text in write(job, command).items()}
+
+
+def installed(places: Places, only: str | None = None) -> list[Entry]:
+    """Return our entries as they are now. Raises HygieneError when the crontab cannot be read."""
+    return [
+        entry
+        for backend in ([only] if only else entries.BACKENDS)
+        for entry in (_cron_entries() if backend == "cron" else _file_entries(backend, places))
+    ]
+
+
+def _cron_entries() -> Iterator[Entry]:
+    for line in _crontab().splitlines(keepends=True):
+        if f" {entries.CRON_TAG} " in line and (job := line.split()[-1]) in JOBS:
+            yield Entry("cron", job, {CRONTAB: line}, not line.lstrip().startswith("#"))
+
+
+def _file_entries(backend: str, places: Places) -> Iterator[Entry]:
     folder = _folder(backend, places)
-    return {
-        f"{folder}/{name}": text
-        for job in entries.jobs(guarded)
-        for name, text in write(job, commands[job.name]).items()
-    }
+    sign = "{}/timers.target.wants/{}.timer" if backend == "systemd" else "{}/{}.plist"
+    for job in JOBS.values():
+        paths = texts_for(backend, places, job, ())
+        if texts := {path: text for path in paths if OURS in (text := read_text(path))}:
+            yield Entry(backend, job.name, texts, os.path.exists(sign.format(folder, job.unit)))
 
 
-def installed(backend: str, places: Places) -> dict[str, str]:
-    """Our entries as they are now. Raises HygieneError when the crontab cannot be read."""
-    if backend == "cron":
-        ours = [line for line in _crontab().splitlines(keepends=True) if f" {entries.CRON_TAG} " in line]
-        return {CRONTAB: "".join(ours)} if ours else {}
-    paths = texts_for(backend, places, {job.name: () for job in SCHEDULED_JOBS})
-    return {path: text for path in paths if OURS in (text := read_text(path))}
-
-
-def active_jobs(backend: str, places: Places) -> set[str]:
-    found = installed(backend, places)
-    if backend == "cron":
-        return {
-            line.split()[-1]
-            for line in found.get(CRONTAB, "").splitlines()
-            if not line.lstrip().startswith("#")
-        }
-    folder = _folder(backend, places)
-    file = "{}/timers.target.wants/{}.timer" if backend == "systemd" else "{}/{}.plist"
-    return {job.name for job in SCHEDULED_JOBS if found and os.path.exists(file.format(folder, job.unit))}
+def runs_elsewhere(job: str, places: Places) -> str:
+    """Return where an entry that we did not write seems to run the job, or nothing. Raises HygieneError."""
+    folders = (glob.escape(_folder(backend, places)) for backend in ("systemd", "launchd"))
+    patterns = (*(f"{folder}/*" for folder in folders), *_SYSTEM_ENTRIES)
+    texts = {path: read_text(path) for pattern in patterns for path in sorted(glob.glob(pattern))}
+    runs = re.compile(rf"(?m)^[^#\n]*\bhygiene(?:_tui)?(?:\W|</?string>)+{job}\b")
+    found = (texts | {CRONTAB: _crontab()}).items()
+    return next((where for where, text in found if OURS not in text and runs.search(text)), "")
 
 
 def install(backend: str, texts: Mapping[str, str]) -> None:
@@ -82,10 +84,11 @@ def install(backend: str, texts: Mapping[str, str]) -> None:
     for path, text in texts.items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         write_atomically(path, text, 0o644)
+    timers = [os.path.basename(path) for path in texts if path.endswith(".timer")]
     try:
         if backend == "systemd":
             call(["systemctl", "--user", "daemon-reload"])
-            call(["systemctl", "--user", "enable", "--now", *_TIMERS])
+            call(["systemctl", "--user", "enable", "--now", *timers])
         for path in texts if backend == "launchd" else ():
             _unload(path)
             call(["launchctl", "bootstrap", f"gui/{os.getuid()}", path])
@@ -99,11 +102,11 @@ def remove(backend: str, places: Places) -> None:
     if backend == "cron":
         call(["crontab", "-"], entries.crontab_with(_crontab(), []))
         return
-    for path in installed(backend, places):
+    for path in [path for entry in installed(places, backend) for path in entry.texts]:
         folder, name = os.path.split(path)
         if backend == "launchd":
             _unload(path)
-        elif name in _TIMERS:
+        elif name.endswith(".timer"):
             with suppress(HygieneError):
                 call(["systemctl", "--user", "disable", "--now", name])
             remove_own_file(f"{folder}/timers.target.wants/{name}")

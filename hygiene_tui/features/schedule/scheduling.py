@@ -2,83 +2,93 @@
 
 import os
 import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import within
-from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES
-from hygiene_tui.core.tools.table import CACHE_VARIABLES
+from hygiene_tui.actions.remove import remove_own_file
+from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.features.schedule import entries, schedulers
-
-# A scheduler starts from a bare environment, and must find the same roots, state and git as we do.
-_CARRIED = (
-    *(
-        "HOME",
-        "XDG_CONFIG_HOME",
-        "XDG_STATE_HOME",
-        "XDG_DATA_HOME",
-        "XDG_CACHE_HOME",
-        "TMPDIR",
-        "DOCKER_HOST",
-    ),
-    *AGENT_FOLDER_VARIABLES,
-    *sorted(CACHE_VARIABLES),
-)
+from hygiene_tui.features.schedule import entries, environment, schedulers
+from hygiene_tui.features.schedule.entries import Entry
+from hygiene_tui.store import launcher
+from hygiene_tui.system.host import read_text
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
     backend: str
-    texts: dict[str, str]
-    present: dict[str, dict[str, str]]  # what each backend holds now
+    texts: dict[str, str]  # the entries and their launcher, by the file that each goes in
+    present: dict[str, str]  # the same, as that backend holds them now
     active: bool
-    obstacle: str  # why installing would change more than the person may expect
+    obstacle: str  # why installing would change more, or less, than the person may expect
+    metrics_file: str | None
 
 
-def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
-    backends = [only] if only else entries.BACKENDS
-    return {backend: found for backend in backends if (found := schedulers.installed(backend, scope.places))}
-
-
-def active_jobs(scope: Scope) -> set[str]:
-    return {job for backend in entries.BACKENDS for job in schedulers.active_jobs(backend, scope.places)}
-
-
-def propose(scope: Scope, backend: str | None) -> Proposal:
-    now = present(scope)
-    backend = backend or next(iter(now), None) or schedulers.fitting_backend()
+def propose(scope: Scope, backend: str | None, metrics_file: str | None = None) -> Proposal:
+    """Without a `metrics_file`, the one that is scheduled stays so."""
+    every = schedulers.installed(scope.places)
+    backend = backend or (every[0].backend if every else schedulers.fitting_backend())
     if not backend:
         raise HygieneError(
             "found neither a systemd user session nor crontab; install cron, or pass --backend"
         )
-    env = dict(scope.places.env)
-    if (scratch := env.get("HYGIENE_SCRATCH")) and within(scope.places.temp, os.path.realpath(scratch)):
-        env.pop("TMPDIR", None)  # a run's own, and gone in a moment
-    settings = [
-        f"{name}={env[name]}" for name in dict.fromkeys((*_CARRIED, *scope.config.variables)) if env.get(name)
-    ]
+    now = [it for it in every if it.backend == backend]
+    metrics_file = metrics_file or next((it.option("--output") for it in now if it.job == "metrics"), None)
     config = [] if scope.discovers else ["--config", scope.config_file]
-    program = ["/usr/bin/env", f"PATH={schedulers.search_path(scope.config.alert_command)}", *settings]
-    if "=" in sys.executable:
-        program.append("nice")  # or `env` would take the interpreter for a setting
-    # -P: never import from the folder that the scheduler starts us in.
-    program += [os.path.abspath(sys.executable), "-P", "-m", "hygiene_tui"]
-    entries.check_words([*program, *config], backend)
-    commands = {job.name: [*program, *job.arguments, *config] for job in entries.SCHEDULED_JOBS}
-    obstacle = ""
-    if others := now.keys() - {backend}:
+    script = launcher.path_in(scope.places.state)
+    # The entry itself names the interpreter, so that no purge takes its environment for unused.
+    # -P: never import from the working folder.
+    program = [os.path.abspath(sys.executable), "-P", "-m", "hygiene_tui"]
+    texts = _joined(
+        schedulers.texts_for(
+            backend, scope.places, job, ["/bin/sh", script, job.name, *program, *job.arguments, *config]
+        )
+        for job in entries.jobs(scope.config.guard, metrics_file)
+    )
+    texts[script] = launcher.script(environment.job_variables(scope))
+    if others := {it.backend for it in every} - {backend}:
         obstacle = f"it is already installed with {min(others)}; run `hygiene schedule remove` first"
-    elif not config and any("--config" in text for text in now.get(backend, {}).values()):
+    elif not config and any("--config" in it.text for it in now):
         obstacle = "it was installed with --config; pass that again, or run `hygiene schedule remove` first"
-    active = len(schedulers.active_jobs(backend, scope.places)) == len(entries.SCHEDULED_JOBS)
-    texts = schedulers.texts_for(backend, scope.places, commands, scope.config.guard)
-    return Proposal(backend, texts, now, active, obstacle)
+    else:
+        obstacle = environment.engine_problem(scope)
+    return Proposal(backend, texts, _texts_of(now), all(it.active for it in now), obstacle, metrics_file)
+
+
+def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
+    """Return what each backend holds, by file."""
+    every = schedulers.installed(scope.places, only)
+    return {it.backend: _texts_of([each for each in every if each.backend == it.backend]) for it in every}
 
 
 def install(proposal: Proposal) -> None:
-    schedulers.install(proposal.backend, proposal.texts)
+    texts = dict(proposal.texts)
+    script = next(filter(launcher.is_launcher, texts))
+    text = texts.pop(script)
+    try:
+        if proposal.texts != proposal.present:  # or the record of its runs would begin again
+            launcher.write(script, text)
+    except OSError as error:
+        raise HygieneError(f"cannot write {script}: {cause(error)}") from None
+    schedulers.install(proposal.backend, texts)
 
 
 def remove(scope: Scope, backend: str) -> None:
+    """The jobs' output stays."""
+    scripts = list(filter(launcher.is_launcher, present(scope, backend).get(backend, {})))
     schedulers.remove(backend, scope.places)
+    for script in scripts:
+        remove_own_file(script)
+
+
+def _texts_of(found: Sequence[Entry]) -> dict[str, str]:
+    scripts = {it.launcher: text for it in found if launcher.OURS in (text := read_text(it.launcher))}
+    return _joined(it.texts for it in found) | scripts
+
+
+def _joined(parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Cron has all jobs in one file."""
+    texts: dict[str, str] = {}
+    for part in parts:
+        texts |= {where: texts.get(where, "") + text for where, text in part.items()}
+    return texts

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from hygiene_tui.core import words
@@ -15,6 +15,7 @@ from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.hooks import install
 from hygiene_tui.features.schedule import entries, schedulers
+from hygiene_tui.features.schedule.health import JobHealth, JobState, read_health
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,11 @@ class Upcoming:
     otherwise: str = "no purge is scheduled"  # why there is no time to give
     same_roots: bool = True  # the purge looks where this command does
     hooked: tuple[str, ...] = ()  # the tools that run our hooks
+    jobs: tuple[JobHealth, ...] = ()
+
+    @property
+    def failures(self) -> list[JobHealth]:
+        return [it for it in self.jobs if it.state is JobState.FAILED]
 
     def frees(self, items: Sequence[Item]) -> int | None:
         """Return what the purge takes, if nothing is touched until then. None if that is unknown."""
@@ -57,7 +63,11 @@ class Upcoming:
             )
             purge += "on other roots." if frees is None else f"and by then it will free {words.size(frees)}."
         hooks = f"Hooks are on for {words.some(self.hooked, 9)}."
-        return [purge, hooks if self.hooked else "Hooks are off; `hygiene hook install` adds them."]
+        return [
+            purge,
+            hooks if self.hooked else "Hooks are off; `hygiene hook install` adds them.",
+            *(f"{it.sentence} See `hygiene schedule`." for it in self.failures),
+        ]
 
 
 def read_upcoming(scope: Scope, now: float) -> Upcoming:
@@ -65,16 +75,18 @@ def read_upcoming(scope: Scope, now: float) -> Upcoming:
         return Upcoming()
     hooked = tuple(AGENTS[tool].name for tool in HOOKS if _runs_our_hooks(tool))
     try:
-        active = (it for it in entries.BACKENDS if "purge" in schedulers.active_jobs(it, scope.places))
-        text = "".join(text for it in active for text in schedulers.installed(it, scope.places).values())
+        active = {it.job: it for it in schedulers.installed(scope.places) if it.active}
     except HygieneError:
         return Upcoming(otherwise="the schedule cannot be read", hooked=hooked)
-    if not text:
-        return Upcoming(hooked=hooked)
-    if not entries.has_usual_time(text):
-        return Upcoming(otherwise="the purge is scheduled at a time of your own", hooked=hooked)
-    same_roots = "--config" not in text if scope.discovers else not scope.named and scope.config_file in text
-    return Upcoming(_next_time(now), same_roots=same_roots, hooked=hooked)
+    known = Upcoming(hooked=hooked, jobs=tuple(read_health(it, now) for it in active.values()))
+    if not (purge := active.get("purge")):
+        return known
+    if not purge.has_usual_time:
+        return replace(known, otherwise="the purge is scheduled at a time of your own")
+    same_roots = not scope.named and purge.option("--config") == (
+        None if scope.discovers else scope.config_file
+    )
+    return replace(known, next_purge=_next_time(now), same_roots=same_roots)
 
 
 def _next_time(now: float) -> float:

@@ -33,6 +33,16 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
             "next_purge": upcoming.next_purge,
             "frees_bytes": upcoming.frees(found.items),
             "hooks": upcoming.hooked,
+            "jobs": [
+                {
+                    "name": it.name,
+                    "state": it.state,
+                    "detail": it.text,
+                    "last_run": it.last_run,
+                    "log": it.log or None,
+                }
+                for it in upcoming.jobs
+            ],
         },
         "roots": [
             {"path": root.path, "kind": root.kind, "preset": root.preset or None} for root in snapshot.roots

@@ -2,26 +2,31 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, generate_latest, write_to_textfile
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Root
+from hygiene_tui.core.config.values import Origin, Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.report import Act, Outcome, Report
+from hygiene_tui.core.report import GUARD, Act, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.accounting import shares
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.projects import Project, owners
+from hygiene_tui.features.schedule.health import JobHealth, JobState
+from hygiene_tui.features.schedule.upcoming import read_upcoming
 
-_MOST_ROOTS = 50
+_MOST_ROOTS, _MOST_PROJECTS = 50, 20
 _Series = dict[tuple[str, ...], float]
 
 
@@ -37,18 +42,35 @@ def export(
         warn([str(error)])
         purges = []
     registry = CollectorRegistry()
-    registry.register(_Metrics(snapshot, purges[-1] if purges else None, context.last_ran().get("purge")))
+    jobs = read_upcoming(context.scope, snapshot.now).jobs
+    registry.register(
+        _Metrics(snapshot, purges, context.last_ran().get("purge"), context.scope.config.guard, jobs)
+    )
     if file is None:
         return generate_latest(registry)
+    check_file(file)
+    try:
+        write_to_textfile(file, registry)
+    except OSError as error:
+        raise _unwritable(file, cause(error)) from None
+    return b""
+
+
+def check_file(file: str) -> None:
+    """Raise UsageError unless the metrics may be written there."""
+    folder = os.path.dirname(file) or "."
     try:
         if os.path.lexists(file) and not _is_ours(file):
             raise UsageError(f"{file} exists, and holds no metrics of ours; name another file")
-        write_to_textfile(file, registry)
+        os.stat(f"{folder}/.")
     except OSError as error:
-        raise UsageError(
-            f"cannot write {file}: {cause(error)}; name a file in a folder that you may write"
-        ) from None
-    return b""
+        raise _unwritable(file, cause(error)) from None
+    if not os.access(folder, os.W_OK):
+        raise _unwritable(file, "its folder is not writable")
+
+
+def _unwritable(file: str, why: str) -> UsageError:
+    return UsageError(f"cannot write {file}: {why}; name a file in a folder that you may write")
 
 
 def _is_ours(path: str) -> bool:
@@ -66,8 +88,18 @@ def _gauge(name: str, help: str, labels: tuple[str, ...], series: _Series) -> Ga
 
 
 class _Metrics(Collector):
-    def __init__(self, snapshot: Snapshot, last: Report | None, purge_ran: float | None) -> None:
-        self._snapshot, self._last, self._purge_ran = snapshot, last, purge_ran
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        purges: Sequence[Report],
+        purge_ran: float | None,
+        is_guarded: bool,
+        jobs: Sequence[JobHealth],
+    ) -> None:
+        self._snapshot, self._purge_ran, self._is_guarded, self._jobs = snapshot, purge_ran, is_guarded, jobs
+        # The guard's work must not hide that the weekly purge is overdue.
+        self._last = next((it for it in reversed(purges) if it.by != GUARD), None)
+        self._guards = [it for it in purges if it.by == GUARD]
         self._named = {
             root.path for root in [root for root in snapshot.roots if not root.preset][:_MOST_ROOTS]
         }
@@ -85,7 +117,9 @@ class _Metrics(Collector):
             yield _gauge(
                 f"volume_{name}", help, ("mount",), {(it.mount,): read(it) for it in snapshot.volumes}
             )
-        yield from self._roots()
+        yield from (*self._roots(), *self._projects(), *self._agents(), *self._guard())
+        failed: _Series = {(it.name,): it.state is JobState.FAILED for it in self._jobs}
+        yield _gauge("schedule_failed", "1 if the scheduled job's last run failed.", ("name",), failed)
         trees = Counter(tree.verdict for tree in snapshot.found.worktrees)
         yield _gauge(
             "worktrees", "Linked worktrees.", ("verdict",), {(each,): trees[each] for each in Verdict}
@@ -128,6 +162,53 @@ class _Metrics(Collector):
             ),
         ):
             yield _gauge(name, help, (), {(): value})
+
+    def _projects(self) -> Iterator[GaugeMetricFamily]:
+        """Projects go by name, which is the same on every host, where their paths are not."""
+        named = defaultdict[str, list[Project]](list)
+        for it in owners(self._snapshot.found).projects(self._snapshot):  # the biggest first
+            name = words.printable(it.name)
+            named[name if name in named or len(named) < _MOST_PROJECTS else "other"].append(it)
+        readings: tuple[tuple[str, str, Callable[[Project], int]], ...] = (
+            ("bytes", "Size of a project, with its worktrees and agent data.", lambda it: it.size),
+            ("reclaimable_bytes", "What a bulk selection could free of it.", lambda it: it.frees),
+            ("memory_bytes", "Memory of the sessions in it.", lambda it: it.memory),
+        )
+        for name, help, read in readings:
+            series: _Series = {(label,): sum(map(read, same)) for label, same in named.items()}
+            yield _gauge(f"project_{name}", help, ("project",), series)
+
+    def _agents(self) -> Iterator[GaugeMetricFamily]:
+        """Only the catalogue's tools are labels."""
+        keys = {tool.name: key for key, tool in AGENTS.items()}
+        size, running, memory = (defaultdict[tuple[str, ...], float](float) for _ in range(3))
+        counted_once = shares(self._snapshot.found.tasks)
+        for task in self._snapshot.found.tasks:
+            if (root := task.scan_unit.root).origin is Origin.AGENT:
+                tool = next((key for name, key in keys.items() if root.preset.startswith(name)), "other")
+                size[tool,] += counted_once[task.key]
+        for it in self._snapshot.sessions:
+            if it.kind is SessionKind.AGENT or it.name in keys:
+                label = (keys.get(it.name, "other"),)
+                running[label] += it.state == "running"
+                memory[label] += it.memory
+        yield _gauge("agent_bytes", "Bytes in an agent tool's own folders.", ("agent",), size)
+        yield _gauge("agent_sessions", "Its running sessions.", ("agent",), running)
+        yield _gauge("agent_memory_bytes", "Memory of its sessions and what they left.", ("agent",), memory)
+
+    def _guard(self) -> Iterator[GaugeMetricFamily]:
+        """The journal is bounded, so these cover a day, and are no counters."""
+        today = [it for it in self._guards if self._snapshot.now - it.started < DAY]
+        outcomes = (Outcome.DELETED, Outcome.SKIPPED, Outcome.FAILED)
+        items: _Series = {(each,): sum(len(it.having(each)) for it in today) for each in outcomes}
+        yield _gauge("guard_items", "Items that the guard took on in the last day.", ("outcome",), items)
+        last = max((it.started for it in self._guards), default=0)
+        for name, help, value in (
+            ("enabled", "1 if the guard is on.", self._is_guarded),
+            ("freed_bytes", "Its df deltas in the last day.", sum(it.freed for it in today)),
+            ("last_action_timestamp_seconds", "When it last acted; 0 if never.", last),
+        ):
+            yield _gauge(f"guard_{name}", help, (), {(): value})
 
     def _label(self, root: Root) -> str:
         return root.preset or (root.path if root.path in self._named else "other")

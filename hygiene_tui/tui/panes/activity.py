@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.runs import ProcessId
@@ -13,6 +14,9 @@ from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import causes_on
 from hygiene_tui.features.usage.culprit import culprit, deletable
+
+if TYPE_CHECKING:
+    from hygiene_tui.features.schedule.upcoming import Upcoming
 
 _MOST_HELD_OPEN, _MOST_CAUSES = 50, 3
 
@@ -90,6 +94,16 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str
         rows.append(ActivityRow(kind=ActivityKind.GUARD, detail=did, advice=advice))
     listed = {row.path for row in rows}
     return [*rows, *(row for row in _causes(snapshot) if row.path not in listed), *_outside(snapshot, home)]
+
+
+def with_failed_jobs(rows: Sequence[ActivityRow], upcoming: "Upcoming | None") -> Sequence[ActivityRow]:
+    """Add a warning for each scheduled job that failed, below the files that are filling the disk."""
+    failed = [
+        ActivityRow(kind=ActivityKind.WARNING, detail=it.sentence[:-1], advice=f"Fix: {it.fix}")
+        for it in (upcoming.failures if upcoming else ())
+    ]
+    urgent = sum(it.kind in (ActivityKind.GROWING, ActivityKind.STOPPED) for it in rows)
+    return [*rows[:urgent], *failed, *rows[urgent:]] if failed else rows
 
 
 def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:

@@ -25,6 +25,9 @@ def top_line(view: ViewState, width: int) -> list[Line]:
     elif snapshot.progress is not None:
         done, due = snapshot.progress
         right = [(f"scanning {done:,}/{due:,} " if due else "scanning ", ACCENT)]
+    elif view.upcoming and (failures := view.upcoming.failures):
+        what = failures[0].name if len(failures) == 1 else "jobs"
+        right = [(f"scheduled {what} failed (5) ", WARN)]
     elif snapshot.warnings:
         right = [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
     # What is ready gives way to what can go, and to a notice.

@@ -16,6 +16,7 @@ from hygiene_tui.features.status import rows
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
+from hygiene_tui.tui.panes.activity import with_failed_jobs
 from hygiene_tui.tui.view_model import Pane, ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, HintedScreen, HintFooter, bind
@@ -179,7 +180,7 @@ class Panes(HintedScreen[None]):
         tables[Pane.WORKTREES].show(model.worktrees, same_cells=only_meters)
         tables[Pane.PURGE].show(model.decisions, same_cells=only_meters)
         tables[Pane.SESSIONS].show(model.snapshot.sessions)
-        tables[Pane.ACTIVITY].show(model.activity)
+        tables[Pane.ACTIVITY].show(with_failed_jobs(model.activity, self.view.upcoming))
         self._retitle()
         self._redraw(*self._texts)
 

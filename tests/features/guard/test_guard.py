@@ -147,7 +147,10 @@ def test_the_schedule_runs_it_every_five_minutes_and_audit_checks_that(tmp_path)
     assert "reclaim = true" in hygiene("init", "--yes").stdout
     assert install_and_audit() == ("unknown", "*/30")
     configure(GUARD)
-    assert [install_and_audit(), install_and_audit()] == [("fail", "*/5"), ("pass", "*/5")]
+    assert [install_and_audit(), install_and_audit()] == [
+        ("fail", "*/5"),
+        ("unknown", "*/5"),
+    ]  # until it fires
 
 
 def test_memory_that_is_nearly_used_up_is_named_with_its_holder(monkeypatch):

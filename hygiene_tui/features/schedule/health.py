@@ -1,0 +1,67 @@
+"""How each scheduled job is doing, by what its launcher recorded. A run by hand records nothing there."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from hygiene_tui.core import words
+from hygiene_tui.core.units import HOUR
+from hygiene_tui.features.schedule.entries import JOBS, Entry
+from hygiene_tui.store import launcher
+from hygiene_tui.store.launcher import Firing
+
+_LONGEST_RUN = 6 * HOUR
+_UPDATE = "`hygiene schedule install`"
+
+
+class JobState(StrEnum):
+    OK = "ok"
+    WAITING = "waiting"  # for its first result
+    FAILED = "failed"
+    OVERDUE = "overdue"
+    UNRECORDED = "unrecorded"
+
+
+@dataclass(frozen=True, slots=True)
+class JobHealth:
+    name: str
+    state: JobState
+    text: str  # goes on from "the scheduled purge"
+    fix: str = ""
+    last_run: float | None = None
+    log: str = ""
+
+    @property
+    def sentence(self) -> str:
+        return f"The scheduled {JOBS[self.name].noun} {self.text.rstrip('.')}."
+
+
+def read_health(entry: Entry, now: float) -> JobHealth:
+    if not entry.launcher:
+        text = "keeps no record, as an earlier release wrote it: whether it runs or fails is not known"
+        return JobHealth(entry.job, JobState.UNRECORDED, text, f"{_UPDATE} updates it")
+    if (installed := launcher.installed_at(entry.launcher)) is None:
+        text = f"cannot start: {entry.launcher} is gone"
+        return JobHealth(entry.job, JobState.FAILED, text, f"{_UPDATE} writes it again")
+    firing = launcher.last_firing(entry.launcher, entry.job, installed)
+    log = launcher.log_of(entry.launcher, entry.job)
+    return JobHealth(
+        entry.job, *_judge(firing, installed, JOBS[entry.job].lately, log, now), firing.ended, log
+    )
+
+
+def _judge(it: Firing, installed: float, lately: float, log: str, now: float) -> tuple[JobState, str, str]:
+    def ago(when: float) -> str:
+        return f"{words.span(now - when)} ago"
+
+    if it.started and it.started > (it.ended or 0) and now - it.started > _LONGEST_RUN:
+        return JobState.FAILED, f"started {ago(it.started)}, and has not finished", "see `hygiene log`"
+    if it.ended and it.status:
+        again = f"; if hygiene has moved, run {_UPDATE}" if it.status in (126, 127) else ""
+        why = it.last_line.removeprefix("hygiene: ") or f"status {it.status}"
+        return JobState.FAILED, f"failed {ago(it.ended)}: {why}", f"read {log}{again}"
+    last = f"last ran {ago(it.ended)}" if it.ended else f"has not run since it was installed {ago(installed)}"
+    if now - (it.ended or installed) >= lately:
+        return JobState.OVERDUE, last, "see that cron runs, or `loginctl enable-linger` for systemd"
+    if it.ended and it.status is None:
+        return JobState.WAITING, f"{last}, and its result could not be saved", ""
+    return JobState.OK if it.ended else JobState.WAITING, last, ""
