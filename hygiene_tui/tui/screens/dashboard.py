@@ -211,6 +211,7 @@ class Dashboard(LivePanes):
 
     def action_rescan(self) -> None:
         self._upcoming_read = -math.inf
+        self._read_upcoming()
         self._parts.monitor.rescan()
 
     def action_add_root(self) -> None:

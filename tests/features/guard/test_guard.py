@@ -99,6 +99,9 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
     for said in ("deleted 2 idle items", "Measured by df: +20", "way back: hygiene restore"):
         assert said in done.stdout, done.stdout
     assert as_json("log")["purges"][0]["by"] == "guard" and "The guard deleted 2" in hygiene("status").stdout
+    metrics = hygiene("status", "--prometheus").stdout
+    for line in ('guard_items{outcome="deleted"} 2', "guard_freed_bytes 2", "last_purge_timestamp_seconds 0"):
+        assert f"\nhygiene_{line}." in metrics
     configure(thresholds("900PB", "1MB") + GUARD, tasks=root, repos=disk / "code")
     assert hygiene("alert").returncode == 1
     assert ([it for it in stays if not it.exists()], server.poll()) == ([spare], None)

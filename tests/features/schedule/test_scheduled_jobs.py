@@ -144,6 +144,16 @@ def test_the_job_finds_each_tool_and_its_interpreter(pnpm, records, tmp_path, mo
     assert "project" not in launch(records, "sh", "-c", "echo $PATH").stdout.replace(str(tmp_path), "")
 
 
+def test_a_purge_whose_tool_is_broken_keeps_the_cache_and_says_so(crontab, home, tmp_path):
+    cache = layout(home / ".cache/ccache", {"CACHEDIR.TAG": "x", f"a/b/{'c' * 31}R": MB, "a/stats": "0"})
+    tool = program(tmp_path, "ccache", "")
+    configure('[caches]\nmax_age = "7d"')
+    install()
+    write(tool, "#!/moved/interpreter\n")
+    assert fire(crontab, "purge").returncode == 1 and (cache / "a").exists()
+    assert f"1 item could not be deleted, such as {cache}: " in hygiene("schedule").stdout
+
+
 def test_a_line_that_cron_would_cut_is_refused(crontab, tmp_path):
     config = configure(file=tmp_path.joinpath(*["x" * 200] * 4, "config.toml"))
     refused(hygiene("schedule", "install", "--yes", "--config", config), "too long for cron")
