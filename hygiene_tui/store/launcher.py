@@ -75,10 +75,13 @@ def last_firing(launcher: str, job: str, since: float) -> Firing:
     started, ended = _changed(f"{base}.started", since), _changed(f"{base}.ended", since)
     try:
         with open(f"{base}.ended", errors="replace") as file:
-            found = re.match(r"1 (\d{1,3}) (.*)", file.read(300))
+            found = re.match(r"1 (\d{1,3}) (.*)", file.read(500))
     except OSError:
         found = None
-    return Firing(started, ended, int(found[1]), found[2]) if found and ended else Firing(started, ended)
+    if not (found and ended):
+        return Firing(started, ended)
+    speaker = rf"^(?:hygiene|{re.escape(launcher)}: (?:line )?\d+): "
+    return Firing(started, ended, int(found[1]), re.sub(speaker, "", found[2]))
 
 
 def _changed(path: str, since: float) -> float | None:

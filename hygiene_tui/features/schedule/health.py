@@ -57,7 +57,7 @@ def _judge(it: Firing, installed: float, lately: float, log: str, now: float) ->
         return JobState.FAILED, f"started {ago(it.started)}, and has not finished", "see `hygiene log`"
     if it.ended and it.status:
         again = f"; if hygiene has moved, run {_UPDATE}" if it.status in (126, 127) else ""
-        why = it.last_line.removeprefix("hygiene: ") or f"status {it.status}"
+        why = it.last_line or f"status {it.status}"
         return JobState.FAILED, f"failed {ago(it.ended)}: {why}", f"read {log}{again}"
     last = f"last ran {ago(it.ended)}" if it.ended else f"has not run since it was installed {ago(installed)}"
     if now - (it.ended or installed) >= lately:

@@ -30,6 +30,11 @@ class Upcoming:
     def failures(self) -> list[JobHealth]:
         return [it for it in self.jobs if it.state is JobState.FAILED]
 
+    @property
+    def failure_text(self) -> str:
+        names = [it.name for it in self.failures]
+        return f"scheduled {'jobs' if names[1:] else names[0]} failed" if names else ""
+
     def frees(self, items: Sequence[Item]) -> int | None:
         """Return what the purge takes, if nothing is touched until then. None if that is unknown."""
         if self.next_purge is None or not self.same_roots:

@@ -25,9 +25,8 @@ def top_line(view: ViewState, width: int) -> list[Line]:
     elif snapshot.progress is not None:
         done, due = snapshot.progress
         right = [(f"scanning {done:,}/{due:,} " if due else "scanning ", ACCENT)]
-    elif view.upcoming and (failures := view.upcoming.failures):
-        what = failures[0].name if len(failures) == 1 else "jobs"
-        right = [(f"scheduled {what} failed (5) ", WARN)]
+    elif view.upcoming and view.upcoming.failures:
+        right = [(f"{view.upcoming.failure_text} (5) ", WARN)]
     elif snapshot.warnings:
         right = [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
     # What is ready gives way to what can go, and to a notice.

@@ -231,7 +231,8 @@ class Panes(HintedScreen[None]):
             said = ["nothing marked"]
         elif pane is Pane.TASKS and model.projects:
             said = [f"{words.size(sum(it.size for it in model.projects))} in all"]
-            said += [upcoming.purge_text(view.due)] if upcoming and self.has_class("single") else []
+            if upcoming and self.has_class("single"):  # the top line may have no room for it
+                said.append(upcoming.failure_text or upcoming.purge_text(view.due))
         elif pane is Pane.WORKTREES and model.worktrees:
             counts = (sum(it.git.dirty for it in model.worktrees), sum(it.stale for it in model.worktrees))
             said = [words.count(len(model.worktrees), "worktree"), "{:,} dirty · {:,} stale".format(*counts)]

@@ -121,7 +121,7 @@ def test_the_next_purge_takes_what_has_expired_by_then(home, tmp_path):
     for name, days in (("old", 9), ("nearly", 6.9999), ("new", -1)):
         installed(home / "tasks" / name, {"big.js": 2 * MB}, days=days)
     configure(tasks=home / "tasks")
-    assert as_json("status")["schedule"] == {"next_purge": None, "frees_bytes": None, "hooks": []}
+    assert as_json("status")["schedule"] == {"next_purge": None, "frees_bytes": None, "hooks": [], "jobs": []}
     table = write(tmp_path / "crontab", "")
     program(tmp_path, "crontab", f'if [ "$1" = -l ]; then cat {table}; else cat > {table}; fi')
     (home / ".claude").mkdir()
