@@ -19,6 +19,7 @@ from helpers import (
     LOW,
     MB,
     ROOMY,
+    age,
     as_json,
     configure,
     fill,
@@ -152,6 +153,16 @@ def test_a_purge_whose_tool_is_broken_keeps_the_cache_and_says_so(crontab, home,
     write(tool, "#!/moved/interpreter\n")
     assert fire(crontab, "purge").returncode == 1 and (cache / "a").exists()
     assert f"1 item could not be deleted, such as {cache}: " in hygiene("schedule").stdout
+
+
+def test_the_scratch_that_a_jobs_tool_runs_from_is_kept(root, monkeypatch):
+    tool = program(root / "task/node_modules", "uv", "")
+    age(root / "task")
+    with monkeypatch.context() as shell:
+        shell.setenv("PATH", str(tool.parent), prepend=":")
+        install()
+    hygiene("purge", root, "--yes")
+    assert (tool.exists(), (root / "control/node_modules").exists()) == (True, False)
 
 
 def test_a_line_that_cron_would_cut_is_refused(crontab, tmp_path):
