@@ -31,8 +31,10 @@ from helpers import (
     small_disk,
     write,
 )
+from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.features import desktop
 from hygiene_tui.features.alert import alert
+from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.store.launcher import LOG_BYTES
 from hygiene_tui.system import host
@@ -92,6 +94,7 @@ def use_context(folder, name, address):
 @pytest.mark.parametrize("chosen_by", ["nothing", "use", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_HOST"])
 def test_the_job_stays_with_the_engine_of_the_preview(chosen_by, records, home, tmp_path, monkeypatch):
     folder, first = home / ("moved" if chosen_by == "DOCKER_CONFIG" else ".docker"), f"unix://{tmp_path}/1"
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
     if chosen_by != "nothing":
         use_context(folder, "first", first)
     if value := {"DOCKER_CONTEXT": "first", "DOCKER_CONFIG": str(folder), "DOCKER_HOST": first}.get(
@@ -99,13 +102,14 @@ def test_the_job_stays_with_the_engine_of_the_preview(chosen_by, records, home, 
     ):
         monkeypatch.setenv(chosen_by, value)
     previewed = bare(sys.executable, "-c", ENGINE, **os.environ).stdout
-    install()
+    scheduling.install(scheduling.propose(read_scope(), "cron"))  # a scan might ask the default socket
     use_context(folder, "second", f"unix://{tmp_path}/2")
     stray = {"DOCKER_HOST": f"unix://{tmp_path}/3", "DOCKER_CONTEXT": "second"}
     assert launch(records, sys.executable, "-c", ENGINE, **stray).stdout == previewed != ""
 
 
-def test_an_engine_that_the_preview_left_alone_gives_the_job_none(records, home, tmp_path):
+def test_an_engine_that_the_preview_left_alone_gives_the_job_none(records, home, tmp_path, monkeypatch):
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
     use_context(home / ".docker", "server", "ssh://server.invalid")
     install()
     use_context(home / ".docker", "local", f"unix://{tmp_path}/1")
