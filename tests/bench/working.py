@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from reclaim import hygiene, living_in
 from speed import ROUNDS, timed
 
-from helpers import DAY, MB, du, git, write
+from helpers import DAY, MB, commit, du, git, write
 
 NODE, PYTHON = "vite@5 eslint@8 typescript@5 express react", "flask requests pytest numpy"
 # What makes a project, and what installs it again.
@@ -35,31 +36,62 @@ def run(folder, script):
     subprocess.run(script, shell=True, cwd=folder, env=os.environ | TRUST, check=True, capture_output=True)
 
 
-def build(home):
-    """Six repositories with four worktrees each, one of them dirty, and twelve tasks. All is 40 days old."""
-    checkouts = []
+def trees_of(main):
+    return [main / f".claude/worktrees/{n}" for n in "ab"] + [
+        main.parents[1] / f".codex/worktrees/{n}/{main.name}" for n in "cd"
+    ]
+
+
+def add_project(main, tool, install):
+    """A pushed repository with four worktrees and two tasks. One worktree is dirty, and two have commits."""
+    home, remote = main.parents[1], main.parents[2] / f"remotes/{main.name}.git"
+    write(main / ".gitignore", "node_modules\n.venv\n.claude\n__pycache__\n")
+    for number in range(60):
+        write(main / f"src/part-{number % 6}/file-{number}.txt", f"{main.name} {number}\n" * 50)
+    git(main, "init", "-b", "main")
+    if tool == "pip":
+        run(main, "git lfs install --local && git lfs track '*.bin'")
+        write(main / "model.bin", os.urandom(20 * MB))
+    git(main, "add", "-A")
+    git(main, "commit", "-m", "start")
+    git(home, "init", "--bare", "-b", "main", remote)
+    git(main, "remote", "add", "origin", remote)
+    git(main, "push", "origin", "main")
+    trees = trees_of(main)
+    for name, tree in zip("abcd", trees, strict=True):
+        git(main, "worktree", "add", "-b", name, tree)
+    write(trees[0] / "plan.md")
+    for tree in trees[1:3]:
+        commit(tree, {f"src/{tree.name}-{tree.parent.name}.txt": "work"})
+    git(main, "merge", "--squash", "b")
+    git(main, "commit", "-m", "squashed")
+    tasks = [home / f"agent-output/{main.name}-{number}" for number in range(2)]
+    for task in tasks:
+        run(task, f"git -C {main} archive HEAD | tar x --exclude='*.bin'")
+    for folder in (main, *trees, *tasks):
+        install(folder)
+
+
+def build(home, times=1):
+    """Return the checkouts of six projects, or of that many times as many. All is 40 days old."""
     for name, tool in PROJECTS.items():
         main, (make, install) = home / "code" / name, TOOLS[tool]
-        run(main, f"git init -b main && {make} && {install}")
-        write(main / ".gitignore", "node_modules\n.venv\n.claude\n__pycache__\n")
-        git(main, "add", "-A")
-        git(main, "commit", "-m", "start")
-        trees = [main / f".claude/worktrees/{n}" for n in "ab"] + [
-            home / f".codex/worktrees/{n}/{name}" for n in "cd"
-        ]
-        for tree in trees:
-            git(main, "worktree", "add", "--detach", tree)
-            run(tree, install)
-        write(trees[0] / "plan.md")
-        checkouts += [main, *trees]
-        for task in (home / f"agent-output/{name}-{number}" for number in range(2)):
-            run(task, f"git -C {main} archive HEAD | tar x && {install}")
-    hygiene("init", "--yes")
+        run(main, make)
+        add_project(main, tool, partial(run, script=install))
+        # The further projects get copies, with hard links where the tool would make them.
+        made = main / ("node_modules" if tool.endswith("npm") else ".venv")
+        copy = f"cp -a{'l' * (tool in ('pnpm', 'uv'))} {made} ."
+        for other in (main.with_name(f"{name}{number}") for number in range(1, times)):
+            run(other, f"git -C {main} archive HEAD | tar x --exclude='*.bin' --exclude=src")
+            add_project(other, tool, partial(run, script=copy))
     shifted = set()
     for path in home.rglob("*"):
         if (info := path.lstat()).st_ino not in shifted:  # the gaps that the tools left stay
             shifted.add(info.st_ino)
             os.utime(path, (info.st_mtime - 40 * DAY,) * 2, follow_symlinks=False)
+    checkouts = [each for main in (home / "code").iterdir() for each in (main, *trees_of(main))]
+    for checkout in checkouts:
+        git(checkout, "status")
     return checkouts
 
 
@@ -77,6 +109,7 @@ def working(top):
 
     with living_in(top):
         checkouts = build(top / "home")
+        hygiene("init", "--yes")
         shutil.rmtree(master, ignore_errors=True)
         subprocess.run(["cp", "-a", top, master], check=True)
         yield "a working machine", f"{du(top) / MB:.0f} MB in {sum(1 for _ in top.rglob('*')):,} entries"
