@@ -70,6 +70,7 @@ def home(tmp_path, monkeypatch):
         (programs / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")  # unset, it means the machine's own
     monkeypatch.setattr(tempfile, "tempdir", None)
     monkeypatch.setattr(runner, "_last_hang", -math.inf)  # or one test's hung git hurries the next test's
     monkeypatch.chdir(home)

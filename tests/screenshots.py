@@ -59,6 +59,7 @@ def build():
     path = os.environ["PATH"]
     os.environ.clear()
     os.environ.update(HOME=str(HOME), TMPDIR=str(HOME / "tmp"), PATH=path, USER="op")
+    os.environ["DOCKER_HOST"] = f"unix://{HOME}/no-engine"
     HOME.mkdir()
     os.chdir(HOME)
     demo.build(str(HOME), UNIT)

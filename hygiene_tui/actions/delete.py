@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
-from hygiene_tui.actions import trash
+from hygiene_tui.actions import containers, trash
 from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
 from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, parent_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
@@ -37,7 +37,6 @@ from hygiene_tui.core.steps import (
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.store.shelves import read_shelf, shelves_folder
 from hygiene_tui.system import children
-from hygiene_tui.system.container_engine import connection
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
@@ -119,8 +118,11 @@ class Deleter:
                     return self._in_parent(item, step.tree, partial(self._remove_worktree, step.common_dir))
                 case EmptyLog():
                     return self._in_parent(item, step.tree, partial(self._empty_log, step.keep))
-                case RemoveImage() | RemoveBuildCache():
-                    _remove_from_engine(step)
+                case RemoveImage():
+                    containers.remove_image(step)
+                    return self._result(item, Outcome.DELETED)
+                case RemoveBuildCache():
+                    containers.remove_build_cache(step)
                     return self._result(item, Outcome.DELETED)
                 case RunTool():
                     # From a neutral folder, so that no project's settings redirect it.
@@ -285,17 +287,6 @@ def unregister(path: str, common_dir: str) -> str:
         except GitError as error:
             return f"the worktree {path} is still registered in {common_dir}: {error}"
     return ""
-
-
-def _remove_from_engine(step: RemoveImage | RemoveBuildCache) -> None:
-    """Ask the engine to remove it, unforced: force would take the containers that use an image too."""
-    with connection(120) as client:
-        if isinstance(step, RemoveImage):
-            client.remove_image(step.name, force=False, noprune=True)
-        elif step.id not in (
-            client.prune_builds(filters={"id": step.id}, all=True).get("CachesDeleted") or ()
-        ):
-            raise HygieneError("the engine kept it; newer build cache may depend on it")
 
 
 def _cut_to_its_end(folder: int, tree: RemoveTree, keep: int) -> str:

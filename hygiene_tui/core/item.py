@@ -56,7 +56,7 @@ class Item:
     task: str = ""  # the folder whose activity and users count for it
     identity: Identity = (0, 0)
     files: int = 0
-    linked: int = 0  # bytes that a hard link elsewhere also holds
+    linked: int = 0  # bytes that a hard link elsewhere, or another image, also holds
     hard_links: bytes = field(default=b"", repr=False)  # see MeasuredPath
     own_newest: float = 0
     risk: str = ""
@@ -64,7 +64,10 @@ class Item:
     worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
     fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
     crowd: str = ""  # the row that it shares with others like it, whatever its size
-    names: tuple[str, ...] = ()  # an image's tags
+    names: tuple[str, ...] = ()  # an image's tags, and the digests that it was pulled by
+    members: tuple[str, ...] = ()  # the ids of what a container engine removes for it
+    depth: int = 0  # of an image: the deepest goes first, since those that it was built on cannot
+    frees_late: bool = False  # it lies in a virtual machine, so df shows its bytes only later
     waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
     is_wanted: bool = False  # by a live session, or by a link from something that only goes in its own time
     verdict: Verdict = field(init=False)

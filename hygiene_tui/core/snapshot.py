@@ -123,6 +123,7 @@ class Snapshot:
     surveying: bool = False
     memory: int = 0  # the machine's
     guarded: tuple[float, int, int] = (0, 0, 0)  # when the guard last deleted, the bytes freed, and the items
+    hint: str = ""  # for the dashboard to say once
     mounts: Mounts | None = field(default=None, compare=False, repr=False)
 
     def disk_of(self, path: str) -> str:

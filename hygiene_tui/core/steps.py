@@ -41,12 +41,13 @@ class RemoveWorktree:
 
 @dataclass(frozen=True, slots=True)
 class RemoveImage:
-    name: str  # one tag, or the id of an image that has none
+    names: tuple[str, ...]  # every tag and digest, or the id of an image that has none
+    parents: tuple[str, ...]  # the untagged images below it, from the top; one that is still needed stays
 
 
 @dataclass(frozen=True, slots=True)
 class RemoveBuildCache:
-    id: str
+    ids: tuple[str, ...]  # each before its parents
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.hard_links import shared_files
+from hygiene_tui.core.item import total
 from hygiene_tui.core.paths import PathSet, parent, within
 from hygiene_tui.core.snapshot import ScanResult, Task
 from hygiene_tui.kinds.shelves import Shelves
@@ -31,9 +32,9 @@ def by_category(found: ScanResult, mounts: Mounts) -> Mapping[str, Counter[Categ
     for task in tasks:
         category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
         sums[mounts.filesystem(task.path).path][category] += sizes[task.key]
-    for item in found.items:
-        if item.disk and item.root.kind is RootKind.SERVICE:
-            sums[item.disk][Category.CONTAINERS] += item.frees
+    served = [item for item in found.items if item.disk and item.root.kind is RootKind.SERVICE]
+    for disk in {item.disk for item in served}:
+        sums[disk][Category.CONTAINERS] = total(item for item in served if item.disk == disk)
     return sums
 
 

@@ -174,7 +174,8 @@ def _carry_out(
     )
     disks.look_for_writers(writers, context.scope, mounts, volumes)
     whole = [result for result in results if result.outcome is not Outcome.EMPTIED]
-    notes = planning.explain(report.estimate, deltas, whole, writers.writers)
+    notes = planning.delays(items, results)
+    notes += planning.explain(report.estimate, deltas, whole, writers.writers)
     report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
     if not journal.finish(report):
         report = replace(report, notes=(*notes, f"not recorded: there is still no room for {journal.path}"))

@@ -33,8 +33,8 @@ def plan(
     items = planning.in_order(chosen, every)
     counted, mounts = outermost(items), read_mounts()
     walked = [item for item in counted if item.root.kind is not RootKind.SERVICE]
-    # A service's figure is only an upper bound: an image's layers may serve other images.
-    estimate = Estimate(high=total(counted) - total(walked))
+    # A service's figure is only an upper bound: we cannot see its blocks.
+    estimate = Estimate(high=selection.freed_by([it for it in counted if it.root.kind is RootKind.SERVICE]))
     for disk, group in disks.by_disk(walked).items():
         estimate += _estimate(context, mounts.holding(disk), group, cancel)
     return Plan(items, estimate)

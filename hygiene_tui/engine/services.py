@@ -1,14 +1,22 @@
 """The items of `service` roots. A service may be slow or down, so it is asked apart from the walks."""
 
+from hygiene_tui.core import words
 from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.engine.scope import Scope, roots_of_kinds
+from hygiene_tui.kinds.containers.candidates import held_bytes
+from hygiene_tui.store.history import times_file
+from hygiene_tui.system import container_engine
 from hygiene_tui.system.volumes import read_mounts
+
+_ASK_AGAIN_AFTER = 7 * DAY  # an engine that was empty or hung
 
 
 def service_units(scope: Scope) -> list[ScanUnit]:
@@ -23,3 +31,31 @@ def service_items(context: Context) -> list[Item]:
     every = list(FactReader(context, records, mounts).facts(units))
     world = World(context.clock(), mounts=mounts, records=records)
     return [item for facts in every for item in judge(facts, world, context.scope.config).items]
+
+
+def containers_hint(context: Context) -> str:
+    """Return, only ever once, how much an engine holds that the configuration says nothing about.
+
+    Call it only where a person will read the answer.
+    """
+    scope, now = context.scope, context.clock()
+    if scope.config.containers is not None or scope.named or scope.confined_to:
+        return ""
+    file = times_file(scope.places.state, "containers-hint")
+    times = file.read_or_empty()
+    if "told" in times or now < times.get("asked", 0) + _ASK_AGAIN_AFTER:
+        return ""
+    if not container_engine.is_listening():
+        return ""
+    try:
+        file.update(lambda _: {"asked": now})  # where this fails, every run would ask
+        held = held_bytes(container_engine.read_contents().objects)
+    except HygieneError:
+        return ""
+    if not held:
+        return ""
+    file.try_update(lambda _: {"told": now})
+    return (
+        f"A container engine holds {words.size(held)} of images, build cache and volumes."
+        f" To list them, set `enabled = true` under `[containers]` in {scope.config_file}."
+    )

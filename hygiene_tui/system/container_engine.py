@@ -4,14 +4,16 @@ import hashlib
 import json
 import math
 import os
+import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.facts.containers import EngineObject, ObjectType
+from hygiene_tui.core.facts.containers import EngineContents, EngineObject, Layer, ObjectType, repository_of
 from hygiene_tui.system import host
 
 TIMEOUT = 5
@@ -19,9 +21,14 @@ _SIZING_TIMEOUT = 20  # the engine walks every volume
 _USAGE_BY_TYPE, _RECORDS_PULLS = (1, 52), (1, 53)  # API versions
 _CLASSIC_DRIVERS = ("overlay2", "overlay", "fuse-overlayfs", "btrfs", "zfs", "vfs", "aufs", "devicemapper")
 _PULLS_FRESH_FOR = 600
+_DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
+_PROJECT, _PROJECT_FOLDER = "com.docker.compose.project", "com.docker.compose.project.working_dir"
+
+_Json = dict[str, Any]
 
 # A purge lists all images again before each removal, and must not inspect every one each time.
 _pulls: dict[tuple[str | None, str], tuple[float, tuple[str, ...]]] = {}
+_layers: dict[tuple[str, int], tuple[Layer, ...]] = {}  # by an image's id and size; they never change
 
 
 @contextmanager
@@ -46,12 +53,33 @@ def connection(timeout: int = 0) -> Iterator[Any]:
         ) from None
 
 
-def read_objects(sizes: bool = True) -> list[EngineObject]:
-    """Return the images; with `sizes`, also the build cache and the volumes."""
+def is_listening() -> bool:
+    """Whether the engine is a socket on this machine that takes a connection. Nothing is imported or sent."""
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(TIMEOUT)
+            return bool(path := _socket_path()) and probe.connect_ex(path) == 0
+    except (HygieneError, OSError):
+        return False
 
-    def read() -> list[EngineObject]:
+
+def _socket_path() -> str:
+    """Return the path of the engine's socket; empty if it is reached in another way."""
+    scheme, _, path = (engine_address() or _DEFAULT_ADDRESS).partition("://")
+    return f"/{path.lstrip('/')}" if scheme in ("unix", "http+unix") else ""
+
+
+def read_contents(sizes: bool = True) -> EngineContents:
+    """Return the images; with `sizes`, also their layers, the build cache and the volumes."""
+
+    def read() -> EngineContents:
         with connection(_SIZING_TIMEOUT if sizes else TIMEOUT) as client:
-            return _images(client) + (_cache_and_volumes(client) if sizes else [])
+            info, containers = client.info(), client.containers(all=True)
+            objects = _images(client, info, containers, sizes)
+            objects += _cache_and_volumes(client, containers) if sizes else []
+            folders = {_label(each, _PROJECT): _label(each, _PROJECT_FOLDER) for each in containers}
+            known = {project: folder for project, folder in folders.items() if folder}
+            return EngineContents(tuple(objects), known, _storage(info), is_local=bool(_socket_path()))
 
     try:
         return host.in_time(read, "containers", TIMEOUT + _SIZING_TIMEOUT)
@@ -59,56 +87,105 @@ def read_objects(sizes: bool = True) -> list[EngineObject]:
         raise HygieneError("the container engine does not answer; restart it") from None
 
 
-def storage_folder() -> str | None:
+def _storage(info: _Json) -> str:
     """Return where the engine keeps its data, if that is on this machine."""
-    with connection() as client:
-        folder = client.info().get("DockerRootDir")
-    return folder if folder and os.path.exists(folder) else None
+    folder, kernel = str(info.get("DockerRootDir") or ""), os.uname().release
+    if info.get("KernelVersion", kernel) != kernel:  # a folder of that name here is another engine's
+        return ""
+    try:
+        os.stat(folder)
+    except OSError as error:
+        return folder if isinstance(error, PermissionError) else ""
+    return folder
 
 
 def _short(image_id: str) -> str:
     return image_id.removeprefix("sha256:")[:12]
 
 
-def _tags(image: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(sorted(tag for tag in image.get("RepoTags") or () if not tag.startswith("<none>")))
+def _label(labelled: _Json, name: str) -> str:
+    return str((labelled.get("Labels") or {}).get(name) or "")
 
 
-def _images(client: Any) -> list[EngineObject]:
-    users = {_short(each["ImageID"]): each for each in client.containers(all=True)}
-    images = client.images()
-    sources = _proven_sources(client, [image for image in images if _tags(image)])
-    return [_image(each, users.get(_short(each["Id"])), sources.get(each["Id"], ())) for each in images]
+def _in_words(containers: Sequence[_Json]) -> str:
+    names = sorted((each.get("Names") or [each["Id"]])[0].lstrip("/") for each in containers)
+    return f"the container{'s' * (len(names) > 1)} {words.some(names)}" if names else ""
 
 
-def _image(image: dict[str, Any], container: dict[str, Any] | None, sources: tuple[str, ...]) -> EngineObject:
-    user = (
-        f"the container {(container.get('Names') or [container['Id']])[0].lstrip('/')}" if container else ""
-    )
-    return EngineObject(
-        ObjectType.IMAGE, _short(image["Id"]), image["Size"], _tags(image), user, sources=sources
-    )
+def _references(image: _Json, field: str) -> list[str]:
+    return sorted(name for name in image.get(field) or () if not name.startswith("<none>"))
 
 
-def _proven_sources(client: Any, images: list[dict[str, Any]]) -> dict[str, tuple[str, ...]]:
+def _names(image: _Json) -> tuple[str, ...]:
+    """Return its tags, and each digest that would still name it once those have gone."""
+    tags = _references(image, "RepoTags")
+    tagged = set(map(repository_of, tags))
+    return (*tags, *(it for it in _references(image, "RepoDigests") if repository_of(it) not in tagged))
+
+
+def _images(client: Any, info: _Json, containers: Sequence[_Json], sizes: bool) -> list[EngineObject]:
+    images = client.images(all=True)
+    sources = _proven_sources(client, info, [image for image in images if _names(image)])
+    parents = {image.get("ParentId") for image in images}
+    # A nameless parent's layers are its child's.
+    sized = {image["Id"] for image in images if sizes and (_names(image) or image["Id"] not in parents)}
+    return [
+        EngineObject(
+            type=ObjectType.IMAGE,
+            id=_short(image["Id"]),
+            size=image["Size"],
+            names=_names(image),
+            user=_in_words([each for each in containers if _short(each["ImageID"]) == _short(image["Id"])]),
+            sources=sources.get(image["Id"], ()),
+            parents=(_short(image["ParentId"]),) if image.get("ParentId") else (),
+            layers=_layers_of(client, image) if image["Id"] in sized else (),
+        )
+        for image in images
+    ]
+
+
+def _layers_of(client: Any, image: _Json) -> tuple[Layer, ...]:
+    """Return the layers that hold bytes. Without them, all of an image counts as its own."""
+    from docker.errors import APIError
+
+    key = (image["Id"], image["Size"])
+    if key not in _layers:
+        try:
+            digests = (client.inspect_image(image["Id"]).get("RootFS") or {}).get("Layers") or []
+            found = tuple(_sized(digests, client.history(image["Id"]) if digests else []))
+        except APIError:  # removed since the listing
+            return ()
+        _layers[key] = found if sum(layer.size for layer in found) <= image["Size"] else ()
+    return _layers[key]
+
+
+def _sized(digests: Sequence[str], history: Sequence[_Json]) -> Iterator[Layer]:
+    """Yield a layer for each step of the history that added bytes. Two are one if all below them is."""
+    chain, below, is_exact = hashlib.sha256(), iter(digests), True
+    for step in reversed(history):
+        if not step["Size"]:
+            # It may have made an empty layer. Then the digests lag behind, and the time has to tell.
+            is_exact = False
+            continue
+        chain.update(f"{next(below, '')} {step['Size']} {'' if is_exact else step['Created']}".encode())
+        yield Layer(int.from_bytes(chain.digest()[:8]), step["Size"])
+
+
+def _proven_sources(client: Any, info: _Json, images: list[_Json]) -> dict[str, tuple[str, ...]]:
     """Return, by image id, the repositories that the engine knows it to have been in."""
-    if images and _has_classic_store(client):
-        return {
-            image["Id"]: tuple(digest.partition("@")[0] for digest in image.get("RepoDigests") or ())
-            for image in images
-        }
+    if images and _has_classic_store(client, info):
+        return {image["Id"]: tuple(map(repository_of, _references(image, "RepoDigests"))) for image in images}
     if _speaks(client, _RECORDS_PULLS):
         return {image["Id"]: _pulled_from(client, image["Id"]) for image in images}
     return {}
 
 
-def _has_classic_store(client: Any) -> bool:
+def _has_classic_store(client: Any, info: _Json) -> bool:
     """Whether it is Docker with its classic store, where a digest proves a pull or a push.
 
     Podman and the containerd store give a digest to any build.
     """
     is_docker = any(part["Name"] == "Engine" for part in client.version().get("Components") or ())
-    info = client.info()
     status = dict(info.get("DriverStatus") or ())
     return is_docker and info.get("Driver") in _CLASSIC_DRIVERS and "driver-type" not in status
 
@@ -128,7 +205,7 @@ def _pulled_from(client: Any, image_id: str) -> tuple[str, ...]:
     return sources
 
 
-def _cache_and_volumes(client: Any) -> list[EngineObject]:
+def _cache_and_volumes(client: Any, containers: Sequence[_Json]) -> list[EngineObject]:
     if _speaks(client, _USAGE_BY_TYPE):
         # The library's `df` cannot ask for `verbose`, without which these engines give only totals.
         answer = client.get(
@@ -144,11 +221,11 @@ def _cache_and_volumes(client: Any) -> list[EngineObject]:
     return [
         *map(_cache, _listed(usage, "BuildCache", "BuildCacheUsage")),
         # Docker's changelog has the plural, and its code the singular.
-        *map(_volume, _listed(usage, "Volumes", "VolumeUsage", "VolumesUsage")),
+        *(_volume(each, containers) for each in _listed(usage, "Volumes", "VolumeUsage", "VolumesUsage")),
     ]
 
 
-def _listed(usage: dict[str, Any], old_field: str, *new_fields: str) -> list[dict[str, Any]]:
+def _listed(usage: _Json, old_field: str, *new_fields: str) -> list[_Json]:
     lists = (*((usage.get(field) or {}).get("Items") for field in new_fields), usage.get(old_field))
     return next(filter(None, lists), [])
 
@@ -157,21 +234,29 @@ def _speaks(client: Any, api_version: tuple[int, int]) -> bool:
     return tuple(map(int, client.api_version.split("."))) >= api_version
 
 
-def _cache(record: dict[str, Any]) -> EngineObject:
-    used = datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp()
+def _cache(record: _Json) -> EngineObject:
+    # `Parent` gave way to a list in API 1.42, whose key Docker spells with a leading space.
+    parents = record.get(" Parents") or record.get("Parents") or [record.get("Parent")]
     return EngineObject(
         type=ObjectType.BUILD_CACHE,
         id=record["ID"],
-        size=record["Size"],
-        names=(),
+        size=max(0, record["Size"]),
         user="a build" if record.get("InUse") else "",
-        last_used=used,
+        last_used=datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp(),
+        parents=tuple(filter(None, parents)),
+        is_in_an_image=bool(record.get("Shared")),
     )
 
 
-def _volume(volume: dict[str, Any]) -> EngineObject:
+def _volume(volume: _Json, containers: Sequence[_Json]) -> EngineObject:
+    name, usage = volume["Name"], volume.get("UsageData") or {}
+    users = [each for each in containers if any(it.get("Name") == name for it in each.get("Mounts") or ())]
     return EngineObject(
-        ObjectType.VOLUME, volume["Name"], max(0, (volume.get("UsageData") or {}).get("Size", 0))
+        type=ObjectType.VOLUME,
+        id=name,
+        size=max(0, usage.get("Size", 0)),
+        user=_in_words(users),
+        project=_label(volume, _PROJECT),
     )
 
 

@@ -29,6 +29,8 @@ from hygiene_tui.tui.screens.dashboard import Dashboard
 from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
 from hygiene_tui.tui.view_model import ViewState
 
+_HINT_SECONDS = 30  # it is never shown again
+
 
 class Hygiene(App[None]):
     TITLE = "hygiene"
@@ -46,6 +48,7 @@ class Hygiene(App[None]):
             AppParts(self, context, self.background, ViewState(context.scope.places.home), self._monitor)
         )
         self._latest = self.dashboard.view.model
+        self._hint = ""
         self.animation_level = "none"
         self.register_theme(DARK)
         self.register_theme(LIGHT)
@@ -106,6 +109,9 @@ class Hygiene(App[None]):
     def _show_latest(self) -> None:
         if self._latest is not self.dashboard.view.model and self.dashboard.is_attached:
             self.dashboard.show(self._latest)
+            if (hint := self._latest.snapshot.hint) != self._hint:
+                self._hint = hint
+                self.notify(words.printable(hint), timeout=_HINT_SECONDS, markup=False)
 
     async def action_quit(self) -> None:
         """Ctrl+Q, from any screen."""

@@ -259,6 +259,7 @@ def living_in(top):
         (top / name).mkdir(parents=True)
     os.environ.clear()
     os.environ.update(HOME=f"{top}/home", TMPDIR=f"{top}/tmp", PATH=f"{environment['PATH']}:{TOOL_FOLDERS}")
+    os.environ["DOCKER_HOST"] = f"unix://{top}/no-engine"
     os.chdir(top / "home")
     try:
         yield

@@ -127,6 +127,7 @@ def main(names):
         os.environ.update(
             kept, HOME=scratch + "/home", TMPDIR=scratch + "/tmp", XDG_STATE_HOME=scratch + "/state"
         )
+        os.environ["DOCKER_HOST"] = f"unix://{scratch}/no-engine"
         for name in ("HOME", "TMPDIR"):
             os.mkdir(os.environ[name])
         os.chdir(os.environ["HOME"])

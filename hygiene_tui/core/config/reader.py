@@ -61,7 +61,7 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
         presets=presets.value("enabled", flag, True),
         skipped_presets=presets.value("skip", _tool_keys, ()),
         purge_transcripts=presets.value("transcripts", choice("review", "purge"), "review") == "purge",
-        containers=containers.value("enabled", flag, False),
+        containers=containers.value("enabled", flag, None),
         container_age=containers.value("max_age", parse_limit, _DEFAULT.container_age),
         alert_command=alert.value("command", partial(_command, env=env), ()),
         alert_desktop=alert.value("desktop", flag, True),

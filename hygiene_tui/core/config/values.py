@@ -137,7 +137,7 @@ class Config:
     presets: bool = True
     skipped_presets: tuple[str, ...] = ()
     purge_transcripts: bool = False
-    containers: bool = False
+    containers: bool | None = None  # None: off, but nobody has said so
     container_age: float = 7 * DAY
     alert_command: tuple[str, ...] = ()
     alert_desktop: bool = True

@@ -17,7 +17,7 @@ def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
     picked = outermost(item for item in chosen if item.verdict is not Verdict.KEEP)
     inside = {git.path for item in picked if item.shape is Shape.FOLDER for git in item.worktrees}
     picked += [item for item in every if item.path in inside and item.verdict is not Verdict.KEEP]
-    return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], item.path)))
+    return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], -item.depth, item.path)))
 
 
 def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> str:
@@ -30,6 +30,8 @@ def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> st
         return reason_of(new)
     if (needs_proof or approved.waived) and not fresh.may_go_early:
         return "something needs it now" if fresh.is_wanted else "not all of it is proven to come back"
+    if not set(fresh.members) <= set(approved.members):
+        return "more would go with it than at the preview"
     # Times that we put back have been through a float.
     if fresh.newest > approved.newest + 0.001 or fresh.files > approved.files:
         return "written to since the preview"
@@ -38,6 +40,14 @@ def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> st
     if fresh.names != approved.names:
         return "its tags changed since the preview"
     return ""
+
+
+def delays(items: Iterable[Item], results: Iterable[ItemResult]) -> list[str]:
+    """Return a remark if df cannot show yet all that went."""
+    late = {item.path for item in items if item.frees_late}
+    went = any(result.path in late and result.outcome is Outcome.DELETED for result in results)
+    remark = "the container engine runs in a virtual machine, whose file on this disk shrinks a little later"
+    return [remark] if went else []
 
 
 def explain(

@@ -20,7 +20,7 @@ from hygiene_tui.engine.monitor.background_survey import BackgroundSurvey
 from hygiene_tui.engine.monitor.pacing import Throttle
 from hygiene_tui.engine.monitor.scanner import Scanner
 from hygiene_tui.engine.scan import read_sessions
-from hygiene_tui.engine.services import service_items, service_units
+from hygiene_tui.engine.services import containers_hint, service_items, service_units
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
 from hygiene_tui.system.processes.pressure import pressure_warnings
@@ -117,6 +117,7 @@ class Monitor:
         self._scanned_bytes: dict[str, disks.ScannedBytes] = {}
         self._remembered: list[Task] = []
         self._service_items: tuple[Item, ...] = ()
+        self._services_due, self._hint = threading.Event(), ""
         self._problems: dict[str, str] = {}
         self._published = Snapshot(context.clock())
         self._merged: tuple[object, ScanResult] = (None, ScanResult())
@@ -128,6 +129,7 @@ class Monitor:
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
+        self._services_due.set()
         self._context.close()
         self._scanner.file_events.close()
         if self._readings.volumes:
@@ -137,6 +139,7 @@ class Monitor:
 
     def rescan(self) -> None:
         self._scanner.rescan()
+        self._services_due.set()
         self._survey.hurry()
         self._readings.hurry()
 
@@ -146,7 +149,9 @@ class Monitor:
     def changed(self, paths: Sequence[str]) -> None:
         """Show at once that we changed these paths, or what our records say about them."""
         gone = set(paths)
-        self._service_items = tuple(item for item in self._service_items if item.path not in gone)
+        if any(item.path in gone for item in self._service_items):
+            self._service_items = tuple(item for item in self._service_items if item.path not in gone)
+            self._services_due.set()  # the others may now be the last to hold a layer
         self._scanner.changed_by_us(paths)
         self._survey.hurry()
         self._readings.hurry()
@@ -157,7 +162,9 @@ class Monitor:
         self._attempt("history", self._readings.load_history)
         self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
         if service_units(self._context.scope):
-            self._spawn("services", self._read_services, lambda: self._stopped.wait(60))
+            self._spawn("services", self._read_services, lambda: self._services_due.wait(60))
+        else:
+            threading.Thread(target=self._attempt, args=("hint", self._read_hint), daemon=True).start()
         self._stopped.wait(BEAT / 4)
         self._spawn("survey", lambda: self._survey.step(self._published), lambda: self._stopped.wait(BEAT))
         self._repeat("gauges", self._beat, lambda: self._stopped.wait(BEAT))
@@ -212,7 +219,11 @@ class Monitor:
             readings.record(self._scanner.found.tasks)
         self._publish()
 
+    def _read_hint(self) -> None:
+        self._hint = containers_hint(self._context)
+
     def _read_services(self) -> None:
+        self._services_due.clear()
         try:
             self._service_items = tuple(service_items(self._context))
         except HygieneError:
@@ -274,6 +285,7 @@ class Monitor:
                 surveying=self._survey.walking,
                 memory=readings.memory,
                 guarded=readings.guarded,
+                hint=self._hint,
             )
             if not self._stopped.is_set():
                 self._post(self._published)

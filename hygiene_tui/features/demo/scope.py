@@ -47,7 +47,7 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
     try:
         os.environ.clear()
         os.environ.update({name: value for name, value in environment.items() if name.startswith(_KEPT)})
-        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp")
+        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp", DOCKER_HOST=f"unix://{home}/no-engine")
         room = os.statvfs(home)
         # Someone whose disk is nearly full gets a smaller demo.
         unit = 10_000 if room.f_bavail * room.f_frsize > 5 * GB else 1000

@@ -1,6 +1,6 @@
 """A disk as a tree of tiles for the treemap: categories, then folders, then what can go."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.config.values import RootKind
@@ -9,6 +9,7 @@ from hygiene_tui.core.facts.usage import BranchKind, Category, DiskBranch, child
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, inner, name_of, parent
+from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
 from hygiene_tui.features.browse import FolderEntry
@@ -119,7 +120,7 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dic
         if item.disk == volume.mount:
             is_service = item.root.kind is RootKind.SERVICE
             held.setdefault("" if is_service else paths.above(item.path) or item.path, []).append(item)
-    tiles = {Category.CONTAINERS: [_row_tile(row, "") for row in rows.grouped(held.get("", ()))]}
+    tiles = {Category.CONTAINERS: list(_container_tiles(held.get("", ())))}
 
     names = {it.path: f"{rows.repository(it.git)}/{it.git.branch_label}" for it in found.worktrees}
 
@@ -146,6 +147,14 @@ def _holder_tile(path: str, size: int, items: Sequence[Item], surveyed: list[Til
         return tile
     ready = size if own.verdict is Verdict.PURGE else tile.ready
     return replace(tile, ready=ready, review=size - ready, items=(own,))
+
+
+def _container_tiles(items: Sequence[Item]) -> Iterator[Tile]:
+    """Yield a tile for each. A shared layer counts for the holder that would go last."""
+    selection = Selection(items)
+    for row in rows.grouped(items):
+        tile, size = _row_tile(row, ""), sum(map(selection.add, row.items))
+        yield replace(tile, size=size, ready=min(size, tile.ready), review=min(size, tile.review))
 
 
 def _row_tile(row: rows.ItemRow, folder: str) -> Tile:

@@ -184,7 +184,8 @@ def _way_back(items: Sequence[Item]) -> Iterator[Line]:
 def _frees(items: Sequence[Item]) -> Iterator[Line]:
     if (frees := frees_if_less(items)) is not None:
         is_linked = sum(it.linked for it in items) > sum(it.saving.cost for it in items)
-        why = " alone; hard links elsewhere hold the rest" if is_linked else ", net of what is saved"
+        holders = "other images or build cache" if items[0].members else "hard links elsewhere"
+        why = f" alone; {holders} hold the rest" if is_linked else ", net of what is saved"
         yield from _field("Frees", words.size(frees) + why)
     if unproven := purge_text.saving([it for it in items if it.verdict is not Verdict.KEEP]):
         yield from _field("Unproven", unproven)

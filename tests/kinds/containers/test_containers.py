@@ -1,4 +1,4 @@
-"""Against a real podman on a private socket. What only Docker has meets a stand-in."""
+"""Against a real podman on a private socket. API versions that Debian's Docker lacks meet a stand-in."""
 
 import hashlib
 import http.server
@@ -10,6 +10,7 @@ import shutil
 import socket
 import socketserver
 import subprocess
+import sys
 import tarfile
 import threading
 import time
@@ -156,9 +157,10 @@ class Docker(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         _, query, engine = self.route()
-        (key,) = json.loads(query["filters"][0])["id"]
-        del engine.cache[key]
-        self.answer({"CachesDeleted": [key]})
+        (pattern,) = json.loads(query["filters"][0])["id"]
+        gone = [key for key in engine.cache if re.search(pattern, key)]
+        engine.cache = {key: record for key, record in engine.cache.items() if key not in gone}
+        self.answer({"CachesDeleted": gone})
 
     def do_DELETE(self):
         path, query, engine = self.route()
@@ -167,8 +169,8 @@ class Docker(http.server.BaseHTTPRequestHandler):
 
     def usage(self, verbose):
         cache = [
-            {"ID": key, "Size": 9, "CreatedAt": "2019-01-01T00:00:00Z", "LastUsedAt": used}
-            for key, used in self.server.cache.items()
+            {"ID": key, "Size": 9, "CreatedAt": "2019-01-01T00:00:00Z", **record}
+            for key, record in self.server.cache.items()
         ]
         volumes = [{"Name": "data", "UsageData": {"Size": 7, "RefCount": 0}}]
         if self.server.api < "1.52" or (self.server.api == "1.52" and not verbose):
@@ -199,11 +201,15 @@ def docker(address):
 def test_build_cache_goes_by_last_use_and_by_id(docker, api):
     docker.api = api
     docker.cache = {
-        "old": "2020-01-01T00:00:00.123456789Z",
-        "new": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "old": {"LastUsedAt": "2020-01-01T00:00:00.123456789Z"},
+        "base": {},
+        "new": {"LastUsedAt": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), " Parents": ["base"]},
+        "busy": {"InUse": True},
     }
-    assert items()[Path("volume:data")].size == 7
-    assert ([result.outcome for result in purge().values()], list(docker.cache)) == (["deleted"], ["new"])
+    found = items()
+    assert (found[Path("volume:data")].size, found[Path("build-cache:in-use")].verdict) == (7, "keep")
+    assert [result.outcome for result in purge().values()] == ["deleted"]
+    assert list(docker.cache) == ["base", "new", "busy"]
 
 
 def pulled_from(repository):
@@ -211,24 +217,21 @@ def pulled_from(repository):
 
 
 @pytest.mark.parametrize(
-    ("api", "store", "tag", "has_digest", "identity", "goes"),
+    ("api", "store", "tag", "identity", "goes"),
     [
-        ("1.43", CLASSIC, "alpine:3", True, None, True),
-        ("1.53", CLASSIC, "registry.invalid:5000/app:1", True, None, True),
-        ("1.43", CLASSIC, "mine:1", False, None, False),
-        ("1.43", CLASSIC, "localhost:5000/mine:1", True, None, False),
-        ("1.43", {}, "mine:1", True, None, False),
-        ("1.52", CONTAINERD, "mine:1", True, None, False),
-        ("1.52", CONTAINERD | {"Driver": "btrfs"}, "mine:1", True, None, False),
-        ("1.53", CONTAINERD, "mine:1", True, None, False),
-        ("1.53", CONTAINERD, "mine:1", True, {"Build": [{"Ref": "abc"}]}, False),
-        ("1.53", CONTAINERD, "alpine:3", True, pulled_from("docker.io/library/alpine"), True),
-        ("1.53", CONTAINERD, "renamed:1", True, pulled_from("docker.io/library/alpine"), False),
-        ("1.53", CONTAINERD, "127.0.0.1:5000/a:1", True, pulled_from("127.0.0.1:5000/a"), False),
+        ("1.53", CLASSIC, "registry.invalid:5000/app:1", None, True),
+        ("1.43", {}, "mine:1", None, False),
+        ("1.52", CONTAINERD, "mine:1", None, False),
+        ("1.52", CONTAINERD | {"Driver": "btrfs"}, "mine:1", None, False),
+        ("1.53", CONTAINERD, "mine:1", None, False),
+        ("1.53", CONTAINERD, "mine:1", {"Build": [{"Ref": "abc"}]}, False),
+        ("1.53", CONTAINERD, "alpine:3", pulled_from("docker.io/library/alpine"), True),
+        ("1.53", CONTAINERD, "renamed:1", pulled_from("docker.io/library/alpine"), False),
+        ("1.53", CONTAINERD, "127.0.0.1:5000/a:1", pulled_from("127.0.0.1:5000/a"), False),
     ],
 )
-def test_a_tagged_image_goes_only_when_a_pull_is_proven(docker, api, store, tag, has_digest, identity, goes):
-    digests = [f"{tag.rpartition(':')[0]}@sha256:{'d' * 64}"] * has_digest
+def test_a_tagged_image_goes_only_when_a_pull_is_proven(docker, api, store, tag, identity, goes):
+    digests = [f"{tag.rpartition(':')[0]}@sha256:{'d' * 64}"]
     docker.api, docker.store = api, store
     docker.images = [
         {
@@ -273,15 +276,19 @@ def test_the_engine_is_found_through_the_docker_context(docker, address, home, m
         ("[1]", "cannot read"),
     ],
 )
-def test_a_missing_remote_or_damaged_context_never_means_the_default_socket(home, config, phrase):
+def test_a_missing_remote_or_damaged_context_never_means_the_default_socket(
+    home, monkeypatch, config, phrase
+):
     add_context(home / ".docker", "server", "ssh://server.invalid")
     write(home / ".docker/config.json", config)
+    monkeypatch.delenv("DOCKER_HOST")
     with pytest.raises(HygieneError, match=phrase):
         container_engine.engine_address()
 
 
 @pytest.mark.parametrize("config", ["", "{}", '{"currentContext": "default"}'])
-def test_no_context_means_the_default_socket(home, config):
+def test_no_context_means_the_default_socket(home, monkeypatch, config):
+    monkeypatch.delenv("DOCKER_HOST")
     write(home / ".docker/config.json", config)
     assert container_engine.engine_address() is None
 
@@ -304,3 +311,11 @@ def test_containers_are_off_unless_enabled_and_no_root_is_named(root, address):
     assert look(root).warnings == ()
     configure("")
     assert look().warnings == ()
+
+
+def test_without_a_socket_the_hint_does_not_import_the_library():
+    code = (
+        "import sys; from hygiene_tui.engine import context, scope, services\n"
+        "print(repr(services.containers_hint(context.Context(scope.read_scope()))), 'docker' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "'' False\n"
