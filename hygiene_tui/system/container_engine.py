@@ -168,7 +168,7 @@ def _sized(digests: Sequence[str], history: Sequence[_Json]) -> Iterator[Layer]:
             is_exact = False
             continue
         chain.update(f"{next(below, '')} {step['Size']} {'' if is_exact else step['Created']}".encode())
-        yield Layer(int.from_bytes(chain.digest()[:8]), step["Size"])
+        yield Layer(int.from_bytes(chain.digest()[:8]), step["Size"], step["Created"])
 
 
 def _proven_sources(client: Any, info: _Json, images: list[_Json]) -> dict[str, tuple[str, ...]]:
@@ -243,6 +243,7 @@ def _cache(record: _Json) -> EngineObject:
         size=max(0, record["Size"]),
         user="a build" if record.get("InUse") else "",
         last_used=datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp(),
+        created=int(datetime.fromisoformat(record["CreatedAt"]).timestamp()),
         parents=tuple(filter(None, parents)),
         is_in_an_image=bool(record.get("Shared")),
     )

@@ -1,7 +1,7 @@
 """What a container engine holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -15,6 +15,7 @@ class ObjectType(StrEnum):
 class Layer:
     key: int  # the same in every image that shares it
     size: int
+    created: int = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class EngineObject:
     names: tuple[str, ...] = ()  # an image's tags, and the digests that it was pulled by
     user: str = ""  # what is using it
     last_used: float | None = None  # the engine knows this only for build cache
+    created: int = 0  # of build cache
     sources: tuple[str, ...] = ()  # the repositories that an image is proven to have been in
     parents: tuple[str, ...] = ()  # the ids of what it was built on, which cannot go before it
     layers: tuple[Layer, ...] = ()  # of an image

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Holding
+from hygiene_tui.core.facts.containers import ObjectType
 from hygiene_tui.core.item import Item, Loss, lost_with, outermost
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet
@@ -19,9 +20,11 @@ class Stake(StrEnum):
     FINISHED = "finished"
     DEPENDENCIES = "dependencies"
     CACHES = "caches"
+    BUILD_CACHE = "build-cache"
     CHECKOUTS = "checkouts"
     LOGS = "logs"
     SCRATCH = "scratch"
+    IMAGES = "images"
     TRANSCRIPTS = "transcripts"
     DOUBTFUL = "doubtful"
 
@@ -34,16 +37,18 @@ class Stake(StrEnum):
 
     @property
     def is_for_good(self) -> bool:
-        return self in (Stake.LOGS, Stake.SCRATCH, Stake.TRANSCRIPTS)
+        return self in (Stake.LOGS, Stake.SCRATCH, Stake.IMAGES, Stake.TRANSCRIPTS)
 
 
 _WORDS = {
     Stake.FINISHED: ("finished worktree", "", "nothing"),
     Stake.DEPENDENCIES: ("dependency or build folder", "", "a reinstall or a rebuild"),
     Stake.CACHES: ("cache", "", "a download"),
+    Stake.BUILD_CACHE: ("build cache", "parts of the build cache", "a slower build"),
     Stake.CHECKOUTS: ("clean worktree or clone", "clean worktrees or clones", "nothing; commits stay"),
     Stake.LOGS: ("log", "", "them, for good"),
     Stake.SCRATCH: ("temp folder or copy", "temp folders or copies", "them, for good"),
+    Stake.IMAGES: ("untagged image", "", "them, for good"),
     Stake.TRANSCRIPTS: ("transcript", "", "them, for good"),
     Stake.DOUBTFUL: ("item in doubt", "items in doubt", "what each reason says"),
 }
@@ -61,8 +66,12 @@ _BY_LOSS = {
 def stake_of(item: Item) -> Stake:
     if item.verdict is not Verdict.PURGE and not item.only_waits:
         return Stake.DOUBTFUL
+    if item.path.startswith(ObjectType.BUILD_CACHE):
+        return Stake.BUILD_CACHE
     if item.loss:
         return _BY_LOSS[item.loss]
+    if item.path.startswith(ObjectType.IMAGE):
+        return Stake.IMAGES
     if item.root.holds is Holding.TRANSCRIPTS:
         return Stake.TRANSCRIPTS
     return Stake.DOUBTFUL if item.way_back and item.verdict is Verdict.REVIEW else Stake.SCRATCH

@@ -92,12 +92,17 @@ def _images(
 def _build_cache(
     objects: Sequence[EngineObject], protected: Collection[str], idle_since: float
 ) -> Iterator[Candidate]:
-    # The engine does not say which layer a record is, so any of its size may be the one.
-    layers = defaultdict[int, set[Layer]](set)
+    by_size = defaultdict[int, list[Layer]](list)
     for layer in (layer for each in objects for layer in each.layers):
-        layers[layer.size].add(layer)
+        by_size[layer.size].append(layer)
+
+    def layers_like(record: EngineObject) -> list[Layer]:
+        """The engine does not say which layer a record is. One that was built here has the record's time."""
+        alike = by_size[record.size]
+        return [layer for layer in alike if layer.created == record.created] or alike
+
     for path, records in _by_fate(of_type(objects, ObjectType.BUILD_CACHE), protected, idle_since).items():
-        shared = frozenset(layer for each in records if each.is_in_an_image for layer in layers[each.size])
+        shared = frozenset(layer for each in records if each.is_in_an_image for layer in layers_like(each))
         size = _bytes(shared) + sum(each.size for each in records if not each.is_in_an_image)
         yield Candidate(path, tuple(records), max(each.last_used or 0 for each in records), size, shared)
 
