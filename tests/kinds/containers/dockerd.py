@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from docker import APIClient
 
 from helpers import MB, eventually, write
 
@@ -69,6 +70,9 @@ class Dockerd:
         write(context / "Dockerfile", f"FROM {base}\n" + "".join(f"COPY {name} /\n" for name in files))
         options = (word for tag in tags for word in ("--tag", tag))
         image = self("build", "--quiet", *options, context, DOCKER_BUILDKIT=str(int(buildkit)))
+        # BuildKit lets go of its records, and notes their last use, only after the client has returned.
+        with APIClient(self.address, version="auto") as client:
+            eventually(lambda: not any(each["InUse"] for each in client.df()["BuildCache"] or ()))
         return Path(f"image:{image.removeprefix('sha256:')[:12]}")
 
     def images(self):
