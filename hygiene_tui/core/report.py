@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.units import MB
 
 GUARD = "guard"
 
@@ -16,6 +17,11 @@ class Estimate:
     up_to: bool = False  # sharing cannot be known here, so only `high` means anything
     linked: int = 0  # held by hard links outside the selection
     shared: int = 0  # reflinked, compressed or inline
+
+    @property
+    def slack(self) -> int:
+        """The bytes by which df may differ without that needing a reason."""
+        return max(MB, self.high // 50)
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(

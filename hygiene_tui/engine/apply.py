@@ -44,6 +44,7 @@ from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.store.shelves import read_shelves
+from hygiene_tui.system import host, macos
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.writers import WriterMeter
@@ -176,6 +177,9 @@ def _carry_out(
     whole = [result for result in results if result.outcome is not Outcome.EMPTIED]
     notes = planning.delays(items, results)
     notes += planning.explain(report.estimate, deltas, whole, writers.writers)
+    if not host.LINUX and sum(it.freed for it in deltas) < report.estimate.high - report.estimate.slack:
+        counts = ((it.mount, macos.local_snapshots(it.mount)) for it in deltas)
+        notes += (planning.about_snapshots(mount, count) for mount, count in counts if count)
     report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
     if not journal.finish(report):
         report = replace(report, notes=(*notes, f"not recorded: there is still no room for {journal.path}"))

@@ -16,7 +16,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.system import extents
 from hygiene_tui.system.volumes import read_mounts
 
-_MOST_OBSTACLES = 5
+_MOST_OBSTACLES, _MOST_ATTEMPTS = 5, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,15 +61,29 @@ def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threadi
     return replace(gross, low=max(0, gross.low - saved), high=max(0, gross.high - saved))
 
 
-def to_reach(snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
+def to_reach(context: Context, snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
     """Return the least costly items that bring each disk to `free` bytes; for None, back to green."""
     items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
     groups = disks.by_disk(items)
     return [
         item
         for mount, needed in _needs(snapshot, free).items()
-        for item in selection.cheapest(groups.get(mount, []), needed)
+        for item in _enough(context, groups.get(mount, []), needed)
     ]
+
+
+def _enough(context: Context, items: Sequence[Item], needed: int) -> list[Item]:
+    """An item's size counts its clones in full. So ask the disk, and take more while that falls short."""
+    chosen = selection.cheapest(items, needed)
+    for attempt in range(_MOST_ATTEMPTS):
+        short = needed - plan(context, chosen, items).estimate.high
+        counted = selection.freed_by(chosen)
+        if short <= 0 or counted < needed:
+            break
+        before, chosen = chosen, selection.cheapest(items, counted + short * 2**attempt)
+        if chosen == before:
+            break
+    return chosen
 
 
 def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:

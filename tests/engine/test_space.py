@@ -68,6 +68,19 @@ def test_shared_space_is_not_promised(tmp_path, fstype, share):
     assert ("hard links" if share is os.link else "shared with other files") in result["notes"][0]
 
 
+@pytest.mark.mounts
+def test_a_plan_takes_more_when_its_choice_is_all_clones(tmp_path):
+    disk = loop_disk(tmp_path / "disk", "xfs")
+    reflink(write(disk / "root/a/node_modules/big", os.urandom(40 * MIB)), disk / "root/a/node_modules/again")
+    for name in "bcd":
+        write(disk / f"root/{name}/node_modules/own", os.urandom(20 * MIB))
+    age(disk / "root")
+    goal = settle(disk) + 55 * MIB
+    result = as_json("purge", disk / "root", "--free", f"{goal}B", "--yes")
+    assert settle(disk) >= goal
+    assert [it["outcome"] for it in result["items"]].count("deleted") == 2
+
+
 def test_links_count_once_all_of_them_are_selected(tmp_path):
     root = tmp_path / "root"
     one = write(root / "one/node_modules/blob", 4 * MIB)

@@ -73,7 +73,7 @@ def run_purge(
 ) -> int:
     snapshot = look(context, activity=False)
     items = snapshot.found.items
-    chosen = ready(items) if free is None else plans.to_reach(snapshot, free, unattended=yes)
+    chosen = ready(items) if free is None else plans.to_reach(context, snapshot, free, unattended=yes)
     plan = plans.plan(context, chosen, items)
     short = None if free is None else plans.shortfalls(snapshot, plan.items, plan.estimate, free)
     ask = ask and not yes and bool(plan.items)
@@ -89,6 +89,9 @@ def run_purge(
     report, stopped = None, False
     if yes or (ask and output.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
         report, stopped = _apply(context, Approval(plan, "unattended" if yes else "person"))
+        if short and free:  # the estimate's low end may have been too careful
+            met = {delta.mount for delta in report.deltas if delta.after >= free}
+            short = {mount: missing for mount, missing in short.items() if mount not in met}
     if as_json:
         output.print_json(documents.purge(snapshot, plan, report, short))
     elif report and report.results:

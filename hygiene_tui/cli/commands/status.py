@@ -8,6 +8,7 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
+from hygiene_tui.engine.services import containers_hint
 from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.features.status import documents, status_text
 
@@ -78,3 +79,5 @@ def show_status(context: Context, output_format: str, file: str | None) -> None:
     else:
         upcoming = read_upcoming(context.scope, snapshot.now)
         output.say(*status_text.lines(snapshot, upcoming, context.scope.places.home))
+        if hint := containers_hint(context):
+            output.say("", hint)

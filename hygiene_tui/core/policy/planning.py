@@ -7,7 +7,6 @@ from hygiene_tui.core.facts.space import Writer
 from hygiene_tui.core.item import Item, Shape, outermost
 from hygiene_tui.core.objection import Verdict, not_covered, reason_of
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome
-from hygiene_tui.core.units import MB
 
 _ORDER = {shape: rank for rank, shape in enumerate(Shape)}
 
@@ -50,6 +49,14 @@ def delays(items: Iterable[Item], results: Iterable[ItemResult]) -> list[str]:
     return [remark] if went else []
 
 
+def about_snapshots(mount: str, count: int) -> str:
+    return (
+        f"Time Machine or a backup tool has {words.count(count, 'local snapshot')}, which can hold deleted"
+        f" files for 24 hours; this thins them, and loses those restore points:"
+        f" {words.command(('tmutil', 'thinlocalsnapshots', mount, str(10**12), '4'))}"
+    )
+
+
 def explain(
     estimate: Estimate,
     deltas: Sequence[FreeSpaceDelta],
@@ -58,7 +65,7 @@ def explain(
 ) -> list[str]:
     """Return the visible reasons why df moved by more or less than the estimate."""
     freed = sum(delta.freed for delta in deltas)
-    slack = max(MB, estimate.high // 50)
+    slack = estimate.slack
     shelves = [result.shelf_size for result in results if result.shelf_size]
     causes = []
     if shelves:
@@ -66,7 +73,7 @@ def explain(
             f"{words.size(sum(shelves))} was saved on {words.count(len(shelves), 'shelf', 'shelves')}"
         )
     if estimate.linked > slack:
-        causes.append(f"{words.size(estimate.linked)} stays, held by hard links elsewhere")
+        causes.append(f"{words.size(estimate.linked)} stays, held by hard links or clones elsewhere")
     if estimate.shared > slack and freed < estimate.high - slack:
         causes.append(f"up to {words.size(estimate.shared)} was shared with other files, or compressed")
     # The estimate allows for saved files, but not for a clone's commits or a shelf's own blocks.

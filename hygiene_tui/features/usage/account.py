@@ -35,6 +35,8 @@ def account(snapshot: Snapshot, volume: Volume, most_named: int = _MOST_NAMED) -
     """Return parts whose sizes add up to the used bytes exactly. None is empty."""
     parts = [AccountPart(category, size) for category, size in volume.categories]
     if survey := survey_of(snapshot, volume):
+        if any(item.frees_late for item in snapshot.found.items):  # the survey has the virtual machine's file
+            parts = [part for part in parts if part.category is not Category.CONTAINERS]
         named = [AccountPart(Category.OTHER, it.size - it.in_roots, it.path) for it in _other_folders(survey)]
         named = sorted(named, key=lambda part: -part.size)[:most_named]
         parts += [*named, AccountPart(Category.OTHER, survey.outside - sum(part.size for part in named))]

@@ -35,7 +35,7 @@ def start(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None:
 
     def read() -> _Findings:
         volume = next(it for it in snapshot.volumes if it.free < it.low)
-        items = plans.to_reach(snapshot, None)
+        items = plans.to_reach(parts.context, snapshot, None)
         short = plans.shortfalls(snapshot, items, Estimate(up_to=True), None)
         said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home, by_keys=True)
         frees = Selection(snapshot.found.items).freed_with(items)
