@@ -213,7 +213,8 @@ def test_an_engine_in_a_virtual_machine_counts_towards_the_disk_of_the_home_fold
         configure(LOW + ENABLED)
         docker("rmi", id_of(docker.build("a", buildkit=True)))
         snapshot = look()
-        assert [item.path for item in plans.to_reach(context, snapshot, None)] == [str(RECENT)]
+        with closing(open_context()) as context:
+            assert [item.path for item in plans.to_reach(context, snapshot, None)] == [str(RECENT)]
         report = as_json("purge", "--yes", "--older-than", "0s", "--free", "900PB", status=1)
         assert [it["outcome"] for it in report["items"]] == ["deleted"]
         assert [it["mount"] for it in report["volumes"]] == [snapshot.disk_of(str(Path.home()))]
