@@ -31,6 +31,7 @@ class Proof:
     layout: str = ""  # a regular expression for the relative paths that only the tool writes
     compiled: bool = False  # a file whose first bytes are a compiler's is proven
     stamps: tuple[str, ...] = ()  # globs for what the tool writes last: nothing later is proven
+    marker: str = ""  # a stamp beside the folder, with `{}` for its name. Without it nothing is proven
     inner: tuple[tuple[str, "Proof"], ...] = ()  # folders whose relative path matches have their own proof
     listed_in: tuple[str, str] | None = (
         None  # a file that must list each of those, and the expression for one

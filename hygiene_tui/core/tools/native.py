@@ -212,10 +212,10 @@ BAZEL = Ecosystem(
             macos_places=("~/Library/Caches/bazel/_bazel_*", "/private/var/tmp/_bazel_*"),
             holds=rf"{HEX}{{32}}/|install/|cache/",
             signs=("*/DO_NOT_BUILD_HERE",),
-            # A test's logs are evidence, and a download that is newer than every marker was edited.
+            # A test's logs are evidence, and a download that is newer than its marker was edited.
             proof=Proof(
-                layout=r"execroot/[^/]+/bazel-out/(?![^/]+/testlogs/).*|action_cache/.*",
-                inner=(("external", Proof(layout=".*", stamps=("*.marker",))),),
+                layout=r"execroot/[^/]+/bazel-out/(?![^/]+/testlogs/).*|action_cache/.*|external/@[^/]+\.marker",
+                inner=(("external/[^/]+", Proof(layout=".*", marker="@{}.marker")),),
             ),
             children=HEX * 32,
             way_back=COMPILED,

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from hygiene_tui.core.paths import join, relative, within
+from hygiene_tui.core.paths import join, name_of, parent, relative, within
 from hygiene_tui.core.rules.folders import RESTORED
 from hygiene_tui.core.tools.ecosystem import Contents, Proof
 from hygiene_tui.core.units import MINUTE
@@ -63,6 +63,9 @@ class Prover:
         self._stamp, self._stamped = (
             _newest_stamp(top, proof.stamps, walk) if proof.stamps else (math.inf, "")
         )
+        if proof.marker:
+            time = mtime_of(join(parent(top), proof.marker.format(name_of(top))))
+            self._stamp = time if time < math.inf else -math.inf
 
     def inputs(self) -> Sequence[str]:
         """Return the paths on this machine that the folder was made from."""

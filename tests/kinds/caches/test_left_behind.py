@@ -199,3 +199,14 @@ def test_roots_yarn_cache_is_listed_only_from_the_accounts_own_home(home, monkey
     account = pwd.getpwuid(os.getuid())
     monkeypatch.setattr(pwd, "getpwuid", lambda _: pwd.struct_passwd((*account[:5], str(home), account[6])))
     assert {path: item.verdict for path, item in items().items()} == {cache: "review"}
+
+
+def test_an_edit_in_a_bazel_download_comes_back_though_another_was_fetched_later(home):
+    base = output_base(home, home / "gone")
+    external = layout(base / "external", ["zlib+/a.c", "@zlib+.marker", "zlib-mine/a.c"], days=30)
+    age(write(external / "zlib+/patched.c"), 20)
+    age(layout(external / "abseil+", ["a.cc"]), 10), age(write(external / "@abseil+.marker"), 10)
+    assert goes(base)
+    hygiene("restore", base, "--yes")
+    back = {str(path.relative_to(external)) for path in external.rglob("*.c*")}
+    assert back == {"zlib+/patched.c", "zlib-mine/a.c"}
