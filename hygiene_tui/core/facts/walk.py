@@ -84,7 +84,7 @@ class Tree:
     other_checkouts: tuple[str, ...] = ()  # of Mercurial and the like
     maybe_tracked: tuple[str, ...] = ()  # scratch that the records of such a checkout name
     programs: tuple[str, ...] = ()  # folders of installed programs or plugins
-    looked_at: float = 0  # when git last wrote an index: no activity, but a reason to ask git again
+    looked_at: float = 0  # when git last wrote an index or FETCH_HEAD, which `newest` leaves out
     missing: bool = False
     seconds: float = field(default=0, compare=False)  # the work that the walk took
 

@@ -121,9 +121,10 @@ class IndexedUnit:
         """Return the newest file time, commit in a worktree, or agent's turn in the task."""
         moves = ((path, self.git[path].last_moved) for path in self._worktrees.below(task.path))
         visits = ((each.folder, each.time) for each in self.world.agents.visits_to(task.path))
-        return max(
-            [task.newest, *(time for path, time in chain(moves, visits) if self.belongs_to(path, task))]
-        )
+        times = (time for path, time in chain(moves, visits) if self.belongs_to(path, task))
+        # A task or a temp folder expires with nobody there, so a mere look by git holds it.
+        expires = task.path == self.top.path and self.root.kind in (RootKind.TASKS, RootKind.TEMP)
+        return max(task.newest, self.facts.tree.looked_at if expires else 0, *times)
 
     def item(
         self,

@@ -75,3 +75,15 @@ def test_looking_is_no_activity_and_a_commit_is(main):
     assert not items()[packages].has_objection("active")
     git(main, "commit", "--allow-empty", "-m", "work")
     assert items()[packages].has_objection("active")
+
+
+@pytest.mark.parametrize("kind", ["tasks", "temp"])
+def test_a_look_holds_a_clone_that_would_go_unattended(kind, main, home):
+    configure(**{kind: home / "out"})
+    for name in ("read", "idle"):
+        git(home, "clone", main, home / "out" / name)
+        installed(home / "out" / name, {})
+    git(home / "out/read", "fetch")
+    age(home / "out")
+    (home / "out/read/.git/FETCH_HEAD").touch()
+    assert [path.relative_to(home / "out").parts[0] for path in purge()] == ["idle"]
