@@ -1,6 +1,18 @@
 """A folder among a person's projects that is no checkout."""
 
-from helpers import MB, age, as_json, configure, expired_task, installed, items, layout, purge, repository
+from helpers import (
+    MB,
+    age,
+    as_json,
+    configure,
+    expired_task,
+    installed,
+    items,
+    layout,
+    purge,
+    repository,
+    worktree,
+)
 
 
 def sizes():
@@ -40,3 +52,13 @@ def test_a_tasks_root_among_the_projects_still_expires(home):
     task = expired_task(home / "code/agent-output/one")
     configure(repos=age(home / "code"), tasks=task.parent)
     assert list(purge()) == [task / "node_modules"]
+
+
+def test_it_does_not_push_a_root_over_its_budget(home):
+    configure(f'[[roots]]\npath = "{home}/code"\nkind = "repos"\nmax_size = "20MB"')
+    tree = worktree(repository(home / "code/shop"), home / "code/cart")
+    layout(home / "code/data", {"table.csv": 30 * MB})
+    age(home, 2)
+    assert purge() == {}
+    layout(home / "code/shop", {"table.csv": 30 * MB}, days=2)
+    assert list(purge()) == [tree]

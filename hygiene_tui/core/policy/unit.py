@@ -89,6 +89,8 @@ class IndexedUnit:
         root, top = self.root, self.top.path
         if root.kind is not RootKind.REPOS or root.preset or root.is_shared or name_of(top).startswith("."):
             return False
+        if root.max_size is not None:  # its bytes would make the root's worktrees expire early
+            return False
         if top in self.scratch or self.repositories.above(top):
             return False
         if any(not self.repositories.above(path) for path in self.scratch):
