@@ -43,9 +43,9 @@ def test_beside_a_checkout_each_byte_counts_once(home):
     }
 
 
-def test_a_plain_word_in_it_is_never_selected(home):
-    builds = layout(home / "code/site/builds", ["2024.html"])
-    assert not items()[builds].may_be_planned
+def test_a_name_alone_offers_nothing_in_it(home):
+    layout(home / "code/site", {"builds/2024.html": "x", "pgdata/PG_VERSION": "16", "backup.zip": 60 * MB})
+    assert (items(), sizes()) == ({}, {"site": 60})
 
 
 def test_a_tasks_root_among_the_projects_still_expires(home):

@@ -64,7 +64,15 @@ def _listed(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath]:
         part
         for part in unit.scratch_in(task)
         if not (part.path.endswith("/__pycache__") and locations.is_installed(part.path))
+        and not _has_only_its_name(unit, part)
     ]
+
+
+def _has_only_its_name(unit: IndexedUnit, part: MeasuredPath) -> bool:
+    """Whether it is a file or a plain word in a project without git, where nothing says that it is made."""
+    if not unit.is_project_without_git or unit.repositories.above(part.path):
+        return False
+    return not part.is_folder or bool(part.rule and part.rule.plain_word)
 
 
 def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Item:
@@ -111,8 +119,8 @@ def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
     if unit.root.is_shared and _may_be_personal(unit, target):
         return None
     around = unit.repositories.above(target.path)
-    if unit.is_project_without_git and not around:  # nothing says whether a plain word is a source folder
-        return None if target.rule and target.rule.plain_word else Loss.MAIN_DEPENDENCIES
+    if unit.is_project_without_git and not around:
+        return Loss.MAIN_DEPENDENCIES
     in_main_checkout = (
         around and not unit.git[around].linked and (unit.root.kind is RootKind.REPOS or unit.root.watched)
     )
