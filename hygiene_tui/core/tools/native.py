@@ -195,9 +195,17 @@ SWIFT = Ecosystem(
         replace(
             _DERIVED_DATA,
             name="Xcode project data",
-            children="[!.]*",
+            children="*-" + "[a-z]" * 28,
             expires=False,
             workspace=("info.plist", "WorkspacePath"),
+            part_of=_DERIVED_DATA.name,
+        ),
+        replace(
+            _DERIVED_DATA,
+            name="Xcode shared cache",
+            proof=Proof(layout=".*"),
+            children="*.noindex",
+            expires=False,
             part_of=_DERIVED_DATA.name,
         ),
     ),

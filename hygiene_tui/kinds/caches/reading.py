@@ -57,12 +57,8 @@ def whole_or_in_parts(folders: list[CacheFolder], places: Places, config: Config
         found = (workspace_of(folder.cache, child, places.home, mounts) for child in children)
         return any(each and each.presence is Presence.GONE for each in found)
 
-    split = [each for each in folders if each.cache.part_of and is_split(each)]
-    replaced = {(each.cache.part_of, each.path) for each in split}
-    return [
-        *(it for it in folders if not it.cache.part_of and (it.cache.name, it.path) not in replaced),
-        *split,
-    ]
+    split = {each.path for each in folders if each.cache.part_of and each.cache.workspace and is_split(each)}
+    return [each for each in folders if bool(each.cache.part_of) == (each.path in split)]
 
 
 def _latest(folder: CacheFolder) -> str:

@@ -171,6 +171,8 @@ def test_derived_data_is_listed_by_project_once_one_is_gone_and_still_expires_wh
     assert {path: "is gone" in item.reason for path, item in items().items()} == dict(
         zip(folders, (False, True), strict=True)
     )
+    modules = layout(data / "ModuleCache.noindex", {"A1/Foundation.pcm": 20 * MB})
+    assert (items()[modules].lost, items()[modules].may_be_planned) == (0, True)
     age(data, 3)
     configure(OPT_IN)
     assert list(purge()) == [data]
