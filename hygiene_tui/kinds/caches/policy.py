@@ -133,7 +133,7 @@ def _by_hand(facts: CacheFacts) -> Objection:
 
 
 def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Objection]:
-    if facts.cache.caution:
+    if facts.cache.caution or facts.is_latest:
         return
     if not facts.cache.expires:
         yield _by_hand(facts)

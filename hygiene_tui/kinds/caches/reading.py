@@ -62,7 +62,14 @@ def whole_or_in_parts(folders: list[CacheFolder], places: Places, config: Config
 
 
 def _latest(folder: CacheFolder) -> str:
-    return max(folder.children, key=lambda path: (_newest([path]), len(path), path))
+    return max(folder.children, key=lambda path: (not _is_empty(path), _newest([path]), len(path), path))
+
+
+def _is_empty(path: str) -> bool:
+    """Whether it is only the placeholder of an update, which may have failed."""
+    with suppress(OSError):
+        return not (os.listdir(path) if os.path.isdir(path) else os.path.getsize(path))
+    return True
 
 
 def _newest(paths: Iterable[str]) -> float:

@@ -212,3 +212,8 @@ def test_an_edit_in_a_bazel_download_comes_back_though_another_was_fetched_later
     hygiene("restore", base, "--yes")
     back = {str(path.relative_to(external)) for path in external.rglob("*.c*")}
     assert back == {"zlib+/patched.c", "zlib-mine/a.c"}
+
+
+def test_the_placeholder_of_a_failed_update_is_not_the_latest_version(home):
+    working, _ = version(home / CLAUDE / "2.1.1"), write(home / CLAUDE / "2.1.2", "")
+    assert [each.code for each in items()[working].objections] == ["installed"]
