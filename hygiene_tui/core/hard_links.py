@@ -1,11 +1,17 @@
-"""The files that several folders share through hard links, so that each counts once in a sum."""
+"""The files that several folders share through hard links, so that each counts once in a sum.
+
+A listing holds four numbers for each file with a link elsewhere: its inode, its bytes, its links here, and
+its links in all. It is in the order of the inodes. So installs of one lockfile have equal listings, and work
+that takes a step for each file is done once for them all.
+"""
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from itertools import chain
+from typing import NamedTuple, Protocol
 
 from hygiene_tui.core.facts.usage import BIG_LINKED_FILE
 
@@ -31,25 +37,91 @@ class SharedFiles:
     are_big: bool
 
 
-def _records(hard_links: bytes) -> Iterator[tuple[int, int, int, int]]:
-    """Return each file's inode, bytes, links here and links in all."""
-    numbers = iter(array("Q", hard_links))
+class Linked(NamedTuple):
+    """The hard-linked files of a folder."""
+
+    listing: bytes = b""
+    size: int = 0  # of the listed files
+    own: int = 0  # bytes in the files that have all their links here
+
+
+def linked(files: Sequence[tuple[int, int, int]]) -> Linked:
+    """Return the sum of these names, each given as its inode, its bytes and its link count."""
+    return _listed((inode, size, here, links) for (inode, size, links), here in Counter(files).items())
+
+
+def together(parts: Sequence[Linked]) -> Linked:
+    listed, own = [part for part in parts if part.listing], sum(part.own for part in parts)
+    whole = (
+        _merged(tuple(sorted(it.listing for it in listed))) if listed[1:] else next(iter(listed), Linked())
+    )
+    return whole._replace(own=own + (whole.own if listed[1:] else 0))
+
+
+@lru_cache(maxsize=32)
+def _merged(listings: tuple[bytes, ...]) -> Linked:
+    copies = Counter(listings).items()
+    return _listed(
+        (inode, size, here * times, links)
+        for it, times in copies
+        for inode, size, here, links in _records(it)
+    )
+
+
+def _listed(records: Iterable[tuple[int, int, int, int]]) -> Linked:
+    """Of an inode's records the first counts, but for its links here: a file may change during a walk."""
+    by_inode: dict[int, tuple[int, int, int, int]] = {}
+    for record in records:
+        if (first := by_inode.setdefault(record[0], record)) is not record:
+            by_inode[record[0]] = (first[0], first[1], first[2] + record[2], first[3])
+    outside = array("Q", chain.from_iterable(sorted(it for it in by_inode.values() if it[2] < it[3])))
+    size = sum(outside[1::4])
+    return Linked(only_copy(outside.tobytes()), size, sum(it[1] for it in by_inode.values()) - size)
+
+
+@lru_cache(maxsize=128)
+def only_copy(listing: bytes) -> bytes:
+    """Return an equal one that was seen lately, so that it is held and stored once."""
+    return listing
+
+
+def _records(listing: bytes) -> Iterator[tuple[int, int, int, int]]:
+    numbers = iter(array("Q", listing))
     return zip(numbers, numbers, numbers, numbers, strict=True)
+
+
+@lru_cache(maxsize=64)
+def survey_share(listing: bytes) -> tuple[int, dict[int, int]]:
+    """Return the bytes of its small files, split evenly among their links; and its big files by inode."""
+    small = (size // links * here for _, size, here, links in _records(listing) if size < BIG_LINKED_FILE)
+    return sum(small), {inode: size for inode, size, _, _ in _records(listing) if size >= BIG_LINKED_FILE}
 
 
 def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
     """The first answer takes a step for each file, so ask about many subsets with the same holders."""
-    return _grouped(frozenset((it.path, it.identity[0], it.hard_links) for it in holders if it.hard_links))
+    paths: dict[tuple[int, bytes], dict[str, None]] = {}
+    for it in holders:
+        if it.hard_links:
+            paths.setdefault((it.identity[0], it.hard_links), {})[it.path] = None
+    listings = tuple(sorted(paths))
+    alike = [paths[each] for each in listings]
+    return [
+        SharedFiles(size, links, tuple((path, here) for at, here in held for path in alike[at]), are_big)
+        for (links, held, are_big), size in _grouped(listings).items()
+    ]
 
 
 @lru_cache(maxsize=8)
-def _grouped(holders: frozenset[tuple[str, int, bytes]]) -> list[SharedFiles]:
-    held: dict[tuple[int, int, int, int], tuple[tuple[str, int], ...]] = {}
-    for path, device, hard_links in holders:
-        for inode, size, here, links in _records(hard_links):
+def _grouped(
+    listings: tuple[tuple[int, bytes], ...],
+) -> dict[tuple[int, tuple[tuple[int, int], ...], bool], int]:
+    """Return bytes by link count, by the place of each listing with its links there, and by being big."""
+    held: dict[tuple[int, int, int, int], tuple[tuple[int, int], ...]] = {}
+    for at, (device, listing) in enumerate(listings):
+        for inode, size, here, links in _records(listing):
             key = (inode, size, links, device)
-            held[key] = (*held.get(key, ()), (path, here))
-    sizes = Counter[tuple[int, tuple[tuple[str, int], ...], bool]]()
+            held[key] = (*held.get(key, ()), (at, here))
+    sizes = Counter[tuple[int, tuple[tuple[int, int], ...], bool]]()
     for (_, size, links, _), held_by in held.items():
         sizes[links, held_by, size >= BIG_LINKED_FILE] += size
-    return [SharedFiles(size, *alike) for alike, size in sizes.items()]
+    return sizes

@@ -92,6 +92,7 @@ class ScanResult:
     links: tuple[Link, ...] = ()  # until the findings of all scan units are combined
     worked_in: Mapping[str, str] = field(default_factory=dict)  # the folder of each agent session, by its id
     budgets: tuple[Budget, ...] = ()
+    steady: tuple[MeasuredPath, ...] = field(default=(), repr=False)  # dependency folders and caches
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +117,7 @@ class Snapshot:
     sessions: tuple[Session, ...] = ()
     warnings: tuple[str, ...] = ()
     progress: tuple[int, int] | None = None  # scan units done and due, while a scan runs
-    remembered: frozenset[str] = frozenset()  # tasks whose figures come from the last visit
+    remembered: frozenset[str] = frozenset()  # the paths of rows from the last visit, not yet confirmed
     stopped_writers: tuple[Runaway, ...] = ()
     surveys: tuple[Survey, ...] = ()  # at most one for each volume
     causes: tuple[DiskFinding, ...] = ()  # for each survey, the likeliest first

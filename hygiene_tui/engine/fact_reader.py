@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from hygiene_tui.core.config.values import Holding, RootKind
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import GitState, KeptCheckout
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.runs import AgentSession
@@ -18,12 +18,15 @@ from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
+from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.memory import Memory
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.stamps import Stamps
 from hygiene_tui.system.walk import surroundings
 from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.tally import WalkRequest
@@ -40,10 +43,15 @@ class FactReader:
     """One pass. It remembers the checkouts around its scan units, so it must not be kept for long."""
 
     def __init__(
-        self, context: Context, records: OwnRecords, mounts: Mounts, only: str | None = None
+        self,
+        context: Context,
+        records: OwnRecords,
+        mounts: Mounts,
+        only: str | None = None,
+        memory: Memory | None = None,
     ) -> None:
-        """`only` is the path of the item that a recheck is about."""
-        self._only = only
+        """`only` is the path of the item that a recheck is about. Without a `memory`, all is read."""
+        self._only, self._memory, self._stamps = only, memory, Stamps()
         self._surroundings = cache(surroundings.read_surroundings)
         self._context, self._mounts = context, mounts
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
@@ -64,7 +72,7 @@ class FactReader:
             named[scan_unit.path] = PathRole.TEST_OUTPUT
         return WalkRequest(
             scan_unit.path,
-            finds_scratch=kind not in (RootKind.LOGS, RootKind.TOOL, RootKind.CACHE) and not scan_unit.loose,
+            finds_scratch=kind not in (RootKind.LOGS, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
             proof=NO_PROOF if root.proof and scan_unit.doubt != root.doubt else root.proof,
             exact=bool(self._only),
@@ -81,6 +89,8 @@ class FactReader:
             named=named,
             folder_times=self._folder_times,
             recent_after=self._recent_after,
+            sets_aside=not self._only,
+            is_cache=kind is RootKind.CACHE and root.preset in CACHES,
         )
 
     def facts(
@@ -99,9 +109,11 @@ class FactReader:
             lambda job: self._with_git(*job), self._context.workers.count
         )
         with closing(asking):
-            for index, tree in walk_trees(
-                [self.request(scan_unit) for scan_unit in scan_units], self._context.workers, cancel
-            ):
+            requests, kept = (
+                list(map(self.request, scan_units)),
+                self._memory.tallies if self._memory else None,
+            )
+            for index, tree in walk_trees(requests, self._context.workers, cancel, kept):
                 scan_unit = scan_units[index]
                 if host.is_known_hung(scan_unit.path):  # nothing more can be read, or be offered
                     yield UnitFacts(scan_unit, replace(tree, parts=()), around=Surroundings(in_evidence=True))
@@ -148,31 +160,24 @@ class FactReader:
         self, scan_unit: ScanUnit, tree: Tree, paths: Sequence[str], around: str | None, candidates: PathSet
     ) -> dict[str, GitState]:
         """Return the state of each checkout in the unit, and of the one around it."""
-        from hygiene_tui.system.git.checkouts import read_checkout  # here, to keep start-up light
-        from hygiene_tui.system.git.ignored import with_ignored_measured
+        from hygiene_tui.system.git.ignored import with_ignored_measured  # here, to keep start-up light
 
         scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
         claimed = PathSet(part.path for part in tree.parts if part.role in _DISPOSABLE)
-        checkouts = {
-            path: read_checkout(
-                path,
+        states = {
+            part.path: self._state_of(
+                part,
                 scratch,
-                self._trash,
+                candidates.below(part.path),
                 # An agent may have meant a checkout in its temp folder to last; a job was told otherwise.
-                glance=bool(claimed.above(path)) and not self._session_scratch.above(path),
-                ignored=not claimed.above(path),
+                glance=bool(claimed.above(part.path)) and not self._session_scratch.above(part.path),
+                ignored=not claimed.above(part.path),
             )
-            for path in paths
+            for part in tree.parts
+            if part.role is PathRole.CHECKOUT
         }
         if around:
-            with self._reading_around:
-                if around not in self._around:
-                    self._around[around] = read_checkout(around, trash=self._trash)
-            checkouts[around] = self._around[around]
-        states = {
-            path: _unless_never_checked_out(each.asked_about(candidates.below(path)))
-            for path, each in checkouts.items()
-        }
+            states[around] = _unless_never_checked_out(self._read_around(around, candidates.below(around)))
         # A main checkout goes only as a clone, whose kind compares it with its twin.
         inner, in_temp = PathSet(paths), scan_unit.root.kind is RootKind.TEMP
         for path, git in states.items():
@@ -187,6 +192,35 @@ class FactReader:
                 )
                 states[path] = with_ignored_measured(git, twin, self._mounts.by_path, bool(self._only))
         return states
+
+    def _state_of(
+        self, checkout: MeasuredPath, scratch: PathSet, asked_about: list[str], glance: bool, ignored: bool
+    ) -> GitState:
+        """Return git's answer, or its last one if nothing has changed that it rests on."""
+        path, memory = checkout.path, None if checkout.hazards or glance else self._memory
+        if memory:
+            asked = (scratch.below(path), asked_about, ignored, PathSet(self._trash).below(path))
+            stamp, kept = checkout.stamp + self._stamps.of_checkout(path), memory.checkouts.get(path)
+            if kept and (kept.asked, kept.stamp) == (asked, stamp + self._stamps.of_paths(kept.sources)):
+                return kept.state
+        from hygiene_tui.system.git.checkouts import read_checkout
+
+        found = read_checkout(
+            path, scratch, self._trash, glance, ignored=ignored, answers=memory.answers if memory else None
+        )
+        state = _unless_never_checked_out(found.asked_about(asked_about))
+        if memory and _lasts(state):
+            stamp += self._stamps.of_paths(found.sources)
+            memory.checkouts[path] = KeptCheckout(asked, stamp, found.sources, state)
+        return state
+
+    def _read_around(self, path: str, asked_about: list[str]) -> GitState:
+        from hygiene_tui.system.git.checkouts import read_checkout
+
+        with self._reading_around:
+            if path not in self._around:
+                self._around[path] = read_checkout(path, trash=self._trash)
+        return self._around[path].asked_about(asked_about)
 
     def _with_kinds(self, facts: UnitFacts) -> UnitFacts:
         scope = self._context.scope
@@ -225,6 +259,15 @@ def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
         or part.rule not in (file_rules.ARCHIVE, file_rules.DUMP)
         or (part.rule == file_rules.ARCHIVE and scan_unit.root.is_declared_tasks)
     )
+
+
+def _lasts(git: GitState) -> bool:
+    """Whether it holds while no file changes. A lock's process may end, and a failure may pass.
+
+    An edit of a tracked file in scratch may lie where a kept tally does not see it.
+    """
+    is_unknown = git.error or (git.linked and git.merged is None)
+    return not (is_unknown or git.tracked or "pid" in (git.lock or "").lower())
 
 
 def _unless_never_checked_out(git: GitState) -> GitState:

@@ -24,6 +24,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.discovery import Discovery, discover, project_folders
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
+from hygiene_tui.engine.memory import Memory
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
@@ -38,8 +39,9 @@ _MISSING = "its folder is missing (an unmounted disk?); if it is gone for good, 
 
 
 class Inventory:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, memory: Memory | None = None) -> None:
+        """With a `memory`, what has not changed since it was read is not read again."""
+        self._context, self.memory = context, memory
         self._discovered = Discovery()
         self._judged: dict[ScanUnit, tuple[object, UnitFacts, ScanResult]] = {}
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
@@ -109,7 +111,8 @@ class Inventory:
         cancel: threading.Event | None = None,
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[ScanUnit]:
-        for facts in FactReader(self._context, self.records, self.mounts).facts(scan_units, cancel, known):
+        reader = FactReader(self._context, self.records, self.mounts, memory=self.memory)
+        for facts in reader.facts(scan_units, cancel, known):
             # The old value stays if it is the same, and so do the verdicts on it.
             if facts != self.facts.get(facts.scan_unit):
                 self.facts[facts.scan_unit] = facts
@@ -145,7 +148,8 @@ class Inventory:
         found = overlap.combine(each, self.roots, index, world.failed)
         worktrees = (*found.worktrees, *self._missing.values())
         hooked = {run.id: run.project for run in self.records.runs if isinstance(run, AgentSession)}
-        found = replace(found, worktrees=worktrees, worked_in=self.agents.folders | hooked)
+        steady = tuple(part for facts in self.facts.values() for part in facts.tree.steady)
+        found = replace(found, worktrees=worktrees, worked_in=self.agents.folders | hooked, steady=steady)
         return found if with_covered else overlap.without_covered(self._with_budgets(found, now))
 
     def _with_budgets(self, found: ScanResult, now: float) -> ScanResult:

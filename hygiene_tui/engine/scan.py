@@ -13,6 +13,7 @@ from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
 from hygiene_tui.engine import disks, runaways
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.memory import Memory
 from hygiene_tui.engine.projects import owners
 from hygiene_tui.engine.services import service_items
 from hygiene_tui.store.guard import guard_file
@@ -28,10 +29,31 @@ OnScanProgress = Callable[[int, int, int], None]  # scan units done, scan units 
 _METERING_SECONDS = 0.5  # the least time between two looks at a busy file
 
 
-def scan(context: Context, progress: OnScanProgress | None = None, activity: bool = True) -> Snapshot:
-    """Return what a walk of the roots finds. `activity` adds writers, sessions and history."""
+def scan(
+    context: Context,
+    progress: OnScanProgress | None = None,
+    activity: bool = True,
+    memory: Memory | None = None,
+) -> Snapshot:
+    """Return what a walk of the roots finds. `activity` adds writers, sessions and history.
+
+    With a `memory`, only what has changed is read. That is for showing: a purge starts from a look without.
+    """
+    snapshot = _look(context, progress, activity, memory)
+    if memory and memory.is_doubtful(snapshot.volumes):
+        memory.forget()
+        snapshot = _look(context, progress, activity, memory)
+        memory.is_doubtful(snapshot.volumes)  # it notes what the next look is compared with
+    if memory:
+        memory.save(snapshot.found)
+    return snapshot
+
+
+def _look(
+    context: Context, progress: OnScanProgress | None, activity: bool, memory: Memory | None
+) -> Snapshot:
     scope, mounts = context.scope, read_mounts()
-    inventory, writers = Inventory(context), WriterMeter()
+    inventory, writers = Inventory(context, memory), WriterMeter()
     inventory.relist(mounts)
     folders = disks.gauged_folders(scope, inventory.roots)
     if activity:

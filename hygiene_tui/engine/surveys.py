@@ -98,7 +98,8 @@ class Surveyor:
             ),
             fresh_after=now - causes.LATELY,
         )
-        walk = SurveyWalk(tops, request)
+        in_roots = PathSet(measured)
+        walk = SurveyWalk(tops, request, [it for it in snapshot.found.steady if in_roots.above(it.path)])
         walk.run(workers, seconds, cancel)
         self.cpu_seconds += walk.seconds
         if not (cancel and cancel.is_set()):

@@ -11,7 +11,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
+from hygiene_tui.core import hard_links
 from hygiene_tui.core.facts.usage import BranchKind, DiskBranch
+from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.paths import name_of, parent
 from hygiene_tui.system import host
 from hygiene_tui.system.survey_slice import (
@@ -35,8 +37,13 @@ _NAMES_IN_A_FOLDER = 40  # a guess, for sizing a batch
 class SurveyWalk:
     """One survey of a filesystem. Call `run` once, then read `branches` and the attributes."""
 
-    def __init__(self, tops: Collection[str], request: SurveyRequest) -> None:
-        self._request = request
+    def __init__(
+        self, tops: Collection[str], request: SurveyRequest, tallies: Iterable[MeasuredPath] = ()
+    ) -> None:
+        """`tallies` are folders that the scan has just measured. Each that is idle becomes one branch."""
+        self._tallies = {it.path: it for it in tallies if it.newest <= request.fresh_after and not it.hazards}
+        self._request = replace(request, tallied=frozenset(self._tallies))
+        self._met: dict[str, str] = {}
         self._sums = {"": BranchTotals()}
         self._linked: dict[tuple[int, int], tuple[str, BranchTotals]] = {}
         self._waiting: list[tuple[int, int, FolderToSurvey]] = []
@@ -70,7 +77,9 @@ class SurveyWalk:
 
     def branches(self) -> tuple[DiskBranch, ...]:
         """Return the biggest branches with their totals, each after its parent."""
-        every = self._sums | dict(self._linked.values())
+        counted: set[tuple[int, int]] = set()
+        tallied = {path: self._tallied(path, counted) for path in sorted(self._met)}
+        every = self._sums | tallied | dict(it for inode, it in self._linked.items() if inode not in counted)
         for sums in reversed(every.values()):
             if sums.parent is not None:
                 every[sums.parent].add(sums)
@@ -84,6 +93,23 @@ class SurveyWalk:
                 kept.add(path)
                 path = every[path].parent or ""
         return tuple(_branch(path, sums) for path, sums in every.items() if path and path in kept)
+
+    def _tallied(self, path: str, counted: set[tuple[int, int]]) -> BranchTotals:
+        """`counted` has the big hard-linked files that other folders took, and gains those of this one."""
+        it = self._tallies[path]
+        small, big = hard_links.survey_share(it.hard_links)
+        own = {file: size for inode, size in big.items() if (file := (it.identity[0], inode)) not in counted}
+        counted.update(own)
+        size = it.size - it.linked + small + sum(own.values())
+        return BranchTotals(
+            parent=self._met[path],
+            is_in_root=True,
+            size=size,
+            files=it.files,
+            entries=it.files + it.folders,
+            newest=it.newest_file,
+            in_roots=size,
+        )
 
     def _scaled(self) -> SurveyRequest:
         request, seen = self._request, self._seen
@@ -116,6 +142,7 @@ class SurveyWalk:
             other_path, other = self._linked.get(inode, (path, file))
             if (not file.is_in_root, path) <= (not other.is_in_root, other_path):
                 self._linked[inode] = (path, file)
+        self._met.update(found.met)
         self.unreadable += found.unreadable
         self.seconds += found.seconds
         self._queue(found.pending)

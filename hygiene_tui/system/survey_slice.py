@@ -27,6 +27,7 @@ class SurveyRequest:
     matched: Mapping[str, re.Pattern[str]]  # and, by folder, the names that a root's `match` covers
     holders: frozenset[str]  # the folders above either
     fresh_after: float
+    tallied: frozenset[str] = frozenset()  # idle folders whose sums the scan has, and that are not read again
     least_size: int = 100_000  # a branch with fewer bytes and fewer entries is added to its parent
     least_entries: int = 50
 
@@ -71,6 +72,7 @@ class SurveySlice:
     sums: dict[str, BranchTotals] = field(default_factory=dict)  # each after its parent
     # Big files, by inode.
     linked: list[tuple[tuple[int, int], str, BranchTotals]] = field(default_factory=list)
+    met: list[tuple[str, str]] = field(default_factory=list)  # tallied folders, each with its parent branch
     unreadable: int = 0
     seconds: float = 0  # of CPU
 
@@ -166,7 +168,10 @@ class _SurveyReader:
                 continue
             inside = todo.is_in_root or path in request.measured or bool(matched and matched.match(name))
             if stat.S_ISDIR(info.st_mode):
-                self.found.pending.append(FolderToSurvey(path, todo.owner, inside))
+                if path in request.tallied:
+                    self.found.met.append((path, todo.owner))
+                else:
+                    self.found.pending.append(FolderToSurvey(path, todo.owner, inside))
                 continue
             size = info.st_blocks * _BLOCK
             counted_by_inode = info.st_nlink > 1 and size >= BIG_LINKED_FILE
@@ -207,6 +212,7 @@ class _SurveyReader:
     def fold_small_branches(self) -> None:
         request, found = self.request, self.found
         kept = {todo.owner for todo in found.pending} | {file.parent for _, _, file in found.linked}
+        kept.update(owner for _, owner in found.met)
         for path, sums in reversed(list(found.sums.items())):
             if sums.parent is None:
                 continue

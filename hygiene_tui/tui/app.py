@@ -129,14 +129,14 @@ class Hygiene(App[None]):
         yield SystemCommand("Theme", "Choose among all themes", self.action_change_theme)
 
 
-def show(scope: Scope) -> None:
+def show(scope: Scope, fresh: bool = False) -> None:
     """Run the dashboard. A fault that ends it is raised here, once the terminal is restored."""
     # A key must not wait for a scan's thread, nor for a collection of all that was imported.
     sys.setswitchinterval(0.0005)
     gc.freeze()
     if not os.isatty(2):
         os.dup2(1, 2)  # Textual draws on stderr
-    app = Hygiene(Context(replace(scope, shows_runs=True), inline=False))
+    app = Hygiene(Context(replace(scope, shows_runs=True), inline=False), partial(Monitor, fresh=fresh))
     earlier_hook, threading.excepthook = threading.excepthook, app.background.thread_died
     try:
         app.run()

@@ -79,7 +79,8 @@ class ViewModel:
     def cell_inputs(self) -> object:
         """What the cells of an unchanged row depend on."""
         growth = {path: each.change for path, each in self.growth.items()}
-        return self.snapshot.now // 5, growth, self.snapshot.roots, self.snapshot.progress is None
+        snapshot = self.snapshot
+        return snapshot.now // 5, growth, snapshot.roots, snapshot.progress is None, snapshot.remembered
 
     def users_of(self, folder: str) -> Sequence[Use]:
         """Return the uses of a task, or of a folder inside one."""
@@ -244,7 +245,8 @@ class ViewState:
     def recount(self) -> bool:
         """Work out what is marked now, and return whether that has changed."""
         self.marks.drop_kept(self.model.by_path)
-        chosen = list(filter(self.marks.has, self.snapshot.found.items))
+        confirmed = (it for it in self.snapshot.found.items if it.path not in self.snapshot.remembered)
+        chosen = list(filter(self.marks.has, confirmed))
         same = [(it.path, it.size) for it in chosen] == [(it.path, it.size) for it in self.chosen]
         self.chosen = chosen
         if not same:

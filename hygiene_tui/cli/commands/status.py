@@ -7,6 +7,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.memory import Memory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.services import containers_hint
 from hygiene_tui.features.schedule.upcoming import read_upcoming
@@ -19,6 +20,7 @@ from hygiene_tui.features.status import documents, status_text
 @options.roots_argument
 @options.config_option
 @options.json_option
+@options.fresh_option
 @click.option("--prometheus", is_flag=True, help="Print metrics.")
 @click.option(
     "--output",
@@ -31,6 +33,7 @@ def command(
     roots: tuple[str, ...],
     config: str | None,
     as_json: bool,
+    fresh: bool,
     prometheus: bool = False,
     file: str | None = None,
 ) -> None:
@@ -48,22 +51,23 @@ def command(
         raise UsageError("--output is for metrics; add --prometheus, or redirect with >")
 
     with options.open_context(roots, config) as context:
-        show_status(context, "json" if as_json else "prometheus" if prometheus else "text", file)
+        show_status(context, "json" if as_json else "prometheus" if prometheus else "text", file, fresh)
 
 
-def look(context: Context, activity: bool = True) -> Snapshot:
+def look(context: Context, activity: bool = True, memory: Memory | None = None) -> Snapshot:
     with output.progress() as show:
         snapshot = scan(
             context,
             lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
             activity,
+            memory,
         )
     output.warn(snapshot.warnings)
     return snapshot
 
 
-def show_status(context: Context, output_format: str, file: str | None) -> None:
-    snapshot = look(context)
+def show_status(context: Context, output_format: str, file: str | None, fresh: bool = True) -> None:
+    snapshot = look(context, memory=Memory(context.scope, fresh))
     if context.scope.discovers and output_format != "prometheus":
         with output.progress() as show:
             show("looking outside the roots")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
 
@@ -69,3 +70,12 @@ class GitState:
     @property
     def repository(self) -> str:
         return self.common_dir.removesuffix("/.git")
+
+
+class KeptCheckout(NamedTuple):
+    """Git's answer, which holds for as long as the stamp of all that it rests on stays the same."""
+
+    asked: object
+    stamp: int
+    sources: tuple[str, ...]  # what it rests on, besides the checkout and its repository
+    state: GitState

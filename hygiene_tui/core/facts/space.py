@@ -157,6 +157,11 @@ def with_thresholds(usage: DfReading, low: int | None, critical: int | None) -> 
     return Volume(usage, low, critical, scaled)
 
 
+def is_big_change(change: int, free: int) -> bool:
+    """Whether a change in used space is worth a new look at a disk with that much free."""
+    return abs(change) > max(100 * MB, free / 10)
+
+
 def worst_first(volumes: Sequence[Volume]) -> list[Volume]:
     return sorted(volumes, key=lambda volume: (-volume.level.severity, volume.free / max(1, volume.low)))
 

@@ -49,9 +49,10 @@ class MeasuredPath:
     is_folder: bool = False
     size: int = 0  # allocated bytes, each inode once, as `du`
     linked: int = 0  # of those, the bytes that a hard link elsewhere also holds
-    # For each such file: inode, bytes, links here, links in all.
-    hard_links: bytes = field(default=b"", repr=False)
+    hard_links: bytes = field(default=b"", repr=False)  # a listing of those: see `core/hard_links.py`
     files: int = 0
+    folders: int = 0
+    stamp: int = 0  # it changes with any write, rename or deletion in it, even one that keeps the mtimes
     newest: float = 0
     newest_file: float = 0
     changed: float = 0  # a file's ctime
@@ -85,6 +86,7 @@ class Tree:
     maybe_tracked: tuple[str, ...] = ()  # scratch that the records of such a checkout name
     programs: tuple[str, ...] = ()  # folders of installed programs or plugins
     looked_at: float = 0  # when git last wrote an index or FETCH_HEAD, which `newest` leaves out
+    steady: tuple[MeasuredPath, ...] = ()  # its dependency folders, or itself if it is a cache
     missing: bool = False
     seconds: float = field(default=0, compare=False)  # the work that the walk took
 

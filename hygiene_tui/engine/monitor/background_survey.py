@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import closing
 
-from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.facts.space import Level, Volume, is_big_change
 from hygiene_tui.core.facts.usage import DiskFinding, Survey
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import HOUR, MB
@@ -74,7 +74,7 @@ class BackgroundSurvey:
         moved = abs(volume.usage.used - before.usage.used)
         worse = volume.level.severity > before.level.severity
         worse |= volume.level is not Level.OK and volume.has_outrun(before.usage.used)
-        if worse or moved > max(100 * MB, before.free / 10) or rested > _LONGEST_REST:
+        if worse or is_big_change(moved, before.free) or rested > _LONGEST_REST:
             return True
         has_moved = moved > min(10 * MB, volume.usage.total / 100) or (
             abs(volume.usage.free_inodes - before.usage.free_inodes) > min(10_000, volume.usage.inodes / 100)

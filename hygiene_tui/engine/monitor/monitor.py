@@ -16,6 +16,7 @@ from hygiene_tui.core.snapshot import ScanResult, Snapshot, Task
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine import disks, faults, runaways, scan
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.memory import Memory, last_rows
 from hygiene_tui.engine.monitor.background_survey import BackgroundSurvey
 from hygiene_tui.engine.monitor.pacing import Throttle
 from hygiene_tui.engine.monitor.scanner import Scanner
@@ -30,6 +31,8 @@ from hygiene_tui.system.volumes import read_mounts
 
 _NOTABLE_CHANGE = 16_000  # bytes of change between two beats that make it worth looking for a writer
 BEAT = 1.0
+_CATCHING_UP = 5  # seconds in which the scan may yet explain a change that df shows
+_NOTHING = ScanResult()
 
 
 class LiveReadings:
@@ -108,14 +111,17 @@ class LiveReadings:
 class Monitor:
     """Calls `post` with each new Snapshot. It does so from its own threads, so `post` must not block."""
 
-    def __init__(self, context: Context, post: Callable[[Snapshot], None]) -> None:
+    def __init__(self, context: Context, post: Callable[[Snapshot], None], fresh: bool = False) -> None:
+        """With `fresh`, nothing of the last visit is shown or used."""
+        self._fresh = fresh
         self._context, self._post = context, post
         self._stopped, self._wake, self._publishing = threading.Event(), threading.Event(), threading.Lock()
         self._readings = LiveReadings(context)
         self._scanner = Scanner(context, self._stopped, self._wake, self._publish)
         self._survey = BackgroundSurvey(context, self._stopped)
         self._scanned_bytes: dict[str, disks.ScannedBytes] = {}
-        self._remembered: list[Task] = []
+        self._remembered = _NOTHING
+        self._doubt_due, self._last_sure = Throttle(60, 0.02, time.monotonic), time.monotonic()
         self._service_items: tuple[Item, ...] = ()
         self._services_due, self._hint = threading.Event(), ""
         self._problems: dict[str, str] = {}
@@ -136,8 +142,13 @@ class Monitor:
             self._readings.save()
         if self._scanner.progress is None:
             scan.remember(self._context, self._scanner.found)
+            if memory := self._scanner.inventory.memory:
+                memory.save(self._scanner.found, always=True)
 
-    def rescan(self) -> None:
+    def rescan(self, fresh: bool = False) -> None:
+        """With `fresh`, also what has not changed is read."""
+        if fresh and (memory := self._scanner.inventory.memory):
+            memory.forget()
         self._scanner.rescan()
         self._services_due.set()
         self._survey.hurry()
@@ -159,6 +170,7 @@ class Monitor:
     def _begin(self) -> None:
         self._attempt("start", self._show_last_known)
         self._wake.wait()
+        self._scanner.inventory.memory = Memory(self._context.scope, self._fresh)
         self._attempt("history", self._readings.load_history)
         self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
         if service_units(self._context.scope):
@@ -172,8 +184,13 @@ class Monitor:
     def _show_last_known(self) -> None:
         scope = self._context.scope
         roots = {os.path.abspath(root.path) for root in scope.config.roots}
-        known = last_seen_file(scope.places.state).read_or_empty()
-        self._remembered = [task for task in known if scope.discovers or task.scan_unit.root.path in roots]
+        if not self._fresh:
+            sizes = (
+                it
+                for it in last_seen_file(scope.places.state).read_or_empty()
+                if scope.discovers or it.scan_unit.root.path in roots
+            )
+            self._remembered = last_rows(scope) or ScanResult(tuple(sizes))
         self._readings.read_gauges(disks.gauged_folders(scope, map(Root, roots)))
         self._publish()
 
@@ -232,23 +249,31 @@ class Monitor:
 
     def _scan(self) -> None:
         self._scanner.step(self._readings.busy)
+        memory = self._scanner.inventory.memory
+        if not (memory and self._doubt_due.is_due and memory.is_doubtful(self._published.volumes)):
+            self._last_sure = time.monotonic()
+        elif time.monotonic() - self._last_sure > _CATCHING_UP:
+            with self._doubt_due.doing():
+                self.rescan(fresh=True)
+                self._scanner.step(self._readings.busy)
 
     def _publish(self) -> None:
         with self._publishing:
             readings, now, found = self._readings, self._context.clock(), self._scanner.found
             if self._scanner.progress is None:
-                self._remembered = []
-            measured = {task.path for task in found.tasks} if self._remembered else set()
-            old = tuple(task for task in self._remembered if task.path not in measured)
+                self._remembered = _NOTHING
+            old = _unconfirmed(self._remembered, found)
             # The same ScanResult tells the screen that no table needs building again.
             if self._merged[0] != (key := (found, old, self._service_items)):
-                self._merged = (
-                    key,
-                    replace(found, tasks=found.tasks + old, items=found.items + self._service_items),
+                merged = replace(
+                    found,
+                    tasks=found.tasks + old.tasks,
+                    items=found.items + old.items + self._service_items,
+                    worktrees=found.worktrees + old.worktrees,
                 )
+                self._merged = key, merged
                 self._scanned_bytes = disks.scanned_bytes(
-                    replace(self._merged[1], tasks=found.tasks),
-                    self._scanner.inventory.mounts,
+                    replace(merged, tasks=found.tasks, worktrees=found.worktrees), readings.mounts
                 )
             watching = self._scanner.file_events.problem
             warnings = (
@@ -275,7 +300,7 @@ class Monitor:
                 sessions=readings.sessions,
                 warnings=tuple(filter(None, (*warnings, *self._problems.copy().values()))),
                 progress=self._scanner.progress,
-                remembered=frozenset(task.path for task in old),
+                remembered=frozenset(_paths(old)),
                 stopped_writers=runaways.stopped(
                     readings.runaways, writers, readings.volumes, readings.mounts
                 ),
@@ -289,3 +314,22 @@ class Monitor:
             )
             if not self._stopped.is_set():
                 self._post(self._published)
+
+
+def _paths(found: ScanResult) -> set[str]:
+    return {task.path for task in found.tasks} | {item.path for item in found.items}
+
+
+def _unconfirmed(last: ScanResult, found: ScanResult) -> ScanResult:
+    """Return the last visit's rows for what the scan has yet to reach."""
+    if last is _NOTHING:
+        return last
+    judged = {task.scan_unit for task in found.tasks}
+    paths = _paths(found)
+    items = tuple(it for it in last.items if it.path not in paths and it.scan_unit not in judged)
+    waiting = {it.path for it in items}
+    return ScanResult(
+        tuple(it for it in last.tasks if it.path not in paths),
+        items,
+        tuple(it for it in last.worktrees if it.path in waiting),
+    )

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from heapq import nlargest
 
 from hygiene_tui.core.config.values import Origin
@@ -64,8 +64,10 @@ class Scanner:
         """Walk what holds these paths, as soon as its pace allows."""
         self._rescans.changed([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
 
-    def changed_by_us(self, paths: Iterable[str]) -> None:
+    def changed_by_us(self, paths: Sequence[str]) -> None:
         """Walk what holds these paths at once, and judge everything again."""
+        if self.inventory.memory:  # a purge may have found what the memory had missed
+            self.inventory.memory.forget_at(paths)
         self._rescans.hurry([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
         for throttle in (
             self._relist_due,

@@ -14,7 +14,10 @@ Question = Callable[Concatenate[StrictGit, Ids], Answer]
 
 
 def remembered(most: int) -> Callable[[Question[Ids, Answer]], Question[Ids, Answer]]:
-    """Keep the last `most` answers in memory, by repository and commit ids. An error is not kept."""
+    """Keep the last `most` answers in memory, by repository and commit ids. An error is not kept.
+
+    A number, or a yes or no, also goes to the git's own `answers`, which outlast the process.
+    """
 
     def decorate(ask: Question[Ids, Answer]) -> Question[Ids, Answer]:
         answers: dict[object, Answer] = {}
@@ -22,11 +25,15 @@ def remembered(most: int) -> Callable[[Question[Ids, Answer]], Question[Ids, Ans
 
         @wraps(ask)
         def recall(git: StrictGit, /, *ids: Ids.args, **named: Ids.kwargs) -> Answer:
-            key = (git.common_dir, _depth(git), ids, *named.items())
+            key = (ask.__name__, git.common_dir, _depth(git), ids, *named.items())
+            lasting: dict[object, Answer] = {} if git.answers is None else git.answers
             with changing:
-                if key in answers:
-                    return answers[key]
+                for table in (answers, lasting):
+                    if key in table:
+                        return table[key]
             answer = ask(git, *ids, **named)
+            if type(answer) in (int, bool):
+                lasting[key] = answer
             with changing:
                 answers[key] = answer
                 if len(answers) > most:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
 from hygiene_tui.core.paths import PathSet, join, relative, within
-from hygiene_tui.system.git import git_files, git_filters, git_history, remote_urls
+from hygiene_tui.system.git import git_files, git_filters, git_history, remote_urls, stamps
 from hygiene_tui.system.git.runner import NO_REPOSITORY, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
@@ -22,6 +22,7 @@ _STATUS = (
 class Checkout:
     state: GitState
     tracked: PathSet = field(default_factory=PathSet)  # relative names
+    sources: tuple[str, ...] = ()  # see `stamps.sources_of`
 
     def asked_about(self, paths: Iterable[str]) -> GitState:
         top = self.state.path
@@ -36,6 +37,7 @@ def read_checkout(
     glance: bool = False,
     *,
     ignored: bool = False,
+    answers: dict[object, object] | None = None,
 ) -> Checkout:
     """Return its state; a failure is in `state.error`.
 
@@ -51,7 +53,9 @@ def read_checkout(
         if known.linked and not glance and not os.path.lexists(own):
             raise GitError(NO_REPOSITORY)
         if not glance:
-            return _read(StrictGit(path), known, scratch or PathSet(), trash, ignored or known.linked)
+            git = StrictGit(path, answers)
+            found = _read(git, known, scratch or PathSet(), trash, ignored or known.linked)
+            return found if answers is None else replace(found, sources=stamps.sources_of(git))
     except GitError as failure:
         error = str(failure)
     except (OSError, ValueError, IndexError) as failure:

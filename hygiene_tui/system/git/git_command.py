@@ -46,7 +46,7 @@ class Git:
     def __init__(self, folder: str, timeout: float = 0, for_a_hook: bool = False) -> None:
         self.folder, self._timeout, self._for_a_hook = folder, timeout, for_a_hook
         self._overrides = dict(_OVERRIDES)
-        settings = self._read_settings()
+        self.settings = settings = self._read_settings()
         if Setting("command", "protocol.allow", "never") not in settings:
             raise GitError(TOO_OLD)  # it takes no configuration from the environment
         self.config = {each.key: each.value for each in settings}

@@ -91,8 +91,8 @@ def branch_in(git_dir: str) -> str | None:
 def is_bare_default(common_dir: str, branch: str | None) -> bool:
     """Whether the repository is bare, and its HEAD names that branch."""
     with suppress(GitError):  # its state then has the error
-        is_bare = config_files.is_true(config_files.read_config(common_dir), "core.bare")
-        return bool(is_bare and branch and branch == branch_in(common_dir))
+        is_named = branch and branch == branch_in(common_dir)  # first, as reading settings imports GitPython
+        return bool(is_named) and config_files.is_true(config_files.read_config(common_dir), "core.bare")
     return False
 
 

@@ -18,7 +18,9 @@ _shared: dict[tuple[str, ...], tuple[float, tuple[Setting, ...]]] = {}
 
 
 class StrictGit(Git):
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, answers: dict[object, Any] | None = None) -> None:
+        """`answers` are those of earlier looks, by the ids that they are about. It adds to them."""
+        self.answers = answers
         self._settings: list[str] = []
         self.own_dir, self.common_dir = git_files.git_dirs(folder)
         super().__init__(folder)
@@ -55,15 +57,18 @@ class StrictGit(Git):
         return super().run(*settings, *arguments, **options)
 
 
-def _sources_of_settings(common_dir: str) -> tuple[str, ...]:
+def settings_files() -> tuple[str, str, str]:
+    """Return where the person's two files of settings, and the system's, usually are."""
     home = os.environ.get("HOME", "")
-    files = (
-        f"{common_dir}/config",
+    return (
         os.environ.get("GIT_CONFIG_GLOBAL") or f"{home}/.gitconfig",
         f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config",
         os.environ.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
     )
-    return common_dir, *(read_text(file, 10**8) for file in files)
+
+
+def _sources_of_settings(common_dir: str) -> tuple[str, ...]:
+    return common_dir, *(read_text(file, 10**8) for file in (f"{common_dir}/config", *settings_files()))
 
 
 def _holds_for_every_worktree(settings: tuple[Setting, ...]) -> bool:

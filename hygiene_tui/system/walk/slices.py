@@ -2,9 +2,9 @@
 
 import os
 import re
-import resource
 import stat
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from heapq import nlargest
@@ -17,15 +17,18 @@ from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
+from hygiene_tui.core.tools.node import LEDGERS_BESIDE
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof import recipes
+from hygiene_tui.system.proof.prover import Entry
 from hygiene_tui.system.walk import contents, recognise, surroundings
 from hygiene_tui.system.walk.areas import Area, Areas, strangers
 from hygiene_tui.system.walk.single_files import measure_file
 from hygiene_tui.system.walk.tally import (
     BLOCK,
     RECENT_FOLDERS,
+    Effort,
     PendingFolder,
     Place,
     SliceTotals,
@@ -39,7 +42,7 @@ CHUNK = 4000  # names; a huge flat folder is shared between slices
 PERSONAL, SCRATCH, STORE = Place
 _UNFINISHED = ("tmp_pack_", "tmp_idx_")
 # Git writes these when it only looks, as an editor has it do all day. Work also writes objects or refs.
-_WRITTEN_BY_LOOKING = ("index", "sharedindex.", "FETCH_HEAD")
+_WRITTEN_BY_LOOKING = re.compile(r"index(?:\.lock)?|sharedindex\.[0-9a-f]+|FETCH_HEAD").fullmatch
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -47,18 +50,15 @@ def walk_slice(
     request: WalkRequest, stack: list[PendingFolder] | None
 ) -> tuple[SliceTotals, list[PendingFolder]]:
     """Start at the top, or go on with `stack`. Returns what was found, and what is left."""
-    started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
-    walk = _Walk(request, stack or [])
+    effort, walk = Effort(), _Walk(request, stack or [])
     if stack is None:
         walk.start()
     while walk.stack:
         walk.visit(*walk.stack.pop())
-        if time.monotonic() - started > SLICE:
+        if time.monotonic() - effort.started > SLICE:
             break
     walk.found.recent = nlargest(RECENT_FOLDERS, walk.found.recent)
-    after = resource.getrusage(resource.RUSAGE_SELF)
-    walk.found.disk_waits = min(after.ru_nvcsw - before.ru_nvcsw, after.ru_inblock - before.ru_inblock)
-    walk.found.seconds = time.monotonic() - started
+    walk.found.seconds, walk.found.disk_waits = effort.spent()
     return walk.found, walk.stack
 
 
@@ -74,7 +74,7 @@ class _Walk:
         self.uid, self.areas = os.geteuid(), Areas(request.exact, request.made)
 
     def start(self) -> None:
-        top, found = self.request.top, self.found
+        request, top, found = self.request, self.request.top, self.found
         try:
             info = os.lstat(top)
         except (FileNotFoundError, NotADirectoryError):
@@ -84,20 +84,42 @@ class _Walk:
             found.tally(top).hazards[Hazard.UNREADABLE] = top
             return
         found.top = ((info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode))
-        for path in upwards(top):
+        area = Area(top, request.proof, request.rule) if request.proof else None
+        if not request.is_aside:
+            found.protected += self._protected_from_outside()
+        if not stat.S_ISDIR(info.st_mode):
+            self.visit(parent(top), info, top, PERSONAL, area, [name_of(top)])
+        elif request.is_cache and request.sets_aside:
+            found.aside.append((top, None))
+        elif area and request.rule:
+            found.links += self.areas.inputs(area)
+            self._note_proofs_outside()
+            self.stack.append((top, info, top, SCRATCH, area, None))
+        else:
+            self.stack.append(
+                (top, info, top, STORE if locations.is_in_vcs_store(top) else PERSONAL, area, None)
+            )
+
+    def _note_proofs_outside(self) -> None:
+        """Take for witnesses the tarballs that its packages came from, and a record that lies beside it."""
+        beside = (join(parent(self.request.top), name) for name in LEDGERS_BESIDE)
+        for path in (
+            *beside,
+            *(link.target for link in self.found.links if not link.target.endswith("/bin")),
+        ):
+            with suppress(OSError):
+                if not stat.S_ISDIR((info := os.lstat(path)).st_mode):
+                    self.found.own.note(path, info)
+
+    def _protected_from_outside(self) -> Iterator[str]:
+        for path in upwards(self.request.top):
             if os.path.lexists(join(path, folders.KEEP_MARKER)) or (
                 self.is_protected and self.is_protected(path)
             ):
-                found.protected.append(path)
+                yield path
         for here, there in self.request.elsewhere:
             if any(os.path.lexists(join(path, folders.KEEP_MARKER)) for path in upwards(there)):
-                found.protected.append(here)
-        area = Area(top, self.request.proof) if self.request.proof else None
-        if stat.S_ISDIR(info.st_mode):
-            place = STORE if locations.is_in_vcs_store(top) else PERSONAL
-            self.stack.append((top, info, top, place, area, None))
-        else:
-            self.visit(parent(top), info, top, PERSONAL, area, [name_of(top)])
+                yield here
 
     def visit(
         self,
@@ -116,6 +138,8 @@ class _Walk:
                 if self.request.only_names:
                     names = list(filter(re.compile(self.request.only_names).match, names))
                 owner, place, area, names = self._enter(path, info, owner, place, area, names)
+                if not names:
+                    return
             while len(names) > CHUNK:
                 self.stack.append((path, info, owner, place, area, names[-CHUNK:]))
                 del names[-CHUNK:]
@@ -145,6 +169,8 @@ class _Walk:
             area = area if role is PathRole.TEST_OUTPUT else None
         elif place is PERSONAL and request.finds_scratch:
             owner, place, area, names = self._enter_personal(path, info, owner, area, names, markers)
+            if found.aside and found.aside[-1][0] == path:
+                return owner, place, area, []
         elif area and not area.holds_packages:
             area = self.areas.inner(area, path) or self._area_by_rule(path, area, names, markers)
         elif place is PERSONAL and name_of(path) == "evidence" and contents.is_run_folder(parent(path)):
@@ -152,6 +178,11 @@ class _Walk:
         tally = found.tally(owner)
         if not request.shallow:
             tally.blocks += info.st_blocks
+            tally.folders += 1
+            if request.is_aside:
+                found.own.note(path, info)
+            if place is not STORE:
+                tally.stamp += info.st_ctime_ns
             # Any git command touches git's folders, even one that only looks.
             if place is not STORE and info.st_mtime > tally.newest:
                 tally.newest = max(tally.newest, request.folder_times.get(path, info.st_mtime))
@@ -208,7 +239,10 @@ class _Walk:
         if is_top and (rule.plain_word or reports or strangers(rule, names)):
             return owner, PERSONAL, area, names
         own = Area(path, rule.proof, rule)
-        self._note_surroundings(own)
+        is_aside = self.request.sets_aside and own.holds_packages and not reports and ".git" not in markers
+        self._note_surroundings(own, with_inputs=not is_aside)
+        if is_aside:
+            self.found.aside.append((path, rule))
         if not reports:
             return self._mark(path, PathRole.SCRATCH, info, own), SCRATCH, own, names
         # The reports stay, so each of the folder's other children is a candidate of its own.
@@ -218,10 +252,10 @@ class _Walk:
                 self.stack.append((path, info, child, SCRATCH, own, [other]))
         return owner, SCRATCH, area and Area(path, NO_PROOF), reports
 
-    def _note_surroundings(self, scratch: Area) -> None:
+    def _note_surroundings(self, scratch: Area, with_inputs: bool) -> None:
         found, path = self.found, scratch.top
         if not path.endswith("/__pycache__"):
-            found.links += self.areas.inputs(scratch)
+            found.links += self.areas.inputs(scratch) if with_inputs else ()
             # An installer that has marked its folder as complete never fills it again.
             inside = takewhile(lambda each: within(each, self.request.top), upwards(parent(path)))
             found.programs += (each for each in inside if os.path.lexists(f"{each}.complete"))
@@ -258,9 +292,9 @@ class _Walk:
         prefix = join(path, "")
         if path in self.above_mounts:
             names = [name for name in names if not self._is_mount(prefix + name, tally, place)]
-        blocks = files = 0
+        blocks = files = stamp = 0
         newest, newest_name, newest_blocks = 0.0, "", 0
-        entries, inner = [], []
+        entries, inner, links_before = [], [], len(tally.names)
         for name in names:
             try:
                 info = lstat(name, dir_fd=fd)
@@ -269,8 +303,7 @@ class _Walk:
             except OSError:
                 tally.hazards.setdefault(Hazard.UNREADABLE, prefix + name)
                 continue
-            if area:
-                entries.append((name, info))
+            entries.append((name, info))
             if info.st_mode & 0o170000 != 0o100000:
                 if stat.S_ISDIR(info.st_mode):
                     if info.st_dev != own.st_dev:
@@ -281,11 +314,12 @@ class _Walk:
                 if stat.S_ISLNK(info.st_mode):
                     self._record_link(fd, path, name, owner, place, area)
             files += 1
+            stamp += info.st_ctime_ns
             if info.st_nlink > 1:
-                tally.links.extend((info.st_ino, info.st_blocks, info.st_nlink))
+                tally.names.append((info.st_ino, info.st_blocks * BLOCK, info.st_nlink))
             else:
                 blocks += info.st_blocks
-            if place is STORE and name.startswith(_WRITTEN_BY_LOOKING):
+            if place is STORE and _WRITTEN_BY_LOOKING(name):
                 self.found.looked_at = max(self.found.looked_at, info.st_mtime)
             elif info.st_mtime > newest:
                 newest, newest_name, newest_blocks = info.st_mtime, name, info.st_blocks
@@ -293,6 +327,9 @@ class _Walk:
                 tally.hazards.setdefault(Hazard.FOREIGN, prefix + name)
         tally.blocks += blocks
         tally.files += files
+        tally.stamp += stamp
+        if request.is_aside:
+            self._note_witnesses(path, entries, has_links=len(tally.names) > links_before)
         if newest > tally.newest_file:
             tally.newest_file = newest
         if area:
@@ -315,6 +352,13 @@ class _Walk:
             )
         elif place is PERSONAL:
             self._pick_files(fd, path, names)
+
+    def _note_witnesses(self, folder: str, entries: list[Entry], has_links: bool) -> None:
+        """Note the files that change, or gain a link, while every folder stays as it is."""
+        every = self.request.is_cache or folder == self.request.top or folder.endswith("/site-packages")
+        for name, info in entries if every or has_links else ():
+            if not stat.S_ISDIR(info.st_mode) and (every or info.st_nlink > 1):
+                (self.found.own if every else self.found.shared).note(f"{folder}/{name}", info)
 
     def _record_link(
         self, fd: int, folder: str, name: str, owner: str, place: Place, area: Area | None

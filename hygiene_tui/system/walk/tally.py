@@ -1,17 +1,15 @@
 """What a walk is asked for, what each slice of it finds, and how slices add up to a Tree."""
 
-import operator
 import os
+import resource
 import time
-from array import array
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from heapq import nlargest
-from itertools import compress
 from typing import TYPE_CHECKING
 
+from hygiene_tui.core import hard_links
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import Unproven, together
 from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
 
 BLOCK = 512
 RECENT_FOLDERS = 8
+_NOT_LINKED = hard_links.Linked()
 
 
 class Place(Enum):
@@ -55,50 +54,94 @@ class WalkRequest:
     named: Mapping[str, PathRole] = field(default_factory=dict)
     folder_times: Mapping[str, float] = field(default_factory=dict)  # as they were before we disturbed them
     recent_after: float = float("inf")
+    # Dependency folders and caches stay as they are for days, so each is walked apart and can be remembered.
+    sets_aside: bool = False
+    is_cache: bool = False
+    is_aside: bool = False  # this is such a walk
+    rule: Rule | None = None  # of the dependency folder that it is for
     made: float = field(default_factory=time.monotonic)  # a helper reuses a reading only within one walk
 
 
 class Tally:
     """The sums for one part, without the parts inside it."""
 
-    __slots__ = ("blocks", "files", "hazards", "links", "newest", "newest_file")
+    __slots__ = ("blocks", "files", "folders", "hazards", "linked", "names", "newest", "newest_file", "stamp")
 
     def __init__(self) -> None:
-        self.blocks = self.files = 0
+        self.blocks = self.files = self.folders = self.stamp = 0
         self.newest = self.newest_file = 0.0
         self.hazards: dict[Hazard, str] = {}
-        self.links = array("Q")  # inode, blocks and link count of each hard-linked file
+        self.names: list[tuple[int, int, int]] = []  # inode, bytes and link count of each hard link
+        self.linked: list[hard_links.Linked] = []  # sums of further ones
 
     def add(self, other: "Tally", times: bool = True) -> None:
         self.blocks += other.blocks
         self.files += other.files
-        self.links += other.links
+        self.folders += other.folders
+        self.names += other.names
+        self.linked += other.linked
         self.hazards = other.hazards | self.hazards
         if times:
+            self.stamp += other.stamp
             self.newest = max(self.newest, other.newest)
             self.newest_file = max(self.newest_file, other.newest_file)
 
+    def settle(self) -> hard_links.Linked:
+        """Add up its hard links, so that what it is added to need not go through them again."""
+        if self.names:
+            self.linked.append(hard_links.linked(self.names))
+        if len(self.linked) > 1:
+            self.linked = [hard_links.together(self.linked)]
+        self.names = []
+        return self.linked[0] if self.linked else _NOT_LINKED
+
     def measured(self, part: MeasuredPath, unproven: Unproven) -> MeasuredPath:
-        # By whole columns: a loop over each link of a package store would take longer than the walk.
-        inodes = self.links[::3]
-        here, blocks = Counter(inodes), dict(zip(inodes, self.links[1::3], strict=True))
-        in_all = dict(zip(inodes, self.links[2::3], strict=True))
-        is_outside = list(map(operator.lt, here.values(), in_all.values()))
-        columns = (here, map(BLOCK.__mul__, blocks.values()), here.values(), in_all.values())
-        outside = array("Q", bytes(32 * sum(is_outside)))
-        for start, column in enumerate(columns):
-            outside[start::4] = array("Q", compress(column, is_outside))
+        linked = self.settle()
         return replace(
             part,
-            size=(self.blocks + sum(blocks.values())) * BLOCK,
-            linked=sum(outside[1::4]),
-            hard_links=outside.tobytes(),
+            size=self.blocks * BLOCK + linked.size + linked.own,
+            linked=linked.size,
+            hard_links=linked.listing,
             files=self.files,
+            folders=self.folders,
+            stamp=self.stamp,
             newest=max(self.newest, self.newest_file),
             newest_file=self.newest_file,
             hazards=self.hazards,
             unproven=unproven,
         )
+
+
+@dataclass(slots=True)
+class Witnesses:
+    """Paths whose stat tells whether a tally still holds."""
+
+    paths: list[str] = field(default_factory=list)
+    stamp: int = 0
+
+    def note(self, path: str, info: os.stat_result) -> None:
+        self.paths.append(path)
+        self.stamp += stamp_of(info)
+
+    def add(self, other: "Witnesses") -> None:
+        self.paths += other.paths
+        self.stamp += other.stamp
+
+
+class Effort:
+    def __init__(self) -> None:
+        self.started, self._before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
+
+    def spent(self) -> tuple[float, int]:
+        """Return the seconds so far, and how often this process has slept until the disk answered."""
+        before, after = self._before, resource.getrusage(resource.RUSAGE_SELF)
+        waits = min(after.ru_nvcsw - before.ru_nvcsw, after.ru_inblock - before.ru_inblock)
+        return time.monotonic() - self.started, waits
+
+
+def stamp_of(info: os.stat_result) -> int:
+    """Return a number for one state of a file. The ctime alone would miss a change within one clock tick."""
+    return info.st_ctime_ns + info.st_mtime_ns + info.st_ino + info.st_nlink
 
 
 @dataclass(slots=True)
@@ -116,6 +159,9 @@ class SliceTotals:
     apart: list[str] = field(default_factory=list)  # folders whose times are theirs alone
     top: tuple[Identity, bool] | None = None  # and whether it is a folder; None when it is missing
     looked_at: float = 0
+    aside: list[tuple[str, Rule | None]] = field(default_factory=list)  # folders that are left to other walks
+    own: Witnesses = field(default_factory=Witnesses)  # only a walk that is aside notes these
+    shared: Witnesses = field(default_factory=Witnesses)
     seconds: float = 0
     disk_waits: int = 0  # how often this one slice slept until the disk answered
 
@@ -138,6 +184,7 @@ class SliceTotals:
         self.recent = nlargest(RECENT_FOLDERS, self.recent + other.recent)
         self.top = self.top or other.top
         self.looked_at = max(self.looked_at, other.looked_at)
+        self.aside += other.aside
         self.seconds += other.seconds
 
     def _measured(self, part: MeasuredPath) -> MeasuredPath:
@@ -151,12 +198,15 @@ class SliceTotals:
             if path != request.top:
                 # Half a deletion is not activity.
                 counts = request.named.get(path) is not PathRole.LEFTOVER and path not in apart
+                self.tallies[path].settle()
                 self.tally(owners.above(parent(path)) or request.top).add(self.tallies[path], times=counts)
         marked = [self._measured(part) for part in self.marks]
         identity, is_folder = self.top
         top = MeasuredPath(path=request.top, role=PathRole.TOP, identity=identity, is_folder=is_folder)
+        top, aside = self._measured(top), {path for path, _ in self.aside}
+        steady = {part.path: part for part in (top, *marked) if part.path in aside}
         return Tree(
-            top=self._measured(top),
+            top=top,
             parts=tuple(sorted(marked + self.files, key=lambda part: (part.path, part.role))),
             protected=tuple(sorted(self.protected)),
             recent=tuple(self.recent),
@@ -165,5 +215,6 @@ class SliceTotals:
             maybe_tracked=tuple(sorted(self.maybe_tracked)),
             programs=tuple(sorted(self.programs)),
             looked_at=self.looked_at,
+            steady=tuple(steady[path] for path in sorted(steady)),
             seconds=self.seconds,
         )

@@ -1,69 +1,135 @@
 """Walk many trees at once, in slices, so that one huge tree is shared and small ones finish first."""
 
 import threading
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.walk import Hazard, Tree
+from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.system import host
 from hygiene_tui.system.volumes import read_mounts, read_usage
+from hygiene_tui.system.walk.kept import KeptTallies, KeptTally
 from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.slices import walk_slice
-from hygiene_tui.system.walk.tally import PendingFolder, SliceTotals, WalkRequest
+from hygiene_tui.system.walk.tally import PendingFolder, SliceTotals, WalkRequest, Witnesses
 from hygiene_tui.system.walk.workers import Workers
 
-_Share = tuple[int, list[PendingFolder] | None]  # which tree, and the folders to go on with
-_Slice = tuple[SliceTotals, list[PendingFolder]]
 _BATCH = 500  # folders sent to a worker at once
 _MANY_WAITS = 30  # for the disk, in one slice: the cache is cold
 
 
+@dataclass(slots=True, eq=False)
+class _Walk:
+    request: WalkRequest
+    index: int = -1  # its place in the requests, unless it is a folder that other walks have set aside
+    needed_by: list["_Walk"] = field(default_factory=list)
+    sums: SliceTotals = field(default_factory=SliceTotals)
+    unfinished: int = 1  # its slices, and the folders that it waits for
+    is_recalled: bool = False
+
+
+_Share = tuple[_Walk, list[PendingFolder] | None]  # and the folders to go on with
+_Slice = tuple[SliceTotals, list[PendingFolder]]
+
+
 def walk_trees(
-    requests: Sequence[WalkRequest], workers: Workers, cancel: threading.Event | None = None
+    requests: Sequence[WalkRequest],
+    workers: Workers,
+    cancel: threading.Event | None = None,
+    kept: MutableMapping[str, KeptTally] | None = None,
 ) -> Iterator[tuple[int, Tree]]:
-    """Yield each tree when it is finished, with its place in `requests`."""
-    waiting = deque[_Share]((index, None) for index in range(len(requests)))
-    unfinished = Counter(range(len(requests)))
-    sums: dict[int, SliceTotals] = {}
-    slices = Scheduler[_Share, _Slice](lambda job: _slice(requests[job[0]], job[1], workers), workers.count)
-    # More helpers fill the waits for a cold disk. Beyond this many, starting them costs more than it gains.
-    cold_width = 2 * workers.count - 1
-    try:
-        for (index, _), (found, rest) in slices.run(
-            cancel.is_set if cancel else bool, lambda: waiting.popleft() if waiting else None, ahead=2
-        ):
-            if found.disk_waits > _MANY_WAITS and slices.width < cold_width:
-                slices.width += 1
-            workers.files_seen += sum(tally.files for tally in found.tallies.values())
-            sums.setdefault(index, SliceTotals()).add(found)
-            shares = max(slices.width if len(waiting) < slices.width else 1, len(rest) // _BATCH)
-            shares = min(shares, len(rest))
-            waiting.extend((index, rest[start::shares]) for start in range(shares))
-            unfinished[index] += shares - 1
-            if not unfinished[index]:
-                yield index, sums.pop(index).as_tree(requests[index])
-    finally:
-        slices.close()
-        if slices.width > workers.count:
-            workers.trim()
+    """Yield each tree when it is finished, with its place in `requests`. `kept` is used and kept current."""
+    return _Walks(workers, kept).run(requests, cancel)
 
 
 def walk_tree(request: WalkRequest, workers: Workers) -> Tree:
     return next(walk_trees([request], workers))[1]
 
 
-def _slice(request: WalkRequest, stack: list[PendingFolder] | None, workers: Workers) -> _Slice:
-    try:
-        if host.is_known_hung(request.top):
-            raise TimeoutError("no answer; is its mount hung?")
-        return workers.call(walk_slice, request, stack)
-    except OSError as error:
-        if isinstance(error, TimeoutError):
-            with suppress(OSError):  # if the mount hangs, the other trees on it need not wait
-                read_usage(read_mounts().holding(request.top))
-        found = SliceTotals(top=((0, 0), True))
-        for owner in {request.top, *(todo[2] for todo in stack or ())}:
-            found.tally(owner).hazards[Hazard.UNREADABLE] = f"{request.top}/all of it ({cause(error)})"
-        return found, []
+class _Walks:
+    def __init__(self, workers: Workers, kept: MutableMapping[str, KeptTally] | None) -> None:
+        self._workers, self._waiting = workers, deque[_Share]()
+        self._kept = None if kept is None else KeptTallies(kept, workers)
+        self._aside: dict[tuple[str, Rule | None, str], _Walk] = {}  # roots may nest, and then share these
+
+    def run(
+        self, requests: Sequence[WalkRequest], cancel: threading.Event | None
+    ) -> Iterator[tuple[int, Tree]]:
+        waiting, workers = self._waiting, self._workers
+        waiting += ((_Walk(request, index), None) for index, request in enumerate(requests))
+        slices = Scheduler[_Share, _Slice](lambda job: self._slice(*job), workers.count)
+        # More helpers fill the waits for a cold disk. Beyond this many, they cost more than they gain.
+        cold_width = 2 * workers.count - 1
+        try:
+            for (walk, _), (found, rest) in slices.run(
+                cancel.is_set if cancel else bool, lambda: waiting.popleft() if waiting else None, ahead=2
+            ):
+                if found.disk_waits > _MANY_WAITS and slices.width < cold_width:
+                    slices.width += 1
+                workers.files_seen += sum(tally.files for tally in found.tallies.values())
+                walk.sums.add(found)
+                walk.sums.own.add(found.own)
+                walk.sums.shared.add(found.shared)
+                shares = max(slices.width if len(waiting) < slices.width else 1, len(rest) // _BATCH)
+                shares = min(shares, len(rest))
+                waiting.extendleft((walk, rest[start::shares]) for start in range(shares))
+                walk.unfinished += shares
+                for folder, rule in found.aside:
+                    self._set_aside(walk, folder, rule)
+                yield from self._part_done(walk)
+        finally:
+            slices.close()
+            if slices.width > workers.count:
+                workers.trim()
+
+    def _set_aside(self, walk: _Walk, folder: str, rule: Rule | None) -> None:
+        outer = walk.request
+        if not (inner := self._aside.get(key := (folder, rule, outer.protect))):
+            proof = rule.proof if rule else outer.proof
+            request = replace(outer, top=folder, rule=rule, proof=proof, sets_aside=False, is_aside=True)
+            inner = self._aside[key] = _Walk(request)
+            self._waiting.appendleft((inner, None))
+        if inner.unfinished:
+            inner.needed_by.append(walk)
+            walk.unfinished += 1
+        else:
+            walk.sums.add(inner.sums)
+
+    def _part_done(self, walk: _Walk) -> Iterator[tuple[int, Tree]]:
+        walk.unfinished -= 1
+        if walk.unfinished:
+            return
+        sums = walk.sums
+        if not walk.request.is_aside:
+            walk.sums = SliceTotals()
+            yield walk.index, sums.as_tree(walk.request)
+            return
+        own, shared, sums.own, sums.shared = sums.own, sums.shared, Witnesses(), Witnesses()
+        for tally in sums.tallies.values():
+            tally.settle()
+        if self._kept and not walk.is_recalled:
+            self._kept.keep(walk.request, sums, own, shared)
+        for outer in walk.needed_by:
+            outer.sums.add(sums)
+            yield from self._part_done(outer)
+
+    def _slice(self, walk: _Walk, stack: list[PendingFolder] | None) -> _Slice:
+        request = walk.request
+        try:
+            if host.is_known_hung(request.top):
+                raise TimeoutError("no answer; is its mount hung?")
+            if self._kept and request.is_aside and stack is None and (totals := self._kept.recall(request)):
+                walk.is_recalled = True
+                return totals, []
+            return self._workers.call(walk_slice, request, stack)
+        except OSError as error:
+            if isinstance(error, TimeoutError):
+                with suppress(OSError):  # if the mount hangs, the other trees on it need not wait
+                    read_usage(read_mounts().holding(request.top))
+            found = SliceTotals(top=((0, 0), True))
+            for owner in {request.top, *(todo[2] for todo in stack or ())}:
+                found.tally(owner).hazards[Hazard.UNREADABLE] = f"{request.top}/all of it ({cause(error)})"
+            return found, []

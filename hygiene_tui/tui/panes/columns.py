@@ -52,6 +52,8 @@ def _size_cell(count: int | None, tone: str = PLAIN) -> Line:
 def _checkbox(view: ViewState, items: Sequence[Item], inner: Sequence[Item] = ()) -> Line:
     if not items or items[0].verdict is Verdict.KEEP:
         return []
+    if all(item.path in view.snapshot.remembered for item in items):
+        return [("[~]", DIM)]
     inner = inner or (view.model.inner.get(items[0].path, ()) if len(items) == 1 else ())
     return _box(purge_text.checkbox(items, inner, view.marks.has))
 

@@ -24,7 +24,8 @@ def top_line(view: ViewState, width: int) -> list[Line]:
         right = [(f"{len(view.model.paused):,} paused (5) ", WARN)]
     elif snapshot.progress is not None:
         done, due = snapshot.progress
-        right = [(f"scanning {done:,}/{due:,} " if due else "scanning ", ACCENT)]
+        said = "last known; scanning" if snapshot.remembered else "scanning"
+        right = [(f"{said} {done:,}/{due:,} " if due else f"{said} ", ACCENT)]
     elif view.upcoming and view.upcoming.failures:
         right = [(f"{view.upcoming.failure_text} (5) ", WARN)]
     elif snapshot.warnings:

@@ -212,7 +212,7 @@ class Dashboard(LivePanes):
     def action_rescan(self) -> None:
         self._upcoming_read = -math.inf
         self._read_upcoming()
-        self._parts.monitor.rescan()
+        self._parts.monitor.rescan(fresh=True)
 
     def action_add_root(self) -> None:
         from hygiene_tui.tui.screens.settings import AddRoot

@@ -21,7 +21,7 @@ _SIGNS = (
     ("[x] [-]", "Marked; marked in part"),
     ("↑ ↓", "Memory that has risen or fallen in the last five minutes"),
     ("DB", "A database copy"),
-    ("~1GB", "The last known size, until the scan reaches it"),
+    ("~1GB [~]", "As last known. Nothing deletes it until the scan has confirmed it"),
     ("+ ~ ? !", "Staged, modified, untracked, hidden from git status"),
     ("FREES", "What comes back if this row alone goes"),
 )

@@ -1,0 +1,81 @@
+"""Numbers that change with anything outside a checkout's own files that git's answers about it rest on."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.strict_git import StrictGit, settings_files
+
+_NAMES_A_FILE = ("core.excludesfile", "core.attributesfile")
+# Refs say what objects matter. An index is its own checkout's business, and is written at every look.
+_OF_NO_ACCOUNT = ("objects", "hooks", "index", "index.lock")
+
+
+class Stamps:
+    """It remembers what it read, so it serves one pass."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, int] = {}
+
+    def of_checkout(self, checkout: str) -> int:
+        """Return the stamp of its repository, its index, git itself and the person's settings."""
+        own, common = git_files.git_dirs(checkout)
+        return self.of_paths((common, f"{own}/index", f"{own}/index.lock")) + self._of_the_person()
+
+    def of_paths(self, paths: Iterable[str]) -> int:
+        """Each is a file or a git folder, and may be absent."""
+        total = 0
+        for path in paths:
+            if path not in self._read:
+                self._read[path] = _of_store(path) if os.path.isdir(path) else _of_file(path)
+            total += self._read[path]
+        return total
+
+    def _of_the_person(self) -> int:
+        if "" not in self._read:
+            *_, in_config, _ = files = settings_files()
+            beside = (in_config.removesuffix("config") + name for name in ("ignore", "attributes"))
+            self._read[""] = self.of_paths((*files, *beside, shutil.which("git") or "/dev/null"))
+        return self._read[""]
+
+
+def sources_of(git: StrictGit) -> tuple[str, ...]:
+    """Return the further paths that its settings bring in: other files, and remotes on this machine."""
+    found, bases = list[str](), (git.folder, git.common_dir, *map(os.path.dirname, settings_files()))
+    for _, key, value in git.settings:
+        if key in _NAMES_A_FILE or (key.startswith("include") and key.endswith(".path")):
+            found += (os.path.join(base, os.path.expanduser(value)) for base in bases)
+        elif key.startswith("remote.") and key.endswith(".url"):
+            remote = git_files.local_path(value, git.common_dir.removesuffix("/.git"))
+            found += [git_files.remote_git_dir(remote)] if remote else []
+    return tuple(path for path in dict.fromkeys(found) if not os.path.isdir(path) or _is_store(path))
+
+
+def _is_store(folder: str) -> bool:
+    return os.path.lexists(f"{folder}/HEAD")
+
+
+def _of_store(top: str) -> int:
+    total, waiting = _of_file(f"{top}/objects/info/alternates"), [top]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as listing:
+            entries = list(listing)
+            is_git_dir = any(each.name == "HEAD" for each in entries) and "/refs/" not in entries[0].path
+            for each in entries:
+                if is_git_dir and each.name in _OF_NO_ACCOUNT:
+                    continue
+                if each.is_dir(follow_symlinks=False):
+                    waiting.append(each.path)
+                else:
+                    total += _of_file(each.path)
+    return total
+
+
+def _of_file(path: str) -> int:
+    try:
+        info = os.stat(path)
+    except (OSError, ValueError):
+        return 0
+    return info.st_ctime_ns + info.st_ino + info.st_size
