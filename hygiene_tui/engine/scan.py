@@ -19,6 +19,7 @@ from hygiene_tui.engine.services import service_items
 from hygiene_tui.store.guard import guard_file
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
+from hygiene_tui.system import host
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.processes.pressure import pressure_warnings
 from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
@@ -60,7 +61,10 @@ def _look(
         disks.look_for_writers(writers, scope, mounts, disks.read_volumes(scope, mounts, folders)[0])
     started = time.monotonic()
     with _reporting(inventory, context, progress):
+        # For a purge it is read last, so that it is as fresh as can be.
+        index = host.Attempt(lambda: memory and inventory.scan_units and inventory.references(()))
         list(inventory.refresh(inventory.scan_units))
+        index.ends_in(host.LONGEST)
     list(inventory.refresh(inventory.stray_worktrees()))
     found = inventory.findings(read_uses(), context.clock())
     warnings = []

@@ -256,7 +256,7 @@ def shares(machine, files, title, target):
 def living_in(top):
     environment, folder = dict(os.environ), os.getcwd()
     for name in ("home", "tmp", "remotes"):
-        (top / name).mkdir(parents=True)
+        (top / name).mkdir(parents=True, exist_ok=True)
     os.environ.clear()
     os.environ.update(HOME=f"{top}/home", TMPDIR=f"{top}/tmp", PATH=f"{environment['PATH']}:{TOOL_FOLDERS}")
     os.environ["DOCKER_HOST"] = f"unix://{top}/no-engine"

@@ -1,6 +1,6 @@
-"""Measure hygiene beside du, gdu and rm, on generated trees. `make bench ARGS="status purge"` picks parts.
+"""Measure hygiene beside du, gdu and rm, on generated trees. `make bench ARGS="looks purge"` picks parts.
 
-BENCH_DIR keeps the trees for the next run. They need about 2 GB and 1.5 million inodes.
+BENCH_DIR keeps the trees for the next run. They need about 25 GB and 1.5 million inodes.
 """
 
 import os
@@ -8,13 +8,8 @@ import platform
 import shutil
 import sys
 import tempfile
-import threading
-import time
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
-
-import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 import reclaim
@@ -36,41 +31,13 @@ def seconds(*command):
 
 
 def first_status(root):
-    shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)
-    return seconds(*HYGIENE, "status", root)
+    return seconds(*HYGIENE, "status", "--fresh", root)
 
 
 def in_turns(*measures):
     """Medians, after one round that warms the cache."""
     rounds = [[measure() for measure in measures] for _ in range(RUNS + 1)]
     return [median(column) for column in zip(*rounds[1:], strict=True)]
-
-
-def status(top):
-    million = trees.million(top)
-    for shape, root in (("200 tasks", million), ("one task", million.parent)):
-        ours, du, gdu = in_turns(
-            lambda root=root: first_status(root),
-            lambda root=root: seconds("du", "-s", root),
-            lambda root=root: seconds("gdu", "-n", "-p", root) if shutil.which("gdu") else float("nan"),
-        )
-        yield (
-            f"status, 1,000,000 files as {shape}",
-            f"{ours:.2f} s; {ours / du:.2f}x du, {ours / gdu:.2f}x gdu",
-        )
-        yield "  peak memory, all processes", f"{peak_memory(root) / 1e6:.0f} MB"
-
-
-def peak_memory(root):
-    thread, peak = threading.Thread(target=first_status, args=(root,)), 0
-    thread.start()
-    while thread.is_alive():
-        with suppress(psutil.Error):
-            peak = max(
-                peak, sum(each.memory_info().rss for each in psutil.Process().children(recursive=True))
-            )
-        time.sleep(0.05)
-    return peak
 
 
 def scaling(top):
@@ -100,14 +67,16 @@ def purge(top):
 
 
 PARTS = {
-    "status": status,
+    "looks": lambda top: speed.in_private_mounts(speed.looks, top, 1),
+    "looks10": lambda top: speed.in_private_mounts(speed.looks, top, 10),
+    "bare": lambda top: speed.in_private_mounts(speed.bare_tree, top),
     "scaling": scaling,
     "frame": screen.first_frame,
     "keys": screen.keys,
     "idle": screen.idle,
     "changes": screen.changes,
     "purge": purge,
-    "cold": speed.cold_and_warm,
+    "repositories": storm.repositories,
     "logs": speed.logs,
     "worktrees": speed.worktrees,
     "storm": storm.storm,

@@ -1,33 +1,24 @@
-"""Walking a cold disk beside the other disk tools, and purging many small items."""
+"""Looking at a working machine beside the other disk tools, and purging many small items."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
-import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
+import psutil
 import trees
+import working
+from clock import ROUNDS, timed
+from reclaim import living_in
 
-from helpers import HYGIENE, age, configure, write
+from helpers import HYGIENE, MB, age, configure, du, write
 
 PEERS = {"du": ("du", "-s"), "gdu": ("gdu", "-n", "-p"), "dua": ("dua",), "dust": ("dust", "-P", "-d", "0")}
-# As fast as the disk and the cores allow, with no checks at all.
-PEERS["16 du"] = ("sh", "-c", 'printf "%s\\0" "$0"/* | xargs -0 -P16 -n1 du -s')
-ROUNDS = 3
-
-
-def timed(*command):
-    """Seconds on the clock, and of CPU in the whole process tree."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    quiet = subprocess.DEVNULL
-    subprocess.run(list(map(str, command)), stdin=quiet, stdout=quiet, stderr=quiet, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.perf_counter() - started, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 @contextmanager
@@ -46,40 +37,77 @@ def mounted(image, folder):
         subprocess.run(["losetup", "--detach", device], check=True)
 
 
-def cold_and_warm(top):
+def in_private_mounts(function, *arguments):
+    """Yield the rows of a function of this module."""
     if os.geteuid():
-        yield "400,000 files, cold", "skipped: mounting needs root"
+        yield function.__name__, "skipped: mounting needs root"
         return
-    code = "import sys, speed; [print(*row, sep='\\t') for row in speed.on_loop_device(sys.argv[1])]"
+    code = f"import sys, speed; [print(*row, sep='\\t') for row in speed.{function.__name__}(*sys.argv[1:])]"
     here = Path(__file__).parent
-    env = os.environ | {"BENCH_IN_PRIVATE_MOUNTS": "1", "PYTHONPATH": f"{here}:{here.parent}"}
-    command = ["unshare", "--mount", "--propagation", "private", sys.executable, "-c", code, top]
+    env = os.environ | working.TRUST | {"BENCH_IN_PRIVATE_MOUNTS": "1", "PYTHONPATH": f"{here}:{here.parent}"}
+    command = [
+        "unshare",
+        "--mount",
+        "--propagation",
+        "private",
+        sys.executable,
+        "-c",
+        code,
+        *map(str, arguments),
+    ]
     said = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
     yield from (line.split("\t") for line in said.splitlines())
 
 
-def on_loop_device(top):
-    image, folder = Path(top, "cold.img"), tempfile.mkdtemp()
+def looks(top, times):
+    """`status` with no configuration, on a working machine that has a disk to itself. That disk is low."""
+    image, folder = Path(top, f"working-{times}.img"), Path(top, times)
+    folder.mkdir(parents=True, exist_ok=True)
     if not image.exists():
-        os.truncate(write(image, ""), 3 * 10**9)
-        subprocess.run(["mkfs.ext4", "-q", "-N", "600000", "-E", "lazy_itable_init=0", image], check=True)
-        with mounted(image, folder) as disk:
-            trees.tasks(disk, 80, 5000)
-    tools = {"hygiene": (*HYGIENE, "status")} | {
-        name: it for name, it in PEERS.items() if shutil.which(it[0])
-    }
-    times = {(cache, name): [] for cache in ("cold", "warm") for name in tools}
+        os.truncate(draft := write(image.with_suffix(".part"), ""), int(times) * 3 * 10**9)
+        subprocess.run(
+            ["mkfs.ext4", "-qF", "-E", "lazy_itable_init=0,lazy_journal_init=0", draft], check=True
+        )
+        with mounted(draft, folder), living_in(folder):
+            working.build(folder / "home", int(times))
+        draft.rename(image)
+    peers = {name: (*it, folder / "home") for name, it in PEERS.items() if shutil.which(it[0])}
+    tools = {"first look": (*HYGIENE, "status", "--fresh"), "later look": (*HYGIENE, "status"), **peers}
+    taken = {(cache, name): [] for cache in ("warm", "cold") for name in tools}
     for _ in range(ROUNDS):
         for name, command in tools.items():
-            with mounted(image, folder) as disk:
+            with mounted(image, folder), living_in(folder):
                 for cache in ("cold", "warm"):
-                    shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)
-                    times[cache, name].append(timed(*command, disk / "root"))
-    for cache in ("cold", "warm"):
-        medians = {name: list(map(median, zip(*times[cache, name], strict=True))) for name in tools}
-        for name, (seconds, cpu) in medians.items():
-            share = seconds / medians["du"][0]
-            yield f"400,000 files, {cache}: {name}", f"{seconds:.2f} s; {share:.2f}x du; {cpu:.1f} s of CPU"
+                    taken[cache, name].append(timed(*command))
+    with mounted(image, folder), living_in(folder):
+        entries = sum(len(folders) + len(files) for _, folders, files in os.walk(folder))
+        yield f"{times} times the working machine", f"{du(folder) / MB:,.0f} MB in {entries:,} entries"
+        peaks = (peak_memory(*tools[name]) / MB for name in ("first look", "later look"))
+        yield "  peak memory, all processes", "{:.0f} MB at first, {:.0f} MB later".format(*peaks)
+    for (cache, name), rounds in taken.items():
+        seconds, cpu = map(median, zip(*rounds, strict=True))
+        share = seconds / median(it[0] for it in taken[cache, "du"])
+        yield f"  {cache}: {name}", f"{seconds:.2f} s; {share:.2f}x du; {cpu:.1f} s of CPU"
+
+
+def bare_tree(top):
+    """The first `status` of 400,000 files with no git and no links, where the disk takes no time."""
+    (folder := Path(top, "bare")).mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "nr_inodes=1m", "tmpfs", folder], check=True)
+    root = trees.tasks(folder, 80, 5000)
+    rounds = [(timed(*HYGIENE, "status", "--fresh", root)[0], timed("du", "-s", root)[0]) for _ in range(7)]
+    ours, peer = map(median, zip(*rounds, strict=True))
+    yield "first status, 400,000 files on tmpfs", f"{ours:.2f} s; {ours / peer:.2f}x du"
+
+
+def peak_memory(*command):
+    thread, peak = threading.Thread(target=timed, args=command), 0
+    thread.start()
+    while thread.is_alive():
+        with suppress(psutil.Error):
+            peak = max(peak, sum(it.memory_info().rss for it in psutil.Process().children(recursive=True)))
+        time.sleep(0.05)
+    return peak
 
 
 def logs(top):

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from clock import ROUNDS, timed
 from reclaim import hygiene, living_in
-from speed import ROUNDS, timed
 
 from helpers import DAY, MB, commit, du, git, write
 

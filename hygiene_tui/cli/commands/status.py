@@ -1,17 +1,17 @@
 """`hygiene status`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
-from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.engine import surveys
-from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.memory import Memory
-from hygiene_tui.engine.scan import scan
-from hygiene_tui.engine.services import containers_hint
-from hygiene_tui.features.schedule.upcoming import read_upcoming
-from hygiene_tui.features.status import documents, status_text
+from hygiene_tui.engine import head_start
+
+if TYPE_CHECKING:
+    from hygiene_tui.core.snapshot import Snapshot
+    from hygiene_tui.engine.context import Context
+    from hygiene_tui.engine.memory import Memory
 
 
 @click.command(
@@ -50,11 +50,14 @@ def command(
     if file is not None and not prometheus:
         raise UsageError("--output is for metrics; add --prometheus, or redirect with >")
 
+    head_start.start_early()  # which is why the imports below are late
     with options.open_context(roots, config) as context:
         show_status(context, "json" if as_json else "prometheus" if prometheus else "text", file, fresh)
 
 
-def look(context: Context, activity: bool = True, memory: Memory | None = None) -> Snapshot:
+def look(context: "Context", activity: bool = True, memory: "Memory | None" = None) -> "Snapshot":
+    from hygiene_tui.engine.scan import scan
+
     with output.progress() as show:
         snapshot = scan(
             context,
@@ -66,7 +69,13 @@ def look(context: Context, activity: bool = True, memory: Memory | None = None) 
     return snapshot
 
 
-def show_status(context: Context, output_format: str, file: str | None, fresh: bool = True) -> None:
+def show_status(context: "Context", output_format: str, file: str | None, fresh: bool = True) -> None:
+    from hygiene_tui.engine import surveys
+    from hygiene_tui.engine.memory import Memory
+    from hygiene_tui.engine.services import containers_hint
+    from hygiene_tui.features.schedule.upcoming import read_upcoming
+    from hygiene_tui.features.status import documents, status_text
+
     snapshot = look(context, memory=Memory(context.scope, fresh))
     if context.scope.discovers and output_format != "prometheus":
         with output.progress() as show:

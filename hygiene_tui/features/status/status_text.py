@@ -17,7 +17,6 @@ from hygiene_tui.features.status.columns import TextColumn
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.account import survey_of
 from hygiene_tui.features.usage.culprit import culprit
-from hygiene_tui.features.usage.triage import about_git
 
 _MOST_ROWS = 15
 T = TypeVar("T")
@@ -106,6 +105,8 @@ def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
         if survey_of(snapshot, volume):
             notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
             if volume.level is not Level.OK and (blamed := culprit(snapshot, volume)) and blamed.git_dir:
+                from hygiene_tui.features.usage.triage import about_git  # it brings in all that deletes
+
                 notes += about_git(blamed.git_dir)
             notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
         yield from (f"  {words.printable(note)}" for note in notes if note)

@@ -20,16 +20,27 @@ STALL = 15.0  # seconds for which a helper may stand still
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from hygiene_tui.system.walk.worker import serve; serve()"
 
 
+_early: list[children.Process] = []
+
+
+def start_early() -> None:
+    """Start helpers for a scan, which the next `Workers` takes over."""
+    with suppress(OSError):
+        while len(_early) < min(host.cores(), 4):
+            _early.append(_helper("hygiene_tui.system.walk.slices", "hygiene_tui.system.walk.kept"))
+
+
 class Workers:
     """`call` blocks, and may be used from several threads. It raises OSError when no answer comes."""
 
     def __init__(self, inline_seconds: float) -> None:
         # One more than the cores, so that none idles while an answer is read.
         self.count = min(host.cores() + 1, 6)
-        self._inline_left = inline_seconds  # small trees are done before a process could start
+        # Small trees are done before a process could start.
+        self._inline_left = 0 if _early else inline_seconds
         self._inline = threading.Lock()
-        self._idle: list[children.Process] = []
-        self._all: set[children.Process] = set()
+        self._idle, self._all = _early.copy(), set(_early)
+        _early.clear()
         self._closed = False
         self.files_seen = 0  # by every walk so far, for progress
 
@@ -77,24 +88,7 @@ class Workers:
     def _start(self) -> children.Process:
         if self._closed:
             raise InterruptedError("stopped")
-        process = subprocess.Popen(
-            # Isolated, so that no Python file in a scanned folder can be imported.
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                f"-Xutf8={int(sys.getfilesystemencoding() == 'utf-8')}",
-                "-c",
-                _BOOT,
-                os.path.dirname(hygiene_tui.__path__[0]),
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env=os.environ | {host.PROBE_MARKER: "1"},
-            process_group=0,  # away from Ctrl-C; in a session of its own, Linux would ignore its niceness
-        )
+        process = _helper()
         self._all.add(process)
         return process
 
@@ -121,3 +115,26 @@ class Workers:
         self._all.discard(process)
         children.abandon(process)
         children.release(process)
+
+
+def _helper(*modules: str) -> children.Process:
+    """Start one, which imports the modules before it is asked anything."""
+    return subprocess.Popen(
+        # Isolated, so that no Python file in a scanned folder can be imported.
+        [
+            sys.executable,
+            "-I",
+            "-S",
+            f"-Xutf8={int(sys.getfilesystemencoding() == 'utf-8')}",
+            "-c",
+            _BOOT,
+            os.path.dirname(hygiene_tui.__path__[0]),
+            *modules,
+        ],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=os.environ | {host.PROBE_MARKER: "1"},
+        process_group=0,  # away from Ctrl-C; in a session of its own, Linux would ignore its niceness
+    )
