@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -23,12 +24,14 @@ _CLASSIC_DRIVERS = ("overlay2", "overlay", "fuse-overlayfs", "btrfs", "zfs", "vf
 _PULLS_FRESH_FOR = 600
 _DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 _PROJECT, _PROJECT_FOLDER = "com.docker.compose.project", "com.docker.compose.project.working_dir"
+_INSTRUCTION = re.compile(r"#\(nop\) (?!ADD file:\w+ in /$)")  # but not the one that `podman import` writes
 
 _Json = dict[str, Any]
 
 # A purge lists all images again before each removal, and must not inspect every one each time.
 _pulls: dict[tuple[str | None, str], tuple[float, tuple[str, ...]]] = {}
 _layers: dict[tuple[str, int], tuple[Layer, ...]] = {}  # by an image's id and size; they never change
+_built: dict[str, bool] = {}  # by an image's id
 
 
 @contextmanager
@@ -139,9 +142,29 @@ def _images(client: Any, info: _Json, containers: Sequence[_Json], sizes: bool) 
             sources=sources.get(image["Id"], ()),
             parents=(_short(image["ParentId"]),) if image.get("ParentId") else (),
             layers=_layers_of(client, image) if image["Id"] in sized else (),
+            may_hold_work=not _names(image) and not _was_built(client, image),
         )
         for image in images
     ]
+
+
+def _was_built(client: Any, image: _Json) -> bool:
+    """Whether a builder made its last step, and not `docker commit` or `docker import`."""
+    from docker.errors import APIError
+
+    key, parent = image["Id"], image.get("ParentId")
+    if key not in _built:
+        try:
+            last: _Json = next(iter(client.history(key) or ()), {})
+            _built[key] = (
+                (last.get("Comment") or "").startswith("buildkit.")
+                or bool(_INSTRUCTION.search(last.get("CreatedBy") or ""))
+                # The old builder's RUN is a commit too, of a container that it made by the parent's full id.
+                or (bool(parent) and (client.inspect_image(key).get("Config") or {}).get("Image") == parent)
+            )
+        except APIError:  # removed since the listing
+            return False
+    return _built[key]
 
 
 def _layers_of(client: Any, image: _Json) -> tuple[Layer, ...]:

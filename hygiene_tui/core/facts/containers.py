@@ -32,6 +32,7 @@ class EngineObject:
     sources: tuple[str, ...] = ()  # the repositories that an image is proven to have been in
     parents: tuple[str, ...] = ()  # the ids of what it was built on, which cannot go before it
     layers: tuple[Layer, ...] = ()  # of an image
+    may_hold_work: bool = False  # a nameless image that no builder is known to have made
     is_in_an_image: bool = False  # build cache whose bytes are an image's layer
     project: str = ""  # the Compose project that made a volume
 

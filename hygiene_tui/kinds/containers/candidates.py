@@ -75,7 +75,7 @@ def candidates(
 def _images(
     objects: Sequence[EngineObject], seen: Mapping[str, float], protected: Collection[str]
 ) -> Iterator[Candidate]:
-    """Yield each image with its build steps, down to one that is used, protected or less idle than it."""
+    """Yield each image with its build steps, down to one that is held or less idle than it."""
     images, steps = {each.id: each for each in of_type(objects, ObjectType.IMAGE)}, _build_steps(objects)
     for image in (each for each in images.values() if each.id not in steps):
         line, newest = [image], seen[image.path]
@@ -83,7 +83,8 @@ def _images(
             line.append(images[line[-1].parents[0]])
         going = [image]
         for step in line[1:]:
-            if step.id not in steps or step.user or step.path in protected or seen.get(step.path, 0) > newest:
+            is_held = step.user or step.may_hold_work or step.path in protected
+            if step.id not in steps or is_held or seen.get(step.path, 0) > newest:
                 break
             going.append(step)
         yield Candidate(image.path, tuple(going), newest, image.size, frozenset(image.layers), len(line) - 1)

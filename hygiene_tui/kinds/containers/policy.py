@@ -75,6 +75,8 @@ def _objections(unit: IndexedUnit, facts: EngineFacts, it: Candidate) -> Iterato
         yield keep("protected", "protected by you")
     if local := [name for name in first.names if not _can_be_pulled(name, first)]:
         yield review("not-pullable", f"nothing proves that {words.some(local)} can be pulled again")
+    if first.may_hold_work:
+        yield review("not-built", "no build is known to have made it: it may be a committed container")
     if idle < limit and first.type is not ObjectType.VOLUME:
         yield review(TOO_YOUNG, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit")
 

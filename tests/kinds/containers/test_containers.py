@@ -95,7 +95,9 @@ def image(podman, *tags):
 @pytest.mark.mounts
 def test_idle_images_go_and_volumes_never_do(tmp_path, address, spawn):
     podman = start_podman(tmp_path, address, spawn)
-    dangling, built = image(podman), image(podman, "registry.invalid/app:1", "registry.invalid/app:latest")
+    imported, built = image(podman), image(podman, "registry.invalid/app:1", "registry.invalid/app:latest")
+    context = write(tmp_path / "context/Dockerfile", "FROM scratch\nCOPY Dockerfile /\n").parent
+    dangling = Path(f"image:{podman('build', '--quiet', context)[:12]}")
     local, used = image(podman, "mine:1"), image(podman, "registry.invalid/db:1")
     podman("create", "--name", "db", "--network", "none", "registry.invalid/db:1", "/blob")
     podman("volume", "create", "data")
@@ -107,6 +109,7 @@ def test_idle_images_go_and_volumes_never_do(tmp_path, address, spawn):
     later = items(clock=in_a_week)
     assert {path: item.verdict for path, item in later.items()} == {
         dangling: "purge",
+        imported: "review",
         built: "review",  # podman gives it a digest, though no registry has seen it
         local: "review",
         used: "keep",
@@ -115,7 +118,7 @@ def test_idle_images_go_and_volumes_never_do(tmp_path, address, spawn):
     assert later[Path("volume:data")].size >= 5000
     assert {path: result.outcome for path, result in purge(clock=in_a_week).items()} == {dangling: "deleted"}
     assert purge(clock=in_a_week, marked=[built])[built].outcome == "deleted"
-    assert set(items()) == {local, used, Path("volume:data")}
+    assert set(items()) == {imported, local, used, Path("volume:data")}
     assert [item["path"] for each in as_json("log")["purges"] for item in each["items"]] == [
         str(dangling),
         str(built),

@@ -9,7 +9,7 @@ import pytest
 from dockerd import id_of, running
 
 from driver import dashboard
-from helpers import DAY, LOW, MB, as_json, configure, hygiene, items, look, open_context, purge
+from helpers import DAY, LOW, MB, as_json, configure, hygiene, items, look, open_context, purge, write
 from hygiene_tui.actions import containers
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.item import total
@@ -147,6 +147,27 @@ def test_a_parent_that_was_not_approved_stays(docker, held_by):
     tag = held_by == "a late tag"
     results = purge(clock=in_a_week, meanwhile=lambda: tag and docker("tag", id_of(parent), "mine:1"))
     assert (outcomes(results), docker.images()) == ({child: "deleted"}, {parent})
+
+
+def test_what_a_person_committed_or_imported_never_goes_unattended(docker, tmp_path):
+    base = docker.build("a", "mine:1")
+    docker("create", "--name", "work", "mine:1", "/a")
+    docker("cp", write(tmp_path / "notes", "the only copy"), "work:/")
+    docker("export", "--output", tmp_path / "work.tar", "work")
+    made = [docker("commit", "-m", "one", "work"), docker("commit", "work")]
+    made.append(docker("import", tmp_path / "work.tar"))
+    alone, below, imported = (Path(f"image:{each[7:19]}") for each in made)
+    docker("rm", "work")
+    on_top, by_buildkit = docker.build("b", base=id_of(below)), docker.build("c", buildkit=True)
+    # No shell is there to RUN. This is what the old builder does for one.
+    docker("create", "--name", "step", docker("inspect", "--format", "{{.Id}}", "mine:1"), "/a")
+    by_run = Path(f"image:{docker('commit', 'step')[7:19]}")
+    docker("rm", "step")
+    items()
+    assert purge(clock=in_a_week).keys() == {on_top, by_buildkit, by_run, IDLE}
+    assert docker.images() == {base, alone, below, imported}
+    assert all(items()[each].has_objection("not-built") for each in (alone, below, imported))
+    assert outcomes(purge(marked=[alone])) == {alone: "deleted"}
 
 
 def test_a_parent_that_lost_its_tag_since_the_preview_stays(docker):
