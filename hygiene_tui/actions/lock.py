@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.errors import PurgeRunning
 from hygiene_tui.store.files import make_folder
 
 
 @contextmanager
 def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
-    """Hold the state folder's lock and one on each folder. Raises HygieneError if a purge holds any.
+    """Hold the state folder's lock and one on each folder. Raises PurgeRunning if a purge holds any.
 
     Locking a folder needs no free block, and it also holds against other users.
     """
@@ -31,7 +31,7 @@ def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
                     fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     locked.add((info.st_dev, info.st_ino))
             except BlockingIOError:
-                raise HygieneError("another purge is running; try again when it has finished") from None
+                raise PurgeRunning("another purge is running; try again when it has finished") from None
             except OSError:
                 continue
         yield

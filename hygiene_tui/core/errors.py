@@ -13,6 +13,10 @@ class UsageError(HygieneError):
     status = 2
 
 
+class PurgeRunning(HygieneError):
+    """Another purge holds the lock. Nothing was changed."""
+
+
 def cause(error: BaseException) -> str:
     """The part of an exception that is worth showing."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -15,9 +15,11 @@ OURS = "Written by `hygiene schedule`"
 LOG_BYTES = 65_536
 
 # The output goes through a pipe and is saved afterwards: on a full disk the job must still run.
+# `cd` sets PWD and OLDPWD, so it comes first: a root at `$PWD/tmp` must not become /tmp.
 _SCRIPT = r"""# {ours}. Usage: sh launch.sh JOB COMMAND...
+cd /
 {settings}
-job=${{0%/*}}/$1; shift; cd /
+job=${{0%/*}}/$1; shift
 true >"$job.started"
 said=$({{ "$@"; printf ' %s' $?; }} 2>&1 </dev/null | tail -c {most})
 status=${{said##* }}; said=$(printf %s "${{said% *}}")

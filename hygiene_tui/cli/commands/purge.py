@@ -1,16 +1,20 @@
 """`hygiene purge`."""
 
+import time
+
 import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.cli.commands.status import look
 from hygiene_tui.core import words
-from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.errors import PurgeRunning, UsageError
 from hygiene_tui.core.item import ready
 from hygiene_tui.core.report import Approval, Outcome, Report
-from hygiene_tui.core.units import parse_limit
+from hygiene_tui.core.units import HOUR, parse_limit
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.services import service_items
 from hygiene_tui.features.purge import preview, purge_text
 from hygiene_tui.features.status import documents
 
@@ -88,7 +92,9 @@ def run_purge(
             output.say(*lines or [reached], err=as_json)
     report, stopped = None, False
     if yes or (ask and output.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
-        report, stopped = _apply(context, Approval(plan, "unattended" if yes else "person"))
+        approval = Approval(plan, "unattended" if yes else "person")
+        # The guard starts in the same minute as the scheduled purge, whose next chance is a week away.
+        report, stopped = _apply(context, approval, wait=HOUR if scheduled else 0)
         if short and free:  # the estimate's low end may have been too careful
             met = {delta.mount for delta in report.deltas if delta.after >= free}
             short = {mount: missing for mount, missing in short.items() if mount not in met}
@@ -106,17 +112,24 @@ def run_purge(
         output.complain(f"{words.count(len(failed), 'item')} could not be deleted, such as {first}")
     elif scheduled and stopped:
         output.complain("a signal stopped it")
+    elif scheduled and not any(item.root.kind is RootKind.SERVICE for item in items):
+        service_items(context)  # raises if the engine is away: nobody reads the scan's warning
     return int(bool(short or stopped or failed))
 
 
-def _apply(context: Context, approval: Approval) -> tuple[Report, bool]:
-    """Run the purge. Return the report, and whether a signal cut it short."""
-    count = len(approval.plan.items)
+def _apply(context: Context, approval: Approval, wait: float) -> tuple[Report, bool]:
+    """Run the purge, waiting so long for another. Return the report, and whether a signal cut it short."""
+    count, deadline = len(approval.plan.items), time.monotonic() + wait
     with output.stoppable("stopping after this item") as stop, output.progress(at_once=True) as show:
-        report = apply.apply(
-            context,
-            approval,
-            lambda done, item: show(f"deleting {done + 1:,} of {count:,}: {item.path}"),
-            stop,
-        )
-    return report, stop.is_set()
+        while True:
+            try:
+                report = apply.apply(
+                    context,
+                    approval,
+                    lambda done, item: show(f"deleting {done + 1:,} of {count:,}: {item.path}"),
+                    stop,
+                )
+                return report, stop.is_set()
+            except PurgeRunning:
+                if time.monotonic() >= deadline or stop.wait(1):
+                    raise

@@ -16,6 +16,7 @@ from driver import dashboard
 from helpers import (
     CRITICAL,
     DAY,
+    HYGIENE,
     LOW,
     MB,
     ROOMY,
@@ -31,6 +32,7 @@ from helpers import (
     small_disk,
     write,
 )
+from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.engine.scope import read_scope
 from hygiene_tui.features import desktop
 from hygiene_tui.features.alert import alert
@@ -134,6 +136,14 @@ def test_the_job_has_our_variables_and_not_the_schedulers(records, home, tmp_pat
     assert "CODEX_HOME" not in seen
 
 
+def test_a_root_under_pwd_does_not_move_with_the_jobs_folder(records, root, monkeypatch):
+    monkeypatch.setenv("PWD", str(root))
+    configure('[[roots]]\npath = "$PWD/control"\nkind = "tasks"\n')
+    install()
+    code = "import os; print(os.environ['PWD'], os.getcwd())"  # no purge: a fault would aim it at /
+    assert launch(records, sys.executable, "-c", code).stdout == f"{root} /\n"
+
+
 @pytest.mark.parametrize("pnpm", ["#!/usr/bin/env node\n", '#!/bin/sh\nexec node  "$0" "$@"\n'])
 def test_the_job_finds_each_tool_and_its_interpreter(pnpm, records, tmp_path, monkeypatch):
     write(program(tmp_path / "pnpm", "pnpm", ""), pnpm)
@@ -157,6 +167,25 @@ def test_a_purge_whose_tool_is_broken_keeps_the_cache_and_says_so(crontab, home,
     write(tool, "#!/moved/interpreter\n")
     assert fire(crontab, "purge").returncode == 1 and (cache / "a").exists()
     assert f"1 item could not be deleted, such as {cache}: " in hygiene("schedule").stdout
+
+
+def test_a_purge_whose_engine_is_away_does_the_rest_and_has_failed(crontab, root):
+    configure(f"{ROOMY}[containers]\nenabled = true\n", tasks=root)
+    install()
+    assert fire(crontab, "purge").returncode == 1 and not (root / "control/node_modules").exists()
+    assert f"ago: the container engine at {os.environ['DOCKER_HOST']} cannot" in hygiene("schedule").stdout
+
+
+def test_the_scheduled_purge_waits_for_the_guard(root, records):
+    configure(ROOMY, tasks=root)
+    with purge_lock(str(records.parent), []):
+        assert "another purge is running" in hygiene("purge", "--yes").stderr
+        job = subprocess.Popen([*HYGIENE, "purge", "--yes", "--scheduled"], stdout=subprocess.PIPE, text=True)
+        assert any(line.startswith("To delete") for line in job.stdout)
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.wait(1)
+    job.communicate()
+    assert (job.returncode, (root / "control/node_modules").exists()) == (0, False)
 
 
 def test_the_scratch_that_a_jobs_tool_runs_from_is_kept(root, monkeypatch):
