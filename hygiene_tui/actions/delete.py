@@ -3,16 +3,16 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
 from hygiene_tui.actions import containers, trash
 from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
-from hygiene_tui.actions.remove import empty_folder, find_subtrees, identity_of, parent_of, remove_subtrees
+from hygiene_tui.actions.remove import OpenFolder, empty_folder, find_subtrees, identity_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import ItemSaver
@@ -47,6 +47,7 @@ _FEW_FILES = 300
 _GIT_REMOVAL_TIMEOUT = 1800
 
 _Progress = ItemResult | Callable[[], ItemResult]  # the result, or the rest of the work
+_Removal = Callable[[int, Item, RemoveTree], _Progress]  # takes the open parent folder
 
 
 class Deleter:
@@ -55,8 +56,21 @@ class Deleter:
         self._leftovers = {each.trash: each for each in journal.leftovers()}
         self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
         self._savers: dict[str, ItemSaver] = {}  # by path, until the item's result is known
-        self._hashes = LockfileHashes()
+        self._begun: dict[str, ItemResult] = {}  # by path: what the journal has of the present batch
+        self._hashes, self._parent = LockfileHashes(), OpenFolder()
         save.remove_drafts(shelves_folder(journal.folder))
+
+    @contextmanager
+    def batch(self, items: Sequence[Item]) -> Iterator[None]:
+        """Enclose each `delete`. The items share their writes to the journal, and their open folder."""
+        with closing(self._parent):
+            if len(items) == 1:
+                yield
+                return
+            records = {item.path: record_of(item, self._hashes) for item in items}
+            with self._journal.batch(self._purge, records.values()) as is_written:
+                self._begun = records if is_written else {}
+                yield
 
     def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
         """Journal and take the steps, until one fails. Raises for an unknown step, or for none.
@@ -64,8 +78,9 @@ class Deleter:
         When the last step leaves a renamed folder to be emptied, the call that empties it is returned.
         """
         *first, last = steps
-        self._records[item.path] = record_of(item, self._hashes)
-        self._begin(item, None)
+        record = self._records[item.path] = record_of(item, self._hashes)
+        if self._begun.pop(item.path, None) != record:
+            self._begin(item, None)
         for step in first:
             outcome = self._take(item, step)
             result = outcome if isinstance(outcome, ItemResult) else outcome()
@@ -111,7 +126,7 @@ class Deleter:
                     save.drop(read_shelf(step.folder))
                     return self._result(item, Outcome.DELETED)
                 case RemoveTree():
-                    return self._in_parent(item, step, self._remove_tree)
+                    return self._in_parent(item, step, self._remove_folder, self._remove_file)
                 case FinishLeftover():
                     return self._in_parent(item, step.tree, self._finish_leftover)
                 case RemoveWorktree():
@@ -152,20 +167,20 @@ class Deleter:
         self._journal.begin(self._purge, self._records[item.path], leftover)
 
     def _in_parent(
-        self, item: Item, tree: RemoveTree, remove: Callable[[int, Item, RemoveTree], _Progress]
+        self, item: Item, tree: RemoveTree, remove: _Removal, for_file: _Removal | None = None
     ) -> _Progress:
         """Call `remove` with the parent folder, opened through no link, unless the tree was replaced."""
-        with parent_of(tree.path) as folder:
-            if identity_of(os.lstat(name_of(tree.path), dir_fd=folder)) != tree.identity:
-                return self._result(item, Outcome.SKIPPED, "replaced since the preview")
-            return remove(folder, item, tree)
+        folder = self._parent.at(parent(tree.path))
+        info = os.lstat(name_of(tree.path), dir_fd=folder)
+        if identity_of(info) != tree.identity:
+            return self._result(item, Outcome.SKIPPED, "replaced since the preview")
+        return (remove if stat.S_ISDIR(info.st_mode) or not for_file else for_file)(folder, item, tree)
 
-    def _remove_tree(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
-        name = name_of(tree.path)
-        if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
-            with trash.keeping_mtime(folder, trash.mtime_to_keep(folder, tree)):
-                os.unlink(name, dir_fd=folder)
-            return self._result(item, Outcome.DELETED)
+    def _remove_file(self, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
+        trash.unlink_keeping_mtime(folder, tree)
+        return self._result(item, Outcome.DELETED)
+
+    def _remove_folder(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         leftover = trash.planned_leftover(folder, tree)
         salvaged = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)

@@ -74,8 +74,9 @@ def recipes_of(item: Item) -> tuple[Recipe, ...]:
 def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     """Return the record of an item that is about to go. Its lockfile may go with it, so it is read now."""
     record = result_for(item, Outcome.INTERRUPTED, "begun, and never finished")
-    record = replace(record, recipes=recipes_of(item))
+    if item.saving.recipes:
+        record = replace(record, recipes=recipes_of(item))
     if item.lockfile:
         record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
     ignored = {path for each in item.objections if each.code == IGNORED_FILES for path in each.about}
-    return replace(record, ignored=tuple(sorted(ignored)))
+    return replace(record, ignored=tuple(sorted(ignored))) if ignored else record

@@ -12,12 +12,32 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
-from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly
+from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly, path_of
 
 _MOST_OPEN = 32
 
 _Mount = tuple[int, int]  # device, and mount id
 Subtree = tuple[str, ...]  # the names that lead from the top to a subtree
+
+
+class OpenFolder:
+    """Keeps the last folder open, as opening it through no link costs more than deleting a file in it."""
+
+    def __init__(self) -> None:
+        self._fd: int | None = None
+
+    def at(self, path: str) -> int:
+        """Return a descriptor that serves until the next call. Raises OSError if the path has a link."""
+        # A folder that was moved, even with a link left in its place, has another real path.
+        if self._fd is None or path_of(self._fd) != path:
+            self.close()
+            self._fd = open_exactly(path)
+        return self._fd
+
+    def close(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            os.close(fd)
 
 
 def identity_of(info: os.stat_result) -> Identity:

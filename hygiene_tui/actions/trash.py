@@ -38,9 +38,21 @@ def keeping_mtime(folder: int, mtime_ns: int) -> Iterator[None]:
         set_mtime(folder, mtime_ns)
 
 
+def unlink_keeping_mtime(folder: int, tree: RemoveTree) -> None:
+    """The time is read for each file: one kept for longer would hide that another file has arrived."""
+    before = os.fstat(folder)
+    os.unlink(name_of(tree.path), dir_fd=folder)
+    with suppress(OSError):  # only its owner may
+        os.utime(folder, ns=(before.st_atime_ns, _later_time(before, tree)))
+
+
 def mtime_to_keep(folder: int, tree: RemoveTree) -> int:
     """Return the later of the folder's time and the tree's, so that deleting does not age the task."""
-    return max(os.fstat(folder).st_mtime_ns, int(tree.newest * 1e9) if tree.newest <= time.time() else 0)
+    return _later_time(os.fstat(folder), tree)
+
+
+def _later_time(folder: os.stat_result, tree: RemoveTree) -> int:
+    return max(folder.st_mtime_ns, int(tree.newest * 1e9) if tree.newest <= time.time() else 0)
 
 
 def planned_leftover(folder: int, tree: RemoveTree) -> Leftover:

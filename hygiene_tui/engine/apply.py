@@ -1,5 +1,6 @@
 """From an approved plan to a report."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -166,7 +167,7 @@ def _carry_out(
     results, selection = [], Selection(items)
     stakes = {item.path: stake_of(item) for item in items} if method.act is Act.PURGE else {}
     frees = {it.path: selection.add(it) for stake in Stake for it in items if stakes.get(it.path) is stake}
-    for result in _results(approval, method, deleter, step, stop):
+    for result in _results(approval, method, deleter, step, stop or threading.Event()):
         results.append(replace(result, stake=stakes.get(result.path, ""), frees=frees.get(result.path, 0)))
         journal.end(report.id, results[-1])
     deleter.close_finished()
@@ -191,32 +192,30 @@ def _results(
     method: RemovalMethod,
     deleter: Deleter,
     step: OnProgress | None,
-    stop: threading.Event | None,
+    stop: threading.Event,
 ) -> Iterator[ItemResult]:
     """Yield a result for each item, in order. The next is rechecked while a small folder is emptied."""
     emptying: list[tuple[Item, Future[ItemResult]]] = []
+    done = itertools.count()
 
     def settled() -> Iterator[ItemResult]:
         while emptying:
             yield emptying.pop()[1].result()
 
     with ThreadPoolExecutor(1, "empty") as background:
-        for done, item in enumerate(approval.plan.items):
-            if any(_must_wait(item, earlier, method) for earlier, _ in emptying):
+        for batch in planning.batches(approval.plan.items):
+            if any(len(batch) > 1 or _must_wait(batch[0], earlier, method) for earlier, _ in emptying):
                 yield from settled()
-            if step:
-                step(done, item)
-            stopped = stop and stop.is_set()
-            outcome = (
-                result_for(item, Outcome.SKIPPED, "the purge was stopped first")
-                if stopped
-                else _recheck_and_delete(item, approval, method, deleter, stop or threading.Event())
-            )
-            yield from settled()
-            if isinstance(outcome, ItemResult):
-                yield outcome
-            else:
-                emptying.append((item, background.submit(outcome)))
+            with deleter.batch(() if stop.is_set() else batch):
+                for item in batch:
+                    if step:
+                        step(next(done), item)
+                    outcome = _recheck_and_delete(item, approval, method, deleter, stop)
+                    yield from settled()
+                    if isinstance(outcome, ItemResult):
+                        yield outcome
+                    else:
+                        emptying.append((item, background.submit(outcome)))
         yield from settled()
 
 
@@ -229,6 +228,8 @@ def _recheck_and_delete(
     item: Item, approval: Approval, method: RemovalMethod, deleter: Deleter, stop: threading.Event
 ) -> ItemResult | Callable[[], ItemResult]:
     """The one way that an item goes: judge it again, refuse what was not approved, take its steps."""
+    if stop.is_set():
+        return result_for(item, Outcome.SKIPPED, "the purge was stopped first")
     if item.verdict is not Verdict.PURGE and approval.by != "person":
         return result_for(item, Outcome.SKIPPED, item.reason)
     with git_command.interrupted_by(stop):

@@ -8,7 +8,8 @@ import errno
 import fcntl
 import os
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
@@ -31,7 +32,7 @@ class Journal:
         self._archive = Archive(f"{folder}/journal")
         self._unwritten, self._writing = bytearray(), threading.Lock()
         self._file: _LiveFile | None = None
-        self._in_purge = False
+        self._in_purge = self._in_batch = False
 
     def reserve(self) -> None:
         """Hold a little room, to give up on the day that the disk is full."""
@@ -53,7 +54,22 @@ class Journal:
         self._append(journal_lines.begin(purge, result, leftover))
 
     def end(self, purge: str, result: ItemResult) -> None:
-        self._append(journal_lines.end(purge, result))
+        self._append(journal_lines.end(purge, result), may_wait=self._in_batch)
+
+    @contextmanager
+    def batch(self, purge: str, results: Iterable[ItemResult]) -> Iterator[bool]:
+        """Begin them all in one write, and keep the `end` lines of the block for another.
+
+        Yields False, having done neither, if the disk has no room: single lines may still fit.
+        """
+        lines = b"".join(journal_lines.begin(purge, result, None) for result in results)
+        with self._writing:
+            self._in_batch = self._flush(lines)
+        try:
+            yield self._in_batch
+        finally:
+            self._in_batch = False
+            self._append(b"")
 
     def cleared(self, purge: str, leftover: Leftover) -> None:
         self._append(journal_lines.cleared(purge, leftover))
@@ -93,10 +109,10 @@ class Journal:
         self.damaged = replay.damaged
         return replay.reports()
 
-    def _append(self, line: bytes) -> None:
+    def _append(self, line: bytes, may_wait: bool = False) -> None:
         with self._writing:
             self._unwritten += line
-            if not self._flush():
+            if not may_wait and not self._flush():
                 # The lines wait in memory until this, or a deletion, has made room.
                 with suppress(OSError):
                     os.unlink(f"{self.folder}/reserve")
@@ -104,11 +120,11 @@ class Journal:
             if not self._in_purge:
                 self._close()
 
-    def _flush(self) -> bool:
-        """Return False when there is no room. Any other failure raises HygieneError."""
+    def _flush(self, more: bytes = b"") -> bool:
+        """Write what waits, and `more`. Return False when there is no room; else raises HygieneError."""
         try:
             self._file = self._file or _LiveFile(self.path)
-            self._file.append(self._unwritten)
+            self._file.append(self._unwritten + more)
         except OSError as error:
             if error.errno in NO_ROOM:
                 return False

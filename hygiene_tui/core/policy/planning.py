@@ -1,6 +1,7 @@
 """Choose what goes, and decide whether an approved item may still go."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Writer
@@ -9,6 +10,7 @@ from hygiene_tui.core.objection import Verdict, not_covered, reason_of
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome
 
 _ORDER = {shape: rank for rank, shape in enumerate(Shape)}
+BATCH = 100  # files; a kill leaves no more than these with an unknown outcome
 
 
 def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
@@ -17,6 +19,13 @@ def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
     inside = {git.path for item in picked if item.shape is Shape.FOLDER for git in item.worktrees}
     picked += [item for item in every if item.path in inside and item.verdict is not Verdict.KEEP]
     return tuple(sorted(picked, key=lambda item: (_ORDER[item.shape], -item.depth, item.path)))
+
+
+def batches(items: Iterable[Item]) -> Iterator[Sequence[Item]]:
+    """Yield the items in order, in the groups that are journalled together. Only files share one."""
+    for shape, alike in groupby(items, key=lambda item: item.shape):
+        group, size = list(alike), BATCH if shape is Shape.LOG else 1
+        yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
 def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> str:

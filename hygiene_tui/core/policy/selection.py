@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from hygiene_tui.core.hard_links import SharedFiles, shared_files
 from hygiene_tui.core.item import Item, Loss, outermost, total
@@ -32,7 +33,7 @@ class Selection:
 
     def is_covered(self, item: Item) -> bool:
         """Whether a chosen item holds it."""
-        return any(path in self.chosen for path in upwards(parent(item.path)))
+        return not self.chosen.keys().isdisjoint(_holders(parent(item.path)))
 
     def potential(self, item: Item) -> int:
         """The bytes that it frees if all that shares files with it goes too."""
@@ -63,9 +64,9 @@ class Selection:
         """Add the item's bytes to `freed`, or subtract them. Chosen items inside it do not count twice."""
         if self.is_covered(item):
             return
-        inside = (self.chosen[path] for path in self._paths.below(item.path) if path in self.chosen)
-        for each in outermost(inside):
-            self._count_alone(each, -sign)
+        if inside := [self.chosen[path] for path in self._paths.below(item.path) if path in self.chosen]:
+            for each in outermost(inside):
+                self._count_alone(each, -sign)
         self._count_alone(item, sign)
 
     def _count_alone(self, item: Item, sign: int) -> None:
@@ -74,6 +75,11 @@ class Selection:
             before = self._links_gone[id(files)]
             after = self._links_gone[id(files)] = before + sign * count
             self.freed += files.size * ((after >= files.links) - (before >= files.links))
+
+
+@lru_cache(maxsize=16)
+def _holders(folder: str) -> tuple[str, ...]:
+    return tuple(upwards(folder))
 
 
 def freed_by(items: Sequence[Item]) -> int:
