@@ -63,8 +63,9 @@ class Deleter:
     @contextmanager
     def batch(self, items: Sequence[Item]) -> Iterator[None]:
         """Enclose each `delete`. The items share their writes to the journal, and their open folder."""
+        self._begun = {}
         with closing(self._parent):
-            if len(items) == 1:
+            if len(items) < 2:
                 yield
                 return
             records = {item.path: record_of(item, self._hashes) for item in items}
@@ -169,7 +170,10 @@ class Deleter:
     def _in_parent(
         self, item: Item, tree: RemoveTree, remove: _Removal, for_file: _Removal | None = None
     ) -> _Progress:
-        """Call `remove` with the parent folder, opened through no link, unless the tree was replaced."""
+        """Call `remove` with the parent folder, opened through no link, unless the tree was replaced.
+
+        `for_file` takes its place if the tree is no folder.
+        """
         folder = self._parent.at(parent(tree.path))
         info = os.lstat(name_of(tree.path), dir_fd=folder)
         if identity_of(info) != tree.identity:

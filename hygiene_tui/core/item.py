@@ -25,6 +25,9 @@ class Shape(StrEnum):
     STORE = "store"  # shares its bytes with other items, so it goes last
 
 
+_HOLDERS = (Shape.WORKTREE, Shape.FOLDER, Shape.RUN)  # other items can lie in these
+
+
 class Loss(IntEnum):
     """What deleting an item before its time costs its owner. A plan takes the cheapest first."""
 
@@ -124,8 +127,9 @@ class Item:
 def outermost(items: Iterable[Item]) -> list[Item]:
     """Return the items that lie inside no other, so that no byte counts twice."""
     every = list(items)
-    holders = PathSet(item.path for item in every if item.shape in (Shape.WORKTREE, Shape.FOLDER, Shape.RUN))
-    return [item for item in every if holders.is_outermost(item.path)]
+    paths = [item.path for item in every if item.shape in _HOLDERS]
+    holders = PathSet(paths)
+    return [item for item in every if holders.is_outermost(item.path)] if paths else every
 
 
 def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:

@@ -52,6 +52,7 @@ from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts, settled_free
 
 _SMALL_FOLDER = 20_000  # files that go in a fraction of a second
+_RANK = {stake: rank for rank, stake in enumerate(Stake)}
 OnProgress = Callable[[int, Item], None]  # how many are done, and what is next
 
 
@@ -166,7 +167,8 @@ def _carry_out(
     disks.look_for_writers(writers, context.scope, mounts, volumes)
     results, selection = [], Selection(items)
     stakes = {item.path: stake_of(item) for item in items} if method.act is Act.PURGE else {}
-    frees = {it.path: selection.add(it) for stake in Stake for it in items if stakes.get(it.path) is stake}
+    staked = sorted((it for it in items if it.path in stakes), key=lambda it: _RANK[stakes[it.path]])
+    frees = {item.path: selection.add(item) for item in staked}
     for result in _results(approval, method, deleter, step, stop or threading.Event()):
         results.append(replace(result, stake=stakes.get(result.path, ""), frees=frees.get(result.path, 0)))
         journal.end(report.id, results[-1])

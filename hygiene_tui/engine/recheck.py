@@ -20,6 +20,7 @@ from hygiene_tui.core.objection import keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.policy.dependents import may_be_needed, with_dependents, with_failed_probes
+from hygiene_tui.core.policy.planning import BATCH
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules.folders import KEEP_MARKER
 from hygiene_tui.core.snapshot import ScanResult
@@ -43,7 +44,6 @@ T = TypeVar("T")
 REUSE_SECONDS = 0.25
 _COST_FACTOR, _INDEX_COST_FACTOR = 4, 20
 _NO_REFERENCES = References()
-_FILES_AT_ONCE = 200  # judged together; each is still read again just before it goes
 
 
 class _Cached(Generic[T]):
@@ -125,22 +125,23 @@ class Recheck:
     def fresh(self, item: Item) -> Item | None:
         """Return the item as it is judged now, or None if it is no longer a candidate."""
         scan_units = self._scan_units_around(item)
-        self._facts_read = {unit: self._facts_read[unit] for unit in scan_units if unit in self._facts_read}
+        self._facts_read = {unit: read for unit, read in self._facts_read.items() if unit in scan_units}
         try:
             alone = self._worktree_alone(item, scan_units)
             every = alone or [self._facts(scan_unit, item) for scan_unit in scan_units]
             index = self._references(item, every) if may_be_needed(item) else _NO_REFERENCES
-            if alone and _sources(index, [item.path]):
-                every = [self._facts(scan_unit, item) for scan_unit in scan_units]
-            # What names it from another scan unit does not count if that goes too, so judge that as well.
-            others = dict.fromkeys(self._scan_units_at(_sources(index, [item.path])))
-            every += [self._facts(scan_unit, item) for scan_unit in others if scan_unit not in scan_units]
+            if naming := _sources(index, [item.path]):
+                if alone:
+                    every = [self._facts(scan_unit, item) for scan_unit in scan_units]
+                # What names it from another scan unit does not count if that goes too, so judge that as well.
+                others = dict.fromkeys(self._scan_units_at(naming))
+                every += [self._facts(each, item) for each in others if each not in scan_units]
         except HygieneError as error:
             return item.objected_to(keep("probe-failed", str(error)))
         world = self._world.get()
         sources = [*every, world, index]
         if item.path not in self._judged or list(map(id, sources)) != list(map(id, self._judged_from)):
-            wanted = every[0].following(item.path, _FILES_AT_ONCE if item.shape is Shape.LOG else 0)
+            wanted = every[0].following(item.path, BATCH if item.shape is Shape.LOG else 0)
             naming = _sources(index, wanted)
             results = self._judge(each.around(wanted, naming) for each in every)
             judged = overlap.combine(results, self._roots, index, (*self._failed, *world.failed))
@@ -158,10 +159,10 @@ class Recheck:
     def _scan_units_around(self, item: Item) -> list[ScanUnit]:
         """Return its own scan unit first, then those of other roots that overlap it."""
         key = (item.scan_unit, parent(item.path))
-        if key not in self._around:
-            self._around[key] = list(dict.fromkeys([item.scan_unit, *self._scan_units_at([key[1]])]))
+        if not (around := self._around.get(key)):
+            around = self._around[key] = list(dict.fromkeys([item.scan_unit, *self._scan_units_at([key[1]])]))
         inside = [each for path in self._scan_unit_paths.below(item.path) for each in self._scan_units[path]]
-        return list(dict.fromkeys([*self._around[key], *inside])) if inside else self._around[key]
+        return list(dict.fromkeys([*around, *inside])) if inside else around
 
     def _worktree_alone(self, item: Item, scan_units: Sequence[ScanUnit]) -> list[_IndexedFacts]:
         """Return the facts of a worktree that only `repos` roots hold, without its repository and siblings.
@@ -184,8 +185,8 @@ class Recheck:
         if not index or index.age > max(REUSE_SECONDS, _INDEX_COST_FACTOR * index.seconds):
             index = self._index = ReferenceIndex(scope.places, self._world.get().mounts, scope.private)
             index.read(self._projects)
-        repositories = (git.repository for each in every for git in each.facts.git.values() if git.linked)
-        index.read(closely=filter(None, repositories))
+        if repositories := [git.repository for it in every for git in it.facts.git.values() if git.linked]:
+            index.read(closely=filter(None, repositories))
         return index.without_gone_sources(item.path)
 
     def _read_records(self) -> OwnRecords:
@@ -214,10 +215,10 @@ class Recheck:
         def read() -> _IndexedFacts:
             return _IndexedFacts(next(self._reader(item.path).facts([scan_unit])))
 
-        earlier = self._facts_read.get(scan_unit)
-        if not earlier or earlier.is_stale or not self._is_unchanged(scan_unit, item, earlier.get()):
-            self._facts_read[scan_unit] = _Cached(read)
-        return self._facts_read[scan_unit].get()
+        facts = self._facts_read.get(scan_unit)
+        if not facts or facts.is_stale or not self._is_unchanged(scan_unit, item, facts.get()):
+            facts = self._facts_read[scan_unit] = _Cached(read)
+        return facts.get()
 
     def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _IndexedFacts) -> bool:
         """Whether the item is as it was. Never for a repository, which can change while its files do not."""

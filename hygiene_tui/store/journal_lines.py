@@ -19,6 +19,7 @@ _OURS = b'{"version": %d,' % VERSION
 _HEAD = re.compile(re.escape(_OURS) + rb' "purge": "([^"]*)", "event": "(\w+)"')
 
 _TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf", "stake")
+_WHEN_KNOWN = (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees")
 
 Event = dict[str, Any]
 
@@ -155,11 +156,7 @@ def _git_dir_in_first_release(event: Event, earlier: ItemResult | None) -> str:
 
 
 def _encode_result(result: ItemResult) -> Event:
-    when_known = {
-        name: getattr(result, name) for name in (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees")
-    }
-    when_known["recipes"] = list(map(asdict, result.recipes))
-    return {
+    event: Event = {
         "path": result.path,
         "rule": result.rule,
         "size": result.size,
@@ -167,7 +164,13 @@ def _encode_result(result: ItemResult) -> Event:
         "detail": result.detail,
         "branch": result.branch,
         "commit": result.commit,
-    } | {name: value for name, value in when_known.items() if value}
+    }
+    for name in _WHEN_KNOWN:
+        if value := getattr(result, name):
+            event[name] = value
+    if result.recipes:
+        event["recipes"] = list(map(asdict, result.recipes))
+    return event
 
 
 def _decode_result(data: Event) -> ItemResult:

@@ -10,7 +10,7 @@ from hygiene_tui.core.objection import Verdict, not_covered, reason_of
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome
 
 _ORDER = {shape: rank for rank, shape in enumerate(Shape)}
-BATCH = 100  # files; a kill leaves no more than these with an unknown outcome
+BATCH = 100  # files that are judged and journalled together; each is read again just before it goes
 
 
 def in_order(chosen: Iterable[Item], every: Sequence[Item]) -> tuple[Item, ...]:
@@ -34,7 +34,7 @@ def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> st
         return "gone, or no longer a candidate"
     if fresh.identity != approved.identity:
         return "replaced since the preview"
-    if new := not_covered(fresh.objections, (*approved.objections, *approved.waived)):
+    if fresh.objections and (new := not_covered(fresh.objections, (*approved.objections, *approved.waived))):
         return reason_of(new)
     if (needs_proof or approved.waived) and not fresh.may_go_early:
         return "something needs it now" if fresh.is_wanted else "not all of it is proven to come back"

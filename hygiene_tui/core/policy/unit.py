@@ -50,11 +50,11 @@ class IndexedUnit:
             None if world.mounts.paths.below(self.top.path) else world.mounts.filesystem(self.top.path)
         )
         self._guarded = PathSet(path for path in self._guarded_paths() if overlap(path, self.top.path))
+        hooked = (it for it in world.records.runs if isinstance(it, AgentSession) and it.ended is None)
+        self._live_sessions = [it.session_id for it in hooked if it.state is RunState.RUNNING]
 
     def _is_attended(self, target: MeasuredPath, task: MeasuredPath) -> bool:
-        hooked = (it for it in self.world.records.runs if isinstance(it, AgentSession) and it.ended is None)
-        live = (it.session_id for it in hooked if it.state is RunState.RUNNING)
-        folders = self.world.agents.attended(task.path, live)
+        folders = self.world.agents.attended(task.path, self._live_sessions)
         return any(within(path, target.path) or self.belongs_to(path, task) for path in folders)
 
     def _guarded_paths(self) -> Iterator[str]:
@@ -180,7 +180,7 @@ class IndexedUnit:
             files=target.files,
             linked=target.linked,
             own_newest=target.newest,
-            risk=self.risk_of(target),
+            risk=self.risk_of(target) if self.scratch else "",
             worktrees=tuple(self.git[path] for path in self._worktrees.below(target.path)),
             is_wanted=self._is_attended(target, task),
         )

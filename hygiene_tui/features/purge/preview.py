@@ -20,12 +20,13 @@ _ROOM = 15  # lines for the decisions and their items, so that all fits on one s
 
 def lines(snapshot: Snapshot, plan: Plan, home: str, every_item: bool, to_confirm: bool) -> Iterator[str]:
     """`to_confirm` shows only the plan, with every path in it."""
-    every, planned = snapshot.found.items, PathSet(item.path for item in plan.items)
+    every, paths = snapshot.found.items, {item.path for item in plan.items}
+    planned = PathSet(paths)
     found = decisions(plan.items, every, together=True) if to_confirm else decisions(every, every)
     kept = [] if to_confirm and not every_item else [it for it in every if it.verdict is Verdict.KEEP]
 
     def is_planned(item: Item) -> bool:
-        return bool(planned.above(item.path))
+        return item.path in paths or bool(planned.above(item.path))
 
     def rows_of(items: Sequence[Item]) -> list[ItemRow]:
         listed = list(map(rows.alone, items)) if every_item or to_confirm else rows.grouped(items)
