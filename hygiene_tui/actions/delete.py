@@ -28,15 +28,17 @@ from hygiene_tui.core.steps import (
     FinishLeftover,
     RemoveBuildCache,
     RemoveImage,
+    RemoveLock,
     RemoveTree,
     RemoveWorktree,
     RunTool,
     SaveShelf,
     Step,
 )
+from hygiene_tui.store.files import write_atomically
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.store.shelves import read_shelf, shelves_folder
-from hygiene_tui.system import children
+from hygiene_tui.system import children, host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
@@ -56,6 +58,7 @@ class Deleter:
         self._leftovers = {each.trash: each for each in journal.leftovers()}
         self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
         self._savers: dict[str, ItemSaver] = {}  # by path, until the item's result is known
+        self._locks: dict[str, tuple[str, bytes, float]] = {}  # by path: the lock that was taken off it
         self._begun: dict[str, ItemResult] = {}  # by path: what the journal has of the present batch
         self._hashes, self._parent = LockfileHashes(), OpenFolder()
         save.remove_drafts(shelves_folder(journal.folder))
@@ -112,6 +115,11 @@ class Deleter:
     def _concluded(self, item: Item, result: ItemResult, is_in_place: bool) -> ItemResult:
         """Return the item's last result. `is_in_place` means that all that was to be saved is still there."""
         saver, went = self._savers.pop(item.path, None), result.outcome is Outcome.DELETED
+        lock, reason, written = self._locks.pop(item.path, ("", b"", 0))
+        if lock and not went and os.path.lexists(item.path) and not os.path.lexists(lock):
+            with suppress(OSError):  # without it, the next purge would take the worktree unasked
+                write_atomically(lock, reason, 0o644, follow=False)
+                os.utime(lock, (written, written))
         if is_in_place and not went and not (saver and saver.is_thinned):
             result = replace(result, recipes=())  # there is nothing to make again
         if item.shape is Shape.RUN and went:
@@ -128,6 +136,13 @@ class Deleter:
                     return self._result(item, Outcome.DELETED)
                 case RemoveTree():
                     return self._in_parent(item, step, self._remove_folder, self._remove_file)
+                case RemoveLock(file):
+                    self._locks[item.path] = (
+                        file.path,
+                        host.read_bytes(file.path),
+                        os.lstat(file.path).st_mtime,
+                    )
+                    return self._take(item, file)
                 case FinishLeftover():
                     return self._in_parent(item, step.tree, self._finish_leftover)
                 case RemoveWorktree():

@@ -25,6 +25,13 @@ class RemoveTree:
 
 
 @dataclass(frozen=True, slots=True)
+class RemoveLock:
+    """Remove a worktree's stale lock. It is put back if the worktree then stays."""
+
+    file: RemoveTree
+
+
+@dataclass(frozen=True, slots=True)
 class FinishLeftover:
     """Remove the rest of a folder that an interrupted purge had renamed."""
 
@@ -90,6 +97,7 @@ Step = (
     | DropShelf
     | RunTool
     | RemoveTree
+    | RemoveLock
     | FinishLeftover
     | RemoveWorktree
     | RemoveImage

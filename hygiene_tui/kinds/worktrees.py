@@ -13,7 +13,7 @@ from hygiene_tui.core.policy import git_objections
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.steps import RemoveTree, RemoveWorktree, Step
+from hygiene_tui.core.steps import RemoveLock, RemoveTree, RemoveWorktree, Step
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system.git import git_files
 
@@ -111,7 +111,7 @@ class Worktrees(Kind[frozenset[str]]):
 def steps_to_unlock(item: Item) -> list[Step]:
     """Return the step that removes a worktree's stale lock, if it has one. Git would refuse the worktree."""
     lock = item.worktrees[0].stale_lock
-    return [RemoveTree(*lock, files=1, newest=0)] if lock else []
+    return [RemoveLock(RemoveTree(*lock, files=1, newest=0))] if lock else []
 
 
 def describe_git(git: GitState) -> Iterator[tuple[str, str]]:

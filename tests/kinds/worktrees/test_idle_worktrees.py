@@ -1,10 +1,23 @@
 """What looks like use and is not: a dead process's lock, and a git command that only looks."""
 
 import os
+import shutil
 
 import pytest
 
-from helpers import age, configure, git, hygiene, installed, items, purge, repository, worktree, write
+from helpers import (
+    age,
+    configure,
+    git,
+    hygiene,
+    installed,
+    items,
+    program,
+    purge,
+    repository,
+    worktree,
+    write,
+)
 from hygiene_tui.core.report import Outcome
 
 DEAD = 99999999
@@ -55,6 +68,14 @@ def test_a_lock_that_is_taken_again_after_the_preview_holds(main):
     tree, lock = locked(main, f"pid {DEAD}"), main / ".git/worktrees/cart/locked"
     result = purge(marked=[tree], meanwhile=lambda: write(lock, f"pid {os.getpid()}"))[tree]
     assert (result.outcome, lock.exists()) == (Outcome.SKIPPED, True)
+
+
+def test_the_lock_is_put_back_when_git_refuses(main, tmp_path):
+    tree = locked(main, f"pid {DEAD}")
+    refusing = f'case "$*" in *"worktree remove"*) exit 1;; esac; exec {shutil.which("git")} "$@"'
+    result = purge(marked=[tree], meanwhile=lambda: program(tmp_path, "git", refusing))[tree]
+    assert result.outcome is Outcome.FAILED
+    assert items()[tree].has_objection("stale-lock")
 
 
 def test_a_crashed_agent_s_work_is_kept_and_can_be_shelved(main):
