@@ -16,9 +16,11 @@ LOG_BYTES = 65_536
 
 # The output goes through a pipe and is saved afterwards: on a full disk the job must still run.
 # `cd` sets PWD and OLDPWD, so it comes first: a root at `$PWD/tmp` must not become /tmp.
+# The other jobs start in the same minute as the purge, which must not take their look for use.
 _SCRIPT = r"""# {ours}. Usage: sh launch.sh JOB COMMAND...
 cd /
 {settings}
+[ "$1" = purge ] || export HYGIENE_PROBE=1
 job=${{0%/*}}/$1; shift
 true >"$job.started"
 said=$({{ "$@"; printf ' %s' $?; }} 2>&1 </dev/null | tail -c {most})
