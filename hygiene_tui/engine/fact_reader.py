@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -142,6 +143,7 @@ class FactReader:
             yield from (facts for _, facts in asking.run(cancel.is_set if cancel else bool))
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
+        started = time.monotonic()
         asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
         if scan_unit.root.kind is RootKind.TEMP:
             asked.append(scan_unit.path)
@@ -154,7 +156,8 @@ class FactReader:
         for path in paths:
             links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
         above = self._surroundings(parent(scan_unit.path))
-        return self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
+        facts = self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
+        return replace(facts, seconds=time.monotonic() - started)
 
     def _ask_git(
         self, scan_unit: ScanUnit, tree: Tree, paths: Sequence[str], around: str | None, candidates: PathSet

@@ -1,7 +1,8 @@
 """What is in the roots: the facts of every scan unit, kept so that only what changed is walked again."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -34,6 +35,7 @@ from hygiene_tui.system.walk.units import list_scan_units
 _VERDICTS_HOLD = 120  # seconds for which time alone is taken not to change one
 # The index of references serves for a thousand times as long as it took, within these bounds.
 _INDEX_LEAST, _INDEX_MOST, _INDEX_COST_FACTOR = 60, 900, 1000
+_SLOW_LISTING, _LISTING_SHARE, _CHANGED_SHARE = 0.03, 0.001, 0.01  # seconds, and shares of one core
 _OUTSIDE = "outside every root, so it goes only if you mark it"
 _MISSING = "its folder is missing (an unmounted disk?); if it is gone for good, `git worktree prune`"
 
@@ -44,6 +46,7 @@ class Inventory:
         self._context, self.memory = context, memory
         self._discovered = Discovery()
         self._judged: dict[ScanUnit, tuple[object, UnitFacts, ScanResult]] = {}
+        self._listed: dict[Root, tuple[list[ScanUnit], float, float]] = {}  # with when, and its cost
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[ScanUnit, Worktree] = {}
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
@@ -57,7 +60,8 @@ class Inventory:
         self.facts: dict[ScanUnit, UnitFacts] = {}
         self.warnings: tuple[str, ...] = ()
 
-    def relist(self, mounts: Mounts, search: bool = True) -> None:
+    def relist(self, mounts: Mounts, search: bool = True, changed: Container[str] | None = None) -> None:
+        """With `changed`, the roots known to have changed, a slow one may keep its last listing."""
         scope = self._context.scope
         self.mounts, records = mounts, self._context.records()
         if search:
@@ -68,7 +72,7 @@ class Inventory:
         roots, scan_units = [], []
         for root in scopes.every_root(scope, [*self._discovered.roots, *self.extra], records.runs):
             try:
-                found = list_scan_units(root, mounts)
+                found = self._listing(root, changed)
                 scan_units += found
                 # The temp folder is no root until a tool has put something there.
                 roots += [root] if found or not (root.pattern or root.holds is Holding.ANYTHING) else []
@@ -82,6 +86,16 @@ class Inventory:
         self.records = replace(records, failed=tuple(failed))
         self.roots, self.scan_units, self.warnings = tuple(roots), scan_units, tuple(warnings)
         self._forget_others()
+
+    def _listing(self, root: Root, changed: Container[str] | None) -> list[ScanUnit]:
+        if changed is not None and root in self._listed:
+            found, when, cost = self._listed[root]
+            if time.monotonic() - when < cost / (_CHANGED_SHARE if root.path in changed else _LISTING_SHARE):
+                return found
+        started, found = host.work_done(), list_scan_units(root, self.mounts)
+        if (cost := host.work_done() - started) > _SLOW_LISTING:
+            self._listed[root] = found, time.monotonic(), cost
+        return found
 
     def _discover(self) -> None:
         try:

@@ -75,7 +75,10 @@ class Owners:
             if owner := self.of(session.folder):
                 sessions[owner.key].append(session)
         return [
-            replace(it, growth=_added(growth[it.key]), sessions=tuple(sessions[it.key])) for it in self.found
+            replace(it, growth=_added(growth[it.key]), sessions=tuple(sessions[it.key]))
+            if it.key in growth or it.key in sessions
+            else it
+            for it in self.found
         ]
 
 

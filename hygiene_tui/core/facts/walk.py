@@ -133,3 +133,4 @@ class UnitFacts:
     by_kind: Mapping[str, object] = field(default_factory=dict)  # what each kind read for itself
     around: Surroundings = Surroundings()
     links: tuple[Link, ...] = ()  # those that start in it
+    seconds: float = field(default=0, compare=False)  # that git and the kinds took, beyond the walk

@@ -27,6 +27,7 @@ class FileEvents:
         self._latest: deque[tuple[float, str]] = deque(maxlen=_STORM)
         self._watched: Sequence[str] = ()
         self._muted_until = 0.0
+        self.wakes = True  # off while changes are only taken in rounds
 
     @property
     def problem(self) -> str:
@@ -66,6 +67,6 @@ class FileEvents:
         host.in_time(partial(self._watcher.watch, self._watched), "watch", 10)
 
     def _on_event(self, path: str) -> None:
-        if not self._events:
+        if self.wakes and not self._events:
             threading.Timer(0.1, self._wake).start()  # let a burst gather
         self._events.append(path)

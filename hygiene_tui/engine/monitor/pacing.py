@@ -7,18 +7,21 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
+from hygiene_tui.core.units import MB
+from hygiene_tui.system import host
 
 _OVERHEAD = 0.002  # seconds that a walk costs besides its reading
 # The share of one core that polling may take.
 _IDLE_SHARE, _ACTIVE_SHARE, _BUSY_SHARE = 0.003, 0.005, 0.1
-# When more scan units than this have changed lately, all rescans together keep to a share of one core.
-_STORM_UNITS, _STORM_SECONDS, _STORM_SHARE = 8, 15, 0.025
+# After this many small changes lately, all rescans for such changes together keep to a share of one core.
+_STORM_CHANGES, _STORM_SECONDS, _STORM_SHARE = 8, 30, 0.008
+_BIG_SIZE, _BIG_FILES = 10 * MB, 1000
 
 
 class Throttle:
     """Work that repeats no faster than `least` seconds, and takes at most `share` of a core."""
 
-    def __init__(self, least: float, share: float, cpu: Callable[[], float] = time.thread_time) -> None:
+    def __init__(self, least: float, share: float, cpu: Callable[[], float] = host.work_done) -> None:
         self._least, self._share, self._cpu = least, share, cpu
         self._next = 0.0
 
@@ -45,15 +48,15 @@ class RescanQueue:
         self._walked: dict[ScanUnit, float] = {}
         self._changed: set[ScanUnit] = set()
         self._urgent: set[ScanUnit] = set()
-        self._differed: deque[tuple[ScanUnit, float]] = deque(maxlen=_STORM_UNITS)
+        self._small_changes: deque[float] = deque(maxlen=_STORM_CHANGES)
+        self._moving: set[ScanUnit] = set()  # those whose last change was big
         self._lock = threading.Lock()
 
     @property
     def is_storm(self) -> bool:
-        """Whether many different scan units have changed lately."""
-        return (
-            len(self._differed) == _STORM_UNITS and time.monotonic() - self._differed[0][1] < _STORM_SECONDS
-        )
+        """Whether there have been many small changes lately, as while agents edit."""
+        times = self._small_changes
+        return len(times) == _STORM_CHANGES and time.monotonic() - times[0] < _STORM_SECONDS
 
     def changed(self, scan_units: Collection[ScanUnit]) -> None:
         with self._lock:
@@ -65,11 +68,14 @@ class RescanQueue:
             self._changed.update(scan_units)
             self._urgent.update(scan_units)
 
-    def walked(self, scan_unit: ScanUnit, differed: bool) -> None:
-        now = self._walked[scan_unit] = time.monotonic()
-        if differed:
-            others = [each for each in self._differed if each[0] != scan_unit]
-            self._differed = deque([*others, (scan_unit, now)], _STORM_UNITS)
+    def walked(self, after: UnitFacts, before: UnitFacts | None) -> None:
+        scan_unit, was, now = after.scan_unit, (before or after).tree.top, after.tree.top
+        self._walked[scan_unit] = time.monotonic()
+        self._moving.discard(scan_unit)
+        if abs(now.size - was.size) > _BIG_SIZE or abs(now.files - was.files) > _BIG_FILES:
+            self._moving.add(scan_unit)
+        elif before and before is not after:
+            self._small_changes.append(time.monotonic())
 
     def take_changed(self, facts: Mapping[ScanUnit, UnitFacts]) -> list[ScanUnit]:
         """Return those that have rested for as long as their walk takes; in a storm, much longer."""
@@ -81,7 +87,8 @@ class RescanQueue:
                 scan_unit
                 for scan_unit in self._changed
                 if scan_unit in self._urgent
-                or now - self._walked.get(scan_unit, 0) > max(0.4, slower * _cost(facts[scan_unit]))
+                or now - self._walked.get(scan_unit, 0)
+                > max(0.4, (1 if scan_unit in self._moving else slower) * _cost(facts[scan_unit]))
             ]
             self._changed.difference_update(due)
             self._urgent.clear()
@@ -94,12 +101,16 @@ class RescanQueue:
         now = time.monotonic()
         if len(self._walked) > len(facts):
             self._walked = {scan_unit: when for scan_unit, when in self._walked.items() if scan_unit in facts}
-        share = _STORM_SHARE if self.is_storm else _BUSY_SHARE if busy else _ACTIVE_SHARE
+        share = _ACTIVE_SHARE if self.is_storm or not busy else _BUSY_SHARE
         # Each has an equal part of the budget, so one huge task does not slow the small ones.
         hot = [
             scan_unit
             for scan_unit in active
-            if now - self._walked.get(scan_unit, 0) > max(0.9, _cost(facts[scan_unit]) * len(active) / share)
+            if now - self._walked.get(scan_unit, 0)
+            > max(
+                0.9,
+                _cost(facts[scan_unit]) * len(active) / (_BUSY_SHARE if scan_unit in self._moving else share),
+            )
         ]
         interval = max(20.0, sum(map(_cost, facts.values())) / _IDLE_SHARE)
         cold = [
@@ -111,4 +122,4 @@ class RescanQueue:
 
 
 def _cost(facts: UnitFacts) -> float:
-    return facts.tree.seconds + _OVERHEAD
+    return facts.tree.seconds + facts.seconds + _OVERHEAD

@@ -37,11 +37,13 @@ class Scanner:
         self._context, self._stopped, self._wake, self._judged = context, stopped, wake, judged
         self._rescans, self._everything = RescanQueue(), threading.Event()
         self._relist_due, self._discover_due = Throttle(2, 0.001), Throttle(60, 0.001)
-        self._cwds_due = Throttle(2, 0.001, host.work_done)
-        self._uses_due = Throttle(10, 0.001, host.work_done)
+        self._cwds_due = Throttle(2, 0.001)
+        self._uses_due = Throttle(10, 0.001)
         self._judge_due, self._partial_due = Throttle(30, 0.002), Throttle(0.15, 0.1)
-        self._poll_due, self._storm_round_due = Throttle(0.9, 0.002), Throttle(3, 0.03)
+        self._poll_due, self._storm_round_due = Throttle(0.9, 0.002), Throttle(4, 0.01)
         self._by_path: dict[str, list[ScanUnit]] = {}
+        self._new: list[ScanUnit] = []
+        self._changed_roots, self._by_us = set[str](), False
         self._thorough, self._uses = Uses(), Uses()
         self._recent: list[RecentFile] = []
         self._fingerprints: dict[str, tuple[int, int] | None] = {}
@@ -77,6 +79,7 @@ class Scanner:
             self._storm_round_due,
         ):
             throttle.hurry()
+        self._by_us = True
         self.inventory.forget_references()
         self._wake.set()
 
@@ -91,7 +94,8 @@ class Scanner:
         if everything or self._relist_due.is_due:
             self._relist(everything)
         self._read_uses(everything)
-        changed = self._walk(self._unwalked(inventory.scan_units, everything), shown=everything)
+        changed = self._walk(self._new, shown=everything)
+        self._new = []
         # In a storm, changes are gathered into rounds, since each round costs a judgement and a repaint.
         if not self._rescans.is_storm or self._storm_round_due.is_due:
             with self._storm_round_due.doing():
@@ -111,9 +115,11 @@ class Scanner:
     def _take_file_events(self) -> None:
         roots = {root.path for root in self.inventory.roots}
         paths = self.file_events.take(roots)
+        self.file_events.wakes = not self._rescans.is_storm
         self.growing(paths)
         self._touched.extend(paths)
-        if any(path in roots or parent(path) in roots for path in paths):
+        if changed := roots & {*paths, *map(parent, paths)}:
+            self._changed_roots |= changed
             self._relist_due.hurry()
 
     def _relist(self, everything: bool) -> None:
@@ -121,7 +127,11 @@ class Scanner:
         before = (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings)
         discover = everything or self._discover_due.is_due
         with (self._discover_due if discover else self._relist_due).doing():
-            inventory.relist(read_mounts(), discover)
+            inventory.relist(
+                read_mounts(), discover, None if everything or self._by_us else self._changed_roots
+            )
+        self._changed_roots, self._by_us = set(), False
+        self._new = self._unwalked(inventory.scan_units, everything)
         if before != (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings):
             self._judge_due.hurry()
             moved = {run.scratch for run in {*before[1].runs} ^ {*inventory.records.runs}}
@@ -173,7 +183,7 @@ class Scanner:
         before = {scan_unit: inventory.facts.get(scan_unit) for scan_unit in scan_units}
         for done, scan_unit in enumerate(inventory.refresh(scan_units, self._stopped, known), start=1):
             differs = before[scan_unit] is not inventory.facts[scan_unit]
-            self._rescans.walked(scan_unit, differs and before[scan_unit] is not None and not shown)
+            self._rescans.walked(inventory.facts[scan_unit], None if shown else before[scan_unit])
             changed |= differs
             if shown:
                 self.progress = (done, len(scan_units))
