@@ -222,4 +222,5 @@ def _due(channel: str, volumes: Sequence[Volume], last: Mapping[str, float], now
 
 def _command(scope: Scope) -> Channel | None:
     command = scope.config.alert_command
+    os.environ.pop(host.PROBE_MARKER, None)  # a scheduled alert only looks, but its command may really work
     return (lambda message, _: call(command, message + "\n")) if command else None

@@ -14,6 +14,7 @@ from helpers import (
     expired_task,
     free,
     hygiene,
+    installed,
     is_running,
     items,
     layout,
@@ -116,16 +117,31 @@ async def test_new_tasks_writes_and_another_purge_show_without_a_key(root):
         await ui.until("nothing ready to purge")
 
 
-async def test_it_paints_the_last_known_sizes_before_the_scan_ends(root, monkeypatch):
+async def test_it_paints_the_last_rows_and_deletes_none_until_the_scan_confirms_them(root, monkeypatch):
     hygiene("status", root)
     gate, facts = threading.Event(), FactReader.facts
     monkeypatch.setattr(FactReader, "facts", lambda *arguments: gate.wait(30) and facts(*arguments))
     async with dashboard(root, scanned=False) as ui:
         await ui.until("last known")
-        assert all(phrase in ui.text() for phrase in ("free of", "scanning", "~20.5kB"))
+        assert all(
+            phrase in ui.text() for phrase in ("free of", "scanning", "~20.5kB", "[~] ", "1 dependency")
+        )
+        await ui.press("d")
+        await ui.until("has yet to confirm them")
+        assert ui.app.screen is ui.app.dashboard
         gate.set()
-        await ui.until("ready to purge")
-        assert "last known" not in ui.text()
+        await ui.until("1 marked")
+        await ui.until(lambda: "last known;" not in ui.text() and "[~]" not in ui.text())
+
+
+async def test_r_reads_what_the_memory_cannot_see(root):
+    file = installed(root / "task", {"lib/a.js": "x"}) / "pkg/lib/a.js"
+    hygiene("status", root)
+    write(file, 7 * MB)
+    async with dashboard(root) as ui:
+        assert "7 MB" not in ui.text()
+        await ui.press("r")
+        await ui.until("7 MB")
 
 
 async def test_protecting_is_for_good_and_can_be_undone(root):

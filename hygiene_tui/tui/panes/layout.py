@@ -228,7 +228,7 @@ class Panes(HintedScreen[None]):
             return text.joined([(f"{len(view.chosen):,} marked", STRONG), (frees, ACCENT)])
         said = [""]
         if pane is Pane.PURGE:
-            said = ["nothing marked"]
+            said = ["not confirmed yet" if view.snapshot.remembered else "nothing marked"]
         elif pane is Pane.TASKS and model.projects:
             said = [f"{words.size(sum(it.size for it in model.projects))} in all"]
             if upcoming and self.has_class("single"):  # the top line may have no room for it

@@ -35,6 +35,8 @@ class Dashboard(LivePanes):
             await self.run_action(name)
         elif name == "mark" and cursor.items:
             self._background.tell(f"Kept: {cursor.items[0].reason}")
+        elif name == "delete" and self.view.snapshot.remembered:
+            self._background.tell("These are the last known rows. The scan has yet to confirm them.")
         elif action.otherwise:
             self._background.tell(action.otherwise)
 
