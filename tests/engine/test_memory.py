@@ -20,6 +20,7 @@ from helpers import (
     git,
     installed,
     layout,
+    needs,
     open_context,
     program,
     repository,
@@ -34,6 +35,7 @@ from hygiene_tui.engine.memory import Memory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.store import looks
 from hygiene_tui.system.git import runner
+from hygiene_tui.system.git.checkouts import read_checkout
 from hygiene_tui.system.walk import trees
 
 PACKAGE = {"index.js": "one", "lib/deep/a.js": 20_000, "lib/b.js": "two"}
@@ -164,6 +166,22 @@ def test_a_squash_is_not_looked_for_again_when_only_files_change(home, tmp_path)
     (row,) = as_json("status")["worktrees"]
     assert (row["merged"], row["dirty"]) == (True, True)
     assert "diff-tree" not in (tmp_path / "asked").read_text()
+
+
+def test_an_lfs_file_is_hashed_again_only_when_it_changes(home):
+    needs("git-lfs")
+    main = repository(home / "code/app")
+    git(main, "lfs", "install", "--local")
+    git(main, "lfs", "track", "*.bin")
+    commit(main, {"a.bin": b"a" * 2 * MIB, ".gitattributes": (main / ".gitattributes").read_text()})
+    tree = worktree(main, home / "code/tree")  # its index no longer has the file's times
+    answers = {}
+    assert not read_checkout(str(tree), answers=answers).state.dirty
+    (known,) = answers["lfs", str(tree)]
+    # A false answer shows that the remembered one is used.
+    assert read_checkout(str(tree), answers={("lfs", str(tree)): (known[:-64] + "0" * 64,)}).state.dirty
+    write(tree / "a.bin", b"b" * 2 * MIB)
+    assert read_checkout(str(age(tree)), answers=answers).state.dirty
 
 
 def size_of(task, *arguments):

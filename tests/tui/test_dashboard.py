@@ -127,7 +127,7 @@ async def test_it_paints_the_last_rows_and_deletes_none_until_the_scan_confirms_
             phrase in ui.text() for phrase in ("free of", "scanning", "~20.5kB", "[~] ", "1 dependency")
         )
         await ui.press("d")
-        await ui.until("has yet to confirm them")
+        await ui.until("These are the last known rows")
         assert ui.app.screen is ui.app.dashboard
         gate.set()
         await ui.until("1 marked")

@@ -2,16 +2,19 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from heapq import nlargest
 
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState
 from hygiene_tui.core.paths import join, within
-from hygiene_tui.system.git import git_files
+from hygiene_tui.core.units import MB
+from hygiene_tui.system.git import git_files, lfs_filter
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
+_MOST_HASHES = 200
 _OID = "oid sha256:([0-9a-f]{64})"
 
 
@@ -24,6 +27,10 @@ def with_filters(git: StrictGit, state: GitState, names: Sequence[str]) -> GitSt
     for each in sorted(filters):
         blobs = _files_through(git, each)
         stored = _lfs_oids(git) if blobs and each == "lfs" and git.compares_lfs else {}
+        if stored and git.answers is not None and len(state.dirty_files) < MOST_DIRTY_FILES:
+            git.answers["lfs", git.folder] = _hashed(
+                git, {n: it for n, it in stored.items() if n not in state.dirty_files}
+            )
         for name, blob in blobs.items():
             path = join(git.folder, name)
             if name in stored and _has_copy(git, path, stored[name]):
@@ -31,6 +38,17 @@ def with_filters(git: StrictGit, state: GitState, names: Sequence[str]) -> GitSt
             if git_files.differs_from_blob(path, blob):
                 return replace(state, lfs_missing=name) if name in stored else replace(state, filtered=name)
     return state
+
+
+def _hashed(git: StrictGit, unchanged: Mapping[str, str]) -> tuple[str, ...]:
+    """Return arguments that spare `lfs_filter` the biggest of these files, which match their pointers."""
+    found = []
+    for name, oid in unchanged.items():
+        with suppress(OSError):
+            info = os.lstat(path := join(git.folder, name))
+            if info.st_size > MB and info.st_ctime < git.began:
+                found.append((info.st_size, f"{lfs_filter.id_of(path)}:{oid}"))
+    return tuple(argument for _, argument in nlargest(_MOST_HASHES, found))
 
 
 def lfs_objects(git: StrictGit) -> set[str]:

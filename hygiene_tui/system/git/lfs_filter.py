@@ -1,10 +1,12 @@
 """A clean filter that turns a file into its LFS pointer and stores nothing.
 
 Git starts this file as a script, in place of the program that the repository names. It speaks git's
-long-running filter protocol (`man gitattributes`), and imports nothing of ours.
+long-running filter protocol (`man gitattributes`), and imports nothing of ours. Each argument is
+`ID:OID` for a file that was hashed before.
 """
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -21,7 +23,20 @@ def pointer_for(chunks: Iterable[bytes]) -> bytes:
         start += chunk[: _LONGEST_POINTER - len(start)]
     if size == 0 or (size < _LONGEST_POINTER and start.startswith(_VERSION)):
         return start
-    return b"%soid sha256:%s\nsize %d\n" % (_VERSION, digest.hexdigest().encode(), size)
+    return _pointer(digest.hexdigest(), size)
+
+
+def id_of(path: str | bytes) -> str:
+    """Return a name for this state of the file, or nothing."""
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return ""
+    return f"{info.st_ino}-{info.st_ctime_ns}-{info.st_size}"
+
+
+def _pointer(oid: str, size: int) -> bytes:
+    return b"%soid sha256:%s\nsize %d\n" % (_VERSION, oid.encode(), size)
 
 
 def _receive() -> Iterator[bytes]:
@@ -39,8 +54,10 @@ def _serve() -> None:
     _send(b"git-filter-server\n", b"version=2\n")
     list(_receive())
     _send(b"capability=clean\n")
-    while list(_receive()):
-        pointer = pointer_for(_receive())
+    known = dict(each.split(":") for each in sys.argv[1:])
+    while request := b"".join(_receive()):
+        oid = known.get(id_of(request.partition(b"\npathname=")[2].partition(b"\n")[0]))
+        pointer = _pointer(oid, sum(map(len, _receive()))) if oid else pointer_for(_receive())
         _send(b"status=success\n")
         _send(pointer)
         _send()

@@ -20,7 +20,7 @@ _shared: dict[tuple[str, ...], tuple[float, tuple[Setting, ...]]] = {}
 class StrictGit(Git):
     def __init__(self, folder: str, answers: dict[object, Any] | None = None) -> None:
         """`answers` are those of earlier looks, by the ids that they are about. It adds to them."""
-        self.answers = answers
+        self.answers, self.began = answers, time.time()
         self._settings: list[str] = []
         self.own_dir, self.common_dir = git_files.git_dirs(folder)
         super().__init__(folder)
@@ -35,7 +35,9 @@ class StrictGit(Git):
         if "core.filemode" in self.config and _keeps_modes(folder):
             self._settings.append("core.fileMode=true")
         if self.compares_lfs:
-            ours = shlex.join([sys.executable, "-I", "-S", lfs_filter.__file__])
+            ours = shlex.join(
+                [sys.executable, "-I", "-S", lfs_filter.__file__, *(answers or {}).get(("lfs", folder), ())]
+            )
             self._settings.append(f"filter.lfs.process={ours}")
 
     def _read_settings(self) -> tuple[Setting, ...]:

@@ -1,13 +1,12 @@
 """Which scratch rule, if any, a folder meets."""
 
-import fnmatch
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from hygiene_tui.core.paths import name_of, parent
+from hygiene_tui.core.paths import name_of, name_pattern, parent
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.rules.folders import CACHE_SIGNATURE, RULES, TAGGED_CACHE, TAGGED_FOLDER
 from hygiene_tui.core.rules.locations import SOURCE_FOLDERS
@@ -87,8 +86,13 @@ def _is_named_for_building(path: str) -> bool:
     return bool(_BUILD_NAME.search(name_of(path)))
 
 
-def _any_match(names: Sequence[str], globs: Sequence[str]) -> bool:
-    return any(fnmatch.filter(names, glob) for glob in globs)
+def _any_match(names: Sequence[str], globs: tuple[str, ...]) -> bool:
+    return any(map(_pattern(globs).match, names))
+
+
+@cache
+def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(name_pattern(globs))
 
 
 def listing(path: str) -> list[str]:

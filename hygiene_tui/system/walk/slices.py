@@ -53,9 +53,11 @@ def walk_slice(
     effort, walk = Effort(), _Walk(request, stack or [])
     if stack is None:
         walk.start()
+    # Each helper that takes a part of a dependency folder must read its manager's records again.
+    seconds = 4 * SLICE if request.rule else SLICE
     while walk.stack:
         walk.visit(*walk.stack.pop())
-        if time.monotonic() - effort.started > SLICE:
+        if time.monotonic() - effort.started > seconds:
             break
     walk.found.recent = nlargest(RECENT_FOLDERS, walk.found.recent)
     walk.found.seconds, walk.found.disk_waits = effort.spent()
