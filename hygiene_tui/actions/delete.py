@@ -267,7 +267,7 @@ class Deleter:
         """Remove most of a big tree in helper processes. Threads would wait for the interpreter's lock."""
         shares = min(2 * (1 + tree.files // 20_000), 32)
         subtrees = find_subtrees(folder, name_of(path), tree.identity, 2 * shares)
-        with ThreadPoolExecutor(max(2, self._workers.count - 1), "remove") as pool:
+        with ThreadPoolExecutor(self._workers.count, "remove") as pool:
             for start in range(min(shares, len(subtrees))):
                 pool.submit(
                     self._workers.finish,

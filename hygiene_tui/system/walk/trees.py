@@ -62,7 +62,7 @@ class _Walks:
         waiting += ((_Walk(request, index), None) for index, request in enumerate(requests))
         slices = Scheduler[_Share, _Slice](lambda job: self._slice(*job), workers.count)
         # More helpers fill the waits for a cold disk. Beyond this many, they cost more than they gain.
-        cold_width = 2 * workers.count - 1
+        cold_width = 2 * workers.count + 1
         try:
             for (walk, _), (found, rest) in slices.run(
                 cancel.is_set if cancel else bool, lambda: waiting.popleft() if waiting else None, ahead=2

@@ -34,8 +34,7 @@ class Workers:
     """`call` blocks, and may be used from several threads. It raises OSError when no answer comes."""
 
     def __init__(self, inline_seconds: float) -> None:
-        # One more than the cores, so that none idles while an answer is read.
-        self.count = min(host.cores() + 1, 6)
+        self.count = min(max(2, host.cores()), 6)
         # Small trees are done before a process could start.
         self._inline_left = 0 if _early else inline_seconds
         self._inline = threading.Lock()
