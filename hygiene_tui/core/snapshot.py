@@ -117,6 +117,7 @@ class Snapshot:
     sessions: tuple[Session, ...] = ()
     warnings: tuple[str, ...] = ()
     progress: tuple[int, int] | None = None  # scan units done and due, while a scan runs
+    scanned: float = 0  # when the last scan of all the roots ended
     remembered: frozenset[str] = frozenset()  # the paths of rows from the last visit, not yet confirmed
     stopped_writers: tuple[Runaway, ...] = ()
     surveys: tuple[Survey, ...] = ()  # at most one for each volume

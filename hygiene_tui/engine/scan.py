@@ -74,7 +74,7 @@ def _look(
         warnings.append(str(error))
     volumes, problems = disks.read_volumes(scope, mounts, [*folders, *disks.by_disk(found.items)])
     warnings += problems
-    snapshot = Snapshot(context.clock(), inventory.roots, found=found, mounts=mounts)
+    snapshot = Snapshot(context.clock(), inventory.roots, found=found, scanned=context.clock(), mounts=mounts)
     if activity:
         if writers.busy:
             time.sleep(max(0.0, started + _METERING_SECONDS - time.monotonic()))

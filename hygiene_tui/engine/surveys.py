@@ -27,6 +27,7 @@ from hygiene_tui.system.volumes import read_mounts, windows_drive
 from hygiene_tui.system.walk.workers import Workers
 
 TIME_LIMIT = 10.0  # seconds that `status` spends on all disks together
+_TALLIES_SERVE = 15  # seconds
 _ON_MACOS = (
     "Library/Containers/com.docker.docker/Data/vms/0/data/Docker.raw",
     *(f"Library/Group Containers/HUAQ24HBR6.dev.orbstack/data/data.img{end}" for end in ("", ".raw")),
@@ -98,7 +99,8 @@ class Surveyor:
             ),
             fresh_after=now - causes.LATELY,
         )
-        in_roots = PathSet(measured)
+        # Between full scans, the dashboard's tally of an idle folder may be half an hour old.
+        in_roots = PathSet(measured if now - snapshot.scanned < _TALLIES_SERVE else ())
         walk = SurveyWalk(tops, request, [it for it in snapshot.found.steady if in_roots.above(it.path)])
         walk.run(workers, seconds, cancel)
         self.cpu_seconds += walk.seconds

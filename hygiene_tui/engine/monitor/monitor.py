@@ -300,6 +300,7 @@ class Monitor:
                 sessions=readings.sessions,
                 warnings=tuple(filter(None, (*warnings, *self._problems.copy().values()))),
                 progress=self._scanner.progress,
+                scanned=self._scanner.scanned,
                 remembered=frozenset(_paths(old)),
                 stopped_writers=runaways.stopped(
                     readings.runaways, writers, readings.volumes, readings.mounts

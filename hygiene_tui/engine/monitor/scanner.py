@@ -50,6 +50,7 @@ class Scanner:
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
         self.file_events = FileEvents(wake.set, self.rescan)
         self.inventory = Inventory(context)
+        self.scanned = 0.0  # when the last full scan ended
         self.found = ScanResult()  # the same object for as long as nothing changes
         self.progress: tuple[int, int] | None = (0, 0)  # scan units done and due; None between full scans
 
@@ -105,6 +106,7 @@ class Scanner:
             self._walk(self._unwalked(inventory.stray_worktrees(), everything))
         if changed or everything or self._judge_due.is_due:
             self.progress = None
+            self.scanned = self._context.clock() if everything else self.scanned
             with self._judge_due.doing():
                 self._judge()
                 self._watch()

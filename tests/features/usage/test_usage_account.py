@@ -6,6 +6,7 @@ import random
 import re
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from helpers import (
     LOW,
     MIB,
     ROOMY,
+    age,
     as_json,
     configure,
     du,
@@ -232,6 +234,22 @@ def test_links_and_the_private_folders_of_macos_are_not_entered(home, tmp_path, 
     snapshot = surveyed()
     assert [it["path"] for it in outside(snapshot)] == [str(file)]
     assert "1 private folder left alone" in alert_message(snapshot, "host")
+
+
+def test_the_look_takes_an_idle_install_from_a_scan_that_has_just_ended(home):
+    configure(LOW, tasks=home / "tasks")
+    for name in ("one", "two"):
+        packages = layout(home / f"tasks/{name}/node_modules", {"a/b/own": 3 * MIB})
+        os.link(home / "store" if name == "two" else write(home / "store", 2 * MIB), packages / "shared")
+    age(home)
+    with closing(open_context()) as context:
+        snapshot = scan(context)
+        shared, alone = (
+            {it.path: it.size for it in surveys.surveyed(context, each, True, 60).surveys[0].branches}
+            for each in (snapshot, replace(snapshot, scanned=0))
+        )
+    assert (f"{packages}/a" in shared, f"{packages}/a" in alone) == (False, True)
+    assert shared[str(home / "tasks")] == alone[str(home / "tasks")] == du(home / "tasks")
 
 
 def test_odd_names_stay_text_and_survive_the_store(home):
