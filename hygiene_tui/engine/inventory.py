@@ -47,6 +47,7 @@ class Inventory:
         self._discovered = Discovery()
         self._judged: dict[ScanUnit, tuple[object, UnitFacts, ScanResult]] = {}
         self._listed: dict[Root, tuple[list[ScanUnit], float, float]] = {}  # with when, and its cost
+        self._outdated: set[Root] = set()  # known to have changed since that listing
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[ScanUnit, Worktree] = {}
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
@@ -90,8 +91,14 @@ class Inventory:
     def _listing(self, root: Root, changed: Container[str] | None) -> list[ScanUnit]:
         if changed is not None and root in self._listed:
             found, when, cost = self._listed[root]
-            if time.monotonic() - when < cost / (_CHANGED_SHARE if root.path in changed else _LISTING_SHARE):
+            if root.path in changed:
+                self._outdated.add(root)
+            if time.monotonic() - when < cost / (
+                _CHANGED_SHARE if root in self._outdated else _LISTING_SHARE
+            ):
                 return found
+        self._listed.pop(root, None)
+        self._outdated.discard(root)
         started, found = host.work_done(), list_scan_units(root, self.mounts)
         if (cost := host.work_done() - started) > _SLOW_LISTING:
             self._listed[root] = found, time.monotonic(), cost

@@ -57,5 +57,6 @@ def _head() -> bytes:
     build = sys.hexversion
     for folder, folders, names in os.walk(hygiene_tui.__path__[0]):
         folders[:] = set(folders) - {"__pycache__"}
-        build += sum(os.stat(f"{folder}/{name}").st_mtime_ns for name in names)
+        # Some packagers, such as Nix, give every file the same time.
+        build += sum(it.st_mtime_ns + it.st_size for it in (os.stat(f"{folder}/{name}") for name in names))
     return b"hygiene look %d %d " % (_VERSION, build)

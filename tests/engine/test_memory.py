@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 import shutil
+import time
 import zlib
 from contextlib import closing
 from dataclasses import replace
@@ -30,12 +31,13 @@ from helpers import (
 )
 from hygiene_tui.core.item import ready
 from hygiene_tui.core.report import Approval
-from hygiene_tui.engine import apply, plans
+from hygiene_tui.engine import apply, inventory, plans
 from hygiene_tui.engine.memory import Memory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.store import looks
 from hygiene_tui.system.git import runner
 from hygiene_tui.system.git.checkouts import read_checkout
+from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk import trees
 
 PACKAGE = {"index.js": "one", "lib/deep/a.js": 20_000, "lib/b.js": "two"}
@@ -135,6 +137,82 @@ def test_a_remembered_look_equals_a_fresh_one_whatever_changes(home, seed):
         assert in_order(found(True, now=now)) == in_order(found(False, now=now)), done
 
 
+def later(*roots):
+    """Return a look through the memory, which must equal a fresh one."""
+    now = time.time() + 1
+    remembered = found(True, *roots, now=now)
+    assert in_order(remembered) == in_order(found(False, *roots, now=now))
+    return remembered
+
+
+def test_a_workspaces_record_proves_a_members_packages_only_while_it_is_there(home):
+    main = repository(home / "code/app")
+    packages = layout(main / "packages/a", {"package.json": "{}", "node_modules/ms/package.json": 2 * MIB})
+    record = {"node_modules/.package-lock.json": '{"packages": {"packages/a/node_modules/ms": {}}}'}
+
+    def is_proven():
+        (item,) = (it for it in later().items if it.path == f"{packages}/node_modules")
+        return item.saving.size + item.saving.lost == 0
+
+    assert not is_proven()
+    layout(main, record)
+    assert is_proven()
+    shutil.rmtree(main / "node_modules")
+    assert not is_proven()
+
+
+def test_a_cache_is_read_again_under_other_rules(home):
+    layout(home / ".cache/pip", {"site/index.html": "x", "site/a.o": "x"})
+    (before,) = later().items
+    configure('[[scratch]]\nname = "site"\nholds = "index.html"')
+    (after,) = later().items
+    assert 0 < after.saving.size < before.saving.size
+
+
+def test_settings_that_an_included_file_includes_are_watched(home):
+    write(worktree(repository(home / "code/app"), home / "code/tree") / "notes.txt")
+    write(home / ".gitconfig", "[include]\npath = dotfiles/git\n")
+    write(home / "dotfiles/git", "[include]\npath = local\n")
+    assert later().worktrees[0].git.untracked == 1
+    write(home / "dotfiles/local", f"[core]\nexcludesFile = {write(home / 'ignore', '*.txt')}\n")
+    assert later().worktrees[0].git.untracked == 0
+
+
+@pytest.mark.parametrize("is_bare", [True, False])
+def test_a_remote_whose_disk_comes_back_counts_again(home, tmp_path, is_bare):
+    main, remote = repository(home / "code/app"), tmp_path / "disk/app"
+    commit(worktree(main, home / "code/tree"), {"new.js": "work"})
+    git(home, "clone", *(["--bare"] if is_bare else []), main, remote)
+    git(remote, "remote", "remove", "origin")
+    git(main, "remote", "add", "origin", remote)
+    git(main, "push", "origin", "tree")
+    remote.parent.rename(tmp_path / "away")
+    assert later().worktrees[0].git.unpushed
+    (tmp_path / "away").rename(remote.parent)
+    assert later().worktrees[0].git.unpushed == 0
+
+
+def test_a_slow_roots_last_listing_serves_only_until_there_is_a_newer_one(root, monkeypatch):
+    def listed(changed):
+        looking.relist(read_mounts(), changed=changed)
+        return {os.path.basename(it.path) for it in looking.scan_units} - {"root", "control"}
+
+    monkeypatch.setattr(inventory, "_SLOW_LISTING", -1)
+    monkeypatch.setattr(inventory, "_LISTING_SHARE", 1e-12)
+    monkeypatch.setattr(inventory, "_CHANGED_SHARE", 1e-12)
+    monkeypatch.setattr(inventory.host, "work_done", time.monotonic)
+    with closing(open_context(root)) as context:
+        looking = inventory.Inventory(context)
+        assert listed(None) == set()
+        (root / "a").mkdir()
+        assert listed({str(root)}) == set()
+        monkeypatch.setattr(inventory, "_CHANGED_SHARE", 1e12)
+        assert listed(()) == {"a"}  # the change that came too early was not forgotten
+        monkeypatch.setattr(inventory, "_SLOW_LISTING", 1e12)
+        (root / "a").rmdir()
+        assert listed(None) == listed(()) == set()
+
+
 def test_a_later_look_runs_no_git_and_enters_no_idle_folder(home, monkeypatch):
     Machine(home, random.Random(0))
     first, walked, slice_of = found(True), [], trees._Walks._slice
@@ -147,9 +225,9 @@ def test_a_later_look_runs_no_git_and_enters_no_idle_folder(home, monkeypatch):
 
     monkeypatch.setattr(trees._Walks, "_slice", noting)
     monkeypatch.setattr(runner, "start", lambda *_, **__: pytest.fail("git was run"))
-    later = found(True)
+    second = found(True)
     assert walked == []
-    assert [it.git for it in in_order(later)[2]] == [it.git for it in in_order(first)[2]]
+    assert [it.git for it in in_order(second)[2]] == [it.git for it in in_order(first)[2]]
 
 
 def test_a_squash_is_not_looked_for_again_when_only_files_change(home, tmp_path):

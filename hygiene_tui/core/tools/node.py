@@ -54,7 +54,6 @@ MANAGERS = (
     Manager("bun", "bun install", ("bun.lock", "bun.lockb"), (("bun.lock", r'\["(@?[^@"]+)@'),)),
     NPM,
 )
-LEDGERS_BESIDE = tuple(name for it in MANAGERS for name, _ in it.ledgers if "/" not in name)
 RECORDS = (".package-lock.json", ".modules.yaml", ".pnpm/lock.yaml", ".pnpm-workspace-state*", ".yarn-*")
 
 _BUNDLERS = (

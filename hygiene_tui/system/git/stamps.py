@@ -43,13 +43,18 @@ class Stamps:
 
 def sources_of(git: StrictGit) -> tuple[str, ...]:
     """Return the further paths that its settings bring in: other files, and remotes on this machine."""
-    found, bases = list[str](), (git.folder, git.common_dir, *map(os.path.dirname, settings_files()))
+    found = list[str]()
+    bases = [git.folder, git.own_dir, git.common_dir, *map(os.path.dirname, settings_files())]
     for _, key, value in git.settings:
         if key in _NAMES_A_FILE or (key.startswith("include") and key.endswith(".path")):
-            found += (os.path.join(base, os.path.expanduser(value)) for base in bases)
+            files = list(dict.fromkeys(os.path.join(base, os.path.expanduser(value)) for base in bases))
+            found += files
+            bases += map(os.path.dirname, filter(os.path.isfile, files))  # it may include others in turn
         elif key.startswith("remote.") and key.endswith(".url"):
-            remote = git_files.local_path(value, git.common_dir.removesuffix("/.git"))
-            found += [git_files.remote_git_dir(remote)] if remote else []
+            if not (remote := git_files.local_path(value, git.common_dir.removesuffix("/.git"))):
+                continue
+            # One that is absent, as on an unmounted disk, may come back in any of these forms.
+            found += (git_files.remote_git_dir(remote), f"{remote}/HEAD", f"{remote}/.git/HEAD")
     return tuple(path for path in dict.fromkeys(found) if not os.path.isdir(path) or _is_store(path))
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -51,6 +51,15 @@ class NodeProver(Prover):
     def inputs(self) -> Sequence[str]:
         ledger = read_ledger(self.top, self.walk)
         return ledger.local if ledger else ()
+
+    def consulted(self) -> Sequence[str]:
+        found = list(self.inputs())
+        for project in _projects_around(self.top):
+            ledgers = [join(project, name) for manager in MANAGERS for name, _ in manager.ledgers]
+            found += (path for path in ledgers if not within(path, self.top))
+            if any(map(os.path.lexists, ledgers)):
+                break
+        return found
 
     def written(
         self, folder: str, info: os.stat_result, entries: Sequence[Entry], around: Written | None
@@ -99,7 +108,7 @@ class NodeProver(Prover):
 @lru_cache(maxsize=64)
 def read_ledger(top: str, walk: float) -> Ledger | None:
     """Return the newest record that covers the folder. In a workspace it lies further up."""
-    for project in islice(upwards(parent(top)), _WORKSPACE_DEPTH):
+    for project in _projects_around(top):
         found = [
             (name.startswith("node_modules/"), time, join(project, name), pattern, manager)
             for manager in MANAGERS
@@ -119,9 +128,14 @@ def read_ledger(top: str, walk: float) -> Ledger | None:
             return Ledger(
                 manager, project, path, packages, (*local.values(),), time if is_inside else math.inf
             )
+    return None
+
+
+def _projects_around(top: str) -> Iterator[str]:
+    for project in islice(upwards(parent(top)), _WORKSPACE_DEPTH):
+        yield project
         if os.path.lexists(f"{project}/.git"):
             break
-    return None
 
 
 def _came_alone(time: float, ledger: Ledger, walk: float) -> bool:

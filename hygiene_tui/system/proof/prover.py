@@ -71,6 +71,10 @@ class Prover:
         """Return the paths on this machine that the folder was made from."""
         return ()
 
+    def consulted(self) -> Sequence[str]:
+        """Return the files outside the folder, present or not, that its proof rests on."""
+        return self.inputs()
+
     def fits(self, name: str) -> bool:
         """Whether the relative path is one that only the tool writes."""
         return bool(self._layout(name))

@@ -58,6 +58,9 @@ class Areas:
         """Return a link to each thing on this machine that its recipe would read."""
         return [Link(area.top, path, is_input=True) for path in self._prover(area).inputs()]
 
+    def consulted(self, area: Area) -> Sequence[str]:
+        return self._prover(area).consulted()
+
     def read(
         self, area: Area, fd: int, folder: str, info: os.stat_result, entries: Sequence[Entry]
     ) -> tuple[Area, Unproven | None]:

@@ -18,7 +18,7 @@ Stamped = tuple[bytes, int]  # paths, each ended by a zero byte, and the sum of 
 
 
 class KeptTally(NamedTuple):
-    asked: tuple[str, str]  # the rule and the protections that it was walked with
+    asked: object  # see `terms_of`
     totals: SliceTotals
     own: Stamped  # its folders, and a few files
     shared: Stamped  # its hard-linked files
@@ -35,7 +35,7 @@ class KeptTallies:
     def recall(self, request: WalkRequest) -> SliceTotals | None:
         """Return the folder's tally if it still holds. What it is made of must not be changed."""
         it, effort = self._kept.get(request.top), SliceTotals()
-        if not it or it.asked != _asked(request) or not _is_plain(request):
+        if not it or it.asked != terms_of(request) or not _is_plain(request):
             return None
         if not self._holds(request.top, it.own, effort):
             return None
@@ -51,7 +51,7 @@ class KeptTallies:
         top, tally = request.top, totals.tallies.get(request.top)
         is_idle = tally and not tally.hazards and max(tally.newest, tally.newest_file) < request.recent_after
         if is_idle and _is_plain(request) and not totals.marks and not totals.files:
-            self._kept[top] = KeptTally(_asked(request), totals, _stamped(top, own), _stamped(top, shared))
+            self._kept[top] = KeptTally(terms_of(request), totals, _stamped(top, own), _stamped(top, shared))
         else:
             self._kept.pop(top, None)
 
@@ -71,8 +71,9 @@ class KeptTallies:
         return not stamp
 
 
-def _asked(request: WalkRequest) -> tuple[str, str]:
-    return request.rule.label if request.rule else "", request.protect
+def terms_of(request: WalkRequest) -> tuple[object, ...]:
+    """Return what a tally depends on besides the files. It serves only a walk on the same terms."""
+    return request.rule, request.proof, request.extra_rules, request.protect
 
 
 def _is_plain(request: WalkRequest) -> bool:
@@ -88,9 +89,14 @@ def _stamped(top: str, witnesses: Witnesses) -> Stamped:
 
 
 def _sum_of_stamps(top: str, names: bytes) -> tuple[int, float, int]:
-    """Return it with the seconds and the waits for the disk that it took. Raises OSError if one is gone."""
-    effort, fd, lstat = Effort(), open_folder(top), os.lstat
+    """Return it with the seconds and the waits for the disk that it took. What is absent adds nothing."""
+    effort, fd, lstat, total = Effort(), open_folder(top), os.lstat, 0
     try:
-        return sum([stamp_of(lstat(name, dir_fd=fd)) for name in names.split(b"\0")[:-1]]), *effort.spent()
+        for name in names.split(b"\0")[:-1]:
+            try:
+                total += stamp_of(lstat(name, dir_fd=fd))
+            except FileNotFoundError:
+                continue
+        return total, *effort.spent()
     finally:
         os.close(fd)

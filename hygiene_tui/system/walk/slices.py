@@ -17,7 +17,6 @@ from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
-from hygiene_tui.core.tools.node import LEDGERS_BESIDE
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof import recipes
@@ -95,23 +94,23 @@ class _Walk:
             found.aside.append((top, None))
         elif area and request.rule:
             found.links += self.areas.inputs(area)
-            self._note_proofs_outside()
+            self._note_proofs_outside(area)
             self.stack.append((top, info, top, SCRATCH, area, None))
         else:
             self.stack.append(
                 (top, info, top, STORE if locations.is_in_vcs_store(top) else PERSONAL, area, None)
             )
 
-    def _note_proofs_outside(self) -> None:
-        """Take for witnesses the tarballs that its packages came from, and a record that lies beside it."""
-        beside = (join(parent(self.request.top), name) for name in LEDGERS_BESIDE)
-        for path in (
-            *beside,
-            *(link.target for link in self.found.links if not link.target.endswith("/bin")),
-        ):
-            with suppress(OSError):
+    def _note_proofs_outside(self, area: Area) -> None:
+        """Take for witnesses the tarballs that its packages came from, and its workspace's record."""
+        for path in (it for it in self.areas.consulted(area) if not it.endswith("/bin")):
+            try:
                 if not stat.S_ISDIR((info := os.lstat(path)).st_mode):
                     self.found.own.note(path, info)
+            except FileNotFoundError:
+                self.found.own.paths.append(path)  # it adds to the stamp once it is there
+            except OSError:
+                pass
 
     def _protected_from_outside(self) -> Iterator[str]:
         for path in upwards(self.request.top):

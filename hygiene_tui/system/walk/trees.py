@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.walk import Hazard, Tree
 from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.system import host
 from hygiene_tui.system.volumes import read_mounts, read_usage
-from hygiene_tui.system.walk.kept import KeptTallies, KeptTally
+from hygiene_tui.system.walk.kept import KeptTallies, KeptTally, terms_of
 from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.slices import walk_slice
 from hygiene_tui.system.walk.tally import PendingFolder, SliceTotals, WalkRequest, Witnesses
@@ -53,7 +53,7 @@ class _Walks:
     def __init__(self, workers: Workers, kept: MutableMapping[str, KeptTally] | None) -> None:
         self._workers, self._waiting = workers, deque[_Share]()
         self._kept = None if kept is None else KeptTallies(kept, workers)
-        self._aside: dict[tuple[str, Rule | None, str], _Walk] = {}  # roots may nest, and then share these
+        self._aside: dict[tuple[str, object], _Walk] = {}  # roots may nest, and then share these
 
     def run(
         self, requests: Sequence[WalkRequest], cancel: threading.Event | None
@@ -87,9 +87,9 @@ class _Walks:
 
     def _set_aside(self, walk: _Walk, folder: str, rule: Rule | None) -> None:
         outer = walk.request
-        if not (inner := self._aside.get(key := (folder, rule, outer.protect))):
-            proof = rule.proof if rule else outer.proof
-            request = replace(outer, top=folder, rule=rule, proof=proof, sets_aside=False, is_aside=True)
+        proof = rule.proof if rule else outer.proof
+        request = replace(outer, top=folder, rule=rule, proof=proof, sets_aside=False, is_aside=True)
+        if not (inner := self._aside.get(key := (folder, terms_of(request)))):
             inner = self._aside[key] = _Walk(request)
             self._waiting.appendleft((inner, None))
         if inner.unfinished:
