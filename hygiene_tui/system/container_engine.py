@@ -157,7 +157,8 @@ def _was_built(client: Any, image: _Json) -> bool:
         try:
             last: _Json = next(iter(client.history(key) or ()), {})
             _built[key] = (
-                (last.get("Comment") or "").startswith("buildkit.")
+                not last  # both write a step, and builders such as Bazel write none
+                or (last.get("Comment") or "").startswith("buildkit.")
                 or bool(_INSTRUCTION.search(last.get("CreatedBy") or ""))
                 # The old builder's RUN is a commit too, of a container that it made by the parent's full id.
                 or (bool(parent) and (client.inspect_image(key).get("Config") or {}).get("Image") == parent)
