@@ -12,7 +12,7 @@ from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.store.looks import read_look, write_look
+from hygiene_tui.store.looks import head, read_look, write_look
 from hygiene_tui.system.walk.kept import KeptTally
 
 _LASTS = 7 * DAY  # then all is read again, and what is gone is dropped
@@ -23,6 +23,7 @@ class Memory:
     def __init__(self, scope: Scope, fresh: bool = False) -> None:
         """With `fresh` it starts empty."""
         self._scope, self._since = scope, time.time()
+        head()  # now, since an upgrade may come before we save
         self.tallies: dict[str, KeptTally] = {}
         self.checkouts: dict[str, KeptCheckout] = {}
         self.answers: dict[object, object] = {}  # of git, by the ids that they are about

@@ -35,8 +35,8 @@ def read_look(path: str) -> Any:
     """Return what was stored, or None."""
     # Whatever a damaged file raises, it only means a fresh look.
     with suppress(Exception), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-        head = file.readline(200) if os.fstat(file.fileno()).st_uid == os.geteuid() else b""
-        if head.startswith(_head()) and head == b"%s%d\n" % (_head(), zlib.crc32(body := file.read())):
+        line = file.readline(200) if os.fstat(file.fileno()).st_uid == os.geteuid() else b""
+        if line.startswith(head()) and line == b"%s%d\n" % (head(), zlib.crc32(body := file.read())):
             return _OnlyValues(io.BytesIO(body)).load()
     return None
 
@@ -48,11 +48,11 @@ def write_look(path: str, value: object) -> None:
         make_folder(folder := os.path.dirname(path))
         disk = os.statvfs(folder)
         if disk.f_bavail * disk.f_frsize > 20 * len(body):
-            write_atomically(path, b"%s%d\n%s" % (_head(), zlib.crc32(body), body), follow=False)
+            write_atomically(path, b"%s%d\n%s" % (head(), zlib.crc32(body), body), follow=False)
 
 
 @cache
-def _head() -> bytes:
+def head() -> bytes:
     """Return the format's version, and a number that changes with any of our source files."""
     build = sys.hexversion
     for folder, folders, names in os.walk(hygiene_tui.__path__[0]):

@@ -312,7 +312,7 @@ def test_a_cache_that_cannot_be_trusted_is_passed_over(root, home, harm):
         case "another build":
             write(file, content.replace(b"look 1 ", b"look 2 ", 1))
         case "code":
-            write(file, b"%s%d\n%s" % (looks._head(), zlib.crc32(body), body))
+            write(file, b"%s%d\n%s" % (looks.head(), zlib.crc32(body), body))
         case "a folder":
             file.mkdir()
     assert looks.read_look(str(file)) is None

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from hygiene_tui.core.hard_links import only_copy
 from hygiene_tui.core.paths import within
 from hygiene_tui.system.descriptors import open_folder
-from hygiene_tui.system.walk.tally import Effort, SliceTotals, WalkRequest, Witnesses, stamp_of
+from hygiene_tui.system.walk.tally import Effort, SliceTotals, WalkRequest
+from hygiene_tui.system.walk.witnesses import Witnesses, stamp_of
 from hygiene_tui.system.walk.workers import Workers
 
 _AT_ONCE = 400_000  # bytes of names for one helper

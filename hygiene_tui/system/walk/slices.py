@@ -4,7 +4,6 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from heapq import nlargest
@@ -20,7 +19,6 @@ from hygiene_tui.core.tools.native import CMAKE_OUTPUT
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof import recipes
-from hygiene_tui.system.proof.prover import Entry
 from hygiene_tui.system.walk import contents, recognise, surroundings
 from hygiene_tui.system.walk.areas import Area, Areas, strangers
 from hygiene_tui.system.walk.single_files import measure_file
@@ -87,40 +85,20 @@ class _Walk:
         found.top = ((info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode))
         area = Area(top, request.proof, request.rule) if request.proof else None
         if not request.is_aside:
-            found.protected += self._protected_from_outside()
+            found.protected += surroundings.protections(top, request.protect, request.elsewhere)
         if not stat.S_ISDIR(info.st_mode):
             self.visit(parent(top), info, top, PERSONAL, area, [name_of(top)])
         elif request.is_cache and request.sets_aside:
             found.aside.append((top, None))
         elif area and request.rule:
             found.links += self.areas.inputs(area)
-            self._note_proofs_outside(area)
+            # An interpreter may lie on a mount that hangs.
+            found.own.note_outside(it for it in self.areas.consulted(area) if not it.endswith("/bin"))
             self.stack.append((top, info, top, SCRATCH, area, None))
         else:
             self.stack.append(
                 (top, info, top, STORE if locations.is_in_vcs_store(top) else PERSONAL, area, None)
             )
-
-    def _note_proofs_outside(self, area: Area) -> None:
-        """Take for witnesses the tarballs that its packages came from, and its workspace's record."""
-        for path in (it for it in self.areas.consulted(area) if not it.endswith("/bin")):
-            try:
-                if not stat.S_ISDIR((info := os.lstat(path)).st_mode):
-                    self.found.own.note(path, info)
-            except FileNotFoundError:
-                self.found.own.paths.append(path)  # it adds to the stamp once it is there
-            except OSError:
-                pass
-
-    def _protected_from_outside(self) -> Iterator[str]:
-        for path in upwards(self.request.top):
-            if os.path.lexists(join(path, folders.KEEP_MARKER)) or (
-                self.is_protected and self.is_protected(path)
-            ):
-                yield path
-        for here, there in self.request.elsewhere:
-            if any(os.path.lexists(join(path, folders.KEEP_MARKER)) for path in upwards(there)):
-                yield here
 
     def visit(
         self,
@@ -329,8 +307,11 @@ class _Walk:
         tally.blocks += blocks
         tally.files += files
         tally.stamp += stamp
-        if request.is_aside:
-            self._note_witnesses(path, entries, has_links=len(tally.names) > links_before)
+        # These files change, or gain a link, while every folder stays as it is.
+        if request.is_aside and (request.is_cache or path == request.top or path.endswith("/site-packages")):
+            self.found.own.note_files(path, entries)
+        elif request.is_aside and len(tally.names) > links_before:
+            self.found.shared.note_files(path, entries, least_links=2)
         if newest > tally.newest_file:
             tally.newest_file = newest
         if area:
@@ -353,13 +334,6 @@ class _Walk:
             )
         elif place is PERSONAL:
             self._pick_files(fd, path, names)
-
-    def _note_witnesses(self, folder: str, entries: list[Entry], has_links: bool) -> None:
-        """Note the files that change, or gain a link, while every folder stays as it is."""
-        every = self.request.is_cache or folder == self.request.top or folder.endswith("/site-packages")
-        for name, info in entries if every or has_links else ():
-            if not stat.S_ISDIR(info.st_mode) and (every or info.st_nlink > 1):
-                (self.found.own if every else self.found.shared).note(f"{folder}/{name}", info)
 
     def _record_link(
         self, fd: int, folder: str, name: str, owner: str, place: Place, area: Area | None

@@ -1,6 +1,7 @@
 """What bears on a scan unit from outside it: the folders above, when it arrived, and links into it."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,7 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.walk import Surroundings
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
+from hygiene_tui.core.rules.folders import KEEP_MARKER
 from hygiene_tui.system.host import in_time, read_text
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk import contents
@@ -38,6 +40,16 @@ def _read_surroundings(folder: str) -> Surroundings:
             name_of(each) == "evidence" and contents.is_run_folder(parent(each)) for each in above
         ),
     )
+
+
+def protections(top: str, pattern: str, elsewhere: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Yield what protects the folder from above, also by way of a bind mount. See `WalkRequest`."""
+    for path in upwards(top):
+        if os.path.lexists(join(path, KEEP_MARKER)) or (pattern and re.match(pattern, path)):
+            yield path
+    for here, there in elsewhere:
+        if any(os.path.lexists(join(path, KEEP_MARKER)) for path in upwards(there)):
+            yield here
 
 
 class ArrivalTimes:

@@ -15,6 +15,7 @@ from hygiene_tui.core.facts.unproven import Unproven, together
 from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.tools.ecosystem import Proof, Rule
+from hygiene_tui.system.walk.witnesses import Witnesses
 
 if TYPE_CHECKING:
     from hygiene_tui.system.walk.areas import Area
@@ -112,22 +113,6 @@ class Tally:
         )
 
 
-@dataclass(slots=True)
-class Witnesses:
-    """Paths whose stat tells whether a tally still holds."""
-
-    paths: list[str] = field(default_factory=list)
-    stamp: int = 0
-
-    def note(self, path: str, info: os.stat_result) -> None:
-        self.paths.append(path)
-        self.stamp += stamp_of(info)
-
-    def add(self, other: "Witnesses") -> None:
-        self.paths += other.paths
-        self.stamp += other.stamp
-
-
 class Effort:
     def __init__(self) -> None:
         self.started, self._before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
@@ -137,11 +122,6 @@ class Effort:
         before, after = self._before, resource.getrusage(resource.RUSAGE_SELF)
         waits = min(after.ru_nvcsw - before.ru_nvcsw, after.ru_inblock - before.ru_inblock)
         return time.monotonic() - self.started, waits
-
-
-def stamp_of(info: os.stat_result) -> int:
-    """Return a number for one state of a file. The ctime alone would miss a change within one clock tick."""
-    return info.st_ctime_ns + info.st_mtime_ns + info.st_ino + info.st_nlink
 
 
 @dataclass(slots=True)

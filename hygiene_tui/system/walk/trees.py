@@ -14,7 +14,8 @@ from hygiene_tui.system.volumes import read_mounts, read_usage
 from hygiene_tui.system.walk.kept import KeptTallies, KeptTally, terms_of
 from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.slices import walk_slice
-from hygiene_tui.system.walk.tally import PendingFolder, SliceTotals, WalkRequest, Witnesses
+from hygiene_tui.system.walk.tally import PendingFolder, SliceTotals, WalkRequest
+from hygiene_tui.system.walk.witnesses import Witnesses
 from hygiene_tui.system.walk.workers import Workers
 
 _BATCH = 500  # folders sent to a worker at once
