@@ -121,10 +121,18 @@ class JobProcesses:
 
     def _follow(self, table: ProcessTable) -> list[Process]:
         found = policy.claimed(table, self._claim)
-        groups = {it.group for it in found}  # an empty group is dropped, as its number will be reused
-        leaders = (each for each in self._claim.known if each.pid in groups)
+        # An empty group is dropped, as its number will be reused. The table may lack a child just forked.
+        leaders = (each for each in self._claim.known if _has_members(each.pid))
         self._claim = replace(self._claim, known={*leaders, *(it.id for it in found)})
         return found
+
+
+def _has_members(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError as error:
+        return error.errno == errno.EPERM  # as macOS says of a group that has a zombie
+    return True
 
 
 def die_of_interrupt() -> None:
