@@ -18,7 +18,7 @@ from hygiene_tui.store.files import make_folder, write_atomically
 
 _VERSION = 1
 # Agents may write in the cache folder, so nothing in the file can name code to run.
-_VALUES = ("hygiene_tui.core.", "hygiene_tui.system.walk.tally", "hygiene_tui.system.walk.kept")
+_VALUES = ("hygiene_tui.core.", *(f"hygiene_tui.system.walk.{it}" for it in ("tally", "kept", "witnesses")))
 
 
 class _OnlyValues(pickle.Unpickler):

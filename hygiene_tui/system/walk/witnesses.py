@@ -23,7 +23,7 @@ class Witnesses:
                 self.note(f"{folder}/{name}", info)
 
     def note_outside(self, paths: Iterable[str]) -> None:
-        """Note files that may be absent. A folder is passed over, as it changes with all that is done there."""
+        """Note files that may be absent. A folder is passed over, as any work there changes it."""
         for path in paths:
             try:
                 if not stat.S_ISDIR((info := os.lstat(path)).st_mode):
