@@ -123,7 +123,7 @@ def _may_be_homemade(folder: str) -> bool:
     return sum(map(int, re.findall(r",(\d+)\r?$", read_text(f"{folder}/RECORD", 10**8), re.MULTILINE))) < MB
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=3)  # each takes megabytes
 def _recorded(top: str, walk: float) -> dict[str, dict[str, _Row]]:
     """Return the rows of each RECORD, by the folder that their names start from and then by name."""
     found: dict[str, dict[str, _Row]] = {}
