@@ -105,7 +105,10 @@ def peak_memory(*command):
     thread.start()
     while thread.is_alive():
         with suppress(psutil.Error):
-            peak = max(peak, sum(it.memory_info().rss for it in psutil.Process().children(recursive=True)))
+            # Until its exec, a child shows its parent's very memory.
+            family = psutil.Process().children(recursive=True)
+            own = (it for it in family if it.cmdline() != psutil.Process(it.ppid()).cmdline())
+            peak = max(peak, sum(it.memory_info().rss for it in own))
         time.sleep(0.05)
     return peak
 
