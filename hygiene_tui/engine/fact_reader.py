@@ -110,10 +110,8 @@ class FactReader:
             lambda job: self._with_git(*job), self._context.workers.count
         )
         with closing(asking):
-            requests, kept = (
-                list(map(self.request, scan_units)),
-                self._memory.tallies if self._memory else None,
-            )
+            requests = [self.request(scan_unit) for scan_unit in scan_units]
+            kept = self._memory.tallies if self._memory else None
             for index, tree in walk_trees(requests, self._context.workers, cancel, kept):
                 scan_unit = scan_units[index]
                 if host.is_known_hung(scan_unit.path):  # nothing more can be read, or be offered

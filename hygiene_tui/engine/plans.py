@@ -76,9 +76,9 @@ def _enough(context: Context, items: Sequence[Item], needed: int) -> list[Item]:
     """An item's size counts its clones in full. So ask the disk, and take more while that falls short."""
     chosen = selection.cheapest(items, needed)
     for attempt in range(_MOST_ATTEMPTS):
-        short = needed - plan(context, chosen, items).estimate.high
-        counted = selection.freed_by(chosen)
-        if short <= 0 or counted < needed:
+        if (counted := selection.freed_by(chosen)) < needed:  # there is no more to take
+            break
+        if (short := needed - plan(context, chosen, items).estimate.high) <= 0:
             break
         before, chosen = chosen, selection.cheapest(items, counted + short * 2**attempt)
         if chosen == before:

@@ -21,6 +21,7 @@ from hygiene_tui.engine.monitor.background_survey import BackgroundSurvey
 from hygiene_tui.engine.monitor.pacing import Throttle
 from hygiene_tui.engine.monitor.scanner import Scanner
 from hygiene_tui.engine.scan import read_sessions
+from hygiene_tui.engine.scope import Scope
 from hygiene_tui.engine.services import containers_hint, service_items, service_units
 from hygiene_tui.store.history import History, history_file, last_seen_file
 from hygiene_tui.store.usage import runaways_file
@@ -185,12 +186,7 @@ class Monitor:
         scope = self._context.scope
         roots = {os.path.abspath(root.path) for root in scope.config.roots}
         if not self._fresh:
-            sizes = (
-                it
-                for it in last_seen_file(scope.places.state).read_or_empty()
-                if scope.discovers or it.scan_unit.root.path in roots
-            )
-            self._remembered = last_rows(scope) or ScanResult(tuple(sizes))
+            self._remembered = last_rows(scope) or _last_sizes(scope, roots)
         self._readings.read_gauges(disks.gauged_folders(scope, map(Root, roots)))
         self._publish()
 
@@ -315,6 +311,12 @@ class Monitor:
             )
             if not self._stopped.is_set():
                 self._post(self._published)
+
+
+def _last_sizes(scope: Scope, roots: set[str]) -> ScanResult:
+    """Return the tasks alone. Unlike the last rows, their sizes outlast an upgrade."""
+    known = last_seen_file(scope.places.state).read_or_empty()
+    return ScanResult(tuple(it for it in known if scope.discovers or it.scan_unit.root.path in roots))
 
 
 def _paths(found: ScanResult) -> set[str]:
