@@ -16,6 +16,7 @@ from helpers import (
     eventually,
     expired_task,
     hygiene,
+    is_running,
     items,
     layout,
     mount,
@@ -116,6 +117,20 @@ def test_a_folder_that_is_served_without_being_open_is_kept(route, root, tmp_pat
     (tmp_path / "link").symlink_to(task / "builds")
     spawn(*python("", argument.format(task=task, link=tmp_path / "link"), root, root / "control/absent"))
     survives(root, task / "builds", "keep", "named in the arguments of")
+
+
+@pytest.mark.parametrize("reaped", [False, True])
+def test_a_helper_of_ours_that_ends_during_the_look_holds_nothing(route, root, spawn, monkeypatch, reaped):
+    helper = spawn(*python(""), cwd=root, env=os.environ | {host.PROBE_MARKER: "1"})
+    worker, uses = spawn(*python(""), cwd=root), in_use._uses
+
+    def once_it_has_ended(*arguments):
+        helper.kill()
+        helper.wait() if reaped else eventually(lambda: not is_running(helper.pid))
+        return uses(*arguments)
+
+    monkeypatch.setattr(in_use, "_uses", once_it_has_ended)
+    assert {use.pid for use in in_use.read_uses().inside(str(root))} == {worker.pid}
 
 
 def test_our_own_arguments_hold_nothing(root):

@@ -96,8 +96,9 @@ def _uses(table: list[_Process], ours: set[int], views: "_MountNamespaces | None
             if view not in views_met and pid not in ours:
                 views_met.add(view)
                 holds |= dict.fromkeys(view.bound, _BOUND)
-        if holds and not _is_probe(pid, name := process_table.name_of(pid) or process.name or "a process"):
-            yield from (Use(path, pid, name, how, pid in ours) for path, how in holds.items())
+        name = (process_table.name_of(pid) or process.name) if holds else ""
+        if holds and not _is_probe_or_gone(process, name):
+            yield from (Use(path, pid, name or "a process", how, pid in ours) for path, how in holds.items())
 
 
 def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
@@ -129,9 +130,17 @@ def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
                 yield replace(use, path=path)
 
 
-def _is_probe(pid: int, name: str) -> bool:
-    helper = name.lower().startswith(("git", "python", "lsof"))
-    return helper and bool(process_table.markers(pid, [host.PROBE_MARKER]))
+def _is_probe_or_gone(process: _Process, name: str) -> bool:
+    """Whether it is a helper of ours, or may have been one: a process loses its marker as it ends."""
+    pid = process.pid
+    if name and not name.lower().startswith(("git", "env", "python", "lsof")):
+        return False
+    if process_table.markers(pid, [host.PROBE_MARKER]):
+        return True
+    if host.LINUX:  # its memory, and with it the link to its program, goes before its working folder
+        return not host.read_link(f"/proc/{pid}/exe") and not host.read_bytes(f"/proc/{pid}/cmdline", 1)
+    status = answer_or(lambda: psutil.Process(pid).status(), "")  # a refusal is no sign of an end
+    return status == psutil.STATUS_ZOMBIE or not psutil.pid_exists(pid)
 
 
 def _from_proc(pid: int, thorough: bool) -> _Process:
