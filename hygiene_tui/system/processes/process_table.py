@@ -175,7 +175,8 @@ def is_alive(process: ProcessId) -> bool:
 
 @cache
 def boot_id() -> str:
-    return host.read_text("/proc/sys/kernel/random/boot_id").strip() if host.LINUX else ""
+    """Return what tells this boot from any other. Only Linux has it."""
+    return host.read_text("/proc/sys/kernel/random/boot_id").strip()
 
 
 def name_of(pid: int) -> str:
