@@ -79,6 +79,14 @@ async def test_a_closed_dialog_is_freed(root, key):
         assert [each() for each in closed[0] if each()] == []
 
 
+@pytest.mark.parametrize("steps", [("_show_tabs", "action_quit"), ("action_quit", "_show_tabs")])
+async def test_quitting_while_the_tabs_are_built_is_no_fault(root, steps):
+    async with dashboard(root) as ui:
+        for step in ("action_zoom", *steps):
+            getattr(ui.app.dashboard, step)()
+    assert ui.app.fault is None
+
+
 async def test_a_click_on_the_footer_presses_the_key(root, monkeypatch):
     # Other keys come and go with this machine's disk, and would move it from under the click.
     monkeypatch.setattr(

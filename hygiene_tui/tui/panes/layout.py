@@ -28,8 +28,11 @@ from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
 class PaneTabs(Tabs, can_focus=False):
     def __init__(self, pane: Pane, chosen: Callable[[Pane], None]) -> None:
         self._by_pane = {each: Tab("", id=f"tab-{each}") for each in Pane}
-        super().__init__(*self._by_pane.values(), active=f"tab-{pane}")
+        super().__init__(*self._by_pane.values())
         self._pane, self._chosen = pane, chosen
+
+    def on_mount(self) -> None:
+        self._activate()
 
     def relabel(self, pane: Pane, counts: Mapping[Pane, str]) -> None:
         for number, (each, tab) in enumerate(self._by_pane.items(), start=1):
@@ -37,12 +40,16 @@ class PaneTabs(Tabs, can_focus=False):
             if label != tab.label_text:
                 tab.label = Content(label)
         self._pane = pane
-        if self.is_mounted:
-            self.active = f"tab-{pane}"
+        self._activate()
 
     def on_tabs_tab_activated(self) -> None:
         if self.active != f"tab-{self._pane}":
             self._chosen(Pane(self.active.removeprefix("tab-")))
+
+    def _activate(self) -> None:
+        # Once we are quitting, Textual still mounts the row, but none of its tabs.
+        if self._by_pane[self._pane].is_attached:
+            self.active = f"tab-{self._pane}"
 
 
 if TYPE_CHECKING:
@@ -248,7 +255,7 @@ class Panes(HintedScreen[None]):
 
     def _show_tabs(self) -> None:
         """They are built after the first frame, and only for a small terminal: start-up is timed."""
-        if not self._tabs and self.has_class("single"):
+        if not self._tabs and self.has_class("single") and self.is_attached:
             self._tabs = PaneTabs(self.pane, self.action_pane)
             self.query_one("#tabs").mount(self._tabs)
         self._redraw()
