@@ -395,7 +395,8 @@ def test_lost_events_cause_a_rescan(root):
     quiet = expired_task(root / "quiet")
     with Terminal(*HYGIENE, root, size=(160, 48)) as terminal:
         terminal.until("ready to purge")
-        eventually(lambda: "inotify wd" in subprocess.getoutput(f"cat /proc/{terminal.process.pid}/fdinfo/*"))
+        watch = f" ino:{(root / 'control').stat().st_ino:x} "
+        eventually(lambda: watch in subprocess.getoutput(f"cat /proc/{terminal.process.pid}/fdinfo/*"))
         terminal.process.send_signal(signal.SIGSTOP)
         queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
         for number in range(min(queue, 50_000) + 100):
