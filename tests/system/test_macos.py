@@ -6,7 +6,7 @@ import os
 import struct
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -34,6 +34,7 @@ from hygiene_tui.engine.scan import scan
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system import extents, host, macos
 from hygiene_tui.system.processes import process_table
+from terminal import Terminal
 
 only_macos = pytest.mark.skipif(sys.platform != "darwin", reason="needs a Mac")
 SNAPSHOTS = "Snapshots for disk /:\ncom.apple.os.update-1\ncom.apple.TimeMachine.2026-01-01-080000.local"
@@ -207,3 +208,15 @@ def test_a_durable_write_goes_past_the_drives_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", lambda fd, what: asked.append((os.fstat(fd).st_size, what)))
     write_atomically(str(tmp_path / "file"), "abc", durable=True)
     assert asked == [(3, 51)]
+
+
+def test_a_terminal_that_opens_after_our_first_look_is_known(monkeypatch):
+    monkeypatch.setattr(host, "LINUX", False)
+    process_table.read_table()
+    known = set(psutil._psposix.get_terminal_map().values())
+    with ExitStack() as terminals:
+        while True:  # until one has a device that was not there before
+            terminal = terminals.enter_context(Terminal("sh", "-c", "tty; read x"))
+            if (name := terminal.until("\r\n")) not in known:
+                break
+        assert [it.terminal for it in process_table.read_table([terminal.process.pid])] == [name]

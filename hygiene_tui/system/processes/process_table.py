@@ -36,6 +36,10 @@ class TableReader:
     def read(self, pids: Iterable[int] | None = None) -> ProcessTable:
         """Return these processes, or all. One that ends meanwhile is left out."""
         found, now = {}, time.monotonic()
+        if not host.LINUX:
+            # psutil lists the terminals once. A process on a later one would seem to have none.
+            with suppress(AttributeError):
+                psutil._psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
         for it in filter(None, map(read_state, psutil.pids() if pids is None else pids)):
             old, seen = self._last.get(it.id, (it, now))
             if now - seen > _SETTLED and old.name[:_NAME_LENGTH] == it.name[:_NAME_LENGTH]:

@@ -249,7 +249,7 @@ def test_leftovers_are_stopped_after_kill_9_and_nothing_else_is(agents, tmp_path
         agent.leave(sys.executable, "-c", on_a_terminal),
     ]
     spared += [eventually(psutil.Process(pid).children)[0].pid for pid in spared[-2:]]
-    eventually(lambda: psutil.Process(spared[-1]).terminal())
+    eventually(lambda: any(it.terminal for it in process_table.read_table(spared[-1:])))
     own = [agent.leave("sleep", "300"), agent.leave("sh", "-c", "trap '' TERM; exec sleep 300")]
     agent.hook("SessionEnd")
     time.sleep(0.6)
