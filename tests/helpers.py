@@ -22,7 +22,8 @@ from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import read_scope
 
 DAY, MB, MIB = 86400, 10**6, 2**20
-SESSION = "0b6f3c1e-5a44-4d0e-9c57-3f1f6a2b7d10"
+# Any process that carries it keeps the session alive, so each worker has its own.
+SESSION = f"0b6f3c1e-5a44-4d0e-9c57-{os.getpid():012x}"
 HYGIENE = (sys.executable, "-m", "hygiene_tui")
 
 

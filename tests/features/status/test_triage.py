@@ -181,7 +181,7 @@ def test_presets_find_worktrees(home):
         ("CLAUDE_CONFIG_DIR", "debug/a.txt"),
         ("GEMINI_CLI_HOME", ".gemini/tmp/p/logs/a.log"),
         ("XDG_DATA_HOME", "opencode/log/a.log"),
-        ("CLAUDE_CODE_TMPDIR", f"claude-{os.getuid()}/-p/{SESSION}"),
+        pytest.param("CLAUDE_CODE_TMPDIR", f"claude-{os.getuid()}/-p/{SESSION}", id="CLAUDE_CODE_TMPDIR"),
     ],
 )
 def test_presets_honour_their_variables(tmp_path, monkeypatch, variable, file):
