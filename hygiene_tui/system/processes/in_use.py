@@ -96,8 +96,7 @@ def _uses(table: list[_Process], ours: set[int], views: "_MountNamespaces | None
             if view not in views_met and pid not in ours:
                 views_met.add(view)
                 holds |= dict.fromkeys(view.bound, _BOUND)
-        name = (process_table.name_of(pid) or process.name) if holds else ""
-        if holds and not _is_probe_or_gone(process, name):
+        if holds and not _is_probe_or_gone(pid, name := process_table.name_of(pid) or process.name):
             yield from (Use(path, pid, name or "a process", how, pid in ours) for path, how in holds.items())
 
 
@@ -130,9 +129,8 @@ def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
                 yield replace(use, path=path)
 
 
-def _is_probe_or_gone(process: _Process, name: str) -> bool:
+def _is_probe_or_gone(pid: int, name: str) -> bool:
     """Whether it is a helper of ours, or may have been one: a process loses its marker as it ends."""
-    pid = process.pid
     if name and not name.lower().startswith(("git", "env", "python", "lsof")):
         return False
     if process_table.markers(pid, [host.PROBE_MARKER]):
