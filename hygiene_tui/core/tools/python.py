@@ -36,7 +36,7 @@ _ENVIRONMENT = Rule(
 )
 _UV = Proof(
     layout=rf"[a-z-]+-v\d+/.*(?:\.(?:http|rev|msgpack|rkyv|lock|whl)|/\.git(?:ignore)?)"
-    rf"|{TAG}|\.gitignore|\.lock",
+    rf"|files-v\d+/{HEX}{{2}}/{HEX}{{32,}}|{TAG}|\.gitignore|\.lock",
     inner=((r"archive-v\d+/[^/]+", _BY_RECORD), *unpacked(r"sdists-v\d+/.*/src")),
     own_links=True,
 )
