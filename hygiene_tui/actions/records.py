@@ -66,7 +66,12 @@ def recipes_of(item: Item) -> tuple[Recipe, ...]:
         return tuple(_LOGIN.sub(r"\1", word) for word in command)
 
     return tuple(
-        replace(it, commands=tuple(map(cleaned, it.commands)), fallback=tuple(map(cleaned, it.fallback)))
+        replace(
+            it,
+            commands=tuple(map(cleaned, it.commands)),
+            fallback=tuple(map(cleaned, it.fallback)),
+            packages={},
+        )
         for it in item.saving.recipes
     )
 

@@ -1,7 +1,7 @@
 """What goes to a shelf before an item is removed, the shelf itself, and how the rest is made again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hygiene_tui.core.paths import join, parent
@@ -20,6 +20,8 @@ class Recipe:
     inputs: tuple[str, ...] = ()  # the files and folders on this machine that the commands read
     fallback: tuple[tuple[str, ...], ...] = ()  # the commands to try if one of the first fails
     is_empty: bool = False  # the folder had nothing installed, as when only its saved files were back
+    # The version of each installed package. It is long, so only a shelf's contents store it.
+    packages: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @staticmethod
     def from_json(row: Mapping[str, Any]) -> "Recipe":

@@ -79,6 +79,7 @@ class ShelfContents:
     staged: tuple[str, ...] = ()  # the blobs of the index that the commit lacks; they are in the archive
     copies: Mapping[str, str] = field(default_factory=dict)  # the files that the twin had too, with SHA-256
     checkouts: tuple[SavedCheckout, ...] = ()  # each before those in it; none for a `whole` shelf
+    packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of each recipe, by its path
 
 
 def shelves_folder(state: str) -> str:
@@ -152,6 +153,7 @@ def read_contents(folder: str) -> ShelfContents:
             staged=tuple(data["staged"]),
             copies=dict(data.get("copies", {})),
             checkouts=tuple(map(_decode_checkout, data.get("checkouts", ()))),
+            packages={path: dict(versions) for path, versions in data.get("packages", {}).items()},
         )
     except (*DAMAGE, zlib.error):
         raise HygieneError(f"{path} is damaged; its files are in files.tar.gz beside it") from None
@@ -177,6 +179,7 @@ def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
         "staged": contents.staged,
         "copies": dict(contents.copies),
         "checkouts": [asdict(each) for each in contents.checkouts],
+        "packages": contents.packages,
     }
     packed = zlib.compress(json.dumps(listing).encode(), 1, _GZIP)
     for name, data in (("contents.json.gz", packed), ("shelf.json", json.dumps(summary).encode() + b"\n")):

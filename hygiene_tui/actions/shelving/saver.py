@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ def step_to_save_all(item: Item, state: str, now: float) -> SaveShelf:
     """Return the step that saves all the work in a worktree, and what is unproven in its scratch."""
     shelf, scratch = _shelf(item, state, now), PathSet(item.saving.scratch)
     only = _names(shelf, [path for path in item.saving.paths if scratch.above(path)])
-    return SaveShelf(replace(shelf, whole=True, twin=""), only, pins_reflog=True)
+    return SaveShelf(replace(shelf, whole=True, twin=""), only, packages=_packages(item), pins_reflog=True)
 
 
 def steps_to_save(item: Item, state: str, now: float, salvage: RunWorkSaver) -> list[SaveShelf]:
@@ -52,11 +52,15 @@ def steps_to_save(item: Item, state: str, now: float, salvage: RunWorkSaver) -> 
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
-    if not (saving.paths or clones or item.shape is Shape.WORKTREE):
+    if not (saving.paths or clones or _packages(item) or item.shape is Shape.WORKTREE):
         return []
     shelf = _shelf(item, state, now)
     in_reflog = item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind)
-    return [SaveShelf(shelf, _names(shelf, saving.paths), _names(shelf, clones), pins_reflog=in_reflog)]
+    return [SaveShelf(shelf, _names(shelf, saving.paths), _names(shelf, clones), _packages(item), in_reflog)]
+
+
+def _packages(item: Item) -> dict[str, Mapping[str, str]]:
+    return {recipe.path: recipe.packages for recipe in item.saving.recipes if recipe.packages}
 
 
 class ItemSaver:
@@ -65,7 +69,7 @@ class ItemSaver:
         self._item, self._step, self._tree = item, step, RemoveTree.of(item)
         self._started, self._since = time.monotonic(), time.time_ns()
         self._found = find_work_to_save(step)
-        self._is_needed = bool(self._found.listing or self._found.checkouts)
+        self._is_needed = bool(self._found.listing or self._found.checkouts or step.packages)
         self._shelf: Shelf | None = None  # once it is written
         self.is_thinned = False  # its proven files were deleted to make room
 

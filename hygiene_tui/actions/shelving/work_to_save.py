@@ -37,6 +37,7 @@ class WorkToSave:
     staged: tuple[str, ...] = ()
     copies: Mapping[str, str] = field(default_factory=dict)
     checkouts: tuple[SavedCheckout, ...] = ()
+    packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def to_save(self) -> dict[str, os.stat_result]:
@@ -69,7 +70,8 @@ def find_work_to_save(step: SaveShelf) -> WorkToSave:
     shelf = step.shelf
     listing = read_listing(shelf.top, step)
     links = (name for name, info in listing.items() if stat.S_ISLNK(info.st_mode))
-    found = WorkToSave(listing=listing, targets={name: os.readlink(shelf.path_of(name)) for name in links})
+    targets = {name: os.readlink(shelf.path_of(name)) for name in links}
+    found = WorkToSave(listing=listing, targets=targets, packages=step.packages)
     refs = _own_refs(shelf.path) if shelf.git_dir else {}
     found = replace(found, to_pin=(*refs.values(), *(_only_in_reflog(shelf) if step.pins_reflog else ())))
     if shelf.whole:

@@ -18,9 +18,11 @@ class Contents(Enum):
     OTHER = auto()
     NODE_PACKAGES = auto()
     PYTHON_PACKAGES = auto()
+    CONDA_PACKAGES = auto()
     ONE_PACKAGE = auto()  # a download, unpacked in one go
     CARGO_OUTPUT = auto()
     CMAKE_OUTPUT = auto()
+    MESON_OUTPUT = auto()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,18 +9,15 @@ import re
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
-from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.tools.python import RECORDS
 from hygiene_tui.core.units import MB
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.prover import Entry, Prover, Written, comes_from, mtime_of
 
 _Row = tuple[list[str], Written]  # a name with its hash and size, and when its RECORD was written
-_INDEX_OPTION = re.compile(r"^(--(?:extra-)?index-url|--find-links|-[if])[ =]+(\S+)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +30,7 @@ class Distribution:
 class PythonProver(Prover):
     def inputs(self) -> Sequence[str]:
         origins = (each.origin for each in distributions(self.top, self.walk))
-        return list(filter(None, (*origins, _settings(self.top).get("home"))))
+        return list(filter(None, (*origins, venv_settings(self.top).get("home"))))
 
     def _not_installed(
         self, fd: int, folder: str, files: Sequence[Entry], written: Written | None
@@ -57,7 +54,7 @@ class PythonProver(Prover):
         """Whether it is the copy that `venv --copies` makes."""
         with suppress(OSError):
             is_copy = stat.S_ISREG(info.st_mode) and name_of(path).startswith("python")
-            return is_copy and filecmp.cmp(path, _interpreter(_settings(self.top)), shallow=False)
+            return is_copy and filecmp.cmp(path, base_interpreter(venv_settings(self.top)), shallow=False)
         return False
 
     def _is_as_recorded(self, path: str, info: os.stat_result, row: _Row) -> bool:
@@ -144,36 +141,12 @@ def _recorded(top: str, walk: float) -> dict[str, dict[str, _Row]]:
     return found
 
 
-def recipe(top: str, walk: float) -> Recipe:
-    """Return what makes the environment again, with the same interpreter and the same packages."""
-    settings, python = _settings(top), f"{top}/bin/python"
-    interpreter = _interpreter(settings)
-    shared = ("--system-site-packages",) if settings.get("include-system-site-packages") == "true" else ()
-    # A project's own list of packages may name the indexes that have them.
-    indexes = _INDEX_OPTION.findall(read_text(join(parent(top), "requirements.txt")))
-    packages = [word for each in distributions(top, walk) for word in each.request]
-    wanted = ("--no-deps", *(word for pair in indexes for word in pair), *packages)
-    make: tuple[str, ...]
-    installer: tuple[str, ...]
-    make, installer = (interpreter, "-m", "venv"), (python, "-m", "pip", "install")
-    if "uv" in settings:
-        make = ("uv", "venv", "--allow-existing", "--python", interpreter)
-        installer = ("uv", "pip", "install", "--python", python)
-    commands = ((*make, *shared, top), *([(*installer, *wanted)] if packages else ()))
-    origins = tuple(filter(None, (each.origin for each in distributions(top, walk))))
-    plain = Recipe(top, parent(top), commands, RECORDS, origins, is_empty=not packages)
-    if "uv" not in settings or name_of(top) != ".venv" or not os.path.exists(join(parent(top), "uv.lock")):
-        return plain
-    sync = ("uv", "sync", "--frozen", "--python", interpreter)  # only the lockfile knows each one's index
-    return replace(plain, commands=(commands[0], sync, *commands[1:]), fallback=commands)
-
-
-def _interpreter(settings: Mapping[str, str]) -> str:
+def base_interpreter(settings: Mapping[str, str]) -> str:
     version = ".".join((settings.get("version_info") or settings.get("version") or "3").split(".")[:2])
     candidates = (join(settings.get("home", ""), name) for name in (f"python{version}", "python3", "python"))
     return next(filter(os.path.exists, candidates), f"python{version}")
 
 
-def _settings(top: str) -> dict[str, str]:
+def venv_settings(top: str) -> dict[str, str]:
     lines = (line.partition("=") for line in read_text(f"{top}/pyvenv.cfg").splitlines())
     return {key.strip(): value.strip() for key, _, value in lines}

@@ -18,7 +18,7 @@ from hygiene_tui.core.tools.ecosystem import NO_PROOF
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.proof import recipes
+from hygiene_tui.system.recipes import table as recipes
 from hygiene_tui.system.walk import contents, recognise, surroundings
 from hygiene_tui.system.walk.areas import Area, Areas, strangers
 from hygiene_tui.system.walk.single_files import measure_file

@@ -6,7 +6,8 @@ from hygiene_tui.core.paths import join, parent, upwards, within
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.tools import native
 from hygiene_tui.core.tools.ecosystem import Contents, Rule
-from hygiene_tui.system.proof import builds, node_packages, python_packages
+from hygiene_tui.system.proof.node_packages import read_ledger
+from hygiene_tui.system.recipes import builds, node, python
 
 
 def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
@@ -24,11 +25,11 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
     """Return the recipe, or None if no command is known. `top` limits the search for a lockfile."""
     beside, contents = parent(path), rule.proof.contents
     if contents is Contents.PYTHON_PACKAGES:
-        return python_packages.recipe(path, walk)
+        return python.recipe(path, walk)
     if contents is Contents.CMAKE_OUTPUT:
         return builds.cmake_recipe(path)
-    if contents is Contents.NODE_PACKAGES and (ledger := node_packages.read_ledger(path, walk)):
-        return node_packages.recipe(path, ledger)
+    if contents is Contents.NODE_PACKAGES and (ledger := read_ledger(path, walk)):
+        return node.recipe(path, ledger)
     command, lockfile = way_back(rule, path, top)
     if not command or not (lockfile or rule.command):
         return None

@@ -1,0 +1,1 @@
+"""How to make a scratch folder again, as read from the folder itself."""
