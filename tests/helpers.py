@@ -135,6 +135,10 @@ def configure(text="", file=None, **roots):
     return write(file or Path(os.environ["XDG_CONFIG_HOME"], "hygiene/config.toml"), f"{text}\n{tables}")
 
 
+def with_archives(root):
+    return f"[[roots]]\npath = {json.dumps(str(root))}\narchives = true\n"
+
+
 def thresholds(low, critical):
     return f'[thresholds]\nlow = "{low}"\ncritical = "{critical}"\n'
 

@@ -258,7 +258,7 @@ def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
     return (
         part.is_folder
         or part.rule not in (file_rules.ARCHIVE, file_rules.DUMP)
-        or (part.rule == file_rules.ARCHIVE and scan_unit.root.is_declared_tasks)
+        or (part.rule == file_rules.ARCHIVE and scan_unit.root.purges_archives)
     )
 
 

@@ -34,9 +34,11 @@ def add_root(context: Context, typed: str, kind: RootKind) -> str:
     if not path.isprintable():
         raise UsageError("its name cannot be saved as text; name it on the command line instead")
     saved = settings.load_config(scope.config_file, scope.places.env, required=False).roots
-    if Root(path, kind) not in saved:
+    # A second table for the same root would undo the settings of the first.
+    root = next((root for root in saved if (root.path, root.kind, root.match) == (path, kind, ())), None)
+    if not root:
         settings.add_root(scope.config_file, as_configured(path, scope.places.home), kind, scope.places.env)
     context.scope = replace(
-        scope, config=replace(scope.config, roots=(*scope.config.roots, Root(path, kind)))
+        scope, config=replace(scope.config, roots=(*scope.config.roots, root or Root(path, kind)))
     )
     return path

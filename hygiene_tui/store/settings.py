@@ -51,6 +51,14 @@ def turn_guard_on(path: str, env: Mapping[str, str]) -> None:
         document.setdefault("guard", {})["reclaim"] = True
 
 
+def turn_archives_on(path: str, env: Mapping[str, str]) -> None:
+    """Set `archives = true` on each `tasks` root."""
+    with _edited(path, env) as document:
+        for table, root in zip(document["roots"], load_config(path, env, required=True).roots, strict=True):
+            if root.kind is RootKind.TASKS:
+                table["archives"] = True
+
+
 @contextmanager
 def _edited(path: str, env: Mapping[str, str]) -> Iterator[Any]:
     """Yield the configuration to change, and write it with its comments and layout."""

@@ -25,6 +25,7 @@ from helpers import (
     purge,
     python,
     repository,
+    with_archives,
     worktree,
     write,
 )
@@ -205,6 +206,7 @@ def test_a_manifest_holds_the_archive_that_it_installs(tasks):
     for task in tasks:
         layout(task, {"sdk.tar": 51 * MB})
     layout(tasks[0], {"package.json": '{"dependencies": {"sdk": "file:sdk.tar"}}'})
+    configure(with_archives(tasks[0].parent))
     purge()
     assert [(task / "sdk.tar").exists() for task in tasks] == [True, False]
 

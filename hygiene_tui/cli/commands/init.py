@@ -17,7 +17,7 @@ def command(folder: str, yes: bool, config: str | None) -> None:
     """Find likely roots and write a short configuration. Nothing that exists is overwritten.
 
     In a project, also offer what `hygiene handoff` needs, and a section for each instruction file, such as
-    AGENTS.md. The guard and the agent tools' hooks are offered too, but --yes turns on neither.
+    AGENTS.md. It also asks about big archives, the guard and the agent tools' hooks; --yes turns on none.
 
     \b
     Examples:
@@ -35,11 +35,23 @@ def command(folder: str, yes: bool, config: str | None) -> None:
         if output.agreed("Add this to the end?" if offer.appends else "Write this?", yes or asked_for):
             offers.accept(offer)
             output.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
+    _offer_archives(proposed[0].path, ask)
     _offer_guard(proposed[0].path, ask)
     _offer_hooks(ask)
     output.say(
         "", "Next: `hygiene` opens the dashboard, and `hygiene schedule install` keeps watch without you."
     )
+
+
+def _offer_archives(config_file: str, ask: bool) -> None:
+    if not (roots := offers.roots_that_keep_archives(config_file)):
+        return
+    output.say("", f"An archive in {', '.join(roots)} may be the only copy of some work, so it stays.")
+    if ask and output.confirm("Delete archives over 50 MB there for good, once their task has expired?"):
+        offers.turn_archives_on(config_file)
+        output.say("They now go with their task's scratch.")
+    else:
+        output.say(f"To let those over 50 MB expire, set `archives = true` on the root in {config_file}.")
 
 
 def _offer_guard(config_file: str, ask: bool) -> None:

@@ -27,6 +27,7 @@ _KEYS = (
     "alert",
     "guard",
 )
+_ROOT_KEYS = ("path", "kind", "max_age", "max_size", "match", "archives")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})")
 _DEFAULT = Config()
 
@@ -47,10 +48,7 @@ def read_config(data: bytes, folder: str, env: Mapping[str, str]) -> Config:
     if low is not None and critical is not None and critical > low:
         raise UsageError("thresholds.critical is above thresholds.low; swap them")
     return Config(
-        roots=tuple(
-            _root(each, folder, env)
-            for each in top.tables("roots", ("path", "kind", "max_age", "max_size", "match"))
-        ),
+        roots=tuple(_root(table, folder, env) for table in top.tables("roots", _ROOT_KEYS)),
         protect=top.value("protect", partial(_globs, folder=folder, env=env), ()),
         low=low,
         critical=critical,
@@ -108,6 +106,7 @@ def _root(table: TomlTable, folder: str, env: Mapping[str, str]) -> Root:
         max_age=table.value("max_age", parse_limit, None),
         max_size=table.value("max_size", parse_size, None),
         match=table.value("match", _name_globs, ()),
+        archives=table.value("archives", flag, False),
     )
 
 

@@ -66,6 +66,7 @@ class Root:
     max_size: int | None = None  # its budget
     pattern: str = ""  # an allow-list: only the units that match it
     match: tuple[str, ...] = ()  # from the configuration: only the children with these names
+    archives: bool = False  # from the configuration: big archives may go unattended
     preset: str = ""  # a tool's folder has a name, such as "Claude Code debug logs"
     doubt: str = ""  # if set, why nothing here may go unattended
     proof: Proof | None = None  # for each scan unit as a whole, where no declaration stands in for one
@@ -89,8 +90,13 @@ class Root:
 
     @property
     def is_declared_tasks(self) -> bool:
-        """Whether a person declared it a `tasks` root, which lets archives and some scratch go unproven."""
+        """Whether a person declared it a `tasks` root, which lets some scratch go unproven."""
         return self.kind is RootKind.TASKS and self.origin is Origin.DECLARED and not self.watched
+
+    @property
+    def purges_archives(self) -> bool:
+        """Whether big archives count as scratch. Nobody can say so of a shared folder."""
+        return self.archives and not self.watched
 
 
 def found_root(path: str, kind: RootKind, doubt: str, holds: Holding = Holding.USUAL) -> Root:

@@ -27,7 +27,8 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
             if limit == own_limit(strict):
                 limit = strict.max_age
             budget = first.max_size if root.max_size is None else root.max_size
-            found[key] = replace(strict, max_age=limit, max_size=budget, doubt=first.doubt or root.doubt)
+            doubt, archives = first.doubt or root.doubt, first.archives and root.archives
+            found[key] = replace(strict, max_age=limit, max_size=budget, doubt=doubt, archives=archives)
     return tuple(found.values())
 
 

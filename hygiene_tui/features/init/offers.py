@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.config.values import Places, RootKind
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import join, within
 from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
@@ -72,9 +72,10 @@ version = 1
 # min_idle = "1h"
 
 # kind = "tasks": scratch in each child folder goes after 7 idle days; evidence stays.
+#                 Archives over 50 MB go too, for good, if the root has archives = true.
 # kind = "repos": only clean worktrees go, after 14 idle days; branches stay.
 # kind = "temp":  each child goes whole after 2 idle days.
-# kind = "logs":  each file goes after 30 days.
+# kind = "logs":  each log file goes after 30 days.
 """
 
 
@@ -121,6 +122,18 @@ def guard_is_off(config_file: str) -> bool:
 
 def turn_guard_on(config_file: str) -> None:
     settings_file.turn_guard_on(config_file, read_places().env)
+
+
+def roots_that_keep_archives(config_file: str) -> list[str]:
+    """Return the `tasks` roots without `archives = true`. A configuration that cannot be read has none."""
+    with suppress(HygieneError):
+        roots = settings_file.load_config(config_file, read_places().env, required=False).roots
+        return [root.path for root in roots if root.kind is RootKind.TASKS and not root.archives]
+    return []
+
+
+def turn_archives_on(config_file: str) -> None:
+    settings_file.turn_archives_on(config_file, read_places().env)
 
 
 def _is_project(folder: str) -> bool:

@@ -87,8 +87,9 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
                 yield keep("holds-repository", f"holds the worktree {inner(path, target.path)}")
             yield from git_objections.of_inner_repository(unit.git[path], target.path, in_scratch=True)
         yield from unit.of_scratch(target)
-        if target.rule == file_rules.ARCHIVE and not unit.root.is_declared_tasks:
-            yield review("no-way-back", "no command makes an archive again, so a person decides")
+        if target.rule == file_rules.ARCHIVE and not unit.root.purges_archives:
+            remedy = "`archives = true` on its root" if unit.root.is_declared_tasks else "only a person"
+            yield review("no-way-back", f"no command makes an archive again; {remedy} lets it go")
 
     newest, way_back = unit.last_activity(task), target.way_back
     if target.rule and target.rule.proof.contents in _REBUILT_BY_RECIPE:

@@ -19,7 +19,7 @@ from hygiene_tui.tui.widgets.text import BAD, DIM, Line
 _MEANING = {
     RootKind.TASKS: "scratch in each child folder goes after 7 d; evidence stays",
     RootKind.TEMP: "each child goes WHOLE after 2 d",
-    RootKind.LOGS: "EVERY file goes after 30 d",
+    RootKind.LOGS: "every log file goes after 30 d",
     RootKind.REPOS: "only clean worktrees go, after 14 d; branches stay",
 }
 

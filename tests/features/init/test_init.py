@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from helpers import (
+    HYGIENE,
     as_json,
     expired_task,
     fill,
@@ -23,6 +24,7 @@ from helpers import (
 from hygiene_tui.cli import output, run
 from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.features.init.manifests import guess_commands
+from terminal import Terminal
 
 NODE = json.dumps({"scripts": {"build": "vite build", "test": "vitest", "dev": "vite"}})
 PYTEST = {"tests/test_a.py": "def test_a(): ..."}
@@ -48,6 +50,21 @@ def test_init_proposes_and_never_overwrites(home):
     hygiene("init", project, "--yes")
     assert state_of(home) == before
     assert [it["result"] for it in as_json("audit", project, status=1)["checks"][:2]] == ["pass", "pass"]
+
+
+@pytest.mark.parametrize("answer", ["", "y"])
+def test_archives_expire_only_for_a_person_who_agrees(home, answer):
+    expired_task(home / "agent-output/task")
+    repository(home / "code/shop")
+    assert "`archives = true`" in hygiene("init", "--yes").stdout
+    assert not any(root.archives for root in look().roots)
+    with Terminal(*HYGIENE, "init") as terminal:
+        terminal.until("once their task has expired? [y/N]")
+        terminal.type(f"{answer}\n")
+        terminal.until("Turn the guard on?")
+        terminal.type("\n")
+        assert terminal.wait() == 0
+    assert {root.kind: root.archives for root in look().roots} == {"tasks": bool(answer), "repos": False}
 
 
 @pytest.mark.parametrize(

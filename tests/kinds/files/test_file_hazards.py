@@ -29,6 +29,7 @@ from helpers import (
     python,
     repository,
     survives,
+    with_archives,
     write,
 )
 from hygiene_tui.actions.remove import empty_folder, identity_of
@@ -38,10 +39,17 @@ from hygiene_tui.engine import plans
 from hygiene_tui.engine.scan import scan
 
 
-def test_only_scratch_and_big_archives_go(root):
+def test_only_scratch_goes_and_big_archives_once_the_root_says_so(root):
     files = {"report.md": "r", "run.log": "l", "trace.zip": 60 * MB, "small.tar.gz": MB}
     task = layout(root / "task", files | {"snapshot.tar.gz": 60 * MB, "node_modules/a/b.js": "b"})
-    purge(root)
+    configure(tasks=root)
+    survives(root, task / "snapshot.tar.gz", "review", "`archives = true`", named=False)
+    assert sorted(os.listdir(task)) == sorted([*files, "snapshot.tar.gz"])
+    configure(with_archives(root), tasks=root)  # of two tables for one root, the stricter wins
+    assert purge() == {}
+    configure(with_archives(root))
+    assert purge(root) == {}  # an argument has none of the file's settings
+    purge()
     assert sorted(os.listdir(task)) == sorted(files)
 
 

@@ -24,6 +24,7 @@ from helpers import (
     purge,
     repository,
     survives,
+    with_archives,
     worktree,
     write,
 )
@@ -216,9 +217,26 @@ def test_archives_of_models_and_data_need_review(root):
         archive.add(named[0], "run/rest")
     with zipfile.ZipFile(task / "app.zip", "w") as archive:
         archive.write(named[0], "node_modules/geo/cities.db")
-    found = items(age(root))
+    configure(with_archives(age(root)))
+    found = items()
     assert {found[path].verdict for path in (*named, task / "agent.zip", task / "run7.tgz")} == {"review"}
-    assert set(purge(root)) == {task / "app.zip", root / "control/node_modules"}
+    assert set(purge()) == {task / "app.zip", root / "control/node_modules"}
+
+
+def test_an_ignored_archive_holds_a_worktree_back_until_its_root_says_otherwise(root, tmp_path):
+    tree = worktree(repository(tmp_path / "main", **{".gitignore": "*.gz\n"}), root / "tree")
+    archive = big(tree / "snapshot.tar.gz")
+    configure(tasks=age(root))
+    assert "`archives = true`" in items()[archive].reason
+    survives(root, tree, "review", "snapshot.tar.gz", named=False)
+    configure(with_archives(root))
+    assert purge()[tree].outcome == "deleted"
+
+
+def test_a_shared_folder_cannot_give_up_its_archives(home):
+    archive = big(home / "Pictures/holiday.zip")
+    configure(with_archives(age(home)))
+    assert items()[archive].has_objection("no-way-back")
 
 
 @pytest.mark.parametrize("ignored", ["snapshot.tar.gz", "builds/model.pt", "builds/site.db"])

@@ -18,6 +18,7 @@ from helpers import (
     python,
     repository,
     survives,
+    with_archives,
     worktree,
 )
 
@@ -114,9 +115,8 @@ def test_archives_are_judged_by_the_words_in_their_names(root):
     task = layout(root / "task", dict.fromkeys(names, ""))
     for name in names:
         os.truncate(task / name, 60 * MB)
-    found = {
-        path.name: (item.verdict, item.risk) for path, item in items(age(root)).items() if path.parent == task
-    }
+    configure(with_archives(age(root)))
+    found = {path.name: (item.verdict, item.risk) for path, item in items().items() if path.parent == task}
     assert found == {"catalog.zip": ("purge", "")} | dict.fromkeys(names[2:4], ("review", "database copy"))
 
 
