@@ -15,6 +15,7 @@ from helpers import expired_task
 from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES, AGENT_MARKERS
 from hygiene_tui.core.tools.table import CACHE_VARIABLES
 from hygiene_tui.system.git import runner
+from packages import serving
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -28,6 +29,17 @@ OTHERS = (
     "PIP_",
     "npm_config_",
     "NPM_CONFIG_",
+    "pnpm_config_",
+    "PNPM_",
+    "YARN_",
+    "BUN_",
+    "POETRY_",
+    "TOX_",
+    "NOX_",
+    "VIRTUAL_ENV",
+    "CONDA",
+    "PIXI_",
+    "RATTLER_",
     "DOCKER_",
     "CONTAINER",
     "HYGIENE_",
@@ -82,6 +94,16 @@ def root(tmp_path):
     """A root with a control in it: a cleaner that keeps everything must not pass."""
     expired_task(tmp_path / "root/control")
     return tmp_path / "root"
+
+
+@pytest.fixture
+def registry(tmp_path, monkeypatch):
+    """Every package manager installs from here, whether the test or the product runs it."""
+    with serving() as registry:
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")  # a stand-in still comes first
+        for name, value in registry.env.items():
+            monkeypatch.setenv(name, value)
+        yield registry
 
 
 @pytest.fixture

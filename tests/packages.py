@@ -1,80 +1,103 @@
-"""Build npm and Python packages, and serve them on loopback, so that real installs need no network."""
+"""Serve packages on loopback, and install them with the real managers, so that tests need no network."""
 
 import base64
 import hashlib
-import io
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
-import tarfile
+import tempfile
 import threading
-import zipfile
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
+from urllib.parse import unquote
 
-_VENV = Path(sys.executable).parent.parent
-TOOL_FOLDERS = f"{_VENV}/bin:{_VENV}/pnpm/node_modules/.bin"
-_FILE_SIZE = 100_000
-_SERVER = (
-    "#!/usr/bin/env node\nconsole.log('ready');\nif (process.argv[2] === 'stay') setInterval(() => {}, 1000);"
-)
+import archives
+from helpers import needs, write
 
+_VENV = Path(sys.prefix)
+TOOL_FOLDERS = f"{_VENV}/bin"
+# Where `.ci/managers` puts them. They are linked one by one, since those folders also hold a Python.
+_PROGRAMS = {
+    "uv": "bin/uv",
+    "uvx": "bin/uvx",
+    "berry": "berry/node_modules/.bin/yarn",
+    **{name: f"conda/bin/{name}" for name in ("node", "conda", "pixi")},
+    **{name: f"node/node_modules/.bin/{name}" for name in ("npm", "npx", "pnpm", "yarn", "bun")},
+    **{name: f"python/bin/{name}" for name in ("poetry", "tox", "nox", "meson")},
+}
+_OUTER_TEMP = os.environ.get("TMPDIR", "/tmp")  # a test's own is scanned, aged and purged
+_CONDA_SYSTEM = "osx" if sys.platform == "darwin" else "linux"
+_CONDA_PLATFORM = f"{_CONDA_SYSTEM}-{platform.machine().removeprefix('x86_')}"
 
-def _bulk(size):
-    return {f"data/{number}.bin": os.urandom(_FILE_SIZE) for number in range(size // _FILE_SIZE)}
+# Where each manager installs. `berry` is Yarn 4.
+NODE = dict.fromkeys(("npm", "pnpm", "yarn", "berry", "bun", "bun-isolated"), "node_modules")
+PYTHON = {"pip": ".venv", "uv": ".venv", "poetry": ".venv", "tox": ".tox/py", "nox": ".nox/tests"}
+CONDA = {"conda": "env", "pixi": ".pixi/envs/default"}
+ENVIRONMENTS = NODE | PYTHON | CONDA
 
 
 class Registry:
-    """An npm registry and a Python index in one. Each package's `NAME` is its name."""
+    """An npm registry, a Python index and a conda channel in one. Each package's `NAME` is its name."""
 
     def __init__(self, url, pages):
         self.url, self._pages = url, pages
+        self.channel = f"{url}/conda"
+        self._conda_records = {}
+        self._index_channel()
 
-    def add_npm(self, name, size=_FILE_SIZE):
-        manifest = {"name": name, "version": "1.0.0", "bin": {name: "cli.js"}}
-        files = {
-            "package.json": json.dumps(manifest).encode(),
-            "index.js": f"exports.NAME = {name!r};".encode(),
-            "cli.js": f"{_SERVER} // {name}".encode(),
+    def add(self, tool, name, size=archives.FILE_SIZE):
+        """Publish a package that the manager can install."""
+        if tool in NODE:
+            return self.add_npm(name, size)
+        return self.add_wheel(name, size) if tool in PYTHON else self.add_conda(name, size)
+
+    def add_npm(self, name, size=archives.FILE_SIZE, dependencies=()):
+        """The name may have a scope. `ALIAS@npm:NAME@1.0.0` installs it under another."""
+        manifest, packed = archives.npm_tarball(name, size, dependencies)
+        tarball = f"/{name}/-/{name.rpartition('/')[2]}-1.0.0.tgz"
+        manifest["dist"] = {
+            "tarball": self.url + tarball,
+            "integrity": f"sha512-{base64.b64encode(hashlib.sha512(packed).digest()).decode()}",
+            "shasum": hashlib.sha1(packed).hexdigest(),
         }
-        packed = io.BytesIO()
-        with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
-            for path, content in (files | _bulk(size)).items():
-                member = tarfile.TarInfo(f"package/{path}")
-                member.size, member.mode = len(content), 0o755 if path == "cli.js" else 0o644
-                archive.addfile(member, io.BytesIO(content))
-        tarball = f"/{name}/-/{name}-1.0.0.tgz"
-        digest = base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()
-        manifest["dist"] = {"tarball": self.url + tarball, "integrity": f"sha512-{digest}"}
         index = {
             "name": name,
             "dist-tags": {"latest": "1.0.0"},
             "versions": {"1.0.0": manifest},
             "time": {"1.0.0": "2020-01-01T00:00:00Z"},
         }
-        self._pages[tarball] = ("application/octet-stream", packed.getvalue())
+        self._pages[tarball] = ("application/octet-stream", packed)
         self._pages[f"/{name}"] = ("application/json", json.dumps(index).encode())
         return name
 
-    def add_wheel(self, name, size=_FILE_SIZE):
-        info = f"{name}-1.0.dist-info"
-        files = {
-            f"{name}/__init__.py": f"NAME = {name!r}",
-            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        } | {f"{name}/{path}": content for path, content in _bulk(size).items()}
-        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD"))
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for path, content in files.items():
-                archive.writestr(path, content)
-        wheel = f"{name}-1.0-py3-none-any.whl"
-        self._pages[f"/{wheel}"] = ("application/octet-stream", packed.getvalue())
-        self._pages[f"/simple/{name}/"] = ("text/html", f'<a href="/{wheel}">{wheel}</a>'.encode())
+    def add_wheel(self, name, size=archives.FILE_SIZE):
+        wheel, packed = f"{name}-1.0-py3-none-any.whl", archives.wheel(name, size)
+        link = f'<a href="/{wheel}#sha256={hashlib.sha256(packed).hexdigest()}">{wheel}</a>'
+        self._pages[f"/{wheel}"] = ("application/octet-stream", packed)
+        self._pages[f"/simple/{name}/"] = ("text/html", link.encode())
         return name
+
+    def add_conda(self, name, size=archives.FILE_SIZE):
+        record, packed = archives.conda_package(name, size)
+        file = f"{name}-1.0-0.tar.bz2"
+        self._pages[f"/conda/noarch/{file}"] = ("application/octet-stream", packed)
+        self._conda_records[file] = record | {
+            "size": len(packed),
+            "md5": hashlib.md5(packed).hexdigest(),
+            "sha256": hashlib.sha256(packed).hexdigest(),
+        }
+        self._index_channel()
+        return name
+
+    def _index_channel(self):
+        for subdir, records in (("noarch", self._conda_records), (_CONDA_PLATFORM, {})):
+            index = {"info": {"subdir": subdir}, "packages": records, "packages.conda": {}}
+            self._pages[f"/conda/{subdir}/repodata.json"] = ("application/json", json.dumps(index).encode())
 
     @property
     def env(self):
@@ -84,6 +107,10 @@ class Registry:
             "pnpm_config_registry": self.url,
             "npm_config_audit": "false",
             "npm_config_update_notifier": "false",
+            "YARN_REGISTRY": self.url,
+            "YARN_NPM_REGISTRY_SERVER": self.url,
+            "YARN_UNSAFE_HTTP_WHITELIST": "127.0.0.1",
+            "YARN_ENABLE_TELEMETRY": "0",
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_INDEX_URL": f"{self.url}/simple",
             "PIP_TRUSTED_HOST": "127.0.0.1",  # pip caches nothing from a host that it does not trust
@@ -91,30 +118,72 @@ class Registry:
             "UV_DEFAULT_INDEX": f"{self.url}/simple",
             "UV_PYTHON": sys.executable,
             "UV_PYTHON_DOWNLOADS": "never",
+            "POETRY_KEYRING_ENABLED": "false",
+            "VIRTUALENV_NO_PERIODIC_UPDATE": "1",
+            "CONDA_CHANNELS": self.channel,
+            "CONDA_DEFAULT_CHANNELS": self.channel,
+            # Left alone, Yarn 1 as root and conda write outside the home folder.
+            "YARN_CACHE_FOLDER": str(Path.home() / ".cache/yarn"),
+            "CONDA_PKGS_DIRS": str(Path.home() / ".conda/pkgs"),
+            "CONDA_ENVS_PATH": str(Path.home() / ".conda/envs"),
+            # A request for any public registry comes here too, and is refused.
+            "HTTPS_PROXY": self.url,
+            "https_proxy": self.url,
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         }
 
     def install(self, tool, project, *packages, options=()):
-        """Install with npm, pnpm, uv or pip, into the project's `node_modules` or `.venv`."""
+        """Install into `project / ENVIRONMENTS[tool]`, or skip the test if the manager is missing."""
+        if tool != "pip":
+            needs(tool.removesuffix("-isolated"))
         project.mkdir(parents=True, exist_ok=True)
-        if tool in ("npm", "pnpm"):
-            if not (project / "package.json").exists():
-                (project / "package.json").write_text('{"name": "app", "private": true}\n')
-            commands = [(tool, "add" if packages else "install", *packages, *options)]
-        elif tool == "uv":
-            commands = [
-                ("uv", "venv", "-q"),
-                ("uv", "pip", "install", "--python", ".venv", *packages, *options),
-            ]
-        else:
-            commands = [
-                (sys.executable, "-m", "venv", "--without-pip", ".venv"),
-                (sys.executable, "-m", "pip", "--python", ".venv/bin/python", "install", *packages),
-            ]
-        for command in commands:
-            self.run(project, *command)
+        for name, text in self._manifests(tool, list(packages)).items():
+            if not (project / name).exists():
+                write(project / name, text)
+        if tool == "uv":
+            self.run(project, "uv", "venv", "-q")
+        elif tool == "pip":
+            self.run(project, sys.executable, "-m", "venv", "--without-pip", ".venv")
+        self.run(project, *_install_command(tool, packages), *options)
         return project
+
+    def _manifests(self, tool, packages):
+        listed = json.dumps(packages)
+        manifest = {"package.json": '{"name": "app", "private": true}\n'}
+        match tool:
+            case "npm" | "pnpm" | "yarn":
+                return manifest
+            case "berry":  # Yarn 1 hands over to the program that `yarnPath` names
+                settings = f"nodeLinker: node-modules\nyarnPath: {os.path.realpath(shutil.which('berry'))}\n"
+                return manifest | {".yarnrc.yml": settings}
+            case "bun" | "bun-isolated":
+                linker = "hoisted" if tool == "bun" else "isolated"
+                return manifest | {"bunfig.toml": f'[install]\nlinker = "{linker}"\n'}
+            case "poetry":
+                return {
+                    "poetry.toml": "[virtualenvs]\nin-project = true\n",
+                    "pyproject.toml": (
+                        f'[project]\nname = "app"\nrequires-python = ">=3.11"\ndependencies = {listed}\n'
+                        "[tool.poetry]\npackage-mode = false\n"
+                        f'[[tool.poetry.source]]\nname = "local"\nurl = "{self.url}/simple"\n'
+                    ),
+                }
+            case "tox":
+                deps = "".join(f"    {name}\n" for name in packages)
+                return {"tox.ini": f"[tox]\nenv_list = py\n[testenv]\nskip_install = true\ndeps =\n{deps}"}
+            case "nox":
+                session = f"@nox.session\ndef tests(session):\n    session.install(*{listed})\n"
+                return {"noxfile.py": f"import nox\n\n{session}"}
+            case "conda":
+                return {"environment.yml": f"channels: [{self.channel}]\ndependencies: {listed}\n"}
+            case "pixi":
+                workspace = (
+                    f'name = "app"\nchannels = ["{self.channel}"]\nplatforms = ["{_CONDA_PLATFORM}"]\n'
+                )
+                wanted = "".join(f'{name} = "*"\n' for name in packages)
+                return {"pixi.toml": f"[workspace]\n{workspace}[dependencies]\n{wanted}"}
+        return {}
 
     def run(self, folder, *command):
         done = subprocess.run(
@@ -123,13 +192,40 @@ class Registry:
         assert not done.returncode, (command, done.stdout, done.stderr)
 
 
+def _install_command(tool, packages):
+    if tool in NODE:
+        return (tool.removesuffix("-isolated"), "add" if packages else "install", *packages)
+    newest = _VENV / "python/bin/python"
+    pip = (newest if newest.exists() else sys.executable, "-m", "pip")
+    return {
+        "pip": (*pip, "--python", ".venv/bin/python", "install", *packages),
+        "uv": ("uv", "pip", "install", "--python", ".venv", *packages),
+        "poetry": ("poetry", "install"),
+        "tox": ("tox", "run", "--notest"),
+        "nox": ("nox", "--install-only"),
+        "conda": ("conda", "env", "create", "--quiet", "--prefix", "./env", "--file", "environment.yml"),
+        "pixi": ("pixi", "install"),
+    }[tool]
+
+
+@contextmanager
+def _newest_managers():
+    """Put those that are installed first on the PATH. For the rest, the machine's own will do."""
+    with tempfile.TemporaryDirectory(prefix="managers-", dir=_OUTER_TEMP) as links:
+        for name, place in _PROGRAMS.items():
+            if (_VENV / place).exists():
+                Path(links, name).symlink_to(_VENV / place)
+        with mock.patch.dict(os.environ, PATH=f"{links}:{os.environ['PATH']}"):
+            yield
+
+
 @contextmanager
 def serving():
     pages = {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            content_type, content = pages.get(self.path, ("text/plain", b""))
+            content_type, content = pages.get(unquote(self.path), ("text/plain", b""))
             self.send_response(200 if content else 404)
             self.send_header("Content-Type", content_type)
             self.send_header("Content-Length", str(len(content)))
@@ -144,7 +240,7 @@ def serving():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, _newest_managers():
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield Registry(f"http://127.0.0.1:{server.server_port}", pages)
@@ -152,10 +248,22 @@ def serving():
             server.shutdown()
 
 
-def loads(project, package):
-    """Whether the project can still import the package."""
-    if (project / ".venv").exists():
-        command = [project / ".venv/bin/python", "-B", "-c", f"import {package}; print({package}.NAME)"]
+def name_in(project, package):
+    """The `NAME` that the project gets by loading the package, or nothing if it cannot."""
+    pythons = [project / folder / "bin/python" for folder in PYTHON.values() if (project / folder).exists()]
+    programs = [
+        project / folder / "bin" / package for folder in CONDA.values() if (project / folder).exists()
+    ]
+    if pythons:
+        command = [pythons[0], "-B", "-c", f"import {package}; print({package}.NAME)"]
     else:
-        command = [shutil.which("node"), "-p", f"require({package!r}).NAME"]
-    return subprocess.run(command, cwd=project, capture_output=True, text=True).stdout.strip() == package
+        command = programs or ["node", "-p", f"require({package!r}).NAME"]
+    try:
+        return subprocess.run(command, cwd=project, capture_output=True, text=True).stdout.strip()
+    except FileNotFoundError:
+        return ""
+
+
+def loads(project, package):
+    """Whether the project can still load the package."""
+    return name_in(project, package) == package

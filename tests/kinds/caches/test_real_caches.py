@@ -1,6 +1,5 @@
 """Caches that the real npm, pnpm, uv and pip filled, and the projects that were installed from them."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from helpers import MB, age, configure, du, items, loop_disk, needs, purge
 from hygiene_tui.core.report import Outcome
-from packages import TOOL_FOLDERS, loads, serving
+from packages import loads
 
 PLACES = {
     "npm": ".npm/_cacache",
@@ -16,13 +15,6 @@ PLACES = {
     "uv": ".cache/uv",
     "pip": ".cache/pip",
 }
-
-
-@pytest.fixture
-def registry(monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{TOOL_FOLDERS}")
-    with serving() as registry:
-        yield registry
 
 
 def publish(registry, tool, name, size=MB):
@@ -107,7 +99,7 @@ def test_a_server_run_by_npx_keeps_its_own_package_and_no_other(home, registry, 
 def test_a_program_run_by_uv_keeps_its_cache(home, registry, spawn):
     publish(registry, "uv", "kept")
     code = "import kept; print('ready', flush=True); input()"
-    process = spawn("uv", "run", "-q", "--with", "kept", "python", "-c", code, env=os.environ | registry.env)
+    process = spawn("uv", "run", "-q", "--with", "kept", "python", "-c", code)
     assert process.said == "ready"
     assert items()[Path(home, ".cache/uv")].has_objection("in-use")
     process.communicate("\n")
@@ -123,6 +115,7 @@ def test_a_pnpm_store_does_not_claim_what_projects_hold_as_clones(tmp_path, regi
     shutil.rmtree(registry.install("pnpm", disk / "old", publish(registry, "pnpm", "dropped", 3 * MB)))
     (store,) = disk.glob("pnpm/store/v*")
     item = items()[store]
-    assert (round(item.size / MB), round(item.frees / MB)) == (12, 3)
+    assert item.size == pytest.approx(du(store), rel=0.01)
+    assert (item.size > 12 * MB, round(item.frees / MB)) == (True, 3)
     assert purge(marked=[store])[store].outcome is Outcome.DELETED
     assert loads(project, "kept")
