@@ -26,6 +26,7 @@ from hygiene_tui.engine.memory import Memory
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system import host
+from hygiene_tui.system.classifier import log_place
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.stamps import Stamps
 from hygiene_tui.system.walk import surroundings
@@ -78,7 +79,7 @@ class FactReader:
             proof=NO_PROOF if root.proof and scan_unit.doubt != root.doubt else root.proof,
             exact=bool(self._only),
             finds_checkouts=kind is not RootKind.CACHE,
-            tests_logs=kind is RootKind.LOGS and not root.preset,
+            log_place=log_place(root) if kind is RootKind.LOGS else None,
             lists_files=lists_files,
             only_names=name_pattern(root.match) if scan_unit.loose else "",
             top_may_be_scratch=kind in (RootKind.TASKS, RootKind.REPOS) and scan_unit.path != root.path,

@@ -61,6 +61,7 @@ class MeasuredPath:
     lockfile: str = ""
     recipe: Recipe | None = None  # only a recheck reads it
     unproven: Unproven = ALL_PROVEN  # without the parts inside it
+    why_no_log: str = ""  # of a file in a `logs` root
     hazards: Mapping[Hazard, str] = field(default_factory=dict)  # the first example of each
 
 

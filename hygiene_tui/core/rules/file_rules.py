@@ -1,4 +1,4 @@
-"""What a single file's name says: an archive, a dump, a log, or something that no build brings back."""
+"""What a single file's name says: an archive, a dump, a database, or something that no build brings back."""
 
 import re
 from collections.abc import Iterable
@@ -17,13 +17,13 @@ _ARCHIVE = re.compile(rf"\.(?:tar{_PACKED}|tgz|tbz2?|txz|zip|7z|rar)$")
 _DUMP = re.compile(rf"\.(?:dump|pgdump|pg_dump|rdb|bson){_PACKED}$|dump.*\.(?:sql|tar){_PACKED}$|\.sql\.\w+$")
 
 
-def _any_word(words: str) -> re.Pattern[str]:
+def any_word(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{words})s?(?![a-z])")
 
 
-_SAYS_DATABASE = _any_word(r"db|database|pgdata|pg|postgres\w*|mysql|mongo\w*|redis|backup")
-_SAYS_EVIDENCE = _any_word("trace|report|log|screenshot|evidence|result|recording|video|transcript|har")
-_SAYS_PRECIOUS = _any_word(
+_SAYS_DATABASE = any_word(r"db|database|pgdata|pg|postgres\w*|mysql|mongo\w*|redis|backup")
+_SAYS_EVIDENCE = any_word("trace|report|log|screenshot|evidence|result|recording|video|transcript|har")
+_SAYS_PRECIOUS = any_word(
     r"model|checkpoint|ckpt|weight|pth?|lora|adapter|embedding|dataset|data|corpus|label\w*|annotat\w+"
     r"|train\w*|photo|picture|original|upload|export|deliverable|submission|final|key|secret|wallet"
 )
@@ -31,7 +31,11 @@ _SAYS_PRECIOUS = _any_word(
 FILE_HINT = re.compile(
     r"\.(?i:tar|t[gx]z|tbz2?|zip|7z|rar|gz|bz2|xz|zst|sql|(?:pg_?)?dump|rdb|bson)(?![^\0])"
 )
-DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?|vscdb)(?:-wal|-shm|-journal)?$", re.IGNORECASE)
+DATABASE_FILE = re.compile(
+    r"\.(?:(?:db|sqlite3?|vscdb)(?:-journal)?|wal|rdb|mdb|ldb|sst|ibd|wt)$|-(?:wal|shm)$"
+    r"|^ib_logfile\d|bin(?:log)?\.\d{6}$",
+    re.IGNORECASE,
+)
 REPORTS = re.compile(
     r"(?:.*[-_])?(?:reports?|results?|screenshots?)"
     r"(?:[-_.].*)?|.*\.(?:log|png|svg|csv)|junit.*\.xml"
@@ -82,11 +86,6 @@ _IN_ARCHIVES = re.compile(
 )
 _DOWNLOADED = re.compile(r"(?:^|/)(?:node_modules|site-packages)/")
 
-_ROTATION = re.compile(r"(?:[._-](?:\d[\dT:._-]*Z?|old|bak|current|gz|bz2|xz|zst|lz4|zip|Z))+$")
-_LOG_WORD = _any_word(
-    r"(?:sys|mail|last|fail|error|access|bin)?log|debug|trace|std(?:out|err)|out(?:put)?|err(?:or)?|message|console|dmesg"
-)
-
 
 def file_rule(path: str, length: int) -> Rule | None:
     """Return the rule for an archive or a dump, by its path inside the task. Archived evidence has none."""
@@ -95,7 +94,7 @@ def file_rule(path: str, length: int) -> Rule | None:
         name.endswith(".sql") and (length > MB or "backup" in name)
     ):
         return DUMP
-    said = _as_words(path)
+    said = as_words(path)
     if length <= ARCHIVE_BYTES or not _ARCHIVE.search(name) or _SAYS_EVIDENCE.search(said):
         return None
     return DUMP if _SAYS_DATABASE.search(said.rpartition("/")[2]) else ARCHIVE
@@ -103,14 +102,19 @@ def file_rule(path: str, length: int) -> Rule | None:
 
 def archive_is_precious(path: str, members: Iterable[str]) -> bool:
     """Whether its path inside the task, or a member's name, speaks of models, data or secrets."""
-    return bool(_SAYS_PRECIOUS.search(_as_words(path))) or any(
+    return bool(_SAYS_PRECIOUS.search(as_words(path))) or any(
         valuable(name.rpartition("/")[2]) or _IN_ARCHIVES.search(name) or _DUMP.search(name)
         for name in members
         if not _DOWNLOADED.search(name)
     )
 
 
-def _as_words(path: str) -> str:
+def speaks_of_data(name: str) -> bool:
+    """Whether a word of the lower-case name is one such as `backup`, `dataset` or `export`."""
+    return bool(_SAYS_PRECIOUS.search(name) or _SAYS_DATABASE.search(name))
+
+
+def as_words(path: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", path).lower()  # testResults is two words
 
 
@@ -127,7 +131,7 @@ def valuable(name: str) -> Valuable | None:
 
 def looks_like_work(entry: str, name: str) -> bool:
     """Whether a file of this name, in this ignored entry of a checkout, is a log, a report or a document."""
-    return bool(name.endswith(".log") or _SAYS_EVIDENCE.search(_as_words(entry)) or _DOCUMENT.search(name))
+    return bool(name.endswith(".log") or _SAYS_EVIDENCE.search(as_words(entry)) or _DOCUMENT.search(name))
 
 
 def is_authored(name: str) -> bool:
@@ -136,23 +140,3 @@ def is_authored(name: str) -> bool:
 
 def is_source(name: str) -> bool:
     return bool(_SOURCE.search(name))
-
-
-def is_log(name: str) -> bool:
-    """Whether the name is that of a log, rotated and compressed ones included."""
-    if name.endswith(".log") and not name.startswith("."):
-        return True
-    bare = _ROTATION.sub("", name)
-    stem, dot, ending = bare.lower().rpartition(".")
-    if valuable(bare) or (dot and not stem):
-        return False
-    if dot and ending in ("log", "logs", "out", "err", "stdout", "stderr", "output", "trace", "journal"):
-        return True
-    # These endings, and none at all, are used for much else.
-    is_dated = bare != name or bool(re.search(r"\d{2}|[-_.]\d", bare))
-    if _SAYS_PRECIOUS.search(stem or ending) or _SAYS_DATABASE.search(stem or ending) or "result" in bare:
-        return False
-    says_log = bool(_LOG_WORD.search(_as_words(bare)))
-    if dot and ending in ("json", "jsonl", "ndjson"):
-        return says_log or bare.startswith(("session", "rollout", "events"))
-    return (not dot or ending == "txt") and (is_dated or says_log) and not _DOCUMENT.search(bare)

@@ -17,13 +17,13 @@ from hygiene_tui.core.objection import IN_USE, TRACKED, Objection, Verdict, keep
 from hygiene_tui.core.paths import join, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.report import Act, Estimate, Outcome, Plan, Report
-from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_unit
 from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.features.status.rows import tilde
+from hygiene_tui.system.classifier import Classifier, LogPlace, has_log_name, is_packed
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes.in_use import open_files
 
@@ -186,9 +186,9 @@ def of_its_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> I
 def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
     path = unit.top.path
     yield from of_its_place(context, unit, info)
-    if not file_rules.is_log(name_of(path)):
+    if not has_log_name(name_of(path), LogPlace.LOGS_ROOT):
         yield from (keep(each.code, each.text) for each in unit.of_other_checkout_around(unit.top))
-    if recognise.is_database(path):
+    if Classifier(parent(path)).is_database(name_of(path)):
         yield keep("database", "it is part of a database; use the database's own tools")
 
 
@@ -196,12 +196,17 @@ def _against_emptying(
     context: Context, unit: IndexedUnit, info: os.stat_result, users: list[int], leaves_gap: bool
 ) -> Iterator[Objection]:
     path = unit.top.path
+    place = recognise.log_place_of(path, context.scope)
     if any(
         isinstance(run, AgentSession) and real_path(run.transcript or "/") == path for run in context.runs()
     ):
         yield keep("not-a-log", "it is the transcript of a session")
-    elif why := recognise.why_no_log(path, context.scope.places):
+    elif place is LogPlace.TRANSCRIPTS:
+        yield keep("not-a-log", "it lies among transcripts, and only a log can do without its start")
+    elif why := Classifier(parent(path), place).why_no_log(name_of(path), info.st_size):
         yield keep("not-a-log", f"{why}, and only a log can do without its start")
+    elif is_packed(path):
+        yield keep("not-a-log", "it is compressed, and could not be read without its start")
     if unit.top.size <= KEPT_BYTES:
         yield keep("small", "it is no bigger than the megabyte that would be kept")
     if info.st_nlink > 1:

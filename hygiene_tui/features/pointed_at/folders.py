@@ -25,9 +25,9 @@ from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_unit, with_references
 from hygiene_tui.features.browse import FolderEntry, browse
-from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.features.pointed_at.files import of_its_place
 from hygiene_tui.system import places
+from hygiene_tui.system.classifier import Classifier
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git
 from hygiene_tui.system.path_aliases import real_path
@@ -128,7 +128,7 @@ def _of_contents(top: str) -> Iterator[Objection]:
     """A repository or a database refuses it. Names that suggest other work are shown to the person."""
     valuables: dict[Valuable, str] = {}
     documents: list[str] = []
-    if recognise.is_in_data_folder(top):
+    if Classifier(top).data_folder:
         yield keep("database", "it is part of a database; use the database's own tools")
     mounts = read_mounts().by_path
     for folder, folders, files in os.walk(top):
@@ -140,7 +140,7 @@ def _of_contents(top: str) -> Iterator[Objection]:
             which = "is" if folder == top else f"holds {inner(folder, top)},"
             yield keep("holds-repository", f"it {which} a repository or a worktree")
             return
-        if found := recognise.database_among(folder, files):
+        if found := Classifier(folder).database_among(files):
             yield keep("database", f"it holds a database ({inner(join(folder, found), top)})")
             return
         if not locations.is_installed(folder[len(parent(top)) :] + "/"):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.paths import name_of, parent
-from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import surveys
@@ -16,6 +15,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.features.pointed_at.folders import why_never
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.culprit import Culprit, culprit, has_looked
+from hygiene_tui.system.classifier import LogPlace, has_log_name
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, Writing, writing_to
@@ -75,7 +75,7 @@ def triage(context: Context, snapshot: Snapshot, volume: Volume) -> Triage:
             for member in session.members
         )
     )
-    is_log = os.path.isfile(it.path) and file_rules.is_log(name_of(it.path))
+    is_log = os.path.isfile(it.path) and has_log_name(name_of(it.path), LogPlace.LOGS_ROOT)
     # What has lain there for days is somebody's data, whatever its size.
     is_news = it.finding is None or it.finding.branch.fresh or it.finding.branch.grown
     is_refused = os.path.isdir(it.path) and why_never(context, it.path)

@@ -231,7 +231,7 @@ def _is_listed_log(unit: IndexedUnit, part: MeasuredPath) -> bool:
 
 
 def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
-    root, name = unit.root, name_of(file.path)
+    root = unit.root
 
     def objections() -> Iterator[Objection]:
         around = unit.repositories.above(file.path)
@@ -241,10 +241,8 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
             yield _INSTALLED
         yield from chain(_of_session(unit, file), unit.of_checkout_around(file))
         yield from unit.of_other_checkout_around(file)
-        if file_rules.DATABASE_FILE.search(name) or file.unproven.valuables:
-            yield review("not-a-log", "a database or other data, not a log")
-        elif not (file_rules.is_log(name) or (root.preset and name.endswith((".txt", ".json", ".jsonl")))):
-            yield review("not-a-log", "its name is not that of a log")
+        if file.why_no_log:
+            yield review("not-a-log", f"it may be no log: {file.why_no_log}")
         yield from unit.of_scratch_inside(file)
 
     return unit.item(

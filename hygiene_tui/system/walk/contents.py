@@ -4,30 +4,18 @@ import filecmp
 import glob
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
-from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.rules.locations import TRACKED_NAMES_IN
 from hygiene_tui.system.host import read_bytes, read_text
-from hygiene_tui.system.proof.prover import first_bytes
 
 _MOST_MEMBERS = 2000
 _MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its first names
 _MOST_COMPARED = 20_000_000
 _COPIED_FROM = ("", "/src", "/src/main/resources", "/src/test/resources", "/public", "/assets")
-_PACKED = (
-    b"\x1f\x8b",
-    b"\x1f\x9d",
-    b"BZh",
-    b"\xfd7zXZ",
-    b"\x28\xb5\x2f\xfd",
-    b"\x04\x22\x4d\x18",
-    b"PK",
-    b"LPKSHHRH",
-)
 
 
 def is_only_copy(path: str, scratch: str) -> bool:
@@ -83,17 +71,6 @@ def archive_members(path: str) -> Iterator[str]:
 def is_run_folder(path: str) -> bool:
     """Whether `hygiene run` left its receipt there."""
     return '"scratch_kept"' in read_text(f"{path}/receipt.json")
-
-
-def is_text_or_packed(fd: int, name: str) -> bool:
-    """Whether the file could be a log. One that was emptied under its writer begins with a hole."""
-    start = first_bytes(fd, name, 4096)
-    return start.startswith(_PACKED) or b"\0" not in start.strip(b"\0")
-
-
-def is_data_folder(names: Sequence[str]) -> bool:
-    """Whether the names are those of a database's folder. LevelDB and Kafka call their data `000003.log`."""
-    return not {"CURRENT", "partition.metadata", *file_rules.DATA_FOLDER_MARKERS}.isdisjoint(names)
 
 
 def may_be_tracked(path: str) -> bool:

@@ -8,12 +8,18 @@ from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven, Valuable
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
 from hygiene_tui.core.paths import join, relative
 from hygiene_tui.core.rules import file_rules
+from hygiene_tui.system.classifier import Classifier
 from hygiene_tui.system.walk import contents
 from hygiene_tui.system.walk.tally import BLOCK
 
 
-def measure_file(fd: int, folder: str, name: str, role: PathRole, top: str) -> MeasuredPath | None:
-    """Return the regular file of that name in the open folder. As scratch, it must also meet a file rule."""
+def measure_file(
+    fd: int, folder: str, name: str, role: PathRole, top: str, classifier: Classifier | None = None
+) -> MeasuredPath | None:
+    """Return the regular file of that name in the open folder. As scratch, it must also meet a file rule.
+
+    With the folder's `classifier`, it is tested for being a log.
+    """
     try:
         info = os.lstat(name, dir_fd=fd)
     except OSError:
@@ -32,6 +38,10 @@ def measure_file(fd: int, folder: str, name: str, role: PathRole, top: str) -> M
         unproven = Unproven(valuables={Valuable.DUMP: path})
     elif rule and file_rules.archive_is_precious(inside, contents.archive_members(path)):
         unproven = Unproven(valuables={Valuable.PRECIOUS: path})
+    try:
+        why_no_log = classifier.why_no_log(name, info.st_size) if classifier else ""
+    except OSError:
+        why_no_log = "it cannot be read"
     return MeasuredPath(
         path=path,
         role=role,
@@ -46,4 +56,5 @@ def measure_file(fd: int, folder: str, name: str, role: PathRole, top: str) -> M
         changed=info.st_ctime,
         hazards=hazards,
         unproven=unproven,
+        why_no_log=why_no_log,
     )

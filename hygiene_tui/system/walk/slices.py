@@ -10,12 +10,12 @@ from heapq import nlargest
 from itertools import takewhile
 
 from hygiene_tui.core.facts.references import Link
-from hygiene_tui.core.facts.unproven import Unproven, Valuable
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, RecentFile
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
+from hygiene_tui.system.classifier import Classifier
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.recipes import table as recipes
@@ -362,18 +362,9 @@ class _Walk:
         """Note the files that are candidates on their own."""
         request = self.request
         if request.lists_files:
-            files = filter(None, (measure_file(fd, path, name, PathRole.LOG, request.top) for name in names))
-            is_data = request.tests_logs and contents.is_data_folder(names)
-            self.found.files += (
-                replace(file, unproven=Unproven(valuables={Valuable.DATABASE: file.path}))
-                if is_data
-                or (
-                    request.tests_logs
-                    and file.size
-                    and not contents.is_text_or_packed(fd, name_of(file.path))
-                )
-                else file
-                for file in files
+            classifier = Classifier(path, request.log_place) if request.log_place else None
+            self.found.files += filter(
+                None, (measure_file(fd, path, name, PathRole.LOG, request.top, classifier) for name in names)
             )
         if (request.lists_files or request.finds_scratch) and file_rules.FILE_HINT.search("\0".join(names)):
             hinted = filter(file_rules.FILE_HINT.search, names)

@@ -15,6 +15,7 @@ from hygiene_tui.core.facts.unproven import Unproven, together
 from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.tools.ecosystem import Proof, Rule
+from hygiene_tui.system.classifier import LogPlace
 from hygiene_tui.system.walk.witnesses import Witnesses
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class WalkRequest:
     exact: bool = False  # prove, list what is unproven and read recipes; otherwise estimate
     finds_checkouts: bool = True
     lists_files: bool = False
-    tests_logs: bool = False  # note each listed file that cannot be a log
+    log_place: LogPlace | None = None  # if set, each listed file is tested for being a log there
     shallow: bool = False
     only_names: str = ""  # in a shallow walk, a regular expression for the files that count
     top_may_be_scratch: bool = False

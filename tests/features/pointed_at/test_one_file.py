@@ -1,12 +1,29 @@
 """A person deletes one file, or empties a log that is open."""
 
+import bz2
+import gzip
+import lzma
 import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from helpers import MIB, configure, fill, free, git, open_context, python, repository, small_disk, write
+from helpers import (
+    MIB,
+    configure,
+    fill,
+    free,
+    git,
+    items,
+    layout,
+    open_context,
+    purge,
+    python,
+    repository,
+    small_disk,
+    write,
+)
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.pointed_at.files import carry_out, describe, outcome
 
@@ -186,6 +203,66 @@ def test_what_is_not_named_and_shaped_like_a_log_stays_though_it_is_written(cont
 @pytest.mark.parametrize("name", LOGS)
 def test_logs_of_many_shapes_can_be_emptied(context, tmp_path, name):
     assert describe(context, str(write(tmp_path / name, LOGS[name]))).empty.refusal == ""
+
+
+CHAT = b'{"role": "user", "content": "fix it"}\n{"role": "assistant", "content": "done"}\n'
+CSV = b"name,city,plan\n" + b"ann,oslo,gold\n" * 9
+LINE = b"2026-01-01 10:00:00 INFO listening\n"
+SMALL_WORK = {
+    "session-7.jsonl": CHAT,
+    "events.jsonl": CHAT,
+    "run-1.log": LINE * 30 + CHAT + LINE * 30,
+    "results.log": CSV,
+    "ledger-2024": CSV,
+    "saved.log": b"\xef\xbb\xbf" + RESULTS[:46],
+    "late.log": LINE * 999 + CSV * 50,
+    "ledger-2023.gz": gzip.compress(CSV),
+    "ledger-2022.zst": b"\x28\xb5\x2f\xfd",
+    "agent.log.1.xz": lzma.compress(CHAT),
+    "eval.log.2.bz2": bz2.compress(RESULTS[:9000]),
+    "state.log": b"SQLite format 3\0",
+    "state.log.1.gz": gzip.compress(b"SQLite format 3\0" + bytes(99) + b"x"),
+}
+SMALL_LOGS = {
+    "empty.log": b"",
+    "one-line.log": b"started",
+    "debug.txt": b"started\nstopped\n",
+    "app-2026-01-01.txt": LINE * 300,
+    "20260101.log": LINE,
+    "worker.7": LINE * 3,
+    "mcp.log": b'{"debug":"connected","timestamp":"2026-01-01T10:00:00Z"}\n',
+    "long-lines.log": (b'{"msg":"' + b"x" * 3000 + b'","level":"info"}\n') * 9,
+    "app.log.2.gz": gzip.compress(LINE * 999),
+    "app.log.3.xz": lzma.compress(b""),
+    "app.log.4.lz4": b"\x04\x22\x4d\x18\0\1",
+}
+
+
+@pytest.mark.parametrize("folder", ["logs", ".claude/debug"])
+def test_an_unattended_purge_takes_only_what_is_a_log_to_the_key_that_empties(home, folder):
+    work = SMALL_WORK | {
+        name: NO_LOGS[f"out/{name}"][0] for name in ("eval.log", "table.log", "talk.log", "capture.log")
+    }
+    top = layout(home / folder, work | SMALL_LOGS, days=60)
+    configure(**({"logs": top} if folder == "logs" else {}))
+    assert {items()[top / name].verdict for name in work} == {"review"}
+    assert {path.name: result.outcome for path, result in purge().items()} == dict.fromkeys(
+        SMALL_LOGS, "deleted"
+    )
+    assert sorted(os.listdir(top)) == sorted(work)
+    with closing(open_context()) as context:
+        assert all(describe(context, str(top / name)).empty.item.has_objection("not-a-log") for name in work)
+
+
+def test_a_log_that_becomes_a_table_after_the_preview_is_not_purged(home):
+    configure(logs=layout(home / "logs", {"run.log": LINE * 4}))
+    (result,) = purge(meanwhile=lambda: layout(home / "logs", {"run.log": CSV})).values()
+    assert (result.outcome, (home / "logs/run.log").read_bytes()) == ("skipped", CSV)
+
+
+def test_a_compressed_log_is_not_emptied(context, home):
+    log = write(home / ".claude/debug/a.log.gz", gzip.compress(LINES, compresslevel=0))
+    assert "compressed" in describe(context, str(log)).empty.refusal
 
 
 def test_a_log_that_gains_results_after_the_preview_is_not_emptied(context, tmp_path):
