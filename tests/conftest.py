@@ -15,6 +15,7 @@ from helpers import expired_task
 from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES, AGENT_MARKERS
 from hygiene_tui.core.tools.table import CACHE_VARIABLES
 from hygiene_tui.system.git import runner
+from hygiene_tui.system.references import pythons
 from packages import serving
 
 settings.register_profile(
@@ -23,6 +24,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 AGENT_VARIABLES = {*AGENT_FOLDER_VARIABLES, *AGENT_MARKERS, "CLAUDE_ENV_FILE"}
+PYTHON_VARIABLES = set(pythons.VARIABLES)
 OTHERS = (
     "GIT_",
     "UV_",
@@ -57,7 +59,7 @@ INSIDE = "TESTS_IN_PRIVATE_MOUNTS"
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name in AGENT_VARIABLES | CACHE_VARIABLES or name.startswith(OTHERS):
+        if name in AGENT_VARIABLES | CACHE_VARIABLES | PYTHON_VARIABLES or name.startswith(OTHERS):
             monkeypatch.delenv(name)
     home = tmp_path / "home"
     folders = {

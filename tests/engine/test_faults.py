@@ -523,3 +523,20 @@ def test_a_worktree_on_a_hung_mount_keeps_only_its_own_repository(root, tmp_path
         assert list(purge()) == [root / "control/node_modules"]
     finally:
         os.close(server)
+
+
+@pytest.mark.mounts
+def test_a_hung_folder_on_the_path_keeps_everything_but_a_kernel_there_does_not(
+    root, home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(host, "PATIENCE", 0.5)
+    target = root / "control/node_modules"
+    write(home / ".local/share/jupyter/kernels/a/kernel.json", f'{{"argv": ["{tmp_path}/nas/bin/python"]}}')
+    server = hang(tmp_path / "nas")
+    try:
+        assert items(root)[target].verdict == "purge"
+        monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{tmp_path}/nas/bin")
+        item = items(root)[target]
+        assert item.has_objection("probe-failed") and "nas/bin" in item.reason
+    finally:
+        os.close(server)

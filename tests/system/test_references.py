@@ -87,6 +87,11 @@ NAMING = {
     ".gitconfig": f"[include]\n\tpath = ~/{TREE}/app.js\n",
     ".local/share/uv/tools/x/lib/python3.12/site-packages/x.pth": f"<home>/{TREE}/src",
     ".local/pipx/venvs/x/lib/python3.12/site-packages/x.pth": f"<home>/{TREE}",
+    ".local/lib/python3.12/site-packages/x.egg-link": f"<home>/{TREE}\n.",
+    "Library/Python/3.12/lib/python/site-packages/x.pth": f"<home>/{TREE}",
+    ".asdf/installs/python/3.12.0/lib/python3.12/site-packages/x.pth": f"<home>/{TREE}",
+    ".local/share/jupyter/kernels/a/kernel.json": json.dumps({"argv": [f"<home>/{TREE}/run.sh"]}),
+    "Library/Jupyter/kernels/a/kernel.json": json.dumps({"env": {"PYTHONPATH": f"/a:<home>/{TREE}"}}),
     "code/shop/.git/hooks/pre-push": '"$(git rev-parse --show-toplevel)/.claude/worktrees/fix it/run.sh"',
     "code/shop/.mcp.json": json.dumps(servers(".claude/worktrees/fix it/app.js")),
     "code/shop/.claude/settings.local.json": json.dumps(
@@ -293,3 +298,69 @@ def test_loops_pipes_and_odd_text_stop_nothing(tasks, home):
     write(home / ".odd", b"/" * 100_000 + b"\n" + b"/a" * 50_000 + b"\n/\xff/\xfe ~/.loop/x\n")
     write(home / "code/a/package.json", b'"file:a\0b/\xff" "file:%00"')
     assert len(deleted(purge())) == 4
+
+
+def python_with(prefix, project, packages="lib/python3.12/site-packages"):
+    """A Python that fails if it is run, with the project installed for editing. Returns the program."""
+    write(prefix / packages / "__editable__.x.pth", f"{project}/src\n")
+    return program(prefix, "python3.12", f"touch {prefix}/ran")
+
+
+def kernel(folder, interpreter):
+    return write(folder / "kernels/study/kernel.json", json.dumps({"argv": [str(interpreter), "-m", "x"]}))
+
+
+@pytest.mark.parametrize(
+    "packages",
+    ["lib/python3.12/site-packages", "lib64/python3.12/site-packages", "local/lib/python3.12/dist-packages"],
+)
+@pytest.mark.parametrize("way", ["direct", "link", "script", "versions", "installs/python"])
+def test_an_editable_install_in_a_python_on_the_path_holds_its_worktree(
+    trees, tmp_path, monkeypatch, way, packages
+):
+    named, control = trees
+    prefix = tmp_path / "opt" / way / "3.12"
+    interpreter = python_with(prefix, named, packages)
+    if way == "link":
+        link(tmp_path / "bin/python", link(tmp_path / "alternatives/python3", interpreter))
+    elif way == "script":
+        program(tmp_path, "python3", f'exec "{interpreter}" "$@"')
+    else:
+        monkeypatch.setenv("PATH", str(prefix / "bin" if way == "direct" else tmp_path / "opt/shims"), ":")
+    assert "__editable__.x.pth" in items()[named].reason
+    assert deleted(purge()) == {control} and not (prefix / "ran").exists()
+
+
+def test_a_python_that_nothing_leads_to_holds_nothing_until_a_kernel_names_it(trees, tmp_path, home):
+    interpreter = python_with(tmp_path / "opt/python", trees[0])
+    assert items()[trees[0]].verdict == "purge"
+    results = purge(meanwhile=lambda: kernel(home / ".local/share/jupyter", interpreter))
+    assert deleted(results) == {trees[1]}
+
+
+def test_an_editable_install_is_known_by_its_record_too(trees, home):
+    record = {"url": trees[0].as_uri(), "dir_info": {"editable": True}}
+    packages = {
+        "_x_editable_loader.py": "",
+        "x-1.dist-info/direct_url.json": json.dumps(record),
+        "copied-1.dist-info/direct_url.json": json.dumps({"url": trees[1].as_uri(), "dir_info": {}}),
+        "broken-1.dist-info/direct_url.json": "[",
+    }
+    layout(home / ".local/lib/python3.12/site-packages", packages)
+    assert deleted(purge()) == {trees[1]}
+
+
+@pytest.mark.parametrize("variable", ["JUPYTER_PATH", "JUPYTER_DATA_DIR", "PATH"])
+def test_a_kernel_holds_the_environment_that_it_starts(tasks, tmp_path, monkeypatch, variable):
+    for task in tasks:
+        layout(task, ["requirements.txt", ".venv/pyvenv.cfg"])
+        link(task / ".venv/bin/python", sys.executable)
+        age(task)
+    folder = tmp_path / "opt/share/jupyter"
+    kernel(folder, tasks[0] / ".venv/bin/python")
+    write(folder / "kernels/broken/kernel.json", '{"argv": ["/\\u0000", 1')
+    value = program(tmp_path / "opt", "python3", "").parent if variable == "PATH" else folder
+    monkeypatch.setenv(variable, str(value), prepend=":")
+    assert "kernel.json" in items()[tasks[0] / ".venv"].reason
+    purge()
+    assert [(task / ".venv").exists() for task in tasks] == [True, False]

@@ -14,12 +14,16 @@ from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store import launcher
 from hygiene_tui.system.container_engine import engine_address
 from hygiene_tui.system.host import read_text
+from hygiene_tui.system.references import pythons
+from hygiene_tui.system.references.search import Search
+from hygiene_tui.system.volumes import read_mounts
 
 _FOLDERS = (
     *("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "TMPDIR"),
     *("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"),
     *AGENT_FOLDER_VARIABLES,
     *sorted(CACHE_VARIABLES),
+    *pythons.VARIABLES,
 )
 _OUR_PROGRAMS = ("git", "crontab", "lsof", "notify-send", "osascript", *launcher.PROGRAMS)
 _SYSTEM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
@@ -35,7 +39,9 @@ def job_variables(scope: Scope) -> dict[str, str | None]:
     names = (it for it in (*_FOLDERS, *scope.config.variables) if it.isascii() and it.isidentifier())
     tools = (name for cache in CACHES.values() for name in cache.command[:1])
     path = _search_path((*_OUR_PROGRAMS, *tools, *scope.config.alert_command[:1]))
-    return {name: env.get(name) for name in names} | _engine() | {"PATH": path}
+    search = Search(scope.places, read_mounts(), scope.private)
+    paths = {"PATH": path, pythons.MORE_PATH: ":".join(pythons.folders_with_python(search, scope.places))}
+    return {name: env.get(name) for name in names} | _engine() | paths
 
 
 def engine_problem(scope: Scope) -> str:

@@ -10,11 +10,11 @@ from hygiene_tui.core.tools.agents import AGENTS, PROJECT_RECORDS, PROJECT_SETTI
 from hygiene_tui.system import children, host
 from hygiene_tui.system.cache_places import is_the_accounts
 from hygiene_tui.system.references.projects import (
-    search_environment,
     search_git_config,
     search_packages,
     search_tool_folder,
 )
+from hygiene_tui.system.references.pythons import search_pythons
 from hygiene_tui.system.references.search import Search
 from hygiene_tui.system.references.versions import search_versions
 
@@ -66,7 +66,7 @@ def search_home(search: Search, places: Places) -> None:
         search_packages(search, folder)
     for folder in search.matching(home, ".npm/_npx/*/node_modules") if search.versions else ():
         search_versions(search, folder)
-    _search_python_tools(search, places, data)
+    search_pythons(search, places, data, is_account)
     search.text(CRONTAB, _crontab(), home)
 
 
@@ -108,16 +108,6 @@ def _search_agent_settings(search: Search, places: Places) -> list[str]:
     for folder in folders:
         search_tool_folder(search, folder, places.home)
     return folders
-
-
-def _search_python_tools(search: Search, places: Places, data: str) -> None:
-    pipx = (_moved(places, "PIPX_HOME"), f"{data}/pipx", f"{places.home}/.local/pipx")
-    uv = _moved(places, "UV_TOOL_DIR") or f"{data}/uv/tools"
-    for folder in (uv, f"{places.home}/.virtualenvs", *(f"{each}/venvs" for each in pipx if each)):
-        for each in search.entries(folder):
-            search_environment(search, each.path)
-    for folder in (f"{places.home}/.local", *search.matching(places.home, ".pyenv/versions/*")):
-        search_environment(search, folder)
 
 
 def _moved(places: Places, variable: str) -> str:

@@ -25,6 +25,8 @@ _TOOL_FOLDERS = (*AGENT_DOT_FOLDERS, ".vscode", ".cargo")
 _PLUG_N_PLAY = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
 _PACKAGE_LOCATION = re.compile(r'packageLocation"?: ?(?:path\.resolve\(__dirname, )?"([^"]+?)/node_modules/')
 _MOST_INCLUDES = 20
+_PYTHON_LIBRARIES = ("lib/py*", "lib64/py*", "local/lib/py*", "local/lib64/py*")
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def search_project(search: Search, top: str, closely: bool) -> list[str]:
@@ -61,15 +63,26 @@ def search_project(search: Search, top: str, closely: bool) -> list[str]:
 def search_environment(search: Search, folder: str) -> None:
     """Search a Python environment for editable installs, and for an interpreter or packages elsewhere."""
     search.link(f"{folder}/bin/python", among_packages=True)
-    for packages in search.matching(folder, "lib/python*/site-packages"):
+    for packages in _package_folders(search, folder):
         entries = search.entries(packages)
         names = [each.name for each in entries]
         for link in editable_installs(packages, names):
             search.add(link)
+        records = [entry.path for entry in entries if entry.name.endswith(".dist-info")]
+        # Some build backends hide the project's path in a module of their own.
+        for record in records if any("editable" in name for name in names) else ():
+            if project := settings.editable_project(search.read(file := f"{record}/direct_url.json")):
+                search.add(Link(file, project, among_packages=True))
         # An installer that links to its cache does so for every file.
-        samples = [f"{each.path}/METADATA" for each in entries if each.name.endswith(".dist-info")]
+        samples = [f"{record}/METADATA" for record in records]
         for path in (*samples, *(each.path for each in entries if each.is_symlink())):
             search.link(path, among_packages=True)
+
+
+def _package_folders(search: Search, prefix: str) -> set[str]:
+    """Return the real paths, some of which may be absent."""
+    libraries = (path for pattern in _PYTHON_LIBRARIES for path in search.matching(prefix, pattern))
+    return {search.reach(join(library, name)) for library in libraries for name in _PACKAGE_FOLDERS} - {""}
 
 
 def search_packages(search: Search, folder: str) -> None:

@@ -61,6 +61,11 @@ class Search:
             self.unread.append(path)
         return "" if self._disk.is_closed(real) else real
 
+    def steps_to(self, path: str) -> list[str]:
+        """Return the path, each link on the way, and its real path; nothing unless it may be touched."""
+        real = self._disk.real(path)
+        return [] if self._disk.is_closed(real) else [path, *self._disk.links_on(path), real]
+
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
         """Return what is in the folder by its real path, less mount points."""
         with suppress(OSError, ValueError), os.scandir(self.reach(folder)) as listing:

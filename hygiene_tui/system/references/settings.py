@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from hygiene_tui.core.tools.agents import PROJECT_RECORDS
 
@@ -48,6 +49,15 @@ def git_settings(text: str) -> list[tuple[str, str]]:
 def path_dependencies(manifest: str) -> list[str]:
     """Return what a manifest says that its project is built from, as it is written."""
     return ["".join(groups).strip() for groups in _PATH_DEPENDENCY.findall(_COMMENT.sub("", manifest))]
+
+
+def editable_project(direct_url: str) -> str:
+    """Return the folder that a package's `direct_url.json` says it is edited in, or nothing."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        record = json.loads(direct_url)
+        if record["dir_info"]["editable"] and record["url"].startswith("file:///"):
+            return os.fsdecode(unquote_to_bytes(record["url"].removeprefix("file://"))).replace("\0", "")
+    return ""
 
 
 def _servers(document: dict[str, Any]) -> list[object]:

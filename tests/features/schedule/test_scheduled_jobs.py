@@ -159,6 +159,17 @@ def test_the_job_finds_each_tool_and_its_interpreter(pnpm, records, tmp_path, mo
     assert "project" not in launch(records, "sh", "-c", "echo $PATH").stdout.replace(str(tmp_path), "")
 
 
+def test_the_job_sees_the_pythons_of_a_path_that_it_does_not_get(records, root, tmp_path, monkeypatch):
+    needed = layout(root / "needed", ["node_modules/a.js"]) / "node_modules"
+    write(tmp_path / "opt/lib/python3.12/site-packages/x.pth", str(needed))
+    monkeypatch.setenv("PATH", str(program(tmp_path / "opt", "python3", "").parent), prepend=":")
+    configure(tasks=root)
+    install()
+    assert f"{tmp_path}/opt" not in launch(records, "sh", "-c", "echo $PATH").stdout
+    launch(records, *HYGIENE, "purge", "--yes")
+    assert needed.exists() and not (root / "control/node_modules").exists()
+
+
 def test_a_purge_whose_tool_is_broken_keeps_the_cache_and_says_so(crontab, home, tmp_path):
     cache = layout(home / ".cache/ccache", {"CACHEDIR.TAG": "x", f"a/b/{'c' * 31}R": MB, "a/stats": "0"})
     tool = program(tmp_path, "ccache", "")
