@@ -16,6 +16,8 @@ from pathlib import Path
 from unittest import mock
 from urllib.parse import unquote
 
+import pytest
+
 import archives
 from helpers import needs, write
 
@@ -135,8 +137,7 @@ class Registry:
 
     def install(self, tool, project, *packages, options=()):
         """Install into `project / ENVIRONMENTS[tool]`, or skip the test if the manager is missing."""
-        if tool != "pip":
-            needs(tool.removesuffix("-isolated"))
+        needs_manager(tool)
         project.mkdir(parents=True, exist_ok=True)
         for name, text in self._manifests(tool, list(packages)).items():
             if not (project / name).exists():
@@ -192,6 +193,15 @@ class Registry:
         assert not done.returncode, (command, done.stdout, done.stderr)
 
 
+def needs_manager(tool):
+    """The machine's own npm or pnpm will do. Of the others it may have a broken shim or an old release."""
+    program = tool.removesuffix("-isolated")
+    if program in ("npm", "pnpm"):
+        needs(program)
+    elif program != "pip" and not (_VENV / _PROGRAMS[program]).exists():
+        pytest.skip(f"{program} is not installed in {_VENV.name}; .ci/managers does that")
+
+
 def _install_command(tool, packages):
     if tool in NODE:
         return (tool.removesuffix("-isolated"), "add" if packages else "install", *packages)
@@ -210,7 +220,7 @@ def _install_command(tool, packages):
 
 @contextmanager
 def _newest_managers():
-    """Put those that are installed first on the PATH. For the rest, the machine's own will do."""
+    """Put those that are installed first on the PATH."""
     with tempfile.TemporaryDirectory(prefix="managers-", dir=_OUTER_TEMP) as links:
         for name, place in _PROGRAMS.items():
             if (_VENV / place).exists():

@@ -11,13 +11,17 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     # .ci/run is written for Debian, and the tests make namespaces and loop disks of their own.
     container:
       image: debian:12
       options: --privileged --init --volume /dev:/dev --volume /tmp
     steps:
       - uses: actions/checkout@v4
+      # .ci/managers gets conda, pixi and the newest Node with it.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run
 
   macos:

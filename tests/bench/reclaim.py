@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from helpers import DAY, HYGIENE, MB, SESSION, age, commit, git, write
-from packages import TOOL_FOLDERS, serving
+from packages import serving
 
 ROWS = (
     MAIN := "dependencies in main checkouts",
@@ -258,7 +258,7 @@ def living_in(top):
     for name in ("home", "tmp", "remotes"):
         (top / name).mkdir(parents=True, exist_ok=True)
     os.environ.clear()
-    os.environ.update(HOME=f"{top}/home", TMPDIR=f"{top}/tmp", PATH=f"{environment['PATH']}:{TOOL_FOLDERS}")
+    os.environ.update(HOME=f"{top}/home", TMPDIR=f"{top}/tmp")
     os.environ["DOCKER_HOST"] = f"unix://{top}/no-engine"
     os.chdir(top / "home")
     try:
