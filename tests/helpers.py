@@ -1,11 +1,15 @@
 """Build real layouts, and run the product on them."""
 
+import base64
+import hashlib
+import io
 import json
 import os
 import shutil
 import stat
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -61,11 +65,23 @@ def expired_task(task, days=40):
     return layout(task, ["report.md", "node_modules/pkg/index.js"], days)
 
 
+def published(package, cache, settings):
+    """Put the folder in an npm cache as a tarball, name the cache in `settings`, return its integrity."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz", compresslevel=1) as archive:
+        archive.add(package, "package")
+    digest = hashlib.sha512(packed.getvalue()).digest()
+    name = digest.hex()
+    write(cache / f"_cacache/content-v2/sha512/{name[:2]}/{name[2:4]}/{name[4:]}", packed.getvalue())
+    write(settings, f"cache={cache}\n")
+    return f"sha512-{base64.b64encode(digest).decode()}"
+
+
 def installed(project, files, days=40):
     """Write a `node_modules` with one package, as npm leaves it, and return it."""
-    record = {".package-lock.json": '{"packages": {"node_modules/pkg": {"version": "1.0.0"}}}'}
-    package = {f"pkg/{name}": content for name, content in ({"package.json": "{}"} | files).items()}
-    layout(project / "node_modules", record | package)
+    package = layout(project / "node_modules/pkg", {"package.json": '{"version": "1.0.0"}'} | files)
+    integrity = published(package, Path.home().parent / "npm-cache", Path.home() / ".npmrc")  # in no root
+    record = {"packages": {"node_modules/pkg": {"version": "1.0.0", "integrity": integrity}}}
+    write(project / "node_modules/.package-lock.json", json.dumps(record))
     return age(project, days) / "node_modules"
 
 

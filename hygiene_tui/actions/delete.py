@@ -15,7 +15,7 @@ from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
 from hygiene_tui.actions.remove import OpenFolder, empty_folder, find_subtrees, identity_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import save
-from hygiene_tui.actions.shelving.saver import ItemSaver
+from hygiene_tui.actions.shelving.saver import ItemSaver, steps_to_save
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
 from hygiene_tui.core.facts.world import Leftover
@@ -53,7 +53,15 @@ _Removal = Callable[[int, Item, RemoveTree], _Progress]  # takes the open parent
 
 
 class Deleter:
-    def __init__(self, journal: Journal, purge: str, workers: Workers, salvage: RunWorkSaver) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        purge: str,
+        workers: Workers,
+        salvage: RunWorkSaver,
+        clock: Callable[[], float],
+    ) -> None:
+        self._clock = clock
         self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
         self._leftovers = {each.trash: each for each in journal.leftovers()}
         self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
@@ -77,25 +85,35 @@ class Deleter:
                 yield
 
     def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
-        """Journal and take the steps, until one fails. Raises for an unknown step, or for none.
+        """Journal, save what is unproven and take the steps, until one fails. Raises for an unknown step.
 
         When the last step leaves a renamed folder to be emptied, the call that empties it is returned.
         """
         *first, last = steps
+        if not isinstance(steps[0], SaveShelf):  # `shelve` saves more
+            first[:0] = steps_to_save(item, self._journal.folder, self._clock(), self._salvage)
         record = self._records[item.path] = record_of(item, self._hashes)
         if self._begun.pop(item.path, None) != record:
             self._begin(item, None)
+        if record.recipes and not self._journal.is_written and not item.saving.on_its_disk:
+            detail = f"its recipe cannot be recorded; free some space in {self._journal.folder} first"
+            return replace(self._result(item, Outcome.FAILED, detail), recipes=())
         for step in first:
             outcome = self._take(item, step)
             result = outcome if isinstance(outcome, ItemResult) else outcome()
             if result.outcome is not Outcome.DELETED:
-                return self._concluded(item, result, is_in_place=True)
+                saver = self._savers.get(item.path)
+                is_in_place = not isinstance(step, RemoveTree) or bool(saver and saver.is_in_place())
+                return self._concluded(item, result, is_in_place)
         outcome = self._take(item, last)
         if not isinstance(outcome, ItemResult):
             return lambda: self._concluded(item, outcome(), is_in_place=False)
         saver = self._savers.get(item.path)
         # Git may refuse, and a tool's clean-up may pass the saved files by.
-        is_in_place = outcome.outcome is Outcome.SKIPPED or bool(saver and saver.is_in_place())
+        is_untouched = outcome.outcome is Outcome.SKIPPED and not any(
+            isinstance(step, RemoveTree) for step in first
+        )
+        is_in_place = is_untouched or bool(saver and saver.is_in_place())
         return self._concluded(item, outcome, is_in_place)
 
     def _result(self, item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
@@ -204,7 +222,8 @@ class Deleter:
         salvaged = self._salvage.before_deleting(item)
         leftover = self._rename(folder, item, leftover)
         # Only now can no write by path slip in behind the comparison.
-        if (saver := self._savers.get(item.path)) and (change := saver.change_in(leftover.trash)):
+        saver = self._savers.get(tree.path)
+        if saver and (change := saver.change_in(leftover.trash)):
             self._journal.cleared(self._purge, leftover)  # it must never pass for a leftover
             return (
                 self._result(item, Outcome.SKIPPED, change)

@@ -8,7 +8,7 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
 from hygiene_tui.core.hard_links import shared_files
-from hygiene_tui.core.objection import AGE_OR_OWNER, Objection, Verdict, reason_of, verdict_of
+from hygiene_tui.core.objection import BULK_OVERRULES, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
 
@@ -38,6 +38,7 @@ class Loss(IntEnum):
     LOG = 5
     CHECKOUT = 6  # a clean worktree that is not merged, or a second clone
     MAIN_DEPENDENCIES = 7
+    PACKAGE_CACHE = 8  # without it, the installs that stay can no longer be checked for edits
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,8 +69,10 @@ class Item:
     fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
     crowd: str = ""  # the row that it shares with others like it, whatever its size
     names: tuple[str, ...] = ()  # an image's tags, and the digests that it was pulled by
-    members: tuple[str, ...] = ()  # the ids of what a container engine removes for it
-    depth: int = 0  # of an image: the deepest goes first, since those that it was built on cannot
+    members: tuple[
+        str, ...
+    ] = ()  # what is removed for it: a container engine's ids, or a cache's own entries
+    depth: int = 0  # the deepest goes first: an image before its base, an install before its cache
     frees_late: bool = False  # it lies in a virtual machine, so df shows its bytes only later
     waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
     is_wanted: bool = False  # by a live session, or by a link from something that only goes in its own time
@@ -98,8 +101,8 @@ class Item:
 
     @property
     def only_waits(self) -> bool:
-        """Whether it is `review`, and nothing but its age or its owner stands against it."""
-        return self.verdict is Verdict.REVIEW and all(each.code in AGE_OR_OWNER for each in self.objections)
+        """Whether it is `review`, and only its age, its owner or unchecked packages stand against it."""
+        return self.verdict is Verdict.REVIEW and all(each.code in BULK_OVERRULES for each in self.objections)
 
     @property
     def may_be_planned(self) -> bool:
@@ -114,8 +117,7 @@ class Item:
 
     def saving_less(self) -> "Item":
         """Return the item as it goes when a person declines to save its big ignored files."""
-        lesser = self.saving.lesser
-        return replace(self, saving=replace(lesser, on_its_disk=self.saving.on_its_disk)) if lesser else self
+        return replace(self, saving=self.saving.lesser or self.saving)
 
     def has_objection(self, code: str) -> bool:
         return any(each.code == code for each in self.objections)

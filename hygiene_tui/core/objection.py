@@ -12,8 +12,10 @@ INSTALLED = "installed"
 NOT_OWNED = "not-owned"
 TOO_YOUNG = "too-young"
 TRACKED = "tracked"
+UNCHECKED = "unchecked"
 
-AGE_OR_OWNER = frozenset((TOO_YOUNG, NOT_OWNED))
+# A person's bulk selection overrules these, and no others.
+BULK_OVERRULES = frozenset((TOO_YOUNG, NOT_OWNED, UNCHECKED))
 
 
 class Verdict(StrEnum):

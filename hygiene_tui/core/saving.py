@@ -46,9 +46,12 @@ class Saving:
     size: int = 0  # what is saved, before compression
     on_its_disk: bool = True  # the shelf takes room where the item was
     lost: int = 0  # bytes that are neither proven nor saved
+    unchecked: int = 0  # bytes of packages that are neither checked for edits nor saved
     paths: tuple[str, ...] = ()  # the files and links to save, and folders to save with all that is in them
     scratch: tuple[str, ...] = ()  # folders of which only the `paths` that lie in them are saved
-    twin: str = ""  # a checkout that stays: a file that it has too is copied back from there
+    spare: tuple[str, ...] = ()  # files that the `sources` prove: they are saved too, if there is room
+    sources: tuple[str, ...] = ()  # the wheels and tarballs on this machine that its packages came from
+    expires: bool = False  # it was declared temporary, and so is its shelf
     recipes: tuple[Recipe, ...] = ()
     lesser: "Saving | None" = None  # what is saved if a person declines a checkout's big ignored files
     only_records: bool = False  # all of it is proven, but for its tool's own records, which are saved
@@ -80,14 +83,21 @@ class Shelf:
     files: int = 0  # those whose content it holds
     size: int = 0
     is_file: bool = False  # what was removed was no folder
-    twin: str = ""  # the checkout that has its `copies`
+    twin: str = ""  # the checkout that has its `copies`; only earlier releases left files to one
     clones: int = 0
+    needs: tuple[str, ...] = ()  # the wheels and tarballs that must stay, as their packages were not saved
+    expires: bool = False  # it is of declared temp
     recipes: tuple[Recipe, ...] = ()
 
     @property
     def top(self) -> str:
         """The folder that its names are relative to."""
         return parent(self.path) if self.is_file else self.path
+
+    @property
+    def needed_paths(self) -> tuple[str, ...]:
+        """What it cannot come back without."""
+        return (*self.needs, self.git_dir) if self.whole else self.needs
 
     def path_of(self, name: str) -> str:
         return join(self.top, name) if name else self.path

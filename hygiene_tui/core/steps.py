@@ -82,6 +82,7 @@ class SaveShelf:
     only: tuple[str, ...] = ()  # the relative names to save; a `whole` shelf needs only those in scratch
     clones: tuple[str, ...] = ()  # the relative names of the clones in it, each before those that it holds
     packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of each recipe, by its path
+    spare: tuple[str, ...] = ()  # further names, which are left out if there is no room for them
     pins_reflog: bool = False  # a worktree's reflog may be all that holds some commits
     optional: bool = False  # the item goes even if this fails
 

@@ -13,7 +13,6 @@ from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.records import result_for
 from hygiene_tui.actions.salvage import RunWorkSaver
-from hygiene_tui.actions.shelving.saver import steps_to_save
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mount, Mounts
@@ -21,7 +20,7 @@ from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Verdict, keep
-from hygiene_tui.core.paths import parent, within
+from hygiene_tui.core.paths import parent
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.policy.decisions import Stake, stake_of
 from hygiene_tui.core.policy.processes import Job, claimed
@@ -37,14 +36,12 @@ from hygiene_tui.core.report import (
     Plan,
     Report,
 )
-from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import Step
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.recheck import Recheck
 from hygiene_tui.kinds.table import kind_of
-from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system import host, macos
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
@@ -62,7 +59,7 @@ class RemovalMethod:
 
     act: Act
     fresh: Callable[[Item], Item | None]  # the item as it is judged now; None if it is gone
-    steps: Callable[[Item], Sequence[Step]]
+    steps: Callable[[Item], Sequence[Step]]  # what is unproven is saved before these
     sees: Callable[[Item, str], bool] = lambda item, path: True  # as `Recheck.sees`
 
 
@@ -128,19 +125,12 @@ def carry_out(
     stop: threading.Event | None = None,
 ) -> Report:
     """Purge the approved items and return the report. The caller holds the lock."""
-    shelves = [shelf for shelf in read_shelves(context.scope.places.state)[0] if shelf.whole]
 
     def fresh(item: Item) -> Item | None:
         found = recheck.fresh(item)
-        if found and item.saving.declined:
-            found = found.saving_less()
-        return _kept_if_a_shelf_needs_it(found, shelves) if found and shelves else found
+        return found.saving_less() if found and item.saving.declined else found
 
-    def steps(item: Item) -> list[Step]:
-        saving = steps_to_save(item, context.scope.places.state, context.clock(), salvage)
-        return [*saving, *kind_of(item).steps(item)]
-
-    method = RemovalMethod(Act.PURGE, fresh, steps, recheck.sees)
+    method = RemovalMethod(Act.PURGE, fresh, lambda item: kind_of(item).steps(item), recheck.sees)
     return _carry_out(context, approval, method, mounts, salvage=salvage, step=step, stop=stop)
 
 
@@ -156,7 +146,7 @@ def _carry_out(
 ) -> Report:
     journal, items = context.journal, approval.plan.items
     report = Report(os.urandom(6).hex(), context.clock(), approval.by, approval.plan.estimate, act=method.act)
-    deleter = Deleter(journal, report.id, context.workers, salvage)
+    deleter = Deleter(journal, report.id, context.workers, salvage, context.clock)
     if not items:
         deleter.close_finished()
         return report
@@ -242,13 +232,6 @@ def _recheck_and_delete(
         if refusal or not fresh
         else deleter.delete(fresh, method.steps(fresh))
     )
-
-
-def _kept_if_a_shelf_needs_it(item: Item, shelves: Sequence[Shelf]) -> Item:
-    """Return the item, objected to if it holds the repository on whose commit shelved work is based."""
-    needed = (it for it in shelves if it.whole and within(it.git_dir, item.path))
-    text = "the shelf {0.id} of {0.path} needs the repository in it; restore or drop that first"
-    return item.objected_to(*(keep("shelf-needs-it", text.format(shelf)) for shelf in needed))
 
 
 def _free_space(filesystems: Iterable[Mount]) -> dict[Mount, int]:

@@ -13,6 +13,7 @@ from hygiene_tui.store import settings
 from hygiene_tui.store.history import times_file
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.store.runs import RunRecords
+from hygiene_tui.store.shelves import ShelfCache
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.walk.workers import Workers
@@ -25,6 +26,7 @@ class Context:
         self.workers = Workers(inline_seconds=0.05 if inline else 0)
         self.journal = Journal(scope.places.state)
         self.run_records = RunRecords(scope.places.state)
+        self._shelves = ShelfCache(scope.places.state)
         self.protected = settings.protected_file(scope.places.config)
         self.checkouts: tuple[str, ...] = ()  # the main checkouts found at the last discovery
         self.problems: tuple[str, ...] = ()  # with our records, at the last reading
@@ -52,6 +54,7 @@ class Context:
         """Return our records as they are now. What cannot be read is named in `problems`."""
         places, problems = self.scope.places, []
         records = OwnRecords(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
+        records = replace(records, shelves=self._shelves.with_needs())
         try:
             records = replace(records, protected=protected_paths(self.scope, self.protected.read()))
         except HygieneError as error:

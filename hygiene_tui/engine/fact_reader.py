@@ -26,6 +26,7 @@ from hygiene_tui.engine.memory import Memory
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system import host
+from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.classifier import log_place
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.stamps import Stamps
@@ -51,8 +52,18 @@ class FactReader:
         mounts: Mounts,
         only: str | None = None,
         memory: Memory | None = None,
+        purge: float | None = None,
     ) -> None:
-        """`only` is the path of the item that a recheck is about. Without a `memory`, all is read."""
+        """`only` is the path of the item that a recheck is about. Without a `memory`, all is read.
+
+        The readers that are given the same `purge` hash a file with several links once.
+        """
+        self._purge = time.monotonic() if purge is None else purge
+        self._caches = {
+            name: tuple(dict.fromkeys(possible_places(cache, context.scope.places)))
+            for name, cache in CACHES.items()
+            if cache.proves_installs
+        }
         self._only, self._memory, self._stamps = only, memory, Stamps()
         self._surroundings = cache(surroundings.read_surroundings)
         self._context, self._mounts = context, mounts
@@ -76,8 +87,10 @@ class FactReader:
             scan_unit.path,
             finds_scratch=kind not in (RootKind.LOGS, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
-            proof=NO_PROOF if root.proof and scan_unit.doubt != root.doubt else root.proof,
-            exact=bool(self._only),
+            proof=root.proof or (NO_PROOF if kind is RootKind.TEMP and not scan_unit.loose else None),
+            proves=self._only or "",
+            purge=self._purge,
+            caches=self._caches,
             finds_checkouts=kind is not RootKind.CACHE,
             log_place=log_place(root) if kind is RootKind.LOGS else None,
             lists_files=lists_files,
@@ -89,6 +102,8 @@ class FactReader:
             elsewhere=tuple(self._mounts.shown_elsewhere(scan_unit.path)),
             mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path},
             named=named,
+            sessions=frozenset(self._session_scratch.below(scan_unit.path))
+            & {path for path, role in named.items() if role is PathRole.RUN},
             folder_times=self._folder_times,
             recent_after=self._recent_after,
             sets_aside=not self._only,
@@ -165,15 +180,18 @@ class FactReader:
         from hygiene_tui.system.git.ignored import with_ignored_measured  # here, to keep start-up light
 
         scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
-        claimed = PathSet(part.path for part in tree.parts if part.role in _DISPOSABLE)
+        # An agent may have meant a checkout in its scratch to last; a job was told otherwise.
+        claimed = PathSet(
+            part.path
+            for part in tree.parts
+            if part.role in _DISPOSABLE and not self._session_scratch.above(part.path)
+        )
         states = {
             part.path: self._state_of(
                 part,
                 scratch,
                 candidates.below(part.path),
-                # An agent may have meant a checkout in its temp folder to last; a job was told otherwise.
-                glance=bool(claimed.above(part.path)) and not self._session_scratch.above(part.path),
-                ignored=not claimed.above(part.path),
+                glance=bool(claimed.above(part.path)),
             )
             for part in tree.parts
             if part.role is PathRole.CHECKOUT
@@ -186,7 +204,13 @@ class FactReader:
             if (
                 git.all_ignored
                 and path != around
-                and (git.linked or in_temp or scratch.above(path) or not inner.is_outermost(path))
+                and (
+                    git.linked
+                    or in_temp
+                    or scratch.above(path)
+                    or not inner.is_outermost(path)
+                    or self._session_scratch.above(path)
+                )
             ):
                 goes_too = in_temp and within(git.repository, scan_unit.root.path)
                 twin = (
@@ -196,19 +220,19 @@ class FactReader:
         return states
 
     def _state_of(
-        self, checkout: MeasuredPath, scratch: PathSet, asked_about: list[str], glance: bool, ignored: bool
+        self, checkout: MeasuredPath, scratch: PathSet, asked_about: list[str], glance: bool
     ) -> GitState:
         """Return git's answer, or its last one if nothing has changed that it rests on."""
         path, memory = checkout.path, None if checkout.hazards or glance else self._memory
         if memory:
-            asked = (scratch.below(path), asked_about, ignored, PathSet(self._trash).below(path))
+            asked = (scratch.below(path), asked_about, PathSet(self._trash).below(path))
             stamp, kept = checkout.stamp + self._stamps.of_checkout(path), memory.checkouts.get(path)
             if kept and (kept.asked, kept.stamp) == (asked, stamp + self._stamps.of_paths(kept.sources)):
                 return kept.state
         from hygiene_tui.system.git.checkouts import read_checkout
 
         found = read_checkout(
-            path, scratch, self._trash, glance, ignored=ignored, answers=memory.answers if memory else None
+            path, scratch, self._trash, glance, ignored=not glance, answers=memory.answers if memory else None
         )
         state = _unless_never_checked_out(found.asked_about(asked_about))
         if memory and _lasts(state):

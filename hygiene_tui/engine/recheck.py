@@ -104,7 +104,7 @@ class Recheck:
     ) -> None:
         """`ending` is the caller's own run, whose record a full disk may have kept from being updated."""
         self._context, self._roots, self._leftovers, self._ending = context, roots, records.leftovers, ending
-        self._failed = records.failed
+        self._failed, self._started = records.failed, time.monotonic()
         self._projects = project_folders(context.checkouts, scan_units)
         self._index: ReferenceIndex | None = None
         self._scan_units: dict[str, list[ScanUnit]] = {}
@@ -205,7 +205,7 @@ class Recheck:
 
     def _reader(self, path: str) -> FactReader:
         world = self._world.get()
-        return FactReader(self._context, world.records, world.mounts, only=path)
+        return FactReader(self._context, world.records, world.mounts, only=path, purge=self._started)
 
     def _judge(self, every: Iterable[UnitFacts]) -> list[ScanResult]:
         world = replace(self._world.get(), now=self._context.clock())
@@ -215,29 +215,44 @@ class Recheck:
         def read() -> _IndexedFacts:
             return _IndexedFacts(next(self._reader(item.path).facts([scan_unit])))
 
-        facts = self._facts_read.get(scan_unit)
-        if not facts or facts.is_stale or not self._is_unchanged(scan_unit, item, facts.get()):
-            facts = self._facts_read[scan_unit] = _Cached(read)
-        return facts.get()
+        cached = self._facts_read.get(scan_unit)
+        if cached and not cached.is_stale and (reused := self._read_again(scan_unit, item, cached.get())):
+            return reused
+        cached = self._facts_read[scan_unit] = _Cached(read)
+        return cached.get()
 
-    def _is_unchanged(self, scan_unit: ScanUnit, item: Item, earlier: _IndexedFacts) -> bool:
-        """Whether the item is as it was. Never for a repository, which can change while its files do not."""
+    def _read_again(self, scan_unit: ScanUnit, item: Item, earlier: _IndexedFacts) -> _IndexedFacts | None:
+        """Read only the item, and return the earlier facts with its proof. None if it has changed.
+
+        A repository always counts as changed, since it can change while its files do not.
+        """
         if item.shape is Shape.LOG:
-            return _is_same_file(item.path, earlier.parts.get(item.path, ()))
+            return earlier if _is_same_file(item.path, earlier.parts.get(item.path, ())) else None
         inside = [part for path in earlier.paths.below(item.path) for part in earlier.parts[path]]
         if item.shape is not Shape.SCRATCH or len(inside) != 1 or inside[0].role is PathRole.CHECKOUT:
-            return False
+            return None
+        was = inside[0]
+        rule = was.rule if was.unproven.is_estimate else None
+        if rule and rule.keeps_reports:  # its proof begins in the folder above
+            return None
         request = replace(
             self._reader(item.path).request(scan_unit),
             top=item.path,
+            rule=rule,
+            proof=rule.proof if rule else None,
             finds_scratch=False,
             lists_files=False,
             only_names="",
         )
         tree = walk_tree(request, self._context.workers)
-        was, now = inside[0], tree.top
-        same = _measures(now) == _measures(was)
-        return same and not (tree.protected or tree.parts or now.hazards)
+        now = tree.top
+        if _measures(now) != _measures(was) or tree.protected or tree.parts or now.hazards:
+            return None
+        if not rule:
+            return earlier
+        proven = replace(was, unproven=now.unproven, recipes=now.recipes)
+        parts = tuple(proven if part is was else part for part in earlier.facts.tree.parts)
+        return _IndexedFacts(replace(earlier.facts, tree=replace(earlier.facts.tree, parts=parts)))
 
 
 def read_unit(context: Context, scan_unit: ScanUnit) -> IndexedUnit:

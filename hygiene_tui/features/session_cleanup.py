@@ -38,7 +38,7 @@ class Cleanup:
     processes: tuple[Process, ...]
     plan: Plan
     stays: tuple[tuple[str, str], ...]  # each process or path, with the reason
-    in_scratch: tuple[str, ...]  # the names in its scratch, of which nothing is saved
+    in_scratch: tuple[str, ...]  # the names in its scratch
 
 
 def preview(context: Context, session: Session) -> Cleanup:

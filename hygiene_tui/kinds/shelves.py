@@ -19,6 +19,7 @@ from hygiene_tui.store import shelves
 
 KIND = "shelves"
 LIMIT = 90 * DAY
+TEMP_LIMIT = 30 * DAY
 
 
 class Shelves(Kind[tuple[Shelf, ...]]):
@@ -43,13 +44,17 @@ class Shelves(Kind[tuple[Shelf, ...]]):
     def judge(
         self, unit: IndexedUnit, own: tuple[Shelf, ...] | None, earlier: Sequence[Item]
     ) -> Iterable[Item]:
-        return [_item(unit, shelf) for shelf in own or () if shelf.created + LIMIT <= unit.world.now]
+        return [_item(unit, shelf) for shelf in own or () if _expiry(shelf) <= unit.world.now]
 
     def steps(self, item: Item) -> Sequence[Step]:
         return [DropShelf(item.path)]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
         return item.fields
+
+
+def _expiry(shelf: Shelf) -> float:
+    return shelf.created + (TEMP_LIMIT if shelf.expires else LIMIT)
 
 
 def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
@@ -60,9 +65,9 @@ def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
             yield keep("probe-failed", records.error)
         if PathSet((*records.protected, *unit.facts.tree.protected)).touching(shelf.folder):
             yield keep("protected", "protected by you")
-        yield review(
-            "no-way-back", f"saved by a purge over {words.span(LIMIT)} ago, and perhaps the only copy"
-        )
+        if not shelf.expires:
+            text = f"saved by a purge over {words.span(LIMIT)} ago, and perhaps the only copy"
+            yield review("no-way-back", text)
 
     return Item(
         path=shelf.folder,
@@ -70,10 +75,10 @@ def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
         shape=Shape.STORE,
         rule="shelf",
         objections=tuple(objections()),
-        why_it_may_go="",
+        why_it_may_go=f"saved from declared temp over {words.span(TEMP_LIMIT)} ago",
         size=shelf.size,
         newest=shelf.created,
-        expires=shelf.created + LIMIT,
+        expires=_expiry(shelf),
         scan_unit=unit.scan_unit,
         disk=unit.world.mounts.filesystem(shelf.folder).path,
         task=unit.top.path,

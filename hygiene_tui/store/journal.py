@@ -34,6 +34,11 @@ class Journal:
         self._file: _LiveFile | None = None
         self._in_purge = self._in_batch = False
 
+    @property
+    def is_written(self) -> bool:
+        """Whether no line still waits for room."""
+        return not self._unwritten
+
     def reserve(self) -> None:
         """Hold a little room, to give up on the day that the disk is full."""
         with suppress(OSError):

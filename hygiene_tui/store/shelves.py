@@ -77,13 +77,34 @@ class ShelfContents:
     entries: tuple[ShelfEntry, ...]  # each folder before what it holds
     state: WorktreeState
     staged: tuple[str, ...] = ()  # the blobs of the index that the commit lacks; they are in the archive
-    copies: Mapping[str, str] = field(default_factory=dict)  # the files that the twin had too, with SHA-256
+    copies: Mapping[str, str] = field(
+        default_factory=dict
+    )  # in old shelves: files left to the twin, with SHA-256
     checkouts: tuple[SavedCheckout, ...] = ()  # each before those in it; none for a `whole` shelf
     packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of each recipe, by its path
 
 
 def shelves_folder(state: str) -> str:
     return f"{state}/shelves"
+
+
+class ShelfCache:
+    """Reads each shelf's description once, since a shelf never changes."""
+
+    def __init__(self, state: str) -> None:
+        self._store = shelves_folder(state)
+        self._known: dict[str, Shelf] = {}
+
+    def with_needs(self) -> tuple[Shelf, ...]:
+        """Return the readable shelves that need something outside them."""
+        known, names = {}, []
+        with suppress(OSError):
+            names = sorted(filter(_ID.fullmatch, os.listdir(self._store)))
+        for name in names:
+            with suppress(HygieneError):
+                known[name] = self._known.get(name) or read_shelf(f"{self._store}/{name}")
+        self._known = known
+        return tuple(shelf for shelf in known.values() if shelf.needed_paths)
 
 
 def read_shelves(state: str) -> tuple[list[Shelf], list[str]]:
@@ -129,6 +150,8 @@ def read_shelf(folder: str) -> Shelf:
             is_file=bool(data.get("is_file")),
             twin=str(data.get("twin", "")),
             clones=int(data.get("clones", 0)),
+            needs=tuple(map(str, data.get("needs", ()))),
+            expires=bool(data.get("expires")),
             recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
         )
     except DAMAGE:
@@ -177,7 +200,6 @@ def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
         "refs": dict(contents.state.refs),
         "settings": dict(contents.state.settings),
         "staged": contents.staged,
-        "copies": dict(contents.copies),
         "checkouts": [asdict(each) for each in contents.checkouts],
         "packages": contents.packages,
     }

@@ -20,7 +20,7 @@ from hygiene_tui.core.config.values import (
 from hygiene_tui.core.paths import PathSet, join, parent, shallow_first, upwards, within
 from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home
 from hygiene_tui.core.tools.agents import AGENTS
-from hygiene_tui.core.tools.ecosystem import Cache, Proof
+from hygiene_tui.core.tools.ecosystem import NO_PROOF, Cache
 from hygiene_tui.core.tools.installs import WORKTREE_TRASH
 from hygiene_tui.core.tools.python import PAST_TEST_RUN
 from hygiene_tui.system import host
@@ -225,5 +225,5 @@ def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config)
         pattern=preset.pattern,
         preset=f"{tool.name} {preset.holds}",
         doubt=doubt,
-        proof=Proof(layout=preset.layout) if kind is RootKind.TEMP else None,
+        proof=NO_PROOF if kind is RootKind.TEMP else None,
     )

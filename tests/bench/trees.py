@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from helpers import DAY, age, layout, repository, worktree, write
+from helpers import DAY, age, layout, published, repository, worktree, write
 
 OLD = (time.time() - 40 * DAY,) * 2
 
@@ -30,15 +30,19 @@ def files(top, count):
             os.utime(path, OLD)
 
 
-def installed(top, count):
-    """Files as npm leaves them, with a manifest in each package and its record beside them."""
+def installed(top, count, cache=None):
+    """Files as npm leaves them, with their record. All the packages are alike, and share one tarball."""
     files(top, count)
     names = sorted(os.listdir(top))
     for name in names:
         os.rename(top / name / "module-0/source-file-1.js", top / name / "package.json")
         for path in (top / name / "module-0", top / name):
             os.utime(path, OLD)
-    record = {"packages": {f"node_modules/{name}": {"version": "1.0.0"} for name in names}}
+    package = {"version": "1.0.0"}
+    if cache:
+        package["integrity"] = published(top / names[0], cache, top.parent / ".npmrc")
+        os.utime(top.parent / ".npmrc", OLD)
+    record = {"packages": {f"node_modules/{name}": package for name in names}}
     for path in (write(top / ".package-lock.json", json.dumps(record)), top):
         os.utime(path, OLD)
 
@@ -49,7 +53,7 @@ def tasks(top, count, each, all_scratch=False):
     def build(root):
         for number in range(count):
             task = root / f"task-{number:04}"
-            installed(task / "node_modules", each if all_scratch else each * 4 // 5)
+            installed(task / "node_modules", each if all_scratch else each * 4 // 5, top / "npm-cache")
             files(task / "src", 0 if all_scratch else each // 5)
             os.utime(task, OLD)
 

@@ -7,7 +7,7 @@ import pytest
 from hygiene_tui.core.config.values import Config, Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mount, Mounts
-from hygiene_tui.core.facts.unproven import Unproven, Valuable
+from hygiene_tui.core.facts.unproven import Finding, Unproven, Valuable
 from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
@@ -24,7 +24,7 @@ def judged(
 ):
     top = MeasuredPath(path=TASK, role=PathRole.TOP, is_folder=True, newest=NOW - days * DAY)
     scratch = replace(top, path=TARGET, role=PathRole.SCRATCH, rule=Rule(label="out"), hazards=hazards or {})
-    rest = Unproven(size=unproven, valuables=valuables or {})
+    rest = Unproven(sizes={Finding.UNKNOWN: unproven}, valuables=valuables or {})
     parts = (replace(scratch, way_back=way_back, size=size, unproven=rest),)
     facts = UnitFacts(ScanUnit(root or Root("/r"), TASK), Tree(top, parts), {TASK: git} if git else {})
     (item,) = judge(facts, World(NOW, **world), Config()).items

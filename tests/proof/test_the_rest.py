@@ -2,11 +2,14 @@
 
 import json
 import os
+import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from helpers import (
+    DAY,
     MB,
     SESSION,
     age,
@@ -23,7 +26,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.rules.folders import RESTORED
+from hygiene_tui.store.shelves import read_contents
 
 ELF = b"\x7fELF" + bytes(12) + b"\3\0"
 TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
@@ -31,9 +34,13 @@ TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
 def restored(path):
     assert hygiene("restore", path, "--yes").returncode == 0
-    return {
-        str(each.relative_to(path)) for each in path.rglob("*") if each.is_file() and each.name != RESTORED
-    }
+    return {str(each.relative_to(path)) for each in path.rglob("*") if each.is_file()}
+
+
+def saved_by(result):
+    assert result.outcome == "deleted", result.detail
+    contents = read_contents(f"{os.environ['XDG_STATE_HOME']}/hygiene/shelves/{result.shelf}")
+    return {entry.name for entry in contents.entries if entry.sha256}
 
 
 def test_a_big_unproven_part_asks_a_person_and_says_what_is_lost(root):
@@ -45,11 +52,23 @@ def test_a_big_unproven_part_asks_a_person_and_says_what_is_lost(root):
     assert restored(target) == {"note"}
 
 
-def test_compiled_files_are_proven_by_their_bytes_and_not_their_names(root):
+def test_compiled_files_are_proven_by_their_bytes_and_their_place(root):
     core = b"\x7fELF" + bytes(12) + b"\4\0"
-    layout(root / "task", {"pom.xml": "", "target/app": ELF, "target/a.o": "text", "target/core": core})
+    files = {"classes/app": ELF, "classes/a.o": "text", "classes/core": core, "lib/vendor.so": ELF}
+    files |= {"shop-1.0.jar": ELF, "vendor-1.0.jar": ELF}
+    record = {"maven-archiver/pom.properties": "artifactId=shop\nversion=1.0\n"}
+    layout(root / "task/target", files | record)
+    purge(layout(root, ["task/pom.xml"]))
+    assert restored(root / "task/target") & files.keys() == files.keys() - {"classes/app", "shop-1.0.jar"}
+
+
+def test_a_dotnet_build_is_proven_by_its_list_of_outputs(root):
+    listed = {"obj/Debug/net8.0/a.csproj.FileListAbsolute.txt": "/old/place/bin/Debug/net8.0/a.dll\r\n"}
+    layout(
+        root / "task", {"a.csproj": "", "bin/Debug/net8.0/a.dll": ELF, "bin/Debug/net8.0/b.dll": ELF} | listed
+    )
     purge(root)
-    assert restored(root / "task/target") == {"a.o", "core"}
+    assert restored(root / "task/bin") == {"Debug/net8.0/b.dll"}
 
 
 def test_a_declared_tasks_root_excuses_big_files_and_still_saves_small_ones(root, home):
@@ -70,31 +89,120 @@ def test_a_database_copy_is_never_saved_and_a_projects_database_needs_review(roo
 
 
 def test_a_figure_is_net_of_what_is_saved(root):
-    folder = layout(root / "task", {"pom.xml": "", "target/text": 3 * MB, "target/app": ELF + bytes(5 * MB)})
+    folder = layout(
+        root / "task", {"pom.xml": "", "target/text": 3 * MB, "target/classes/app": ELF + bytes(5 * MB)}
+    )
     document = as_json("purge", root)
     (item,) = (it for it in document["items"] if it["path"] == str(folder / "target"))
     figures = item["size_bytes"], item["saves_bytes"], item["frees_bytes"], document["estimate"]["high_bytes"]
     assert [round(each / MB) for each in figures] == [8, 3, 5, 5]
 
 
-@pytest.mark.parametrize("how", ["unlisted", "moved in", "manifest edited", "origin gone"])
-def test_a_package_is_proven_only_as_its_manager_installed_it(root, how):
+def edit_in_secret(path):
+    """Change it without changing its size or its time."""
+    was = path.stat()
+    path.write_bytes(b"!" + path.read_bytes()[1:])
+    os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+
+
+def without_npms_cache(home):
+    shutil.rmtree(home.parent / "npm-cache")
+
+
+@pytest.mark.parametrize(
+    "how", ["edited", "unlisted", "moved in", "manifest edited", "origin gone", "no cache"]
+)
+def test_a_package_is_proven_only_as_its_manager_installed_it(root, home, how):
     modules = installed(root / "task", {"index.js": "x", "lib/a.js": "x"})
-    if how == "unlisted":
+    expected = {"pkg/package.json", "pkg/index.js", "pkg/lib/a.js"}
+    if how == "edited":
+        expected = {"pkg/lib/a.js"}
+        edit_in_secret(modules / "pkg/lib/a.js")
+    elif how == "unlisted":
         expected = {"fork/package.json", "fork/index.js"}
         layout(modules, expected)
     elif how == "moved in":
-        expected = {"pkg/lib/old.js"}
-        age(write(age(modules) / "pkg/lib/old.js").parent), age(modules / "pkg/lib/old.js", 300)
+        expected = {"pkg/lib/old.db"}
+        age(write(modules / "pkg/lib/old.db").parent), age(modules / "pkg/lib/old.db", 300)
     elif how == "manifest edited":
-        expected = {"pkg/package.json"}
-        age(modules / "pkg/package.json", 20)
-    else:
-        expected = {"pkg/package.json", "pkg/index.js", "pkg/lib/a.js"}
+        age(write(modules / "pkg/package.json", '{"version": "1.0.0", "type": "module"}'))
+    elif how == "origin gone":
         record = {"packages": {"node_modules/pkg": {"version": "1.0.0", "resolved": "file:../sdk.tgz"}}}
         layout(modules, {".package-lock.json": json.dumps(record)})
-    purge(root)
-    assert restored(modules) == expected | {".package-lock.json"}
+    else:
+        without_npms_cache(home)
+    assert saved_by(purge(root)[modules]) == expected | {".package-lock.json"}
+
+
+def test_each_install_in_one_task_is_hashed_before_it_goes(root):
+    every = [installed(root / "task" / name, {"index.js": name}) for name in "abc"]
+    for modules in every:
+        edit_in_secret(modules / "pkg/index.js")
+    results = purge(age(root))
+    assert all("pkg/index.js" in saved_by(results[modules]) for modules in every)
+
+
+def test_a_known_edit_is_saved_at_any_size_and_a_declaration_lets_other_big_files_go(root):
+    modules = installed(root / "task", {"bundle.js": 12 * MB})
+    edit_in_secret(modules / "pkg/bundle.js")
+    layout(modules, {".cache/blob": 2 * MB})
+    assert saved_by(purge(root)[modules]) == {"pkg/bundle.js", ".package-lock.json"}
+
+
+def test_big_unchecked_packages_go_only_for_a_person_or_by_declaration(root, home):
+    declared = installed(root / "task", {"big.js": 20 * MB})
+    found = installed(home / "scratch/a", {"big.js": 20 * MB, "index.js": "x"})
+    without_npms_cache(home)
+    age(found / "pkg/index.js", 30)
+    item = items()[found]
+    assert (item.has_objection("unchecked"), item.may_be_planned, item.may_go_early) == (True, True, False)
+    assert "20 MB is not checked for edits" in hygiene("purge", "--free", "900PB").stdout
+    assert saved_by(purge(marked=[found])[found]) == {"pkg/index.js", ".package-lock.json"}
+    assert purge(root)[declared].outcome == "deleted"
+
+
+def test_a_cache_goes_after_the_installs_that_it_proves(root, home):
+    modules = installed(home / ".npm/_npx/aa", {"big.js": 20 * MB})
+    (home.parent / "npm-cache/_cacache").rename(home / ".npm/_cacache")
+    age(write(modules.parent / "package.json", "{}").parents[2])
+    configure('[caches]\nmax_age = "30d"')
+    results = purge()
+    assert list(results) == [modules.parent, home / ".npm/_cacache"]
+    assert "node_modules/pkg/big.js" not in saved_by(results[modules.parent])
+
+
+def test_a_tarball_that_is_too_big_to_save_is_held_for_its_recipe(root, tmp_path):
+    modules = installed(root / "task", {"big.js": 20 * MB})
+    (tarball,) = (path for path in (tmp_path / "npm-cache").rglob("*") if path.is_file())
+    source = age(write(tmp_path / "temp/sdk/sdk.tgz", tarball.read_bytes()).parent) / "sdk.tgz"
+    record = {"packages": {"node_modules/pkg": {"version": "1.0.0", "resolved": f"file:{source}"}}}
+    layout(modules, {".package-lock.json": json.dumps(record)})
+    configure(tasks=root, temp=age(tmp_path / "temp"))
+    assert saved_by(purge()[modules]) == {".package-lock.json"}
+    assert items()[source.parent].has_objection("shelf-needs-it")
+
+
+def test_evidence_in_declared_scratch_is_saved_past_the_limit(root):
+    shots = {f"shots/{number}.png": 900_000 for number in range(14)}
+    others = {f"parts/{number}.bin": 900_000 for number in range(14)}
+    builds = layout(root / "task/builds", shots | others)
+    saved = saved_by(purge(age(root))[builds])
+    assert (saved >= shots.keys(), len(saved - shots.keys())) == (True, 11)
+
+
+def test_declared_temp_is_saved_on_a_shelf_that_expires(tmp_path, root):
+    folder = layout(tmp_path / "temp/job", {"report.md": "x", "state.db": "x", "bulk": 20 * MB})
+    configure(temp=age(folder.parent), tasks=root)
+    assert saved_by(result := purge()[folder]) == {"report.md", "state.db"}
+    assert purge(clock=lambda: time.time() + 29 * DAY) == {}
+    assert [path.name for path in purge(clock=lambda: time.time() + 31 * DAY)] == [result.shelf]
+
+
+def test_a_temp_folder_that_is_itself_an_install_has_its_proof(tmp_path):
+    modules = installed(tmp_path / "temp", {"a.js": 2 * MB, "b.js": 2 * MB})
+    edit_in_secret(modules / "pkg/a.js")
+    configure(temp=tmp_path / "temp")
+    assert saved_by(purge()[modules]) == {"pkg/a.js", ".package-lock.json"}
 
 
 def test_a_wheel_that_an_environment_came_from_does_not_go_with_it(root):
@@ -107,13 +215,14 @@ def test_a_wheel_that_an_environment_came_from_does_not_go_with_it(root):
     assert set(purge(age(root))) == {root / "a/.venv", root / "control/node_modules"}
 
 
-def test_only_a_sessions_task_output_is_proven(tmp_path):
+def test_the_small_files_in_an_agents_temp_folder_are_saved(tmp_path):
     temp = tmp_path / f"tmp/claude-{os.getuid()}"
-    session = layout(temp / "-app" / SESSION, {"tasks/a.output": 20 * MB, "scratchpad/report.md": "x"})
+    files = {"tasks/a.output": 20 * MB, "tasks/b.output": "x", "scratchpad/report.md": "x"}
+    session = layout(temp / "-app" / SESSION, files)
     installed(session / "scratchpad/repro", {"big": 20 * MB})
     age(temp)
     assert purge()[session].way_back == f"hygiene restore {session}"
-    assert restored(session) == {"scratchpad/report.md", "scratchpad/repro/node_modules/.package-lock.json"}
+    assert restored(session) == {"tasks/b.output", "scratchpad/report.md"}
 
 
 def test_what_does_not_fit_a_caches_layout_is_saved(home):

@@ -19,6 +19,7 @@ from hygiene_tui.store.shelves import ShelfContents
 FILES, STAGED = "files/", "staged/"
 _CHUNK = 2**20
 _SPARE = 2 * _CHUNK  # saving must not be what fills a disk
+_DESCRIPTIONS = 2**14  # the blocks of a shelf's folder and its two lists
 
 
 class ArchiveWriter:
@@ -47,10 +48,20 @@ class ArchiveWriter:
         self._packed.write(data)
         self._unchecked += len(data)
         if self._unchecked >= _CHUNK:
-            self._unchecked, disk = 0, os.fstatvfs(self._fd)
-            # Root may use the reserved blocks, and a full disk is when it needs them.
-            if (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _SPARE:
+            self._unchecked = 0
+            if _room(self._fd) < _SPARE:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def room_to_find(size: int, place: str) -> int:
+    """Return the bytes that the disk of `place` lacks for a shelf of files of that size, uncompressed."""
+    return size + (_SPARE if size >= _CHUNK else _DESCRIPTIONS) - _room(place)
+
+
+def _room(place: int | str) -> int:
+    disk = os.statvfs(place)
+    # Root may use the reserved blocks, and a full disk is when it needs them.
+    return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
 
 
 @contextmanager

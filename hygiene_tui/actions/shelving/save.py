@@ -130,7 +130,7 @@ def _write_files(shelf: Shelf, found: WorkToSave) -> ShelfContents:
         for name, info in found.listing.items()
     )
     checkouts = tuple(_with_pack(shelf, each) if each.packed else each for each in found.checkouts)
-    return ShelfContents(entries, found.state, found.staged, found.copies, checkouts, found.packages)
+    return ShelfContents(entries, found.state, found.staged, checkouts=checkouts, packages=found.packages)
 
 
 def _with_pack(shelf: Shelf, clone: SavedCheckout) -> SavedCheckout:

@@ -1,5 +1,6 @@
 """Save what one item would lose before it goes, on a full disk too, and tell whether it has changed since."""
 
+import glob
 import os
 import stat
 import time
@@ -10,7 +11,7 @@ from dataclasses import replace
 from hygiene_tui.actions.records import recipes_of, result_for, with_detail
 from hygiene_tui.actions.remove import parent_of, remove_all_but
 from hygiene_tui.actions.salvage import RunWorkSaver
-from hygiene_tui.actions.shelving import save
+from hygiene_tui.actions.shelving import archive, save
 from hygiene_tui.actions.shelving.work_to_save import (
     find_work_to_save,
     first_difference,
@@ -36,27 +37,40 @@ _THINNED = "its proven files were deleted to make room, and what is not proven s
 
 def step_to_save_all(item: Item, state: str, now: float) -> SaveShelf:
     """Return the step that saves all the work in a worktree, and what is unproven in its scratch."""
-    shelf, scratch = _shelf(item, state, now), PathSet(item.saving.scratch)
-    only = _names(shelf, [path for path in item.saving.paths if scratch.above(path)])
-    return SaveShelf(replace(shelf, whole=True, twin=""), only, packages=_packages(item), pins_reflog=True)
+    scratch = PathSet(item.saving.scratch)
+    step = _step(item, state, now, [path for path in item.saving.paths if scratch.above(path)])
+    return replace(step, shelf=replace(step.shelf, whole=True, expires=False), pins_reflog=True)
 
 
 def steps_to_save(item: Item, state: str, now: float, salvage: RunWorkSaver) -> list[SaveShelf]:
     """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
-    saving, clones = item.saving, []
+    saving, clones, work = item.saving, [], []
     if item.shape is Shape.RUN:
         work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
-        shelf = _shelf(item, state, now)
-        return [SaveShelf(shelf, _names(shelf, work), optional=True)] if work else []
-    if item.shape is Shape.FOLDER and item.root.holds is not Holding.LEAKS:
+    elif item.shape is Shape.FOLDER and item.root.holds is not Holding.LEAKS:
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
-    if not (saving.paths or clones or _packages(item) or item.shape is Shape.WORKTREE):
+    if not (
+        saving.paths or saving.spare or work or clones or _packages(item) or item.shape is Shape.WORKTREE
+    ):
         return []
+    step = _step(item, state, now, [*saving.paths, *work])
+    return [
+        replace(
+            step,
+            clones=_names(step.shelf, clones),
+            pins_reflog=item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind),
+            optional=item.shape is Shape.RUN and not saving.paths,  # a job was told that its scratch goes
+        )
+    ]
+
+
+def _step(item: Item, state: str, now: float, paths: Sequence[str]) -> SaveShelf:
     shelf = _shelf(item, state, now)
-    in_reflog = item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind)
-    return [SaveShelf(shelf, _names(shelf, saving.paths), _names(shelf, clones), _packages(item), in_reflog)]
+    return SaveShelf(
+        shelf, _names(shelf, paths), packages=_packages(item), spare=_names(shelf, item.saving.spare)
+    )
 
 
 def _packages(item: Item) -> dict[str, Mapping[str, str]]:
@@ -77,16 +91,21 @@ class ItemSaver:
         """Write the shelf, and return what has changed meanwhile, or an empty string.
 
         Where there is no room, a checkout with no content is saved once it has gone. Any other item first
-        loses its proven files, in place: nothing is renamed or recorded as a leftover, so no later purge can
-        take the rest unsaved. Raises as `save.save` does.
+        loses its proven files, in place, if that makes the room: nothing is renamed or recorded as a
+        leftover, so no later purge can take the rest unsaved. Raises as `save.save` does.
         """
         if not self._is_needed:
             return ""
         try:
             self._shelf = save.save(self._step.shelf, self._found)
         except save.NoRoom:
+            if self._step.spare:
+                shelf = replace(self._step.shelf, needs=self._item.saving.sources)
+                self._step = replace(self._step, shelf=shelf, spare=())
+                self._found = find_work_to_save(self._step)
+                return self.save()
             if self._found.has_content:
-                if not self._step.shelf.left_out:
+                if not self._makes_room():
                     raise
                 if change := self.change_in(self._tree.path) or self._disturbance():
                     return change
@@ -166,19 +185,44 @@ class ItemSaver:
             return f"it changed after the save: {cause(error)}"
         return ""
 
-    def _remove_proven(self) -> None:
+    def _thinning(self) -> tuple[list[str], set[str], set[str]]:
+        """Return the folders whose proven files can go, the files that stay, and the clones in them."""
         shelf, found = self._step.shelf, self._found
         # A clone's files are proven only once its commits are on the shelf.
-        checkouts = {each.name for each in found.checkouts}
+        clones = {shelf.path_of(each.name) for each in found.checkouts}
         kept = set(map(shelf.path_of, found.listing))
+        # After a kill, the next purge must read the same recipe from what is left.
+        for recipe in self._item.saving.recipes:
+            for pattern in recipe.records:
+                names = glob.iglob(pattern, root_dir=recipe.path, recursive=True, include_hidden=True)
+                kept.update(f"{recipe.path}/{name}" for name in names)
+        return [path for path in map(shelf.path_of, shelf.left_out) if path not in clones], kept, clones
+
+    def _makes_room(self) -> bool:
+        """Whether deleting the proven files frees enough for the shelf, and on its disk."""
+        if not self._item.saving.on_its_disk:
+            return False
+        scratch, kept, clones = self._thinning()
+        waiting, freed = list(filter(PathSet(scratch).is_outermost, scratch)), 0
+        while waiting:
+            info = os.lstat(path := waiting.pop())
+            if stat.S_ISDIR(info.st_mode) and path not in clones:
+                waiting += (f"{path}/{name}" for name in os.listdir(path))
+            elif path not in kept and info.st_nlink == 1:
+                freed += info.st_blocks * 512
+        sizes = (min(info.st_size, info.st_blocks * 512) for info in self._found.to_save.values())
+        return freed > 0 and freed >= archive.room_to_find(sum(sizes), self._tree.path)
+
+    def _remove_proven(self) -> None:
+        folders, kept, clones = self._thinning()
         self.is_thinned = True
-        for scratch in (shelf.path_of(name) for name in shelf.left_out if name not in checkouts):
+        for scratch in folders:
             with (
                 suppress(FileNotFoundError),  # it went with the scratch around it
                 parent_of(scratch) as folder,
                 keeping_mtime(folder, mtime_to_keep(folder, self._tree)),
             ):
-                remove_all_but(folder, scratch, kept, set(map(shelf.path_of, checkouts)))
+                remove_all_but(folder, scratch, kept, clones)
         self._since = time.time_ns()
 
 
@@ -204,7 +248,8 @@ def _shelf(item: Item, state: str, now: float) -> Shelf:
         branch=known.branch,
         commit=known.commit or "",
         is_file=is_file,
-        twin=item.saving.twin,
+        needs=() if item.saving.spare else item.saving.sources,
+        expires=item.saving.expires,
         recipes=recipes_of(item),
     )
     return shelf if is_file else replace(shelf, left_out=_names(shelf, item.saving.scratch))

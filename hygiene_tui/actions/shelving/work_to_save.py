@@ -6,17 +6,15 @@ Files are compared with the commit byte for byte, so no setting, flag or filter 
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 from hygiene_tui.actions.shelving.archive import blob_digest, pieces_of
 from hygiene_tui.actions.shelving.checkouts import OF_WORKTREE, read_clone, read_refs, read_settings
-from hygiene_tui.actions.shelving.lay_over import is_same
 from hygiene_tui.actions.writing_git import existing_objects, git
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import PathSet, name_of, within
+from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import SaveShelf
 from hygiene_tui.store.shelves import IndexEntry, SavedCheckout, WorktreeState
@@ -35,7 +33,6 @@ class WorkToSave:
     state: WorktreeState = field(default_factory=WorktreeState)
     in_commit: Mapping[str, str] = field(default_factory=dict)  # the files that it holds as they are: blobs
     staged: tuple[str, ...] = ()
-    copies: Mapping[str, str] = field(default_factory=dict)
     checkouts: tuple[SavedCheckout, ...] = ()
     packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
@@ -44,12 +41,12 @@ class WorkToSave:
         return {
             name: info
             for name, info in self.listing.items()
-            if stat.S_ISREG(info.st_mode) and name not in self.in_commit and name not in self.copies
+            if stat.S_ISREG(info.st_mode) and name not in self.in_commit
         }
 
     @property
     def has_content(self) -> bool:
-        """Whether it must be on a shelf before it goes. A checkout's links, copies and refs can wait."""
+        """Whether it must be on a shelf before it goes. A checkout's links and refs can wait."""
         return bool(self.to_save or not self.checkouts or any(each.packed for each in self.checkouts))
 
     @property
@@ -81,7 +78,7 @@ def find_work_to_save(step: SaveShelf) -> WorkToSave:
         settings = read_settings(git_files.git_dirs(shelf.path)[0], OF_WORKTREE)
         known = SavedCheckout(git_dir=shelf.git_dir, branch=shelf.branch, commit=shelf.commit)
         checkouts.insert(0, replace(known, refs=refs, settings=settings))
-    return replace(found, copies=dict(_copies(shelf, listing)), checkouts=tuple(checkouts))
+    return replace(found, checkouts=tuple(checkouts))
 
 
 def _with_state(found: WorkToSave, shelf: Shelf) -> WorkToSave:
@@ -109,18 +106,6 @@ def _only_in_reflog(shelf: Shelf) -> list[str]:
     return [commit for commit in unsaved if commit in visited]
 
 
-def _copies(shelf: Shelf, listing: FileStats) -> Iterator[tuple[str, str]]:
-    """Yield the files that the twin has too, with their SHA-256. Its scratch may go, so that never counts."""
-    scratch = PathSet(map(shelf.path_of, shelf.left_out))
-    for name, info in listing.items() if shelf.twin else ():
-        ours, theirs = shelf.path_of(name), f"{shelf.twin}/{name}"
-        if stat.S_ISREG(info.st_mode) and not scratch.above(ours):
-            with suppress(OSError):
-                # A twin that only links back here is no second copy.
-                if not within(os.path.realpath(theirs), shelf.path) and is_same(ours, theirs):
-                    yield name, sha256_of(ours)
-
-
 def read_listing(top: str, step: SaveShelf) -> FileStats:
     """List what the step covers, as it lies under `top`, with the folders that lead there.
 
@@ -128,7 +113,7 @@ def read_listing(top: str, step: SaveShelf) -> FileStats:
     """
     whole, scratch = step.shelf.whole, set(step.shelf.left_out) - {""}
     found: dict[str, os.stat_result] = {}
-    named, waiting = set(step.only), [*step.only, *([""] if whole else [])]
+    named, waiting = {*step.only, *step.spare}, [*step.only, *step.spare, *([""] if whole else [])]
     while waiting:
         name = waiting.pop()
         info = os.lstat(f"{top}/{name}")

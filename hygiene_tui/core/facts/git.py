@@ -38,7 +38,6 @@ class GitState:
         str, ...
     ] = ()  # once measured: those that hold more than links, litter or the twin's files
     unproven: Unproven = ALL_PROVEN  # once measured: the files in `all_ignored`
-    twin: str = ""  # the checkout that they were compared with
     tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
     submodules: tuple[str, ...] = ()
     filtered: str = ""  # a file that differs from its commit by what a filter does

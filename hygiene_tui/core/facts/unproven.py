@@ -1,8 +1,9 @@
 """The files of a folder that nothing proves to come back."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from hygiene_tui.core.units import MB
@@ -21,53 +22,75 @@ class Valuable(StrEnum):
     PRECIOUS = "precious"  # a model, a data set, a notebook or results
 
 
+class Finding(Enum):
+    """What the proof found out about a file that it could not prove."""
+
+    UNKNOWN = auto()  # nothing accounts for it
+    EVIDENCE = auto()  # the same, and it is a small document, image or log outside any package
+    RECORD = auto()  # the tool's own description of its work
+    EDITED = auto()  # it differs from the package that was installed
+    UNCHECKED = auto()  # its package has nothing to check it against
+    LOCAL = auto()  # it is as in a wheel or tarball on this machine, which may change or go
+
+
 class UnprovenFile(NamedTuple):
     size: int
     path: str
     mtime: float
+    finding: Finding = Finding.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unproven:
-    size: int = 0
-    count: int = 0
-    small: int = 0  # of `size`, the bytes in files under SMALL_FILE
-    strays: int = 0  # of `count`, those that are not their tool's own records
-    largest: tuple[int, str] = (0, "")
+    sizes: Mapping[Finding, int] = field(default_factory=dict)
+    small: int = 0  # the bytes in UNKNOWN files under SMALL_FILE
+    largest: tuple[int, str] = (0, "")  # of the files outside the packages that a record lists
     valuables: Mapping[Valuable, str] = field(default_factory=dict)  # the first example of each
     files: tuple[UnprovenFile, ...] = field(default=(), repr=False)  # only a recheck lists them
+    is_estimate: bool = False  # a recheck of another item passed over its packages
 
     @staticmethod
-    def of(
-        files: Iterable[UnprovenFile], valuables: Mapping[Valuable, str], listed: bool, records: int = 0
-    ) -> "Unproven":
-        every = tuple(files)
+    def of(files: Iterable[UnprovenFile], valuables: Mapping[Valuable, str], listed: bool) -> "Unproven":
+        every, sizes = tuple(files), Counter[Finding]()
+        for file in every:
+            sizes[file.finding] += file.size
+        unknown = (file.size for file in every if file.finding is Finding.UNKNOWN)
         return Unproven(
-            size=sum(each.size for each in every),
-            count=len(every),
-            strays=len(every) - records,
-            small=sum(each.size for each in every if each.size < SMALL_FILE),
-            largest=max(every)[:2] if every else (0, ""),
+            sizes=dict(sizes),
+            small=sum(size for size in unknown if size < SMALL_FILE),
+            largest=max((file[:2] for file in every if file.finding in UNLISTED), default=(0, "")),
             valuables=valuables,
             files=every if listed else (),
         )
 
+    @property
+    def size(self) -> int:
+        return sum(self.sizes.values())
 
+    def size_of(self, *findings: Finding) -> int:
+        return sum(self.sizes.get(finding, 0) for finding in findings)
+
+    def files_of(self, *findings: Finding) -> list[UnprovenFile]:
+        return [file for file in self.files if file.finding in findings]
+
+
+UNLISTED = (Finding.UNKNOWN, Finding.EVIDENCE, Finding.RECORD)
 ALL_PROVEN = Unproven()
 
 
 def together(parts: Iterable[Unproven]) -> Unproven:
     """Return the sum. It does not depend on the order of the parts."""
-    every = list(parts)
+    every, sizes = list(parts), Counter[Finding]()
     if len(every) < 2:
         return every[0] if every else ALL_PROVEN
-    examples = sorted((pair for each in every for pair in each.valuables.items()), reverse=True)
+    for part in every:
+        sizes.update(part.sizes)
+    examples = sorted((pair for part in every for pair in part.valuables.items()), reverse=True)
     return Unproven(
-        size=sum(each.size for each in every),
-        count=sum(each.count for each in every),
-        strays=sum(each.strays for each in every),
-        small=sum(each.small for each in every),
-        largest=max(each.largest for each in every),
+        sizes=dict(sizes),
+        small=sum(part.small for part in every),
+        largest=max(part.largest for part in every),
         valuables=dict(examples),
-        files=tuple(file for each in every for file in each.files),
+        files=tuple(file for part in every for file in part.files),
+        is_estimate=any(part.is_estimate for part in every),
     )

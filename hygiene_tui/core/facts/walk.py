@@ -59,7 +59,7 @@ class MeasuredPath:
     arrived: float = 0  # when it was moved or copied into its root, if that is known
     way_back: str | None = None
     lockfile: str = ""
-    recipe: Recipe | None = None  # only a recheck reads it
+    recipes: tuple[Recipe, ...] = ()  # for it, or for the environments in it; only a recheck reads them
     unproven: Unproven = ALL_PROVEN  # without the parts inside it
     why_no_log: str = ""  # of a file in a `logs` root
     hazards: Mapping[Hazard, str] = field(default_factory=dict)  # the first example of each

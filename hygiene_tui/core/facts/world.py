@@ -9,6 +9,7 @@ from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.tools.agent import SUBAGENTS
 
 
@@ -32,6 +33,7 @@ class OwnRecords:
     leftovers: tuple[Leftover, ...] = ()
     runs: tuple[Run, ...] = ()
     own: tuple[str, ...] = ()  # our state, which holds the shelves, and then our configuration
+    shelves: tuple[Shelf, ...] = ()  # those that need a repository, a wheel or a tarball to stay
     error: str = ""  # the list of protected paths could not be read
     failed: tuple[FailedProbe, ...] = ()  # when the roots were last listed
 

@@ -60,6 +60,7 @@ _BY_LOSS = {
     Loss.LOG: Stake.LOGS,
     Loss.CHECKOUT: Stake.CHECKOUTS,
     Loss.MAIN_DEPENDENCIES: Stake.DEPENDENCIES,
+    Loss.PACKAGE_CACHE: Stake.CACHES,
 }
 
 

@@ -8,6 +8,7 @@ from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
 from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, keep, review
 from hygiene_tui.core.paths import inner, relative, within
+from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.units import MINUTE
 
 ACTIVE_FOR = 10 * MINUTE
@@ -64,3 +65,14 @@ def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]
 def within_folder(objections: Iterable[Objection], path: str, folder: str) -> Iterable[Objection]:
     """Return the objections to a path, reworded as objections to the folder around it."""
     return objections if path == folder else prefixed(objections, relative(path, folder))
+
+
+def of_shelves(shelves: Iterable[Shelf], target: str) -> Iterator[Objection]:
+    """Yield an objection for each shelf that cannot come back without something in the target."""
+    for shelf in shelves:
+        whose = f"the shelf {shelf.id} of {shelf.path}"
+        if shelf.whole and within(shelf.git_dir, target):
+            yield keep("shelf-needs-it", f"{whose} needs the repository in it; restore or drop that first")
+        for path in shelf.needs:
+            if within(path, target):
+                yield review("shelf-needs-it", f"{whose} is rebuilt from {inner(path, target)}", path)

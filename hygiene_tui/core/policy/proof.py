@@ -5,16 +5,25 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.config.values import Holding, RootKind
 from hygiene_tui.core.facts.git import GitState
-from hygiene_tui.core.facts.unproven import SMALL_FILE, Unproven, UnprovenFile, Valuable, together
+from hygiene_tui.core.facts.unproven import (
+    SMALL_FILE,
+    UNLISTED,
+    Finding,
+    Unproven,
+    UnprovenFile,
+    Valuable,
+    together,
+)
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IGNORED_FILES, Objection, Verdict, review
+from hygiene_tui.core.objection import IGNORED_FILES, UNCHECKED, Objection, Verdict, review
 from hygiene_tui.core.paths import inner, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.saving import Saving
+from hygiene_tui.core.tools.node import MANIFEST
 from hygiene_tui.core.units import MB
 
 _LEAST_LIMIT, _SHARE = 10 * MB, 20  # a shelf may take this much unasked, or a twentieth of the item
@@ -25,15 +34,36 @@ _VALUABLES = {
     Valuable.DATABASE: "holds a database or saved state ({})",
     Valuable.PRECIOUS: "may be the only copy of a model, data or results ({})",
 }
+_SOURCE_ENDINGS = (".whl", ".tgz", ".tar", ".tar.gz")
 
 
 @dataclass(frozen=True, slots=True)
 class _Rest:
-    """An item's unproven files, by what is owed to them."""
+    """An item's unproven files."""
 
-    owed: Unproven  # saved, or else a person decides
-    excused: Unproven  # a declaration stands in for proof, and only the small ones are saved
+    undeclared: Unproven  # saved, or else a person decides
+    declared: Unproven  # a declaration lets the bulk of them go
     database_copies: int  # bytes that must not outlive their task
+    limit: int
+
+    @property
+    def all(self) -> Unproven:
+        return together((self.undeclared, self.declared))
+
+    @property
+    def is_too_big(self) -> bool:
+        return self.undeclared.size_of(*UNLISTED) > self.limit
+
+
+@dataclass(frozen=True, slots=True)
+class _Files:
+    """Some of an item's files. A scan knows only their size."""
+
+    size: int = 0
+    listed: Sequence[UnprovenFile] = ()
+
+    def __add__(self, other: "_Files") -> "_Files":
+        return _Files(self.size + other.size, (*self.listed, *other.listed))
 
 
 def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitState | None = None) -> Item:
@@ -41,48 +71,45 @@ def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitSt
 
     `clone` replaces the unit's state for a clone that has been compared with its twin.
     """
-    own = item.shape is not Shape.WORKTREE
+
+    def goes_with_it(path: str) -> bool:
+        return item.shape in (Shape.WORKTREE, Shape.RUN) or not _in_a_worktree(unit, path, target)
+
     checkouts = [
         clone if clone and path == clone.path else unit.git[path]
-        for path in unit.repositories.below(target.path)
-        if not (own and _in_a_worktree(unit, path, target))
+        for path in filter(goes_with_it, unit.repositories.below(target.path))
     ]
-    parts = [part for part in _parts(unit, target) if not (own and _in_a_worktree(unit, part.path, target))]
+    parts = [part for part in _parts(unit, target) if goes_with_it(part.path)]
     is_checkout = target.path in unit.git and item.shape is not Shape.SCRATCH
-    rest = _rest(unit, parts, checkouts, is_checkout)
-    limit = max(_LEAST_LIMIT, target.size // _SHARE)
-    saving = _saving(unit, target, parts, checkouts, rest, limit)
-    if rest.owed.size > limit:
-        lesser = _saving_some(saving, rest, limit)
-        has_ignored = is_checkout or any(git.ignored for git in checkouts)
+    rest = _rest(unit, item, parts, checkouts, is_checkout)
+    saving = _saving(unit, item, parts, checkouts, rest, _files(rest.undeclared, *UNLISTED))
+    if rest.is_too_big:
+        lesser = _saving(unit, item, parts, checkouts, rest, None)
+        has_ignored = is_checkout or any(git.all_ignored for git in checkouts)
         saving = replace(saving, lesser=replace(lesser, declined=True)) if has_ignored else lesser
     # A reason says what would be lost before it says which limit applies.
     objections = chain(
         (each for each in item.objections if each.verdict is Verdict.KEEP),
-        _of_valuables(unit, parts, target),
-        _of_ignored(checkouts, target, rest.owed.size > limit),
-        _of_size(rest.owed, limit, target, checkouts),
+        _of_valuables(unit, item, parts),
+        _of_ignored(checkouts, target, rest.is_too_big),
+        _of_size(rest, target, checkouts),
+        _of_unchecked(rest, saving, item),
         item.objections,
-    )
-    on_its_disk = any(
-        unit.world.mounts.filesystem(state).path == item.disk for state in unit.world.records.own[:1]
     )
     # Nothing else brings back a checkout's ignored files, or what was in an agent's temp folder.
     if item.shape in (Shape.WORKTREE, Shape.FOLDER) and (
-        any(git.ignored for git in checkouts) if item.way_back else unit.root.proof and saving.size
+        any(git.all_ignored for git in checkouts) if item.way_back else unit.root.proof and saving.size
     ):
         item = replace(item, way_back=words.command(("hygiene", "restore", item.path)))
-    return replace(
-        item,
-        objections=tuple(dict.fromkeys(objections)),
-        saving=replace(saving, on_its_disk=on_its_disk, only_records=_has_only_records(parts, checkouts)),
-    )
+    return replace(item, objections=tuple(dict.fromkeys(objections)), saving=saving)
 
 
 def _has_only_records(parts: Sequence[MeasuredPath], checkouts: Sequence[GitState]) -> bool:
     """An archive or a database copy has no proof at all."""
     return not any(git.ignored for git in checkouts) and not any(
-        part.unproven.strays or (part.rule and (part.rule.risk or not part.is_folder)) for part in parts
+        part.unproven.size > part.unproven.size_of(Finding.RECORD, Finding.LOCAL)
+        or (part.rule and (part.rule.risk or not part.is_folder))
+        for part in parts
     )
 
 
@@ -103,90 +130,119 @@ def _parts(unit: IndexedUnit, target: MeasuredPath) -> Iterator[MeasuredPath]:
             yield part
 
 
-def _is_excused(unit: IndexedUnit, part: MeasuredPath) -> bool:
+def _is_temp(unit: IndexedUnit, item: Item) -> bool:
+    """Whether a person or an agent's tool declared all of it to be temporary."""
+    root = unit.root
+    is_agents = root.holds is Holding.USUAL and not unit.scan_unit.doubt
+    return item.shape is Shape.RUN or (root.kind is RootKind.TEMP and (not root.preset or is_agents))
+
+
+def _is_declared(unit: IndexedUnit, item: Item, part: MeasuredPath) -> bool:
     rule = part.rule
     if rule and rule.risk and unit.is_in_a_checkout(part.path):
         return False  # it is that project's database
-    if unit.root.kind is RootKind.TEMP and not unit.root.preset:
-        return True
-    return bool(rule and rule.needs_no_proof_in_tasks and unit.root.is_declared_tasks)
+    return _is_temp(unit, item) or bool(rule and rule.needs_no_proof_in_tasks and unit.root.is_declared_tasks)
 
 
 def _rest(
-    unit: IndexedUnit, parts: Sequence[MeasuredPath], checkouts: Sequence[GitState], is_checkout: bool
+    unit: IndexedUnit,
+    item: Item,
+    parts: Sequence[MeasuredPath],
+    checkouts: Sequence[GitState],
+    is_checkout: bool,
 ) -> _Rest:
-    owed, excused, copies = [git.unproven for git in checkouts], [], 0
+    undeclared, declared, copies = [git.unproven for git in checkouts], [], 0
     for part in parts:
         if part.rule and part.rule.risk and not is_checkout:
             copies += part.unproven.size
-        elif not _is_excused(unit, part):
-            owed.append(part.unproven)
-        elif unit.root.kind is not RootKind.TEMP or unit.worktree_around(part.path):
-            excused.append(part.unproven)
-    return _Rest(together(owed), together(excused), copies)
+        elif _is_declared(unit, item, part):
+            declared.append(part.unproven)
+        else:
+            undeclared.append(part.unproven)
+    return _Rest(together(undeclared), together(declared), copies, max(_LEAST_LIMIT, item.size // _SHARE))
+
+
+def _files(unproven: Unproven, *findings: Finding) -> _Files:
+    return _Files(unproven.size_of(*findings), unproven.files_of(*findings))
 
 
 def _saving(
     unit: IndexedUnit,
-    target: MeasuredPath,
+    item: Item,
     parts: Sequence[MeasuredPath],
     checkouts: Sequence[GitState],
     rest: _Rest,
-    limit: int,
+    undeclared: _Files | None,
 ) -> Saving:
-    """Return the saving of all that is owed, and of as much that is excused as fits the limit."""
-    small = _fitting((each for each in rest.excused.files if each.size < SMALL_FILE), limit)
-    size = sum(each.size for each in small) if rest.excused.files else min(rest.excused.small, limit)
-    of_git = {each.path for git in checkouts for each in git.unproven.files}
-    files = (each.path for each in (*rest.owed.files, *small) if each.path not in of_git)
+    """Return the saving with these undeclared files; with None, with as many of them as fit the limit."""
+    every, is_whole = rest.all, undeclared is not None
+    if undeclared is None:
+        undeclared = _fitting(rest.undeclared, rest.undeclared.files_of(*UNLISTED), rest.limit)
+    small = [file for file in rest.declared.files_of(Finding.UNKNOWN) if file.size < SMALL_FILE]
+    saved = undeclared + _files(rest.declared, Finding.EVIDENCE, Finding.RECORD)
+    saved += _fitting(rest.declared, small, rest.limit)
+    lost = every.size_of(*UNLISTED) - saved.size + rest.database_copies
+    # Half a package is of no use, so these are saved whole or not at all.
+    unchecked, local = _files(every, Finding.UNCHECKED), _files(every, Finding.LOCAL)
+    saves_unchecked = undeclared.size + unchecked.size <= rest.limit
+    saved += unchecked if saves_unchecked else _Files()
+    spare = local if saved.size + local.size <= rest.limit else _Files()
+    saved += _files(every, Finding.EDITED)
+    recipes = tuple(recipe for part in parts for recipe in part.recipes)
+    inputs = (path for recipe in recipes for path in recipe.inputs if not within(path, item.path))
+    # A checkout's ignored folders are saved as they are, with the empty ones in them.
+    ignored = [path for git in checkouts for path in git.all_ignored] if is_whole else []
+    of_git = {file.path for git in checkouts for file in git.unproven.files} if is_whole else set()
     scratch = [part.path for part in parts if part.rule or (unit.root.proof and part.path not in unit.git)]
+    state = unit.world.records.own[:1]
     return Saving(
-        size=rest.owed.size + size,
-        lost=rest.excused.size - size + rest.database_copies,
-        paths=(*(path for git in checkouts for path in git.all_ignored), *sorted(files)),
+        size=saved.size + spare.size,
+        on_its_disk=any(unit.world.mounts.filesystem(path).path == item.disk for path in state),
+        lost=lost,
+        unchecked=0 if saves_unchecked else unchecked.size,
+        paths=(*ignored, *sorted(file.path for file in saved.listed if file.path not in of_git)),
+        spare=tuple(sorted(file.path for file in spare.listed)),
+        sources=tuple(path for path in inputs if path.endswith(_SOURCE_ENDINGS)),
         scratch=tuple(scratch),
-        twin=next((git.twin for git in checkouts if git.path == target.path), ""),
-        recipes=tuple(part.recipe for part in parts if part.recipe),
+        recipes=recipes,
+        only_records=_has_only_records(parts, checkouts),
+        expires=_is_temp(unit, item) and not checkouts and item.shape is not Shape.WORKTREE,
     )
 
 
-def _saving_some(whole: Saving, rest: _Rest, limit: int) -> Saving:
-    """Return the saving of only as much as fits the limit."""
-    every = together((rest.owed, rest.excused))
-    files = _fitting(every.files, limit)
-    size = sum(each.size for each in files) if every.files else min(every.small, limit)
-    paths = tuple(sorted(each.path for each in files))
-    return replace(whole, size=size, lost=whole.lost + whole.size - size, paths=paths)
-
-
-def _fitting(files: Iterable[UnprovenFile], limit: int) -> list[UnprovenFile]:
+def _fitting(unproven: Unproven, files: Iterable[UnprovenFile], limit: int) -> _Files:
     """Return the files that fit, the likeliest to be work first: by their name, their size and their time."""
-    every, chosen = list(files), []
-    if sum(each.size for each in every) <= limit:
-        return every
-    for file in sorted(
-        every,
-        key=lambda it: (not file_rules.valuable(name_of(it.path)), it.size >= SMALL_FILE, -it.mtime, it),
-    ):
-        if file.size <= limit:
+    if not unproven.files:
+        return _Files(min(unproven.small, limit))
+    every, chosen, room = list(files), [], limit
+    if (size := sum(file.size for file in every)) <= limit:
+        return _Files(size, every)
+
+    def rank(file: UnprovenFile) -> tuple[bool, bool, float, str]:
+        is_named_like_work = file.finding is Finding.EVIDENCE or file_rules.valuable(name_of(file.path))
+        return not is_named_like_work, file.size >= SMALL_FILE, -file.mtime, file.path
+
+    for file in sorted(every, key=rank):
+        # With its manifest, a part of a package would pass for the whole.
+        if file.size <= room and not ("/node_modules/" in file.path and name_of(file.path) == MANIFEST):
             chosen.append(file)
-            limit -= file.size
-    return chosen
+            room -= file.size
+    return _Files(limit - room, chosen)
 
 
-def _of_valuables(
-    unit: IndexedUnit, parts: Sequence[MeasuredPath], target: MeasuredPath
-) -> Iterator[Objection]:
+def _of_valuables(unit: IndexedUnit, item: Item, parts: Sequence[MeasuredPath]) -> Iterator[Objection]:
     found: dict[Valuable, str] = {}
     for part in reversed(parts):
+        if not part.rule and _is_temp(unit, item) and not unit.root.proof:
+            continue  # any file may be put there, and the small ones are saved
         examples = dict(part.unproven.valuables)
         if part.rule and part.rule.risk and part.is_folder:
             examples.pop(Valuable.DATABASE, None)
-            examples |= {} if _is_excused(unit, part) else {Valuable.DATABASE: part.path}
+            examples |= {} if _is_declared(unit, item, part) else {Valuable.DATABASE: part.path}
         found |= examples
     # The last, most telling, objection to a file stands for it.
     by_file = {
-        path: review(str(valuable), text.format(inner(path, target.path)), path)
+        path: review(str(valuable), text.format(inner(path, item.path)), path)
         for valuable, text in _VALUABLES.items()
         if (path := found.get(valuable))
     }
@@ -203,10 +259,15 @@ def _of_ignored(checkouts: Sequence[GitState], target: MeasuredPath, too_big: bo
             yield review(IGNORED_FILES, f"{size}ignored files exist nowhere else: {names}", *git.ignored)
 
 
-def _of_size(
-    owed: Unproven, limit: int, target: MeasuredPath, checkouts: Sequence[GitState]
-) -> Iterator[Objection]:
-    path = owed.largest[1]
-    if owed.size > limit and not any(git.ignored and git.unproven.largest[1] == path for git in checkouts):
-        size, example = words.size(owed.size), inner(path, target.path)
+def _of_size(rest: _Rest, target: MeasuredPath, checkouts: Sequence[GitState]) -> Iterator[Objection]:
+    path = rest.undeclared.largest[1]
+    if rest.is_too_big and not any(git.ignored and git.unproven.largest[1] == path for git in checkouts):
+        size, example = words.size(rest.undeclared.size_of(*UNLISTED)), inner(path, target.path)
         yield review("unproven", f"nothing proves that {size} of it comes back, such as {example}")
+
+
+def _of_unchecked(rest: _Rest, saving: Saving, item: Item) -> Iterator[Objection]:
+    """In a download cache, a package's place proves it."""
+    size = rest.undeclared.size_of(Finding.UNCHECKED)
+    if size and saving.unchecked and item.shape is not Shape.STORE:
+        yield review(UNCHECKED, f"{words.size(size)} of packages not checked for edits: no cache has them")

@@ -61,6 +61,7 @@ class IndexedUnit:
         """Every path that `_of_others` can object to. Most items touch none, and skip it."""
         world, top = self.world, self.top.path
         yield from chain(self.facts.tree.protected, world.records.protected, world.records.own)
+        yield from (path for shelf in world.records.shelves for path in shelf.needed_paths)
         yield from chain(world.mounts.paths.below(top), self._evidence.below(top))
         yield from chain(
             (use.path for use in world.uses.inside(top)), (run.folder for run in self.runs.values())
@@ -206,6 +207,7 @@ class IndexedUnit:
             yield keep("protected", f"protected {how}{where}")
         if any(overlap(path, target.path) for path in world.records.own):
             yield keep("own-files", "holds hygiene's own configuration or state")
+        yield from guards.of_shelves(world.records.shelves, target.path)
         for mount in world.mounts.paths.below(target.path):
             yield guards.of_mount(mount, target.path)
         yield from guards.of_use(self._users(target, task), target.path, task.path)

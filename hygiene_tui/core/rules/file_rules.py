@@ -75,6 +75,7 @@ _DOCUMENT = re.compile(
     r"|^(?:notes?|todo|findings|ideas?|plan)\b",
     re.IGNORECASE,
 )
+_EVIDENCE = re.compile(r"\.(?:pdf|txt|html?|png|jpe?g|gif|webp|svg|log|out|output|har|ipynb)$", re.IGNORECASE)
 _SOURCE = re.compile(
     r"\.(?:[jt]sx|ts|vue|svelte|astro|s[ac]ss|rb|erb|php|go|rs|c|cc|cpp|cxx|h|hpp|cu|m|f90|java|kt|scala|swift"
     r"|cs|exs?|dart|lua|r|jl|tf|sql|proto)$|^(?:ci|pipeline|compose)\.ya?ml$|^(?:Dockerfile|Jenkinsfile|CMakeLists\.txt)$",
@@ -132,6 +133,11 @@ def valuable(name: str) -> Valuable | None:
 def looks_like_work(entry: str, name: str) -> bool:
     """Whether a file of this name, in this ignored entry of a checkout, is a log, a report or a document."""
     return bool(name.endswith(".log") or _SAYS_EVIDENCE.search(as_words(entry)) or _DOCUMENT.search(name))
+
+
+def is_evidence(name: str) -> bool:
+    """Whether the name is that of a document, an image or a log."""
+    return bool(_DOCUMENT.search(name) or _EVIDENCE.search(name))
 
 
 def is_authored(name: str) -> bool:

@@ -47,7 +47,6 @@ class Folder:
     path: str  # below the base; it may hold a wildcard, or {uid}
     pattern: str = ""  # only what matches it is the tool's
     certain: bool = True  # False where the tool's makers do not document the path
-    layout: str = ""  # a regular expression for the tool's own files in one of its temp folders
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ _ENTRIES = (
         Home(".claude", moved_by="CLAUDE_CONFIG_DIR"),
         (
             Folder(Holds.WORKTREES, "repo", ".claude/worktrees"),
-            Folder(Holds.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}", layout=r"tasks/[^/]+\.output"),
+            Folder(Holds.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}"),
             Folder(Holds.LOGS, "home", "debug"),
             Folder(Holds.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False),
             Folder(Holds.LEAKS, "home", "plugins/cache", "temp_git_*", certain=False),

@@ -17,12 +17,15 @@ class Contents(Enum):
 
     OTHER = auto()
     NODE_PACKAGES = auto()
+    UNPLUGGED_PACKAGE = auto()  # one that Yarn has taken out of its zip
     PYTHON_PACKAGES = auto()
     CONDA_PACKAGES = auto()
     ONE_PACKAGE = auto()  # a download, unpacked in one go
     CARGO_OUTPUT = auto()
     CMAKE_OUTPUT = auto()
     MESON_OUTPUT = auto()
+    DOTNET_OUTPUT = auto()
+    MAVEN_OUTPUT = auto()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,7 +34,7 @@ class Proof:
 
     contents: Contents = Contents.OTHER
     layout: str = ""  # a regular expression for the relative paths that only the tool writes
-    compiled: bool = False  # a file whose first bytes are a compiler's is proven
+    compiled: str = ""  # the same for the paths where only the tool writes compiled files
     stamps: tuple[str, ...] = ()  # globs for what the tool writes last: nothing later is proven
     marker: str = ""  # a stamp beside the folder, with `{}` for its name. Without it nothing is proven
     inner: tuple[tuple[str, "Proof"], ...] = ()  # folders whose relative path matches have their own proof
@@ -40,10 +43,12 @@ class Proof:
     )
     records: str = ""  # a regular expression for the tool's own unproven files. Any other may be a person's
     own_links: bool = False  # a link that stays inside the folder is proven
+    is_vendored: bool = False  # a package without hashes that lies in a project, where people edit
 
 
 NO_PROOF = Proof()
-BY_FIRST_BYTES = Proof(compiled=True)
+STAYS = Proof(layout=".*")  # for what is not deleted with the folder around it
+BY_FIRST_BYTES = Proof(compiled=".*")
 ONE_PACKAGE = Proof(contents=Contents.ONE_PACKAGE)
 
 
@@ -52,16 +57,23 @@ def unpacked(pattern: str, *stamps: str) -> tuple[tuple[str, Proof], ...]:
     return ((pattern, Proof(contents=Contents.ONE_PACKAGE, stamps=stamps)),)
 
 
+def vendored(pattern: str, *stamps: str) -> tuple[tuple[str, Proof], ...]:
+    """As `unpacked`, for the packages in a project."""
+    return ((pattern, Proof(contents=Contents.ONE_PACKAGE, stamps=stamps, is_vendored=True)),)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule:
-    """A folder is scratch when it meets every one of `names`, `beside` and `holds` that the rule sets."""
+    """A folder is scratch when it meets each of `names`, `inside`, `beside` and `holds` that is set."""
 
     label: str
     names: tuple[str, ...] = ()  # its own name is one of these
+    inside: str = ""  # the name of the folder that it lies in
     beside: tuple[str, ...] = ()  # one of these globs matches a sibling
     holds: tuple[str, ...] = ()  # it directly contains all of these
     proof: Proof = NO_PROOF
     needs_no_proof_in_tasks: bool = False  # declaring a `tasks` root is consent to lose its big files
+    needs_opt_in: bool = False  # it goes unattended only if a `[[scratch]]` rule names it too
     own_names: str = ""  # if set, any other name directly in it suggests that the folder is a person's
     holds_dependencies: bool = False  # the project runs from it
     keeps_reports: bool = False  # test reports lie among its output, and stay
@@ -100,6 +112,7 @@ class Cache:
     env: Mapping[str, str] = field(default_factory=dict)
     caution: str = ""  # why it may hold what no download brings back
     expires: bool = True  # whether `[caches] max_age` covers it. Never for a new entry
+    proves_installs: bool = False  # installed packages are checked against it, so it goes after them
     versions: Versions | None = None  # if its children are versions of a program
     workspace: tuple[str, str] | None = None  # a child's file that names its workspace, and any key in it
     part_of: str = ""  # the cache that it stands in for while a child's workspace is gone

@@ -8,18 +8,29 @@ from hygiene_tui.core.tools.ecosystem import (
     REMADE,
     TAG,
     Cache,
+    Contents,
     Ecosystem,
     Proof,
     Rule,
-    unpacked,
+    vendored,
 )
 
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _DOTNET = ("*.csproj", "*.fsproj", "*.vbproj")
-_ANDROID = replace(
-    BY_FIRST_BYTES, layout=r"(?:[^/]+/)?(?:intermediates|kotlin|\.transforms|flutter_build)/.*"
+_ANDROID = Proof(
+    compiled=r"(?:.*/)?(?:classes|libs|tmp|outputs|generated|flutter_assets|Build|Release|Debug|bundle|ios|macos)/.*",
+    layout=r"(?:[^/]+/)?(?:intermediates|kotlin|\.transforms|flutter_build)/.*",
 )
-_TARGET = Rule(label="maven target", names=("target",), proof=BY_FIRST_BYTES, keeps_reports=True)
+_TARGET = Rule(
+    label="maven target",
+    names=("target",),
+    proof=Proof(
+        contents=Contents.MAVEN_OUTPUT,
+        compiled=r"(?:(?:test-)?classes|scala-[\d.]+|streams|quarkus-app|[^/]+/WEB-INF)/.*",
+    ),
+    keeps_reports=True,
+)
+_OF_DOTNET = Proof(contents=Contents.DOTNET_OUTPUT, compiled=r"(?:.*/)?(?:publish|ref|refint)/.*|.*/apphost")
 
 MAVEN = Ecosystem(
     name="Maven and sbt",
@@ -72,7 +83,10 @@ GRADLE = Ecosystem(
             places=("$GRADLE_USER_HOME/caches", "~/.gradle/caches"),
             holds=rf"\d[\w.-]*/|[a-z-]+-\d+/|keyrings/|{TAG}|[\w-]+\.(lock|properties)",
             signs=("modules-[0-9]*", "journal-[0-9]*"),
-            proof=replace(BY_FIRST_BYTES, layout=rf".*/{HEX}{{30,}}(?:/.*)?|.*\.(?:bin|lock)|{TAG}"),
+            proof=replace(
+                BY_FIRST_BYTES,
+                layout=rf".*/{HEX}{{30,}}(?:/.*)?|[^/]+/generated-gradle-jars/[^/]+\.jar|.*\.(?:bin|lock)|{TAG}",
+            ),
             way_back="the next build downloads and compiles what it needs",
         ),
     ),
@@ -87,13 +101,11 @@ DOTNET = Ecosystem(
             label=".net output",
             names=("bin",),
             beside=_DOTNET,
-            proof=BY_FIRST_BYTES,
+            proof=_OF_DOTNET,
             own_names=r"(?i)debug.*|release.*|x64|x86|arm64|any ?cpu|net.*|\..*",
             command="dotnet build",
         ),
-        Rule(
-            label=".net output", names=("obj",), beside=_DOTNET, proof=BY_FIRST_BYTES, command="dotnet build"
-        ),
+        Rule(label=".net output", names=("obj",), beside=_DOTNET, proof=_OF_DOTNET, command="dotnet build"),
     ),
 )
 
@@ -114,7 +126,7 @@ ELIXIR = Ecosystem(
             label="elixir deps",
             names=("deps",),
             beside=("mix.exs",),
-            proof=Proof(inner=unpacked("[^/]+", ".hex"), listed_in=("../mix.lock", r'"(\w+)"(?::| =>)')),
+            proof=Proof(inner=vendored("[^/]+", ".hex"), listed_in=("../mix.lock", r'"(\w+)"(?::| =>)')),
             holds_dependencies=True,
             plain_word=True,
             command="mix deps.get",
@@ -135,7 +147,7 @@ PHP = Ecosystem(
             beside=("composer.json",),
             holds=("autoload.php",),
             proof=Proof(
-                inner=unpacked("[^/]+/[^/]+"),
+                inner=vendored("[^/]+/[^/]+"),
                 listed_in=("composer/installed.json", r'"name": ?"([^/"]+/[^/"]+)"'),
             ),
             holds_dependencies=True,

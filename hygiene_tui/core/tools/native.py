@@ -16,6 +16,7 @@ from hygiene_tui.core.tools.ecosystem import (
     Proof,
     Rule,
     unpacked,
+    vendored,
 )
 
 CARGO_RECORDS = (".rustc_info.json", "*/.fingerprint/*/*", "*/*/.fingerprint/*/*")
@@ -24,18 +25,23 @@ CMAKE_GENERATED = ("CMakeCache.txt", "Makefile", "build.ninja", "*.cmake", "CMak
 _FETCHED = "the next build downloads what it needs"
 
 _UNIT = rf"[^/]+-{HEX}{{16}}"
+_FINGERPRINT = rf"(?:\.fingerprint/{_UNIT}|build/[^/]+/{HEX}{{16}}/fingerprint)"  # in its two layouts
 _TARGET = Rule(
     label="cargo target",
     proof=Proof(
         contents=Contents.CARGO_OUTPUT,
-        compiled=True,
-        layout=rf"(?:[^/]+/){{1,3}}(?:(?:deps|examples)/{_UNIT}(?:\..*)?|incremental/[^/]+/s-.*\.(?:bin|o|bc|lock)"
-        rf"|\.fingerprint/{_UNIT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
-        rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp))"
+        layout=rf"(?:[^/]+/){{1,3}}(?:(?:deps|examples)/{_UNIT}(?:\..*)?|incremental/[^/]+/s-.*\.(?:bin|o|bc|rmeta|lock)"
+        rf"|{_FINGERPRINT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
+        rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp)"
+        rf"|build/[^/]+/{HEX}{{16}}/(?:out|run)/.*)"
         r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)|.*\.dSYM/Contents/.*",
         records=rf"{TAG}|\.rustc_info\.json"
-        rf"|(?:[^/]+/){{1,3}}(?:\.cargo[\w-]*lock|[^/]+\.d|\.fingerprint/{_UNIT}/[^/]+\.json)",
-        stamps=("*/.fingerprint/*/*.json", "*/*/.fingerprint/*/*.json"),
+        rf"|(?:[^/]+/){{1,3}}(?:\.cargo[\w-]*lock|[^/]+\.d|{_FINGERPRINT}/[^/]+\.json)",
+        stamps=tuple(
+            f"{profile}/{unit}/*.json"
+            for profile in ("*", "*/*")
+            for unit in (".fingerprint/*", "build/*/*/fingerprint")
+        ),
     ),
     way_back="cargo build",
 )
@@ -84,7 +90,7 @@ RUST = Ecosystem(
 
 CMAKE_OUTPUT = Proof(
     contents=Contents.CMAKE_OUTPUT,
-    compiled=True,
+    compiled=r"(?:.*/)?CMakeFiles/.*",
     layout=r"(?:.*/)?CMakeFiles/.*(?:\.o\.d|/compiler_depend\.internal|/CMake\w+CompilerId\.\w+)"
     r"|\.ninja_deps",
     records=r"CMakeCache\.txt|build\.ninja|\.ninja_log|compile_commands\.json"
@@ -92,7 +98,15 @@ CMAKE_OUTPUT = Proof(
     r"(?:[^/]+\.(?:cmake|make|ninja|ts|marks|check_cache)|Makefile2|CMake[\w.]+|link\.txt|TargetDirectories\.txt))",
     # Each run of make creates `Progress`, and removes it if it succeeds.
     stamps=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
-    inner=unpacked("_deps/[^/]+-src"),
+    inner=vendored("_deps/[^/]+-src"),
+)
+_MESON_OUTPUT = Proof(
+    contents=Contents.MESON_OUTPUT,
+    compiled=r"meson-private/.*",
+    layout=r"\.ninja_deps",
+    records=rf"{TAG}|\.(?:git|hg)ignore|\.ninja_log|build\.ninja|compile_commands\.json|meson-(?:private|info|logs)/.*",
+    stamps=(".ninja_log",),
+    own_links=True,
 )
 CMAKE = Ecosystem(
     name="C and C++",
@@ -106,6 +120,7 @@ CMAKE = Ecosystem(
             holds=("CMakeCache.txt",),
             proof=CMAKE_OUTPUT,
         ),
+        Rule(label="meson build", holds=("meson-private", CACHE_TAG), proof=_MESON_OUTPUT),
     ),
     caches=(
         # Its settings may lie in the same folder, and its own command spares them.
@@ -144,16 +159,18 @@ GO = Ecosystem(
         Cache(
             name="Go build cache",
             places=("$GOCACHE", "%cache/go-build"),
-            holds=r"[0-9a-f]{2}/|README|(trim|testexpire|log)\.txt",
+            holds=r"[0-9a-f]{2}/|fuzz/|README|(trim|testexpire|log)\.txt",
             signs=("ff",),
-            proof=Proof(layout=rf"{HEX}{{2}}/{HEX}+-[ad](?:/[^/]+)?|README|(?:trim|testexpire|log)\.txt"),
+            proof=Proof(
+                layout=rf"{HEX}{{2}}/{HEX}+-[ad](?:/[^/]+)?|fuzz/.*/{HEX}{{16,}}|README|(?:trim|testexpire|log)\.txt"
+            ),
             way_back=COMPILED,
         ),
     ),
 )
 
 _XCODE = Proof(
-    compiled=True,
+    compiled=r"(?:.*/)?(?:Build|Products|debug|release|SourcePackages|artifacts|plugins)/.*",
     layout=r"(?:.*/)?(?:[^/]+\.noindex|ModuleCache|index-build|index/store)/.*"
     r"|.*\.swift(?:module|deps|doc|sourceinfo)|build\.db",
 )
@@ -184,7 +201,7 @@ SWIFT = Ecosystem(
             label="cocoapods",
             names=("Pods",),
             beside=("Podfile",),
-            proof=Proof(inner=unpacked("[^/]+"), listed_in=("Manifest.lock", r'\n  - "?([^/ "\n]+)')),
+            proof=Proof(inner=vendored("[^/]+"), listed_in=("Manifest.lock", r'\n  - "?([^/ "\n]+)')),
             command="pod install",
             command_by_lockfile=(("Podfile.lock", "pod install"),),
         ),

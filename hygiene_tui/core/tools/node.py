@@ -21,44 +21,37 @@ from hygiene_tui.core.tools.ecosystem import (
 MANIFEST = "package.json"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Manager:
     program: str
     install: str
     lockfiles: tuple[str, ...]
-    ledgers: tuple[tuple[str, str], ...]  # a project's file that lists what is installed, and a package in it
+    ledgers: tuple[str, ...]  # a project's files that list what is installed
 
 
 NPM = Manager(
-    "npm",
-    "npm ci",
-    ("package-lock.json", "npm-shrinkwrap.json"),
-    (("node_modules/.package-lock.json", r'node_modules/((?:@[^/"]+/)?[^/"]+)": ?\{'),),
+    "npm", "npm ci", ("package-lock.json", "npm-shrinkwrap.json"), ("node_modules/.package-lock.json",)
 )
-MANAGERS = (
-    Manager(
-        "pnpm",
-        "pnpm install --frozen-lockfile",
-        ("pnpm-lock.yaml",),
-        (("node_modules/.pnpm/lock.yaml", r"\n  '?/?((?:@[^/\s]+/)?[^@/\s']+)[@/]"),),
-    ),
-    Manager(
-        "yarn",
-        "yarn install",
-        ("yarn.lock",),
-        (
-            ("node_modules/.yarn-integrity", r'\n    "(@?[^@"]+)@'),
-            ("node_modules/.yarn-state.yml", r'\n"(@?[^@"]+)@'),
-        ),
-    ),
-    Manager("bun", "bun install", ("bun.lock", "bun.lockb"), (("bun.lock", r'\["(@?[^@"]+)@'),)),
-    NPM,
+PNPM = Manager(
+    "pnpm", "pnpm install --frozen-lockfile", ("pnpm-lock.yaml",), ("node_modules/.pnpm/lock.yaml",)
 )
-RECORDS = (".package-lock.json", ".modules.yaml", ".pnpm/lock.yaml", ".pnpm-workspace-state*", ".yarn-*")
+YARN = Manager("yarn", "yarn install", ("yarn.lock",), ("node_modules/.yarn-integrity",))
+BERRY = replace(YARN, ledgers=("node_modules/.yarn-state.yml",))  # Yarn 2 and later
+BUN = Manager("bun", "bun install", ("bun.lock", "bun.lockb"), ("bun.lock", "bun.lockb"))
+MANAGERS = (PNPM, YARN, BERRY, BUN, NPM)
+RECORDS = (
+    ".package-lock.json",
+    ".modules.yaml",
+    ".pnpm/lock.yaml",
+    ".pnpm-workspace-state*",
+    ".yarn-*",
+    ".package-map.json",
+)
 
 _BUNDLERS = (
     r"\.vite/deps\w*/[^/]+\.(?:js|js\.map|json)"
     rf"|\.cache/(?:babel-loader/{HEX}+\.json(?:\.gz)?|.*\.pack(?:\.gz)?(?:\.old)?)"
+    r"|\.prisma/client/[^/]+\.(?:node|wasm)"
 )
 _PACKAGES = Rule(
     label="node_modules",
@@ -82,12 +75,23 @@ _OUTPUT = Rule(
     ),
 )
 _NEXT = Proof(
-    layout=r"(?:dev/)?(?:cache/(?:(?:webpack|swc|images|fetch-cache|turbopack|eslint)/.*|\.tsbuildinfo)"
-    r"|(?:build|server|static)/.*\.(?:js|css|map|rsc|meta|nft\.json))",
-    stamps=("trace", "dev/trace", "cache/images", "cache/fetch-cache"),
+    layout=r"(?:dev/)?(?:build|server|static)/.*\.(?:js|css|map|rsc|meta|nft\.json)|standalone/.*",
+    records=r"(?:dev/)?(?:[^/]+\.(?:json|js)|BUILD_ID|trace(?:-build)?|turbopack|lock|(?:diagnostics|types)/.*"
+    r"|(?:build|server|static)/.*|cache/\.\w+)",
+    stamps=("trace", "trace-build", "dev/trace"),
+    # A running server goes on writing here.
+    inner=((r"(?:dev/)?cache/(?:webpack|swc|images|fetch-cache|turbopack|eslint)", Proof(layout=".*")),),
 )
+_ZIPS = Proof(layout=rf"[^/]+-{HEX}{{10}}-\w+\.zip|\.gitignore")
+_UNPLUGGED = Proof(
+    contents=Contents.UNPLUGGED_PACKAGE,
+    stamps=("node_modules/*/.ready", "node_modules/*/*/.ready"),
+    records=r".*/\.ready",
+    is_vendored=True,
+)
+_OF_YARN = Rule(label="yarn downloads", inside=".yarn", needs_opt_in=True, command="yarn install")
 
-PNPM = Cache(
+PNPM_STORE = Cache(
     name="pnpm store",
     places=(
         "$pnpm_config_store_dir",
@@ -114,7 +118,7 @@ PNPM = Cache(
     ),
     env={"COREPACK_ENABLE_NETWORK": "0"},
 )
-BUN = Cache(
+BUN_CACHE = Cache(
     name="bun cache",
     places=(
         "$BUN_INSTALL_CACHE_DIR",
@@ -125,8 +129,9 @@ BUN = Cache(
     holds=r".*@.*|[0-9a-f-]+\.(npm|git/)|\.tmp/|links/",
     signs=("*@@@*", "@*/*@@@*"),
     proof=Proof(layout=r"[0-9a-f-]+\.npm", inner=unpacked(r"(?:@[^/]+/)?[^/]+@@@\d+"), own_links=True),
+    proves_installs=True,
 )
-_YARN_1 = Cache(
+YARN_CACHE = Cache(
     name="Yarn 1 cache",
     places=("$YARN_CACHE_FOLDER", "%cache/yarn"),
     macos_places=("~/Library/Caches/Yarn",),
@@ -135,6 +140,35 @@ _YARN_1 = Cache(
     proof=Proof(
         inner=unpacked(r"v\d+/npm-[^/]+", "node_modules/*/.yarn-metadata.json", "*/*/*/.yarn-metadata.json"),
     ),
+    proves_installs=True,
+)
+YARN_CACHE_OF_ROOT = replace(
+    YARN_CACHE,
+    name="Yarn 1 cache of root",
+    places=("/usr/local/share/.cache/yarn",),
+    macos_places=(),
+    expires=False,
+)
+NPM_CACHE = Cache(
+    name="npm cache",
+    places=("$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"),
+    holds=rf"(content|index)-v\d+/|tmp/|_lastverified|{TAG}",
+    signs=("content-v*", "index-v*"),
+    proof=Proof(
+        layout=rf"(?:content-v\d+/\w+|index-v\d+)/{HEX}{{2}}/{HEX}{{2}}/{HEX}+"
+        rf"|tmp/{HEX}{{8}}[0-9a-f-]*|_lastverified|{TAG}"
+    ),
+    proves_installs=True,
+)
+# Not YARN_CACHE_FOLDER: since Yarn 2 that is a project's own cache, which it may have committed.
+BERRY_CACHE = Cache(
+    name="Yarn cache",
+    places=("$YARN_GLOBAL_FOLDER/cache", "$XDG_DATA_HOME/yarn/berry/cache", "~/.yarn/berry/cache"),
+    holds=r".*-[0-9a-f]{10}-\w+\.zip|.*\.tmp|\.gitignore",
+    signs=("*.zip",),
+    proof=_ZIPS,
+    way_back="yarn install",
+    proves_installs=True,
 )
 PLAYWRIGHT = Cache(
     name="Playwright browser",
@@ -159,10 +193,12 @@ NODE = Ecosystem(
         Cure("node_modules", "pnpm-lock.yaml", "pnpm install", "a store on the same disk would share them"),
     ),
     manifests=(MANIFEST,),
-    lockfiles=tuple(name for each in MANAGERS for name in each.lockfiles),
+    lockfiles=tuple(dict.fromkeys(name for each in MANAGERS for name in each.lockfiles)),
     scratch=(
         replace(_PACKAGES, beside=(MANIFEST,), command="npm install"),
         _PACKAGES,
+        replace(_OF_YARN, names=("cache",), proof=_ZIPS),
+        replace(_OF_YARN, names=("unplugged",), proof=Proof(inner=(("[^/]+", _UNPLUGGED),))),
         _OUTPUT,
         replace(
             _OUTPUT, label=".next", names=(".next",), beside=(), proof=_NEXT, needs_no_proof_in_tasks=True
@@ -192,17 +228,8 @@ NODE = Ecosystem(
         ),
     ),
     caches=(
-        PNPM,
-        Cache(
-            name="npm cache",
-            places=("$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"),
-            holds=rf"(content|index)-v\d+/|tmp/|_lastverified|{TAG}",
-            signs=("content-v*", "index-v*"),
-            proof=Proof(
-                layout=rf"(?:content-v\d+/\w+|index-v\d+)/{HEX}{{2}}/{HEX}{{2}}/{HEX}+"
-                rf"|tmp/{HEX}{{8}}[0-9a-f-]*|_lastverified|{TAG}"
-            ),
-        ),
+        PNPM_STORE,
+        NPM_CACHE,
         Cache(
             name="npx package",
             places=("$npm_config_cache/_npx", "$NPM_CONFIG_CACHE/_npx", "~/.npm/_npx"),
@@ -211,24 +238,10 @@ NODE = Ecosystem(
             children="[!.]*",
             way_back="npx downloads it when it next runs",
         ),
-        BUN,
-        _YARN_1,
-        replace(
-            _YARN_1,
-            name="Yarn 1 cache of root",
-            places=("/usr/local/share/.cache/yarn",),
-            macos_places=(),
-            expires=False,
-        ),
-        # Not YARN_CACHE_FOLDER: since Yarn 2 that is a project's own cache, which it may have committed.
-        Cache(
-            name="Yarn cache",
-            places=("$YARN_GLOBAL_FOLDER/cache", "$XDG_DATA_HOME/yarn/berry/cache", "~/.yarn/berry/cache"),
-            holds=r".*-[0-9a-f]{10}-\w+\.zip|.*\.tmp|\.gitignore",
-            signs=("*.zip",),
-            proof=Proof(layout=rf"[^/]+-{HEX}{{10}}-\w+\.zip|\.gitignore"),
-            way_back="yarn install",
-        ),
+        BUN_CACHE,
+        YARN_CACHE,
+        YARN_CACHE_OF_ROOT,
+        BERRY_CACHE,
         PLAYWRIGHT,
         Cache(
             name="Puppeteer browser",

@@ -23,20 +23,33 @@ PAST_TEST_RUN = Proof(layout=r"(?:popen-gw\d+/)?(?:[^/]+\d/.*|[^/]+current)|\.lo
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "Pipfile")
 _PROJECT = (*_MANIFESTS, "tox.ini", "uv.lock")
-_BY_RECORD = Proof(contents=Contents.PYTHON_PACKAGES)
+_BY_RECORD = Proof(
+    contents=Contents.PYTHON_PACKAGES,
+    records=rf"pyvenv\.cfg|{TAG}|\.gitignore|\.lock|lib64"
+    r"|lib/[^/]+/site-packages/(?:_virtualenv\.(?:py|pth)|[^/]+\.virtualenv)"
+    r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.]*|pydoc\.bat)",
+)
 _ENVIRONMENT = Rule(
     label="virtualenv",
     holds=("pyvenv.cfg",),
-    proof=replace(
-        _BY_RECORD,
-        records=rf"pyvenv\.cfg|{TAG}|\.gitignore|\.lock|lib64|lib/[^/]+/site-packages/_virtualenv\.(?:py|pth)"
-        r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.]*|pydoc\.bat)",
-    ),
+    proof=_BY_RECORD,
     own_names=rf"bin|etc|include|lib|lib64|man|share|pyvenv\.cfg|{TAG}|\.(?:gitignore|lock|DS_Store|hygiene-.*)",
 )
+# The folder of tox or nox has an environment for each kind of test.
+_OF_TESTS = replace(
+    _BY_RECORD,
+    records=rf"{_BY_RECORD.records}|\.tox-info\.json|file\.lock|log/\d+-[^/]+\.log|\.pytest_cache/.*",
+)
+_TEST_RUNNER = Proof(records=rf"{TAG}|\.gitignore", inner=((r"(?!\.tmp$)[^/]+", _OF_TESTS),))
+_BY_CONDA = Proof(
+    contents=Contents.CONDA_PACKAGES,
+    records=rf"{TAG}|\.gitignore|\.condarc|conda-meta/(?:history|created_at|\.?pixi[\w-]*)",
+)
+_CONDA = Rule(label="conda environment", needs_opt_in=True)
 _UV = Proof(
     layout=rf"[a-z-]+-v\d+/.*(?:\.(?:http|rev|msgpack|rkyv|lock|whl)|/\.git(?:ignore)?)"
-    rf"|files-v\d+/{HEX}{{2}}/{HEX}{{32,}}|{TAG}|\.gitignore|\.lock",
+    # uv adds a folder now and then. Only these hold anything that people run or edit.
+    rf"|(?!(?:archive|sdists|environments|builds|git)-)[a-z-]+-v\d+/.*|{TAG}|\.gitignore|\.lock",
     inner=((r"archive-v\d+/[^/]+", _BY_RECORD), *unpacked(r"sdists-v\d+/.*/src")),
     own_links=True,
 )
@@ -71,7 +84,16 @@ PYTHON = Ecosystem(
             label="python tests",
             names=(".tox", ".nox"),
             beside=(*_PROJECT, "noxfile.py"),
+            proof=_TEST_RUNNER,
             way_back="the next test run makes it again",
+        ),
+        replace(_CONDA, holds=("conda-meta",), beside=("environment*.y*ml", *_PROJECT), proof=_BY_CONDA),
+        replace(
+            _CONDA,
+            names=("envs",),
+            inside=".pixi",
+            proof=Proof(inner=(("[^/]+", _BY_CONDA),)),
+            way_back="pixi install",
         ),
         Rule(label="__pycache__", names=("__pycache__",), way_back="Python makes it again"),
         Rule(

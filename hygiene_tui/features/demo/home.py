@@ -1,7 +1,11 @@
 """The demo's made-up home folder, with real files and repositories."""
 
+import base64
+import hashlib
+import json
 import os
 import shutil
+import tarfile
 import time
 from pathlib import Path
 
@@ -77,7 +81,7 @@ def build(home: str, unit: int) -> None:
     for folder, days, files in _FOLDERS:
         for name, size in files.items():
             if name.endswith("node_modules"):
-                _install((top / folder / name).parent, size * unit)
+                _install((top / folder / name).parent, size * unit, top)
             else:
                 allocate(top / folder / name, size * unit)
         _backdate(top / folder, days)
@@ -87,6 +91,7 @@ def build(home: str, unit: int) -> None:
         (top / name).mkdir()
     if shutil.which("git"):
         _repository(top / "code", unit)
+    _backdate(top / ".npm", 1)
     (top / CONFIG).parent.mkdir(parents=True)
     (top / CONFIG).write_text(
         "".join(f'[[roots]]\npath = "~/{path}"\nkind = "{kind}"\n' for path, kind in _ROOTS.items())
@@ -99,14 +104,24 @@ def allocate(file: Path, size: int) -> None:
         if size and hasattr(os, "posix_fallocate"):
             os.posix_fallocate(stream.fileno(), 0, size)
         else:
-            stream.write(os.urandom(size))
+            stream.write(bytes(size))
 
 
-def _install(project: Path, size: int) -> None:
-    """Write a `node_modules` with one package, and npm's record of it."""
-    allocate(project / "node_modules/react/index.js", size)
-    (project / "node_modules/react/package.json").write_text("{}")
-    record = '{"packages": {"node_modules/react": {"version": "1.0.0"}}}'
+def _install(project: Path, size: int, home: Path) -> None:
+    """Write a `node_modules` with one package, npm's record of it, and its tarball in npm's cache."""
+    files, digest = {"index.js": size, "package.json": 0}, hashlib.sha512(b"%d" % size).digest()
+    name = digest.hex()
+    tarball = home / f".npm/_cacache/content-v2/sha512/{name[:2]}/{name[2:4]}/{name[4:]}"
+    tarball.parent.mkdir(parents=True, exist_ok=True)
+    with tarball.open("wb") as stream:
+        for file, length in files.items():
+            allocate(project / "node_modules/react" / file, length)
+            member = tarfile.TarInfo(f"package/{file}")
+            member.size = length
+            stream.write(member.tobuf())
+            stream.seek(length + -length % tarfile.BLOCKSIZE, os.SEEK_CUR)  # its zeros need no room
+    package = {"version": "1.0.0", "integrity": f"sha512-{base64.b64encode(digest).decode()}"}
+    record = json.dumps({"packages": {"node_modules/react": package}})
     (project / "node_modules/.package-lock.json").write_text(record)
 
 
@@ -133,7 +148,7 @@ def _git(folder: Path, days: float, *arguments: str) -> None:
 
 def _repository(code: Path, unit: int) -> None:
     main = code / "storefront"
-    _install(main, 1600 * unit)
+    _install(main, 1600 * unit, code.parent)
     for name in ("package.json", "package-lock.json"):
         (main / name).write_text("{}\n")
     (main / ".gitignore").write_text("node_modules\n.env\ntest-results\n")
@@ -155,7 +170,7 @@ def _repository(code: Path, unit: int) -> None:
         )
         (tree / "cart.js").write_text(f"export const total = 0 // {branch}\n")
         _git(tree, days, "commit", "-am", f"Work on {branch}")
-        _install(tree, size * unit)
+        _install(tree, size * unit, code.parent)
         for name in {"edits": ("cart.js", "todo.md"), "secrets": (".env",)}.get(left, ()):
             (tree / name).write_text("unfinished\n")
         for number in range(20 if left == "traces" else 0):
@@ -168,6 +183,6 @@ def _repository(code: Path, unit: int) -> None:
     _git(code, 5, "clone", "--single-branch", str(main), str(second))
     for checkout, verb in ((main, "add"), (second, "set-url")):
         _git(checkout, 5, "remote", verb, "origin", "https://example.invalid/storefront.git")
-    _install(second, 1250 * unit)
+    _install(second, 1250 * unit, code.parent)
     _backdate(second, 5)
     _backdate(main, 2)

@@ -4,7 +4,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind
@@ -16,6 +16,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.look_alikes import look_alikes
 from hygiene_tui.core.objection import IN_USE, INSTALLED, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, join, name_of, overlap, parent, within
+from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.report import Act, Estimate, Plan, Report
 from hygiene_tui.core.rules import file_rules, locations
@@ -105,6 +106,8 @@ def _judged(context: Context, path: str) -> Item:
         )
     except OSError as error:
         raise HygieneError(f"cannot read {path}: {cause(error)}") from None
+    saving = with_proof(unit, item, unit.top).saving
+    item = replace(item, saving=replace(saving, expires=False))  # nobody declared it temporary
     (item,), roots = with_references(context, unit, [item])
     held = (root for root in roots if within(root.path, path) and root.origin is not Origin.FOUND)
     if any(root.holds is Holding.TRANSCRIPTS and overlap(root.path, path) for root in roots):
@@ -173,6 +176,20 @@ def _of_use(context: Context, unit: IndexedUnit) -> Iterator[Objection]:
 
 def _subject(writers: Sequence[Process]) -> str:
     return f"{writers[0]}," if writers else "something"
+
+
+def consequence(it: FolderOffer) -> str:
+    saving = it.item.saving
+    sentences = [f"Deleting frees {words.size(it.item.frees)}."]
+    if saving.size:
+        sentences.append(
+            f"{words.size(saving.size)} is not proven to come back, and is saved for `hygiene restore`."
+        )
+    if saving.unchecked:
+        sentences.append(f"{words.size(saving.unchecked)} of packages is not checked for edits.")
+    if saving.lost:
+        sentences.append(f"{words.size(saving.lost)} has no way back.")
+    return " ".join(sentences)
 
 
 def facts(it: FolderOffer, now: float) -> list[tuple[str, str]]:

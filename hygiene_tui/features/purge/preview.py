@@ -73,7 +73,9 @@ def _about(row: ItemRow) -> Iterator[str]:
     alone = f" (alone frees {words.size(row.frees)})" if row.frees_less else ""
     yield f"{row.first.verdict}: {row.reason}{alone}"
     if row.first.verdict is not Verdict.KEEP:
-        notable = any(item.saving.lost or item.saving.size >= MB for item in row.items)
+        notable = any(
+            item.saving.lost or item.saving.unchecked or item.saving.size >= MB for item in row.items
+        )
         unproven = f"; unproven: {purge_text.saving(row.items)}" if notable else ""
         yield f"way back: {purge_text.way_back(row.first)}{unproven}"
 

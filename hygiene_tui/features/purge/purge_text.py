@@ -14,6 +14,7 @@ from hygiene_tui.engine import plans
 from hygiene_tui.features.status.rows import tilde
 
 # What a person can do about the objection that holds an item back.
+_UNCHECKED = "not checked for edits"
 _RELEASED_BY = {
     "in-use": "it can go once that work has ended",
     "active": "wait until it is idle",
@@ -169,17 +170,20 @@ def saved_and_lost(items: Sequence[Item]) -> tuple[str, str]:
     """Return a sentence on what is saved, and one on what has no way back. Either may be empty."""
     counted = outermost(items)
     saved = sum(item.saving.size for item in counted)
-    lost = lost_with(counted)
+    losses = (
+        (lost_with(counted), "has no way back"),
+        (sum(it.saving.unchecked for it in counted), f"is {_UNCHECKED}"),
+    )
     return (
         f"{words.size(saved)} is not proven to come back, and is saved for `hygiene restore`."
         if saved
         else "",
-        f"{words.size(lost)} has no way back." if lost else "",
+        " ".join(f"{words.size(size)} {what}." for size, what in losses if size),
     )
 
 
 def saving(items: Sequence[Item]) -> str:
     """Return in a few words what is saved of the items, and what is neither proven nor saved."""
     saved, lost = sum(it.saving.size for it in items), sum(it.saving.lost for it in items)
-    parts = (f"{words.size(saved)} saved" if saved else "", f"{words.size(lost)} not saved" if lost else "")
-    return ", ".join(filter(None, parts))
+    parts = ((saved, "saved"), (lost, "not saved"), (sum(it.saving.unchecked for it in items), _UNCHECKED))
+    return ", ".join(f"{words.size(size)} {what}" for size, what in parts if size)

@@ -10,14 +10,14 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import ACTIVE, AGE_OR_OWNER, TRACKED, Verdict
+from hygiene_tui.core.objection import ACTIVE, NOT_OWNED, TOO_YOUNG, TRACKED, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
 from hygiene_tui.core.snapshot import Task
 from hygiene_tui.core.units import MB
 
 _CROWD = 6
-_ROUTINE = AGE_OR_OWNER | {ACTIVE, "protected", TRACKED}
+_ROUTINE = {TOO_YOUNG, NOT_OWNED, ACTIVE, "protected", TRACKED}
 _SMALL = 10 * MB
 _SMALL_LOG = 100 * MB
 

@@ -1,14 +1,19 @@
 """Caches as a kind. Each is a root of its own, which is walked for its size, age, hard links and proof."""
 
+import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from hygiene_tui.core.config.values import Config, Places, Root, RootKind, tool_root
+from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import RemoveTree, RunTool, Step
+from hygiene_tui.core.tools.ecosystem import STAYS, Proof
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.kinds.caches import policy
@@ -41,9 +46,14 @@ class Caches(Kind[CacheFacts]):
         return read_facts(cache, request)
 
     def judge(self, unit: IndexedUnit, own: CacheFacts | None, earlier: Sequence[Item]) -> Iterable[Item]:
-        return [policy.judge_cache(unit, own)] if own and unit.top.files else []
+        is_empty = not unit.top.files or (own and own.staying and not own.going)
+        return [policy.judge_cache(unit, own)] if own and not is_empty else []
 
     def steps(self, item: Item) -> Sequence[Step]:
+        if item.members:
+            return [
+                RemoveTree(path, _identity(path), item.files // len(item.members), 0) for path in item.members
+            ]
         return [_tool_step(item) or RemoveTree.of(item)]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
@@ -56,10 +66,25 @@ def _roots(places: Places, config: Config) -> Iterator[Root]:
     from hygiene_tui.kinds.caches import locate, reading
 
     for folder in reading.whole_or_in_parts(locate.cache_folders(places), places, config):
-        yield cache_root(folder.cache, folder.path)
+        root = cache_root(folder.cache, folder.path)
+        yield replace(root, proof=_sparing(folder.cache.proof, folder.staying)) if folder.staying else root
     doubt = "mark it to finish deleting it"
     for path in locate.folders_with_leftovers(places):
         yield replace(tool_root(path, RootKind.TEMP, "caches"), pattern=locate.TRASH_GLOB, doubt=doubt)
+
+
+def _sparing(proof: Proof, names: Sequence[str]) -> Proof:
+    """Return the proof of a cache in which these names stay, and so need none."""
+    pattern = "|".join(re.escape(name.rstrip("/")) for name in names)
+    layout = "|".join(filter(None, (proof.layout, pattern)))
+    return replace(proof, layout=layout, inner=((pattern, STAYS), *proof.inner))
+
+
+def _identity(path: str) -> Identity:
+    with suppress(OSError):  # then its step fails, with the cause
+        info = os.lstat(path)
+        return info.st_dev, info.st_ino
+    return 0, 0
 
 
 def _tool_step(item: Item) -> RunTool | None:

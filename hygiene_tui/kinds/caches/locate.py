@@ -11,7 +11,7 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.tools.ecosystem import Cache
 from hygiene_tui.core.tools.installs import WORKTREE_TRASH
-from hygiene_tui.core.tools.node import BUN
+from hygiene_tui.core.tools.node import BUN_CACHE
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.system.cache_places import possible_places, usual_places
 from hygiene_tui.system.path_aliases import real_path
@@ -27,6 +27,13 @@ class CacheFolder:
     path: str
     names: tuple[str, ...]  # what is directly in it; a folder's name ends in a slash
     strangers: tuple[str, ...]  # those of them that its tool does not make
+
+    @property
+    def staying(self) -> tuple[str, ...]:
+        """The strangers that stay while the rest goes. A tool's own command would not spare them."""
+        return (
+            () if self.cache.command or self.cache.children or ".git/" in self.strangers else self.strangers
+        )
 
     @property
     def children(self) -> list[str]:
@@ -60,23 +67,26 @@ def folders_with_leftovers(places: Places) -> list[str]:
 def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
     """Return the folder, or None if it is unreadable, another user's, or not plainly this cache.
 
-    A variable or a link can lead anywhere, so outside its usual place every name must be the tool's own.
+    A variable or a link can lead anywhere, so outside its usual place it must show the tool's signs, and
+    hold nothing else but a few folders that stay.
     """
     with suppress(OSError), os.scandir(path) as entries:
         names = sorted(each.name + "/" * each.is_dir(follow_symlinks=False) for each in entries)
         strangers = _strangers(cache, names)
         is_usual = cache is WORKTREE_TRASH or path in usual_places(cache, places.home)
-        if os.lstat(path).st_uid == os.geteuid() and (
-            is_usual or (not strangers and _shows_signs(cache, path))
-        ):
-            return CacheFolder(cache, path, tuple(names), strangers)
+        folder = CacheFolder(cache, path, tuple(names), strangers)
+        is_tools = all(name.endswith("/") and name in folder.staying for name in strangers) and 2 * len(
+            strangers
+        ) < len(names)
+        if os.lstat(path).st_uid == os.geteuid() and (is_usual or (is_tools and _shows_signs(cache, path))):
+            return folder
     return None
 
 
 def _strangers(cache: Cache, names: list[str]) -> tuple[str, ...]:
     is_explained = re.compile(f"{cache.holds}|{_OF_NO_TOOL}").fullmatch
     # Beside `name@version`, bun keeps a folder of links called `name`.
-    indexes = {name.partition("@")[0] + "/" for name in names if "@" in name} if cache is BUN else set()
+    indexes = {name.partition("@")[0] + "/" for name in names if "@" in name} if cache is BUN_CACHE else set()
     return tuple(name for name in names if name == ".git/" or not (is_explained(name) or name in indexes))
 
 

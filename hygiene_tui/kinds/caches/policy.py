@@ -45,7 +45,9 @@ class Workspace:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CacheFacts:
     cache: Cache
-    strangers: tuple[str, ...] = ()  # names that its tool does not make
+    is_repository: bool = False
+    staying: tuple[str, ...] = ()  # names in it that its tool is not known to make
+    going: tuple[str, ...] = ()  # if there are such, the paths of the others
     program: str = ""  # the tool that cleans it; empty if the folder is removed
     program_is_missing: bool = False
     stays: int = 0  # bytes that the tool leaves, besides those with a hard link elsewhere
@@ -79,8 +81,11 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
     )
     cloned = f"projects may share {words.size(facts.cloned)} of it, which pruning does not free"
     fields = {PROGRAM: facts.program, "clones": cloned if facts.cloned >= MB else ""}
+    fields["stays"] = words.some(facts.staying)
     return replace(
         with_proof(unit, item, top),
+        members=facts.going,
+        depth=-1 if cache.proves_installs else 0,
         linked=min(item.size, item.linked + facts.stays + facts.cloned),
         fields=tuple((name, value) for name, value in fields.items() if value),
     )
@@ -99,7 +104,7 @@ def _loss(facts: CacheFacts) -> Loss | None:
         return None
     if facts.workspace:
         return Loss.LEAK if facts.workspace.presence is Presence.GONE else Loss.MAIN_DEPENDENCIES
-    return Loss.CACHE
+    return Loss.PACKAGE_CACHE if facts.cache.proves_installs else Loss.CACHE
 
 
 def _is_profile(path: str, cache: Cache) -> bool:
@@ -107,9 +112,8 @@ def _is_profile(path: str, cache: Cache) -> bool:
 
 
 def _objections(path: str, facts: CacheFacts) -> Iterator[Objection]:
-    if facts.strangers:
-        text = f"holds {words.some(facts.strangers)}, which its tool does not make"
-        yield review("unexplained", text, *facts.strangers)
+    if facts.is_repository:
+        yield review("unexplained", "holds .git, which its tool does not make")
     if facts.is_latest:
         yield keep(INSTALLED, "the version that was installed last")
     if facts.lock:

@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ from contextlib import suppress
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.paths import join, name_of
 from hygiene_tui.core.tools.ecosystem import Cache
-from hygiene_tui.core.tools.node import PNPM
+from hygiene_tui.core.tools.node import PNPM_STORE
 from hygiene_tui.kinds.caches import locate, pnpm
 from hygiene_tui.kinds.caches.locate import CacheFolder
 from hygiene_tui.kinds.caches.policy import CacheFacts, Presence, limit_of
@@ -19,6 +20,7 @@ from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system.places import STATE
 from hygiene_tui.system.processes import locks
 from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.tally import BLOCK
 
 
 def read_facts(cache: Cache, request: ReadRequest) -> CacheFacts | None:
@@ -27,15 +29,21 @@ def read_facts(cache: Cache, request: ReadRequest) -> CacheFacts | None:
     folder = locate.read_folder(cache, request.walked.scan_unit.root.path, places)
     if not folder or (cache.children and top.path not in folder.children):
         return None
-    by_tool = cache.command and not (cache is PNPM and pnpm.is_superseded(top.path, folder.names))
+    by_tool = cache.command and not (cache is PNPM_STORE and pnpm.is_superseded(top.path, folder.names))
     program, stays, cloned = cache.command[0] if by_tool else "", 0, 0
-    if cache is PNPM:
+    if cache is PNPM_STORE:
         records = pnpm.bytes_never_pruned(top.path)
         stays = records if by_tool else 0
         cloned = pnpm.bytes_cloned(top, top.size - top.linked - records, request.mounts.holding(top.path))
+    staying = {name.rstrip("/") for name in folder.staying}
+    stays += sum(_size(join(top.path, name)) for name in staying)
+    # A name that has appeared since the roots were listed has no proof, and is saved although it stays.
+    going = (join(top.path, name.rstrip("/")) for name in folder.names if name not in folder.staying)
     return CacheFacts(
         cache=cache,
-        strangers=() if cache.children else folder.strangers,
+        is_repository=".git/" in folder.strangers and not cache.children,
+        staying=tuple(sorted(staying)),
+        going=tuple(going) if staying else (),
         program=program,
         program_is_missing=bool(program) and not shutil.which(program),
         stays=stays,
@@ -59,6 +67,16 @@ def whole_or_in_parts(folders: list[CacheFolder], places: Places, config: Config
 
     split = {each.path for each in folders if each.cache.part_of and each.cache.workspace and is_split(each)}
     return [each for each in folders if bool(each.cache.part_of) == (each.path in split)]
+
+
+def _size(top: str) -> int:
+    paths = (join(folder, name) for folder, folders, files in os.walk(top) for name in folders + files)
+    blocks = 0
+    for path in (top, *paths):
+        with suppress(OSError):
+            info = os.lstat(path)
+            blocks += info.st_blocks if info.st_nlink == 1 or stat.S_ISDIR(info.st_mode) else 0
+    return blocks * BLOCK
 
 
 def _latest(folder: CacheFolder) -> str:

@@ -32,7 +32,12 @@ from hygiene_tui.core.units import DAY
 
 KIND = "files"
 # No fixed command has their packages or options.
-_REBUILT_BY_RECIPE = (Contents.PYTHON_PACKAGES, Contents.CMAKE_OUTPUT)
+_REBUILT_BY_RECIPE = (
+    Contents.PYTHON_PACKAGES,
+    Contents.CONDA_PACKAGES,
+    Contents.CMAKE_OUTPUT,
+    Contents.MESON_OUTPUT,
+)
 _LIVE = (RunState.RUNNING, RunState.ENDING)
 _INSTALLED = keep(INSTALLED, "part of an installed program, not scratch")
 
@@ -65,6 +70,7 @@ def _listed(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath]:
         for part in unit.scratch_in(task)
         if not (part.path.endswith("/__pycache__") and locations.is_installed(part.path))
         and not _has_only_its_name(unit, part)
+        and not unit.is_spoken_for(part.path)
     ]
 
 
@@ -100,6 +106,8 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         doubt = review(NOT_OWNED, f"in {where}, so it goes only if you mark it")
     elif target.path == task.path and not unit.root.doubt:
         doubt = review(NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
+    elif target.rule and target.rule.needs_opt_in and not _is_opted_in(unit, target):
+        doubt = review(NOT_OWNED, "no [[scratch]] rule names it, so it goes only if you mark it")
     item = unit.item(
         kind=KIND,
         shape=Shape.SCRATCH,
@@ -114,6 +122,10 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         loss=_loss_of_scratch(unit, target) if way_back else None,
     )
     return with_proof(unit, item, target)
+
+
+def _is_opted_in(unit: IndexedUnit, target: MeasuredPath) -> bool:
+    return any(name_of(target.path) in rule.names for rule in unit.config.extra_rules)
 
 
 def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
@@ -278,7 +290,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
             objections += git_objections.of_unsaved_work(unit.git[path])
         elif of_session:
             objections += git_objections.of_inner_repository(unit.git[path], folder.path, in_scratch=False)
-    return unit.item(
+    item = unit.item(
         kind=KIND,
         shape=Shape.RUN,
         rule="session scratch" if of_session else "run scratch",
@@ -294,6 +306,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         way_back=None if of_session else "run the job again",
         loss=None if of_session else Loss.DEPENDENCIES,
     )
+    return with_proof(unit, item, folder) if of_session else item
 
 
 def _leftover(unit: IndexedUnit, folder: MeasuredPath) -> Item:

@@ -16,13 +16,13 @@ from hygiene_tui.system.git import git_files
 
 
 def with_ignored_measured(git: GitState, twin: str, mounts: Container[str], listed: bool) -> GitState:
-    """Return the state with the sum of its ignored files, less those that the checkout `twin` has too."""
+    """Return the state with the sum of its ignored files. One that `twin` has too is no valuable."""
     files, unique, valuables = [], [], dict[Valuable, str]()
     try:
         for entry in git.all_ignored:
             for path, info in _files_in(entry, {*git.scratch}, mounts):
                 is_own = stat.S_ISREG(info.st_mode) and not _has_twin(path, git.path, twin)
-                files.append(UnprovenFile(ENTRY_BYTES + info.st_size * is_own, path, info.st_mtime))
+                files.append(UnprovenFile(ENTRY_BYTES + info.st_size, path, info.st_mtime))
                 if is_own and not git_files.is_litter(path):
                     unique.append(entry)
                     is_work = file_rules.looks_like_work(relative(entry, git.path), name_of(path))
@@ -33,7 +33,7 @@ def with_ignored_measured(git: GitState, twin: str, mounts: Container[str], list
     except OSError as error:
         return replace(git, error=git.error or f"its ignored files cannot be read: {cause(error)}")
     unproven = Unproven.of(files, valuables, listed)
-    return replace(git, ignored=tuple(dict.fromkeys(unique)), unproven=unproven, twin=twin)
+    return replace(git, ignored=tuple(dict.fromkeys(unique)), unproven=unproven)
 
 
 def _files_in(

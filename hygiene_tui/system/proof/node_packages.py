@@ -1,35 +1,45 @@
-"""A `node_modules` folder: what its manager's record proves, and what installs the same packages again."""
+"""A `node_modules` folder: which files are as its manager installed them."""
 
 import math
 import os
 import re
 import stat
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
+from typing import TYPE_CHECKING
 
+from hygiene_tui.core.facts.unproven import Finding
 from hygiene_tui.core.paths import join, parent, relative, upwards, within
-from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, NPM, Manager
-from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, Manager
 from hygiene_tui.system.host import read_text
+from hygiene_tui.system.proof.node_sources import Form, Source, Sources, berry_zips, read_sources
 from hygiene_tui.system.proof.prover import (
-    SETTLING,
+    CLEARLY_LATER,
     Entry,
     Prover,
-    Written,
-    comes_from,
+    UnpackedProver,
+    Unproved,
     first_bytes,
     link_target,
     mtime_of,
 )
 
-_PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/@.][^/]*)$")
-_HOLDS_PACKAGES = re.compile(r"/node_modules(?:/@[^/]+|/\.bin)?$")
-_LOCAL = re.compile(r"""[ /"']((?:@[\w.-]+/)?[\w.-]+)(?:@|": ?\{[^{}]*?"resolved": ?")file:([^"'\n#():]+)""")
+if TYPE_CHECKING:
+    from hygiene_tui.system.proof.node_published import Published
+
+_PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/@.][^/]*)(?=/|$)")
+_HOLDS_LINKS = re.compile(r"/node_modules(?:/@[^/]+|/\.bin)?$")
+_LOCAL = re.compile(r"""(?:@|"resolved": ?")file:([^"'\n#():]+)""")
+_INSTALL_SCRIPT = re.compile(r'"(?:(?:pre|post)?install|gypfile)" *:')
+_SCRIPT_OUTPUT = re.compile(r"(?:build|dist|vendor|bin|prebuilds|compiled|lib/binding)/")
+_ONLY_SCRIPTS_WRITE = re.compile(r"/build/(?:Release|Debug)/|/node_modules/electron/dist/")
 _WORKSPACE_DEPTH = 5
-_HANDWRITTEN = 100_000  # bytes; a bigger file in a package is a bundle or a binary
+_SAMPLES = 8
+
+_sources_read: dict[tuple[str, float], Sources] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,92 +49,235 @@ class Ledger:
     manager: Manager
     project: str  # where the manager ran
     path: str
-    packages: frozenset[str]  # those that it can install again
+    text: str
     local: tuple[str, ...]  # the tarballs and folders that packages came from
-    time: float
+    time: float  # when the install ended; infinite if the record is only a lockfile
+
+
+@dataclass(frozen=True, slots=True)
+class _Package:
+    folder: str
+    finding: Finding | None = None  # for each of its files, unless that is found to be edited
+    published: "Published | None" = None  # only a recheck opens it
 
 
 class NodeProver(Prover):
+    @cached_property
+    def _ledger(self) -> Ledger | None:
+        return read_ledger(self.top, self.walk)
+
+    @cached_property
+    def _sources(self) -> Sources:
+        if not (ledger := self._ledger):
+            return {}
+        if (key := (ledger.path, self.walk)) not in _sources_read:
+            if len(_sources_read) > _SAMPLES:
+                _sources_read.clear()
+            _sources_read[key] = read_sources(
+                ledger.manager, ledger.project, ledger.text, self.options.caches
+            )
+        return _sources_read[key]
+
+    @cached_property
+    def _packages(self) -> dict[str, _Package | None]:
+        return {}
+
     def inputs(self) -> Sequence[str]:
-        ledger = read_ledger(self.top, self.walk)
-        return ledger.local if ledger else ()
+        return self._ledger.local if self._ledger else ()
 
     def consulted(self) -> Sequence[str]:
-        found = list(self.inputs())
+        # A cache is cleaned as a whole, so a few of its files stand for all.
+        cached = (source.path for sources in self._sources.values() for source in sources if source.path)
+        found = [*self.inputs(), *islice(cached, _SAMPLES)]
         for project in _projects_around(self.top):
-            ledgers = [join(project, name) for manager in MANAGERS for name, _ in manager.ledgers]
+            ledgers = [join(project, name) for manager in MANAGERS for name in manager.ledgers]
             found += (path for path in ledgers if not within(path, self.top))
             if any(map(os.path.lexists, ledgers)):
                 break
         return found
 
-    def written(
-        self, folder: str, info: os.stat_result, entries: Sequence[Entry], around: Written | None
-    ) -> Written | None:
-        package = _PACKAGE.search(folder, max(0, len(folder) - 250))
-        ledger = package and read_ledger(self.top, self.walk)
-        manifest = next((each for name, each in entries if name == MANIFEST), None) if ledger else None
-        if not (package and ledger and manifest and package[1] in ledger.packages):
-            return around  # a package may ship a `node_modules` of its own
-        # An edit of `package.json` must not vouch for itself, so the folder and its other entries count too.
-        start, changed = min(manifest.st_mtime, info.st_mtime), manifest.st_ctime
-        if "/.pnpm/" in folder:  # pnpm makes a folder around each package, and nobody else writes there
-            own = os.lstat(folder[: package.start()])
-            start = min(start, own.st_mtime)
-            changed = own.st_ctime if manifest.st_nlink > 1 else changed
-        others = sorted(each.st_mtime for name, each in entries if name != MANIFEST) or [start]
-        # npm gives each file the time of the install. The others link or copy older files from a store.
-        is_fresh = ledger.manager is NPM
-        about = min(start, others[len(others) // 2 if is_fresh else -1])
-        if about > ledger.time + MINUTE:
+    def is_in_package(self, folder: str) -> bool:
+        return bool(_PACKAGE.search(folder, len(parent(self.top))))
+
+    def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
+        if not (ledger := self._ledger):
+            yield from super()._check_packages(fd, folder, files)
+            return
+        if _HOLDS_LINKS.search(folder):
+            files = [entry for entry in files if not self._is_managers_link(fd, folder, entry, ledger)]
+        package = self._package_of(folder) if files else None
+        if not package:
+            yield from super()._check_packages(fd, folder, files)
+        elif package.published:
+            for entry in files:
+                path = relative(join(folder, entry[0]), package.folder)
+                is_same = package.published.matches(self, fd, path, entry)
+                if is_same and package.finding:
+                    yield *entry, package.finding
+                elif is_same or (
+                    entry[1].st_mtime <= ledger.time
+                    and self._is_script_output(fd, package, path, entry, is_same)
+                ):
+                    continue
+                else:
+                    yield *entry, Finding.UNKNOWN if is_same is None else Finding.EDITED
+        elif package.finding is Finding.UNCHECKED:
+            # A later install of another package moves the record's time, but not that of this manifest.
+            installed = min(ledger.time, mtime_of(f"{package.folder}/{MANIFEST}") + CLEARLY_LATER)
+            for name, info in files:
+                yield name, info, Finding.EDITED if info.st_mtime > installed else Finding.UNCHECKED
+        elif package.finding:
+            yield from ((name, info, package.finding) for name, info in files)
+        else:  # a scan expects the package to be intact
+            doubtful = ledger.time + CLEARLY_LATER
+            yield from ((name, info, Finding.UNKNOWN) for name, info in files if info.st_mtime > doubtful)
+
+    def _is_script_output(
+        self, fd: int, package: _Package, path: str, entry: Entry, is_same: bool | None
+    ) -> bool:
+        """Whether the package's install script compiled or fetched it. Some replace a stub by a program."""
+        if not (_SCRIPT_OUTPUT.match(path) and _has_install_script(package.folder, self.walk)):
+            return False
+        if is_same is None:
+            return self.is_compiled(fd, entry) or bool(_ONLY_SCRIPTS_WRITE.search(f"{package.folder}/{path}"))
+        # A published program that differs was patched, unless it is another package's, linked here.
+        return entry[1].st_nlink > 1 and self.is_compiled(fd, entry) and self._is_elsewhere(package, entry)
+
+    def _is_elsewhere(self, package: _Package, entry: Entry) -> bool:
+        import glob
+
+        beside = parent(package.folder)
+        for name in glob.iglob(f"@*/*/bin/{glob.escape(entry[0])}", root_dir=beside):
+            with suppress(OSError):
+                if os.path.samestat(os.stat(join(beside, name)), entry[1]):
+                    return True
+        return False
+
+    def _package_of(self, folder: str) -> _Package | None:
+        """Return the innermost listed package that holds the folder."""
+        around: list[_Package] = []
+        for found in _PACKAGE.finditer(folder, len(parent(self.top))):
+            path = folder[: found.end()]
+            if path not in self._packages:
+                self._packages[path] = self._read_package(path, found[1], around)
+            if package := self._packages[path]:
+                around.append(package)
+        return around[-1] if around else None
+
+    def _read_package(self, folder: str, name: str, around: Sequence[_Package]) -> _Package | None:
+        """Return None if the record does not list it, or if it is shipped inside another package."""
+        if not (sources := self._sources_of(folder, name)):
             return None
-        earliest = start - MINUTE if is_fresh else -math.inf
-        # One package that came alone, between two installs, may be a person's copy in its place.
-        is_alone = is_fresh and _came_alone(about, ledger, self.walk)
-        return Written(about, max(about, ledger.time), earliest, changed, _HANDWRITTEN if is_alone else 0)
+        forms = {source.form for source in sources}
+        if Form.LOCAL in forms and not all(_is_apart(source.path, self.top) for source in sources):
+            return _Package(folder, Finding.UNKNOWN)
+        if not self.exact:
+            expected = Finding.LOCAL if Form.LOCAL in forms else None
+            return _Package(folder, Finding.UNCHECKED if Form.MISSING in forms else expected)
+        from hygiene_tui.system.proof.node_published import open_source  # here, as a scan opens none
 
-    def _not_installed(
-        self, fd: int, folder: str, files: Sequence[Entry], written: Written | None
-    ) -> Sequence[Entry]:
-        rest = super()._not_installed(fd, folder, files, written)
-        if rest and _HOLDS_PACKAGES.search(folder) and (ledger := read_ledger(self.top, self.walk)):
-            return [each for each in rest if not self._leads_to_a_package(fd, folder, each, ledger)]
-        return rest
+        try:
+            manifest = (f"{folder}/{MANIFEST}", os.lstat(f"{folder}/{MANIFEST}"))
+        except OSError:
+            return None
+        for outer in around:
+            if outer.published and outer.published.matches(
+                self, -1, relative(manifest[0], outer.folder), manifest
+            ):
+                return None
+        # Of several versions, the installed one has the same manifest.
+        is_complete = True
+        for source in sources:
+            if not (published := open_source(source)):
+                is_complete = False
+            elif published.matches(self, -1, MANIFEST, manifest):
+                return _Package(folder, Finding.LOCAL if source.form is Form.LOCAL else None, published)
+        # An edited manifest must not come back without its package, so all of that is saved.
+        return _Package(folder, Finding.EDITED if is_complete else Finding.UNCHECKED)
 
-    def _leads_to_a_package(self, fd: int, folder: str, entry: Entry, ledger: Ledger) -> bool:
+    def _sources_of(self, folder: str, name: str) -> Sequence[Source]:
+        assert self._ledger
+        sources, ledger = self._sources, self._ledger
+        if found := sources.get(relative(folder, ledger.project)) or sources.get(name):
+            return found
+        if name not in ledger.text:
+            return ()
+        # An alias has another name than its package.
+        published = re.search(r'"name" *: *"([^"]+)"', read_text(f"{folder}/{MANIFEST}"))
+        if published and published[1] != name and published[1] in ledger.text:
+            return sources.get(published[1], ())
+        return [Source(Form.MISSING)] if ledger.path.endswith(".lockb") else ()
+
+    def _is_managers_link(self, fd: int, folder: str, entry: Entry, ledger: Ledger) -> bool:
         """Whether it is one of the manager's links, or the script that pnpm writes in place of one."""
         name, info = entry
-        if not Written(ledger.time, ledger.time).covers(info):
+        if info.st_mtime > ledger.time + (0 if self.exact else CLEARLY_LATER):
             return False
-        if stat.S_ISLNK(info.st_mode):
-            target = link_target(folder, name) if self.exact else self.top
-            return within(target, self.top) or within(target, join(ledger.project, "node_modules"))
-        return folder.endswith("/.bin") and first_bytes(fd, name, 18) == b"#!/bin/sh\nbasedir="
+        if not stat.S_ISLNK(info.st_mode):
+            return folder.endswith("/.bin") and b"basedir" in first_bytes(fd, name, 256)
+        if not self.exact:
+            return True
+        target = link_target(folder, name)
+        in_project = relative(target, ledger.project)
+        if within(target, self.top) or within(in_project, "node_modules"):
+            return True
+        return within(target, ledger.project) and in_project in ledger.text  # a member of its workspace
 
 
-@lru_cache(maxsize=64)
+class UnpluggedProver(UnpackedProver):
+    """A package in `.yarn/unplugged`, whose folder ends in the same hash as its zip."""
+
+    @cached_property
+    def _zip(self) -> str:
+        project = parent(parent(parent(self.top)))
+        return berry_zips(project, self.options.caches).get(self.top.rpartition("-")[2], "")
+
+    def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
+        members = None
+        if self._zip and self.exact:
+            from hygiene_tui.system.proof import hashes  # here, as a scan hashes nothing
+
+            members = hashes.of_archive(self._zip)
+        for name, info, finding in super()._check_packages(fd, folder, files):
+            published = (members or {}).get(relative(join(folder, name), self.top))
+            if published:
+                if published != self.hash_of(fd, (name, info)):
+                    yield name, info, Finding.EDITED
+            elif name == ".ready":
+                yield name, info, Finding.UNKNOWN
+            elif self.exact or not self._zip or finding is Finding.EDITED:
+                yield name, info, finding
+
+
+def _is_apart(source: str, top: str) -> bool:
+    """Whether a local source can be compared, and stays when `top` goes. A folder may have changed."""
+    return os.path.isfile(source) and not within(source, top)
+
+
+@lru_cache(maxsize=16)
+def _has_install_script(package: str, walk: float) -> bool:
+    manifest = read_text(f"{package}/{MANIFEST}")
+    return bool(_INSTALL_SCRIPT.search(manifest)) or os.path.exists(f"{package}/binding.gyp")
+
+
+@lru_cache(maxsize=16)
 def read_ledger(top: str, walk: float) -> Ledger | None:
     """Return the newest record that covers the folder. In a workspace it lies further up."""
     for project in _projects_around(top):
         found = [
-            (name.startswith("node_modules/"), time, join(project, name), pattern, manager)
+            (name.startswith("node_modules/"), time, join(project, name), manager)
             for manager in MANAGERS
-            for name, pattern in manager.ledgers
+            for name in manager.ledgers
             if (time := mtime_of(join(project, name))) < math.inf
         ]
         if found:
-            is_inside, time, path, pattern, manager = max(found)
-            text = read_text(path, 10**8)
+            is_inside, time, path, manager = max(found)
+            text = read_text(path, 10**8).lstrip("\ufeff")
             if project != parent(top) and relative(parent(top), project) not in text:
                 return None
-            named = _LOCAL.findall(text) if '"file:' in text or "@file:" in text else []
-            local = {name: os.path.normpath(os.path.join(project, place)) for name, place in named}
-            gone = {name for name, place in local.items() if not comes_from(place, top)}
-            packages = frozenset(re.findall(pattern, text)) - gone
-            # A lockfile's time says nothing about the install.
-            return Ledger(
-                manager, project, path, packages, (*local.values(),), time if is_inside else math.inf
-            )
+            places = _LOCAL.findall(text) if "file:" in text else []
+            local = dict.fromkeys(os.path.normpath(os.path.join(project, place)) for place in places)
+            return Ledger(manager, project, path, text, tuple(local), time if is_inside else math.inf)
     return None
 
 
@@ -133,20 +286,3 @@ def _projects_around(top: str) -> Iterator[str]:
         yield project
         if os.path.lexists(f"{project}/.git"):
             break
-
-
-def _came_alone(time: float, ledger: Ledger, walk: float) -> bool:
-    if ledger.time - time < SETTLING:
-        return False
-    times = _package_times(ledger.path, walk)
-    return bisect_right(times, time + SETTLING) - bisect_left(times, time - SETTLING) < 2
-
-
-@lru_cache(maxsize=64)
-def _package_times(ledger: str, walk: float) -> list[float]:
-    """Return when each package that npm's record lists was written, in order."""
-    project, names = (
-        parent(parent(ledger)),
-        re.findall(r'"([^"\n]*node_modules/[^"]+)": ?\{', read_text(ledger, 10**8)),
-    )
-    return sorted(mtime_of(f"{project}/{name}/{MANIFEST}") for name in names)

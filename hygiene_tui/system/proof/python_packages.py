@@ -1,23 +1,26 @@
-"""A Python environment or an unpacked wheel: what its RECORD files prove, and what installs it again."""
+"""A Python environment, a conda environment or an unpacked wheel: which files have their recorded hash."""
 
 import csv
 import filecmp
 import glob
-import math
 import os
 import re
 import stat
-from collections.abc import Mapping, Sequence
+from binascii import b2a_base64
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
+from hygiene_tui.core.facts.unproven import Finding
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
-from hygiene_tui.core.units import MB
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.proof.prover import Entry, Prover, Written, comes_from, mtime_of
+from hygiene_tui.system.proof.prover import CLEARLY_LATER, Entry, Prover, Unproved, link_target, mtime_of
 
-_Row = tuple[list[str], Written]  # a name with its hash and size, and when its RECORD was written
+_BAD_JSON = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+_EXTENSIONS = (".so", ".dylib")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,30 +28,97 @@ class Distribution:
     folder: str  # its `.dist-info`
     request: tuple[str, ...]  # the arguments that make an installer fetch it
     origin: str = ""  # the file or folder on this machine that it came from
+    is_built_here: bool = False  # or it came from something that is gone, so no install is sure to repeat it
+
+    @property
+    def is_editable(self) -> bool:
+        return self.request[0] == "-e"
+
+    @property
+    def wheel(self) -> str:
+        return self.origin if self.origin.endswith(".whl") else ""
+
+
+class _Row(NamedTuple):
+    digest: str  # `ALGORITHM=BASE64` in a RECORD, and hexadecimal SHA-256 in conda's; empty if not known
+    size: str
+    owner: Distribution | None = None  # None for a conda package
+
+
+_LINK, _CONDA_RECORD = _Row("", ""), _Row("", "")  # told apart by their identity
 
 
 class PythonProver(Prover):
     def inputs(self) -> Sequence[str]:
-        origins = (each.origin for each in distributions(self.top, self.walk))
+        origins = (each.origin for each in distributions(self.top, self.walk) if not each.is_built_here)
         return list(filter(None, (*origins, venv_settings(self.top).get("home"))))
 
-    def _not_installed(
-        self, fd: int, folder: str, files: Sequence[Entry], written: Written | None
-    ) -> Sequence[Entry]:
-        rest = list(files)
-        for site, recorded in _recorded(self.top, self.walk).items() if rest else ():
-            inside = join(folder, "")
-            prefix = relative(inside, site) if within(folder, site) else f"{os.path.relpath(folder, site)}/"
-            rest = [
-                (name, info)
-                for name, info in rest
-                if not (
-                    (row := recorded.get(prefix + name)) and self._is_as_recorded(inside + name, info, row)
-                )
-            ]
-        if folder == f"{self.top}/bin":
-            return [each for each in rest if not self._is_interpreter(join(folder, each[0]), each[1])]
-        return rest
+    def is_in_package(self, folder: str) -> bool:
+        return "/site-packages/" in f"{folder[len(self.top) :]}/"
+
+    def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
+        rows, inside = _recorded(self.top, self.walk), relative(join(folder, ""), self.top)
+        for entry in files:
+            row = rows.get(inside + entry[0])
+            if row is None:
+                is_copy = inside == "bin/" and self._is_interpreter(join(folder, entry[0]), entry[1])
+                finding = None if is_copy else Finding.UNKNOWN
+            elif row.owner:
+                finding = self._in_distribution(fd, folder, entry, row, row.owner)
+            else:
+                finding = self._in_conda_package(fd, folder, entry, row)
+            if finding:
+                yield *entry, finding
+
+    def _in_distribution(
+        self, fd: int, folder: str, entry: Entry, row: _Row, owner: Distribution
+    ) -> Finding | None:
+        name, info = entry
+        is_repeatable = not (owner.is_built_here or (owner.is_editable and name.endswith(_EXTENSIONS)))
+        intact = Finding.UNKNOWN if not is_repeatable else Finding.LOCAL if owner.wheel else None
+        if name.endswith(".pyc") and not row.digest:
+            return Finding.UNKNOWN  # it is proven as bytecode, or not at all
+        if stat.S_ISLNK(info.st_mode):  # uv can link each file from its cache
+            with suppress(OSError):
+                entry = (os.path.realpath(join(folder, name)), os.stat(join(folder, name)))
+        if row.size and row.size != str(entry[1].st_size):
+            return Finding.EDITED
+        if self.exact and is_repeatable and owner.wheel:
+            from hygiene_tui.system.proof import hashes  # here, as a scan hashes nothing
+
+            if (members := hashes.of_archive(owner.wheel)) is None:
+                return Finding.UNKNOWN
+            path = relative(join(folder, name), parent(owner.folder))
+            if path in members and name != "RECORD":
+                return intact if members[path] == self.hash_of(fd, entry) else Finding.EDITED
+        if row.digest:
+            return intact if not self.exact or self._has_digest(fd, entry, row.digest) else Finding.EDITED
+        if intact or (name == "RECORD" and folder == owner.folder):
+            return intact
+        # virtualenv adds these to the pip that it puts in each environment.
+        if folder in (f"{self.top}/bin", owner.folder) or name.endswith(".virtualenv"):
+            return Finding.RECORD
+        return Finding.EDITED if info.st_mtime > _installed_at(owner, self.walk) else Finding.UNCHECKED
+
+    def _has_digest(self, fd: int, entry: Entry, recorded: str) -> bool:
+        algorithm, _, digest = recorded.partition("=")
+        found = self.hash_of(fd, entry, algorithm)
+        encoded = b2a_base64(found, newline=False).translate(_URL_SAFE).decode()
+        # Some build tools write the hash in hexadecimal.
+        return bool(found) and digest.rstrip("=") in (encoded.rstrip("="), found.hex())
+
+    def _in_conda_package(self, fd: int, folder: str, entry: Entry, row: _Row) -> Finding | None:
+        name, info = entry
+        if stat.S_ISLNK(info.st_mode):
+            is_own = row is _LINK and (not self.exact or within(link_target(folder, name), self.top))
+            return None if is_own else Finding.UNKNOWN
+        if row is _CONDA_RECORD:
+            return None
+        if not row.digest:  # conda generated it
+            return Finding.RECORD
+        if row.size and row.size != str(info.st_size):
+            return Finding.EDITED
+        return Finding.EDITED if self.exact and self.hash_of(fd, entry).hex() != row.digest else None
 
     def _is_interpreter(self, path: str, info: os.stat_result) -> bool:
         """Whether it is the copy that `venv --copies` makes."""
@@ -57,88 +127,106 @@ class PythonProver(Prover):
             return is_copy and filecmp.cmp(path, base_interpreter(venv_settings(self.top)), shallow=False)
         return False
 
-    def _is_as_recorded(self, path: str, info: os.stat_result, row: _Row) -> bool:
-        (_, digest, size), when = row
-        # A link is never at the recorded size, and uv can link a file from its cache.
-        fits = size == str(info.st_size) or not size or stat.S_ISLNK(info.st_mode)
-        return fits and (when.covers(info) or self._has_hash(path, info, digest))
-
-    def _has_hash(self, path: str, info: os.stat_result, recorded: str) -> bool:
-        """Whether a file whose time proves nothing is as it was installed. A scan takes that on trust."""
-        if not (recorded.startswith("sha256=") and stat.S_ISREG(info.st_mode) and self.exact):
-            return recorded.startswith("sha256=") and not self.exact
-        import base64
-        import hashlib
-
-        with suppress(OSError), open(path, "rb") as file:
-            digest = base64.urlsafe_b64encode(hashlib.file_digest(file, "sha256").digest())
-            return digest.rstrip(b"=").decode() == recorded.removeprefix("sha256=")
-        return False
-
 
 @lru_cache(maxsize=64)
 def distributions(top: str, walk: float) -> tuple[Distribution, ...]:
-    """Return the installed packages that can be installed again."""
-    patterns = ("lib/*/site-packages/*.dist-info", "*.dist-info")
-    folders = sorted(join(top, name) for each in patterns for name in glob.iglob(each, root_dir=top))
+    """Return the packages that a Python installer has put in the environment."""
+    found = glob.iglob("lib/*/site-packages/*.dist-info", root_dir=top)
+    # conda links `lib/python3.1` to `lib/python3.12`.
+    folders = sorted(join(top, name) for name in found if not os.path.islink(join(top, parent(parent(name)))))
+    if os.path.isdir(f"{top}/conda-meta"):
+        folders = [
+            folder for folder in folders if read_text(f"{folder}/INSTALLER").strip() not in ("conda", "")
+        ]
     nearby = (name for each in ("*.whl", "*/*.whl") for name in glob.iglob(each, root_dir=parent(top)))
     wheels = {"-".join(name_of(name).lower().split("-")[:2]): join(parent(top), name) for name in nearby}
-    return tuple(filter(None, (_distribution(folder, top, wheels) for folder in folders)))
+    return tuple(_distribution(folder, top, wheels) for folder in folders)
 
 
-def _distribution(folder: str, top: str, wheels: Mapping[str, str]) -> Distribution | None:
+def _distribution(folder: str, top: str, wheels: Mapping[str, str]) -> Distribution:
     """`wheels` has those that lie in the project, by name and version: `--find-links` leaves no address."""
     release = name_of(folder).removesuffix(".dist-info")
     name, _, version = release.rpartition("-")
+    by_version = (f"{name}=={version}",)
     if not (text := read_text(f"{folder}/direct_url.json")):
         if wheel := wheels.get(release.lower()):
-            return Distribution(folder, (wheel,), wheel)
-        return None if _may_be_homemade(folder) else Distribution(folder, (f"{name}=={version}",))
+            return Distribution(folder, (wheel,), wheel, not _is_as_installed(wheel, folder, top))
+        return Distribution(folder, by_version, is_built_here=_shows_a_local_build(folder))
     import json
     from urllib.parse import unquote
 
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    with suppress(*_BAD_JSON):
         source = json.loads(text)
         url, inner = str(source["url"]), source.get("subdirectory")
         origin = os.path.normpath(unquote(url[7:], errors="surrogateescape")) if url[:8] == "file:///" else ""
         if source.get("dir_info", {}).get("editable"):
-            return Distribution(folder, ("-e", origin), origin) if os.path.isdir(origin) else None
-        if origin and not comes_from(origin, top):
-            return None
+            return Distribution(folder, ("-e", origin), origin, not os.path.isdir(origin))
+        is_wheel = url.partition("?")[0].endswith(".whl")
         if vcs := source.get("vcs_info"):
             url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-        return Distribution(
-            folder, (f"{name} @ {url}" + (f"#subdirectory={inner}" if inner else ""),), origin
-        )
-    return None
+        request = f"{name} @ {url}" + (f"#subdirectory={inner}" if inner else "")
+        is_repeatable = is_wheel and (not origin or _is_as_installed(origin, folder, top))
+        return Distribution(folder, (request,), origin, not is_repeatable)
+    return Distribution(folder, by_version, is_built_here=True)
 
 
-def _may_be_homemade(folder: str) -> bool:
-    """Whether it is small, and uv has noted the time of a file on this machine that it came from."""
-    if not os.path.exists(f"{folder}/uv_cache.json"):
-        return False
-    return sum(map(int, re.findall(r",(\d+)\r?$", read_text(f"{folder}/RECORD", 10**8), re.MULTILINE))) < MB
+def _is_as_installed(wheel: str, folder: str, top: str) -> bool:
+    """Whether a local wheel seems unchanged, and stays when `top` goes. A recheck compares its files."""
+    is_apart = os.path.isfile(wheel) and not within(wheel, top)
+    return is_apart and mtime_of(wheel) <= mtime_of(folder) + CLEARLY_LATER
+
+
+def _shows_a_local_build(folder: str) -> bool:
+    """uv notes a build, and a file that it installed from. No index serves a wheel tagged plain `linux`."""
+    is_noted = any(os.path.exists(f"{folder}/{name}") for name in ("uv_build.json", "uv_cache.json"))
+    tags = re.findall(r"(?m)^Tag: \S+-(\S+)", read_text(f"{folder}/WHEEL"))
+    return is_noted or (bool(tags) and all(tag.startswith("linux_") for tag in tags))
+
+
+@lru_cache(maxsize=64)
+def _installed_at(owner: Distribution, walk: float) -> float:
+    """An edit of the RECORD must not vouch for itself, so other times count too."""
+    return min(mtime_of(f"{owner.folder}/RECORD"), mtime_of(owner.folder))
 
 
 @lru_cache(maxsize=3)  # each takes megabytes
-def _recorded(top: str, walk: float) -> dict[str, dict[str, _Row]]:
-    """Return the rows of each RECORD, by the folder that their names start from and then by name."""
-    found: dict[str, dict[str, _Row]] = {}
-    # A copy has new times throughout, so only hashes can prove it. `activate` names where it was made.
-    is_copy = top not in (read_text(f"{top}/bin/activate") or top)
-    for each in distributions(top, walk):
-        record = f"{each.folder}/RECORD"
-        # An edit of the RECORD must not vouch for itself.
-        time = min(mtime_of(record), mtime_of(f"{each.folder}/INSTALLER"), mtime_of(each.folder))
-        when, rows = (
-            Written(-math.inf if is_copy else time, time),
-            csv.reader(read_text(record, 10**8).split("\n")),
-        )
+def _recorded(top: str, walk: float) -> dict[str, _Row]:
+    """Return what the installers recorded of each file, by its relative path."""
+    rows = dict(_conda_rows(top))
+    unpacked = (Distribution(join(top, name), (name,)) for name in glob.iglob("*.dist-info", root_dir=top))
+    for owner in (*distributions(top, walk), *unpacked):
+        site = parent(owner.folder)
+        inside = relative(join(site, ""), top)
         with suppress(csv.Error):
-            found.setdefault(parent(each.folder), {}).update(
-                {row[0]: (row, when) for row in rows if len(row) == 3}
-            )
-    return found
+            for row in csv.reader(read_text(f"{owner.folder}/RECORD", 10**8).splitlines()):
+                if len(row) == 3:
+                    name, digest, size = row
+                    path = inside + name
+                    if name.startswith(("/", "./", "../")):
+                        path = relative(os.path.normpath(os.path.join(site, name)), top)
+                    rows[path] = _Row(digest, size, owner)
+    return rows
+
+
+def _conda_rows(top: str) -> Iterator[tuple[str, _Row]]:
+    for name in glob.iglob("conda-meta/*.json", root_dir=top):
+        import json
+
+        with suppress(*_BAD_JSON):
+            record = json.loads(read_text(join(top, name), 10**8))
+            if str(record.get("url")).startswith("file:"):  # it was built on this machine
+                continue
+            yield name, _CONDA_RECORD
+            paths = record["paths_data"]["paths"]
+            # The files of a package for any Python may be described by their paths in the package.
+            placed = {path.partition("/site-packages/")[2]: path for path in record.get("files", ())}
+            for file in paths:
+                path, digest = file["_path"], file.get("sha256_in_prefix") or file.get("sha256") or ""
+                if path.startswith("site-packages/"):
+                    path = placed.get(path.removeprefix("site-packages/"), path)
+                # The recorded size may be from before the environment's path was written into the file.
+                size = "" if file.get("prefix_placeholder") else str(file.get("size_in_bytes") or "")
+                yield path, _LINK if file.get("path_type") == "softlink" else _Row(digest, size)
 
 
 def base_interpreter(settings: Mapping[str, str]) -> str:

@@ -1,28 +1,44 @@
 """Apply the proofs as a walk goes: which one holds in each folder, and what it leaves unproven there."""
 
-import os
 import re
 import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hygiene_tui.core.facts.references import Link
-from hygiene_tui.core.facts.unproven import ENTRY_BYTES, Unproven, UnprovenFile, Valuable
-from hygiene_tui.core.paths import join, name_of, relative
+from hygiene_tui.core.facts.unproven import (
+    ENTRY_BYTES,
+    SMALL_FILE,
+    Finding,
+    Unproven,
+    UnprovenFile,
+    Valuable,
+)
+from hygiene_tui.core.paths import join, name_of, overlap, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.tools.ecosystem import Contents, Proof, Rule
-from hygiene_tui.system.proof.builds import CargoProver, CMakeProver
-from hygiene_tui.system.proof.node_packages import NodeProver
-from hygiene_tui.system.proof.prover import Entry, Prover, Written
+from hygiene_tui.system.proof import builds
+from hygiene_tui.system.proof.node_packages import NodeProver, UnpluggedProver
+from hygiene_tui.system.proof.prover import Entry, ProofOptions, Prover, UnpackedProver
 from hygiene_tui.system.proof.python_packages import PythonProver
 from hygiene_tui.system.walk import contents
+from hygiene_tui.system.walk.tally import WalkRequest
 
-_PROVERS = {
+_OF_PACKAGES: dict[Contents, type[Prover]] = {
     Contents.NODE_PACKAGES: NodeProver,
+    Contents.UNPLUGGED_PACKAGE: UnpluggedProver,
     Contents.PYTHON_PACKAGES: PythonProver,
-    Contents.CARGO_OUTPUT: CargoProver,
-    Contents.CMAKE_OUTPUT: CMakeProver,
+    Contents.CONDA_PACKAGES: PythonProver,
+    Contents.ONE_PACKAGE: UnpackedProver,
 }
+_PROVERS = _OF_PACKAGES | {
+    Contents.CARGO_OUTPUT: builds.CargoProver,
+    Contents.CMAKE_OUTPUT: builds.CMakeProver,
+    Contents.MESON_OUTPUT: builds.NinjaProver,
+    Contents.DOTNET_OUTPUT: builds.DotnetProver,
+    Contents.MAVEN_OUTPUT: builds.MavenProver,
+}
+_ESTIMATE = Unproven(is_estimate=True)
 
 
 class Area(NamedTuple):
@@ -31,20 +47,24 @@ class Area(NamedTuple):
     top: str
     proof: Proof
     rule: Rule | None = None
-    written: Written | None = None  # of the package that the walk is in
 
     @property
     def holds_packages(self) -> bool:
         """Whether its manager's record answers for all below, whatever the folders there are called."""
-        return self.proof.contents in (Contents.NODE_PACKAGES, Contents.PYTHON_PACKAGES, Contents.ONE_PACKAGE)
+        return self.proof.contents in _OF_PACKAGES
 
 
 class Areas:
     """The provers of one slice of a walk."""
 
-    def __init__(self, exact: bool, walk: float) -> None:
-        self._exact, self._walk = exact, walk
+    def __init__(self, request: WalkRequest) -> None:
+        self._request = request
         self._provers: dict[tuple[str, int], Prover] = {}
+
+    def is_exact(self, area: Area) -> bool:
+        """Whether it is proven, and not estimated. A recheck hashes only the packages of its own item."""
+        item = self._request.proves
+        return bool(item) and (not area.holds_packages or overlap(area.top, item))
 
     def inner(self, area: Area, folder: str) -> Area | None:
         """Return the area that begins at the folder by the proof around it, if one does."""
@@ -61,28 +81,31 @@ class Areas:
     def consulted(self, area: Area) -> Sequence[str]:
         return self._prover(area).consulted()
 
-    def read(
-        self, area: Area, fd: int, folder: str, info: os.stat_result, entries: Sequence[Entry]
-    ) -> tuple[Area, Unproven | None]:
-        """Return the area for the open folder's subfolders, and its unproven files and links."""
+    def read(self, area: Area, fd: int, folder: str, entries: Sequence[Entry]) -> Unproven | None:
+        """Return the open folder's unproven files and links."""
         prover = self._prover(area)
-        written = prover.written(folder, info, entries, area.written)
+        if self._request.proves and not prover.exact:
+            return _ESTIMATE if folder == area.top else None
         files = [each for each in entries if each[1].st_mode & 0o170000 in (stat.S_IFREG, stat.S_IFLNK)]
-        rest = prover.unproven(fd, folder, files, written)
-        valuables = _valuables(area, folder, entries, rest) if rest or folder == area.top else {}
-        found = (UnprovenFile(ENTRY_BYTES + it.st_size, join(folder, name), it.st_mtime) for name, it in rest)
-        return (
-            area if written is area.written else area._replace(written=written),
-            Unproven.of(found, valuables, self._exact, prover.records_among(folder, rest))
-            if rest or valuables
-            else None,
-        )
+        rest = list(prover.unproven(fd, folder, files))
+        if not rest and folder != area.top:
+            return None
+        in_package, found, suspects = prover.is_in_package(folder), [], []
+        for name, info, finding in rest:
+            is_small = info.st_size < SMALL_FILE
+            if finding in (Finding.UNKNOWN, Finding.EDITED) and not (in_package and is_small):
+                suspects += [name] if stat.S_ISREG(info.st_mode) else []
+                if finding is Finding.UNKNOWN and is_small and file_rules.is_evidence(name):
+                    finding = Finding.EVIDENCE
+            found.append(UnprovenFile(ENTRY_BYTES + info.st_size, join(folder, name), info.st_mtime, finding))
+        valuables = _valuables(area, folder, entries, sorted(suspects))
+        return Unproven.of(found, valuables, prover.exact) if found or valuables else None
 
     def _prover(self, area: Area) -> Prover:
-        key = (area.top, id(area.proof))
+        key, request = (area.top, id(area.proof)), self._request
         if key not in self._provers:
-            make = _PROVERS.get(area.proof.contents, Prover)
-            self._provers[key] = make(area.top, area.proof, self._exact, self._walk)
+            options = ProofOptions(self.is_exact(area), request.made, request.purge, request.caches)
+            self._provers[key] = _PROVERS.get(area.proof.contents, Prover)(area.top, area.proof, options)
         return self._provers[key]
 
 
@@ -96,10 +119,10 @@ def strangers(rule: Rule | None, names: Sequence[str]) -> list[str]:
 
 
 def _valuables(
-    area: Area, folder: str, entries: Sequence[Entry], rest: Sequence[Entry]
+    area: Area, folder: str, entries: Sequence[Entry], names: Sequence[str]
 ) -> dict[Valuable, str]:
+    """Return what the folder's entries, and the `names` of a person's files among them, suggest."""
     found: dict[Valuable, str] = {}
-    names = sorted(name for name, info in rest if stat.S_ISREG(info.st_mode))
     has_plain_name = area.rule and area.rule.plain_word and not area.rule.beside
     if folder == area.top and (own := strangers(area.rule, [name for name, _ in entries])):
         found[Valuable.UNEXPLAINED] = join(folder, own[0])

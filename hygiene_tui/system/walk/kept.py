@@ -74,7 +74,7 @@ class KeptTallies:
 
 def terms_of(request: WalkRequest) -> tuple[object, ...]:
     """Return what a tally depends on besides the files. It serves only a walk on the same terms."""
-    return request.rule, request.proof, request.extra_rules, request.protect
+    return request.rule, request.proof, request.extra_rules, request.protect, *request.caches.values()
 
 
 def _is_plain(request: WalkRequest) -> bool:

@@ -55,6 +55,8 @@ def _meets(rule: Rule, path: str, names: Sequence[str], markers: frozenset[str])
         CACHE_TAG in rule.holds and not _has_valid_tag(path)
     ):
         return False
+    if rule.inside and name_of(parent(path)) != rule.inside:
+        return False
     if not rule.names and _is_project(path, names):
         return False
     # `cmake -B build/debug` puts it one level further down.

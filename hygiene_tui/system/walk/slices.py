@@ -13,7 +13,7 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, RecentFile
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
-from hygiene_tui.core.tools.ecosystem import NO_PROOF
+from hygiene_tui.core.tools.ecosystem import NO_PROOF, Contents, Rule
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
 from hygiene_tui.system.classifier import Classifier
 from hygiene_tui.system.descriptors import open_folder
@@ -40,6 +40,7 @@ PERSONAL, SCRATCH, STORE = Place
 _UNFINISHED = ("tmp_pack_", "tmp_idx_")
 # Git writes these when it only looks, as an editor has it do all day. Work also writes objects or refs.
 _WRITTEN_BY_LOOKING = re.compile(r"index(?:\.lock)?|sharedindex\.[0-9a-f]+|FETCH_HEAD").fullmatch
+_ENVIRONMENTS = (Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -70,7 +71,7 @@ class _Walk:
         )
         self.is_protected = re.compile(request.protect).match if request.protect else None
         self.above_mounts = {parent(mount) for mount in request.mounts}
-        self.uid, self.areas = os.geteuid(), Areas(request.exact, request.made)
+        self.uid, self.areas = os.geteuid(), Areas(request)
 
     def start(self) -> None:
         request, top, found = self.request, self.request.top, self.found
@@ -92,6 +93,7 @@ class _Walk:
             found.aside.append((top, None))
         elif area and request.rule:
             found.links += self.areas.inputs(area)
+            self._note_recipe(area, top, top)
             # An interpreter may lie on a mount that hangs.
             found.own.note_outside(it for it in self.areas.consulted(area) if not it.endswith("/bin"))
             self.stack.append((top, info, top, SCRATCH, area, None))
@@ -142,7 +144,9 @@ class _Walk:
         if markers and place is not STORE and request.finds_checkouts and self._is_checkout(path, markers):
             owner, area = self._mark(path, PathRole.CHECKOUT, info), None  # git answers for its files
             place = STORE if markers >= folders.BARE_REPOSITORY else place
-        if path in request.named:
+        if path in request.sessions:  # it is read like a temp folder
+            owner, area = self._mark(path, PathRole.RUN, info), Area(path, NO_PROOF)
+        elif path in request.named:
             role = request.named[path]
             owner, place = self._mark(path, role, info), SCRATCH
             area = area if role is PathRole.TEST_OUTPUT else None
@@ -152,6 +156,8 @@ class _Walk:
                 return owner, place, area, []
         elif area and not area.holds_packages:
             area = self.areas.inner(area, path) or self._area_by_rule(path, area, names, markers)
+            if area.top == path and area.proof.contents in _ENVIRONMENTS and not request.is_cache:
+                self._note_recipe(area, owner, path)
         elif place is PERSONAL and name_of(path) == "evidence" and contents.is_run_folder(parent(path)):
             owner, place = self._mark(path, PathRole.EVIDENCE, info), SCRATCH
         tally = found.tally(owner)
@@ -212,6 +218,16 @@ class _Walk:
             self.found.programs.append(path)
         may_be_scratch = not is_top or self.request.top_may_be_scratch
         if not (rule := may_be_scratch and self.recogniser.rule_for(path, names, markers)):
+            # A temp folder may itself be an install or a build, which its own proof then covers.
+            if (
+                is_top
+                and area
+                and (rule := self.recogniser.rule_for(path, names, markers))
+                and not rule.plain_word
+            ):
+                area = Area(path, rule.proof)
+                self._note_recipe(area._replace(rule=rule), owner, path)
+                return owner, SCRATCH, area, names
             return owner, PERSONAL, area, names
         reports = list(filter(file_rules.REPORTS.fullmatch, names)) if rule.keeps_reports else []
         # A task may well be called `builds`, or have an environment made around its files.
@@ -244,17 +260,20 @@ class _Walk:
         identity, is_folder = (info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode)
         part = MeasuredPath(path=path, role=role, identity=identity, is_folder=is_folder)
         if scratch and (rule := scratch.rule):
-            request = self.request
-            way_back, lockfile = recipes.way_back(rule, scratch.top, request.top)
-            recipe = (
-                recipes.read_recipe(rule, scratch.top, request.top, request.made) if request.exact else None
-            )
-            recipe = recipe and replace(recipe, path=path)
-            part = replace(part, rule=rule, way_back=way_back, lockfile=lockfile, recipe=recipe)
+            way_back, lockfile = recipes.way_back(rule, scratch.top, self.request.top)
+            part = replace(part, rule=rule, way_back=way_back, lockfile=lockfile)
+            self._note_recipe(scratch, path, path)
             if not path.endswith("/__pycache__") and contents.may_be_tracked(scratch.top):
                 self.found.maybe_tracked.append(path)
         self.found.marks.append(part)
         return path
+
+    def _note_recipe(self, area: Area, owner: str, path: str) -> None:
+        """In a recheck, read how to make `path`, which is the area or a part of it."""
+        if self.areas.is_exact(area):
+            rule = area.rule or Rule(label="", proof=area.proof)
+            if recipe := recipes.read_recipe(rule, area.top, self.request.top, self.request.made):
+                self.found.recipes.setdefault(owner, []).append(replace(recipe, path=path))
 
     def _read(
         self,
@@ -314,10 +333,8 @@ class _Walk:
             self.found.shared.note_files(path, entries, least_links=2)
         if newest > tally.newest_file:
             tally.newest_file = newest
-        if area:
-            area, unproven = self.areas.read(area, fd, path, own, entries)
-            if unproven:
-                self.found.unproven.setdefault(owner, []).append(unproven)
+        if area and (unproven := self.areas.read(area, fd, path, entries)):
+            self.found.unproven.setdefault(owner, []).append(unproven)
         for name, info in inner:
             below = STORE if name in locations.VCS_STORES else place
             self.stack.append((prefix + name, info, owner, below, area, None))

@@ -14,6 +14,7 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import Unproven, together
 from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.tools.ecosystem import Proof, Rule
 from hygiene_tui.system.classifier import LogPlace
 from hygiene_tui.system.walk.witnesses import Witnesses
@@ -42,7 +43,9 @@ class WalkRequest:
     finds_scratch: bool = False
     extra_rules: tuple[Rule, ...] = ()
     proof: Proof | None = None  # for the top as a whole
-    exact: bool = False  # prove, list what is unproven and read recipes; otherwise estimate
+    proves: str = ""  # a recheck's item: prove, list what is unproven and read recipes. A scan estimates
+    purge: float = 0  # the rechecks that have the same share their hashes
+    caches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # that installs are checked against
     finds_checkouts: bool = True
     lists_files: bool = False
     log_place: LogPlace | None = None  # if set, each listed file is tested for being a log there
@@ -54,6 +57,7 @@ class WalkRequest:
     elsewhere: tuple[tuple[str, str], ...] = ()  # the top or a part of it, and its path through a bind mount
     mounts: frozenset[str] = frozenset()
     named: Mapping[str, PathRole] = field(default_factory=dict)
+    sessions: frozenset[str] = frozenset()  # the named folders that are a session's scratch
     folder_times: Mapping[str, float] = field(default_factory=dict)  # as they were before we disturbed them
     recent_after: float = float("inf")
     # Dependency folders and caches stay as they are for days, so each is walked apart and can be remembered.
@@ -129,6 +133,7 @@ class Effort:
 class SliceTotals:
     tallies: dict[str, Tally] = field(default_factory=dict)
     unproven: dict[str, list[Unproven]] = field(default_factory=dict)  # by owner
+    recipes: dict[str, list[Recipe]] = field(default_factory=dict)  # by owner
     marks: list[MeasuredPath] = field(default_factory=list)  # not yet measured
     files: list[MeasuredPath] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)
@@ -154,6 +159,8 @@ class SliceTotals:
             self.tally(owner).add(tally)
         for owner, found in other.unproven.items():
             self.unproven.setdefault(owner, []).append(together(found))
+        for owner, recipes in other.recipes.items():
+            self.recipes.setdefault(owner, []).extend(recipes)
         self.marks += other.marks
         self.maybe_tracked += other.maybe_tracked
         self.files += other.files
@@ -169,6 +176,8 @@ class SliceTotals:
         self.seconds += other.seconds
 
     def _measured(self, part: MeasuredPath) -> MeasuredPath:
+        if recipes := self.recipes.get(part.path):
+            part = replace(part, recipes=tuple(sorted(recipes, key=lambda recipe: recipe.path)))
         return self.tally(part.path).measured(part, together(self.unproven.get(part.path, ())))
 
     def as_tree(self, request: WalkRequest) -> Tree:

@@ -54,7 +54,7 @@ def _ask_about_folder(parts: AppParts, path: str, ended: Callable[[], object]) -
                 Page("This folder stays", [*lines, [], [(f"Refused: {it.refusal}.", WARN)]])
             )
             return
-        lines += [[(f"Deleting frees {words.size(it.item.frees)}. There is no way back.", BAD)]]
+        lines += [[(folders.consequence(it), BAD if it.item.saving.lost else PLAIN)]]
         lines += [*([(f"Careful: {warning}.", WARN)] for warning in it.warnings), []]
         for entry in it.entries[:_MOST_LISTED]:
             lines.append(

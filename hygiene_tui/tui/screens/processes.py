@@ -107,6 +107,8 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
         lines = text.fields(("Stop", str(each)) for each in it.processes)
         for item in it.plan.items:
             fate = (f"way back: {item.way_back}", DIM) if item.way_back else ("gone for good", BAD)
+            if item.saving.size and not item.way_back:
+                fate = (purge_text.saving([item]), BAD if item.saving.lost else DIM)
             lines += [
                 [
                     ("Delete    ", DIM),

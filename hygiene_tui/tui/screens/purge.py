@@ -71,7 +71,7 @@ def _item_lines(item: Item, home: str) -> Iterator[Line]:
         yield [(f"{'':11}{rows.reason(item)}", WARN)]
     if item.way_back:
         yield [(f"{'':11}way back: {item.way_back}", DIM)]
-    if item.saving.lost >= MB or item.saving.size >= MB:
+    if item.saving.lost >= MB or item.saving.size >= MB or item.saving.unchecked:
         yield [(f"{'':11}unproven: {purge_text.saving([item])}", BAD if item.saving.lost >= MB else DIM)]
 
 

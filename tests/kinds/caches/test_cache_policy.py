@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from helpers import configure, items, layout, program, purge, python, repository, state_of, write
+from helpers import MB, configure, hygiene, items, layout, program, purge, python, repository, state_of, write
 from hygiene_tui.actions import delete
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.tools.table import CACHE_VARIABLES as VARIABLES
@@ -108,11 +108,35 @@ def test_a_link_in_a_caches_place_does_not_offer_what_it_points_to(home):
     assert items() == {}
 
 
-def test_a_stranger_in_a_cache_needs_a_person_even_if_it_came_after_the_preview(home):
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_new_folder_in_a_cache_stays_and_the_rest_goes(home, monkeypatch, is_moved):
+    cache = home / ("moved" if is_moved else ".cache/pip")
+    monkeypatch.setenv("PIP_CACHE_DIR", str(cache))
+    layout(cache, {PIP: 2 * MB, "selfcheck/aa": "x", "wheels/mine": "x", "novel/big": 20 * MB})
+    configure(OPT_IN)
+    assert items()[cache].frees // MB == 2
+    assert purge()[cache].outcome is Outcome.DELETED
+    assert (os.listdir(cache), os.listdir(cache / "novel"), cache in items()) == (["novel"], ["big"], False)
+    assert hygiene("restore", cache, "--yes").returncode == 0 and (cache / "wheels/mine").exists()
+
+
+def test_a_stranger_that_came_after_the_preview_keeps_the_cache(home):
     cache = layout(home / ".cache/pip", [PIP])
     configure(OPT_IN)
     assert purge(meanwhile=lambda: layout(cache, ["notes.md"]))[cache].outcome is Outcome.SKIPPED
-    assert codes(items()[cache]) == ["unexplained"]
+
+
+@pytest.mark.parametrize(
+    ("cache", "files"),
+    [
+        (".cache/go-build", ["ff/ff00-d", f"fuzz/example.org/m/FuzzIt/{'a' * 16}"]),
+        (".gradle/caches", ["modules-2/modules-2.lock", "9.3.1/generated-gradle-jars/gradle-api-9.3.1.jar"]),
+        (".cache/uv", ["CACHEDIR.TAG", "novel-v0/anything"]),
+    ],
+)
+def test_what_newer_tools_add_to_their_caches_is_proven(home, cache, files):
+    layout(home / cache, files)
+    assert items()[home / cache].saving.size == 0
 
 
 def test_another_users_cache_is_left_out(home, monkeypatch):

@@ -111,7 +111,7 @@ def test_cmake_run_among_the_sources_makes_no_scratch(root):
         (["main.tf", ".terraform/environment"], ".terraform", "unexplained"),
         (["DerivedData/App/Logs/Test/Run.xcresult/Info.plist"], "DerivedData", "precious"),
         ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.jsonl": "x"}, "data", "no-way-back"),
-        (["node_modules/geo/cities.db"], "node_modules", "database"),
+        (["node_modules/.data/cities.db"], "node_modules", "database"),
         (["builds/prod.dump"], "builds", "dump"),
     ],
 )

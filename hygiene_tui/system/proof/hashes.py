@@ -1,0 +1,79 @@
+"""The hashes of files and of an archive's members. A purge reads each inode and each archive once."""
+
+import hashlib
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import IO
+
+_MOST_CACHED = 100_000  # hashes of each sort; that is about 20 MB
+_CHUNK = 2**18
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+_of_inodes: dict[tuple[object, ...], bytes] = {}
+_of_archives: dict[tuple[object, ...], Mapping[str, bytes] | None] = {}
+
+
+def of_file(fd: int, name: str, info: os.stat_result, algorithm: str, purge: float) -> bytes:
+    """Return the hash of a file in the open folder, or nothing. It follows no link, and never waits."""
+    # Not by its ctime, which moves as the purge removes its other links.
+    key = (purge, algorithm, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns)
+    if key in _of_inodes:
+        return _of_inodes[key]
+    try:
+        file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd)
+        try:
+            digest = hashlib.new(algorithm)
+            while piece := os.read(file, min(info.st_size + 1, _CHUNK)):
+                digest.update(piece)
+        finally:
+            os.close(file)
+    except (OSError, ValueError):
+        return b""
+    if info.st_nlink > 1:
+        if len(_of_inodes) > _MOST_CACHED:
+            _of_inodes.clear()
+        _of_inodes[key] = digest.digest()
+    return digest.digest()
+
+
+def of_archive(path: str) -> Mapping[str, bytes] | None:
+    """Return the SHA-256 of each file in a zip or a tarball, by name. None if it is gone or damaged."""
+    try:
+        info = os.stat(path)
+    except OSError:
+        return None
+    key = (path, info.st_ino, info.st_size, info.st_ctime_ns)
+    if key not in _of_archives:
+        if sum(len(members or ()) for members in _of_archives.values()) > _MOST_CACHED:
+            _of_archives.clear()
+        try:
+            _of_archives[key] = {name: _sha256(file) for name, file in _members(path)}
+        except _DAMAGE:
+            _of_archives[key] = None
+    return _of_archives[key]
+
+
+def _members(path: str) -> Iterator[tuple[str, IO[bytes]]]:
+    if not os.path.isfile(path):
+        raise OSError("not a file")
+    if path.endswith((".zip", ".whl")):
+        with zipfile.ZipFile(path) as zipped:
+            for entry in zipped.infolist():
+                if not entry.is_dir():
+                    with zipped.open(entry) as file:
+                        yield entry.filename, file
+        return
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if member.isreg() and (content := archive.extractfile(member)):
+                yield os.path.normpath(member.name), content
+
+
+def _sha256(file: IO[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    while piece := file.read(_CHUNK):
+        digest.update(piece)
+    return digest.digest()
