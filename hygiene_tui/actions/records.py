@@ -11,7 +11,30 @@ from hygiene_tui.core.objection import IGNORED_FILES
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe
 
-_LOGIN = re.compile(r"(https?://|://(?=[^/@\s]*:))[^/\s]*@")  # the user alone is no secret in ssh
+URL = re.compile(r"""(\b[a-zA-Z][\w+.-]*://)(?:([^/\s"']*)@)?([^\s?#"';]*)(\?[^\s#"']*)?""")
+HIDDEN = "<hidden>"  # stands for the value of an option that looks secret
+_VARIABLE = r"\$\{\w+\}"
+_SECRET_OPTION = re.compile(
+    r"((?:token|secret|passw|passphrase|credential|api_?key|(?:_|-D)(?:key|auth|pass|pwd|pat)\b)[\w.:-]*=)"
+    rf"(?!(?:on|off|true|false|yes|no|enabled|disabled|auto|[01]|{_VARIABLE})?$).*",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def without_secrets(text: str) -> str:
+    """Drop the login and the query of each address, and a secret `-D` value. `${NAME}` is no secret."""
+
+    def address(found: re.Match[str]) -> str:
+        scheme, login, place, query = found.groups("")
+        is_ssh_user = "ssh" in scheme and ":" not in login
+        if not (is_ssh_user or re.fullmatch(rf"(?:[^:]*:)?{_VARIABLE}", login)):
+            login = ""
+        if not re.fullmatch(rf"(?:[?&][\w-]+={_VARIABLE})+", query):
+            query = ""
+        return f"{scheme}{login and f'{login}@'}{place}{query}"
+
+    text = URL.sub(address, text)
+    return _SECRET_OPTION.sub(rf"\1{HIDDEN}", text) if text.startswith("-D") else text
 
 
 class LockfileHashes:
@@ -43,14 +66,14 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
         outcome=outcome,
         detail=detail,
         kind=item.kind,
-        way_back=item.way_back and _LOGIN.sub(r"\1", item.way_back),
+        way_back=item.way_back and without_secrets(item.way_back),
         lockfile=item.lockfile,
     )
     if item.shape is Shape.WORKTREE:
         git = item.worktrees[0]
         return replace(result, branch=git.branch, commit=git.commit, git_dir=git.common_dir)
     if fields.get("remote") and fields.get("commit"):
-        remote = _LOGIN.sub(r"\1", fields["remote"])
+        remote = without_secrets(fields["remote"])
         return replace(result, branch=fields.get("branch") or None, commit=fields["commit"], remote=remote)
     return result
 
@@ -60,19 +83,16 @@ def with_detail(result: ItemResult, more: str) -> ItemResult:
 
 
 def recipes_of(item: Item) -> tuple[Recipe, ...]:
-    """Return its recipes as they may be stored: with no login in an address."""
-
-    def cleaned(command: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(_LOGIN.sub(r"\1", word) for word in command)
-
+    """Return its recipes as they may be stored: with no secret, and without the list of packages."""
     return tuple(
         replace(
-            it,
-            commands=tuple(map(cleaned, it.commands)),
-            fallback=tuple(map(cleaned, it.fallback)),
+            recipe,
+            commands=tuple(tuple(map(without_secrets, command)) for command in recipe.commands),
+            fallback=tuple(tuple(map(without_secrets, command)) for command in recipe.fallback),
+            requests={without_secrets(word): name for word, name in recipe.requests.items()},
             packages={},
         )
-        for it in item.saving.recipes
+        for recipe in item.saving.recipes
     )
 
 

@@ -20,8 +20,15 @@ class Recipe:
     inputs: tuple[str, ...] = ()  # the files and folders on this machine that the commands read
     fallback: tuple[tuple[str, ...], ...] = ()  # the commands to try if one of the first fails
     is_empty: bool = False  # the folder had nothing installed, as when only its saved files were back
-    # The version of each installed package. It is long, so only a shelf's contents store it.
+    # The version of each installed package, and an empty string for each file that a build or a script made.
+    # It is long, so only a shelf's contents store it.
     packages: Mapping[str, str] = field(default_factory=dict, compare=False)
+    tool: str = ""  # the Node manager, or python, conda, cargo, cmake or meson
+    version: str = ""  # the manager's major version, if it is known
+    top: str = ""  # the folder that names are relative to, if `path` is only a part of it
+    # The package that each of these words in the commands asks for. Any of them can be left out.
+    requests: Mapping[str, str] = field(default_factory=dict, compare=False)
+    lock_sha256: str = ""  # of the manager's lockfile
 
     @staticmethod
     def from_json(row: Mapping[str, Any]) -> "Recipe":
@@ -36,6 +43,11 @@ class Recipe:
             inputs=tuple(map(str, row["inputs"])),
             fallback=tuple(tuple(map(str, command)) for command in row["fallback"]),
             is_empty=bool(row["is_empty"]),
+            tool=str(row.get("tool", "")),
+            version=str(row.get("version", "")),
+            top=str(row.get("top", "")),
+            requests={str(word): str(name) for word, name in row.get("requests", {}).items()},
+            lock_sha256=str(row.get("lock_sha256", "")),
         )
 
 

@@ -77,16 +77,19 @@ def call(
     cwd: str | None = None,
     timeout: float = 0,
     last_lines: int = 0,
+    is_unwanted: Callable[[], bool] = bool,
 ) -> str:
     """Return what it printed. Raises HygieneError if it is missing, runs out of time, or does not exit 0.
 
-    The error quotes the first line of its complaint, or else the `last_lines`.
+    The error quotes the first line of its complaint, or else the `last_lines`. Once it `is_unwanted` it is
+    killed, which is an error too.
     """
     timeout = timeout or TIMEOUT
     try:
-        done = finish(
-            start(command, env, cwd), timeout, timeout, stdin=stdin.encode(errors="surrogateescape")
-        )
+        data = stdin.encode(errors="surrogateescape")
+        done = finish(start(command, env, cwd), timeout, timeout, stdin=data, is_unwanted=is_unwanted)
+    except InterruptedError:
+        raise HygieneError(f"{command[0]} was stopped") from None
     except TimeoutError:
         raise HygieneError(f"{command[0]} gave no answer in {timeout:g} s") from None
     except OSError as error:

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import age, git, open_context, program, purge, repository, worktree
 from hygiene_tui.actions import trash
-from hygiene_tui.features.restore import restoring
+from hygiene_tui.features.restore import removals, restoring
 
 
 class Killed(BaseException):
@@ -55,7 +55,7 @@ def test_the_next_purge_finishes_a_move_that_git_was_never_told_of(main, tree, m
 def test_a_worktree_whose_purge_died_comes_back_on_its_branch(main, tree, monkeypatch, record_written):
     purge_and_die(tree, monkeypatch, record_written)
     with closing(open_context()) as context:
-        restored = restoring.restore(context, restoring.find(context, str(tree)))
+        restored = restoring.restore(context, removals.find(context, str(tree)))
     assert (restored.branch, restored.notes) == ("work", ())
     assert (os.listdir(tree.parent), listed(main)) == (["work"], [str(tree)])
 

@@ -2,13 +2,10 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from hygiene_tui.actions.lock import purge_lock
-from hygiene_tui.actions.remove import remove_own_folder
-from hygiene_tui.actions.shelving import rebuild
 from hygiene_tui.actions.shelving.checkouts import (
     OF_WORKTREE,
     make_clone,
@@ -16,13 +13,14 @@ from hygiene_tui.actions.shelving.checkouts import (
     write_refs,
     write_settings,
 )
-from hygiene_tui.actions.shelving.lay_over import Move, note_restored
-from hygiene_tui.actions.shelving.rebuild import RestoreSource, draft_of, holder_of
+from hygiene_tui.actions.shelving.placing import Placing, unless_newer
+from hygiene_tui.actions.shelving.saved_scratch import opened
 from hygiene_tui.actions.shelving.unpack import set_mode_and_time, unpack
+from hygiene_tui.actions.shelving.workshop import RestoreSource, draft_of, holder_of, workshop
 from hygiene_tui.actions.writing_git import git
-from hygiene_tui.core.errors import HygieneError, cause_and_file
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
-from hygiene_tui.store.shelves import SavedCheckout, ShelfContents, read_contents
+from hygiene_tui.store.shelves import SavedCheckout, ShelfContents
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 
@@ -52,78 +50,63 @@ def is_all_but_restored(path: str) -> bool:
     )
 
 
-def bring_back(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
+def bring_back(source: RestoreSource, with_scratch: bool) -> tuple[BranchState | None, list[str]]:
     """Make the checkouts and put the saved files back; over what is there, unless that is to be a checkout.
 
+    The files of scratch that has a recipe come only `with_scratch`, since a rebuild lays them itself.
     Returns the state in which its branch was found, if it was looked at, and what differs from before.
-    Raises HygieneError. An absent path is then still absent. The shelf is never changed.
+    Raises HygieneError. An absent checkout is then still absent. The shelf is never changed.
     """
-    path, draft, shelf = source.path, draft_of(source.path), source.shelf
-    was_moved = bool(source.commit) and is_all_but_restored(path)
+    was_moved = bool(source.commit) and is_all_but_restored(source.path)
+    branch, notes = None, list[str]()
     with _workshop(source):
-        contents = read_contents(shelf.folder) if shelf else None
         if was_moved:
-            _finish(source, contents)
-            return None, []
-        branch, notes = _make_checkouts(source, contents)
-        if shelf and contents:
-            notes += unpack(shelf, contents, draft)
-        for recipe in source.recipes:  # a rebuild may have been killed
-            rebuild.take_back(source, recipe.path)
-        if not os.path.lexists(path):
-            note_restored([Move(draft, path)], source.scratch)
-            if source.git_dir:
-                branch = _attach(source)
-                git(source.git_dir, "worktree", "move", draft, path)
-            else:
-                os.rename(draft, path)
-            _finish(source, contents)
-        elif source.commit:
-            raise HygieneError(f"{path} has just appeared; move it away first")
+            _finish(source, source.contents)
+        elif source.path not in source.apart or (source.contents and source.contents.checkouts):
+            branch, notes = _make(source)
+        for recipe in source.recipes if with_scratch else ():
+            if recipe.path in source.apart:
+                with opened(source, recipe) as scratch:
+                    scratch.put_back()
+                notes += scratch.notes()
+    return branch, notes
+
+
+def _make(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
+    path, draft, contents = source.path, draft_of(source.path), source.contents
+    branch, notes = _make_checkouts(source, contents)
+    if source.shelf and contents:
+        notes += unpack(source.shelf, contents, draft, source.apart)
+    if not os.path.lexists(path):
+        if source.git_dir:
+            branch = _attach(source)
+            git(source.git_dir, "worktree", "move", draft, path)
         else:
-            notes += rebuild.put_back(source, path)
-        return branch, notes
-
-
-def run_recipes(source: RestoreSource, tell: Callable[[str], object]) -> list[str]:
-    """Rebuild its scratch, and lay the saved files over that. Returns and raises as `rebuild.rebuild`."""
-    with _workshop(source):
-        if shelf := source.shelf:
-            folders = [recipe.path for recipe in source.recipes]
-            unpack(shelf, read_contents(shelf.folder), draft_of(source.path), folders)
-        return rebuild.rebuild(source, tell)
+            os.rename(draft, path)
+        _finish(source, contents)
+    elif source.commit:
+        raise HygieneError(f"{path} has just appeared; move it away first")
+    else:
+        placing = Placing(path)
+        placing.lay(draft, unless_newer(source.removed_at))
+        notes += placing.notes()
+    return branch, notes
 
 
 @contextmanager
 def _workshop(source: RestoreSource) -> Iterator[None]:
-    """Give the block an empty folder for the draft, and turn its OSError into a HygieneError."""
-    holder, draft = holder_of(source.path), draft_of(source.path)
+    """As `workshop`. Git's record of a draft goes with the draft."""
+    draft = draft_of(source.path)
 
-    def clear() -> None:
-        if os.path.lexists(new := parent(draft)):
-            remove_own_folder(new)
+    def forget() -> None:
         record = git_files.registered_worktrees(source.git_dir).get(draft) if source.git_dir else None
         if record == git_files.git_dirs(source.path)[0]:  # git was killed between its rename and its record
             git(source.path, "worktree", "repair")
         elif record:  # twice forced, for the lock of a `worktree add` that was killed
             git(source.git_dir, "worktree", "remove", "--force", "--force", draft)
 
-    try:
-        os.makedirs(parent(holder), exist_ok=True)
-        with ExitStack() as held:
-            with suppress(FileExistsError):
-                os.mkdir(holder, 0o700)
-            try:
-                held.enter_context(purge_lock(None, [holder]))
-            except HygieneError:
-                raise HygieneError(f"another restore of {source.path} is running") from None
-            held.callback(remove_own_folder, holder)
-            held.callback(clear)
-            clear()
-            os.mkdir(parent(draft))
-            yield
-    except OSError as error:
-        raise HygieneError(f"cannot restore {source.path}: {cause_and_file(error)}") from None
+    with workshop(source.path, holder_of(source.path), forget):
+        yield
 
 
 def _make_checkouts(

@@ -6,14 +6,12 @@ Only by renaming: a file there may be a hard link into a package store. No link 
 import filecmp
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import count
 
-from hygiene_tui.core.paths import PathSet, name_of, rebased, relative, within
-from hygiene_tui.core.rules.folders import RESTORED
 from hygiene_tui.system.git import git_files
 
 DISPLACED = ".before-restore"
@@ -43,15 +41,13 @@ def moves(source: str, target: str, decide: Callable[[str, str], Clash]) -> Iter
             yield Move(source, target)
         elif is_folder(source) and is_folder(target) and not git_files.is_checkout(source):
             os.chmod(source, stat.S_IRWXU)
-            names = (name for name in os.listdir(source) if name != RESTORED)
-            waiting += ((f"{source}/{name}", f"{target}/{name}") for name in names)
+            waiting += ((f"{source}/{name}", f"{target}/{name}") for name in os.listdir(source))
         elif not is_same(source, target) and (clash := decide(source, target)) is not Clash.LEAVE:
             yield Move(source, target, free_name(target + DISPLACED) if clash is Clash.DISPLACE else "")
 
 
-def make_moves(planned: Sequence[Move], scratch: Collection[str]) -> None:
-    """Rename, having first noted the new names in the `scratch` folders. Raises OSError."""
-    note_restored(planned, scratch)
+def make_moves(planned: Sequence[Move]) -> None:
+    """Raises OSError."""
     for move in planned:
         if move.displaced:
             os.rename(move.target, move.displaced)
@@ -63,29 +59,12 @@ def make_moves(planned: Sequence[Move], scratch: Collection[str]) -> None:
             os.chmod(move.target, mode)
 
 
-def note_restored(planned: Sequence[Move], scratch: Collection[str]) -> None:
-    """List what will arrive in each scratch folder: with their old times, the files would pass as proven."""
-    folders, arriving = PathSet(scratch), dict[str, list[str]]()
-    for move in planned:
-        targets = [rebased(path, move.source, move.target) for path in _files_in(move.source)]
-        if move.displaced:
-            targets += [rebased(path, move.target, move.displaced) for path in _files_in(move.target)]
-        for path in targets:
-            if (folder := folders.above(path)) and folder != path and name_of(path) != RESTORED:
-                now = rebased(folder, move.target, move.source) if within(folder, move.target) else folder
-                arriving.setdefault(now, []).append(relative(path, folder))
-    for folder, names in arriving.items():
-        if not git_files.is_checkout(folder):
-            flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
-            with open(os.open(f"{folder}/{RESTORED}", flags, 0o644), "r+b") as file:
-                known = set(file.read().split(b"\0"))
-                file.write(b"".join(name + b"\0" for name in map(os.fsencode, names) if name not in known))
-
-
-def _files_in(top: str) -> Iterator[str]:
-    waiting = [top]
+def files_in(top: str) -> Iterator[str]:
+    """Yield all but the folders. A checkout counts as one file."""
+    waiting = [top] if os.path.lexists(top) else []
     while waiting:
-        if is_folder(path := waiting.pop()):
+        path = waiting.pop()
+        if is_folder(path) and (path == top or not git_files.is_checkout(path)):
             waiting += (f"{path}/{name}" for name in os.listdir(path))
         else:
             yield path

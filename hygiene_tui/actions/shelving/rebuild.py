@@ -1,198 +1,168 @@
-"""Put saved files into scratch that exists, and run recipes. Nothing that a person put there is destroyed."""
+"""Run recipes, lay the saved files over what they make, and compare that with what went."""
 
-import glob
-import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
 
-from hygiene_tui.actions.remove import remove_own_file, remove_own_folder
-from hygiene_tui.actions.shelving.lay_over import (
-    DISPLACED,
-    Clash,
-    free_name,
-    is_folder,
-    is_same,
-    make_moves,
-    moves,
-)
+from hygiene_tui.actions.remove import remove_own_folder
+from hygiene_tui.actions.shelving.lay_over import is_folder
+from hygiene_tui.actions.shelving.recipe_runner import Command, RecipeRunner
+from hygiene_tui.actions.shelving.saved_scratch import SavedScratch, opened
+from hygiene_tui.actions.shelving.workshop import RestoreSource
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import PathSet, inner, matches_parts, name_of, parent, rebased, relative, within
-from hygiene_tui.core.saving import Recipe, Shelf
-from hygiene_tui.core.units import HOUR
-from hygiene_tui.system import children
+from hygiene_tui.core.paths import join, name_of, within
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.system.recipes import node, python
+from hygiene_tui.system.recipes.layouts import layout_of
 
-DRAFT = ".hygiene-restore-"
-ASIDE = ".hygiene-aside"  # ends the name of a scratch folder while its recipe runs
-_TIMEOUT = 6 * HOUR
-_LINES_OF_ERROR = 8
+Job = Sequence[tuple[RestoreSource, Recipe]]  # the folders that one run of the same commands makes
 
 
-@dataclass(frozen=True, kw_only=True)
-class RestoreSource:
-    """Where something comes back from: a repository or a remote, a shelf, recipes, or several of those."""
-
+@dataclass(frozen=True, slots=True)
+class Rebuilt:
     path: str
-    removed_at: float
-    git_dir: str = ""
-    remote: str = ""
-    branch: str | None = None
-    commit: str = ""
-    shelf: Shelf | None = None
-    recipes: tuple[Recipe, ...] = ()
-    leftovers: tuple[str, ...] = ()  # what its interrupted removal left
-
-    @cached_property
-    def scratch(self) -> set[str]:
-        left_out = map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ()
-        return {*left_out, *(recipe.path for recipe in self.recipes)}
-
-    def saved_as(self, path: str) -> str:
-        """Return where the saved version of a path lies once it is unpacked."""
-        return rebased(path, self.path, draft_of(self.path))
+    problem: str = ""  # what differs from the folder that went, or why it failed
+    notes: tuple[str, ...] = ()
+    is_compared: bool = True  # false for packages of which there is no list
 
 
-def draft_of(path: str) -> str:
-    """Return where the path is built. It is fixed, so that a restore finds what a killed one left."""
-    return f"{holder_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
+def jobs_of(sources: Sequence[RestoreSource]) -> list[Job]:
+    """Return the work in order: installs before builds. One install serves a whole workspace."""
+    jobs: dict[tuple[str, tuple[Command, ...]], list[tuple[RestoreSource, Recipe]]] = {}
+    for source in sources:
+        for recipe in source.recipes:
+            jobs.setdefault((recipe.folder, recipe.commands), []).append((source, recipe))
+    return sorted(jobs.values(), key=lambda job: (not is_install(job[0][1]), job[0][1].folder))
 
 
-def holder_of(path: str) -> str:
-    return f"{parent(path)}/{DRAFT}{hashlib.sha256(os.fsencode(name_of(path))).hexdigest()[:8]}"
+def is_install(recipe: Recipe) -> bool:
+    is_fetch = any({"install", "deps.get"} & set(command[1:2]) for command in recipe.commands)
+    return is_fetch or layout_of(recipe).read is not None
 
 
-def put_back(saved: RestoreSource, folder: str, older: PathSet | None = None) -> list[str]:
-    """Lay the saved files over `folder`, and return what did not go as saved. Raises OSError.
-
-    If a recipe has only just made the folder, `older` is what it did not make: that stays, and any other
-    file in the way is replaced. Otherwise such a file stays if it was written since the removal, and since
-    the tool last described its work; and if not, it moves aside.
-    """
-    if not os.path.lexists(saved.saved_as(folder)):
-        return []
-    left, built = [], {recipe: _last_built(recipe) for recipe in saved.recipes}
-
-    def decide(source: str, target: str) -> Clash:
-        around = [recipe for recipe in saved.recipes if within(target, recipe.path)]
-        if any(matches_parts(relative(target, it.path), record) for it in around for record in it.records):
-            return Clash.LEAVE
-        if not (is_folder(source) or is_folder(target)):
-            if older is not None and not older.above(target):
-                return Clash.REPLACE
-            since = max([saved.removed_at, *map(built.__getitem__, around)])
-            if older is None and os.lstat(target).st_mtime <= since:
-                return Clash.DISPLACE
-        left.append(inner(target, saved.path))
-        return Clash.LEAVE
-
-    planned = list(moves(saved.saved_as(folder), folder, decide))
-    make_moves(planned, saved.scratch)
-    displaced = sorted(inner(move.target, saved.path) for move in planned if move.displaced)
-    notes = [f"what was at {words.some(displaced)} now ends in {DISPLACED}"] if displaced else []
-    stays = f"something newer is at {words.some(sorted(left))}, and stays; the saved version is on the shelf"
-    return [*notes, *([stays] if left else [])]
-
-
-def _last_built(recipe: Recipe) -> float:
-    times = [0.0]
-    for record in recipe.records:
-        for name in glob.iglob(record, root_dir=recipe.path, include_hidden=True):
-            with suppress(OSError):
-                times.append(os.lstat(f"{recipe.path}/{name}").st_mtime)
-    return max(times)
-
-
-def rebuild(saved: RestoreSource, tell: Callable[[str], object]) -> list[str]:
-    """Run the recipes, then lay over each result what was in its folder before, and the saved files.
-
-    A folder waits beside its path meanwhile, as `npm ci` would wipe it and `uv venv` refuse it. So do the
-    others of its workspace, which then return as they were. Raises OSError, and HygieneError for a command
-    that fails; that folder is then as after a plain restore.
-    """
-    every = PathSet(recipe.path for recipe in saved.recipes)
-    folders = sorted({recipe.path for recipe in saved.recipes if every.is_outermost(recipe.path)})
-    for folder in folders:
-        if os.path.realpath(folder) != folder or os.path.isfile(folder):
-            raise HygieneError(f"{folder} is a link or a file now; move it away first")
-    others = sorted(
-        {path for it in saved.recipes for path in _also_rewritten(it) if not every.touching(path)}
-    )
-    for folder in others:
-        take_back(saved, folder)  # after a kill
-    for folder in filter(is_folder, (*folders, *others)):
-        os.rename(folder, free_name(_aside(folder)))
-    notes, done = [], set()
-    try:
-        for recipe in saved.recipes:
-            if (recipe.folder, recipe.commands) not in done:  # one install serves a whole workspace
-                _run(recipe, tell)
-                done.add((recipe.folder, recipe.commands))
-    finally:
-        for folder in others:
-            if is_folder(folder):
-                remove_own_folder(folder)  # the recipe has just made it
-            take_back(saved, folder)
-        for folder in folders:
-            is_made = all((it.folder, it.commands) in done for it in saved.recipes if it.path == folder)
-            if not is_made and is_folder(folder):
-                remove_own_folder(folder)  # half a `node_modules` would pass for a whole one
-            notes += put_back(saved, folder, PathSet(take_back(saved, folder, is_fresh=True)))
-    return notes
-
-
-def _run(recipe: Recipe, tell: Callable[[str], object]) -> None:
+def commands_for(job: Job) -> tuple[tuple[Command, ...], tuple[Command, ...]]:
+    """Return the commands and their fallback. Raises HygieneError if they cannot run, or could do harm."""
+    recipe, own = job[0][1], {recipe.path for _, recipe in job}
     if not os.path.isdir(recipe.folder):
-        raise HygieneError(f"the recipe for {recipe.path} runs in {recipe.folder}, which is gone")
-
-    def run_all(commands: Iterable[tuple[str, ...]]) -> None:
-        for command in commands:
-            tell(words.command(command))
-            children.call(command, cwd=recipe.folder, timeout=_TIMEOUT, last_lines=_LINES_OF_ERROR)
-
-    try:
-        run_all(recipe.commands)
-    except HygieneError:
-        if not recipe.fallback:
-            raise
-        run_all(recipe.fallback)
-
-
-def _also_rewritten(recipe: Recipe) -> Iterator[str]:
-    """Yield each `node_modules` of the project, waiting or in place: an install rewrites them all."""
-    name = name_of(recipe.path)
-    for folder, inside, _ in os.walk(recipe.folder) if name == "node_modules" else ():
-        if is_folder(f"{folder}/{name}") or name_of(_aside(f"{folder}/{name}")) in inside:
-            yield f"{folder}/{name}"
-        inside[:] = (
-            each
-            for each in inside
-            if each != name and each[0] != "." and not os.path.lexists(f"{folder}/{each}/.git")
+        raise HygieneError(f"its recipe runs in {recipe.folder}, which is gone")
+    is_node = recipe.tool in node.PROGRAMS or name_of(recipe.path) == "node_modules"
+    others = [path for path in node.workspace_folders(recipe.folder) if path not in own] if is_node else []
+    if not others:
+        return recipe.commands, recipe.fallback
+    if (commands := node.gentle_commands(recipe, others)) is None:
+        raise HygieneError(
+            f"the install could undo changes in {words.some(others)}; run it yourself, and then "
+            "`hygiene restore` without --rebuild lays the saved files over it"
         )
+    return commands, ()
 
 
-def take_back(saved: RestoreSource, folder: str, is_fresh: bool = False) -> list[str]:
-    """Move what waits beside the folder back into it, and return the paths that arrived. Raises OSError."""
-    arrived: list[str] = []
-    for aside in sorted(glob.glob(f"{glob.escape(_aside(folder))}*")):
-        earlier = PathSet(arrived)
+def rebuild(job: Job, tell: Callable[[str], object], is_stopped: Callable[[], bool]) -> list[Rebuilt]:
+    """Return one result for each folder. `tell` hears each command first. Nothing of a person's is lost."""
+    try:
+        commands, fallback = commands_for(job)
+        with ExitStack() as stack:
+            folders = [stack.enter_context(opened(source, recipe)) for source, recipe in job]
+            for folder in folders:
+                folder.saved()  # a damaged shelf is found before anything moves
+            options = folders[0].layout.options(folders[0].saved())
+            runner = RecipeRunner(folders[0].recipe, options, tell, is_stopped)
+            try:
+                succeeded = _make(folders, runner, commands, fallback, is_stopped)
+            finally:
+                for folder in folders:
+                    folder.release()
+            results = [_judge(folder, runner, succeeded, is_stopped()) for folder in folders]
+            if not any(result.problem for result in results):
+                for folder in (folder for folder in folders if folder.versions):
+                    folder.lay_ledgers()
+            return results
+    except HygieneError as error:
+        return [Rebuilt(recipe.path, str(error)) for _, recipe in job]
 
-        def decide(source: str, target: str, earlier: PathSet = earlier) -> Clash:
-            if is_same(source, saved.saved_as(target)):
-                return Clash.LEAVE  # an earlier restore put it there, and this one does so again
-            is_ours = is_fresh and not (earlier.above(target) or is_folder(source) or is_folder(target))
-            return Clash.REPLACE if is_ours else Clash.DISPLACE
 
-        planned = list(moves(aside, folder, decide))
-        is_whole = [move.source for move in planned] == [aside]  # it goes back as it was
-        make_moves(planned, () if is_whole else saved.scratch)
-        arrived += (move.target for move in planned)
-        if not is_whole:
-            (remove_own_folder if is_folder(aside) else remove_own_file)(aside)
-    return arrived
+def _make(
+    folders: Sequence[SavedScratch],
+    runner: RecipeRunner,
+    commands: Sequence[Command],
+    fallback: Sequence[Command],
+    is_stopped: Callable[[], bool],
+) -> bool:
+    """Return whether the commands, or else their fallback, and all that completed them succeeded."""
+    first = folders[0]
+    on_shelf = set(first.packages_in(first.saved()).whole).difference(python.SEEDS)
+    for folder in folders:
+        if folder.layout.builds_in_place:
+            folder.put_back(keeps_times=True)  # so that the build sees which of them are stale
+        else:
+            folder.hold()
+    succeeded = runner.run(commands, without=on_shelf)
+    for folder in folders:
+        if is_stopped() and is_folder(folder.path) and not folder.layout.builds_in_place:
+            remove_own_folder(folder.path)  # half an install would pass for a whole one
+        _lay(folder)
+    is_incomplete = not first.versions or any(_absent_packages(folder) for folder in folders)
+    if fallback and not succeeded and is_incomplete and not is_stopped():
+        succeeded = runner.run(fallback)
+        for folder in folders:
+            _lay(folder)
+    for folder in folders:
+        if (missing := _missing_files(folder)) and (succeeded or folder.layout.read):
+            for command in folder.layout.complete(folder.recipe, missing):
+                succeeded &= runner.run([command])
+    return succeeded
 
 
-def _aside(folder: str) -> str:
-    return f"{parent(folder)}/.{name_of(folder)}{ASIDE}"
+def _lay(folder: SavedScratch) -> None:
+    if is_folder(folder.path):
+        folder.lay_over_rebuilt()
+    else:
+        folder.put_back()
+
+
+def _judge(folder: SavedScratch, runner: RecipeRunner, succeeded: bool, is_stopped: bool) -> Rebuilt:
+    """A list of packages decides, whatever the tool's exit status. A build must succeed as well."""
+    notes, problems = [*runner.notes, *folder.notes()], list(_differences(folder))
+    if is_stopped:
+        return Rebuilt(folder.path, "it was stopped", tuple(notes))
+    if not succeeded and (problems or not folder.versions):
+        problems += runner.errors[-1:]
+    is_compared = bool(folder.recipe.packages or folder.recipe.is_empty) or not folder.layout.read
+    if not (is_compared or problems):
+        notes.append(f"{folder.path} was not compared with what went, as no list of its packages is stored")
+        if folder.recipe.tool in node.PROGRAMS and (names := node.with_scripts(folder.path)):
+            notes.append(f"the install scripts of {words.some(names)} were not run")
+    return Rebuilt(folder.path, "; ".join(problems), tuple(notes), is_compared)
+
+
+def _absent_packages(folder: SavedScratch) -> list[str]:
+    return sorted(folder.versions.keys() - folder.packages_in(folder.path).versions.keys())
+
+
+def _missing_files(folder: SavedScratch) -> list[str]:
+    """Return what a build or an install script had made, and is not there."""
+    now = folder.packages_in(folder.path)
+    made = (name for name, version in folder.recipe.packages.items() if not version)
+    return [
+        name
+        for name in made
+        if within(path := join(folder.top, name), folder.path) and not os.path.lexists(path)
+        if now.versions.get(now.owner(name)) == folder.versions.get(now.owner(name))
+    ]
+
+
+def _differences(folder: SavedScratch) -> Iterator[str]:
+    was = folder.versions
+    now = folder.packages_in(folder.path).versions if was else {}
+    changed = [
+        f"{name} is {now[name]} and was {was[name]}" for name in was if now.get(name, was[name]) != was[name]
+    ]
+    missing = [*(f"{name} {was[name]}" for name in was if name not in now), *_missing_files(folder)]
+    if changed:
+        yield words.some(changed)
+    if missing:
+        yield f"it lacks {words.some(missing)}"
+    if added := [f"{name} {now[name]}" for name in now if name not in was]:
+        yield f"it did not have {words.some(added)} before"

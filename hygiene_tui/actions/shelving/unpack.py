@@ -23,17 +23,17 @@ _NOT_SPARSE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
 
 
 def unpack(
-    shelf: Shelf, contents: ShelfContents, draft: str, only: Collection[str] | None = None
+    shelf: Shelf, contents: ShelfContents, draft: str, apart: Collection[str], only: str | None = None
 ) -> list[str]:
     """Make or fill `draft`, all but its own mode, and return what differs from before.
 
-    Working files go beside it. With `only`, just the saved files in those folders are unpacked.
+    Working files go beside it. The saved files in the folders that come back `apart` are left out, or else
+    those of `only` that one are unpacked.
     Raises OSError, and HygieneError if the result would differ from what was saved.
     """
     top, has_index = parent(draft) if shelf.is_file else draft, shelf.whole and only is None
     work_folder = tempfile.mkdtemp(dir=parent(draft))
-    wanted = PathSet([shelf.path] if only is None else only)
-    entries = {it.name: it for it in contents.entries if it.name and wanted.above(shelf.path_of(it.name))}
+    entries = entries_of(shelf, contents, apart, only)
     os.makedirs(top, exist_ok=True)
     if has_index:
         _add_intents(top, [each for each in contents.state.index if each.intent_to_add])
@@ -73,6 +73,19 @@ def unpack(
     return [
         f"{words.some(names)}: a copy from {shelf.twin}, which {what}" for names, what in outcomes if names
     ]
+
+
+def entries_of(
+    shelf: Shelf, contents: ShelfContents, apart: Collection[str], only: str | None
+) -> dict[str, ShelfEntry]:
+    """Return what `unpack` would write, by name. What git tracks always comes with its checkout."""
+    folders, tracked = PathSet(apart), {entry.name for entry in contents.state.index}
+    return {
+        entry.name: entry
+        for entry in contents.entries
+        if entry.name
+        and (None if entry.name in tracked else folders.above(shelf.path_of(entry.name))) == only
+    }
 
 
 def _copy(source: str, path: str) -> str:

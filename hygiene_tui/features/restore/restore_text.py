@@ -4,14 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from hygiene_tui.actions.shelving.rebuild import is_install
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.restore.log_text import recipes_json
-from hygiene_tui.features.restore.removals import Removal
-from hygiene_tui.features.restore.restoring import Restored, RestorePreview, as_command
+from hygiene_tui.features.restore.removals import Removal, Selection
+from hygiene_tui.features.restore.restore_notes import as_command
+from hygiene_tui.features.restore.restore_plan import RestorePreview, Step
+from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text
 from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
+from hygiene_tui.system.recipes import node
 
 
 def source(it: Removal) -> str:
@@ -24,37 +29,57 @@ def source(it: Removal) -> str:
     return " + ".join(filter(None, (commit, saved)))
 
 
-def facts(it: RestorePreview) -> list[tuple[str, str]]:
+def facts(preview: RestorePreview) -> list[tuple[str, str]]:
     """Return labels and values for the confirmation, or for showing a command. Empty ones are left out."""
-    removal, record = it.removal, it.removal.record
-    rows = (
-        ("Path", removal.path),
-        ("Removed", purge_text.when(removal.time)),
-        ("From", record.remote or it.git_dir.removesuffix("/.git")),
-        ("Way back", source(removal)),
-        ("Project", "" if removal.is_restorable or not record.lockfile else parent(record.lockfile)),
-        ("Saved", shelf_text.holds(removal.shelf) if removal.shelf else ""),
-        *(("Runs", as_command(recipe)) for recipe in record.recipes if it.rebuilds),
-        *(
-            ("If that fails", as_command(replace(recipe, commands=recipe.fallback)))
-            for recipe in record.recipes
-            if it.rebuilds and recipe.fallback
-        ),
-        *(("Note", note) for note in it.notes),
-    )
+    own = preview.selection.own
+    steps = preview.steps or ([Step(removal=own)] if own else [])
+    rows = [row for step in steps for row in _facts_of(step)]
+    rows += (("Note", note) for note in (*preview.obstacles, *preview.remarks))
     return [(label, value) for label, value in rows if value]
 
 
-def refusal(it: RestorePreview) -> str:
-    return f"cannot restore {it.removal.path}: {it.refusal}"
+def _facts_of(step: Step) -> Iterator[tuple[str, str]]:
+    removal, record = step.removal, step.removal.record
+    yield "Path", removal.path
+    yield "Removed", purge_text.when(removal.time)
+    yield "From", record.remote or step.git_dir.removesuffix("/.git")
+    yield "Way back", source(removal)
+    yield "Project", "" if removal.is_restorable or not record.lockfile else parent(record.lockfile)
+    yield "Saved", shelf_text.holds(removal.shelf) if removal.shelf else ""
+    recipes = sorted(record.recipes, key=lambda recipe: not is_install(recipe)) if step.rebuilds else []
+    yield from dict.fromkeys(row for recipe in recipes for row in _recipe_facts(recipe))
+    yield from (("Note", note) for note in step.notes)
 
 
-def outcome(it: Restored) -> str:
-    """Return one sentence. `it.notes` says what differs from before."""
-    if it.is_partial:
-        return f"Put the saved files back in {it.path}."
-    where = f", {f'on {it.branch}' if it.branch else 'detached'} at {it.commit[:10]}" if it.commit else ""
-    return f"Restored {it.path}{where}."
+def _recipe_facts(recipe: Recipe) -> Iterator[tuple[str, str]]:
+    yield "Runs", as_command(recipe)
+    if recipe.version:
+        runner = words.command(node.pinned_runner(recipe))
+        yield "With", f"{recipe.tool} {recipe.version}; if PATH has another, `{runner}`"
+    if recipe.fallback:
+        yield "If that fails", as_command(replace(recipe, commands=recipe.fallback))
+    if recipe.tool in node.PROGRAMS:
+        yield "Then", "the install scripts of any package that lacks files without them"
+
+
+def refusal(preview: RestorePreview) -> str:
+    return f"cannot restore {preview.selection.path}: {preview.refusal}"
+
+
+def outcome(restored: Restored) -> str:
+    """Return one sentence, which says "Restored" only if nothing differs."""
+    path, commit = restored.path, restored.commit
+    if restored.differences:
+        return f"{path} is not as it was: {'; '.join(restored.differences)}"
+    if restored.is_empty:
+        return f"Nothing was put back in {path}: only its tool's own records were saved."
+    if restored.is_partial:
+        return f"Put the saved files back in {path}."
+    branch = f"on {restored.branch}" if restored.branch else "detached"
+    where = f", {branch} at {commit[:10]}" if commit else ""
+    return (
+        f"Restored {path}{where}." if restored.is_compared else f"Rebuilt {path}{where}, with no comparison."
+    )
 
 
 def list_lines(removals: Sequence[Removal]) -> Iterator[str]:
@@ -94,3 +119,13 @@ def removal_json(it: Removal) -> dict[str, Any]:
         "shelf": it.shelf and shelf_text.shelf_json(it.shelf),
         "recipes": recipes_json(record.recipes),
     }
+
+
+def selection_json(selection: Selection) -> dict[str, Any]:
+    """Return the fields of the path's own removal, which are empty for a folder that never went."""
+    below = [removal_json(removal) for removal in selection.below]
+    if selection.own:
+        return removal_json(selection.own) | {"below": below}
+    is_restorable = any(removal.is_restorable for removal in selection.below)
+    known = {"path": selection.path, "restorable": is_restorable, "recipes": [], "below": below}
+    return dict.fromkeys(below[0]) | known

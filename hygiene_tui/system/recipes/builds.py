@@ -1,76 +1,113 @@
-"""The recipes of Cargo and CMake builds."""
+"""The recipes of CMake and Meson builds."""
 
-import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from hygiene_tui.core.paths import join, parent
+from hygiene_tui.core.paths import join, parent, relative, within
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.tools import native
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.builds import NOT_OPTIONS, cmake_cache, cmake_inputs
-from hygiene_tui.system.proof.prover import mtime_of
+from hygiene_tui.system.recipes.files import LONGEST, matching, read_table, table_at
 
+_CMAKE_RECORDS = ("CMakeCache.txt", ".ninja_log", "CMakeFiles/TargetDirectories.txt")
+_MESON_RECORDS = ("meson-private/cmd_line.txt", "meson-info/meson-info.json", ".ninja_log")
 # What CMake finds again by itself, from the compiler.
 _FOUND_TOOL = re.compile(
     r"CMAKE_(?:\w+_COMPILER_)?(?:AR|RANLIB|ADDR2LINE|LINKER|NM|OBJCOPY|OBJDUMP|READELF|STRIP|MAKE_PROGRAM)"
 )
 
 
-def cargo_builds(target: str, command: str) -> Iterator[tuple[str, ...]]:
-    """Yield a build for each profile and platform that the folder holds, with the features last used."""
-    patterns = ("*/.fingerprint", "*/*/.fingerprint")
-    folders = sorted(parent(name) for each in patterns for name in glob.iglob(each, root_dir=target))
-    # An editor's own builds lie in a folder that is no platform's.
-    for folder in [each for each in folders if "/" not in each or each.count("-") > 1] or ["debug"]:
-        platform, _, profile = folder.rpartition("/")
-        yield (
-            *command.split(),
-            *{"debug": (), "release": ("--release",)}.get(profile, (f"--profile={profile}",)),
-            *([f"--target={platform}"] if platform else []),
-            *_features(target, folder),
-        )
-
-
-def _features(target: str, profile: str) -> list[str]:
-    package = re.search(
-        r'\[package\][^\[]*?\bname\s*=\s*"([\w-]+)"', read_text(f"{parent(target)}/Cargo.toml")
-    )
-    units = f"{glob.escape(join(target, profile))}/.fingerprint/{package and package[1]}-{'?' * 16}"
-    newest = max(glob.glob(f"{units}/[bl]i[nb]-*.json"), key=mtime_of, default="")
-    lists = dict(re.findall(r'"((?:declared_)?features)":"\[(.*?)\]"', read_text(newest)))
-    used, declared = (
-        re.findall(r"[\w+.-]+", lists.get(key, "")) for key in ("features", "declared_features")
-    )
-    named = [name for name in used if name != "default"]
-    without_default = ["--no-default-features"] if "default" in set(declared) - set(used) else []
-    return without_default + ([f"--features={','.join(named)}"] if named else [])
-
-
 def cmake_recipe(build: str) -> Recipe:
-    entries = cmake_cache(build)
-    known = {name: value for name, _, value in entries}
-    options = (
-        f"-D{name}{'' if kind == 'UNINITIALIZED' else f':{kind}'}={value}"
-        for name, kind, value in entries
-        if kind not in NOT_OPTIONS and not value.endswith("-NOTFOUND")
-        if not (name.startswith("CMAKE_") and (not value or _FOUND_TOOL.fullmatch(name)))
-    )
+    known = {name: value for name, _, value in cmake_cache(build)}
     generator = ("-G", known["CMAKE_GENERATOR"]) if known.get("CMAKE_GENERATOR") else ()
-    # If the project has moved since, all that CMake generated names the old place.
-    was_at = known.get("CMAKE_CACHEFILE_DIR") or build
-    way_to_source = os.path.relpath(known.get("CMAKE_HOME_DIRECTORY") or parent(was_at), was_at)
-    records = native.CMAKE_RECORDS + (() if was_at == build else native.CMAKE_GENERATED)
-    configure = (
-        "cmake",
-        "-S",
-        os.path.normpath(join(build, way_to_source)),
-        "-B",
-        build,
-        *generator,
-        *options,
-    )
+    source = _source(build, known.get("CMAKE_CACHEFILE_DIR"), known.get("CMAKE_HOME_DIRECTORY"))
+    configure = ("cmake", "-S", source, "-B", build, *generator, *cmake_options(build))
+    folders = {part for name in _ninja_outputs(build) for part in name.split("/")[:-1]}
+    configurations = [
+        name for name in known.get("CMAKE_CONFIGURATION_TYPES", "").split(";") if name in folders
+    ]
+    builds: list[tuple[str, ...]] = [("cmake", "--build", build, "--config", name) for name in configurations]
     return Recipe(
-        build, parent(build), (configure, ("cmake", "--build", build)), records, cmake_inputs(build)
+        build,
+        parent(build),
+        (configure, *(builds or [("cmake", "--build", build)])),
+        _CMAKE_RECORDS,
+        cmake_inputs(build),
+        packages=_products(build),
+        tool="cmake",
     )
+
+
+def cmake_options(build: str) -> Iterator[str]:
+    for name, kind, value in cmake_cache(build):
+        is_found_again = name.startswith("CMAKE_") and (not value or _FOUND_TOOL.fullmatch(name))
+        if not (kind in NOT_OPTIONS or value.endswith("-NOTFOUND") or is_found_again):
+            yield f"-D{name}{'' if kind == 'UNINITIALIZED' else f':{kind}'}={value}"
+
+
+def meson_recipe(build: str) -> Recipe:
+    places = table_at(read_table(f"{build}/meson-info/meson-info.json"), "directories")
+    source = _source(build, places.get("build"), places.get("source"))
+    machines = [
+        (f"--{key.replace('_', '-')}", path)
+        for key, value in _meson_section(build, "properties")
+        for path in re.findall(r"'([^']+)'", value)
+    ]
+    setup = ("meson", "setup", *meson_options(build), *map("=".join, machines), build, source)
+    return Recipe(
+        build,
+        parent(build),
+        (setup, ("meson", "compile", "-C", build)),
+        _MESON_RECORDS,
+        tuple(path for _, path in machines if path.startswith("/") and not within(path, build)),
+        packages=_products(build),
+        tool="meson",
+    )
+
+
+def meson_options(build: str) -> Iterator[str]:
+    return (f"-D{name}={value}" for name, value in _meson_section(build, "options"))
+
+
+def target_commands(recipe: Recipe, missing: Collection[str]) -> Iterator[tuple[str, ...]]:
+    """Yield a build of the products that are not among the default ones."""
+    if os.path.exists(f"{recipe.path}/build.ninja"):
+        by_file: dict[str, list[str]] = {}
+        for name in missing:  # each of several configurations has its own file
+            files = matching(recipe.path, (f"build-{part}.ninja" for part in name.split("/")))
+            by_file.setdefault(files[0] if files else "build.ninja", []).append(name)
+        yield from (("ninja", "-C", recipe.path, "-f", file, "--", *names) for file, names in by_file.items())
+    elif os.path.exists(f"{recipe.path}/Makefile"):
+        names = (re.sub(r"^lib(.*?)\.(?:a|so|dylib)\b.*", r"\1", os.path.basename(name)) for name in missing)
+        yield ("cmake", "--build", recipe.path, "--target", *sorted(set(names)))
+
+
+def _meson_section(build: str, name: str) -> list[tuple[str, str]]:
+    text = read_text(f"{build}/meson-private/cmd_line.txt")
+    section = re.search(rf"(?ms)^\[{name}\]$(.*?)(?=^\[|\Z)", text)
+    return re.findall(r"(?m)^(\S+) = ?(.*)$", section[1]) if section else []
+
+
+def _source(build: str, was_at: str | None, source: str | None) -> str:
+    """Return the source folder. If the project has moved since, the build's records name the old places."""
+    was_at = was_at or build
+    return os.path.normpath(join(build, os.path.relpath(source or parent(was_at), was_at)))
+
+
+def _ninja_outputs(build: str) -> list[str]:
+    rows = (line.split("\t") for line in read_text(f"{build}/.ninja_log", LONGEST).splitlines())
+    return [row[3] for row in rows if len(row) > 3]
+
+
+def _products(build: str) -> dict[str, str]:
+    """Return the programs and libraries that Ninja has built, or that `make clean` would remove."""
+    paths = [os.path.join(build, name) for name in _ninja_outputs(build)]
+    for target in read_text(f"{build}/CMakeFiles/TargetDirectories.txt", LONGEST).splitlines():
+        names = re.findall(r'"([^"\n]+)"', read_text(f"{target}/cmake_clean.cmake", LONGEST))
+        paths += (os.path.join(parent(parent(target)), name) for name in names)
+    return {
+        relative(path, build): ""
+        for path in map(os.path.normpath, paths)
+        if within(path, build) and os.path.isfile(path) and (path.endswith(".a") or os.access(path, os.X_OK))
+    }

@@ -2,12 +2,11 @@
 
 import os
 
-from hygiene_tui.core.paths import join, parent, upwards, within
+from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.tools import native
 from hygiene_tui.core.tools.ecosystem import Contents, Rule
 from hygiene_tui.system.proof.node_packages import read_ledger
-from hygiene_tui.system.recipes import builds, node, python
+from hygiene_tui.system.recipes import builds, cargo, node, python
 
 
 def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
@@ -26,16 +25,24 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
     beside, contents = parent(path), rule.proof.contents
     if contents is Contents.PYTHON_PACKAGES:
         return python.recipe(path, walk)
+    if contents is Contents.CONDA_PACKAGES:
+        return python.conda_recipe(path, walk)
+    if contents is Contents.MESON_OUTPUT:
+        return builds.meson_recipe(path)
     if contents is Contents.CMAKE_OUTPUT:
         return builds.cmake_recipe(path)
     if contents is Contents.NODE_PACKAGES and (ledger := read_ledger(path, walk)):
-        return node.recipe(path, ledger)
+        return node.recipe(path, ledger.manager.program, ledger.project, tuple(ledger.local))
+    if name_of(beside) == ".yarn" and rule.command:
+        return node.recipe(path, "yarn", parent(beside))
     command, lockfile = way_back(rule, path, top)
     if not command or not (lockfile or rule.command):
         return None
     if contents is Contents.CARGO_OUTPUT:
-        return Recipe(path, beside, tuple(builds.cargo_builds(path, command)), native.CARGO_RECORDS)
+        return cargo.recipe(path, command)
     program, *arguments = command.split()
+    if contents is Contents.NODE_PACKAGES and program in node.PROGRAMS:
+        return node.recipe(path, program, parent(lockfile) if lockfile else beside)
     # A build runs beside its output, even where the wrapper that starts it lies further up.
     program = lockfile if program.startswith("./") and parent(lockfile) != beside else program
     return Recipe(path, beside, ((program, *arguments),))

@@ -2,12 +2,13 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Act, ItemResult, Outcome, Report
 from hygiene_tui.core.units import MB
 from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.restore import restore_text, restoring
+from hygiene_tui.features.restore import removals, restore_text
 from hygiene_tui.features.restore.removals import Removal
 from hygiene_tui.features.shelf import shelving
 from hygiene_tui.features.status.rows import tilde
@@ -49,6 +50,7 @@ class History(Picker[Report | Removal]):
         bind("r", "open"),
         bind("left", "fold"),
         bind("D", "drop"),
+        bind("a", "project"),
     ]
 
     def __init__(self, parts: AppParts, only_returnable: bool, of: Report | None = None) -> None:
@@ -62,6 +64,7 @@ class History(Picker[Report | Removal]):
         row, own = self.table.current, []
         if isinstance(row, Removal):
             own = [Hint("enter", "Restore" if row.is_restorable or row.record.recipes else "Show how")]
+            own += [Hint("a", "Its project")] if row.record.recipes and not row.record.commit else []
             own += [Hint("D", "Drop the shelf")] if row.shelf else []
         elif row:
             own = [Hint("enter", "Report"), *([Hint("r", "Restore")] if row.started in self._by_time else ())]
@@ -87,9 +90,15 @@ class History(Picker[Report | Removal]):
         if isinstance(row := self.table.current, Removal) and row.shelf:
             ask_to_drop(self._parts, row.shelf, self._load)
 
+    def action_project(self) -> None:
+        if isinstance(row := self.table.current, Removal):
+            ask_to_restore(
+                self._parts, partial(removals.select_project, self._parts.context, row), self._load
+            )
+
     def _choose(self, row: Report | Removal) -> None:
         if isinstance(row, Removal):
-            ask_to_restore(self._parts, row, self._load)
+            ask_to_restore(self._parts, partial(removals.select, self._parts.context, row), self._load)
         else:
             self.app.push_screen(ReportPage(self._parts, row))
 
@@ -99,7 +108,7 @@ class History(Picker[Report | Removal]):
         def read() -> tuple[list[Report], list[Removal]]:
             for problem in shelving.list_shelves(context).problems:
                 self._parts.background.tell(problem, trouble=True)
-            return context.journal.entries()[::-1], sorted(restoring.restorable(context), key=_work_first)
+            return context.journal.entries()[::-1], sorted(removals.restorable(context), key=_work_first)
 
         def loaded(found: tuple[list[Report], list[Removal]]) -> None:
             (self._reports, self._removals), self._by_time = found, {}
@@ -110,8 +119,8 @@ class History(Picker[Report | Removal]):
         self._parts.background.run(read, loaded)
 
     def _show(self) -> None:
-        removals = self._by_time.get(self._of.started, []) if self._of else self._removals
-        self.table.show(removals if self._only_returnable else self._reports or [], reorder=True)
+        rows = self._by_time.get(self._of.started, []) if self._of else self._removals
+        self.table.show(rows if self._only_returnable else self._reports or [], reorder=True)
         self.refresh_bindings()
 
     def _if_empty(self) -> str:

@@ -6,56 +6,100 @@ from functools import partial
 
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.core.saving import Shelf
-from hygiene_tui.features.restore import restore_text, restoring
-from hygiene_tui.features.restore.removals import Removal
-from hygiene_tui.features.restore.restoring import Restored, RestorePreview
+from hygiene_tui.features.restore import restore_plan, restore_text, restoring
+from hygiene_tui.features.restore.removals import Selection
+from hygiene_tui.features.restore.restore_plan import RestorePreview
+from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text, shelving
 from hygiene_tui.features.shelf.shelving import ShelvePreview
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, TypedConfirmation, while_waiting
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, WARN
+from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, WARN
 
 
-def ask_to_restore(parts: AppParts, removal: Removal, ended: Callable[[], object]) -> None:
+class _Progress(Page):
+    """The steps of a restore. It stays until the work has ended, which Esc asks for."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title, [[("Working… Esc stops.", ACCENT)]])
+        self.stop, self._step = threading.Event(), ""
+
+    def show(self, line: str) -> None:
+        is_command = line.startswith("$ ")
+        self._step = self._step if is_command else line
+        state = "Stopping…" if self.stop.is_set() else "Working… Esc stops."
+        self.pager.show([[(state, ACCENT)], [(self._step, PLAIN)], [(line if is_command else "", DIM)]])
+
+    def action_close(self) -> None:
+        self.stop.set()
+        self.show(self._step)
+
+
+def ask_to_restore(parts: AppParts, select: Callable[[], Selection], ended: Callable[[], object]) -> None:
     """No recipe runs before a dialog has shown its commands, and the person has chosen to rebuild."""
     app, context = parts.app, parts.context
 
     def read() -> tuple[RestorePreview, RestorePreview]:
-        plain = restoring.preview(context, removal)
-        return plain, restoring.preview(context, removal, rebuild=True) if removal.record.recipes else plain
+        selection = select()
+        return restore_plan.preview(context, selection), restore_plan.preview(
+            context, selection, rebuild=True
+        )
 
     def ask(previews: tuple[RestorePreview, RestorePreview]) -> None:
         plain, full = previews
         facts = text.fields(restore_text.facts(full if full.acts else plain))
+
+        def answered(rebuild: bool | None) -> None:
+            if rebuild is not None:
+                _restore(parts, full if rebuild else plain, ended)
+
         if full.rebuilds:
             summary = [[("Rebuild runs the commands below, then puts the saved files back.", PLAIN)]]
             instead = "Without rebuilding" if plain.acts else ""
             app.push_screen(
-                ConfirmDialog("Restore this?", lambda: summary, facts, "Rebuild", instead), restore
+                ConfirmDialog("Restore this?", lambda: summary, facts, "Rebuild", instead), answered
             )
         elif plain.acts:
             summary = [[("It is made again at the same path. No file of yours is lost.", PLAIN)]]
-            ConfirmDialog("Restore this?", lambda: summary, facts, "Restore").ask(app, lambda: restore(False))
+            ConfirmDialog("Restore this?", lambda: summary, facts, "Restore").ask(
+                app, lambda: answered(False)
+            )
         elif plain.refusal:
             app.push_screen(Page("It cannot be restored", [[(plain.refusal, WARN)], [], *facts]))
         else:
             app.push_screen(Page("How to get it back", [*facts, [], [("This is not run for you.", DIM)]]))
 
-    def restore(rebuild: bool | None) -> None:
-        if rebuild is not None:
-            work = partial(restoring.restore, context, removal, rebuild)
-            while_waiting(parts, "Rebuilding" if rebuild else "Restoring", work, restored, changes=True)
+    while_waiting(parts, "Reading the journal", read, ask)
 
-    def restored(it: Restored) -> None:
-        parts.monitor.rescan()
-        ended()
-        notes = (*it.notes, *(["its shelf stays until you drop it"] if removal.shelf else ()))
-        app.push_screen(
-            Page("Restored", [[(restore_text.outcome(it), OK)], *([(note, DIM)] for note in notes)])
+
+def _restore(parts: AppParts, preview: RestorePreview, ended: Callable[[], object]) -> None:
+    title = "Rebuilding" if preview.rebuilds else "Restoring"
+    progress = _Progress(title)
+
+    def work() -> Restored:
+        tell = partial(parts.background.later, progress.show)
+        return restoring.restore(
+            parts.context, preview.selection, preview.rebuilds, tell, progress.stop.is_set
         )
 
-    while_waiting(parts, "Reading the journal", read, ask)
+    def failed(reason: str) -> None:
+        progress.remove_from_stack()
+        parts.app.push_screen(Page(f"{title} failed", [[(reason, WARN)]]))
+
+    def done(restored: Restored) -> None:
+        progress.remove_from_stack()
+        parts.monitor.rescan()
+        ended()
+        has_shelf = any(step.removal.shelf for step in preview.steps)
+        notes = (*restored.notes, *(["its shelf stays until you drop it"] if has_shelf else ()))
+        is_whole = restored.is_compared and not (restored.differences or restored.is_partial)
+        outcome = (restore_text.outcome(restored), WARN if restored.differences else OK)
+        lines = [[outcome], *([(note, DIM)] for note in notes)]
+        parts.app.push_screen(Page("Restored" if is_whole else "What came back", lines))
+
+    parts.app.push_screen(progress)
+    parts.background.run(work, done, failed, progress.stop)
 
 
 def ask_to_shelve(parts: AppParts, path: str) -> None:

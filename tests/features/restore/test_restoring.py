@@ -22,7 +22,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.features.restore import restore_text, restoring
+from hygiene_tui.features.restore import removals, restore_text, restoring
 
 NEWER_FIELDS = ("kind", "way_back", "lockfile", "lockfile_sha256", "ignored", "git_dir", "remote", "shelf")
 
@@ -43,7 +43,7 @@ def gone(main, tmp_path):
 
 def restore(path):
     with closing(open_context()) as context:
-        return restoring.restore(context, restoring.find(context, str(path)))
+        return restoring.restore(context, removals.find(context, str(path)))
 
 
 def test_a_purged_worktree_is_listed_and_comes_back_on_its_branch(main, gone):
@@ -56,7 +56,7 @@ def test_a_purged_worktree_is_listed_and_comes_back_on_its_branch(main, gone):
     assert (restore(gone).branch, (gone / "feature.js").read_text()) == ("work", "work")
     assert (git(gone, "status", "--porcelain"), list(gone.parent.iterdir())) == ("", [gone])
     with closing(open_context()) as context:
-        assert restoring.restorable(context) == []
+        assert removals.restorable(context) == []
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,8 @@ def test_the_scratch_in_a_checkout_is_rebuilt(main, tmp_path, in_two_steps):
     purge_saving(tree.parent, tree, ["node_modules/a", ".env"], ["node_modules"], recipes=(recipe,))
     if in_two_steps:
         assert "still missing" in restore(tree)[0] and not (tree / "node_modules/b").exists()
-    assert restore(tree, "--rebuild") == []
+    (note,) = restore(tree, "--rebuild")
+    assert "not compared" in note
     assert [(tree / name).read_text() for name in ("node_modules/a", "node_modules/b", ".env")] == [
         "edit",
         "",
@@ -196,8 +197,7 @@ def test_a_temp_folder_goes_with_the_repository_that_has_just_got_a_pin(main, tm
     configure(temp=age(folder.parent))
     result = purge()[folder]
     assert result.outcome == "deleted", result.detail
-    assert "went separately" in restore(folder)[-1]
-    restore(tree)
+    restore(folder)
     assert state(tree) == before
 
 

@@ -47,12 +47,8 @@ def gone(tmp_path):
 
 
 def files_in(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.name != ".hygiene-restored")
+    found = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_text() for path in found}
-
-
-def noted(folder):
-    return set((folder / ".hygiene-restored").read_text().split("\0")[:-1])
 
 
 def is_tidy(modules):
@@ -64,8 +60,8 @@ REBUILT = {"pkg/index.js": "patched", "pkg/other.js": "other\n", "pkg/notes/a": 
 
 def test_the_saved_files_come_back_and_the_printed_command_brings_the_rest(gone):
     said = hygiene("restore", gone, "--yes").stdout
-    assert files_in(gone) == {"pkg/index.js": "patched", "pkg/notes/a": "mine", ".record": "old"}
-    assert noted(gone) == set(files_in(gone)) and "still missing" in said
+    assert files_in(gone) == {"pkg/index.js": "patched", "pkg/notes/a": "mine"}
+    assert "still missing" in said
     command = said.split("`")[1].replace("hygiene", f"{sys.executable} -m hygiene_tui", 1)
     subprocess.run(["bash", "-c", f"{command} --yes"], check=True)
     assert (files_in(gone), is_tidy(gone)) == (REBUILT, True)
@@ -74,7 +70,7 @@ def test_the_saved_files_come_back_and_the_printed_command_brings_the_rest(gone)
 def test_a_rebuild_is_shown_first_and_changes_nothing_in_the_store(gone):
     assert "sh install.sh" in hygiene("restore", gone, "--rebuild").stdout and not gone.exists()
     assert as_json("restore", gone, "--rebuild", "--yes")["applied"]
-    assert (files_in(gone), noted(gone)) == (REBUILT, {"pkg/index.js", "pkg/notes/a"})
+    assert files_in(gone) == REBUILT
     assert (gone.parent.parent / "store").read_text() == "pristine"
 
 
@@ -84,7 +80,7 @@ def test_what_a_person_wrote_between_restore_and_rebuild_stays(gone):
     for name, content in theirs.items():
         write(gone / name, content)
     assert hygiene("restore", gone, "--rebuild", "--yes").returncode == 0
-    assert files_in(gone) == REBUILT | theirs and noted(gone) >= set(theirs)
+    assert files_in(gone) == REBUILT | theirs
 
 
 @pytest.mark.parametrize("flags", [(), ("--rebuild",)])
@@ -127,7 +123,7 @@ def test_a_failing_recipe_exits_1_with_its_error_and_loses_nothing(gone):
 def test_an_input_that_is_gone_is_named(gone):
     (gone.parent / "install.sh").unlink()
     assert "install.sh is gone" in hygiene("restore", gone, "--rebuild").stdout
-    assert "install.sh is gone" in hygiene("restore", gone, "--rebuild", "--yes").stderr
+    assert "install.sh is gone" in hygiene("restore", gone, "--rebuild", "--yes").stdout
 
 
 def test_with_nothing_to_save_the_journal_alone_has_the_recipe_without_its_login(tmp_path, home):

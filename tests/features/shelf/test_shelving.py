@@ -31,7 +31,7 @@ from helpers import (
 )
 from hygiene_tui.actions import delete
 from hygiene_tui.actions.shelving import archive, save, saver
-from hygiene_tui.features.restore import restoring
+from hygiene_tui.features.restore import removals, restoring
 from hygiene_tui.features.shelf import shelving
 
 NAMES = ("app.js", "lib/a.txt", "lib/b c.txt", "new", "new2/deep/x", ".env", "run.log", "-odd\n*", "é\udcff")
@@ -87,7 +87,7 @@ def shelve(context, tree):
 
 
 def restore(context, tree):
-    return restoring.restore(context, restoring.find(context, str(tree)))
+    return restoring.restore(context, removals.find(context, str(tree)))
 
 
 def collect_garbage(main):

@@ -1,0 +1,216 @@
+"""Put saved files into a tool's folder, so that the tool is not misled and no edit meets another version."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from hygiene_tui.actions.remove import remove_own_folder
+from hygiene_tui.actions.shelving.lay_over import Clash, files_in, free_name, is_folder, is_same
+from hygiene_tui.actions.shelving.placing import NEWER, Placing, take_out, unless_newer
+from hygiene_tui.actions.shelving.unpack import entries_of, unpack
+from hygiene_tui.actions.shelving.workshop import RestoreSource, holder_of, workshop
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.paths import join, name_of, rebased, relative
+from hygiene_tui.core.saving import Recipe
+from hygiene_tui.system.recipes import node
+from hygiene_tui.system.recipes.files import matching
+from hygiene_tui.system.recipes.layouts import Packages, is_remade, layout_of
+
+_OTHER_VERSION = "{} belongs to a version that is not installed"
+_BUILT = "the build has made {} anew"
+_SETTLING = 2  # seconds within which a tool writes the frame of an environment
+
+
+@contextmanager
+def opened(source: RestoreSource, recipe: Recipe) -> Iterator["SavedScratch"]:
+    """Lock the recipe's folder against other restores. Raises HygieneError, for the block's OSError too."""
+    if os.path.realpath(recipe.path) != recipe.path or os.path.isfile(recipe.path):
+        raise HygieneError(f"{recipe.path} is a link or a file now; move it away first")
+    holder = f"{holder_of(recipe.path)}-files"
+    with workshop(recipe.path, holder):
+        yield SavedScratch(source, recipe, f"{holder}/new")
+
+
+class SavedScratch:
+    """One recipe's folder and its saved files. The methods raise OSError and HygieneError."""
+
+    def __init__(self, source: RestoreSource, recipe: Recipe, work: str) -> None:
+        self.recipe, self.path, self.layout = recipe, recipe.path, layout_of(recipe)
+        self.top = recipe.top or recipe.path
+        self.versions = {name: version for name, version in recipe.packages.items() if version}
+        self._source, self._work, self._placing = source, work, Placing(recipe.path)
+        self._held = f"{self._placing.beside}/{name_of(self.path)}.before-rebuild"
+        self._held_packages: dict[str, Packages] = {}
+        self._draft, self._notes = "", list[str]()
+
+    def notes(self) -> list[str]:
+        return [*self._notes, *self._placing.notes()]
+
+    def saved(self) -> str:
+        """Return a folder with the saved files, which is missing if there are none."""
+        source = self._source
+        if not self._draft:
+            root = free_name(f"{self._work}/saved")
+            os.mkdir(root)
+            self._draft = rebased(self.path, source.path, f"{root}/files")
+            apart = {*source.apart, self.path}
+            if (
+                source.shelf
+                and source.contents
+                and entries_of(source.shelf, source.contents, apart, self.path)
+            ):
+                self._notes += unpack(source.shelf, source.contents, f"{root}/files", apart, self.path)
+        return self._draft
+
+    def packages_in(self, folder: str) -> Packages:
+        return self.layout.read(folder, self.versions) if self.layout.read else Packages()
+
+    def put_back(self, keeps_times: bool = False) -> None:
+        """Lay the saved files among whatever is there, with no rebuild before it."""
+        self.release()  # after a rebuild that was killed
+        draft = self._sifted_draft(is_fresh=False)
+        if not any(self._is_a_persons(path, draft) for path in files_in(draft)):
+            return
+        if not keeps_times:
+            _touch(draft)
+        if self.layout.read:
+            choose = unless_newer(max(self._source.removed_at, self._last_install()))
+            self._placing.lay(draft, self._but_the_frame(choose))
+        else:
+            self._placing.lay(draft, lambda _: Clash.LEAVE)
+
+    def lay_over_rebuilt(self) -> None:
+        """Lay the saved files over what the recipe has just made.
+
+        They replace a package's files. They never replace a build's, which fit only one another.
+        """
+        holds = self._holds()
+        for held in holds:
+            self._drop_copies(held)
+        draft = self._sifted_draft(is_fresh=True)
+        for path in list(files_in(draft)):
+            if holds and os.path.lexists(rebased(path, draft, holds[0])):
+                self._placing.put_beside(path, draft, NEWER)
+            elif self.layout.builds_in_place and is_same(path, rebased(path, draft, self.path)):
+                _touch(rebased(path, draft, self.path))
+        _touch(draft)
+        if self.layout.read:
+            self._placing.lay(draft, lambda _: Clash.REPLACE)
+        else:
+            self._placing.lay(draft, lambda _: Clash.LEAVE, _BUILT)
+
+    def lay_ledgers(self) -> None:
+        """Put back the tool's own account of the install, now that it is true again."""
+        _touch(f"{self._work}/ledgers")
+        self._placing.lay(f"{self._work}/ledgers", lambda _: Clash.REPLACE)
+
+    def hold(self) -> None:
+        """Move what is in the folder out of the tool's way, as `npm ci` would wipe it."""
+        if is_folder(self.path):
+            self._placing.make_beside()
+            os.rename(self.path, free_name(self._held))
+
+    def release(self) -> None:
+        """Move back what was held. Where it differs from what is there, it is a person's, and wins."""
+        for number, held in enumerate(self._holds()):
+            if not os.path.lexists(self.path):
+                os.rename(held, self.path)
+                continue
+            theirs = self._packages_held(held)
+            self._sift(held, theirs, theirs.versions, is_fresh=False)
+            _touch(held)
+            # A later one holds what a killed rebuild left, which may be half written.
+            wins = number == 0 and self.layout.read is not None
+            choose = self._but_the_frame(lambda _: Clash.REPLACE) if wins else lambda _: Clash.LEAVE
+            self._placing.lay(held, choose, _BUILT)
+            if os.path.lexists(held):
+                remove_own_folder(held)  # only copies are left
+        self._placing.tidy()
+
+    def _holds(self) -> list[str]:
+        return sorted(glob.glob(f"{glob.escape(self._held)}*"))
+
+    def _packages_held(self, held: str) -> Packages:
+        """Return them as they were before any of their files went."""
+        if held not in self._held_packages:
+            read = self.layout.read
+            self._held_packages[held] = read(held, read(held, ()).versions) if read else Packages()
+        return self._held_packages[held]
+
+    def _drop_copies(self, held: str) -> None:
+        """Remove the held files that the install or the shelf has too, so that a person's are left."""
+        theirs, saved = self._packages_held(held), self.saved()
+        is_extra = theirs.versions.keys() - self.packages_in(self.path).versions.keys() - self.versions.keys()
+        for path in list(files_in(held)):
+            is_copy = any(is_same(path, rebased(path, held, other)) for other in (self.path, saved))
+            if is_copy and theirs.owner(relative(path, held)) not in is_extra:
+                take_out(path, held)
+
+    def _sifted_draft(self, is_fresh: bool) -> str:
+        """Return the saved files that may be laid. The caller uses them up."""
+        draft, self._draft = self.saved(), ""
+        theirs = self.packages_in(draft)
+        self._sift(draft, theirs, self.versions or theirs.versions, is_fresh, f"{self._work}/ledgers")
+        return draft
+
+    def _sift(
+        self, tree: str, theirs: Packages, versions: Mapping[str, str], is_fresh: bool, ledgers: str = ""
+    ) -> None:
+        """Take out of the tree the tool's records, and the files of versions that are not installed."""
+        now, layout = self.packages_in(self.path), self.layout
+        # The same lockfile gave the version that a person's own copy of a package stood in for.
+        may_replace = is_fresh and self._has_same_lockfile()
+        is_installed = bool(now.versions.keys() - theirs.whole)
+        for path in list(files_in(tree)):
+            target = rebased(path, tree, self.path)
+            name = relative(target, self.top)
+            owner = theirs.owner(name) or now.owner(name)
+            was, present, is_whole = versions.get(owner), now.versions.get(owner), owner in theirs.whole
+            if re.fullmatch(layout.ledgers, name):
+                take_out(path, tree, ledgers and rebased(path, tree, ledgers))
+                continue
+            if (present or not is_whole) and is_remade(self.recipe, name, path):
+                take_out(path, tree)
+                continue
+            if os.path.islink(target) and re.fullmatch(layout.frame, name):  # the interpreter's
+                take_out(path, tree)
+                continue
+            if not owner or is_same(path, target):
+                fits = True
+            elif not present:
+                fits = is_whole or not (is_installed or re.fullmatch(layout.inside, name))
+            elif was:
+                fits = was == present or (is_whole and may_replace)
+            else:
+                fits = not (self.versions or self._source.is_lock_changed)
+            if not fits:
+                self._placing.put_beside(path, tree, _OTHER_VERSION)
+
+    def _has_same_lockfile(self) -> bool:
+        recipe = self.recipe
+        return bool(recipe.lock_sha256) and recipe.lock_sha256 == node.lock_sha256(recipe.tool, recipe.folder)
+
+    def _but_the_frame(self, choose: Callable[[str], Clash]) -> Callable[[str], Clash]:
+        """An environment that is there keeps the settings that go with its interpreter."""
+        return lambda target: Clash.LEAVE if target == f"{self.path}/pyvenv.cfg" else choose(target)
+
+    def _is_a_persons(self, path: str, draft: str) -> bool:
+        """Whether it is no part of the frame, or was changed after that was made, as `activate` often is."""
+        if not re.fullmatch(self.layout.frame, relative(rebased(path, draft, self.path), self.top)):
+            return True
+        with suppress(OSError):
+            made = os.lstat(f"{draft}/pyvenv.cfg").st_mtime
+            return "ctivate" in name_of(path) and os.lstat(path).st_mtime > made + _SETTLING
+        return False
+
+    def _last_install(self) -> float:
+        names = matching(self.path, (".", ".bin", *self.recipe.records))
+        return max((os.lstat(join(self.path, name)).st_mtime for name in names), default=0)
+
+
+def _touch(tree: str) -> None:
+    """Give its files the present time: the next purge then sees that they are newer than the build."""
+    for path in files_in(tree):
+        os.utime(path, follow_symlinks=False)

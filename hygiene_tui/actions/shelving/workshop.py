@@ -1,0 +1,77 @@
+"""Where something comes back from, and the folder beside its path in which it is made."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.remove import remove_own_folder
+from hygiene_tui.core.errors import HygieneError, cause_and_file
+from hygiene_tui.core.paths import PathSet, name_of, parent
+from hygiene_tui.core.saving import Recipe, Shelf
+from hygiene_tui.store.shelves import ShelfContents
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreSource:
+    """A repository or a remote, a shelf, recipes, or several of those."""
+
+    path: str
+    removed_at: float
+    git_dir: str = ""
+    remote: str = ""
+    branch: str | None = None
+    commit: str = ""
+    shelf: Shelf | None = None
+    contents: ShelfContents | None = None
+    recipes: tuple[Recipe, ...] = ()  # with their packages, where those are known
+    is_lock_changed: bool = False  # the lockfile that the journal has for it
+    leftovers: tuple[str, ...] = ()  # what its interrupted removal left
+
+    @cached_property
+    def apart(self) -> set[str]:
+        """The folders with a recipe of which only a part was saved. Not all of that may be laid."""
+        left_out = PathSet(map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ())
+        return {recipe.path for recipe in self.recipes if not self.shelf or left_out.above(recipe.path)}
+
+
+def draft_of(path: str) -> str:
+    """Return where the path is built. It is fixed, so that a restore finds what a killed one left."""
+    return f"{holder_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
+
+
+def holder_of(path: str) -> str:
+    return f"{parent(path)}/.hygiene-restore-{hashlib.sha256(os.fsencode(name_of(path))).hexdigest()[:8]}"
+
+
+@contextmanager
+def workshop(path: str, holder: str, forget: Callable[[], object] = bool) -> Iterator[None]:
+    """Give the block a locked `holder` with an empty folder `new`, and turn its OSError into a HygieneError.
+
+    `forget` is called each time that `new` has been removed.
+    """
+
+    def clear() -> None:
+        if os.path.lexists(f"{holder}/new"):
+            remove_own_folder(f"{holder}/new")
+        forget()
+
+    try:
+        os.makedirs(parent(holder), exist_ok=True)
+        with ExitStack() as held:
+            with suppress(FileExistsError):
+                os.mkdir(holder, 0o700)
+            try:
+                held.enter_context(purge_lock(None, [holder]))
+            except HygieneError:
+                raise HygieneError(f"another restore of {path} is running") from None
+            held.callback(remove_own_folder, holder)
+            held.callback(clear)
+            clear()
+            os.mkdir(f"{holder}/new")
+            yield
+    except OSError as error:
+        raise HygieneError(f"cannot restore {path}: {cause_and_file(error)}") from None
