@@ -258,7 +258,7 @@ def living_in(top):
     for name in ("home", "tmp", "remotes"):
         (top / name).mkdir(parents=True, exist_ok=True)
     os.environ.clear()
-    os.environ.update(HOME=f"{top}/home", TMPDIR=f"{top}/tmp")
+    os.environ.update(HOME=f"{top}/home", TMPDIR=f"{top}/tmp", PATH=environment["PATH"])
     os.environ["DOCKER_HOST"] = f"unix://{top}/no-engine"
     os.chdir(top / "home")
     try:
