@@ -91,7 +91,7 @@ def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitSt
     objections = chain(
         (each for each in item.objections if each.verdict is Verdict.KEEP),
         _of_valuables(unit, item, parts),
-        _of_ignored(checkouts, target, rest.is_too_big),
+        _of_ignored(unit, checkouts, target, rest.is_too_big),
         _of_size(rest, target, checkouts),
         _of_unchecked(rest, saving, item),
         item.objections,
@@ -249,14 +249,20 @@ def _of_valuables(unit: IndexedUnit, item: Item, parts: Sequence[MeasuredPath]) 
     yield from by_file.values()
 
 
-def _of_ignored(checkouts: Sequence[GitState], target: MeasuredPath, too_big: bool) -> Iterator[Objection]:
+def _of_ignored(
+    unit: IndexedUnit, checkouts: Sequence[GitState], target: MeasuredPath, too_big: bool
+) -> Iterator[Objection]:
     for git in checkouts:
         if git.ignored and (too_big or git.unproven.valuables):
             examples = git.unproven.valuables.values()
             others = (path for path in git.ignored if not any(within(each, path) for each in examples))
             names = words.some([inner(path, target.path) for path in (*examples, *others)])
             size = f"{words.size(git.unproven.size)} of " if too_big else ""
-            yield review(IGNORED_FILES, f"{size}ignored files exist nowhere else: {names}", *git.ignored)
+            text = f"{size}ignored files exist nowhere else: {names}"
+            largest = unit.scratch.get(git.unproven.largest[1])
+            if largest and largest.rule == file_rules.ARCHIVE and not unit.root.archives:
+                text += "; `archives = true` on its root lets an archive go"
+            yield review(IGNORED_FILES, text, *git.ignored)
 
 
 def _of_size(rest: _Rest, target: MeasuredPath, checkouts: Sequence[GitState]) -> Iterator[Objection]:

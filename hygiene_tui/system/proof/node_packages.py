@@ -188,7 +188,7 @@ class NodeProver(Prover):
         # Of several versions, the installed one has the same manifest.
         is_complete = True
         for source in sources:
-            if not (published := open_source(source)):
+            if not (published := open_source(source, self.walk)):
                 is_complete = False
             elif published.matches(self, -1, MANIFEST, manifest):
                 return _Package(folder, Finding.LOCAL if source.form is Form.LOCAL else None, published)

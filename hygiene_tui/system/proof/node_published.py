@@ -6,13 +6,14 @@ from abc import ABC, abstractmethod
 from binascii import a2b_base64
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 
 from hygiene_tui.system.proof import hashes
 from hygiene_tui.system.proof.node_sources import Form, Source, pnpm_index
 from hygiene_tui.system.proof.prover import Entry, Prover, mtime_of
 
 _ARCHIVE_TOP = re.compile(r"node_modules/(?:@[^/]+/)?[^/]+/|[^/]+/")  # of Yarn's zip, or of a tarball
-_SHA512 = re.compile(rb"(?<=\xd9\x80)([0-9a-f]{128})|sha512-([\w+/]{86}==)")
+_SHA512 = re.compile(rb"\xd9\x80([0-9a-f]{128})|sha512-([\w+/]{86}==)")
 
 
 class Published(ABC):
@@ -21,7 +22,8 @@ class Published(ABC):
         """Whether the file is as the package has it at this relative path. None if the package has none."""
 
 
-def open_source(source: Source) -> Published | None:
+@lru_cache(maxsize=32)  # a big package is read over many slices of a walk
+def open_source(source: Source, walk: float) -> Published | None:
     """Return None if it cannot be read."""
     if source.form is Form.FOLDER:
         return _Folder(source)

@@ -120,9 +120,10 @@ def _yarn(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sour
             yield name, _local(project, address.partition("#")[0])
             continue
         release = re.search(r"-(\d+\.\d+\.\d+[^/#]*)\.tgz(?:\?[^#]*)?(?:#(\w+))?$", address)
+        slug = re.sub("[^@a-z0-9]+", "-", name).strip("-")
         stems = ("-".join(filter(None, release.groups())), release[1]) if release else ()
         tarballs = (
-            f"{folder}/v6/npm-{name.replace('/', '-')}-{stem}{ending}/node_modules/{name}/.yarn-tarball.tgz"
+            f"{folder}/v6/npm-{slug}-{stem}{ending}/node_modules/{name}/.yarn-tarball.tgz"
             for folder in folders
             for stem in stems
             for ending in ("-integrity", "")
