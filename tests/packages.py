@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import defaultdict
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,7 +23,6 @@ import archives
 from helpers import needs, write
 
 _VENV = Path(sys.prefix)
-TOOL_FOLDERS = f"{_VENV}/bin"
 # Where `.ci/managers` puts them. They are linked one by one, since those folders also hold a Python.
 _PROGRAMS = {
     "uv": "bin/uv",
@@ -49,6 +49,7 @@ class Registry:
     def __init__(self, url, pages):
         self.url, self._pages = url, pages
         self.channel = f"{url}/conda"
+        self._wheel_links = defaultdict(dict)
         self._conda_records = {}
         self._index_channel()
 
@@ -78,11 +79,15 @@ class Registry:
         return name
 
     def add_wheel(self, name, size=archives.FILE_SIZE):
-        wheel, packed = f"{name}-1.0-py3-none-any.whl", archives.wheel(name, size)
+        self._publish_wheel(f"{name}-1.0-py3-none-any.whl", archives.wheel(name, size))
+        return name
+
+    def _publish_wheel(self, wheel, packed):
         link = f'<a href="/{wheel}#sha256={hashlib.sha256(packed).hexdigest()}">{wheel}</a>'
         self._pages[f"/{wheel}"] = ("application/octet-stream", packed)
-        self._pages[f"/simple/{name}/"] = ("text/html", link.encode())
-        return name
+        name = wheel.partition("-")[0]
+        self._wheel_links[name][wheel] = link
+        self._pages[f"/simple/{name}/"] = ("text/html", "".join(self._wheel_links[name].values()).encode())
 
     def add_conda(self, name, size=archives.FILE_SIZE):
         record, packed = archives.conda_package(name, size)
@@ -142,7 +147,10 @@ class Registry:
         for name, text in self._manifests(tool, list(packages)).items():
             if not (project / name).exists():
                 write(project / name, text)
-        if tool == "uv":
+        if tool in ("poetry", "tox", "nox"):  # they seed an environment with pip, which a real index has too
+            for wheel in _VENV.glob("python/lib/*/site-packages/virtualenv/seed/wheels/embed/*.whl"):
+                self._publish_wheel(wheel.name, wheel.read_bytes())
+        elif tool == "uv":
             self.run(project, "uv", "venv", "-q")
         elif tool == "pip":
             self.run(project, sys.executable, "-m", "venv", "--without-pip", ".venv")
@@ -219,7 +227,7 @@ def _install_command(tool, packages):
 
 
 @contextmanager
-def _newest_managers():
+def newest_managers():
     """Put those that are installed first on the PATH."""
     with tempfile.TemporaryDirectory(prefix="managers-", dir=_OUTER_TEMP) as links:
         for name, place in _PROGRAMS.items():
@@ -250,7 +258,7 @@ def serving():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, _newest_managers():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, newest_managers():
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield Registry(f"http://127.0.0.1:{server.server_port}", pages)

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from helpers import DAY, HYGIENE, MB, SESSION, age, commit, git, write
-from packages import serving
+from packages import newest_managers, serving
 
 ROWS = (
     MAIN := "dependencies in main checkouts",
@@ -262,7 +262,8 @@ def living_in(top):
     os.environ["DOCKER_HOST"] = f"unix://{top}/no-engine"
     os.chdir(top / "home")
     try:
-        yield
+        with newest_managers():
+            yield
     finally:
         os.chdir(folder)
         os.environ.clear()

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import pytest
 
 from helpers import DAY, MB, age, configure, du, hygiene, items, layout, needs, purge, state_of, write
-from packages import TOOL_FOLDERS, loads, serving
+from packages import loads, serving
 
 SCRATCH = {"npm": "node_modules", "pnpm": "node_modules", "uv": ".venv", "pip": ".venv"}
 SCRATCH |= {"cargo": "target", "cmake": "build"}
@@ -55,7 +55,6 @@ ROUNDS = 8
 
 @pytest.fixture
 def registry(monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{TOOL_FOLDERS}")
     if rustup := shutil.which("rustup"):  # its toolchains lie beside it, not in the throwaway home
         monkeypatch.setenv(
             "RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or f"{Path(rustup).parents[2]}/.rustup"
