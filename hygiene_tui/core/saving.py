@@ -61,7 +61,7 @@ class Saving:
     unchecked: int = 0  # bytes of packages that are neither checked for edits nor saved
     paths: tuple[str, ...] = ()  # the files and links to save, and folders to save with all that is in them
     scratch: tuple[str, ...] = ()  # folders of which only the `paths` that lie in them are saved
-    spare: tuple[str, ...] = ()  # files that the `sources` prove: they are saved too, if there is room
+    spare: tuple[str, ...] = ()  # files that only a local copy proves: they are saved too, if there is room
     sources: tuple[str, ...] = ()  # the wheels and tarballs on this machine that its packages came from
     expires: bool = False  # it was declared temporary, and so is its shelf
     recipes: tuple[Recipe, ...] = ()

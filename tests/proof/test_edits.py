@@ -15,9 +15,9 @@ PUBLISHED = {"one", "two", "three", "four", "alias", "deep"}
 EDITS = 6
 
 
-def install(registry, tool, project):
+def install(registry, tool, project, size):
     """Install in a checkout whose manifests are committed. Returns each package's `NAME`."""
-    wanted = [registry.add(tool, "one", 8 * MB), registry.add(tool, "two")]
+    wanted = [registry.add(tool, "one", size), registry.add(tool, "two")]
     names = {"one": "one", "two": "two"}
     if tool in NODE:
         wanted.append(registry.add_npm("@team/three", dependencies=[registry.add_npm("deep")]))
@@ -110,7 +110,7 @@ def rebuild(path, project):
 @pytest.mark.parametrize("tool", ENVIRONMENTS)
 def test_edits_that_keep_the_size_and_the_time_come_back(tool, registry, home):
     project = home / "code/app"
-    names = install(registry, tool, project)
+    names = install(registry, tool, project, 4 * MB)
     edits = edit(project / ENVIRONMENTS[tool], random.Random(tool))
     rebuild(purge_environment(tool, project), project)
     lost = [path for path, content in edits.items() if not path.exists() or path.read_bytes() != content]
@@ -121,7 +121,7 @@ def test_edits_that_keep_the_size_and_the_time_come_back(tool, registry, home):
 @pytest.mark.parametrize("tool", ENVIRONMENTS)
 def test_an_untouched_install_goes_with_next_to_nothing_saved(tool, registry, home):
     project = home / "code/app"
-    names = install(registry, tool, project)
+    names = install(registry, tool, project, 11 * MB)  # a smaller one of bun's is saved whole
     size = du(project / ENVIRONMENTS[tool])
     path = purge_environment(tool, project)
     shelved = (home / ".local/state/hygiene/shelves").rglob("*")

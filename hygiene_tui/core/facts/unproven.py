@@ -30,7 +30,7 @@ class Finding(Enum):
     RECORD = auto()  # the tool's own description of its work
     EDITED = auto()  # it differs from the package that was installed
     UNCHECKED = auto()  # its package has nothing to check it against
-    LOCAL = auto()  # it is as in a wheel or tarball on this machine, which may change or go
+    LOCAL = auto()  # only a copy on this machine proves it, such as a wheel, which may change or go
 
 
 class UnprovenFile(NamedTuple):

@@ -171,9 +171,11 @@ class NodeProver(Prover):
         forms = {source.form for source in sources}
         if Form.LOCAL in forms and not all(_is_apart(source.path, self.top) for source in sources):
             return _Package(folder, Finding.UNKNOWN)
+        # A file that is linked to bun's cache equals it whatever was done to it.
+        is_local = Form.LOCAL in forms or (Form.FOLDER in forms and _is_linked(f"{folder}/{MANIFEST}"))
+        intact = Finding.LOCAL if is_local else None
         if not self.exact:
-            expected = Finding.LOCAL if Form.LOCAL in forms else None
-            return _Package(folder, Finding.UNCHECKED if Form.MISSING in forms else expected)
+            return _Package(folder, Finding.UNCHECKED if Form.MISSING in forms else intact)
         from hygiene_tui.system.proof.node_published import open_source  # here, as a scan opens none
 
         try:
@@ -191,7 +193,7 @@ class NodeProver(Prover):
             if not (published := open_source(source, self.walk)):
                 is_complete = False
             elif published.matches(self, -1, MANIFEST, manifest):
-                return _Package(folder, Finding.LOCAL if source.form is Form.LOCAL else None, published)
+                return _Package(folder, intact, published)
         # An edited manifest must not come back without its package, so all of that is saved.
         return _Package(folder, Finding.EDITED if is_complete else Finding.UNCHECKED)
 
@@ -247,6 +249,12 @@ class UnpluggedProver(UnpackedProver):
                 yield name, info, Finding.UNKNOWN
             elif self.exact or not self._zip or finding is Finding.EDITED:
                 yield name, info, finding
+
+
+def _is_linked(path: str) -> bool:
+    with suppress(OSError):
+        return os.lstat(path).st_nlink > 1
+    return False
 
 
 def _is_apart(source: str, top: str) -> bool:
