@@ -16,15 +16,19 @@ SAMPLES = Path(__file__).parents[1] / "samples/v1-shelves"
 
 @pytest.fixture(autouse=True)
 def state(home):
-    """The samples, moved from the home in which they were made to this one."""
-    state = shutil.copytree(SAMPLES / "state", home / ".local/state/hygiene")
+    move_in(SAMPLES, home)
+
+
+def move_in(samples, home):
+    """Move the samples from the home in which they were made to this one."""
+    state = shutil.copytree(samples / "state", home / ".local/state/hygiene")
     for file in (*state.rglob("*.json"), *state.rglob("*.jsonl*")):
         opener = gzip.open if file.suffix == ".gz" else open
         with opener(file, "rt") as old:
             text = old.read()
         with opener(file, "wt") as new:
             new.write(text.replace("/home/op", str(home)))
-    git(home, "clone", "-b", "main", SAMPLES / "shop.bundle", "shop")
+    git(home, "clone", "-b", "main", samples / "shop.bundle", "shop")
 
 
 def test_the_journal_and_the_shelves_are_listed(home):

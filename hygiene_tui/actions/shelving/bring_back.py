@@ -64,7 +64,7 @@ def bring_back(source: RestoreSource, with_scratch: bool) -> tuple[BranchState |
             _finish(source, source.contents)
         elif source.path not in source.apart or (source.contents and source.contents.checkouts):
             branch, notes = _make(source)
-        for recipe in source.recipes if with_scratch else ():
+        for recipe in (*(source.recipes if with_scratch else ()), *source.without_recipe):
             if recipe.path in source.apart:
                 with opened(source, recipe) as scratch:
                     scratch.put_back()

@@ -75,9 +75,10 @@ def rebuild(job: Job, tell: Callable[[str], object], is_stopped: Callable[[], bo
                 for folder in folders:
                     folder.release()
             results = [_judge(folder, runner, succeeded, is_stopped()) for folder in folders]
-            if not any(result.problem for result in results):
-                for folder in (folder for folder in folders if folder.versions):
+            for folder in folders:
+                if folder.versions and not any(result.problem for result in results):
                     folder.lay_ledgers()
+                folder.claim_for_tox()
             return results
     except HygieneError as error:
         return [Rebuilt(recipe.path, str(error)) for _, recipe in job]
@@ -129,6 +130,9 @@ def _judge(folder: SavedScratch, runner: RecipeRunner, succeeded: bool, is_stopp
         return Rebuilt(folder.path, "it was stopped", tuple(notes))
     if not succeeded and (problems or not folder.versions):
         problems += runner.errors[-1:]
+    now, was = folder.packages_in(folder.path).versions.get("pip"), folder.versions.get("pip")
+    if now and was and now != was:
+        notes.append(f"pip in {folder.path} is {now} and was {was}")
     is_compared = bool(folder.recipe.packages or folder.recipe.is_empty) or not folder.layout.read
     if not (is_compared or problems):
         notes.append(f"{folder.path} was not compared with what went, as no list of its packages is stored")
@@ -156,9 +160,9 @@ def _missing_files(folder: SavedScratch) -> list[str]:
 def _differences(folder: SavedScratch) -> Iterator[str]:
     was = folder.versions
     now = folder.packages_in(folder.path).versions if was else {}
-    changed = [
-        f"{name} is {now[name]} and was {was[name]}" for name in was if now.get(name, was[name]) != was[name]
-    ]
+    # An environment's own pip is whichever its maker has.
+    kept = (name for name in was if name in now and not (name == "pip" and folder.layout.inside))
+    changed = [f"{name} is {now[name]} and was {was[name]}" for name in kept if now[name] != was[name]]
     missing = [*(f"{name} {was[name]}" for name in was if name not in now), *_missing_files(folder)]
     if changed:
         yield words.some(changed)

@@ -51,7 +51,8 @@ class RecipeRunner:
         for command in commands:
             start = tuple(word for word in command if word not in requests)
             if start == command:
-                if not self._call(command):
+                other = python.without_virtualenv(command)
+                if not (self._call(command) or (other and self._call(other))):
                     return False
                 continue
             wanted = [word for word in command if word in requests and requests[word] not in without]

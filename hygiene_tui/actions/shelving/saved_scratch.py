@@ -1,9 +1,10 @@
 """Put saved files into a tool's folder, so that the tool is not misled and no edit meets another version."""
 
 import glob
+import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from hygiene_tui.actions.remove import remove_own_folder
@@ -14,12 +15,13 @@ from hygiene_tui.actions.shelving.workshop import RestoreSource, holder_of, work
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, rebased, relative
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.system.recipes import node
-from hygiene_tui.system.recipes.files import matching
+from hygiene_tui.system.recipes import node, python
+from hygiene_tui.system.recipes.files import matching, read_table
 from hygiene_tui.system.recipes.layouts import Packages, is_remade, layout_of
 
 _OTHER_VERSION = "{} belongs to a version that is not installed"
 _BUILT = "the build has made {} anew"
+_RUNNERS = "tox or nox would take a folder with only {} in it for an environment"
 _SETTLING = 2  # seconds within which a tool writes the frame of an environment
 
 
@@ -70,14 +72,28 @@ class SavedScratch:
     def put_back(self, keeps_times: bool = False) -> None:
         """Lay the saved files among whatever is there, with no rebuild before it."""
         self.release()  # after a rebuild that was killed
+        if not os.path.lexists(self.path) and self._is_all_saved():
+            os.rename(self.saved(), self.path)
+            self._draft = ""
+            return
         draft = self._sifted_draft(is_fresh=False)
-        if not any(self._is_a_persons(path, draft) for path in files_in(draft)):
+        frame = self._untouched_frame(draft)
+        if len(frame) == len(list(files_in(draft))):
+            return
+        if os.path.lexists(f"{self.path}/pyvenv.cfg") or not python.needs_frame(draft):
+            for path in (path for path in frame if not path.endswith("ignore")):
+                take_out(path, draft)
+        if python.is_of_test_runner(self.path) and not os.path.lexists(f"{self.path}/pyvenv.cfg"):
+            for path in list(files_in(draft)):
+                if path in frame:
+                    take_out(path, draft)
+                else:
+                    self._placing.put_beside(path, draft, _RUNNERS)
             return
         if not keeps_times:
             _touch(draft)
         if self.layout.read:
-            choose = unless_newer(max(self._source.removed_at, self._last_install()))
-            self._placing.lay(draft, self._but_the_frame(choose))
+            self._placing.lay(draft, unless_newer(max(self._source.removed_at, self._last_install())))
         else:
             self._placing.lay(draft, lambda _: Clash.LEAVE)
 
@@ -106,6 +122,13 @@ class SavedScratch:
         _touch(f"{self._work}/ledgers")
         self._placing.lay(f"{self._work}/ledgers", lambda _: Clash.REPLACE)
 
+    def claim_for_tox(self) -> None:
+        """tox refuses an environment without its record. With no packages in that, it installs them all."""
+        record = read_table(f"{self._work}/ledgers/{python.TOX_RECORD}")
+        if record and os.path.exists(f"{self.path}/bin/python"):
+            with suppress(FileExistsError), open(join(self.path, python.TOX_RECORD), "x") as file:
+                json.dump({key: record.get(key) for key in ("ToxEnv", "Python")}, file)
+
     def hold(self) -> None:
         """Move what is in the folder out of the tool's way, as `npm ci` would wipe it."""
         if is_folder(self.path):
@@ -123,8 +146,7 @@ class SavedScratch:
             _touch(held)
             # A later one holds what a killed rebuild left, which may be half written.
             wins = number == 0 and self.layout.read is not None
-            choose = self._but_the_frame(lambda _: Clash.REPLACE) if wins else lambda _: Clash.LEAVE
-            self._placing.lay(held, choose, _BUILT)
+            self._placing.lay(held, _replace_all_but_settings if wins else lambda _: Clash.LEAVE, _BUILT)
             if os.path.lexists(held):
                 remove_own_folder(held)  # only copies are left
         self._placing.tidy()
@@ -192,22 +214,30 @@ class SavedScratch:
         recipe = self.recipe
         return bool(recipe.lock_sha256) and recipe.lock_sha256 == node.lock_sha256(recipe.tool, recipe.folder)
 
-    def _but_the_frame(self, choose: Callable[[str], Clash]) -> Callable[[str], Clash]:
-        """An environment that is there keeps the settings that go with its interpreter."""
-        return lambda target: Clash.LEAVE if target == f"{self.path}/pyvenv.cfg" else choose(target)
+    def _is_all_saved(self) -> bool:
+        """Whether it is an environment of which the shelf has every package, so that its records are true."""
+        saved = self.packages_in(self.saved()) if self.layout.inside else Packages()
+        return bool(saved.whole) and {*saved.versions, *self.versions} <= set(saved.whole)
 
-    def _is_a_persons(self, path: str, draft: str) -> bool:
-        """Whether it is no part of the frame, or was changed after that was made, as `activate` often is."""
-        if not re.fullmatch(self.layout.frame, relative(rebased(path, draft, self.path), self.top)):
-            return True
-        with suppress(OSError):
-            made = os.lstat(f"{draft}/pyvenv.cfg").st_mtime
-            return "ctivate" in name_of(path) and os.lstat(path).st_mtime > made + _SETTLING
-        return False
+    def _untouched_frame(self, draft: str) -> list[str]:
+        """Return the frame's files, but for an `activate` that was changed later, as it often is."""
+        settings = f"{draft}/pyvenv.cfg"
+        made = os.lstat(settings).st_mtime if os.path.lexists(settings) else 0
+        return [
+            path
+            for path in files_in(draft)
+            if re.fullmatch(self.layout.frame, relative(rebased(path, draft, self.path), self.top))
+            if not ("ctivate" in name_of(path) and os.lstat(path).st_mtime > made + _SETTLING)
+        ]
 
     def _last_install(self) -> float:
         names = matching(self.path, (".", ".bin", *self.recipe.records))
         return max((os.lstat(join(self.path, name)).st_mtime for name in names), default=0)
+
+
+def _replace_all_but_settings(target: str) -> Clash:
+    """A new environment keeps the settings that go with its interpreter."""
+    return Clash.LEAVE if name_of(target) == "pyvenv.cfg" else Clash.REPLACE
 
 
 def _touch(tree: str) -> None:

@@ -13,6 +13,7 @@ from hygiene_tui.core.errors import HygieneError, cause_and_file
 from hygiene_tui.core.paths import PathSet, name_of, parent
 from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.store.shelves import ShelfContents
+from hygiene_tui.system.recipes.python import is_of_test_runner
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +33,26 @@ class RestoreSource:
     leftovers: tuple[str, ...] = ()  # what its interrupted removal left
 
     @cached_property
+    def without_recipe(self) -> tuple[Recipe, ...]:
+        """The environments in its scratch for which an earlier release saved records, and no recipe."""
+        if not (self.shelf and self.contents):
+            return ()
+        paths = (self.shelf.path_of(entry.name) for entry in self.contents.entries)
+        folders = {
+            parent(path)
+            for path in paths
+            if name_of(path) == "conda-meta"
+            or (name_of(path) == "pyvenv.cfg" and is_of_test_runner(parent(path)))
+        }
+        folders -= {recipe.path for recipe in self.recipes}
+        return tuple(Recipe(folder, parent(folder), (), tool="python") for folder in sorted(folders))
+
+    @cached_property
     def apart(self) -> set[str]:
-        """The folders with a recipe of which only a part was saved. Not all of that may be laid."""
+        """The tools' folders of which only a part was saved. Not all of that may be laid."""
         left_out = PathSet(map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ())
-        return {recipe.path for recipe in self.recipes if not self.shelf or left_out.above(recipe.path)}
+        folders = (recipe.path for recipe in (*self.recipes, *self.without_recipe))
+        return {folder for folder in folders if not self.shelf or left_out.above(folder)}
 
 
 def draft_of(path: str) -> str:

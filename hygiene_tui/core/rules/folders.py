@@ -6,7 +6,6 @@ from hygiene_tui.core.tools.ecosystem import BY_FIRST_BYTES, CACHE_TAG, REMADE, 
 from hygiene_tui.core.tools.table import ECOSYSTEMS
 
 KEEP_MARKER = ".hygiene-keep"
-RESTORED = ".hygiene-restored"  # in a scratch folder: the names that a restore laid there, each ended by NUL
 BARE_REPOSITORY = frozenset(("HEAD", "objects", "refs"))  # a folder that holds all of these
 CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 DATABASE_RISK = "database copy"

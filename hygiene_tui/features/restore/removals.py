@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe, Shelf
@@ -47,6 +48,11 @@ class Selection:
     own: Removal | None  # of the path itself
     below: tuple[Removal, ...]  # those that went separately and are still missing, outermost first
     history: tuple[Removal, ...]  # every removal, newest first
+    leftovers: tuple[Leftover, ...]
+
+    def leftovers_of(self, path: str) -> tuple[str, ...]:
+        """Return what its interrupted removal left."""
+        return tuple(leftover.trash for leftover in self.leftovers if leftover.path == path)
 
 
 def read_removals(context: Context) -> list[Removal]:
@@ -93,11 +99,11 @@ def find(context: Context, name: str) -> Selection:
     given = os.path.abspath(os.path.expanduser(name))
     path, every = join(real_path(parent(given)), name_of(given)), tuple(read_removals(context))
     if by_id := next((removal for removal in every if name and removal.record.shelf == name), None):
-        return Selection(by_id.path, by_id, (), every)
+        return Selection(by_id.path, by_id, (), every, context.journal.leftovers())
     own = next((removal for removal in every if removal.path in (path, name)), None)
     path = own.path if own else real_path(path)
     if (below := _missing_below(path, own, every)) or own:
-        return Selection(path, own, below, every)
+        return Selection(path, own, below, every, context.journal.leftovers())
     if around := next(
         (removal for removal in every if removal.is_restorable and within(path, removal.path)), None
     ):
@@ -110,7 +116,8 @@ def find(context: Context, name: str) -> Selection:
 def select(context: Context, removal: Removal) -> Selection:
     """Return that very removal, with what went from below it. Raises HygieneError."""
     every = tuple(read_removals(context))
-    return Selection(removal.path, removal, _missing_below(removal.path, removal, every), every)
+    below = _missing_below(removal.path, removal, every)
+    return Selection(removal.path, removal, below, every, context.journal.leftovers())
 
 
 def select_project(context: Context, removal: Removal) -> Selection:

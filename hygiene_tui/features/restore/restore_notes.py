@@ -20,6 +20,7 @@ def closing_notes(selection: Selection, removal: Removal, rebuilt: bool) -> tupl
         *_missing_notes(removal, rebuilt, name),
         *_input_notes(removal.record),
         *_other_shelf_notes(removal, same_path),
+        *(_workspace_notes(selection, removal) if rebuilt else ()),
     )
 
 
@@ -84,6 +85,19 @@ def _input_notes(record: ItemResult) -> Iterator[str]:
     if is_due(record.lockfile) and record.lockfile not in gone and is_lock_changed(record):
         what = "has changed" if os.path.exists(record.lockfile) else "is gone"
         yield f"{record.lockfile} {what}, so the result may differ"
+
+
+def _workspace_notes(selection: Selection, removal: Removal) -> Iterator[str]:
+    """Yield the folders outside the selection that the same install makes, without their saved files."""
+    installs = {(recipe.folder, recipe.commands) for recipe in removal.record.recipes}
+    others = {
+        other.path
+        for other in selection.history
+        if other.shelf and other.shelf.files and not within(other.path, selection.path)
+        if any((recipe.folder, recipe.commands) in installs for recipe in other.record.recipes)
+    }
+    if others:
+        yield f"the same commands make {words.some(sorted(others))}; restore those too for their saved files"
 
 
 def _other_shelf_notes(removal: Removal, same_path: Sequence[Removal]) -> Iterator[str]:

@@ -60,7 +60,7 @@ def preview(context: Context, selection: Selection, rebuild: bool = False) -> Re
     own, steps, obstacles, remarks = selection.own, [], [], []
     below = [removal for removal in selection.below if rebuild or not os.path.lexists(removal.path)]
     try:
-        steps += [plan_step(context, own, rebuild)] if own else []
+        steps += [plan_step(context, selection, own, rebuild)] if own else []
     except HygieneError as error:
         if not (below and is_folder(selection.path)):
             return RestorePreview(selection=selection, refusal=str(error))
@@ -81,7 +81,7 @@ def preview(context: Context, selection: Selection, rebuild: bool = False) -> Re
             )
         else:
             try:
-                steps.append(plan_step(context, removal, rebuild))
+                steps.append(plan_step(context, selection, removal, rebuild))
             except HygieneError as error:
                 obstacles.append(f"cannot restore {removal.path}: {error}")
     if by_other_means:
@@ -99,7 +99,7 @@ def preview(context: Context, selection: Selection, rebuild: bool = False) -> Re
     )
 
 
-def plan_step(context: Context, removal: Removal, rebuild: bool) -> Step:
+def plan_step(context: Context, selection: Selection, removal: Removal, rebuild: bool) -> Step:
     """Return what can be done for one removal. Raises HygieneError with the refusal."""
     path, record = removal.path, removal.record
     _check_shelf(context, removal)
@@ -122,16 +122,12 @@ def plan_step(context: Context, removal: Removal, rebuild: bool) -> Step:
         return plan
     try:
         git_dir = _repository_of(context, record)
-        branch = None if os.path.lexists(path) else _branch_of(context, removal, git_dir)
+        branch = None if os.path.lexists(path) else _branch_of(selection, removal, git_dir)
     except HygieneError as error:
         has_files = removal.shelf and removal.shelf.files
         saved = f"; its saved files are in {removal.shelf.archive}" if removal.shelf and has_files else ""
         raise HygieneError(f"{error}{saved}") from None
     return replace(plan, git_dir=git_dir, notes=branch_notes(record, branch))
-
-
-def leftovers_of(context: Context, path: str) -> tuple[str, ...]:
-    return tuple(each.trash for each in context.journal.leftovers() if each.path == path)
 
 
 def _check_shelf(context: Context, removal: Removal) -> None:
@@ -161,9 +157,9 @@ def _repository_of(context: Context, record: ItemResult) -> str:
     raise HygieneError(f"{which}; run this in a repository that has commit {commit[:10]}")
 
 
-def _branch_of(context: Context, removal: Removal, git_dir: str) -> BranchState:
+def _branch_of(selection: Selection, removal: Removal, git_dir: str) -> BranchState:
     """Return its branch's state. An interrupted removal leaves it registered, which does not count."""
-    leftovers, branch = leftovers_of(context, removal.path), removal.record.branch
+    leftovers, branch = selection.leftovers_of(removal.path), removal.record.branch
     if removal.path in git_files.registered_worktrees(git_dir) and not leftovers:
         raise HygieneError(
             "git lists a missing worktree there; `git worktree remove` it if it is gone for good"

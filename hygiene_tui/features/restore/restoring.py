@@ -18,7 +18,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.features.restore.removals import Selection
 from hygiene_tui.features.restore.restore_notes import branch_notes, closing_notes, is_lock_changed
-from hygiene_tui.features.restore.restore_plan import Step, leftovers_of, plan_step, preview
+from hygiene_tui.features.restore.restore_plan import Step, plan_step, preview
 from hygiene_tui.store import shelves
 from hygiene_tui.system.git import git_files
 
@@ -127,7 +127,9 @@ class _Work:
     def _put_back(self, step: Step, source: RestoreSource) -> None:
         try:
             if step.removal.record.git_dir and not step.git_dir:
-                source = replace(source, git_dir=plan_step(self._context, step.removal, False).git_dir)
+                source = replace(
+                    source, git_dir=plan_step(self._context, self._selection, step.removal, False).git_dir
+                )
             if source.leftovers and source.git_dir:
                 unregister(source.path, source.git_dir)
             branch, notes = bring_back.bring_back(source, with_scratch=not step.rebuilds)
@@ -169,7 +171,7 @@ class _Work:
                 replace(recipe, packages=packages.get(recipe.path, {})) for recipe in record.recipes
             ),
             is_lock_changed=is_lock_changed(record),
-            leftovers=leftovers_of(self._context, removal.path),
+            leftovers=self._selection.leftovers_of(removal.path),
         )
 
 

@@ -29,7 +29,7 @@ def without_credentials(url: str) -> str:
     if not (found := _URL.match(url)):
         return url
     user = (found["login"] or "").partition(":")[0] if "ssh" in found["scheme"] else ""
-    return f"{found['scheme']}://{user}{'@' if user else ''}{found['rest']}"
+    return f"{found['scheme']}://{user}{'@' if user else ''}{found['rest'].partition('?')[0]}"
 
 
 def project_of(url: str, repository: str) -> str:

@@ -58,7 +58,11 @@ def _read_python(top: str, known: Collection[str]) -> Packages:
 
 
 _OTHER = Layout()
-_NODE = Layout(read=_read_node, ledgers=name_pattern(node.RECORDS), complete=node.script_commands)
+_NODE = Layout(
+    read=_read_node,
+    ledgers=name_pattern((*node.RECORDS, "*/node_modules/*/.ready")),
+    complete=node.script_commands,
+)
 _SITE = r"lib/[^/]+/site-packages"
 _PYTHON = Layout(
     read=_read_python,
@@ -66,7 +70,8 @@ _PYTHON = Layout(
     remade=rf"{_SITE}/[^/]+\.dist-info/(?:RECORD|INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)"
     r"|conda-meta/[^/]+-[^/]+-[^/]+\.json",
     frame=rf"{_OTHER.frame}|pyvenv\.cfg|\.lock|lib64|{_SITE}/(?:_virtualenv\.(?:py|pth)|[^/]+\.virtualenv)"
-    r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.t]*|pydoc\.bat|𝜋thon)",
+    r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.t]*|pip[-\d.]*|pydoc\.bat|𝜋thon)"
+    r"|file\.lock|log/\d+-[^/]+\.log",
     inside=rf"{_SITE}/[^/]+\.dist-info/.*",
 )
 _CARGO = Layout(

@@ -24,6 +24,7 @@ _STORES = (".pnpm", ".bun", ".store")
 _PRODUCTION = {"npm": "--omit=dev", "pnpm": "--prod", "yarn": "--production", "bun": "--production"}
 _PNPM_BY_FORMAT = {"5.3": "6", "5.4": "7", "6.0": "8"}
 _YARN_BY_FORMAT = {"4": "2", "5": "3", "6": "3"}
+_HOISTED = "--config.node-linker=hoisted"
 _LAST_WITH_SHRINKWRAP = "11"
 
 
@@ -38,7 +39,7 @@ def recipe(top: str, program: str, project: str, inputs: tuple[str, ...] = ()) -
         commands, fallback = _npm_commands(project, lockfile, options)
     elif program == "pnpm":
         if _pnpm_setting(project, "nodeLinker") == "hoisted":
-            options.append("--config.node-linker=hoisted")
+            options.append(_HOISTED)
         commands = [("pnpm", "install", "--frozen-lockfile" if lockfile else "--no-lockfile", *options)]
     elif program == "bun":
         linker = "isolated" if os.path.isdir(f"{project}/node_modules/.bun") else "hoisted"
@@ -145,11 +146,22 @@ def gentle_commands(recipe: Recipe, others: Collection[str]) -> tuple[Command, .
         )
     if not recipe.lock_sha256 or recipe.lock_sha256 != lock_sha256(program, project):
         return None
-    # Yarn 1 copies every package again, and so does a later Yarn that has lost its record.
-    has_state = join(project, "node_modules") in others and os.path.exists(
-        f"{project}/node_modules/.yarn-state.yml"
-    )
-    return recipe.commands if program != "yarn" or has_state else None
+    # Where the top folder is gone, all but pnpm's links are written afresh. Yarn 1 copies everything always.
+    has_top = join(project, "node_modules") in others
+    if program == "yarn":
+        is_gentle = has_top and os.path.exists(f"{project}/node_modules/.yarn-state.yml")
+    elif program == "bun":
+        is_gentle = has_top and _agree_with_bun(project, others)
+    else:
+        is_gentle = has_top or _HOISTED not in recipe.commands[0]
+    return recipe.commands if is_gentle else None
+
+
+def _agree_with_bun(project: str, folders: Collection[str]) -> bool:
+    """bun replaces a package that has another version than the lockfile's."""
+    locked = read_text(f"{project}/bun.lock", LONGEST)
+    manifests = (read_table(f"{top}/{name}/{MANIFEST}") for top in folders for name in _package_folders(top))
+    return all(f'"{manifest.get("name")}@{manifest.get("version")}"' in locked for manifest in manifests)
 
 
 def _package_folders(top: str) -> Iterator[str]:

@@ -21,8 +21,9 @@ Command = tuple[str, ...]
 
 CONDA_PROGRAMS = ("micromamba", "mamba", "conda")
 SEEDS = ("setuptools", "pip")  # a new environment may have these already
+TOX_RECORD = ".tox-info.json"
 _DIST_INFO = "lib/*/site-packages/*.dist-info"
-_RECORDS = ("pyvenv.cfg", "bin/python*", ".tox-info.json", f"{_DIST_INFO}/*", "conda-meta/*")
+_RECORDS = ("pyvenv.cfg", "bin/python*", TOX_RECORD, f"{_DIST_INFO}/*", "conda-meta/*")
 _INDEX_OPTION = re.compile(
     r"^\s*(--(?:extra-)?index-url|--find-links|--trusted-host|-[if])[ =]+(\S+)", re.MULTILINE
 )
@@ -41,18 +42,21 @@ def recipe(top: str, walk: float) -> Recipe:
         installer = ("uv", "pip", "install", "--python", python)
     elif unwanted := [name for name in SEEDS if name not in packages]:
         tidy = [(python, "-m", "pip", "uninstall", "--yes", *unwanted)]
-    # Debian's Python cannot make an environment by itself.
     maker, is_virtualenv, _ = settings.get("command", "").partition(" -m virtualenv ")
-    if is_virtualenv and not matching(parent(parent(interpreter)), ["lib/python3*/ensurepip/__init__.py"]):
+    if is_virtualenv:  # it has its own pip, which a private index may lack
         make = (maker, "-m", "virtualenv", "--python", interpreter)
     if settings.get("include-system-site-packages") == "true":
         make += ("--system-site-packages",)
+    # Poetry links its project by itself, where pip would build it and leave files in the checkout.
+    own = [package for package in found if package.is_editable and _is_poetrys_own(package, project)]
+    others = [package for package in found if package not in own]
+    links = [("env", f"VIRTUAL_ENV={top}", "poetry", "install", "--only-root")] if own else []
     return Recipe(
         top,
         project,
-        ((*make, top), *_installs(installer, found, project), *tidy),
+        ((*make, top), *_installs(installer, others, project), *tidy, *links),
         _RECORDS,
-        tuple(package.origin for package in found if package.origin),
+        _origins(found),
         _own_install(top, project),
         is_empty=not packages,
         packages=packages,
@@ -64,11 +68,8 @@ def recipe(top: str, walk: float) -> Recipe:
 def conda_recipe(top: str, walk: float) -> Recipe:
     """Return pixi's install, or else one of exactly the packages that `conda-meta` lists."""
     project, packages = _project_of(top), installed(top)
-    foreign = [
-        package
-        for package in distributions(top, walk)
-        if read_text(f"{package.folder}/INSTALLER").strip() not in ("conda", "", "uv-pixi")
-    ]
+    found = distributions(top, walk)
+    foreign = [package for package in found if "pixi" not in read_text(f"{package.folder}/INSTALLER")]
     make: Command = ("pixi", "install", "--frozen", f"--environment={name_of(top)}")
     if not parent(top).endswith("/.pixi/envs"):
         records = (read_table(join(top, name)) for name in matching(top, ["conda-meta/*.json"]))
@@ -82,7 +83,7 @@ def conda_recipe(top: str, walk: float) -> Recipe:
         project,
         (make, *installs),
         _RECORDS,
-        tuple(package.origin for package in foreign if package.origin),
+        _origins(foreign),
         is_empty=not packages,
         packages=packages,
         tool="conda",
@@ -109,6 +110,25 @@ def files_of(top: str) -> dict[str, list[str]]:
             files += (f"{record}/METADATA", f"{record}/RECORD")
         found[name] = [file for file in files if not file.endswith(".pyc")]
     return found
+
+
+def without_virtualenv(command: Command) -> Command:
+    """Return what makes the environment if the Python that had virtualenv is gone; else nothing."""
+    return (
+        (command[4], "-m", "venv", *command[5:]) if command[1:4] == ("-m", "virtualenv", "--python") else ()
+    )
+
+
+def is_of_test_runner(top: str) -> bool:
+    return name_of(parent(top)) in (".tox", ".nox")
+
+
+def needs_frame(saved: str) -> bool:
+    """Whether a folder with no packages should still be an environment.
+
+    uv refuses one that is not. The other tools make it themselves, and would take one with no pip for whole.
+    """
+    return "uv" in venv_settings(saved)
 
 
 def name_in(dist_info: str) -> str:
@@ -140,25 +160,47 @@ def _project_of(top: str) -> str:
     )
 
 
+def _is_poetrys_own(package: Distribution, project: str) -> bool:
+    return package.origin == project and read_text(f"{package.folder}/INSTALLER").lower().startswith("poetry")
+
+
+def _origins(found: Sequence[Distribution]) -> tuple[str, ...]:
+    return tuple(package.origin for package in found if package.origin and not package.is_built_here)
+
+
 def _requests(found: Sequence[Distribution]) -> dict[str, str]:
     """Return the name of the package that each word asks for."""
-    requests = {}
-    for package in (package for package in found if package.request):
-        is_editable, wanted = package.request[0] == "-e", package.request[-1]
-        requests[f"--editable={wanted}" if is_editable else wanted] = name_in(package.folder)
-    return requests
+    return {
+        f"{'--editable=' if package.is_editable else ''}{package.request[-1]}": name_in(package.folder)
+        for package in found
+    }
 
 
 def _installs(installer: Command, found: Sequence[Distribution], project: str) -> Iterator[Command]:
     """Yield one install for each index, so that no package is asked of an index that is not its own."""
-    options = (pair for path in requirement_files(project) for pair in _INDEX_OPTION.findall(read_text(path)))
-    usual = tuple({f"{_LONG_OPTIONS.get(option, option)}={value}": None for option, value in options})
+    usual = _usual_indexes(project, {name_in(package.folder) for package in found})
     locked = _locked_indexes(project, is_uv=installer[0] == "uv")
-    by_index: dict[Command, list[str]] = {}
+    groups: dict[tuple[bool, Command], list[str]] = {}
     for word, name in _requests(found).items():
-        by_index.setdefault(locked.get(name, usual), []).append(word)
-    for index, wanted in by_index.items():
+        groups.setdefault((name in SEEDS, locked.get(name, usual)), []).append(word)
+    for (_, index), wanted in sorted(groups.items()):
         yield (*installer, "--no-deps", *index, *wanted)
+
+
+def _usual_indexes(project: str, present: set[str]) -> Command:
+    """Return the options of `requirements.txt`, and of any other such file whose packages are installed."""
+    options: list[str] = []
+    for path in sorted(requirement_files(project), key=lambda path: name_of(path) != "requirements.txt"):
+        text = read_text(path)
+        names = {_normalised(name) for name in re.findall(r"(?m)^(\w[\w.-]*)[^;\n]*$", text)}
+        if name_of(path) != "requirements.txt" and not names <= present:
+            continue
+        for option, value in _INDEX_OPTION.findall(text):
+            option = _LONG_OPTIONS.get(option, option)
+            if option == "--index-url" and any(word.startswith("--index-url=") for word in options):
+                option = "--extra-index-url"
+            options.append(f"{option}={value}")
+    return tuple(dict.fromkeys(options))
 
 
 def _locked_indexes(project: str, is_uv: bool) -> Mapping[str, Command]:

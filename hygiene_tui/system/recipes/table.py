@@ -23,6 +23,8 @@ def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
 def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
     """Return the recipe, or None if no command is known. `top` limits the search for a lockfile."""
     beside, contents = parent(path), rule.proof.contents
+    if name_of(beside) == ".yarn" and rule.command:
+        return node.recipe(path, "yarn", parent(beside))
     if contents is Contents.PYTHON_PACKAGES:
         return python.recipe(path, walk)
     if contents is Contents.CONDA_PACKAGES:
@@ -33,8 +35,6 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
         return builds.cmake_recipe(path)
     if contents is Contents.NODE_PACKAGES and (ledger := read_ledger(path, walk)):
         return node.recipe(path, ledger.manager.program, ledger.project, tuple(ledger.local))
-    if name_of(beside) == ".yarn" and rule.command:
-        return node.recipe(path, "yarn", parent(beside))
     command, lockfile = way_back(rule, path, top)
     if not command or not (lockfile or rule.command):
         return None

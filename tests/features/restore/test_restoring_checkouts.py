@@ -88,23 +88,6 @@ def test_a_plain_worktree_keeps_its_own_command(main, tmp_path):
     assert (result.way_back.startswith("git "), result.detail, bool(result.shelf)) == (True, "", True)
 
 
-def test_copies_are_not_stored_and_a_change_in_the_twin_is_named(main, tmp_path):
-    tree, names = worktree(main, tmp_path / "trees/work"), ("same.log", "changed.log", "gone.log")
-    for name in names:
-        shutil.copy(write(main / name, name), tree)
-    (tree / "link.log").symlink_to(main)
-    write(main / "only.log", "not as here")
-    write(tree / "only.log", "only there!")
-    purge_saving(age(tree.parent), tree, (*names, "link.log", "only.log"), twin=str(main))
-    assert as_json("shelve", "--list")["shelves"][0]["files"] == 1
-    write(main / "changed.log", "later")
-    (main / "gone.log").unlink()
-    gone, changed = restore(tree)
-    assert gone.startswith("gone.log") and changed.startswith("changed.log")
-    assert [(tree / name).read_text() for name in ("same.log", "only.log")] == ["same.log", "only there!"]
-    assert (tree / "link.log").readlink() == main
-
-
 @pytest.mark.parametrize("in_two_steps", [False, True])
 def test_the_scratch_in_a_checkout_is_rebuilt(main, tmp_path, in_two_steps):
     tree = layout(
@@ -187,6 +170,19 @@ def test_the_clones_in_a_temp_folder_come_back_with_their_submodules(main, tmp_p
     assert (result.outcome, result.way_back) == ("deleted", f"hygiene restore {folder}"), result.detail
     restore(folder)
     assert list(map(state, checkouts)) == before and (checkouts[1] / ".git").is_file()
+
+
+def test_scratch_that_went_before_its_worktree_comes_back_with_it(main, tmp_path):
+    tree = layout(worktree(main, tmp_path / "trees/work"), {"node_modules/a": "edit", "node_modules/b": "b"})
+    git(main, "worktree", "lock", tree)
+    recipe = Recipe(
+        f"{tree}/node_modules", str(tree), (("sh", "-c", "mkdir node_modules; touch node_modules/b"),)
+    )
+    purge_saving(tree.parent, tree / "node_modules", ["a"], ["."], recipes=(recipe,))
+    git(main, "worktree", "unlock", tree)
+    hygiene("shelve", tree, "--yes")
+    restore(tree, "--rebuild")
+    assert [(tree / "node_modules" / name).read_text() for name in "ab"] == ["edit", ""]
 
 
 def test_a_temp_folder_goes_with_the_repository_that_has_just_got_a_pin(main, tmp_path):

@@ -3,16 +3,32 @@
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 from savings import purge_saving
 
 from driver import dashboard
-from helpers import MIB, as_json, fill, hygiene, items, layout, open_context, python, small_disk, write
+from helpers import (
+    HYGIENE,
+    MIB,
+    as_json,
+    fill,
+    git,
+    hygiene,
+    items,
+    layout,
+    open_context,
+    python,
+    small_disk,
+    write,
+)
+from hygiene_tui.actions.records import without_secrets
 from hygiene_tui.actions.shelving import save, saver
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.steps import RunTool
@@ -132,6 +148,85 @@ def test_with_nothing_to_save_the_journal_alone_has_the_recipe_without_its_login
     assert "hunter2" not in (home / ".local/state/hygiene/journal.jsonl").read_text()
     assert hygiene("restore", modules, "--rebuild", "--yes").returncode == 0
     assert files_in(modules)["pkg/index.js"] == "pristine"
+
+
+@pytest.mark.parametrize(
+    ("word", "stored"),
+    [
+        ("x @ https://op:pw@host/x.whl?token=t#sha256=0", "x @ https://host/x.whl#sha256=0"),
+        ("--index-url=https://t0ken@host/simple", "--index-url=https://host/simple"),
+        ("https://${USER}:pw@host/?key=${KEY}&b=1", "https://host/"),
+        ("https://${USER}:${TOKEN}@host/?key=${KEY}", None),
+        ("git+ssh://git@host/x@0123", None),
+        ("https://host/@team/x/-/x-1.tgz", None),
+        ("-DSENTRY_KEY:STRING=a b", "-DSENTRY_KEY:STRING=<hidden>"),
+        ("-Dc_args=-O2 -DPASSWORD=x", "-Dc_args=-O2 -DPASSWORD=<hidden>"),
+        ("-DUSE_TOKENIZER:BOOL=ON", None),
+        ("tiktoken==0.7", None),
+    ],
+)
+def test_what_is_stored_of_a_command(word, stored):
+    assert without_secrets(word) == (stored or word)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_the_recipe_and_the_folder_is_as_after_a_plain_restore(gone, number):
+    write(gone / "theirs", "kept")
+    os.mkfifo(alive := gone.parent.parent / "alive")
+    write(
+        gone.parent / "install.sh", "mkdir node_modules; touch node_modules/half; sleep 100 >../alive & wait"
+    )
+    command = [*HYGIENE, "restore", gone, "--rebuild", "--yes"]
+    heeding = partial(signal.signal, number, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=heeding) as restore, alive.open() as pipe:
+        restore.send_signal(number)
+        assert (pipe.read(), restore.wait()) == ("", 1)
+    assert files_in(gone) == {"theirs": "kept", "pkg/index.js": "patched", "pkg/notes/a": "mine"}
+    assert is_tidy(gone)
+
+
+def test_a_folder_brings_back_all_that_went_from_below_it_and_goes_on_past_a_failure(tmp_path):
+    folders = [installed(tmp_path / "root" / name) for name in "abc"]
+    for modules in folders:
+        remove(modules)
+    broken = write(folders[0].parent / "broken")
+    done = hygiene("restore", tmp_path / "root", "--rebuild", "--yes")
+    assert (done.returncode, "Step 3 of 3: c/task/node_modules" in done.stdout) == (1, True)
+    assert [files_in(modules) == REBUILT for modules in folders] == [False, True, True]
+    broken.unlink()
+    result = as_json("restore", tmp_path / "root", "--rebuild", "--yes")
+    assert ([item["path"] for item in result["below"]], files_in(folders[0])) == ([str(folders[0])], REBUILT)
+    assert "nothing that went" in hygiene("restore", tmp_path / "root").stderr
+
+
+def test_a_saved_file_never_replaces_one_of_a_new_build(tmp_path):
+    output = (
+        layout(tmp_path / "root/task", {"package.json": "{}", ".next/BUILD_ID": "old", ".next/notes": "mine"})
+        / ".next"
+    )
+    build = ("sh", "-c", "rm -rf .next; mkdir .next; printf new >.next/BUILD_ID")
+    recipe = Recipe(str(output), str(output.parent), (build,))
+    purge_saving(tmp_path / "root", output, ["BUILD_ID", "notes"], ["."], recipes=(recipe,))
+    assert "BUILD_ID anew" in hygiene("restore", output, "--rebuild", "--yes").stdout
+    assert files_in(output) == {"BUILD_ID": "new", "notes": "mine"}
+    assert files_in(output.parent / ".hygiene-saved/.next.saved") == {"BUILD_ID": "old"}
+
+
+async def test_the_dashboard_shows_each_step_of_a_project_and_can_stop_it(gone):
+    other = installed(gone.parent / "more")
+    remove(other)
+    write(gone.parent / "install.sh", "sleep 100")
+    git(gone.parent, "init")
+    async with dashboard(gone.parent.parent, size=(80, 24)) as ui:
+        await ui.press("R")
+        await ui.until("a Its project")
+        await ui.press("a")
+        await ui.until("Without rebuilding")
+        await ui.agree()
+        await ui.until(lambda: "Step 1 of 2" in ui.text() and "$ sh install.sh" in ui.text())
+        await ui.press("escape")
+        await ui.until("What came back")
+    assert (files_in(gone)["pkg/index.js"], other.exists()) == ("patched", False)
 
 
 def test_a_shelf_outlives_the_journal_with_its_recipe(gone, home):
@@ -265,17 +360,15 @@ def test_on_a_full_disk_the_proven_files_make_room_for_the_shelf(tmp_path, monke
 
 
 @pytest.mark.mounts
-def test_what_still_does_not_fit_stays_in_place_and_is_no_leftover(tmp_path, monkeypatch):
+def test_what_cannot_be_made_to_fit_stays_whole_and_is_no_leftover(tmp_path, monkeypatch):
     modules, data = on_a_full_disk(tmp_path, monkeypatch, MIB, 5 * MIB)
     newest = items(modules.parent.parent)[modules].newest
     result = remove(modules)
-    assert (result.outcome, "stays in place" in result.detail) == ("failed", True)
-    assert ((modules / "pkg/notes/data").read_bytes(), (modules / "pkg/deep").exists()) == (data, False)
+    assert result.outcome == "failed"
+    assert ((modules / "pkg/notes/data").read_bytes(), (modules / "pkg/deep").exists()) == (data, True)
     assert items(modules.parent.parent)[modules].newest == pytest.approx(newest, abs=0.01)
     with closing(open_context()) as context:
         assert context.journal.leftovers() == ()
-    assert as_json("restore", modules, "--rebuild", "--yes")["applied"]
-    assert (modules / "pkg/notes/data").read_bytes() == data and (modules / "pkg/other.js").exists()
 
 
 @pytest.mark.mounts
