@@ -2,15 +2,31 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
+import tarfile
 import time
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
-from helpers import DAY, MB, age, configure, du, hygiene, items, layout, needs, purge, state_of, write
+from helpers import (
+    DAY,
+    MB,
+    age,
+    as_json,
+    configure,
+    du,
+    hygiene,
+    items,
+    layout,
+    needs,
+    purge,
+    state_of,
+    write,
+)
 from packages import loads, serving
 
 SCRATCH = {"npm": "node_modules", "pnpm": "node_modules", "uv": ".venv", "pip": ".venv"}
@@ -51,6 +67,7 @@ add_executable(app main.c)
 target_compile_definitions(app PRIVATE WORD="${WORD}")
 """
 ROUNDS = 8
+RECORD = re.compile(r"CMake|Makefile|cmake_install|fingerprint|\.dist-info/|/bin/|pyvenv|/\.[^/]+$|\.d$|TAG$")
 
 
 @pytest.fixture
@@ -130,8 +147,16 @@ def test_whatever_is_planted_edited_or_linked_stays_or_comes_back(registry, tmp_
     assert len(went) >= ROUNDS // 4
     for path in went:
         assert hygiene("restore", path, "--yes").returncode == 0
-    lost = [path for found in changes.values() for path, was in found.items() if content_of(path) != was]
-    assert lost == []
+    kept = {(path, content_of(path)) for found in changes.values() for path in found}
+    for scratch in went:  # what would mislead the tool goes beside the folder, or stays on the shelf
+        beside = scratch.parent / f".hygiene-saved/{scratch.name}.saved"
+        kept |= {(path, content_of(beside / path.relative_to(scratch))) for path in changes.get(scratch, ())}
+    for shelf in as_json("shelve", "--list")["shelves"]:
+        with tarfile.open(f"{shelf['folder']}/files.tar.gz") as archive:
+            for member in (member for member in archive if RECORD.search(member.name)):
+                path = Path(shelf["path"], member.name.partition("/")[2])
+                kept.add((path, archive.extractfile(member).read()))
+    assert [change for found in changes.values() for change in found.items() if change not in kept] == []
 
 
 @pytest.mark.parametrize("tool", SCRATCH)

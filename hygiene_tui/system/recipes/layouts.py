@@ -82,8 +82,8 @@ _CARGO = Layout(
 _NINJA = r"\.ninja_(?:log|deps)|build(?:-\w+)?\.ninja|compile_commands\.json"
 _CMAKE = Layout(
     remade=rf"(?:.*/)?(?:{_NINJA}|CMakeCache\.txt|Makefile|cmake_install\.cmake|CTestTestfile\.cmake"
-    r"|CMakeFiles/(?:.*/)?(?:[^/]+\.(?:cmake|make|ninja|ts|marks|check_cache|internal|json|o\.d)|Makefile2"
-    r"|CMake[\w.]+|a\.out|link\.(?:txt|d)|TargetDirectories\.txt)|[\w-]+-stamp/[^/]+)",
+    r"|CMakeFiles/(?:.*/)?(?:[^/]+\.(?:cmake|make|ninja|ts|marks|check_cache|internal|o\.d)|Makefile2"
+    r"|CMake[\w.]+|InstallScripts\.json|a\.out|link\.(?:txt|d)|TargetDirectories\.txt)|[\w-]+-stamp/[^/]+)",
     builds_in_place=True,
     options=builds.cmake_options,
     complete=builds.target_commands,
@@ -112,8 +112,10 @@ def layout_of(recipe: Recipe) -> Layout:
 def is_remade(recipe: Recipe, name: str, path: str) -> bool:
     """Whether the file at `path`, which belongs at `name`, is one that the tool writes again by itself."""
     layout = layout_of(recipe)
+    if os.path.islink(path):
+        return False
     if layout is _NODE and "/.bin/" in f"/{name}":  # pnpm's scripts in place of links
-        return not os.path.islink(path) and read_bytes(path, 18) == b"#!/bin/sh\nbasedir="
+        return read_bytes(path, 18) == b"#!/bin/sh\nbasedir="
     if layout is _CARGO and name.endswith(".d") and b": " not in read_bytes(path, 4096):
         return False
     if layout.remade:

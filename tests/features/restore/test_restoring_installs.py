@@ -4,12 +4,12 @@ import base64
 import json
 import os
 import shutil
-from pathlib import Path
 import subprocess
 import threading
 from contextlib import contextmanager
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -36,7 +36,10 @@ def install(registry, tool, project, *more):
 
 
 def check_in(project):
-    write(project / ".gitignore", "node_modules\n.venv\n.tox\n.nox\nenv\n.pixi\n.yarn\n__pycache__\nbuild\ntarget\n")
+    write(
+        project / ".gitignore",
+        "node_modules\n.venv\n.tox\n.nox\nenv\n.pixi\n.yarn\n__pycache__\nbuild\ntarget\n",
+    )
     git(project, "init")
     git(project, "add", "--all")
     git(project, "commit", "-m", "start")
@@ -304,7 +307,9 @@ def test_a_build_comes_back_with_its_secret_option_which_only_the_shelf_has(regi
 def test_a_cargo_workspace_comes_back_with_its_members_features(registry, project, monkeypatch, new_layout):
     needs("cargo")
     if rustup := shutil.which("rustup"):  # its toolchains lie beside it, not in the throwaway home
-        monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or f"{Path(rustup).parents[2]}/.rustup")
+        monkeypatch.setenv(
+            "RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or f"{Path(rustup).parents[2]}/.rustup"
+        )
     monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
     monkeypatch.setenv("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", new_layout)
     features = '[features]\ndefault = ["slow"]\nslow = []\nfast = []\n'
