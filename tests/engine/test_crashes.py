@@ -102,7 +102,7 @@ def test_a_crash_of_the_screen_gives_the_terminal_back_and_one_line(root, folder
         ("hygiene_tui.engine.inventory.Inventory.relist", "fault", "5"),
         ("hygiene_tui.engine.monitor.monitor.Monitor._show_last_known", "fault", "5"),
         ("hygiene_tui.engine.monitor.monitor.Monitor._beat", "fault", "5"),
-        ("hygiene_tui.engine.context.Context.past_purges", "fault", "l"),
+        ("hygiene_tui.store.journal.Journal.entries", "fault", "l"),
         ("hygiene_tui.engine.monitor.scanner.Scanner._watch", "in_thread", ""),
     ],
 )

@@ -1,5 +1,6 @@
 """A look through the memory of the last gives what a fresh one does, and no deletion relies on it."""
 
+import json
 import os
 import pickle
 import random
@@ -24,6 +25,7 @@ from helpers import (
     needs,
     open_context,
     program,
+    published,
     repository,
     small_disk,
     worktree,
@@ -148,7 +150,9 @@ def later(*roots):
 def test_a_workspaces_record_proves_a_members_packages_only_while_it_is_there(home):
     main = repository(home / "code/app")
     packages = layout(main / "packages/a", {"package.json": "{}", "node_modules/ms/package.json": 2 * MIB})
-    record = {"node_modules/.package-lock.json": '{"packages": {"packages/a/node_modules/ms": {}}}'}
+    integrity = published(packages / "node_modules/ms", home.parent / "npm-cache", home / ".npmrc")
+    listed = {"packages": {"packages/a/node_modules/ms": {"integrity": integrity}}}
+    record = {"node_modules/.package-lock.json": json.dumps(listed)}
 
     def is_proven():
         (item,) = (it for it in later().items if it.path == f"{packages}/node_modules")
@@ -162,7 +166,7 @@ def test_a_workspaces_record_proves_a_members_packages_only_while_it_is_there(ho
 
 
 def test_a_cache_is_read_again_under_other_rules(home):
-    layout(home / ".cache/pip", {"site/index.html": "x", "site/a.o": "x"})
+    layout(home / ".cache/pip", {"wheels/site/index.html": "x", "wheels/site/a.o": "x"})
     (before,) = later().items
     configure('[[scratch]]\nname = "site"\nholds = "index.html"')
     (after,) = later().items

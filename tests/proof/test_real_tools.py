@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tarfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -67,7 +68,11 @@ add_executable(app main.c)
 target_compile_definitions(app PRIVATE WORD="${WORD}")
 """
 ROUNDS = 8
-RECORD = re.compile(r"CMake|Makefile|cmake_install|fingerprint|\.dist-info/|/bin/|pyvenv|/\.[^/]+$|\.d$|TAG$")
+TOOLS_OWN = (
+    r"^(?:\.package-lock\.json|\.modules\.yaml|\.pnpm/lock\.yaml|\.pnpm-workspace-state.*|CACHEDIR\.TAG|\.gitignore"
+    r"|\.rustc_info\.json|debug/\.cargo-lock|Makefile|CMakeCache\.txt|cmake_install\.cmake)$"
+    r"|\.dist-info/(?:RECORD|INSTALLER|REQUESTED)$|/\.fingerprint/|^CMakeFiles/"
+)
 
 
 @pytest.fixture
@@ -139,24 +144,29 @@ def test_whatever_is_planted_edited_or_linked_stays_or_comes_back(registry, tmp_
     changes = {}
     for number in range(ROUNDS):
         project = shutil.copytree(original, root / str(number), symlinks=True)
-        for script in project.glob(".venv/bin/activate"):  # or it would count as a copy, and be hashed
-            write(script, script.read_text().replace(str(original), str(project)))
         age(project)
         changes[project / SCRATCH[tool]] = change(project / SCRATCH[tool], outside, dice)
-    went = [path for path, result in purge(root).items() if result.outcome == "deleted"]
+    went = {path: result for path, result in purge(root).items() if result.outcome == "deleted"}
     assert len(went) >= ROUNDS // 4
-    for path in went:
-        assert hygiene("restore", path, "--yes").returncode == 0
-    kept = {(path, content_of(path)) for found in changes.values() for path in found}
-    for scratch in went:  # what would mislead the tool goes beside the folder, or stays on the shelf
-        beside = scratch.parent / f".hygiene-saved/{scratch.name}.saved"
-        kept |= {(path, content_of(beside / path.relative_to(scratch))) for path in changes.get(scratch, ())}
-    for shelf in as_json("shelve", "--list")["shelves"]:
-        with tarfile.open(f"{shelf['folder']}/files.tar.gz") as archive:
-            for member in (member for member in archive if RECORD.search(member.name)):
-                path = Path(shelf["path"], member.name.partition("/")[2])
-                kept.add((path, archive.extractfile(member).read()))
-    assert [change for found in changes.values() for change in found.items() if change not in kept] == []
+    lost = []
+    for scratch, changed in changes.items():
+        if scratch in went:
+            assert hygiene("restore", scratch, "--yes").returncode == 0
+        for path, was in changed.items():
+            name = path.relative_to(scratch)
+            beside = scratch.parent / f".hygiene-saved/{scratch.name}.saved" / name
+            if was not in (content_of(path), content_of(beside)):
+                # A tool's own record must not come back alone, so it stays on the shelf.
+                is_record = re.search(TOOLS_OWN, str(name))
+                lost += [] if is_record and on_shelf(went[scratch], name) == was else [path]
+    assert lost == []
+
+
+def on_shelf(result, name):
+    shelf = Path(os.environ["XDG_STATE_HOME"], "hygiene/shelves", result.shelf)
+    with tarfile.open(shelf / "files.tar.gz") as archive, suppress(KeyError):
+        return archive.extractfile(f"files/{name}").read()
+    return None
 
 
 @pytest.mark.parametrize("tool", SCRATCH)
@@ -282,3 +292,40 @@ def test_a_package_from_a_folder_of_wheels_that_is_gone_is_saved(registry, tmp_p
     purge(age(tmp_path / "root"))
     assert hygiene("restore", scratch, "--rebuild", "--yes").returncode == 0
     assert loads(scratch.parent, "mine") and loads(scratch.parent, "one")
+
+
+@pytest.mark.parametrize("layout_of_build", ["old", "new"])
+def test_cargo_proves_what_it_built_in_either_layout_and_not_a_kept_copy(
+    registry, tmp_path, monkeypatch, layout_of_build
+):
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
+    monkeypatch.setenv("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", str(layout_of_build == "new").lower())
+    write(tmp_path / "root/app/build.rs", "fn main() {}")
+    scratch = build(registry, "cargo", tmp_path / "root/app")
+    assert items(age(tmp_path / "root"))[scratch].saving.only_records
+    kept = shutil.copy(scratch / "debug/app", scratch / "debug/app-before")
+    result = purge(age(tmp_path / "root"))[scratch]
+    assert (bool(on_shelf(result, kept.relative_to(scratch))), on_shelf(result, "debug/app")) == (True, None)
+
+
+@pytest.mark.parametrize("generator", ["meson", "ninja", "make"])
+def test_a_build_proves_only_what_its_record_lists_and_nobody_changed_since(registry, tmp_path, generator):
+    needs(*{"meson": ("meson", "ninja"), "ninja": ("cmake", "ninja"), "make": ("cmake",)}[generator])
+    sources = {"main.c": "int main() {}", "CMakeLists.txt": CMAKE + "add_executable(other main.c)\n"}
+    sources["meson.build"] = "project('app', 'c')\nexecutable('app', 'main.c')\nexecutable('other', 'main.c')"
+    project, option = layout(tmp_path / "root/app", sources), "-GNinja" if generator == "ninja" else ""
+    script = (
+        "meson setup build && ninja -C build"
+        if generator == "meson"
+        else f"cmake -B build {option} && cmake --build build"
+    )
+    registry.run(project, "sh", "-c", script)
+    write(project / "build/lib/vendor.so", (project / "build/app").read_bytes())
+    age(tmp_path / "root")
+    later = (project / "build/other").stat().st_mtime + 0.01
+    os.utime(project / "build/other", (later, later))
+    result = purge(tmp_path / "root")[project / "build"]
+    assert [name for name in ("app", "other", "lib/vendor.so") if on_shelf(result, name)] == [
+        "other",
+        "lib/vendor.so",
+    ]

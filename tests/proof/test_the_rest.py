@@ -15,6 +15,7 @@ from helpers import (
     age,
     as_json,
     configure,
+    fill,
     hygiene,
     installed,
     items,
@@ -22,6 +23,8 @@ from helpers import (
     needs,
     purge,
     repository,
+    small_disk,
+    state_of,
     survives,
     worktree,
     write,
@@ -270,3 +273,22 @@ def test_data_that_is_named_like_a_log_is_no_log(tmp_path):
     logs = {"app.log": "x", "emptied.log": b"\0\0text", "app.log.1.gz": b"\x1f\x8b\0\1"}
     configure(logs=layout(tmp_path / "logs", data | logs))
     assert set(purge()) == {Path(tmp_path, "logs", name) for name in logs}
+
+
+def test_yarns_project_cache_goes_after_the_packages_and_unattended_only_once_named(root):
+    zips = (
+        layout(root / "task", ["yarn.lock", f".yarn/cache/a-npm-1.0.0-{'0' * 10}-10c0.zip"]) / ".yarn/cache"
+    )
+    modules = installed(root / "task", {})
+    assert (items(root)[zips].only_waits, items(root)[zips].saving.size) == (True, 0)
+    configure('[[scratch]]\nname = "cache"\nbeside = ["install-state.gz"]', tasks=root)
+    assert list(purge())[-2:] == [modules, zips]
+
+
+@pytest.mark.mounts
+def test_nothing_goes_while_the_disk_of_its_shelf_and_recipe_is_full(root, tmp_path, monkeypatch):
+    modules, state = installed(root / "task", {"big.js": 2 * MB}), small_disk(tmp_path / "state", "2m")
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    fill(state)
+    before = state_of(modules)
+    assert (purge(root)[modules].outcome, state_of(modules)) == ("failed", before)

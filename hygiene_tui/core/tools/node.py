@@ -197,7 +197,7 @@ NODE = Ecosystem(
     scratch=(
         replace(_PACKAGES, beside=(MANIFEST,), command="npm install"),
         _PACKAGES,
-        replace(_OF_YARN, names=("cache",), proof=_ZIPS),
+        replace(_OF_YARN, names=("cache",), proof=_ZIPS, proves_installs=True),
         replace(_OF_YARN, names=("unplugged",), proof=Proof(inner=(("[^/]+", _UNPLUGGED),))),
         _OUTPUT,
         replace(

@@ -217,6 +217,7 @@ def test_scratch_is_kept_while_the_agent_lives_and_then_expires(agents):
     age(scratch, days=3)
     purge()
     assert (scratch.parent.exists(), records().read()) == (False, [])
+    assert as_json("restore", scratch, "--yes")["applied"] and (scratch / "dump").read_text() == "x"
 
 
 def test_only_sessions_that_left_nothing_are_forgotten(agents):

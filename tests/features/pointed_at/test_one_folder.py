@@ -2,12 +2,28 @@
 
 import sqlite3
 import sys
+import time
 from contextlib import closing
 
 import pytest
 
-from helpers import MB, as_json, configure, eventually, git, open_context, python, repository, worktree, write
-from hygiene_tui.features.pointed_at.folders import carry_out, describe
+from helpers import (
+    DAY,
+    MB,
+    age,
+    as_json,
+    configure,
+    eventually,
+    git,
+    installed,
+    open_context,
+    purge,
+    python,
+    repository,
+    worktree,
+    write,
+)
+from hygiene_tui.features.pointed_at.folders import carry_out, consequence, describe
 from hygiene_tui.system.places import is_system_folder
 from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, writing_to
 
@@ -131,3 +147,14 @@ def test_a_change_after_the_preview_skips_it(context, tree, new):
     write(tree / "test-results" / new)
     assert carry_out(context, offer).results[0].outcome == "skipped"
     assert (tree / "test-results/one/trace.zip").exists()
+
+
+def test_an_edit_and_small_files_are_saved_and_the_question_says_so(context, home):
+    modules = installed(home / "app", {"index.js": "x", "big.js": 3 * MB})
+    age(write(modules / "pkg/index.js", "fixed")), age(write(modules / "blob", 2 * MB))
+    offer = describe(context, str(age(modules)))
+    assert "is saved for `hygiene restore`. 2 MB has no way back." in consequence(offer)
+    assert carry_out(context, offer).results[0].outcome == "deleted"
+    assert as_json("restore", modules, "--yes")["applied"]
+    assert (modules / "pkg/index.js").read_text() == "fixed"
+    assert purge(clock=lambda: time.time() + 40 * DAY) == {}  # its shelf does not expire

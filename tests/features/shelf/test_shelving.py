@@ -20,6 +20,7 @@ from helpers import (
     configure,
     git,
     hygiene,
+    items,
     open_context,
     purge,
     python,
@@ -177,7 +178,11 @@ def test_a_purge_leaves_the_repository_that_a_shelf_needs(context, main, tmp_pat
     write(tree / "note.md")
     shelve(context, tree)
     configure(temp=age(clone.parent))
-    assert "needs the repository" in purge()[clone].detail
+    assert (items()[clone].verdict, items()[clone].has_objection("shelf-needs-it"), purge()) == (
+        "keep",
+        True,
+        {},
+    )
     shelving.drop(context, shelving.list_shelves(context).shelves[0])
     age(clone.parent)
     result = purge()[clone]
