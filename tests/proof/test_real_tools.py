@@ -17,7 +17,6 @@ from helpers import (
     DAY,
     MB,
     age,
-    as_json,
     configure,
     du,
     hygiene,

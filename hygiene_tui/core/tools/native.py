@@ -19,9 +19,6 @@ from hygiene_tui.core.tools.ecosystem import (
     vendored,
 )
 
-CARGO_RECORDS = (".rustc_info.json", "*/.fingerprint/*/*", "*/*/.fingerprint/*/*")
-CMAKE_RECORDS = (".ninja_log", ".ninja_deps")
-CMAKE_GENERATED = ("CMakeCache.txt", "Makefile", "build.ninja", "*.cmake", "CMakeFiles/**")
 _FETCHED = "the next build downloads what it needs"
 
 _UNIT = rf"[^/]+-{HEX}{{16}}"
