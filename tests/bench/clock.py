@@ -1,8 +1,11 @@
-"""Time a whole process."""
+"""Measure a whole process."""
 
 import resource
 import subprocess
 import time
+from contextlib import suppress
+
+import psutil
 
 ROUNDS = 3
 
@@ -14,3 +17,16 @@ def timed(*command):
     subprocess.run(list(map(str, command)), stdin=quiet, stdout=quiet, stderr=quiet, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.perf_counter() - started, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def peak_memory(*command):
+    thread, peak = threading.Thread(target=timed, args=command), 0
+    thread.start()
+    while thread.is_alive():
+        with suppress(psutil.Error):
+            # Until its exec, a child shows its parent's very memory.
+            family = psutil.Process().children(recursive=True)
+            own = (it for it in family if it.cmdline() != psutil.Process(it.ppid()).cmdline())
+            peak = max(peak, sum(it.memory_info().rss for it in own))
+        time.sleep(0.05)
+    return peak

@@ -4,16 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-import psutil
 import trees
 import working
-from clock import ROUNDS, timed
+from clock import ROUNDS, peak_memory, timed
 from reclaim import living_in
 
 from helpers import HYGIENE, MB, age, configure, du, write
@@ -98,19 +95,6 @@ def bare_tree(top):
     rounds = [(timed(*HYGIENE, "status", "--fresh", root)[0], timed("du", "-s", root)[0]) for _ in range(7)]
     ours, peer = map(median, zip(*rounds, strict=True))
     yield "first status, 400,000 files on tmpfs", f"{ours:.2f} s; {ours / peer:.2f}x du"
-
-
-def peak_memory(*command):
-    thread, peak = threading.Thread(target=timed, args=command), 0
-    thread.start()
-    while thread.is_alive():
-        with suppress(psutil.Error):
-            # Until its exec, a child shows its parent's very memory.
-            family = psutil.Process().children(recursive=True)
-            own = (it for it in family if it.cmdline() != psutil.Process(it.ppid()).cmdline())
-            peak = max(peak, sum(it.memory_info().rss for it in own))
-        time.sleep(0.05)
-    return peak
 
 
 def logs(top):

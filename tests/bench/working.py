@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from clock import ROUNDS, timed
+from clock import ROUNDS, peak_memory, timed
 from reclaim import hygiene, living_in
 
 from helpers import DAY, MB, commit, du, git, write
@@ -128,9 +128,12 @@ def working(top):
                 rounds.append(
                     (ours, scan, timed("rm", "-rf", *gone)[0], report["volumes"][0]["freed_bytes"], saved)
                 )
+            afresh(checkouts)
+            peak = peak_memory(sys.executable, "-m", "hygiene_tui", "purge", "--yes", *roots)
             ours, scan, rm, freed, saved = map(median, zip(*rounds, strict=True))
             yield f"  purge {title}", f"{ours:.1f} s, with {scan:.1f} s of scan; {ours / rm:.2f}x rm -rf"
             yield (
                 "    freed and saved",
                 f"{len(gone)} items, {freed / MB:.0f} MB; {saved / freed:.2%} on shelves",
             )
+            yield "    peak memory, all processes", f"{peak / MB:.0f} MB"

@@ -40,12 +40,8 @@ BERRY = replace(YARN, ledgers=("node_modules/.yarn-state.yml",))  # Yarn 2 and l
 BUN = Manager("bun", "bun install", ("bun.lock", "bun.lockb"), ("bun.lock", "bun.lockb"))
 MANAGERS = (PNPM, YARN, BERRY, BUN, NPM)
 RECORDS = (
-    ".package-lock.json",
-    ".modules.yaml",
-    ".pnpm/lock.yaml",
-    ".pnpm-workspace-state*",
-    ".yarn-*",
-    ".package-map.json",
+    *(".package-lock.json", ".package-map.json", ".modules.yaml", ".pnpm/lock.yaml"),
+    *(".pnpm-workspace-state*.json", ".yarn-integrity", ".yarn-state.yml"),
 )
 
 _BUNDLERS = (
@@ -75,9 +71,9 @@ _OUTPUT = Rule(
     ),
 )
 _NEXT = Proof(
-    layout=r"(?:dev/)?(?:build|server|static)/.*\.(?:js|css|map|rsc|meta|nft\.json)|standalone/.*",
-    records=r"(?:dev/)?(?:[^/]+\.(?:json|js)|BUILD_ID|trace(?:-build)?|turbopack|lock|(?:diagnostics|types)/.*"
-    r"|(?:build|server|static)/.*|cache/\.\w+)",
+    layout=r"(?:dev/)?(?:(?:build|server|static|standalone|diagnostics|types)/.*"
+    r"|[^/]+\.(?:json|js)|BUILD_ID|trace(?:-build)?|turbopack|lock|cache/\.\w+)",
+    records=r"(?:dev/)?trace(?:-build)?",
     stamps=("trace", "trace-build", "dev/trace"),
     # A running server goes on writing here.
     inner=((r"(?:dev/)?cache/(?:webpack|swc|images|fetch-cache|turbopack|eslint)", Proof(layout=".*")),),

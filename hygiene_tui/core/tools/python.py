@@ -17,7 +17,6 @@ from hygiene_tui.core.tools.ecosystem import (
 )
 
 RUNNERS = {"uv.lock": "uv run", "poetry.lock": "poetry run", "pdm.lock": "pdm run", "Pipfile": "pipenv run"}
-RECORDS = ("pyvenv.cfg", "bin/python*", "lib/*/site-packages/*.dist-info/*")
 # What pytest leaves of a past run: a numbered folder for each test.
 PAST_TEST_RUN = Proof(layout=r"(?:popen-gw\d+/)?(?:[^/]+\d/.*|[^/]+current)|\.lock")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.paths import join, matches_parts, name_of, name_pattern, upwards
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.tools.node import RECORDS
 from hygiene_tui.system.host import read_bytes
 from hygiene_tui.system.recipes import builds, node, python
 
@@ -60,7 +61,7 @@ def _read_python(top: str, known: Collection[str]) -> Packages:
 _OTHER = Layout()
 _NODE = Layout(
     read=_read_node,
-    ledgers=name_pattern((*node.RECORDS, "*/node_modules/*/.ready")),
+    ledgers=name_pattern((*RECORDS, "*/node_modules/*/.ready")),
     complete=node.script_commands,
 )
 _SITE = r"lib/[^/]+/site-packages"

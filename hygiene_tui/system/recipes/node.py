@@ -8,17 +8,13 @@ from typing import Any
 
 from hygiene_tui.core.paths import join, matches_parts, name_of, relative, upwards
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.tools.node import MANAGERS, MANIFEST
+from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, RECORDS
 from hygiene_tui.system.host import read_bytes, read_text
 from hygiene_tui.system.recipes.files import LONGEST, list_at, matching, read_table, table_at
 
 Command = tuple[str, ...]
 
 PROGRAMS = ("npm", "pnpm", "yarn", "bun")
-RECORDS = (
-    *(".package-lock.json", ".package-map.json", ".modules.yaml", ".pnpm/lock.yaml"),
-    *(".pnpm-workspace-state*.json", ".yarn-integrity", ".yarn-state.yml"),
-)
 _STAGES = ("preinstall", "install", "postinstall")
 _STORES = (".pnpm", ".bun", ".store")
 _PRODUCTION = {"npm": "--omit=dev", "pnpm": "--prod", "yarn": "--production", "bun": "--production"}

@@ -45,4 +45,4 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
         return node.recipe(path, program, parent(lockfile) if lockfile else beside)
     # A build runs beside its output, even where the wrapper that starts it lies further up.
     program = lockfile if program.startswith("./") and parent(lockfile) != beside else program
-    return Recipe(path, beside, ((program, *arguments),))
+    return Recipe(path, beside, ((program, *arguments),), rule.proof.stamps)
