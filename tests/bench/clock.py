@@ -2,6 +2,7 @@
 
 import resource
 import subprocess
+import threading
 import time
 from contextlib import suppress
 

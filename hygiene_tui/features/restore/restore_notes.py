@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hygiene_tui.actions.records import LockfileHashes
 from hygiene_tui.actions.shelving.bring_back import BranchState
 from hygiene_tui.core import words
-from hygiene_tui.core.paths import inner, relative, within
+from hygiene_tui.core.paths import inner, parent, relative, within
 from hygiene_tui.core.report import ItemResult
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.features.restore.removals import Removal, Selection
@@ -62,7 +62,13 @@ def _missing_notes(removal: Removal, rebuilt: bool, name: str) -> Iterator[str]:
         yield from (f"  {as_command(recipe)}" for recipe in record.recipes)
         if shelf and shelf.files:
             yield f"a tool's own records wait for that, in {shelf.archive}"
+    # The folder of tox, nox or pixi is made by the recipes of the environments in it.
     known = {recipe.path for recipe in record.recipes}
+    known |= {
+        parent(recipe.path)
+        for recipe in record.recipes
+        if recipe.folder != parent(recipe.path) and recipe.tool in ("python", "conda")
+    }
     if shelf and (rest_of := [path for path in map(shelf.path_of, shelf.left_out) if path not in known]):
         if record.path not in rest_of:
             names = [relative(path, record.path) for path in rest_of]
