@@ -19,7 +19,10 @@ NODE, PYTHON = "vite@5 eslint@8 typescript@5 express react", "flask requests pyt
 # What makes a project, and what installs it again.
 TOOLS = {
     "npm": (f"echo {{}} >package.json && npm install {NODE}", "npm ci --prefer-offline"),
-    "pnpm": (f"echo {{}} >package.json && pnpm add {NODE}", "pnpm install --frozen-lockfile"),
+    "pnpm": (
+        f"echo {{}} >package.json && pnpm add --ignore-scripts {NODE}",
+        "pnpm install --ignore-scripts --frozen-lockfile",
+    ),
     "uv": (f"uv init --bare && uv add {PYTHON}", "uv sync"),
     "pip": (
         f"printf '%s\\n' {PYTHON} >requirements.txt",
