@@ -10,6 +10,8 @@ from typing import IO
 
 _MOST_CACHED = 100_000  # hashes of each sort; that is about 20 MB
 _CHUNK = 2**18
+_READ, _USER = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, os.geteuid()
+_NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)  # else reading a file writes its inode; only its owner may ask
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 _of_inodes: dict[tuple[object, ...], bytes] = {}
@@ -23,7 +25,8 @@ def of_file(fd: int, name: str, info: os.stat_result, algorithm: str, purge: flo
     if key in _of_inodes:
         return _of_inodes[key]
     try:
-        file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd)
+        flags = _READ | _NO_ACCESS_TIME if _USER in (0, info.st_uid) else _READ
+        file = os.open(name, flags, dir_fd=fd)
         try:
             digest = hashlib.new(algorithm)
             while piece := os.read(file, min(info.st_size + 1, _CHUNK)):

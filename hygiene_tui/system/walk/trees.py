@@ -68,7 +68,9 @@ class _Walks:
             for (walk, _), (found, rest) in slices.run(
                 cancel.is_set if cancel else bool, lambda: waiting.popleft() if waiting else None, ahead=2
             ):
-                if found.disk_waits > _MANY_WAITS and slices.width < cold_width:
+                # A new helper would have to hash a recheck's archives again.
+                is_cold = found.disk_waits > _MANY_WAITS and not walk.request.proves
+                if is_cold and slices.width < cold_width:
                     slices.width += 1
                 workers.files_seen += sum(tally.files for tally in found.tallies.values())
                 walk.sums.add(found)

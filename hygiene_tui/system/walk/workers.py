@@ -40,6 +40,7 @@ class Workers:
         self._inline = threading.Lock()
         self._idle, self._all = _early.copy(), set(_early)
         _early.clear()
+        self._idle_removers: list[children.Process] = []  # apart, so that a walk meets its cached hashes
         self._closed = False
         self.files_seen = 0  # by every walk so far, for progress
 
@@ -56,14 +57,14 @@ class Workers:
         self._inline_left = 0
         request = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
         try:
-            answer: T = self._ask(self._borrow(), request)
+            answer: T = self._ask(self._borrow(self._idle), request)
         except ChildProcessError:
             answer = self._ask(self._start(), request)  # it may have met the out-of-memory killer
         return answer
 
     def finish(self, function: Callable[..., None], *arguments: Any) -> None:
         """Run the function in a helper, with no time limit."""
-        self._ask(self._borrow(), pickle.dumps((function, arguments)), patient=True)
+        self._ask(self._borrow(self._idle_removers), pickle.dumps((function, arguments)), patient=True)
 
     def trim(self) -> None:
         """End the idle helpers beyond the usual count."""
@@ -73,14 +74,15 @@ class Workers:
 
     def close(self) -> None:
         self._closed = True
-        while self._idle:
-            self._discard(self._idle.pop())
+        for idle in (self._idle, self._idle_removers):
+            while idle:
+                self._discard(idle.pop())
         for process in list(self._all):
             children.abandon(process)  # the thread that waits for it does the rest
 
-    def _borrow(self) -> children.Process:
+    def _borrow(self, idle: list[children.Process]) -> children.Process:
         try:
-            return self._idle.pop()
+            return idle.pop()
         except IndexError:
             return self._start()
 
@@ -105,7 +107,7 @@ class Workers:
         except (BrokenPipeError, EOFError, ValueError, pickle.UnpicklingError):
             self._discard(process)
             raise ChildProcessError("its scan worker died") from None
-        self._idle.append(process)
+        (self._idle_removers if patient else self._idle).append(process)
         if isinstance(answer, Exception):
             raise answer
         return answer
