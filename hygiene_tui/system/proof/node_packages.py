@@ -1,5 +1,6 @@
 """A `node_modules` folder: which files are as its manager installed them."""
 
+import glob
 import math
 import os
 import re
@@ -13,12 +14,14 @@ from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.unproven import Finding
 from hygiene_tui.core.paths import join, parent, relative, upwards, within
+from hygiene_tui.core.tools.ecosystem import Proof
 from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, Manager
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.node_sources import Form, Source, Sources, berry_zips, read_sources
 from hygiene_tui.system.proof.prover import (
     CLEARLY_LATER,
     Entry,
+    ProofOptions,
     Prover,
     UnpackedProver,
     Unproved,
@@ -38,6 +41,7 @@ _SCRIPT_OUTPUT = re.compile(r"(?:build|dist|vendor|bin|prebuilds|compiled|lib/bi
 _ONLY_SCRIPTS_WRITE = re.compile(r"/build/(?:Release|Debug)/|/node_modules/electron/dist/")
 _WORKSPACE_DEPTH = 5
 _SAMPLES = 8
+_MOST_CACHED = 8  # lists of sources
 
 _sources_read: dict[tuple[str, float], Sources] = {}
 
@@ -62,25 +66,22 @@ class _Package:
 
 
 class NodeProver(Prover):
-    @cached_property
-    def _ledger(self) -> Ledger | None:
-        return read_ledger(self.top, self.walk)
+    def __init__(self, top: str, proof: Proof, options: ProofOptions) -> None:
+        super().__init__(top, proof, options)
+        self._ledger = read_ledger(top, self.walk)
+        self._packages: dict[str, _Package | None] = {}  # by folder
 
     @cached_property
     def _sources(self) -> Sources:
         if not (ledger := self._ledger):
             return {}
         if (key := (ledger.path, self.walk)) not in _sources_read:
-            if len(_sources_read) > _SAMPLES:
+            if len(_sources_read) > _MOST_CACHED:
                 _sources_read.clear()
             _sources_read[key] = read_sources(
                 ledger.manager, ledger.project, ledger.text, self.options.caches
             )
         return _sources_read[key]
-
-    @cached_property
-    def _packages(self) -> dict[str, _Package | None]:
-        return {}
 
     def inputs(self) -> Sequence[str]:
         return self._ledger.local if self._ledger else ()
@@ -109,18 +110,8 @@ class NodeProver(Prover):
         if not package:
             yield from super()._check_packages(fd, folder, files)
         elif package.published:
-            for entry in files:
-                path = relative(join(folder, entry[0]), package.folder)
-                is_same = package.published.matches(self, fd, path, entry)
-                if is_same and package.finding:
-                    yield *entry, package.finding
-                elif is_same or (
-                    entry[1].st_mtime <= ledger.time
-                    and self._is_script_output(fd, package, path, entry, is_same)
-                ):
-                    continue
-                else:
-                    yield *entry, Finding.UNKNOWN if is_same is None else Finding.EDITED
+            findings = ((entry, self._compare(fd, folder, entry, package)) for entry in files)
+            yield from ((*entry, finding) for entry, finding in findings if finding)
         elif package.finding is Finding.UNCHECKED:
             # A later install of another package moves the record's time, but not that of this manifest.
             installed = min(ledger.time, mtime_of(f"{package.folder}/{MANIFEST}") + CLEARLY_LATER)
@@ -132,26 +123,25 @@ class NodeProver(Prover):
             doubtful = ledger.time + CLEARLY_LATER
             yield from ((name, info, Finding.UNKNOWN) for name, info in files if info.st_mtime > doubtful)
 
-    def _is_script_output(
-        self, fd: int, package: _Package, path: str, entry: Entry, is_same: bool | None
-    ) -> bool:
-        """Whether the package's install script compiled or fetched it. Some replace a stub by a program."""
-        if not (_SCRIPT_OUTPUT.match(path) and _has_install_script(package.folder, self.walk)):
-            return False
+    def _compare(self, fd: int, folder: str, entry: Entry, package: _Package) -> Finding | None:
+        """Compare the file with the published package. Returns None if it is proven."""
+        assert package.published and self._ledger
+        name, info = entry
+        path = relative(join(folder, name), package.folder)
+        is_same = package.published.matches(self, fd, path, entry)
+        if is_same:
+            return package.finding
+        may_be_scripts = (
+            info.st_mtime <= self._ledger.time
+            and _SCRIPT_OUTPUT.match(path)
+            and _has_install_script(package.folder, self.walk)
+        )
         if is_same is None:
-            return self.is_compiled(fd, entry) or bool(_ONLY_SCRIPTS_WRITE.search(f"{package.folder}/{path}"))
-        # A published program that differs was patched, unless it is another package's, linked here.
-        return entry[1].st_nlink > 1 and self.is_compiled(fd, entry) and self._is_elsewhere(package, entry)
-
-    def _is_elsewhere(self, package: _Package, entry: Entry) -> bool:
-        import glob
-
-        beside = parent(package.folder)
-        for name in glob.iglob(f"@*/*/bin/{glob.escape(entry[0])}", root_dir=beside):
-            with suppress(OSError):
-                if os.path.samestat(os.stat(join(beside, name)), entry[1]):
-                    return True
-        return False
+            is_output = may_be_scripts and (
+                _ONLY_SCRIPTS_WRITE.search(f"{folder}/") or self.is_compiled(fd, entry)
+            )
+            return None if is_output else Finding.UNKNOWN
+        return None if may_be_scripts and _is_a_neighbours_program(package.folder, entry) else Finding.EDITED
 
     def _package_of(self, folder: str) -> _Package | None:
         """Return the innermost listed package that holds the folder."""
@@ -249,6 +239,16 @@ class UnpluggedProver(UnpackedProver):
                 yield name, info, Finding.UNKNOWN
             elif self.exact or not self._zip or finding is Finding.EDITED:
                 yield name, info, finding
+
+
+def _is_a_neighbours_program(package: str, entry: Entry) -> bool:
+    """Whether a script has linked the platform's package here, in place of a stub, as esbuild's does."""
+    name, info = entry
+    for other in glob.iglob(f"{glob.escape(parent(package))}/@*/*/bin/{glob.escape(name)}"):
+        with suppress(OSError):
+            if os.path.samestat(os.stat(other), info):
+                return True
+    return False
 
 
 def _is_linked(path: str) -> bool:

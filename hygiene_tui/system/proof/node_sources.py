@@ -1,5 +1,6 @@
 """Where each Node package manager keeps a package as it was published, by its record of an install."""
 
+import glob
 import os
 import re
 from binascii import Error as BadBase64
@@ -177,8 +178,6 @@ def _bun(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sourc
 
 def _bun_copies(folders: Sequence[str]) -> dict[str, list[tuple[str, Source]]]:
     """Return the versions that bun has unpacked, by name. The key is the link that bun made afterwards."""
-    import glob
-
     copies: dict[str, list[tuple[str, Source]]] = defaultdict(list)
     for folder in folders:
         for path in (*glob.iglob("*@@@*", root_dir=folder), *glob.iglob("@*/*@@@*", root_dir=folder)):

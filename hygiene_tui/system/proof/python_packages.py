@@ -45,7 +45,7 @@ class _Row(NamedTuple):
     owner: Distribution | None = None  # None for a conda package
 
 
-_LINK, _CONDA_RECORD = _Row("", ""), _Row("", "")  # told apart by their identity
+_LINK, _CONDA_RECORD = _Row("a link", ""), _Row("conda's own record", "")
 
 
 class PythonProver(Prover):
