@@ -72,7 +72,7 @@ class Item:
     members: tuple[
         str, ...
     ] = ()  # what is removed for it: a container engine's ids, or a cache's own entries
-    depth: int = 0  # the deepest goes first: an image before its base, an install before its cache
+    depth: int = 0  # the deepest goes first: an image before its base, an install before what proves it
     frees_late: bool = False  # it lies in a virtual machine, so df shows its bytes only later
     waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
     is_wanted: bool = False  # by a live session, or by a link from something that only goes in its own time

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hygiene_tui.core.paths import join, parent
+from hygiene_tui.core.units import MB
 
+LEAST_LIMIT = 10 * MB  # a shelf may take this much unasked
 PINS = "refs/hygiene/shelves/"
 
 

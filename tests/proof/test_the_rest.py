@@ -21,6 +21,7 @@ from helpers import (
     items,
     layout,
     needs,
+    published,
     purge,
     repository,
     small_disk,
@@ -292,3 +293,53 @@ def test_nothing_goes_while_the_disk_of_its_shelf_and_recipe_is_full(root, tmp_p
     fill(state)
     before = state_of(modules)
     assert (purge(root)[modules].outcome, state_of(modules)) == ("failed", before)
+
+
+def test_a_workspaces_members_go_before_the_folder_that_has_their_record(root, home):
+    top, member = (
+        installed(root / "task", {}),
+        layout(root / "task/packages/a/node_modules/lib", {"package.json": "{}", "a.js": 2 * MB}),
+    )
+    integrity = published(member, home.parent / "npm-cache", home / ".npmrc")
+    record = {"packages": {"packages/a/node_modules/lib": {"integrity": integrity}}}
+    write(top / ".package-lock.json", json.dumps(record))
+    edit_in_secret(member / "a.js")
+    assert saved_by(purge(age(root))[member.parent]) == {"lib/a.js"}
+
+
+def test_code_that_is_added_to_an_install_is_saved_in_a_declared_root(root):
+    modules, added = installed(root / "task", {}), {"pkg/chunk.js": 2 * MB, "mine/bundle.js": 2 * MB}
+    for name, size in (added | {"pkg/downloaded.bin": 2 * MB}).items():
+        age(write(modules / name, size), 30)
+    for folder in (modules, modules / "pkg", modules / "mine"):
+        os.utime(folder, (time.time() - 30 * DAY,) * 2)
+    assert saved_by(purge(root)[modules]) == {*added, ".package-lock.json"}
+
+
+@pytest.mark.parametrize(("size", "is_saved"), [(MB, True), (20 * MB, False)])
+def test_what_an_install_script_compiled_goes_and_is_saved_if_it_fits(home, size, is_saved):
+    modules = installed(home / "code/app", {"package.json": '{"scripts": {"install": "make"}}'})
+    layout(modules, {"pkg/program": ELF + bytes(size), "pkg/build/Release/obj/a.o": ELF})
+    configure(repos=age(repository(home / "code/app")).parent)
+    assert saved_by(purge(marked=[modules])[modules]) - {".package-lock.json"} == (
+        {"pkg/program"} if is_saved else set()
+    )
+
+
+@pytest.mark.parametrize(
+    ("days", "verdict", "in_bulk"), [(40, "purge", True), (3, "review", True), (0, "review", False)]
+)
+def test_a_cache_waits_for_the_declared_installs_that_it_proves(root, home, days, verdict, in_bulk):
+    installed(root / "task", {"big.js": 20 * MB}, days)
+    cache = home / ".npm/_cacache"
+    cache.parent.mkdir()
+    age((home.parent / "npm-cache/_cacache").rename(cache))
+    configure('[caches]\nmax_age = "30d"', tasks=root)
+    assert (items()[cache].verdict, items()[cache].may_be_planned) == (verdict, in_bulk)
+
+
+def test_shelve_says_when_packages_are_not_checked(home):
+    tree = worktree(repository(home / "code/app"), home / "code/tree")
+    installed(tree, {"big.js": 20 * MB})
+    without_npms_cache(home)
+    assert "20 MB of packages is not checked for edits" in hygiene("shelve", tree, "--dry-run").stdout

@@ -15,6 +15,7 @@ class Link:
     among_packages: bool = False  # a package manager made it
     borrows_objects: bool = False
     is_input: bool = False  # the source is rebuilt from the target, so it counts even if the source goes
+    is_checked_against: bool = False  # without the target, edits of the source's packages cannot be found
     is_mention: bool = False  # the source's text names the target, or it names what runs with the target
     is_dependency: bool = False  # a manifest says that its project is built from the target
     while_worked_in: bool = False  # the source is a worktree, and needs the target only while it is used

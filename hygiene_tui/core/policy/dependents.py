@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.references import FailedProbe, Link, References
-from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.objection import ACTIVE, IN_USE, NOT_OWNED, TOO_YOUNG, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, name_of, overlap, upwards, within
+from hygiene_tui.core.saving import LEAST_LIMIT
 from hygiene_tui.core.tools.table import CACHES
 
 _REMADE_BY_THE_BUILD = ("compile_commands.json",)
@@ -65,6 +67,8 @@ def _objections(item: Item, links: Sequence[Link], by_path: Mapping[str, Item]) 
             "lends-objects",
             f"the clone {borrowers[0]} borrows its git objects; `git repack -a` there ends that",
         )
+    if item.loss is Loss.PACKAGE_CACHE:
+        yield from _of_installs([link for link in links if link.is_checked_against], by_path)
     missed = [link for link in links if not link.borrows_objects and _would_be_missed(link, item, by_path)]
     if missed:
         first = min(missed, key=lambda link: (link.is_mention, link.source))
@@ -74,6 +78,22 @@ def _objections(item: Item, links: Sequence[Link], by_path: Mapping[str, Item]) 
         # An environment that runs from a cache would break without a word.
         runs_from_it = item.shape is Shape.STORE and (not first.is_mention or _is_a_program(item))
         yield keep("linked-to", text) if runs_from_it else review("linked-to", text, *sources)
+
+
+def _of_installs(links: Sequence[Link], by_path: Mapping[str, Item]) -> Iterator[Objection]:
+    """A declaration would later let these go unchecked, with nobody there to be warned of that."""
+    holders = (by_path[path] for link in links for path in upwards(link.source) if path in by_path)
+    staying = [
+        holder
+        for holder in holders
+        if holder.root.is_declared_tasks or holder.root.kind is RootKind.TEMP
+        if holder.verdict is not Verdict.PURGE and holder.size > LEAST_LIMIT
+    ]
+    if staying:
+        first = min(staying, key=lambda holder: (holder.may_be_planned, holder.path))
+        text = f"without it, edits of the packages in {first.path} cannot be found"
+        # A bulk selection takes such installs before their cache.
+        yield review(NOT_OWNED if first.may_be_planned else "linked-to", text)
 
 
 def _is_a_program(item: Item) -> bool:
@@ -90,8 +110,8 @@ def _wording(link: Link) -> str:
 
 def _would_be_missed(link: Link, item: Item, by_path: Mapping[str, Item]) -> bool:
     """Whether somebody would miss what the link points to."""
-    if link.is_input:
-        return True
+    if link.is_input or link.is_checked_against:
+        return link.is_input
     if link.while_worked_in:
         return link.source in by_path and any(map(by_path[link.source].has_objection, _SIGNS_OF_WORK))
     # A setting that says where a cache is does not need what is in it.

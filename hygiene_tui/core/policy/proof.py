@@ -22,11 +22,10 @@ from hygiene_tui.core.objection import IGNORED_FILES, UNCHECKED, Objection, Verd
 from hygiene_tui.core.paths import inner, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.core.saving import Saving
+from hygiene_tui.core.saving import LEAST_LIMIT, Saving
 from hygiene_tui.core.tools.node import MANIFEST
-from hygiene_tui.core.units import MB
 
-_LEAST_LIMIT, _SHARE = 10 * MB, 20  # a shelf may take this much unasked, or a twentieth of the item
+_SHARE = 20  # a shelf may take a twentieth of its item, where that is more than the least limit
 _VALUABLES = {
     Valuable.UNEXPLAINED: "holds {}, so the folder may be a person's",
     Valuable.DUMP: "a database dump may be the only copy ({})",
@@ -159,7 +158,7 @@ def _rest(
             declared.append(part.unproven)
         else:
             undeclared.append(part.unproven)
-    return _Rest(together(undeclared), together(declared), copies, max(_LEAST_LIMIT, item.size // _SHARE))
+    return _Rest(together(undeclared), together(declared), copies, max(LEAST_LIMIT, item.size // _SHARE))
 
 
 def _files(unproven: Unproven, *findings: Finding) -> _Files:

@@ -47,7 +47,6 @@ RECORDS = (
 _BUNDLERS = (
     r"\.vite/deps\w*/[^/]+\.(?:js|js\.map|json)"
     rf"|\.cache/(?:babel-loader/{HEX}+\.json(?:\.gz)?|.*\.pack(?:\.gz)?(?:\.old)?)"
-    r"|\.prisma/client/[^/]+\.(?:node|wasm)"
 )
 _PACKAGES = Rule(
     label="node_modules",

@@ -16,6 +16,8 @@ MOST_LISTED = 20
 def facts(it: ShelvePreview) -> list[tuple[str, str]]:
     """Return labels and values for the confirmation. Empty ones are left out."""
     files = f"{words.count(len(it.files), 'file')}, {words.size(it.size)} before compression"
+    size = it.item.saving.unchecked
+    unchecked = [f"{words.size(size)} of packages is not checked for edits, and not saved"] if size else []
     rows = (
         ("Worktree", it.item.path),
         ("Branch", f"{it.git.branch or 'detached'} at {it.git.commit[:10]}"),
@@ -26,7 +28,7 @@ def facts(it: ShelvePreview) -> list[tuple[str, str]]:
             f"{words.some(it.left_out)} (scratch that is proven to come back)" if it.left_out else "",
         ),
         ("Frees", purge_text.estimate(it.estimate)),
-        ("Warning", "; ".join(each.text for each in it.item.objections)),
+        ("Warning", "; ".join((*(each.text for each in it.item.objections), *unchecked))),
     )
     return [(label, value) for label, value in rows if value]
 

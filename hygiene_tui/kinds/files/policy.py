@@ -121,6 +121,8 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         way_back=way_back,
         loss=_loss_of_scratch(unit, target) if way_back else None,
     )
+    if target.rule and target.rule.holds_dependencies:  # the top of a workspace has its members' record
+        item = replace(item, depth=target.path.count("/"))
     if target.rule and target.rule.proves_installs:
         item = replace(item, depth=-1, loss=item.loss and Loss.PACKAGE_CACHE)
     return with_proof(unit, item, target)

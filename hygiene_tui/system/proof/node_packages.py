@@ -37,7 +37,7 @@ _PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/@.][^/]*)(?=/|$)")
 _HOLDS_LINKS = re.compile(r"/node_modules(?:/@[^/]+|/\.bin)?$")
 _LOCAL = re.compile(r"""(?:@|"resolved": ?")file:([^"'\n#():]+)""")
 _INSTALL_SCRIPT = re.compile(r'"(?:(?:pre|post)?install|gypfile)" *:')
-_SCRIPT_OUTPUT = re.compile(r"(?:build|dist|vendor|bin|prebuilds|compiled|lib/binding)/")
+_CODE = re.compile(r"\.(?:[cm]?[jt]sx?|json|map|css|wasm|node)$")
 _ONLY_SCRIPTS_WRITE = re.compile(r"/build/(?:Release|Debug)/|/node_modules/electron/dist/")
 _WORKSPACE_DEPTH = 5
 _SAMPLES = 8
@@ -55,7 +55,7 @@ class Ledger:
     path: str
     text: str
     local: tuple[str, ...]  # the tarballs and folders that packages came from
-    time: float  # when the install ended; infinite if the record is only a lockfile
+    time: float  # when the install ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +86,17 @@ class NodeProver(Prover):
     def inputs(self) -> Sequence[str]:
         return self._ledger.local if self._ledger else ()
 
-    def consulted(self) -> Sequence[str]:
+    def checked_against(self) -> Sequence[str]:
         # A cache is cleaned as a whole, so a few of its files stand for all.
-        cached = (source.path for sources in self._sources.values() for source in sources if source.path)
-        found = [*self.inputs(), *islice(cached, _SAMPLES)]
+        every = (source for sources in self._sources.values() for source in sources)
+        return list(
+            islice(
+                (source.path for source in every if source.path and source.form is not Form.LOCAL), _SAMPLES
+            )
+        )
+
+    def consulted(self) -> Sequence[str]:
+        found = [*self.inputs(), *self.checked_against()]
         for project in _projects_around(self.top):
             ledgers = [join(project, name) for manager in MANAGERS for name in manager.ledgers]
             found += (path for path in ledgers if not within(path, self.top))
@@ -102,19 +109,18 @@ class NodeProver(Prover):
 
     def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
         if not (ledger := self._ledger):
-            yield from super()._check_packages(fd, folder, files)
+            yield from self._check_unlisted(folder, files)
             return
         if _HOLDS_LINKS.search(folder):
             files = [entry for entry in files if not self._is_managers_link(fd, folder, entry, ledger)]
         package = self._package_of(folder) if files else None
         if not package:
-            yield from super()._check_packages(fd, folder, files)
+            yield from self._check_unlisted(folder, files)
         elif package.published:
             findings = ((entry, self._compare(fd, folder, entry, package)) for entry in files)
             yield from ((*entry, finding) for entry, finding in findings if finding)
         elif package.finding is Finding.UNCHECKED:
-            # A later install of another package moves the record's time, but not that of this manifest.
-            installed = min(ledger.time, mtime_of(f"{package.folder}/{MANIFEST}") + CLEARLY_LATER)
+            installed = self._installed_at(package.folder)
             for name, info in files:
                 yield name, info, Finding.EDITED if info.st_mtime > installed else Finding.UNCHECKED
         elif package.finding:
@@ -131,17 +137,33 @@ class NodeProver(Prover):
         is_same = package.published.matches(self, fd, path, entry)
         if is_same:
             return package.finding
-        may_be_scripts = (
-            info.st_mtime <= self._ledger.time
-            and _SCRIPT_OUTPUT.match(path)
-            and _has_install_script(package.folder, self.walk)
+        if info.st_mtime <= self._ledger.time and _has_install_script(package.folder, self.walk):
+            if is_same is None and _ONLY_SCRIPTS_WRITE.search(f"{folder}/") and not name.endswith(".node"):
+                return None
+            # A later install vouches for an addon that was built by hand, so it is saved if it fits.
+            if is_same is None and self.is_compiled(fd, entry):
+                return Finding.LOCAL
+            if _is_a_neighbours_program(package.folder, info):
+                return None
+        # What a program has put in its package since may be bulk, and a scan has shown it as that.
+        is_bulk = (
+            is_same is None and info.st_mtime > self._ledger.time + CLEARLY_LATER and not _CODE.search(name)
         )
-        if is_same is None:
-            is_output = may_be_scripts and (
-                _ONLY_SCRIPTS_WRITE.search(f"{folder}/") or self.is_compiled(fd, entry)
-            )
-            return None if is_output else Finding.UNKNOWN
-        return None if may_be_scripts and _is_a_neighbours_program(package.folder, entry) else Finding.EDITED
+        return Finding.UNKNOWN if is_bulk else Finding.EDITED
+
+    def _check_unlisted(self, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
+        """In a package that no record lists, code that is newer than the install is somebody's work."""
+        installed = math.inf
+        if found := _PACKAGE.search(folder, len(parent(self.top))):
+            installed = self._installed_at(folder[: found.end()])
+        for name, info in files:
+            is_work = info.st_mtime > installed and _CODE.search(name)
+            yield name, info, Finding.EDITED if is_work else Finding.UNKNOWN
+
+    def _installed_at(self, package: str) -> float:
+        """A later install of another package moves the record's time, but not that of this manifest."""
+        ended = self._ledger.time if self._ledger else math.inf
+        return min(ended, mtime_of(f"{package}/{MANIFEST}") + CLEARLY_LATER)
 
     def _package_of(self, folder: str) -> _Package | None:
         """Return the innermost listed package that holds the folder."""
@@ -203,10 +225,11 @@ class NodeProver(Prover):
     def _is_managers_link(self, fd: int, folder: str, entry: Entry, ledger: Ledger) -> bool:
         """Whether it is one of the manager's links, or the script that pnpm writes in place of one."""
         name, info = entry
-        if info.st_mtime > ledger.time + (0 if self.exact else CLEARLY_LATER):
+        if info.st_mtime > ledger.time + CLEARLY_LATER:
             return False
         if not stat.S_ISLNK(info.st_mode):
-            return folder.endswith("/.bin") and b"basedir" in first_bytes(fd, name, 256)
+            is_as_installed = info.st_mtime <= ledger.time or not self.exact
+            return is_as_installed and folder.endswith("/.bin") and b"basedir" in first_bytes(fd, name, 256)
         if not self.exact:
             return True
         target = link_target(folder, name)
@@ -241,13 +264,14 @@ class UnpluggedProver(UnpackedProver):
                 yield name, info, finding
 
 
-def _is_a_neighbours_program(package: str, entry: Entry) -> bool:
+def _is_a_neighbours_program(package: str, info: os.stat_result) -> bool:
     """Whether a script has linked the platform's package here, in place of a stub, as esbuild's does."""
-    name, info = entry
-    for other in glob.iglob(f"{glob.escape(parent(package))}/@*/*/bin/{glob.escape(name)}"):
-        with suppress(OSError):
-            if os.path.samestat(os.stat(other), info):
-                return True
+    beside = parent(package)
+    for pattern in ("@*/*/bin/*", "@*/*/*") if info.st_nlink > 1 and info.st_mode & stat.S_IXUSR else ():
+        for other in glob.iglob(f"{glob.escape(beside)}/{pattern}"):
+            with suppress(OSError):
+                if not within(other, package) and os.path.samestat(os.stat(other), info):
+                    return True
     return False
 
 
@@ -285,7 +309,10 @@ def read_ledger(top: str, walk: float) -> Ledger | None:
                 return None
             places = _LOCAL.findall(text) if "file:" in text else []
             local = dict.fromkeys(os.path.normpath(os.path.join(project, place)) for place in places)
-            return Ledger(manager, project, path, text, tuple(local), time if is_inside else math.inf)
+            if not is_inside:  # bun keeps no record, and makes these last
+                times = (mtime_of(folder) for folder in (top, f"{top}/.bin"))
+                time = max((made for made in times if made < math.inf), default=math.inf)
+            return Ledger(manager, project, path, text, tuple(local), time)
     return None
 
 

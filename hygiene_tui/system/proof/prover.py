@@ -59,6 +59,10 @@ class Prover:
         """Return the paths on this machine that the folder was made from."""
         return ()
 
+    def checked_against(self) -> Sequence[str]:
+        """Return some of the paths in a cache that its packages are compared with."""
+        return ()
+
     def consulted(self) -> Sequence[str]:
         """Return the files outside the folder, present or not, that its proof rests on."""
         return self.inputs()

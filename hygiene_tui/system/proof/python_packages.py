@@ -35,6 +35,11 @@ class Distribution:
         return self.request[0] == "-e"
 
     @property
+    def has_own_address(self) -> bool:
+        """Whether it came from an address that no index vouches for, and that may expire."""
+        return " @ " in self.request[0]
+
+    @property
     def wheel(self) -> str:
         return self.origin if self.origin.endswith(".whl") else ""
 
@@ -75,7 +80,13 @@ class PythonProver(Prover):
     ) -> Finding | None:
         name, info = entry
         is_repeatable = not (owner.is_built_here or (owner.is_editable and name.endswith(_EXTENSIONS)))
-        intact = Finding.UNKNOWN if not is_repeatable else Finding.LOCAL if owner.wheel else None
+        intact = (
+            Finding.UNKNOWN
+            if not is_repeatable
+            else Finding.LOCAL
+            if owner.wheel or owner.has_own_address
+            else None
+        )
         if name.endswith(".pyc") and not row.digest:
             return Finding.UNKNOWN  # it is proven as bytecode, or not at all
         if stat.S_ISLNK(info.st_mode):  # uv can link each file from its cache

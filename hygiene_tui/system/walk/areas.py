@@ -75,8 +75,12 @@ class Areas:
         return self._prover(area).fits(relative(join(folder, ""), area.top))
 
     def inputs(self, area: Area) -> list[Link]:
-        """Return a link to each thing on this machine that its recipe would read."""
-        return [Link(area.top, path, is_input=True) for path in self._prover(area).inputs()]
+        """Return a link to each thing on this machine that its recipe or its proof would read."""
+        prover = self._prover(area)
+        return [
+            *(Link(area.top, path, is_input=True) for path in prover.inputs()),
+            *(Link(area.top, path, is_checked_against=True) for path in prover.checked_against()[:1]),
+        ]
 
     def consulted(self, area: Area) -> Sequence[str]:
         return self._prover(area).consulted()
