@@ -343,3 +343,13 @@ def test_shelve_says_when_packages_are_not_checked(home):
     installed(tree, {"big.js": 20 * MB})
     without_npms_cache(home)
     assert "20 MB of packages is not checked for edits" in hygiene("shelve", tree, "--dry-run").stdout
+
+
+@pytest.mark.mounts
+def test_declared_temp_makes_room_for_its_own_shelf(tmp_path, monkeypatch):
+    disk = small_disk(tmp_path / "disk", "32m")
+    monkeypatch.setenv("XDG_STATE_HOME", str(disk / "state"))
+    folder = layout(disk / "temp/job", {"report.md": "x", "bulk": 20 * MB})
+    configure(temp=age(folder.parent))
+    fill(disk)
+    assert saved_by(purge()[folder]) == {"report.md"}

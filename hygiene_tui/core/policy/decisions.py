@@ -80,7 +80,7 @@ def stake_of(item: Item) -> Stake:
 
 def loses_nothing(item: Item) -> bool:
     """Whether a bulk selection may take it, and all of it comes back."""
-    return item.may_be_planned and bool(item.way_back) and item.saving.lost < MB
+    return item.may_be_planned and bool(item.way_back) and item.saving.lost + item.saving.unchecked < MB
 
 
 @dataclass(frozen=True, slots=True, eq=False)

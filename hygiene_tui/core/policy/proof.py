@@ -44,6 +44,7 @@ class _Rest:
     declared: Unproven  # a declaration lets the bulk of them go
     database_copies: int  # bytes that must not outlive their task
     limit: int
+    saves_all_evidence: bool = True
 
     @property
     def all(self) -> Unproven:
@@ -65,10 +66,17 @@ class _Files:
         return _Files(self.size + other.size, (*self.listed, *other.listed))
 
 
-def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitState | None = None) -> Item:
+def with_proof(
+    unit: IndexedUnit,
+    item: Item,
+    target: MeasuredPath,
+    clone: GitState | None = None,
+    is_pointed_at: bool = False,
+) -> Item:
     """Return the item with what is saved of it, and the objections to what is not proven.
 
-    `clone` replaces the unit's state for a clone that has been compared with its twin.
+    `clone` replaces the unit's state for a clone that has been compared with its twin. Of a folder that a
+    person `is_pointed_at`, evidence is saved only up to the limit: it may be what filled the disk.
     """
 
     def goes_with_it(path: str) -> bool:
@@ -80,7 +88,7 @@ def with_proof(unit: IndexedUnit, item: Item, target: MeasuredPath, clone: GitSt
     ]
     parts = [part for part in _parts(unit, target) if goes_with_it(part.path)]
     is_checkout = target.path in unit.git and item.shape is not Shape.SCRATCH
-    rest = _rest(unit, item, parts, checkouts, is_checkout)
+    rest = replace(_rest(unit, item, parts, checkouts, is_checkout), saves_all_evidence=not is_pointed_at)
     saving = _saving(unit, item, parts, checkouts, rest, _files(rest.undeclared, *UNLISTED))
     if rest.is_too_big:
         lesser = _saving(unit, item, parts, checkouts, rest, None)
@@ -178,7 +186,11 @@ def _saving(
     if undeclared is None:
         undeclared = _fitting(rest.undeclared, rest.undeclared.files_of(*UNLISTED), rest.limit)
     small = [file for file in rest.declared.files_of(Finding.UNKNOWN) if file.size < SMALL_FILE]
-    saved = undeclared + _files(rest.declared, Finding.EVIDENCE, Finding.RECORD)
+    saved = undeclared + _files(rest.declared, Finding.RECORD)
+    if rest.saves_all_evidence:
+        saved += _files(rest.declared, Finding.EVIDENCE)
+    else:
+        small += rest.declared.files_of(Finding.EVIDENCE)
     saved += _fitting(rest.declared, small, rest.limit)
     lost = every.size_of(*UNLISTED) - saved.size + rest.database_copies
     # Half a package is of no use, so these are saved whole or not at all.
@@ -192,7 +204,8 @@ def _saving(
     # A checkout's ignored folders are saved as they are, with the empty ones in them.
     ignored = [path for git in checkouts for path in git.all_ignored] if is_whole else []
     of_git = {file.path for git in checkouts for file in git.unproven.files} if is_whole else set()
-    scratch = [part.path for part in parts if part.rule or (unit.root.proof and part.path not in unit.git)]
+    is_partly_saved = unit.root.proof or _is_temp(unit, item)
+    scratch = [part.path for part in parts if part.rule or (is_partly_saved and part.path not in unit.git)]
     state = unit.world.records.own[:1]
     return Saving(
         size=saved.size + spare.size,
@@ -205,7 +218,7 @@ def _saving(
         scratch=tuple(scratch),
         recipes=recipes,
         only_records=_has_only_records(parts, checkouts),
-        expires=_is_temp(unit, item) and not checkouts and item.shape is not Shape.WORKTREE,
+        expires=_is_temp(unit, item) and not checkouts,
     )
 
 

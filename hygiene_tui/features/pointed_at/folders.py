@@ -106,7 +106,7 @@ def _judged(context: Context, path: str) -> Item:
         )
     except OSError as error:
         raise HygieneError(f"cannot read {path}: {cause(error)}") from None
-    saving = with_proof(unit, item, unit.top).saving
+    saving = with_proof(unit, item, unit.top, is_pointed_at=True).saving
     item = replace(item, saving=replace(saving, expires=False))  # nobody declared it temporary
     (item,), roots = with_references(context, unit, [item])
     held = (root for root in roots if within(root.path, path) and root.origin is not Origin.FOUND)
@@ -170,7 +170,7 @@ def _of_use(context: Context, unit: IndexedUnit) -> Iterator[Objection]:
     checkout = unit.repositories.above(parent(top.path))
     if checkout and not Git(checkout).answer("check-ignore", "--", f"./{inner(top.path, checkout)}/"):
         yield review("untracked", "git does not ignore it, so it may be uncommitted work")
-    elif not checkout and not any(within(top.path, it) for it in (own.temp, own.cache)):
+    elif not (checkout or top.recipes) and not any(within(top.path, it) for it in (own.temp, own.cache)):
         yield review("no-way-back", "nothing says that it is scratch, so it may be the only copy")
 
 

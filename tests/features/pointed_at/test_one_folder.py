@@ -1,5 +1,6 @@
 """Deleting a folder that a person points at."""
 
+import os
 import sqlite3
 import sys
 import time
@@ -14,12 +15,15 @@ from helpers import (
     as_json,
     configure,
     eventually,
+    fill,
     git,
     installed,
+    layout,
     open_context,
     purge,
     python,
     repository,
+    small_disk,
     worktree,
     write,
 )
@@ -158,3 +162,14 @@ def test_an_edit_and_small_files_are_saved_and_the_question_says_so(context, hom
     assert as_json("restore", modules, "--yes")["applied"]
     assert (modules / "pkg/index.js").read_text() == "fixed"
     assert purge(clock=lambda: time.time() + 40 * DAY) == {}  # its shelf does not expire
+
+
+@pytest.mark.mounts
+def test_on_a_full_disk_it_goes_and_only_as_much_evidence_as_fits_is_saved(tmp_path, monkeypatch):
+    disk = small_disk(tmp_path / "disk", "48m")
+    monkeypatch.setenv("XDG_STATE_HOME", str(disk / "state"))
+    folder = layout(disk / "work/shots", {f"{number}.png": os.urandom(900_000) for number in range(40)})
+    fill(disk)
+    with closing(open_context()) as context:
+        (result,) = carry_out(context, describe(context, str(folder))).results
+    assert (result.outcome, result.shelf_size // MB) == ("deleted", 9), result.detail
