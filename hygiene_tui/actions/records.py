@@ -13,6 +13,7 @@ from hygiene_tui.core.saving import Recipe
 
 URL = re.compile(r"""(\b[a-zA-Z][\w+.-]*://)(?:([^/\s"']*)@)?([^\s?#"';]*)(\?[^\s#"']*)?""")
 HIDDEN = "<hidden>"  # stands for the value of an option that looks secret
+_INDEX_OPTIONS = ("--index=", "--index-url=", "--extra-index-url=", "--find-links=")
 _VARIABLE = r"\$\{\w+\}"
 _SECRET_OPTION = re.compile(
     r"((?:token|secret|passw|passphrase|credential|api_?key|(?:_|-D)(?:key|auth|pass|pwd|pat)\b)[\w.:-]*=)"
@@ -22,7 +23,7 @@ _SECRET_OPTION = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    """Drop the login and the query of each address, and a secret `-D` value. `${NAME}` is no secret."""
+    """Drop each address's login and query, an index's path, and a secret `-D` value. `${NAME}` is none."""
 
     def address(found: re.Match[str]) -> str:
         scheme, login, place, query = found.groups("")
@@ -33,8 +34,18 @@ def without_secrets(text: str) -> str:
             query = ""
         return f"{scheme}{login and f'{login}@'}{place}{query}"
 
+    if text.startswith(_INDEX_OPTIONS):
+        return URL.sub(lambda found: stored_index(found[0]), text)
     text = URL.sub(address, text)
     return _SECRET_OPTION.sub(rf"\1{HIDDEN}", text) if text.startswith("-D") else text
+
+
+def stored_index(address: str) -> str:
+    """Hide its path too, as some hosts put a token there. A short hash tells one host's indexes apart."""
+    address = without_secrets(address)
+    if not (found := re.fullmatch(r"(https?://[^/]+)/(?!(?:simple/?)?$)(.*)", address)):
+        return address
+    return f"{found[1]}/{HIDDEN}-{hashlib.sha256(os.fsencode(found[2])).hexdigest()[:4]}"
 
 
 class LockfileHashes:
@@ -99,8 +110,7 @@ def recipes_of(item: Item) -> tuple[Recipe, ...]:
 def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     """Return the record of an item that is about to go. Its lockfile may go with it, so it is read now."""
     record = result_for(item, Outcome.INTERRUPTED, "begun, and never finished")
-    if item.saving.recipes:
-        record = replace(record, recipes=recipes_of(item))
+    record = replace(record, recipes=recipes_of(item), lost=item.saving.lost, unchecked=item.saving.unchecked)
     if item.lockfile:
         record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
     ignored = {path for each in item.objections if each.code == IGNORED_FILES for path in each.about}

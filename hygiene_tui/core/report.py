@@ -95,6 +95,8 @@ class ItemResult:
     shelf: str = ""  # the id of the shelf that holds what was saved
     shelf_size: int = 0
     recipes: tuple[Recipe, ...] = ()  # for it, or for the scratch in it
+    lost: int = 0  # bytes that were neither proven nor saved
+    unchecked: int = 0  # bytes of packages that were neither checked for edits nor saved
     stake: str = ""  # of a purge's item: the decision that it belonged to
     frees: int = 0  # its part of the estimate, where a file that several share counts for the last
 

@@ -19,7 +19,7 @@ _OURS = b'{"version": %d,' % VERSION
 _HEAD = re.compile(re.escape(_OURS) + rb' "purge": "([^"]*)", "event": "(\w+)"')
 
 _TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf", "stake")
-_WHEN_KNOWN = (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees")
+_WHEN_KNOWN = (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees", "lost", "unchecked")
 
 Event = dict[str, Any]
 
@@ -187,6 +187,8 @@ def _decode_result(data: Event) -> ItemResult:
         ignored=tuple(map(str, data.get("ignored", ()))),
         shelf_size=int(data.get("shelf_size", 0)),
         frees=int(data.get("frees", 0)),
+        lost=int(data.get("lost", 0)),
+        unchecked=int(data.get("unchecked", 0)),
         recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
         **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
     )

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
@@ -20,6 +20,7 @@ from hygiene_tui.actions.shelving.workshop import RestoreSource, draft_of, holde
 from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
+from hygiene_tui.core.saving import Recipe
 from hygiene_tui.store.shelves import SavedCheckout, ShelfContents
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
@@ -64,12 +65,19 @@ def bring_back(source: RestoreSource, with_scratch: bool) -> tuple[BranchState |
             _finish(source, source.contents)
         elif source.path not in source.apart or (source.contents and source.contents.checkouts):
             branch, notes = _make(source)
-        for recipe in (*(source.recipes if with_scratch else ()), *source.without_recipe):
-            if recipe.path in source.apart:
-                with opened(source, recipe) as scratch:
-                    scratch.put_back()
-                notes += scratch.notes()
+        notes += lay_scratch(source, source.recipes if with_scratch else ())
     return branch, notes
+
+
+def lay_scratch(source: RestoreSource, recipes: Iterable[Recipe]) -> list[str]:
+    """Lay the saved files of these recipes' folders and of those with none. Raises HygieneError."""
+    notes = []
+    for recipe in (*recipes, *source.without_recipe):
+        if recipe.path in source.apart:
+            with opened(source, recipe) as scratch:
+                scratch.put_back()
+            notes += scratch.notes()
+    return notes
 
 
 def _make(source: RestoreSource) -> tuple[BranchState | None, list[str]]:

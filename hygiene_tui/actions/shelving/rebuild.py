@@ -30,11 +30,18 @@ class Rebuilt:
 
 def jobs_of(sources: Sequence[RestoreSource]) -> list[Job]:
     """Return the work in order: installs before builds. One install serves a whole workspace."""
-    jobs: dict[tuple[str, tuple[Command, ...]], list[tuple[RestoreSource, Recipe]]] = {}
+    jobs: dict[object, list[tuple[RestoreSource, Recipe]]] = {}
     for source in sources:
         for recipe in source.recipes:
-            jobs.setdefault((recipe.folder, recipe.commands), []).append((source, recipe))
+            jobs.setdefault(job_key(recipe), []).append((source, recipe))
+    for job in jobs.values():  # the first recipe runs, and a workspace's top knows best how it was installed
+        job.sort(key=lambda part: part[1].path != join(part[1].folder, "node_modules"))
     return sorted(jobs.values(), key=lambda job: (not is_install(job[0][1]), job[0][1].folder))
+
+
+def job_key(recipe: Recipe) -> tuple[str, str | tuple[Command, ...]]:
+    """Return what is equal for the recipes that one run serves."""
+    return recipe.folder, recipe.tool if recipe.tool in node.PROGRAMS else recipe.commands
 
 
 def is_install(recipe: Recipe) -> bool:
@@ -99,7 +106,10 @@ def _make(
             folder.put_back(keeps_times=True)  # so that the build sees which of them are stale
         else:
             folder.hold()
-    succeeded = runner.run(commands, without=on_shelf)
+    if succeeded := runner.run(commands[:1], without=on_shelf):
+        for folder in folders:
+            folder.lay_settings()
+        succeeded = runner.run(commands[1:], without=on_shelf)
     for folder in folders:
         if is_stopped() and is_folder(folder.path) and not folder.layout.builds_in_place:
             remove_own_folder(folder.path)  # half an install would pass for a whole one
@@ -113,6 +123,8 @@ def _make(
         if (missing := _missing_files(folder)) and (succeeded or folder.layout.read):
             for command in folder.layout.complete(folder.recipe, missing):
                 succeeded &= runner.run([command])
+            if folder.layout.read:  # a script has to see the edits, and may then write over them
+                _lay(folder)
     return succeeded
 
 

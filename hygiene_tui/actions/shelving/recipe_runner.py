@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from hygiene_tui.actions.records import HIDDEN, URL, without_secrets
+from hygiene_tui.actions.records import HIDDEN, URL, stored_index, without_secrets
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join
@@ -39,6 +39,7 @@ class RecipeRunner:
         """`options` are the build's own, from the shelf, with their secrets."""
         self._recipe, self._tell, self._is_stopped = recipe, tell, is_stopped
         self._options = {without_secrets(word): word for word in options}
+        self._tokens: set[str] = set()  # the long parts of indexes' paths, which an error may repeat
         self.errors: list[str] = []
         self.notes: list[str] = []
 
@@ -73,13 +74,16 @@ class RecipeRunner:
             return False
         command = (*self._program(command[0]), *command[1:])
         self._tell(words.command(command))
-        filled = [self._with_secrets(word) for word in command]
-        if hidden := [word for word in filled if word.endswith(HIDDEN)]:
-            self.notes.append(f"a secret is on no shelf, so the build lacks {words.some(hidden)}")
         try:
+            filled = [self._with_secrets(word) for word in command]
+            if hidden := [word for word in filled if word.endswith(HIDDEN)]:
+                self.notes.append(f"a secret is on no shelf, so the build lacks {words.some(hidden)}")
             self._output([word for word in filled if word not in hidden], _TIMEOUT)
         except HygieneError as error:
-            self.errors.append(" ".join(map(without_secrets, str(error).split(" "))))
+            message = " ".join(map(without_secrets, str(error).split(" ")))
+            for token in self._tokens:
+                message = message.replace(token, HIDDEN)
+            self.errors.append(message)
             return False
         return True
 
@@ -127,10 +131,22 @@ class RecipeRunner:
         """Return the word with what the shelf, the project's files and the environment know of it."""
 
         def address(found: re.Match[str]) -> str:
-            whole = self._addresses.get(found[0], found[0])
+            stored = self._index(found[0]) if f"/{HIDDEN}-" in found[0] else found[0]
+            whole = self._addresses.get(stored, stored)
             return re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), whole)
 
         return self._options.get(word) or URL.sub(address, word)
+
+    def _index(self, stored: str) -> str:
+        """Return its address. Raises HygieneError, as another index may have a stranger's package."""
+        host = stored.partition(HIDDEN)[0]
+        indexes = {stored_index(address): address for address in python.index_addresses(self._recipe.folder)}
+        at_host = [address for key, address in indexes.items() if key.startswith(host + HIDDEN)]
+        if stored not in indexes and len(at_host) != 1:  # the only one may just have a new token
+            raise HygieneError(f"the project's files no longer name its index at {host}")
+        address = indexes.get(stored, at_host[0])
+        self._tokens.update(part for part in os.path.expandvars(address).split("/")[3:] if len(part) >= 8)
+        return address
 
     @cached_property
     def _addresses(self) -> dict[str, str]:

@@ -4,16 +4,17 @@ import glob
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from hygiene_tui.actions.remove import remove_own_folder
+from hygiene_tui.actions.remove import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving.lay_over import Clash, files_in, free_name, is_folder, is_same
 from hygiene_tui.actions.shelving.placing import NEWER, Placing, take_out, unless_newer
 from hygiene_tui.actions.shelving.unpack import entries_of, unpack
 from hygiene_tui.actions.shelving.workshop import RestoreSource, holder_of, workshop
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.paths import join, name_of, rebased, relative
+from hygiene_tui.core.paths import join, name_of, parent, rebased, relative
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.system.recipes import node, python
 from hygiene_tui.system.recipes.files import matching, read_table
@@ -96,6 +97,13 @@ class SavedScratch:
             self._placing.lay(draft, unless_newer(max(self._source.removed_at, self._last_install())))
         else:
             self._placing.lay(draft, lambda _: Clash.LEAVE)
+
+    def lay_settings(self) -> None:
+        """Copy in the saved files that tell the installer where its packages come from."""
+        for name in self.layout.settings:
+            saved, target = join(self.saved(), name), join(self.path, name)
+            if os.path.lexists(saved) and is_folder(self.path) and not os.path.lexists(target):
+                shutil.copy2(saved, target, follow_symlinks=False)
 
     def lay_over_rebuilt(self) -> None:
         """Lay the saved files over what the recipe has just made.
@@ -209,6 +217,8 @@ class SavedScratch:
                 fits = not (self.versions or self._source.is_lock_changed)
             if not fits:
                 self._placing.put_beside(path, tree, _OTHER_VERSION)
+            elif name.endswith(".py") and os.path.isfile(target) and not is_same(path, target):
+                _drop_bytecode(target)
 
     def _has_same_lockfile(self) -> bool:
         recipe = self.recipe
@@ -238,6 +248,14 @@ class SavedScratch:
 def _replace_all_but_settings(target: str) -> Clash:
     """A new environment keeps the settings that go with its interpreter."""
     return Clash.LEAVE if name_of(target) == "pyvenv.cfg" else Clash.REPLACE
+
+
+def _drop_bytecode(module: str) -> None:
+    """Python would take it for an edit's, if that has the same size and is laid within the same second."""
+    cache = f"{parent(module)}/__pycache__"
+    if os.path.realpath(cache) == cache:
+        for name in matching(cache, [f"{glob.escape(name_of(module).removesuffix('.py'))}.*.pyc"]):
+            remove_own_file(join(cache, name))
 
 
 def _touch(tree: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.errors import HygieneError
@@ -10,9 +11,10 @@ from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.engine.context import Context
-from hygiene_tui.store.shelves import read_shelves
+from hygiene_tui.store.shelves import read_contents, read_shelves
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path
+from hygiene_tui.system.recipes import node
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,11 @@ class Removal:
     def is_restorable(self) -> bool:
         """Whether a plain `restore` brings anything back. Otherwise there are at most commands."""
         return bool(self.shelf or self.record.commit)
+
+    @property
+    def can_lay_again(self) -> bool:
+        """Whether it has saved files that an install since a plain restore may have replaced."""
+        return bool(self.is_unfinished and self.record.recipes and self.shelf and self.shelf.files)
 
     @property
     def has_way_back(self) -> bool:
@@ -155,19 +162,34 @@ def _with_earlier_recipes(oldest_first: Iterable[Removal]) -> Iterator[Removal]:
         recipes, lists = [], []
         for recipe in removal.record.recipes:
             earlier, shelf = last.get(recipe.path, (None, None))
-            is_a_part = earlier and set(recipe.requests.values()) < set(earlier.requests.values())
-            if earlier and (recipe.is_empty or (is_a_part and was_unfinished.get(removal.path))):
+            if earlier and (
+                recipe.is_empty
+                or (was_unfinished[recipe.path] and _is_a_part(recipe, removal.shelf, earlier, shelf))
+            ):
                 recipes.append(earlier)
                 lists += [shelf] if shelf else []
             else:
                 recipes.append(recipe)
                 last[recipe.path] = recipe, removal.shelf
-        was_unfinished[removal.path] = removal.is_unfinished
+            was_unfinished[recipe.path] = removal.is_unfinished
         if recipes:
             removal = replace(
                 removal, record=replace(removal.record, recipes=tuple(recipes)), lists=tuple(lists)
             )
         yield removal
+
+
+def _is_a_part(recipe: Recipe, shelf: Shelf | None, earlier: Recipe, earlier_shelf: Shelf | None) -> bool:
+    """Whether the folder had only some of the earlier one's packages, and none other."""
+    if recipe.tool not in node.PROGRAMS:
+        return set(recipe.requests.values()) < set(earlier.requests.values())
+    if shelf and earlier_shelf and recipe.lock_sha256 == earlier.lock_sha256:
+        with suppress(HygieneError):
+            now, was = (
+                read_contents(one.folder).packages.get(recipe.path, {}) for one in (shelf, earlier_shelf)
+            )
+            return now.items() < was.items()
+    return False
 
 
 def _record_of(shelf: Shelf) -> ItemResult:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hygiene_tui.actions.records import LockfileHashes
 from hygiene_tui.actions.shelving.bring_back import BranchState
+from hygiene_tui.actions.shelving.rebuild import job_key
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import inner, parent, relative, within
 from hygiene_tui.core.report import ItemResult
@@ -55,6 +56,10 @@ def _missing_notes(removal: Removal, rebuilt: bool, name: str) -> Iterator[str]:
         yield f"its shelf {record.shelf} was dropped, so {rest}"
     elif shelf is None and (lost := [relative(path, record.path) for path in record.ignored]):
         yield f"its ignored files were not saved: {words.some(lost)}"
+    if record.lost:
+        yield f"{words.size(record.lost)} of {record.path} was not saved"
+    if record.unchecked:
+        yield f"{words.size(record.unchecked)} of packages in {record.path} was not checked for edits"
     if record.recipes and not rebuilt:
         names = [inner(recipe.path, record.path) for recipe in record.recipes]
         command = words.command(("hygiene", "restore", name, "--rebuild"))
@@ -75,8 +80,8 @@ def _missing_notes(removal: Removal, rebuilt: bool, name: str) -> Iterator[str]:
             yield f"still missing: the rest of {words.some(names)}, which has no recipe; build it again"
         elif (way_back := record.way_back) and way_back != words.command(("hygiene", "restore", record.path)):
             yield f"still missing: all that was not saved; the way back is: {way_back}"
-        else:
-            yield "only what could not be proven to come back was saved"
+        elif not (record.lost or record.unchecked):
+            yield "only its saved files come back"
 
 
 def _input_notes(record: ItemResult) -> Iterator[str]:
@@ -95,12 +100,12 @@ def _input_notes(record: ItemResult) -> Iterator[str]:
 
 def _workspace_notes(selection: Selection, removal: Removal) -> Iterator[str]:
     """Yield the folders outside the selection that the same install makes, without their saved files."""
-    installs = {(recipe.folder, recipe.commands) for recipe in removal.record.recipes}
+    installs = set(map(job_key, removal.record.recipes))
     others = {
         other.path
         for other in selection.history
         if other.shelf and other.shelf.files and not within(other.path, selection.path)
-        if any((recipe.folder, recipe.commands) in installs for recipe in other.record.recipes)
+        if any(job_key(recipe) in installs for recipe in other.record.recipes)
     }
     if others:
         yield f"the same commands make {words.some(sorted(others))}; restore those too for their saved files"

@@ -26,6 +26,7 @@ class Step:
 
     removal: Removal
     puts_back: bool = False  # checkouts or saved files
+    only_scratch: bool = False  # the rest is back, so only the saved files of its scratch are put back
     rebuilds: bool = False
     git_dir: str = ""  # of a worktree: its repository's git folder
     notes: tuple[str, ...] = ()  # what will differ from before
@@ -58,7 +59,11 @@ class RestorePreview:
 
 def preview(context: Context, selection: Selection, rebuild: bool = False) -> RestorePreview:
     own, steps, obstacles, remarks = selection.own, [], [], []
-    below = [removal for removal in selection.below if rebuild or not os.path.lexists(removal.path)]
+    below = [
+        removal
+        for removal in selection.below
+        if rebuild or removal.can_lay_again or not os.path.lexists(removal.path)
+    ]
     try:
         steps += [plan_step(context, selection, own, rebuild)] if own else []
     except HygieneError as error:
@@ -89,7 +94,7 @@ def preview(context: Context, selection: Selection, rebuild: bool = False) -> Re
     if obstacles and not steps:
         return RestorePreview(selection=selection, refusal="; ".join(obstacles))
     if not (steps or remarks):
-        remarks.append("its saved files are back; --rebuild makes the rest")
+        remarks.append("no saved files are waiting; --rebuild makes the rest")
     noted = (
         replace(step, notes=(*step.notes, *closing_notes(selection, step.removal, step.rebuilds)))
         for step in steps
@@ -110,6 +115,9 @@ def plan_step(context: Context, selection: Selection, removal: Removal, rebuild:
     if os.path.lexists(path) and not (record.commit and bring_back.is_all_but_restored(path)):
         if record.commit and rebuilds and git_files.is_checkout(path):
             return replace(plan, puts_back=False)
+        is_back = git_files.is_checkout(path) if record.commit else removal != selection.own
+        if is_back and removal.can_lay_again and not rebuilds:
+            return replace(plan, only_scratch=True)
         is_file = bool(removal.shelf and removal.shelf.is_file)
         if record.commit or not plan.acts or is_file or not is_folder(path):
             remedy = "--rebuild makes the rest of it" if record.recipes and not record.commit else ""

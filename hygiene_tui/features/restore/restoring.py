@@ -61,7 +61,7 @@ def restore(
     for step in now.steps:
         notes += closing_notes(selection, step.removal, step.rebuilds)
     commit = selection.own.record.commit if selection.own else None
-    is_partial = not now.rebuilds and all(_is_scratch(step) for step in work.steps)
+    is_partial = not now.rebuilds and all(step.only_scratch or _is_scratch(step) for step in work.steps)
     return Restored(
         path=selection.path,
         branch=git_files.branch_in(git_files.git_dirs(selection.path)[0]) if commit else None,
@@ -126,6 +126,9 @@ class _Work:
 
     def _put_back(self, step: Step, source: RestoreSource) -> None:
         try:
+            if step.only_scratch:
+                self.notes += bring_back.lay_scratch(source, source.recipes)
+                return
             if step.removal.record.git_dir and not step.git_dir:
                 source = replace(
                     source, git_dir=plan_step(self._context, self._selection, step.removal, False).git_dir

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from hygiene_tui.core.paths import join, parent, relative, within
 from hygiene_tui.core.saving import Recipe
@@ -12,6 +12,7 @@ from hygiene_tui.system.recipes.files import LONGEST, matching, read_table, tabl
 
 _CMAKE_RECORDS = ("CMakeCache.txt", ".ninja_log", "CMakeFiles/TargetDirectories.txt")
 _MESON_RECORDS = ("meson-private/cmd_line.txt", "meson-info/meson-info.json", ".ninja_log")
+_BETWEEN_PATHS = r"""[\s=;:,'"]"""
 # What CMake finds again by itself, from the compiler.
 _FOUND_TOOL = re.compile(
     r"CMAKE_(?:\w+_COMPILER_)?(?:AR|RANLIB|ADDR2LINE|LINKER|NM|OBJCOPY|OBJDUMP|READELF|STRIP|MAKE_PROGRAM)"
@@ -21,8 +22,8 @@ _FOUND_TOOL = re.compile(
 def cmake_recipe(build: str) -> Recipe:
     known = {name: value for name, _, value in cmake_cache(build)}
     generator = ("-G", known["CMAKE_GENERATOR"]) if known.get("CMAKE_GENERATOR") else ()
-    source = _source(build, known.get("CMAKE_CACHEFILE_DIR"), known.get("CMAKE_HOME_DIRECTORY"))
-    configure = ("cmake", "-S", source, "-B", build, *generator, *cmake_options(build))
+    source, moved = _places(build, known.get("CMAKE_CACHEFILE_DIR"), known.get("CMAKE_HOME_DIRECTORY"))
+    configure = ("cmake", "-S", source, "-B", build, *generator, *map(moved, cmake_options(build)))
     folders = {part for name in _ninja_outputs(build) for part in name.split("/")[:-1]}
     configurations = [
         name for name in known.get("CMAKE_CONFIGURATION_TYPES", "").split(";") if name in folders
@@ -33,7 +34,7 @@ def cmake_recipe(build: str) -> Recipe:
         parent(build),
         (configure, *(builds or [("cmake", "--build", build)])),
         _CMAKE_RECORDS,
-        cmake_inputs(build),
+        tuple(path for path in map(moved, cmake_inputs(build)) if not within(path, build)),
         packages=_products(build),
         tool="cmake",
     )
@@ -48,13 +49,13 @@ def cmake_options(build: str) -> Iterator[str]:
 
 def meson_recipe(build: str) -> Recipe:
     places = table_at(read_table(f"{build}/meson-info/meson-info.json"), "directories")
-    source = _source(build, places.get("build"), places.get("source"))
+    source, moved = _places(build, places.get("build"), places.get("source"))
     machines = [
-        (f"--{key.replace('_', '-')}", path)
+        (f"--{key.replace('_', '-')}", moved(path))
         for key, value in _meson_section(build, "properties")
         for path in re.findall(r"'([^']+)'", value)
     ]
-    setup = ("meson", "setup", *meson_options(build), *map("=".join, machines), build, source)
+    setup = ("meson", "setup", *map(moved, meson_options(build)), *map("=".join, machines), build, source)
     return Recipe(
         build,
         parent(build),
@@ -89,10 +90,18 @@ def _meson_section(build: str, name: str) -> list[tuple[str, str]]:
     return re.findall(r"(?m)^(\S+) = ?(.*)$", section[1]) if section else []
 
 
-def _source(build: str, was_at: str | None, source: str | None) -> str:
-    """Return the source folder. If the project has moved since, the build's records name the old places."""
-    was_at = was_at or build
-    return os.path.normpath(join(build, os.path.relpath(source or parent(was_at), was_at)))
+def _places(build: str, old_build: str | None, old_source: str | None) -> tuple[str, Callable[[str], str]]:
+    """Return the source folder, and what rebases the paths in an option.
+
+    If the project has moved since, the build's records name the old places.
+    """
+    old_build = old_build or build
+    old_source = old_source or parent(old_build)
+    source = os.path.normpath(join(build, os.path.relpath(old_source, old_build)))
+    now = {old_source: source, old_build: build}
+    folders = "|".join(map(re.escape, sorted(now, key=len, reverse=True)))
+    path = re.compile(rf"(^|{_BETWEEN_PATHS}|-[IL])({folders})(?=/|{_BETWEEN_PATHS}|$)")
+    return source, lambda option: path.sub(lambda found: found[1] + now[found[2]], option)
 
 
 def _ninja_outputs(build: str) -> list[str]:

@@ -33,6 +33,7 @@ class Layout:
         r"\.(?:git|hg)ignore|CACHEDIR\.TAG"  # these list nothing, and are no reason to make the folder
     )
     inside: str = ""  # these would pass for a package, so they go only into one that is installed
+    settings: tuple[str, ...] = ()  # plain names: the installer reads these, once the first command has run
     builds_in_place: bool = False  # the tool may read what lies in its folder, and removes none of it
     options: Callable[[str], Iterable[str]] = lambda _: ()  # read from a build's records, secrets and all
     complete: Callable[[Recipe, Collection[str]], Iterable[tuple[str, ...]]] = lambda *_: ()  # makes files
@@ -74,6 +75,7 @@ _PYTHON = Layout(
     r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.t]*|pip[-\d.]*|pydoc\.bat|𝜋thon)"
     r"|file\.lock|log/\d+-[^/]+\.log",
     inside=rf"{_SITE}/[^/]+\.dist-info/.*",
+    settings=("pip.conf",),
 )
 _CARGO = Layout(
     remade=r"\.rustc_info\.json|(?:[^/]+/){1,3}(?:\.cargo[\w-]*lock|[^/]+\.d"

@@ -38,7 +38,7 @@ def recipe(top: str, program: str, project: str, inputs: tuple[str, ...] = ()) -
             options.append(_HOISTED)
         commands = [("pnpm", "install", "--frozen-lockfile" if lockfile else "--no-lockfile", *options)]
     elif program == "bun":
-        linker = "isolated" if os.path.isdir(f"{project}/node_modules/.bun") else "hoisted"
+        linker = "isolated" if _has_bun_store(top, project) else "hoisted"
         commands = [("bun", "install", "--no-save", f"--linker={linker}", *options)]
     elif version == "1":
         commands = [("yarn", "install", "--pure-lockfile", "--non-interactive", *options)]
@@ -112,17 +112,23 @@ def with_scripts(top: str) -> list[str]:
 
 def workspace_folders(project: str) -> list[str]:
     """Return each `node_modules` that an install in the project writes to, and that holds more than links."""
-    manifest = read_table(join(project, MANIFEST))
-    patterns = list_at(manifest, "workspaces") or list_at(table_at(manifest, "workspaces"), "packages")
-    if listed := re.search(r"(?ms)^packages:(.*?)(?=^\w|\Z)", read_text(f"{project}/pnpm-workspace.yaml")):
-        patterns += re.findall(r"""[\w.*@!][^\s'",\]]*""", listed[1])
-    globs = [os.path.normpath(re.sub(r"\*\*.*", "**", str(pattern))) for pattern in patterns]
-    found = [join(project, "node_modules")]
+    globs, found = _member_globs(project), [join(project, "node_modules")]
     for folder, inside, _ in os.walk(project) if globs else ():
         if folder != project and any(matches_parts(relative(folder, project), glob) for glob in globs):
             found.append(join(folder, "node_modules"))
         inside[:] = (name for name in inside if name != "node_modules" and not name.startswith("."))
     return [folder for folder in found if any(_files(folder, "."))]
+
+
+def workspace_around(folder: str) -> str:
+    """Return the top of the workspace that the folder is a member of, or an empty string."""
+    for project in upwards(folder):
+        globs = _member_globs(project) if project != folder else ()
+        if any(matches_parts(relative(folder, project), glob) for glob in globs):
+            return project
+        if os.path.lexists(f"{project}/.git"):
+            break
+    return ""
 
 
 def gentle_commands(recipe: Recipe, others: Collection[str]) -> tuple[Command, ...] | None:
@@ -151,6 +157,22 @@ def gentle_commands(recipe: Recipe, others: Collection[str]) -> tuple[Command, .
     else:
         is_gentle = has_top or _HOISTED not in recipe.commands[0]
     return recipe.commands if is_gentle else None
+
+
+def _member_globs(project: str) -> list[str]:
+    manifest = read_table(join(project, MANIFEST))
+    patterns = list_at(manifest, "workspaces") or list_at(table_at(manifest, "workspaces"), "packages")
+    if listed := re.search(r"(?ms)^packages:(.*?)(?=^\w|\Z)", read_text(f"{project}/pnpm-workspace.yaml")):
+        patterns += re.findall(r"""[\w.*@!][^\s'",\]]*""", listed[1])
+    return [os.path.normpath(re.sub(r"\*\*.*", "**", str(pattern))) for pattern in patterns]
+
+
+def _has_bun_store(top: str, project: str) -> bool:
+    """A member's links still lead there when the store has gone."""
+    targets = (os.path.realpath(join(top, name)) for name in matching(top, ("*", "@*/*")))
+    return os.path.isdir(f"{project}/node_modules/.bun") or any(
+        "/node_modules/.bun/" in path for path in targets
+    )
 
 
 def _agree_with_bun(project: str, folders: Collection[str]) -> bool:

@@ -140,6 +140,13 @@ def requirement_files(project: str) -> list[str]:
     return [join(project, name) for name in matching(project, patterns)]
 
 
+def index_addresses(project: str) -> set[str]:
+    """Return the address of each index that the project's requirements files and lockfiles name."""
+    texts = map(read_text, requirement_files(project))
+    named = {value for text in texts for _, value in _INDEX_OPTION.findall(text)}
+    return named | {option.partition("=")[2] for (option,) in _locked_indexes(project, is_uv=False).values()}
+
+
 def _listed(top: str) -> Iterator[tuple[str, str, str]]:
     """Yield the name, the version and the record of each package. conda's own come last."""
     for folder in matching(top, [_DIST_INFO]):

@@ -17,6 +17,9 @@ def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
                 return command, join(folder, name)
         if not within(parent(folder), top) or os.path.lexists(f"{folder}/.git"):
             break
+    # A member is installed from its workspace's top, and only the lockfile there names the manager.
+    if rule.proof.contents is Contents.NODE_PACKAGES and (workspace := node.workspace_around(parent(path))):
+        return (rule.way_back, "") if within(workspace, top) else way_back(rule, path, workspace)
     return rule.command or rule.way_back, ""
 
 
@@ -36,7 +39,7 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
     if contents is Contents.NODE_PACKAGES and (ledger := read_ledger(path, walk)):
         return node.recipe(path, ledger.manager.program, ledger.project, tuple(ledger.local))
     command, lockfile = way_back(rule, path, top)
-    if not command or not (lockfile or rule.command):
+    if not command or not (lockfile or command == rule.command):
         return None
     if contents is Contents.CARGO_OUTPUT:
         return cargo.recipe(path, command)

@@ -14,7 +14,9 @@ from pathlib import Path
 import pytest
 
 import archives
-from helpers import age, as_json, configure, git, hygiene, items, layout, needs, purge, write
+from helpers import age, as_json, configure, git, hygiene, items, layout, needs, purge, worktree, write
+from hygiene_tui.core.tools.node import NODE
+from hygiene_tui.system.recipes.table import read_recipe
 from packages import ENVIRONMENTS, loads, name_in
 
 ENTRIES = ("index.js", "__init__.py", "name.sh")
@@ -168,6 +170,79 @@ def test_only_the_scripts_that_made_something_run(registry, project, has_run):
     assert (addon.exists(), (project / "ran").exists()) == (has_run, False)
 
 
+def with_addon(registry, project):
+    build = "rm -rf build; mkdir -p build/Release; cd build/Release; cp /bin/ls a.node; cp /bin/ls b.node"
+    install(registry, "npm", project, publish(registry, "native", "1.0.0", scripts={"install": build}))
+    registry.run(project / "node_modules/native", "sh", "-c", build)
+    return project / "node_modules/native/build/Release"
+
+
+def test_an_edit_of_the_same_size_is_not_hidden_by_bytecode(registry, project):
+    edited = edit(install(registry, "pip", project))
+    remove(project)
+    registry.install("pip", project, "one", "two")
+    installed_at = edited.stat().st_mtime
+    hygiene("restore", project / ".venv", "--yes")
+    os.utime(edited, (installed_at, installed_at))
+    assert name_in(project, "one") == "uno"
+
+
+def test_a_script_does_not_overwrite_a_saved_file(registry, project):
+    built = with_addon(registry, project)
+    later = write(built / "a.node", "mine").stat().st_mtime + 90_000
+    os.utime(built / "a.node", (later, later))
+    remove(project)
+    assert as_json("restore", project, "--rebuild", "--yes")["applied"]
+    assert ((built / "a.node").read_bytes(), (built / "b.node").exists()) == (b"mine", True)
+
+
+def test_a_second_purge_before_the_rebuild_keeps_the_list_of_packages(registry, project):
+    built = with_addon(registry, project)
+    manifest = project / "node_modules/one/package.json"
+    write(manifest, manifest.read_text().replace("{", '{"fixed": true,', 1))
+    remove(project)
+    hygiene("restore", project, "--yes")
+    remove(project)
+    assert as_json("restore", project, "--rebuild", "--yes")["applied"]
+    assert (built / "a.node").exists() and "fixed" in manifest.read_text()
+
+
+@pytest.mark.parametrize("is_worktree", [False, True])
+def test_restoring_again_lays_the_edit_over_an_ordinary_install(registry, project, is_worktree):
+    install(registry, "npm", project)
+    if is_worktree:
+        project = worktree(project, project.parents[1] / "trees/work")
+        registry.run(project, "npm", "ci")
+    edit(project / "node_modules")
+    if is_worktree:
+        assert purge(age(project.parent))[project].outcome == "deleted"
+    else:
+        remove(project)
+    hygiene("restore", project, "--yes")
+    registry.run(project, "npm", "ci")
+    assert name_in(project, "one") == "one"
+    assert as_json("restore", project, "--yes")["applied"] and name_in(project, "one") == "uno"
+
+
+@pytest.mark.parametrize("tool", ["npm", "pnpm", "bun"])
+def test_a_member_whose_top_has_gone_is_installed_from_the_workspace(registry, project, tool):
+    root = {"private": True, "workspaces": ["b"], "dependencies": {registry.add_npm("one"): "1.0.0"}}
+    member = {"name": "b", "version": "1.0.0", "dependencies": {publish(registry, "one", "2.0.0"): "2.0.0"}}
+    layout(project, {"package.json": json.dumps(root), "b/package.json": json.dumps(member)})
+    if tool == "pnpm":
+        write(project / "pnpm-workspace.yaml", "packages:\n  - b\n")
+    registry.install(tool, project, options=["--linker=isolated"] if tool == "bun" else [])
+    shutil.rmtree(project / "node_modules")
+    path = str(project / "b/node_modules")
+    rule = next(rule for rule in NODE.scratch if rule.command == "npm install")
+    recipe = read_recipe(rule, path, path, 1)
+    assert (recipe.folder, recipe.tool) == (str(project), tool)
+    assert tool != "bun" or "--linker=isolated" in recipe.commands[0]
+    (lockfile,) = project.glob("*lock*")
+    lockfile.unlink()
+    assert read_recipe(rule, path, path, 2) is None
+
+
 def test_an_install_for_production_stays_one(registry, project):
     manifest = {
         "dependencies": {registry.add_npm("one"): "1.0.0"},
@@ -269,6 +344,43 @@ def test_a_private_index_works_and_its_login_is_not_stored(registry, project, ho
     assert "hunter2" not in stored(home) + done.stdout + done.stderr
 
 
+def serve_at(registry, path):
+    """Move the package `corp` to an index of its own, and return that."""
+    page = next(name for name in registry._pages if name.endswith("/corp/"))
+    registry._pages[f"/{path}/corp/"] = registry._pages.pop(page)
+    return f"{registry.url}/{path}/"
+
+
+@pytest.mark.parametrize("then", ["same", "new token", "not named", "not served"])
+def test_a_token_in_the_path_of_an_index_is_read_again_and_not_stored(registry, project, home, then):
+    registry.add_wheel("corp")
+    requirements = write(
+        project / "requirements.txt", f"-i {serve_at(registry, 'hunter2hunter2/py')}\ncorp\n"
+    )
+    check_in(registry.install("pip", project, options=["-r", "requirements.txt"]))
+    remove(project)
+    if then == "new token":
+        write(requirements, f"-i {serve_at(registry, 'hunter2hunter3/py')}\ncorp\n")
+    elif then == "not named":
+        serve_at(registry, "simple")
+        write(requirements, "corp\n")
+    elif then == "not served":
+        serve_at(registry, "simple")
+    done = hygiene("restore", project, "--rebuild", "--yes")
+    assert (done.returncode == 0) == loads(project, "corp") == (then in ("same", "new token")), done.stderr
+    assert "hunter2" not in stored(home) + done.stdout + done.stderr
+
+
+def test_an_environments_own_index_is_set_before_its_packages_come(registry, project, monkeypatch):
+    check_in(registry.install("pip", project, registry.add_wheel("corp")))
+    write(project / ".venv/pip.conf", f"[global]\nindex-url = {serve_at(registry, 'own')}\n")
+    remove(project)
+    for name in ("PIP_INDEX_URL", "PIP_CONFIG_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    write(Path.home() / ".pip/pip.conf", f"[global]\nindex-url = {registry.url}/simple\n")
+    assert as_json("restore", project, "--rebuild", "--yes")["applied"] and loads(project, "corp")
+
+
 SOURCE = "#include <stdio.h>\nint main() { fputs(WORD, stdout); }"
 CMAKE = """cmake_minimum_required(VERSION 3.17)
 project(app C)
@@ -301,6 +413,18 @@ def test_a_build_comes_back_with_its_secret_option_which_only_the_shelf_has(regi
     assert as_json("restore", project, "--rebuild", "--yes")["applied"]
     assert subprocess.check_output([project / "build" / BUILDS[command]]) == b"hunter2"
     assert "hunter2" not in stored(home) and not (project / ".hygiene-saved").exists()
+
+
+def test_a_moved_build_writes_nothing_at_its_old_place(registry, project):
+    needs("cmake")
+    old = project.with_name("old")
+    cached = 'set(OUT ${CMAKE_BINARY_DIR}/out CACHE PATH "")\nconfigure_file(${IN} ${OUT}/copy COPYONLY)\n'
+    check_in(layout(old, {"CMakeLists.txt": CMAKE + cached, "main.c": SOURCE}))
+    registry.run(old, "sh", "-c", f"cmake -B build -DIN={old}/main.c && cmake --build build")
+    old.rename(project)
+    remove(project)
+    result = as_json("restore", project, "--rebuild", "--yes")
+    assert result["applied"] and not old.exists() and str(old) not in "".join(result["notes"])
 
 
 @pytest.mark.parametrize("new_layout", ["false", "true"])

@@ -136,6 +136,14 @@ def test_a_failing_recipe_exits_1_with_its_error_and_loses_nothing(gone):
     assert files_in(gone) == REBUILT | {"theirs": "kept"}
 
 
+def test_restore_says_what_was_not_saved_and_not_checked(tmp_path):
+    modules = installed(tmp_path / "root")
+    purge_saving(tmp_path / "root", modules, SAVED, ["."], lost=2_000_000, unchecked=5_000_000)
+    notes = as_json("restore", modules, "--yes")["notes"]
+    assert f"2 MB of {modules} was not saved" in notes
+    assert f"5 MB of packages in {modules} was not checked for edits" in notes
+
+
 def test_an_input_that_is_gone_is_named(gone):
     (gone.parent / "install.sh").unlink()
     assert "install.sh is gone" in hygiene("restore", gone, "--rebuild").stdout
@@ -163,6 +171,8 @@ def test_with_nothing_to_save_the_journal_alone_has_the_recipe_without_its_login
         ("-Dc_args=-O2 -DPASSWORD=x", "-Dc_args=-O2 -DPASSWORD=<hidden>"),
         ("-DUSE_TOKENIZER:BOOL=ON", None),
         ("tiktoken==0.7", None),
+        ("--index=own=https://op:pw@host/simple/", "--index=own=https://host/simple/"),
+        ("--find-links=file:///srv/wheels", None),
     ],
 )
 def test_what_is_stored_of_a_command(word, stored):
