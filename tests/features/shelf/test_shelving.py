@@ -322,9 +322,11 @@ def test_the_commands_preview_shelve_list_and_restore(main, tree):
     assert as_json("shelve", "--list")["shelves"] == [shelf] and shelf["size_bytes"] > 0
     refused(hygiene("shelve", "--drop", shelf["id"], "--yes"), "only a person")
     assert as_json("restore", tree, "--yes")["applied"] and picture(tree) == before
-    assert "occupied" in as_json("restore", tree, "--yes", status=1)["refusal"]
     log = as_json("log")
     assert [each["act"] for each in (*log["purges"], *log["actions"])] == ["shelve", "restore"]
+    write(tree / "note.md", "newer")
+    assert "Put the saved files back" in hygiene("restore", tree, "--yes").stdout  # those of its scratch
+    assert (tree / "note.md").read_text() == "newer"
 
 
 def test_scratch_that_git_does_not_ignore_is_saved(context, main, tmp_path):
