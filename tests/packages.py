@@ -118,6 +118,7 @@ class Registry:
             "YARN_NPM_REGISTRY_SERVER": self.url,
             "YARN_UNSAFE_HTTP_WHITELIST": "127.0.0.1",
             "YARN_ENABLE_TELEMETRY": "0",
+            "YARN_ENABLE_IMMUTABLE_INSTALLS": "0",  # with CI set, it would refuse to write a lockfile
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_INDEX_URL": f"{self.url}/simple",
             "PIP_TRUSTED_HOST": "127.0.0.1",  # pip caches nothing from a host that it does not trust
