@@ -26,8 +26,8 @@ class Driver:
     def footer(self):
         return self.text().splitlines()[-1]
 
-    async def until(self, condition):
-        deadline = time.monotonic() + 30
+    async def until(self, condition, seconds=30):
+        deadline = time.monotonic() + seconds
         while not (condition in self.text() if isinstance(condition, str) else condition()):
             assert time.monotonic() < deadline, self.text()
             await asyncio.sleep(0.03)

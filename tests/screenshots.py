@@ -77,7 +77,7 @@ async def take(size, settle, steps):
             for key in keys.split():
                 await pilot.press(key)
                 await asyncio.sleep(0.6)
-            await Driver(pilot).until(awaited)
+            await Driver(pilot).until(awaited, seconds=600)  # a purge hashes 40 GB of packages
             await asyncio.sleep(2)
             pictures[name] = app.export_screenshot(title=name if " " in name else None)
     return pictures
