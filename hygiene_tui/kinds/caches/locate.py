@@ -75,9 +75,9 @@ def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
         strangers = _strangers(cache, names)
         is_usual = cache is WORKTREE_TRASH or path in usual_places(cache, places.home)
         folder = CacheFolder(cache, path, tuple(names), strangers)
-        is_tools = all(name.endswith("/") and name in folder.staying for name in strangers) and 2 * len(
-            strangers
-        ) < len(names)
+        strangers_stay = all(name.endswith("/") and name in folder.staying for name in strangers)
+        strangers_are_few = 2 * len(strangers) < len(names)
+        is_tools = strangers_stay and strangers_are_few
         if os.lstat(path).st_uid == os.geteuid() and (is_usual or (is_tools and _shows_signs(cache, path))):
             return folder
     return None
