@@ -11,7 +11,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import expired_task
+from helpers import expired_task, small_disk
 from hygiene_tui.core.tools.agents import AGENT_FOLDER_VARIABLES, AGENT_MARKERS
 from hygiene_tui.core.tools.table import CACHE_VARIABLES
 from hygiene_tui.system.git import runner
@@ -54,6 +54,15 @@ OTHERS = (
     "COLORFGBG",
 )
 INSIDE = "TESTS_IN_PRIVATE_MOUNTS"
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """With `mounts(own_disk=True)` it is a small disk, where no other process writes or moves df."""
+    marker = request.node.get_closest_marker("mounts")
+    if marker and marker.kwargs.get("own_disk") and os.environ.get(INSIDE):
+        small_disk(tmp_path, "300m")
+    return tmp_path
 
 
 @pytest.fixture(autouse=True)
@@ -135,7 +144,7 @@ def pytest_configure(config):
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
-    config.addinivalue_line("markers", "mounts: runs in a private mount namespace")
+    config.addinivalue_line("markers", "mounts(own_disk=False): runs in a private mount namespace")
 
 
 @pytest.hookimpl(tryfirst=True)

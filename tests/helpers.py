@@ -12,6 +12,7 @@ import sys
 import tarfile
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -22,7 +23,7 @@ from hygiene_tui.core.report import Approval
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.scan import scan
+from hygiene_tui.engine.scan import scan, with_usage
 from hygiene_tui.engine.scope import read_scope
 
 DAY, MB, MIB = 86400, 10**6, 2**20
@@ -168,7 +169,13 @@ def open_context(*roots, clock=time.time, **options):
 
 def look(*roots, **options):
     with closing(open_context(*roots, **options)) as context:
-        return scan(context, activity=False)
+        return scan(context)
+
+
+def measured(*roots, whole=True, seconds=60, period=DAY, **options):
+    """A scan with each disk's tree of sizes and its change, as `status` makes and records it."""
+    with closing(open_context(*roots, **options)) as context:
+        return with_usage(context, replace(scan(context), period=period), whole, seconds)
 
 
 def items(*roots, **options):
@@ -178,7 +185,7 @@ def items(*roots, **options):
 def purge(*roots, marked=(), meanwhile=lambda: None, **options):
     """Preview, then apply. Returns each result by its path."""
     with closing(open_context(*roots, **options)) as context:
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
         chosen = [*ready(found), *(item for item in found if Path(item.path) in marked)]
         plan = plans.plan(context, chosen, found)
         meanwhile()
@@ -272,6 +279,22 @@ def mount(*arguments):
 
 def small_disk(path, size="64m", options=""):
     return mount("-t", "tmpfs", "-o", f"size={size}{options}", "tmpfs", path)
+
+
+def live_on(disk, monkeypatch):
+    """Move the home folder, with all of ours in it, and the temp folder to that disk."""
+    for name, folder in (("HOME", "home"), ("TMPDIR", "tmp")):
+        (disk / folder).mkdir()
+        monkeypatch.setenv(name, str(disk / folder))
+    for name, folder in (
+        ("CONFIG", ".config"),
+        ("STATE", ".local/state"),
+        ("DATA", ".local/share"),
+        ("CACHE", ".cache"),
+    ):
+        monkeypatch.setenv(f"XDG_{name}_HOME", str(disk / "home" / folder))
+    monkeypatch.chdir(disk / "home")
+    return disk
 
 
 def loop_disk(path, fstype, size=600 * MIB, options=""):

@@ -53,7 +53,7 @@ config_option = click.option(
     help="Use this file instead of your configuration and the presets.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-fresh_option = click.option("--fresh", is_flag=True, help="Read everything, also what has not changed.")
+fresh_option = click.option("--fresh", is_flag=True, help="Ask git again, also about what has not changed.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 # What `hygiene schedule` passes: the job then exits 0 unless it failed, and its last line says why.
 scheduled_option = click.option("--scheduled", is_flag=True, hidden=True)

@@ -1,111 +1,286 @@
-"""From surveys to causes: what grew, and the few branches that explain it."""
+"""From amounts by path to causes: the few places that hold a disk's change, or its use."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from os.path import commonpath
 
-from hygiene_tui.core.facts.space import Sample
-from hygiene_tui.core.facts.usage import BranchKind, DiskBranch, DiskFinding, Survey, children_of
-from hygiene_tui.core.units import DAY, HOUR, MB
+from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
+from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, Measure
+from hygiene_tui.core.growth import Difference, summed
+from hygiene_tui.core.paths import PathSet, overlap, within
+from hygiene_tui.core.sizes import LATELY, LEAST_SIZE, Node, children_of
+from hygiene_tui.core.units import HOUR, MB
 
-LATELY = 2 * DAY
-_MOST = 20  # findings inside the roots, and as many outside
-_LEAST_SIZE, _LEAST_ENTRIES = MB, 50
-_FEW, _MOST_OF_IT = 3, 0.8  # a branch gives way to its children if this few hold this much of it
-
-Weight = Callable[[DiskBranch], float]
-
-
-def with_growth(survey: Survey, before: Survey | None) -> Survey:
-    """Return the survey with each branch's earlier sizes, as far as `before` knows them."""
-    if before is None or before.time >= survey.time:
-        return survey
-    old = {branch.path: branch for branch in before.branches}
-    gained: dict[str, int | None] = {"": None}  # since `before`; None where that is unknown
-    branches = []
-    for branch in survey.branches:
-        was, around = old.get(branch.path), gained[branch.parent]
-        sizes = was.earlier if was else ()
-        if was:
-            gain = branch.size - was.size if was.complete else None
-        else:
-            # It is new, or it was too small to be named.
-            gain = None if around is None else min(branch.size, max(branch.fresh, around))
-        gained[branch.path] = gain
-        if gain is not None:
-            sizes = _recent_low_points(sizes, (before.time, branch.size - gain), survey.time)
-        branches.append(replace(branch, earlier=sizes))
-    return replace(survey, branches=tuple(branches))
+# A child is named by itself if it holds this share of what is left of its folder. So a crowd of equals
+# stays one cause, and so does a new folder, unless one thing in it is nearly all.
+_SHARE_OF_TOP, _SHARE_OF_FOLDER, _SHARE_OF_WHOLE = 0.05, 0.25, 0.8
+_REAL_SHARE = 0.1  # of a shortage
+_SWARM = 3  # new worktrees
+_LEAST_ENTRIES = 50
+RUNAWAY = 10 * MB  # a smaller file's rate is most often a passing burst
+_MOST_FINDINGS = 20  # inside the roots, and as many outside
 
 
-def _recent_low_points(sizes: Sequence[Sample], latest: Sample, now: float) -> tuple[Sample, ...]:
-    """Return a few samples, of which the first is the smallest size seen lately."""
-    kept = [each for each in sizes if now - each[0] <= LATELY and each[1] < latest[1]]
-    return tuple(kept) if kept and latest[0] - kept[-1][0] < 6 * HOUR else (*kept, latest)
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What is known about a disk besides its sizes."""
+
+    repositories: Mapping[str, str]  # of the linked worktrees, by path
+    in_roots: PathSet
+    writers: Sequence[Writer] = ()
+    held_open: Sequence[HeldOpen] = ()
 
 
-def with_roots(survey: Survey, is_in_root: Callable[[DiskBranch], bool]) -> Survey:
-    """Return the survey as if it had been made with other roots, as nearly as its branches can tell."""
-    inside = {"": False}
-    for branch in survey.branches:
-        inside[branch.path] = inside[branch.parent] or is_in_root(branch)
-    if all(inside[branch.path] == branch.is_in_root for branch in survey.branches):
-        return survey
-    was, now = Counter[str](), Counter[str]()  # the bytes in roots of each branch's children
-    branches = []
-    for branch in reversed(survey.branches):
-        unnamed = 0 if branch.is_in_root else branch.in_roots - was[branch.path]
-        in_roots = branch.size if inside[branch.path] else now[branch.path] + unnamed
-        was[branch.parent] += branch.in_roots
-        now[branch.parent] += in_roots
-        branches.append(replace(branch, in_roots=in_roots, is_in_root=inside[branch.path]))
-    return replace(survey, branches=tuple(reversed(branches)))
-
-
-def growth_weight(branch: DiskBranch) -> float:
-    """Return the branch's rank as a cause: growth counts most, then recent writes, and size least."""
-    return branch.grown + branch.fresh / 10 + branch.size / 1000
-
-
-def findings(survey: Survey, by_entries: bool = False) -> tuple[DiskFinding, ...]:
-    """Return the branches that explain the disk, the likeliest cause first. None holds another."""
-    weight: Weight = (lambda branch: branch.entries) if by_entries else growth_weight
-    children = children_of(survey.branches)
-    notable = (
-        branch
-        for branch in _explaining(children, weight)
-        if (branch.entries >= _LEAST_ENTRIES if by_entries else branch.size >= _LEAST_SIZE)
+def change_between(then: DiskScan, now: DiskScan, difference: Difference, evidence: Evidence) -> Change:
+    """Return the change in used space, split into its causes."""
+    found = list(
+        _in_tree(now, Measure.GROWTH, difference.own, difference.known, difference.is_new_or_gone, evidence)
     )
-    ranked = sorted(notable, key=lambda branch: (-weight(branch), branch.path))
-    kept = {
-        branch.path
-        for inside in (True, False)
-        for branch in [each for each in ranked if each.is_in_root is inside][:_MOST]
-    }
-    return tuple(DiskFinding(survey.mount, branch, survey.time) for branch in ranked if branch.path in kept)
+    for path in now.deleted.keys() | then.deleted.keys():
+        grew = now.deleted.get(path, 0) - then.deleted.get(path, 0)
+        found.append(_deleted(now, path, Measure.GROWTH, grew, evidence))
+    if now.containers is not None and then.containers is not None:
+        found.append(_containers(now, Measure.GROWTH, now.containers - then.containers))
+    named = _with_writers([cause for cause in found if abs(cause.bytes) >= LEAST_SIZE], now, evidence)
+    scattered = sum(cause.bytes for cause in found) - sum(cause.bytes for cause in named)
+    named.sort(key=lambda cause: (-_outlook(cause), cause.path))
+    if abs(scattered) >= LEAST_SIZE:
+        named.append(Cause(path=now.mount, kind=CauseKind.SCATTERED, measure=Measure.GROWTH, bytes=scattered))
+    used_change = now.used - then.used if then.used else then.free - now.free
+    return Change(
+        since=then.time,
+        used_change=used_change,
+        unexplained=used_change - sum(cause.bytes for cause in named),
+        causes=tuple(named),
+        by_path=summed(difference.own, difference.known),
+    )
 
 
-def _explaining(children: Mapping[str, Sequence[DiskBranch]], weight: Weight) -> Iterator[DiskBranch]:
-    stack = list(children.get("", ()))
-    while stack:
-        branch = stack.pop()
-        below = children.get(branch.path, ())
-        if _is_explained_by_children(branch, below, weight):
-            stack += below
-        elif branch.is_in_root or 2 * branch.in_roots <= branch.size:
-            yield branch
+def findings(scan: DiskScan, change: Change | None, volume: Volume, evidence: Evidence) -> tuple[Cause, ...]:
+    """Return the places that explain the disk, the likeliest cause of a shortage first.
+
+    That is what grew; or, if growth is no real share of the shortage, what was written lately or is biggest.
+    """
+    if volume.out_of_inodes:
+        return _distinct(_by_amount(scan, Measure.ENTRIES, lambda node: node.entries, evidence))
+    if change:
+        grown = [cause for cause in change.causes if cause.kind is not CauseKind.SCATTERED]
+        grown.append(
+            Cause(path="", kind=CauseKind.UNEXPLAINED, measure=Measure.GROWTH, bytes=change.unexplained)
+        )
+    else:
+        grown = _with_writers([], scan, evidence)
+    grown = sorted((cause for cause in grown if _outlook(cause) >= LEAST_SIZE), key=_outlook, reverse=True)
+    written = _by_amount(scan, Measure.WRITTEN, lambda node: node.fresh, evidence)
+    biggest = _by_amount(scan, Measure.SIZE, lambda node: node.size, evidence)
+    shortage = max(0, volume.low - volume.free)
+    first = biggest[:1]
+    for candidates in (written, grown):
+        to_beat = min(shortage, first[0].bytes if first else 0)
+        if candidates and _outlook(candidates[0]) >= _REAL_SHARE * to_beat:
+            first = candidates[:1]
+    return _distinct([*first, *grown, *written, *biggest])
 
 
-def _is_explained_by_children(branch: DiskBranch, below: Sequence[DiskBranch], weight: Weight) -> bool:
-    """Whether its children should be listed as causes in its place."""
-    if not below:
+def culprit(usage: DiskUsage | None, volume: Volume) -> Cause | None:
+    """Return the cause of the disk's shortage. A green disk has none."""
+    if usage is None or volume.level is Level.OK:
+        return None
+    return next(iter(usage.findings), None)
+
+
+def _outlook(cause: Cause) -> float:
+    """Return its bytes as they will be in an hour, so that what is growing now comes first.
+
+    What is unexplained counts for little, since a place that can be named is of more use.
+    """
+    if cause.kind is CauseKind.UNEXPLAINED:
+        return cause.bytes * _REAL_SHARE
+    return cause.bytes + (cause.rate * HOUR if cause.node.size >= RUNAWAY else 0)
+
+
+def _by_amount(
+    scan: DiskScan, measure: Measure, amount_of: Callable[[Node], int], evidence: Evidence
+) -> list[Cause]:
+    def is_new(path: str) -> bool:
+        return measure is Measure.WRITTEN and scan.time - scan.nodes[path].born < LATELY
+
+    own = {path: amount_of(node) for path, node in scan.nodes.items() if amount_of(node)}
+    found = list(_in_tree(scan, measure, own, scan.nodes, is_new, evidence))
+    if measure is not Measure.ENTRIES:
+        found += (_deleted(scan, path, measure, size, evidence) for path, size in scan.deleted.items())
+    if measure is Measure.SIZE and scan.containers:
+        found.append(_containers(scan, measure, scan.containers))
+    notable = (cause for cause in found if cause.bytes >= _least(measure))
+    return sorted(notable, key=lambda cause: (-cause.bytes, cause.path))
+
+
+def _in_tree(
+    scan: DiskScan,
+    measure: Measure,
+    own: Mapping[str, int],
+    known: Container[str],
+    is_new: Callable[[str], bool],
+    evidence: Evidence,
+) -> Iterator[Cause]:
+    """Yield causes whose bytes add up to all that is in `own`."""
+    new_worktrees = defaultdict[str, list[str]](list)
+    for path, repository in evidence.repositories.items():
+        if path in scan.nodes and is_new(path):
+            new_worktrees[repository].append(path)
+    for repository, paths in new_worktrees.items():
+        if len(paths) >= _SWARM:
+            members = PathSet(paths)
+            rest = {path: amount for path, amount in own.items() if not members.above(path)}
+            yield _swarm(scan, measure, sum(own.values()) - sum(rest.values()), repository, paths)
+            own = rest
+
+    def share_to_leave(folder: str) -> float:
+        if measure is Measure.SIZE:  # a folder is named whole, unless it holds several tasks
+            is_whole = bool(evidence.in_roots.above(folder)) or not evidence.in_roots.below(folder)
+        else:
+            is_whole = is_new(folder)
+        return _SHARE_OF_WHOLE if is_whole else _SHARE_OF_FOLDER
+
+    for path, amount, is_rest in _split(own, known, share_to_leave, _least(measure)):
+        node = scan.totals.get(path, Node())
+        yield Cause(
+            path=path,
+            kind=CauseKind.FILE if node.is_file else CauseKind.FOLDER,
+            measure=measure,
+            bytes=amount,
+            node=node,
+            is_rest=is_rest,
+            is_in_root=bool(evidence.in_roots.above(path) if is_rest else evidence.in_roots.touching(path)),
+        )
+
+
+def _split(
+    own: Mapping[str, int], known: Container[str], share_to_leave: Callable[[str], float], least: int
+) -> Iterator[tuple[str, int, bool]]:
+    """Yield each place with its amount, and whether that is only the rest of a folder."""
+    net = summed(own, known)
+    # A gain and a loss in one folder must not hide each other.
+    gross = summed({path: abs(amount) for path, amount in own.items()}, known)
+    children = children_of(gross)
+    tops = children.get("", [])
+    waiting = [(top, _SHARE_OF_TOP) for top in tops]
+    while waiting:
+        path, share = waiting.pop()
+        left, amount = gross[path], net[path]
+        for child in sorted(children.get(path, ()), key=lambda child: (-gross[child], child)):
+            if gross[child] < max(least, share * left):
+                break
+            waiting.append((child, share_to_leave(child)))
+            left, amount = left - gross[child], amount - net[child]
+        yield path, amount, left < gross[path]
+
+
+def _swarm(scan: DiskScan, measure: Measure, amount: int, repository: str, paths: list[str]) -> Cause:
+    """Its path is the folder that holds them; or their repository, if that folder holds it too."""
+    folder = commonpath(paths)
+    return Cause(
+        path=repository if within(repository, folder) else folder,
+        kind=CauseKind.WORKTREES,
+        measure=measure,
+        bytes=amount,
+        node=reduce(Node.plus, (scan.totals[path] for path in paths), Node()),
+        is_in_root=True,
+        repository=repository,
+        worktrees=tuple(sorted(paths)),
+    )
+
+
+def _deleted(scan: DiskScan, path: str, measure: Measure, amount: int, evidence: Evidence) -> Cause:
+    return Cause(
+        path=path,
+        kind=CauseKind.DELETED,
+        measure=measure,
+        bytes=amount,
+        node=Node(scan.deleted.get(path, 0), files=1, entries=1),
+        is_in_root=bool(evidence.in_roots.above(path)),
+        processes=tuple((file.pid, file.name) for file in evidence.held_open if file.path == path),
+    )
+
+
+def _containers(scan: DiskScan, measure: Measure, amount: int) -> Cause:
+    node = Node(scan.containers or 0)
+    return Cause(
+        path="", kind=CauseKind.CONTAINERS, measure=measure, bytes=amount, node=node, is_in_root=True
+    )
+
+
+def _with_writers(causes: list[Cause], scan: DiskScan, evidence: Evidence) -> list[Cause]:
+    """Return the causes with the rates and processes that write there.
+
+    A big growing file that lies in none becomes one, with no bytes: its growth is not known yet.
+    """
+    causes = list(causes)
+    for writer in evidence.writers:
+        holding = (at for at, cause in enumerate(causes) if _holds(cause, writer))
+        at = next(holding, len(causes))
+        if at == len(causes):
+            if writer.size < RUNAWAY:
+                continue
+            causes.append(_being_written(writer, scan, evidence))
+        process = [(writer.pid, writer.name)] if writer.pid else []
+        causes[at] = replace(
+            causes[at],
+            rate=causes[at].rate + writer.rate,
+            processes=tuple(dict.fromkeys([*causes[at].processes, *process])),
+        )
+    return causes
+
+
+def _being_written(writer: Writer, scan: DiskScan, evidence: Evidence) -> Cause:
+    if writer.deleted:
+        return _deleted(scan, writer.path, Measure.GROWTH, 0, evidence)
+    node = scan.totals.get(writer.path) or Node(writer.size, 1, 1, writer.size, scan.time, is_file=True)
+    return Cause(
+        path=writer.path,
+        kind=CauseKind.FILE if node.is_file else CauseKind.FOLDER,
+        measure=Measure.GROWTH,
+        bytes=0,
+        node=node,
+        is_in_root=bool(evidence.in_roots.above(writer.path)),
+    )
+
+
+def _holds(cause: Cause, writer: Writer) -> bool:
+    if writer.deleted != (cause.kind is CauseKind.DELETED) or cause.kind is CauseKind.CONTAINERS:
         return False
-    if not branch.parent or (branch.in_roots and not branch.is_in_root):
+    if cause.is_rest:
+        return writer.path == cause.path
+    return any(within(writer.path, path) for path in cause.worktrees or [cause.path])
+
+
+def _distinct(causes: Iterable[Cause]) -> tuple[Cause, ...]:
+    """Return the first causes inside the roots and outside, less each that an earlier one tells of."""
+    kept: list[Cause] = []
+    room = {True: _MOST_FINDINGS, False: _MOST_FINDINGS}
+    for cause in causes:
+        if room[cause.is_in_root] and not any(_repeats(cause, earlier) for earlier in kept):
+            kept.append(cause)
+            room[cause.is_in_root] -= 1
+    return tuple(kept)
+
+
+def _repeats(cause: Cause, earlier: Cause) -> bool:
+    if (cause.kind, cause.path) == (earlier.kind, earlier.path):
         return True
-    heaviest, whole = sorted(below, key=weight, reverse=True)[:_FEW], weight(branch)
-    if weight(heaviest[0]) >= _MOST_OF_IT * whole:
-        return True
-    if any(each.is_group and 4 * weight(each) >= whole for each in heaviest):
-        return True
-    only_files = all(each.kind is BranchKind.FILE for each in heaviest)
-    return not only_files and sum(map(weight, heaviest)) >= _MOST_OF_IT * whole
+    if cause.measure is earlier.measure:  # they are parts of one sum
+        return False
+    return any(overlap(path, other) for path in _places(cause) for other in _places(earlier))
+
+
+def _places(cause: Cause) -> Sequence[str]:
+    """Return the files and folders that it stands for whole."""
+    if cause.kind in (CauseKind.FILE, CauseKind.FOLDER) and not cause.is_rest:
+        return [cause.path]
+    return cause.worktrees
+
+
+def _least(measure: Measure) -> int:
+    return _LEAST_ENTRIES if measure is Measure.ENTRIES else LEAST_SIZE

@@ -13,8 +13,6 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, Protocol
 
-from hygiene_tui.core.facts.usage import BIG_LINKED_FILE
-
 
 class Holder(Protocol):
     """A `MeasuredPath`, or an `Item`."""
@@ -34,7 +32,6 @@ class SharedFiles:
     size: int
     links: int  # of each file, in all
     held_by: tuple[tuple[str, int], ...]  # a holder's path, and how many of the links it holds
-    are_big: bool
 
 
 class Linked(NamedTuple):
@@ -76,11 +73,11 @@ def _listed(records: Iterable[tuple[int, int, int, int]]) -> Linked:
             by_inode[record[0]] = (first[0], first[1], first[2] + record[2], first[3])
     outside = array("Q", chain.from_iterable(sorted(it for it in by_inode.values() if it[2] < it[3])))
     size = sum(outside[1::4])
-    return Linked(only_copy(outside.tobytes()), size, sum(it[1] for it in by_inode.values()) - size)
+    return Linked(_interned(outside.tobytes()), size, sum(it[1] for it in by_inode.values()) - size)
 
 
 @lru_cache(maxsize=128)
-def only_copy(listing: bytes) -> bytes:
+def _interned(listing: bytes) -> bytes:
     """Return an equal one that was seen lately, so that it is held and stored once."""
     return listing
 
@@ -88,13 +85,6 @@ def only_copy(listing: bytes) -> bytes:
 def _records(listing: bytes) -> Iterator[tuple[int, int, int, int]]:
     numbers = iter(array("Q", listing))
     return zip(numbers, numbers, numbers, numbers, strict=True)
-
-
-@lru_cache(maxsize=64)
-def survey_share(listing: bytes) -> tuple[int, dict[int, int]]:
-    """Return the bytes of its small files, split evenly among their links; and its big files by inode."""
-    small = (size // links * here for _, size, here, links in _records(listing) if size < BIG_LINKED_FILE)
-    return sum(small), {inode: size for inode, size, _, _ in _records(listing) if size >= BIG_LINKED_FILE}
 
 
 def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
@@ -106,22 +96,22 @@ def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
     listings = tuple(sorted(paths))
     alike = [paths[each] for each in listings]
     return [
-        SharedFiles(size, links, tuple((path, here) for at, here in held for path in alike[at]), are_big)
-        for (links, held, are_big), size in _grouped(listings).items()
+        SharedFiles(size, links, tuple((path, here) for at, here in held for path in alike[at]))
+        for (links, held), size in _grouped(listings).items()
     ]
 
 
 @lru_cache(maxsize=8)
 def _grouped(
     listings: tuple[tuple[int, bytes], ...],
-) -> dict[tuple[int, tuple[tuple[int, int], ...], bool], int]:
-    """Return bytes by link count, by the place of each listing with its links there, and by being big."""
+) -> dict[tuple[int, tuple[tuple[int, int], ...]], int]:
+    """Return bytes by link count, and by the place of each listing with its links there."""
     held: dict[tuple[int, int, int, int], tuple[tuple[int, int], ...]] = {}
     for at, (device, listing) in enumerate(listings):
         for inode, size, here, links in _records(listing):
             key = (inode, size, links, device)
             held[key] = (*held.get(key, ()), (at, here))
-    sizes = Counter[tuple[int, tuple[tuple[int, int], ...], bool]]()
+    sizes = Counter[tuple[int, tuple[tuple[int, int], ...]]]()
     for (_, size, links, _), held_by in held.items():
-        sizes[links, held_by, size >= BIG_LINKED_FILE] += size
+        sizes[links, held_by] += size
     return sizes

@@ -73,6 +73,7 @@ class Item:
         str, ...
     ] = ()  # what is removed for it: a container engine's ids, or a cache's own entries
     depth: int = 0  # the deepest goes first: an image before its base, an install before what proves it
+    stored_in: str = ""  # for a container engine's object: the folder that holds the engine's data
     frees_late: bool = False  # it lies in a virtual machine, so df shows its bytes only later
     waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
     is_wanted: bool = False  # by a live session, or by a link from something that only goes in its own time

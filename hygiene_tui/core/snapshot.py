@@ -1,6 +1,6 @@
 """What one look at the machine found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.config.values import Root, RootKind
@@ -8,13 +8,15 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.facts.space import HeldOpen, Runaway, Volume, Writer
-from hygiene_tui.core.facts.usage import DiskFinding, Survey
+from hygiene_tui.core.facts.space import HeldOpen, StoppedWriter, Volume, Writer
+from hygiene_tui.core.facts.usage import Change, DiskUsage
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import MeasuredPath, ScanUnit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.sizes import WalkedSizes
+from hygiene_tui.core.units import DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,17 +94,14 @@ class ScanResult:
     links: tuple[Link, ...] = ()  # until the findings of all scan units are combined
     worked_in: Mapping[str, str] = field(default_factory=dict)  # the folder of each agent session, by its id
     budgets: tuple[Budget, ...] = ()
-    steady: tuple[MeasuredPath, ...] = field(default=(), repr=False)  # dependency folders and caches
+    walks: Mapping[str, WalkedSizes] = field(default_factory=dict, repr=False)  # by scan unit
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of each task and worktree, in the tree of sizes
 
 
 @dataclass(frozen=True, slots=True)
 class Growth:
     change: int
     seconds: float
-
-    @property
-    def rate(self) -> float:
-        return self.change / self.seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,18 +110,17 @@ class Snapshot:
     roots: tuple[Root, ...] = ()
     volumes: tuple[Volume, ...] = ()
     found: ScanResult = ScanResult()
-    growth: tuple[tuple[str, Growth], ...] = ()
+    usage: tuple[DiskUsage, ...] = ()  # at most one for each volume
     held_open: tuple[HeldOpen, ...] = ()
     writers: tuple[Writer, ...] = ()
     sessions: tuple[Session, ...] = ()
     warnings: tuple[str, ...] = ()
     progress: tuple[int, int] | None = None  # scan units done and due, while a scan runs
-    scanned: float = 0  # when the last scan of all the roots ended
     remembered: frozenset[str] = frozenset()  # the paths of rows from the last visit, not yet confirmed
-    stopped_writers: tuple[Runaway, ...] = ()
-    surveys: tuple[Survey, ...] = ()  # at most one for each volume
-    causes: tuple[DiskFinding, ...] = ()  # for each survey, the likeliest first
-    surveying: bool = False
+    period: float = DAY  # over which growth is wanted
+    is_rescanning: bool = False  # df has moved by much that no scan has seen yet
+    stopped_writers: tuple[StoppedWriter, ...] = ()
+    past_sessions: tuple[Session, ...] = ()
     memory: int = 0  # the machine's
     guarded: tuple[float, int, int] = (0, 0, 0)  # when the guard last deleted, the bytes freed, and the items
     hint: str = ""  # for the dashboard to say once
@@ -133,3 +131,26 @@ class Snapshot:
         if self.mounts:
             return self.mounts.filesystem(path).path
         return PathSet(volume.mount for volume in self.volumes).above(path) or ""
+
+    def usage_of(self, volume: Volume) -> DiskUsage | None:
+        return next((usage for usage in self.usage if usage.scan.mount == volume.mount), None)
+
+    @property
+    def since(self) -> float | None:
+        """The time of the scan that the worst disk is compared with."""
+        changes = (usage.change for volume in self.volumes if (usage := self.usage_of(volume)))
+        return next((change.since for change in changes if change), None)
+
+    def growth(self, amount_in: Callable[[Change], int | None]) -> Growth | None:
+        """Return the sum of an amount over all disks; None if it is nothing, or is not known."""
+        changes = (usage.change for usage in self.usage if usage.change)
+        found = [(amount, change.since) for change in changes if (amount := amount_in(change))]
+        if not found:
+            return None
+        return Growth(sum(amount for amount, _ in found), self.now - min(since for _, since in found))
+
+    def growth_of_path(self, path: str) -> Growth | None:
+        return self.growth(lambda change: change.by_path.get(path))
+
+    def growth_of_task(self, task: Task) -> Growth | None:
+        return self.growth(lambda change: change.by_task.get(task.key))

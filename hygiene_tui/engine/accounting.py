@@ -1,15 +1,15 @@
 """Split the bytes inside the roots by task and by category, so that each counts once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from hygiene_tui.core.config.values import Origin, Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.hard_links import shared_files
 from hygiene_tui.core.item import total
 from hygiene_tui.core.paths import PathSet, parent, within
+from hygiene_tui.core.sizes import WalkedSizes, combined, totals
 from hygiene_tui.core.snapshot import ScanResult, Task
 from hygiene_tui.kinds.shelves import Shelves
 
@@ -28,7 +28,7 @@ def by_category(found: ScanResult, mounts: Mounts) -> Mapping[str, Counter[Categ
     """Return, for each mount, the bytes that the tasks, worktrees and containers take there."""
     sums: dict[str, Counter[Category]] = defaultdict(Counter)
     tasks, trees = with_worktrees(found), {tree.path for tree in found.worktrees}
-    sizes = shares(tasks, as_a_survey=True)
+    sizes = shares(tasks, found.sizes)
     for task in tasks:
         category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
         sums[mounts.filesystem(task.path).path][category] += sizes[task.key]
@@ -38,38 +38,37 @@ def by_category(found: ScanResult, mounts: Mounts) -> Mapping[str, Counter[Categ
     return sums
 
 
-def shares(tasks: Sequence[Task], as_a_survey: bool = False) -> dict[str, int]:
-    """Return each task's bytes by its key, less the tasks in it. Those that link to one file split it.
+def tree_sizes(walks: Mapping[str, WalkedSizes], paths: Iterable[str], mounts: Mounts) -> dict[str, int]:
+    """Return the bytes at those paths in the tree of these walks, where a hard-linked file counts once."""
+    by_disk = defaultdict[str, dict[str, WalkedSizes]](dict)
+    for top, walk in walks.items():
+        by_disk[mounts.filesystem(top).path][top] = walk
+    sums = {
+        path: node.size for on_disk in by_disk.values() for path, node in totals(combined(on_disk)).items()
+    }
+    return {path: sums[path] for path in paths if path in sums}
 
-    `as_a_survey` leaves a part of each small file to its links outside the tasks.
-    """
-    walked = {task.path: task.measured for task in tasks if task.measured and task.is_whole_folder}
-    paths = PathSet(walked)
-    around = {path: paths.above(parent(path)) for path in walked if path != "/"}
-    own = Counter({path: it.size for path, it in walked.items()})
-    for path, outer in around.items():
-        own[outer or ""] -= walked[path].size
+
+def shares(tasks: Sequence[Task], sizes: Mapping[str, int]) -> dict[str, int]:
+    """Return each task's bytes by its key, less the tasks in it. `sizes` are those in the tree, by path."""
+    own = {task.path: sizes[task.path] for task in tasks if task.is_whole_folder and task.path in sizes}
+    folders = PathSet(own)
+    for path in list(own):
+        if path != "/" and (outer := folders.above(parent(path))):
+            own[outer] -= sizes[path]
     for task in tasks:
-        if task.measured and not task.is_whole_folder:
-            own[paths.above(task.path) or ""] -= task.size
-    for files in shared_files(walked.values()):
-        # A folder that holds all the links of a file does not list it.
-        links = dict(files.held_by)
-        for listed, _ in files.held_by:
-            while (listed := around.get(listed) or "") and listed not in links:
-                links[listed] = files.links
-        here, counted = Counter(links), Counter(links.keys())
-        for path, count in links.items():
-            if outer := around.get(path):
-                here[outer] -= count
-                counted[outer] -= 1
-        parts = files.links if as_a_survey and not files.are_big else here.total()
-        left = files.size
-        for path in sorted(links):
-            share = left * here[path] // max(1, parts)
-            own[path] += share - files.size * counted[path]
-            left, parts = left - share, parts - here[path]
-    return {it.key: max(0, own[it.path]) if it.measured and it.is_whole_folder else it.size for it in tasks}
+        if not task.is_whole_folder and (outer := folders.above(task.path)):
+            own[outer] -= task.size
+    return {
+        task.key: max(0, own[task.path]) if task.is_whole_folder and task.path in own else task.size
+        for task in tasks
+    }
+
+
+def paths_in_roots(found: ScanResult) -> PathSet:
+    """Return the folders and files that the roots answer for."""
+    whole = [task.path for task in found.tasks if not task.scan_unit.root.match or task.is_whole_folder]
+    return PathSet([*whole, *(tree.path for tree in found.worktrees), *(item.path for item in found.items)])
 
 
 def with_worktrees(found: ScanResult) -> list[Task]:

@@ -10,10 +10,10 @@ from hygiene_tui.core.facts.world import Leftover, OwnRecords
 from hygiene_tui.core.report import Report
 from hygiene_tui.engine.scope import Scope, protected_paths
 from hygiene_tui.store import settings
-from hygiene_tui.store.history import times_file
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.store.shelves import ShelfCache
+from hygiene_tui.store.times import times_file
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.walk.workers import Workers

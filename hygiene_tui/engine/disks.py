@@ -11,7 +11,7 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.space import HeldOpen, Volume
+from hygiene_tui.core.facts.space import HeldOpen, Sample, Volume
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.item import Item, ready
 from hygiene_tui.core.paths import within
@@ -20,7 +20,6 @@ from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.store.history import History
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_usage, windows_drive
@@ -50,9 +49,22 @@ def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[
     return volumes, warnings
 
 
-def with_trends(volumes: Iterable[Volume], history: History) -> list[Volume]:
-    series = ((volume, tuple(history.free.get(volume.mount, ()))) for volume in volumes)
-    return [replace(volume, samples=samples, rate=space.trend(samples)) for volume, samples in series]
+def read_again(scope: Scope, mounts: Mounts, volume: Volume) -> Volume:
+    """Return the volume with df as it is now; as it was, if there is no answer."""
+    return next(
+        (replace(volume, usage=now.usage) for now in read_volumes(scope, mounts, [volume.mount])[0]), volume
+    )
+
+
+def with_trends(
+    volumes: Iterable[Volume], history: Mapping[str, Sequence[Sample]], now: float
+) -> list[Volume]:
+    """Return the volumes with their earlier samples of free space, the present one, and their trends."""
+    found = []
+    for volume in volumes:
+        samples = (*space.thinned(history.get(volume.mount, ()), now), (now, volume.free))
+        found.append(replace(volume, samples=samples, rate=space.trend(samples)))
+    return found
 
 
 def by_disk(items: Iterable[Item]) -> dict[str, list[Item]]:

@@ -18,11 +18,12 @@ from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Surrou
 from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.sizes import LATELY
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.memory import Memory
+from hygiene_tui.engine.git_cache import GitCache
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system import host
@@ -51,12 +52,14 @@ class FactReader:
         records: OwnRecords,
         mounts: Mounts,
         only: str | None = None,
-        memory: Memory | None = None,
+        git_cache: GitCache | None = None,
         purge: float | None = None,
+        units: PathSet | None = None,
     ) -> None:
-        """`only` is the path of the item that a recheck is about. Without a `memory`, all is read.
+        """`only` is the path of the item that a recheck is about. Without a `git_cache`, all is asked.
 
         The readers that are given the same `purge` hash a file with several links once.
+        With the paths of all scan `units`, each walk also makes its part of the tree of sizes.
         """
         self._purge = time.monotonic() if purge is None else purge
         self._caches = {
@@ -64,9 +67,9 @@ class FactReader:
             for name, cache in CACHES.items()
             if cache.proves_installs
         }
-        self._only, self._memory, self._stamps = only, memory, Stamps()
+        self._only, self._git_cache, self._stamps = only, git_cache, Stamps()
         self._surroundings = cache(surroundings.read_surroundings)
-        self._context, self._mounts = context, mounts
+        self._context, self._mounts, self._units = context, mounts, units
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
         self._session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
@@ -74,6 +77,7 @@ class FactReader:
         self._named |= dict.fromkeys(self._trash, PathRole.LEFTOVER)
         self._folder_times = undisturbed_times(records.leftovers)
         self._recent_after = context.clock() - HOUR
+        self._fresh_after = context.clock() - LATELY
         self._around: dict[str, Checkout] = {}
         self._reading_around = threading.Lock()
 
@@ -85,6 +89,12 @@ class FactReader:
             named[scan_unit.path] = PathRole.TEST_OUTPUT
         return WalkRequest(
             scan_unit.path,
+            inspects=True,
+            makes_nodes=self._units is not None and not scan_unit.loose,
+            fresh_after=self._fresh_after,
+            nested=frozenset(
+                self._units.below(scan_unit.path) if self._units and not scan_unit.loose else ()
+            ),
             finds_scratch=kind not in (RootKind.LOGS, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
             proof=root.proof or (NO_PROOF if kind is RootKind.TEMP and not scan_unit.loose else None),
@@ -127,8 +137,8 @@ class FactReader:
         )
         with closing(asking):
             requests = [self.request(scan_unit) for scan_unit in scan_units]
-            kept = self._memory.tallies if self._memory else None
-            for index, tree in walk_trees(requests, self._context.workers, cancel, kept):
+            is_stopped = cancel.is_set if cancel else bool
+            for index, tree in walk_trees(requests, self._context.workers, is_stopped):
                 scan_unit = scan_units[index]
                 if host.is_known_hung(scan_unit.path):  # nothing more can be read, or be offered
                     yield UnitFacts(scan_unit, replace(tree, parts=()), around=Surroundings(in_evidence=True))
@@ -154,7 +164,7 @@ class FactReader:
                 else:
                     yield self._with_git(scan_unit, tree)
                 yield from (facts for _, facts in asking.finished())
-            yield from (facts for _, facts in asking.run(cancel.is_set if cancel else bool))
+            yield from (facts for _, facts in asking.run(is_stopped))
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
         started = time.monotonic()
@@ -223,21 +233,21 @@ class FactReader:
         self, checkout: MeasuredPath, scratch: PathSet, asked_about: list[str], glance: bool
     ) -> GitState:
         """Return git's answer, or its last one if nothing has changed that it rests on."""
-        path, memory = checkout.path, None if checkout.hazards or glance else self._memory
-        if memory:
+        path, known = checkout.path, None if checkout.hazards or glance else self._git_cache
+        if known:
             asked = (scratch.below(path), asked_about, PathSet(self._trash).below(path))
-            stamp, kept = checkout.stamp + self._stamps.of_checkout(path), memory.checkouts.get(path)
+            stamp, kept = checkout.stamp + self._stamps.of_checkout(path), known.checkouts.get(path)
             if kept and (kept.asked, kept.stamp) == (asked, stamp + self._stamps.of_paths(kept.sources)):
                 return kept.state
         from hygiene_tui.system.git.checkouts import read_checkout
 
         found = read_checkout(
-            path, scratch, self._trash, glance, ignored=not glance, answers=memory.answers if memory else None
+            path, scratch, self._trash, glance, ignored=not glance, answers=known.answers if known else None
         )
         state = _unless_never_checked_out(found.asked_about(asked_about))
-        if memory and _lasts(state):
+        if known and _lasts(state):
             stamp += self._stamps.of_paths(found.sources)
-            memory.checkouts[path] = KeptCheckout(asked, stamp, found.sources, state)
+            known.checkouts[path] = KeptCheckout(asked, stamp, found.sources, state)
         return state
 
     def _read_around(self, path: str, asked_about: list[str]) -> GitState:
@@ -288,12 +298,9 @@ def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
 
 
 def _lasts(git: GitState) -> bool:
-    """Whether it holds while no file changes. A lock's process may end, and a failure may pass.
-
-    An edit of a tracked file in scratch may lie where a kept tally does not see it.
-    """
+    """Whether it holds while no file changes. A lock's process may end, and a failure may pass."""
     is_unknown = git.error or (git.linked and git.merged is None)
-    return not (is_unknown or git.tracked or "pid" in (git.lock or "").lower())
+    return not (is_unknown or "pid" in (git.lock or "").lower())
 
 
 def _unless_never_checked_out(git: GitState) -> GitState:

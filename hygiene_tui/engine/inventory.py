@@ -1,8 +1,7 @@
 """What is in the roots: the facts of every scan unit, kept so that only what changed is walked again."""
 
 import threading
-import time
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,12 +19,12 @@ from hygiene_tui.core.paths import PathSet, parent, within
 from hygiene_tui.core.policy import budgets, overlap
 from hygiene_tui.core.snapshot import ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
-from hygiene_tui.engine.accounting import shares
+from hygiene_tui.engine.accounting import shares, tree_sizes
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.discovery import Discovery, discover, project_folders
 from hygiene_tui.engine.fact_reader import FactReader
+from hygiene_tui.engine.git_cache import GitCache
 from hygiene_tui.engine.judge import judge
-from hygiene_tui.engine.memory import Memory
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
@@ -35,19 +34,17 @@ from hygiene_tui.system.walk.units import list_scan_units
 _VERDICTS_HOLD = 120  # seconds for which time alone is taken not to change one
 # The index of references serves for a thousand times as long as it took, within these bounds.
 _INDEX_LEAST, _INDEX_MOST, _INDEX_COST_FACTOR = 60, 900, 1000
-_SLOW_LISTING, _LISTING_SHARE, _CHANGED_SHARE = 0.03, 0.001, 0.01  # seconds, and shares of one core
 _OUTSIDE = "outside every root, so it goes only if you mark it"
 _MISSING = "its folder is missing (an unmounted disk?); if it is gone for good, `git worktree prune`"
 
 
 class Inventory:
-    def __init__(self, context: Context, memory: Memory | None = None) -> None:
-        """With a `memory`, what has not changed since it was read is not read again."""
-        self._context, self.memory = context, memory
+    def __init__(self, context: Context, git_cache: GitCache | None = None) -> None:
+        """With a `git_cache`, git is not asked again about a checkout that has not changed."""
+        self._context, self.git_cache = context, git_cache
         self._discovered = Discovery()
         self._judged: dict[ScanUnit, tuple[object, UnitFacts, ScanResult]] = {}
-        self._listed: dict[Root, tuple[list[ScanUnit], float, float]] = {}  # with when, and its cost
-        self._outdated: set[Root] = set()  # known to have changed since that listing
+        self._listed: dict[Root, list[ScanUnit]] = {}
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[ScanUnit, Worktree] = {}
         self.extra: tuple[Root, ...] = ()  # looked at besides the scope's
@@ -61,8 +58,8 @@ class Inventory:
         self.facts: dict[ScanUnit, UnitFacts] = {}
         self.warnings: tuple[str, ...] = ()
 
-    def relist(self, mounts: Mounts, search: bool = True, changed: Container[str] | None = None) -> None:
-        """With `changed`, the roots known to have changed, a slow one may keep its last listing."""
+    def relist(self, mounts: Mounts, search: bool = True, only: str | None = None) -> None:
+        """With `only`, the path of a root, the others keep their last listing."""
         scope = self._context.scope
         self.mounts, records = mounts, self._context.records()
         if search:
@@ -70,10 +67,12 @@ class Inventory:
             self.agents = read_agent_activity(scope.places, mounts)
         failed = list(self._undiscovered)
         warnings = [each.text for each in (*failed, *self.agents.failed)]
-        roots, scan_units = [], []
+        roots, scan_units, before = [], [], self._listed
+        self._listed = {}
         for root in scopes.every_root(scope, [*self._discovered.roots, *self.extra], records.runs):
             try:
-                found = self._listing(root, changed)
+                is_kept = only not in (None, root.path) and root in before
+                found = self._listed[root] = before[root] if is_kept else list_scan_units(root, mounts)
                 scan_units += found
                 # The temp folder is no root until a tool has put something there.
                 roots += [root] if found or not (root.pattern or root.holds is Holding.ANYTHING) else []
@@ -87,22 +86,6 @@ class Inventory:
         self.records = replace(records, failed=tuple(failed))
         self.roots, self.scan_units, self.warnings = tuple(roots), scan_units, tuple(warnings)
         self._forget_others()
-
-    def _listing(self, root: Root, changed: Container[str] | None) -> list[ScanUnit]:
-        if changed is not None and root in self._listed:
-            found, when, cost = self._listed[root]
-            if root.path in changed:
-                self._outdated.add(root)
-            if time.monotonic() - when < cost / (
-                _CHANGED_SHARE if root in self._outdated else _LISTING_SHARE
-            ):
-                return found
-        self._listed.pop(root, None)
-        self._outdated.discard(root)
-        started, found = host.work_done(), list_scan_units(root, self.mounts)
-        if (cost := host.work_done() - started) > _SLOW_LISTING:
-            self._listed[root] = found, time.monotonic(), cost
-        return found
 
     def _discover(self) -> None:
         try:
@@ -132,7 +115,8 @@ class Inventory:
         cancel: threading.Event | None = None,
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[ScanUnit]:
-        reader = FactReader(self._context, self.records, self.mounts, memory=self.memory)
+        units = PathSet(unit.path for unit in (*self.scan_units, *self._stray))
+        reader = FactReader(self._context, self.records, self.mounts, git_cache=self.git_cache, units=units)
         for facts in reader.facts(scan_units, cancel, known):
             # The old value stays if it is the same, and so do the verdicts on it.
             if facts != self.facts.get(facts.scan_unit):
@@ -169,8 +153,15 @@ class Inventory:
         found = overlap.combine(each, self.roots, index, world.failed)
         worktrees = (*found.worktrees, *self._missing.values())
         hooked = {run.id: run.project for run in self.records.runs if isinstance(run, AgentSession)}
-        steady = tuple(part for facts in self.facts.values() for part in facts.tree.steady)
-        found = replace(found, worktrees=worktrees, worked_in=self.agents.folders | hooked, steady=steady)
+        walks = {unit.path: facts.tree.sizes for unit, facts in self.facts.items() if not unit.loose}
+        paths = [*(task.path for task in found.tasks), *(tree.path for tree in worktrees)]
+        found = replace(
+            found,
+            worktrees=worktrees,
+            worked_in=self.agents.folders | hooked,
+            walks=walks,
+            sizes=tree_sizes(walks, paths, self.mounts),
+        )
         return found if with_covered else overlap.without_covered(self._with_budgets(found, now))
 
     def _with_budgets(self, found: ScanResult, now: float) -> ScanResult:
@@ -178,7 +169,11 @@ class Inventory:
             return found
         items, met = list(found.items), []
         for root in roots.values():
-            size = sum(shares([task for task in found.tasks if within(task.path, root.path)]).values())
+            # A budget counts all that its root holds, also what is linked to a cache outside it.
+            tasks = [task for task in found.tasks if within(task.path, root.path)]
+            walks = {top: walk for top, walk in found.walks.items() if within(top, root.path)}
+            sizes = tree_sizes(walks, (task.path for task in tasks), self.mounts)
+            size = sum(shares(tasks, sizes).values())
             items, budget = budgets.with_budget(
                 items, root, size, now - self._context.scope.config.guard_min_idle
             )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind
@@ -41,6 +41,21 @@ class Project:
         return sum(session.memory for session in self.sessions)
 
 
+class _AgentFolders:
+    """Finds the project of an agent's log or temp folder: by its session, or by a folder named after it."""
+
+    def __init__(self, worked_in: Mapping[str, str], repositories: Mapping[str, str]) -> None:
+        checkouts = PathSet(repositories)
+        self._named = {re.sub(r"[^A-Za-z0-9]", "-", path): owner for path, owner in repositories.items()}
+        for session, folder in worked_in.items():
+            if checkout := checkouts.above(folder):
+                self._named[session] = repositories[checkout]
+
+    def project_of(self, path: str) -> str:
+        names = (session_id(path), *path.split("/")) if self._named else ()
+        return next((self._named[name] for name in names if name in self._named), "")
+
+
 @dataclass(frozen=True, slots=True)
 class Owners:
     """What a scan says of the projects. `projects` adds what changes by the second."""
@@ -53,6 +68,7 @@ class Owners:
     worktrees: frozenset[str] = frozenset()
     by_path: Mapping[str, int] = field(default_factory=dict)  # bytes
     by_session: Mapping[str, int] = field(default_factory=dict)  # bytes in what is named after its id
+    worked_in: _AgentFolders = field(default_factory=lambda: _AgentFolders({}, {}))
 
     def of(self, path: str) -> Project | None:
         return self.by_folder.get(self.folders.above(path) or "")
@@ -67,24 +83,59 @@ class Owners:
         return named + sum(self.by_path.get(each, 0) for path in paths for each in self.folders.below(path))
 
     def projects(self, snapshot: Snapshot) -> list[Project]:
-        growth, sessions = defaultdict[str, list[Growth]](list), defaultdict[str, list[Session]](list)
-        for path, change in snapshot.growth:
-            if owner := self.by_folder.get(path):
-                growth[owner.key].append(change)
+        sessions = defaultdict[str, list[Session]](list)
         for session in snapshot.sessions:
             if owner := self.of(session.folder):
                 sessions[owner.key].append(session)
-        return [
-            replace(it, growth=_added(growth[it.key]), sessions=tuple(sessions[it.key]))
-            if it.key in growth or it.key in sessions
-            else it
-            for it in self.found
-        ]
+        grown = {key for usage in snapshot.usage if usage.change for key in usage.change.by_project}
+
+        def current(project: Project) -> Project:
+            growth = snapshot.growth(lambda change: change.by_project.get(project.key))
+            return replace(project, growth=growth, sessions=tuple(sessions[project.key]))
+
+        return [current(it) if it.key in grown or it.key in sessions else it for it in self.found]
+
+    def growth(self, own: Mapping[str, int], earlier: Mapping[str, str]) -> tuple[Counter[str], Counter[str]]:
+        """Return the changes at these paths by the key of their task, and by that of their project.
+
+        `earlier` has the project of each task at the start, since a task that is gone has none now.
+        """
+        by_task, by_project = Counter[str](), Counter[str]()
+        tasks = {task.path: task for project in self.found for task in project.tasks if not task.owner}
+        logs = {
+            (task.path, task.owner): task for project in self.found for task in project.tasks if task.owner
+        }
+        folders = PathSet([*earlier, *tasks])
+        for path, change in own.items():
+            folder = folders.above(path) or ""
+            if folder not in tasks and earlier.get(folder):
+                by_project[earlier[folder]] += change
+                continue
+            if task := logs.get((folder, self.worked_in.project_of(path))):
+                by_task[task.key] += change
+                by_project[task.owner] += change
+            elif task := tasks.get(folder):
+                by_task[task.key] += change
+                by_project[self.by_folder[folder].key] += change
+        return by_task, by_project
+
+
+_last_owners: tuple[ScanResult | None, Owners] = (None, Owners())
 
 
 def owners(found: ScanResult) -> Owners:
+    """The engine and each report ask about the same findings in turn, so the last answer is kept."""
+    global _last_owners
+    asked, answer = _last_owners
+    if asked is not found:
+        answer = _owners(found)
+        _last_owners = found, answer
+    return answer
+
+
+def _owners(found: ScanResult) -> Owners:
     tasks, repositories = with_worktrees(found), _repositories(found)
-    sizes, folders = shares(tasks), PathSet(it.path for it in tasks)
+    sizes, folders = shares(tasks, found.sizes), PathSet(it.path for it in tasks)
     checkouts, worked_in = PathSet(repositories), _AgentFolders(found.worked_in, repositories)
 
     def owner(task: Task) -> str:
@@ -167,6 +218,7 @@ def owners(found: ScanResult) -> Owners:
         worktrees=frozenset(tree.path for tree in found.worktrees),
         by_path={path: sizes[task.key] for path, task in at.items()},
         by_session=by_session,
+        worked_in=worked_in,
     )
 
 
@@ -193,27 +245,6 @@ def _is_a_persons(checkout: str, task: Task) -> bool:
     return checkout == task.path and (root.kind is RootKind.REPOS or root.is_shared or root.path == checkout)
 
 
-class _AgentFolders:
-    """Finds the project of an agent's log or temp folder: by its session, or by a folder named after it."""
-
-    def __init__(self, worked_in: Mapping[str, str], repositories: Mapping[str, str]) -> None:
-        checkouts = PathSet(repositories)
-        self._named = {re.sub(r"[^A-Za-z0-9]", "-", path): owner for path, owner in repositories.items()}
-        for session, folder in worked_in.items():
-            if checkout := checkouts.above(folder):
-                self._named[session] = repositories[checkout]
-
-    def project_of(self, path: str) -> str:
-        names = (session_id(path), *path.split("/")) if self._named else ()
-        return next((self._named[name] for name in names if name in self._named), "")
-
-
 def _name(key: str, root: Root) -> str:
     is_a_tools = key == root.path and root.preset and root.kind is not RootKind.REPOS
     return root.preset if is_a_tools else name_of(key.removesuffix("/.bare")).removesuffix(".git")
-
-
-def _added(changes: Iterable[Growth]) -> Growth | None:
-    every = list(changes)
-    change = sum(each.change for each in every)
-    return Growth(change, max(each.seconds for each in every)) if change else None

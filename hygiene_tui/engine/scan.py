@@ -1,24 +1,23 @@
-"""One whole look, for the headless commands."""
+"""One whole scan, for the headless commands."""
 
+import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.paths import within
-from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
-from hygiene_tui.engine import disks, runaways
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine import disks, session_costs
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.git_cache import GitCache
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.memory import Memory
-from hygiene_tui.engine.projects import owners
 from hygiene_tui.engine.services import service_items
+from hygiene_tui.engine.usage import UsageReader
 from hygiene_tui.store.guard import guard_file
-from hygiene_tui.store.history import History, history_file, last_seen_file
-from hygiene_tui.store.usage import runaways_file
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.processes.pressure import pressure_warnings
@@ -27,81 +26,84 @@ from hygiene_tui.system.processes.writers import WriterMeter
 from hygiene_tui.system.volumes import read_mounts
 
 OnScanProgress = Callable[[int, int, int], None]  # scan units done, scan units due, files seen
-_METERING_SECONDS = 0.5  # the least time between two looks at a busy file
+_METERING_SECONDS = 0.5  # the least time between two readings of a busy file
 
 
 def scan(
-    context: Context,
-    progress: OnScanProgress | None = None,
-    activity: bool = True,
-    memory: Memory | None = None,
+    context: Context, progress: OnScanProgress | None = None, git_cache: GitCache | None = None
 ) -> Snapshot:
-    """Return what a walk of the roots finds. `activity` adds writers, sessions and history.
-
-    With a `memory`, only what has changed is read. That is for showing: a purge starts from a look without.
-    """
-    snapshot = _look(context, progress, activity, memory)
-    if memory and memory.is_doubtful(snapshot.volumes):
-        memory.forget()
-        snapshot = _look(context, progress, activity, memory)
-        memory.is_doubtful(snapshot.volumes)  # it notes what the next look is compared with
-    if memory:
-        memory.save(snapshot.found)
-    return snapshot
-
-
-def _look(
-    context: Context, progress: OnScanProgress | None, activity: bool, memory: Memory | None
-) -> Snapshot:
+    """Return what a walk of the roots finds. A `git_cache` is for showing: a purge starts without one."""
     scope, mounts = context.scope, read_mounts()
-    inventory, writers = Inventory(context, memory), WriterMeter()
+    inventory = Inventory(context, git_cache)
     inventory.relist(mounts)
-    folders = disks.gauged_folders(scope, inventory.roots)
-    if activity:
-        disks.look_for_writers(writers, scope, mounts, disks.read_volumes(scope, mounts, folders)[0])
-    started = time.monotonic()
     with _reporting(inventory, context, progress):
         # For a purge it is read last, so that it is as fresh as can be.
-        index = host.Attempt(lambda: memory and inventory.scan_units and inventory.references(()))
+        index = host.Attempt(lambda: git_cache and inventory.scan_units and inventory.references(()))
         list(inventory.refresh(inventory.scan_units))
         index.ends_in(host.LONGEST)
     list(inventory.refresh(inventory.stray_worktrees()))
     found = inventory.findings(read_uses(), context.clock())
-    warnings = []
+    warnings = [*inventory.warnings, *context.problems]
     try:
         found = replace(found, items=(*found.items, *service_items(context)))
     except HygieneError as error:
         warnings.append(str(error))
-    volumes, problems = disks.read_volumes(scope, mounts, [*folders, *disks.by_disk(found.items)])
-    warnings += problems
-    snapshot = Snapshot(context.clock(), inventory.roots, found=found, scanned=context.clock(), mounts=mounts)
-    if activity:
-        if writers.busy:
-            time.sleep(max(0.0, started + _METERING_SECONDS - time.monotonic()))
-        disks.look_for_writers(writers, scope, mounts, volumes)
-        now, free = snapshot.now, {volume.mount: volume.free for volume in volumes}
-        stored = history_file(scope.places.state)
-        history = stored.try_update(lambda old: old.with_free(now, free).with_sizes(now, found.tasks))
-        remember(context, found)
-        seen_growing = runaways_file(scope.places.state).try_update(
-            lambda old: runaways.updated(old, writers.writers, now)
-        )
-        volumes = disks.with_trends(volumes, history)
-        warnings += filter(None, [stored.problem, *pressure_warnings().values()])
-        snapshot = replace(
-            snapshot,
-            growth=growth_of(found.tasks, history, now),
-            held_open=disks.held_open(writers, mounts),
-            stopped_writers=runaways.stopped(seen_growing, writers.writers, volumes, mounts),
-            writers=writers.writers,
-            sessions=read_sessions(context, SessionMeter()),
-            memory=machine_memory(),
-            guarded=read_guarded(context),
-        )
+    folders = [*disks.gauged_folders(scope, inventory.roots), *disks.by_disk(found.items)]
+    volumes, problems = disks.read_volumes(scope, mounts, folders)
+    if git_cache:
+        git_cache.save()
+    return Snapshot(
+        now=context.clock(),
+        roots=inventory.roots,
+        volumes=disks.with_scanned_bytes(volumes, disks.scanned_bytes(found, mounts), complete=True),
+        found=found,
+        warnings=(*warnings, *problems),
+        mounts=mounts,
+    )
+
+
+def with_usage(context: Context, snapshot: Snapshot, whole: bool, seconds: float = math.inf) -> Snapshot:
+    """Return the snapshot with each disk's tree of sizes, its change, trend and writers. Record it.
+
+    `whole` takes in the home and temp folders. The walks outside the scan units stop after `seconds`.
+    """
+    scope, mounts, deadline = context.scope, snapshot.mounts or read_mounts(), time.monotonic() + seconds
+    reader, meter = UsageReader(context, whole), WriterMeter()
+    list(reader.walk(reader.plan(snapshot, mounts), snapshot, mounts, lambda: time.monotonic() > deadline))
+    volumes, now = [disks.read_again(scope, mounts, volume) for volume in snapshot.volumes], context.clock()
+    volumes = disks.with_trends(volumes, reader.store.free_space(), now)
+    # A log may be opened only for each line, so the big files that were just written are metered too.
+    suspects = reader.just_written(snapshot)
+    disks.look_for_writers(meter, scope, mounts, volumes, suspects)
+    if meter.busy or suspects:
+        time.sleep(_METERING_SECONDS)
+        disks.look_for_writers(meter, scope, mounts, volumes, suspects)
+    snapshot = replace(
+        snapshot,
+        now=now,
+        volumes=tuple(volumes),
+        writers=meter.writers,
+        held_open=disks.held_open(meter, mounts),
+    )
+    snapshot = replace(snapshot, usage=reader.usage(snapshot, mounts))
+    reader.record(snapshot)
+    reader.store.add_free_space({volume.mount: volume.samples[-1:] for volume in volumes}, now)
+    context.journal.reserve()
+    warnings = (*snapshot.warnings, *filter(None, [reader.store.problem]))
+    return replace(snapshot, stopped_writers=reader.stopped_writers(snapshot), warnings=warnings)
+
+
+def with_sessions(context: Context, snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot with the sessions and their costs, and what else is known of the machine."""
+    sessions = read_sessions(context, SessionMeter())
+    costs = session_costs.update(context, sessions, snapshot.period, snapshot.found)
     return replace(
         snapshot,
-        volumes=disks.with_scanned_bytes(volumes, disks.scanned_bytes(found, mounts), complete=True),
-        warnings=(*inventory.warnings, *context.problems, *warnings),
+        sessions=session_costs.with_costs(sessions, costs),
+        past_sessions=session_costs.past(sessions, costs),
+        memory=machine_memory(),
+        guarded=read_guarded(context),
+        warnings=(*snapshot.warnings, *pressure_warnings().values()),
     )
 
 
@@ -121,26 +123,6 @@ def _reporting(inventory: Inventory, context: Context, progress: OnScanProgress 
     finally:
         done.set()
         thread.join()
-
-
-def remember(context: Context, found: ScanResult) -> None:
-    """Keep these sizes for the next first frame, beside those of other roots."""
-    known = owners(found)
-    fresh = [
-        replace(task, size=known.sizes[task.key], owner=project.key)
-        for project in known.found
-        for task in project.tasks
-        if not task.owner
-    ]
-    roots = {task.scan_unit.root.path for task in fresh}
-    last_seen_file(context.scope.places.state).try_update(
-        lambda old: [*fresh, *(task for task in old if task.scan_unit.root.path not in roots)]
-    )
-    context.journal.reserve()
-
-
-def growth_of(tasks: Iterable[Task], history: History, now: float) -> tuple[tuple[str, Growth], ...]:
-    return tuple((task.path, growth) for task in tasks if (growth := history.growth(task, now)))
 
 
 def read_guarded(context: Context) -> tuple[float, int, int]:

@@ -12,7 +12,7 @@ from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.engine.scope import Scope, roots_of_kinds
 from hygiene_tui.kinds.containers.candidates import held_bytes
-from hygiene_tui.store.history import times_file
+from hygiene_tui.store.times import times_file
 from hygiene_tui.system import container_engine
 from hygiene_tui.system.volumes import read_mounts
 

@@ -13,16 +13,18 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.core.units import HOUR, MINUTE
-from hygiene_tui.engine import disks, surveys
+from hygiene_tui.core.units import DAY, HOUR, MINUTE
+from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.scan import scan
+from hygiene_tui.engine.scan import scan, with_usage
 from hygiene_tui.engine.scope import Scope
+from hygiene_tui.engine.usage import size_store
 from hygiene_tui.features import desktop
 from hygiene_tui.features.desktop import Channel
 from hygiene_tui.features.status.disk_text import budget_text
-from hygiene_tui.store.history import History, history_file, times_file
+from hygiene_tui.store.sizes import SizeStore
+from hygiene_tui.store.times import times_file
 from hygiene_tui.system import children, host
 from hygiene_tui.system.children import call
 from hygiene_tui.system.host import Attempt
@@ -34,7 +36,8 @@ from hygiene_tui.system.volumes import read_mounts
 QUIET = 6 * HOUR
 _DRIFT = MINUTE  # timers are not exact, and the twelfth run after an alert must count
 # Seconds after the start, which leave room for Python's own start and for delivery within 10.
-_GAUGES_BY, _SCAN_BY, _SURVEY_BY = 3.5, 5.5, 7.0
+_GAUGES_BY, _SCAN_BY, _REST_BY, _EXPLAINED_BY = 3.5, 5.5, 6.5, 7.6
+_DAILY_SCAN = 4 * MINUTE  # at most, so that it ends before the guard's next turn
 _LEAST = 0.4  # seconds that a step gets even when it is late
 _LONGEST_LISTING, _BUDGETS_EVERY = 60, 30 * MINUTE
 
@@ -59,7 +62,7 @@ def alert(
     """Send a message on each channel where one is due. Then let the guard work, if it is on.
 
     It goes out with what is known soon after the monotonic time `started`, whatever hangs.
-    Only a `scheduled` one may then wait for a person.
+    Only a `scheduled` one may then wait for a person, and take the day's scan.
     """
     scope, now, inventory = context.scope, context.clock(), Inventory(context)
     started = time.monotonic() if started is None else started
@@ -113,6 +116,8 @@ def alert(
                 sent.try_update(partial(_with_times, dict.fromkeys(unseen, now)))
         except HygieneError as error:
             failures["window"] = f"the alert's window did not open: {error}; it is tried again next run"
+    if scheduled:
+        _by(0, Attempt(partial(_scan_daily, context, now)), None, least=_DAILY_SCAN + host.PATIENCE)
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
     return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
 
@@ -174,15 +179,21 @@ def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[
 
 
 def _explained(context: Context, gauges: Snapshot, started: float) -> Snapshot:
-    """Return a snapshot with as much of the scan and the survey as there is time for."""
-    history = Attempt(history_file(context.scope.places.state).read_or_empty)
-    snapshot = _by(started + _SCAN_BY, Attempt(lambda: scan(context)), None)
-    if not snapshot:
-        volumes = disks.with_trends(gauges.volumes, _by(0, history, None, 0) or History())
-        snapshot = replace(gauges, volumes=tuple(volumes), progress=(0, 0), mounts=read_mounts())
-    seconds = max(0, started + _SURVEY_BY - time.monotonic())
-    survey = Attempt(partial(surveys.surveyed, context, snapshot, context.scope.discovers, seconds))
-    return _by(started + _SURVEY_BY + _LEAST, survey, snapshot)
+    """Return a snapshot with as much of the scan as there is time for."""
+    unjudged = replace(gauges, progress=(0, 0), mounts=read_mounts())
+    snapshot = _by(started + _SCAN_BY, Attempt(lambda: scan(context)), unjudged)
+    seconds = started + _REST_BY - time.monotonic()
+    usage = Attempt(partial(with_usage, context, snapshot, context.scope.discovers, seconds))
+    return _by(started + _EXPLAINED_BY, usage, snapshot)
+
+
+def _scan_daily(context: Context, now: float) -> None:
+    """Take a scan if there has been none for a day, so that there is always one to compare with."""
+    scope = context.scope
+    last = max(size_store(scope).last_scan_time(scope.discovers), context.last_ran().get("scan", 0))
+    if not 0 <= now - last < DAY - HOUR:
+        context.note_ran("scan")  # one that cannot end in time is not tried at each run
+        with_usage(context, scan(context), scope.discovers, _DAILY_SCAN)
 
 
 def _failure(channel: str, sending: Attempt[object]) -> str:
@@ -206,7 +217,7 @@ def _record(context: Context, volumes: Sequence[Volume], delivered: dict[str, fl
     times_file(state, "alerts").try_update(
         lambda old: {key: when for key, when in old.items() if still_quiet(key, when)} | delivered
     )
-    history_file(state).try_update(lambda old: old.with_free(now, {it.mount: it.free for it in volumes}))
+    SizeStore(state).add_free_space({volume.mount: [(now, volume.free)] for volume in volumes}, now)
     context.journal.reserve()
 
 

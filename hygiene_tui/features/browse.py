@@ -9,15 +9,12 @@ from functools import partial
 
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.usage import BranchKind, DiskFinding
+from hygiene_tui.core.facts.usage import Cause, CauseKind
 from hygiene_tui.core.facts.walk import Hazard
-from hygiene_tui.core.paths import PathSet, join
+from hygiene_tui.core.paths import join
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.account import causes_on
-from hygiene_tui.features.usage.culprit import culprit, deletable
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.volumes import read_mounts
@@ -33,35 +30,26 @@ class FolderEntry:
     files: int = 0
     newest: float = 0
     remark: str = ""
-    finding: DiskFinding | None = None
-    exists: bool = True  # False for the pattern of a group
+    finding: Cause | None = None
+    exists: bool = True  # False for a cause that is no one file or folder
 
 
 def grown(snapshot: Snapshot) -> list[FolderEntry]:
-    """Return every disk's findings, the worst disk's cause first, and then the tasks that changed lately."""
-    found = []
-    for volume in snapshot.volumes:
-        blamed = (it := culprit(snapshot, volume)) and it.finding
-        for finding in sorted(causes_on(snapshot, volume), key=lambda it: it is not blamed):
-            branch, path = finding.branch, deletable(snapshot, finding)
-            is_folder, change = branch.kind is not BranchKind.FILE, usage_text.change(finding)
-            found.append(
-                FolderEntry(
-                    path or branch.path,
-                    is_folder,
-                    branch.size,
-                    branch.files,
-                    branch.newest,
-                    change,
-                    finding,
-                    bool(path),
-                )
-            )
-    named, growth = PathSet(row.path for row in found), dict(snapshot.growth)
-    return found + [
-        FolderEntry(it.path, True, it.size, it.files, it.newest, disk_text.growth(growth.get(it.path)))
-        for it in disk_text.changed_lately(snapshot, 200)
-        if not named.touching(it.path)
+    """Return every disk's findings, the worst disk's cause first."""
+    usages = (usage for volume in snapshot.volumes if (usage := snapshot.usage_of(volume)))
+    return [
+        FolderEntry(
+            path=cause.path or usage_text.place(cause),
+            is_folder=cause.kind in (CauseKind.FOLDER, CauseKind.WORKTREES),
+            size=usage_text.size(cause),
+            files=cause.node.files,
+            newest=cause.node.newest,
+            remark=usage_text.remarks(cause, snapshot.now),
+            finding=cause,
+            exists=bool(cause.deletable),
+        )
+        for usage in usages
+        for cause in usage.findings
     ]
 
 
@@ -77,7 +65,9 @@ def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[l
     requests = [
         WalkRequest(entry.path, mounts=frozenset(mounts.paths.below(entry.path))) for entry in folders
     ]
-    for index, tree in walk_trees(requests, context.workers, cancel):
+    for index, tree in walk_trees(requests, context.workers, cancel.is_set):
+        if cancel.is_set():
+            return
         top = tree.top
         remark = "partly unreadable" if Hazard.UNREADABLE in top.hazards else ""
         yield [replace(folders[index], size=top.size, files=top.files, newest=top.newest, remark=remark)]

@@ -110,6 +110,23 @@ def exclusive(folder: str) -> Iterator[None]:
         os.close(fd)
 
 
+def set_aside(path: str) -> str:
+    """Rename a damaged file, and return a line that says so. Raises HygieneError if it has to stay."""
+    folder, name = os.path.split(path)
+    aside = f"{path}.damaged-{time.time_ns()}"
+    try:
+        if sum(each.startswith(f"{name}.damaged") for each in os.listdir(folder)) >= _MOST_SET_ASIDE:
+            raise _damaged(path)
+        os.rename(path, aside)
+    except OSError:
+        raise _damaged(path) from None
+    return f"{path} was damaged, and is set aside as {os.path.basename(aside)}"
+
+
+def _damaged(path: str) -> HygieneError:
+    return HygieneError(f"{path} is damaged; mend or remove it")
+
+
 class JsonFile(Generic[T]):
     """One stored file. `decode` raises for data that it cannot use, and turns `{}` into the empty value."""
 
@@ -137,7 +154,9 @@ class JsonFile(Generic[T]):
         except OSError as error:
             raise HygieneError(f"cannot read {self.path}: {cause(error)}") from None
         except DAMAGE:
-            self._set_aside()
+            if self._precious:
+                raise _damaged(self.path) from None
+            self.problem = set_aside(self.path)
             return self._decode({})
 
     def read_or_empty(self) -> T:
@@ -164,18 +183,3 @@ class JsonFile(Generic[T]):
         except HygieneError as error:
             self.problem = str(error)
             return change(self.read_or_empty())
-
-    def _set_aside(self) -> None:
-        refusal = HygieneError(f"{self.path} is damaged; mend or remove it")
-        folder, name = os.path.split(self.path)
-        aside = f"{self.path}.damaged-{time.time_ns()}"
-        try:
-            if (
-                self._precious
-                or sum(each.startswith(f"{name}.damaged") for each in os.listdir(folder)) >= _MOST_SET_ASIDE
-            ):
-                raise refusal
-            os.rename(self.path, aside)
-        except OSError:
-            raise refusal from None
-        self.problem = f"{self.path} was damaged, and is set aside as {os.path.basename(aside)}"

@@ -103,7 +103,7 @@ def in_time(call: Callable[[], T], key: str = "", seconds: float = 0, at_most: f
         if key:
             _hanging[key] = attempt
         raise TimeoutError(f"{error}; is its mount hung?") from None
-    _delegated.seconds = getattr(_delegated, "seconds", 0.0) + attempt.cpu_seconds
+    charge(attempt.cpu_seconds)
     return attempt.result()
 
 
@@ -116,8 +116,13 @@ def _still_hangs(key: str) -> bool:
     return key in _hanging and not _hanging[key].ends_in(0)
 
 
+def charge(seconds: float) -> None:
+    """Count what another thread or process spent for this thread as its work."""
+    _delegated.seconds = getattr(_delegated, "seconds", 0.0) + seconds
+
+
 def work_done() -> float:
-    """Return this thread's CPU time, with that of the calls that it made through `in_time`."""
+    """Return this thread's CPU time, with all that it was charged."""
     return time.thread_time() + getattr(_delegated, "seconds", 0.0)
 
 

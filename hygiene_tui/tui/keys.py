@@ -146,7 +146,10 @@ _LOOK = (
     Action("c", "causes", "Explore", "The explorer, from what grew most"),
     Action("v", "map", "Map", "The explorer, as a map of the disk"),
     Action("o", "outside", "Outside", "The explorer, from the top of the disk", footer=()),
-    Action("f", "chart", "Chart", "Free space over an hour, a day or a week"),
+    Action("f", "chart", "Chart", "Free space and the biggest projects over time"),
+    Action(
+        "b", "period", "Period", "Show growth over an hour, a day, a week or a month", footer=[Pane.TASKS]
+    ),
     Action("n,+", "add_root", "Add root", "Add a root", footer=[Pane.TASKS]),
     Action("h", "handoff", "Handoff", "Handoff: each project's last result", footer=[Pane.SESSIONS]),
     Action("u", "audit", "Audit", "Audit: what would still be here in a month", footer=[Pane.SESSIONS]),

@@ -13,7 +13,7 @@ from textual.events import Callback
 from hygiene_tui.core import words
 from hygiene_tui.engine import faults
 from hygiene_tui.engine.context import Context
-from hygiene_tui.tui.view_model import ViewState
+from hygiene_tui.tui.view_model import PERIODS, ViewState
 
 T = TypeVar("T")
 
@@ -85,7 +85,8 @@ class SnapshotSource(Protocol):
     def stop(self) -> None: ...
     def rescan(self, fresh: bool = False) -> None: ...
     def changed(self, paths: Sequence[str]) -> None: ...
-    def watch_disks(self, closely: bool) -> None: ...
+    def catch_up(self) -> None: ...
+    def set_period(self, seconds: float) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,3 +101,8 @@ class AppParts:
         """Say that we have changed these, or the processes in them, so that they are read again."""
         self.view.changed_at = time.monotonic()
         self.monitor.changed(paths)
+
+    def next_period(self) -> None:
+        """Show growth over the next longer period, or after the longest over the shortest."""
+        longer = (seconds for seconds in PERIODS.values() if seconds > self.view.snapshot.period)
+        self.monitor.set_period(next(longer, min(PERIODS.values())))

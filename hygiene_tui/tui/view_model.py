@@ -15,16 +15,20 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy.decisions import Decision, decisions
 from hygiene_tui.core.report import Estimate
-from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Worktree
+from hygiene_tui.core.snapshot import ScanResult, Snapshot, Worktree
+from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.projects import Owners, Project, owners
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.features.usage import usage_text
+from hygiene_tui.features.usage.usage_text import CauseLine
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
 
 if TYPE_CHECKING:
     from hygiene_tui.features.schedule.upcoming import Upcoming
     from hygiene_tui.features.worktree_changes import Changes
+
+PERIODS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,10 +63,9 @@ class Pane(StrEnum):
 class ViewModel:
     snapshot: Snapshot
     headline: Sequence[str] = ("READING", "the disks")
-    cause: str = ""
+    cause: CauseLine = field(default_factory=CauseLine)
     activity: Sequence[ActivityRow] = ()
     paused: Sequence[ListedProcess] = ()
-    growth: Mapping[str, Growth] = field(default_factory=dict)
     owners: Owners = field(default_factory=Owners)
     projects: Sequence[Project] = ()
     worktrees: Sequence[Worktree] = ()
@@ -78,8 +81,8 @@ class ViewModel:
     @property
     def cell_inputs(self) -> object:
         """What the cells of an unchanged row depend on."""
-        growth = {path: each.change for path, each in self.growth.items()}
         snapshot = self.snapshot
+        growth = [(usage.change.by_task, usage.change.by_project) for usage in snapshot.usage if usage.change]
         return snapshot.now // 5, growth, snapshot.roots, snapshot.progress is None, snapshot.remembered
 
     def users_of(self, folder: str) -> Sequence[Use]:
@@ -94,9 +97,8 @@ class ViewModel:
             snapshot=snapshot,
             headline=disk_text.headline(snapshot),
             activity=activity_rows(snapshot, paused, home),
-            cause=_cause(snapshot, home),
+            cause=usage_text.cause(snapshot, snapshot.volumes[0], home) if snapshot.volumes else CauseLine(),
             paused=paused,
-            growth=dict(snapshot.growth),
         )
         if snapshot.found is not self.snapshot.found:
             model = model._regrouped(snapshot.found)
@@ -147,12 +149,6 @@ def frees_if_less(items: Sequence[Item]) -> int | None:
 
 def _biggest_first(found: Iterable[ItemRow]) -> list[ItemRow]:
     return sorted(found, key=lambda row: (row.first.verdict.strictness, -row.size, row.key))
-
-
-def _cause(snapshot: Snapshot, home: str) -> str:
-    """Return what filled the worst disk; nothing while it is green and steady."""
-    troubled = (it for it in snapshot.volumes[:1] if it.level is not Level.OK or (it.rate or 0) < 0)
-    return next((usage_text.cause(snapshot, volume, home) for volume in troubled), "")
 
 
 def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:
@@ -220,6 +216,19 @@ class ViewState:
     @property
     def now(self) -> float:
         return self.model.snapshot.now
+
+    @property
+    def period(self) -> str:
+        """Its name, as in "the last day"."""
+        return next(name for name, seconds in PERIODS.items() if seconds == self.snapshot.period)
+
+    @property
+    def growth_title(self) -> str:
+        """Names the period, and the scan that it is measured from."""
+        since = (
+            usage_text.since(self.snapshot.since, self.now) if self.snapshot.since else "no earlier scan yet"
+        )
+        return f"growth in the last {self.period} ({since})"
 
     @property
     def is_low(self) -> bool:

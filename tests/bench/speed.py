@@ -69,7 +69,7 @@ def looks(top, times):
             working.build(folder / "home", int(times))
         draft.rename(image)
     peers = {name: (*it, folder / "home") for name, it in PEERS.items() if shutil.which(it[0])}
-    tools = {"first look": (*HYGIENE, "status", "--fresh"), "later look": (*HYGIENE, "status"), **peers}
+    tools = {"first status": (*HYGIENE, "status", "--fresh"), "later status": (*HYGIENE, "status"), **peers}
     taken = {(cache, name): [] for cache in ("warm", "cold") for name in tools}
     for _ in range(ROUNDS):
         for name, command in tools.items():
@@ -79,7 +79,7 @@ def looks(top, times):
     with mounted(image, folder), living_in(folder):
         entries = sum(len(folders) + len(files) for _, folders, files in os.walk(folder))
         yield f"{times} times the working machine", f"{du(folder) / MB:,.0f} MB in {entries:,} entries"
-        peaks = (peak_memory(*tools[name]) / MB for name in ("first look", "later look"))
+        peaks = (peak_memory(*tools[name]) / MB for name in ("first status", "later status"))
         yield "  peak memory, all processes", "{:.0f} MB at first, {:.0f} MB later".format(*peaks)
     for (cache, name), rounds in taken.items():
         seconds, cpu = map(median, zip(*rounds, strict=True))

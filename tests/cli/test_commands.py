@@ -132,7 +132,7 @@ def test_the_demo_shows_every_kind_and_no_variable_leads_out_of_it(tmp_path, mon
     outside = write(tmp_path / "real-cache/_cacache/content-v2/a").parents[2]
     monkeypatch.setenv("npm_config_cache", str(outside))
     with demo_scope(None) as scope, closing(Context(scope)) as context:
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
     assert {item.kind for item in found} == {"files", "worktrees", "caches", "clones"}
     assert {Loss.LEAK, Loss.MERGED_WORKTREE} <= {item.loss for item in found}
     assert all(item.path.startswith(scope.confined_to) for item in found)

@@ -32,7 +32,7 @@ def logs(tmp_path):
 def purge_with(change, at=MIDDLE, stop=None):
     """Purge, with `change` called just before that item's turn. Returns the outcomes, in order."""
     with closing(open_context()) as context:
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
         approval = Approval(plans.plan(context, ready(found), found), "unattended")
         report = apply.apply(context, approval, lambda done, _: done == at and change(), stop)
         assert context.journal.reports()[-1].results == report.results

@@ -391,19 +391,35 @@ def test_with_no_watches_left_it_polls_and_says_so(root):
 
 
 @only_linux
-def test_lost_events_cause_a_rescan(root):
-    quiet = expired_task(root / "quiet")
-    with Terminal(*HYGIENE, root, size=(160, 48)) as terminal:
-        terminal.until("ready to purge")
-        watch = f" ino:{(root / 'control').stat().st_ino:x} "
-        eventually(lambda: watch in subprocess.getoutput(f"cat /proc/{terminal.process.pid}/fdinfo/*"))
+def test_events_that_the_kernel_drops_are_reported(tmp_path):
+    """The watcher has a process of its own, as only a stopped one lets the kernel's queue overflow."""
+    (folder := tmp_path / "busy").mkdir()
+    code = "from hygiene_tui.system.watcher import Watcher\n"
+    code += "Watcher(len, lambda: print('lost', flush=True)).watch(sys.argv[1:])"
+    with Terminal(*python(code, folder)) as terminal:
+        terminal.until("ready")
         terminal.process.send_signal(signal.SIGSTOP)
-        queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
-        for number in range(min(queue, 50_000) + 100):
-            os.mknod(root / f"control/{number}")
-        write(quiet / "node_modules/pkg/unheard", 77 * MB)
+        eventually(lambda: all(it.status() == "stopped" for it in threads_of(terminal.process.pid)))
+        for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 100):
+            os.mknod(folder / str(number))
         terminal.process.send_signal(signal.SIGCONT)
-        assert terminal.until("77 MB", seconds=18), "the ordinary poll would come later than this"
+        assert terminal.until("lost")
+
+
+def threads_of(pid):
+    return [psutil.Process(thread.id) for thread in psutil.Process(pid).threads()]
+
+
+@pytest.mark.mounts
+def test_a_write_that_no_event_tells_of_is_found_in_a_storm_of_others(tmp_path):
+    root = small_disk(tmp_path / "disk", "200m") / "root"
+    quiet, noisy = expired_task(root / "quiet"), expired_task(root / "noisy")
+    with Terminal(*HYGIENE, root, size=(160, 48)) as terminal:
+        terminal.until("schedule")  # said only once the scan is done
+        for number in range(3000):
+            os.mknod(noisy / str(number))
+        write(quiet / "node_modules/pkg/unheard", 77 * MB)
+        assert terminal.until("+77 MB")
 
 
 @pytest.mark.parametrize("name", ["history.json", "sizes.json", "runs/a.json"])

@@ -75,7 +75,7 @@ def test_stripping_scratch_does_not_change_the_age(root):
 def test_review_goes_only_by_a_persons_hand(root):
     young = expired_task(root / "young", days=1) / "node_modules"
     with closing(open_context(root)) as context:
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
         purging.apply(context, Approval(plans.plan(context, found, found), "unattended"))
     assert young.exists()
     assert purge(root, marked=[young])[young].outcome == "deleted"

@@ -181,7 +181,7 @@ def test_a_trend_needs_a_steady_change():
 
 def test_history_stays_small_and_reaches_back():
     samples = []
-    for now in range(0, 10 * DAY, 300):
+    for now in range(0, 100 * DAY, 1800):
         samples = [*thinned(samples, now), (now, now)]
     assert len(samples) < 150
-    assert now - samples[0][0] > 5 * DAY
+    assert now - samples[0][0] > 60 * DAY

@@ -1,6 +1,5 @@
 """alert, schedule, init, audit and the metrics."""
 
-import json
 import os
 import plistlib
 import re
@@ -36,6 +35,7 @@ from helpers import (
 )
 from hygiene_tui.features.alert import alert
 from hygiene_tui.features.audit import checks
+from hygiene_tui.store.sizes import SizeStore
 from terminal import Terminal
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -69,7 +69,7 @@ def test_all_well_is_silent_and_feeds_the_history(home):
     configure(ROOMY)
     done = hygiene("alert")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert len(json.loads((home / ".local/state/hygiene/history.json").read_text())["free"]) == 1
+    assert len(SizeStore(str(home / ".local/state/hygiene")).free_space()) == 1
 
 
 def test_the_message_reaches_every_channel_as_text_in_a_bare_environment(root, tmp_path, home):

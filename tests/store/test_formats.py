@@ -16,9 +16,8 @@ from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.features.handoff.results import handoffs_file
 from hygiene_tui.store import journal
 from hygiene_tui.store.baselines import baseline_of
-from hygiene_tui.store.history import history_file, last_seen_file, times_file
 from hygiene_tui.store.runs import RunRecords
-from hygiene_tui.store.usage import surveys_file
+from hygiene_tui.store.times import times_file
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 
@@ -79,15 +78,6 @@ def test_a_run_record_with_processes(state):
     assert [run.processes for run in RunRecords(str(state)).read()] == [(ProcessId(5, 6.0),)]
 
 
-def test_history_and_sizes(state):
-    history, then = history_file(str(state)).read(), sample("state/history.json")
-    assert json.loads(json.dumps([history.free, history.sizes])) == [then["free"], then["sizes"]]
-    assert [
-        [task.path, task.scan_unit.root.path, task.scan_unit.root.kind, task.size, task.scratch, task.newest]
-        for task in last_seen_file(str(state)).read()
-    ] == sample("state/sizes.json")["tasks"]
-
-
 def test_handoffs(state):
     (then,) = sample("state/handoffs.json")["projects"]["/home/op/shop"]
     (now,) = handoffs_file(str(state)).read()["/home/op/shop"]
@@ -112,13 +102,13 @@ def test_both_configuration_files():
     assert commands == {"build": "true", "tests": "false", "startup": "true"}
 
 
-def test_sessions_baselines_comparisons_and_the_account_open_whole_and_are_written_alike(tmp_path):
+def test_sessions_baselines_and_comparisons_open_whole_and_are_written_alike(tmp_path):
     samples = Path(__file__).parents[1] / "samples/v1-sessions"
     state = str(shutil.copytree(samples, tmp_path / "state"))
     (session,) = (records := RunRecords(state)).sessions()
     records.save(session)
     comparison = record_file(state, next(samples.glob("comparisons/*")).stem)
-    for file in (baseline_of(state, session), comparison, surveys_file(state)):
+    for file in (baseline_of(state, session), comparison):
         assert file.update(lambda it: it)
     for sample in samples.rglob("*.json"):
         then, now = (

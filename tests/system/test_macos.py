@@ -28,9 +28,9 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.report import Approval
-from hygiene_tui.engine import apply, plans, surveys
+from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.monitor.file_events import FileEvents
-from hygiene_tui.engine.scan import scan
+from hygiene_tui.engine.scan import scan, with_usage
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system import extents, host, macos
 from hygiene_tui.system.processes import process_table
@@ -50,7 +50,7 @@ def clone(source, target):
 def planned(*roots, only=""):
     with closing(open_context(*map(age, roots))) as context:
         context.workers._inline_left = 1000  # a helper process would not have the stand-in
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
         return plans.plan(context, [it for it in found if only in it.path], found)
 
 
@@ -171,6 +171,7 @@ def test_a_real_title_on_macos(spawn):
     assert process_table.markers(titled_node(spawn).pid, ["HYGIENE_RUN"]) == {"HYGIENE_RUN": "ours"}
 
 
+@pytest.mark.mounts(own_disk=True)
 def test_library_is_read_and_a_virtual_disk_is_found_without_a_listing(home, monkeypatch):
     needs("lsof")
     configure(LOW)
@@ -180,9 +181,9 @@ def test_library_is_read_and_a_virtual_disk_is_found_without_a_listing(home, mon
     write(home / "Library/Containers/com.apple.Notes/big", 40 * MIB)
     monkeypatch.setattr(host, "LINUX", False)
     with closing(open_context()) as context:
-        found = surveys.surveyed(context, scan(context), whole=True, seconds=60)
-    assert [it.branch.path for it in found.causes] == [str(raw), str(simulator), str(home / "note.md")]
-    assert found.surveys[0].outside == pytest.approx(52 * MIB, abs=MIB)
+        found = with_usage(context, scan(context), whole=True)
+    assert [it.path for it in found.usage[0].findings] == [str(raw), str(simulator), str(home / "note.md")]
+    assert sum(node.size for node in found.usage[0].scan.nodes.values()) == pytest.approx(52 * MIB, abs=MIB)
 
 
 def test_deep_events_count_for_the_storm_guard_and_a_new_folder_is_heard(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 from driver import dashboard
 from helpers import MB, SESSION, commit, installed, is_running, layout, python, repository, worktree, write
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.scan import scan
+from hygiene_tui.engine.scan import scan, with_sessions
 from hygiene_tui.features import session_cleanup
 from hygiene_tui.features.demo.scope import demo_scope
 from hygiene_tui.system.processes.titles import title_in
@@ -107,7 +107,10 @@ def test_a_title_leaves_out_what_a_hook_put_before_the_prompt(tmp_path):
 @pytest.mark.parametrize("dirty", [False, True])
 def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
     with demo_scope(None) as scope, closing(Context(scope)) as context:
-        tree, sessions = f"{scope.places.home}/code/worktrees/gift-cards", scan(context).sessions
+        tree, sessions = (
+            f"{scope.places.home}/code/worktrees/gift-cards",
+            with_sessions(context, scan(context)).sessions,
+        )
         (ended,) = (it for it in sessions if it.is_over)
         if dirty:
             write(f"{tree}/plan.md")
@@ -123,7 +126,10 @@ def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
 @pytest.mark.parametrize("why", ["has been resumed", "may have made it", "does not name it"])
 def test_a_worktree_that_may_be_another_sessions_stays(why):
     with demo_scope(None) as scope, closing(Context(scope)) as context:
-        tree, sessions = f"{scope.places.home}/code/worktrees/gift-cards", scan(context).sessions
+        tree, sessions = (
+            f"{scope.places.home}/code/worktrees/gift-cards",
+            with_sessions(context, scan(context)).sessions,
+        )
         (ended,) = (it for it in sessions if it.is_over)
         live = next(it.run for it in sessions if it.run and not it.is_over)
         if why == "does not name it":

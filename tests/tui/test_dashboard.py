@@ -1,23 +1,27 @@
 """The dashboard on the real engine, driven by keys and the mouse."""
 
 import asyncio
+import re
 import threading
+import time
 
 import pytest
 
 from driver import dashboard, steady_gauge
 from helpers import (
+    DAY,
     HYGIENE,
     MB,
+    MIB,
     ROOMY,
     configure,
     expired_task,
     free,
     hygiene,
-    installed,
     is_running,
     items,
     layout,
+    measured,
     purge,
     python,
     repository,
@@ -134,14 +138,24 @@ async def test_it_paints_the_last_rows_and_deletes_none_until_the_scan_confirms_
         await ui.until(lambda: "last known;" not in ui.text() and "[~]" not in ui.text())
 
 
-async def test_r_reads_what_the_memory_cannot_see(root):
-    file = installed(root / "task", {"lib/a.js": "x"}) / "pkg/lib/a.js"
-    hygiene("status", root)
-    write(file, 7 * MB)
+async def test_one_key_changes_the_period_of_projects_the_explorer_and_the_chart(root):
+    now = time.time()
+    for days, size in ((7, 1), (1, 4)):
+        write(root / "task/data/blob", size * MIB)
+        measured(root, clock=lambda days=days: now - days * DAY)
+    write(root / "task/data/blob", 10 * MIB)
     async with dashboard(root) as ui:
-        assert "7 MB" not in ui.text()
-        await ui.press("r")
-        await ui.until("7 MB")
+        await ui.until("+6.3 MB")
+        assert "growth in the last day" in ui.text()
+        await ui.press("b")
+        await ui.until("+9.4 MB")
+        assert "growth in the last week" in ui.text()
+        await ui.press("f")
+        await ui.until(lambda: re.search(r"10.5 MB │.*▁.*▇ root \+9.4 MB", ui.text()))
+        await ui.press("escape", "enter")
+        await ui.until(lambda: re.search(r"\+9.4 MB .*data/", ui.text()))
+        await ui.press("v", "b", "b", "b")
+        await ui.until("10.5 MB +6.3 MB")
 
 
 async def test_protecting_is_for_good_and_can_be_undone(root):

@@ -112,6 +112,7 @@ async def test_the_treemap_drills_down_and_marks_by_key_and_mouse(home, root):
     assert young.exists()
 
 
+@pytest.mark.mounts(own_disk=True)
 async def test_the_causes_lead_with_a_new_file_and_the_chart_marks_a_purge(home, root):
     configure(LOW)
     purge(root)

@@ -137,7 +137,7 @@ async def test_the_causes_the_map_and_the_chart_each_have_a_key(root):
     async with dashboard(root, size=(80, 24)) as ui:
         for key, title in (("c", "Explorer"), ("f", "Free space"), ("o", "Explorer"), ("v", "Explorer")):
             await ui.press("escape", key)
-            await ui.until(f"─ {title} ─")
+            await ui.until(f"─ {title} ")
         await ui.press("d")
         await ui.until("Delete 1 item for good?")
 

@@ -1,5 +1,7 @@
 """Snapshots of the screen on a fixed scene. `make test ARGS=--snapshot-update` accepts a change."""
 
+import time
+
 import pytest
 
 from helpers import DAY, MB, open_context
@@ -8,12 +10,14 @@ from hygiene_tui.core.facts.git import GitState, Standing
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
+from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, Measure
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Objection, Verdict, keep
 from hygiene_tui.core.report import Estimate
-from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task, Worktree
+from hygiene_tui.core.sizes import Node
+from hygiene_tui.core.snapshot import ScanResult, Snapshot, Task, Worktree
 from hygiene_tui.engine import plans
 from screenshots import Pictured
 
@@ -77,12 +81,32 @@ def scene():
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
     usage = DfReading("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
     member = SessionProcess(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))
+    cause = Cause(
+        path=f"{tasks[2].path}/task.output",
+        kind=CauseKind.FILE,
+        measure=Measure.GROWTH,
+        bytes=3 * GB,
+        node=Node(3 * GB),
+        is_in_root=True,
+        rate=20 * MB,
+        processes=((4121, "node"),),
+    )
+    scan = DiskScan(mount="/srv", time=NOW, used=usage.used, free=usage.free, nodes={}, floor=MB, tops=())
+    change = Change(
+        since=NOW - 200,
+        used_change=3 * GB,
+        unexplained=0,
+        causes=(cause,),
+        by_path={},
+        by_task={tasks[2].key: 3 * GB},
+        by_project={ROOT.path: 3 * GB},
+    )
     return Snapshot(
         NOW,
         (ROOT,),
         (Volume(usage, 100 * GB, 50 * GB, False, -20 * MB, samples, 34 * GB, 18 * GB),),
         ScanResult(tuple(tasks), tuple(found), (tree,)),
-        ((tasks[2].path, Growth(3 * GB, 200)),),
+        (DiskUsage(scan, change, (cause,)),),
         (HeldOpen("/srv/old.log", 5 * GB, 77, "java"),),
         (Writer(f"{tasks[2].path}/task.output", 3 * GB, 20 * MB, 4121, "node"),),
         (Session("4121", SessionKind.AGENT, "Codex", "running", tasks[2].path, NOW - 900, (member,)),),
@@ -93,6 +117,12 @@ class Still:
     def __init__(self, context, post):
         self.start = lambda: post(scene())
         self.stop = self.rescan = lambda: None
+
+
+@pytest.fixture(autouse=True)
+def in_utc(monkeypatch):
+    """The screen names the time of the earlier scan."""
+    monkeypatch.setattr(time, "localtime", time.gmtime)
 
 
 @pytest.fixture(autouse=True)

@@ -75,7 +75,7 @@ def run_purge(
     every_item: bool,
     scheduled: bool,
 ) -> int:
-    snapshot = look(context, activity=False)
+    snapshot = look(context)
     items = snapshot.found.items
     chosen = ready(items) if free is None else plans.to_reach(context, snapshot, free, unattended=yes)
     plan = plans.plan(context, chosen, items)

@@ -6,7 +6,7 @@ import time
 import click
 
 from hygiene_tui.cli import options, output
-from hygiene_tui.cli.commands.status import look
+from hygiene_tui.cli.commands.status import look, with_activity
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import Scope, bare_scope, read_scope
 from hygiene_tui.features import desktop
@@ -99,9 +99,9 @@ def _what_happens_next(config: str | None, metrics_file: str | None = None) -> l
         upcoming = read_upcoming(context.scope, context.clock())
         if upcoming.next_purge is None:
             return [f"{upcoming.otherwise.capitalize()}.", upcoming.sentences(())[1]]
-        snapshot = look(context, activity=bool(metrics_file))
+        snapshot = look(context)
         if metrics_file:
-            metrics.export(context, snapshot, metrics_file, output.warn)
+            metrics.export(context, with_activity(context, snapshot, whole=False), metrics_file, output.warn)
         wrote = [f"The metrics are in {metrics_file}."] if metrics_file else []
         return [*upcoming.sentences(snapshot.found.items)[:2], *wrote]
 

@@ -1,5 +1,6 @@
 """`hygiene status`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -11,7 +12,10 @@ from hygiene_tui.engine import head_start
 if TYPE_CHECKING:
     from hygiene_tui.core.snapshot import Snapshot
     from hygiene_tui.engine.context import Context
-    from hygiene_tui.engine.memory import Memory
+    from hygiene_tui.engine.git_cache import GitCache
+
+
+_TIME_LIMIT = 10  # seconds for the rest of the disks, unless a period is asked for
 
 
 @click.command(
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
 @options.config_option
 @options.json_option
 @options.fresh_option
+@options.age_option("--since", "Show growth and its causes over this time. Default: 1d.")
 @click.option("--prometheus", is_flag=True, help="Print metrics.")
 @click.option(
     "--output",
@@ -34,6 +39,7 @@ def command(
     config: str | None,
     as_json: bool,
     fresh: bool,
+    since: float | None = None,
     prometheus: bool = False,
     file: str | None = None,
 ) -> None:
@@ -42,6 +48,7 @@ def command(
     \b
     Examples:
       hygiene status
+      hygiene status --since 7d
       hygiene status ~/agent-output --json
       hygiene status --prometheus --output /var/lib/node_exporter/hygiene.prom
     """
@@ -52,37 +59,54 @@ def command(
 
     head_start.start_early()  # which is why the imports below are late
     with options.open_context(roots, config) as context:
-        show_status(context, "json" if as_json else "prometheus" if prometheus else "text", file, fresh)
+        show_status(
+            context, "json" if as_json else "prometheus" if prometheus else "text", file, fresh, since
+        )
 
 
-def look(context: "Context", activity: bool = True, memory: "Memory | None" = None) -> "Snapshot":
+def look(context: "Context", git_cache: "GitCache | None" = None) -> "Snapshot":
     from hygiene_tui.engine.scan import scan
 
     with output.progress() as show:
         snapshot = scan(
             context,
             lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
-            activity,
-            memory,
+            git_cache,
         )
     output.warn(snapshot.warnings)
     return snapshot
 
 
-def show_status(context: "Context", output_format: str, file: str | None, fresh: bool = True) -> None:
-    from hygiene_tui.engine import surveys
-    from hygiene_tui.engine.memory import Memory
+def with_activity(
+    context: "Context", snapshot: "Snapshot", whole: bool, since: float | None = None
+) -> "Snapshot":
+    """Return the snapshot with growth, writers and sessions."""
+    from hygiene_tui.engine.scan import with_sessions, with_usage
+
+    known = len(snapshot.warnings)
+    with output.progress() as show:
+        show("measuring the rest of the disk")
+        if since is None:
+            snapshot = with_usage(context, snapshot, whole, _TIME_LIMIT)
+        else:
+            snapshot = with_usage(context, replace(snapshot, period=since), whole)
+        snapshot = with_sessions(context, snapshot)
+    output.warn(snapshot.warnings[known:])
+    return snapshot
+
+
+def show_status(
+    context: "Context", output_format: str, file: str | None, fresh: bool = True, since: float | None = None
+) -> None:
+    from hygiene_tui.engine import last_rows
+    from hygiene_tui.engine.git_cache import GitCache
     from hygiene_tui.engine.services import containers_hint
     from hygiene_tui.features.schedule.upcoming import read_upcoming
     from hygiene_tui.features.status import documents, status_text
 
-    snapshot = look(context, memory=Memory(context.scope, fresh))
-    if context.scope.discovers and output_format != "prometheus":
-        with output.progress() as show:
-            show("looking outside the roots")
-            known = len(snapshot.warnings)
-            snapshot = surveys.surveyed(context, snapshot, whole=True, seconds=surveys.TIME_LIMIT)
-        output.warn(snapshot.warnings[known:])
+    whole = context.scope.discovers and output_format != "prometheus"
+    snapshot = with_activity(context, look(context, GitCache(context.scope, fresh)), whole, since)
+    last_rows.save(context, snapshot.found)
     if output_format == "json":
         output.print_json(documents.status(snapshot, read_upcoming(context.scope, snapshot.now)))
     elif output_format == "prometheus":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
+from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 
 
 class SessionKind(StrEnum):
@@ -38,6 +38,25 @@ class LeftOnDisk:
 
 
 @dataclass(frozen=True, slots=True)
+class SessionCost:
+    """The stored record of how much grew where an agent session worked, while it ran."""
+
+    key: str
+    name: str  # of its tool
+    folder: str
+    started: float
+    measured: float  # when it last was
+    is_hooked: bool  # then it counts more than its folder, by the hook's record
+    first_size: int | None = None
+    size: int | None = None
+    is_final: bool = False
+
+    @property
+    def bytes(self) -> int | None:
+        return None if self.size is None or self.first_size is None else self.size - self.first_size
+
+
+@dataclass(frozen=True, slots=True)
 class Session:
     """A group of processes that is shown as one row.
 
@@ -57,6 +76,14 @@ class Session:
     session_id: str = ""  # its tool's, where that is known
     title: str = field(default="", repr=False)  # the start of its first prompt: shown, and never stored
     memory_change: int = 0  # over the last few minutes
+    cost: int | None = None  # bytes; None if it was not measured
+
+    @property
+    def cost_key(self) -> str:
+        """The key of its `SessionCost`. Only an agent's session has one."""
+        if isinstance(self.run, AgentSession):
+            return self.run.id
+        return f"{self.key} {self.started:.0f}" if self.kind is SessionKind.AGENT and self.folder else ""
 
     @property
     def is_over(self) -> bool:

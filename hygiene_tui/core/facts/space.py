@@ -12,6 +12,8 @@ LOW = 100 * GB
 CRITICAL = 50 * GB
 SMALL_DISK = 200 * GB
 
+HISTORY = 90 * DAY  # for which samples and scans are kept
+
 SIMULATED = "simulated"  # the type of the demo's filesystem
 
 Sample = tuple[float, int]  # a time, and bytes
@@ -87,21 +89,6 @@ class Volume:
         return None if self.in_roots is None else max(0, self.usage.used - self.in_roots)
 
     @property
-    def fall(self) -> Sample:
-        """When the disk last had much more room, and what it has lost since; or two zeros."""
-        window = 20 * MINUTE if (self.rate or 0) < 0 else 2 * DAY
-        recent = [it for it in self.samples if self.samples[-1][0] - it[0] <= window]
-        most = max((free for _, free in recent), default=self.free)
-        lost, least = most - self.free, 5 * MB if (self.rate or 0) < 0 else (self.low - self.free) // 10
-        if lost < max(5 * MB, least):
-            return 0, 0
-        return max(when for when, free in recent if free >= most - lost // 20), lost
-
-    def has_outrun(self, used: int) -> bool:
-        """Whether most of its fall came after a look that found this much used."""
-        return self.usage.used - used > max(5 * MB, self.fall[1] // 2)
-
-    @property
     def name(self) -> str:
         return "simulated disk" if self.usage.fstype == SIMULATED else self.mount
 
@@ -136,13 +123,13 @@ class Writer:
 
 
 @dataclass(frozen=True, slots=True)
-class Runaway:
-    """A big file that was seen growing fast."""
+class StoppedWriter:
+    """A big file that was seen growing, and no longer is."""
 
     path: str
     size: int
     last_grew: float
-    writer: str = ""  # the name of the process
+    name: str  # of the process
 
 
 def with_thresholds(usage: DfReading, low: int | None, critical: int | None) -> Volume:
@@ -155,11 +142,6 @@ def with_thresholds(usage: DfReading, low: int | None, critical: int | None) -> 
     if critical is None:
         critical = usual_critical if usual_critical <= low else low // 2
     return Volume(usage, low, critical, scaled)
-
-
-def is_big_change(change: int, free: int) -> bool:
-    """Whether a change in used space is worth a new look at a disk with that much free."""
-    return abs(change) > max(100 * MB, free / 10)
 
 
 def worst_first(volumes: Sequence[Volume]) -> list[Volume]:
@@ -191,8 +173,8 @@ def _steady_slope(samples: Sequence[Sample]) -> float | None:
     return change / (end - start)
 
 
-def thinned(samples: Sequence[Sample], now: float, per_age: int = 12, keep: float = 7 * DAY) -> list[Sample]:
-    """Return fewer samples, dense near now and sparse long ago. A week fits in about two hundred."""
+def thinned(samples: Sequence[Sample], now: float, per_age: int = 12, keep: float = HISTORY) -> list[Sample]:
+    """Return fewer samples, dense near now and sparse long ago. Three months fit in about two hundred."""
     kept: list[Sample] = []
     for sample in samples:
         age = now - sample[0]

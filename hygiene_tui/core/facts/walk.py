@@ -10,6 +10,7 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
 from hygiene_tui.core.paths import matches_parts, relative
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.sizes import WalkedSizes
 from hygiene_tui.core.tools.ecosystem import Rule
 
 Identity = tuple[int, int]  # device and inode
@@ -87,7 +88,7 @@ class Tree:
     maybe_tracked: tuple[str, ...] = ()  # scratch that the records of such a checkout name
     programs: tuple[str, ...] = ()  # folders of installed programs or plugins
     looked_at: float = 0  # when git last wrote an index or FETCH_HEAD, which `newest` leaves out
-    steady: tuple[MeasuredPath, ...] = ()  # its dependency folders, or itself if it is a cache
+    sizes: WalkedSizes = field(default=WalkedSizes(), compare=False, repr=False)
     missing: bool = False
     seconds: float = field(default=0, compare=False)  # the work that the walk took
 

@@ -1,4 +1,4 @@
-"""Keep the findings current: walk what is new or has changed, and judge it."""
+"""Keep the findings current: walk what is new or has changed in the roots, and judge it."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.monitor.file_events import FileEvents
-from hygiene_tui.engine.monitor.pacing import RescanQueue, Throttle
+from hygiene_tui.engine.monitor.refresh import Job, Refresh
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
 from hygiene_tui.system.volumes import read_mounts
@@ -23,34 +23,36 @@ from hygiene_tui.system.walk.units import fingerprint
 
 _SPOT_CHECKS = 32
 _WATCH_CANDIDATES = 100
+_SHOWING_SHARE = 0.1  # of a long walk's time, for judging what it has found so far
 
 
 class Scanner:
-    """Keeps `found` current for the roots.
+    """Keeps `found` current for the roots. `judged` is called with each new result.
 
-    One thread calls `step`, and waits on `wake` in between. `judged` is called with each new result.
+    One thread does the reading, and waits on `wake` in between. Any may say what has changed.
     """
 
     def __init__(
-        self, context: Context, stopped: threading.Event, wake: threading.Event, judged: Callable[[], None]
+        self,
+        context: Context,
+        refresh: Refresh,
+        stopped: threading.Event,
+        wake: threading.Event,
+        judged: Callable[[], None],
     ) -> None:
-        self._context, self._stopped, self._wake, self._judged = context, stopped, wake, judged
-        self._rescans, self._everything = RescanQueue(), threading.Event()
-        self._relist_due, self._discover_due = Throttle(2, 0.001), Throttle(60, 0.001)
-        self._cwds_due = Throttle(2, 0.001)
-        self._uses_due = Throttle(10, 0.001)
-        self._judge_due, self._partial_due = Throttle(30, 0.002), Throttle(0.15, 0.1)
-        self._poll_due, self._storm_round_due = Throttle(0.9, 0.002), Throttle(4, 0.01)
+        self._context, self._refresh = context, refresh
+        self._stopped, self._wake, self._judged = stopped, wake, judged
+        self._everything = threading.Event()
+        self._heard: deque[str] = deque(maxlen=10_000)  # paths, from any thread
+        self._changed: set[ScanUnit] = set()
+        self._changed_roots: set[str] = set()
         self._by_path: dict[str, list[ScanUnit]] = {}
-        self._new: list[ScanUnit] = []
-        self._changed_roots, self._by_us = set[str](), False
         self._thorough, self._uses = Uses(), Uses()
         self._recent: list[RecentFile] = []
         self._fingerprints: dict[str, tuple[int, int] | None] = {}
         self._touched: deque[str] = deque(maxlen=_SPOT_CHECKS)
         self.file_events = FileEvents(wake.set, self.rescan)
         self.inventory = Inventory(context)
-        self.scanned = 0.0  # when the last full scan ended
         self.found = ScanResult()  # the same object for as long as nothing changes
         self.progress: tuple[int, int] | None = (0, 0)  # scan units done and due; None between full scans
 
@@ -64,112 +66,121 @@ class Scanner:
         self._wake.set()
 
     def growing(self, paths: Iterable[str]) -> None:
-        """Walk what holds these paths, as soon as its pace allows."""
-        self._rescans.changed([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
+        """Walk what holds these paths, as soon as the policy allows."""
+        self._heard.extend(paths)
 
     def changed_by_us(self, paths: Sequence[str]) -> None:
         """Walk what holds these paths at once, and judge everything again."""
-        if self.inventory.memory:  # a purge may have found what the memory had missed
-            self.inventory.memory.forget_at(paths)
-        self._rescans.hurry([scan_unit for path in paths for scan_unit in self._scan_units_over(path)])
-        for throttle in (
-            self._relist_due,
-            self._discover_due,
-            self._uses_due,
-            self._judge_due,
-            self._storm_round_due,
-        ):
-            throttle.hurry()
-        self._by_us = True
+        if self.inventory.git_cache:
+            self.inventory.git_cache.forget_at(paths)
         self.inventory.forget_references()
+        self.growing({parent(path) if len(paths) > 1000 else path for path in paths})
+        self._refresh.hurry(Job.CHANGES, Job.DISCOVERY, Job.OPEN_FILES, Job.VERDICTS)
         self._wake.set()
 
-    def step(self, busy: bool) -> None:
-        """Walk what is due, and judge again if anything changed. `busy` means that free space is moving."""
-        self._wake.clear()
-        inventory, everything = self.inventory, self._everything.is_set()
+    def step(self, moved: int) -> bool:
+        """Read what is new or known to have changed. Returns whether that was everything.
+
+        `moved` is the bytes by which df has moved since the active folders were last walked.
+        """
+        inventory, refresh, everything = self.inventory, self._refresh, self._everything.is_set()
         self._everything.clear()
-        self._take_file_events()
         if everything:
             inventory.forget_references()
-        if everything or self._relist_due.is_due:
-            self._relist(everything)
-        self._read_uses(everything)
-        changed = self._walk(self._new, shown=everything)
-        self._new = []
-        # In a storm, changes are gathered into rounds, since each round costs a judgement and a repaint.
-        if not self._rescans.is_storm or self._storm_round_due.is_due:
-            with self._storm_round_due.doing():
-                changed |= self._walk(self._rescans.take_changed(inventory.facts))
-                changed |= self._poll_due.is_due and self._poll(busy)
-        if changed or everything:
-            self._walk(self._unwalked(inventory.stray_worktrees(), everything))
-        if changed or everything or self._judge_due.is_due:
+            refresh.hurry(Job.DISCOVERY, Job.OPEN_FILES)
+        self._take_file_events()
+        has_new = self._relist()
+        self._read_uses()
+        if everything:
+            self._walk(inventory.scan_units, shown=True)
+            self._walk(inventory.stray_worktrees())
             self.progress = None
-            self.scanned = self._context.clock() if everything else self.scanned
-            with self._judge_due.doing():
-                self._judge()
-                self._watch()
+            self._finish()
+            refresh.done(Job.VERDICTS, 0)
+            return True
+        if has_new and self._walk(self._unwalked(inventory.scan_units)):
+            refresh.hurry(Job.VERDICTS)
+        if refresh.is_due(Job.SPOT_CHECK):
+            with refresh.doing(Job.SPOT_CHECK):
+                self._spot_check()
+        while self._heard:
+            self._changed.update(self._scan_units_over(self._heard.popleft()))
+        if self._changed and refresh.is_due(Job.CHANGES, moved, heard=True):
+            with refresh.doing(Job.CHANGES):
+                changed, self._changed = self._changed & inventory.facts.keys(), set()
+                self._update(changed)
+        self.file_events.wakes = not self._changed  # while changes wait for their turn, more are no news
+        if refresh.is_due(Job.VERDICTS):
+            with refresh.doing(Job.VERDICTS):
+                self._finish()
+        return False
 
-    def _unwalked(self, scan_units: Iterable[ScanUnit], everything: bool) -> list[ScanUnit]:
-        return [each for each in dict.fromkeys(scan_units) if everything or each not in self.inventory.facts]
+    def walk_active(self) -> None:
+        facts, now = self.inventory.facts, self._context.clock()
+        self._update([unit for unit in facts if now - facts[unit].tree.top.newest < HOUR], facts)
+
+    def walk_all(self) -> None:
+        facts = self.inventory.facts
+        self._update(facts, _without_worktrees(facts))
+
+    def _update(self, units: Iterable[ScanUnit], known: Mapping[ScanUnit, UnitFacts] | None = None) -> None:
+        """Walk them, the last to have changed first. Git is not asked about an unchanged `known` one."""
+        facts = self.inventory.facts
+        if self._walk(sorted(units, key=lambda unit: -facts[unit].tree.top.newest), known):
+            self._finish()
+
+    def _finish(self) -> None:
+        self._walk(self._unwalked(self.inventory.stray_worktrees()))
+        self._judge()
+        self._watch()
+
+    def _unwalked(self, scan_units: Iterable[ScanUnit]) -> list[ScanUnit]:
+        return [unit for unit in dict.fromkeys(scan_units) if unit not in self.inventory.facts]
 
     def _take_file_events(self) -> None:
         roots = {root.path for root in self.inventory.roots}
         paths = self.file_events.take(roots)
-        self.file_events.wakes = not self._rescans.is_storm
         self.growing(paths)
         self._touched.extend(paths)
-        if changed := roots & {*paths, *map(parent, paths)}:
-            self._changed_roots |= changed
-            self._relist_due.hurry()
+        self._changed_roots |= roots & {*paths, *map(parent, paths)}
 
-    def _relist(self, everything: bool) -> None:
-        inventory = self.inventory
+    def _relist(self) -> bool:
+        """List the roots that are due, and return whether that changed anything."""
+        inventory, refresh = self.inventory, self._refresh
         before = (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings)
-        discover = everything or self._discover_due.is_due
-        with (self._discover_due if discover else self._relist_due).doing():
-            inventory.relist(
-                read_mounts(), discover, None if everything or self._by_us else self._changed_roots
-            )
-        self._changed_roots, self._by_us = set(), False
-        self._new = self._unwalked(inventory.scan_units, everything)
-        if before != (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings):
-            self._judge_due.hurry()
-            moved = {run.scratch for run in {*before[1].runs} ^ {*inventory.records.runs}}
-            moved |= before[2].keys() ^ inventory.mounts.by_path.keys()
-            self._rescans.hurry([scan_unit for path in moved for scan_unit in self._scan_units_over(path)])
+        if due := next(filter(refresh.is_due, (Job.DISCOVERY, Job.LISTING)), None):
+            with refresh.doing(due):
+                self._changed_roots = set()
+                inventory.relist(read_mounts(), search=due is Job.DISCOVERY)
+        for root in [path for path in self._changed_roots if refresh.is_due(path, heard=True)]:
+            with refresh.doing(root):
+                self._changed_roots.remove(root)
+                inventory.relist(read_mounts(), search=False, only=root)
+        if before == (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings):
+            return False
+        self.growing(run.scratch for run in {*before[1].runs} ^ {*inventory.records.runs})
+        self.growing(before[2].keys() ^ inventory.mounts.by_path.keys())
+        refresh.hurry(Job.VERDICTS, Job.CHANGES)
+        return True
 
-    def _read_uses(self, everything: bool) -> None:
-        before = self._uses
-        if everything or self._uses_due.is_due:
-            with self._uses_due.doing():
+    def _read_uses(self) -> None:
+        before, refresh = self._uses, self._refresh
+        if refresh.is_due(Job.OPEN_FILES):
+            with refresh.doing(Job.OPEN_FILES):
                 self._uses = self._thorough = in_use.read_uses()
-        elif self._cwds_due.is_due:
-            with self._cwds_due.doing():
+        elif refresh.is_due(Job.WORKING_FOLDERS):
+            with refresh.doing(Job.WORKING_FOLDERS):
                 self._uses = in_use.refreshed(self._thorough)
         moved = {*before.every} ^ {*self._uses.every}
         if before.error != self._uses.error or any(self._scan_units_over(use.path) for use in moved):
-            self._judge_due.hurry()
-
-    def _poll(self, busy: bool) -> bool:
-        facts, now = self.inventory.facts, self._context.clock()
-        with self._poll_due.doing():
-            self._spot_check()
-            active = [scan_unit for scan_unit, each in facts.items() if now - each.tree.top.newest < HOUR]
-            hot, cold = self._rescans.to_poll(facts, active, busy)
-        return self._walk(hot, known=facts) | self._walk(
-            cold, known=_without_worktrees({scan_unit: facts[scan_unit] for scan_unit in cold})
-        )
+            refresh.hurry(Job.VERDICTS)
 
     def _spot_check(self) -> None:
-        """Queue a rescan if a recently changed place has changed again. Scratch has no watches to tell us."""
+        """Note each recently changed place that has changed again. Scratch has no watches to tell us."""
         paths = [path for recent in self._recent for path in (recent.path, recent.folder)]
         before = self._fingerprints
         self._fingerprints = host.in_time(lambda: {path: fingerprint(path) for path in paths}, "spot check")
-        for path, mark in self._fingerprints.items():
-            if before.get(path, mark) != mark:
-                self._rescans.changed(self._scan_units_over(path))
+        self.growing(path for path, mark in self._fingerprints.items() if before.get(path, mark) != mark)
 
     def _walk(
         self,
@@ -177,21 +188,24 @@ class Scanner:
         known: Mapping[ScanUnit, UnitFacts] | None = None,
         shown: bool = False,
     ) -> bool:
-        """Walk the scan units, and return whether any has changed."""
+        """Walk the scan units, and return whether any has changed. A long walk shows results as it goes."""
         if not scan_units:
             return False
-        inventory, changed, started = self.inventory, False, time.monotonic()
-        patience = 3 if self._rescans.is_storm else 0.1  # before a part of the result is shown
-        before = {scan_unit: inventory.facts.get(scan_unit) for scan_unit in scan_units}
-        for done, scan_unit in enumerate(inventory.refresh(scan_units, self._stopped, known), start=1):
-            differs = before[scan_unit] is not inventory.facts[scan_unit]
-            self._rescans.walked(inventory.facts[scan_unit], None if shown else before[scan_unit])
-            changed |= differs
+        inventory, changed, is_unshown = self.inventory, False, False
+        show_at = time.monotonic() + (0.1 if shown else 1)
+        before = {unit: inventory.facts.get(unit) for unit in scan_units}
+        for done, unit in enumerate(inventory.refresh(scan_units, self._stopped, known), start=1):
+            if before[unit] is not inventory.facts[unit]:
+                changed = is_unshown = True
+                host.charge(inventory.facts[unit].seconds)
             if shown:
                 self.progress = (done, len(scan_units))
-            if changed and self._partial_due.is_due and time.monotonic() - started > patience:
-                with self._partial_due.doing():
-                    self._judge()
+            if is_unshown and (started := time.monotonic()) > show_at:
+                self._judge()
+                show_at, is_unshown = (
+                    started + max(0.15, (time.monotonic() - started) / _SHOWING_SHARE),
+                    False,
+                )
         return changed
 
     def _judge(self) -> None:

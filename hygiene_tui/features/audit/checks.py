@@ -75,7 +75,7 @@ class Audit:
 def root_forecasts(
     roots: Sequence[Root], later: ScanResult, scheduled: bool | None
 ) -> tuple[RootForecast, ...]:
-    found, sizes = [], shares(later.tasks)
+    found, sizes = [], shares(later.tasks, later.sizes)
     for root in roots:
         tasks = [task for task in later.tasks if task.scan_unit.root == root]
         sums = bytes_by_verdict(item for item in later.items if item.root == root)

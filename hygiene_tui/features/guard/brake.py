@@ -17,7 +17,7 @@ from hygiene_tui.features.guard import room_to_spare
 from hygiene_tui.features.hooks.wiring import config_in
 from hygiene_tui.store import settings
 from hygiene_tui.store.files import make_folder, write_atomically
-from hygiene_tui.store.history import times_file
+from hygiene_tui.store.times import times_file
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.host import Attempt
 from hygiene_tui.system.processes import session_ties

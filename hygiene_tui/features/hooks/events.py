@@ -88,6 +88,7 @@ def _answer(arguments: Sequence[str]) -> HookReply:
         lifecycle.note_activity(run)
         if event is HookEvent.END:
             lifecycle.set_ended(records, run, time.time())
+            lifecycle.note_cost(places, run, tool.name, is_final=True)
         elif GATE in flags and not given.get(tool.hook_input.blocked_before):
             from hygiene_tui.features.hooks.gate import new_litter
 

@@ -12,6 +12,7 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
 from hygiene_tui.core.paths import join, parent, within
 from hygiene_tui.core.tools.agent import Agent
+from hygiene_tui.core.units import DAY
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import tool_temp
@@ -101,6 +102,21 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
 def set_ended(records: RunRecords, run: AgentSession, ended: float | None) -> None:
     """Record when its end hook ran; None, when the same agent takes it up again."""
     records.change(run, lambda it: replace(it, ended=ended))
+
+
+def note_cost(places: Places, run: AgentSession, name: str, is_final: bool) -> None:
+    """Measure where the session works, at its start and at its end."""
+    from hygiene_tui.core.facts.sessions import SessionCost
+    from hygiene_tui.store.sizes import SizeStore
+    from hygiene_tui.system.processes import session_size
+
+    store, now = SizeStore(places.state), time.time()
+    records = store.sessions(run.started - DAY)
+    if run.id in records or not is_final:
+        record = records.get(run.id) or SessionCost(run.id, name, run.project, run.started, now, True)
+        record = session_size.measured(record, run, records.values(), places.home, now, {})
+        # If there was no time, the next scan measures it.
+        store.add_sessions([replace(record, is_final=is_final and record.measured == now)])
 
 
 def note_activity(run: AgentSession) -> None:

@@ -42,6 +42,7 @@ def start_session(
         run = lifecycle.begin(records, places, caller, bool(hooks.plugin or hooks.env_file_variable))
         if STOP_LEFTOVERS in flags:
             _start_watcher(places.state, run)
+        lifecycle.note_cost(places, run, caller.tool.name, is_final=False)
         lifecycle.renew_earlier_scratch(records, caller)
         lifecycle.forget_clean(records, time.time())
         baselines.forget_oldest(places.state, records.sessions())

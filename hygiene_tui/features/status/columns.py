@@ -56,6 +56,9 @@ AGE: TextColumn[Session] = TextColumn("AGE", lambda it, now: words.span(now - it
 CPU: TextColumn[Session] = TextColumn(
     "CPU", lambda it, _: f"{it.cpu:.0f}%" if it.members else "-", right=True
 )
+COST: TextColumn[Session] = TextColumn(
+    "COST", lambda it, _: words.signed_size(it.cost) if it.cost else "-", right=True
+)
 MEMORY = TextColumn("MEMORY", _memory, right=True)
 WRITING: TextColumn[Session] = TextColumn(
     "WRITING", lambda it, _: f"{words.size(it.write_rate)}/s" if it.write_rate else "-", right=True

@@ -116,10 +116,6 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         amount = "unknown, as the scan did not end in time" if snapshot.progress else words.size(volume.ready)
         lines.append(f"  Ready to purge: {amount}")
     lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
-    lines += (
-        f"Was growing, {words.size(it.size)}: {it.path} ({usage_text.stopped(it, snapshot.now)})"
-        for it in snapshot.stopped_writers[:3]
-    )
     big = (it for it in snapshot.held_open[:3] if it.size > 100 * MB)
     lines += (f"Deleted but open, {words.size(it.size)}: {it.path} ({holder(it)})" for it in big)
     if lately := changed_lately(snapshot, 5):

@@ -5,23 +5,23 @@ from typing import Any
 
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.facts.usage import DiskFinding
+from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskUsage, Measure
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Objection
-from hygiene_tui.core.paths import PathSet, name_of, parent
+from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy.decisions import decisions
 from hygiene_tui.core.report import Estimate, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.engine.projects import Project, owners
 from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status.disk_text import changed_lately
-from hygiene_tui.features.usage.account import account, causes_on, outside_findings, survey_of
+from hygiene_tui.features.usage.account import account
 
 Json = dict[str, Any]
 
 
 def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
-    growth, found = dict(snapshot.growth), snapshot.found
+    found, usages = snapshot.found, list(filter(None, map(snapshot.usage_of, snapshot.volumes)))
     return {
         "time": snapshot.now,
         "projects": [_project(project) for project in owners(found).projects(snapshot)],
@@ -49,7 +49,7 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
         ],
         "volumes": [_volume(volume) for volume in snapshot.volumes],
         "tasks": [
-            _task(task, growth.get(task.path))
+            _task(task, snapshot.growth_of_task(task))
             for task in sorted(found.tasks, key=lambda task: (-task.size, task.path))
             if not task.scan_unit.loose
         ],
@@ -71,12 +71,13 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
             for it in snapshot.held_open
         ],
         "containers": [_item(item) for item in found.items if item.kind == "containers"],
-        "sessions": [_session(session) for session in snapshot.sessions],
+        "sessions": [_session(session) for session in (*snapshot.sessions, *snapshot.past_sessions)],
         "warnings": snapshot.warnings,
-        "outside": [_finding(finding) for finding in outside_findings(snapshot)],
+        "outside": [_finding(cause, usage) for usage in usages for cause in _outside(usage)],
+        "changes": [_change(usage) for usage in usages],
         "usage": [_usage(snapshot, volume) for volume in snapshot.volumes],
         "stopped_writers": [
-            {"path": it.path, "size_bytes": it.size, "last_grew": it.last_grew, "process": it.writer}
+            {"path": it.path, "size_bytes": it.size, "last_grew": it.last_grew, "process": it.name}
             for it in snapshot.stopped_writers
         ],
     }
@@ -238,6 +239,7 @@ def _session(it: Session) -> Json:
         "ports": it.ports,
         "evidence": it.evidence,
         "scratch_bytes": it.left.scratch_size if it.left else None,
+        "cost_bytes": it.cost,
         "worktrees": [{"path": path, "size_bytes": size} for path, size in it.left.worktrees]
         if it.left
         else [],
@@ -246,7 +248,7 @@ def _session(it: Session) -> Json:
 
 
 def _usage(snapshot: Snapshot, volume: Volume) -> Json:
-    survey = survey_of(snapshot, volume)
+    usage = snapshot.usage_of(volume)
     return {
         "mount": volume.mount,
         "in_memory": volume.in_memory,
@@ -254,25 +256,57 @@ def _usage(snapshot: Snapshot, volume: Volume) -> Json:
             {"category": it.category, "path": it.path or None, "size_bytes": it.size}
             for it in account(snapshot, volume)
         ],
-        "causes": [_finding(finding) for finding in causes_on(snapshot, volume)],
-        "looked": survey and survey.time,
-        "partial": survey and bool(survey.timed_out or survey.unreadable or survey.private),
+        "causes": [_finding(cause, usage) for cause in _on_disk(usage)] if usage else [],
+        "looked": usage and usage.scan.time,
+        "partial": usage and bool(usage.scan.gaps or usage.scan.unreadable or usage.scan.private),
     }
 
 
-def _finding(finding: DiskFinding) -> Json:
+def _on_disk(usage: DiskUsage) -> list[Cause]:
+    """Return the findings that a file, a folder or a group in a folder stands for."""
+    kinds = (CauseKind.FILE, CauseKind.FOLDER, CauseKind.WORKTREES)
+    return [cause for cause in usage.findings if cause.kind in kinds and (cause.alike or not cause.is_rest)]
+
+
+def _outside(usage: DiskUsage) -> list[Cause]:
+    return [cause for cause in _on_disk(usage) if usage.scan.whole and not cause.is_in_root]
+
+
+def _finding(cause: Cause, usage: DiskUsage) -> Json:
     """Return the finding as JSON. A group's `path` is its folder, so that every path exists."""
-    it = finding.branch
+    alike, change, node = cause.alike, usage.change, cause.node
+    are_files = alike and not alike.are_folders
+    grew = cause.bytes if cause.measure is Measure.GROWTH else 0
     return {
-        "path": parent(it.path) if it.is_group else it.path,
-        "size_bytes": it.size,
-        "files": it.files,
-        "entries": it.entries,
-        "pattern": name_of(it.path) if it.is_group else None,
-        "match": it.glob or None,
-        "count": it.members or None,
-        "growth": {"bytes": it.grown, "seconds": finding.seen - it.earlier[0][0]} if it.earlier else None,
-        "last_activity": it.newest or None,
-        "in_roots": it.is_in_root,
-        "mount": finding.mount,
+        "path": cause.path,
+        "size_bytes": alike.size if alike else node.size,
+        "files": alike.count if alike and are_files else node.files,
+        "entries": alike.count if alike and are_files else node.entries,
+        "pattern": alike and alike.pattern,
+        "match": alike and alike.glob,
+        "count": alike and alike.count,
+        "growth": change and {"bytes": grew, "seconds": usage.scan.time - change.since},
+        "last_activity": node.newest or None,
+        "in_roots": cause.is_in_root,
+        "mount": usage.scan.mount,
+    }
+
+
+def _change(usage: DiskUsage) -> Json:
+    change = usage.change
+    return {
+        "mount": usage.scan.mount,
+        "since": change and change.since,
+        "used_change_bytes": change.used_change if change else 0,
+        "unexplained_bytes": change.unexplained if change else 0,
+        "causes": [
+            {
+                "path": cause.path or None,
+                "kind": cause.kind,
+                "bytes": cause.bytes,
+                "pids": [pid for pid, _ in cause.processes],
+                "worktrees": cause.worktrees,
+            }
+            for cause in (change.causes if change else ())
+        ],
     }

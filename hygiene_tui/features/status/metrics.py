@@ -182,7 +182,7 @@ class _Metrics(Collector):
         """Only the catalogue's tools are labels."""
         keys = {tool.name: key for key, tool in AGENTS.items()}
         size, running, memory = (defaultdict[tuple[str, ...], float](float) for _ in range(3))
-        counted_once = shares(self._snapshot.found.tasks)
+        counted_once = shares(self._snapshot.found.tasks, self._snapshot.found.sizes)
         for task in self._snapshot.found.tasks:
             if (root := task.scan_unit.root).origin is Origin.AGENT:
                 tool = next((key for name, key in keys.items() if root.preset.startswith(name)), "other")
@@ -216,7 +216,7 @@ class _Metrics(Collector):
     def _roots(self) -> Iterator[GaugeMetricFamily]:
         sizes = Counter(dict.fromkeys(map(self._label, self._snapshot.roots), 0))
         items: dict[str, list[Item]] = defaultdict(list)
-        counted_once = shares(self._snapshot.found.tasks)
+        counted_once = shares(self._snapshot.found.tasks, self._snapshot.found.sizes)
         for task in self._snapshot.found.tasks:
             sizes[self._label(task.scan_unit.root)] += counted_once[task.key]
         for item in self._snapshot.found.items:

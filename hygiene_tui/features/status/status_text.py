@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hygiene_tui.core import words
+from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.item import bytes_by_verdict
@@ -15,8 +16,6 @@ from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status import columns, disk_text, rows
 from hygiene_tui.features.status.columns import TextColumn
 from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.account import survey_of
-from hygiene_tui.features.usage.culprit import culprit
 
 _MOST_ROWS = 15
 T = TypeVar("T")
@@ -64,11 +63,14 @@ def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
     )
     yield from _table(
         f"Sessions: {rows.session_totals(snapshot.sessions, snapshot.memory)}",
-        [replace(it, name=it.name[:30], title=it.title[:40]) for it in snapshot.sessions],
+        [
+            replace(it, name=it.name[:30], title=it.title[:40])
+            for it in (*snapshot.sessions, *snapshot.past_sessions)
+        ],
         snapshot.now,
         *(columns.STATE, columns.WHAT, columns.AGE),
         TextColumn("DISK", lambda it, _: columns.size_or_dash(known.owned_by(it)), right=True),
-        *(columns.CPU, columns.MEMORY, columns.PORTS),
+        *(columns.COST, columns.CPU, columns.MEMORY, columns.PORTS),
         TextColumn("WHERE", about_session),
     )
 
@@ -87,11 +89,13 @@ def _projects(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
         for it in projects
     ]
     title = f"Projects: {words.size(sum(it.size for it in projects))} in all"
+    if snapshot.since:
+        title += f"; growth {usage_text.since(snapshot.since, snapshot.now)}"
     return _section(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)
 
 
 def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
-    now, found, growth, size = snapshot.now, snapshot.found, dict(snapshot.growth), words.size
+    now, found, size = snapshot.now, snapshot.found, words.size
     yield " · ".join(disk_text.headline(snapshot))
     known = owners(found)
     yield from _projects(snapshot, known, home)
@@ -102,12 +106,12 @@ def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
             filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume)))
         )
         notes = [disk_text.thresholds(volume), usage_text.what_it_is(volume), disk_text.outside(volume)]
-        if survey_of(snapshot, volume):
-            notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
-            if volume.level is not Level.OK and (blamed := culprit(snapshot, volume)) and blamed.git_dir:
-                from hygiene_tui.features.usage.triage import about_git  # it brings in all that deletes
+        notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
+        if (blamed := culprit(snapshot.usage_of(volume), volume)) and blamed.git_dir:
+            from hygiene_tui.features.usage.triage import about_git  # it brings in all that deletes
 
-                notes += about_git(blamed.git_dir)
+            notes += about_git(blamed.git_dir)
+        if volume.level is not Level.OK and any(usage.scan.whole for usage in snapshot.usage):
             notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
         yield from (f"  {words.printable(note)}" for note in notes if note)
     budgets = [(rows.tilde(it.path, home), disk_text.budget_text(it)) for it in found.budgets]
@@ -115,15 +119,13 @@ def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
     yield from ("", f"The guard {did}.") if (did := disk_text.guard_text(snapshot)) else ()
     writers = [(words.rate(it.rate), size(it.size), disk_text.writer(it), it.path) for it in snapshot.writers]
     yield from _section("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
-    stopped = [(size(it.size), usage_text.stopped(it, now), it.path) for it in snapshot.stopped_writers]
-    yield from _section("Was growing", ("SIZE", "WRITER", "FILE"), "><<", stopped)
     held = [(size(it.size), disk_text.holder(it), it.path) for it in snapshot.held_open]
     yield from _section("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
     lately = [
         (
             size(it.size),
             rows.idle(it.newest, now),
-            disk_text.growth(growth.get(it.path)),
+            disk_text.growth(snapshot.growth_of_task(it)),
             rows.task_name(it, home),
         )
         for it in disk_text.changed_lately(snapshot, 5)

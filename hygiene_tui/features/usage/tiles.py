@@ -1,21 +1,24 @@
 """A disk as a tree of tiles for the treemap: categories, then folders, then what can go."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from hygiene_tui.core import words
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.facts.usage import BranchKind, Category, DiskBranch, children_of
+from hygiene_tui.core.facts.usage import Category, DiskScan
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import PathSet, inner, name_of, parent
+from hygiene_tui.core.paths import PathSet, inner, name_of
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
+from hygiene_tui.engine.projects import owners
 from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.features.status import rows
 from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.account import account, survey_of
+from hygiene_tui.features.usage.account import account, outside_roots
 
 _DEEPEST = 30
 _TRIFLE = 0.002  # of all beside it
@@ -26,8 +29,6 @@ _NOTES = {
     Category.DELETED: "it comes back when the processes close it",
     Category.OTHER: _OUTSIDE,
 }
-
-Branches = Mapping[str, Sequence[DiskBranch]]  # by parent
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,6 +42,7 @@ class Tile:
     is_read: bool = True
     ready: int = 0  # bytes whose verdict is `purge`
     review: int = 0
+    growth: int = 0  # over the period
     items: tuple[Item, ...] = ()  # what marking it marks
     children: tuple["Tile", ...] = ()  # the biggest first
 
@@ -65,10 +67,10 @@ def gathered(key: str, name: str, tiles: Iterable[Tile], size: int | None = None
 
 def disk_tile(snapshot: Snapshot, volume: Volume, home: str) -> Tile:
     """Return the used space of the volume, split as its account is."""
-    survey = survey_of(snapshot, volume)
-    branches = children_of(survey.branches if survey else ())
-    inside = _inside_tiles(snapshot, volume, branches)
-    tops = _branch_tiles(branches, "", lambda it: it.size - it.in_roots, _OUTSIDE)
+    usage = snapshot.usage_of(volume)
+    scan = usage.scan if usage else None
+    inside = _inside_tiles(snapshot, volume, scan)
+    tops = _node_tiles(scan, "", outside_roots(snapshot, scan).__getitem__, _OUTSIDE) if scan else []
     others = {tile.key: tile for top in tops for tile in top.children or [top]}
     parts = account(snapshot, volume)
     named = [
@@ -91,26 +93,55 @@ def disk_tile(snapshot: Snapshot, volume: Volume, home: str) -> Tile:
         for part in parts
         if not part.path
     )
-    return gathered(volume.mount, volume.name, [*named, *categories], volume.usage.used)
+    return _with_growth(
+        gathered(volume.mount, volume.name, [*named, *categories], volume.usage.used),
+        snapshot,
+        tasks_apart=True,
+    )
 
 
 def folder_tile(snapshot: Snapshot, folder: str, entries: Sequence[FolderEntry], home: str) -> Tile:
-    """Return a folder's children, each opening on its candidates, or else on what the survey found."""
-    branches = children_of(branch for survey in snapshot.surveys for branch in survey.branches)
+    """Return a folder's children, each opening on its candidates, or else on its nodes."""
+    scan = next((usage.scan for usage in snapshot.usage if folder in usage.scan.nodes), None)
     items = {item.path: item for item in snapshot.found.items}
     paths, tiles = PathSet(items), []
     for entry in entries:
         held = [items[path] for path in paths.below(entry.path)]
-        surveyed = [] if held else _branch_tiles(branches, entry.path, lambda it: it.size, "")
-        tile = _holder_tile(entry.path, entry.size or 0, held, surveyed)
+        scanned = (
+            _node_tiles(scan, entry.path, lambda path: scan.totals[path].size, "")
+            if scan and not held
+            else []
+        )
+        tile = _holder_tile(entry.path, entry.size or 0, held, scanned)
         tiles.append(replace(tile, is_folder=entry.is_folder))
-    return gathered(folder, rows.tilde(folder, home), tiles)
+    return _with_growth(gathered(folder, rows.tilde(folder, home), tiles), snapshot)
 
 
-def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dict[Category, list[Tile]]:
+def _with_growth(tile: Tile, snapshot: Snapshot, tasks_apart: bool = False) -> Tile:
+    """Return the tiles with their growth. With `tasks_apart`, a folder leaves out the tasks inside it."""
+    changes = [usage.change for usage in snapshot.usage if usage.change]
+    known = owners(snapshot.found)
+    by_task = Counter[str]()
+    for task in (task for project in known.found for task in project.tasks):
+        by_task[task.path] += sum(change.by_task.get(task.key, 0) for change in changes)
+    tasks = PathSet(path for path, growth in by_task.items() if growth)
+
+    def grown(tile: Tile) -> Tile:
+        children = tuple(map(grown, tile.children))
+        if tile.key != tile.path:
+            return replace(tile, children=children, growth=sum(child.growth for child in children))
+        growth = sum(change.by_path.get(tile.path, 0) for change in changes)
+        if tasks_apart:
+            growth -= sum(by_task[path] for path in tasks.below(tile.path) if path != tile.path)
+        return replace(tile, children=children, growth=growth)
+
+    return grown(tile)
+
+
+def _inside_tiles(snapshot: Snapshot, volume: Volume, scan: DiskScan | None) -> dict[Category, list[Tile]]:
     found = snapshot.found
     here = [task for task in with_worktrees(found) if snapshot.disk_of(task.path) == volume.mount]
-    sizes, trees = shares(here, as_a_survey=True), {tree.path for tree in found.worktrees}
+    sizes, trees = shares(here, found.sizes), {tree.path for tree in found.worktrees}
     holders: dict[str, tuple[Category, int]] = {}
     for task in here:
         category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
@@ -124,21 +155,21 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, branches: Branches) -> dic
 
     names = {it.path: f"{rows.repository(it.git)}/{it.git.branch_label}" for it in found.worktrees}
 
-    def own_size(branch: DiskBranch) -> int:
-        return branch.size - sum(holders[inner_one][1] for inner_one in paths.below(branch.path))
+    def own_size(path: str) -> int:
+        return (scan.totals[path].size if scan else 0) - sum(holders[task][1] for task in paths.below(path))
 
     for path, (category, size) in holders.items():
-        surveyed = [] if path in held else _branch_tiles(branches, path, own_size, _NO_RULE)
-        tile = _holder_tile(path, size, held.get(path, ()), surveyed)
+        scanned = _node_tiles(scan, path, own_size, _NO_RULE) if scan and path not in held else []
+        tile = _holder_tile(path, size, held.get(path, ()), scanned)
         tiles.setdefault(category, []).append(replace(tile, name=names.get(path, tile.name)))
     return tiles
 
 
-def _holder_tile(path: str, size: int, items: Sequence[Item], surveyed: list[Tile]) -> Tile:
-    """Return a task or a worktree. It opens on its candidates, or else on what the survey found."""
+def _holder_tile(path: str, size: int, items: Sequence[Item], scanned: list[Tile]) -> Tile:
+    """Return a task or a worktree. It opens on its candidates, or else on its nodes in the tree of sizes."""
     own = next((item for item in items if item.path == path), None)
     children = [_row_tile(row, path) for row in rows.grouped(item for item in items if item is not own)]
-    children = _with_the_rest(children or surveyed, path, size, rows.reason(own) if own else _NO_RULE)
+    children = _with_the_rest(children or scanned, path, size, rows.reason(own) if own else _NO_RULE)
     tile = replace(gathered(path, name_of(path), children, size), path=path, is_folder=True)
     if own is None:
         return tile if items else replace(tile, note=_NO_RULE)
@@ -175,23 +206,22 @@ def _row_tile(row: rows.ItemRow, folder: str) -> Tile:
     )
 
 
-def _branch_tiles(
-    branches: Branches, holder: str, size_of: Callable[[DiskBranch], int], note: str, depth: int = 0
+def _node_tiles(
+    scan: DiskScan, folder: str, size_of: Callable[[str], int], note: str, depth: int = 0
 ) -> list[Tile]:
-    """Return what a survey found in the holder. `size_of` leaves out the bytes that other tiles show."""
+    """Return the nodes in the folder. `size_of` leaves out the bytes that other tiles show."""
     tiles = []
-    for branch in branches.get(holder, ()) if depth < _DEEPEST else ():
-        if (size := size_of(branch)) > 0:
-            path = parent(branch.path) if branch.is_group else branch.path
-            below = _with_the_rest(
-                _branch_tiles(branches, branch.path, size_of, note, depth + 1), path, size, note
-            )
+    for path in scan.children.get(folder, ()) if depth < _DEEPEST else ():
+        if (size := size_of(path)) > 0:
+            node = scan.totals[path]
+            below = _with_the_rest(_node_tiles(scan, path, size_of, note, depth + 1), path, size, note)
+            files = "" if node.is_file else words.count(node.files, "file")
             tiles.append(
                 replace(
-                    gathered(branch.path, name_of(branch.path), below, size),
+                    gathered(path, name_of(path), below, size),
                     path=path,
-                    is_folder=branch.kind is not BranchKind.FILE,
-                    note=", ".join(filter(None, (usage_text.count(branch), note))),
+                    is_folder=not node.is_file,
+                    note=", ".join(filter(None, (files, note))),
                 )
             )
     return tiles

@@ -6,27 +6,27 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
+from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.paths import name_of, parent
+from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
+from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
-from hygiene_tui.engine import surveys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.pointed_at.folders import why_never
 from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.culprit import Culprit, culprit, has_looked
 from hygiene_tui.system.classifier import LogPlace, has_log_name
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, Writing, writing_to
 
-_SECONDS = 5  # for a look at the disk, and again for git
+_SECONDS = 5  # for git
 
 
 @dataclass(frozen=True, slots=True)
 class Triage:
     said: str  # the cause in one line
-    cause: Culprit | None = None
+    cause: Cause | None = None
     writing: Writing = NOT_WRITTEN
     under: str = ""  # the session that the first writer belongs to
     about_git: tuple[str, ...] = ()
@@ -37,35 +37,30 @@ class Triage:
         return replace(self, writing=NOT_WRITTEN)
 
     @property
+    def role(self) -> str:
+        """What its processes do to the cause."""
+        is_held = self.cause and self.cause.kind is CauseKind.DELETED and not self.cause.rate
+        return "holder" if is_held else "writer"
+
+    @property
     def size(self) -> int:
         """The bytes that lie at the cause, old and new."""
-        return (
-            0
-            if self.cause is None
-            else self.cause.finding.branch.size
-            if self.cause.finding
-            else self.cause.size
-        )
+        return usage_text.size(self.cause) if self.cause else 0
 
 
 def triage(context: Context, snapshot: Snapshot, volume: Volume) -> Triage:
-    """It looks at the disk again first, if the last look cannot have seen the cause."""
-    if not has_looked(snapshot, volume):
-        looked = surveys.surveyed(context, replace(snapshot, volumes=(volume,)), True, _SECONDS)
-        snapshot = replace(looked, surveying=False)
-    said, it = usage_text.cause(snapshot, volume, context.scope.places.home), culprit(snapshot, volume)
-    if it is None or it.is_one_of_many:
+    said = str(usage_text.cause(snapshot, volume, context.scope.places.home))
+    it = culprit(snapshot.usage_of(volume), volume)
+    if it is None or it.kind not in (CauseKind.FILE, CauseKind.FOLDER, CauseKind.DELETED):
         return Triage(said, it)
     if it.git_dir:
         return Triage(said, it, about_git=tuple(about_git(it.git_dir)))
-    if os.path.isdir(it.path):
-        writing = writing_to(it.path, it.size, (it.finding.seen if it.finding else snapshot.now) - it.newest)
+    if it.kind is CauseKind.FOLDER:
+        writing = writing_to(it.path, it.bytes, snapshot.now - it.node.newest)
     else:
         table = process_table.read_table()
-        pids = (each.pid or 0 for each in snapshot.writers if each.path == it.path)
-        writing = Writing(tuple(table.by_pid[pid] for pid in pids if pid in table.by_pid), is_certain=True)
-        if not os.path.lexists(it.path) and not writing.writers:  # a group
-            writing = writing_to(parent(it.path), it.size, snapshot.now - it.newest)
+        running = tuple(table.by_pid[pid] for pid, _ in it.processes if pid in table.by_pid)
+        writing = Writing(running, is_certain=True)
     around = (
         f"{session.name} “{session.title}”" if session.title else session.name
         for session in snapshot.sessions
@@ -77,9 +72,9 @@ def triage(context: Context, snapshot: Snapshot, volume: Volume) -> Triage:
     )
     is_log = os.path.isfile(it.path) and has_log_name(name_of(it.path), LogPlace.LOGS_ROOT)
     # What has lain there for days is somebody's data, whatever its size.
-    is_news = it.finding is None or it.finding.branch.fresh or it.finding.branch.grown
+    is_news = it.measure is Measure.GROWTH or it.node.fresh
     is_refused = os.path.isdir(it.path) and why_never(context, it.path)
-    deletable = it.path if os.path.lexists(it.path) and is_news and not is_refused else ""
+    deletable = it.deletable if os.path.lexists(it.path) and is_news and not is_refused else ""
     return Triage(said, it, writing, next(around, ""), deletable=deletable, is_log=is_log and bool(deletable))
 
 

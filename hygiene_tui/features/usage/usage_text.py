@@ -1,94 +1,177 @@
 """A disk's account and its causes in words."""
 
 import json
+import time
 from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.space import Level, Runaway, Volume
-from hygiene_tui.core.facts.usage import BranchKind, Category, DiskBranch, DiskFinding, Survey
-from hygiene_tui.core.paths import parent, within
+from hygiene_tui.core.causes import culprit
+from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.facts.usage import Category, Cause, CauseKind, DiskScan, DiskUsage, Measure
+from hygiene_tui.core.paths import name_of, within
+from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.units import DAY
 from hygiene_tui.features.status.rows import tilde
-from hygiene_tui.features.usage.account import AccountPart, account, causes_on, survey_of
-from hygiene_tui.features.usage.culprit import culprit, has_looked
+from hygiene_tui.features.usage.account import AccountPart, account
 
 UNREAD = "the system, other users, and folders beyond home and temp"
 NOT_FOUND = "not in the places that I can read"
 _SHARED = "counted twice above: reflinks, compression or shared layers"
+_PLACES = {
+    CauseKind.CONTAINERS: "the container engine",
+    CauseKind.SCATTERED: "many small changes",
+    CauseKind.UNEXPLAINED: NOT_FOUND,
+}
+_TITLES = {
+    Measure.GROWTH: "What grew most:",
+    Measure.WRITTEN: "Written lately:",
+    Measure.SIZE: "Biggest:",
+    Measure.ENTRIES: "Most entries:",
+}
 
 
-def count(branch: DiskBranch, by_entries: bool = False) -> str:
-    """Return "154,000 alike files", "12 files", or nothing for one file."""
-    entries = words.count(branch.entries, "entry", "entries")
-    if branch.is_group:
-        alike = f"{branch.members:,} {branch.kind}"
-        return f"{alike}, {entries}" if by_entries and branch.entries > branch.members else alike
-    if branch.kind is BranchKind.FILE:
+def place(cause: Cause, home: str = "/") -> str:
+    return _PLACES.get(cause.kind) or tilde(cause.path, home)
+
+
+def size(cause: Cause) -> int:
+    """Return all that lies there, old and new."""
+    return cause.alike.size if cause.alike else cause.bytes if cause.is_rest else cause.node.size
+
+
+def amount(cause: Cause) -> str:
+    """Return its growth with a sign; or its size, where no growth is known."""
+    if cause.measure is Measure.GROWTH and cause.bytes:
+        return words.signed_size(cause.bytes)
+    return words.size(cause.node.size if cause.measure is Measure.ENTRIES else size(cause))
+
+
+def what(cause: Cause) -> str:
+    """Return "40 new worktrees of web", "900 alike files named core.<n>", "12 files", or nothing."""
+    if cause.kind is CauseKind.WORKTREES:
+        return f"{len(cause.worktrees):,} new worktrees of {name_of(cause.repository).removesuffix('.git')}"
+    if cause.kind is CauseKind.DELETED:
+        return "deleted, but still open"
+    if cause.kind is not CauseKind.FOLDER:
         return ""
-    return entries if by_entries else words.count(branch.files, "file")
+    if alike := cause.alike:
+        return f"{alike.count:,} alike {'folders' if alike.are_folders else 'files'} named {alike.pattern}"
+    if cause.is_rest:
+        return "the rest of it"
+    return "" if cause.measure is Measure.ENTRIES else words.count(cause.node.files, "file")
 
 
-def change(finding: DiskFinding) -> str:
-    """Return the measured growth, or else how much was written lately, or else how long it has been idle."""
-    branch = finding.branch
-    if branch.grown and 10 * branch.grown >= branch.fresh and 1000 * branch.grown >= branch.size:
-        return f"{words.signed_size(branch.grown)} in {words.span(finding.seen - branch.earlier[0][0])}"
-    age = words.span(finding.seen - branch.newest)
-    if branch.kind is BranchKind.FILE and branch.fresh:
-        return f"written {age} ago" if finding.seen - branch.newest >= 10 else "written just now"
-    if 1000 * branch.fresh > branch.size:
-        return f"{words.size(branch.fresh)} written in 2 d"
-    return f"last written {age} ago" if branch.newest else ""
+def who(cause: Cause) -> str:
+    """Return how fast it is growing, and which process writes there or holds it."""
+    names = words.some([f"{name}, pid {pid}" for pid, name in cause.processes], 1)
+    if cause.rate:
+        return f"growing {words.rate(cause.rate)}" + (f" by {names}" if names else "")
+    return f"in {names}" if names else ""
 
 
-def remarks(finding: DiskFinding, volume: Volume) -> str:
-    """Return all that is known of a finding besides its size and path."""
-    branch = finding.branch
-    where = "" if branch.is_in_root else "outside the roots"
-    partial = "" if branch.complete else "partly read"
-    return ", ".join(filter(None, (count(branch, volume.out_of_inodes), change(finding), where, partial)))
+def remarks(cause: Cause, now: float) -> str:
+    """Return all that is known of a cause besides its amount and its place."""
+    is_in_tree = cause.kind in (CauseKind.FILE, CauseKind.FOLDER)
+    outside = "outside the roots" if is_in_tree and not cause.is_in_root else ""
+    told = f"{what(cause)} {who(cause)}" if cause.processes and not cause.rate else what(cause)
+    return ", ".join(filter(None, (told, who(cause) if cause.rate else _history(cause, now), outside)))
 
 
-def cause(snapshot: Snapshot, volume: Volume, home: str = "/") -> str:
-    """Return the cause in one line. It is empty if the disk is well, or has not been looked at lately."""
-    it = culprit(snapshot, volume)
-    if it is None:
-        is_known = has_looked(snapshot, volume) and (volume.level is not Level.OK or volume.fall[1])
-        return NOT_FOUND if is_known else ""
-    if it.finding is None:
-        return f"{words.size(it.size)} {tilde(it.path, home)} (growing now)"
-    many = "spread over many places; the most is " if it.is_one_of_many else ""
-    return (
-        f"{many}{words.size(it.finding.branch.size)} {tilde(it.path, home)} ({remarks(it.finding, volume)})"
-    )
+def _history(cause: Cause, now: float) -> str:
+    node = cause.node
+    if cause.measure is Measure.ENTRIES:
+        return words.count(cause.bytes, "entry", "entries")
+    if cause.measure is Measure.GROWTH:
+        is_all_new = cause.is_rest or cause.kind is CauseKind.UNEXPLAINED or 10 * cause.bytes >= 9 * node.size
+        return "" if is_all_new else f"now {words.size(node.size)}"
+    if cause.measure is Measure.WRITTEN and 10 * cause.bytes < 9 * size(cause):
+        return f"{words.size(cause.bytes)} written in 2 d"
+    if not node.newest:
+        return ""
+    age = "just now" if now - node.newest < 10 else f"{words.span(now - node.newest)} ago"
+    return f"written {age}" if cause.measure is Measure.WRITTEN else f"last written {age}"
 
 
-def advice(snapshot: Snapshot, branch: DiskBranch) -> str:
+def described(cause: Cause, now: float, home: str = "/") -> str:
+    """Return its place with its remarks."""
+    said = remarks(cause, now)
+    return place(cause, home) + (f" ({said})" if said else "")
+
+
+def since(when: float, now: float) -> str:
+    """Return "since 09:00", "since yesterday 09:00", "since Monday 09:00" or "since 3 Dec"."""
+    then = time.localtime(when)
+    days = (date.fromtimestamp(now) - date.fromtimestamp(when)).days
+    if now - when >= 6 * DAY:
+        return f"since {then.tm_mday} {time.strftime('%b', then)}"
+    return time.strftime(f"since {'' if days < 1 else 'yesterday ' if days == 1 else '%A '}%H:%M", then)
+
+
+class CauseLine(NamedTuple):
+    """In three parts, so that a narrow screen can shorten each in its own way."""
+
+    amount: str = ""
+    place: str = ""
+    remarks: str = ""
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
+
+def cause(snapshot: Snapshot, volume: Volume, home: str = "/") -> CauseLine:
+    """Return the cause in one line. A green disk has none."""
+    usage = snapshot.usage_of(volume)
+    if volume.level is not Level.OK and snapshot.is_rescanning:
+        return CauseLine(
+            remarks="scanning again, since df has moved…" if usage and usage.change else "scanning…"
+        )
+    if usage is None or (found := culprit(usage, volume)) is None:
+        return CauseLine()
+    told, period = remarks(found, snapshot.now), ""
+    if usage.change is None:
+        told = "; ".join(filter(None, (told, "no earlier scan to compare with")))
+    elif found.measure is Measure.GROWTH and found.bytes:
+        period = since(usage.change.since, snapshot.now)
+    elif found.measure in (Measure.WRITTEN, Measure.SIZE):
+        told = "; ".join(filter(None, (told, f"little has grown {since(usage.change.since, snapshot.now)}")))
+    return CauseLine(amount(found), place(found, home), f"({told}) {period}".strip() if told else period)
+
+
+def change_line(usage: DiskUsage, now: float) -> str:
+    """Return how df has changed over the period, and how much of that no cause explains."""
+    if not (change := usage.change):
+        return "There is no earlier scan to compare with."
+    unexplained = f", of which {words.signed_size(change.unexplained)} is unexplained"
+    period = since(change.since, now)
+    said = f"S{period[1:]}, used space has changed by {words.signed_size(change.used_change)}"
+    return said + (unexplained if abs(change.unexplained) >= LEAST_SIZE else "") + "."
+
+
+def advice(snapshot: Snapshot, cause: Cause) -> str:
     """Return how to make a group purgeable, unless it is no group or a rule already covers it."""
-    folder = parent(branch.path)
-    if not branch.is_group or not branch.glob.replace("[0-9]*", "").strip("*"):
+    if not cause.alike or not cause.alike.glob.replace("[0-9]*", "").strip("*"):
         return ""
     covered = (
-        within(folder, item.path) or (branch.is_in_root and within(item.path, folder))
+        within(cause.path, item.path) or (cause.is_in_root and within(item.path, cause.path))
         for item in snapshot.found.items
     )
     if any(covered):
         return ""
-    path, glob = (json.dumps(text, ensure_ascii=False) for text in (folder, branch.glob))
+    path, glob = (json.dumps(text, ensure_ascii=False) for text in (cause.path, cause.alike.glob))
     return f'If they are leftovers, a root can take them: path = {path}, kind = "temp", match = [{glob}]'
 
 
-def coverage(survey: Survey, now: float) -> str:
-    """Return what a reader must know before trusting a survey; nothing if it is fresh and complete."""
+def coverage(scan: DiskScan) -> str:
+    """Return what a reader must know before trusting a scan; nothing if it is complete."""
     gaps = [
-        "the time ran out" if survey.timed_out else "",
-        f"{words.count(survey.unreadable, 'folder')} could not be read" if survey.unreadable else "",
-        f"{words.count(survey.private, 'private folder')} left alone" if survey.private else "",
+        f"{words.count(len(scan.gaps), 'folder')} not read to the end" if scan.gaps else "",
+        f"{words.count(scan.unreadable, 'folder')} could not be read" if scan.unreadable else "",
+        f"{words.count(scan.private, 'private folder')} left alone" if scan.private else "",
     ]
-    partial = f"The look was partial: {', '.join(filter(None, gaps))}." if any(gaps) else ""
-    old = f"Measured {words.span(now - survey.time)} ago." if now - survey.time >= MINUTE else ""
-    return " ".join(filter(None, (partial, old)))
+    return f"The scan was partial: {', '.join(filter(None, gaps))}." if any(gaps) else ""
 
 
 def what_it_is(volume: Volume) -> str:
@@ -96,10 +179,6 @@ def what_it_is(volume: Volume) -> str:
     if volume.usage.is_windows_drive:
         return "It is Windows' drive C:. Deleting in Linux frees it only once WSL's virtual disk shrinks."
     return f"It is RAM ({volume.usage.fstype}): its files take memory or swap." if volume.in_memory else ""
-
-
-def stopped(file: Runaway, now: float) -> str:
-    return f"stopped {words.span(now - file.last_grew)} ago" + (f", was {file.writer}" if file.writer else "")
 
 
 def part_name(part: AccountPart, home: str = "/") -> str:
@@ -123,20 +202,29 @@ def account_lines(snapshot: Snapshot, volume: Volume, home: str) -> list[str]:
 
 
 def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") -> Iterator[str]:
-    """Yield the likeliest causes under their titles, with any advice, and how far the look went."""
-    survey, findings = survey_of(snapshot, volume), causes_on(snapshot, volume)[:most]
-    is_filling = volume.free < volume.low or (volume.rate or 0) < 0
-    if is_filling and not volume.out_of_inodes and (said := cause(snapshot, volume, home)):
+    """Yield the cause, the likeliest places under their titles, and how far the scan went.
+
+    Of a green disk, only what grew is listed.
+    """
+    if not (usage := snapshot.usage_of(volume)):
+        return
+    if said := str(cause(snapshot, volume, home)):
         yield f"Cause: {said}"
-    by_title: dict[str, list[DiskFinding]] = {}
-    for finding in findings:
-        grew = finding.branch.grown or finding.branch.fresh
-        title = "Most entries:" if volume.out_of_inodes else "What grew most:" if grew else "Biggest:"
-        by_title.setdefault(title, []).append(finding)
-    for title, listed in by_title.items():
+    if usage.change or not said:
+        yield change_line(usage, snapshot.now)
+    by_title: dict[str, list[Cause]] = {}
+    for finding in listed(usage, volume)[:most]:
+        by_title.setdefault(_TITLES[finding.measure], []).append(finding)
+    for title, findings in by_title.items():
         yield title
-        for finding in listed:
-            branch = finding.branch
-            yield f"  {words.size(branch.size):>9}  {tilde(branch.path, home)} ({remarks(finding, volume)})"
-            yield from (f"{'':13}{line}" for line in filter(None, [advice(snapshot, branch)]))
-    yield from filter(None, [coverage(survey, snapshot.now)] if survey else [])
+        for finding in findings:
+            yield f"  {amount(finding):>9}  {described(finding, snapshot.now, home)}"
+            yield from (f"{'':13}{line}" for line in filter(None, [advice(snapshot, finding)]))
+    yield from filter(None, [coverage(usage.scan)])
+
+
+def listed(usage: DiskUsage, volume: Volume) -> list[Cause]:
+    """Return the findings that are news: for a green disk, those that grew."""
+    if volume.level is not Level.OK:
+        return list(usage.findings)
+    return [found for found in usage.findings if found.measure is Measure.GROWTH and found.bytes]

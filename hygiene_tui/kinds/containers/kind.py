@@ -13,7 +13,7 @@ from hygiene_tui.core.steps import RemoveBuildCache, RemoveImage, Step
 from hygiene_tui.kinds.containers.candidates import last_seen_in_use
 from hygiene_tui.kinds.containers.policy import KIND, EngineFacts, judge_engine
 from hygiene_tui.kinds.kind import Kind, ReadRequest
-from hygiene_tui.store.history import compose_file, times_file
+from hygiene_tui.store.times import compose_file, times_file
 from hygiene_tui.system import container_engine, host
 
 _ROOT = Root("containers", RootKind.SERVICE, Origin.TOOL, preset="containers")
@@ -39,7 +39,7 @@ class Containers(Kind[EngineFacts]):
         disk = request.mounts.filesystem(folder).path if folder else ""
         projects = {} if request.only else _project_folders(contents, request.places.state)
         gone = filter(_is_gone, projects.values() if contents.is_local else ())
-        return EngineFacts(contents, seen, disk, projects, frozenset(gone))
+        return EngineFacts(contents, seen, folder, disk, projects, frozenset(gone))
 
     def judge(self, unit: IndexedUnit, own: EngineFacts | None, earlier: Sequence[Item]) -> Iterable[Item]:
         return judge_engine(unit, own) if own else ()

@@ -21,7 +21,8 @@ _ON_THIS_MACHINE = re.compile(r"(?:(?:[\w.-]+\.)?localhost|127\.[\d.]+|0\.0\.0\.
 class EngineFacts:
     contents: EngineContents
     last_seen_in_use: Mapping[str, float]
-    disk: str  # empty when its storage is on another machine
+    folder: str  # that holds its data; empty when that is on another machine
+    disk: str
     project_folders: Mapping[str, str]  # where each Compose project was last seen
     gone_folders: frozenset[str]  # those of them that no longer exist
 
@@ -45,6 +46,7 @@ def _item(unit: IndexedUnit, facts: EngineFacts, it: Candidate, holders: Mapping
         rule=first.type.replace("-", " "),
         scan_unit=unit.scan_unit,
         disk=facts.disk,
+        stored_in=facts.folder,
         frees_late=facts.contents.is_in_a_vm,
         way_back=way_back,
         objections=tuple(_objections(unit, facts, it)),

@@ -252,7 +252,5 @@ def _what_it_left(
         yield f"{doubt}left the worktree {path} ({words.size(size)})"
     if left.scratch_size:
         yield f"left {words.size(left.scratch_size)} of scratch in {run.scratch}"
-    if not members and not left.anything:
-        yield "left nothing"
     if run.stopped:
         yield f"--stop-leftovers stopped {words.some(run.stopped)}"

@@ -95,15 +95,6 @@ class NodeProver(Prover):
             )
         )
 
-    def consulted(self) -> Sequence[str]:
-        found = [*self.inputs(), *self.checked_against()]
-        for project in _projects_around(self.top):
-            ledgers = [join(project, name) for manager in MANAGERS for name in manager.ledgers]
-            found += (path for path in ledgers if not within(path, self.top))
-            if any(map(os.path.lexists, ledgers)):
-                break
-        return found
-
     def is_in_package(self, folder: str) -> bool:
         return bool(_PACKAGE.search(folder, len(parent(self.top))))
 

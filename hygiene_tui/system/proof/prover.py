@@ -63,10 +63,6 @@ class Prover:
         """Return some of the paths in a cache that its packages are compared with."""
         return ()
 
-    def consulted(self) -> Sequence[str]:
-        """Return the files outside the folder, present or not, that its proof rests on."""
-        return self.inputs()
-
     def fits(self, name: str) -> bool:
         """Whether the relative path is one that only the tool writes."""
         return bool(self._layout.fullmatch(name))

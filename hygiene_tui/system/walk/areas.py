@@ -82,9 +82,6 @@ class Areas:
             *(Link(area.top, path, is_checked_against=True) for path in prover.checked_against()[:1]),
         ]
 
-    def consulted(self, area: Area) -> Sequence[str]:
-        return self._prover(area).consulted()
-
     def read(self, area: Area, fd: int, folder: str, entries: Sequence[Entry]) -> Unproven | None:
         """Return the open folder's unproven files and links."""
         prover = self._prover(area)

@@ -1,27 +1,25 @@
-"""One short slice of a walk. It follows no link, enters no mount, and holds one descriptor at a time."""
+"""One short slice of a walk. It follows no link, enters no mount, and holds one descriptor at a time.
+
+It only measures. In a root, an `Inspector` goes beside it and says what each folder is.
+"""
+
+from __future__ import annotations
 
 import os
 import re
 import stat
 import time
-from contextlib import suppress
-from dataclasses import replace
+from array import array
+from collections.abc import Sequence
 from heapq import nlargest
-from itertools import takewhile
+from itertools import chain
+from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.references import Link
-from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, RecentFile
-from hygiene_tui.core.paths import join, name_of, parent, upwards, within
-from hygiene_tui.core.rules import file_rules, folders, locations
-from hygiene_tui.core.tools.ecosystem import NO_PROOF, Contents, Rule
-from hygiene_tui.core.tools.native import CMAKE_OUTPUT
-from hygiene_tui.system.classifier import Classifier
-from hygiene_tui.system.descriptors import open_folder
-from hygiene_tui.system.host import read_text
-from hygiene_tui.system.recipes import table as recipes
-from hygiene_tui.system.walk import contents, recognise, surroundings
-from hygiene_tui.system.walk.areas import Area, Areas, strangers
-from hygiene_tui.system.walk.single_files import measure_file
+from hygiene_tui.core.facts.walk import Hazard, RecentFile
+from hygiene_tui.core.paths import join, name_of, parent
+from hygiene_tui.core.rules import locations
+from hygiene_tui.core.sizes import Node, folded
+from hygiene_tui.system.descriptors import identity_of, open_folder
 from hygiene_tui.system.walk.tally import (
     BLOCK,
     RECENT_FOLDERS,
@@ -29,26 +27,30 @@ from hygiene_tui.system.walk.tally import (
     PendingFolder,
     Place,
     SliceTotals,
-    Tally,
     WalkRequest,
 )
+
+if TYPE_CHECKING:
+    from hygiene_tui.system.proof.prover import Entry
+    from hygiene_tui.system.walk.areas import Area
+    from hygiene_tui.system.walk.inspector import Inspector
 
 SLICE = 0.06
 CHUNK = 4000  # names; a huge flat folder is shared between slices
 
 PERSONAL, SCRATCH, STORE = Place
-_UNFINISHED = ("tmp_pack_", "tmp_idx_")
 # Git writes these when it only looks, as an editor has it do all day. Work also writes objects or refs.
 _WRITTEN_BY_LOOKING = re.compile(r"index(?:\.lock)?|sharedindex\.[0-9a-f]+|FETCH_HEAD").fullmatch
-_ENVIRONMENTS = (Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
-_NOTHING: frozenset[str] = frozenset()
 
 
 def walk_slice(
-    request: WalkRequest, stack: list[PendingFolder] | None
+    request: WalkRequest, stack: list[PendingFolder] | None, floor: int
 ) -> tuple[SliceTotals, list[PendingFolder]]:
-    """Start at the top, or go on with `stack`. Returns what was found, and what is left."""
-    effort, walk = Effort(), _Walk(request, stack or [])
+    """Start at the top, or go on with `stack`. Returns what was found, and what is left.
+
+    `floor` is the size from which a file or folder is a node of its own.
+    """
+    effort, walk = Effort(), _Walk(request, stack or [], floor)
     if stack is None:
         walk.start()
     # Each helper that takes a part of a dependency folder must read its manager's records again.
@@ -57,24 +59,24 @@ def walk_slice(
         walk.visit(*walk.stack.pop())
         if time.monotonic() - effort.started > seconds:
             break
-    walk.found.recent = nlargest(RECENT_FOLDERS, walk.found.recent)
+    walk.finish()
     walk.found.seconds, walk.found.disk_waits = effort.spent()
     return walk.found, walk.stack
 
 
 class _Walk:
-    def __init__(self, request: WalkRequest, stack: list[PendingFolder]) -> None:
-        self.request, self.stack, self.found = request, stack, SliceTotals()
-        self.recogniser = recognise.recogniser(request.extra_rules)
-        self.markers = (
-            locations.VCS_STORES | folders.BARE_REPOSITORY | self.recogniser.markers | {folders.KEEP_MARKER}
-        )
-        self.is_protected = re.compile(request.protect).match if request.protect else None
-        self.above_mounts = {parent(mount) for mount in request.mounts}
-        self.uid, self.areas = os.geteuid(), Areas(request)
+    def __init__(self, request: WalkRequest, stack: list[PendingFolder], floor: int) -> None:
+        self.request, self.stack, self.floor, self.found = request, stack, floor, SliceTotals()
+        self.inspector: Inspector | None = None
+        if request.inspects:
+            from hygiene_tui.system.walk import inspector  # a hook measures too, and must start quickly
+
+            self.inspector = inspector.Inspector(request, stack, self.found)
+        self.above_closed = {parent(path) for path in (*request.mounts, *request.closed)}
+        self.uid = os.geteuid()
 
     def start(self) -> None:
-        request, top, found = self.request, self.request.top, self.found
+        top, found = self.request.top, self.found
         try:
             info = os.lstat(top)
         except (FileNotFoundError, NotADirectoryError):
@@ -83,24 +85,25 @@ class _Walk:
             found.top = ((0, 0), True)
             found.tally(top).hazards[Hazard.UNREADABLE] = top
             return
-        found.top = ((info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode))
-        area = Area(top, request.proof, request.rule) if request.proof else None
-        if not request.is_aside:
-            found.protected += surroundings.protections(top, request.protect, request.elsewhere)
-        if not stat.S_ISDIR(info.st_mode):
-            self.visit(parent(top), info, top, PERSONAL, area, [name_of(top)])
-        elif request.is_cache and request.sets_aside:
-            found.aside.append((top, None))
-        elif area and request.rule:
-            found.links += self.areas.inputs(area)
-            self._note_recipe(area, top, top)
-            # An interpreter may lie on a mount that hangs.
-            found.own.note_outside(it for it in self.areas.consulted(area) if not it.endswith("/bin"))
-            self.stack.append((top, info, top, SCRATCH, area, None))
+        is_folder = stat.S_ISDIR(info.st_mode)
+        found.top = ((info.st_dev, info.st_ino), is_folder)
+        place, area = self.inspector.start(is_folder) if self.inspector else (PERSONAL, None)
+        if is_folder:
+            self.stack.append((top, info, top, place, area, None))
         else:
-            self.stack.append(
-                (top, info, top, STORE if locations.is_in_vcs_store(top) else PERSONAL, area, None)
-            )
+            self.visit(parent(top), info, top, place, area, [name_of(top)])
+            found.nodes = {top: self._file_node(info)} if self.request.makes_nodes else {}
+
+    def finish(self) -> None:
+        """Fold the small nodes away, but for those that a later slice adds to, and identify the others."""
+        found = self.found
+        found.recent = nlargest(RECENT_FOLDERS, found.recent)
+        kept = {parent(folder[0]) if folder[-1] is None else folder[0] for folder in self.stack}
+        kept.update(map(parent, found.aside), found.named_nodes(self.request))
+        found.nodes = folded(found.nodes, self.floor, kept)
+        for path, node in found.nodes.items():
+            inode, born = identity_of(path)
+            found.nodes[path] = node._replace(inode=inode, born=born)
 
     def visit(
         self,
@@ -131,6 +134,7 @@ class _Walk:
             if names is None:
                 owner = self._enter(path, info, owner, place, area, [])[0]
             self.found.tally(owner).hazards.setdefault(Hazard.UNREADABLE, path)
+            self.found.unreadable += 1
         finally:
             if fd >= 0:
                 os.close(fd)
@@ -138,142 +142,26 @@ class _Walk:
     def _enter(
         self, path: str, info: os.stat_result, owner: str, place: Place, area: Area | None, names: list[str]
     ) -> tuple[str, Place, Area | None, list[str]]:
-        """Settle what the folder is, and count the folder itself. Returns the names that are left to read."""
+        """Count the folder itself. Returns its owner, place and area, and the names that are left to read."""
         request, found = self.request, self.found
-        markers = self.markers.intersection(names)
-        if markers and place is not STORE and request.finds_checkouts and self._is_checkout(path, markers):
-            owner, area = self._mark(path, PathRole.CHECKOUT, info), None  # git answers for its files
-            place = STORE if markers >= folders.BARE_REPOSITORY else place
-        if path in request.sessions:  # it is read like a temp folder
-            owner, area = self._mark(path, PathRole.RUN, info), Area(path, NO_PROOF)
-        elif path in request.named:
-            role = request.named[path]
-            owner, place = self._mark(path, role, info), SCRATCH
-            area = area if role is PathRole.TEST_OUTPUT else None
-        elif place is PERSONAL and request.finds_scratch:
-            owner, place, area, names = self._enter_personal(path, info, owner, area, names, markers)
-            if found.aside and found.aside[-1][0] == path:
+        if self.inspector:
+            owner, place, area, names = self.inspector.enter(path, info, owner, place, area, names)
+            if path in found.aside:
                 return owner, place, area, []
-        elif area and not area.holds_packages:
-            area = self.areas.inner(area, path) or self._area_by_rule(path, area, names, markers)
-            if area.top == path and area.proof.contents in _ENVIRONMENTS and not request.is_cache:
-                self._note_recipe(area, owner, path)
-        elif place is PERSONAL and name_of(path) == "evidence" and contents.is_run_folder(parent(path)):
-            owner, place = self._mark(path, PathRole.EVIDENCE, info), SCRATCH
         tally = found.tally(owner)
         if not request.shallow:
             tally.blocks += info.st_blocks
             tally.folders += 1
-            if request.is_aside:
-                found.own.note(path, info)
             if place is not STORE:
                 tally.stamp += info.st_ctime_ns
             # Any git command touches git's folders, even one that only looks.
             if place is not STORE and info.st_mtime > tally.newest:
                 tally.newest = max(tally.newest, request.folder_times.get(path, info.st_mtime))
+        if request.makes_nodes:
+            found.nodes[path] = Node(info.st_blocks * BLOCK, 0, 1)
         if self.uid and info.st_uid != self.uid:
             tally.hazards.setdefault(Hazard.FOREIGN, path)
-        if markers:
-            if folders.KEEP_MARKER in markers:
-                found.protected.append(path)
-            for name in markers & locations.OTHER_VCS:
-                tally.hazards.setdefault(Hazard.OTHER_VCS, join(path, name))
-                found.other_checkouts.append(path)
-        if path.endswith("/site-packages"):
-            found.links += surroundings.editable_installs(path, names)
         return owner, place, area, names
-
-    def _is_checkout(self, path: str, markers: frozenset[str]) -> bool:
-        if self.request.shallow or markers >= folders.BARE_REPOSITORY:
-            return not self.request.shallow
-        # Some caches plant an empty `.git` only to stop git from looking further up.
-        if ".git" not in markers or _is_empty_file(f"{path}/.git"):
-            return False
-        if self.request.worktrees_apart and "/worktrees/" in read_text(f"{path}/.git", 4096):
-            self.found.apart.append(path)
-        return True
-
-    def _area_by_rule(self, path: str, area: Area, names: list[str], markers: frozenset[str]) -> Area:
-        """Return the area for a folder inside scratch or a cache. Another tool may have written it."""
-        rule = path != area.top and self.recogniser.rule_for(path, names, markers)
-        # A folder that the outer tool's layout covers stays under that proof.
-        if rule and not rule.plain_word and not self.areas.is_in_layout(area, path):
-            return Area(path, rule.proof, rule)
-        # The project of a CMake build may be anywhere.
-        return Area(path, CMAKE_OUTPUT) if "CMakeCache.txt" in markers and path != area.top else area
-
-    def _enter_personal(
-        self,
-        path: str,
-        info: os.stat_result,
-        owner: str,
-        area: Area | None,
-        names: list[str],
-        markers: frozenset[str],
-    ) -> tuple[str, Place, Area | None, list[str]]:
-        name, is_top = name_of(path), path == self.request.top
-        if name == "evidence" and contents.is_run_folder(parent(path)):
-            return self._mark(path, PathRole.EVIDENCE, info), SCRATCH, None, names
-        if name in locations.PROGRAM_FOLDERS and locations.is_in_program(path):
-            self.found.programs.append(path)
-        may_be_scratch = not is_top or self.request.top_may_be_scratch
-        if not (rule := may_be_scratch and self.recogniser.rule_for(path, names, markers)):
-            # A temp folder may itself be an install or a build, which its own proof then covers.
-            if (
-                is_top
-                and area
-                and (rule := self.recogniser.rule_for(path, names, markers))
-                and not rule.plain_word
-            ):
-                area = Area(path, rule.proof)
-                self._note_recipe(area._replace(rule=rule), owner, path)
-                return owner, SCRATCH, area, names
-            return owner, PERSONAL, area, names
-        reports = list(filter(file_rules.REPORTS.fullmatch, names)) if rule.keeps_reports else []
-        # A task may well be called `builds`, or have an environment made around its files.
-        if is_top and (rule.plain_word or reports or strangers(rule, names)):
-            return owner, PERSONAL, area, names
-        own = Area(path, rule.proof, rule)
-        is_aside = self.request.sets_aside and own.holds_packages and not reports and ".git" not in markers
-        self._note_surroundings(own, with_inputs=not is_aside)
-        if is_aside:
-            self.found.aside.append((path, rule))
-        if not reports:
-            return self._mark(path, PathRole.SCRATCH, info, own), SCRATCH, own, names
-        # The reports stay, so each of the folder's other children is a candidate of its own.
-        for other in set(names).difference(reports):
-            with suppress(FileNotFoundError):
-                child = self._mark(join(path, other), PathRole.SCRATCH, os.lstat(join(path, other)), own)
-                self.stack.append((path, info, child, SCRATCH, own, [other]))
-        return owner, SCRATCH, area and Area(path, NO_PROOF), reports
-
-    def _note_surroundings(self, scratch: Area, with_inputs: bool) -> None:
-        found, path = self.found, scratch.top
-        if not path.endswith("/__pycache__"):
-            found.links += self.areas.inputs(scratch) if with_inputs else ()
-            # An installer that has marked its folder as complete never fills it again.
-            inside = takewhile(lambda each: within(each, self.request.top), upwards(parent(path)))
-            found.programs += (each for each in inside if os.path.lexists(f"{each}.complete"))
-
-    def _mark(self, path: str, role: PathRole, info: os.stat_result, scratch: Area | None = None) -> str:
-        """Have the path measured on its own. Returns it, as the owner of what lies below."""
-        identity, is_folder = (info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode)
-        part = MeasuredPath(path=path, role=role, identity=identity, is_folder=is_folder)
-        if scratch and (rule := scratch.rule):
-            way_back, lockfile = recipes.way_back(rule, scratch.top, self.request.top)
-            part = replace(part, rule=rule, way_back=way_back, lockfile=lockfile)
-            self._note_recipe(scratch, path, path)
-            if not path.endswith("/__pycache__") and contents.may_be_tracked(scratch.top):
-                self.found.maybe_tracked.append(path)
-        self.found.marks.append(part)
-        return path
-
-    def _note_recipe(self, area: Area, owner: str, path: str) -> None:
-        """In a recheck, read how to make `path`, which is the area or a part of it."""
-        if self.areas.is_exact(area):
-            rule = area.rule or Rule(label="", proof=area.proof)
-            if recipe := recipes.read_recipe(rule, area.top, self.request.top, self.request.made):
-                self.found.recipes.setdefault(owner, []).append(replace(recipe, path=path))
 
     def _read(
         self,
@@ -286,13 +174,13 @@ class _Walk:
         names: list[str],
     ) -> None:
         """The inner loop: one lstat a name, and as little else as can be."""
-        request, tally, lstat, uid = self.request, self.found.tally(owner), os.lstat, self.uid
-        prefix = join(path, "")
-        if path in self.above_mounts:
-            names = [name for name in names if not self._is_mount(prefix + name, tally, place)]
+        request, inspector, tally = self.request, self.inspector, self.found.tally(owner)
+        prefix, lstat, uid = join(path, ""), os.lstat, self.uid
+        if path in self.above_closed:
+            names = [name for name in names if not self._is_closed(prefix + name, owner, place)]
         blocks = files = stamp = 0
         newest, newest_name, newest_blocks = 0.0, "", 0
-        entries, inner, links_before = [], [], len(tally.names)
+        entries, inner, linked = [], [], []
         for name in names:
             try:
                 info = lstat(name, dir_fd=fd)
@@ -304,17 +192,18 @@ class _Walk:
             entries.append((name, info))
             if info.st_mode & 0o170000 != 0o100000:
                 if stat.S_ISDIR(info.st_mode):
-                    if info.st_dev != own.st_dev:
+                    # A btrfs subvolume is no mount. Outside the roots it is measured like any folder.
+                    if info.st_dev != own.st_dev and inspector:
                         tally.hazards.setdefault(Hazard.MOUNT, prefix + name)
                     elif not request.shallow:
                         inner.append((name, info))
                     continue
-                if stat.S_ISLNK(info.st_mode):
-                    self._record_link(fd, path, name, owner, place, area)
+                if inspector and stat.S_ISLNK(info.st_mode):
+                    inspector.note_link(fd, path, name, owner, place, area)
             files += 1
             stamp += info.st_ctime_ns
             if info.st_nlink > 1:
-                tally.names.append((info.st_ino, info.st_blocks * BLOCK, info.st_nlink))
+                linked.append((info.st_ino, info.st_blocks * BLOCK, info.st_nlink))
             else:
                 blocks += info.st_blocks
             if place is STORE and _WRITTEN_BY_LOOKING(name):
@@ -326,15 +215,13 @@ class _Walk:
         tally.blocks += blocks
         tally.files += files
         tally.stamp += stamp
-        # These files change, or gain a link, while every folder stays as it is.
-        if request.is_aside and (request.is_cache or path == request.top or path.endswith("/site-packages")):
-            self.found.own.note_files(path, entries)
-        elif request.is_aside and len(tally.names) > links_before:
-            self.found.shared.note_files(path, entries, least_links=2)
+        tally.names += linked
         if newest > tally.newest_file:
             tally.newest_file = newest
-        if area and (unproven := self.areas.read(area, fd, path, entries)):
-            self.found.unproven.setdefault(owner, []).append(unproven)
+        if request.makes_nodes:
+            self._add_nodes(path, entries, blocks * BLOCK, files, newest, linked)
+        if inspector:
+            inspector.read(fd, path, owner, place, area, names, entries)
         for name, info in inner:
             below = STORE if name in locations.VCS_STORES else place
             self.stack.append((prefix + name, info, owner, below, area, None))
@@ -342,57 +229,48 @@ class _Walk:
             self.found.recent.append(
                 RecentFile(newest, path, prefix + newest_name, newest_blocks * BLOCK, place is not PERSONAL)
             )
-        if self.is_protected:
-            self.found.protected += filter(self.is_protected, [prefix + name for name in names])
-        if place is STORE and path.endswith("/objects/pack"):
-            packs = (name for name in names if name.startswith(_UNFINISHED))
-            self.found.files += filter(
-                None, (measure_file(fd, path, it, PathRole.UNFINISHED_PACK, request.top) for it in packs)
-            )
-        elif place is PERSONAL:
-            self._pick_files(fd, path, names)
 
-    def _record_link(
-        self, fd: int, folder: str, name: str, owner: str, place: Place, area: Area | None
+    def _add_nodes(
+        self,
+        folder: str,
+        entries: Sequence[Entry],
+        size: int,
+        files: int,
+        newest: float,
+        linked: list[tuple[int, int, int]],
     ) -> None:
-        with suppress(OSError):
-            target = os.path.normpath(os.path.join(folder, os.readlink(name, dir_fd=fd)))
-            # One that stays inside its scratch goes with it.
-            if place is PERSONAL or not within(target, owner):
-                among_packages = place is SCRATCH and (not area or area.holds_packages)
-                self.found.links.append(Link(join(folder, name), target, among_packages))
+        """Give each big file a node, and add the others to the folder's. `size` is without the `linked`."""
+        nodes, fresh = self.found.nodes, 0
+        if linked:
+            size += sum(link[1] for link in linked)
+        if size >= self.floor or newest > self.request.fresh_after:  # else no file needs a second look
+            for name, info in entries:
+                if stat.S_ISDIR(info.st_mode):
+                    continue
+                if (allocated := info.st_blocks * BLOCK) >= self.floor:
+                    nodes[join(folder, name)] = self._file_node(info)
+                    size, files = size - allocated, files - 1
+                elif info.st_mtime > self.request.fresh_after:
+                    fresh += allocated
+            linked = [link for link in linked if link[1] < self.floor]
+        small = Node(size, files, files, fresh, newest, _packed(linked) if linked else b"")
+        nodes[folder] = nodes[folder].plus(small) if folder in nodes else small
 
-    def _is_mount(self, path: str, tally: Tally, place: Place) -> bool:
-        """Whether it is a mount point, which is then noted. A stat of a dead mount would never return."""
+    def _file_node(self, info: os.stat_result) -> Node:
+        size = info.st_blocks * BLOCK
+        fresh = size if info.st_mtime > self.request.fresh_after else 0
+        links = _packed([(info.st_ino, size, info.st_nlink)]) if info.st_nlink > 1 else b""
+        return Node(size, 1, 1, fresh, info.st_mtime, links, is_file=True)
+
+    def _is_closed(self, path: str, owner: str, place: Place) -> bool:
+        """Whether it is left out. A mount point is noted: a stat of a dead mount would never return."""
         if path not in self.request.mounts:
-            return False
-        tally.hazards.setdefault(Hazard.MOUNT, path)
-        if (
-            place is PERSONAL
-            and self.request.finds_scratch
-            and (rule := self.recogniser.rule_for(path, [], _NOTHING))
-        ):
-            self.found.marks.append(MeasuredPath(path=path, role=PathRole.SCRATCH, rule=rule, is_folder=True))
+            return path in self.request.closed
+        self.found.tally(owner).hazards.setdefault(Hazard.MOUNT, path)
+        if self.inspector:
+            self.inspector.note_mount(path, place)
         return True
 
-    def _pick_files(self, fd: int, path: str, names: list[str]) -> None:
-        """Note the files that are candidates on their own."""
-        request = self.request
-        if request.lists_files:
-            classifier = Classifier(path, request.log_place) if request.log_place else None
-            self.found.files += filter(
-                None, (measure_file(fd, path, name, PathRole.LOG, request.top, classifier) for name in names)
-            )
-        if (request.lists_files or request.finds_scratch) and file_rules.FILE_HINT.search("\0".join(names)):
-            hinted = filter(file_rules.FILE_HINT.search, names)
-            self.found.files += filter(
-                None, (measure_file(fd, path, name, PathRole.SCRATCH, request.top) for name in hinted)
-            )
 
-
-def _is_empty_file(path: str) -> bool:
-    try:
-        info = os.lstat(path)
-    except OSError:
-        return False
-    return stat.S_ISREG(info.st_mode) and not info.st_size
+def _packed(links: list[tuple[int, int, int]]) -> bytes:
+    return array("Q", chain.from_iterable(links)).tobytes()

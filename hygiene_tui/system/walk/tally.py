@@ -15,9 +15,9 @@ from hygiene_tui.core.facts.unproven import Unproven, together
 from hygiene_tui.core.facts.walk import Hazard, Identity, MeasuredPath, PathRole, RecentFile, Tree
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.sizes import Node, WalkedSizes, floor_for, folded
 from hygiene_tui.core.tools.ecosystem import Proof, Rule
 from hygiene_tui.system.classifier import LogPlace
-from hygiene_tui.system.walk.witnesses import Witnesses
 
 if TYPE_CHECKING:
     from hygiene_tui.system.walk.areas import Area
@@ -40,6 +40,14 @@ PendingFolder = tuple[str, os.stat_result, str, Place, "Area | None", list[str] 
 @dataclass(frozen=True, slots=True)
 class WalkRequest:
     top: str
+    inspects: bool = False  # else it only measures, and of what follows only the first group counts
+    makes_nodes: bool = False  # for the tree of sizes
+    fresh_after: float = float("inf")
+    recent_after: float = float("inf")
+    mounts: frozenset[str] = frozenset()
+    closed: frozenset[str] = frozenset()  # paths that are neither entered nor counted
+    nested: frozenset[str] = frozenset()  # the tops of other walks, which stay nodes at any size
+
     finds_scratch: bool = False
     extra_rules: tuple[Rule, ...] = ()
     proof: Proof | None = None  # for the top as a whole
@@ -55,16 +63,14 @@ class WalkRequest:
     worktrees_apart: bool = False  # work in a worktree is no activity of the checkout around it
     protect: str = ""  # a regular expression
     elsewhere: tuple[tuple[str, str], ...] = ()  # the top or a part of it, and its path through a bind mount
-    mounts: frozenset[str] = frozenset()
     named: Mapping[str, PathRole] = field(default_factory=dict)
     sessions: frozenset[str] = frozenset()  # the named folders that are a session's scratch
     folder_times: Mapping[str, float] = field(default_factory=dict)  # as they were before we disturbed them
-    recent_after: float = float("inf")
-    # Dependency folders and caches stay as they are for days, so each is walked apart and can be remembered.
+    # A dependency folder is walked apart, so that the roots around it share that one walk.
     sets_aside: bool = False
-    is_cache: bool = False
     is_aside: bool = False  # this is such a walk
     rule: Rule | None = None  # of the dependency folder that it is for
+    is_cache: bool = False
     made: float = field(default_factory=time.monotonic)  # a helper reuses a reading only within one walk
 
 
@@ -120,13 +126,14 @@ class Tally:
 
 class Effort:
     def __init__(self) -> None:
-        self.started, self._before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
+        self._cpu, self._before = time.thread_time(), resource.getrusage(resource.RUSAGE_SELF)
+        self.started = time.monotonic()
 
     def spent(self) -> tuple[float, int]:
-        """Return the seconds so far, and how often this process has slept until the disk answered."""
+        """Return the CPU seconds so far, and how often this process has slept until the disk answered."""
         before, after = self._before, resource.getrusage(resource.RUSAGE_SELF)
         waits = min(after.ru_nvcsw - before.ru_nvcsw, after.ru_inblock - before.ru_inblock)
-        return time.monotonic() - self.started, waits
+        return time.thread_time() - self._cpu, waits
 
 
 @dataclass(slots=True)
@@ -145,9 +152,11 @@ class SliceTotals:
     apart: list[str] = field(default_factory=list)  # folders whose times are theirs alone
     top: tuple[Identity, bool] | None = None  # and whether it is a folder; None when it is missing
     looked_at: float = 0
-    aside: list[tuple[str, Rule | None]] = field(default_factory=list)  # folders that are left to other walks
-    own: Witnesses = field(default_factory=Witnesses)  # only a walk that is aside notes these
-    shared: Witnesses = field(default_factory=Witnesses)
+    aside: dict[str, Rule] = field(default_factory=dict)  # folders that are left to other walks
+    nodes: dict[str, Node] = field(default_factory=dict)
+    size: int = 0  # of the nodes that `add` has taken
+    unreadable: int = 0  # folders
+    is_partial: bool = False
     seconds: float = 0
     disk_waits: int = 0  # how often this one slice slept until the disk answered
 
@@ -172,8 +181,16 @@ class SliceTotals:
         self.recent = nlargest(RECENT_FOLDERS, self.recent + other.recent)
         self.top = self.top or other.top
         self.looked_at = max(self.looked_at, other.looked_at)
-        self.aside += other.aside
+        for path, node in other.nodes.items():
+            self.nodes[path] = self.nodes[path].plus(node) if path in self.nodes else node
+            self.size += node.size
+        self.unreadable += other.unreadable
+        self.is_partial |= other.is_partial
         self.seconds += other.seconds
+
+    def named_nodes(self, request: WalkRequest) -> set[str]:
+        """Return the paths that stay nodes at any size, since a row may stand for one."""
+        return {*request.nested, *(part.path for part in self.marks if part.role is PathRole.CHECKOUT)}
 
     def _measured(self, part: MeasuredPath) -> MeasuredPath:
         if recipes := self.recipes.get(part.path):
@@ -193,10 +210,9 @@ class SliceTotals:
         marked = [self._measured(part) for part in self.marks]
         identity, is_folder = self.top
         top = MeasuredPath(path=request.top, role=PathRole.TOP, identity=identity, is_folder=is_folder)
-        top, aside = self._measured(top), {path for path, _ in self.aside}
-        steady = {part.path: part for part in (top, *marked) if part.path in aside}
+        nodes = folded(self.nodes, floor_for(self.size), self.named_nodes(request))
         return Tree(
-            top=top,
+            top=self._measured(top),
             parts=tuple(sorted(marked + self.files, key=lambda part: (part.path, part.role))),
             protected=tuple(sorted(self.protected)),
             recent=tuple(self.recent),
@@ -205,6 +221,6 @@ class SliceTotals:
             maybe_tracked=tuple(sorted(self.maybe_tracked)),
             programs=tuple(sorted(self.programs)),
             looked_at=self.looked_at,
-            steady=tuple(steady[path] for path in sorted(steady)),
+            sizes=WalkedSizes(nodes, self.is_partial, self.unreadable),
             seconds=self.seconds,
         )

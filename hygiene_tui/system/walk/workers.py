@@ -27,7 +27,7 @@ def start_early() -> None:
     """Start helpers for a scan, which the next `Workers` takes over."""
     with suppress(OSError):
         while len(_early) < min(host.cores(), 4):
-            _early.append(_helper("hygiene_tui.system.walk.slices", "hygiene_tui.system.walk.kept"))
+            _early.append(_helper("hygiene_tui.system.walk.slices", "hygiene_tui.system.walk.inspector"))
 
 
 class Workers:

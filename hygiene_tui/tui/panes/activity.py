@@ -6,14 +6,12 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from hygiene_tui.core import words
+from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.core.facts.space import Level
-from hygiene_tui.core.facts.usage import BranchKind
+from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.account import causes_on
-from hygiene_tui.features.usage.culprit import culprit, deletable
 
 if TYPE_CHECKING:
     from hygiene_tui.features.schedule.upcoming import Upcoming
@@ -23,14 +21,12 @@ _MOST_HELD_OPEN, _MOST_CAUSES = 50, 3
 
 class ActivityKind(StrEnum):
     GROWING = "growing"
-    STOPPED = "stopped"  # a file that was growing
     PAUSED = "paused"
     WARNING = "warning"
     DELETED = "deleted"
     CAUSE = "cause"
     GUARD = "guard"
-    GREW = "grew"  # like the next, it explains too little to be the cause
-    BIG = "big"
+    GREW = "grew"
     OUTSIDE = "outside"
 
 
@@ -49,11 +45,13 @@ class ActivityRow:
     kind: ActivityKind
     detail: str
     size: int | None = None
+    growth: int = 0  # over the period
     path: str = ""
     advice: str = ""
     process: ListedProcess | None = None
     is_file: bool = False  # one that still has its name
     folder: str = ""  # of a cause, if one stands for it
+    opens: bool = False  # the explorer starts inside its path, and not beside it
 
     @property
     def deletable(self) -> str:
@@ -61,13 +59,17 @@ class ActivityRow:
 
     @property
     def key(self) -> str:
-        """A file keeps its key when it stops growing, so the cursor stays on it."""
-        return self.path if self.is_file else f"{self.kind} {self.path or self.detail}"
+        """A place keeps its key whatever is said of it, so the cursor stays on it."""
+        return (
+            self.path
+            if self.path and self.kind is not ActivityKind.OUTSIDE
+            else f"{self.kind} {self.path or self.detail}"
+        )
 
 
 def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str) -> list[ActivityRow]:
     """Return the rows, the most urgent first."""
-    rows = [*_files(snapshot)]
+    rows = [*_causes(snapshot), *_files(snapshot)]
     rows += (
         ActivityRow(
             kind=ActivityKind.PAUSED,
@@ -92,8 +94,10 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str
     if did := disk_text.guard_text(snapshot):
         advice = "Each was proven to come back. l shows them, and restores one."
         rows.append(ActivityRow(kind=ActivityKind.GUARD, detail=did, advice=advice))
-    listed = {row.path for row in rows}
-    return [*rows, *(row for row in _causes(snapshot) if row.path not in listed), *_outside(snapshot, home)]
+    by_key: dict[str, ActivityRow] = {}
+    for row in (*rows, *_grown(snapshot), *_outside(snapshot, home)):
+        by_key.setdefault(row.key, row)
+    return list(by_key.values())
 
 
 def with_failed_jobs(rows: Sequence[ActivityRow], upcoming: "Upcoming | None") -> Sequence[ActivityRow]:
@@ -102,7 +106,7 @@ def with_failed_jobs(rows: Sequence[ActivityRow], upcoming: "Upcoming | None") -
         ActivityRow(kind=ActivityKind.WARNING, detail=it.sentence[:-1], advice=f"Fix: {it.fix}")
         for it in (upcoming.failures if upcoming else ())
     ]
-    urgent = sum(it.kind in (ActivityKind.GROWING, ActivityKind.STOPPED) for it in rows)
+    urgent = sum(it.kind in (ActivityKind.CAUSE, ActivityKind.GROWING) for it in rows)
     return [*rows[:urgent], *failed, *rows[urgent:]] if failed else rows
 
 
@@ -117,36 +121,38 @@ def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
             process=ListedProcess(it.pid, it.name) if it.pid else None,
             is_file=not it.deleted,
         )
-    for runaway in snapshot.stopped_writers:
-        yield ActivityRow(
-            kind=ActivityKind.STOPPED,
-            size=runaway.size,
-            path=runaway.path,
-            detail=usage_text.stopped(runaway, snapshot.now),
-            advice="It no longer grows, but its space is still taken.",
-            is_file=True,
-        )
 
 
 def _causes(snapshot: Snapshot) -> Iterator[ActivityRow]:
-    """While a disk is green, only what was seen to grow."""
-    for volume in snapshot.volumes:
-        blamed = (it := culprit(snapshot, volume)) and it.finding
-        for found in sorted(causes_on(snapshot, volume), key=lambda it: it is not blamed)[:_MOST_CAUSES]:
-            if found.branch.grown or volume.level is not Level.OK:
-                yield ActivityRow(
-                    kind=ActivityKind.CAUSE
-                    if found is blamed
-                    else ActivityKind.GREW
-                    if found.branch.grown
-                    else ActivityKind.BIG,
-                    size=found.branch.size,
-                    path=deletable(snapshot, found) or found.branch.path,
-                    folder=deletable(snapshot, found),
-                    detail=usage_text.remarks(found, volume),
-                    advice=usage_text.advice(snapshot, found.branch),
-                    is_file=found.branch.kind is BranchKind.FILE,
-                )
+    for volume in () if snapshot.is_rescanning else snapshot.volumes:
+        if cause := culprit(snapshot.usage_of(volume), volume):
+            yield _cause_row(ActivityKind.CAUSE, cause, snapshot)
+
+
+def _grown(snapshot: Snapshot) -> Iterator[ActivityRow]:
+    for usage in snapshot.usage:
+        grown = [
+            cause
+            for cause in usage.findings
+            if cause.measure is Measure.GROWTH and cause.bytes and cause.path
+        ]
+        yield from (_cause_row(ActivityKind.GREW, cause, snapshot) for cause in grown[:_MOST_CAUSES])
+
+
+def _cause_row(kind: ActivityKind, cause: Cause, snapshot: Snapshot) -> ActivityRow:
+    remarks = usage_text.remarks(cause, snapshot.now)
+    return ActivityRow(
+        kind=kind,
+        size=usage_text.size(cause),
+        growth=cause.bytes if cause.measure is Measure.GROWTH else 0,
+        path=cause.path,
+        detail=remarks if cause.path else usage_text.place(cause),
+        advice=usage_text.advice(snapshot, cause),
+        process=next((ListedProcess(*process) for process in cause.processes), None),
+        is_file=cause.kind is CauseKind.FILE,
+        folder=cause.deletable,
+        opens=cause.kind in (CauseKind.FOLDER, CauseKind.WORKTREES) and not cause.deletable,
+    )
 
 
 def _outside(snapshot: Snapshot, home: str) -> Iterator[ActivityRow]:

@@ -1,6 +1,5 @@
 """The columns of the dashboard's five tables."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -102,14 +101,10 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
     def change(row: Project | Task) -> Growth | None:
         if isinstance(row, Project):
             return row.growth
-        return None if row.owner else view.model.growth.get(row.path)
+        return view.snapshot.growth_of_task(row)
 
     def growth(row: Project | Task) -> Line:
-        if not (it := change(row)):
-            return []
-        return [
-            (re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(it.change)), ACCENT if it.change > 0 else DIM)
-        ]
+        return text.growth(it.change if (it := change(row)) else 0)
 
     def expires(row: Project | Task) -> Line:
         return [(columns.EXPIRES.cell(row, view.now), DIM)] if isinstance(row, Task) else []
@@ -149,7 +144,7 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
         empty=empty,
         sorts={
             "size": None,
-            "growth": lambda row: -it.rate if (it := change(row)) else 0,
+            "growth": lambda row: -it.change if (it := change(row)) else 0,
             "can go": lambda row: -frees(row),
             "idle": lambda row: row.newest,
             "project": lambda row: name(row)[0][0].lower(),
@@ -324,7 +319,8 @@ def sessions(view: ViewState) -> TableLayout[Session]:
             Column("PROJECT", 10, lambda it: [(project(it), DIM)], grow=1),
             Column("WHAT", 14, what, grow=6),
             _shared(view, columns.AGE, 6, DIM, drop=4),
-            Column("DISK", 8, lambda it: _size_cell(disk(it)), right=True, drop=1),
+            Column("DISK", 8, lambda it: _size_cell(disk(it)), right=True, drop=5),
+            Column("COST", 8, lambda it: text.growth(it.cost or 0), right=True),
             _shared(view, columns.WRITING, 10, ACCENT),
             _shared(view, columns.MEMORY, 9),
             _shared(view, columns.CPU, 4, drop=2),
@@ -334,6 +330,7 @@ def sessions(view: ViewState) -> TableLayout[Session]:
         empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",
         sorts={
             "state": lambda it: (it.state != "abandoned", it.state != "running", it.state, it.started),
+            "cost": lambda it: -(it.cost or 0),
             "writing": lambda it: -(it.write_rate or 0),
             "memory": lambda it: -it.memory,
             "disk": lambda it: -disk(it),
@@ -347,9 +344,12 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
     tones = dict.fromkeys((ActivityKind.DELETED, ActivityKind.WARNING, ActivityKind.PAUSED), WARN)
     tones |= {ActivityKind.GROWING: BAD, ActivityKind.CAUSE: WARN}
 
+    def size(row: ActivityRow) -> Line:
+        return text.growth(row.growth, STRONG) or _size_cell(row.size, STRONG)
+
     def what(row: ActivityRow) -> Line:
         name = view.short(row.path)
-        if row.kind in (ActivityKind.GROWING, ActivityKind.STOPPED, ActivityKind.DELETED):
+        if row.kind in (ActivityKind.GROWING, ActivityKind.DELETED) or row.process:
             name = name_of(name)  # the writer's name and pid need the room
         elif len(name) > _SHORT_PATH:
             start = "/".join(name.split("/")[:2])[: _SHORT_PATH // 2]
@@ -359,7 +359,7 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
     return TableLayout(
         (
             Column("", 7, lambda row: [(row.kind, tones.get(row.kind, DIM))]),
-            Column("SIZE", 8, lambda row: _size_cell(row.size, STRONG), right=True),
+            Column("SIZE", 8, size, right=True),
             Column("WHAT", 20, what, grow=1),
         ),
         key=lambda row: row.key,

@@ -146,7 +146,7 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
     if (own := view.model.owners.sizes.get(task.key, task.size)) < 0.95 * task.size:
         yield from _field("Counts as", f"{words.size(own)}; the rest is shared, or has its own row")
     yield from _field("Problem", task.problem, WARN)
-    yield from _field("Growth", disk_text.growth(view.model.growth.get(task.path)))
+    yield from _field("Growth", disk_text.growth(view.snapshot.growth_of_task(task)))
     for use in task.users[:3]:
         yield from _field("In use", str(use), ACCENT)
     for git in task.checkouts[:2]:
@@ -245,6 +245,7 @@ def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iter
         ]
     )
     yield []
+    yield from _field("Cost", f"{words.signed_size(session.cost)} where it worked" if session.cost else "")
     for member in session.members[:_MOST]:
         branch = "  " * min(member.depth - 1, 6) + "└ " if member.depth else ""
         ports = "".join(f" :{port}" for port in member.ports)

@@ -12,7 +12,6 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line
 
 _BADGES = {"OK": text.OK_BADGE, "LOW": text.WARN_BADGE, "CRITICAL": text.BAD_BADGE}
-_STEPS = "▁▂▃▄▅▆▇█"
 _MOST_GAUGES = 3
 
 
@@ -51,20 +50,29 @@ def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
             if disk_text.forecast(volume)
             else _trend(volume, view.now, 12),
         )
+    if any(view.model.cause):
+        yield from _cause(view, width)
+        return
     for it in view.snapshot.writers[:1]:
         who = [("growing ", text.BAD), (f"{words.rate(it.rate)} by {disk_text.writer(it)}  ", PLAIN)]
         yield [
             *who,
             *text.fit(text.path_line(view.short(it.path)), max(8, width - text.width_of(who)), middle=True),
         ]
-    if not view.snapshot.writers:
-        yield from _cause(view, width)
 
 
 def _cause(view: ViewState, width: int) -> Iterator[Line]:
-    if cause := view.model.cause:
-        label = "cause "
-        yield [(label, WARN), *text.fit([(cause, PLAIN)], width - len(label), middle=True)]
+    """The path keeps half of the line at least, and the remarks lose their end."""
+    if any(cause := view.model.cause):
+        start = text.joined([("cause", WARN), (cause.amount, STRONG)], " ")
+        room = width - text.width_of(start) - 1
+        place = text.safe([(cause.place, PLAIN)])
+        place = text.fit(
+            place, min(text.width_of(place), max(room // 2, room - len(cause.remarks) - 1)), middle=True
+        )
+        yield text.fit(
+            [*start, (" ", PLAIN), *place, (" " if cause.place else "", PLAIN), (cause.remarks, DIM)], width
+        )
 
 
 def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
@@ -178,5 +186,5 @@ def _trend(volume: Volume, now: float, cells: int) -> Line:
     ]
     # Noise must not look like a mountain.
     most, scale = max(free), max(max(free) - min(free), volume.usage.total // 500, 1)
-    line = "".join(_STEPS[(most - each) * (len(_STEPS) - 1) // scale] for each in free)
+    line = "".join(text.STEPS[(most - each) * (len(text.STEPS) - 1) // scale] for each in free)
     return [(line, ACCENT), (f" used, last {words.span(span)}", DIM)]

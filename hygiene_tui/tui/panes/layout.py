@@ -186,7 +186,7 @@ class Panes(HintedScreen[None]):
         )
         tables[Pane.WORKTREES].show(model.worktrees, same_cells=only_meters)
         tables[Pane.PURGE].show(model.decisions, same_cells=only_meters)
-        tables[Pane.SESSIONS].show(model.snapshot.sessions)
+        tables[Pane.SESSIONS].show((*model.snapshot.sessions, *model.snapshot.past_sessions))
         tables[Pane.ACTIVITY].show(with_failed_jobs(model.activity, self.view.upcoming))
         self._retitle()
         self._redraw(*self._texts)
@@ -220,6 +220,8 @@ class Panes(HintedScreen[None]):
             title = f"{number} {'Purge preview' if name is Pane.PURGE else name.label}" + (
                 f" /{table.filter_text}" if table.filter_text else ""
             )
+            if name is Pane.TASKS and not table.filter_text:
+                title += f" · {self.view.growth_title}"
             below = "".join(piece for piece, _ in self._totals(name))
             if self._titles.get(name) != (title, below):
                 self._titles[name] = (title, below)
@@ -238,6 +240,8 @@ class Panes(HintedScreen[None]):
             said = ["not confirmed yet" if view.snapshot.remembered else "nothing marked"]
         elif pane is Pane.TASKS and model.projects:
             said = [f"{words.size(sum(it.size for it in model.projects))} in all"]
+            if self.has_class("single"):  # where a pane has no title
+                said.append(f"growth: last {view.period}")
             if upcoming and self.has_class("single"):  # the top line may have no room for it
                 said.append(upcoming.failure_text or upcoming.purge_text(view.due))
         elif pane is Pane.WORKTREES and model.worktrees:

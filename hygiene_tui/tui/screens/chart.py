@@ -1,4 +1,4 @@
-"""A chart of free space over an hour, a day or a week."""
+"""A chart of free space and of the biggest projects, over an hour, a day, a week or a month."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,28 +7,38 @@ from textual.widget import Widget
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.report import Report
-from hygiene_tui.core.units import DAY, HOUR, MINUTE
+from hygiene_tui.core.units import HOUR, MINUTE
 from hygiene_tui.features.status import disk_text
+from hygiene_tui.features.usage.project_history import ProjectHistory, biggest_projects
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
+from hygiene_tui.tui.view_model import PERIODS
 from hygiene_tui.tui.widgets import plot, text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
 
-_SPANS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
+_MOST_PROJECTS = 6
 
 
 class ChartScreen(Dialog[None]):
     BINDINGS = [
-        *(bind(f"{name[0]},{number}", f"span('{name}')") for number, name in enumerate(_SPANS, start=1)),
+        *(bind(f"{name[0]},{number}", f"span('{name}')") for number, name in enumerate(PERIODS, start=1)),
         bind("n", "next_disk"),
     ]
 
     def __init__(self, parts: AppParts) -> None:
-        super().__init__("Free space", classes="tall picture")
+        super().__init__("Free space and projects", classes="tall picture")
         self._parts, self._view = parts, parts.view
-        self._mount, self._span = "", "hour"
+        self._mount = ""
+        # A young history would be one dot in a long period.
+        snapshot = self._view.snapshot
+        starts = [
+            snapshot.since or snapshot.now,
+            *(it.samples[0][0] for it in snapshot.volumes if it.samples),
+        ]
+        self._span = "hour" if snapshot.now - min(starts) < HOUR else self._view.period
+        self._projects: Sequence[ProjectHistory] = ()
         self._reports: Sequence[Report] = ()
         self._blocks = (
             Lines(self._heading_line, "trail"),
@@ -40,7 +50,7 @@ class ChartScreen(Dialog[None]):
         return self._blocks
 
     def hints(self) -> Sequence[Hint]:
-        keys = [(name[0], name.title()) for name in _SPANS]
+        keys = [(name[0], name.title()) for name in PERIODS]
         keys += [("n", "Next disk")] if len(self._view.snapshot.volumes) > 1 else []
         return [Hint(*each) for each in (*keys, ("esc", "Close"))]
 
@@ -50,7 +60,21 @@ class ChartScreen(Dialog[None]):
 
     def on_mount(self) -> None:
         self._parts.background.run(self._parts.context.past_purges, self._show_purges)
-        self.set_interval(2, self._redraw)
+        self._read_projects()
+        self.set_interval(2, self._read_projects)
+
+    def _read_projects(self) -> None:
+        def show(projects: Sequence[ProjectHistory]) -> None:
+            self._projects = projects
+            self._redraw()
+
+        context, snapshot = self._parts.context, self._view.snapshot
+        if usage := self._volume and snapshot.usage_of(self._volume):
+            self._parts.background.run(
+                lambda: biggest_projects(context, snapshot, usage.scan, _MOST_PROJECTS), show
+            )
+        else:
+            show(())
 
     def _show_purges(self, reports: Sequence[Report]) -> None:
         self._reports = [report for report in reports if report.by != "run"]
@@ -62,16 +86,17 @@ class ChartScreen(Dialog[None]):
 
     def action_span(self, name: str) -> None:
         self._span = name
+        self._parts.monitor.set_period(PERIODS[name])
         self._redraw()
 
     def action_next_disk(self) -> None:
         if volume := self._volume:
             self._mount = self._view.mount_after(volume)
-            self._redraw()
+            self._read_projects()
 
     def _purges(self, volume: Volume) -> list[tuple[float, int]]:
         """Return the time and the freed bytes of each purge that the chart shows."""
-        shown = (it for it in self._reports if 0 <= self._view.now - it.started <= _SPANS[self._span])
+        shown = (it for it in self._reports if 0 <= self._view.now - it.started <= PERIODS[self._span])
         return [
             (it.started, delta.freed) for it in shown for delta in it.deltas if delta.mount == volume.mount
         ]
@@ -92,9 +117,14 @@ class ChartScreen(Dialog[None]):
         if not (volume := self._volume):
             return []
         times = [when for when, _ in self._purges(volume)]
-        return plot.plot(
-            volume, times, self._view.now, _SPANS[self._span], (width, self._blocks[1].size.height)
-        )
+        now, span, height = self._view.now, PERIODS[self._span], self._blocks[1].size.height
+        projects = self._projects[: height // 4]
+        lines = plot.plot(volume, times, now, span, (width, height - len(projects)))
+        return [*lines, *(plot.project_line(it, self._growth(it), now, span, width) for it in projects)]
+
+    def _growth(self, project: ProjectHistory) -> int:
+        growth = self._view.snapshot.growth(lambda change: change.by_project.get(project.key))
+        return growth.change if growth and self._span == self._view.period else 0
 
     def _legend(self, width: int) -> list[Line]:
         if not (volume := self._volume):

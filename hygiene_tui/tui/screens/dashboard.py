@@ -61,6 +61,8 @@ class Dashboard(LivePanes):
             return
         if isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
             self.action_map()
+        elif isinstance(row, ActivityRow) and row.opens:
+            self._explore(row.path)
         elif isinstance(row, ActivityRow):
             self._explore(parent(row.path), start_on=row.path)
         else:
@@ -203,6 +205,9 @@ class Dashboard(LivePanes):
         from hygiene_tui.tui.screens.chart import ChartScreen
 
         self.app.push_screen(ChartScreen(self._parts))
+
+    def action_period(self) -> None:
+        self._parts.next_period()
 
     def action_outside(self) -> None:
         for volume in self.view.snapshot.volumes[:1]:

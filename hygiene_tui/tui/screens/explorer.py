@@ -16,7 +16,6 @@ from hygiene_tui.core.paths import parent
 from hygiene_tui.core.units import MB
 from hygiene_tui.features.browse import FolderEntry, browse, grown
 from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.account import survey_of
 from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at
@@ -25,7 +24,7 @@ from hygiene_tui.tui.screens.disk_map import DiskMap
 from hygiene_tui.tui.screens.folder_list import FolderList
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
-from hygiene_tui.tui.widgets.lines import Lines
+from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
@@ -45,6 +44,7 @@ class Explorer(Dialog[bool]):
         bind("c", "go('')"),
         bind("o", "outside"),
         bind("n", "next_disk"),
+        bind("b", "period"),
         bind("r", "measure"),
         bind("y", "copy"),
         bind("space", "mark"),
@@ -107,15 +107,16 @@ class Explorer(Dialog[bool]):
         keys += [("v", "List" if self.is_map else "Map"), ("esc", "Close")]
         keys += [("d", "Delete marked")] if self._view.chosen else []
         keys += [("n", "Next disk")] if self.is_map and len(self._view.snapshot.volumes) > 1 else []
-        return [Hint(*each) for each in (*keys, ("c", "What grew"), ("o", "Whole disk"), ("y", "Copy path"))]
+        return [
+            Hint(*each)
+            for each in (*keys, ("b", "Period"), ("c", "What grew"), ("o", "Whole disk"), ("y", "Copy path"))
+        ]
 
     def on_mount(self) -> None:
-        self._parts.monitor.watch_disks(True)
         self.action_go(self.folder, self._start_on)
         self.set_interval(1, self._follow)
 
     def on_unmount(self) -> None:
-        self._parts.monitor.watch_disks(False)
         self._cancel.set()
 
     def on_resize(self) -> None:
@@ -157,8 +158,8 @@ class Explorer(Dialog[bool]):
         if self.is_map and self.map.enter():
             self._redraw()
         elif it := (self.map.current and self.map.current.tile) if self.is_map else self.table.current:
-            opens = it.is_folder and getattr(it, "exists", True)
-            if it.path and (opens or not self.folder):
+            opens = it.is_folder
+            if it.path.startswith("/") and (opens or not self.folder):
                 self._entered_at = self._entered_at if self.folder else it.path if opens else parent(it.path)
                 self.action_go(it.path if opens else parent(it.path), it.path)
 
@@ -185,6 +186,9 @@ class Explorer(Dialog[bool]):
         if volume := self._volume:
             self._mount = self._view.mount_after(volume)
             self.action_go("")
+
+    def action_period(self) -> None:
+        self._parts.next_period()
 
     def action_measure(self) -> None:
         self._measured.clear()
@@ -256,7 +260,7 @@ class Explorer(Dialog[bool]):
             self._measured.clear()
             self._read(quietly=True)
         else:
-            self._build_map()
+            self._show(self._cancel, self.table.entries)
 
     def _is_stale(self, used: int) -> bool:
         was_used, due = self._measured_at
@@ -268,7 +272,7 @@ class Explorer(Dialog[bool]):
         if not self.is_map or volume is None or self._is_building:
             return
         shown = entries if folder else (volume.mount, words.size(volume.usage.used))
-        if self._built_from != (source := (folder, shown, snapshot.found, snapshot.surveys)):
+        if self._built_from != (source := (folder, shown, snapshot.found, snapshot.usage)):
             self._built_from, self._is_building, home = source, True, self._view.home
             self._background.run(
                 lambda: (
@@ -286,6 +290,7 @@ class Explorer(Dialog[bool]):
         self._build_map()
 
     def _redraw(self) -> None:
+        self.query_one("#frame").border_title = literal_title(f"Explorer · {self._view.growth_title}")
         for lines in (self.map, self._top_line, self._detail):
             lines.redraw()
         self.refresh_bindings()
@@ -328,6 +333,7 @@ class Explorer(Dialog[bool]):
                 (words.size(tile.size), STRONG),
                 (f"{words.size(tile.ready)} purge" * bool(tile.ready), OK),
             ]
+            sums += text.growth(tile.growth)
             sums += [(f"{words.size(tile.review)} review" * bool(tile.review), WARN)]
             lines += [
                 text.joined([(view.short(tile.path) or tile.name, STRONG), *sums]),
@@ -336,16 +342,13 @@ class Explorer(Dialog[bool]):
         elif not self.is_map and row:
             item = view.model.by_path.get(row.path)
             lines += [[(row.path, STRONG)], [(item.reason if item else "", PLAIN)]]
-            if row.finding and volume:
-                lines += [[(usage_text.remarks(row.finding, volume), PLAIN)]]
-                lines += [[(usage_text.advice(view.snapshot, row.finding.branch), ACCENT)]]
+            if row.finding:
+                lines += [[(row.remark, PLAIN)]]
+                lines += [[(usage_text.advice(view.snapshot, row.finding), ACCENT)]]
         if volume and not self.folder:
-            survey = survey_of(view.snapshot, volume)
-            is_looking = view.snapshot.surveying or not survey
+            usage = view.snapshot.usage_of(volume)
             state = (
-                usage_text.coverage(survey, view.now)
-                if survey and not is_looking
-                else "Looking outside the roots…"
+                usage_text.coverage(usage.scan) if usage and not view.snapshot.is_rescanning else "Scanning…"
             )
             lines.append(text.joined([(state, DIM), (usage_text.what_it_is(volume), DIM)]))
         return [each for line in lines if text.width_of(line) for each in text.wrap(line, width)]

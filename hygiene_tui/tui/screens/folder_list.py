@@ -1,6 +1,7 @@
 """The explorer's list: the entries of one folder by size, or what grew most."""
 
 from hygiene_tui.core import words
+from hygiene_tui.core.facts.usage import Measure
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.features.status import rows
@@ -26,11 +27,17 @@ class FolderList(Table[FolderEntry]):
 
     def heading(self, width: int) -> Line:
         if not self.folder:
-            return [("What grew most", STRONG), (", inside and outside the roots", DIM)]
+            return [("What grew most", STRONG), (", then what was written lately, and what is biggest", DIM)]
         measuring = f"measuring {self._unmeasured:,}" if self._unmeasured else ""
         sums = text.joined([(measuring, ACCENT), (words.size(self.total), STRONG)])
         name = text.fit([(self.folder, STRONG)], width - text.width_of(sums) - 1, middle=True)
         return [*name, (" ", PLAIN), *sums]
+
+    def _growth(self, entry: FolderEntry) -> int:
+        if entry.finding:
+            return entry.finding.bytes if entry.finding.measure is Measure.GROWTH else 0
+        growth = self._view.snapshot.growth_of_path(entry.path)
+        return growth.change if growth else 0
 
     def _remark(self, entry: FolderEntry) -> Line:
         if self.folder and (item := self._view.model.by_path.get(entry.path)):
@@ -63,6 +70,7 @@ class FolderList(Table[FolderEntry]):
                     lambda it: [("…", DIM) if it.size is None else (words.size(it.size), STRONG)],
                     right=True,
                 ),
+                Column("GROWTH", 8, lambda it: text.growth(self._growth(it)), right=True),
                 Column("", 12, share, drop=2, wanted=lambda: bool(self.folder)),
                 Column(
                     "NAME",
@@ -95,6 +103,7 @@ class FolderList(Table[FolderEntry]):
             empty=lambda: self.message,
             sorts={
                 "size": None,
+                "growth": lambda it: -self._growth(it),
                 "idle": lambda it: -it.newest,
                 "files": lambda it: -it.files,
                 "name": lambda it: it.path,

@@ -102,7 +102,9 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
             for what, why in it.stays
         ]
         if not (it.processes or it.plan.items):
-            parts.app.push_screen(Page("Nothing to clean up", stays or [[("It left nothing.", PLAIN)]]))
+            parts.app.push_screen(
+                Page("Nothing to clean up", stays or [[("It left no process, scratch or worktree.", PLAIN)]])
+            )
             return
         lines = text.fields(("Stop", str(each)) for each in it.processes)
         for item in it.plan.items:

@@ -1,5 +1,6 @@
 """What `g` shows first: what filled the disk, and what would release it."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
+_RESCAN_TIMEOUT = 20  # seconds; then it answers with what it has
+
 
 @dataclass(frozen=True, slots=True)
 class _Findings:
@@ -31,10 +34,15 @@ class _Findings:
 
 def start(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None:
     """Call `offer` with the plan that gets back to green, if the person goes on to it."""
-    snapshot = parts.view.snapshot
+    parts.monitor.catch_up()
+    is_behind = parts.view.snapshot.is_rescanning
 
     def read() -> _Findings:
-        volume = next(it for it in snapshot.volumes if it.free < it.low)
+        deadline = time.monotonic() + _RESCAN_TIMEOUT
+        while parts.view.snapshot.is_rescanning and time.monotonic() < deadline:
+            time.sleep(0.05)
+        snapshot = replace(parts.view.snapshot, is_rescanning=False)
+        volume = next((it for it in snapshot.volumes if it.free < it.low), snapshot.volumes[0])
         items = plans.to_reach(parts.context, snapshot, None)
         short = plans.shortfalls(snapshot, items, Estimate(up_to=True), None)
         said = purge_text.out_of_reach(snapshot, items, short, "green", parts.view.home, by_keys=True)
@@ -45,7 +53,7 @@ def start(parts: AppParts, offer: Callable[[Sequence[Item]], None]) -> None:
         page = TriagePage(parts, found)
         parts.app.push_screen(page, lambda goes_on: offer(found.plan) if goes_on and found.plan else None)
 
-    while_waiting(parts, "Looking for the cause", read, show)
+    while_waiting(parts, "Scanning again for the cause" if is_behind else "Looking for the cause", read, show)
 
 
 class TriagePage(Page):
@@ -57,7 +65,7 @@ class TriagePage(Page):
 
     def hints(self) -> Sequence[Hint]:
         it = self._found.triage
-        own = [Hint("x", "Stop the writer")] if it.writing.writers else []
+        own = [Hint("x", f"Stop the {it.role}")] if it.writing.writers else []
         own += [Hint("e", "Empty")] if it.is_log else []
         return [*own, *([Hint("D", "Delete it")] if it.deletable else ()), *super().hints()]
 
@@ -81,19 +89,19 @@ class TriagePage(Page):
 
     def _lines(self) -> Iterator[Line]:
         found, it, volume = self._found, self._found.triage, self._found.volume
-        short = words.size(volume.low - volume.free)
+        short = words.size(max(0, volume.low - volume.free))
         yield [text.word(volume.level.upper()), (f"  {volume.name} is {short} short of green", STRONG)]
         yield from ([], [("Cause     ", DIM), (it.said or "none seen yet", WARN)])
         for writer in it.writing.writers[:1]:
             who = f"{'' if it.writing.is_certain else 'probably '}{writer}"
-            yield from text.fields([("Writer", f"{who}, under {it.under}" if it.under else who)])
+            yield from text.fields([(it.role.title(), f"{who}, under {it.under}" if it.under else who)])
             yield [(" " * 10, DIM), (" ".join(writer.command)[:130], DIM)]
         if it.writing.is_growing and not it.writing.writers:
             yield from text.fields(
                 [("Writer", "unknown, but it is still growing; look for a loop at a prompt")]
             )
         yield from ([(" " * 10, DIM), (line, PLAIN)] for line in it.about_git)
-        steps = [("x", "stops the writer")] if it.writing.writers else []
+        steps = [("x", f"stops the {it.role}")] if it.writing.writers else []
         if it.deletable and it.cause:
             enough = ", which is enough" if it.size >= volume.low - volume.free else ""
             steps += [("e", "empties that log")] if it.is_log else []

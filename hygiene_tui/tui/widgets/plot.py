@@ -1,6 +1,7 @@
 """Draw free space over time, with both thresholds, the purges and the forecast."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, pairwise
 
@@ -9,8 +10,9 @@ from plotille import Canvas  # type: ignore[import-untyped]
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.units import DAY
+from hygiene_tui.features.usage.project_history import ProjectHistory
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span
+from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, FAINT, OK, PLAIN, STEPS, STRONG, WARN, Line, Span
 
 PURGE, FORECAST = ("▲", OK), ("•", PLAIN)
 _AHEAD = 1 / 4  # of the span, for the forecast
@@ -78,6 +80,21 @@ def plot(
     return [*lines[::-1], [("└".rjust(_MARGIN), FAINT), *_runs(axis)], _times(now, span, across)]
 
 
+def project_line(project: ProjectHistory, growth: int, now: float, span: float, width: int) -> Line:
+    """Return a project's size over the same time axis as the plot above it, with its name and figures."""
+    cells = int((width - _MARGIN - 0.5) / (1 + _AHEAD)) + 1
+    times = [when for when, _ in project.samples]
+    at = (bisect_right(times, now - span * step / max(1, cells - 1)) for step in reversed(range(cells)))
+    sizes = [project.samples[index - 1][1] if index else None for index in at]
+    sizes[-1] = project.samples[-1][1]
+    most = max(size or 1 for size in sizes)
+    # The full block is left out, or the rows would run together.
+    steps = "".join(" " if size is None else STEPS[size * (len(STEPS) - 2) // most] for size in sizes)
+    figures = text.joined([(project.name, STRONG), *text.growth(growth)], " ")
+    size_now = text.fit([(words.size(project.samples[-1][1]), PLAIN)], _MARGIN - 2, right=True)
+    return text.fit([*size_now, (" │", FAINT), (steps, DIM), (" ", PLAIN), *figures], width)
+
+
 def _since(samples: Sequence[Point], start: float) -> list[Point]:
     """Return the samples from `start` on, beginning where the line crosses it."""
     kept = [sample for sample in samples if sample[0] >= start]
@@ -112,7 +129,7 @@ def _trace(grid: list[list[Span]], points: Sequence[Point]) -> None:
 
 
 def _times(now: float, span: float, across: Callable[[float], float]) -> Line:
-    form, steps = ("%a", 7) if span > DAY else ("%H:%M", 4)
+    form, steps = ("%d %b", 5) if span > 7 * DAY else ("%a", 7) if span > DAY else ("%H:%M", 4)
     line = ""
     for step in range(steps, -1, -1):
         when = now - span * step / steps

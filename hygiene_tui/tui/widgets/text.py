@@ -15,6 +15,7 @@ Line = list[Span]
 
 PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD = "plain", "dim", "strong", "accent", "ok", "warn", "bad"
 FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE = "faint", "ok-badge", "warn-badge", "bad-badge"
+STEPS = "▁▂▃▄▅▆▇█"  # of a sparkline
 TONES = (PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE)
 _MEANINGS = {
     **dict.fromkeys(
@@ -61,6 +62,13 @@ def joined(spans: Iterable[Span], between: str = " · ") -> Line:
 def fields(pairs: Iterable[tuple[str, str]]) -> list[Line]:
     """Return a line for each label and its value."""
     return [[(f"{label:<10}", DIM), (value, PLAIN)] for label, value in pairs]
+
+
+def growth(change: int, tone: str = ACCENT) -> Line:
+    """Return a signed size in eight cells at most; nothing for no change."""
+    if not change:
+        return []
+    return [(re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(change)), tone if change > 0 else DIM)]
 
 
 def path_line(path: str) -> Line:

@@ -8,6 +8,7 @@ import squarify  # type: ignore[import-untyped]
 from textual.geometry import Region
 
 from hygiene_tui.core import words
+from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.features.usage.tiles import Tile, fitted
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span
@@ -94,6 +95,9 @@ def _box_lines(box: Box, is_selected: bool, mark_of: Callable[[Tile], str], nest
         filling = [_runs(cells[at : at + inner]) for at in range(0, len(cells), inner)]
     body = [[(side, edge), *line, (side, edge)] for line in filling]
     footing = [(mark, ACCENT), (size if len(mark + size) <= inner else "", PLAIN if is_selected else DIM)]
+    grew = [(" ", PLAIN), *text.growth(tile.growth)]
+    if abs(tile.growth) >= LEAST_SIZE and text.width_of([*footing, *grew]) <= inner:
+        footing += grew
     return [border(name, corners[0], corners[1]), *body, border(footing, corners[2], corners[3])]
 
 

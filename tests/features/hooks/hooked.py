@@ -11,10 +11,10 @@ import psutil
 
 from helpers import open_context
 from hygiene_tui.actions import shortcut
-from hygiene_tui.engine.scan import read_sessions
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine.scan import with_sessions
 from hygiene_tui.features.hooks import install
 from hygiene_tui.store.runs import RunRecords
-from hygiene_tui.system.processes.sessions import SessionMeter
 
 LOOP = """
 import json, subprocess, sys
@@ -34,7 +34,7 @@ def records():
 
 def sessions():
     with closing(open_context()) as context:
-        return read_sessions(context, SessionMeter())
+        return with_sessions(context, Snapshot(context.clock())).sessions
 
 
 def remove_shortcuts():

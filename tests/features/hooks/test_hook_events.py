@@ -13,6 +13,7 @@ from helpers import (
     DAY,
     LOW,
     MB,
+    MIB,
     ROOMY,
     age,
     as_json,
@@ -218,6 +219,35 @@ def test_scratch_is_kept_while_the_agent_lives_and_then_expires(agents):
     purge()
     assert (scratch.parent.exists(), records().read()) == (False, [])
     assert as_json("restore", scratch, "--yes")["applied"] and (scratch / "dump").read_text() == "x"
+
+
+def test_what_a_session_cost_outlives_it_and_its_record(agents):
+    agent = agents()
+    write(agent.project / "old.bin", 9 * MIB)
+    neighbour = worktree(agent.project, agent.project / ".claude/worktrees/neighbour")
+    agent.start()
+    write(agent.project / "build/out.bin", 5 * MIB)
+    write(neighbour / "theirs.bin", 7 * MIB)
+    assert agent.shown.cost == pytest.approx(5 * MIB, abs=100_000)
+    write(Path(agent.run.scratch, "probe"), 2 * MIB)
+    write(worktree(agent.project, agent.project.with_name("made")) / "data.bin", 3 * MIB)
+    agent.hook("SessionEnd")
+    write(agent.project / "later.bin", 20 * MIB)
+    cost = agent.shown.cost
+    assert cost == pytest.approx(10 * MIB, abs=200_000)
+    agent.kill()
+    records().forget(agent.run)
+    (row,) = [it for it in as_json("status")["sessions"] if it["path"] == str(agent.project)]
+    assert (row["state"], row["cost_bytes"]) == ("ended", cost)
+
+
+def test_a_crashed_session_that_wrote_in_its_project_did_not_leave_nothing(agents):
+    (agent := agents()).start()
+    write(agent.project / "dump.bin", 5 * MIB)
+    agent.kill()
+    assert agent.shown.evidence[-1] == "5.2 MB grew where it worked"
+    write(agent.project / "later.bin", 9 * MIB)
+    assert agent.shown.cost == 5 * MIB
 
 
 def test_only_sessions_that_left_nothing_are_forgotten(agents):

@@ -21,6 +21,6 @@ def purge_saving(root, target, paths=(), scratch=(), **fields):
         return replace(real(self, item), saving=saving)
 
     with mock.patch.object(Recheck, "fresh", fresh), closing(open_context(root)) as context:
-        chosen = [item for item in scan(context, activity=False).found.items if item.path == str(target)]
+        chosen = [item for item in scan(context).found.items if item.path == str(target)]
         (result,) = apply.apply(context, Approval(plans.plan(context, chosen, chosen), "person")).results
     return result

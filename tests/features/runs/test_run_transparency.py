@@ -211,7 +211,7 @@ def test_a_stopped_purge_does_not_wait_for_a_hung_git(tmp_path, monkeypatch):
     monkeypatch.setattr(git_command, "TIMEOUT", 300)
     stop = threading.Event()
     with closing(open_context(tree.parent)) as context, ThreadPoolExecutor(1) as pool:
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
         approval = Approval(plans.plan(context, ready(found), found), "unattended")
         hang.touch()
         report = pool.submit(apply, context, approval, stop=stop)

@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,7 @@ from helpers import (
     items,
     layout,
     look,
-    open_context,
+    measured,
     purge,
     python,
     repository,
@@ -30,7 +29,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.engine.scan import scan
+from hygiene_tui.core.snapshot import Growth
 from terminal import Terminal
 
 WRITER = """file = open(sys.argv[1], 'ab', 0); print('ready', flush=True)
@@ -51,15 +50,14 @@ def test_growth_and_the_trend_are_kept_between_runs(tmp_path):
     configure(thresholds("150MB", "50MB"))
     for step in range(4):
         write(disk / f"root/task/{step}", 20 * MIB)
-        with closing(open_context(disk / "root", clock=lambda step=step: now + step * 1800)) as context:
-            snapshot = scan(context)
+        snapshot = measured(disk / "root", clock=lambda step=step: now + step * 1800, whole=False)
         assert step >= 2 or not any(each.rate for each in snapshot.volumes)
     (volume,) = [each for each in snapshot.volumes if each.mount == str(disk)]
     assert volume.rate == pytest.approx(-20 * MIB / 1800, rel=0.01)
     assert volume.seconds_until(volume.critical) == pytest.approx(
         (120 * MIB - 50 * MB) / (20 * MIB) * 1800, rel=0.01
     )
-    assert dict(snapshot.growth)[str(disk / "root/task")].rate == pytest.approx(20 * MIB / 1800, rel=0.01)
+    assert snapshot.growth_of_task(snapshot.found.tasks[0]) == Growth(60 * MIB, pytest.approx(5400))
 
 
 @pytest.fixture

@@ -1,51 +1,37 @@
 """The account of a disk, and the causes, on real files."""
 
-import json
 import os
 import random
 import re
-import time
 from contextlib import closing
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from helpers import (
-    DAY,
     LOW,
     MIB,
     ROOMY,
-    age,
     as_json,
     configure,
     du,
-    eventually,
     hygiene,
     layout,
+    measured,
     mount,
     open_context,
-    python,
     repository,
-    small_disk,
     worktree,
     write,
 )
 from hygiene_tui.core.facts.usage import Category
-from hygiene_tui.engine import surveys
-from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status import documents
 from hygiene_tui.features.status.disk_text import alert_message
 from hygiene_tui.features.usage.account import account
 from hygiene_tui.system import host
-from hygiene_tui.system.survey import idle_helper
 
-
-def surveyed(seconds=60, **options):
-    with closing(open_context(**options)) as context:
-        return surveys.surveyed(context, scan(context), whole=True, seconds=seconds)
+pytestmark = pytest.mark.mounts(own_disk=True)
 
 
 def outside(snapshot):
@@ -58,26 +44,12 @@ def leak(folder, count, size=8192):
         write(folder / f".{generator.getrandbits(64):016x}-00000000.so", size)
 
 
-@pytest.fixture
-def home_on(tmp_path, monkeypatch):
-    """Move the home and temp folders to a small disk of their own."""
-
-    def move(size="64m", options=""):
-        disk = small_disk(tmp_path / "disk", size, options)
-        for variable, name in (("HOME", "home"), ("TMPDIR", "tmp")):
-            (disk / name).mkdir()
-            monkeypatch.setenv(variable, str(disk / name))
-        return disk
-
-    return move
-
-
 def test_a_new_file_outside_the_roots_leads_the_alert_and_the_status(home, root):
     configure(LOW, tasks=root)
     layout(home / "archive", {"old.tar": 30 * MIB})
     write(root / "task/build.log", 2 * MIB)
     file = write(home / "Downloads/new/model.bin", 10 * MIB)
-    assert f"10.5 MB  {file} (" in hygiene("alert").stdout.partition("grew most:\n")[2].splitlines()[0]
+    assert f"10.5 MB  {file} (" in hygiene("alert").stdout.partition("Written lately:\n")[2].splitlines()[0]
     found = as_json("status")["outside"]
     assert [(it["path"], it["size_bytes"], it["files"]) for it in found[:2]] == [
         (str(file), du(file), 1),
@@ -85,11 +57,9 @@ def test_a_new_file_outside_the_roots_leads_the_alert_and_the_status(home, root)
     ]
 
 
-def test_nothing_outside_is_read_with_a_root_a_config_or_a_roomy_disk(home, root, tmp_path):
+def test_nothing_outside_is_read_with_a_root_or_a_config(home, root, tmp_path):
     write(home / "big.bin", 5 * MIB)
     inner = write(root / "task/deep/down/core", 3 * MIB)
-    configure(ROOMY)
-    assert as_json("status")["outside"] == []
     assert as_json("status", "--config", configure(LOW, tmp_path / "own.toml"))["outside"] == []
     configure(LOW)
     assert as_json("status", root)["outside"] == []
@@ -102,25 +72,24 @@ def test_measured_growth_outranks_what_was_only_written_lately(home):
     configure(LOW)
     write(home / "vm/disk.img", 20 * MIB)
     write(home / "logs/app.log", MIB)
-    assert outside(surveyed())[0]["path"] == str(home / "vm/disk.img")
+    assert outside(measured())[0]["path"] == str(home / "vm/disk.img")
     write(home / "logs/app.log", 6 * MIB)
     for _ in range(2):  # it stays first once it has stopped
-        first = outside(surveyed())[0]
+        first = outside(measured())[0]
         assert first["path"] == str(home / "logs/app.log")
         assert first["growth"]["bytes"] == pytest.approx(5 * MIB, abs=20_000)
-    assert not outside(surveyed(clock=lambda: time.time() + 3 * DAY))[0]["growth"]["bytes"]
 
 
 def test_look_alikes_in_a_tools_folder_are_one_finding_with_advice(home):
     configure(LOW)
     leak(home / ".claude/native", 2500, 4096)
     write(home / ".claude/native/README.md")
-    snapshot = surveyed()
+    snapshot = measured()
     first = documents.status(snapshot, Upcoming())["usage"][0]["causes"][0]
     assert (first["path"], first["pattern"]) == (str(home / ".claude/native"), ".<hex>-00000000.so")
     assert (first["count"], first["size_bytes"], first["in_roots"]) == (2500, 2500 * 4096, True)
     message = alert_message(snapshot, "host")
-    assert ".<hex>-00000000.so (2,500 alike files" in message
+    assert "(2,500 alike files named .<hex>-00000000.so" in message
     assert 'match = [".[0-9a-fA-F]*-00000000.so"]' in message
 
 
@@ -129,9 +98,9 @@ def test_the_advice_works_and_then_the_group_is_no_longer_outside(tmp_path):
     for number in range(40):
         write(tmp_path / f"tmp/render-{number}.bin", 40_960)
     other = write(tmp_path / "tmp/other.bin", MIB)
-    advice = re.search("take them: (.*)", alert_message(surveyed(), "host"))[1]
+    advice = re.search("take them: (.*)", alert_message(measured(), "host"))[1]
     configure(LOW + "[[roots]]\n" + advice.replace(", ", "\n"))
-    snapshot = surveyed()
+    snapshot = measured()
     assert len(snapshot.found.items) == 40
     assert [it["path"] for it in outside(snapshot)] == [str(other)]
     assert "take them" not in alert_message(snapshot, "host")
@@ -142,12 +111,13 @@ def test_one_huge_member_of_a_group_is_named_itself(tmp_path):
     for number in range(30):
         write(tmp_path / f"tmp/job-{number}/out", 10_000)
     file = write(tmp_path / "tmp/job-7/core", 8 * MIB)
-    assert outside(surveyed())[0]["path"] == str(file)
+    assert outside(measured())[0]["path"] == str(file)
 
 
-@pytest.mark.mounts
-def test_the_account_adds_up_to_df_and_counts_hard_links_once(home_on):
+def test_the_account_adds_up_to_df_and_counts_hard_links_once(home_on, monkeypatch, tmp_path):
     disk = home_on()
+    for name in ("CONFIG", "STATE", "CACHE"):
+        monkeypatch.setenv(f"XDG_{name}_HOME", str(tmp_path / name))
     home, root = disk / "home", disk / "home/tasks"
     configure(LOW, tasks=root)
     originals = [write(root / "a/big", 8 * MIB), *(write(root / f"a/{n}", 12 * 4096) for n in range(10))]
@@ -187,7 +157,6 @@ def test_worktrees_leave_the_task_that_holds_them(root):
     assert parts[Category.TASKS] == du(root / "shop") + du(root / "control") - du(tree)
 
 
-@pytest.mark.mounts
 def test_a_disk_out_of_inodes_is_ranked_by_entries_and_called_ram(home_on):
     disk = home_on(options=",nr_inodes=600")
     configure(ROOMY)
@@ -196,33 +165,19 @@ def test_a_disk_out_of_inodes_is_ranked_by_entries_and_called_ram(home_on):
         for number in range(600):
             write(disk / f"tmp/spool/lock.{number}", "")
     lines = hygiene("alert").stdout.splitlines()
-    assert lines[1] == "  Most entries:"
-    assert f"{disk}/tmp/spool/lock.<n> (59" in lines[2]
+    assert re.search(rf"Cause: .*{disk}/tmp/spool \(5\d\d alike files named lock.<n>", lines[1])
+    assert lines[2] == "  Most entries:"
     assert any("It is RAM" in line for line in lines)
 
 
-def test_a_look_that_runs_out_of_time_says_so_and_spares_the_remembered_one(home):
+def test_a_scan_that_runs_out_of_time_says_so_and_calls_nothing_deleted(home):
     configure(LOW)
-    file = write(home / "a/big.bin", 2 * MIB)
-    surveyed()
-    hurried = surveyed(seconds=1e-9)
-    assert "The look was partial: the time ran out." in alert_message(hurried, "host")
+    write(home / "a/big.bin", 2 * MIB)
+    measured()
+    hurried = measured(seconds=0)
+    assert re.search(r"The scan was partial: \d+ folders not read to the end", alert_message(hurried, "host"))
     assert documents.status(hurried, Upcoming())["usage"][0]["partial"]
-    configure(ROOMY)
-    assert [it["path"] for it in outside(surveyed())] == [str(file)]
-    file.unlink()
-    assert outside(surveyed()) == []
-
-
-def test_a_remembered_look_follows_a_change_of_roots(home):
-    one, two = write(home / "one/task/a.bin", 2 * MIB), write(home / "two/task/b.bin", 3 * MIB)
-    configure(LOW, tasks=home / "one")
-    before = surveyed()
-    assert [it["path"] for it in outside(before)] == [str(two)]
-    configure(ROOMY, tasks=home / "two")
-    after = surveyed()
-    assert [it["path"] for it in outside(after)] == [str(one)]
-    assert before.surveys[0].outside - after.surveys[0].outside == MIB
+    assert hurried.usage[0].change.causes == ()
 
 
 def test_links_and_the_private_folders_of_macos_are_not_entered(home, tmp_path, monkeypatch):
@@ -231,78 +186,14 @@ def test_links_and_the_private_folders_of_macos_are_not_entered(home, tmp_path, 
     (home / "link").symlink_to(write(tmp_path / "elsewhere/big.bin", 5 * MIB).parent)
     file = write(home / "work/small.bin", MIB)
     monkeypatch.setattr(host, "LINUX", False)
-    snapshot = surveyed()
+    snapshot = measured()
     assert [it["path"] for it in outside(snapshot)] == [str(file)]
     assert "1 private folder left alone" in alert_message(snapshot, "host")
-
-
-def test_the_look_takes_an_idle_install_from_a_scan_that_has_just_ended(home):
-    configure(LOW, tasks=home / "tasks")
-    for name in ("one", "two"):
-        packages = layout(home / f"tasks/{name}/node_modules", {"a/b/own": 3 * MIB})
-        os.link(home / "store" if name == "two" else write(home / "store", 2 * MIB), packages / "shared")
-    age(home)
-    with closing(open_context()) as context:
-        snapshot = scan(context)
-        shared, alone = (
-            {it.path: it.size for it in surveys.surveyed(context, each, True, 60).surveys[0].branches}
-            for each in (snapshot, replace(snapshot, scanned=0))
-        )
-    assert (f"{packages}/a" in shared, f"{packages}/a" in alone) == (False, True)
-    assert shared[str(home / "tasks")] == alone[str(home / "tasks")] == du(home / "tasks")
 
 
 def test_odd_names_stay_text_and_survive_the_store(home):
     configure(LOW)
     file = write(home / os.fsdecode(b"a\x1b[31m\n\xff.bin"), 2 * MIB)
-    assert "a\\x1b[31m\\n\\xff.bin" in alert_message(surveyed(), "host")
-    assert outside(surveyed(seconds=0))[0]["path"] == str(file)
-
-
-def test_the_first_stored_format_opens_and_a_damaged_file_is_set_aside(home):
-    configure(LOW)
-    file = write(home / "big.bin", 2 * MIB)
-    mount_point = surveyed().surveys[0].mount
-    stored = Path(os.environ["XDG_STATE_HOME"], "hygiene/usage.json")
-    row = [[str(file), "", "file"], [7 * MIB, 1, 1, 0, 100], [0, False], [0, ""], True, [[50.0, 2 * MIB]]]
-    survey = {"mount": mount_point, "time": 110.0, "used": 9, "whole": True, "timed_out": False}
-    survey |= {"unreadable": 0, "private": 0, "branches": [row]}
-    stored.write_text(json.dumps({"version": 1, "surveys": [survey]}))
-    assert outside(surveyed(seconds=0))[0]["growth"] == {"bytes": 5 * MIB, "seconds": 60}
-    row[0][1] = "/no/such/parent"
-    stored.write_text(json.dumps({"version": 1, "surveys": [survey]}))
-    snapshot = surveyed()
-    assert "set aside" in snapshot.warnings[-1]
-    assert outside(snapshot)[0]["size_bytes"] == du(file)
-
-
-def test_a_runaway_that_has_stopped_stays_listed_until_it_is_gone(root, spawn):
-    file = write(root / "task/out.log", 12 * MIB)
-    grow = "f = open(sys.argv[1], 'ab', 0); print(flush=True)\n"
-    grow += "while True: f.write(b'x' * 99999); time.sleep(0.05)"
-    process = spawn(*python(grow, file))
-    with closing(open_context(root)) as context:
-        eventually(lambda: scan(context).writers)
-        process.kill()
-        process.wait()
-        assert f"{file} (stopped" in alert_message(scan(context), "host")
-        file.write_text("")
-        assert scan(context).stopped_writers == ()
-
-
-def test_the_dashboard_looks_outside_by_itself_and_remembers(home, root):
-    configure(ROOMY)
-    file, posted = write(home / "big.bin", 4 * MIB), []
-    monitor = Monitor(open_context(root), posted.append)
-    monitor.start()
-    monitor.rescan()
-    try:
-        eventually(lambda: posted and outside(posted[-1]), 60)
-    finally:
-        monitor.stop()
-    assert outside(posted[-1])[0]["path"] == outside(surveyed(seconds=0))[0]["path"] == str(file)
-
-
-def test_the_dashboards_helper_has_the_lowest_priority():
-    with closing(idle_helper()) as helper:
-        assert helper.call(os.nice, 0) == 19
+    assert "a\\x1b[31m\\n\\xff.bin" in alert_message(measured(), "host")
+    write(file, 4 * MIB)
+    assert outside(measured())[0]["growth"]["bytes"] == 2 * MIB

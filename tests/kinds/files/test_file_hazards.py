@@ -311,7 +311,7 @@ def test_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change, re
 def test_a_sibling_written_during_the_purge_is_read_again(root):
     task = layout(root / "task", ["a/node_modules/x", "b/node_modules/x"])
     with closing(open_context(root)) as context:
-        found = scan(context, activity=False).found.items
+        found = scan(context).found.items
 
         def step(done, item):
             if item.path.endswith("b/node_modules"):

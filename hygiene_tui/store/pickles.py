@@ -1,7 +1,4 @@
-"""The cache of what the last look found. It may be deleted at any time, and a damaged one is ignored.
-
-It holds our own values as they are, so it serves only the build that wrote it.
-"""
+"""Our own values as they are, for caches. They serve only the build that wrote them. Damage is ignored."""
 
 import io
 import os
@@ -16,9 +13,9 @@ from typing import Any
 import hygiene_tui
 from hygiene_tui.store.files import make_folder, write_atomically
 
-_VERSION = 1
+_VERSION = 2
 # Agents may write in the cache folder, so nothing in the file can name code to run.
-_VALUES = ("hygiene_tui.core.", *(f"hygiene_tui.system.walk.{it}" for it in ("tally", "kept", "witnesses")))
+_VALUES = "hygiene_tui.core."
 
 
 class _OnlyValues(pickle.Unpickler):
@@ -31,24 +28,34 @@ class _OnlyValues(pickle.Unpickler):
         raise pickle.UnpicklingError(f"{module}.{name} is no value of ours")
 
 
-def read_look(path: str) -> Any:
-    """Return what was stored, or None."""
-    # Whatever a damaged file raises, it only means a fresh look.
-    with suppress(Exception), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-        line = file.readline(200) if os.fstat(file.fileno()).st_uid == os.geteuid() else b""
-        if line.startswith(head()) and line == b"%s%d\n" % (head(), zlib.crc32(body := file.read())):
-            return _OnlyValues(io.BytesIO(body)).load()
+def pack(value: object) -> bytes:
+    return head() + zlib.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), 1)
+
+
+def unpack(packed: bytes) -> Any:
+    """Return the value, or None. Whatever damage raises, it only means that nothing is known."""
+    with suppress(Exception):
+        if packed.startswith(head()):
+            return _OnlyValues(io.BytesIO(zlib.decompress(packed.removeprefix(head())))).load()
     return None
 
 
-def write_look(path: str, value: object) -> None:
+def read(path: str) -> Any:
+    """Return what was written, or None."""
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+        if os.fstat(file.fileno()).st_uid == os.geteuid():
+            return unpack(file.read() or b"")
+    return None
+
+
+def write(path: str, value: object) -> None:
     """A failure is ignored. Nothing is written to a disk that is nearly full."""
-    body = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    packed = pack(value)
     with suppress(OSError):
         make_folder(folder := os.path.dirname(path))
         disk = os.statvfs(folder)
-        if disk.f_bavail * disk.f_frsize > 20 * len(body):
-            write_atomically(path, b"%s%d\n%s" % (head(), zlib.crc32(body), body), follow=False)
+        if disk.f_bavail * disk.f_frsize > 20 * len(packed):
+            write_atomically(path, packed, follow=False)
 
 
 @cache
@@ -59,4 +66,4 @@ def head() -> bytes:
         folders[:] = set(folders) - {"__pycache__"}
         # Some packagers, such as Nix, give every file the same time.
         build += sum(it.st_mtime_ns + it.st_size for it in (os.stat(f"{folder}/{name}") for name in names))
-    return b"hygiene look %d %d " % (_VERSION, build)
+    return b"hygiene look %d %d\n" % (_VERSION, build)

@@ -1,9 +1,9 @@
-"""A look through the memory of the last gives what a fresh one does, and no deletion relies on it."""
+"""A scan with git's cached answers gives what a fresh one does."""
 
-import json
 import os
 import pickle
 import random
+import re
 import shutil
 import time
 import zlib
@@ -14,40 +14,34 @@ import pytest
 
 from helpers import (
     MIB,
-    ROOMY,
     age,
     as_json,
     commit,
     configure,
+    du,
     git,
+    hygiene,
     installed,
     layout,
     needs,
     open_context,
     program,
-    published,
     repository,
-    small_disk,
     worktree,
     write,
 )
-from hygiene_tui.core.item import ready
-from hygiene_tui.core.report import Approval
-from hygiene_tui.engine import apply, inventory, plans
-from hygiene_tui.engine.memory import Memory
+from hygiene_tui.engine.git_cache import GitCache
 from hygiene_tui.engine.scan import scan
-from hygiene_tui.store import looks
+from hygiene_tui.store import pickles
 from hygiene_tui.system.git import runner
 from hygiene_tui.system.git.checkouts import read_checkout
-from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk import trees
 
 PACKAGE = {"index.js": "one", "lib/deep/a.js": 20_000, "lib/b.js": "two"}
 
 
 def found(remembering, *roots, now=None):
     with closing(open_context(*roots, **({"clock": lambda: now} if now else {}))) as context:
-        return scan(context, activity=False, memory=Memory(context.scope) if remembering else None).found
+        return scan(context, git_cache=GitCache(context.scope) if remembering else None).found
 
 
 def in_order(result):
@@ -111,6 +105,7 @@ class Machine:
             "a global ignore": lambda: write(self.home / ".config/git/ignore", pick(["*.txt", "src", ""])),
             "a local ignore": lambda: write(self.main / ".git/info/exclude", pick(["*.txt", ""])),
             "a new file among packages": lambda: write(deep.with_name(name), 9000),
+            "an append among packages": lambda: write(deep, deep.read_bytes() + bytes(9000)),
             "a save by rename": lambda: write(deep.with_name("draft"), 30_000).rename(deep),
             "a deletion among packages": deep.unlink,
             "a keep marker": lambda: write(deep.with_name(".hygiene-keep")),
@@ -124,13 +119,13 @@ class Machine:
             "a protection": lambda: configure(pick([f'protect = ["{deep.parent}/*"]', ""])),
         }
         changes[what := pick(sorted(changes))]()
-        if self.chance.random() < 0.5:  # so that the folder is idle, and kept again
+        if self.chance.random() < 0.5:
             age(packages if packages.exists() else project)
         return what
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MEMORY_SEEDS", "3"))))
-def test_a_remembered_look_equals_a_fresh_one_whatever_changes(home, seed):
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CACHE_SEEDS", "3"))))
+def test_a_scan_with_the_cache_equals_a_fresh_one_whatever_changes(home, seed):
     machine, done = Machine(home, random.Random(seed)), []
     found(True)
     for _ in range(14):
@@ -140,37 +135,11 @@ def test_a_remembered_look_equals_a_fresh_one_whatever_changes(home, seed):
 
 
 def later(*roots):
-    """Return a look through the memory, which must equal a fresh one."""
+    """Return a scan with the cache, which must equal a fresh one."""
     now = time.time() + 1
     remembered = found(True, *roots, now=now)
     assert in_order(remembered) == in_order(found(False, *roots, now=now))
     return remembered
-
-
-def test_a_workspaces_record_proves_a_members_packages_only_while_it_is_there(home):
-    main = repository(home / "code/app")
-    packages = layout(main / "packages/a", {"package.json": "{}", "node_modules/ms/package.json": 2 * MIB})
-    integrity = published(packages / "node_modules/ms", home.parent / "npm-cache", home / ".npmrc")
-    listed = {"packages": {"packages/a/node_modules/ms": {"integrity": integrity}}}
-    record = {"node_modules/.package-lock.json": json.dumps(listed)}
-
-    def is_proven():
-        (item,) = (it for it in later().items if it.path == f"{packages}/node_modules")
-        return item.saving.size + item.saving.lost == 0
-
-    assert not is_proven()
-    layout(main, record)
-    assert is_proven()
-    shutil.rmtree(main / "node_modules")
-    assert not is_proven()
-
-
-def test_a_cache_is_read_again_under_other_rules(home):
-    layout(home / ".cache/pip", {"wheels/site/index.html": "x", "wheels/site/a.o": "x"})
-    (before,) = later().items
-    configure('[[scratch]]\nname = "site"\nholds = "index.html"')
-    (after,) = later().items
-    assert 0 < after.saving.size < before.saving.size
 
 
 def test_settings_that_an_included_file_includes_are_watched(home):
@@ -196,42 +165,11 @@ def test_a_remote_whose_disk_comes_back_counts_again(home, tmp_path, is_bare):
     assert later().worktrees[0].git.unpushed == 0
 
 
-def test_a_slow_roots_last_listing_serves_only_until_there_is_a_newer_one(root, monkeypatch):
-    def listed(changed):
-        looking.relist(read_mounts(), changed=changed)
-        return {os.path.basename(it.path) for it in looking.scan_units} - {"root", "control"}
-
-    monkeypatch.setattr(inventory, "_SLOW_LISTING", -1)
-    monkeypatch.setattr(inventory, "_LISTING_SHARE", 1e-12)
-    monkeypatch.setattr(inventory, "_CHANGED_SHARE", 1e-12)
-    monkeypatch.setattr(inventory.host, "work_done", time.monotonic)
-    with closing(open_context(root)) as context:
-        looking = inventory.Inventory(context)
-        assert listed(None) == set()
-        (root / "a").mkdir()
-        assert listed({str(root)}) == set()
-        monkeypatch.setattr(inventory, "_CHANGED_SHARE", 1e12)
-        assert listed(()) == {"a"}  # the change that came too early was not forgotten
-        monkeypatch.setattr(inventory, "_SLOW_LISTING", 1e12)
-        (root / "a").rmdir()
-        assert listed(None) == listed(()) == set()
-
-
-def test_a_later_look_runs_no_git_and_enters_no_idle_folder(home, monkeypatch):
+def test_a_later_scan_runs_no_git(home, monkeypatch):
     Machine(home, random.Random(0))
-    first, walked, slice_of = found(True), [], trees._Walks._slice
-    assert len(first.steady) >= 5
-
-    def noting(self, walk, stack):
-        result = slice_of(self, walk, stack)
-        walked.extend([walk.request.top] * (walk.request.is_aside and not walk.is_recalled))
-        return result
-
-    monkeypatch.setattr(trees._Walks, "_slice", noting)
+    first = found(True)
     monkeypatch.setattr(runner, "start", lambda *_, **__: pytest.fail("git was run"))
-    second = found(True)
-    assert walked == []
-    assert [it.git for it in in_order(second)[2]] == [it.git for it in in_order(first)[2]]
+    assert [it.git for it in in_order(found(True))[2]] == [it.git for it in in_order(first)[2]]
 
 
 def test_a_squash_is_not_looked_for_again_when_only_files_change(home, tmp_path):
@@ -266,32 +204,13 @@ def test_an_lfs_file_is_hashed_again_only_when_it_changes(home):
     assert read_checkout(str(age(tree)), answers=answers).state.dirty
 
 
-def size_of(task, *arguments):
-    return next(it["size_bytes"] for it in as_json("status", *arguments)["tasks"] if it["path"] == str(task))
-
-
-def test_an_edit_in_place_is_missed_until_fresh_and_never_by_a_purge(root):
+def test_an_append_deep_in_an_idle_install_shows_in_the_next_status_and_metrics(root):
     packages = installed(root / "task", PACKAGE)
-    before = size_of(root / "task", root)
-    write(packages / "pkg/lib/b.js", 2 * MIB)
-    assert size_of(root / "task", root) == before
-    with closing(open_context(root)) as context:
-        items = scan(context, memory=Memory(context.scope)).found.items
-        report = apply.apply(context, Approval(plans.plan(context, ready(items), items), "person"))
-    assert {it.path: it.outcome for it in report.results}[str(packages)] == "skipped"
-    assert [it["verdict"] for it in as_json("purge", root)["items"]] == ["keep"]
-    assert size_of(root / "task", root, "--fresh") > before + MIB
-    assert size_of(root / "task", root) > before + MIB
-
-
-@pytest.mark.mounts
-def test_used_space_that_nothing_explains_has_everything_read(tmp_path):
-    root = small_disk(tmp_path / "disk", "300m") / "root"
-    packages = installed(root / "task", PACKAGE)
-    configure(ROOMY)
-    assert size_of(root / "task", root) < MIB
-    write(packages / "pkg/lib/b.js", 120 * MIB)
-    assert size_of(root / "task", root) > 120 * MIB
+    as_json("status", root)
+    write(packages / "pkg/lib/b.js", 8 * MIB)
+    assert as_json("status", root)["tasks"][0]["size_bytes"] == du(root / "task")
+    metrics = hygiene("status", root, "--prometheus").stdout
+    assert float(re.search(r'project_bytes{project="root"} (.*)', metrics)[1]) > 8 * MIB
 
 
 class Planted:
@@ -304,7 +223,7 @@ class Planted:
 
 @pytest.mark.parametrize("harm", ["cut short", "a changed byte", "another build", "code", "a folder", "gone"])
 def test_a_cache_that_cannot_be_trusted_is_passed_over(root, home, harm):
-    installed(root / "task", PACKAGE)
+    repository(root / "task")
     first, file = found(True, root), home / ".cache/hygiene/last-look"
     content, body = file.read_bytes(), pickle.dumps(Planted(str(home / "ran")))
     file.unlink()
@@ -312,14 +231,14 @@ def test_a_cache_that_cannot_be_trusted_is_passed_over(root, home, harm):
         case "cut short":
             write(file, content[:-20])
         case "a changed byte":
-            write(file, content.replace(b"node_modules", b"mode_nodules"))
+            write(file, content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
         case "another build":
-            write(file, content.replace(b"look 1 ", b"look 2 ", 1))
+            write(file, content.replace(b"look 2 ", b"look 3 ", 1))
         case "code":
-            write(file, b"%s%d\n%s" % (looks.head(), zlib.crc32(body), body))
+            write(file, pickles.head() + zlib.compress(body))
         case "a folder":
             file.mkdir()
-    assert looks.read_look(str(file)) is None
+    assert pickles.read(str(file)) is None
     sizes = [[replace(it, scan_unit=None) for it in in_order(each)[0]] for each in (first, found(True, root))]
     assert sizes[0] == sizes[1]
     assert not (home / "ran").exists()

@@ -1,0 +1,43 @@
+"""Git's answers, each under a key that is made from all that it rests on. No deletion uses them."""
+
+import time
+from collections.abc import Iterable
+
+from hygiene_tui.core.facts.git import KeptCheckout
+from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.units import DAY
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.store import pickles
+
+_LASTS = 7 * DAY  # then git is asked again, and what is gone is dropped
+_MOST_ANSWERS = 20_000
+
+
+class GitCache:
+    def __init__(self, scope: Scope, fresh: bool = False) -> None:
+        """With `fresh` it starts empty."""
+        self._file, self._since = f"{scope.places.cache}/hygiene/last-look", time.time()
+        pickles.head()  # now, since an upgrade may come before we save
+        self.checkouts: dict[str, KeptCheckout] = {}
+        self.answers: dict[object, object] = {}  # by the ids that they are about
+        if not fresh and (found := pickles.read(self._file)) and 0 <= time.time() - found[0] < _LASTS:
+            self._since, self.checkouts, self.answers = found
+        self._stored = None if fresh else self._copy()
+
+    def forget(self) -> None:
+        self._since, self.checkouts, self.answers = time.time(), {}, {}
+
+    def forget_at(self, paths: Iterable[str]) -> None:
+        """Forget the checkouts in or around these paths."""
+        for path in filter(PathSet(paths).touching, list(self.checkouts)):
+            self.checkouts.pop(path, None)
+
+    def save(self) -> None:
+        for old in list(self.answers)[:-_MOST_ANSWERS]:
+            del self.answers[old]
+        if (now := self._copy()) != self._stored:
+            self._stored = now
+            pickles.write(self._file, now)
+
+    def _copy(self) -> tuple[object, ...]:
+        return self._since, self.checkouts.copy(), self.answers.copy()
