@@ -82,9 +82,9 @@ class Prover:
     def unproven(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
         """Yield those of the open folder's files and links that are not proven."""
         inside, holds_bytecode = relative(join(folder, ""), self.top), folder.endswith("/__pycache__")
+        if holds_bytecode:
+            files = [it for it in files if not (stat.S_ISREG(it[1].st_mode) and self._is_bytecode(fd, it[0]))]
         for name, info, finding in self._check_packages(fd, folder, files):
-            if holds_bytecode and stat.S_ISREG(info.st_mode) and self._is_bytecode(fd, name):
-                continue
             if finding is not Finding.UNKNOWN:
                 yield name, info, finding
             elif not self._is_output(fd, folder, inside + name, (name, info)):

@@ -10,7 +10,7 @@ from binascii import b2a_base64
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from hygiene_tui.core.facts.unproven import Finding
@@ -23,7 +23,7 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _EXTENSIONS = (".so", ".dylib")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Distribution:
     folder: str  # its `.dist-info`
     request: tuple[str, ...]  # the arguments that make an installer fetch it
@@ -38,6 +38,10 @@ class Distribution:
     def has_own_address(self) -> bool:
         """Whether it came from an address that no index vouches for, and that may expire."""
         return " @ " in self.request[0]
+
+    @cached_property
+    def is_from_an_index(self) -> bool:
+        return not (self.is_built_here or self.is_editable or self.wheel or self.has_own_address)
 
     @property
     def wheel(self) -> str:
@@ -69,6 +73,13 @@ class PythonProver(Prover):
                 is_copy = inside == "bin/" and self._is_interpreter(join(folder, entry[0]), entry[1])
                 finding = None if is_copy else Finding.UNKNOWN
             elif row.owner:
+                if (
+                    not self.exact
+                    and row.digest
+                    and row.owner.is_from_an_index
+                    and row.size == str(entry[1].st_size)
+                ):
+                    continue  # nearly every file of a scan
                 finding = self._in_distribution(fd, folder, entry, row, row.owner)
             else:
                 finding = self._in_conda_package(fd, folder, entry, row)
@@ -87,8 +98,6 @@ class PythonProver(Prover):
             if owner.wheel or owner.has_own_address
             else None
         )
-        if name.endswith(".pyc") and not row.digest:
-            return Finding.UNKNOWN  # it is proven as bytecode, or not at all
         if stat.S_ISLNK(info.st_mode):  # uv can link each file from its cache
             with suppress(OSError):
                 entry = (os.path.realpath(join(folder, name)), os.stat(join(folder, name)))
@@ -210,7 +219,7 @@ def _recorded(top: str, walk: float) -> dict[str, _Row]:
         inside = relative(join(site, ""), top)
         with suppress(csv.Error):
             for row in csv.reader(read_text(f"{owner.folder}/RECORD", 10**8).splitlines()):
-                if len(row) == 3:
+                if len(row) == 3 and (row[1] or not row[0].endswith(".pyc")):  # bytecode has its own proof
                     name, digest, size = row
                     path = inside + name
                     if name.startswith(("/", "./", "../")):
