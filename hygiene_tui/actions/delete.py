@@ -11,6 +11,7 @@ from functools import partial
 from typing import assert_never
 
 from hygiene_tui.actions import containers, trash
+from hygiene_tui.actions.part_check import PartCheck
 from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
 from hygiene_tui.actions.remove import OpenFolder, empty_folder, find_subtrees, identity_of, remove_subtrees
 from hygiene_tui.actions.salvage import RunWorkSaver
@@ -20,7 +21,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.paths import name_of, parent
+from hygiene_tui.core.paths import inner, name_of, parent
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.steps import (
     DropShelf,
@@ -29,6 +30,7 @@ from hygiene_tui.core.steps import (
     RemoveBuildCache,
     RemoveImage,
     RemoveLock,
+    RemoveParts,
     RemoveTree,
     RemoveWorktree,
     RunTool,
@@ -90,9 +92,11 @@ class Deleter:
         When the last step leaves a renamed folder to be emptied, the call that empties it is returned.
         """
         *first, last = steps
+        staying = last.staying if isinstance(last, RemoveParts) else ()
         if not isinstance(steps[0], SaveShelf):  # `shelve` saves more
-            first[:0] = steps_to_save(item, self._journal.folder, self._clock(), self._salvage)
-        record = self._records[item.path] = record_of(item, self._hashes)
+            first[:0] = steps_to_save(item, self._journal.folder, self._clock(), self._salvage, staying)
+        record = record_of(item, self._hashes)
+        record = self._records[item.path] = replace(record, is_partial=True) if staying else record
         if self._begun.pop(item.path, None) != record:
             self._begin(item, None)
         if record.recipes and not self._journal.is_written and not item.saving.on_its_disk:
@@ -154,6 +158,8 @@ class Deleter:
                     return self._result(item, Outcome.DELETED)
                 case RemoveTree():
                     return self._in_parent(item, step, self._remove_folder, self._remove_file)
+                case RemoveParts():
+                    return self._remove_parts(item, step)
                 case RemoveLock(file):
                     self._locks[item.path] = (
                         file.path,
@@ -233,6 +239,38 @@ class Deleter:
                 )
             )
         return partial(self._empty_trash, os.dup(folder), item, tree, leftover, salvaged)
+
+    def _remove_parts(self, item: Item, step: RemoveParts) -> _Progress:
+        saver = self._savers.get(item.path)
+        check = PartCheck(saver.since if saver and saver.is_thinned else step.judged_at)
+        problems = []
+        for part in step.parts:
+            try:
+                problem = check.objection(part.path) or self._remove_part(item, part)
+            except OSError as error:  # a part may have gone to make room for the shelf
+                problem = cause_and_file(error) if os.path.lexists(part.path) else ""
+            if problem:
+                problems.append(f"{inner(part.path, item.path)} ({problem})")
+        if len(problems) == len(step.parts):
+            return self._result(item, Outcome.SKIPPED, f"nothing could go: {words.some(problems, 1)}")
+        left = f"left {words.some([inner(path, item.path) for path in step.staying])}"
+        result = self._result(item, Outcome.DELETED, left)
+        if problems:
+            result = self._result(item, Outcome.FAILED, f"the rest went, but not {words.some(problems)}")
+        return lambda: result  # as for a renamed folder: it is no longer in place, so its shelf stays
+
+    def _remove_part(self, item: Item, part: RemoveTree) -> str:
+        """Return why it did not go, if it did not. A small folder is not worth a record as a leftover."""
+        remove = self._remove_folder if part.files > _FEW_FILES else self._remove_small_folder
+        outcome = self._in_parent(item, part, remove, self._remove_file)
+        result = outcome if isinstance(outcome, ItemResult) else outcome()
+        return "" if result.outcome is Outcome.DELETED else result.detail
+
+    def _remove_small_folder(self, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
+        empty_folder(folder, name_of(tree.path), tree.identity)
+        with trash.keeping_mtime(folder, trash.mtime_to_keep(folder, tree)):
+            os.rmdir(name_of(tree.path), dir_fd=folder)
+        return self._result(item, Outcome.DELETED)
 
     def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
         return self._result(item, Outcome.EMPTIED, _cut_to_its_end(folder, tree, keep))

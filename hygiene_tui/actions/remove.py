@@ -44,6 +44,21 @@ def identity_of(info: os.stat_result) -> Identity:
     return info.st_dev, info.st_ino
 
 
+def first_written(top: str, since: int, unentered: Collection[str] = ()) -> str:
+    """Return a path in the tree that was written or added after that time, if any. Raises OSError."""
+    waiting = [top]
+    while waiting:
+        if (path := waiting.pop()) in unentered:
+            continue
+        info = os.lstat(path)
+        is_folder = stat.S_ISDIR(info.st_mode)
+        # Removing another hard link to a file moves its ctime too.
+        if info.st_ctime_ns > since and (is_folder or info.st_mtime_ns > since):
+            return path
+        waiting += [f"{path}/{name}" for name in os.listdir(path)] if is_folder else []
+    return ""
+
+
 def empty_folder(parent: int, name: str, identity: Identity) -> None:
     """Remove all that is in the folder. Raises the first OSError, after removing all else that it can."""
     errors: list[OSError] = []

@@ -99,6 +99,7 @@ class ItemResult:
     unchecked: int = 0  # bytes of packages that were neither checked for edits nor saved
     stake: str = ""  # of a purge's item: the decision that it belonged to
     frees: int = 0  # its part of the estimate, where a file that several share counts for the last
+    is_partial: bool = False  # the folder itself stayed, with what had to stay in it
 
 
 @dataclass(frozen=True, slots=True)

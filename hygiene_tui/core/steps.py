@@ -25,6 +25,15 @@ class RemoveTree:
 
 
 @dataclass(frozen=True, slots=True)
+class RemoveParts:
+    """Remove parts of a folder that stays. Each is looked at once more, just before it goes."""
+
+    parts: tuple[RemoveTree, ...]
+    staying: tuple[str, ...]  # what lies between them
+    judged_at: int  # in nanoseconds; a part that was written later stays
+
+
+@dataclass(frozen=True, slots=True)
 class RemoveLock:
     """Remove a worktree's stale lock. It is put back if the worktree then stays."""
 
@@ -85,6 +94,7 @@ class SaveShelf:
     spare: tuple[str, ...] = ()  # further names, which are left out if there is no room for them
     pins_reflog: bool = False  # a worktree's reflog may be all that holds some commits
     optional: bool = False  # the item goes even if this fails
+    staying: tuple[str, ...] = ()  # the paths in it that do not go, and are no concern of the save
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +109,7 @@ Step = (
     | DropShelf
     | RunTool
     | RemoveTree
+    | RemoveParts
     | RemoveLock
     | FinishLeftover
     | RemoveWorktree

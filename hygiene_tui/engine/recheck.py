@@ -3,7 +3,7 @@
 import os
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -11,8 +11,10 @@ from typing import Generic, TypeVar
 from hygiene_tui.core import paths
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import References
 from hygiene_tui.core.facts.runs import Run
+from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item, Shape
@@ -35,6 +37,7 @@ from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.references.index import ReferenceIndex
 from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree
 
 T = TypeVar("T")
@@ -255,11 +258,43 @@ class Recheck:
         return _IndexedFacts(replace(earlier.facts, tree=replace(earlier.facts.tree, parts=parts)))
 
 
-def read_unit(context: Context, scan_unit: ScanUnit) -> IndexedUnit:
-    """Walk the unit now, and return it ready for the shared guards. Nothing is cached."""
+class _ReaderLeavingOut(FactReader):
+    left_out: frozenset[str] = frozenset()
+
+    def request(self, scan_unit: ScanUnit) -> WalkRequest:
+        request = super().request(scan_unit)
+        return replace(request, closed=self.left_out, mounts=request.mounts - self.left_out)
+
+
+def read_unit(context: Context, scan_unit: ScanUnit, leaving: Collection[str] = ()) -> IndexedUnit:
+    """Walk the unit now, and return it ready for the shared guards. Nothing is cached.
+
+    It is read as if the paths in `leaving` were not there, nor whatever uses or protects them.
+    """
+    records, mounts, left = context.records(), read_mounts(), PathSet(leaving)
+    reader = _ReaderLeavingOut(context, records, mounts, only=scan_unit.path)
+    reader.left_out = frozenset(leaving)
+    facts = next(reader.facts([scan_unit]))
+    parts = tuple(part for part in facts.tree.parts if not left.above(part.path))
+    uses = read_uses()
+    world = World(
+        context.clock(),
+        Uses((use for use in uses.every if not left.above(use.path)), uses.error),
+        Mounts({path: mount for path, mount in mounts.by_path.items() if not left.above(path)}),
+        replace(records, protected=tuple(path for path in records.protected if not left.above(path))),
+    )
+    return IndexedUnit(replace(facts, tree=replace(facts.tree, parts=parts)), world, context.scope.config)
+
+
+def read_units(context: Context, scan_units: Sequence[ScanUnit]) -> list[IndexedUnit]:
+    """As `read_unit`, for single files in one folder. They share one look at git and at the processes."""
+    if not scan_units:
+        return []
     records, mounts = context.records(), read_mounts()
-    facts = next(FactReader(context, records, mounts, only=scan_unit.path).facts([scan_unit]))
-    return IndexedUnit(facts, World(context.clock(), read_uses(), mounts, records), context.scope.config)
+    reader = FactReader(context, records, mounts, only=scan_units[0].path)
+    found = {facts.scan_unit: facts for facts in reader.facts(scan_units)}
+    world = World(context.clock(), read_uses(), mounts, records)
+    return [IndexedUnit(found[scan_unit], world, context.scope.config) for scan_unit in scan_units]
 
 
 def items_in(context: Context, unit: IndexedUnit) -> list[Item]:
@@ -272,7 +307,7 @@ def with_references(
 ) -> tuple[list[Item], Sequence[Root]]:
     """Return the items with their objections for whatever else names them, and the roots as they are now."""
     inventory = Inventory(context)
-    inventory.relist(unit.world.mounts)
+    inventory.relist(read_mounts())
     # No walk has seen the other worktrees of its repository.
     stores = {git.common_dir for git in unit.git.values() if not git.error}
     siblings = [path for store in stores for path in git_files.registered_worktrees(store)]

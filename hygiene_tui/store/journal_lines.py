@@ -19,7 +19,7 @@ _OURS = b'{"version": %d,' % VERSION
 _HEAD = re.compile(re.escape(_OURS) + rb' "purge": "([^"]*)", "event": "(\w+)"')
 
 _TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf", "stake")
-_WHEN_KNOWN = (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees", "lost", "unchecked")
+_WHEN_KNOWN = (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees", "lost", "unchecked", "is_partial")
 
 Event = dict[str, Any]
 
@@ -189,6 +189,7 @@ def _decode_result(data: Event) -> ItemResult:
         frees=int(data.get("frees", 0)),
         lost=int(data.get("lost", 0)),
         unchecked=int(data.get("unchecked", 0)),
+        is_partial=bool(data.get("is_partial")),
         recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
         **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
     )

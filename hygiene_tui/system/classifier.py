@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+import stat
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum, auto
 from functools import cached_property
@@ -25,6 +26,9 @@ class LogPlace(IntEnum):
 
 # SQLite's database, its WAL in both byte orders, and its rollback journal.
 _DATABASES = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9")
+SIDE_FILES = ("-wal", "-shm", "-journal", ".wal")  # what SQLite and DuckDB add to a database's name
+_ONE_FILE = re.compile(r"\.(?:db3?|sqlite3?|vscdb|duckdb)$", re.IGNORECASE)
+_OF_DATA_FOLDERS = frozenset((*file_rules.DATA_FOLDER_MARKERS, "CURRENT", "partition.metadata", "lock.mdb"))
 # LevelDB, RocksDB and Kafka call their data `000003.log`.
 _SEGMENT = re.compile(r"\d{6,}\.\w+|(?:MANIFEST|OPTIONS)-\d+|CURRENT")
 _SERVER_LOG = re.compile(r"(?:pg_)?log/[^/]+|[^/]+\.err|(?:mongod|server|postmaster)\.log")
@@ -100,13 +104,28 @@ class Classifier:
             return True
         return bool(self.data_folder) and not _SERVER_LOG.fullmatch(relative(path, self.data_folder))
 
-    def database_among(self, names: Iterable[str]) -> str:
-        """Return the first that is a database or a part of one. Only files of whole pages are opened."""
-        for name in names:
+    def databases_among(self, files: Mapping[str, os.stat_result]) -> list[str]:
+        """Return those that are a database or a part of one. Only files of whole pages are opened."""
+        found = []
+        for name, info in files.items():
+            has_pages = stat.S_ISREG(info.st_mode) and info.st_size and not info.st_size % 512
             with suppress(OSError):
-                size = os.lstat(join(self._folder, name)).st_size
-                if self._has_database_name(name) or (size and not size % 512 and self.is_database(name)):
-                    return name
+                if self._has_database_name(name) or (has_pages and self.is_database(name)):
+                    found.append(name)
+        return found
+
+    def one_file_database(self, name: str) -> str:
+        """Return the name of the database that this file is, or is a side file of.
+
+        It is empty for any other file, and for the files of a database that is a whole folder.
+        """
+        mains = [name.removesuffix(ending) for ending in SIDE_FILES if name.endswith(ending)]
+        for main in mains or [name]:
+            path = join(self._folder, main)
+            if os.path.isfile(path) and not os.path.islink(path) and not self.data_folder:
+                is_named = _ONE_FILE.search(main) and self._has_database_name(main)
+                if is_named or _start(path).startswith(_DATABASES[0]):
+                    return main
         return ""
 
     def why_no_log(self, name: str, length: int) -> str:
@@ -139,6 +158,12 @@ class Classifier:
         if name.endswith((".log", ".txt")) or name == "Thumbs.db":
             return False
         return bool(file_rules.DATABASE_FILE.search(name)) or file_rules.valuable(name) is Valuable.DATABASE
+
+
+def is_database_folder(names: Collection[str], databases: Sequence[str]) -> bool:
+    """Whether a folder with these names, of which `databases_among` gave some, is one database."""
+    has_marker = not _OF_DATA_FOLDERS.isdisjoint(names)
+    return any(has_marker or _SEGMENT.fullmatch(name) for name in databases)
 
 
 def has_log_name(name: str, place: LogPlace) -> bool:

@@ -65,8 +65,26 @@ async def test_one_file_goes_from_the_drill_down_only_after_typing_yes(root):
         await ui.press(*"yes", "enter")
         await ui.until(lambda: getattr(ui.app.screen, "_selected", "") == (str(database), False))
         await ui.press("D")
-        await ui.until("part of a database")
+        await ui.until("Delete this database for good?")
+        assert "There is no way back" in ui.text()
     assert database.exists() and not dump.exists()
+
+
+@pytest.mark.parametrize("key", "dD")
+async def test_marked_files_go_after_one_typed_yes(root, spawn, key):
+    files = [write(root / f"task/{name}.bin", (9 - rank) * MB) for rank, name in enumerate("abcd")]
+    spawn(*python("file = open(sys.argv[1])", files[2]))
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("enter")
+        await ui.until("d.bin")
+        await ui.press(*["space", "j"] * 3, "space", "space")
+        assert ui.text().count("[x]") == 3
+        await ui.press(key)
+        await ui.until("Delete 2 marked items for good?")
+        assert "c.bin: open in" in ui.text()
+        await ui.press(*"yes", "enter")
+        await ui.until("Deleted 2 of 2")
+    assert [file.exists() for file in files] == [False, False, True, True]
 
 
 async def test_a_worktree_is_shelved_and_restored_and_its_shelf_dropped(root, tmp_path):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.actions.records import recipes_of, result_for, with_detail
-from hygiene_tui.actions.remove import parent_of, remove_all_but
+from hygiene_tui.actions.remove import first_written, parent_of, remove_all_but
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import archive, save
 from hygiene_tui.actions.shelving.work_to_save import (
@@ -42,14 +42,16 @@ def step_to_save_all(item: Item, state: str, now: float) -> SaveShelf:
     return replace(step, shelf=replace(step.shelf, whole=True, expires=False), pins_reflog=True)
 
 
-def steps_to_save(item: Item, state: str, now: float, salvage: RunWorkSaver) -> list[SaveShelf]:
+def steps_to_save(
+    item: Item, state: str, now: float, salvage: RunWorkSaver, staying: tuple[str, ...]
+) -> list[SaveShelf]:
     """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
     saving, clones, work = item.saving, [], []
     if item.shape is Shape.RUN:
         work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
     elif item.shape is Shape.FOLDER and item.root.holds is not Holding.LEAKS:
         saved = PathSet(saving.paths)
-        found = _checkouts_in(item.path, {*saving.paths, *saving.scratch})
+        found = _checkouts_in(item.path, {*saving.paths, *saving.scratch, *staying})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
     if not (
         saving.paths or saving.spare or work or clones or _packages(item) or item.shape is Shape.WORKTREE
@@ -60,6 +62,7 @@ def steps_to_save(item: Item, state: str, now: float, salvage: RunWorkSaver) -> 
         replace(
             step,
             clones=_names(step.shelf, clones),
+            staying=staying,
             pins_reflog=item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind),
             optional=item.shape is Shape.RUN and not saving.paths,  # a job was told that its scratch goes
         )
@@ -81,7 +84,7 @@ class ItemSaver:
     def __init__(self, item: Item, step: SaveShelf) -> None:
         """Read what is to be saved. Raises HygieneError, GitError or OSError."""
         self._item, self._step, self._tree = item, step, RemoveTree.of(item)
-        self._started, self._since = time.monotonic(), time.time_ns()
+        self._started, self.since = time.monotonic(), time.time_ns()
         self._found = find_work_to_save(step)
         self._is_needed = bool(self._found.listing or self._found.checkouts or step.packages)
         self._shelf: Shelf | None = None  # once it is written
@@ -169,44 +172,37 @@ class ItemSaver:
 
     def _disturbance(self) -> str:
         """Return what was opened, added or changed anywhere in the item since the recheck."""
-        top = self._tree.path
-        if not self._step.shelf.whole and (in_use := _user_of(top)):
+        top, staying = self._tree.path, self._step.staying
+        if not self._step.shelf.whole and (in_use := _user_of(top, staying)):
             return in_use
-        waiting = [top]
         try:
-            while waiting:
-                info = os.lstat(path := waiting.pop())
-                is_folder = stat.S_ISDIR(info.st_mode)
-                # Removing another hard link to a file moves its ctime too.
-                if info.st_ctime_ns > self._since and (is_folder or info.st_mtime_ns > self._since):
-                    return f"{inner(path, top)} changed after the save"
-                waiting += [f"{path}/{name}" for name in os.listdir(path)] if is_folder else []
+            changed = first_written(top, self.since, frozenset(staying))
         except OSError as error:
             return f"it changed after the save: {cause(error)}"
-        return ""
+        return f"{inner(changed, top)} changed after the save" if changed else ""
 
     def _thinning(self) -> tuple[list[str], set[str], set[str]]:
-        """Return the folders whose proven files can go, the files that stay, and the clones in them."""
+        """Return the folders whose proven files can go, the files that stay, and those not to enter."""
         shelf, found = self._step.shelf, self._found
         # A clone's files are proven only once its commits are on the shelf.
-        clones = {shelf.path_of(each.name) for each in found.checkouts}
-        kept = set(map(shelf.path_of, found.listing))
+        unentered = {*(shelf.path_of(clone.name) for clone in found.checkouts), *self._step.staying}
+        kept = {*map(shelf.path_of, found.listing), *self._step.staying}
         # After a kill, the next purge must read the same recipe from what is left.
         for recipe in self._item.saving.recipes:
             for pattern in recipe.records:
                 names = glob.iglob(pattern, root_dir=recipe.path, recursive=True, include_hidden=True)
                 kept.update(f"{recipe.path}/{name}" for name in names)
-        return [path for path in map(shelf.path_of, shelf.left_out) if path not in clones], kept, clones
+        return [path for path in map(shelf.path_of, shelf.left_out) if path not in unentered], kept, unentered
 
     def _makes_room(self) -> bool:
         """Whether deleting the proven files frees enough for the shelf, and on its disk."""
         if not self._item.saving.on_its_disk:
             return False
-        scratch, kept, clones = self._thinning()
+        scratch, kept, unentered = self._thinning()
         waiting, freed = list(filter(PathSet(scratch).is_outermost, scratch)), 0
         while waiting:
             info = os.lstat(path := waiting.pop())
-            if stat.S_ISDIR(info.st_mode) and path not in clones:
+            if stat.S_ISDIR(info.st_mode) and path not in unentered:
                 waiting += (f"{path}/{name}" for name in os.listdir(path))
             elif path not in kept and info.st_nlink == 1:
                 freed += info.st_blocks * 512
@@ -214,7 +210,7 @@ class ItemSaver:
         return freed > 0 and freed >= archive.room_to_find(sum(sizes), self._tree.path)
 
     def _remove_proven(self) -> None:
-        folders, kept, clones = self._thinning()
+        folders, kept, unentered = self._thinning()
         self.is_thinned = True
         for scratch in folders:
             with (
@@ -222,13 +218,14 @@ class ItemSaver:
                 parent_of(scratch) as folder,
                 keeping_mtime(folder, mtime_to_keep(folder, self._tree)),
             ):
-                remove_all_but(folder, scratch, kept, clones)
-        self._since = time.time_ns()
+                remove_all_but(folder, scratch, kept, unentered)
+        self.since = time.time_ns()
 
 
-def _user_of(path: str) -> str:
-    uses = read_uses()
-    return uses.error or next((f"it is now {use}" for use in uses.inside(path)), "")
+def _user_of(path: str, staying: Collection[str] = ()) -> str:
+    uses, left = read_uses(), PathSet(staying)
+    users = (use for use in uses.inside(path) if not left.above(use.path))
+    return uses.error or next((f"it is now {use}" for use in users), "")
 
 
 def _shelf(item: Item, state: str, now: float) -> Shelf:

@@ -1,46 +1,41 @@
-"""Describe one file, then delete or empty it. The caller gets a typed confirmation in between."""
+"""Judge one file that a person points at, for deleting or for emptying, and empty it."""
 
 import os
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from enum import StrEnum
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import Use
-from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IN_USE, TRACKED, Objection, Verdict, keep
-from hygiene_tui.core.paths import join, name_of, parent, within
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.objection import IN_USE, Objection, Verdict, keep, review
+from hygiene_tui.core.paths import join, name_of, parent
+from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.report import Act, Estimate, Outcome, Plan, Report
-from hygiene_tui.core.steps import EmptyLog, RemoveTree, Step
+from hygiene_tui.core.report import Act, Estimate, Plan, Report
+from hygiene_tui.core.steps import EmptyLog, RemoveTree
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.recheck import read_unit
-from hygiene_tui.features.pointed_at import recognise
-from hygiene_tui.features.status.rows import tilde
-from hygiene_tui.system.classifier import Classifier, LogPlace, has_log_name, is_packed
+from hygiene_tui.features.pointed_at import links, recognise
+from hygiene_tui.features.pointed_at.contents import not_ignored
+from hygiene_tui.features.pointed_at.judgement import Judgement, read_files
+from hygiene_tui.system.classifier import SIDE_FILES, Classifier, LogPlace, is_packed
+from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes.in_use import open_files
 
+DATABASE = "one database"
 KEPT_BYTES = 2**20
 _NO_HOLES = ("vfat", "msdos", "exfat", "hfs", "hfsplus")  # filesystems that fill a gap with real zeros
-
-
-class FileAction(StrEnum):
-    DELETE = "delete"
-    EMPTY = "empty"
+_PART_OF_DATABASE = keep("database", "it is part of a database")
 
 
 @dataclass(frozen=True, slots=True)
-class FileOffer:
-    """One action on one file, as it was judged for the person to confirm."""
+class Emptying:
+    """The emptying of one file, as it was judged for the person to confirm."""
 
-    action: FileAction
     item: Item
     frees: int
 
@@ -57,20 +52,55 @@ class FileDescription:
     modified: float
     users: tuple[Use, ...]  # one for each process
     leaves_gap: bool  # a writer does not append, so after emptying it writes on at its old position
-    delete: FileOffer
-    empty: FileOffer
+    empty: Emptying
 
-    def offer(self, action: FileAction) -> FileOffer:
-        return self.empty if action is FileAction.EMPTY else self.delete
 
-    @property
-    def offers(self) -> tuple[FileOffer, ...]:
-        """The actions that are not refused, the gentler first."""
-        return tuple(offer for offer in (self.empty, self.delete) if not offer.refusal)
+def judge(context: Context, path: str) -> Judgement:
+    """Judge deleting a file, with the rest of its database and the links beside it. Raises OSError."""
+    classifier = Classifier(parent(path))
+    database = classifier.one_file_database(name_of(path))
+    path = join(parent(path), database) if database else path
+    sides = [path + ending for ending in SIDE_FILES if database and os.path.lexists(path + ending)]
+    dangling = [link for link in links.links_into(path) if link not in sides]
+    (unit, own), *read = read_files(context, [path, *sides, *dangling])
+    others = {other.path: other for _, other in read}
+    objections = list(recognise.of_shared_blobs(path))
+    for other in others.values():
+        subject = name_of(other.path) if other.path in sides else f"the link {name_of(other.path)} needs it"
+        objections += guards.prefixed(other.objections, subject)
+    if unit.facts.around.in_evidence:
+        objections.append(keep("evidence", "it is the evidence of a run"))
+    if database:
+        objections.append(_of_database(path))
+    elif classifier.is_database(name_of(path)):
+        objections.append(_PART_OF_DATABASE)
+    every = [own, *others.values()]
+    item = replace(
+        own.objected_to(*objections),
+        rule=DATABASE if database else own.rule,
+        members=tuple(others),
+        size=sum(file.size for file in every),
+        linked=sum(file.linked for file in every),
+        files=len(every),
+        newest=max(file.newest for file in every),
+    )
+    # Without its log a database would pass for a whole one, so after a kill the log is what is left.
+    in_order = (*(others[link] for link in dangling), own, *(others[side] for side in sides))
+    return Judgement(item, tuple(map(RemoveTree.of, in_order)))
+
+
+def _of_database(path: str) -> Objection:
+    try:
+        if not_ignored(path):
+            text = "git does not ignore this database, so it may be uncommitted work; ignore it first"
+            return keep("untracked", text)
+    except GitError as error:
+        return keep("git-failed", str(error))
+    return review("database", "it may be the only copy; that git ignores a database is no sign of another")
 
 
 def describe(context: Context, path: str) -> FileDescription:
-    """Return the file with both actions judged. Raises HygieneError unless it is a readable regular file."""
+    """Return the file, judged for emptying. Raises HygieneError unless it is a readable regular file."""
     path = os.path.abspath(path)
     try:
         path = join(real_path(parent(path)), name_of(path))
@@ -82,114 +112,58 @@ def describe(context: Context, path: str) -> FileDescription:
         raise HygieneError(f"cannot read {path}: {cause(error)}") from None
 
 
-def carry_out(context: Context, offer: FileOffer) -> Report:
-    """Judge the file again, act, and return the journalled report with the df delta.
+def empty(context: Context, offer: Emptying) -> Report:
+    """Judge the file again, empty it, and return the journalled report with the df delta.
 
     An offer that is refused, now or when it was made, gives a skipped result. Raises as `apply` does.
     """
-
-    def fresh(item: Item) -> Item:
-        return describe(context, item.path).offer(offer.action).item
-
-    def steps(item: Item) -> list[Step]:
-        tree = RemoveTree.of(item)
-        return [EmptyLog(tree, KEPT_BYTES) if offer.action is FileAction.EMPTY else tree]
-
-    plan = Plan((offer.item,), Estimate(offer.frees, offer.frees))
-    return apply_named(context, plan, RemovalMethod(Act.FILE, fresh, steps))
+    method = RemovalMethod(
+        Act.FILE,
+        lambda item: describe(context, item.path).empty.item,
+        lambda item: [EmptyLog(RemoveTree.of(item), KEPT_BYTES)],
+    )
+    return apply_named(context, Plan((offer.item,), Estimate(offer.frees, offer.frees)), method)
 
 
-def facts(it: FileDescription, now: float) -> list[tuple[str, str]]:
+def facts(file: FileDescription, now: float) -> list[tuple[str, str]]:
     """Return labels and values for the dialog. Empty ones are left out."""
     rows = (
-        ("File", it.path),
-        ("Size", words.size(it.size)),
-        ("Written", f"{words.span(now - it.modified)} ago"),
-        ("Used by", words.some([f"{use.name} ({use.pid})" for use in it.users])),
+        ("File", file.path),
+        ("Size", words.size(file.size)),
+        ("Written", f"{words.span(now - file.modified)} ago"),
+        ("Used by", words.some([f"{use.name} ({use.pid})" for use in file.users])),
     )
     return [(label, value) for label, value in rows if value]
 
 
-def consequence(it: FileDescription, offer: FileOffer) -> str:
-    """Return what the action would do, or why it is refused."""
-    if offer.refusal:
-        return f"Cannot {offer.action} it: {offer.refusal}."
-    frees = words.size(offer.frees)
-    if offer.action is FileAction.DELETE:
-        linked = ", as it has another name" if offer.item.linked else ""
-        return f"Deleting frees {frees}{linked}. There is no way back."
+def consequence(file: FileDescription) -> str:
+    """Return what emptying would do, or why it is refused."""
+    if file.empty.refusal:
+        return f"Cannot empty it: {file.empty.refusal}."
+    frees = words.size(file.empty.frees)
     gap = " Its writer does not append, so it will soon look as long as before; the gap takes no room."
     return f"Emptying frees {frees} and keeps the last megabyte. The rest has no way back." + (
-        gap if it.leaves_gap else ""
+        gap if file.leaves_gap else ""
     )
-
-
-def outcome(report: Report, home: str = "/") -> str:
-    """Return one sentence on what happened, with the df delta."""
-    (result,) = report.results
-    if result.outcome not in (Outcome.DELETED, Outcome.EMPTIED):
-        return f"{result.outcome.capitalize()}: {result.detail}."
-    detail = f"; {result.detail}" if result.detail else ""
-    freed = words.signed_size(report.freed)
-    return f"{result.outcome.capitalize()} {tilde(result.path, home)}: {freed} free{detail}."
 
 
 def _describe(context: Context, path: str, info: os.stat_result) -> FileDescription:
-    unit = read_unit(context, ScanUnit(Root(parent(path), RootKind.TEMP), path))
+    ((unit, item),) = read_files(context, [path])
     users = tuple({use.pid: use for use in unit.world.uses.inside(path)}.values())
     pids = [use.pid for use in users]
-    writers = {file.pid for file in open_files(lambda each: each == path, pids) if file.writing}
+    writers = {file.pid for file in open_files(lambda opened: opened == path, pids) if file.writing}
     leaves_gap = not recognise.all_append(path, writers)
-    item = unit.item(
-        kind="files",
-        shape=Shape.LOG,
-        rule="one file",
-        target=unit.top,
-        task=unit.top,
-        objections=_against_both(context, unit, info),
-        newest=info.st_mtime,
-        limit=0,
-        timing=(),
-        why_it_may_go="you chose it",
-    )
-    to_delete = item
-    if unit.facts.around.in_evidence:
-        to_delete = item.objected_to(keep("evidence", "it is the evidence of a run"))
     # An open log is expected to be in use and to grow.
-    to_empty = replace(item, newest=0, objections=tuple(it for it in item.objections if it.code != IN_USE))
-    to_empty = to_empty.objected_to(*_against_emptying(context, unit, info, pids, leaves_gap))
+    objections = [objection for objection in item.objections if objection.code != IN_USE]
+    objections += _against_emptying(context, unit, info, pids, leaves_gap)
     return FileDescription(
         path=path,
         size=item.size,
         modified=info.st_mtime,
         users=users,
         leaves_gap=leaves_gap,
-        delete=FileOffer(FileAction.DELETE, to_delete, item.frees),
-        empty=FileOffer(FileAction.EMPTY, to_empty, max(0, item.size - KEPT_BYTES)),
+        empty=Emptying(replace(item, newest=0, objections=tuple(objections)), max(0, item.size - KEPT_BYTES)),
     )
-
-
-def of_its_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
-    """Yield what refuses a file and a folder alike."""
-    path, confined_to = unit.top.path, context.scope.confined_to
-    if confined_to and not within(path, confined_to):
-        yield keep("protected", "it is not part of the demo")
-    if info.st_uid != os.geteuid():
-        yield keep("other-user", "it belongs to another user")
-    for each in unit.of_checkout_around(unit.top):
-        if each.verdict is Verdict.KEEP:
-            yield keep(TRACKED, "git tracks it") if each.code == TRACKED and not unit.top.is_folder else each
-    if recognise.is_in_bare_repository(path):
-        yield keep("vcs-store", "part of a repository's own store")
-
-
-def _against_both(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
-    path = unit.top.path
-    yield from of_its_place(context, unit, info)
-    if not has_log_name(name_of(path), LogPlace.LOGS_ROOT):
-        yield from (keep(each.code, each.text) for each in unit.of_other_checkout_around(unit.top))
-    if Classifier(parent(path)).is_database(name_of(path)):
-        yield keep("database", "it is part of a database; use the database's own tools")
 
 
 def _against_emptying(
@@ -197,6 +171,8 @@ def _against_emptying(
 ) -> Iterator[Objection]:
     path = unit.top.path
     place = recognise.log_place_of(path, context.scope)
+    if Classifier(parent(path)).is_database(name_of(path)):
+        yield _PART_OF_DATABASE
     if any(
         isinstance(run, AgentSession) and real_path(run.transcript or "/") == path for run in context.runs()
     ):

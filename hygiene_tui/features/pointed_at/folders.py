@@ -1,118 +1,136 @@
-"""Describe one folder, then delete it. The caller gets a typed confirmation in between."""
+"""Judge a folder that a person points at: what goes from it, what stays, and what to warn of."""
 
 import os
-import stat
-import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind
-from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.processes import Process
-from hygiene_tui.core.facts.unproven import Valuable
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.look_alikes import look_alikes
-from hygiene_tui.core.objection import IN_USE, INSTALLED, Objection, Verdict, keep, review
-from hygiene_tui.core.paths import inner, join, name_of, overlap, parent, within
+from hygiene_tui.core.objection import IN_USE, INSTALLED, Objection, keep, review
+from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, within
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.report import Act, Estimate, Plan, Report
 from hygiene_tui.core.rules import file_rules, locations
-from hygiene_tui.core.rules.folders import BARE_REPOSITORY
-from hygiene_tui.core.steps import RemoveTree
-from hygiene_tui.engine.apply import RemovalMethod, apply_named
+from hygiene_tui.core.steps import RemoveParts, RemoveTree, Step
+from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_unit, with_references
-from hygiene_tui.features.browse import FolderEntry, browse
-from hygiene_tui.features.pointed_at.files import of_its_place
+from hygiene_tui.features.pointed_at import links, recognise
+from hygiene_tui.features.pointed_at.contents import DATA_FOLDER, Contents, not_ignored, why_nothing_goes
+from hygiene_tui.features.pointed_at.judgement import (
+    Judgement,
+    Part,
+    first_keep,
+    of_its_place,
+    read_files,
+    refused,
+)
 from hygiene_tui.system import places
 from hygiene_tui.system.classifier import Classifier
-from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import Git
-from hygiene_tui.system.path_aliases import real_path
+from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.processes.folder_writers import writing_to
 from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.recognise import recogniser
+
+MODEL = "one model"
+_MODELS = CACHES["Hugging Face cache"]
 
 
-@dataclass(frozen=True, slots=True)
-class FolderOffer:
-    item: Item
-    entries: tuple[FolderEntry, ...] = ()  # what is in it: the odd ones, then the biggest
-    odd_ones: tuple[str, ...] = ()  # the names beside a crowd of look-alikes
-
-    @property
-    def refusal(self) -> str:
-        return self.item.reason if self.item.verdict is Verdict.KEEP else ""
-
-    @property
-    def warnings(self) -> list[str]:
-        odd = f"beside the look-alikes it holds {words.some(self.odd_ones)}"
-        return [*([odd] if self.odd_ones else ()), *(each.text for each in self.item.objections)]
-
-
-def describe(context: Context, path: str) -> FolderOffer:
-    """Raises HygieneError unless it is a readable folder."""
-    item = _judged(context, path)
-    if item.verdict is Verdict.KEEP:
-        return FolderOffer(item)
-    entries = {it.path: it for some in browse(context, item.path, threading.Event()) for it in some}
-    names = [name_of(path) for path in entries]
-    alike = {name for _, _, members in look_alikes(names) for name in members}
-    listed = sorted(entries.values(), key=lambda it: (name_of(it.path) in alike, -(it.size or 0), it.path))
-    return FolderOffer(item, tuple(listed), tuple(sorted(set(names) - alike)) if alike else ())
-
-
-def carry_out(context: Context, offer: FolderOffer) -> Report:
-    """Judge the folder again, delete it, and return the journalled report. Raises as `apply` does."""
-    method = RemovalMethod(Act.FOLDER, lambda it: _judged(context, it.path), lambda it: [RemoveTree.of(it)])
-    return apply_named(context, Plan((offer.item,), Estimate(offer.item.frees, offer.item.frees)), method)
-
-
-def _judged(context: Context, path: str) -> Item:
-    path = os.path.abspath(path)
+def judge(context: Context, path: str, promised: Mapping[str, Objection]) -> Judgement:
+    """`promised` stays whatever it is like now, since a question said so. Raises OSError."""
+    root = Root(parent(path), RootKind.TEMP, proof=_MODELS.proof if recognise.is_model(path) else None)
+    scan_unit = ScanUnit(root, path)
+    if objection := _of_the_whole(context, path):  # said at once, since walking it could take minutes
+        return refused(path, objection)
     try:
-        path = join(real_path(parent(path)), name_of(path)) if path != "/" else path
-        if not stat.S_ISDIR((info := os.lstat(path)).st_mode):
-            raise HygieneError(f"{path} is not a folder")
-        scan_unit = ScanUnit(Root(parent(path), RootKind.TEMP), path)
-        if why := why_never(context, path):  # said at once, since walking it could take minutes
-            return Item(
-                path=path,
-                kind="files",
-                shape=Shape.FOLDER,
-                rule="one folder",
-                objections=(keep("shared-folder", why),),
-                why_it_may_go="",
-                size=0,
-                newest=0,
-                expires=0,
-                scan_unit=scan_unit,
-                disk="",
-            )
-        unit = read_unit(context, scan_unit)
-        item = unit.item(
-            kind="files",
-            shape=Shape.FOLDER,
-            rule="one folder",
-            target=unit.top,
-            task=unit.top,
-            objections=(*of_its_place(context, unit, info), *_of_contents(path), *_of_use(context, unit)),
-            newest=unit.top.newest,
-            limit=0,
-            timing=(),
-            why_it_may_go="you chose it",
-        )
-    except OSError as error:
-        raise HygieneError(f"cannot read {path}: {cause(error)}") from None
+        return _judge_contents(context, scan_unit, promised)
+    except GitError as error:
+        return refused(path, keep("git-failed", str(error)))
+
+
+def _judge_contents(context: Context, scan_unit: ScanUnit, promised: Mapping[str, Objection]) -> Judgement:
+    top, since = scan_unit.path, time.time_ns()
+    contents = Contents(context, top)
+    for path, why in promised.items():
+        contents.leave(path, why)
+    dangling = [] if top in contents.stays else _settle_links(context, contents)
+    if top in contents.stays:
+        return refused(top, contents.stays[top])
+    stays, parts = contents.outermost(), contents.parts()
+    if stays and not any(part.files for part in parts):
+        return replace(refused(top, why_nothing_goes(stays, top)), stays=stays)
+    item = _item(context, read_unit(context, scan_unit, leaving=stays), contents, dangling)
+    item = item.objected_to(*_of_odd_ones(parts, top))
+    removal: Step = RemoveTree.of(item)
+    if stays:
+        trees = tuple(RemoveTree(part.path, part.identity, part.files, item.own_newest) for part in parts)
+        removal = RemoveParts(trees, tuple(stays), since)
+    return Judgement(item, (*map(RemoveTree.of, dangling), removal), stays, tuple(parts))
+
+
+def _settle_links(context: Context, contents: Contents) -> list[Item]:
+    """Return the links beside the folder that go with it. One that cannot go keeps what it needs."""
+    top, needs = contents.top, links.links_into(contents.top)
+    judged = [link for _, link in read_files(context, list(needs))]
+    for link in judged:
+        if why := first_keep(link):
+            text = f"the link {name_of(link.path)} needs it ({why.text})"
+            if top in needs[link.path]:  # the folder itself is enough
+                contents.leave(link.path, keep(why.code, f"{why.text}, and it needs the folder"))
+            for needed in needs[link.path]:
+                if needed != top and os.path.lexists(needed):
+                    contents.leave(needed, keep("linked-to", text))
+    staying = PathSet(contents.stays)
+
+    def goes(path: str) -> bool:
+        return not contents.stays or (path != top and not staying.touching(path))
+
+    return [link for link in judged if not first_keep(link) and any(map(goes, needs[link.path]))]
+
+
+def _item(context: Context, unit: IndexedUnit, contents: Contents, dangling: Sequence[Item]) -> Item:
+    """Return the item for all that does not stay. The unit was walked without the rest."""
+    top, is_model = unit.top.path, recognise.is_model(unit.top.path)
+    item = unit.item(
+        kind="files",
+        shape=Shape.FOLDER,
+        rule=MODEL if is_model else "part of a folder" if contents.stays else "one folder",
+        target=unit.top,
+        task=unit.top,
+        objections=(*of_its_place(context, unit, os.lstat(top)), *_of_use(context, unit, contents)),
+        newest=unit.top.newest,
+        limit=0,
+        timing=(),
+        why_it_may_go="you chose it",
+        way_back=_MODELS.way_back if is_model else None,
+    )
     saving = with_proof(unit, item, unit.top, is_pointed_at=True).saving
-    item = replace(item, saving=replace(saving, expires=False))  # nobody declared it temporary
+    saving = replace(saving, expires=False)  # nobody declared it temporary
+    item = replace(item, saving=saving, members=tuple(link.path for link in dangling))
+    item = item.objected_to(*_of_loss(context, unit, item, contents), *_of_names(contents))
     (item,), roots = with_references(context, unit, [item])
-    held = (root for root in roots if within(root.path, path) and root.origin is not Origin.FOUND)
-    if any(root.holds is Holding.TRANSCRIPTS and overlap(root.path, path) for root in roots):
+    # A link that goes with it will not miss it.
+    objections = (found for found in item.objections if not found.about or {*found.about} - {*item.members})
+    item = replace(item, objections=tuple(objections))
+    if any(root.holds is Holding.TRANSCRIPTS and overlap(root.path, top) for root in roots):
         item = item.objected_to(review("evidence", "it holds transcripts, without which no session resumes"))
-    return item.objected_to(*(keep("holds-root", f"it is, or holds, the root {it.path}") for it in held))
+    held = (root for root in roots if within(root.path, top) and root.origin is not Origin.FOUND)
+    return item.objected_to(*(keep("holds-root", f"it is, or holds, the root {root.path}") for root in held))
+
+
+def _of_the_whole(context: Context, path: str) -> Objection | None:
+    if why := why_never(context, path):
+        return keep("shared-folder", why)
+    if locations.is_in_vcs_store(path) or recognise.is_in_bare_repository(path):
+        return keep("vcs-store", "part of a repository's own store")
+    if Classifier(path).data_folder:
+        return DATA_FOLDER
+    return next(recognise.of_shared_blobs(path), None)
 
 
 def why_never(context: Context, path: str) -> str:
@@ -127,75 +145,62 @@ def why_never(context: Context, path: str) -> str:
     return "it is a mount point" if path in read_mounts().by_path else ""
 
 
-def _of_contents(top: str) -> Iterator[Objection]:
-    """A repository or a database refuses it. Names that suggest other work are shown to the person."""
-    valuables: dict[Valuable, str] = {}
-    documents: list[str] = []
-    if Classifier(top).data_folder:
-        yield keep("database", "it is part of a database; use the database's own tools")
-    mounts = read_mounts().by_path
-    for folder, folders, files in os.walk(top):
-        folders[:] = [name for name in folders if join(folder, name) not in mounts]
-        names = {*folders, *files}
-        if ".git" in files and not git_files.is_checkout(folder):  # uv leaves an empty one as a marker
-            names.remove(".git")
-        if names & locations.VCS_STORES or names >= BARE_REPOSITORY:
-            which = "is" if folder == top else f"holds {inner(folder, top)},"
-            yield keep("holds-repository", f"it {which} a repository or a worktree")
-            return
-        if found := Classifier(folder).database_among(files):
-            yield keep("database", f"it holds a database ({inner(join(folder, found), top)})")
-            return
-        if not locations.is_installed(folder[len(parent(top)) :] + "/"):
-            valuables |= {kind: join(folder, name) for name in files if (kind := file_rules.valuable(name))}
-            documents += (inner(join(folder, it), top) for it in sorted(files) if file_rules.is_authored(it))
-    if documents:
-        yield review("among-sources", f"it holds documents or sources: {words.some(documents)}")
-    for kind, path in valuables.items():
-        yield review(kind, f"it holds {inner(path, top)}, which may be a key, a dump or data")
-
-
-def _of_use(context: Context, unit: IndexedUnit) -> Iterator[Objection]:
-    top, own = unit.top, context.scope.places
+def _of_use(context: Context, unit: IndexedUnit, contents: Contents) -> Iterator[Objection]:
+    top = unit.top
     if locations.is_in_program(top.path) or locations.is_global_package(top.path) or unit.facts.tree.programs:
         yield keep(INSTALLED, "it is, or holds, an installed program")
     if unit.facts.around.in_evidence:
         yield keep("evidence", "it is the evidence of a run")
-    yield from (keep(it.code, it.text) for it in unit.of_other_checkout_around(top))
-    writing = writing_to(top.path, top.size, context.clock() - top.newest)
+    yield from (keep(found.code, found.text) for found in unit.of_other_checkout_around(top))
+    writing = writing_to(top.path, top.size, context.clock() - max(top.newest, contents.newest))
     if writing.is_growing:
-        yield keep(IN_USE, f"{_subject(writing.writers)} is still writing to it; stop that first")
+        yield keep(IN_USE, f"{_subject(writing.writers)} is still writing to it")
     elif writing.writers:
         yield review(IN_USE, f"{_subject(writing.writers)} probably filled it, and still runs")
-    checkout = unit.repositories.above(parent(top.path))
-    if checkout and not Git(checkout).answer("check-ignore", "--", f"./{inner(top.path, checkout)}/"):
-        yield review("untracked", "git does not ignore it, so it may be uncommitted work")
-    elif not (checkout or top.recipes) and not any(within(top.path, it) for it in (own.temp, own.cache)):
-        yield review("no-way-back", "nothing says that it is scratch, so it may be the only copy")
+    for pid, name in contents.users.items():
+        yield review(IN_USE, f"{name}, pid {pid}, uses what stays, and may need what goes", str(pid))
 
 
 def _subject(writers: Sequence[Process]) -> str:
     return f"{writers[0]}," if writers else "something"
 
 
-def consequence(it: FolderOffer) -> str:
-    saving = it.item.saving
-    sentences = [f"Deleting frees {words.size(it.item.frees)}."]
-    if saving.size:
-        sentences.append(
-            f"{words.size(saving.size)} is not proven to come back, and is saved for `hygiene restore`."
-        )
-    if saving.unchecked:
-        sentences.append(f"{words.size(saving.unchecked)} of packages is not checked for edits.")
-    if saving.lost:
-        sentences.append(f"{words.size(saving.lost)} has no way back.")
-    return " ".join(sentences)
+def _of_loss(context: Context, unit: IndexedUnit, item: Item, contents: Contents) -> Iterator[Objection]:
+    """Yield why it may exist nowhere else. That git ignores it is no sign of a copy."""
+    top, own, staying = item.path, context.scope.places, PathSet(contents.stays)
+    is_temporary = not unit.is_in_a_checkout(top) and (within(top, own.temp) or within(top, own.cache))
+    if untracked := [inner(path, top) for path in not_ignored(top) if not staying.above(path)]:
+        yield review("untracked", f"git does not ignore {words.some(untracked)}: it may be uncommitted work")
+    elif item.rule == MODEL:
+        yield review("may-not-return", _MODELS.caution)
+    elif not (is_temporary or item.saving.only_records or _is_scratch(unit)):
+        yield review("no-way-back", "nothing says that it is scratch, so it may be the only copy")
 
 
-def facts(it: FolderOffer, now: float) -> list[tuple[str, str]]:
-    item = it.item
-    measured = [
-        ("Size", f"{words.size(item.size)} in {words.count(item.files, 'file')}"),
-        ("Written", f"{words.span(now - item.newest)} ago"),
-    ]
-    return [("Folder", item.path), *(measured if item.newest else ())]
+def _is_scratch(unit: IndexedUnit) -> bool:
+    rules, names = recogniser(unit.config.extra_rules), os.listdir(unit.top.path)
+    rule = rules.rule_for(unit.top.path, names, rules.markers.intersection(names))
+    return bool(unit.top.recipes or (rule and not rule.plain_word and not rule.doubt))
+
+
+def _of_names(contents: Contents) -> Iterator[Objection]:
+    staying = PathSet(contents.stays)
+    names = sorted(inner(path, contents.top) for path in contents.telling if not staying.above(path))
+    if documents := [name for name in names if file_rules.is_authored(name_of(name))]:
+        yield review("among-sources", f"it holds documents or sources: {words.some(documents)}")
+    valuables = {kind: name for name in names if (kind := file_rules.valuable(name_of(name)))}
+    for kind, name in valuables.items():
+        yield review(kind, f"it holds {name}, which may be a key, a dump or data")
+
+
+def _of_odd_ones(parts: Sequence[Part], top: str) -> Iterator[Objection]:
+    if odd := odd_ones(parts):
+        names = sorted(inner(path, top) for path in odd)
+        yield review("unexplained", f"beside the look-alikes it holds {words.some(names)}")
+
+
+def odd_ones(parts: Sequence[Part]) -> set[str]:
+    """Return the paths of the parts beside a crowd of look-alikes; none if there is no crowd."""
+    crowds = look_alikes([name_of(part.path) for part in parts])
+    alike = {name for _, _, names in crowds for name in names}
+    return {part.path for part in parts if name_of(part.path) not in alike} if alike else set()

@@ -2,17 +2,50 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import psutil
 
 from hygiene_tui.core.config.values import Config, Root, RootKind
-from hygiene_tui.core.paths import matches_parts, parent, relative, upwards, within
+from hygiene_tui.core.objection import Objection, keep
+from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
 from hygiene_tui.system.places import preset_roots
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+
+_MODEL = re.compile(r"(?:models|datasets|spaces)--.+")
+
+
+def is_model(folder: str) -> bool:
+    """Whether it is one download in a cache like Hugging Face's, whose snapshots link to its blobs."""
+    return bool(_MODEL.fullmatch(name_of(folder))) and any(
+        os.path.isdir(f"{folder}/{name}") for name in ("blobs", "snapshots")
+    )
+
+
+def model_around(path: str) -> str:
+    """Return the model's folder that the path is or lies in, if there is one."""
+    return next((folder for folder in upwards(path) if is_model(folder) and not os.path.islink(folder)), "")
+
+
+def of_shared_blobs(path: str) -> Iterator[Objection]:
+    """Object to a path among the blobs that several models of such a cache link to. Raises OSError."""
+    for cache in (parent(folder) for folder in upwards(path) if name_of(folder) == "blobs"):
+        if any(is_model(f"{cache}/{name}") for name in os.listdir(cache)):
+            yield keep("linked-to", f"the models in {cache} link to these blobs; delete that whole cache")
+
+
+def install_around(path: str) -> str:
+    """Return the outermost environment or `node_modules` that the path lies in, if there is one."""
+    installs = [
+        folder
+        for folder in upwards(parent(path))
+        if name_of(folder) in ("node_modules", "site-packages")
+        or any(os.path.lexists(f"{folder}/{name}") for name in ("pyvenv.cfg", "conda-meta"))
+    ]
+    return installs[-1] if installs else ""
 
 
 def is_in_bare_repository(path: str) -> bool:

@@ -26,6 +26,7 @@ class Removal:
     shelf: Shelf | None = None
     occupied: bool = False  # something is at its path again; only `restorable` looks
     is_unfinished: bool = False  # a part of it stayed or is back, and no rebuild has completed it
+    was_restored: bool = False
     lists: tuple[Shelf, ...] = ()  # the shelves of the earlier removals whose recipes stand in for its own
 
     @property
@@ -41,6 +42,11 @@ class Removal:
     def can_lay_again(self) -> bool:
         """Whether it has saved files that an install since a plain restore may have replaced."""
         return bool(self.is_unfinished and self.record.recipes and self.shelf and self.shelf.files)
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether it is still gone. A folder that went in part is there all along."""
+        return not os.path.lexists(self.path) or (self.record.is_partial and not self.was_restored)
 
     @property
     def has_way_back(self) -> bool:
@@ -74,7 +80,9 @@ def read_removals(context: Context) -> list[Removal]:
         for result in report.results:
             if report.act is Act.RESTORE and result.path in last:
                 is_unfinished = result.outcome is not Outcome.RESTORED or bool(result.way_back)
-                listed[last[result.path]] = replace(listed[last[result.path]], is_unfinished=is_unfinished)
+                listed[last[result.path]] = replace(
+                    listed[last[result.path]], is_unfinished=is_unfinished, was_restored=True
+                )
             elif report.act.frees_space and report.act is not Act.DROP and _took_something(result):
                 last[result.path], shelf = len(listed), shelves.pop(result.shelf, None)
                 listed.append(
@@ -93,7 +101,7 @@ def restorable(context: Context) -> list[Removal]:
         for removal in every
         if removal.shelf or (latest[removal.path] is removal and removal.has_way_back)
     )
-    looked_at = (replace(removal, occupied=os.path.lexists(removal.path)) for removal in wanted)
+    looked_at = (replace(removal, occupied=not removal.is_missing) for removal in wanted)
     return [
         removal
         for removal in looked_at
@@ -145,7 +153,7 @@ def _missing_below(path: str, own: Removal | None, every: Sequence[Removal]) -> 
         removal
         for below, removal in sorted(last.items())
         if below != path and removal.has_way_back
-        if not os.path.lexists(below) or (removal.is_unfinished and removal.record.recipes)
+        if removal.is_missing or (removal.is_unfinished and removal.record.recipes)
     )
 
 

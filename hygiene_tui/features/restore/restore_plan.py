@@ -59,11 +59,7 @@ class RestorePreview:
 
 def preview(context: Context, selection: Selection, rebuild: bool = False) -> RestorePreview:
     own, steps, obstacles, remarks = selection.own, [], [], []
-    below = [
-        removal
-        for removal in selection.below
-        if rebuild or removal.can_lay_again or not os.path.lexists(removal.path)
-    ]
+    below = [removal for removal in selection.below if rebuild or removal.can_lay_again or removal.is_missing]
     try:
         steps += [plan_step(context, selection, own, rebuild)] if own else []
     except HygieneError as error:

@@ -102,10 +102,14 @@ class Explorer(Dialog[bool]):
     def hints(self) -> Sequence[Hint]:
         path, is_folder = self._selected
         keys = [("e", "Empty")] if path and not is_folder else [("enter", "Open")]
-        keys += [("u", "Up"), *([("D", "Delete this")] if path else ())]
-        keys += [("space", "Mark")] if self._markable else []
+        keys += [("u", "Up")]
+        if marked := self.table.marked:
+            keys += [("d", f"Delete {words.count(len(marked), 'file')}")]
+        elif path:
+            keys += [("D", "Delete this")]
+        keys += [("space", "Mark")] if self._markable or (path and not is_folder) else []
         keys += [("v", "List" if self.is_map else "Map"), ("esc", "Close")]
-        keys += [("d", "Delete marked")] if self._view.chosen else []
+        keys += [("d", "Delete marked")] if self._view.chosen and not marked else []
         keys += [("n", "Next disk")] if self.is_map and len(self._view.snapshot.volumes) > 1 else []
         return [
             Hint(*each)
@@ -206,18 +210,28 @@ class Explorer(Dialog[bool]):
         return [item] if item and item.verdict is not Verdict.KEEP else []
 
     def action_mark(self) -> None:
-        if self._markable:
+        path, is_folder = self._selected
+        if self._markable and path not in self.table.marked:
             self._toggle_marks(self._markable)
-            self.table.show(self.table.entries)
-            self._redraw()
+        elif path and not is_folder:
+            self.table.marked ^= {path}
         else:
             self._background.tell("No purge takes this as a whole. Open it to mark a part, or D deletes it.")
+        self.table.show(self.table.entries)
+        self._redraw()
 
     def action_delete_marked(self) -> None:
-        if not self._view.chosen:
-            self._background.tell("Nothing is marked. Space marks what a purge may take.")
+        """Marked files come first. What is marked for a purge stays marked, for the next `d`."""
+        if self.table.marked:
+            pointed_at.ask_to_delete_all(self._parts, frozenset(self.table.marked), self._deleted_marked)
+        elif not self._view.chosen:
+            self._background.tell("Nothing is marked. Space marks a file, or what a purge may take.")
         elif self.is_active:
             self.dismiss(True)
+
+    def _deleted_marked(self) -> None:
+        self.table.marked.clear()
+        self.action_measure()
 
     def action_empty(self) -> None:
         path, is_folder = self._selected
@@ -227,7 +241,9 @@ class Explorer(Dialog[bool]):
             self._background.tell("Only a log file can be emptied.")
 
     def action_delete(self) -> None:
-        if path := self._selected[0]:
+        if self.table.marked:
+            self.action_delete_marked()
+        elif path := self._selected[0]:
             pointed_at.ask_to_delete(self._parts, path, self.action_measure)
         else:
             self._background.tell("This is no one file or folder. Open it, and point at one.")
@@ -296,6 +312,8 @@ class Explorer(Dialog[bool]):
         self.refresh_bindings()
 
     def _mark_of(self, tile: Tile) -> str:
+        if tile.key in self.table.marked:
+            return "[x] "
         marked = [item.size for item in tile.items if self._view.marks.has(item)]
         is_whole = len(marked) == len(tile.items) and sum(marked) >= tile.ready + tile.review
         return "" if not marked else "[x] " if is_whole else "[-] "

@@ -17,6 +17,7 @@ class FolderList(Table[FolderEntry]):
         self._view, self.folder, self.message = view, folder, ""
         self._roots = PathSet(root.path for root in view.snapshot.roots if not root.pattern)
         self.entries: list[FolderEntry] = []
+        self.marked: set[str] = set()  # plain files, which no purge takes
         self.total = self._unmeasured = self._biggest = 0
 
     def show_entries(self, entries: list[FolderEntry]) -> None:
@@ -76,6 +77,7 @@ class FolderList(Table[FolderEntry]):
                     "NAME",
                     20,
                     lambda it: [
+                        ("[x] " * (it.path in self.marked), ACCENT),
                         *text.path_line(name_of(it.path) if self.folder else self._view.short(it.path)),
                         ("/" * it.is_folder, DIM),
                     ],

@@ -1,103 +1,140 @@
-"""Delete one file or folder, or empty one log, after a typed confirmation."""
+"""Delete a file, a folder or the marked files, or empty one log, after a typed confirmation."""
 
-import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from hygiene_tui.core import words
-from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.paths import inner, name_of
 from hygiene_tui.core.report import Outcome, Report
-from hygiene_tui.features.pointed_at import files, folders
-from hygiene_tui.features.pointed_at.files import FileAction, FileDescription
+from hygiene_tui.features.pointed_at import files, offers, question
+from hygiene_tui.features.pointed_at.files import FileDescription
+from hygiene_tui.features.pointed_at.offers import Offer
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, TypedConfirmation, while_waiting
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import BAD, DIM, PLAIN, WARN
+from hygiene_tui.tui.widgets.text import BAD, DIM, PLAIN, STRONG, WARN, Line
 
 _MOST_LISTED = 500
-_OTHER_KEY = {
-    FileAction.EMPTY: "Close this and press e to empty it.",
-    FileAction.DELETE: "Close this and press D to delete it.",
-}
+_Ended = Callable[[], object]  # called once something has gone
 
 
-def ask_to_empty(parts: AppParts, path: str, ended: Callable[[], object] = lambda: None) -> None:
-    _ask(parts, path, FileAction.EMPTY, ended)
+def ask_to_delete(parts: AppParts, path: str, ended: _Ended = lambda: None) -> None:
+    def read() -> tuple[Offer, bool]:
+        offer = offers.preview(parts.context, path)
+        is_refused_file = bool(offer.refusal) and question.noun(offer) == "file"
+        return offer, is_refused_file and not files.describe(parts.context, path).empty.refusal
 
-
-def ask_to_delete(parts: AppParts, path: str, ended: Callable[[], object] = lambda: None) -> None:
-    """Whether it is a file or a folder is found off the screen's thread, as its disk may hang."""
-
-    def ask(is_folder: bool) -> None:
-        if is_folder:
-            _ask_about_folder(parts, path, ended)
+    def show(offer: Offer, can_be_emptied: bool) -> None:
+        lines = text.fields(question.facts(offer, parts.context.clock()))
+        if scope := question.scope(offer):
+            lines.append([(scope, WARN)])
+        if offer.refusal:
+            lines += [[], [(f"Refused: {offer.refusal}.", WARN)], *_staying(offer)]
+            lines += [[("Close this and press e to empty it.", DIM)]] if can_be_emptied else []
+            parts.app.push_screen(Page(question.title(offer), lines))
         else:
-            _ask(parts, path, FileAction.DELETE, ended)
+            lines += [*_stakes([offer]), *_staying(offer), *_going(offer)]
+            _confirm(parts, question.title(offer), lines, [offer], ended)
 
-    parts.background.run(lambda: os.path.isdir(path) and not os.path.islink(path), ask)
-
-
-def _done(parts: AppParts, path: str, ended: Callable[[], object], report: Report) -> None:
-    worked = report.having(Outcome.EMPTIED) or report.having(Outcome.DELETED)
-    parts.background.tell(files.outcome(report, parts.view.home), trouble=not worked)
-    parts.changed([path])
-    if worked:
-        ended()
+    while_waiting(parts, "Reading it", read, lambda found: show(*found))
 
 
-def _ask_about_folder(parts: AppParts, path: str, ended: Callable[[], object]) -> None:
-    def show(it: folders.FolderOffer) -> None:
-        lines = text.fields(folders.facts(it, parts.context.clock()))
-        if it.refusal:
-            parts.app.push_screen(
-                Page("This folder stays", [*lines, [], [(f"Refused: {it.refusal}.", WARN)]])
-            )
+def ask_to_delete_all(parts: AppParts, paths: Collection[str], ended: _Ended) -> None:
+    def show(found: list[Offer]) -> None:
+        going = [offer for offer in found if not offer.refusal]
+        refused = [(name_of(offer.path), offer.refusal) for offer in found if offer.refusal]
+        staying = _section("Stays", [_reason_line(name, why) for name, why in refused])
+        if not going:
+            parts.app.push_screen(Page("The marked files stay", staying[2:]))
             return
-        lines += [[(folders.consequence(it), BAD if it.item.saving.lost else PLAIN)]]
-        lines += [*([(f"Careful: {warning}.", WARN)] for warning in it.warnings), []]
-        for entry in it.entries[:_MOST_LISTED]:
-            lines.append(
-                [
-                    (f"{words.size(entry.size or 0):>9}  ", DIM),
-                    (name_of(entry.path) + "/" * entry.is_folder, PLAIN),
-                ]
-            )
-        if unlisted := len(it.entries[_MOST_LISTED:]):
-            lines.append([(f"and {unlisted:,} more", DIM)])
+        rows = [_size_line(offer.item.size, _with_members(offer, parts)) for offer in going]
+        lines = [*_stakes(going), *staying, *_section("Goes", rows)]
+        _confirm(parts, f"Delete {words.count(len(going), 'marked item')} for good?", lines, going, ended)
 
-        def answered(agreed: bool | None) -> None:
-            if agreed:
-                work = partial(folders.carry_out, parts.context, it)
-                while_waiting(parts, "Deleting", work, partial(_done, parts, path, ended), changes=True)
-
-        parts.app.push_screen(TypedConfirmation("Delete this folder for good?", lines, "Delete"), answered)
-
-    while_waiting(parts, "Reading the folder", lambda: folders.describe(parts.context, path), show)
+    while_waiting(parts, "Reading the files", partial(offers.preview_all, parts.context, paths), show)
 
 
-def _ask(parts: AppParts, path: str, action: FileAction, ended: Callable[[], object]) -> None:
+def ask_to_empty(parts: AppParts, path: str, ended: _Ended = lambda: None) -> None:
     context, background, screen = parts.context, parts.background, parts.app.screen
 
-    done = partial(_done, parts, path, ended)
+    def read() -> tuple[FileDescription, bool]:
+        file = files.describe(context, path)
+        return file, bool(file.empty.refusal) and not offers.preview(context, path).refusal
 
-    def show(it: FileDescription) -> None:
-        offer = it.offer(action)
-        lines = [
-            *text.fields(files.facts(it, context.clock())),
-            [],
-            [(files.consequence(it, offer), WARN)],
-        ]
-        if offer.refusal:
-            lines += ([(_OTHER_KEY[other.action], DIM)] for other in it.offers)
+    def show(file: FileDescription, can_be_deleted: bool) -> None:
+        if not screen.is_active:
+            return
+        lines = [*text.fields(files.facts(file, context.clock())), [], [(files.consequence(file), WARN)]]
+        if file.empty.refusal:
+            lines += [[("Close this and press D to delete it.", DIM)]] if can_be_deleted else []
             parts.app.push_screen(Page("This file stays", lines))
             return
 
         def answered(agreed: bool | None) -> None:
             if agreed:
-                background.run(lambda: files.carry_out(context, offer), done, stop=threading.Event())
+                work = partial(files.empty, context, file.empty)
+                background.run(work, partial(_done, parts, ended), stop=threading.Event())
 
-        title = "Empty this log?" if action is FileAction.EMPTY else "Delete this file for good?"
-        parts.app.push_screen(TypedConfirmation(title, lines, action.capitalize()), answered)
+        parts.app.push_screen(TypedConfirmation("Empty this log?", lines, "Empty"), answered)
 
-    background.run(lambda: files.describe(context, path), lambda it: show(it) if screen.is_active else None)
+    background.run(read, lambda found: show(*found))
+
+
+def _confirm(parts: AppParts, title: str, lines: list[Line], going: Sequence[Offer], ended: _Ended) -> None:
+    def answered(agreed: bool | None) -> None:
+        if agreed:
+            work = partial(offers.carry_out, parts.context, *going)
+            while_waiting(parts, "Deleting", work, partial(_done, parts, ended), changes=True)
+
+    parts.app.push_screen(TypedConfirmation(title, lines, "Delete"), answered)
+
+
+def _done(parts: AppParts, ended: _Ended, report: Report) -> None:
+    worked = report.having(Outcome.EMPTIED) or report.having(Outcome.DELETED)
+    parts.background.tell(offers.outcome(report, parts.view.home), trouble=len(worked) < len(report.results))
+    parts.changed([result.path for result in report.results])
+    if worked:
+        ended()
+
+
+def _stakes(going: Sequence[Offer]) -> Iterator[Line]:
+    yield [(question.consequence(going), BAD if any(offer.lost for offer in going) else PLAIN)]
+    for offer in going:
+        about = f"{name_of(offer.path)}: " if len(going) > 1 else ""
+        yield from ([(f"Careful: {about}{warning}.", WARN)] for warning in offer.warnings)
+
+
+def _staying(offer: Offer) -> list[Line]:
+    return _section("Stays", [_reason_line(inner(path, offer.path), why) for path, why in offer.stays])
+
+
+def _going(offer: Offer) -> list[Line]:
+    rows = [
+        _size_line(part.size, inner(part.path, offer.path) + "/" * part.is_folder)
+        for part in question.listing(offer)
+    ]
+    return _section("Goes", rows)
+
+
+def _section(heading: str, rows: list[Line]) -> list[Line]:
+    if len(rows) > _MOST_LISTED:
+        rows = [*rows[:_MOST_LISTED], [(f"  and {len(rows) - _MOST_LISTED:,} more", DIM)]]
+    return [[], [(heading, STRONG)], *rows] if rows else []
+
+
+def _reason_line(name: str, why: str) -> Line:
+    return [(f"  {name}", PLAIN), (f": {why}", DIM)]
+
+
+def _size_line(size: int, name: str) -> Line:
+    return [(f"{words.size(size):>9}  ", DIM), (name, PLAIN)]
+
+
+def _with_members(offer: Offer, parts: AppParts) -> str:
+    """Return its path, and what goes with it that nobody marked."""
+    name = parts.view.short(offer.path)
+    if question.scope(offer):
+        name += f", the whole {question.noun(offer)}"
+    members = [name_of(path) for path in offer.item.members]
+    return f"{name}, with {words.some(members)}" if members else name

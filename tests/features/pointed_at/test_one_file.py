@@ -25,7 +25,8 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.features.pointed_at.files import carry_out, describe, outcome
+from hygiene_tui.features.pointed_at.files import describe, empty
+from hygiene_tui.features.pointed_at.offers import carry_out, outcome, preview, preview_all
 
 LINES = b"".join(b"line %07d\n" % number for number in range(300_000))
 
@@ -51,9 +52,9 @@ def writer(spawn, path, mode):
 
 def test_a_file_is_deleted_and_journalled(context, tmp_path):
     file = write(tmp_path / "out/core.bin", 2 * MIB)
-    it = describe(context, str(file))
-    assert it.offers == (it.delete,)
-    report = carry_out(context, it.delete)
+    offer = preview(context, str(file))
+    assert (offer.refusal, offer.frees, offer.lost) == ("", 2 * MIB, 2 * MIB)
+    report = carry_out(context, offer)
     assert not file.exists() and report.deltas and outcome(report).startswith("Deleted")
     assert [(each.act, each.results[0].outcome) for each in context.past_purges()] == [("file", "deleted")]
 
@@ -63,9 +64,10 @@ def test_an_open_log_keeps_its_last_megabyte_and_its_writer(context, spawn, tmp_
     log = write(tmp_path / "out/server.log", LINES)
     add = writer(spawn, log, mode)
     it = describe(context, str(log))
-    assert (it.offers, it.leaves_gap) == ((it.empty,), mode != "ab")
+    assert (it.empty.refusal, it.leaves_gap) == ("", mode != "ab")
+    assert "stop that process first" in preview(context, str(log)).refusal
     add("since the preview")
-    assert carry_out(context, it.empty).results[0].outcome == "emptied"
+    assert empty(context, it.empty).results[0].outcome == "emptied"
     kept = (LINES + b"since the preview\n")[-MIB:]
     assert log.read_bytes() == kept
     add("after")
@@ -83,7 +85,7 @@ def test_a_log_is_emptied_on_a_full_disk(tmp_path, monkeypatch, gap):
         log.write(LINES)
     fill(disk)
     with closing(open_context()) as context:
-        report = carry_out(context, describe(context, str(disk / "run.log")).empty)
+        report = empty(context, describe(context, str(disk / "run.log")).empty)
         assert context.past_purges()[0].results[0].outcome == "emptied"
     assert (disk / "run.log").read_bytes() == LINES[-MIB:]
     assert min(report.freed, free(disk)) > 2 * MIB
@@ -92,8 +94,6 @@ def test_a_log_is_emptied_on_a_full_disk(tmp_path, monkeypatch, gap):
 def test_what_must_stay_is_refused_with_the_reason(tmp_path, home):
     repo = repository(tmp_path / "repo", **{"kept.log": "x"})
     git(tmp_path, "init", "--bare", "bare")
-    with closing(sqlite3.connect(tmp_path / "nameless")) as database:
-        database.execute("create table t (c)")
     for marker in ("marked/.hygiene-keep", "pg/PG_VERSION", "level/CURRENT"):
         write(tmp_path / marker)
     configure(f'protect = ["{tmp_path}/glob/*.log"]')
@@ -105,7 +105,6 @@ def test_what_must_stay_is_refused_with_the_reason(tmp_path, home):
         tmp_path / "marked/deep/a.log": "protected",
         tmp_path / "glob/a.log": "protected",
         home / ".local/state/hygiene/a.log": "hygiene's own",
-        tmp_path / "nameless": "database",
         tmp_path / "app.db-wal": "database",
         tmp_path / "pg/pg_wal/000000010000000000000001": "database",
         tmp_path / "level/000003.log": "database",
@@ -113,10 +112,12 @@ def test_what_must_stay_is_refused_with_the_reason(tmp_path, home):
     with closing(open_context()) as context:
         for path, reason in expected.items():
             it = describe(context, str(path if path.exists() else write(path, 2 * MIB)))
-            assert not it.offers and reason in it.delete.refusal and reason in it.empty.refusal, path
-        assert carry_out(context, it.delete).results[0].outcome == "skipped" and path.exists()
+            offer = preview(context, str(path))
+            assert reason in offer.refusal and reason in it.empty.refusal, path
+        assert carry_out(context, offer).results[0].outcome == "skipped" and path.exists()
         for path in (repo / "untracked.log", tmp_path / "pg/log/postgresql.log"):
-            assert len(describe(context, str(write(path, LINES))).offers) == 2
+            assert describe(context, str(write(path, LINES))).empty.refusal == ""
+            assert preview(context, str(path)).refusal == ""
 
 
 def test_links_mapped_logs_and_other_users_files_are_not_emptied(context, spawn, tmp_path):
@@ -131,20 +132,86 @@ def test_links_mapped_logs_and_other_users_files_are_not_emptied(context, spawn,
     assert "another name" in describe(context, str(log)).empty.refusal
     if os.geteuid() == 0:
         os.chown(log, 12345, 12345)
-        assert "another user" in describe(context, str(log)).delete.refusal
+        assert "another user" in preview(context, str(log)).refusal
 
 
 @pytest.mark.parametrize("change", ["replaced", "protected", "written to"])
 def test_a_change_after_the_preview_skips_the_deletion(context, tmp_path, change):
     file = write(tmp_path / "out/a.bin")
     os.utime(file, (1, 1))
-    offer = describe(context, str(file)).delete
+    offer = preview(context, str(file))
     if change == "replaced":
         write(tmp_path / "other").rename(file)
     else:
         write(file if change == "written to" else tmp_path / "out/.hygiene-keep")
     (result,) = carry_out(context, offer).results
     assert (result.outcome, change in result.detail, file.exists()) == ("skipped", True, True)
+
+
+CRASH = """import os, sqlite3
+database = sqlite3.connect(sys.argv[1], isolation_level=None)
+database.executescript("pragma journal_mode=wal; create table t (c); insert into t values (zeroblob(99999))")
+"""
+
+
+def in_use(spawn, path):
+    """Return a process that has a database open, with a write-ahead log."""
+    return spawn(*python(CRASH.replace("sys.argv[1]", repr(str(path)))))
+
+
+@pytest.mark.parametrize("name", ["app.db", ".coverage"])
+@pytest.mark.parametrize("ending", ["", "-wal", "-shm"])
+def test_a_database_goes_with_its_side_files_once_it_is_closed(context, spawn, home, name, ending):
+    repo = repository(home / "app", **{".gitignore": f"{name}*\n"})
+    before, server = set(os.listdir(repo)), in_use(spawn, repo / name)
+    assert f"pid {server.pid}; stop that process" in preview(context, f"{repo}/{name}{ending}").refusal
+    server.kill(), server.wait()
+    size = sum(path.stat().st_blocks * 512 for path in repo.glob(f"{name}*"))
+    offer = preview(context, f"{repo}/{name}{ending}")
+    assert (offer.path, offer.frees, offer.lost) == (f"{repo}/{name}", size, size)
+    assert "only copy" in offer.warnings[0]
+    assert "database" in describe(context, offer.path).empty.refusal
+    assert [result.outcome for result in carry_out(context, offer).results] == ["deleted"]
+    assert set(os.listdir(repo)) == before
+
+
+def test_a_database_stays_if_it_may_be_work_or_any_of_it_is_held(context, spawn, home):
+    repo = repository(home / "app", **{"tracked.db": "x", ".gitignore": "*.db-wal\n"})
+    assert "git tracks it" in preview(context, str(write(repo / "tracked.db-wal"))).refusal
+    assert "does not ignore" in preview(context, str(write(repo / "new.db"))).refusal
+    with closing(sqlite3.connect(home / "state")) as database:
+        database.execute("create table t (c)")
+    log = write(home / "state-wal")
+    offer = preview(context, str(home / "state"))
+    reader = spawn(*python("file = open(sys.argv[1])", log))
+    (result,) = carry_out(context, offer).results
+    assert (offer.refusal, result.outcome) == ("", "skipped")
+    assert "state-wal: open in" in result.detail and str(reader.pid) in result.detail
+    assert (home / "state").exists() and log.exists()
+
+
+def test_the_links_beside_a_file_go_with_it_unless_one_must_stay(context, home):
+    repo = repository(home / "app")
+    library = write(repo / "lib/a.so.1.2")
+    for name, target in (("a.so.1", library), ("a.so", "a.so.1"), ("other", "elsewhere"), ("loop", "loop")):
+        (repo / "lib" / name).symlink_to(target)
+    git(repo, "add", "lib/a.so")
+    assert "the link a.so needs it: git tracks it" in preview(context, str(library)).refusal
+    git(repo, "rm", "--cached", "lib/a.so")
+    carry_out(context, preview(context, str(library)))
+    assert sorted(os.listdir(repo / "lib")) == ["loop", "other"]
+
+
+def test_several_files_go_in_one_report_and_each_is_judged_again(context, home):
+    folder = layout(home / "out", dict.fromkeys(("a.bin", "b.bin", "c.db", "c.db-wal", "unmarked"), "x"))
+    offers = preview_all(
+        context, [f"{folder}/{name}" for name in ("a.bin", "b.bin", "c.db", "c.db-wal", "gone")]
+    )
+    write(folder / "b.bin", "new")
+    assert "No such file" in offers.pop().refusal
+    said = outcome(carry_out(context, *offers))
+    assert said.startswith("Deleted 2 of 3") and "b.bin: written to" in said
+    assert (sorted(os.listdir(folder)), len(context.past_purges())) == (["b.bin", "unmarked"], 1)
 
 
 RESULTS = b'{"case": 1, "level": "Level 5", "score": 0.5}\n' * 40_000
@@ -197,7 +264,7 @@ def test_what_is_not_named_and_shaped_like_a_log_stays_though_it_is_written(cont
     writer(spawn, file := write(tmp_path / name, content), "ab")
     offer = describe(context, str(file)).empty
     assert reason in offer.refusal
-    assert carry_out(context, offer).results[0].outcome == "skipped" and file.read_bytes() == content
+    assert empty(context, offer).results[0].outcome == "skipped" and file.read_bytes() == content
 
 
 @pytest.mark.parametrize("name", LOGS)
@@ -269,6 +336,6 @@ def test_a_log_that_gains_results_after_the_preview_is_not_emptied(context, tmp_
     offer = describe(context, str(log := write(tmp_path / "out/run.log", LINES))).empty
     with log.open("ab") as file:
         file.write(RESULTS)
-    (result,) = carry_out(context, offer).results
+    (result,) = empty(context, offer).results
     assert (offer.refusal, result.outcome, log.read_bytes()) == ("", "skipped", LINES + RESULTS)
     assert "records" in result.detail

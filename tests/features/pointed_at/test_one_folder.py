@@ -27,7 +27,8 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.features.pointed_at.folders import carry_out, consequence, describe
+from hygiene_tui.features.pointed_at.offers import carry_out, preview
+from hygiene_tui.features.pointed_at.question import consequence, listing
 from hygiene_tui.system.places import is_system_folder
 from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, writing_to
 
@@ -49,8 +50,9 @@ def tree(home):
 
 def test_an_ignored_folder_of_a_live_worktree_goes_and_is_journalled(context, tree, spawn):
     spawn(*python(""), cwd=tree)
-    offer = describe(context, str(tree / "test-results"))
-    assert (offer.warnings, [it.path for it in offer.entries]) == ([], [f"{tree}/test-results/one"])
+    offer = preview(context, str(tree / "test-results"))
+    assert [part.path for part in listing(offer)] == [f"{tree}/test-results/one"]
+    assert offer.warnings == ["nothing says that it is scratch, so it may be the only copy"]
     assert carry_out(context, offer).results[0].outcome == "deleted"
     assert sorted(it.name for it in tree.iterdir()) == [".git", ".gitignore", "app.js", "src"]
     assert as_json("log")["purges"][0]["act"] == "folder"
@@ -59,10 +61,10 @@ def test_an_ignored_folder_of_a_live_worktree_goes_and_is_journalled(context, tr
 def test_it_stays_until_its_loop_has_stopped(context, tree, spawn):
     loop = spawn("sh", "-c", LOOP, cwd=tree, ready=False)
     eventually(
-        lambda: f"pid {loop.pid}, is still writing" in describe(context, f"{tree}/test-results").refusal
+        lambda: f"pid {loop.pid}, is still writing" in preview(context, f"{tree}/test-results").refusal
     )
     loop.kill()
-    eventually(lambda: not describe(context, f"{tree}/test-results").refusal)
+    eventually(lambda: not preview(context, f"{tree}/test-results").refusal)
 
 
 def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
@@ -78,12 +80,12 @@ def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
         tree / "src": "git tracks",
         tree: "a repository or a worktree",
         home / "code/web/.git/objects": "repository's own store",
-        home / "holder": "holds deep/repo",
+        home / "holder": "(deep/repo): it is a repository",
         home / "remotes": "a repository",
         home / "remotes/a.git/objects": "repository's own store",
-        home / "data": "holds a database",
-        home / "data/pg/base": "part of a database",
-        home / "state": "holds a database",
+        home / "data": "(pg): it is a database's data folder",
+        home / "data/pg/base": "data folder",
+        home / "state": "(blob): it is a database",
         home / "marked": "protected",
         home / "read": "open in",
         home / "out": "the root",
@@ -97,7 +99,7 @@ def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
     }
     with closing(open_context()) as context:
         for path, reason in reasons.items():
-            offer = describe(context, str(path))
+            offer = preview(context, str(path))
             assert reason in offer.refusal, path
             assert (carry_out(context, offer).results[0].outcome, path.exists()) == ("skipped", True)
 
@@ -109,7 +111,7 @@ def test_the_systems_folders_are_known_by_their_place(context):
 
 def test_a_person_is_warned_of_what_may_be_work(context, tree):
     write(tree / "feature/.env")
-    warnings = " ".join(describe(context, str(tree / "feature")).warnings)
+    warnings = " ".join(preview(context, str(tree / "feature")).warnings)
     assert "uncommitted work" in warnings and ".env" in warnings
 
 
@@ -117,17 +119,17 @@ def test_what_is_not_known_for_scratch_has_a_warning_and_odd_files_come_first(co
     write(home / ".claude/projects/-x/a.jsonl")
     for name in ("thesis.tex", *(f"snapshot-{number}" for number in range(30))):
         write(home / "paper" / name, 9 if "." in name else 9000)
-    offer = describe(context, f"{home}/paper")
-    assert offer.entries[0].path.endswith("thesis.tex")
+    offer = preview(context, f"{home}/paper")
+    assert listing(offer)[0].path.endswith("thesis.tex")
     assert all(
         it in " ".join(offer.warnings) for it in ("look-alikes it holds thesis", "documents", "only copy")
     )
-    assert "transcripts" in " ".join(describe(context, f"{home}/.claude/projects/-x").warnings)
+    assert "transcripts" in " ".join(preview(context, f"{home}/.claude/projects/-x").warnings)
 
 
 def test_markers_are_no_repository_and_no_database(context, tree):
     write(tree / "test-results/uv/.git", ""), write(tree / "test-results/Thumbs.db")
-    assert describe(context, f"{tree}/test-results").refusal == ""
+    assert preview(context, f"{tree}/test-results").refusal == ""
 
 
 @pytest.mark.parametrize("from_afar", [False, True])
@@ -147,7 +149,7 @@ def test_the_writer_is_the_one_that_writes_now(tree, home, spawn, from_afar):
 
 @pytest.mark.parametrize("new", ["two/trace.zip", "one/.hygiene-keep", "app.sqlite"])
 def test_a_change_after_the_preview_skips_it(context, tree, new):
-    offer = describe(context, str(tree / "test-results"))
+    offer = preview(context, str(tree / "test-results"))
     write(tree / "test-results" / new)
     assert carry_out(context, offer).results[0].outcome == "skipped"
     assert (tree / "test-results/one/trace.zip").exists()
@@ -156,8 +158,9 @@ def test_a_change_after_the_preview_skips_it(context, tree, new):
 def test_an_edit_and_small_files_are_saved_and_the_question_says_so(context, home):
     modules = installed(home / "app", {"index.js": "x", "big.js": 3 * MB})
     age(write(modules / "pkg/index.js", "fixed")), age(write(modules / "blob", 2 * MB))
-    offer = describe(context, str(age(modules)))
-    assert "is saved for `hygiene restore`. 2 MB has no way back." in consequence(offer)
+    offer = preview(context, str(age(modules)))
+    assert "only copy" not in " ".join(offer.warnings)
+    assert "is saved for `hygiene restore`. 2 MB has no way back." in consequence([offer])
     assert carry_out(context, offer).results[0].outcome == "deleted"
     assert as_json("restore", modules, "--yes")["applied"]
     assert (modules / "pkg/index.js").read_text() == "fixed"
@@ -171,5 +174,5 @@ def test_on_a_full_disk_it_goes_and_only_as_much_evidence_as_fits_is_saved(tmp_p
     folder = layout(disk / "work/shots", {f"{number}.png": os.urandom(900_000) for number in range(40)})
     fill(disk)
     with closing(open_context()) as context:
-        (result,) = carry_out(context, describe(context, str(folder))).results
+        (result,) = carry_out(context, preview(context, str(folder))).results
     assert (result.outcome, result.shelf_size // MB) == ("deleted", 9), result.detail

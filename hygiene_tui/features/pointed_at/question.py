@@ -1,0 +1,65 @@
+"""The words of the question before `D` deletes."""
+
+from collections.abc import Sequence
+
+from hygiene_tui.core import words
+from hygiene_tui.core.item import Shape
+from hygiene_tui.core.paths import name_of
+from hygiene_tui.features.pointed_at import files, folders
+from hygiene_tui.features.pointed_at.judgement import Part
+from hygiene_tui.features.pointed_at.offers import Offer
+
+_NOUNS = {folders.MODEL: "model", files.DATABASE: "database"}
+
+
+def noun(offer: Offer) -> str:
+    return _NOUNS.get(offer.item.rule, "folder" if offer.item.shape is Shape.FOLDER else "file")
+
+
+def title(offer: Offer) -> str:
+    if offer.refusal:
+        return f"This {noun(offer)} stays"
+    return f"Delete this {noun(offer)}{', but for what must stay,' if offer.stays else ''} for good?"
+
+
+def facts(offer: Offer, now: float) -> list[tuple[str, str]]:
+    """Return labels and values. Empty ones are left out."""
+    item = offer.item
+    rows = [(noun(offer).capitalize(), offer.path)]
+    if item.newest:
+        count = f" in {words.count(item.files, 'file')}" if item.files > 1 else ""
+        rows += [("Goes" if offer.stays else "Size", words.size(item.size) + count)]
+        rows += [("Written", f"{words.span(now - item.newest)} ago")]
+    if item.members and not offer.refusal:
+        rows += [("With it", words.some([name_of(path) for path in item.members], 6))]
+    return rows
+
+
+def scope(offer: Offer) -> str:
+    """Return why more goes than was pointed at, if it does."""
+    if offer.path == offer.pointed_at:
+        return ""
+    return f"{name_of(offer.pointed_at)} is a part of this {noun(offer)}, which only goes whole."
+
+
+def consequence(offers: Sequence[Offer]) -> str:
+    frees, lost = sum(offer.frees for offer in offers), sum(offer.lost for offer in offers)
+    if all(offer.item.shape is not Shape.FOLDER for offer in offers):
+        linked = ", as a hard link holds the rest" if any(offer.item.linked for offer in offers) else ""
+        return f"Deleting frees {words.size(frees)}{linked}. There is no way back."
+    sentences = [f"Deleting frees {words.size(frees)}."]
+    if saved := sum(offer.item.saving.size for offer in offers):
+        sentences.append(
+            f"{words.size(saved)} is not proven to come back, and is saved for `hygiene restore`."
+        )
+    if unchecked := sum(offer.item.saving.unchecked for offer in offers):
+        sentences.append(f"{words.size(unchecked)} of packages is not checked for edits.")
+    if lost:
+        sentences.append(f"{words.size(lost)} has no way back.")
+    return " ".join(sentences)
+
+
+def listing(offer: Offer) -> list[Part]:
+    """Return what goes from a folder: the odd ones, then the biggest."""
+    odd = folders.odd_ones(offer.judgement.parts)
+    return sorted(offer.judgement.parts, key=lambda part: (part.path not in odd, -part.size, part.path))
