@@ -114,6 +114,9 @@ class ProcessTable:
                 stack += ((child, depth + 1) for child in reversed(self._children.get(it.pid, [])))
         return found
 
+    def children_of(self, process: Process) -> list[Process]:
+        return self._children.get(process.pid, [])
+
     def parents_first(self, processes: Iterable[Process]) -> list[Process]:
         return sorted(processes, key=lambda it: (len(self.ancestry(it.pid)), it.pid))
 

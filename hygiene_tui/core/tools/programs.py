@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from hygiene_tui.core.paths import name_of
 
@@ -20,6 +21,14 @@ _DEV_SERVER = re.compile(
     r"|(?:webpack|ng|vue-cli-service|mkdocs|jekyll|hugo|artisan|rails) (?:s|server?)"
     r"|(?:uvicorn|gunicorn|hypercorn)(?: \S+)* --reload"
     r"|(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|serve|preview))(?: |$)"
+)
+_INTERPRETER = re.compile(r"node|MainThread|bun|deno|[pP]ython[\d.]*|ruby|java|(?:ba)?sh")
+_SCRIPT = re.compile(r"[\w@./+][\w@./+-]*\.(?:py|[cm]?[jt]s|rb|jar|sh)|/[\w@./+-]*/\.?bin/[\w.-]+")
+_SAYS_NOTHING = re.compile(r"(?:index|main|__main__|cli|server|app)\.\w+|dist|build|out|src|lib|bin|\.*")
+_SERVER = re.compile(r"(?<![a-z])(?:mcp|lsp|stdio|serve|(?:lang|ts)?server)(?![a-z])", re.IGNORECASE)
+_WORKER = re.compile(
+    r"(?:cc1\w*|g?cc|[cg]\+\+|clang\S*|rustc|javac|tsc|ld|make|ninja|cargo|pytest|jest|vitest|mocha)"
+    r"(?:\.[cm]?js)?|.*(?:[wW]orker|processChild).*"
 )
 _OWN_BROWSER = r"(google[- ])?chrom(e|ium(-browser)?)|firefox(-bin|-esr)?|msedge|brave|vivaldi-bin|opera"
 _DRIVEN_OR_HELPER = r" --?(?:headless|remote-debugging|marionette|juggler|type=|contentproc)"
@@ -62,6 +71,38 @@ def is_launcher(name: str, command: Sequence[str]) -> bool:
 
 def is_package_runner(command: Sequence[str]) -> bool:
     return bool(_PACKAGE_RUNNER.match(_plain(command)))
+
+
+def is_called_a_server(command: Sequence[str]) -> bool:
+    """Return whether its program, its script or a subcommand says so. A file that it is given does not."""
+    subcommands = (word for word in command[1:4] if re.fullmatch(r"-*[a-z]+", word))
+    program = name_of(command[0])
+    said = " ".join((server_name(program, command), name_of(_script_of(program, command)), *subcommands))
+    return bool(_SERVER.search(said)) or role_of(command) == DEV_SERVER
+
+
+def is_worker(name: str, command: Sequence[str]) -> bool:
+    """Return whether many of it are meant to run at once: a compiler, a test worker, a browser's helper."""
+    is_helper = any(word.startswith(("--type=", "-contentproc", "--multiprocessing")) for word in command)
+    return is_helper or bool(_WORKER.fullmatch(server_name(name, command)))
+
+
+def server_name(name: str, command: Sequence[str]) -> str:
+    """Return the process's name, or that of the script that it runs. Any other argument may be a secret."""
+    script = _script_of(name, command)
+    # `mail-mcp/dist/index.js` goes by its package.
+    telling = (part for part in reversed(script.split("/")) if not _SAYS_NOTHING.fullmatch(part))
+    return next(telling, name_of(script) or name)
+
+
+def _script_of(name: str, command: Sequence[str]) -> str:
+    """Return the file or the module that an interpreter runs, or nothing."""
+    for before, word in pairwise(command) if _INTERPRETER.fullmatch(name) else ():
+        if before == "-m" or _SCRIPT.fullmatch(word):
+            return word
+        if word in ("-c", "-e") or not (word.startswith("-") or word == "run"):
+            break
+    return ""
 
 
 def is_workplace(name: str, command: Sequence[str], program: str) -> bool:

@@ -143,6 +143,12 @@ def folder_of(pid: int) -> str:
     return answer_or(lambda: psutil.Process(pid).cwd(), "")
 
 
+def pipe_into(pid: int) -> str:
+    """Return the name of the pipe or socket that is its standard input, if one is. Only Linux tells."""
+    source = host.read_link(f"/proc/{pid}/fd/0") if host.LINUX else ""
+    return source if source.startswith(("pipe:", "socket:")) else ""
+
+
 def started_at(pid: int) -> float:
     return answer_or(lambda: psutil.Process(pid).create_time(), time.time())
 

@@ -16,6 +16,7 @@ from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import Sample, thinned
 from hygiene_tui.core.paths import within
+from hygiene_tui.core.policy.copies import copies_under
 from hygiene_tui.core.policy.processes import orphan_signs, owner_of
 from hygiene_tui.core.tools import programs
 from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS
@@ -62,10 +63,12 @@ class SessionMeter:
             (run for run in runs if isinstance(run, AgentSession)), key=lambda run: -run.started
         )
         self._sizes = {path: it for path, it in self._sizes.items() if time.monotonic() - it[1] < MINUTE}
+        copies = list(self._copies())  # first, or their agents would take them
         found = [
             *(self._run(run) for run in runs if not isinstance(run, AgentSession)),
             *self._hooked(),
             *self._agents(),
+            *copies,
             *self._suspects(),
         ]
         live = {member.id for session in found for member in session.members}
@@ -165,6 +168,18 @@ class SessionMeter:
         if not signs or _is_service(self._table.launcher_of(agent)):
             return row
         return replace(row, kind=SessionKind.SUSPECT, state="suspected", evidence=signs)
+
+    def _copies(self) -> Iterator[Session]:
+        table = self._table
+        for agent in (process for process in table if process.agent):
+            for copies in copies_under(table, agent, folder_of, process_table.pipe_into):
+                older = list(copies.older)
+                evidence = (
+                    f"{len(older) + 1:,} copies of {copies.name} run under {agent.agent}, pid {agent.pid}",
+                    f"these are all but the newest, pid {copies.newest.pid}",
+                )
+                row = self._row(older[0], SessionKind.SUSPECT, copies.name, "suspected", older)
+                yield replace(row, evidence=evidence)
 
     def _suspects(self) -> Iterator[Session]:
         table, ours = self._table, self._table.ancestry(self._table.us)

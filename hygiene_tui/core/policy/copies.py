@@ -1,0 +1,57 @@
+"""Find the servers that a live agent has started many times over, and never ended."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core.facts.processes import Process, ProcessTable
+from hygiene_tui.core.tools import programs
+
+MANY = 5  # a few threads of one agent may each have their own
+
+
+@dataclass(frozen=True, slots=True)
+class Copies:
+    name: str  # of the server. It holds no argument but the script
+    older: tuple[Process, ...]  # the agent's children that run all but the newest copy, the oldest first
+    newest: Process
+
+
+def copies_under(
+    table: ProcessTable, agent: Process, folder_of: Callable[[int], str], pipe_into: Callable[[int], str]
+) -> Iterator[Copies]:
+    """Yield each server that runs many times with one command in one folder.
+
+    Only what the agent itself started counts: a build's compilers and a server's workers have another parent.
+    """
+    children = table.children_of(agent)
+    if len(children) < MANY:
+        return
+    servers = {child: _launched_by(table, child) for child in children}
+    alike = defaultdict[tuple[tuple[str, ...], str], list[Process]](list)
+    for child in sorted(children, key=lambda child: (child.id.started, child.pid)):
+        if _may_be_a_copy(table, child, servers[child]):
+            alike[servers[child].command, folder_of(servers[child].pid)].append(child)
+    for *older, newest in (group for group in alike.values() if len(group) >= MANY):
+        server = servers[newest]
+        if programs.is_called_a_server(server.command) or _each_has_a_pipe(older, pipe_into):
+            yield Copies(programs.server_name(server.name, server.command), tuple(older), newest)
+
+
+def _launched_by(table: ProcessTable, process: Process) -> Process:
+    """Return what `npx`, `uvx` or `sh -c` started, or else the process itself."""
+    while process.launches and len(children := table.children_of(process)) == 1:
+        process = children[0]
+    return process
+
+
+def _may_be_a_copy(table: ProcessTable, child: Process, server: Process) -> bool:
+    if child.forked or not server.command or programs.is_worker(server.name, server.command):
+        return False
+    return not any(process.agent or process.helper for process in table.trees([child]))
+
+
+def _each_has_a_pipe(children: Sequence[Process], pipe_into: Callable[[int], str]) -> bool:
+    """Whether the agent talks to each on its standard input, as it does to an MCP server."""
+    pipes = {pipe_into(child.pid) for child in children if child.name not in programs.SHELLS}
+    return len(pipes - {""}) == len(children)
