@@ -13,6 +13,7 @@ from hygiene_tui.core.paths import PathSet, join, parent, relative, within
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.engine.scope import Scope, declared_roots
+from hygiene_tui.system import host
 from hygiene_tui.system import places as folders
 from hygiene_tui.system.path_aliases import Disk
 from hygiene_tui.system.walk.recognise import listing
@@ -107,7 +108,18 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
         others = [root for root in (*declared, *roots) if root.path != places.temp]
         roots += _unclaimed(places, nested, others, _IN_TEMP)
         roots.append(found_root(places.temp, RootKind.TASKS, _IN_TEMP, Holding.ANYTHING))
+    roots += _folders_of_versions(scope, [*declared, *roots], table)
     return Discovery(tuple(roots), tuple(path for path in repositories if os.path.isdir(f"{path}/.git")))
+
+
+def _folders_of_versions(scope: Scope, roots: Sequence[Root], mounts: Mounts) -> list[Root]:
+    """Return none if the search hangs. It protects nothing, so that need not stop a purge."""
+    from hygiene_tui.kinds.caches.versions import version_roots  # here, to keep start-up light
+
+    found = version_roots(scope.places, roots, [*mounts.by_path, *scope.private])
+    with suppress(OSError):
+        return host.in_time(lambda: list(found), "versions")
+    return []
 
 
 def _unclaimed(

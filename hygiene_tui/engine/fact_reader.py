@@ -54,12 +54,12 @@ class FactReader:
         only: str | None = None,
         git_cache: GitCache | None = None,
         purge: float | None = None,
-        units: PathSet | None = None,
+        units: Sequence[ScanUnit] | None = None,
     ) -> None:
         """`only` is the path of the item that a recheck is about. Without a `git_cache`, all is asked.
 
         The readers that are given the same `purge` hash a file with several links once.
-        With the paths of all scan `units`, each walk also makes its part of the tree of sizes.
+        With all the scan `units`, each walk also makes its part of the tree of sizes.
         """
         self._purge = time.monotonic() if purge is None else purge
         self._caches = {
@@ -69,7 +69,10 @@ class FactReader:
         }
         self._only, self._git_cache, self._stamps = only, git_cache, Stamps()
         self._surroundings = cache(surroundings.read_surroundings)
-        self._context, self._mounts, self._units = context, mounts, units
+        self._context, self._mounts = context, mounts
+        self._units = None if units is None else PathSet(unit.path for unit in units)
+        self._versions = PathSet(unit.path for unit in units or () if unit.root.holds_versions)
+        self._judged_apart = PathSet(unit.path for unit in units or () if unit.root.kind is not RootKind.LOGS)
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
         self._session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
@@ -95,13 +98,14 @@ class FactReader:
             nested=frozenset(
                 self._units.below(scan_unit.path) if self._units and not scan_unit.loose else ()
             ),
+            closed=frozenset(self._versions.below(scan_unit.path) if kind is RootKind.TOOL else ()),
             finds_scratch=kind not in (RootKind.LOGS, RootKind.CACHE) and not scan_unit.loose,
             extra_rules=config.extra_rules,
             proof=root.proof or (NO_PROOF if kind is RootKind.TEMP and not scan_unit.loose else None),
             proves=self._only or "",
             purge=self._purge,
             caches=self._caches,
-            finds_checkouts=kind is not RootKind.CACHE,
+            finds_checkouts=kind is not RootKind.CACHE or root.holds_versions,
             log_place=log_place(root) if kind is RootKind.LOGS else None,
             lists_files=lists_files,
             only_names=name_pattern(root.match) if scan_unit.loose else "",
@@ -144,27 +148,48 @@ class FactReader:
                     yield UnitFacts(scan_unit, replace(tree, parts=()), around=Surroundings(in_evidence=True))
                     continue
                 tree = self._with_arrivals(scan_unit, tree)
+                if scan_unit.root.kind is RootKind.TOOL:
+                    tree = replace(tree, parts=self._offered_in_home(tree))
                 if known and scan_unit in known and known[scan_unit].tree == tree:
                     yield known[scan_unit]
-                elif (
-                    scan_unit.root.kind is RootKind.TOOL
-                    or (scan_unit.loose and not scan_unit.has_matched_files)
-                    or tree.missing
-                ):
-                    packs = tuple(part for part in tree.parts if part.role is PathRole.UNFINISHED_PACK)
-                    yield UnitFacts(
-                        scan_unit,
-                        replace(tree, parts=packs),
-                        links=self._resolved(tree.links, scan_unit.path),
-                    )
+                elif (scan_unit.loose and not scan_unit.has_matched_files) or tree.missing:
+                    links = self._resolved(tree.links, scan_unit.path)
+                    yield UnitFacts(scan_unit, replace(tree, parts=()), links=links)
                 elif scan_unit.root.kind is RootKind.CACHE:
-                    yield self._with_kinds(UnitFacts(scan_unit, replace(tree, parts=())))
+                    yield self._of_cache(scan_unit, tree)
                 elif any(part.role is PathRole.CHECKOUT for part in tree.parts):
                     asking.add((scan_unit, tree))
                 else:
                     yield self._with_git(scan_unit, tree)
                 yield from (facts for _, facts in asking.finished())
             yield from (facts for _, facts in asking.run(is_stopped))
+
+    def _offered_in_home(self, tree: Tree) -> tuple[MeasuredPath, ...]:
+        """Return the parts of an agent's home that may be items, and the checkouts that bear on those.
+
+        A worktree, like any other scan unit in the home, answers for its own scratch.
+        """
+        home = tree.top.path
+        checkouts = [part for part in tree.parts if part.role is PathRole.CHECKOUT]
+        worktrees = PathSet(part.path for part in checkouts if os.path.isfile(f"{part.path}/.git"))
+        own = [
+            part
+            for part in tree.parts
+            if part.role is PathRole.LEFTOVER or locations.is_build_in_home(part.path, part.rule, home)
+            if self._judged_apart.above(part.path) in (None, home) and not worktrees.touching(part.path)
+        ]
+        paths = PathSet(part.path for part in own)
+        packs = (part for part in tree.parts if part.role is PathRole.UNFINISHED_PACK)
+        return (*own, *packs, *(part for part in checkouts if paths.touching(part.path)))
+
+    def _of_cache(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
+        facts = UnitFacts(scan_unit, replace(tree, parts=()))
+        if not scan_unit.root.holds_versions:
+            return self._with_kinds(facts)
+        # A newer version may link into an older one. One that holds a checkout is somebody's work.
+        facts = replace(facts, links=self._resolved(tree.links, scan_unit.path))
+        is_work = tree.other_checkouts or any(part.role is PathRole.CHECKOUT for part in tree.parts)
+        return facts if is_work else self._with_kinds(facts)
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
         started = time.monotonic()

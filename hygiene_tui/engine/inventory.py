@@ -115,7 +115,7 @@ class Inventory:
         cancel: threading.Event | None = None,
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[ScanUnit]:
-        units = PathSet(unit.path for unit in (*self.scan_units, *self._stray))
+        units = (*self.scan_units, *self._stray)
         reader = FactReader(self._context, self.records, self.mounts, git_cache=self.git_cache, units=units)
         for facts in reader.facts(scan_units, cancel, known):
             # The old value stays if it is the same, and so do the verdicts on it.

@@ -77,6 +77,8 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
     expiries = [it.expires for it in items if may_expire and (it.task == task.path or kind is RootKind.LOGS)]
     unreadable = task.hazards.get(Hazard.UNREADABLE)
     users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)
+    # Git is asked in an agent's home only for the sake of a build there, which makes the home no project.
+    checkouts = () if kind is RootKind.TOOL else unit.checkouts
     return Task(
         path=task.path,
         scan_unit=unit.scan_unit,
@@ -88,7 +90,7 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
         users=tuple({use.pid: use for use in users if not use.ours}.values()),
         risk=unit.risk_of(task),
         problem=f"cannot read {inner(unreadable, task.path)}" if unreadable else "",
-        checkouts=tuple(unit.git[path] for path in unit.checkouts if within(path, task.path)),
+        checkouts=tuple(unit.git[path] for path in checkouts if within(path, task.path)),
         measured=task,
         without_git=task is unit.top and unit.is_project_without_git,
     )

@@ -157,7 +157,8 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
         home = real_path(tool.home.find(places.home, places.env))
         sure_of_home = tool.home.move_is_certain or not tool.home.moved(places.env)
         if os.path.isdir(home) and home not in shared:
-            yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name)
+            doubt = f"in {tool.name}'s own folder, so it goes only if you mark it"
+            yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name, doubt=doubt)
         bases = {
             "home": [] if home in shared else [home],
             "temp": [tool_temp(tool, places)],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from hygiene_tui.core.tools.ecosystem import Proof, Rule
+from hygiene_tui.core.tools.installs import OLD_VERSION
 from hygiene_tui.core.units import DAY, HOUR
 
 
@@ -15,7 +16,7 @@ class RootKind(StrEnum):
     TASKS = "tasks"
     LOGS = "logs"
     TEMP = "temp"
-    TOOL = "tool"  # an agent's home: measured and kept
+    TOOL = "tool"  # an agent's home: measured, and kept but for its build output
     WORKTREE = "worktree"  # one worktree outside every root
     CACHE = "cache"  # a package manager's cache, or with a pattern each of its children
     SERVICE = "service"  # no folder: a kind asks another program what it holds
@@ -92,6 +93,11 @@ class Root:
     def is_declared_tasks(self) -> bool:
         """Whether a person declared it a `tasks` root, which lets some scratch go unproven."""
         return self.kind is RootKind.TASKS and self.origin is Origin.DECLARED and not self.watched
+
+    @property
+    def holds_versions(self) -> bool:
+        """Whether it was found by its shape. The walk of an agent's home leaves these versions out."""
+        return self.kind is RootKind.CACHE and self.preset == OLD_VERSION.name
 
     @property
     def purges_archives(self) -> bool:

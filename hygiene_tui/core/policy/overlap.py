@@ -141,7 +141,14 @@ def _counted_once(tasks: list[Task]) -> list[Task]:
     counted = dict(folders)
     for task in (*folders.values(), *shares):
         start = task.path if folders.get(task.path) is not task else parent(task.path)
-        if task.path != "/" and (outer := paths.above(start)):
+        outer = paths.above(start)
+        if (
+            outer
+            and task.scan_unit.root.holds_versions
+            and folders[outer].scan_unit.root.kind is RootKind.TOOL
+        ):
+            outer = paths.above(parent(outer))  # the home's own walk has left it out
+        if task.path != "/" and outer:
             around = counted[outer]
             size = max(0, around.size - task.size)
             scratch = min(size, max(0, around.scratch - task.scratch))

@@ -2,8 +2,9 @@
 
 import re
 
+from hygiene_tui.core.paths import parent, relative
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS
-from hygiene_tui.core.tools.ecosystem import Rule
+from hygiene_tui.core.tools.ecosystem import Contents, Rule
 
 # Each store, and the files in it that name what it tracks.
 TRACKED_NAMES_IN = {
@@ -41,6 +42,10 @@ PROGRAM_FOLDERS = frozenset(
     )
 )
 
+_INSTALLED_IN_HOME = (PROGRAM_FOLDERS - {"tools"}) | {"local", "pkg", "marketplaces"}
+_NUMBERED = re.compile(r"\d\.\d")  # as a version of a program is
+_ENVIRONMENTS = (Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
+
 _GLOBAL_PACKAGES = re.compile(r"/(?:lib|lib64|share|libexec)/node_modules(?:/|$)")
 _PACKAGES = re.compile(r"/(?:site-packages|dist-packages|node_modules)/")
 _PROGRAM = re.compile(
@@ -76,6 +81,17 @@ def is_global_package(path: str, rule: Rule | None = None) -> bool:
 def is_installed(path: str, rule: Rule | None = None) -> bool:
     """Whether the path is part of a program or package that no project command rebuilds."""
     return is_in_program(path) or is_global_package(path, rule) or bool(_PACKAGES.search(path))
+
+
+def is_build_in_home(path: str, rule: Rule | None, home: str) -> bool:
+    """Whether scratch in an agent tool's home is build output. A tool may run from packages there."""
+    if not rule or rule.holds_dependencies or rule.needs_opt_in or rule.proof.contents in _ENVIRONMENTS:
+        return False
+    is_a_guess = rule.plain_word or rule.doubt or not (rule.names or rule.holds)
+    if is_a_guess or path.endswith("/__pycache__") or is_installed(path, rule):
+        return False
+    folders = relative(parent(path), home).split("/") if parent(path) != home else []
+    return not any(name in _INSTALLED_IN_HOME or _NUMBERED.search(name) for name in folders)
 
 
 def is_in_vcs_store(path: str) -> bool:

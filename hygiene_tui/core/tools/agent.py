@@ -40,7 +40,7 @@ class Holds(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Folder:
-    """A place that the tool fills. All else in the tool's home is measured and kept."""
+    """A place that the tool fills. The rest of its home is kept, but for builds and old versions."""
 
     holds: Holds
     base: Literal["home", "temp", "cache", "state", "repo"]  # "home" is the tool's

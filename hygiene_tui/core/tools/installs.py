@@ -31,9 +31,24 @@ _CLI_SERVER = replace(
     proof=Proof(inner=unpacked("server")),
 )
 
+# It has no places: `kinds/caches/versions.py` finds these by their shape.
+OLD_VERSION = Cache(
+    name="old version",
+    places=(),
+    holds=r".+",
+    signs=(),
+    proof=ONE_PACKAGE,
+    children="*[0-9].[0-9]*",
+    way_back="",
+    caution="it looks like an old version of a program, but nothing is known to bring it back",
+    expires=False,
+    versions=Versions(keeps_latest=True),
+)
+
 INSTALLS = Ecosystem(
     name="installed programs",
     caches=(
+        OLD_VERSION,
         Cache(
             name="Claude Code version",
             places=("$XDG_DATA_HOME/claude/versions", "~/.local/share/claude/versions"),

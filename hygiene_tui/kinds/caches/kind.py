@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind, tool_root
+from hygiene_tui.core.config.values import Config, Places, Root, RootKind
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -68,9 +68,7 @@ def _roots(places: Places, config: Config) -> Iterator[Root]:
     for folder in reading.whole_or_in_parts(locate.cache_folders(places), places, config):
         root = cache_root(folder.cache, folder.path)
         yield replace(root, proof=_sparing(folder.cache.proof, folder.staying)) if folder.staying else root
-    doubt = "mark it to finish deleting it"
-    for path in locate.folders_with_leftovers(places):
-        yield replace(tool_root(path, RootKind.TEMP, "caches"), pattern=locate.TRASH_GLOB, doubt=doubt)
+    yield from map(locate.leftovers_root, locate.folders_with_leftovers(places))
 
 
 def _sparing(proof: Proof, names: Sequence[str]) -> Proof:

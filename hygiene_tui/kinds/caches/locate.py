@@ -5,19 +5,20 @@ import glob
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import Places
+from hygiene_tui.core.config.values import Places, Root, RootKind, tool_root
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.tools.ecosystem import Cache
-from hygiene_tui.core.tools.installs import WORKTREE_TRASH
+from hygiene_tui.core.tools.installs import OLD_VERSION, WORKTREE_TRASH
 from hygiene_tui.core.tools.node import BUN_CACHE
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.system.cache_places import possible_places, usual_places
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.places import shared_folders
 
-TRASH_GLOB = ".hygiene-trash-*"
+TRASH_PREFIX = ".hygiene-trash-"
+_TRASH_GLOB = f"{TRASH_PREFIX}*"
 _OF_NO_TOOL = r"\.DS_Store|\.hygiene-.*"
 
 
@@ -61,7 +62,12 @@ def folders_with_leftovers(places: Places) -> list[str]:
         for cache in CACHES.values()
         for path in possible_places(cache, places)
     }
-    return sorted({real_path(path) for path in holders if glob.glob(TRASH_GLOB, root_dir=path)})
+    return sorted({real_path(path) for path in holders if glob.glob(_TRASH_GLOB, root_dir=path)})
+
+
+def leftovers_root(folder: str) -> Root:
+    root = tool_root(folder, RootKind.TEMP, "caches")
+    return replace(root, pattern=_TRASH_GLOB, doubt="mark it to finish deleting it")
 
 
 def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
@@ -73,7 +79,7 @@ def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
     with suppress(OSError), os.scandir(path) as entries:
         names = sorted(each.name + "/" * each.is_dir(follow_symlinks=False) for each in entries)
         strangers = _strangers(cache, names)
-        is_usual = cache is WORKTREE_TRASH or path in usual_places(cache, places.home)
+        is_usual = cache in (WORKTREE_TRASH, OLD_VERSION) or path in usual_places(cache, places.home)
         folder = CacheFolder(cache, path, tuple(names), strangers)
         strangers_stay = all(name.endswith("/") and name in folder.staying for name in strangers)
         strangers_are_few = 2 * len(strangers) < len(names)

@@ -52,7 +52,7 @@ class CacheFacts:
     program_is_missing: bool = False
     stays: int = 0  # bytes that the tool leaves, besides those with a hard link elsewhere
     cloned: int = 0  # bytes that projects may hold as clones
-    is_latest: bool = False  # of a program's versions
+    why_wanted: str = ""  # of a program's version: it is the newest, or something points to it
     lock: str = ""  # a file that says that the version runs
     workspace: Workspace | None = None
 
@@ -94,7 +94,7 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
 def _way_back(path: str, cache: Cache) -> str | None:
     if cache is WORKTREE_TRASH:
         return words.command(("hygiene", "restore", path))
-    return None if _is_profile(path, cache) else cache.way_back
+    return None if _is_profile(path, cache) else cache.way_back or None
 
 
 def _loss(facts: CacheFacts) -> Loss | None:
@@ -114,8 +114,8 @@ def _is_profile(path: str, cache: Cache) -> bool:
 def _objections(path: str, facts: CacheFacts) -> Iterator[Objection]:
     if facts.is_repository:
         yield review("unexplained", "holds .git, which its tool does not make")
-    if facts.is_latest:
-        yield keep(INSTALLED, "the version that was installed last")
+    if facts.why_wanted:
+        yield keep(INSTALLED, facts.why_wanted)
     if facts.lock:
         yield keep(IN_USE, f"a process has locked it ({facts.lock})")
     if facts.workspace and facts.workspace.presence is Presence.UNKNOWN:
@@ -137,7 +137,7 @@ def _by_hand(facts: CacheFacts) -> Objection:
 
 
 def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Objection]:
-    if facts.cache.caution or facts.is_latest:
+    if facts.cache.caution or facts.why_wanted:
         return
     if not facts.cache.expires:
         yield _by_hand(facts)

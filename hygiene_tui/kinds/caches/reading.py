@@ -11,8 +11,9 @@ from contextlib import suppress
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.paths import join, name_of
 from hygiene_tui.core.tools.ecosystem import Cache
+from hygiene_tui.core.tools.installs import OLD_VERSION
 from hygiene_tui.core.tools.node import PNPM_STORE
-from hygiene_tui.kinds.caches import locate, pnpm
+from hygiene_tui.kinds.caches import locate, pnpm, versions
 from hygiene_tui.kinds.caches.locate import CacheFolder
 from hygiene_tui.kinds.caches.policy import CacheFacts, Presence, limit_of
 from hygiene_tui.kinds.caches.workspaces import workspace_of
@@ -29,6 +30,10 @@ def read_facts(cache: Cache, request: ReadRequest) -> CacheFacts | None:
     folder = locate.read_folder(cache, request.walked.scan_unit.root.path, places)
     if not folder or (cache.children and top.path not in folder.children):
         return None
+    tool = versions.tool_around(folder.path, places) if cache is OLD_VERSION else None
+    if cache is OLD_VERSION and not (tool and versions.is_program(top.path, tool)):
+        return None
+    keeps_latest = cache.versions and cache.versions.keeps_latest
     by_tool = cache.command and not (cache is PNPM_STORE and pnpm.is_superseded(top.path, folder.names))
     program, stays, cloned = cache.command[0] if by_tool else "", 0, 0
     if cache is PNPM_STORE:
@@ -48,7 +53,7 @@ def read_facts(cache: Cache, request: ReadRequest) -> CacheFacts | None:
         program_is_missing=bool(program) and not shutil.which(program),
         stays=stays,
         cloned=cloned,
-        is_latest=bool(cache.versions and cache.versions.keeps_latest) and top.path == _latest(folder),
+        why_wanted=versions.why_wanted(top.path, folder.children, tool, request) if keeps_latest else "",
         lock=next(_live_locks(cache, top.path, places), ""),
         workspace=workspace_of(cache, top.path, places.home, request.mounts),
     )
@@ -77,17 +82,6 @@ def _size(top: str) -> int:
             info = os.lstat(path)
             blocks += info.st_blocks if info.st_nlink == 1 or stat.S_ISDIR(info.st_mode) else 0
     return blocks * BLOCK
-
-
-def _latest(folder: CacheFolder) -> str:
-    return max(folder.children, key=lambda path: (not _is_empty(path), _newest([path]), len(path), path))
-
-
-def _is_empty(path: str) -> bool:
-    """Whether it is only the placeholder of an update, which may have failed."""
-    with suppress(OSError):
-        return not (os.listdir(path) if os.path.isdir(path) else os.path.getsize(path))
-    return True
 
 
 def _newest(paths: Iterable[str]) -> float:

@@ -28,7 +28,8 @@ class Clones(Kind[tuple[policy.SpareClone, ...]]):
     name = policy.KIND
 
     def read(self, request: ReadRequest) -> tuple[policy.SpareClone, ...]:
-        if not request.walked.git:
+        # A clone in an agent's home may be a program that the agent runs.
+        if not request.walked.git or request.walked.scan_unit.root.kind is RootKind.TOOL:
             return ()
 
         return tuple(find_spares(request))

@@ -57,6 +57,8 @@ def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
             innermost = {part.path: (part, task) for task in unit.tasks() for part in _listed(unit, task)}
             for part, task in innermost.values():
                 yield _scratch(unit, part, unit.worktree_around(part.path) or task)
+        case RootKind.TOOL:
+            yield from (_scratch(unit, part, _project_of(unit, part)) for part in _listed(unit, unit.top))
         case RootKind.LOGS:
             yield from (_log(unit, part) for part in unit.parts if _is_listed_log(unit, part))
         case RootKind.TEMP if not any(item.path == unit.top.path for item in worktrees):
@@ -72,6 +74,17 @@ def _listed(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath]:
         and not _has_only_its_name(unit, part)
         and not unit.is_spoken_for(part.path)
     ]
+
+
+def _project_of(unit: IndexedUnit, build: MeasuredPath) -> MeasuredPath:
+    """Return the task of build output in an agent's home, which is itself always in use."""
+    checkout = unit.repositories.above(parent(build.path))
+    if checkout in unit.checkouts and checkout != unit.top.path:
+        return unit.checkouts[checkout]
+    folder = parent(build.path)
+    if build.rule and build.rule.keeps_reports and name_of(folder) in build.rule.names:
+        folder = parent(folder)  # it is one child of the build
+    return build if folder == unit.top.path else replace(build, path=folder)
 
 
 def _has_only_its_name(unit: IndexedUnit, part: MeasuredPath) -> bool:
