@@ -70,6 +70,20 @@ async def test_one_file_goes_from_the_drill_down_only_after_typing_yes(root):
     assert database.exists() and not dump.exists()
 
 
+async def test_a_blob_takes_its_model_and_the_explorer_leaves_that(root):
+    blob = write(root / "task/models--org--name/blobs/ab12", 9 * MB)
+    write(root / "task/notes.md")
+    async with dashboard(root, size=(80, 24)) as ui:
+        for name in ("models--org--name/", "blobs/", "ab12"):
+            await ui.press("enter")
+            await ui.until(lambda name=name: name in ui.text() and "measuring" not in ui.text())
+        await ui.press("D")
+        await ui.until("ab12 is a part of this model")
+        await ui.press(*"yes", "enter")
+        await ui.until(lambda: getattr(ui.app.screen, "folder", "") == f"{root}/task")
+    assert not blob.parents[1].exists()
+
+
 @pytest.mark.parametrize("key", "dD")
 async def test_marked_files_go_after_one_typed_yes(root, spawn, key):
     files = [write(root / f"task/{name}.bin", (9 - rank) * MB) for rank, name in enumerate("abcd")]

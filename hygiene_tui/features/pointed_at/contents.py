@@ -155,6 +155,9 @@ class Contents:
 
     def _needed_with(self, used: str) -> str:
         """Return the file or folder that must be whole while a process uses this path."""
+        # Its path may lead through a link, a folder that stays, or one that is gone.
+        unread = [above for above in upwards(used) if within(above, self.top) and above not in self._files]
+        used = unread[-1] if unread else used
         needed, name = recognise.install_around(used) or used, name_of(used)
         is_database = used in self.stays and self.stays[used].code == "database" and os.path.isfile(used)
         if is_database and not Classifier(parent(used)).one_file_database(name):

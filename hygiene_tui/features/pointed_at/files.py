@@ -96,7 +96,7 @@ def _of_database(path: str) -> Objection:
             return keep("untracked", text)
     except GitError as error:
         return keep("git-failed", str(error))
-    return review("database", "it may be the only copy; that git ignores a database is no sign of another")
+    return review("database", "it may be the only copy, whether or not git ignores it")
 
 
 def describe(context: Context, path: str) -> FileDescription:

@@ -1,6 +1,7 @@
 """The explorer: what grew most, and any folder by size, as a list or as a map."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +13,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import parent
+from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.units import MB
 from hygiene_tui.features.browse import FolderEntry, browse, grown
 from hygiene_tui.features.usage import usage_text
@@ -231,7 +232,16 @@ class Explorer(Dialog[bool]):
 
     def _deleted_marked(self) -> None:
         self.table.marked.clear()
+        self._deleted()
+
+    def _deleted(self) -> None:
+        """The folder that is shown may have gone too, as a part of a model."""
+        folder = self.folder
         self.action_measure()
+        self._background.run(
+            lambda: next(filter(os.path.isdir, upwards(folder)), folder),
+            lambda nearest: self.action_go(nearest) if self.folder == folder != nearest else None,
+        )
 
     def action_empty(self) -> None:
         path, is_folder = self._selected
@@ -244,7 +254,7 @@ class Explorer(Dialog[bool]):
         if self.table.marked:
             self.action_delete_marked()
         elif path := self._selected[0]:
-            pointed_at.ask_to_delete(self._parts, path, self.action_measure)
+            pointed_at.ask_to_delete(self._parts, path, self._deleted)
         else:
             self._background.tell("This is no one file or folder. Open it, and point at one.")
 

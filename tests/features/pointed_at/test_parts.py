@@ -1,6 +1,7 @@
 """A folder that holds what must stay loses the rest, and a model goes whole."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -128,6 +129,16 @@ def test_an_environment_or_a_servers_folder_in_use_is_refused_whole(context, hom
     offer = preview(context, str(folder))
     assert f"{held} is open in" in offer.refusal and f"{process.pid}; stop that process" in offer.refusal
     assert (carry_out(context, offer).results[0].outcome, len(files_in(folder))) == ("skipped", 3)
+
+
+def test_a_script_that_runs_through_a_link_or_is_gone_keeps_only_what_it_needs(context, build, spawn):
+    for name in ("v1/run.sh", "old/run.sh"):
+        write(build / name, "echo ready; read line")
+    (build / "now").symlink_to("v1")
+    spawn("sh", build / "now/run.sh"), spawn("sh", build / "old/run.sh")
+    shutil.rmtree(build / "old")
+    delete(context, build)
+    assert files_in(build) == {".gitkeep", "now", "v1/run.sh"}
 
 
 def test_untracked_work_beside_tracked_files_is_named(context, home):
