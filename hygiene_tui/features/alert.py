@@ -12,6 +12,7 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY, HOUR, MINUTE
 from hygiene_tui.engine import disks
@@ -40,6 +41,7 @@ _GAUGES_BY, _SCAN_BY, _REST_BY, _EXPLAINED_BY = 3.5, 5.5, 6.5, 7.6
 _DAILY_SCAN = 4 * MINUTE  # at most, so that it ends before the guard's next turn
 _LEAST = 0.4  # seconds that a step gets even when it is late
 _LONGEST_LISTING, _BUDGETS_EVERY = 60, 30 * MINUTE
+_SHORT = "short "  # before a mount point: the subject of the notice that the guard left it low
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -98,12 +100,15 @@ def alert(
     # Only now, since none of this may hold up the alert itself.
     done, notices = _guard(context, volumes) if scope.config.guard else ("", {})
     volumes = _gauges(scope, inventory.roots or scope.config.roots, 0)[0] or volumes if done else volumes
-    notices |= pressure_warnings() | _unmet_budgets(context, now)
+    warnings = pressure_warnings() | _unmet_budgets(context, now)
+    notices |= {key: words.printable(text) for key, text in warnings.items()}
     for name, channel in channels.items():
         fresh_news = {
-            f"{name} {key}": text for key, text in notices.items() if _is_due(last, f"{name} {key}", now)
+            f"{name} {key}": text
+            for key, text in notices.items()
+            if _is_due(last, f"{name} {key}", now) or (done and key.startswith(_SHORT))
         }
-        if message := "\n".join(filter(None, (done, *map(words.printable, fresh_news.values())))):
+        if message := "\n".join(filter(None, (done, *fresh_news.values()))):
             if failure := _failure(name, Attempt(partial(channel, message, Level.LOW))):
                 failures[name] = failure
             elif fresh_news:
@@ -127,7 +132,7 @@ def _with_times(new: dict[str, float], old: dict[str, float]) -> dict[str, float
 
 
 def _guard(context: Context, volumes: Sequence[Volume]) -> tuple[str, dict[str, str]]:
-    """Return what the guard did, and what it has to say besides, by subject."""
+    """Return what the guard deleted, and what it has to say besides, by subject."""
     if not (low := [volume for volume in volumes if volume.free < volume.low]):
         return "", {}
     from hygiene_tui.features.guard import reclaim
@@ -135,10 +140,17 @@ def _guard(context: Context, volumes: Sequence[Volume]) -> tuple[str, dict[str, 
     try:
         done = reclaim.reclaim(context, low)
     except HygieneError as error:
-        return "", {"guard": f"The guard could not run: {error}"}
-    return reclaim.message(done, os.uname().nodename), {
-        f"remade {path}": it for path, it in done.remade.items()
-    }
+        return "", {"guard": words.printable(f"The guard could not run: {error}")}
+    node = os.uname().nodename
+    notices = {_SHORT + mount: reclaim.shortfall(mount, short, node) for mount, short in done.short.items()}
+    notices |= {f"remade {path}": text for path, text in done.remade.items()}
+    if not done.report:
+        return "", notices
+    message = reclaim.message(done.report, node)
+    if done.report.having(Outcome.DELETED):
+        return message, notices
+    # The recheck may refuse the same items at every run.
+    return "", {"refused": message} | notices
 
 
 def _unmet_budgets(context: Context, now: float) -> dict[str, str]:
@@ -212,7 +224,7 @@ def _record(context: Context, volumes: Sequence[Volume], delivered: dict[str, fl
     recovered = {volume.mount for volume in volumes if volume.level is Level.OK}
 
     def still_quiet(key: str, when: float) -> bool:
-        return key.partition(" ")[2] not in recovered and now - when < QUIET
+        return key.partition(" ")[2].removeprefix(_SHORT) not in recovered and now - when < QUIET
 
     times_file(state, "alerts").try_update(
         lambda old: {key: when for key, when in old.items() if still_quiet(key, when)} | delivered

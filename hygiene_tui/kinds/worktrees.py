@@ -43,20 +43,12 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
                 task=folder,
                 objections=_objections(unit, folder),
                 newest=unit.last_activity(folder),
-                limit=_limit(unit, git),
+                limit=unit.config.worktree_limit(unit.root, bool(git.merged)),
                 way_back=way_back,
                 loss=_loss(git) if way_back and not is_main else None,
                 doubt=_MAIN_CHECKOUT if is_main else None,
             )
             yield with_proof(unit, item, folder)
-
-
-def _limit(unit: IndexedUnit, git: GitState) -> float:
-    config = unit.config
-    usual = config.worktree_limit(unit.root)
-    if git.merged and config.merged_worktree_age is not None and config.older_than is None:
-        return min(usual, config.merged_worktree_age)
-    return usual
 
 
 def _way_back(git: GitState) -> str | None:

@@ -1,6 +1,6 @@
 """What to look at, and by which limits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -29,6 +29,7 @@ DEFAULT_LIMITS = {
     RootKind.LOGS: 30 * DAY,
     RootKind.REPOS: 7 * DAY,
 }
+_WORKTREE_LIMIT, _CONTAINER_LIMIT = 14 * DAY, 7 * DAY
 
 
 class Origin(StrEnum):
@@ -143,36 +144,51 @@ class Config:
     low: int | None = None
     critical: int | None = None
     extra_rules: tuple[Rule, ...] = ()
-    worktree_age: float = 14 * DAY
+    worktree_age: float | None = None  # None: the default
     merged_worktree_age: float | None = None  # None: a merged worktree waits like any other
     cache_age: float | None = None  # None: caches are never deleted unattended
     presets: bool = True
     skipped_presets: tuple[str, ...] = ()
     purge_transcripts: bool = False
     containers: bool | None = None  # None: off, but nobody has said so
-    container_age: float = 7 * DAY
+    container_age: float | None = None  # None: the default
     alert_command: tuple[str, ...] = ()
     alert_desktop: bool = True
     guard: bool = False
     guard_min_idle: float = HOUR
     variables: tuple[str, ...] = ()  # those that its paths depend on
     older_than: float | None = None  # `--older-than`, which replaces every limit
+    for_guard: bool = False  # `guard_min_idle` replaces each limit that the person did not write
 
     def limit(self, root: Root) -> float:
-        return self._unless_overridden(own_limit(root))
+        return self._in_force(own_limit(root), *self._ages_written_for(root))
 
-    def worktree_limit(self, root: Root) -> float:
-        if root.max_age is None:
-            return self._unless_overridden(self.worktree_age)
-        # A `repos` root has no other limit to set. Elsewhere a short one is meant for scratch alone.
-        own = root.max_age if root.kind is RootKind.REPOS else max(root.max_age, self.worktree_age)
-        return self._unless_overridden(own)
+    def worktree_limit(self, root: Root, merged: bool) -> float:
+        usual = _WORKTREE_LIMIT if self.worktree_age is None else self.worktree_age
+        if root.max_age is not None:
+            # A `repos` root has no other limit to set. Elsewhere a short one is meant for scratch alone.
+            usual = root.max_age if root.kind is RootKind.REPOS else max(root.max_age, usual)
+        merged_age = self.merged_worktree_age if merged else None
+        if merged_age is not None:
+            usual = min(usual, merged_age)
+        return self._in_force(usual, self.worktree_age, merged_age, *self._ages_written_for(root))
 
     def container_limit(self) -> float:
-        return self._unless_overridden(self.container_age)
+        usual = _CONTAINER_LIMIT if self.container_age is None else self.container_age
+        return self._in_force(usual, self.container_age)
 
-    def _unless_overridden(self, limit: float) -> float:
-        return limit if self.older_than is None else self.older_than
+    def _in_force(self, usual: float, *written: float | None) -> float:
+        """Return the limit for this command. `written` are the settings that bear on the `usual` one."""
+        if self.older_than is not None:
+            return self.older_than
+        if self.for_guard and all(age is None for age in written):
+            return self.guard_min_idle
+        return usual
+
+    def _ages_written_for(self, root: Root) -> Iterator[float | None]:
+        yield root.max_age
+        if self.for_guard:  # of two roots at one path, the one that is kept may be the one with no `max_age`
+            yield from (other.max_age for other in self.roots if other.path == root.path)
 
 
 def own_limit(root: Root) -> float:

@@ -1,4 +1,4 @@
-"""The guard: on a low disk, delete wholly proven and idle items in owned places, until it is green."""
+"""The guard: on a low disk, delete wholly proven and idle scratch in owned places, until it is green."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.item import Item, ready
+from hygiene_tui.core.item import Item, Loss, Shape, ready
 from hygiene_tui.core.objection import TOO_YOUNG, review
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy import selection
@@ -16,6 +16,7 @@ from hygiene_tui.core.units import DAY
 from hygiene_tui.engine import apply, disks, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.scope import declared_roots
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.store.guard import GuardLog, Taken, guard_file
 from hygiene_tui.system.processes.in_use import read_uses
@@ -23,25 +24,28 @@ from hygiene_tui.system.volumes import read_mounts
 
 _MOST_TIMES = 2  # that one path is deleted in a day
 _MOST_LISTED = 20
+_LEAST_SHARE = 0.1  # that a worktree must free, of what the disk still lacks once the scratch is gone
 
 
 @dataclass(frozen=True, slots=True)
 class Reclaimed:
     report: Report | None  # None if nothing could be taken
     remade: Mapping[str, str]  # the paths that it no longer takes, each with a sentence
+    short: Mapping[str, int]  # the bytes that each disk still lacks, by mount point
 
 
 def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
     """Raises HygieneError, with nothing deleted, as `apply` does. It signals no process."""
     scope, now, file = context.scope, context.clock(), guard_file(context.scope.places.state)
-    config = replace(scope.config, older_than=scope.config.guard_min_idle)
+    config = replace(scope.config, roots=tuple(declared_roots(scope)), for_guard=True)
     with closing(Context(replace(scope, config=config), context.clock)) as guarded:
         inventory = Inventory(guarded)
         inventory.relist(read_mounts())
         list(inventory.refresh([it for it in inventory.scan_units if _is_on(low, inventory, it.path)]))
         every = inventory.findings(uses := read_uses(), now, with_covered=True).items
         taken = dict(_with_makers(file.read_or_empty().taken, every, uses, inventory, now))
-        may_go = selection.worth_taking_early(ready(every))
+        idle_since = now - config.guard_min_idle  # a limit that the person wrote may be shorter
+        may_go = [item for item in ready(every) if item.may_go_early and item.newest <= idle_since]
         remade = {it.path for it in may_go if it.path in taken and len(taken[it.path].times) >= _MOST_TIMES}
         mounts = [volume.mount for volume in low]
         fresh = disks.read_volumes(scope, inventory.mounts, mounts)[0]  # the scan took time
@@ -55,7 +59,9 @@ def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
         file.try_update(lambda _: GuardLog(taken, now, report.freed, len(gone)))
     elif taken:
         file.try_update(lambda old: replace(old, taken=taken))
-    return Reclaimed(report, {path: _about_maker(path, taken[path]) for path in sorted(remade)})
+    after = disks.read_volumes(scope, inventory.mounts, mounts)[0]
+    short = {volume.mount: volume.low - volume.free for volume in after if volume.free < volume.low}
+    return Reclaimed(report, {path: _about_maker(path, taken[path]) for path in sorted(remade)}, short)
 
 
 def _is_on(volumes: Sequence[Volume], inventory: Inventory, path: str) -> bool:
@@ -67,8 +73,24 @@ def _least(items: Sequence[Item], volumes: Sequence[Volume]) -> list[Item]:
     """Return no more than green needs. They are all planned as early, so that the least loss goes first."""
     early = disks.by_disk(item.objected_to(review(TOO_YOUNG, "")) for item in items)
     needs = ((early.get(it.mount, []), it.low - it.free) for it in volumes if it.free < it.low)
-    paths = {item.path for group, needed in needs for item in selection.cheapest(group, needed)}
+    paths = {item.path for group, needed in needs for item in _scratch_first(group, needed)}
     return [item for item in items if item.path in paths]
+
+
+def _scratch_first(items: Sequence[Item], needed: int) -> list[Item]:
+    """Return scratch, and only if all of it falls short, the merged worktrees that make a difference."""
+    scratch = [item for item in items if not item.worktrees and item.loss is not Loss.CHECKOUT]
+    merged = [item for item in items if item.shape is Shape.WORKTREE and item.worktrees[0].merged]
+    choice = selection.Selection(items)
+    for item in selection.cheapest(scratch, needed):
+        choice.add(item)
+    least_gain = (needed - choice.freed) * _LEAST_SHARE
+    for worktree in sorted(merged, key=lambda item: (item.newest, item.path)):
+        if choice.freed >= needed:
+            break
+        if choice.add(worktree) < least_gain:
+            choice.remove(worktree)
+    return list(choice.chosen.values())
 
 
 def _with_makers(
@@ -87,13 +109,20 @@ def _with_makers(
 
 def _about_maker(path: str, it: Taken) -> str:
     maker = it.maker or "something that was never seen running"
-    return f"The guard leaves {path}, which it has deleted twice in a day. It is made again by {maker}."
+    return words.printable(
+        f"The guard leaves {path}, which it has deleted twice in a day. It is made again by {maker}."
+    )
 
 
-def message(it: Reclaimed, host: str) -> str:
-    """Return what it did, with the df delta and each way back. Empty if it did nothing."""
-    if not (report := it.report):
-        return ""
+def shortfall(mount: str, short: int, host: str) -> str:
+    return words.printable(
+        f"After the guard's turn on {host}, {mount} is still {words.size(short)} short of green."
+        " Run `hygiene` and press g to see what else can go."
+    )
+
+
+def message(report: Report, host: str) -> str:
+    """Return what it did, with the df delta and each way back."""
     gone = report.having(Outcome.DELETED)
     lines = [f"The guard on {host} deleted {words.count(len(gone), 'idle item')}, proven to come back."]
     lines += (f"  Measured by df: {purge_text.delta(change)}" for change in report.deltas)

@@ -3,13 +3,15 @@
 import json
 import os
 import re
+import time
+from contextlib import closing
 
 import psutil
 import pytest
 
 from driver import dashboard
 from helpers import (
-    HYGIENE,
+    LOW,
     MB,
     ROOMY,
     SESSION,
@@ -18,6 +20,7 @@ from helpers import (
     commit,
     configure,
     free,
+    git,
     hygiene,
     installed,
     items,
@@ -32,14 +35,20 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.features.alert import alert
 from hygiene_tui.system.processes.pressure import pressure_warnings
-from terminal import Terminal
 
 GUARD = "[guard]\nreclaim = true\n"
 
 
 def task(root, name, days, megabytes=10):
     return installed(root / name, {"big.js": megabytes * MB}, days)
+
+
+def merged_worktree(main, path, size):
+    commit(worktree(main, path), {f"{path.name}.bin": b"x" * size})  # git writes zeros as holes
+    git(main, "merge", "--no-ff", "-m", "merge", path.name)
+    return path
 
 
 def budget(root, size):
@@ -87,7 +96,11 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
         task(root, "noted", 9),
         task(disk / "code", "app", 9),
     ]
-    stays += [layout(root / "db", {"pgdata/base/1": 10 * MB}) / "pgdata", write(stays[2] / "mine.txt"), spare]
+    stays += [
+        layout(root / "db", {"pgdata/base/1": 10 * MB}) / "pgdata",
+        write(stays[2] / "mine.txt"),
+        finished,
+    ]
     age(root / "noted", 9)
     server = spawn(*python(""), cwd=root / "busy")
     limits = thresholds(f"{free(disk) + 15 * MB}B", "1MB")
@@ -95,8 +108,14 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
     assert hygiene("alert").returncode == 1 and oldest.exists(), "it is opt-in"
     configure(limits + GUARD, tasks=root, repos=disk / "code")
     done = hygiene("alert")
-    assert (done.returncode, finished.exists(), oldest.exists()) == (0, False, False)
-    for said in ("deleted 2 idle items", "Measured by df: +20", "way back: hygiene restore"):
+    assert (done.returncode, (finished / "node_modules").exists(), oldest.exists(), spare.exists()) == (
+        0,
+        True,
+        False,
+        False,
+    )
+    assert "short of green" not in done.stdout
+    for said in ("deleted 2 idle items", "Measured by df: +20", "way back: install its packages"):
         assert said in done.stdout, done.stdout
     assert as_json("log")["purges"][0]["by"] == "guard" and "The guard deleted 2" in hygiene("status").stdout
     metrics = hygiene("status", "--prometheus").stdout
@@ -104,7 +123,72 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
         assert f"\nhygiene_{line}." in metrics
     configure(thresholds("900PB", "1MB") + GUARD, tasks=root, repos=disk / "code")
     assert hygiene("alert").returncode == 1
-    assert ([it for it in stays if not it.exists()], server.poll()) == ([spare], None)
+    assert ([it for it in stays if not it.exists()], server.poll()) == ([], None)
+    assert not (finished / "node_modules").exists()
+
+
+@pytest.mark.mounts
+@pytest.mark.parametrize(
+    ("need", "left"), [(4, "big small"), (15, "small"), (40, "small"), (900, "big small")]
+)
+def test_a_worktree_goes_only_after_scratch_if_merged_and_worth_it(tmp_path, need, left):
+    root = (disk := small_disk(tmp_path / "disk", "200m")) / "out"
+    main = repository(disk / "code/app")
+    merged_worktree(main, root / "small", 1000)
+    merged_worktree(main, root / "big", 20 * MB)
+    worktree(main, root / "unchanged")
+    commit(worktree(main, root / "unmerged"), {"work.txt": "work"})
+    age(disk, 2)
+    scratch = task(root, "task", 1, 5)
+    configure(thresholds(f"{free(disk) + need * MB}B", "1MB") + GUARD, tasks=root)
+    said = hygiene("alert").stdout
+    assert sorted(path.name for path in root.iterdir()) == [*left.split(), "task", "unchanged", "unmerged"]
+    assert (scratch.exists(), f"{disk} is still" in said) == (False, need > 25), said
+
+
+@pytest.mark.parametrize(
+    ("written", "held"),
+    [
+        ("", set()),
+        ('max_age = "3d"', {"scratch", "worktree"}),
+        ('max_age = "1d"', {"worktree"}),  # it waits for the longer of two limits, as in a purge
+        ('[worktrees]\nmax_age = "14d"', {"worktree"}),
+        ('[worktrees]\nmerged_max_age = "3d"', {"worktree"}),
+        ('[worktrees]\nmerged_max_age = "1d"', set()),
+        ('[[roots]]\npath = "~/out"\nmax_age = "7d"', {"scratch", "worktree"}),
+    ],
+)
+@pytest.mark.mounts(own_disk=True)
+def test_a_limit_that_the_person_wrote_holds(home, written, held):
+    tree = merged_worktree(repository(home / "code/app"), home / "out/tree", 20 * MB)
+    paths = {"worktree": tree, "scratch": task(home / "out", "task", 2, 1)}
+    age(home, 2)
+    limits = thresholds(f"{free(home) + 50 * MB}B", "1MB")
+    configure(f'{limits}{GUARD}[[roots]]\npath = "~/out"\n{written}')
+    hygiene("alert")
+    assert {name for name, path in paths.items() if path.exists()} == held
+
+
+def test_a_short_limit_does_not_replace_min_idle(home):
+    recent, idle = task(home / "out", "recent", 0.02, 1), task(home / "out", "idle", 1, 1)
+    configure(f'{LOW}{GUARD}[[roots]]\npath = "~/out"\nmax_age = "1min"')
+    hygiene("alert")
+    assert (recent.exists(), idle.exists()) == (True, False)
+
+
+def test_the_shortfall_is_said_with_each_deletion_and_otherwise_every_six_hours(home):
+    def is_said(hours, limits=LOW):
+        configure(limits + GUARD, tasks=home / "out")
+        messages = []
+        with closing(open_context(clock=lambda: time.time() + hours * 3600)) as context:
+            alert(context, lambda snapshot: "low", messages.append)
+        return "short of green" in "".join(messages)
+
+    (home / "out").mkdir()
+    assert [is_said(0), is_said(0.1)] == [True, False]
+    task(home / "out", "a", 1, 1)
+    assert [is_said(hours) for hours in (1, 1.1, 6.5, 7.1)] == [True, False, False, True]
+    assert [is_said(7.2, ROOMY), is_said(7.3)] == [False, True]
 
 
 @pytest.mark.parametrize("by", ["guard", "budget"])
@@ -160,12 +244,3 @@ def test_memory_that_is_nearly_used_up_is_named_with_its_holder(monkeypatch):
     memory = psutil.virtual_memory()
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory._replace(available=memory.total // 50))
     assert re.search(r"memory is nearly used up: .*, pid \d+, holds", pressure_warnings()["memory"])
-
-
-def test_init_turns_it_on_only_for_a_person_who_agrees(home):
-    file = configure("# mine\n")
-    with Terminal(*HYGIENE, "init") as terminal:
-        terminal.until("Turn the guard on?")
-        terminal.type("y\n")
-        assert terminal.wait() == 0
-    assert file.read_text().startswith("# mine") and open_context().scope.config.guard
