@@ -68,14 +68,22 @@ def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps(whole, indent=2 if os.isatty(1) else None))
 
 
-def confirm(question: str) -> bool:
-    """Ask on the terminal, and return True only for y or yes."""
+def confirm(question: str, texts: Mapping[str, str] | None = None) -> bool:
+    """Ask on the terminal, and return True only for y or yes. A `?` shows the `texts`, and asks again."""
+    prompt = f"{question} {'(? shows the files) ' if texts else ''}[y/N]"
+    while (answer := read_answer(prompt).strip().lower()) == "?" and texts:
+        show_texts(texts)
+    return answer in ("y", "yes")
+
+
+def read_answer(prompt: str) -> str:
+    """Return the line that is typed, with its line break. It is empty at the end of the input."""
     with suppress(Exception):  # what was typed during the scan is no answer
         import termios
 
         termios.tcflush(0, termios.TCIFLUSH)
-    click.echo(f"{words.printable(question)} [y/N] ", nl=False, err=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    click.echo(f"{words.printable(prompt)} ", nl=False, err=True)
+    return sys.stdin.readline()
 
 
 @contextmanager
@@ -134,8 +142,8 @@ def show_texts(texts: Mapping[str, str]) -> None:
     say("")
 
 
-def agreed(question: str, yes: bool) -> bool:
+def agreed(question: str, yes: bool, texts: Mapping[str, str] | None = None) -> bool:
     if not yes and not has_terminal():
         say("Not written, as there is no terminal to ask on; --yes agrees.")
         return False
-    return yes or confirm(question)
+    return yes or confirm(question, texts)

@@ -22,7 +22,7 @@ _GROUPS = {
     },
     "Set-up": {
         "demo": "The dashboard on a simulated disk.",
-        "init": "Write a first configuration, and set a project up.",
+        "init": "Set this machine up, or a project.",
         "schedule": "Show, install or remove the alert and the weekly purge.",
         "alert": "Speak up if a disk is low; meant for a timer.",
         "hook": "Let the agent tools report their sessions.",

@@ -127,6 +127,28 @@ def alert(
     return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
 
 
+def trial_alerts(scope: Scope) -> dict[str, Callable[[], str]]:
+    """Return a sender for each configured channel. It says that the test arrived, or raises HygieneError."""
+    message = f"Test alert from hygiene on {os.uname().nodename}\nA low disk will be announced like this."
+
+    def send(name: str, channel: Channel | None, doubt: str = "") -> str:
+        if not channel:
+            raise HygieneError("found no desktop session with notify-send; set `[alert] command` instead")
+        try:
+            channel(message, Level.OK)
+        except HygieneError as error:
+            raise HygieneError(f"{error}; mend that, or change [alert] in the configuration") from None
+        return doubt or f"The test alert reached {name}."
+
+    senders: dict[str, Callable[[], str]] = {}
+    if scope.config.alert_desktop:
+        doubt = desktop.IF_UNSEEN if desktop.may_go_unseen(scope) else ""
+        senders["the desktop"] = partial(send, "the desktop", desktop.notifier(scope), doubt)
+    if command := _command(scope):
+        senders["your command"] = partial(send, "your command", command)
+    return senders
+
+
 def _with_times(new: dict[str, float], old: dict[str, float]) -> dict[str, float]:
     return old | new
 

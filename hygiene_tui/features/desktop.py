@@ -14,6 +14,9 @@ from hygiene_tui.system.children import call
 Channel = Callable[[str, Level], object]  # takes the message, and the level of its first disk
 
 _WINDOW_SECONDS = 120  # it is gone before the guard's next run
+IF_UNSEEN = (
+    "If you saw no test notification just now, allow Script Editor in System Settings > Notifications."
+)
 
 
 def notifier(scope: Scope) -> Channel | None:
@@ -63,9 +66,7 @@ def try_out(scope: Scope) -> list[str]:
         notify("Disk alerts will look like this.", Level.OK)
     except HygieneError as error:
         return [f"A test notification failed: {error}. Set `[alert] command` to get alerts another way."]
-    return [
-        "If you saw no test notification just now, allow Script Editor in System Settings > Notifications."
-    ]
+    return [IF_UNSEEN]
 
 
 def _apple_script(line: str, text: str, waits: float = 0) -> str:

@@ -46,17 +46,16 @@ def add_root(path: str, written_as: str, kind: RootKind, env: Mapping[str, str])
         roots.append(entry)
 
 
-def turn_guard_on(path: str, env: Mapping[str, str]) -> None:
-    with _edited(path, env) as document:
-        document.setdefault("guard", {})["reclaim"] = True
+def written_in(path: str, table: str) -> set[str]:
+    """Return the keys that the file sets in one table. The file must be a valid configuration, or absent."""
+    return set(toml.load(read_bytes(path) or b"").get(table, ()))
 
 
-def turn_archives_on(path: str, env: Mapping[str, str]) -> None:
-    """Set `archives = true` on each `tasks` root."""
+def add_settings(path: str, table: str, values: Mapping[str, object], env: Mapping[str, str]) -> None:
+    """A key that the table has already keeps its value."""
     with _edited(path, env) as document:
-        for table, root in zip(document["roots"], load_config(path, env, required=True).roots, strict=True):
-            if root.kind is RootKind.TASKS:
-                table["archives"] = True
+        for key, value in values.items():
+            document.setdefault(table, {}).setdefault(key, value)
 
 
 @contextmanager

@@ -143,8 +143,11 @@ def test_an_unreadable_crontab_is_never_replaced(tmp_path):
     assert not (tmp_path / "wiped").exists()
 
 
-def test_schedule_shows_the_text_and_asks(crontab):
+def test_schedule_asks_and_shows_the_files_on_request(crontab):
     with Terminal(*HYGIENE, "schedule", "install") as terminal:
+        said = terminal.until("[y/N]")
+        assert "weekly purge" in said and "/bin/sh" not in said
+        terminal.type("?\n")
         assert "purge --yes" in terminal.until("[y/N]")
         terminal.type("\n")
         assert terminal.wait() == 1

@@ -21,7 +21,8 @@ def command(roots: tuple[str, ...], config: str | None, scheduled: bool) -> int:
 
     The message goes to stdout, to the desktop, and on stdin to the `[alert] command` of the
     configuration. Exits 1 while a disk is low or critical. With `[guard] reclaim = true` it then
-    deletes wholly proven, idle scratch until the disk is green.
+    deletes wholly proven, idle scratch until the disk is green, and big merged worktrees if that is
+    too little.
 
     \b
     Examples:

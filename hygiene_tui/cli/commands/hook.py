@@ -55,22 +55,25 @@ def command(
     if action == "show":
         return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers, file, brake)))
     return _each(
-        tools, lambda tool: offer(install.installation(tool, gate, stop_leftovers, file, brake), yes)
+        tools, lambda tool: _offer(install.installation(tool, gate, stop_leftovers, file, brake), yes)
     )
 
 
-def offer(change: HookChange, yes: bool) -> bool:
+def _offer(change: HookChange, yes: bool) -> bool:
     """Show an installation, ask, and make it. Return whether the hooks are then in place."""
     if not change.needed:
         output.say(f"{change.name}: already installed in {change.path}.")
-    elif _agree_and_apply(change, f"Install these hooks for {change.name}?", yes):
-        output.say(
-            f"{change.name}: installed, for sessions that start from now on. {change.afterwards}".strip()
-        )
-    else:
-        return False
+        output.warn(list(install.switched_off(change.tool)))
+        return True
+    if agreed := _agrees(change, f"Install these hooks for {change.name}?", yes):
+        put_in_place(change)
+    return agreed
+
+
+def put_in_place(change: HookChange) -> None:
+    install.apply(change)
+    output.say(f"{change.name}: installed, for sessions that start from now on. {change.afterwards}".strip())
     output.warn(list(install.switched_off(change.tool)))
-    return True
 
 
 def _each(tools: Sequence[str], act: Callable[[str], bool]) -> int:
@@ -96,14 +99,14 @@ def _show(change: HookChange) -> bool:
 
 
 def _remove(change: HookChange, yes: bool) -> bool:
-    if change.needed and not _agree_and_apply(change, f"Remove these hooks from {change.name}?", yes):
-        return False
+    if change.needed:
+        if not _agrees(change, f"Remove these hooks from {change.name}?", yes):
+            return False
+        install.apply(change)
     output.say(f"{change.name}: {'removed' if change.needed else 'not installed'}.")
     return True
 
 
-def _agree_and_apply(change: HookChange, question: str, yes: bool) -> bool:
+def _agrees(change: HookChange, question: str, yes: bool) -> bool:
     output.say("", f"{change.path}:", *(f"    {line}" for line in change.text.splitlines()), "")
-    if agreed := output.agreed(question, yes):
-        install.apply(change)
-    return agreed
+    return output.agreed(question, yes)

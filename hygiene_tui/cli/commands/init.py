@@ -1,77 +1,128 @@
 """`hygiene init`."""
 
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
 import click
 
-from hygiene_tui.cli import options, output
+from hygiene_tui.cli import options, output, setup_questions
 from hygiene_tui.cli.commands import hook
-from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.hooks.install import hook_offers
-from hygiene_tui.features.init import offers
+from hygiene_tui.cli.setup_questions import Interview, say_wrapped
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.engine.scope import existing_folder, read_scope
+from hygiene_tui.features import alert
+from hygiene_tui.features.init import offers, setup, setup_text
+from hygiene_tui.features.init.offers import SetupOffer
+from hygiene_tui.features.init.setup import Answers, Machine
+from hygiene_tui.features.schedule import scheduling
+from hygiene_tui.features.schedule.upcoming import read_upcoming
+
+Step = tuple[str, Callable[[], object]]  # what to say if it fails, and what to do
 
 
 @click.command("init")
 @click.argument("folder", default=".", metavar="[DIR]", shell_complete=options.FOLDERS)
-@options.yes_option
+@click.option("--yes", "-y", is_flag=True, help="Write the files without asking, and turn nothing on.")
+@click.option("--show", is_flag=True, help="Print the files that --yes would write, and write nothing.")
 @click.option("--config", metavar="FILE", shell_complete=options.FILES, help="Write the configuration there.")
-def command(folder: str, yes: bool, config: str | None) -> None:
-    """Find likely roots and write a short configuration. Nothing that exists is overwritten.
+def command(folder: str, yes: bool, show: bool, config: str | None) -> int:
+    """Set this machine up, in four questions at most. Nothing that you wrote is overwritten.
 
-    In a project, also offer what `hygiene handoff` needs, and a section for each instruction file, such as
-    AGENTS.md. It also asks about big archives, the guard and the agent tools' hooks; --yes turns on none.
+    It asks which folders to look after, whether to clean unattended, whether to hook the agent tools, and
+    where to send alerts. Run again, it asks only what is still open. In a project, that includes the files
+    that `hygiene handoff` needs, and a section for each instruction file, such as AGENTS.md.
+
+    With --yes it writes only the configuration and the project's files.
 
     \b
     Examples:
       hygiene init
       hygiene init ~/code/shop --yes
     """
-    proposed, ask = offers.offers(existing_folder(folder), config), output.has_terminal() and not yes
-    for offer in proposed:
+    folder = existing_folder(folder)
+    if output.has_terminal() and not (yes or show):
+        return _set_up(folder, config)
+    for offer in offers.offers(folder, config):
         if offer.present:
             output.say(f"{offer.path} is already set up, and stays as it is.")
-            continue
-        output.show_texts({offer.path: offer.text})
-        # The configuration is what was asked for. A project's files are only offered.
-        asked_for = not offer.in_project and not output.has_terminal()
-        if output.agreed("Add this to the end?" if offer.appends else "Write this?", yes or asked_for):
-            offers.accept(offer)
-            output.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
-    _offer_archives(proposed[0].path, ask)
-    _offer_guard(proposed[0].path, ask)
-    _offer_hooks(ask)
+        elif show:
+            output.show_texts({offer.path: offer.text})
+        elif yes or not offer.in_project:  # the configuration is what was asked for
+            _write(offer)
+        else:
+            output.say(f"Left {offer.path} alone, as there is no terminal to ask on; --yes writes it.")
+    if not show:
+        _mention_the_rest(config)
+    return 0
+
+
+def _write(offer: SetupOffer) -> None:
+    offers.accept(offer)
+    output.say(f"{'Added to' if offer.appends else 'Wrote'} {offer.path}.")
+
+
+def _mention_the_rest(config: str | None) -> None:
     output.say(
-        "", "Next: `hygiene` opens the dashboard, and `hygiene schedule install` keeps watch without you."
+        "",
+        "Nothing was turned on. On a terminal, `hygiene init` asks about it. Without one:",
+        "  `hygiene schedule install --yes` schedules the alert and the weekly purge.",
+        "  `hygiene hook install --yes` records each agent session and what it leaves.",
+        "  `reclaim = true` under [guard] lets the alert delete idle scratch on a low disk.",
     )
+    with suppress(HygieneError):  # other commands explain a configuration that cannot be read
+        output.say(*setup_text.archive_lines(read_scope((), config).config))
 
 
-def _offer_archives(config_file: str, ask: bool) -> None:
-    if not (roots := offers.roots_that_keep_archives(config_file)):
-        return
-    output.say("", f"An archive in {', '.join(roots)} may be the only copy of some work, so it stays.")
-    if ask and output.confirm("Delete archives over 50 MB there for good, once their task has expired?"):
-        offers.turn_archives_on(config_file)
-        output.say("They now go with their task's scratch.")
-    else:
-        output.say(f"To let those over 50 MB expire, set `archives = true` on the root in {config_file}.")
+def _set_up(folder: str, config: str | None) -> int:
+    """Ask, then take every step even if one fails. Return 1 if any did."""
+    machine = setup.read_machine(config)
+    files = [offer for offer in offers.for_project(folder) if not offer.present]
+    names = ", ".join(os.path.basename(offer.path) for offer in files)
+    interview = Interview(machine)
+    answers = interview.about_machine()
+    is_put_off = bool(files) and interview.asked == setup_questions.MOST
+    if is_put_off or not (files and interview.about_project(files, names)):
+        files = []
+    output.say("" if interview.asked else "Everything is set up already.")
+    status = 0
+    for failure, step in _steps(machine, answers, files, config):
+        try:
+            step()
+        except (HygieneError, OSError) as error:
+            output.complain(f"{failure}: {cause(error) if isinstance(error, OSError) else error}")
+            status = 1
+    machine = setup.read_machine(config)
+    say_wrapped("", *setup_text.closing_lines(machine, read_upcoming(machine.scope, time.time())))
+    if is_put_off:
+        say_wrapped(f"Run `hygiene init` again for this project's own files: {names}.")
+    return status
 
 
-def _offer_guard(config_file: str, ask: bool) -> None:
-    if not offers.guard_is_off(config_file):
-        return
-    output.say(
-        "", "On a low disk, the guard deletes scratch that is wholly proven and has been idle for an hour."
-    )
-    if ask and output.confirm("Turn the guard on?"):
-        offers.turn_guard_on(config_file)
-        output.say("The guard is on. `hygiene schedule install` runs it every 5 minutes.")
-    else:
-        output.say(f"To turn it on, set `reclaim = true` under [guard] in {config_file}.")
+def _steps(
+    machine: Machine, answers: Answers, files: Sequence[SetupOffer], config: str | None
+) -> Iterator[Step]:
+    def schedule() -> None:
+        proposal = setup.schedule_for(setup.read_machine(config), answers)
+        scheduling.install(proposal)
+        output.say(f"Scheduled with {proposal.backend}.")
+
+    def write_project_files() -> None:  # as one step, since the last file marks the project as set up
+        for offer in files:
+            _write(offer)
+
+    yield "your answers are not saved", partial(setup.write_configuration, machine, answers)
+    if answers.unattended or answers.alerts:
+        yield "the schedule is not installed", schedule
+    for change in answers.hooks:
+        yield f"{change.name} is not hooked", partial(hook.put_in_place, change)
+    yield "the project is not set up", write_project_files
+    if answers.alerts:
+        for channel, send in alert.trial_alerts(setup.read_machine(config).scope).items():
+            yield f"the test alert did not reach {channel}", partial(_say_result, send)
 
 
-def _offer_hooks(ask: bool) -> None:
-    """Offer the hooks if `ask`, else only mention them: they change another program's settings."""
-    changes = hook_offers()
-    for change in changes if ask else ():
-        hook.offer(change, yes=False)
-    if not ask or not changes:
-        found = f" It would set up {', '.join(change.name for change in changes)}." if changes else ""
-        output.say("", f"`hygiene hook install` records each agent session and what it leaves.{found}")
+def _say_result(send: Callable[[], str]) -> None:
+    say_wrapped(send())

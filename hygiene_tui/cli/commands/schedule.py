@@ -11,6 +11,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import Scope, bare_scope, read_scope
 from hygiene_tui.features import desktop
 from hygiene_tui.features.schedule import scheduling
+from hygiene_tui.features.schedule.entries import JOBS
 from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.features.status import metrics
 
@@ -33,12 +34,15 @@ from hygiene_tui.features.status import metrics
     shell_complete=options.FILES,
     help="Also write the Prometheus metrics there, every 15 minutes.",
 )
+@click.option("--no-purge", is_flag=True, help="Leave the weekly purge out, or as it is.")
 @options.yes_option
 @options.config_option
-def command(action: str, backend: str | None, metrics_file: str | None, yes: bool, config: str | None) -> int:
+def command(
+    action: str, backend: str | None, metrics_file: str | None, no_purge: bool, yes: bool, config: str | None
+) -> int:
     """Run `alert` every 30 minutes, and `purge --yes` each Monday. Other entries are left alone.
 
-    With the guard on, `alert` runs every 5 minutes.
+    With the guard on, `alert` runs every 5 minutes. `show`, or ? at the question, prints the files.
 
     \b
     Examples:
@@ -48,26 +52,30 @@ def command(action: str, backend: str | None, metrics_file: str | None, yes: boo
       hygiene schedule remove --yes
     """
     if action == "remove":
-        if metrics_file is not None:
-            raise UsageError("remove takes out every job; leave --metrics off")
+        if metrics_file is not None or no_purge:
+            raise UsageError(
+                f"remove takes out every job; leave {'--no-purge' if no_purge else '--metrics'} off"
+            )
         # A broken configuration must not keep a weekly purge alive.
         return _remove(bare_scope(), backend, yes)
     if metrics_file is not None:
         metrics_file = os.path.abspath(os.path.expanduser(metrics_file))
         metrics.check_file(metrics_file)
+    names = JOBS.keys() - {"purge"} if no_purge else set(JOBS)
     if action == "show":
-        return _show(backend, metrics_file, config)
+        return _show(backend, metrics_file, config, names)
     scope = read_scope((), config)
-    proposal = scheduling.propose(scope, backend, metrics_file)
+    proposal = scheduling.propose(scope, backend, metrics_file, names)
     if proposal.obstacle:
         raise UsageError(proposal.obstacle)
     if proposal.present == proposal.texts:
         scheduling.install(proposal)  # it may be written, and yet not started
         output.say(f"Already installed with {proposal.backend}.")
         return 0
-    output.say(f"For {proposal.backend}:")
-    output.show_texts(proposal.texts)
-    if not output.agreed("Install these? The purge will delete expired scratch without asking.", yes):
+    output.say(f"For {proposal.backend}:", *(f"  {job.description}" for job in proposal.jobs))
+    if not no_purge:
+        output.say("The purge will delete expired scratch without asking.")
+    if not output.agreed("Install these?", yes, proposal.texts):
         return 1
     scheduling.install(proposal)
     output.say(f"Installed with {proposal.backend}.")
@@ -75,7 +83,7 @@ def command(action: str, backend: str | None, metrics_file: str | None, yes: boo
     return 0
 
 
-def _show(backend: str | None, metrics_file: str | None, config: str | None) -> int:
+def _show(backend: str | None, metrics_file: str | None, config: str | None, names: set[str]) -> int:
     # Before the configuration is read, as a broken one may be why they fail.
     jobs = read_upcoming(bare_scope(), time.time()).jobs
     for job in jobs:
@@ -83,13 +91,16 @@ def _show(backend: str | None, metrics_file: str | None, config: str | None) -> 
     for folder in {os.path.dirname(job.log) for job in jobs if job.log}:
         output.say(f"What each job prints is kept in {folder}, as NAME.log.")
     output.say(*_what_happens_next(config), "")
-    proposal = scheduling.propose(read_scope((), config), backend, metrics_file)
+    without_purge = bool(jobs) and all(job.name != "purge" for job in jobs)  # as `init` may leave it
+    names = names - {"purge"} if without_purge else names
+    proposal = scheduling.propose(read_scope((), config), backend, metrics_file, names)
     absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
     state = "Installed with" if proposal.active else "Written, but not enabled, for"
     output.say(f"{state} {proposal.backend}:" if proposal.present else absent)
     output.show_texts(proposal.present or proposal.texts)
     if proposal.present and proposal.present != proposal.texts and not proposal.obstacle:
-        output.say("`hygiene schedule install` would now write something else; run it to update these.")
+        update = "hygiene schedule install" + ("" if "purge" in names else " --no-purge")
+        output.say(f"`{update}` would now write something else; run it to update these.")
     return 0
 
 
@@ -111,8 +122,7 @@ def _remove(scope: Scope, backend: str | None, yes: bool) -> int:
     if not present:
         output.say("Nothing is scheduled.")
     for name, texts in present.items():
-        output.show_texts(texts)
-        if not output.agreed("Remove these?", yes):
+        if not output.agreed(f"Remove hygiene's jobs from {name}?", yes, texts):
             return 1
         scheduling.remove(scope, name)
         output.say(f"Removed from {name}.")

@@ -116,12 +116,12 @@ def removal(tool: str) -> HookChange:
     return HookChange(tool, path, before, "" if emptied else after)
 
 
-def hook_offers() -> list[HookChange]:
+def hook_offers(config: str = "") -> list[HookChange]:
     """Return plain hooks for each tool in use that has none of ours, and whose file we can edit."""
     offers = []
     for tool in tools_in_use():
         with suppress(HygieneError):
-            offers += [] if removal(tool).needed else [installation(tool)]
+            offers += [] if removal(tool).needed else [installation(tool, config=config)]
     return offers
 
 

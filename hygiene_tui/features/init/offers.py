@@ -16,7 +16,6 @@ from hygiene_tui.features.handoff.debris import scratch_rule
 from hygiene_tui.features.handoff.project_file import EXAMPLES, FILE, handoff_setting
 from hygiene_tui.features.init import manifests
 from hygiene_tui.features.settings import as_configured
-from hygiene_tui.store import settings as settings_file
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -90,15 +89,21 @@ class SetupOffer:
 
 def offers(folder: str, config_file: str | None) -> list[SetupOffer]:
     """Return the configuration, and the files for the project around the folder, if there is one."""
-    places = read_places()
-    path = os.path.abspath(os.path.expanduser(config_file)) if config_file else places.config_file
+    path = config_path(config_file)
     present = os.path.lexists(path)
-    text = "" if present else _configuration(_likely_roots(places))
-    found = [SetupOffer(path, text, in_project=False, present=present)]
+    text = "" if present else configuration(proposed_roots(read_places()))
+    return [SetupOffer(path, text, in_project=False, present=present), *for_project(folder)]
+
+
+def config_path(named: str | None) -> str:
+    return os.path.abspath(os.path.expanduser(named)) if named else read_places().config_file
+
+
+def for_project(folder: str) -> list[SetupOffer]:
     top = folder if _is_project(folder) else git_files.checkout_around(folder)
-    if top and top not in shared_folders(places):
-        found += [*_instructions(top), *_for_handoff(top)]
-    return found
+    if not top or top in shared_folders(read_places()):
+        return []
+    return [*_instructions(top), *_for_handoff(top)]
 
 
 def accept(offer: SetupOffer) -> None:
@@ -113,36 +118,14 @@ def accept(offer: SetupOffer) -> None:
         raise HygieneError(f"cannot write {offer.path}: {cause(error)}") from None
 
 
-def guard_is_off(config_file: str) -> bool:
-    """False too for a configuration that cannot be read, which other commands explain."""
-    with suppress(HygieneError):
-        return not settings_file.load_config(config_file, read_places().env, required=False).guard
-    return False
-
-
-def turn_guard_on(config_file: str) -> None:
-    settings_file.turn_guard_on(config_file, read_places().env)
-
-
-def roots_that_keep_archives(config_file: str) -> list[str]:
-    """Return the `tasks` roots without `archives = true`. A configuration that cannot be read has none."""
-    with suppress(HygieneError):
-        roots = settings_file.load_config(config_file, read_places().env, required=False).roots
-        return [root.path for root in roots if root.kind is RootKind.TASKS and not root.archives]
-    return []
-
-
-def turn_archives_on(config_file: str) -> None:
-    settings_file.turn_archives_on(config_file, read_places().env)
-
-
 def _is_project(folder: str) -> bool:
     return any(
         os.path.lexists(join(folder, name)) for name in (*manifests.MANIFESTS, *_TOP_LEVEL_INSTRUCTIONS)
     )
 
 
-def _likely_roots(places: Places) -> dict[str, str]:
+def proposed_roots(places: Places) -> dict[str, RootKind]:
+    """Return the likely roots, by path as the configuration spells it."""
     kinds = likely_roots(places, read_mounts().paths)
     return {as_configured(path, places.home): kind for path, kind in kinds.items() if path.isprintable()}
 
@@ -202,7 +185,7 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _configuration(roots: Mapping[str, str]) -> str:
+def configuration(roots: Mapping[str, str]) -> str:
     tables = [
         f"\n[[roots]]\npath = {_quoted(path)}\nkind = {_quoted(kind)}\n" for path, kind in roots.items()
     ]

@@ -3,7 +3,7 @@
 import plistlib
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from xml.parsers.expat import ExpatError
 
@@ -158,9 +158,9 @@ def cron_line(job: ScheduledJob, command: Sequence[str]) -> str:
     return line
 
 
-def crontab_with(crontab: str, lines: Sequence[str]) -> str:
-    """Return the crontab with our lines replaced, and every other one as it was."""
-    tags = tuple(f" {CRON_TAG} {name}" for name in JOBS)
+def crontab_with(crontab: str, names: Iterable[str], lines: Sequence[str]) -> str:
+    """Return the crontab with our lines for the named jobs replaced, and every other one as it was."""
+    tags = tuple(f" {CRON_TAG} {name}" for name in names)
     others = (
         [line for line in crontab.removesuffix("\n").split("\n") if not line.endswith(tags)]
         if crontab

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from hygiene_tui.actions.remove import remove_own_file
@@ -74,9 +74,10 @@ def runs_elsewhere(job: str, places: Places) -> str:
     return next((where for where, text in found if OURS not in text and runs.search(text)), "")
 
 
-def install(backend: str, texts: Mapping[str, str]) -> None:
+def install(backend: str, names: Iterable[str], texts: Mapping[str, str]) -> None:
+    """Replace the entries of the named jobs with the texts."""
     if backend == "cron":
-        call(["crontab", "-"], entries.crontab_with(_crontab(), [texts[CRONTAB]]))
+        call(["crontab", "-"], entries.crontab_with(_crontab(), names, [texts[CRONTAB]]))
         return
     for path in texts:
         if os.path.lexists(path) and OURS not in read_text(path):
@@ -100,7 +101,7 @@ def install(backend: str, texts: Mapping[str, str]) -> None:
 
 def remove(backend: str, places: Places) -> None:
     if backend == "cron":
-        call(["crontab", "-"], entries.crontab_with(_crontab(), []))
+        call(["crontab", "-"], entries.crontab_with(_crontab(), JOBS, []))
         return
     for path in [path for entry in installed(places, backend) for path in entry.texts]:
         folder, name = os.path.split(path)

@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.actions.remove import remove_own_file
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.schedule import entries, environment, schedulers
-from hygiene_tui.features.schedule.entries import Entry
+from hygiene_tui.features.schedule.entries import JOBS, Entry, ScheduledJob
 from hygiene_tui.store import launcher
 from hygiene_tui.system.host import read_text
 
@@ -17,6 +17,7 @@ from hygiene_tui.system.host import read_text
 @dataclass(frozen=True, slots=True)
 class Proposal:
     backend: str
+    jobs: tuple[ScheduledJob, ...]
     texts: dict[str, str]  # the entries and their launcher, by the file that each goes in
     present: dict[str, str]  # the same, as that backend holds them now
     active: bool
@@ -24,14 +25,14 @@ class Proposal:
     metrics_file: str | None
 
 
-def propose(scope: Scope, backend: str | None, metrics_file: str | None = None) -> Proposal:
-    """Without a `metrics_file`, the one that is scheduled stays so."""
+def propose(
+    scope: Scope, backend: str | None, metrics_file: str | None = None, only: Collection[str] = JOBS
+) -> Proposal:
+    """Without a `metrics_file`, the one that is scheduled stays so. Jobs not in `only` stay as they are."""
     every = schedulers.installed(scope.places)
     backend = backend or (every[0].backend if every else schedulers.fitting_backend())
     if not backend:
-        raise HygieneError(
-            "found neither a systemd user session nor crontab; install cron, or pass --backend"
-        )
+        raise HygieneError("found neither a systemd user session nor crontab; install cron, and try again")
     now = [it for it in every if it.backend == backend]
     metrics_file = metrics_file or next((it.option("--output") for it in now if it.job == "metrics"), None)
     config = [] if scope.discovers else ["--config", scope.config_file]
@@ -39,11 +40,12 @@ def propose(scope: Scope, backend: str | None, metrics_file: str | None = None) 
     # The entry itself names the interpreter, so that no purge takes its environment for unused.
     # -P: never import from the working folder.
     program = [os.path.abspath(sys.executable), "-P", "-m", "hygiene_tui"]
+    jobs = tuple(job for job in entries.jobs(scope.config.guard, metrics_file) if job.name in only)
     texts = _joined(
         schedulers.texts_for(
             backend, scope.places, job, ["/bin/sh", script, job.name, *program, *job.arguments, *config]
         )
-        for job in entries.jobs(scope.config.guard, metrics_file)
+        for job in jobs
     )
     texts[script] = launcher.script(environment.job_variables(scope))
     if others := {it.backend for it in every} - {backend}:
@@ -52,7 +54,9 @@ def propose(scope: Scope, backend: str | None, metrics_file: str | None = None) 
         obstacle = "it was installed with --config; pass that again, or run `hygiene schedule remove` first"
     else:
         obstacle = environment.engine_problem(scope)
-    return Proposal(backend, texts, _texts_of(now), all(it.active for it in now), obstacle, metrics_file)
+    replaced = [entry for entry in now if entry.job in only]
+    active = all(entry.active for entry in replaced)
+    return Proposal(backend, jobs, texts, _texts_of(replaced), active, obstacle, metrics_file)
 
 
 def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
@@ -62,6 +66,8 @@ def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
 
 
 def install(proposal: Proposal) -> None:
+    if proposal.obstacle:
+        raise UsageError(proposal.obstacle)
     texts = dict(proposal.texts)
     script = next(filter(launcher.is_launcher, texts))
     text = texts.pop(script)
@@ -70,7 +76,8 @@ def install(proposal: Proposal) -> None:
             launcher.write(script, text)
     except OSError as error:
         raise HygieneError(f"cannot write {script}: {cause(error)}") from None
-    schedulers.install(proposal.backend, texts)
+    if proposal.jobs:
+        schedulers.install(proposal.backend, [job.name for job in proposal.jobs], texts)
 
 
 def remove(scope: Scope, backend: str) -> None:

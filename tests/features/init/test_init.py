@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from helpers import (
-    HYGIENE,
     as_json,
     expired_task,
     fill,
@@ -21,10 +20,9 @@ from helpers import (
     state_of,
     write,
 )
-from hygiene_tui.cli import output, run
+from hygiene_tui.cli import run
 from hygiene_tui.features.handoff.project_file import parse_project
 from hygiene_tui.features.init.manifests import guess_commands
-from terminal import Terminal
 
 NODE = json.dumps({"scripts": {"build": "vite build", "test": "vitest", "dev": "vite"}})
 PYTEST = {"tests/test_a.py": "def test_a(): ..."}
@@ -50,21 +48,6 @@ def test_init_proposes_and_never_overwrites(home):
     hygiene("init", project, "--yes")
     assert state_of(home) == before
     assert [it["result"] for it in as_json("audit", project, status=1)["checks"][:2]] == ["pass", "pass"]
-
-
-@pytest.mark.parametrize("answer", ["", "y"])
-def test_archives_expire_only_for_a_person_who_agrees(home, answer):
-    expired_task(home / "agent-output/task")
-    repository(home / "code/shop")
-    assert "`archives = true`" in hygiene("init", "--yes").stdout
-    assert not any(root.archives for root in look().roots)
-    with Terminal(*HYGIENE, "init") as terminal:
-        terminal.until("once their task has expired? [y/N]")
-        terminal.type(f"{answer}\n")
-        terminal.until("Turn the guard on?")
-        terminal.type("\n")
-        assert terminal.wait() == 0
-    assert {root.kind: root.archives for root in look().roots} == {"tasks": bool(answer), "repos": False}
 
 
 @pytest.mark.parametrize(
@@ -127,16 +110,6 @@ def test_each_instruction_file_gets_the_section_once(tmp_path):
         text = (project / name).read_text()
         assert (text.count("## Disk budget"), text.count("hygiene handoff")) == (1, 1)
     assert outside.read_text() == "Not the project's"
-
-
-def test_hooks_are_installed_only_on_an_answer(home, monkeypatch, capsys):
-    settings = write(home / ".claude/settings.json", "{}")
-    monkeypatch.setattr(output, "has_terminal", lambda: True)
-    monkeypatch.setattr(output, "confirm", lambda question: "Claude Code" in question)
-    run(["init", "--yes"])
-    assert (settings.read_text(), "hygiene hook install" in capsys.readouterr().out) == ("{}", True)
-    run(["init"])
-    assert "SessionStart" in settings.read_text()
 
 
 def test_the_gitignore_hides_no_tracked_file_and_an_installer_is_no_start_command(home):
