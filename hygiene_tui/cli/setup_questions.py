@@ -81,7 +81,7 @@ class Interview:
         if not changes:
             return ()
         agreed = self._agrees(
-            ["Hooks record each agent session, and give it scratch that expires. They block nothing."],
+            ["Hooks record each session and give it scratch that expires. They block nothing."],
             f"Hook {', '.join(change.name for change in changes)}?",
             lambda: {change.path: change.text for change in changes},
         )
@@ -111,7 +111,7 @@ class Interview:
                 return {"desktop": False}
             return {"desktop": False, "command": setup.typed_command(answer, self._scope.places)}
 
-        about.append("Type desktop, none, or a command that reads the message, such as: mail -s disk ops")
+        about.append("Type desktop, none, or a command to pipe it to, such as: mail -s disk ops")
         chosen = self._ask(about, f"Where should alerts go? [{usual}]", read, texts)
         return replace(answers, alert_settings=chosen, alerts=any(chosen.values()))
 
@@ -126,9 +126,7 @@ class Interview:
     def _ask(self, about: Sequence[str], question: str, read: Callable[[str], T], texts: Texts) -> T:
         """Ask until `read` takes the answer. The end of the input ends the command, as Ctrl-C does."""
         if not self.asked:
-            output.say(
-                "Nothing is written before the last answer. Type ? to see what a question would write."
-            )
+            output.say("Nothing is written before the last answer. Type ? to see the files first.")
         self.asked += 1
         say_wrapped("", *about)
         while line := output.read_answer(question):

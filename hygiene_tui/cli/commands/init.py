@@ -67,7 +67,7 @@ def _write(offer: SetupOffer) -> None:
 def _mention_the_rest(config: str | None) -> None:
     output.say(
         "",
-        "Nothing was turned on. On a terminal, `hygiene init` asks about it. Without one:",
+        "This turned nothing on. `hygiene init` asks about that on a terminal. In a script:",
         "  `hygiene schedule install --yes` schedules the alert and the weekly purge.",
         "  `hygiene hook install --yes` records each agent session and what it leaves.",
         "  `reclaim = true` under [guard] lets the alert delete idle scratch on a low disk.",

@@ -10,7 +10,7 @@ from hygiene_tui.features.schedule.upcoming import Upcoming
 
 _WHAT_GOES = {
     RootKind.TASKS: "scratch expires after 7 idle days; reports and logs stay",
-    RootKind.REPOS: "only clean worktrees expire, after 14 idle days; branches stay",
+    RootKind.REPOS: "only idle, clean worktrees expire; branches stay",
 }
 
 

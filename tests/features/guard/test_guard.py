@@ -176,6 +176,15 @@ def test_a_short_limit_does_not_replace_min_idle(home):
     assert (recent.exists(), idle.exists()) == (True, False)
 
 
+def test_an_edit_that_only_the_recheck_finds_is_reported_once(home):
+    modules = task(home / "out", "a", 1, 1)
+    age(write(modules / "pkg/big.js", "x" * MB).parents[2], 1)
+    configure(LOW + GUARD, tasks=home / "out")
+    first, second = hygiene("alert").stdout, hygiene("alert").stdout
+    assert "skipped: " in first and "short of green" in first
+    assert (second, modules.exists()) == ("", True)
+
+
 def test_the_shortfall_is_said_with_each_deletion_and_otherwise_every_six_hours(home):
     def is_said(hours, limits=LOW):
         configure(limits + GUARD, tasks=home / "out")
