@@ -87,3 +87,9 @@ def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
         ).rstrip()
         for row in cells
     ]
+
+
+def deal_lines(wanted: Sequence[int], room: int) -> list[int]:
+    """Deal the lines out in turn, until each table has what it wants or none is left."""
+    turns = [at for turn in range(room) for at, lines in enumerate(wanted) if lines > turn]
+    return [turns[:room].count(at) for at in range(len(wanted))]

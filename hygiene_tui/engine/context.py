@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.facts.world import Leftover, OwnRecords
@@ -35,6 +36,11 @@ class Context:
     def close(self) -> None:
         self.workers.close()
         git_command.leave(self)
+
+    def at_any_age(self, *more_roots: Root) -> "Context":
+        """Return a context in which nothing is too young. The caller closes it."""
+        config = replace(self.scope.config, older_than=0, roots=(*self.scope.config.roots, *more_roots))
+        return Context(replace(self.scope, config=config), self.clock, inline=False)
 
     def past_purges(self) -> list[Report]:
         return self.journal.reports()

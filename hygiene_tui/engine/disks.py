@@ -81,6 +81,7 @@ class ScannedBytes(NamedTuple):
 
     categories: tuple[tuple[Category, int], ...] = ()
     ready: int = 0
+    can_go: int = 0
     lossless: int = 0
 
 
@@ -92,6 +93,7 @@ def scanned_bytes(found: ScanResult, mounts: Mounts) -> dict[str, ScannedBytes]:
         mount: ScannedBytes(
             tuple((each, sums[mount][each]) for each in Category if each in sums.get(mount, ())),
             selection.freed_with(ready(offered.get(mount, ()))),
+            selection.freed_with(item for item in offered.get(mount, ()) if item.may_be_planned),
             selection.freed_with(filter(loses_nothing, offered.get(mount, ()))),
         )
         for mount in {*sums, *offered}
@@ -104,13 +106,14 @@ def with_scanned_bytes(
     """Return the volumes, the worst first. Until the scan is `complete`, `in_roots` stays unknown."""
     found = []
     for volume in volumes:
-        categories, purgeable, lossless = by_mount.get(volume.mount, ScannedBytes())
+        categories, purgeable, can_go, lossless = by_mount.get(volume.mount, ScannedBytes())
         inside = sum(size for category, size in categories if category is not Category.CONTAINERS)
         found.append(
             replace(
                 volume,
                 in_roots=inside if complete else None,
                 ready=purgeable,
+                can_go=can_go,
                 lossless=lossless,
                 categories=categories,
             )

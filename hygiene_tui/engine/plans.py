@@ -17,6 +17,7 @@ from hygiene_tui.system import extents
 from hygiene_tui.system.volumes import read_mounts
 
 _MOST_OBSTACLES, _MOST_ATTEMPTS = 5, 6
+_MARGIN = 0.1  # of the low threshold, so that the next write does not raise the alert again
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,19 @@ class Obstacle:
 
     item: Item
     frees: int
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """Items for a person to confirm."""
+
+    items: Sequence[Item]
+    among: Sequence[Item]  # all that was judged with them
+    at_any_age: bool = False  # they were judged so, and must be rechecked so
+
+    @property
+    def frees(self) -> int:
+        return selection.Selection(self.among).freed_with(self.items)
 
 
 def plan(
@@ -62,13 +76,17 @@ def _estimate(context: Context, mount: Mount, items: list[Item], cancel: threadi
 
 
 def to_reach(context: Context, snapshot: Snapshot, free: int | None, unattended: bool = False) -> list[Item]:
-    """Return the least costly items that bring each disk to `free` bytes; for None, back to green."""
+    """Return the least costly items that bring each disk to `free` bytes.
+
+    For None, those that bring each low disk to a tenth above its threshold.
+    """
     items = [item for item in snapshot.found.items if item.verdict is Verdict.PURGE or not unattended]
-    groups = disks.by_disk(items)
+    groups, needs = disks.by_disk(items), _needs(snapshot, free)
+    for volume in snapshot.volumes:
+        if free is None and needs[volume.mount] > 0:
+            needs[volume.mount] += int(_MARGIN * volume.low)
     return [
-        item
-        for mount, needed in _needs(snapshot, free).items()
-        for item in _enough(context, groups.get(mount, []), needed)
+        item for mount, needed in needs.items() for item in _enough(context, groups.get(mount, []), needed)
     ]
 
 

@@ -3,13 +3,15 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.paths import within
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import disks, session_costs
 from hygiene_tui.engine.context import Context
@@ -60,6 +62,15 @@ def scan(
         warnings=(*warnings, *problems),
         mounts=mounts,
     )
+
+
+def scan_only(context: Context, paths: Sequence[str], also: Sequence[ScanUnit] = ()) -> Sequence[Item]:
+    """Return the items of the scan units that hold the paths or lie in them, and of those in `also`."""
+    inventory, wanted = Inventory(context), PathSet(paths)
+    inventory.relist(read_mounts())
+    units = [unit for unit in inventory.scan_units if wanted.touching(unit.path)]
+    list(inventory.refresh(list(dict.fromkeys([*units, *also]))))
+    return inventory.findings(read_uses(), context.clock()).items
 
 
 def with_usage(context: Context, snapshot: Snapshot, whole: bool, seconds: float = math.inf) -> Snapshot:

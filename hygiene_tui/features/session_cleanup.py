@@ -42,9 +42,9 @@ class Cleanup:
 
 
 def preview(context: Context, session: Session) -> Cleanup:
-    """Judge its folders as they will be once its processes have gone."""
+    """Judge its folders as they will be once its processes have gone. Its end stands in for the wait."""
     targets, spared = _processes(context, session)
-    with closing(_without_age_limits(context)) as ageless:
+    with closing(context.at_any_age()) as ageless:
         items = _items(ageless, session, {it.pid for it in targets})
         kept = [(it.path, it.reason) for it in items if not _may_go(it)]
         plan = plans.plan(ageless, filter(_may_go, items), items)
@@ -59,7 +59,7 @@ def carry_out(context: Context, it: Cleanup) -> tuple[signals.Signalled, Report]
     shown = [each.id for each in _processes(context, it.session)[0] if each in it.processes]
     claim = policy.Chosen(shown, confined_to=context.scope.confined_to)
     stopped = signals.stop(context.journal.folder, "person", f"session {it.session.key}", claim)
-    with closing(_without_age_limits(context)) as ageless:
+    with closing(context.at_any_age()) as ageless:
         # A server writes to its log as it ends, which would count as a change since the preview.
         now = {(item.path, item.identity): item for item in _items(ageless, it.session)}
         fresh = ((item, now.get((item.path, item.identity))) for item in it.plan.items)
@@ -69,12 +69,6 @@ def carry_out(context: Context, it: Cleanup) -> tuple[signals.Signalled, Report]
 
 def _may_go(item: Item) -> bool:
     return item.verdict is Verdict.PURGE or item.only_waits
-
-
-def _without_age_limits(context: Context) -> Context:
-    """The session's end stands in for the wait."""
-    scope = replace(context.scope, config=replace(context.scope.config, older_than=0))
-    return Context(scope, context.clock, inline=False)
 
 
 def _processes(context: Context, session: Session) -> tuple[list[Process], list[tuple[str, str]]]:

@@ -1,5 +1,6 @@
 """A snapshot arranged for the screen, and what the person has marked on it."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -17,12 +18,14 @@ from hygiene_tui.core.policy.decisions import Decision, decisions
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.snapshot import ScanResult, Snapshot, Worktree
 from hygiene_tui.core.units import DAY, HOUR
+from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.engine.projects import Owners, Project, owners
 from hygiene_tui.features.status import disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.usage_text import CauseLine
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
+from hygiene_tui.tui.widgets import text
 
 if TYPE_CHECKING:
     from hygiene_tui.features.schedule.upcoming import Upcoming
@@ -96,7 +99,7 @@ class ViewModel:
             self,
             snapshot=snapshot,
             headline=disk_text.headline(snapshot),
-            activity=activity_rows(snapshot, paused, home),
+            activity=activity_rows(snapshot, paused),
             cause=usage_text.cause(snapshot, snapshot.volumes[0], home) if snapshot.volumes else CauseLine(),
             paused=paused,
         )
@@ -182,9 +185,10 @@ class Marks:
             else:
                 self._by_hand.pop(item.path, None)
 
-    def drop_marks_by_hand(self) -> None:
+    def drop_marks_by_hand(self, purged: Iterable[Item]) -> None:
         """A mark by hand serves for one purge. What was unmarked stays so."""
-        self._by_hand.clear()
+        paths = PathSet(item.path for item in purged)
+        self._by_hand = {path: identity for path, identity in self._by_hand.items() if not paths.above(path)}
 
     def drop_kept(self, items: Mapping[str, Item]) -> None:
         """What has been in use since it was marked must be marked again."""
@@ -235,6 +239,11 @@ class ViewState:
         return any(volume.level is not Level.OK for volume in self.snapshot.volumes)
 
     @property
+    def is_settling(self) -> bool:
+        """Whether the gauges may not yet show what we last freed."""
+        return time.monotonic() < self.changed_at + 1.5 * BEAT
+
+    @property
     def marked_suspects(self) -> list[Session]:
         suspects = (it for it in self.snapshot.sessions if it.kind is SessionKind.SUSPECT)
         return [it for it in suspects if (it.key, it.started) in self.suspects]
@@ -250,6 +259,11 @@ class ViewState:
 
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)
+
+    def path_line(self, path: str) -> text.Line:
+        """Return the path so that shortening it spares its project."""
+        owner = self.model.owners.of(path)
+        return text.path_line(self.short(path), owner.name if owner and owner.path else "")
 
     def recount(self) -> bool:
         """Work out what is marked now, and return whether that has changed."""

@@ -59,7 +59,7 @@ def test_without_a_terminal_the_dashboard_is_status(root):
     configure(CRITICAL)
     done = hygiene(root)
     assert (done.returncode, done.stdout.split()[0]) == (0, "CRITICAL")
-    assert "ready to purge" in done.stdout.splitlines()[0]
+    assert "can go" in done.stdout.splitlines()[0]
 
 
 @pytest.mark.parametrize("arguments", [[], ["--dry-run"]])
@@ -121,9 +121,7 @@ def test_completion_works_in_bash(tmp_path):
 
 def test_the_demo_is_real_and_removed_at_exit(tmp_path):
     out = hygiene("demo").stdout
-    assert all(
-        phrase in out for phrase in ("ready to purge", "1 commit exists only here", "DATABASE COPY", "in use")
-    )
+    assert all(phrase in out for phrase in ("can go", "1 commit exists only here", "DATABASE COPY", "in use"))
     assert os.listdir(tmp_path / "tmp") == []
     assert os.listdir(tmp_path / "home/.local/state") == []
 
@@ -166,3 +164,15 @@ def test_a_wheel_runs_with_its_styles_outside_the_checkout(root, tmp_path):
         terminal.until("control")
         terminal.type("q")
         assert terminal.wait() == 0
+
+
+@pytest.mark.mounts(own_disk=True)
+def test_status_fits_one_screen_and_all_has_the_rest(root, tmp_path):
+    configure(CRITICAL)
+    main = repository(tmp_path / "main")
+    for number in range(30):
+        worktree(main, root / f"tree-{number}")
+        expired_task(root / f"task-{number}")
+    brief, whole = (hygiene("status", root, *options).stdout for options in ([], ["--all"]))
+    assert len(brief.splitlines()) <= 40 and "of 30)" in brief
+    assert all(f"/{kind}-{number}" in whole for kind in ("tree", "task") for number in range(30))

@@ -155,7 +155,7 @@ def test_a_full_disk_on_the_very_first_run(tmp_path, monkeypatch, fstype):
     fill(disk)
     with Terminal(*HYGIENE, disk / "root") as terminal:
         terminal.until("CRITICAL")
-        terminal.until("ready to purge")
+        terminal.until("can go")
         terminal.type("q")
         assert terminal.wait() == 0
     assert hygiene("alert", disk / "root").stdout.startswith("CRITICAL")

@@ -85,7 +85,7 @@ def test_the_message_reaches_every_channel_as_text_in_a_bare_environment(root, t
     assert (done.returncode, done.stdout) == (1, (tmp_path / "paged").read_text())
     assert all(
         phrase in done.stdout
-        for phrase in ("LOW on", " free of ", "Trend:", "Ready to purge: 1", "$(touch pwned) <b>")
+        for phrase in ("LOW on", " free of ", "Trend:", "Scratch: 1", "$(touch pwned) <b>")
     )
     assert "&lt;b&gt;" in (tmp_path / "desktop").read_text()
     assert not (home / "pwned").exists()

@@ -41,7 +41,7 @@ async def test_watch_preview_confirm_purge_report(root, tmp_path, spawn, size):
     young, served = expired_task(root / "young", 2), expired_task(root / "served")
     spawn(*python(""), cwd=served)
     async with dashboard(root, size=size) as ui:
-        await ui.until("ready to purge")
+        await ui.until("can go, nothing lost")
         await ui.press("p")
         await ui.until("2 marked")
         await ui.press("d")
@@ -57,7 +57,7 @@ async def test_watch_preview_confirm_purge_report(root, tmp_path, spawn, size):
         await ui.until("3 deleted")
         assert ui.text().index("measured by df") < ui.text().index("Estimated") < ui.text().index("3 deleted")
         await ui.press("escape")
-        await ui.until("nothing ready to purge")
+        await ui.until("nothing can go")
         await ui.press("l")
         await ui.until("purge (person)")
         await ui.press("enter")
@@ -118,7 +118,7 @@ async def test_new_tasks_writes_and_another_purge_show_without_a_key(root):
         write(root / "fresh/node_modules/a/b/more", 4 * MB)
         await ui.until("7 MB")
         await asyncio.to_thread(hygiene, "purge", root, "--yes")
-        await ui.until("nothing ready to purge")
+        await ui.until("nothing can go")
 
 
 async def test_it_paints_the_last_rows_and_deletes_none_until_the_scan_confirms_them(root, monkeypatch):
@@ -216,7 +216,7 @@ def test_from_alert_to_cause_to_green(tmp_path, spawn):
     layout(disk / "root/old", {"builds/x": 20 * MB})
     for name, days in (("idle", 5), ("recent", 1)):
         layout(disk / "root" / name, {"builds/x": 40 * MB}, days)
-    configure(thresholds("100MB", "10MB"))
+    configure(thresholds("95MB", "10MB"))
     grow = (
         "file = open(sys.argv[1], 'ab', 0)\nfor _ in range(300): file.write(b'x' * 200_000); time.sleep(0.02)"
     )
@@ -229,8 +229,8 @@ def test_from_alert_to_cause_to_green(tmp_path, spawn):
             await asyncio.to_thread(writer.stdout.readline)
             await ui.until(lambda: ui.view.snapshot.volumes[0].free == free(disk))
             await ui.press("g")
-            await ui.until("What filled the disk")
-            await ui.press("enter")
+            await ui.until("above the line")
+            await ui.press("g")
             await ui.until("This gets back to green")
             await ui.agree()
             await ui.until("+60 MB")
@@ -275,7 +275,7 @@ async def test_handoff_audit_help_and_the_palette(root):
         await ui.press("escape", "ctrl+p", *"Help")
         await ui.until("Key: ?")
         await ui.press("enter")
-        await ui.until("Probably scratch, but you decide")
+        await ui.until("or the guard, if it is on")
 
 
 def test_typing_ahead_lands_where_it_should_and_a_stray_word_deletes_nothing(root):

@@ -133,3 +133,17 @@ async def test_the_causes_lead_with_a_new_file_and_the_chart_marks_a_purge(home,
 def test_the_dashboard_starts_without_the_picture_libraries():
     code = "import sys, hygiene_tui.tui.app; print({'plotille', 'squarify'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("width", "shown"),
+    [
+        (60, "~/code/web/.claude/worktrees/fix-login/node_modules"),
+        (34, "…/web/…/fix-login/node_modules"),
+        (28, "…/web/…ix-login/node_modules"),
+        (22, "…/web/…/node_modules"),
+    ],
+)
+def test_a_shortened_path_keeps_its_project_and_its_last_name(width, shown):
+    line = text.path_line("~/code/web/.claude/worktrees/fix-login/node_modules", "web")
+    assert "".join(piece for piece, _ in text.fit(line, width, middle=True)).rstrip() == shown

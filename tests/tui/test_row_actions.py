@@ -95,7 +95,7 @@ async def test_a_click_on_the_footer_presses_the_key(root, monkeypatch):
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.until("? Help")
         await ui.pilot.click(offset=(ui.footer().index("Help"), 23))
-        await ui.until("Probably scratch, but you decide")
+        await ui.until("or the guard, if it is on")
 
 
 async def test_a_row_says_what_it_frees_and_the_confirmation_says_why(root, tmp_path):
@@ -126,6 +126,8 @@ async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn
     async with dashboard(root, size=(124, 36)) as ui:
         await ui.press("g")
         await ui.until("cannot reach green")
+        await ui.press("g")
+        await ui.until("In the way")
         assert all(
             each in ui.text() for each in ("short of green", "served/builds", "has ended", "the map (v)")
         )

@@ -1,12 +1,28 @@
 """Acting on a process, a file or a worktree from the screen. Each target is the test's own."""
 
+import asyncio
+
 import psutil
 import pytest
 
 from driver import dashboard
-from helpers import MB, age, commit, expired_task, git, python, repository, worktree, write
+from helpers import (
+    LOW,
+    MB,
+    age,
+    commit,
+    configure,
+    expired_task,
+    git,
+    hygiene,
+    python,
+    repository,
+    worktree,
+    write,
+)
 from hygiene_tui.actions import signals
 from hygiene_tui.tui.screens.dialogs import TypedConfirmation
+from hygiene_tui.tui.screens.history import History
 
 
 async def ask_about(ui, process, key, verb):
@@ -141,3 +157,29 @@ async def test_merged_worktrees_come_first_and_one_key_marks_them(root, tmp_path
         for word, count in (("merged", 1), ("unpushed", 1), ("pushed", 0)):
             await ui.press("escape", "slash", *word, "enter")
             assert len(ui.app.dashboard.table.rows) == count
+
+
+async def test_a_cancelled_plan_leaves_the_marks_as_they_were(root):
+    configure(LOW)
+    expired_task(root / "young", 2)
+    async with dashboard(root) as ui:
+        await ui.go_to(root / "control/node_modules")
+        await ui.press("space", "g")
+        await ui.until("cannot reach green")
+        await ui.press("g", "enter")
+        await ui.until("Delete 2 items")
+        await ui.press("escape", "escape")
+        assert (ui.app.screen, ui.view.chosen) == (ui.app.dashboard, [])
+
+
+async def test_history_is_newest_first_and_finds_one_deletion(root):
+    for name in ("first", "second", "third"):
+        expired_task(root / name)
+        await asyncio.to_thread(hygiene, "purge", root, "--yes")
+    async with dashboard(root, size=(80, 24)) as ui:
+        await ui.press("R")
+        await ui.until("first/node_modules")
+        assert ui.text().index("third/") < ui.text().index("second/") < ui.text().index("first/")
+        await ui.press("l", "slash", *"second", "enter", "enter")
+        await ui.until(lambda: "second/node_modules" in ui.text() and "third" not in ui.text())
+        assert not isinstance(ui.app.screen, History)

@@ -33,6 +33,6 @@ def command(config: str | None) -> None:
 
         context = Context(scope)
         try:
-            show_status(context, "text", None)
+            show_status(context, "all", None)
         finally:
             context.close()

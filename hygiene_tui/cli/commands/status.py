@@ -26,6 +26,7 @@ _TIME_LIMIT = 10  # seconds for the rest of the disks, unless a period is asked 
 @options.json_option
 @options.fresh_option
 @options.age_option("--since", "Show growth and its causes over this time. Default: 1d.")
+@click.option("--all", "in_full", is_flag=True, help="Print every table in full, and not one screen.")
 @click.option("--prometheus", is_flag=True, help="Print metrics.")
 @click.option(
     "--output",
@@ -40,6 +41,7 @@ def command(
     as_json: bool,
     fresh: bool,
     since: float | None = None,
+    in_full: bool = False,
     prometheus: bool = False,
     file: str | None = None,
 ) -> None:
@@ -59,9 +61,8 @@ def command(
 
     head_start.start_early()  # which is why the imports below are late
     with options.open_context(roots, config) as context:
-        show_status(
-            context, "json" if as_json else "prometheus" if prometheus else "text", file, fresh, since
-        )
+        output_format = "json" if as_json else "prometheus" if prometheus else "all" if in_full else "text"
+        show_status(context, output_format, file, fresh, since)
 
 
 def look(context: "Context", git_cache: "GitCache | None" = None) -> "Snapshot":
@@ -103,6 +104,7 @@ def show_status(
     from hygiene_tui.engine.services import containers_hint
     from hygiene_tui.features.schedule.upcoming import read_upcoming
     from hygiene_tui.features.status import documents, status_text
+    from hygiene_tui.features.usage.remedies import of_culprits
 
     whole = context.scope.discovers and output_format != "prometheus"
     snapshot = with_activity(context, look(context, GitCache(context.scope, fresh)), whole, since)
@@ -114,7 +116,6 @@ def show_status(
 
         click.echo(export(context, snapshot, file, output.warn), nl=False)
     else:
-        upcoming = read_upcoming(context.scope, snapshot.now)
-        output.say(*status_text.lines(snapshot, upcoming, context.scope.places.home))
-        if hint := containers_hint(context):
-            output.say("", hint)
+        upcoming, home = read_upcoming(context.scope, snapshot.now), context.scope.places.home
+        snapshot, remedies = replace(snapshot, hint=containers_hint(context)), of_culprits(context, snapshot)
+        output.say(*status_text.lines(snapshot, upcoming, home, remedies, in_full=output_format == "all"))

@@ -55,7 +55,8 @@ class Volume:
     samples: tuple[Sample, ...] = ()
     in_roots: int | None = None
     ready: int = 0  # bytes that the `purge` items free
-    lossless: int = 0  # bytes that a bulk selection frees with nothing lost
+    can_go: int = 0  # bytes that a bulk selection frees
+    lossless: int = 0  # those of them with nothing lost
     categories: tuple[tuple[Category, int], ...] = ()  # the bytes of the roots and of containers
 
     @property

@@ -110,12 +110,6 @@ class Cause:
         is_whole = not self.is_rest and (not self.alike or 10 * self.alike.size >= 9 * self.node.size)
         return self.path if is_whole and self.kind in (CauseKind.FILE, CauseKind.FOLDER) else ""
 
-    @property
-    def git_dir(self) -> str:
-        """The repository's store that it lies in, if any."""
-        before, found, _ = f"{self.path}/".partition(".git/")
-        return f"{before}.git" if found and self.kind in (CauseKind.FILE, CauseKind.FOLDER) else ""
-
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Change:

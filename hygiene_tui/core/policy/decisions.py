@@ -50,7 +50,7 @@ _WORDS = {
     Stake.SCRATCH: ("temp folder or copy", "temp folders or copies", "them, for good"),
     Stake.IMAGES: ("untagged image", "", "them, for good"),
     Stake.TRANSCRIPTS: ("transcript", "", "them, for good"),
-    Stake.DOUBTFUL: ("item in doubt", "items in doubt", "what each reason says"),
+    Stake.DOUBTFUL: ("item to review", "items to review", "what each reason says"),
 }
 _BY_LOSS = {
     Loss.LEAK: Stake.CACHES,

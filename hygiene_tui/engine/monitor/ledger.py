@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskUsage
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.units import MB, MINUTE
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor.refresh import Job, Refresh
@@ -21,6 +21,7 @@ from hygiene_tui.system import host
 from hygiene_tui.system.walk.tally import BLOCK
 
 _INODE = 8 * BLOCK  # what a new file counts as, so that a flood of empty ones is followed too
+_AWAITED = 50 * MB  # the movement that a person who waits for an answer counts as
 _MUCH = 0.2  # of the likeliest cause
 
 
@@ -51,6 +52,7 @@ class Ledger:
         self._changed: deque[str] = deque(maxlen=100)
         self._walks = 0  # of the rest of the disks, so far
         self._made_from: object = None
+        self._making_trees = threading.Lock()
         self.usage: tuple[DiskUsage, ...] = ()
 
     @property
@@ -115,6 +117,11 @@ class Ledger:
             with refresh.doing(Job.RECORD):
                 self._reader.record(self._latest())
                 self._made_from = None
+
+    def preview(self) -> None:
+        """Make trees of what an unfinished scan has walked. Any thread may ask."""
+        if self._refresh.is_due(Job.SIZES, _AWAITED):
+            self._make_trees()
 
     def _being_written(self) -> int:
         """Return a minute's worth of what is said to be growing, so that its end is soon noticed."""
@@ -184,7 +191,7 @@ class Ledger:
             ],
         )
         if inputs != self._made_from:
-            with self._refresh.doing(Job.SIZES):
+            with self._making_trees, self._refresh.doing(Job.SIZES):
                 self._made_from = inputs
                 self.usage = self._reader.usage(self._present(), self._scanner.inventory.mounts)
                 self._publish()

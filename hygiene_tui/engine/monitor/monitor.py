@@ -27,7 +27,7 @@ class Monitor:
 
     def __init__(self, context: Context, post: Callable[[Snapshot], None], fresh: bool = False) -> None:
         """With `fresh`, neither the last rows nor git's last answers are used."""
-        self._fresh = fresh
+        self._fresh, self._is_awaited = fresh, False
         self._context, self._post = context, post
         self._stopped, self._wake, self._publishing = threading.Event(), threading.Event(), threading.Lock()
         self._refresh = refresh = Refresh()
@@ -73,6 +73,7 @@ class Monitor:
 
     def catch_up(self) -> None:
         """Look now for what df has moved by, since somebody is waiting for the answer."""
+        self._is_awaited = True
         self._refresh.hurry(Job.ACTIVE, Job.SIZES, Job.SWEEP, Job.LISTING)
         self._wake.set()
 
@@ -152,6 +153,9 @@ class Monitor:
         readings.read_activity([*self._scanner.suspects, *self._ledger.suspects])
         self._scanner.growing(writer.path for writer in readings.writers.writers)
         self._publish()
+        self._is_awaited = self._is_awaited and self._scanner.progress is not None
+        if self._is_awaited:
+            self._ledger.preview()
 
     def _read_hint(self) -> None:
         self._hint = containers_hint(self._context)

@@ -12,6 +12,7 @@ from hygiene_tui.core.objection import Objection, keep
 from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
+from hygiene_tui.system.git.git_files import is_store
 from hygiene_tui.system.places import preset_roots
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 
@@ -49,10 +50,7 @@ def install_around(path: str) -> str:
 
 
 def is_in_bare_repository(path: str) -> bool:
-    return any(
-        all(os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs"))
-        for folder in upwards(parent(path))
-    )
+    return any(map(is_store, upwards(parent(path))))
 
 
 def log_place_of(path: str, scope: Scope) -> LogPlace:

@@ -1,6 +1,5 @@
 """The preview that `hygiene purge` prints: the decisions, each with as many of its items as fit."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
@@ -38,7 +37,7 @@ def lines(snapshot: Snapshot, plan: Plan, home: str, every_item: bool, to_confir
         for it in found
     ] + [rows_of(kept)]
     explains = every_item or 3 * sum(map(len, groups)) + len(found) <= _ROOM
-    shown = _shares(list(map(len, groups)), _ROOM - len(found))
+    shown = words.deal_lines(list(map(len, groups)), _ROOM - len(found))
     heads = [(f"[{purge_text.checkbox(it.items, it.inner, is_planned)}]", *_cells(it)) for it in found]
     header, *table = words.table([("", "", "FREES", "YOU LOSE"), *heads], "<<><")
     yield from [header] if found else []
@@ -60,13 +59,6 @@ def lines(snapshot: Snapshot, plan: Plan, home: str, every_item: bool, to_confir
 
 def _cells(it: Decision) -> tuple[str, str, str]:
     return it.title, words.size(it.frees), it.loses
-
-
-def _shares(wanted: Sequence[int], room: int) -> list[int]:
-    """Deal the lines out in turn, until each has what it wants or none is left."""
-    turns = [at for turn in range(room) for at, count in enumerate(wanted) if count > turn]
-    dealt = Counter(turns[:room])
-    return [dealt[at] for at in range(len(wanted))]
 
 
 def _about(row: ItemRow) -> Iterator[str]:

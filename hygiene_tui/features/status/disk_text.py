@@ -1,10 +1,10 @@
 """Disks, growth and writers in words."""
 
+from collections.abc import Sequence
 from heapq import nlargest
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
-from hygiene_tui.core.item import ready, total
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Budget, Growth, Snapshot, Task
 from hygiene_tui.core.units import DAY, MB
@@ -27,15 +27,18 @@ def headline(snapshot: Snapshot) -> list[str]:
     parts += ["out of inodes"] if worst.out_of_inodes else []
     parts += filter(None, [trend(worst)])
     counted = [worst] if several and worst.level is not Level.OK else snapshot.volumes
-    if lossless := sum(volume.lossless for volume in counted):
-        parts.append(f"{words.size(lossless)} can go, nothing lost")
-    on_other_machines = total(ready(item for item in snapshot.found.items if not item.disk))
-    everywhere = on_other_machines + sum(volume.ready for volume in snapshot.volumes)
-    if purgeable := worst.ready if counted == [worst] and several else everywhere:
-        parts.append(f"{words.size(purgeable)} ready to purge")
-    elif snapshot.progress is None:
-        parts.append("nothing ready to purge" + (" there" if everywhere else ""))
+    if any(volume.can_go for volume in counted) or snapshot.progress is None:
+        parts.append(can_go(counted))
     return parts
+
+
+def can_go(volumes: Sequence[Volume]) -> str:
+    """Return the one figure for what a bulk selection frees."""
+    frees = sum(volume.can_go for volume in volumes)
+    if not frees:
+        return "nothing can go"
+    is_lossless = frees - sum(volume.lossless for volume in volumes) < min(frees, MB)
+    return f"{words.size(frees)} can go" + (", nothing lost" if is_lossless else "")
 
 
 def trend(volume: Volume) -> str:
@@ -113,8 +116,8 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         )
         lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")
         lines.append(f"  Thresholds: {thresholds(volume)}")
-        amount = "unknown, as the scan did not end in time" if snapshot.progress else words.size(volume.ready)
-        lines.append(f"  Ready to purge: {amount}")
+        said = "unknown, as the scan did not end in time" if snapshot.progress else can_go([volume])
+        lines.append(f"  Scratch: {said}")
     lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
     big = (it for it in snapshot.held_open[:3] if it.size > 100 * MB)
     lines += (f"Deleted but open, {words.size(it.size)}: {it.path} ({holder(it)})" for it in big)

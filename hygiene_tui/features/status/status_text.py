@@ -1,67 +1,142 @@
 """A snapshot as the lines of `hygiene status`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from hygiene_tui.core import words
-from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.sessions import Session
-from hygiene_tui.core.facts.space import Level
-from hygiene_tui.core.item import bytes_by_verdict
-from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Snapshot, Task
+from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Owners, owners
 from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.features.status import columns, disk_text, rows
 from hygiene_tui.features.status.columns import TextColumn
 from hygiene_tui.features.usage import usage_text
 
-_MOST_ROWS = 15
+_SCREEN = 40  # lines
+_FRAME = 3  # those of a table besides its rows
+_MOST_DISKS, _MOST_NOTES = 3, 8
 T = TypeVar("T")
 
 
-def _section(title: str, header: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    if rows:
-        yield from ("", title)
-        yield from words.table([header, *rows[:_MOST_ROWS]], align)
-    if len(rows) > _MOST_ROWS:
-        yield f"  and {len(rows) - _MOST_ROWS:,} more; --json lists them all"
+class _Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    align: str
+    rows: Sequence[Sequence[str]]
+
+    def lines(self, most: int) -> list[str]:
+        part = f" ({most:,} of {len(self.rows):,})" if most < len(self.rows) else ""
+        name, colon, rest = self.title.partition(":")
+        return ["", f"{name}{part}{colon}{rest}", *words.table([self.header, *self.rows[:most]], self.align)]
 
 
-def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) -> Iterator[str]:
+def lines(
+    snapshot: Snapshot, upcoming: Upcoming, home: str, remedies: Mapping[str, Sequence[str]], in_full: bool
+) -> list[str]:
+    """Unless `in_full`, they fit one screen. `remedies` has more lines on each disk's cause, by mount."""
+    start = [" · ".join(disk_text.headline(snapshot))]
+    for volume in snapshot.volumes[: None if in_full else _MOST_DISKS]:
+        start += _disk(snapshot, volume, home, remedies.get(volume.mount, ()), in_full)
+    end = ["", *_ending(snapshot, upcoming, in_full)]
+    tables = [table for table in _tables(snapshot, home, in_full) if table.rows]
+    counts = [len(table.rows) for table in tables]
+    if not in_full:
+        room = _SCREEN - len(start) - len(end)
+        while tables and sum(_FRAME + min(2, len(table.rows)) for table in tables) > room:
+            tables.pop()
+        counts = words.deal_lines(counts[: len(tables)], room - _FRAME * len(tables))
+    shown = (line for table, count in zip(tables, counts, strict=True) for line in table.lines(count))
+    return [*start, *shown, *end]
+
+
+def _disk(snapshot: Snapshot, volume: Volume, home: str, remedy: Sequence[str], in_full: bool) -> list[str]:
+    state = (volume.level.upper(), f"{words.size(volume.free)} free of {words.size(volume.usage.total)}")
+    title = " · ".join(filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume))))
+    causes = list(usage_text.cause_lines(snapshot, volume, most=10 if in_full else 3, home=home))
+    if not in_full and volume is not snapshot.volumes[0]:
+        cause = causes[:1] if volume.level is not Level.OK else []
+        return [f"{volume.name}  {title}", *(f"  {words.printable(line)}" for line in cause)]
+    notes = [disk_text.thresholds(volume), usage_text.what_it_is(volume), *causes]
+    notes += remedy if in_full else remedy[:_MOST_NOTES]
+    is_accounted = volume.level is not Level.OK and any(usage.scan.whole for usage in snapshot.usage)
+    if in_full:
+        notes.append(disk_text.outside(volume))
+        notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)] if is_accounted else []
+    else:
+        notes.append(
+            usage_text.account_line(snapshot, volume, home) if is_accounted else disk_text.outside(volume)
+        )
+    return ["", f"{volume.name}  {title}", *(f"  {words.printable(note)}" for note in notes if note)]
+
+
+def _ending(snapshot: Snapshot, upcoming: Upcoming, in_full: bool) -> Iterator[str]:
+    if did := disk_text.guard_text(snapshot):
+        yield f"The guard {did}."
+    more = "" if in_full else " `hygiene status --all` has every table."
+    if snapshot.roots:
+        yield f"`hygiene purge` shows what can go, and why.{more}"
+    else:
+        yield "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them."
+    yield from upcoming.sentences(snapshot.found.items)
+    yield from filter(None, [snapshot.hint])
+
+
+def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_Table]:
+    """Yield them in the order in which they get room."""
+    known, size = owners(snapshot.found), words.size
+    least = 0 if in_full else MB
+    yield _projects(snapshot, known, home)
+    writers = [
+        (words.rate(file.rate), size(file.size), disk_text.writer(file), file.path)
+        for file in snapshot.writers
+        if file.size >= least
+    ]
+    yield _Table("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
+    held = [
+        (size(file.size), disk_text.holder(file), file.path)
+        for file in snapshot.held_open
+        if file.size >= least
+    ]
+    yield _Table("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
+    budgets = [
+        (rows.tilde(budget.path, home), disk_text.budget_text(budget)) for budget in snapshot.found.budgets
+    ]
+    yield _Table("Budgets", ("ROOT", ""), "<<", budgets)
+    yield from _owned(snapshot, known, home)
+    if in_full:
+        lately = [
+            (
+                size(task.size),
+                rows.idle(task.newest, snapshot.now),
+                disk_text.growth(snapshot.growth_of_task(task)),
+                rows.task_name(task, home),
+            )
+            for task in disk_text.changed_lately(snapshot, 5)
+        ]
+        yield _Table("Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately)
+
+
+def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) -> _Table:
     align = "".join(">" if column.right else "<" for column in shown)
     cells = [[column.cell(row, now) for column in shown] for row in found]
-    return _section(title, [column.title for column in shown], align, cells)
+    return _Table(title, [column.title for column in shown], align, cells)
 
 
-def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
-    """Yield the tables of tasks, worktrees and sessions."""
+def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[_Table]:
+    """Yield the tables of sessions, worktrees and tasks."""
 
     def about_task(task: Task, now: float) -> str:
         users = f"(in use: {rows.users(task)})" if task.users else ""
         return "  ".join(filter(None, (rows.task_name(task, home), task.risk.upper(), users, task.problem)))
 
     def about_session(session: Session, now: float) -> str:
-        return rows.tilde(session.folder, home) + (
-            f": {rows.session_advice(session)}" if session.left else ""
-        )
+        remark = rows.session_advice(session) if session.left else "; ".join(session.evidence[:1])
+        return ": ".join(filter(None, (rows.tilde(session.folder, home), remark)))
 
-    yield from _table(
-        "Tasks",
-        sorted(snapshot.found.tasks, key=lambda task: -task.size),
-        snapshot.now,
-        *(columns.SIZE, columns.SCRATCH, columns.IDLE, columns.EXPIRES),
-        TextColumn("PATH", about_task),
-    )
-    yield from _table(
-        "Worktrees",
-        sorted(snapshot.found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size)),
-        snapshot.now,
-        *(columns.VERDICT, columns.SIZE, columns.BRANCH, columns.COMMITS),
-        TextColumn("PATH AND REASON", lambda tree, _: f"{rows.tilde(tree.path, home)}: {tree.reason}"),
-    )
-    yield from _table(
+    yield _table(
         f"Sessions: {rows.session_totals(snapshot.sessions, snapshot.memory)}",
         [
             replace(it, name=it.name[:30], title=it.title[:40])
@@ -73,9 +148,23 @@ def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
         *(columns.COST, columns.CPU, columns.MEMORY, columns.PORTS),
         TextColumn("WHERE", about_session),
     )
+    yield _table(
+        "Worktrees",
+        sorted(snapshot.found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size)),
+        snapshot.now,
+        *(columns.VERDICT, columns.SIZE, columns.BRANCH, columns.COMMITS),
+        TextColumn("PATH AND REASON", lambda tree, _: f"{rows.tilde(tree.path, home)}: {tree.reason}"),
+    )
+    yield _table(
+        "Tasks",
+        sorted(snapshot.found.tasks, key=lambda task: -task.size),
+        snapshot.now,
+        *(columns.SIZE, columns.SCRATCH, columns.IDLE, columns.EXPIRES),
+        TextColumn("PATH", about_task),
+    )
 
 
-def _projects(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
+def _projects(snapshot: Snapshot, known: Owners, home: str) -> _Table:
     projects = known.projects(snapshot)
     cells = [
         (
@@ -91,53 +180,4 @@ def _projects(snapshot: Snapshot, known: Owners, home: str) -> Iterator[str]:
     title = f"Projects: {words.size(sum(it.size for it in projects))} in all"
     if snapshot.since:
         title += f"; growth {usage_text.since(snapshot.since, snapshot.now)}"
-    return _section(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)
-
-
-def lines(snapshot: Snapshot, upcoming: Upcoming, home: str) -> Iterator[str]:
-    now, found, size = snapshot.now, snapshot.found, words.size
-    yield " · ".join(disk_text.headline(snapshot))
-    known = owners(found)
-    yield from _projects(snapshot, known, home)
-    for volume in snapshot.volumes:
-        state = (volume.level.upper(), f"{size(volume.free)} free of {size(volume.usage.total)}")
-        yield ""
-        yield f"{volume.name}  " + " · ".join(
-            filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume)))
-        )
-        notes = [disk_text.thresholds(volume), usage_text.what_it_is(volume), disk_text.outside(volume)]
-        notes += usage_text.cause_lines(snapshot, volume, most=5, home=home)
-        if (blamed := culprit(snapshot.usage_of(volume), volume)) and blamed.git_dir:
-            from hygiene_tui.features.usage.triage import about_git  # it brings in all that deletes
-
-            notes += about_git(blamed.git_dir)
-        if volume.level is not Level.OK and any(usage.scan.whole for usage in snapshot.usage):
-            notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
-        yield from (f"  {words.printable(note)}" for note in notes if note)
-    budgets = [(rows.tilde(it.path, home), disk_text.budget_text(it)) for it in found.budgets]
-    yield from ("", "Budgets", *words.table(budgets, "<<")) if budgets else ()
-    yield from ("", f"The guard {did}.") if (did := disk_text.guard_text(snapshot)) else ()
-    writers = [(words.rate(it.rate), size(it.size), disk_text.writer(it), it.path) for it in snapshot.writers]
-    yield from _section("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
-    held = [(size(it.size), disk_text.holder(it), it.path) for it in snapshot.held_open]
-    yield from _section("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
-    lately = [
-        (
-            size(it.size),
-            rows.idle(it.newest, now),
-            disk_text.growth(snapshot.growth_of_task(it)),
-            rows.task_name(it, home),
-        )
-        for it in disk_text.changed_lately(snapshot, 5)
-    ]
-    yield from _section(
-        "Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately
-    )
-    yield from _owned(snapshot, known, home)
-    sums = bytes_by_verdict(found.items)
-    if not snapshot.roots:
-        yield from ("", "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them.")
-    elif sums[Verdict.PURGE] or sums[Verdict.REVIEW]:
-        amounts = f"{size(sums[Verdict.PURGE])} has expired and {size(sums[Verdict.REVIEW])} needs review"
-        yield from ("", f"{amounts}; `hygiene purge` shows what and why.")
-    yield from upcoming.sentences(found.items)
+    return _Table(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)

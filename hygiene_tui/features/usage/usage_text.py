@@ -1,6 +1,5 @@
 """A disk's account and its causes in words."""
 
-import json
 import time
 from collections.abc import Iterator
 from datetime import date
@@ -10,10 +9,10 @@ from hygiene_tui.core import words
 from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.usage import Category, Cause, CauseKind, DiskScan, DiskUsage, Measure
-from hygiene_tui.core.paths import name_of, within
+from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.core.units import DAY
+from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.features.usage.account import AccountPart, account
 
@@ -150,18 +149,21 @@ def change_line(usage: DiskUsage, now: float) -> str:
     return said + (unexplained if abs(change.unexplained) >= LEAST_SIZE else "") + "."
 
 
-def advice(snapshot: Snapshot, cause: Cause) -> str:
-    """Return how to make a group purgeable, unless it is no group or a rule already covers it."""
-    if not cause.alike or not cause.alike.glob.replace("[0-9]*", "").strip("*"):
-        return ""
-    covered = (
-        within(cause.path, item.path) or (cause.is_in_root and within(item.path, cause.path))
-        for item in snapshot.found.items
-    )
-    if any(covered):
-        return ""
-    path, glob = (json.dumps(text, ensure_ascii=False) for text in (cause.path, cause.alike.glob))
-    return f'If they are leftovers, a root can take them: path = {path}, kind = "temp", match = [{glob}]'
+def grew_by(usage: DiskUsage, now: float) -> str:
+    if not (change := usage.change):
+        return "There is no earlier scan to compare with."
+    verb = "grew" if change.used_change >= 0 else "shrank"
+    return f"S{since(change.since, now)[1:]} it {verb} by {words.size(abs(change.used_change))}."
+
+
+def for_triage(usage: DiskUsage, most: int) -> list[Cause]:
+    """Return the likeliest cause, and those of its kind or growing that are not small beside it."""
+    if not usage.findings:
+        return []
+    first = usage.findings[0]
+    least = min(first.bytes // 100, 100 * MB)
+    alike = (cause for cause in usage.findings if cause.measure in (first.measure, Measure.GROWTH))
+    return [cause for cause in alike if cause.rate or cause.bytes >= least][:most]
 
 
 def coverage(scan: DiskScan) -> str:
@@ -219,7 +221,6 @@ def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") 
         yield title
         for finding in findings:
             yield f"  {amount(finding):>9}  {described(finding, snapshot.now, home)}"
-            yield from (f"{'':13}{line}" for line in filter(None, [advice(snapshot, finding)]))
     yield from filter(None, [coverage(usage.scan)])
 
 

@@ -201,3 +201,8 @@ def is_litter(path: str) -> bool:
         return os.path.isfile(path) and not os.path.getsize(path)
     is_egg_info = parent(path).endswith(".egg-info") and _EGG_INFO.fullmatch(name)
     return bool(is_egg_info or _LITTER.fullmatch(name)) and os.path.isfile(path)
+
+
+def is_store(folder: str) -> bool:
+    """Whether it has the shape of a `.git` folder or a bare repository, whatever its name."""
+    return all(os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs"))

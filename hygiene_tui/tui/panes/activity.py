@@ -10,13 +10,14 @@ from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
 from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import MB
 from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.usage import usage_text
 
 if TYPE_CHECKING:
     from hygiene_tui.features.schedule.upcoming import Upcoming
 
-_MOST_HELD_OPEN, _MOST_CAUSES = 50, 3
+_MOST_HELD_OPEN, _MOST_CAUSES = 50, 8
 
 
 class ActivityKind(StrEnum):
@@ -27,7 +28,6 @@ class ActivityKind(StrEnum):
     CAUSE = "cause"
     GUARD = "guard"
     GREW = "grew"
-    OUTSIDE = "outside"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,7 @@ class ActivityRow:
     detail: str
     size: int | None = None
     growth: int = 0  # over the period
+    rate: float = 0  # bytes a second
     path: str = ""
     advice: str = ""
     process: ListedProcess | None = None
@@ -60,14 +61,10 @@ class ActivityRow:
     @property
     def key(self) -> str:
         """A place keeps its key whatever is said of it, so the cursor stays on it."""
-        return (
-            self.path
-            if self.path and self.kind is not ActivityKind.OUTSIDE
-            else f"{self.kind} {self.path or self.detail}"
-        )
+        return self.path or f"{self.kind} {self.detail}"
 
 
-def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str) -> list[ActivityRow]:
+def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess]) -> list[ActivityRow]:
     """Return the rows, the most urgent first."""
     rows = [*_causes(snapshot), *_files(snapshot)]
     rows += (
@@ -95,8 +92,9 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess], home: str
         advice = "Each was proven to come back. l shows them, and restores one."
         rows.append(ActivityRow(kind=ActivityKind.GUARD, detail=did, advice=advice))
     by_key: dict[str, ActivityRow] = {}
-    for row in (*rows, *_grown(snapshot), *_outside(snapshot, home)):
-        by_key.setdefault(row.key, row)
+    for row in (*rows, *_grown(snapshot)):
+        if row.size is None or row.size >= MB:
+            by_key.setdefault(row.key, row)
     return list(by_key.values())
 
 
@@ -115,6 +113,7 @@ def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
         yield ActivityRow(
             kind=ActivityKind.GROWING,
             size=it.size,
+            rate=it.rate,
             path=it.path,
             detail=f"{words.rate(it.rate)} by {disk_text.writer(it)}",
             advice="No age rule reaches a file that is being written.",
@@ -145,23 +144,12 @@ def _cause_row(kind: ActivityKind, cause: Cause, snapshot: Snapshot) -> Activity
         kind=kind,
         size=usage_text.size(cause),
         growth=cause.bytes if cause.measure is Measure.GROWTH else 0,
+        rate=cause.rate,
         path=cause.path,
         detail=remarks if cause.path else usage_text.place(cause),
-        advice=usage_text.advice(snapshot, cause),
+        advice="g shows what can be done." if kind is ActivityKind.CAUSE else "",
         process=next((ListedProcess(*process) for process in cause.processes), None),
         is_file=cause.kind is CauseKind.FILE,
         folder=cause.deletable,
         opens=cause.kind in (CauseKind.FOLDER, CauseKind.WORKTREES) and not cause.deletable,
     )
-
-
-def _outside(snapshot: Snapshot, home: str) -> Iterator[ActivityRow]:
-    for it in snapshot.volumes:
-        if it.outside_roots:
-            yield ActivityRow(
-                kind=ActivityKind.OUTSIDE,
-                size=it.outside_roots,
-                path=it.mount,
-                detail="in no root; Enter maps the disk",
-                advice=usage_text.account_line(snapshot, it, home),
-            )

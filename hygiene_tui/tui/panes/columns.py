@@ -22,7 +22,7 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
-_BAR, _SHORT_PATH = 10, 24
+_BAR = 10
 T = TypeVar("T")
 
 
@@ -159,7 +159,9 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
 
 def worktrees(view: ViewState) -> TableLayout[Worktree]:
     def changes(tree: Worktree) -> Line:
-        return [(said := rows.change_counts(tree.git), DIM if said == "clean" else WARN)]
+        if (counts := rows.change_counts(tree.git)) != "clean":
+            return [(counts, WARN)]
+        return [("stale", PLAIN)] if tree.stale else [(counts, DIM)]
 
     def items(tree: Worktree) -> list[Item]:
         return [view.model.by_path[tree.path]] if tree.path in view.model.by_path else []
@@ -174,26 +176,26 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         return lambda tree: tree.git.standing is wanted
 
     def idle(tree: Worktree) -> Line:
-        return [("stale " if tree.stale else "", PLAIN), (rows.idle(tree.newest, view.now), DIM)]
+        return [(rows.idle(tree.newest, view.now), PLAIN if tree.stale else DIM)]
 
     return TableLayout(
         (
             Column("", 3, lambda tree: _checkbox(view, items(tree))),
             _shared(view, columns.VERDICT, 7, text.tone_of),
-            Column("BRANCH", 16, branch, grow=1, path=True),
-            _shared(view, columns.COMMITS, 11, commits_tone),
-            Column("DIRTY", 8, changes),
-            Column("IDLE", 11, idle, right=True, drop=2),
+            Column("BRANCH", 14, branch, grow=2, path=True),
+            _shared(view, columns.COMMITS, 11, commits_tone, drop=2),
+            Column("STATE", 8, changes),
+            Column("IDLE", 6, idle, right=True, drop=1),
             _shared(view, columns.SIZE, 8, STRONG),
             Column(
                 "FREES",
                 8,
                 lambda tree: _frees_cell(items(tree)),
                 right=True,
-                drop=1,
+                drop=3,
                 wanted=lambda: any(_frees_cell(items(tree)) for tree in view.model.worktrees),
             ),
-            Column("WHY", 22, lambda tree: [(tree.reason, DIM)], grow=6, drop=4),
+            Column("WHY", 20, lambda tree: [(tree.reason, DIM)], grow=5),
         ),
         key=lambda tree: tree.path,
         empty=lambda: _while_scanning(
@@ -221,7 +223,7 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
     def name(row: DecisionRow | ItemRow) -> Line:
         if isinstance(row, ItemRow):
             flags = [(" DB", WARN)] if row.first.risk else []
-            return [*text.path_line(view.short(row.path)), (row.suffix, DIM), *flags]
+            return [*view.path_line(row.path), (row.suffix, DIM), *flags]
         count = sum(len(each.items) for each in row.rows)
         return [(row.decision.title, STRONG) if row.decision else (f"{count:,} kept", DIM)]
 
@@ -348,13 +350,12 @@ def activity(view: ViewState) -> TableLayout[ActivityRow]:
         return text.growth(row.growth, STRONG) or _size_cell(row.size, STRONG)
 
     def what(row: ActivityRow) -> Line:
-        name = view.short(row.path)
-        if row.kind in (ActivityKind.GROWING, ActivityKind.DELETED) or row.process:
-            name = name_of(name)  # the writer's name and pid need the room
-        elif len(name) > _SHORT_PATH:
-            start = "/".join(name.split("/")[:2])[: _SHORT_PATH // 2]
-            name = f"{start}…/{name_of(name)}"
-        return text.joined([(name, PLAIN), (row.detail, DIM if name else PLAIN)], "  ")
+        if not row.path:
+            return [(row.detail, PLAIN)]
+        if row.process:  # its name needs the room
+            rate = f", {words.rate(row.rate)}" if row.rate else ""
+            return [(name_of(row.path), PLAIN), (f"  {row.process.name}, pid {row.process.pid}{rate}", DIM)]
+        return view.path_line(row.path)
 
     return TableLayout(
         (

@@ -16,7 +16,7 @@ from hygiene_tui.features.status import columns, disk_text, rows
 from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees import describe_git
-from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
+from hygiene_tui.tui.panes.activity import ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
@@ -38,15 +38,8 @@ def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[
     elif isinstance(row, Session):
         lines = _session(row, view, width, brief)
     elif isinstance(row, ActivityRow):
-        lines = iter(
-            [
-                [(row.path or row.kind, STRONG)],
-                [
-                    (f"{row.detail}. " if row.kind is not ActivityKind.OUTSIDE else "", PLAIN),
-                    (row.advice, DIM),
-                ],
-            ]
-        )
+        told = f"{row.detail}. " if row.detail else ""
+        lines = iter([[(row.path or row.kind, STRONG)], [(told, PLAIN), (row.advice, DIM)]])
     else:
         return
     for line in lines:

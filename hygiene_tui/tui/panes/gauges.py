@@ -29,11 +29,8 @@ def top_line(view: ViewState, width: int) -> list[Line]:
         right = [(f"{view.upcoming.failure_text} (5) ", WARN)]
     elif snapshot.warnings:
         right = [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
-    # What is ready gives way to what can go, and to a notice.
-    needed = len(f" {level}  " + " · ".join(rest)) + sum(len(it) + 2 for it, tone in right if tone != DIM)
-    if needed > width and len(rest) > 2 and any(it.lossless for it in snapshot.volumes):
-        rest.pop()
-    if len(f" {level}  " + " · ".join(rest)) > width:
+    notice = sum(len(said) + 2 for said, tone in right if tone != DIM)
+    if len(f" {level}  " + " · ".join(rest)) + notice > width:
         rest = [it.removesuffix(", nothing lost") for it in rest]
     left = [(f" {level} ", _BADGES.get(level, DIM)), (" ", PLAIN), *text.joined((it, STRONG) for it in rest)]
     return [text.spread(left, right, width)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual import events
 from textual.app import ComposeResult
@@ -19,9 +19,10 @@ from hygiene_tui.tui.panes import columns, details, gauges
 from hygiene_tui.tui.panes.activity import with_failed_jobs
 from hygiene_tui.tui.view_model import Pane, ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import Hint, HintedScreen, HintFooter, bind
+from hygiene_tui.tui.widgets.footer import Hint, HintFooter, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
+from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
 
 
@@ -52,10 +53,6 @@ class PaneTabs(Tabs, can_focus=False):
             self.active = f"tab-{self._pane}"
 
 
-if TYPE_CHECKING:
-    from textual.widgets import Input
-
-
 _ROOMY_WIDTH, _ROOMY_HEIGHT = 130, 38
 _COLUMNS: dict[Pane, Callable[[ViewState], TableLayout[Any]]] = {
     Pane.TASKS: columns.projects,
@@ -66,7 +63,7 @@ _COLUMNS: dict[Pane, Callable[[ViewState], TableLayout[Any]]] = {
 }
 
 
-class Panes(HintedScreen[None]):
+class Panes(FilteredScreen[None]):
     """With room, all five tables at once. Without, one of them under a row of tabs."""
 
     AUTO_FOCUS = "#tasks"
@@ -92,7 +89,6 @@ class Panes(HintedScreen[None]):
             "total": Lines(lambda width: [text.fit(self._totals(self.pane), width)], "total"),
         }
         self._titles: dict[str, tuple[str, str]] = {}
-        self._filter: Input | None = None
         self._tabs: PaneTabs | None = None
 
     @property
@@ -107,13 +103,9 @@ class Panes(HintedScreen[None]):
     def cursor(self) -> Cursor:
         return Cursor(self.pane, self.row, self.view)
 
-    @property
-    def is_filtering(self) -> bool:
-        return self._filter is not None and self.focused is self._filter
-
     def hints(self) -> Sequence[Hint]:
         if self.is_filtering:
-            return [Hint("enter", "Keep the filter"), Hint("esc", "Clear it")]
+            return FILTER_HINTS
         actions = keys.for_footer(self.cursor, wide=self.size.width >= _ROOMY_WIDTH)
         return [Hint(action.shown_key, action.label) for action in actions]
 
@@ -122,16 +114,14 @@ class Panes(HintedScreen[None]):
         self._arrange(self.app.size.width, self.app.size.height)
         texts["disks"].border_title, texts["detail"].border_title = "Disks", "Detail"
         yield from (texts["verdict"], texts["gauge"], Horizontal(id="tabs"))
-        yield Horizontal(texts["disks"], tables[Pane.ACTIVITY], id="top")
+        yield texts["disks"]
         yield Horizontal(tables[Pane.TASKS], tables[Pane.PURGE], id="middle")
         yield Horizontal(
-            Vertical(tables[Pane.WORKTREES], tables[Pane.SESSIONS], id="lists"), texts["detail"], id="bottom"
+            Vertical(tables[Pane.WORKTREES], tables[Pane.SESSIONS], id="lists"),
+            Vertical(tables[Pane.ACTIVITY], texts["detail"], id="side"),
+            id="bottom",
         )
-        yield from (
-            texts["total"],
-            texts["brief"],
-            HintFooter(self),
-        )
+        yield from (texts["total"], texts["brief"], HintFooter(self))
 
     def on_resize(self, event: events.Resize) -> None:
         self._arrange(*event.size)
@@ -144,16 +134,10 @@ class Panes(HintedScreen[None]):
         self._retitle()
         self._redraw("detail", "brief")
 
-    def on_input_changed(self, event: "Input.Changed") -> None:
-        self.table.filter_by(event.value)
-
-    def on_input_submitted(self) -> None:
-        self._close_filter()
-
     def action_pane(self, name: str) -> None:
         self.pane = Pane(name)
         self._arrange(*self.size)
-        self._close_filter()
+        self.close_filter()
         self._redraw(*self._texts)
 
     def action_step(self, by: int) -> None:
@@ -163,18 +147,6 @@ class Panes(HintedScreen[None]):
     def action_zoom(self) -> None:
         self._zoomed = not self._zoomed
         self.action_pane(self.pane)
-
-    async def action_filter(self) -> None:
-        from textual.widgets import Input
-
-        if not self._filter:
-            self._filter = Input(self.table.filter_text, placeholder="Filter", compact=True)
-            await self.mount(self._filter, before="HintFooter")
-        self.set_focus(self._filter)
-
-    def action_end_filter(self) -> None:
-        self.table.filter_by("")
-        self._close_filter()
 
     def draw(self, only_meters: bool = False) -> None:
         """`only_meters` means that only the gauges and the meters have been read again."""
@@ -190,12 +162,6 @@ class Panes(HintedScreen[None]):
         tables[Pane.ACTIVITY].show(with_failed_jobs(model.activity, self.view.upcoming))
         self._retitle()
         self._redraw(*self._texts)
-
-    def _close_filter(self) -> None:
-        self.set_focus(self.table, scroll_visible=False)
-        if self._filter:
-            self._filter.remove()
-            self._filter = None
 
     def _arrange(self, width: int, height: int) -> None:
         single = self._zoomed or width < _ROOMY_WIDTH or height < _ROOMY_HEIGHT

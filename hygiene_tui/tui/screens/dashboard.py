@@ -1,7 +1,6 @@
 """What each key on the main screen does. Dialogs are imported on first use: start-up is timed."""
 
 import math
-import time
 from collections.abc import Sequence
 from itertools import islice
 
@@ -10,10 +9,9 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.report import Outcome
-from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
-from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
+from hygiene_tui.tui.panes.activity import ActivityRow
 from hygiene_tui.tui.panes.live import LivePanes
 from hygiene_tui.tui.theme import DARK, LIGHT
 from hygiene_tui.tui.view_model import DecisionRow, Pane
@@ -59,9 +57,7 @@ class Dashboard(LivePanes):
         row = self.row
         if self.table.toggle():
             return
-        if isinstance(row, ActivityRow) and row.kind is ActivityKind.OUTSIDE:
-            self.action_map()
-        elif isinstance(row, ActivityRow) and row.opens:
+        if isinstance(row, ActivityRow) and row.opens:
             self._explore(row.path)
         elif isinstance(row, ActivityRow):
             self._explore(parent(row.path), start_on=row.path)
@@ -135,36 +131,26 @@ class Dashboard(LivePanes):
         done = "Marked" if self.view.marks.has(merged[0]) else "Unmarked"
         self._background.tell(f"{done} {words.count(len(merged), 'merged worktree')}.")
 
-    def action_delete(self, to_green: bool = False) -> None:
+    def action_delete(self) -> None:
+        from hygiene_tui.engine.plans import Choice
         from hygiene_tui.tui.screens import purge
 
-        purge.confirm_and_purge(self._parts, self._purged, to_green)
+        marked = Choice(self.view.chosen, self.view.snapshot.found.items)
+        purge.confirm_and_purge(self._parts, marked, estimate=self.view.estimate)
 
-    def _purged(self, items: Sequence[Item]) -> None:
-        self.view.marks.drop_marks_by_hand()
-        self._parts.changed([item.path for item in items])
+    def on_screen_resume(self) -> None:
+        """A purge has dropped its marks."""
         self._mark((), False)
 
     def action_green(self) -> None:
-        from hygiene_tui.tui.screens import triage
+        from hygiene_tui.tui.screens.triage import Triage
 
-        snapshot = self.view.snapshot
-        if (wait := self.view.changed_at + 1.5 * BEAT - time.monotonic()) > 0:
-            # A plan made before the gauges have been read again would delete more than is needed.
-            self.set_timer(wait, lambda: self.action_green() if self.is_active else None)
-        elif snapshot.progress is not None:
-            self._background.tell("The scan is still running; the best plan needs all of it.")
-        elif all(volume.free >= volume.low for volume in snapshot.volumes):
+        if any(volume.free < volume.low for volume in self.view.snapshot.volumes):
+            self.app.push_screen(Triage(self._parts, self._explore))
+        else:
             self._background.tell(
                 "Every disk is above its low threshold. Press p for what has expired anyway."
             )
-        else:
-            triage.start(self._parts, self._offer_plan)
-
-    def _offer_plan(self, items: Sequence[Item]) -> None:
-        self.view.marks.set(self.view.snapshot.found.items, False)
-        self._mark(items, True)
-        self.action_delete(to_green=True)
 
     def action_protect(self) -> None:
         from hygiene_tui.features import settings
@@ -244,7 +230,8 @@ class Dashboard(LivePanes):
     def action_stop(self) -> None:
         from hygiene_tui.tui.screens import processes
 
-        if self.pane is Pane.SESSIONS and (suspects := self.view.marked_suspects):
+        under_cursor = [self.cursor.suspect] if self.cursor.suspect else []
+        if self.pane is Pane.SESSIONS and (suspects := self.view.marked_suspects or under_cursor):
             processes.ask_to_stop_suspects(self._parts, suspects)
         elif session := self.cursor.abandoned_run:
             processes.ask_to_stop_run(self._parts, session)

@@ -181,7 +181,11 @@ class Picker(Dialog[None], Generic[T]):
         opened: Callable[[T], object],
     ) -> None:
         super().__init__(title, classes="tall")
-        self.table, self._rows, self._verb, self._opened = Table(table_layout), rows, verb, opened
+        self._table, self._rows, self._verb, self._opened = Table(table_layout), rows, verb, opened
+
+    @property
+    def table(self) -> Table[T]:
+        return self._table
 
     def body(self) -> Iterable[Widget]:
         yield self.table

@@ -26,7 +26,7 @@ from hygiene_tui.tui.screens.folder_list import FolderList
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, STRONG, WARN, Line
+from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
 _ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
 _REST = 10  # times as long as a folder took, before it is measured again
@@ -372,7 +372,6 @@ class Explorer(Dialog[bool]):
             lines += [[(row.path, STRONG)], [(item.reason if item else "", PLAIN)]]
             if row.finding:
                 lines += [[(row.remark, PLAIN)]]
-                lines += [[(usage_text.advice(view.snapshot, row.finding), ACCENT)]]
         if volume and not self.folder:
             usage = view.snapshot.usage_of(volume)
             state = (

@@ -18,6 +18,7 @@ from hygiene_tui.tui.screens.restore import ask_to_drop, ask_to_restore
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.table import Column, TableLayout
+from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
 from hygiene_tui.tui.widgets.text import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _GROUP_FROM, _GROUP_UNDER = 6, 100 * MB
@@ -41,7 +42,7 @@ class ReportPage(Page):
         self.app.push_screen(History(self._parts, only_returnable=True, of=self.report))
 
 
-class History(Picker[Report | Removal]):
+class History(Picker[Report | Removal], FilteredScreen[None]):
     """Each entry of the journal opens into what can come back from it. Its other view lists only that."""
 
     BINDINGS = [
@@ -51,16 +52,34 @@ class History(Picker[Report | Removal]):
         bind("left", "fold"),
         bind("D", "drop"),
         bind("a", "project"),
+        bind("slash", "filter"),
     ]
 
     def __init__(self, parts: AppParts, only_returnable: bool, of: Report | None = None) -> None:
         self._parts, self._only_returnable, self._of = parts, only_returnable, of
         self._reports: list[Report] | None = None
         self._removals: list[Removal] = []
+        self._is_searched = False
         self._by_time: dict[float, list[Removal]] = {}
         super().__init__("History", self._table_layout(), (), "", self._choose)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While the filter is open, every character is its own."""
+        return not self.is_filtering or action == "close"
+
+    def action_close(self) -> None:
+        if self.is_filtering or self.table.filter_text:
+            self.action_end_filter()
+        else:
+            super().action_close()
+
+    def on_table_changed(self) -> None:
+        if self._is_searched != bool(self.table.filter_text):
+            self._show()
+
     def hints(self) -> Sequence[Hint]:
+        if self.is_filtering:
+            return FILTER_HINTS
         row, own = self.table.current, []
         if isinstance(row, Removal):
             own = [Hint("enter", "Restore" if row.is_restorable or row.record.recipes else "Show how")]
@@ -69,7 +88,7 @@ class History(Picker[Report | Removal]):
         elif row:
             own = [Hint("enter", "Report"), *([Hint("r", "Restore")] if row.started in self._by_time else ())]
         other = Hint("l", "All") if self._only_returnable else Hint("R", "Only what can come back")
-        return [*own, other, Hint("esc", "Close")]
+        return [*own, Hint("/", "Find"), other, Hint("esc", "Close")]
 
     def on_mount(self) -> None:
         self._load()
@@ -108,7 +127,7 @@ class History(Picker[Report | Removal]):
         def read() -> tuple[list[Report], list[Removal]]:
             for problem in shelving.list_shelves(context).problems:
                 self._parts.background.tell(problem, trouble=True)
-            return context.journal.entries()[::-1], sorted(removals.restorable(context), key=_work_first)
+            return context.journal.entries()[::-1], sorted(removals.restorable(context), key=_newest_first)
 
         def loaded(found: tuple[list[Report], list[Removal]]) -> None:
             (self._reports, self._removals), self._by_time = found, {}
@@ -120,7 +139,12 @@ class History(Picker[Report | Removal]):
 
     def _show(self) -> None:
         rows = self._by_time.get(self._of.started, []) if self._of else self._removals
-        self.table.show(rows if self._only_returnable else self._reports or [], reorder=True)
+        self._is_searched = bool(self.table.filter_text)
+        reports = self._reports or []
+        if self._only_returnable:
+            self.table.show(rows, reorder=True)
+        else:  # a search finds what can come back without opening its entry
+            self.table.show([*rows, *reports] if self._is_searched else reports, reorder=True)
         self.refresh_bindings()
 
     def _if_empty(self) -> str:
@@ -135,14 +159,14 @@ class History(Picker[Report | Removal]):
 
         def what(row: Report | Removal) -> Line:
             if isinstance(row, Removal):
-                return text.path_line(self._parts.view.short(row.path))
+                return self._parts.view.path_line(row.path)
             if row.act is Act.PURGE or not row.results:
                 return [(row.act, PLAIN), (f" ({row.by})", DIM)]
-            return text.path_line(self._parts.view.short(row.results[0].path))
+            return self._parts.view.path_line(row.results[0].path)
 
         def size(row: Report | Removal) -> Line:
             if isinstance(row, Removal):
-                return [(f"{words.size(row.shelf.size)} saved", DIM)] if row.shelf else []
+                return [(words.size(row.record.size), PLAIN)]
             if not row.act.frees_space:
                 return []
             return [(words.signed_size(row.freed), OK) if row.finished else ("unfinished", WARN)]
@@ -150,26 +174,33 @@ class History(Picker[Report | Removal]):
         def result(row: Report | Removal) -> Line:
             return [(restore_text.source(row) if isinstance(row, Removal) else purge_text.tally(row), DIM)]
 
+        def searched(row: Report | Removal) -> str:
+            records = [row.record] if isinstance(row, Removal) else row.results
+            return " ".join(f"{self._parts.view.short(record.path)} {record.branch}" for record in records)
+
         return TableLayout(
             (
                 Column("WHEN", 11, lambda it: [(purge_text.when(when(it))[5:], DIM)], drop=1),
-                Column("WHAT", 24, what, grow=1, path=True, tree=True),
-                Column("FREED", 14, size, right=True),
-                Column("", 19, result, grow=1),
+                Column("WHAT", 30, what, grow=2, path=True, tree=True),
+                Column("SIZE", 10, size, right=True),
+                Column("", 16, result, grow=1),
             ),
             key=lambda it: it.id if isinstance(it, Report) else f"{it.time} {it.record.shelf} {it.path}",
             empty=self._if_empty,
             sorts={
                 "when": None,
-                "freed": lambda it: -(it.freed if isinstance(it, Report) else it.record.size),
+                "size": lambda it: -(it.freed if isinstance(it, Report) else it.record.size),
             },
+            searched=searched,
             has_children=lambda it: isinstance(it, Report) and it.started in self._by_time,
             children=lambda it: self._by_time[when(it)],
         )
 
 
-def _work_first(it: Removal) -> tuple[bool, bool, bool]:
-    return not (it.shelf and it.shelf.whole), not it.record.commit, not it.shelf
+def _newest_first(removal: Removal) -> tuple[float, bool, bool, int]:
+    """Within one purge, work comes first, and then the biggest."""
+    is_shelved = bool(removal.shelf and removal.shelf.whole)
+    return -removal.time, not is_shelved, not removal.record.commit, -removal.record.size
 
 
 def decision_line(title: str, frees: int, loses: str, is_a_loss: bool) -> Line:

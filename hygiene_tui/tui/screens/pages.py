@@ -11,6 +11,12 @@ from hygiene_tui.tui.screens.dialogs import WaitingPage
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
+_WORDS = (
+    ("root", "A folder that hygiene looks after: one that you named, or a tool's."),
+    ("proven", "Known to come back: it matches its package, its build or a commit."),
+    ("shelf", "What was not proven, saved before a deletion. R restores it."),
+    ("guard", "If on, it deletes idle, proven scratch unattended on a low disk."),
+)
 _MOVING = (
     ("↑↓ j k", "Move the cursor; the mouse works too"),
     ("tab 1-5", "Change pane"),
@@ -30,8 +36,9 @@ _SIGNS = (
 def help_lines(cursor: Cursor) -> Iterator[Line]:
     """Yield the page. Actions that do not apply to this row are dim."""
     yield [("purge   ", OK), ("Owned, rebuildable, idle and expired. Marked for you.", PLAIN)]
-    yield [("review  ", WARN), ("Probably scratch, but you decide. Never deleted unattended.", PLAIN)]
+    yield [("review  ", WARN), ("You decide; or the guard, if it is on and only age objects.", PLAIN)]
     yield [("keep    ", DIM), ("Evidence, dirty, in use, protected or unknown. Never purged.", PLAIN)]
+    yield from ([(f"{word:<8}", STRONG), (meaning, PLAIN)] for word, meaning in _WORDS)
     for title, actions in keys.SECTIONS.items():
         yield from ([], [(title, STRONG)])
         for action in actions:

@@ -1,7 +1,8 @@
 """Plan a purge, confirm it, and delete with progress."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
 
 from textual.widget import Widget
 from textual.widgets import ProgressBar
@@ -14,12 +15,12 @@ from hygiene_tui.core.policy.decisions import Decision, Stake, decisions
 from hygiene_tui.core.report import Approval, Estimate, Plan, Report
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import apply, plans
+from hygiene_tui.engine.plans import Choice
 from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.status import rows
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, TypedConfirmation
 from hygiene_tui.tui.screens.history import ReportPage, decision_line
-from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
@@ -29,11 +30,13 @@ from hygiene_tui.tui.widgets.text import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 class Confirmation(ConfirmDialog):
     """What is listed is what is approved, whatever a scan finds meanwhile."""
 
-    def __init__(self, items: tuple[Item, ...], view: ViewState) -> None:
-        every = view.snapshot.found.items
-        self.plan = Plan(items, view.estimate or Estimate(high=total(items, every), up_to=True))
+    def __init__(self, choice: Choice, estimate: Estimate | None, home: str) -> None:
+        every = choice.among
+        items = planning.in_order(choice.items, every)
+        self.plan = Plan(items, estimate or Estimate(high=total(items, every), up_to=True))
+        self._at_any_age = choice.at_any_age
         self._remarks: Sequence[Line] = ()
-        listing = _listing(decisions(items, every, together=True), view.home)
+        listing = _listing(decisions(items, every, together=True), home)
         count = words.count(len(items), "item")
         instead = "Leave out ignored files…" if any(item.saving.lesser for item in items) else ""
         super().__init__(f"Delete {count} for good?", self._summary, listing, f"Delete {count}", instead)
@@ -54,6 +57,8 @@ class Confirmation(ConfirmDialog):
         yield from ([(line, DIM)] for line in purge_text.gap(self.plan.estimate))
         if risky := sum(bool(it.risk) for it in items):
             yield [(words.count(risky, "database copy", "database copies"), BAD)]
+        if self._at_any_age:
+            yield [("They are new, and go before their time. No process or live session uses them.", WARN)]
         yield from self._remarks
 
 
@@ -120,13 +125,16 @@ class Progress(Dialog[None]):
         yield text.fit(text.path_line(self.path), width, middle=True)
 
 
-def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], to_green: bool) -> None:
-    app, context, background, view = parts.app, parts.context, parts.background, parts.view
-    snapshot, chosen, cancel = view.snapshot, view.chosen, threading.Event()
-    question = Confirmation(planning.in_order(chosen, snapshot.found.items), view)
+def confirm_and_purge(
+    parts: AppParts, choice: Choice, to_green: bool = False, estimate: Estimate | None = None
+) -> None:
+    """Without an `estimate` it measures one. The marks change only if the purge runs."""
+    app, background, view = parts.app, parts.background, parts.view
+    snapshot, cancel = view.snapshot, threading.Event()
+    question = Confirmation(choice, estimate, view.home)
 
     def measure() -> tuple[Estimate, list[Line]]:
-        plan = plans.plan(context, chosen, snapshot.found.items, cancel)
+        plan = plans.plan(parts.context, choice.items, choice.among, cancel)
         short = plans.shortfalls(snapshot, plan.items, plan.estimate, None) if to_green else {}
         remarks = [[(line, WARN)] for line in purge_text.shortfall(short, "green")]
         return plan.estimate, [[("This gets back to green.", OK)]] if to_green and not short else remarks
@@ -139,30 +147,35 @@ def confirm_and_purge(parts: AppParts, ended: Callable[[Sequence[Item]], None], 
             plan = plans.saving_less(question.plan)
             dialog = TypedConfirmation("Delete without saving?", _left_out(plan), "Delete")
             app.push_screen(dialog, lambda typed: purge(plan) if typed else None)
-        elif to_green:
-            background.tell("The plan stays marked, its review items too. Space unmarks a row.")
 
     def purge(plan: Plan) -> None:
         progress = Progress(plan.items)
 
+        def work() -> Report:
+            with (
+                closing(parts.context.at_any_age())
+                if choice.at_any_age
+                else nullcontext(parts.context) as context
+            ):
+                return apply.apply(context, Approval(plan, "person"), progress.step, progress.stop)
+
+        def ended() -> None:
+            view.marks.drop_marks_by_hand(plan.items)
+            parts.changed([item.path for item in plan.items])
+
         def finished(report: Report) -> None:
             progress.remove_from_stack()
             app.push_screen(ReportPage(parts, report))
-            ended(plan.items)
+            ended()
 
         def refused(reason: str) -> None:
             progress.remove_from_stack()
             app.push_screen(Page("The purge could not run", [[(reason, WARN)]]))
-            ended(plan.items)
+            ended()
 
         app.push_screen(progress)
-        background.run(
-            lambda: apply.apply(context, Approval(plan, "person"), progress.step, progress.stop),
-            finished,
-            refused,
-            progress.stop,
-        )
+        background.run(work, finished, refused, progress.stop)
 
     app.push_screen(question, answered)
-    if to_green or not view.estimate:
+    if not estimate:
         background.run(measure, lambda measured: None if cancel.is_set() else question.measured(*measured))

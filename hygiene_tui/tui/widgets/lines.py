@@ -96,9 +96,10 @@ class Pager(ToneWidget, ScrollView, can_focus=False):
         self._wrapped_at = 0
 
     def show(self, lines: Iterable[Line]) -> None:
-        self._source, self._wrapped_at = list(lines), 0
-        self.on_resize()
-        self.refresh(layout=True)
+        if (source := list(lines)) != self._source:
+            self._source, self._wrapped_at = source, 0
+            self.on_resize()
+            self.refresh(layout=True)
 
     def _wrap(self, width: int) -> None:
         if width != self._wrapped_at and width > 1:

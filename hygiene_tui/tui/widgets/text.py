@@ -15,8 +15,9 @@ Line = list[Span]
 
 PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD = "plain", "dim", "strong", "accent", "ok", "warn", "bad"
 FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE = "faint", "ok-badge", "warn-badge", "bad-badge"
+FOLDERS = "folders"  # dim, and the first to be shortened
 STEPS = "▁▂▃▄▅▆▇█"  # of a sparkline
-TONES = (PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE)
+TONES = (PLAIN, DIM, FOLDERS, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE)
 _MEANINGS = {
     **dict.fromkeys(
         ("ok", "purge", "deleted", "pass", "running", "clean", "merged", "restored", "emptied"), OK
@@ -71,9 +72,36 @@ def growth(change: int, tone: str = ACCENT) -> Line:
     return [(re.sub(r"(?<=\d{3})\.\d", "", words.signed_size(change)), tone if change > 0 else DIM)]
 
 
-def path_line(path: str) -> Line:
+def path_line(path: str, project: str = "") -> Line:
+    """Return it so that `fit` shortens the other folders before the project and the last name."""
     folder, slash, name = path.rpartition("/")
-    return [(folder + slash, DIM), (name, PLAIN)]
+    folder += slash
+    before, found, after = folder.partition(f"/{project}/")
+    if project and found:
+        return [(f"{before}/", FOLDERS), (project, PLAIN), ("/", DIM), (after, FOLDERS), (name, PLAIN)]
+    start = "".join(f"{part}/" for part in folder.split("/")[:-1][:2])
+    return [(start, DIM), (folder.removeprefix(start), FOLDERS), (name, PLAIN)]
+
+
+def _without_folders(line: Line, excess: int) -> Line:
+    """Take up to `excess` cells from its runs of folders, the first run first."""
+    shorter = []
+    for text, tone in line:
+        kept = _folders_within(text, cell_len(text) - excess) if tone == FOLDERS else text
+        excess -= cell_len(text) - cell_len(kept)
+        shorter.append((kept, tone))
+    return shorter
+
+
+def _folders_within(folders: str, width: int) -> str:
+    """Drop names from the start of "a/b/c/". The last tells most rows apart, so a part of it may stay."""
+    if cell_len(folders) <= max(width, 2):
+        return folders
+    names = folders.split("/")
+    for start in range(1, len(names) - 1):
+        if cell_len(kept := "/".join(["…", *names[start:]])) <= width:
+            return kept
+    return f"…{folders[1 - width :]}" if width > 5 else "…/"
 
 
 def _head(line: Line, width: int) -> Line:
@@ -93,7 +121,9 @@ def _mirrored(line: Line) -> Line:
 def fit(line: Line, width: int, right: bool = False, middle: bool = False) -> Line:
     """Return exactly `width` cells. With `middle` the cut falls early, so that a path keeps its end."""
     line = safe(line)
-    spare = width - width_of(line)
+    if (spare := width - width_of(line)) < 0:
+        line = _without_folders(line, -spare)
+        spare = width - width_of(line)
     if spare >= 0:
         return [(" " * spare, PLAIN), *line] if right else [*line, (" " * spare, PLAIN)]
     start = (width - 1) // 4 if middle else width - 1

@@ -52,7 +52,7 @@ def test_a_project_has_its_worktrees_clones_and_agent_logs(home, tmp_path):
     found = projects()
     assert (list(found), found["web"]["worktrees"]) == (["web", "agent data", "api"], 3)
     assert [found[name]["size_bytes"] // MB for name in ("web", "agent data")] == [10, 3]
-    assert hygiene("status").stdout.splitlines()[4].split()[0] == "web"
+    assert hygiene("status").stdout.partition("\nProjects")[2].splitlines()[2].split()[0] == "web"
 
 
 PLACES = ("a", "b", "b/tree", "b/other", "c")

@@ -304,9 +304,9 @@ def test_the_dashboard_finds_a_write_anywhere_and_says_what_status_does(home_on)
         for file, size in ((packages / "pkg/lib/a.js", 91), (home / "archive/a/b/c/old.bin", 201)):
             write(file, size * MIB)
             eventually(lambda file=file: f"~/{file.relative_to(home)} " in cause())
-        assert activity_rows(posted[-1], (), str(home))[0].path == str(file)
+        assert activity_rows(posted[-1], ())[0].path == str(file)
         assert owners(posted[-1].found).projects(posted[-1])[0].growth.change == 90 * MIB
         said = cause_in(hygiene("status").stdout)
         eventually(lambda: cause() == said)
         file.unlink()
-        eventually(lambda: "a.js" in cause() and "old.bin" not in str(activity_rows(posted[-1], (), "/")))
+        eventually(lambda: "a.js" in cause() and "old.bin" not in str(activity_rows(posted[-1], ())))

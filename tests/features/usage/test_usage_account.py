@@ -80,7 +80,7 @@ def test_measured_growth_outranks_what_was_only_written_lately(home):
         assert first["growth"]["bytes"] == pytest.approx(5 * MIB, abs=20_000)
 
 
-def test_look_alikes_in_a_tools_folder_are_one_finding_with_advice(home):
+def test_look_alikes_in_a_tools_folder_are_one_finding(home):
     configure(LOW)
     leak(home / ".claude/native", 2500, 4096)
     write(home / ".claude/native/README.md")
@@ -90,20 +90,6 @@ def test_look_alikes_in_a_tools_folder_are_one_finding_with_advice(home):
     assert (first["count"], first["size_bytes"], first["in_roots"]) == (2500, 2500 * 4096, True)
     message = alert_message(snapshot, "host")
     assert "(2,500 alike files named .<hex>-00000000.so" in message
-    assert 'match = [".[0-9a-fA-F]*-00000000.so"]' in message
-
-
-def test_the_advice_works_and_then_the_group_is_no_longer_outside(tmp_path):
-    configure(LOW)
-    for number in range(40):
-        write(tmp_path / f"tmp/render-{number}.bin", 40_960)
-    other = write(tmp_path / "tmp/other.bin", MIB)
-    advice = re.search("take them: (.*)", alert_message(measured(), "host"))[1]
-    configure(LOW + "[[roots]]\n" + advice.replace(", ", "\n"))
-    snapshot = measured()
-    assert len(snapshot.found.items) == 40
-    assert [it["path"] for it in outside(snapshot)] == [str(other)]
-    assert "take them" not in alert_message(snapshot, "host")
 
 
 def test_one_huge_member_of_a_group_is_named_itself(tmp_path):

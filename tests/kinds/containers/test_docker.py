@@ -125,7 +125,7 @@ def test_an_image_takes_its_untagged_parents_but_none_that_something_else_needs(
     docker.build("cde", base="mine:base")
     sibling = docker.build("cf", "mine:sibling", base="mine:base")
     titles = [it["title"] for it in as_json("purge")["decisions"]]
-    assert titles == ["1 untagged image", "2 items in doubt"]
+    assert titles == ["1 untagged image", "2 items to review"]
     assert list(outcomes(purge(clock=in_a_week)).values()) == ["deleted"]
     assert len(docker.images()) == 4, "a, b, c and f"
     assert outcomes(purge(marked=[base, sibling])) == {sibling: "deleted", base: "deleted"}

@@ -1,0 +1,99 @@
+"""What a person can do about a cause. Each step is offered only after a dry run of it."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from hygiene_tui.core.config.values import RootKind
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.processes import Process
+from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan, Measure
+from hygiene_tui.core.item import outermost
+from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.report import Outcome
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.plans import Choice
+from hygiene_tui.engine.scan import scan_only
+from hygiene_tui.features import processes
+from hygiene_tui.features.pointed_at import files, offers
+from hygiene_tui.features.pointed_at.files import Emptying
+from hygiene_tui.features.pointed_at.offers import Offer
+from hygiene_tui.features.usage.remedies import Remedy, remedy
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, Writing, writing_to
+
+_MOST_PROCESSES = 5
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advice:
+    remedy: Remedy
+    writing: Writing = NOT_WRITTEN  # who writes there, or holds it
+    stoppable: tuple[Process, ...] = ()
+    refusals: tuple[str, ...] = ()  # why the others get no signal
+    deletion: Offer | None = None  # it may be a refusal
+    emptying: Emptying | None = None
+    purge: Choice | None = None
+
+
+def advise(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Advice:
+    """It only reads, and may take seconds."""
+    said = remedy(context, snapshot, scan, cause)
+    writing = Writing(said.readers, is_certain=True) if said.readers else _writing(cause, snapshot.now)
+    refusals = {process: _refusal(context, process) for process in writing.writers[:_MOST_PROCESSES]}
+    deletion = emptying = None
+    # What has lain there for days is somebody's data, whatever its size.
+    is_news = cause.measure is Measure.GROWTH or cause.node.fresh
+    if cause.deletable and is_news and not (said.is_store or said.readers):
+        with suppress(HygieneError):  # it has gone meanwhile
+            deletion = offers.preview(context, cause.deletable)
+            if cause.kind is CauseKind.FILE:
+                emptying = files.describe(context, cause.path).empty
+    return Advice(
+        remedy=said,
+        writing=writing,
+        stoppable=tuple(process for process, refusal in refusals.items() if not refusal),
+        refusals=tuple(f"{process} gets no signal: {why}." for process, why in refusals.items() if why),
+        deletion=deletion,
+        emptying=emptying if emptying and not emptying.refusal else None,
+        purge=_purge(context, snapshot, cause),
+    )
+
+
+def _writing(cause: Cause, now: float) -> Writing:
+    if cause.kind is CauseKind.FOLDER and not cause.is_rest:
+        return writing_to(cause.path, cause.bytes, now - cause.node.newest)
+    running = process_table.read_table().by_pid
+    return Writing(tuple(running[pid] for pid, _ in cause.processes if pid in running), is_certain=True)
+
+
+def _refusal(context: Context, process: Process) -> str:
+    try:
+        return processes.describe(context, process.id, Outcome.STOPPED).refusal
+    except HygieneError as error:
+        return str(error)
+
+
+def _purge(context: Context, snapshot: Snapshot, cause: Cause) -> Choice | None:
+    """Return what a bulk selection takes from the cause.
+
+    New worktrees are too young for any, so once they have stopped growing they are judged at any age.
+    """
+    among = [item for item in snapshot.found.items if item.path not in snapshot.remembered]
+    at_any_age = cause.kind is CauseKind.WORKTREES and not cause.rate
+    if cause.kind is CauseKind.CONTAINERS:
+        inside = [item for item in among if item.root.kind is RootKind.SERVICE]
+    elif cause.is_rest or cause.kind not in (CauseKind.FILE, CauseKind.FOLDER, CauseKind.WORKTREES):
+        return None
+    else:
+        paths = cause.worktrees or [cause.path]
+        places = PathSet(paths)
+        if at_any_age:
+            units = [item.scan_unit for item in among if places.above(item.path)]
+            with closing(context.at_any_age()) as ageless:
+                among = list(scan_only(ageless, paths, units))
+        inside = [item for item in among if places.above(item.path)]
+    if at_any_age:  # only what a new checkout and a new install bring back
+        inside = [item for item in inside if item.way_back and not item.is_wanted]
+    items = outermost(item for item in inside if item.may_be_planned)
+    return Choice(items, among, at_any_age) if items else None

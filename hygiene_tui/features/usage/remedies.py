@@ -1,0 +1,112 @@
+"""What to say of a cause that no key can delete: what holds it, and the command or setting that frees it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from hygiene_tui.core import words
+from hygiene_tui.core.causes import culprit
+from hygiene_tui.core.config.values import Root, RootKind
+from hygiene_tui.core.facts.processes import Process
+from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan
+from hygiene_tui.core.item import lost_with, ready
+from hygiene_tui.core.paths import name_of, within
+from hygiene_tui.core.policy.selection import freed_by
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scan import scan_only
+from hygiene_tui.features.usage import git_stores
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes.write_ahead_logs import pinning_readers
+
+# A temp root deletes for good whatever matches, so it is proposed only for what says that it is temporary.
+_TEMP_FOLDER = re.compile(r"\.?te?mp", re.IGNORECASE)
+_LEFTOVER = re.compile(r".*\.(?:so|dylib|node|te?mp)|core\.<n>|\.?tmp.*", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    lines: tuple[str, ...]
+    summary: str = ""  # for a table's cell
+    command: str = ""  # what to copy
+    readers: tuple[Process, ...] = ()  # those that pin a write-ahead log
+    is_store: bool = False  # so only git may delete from it
+
+
+def remedy(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Remedy:
+    """It only reads. With nothing to say, the remedy has no lines."""
+    if cause.kind not in (CauseKind.FILE, CauseKind.FOLDER):
+        return Remedy(())
+    if stores := git_stores.stores_of(cause, scan):
+        return _of_stores(stores)
+    if cause.kind is CauseKind.FILE:
+        return _of_database(cause.path.removesuffix("-wal"))
+    return Remedy(tuple(_temp_root(context, snapshot, cause)))
+
+
+def of_culprits(context: Context, snapshot: Snapshot) -> dict[str, tuple[str, ...]]:
+    """Return the lines of the remedy for each low disk's cause, by mount."""
+    return {
+        volume.mount: remedy(context, snapshot, usage.scan, cause).lines
+        for volume in snapshot.volumes
+        if (usage := snapshot.usage_of(volume)) and (cause := culprit(usage, volume))
+    }
+
+
+def _of_stores(stores: list[str]) -> Remedy:
+    answers = [git_stores.holdings(store) for store in stores]
+    holdings = sorted((part for found in answers for part in found or ()), key=lambda part: -part.size)
+    lines = []
+    for part in holdings:
+        lines.append(f"{words.size(part.size)} is {part.what}.")
+        if part.command:
+            lines.append(f"While no other git runs there, this frees it: {part.command}")
+            lines.append(f"You lose {part.loses}, for good.")
+    if None in answers:
+        lines.append("It is a git store, and git did not say in time what holds it.")
+    elif not holdings:
+        lines.append("All of it is history that a branch, a tag or an index needs, or is stored by LFS.")
+    if best := next((part for part in holdings if part.command), None):
+        return Remedy(tuple(lines), f"git frees {words.size(best.size)}", best.command, is_store=True)
+    return Remedy(tuple(lines), "git needs it", is_store=True)
+
+
+def _of_database(path: str) -> Remedy:
+    if not os.path.lexists(f"{path}-wal") or not (pids := pinning_readers(path)):
+        return Remedy(())
+    table = process_table.read_table()
+    readers = tuple(table.by_pid[pid] for pid in sorted(pids) if pid in table.by_pid)
+    lines = (
+        f"{words.some([str(reader) for reader in readers]) or 'Another user'} keeps a read of"
+        f" {name_of(path)} open, so its write-ahead log cannot be folded back in.",
+        "Once that ends, the log stops growing, and it goes when the last program closes the database.",
+        "Deleting the log frees nothing while it is open, and loses the latest writes.",
+    )
+    return Remedy(lines, readers=readers)
+
+
+def _temp_root(context: Context, snapshot: Snapshot, cause: Cause) -> Iterator[str]:
+    """Yield the root that would take a family of leftovers, with what a dry run of it would delete."""
+    if not (alike := cause.alike) or not alike.glob.replace("[0-9]*", "").strip("*"):
+        return
+    places = context.scope.places
+    in_temp = within(cause.path, places.temp) or _TEMP_FOLDER.fullmatch(name_of(cause.path))
+    is_covered = any(
+        within(cause.path, item.path) or (cause.is_in_root and within(item.path, cause.path))
+        for item in snapshot.found.items
+    )
+    if is_covered or not (in_temp or _LEFTOVER.fullmatch(alike.pattern)):
+        return
+    root = Root(cause.path, RootKind.TEMP, match=(alike.glob,))
+    with closing(context.at_any_age(root)) as trial:
+        taken = ready(item for item in scan_only(trial, [cause.path]) if item.root == root)
+    if taken:
+        path, glob = (json.dumps(text, ensure_ascii=False) for text in (cause.path, alike.glob))
+        yield f'If they are leftovers, a root can take them: path = {path}, kind = "temp", match = [{glob}]'
+        yield (
+            f"Once they are 2 days old, a purge then frees {words.size(freed_by(taken))},"
+            f" and {words.size(lost_with(taken))} has no way back."
+        )

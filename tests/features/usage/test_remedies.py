@@ -1,0 +1,142 @@
+"""What `g` and `status` say of a cause that no key deletes. Each command that they give is run."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from helpers import (
+    LOW,
+    MB,
+    commit,
+    configure,
+    du,
+    free,
+    git,
+    hygiene,
+    measured,
+    open_context,
+    python,
+    repository,
+    write,
+)
+from hygiene_tui.core.causes import culprit
+from hygiene_tui.features.usage.advice import advise
+from hygiene_tui.features.usage.git_stores import holdings
+
+own_disk = pytest.mark.mounts(own_disk=True)
+CONNECT = """
+import sqlite3
+db = sqlite3.connect(sys.argv[1], isolation_level=None)
+db.executescript("pragma journal_mode=wal; create table if not exists logs(id integer primary key, body)")
+"""
+
+
+def freed_by_the_command(holding, store):
+    before = du(store)
+    subprocess.run(holding.command, shell=True, check=True)
+    return before - du(store)
+
+
+def snapshot_under(main, ref):
+    git(main, "add", write(main / "data.bin", os.urandom(2 * MB)))
+    git(main, "update-ref", ref, git(main, "write-tree"))
+    git(main, "reset")
+
+
+def advice_on_the_cause():
+    configure(LOW)
+    snapshot = measured()
+    usage = snapshot.usage[0]
+    return advise(open_context(), snapshot, usage.scan, culprit(usage, snapshot.volumes[0]))
+
+
+def test_unreachable_objects_are_measured_and_the_command_frees_them(home):
+    main = repository(home / "my web")
+    commit(main, {"kept.bin": os.urandom(2 * MB)})
+    assert holdings(f"{main}/.git") == []
+    git(main, "add", write(main / "dump.bin", os.urandom(3 * MB)))
+    git(main, "reset")
+    (found,) = holdings(f"{main}/.git")
+    assert freed_by_the_command(found, main / ".git") == pytest.approx(found.size, rel=0.05)
+    assert "never committed" in found.loses and holdings(f"{main}/.git") == []
+
+
+def test_what_an_interrupted_fetch_left_is_no_history(home):
+    left = write((main := repository(home / "web")) / ".git/objects/pack/tmp_pack_a1B2c3", 3 * MB)
+    os.utime(left, (0, 0))
+    (found,) = holdings(f"{main}/.git")
+    freed_by_the_command(found, main / ".git")
+    assert (found.what[:10], left.exists()) == ("unfinished", False)
+
+
+@pytest.mark.parametrize("prefix", ["refs/codex/turn-diffs/checkpoints/a", "refs/t3/snapshots"])
+def test_checkpoint_refs_are_named_and_the_command_spares_every_other_ref(home, prefix):
+    main = repository(home / "web")
+    for ref in (f"{prefix}/1", f"{prefix}/2", "refs/jj/keep/1", "refs/hygiene/checkpoint-fix"):
+        snapshot_under(main, ref)
+    checkpoints, *others = holdings(f"{main}/.git")
+    assert f"2 checkpoints under refs/{prefix.split('/')[1]}" in checkpoints.what
+    assert [other.command for other in others] == ["", ""]
+    assert freed_by_the_command(checkpoints, main / ".git") == pytest.approx(4 * MB, rel=0.05)
+    assert git(main, "for-each-ref", "--format=%(refname)").split() == [
+        "refs/heads/main",
+        "refs/hygiene/checkpoint-fix",
+        "refs/jj/keep/1",
+    ]
+
+
+@own_disk
+def test_stores_of_snapshots_are_known_by_their_shape(home):
+    for name in ("one", "two"):
+        store, work = home / ".local/share/newagent/undo" / name, home / "work"
+        git(home, "init", "--bare", store)
+        for _ in range(4):
+            write(work / "data.bin", os.urandom(2 * MB))
+            git(work, f"--git-dir={store}", f"--work-tree={work}", "add", ".")
+    advice = advice_on_the_cause()
+    assert "earlier snapshots in" in advice.remedy.lines[0] and not advice.deletion
+    before = du(home / ".local/share/newagent")
+    subprocess.run(advice.remedy.command, shell=True, check=True)
+    assert before - du(home / ".local/share/newagent") == pytest.approx(6 * MB, rel=0.05)
+
+
+@own_disk
+def test_the_reader_that_pins_a_write_ahead_log_is_named_and_not_the_writer(home, spawn):
+    database = home / "logs.sqlite"
+    reader = spawn(
+        *python(f"{CONNECT}db.execute('begin'); db.execute('select * from logs').fetchall()", database)
+    )
+    fill = "for _ in range(30): db.execute('replace into logs values(1, randomblob(1000000))')"
+    spawn(*python(CONNECT + fill, database))
+    advice = advice_on_the_cause()
+    assert [process.pid for process in advice.stoppable] == [reader.pid] and not advice.deletion
+    assert f"pid {reader.pid} keeps a read of logs.sqlite open" in hygiene("status").stdout
+
+
+@own_disk
+@pytest.mark.parametrize("name", ["tmp/render-{}.bin", "home/.claude/native/.{:08x}abcdef12-00000000.so"])
+def test_a_temp_root_is_proposed_with_what_it_would_really_free(tmp_path, name):
+    configure(LOW)
+    for number in range(40):
+        write(tmp_path / name.format(number * 7919), 1_200_000)
+    root, frees = re.search(r"take them: (.*)\n.* then frees (\d+)", hygiene("status").stdout).groups()
+    configure(LOW + "[[roots]]\n" + root.replace(", ", "\n"))
+    assert "take them" not in hygiene("status").stdout
+    before = free(tmp_path)
+    hygiene("purge", "--yes", "--older-than", "0s")
+    assert free(tmp_path) - before == pytest.approx(int(frees) * MB, rel=0.03)
+
+
+@own_disk
+@pytest.mark.parametrize(
+    "name",
+    [".claude/projects/-x/{:08x}.jsonl", ".newagent/sessions/chat-{}/messages.json", "photos/IMG_{}.jpg"],
+)
+def test_no_temp_root_is_proposed_over_what_may_be_work(home, name):
+    configure(LOW)
+    for number in range(40):
+        write(home / name.format(number * 7919), 300_000)
+    said = hygiene("status").stdout
+    assert "40 alike" in said and "take them" not in said
