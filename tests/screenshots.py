@@ -21,7 +21,12 @@ from hygiene_tui.tui.app import Hygiene
 
 HOME = Path("/mnt/op")  # not under /home, which may hold the checkout
 GB, UNIT = 10**9, 3_000_000
-LARGE = [("dashboard", "enter", "frees"), ("light", "t 2 j j", "Way back"), ("map", "t v", "billing")]
+LARGE = [
+    ("dashboard", "enter", "frees"),
+    ("causes", "g", "D delete"),
+    ("light", "escape t 2 j j", "Way back"),
+    ("map", "t v", "billing"),
+]
 SMALL = [
     ("tasks", "", "can go"),
     ("drill-down", "enter j enter", "Explorer"),
@@ -35,7 +40,8 @@ DRILL = [
     ("The disk is low, and falling", "", "cause"),
     ("g says what filled it, and who", "g", "Stop the writer"),
     ("x stops the retry loop", "x", "asked to end"),
-    ("D shows what is in the folder", "y D", "Type yes"),
+    ("Now D can take the folder", "y", "Delete it"),
+    ("D shows what is in it", "D", "Type yes"),
     ("Deleted, and measured by df", "y e s enter", " OK "),
     ("The rest is a few decisions", "p space", "marked"),
     ("d asks first", "d", "This frees"),
@@ -64,7 +70,7 @@ def build():
     os.chdir(HOME)
     demo.build(str(HOME), UNIT)
     room = os.statvfs(HOME)
-    write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 72 * GB)
+    write(HOME / "datasets/corpus.bin", room.f_bavail * room.f_frsize - 130 * GB)
     age(HOME / "datasets", 90)
 
 
@@ -106,7 +112,7 @@ def main(folder):
         folder.mkdir(exist_ok=True)
         sys.exit(subprocess.run([*private, sys.executable, __file__, folder]).returncode)
     build()
-    with stand_ins(str(HOME), read_scope().places.state, UNIT):
+    with stand_ins(read_scope(), UNIT):
         pictures = asyncio.run(take((160, 48), 34, LARGE)) | asyncio.run(take((80, 24), 6, SMALL))
         pictures["drill"] = animation(list(asyncio.run(take((80, 24), 6, DRILL)).values()))
     for name, picture in pictures.items():

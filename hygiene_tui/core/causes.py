@@ -1,5 +1,6 @@
 """From amounts by path to causes: the few places that hold a disk's change, or its use."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,8 @@ from os.path import commonpath
 from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, Measure
 from hygiene_tui.core.growth import Difference, summed
-from hygiene_tui.core.paths import PathSet, overlap, within
+from hygiene_tui.core.paths import PathSet, name_of, overlap, within
+from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.core.sizes import LATELY, LEAST_SIZE, Node, children_of
 from hygiene_tui.core.units import HOUR, MB
 
@@ -138,6 +140,8 @@ def _in_tree(
             own = rest
 
     def share_to_leave(folder: str) -> float:
+        if MODEL_FOLDER.fullmatch(name_of(folder)):  # its files are named by their hashes
+            return math.inf
         if measure is Measure.SIZE:  # a folder is named whole, unless it holds several tasks
             is_whole = bool(evidence.in_roots.above(folder)) or not evidence.in_roots.below(folder)
         else:

@@ -195,7 +195,7 @@ class UsageReader:
         """
         then = self._before(scan, 2 * MINUTE) if (volume.rate or 0) < 0 else None
         if then and scan.time - then.time < _RECENT:
-            seconds = max(MINUTE, scan.time - then.time)
+            seconds = max(_STILL_WRITTEN, scan.time - then.time)
             for cause in causes.change_between(then, scan, Difference(then, scan), evidence).causes:
                 is_written = cause.bytes > 0 and scan.time - cause.node.newest < _STILL_WRITTEN
                 if is_written and not cause.rate and cause.kind is not CauseKind.FILE:

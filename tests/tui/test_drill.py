@@ -191,7 +191,7 @@ def test_a_downloaded_model_goes_whole(tmp_path, monkeypatch):
         write(model / "blobs" / blob, size)
         (model / "snapshots/abc" / name).symlink_to(f"../../blobs/{blob}")
     with alerted(project) as terminal:
-        terminal.press("g", "Delete it")
+        assert "1" * 8 not in terminal.press("g", "Delete it")
         terminal.press("D", "then Enter")
         terminal.press("yes\r", "Now OK")
     assert (model.exists(), other.exists()) == (False, True)

@@ -1,5 +1,6 @@
 """The folders that count as scratch: those of each ecosystem, and those that belong to none."""
 
+import re
 from dataclasses import replace
 
 from hygiene_tui.core.tools.ecosystem import BY_FIRST_BYTES, CACHE_TAG, REMADE, Rule
@@ -28,3 +29,5 @@ TAGGED_CACHE = Rule(label="tagged cache", holds=(CACHE_TAG,), proof=BY_FIRST_BYT
 TAGGED_FOLDER = replace(
     TAGGED_CACHE, way_back=None, doubt="it is tagged as a cache, but no tool is known to fill it"
 )
+
+MODEL_FOLDER = re.compile(r"(?:models|datasets|spaces)--.+")  # one download in a cache like Hugging Face's

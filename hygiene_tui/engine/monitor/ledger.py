@@ -101,7 +101,7 @@ class Ledger:
                 self._walk_active()
         if self._sweep and self._sweep.ends_in(0.1 if is_full_scan else 0):
             self._end_sweep(self._sweep)
-        elif refresh.is_due(Job.SIZES, moved + self._being_written(), heard=True):
+        elif refresh.is_due(Job.SIZES, moved + self._being_written(), heard=self._may_show(moved)):
             self._make_trees()
         # As of the last trees: what has moved since may yet be found in the active folders.
         unexplained = sum(abs(self._unexplained(usage, usage.scan.used)) for usage in self.usage)
@@ -122,6 +122,15 @@ class Ledger:
         """Make trees of what an unfinished scan has walked. Any thread may ask."""
         if self._refresh.is_due(Job.SIZES, _AWAITED):
             self._make_trees()
+
+    def _may_show(self, moved: int) -> bool:
+        """Whether new trees may hold news. A change under a megabyte can wait."""
+        snapshot = self._latest()
+        used = {volume.mount: volume.usage.used for volume in snapshot.volumes}
+        for usage in self.usage:
+            scan = usage.scan
+            moved += abs(used.get(scan.mount, 0) - scan.used) + abs(self._unexplained(usage, scan.used))
+        return moved >= LEAST_SIZE or bool(self._sweep or snapshot.writers)
 
     def _being_written(self) -> int:
         """Return a minute's worth of what is said to be growing, so that its end is soon noticed."""

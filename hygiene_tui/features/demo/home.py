@@ -71,7 +71,7 @@ _WORKTREES = (
     ("dark-mode", 16, 760, "secrets"),
     ("coupon-codes", 2, 1100, ""),
     ("gift-cards", 3, 900, "merged"),
-    ("fix-login", 0, 1000, "traces"),
+    ("fix-login", 0, 1000, ""),
 )
 
 
@@ -96,6 +96,16 @@ def build(home: str, unit: int) -> None:
     (top / CONFIG).write_text(
         "".join(f'[[roots]]\npath = "~/{path}"\nkind = "{kind}"\n' for path, kind in _ROOTS.items())
     )
+
+
+def fill(home: str, unit: int) -> None:
+    """Write what has filled the disk since yesterday: a retry loop's traces, and a downloaded model."""
+    for number in range(20):
+        allocate(Path(home, RUNAWAY, f"test-results/retry-{200 + number}/trace.zip"), 900 * unit)
+    model, blob = Path(home, ".cache/huggingface/hub/models--demo--embedder"), f"blobs/{'a' * 64}"
+    allocate(model / blob, 1500 * unit)
+    (model / "snapshots/main").mkdir(parents=True)
+    (model / "snapshots/main/model.safetensors").symlink_to(f"../../{blob}")
 
 
 def allocate(file: Path, size: int) -> None:
@@ -173,8 +183,6 @@ def _repository(code: Path, unit: int) -> None:
         _install(tree, size * unit, code.parent)
         for name in {"edits": ("cart.js", "todo.md"), "secrets": (".env",)}.get(left, ()):
             (tree / name).write_text("unfinished\n")
-        for number in range(20 if left == "traces" else 0):
-            allocate(tree / f"test-results/retry-{200 + number}/trace.zip", 900 * unit)
         if left == "merged":
             _git(main, days, "merge", "--no-ff", "-m", f"Merge {branch}", branch)
         _backdate(tree, days)

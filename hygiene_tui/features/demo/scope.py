@@ -62,8 +62,9 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
             scope = replace(
                 scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)
             )
-        with simulated_disk(home, _DISK * unit), stand_ins(home, scope.places.state, unit):
-            yield replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
+        scope = replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
+        with simulated_disk(home, _DISK * unit), stand_ins(scope, unit):
+            yield scope
     finally:
         remove_own_folder(home)
         os.environ.clear()

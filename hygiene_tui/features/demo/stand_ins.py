@@ -4,14 +4,17 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from hygiene_tui.core.facts.processes import SESSION_MARKER
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
 from hygiene_tui.core.tools.agents import AGENTS
-from hygiene_tui.core.units import HOUR
-from hygiene_tui.features.demo.home import LEFT, RUNAWAY, SERVED, allocate
+from hygiene_tui.core.units import DAY, HOUR
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.scan import scan, with_usage
+from hygiene_tui.engine.scope import Scope
+from hygiene_tui.features.demo.home import LEFT, RUNAWAY, SERVED, allocate, fill
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import children
 from hygiene_tui.system.git import git_files
@@ -27,8 +30,12 @@ _RETRY = (
 
 
 @contextmanager
-def stand_ins(home: str, state: str, unit: int) -> Iterator[None]:
-    """Run two live sessions, one with a retry loop; what an ended session left; and a suspect."""
+def stand_ins(scope: Scope, unit: int) -> Iterator[None]:
+    """Run two live sessions, one with a retry loop; what an ended session left; and a suspect.
+
+    The disk fills after a scan that is dated yesterday, so that this shows as growth.
+    """
+    home, state = scope.places.home, scope.places.state
     with ExitStack() as stack:
 
         def start(name: str, folder: str, env: Mapping[str, str], script: str = _WAIT, *more: str) -> int:
@@ -52,6 +59,9 @@ def stand_ins(home: str, state: str, unit: int) -> Iterator[None]:
         ended = record("claude", 0, "code/storefront", "Add gift cards to the checkout", 80)
         start("vite", LEFT, {SESSION_MARKER: ended.id})
         start("vite", SERVED, {AGENTS["codex"].session_variable: "gone"})
+        with closing(Context(scope, clock=lambda: time.time() - DAY)) as yesterday:
+            with_usage(yesterday, scan(yesterday), whole=True)
+        fill(home, unit)
         yield
 
 

@@ -10,18 +10,17 @@ import psutil
 from hygiene_tui.core.config.values import Config, Root, RootKind
 from hygiene_tui.core.objection import Objection, keep
 from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
+from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
 from hygiene_tui.system.git.git_files import is_store
 from hygiene_tui.system.places import preset_roots
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 
-_MODEL = re.compile(r"(?:models|datasets|spaces)--.+")
-
 
 def is_model(folder: str) -> bool:
     """Whether it is one download in a cache like Hugging Face's, whose snapshots link to its blobs."""
-    return bool(_MODEL.fullmatch(name_of(folder))) and any(
+    return bool(MODEL_FOLDER.fullmatch(name_of(folder))) and any(
         os.path.isdir(f"{folder}/{name}") for name in ("blobs", "snapshots")
     )
 

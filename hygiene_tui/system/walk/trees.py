@@ -60,7 +60,7 @@ class _Walks:
         waiting += ((walk, None) for walk in walks)
         slices = Scheduler[_Share, _Slice](lambda job: self._slice(*job), workers.count)
         # More helpers fill the waits for a cold disk. Beyond this many, they cost more than they gain.
-        cold_width = 2 * workers.count + 1
+        cold_width = 2 * workers.count
         try:
             for (walk, _), (found, rest) in slices.run(
                 is_stopped, lambda: waiting.popleft() if waiting else None, ahead=2

@@ -62,7 +62,7 @@ def _box(sign: str) -> Line:
 
 
 def _frees_cell(items: Sequence[Item]) -> Line:
-    frees = frees_if_less(items)
+    frees = frees_if_less([item for item in items if item.verdict is not Verdict.KEEP])
     return [] if frees is None else [(words.size(frees), PLAIN)]
 
 
