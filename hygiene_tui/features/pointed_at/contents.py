@@ -26,6 +26,7 @@ from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import BLOCK
 
 DATA_FOLDER = keep("database", "it is a database's data folder, which only its own tools can change safely")
+_BULK = 10  # times as big as the rest
 # A process that holds such a file open claims the folder around it, as a server or a build tool does.
 _LOCK = re.compile(r"(?:.*[-._])?(?:lock|lck|pid)", re.IGNORECASE)
 
@@ -53,6 +54,7 @@ class Contents:
         while waiting:
             waiting += self._read(waiting.pop())
         self._leave_what_is_used()
+        self._leave_uncommitted_work()
 
     def leave(self, path: str, why: Objection) -> None:
         """Have it stay, with all of a model that it is a part of, and with what it leads to as a link."""
@@ -152,6 +154,18 @@ class Contents:
             subject = "it" if needed == use.path else relative(use.path, needed)
             self.users[use.pid] = use.name
             self.leave(needed, keep(IN_USE, f"{subject} is {use}"))
+
+    def _leave_uncommitted_work(self) -> None:
+        """Where git ignores the bulk, the little that it does not ignore is what somebody is working on."""
+        room, untracked = self._sizes.total() // _BULK, not_ignored(self.top)
+        for path in untracked:
+            with suppress(OSError):
+                room -= os.lstat(path).st_blocks * BLOCK
+            if room < 0:
+                return
+        for path in untracked:
+            if not recognise.install_around(path) and not self._models.intersection(upwards(path)):
+                self.leave(path, keep("untracked", "git does not ignore it, so it may be uncommitted work"))
 
     def _needed_with(self, used: str) -> str:
         """Return the file or folder that must be whole while a process uses this path."""

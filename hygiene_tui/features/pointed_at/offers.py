@@ -77,7 +77,8 @@ def preview_all(context: Context, paths: Collection[str]) -> list[Offer]:
         except HygieneError as error:
             offer = _offer(path, refused(path, keep("probe-failed", str(error))))
         found[offer.path] = offer
-    return list(found.values())
+    taken = {member for offer in found.values() if not offer.refusal for member in offer.item.members}
+    return [offer for offer in found.values() if offer.path not in taken]
 
 
 def carry_out(context: Context, *offers: Offer) -> Report:

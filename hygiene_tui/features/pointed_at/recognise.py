@@ -13,7 +13,7 @@ from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upw
 from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
-from hygiene_tui.system.git.git_files import is_store
+from hygiene_tui.system.git.git_files import store_around
 from hygiene_tui.system.places import preset_roots
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
 
@@ -49,7 +49,7 @@ def install_around(path: str) -> str:
 
 
 def is_in_bare_repository(path: str) -> bool:
-    return any(map(is_store, upwards(parent(path))))
+    return bool(store_around(parent(path)))
 
 
 def log_place_of(path: str, scope: Scope) -> LogPlace:

@@ -206,3 +206,13 @@ def is_litter(path: str) -> bool:
 def is_store(folder: str) -> bool:
     """Whether it has the shape of a `.git` folder or a bare repository, whatever its name."""
     return all(os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs"))
+
+
+def store_around(path: str) -> str:
+    """Return the store that the path is or lies in. A worktree in a bare repository is no part of that."""
+    for folder in upwards(path):
+        if is_store(folder):
+            return folder
+        if is_checkout(folder) and not os.path.lexists(f"{folder}/commondir"):
+            break
+    return ""

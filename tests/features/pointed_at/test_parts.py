@@ -26,7 +26,7 @@ from helpers import (
 )
 from hygiene_tui.actions.part_check import PartCheck
 from hygiene_tui.features.pointed_at import question
-from hygiene_tui.features.pointed_at.offers import carry_out, outcome, preview
+from hygiene_tui.features.pointed_at.offers import carry_out, outcome, preview, preview_all
 
 HOLD = "file = open(sys.argv[1])"
 
@@ -269,3 +269,30 @@ def test_a_model_in_use_stays_whole(context, home, spawn):
     delete(context, hub)
     assert (os.listdir(hub), files_in(model)) == ([model.name], before)
     assert "link to these blobs" in preview(context, str(write(hub / "blobs/ab/ab12"))).refusal
+
+
+def test_uncommitted_files_beside_ignored_bulk_stay(context, home):
+    main = repository(home / "code/web", **{".gitignore": "out\n", "api/app.py": "tracked"})
+    package = layout(main / "api", {"new/notebook.ipynb": 2 * MB, "schema.sql": "new", "out/big.o": 30 * MB})
+    delete(context, package)
+    assert files_in(package) == {"app.py", "new/notebook.ipynb", "schema.sql"}
+
+
+def test_a_worktree_inside_a_bare_repository_is_no_part_of_its_store(context, home):
+    git(
+        home,
+        "clone",
+        "--bare",
+        repository(home / "web", **{".gitignore": "out\n"}),
+        store := home / "web.git",
+    )
+    output = layout(worktree(store, store / "fix") / "out", {"big.o": 3 * MB})
+    delete(context, output)
+    assert not output.exists() and preview(context, f"{store}/objects/pack").refusal
+
+
+def test_a_marked_link_that_goes_with_its_file_is_not_said_to_stay(context, home):
+    file, link = write(home / "data/run-1.bin", MB), home / "data/latest"
+    link.symlink_to(file.name)
+    (offer,) = preview_all(context, [str(file), str(link)])
+    assert offer.item.members == (str(link),)
