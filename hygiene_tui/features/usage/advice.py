@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process
+from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan, Measure
 from hygiene_tui.core.item import outermost
-from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.paths import PathSet, overlap, within
+from hygiene_tui.core.policy.guards import ACTIVE_FOR
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.engine.scan import scan_only
+from hygiene_tui.engine.scan import read_sessions, scan_only
 from hygiene_tui.features import processes
 from hygiene_tui.features.pointed_at import files, offers
 from hygiene_tui.features.pointed_at.files import Emptying
@@ -21,6 +23,7 @@ from hygiene_tui.features.pointed_at.offers import Offer
 from hygiene_tui.features.usage.remedies import Remedy, remedy
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, Writing, writing_to
+from hygiene_tui.system.processes.sessions import SessionMeter
 
 _MOST_PROCESSES = 5
 
@@ -34,6 +37,7 @@ class Advice:
     deletion: Offer | None = None  # it may be a refusal
     emptying: Emptying | None = None
     purge: Choice | None = None
+    overseers: tuple[Session, ...] = ()  # of new worktrees
 
 
 def advise(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Advice:
@@ -42,6 +46,7 @@ def advise(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -
     writing = Writing(said.readers, is_certain=True) if said.readers else _writing(cause, snapshot.now)
     refusals = {process: _refusal(context, process) for process in writing.writers[:_MOST_PROCESSES]}
     deletion = emptying = None
+    overseers = _overseers(context, cause)
     # What has lain there for days is somebody's data, whatever its size.
     is_news = cause.measure is Measure.GROWTH or cause.node.fresh
     if cause.deletable and is_news and not (said.is_store or said.readers):
@@ -56,7 +61,8 @@ def advise(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -
         refusals=tuple(f"{process} gets no signal: {why}." for process, why in refusals.items() if why),
         deletion=deletion,
         emptying=emptying if emptying and not emptying.refusal else None,
-        purge=_purge(context, snapshot, cause),
+        purge=_purge(context, snapshot, cause, is_overseen=bool(overseers)),
+        overseers=overseers,
     )
 
 
@@ -74,10 +80,28 @@ def _refusal(context: Context, process: Process) -> str:
         return str(error)
 
 
-def _purge(context: Context, snapshot: Snapshot, cause: Cause) -> Choice | None:
+def _overseers(context: Context, cause: Cause) -> tuple[Session, ...]:
+    """Return the live agents and runs that stand in the repository of new worktrees, or above it or them.
+
+    Such a one works in them by their paths, so between two of its commands nothing else shows that.
+    """
+    if cause.kind is not CauseKind.WORKTREES:
+        return ()
+    worktrees = PathSet(cause.worktrees)
+    return tuple(
+        session
+        for session in read_sessions(context, SessionMeter())
+        if session.kind is not SessionKind.SUSPECT and session.folder and not session.is_over
+        if overlap(session.folder, cause.repository) or within(cause.path, session.folder)
+        if not worktrees.above(session.folder)
+    )
+
+
+def _purge(context: Context, snapshot: Snapshot, cause: Cause, is_overseen: bool) -> Choice | None:
     """Return what a bulk selection takes from the cause.
 
     New worktrees are too young for any, so once they have stopped growing they are judged at any age.
+    While they are overseen, those that were active a moment ago stay.
     """
     among = [item for item in snapshot.found.items if item.path not in snapshot.remembered]
     at_any_age = cause.kind is CauseKind.WORKTREES and not cause.rate
@@ -95,5 +119,7 @@ def _purge(context: Context, snapshot: Snapshot, cause: Cause) -> Choice | None:
         inside = [item for item in among if places.above(item.path)]
     if at_any_age:  # only what a new checkout and a new install bring back
         inside = [item for item in inside if item.way_back and not item.is_wanted]
+    if is_overseen:
+        inside = [item for item in inside if context.clock() - item.newest >= ACTIVE_FOR]
     items = outermost(item for item in inside if item.may_be_planned)
     return Choice(items, among, at_any_age) if items else None

@@ -9,6 +9,7 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind
 from hygiene_tui.core.item import Item, lost_with
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy.decisions import loses_nothing
+from hygiene_tui.core.policy.guards import ACTIVE_FOR
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.plans import Choice
@@ -62,9 +63,16 @@ def _delete(offer: Offer) -> Step:
     frees = words.size(offer.frees)
     staying = [inner(path, offer.path) for path, _ in offer.stays]
     keeps = f" (keeps {words.some(staying, 1)})" if staying else ""
-    loses = f"{words.size(offer.lost)} has no way back" if offer.lost else "nothing is lost"
-    sentence = f"deletes the {question.noun(offer)}{keeps}: frees {frees}, and {loses}"
+    sentence = f"deletes the {question.noun(offer)}{keeps}: frees {frees}, and {_loss_by_deleting(offer)}"
     return Step("D", "Delete it", f"delete {frees}{keeps}", sentence, is_for_good=offer.lost >= MB)
+
+
+def _loss_by_deleting(offer: Offer) -> str:
+    if offer.lost:
+        return f"{words.size(offer.lost)} has no way back"
+    if unchecked := offer.item.saving.unchecked:
+        return f"{words.size(unchecked)} of packages is not checked for edits"
+    return next(iter(offer.warnings), "nothing is lost")
 
 
 def _loss(items: Sequence[Item]) -> str:
@@ -80,6 +88,10 @@ def notes(advice: Advice) -> Iterator[str]:
     yield from advice.refusals
     if advice.deletion and advice.deletion.refusal:
         yield f"It cannot be deleted now: {advice.deletion.refusal}."
+    if advice.overseers:
+        names = words.some([rows.session_name(session) for session in advice.overseers])
+        lately = words.span(ACTIVE_FOR)
+        yield f"{names} still runs beside them, and may need them. Any used in the last {lately} stays."
     yield from advice.remedy.lines
 
 
@@ -87,6 +99,8 @@ def why_nothing(cause: Cause, advice: Advice) -> str:
     """Return a few words for a row that has no step."""
     if advice.deletion:
         return f"stays: {advice.deletion.refusal}"
+    if advice.overseers:
+        return "wait: a live session may use them"
     if cause.kind is CauseKind.WORKTREES:
         return "wait: still being made" if cause.rate else "each holds work, or is in use"
     return advice.remedy.summary or ("c look inside" if cause.path else "")

@@ -1,5 +1,6 @@
 """Measure what holds the space in a git store: a repository's, or an agent's store of snapshots."""
 
+import glob
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,16 +9,22 @@ from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.usage import Cause, DiskScan
-from hygiene_tui.core.paths import name_of, parent, upwards, within
+from hygiene_tui.core.paths import name_of, parent, within
 from hygiene_tui.core.units import MB
 from hygiene_tui.system.git.git_command import Git, GitError
-from hygiene_tui.system.git.git_files import is_store
+from hygiene_tui.system.git.git_files import alternates, is_store, store_around
 
 _SECONDS = 5  # for each question to git
 _MOST_STORES, _MOST_NAMESPACES = 2, 4
 _HISTORY = ("heads", "tags", "remotes", "notes", "stash", "replace", "bisect", "worktree", "rewritten")
-_CHECKPOINT = re.compile(r"checkpoint|snapshot|(?<![a-z])turns?(?![a-z])", re.IGNORECASE)
-_UNREACHABLE = "dropped stashes, and files that were staged and never committed"
+# The word must name a folder of refs. A copy of a branch, such as `refs/archive/fix-checkpoint`, is none.
+_CHECKPOINT = re.compile(
+    r"refs/(?!(?:.*/)?(?:heads|tags|remotes)/)(?:.*[-/_])?(?:checkpoint|snapshot|turn)s?(?:-diffs)?/.+",
+    re.IGNORECASE,
+)
+_UNREACHABLE = "dropped stashes, deleted branches, and files that were staged and never committed"
+# Unlike the option `--expire-unreachable`, these settings spare the stashes.
+_EXPIRE_REFLOGS = "-c gc.reflogExpire=never -c gc.reflogExpireUnreachable=now reflog expire --all"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +35,12 @@ class Holding:
     what: str  # follows its size, and "is"
     command: str = ""  # frees it; empty if only the tool that made it knows what would be lost
     loses: str = ""
+    needs: int = 0  # the free bytes that the command takes while it runs
 
 
 def stores_of(cause: Cause, scan: DiskScan) -> list[str]:
     """Return the store that the cause lies in; or the biggest ones in it, if stores are most of it."""
-    if around := next(filter(is_store, upwards(cause.path)), ""):
+    if around := store_around(cause.path):
         return [around]
     inside = Counter(
         {
@@ -49,47 +57,92 @@ def stores_of(cause: Cause, scan: DiskScan) -> list[str]:
 def holdings(store: str) -> list[Holding] | None:
     """Return them, the biggest first; None if git cannot say."""
     with suppress(GitError, ValueError):
-        found = _measure(Git(store, _SECONDS), words.command(("git", "-C", store.removesuffix("/.git"))))
+        found = _measure(_Store(store))
         return sorted((part for part in found if part.size >= MB), key=lambda part: -part.size)
     return None
 
 
-def _measure(git: Git, start: str) -> Iterator[Holding]:
-    def reachable(*options: str) -> int:
-        return int(git.run("rev-list", "--disk-usage", "--objects", *options, "--all", "--indexed-objects"))
+class _Store:
+    """The objects that a store has itself, and can drop. Raises GitError."""
 
-    prune, refs = f"{start} gc --prune=now", git.run("for-each-ref", "--format=%(refname)").splitlines()
-    listed = git.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectsize:disk)")
-    with_reflogs = reachable("--reflog")
-    unreachable = sum(map(int, listed.split())) - with_reflogs
+    def __init__(self, folder: str) -> None:
+        self.git = Git(folder, _SECONDS)
+        self.start = words.command(("git", "-C", folder.removesuffix("/.git")))
+        self.sizes = _sizes(self.git)
+        for lender in alternates(folder):
+            borrowed = _sizes(Git(parent(lender), _SECONDS))
+            self.sizes = {name: size for name, size in self.sizes.items() if name not in borrowed}
+        objects = f"{folder}/objects"
+        self._loose = {name.replace("/", "") for name in glob.iglob("??/*", root_dir=objects)}
+        # Git never rewrites such packs, and a partial clone has them.
+        self._can_repack = not any(
+            glob.glob(f"pack/*.{ending}", root_dir=objects) for ending in ("keep", "promisor")
+        )
+
+    def held_by(self, *revisions: str) -> set[str]:
+        """Return what the refs and the indexes hold, with these revisions or options before them."""
+        listing = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
+        return set(self.git.run(*listing, *revisions, "--all", "--indexed-objects").split())
+
+    def size_of(self, objects: set[str]) -> int:
+        return sum(self.sizes.get(name, 0) for name in objects)
+
+    def holding(self, objects: set[str], what: str, loses: str, first: str = "") -> Holding:
+        """`first` is the command that makes the objects unreachable.
+
+        `git gc` would also forget each worktree whose disk is not mounted, and expire old reflogs.
+        """
+        size, loose = self.size_of(objects), self.size_of(objects & self._loose)
+        prune = " && ".join(filter(None, (first, f"{self.start} prune")))
+        if self._can_repack and 10 * loose < 9 * size:
+            staying = sum(self.sizes.values()) - size
+            return Holding(size, what, f"{prune} && {self.start} repack -adl", loses, staying)
+        return Holding(loose, what, prune, loses)
+
+
+def _sizes(git: Git) -> dict[str, int]:
+    fields = "--batch-check=%(objectname) %(objectsize:disk)"
+    lines = git.run("cat-file", "--batch-all-objects", "--unordered", fields).splitlines()
+    return {name: int(size) for name, size in map(str.split, lines)}
+
+
+def _measure(store: _Store) -> Iterator[Holding]:
+    git, start = store.git, store.start
+    refs, held = git.run("for-each-ref", "--format=%(refname)").splitlines(), store.held_by("--reflog")
+    unreachable = store.sizes.keys() - held
     if refs or name_of(git.folder) == ".git":
-        yield Holding(unreachable, "objects that no branch, index or reflog holds", prune, _UNREACHABLE)
+        yield store.holding(unreachable, "objects that no branch, index or reflog holds", _UNREACHABLE)
     else:
         what = f"earlier snapshots in {name_of(git.folder)}, a store with no branch, such as an agent's"
-        yield Holding(unreachable, what, prune, "the undo of every step but the last")
-    yield Holding(
-        with_reflogs - reachable(),
+        yield store.holding(unreachable, what, "the undo of every step but the last")
+    stashes = git.run("rev-list", "--walk-reflogs", "refs/stash").split() if "refs/stash" in refs else []
+    yield store.holding(
+        held - store.held_by(*stashes),
         "held only by reflogs",
-        f"{start} reflog expire --expire-unreachable=now --all && {prune}",
-        f"commits that were amended, reset or rebased away, all but the newest stash, {_UNREACHABLE}",
+        f"commits that were amended, reset or rebased away, {_UNREACHABLE}",
+        f"{start} {_EXPIRE_REFLOGS}",
     )
     counts = dict(line.split(": ", 1) for line in git.run("count-objects", "-v").splitlines())
     yield Holding(
         int(counts["size-garbage"]) * 1024,
         "unfinished files that an interrupted git left among its objects",
-        f"{start} prune --expire=now",
+        f"{start} prune",
         _UNREACHABLE,
     )
     for prefix, count, are_checkpoints in _namespaces(refs):
-        size = with_reflogs - reachable("--reflog", f"--exclude={prefix}/*")
+        objects = held - store.held_by("--reflog", f"--exclude={prefix}/*")
         if are_checkpoints:
             listing = f"{start} for-each-ref --format='delete %(refname)' {words.command([prefix + '/'])}"
-            command = f"{listing} | {start} update-ref --no-deref --stdin && {prune}"
-            what = f"held only by {words.count(count, 'checkpoint')} under {prefix}"
-            yield Holding(size, what, command, f"the agent's undo, {_UNREACHABLE}")
+            yield store.holding(
+                objects,
+                f"held only by {words.count(count, 'checkpoint')} under {prefix}",
+                f"the agent's undo, with each file that only a checkpoint has, {_UNREACHABLE}",
+                f"{listing} | {start} update-ref --no-deref --stdin",
+            )
         else:
             maker = "`hygiene restore` needs" if prefix == "refs/hygiene" else "another tool made"
-            yield Holding(size, f"held only by {words.count(count, 'ref')} under {prefix}, which {maker}")
+            what = f"held only by {words.count(count, 'ref')} under {prefix}, which {maker}"
+            yield Holding(store.size_of(objects), what)
 
 
 def _namespaces(refs: list[str]) -> Iterator[tuple[str, int, bool]]:
@@ -98,4 +151,4 @@ def _namespaces(refs: list[str]) -> Iterator[tuple[str, int, bool]]:
     counts = Counter("/".join(ref.split("/")[:2]) for ref in foreign)
     for prefix, count in counts.most_common(_MOST_NAMESPACES):
         own = [ref for ref in foreign if within(ref, prefix)]
-        yield prefix, count, prefix != "refs/hygiene" and all(map(_CHECKPOINT.search, own))
+        yield prefix, count, prefix != "refs/hygiene" and all(map(_CHECKPOINT.fullmatch, own))

@@ -1,7 +1,6 @@
 """What to say of a cause that no key can delete: what holds it, and the command or setting that frees it."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,7 +12,7 @@ from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan
 from hygiene_tui.core.item import lost_with, ready
-from hygiene_tui.core.paths import name_of, within
+from hygiene_tui.core.paths import name_of, overlap, within
 from hygiene_tui.core.policy.selection import freed_by
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
@@ -41,9 +40,9 @@ def remedy(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -
     if cause.kind not in (CauseKind.FILE, CauseKind.FOLDER):
         return Remedy(())
     if stores := git_stores.stores_of(cause, scan):
-        return _of_stores(stores)
+        return _of_stores(stores, cause, snapshot, scan.free)
     if cause.kind is CauseKind.FILE:
-        return _of_database(cause.path.removesuffix("-wal"))
+        return _of_write_ahead_log(cause.path) if cause.path.endswith("-wal") else Remedy(())
     return Remedy(tuple(_temp_root(context, snapshot, cause)))
 
 
@@ -56,26 +55,45 @@ def of_culprits(context: Context, snapshot: Snapshot) -> dict[str, tuple[str, ..
     }
 
 
-def _of_stores(stores: list[str]) -> Remedy:
+def _of_stores(stores: list[str], cause: Cause, snapshot: Snapshot, free: int) -> Remedy:
+    if within(cause.path, f"{stores[0]}/lfs"):
+        line = "Git LFS stores these. `git lfs prune --dry-run` says how much of it can go."
+        return Remedy((line,), "git LFS stores it", is_store=True)
+    if not overlap(cause.path, f"{stores[0]}/objects"):
+        line = "It lies in a git store, but not among its objects."
+        return Remedy((line,), "in git's store", is_store=True)
+    if borrowers := _borrowers(stores, snapshot):
+        line = f"Pruning it could break {words.some(borrowers)}, which borrows its objects."
+        return Remedy((line,), "a clone needs it", is_store=True)
     answers = [git_stores.holdings(store) for store in stores]
     holdings = sorted((part for found in answers for part in found or ()), key=lambda part: -part.size)
     lines = []
     for part in holdings:
         lines.append(f"{words.size(part.size)} is {part.what}.")
-        if part.command:
+        if part.needs > free:
+            lines.append(f"Git can free it once the disk has {words.size(part.needs)} free for a new pack.")
+        elif part.command:
             lines.append(f"While no other git runs there, this frees it: {part.command}")
             lines.append(f"You lose {part.loses}, for good.")
     if None in answers:
         lines.append("It is a git store, and git did not say in time what holds it.")
     elif not holdings:
         lines.append("All of it is history that a branch, a tag or an index needs, or is stored by LFS.")
-    if best := next((part for part in holdings if part.command), None):
+    if best := next((part for part in holdings if part.command and part.needs <= free), None):
         return Remedy(tuple(lines), f"git frees {words.size(best.size)}", best.command, is_store=True)
     return Remedy(tuple(lines), "git needs it", is_store=True)
 
 
-def _of_database(path: str) -> Remedy:
-    if not os.path.lexists(f"{path}-wal") or not (pids := pinning_readers(path)):
+def _borrowers(stores: list[str], snapshot: Snapshot) -> list[str]:
+    """Return the clones, made with `--shared` or `--reference`, whose commits no ref of a store need hold."""
+    objects = {f"{store}/objects" for store in stores}
+    checkouts = (git for task in snapshot.found.tasks for git in task.checkouts)
+    return sorted({git.path for git in checkouts if not objects.isdisjoint(git.borrows_from)})
+
+
+def _of_write_ahead_log(log: str) -> Remedy:
+    path = log.removesuffix("-wal")
+    if not (pids := pinning_readers(path)):
         return Remedy(())
     table = process_table.read_table()
     readers = tuple(table.by_pid[pid] for pid in sorted(pids) if pid in table.by_pid)
@@ -93,7 +111,10 @@ def _temp_root(context: Context, snapshot: Snapshot, cause: Cause) -> Iterator[s
     if not (alike := cause.alike) or not alike.glob.replace("[0-9]*", "").strip("*"):
         return
     places = context.scope.places
-    in_temp = within(cause.path, places.temp) or _TEMP_FOLDER.fullmatch(name_of(cause.path))
+    # Agents keep a folder for each conversation in a `tmp` of their own.
+    in_temp = within(cause.path, places.temp) or (
+        _TEMP_FOLDER.fullmatch(name_of(cause.path)) and not alike.are_folders
+    )
     is_covered = any(
         within(cause.path, item.path) or (cause.is_in_root and within(item.path, cause.path))
         for item in snapshot.found.items
@@ -103,7 +124,7 @@ def _temp_root(context: Context, snapshot: Snapshot, cause: Cause) -> Iterator[s
     root = Root(cause.path, RootKind.TEMP, match=(alike.glob,))
     with closing(context.at_any_age(root)) as trial:
         taken = ready(item for item in scan_only(trial, [cause.path]) if item.root == root)
-    if taken:
+    if 2 * freed_by(taken) >= alike.size:  # small files are saved, which frees nothing
         path, glob = (json.dumps(text, ensure_ascii=False) for text in (cause.path, alike.glob))
         yield f'If they are leftovers, a root can take them: path = {path}, kind = "temp", match = [{glob}]'
         yield (

@@ -4,23 +4,34 @@ import fcntl
 import os
 import struct
 import time
+from collections import Counter
 
 from hygiene_tui.system import host
 
+_WRITE_LOCK = 120
 _READ_MARKS = range(123, 128)  # the bytes of the `-shm` file that a reader locks
 _LONGER_THAN_A_QUERY = 0.3  # seconds
+_LOOKS = 10
 
 
 def pinning_readers(database: str) -> set[int]:
-    """Return the pids that hold a read transaction open, one for each read mark. It locks nothing."""
+    """Return the pids that hold a read transaction open, one for each read mark. It locks nothing.
+
+    A writer holds a read mark too, and is left out: stopping it would roll its transaction back.
+    """
     try:
         descriptor = os.open(f"{database}-shm", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:
         return set()
     try:
-        before = {(mark, _holder(descriptor, mark)) for mark in _READ_MARKS}
-        time.sleep(_LONGER_THAN_A_QUERY)
-        return {pid for mark, pid in before if pid > 0 and _holder(descriptor, mark) == pid}
+        reading = Counter[tuple[int, int]]()
+        writing = Counter[int]()
+        for _ in range(_LOOKS):
+            reading.update((mark, _holder(descriptor, mark)) for mark in _READ_MARKS)
+            writing[_holder(descriptor, _WRITE_LOCK)] += 1
+            time.sleep(_LONGER_THAN_A_QUERY / _LOOKS)
+        steady = (pid for (_, pid), looks in reading.items() if pid > 0 and looks == _LOOKS)
+        return {pid for pid in steady if 2 * writing[pid] < _LOOKS}
     except OSError:
         return set()
     finally:

@@ -58,7 +58,7 @@ class Confirmation(ConfirmDialog):
         if risky := sum(bool(it.risk) for it in items):
             yield [(words.count(risky, "database copy", "database copies"), BAD)]
         if self._at_any_age:
-            yield [("They are new, and go before their time. No process or live session uses them.", WARN)]
+            yield [("They are new, and go before their time. No process or session stands in them.", WARN)]
         yield from self._remarks
 
 

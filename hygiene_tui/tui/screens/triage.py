@@ -196,7 +196,7 @@ class Triage(Dialog[None]):
             now.worktrees,
         ):
             return True
-        is_moving = before.node.size != now.node.size or row.advice.writing.writers
+        is_moving = before.node.size != now.node.size or row.advice.writing.writers or row.advice.overseers
         return bool(is_moving) and time.monotonic() - began > _OUTDATED_AFTER
 
     def _advise(self, row: _Row, snapshot: Snapshot) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -9,21 +10,29 @@ import pytest
 from helpers import (
     LOW,
     MB,
+    age,
     commit,
     configure,
     du,
     free,
     git,
     hygiene,
+    installed,
     measured,
     open_context,
+    program,
     python,
     repository,
+    worktree,
     write,
 )
 from hygiene_tui.core.causes import culprit
-from hygiene_tui.features.usage.advice import advise
+from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
+from hygiene_tui.features.pointed_at.offers import preview
+from hygiene_tui.features.usage import advice_text
+from hygiene_tui.features.usage.advice import Advice, advise
 from hygiene_tui.features.usage.git_stores import holdings
+from hygiene_tui.features.usage.remedies import Remedy
 
 own_disk = pytest.mark.mounts(own_disk=True)
 CONNECT = """
@@ -132,11 +141,120 @@ def test_a_temp_root_is_proposed_with_what_it_would_really_free(tmp_path, name):
 @own_disk
 @pytest.mark.parametrize(
     "name",
-    [".claude/projects/-x/{:08x}.jsonl", ".newagent/sessions/chat-{}/messages.json", "photos/IMG_{}.jpg"],
+    [
+        ".claude/projects/-x/{:08x}.jsonl",
+        ".newagent/sessions/chat-{}/messages.json",
+        ".newagent/tmp/chat-{}/messages.json",
+        "photos/IMG_{}.jpg",
+    ],
 )
 def test_no_temp_root_is_proposed_over_what_may_be_work(home, name):
     configure(LOW)
     for number in range(40):
-        write(home / name.format(number * 7919), 300_000)
+        write(home / name.format(number * 7919), 1_200_000)
     said = hygiene("status").stdout
     assert "40 alike" in said and "take them" not in said
+
+
+@own_disk
+def test_no_temp_root_is_proposed_that_would_only_move_the_files_to_shelves(tmp_path):
+    configure(LOW)
+    for number in range(40):
+        write(tmp_path / f"tmp/render-{number * 7919}/frame.png", 900_000)
+    said = hygiene("status").stdout
+    assert "40 alike" in said and "take them" not in said
+
+
+def test_expiring_the_reflogs_spares_each_stash(home):
+    main = repository(home / "web")
+    for _ in range(3):
+        write(main / "app.js", os.urandom(2 * MB))
+        git(main, "stash")
+    assert holdings(f"{main}/.git") == []
+    commit(main, {"dump.bin": os.urandom(3 * MB)}, days=0)
+    git(main, "reset", "--hard", "HEAD~", days=0.001)
+    (found,) = holdings(f"{main}/.git")
+    assert freed_by_the_command(found, main / ".git") == pytest.approx(3 * MB, rel=0.05)
+    assert len(git(main, "stash", "list").splitlines()) == 3
+
+
+def test_packed_objects_go_and_a_worktree_on_a_missing_disk_stays_registered(home):
+    main = repository(home / "web")
+    tree = worktree(main, home / "usb/fix")
+    snapshot_under(main, "refs/cline/checkpoints/a/1")
+    git(main, "repack", "-ad")
+    (home / "usb").rename(home / "unplugged")
+    age(main, 200)
+    (found,) = holdings(f"{main}/.git")
+    assert freed_by_the_command(found, main / ".git") == pytest.approx(found.size, rel=0.05)
+    assert str(tree) in git(main, "worktree", "list")
+
+
+@pytest.mark.parametrize(
+    "ref", ["refs/archive/fix-checkpoint", "refs/wip/checkpoint-io/2", "refs/original/refs/heads/snapshot/a"]
+)
+def test_a_copy_of_a_branch_is_no_checkpoint(home, ref):
+    snapshot_under(main := repository(home / "web"), ref)
+    assert [found.command for found in holdings(f"{main}/.git")] == [""]
+
+
+@pytest.mark.parametrize("option", ["--shared", "--filter=blob:none"])
+def test_objects_that_lie_in_another_repository_are_not_counted(home, option):
+    main = repository(home / "web")
+    commit(worktree(main, home / "side"), {"big.bin": os.urandom(3 * MB)})
+    git(main, "config", "uploadpack.allowFilter", "true")
+    if option == "--shared":
+        git(home, "clone", option, "--single-branch", main, "copy")
+    else:
+        git(home, "clone", option, f"file://{main}", "copy")
+    assert holdings(f"{home}/copy/.git") == []
+
+
+@own_disk
+def test_a_store_that_lends_its_objects_gets_no_command(home):
+    main = repository(home / "code/web")
+    snapshot_under(main, "refs/codex/checkpoints/1")
+    (main / "data.bin").unlink()
+    git(home, "clone", "--shared", main, home / "code/copy")
+    remedy = advice_on_the_cause().remedy
+    assert not remedy.command and "code/copy, which borrows" in remedy.lines[0]
+
+
+@own_disk
+def test_pruning_is_no_remedy_for_what_lfs_stores(home):
+    main = repository(home / "code/web")
+    snapshot_under(main, "refs/codex/checkpoints/1")
+    write(main / ".git/lfs/objects/ab/cd/abcd", 30 * MB)
+    remedy = advice_on_the_cause().remedy
+    assert not remedy.command and "git lfs prune" in remedy.lines[0]
+
+
+@own_disk
+def test_an_import_in_one_transaction_is_no_reader(home, spawn):
+    fill = "db.execute('begin'); db.execute('insert into logs values(1, randomblob(30000000))')"
+    spawn(*python(CONNECT + fill, home / "logs.sqlite"))
+    assert advice_on_the_cause().remedy.readers == ()
+
+
+def test_packages_that_were_not_checked_are_not_said_to_lose_nothing(home):
+    packages = installed(home / "code/web", {"big.js": 30 * MB})
+    shutil.rmtree(home.parent / "npm-cache")
+    cause = Cause(path=str(packages), kind=CauseKind.FOLDER, measure=Measure.GROWTH, bytes=30 * MB)
+    advice = Advice(remedy=Remedy(()), deletion=preview(open_context(), cause.path))
+    (step,) = advice_text.steps(cause, advice)
+    assert step.sentence.endswith("30 MB of packages is not checked for edits")
+
+
+@own_disk
+def test_an_agent_in_the_main_checkout_keeps_the_new_worktrees_that_were_just_used(home, tmp_path, spawn):
+    main = repository(home / "code/web")
+    commit(main, {"asset.bin": "v" * 3 * MB})
+    configure(LOW)
+    measured()
+    busy, *idle = (worktree(main, home / f"code/job-{number}") for number in range(4))
+    commit(busy, {"fix.py": "x"}, days=0)
+    assert len(advice_on_the_cause().purge.items) == 4
+    spawn(program(tmp_path, "claude", "echo; read x"), cwd=main)
+    advice = advice_on_the_cause()
+    assert {item.path for item in advice.purge.items} == set(map(str, idle))
+    assert "still runs beside them" in " ".join(advice_text.notes(advice))
