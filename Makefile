@@ -1,7 +1,10 @@
-PYTHON ?= python3
+# The first of these that is new enough makes .venv. Apple's python3 is not. PYTHON=PATH names another.
+PYTHONS := python3 python3.15 python3.14 python3.13 python3.12 python3.11 \
+	/opt/homebrew/bin/python3 /usr/local/bin/python3
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 BIN := .venv/bin
 
-.PHONY: run test quick lint screenshots bench
+.PHONY: venv run test quick lint screenshots bench
 
 run: .venv/run.ok
 	$(BIN)/hygiene $(ARGS)
@@ -33,13 +36,25 @@ screenshots: .venv/dev.ok
 bench: .venv/dev.ok
 	$(BIN)/python tests/bench/run.py $(ARGS)
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+# Before an install, a .venv that is too old or half made is made again.
+venv:
+	@if [ -x $(BIN)/pip ] && $(BIN)/python $(IS_NEW_ENOUGH); then exit 0; fi; \
+	for python in $(if $(PYTHON),"$(PYTHON)",$(PYTHONS)); do \
+		"$$python" $(IS_NEW_ENOUGH) || continue; \
+		echo "$$python -m venv --clear .venv"; \
+		"$$python" -m venv --clear .venv && exit 0; \
+		rm -rf .venv; \
+	done; \
+	echo "hygiene needs Python 3.11 or later, with its venv module. Run \`brew install python\` on a Mac," \
+		"or \`apt install python3-venv\` on Debian; or name one: make run PYTHON=/path/to/python3" >&2; \
+	exit 1
 
-.venv/run.ok: pyproject.toml | $(BIN)/pip
+.venv/run.ok: pyproject.toml
+	@$(MAKE) --no-print-directory venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/dev.ok: pyproject.toml | $(BIN)/pip
+.venv/dev.ok: pyproject.toml
+	@$(MAKE) --no-print-directory venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/run.ok
