@@ -171,7 +171,7 @@ def _carry_out(
     notes = planning.delays(items, results)
     notes += planning.explain(report.estimate, deltas, whole, writers.writers)
     if not host.LINUX and sum(it.freed for it in deltas) < report.estimate.high - report.estimate.slack:
-        counts = ((it.mount, macos.local_snapshots(it.mount)) for it in deltas)
+        counts = ((it.mount, len(macos.local_snapshots(it.mount) or ())) for it in deltas)
         notes += (planning.about_snapshots(mount, count) for mount, count in counts if count)
     report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
     if not journal.finish(report):

@@ -75,7 +75,7 @@ def measure(paths: Sequence[str], mount: Mount, workers: Workers, cancel: thread
     chosen = Counter(whole.clones)
     last_copies = sum(size for (_, count, size), found in chosen.items() if found >= count)
     stays += sum(size for _, _, size in chosen) - last_copies
-    if last_copies and macos.local_snapshots(mount.path) == 0:
+    if last_copies and macos.local_snapshots(mount.path) == ():
         whole.own += last_copies
     else:
         whole.uncertain += last_copies

@@ -181,8 +181,8 @@ def test_launchd_gets_valid_plists(tmp_path, home, awkward):
         hygiene("schedule", "install", "--yes", "--backend", "launchd", "--config", awkward).returncode == 0
     )
     agent = plistlib.loads((home / "Library/LaunchAgents/hygiene-alert.plist").read_bytes())
-    assert (agent["StartInterval"], agent["ProgramArguments"][-4:]) == (
-        1800,
+    assert (agent["StartCalendarInterval"], agent["ProgramArguments"][-4:]) == (
+        [{"Minute": 0}, {"Minute": 30}],
         ["alert", "--scheduled", "--config", str(awkward)],
     )
 

@@ -105,9 +105,12 @@ def _steps(
     machine: Machine, answers: Answers, files: Sequence[SetupOffer], config: str | None
 ) -> Iterator[Step]:
     def schedule() -> None:
-        proposal = setup.schedule_for(setup.read_machine(config), answers)
+        configured = setup.read_machine(config)
+        proposal = setup.schedule_for(configured, answers)
         scheduling.install(proposal)
-        output.say(f"Scheduled with {proposal.backend}.")
+        output.say(
+            f"Scheduled with {proposal.backend}.", *scheduling.access_warnings(configured.scope, proposal)
+        )
 
     def write_project_files() -> None:  # as one step, since the last file marks the project as set up
         for offer in files:

@@ -70,7 +70,9 @@ def command(
         raise UsageError(proposal.obstacle)
     if proposal.present == proposal.texts:
         scheduling.install(proposal)  # it may be written, and yet not started
-        output.say(f"Already installed with {proposal.backend}.")
+        output.say(
+            f"Already installed with {proposal.backend}.", *scheduling.access_warnings(scope, proposal)
+        )
         return 0
     output.say(f"For {proposal.backend}:", *(f"  {job.description}" for job in proposal.jobs))
     if not no_purge:
@@ -78,7 +80,7 @@ def command(
     if not output.agreed("Install these?", yes, proposal.texts):
         return 1
     scheduling.install(proposal)
-    output.say(f"Installed with {proposal.backend}.")
+    output.say(f"Installed with {proposal.backend}.", *scheduling.access_warnings(scope, proposal))
     output.say(*_what_happens_next(config, proposal.metrics_file), *desktop.try_out(scope))
     return 0
 

@@ -38,9 +38,10 @@ class ScheduledJob:
 
 def _every(minutes: int, name: str, arguments: tuple[str, ...], what: str) -> ScheduledJob:
     times = (f"*:0/{minutes}", f"*/{minutes} * * * *")
-    return ScheduledJob(
-        name, arguments, f"{what}, every {minutes} minutes", *times, {"StartInterval": 60 * minutes}
-    )
+    # launchd makes up for a calendar time that fell in sleep, and not for a StartInterval.
+    calendar = [{"Minute": minute} for minute in range(0, 60, minutes)]
+    description = f"{what}, every {minutes} minutes"
+    return ScheduledJob(name, arguments, description, *times, {"StartCalendarInterval": calendar})
 
 
 _ALERT = _every(30, "alert", ("alert", "--scheduled"), "disk alert")
@@ -96,7 +97,8 @@ class Entry:
     @property
     def runs_the_guard_often(self) -> bool:
         job = _GUARDED_ALERT
-        signs = (f"OnCalendar={job.calendar}\n", f"{job.cron} ", "<integer>300</integer>")
+        in_plist = ("<integer>5</integer>", "<integer>300</integer>")  # a minute, or a StartInterval
+        signs = (f"OnCalendar={job.calendar}\n", f"{job.cron} ", *in_plist)
         return self.job == job.name and any(sign in self.text for sign in signs)
 
     @property

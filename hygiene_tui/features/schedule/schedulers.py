@@ -91,8 +91,7 @@ def install(backend: str, names: Iterable[str], texts: Mapping[str, str]) -> Non
             call(["systemctl", "--user", "daemon-reload"])
             call(["systemctl", "--user", "enable", "--now", *timers])
         for path in texts if backend == "launchd" else ():
-            _unload(path)
-            call(["launchctl", "bootstrap", f"gui/{os.getuid()}", path])
+            load(path)
     except HygieneError as error:
         raise HygieneError(
             f"the files are written, but not started: {error}; try again in a login session"
@@ -106,7 +105,7 @@ def remove(backend: str, places: Places) -> None:
     for path in [path for entry in installed(places, backend) for path in entry.texts]:
         folder, name = os.path.split(path)
         if backend == "launchd":
-            _unload(path)
+            unload(path)
         elif name.endswith(".timer"):
             with suppress(HygieneError):
                 call(["systemctl", "--user", "disable", "--now", name])
@@ -125,7 +124,13 @@ def _folder(backend: str, places: Places) -> str:
     )
 
 
-def _unload(path: str) -> None:
+def load(path: str) -> None:
+    """Have launchd take the agent, in place of any with its label. Raises HygieneError."""
+    unload(path)
+    call(["launchctl", "bootstrap", f"gui/{os.getuid()}", path])
+
+
+def unload(path: str) -> None:
     with suppress(HygieneError):
         call(["launchctl", "bootout", f"gui/{os.getuid()}", path])
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.features.schedule import entries, environment, schedulers
+from hygiene_tui.features.schedule import access, entries, environment, schedulers
 from hygiene_tui.features.schedule.entries import JOBS, Entry, ScheduledJob
 from hygiene_tui.store import launcher
 from hygiene_tui.system.host import read_text
@@ -78,6 +78,11 @@ def install(proposal: Proposal) -> None:
         raise HygieneError(f"cannot write {script}: {cause(error)}") from None
     if proposal.jobs:
         schedulers.install(proposal.backend, [job.name for job in proposal.jobs], texts)
+
+
+def access_warnings(scope: Scope, proposal: Proposal) -> list[str]:
+    """Return the lines to say after an install, about folders that its jobs may not read."""
+    return access.warnings(scope) if proposal.backend == "launchd" else []
 
 
 def remove(scope: Scope, backend: str) -> None:
