@@ -165,13 +165,13 @@ def _guard(context: Context, volumes: Sequence[Volume]) -> tuple[str, dict[str, 
         return "", {"guard": words.printable(f"The guard could not run: {error}")}
     node = os.uname().nodename
     notices = {_SHORT + mount: reclaim.shortfall(mount, short, node) for mount, short in done.short.items()}
-    notices |= {f"remade {path}": text for path, text in done.remade.items()}
+    notices |= done.remarks
     if not done.report:
         return "", notices
     message = reclaim.message(done.report, node)
     if done.report.having(Outcome.DELETED):
         return message, notices
-    # The recheck may refuse the same items at every run.
+    # The recheck may refuse the same items again.
     return "", {"refused": message} | notices
 
 

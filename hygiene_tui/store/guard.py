@@ -1,4 +1,4 @@
-"""What the guard deleted in the last day, and who made it."""
+"""What the guard deleted in the last day and who made it, what it was refused, and what snapshots hold."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -14,12 +14,25 @@ class Taken:
 
 
 @dataclass(frozen=True, slots=True)
+class Held:
+    """Bytes that the guard deleted, and that a local snapshot kept from coming back."""
+
+    mount: str
+    size: int
+    time: float
+    purgeable: int  # the disk's, before the deletion
+    snapshots: tuple[str, ...] | None  # those of that time; None if they could not be listed
+
+
+@dataclass(frozen=True, slots=True)
 class GuardLog:
     taken: Mapping[str, Taken] = field(default_factory=dict)  # by path
     # Of the last time that it deleted anything:
     time: float = 0
     freed: int = 0
     items: int = 0
+    refused: Mapping[str, float] = field(default_factory=dict)  # when each path was chosen and stayed
+    held: tuple[Held, ...] = ()
 
 
 def guard_file(state: str) -> JsonFile[GuardLog]:
@@ -29,7 +42,17 @@ def guard_file(state: str) -> JsonFile[GuardLog]:
             for path, it in data.get("taken", {}).items()
         }
         return GuardLog(
-            taken, float(data.get("time", 0)), int(data.get("freed", 0)), int(data.get("items", 0))
+            taken,
+            float(data.get("time", 0)),
+            int(data.get("freed", 0)),
+            int(data.get("items", 0)),
+            {str(path): float(time) for path, time in data.get("refused", {}).items()},
+            tuple(map(_held, data.get("held", ()))),
         )
 
     return JsonFile(f"{state}/guard.json", decode, asdict)
+
+
+def _held(data: dict[str, Any]) -> Held:
+    snapshots = None if data["snapshots"] is None else tuple(map(str, data["snapshots"]))
+    return Held(str(data["mount"]), int(data["size"]), float(data["time"]), int(data["purgeable"]), snapshots)

@@ -5,17 +5,20 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, lru_cache
 
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.space import SIMULATED, DfReading
 from hygiene_tui.core.paths import join
+from hygiene_tui.core.units import GB
 from hygiene_tui.system import host
 
 # Where `df` is right the moment that `unlink` returns.
 _PROMPT = ("ext2", "ext3", "ext4", "tmpfs", SIMULATED)
 # WSL names the drive as the mount's source, in its options, or in a virtiofs tag.
 _DRIVE_C = re.compile(r"^[Cc]:(?:\\134)? |[;,]path=[Cc]:\\?[;,]|^drvfsa?C\d+ ")
+_PURGEABLE_HOLDS = 30  # seconds. A system service works it out, which is too slow for each refresh
 _simulated: dict[str, int] = {}  # the size of each, by its folder
 
 
@@ -78,7 +81,30 @@ def _unescape(field: str) -> str:
 
 
 def read_usage(mount: Mount) -> DfReading:
-    """Return the mount's size and free space. Raises OSError, also when it does not answer."""
+    """Return the mount's size, and its free and purgeable space. Raises OSError, also if it hangs."""
+    usage = _read_df(mount)
+    if mount.fstype != "apfs" or host.LINUX:
+        return usage
+    # What the system has just purged is free now, and must not count twice.
+    moment = (time.monotonic() // _PURGEABLE_HOLDS, usage.free // GB)
+    return replace(usage, purgeable=_purgeable(mount, moment))
+
+
+@lru_cache(maxsize=16)
+def _purgeable(mount: Mount, moment: object) -> int | None:
+    """`moment` is there to key the cache."""
+    from hygiene_tui.system import macos
+
+    with suppress(OSError):
+        capacity = host.in_time(lambda: macos.available_capacity(mount.path), f"purgeable {mount.path}")
+        usage = _read_df(mount)
+        # With nobody logged in, the answer is 0 whatever the disk holds.
+        if capacity is not None and (capacity > 0 or usage.free < GB):
+            return min(max(0, capacity - usage.free), usage.used)
+    return None
+
+
+def _read_df(mount: Mount) -> DfReading:
     if total := _simulated.get(mount.path):
         used = min(total, _bytes_in(mount.path))
         return DfReading(mount.path, SIMULATED, total, used, total - used)
@@ -98,7 +124,7 @@ def read_usage(mount: Mount) -> DfReading:
 
 
 def settled_free(mount: Mount) -> int:
-    """Return the free bytes once deletions have taken effect, which is late on XFS and btrfs."""
+    """Return df's free bytes once deletions have taken effect, which is late on XFS and btrfs."""
     if mount.fstype not in _PROMPT:
         # btrfs returns what one transaction freed only when the next has closed.
         for _ in range(2 if mount.fstype == "btrfs" else 1):
@@ -107,11 +133,11 @@ def settled_free(mount: Mount) -> int:
             except OSError:
                 break
         # XFS frees deleted inodes in the background, and `syncfs` does not wait for that.
-        readings = [read_usage(mount).free]
+        readings = [_read_df(mount).free]
         while len(readings) < 100 and (len(readings) < 3 or readings[-1] > readings[-3]):
             time.sleep(0.03)
-            readings.append(read_usage(mount).free)
-    return read_usage(mount).free
+            readings.append(_read_df(mount).free)
+    return _read_df(mount).free
 
 
 def _sync(path: str) -> None:

@@ -41,6 +41,7 @@ class DfReading:
     inodes: int = 0
     free_inodes: int = 0
     is_windows_drive: bool = False
+    purgeable: int | None = 0  # of `used`: what macOS removes when it needs room. None if it did not say
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,8 @@ class Volume:
 
     @property
     def free(self) -> int:
-        return self.usage.free
+        """The room to write in. `usage.free` is df's figure, which leaves out what is purgeable."""
+        return self.usage.free + (self.usage.purgeable or 0)
 
     @property
     def in_memory(self) -> bool:

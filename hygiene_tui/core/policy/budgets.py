@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root
-from hygiene_tui.core.item import Item
+from hygiene_tui.core.item import Item, Loss
 from hygiene_tui.core.objection import TOO_YOUNG, Verdict
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.selection import Selection, worth_taking_early
@@ -23,10 +23,15 @@ def with_budget(items: Sequence[Item], root: Root, size: int, idle_since: float)
     why = f"expires early: its root holds {words.size(size)}, over its budget of {words.size(limit)}"
     waiting = (it for it in inside if {each.code for each in it.objections} == {TOO_YOUNG})
     idle = worth_taking_early(it for it in waiting if it.newest <= idle_since)
-    for item in sorted(idle, key=lambda it: (it.newest, -it.size, it.path)):
+    for item in sorted(idle, key=_turn):
         if size - selection.freed <= limit:
             break
         if not selection.is_covered(item):
             selection.add(item)
             early[item.path] = replace(item, objections=(), waived=item.objections, why_it_may_go=why)
     return [early.get(it.path, it) for it in items], Budget(root.path, size, limit, size - selection.freed)
+
+
+def _turn(item: Item) -> tuple[bool, float, int, str]:
+    """Return a sort key: the longest idle first, but an unmerged checkout only when all else falls short."""
+    return item.loss is Loss.CHECKOUT, item.newest, -item.size, item.path

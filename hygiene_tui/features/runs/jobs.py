@@ -18,7 +18,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
-from hygiene_tui.core.facts.space import Level
+from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.guard import room
@@ -153,8 +153,9 @@ class RunningJob:
             residue = self._clean_up(ending, salvage, kept)
         finally:
             self._admission.release()
-        free = self._free()
-        lost = 0 if free is None else self._disk.free - free
+        disk = self._disk_now()
+        df_delta = disk.usage.free - self._disk.usage.free if disk else None
+        lost = -(df_delta or 0)
         receipt = Receipt(
             id=run.id,
             owner=run.user,
@@ -168,7 +169,7 @@ class RunningJob:
             stopped_by=breach.limit if breach else None,
             peak_bytes=self._peak,
             mount=self._disk.mount,
-            df_delta_bytes=None if free is None else free - self._disk.free,
+            df_delta_bytes=df_delta,
             processes_stopped=tuple(sorted(it.name for it in self._stopped)),
             scratch_kept=kept,
             residue=tuple(residue),
@@ -253,9 +254,9 @@ class RunningJob:
         self._peak = max(self._peak, size)
         return size
 
-    def _free(self) -> int | None:
+    def _disk_now(self) -> Volume | None:
         with suppress(HygieneError):
-            return room.volume_of(self._context.scope, self.run.folder).free
+            return room.volume_of(self._context.scope, self.run.folder)
         return None
 
     def _size_breach(self, size: int) -> LimitBreach | None:
@@ -266,8 +267,8 @@ class RunningJob:
 
     def _disk_breach(self, size: int) -> LimitBreach | None:
         """Return a breach only for the job's own growth: another's writing is no reason to stop it."""
-        disk, free = self._disk, self._free()
-        if free is None or free >= disk.critical:
+        disk, now = self._disk, self._disk_now()
+        if now is None or (free := now.free) >= disk.critical:
             return None
         if disk.free >= disk.critical and free + size >= disk.critical:
             return LimitBreach(

@@ -107,7 +107,7 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         snapshot, last = self._snapshot, self._last
         readings: tuple[tuple[str, str, Callable[[Volume], int]], ...] = (
-            ("free_bytes", "Space available, as df gives it.", lambda it: it.free),
+            ("free_bytes", "Space available. On macOS, purgeable space counts.", lambda it: it.free),
             ("size_bytes", "Size of the filesystem.", lambda it: it.usage.total),
             ("low_threshold_bytes", "Free space under which the disk is low.", lambda it: it.low),
             ("critical_threshold_bytes", "Free space under which it is critical.", lambda it: it.critical),

@@ -53,7 +53,11 @@ def lines(
 
 
 def _disk(snapshot: Snapshot, volume: Volume, home: str, remedy: Sequence[str], in_full: bool) -> list[str]:
-    state = (volume.level.upper(), f"{words.size(volume.free)} free of {words.size(volume.usage.total)}")
+    purgeable = f" ({words.size(size)} of it purgeable)" if (size := volume.usage.purgeable) else ""
+    state = (
+        volume.level.upper(),
+        f"{words.size(volume.free)} free{purgeable} of {words.size(volume.usage.total)}",
+    )
     title = " · ".join(filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume))))
     causes = list(usage_text.cause_lines(snapshot, volume, most=10 if in_full else 3, home=home))
     if not in_full and volume is not snapshot.volumes[0]:

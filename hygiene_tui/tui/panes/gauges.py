@@ -144,7 +144,7 @@ def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
     least, most = {Level.OK: (0, low), Level.LOW: (low + 1, critical), Level.CRITICAL: (critical + 1, cells)}[
         volume.level
     ]
-    filled = round(cells * usage.used / room)
+    filled = round(cells * (room - volume.free) / room)
     filled = filled if volume.out_of_inodes else max(least, min(most, filled))
     bar: Line = []
     for start, end in ((0, low), (low + 1, critical), (critical + 1, cells)):

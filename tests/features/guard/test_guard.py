@@ -185,6 +185,30 @@ def test_an_edit_that_only_the_recheck_finds_is_reported_once(home):
     assert (second, modules.exists()) == ("", True)
 
 
+@pytest.mark.mounts
+def test_what_the_recheck_refuses_makes_way_for_the_next_and_is_not_chosen_again(tmp_path):
+    root = (disk := small_disk(tmp_path / "disk", "200m")) / "out"
+    edited, second, third = (task(root, f"{days}", days) for days in (3, 2, 1))
+    age(write(edited / "pkg/big.js", "x" * 10 * MB).parents[2], 3)
+    for goes, is_tried in ((second, True), (third, False)):
+        configure(thresholds(f"{free(disk) + 5 * MB}B", "1MB") + GUARD, tasks=root)
+        assert goes.exists()
+        said = hygiene("alert").stdout
+        assert (goes.exists(), edited.exists(), "skipped: " in said) == (False, True, is_tried), said
+        assert said.count("Measured by df: +10") == 1
+
+
+def test_a_budget_takes_an_unmerged_worktree_only_when_all_else_falls_short(home):
+    tree = worktree(repository(home / "code/app"), home / "out/tree")
+    commit(tree, {"work.bin": b"x" * 5 * MB})
+    age(home, 5)
+    newer = task(home / "out", "newer", 1)
+    budget(home / "out", "12MB")
+    assert [items()[path].verdict for path in (tree, newer)] == ["review", "purge"]
+    budget(home / "out", "1MB")
+    assert [items()[path].verdict for path in (tree, newer)] == ["purge", "purge"]
+
+
 def test_the_shortfall_is_said_with_each_deletion_and_otherwise_every_six_hours(home):
     def is_said(hours, limits=LOW):
         configure(limits + GUARD, tasks=home / "out")
