@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.facts.runs import AgentSession
-from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.objection import keep
@@ -192,6 +192,7 @@ class Inventory:
             world.now // _VERDICTS_HOLD,
             world.uses.inside(parent(scan_unit.path) if "/" in scan_unit.root.pattern else scan_unit.path),
             world.uses.error,
+            world.uses.inside(ANY_ENVIRONMENT),
             world.records,
             world.agents,
             mounts,

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from watchdog import events
 from watchdog.observers import Observer
-from watchdog.observers.api import ObservedWatch
+from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.paths import parent, upwards
+from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.system import host
 
 MOST_WATCHES = 96  # each is a thread
+_MOST_DESCRIPTORS = 96  # for FSEvents, of the 256 that macOS gives a process
 # Without a filter every read, our own walks included, is an event.
 _CHANGES: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
@@ -29,14 +31,20 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 class Watcher(events.FileSystemEventHandler):
     def __init__(self, changed: Callable[[str], None], lost: Callable[[], None]) -> None:
         self._changed, self._lost = changed, lost
-        self._observer = Observer()
+        self._observer = _observer()
         self._watches: dict[str, ObservedWatch] = {}
+        self._wanted: frozenset[str] = frozenset()
+        # By this open file, other hygiene processes know that our open folders are watches, and no use.
+        self._sign = open(__file__, "rb")  # noqa: SIM115
         self.problem = ""
         self._observer.start()
 
     def watch(self, folders: Sequence[str]) -> None:
         """Watch the first of these, and no others."""
         wanted = list(dict.fromkeys(folders))[:MOST_WATCHES]
+        self._wanted = frozenset(wanted)
+        if host.MACOS:
+            wanted = _streams_for(wanted)
         alive = {emitter.watch for emitter in self._observer.emitters if emitter.is_alive()}
         for folder in [
             each for each, watch in self._watches.items() if each not in wanted or watch not in alive
@@ -67,8 +75,39 @@ class Watcher(events.FileSystemEventHandler):
 
     def _child_of_watched(self, path: str) -> str:
         """Return the path, or for a deep one the folder above it that lies directly in a watched folder."""
-        is_nearest = (it for it in upwards(path) if it in self._watches or parent(it) in self._watches)
+        is_nearest = (it for it in upwards(path) if it in self._wanted or parent(it) in self._wanted)
         return next(is_nearest, path)
 
     def close(self) -> None:
         self._observer.stop()
+        self._sign.close()
+
+
+def _streams_for(folders: Sequence[str]) -> list[str]:
+    """Return the outermost folders, as far as descriptors last. A stream covers all that is below it."""
+    wanted, streams, descriptors = PathSet(folders), [], 0
+    tops = (
+        top for folder in folders for top in upwards(folder) if top in folders and wanted.is_outermost(top)
+    )
+    for top in dict.fromkeys(tops):
+        descriptors += top.count("/") + 4  # it, each folder above it, and the stream's own
+        if descriptors > _MOST_DESCRIPTORS:
+            break
+        streams.append(top)
+    return streams
+
+
+def _observer() -> BaseObserver:
+    """Return watchdog's observer. On macOS it passes over dropped events, so ours reports them."""
+    try:
+        from watchdog.observers.fsevents import FSEventsEmitter
+    except ImportError:
+        return Observer()
+
+    class Emitter(FSEventsEmitter):
+        def queue_events(self, timeout: Any, batch: list[Any]) -> None:  # type: ignore[override]
+            if any(event.must_scan_subdirs for event in batch):  # set whoever dropped them
+                self.queue_event(events.EventsLostEvent(self.watch.path))
+            super().queue_events(timeout, batch)
+
+    return BaseObserver(Emitter)

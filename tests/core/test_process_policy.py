@@ -160,3 +160,25 @@ def test_of_a_shells_processes_only_the_job_that_it_waits_for_cannot_be_paused(p
 )
 def test_a_headless_agent_is_suspected_once_its_parent_and_session_are_gone(agent, suspected):
     assert bool(orphan_signs(table(agent), agent)) is suspected
+
+
+def hidden(pid, name, parent):
+    """As macOS shows its own programs."""
+    return process(pid, name, parent, {}, hidden=True)
+
+
+@pytest.mark.parametrize(
+    ("processes", "sockets", "stopped"),
+    [
+        ([process(10, "pm2"), hidden(11, "bash", 10), hidden(12, "sleep", 11)], LISTENS, set()),
+        ([process(10, "queue"), hidden(11, "bash", 10)], (), set()),
+        ([process(10, "pm2"), hidden(11, "bash", 10), process(12, "app", 11, THEIRS)], LISTENS, set()),
+        ([process(10, "pm2"), hidden(11, "bash", 10), process(12, "app", 11)], LISTENS, {10, 11, 12}),
+        ([hidden(10, "ruby", 1), process(11, "app", 10, THEIRS), process(12, "app", 10)], LISTENS, {12}),
+        ([hidden(10, "sh", 1), hidden(11, "sleep", 10)], (), {10, 11}),
+    ],
+    ids=["a script", "no socket", "a person's app", "the job's app", "a hidden daemon", "the job's loop"],
+)
+def test_hidden_variables_may_be_a_persons(processes, sockets, stopped):
+    found = verdicts(table(*processes, sockets={10: sockets}), replace(JOB, known=[ProcessId(10, 10)]))
+    assert {pid for pid, objection in found.items() if not objection} == stopped

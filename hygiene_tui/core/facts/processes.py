@@ -36,6 +36,7 @@ class Process:
     program: str = ""
     command: tuple[str, ...] = field(default=(), repr=False)  # may hold secrets: shown, and never stored
     variables: Mapping[str, str] = field(default_factory=dict)  # those of VARIABLES
+    hidden: bool = False  # its variables are unknown, as macOS hides those of its own programs
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Process) and self.id == other.id
@@ -127,6 +128,11 @@ class ProcessTable:
     def is_adopted(self, process: Process) -> bool:
         parent = self.by_pid.get(process.parent)
         return bool(parent and (parent.pid == 1 or parent.name in ADOPTERS))
+
+    def is_stray_shell(self, process: Process) -> bool:
+        """Return whether it is a shell with no parent and no terminal, whose variables are unknown."""
+        is_shell = process.name in programs.SHELLS
+        return process.hidden and is_shell and not process.terminal and self.is_adopted(process)
 
     def has_agent(self, run: AgentSession) -> bool:
         return run.boot == self.boot and bool(self.find(run.wrapper))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from hygiene_tui.core.paths import PathSet
 
 _MOST_ARGUMENTS, _LONGEST_PATH = 300, 1024
+# What a script with hidden variables holds. No file can have this path.
+ANY_ENVIRONMENT = "/dev/null/any environment"
 
 
 @dataclass(frozen=True, slots=True)

@@ -199,14 +199,24 @@ def _is_guest(table: ProcessTable, claim: Claim, daemon: Process, it: Process) -
     """Return whether a daemon started it with someone else's variables, as pm2 does for each client.
 
     A worker that wiped its own is no guest, nor is a command to which a script gave fewer.
+    Hidden variables may be anyone's.
     """
-    if it == daemon or it.forked or not it.command or _is_marked(table, it, claim):
+
+    def has_marker(process: Process) -> bool:
+        if process.hidden and daemon in table.ancestry(process.pid):  # it has what it passed on
+            return process == daemon or any(map(has_marker, table.children_of(process)))
+        return _is_marked(table, process, claim)
+
+    if it == daemon or it.forked or not it.command or has_marker(it):
         return False
-    above = [each for each in table.ancestry(it.pid)[1:] if _is_marked(table, each, claim)]
+    above = list(filter(has_marker, table.ancestry(it.pid)[1:]))
     if not above or above[0].pid != it.parent or any(each.role for each in above):
         return False
-    takes_requests = any(_addresses(table, each) for each in above)
-    return takes_requests or (above == [daemon] and not daemon.launches and "HOME" in it.variables)
+    if any(_addresses(table, each) for each in above):  # it takes requests
+        return True
+    is_own_command = daemon.hidden and daemon.name in programs.SHELLS  # of a script, such as its `sleep`
+    may_be_a_persons = "HOME" in it.variables or (it.hidden and not is_own_command)
+    return above == [daemon] and not daemon.launches and may_be_a_persons
 
 
 def _is_in_later_pane(server: Process, it: Process) -> bool:

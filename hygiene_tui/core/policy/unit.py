@@ -7,7 +7,7 @@ from itertools import chain
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Origin, RootKind
 from hygiene_tui.core.facts.runs import AgentSession, RunState
-from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Loss, Shape
@@ -193,6 +193,9 @@ class IndexedUnit:
             yield keep("probe-failed", world.records.error)
         if world.uses.error:
             yield keep("probe-failed", f"cannot tell whether it is in use: {world.uses.error}")
+        for script in world.uses.inside(ANY_ENVIRONMENT)[:1]:
+            if any(part.rule and part.rule.is_environment for part in self.scratch_in(target)):
+                yield keep("probe-failed", f"cannot tell whether it is in use: an environment is {script}")
         if self._guarded.touching(task.path):
             yield from self._of_others(target, task)
         if target.hazards or task.hazards:

@@ -76,6 +76,7 @@ class Rule:
     needs_opt_in: bool = False  # it goes unattended only if a `[[scratch]]` rule names it too
     own_names: str = ""  # if set, any other name directly in it suggests that the folder is a person's
     holds_dependencies: bool = False  # the project runs from it
+    is_environment: bool = False  # a process can have it active, and hold nothing of it open
     proves_installs: bool = False  # installed packages are checked against it, so it goes after them
     keeps_reports: bool = False  # test reports lie among its output, and stay
     plain_word: bool = False  # people name their own folders so too

@@ -30,6 +30,7 @@ _BY_RECORD = Proof(
 )
 _ENVIRONMENT = Rule(
     label="virtualenv",
+    is_environment=True,
     holds=("pyvenv.cfg",),
     proof=_BY_RECORD,
     own_names=rf"bin|etc|include|lib|lib64|man|share|pyvenv\.cfg|{TAG}|\.(?:gitignore|lock|DS_Store|hygiene-.*)",
@@ -44,7 +45,7 @@ _BY_CONDA = Proof(
     contents=Contents.CONDA_PACKAGES,
     records=rf"{TAG}|\.gitignore|\.condarc|conda-meta/(?:history|created_at|\.?pixi[\w-]*)",
 )
-_CONDA = Rule(label="conda environment", needs_opt_in=True)
+_CONDA = Rule(label="conda environment", is_environment=True, needs_opt_in=True)
 _UV = Proof(
     layout=rf"[a-z-]+-v\d+/.*(?:\.(?:http|rev|msgpack|rkyv|lock|whl)|/\.git(?:ignore)?)"
     # uv adds a folder now and then. Only these hold anything that people run or edit.
@@ -81,6 +82,7 @@ PYTHON = Ecosystem(
         ),
         Rule(
             label="python tests",
+            is_environment=True,
             names=(".tox", ".nox"),
             beside=(*_PROJECT, "noxfile.py"),
             proof=_TEST_RUNNER,

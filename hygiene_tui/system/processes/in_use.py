@@ -9,8 +9,9 @@ import psutil
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.mounts import Mount, Mounts
-from hygiene_tui.core.facts.uses import Use, Uses, paths_in_arguments, programs_in_arguments
+from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use, Uses, paths_in_arguments, programs_in_arguments
 from hygiene_tui.core.paths import rebased, within
+from hygiene_tui.core.tools.programs import SHELLS
 from hygiene_tui.system import host, places, volumes
 from hygiene_tui.system.path_aliases import PathAliases, folded
 from hygiene_tui.system.processes import lsof, process_table
@@ -22,6 +23,8 @@ _PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"
 _BOUND = "mounted in a container or sandbox of"
 _VARIABLES = {"PATH": "on the PATH of", "VIRTUAL_ENV": "the active environment of"}
 _ONLY_WORDS = (_NAMED, *_VARIABLES.values())  # unless there is such a file
+_HIDDEN = "perhaps active in the hidden variables of"
+_WATCHER = "/hygiene_tui/system/watcher.py"  # which a dashboard holds open while it watches
 
 
 @dataclass(slots=True)
@@ -58,6 +61,8 @@ def _read_uses(thorough: bool) -> Uses:
     mounts = volumes.read_mounts()
     if thorough:
         found = list(_with_real_paths(found, PathAliases(mounts, places.private_folders())))
+    if thorough and not host.LINUX:
+        found += _hidden_scripts({process.pid for process in table if process.cwd})
     bound = [replace(use, path=path) for use in found for path in mounts.other_paths(use.path)]
     return Uses(dict.fromkeys((*found, *bound)))
 
@@ -100,6 +105,18 @@ def _uses(table: list[_Process], ours: set[int], views: "_MountNamespaces | None
             yield from (Use(path, pid, name or "a process", how, pid in ours) for path, how in holds.items())
 
 
+def _hidden_scripts(readable: set[int]) -> Iterator[Use]:
+    """Yield a use for each script whose variables neither it nor any command under it shows."""
+    table = process_table.read_table(readable)
+    ours = {process.command for process in table.ancestry(table.us)}
+    for process in table:
+        has_script = process.launches or any(not word.startswith("-") for word in process.command[1:])
+        # A loop that was typed at a prompt has no script, and shows only by its `sleep`.
+        is_script = process.name == "sleep" or (process.name in SHELLS and has_script)
+        if is_script and process.command not in ours and all(each.hidden for each in table.trees([process])):
+            yield Use(ANY_ENVIRONMENT, process.pid, process.name, _HIDDEN)
+
+
 def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
     """Yield each path that the process uses, and how. The most telling use comes last."""
     for name, how in _VARIABLES.items():
@@ -108,12 +125,19 @@ def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
     if by_arguments:
         yield from ((path, _NAMED) for path in paths_in_arguments(process.command, process.cwd))
     yield from ((path, _RUN) for path in programs_in_arguments(process.command, process.cwd))
-    for path, how in (*process.files, (process.program, _PROGRAM), (process.cwd, _WORKING)):
+    for path, how in (*_without_watches(process.files), (process.program, _PROGRAM), (process.cwd, _WORKING)):
         # Our own descriptors are the purge's locks.
         if path.startswith("/") and not (how == _OPEN and process.pid == os.getpid()):
             yield path, how
         elif how == _SOCKET and process.cwd:
             yield os.path.normpath(os.path.join(process.cwd, path)), how
+
+
+def _without_watches(files: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Leave out a dashboard's open folders. FSEvents holds each watched folder, and all above it."""
+    if not any(path.endswith(_WATCHER) for path, _ in files):
+        return files
+    return [(path, how) for path, how in files if how != _OPEN or not os.path.isdir(path)]
 
 
 def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:

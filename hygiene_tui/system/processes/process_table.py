@@ -87,16 +87,15 @@ def read_state(pid: int) -> Process | None:
                 group=group_of(pid) or 0,
                 session=answer_or(lambda: os.getsid(pid), 0),
                 terminal=terminal,
-                # psutil tells neither. So any job on a terminal may be in front,
-                in_foreground=bool(terminal),
-                forked=not markers(pid, ["PATH"]),  # and what has wiped its variables is a worker
+                in_foreground=bool(terminal),  # psutil does not tell, so any job there may be in front
             )
     return None
 
 
 def _with_program(it: Process) -> Process:
     # Before the command: one that is ending then loses both, and does not seem to have dropped its marker.
-    variables = markers(it.pid, (*VARIABLES, host.PROBE_MARKER, "pm2_env"))
+    known = known_variables(it.pid, (*VARIABLES, host.PROBE_MARKER, "pm2_env"))
+    variables = known or {}
     if host.LINUX:
         line = os.fsdecode(_read_proc(it.pid, "cmdline")).rstrip("\0")
         command = line.split("\0") if "\0" in line else line.split()  # a program may have set a title
@@ -104,6 +103,7 @@ def _with_program(it: Process) -> Process:
     else:
         command = answer_or(lambda: psutil.Process(it.pid).cmdline(), list[str]())
         program = answer_or(lambda: psutil.Process(it.pid).exe(), "")
+        it = replace(it, hidden=known is None, forked=_is_worker(it, program))
     title = os.path.basename(command[0]) if command else ""
     name = title if len(it.name) == _NAME_LENGTH and title.startswith(it.name) else it.name
     helper = host.PROBE_MARKER in variables
@@ -112,6 +112,13 @@ def _with_program(it: Process) -> Process:
         with suppress(ValueError, AttributeError, RecursionError):
             variables = {key: str(value) for key, value in json.loads(asked_with).items() if key in VARIABLES}
     return replace(it, name=name, command=tuple(command), program=program, variables=variables, helper=helper)
+
+
+def _is_worker(process: Process, program: str) -> bool:
+    """psutil does not tell a fork. A worker runs its parent's program, and has wiped its variables."""
+    if not program or process.name in SHELLS or markers(process.pid, ["PATH"]):
+        return False
+    return program == answer_or(lambda: psutil.Process(process.parent).exe(), "")
 
 
 def sockets_of(pid: int) -> Iterator[Socket]:
@@ -198,15 +205,23 @@ def name_of(pid: int) -> str:
 
 
 def markers(pid: int, names: Collection[str]) -> dict[str, str]:
-    """Return those of the named variables that it has. The rest of an environment holds secrets."""
+    """Return those of the named variables that it is known to have. A missing one proves nothing."""
+    return known_variables(pid, names) or {}
+
+
+def known_variables(pid: int, names: Collection[str]) -> dict[str, str] | None:
+    """Return those of the named variables that it has. The rest of an environment holds secrets.
+
+    None if they are unknown. For its own programs, such as `sh`, macOS gives none and reports no error.
+    """
     if host.LINUX:
         block = b"\0" + _read_proc(pid, "environ")
         parts = ((name, block.rpartition(b"\0" + name.encode() + b"=")) for name in names)
         return {name: os.fsdecode(rest.partition(b"\0")[0]) for name, (_, found, rest) in parts if found}
     with suppress(*PROCESS_ERRORS):
-        every = psutil.Process(pid).environ() or macos.environment(pid)
-        return {name: value for name, value in every.items() if name in names}
-    return {}
+        if every := psutil.Process(pid).environ() or macos.environment(pid):
+            return {name: value for name, value in every.items() if name in names}
+    return None
 
 
 def run_marker(run_id: str) -> dict[str, str]:

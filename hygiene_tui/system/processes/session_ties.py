@@ -6,9 +6,11 @@ from contextlib import suppress
 
 import psutil
 
-from hygiene_tui.core.facts.processes import VARIABLES, carried_by
+from hygiene_tui.core.facts.processes import Process, ProcessTable, carried_by
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
+from hygiene_tui.core.paths import within
 from hygiene_tui.core.tools import programs
+from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.units import HOUR, MINUTE
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
@@ -22,9 +24,26 @@ def has_agent(run: AgentSession) -> bool:
 
 
 def with_processes(runs: Sequence[AgentSession]) -> set[str]:
-    """Return the ids of the runs whose session some process names."""
-    every = [process_table.markers(pid, VARIABLES) for pid in psutil.pids()]
-    return {run.id for run in runs if any(carried_by(variables, run) for variables in every)}
+    """Return the ids of the runs whose session some process names, or may name in hidden variables."""
+    table = process_table.read_table()
+    return {
+        run.id
+        for run in runs
+        for process in table
+        if carried_by(process.variables, run) or (process.hidden and fits(table, process, run))
+    }
+
+
+def fits(table: ProcessTable, process: Process, run: AgentSession) -> bool:
+    """Return whether the process belongs to the session by its folder and time, where no id can be read."""
+    tool = AGENTS.get(run.tool)
+    may_be_the_tools = table.is_stray_shell(process) or bool(tool and tool.plain_marker in process.variables)
+    return (
+        may_be_the_tools
+        and table.began_before(run, process)
+        and process_table.started_at(process.pid) <= over_by(run) + 1
+        and within(process_table.folder_of(process.pid), run.project)
+    )
 
 
 def calling_agent() -> ProcessId | None:

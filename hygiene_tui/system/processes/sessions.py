@@ -15,7 +15,6 @@ from hygiene_tui.core.facts.processes import RUN_MARKER, Process
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import Sample, thinned
-from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.copies import copies_under
 from hygiene_tui.core.policy.processes import orphan_signs, owner_of
 from hygiene_tui.core.tools import programs
@@ -25,6 +24,7 @@ from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table, session_ties
 from hygiene_tui.system.processes.agent_activity import transcript_of
 from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, folder_of, started_at
+from hygiene_tui.system.processes.session_ties import fits
 from hygiene_tui.system.processes.titles import title_in
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import WalkRequest
@@ -106,7 +106,7 @@ class SessionMeter:
 
     def _hooked(self) -> Iterator[Session]:
         table, keys = self._table, set()
-        owners = {it: owner_of(table, it, self._recorded) for it in table if it.variables}
+        owners = {it: owner_of(table, it, self._recorded) for it in table if it.variables or it.hidden}
         for run in self._recorded:
             key = run.id if run.session_id in keys else run.session_id  # a resumed one keeps its id
             name = tool.name if (tool := AGENTS.get(run.tool)) else run.tool
@@ -123,7 +123,7 @@ class SessionMeter:
                 if members := self._take([*tops, *tied]):
                     yield self._suspected_if_orphan(replace(row, members=members), tops[-1])
             else:
-                likely = [it for it, owner in owners.items() if not owner and self._fits(it, run)]
+                likely = [it for it, owner in owners.items() if not owner and fits(table, it, run)]
                 yield from self._ended(row, run, tied, likely)
 
     def _ended(
@@ -145,16 +145,6 @@ class SessionMeter:
             state = "crashed" if run.ended is None else "ended"
             evidence = tuple(_what_it_left(run, members, len(unsure), left))
             yield replace(row, state=state, members=members, evidence=evidence, left=left)
-
-    def _fits(self, it: Process, run: AgentSession) -> bool:
-        """Whether the process belongs to the session by its folder and time, where a tool gives no id."""
-        return bool(
-            (tool := AGENTS.get(run.tool))
-            and tool.plain_marker in it.variables
-            and self._table.began_before(run, it)
-            and started_at(it.pid) <= session_ties.over_by(run) + 1
-            and within(folder_of(it.pid), run.project)
-        )
 
     def _agents(self) -> Iterator[Session]:
         for it in self._table.parents_first(it for it in self._table if it.agent):
@@ -196,6 +186,12 @@ class SessionMeter:
             row = self._row(top, SessionKind.SUSPECT, top.name, "suspected", [top])
             if it.role == programs.BROWSER or row.ports:
                 yield replace(row, evidence=(f"it looks like {it.role}", "its parent has ended"))
+        # What launchd starts leads its own session, or is in launchd's.
+        for shell in filter(table.is_stray_shell, table):
+            if shell not in {*self._taken, *ours} and shell.session and shell.session not in table.by_pid:
+                signs = ("its parent has ended", "macOS hides its variables, so who started it is unknown")
+                row = self._row(shell, SessionKind.SUSPECT, shell.name, "suspected", [shell])
+                yield replace(row, evidence=signs)
 
     def _row(self, it: Process, kind: SessionKind, name: str, state: str, tops: list[Process]) -> Session:
         return Session(
