@@ -101,17 +101,22 @@ def apply(
     """
     roots = [item.root.path for item in approval.plan.items]
     with purge_lock(context.scope.places.state, roots):
-        inventory = Inventory(context)
-        inventory.relist(read_mounts())
-        recheck = Recheck(context, inventory.roots, inventory.scan_units, inventory.records)
-        salvage = RunWorkSaver(inventory.records.runs)
-        report = carry_out(
-            context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop
-        )
-        _forget_ended_runs(context)
-        if approval.by != GUARD:
-            context.note_ran("purge")
-        return report
+        return apply_locked(context, approval, step, stop)
+
+
+def apply_locked(
+    context: Context, approval: Approval, step: OnProgress | None = None, stop: threading.Event | None = None
+) -> Report:
+    """As `apply`, for a caller that holds the lock on the items' roots."""
+    inventory = Inventory(context)
+    inventory.relist(read_mounts())
+    recheck = Recheck(context, inventory.roots, inventory.scan_units, inventory.records)
+    salvage = RunWorkSaver(inventory.records.runs)
+    report = carry_out(context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop)
+    _forget_ended_runs(context)
+    if approval.by != GUARD:
+        context.note_ran("purge")
+    return report
 
 
 def carry_out(

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import signals
+from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.core.config.values import RootKind, found_root
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import AgentSession
@@ -54,17 +55,22 @@ def preview(context: Context, session: Session) -> Cleanup:
     return Cleanup(session, tuple(targets), plan, (*spared, *kept), tuple(names))
 
 
-def carry_out(context: Context, it: Cleanup) -> tuple[signals.Signalled, Report]:
-    """Only what was shown is touched, and each is judged again first. Raises as `apply` does."""
-    shown = [each.id for each in _processes(context, it.session)[0] if each in it.processes]
-    claim = policy.Chosen(shown, confined_to=context.scope.confined_to)
-    stopped = signals.stop(context.journal.folder, "person", f"session {it.session.key}", claim)
-    with closing(context.at_any_age()) as ageless:
+def carry_out(context: Context, cleanup: Cleanup) -> tuple[signals.Signalled, Report]:
+    """Only what was shown is touched, and each is judged again first.
+
+    Raises as `apply` does. If another purge is running, no process has been stopped.
+    """
+    session, roots = cleanup.session, [item.root.path for item in cleanup.plan.items]
+    with purge_lock(context.scope.places.state, roots), closing(context.at_any_age()) as ageless:
+        shown = [process.id for process in _processes(context, session)[0] if process in cleanup.processes]
+        claim = policy.Chosen(shown, confined_to=context.scope.confined_to)
+        stopped = signals.stop(context.journal.folder, "person", f"session {session.key}", claim)
         # A server writes to its log as it ends, which would count as a change since the preview.
-        now = {(item.path, item.identity): item for item in _items(ageless, it.session)}
-        fresh = ((item, now.get((item.path, item.identity))) for item in it.plan.items)
+        now = {(item.path, item.identity): item for item in _items(ageless, session)}
+        fresh = ((item, now.get((item.path, item.identity))) for item in cleanup.plan.items)
         items = (new if new and new.shape is Shape.RUN and _may_go(new) else old for old, new in fresh)
-        return stopped, apply.apply(ageless, Approval(replace(it.plan, items=tuple(items)), "person"))
+        approval = Approval(replace(cleanup.plan, items=tuple(items)), "person")
+        return stopped, apply.apply_locked(ageless, approval)
 
 
 def _may_go(item: Item) -> bool:

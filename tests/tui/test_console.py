@@ -11,6 +11,8 @@ import pytest
 
 from driver import dashboard
 from helpers import MB, SESSION, commit, installed, is_running, layout, python, repository, worktree, write
+from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.core.errors import PurgeRunning
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan, with_sessions
 from hygiene_tui.features import session_cleanup
@@ -121,6 +123,15 @@ def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
         assert [is_running(it.members[0].id.pid) for it in sessions] == [it is not ended for it in sessions]
         assert ended.title == "Add gift cards to the checkout"
         assert not any(b"gift cards" in it.read_bytes() for it in _files(scope.places.state))
+
+
+def test_a_clean_up_stops_nothing_while_another_purge_runs():
+    with demo_scope(None) as scope, closing(Context(scope)) as context:
+        (ended,) = (session for session in with_sessions(context, scan(context)).sessions if session.is_over)
+        preview = session_cleanup.preview(context, ended)
+        with purge_lock(scope.places.state, ()), pytest.raises(PurgeRunning):
+            session_cleanup.carry_out(context, preview)
+        assert is_running(preview.processes[0].id.pid) and os.path.exists(ended.run.scratch)
 
 
 @pytest.mark.parametrize("why", ["has been resumed", "may have made it", "does not name it"])
