@@ -3,15 +3,14 @@
 import os
 import signal
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.units import GB
 from hygiene_tui.engine.scope import Scope, read_scope
+from hygiene_tui.features.demo.folder import demo_folder
 from hygiene_tui.features.demo.home import build
 from hygiene_tui.features.demo.stand_ins import stand_ins
 from hygiene_tui.system.volumes import simulated_disk
@@ -38,24 +37,20 @@ _KEPT = (
 def demo_scope(config_file: str | None) -> Iterator[Scope]:
     """Build a home folder, and yield a scope that reaches nothing else. It is removed afterwards."""
     thresholds = read_scope((), config_file).config if config_file else None
-    environment = dict(os.environ)
-    endings = {
-        each: signal.signal(each, lambda number, _: sys.exit(128 + number))
-        for each in (signal.SIGTERM, signal.SIGHUP)
-    }
-    home = os.path.realpath(tempfile.mkdtemp(prefix="hygiene-demo-"))
-    try:
-        os.environ.clear()
-        os.environ.update({name: value for name, value in environment.items() if name.startswith(_KEPT)})
-        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp", DOCKER_HOST=f"unix://{home}/no-engine")
-        room = os.statvfs(home)
-        # Someone whose disk is nearly full gets a smaller demo.
-        unit = 10_000 if room.f_bavail * room.f_frsize > 5 * GB else 1000
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            handler = signal.signal(number, lambda received, _: sys.exit(128 + received))
+            stack.callback(signal.signal, number, handler)
         try:
+            home = stack.enter_context(demo_folder())
+            stack.enter_context(_variables_for(home))
+            room = os.statvfs(home)
+            # Someone whose disk is nearly full gets a smaller demo.
+            unit = 10_000 if room.f_bavail * room.f_frsize > 5 * GB else 1000
             build(home, unit)
         except OSError as error:
             raise HygieneError(
-                f"cannot build the demo in {home}: {cause(error)}; set TMPDIR to a disk with room"
+                f"cannot build the demo: {cause(error)}; set TMPDIR to a disk with room"
             ) from None
         scope = read_scope()
         if thresholds:
@@ -65,9 +60,16 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
         scope = replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
         with simulated_disk(home, _DISK * unit), stand_ins(scope, unit):
             yield scope
+
+
+@contextmanager
+def _variables_for(home: str) -> Iterator[None]:
+    environment = dict(os.environ)
+    try:
+        os.environ.clear()
+        os.environ.update({name: value for name, value in environment.items() if name.startswith(_KEPT)})
+        os.environ.update(HOME=home, TMPDIR=f"{home}/tmp", DOCKER_HOST=f"unix://{home}/no-engine")
+        yield
     finally:
-        remove_own_folder(home)
         os.environ.clear()
         os.environ.update(environment)
-        for number, handler in endings.items():
-            signal.signal(number, handler)
