@@ -99,10 +99,10 @@ class Journal:
         """Return the entries that deleted something, or tried to, oldest first. Raises HygieneError."""
         return [report for report in self.entries() if report.act.frees_space]
 
-    def entries(self) -> list[Report]:
+    def entries(self, replay: journal_lines.Replay | None = None) -> list[Report]:
         """Return every entry, signals and restores too, oldest first. Raises HygieneError."""
         # Read first: lines that are archived meanwhile are then seen twice, not missed.
-        live, replay = _read(self.path), journal_lines.Replay()
+        live, replay = _read(self.path), replay or journal_lines.Replay()
         for path in (f"{self.path}.{age}" for age in _NUMBERED_GENERATIONS):
             replay.read([(path, _read(path))])
         try:

@@ -11,6 +11,7 @@ from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.engine.context import Context
+from hygiene_tui.features.restore.related import RelatedItems
 from hygiene_tui.store.shelves import read_contents, read_shelves
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path
@@ -60,7 +61,7 @@ class Selection:
     path: str
     own: Removal | None  # of the path itself
     below: tuple[Removal, ...]  # those that went separately and are still missing, outermost first
-    history: tuple[Removal, ...]  # every removal, newest first
+    history: tuple[Removal, ...]  # the removals at, above and below it, and every shelf; newest first
     leftovers: tuple[Leftover, ...]
 
     def leftovers_of(self, path: str) -> tuple[str, ...]:
@@ -68,15 +69,16 @@ class Selection:
         return tuple(leftover.trash for leftover in self.leftovers if leftover.path == path)
 
 
-def read_removals(context: Context) -> list[Removal]:
+def read_removals(context: Context, only: RelatedItems | None = None) -> list[Removal]:
     """Return them newest first: by the journal's order, as the clock may have been set back.
 
     A shelf describes itself, so it outlives the journal's lines about it, and is then among the oldest.
+    So is one whose lines `only` passes over.
     """
     shelves = {shelf.id: shelf for shelf in read_shelves(context.scope.places.state)[0]}
     listed: list[Removal] = []
     last: dict[str, int] = {}
-    for report in context.journal.entries():
+    for report in context.journal.entries(only):
         for result in report.results:
             if report.act is Act.RESTORE and result.path in last:
                 is_unfinished = result.outcome is not Outcome.RESTORED or bool(result.way_back)
@@ -112,7 +114,9 @@ def restorable(context: Context) -> list[Removal]:
 def find(context: Context, name: str) -> Selection:
     """Return what went from a path and from below it, or the shelf with that id. Raises HygieneError."""
     given = os.path.abspath(os.path.expanduser(name))
-    path, every = join(real_path(parent(given)), name_of(given)), tuple(read_removals(context))
+    path = join(real_path(parent(given)), name_of(given))
+    meanings = (name, path, real_path(path), *_paths_on_shelf(context, name))
+    every = tuple(read_removals(context, RelatedItems(meanings)))
     if by_id := next((removal for removal in every if name and removal.record.shelf == name), None):
         return Selection(by_id.path, by_id, (), every, context.journal.leftovers())
     own = next((removal for removal in every if removal.path in (path, name)), None)
@@ -130,7 +134,7 @@ def find(context: Context, name: str) -> Selection:
 
 def select(context: Context, removal: Removal) -> Selection:
     """Return that very removal, with what went from below it. Raises HygieneError."""
-    every = tuple(read_removals(context))
+    every = tuple(read_removals(context, RelatedItems([removal.path])))
     below = _missing_below(removal.path, removal, every)
     return Selection(removal.path, removal, below, every, context.journal.leftovers())
 
@@ -138,6 +142,14 @@ def select(context: Context, removal: Removal) -> Selection:
 def select_project(context: Context, removal: Removal) -> Selection:
     """Return all that went from the checkout around it, or else from its folder. Raises HygieneError."""
     return find(context, git_files.checkout_around(parent(removal.path)) or parent(removal.path))
+
+
+def _paths_on_shelf(context: Context, name: str) -> list[str]:
+    """Return the path that was saved, if the name is a shelf's id. The shelf may have been dropped."""
+    if not name or "/" in name:
+        return []
+    removals = read_removals(context, RelatedItems(shelf=name))
+    return [removal.path for removal in removals if removal.record.shelf == name]
 
 
 def _missing_below(path: str, own: Removal | None, every: Sequence[Removal]) -> tuple[Removal, ...]:

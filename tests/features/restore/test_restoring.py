@@ -12,6 +12,7 @@ from helpers import (
     age,
     as_json,
     commit,
+    configure,
     git,
     hygiene,
     layout,
@@ -44,6 +45,26 @@ def gone(main, tmp_path):
 def restore(path):
     with closing(open_context()) as context:
         return restoring.restore(context, removals.find(context, str(path)))
+
+
+def test_a_restore_decodes_none_of_the_unrelated_history(gone, tmp_path, monkeypatch):
+    logs = layout(tmp_path / "trees/work-logs", {f"{number}.log": "started\n" for number in range(30)})
+    configure(logs=logs)
+    assert len(purge()) == 30
+    decoded, loads = [], json.loads
+    monkeypatch.setattr(json, "loads", lambda text, **options: decoded.append(text) or loads(text, **options))
+    assert restore(gone).branch == "work"
+    assert decoded and not any("work-logs" in str(text) for text in decoded)
+
+
+@pytest.mark.parametrize("name", ['a "b" \\ [c]', "caf\u00e9"])
+def test_a_path_is_found_however_the_journal_spells_it(main, tmp_path, name):
+    tree = worktree(main, tmp_path / "trees" / name, "--detach")
+    assert purge(age(tree.parent))[tree].outcome == "deleted"
+    with pytest.raises(HygieneError, match="went as a part of"):
+        restore(tree / "app.js")
+    restore(tree.parent)
+    assert (tree / "app.js").exists()
 
 
 def test_a_purged_worktree_is_listed_and_comes_back_on_its_branch(main, gone):
