@@ -17,6 +17,7 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, Surroundings, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
+from hygiene_tui.core.policy import environments
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.sizes import LATELY
 from hygiene_tui.core.tools.ecosystem import NO_PROOF
@@ -221,11 +222,13 @@ class FactReader:
             for part in tree.parts
             if part.role in _DISPOSABLE and not self._session_scratch.above(part.path)
         )
+        proven = environments.wholly_proven(tree.parts)
         states = {
             part.path: self._state_of(
                 part,
                 scratch,
                 candidates.below(part.path),
+                proven.below(part.path),
                 glance=bool(claimed.above(part.path)),
             )
             for part in tree.parts
@@ -255,19 +258,30 @@ class FactReader:
         return states
 
     def _state_of(
-        self, checkout: MeasuredPath, scratch: PathSet, asked_about: list[str], glance: bool
+        self,
+        checkout: MeasuredPath,
+        scratch: PathSet,
+        asked_about: list[str],
+        proven: list[str],
+        glance: bool,
     ) -> GitState:
         """Return git's answer, or its last one if nothing has changed that it rests on."""
         path, known = checkout.path, None if checkout.hazards or glance else self._git_cache
         if known:
-            asked = (scratch.below(path), asked_about, PathSet(self._trash).below(path))
+            asked = (scratch.below(path), asked_about, proven, PathSet(self._trash).below(path))
             stamp, kept = checkout.stamp + self._stamps.of_checkout(path), known.checkouts.get(path)
             if kept and (kept.asked, kept.stamp) == (asked, stamp + self._stamps.of_paths(kept.sources)):
                 return kept.state
         from hygiene_tui.system.git.checkouts import read_checkout
 
         found = read_checkout(
-            path, scratch, self._trash, glance, ignored=not glance, answers=known.answers if known else None
+            path,
+            scratch,
+            self._trash,
+            glance,
+            ignored=not glance,
+            proven=proven,
+            answers=known.answers if known else None,
         )
         state = _unless_never_checked_out(found.asked_about(asked_about))
         if known and _lasts(state):

@@ -94,7 +94,10 @@ class Worktrees(Kind[frozenset[str]]):
         return judge_worktrees(unit, own or frozenset())
 
     def steps(self, item: Item) -> Sequence[Step]:
-        return [*steps_to_unlock(item), RemoveWorktree(RemoveTree.of(item), item.worktrees[0].common_dir)]
+        git = item.worktrees[0]
+        # Git is never forced, so what it would refuse as untracked goes first.
+        environments = (RemoveTree(path, identity, files=1, newest=0) for path, identity in git.environments)
+        return [*steps_to_unlock(item), *environments, RemoveWorktree(RemoveTree.of(item), git.common_dir)]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
         return describe_git(item.worktrees[0])

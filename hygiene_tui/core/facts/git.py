@@ -31,6 +31,8 @@ class GitState:
     modified: int = 0
     untracked: int = 0
     dirty_files: tuple[str, ...] = ()  # the first MOST_DIRTY_FILES, relative to `path`
+    # Untracked, and no work, since all that is in them is proven: each path with its identity.
+    environments: tuple[tuple[str, tuple[int, int]], ...] = ()
     hidden: tuple[str, ...] = ()  # edits that `git status` does not show
     all_ignored: tuple[str, ...] = ()  # the files and folders that git ignores, outside `scratch`
     scratch: tuple[str, ...] = ()  # the scratch in it in which git tracks nothing

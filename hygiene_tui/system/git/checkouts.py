@@ -37,12 +37,14 @@ def read_checkout(
     glance: bool = False,
     *,
     ignored: bool = False,
+    proven: Collection[str] = (),
     answers: dict[object, object] | None = None,
 ) -> Checkout:
     """Return its state; a failure is in `state.error`.
 
-    `trash` is half-deleted, so it is no untracked work. A glance only finds where it is registered and
-    what it borrows. Ignored files are listed for a linked worktree, and with `ignored` for any checkout.
+    Neither `trash`, which is half-deleted, nor the `proven` environments are untracked work. A glance only
+    finds where it is registered and what it borrows. Ignored files are listed for a linked worktree, and
+    with `ignored` for any checkout.
     """
     own, common = git_files.git_dirs(path)
     known = GitState(path, linked=own != common, common_dir=common, borrows_from=git_files.alternates(common))
@@ -54,7 +56,7 @@ def read_checkout(
             raise GitError(NO_REPOSITORY)
         if not glance:
             git = StrictGit(path, answers)
-            found = _read(git, known, scratch or PathSet(), trash, ignored or known.linked)
+            found = _read(git, known, scratch or PathSet(), trash, proven, ignored or known.linked)
             return found if answers is None else replace(found, sources=stamps.sources_of(git))
     except GitError as failure:
         error = str(failure)
@@ -64,7 +66,12 @@ def read_checkout(
 
 
 def _read(
-    git: StrictGit, state: GitState, scratch: PathSet, trash: Collection[str], ignored: bool
+    git: StrictGit,
+    state: GitState,
+    scratch: PathSet,
+    trash: Collection[str],
+    proven: Collection[str],
+    ignored: bool,
 ) -> Checkout:
     path = state.path
     state = replace(state, remote_url=remote_urls.main_url(git.config, state.repository))
@@ -75,7 +82,7 @@ def _read(
     elsewhere = "core.worktree" in git.config or ":" in path  # a colon defeats the ceiling
     if elsewhere and git.run("rev-parse", "--show-toplevel") != f"{path}\n":
         raise GitError("its git configuration points at another folder; check `core.worktree`")
-    state, tracked = _with_index(git, _with_status(git, state, trash, ignored))
+    state, tracked = _with_index(git, _with_status(git, state, trash, proven, ignored))
     state = _apart_from_scratch(state, scratch, tracked)
     if not state.linked:
         return Checkout(_with_idle_submodules(git, git_history.of_repository(git, state)), tracked)
@@ -84,7 +91,9 @@ def _read(
     return Checkout(git_history.of_worktree(git, state), tracked)
 
 
-def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignored: bool) -> GitState:
+def _with_status(
+    git: StrictGit, state: GitState, trash: Collection[str], proven: Collection[str], ignored: bool
+) -> GitState:
     entries = git.run(*_STATUS, *(["--ignored=matching"] if ignored else [])).split("\0")
     headers = dict(entry[2:].split(" ", 1) for entry in entries if entry.startswith("# "))
     # With renames off, an entry is an ordinary change or a conflict. Its path comes last.
@@ -101,8 +110,10 @@ def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignore
     untracked = [
         relative(path, state.path)
         for path in marked("? ")
-        if path not in trash and (state.linked or not _is_nobodys_work(git, state, path))
+        if path not in trash and path not in proven
+        if state.linked or not _is_nobodys_work(git, state, path)
     ]
+    environments = {path: os.lstat(path) for path in marked("? ") if path in proven}
     return replace(
         state,
         branch=None if headers["branch.head"] == "(detached)" else headers["branch.head"],
@@ -110,6 +121,7 @@ def _with_status(git: StrictGit, state: GitState, trash: Collection[str], ignore
         staged=sum(code[0] != "." for code in changed.values()),
         modified=sum(code[1] != "." for code in changed.values()),
         untracked=len(untracked),
+        environments=tuple((path, (info.st_dev, info.st_ino)) for path, info in environments.items()),
         dirty_files=(*changed, *untracked)[:MOST_DIRTY_FILES],
         all_ignored=(*marked("! "), *filter(git_files.is_litter, marked("? ") if ignored else ())),
     )
