@@ -1,45 +1,33 @@
 """Guess a project's commands from its manifests, without running anything."""
 
-import glob
 import json
 import os
 import re
 import shlex
-import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from hygiene_tui.core.paths import join, relative, shallow_first, upwards, within
 from hygiene_tui.core.tools import node
-from hygiene_tui.core.tools.python import PYTHON, RUNNERS
 from hygiene_tui.core.tools.table import ECOSYSTEMS
+from hygiene_tui.features.init import pixi, python_project, scripts
+from hygiene_tui.features.init.scripts import Commands
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk.recognise import listing
 
 _USUAL = {
     each.checks[0]: {"build": each.checks[1], "tests": each.checks[2]} for each in ECOSYSTEMS if each.checks
 }
-_TARGETS = {
-    "build": ("build", "all"),
-    "tests": ("test", "tests", "check"),
-    "startup": ("start", "dev", "serve", "run"),
+_USUAL["meson.build"] = {
+    "build": "meson setup builddir && meson compile -C builddir",
+    "tests": "meson test -C builddir",
 }
 _NODE_MANAGERS = {"pnpm-workspace.yaml": "pnpm"} | {
     name: each.program for each in node.MANAGERS for name in each.lockfiles
 }
-# A placeholder, or a compiler that watches for changes: that never ends, and never listens.
-_NO_CHECK = re.compile(
-    r"no test specified|\b(?:tsc|rollup|tsup|esbuild|babel|webpack)\b.* (?:-\w*w|--watch)\b"
-)
-_INSTALLS = re.compile(
-    r"(?<![a-z-])install(?![a-z])|\b(?:uv|pip|pdm|rye|pipenv|poetry)\)?[ -](?:sync|add|venv)\b|-m venv\b"
-    r"|\b(?:p?npm|yarn|bun)\)? (?:ci|i|add|link)\b|\b(?:yarn|bundle)[ \t]*(?:$|&&|;|--frozen)|\bvirtualenv "
-    r"|\b(?:setup\.py|maturin) develop|\bgo (?:get|mod)\b|(?:conda|mamba) (?:env )?(?:create|update)"
-    r"|/(?:setup|bootstrap)(?:[-_]\w+)?(?:\.sh)?(?!\S)",
-    re.IGNORECASE | re.MULTILINE,
-)
+# It fails unless an environment is active, and otherwise changes whichever one that is.
+_BARE_PIP = re.compile(r"^\t@?(?:uv )?pip3? install\b", re.MULTILINE)
 _MAKE_RULE = re.compile(r"^([^\s:=#][^:=#\n]*)::?(?!:?=)(.*(?:\n(?:\t.*|#.*|\r?$))*)", re.MULTILINE)
 _PROGRESS = (
     *("progress.md", "claude-progress.md", "claude-progress.txt", "progress.txt"),
@@ -50,18 +38,15 @@ _NOT_PARTS = re.compile(
     r"|tests?|testing|e2e|examples?|samples?|demos?|fixtures?|templates?|bench(?:marks?|es)?|fuzz"
 )
 _MOST_PARTS = 12
-_PYTHON_MANIFESTS = tuple(it.replace("*", "") for it in PYTHON.manifests)
-MANIFESTS = (*_USUAL, *_PYTHON_MANIFESTS, node.MANIFEST, "Makefile", ".git")
-
-Commands = dict[str, str]
 _MOST_FOLDERS = 1500
-_TEST_FOLDERS = ("tests", "test", "testing")
+MANIFESTS = (*_USUAL, *python_project.MANIFESTS, pixi.MANIFEST, node.MANIFEST, "Makefile", ".git")
 
 
 def guess_commands(top: str) -> Commands:
     """Return the `build`, `tests` and `startup` commands that the manifests suggest.
 
-    Those of several languages or folders are joined. A Makefile has the last word: it is what people type.
+    Those of several languages or folders are joined. A Makefile's targets replace them, as they are what
+    people type. Pixi's tasks have the last word, since nothing else runs in its environment.
     """
     at_top = _by_language(top, top)
     parts = list(at_top.values())
@@ -69,15 +54,30 @@ def guess_commands(top: str) -> Commands:
         inner = [
             commands for language, commands in _by_language(folder, top).items() if language not in at_top
         ]
+        if tasks := pixi.task_commands(folder):
+            inner = [_joined(inner) | tasks]
         enter = f"cd {shlex.quote('./' * folder.startswith(f'{top}/-') + relative(folder, top))}"
-        parts += ({key: f"({enter} && {command})" for key, command in each.items()} for each in inner)
-    found = {key: [part[key] for part in parts[:_MOST_PARTS] if key in part] for key in _TARGETS}
-    joined = {key: " && ".join(each[:1] if key == "startup" else each) for key, each in found.items() if each}
+        parts += ({key: f"({enter} && {command})" for key, command in part.items()} for part in inner)
+    joined, targets = _joined(parts[:_MOST_PARTS]), _make_targets(top)
+    made = scripts.choose(targets)
+    if "tests" in made and "tests" in joined and _BARE_PIP.search(targets[made["tests"]]):
+        del made["tests"]
+    return joined | {check: f"make {name}" for check, name in made.items()} | pixi.task_commands(top)
+
+
+def _joined(parts: Sequence[Commands]) -> Commands:
+    """Return every part's build and tests, and the first start command."""
+    found = {check: [part[check] for part in parts if check in part] for check in scripts.NAMES}
+    found["startup"] = found["startup"][:1]
+    return {check: " && ".join(commands) for check, commands in found.items() if commands}
+
+
+def _make_targets(folder: str) -> dict[str, str]:
     targets = defaultdict[str, str](str)
-    for names, recipe in _MAKE_RULE.findall(re.sub(r"\\\r?\n", " ", read_text(f"{top}/Makefile"))):
+    for names, recipe in _MAKE_RULE.findall(re.sub(r"\\\r?\n", " ", read_text(f"{folder}/Makefile"))):
         for name in names.split():
             targets[name] += re.sub(r"#.*|\becho [^\n;&]*", "", recipe) + "\n"
-    return joined | _among(targets, "make")
+    return targets
 
 
 def guess_progress_file(top: str) -> str:
@@ -101,18 +101,19 @@ def _inner_folders(top: str) -> Iterator[str]:
 def _by_language(folder: str, top: str) -> dict[str, Commands]:
     names = listing(folder)
     found = {manifest: commands for manifest, commands in _USUAL.items() if manifest in names}
-    if len(found) > 1:  # CMake is then part of the other build
-        found.pop("CMakeLists.txt", None)
-    found |= {"python": _python_commands(folder, top), "node": _node_commands(folder, top)}
+    for manifest in ("meson.build", "CMakeLists.txt"):
+        if len(found) > 1:  # it is then a part of the other build, or a second way to the same end
+            found.pop(manifest, None)
+    found |= {"python": python_project.python_commands(folder, top), "node": _node_commands(folder, top)}
     return {language: commands for language, commands in found.items() if commands}
 
 
 def _node_commands(folder: str, top: str) -> Commands:
     with suppress(ValueError, AttributeError, KeyError, TypeError, RecursionError):
         package = json.loads(read_text(f"{folder}/package.json").lstrip("\ufeff"))
-        scripts = package["scripts"].items()  # the manager runs `predev` before `dev`
-        usable = {name: f"{it}\npre{name}" for name, it in scripts if not _NO_CHECK.search(it)}
-        return _among(usable, f"{_node_manager(package, folder, top)} run")
+        # The manager runs `predev` before `dev`.
+        texts = {name: text + f"\npre{name}" for name, text in package["scripts"].items()}
+        return scripts.commands(texts, f"{_node_manager(package, folder, top)} run")
     return {}
 
 
@@ -123,88 +124,3 @@ def _node_manager(package: Mapping[str, object], folder: str, top: str) -> str:
     places = (each for each in upwards(folder) if within(each, top))
     files = ((join(place, name), manager) for place in places for name, manager in _NODE_MANAGERS.items())
     return next((manager for path, manager in files if os.path.exists(path)), "npm")
-
-
-def _among(scripts: Mapping[str, str], runner: str) -> Commands:
-    """Return the script for each check. One that installs is no start command: `dev` often means that."""
-    usable = [(key, name) for key, names in _TARGETS.items() for name in reversed(names) if name in scripts]
-    return {
-        key: f"{runner} {name}" for key, name in usable if key != "startup" or not _installs(name, scripts)
-    }
-
-
-def _installs(name: str, scripts: Mapping[str, str]) -> bool:
-    """Return whether the script, or one that it names, installs packages."""
-    reached = [name]
-    for each in reached:
-        reached += {word for word in re.split(r"[\s;&|]+", scripts[each]) if word in scripts} - {*reached}
-    return any(_INSTALLS.search(scripts[each]) for each in reached)
-
-
-def _python_commands(folder: str, top: str) -> dict[str, str]:
-    """Return its `build` and `tests` commands, to be run in `folder`. Empty if it is no Python project."""
-    names = listing(folder)
-    if set(names).isdisjoint(_PYTHON_MANIFESTS):
-        return {}
-    settings = read_text(join(folder, "pyproject.toml"))
-    tests, sources = _test_files(folder), _sources(folder, names)
-    if not (tests or sources or re.search(r"^\[(?:project|tool\.poetry)\]", settings, re.MULTILINE)):
-        return {}  # it only configures a linter
-    runner = next((runner for name, runner in RUNNERS.items() if name in names), "")
-    environment = "" if runner else _environment(folder, top)
-    runner = runner or ("uv run" if not environment and "[tool.uv" in settings else "")
-    python = f"{runner} python" if runner else f"{environment}/bin/python" if environment else "python3"
-    commands = {"build": f"{python} -m compileall -q {shlex.join(sources)}"} if sources else {}
-    installed = glob.glob(f"{environment}/lib/*/site-packages/pytest", root_dir=folder) if environment else ()
-    if "manage.py" in names and "pytest" not in settings and not installed:
-        return commands | {"tests": f"{python} manage.py test"}
-    if tests and not installed and "pytest" not in settings and _only_unittest(folder, tests):
-        start = tests[0].partition("/")[0]
-        inside = f" -s {start}" if start in _TEST_FOLDERS and f"{start}/__init__.py" not in tests else ""
-        return commands | {"tests": f"{python} -m unittest discover{inside}"}
-    uv_pytest = f"uv run {_uv_options(settings)}python -m pytest"
-    return commands | {"tests": uv_pytest if runner == "uv run" else f"{python} -m pytest"}
-
-
-def _environment(folder: str, top: str) -> str:
-    """Return its virtual environment, or the repository's, as seen from the folder."""
-    places = (join(place, name) for place in (folder, top) for name in (".venv", "venv", "env"))
-    return next((os.path.relpath(it, folder) for it in places if os.path.lexists(f"{it}/bin/python")), "")
-
-
-def _sources(folder: str, names: list[str]) -> list[str]:
-    """Return the packages, else the loose modules. Test data that does not compile is left out."""
-    if glob.glob("src/*.py", root_dir=folder) or glob.glob("src/*/*.py", root_dir=folder):
-        return ["src"]
-    plain = sorted(name for name in names if re.fullmatch(r"\w[\w.-]*", name) and name not in _TEST_FOLDERS)
-    packages = [name for name in plain if os.path.isfile(f"{folder}/{name}/__init__.py")]
-    return packages or [name for name in plain if name.endswith(".py") and name != "setup.py"][:20]
-
-
-def _test_files(folder: str) -> list[str]:
-    patterns = (*(f"{name}/*.py" for name in _TEST_FOLDERS), "test*.py", "*/tests/*.py")
-    return [name for pattern in patterns for name in sorted(glob.glob(pattern, root_dir=folder))]
-
-
-def _only_unittest(folder: str, tests: list[str]) -> bool:
-    text = "\n".join(read_text(join(folder, name)) for name in tests[:50])
-    return "unittest" in text and not re.search(r"pytest|^def test", text, re.MULTILINE)
-
-
-def _uv_options(settings: str) -> str:
-    """Return what makes uv install pytest, which it does by itself only from the default groups."""
-    with suppress(ValueError, AttributeError, TypeError, RecursionError):
-        data = tomllib.loads(settings)
-        project, uv = data.get("project", {}), data.get("tool", {}).get("uv", {})
-        groups, defaults = data.get("dependency-groups", {}), uv.get("default-groups", ["dev"])
-        usual = [groups.get(name) for name in (groups if defaults == "all" else defaults)]
-        if _has_pytest([project.get("dependencies"), uv.get("dev-dependencies"), usual]):
-            return ""
-        for option, choices in (("--group", groups), ("--extra", project.get("optional-dependencies", {}))):
-            if names := [name for name, wanted in choices.items() if _has_pytest(wanted)]:
-                return f"{option} {shlex.quote(min(names, key=lambda name: 'test' not in name))} "
-    return "--with pytest "
-
-
-def _has_pytest(requirements: Any) -> bool:
-    return "'pytest" in str(requirements)

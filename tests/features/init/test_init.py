@@ -26,6 +26,10 @@ from hygiene_tui.features.init.manifests import guess_commands
 
 NODE = json.dumps({"scripts": {"build": "vite build", "test": "vitest", "dev": "vite"}})
 PYTEST = {"tests/test_a.py": "def test_a(): ..."}
+LIBRARY = {"pyproject.toml": "[project]", **PYTEST}
+PIXI_FEATURE = '[environments]\nci = { features = ["test"] }\n[feature.test]\n'
+NOXFILE = '@nox.session\ndef lint(s): ...\n@nox.session(python=["3.9"])\ndef tests(s): ...'
+TOX = "[testenv]\ndeps = pytest\n\ncommands =\n    pytest {posargs}\n"
 
 
 def test_init_proposes_and_never_overwrites(home):
@@ -75,10 +79,65 @@ def test_init_proposes_and_never_overwrites(home):
             "(cd api && go test ./...) && (cd 'my web' && pnpm run test)",
         ),
         ({"go.mod": "", "Makefile": "test:\n"}, "make test"),
+        ({"meson.build": "", "tests/meson.build": "", "cli/meson.build": ""}, "meson test -C builddir"),
+        ({"pixi.toml": '[tasks]\ntest = "ctest"', "Makefile": "test:\n"}, "pixi run -e default test"),
+        ({"pixi.toml": PIXI_FEATURE + 'tasks.test = { cmd = ["pytest"] }'}, "pixi run -e ci test"),
+        (
+            {"pixi.toml": PIXI_FEATURE + 'dependencies.pytest = "*"', **LIBRARY},
+            "pixi run -e ci python -m pytest",
+        ),
+        ({**LIBRARY, "pyproject.toml": '[tool.pixi.tasks]\ntest = "pytest"'}, "pixi run -e default test"),
+        ({"api/pixi.toml": '[tasks]\ntest = "pytest"'}, "(cd api && pixi run -e default test)"),
+        ({"pixi.toml": "tasks = 1\nenvironments = 2", **LIBRARY}, "python3 -m pytest"),
+        ({"noxfile.py": NOXFILE, **LIBRARY}, "nox -s tests --force-python python3"),
+        (
+            {"noxfile.py": '@session(name="test")\ndef a(s): ...', **LIBRARY},
+            "nox -s test --force-python python3",
+        ),
+        ({"noxfile.py": "def tests(): ...", **LIBRARY}, "python3 -m pytest"),
+        ({"noxfile.py": "def (", **LIBRARY}, "python3 -m pytest"),
+        ({"noxfile.py": NOXFILE, "poetry.lock": "", **LIBRARY}, "poetry run python -m pytest"),
+        ({"tox.ini": TOX, **LIBRARY}, "tox -e py"),
+        ({"tox.ini": TOX, "Makefile": "test:\n\tpip install -e .\n\tpytest\n", **LIBRARY}, "tox -e py"),
+        ({"tox.toml": '[env_run_base]\ncommands = [["pytest"]]', **LIBRARY}, "tox -e py"),
+        ({"tox.ini": "[testenv]\ncommands =\n  test: pytest", **LIBRARY}, "python3 -m pytest"),
+        ({"tox.ini": "[testenv]\n[testenv:lint]\ncommands = ruff", **LIBRARY}, "python3 -m pytest"),
+        ({"src/shop/__init__.py": "", **LIBRARY}, "PYTHONPATH=src python3 -m pytest"),
     ],
 )
 def test_the_tests_run_in_the_projects_own_environment(tmp_path, files, tests):
     assert guess_commands(str(layout(tmp_path / "app", files)))["tests"] == tests
+
+
+@pytest.mark.parametrize(
+    ("scripts", "chosen"),
+    [
+        ({"dev": "vitest"}, {}),
+        ({"dev": "yarn test", "test": "vitest"}, {"tests": "test"}),
+        ({"dev": "run-p lint test", "test": "bun test"}, {"tests": "test"}),
+        ({"dev": "npm run watch", "watch": "tsc -w"}, {}),
+        ({"test": "jest --watch", "test:ci": "jest --watchAll=false"}, {"tests": "test:ci"}),
+        ({"test:all": "bun test", "start": "cd website && bun run start"}, {"tests": "test:all"}),
+        ({"start": "vitepress dev docs", "dev": "vite"}, {"startup": "dev"}),
+        ({"dev": "pnpm --filter @shop/docs dev", "serve": "npm run docs:dev"}, {}),
+        ({"start": "docusaurus start"}, {"startup": "start"}),
+        ({"start": "node ./bin/www"}, {"startup": "start"}),
+        ({"dev": "nodemon --ignore docs server.js"}, {"startup": "dev"}),
+        ({"dev": "node --watch server.js"}, {"startup": "dev"}),
+        (
+            {"start": "npm run build && node .", "build": "jest && tsc"},
+            {"build": "build", "startup": "start"},
+        ),
+    ],
+)
+def test_no_check_is_a_watcher_or_the_documentation_site(tmp_path, scripts, chosen):
+    project = layout(tmp_path / "app", {"package.json": json.dumps({"scripts": scripts})})
+    assert guess_commands(str(project)) == {check: f"npm run {name}" for check, name in chosen.items()}
+
+
+def test_a_makefile_that_serves_its_manual_has_no_start_command(tmp_path):
+    project = layout(tmp_path / "app", {"Makefile": "test:\n\tpytest\nserve:\n\tmkdocs serve\n"})
+    assert guess_commands(str(project)) == {"tests": "make test"}
 
 
 def test_a_library_passes_its_first_handoff_and_its_second(tmp_path):
