@@ -4,15 +4,21 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import RootKind, found_root
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import join, upwards, within
+from hygiene_tui.core.policy.environments import is_environment
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.recheck import read_units
 from hygiene_tui.features.handoff import progress
 from hygiene_tui.features.handoff.artifacts import find_artifacts
-from hygiene_tui.features.handoff.changes import ProjectListing, list_project
+from hygiene_tui.features.handoff.changes import ProjectListing, list_project, listed
 from hygiene_tui.features.handoff.check_runner import run_check
+from hygiene_tui.features.handoff.debris import scratch_rule
 from hygiene_tui.features.handoff.project_file import COMMANDS, FILE, ProjectSettings, handoff_setting
 from hygiene_tui.features.handoff.results import (
     CHECKS,
@@ -31,7 +37,7 @@ from hygiene_tui.features.handoff.results import (
 )
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import GitError
+from hygiene_tui.system.git.git_command import Git, GitError
 
 RULE = (
     "From 100, a failed check costs 50, an error 15, a warning 8, and a marker 1 (20 at most)."
@@ -73,7 +79,7 @@ def run_handoff(
     store = handoffs_file(context.scope.places.state)
     earlier = store.read_or_empty().get(folder, [])
     # Before any command runs: a build makes files that are newer than the progress file.
-    checks, started = {"progress": _progress(folder, project, earlier)}, context.clock()
+    checks, started = {"progress": _progress(context, folder, project, earlier)}, context.clock()
     for name in COMMANDS:
         if name in project.commands:
             step(name)
@@ -92,7 +98,7 @@ def run_handoff(
     step("artifacts")
     listing, since, findings = ProjectListing(folder, ()), ComparedWith(), list[Finding]()
     try:
-        listing = list_project(folder)
+        listing = _list_project(context, folder)
         since, findings = find_artifacts(listing, project, context.scope.places.state)
         checks["artifacts"] = _artifacts(findings)
     except GitError as error:
@@ -142,11 +148,27 @@ def _command(state: str, name: str, project: ProjectSettings, folder: str, stop:
     return run_check(state, name, command, folder, project.timeout, stop)
 
 
-def _progress(folder: str, project: ProjectSettings, earlier: Sequence[HandoffRecord]) -> Check:
+def _list_project(context: Context, folder: str) -> ProjectListing:
+    """Return the listing, in which a wholly proven environment is no uncommitted work. Raises GitError."""
+    listing = list_project(folder)
+    if not (listing.git and listing.git.untracked):
+        return listing
+    top = listing.git.path
+    untracked = listed(Git(top), top, "--others", "--directory", "--exclude-standard")
+    if not any(is_environment(scratch_rule(join(top, name.rstrip("/")))) for name in untracked):
+        return listing
+    unit = ScanUnit(found_root(top, RootKind.WORKTREE, "handoff"), top)
+    (read,) = read_units(context, [unit])
+    return replace(listing, git=read.facts.git.get(top, listing.git))
+
+
+def _progress(
+    context: Context, folder: str, project: ProjectSettings, earlier: Sequence[HandoffRecord]
+) -> Check:
     if not project.progress:
         return _not_run("progress", project)
     try:
-        listing = list_project(folder)
+        listing = _list_project(context, folder)
     except GitError:
         listing = ProjectListing(folder, ())
     return progress.check_progress(listing, project.progress, earlier)

@@ -8,13 +8,16 @@ from dataclasses import replace
 
 import psutil
 
+from hygiene_tui.core.facts.git import Standing
 from hygiene_tui.core.facts.processes import RUN_MARKER, SESSION_MARKER, Process
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.paths import relative, within
+from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.policy.processes import owner_of
 from hygiene_tui.core.tools.agents import AGENT_MARKERS, SESSION_VARIABLES
 from hygiene_tui.features.handoff.results import DELETION, SWAP_FILE, Finding, Severity
 from hygiene_tui.system.git import git_files
+from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.processes import process_table
 
 WORKTREE = "worktree"
@@ -42,9 +45,41 @@ def worktrees_and_servers(folder: str, known: Collection[str], since: float) -> 
     checkout, processes = git_files.checkout_around(folder), working_folders()
     worktrees = list(_new_worktrees(checkout, known, since, processes)) if checkout else []
     for path in worktrees:
-        fix = f"merge its work, then run `git worktree remove {shlex.quote(path)}`"
+        fix = f"{_before_removing(path, checkout or folder)} `git worktree remove {shlex.quote(path)}`"
         yield Finding(Severity.WARNING, WORKTREE, relative(path, folder), fix)
     yield from servers_in([folder, *worktrees], processes)
+
+
+def _before_removing(worktree: str, checkout: str) -> str:
+    """Return what is still to be done with its work, as the start of a sentence."""
+    from hygiene_tui.system.git.checkouts import read_checkout  # slow to import, and most turns find none
+
+    state = read_checkout(worktree).state
+    if state.error:
+        return "git cannot read it; save any work in it, then run"
+    if state.standing is Standing.UNCHANGED:
+        settled = "it has no commit of its own"
+    elif state.standing is Standing.MERGED or _has_commit(checkout, state.commit):
+        settled = "its commits are merged"
+    else:
+        return "merge its work, then run"
+    if state.dirty:
+        return f"{settled}, but it has changes ({changes(state)}); keep what you need, then run"
+    return f"{settled}; run"
+
+
+def _has_commit(checkout: str, commit: str) -> bool:
+    """Return whether the branch that is being handed over has the commit, or a squash of it."""
+    from hygiene_tui.system.git import squashes
+    from hygiene_tui.system.git.strict_git import StrictGit
+
+    with suppress(GitError):
+        git = StrictGit(checkout)
+        tip = git.run("rev-parse", "--verify", "HEAD").strip()
+        return bool(commit) and (
+            not git.count(commit, "--not", tip) or squashes.has_work_of(git, tip, commit)
+        )
+    return False
 
 
 def _new_worktrees(

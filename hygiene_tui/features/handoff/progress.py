@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from hygiene_tui.core import words
-from hygiene_tui.core.paths import join, relative, within
+from hygiene_tui.core.paths import PathSet, join, relative, within
 from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.features.handoff.changes import ProjectListing, is_ours
@@ -115,9 +115,15 @@ def _markdown_entries(text: str) -> Iterator[tuple[str, str]]:
 def _newest_work(
     listing: ProjectListing, besides: tuple[str, ...], checks: list[tuple[float, float]]
 ) -> tuple[float, str]:
-    """Return the newest file's time and name, passing over untracked files written while `checks` ran."""
+    """Return the newest file's time and name.
+
+    Proven environments are passed over, and so are untracked files that were written while `checks` ran.
+    """
     times = []
+    environments = PathSet(path for path, _ in listing.git.environments) if listing.git else PathSet()
     for name in set(listing.files) - set(besides):
+        if environments.above(join(listing.folder, name)):
+            continue
         with suppress(OSError):
             mtime = os.lstat(join(listing.folder, name)).st_mtime
             if name in listing.tracked or not any(start - 0.01 <= mtime <= end for start, end in checks):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from helpers import HYGIENE, commit, git, python, repository, write
+from helpers import HYGIENE, age, commit, git, installed, python, repository, worktree, write
 from hygiene_tui.cli import run
 from hygiene_tui.features.handoff.progress import read_stages
 
@@ -43,6 +43,48 @@ def test_what_main_already_had_is_no_fault_and_a_branchs_litter_is(project, hand
     assert faults(document) == ["focused test", "backup file"]
     assert document["since"] == {"commit": git(project, "rev-parse", "main"), "session": None}
     assert [it["clean"] for it in handoff("--history")["history"]] == [True, False]
+
+
+@pytest.mark.parametrize("branch", ["main", "feature"])
+@pytest.mark.parametrize(
+    ("fate", "advice"),
+    [
+        ("left", "merge its work"),
+        ("unchanged", "it has no commit of its own; run"),
+        ("merged", "its commits are merged; run"),
+        ("squashed", "its commits are merged; run"),
+        ("edited", "its commits are merged, but it has changes (1 untracked)"),
+    ],
+)
+def test_only_a_worktree_with_unmerged_commits_is_to_be_merged(project, handoff, branch, fate, advice):
+    git(project, "checkout", "-B", branch)
+    tree = worktree(project, project.parent / "trees/fix")
+    if fate != "unchanged":
+        commit(tree, {"fix.js": "fixed"})
+    if fate == "squashed":
+        commit(project, {"fix.js": "fixed"}, days=39)
+    if fate in ("merged", "edited"):
+        git(project, "merge", "--ff-only", "fix")
+    if fate == "edited":
+        write(tree / "notes.md")
+    (finding,) = (finding for finding in handoff()["findings"] if finding["kind"] == "worktree")
+    assert finding["detail"].startswith(advice)
+
+
+@pytest.mark.parametrize("own_file", [None, "pkg/index.js", "notes.md"])
+def test_a_wholly_proven_environment_is_no_work(project, handoff, own_file):
+    settings = NOTHING_APPLIES.replace("progress = false", 'progress = "PROGRESS.md"')
+    commit(
+        project, {".hygiene.toml": settings, "PROGRESS.md": "- cart", ".gitignore": "", "package.json": "{}"}
+    )
+    environment = installed(project, {"index.js": "one"})
+    age(environment, days=1)
+    if own_file:
+        write(environment / own_file, "two")
+    document = handoff()
+    assert ("uncommitted work" in [finding["kind"] for finding in document["findings"]]) == bool(own_file)
+    assert document["checks"][2]["result"] == ("fail" if own_file else "pass")
+    assert faults(document) == ["build output"]
 
 
 def test_a_recorded_session_is_judged_from_its_start(project, handoff, spawn):
