@@ -1,7 +1,8 @@
-"""The demo's agents and what they started. Each is a shell that ends with us, even if we are killed."""
+"""The demo's agents and what they started. Each ends with us, even if we are killed."""
 
 import json
 import os
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -21,6 +22,13 @@ from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
 
 _WAIT = '{ printf "$0" >/proc/$$/comm; } 2>/dev/null; read _'
+# macOS hides a shell's variables, and it is by those that a server is tied to its session.
+_SERVE = """
+import contextlib, pathlib, sys
+with contextlib.suppress(OSError):
+    pathlib.Path("/proc/self/comm").write_text("vite")
+sys.stdin.read()
+"""
 # After 150 tries it writes over its own traces, so it cannot fill a real disk.
 _RETRY = (
     "while kill -0 {pid}; do n=$((n % 150 + 1)); mkdir test-results/retry-$n;"
@@ -57,8 +65,9 @@ def stand_ins(scope: Scope, unit: int) -> Iterator[None]:
         writing = start("codex", "agent-output/api-docs", {})
         record("codex", writing, "agent-output/api-docs", "Document the orders API", 1.5)
         ended = record("claude", 0, "code/storefront", "Add gift cards to the checkout", 80)
-        start("vite", LEFT, {SESSION_MARKER: ended.id})
-        start("vite", SERVED, {AGENTS["codex"].session_variable: "gone"})
+        server = ('exec "$1" -IS -c "$2"', sys.executable, _SERVE)
+        start("vite", LEFT, {SESSION_MARKER: ended.id}, *server)
+        start("vite", SERVED, {AGENTS["codex"].session_variable: "gone"}, *server)
         with closing(Context(scope, clock=lambda: time.time() - DAY)) as yesterday:
             with_usage(yesterday, scan(yesterday), whole=True)
         fill(home, unit)
