@@ -1,6 +1,5 @@
 """The one path for every deletion. The caller has judged the item again a moment ago."""
 
-import errno
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
-from hygiene_tui.actions import containers, trash
+from hygiene_tui.actions import containers, logs, trash, worktrees
 from hygiene_tui.actions.part_check import PartCheck
 from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
 from hygiene_tui.actions.remove import OpenFolder, empty_folder, find_subtrees, identity_of, remove_subtrees
@@ -41,14 +40,11 @@ from hygiene_tui.store.files import write_atomically
 from hygiene_tui.store.journal import NO_ROOM, Journal
 from hygiene_tui.store.shelves import read_shelf, shelves_folder
 from hygiene_tui.system import children, host
-from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 from hygiene_tui.system.walk.units import undisturbed_times
 from hygiene_tui.system.walk.workers import Workers
 
 _FEW_FILES = 300
-_GIT_REMOVAL_TIMEOUT = 1800
 
 _Progress = ItemResult | Callable[[], ItemResult]  # the result, or the rest of the work
 _Removal = Callable[[int, Item, RemoveTree], _Progress]  # takes the open parent folder
@@ -273,7 +269,7 @@ class Deleter:
         return self._result(item, Outcome.DELETED)
 
     def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        return self._result(item, Outcome.EMPTIED, _cut_to_its_end(folder, tree, keep))
+        return self._result(item, Outcome.EMPTIED, logs.cut_to_its_end(folder, tree, keep))
 
     def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
         leftover = self._leftovers[tree.path]
@@ -337,80 +333,19 @@ class Deleter:
 
     def _clear(self, leftover: Leftover) -> str:
         """Unregister its worktrees and close its record. Returns any problem, in words."""
-        problems = [unregister(path, common_dir) for path, common_dir in leftover.common_dirs.items()]
+        problems = [
+            worktrees.unregister(path, common_dir) for path, common_dir in leftover.common_dirs.items()
+        ]
         self._journal.cleared(self._purge, leftover)
         return "; ".join(filter(None, problems))
 
     def _remove_worktree(self, common_dir: str, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        """Have git remove it, unforced. If git refuses, the worktree is put back and the result fails."""
         leftover = trash.planned_leftover(folder, tree)
         leftover = replace(leftover, common_dirs={leftover.trash: common_dir})
         # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
         git = StrictGit(item.path)
         git.folder = common_dir
         self._begin(item, leftover)
-        try:
-            with trash.keeping_mtime(folder, leftover.parent_mtime_ns):
-                target = leftover.trash if trash.is_movable(item.path, common_dir) else item.path
-                if target != item.path:
-                    trash.move_worktree(git, item.path, target)
-                git.run("worktree", "remove", target, timeout=_GIT_REMOVAL_TIMEOUT, changes=True)
-        except GitError as error:
-            if os.path.lexists(leftover.trash) and leftover.trash not in git_files.registered_worktrees(
-                common_dir
-            ):
-                return self._result(item, Outcome.FAILED, f"{error}; the rest is at {leftover.trash}")
-            # From here on it must never pass for a leftover, even if it cannot be moved back.
-            self._journal.cleared(self._purge, leftover)
-            if os.path.lexists(leftover.trash):
-                with trash.keeping_mtime(folder, leftover.parent_mtime_ns):
-                    trash.move_worktree(git, leftover.trash, item.path)
-            return self._result(item, Outcome.FAILED, str(error).replace(leftover.trash, item.path))
-        self._journal.cleared(self._purge, leftover)
-        return self._result(item, Outcome.DELETED)
-
-
-def unregister(path: str, common_dir: str) -> str:
-    """Unregister one worktree whose folder is gone, and return any problem. `prune` takes others too."""
-    if not os.path.lexists(path) and path in git_files.registered_worktrees(common_dir):
-        try:
-            Git(common_dir).run("worktree", "remove", path, changes=True)
-        except GitError as error:
-            return f"the worktree {path} is still registered in {common_dir}: {error}"
-    return ""
-
-
-def _cut_to_its_end(folder: int, tree: RemoveTree, keep: int) -> str:
-    """Move the last `keep` bytes to the start of the file and cut off the rest. Raises OSError.
-
-    Returns what was kept, in words. No free block is needed. A line written during the move is lost.
-    """
-    fd = os.open(name_of(tree.path), os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    try:
-        info = os.fstat(fd)
-        if identity_of(info) != tree.identity:
-            raise OSError(errno.ESTALE, "it was replaced at the last moment")
-        tail = os.pread(fd, keep, max(0, info.st_size - keep))
-        # Overwriting first means that a kill at any point leaves the end in the file.
-        written = _write_at_start(fd, tail)
-        if written < len(tail):  # the start was a hole, or this filesystem copies on write
-            os.ftruncate(fd, 0)
-            os.fsync(fd)  # some filesystems free the blocks only now
-            written = _write_at_start(fd, tail)
-        else:
-            os.ftruncate(fd, written)
-    finally:
-        os.close(fd)
-    if written < len(tail):
-        return f"the disk had room for only {words.size(written)} of its last {words.size(len(tail))}"
-    return f"its last {words.size(written)} is kept in the file"
-
-
-def _write_at_start(fd: int, data: bytes) -> int:
-    """Return how many bytes there was room for."""
-    try:
-        return os.pwrite(fd, data, 0)
-    except OSError as error:
-        if error.errno in NO_ROOM:
-            return 0
-        raise
+        cleared = partial(self._journal.cleared, self._purge, leftover)
+        problem = worktrees.remove(git, folder, leftover, cleared)
+        return self._result(item, Outcome.FAILED if problem else Outcome.DELETED, problem)

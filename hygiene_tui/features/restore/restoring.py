@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.shelving import bring_back
 from hygiene_tui.actions.shelving import rebuild as rebuilding
 from hygiene_tui.actions.shelving.workshop import RestoreSource
+from hygiene_tui.actions.worktrees import unregister
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import inner

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.actions import shortcut
-from hygiene_tui.actions.delete import unregister
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.worktrees import unregister
 from hygiene_tui.core.config.values import Holding, runs_root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process

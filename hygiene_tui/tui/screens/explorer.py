@@ -1,9 +1,6 @@
 """The explorer: what grew most, and any folder by size, as a list or as a map."""
 
-import math
 import os
-import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 
 from textual import events
@@ -14,8 +11,6 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.core.units import MB
-from hygiene_tui.features.browse import FolderEntry, browse, grown
 from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
 from hygiene_tui.tui.parts import AppParts
@@ -23,13 +18,13 @@ from hygiene_tui.tui.screens import pointed_at
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.screens.disk_map import DiskMap
 from hygiene_tui.tui.screens.folder_list import FolderList
+from hygiene_tui.tui.screens.folder_reader import FolderReader
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
 _ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
-_REST = 10  # times as long as a folder took, before it is measured again
 
 
 class Explorer(Dialog[bool]):
@@ -65,13 +60,11 @@ class Explorer(Dialog[bool]):
         super().__init__("Explorer", classes="tall picture" + " as-map" * as_map)
         self._parts, self._background, self._view = parts, parts.background, parts.view
         self._start_on, self._toggle_marks = start_on, toggle_marks
-        self._measured: dict[str, list[FolderEntry]] = {}
-        self._cancel = threading.Event()
         self._mount = self._entered_at = ""
-        self._measured_at = (0, 0.0)  # the disk's used bytes, and when it may be measured again
         self._built_from: object = None
         self._is_building = False
         self.table, self.map = FolderList(parts.view, folder), DiskMap(self._mark_of)
+        self._reader = FolderReader(parts, self.table, self._used_bytes, self._show)
         self._top_line, self._detail = Lines(self._heading_line, "trail"), Lines(self._details, "tile")
 
     @property
@@ -85,6 +78,9 @@ class Explorer(Dialog[bool]):
     @property
     def _volume(self) -> Volume | None:
         return self._view.volume(self._mount)
+
+    def _used_bytes(self) -> int:
+        return self._volume.usage.used if self._volume else 0
 
     @property
     def _selected(self) -> tuple[str, bool]:
@@ -119,10 +115,10 @@ class Explorer(Dialog[bool]):
 
     def on_mount(self) -> None:
         self.action_go(self.folder, self._start_on)
-        self.set_interval(1, self._follow)
+        self.set_interval(1, self._reader.follow)
 
     def on_unmount(self) -> None:
-        self._cancel.set()
+        self._reader.cancel()
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._redraw)
@@ -196,7 +192,7 @@ class Explorer(Dialog[bool]):
         self._parts.next_period()
 
     def action_measure(self) -> None:
-        self._measured.clear()
+        self._reader.forget()
         self.action_go(self.folder, self._selected[0])
 
     def action_copy(self) -> None:
@@ -259,38 +255,9 @@ class Explorer(Dialog[bool]):
             self._background.tell("This is no one file or folder. Open it, and point at one.")
 
     def action_go(self, folder: str, start_on: str = "") -> None:
-        self._cancel.set()
-        cancel = self._cancel = threading.Event()
-        self.table.folder = folder
-        self.table.message = "Reading…" if folder else "Nothing big has been found yet."
         self.table.reset(start_on)
         self.map.selected = start_on
-        self._show(cancel, self._measured.get(folder, []) if folder else grown(self._view.snapshot))
-        if folder and folder not in self._measured:
-            self._read(quietly=False)
-
-    def _read(self, quietly: bool) -> None:
-        folder, cancel = self.folder, self._cancel
-        self._background.run(
-            lambda: self._measure(folder, cancel, quietly),
-            lambda entries: self._finish(cancel, entries, "This folder is empty."),
-            lambda reason: self._finish(cancel, [], f"Cannot read it: {reason}. Press u to go up."),
-        )
-
-    def _follow(self) -> None:
-        """Keep up with the snapshot. A folder is measured again when the disk has changed under it."""
-        used = self._volume.usage.used if self._volume else 0
-        if not self.folder:
-            self._show(self._cancel, grown(self._view.snapshot))
-        elif self.folder in self._measured and self._is_stale(used):
-            self._measured.clear()
-            self._read(quietly=True)
-        else:
-            self._show(self._cancel, self.table.entries)
-
-    def _is_stale(self, used: int) -> bool:
-        was_used, due = self._measured_at
-        return abs(used - was_used) > max(MB, self.table.total // 100) and time.monotonic() > due
+        self._reader.go(folder)
 
     def _build_map(self) -> None:
         """Build the tiles again, off the screen's thread, if what they show has changed."""
@@ -328,29 +295,9 @@ class Explorer(Dialog[bool]):
         is_whole = len(marked) == len(tile.items) and sum(marked) >= tile.ready + tile.review
         return "" if not marked else "[x] " if is_whole else "[-] "
 
-    def _measure(self, folder: str, cancel: threading.Event, quietly: bool) -> list[FolderEntry]:
-        found: dict[str, FolderEntry] = {}
-        used, started = self._volume.usage.used if self._volume else 0, time.monotonic()
-        due = math.inf if quietly else 0.0
-        for entries in browse(self._parts.context, folder, cancel):
-            found |= {entry.path: entry for entry in entries}
-            if time.monotonic() > due:
-                self._background.later(self._show, cancel, _biggest_first(found.values()))
-                due = time.monotonic() + 0.2 + len(found) / 20_000
-        self._measured_at = (used, started + (1 + _REST) * (time.monotonic() - started))
-        return _biggest_first(found.values())
-
-    def _finish(self, cancel: threading.Event, entries: list[FolderEntry], if_empty: str) -> None:
-        if not cancel.is_set():
-            self.table.message = if_empty
-            self._measured |= {self.folder: entries} if entries else {}
-            self._show(cancel, entries)
-
-    def _show(self, cancel: threading.Event, entries: list[FolderEntry]) -> None:
-        if not cancel.is_set():
-            self.table.show_entries(entries)
-            self._build_map()
-            self._redraw()
+    def _show(self) -> None:
+        self._build_map()
+        self._redraw()
 
     def _details(self, width: int) -> list[Line]:
         view, volume, box, row = self._view, self._volume, self.map.current, self.table.current
@@ -382,7 +329,3 @@ class Explorer(Dialog[bool]):
 
     def _heading_line(self, width: int) -> list[Line]:
         return [(self.map if self.is_map else self.table).heading(width)]
-
-
-def _biggest_first(entries: Iterable[FolderEntry]) -> list[FolderEntry]:
-    return sorted(entries, key=lambda entry: (-(entry.size or 0), entry.path))
