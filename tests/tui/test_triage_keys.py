@@ -1,6 +1,7 @@
 """Acting on a process, a file or a worktree from the screen. Each target is the test's own."""
 
 import asyncio
+import json
 
 import psutil
 import pytest
@@ -9,6 +10,7 @@ from driver import dashboard
 from helpers import (
     LOW,
     MB,
+    SESSION,
     age,
     commit,
     configure,
@@ -183,3 +185,21 @@ async def test_history_is_newest_first_and_finds_one_deletion(root):
         await ui.press("l", "slash", *"second", "enter", "enter")
         await ui.until(lambda: "second/node_modules" in ui.text() and "third" not in ui.text())
         assert not isinstance(ui.app.screen, History)
+
+
+async def test_the_plan_leaves_a_worktree_in_which_a_live_session_waits(root, home, tmp_path, spawn):
+    configure(LOW)
+    main = repository(tmp_path / "main")
+    waiting, _ = (age(worktree(main, root / name), 1) for name in ("waiting", "idle"))
+    age(write(home / f".claude/projects/-x/{SESSION}.jsonl", json.dumps({"cwd": str(waiting)})), 1)
+    pid = spawn(*python("")).pid
+    write(home / f".claude/sessions/{pid}.json", json.dumps({"pid": pid, "sessionId": SESSION}))
+    async with dashboard(root) as ui:
+        await ui.press("g")
+        await ui.until("cannot reach green")
+        await ui.press("g", "enter")
+        await ui.until("Delete 2 items")
+        assert {item.path for item in ui.app.screen.plan.items} == {
+            f"{root}/idle",
+            f"{root}/control/node_modules",
+        }

@@ -73,10 +73,14 @@ class Contents:
         staying = PathSet(self.stays)
         return {path: self.stays[path] for path in sorted(self.stays) if staying.is_outermost(path)}
 
+    def around(self) -> set[str]:
+        """Return the folders that are left for the sake of what stays in them."""
+        above = {folder for path in self.outermost() for folder in upwards(parent(path))}
+        return {folder for folder in above if within(folder, self.top)}
+
     def parts(self) -> list[Part]:
         """Return the largest parts that hold nothing that stays. Raises OSError."""
-        stays = self.outermost()
-        around = {folder for path in stays for folder in upwards(parent(path)) if within(folder, self.top)}
+        stays, around = self.outermost(), self.around()
         paths = (join(folder, name) for folder in {self.top, *around} for name in os.listdir(folder))
         going = {path: os.lstat(path) for path in paths if path not in stays and path not in around}
         holders, sizes, files = PathSet(going), Counter[str | None](), Counter[str | None]()

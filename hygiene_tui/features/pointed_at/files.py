@@ -9,6 +9,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.world import parent_session, session_id
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import IN_USE, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import join, name_of, parent
@@ -24,6 +25,7 @@ from hygiene_tui.features.pointed_at.judgement import Judgement, read_files
 from hygiene_tui.system.classifier import SIDE_FILES, Classifier, LogPlace, is_packed
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.path_aliases import real_path
+from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import open_files
 
 DATABASE = "one database"
@@ -70,6 +72,8 @@ def judge(context: Context, path: str) -> Judgement:
         objections += guards.prefixed(other.objections, subject)
     if unit.facts.around.in_evidence:
         objections.append(keep("evidence", "it is the evidence of a run"))
+    if recognise.log_place_of(path, context.scope) is LogPlace.TRANSCRIPTS:
+        objections.append(_of_transcript(context, unit))
     if database:
         objections.append(_of_database(path))
     elif classifier.is_database(name_of(path)):
@@ -87,6 +91,14 @@ def judge(context: Context, path: str) -> Judgement:
     # Without its log a database would pass for a whole one, so after a kill the log is what is left.
     in_order = (*(others[link] for link in dangling), own, *(others[side] for side in sides))
     return Judgement(item, tuple(map(RemoveTree.of, in_order)))
+
+
+def _of_transcript(context: Context, unit: IndexedUnit) -> Objection:
+    """An agent opens its transcript only to add to it, so no open file shows that it is in use."""
+    path, live = unit.top.path, read_agent_activity(context.scope.places, unit.world.mounts).live
+    if sign := live.get(parent_session(path) or session_id(path)):
+        return keep(IN_USE, f"it is the transcript of a session that {sign}")
+    return review("evidence", "it lies among transcripts, without which no session resumes")
 
 
 def _of_database(path: str) -> Objection:

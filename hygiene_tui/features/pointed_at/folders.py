@@ -36,6 +36,7 @@ from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.processes.folder_writers import writing_to
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.recognise import recogniser
+from hygiene_tui.system.walk.tally import BLOCK
 
 MODEL = "one model"
 _MODELS = CACHES["Hugging Face cache"]
@@ -68,6 +69,8 @@ def _judge_contents(context: Context, scan_unit: ScanUnit, promised: Mapping[str
     item = item.objected_to(*_of_odd_ones(parts, top))
     removal: Step = RemoveTree.of(item)
     if stays:
+        left = sum(os.lstat(folder).st_blocks for folder in contents.around()) * BLOCK
+        item = replace(item, size=max(0, item.size - left))
         trees = tuple(RemoveTree(part.path, part.identity, part.files, item.own_newest) for part in parts)
         removal = RemoveParts(trees, tuple(stays), since)
     return Judgement(item, (*map(RemoveTree.of, dangling), removal), stays, tuple(parts))

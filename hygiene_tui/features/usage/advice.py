@@ -118,8 +118,8 @@ def _purge(context: Context, snapshot: Snapshot, cause: Cause, is_overseen: bool
                 among = list(scan_only(ageless, paths, units))
         inside = [item for item in among if places.above(item.path)]
     if at_any_age:  # only what a new checkout and a new install bring back
-        inside = [item for item in inside if item.way_back and not item.is_wanted]
+        inside = [item for item in inside if item.way_back]
     if is_overseen:
         inside = [item for item in inside if context.clock() - item.newest >= ACTIVE_FOR]
-    items = outermost(item for item in inside if item.may_be_planned)
+    items = outermost(item for item in inside if item.may_be_planned and not item.is_wanted)
     return Choice(items, among, at_any_age) if items else None

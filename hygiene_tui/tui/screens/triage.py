@@ -307,10 +307,11 @@ class Triage(Dialog[None]):
 
 
 def _plan(parts: AppParts, snapshot: Snapshot) -> _Plan:
-    """Plan with what the scan has confirmed so far."""
+    """Plan with what the scan has confirmed so far, less what a live session works in."""
     confirmed = tuple(item for item in snapshot.found.items if item.path not in snapshot.remembered)
     snapshot = replace(snapshot, found=replace(snapshot.found, items=confirmed))
-    chosen = Choice(plans.to_reach(parts.context, snapshot, None), confirmed)
+    unwanted = replace(snapshot.found, items=tuple(item for item in confirmed if not item.is_wanted))
+    chosen = Choice(plans.to_reach(parts.context, replace(snapshot, found=unwanted), None), confirmed)
     short = plans.shortfalls(snapshot, chosen.items, Estimate(up_to=True), None)
     obstacles = purge_text.out_of_reach(snapshot, chosen.items, short, "green", parts.view.home, by_keys=True)
     return _Plan(chosen, advice_text.plan(chosen, sum(short.values()), snapshot), obstacles)

@@ -1,5 +1,6 @@
 """A folder that holds what must stay loses the rest, and a model goes whole."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -9,9 +10,11 @@ import pytest
 
 from helpers import (
     MB,
+    SESSION,
     age,
     as_json,
     configure,
+    du,
     fill,
     git,
     installed,
@@ -296,3 +299,19 @@ def test_a_marked_link_that_goes_with_its_file_is_not_said_to_stay(context, home
     link.symlink_to(file.name)
     (offer,) = preview_all(context, [str(file), str(link)])
     assert offer.item.members == (str(link),)
+
+
+def test_the_folders_that_stay_are_not_counted_as_freed(context, home):
+    main = repository(home / "code/web", **{f"src/{number}/a.py": "x" for number in range(100)})
+    before = du(layout(main / "src", {"build.log": 2 * MB}))
+    offer = preview(context, f"{main}/src")
+    carry_out(context, offer)
+    assert offer.item.size == before - du(main / "src")
+
+
+def test_a_transcript_is_named_as_one_and_stays_while_its_session_lives(context, home, spawn):
+    transcript = str(write(home / f".claude/projects/-x/{SESSION}.jsonl", "{}\n"))
+    assert "no session resumes" in preview(context, transcript).warnings[0]
+    pid = spawn(*python("")).pid
+    write(home / f".claude/sessions/{pid}.json", json.dumps({"pid": pid, "sessionId": SESSION}))
+    assert f"pid {pid}" in preview(context, transcript).refusal
