@@ -3,6 +3,7 @@ PYTHONS := python3 python3.15 python3.14 python3.13 python3.12 python3.11 \
 	/opt/homebrew/bin/python3 /usr/local/bin/python3
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest
 
 .PHONY: venv run test quick lint screenshots bench
 
@@ -18,10 +19,10 @@ QUICK := tests/test_architecture.py tests/core/test_policy.py tests/core/test_se
 	tests/kinds/files/test_subtle_hazards.py tests/kinds/caches/test_cache_policy.py tests/kinds/clones \
 	tests/kinds/worktrees/test_worktree_layouts.py tests/proof/test_the_rest.py tests/system/test_git_runner.py \
 	tests/features/restore/test_restoring.py tests/core/test_process_policy.py tests/features/handoff/test_litter.py \
-	tests/features/hooks/test_hook_install.py tests/tui/test_pictures.py
+	tests/features/hooks/test_hook_install.py tests/tui/test_pictures.py tests/tui/test_start.py
 
 quick: .venv/dev.ok
-	$(BIN)/pytest -n 2 $(QUICK) $(ARGS)
+	$(PYTEST) -n 2 $(QUICK) $(ARGS)
 
 lint: .venv/dev.ok
 	$(BIN)/ruff check .
