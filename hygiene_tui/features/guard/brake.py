@@ -24,6 +24,8 @@ from hygiene_tui.system.processes import session_ties
 from hygiene_tui.system.volumes import read_mounts, read_usage
 
 _MEASURING, _MOST_LISTED, _MOST_SESSIONS = 3.0, 6, 200
+_LONGEST_PATH = 4096
+_REFUSED = "shell commands that install, build, clone or add a worktree are refused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ def refusal(places: Places, call: Call, run: AgentSession | None) -> str:
     Attempt(lambda: _measure([path for path, _ in owned], sizes)).ends_in(_MEASURING)
     lines = [
         f"hygiene refused `{words.command(part.words)[:80]}`: {volume.mount} {state}, which is critical.",
-        f"Installs, builds, clones and new worktrees wait until it has {words.size(volume.critical)} free.",
+        f"Until it has {words.size(volume.critical)} free, {_REFUSED}.",
         "Every other command still runs, so commit your work, and delete what you no longer need.",
         "This session owns:" if owned else "This session owns nothing that we know of.",
         *(f"  {words.size(sizes[path]) if path in sizes else 'large'}: {path}; {how}" for path, how in owned),
@@ -66,7 +68,7 @@ def notice(places: Places, call: Call) -> str:
     told.try_update(lambda old: dict(list(old.items())[-_MOST_SESSIONS:]) | {key: time.time()})
     said = (
         f"hygiene: {volume.mount} is {volume.level}, with {words.size(volume.free)} free. Under"
-        f" {words.size(volume.critical)}, installs, builds, clones and new worktrees are refused."
+        f" {words.size(volume.critical)}, {_REFUSED}."
         " Delete the scratch and the worktrees that you no longer need."
     )
     return "" if told.problem else words.printable(said)  # or it would be said at every command
@@ -74,14 +76,17 @@ def notice(places: Places, call: Call) -> str:
 
 def _destination(folder: str, part: Filling) -> str:
     """Return where the command would write: its folder, or the new one that git is given."""
+    for name in part.folders:
+        folder = _resolved(folder, name)
+    named = (_resolved(folder, word) for word in part.words if part.words[0] == "git" and word[:1] in "/~$")
+    return next((path for path in named if not os.path.exists(path)), folder)
 
-    def resolved(*names: str) -> str:
-        return os.path.join(folder, *(os.path.expanduser(os.path.expandvars(it)) for it in names))
 
-    named = (
-        resolved(*part.folders, word) for word in part.words if part.words[0] == "git" and word[:1] in "/~$"
-    )
-    return next((path for path in named if not os.path.exists(path)), resolved(*part.folders))
+def _resolved(folder: str, name: str) -> str:
+    """Return the path that the shell makes of the name, or the folder if no system would take that path."""
+    if len(folder) + len(name) > _LONGEST_PATH:
+        return folder
+    return os.path.join(folder, os.path.expanduser(os.path.expandvars(name)))
 
 
 def _volume(places: Places, call: Call) -> space.Volume:
@@ -105,10 +110,9 @@ def _owned(folder: str, run: AgentSession | None) -> Iterator[tuple[str, str]]:
     if run and any(os.scandir(run.scratch) if os.path.isdir(run.scratch) else ()):
         yield run.scratch, "your scratch: delete the files in it"
     for path in session_ties.worktrees_left(run) if run else ():
-        remove = words.command(("git", "worktree", "remove", path))
-        yield from [(path, f"made during this session: if it is yours, commit and `{remove}`")] * (
-            path != checkout
-        )
+        if path != checkout:
+            remove = words.command(("git", "worktree", "remove", path))
+            yield path, f"made during this session: if it is yours, commit and `{remove}`"
     for path in (f"{checkout}/{name}" for name in (*sorted(DEPENDENCY_FOLDERS), ".venv", "target")):
         if os.path.isdir(path) and not os.path.islink(path):
             yield path, "in your checkout: you cannot install it again until there is room"

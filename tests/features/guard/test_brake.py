@@ -40,6 +40,8 @@ FILLING = (
         "./gradlew clean build",
     ),
     *("npm --workspace web install", "docker compose up -d --build", "echo '#' && npm ci", "cargo build -v"),
+    *("echo $((1<<2))\nnpm ci", "cat <<<x\nnpm ci\nx", ">log 2>&1 n\\pm 'c'\"i\"", "npm \\\n  ci <in"),
+    *("cat <<'E'\nends in \\\nE\nnpm ci", 'sh -c "sh -c \\"npm ci\\""', "echo a#b; npm ci"),
 )
 OTHERS = (
     *(
@@ -60,12 +62,40 @@ OTHERS = (
     *("cmake --build build --target clean", "yarn -v", "make -n", "git status # it's later; npm install"),
     *("git commit -F - <<\\EOF\nmake build faster\nEOF", "cat <<'END-NOTES'\nnpm install\nEND-NOTES"),
     "git commit -m \"$(cat <<'E'\nmake\n\nnpm ci\nE\n)\"",
+    *("cat <<A <<B\nx\nA\nnpm ci\nB", "cat <<-'THE END'\n\tnpm ci\n\tTHE END", "echo x >make"),
+    'git commit -m "$(cat <<\'E\'\nA 3" disk\nnpm ci\nE\n)"',
+)
+# Each is repeated to make a long command.
+PIECES = (
+    *("1", "a", " ", "'", '"', "\\", "#", ">", "<<", "<<'", "<<E\n", "cd a;", "cd /a;", "${", "'a'", "a=b "),
+    *("-n ", "-n '\n' ", "/a ", "hygiene run -- ", "sh -c ", "python3.", "2>&1", "(", "\n"),
 )
 
 
 @pytest.mark.parametrize("command", FILLING + OTHERS)
 def test_only_what_fills_a_disk_is_known(command):
     assert bool(filling_part(command)) is (command in FILLING)
+
+
+def test_a_long_here_document_is_text_and_what_follows_it_is_not():
+    report = "cat >REPORT.md <<EOF\nnpm install\n" + "some words in a long report\n" * 40_000 + "EOF\n"
+    assert filling_part(report) is None
+    assert filling_part(report + "uv sync").words == ["uv", "sync"]
+
+
+def test_no_long_command_stalls_it():
+    """This takes a few seconds of CPU time. One quadratic step would take minutes."""
+    code = f"""
+import resource
+from hygiene_tui.core.policy.commands import filling_part
+from hygiene_tui.features.guard.brake import _destination
+resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
+for piece in {PIECES!r}:
+    for start in ("", "make ", "git clone "):
+        if part := filling_part(start + piece * (200_000 // len(piece)) + "\\nnpm ci"):
+            _destination("/", part)
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.fixture
@@ -89,6 +119,7 @@ def test_a_critical_disk_refuses_an_install_and_says_what_the_session_owns(ask, 
     configure(CRITICAL)
     refused = ask("npm ci")
     assert (refused.returncode, f"3 MB: {home}/shop/node_modules" in refused.stderr) == (2, True)
+    assert "shell commands that install, build, clone or add a worktree are refused" in refused.stderr
     assert ask("git commit -am done").returncode == 0
 
 

@@ -246,4 +246,4 @@ def test_the_brake_refuses_a_worktree_on_a_critical_disk_and_warns_of_a_low_one(
         assert run_tool(TOOLS[tool][1]).wait(120) == 0
         heard = (home / "requests").read_text()
         assert ((home / "extra").exists(), "hygiene refused" in heard) == (not is_critical, is_critical)
-        assert is_critical or "new worktrees are refused" in heard
+        assert is_critical or "add a worktree are refused" in heard
