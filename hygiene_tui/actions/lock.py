@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.errors import PurgeRunning
-from hygiene_tui.store.files import make_folder
+from hygiene_tui.store.files import make_folder, open_private
 
 
 @contextmanager
 def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
-    """Hold the state folder's lock and one on each folder. Raises PurgeRunning if a purge holds any.
+    """Hold the state folder's lock and one on each folder. Raises PurgeRunning if any is taken.
 
     Locking a folder needs no free block, and it also holds against other users.
     """
@@ -24,14 +24,18 @@ def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
         locked = set()
         for path, flags in targets:
             try:
-                fd = os.open(path, flags, 0o600)
+                fd = open_private(path, flags)
                 held.callback(os.close, fd)
                 info = os.fstat(fd)
                 if (info.st_dev, info.st_ino) not in locked:
                     fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     locked.add((info.st_dev, info.st_ino))
             except BlockingIOError:
-                raise PurgeRunning("another purge is running; try again when it has finished") from None
+                if flags & os.O_DIRECTORY:  # any program can lock a folder
+                    holder = f"another program, or a purge, has locked {path}"
+                else:
+                    holder = f"another purge is running, and holds {path}"
+                raise PurgeRunning(f"{holder}; try again when it has finished") from None
             except OSError:
                 continue
         yield

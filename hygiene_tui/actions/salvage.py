@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from hygiene_tui.actions.ownership import handing_over
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import SHORTCUT_LINK, Pin, Run
@@ -135,7 +136,8 @@ class RunWorkSaver:
             repository = common_dir.removesuffix("/.git")
             pins = [Pin(commit, f"{PINS}/{commit[:12]}", repository, worktree) for commit in heads]
             for pin in pins:
-                git.run("update-ref", pin.ref, pin.commit, changes=True)
+                with handing_over(common_dir):
+                    git.run("update-ref", pin.ref, pin.commit, changes=True)
         except GitError as error:
             raise HygieneError(f"the commits of the worktree {worktree} cannot be saved: {error}") from None
         self.pins |= {(pin.repository, pin.commit): pin for pin in pins}

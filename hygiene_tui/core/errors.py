@@ -14,7 +14,7 @@ class UsageError(HygieneError):
 
 
 class PurgeRunning(HygieneError):
-    """Another purge holds the lock. Nothing was changed."""
+    """Another purge, or some other program, holds a lock that a purge needs. Nothing was changed."""
 
 
 def cause(error: BaseException) -> str:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from hygiene_tui.actions.ownership import repair_own_folders
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run, RunState
@@ -24,6 +25,7 @@ class Context:
     def __init__(self, scope: Scope, clock: Callable[[], float] = time.time, inline: bool = True) -> None:
         """With `inline`, small trees are walked in this process, which a screen cannot afford."""
         self.scope, self.clock = scope, clock
+        repair_own_folders(scope.places)
         self.workers = Workers(inline_seconds=0.05 if inline else 0)
         self.journal = Journal(scope.places.state)
         self.run_records = RunRecords(scope.places.state)

@@ -9,9 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.paths import upwards
+from hygiene_tui.store.owners import hand_over
 
 VERSION = 1
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
@@ -24,8 +27,22 @@ class NewerFormat(HygieneError):
         super().__init__(f"{path} was written by a newer hygiene; upgrade, or move the file away")
 
 
-def make_folder(path: str) -> None:
-    os.makedirs(path, mode=0o700, exist_ok=True)
+def make_folder(path: str, mode: int = 0o700) -> None:
+    """Make it and the missing folders above it, each for the owner of the one that holds it."""
+    missing = takewhile(lambda folder: not os.path.exists(folder), upwards(os.path.abspath(path)))
+    for folder in reversed(list(missing)):
+        os.makedirs(folder, mode, exist_ok=True)
+        hand_over(folder)
+    if not os.path.isdir(path):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+
+
+def open_private(path: str, flags: int) -> int:
+    """`os.open`, and an `opener` for `open`. Only its folder's owner can read a file that this makes."""
+    fd = os.open(path, flags, 0o600)
+    if flags & os.O_CREAT:
+        hand_over(path)
+    return fd
 
 
 def flush_to_drive(fd: int) -> None:
@@ -53,7 +70,8 @@ def write_atomically(
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else mode), "wb") as file:
-            replaceable = _take_after(file.fileno(), old or os.stat(folder), new=not old)
+            hand_over(draft)
+            replaceable = not old or _take_after(file.fileno(), old)
             file.write(data)
             file.flush()
             if durable:
@@ -71,21 +89,17 @@ def write_atomically(
         raise
 
 
-def _take_after(fd: int, model: os.stat_result, new: bool) -> bool:
-    """Give a draft the old file's owner and mode. Return False if only the old file itself can have them.
-
-    A new file that root writes belongs to its folder's owner, who could not read it otherwise.
-    """
+def _take_after(fd: int, old: os.stat_result) -> bool:
+    """Give a draft the old file's owner and mode. Return False if only the old file itself can have them."""
     ours = os.fstat(fd)
-    if (model.st_uid, model.st_gid) != (ours.st_uid, ours.st_gid) and (not new or ours.st_uid == 0):
+    if (old.st_uid, old.st_gid) != (ours.st_uid, ours.st_gid):
         try:
-            os.fchown(fd, model.st_uid, model.st_gid)
+            os.fchown(fd, old.st_uid, old.st_gid)
         except OSError:
-            return new
-    if not new:
-        with suppress(PermissionError):  # FAT has no modes
-            os.fchmod(fd, stat.S_IMODE(model.st_mode))
-    return new or model.st_nlink == 1
+            return False
+    with suppress(PermissionError):  # FAT has no modes
+        os.fchmod(fd, stat.S_IMODE(old.st_mode))
+    return old.st_nlink == 1
 
 
 def lock(fd: int, operation: int) -> None:

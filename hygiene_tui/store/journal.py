@@ -15,7 +15,7 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import Leftover
 from hygiene_tui.core.report import ItemResult, Report
 from hygiene_tui.store import journal_lines
-from hygiene_tui.store.files import flush_to_drive, lock, make_folder, write_atomically
+from hygiene_tui.store.files import flush_to_drive, lock, make_folder, open_private, write_atomically
 from hygiene_tui.store.journal_archive import Archive
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -43,7 +43,7 @@ class Journal:
         """Hold a little room, to give up on the day that the disk is full."""
         with suppress(OSError):
             make_folder(self.folder)
-            with open(f"{self.folder}/reserve", "ab") as file:
+            with open(f"{self.folder}/reserve", "ab", opener=open_private) as file:
                 # Random, or a compressing filesystem would hold nothing.
                 file.write(os.urandom(max(0, _RESERVE - file.tell())))
 
@@ -188,7 +188,7 @@ class _LiveFile:
 
 def _open_shared(path: str) -> int:
     while True:
-        fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        fd = open_private(path, os.O_RDWR | os.O_APPEND | os.O_CREAT)
         lock(fd, fcntl.LOCK_SH)
         if _is_at(fd, path):
             return fd

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-from hygiene_tui.store.files import DAMAGE, VERSION, exclusive, lock
+from hygiene_tui.store.files import DAMAGE, VERSION, exclusive, lock, open_private
 
 _BYTES = 1024  # a file keeps this size, so that changing it needs no room
 
@@ -30,7 +30,7 @@ class HeldReservation:
         with exclusive(self._folder):
             numbers = [int(name) for name in os.listdir(self._folder) if name.isdecimal()]
             self.number = max(numbers, default=0) + 1
-            self._fd = os.open(f"{self._folder}/{self.number}", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            self._fd = open_private(f"{self._folder}/{self.number}", os.O_RDWR | os.O_CREAT | os.O_EXCL)
             try:
                 lock(self._fd, fcntl.LOCK_EX)
                 self._write(first)

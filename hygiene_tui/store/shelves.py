@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.saving import Recipe, Shelf
-from hygiene_tui.store.files import DAMAGE, NewerFormat
+from hygiene_tui.store.files import DAMAGE, NewerFormat, open_private
 
 VERSION = 1
 DRAFT = ".draft"  # ends a folder's name until it is verified
@@ -210,8 +210,8 @@ def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
 
 
 def create(path: str) -> BinaryIO:
-    """Open a new file that only we can read: a shelf may hold secrets. Raises OSError if it exists."""
-    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+    """Open a new file that only its owner can read: a shelf may hold secrets. Raises OSError if it exists."""
+    return open(path, "xb", opener=open_private)
 
 
 def _decode_checkout(row: dict[str, Any]) -> SavedCheckout:

@@ -24,11 +24,28 @@ class Finished(NamedTuple):
     errors: bytes
 
 
-def start(command: Sequence[str], env: Mapping[str, str] | None = None, cwd: str | None = "/") -> Process:
-    """Start it in a session of its own, with three pipes, for `finish`. Raises OSError."""
-    pipe, env = subprocess.PIPE, os.environ | dict(env or {})
+def start(
+    command: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = "/",
+    user: tuple[int, int] | None = None,
+) -> Process:
+    """Start it in a session of its own, with three pipes, for `finish`. Raises OSError.
+
+    Root may name a `user` for it, by uid and gid.
+    """
+    uid, gid = user or (None, None)
     return subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | dict(env or {}),
+        cwd=cwd,
+        start_new_session=True,
+        user=uid,
+        group=gid,
+        extra_groups=[] if user else None,
     )
 
 
@@ -78,6 +95,7 @@ def call(
     timeout: float = 0,
     last_lines: int = 0,
     is_unwanted: Callable[[], bool] = bool,
+    user: tuple[int, int] | None = None,
 ) -> str:
     """Return what it printed. Raises HygieneError if it is missing, runs out of time, or does not exit 0.
 
@@ -87,7 +105,7 @@ def call(
     timeout = timeout or TIMEOUT
     try:
         data = stdin.encode(errors="surrogateescape")
-        done = finish(start(command, env, cwd), timeout, timeout, stdin=data, is_unwanted=is_unwanted)
+        done = finish(start(command, env, cwd, user), timeout, timeout, stdin=data, is_unwanted=is_unwanted)
     except InterruptedError:
         raise HygieneError(f"{command[0]} was stopped") from None
     except TimeoutError:

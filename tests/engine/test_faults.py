@@ -175,6 +175,13 @@ def test_the_reserve_records_a_purge_that_frees_another_disk(root, tmp_path, mon
     assert as_json("log")["purges"][0]["finished"]
 
 
+def test_another_programs_lock_is_named_and_not_called_a_purge(root, spawn):
+    spawn(*python("import fcntl; fcntl.flock(os.open(sys.argv[1], os.O_RDONLY), fcntl.LOCK_SH)", root))
+    done = hygiene("purge", root, "--yes")
+    assert (done.returncode, f"another program, or a purge, has locked {root};" in done.stderr) == (1, True)
+    assert (root / "control/node_modules").exists()
+
+
 def test_two_purges_at_once(root, tmp_path):
     expired_task(tmp_path / "other/task")
     second = []

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from hygiene_tui.actions.ownership import hand_over_tree, handing_over
 from hygiene_tui.actions.shelving.checkouts import (
     OF_WORKTREE,
     make_clone,
@@ -62,6 +63,8 @@ def bring_back(source: RestoreSource, with_scratch: bool) -> tuple[BranchState |
     branch, notes = None, list[str]()
     with _workshop(source):
         if was_moved:
+            for made in (source.path, git_files.git_dirs(source.path)[0]):
+                hand_over_tree(made)
             _finish(source, source.contents)
         elif source.path not in source.apart or (source.contents and source.contents.checkouts):
             branch, notes = _make(source)
@@ -113,7 +116,7 @@ def _workshop(source: RestoreSource) -> Iterator[None]:
         elif record:  # twice forced, for the lock of a `worktree add` that was killed
             git(source.git_dir, "worktree", "remove", "--force", "--force", draft)
 
-    with workshop(source.path, holder_of(source.path), forget):
+    with handing_over(source.git_dir), workshop(source.path, holder_of(source.path), forget):
         yield
 
 

@@ -17,8 +17,9 @@ from hygiene_tui.actions.shelving.lay_over import (
 )
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import inner, name_of, parent, rebased, upwards, within
+from hygiene_tui.store.files import make_folder
 
-_BESIDE = ".hygiene-saved"
+BESIDE = ".hygiene-saved"
 NEWER = "something newer is at {}, and stays"
 
 
@@ -32,7 +33,7 @@ class Placing:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.beside = f"{parent(folder)}/{_BESIDE}"
+        self.beside = f"{parent(folder)}/{BESIDE}"
         self._unpacked = f"{self.beside}/{name_of(folder)}.saved"
         self._displaced: set[str] = set()
         self._left: dict[str, set[str]] = {}  # by the reason
@@ -61,7 +62,7 @@ class Placing:
         take_out(source, tree, "" if is_same(source, target) else free_name(target))
 
     def make_beside(self) -> None:
-        os.makedirs(self.beside, exist_ok=True)
+        make_folder(self.beside)
         with suppress(FileExistsError), open(f"{self.beside}/.gitignore", "x") as file:
             file.write("*\n")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from hygiene_tui.actions.ownership import handing_over
 from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.actions.shelving.lay_over import is_folder
 from hygiene_tui.actions.shelving.recipe_runner import Command, RecipeRunner
@@ -71,11 +72,13 @@ def rebuild(job: Job, tell: Callable[[str], object], is_stopped: Callable[[], bo
     try:
         commands, fallback = commands_for(job)
         with ExitStack() as stack:
+            trees = {path for _, recipe in job for path in (recipe.folder, recipe.path)}
+            hand_over = stack.enter_context(handing_over(*trees))
             folders = [stack.enter_context(opened(source, recipe)) for source, recipe in job]
             for folder in folders:
                 folder.saved()  # a damaged shelf is found before anything moves
             options = folders[0].layout.options(folders[0].saved())
-            runner = RecipeRunner(folders[0].recipe, options, tell, is_stopped)
+            runner = RecipeRunner(folders[0].recipe, options, tell, is_stopped, hand_over)
             try:
                 succeeded = _make(folders, runner, commands, fallback, is_stopped)
             finally:

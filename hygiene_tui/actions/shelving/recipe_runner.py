@@ -13,6 +13,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.units import HOUR, MINUTE
+from hygiene_tui.store.owners import Owner, other_owner
 from hygiene_tui.system import children
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.recipes import node, python
@@ -35,8 +36,13 @@ class RecipeRunner:
         options: Iterable[str],
         tell: Callable[[str], object],
         is_stopped: Callable[[], bool],
+        hand_over: Callable[[], None],
     ) -> None:
-        """`options` are the build's own, from the shelf, with their secrets."""
+        """`options` are the build's own, from the shelf, with their secrets.
+
+        `hand_over` gives the project's owner what root has laid there so far.
+        """
+        self._hand_over = hand_over
         self._recipe, self._tell, self._is_stopped = recipe, tell, is_stopped
         self._options = {without_secrets(word): word for word in options}
         self._tokens: set[str] = set()  # the long parts of indexes' paths, which an error may repeat
@@ -90,6 +96,8 @@ class RecipeRunner:
     def _output(self, command: Iterable[str], timeout: float) -> str:
         # Where CI is set, pnpm wipes folders that it would otherwise ask about.
         env = {"CI": "false"} if self._recipe.tool == "pnpm" else None
+        if self._user:
+            self._hand_over()
         return children.call(
             tuple(command),
             env=env,
@@ -97,7 +105,14 @@ class RecipeRunner:
             timeout=timeout,
             last_lines=_LINES_OF_ERROR,
             is_unwanted=self._is_stopped,
+            user=self._user,
         )
+
+    @cached_property
+    def _user(self) -> Owner | None:
+        """Who runs the commands, if not we: root would leave its own files in that user's caches."""
+        home, project = other_owner(os.path.expanduser("~")), other_owner(self._recipe.folder)
+        return home if home and project and home.uid == project.uid else None
 
     def _program(self, name: str) -> Command:
         if name in python.CONDA_PROGRAMS:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from hygiene_tui.actions.ownership import handing_over
 from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.actions.shelving import archive
 from hygiene_tui.actions.shelving.checkouts import delete_refs, write_pack
@@ -18,6 +19,7 @@ from hygiene_tui.core.saving import Shelf
 from hygiene_tui.store import shelves
 from hygiene_tui.store.files import flush_to_drive, lock, make_folder
 from hygiene_tui.store.journal import NO_ROOM
+from hygiene_tui.store.owners import hand_over
 from hygiene_tui.store.shelves import SavedCheckout, ShelfContents, ShelfEntry
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -41,6 +43,7 @@ def save(shelf: Shelf, found: WorkToSave) -> Shelf:
             make_folder(store)
             _sync(parent(store))
         os.mkdir(draft.folder, 0o700)
+        hand_over(draft.folder)
         with _held(draft.folder):
             contents = _write_files(draft, found)
             shelves.write_descriptions(replace(draft, files=len(found.to_save), clones=inner), contents)
@@ -93,7 +96,7 @@ def remove_drafts(store: str) -> None:
 
 def _unpin(shelf: Shelf) -> None:
     if shelf.git_dir:
-        with suppress(HygieneError):
+        with suppress(HygieneError), handing_over(shelf.git_dir):
             delete_refs(shelf.git_dir, shelf.pins)
 
 
@@ -159,7 +162,8 @@ def _pin(shelf: Shelf, found: WorkToSave) -> None:
     folder = f"{shelf.git_dir}/{'reftable' if is_reftable else shelf.pins}"
     before = os.stat(f"{folder}/tables.list" if is_reftable else f"{shelf.git_dir}/HEAD").st_mtime_ns
     durably = ("-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync")
-    git(shelf.git_dir, *durably, "update-ref", "--stdin", lines=updates)
+    with handing_over(shelf.git_dir):
+        git(shelf.git_dir, *durably, "update-ref", "--stdin", lines=updates)
     # A pin is nobody's work, so it must not make the task around the repository look active.
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in (each for each in entries if each.stat().st_mtime_ns > before):

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.ownership import handing_over
 from hygiene_tui.actions.remove import remove_own_folder
+from hygiene_tui.actions.shelving.placing import BESIDE
 from hygiene_tui.core.errors import HygieneError, cause_and_file
 from hygiene_tui.core.paths import PathSet, name_of, parent
 from hygiene_tui.core.saving import Recipe, Shelf
+from hygiene_tui.store.files import make_folder
 from hygiene_tui.store.shelves import ShelfContents
 from hygiene_tui.system.recipes.python import is_of_test_runner
 
@@ -68,7 +71,7 @@ def holder_of(path: str) -> str:
 def workshop(path: str, holder: str, forget: Callable[[], object] = bool) -> Iterator[None]:
     """Give the block a locked `holder` with an empty folder `new`, and turn its OSError into a HygieneError.
 
-    `forget` is called each time that `new` has been removed.
+    `forget` is called each time that `new` has been removed. What root puts back goes to its folder's owner.
     """
 
     def clear() -> None:
@@ -77,8 +80,8 @@ def workshop(path: str, holder: str, forget: Callable[[], object] = bool) -> Ite
         forget()
 
     try:
-        os.makedirs(parent(holder), exist_ok=True)
-        with ExitStack() as held:
+        make_folder(parent(holder), 0o777)
+        with handing_over(path, f"{parent(path)}/{BESIDE}"), ExitStack() as held:
             with suppress(FileExistsError):
                 os.mkdir(holder, 0o700)
             try:

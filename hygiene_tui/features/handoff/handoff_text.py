@@ -22,7 +22,7 @@ from hygiene_tui.features.handoff.results import (
     Severity,
 )
 from hygiene_tui.features.purge.purge_text import when
-from hygiene_tui.store.files import write_atomically
+from hygiene_tui.store.files import make_folder, write_atomically
 
 _MOST_MARKERS, _RECENT = 5, 10
 _HISTORY = ("When", "Commit", "Result", *map(str.capitalize, CHECKS), "Score")
@@ -172,7 +172,7 @@ def write_page(path: str, text: str) -> None:
     """Write the page, making its folder if need be. Raises HygieneError."""
     check_writable(path)
     try:
-        os.makedirs(parent(os.path.abspath(path)), exist_ok=True)
+        make_folder(parent(os.path.abspath(path)), 0o777)
         write_atomically(os.path.abspath(path), f"{WRITTEN_BY_US}\n{text}", 0o666, durable=True)
     except OSError as error:
         raise HygieneError(f"cannot write {path}: {cause(error)}") from None

@@ -16,7 +16,7 @@ from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.features.hooks import wiring
-from hygiene_tui.store.files import DAMAGE, write_atomically
+from hygiene_tui.store.files import DAMAGE, make_folder, write_atomically
 from hygiene_tui.system import host
 
 _PLUGIN_MARK = "// Written by `hygiene hook install`"
@@ -131,7 +131,7 @@ def apply(change: HookChange) -> None:
         raise HygieneError(f"{change.path} changed meanwhile, and stays as it is; run the command again")
     try:
         if change.after:
-            os.makedirs(os.path.dirname(change.path), exist_ok=True)
+            make_folder(os.path.dirname(change.path), 0o777)
             write_atomically(change.path, change.after, durable=True)
         else:
             remove_own_file(change.path)

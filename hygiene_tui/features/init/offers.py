@@ -16,7 +16,7 @@ from hygiene_tui.features.handoff.debris import scratch_rule
 from hygiene_tui.features.handoff.project_file import EXAMPLES, FILE, handoff_setting
 from hygiene_tui.features.init import manifests
 from hygiene_tui.features.settings import as_configured
-from hygiene_tui.store.files import write_atomically
+from hygiene_tui.store.files import make_folder, write_atomically
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
@@ -111,7 +111,7 @@ def accept(offer: SetupOffer) -> None:
     if not offer.appends and os.path.lexists(offer.path):
         raise HygieneError(f"{offer.path} has appeared meanwhile, and stays as it is; run the command again")
     try:
-        os.makedirs(os.path.dirname(offer.path), exist_ok=True)
+        make_folder(os.path.dirname(offer.path), 0o777)
         before = Path(offer.path).read_bytes() if offer.appends else b""
         write_atomically(offer.path, before + os.fsencode(offer.text), 0o666, durable=True)
     except OSError as error:

@@ -12,7 +12,7 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries
 from hygiene_tui.features.schedule.entries import JOBS, Entry, ScheduledJob
-from hygiene_tui.store.files import write_atomically
+from hygiene_tui.store.files import make_folder, write_atomically
 from hygiene_tui.store.launcher import OURS
 from hygiene_tui.system import host
 from hygiene_tui.system.children import call
@@ -83,7 +83,7 @@ def install(backend: str, names: Iterable[str], texts: Mapping[str, str]) -> Non
         if os.path.lexists(path) and OURS not in read_text(path):
             raise HygieneError(f"{path} exists, and hygiene did not write it; move it away first")
     for path, text in texts.items():
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_folder(os.path.dirname(path), 0o777)
         write_atomically(path, text, 0o644)
     timers = [os.path.basename(path) for path in texts if path.endswith(".timer")]
     try:

@@ -25,6 +25,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.projects import Project, owners
 from hygiene_tui.features.schedule.health import JobHealth, JobState
 from hygiene_tui.features.schedule.upcoming import read_upcoming
+from hygiene_tui.store.owners import hand_over
 
 _MOST_ROOTS, _MOST_PROJECTS = 50, 20
 _Series = dict[tuple[str, ...], float]
@@ -51,6 +52,7 @@ def export(
     check_file(file)
     try:
         write_to_textfile(file, registry)
+        hand_over(file)
     except OSError as error:
         raise _unwritable(file, cause(error)) from None
     return b""
