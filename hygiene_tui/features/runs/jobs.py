@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.ownership import hand_over_tree
 from hygiene_tui.actions.remove import remove_if_empty
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.signals import Signalled
@@ -25,9 +26,13 @@ from hygiene_tui.features.guard import room
 from hygiene_tui.features.guard.queue import Admission
 from hygiene_tui.features.runs import cleanup, fallback_home, past_runs
 from hygiene_tui.features.runs.receipts import Receipt, Residue, read_provenance, write_receipt
+from hygiene_tui.store.files import make_folder
+from hygiene_tui.store.owners import hand_over
+from hygiene_tui.system.memory import memory_of_all
 from hygiene_tui.system.processes import in_use, process_table
 
 _LINGER = 1.0
+_WEIGHING_SHARE = 0.05  # of the time, where no bound needs the memory: the kernel walks every page
 _FRESHEN_EVERY = 600
 _NOTABLE_LOSS = 50_000_000
 
@@ -88,6 +93,7 @@ class RunningJob:
         self.expected_dirty = ""  # a checkout in its scratch whose changes the caller records
         self._started, self._next_look, self._peak = time.monotonic(), 0.0, 0
         self._next_count, self._memory, self._peak_memory, self._peak_processes = 0.0, 0, 0, 0
+        self._next_weighing = 0.0
         self._stopped, self._freshened = set[Process](), self._started
 
     @property
@@ -153,6 +159,7 @@ class RunningJob:
             residue = self._clean_up(ending, salvage, kept)
         finally:
             self._admission.release()
+            hand_over_tree(run.folder)
         disk = self._disk_now()
         df_delta = disk.usage.free - self._disk.usage.free if disk else None
         lost = -(df_delta or 0)
@@ -227,21 +234,27 @@ class RunningJob:
         """Note its processes and their memory, and return the breach of either bound."""
         started, limits, found = time.monotonic(), self._limits, self.processes.glance()
         self._record(processes=tuple(it.id for it in found))
-        memory = sum(process_table.memory_of(it.pid) for it in found)
-        if limits.max_memory is not None and memory > limits.max_memory:  # workers share most of their pages
-            memory = sum(process_table.memory_of(it.pid, exact=True) for it in found)
-        self._memory, self._peak_memory = memory, max(self._peak_memory, memory)
+        if limits.max_memory is not None or started >= self._next_weighing:
+            self._weigh(found)
         self._peak_processes = max(self._peak_processes, len(found))
         self._next_count = time.monotonic() + max(0.05, 4 * (time.monotonic() - started))
         if limits.max_processes is not None and len(found) > limits.max_processes:
             has = words.count(len(found), "process", "processes")
             return LimitBreach("max-processes", f"it had {has}, past its limit of {limits.max_processes:,}")
-        if limits.max_memory is not None and memory > limits.max_memory:
+        if limits.max_memory is not None and self._memory > limits.max_memory:
             most = words.size(limits.max_memory)
             return LimitBreach(
-                "max-memory", f"its memory grew to {words.size(memory)}, past its limit of {most}"
+                "max-memory", f"its memory grew to {words.size(self._memory)}, past its limit of {most}"
             )
         return None
+
+    def _weigh(self, processes: Sequence[Process]) -> None:
+        started, memory = time.monotonic(), memory_of_all(processes)
+        if memory > self._peak_memory and len(processes) > 1:
+            # One that ends during a reading passes its share of the pages on, and that counts twice.
+            memory = min(memory, memory_of_all(processes))
+        self._memory, self._peak_memory = memory, max(self._peak_memory, memory)
+        self._next_weighing = started + (time.monotonic() - started) / _WEIGHING_SHARE
 
     def _measure(self) -> int:
         """Return the task folder's size, with files that were deleted there and are still open."""
@@ -290,9 +303,11 @@ def _make_run(context: Context, command: Sequence[str], root: str, name: str, ke
     made = [folder, f"{folder}/evidence", f"{folder}/scratch"]
     run = None
     try:
-        os.makedirs(root, exist_ok=True)
-        for each in made:
-            os.mkdir(each, 0o700 if each.endswith("/scratch") else 0o777)
+        make_folder(root, 0o700 if root == context.scope.places.runs else 0o777)
+        for path in made:
+            # The run's folder keeps others out. A container that is given the evidence must get in.
+            os.mkdir(path, 0o777 if path.endswith("/evidence") else 0o700)
+            hand_over(path)
         run = Run(
             id=run_id,
             folder=folder,

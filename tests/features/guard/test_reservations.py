@@ -1,5 +1,6 @@
 """Jobs that reserve room, queue for it, and are bounded."""
 
+import os
 import subprocess
 import sys
 
@@ -124,10 +125,31 @@ def test_a_bound_stops_the_job_and_the_receipt_has_both_peaks(home, bound, scrip
     )
 
 
-def test_pages_that_workers_share_count_once():
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells which pages are shared")
+@pytest.mark.parametrize("bound", [[], ["--max-memory=150MB"]])
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        "os.fork(); os.fork(); time.sleep(1.5)",
+        # The child stays between vfork and exec until the FIFO has a writer.
+        "os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'fifo', 0, 0)])",
+    ],
+    ids=["workers", "starting child"],
+)
+def test_the_bound_and_the_peak_count_shared_pages_once(home, sharing, bound):
     configure(ROOMY)
-    code = "import os, time; x = b'x' * 10**8; os.fork(); os.fork(); time.sleep(1.5)"
-    assert hygiene("run", "--max-memory", "200MB", "--", sys.executable, "-c", code).returncode == 0
+    os.mkfifo("fifo")
+    writer = "until [ -e ready ]; do sleep 0.1; done; sleep 1.5; : 1<>fifo"
+    code = f"import os, subprocess, time; subprocess.Popen({writer!r}, shell=True); x = b'x' * 10**8"
+    code += f"; open('ready', 'w'); {sharing}"
+    assert hygiene("run", *bound, "--", sys.executable, "-c", code).returncode == 0
+    assert 100 * MB < receipt_in(home / ".local/share/hygiene/runs")["peak_memory_bytes"] < 150 * MB
+
+
+def test_what_each_worker_takes_for_itself_counts():
+    configure(ROOMY)
+    code = "import os, time; os.fork(); os.fork(); x = b'x' * 5 * 10**7; time.sleep(30)"
+    assert hygiene("run", "--max-memory", "190MB", "--", sys.executable, "-c", code).returncode == 125
 
 
 def test_a_mapped_file_is_not_its_memory(home):
