@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -57,7 +58,11 @@ class Driver:
 
 @asynccontextmanager
 async def dashboard(*roots, size=(160, 48), scanned=True):
-    async with Hygiene(open_context(*roots)).run_test(size=size, notifications=True) as pilot:
+    """Unless the test sets thresholds, the disk is green, whatever room this machine has."""
+    context = open_context(*roots)
+    if context.scope.config.low is None:
+        context.scope = replace(context.scope, config=replace(context.scope.config, low=2, critical=1))
+    async with Hygiene(context).run_test(size=size, notifications=True) as pilot:
         driver = Driver(pilot)
         if scanned:
             await driver.until(lambda: driver.view.snapshot.progress is None)

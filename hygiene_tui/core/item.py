@@ -108,7 +108,9 @@ class Item:
     @property
     def may_be_planned(self) -> bool:
         """Whether `g` and `--free` may select it for a person."""
-        return self.verdict is Verdict.PURGE or (self.only_waits and self.loss is not None)
+        return self.verdict is Verdict.PURGE or (
+            self.only_waits and self.loss is not None and not self.is_wanted
+        )
 
     @property
     def may_go_early(self) -> bool:

@@ -62,6 +62,11 @@ def is_named_after(tool: str, name: str) -> bool:
     return bool(re.search(rf"(?:^@?|/){re.escape(stem)}(?:$|[-_/@]|\.(?:exe|appimage)$)", name.lower()))
 
 
+def is_script(name: str) -> bool:
+    """Whether a person may have written it, and numbered it by hand."""
+    return name.endswith((".sh", ".bash", ".zsh", ".py", ".rb", ".pl", ".js", ".mjs", ".ts"))
+
+
 def may_be_a_pointer(name: str) -> bool:
     """Whether a file of that name may say which version is in use."""
     return bool(_POINTER.fullmatch(name))

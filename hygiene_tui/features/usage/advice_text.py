@@ -129,9 +129,10 @@ def about_writers(advice: Advice, snapshot: Snapshot) -> Iterator[str]:
     writing = advice.writing
     for writer in writing.writers[:1]:
         session = _session_over(advice, snapshot)
-        command = " ".join(" ".join(writer.command).split())[:100]
+        command = " ".join(" ".join(writer.command).split())[:70]
         under = f", under {rows.session_name(session)}" if session else ""
-        yield f"{'' if writing.is_certain else 'probably '}{writer}{under}: {command}"
+        yield f"{'' if writing.is_certain else 'probably '}{writer}{under}"
+        yield f"$ {command}"
     if writing.is_growing and not writing.writers:
         yield "Its writer is unknown, but it is still growing; look for a loop at a prompt."
 

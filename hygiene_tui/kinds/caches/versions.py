@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import filterfalse, islice, takewhile
 
 from hygiene_tui.core.config.values import Places, Root, RootKind
 from hygiene_tui.core.paths import join, name_of, parent, shallow_first, upwards
@@ -78,7 +78,7 @@ def is_program(path: str, tool: ToolFolder) -> bool:
         return False
     if version.family[0] and names.keeps_every_version(version.family[0][:-1]):
         return False
-    programs = _programs_in(path, version.number)
+    programs = filterfalse(names.is_script, _programs_in(path, version.number))
     if tool.is_agents and not version.may_be_a_date:
         return any(programs)
     # A lone file, such as `versions/1.0.5`, has no name but that of the tool's folder.

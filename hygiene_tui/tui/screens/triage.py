@@ -10,6 +10,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
 from hygiene_tui.core.paths import parent
+from hygiene_tui.core.policy.decisions import loses_nothing
 from hygiene_tui.core.report import Estimate, Outcome
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
@@ -248,7 +249,8 @@ class Triage(Dialog[None]):
     def _draw_plan(self, width: int) -> Iterator[Line]:
         if not (plan := self._plan):
             return iter([[(f"{'g':<7}working out the plan…", DIM)]])
-        return text.wrap([(f"{'g':<7}", ACCENT), (plan.summary, WARN if plan.obstacles else OK)], width)
+        is_safe = not plan.obstacles and all(map(loses_nothing, plan.purge.items))
+        return text.wrap([(f"{'g':<7}", ACCENT), (plan.summary, OK if is_safe else WARN)], width)
 
     def _describe(self, row: _Row) -> Iterator[Line]:
         cause, view = row.cause, self._view
@@ -307,11 +309,10 @@ class Triage(Dialog[None]):
 
 
 def _plan(parts: AppParts, snapshot: Snapshot) -> _Plan:
-    """Plan with what the scan has confirmed so far, less what a live session works in."""
+    """Plan with what the scan has confirmed so far."""
     confirmed = tuple(item for item in snapshot.found.items if item.path not in snapshot.remembered)
     snapshot = replace(snapshot, found=replace(snapshot.found, items=confirmed))
-    unwanted = replace(snapshot.found, items=tuple(item for item in confirmed if not item.is_wanted))
-    chosen = Choice(plans.to_reach(parts.context, replace(snapshot, found=unwanted), None), confirmed)
+    chosen = Choice(plans.to_reach(parts.context, snapshot, None), confirmed)
     short = plans.shortfalls(snapshot, chosen.items, Estimate(up_to=True), None)
     obstacles = purge_text.out_of_reach(snapshot, chosen.items, short, "green", parts.view.home, by_keys=True)
     return _Plan(chosen, advice_text.plan(chosen, sum(short.values()), snapshot), obstacles)

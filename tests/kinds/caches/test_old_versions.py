@@ -78,6 +78,8 @@ def test_the_old_ones_are_offered_and_go_when_marked(folder, file, name, home):
         (".claude/plugins/cache/market/lint", "bin/lint", "{}"),
         (".claude/backups", "bin/claude", "{}"),
         (".claude/exports", "run.sh", "202{}"),
+        (".claude/hooks", "", "guard-{}.sh"),
+        (".claude/evals", "run.py", "{}"),
         (".acme/docs", "acme", "{}"),
         (".acme/runs", "acme", "run-{0[4]}{0[0]}"),
         ("code/acme/releases", "acme", "{}"),
