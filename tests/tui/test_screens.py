@@ -104,7 +104,11 @@ def scene():
     return Snapshot(
         NOW,
         (ROOT,),
-        (Volume(usage, 100 * GB, 50 * GB, False, -20 * MB, samples, 34 * GB, 18 * GB),),
+        (
+            Volume(
+                usage, 100 * GB, 50 * GB, False, -20 * MB, samples, 34 * GB, can_go=18 * GB, lossless=18 * GB
+            ),
+        ),
         ScanResult(tuple(tasks), tuple(found), (tree,)),
         (DiskUsage(scan, change, (cause,)),),
         (HeldOpen("/srv/old.log", 5 * GB, 77, "java"),),
