@@ -68,6 +68,8 @@ def _delete(offer: Offer) -> Step:
 
 
 def _loss_by_deleting(offer: Offer) -> str:
+    if offer.lost >= offer.frees > 0:
+        return "there is no way back"
     if offer.lost:
         return f"{words.size(offer.lost)} has no way back"
     if unchecked := offer.item.saving.unchecked:

@@ -44,7 +44,7 @@ def address(tmp_path, monkeypatch):
 
 def start_podman(tmp_path, address, spawn):
     needs("podman")
-    for shared in ("/run", "/var/lib", "/dev/shm"):
+    for shared in ("/run", "/var/lib", "/var/cache", "/dev/shm"):
         small_disk(Path(shared))
     private = (
         "--root",
