@@ -19,6 +19,7 @@ import psutil
 import pytest
 
 from hygiene_tui.core.item import ready
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Approval
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
@@ -197,7 +198,8 @@ def survives(root, path, verdict, reason="", named=True):
     """The verdict is right, a purge leaves it untouched, and the control goes."""
     roots = [root] if named else []
     item = items(*roots)[path]
-    assert (item.verdict, reason in item.reason) == (verdict, True), item.reason
+    is_given = item.has_objection(reason) if isinstance(reason, Code) else reason in item.reason
+    assert (item.verdict, is_given) == (verdict, True), item.objections
     before = state_of(path)
     purge(*roots)
     assert os.path.lexists(path)

@@ -7,7 +7,7 @@ import stat
 from dataclasses import replace
 
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IGNORED_FILES
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe
 
@@ -113,5 +113,5 @@ def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     record = replace(record, recipes=recipes_of(item), lost=item.saving.lost, unchecked=item.saving.unchecked)
     if item.lockfile:
         record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
-    ignored = {path for each in item.objections if each.code == IGNORED_FILES for path in each.about}
+    ignored = {path for each in item.objections if each.code == Code.IGNORED_FILES for path in each.about}
     return replace(record, ignored=tuple(sorted(ignored))) if ignored else record

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import RUN_MARKER, Process, ProcessTable
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.core.objection import Objection
+from hygiene_tui.core.objection import Code, Objection
 from hygiene_tui.core.policy import processes as policy
 from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Report
 from hygiene_tui.store.journal import Journal
@@ -135,9 +135,7 @@ class _Sender:
         return len(self._told)
 
     def with_clients(self) -> set[Process]:
-        return {
-            it for it, found in self._objections.items() if policy.CLIENTS in (each.code for each in found)
-        }
+        return {it for it, found in self._objections.items() if Code.CLIENTS in (each.code for each in found)}
 
     def end(self, wrappers: Collection[ProcessId]) -> None:
         """Stop, and then kill. What the last look spared is left, so that it never gets KILL without TERM."""
@@ -178,9 +176,9 @@ class _Sender:
     def result(self, aim: Outcome) -> Signalled:
         done = dict.fromkeys(it for it in self._told if _WAYS[aim][1](it.id))
         spared = {it: found[0] for it, found in self._objections.items() if found and it not in done}
-        denied = [it for it, why in spared.items() if why.code == policy.OTHER_USER]
+        denied = [it for it, why in spared.items() if why.code == Code.OTHER_USER]
         remaining = (*(it for it in self._told if it not in done and it not in spared), *denied)
-        unsaid = (policy.OTHER_USER, policy.GUEST, policy.UNDER)
+        unsaid = (Code.OTHER_USER, Code.GUEST, Code.UNDER_SPARED)
         return Signalled(
             aim, tuple(done), remaining, tuple(it for it in spared.items() if it[1].code not in unsaid)
         )

@@ -8,7 +8,7 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
 from hygiene_tui.core.hard_links import shared_files
-from hygiene_tui.core.objection import BULK_OVERRULES, Objection, Verdict, reason_of, verdict_of
+from hygiene_tui.core.objection import BULK_OVERRULES, Code, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
 
@@ -122,7 +122,7 @@ class Item:
         """Return the item as it goes when a person declines to save its big ignored files."""
         return replace(self, saving=self.saving.lesser or self.saving)
 
-    def has_objection(self, code: str) -> bool:
+    def has_objection(self, code: Code) -> bool:
         return any(each.code == code for each in self.objections)
 
     def objected_to(self, *more: Objection) -> "Item":

@@ -19,7 +19,7 @@ from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Verdict, keep
+from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.policy.decisions import Stake, stake_of
@@ -73,7 +73,7 @@ def apply_named(context: Context, plan: Plan, method: RemovalMethod) -> Report:
         try:
             now = method.fresh(item)
         except HygieneError as error:
-            return item.objected_to(keep("probe-failed", str(error)))
+            return item.objected_to(keep(Code.PROBE_FAILED, str(error)))
         return item if item.verdict is Verdict.KEEP else now
 
     approval, guarded = Approval(plan, "person"), replace(method, fresh=fresh)

@@ -14,7 +14,7 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
-from hygiene_tui.core.objection import keep
+from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import PathSet, parent, within
 from hygiene_tui.core.policy import budgets, overlap
 from hygiene_tui.core.snapshot import ScanResult, Worktree
@@ -211,7 +211,7 @@ class Inventory:
         if git_dir:
             git = GitState(scan_unit.path, _MISSING, True, common_dir, git_files.branch_in(git_dir))
             self._missing[scan_unit] = Worktree(
-                git, 0, git_files.reflog(git_dir)[0], False, (keep("missing", _MISSING),)
+                git, 0, git_files.reflog(git_dir)[0], False, (keep(Code.MISSING, _MISSING),)
             )
 
     def _forget_others(self) -> None:

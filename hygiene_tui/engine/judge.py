@@ -4,7 +4,7 @@ from hygiene_tui.core.config.values import Config, RootKind
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import INSTALLED
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.paths import inner, name_of, within
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -68,7 +68,7 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
         scratch = sum(
             it.size
             for it in items
-            if it.shape not in (Shape.WORKTREE, Shape.FOLDER) and not it.has_objection(INSTALLED)
+            if it.shape not in (Shape.WORKTREE, Shape.FOLDER) and not it.has_objection(Code.INSTALLED)
         )
     cache = CACHES.get(unit.root.preset)
     may_expire = kind is not RootKind.CACHE or (

@@ -18,7 +18,7 @@ from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import keep
+from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.policy.dependents import may_be_needed, with_dependents, with_failed_probes
@@ -140,7 +140,7 @@ class Recheck:
                 others = dict.fromkeys(self._scan_units_at(naming))
                 every += [self._facts(each, item) for each in others if each not in scan_units]
         except HygieneError as error:
-            return item.objected_to(keep("probe-failed", str(error)))
+            return item.objected_to(keep(Code.PROBE_FAILED, str(error)))
         world = self._world.get()
         sources = [*every, world, index]
         if item.path not in self._judged or list(map(id, sources)) != list(map(id, self._judged_from)):

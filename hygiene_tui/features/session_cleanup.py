@@ -16,7 +16,7 @@ from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import session_id
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import ACTIVE, IN_USE, NOT_OWNED, Objection, Verdict, keep
+from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import overlap, within
 from hygiene_tui.core.policy import processes as policy
 from hygiene_tui.core.report import Approval, Plan, Report
@@ -123,17 +123,19 @@ def _items(context: Context, session: Session, without: Container[int] = ()) -> 
 
     def doubts(it: Item) -> Iterator[Objection]:
         if is_open and it.path != run.scratch:
-            yield keep(IN_USE, "the session is still in use, or has been resumed")
+            yield keep(Code.IN_USE, "the session is still in use, or has been resumed")
         if it.shape is not Shape.WORKTREE:
             return
         if it.newest > session_ties.over_by(run) + _LAST_WRITES:
-            yield keep(ACTIVE, "someone has worked in it since the session ended")
+            yield keep(Code.ACTIVE, "someone has worked in it since the session ended")
         if any(
             other.repository == run.repository and it.path not in other.worktrees_before for other in live
         ):
-            yield keep(IN_USE, "a session that still runs may have made it")
+            yield keep(Code.IN_USE, "a session that still runs may have made it")
         if not _is_named_by(run, it.path, context.scope.places.home):
-            yield keep(NOT_OWNED, "the session's transcript does not name it, so it may be someone else's")
+            yield keep(
+                Code.NOT_OWNED, "the session's transcript does not name it, so it may be someone else's"
+            )
 
     return [it.objected_to(*doubts(it)) for it in own_items]
 

@@ -8,7 +8,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places, Root, RootKind, tool_root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.saving import Shelf
@@ -62,12 +62,12 @@ def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
 
     def objections() -> Iterator[Objection]:
         if records.error:
-            yield keep("probe-failed", records.error)
+            yield keep(Code.PROBE_FAILED, records.error)
         if PathSet((*records.protected, *unit.facts.tree.protected)).touching(shelf.folder):
-            yield keep("protected", "protected by you")
+            yield keep(Code.PROTECTED, "protected by you")
         if not shelf.expires:
             text = f"saved by a purge over {words.span(LIMIT)} ago, and perhaps the only copy"
-            yield review("no-way-back", text)
+            yield review(Code.NO_WAY_BACK, text)
 
     return Item(
         path=shelf.folder,

@@ -7,7 +7,7 @@ from hygiene_tui.core.config.values import Origin, RootKind
 from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
 from hygiene_tui.core.policy.git_objections import changes
@@ -18,7 +18,9 @@ from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system.git import git_files
 
 KIND = "worktrees"
-_MAIN_CHECKOUT = review(NOT_OWNED, "the main checkout of a bare repository, so it goes only if you mark it")
+_MAIN_CHECKOUT = review(
+    Code.NOT_OWNED, "the main checkout of a bare repository, so it goes only if you mark it"
+)
 _STANDINGS = {
     Standing.MERGED: "merged: the default branch has its work",
     Standing.UNCHANGED: "unchanged: it has no commit of its own",
@@ -72,10 +74,10 @@ def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
         is_dependency = unit.is_in_scratch(path) and not git.linked  # cloned by a build tool
         work = list(git_objections.of_inner_repository(git, folder.path, in_scratch=True))
         if work or not is_dependency:
-            yield keep("holds-repository", f"holds another repository ({inner(path, folder.path)})")
+            yield keep(Code.HOLDS_REPOSITORY, f"holds another repository ({inner(path, folder.path)})")
             yield from work
     if folder.path == unit.root.path and unit.root.origin is not Origin.FOUND:
-        yield review("is-root", "it is the root itself")
+        yield review(Code.IS_ROOT, "it is the root itself")
     yield from unit.of_scratch_inside(folder)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IN_USE, Verdict
+from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.engine.projects import Project
 from hygiene_tui.features.status.rows import ItemRow
@@ -90,7 +90,7 @@ class Cursor:
             return [row.process] if row.process else []
         if isinstance(row, Session):
             return [ListedProcess(it.id.pid, it.name, it.id, it.depth) for it in row.members]
-        blocked = [item for item in self.items[:1] if item.has_objection(IN_USE)]
+        blocked = [item for item in self.items[:1] if item.has_objection(Code.IN_USE)]
         tasks = [row.path] if isinstance(row, Task) else [item.task or item.path for item in blocked]
         uses = (use for task in tasks for use in self.view.model.users_of(task) if not use.ours)
         return list(dict.fromkeys(ListedProcess(use.pid, use.name) for use in uses))

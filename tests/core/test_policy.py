@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.unproven import Finding, Unproven, Valuable
 from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
-from hygiene_tui.core.objection import keep, not_covered, review
+from hygiene_tui.core.objection import Code, keep, not_covered, review
 from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.engine.judge import judge
@@ -79,13 +79,13 @@ def test_verdict_and_planning_follow_from_the_objections(facts, codes, verdict, 
 @pytest.mark.parametrize(
     ("fresh", "covered"),
     [
-        (review("too-young", "other words"), True),
-        (review("ignored-files", "", "a"), True),
-        (review("ignored-files", "", "a", "c"), False),
-        (review("secret", ""), False),
-        (keep("too-young", ""), False),
+        (review(Code.TOO_YOUNG, "other words"), True),
+        (review(Code.IGNORED_FILES, "", "a"), True),
+        (review(Code.IGNORED_FILES, "", "a", "c"), False),
+        (review(Code.SECRET, ""), False),
+        (keep(Code.TOO_YOUNG, ""), False),
     ],
 )
 def test_an_approval_goes_by_codes_and_what_is_at_stake(fresh, covered):
-    approved = [review("too-young", "idle 3 d"), review("ignored-files", "", "a", "b")]
+    approved = [review(Code.TOO_YOUNG, "idle 3 d"), review(Code.IGNORED_FILES, "", "a", "b")]
     assert not_covered([fresh], approved) == ([] if covered else [fresh])

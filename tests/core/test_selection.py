@@ -11,7 +11,7 @@ from helpers import MB, age, as_json, hygiene, layout, python, repository, workt
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import TOO_YOUNG, review
+from hygiene_tui.core.objection import Code, review
 from hygiene_tui.core.policy.selection import cheapest, freed_by
 
 
@@ -23,7 +23,7 @@ def item(path, own, loss=Loss.DEPENDENCIES, shared=(), shape=Shape.SCRATCH):
         kind="files",
         shape=shape,
         rule="any",
-        objections=(review(TOO_YOUNG, ""),),
+        objections=(review(Code.TOO_YOUNG, ""),),
         why_it_may_go="",
         size=own + linked,
         linked=linked,

@@ -45,6 +45,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Approval
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
@@ -305,7 +306,7 @@ def test_a_probe_that_fails_keeps(root, tmp_path, monkeypatch, probe, since):
     if since == "scan":
         fail()
         item = items(root)[target]
-        assert (item.verdict, item.has_objection("probe-failed")) == ("keep", True)
+        assert (item.verdict, item.has_objection(Code.PROBE_FAILED)) == ("keep", True)
     else:
         assert purge(root, meanwhile=fail)[target].outcome == "skipped"
 
@@ -542,7 +543,7 @@ def test_a_worktree_on_a_hung_mount_keeps_only_its_own_repository(root, tmp_path
     configure(tasks=root)
     server = hang(tmp_path / "nas")
     try:
-        assert items()[tree].has_objection("probe-failed")
+        assert items()[tree].has_objection(Code.PROBE_FAILED)
         assert list(purge()) == [root / "control/node_modules"]
     finally:
         os.close(server)
@@ -560,6 +561,6 @@ def test_a_hung_folder_on_the_path_keeps_everything_but_a_kernel_there_does_not(
         assert items(root)[target].verdict == "purge"
         monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{tmp_path}/nas/bin")
         item = items(root)[target]
-        assert item.has_objection("probe-failed") and "nas/bin" in item.reason
+        assert item.has_objection(Code.PROBE_FAILED) and "nas/bin" in item.reason
     finally:
         os.close(server)

@@ -30,6 +30,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 from hygiene_tui.store.shelves import read_contents
 
 ELF = b"\x7fELF" + bytes(12) + b"\3\0"
@@ -78,7 +79,7 @@ def test_a_dotnet_build_is_proven_by_its_list_of_outputs(root):
 def test_a_declared_tasks_root_excuses_big_files_and_still_saves_small_ones(root, home):
     files = {"builds/image": 20 * MB, "builds/page.html": "x"}
     declared, found = layout(root / "task", files) / "builds", layout(home / "scratch/a", files) / "builds"
-    assert items()[found].has_objection("unproven")
+    assert items()[found].has_objection(Code.UNPROVEN)
     assert "20 MB has no way back" in hygiene("purge", root).stdout
     assert purge(root)[declared].outcome == "deleted"
     assert restored(declared) == {"page.html"}
@@ -87,7 +88,7 @@ def test_a_declared_tasks_root_excuses_big_files_and_still_saves_small_ones(root
 def test_a_database_copy_is_never_saved_and_a_projects_database_needs_review(root):
     copy = layout(root / "task", ["pgdata/PG_VERSION"]) / "pgdata"
     own = layout(repository(root / "shop", **{".gitignore": "pgdata"}), ["pgdata/base/1"]) / "pgdata"
-    assert items(root)[own].has_objection("database")
+    assert items(root)[own].has_objection(Code.DATABASE)
     results = purge(root)
     assert (results[copy].outcome, results[copy].shelf, own.exists()) == ("deleted", "", True)
 
@@ -159,7 +160,7 @@ def test_big_unchecked_packages_go_only_for_a_person_or_by_declaration(root, hom
     without_npms_cache(home)
     age(found / "pkg/index.js", 30)
     item = items()[found]
-    assert (item.has_objection("unchecked"), item.may_be_planned, item.may_go_early) == (True, True, False)
+    assert (item.has_objection(Code.UNCHECKED), item.may_be_planned, item.may_go_early) == (True, True, False)
     assert "20 MB is not checked for edits" in hygiene("purge", "--free", "900PB").stdout
     assert saved_by(purge(marked=[found])[found]) == {"pkg/index.js", ".package-lock.json"}
     assert purge(root)[declared].outcome == "deleted"
@@ -183,7 +184,7 @@ def test_a_tarball_that_is_too_big_to_save_is_held_for_its_recipe(root, tmp_path
     layout(modules, {".package-lock.json": json.dumps(record)})
     configure(tasks=root, temp=age(tmp_path / "temp"))
     assert saved_by(purge()[modules]) == {".package-lock.json"}
-    assert items()[source.parent].has_objection("shelf-needs-it")
+    assert items()[source.parent].has_objection(Code.SHELF_NEEDS_IT)
 
 
 def test_evidence_in_declared_scratch_is_saved_past_the_limit(root):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from helpers import age, commit, configure, git, hygiene, items, purge, repository, worktree, write
+from hygiene_tui.core.objection import Code
 from hygiene_tui.system.git import config_files
 
 
@@ -50,7 +51,7 @@ def test_a_comment_does_not_make_two_clones_each_others_backup(tmp_path):
     for file, url in ((one / ".git/config", other), (other / ".git/config", one)):
         write(file, file.read_text().replace(f"= {url}", f"= {url} # backup"))
     configure(temp=age(tmp_path / "temp"))
-    assert [item.has_objection("unpushed") for item in items().values()] == [True, True]
+    assert [item.has_objection(Code.UNPUSHED) for item in items().values()] == [True, True]
 
 
 def test_gitpython_is_loaded_only_when_there_is_a_checkout(root, tmp_path):

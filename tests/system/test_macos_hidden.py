@@ -11,6 +11,7 @@ import pytest
 
 from helpers import age, eventually, expired_task, items, layout, needs, purge, python
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
+from hygiene_tui.core.objection import Code
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table, session_ties
 from hygiene_tui.system.processes.sessions import SessionMeter
@@ -77,7 +78,7 @@ def test_an_idle_prompt_and_a_script_whose_command_shows_its_variables_keep_noth
     idle = environment(root)
     shell("sh", ready=False, cwd="/")
     shell("sh", "-c", '"$@"; true', "sh", *python(""), cwd="/")
-    assert not items(age(root))[idle].has_objection("probe-failed")
+    assert not items(age(root))[idle].has_objection(Code.PROBE_FAILED)
 
 
 def test_an_orphaned_loop_is_a_suspect_or_is_tied_to_its_session_by_folder_and_time(home, shell):

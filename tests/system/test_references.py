@@ -30,6 +30,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.facts.references import Link, References
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.policy.dependents import with_dependents
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.features.shelf import shelving
@@ -170,7 +171,7 @@ def test_a_link_holds_the_environment_that_it_passes_through(tasks, home):
     layout(named, ["requirements.txt", ".venv/pyvenv.cfg"])
     link(home / "bin/py", link(named / ".venv/bin/python", sys.executable))
     age(named)
-    assert items()[named / ".venv"].has_objection("linked-to")
+    assert items()[named / ".venv"].has_objection(Code.LINKED_TO)
     assert control / "node_modules" in deleted(purge())
 
 
@@ -235,7 +236,7 @@ def test_a_recipes_input_stays_even_if_what_it_rebuilds_goes(tasks):
 def test_a_setting_that_says_where_a_cache_is_does_not_hold_it(home):
     pip, ccache = layout(home / ".cache/pip", ["http-v2/a/b"]), layout(home / ".ccache", ["a/stats"])
     write(home / ".zshrc", "export PIP_CACHE_DIR=~/.cache/pip\nalias x=~/.ccache/a/stats")
-    assert [items()[cache].has_objection("linked-to") for cache in (pip, ccache)] == [False, True]
+    assert [items()[cache].has_objection(Code.LINKED_TO) for cache in (pip, ccache)] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -257,7 +258,7 @@ def test_work_that_begins_after_the_preview_holds_borrowed_dependencies(main, tr
 def test_the_environment_of_a_process_is_a_use(tasks, spawn, variable):
     named, control = tasks
     spawn(*python(""), env=os.environ | {variable: f"{named}/node_modules/ms:{control}/absent"})
-    assert items()[named / "node_modules"].has_objection("in-use")
+    assert items()[named / "node_modules"].has_objection(Code.IN_USE)
     assert deleted(purge()) == {control / "node_modules", control / ".next"}
 
 
@@ -266,7 +267,7 @@ def test_a_sub_agent_is_activity_in_its_folder_and_of_its_session(home):
     configure(tasks=home / "out")
     temp = layout(Path(os.environ["TMPDIR"], f"claude-{os.getuid()}/-app"), [f"{SESSION}/tasks/a.output"])
     write(home / f".claude/projects/-app/{SESSION}/subagents/agent-1.jsonl", json.dumps({"cwd": str(used)}))
-    assert items()[temp / SESSION].has_objection("in-use")
+    assert items()[temp / SESSION].has_objection(Code.IN_USE)
     assert deleted(purge()) == {control / "node_modules"}
 
 

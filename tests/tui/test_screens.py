@@ -14,7 +14,7 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, Dis
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Objection, Verdict, keep
+from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.sizes import Node
 from hygiene_tui.core.snapshot import ScanResult, Snapshot, Task, Worktree
@@ -77,7 +77,7 @@ def scene():
         unpushed=1,
         standing=Standing.UNPUSHED,
     )
-    tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep("dirty", "uncommitted work: 2 modified"),))
+    tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep(Code.DIRTY, "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
     usage = DfReading("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
     member = SessionProcess(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.item import Item, Loss
-from hygiene_tui.core.objection import TOO_YOUNG, Verdict
+from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.selection import Selection, worth_taking_early
 from hygiene_tui.core.snapshot import Budget
@@ -21,7 +21,7 @@ def with_budget(items: Sequence[Item], root: Root, size: int, idle_since: float)
         if item.verdict is Verdict.PURGE:
             selection.add(item)
     why = f"expires early: its root holds {words.size(size)}, over its budget of {words.size(limit)}"
-    waiting = (it for it in inside if {each.code for each in it.objections} == {TOO_YOUNG})
+    waiting = (it for it in inside if {each.code for each in it.objections} == {Code.TOO_YOUNG})
     idle = worth_taking_early(it for it in waiting if it.newest <= idle_since)
     for item in sorted(idle, key=_turn):
         if size - selection.freed <= limit:

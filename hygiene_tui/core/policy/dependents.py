@@ -6,13 +6,13 @@ from dataclasses import replace
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.references import FailedProbe, Link, References
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import ACTIVE, IN_USE, NOT_OWNED, TOO_YOUNG, Objection, Verdict, keep, review
+from hygiene_tui.core.objection import Code, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, name_of, overlap, upwards, within
 from hygiene_tui.core.saving import LEAST_LIMIT
 from hygiene_tui.core.tools.table import CACHES
 
 _REMADE_BY_THE_BUILD = ("compile_commands.json",)
-_SIGNS_OF_WORK = (ACTIVE, IN_USE, TOO_YOUNG)
+_SIGNS_OF_WORK = (Code.ACTIVE, Code.IN_USE, Code.TOO_YOUNG)
 
 
 def may_be_needed(item: Item) -> bool:
@@ -25,7 +25,7 @@ def with_failed_probes(items: Sequence[Item], failed: Sequence[FailedProbe]) -> 
 
     def doubted(item: Item) -> Item:
         texts = [each.text for each in failed if may_be_needed(item) and overlap(item.path, each.folder)]
-        return item.objected_to(*(keep("probe-failed", text) for text in texts)) if texts else item
+        return item.objected_to(*(keep(Code.PROBE_FAILED, text) for text in texts)) if texts else item
 
     return list(map(doubted, items)) if failed else items
 
@@ -64,7 +64,7 @@ def with_dependents(items: Sequence[Item], links: Iterable[Link], index: Referen
 def _objections(item: Item, links: Sequence[Link], by_path: Mapping[str, Item]) -> Iterator[Objection]:
     if borrowers := sorted(link.source for link in links if link.borrows_objects):
         yield keep(
-            "lends-objects",
+            Code.LENDS_OBJECTS,
             f"the clone {borrowers[0]} borrows its git objects; `git repack -a` there ends that",
         )
     if item.loss is Loss.PACKAGE_CACHE:
@@ -77,7 +77,7 @@ def _objections(item: Item, links: Sequence[Link], by_path: Mapping[str, Item]) 
         text = _wording(first).format(inner(first.source, item.task) + more)
         # An environment that runs from a cache would break without a word.
         runs_from_it = item.shape is Shape.STORE and (not first.is_mention or _is_a_program(item))
-        yield keep("linked-to", text) if runs_from_it else review("linked-to", text, *sources)
+        yield keep(Code.LINKED_TO, text) if runs_from_it else review(Code.LINKED_TO, text, *sources)
 
 
 def _of_installs(links: Sequence[Link], by_path: Mapping[str, Item]) -> Iterator[Objection]:
@@ -93,7 +93,7 @@ def _of_installs(links: Sequence[Link], by_path: Mapping[str, Item]) -> Iterator
         first = min(staying, key=lambda holder: (holder.may_be_planned, holder.path))
         text = f"without it, edits of the packages in {first.path} cannot be found"
         # A bulk selection takes such installs before their cache.
-        yield review(NOT_OWNED if first.may_be_planned else "linked-to", text)
+        yield review(Code.NOT_OWNED if first.may_be_planned else Code.LINKED_TO, text)
 
 
 def _is_a_program(item: Item) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
-from hygiene_tui.core.objection import ACTIVE, IN_USE, TOO_YOUNG, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, relative, within
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.units import MINUTE
@@ -19,11 +19,11 @@ def of_age(newest: float, limit: float, now: float) -> Iterator[Objection]:
     idle = now - newest
     if idle < -CLOCK_SKEW:
         text = f"holds a time {words.span(-idle)} in the future, so its age is unknown"
-        yield review("future-time", text)
+        yield review(Code.FUTURE_TIME, text)
     elif max(idle, 0) < min(ACTIVE_FOR, limit):
-        yield keep(ACTIVE, f"active: written in the last {words.span(min(ACTIVE_FOR, limit))}")
+        yield keep(Code.ACTIVE, f"active: written in the last {words.span(min(ACTIVE_FOR, limit))}")
     elif max(idle, 0) < limit:
-        yield review(TOO_YOUNG, f"idle {words.span(idle)}, under the {words.span(limit)} limit")
+        yield review(Code.TOO_YOUNG, f"idle {words.span(idle)}, under the {words.span(limit)} limit")
 
 
 def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:
@@ -37,25 +37,25 @@ def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:
             by_pid.setdefault(
                 use.pid, f"{'its task' if use.path == unit else relative(use.path, unit)} is {use}"
             )
-    yield from (keep(IN_USE, text) for text in by_pid.values())
+    yield from (keep(Code.IN_USE, text) for text in by_pid.values())
 
 
 def of_contents(target: MeasuredPath, unit: MeasuredPath) -> Iterator[Objection]:
     # Anything unreadable in the unit could be its newest file.
     if found := unit.hazards.get(Hazard.UNREADABLE) or target.hazards.get(Hazard.UNREADABLE):
-        yield keep("unreadable", f"cannot read {inner(found, unit.path)}")
+        yield keep(Code.UNREADABLE, f"cannot read {inner(found, unit.path)}")
     if found := target.hazards.get(Hazard.MOUNT):
         yield of_mount(found, target.path)
     if found := target.hazards.get(Hazard.FOREIGN):
-        yield keep("other-user", f"{inner(found, target.path)} belongs to another user")
+        yield keep(Code.OTHER_USER, f"{inner(found, target.path)} belongs to another user")
 
 
 def of_mount(mount: str, target: str) -> Objection:
-    return keep("mount", f"{inner(mount, target)} is a mount point; unmount it first")
+    return keep(Code.MOUNT, f"{inner(mount, target)} is a mount point; unmount it first")
 
 
 def of_other_vcs(store: str, target: str) -> Objection:
-    return keep("other-vcs", f"holds a repository that is not git ({inner(store, target)})")
+    return keep(Code.OTHER_VCS, f"holds a repository that is not git ({inner(store, target)})")
 
 
 def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
@@ -72,7 +72,7 @@ def of_shelves(shelves: Iterable[Shelf], target: str) -> Iterator[Objection]:
     for shelf in shelves:
         whose = f"the shelf {shelf.id} of {shelf.path}"
         if shelf.whole and within(shelf.git_dir, target):
-            yield keep("shelf-needs-it", f"{whose} needs the repository in it; restore or drop that first")
+            yield keep(Code.SHELF_NEEDS_IT, f"{whose} needs the repository in it; restore or drop that first")
         for path in shelf.needs:
             if within(path, target):
-                yield review("shelf-needs-it", f"{whose} is rebuilt from {inner(path, target)}", path)
+                yield review(Code.SHELF_NEEDS_IT, f"{whose} is rebuilt from {inner(path, target)}", path)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hygiene_tui.core.config.values import Holding, Root, RootKind, own_limit
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import Verdict, keep
+from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import PathSet, parent, upwards, within
 from hygiene_tui.core.policy.dependents import with_dependents, with_failed_probes
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
@@ -91,7 +91,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
 
     def with_objections_of_root(item: Item, own: Root, root: Root) -> Item:
         if within(root.path, item.path) and root.holds is not Holding.ONE_TASK and root.path != own.path:
-            return item.objected_to(keep("holds-root", f"holds the root {root.path}"))
+            return item.objected_to(keep(Code.HOLDS_ROOT, f"holds the root {root.path}"))
         if same := candidates[root].above(item.path):
             other = by_root[root][same]
             # Every root lets scratch go before the worktree around it.
@@ -108,7 +108,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
             and item.loss is not Loss.LEAK
         ):
             return item.objected_to(
-                keep("outer-root", f"the {root.kind} root {root.path} holds it too, and keeps it")
+                keep(Code.OUTER_ROOT, f"the {root.kind} root {root.path} holds it too, and keeps it")
             )
         return item
 

@@ -7,13 +7,11 @@ from itertools import islice
 
 from hygiene_tui.core.facts.processes import RUN_MARKER, SESSION_MARKER, Process, ProcessTable, carried_by
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
-from hygiene_tui.core.objection import Objection, keep
+from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.tools import programs
 from hygiene_tui.core.tools.agents import AGENT_MARKERS
 
-CLIENTS, GUEST, OTHER_USER, FOREGROUND = "clients", "guest", "other-user", "foreground-job"
-UNDER, ABOVE = "under-spared", "above-spared"
 _PASS_A_PAUSE_UP = ("sudo", "su", "doas", "runuser")  # each pauses itself with its child
 
 Found = Iterator[tuple[Process, Objection]]
@@ -138,11 +136,13 @@ def objections_to_stopping(
     spared = [each for daemon in daemons(table, claim) for each in _of_daemon(table, claim, daemon)]
     if isinstance(claim, Leftovers):
         spared += _of_leftovers(table, claim, list(found))
-    hosts = {it.parent for it, objection in spared if objection.code == GUEST}
-    again = keep("restarted", "its daemon started it again")
+    hosts = {it.parent for it, objection in spared if objection.code == Code.GUEST}
+    again = keep(Code.RESTARTED, "its daemon started it again")
     spared += [(it, again) for it in found if it.parent in hosts and it.id.started > since]
     own = _of_choice(table, claim, list(found)) if isinstance(claim, Chosen) else ()
-    denied = [(it, keep(OTHER_USER, "it belongs to another user")) for it in found if it.pid in table.denied]
+    denied = [
+        (it, keep(Code.OTHER_USER, "it belongs to another user")) for it in found if it.pid in table.denied
+    ]
     for it, objection in (*spared, *own, *denied, *_of_relatives(table, [it for it, _ in spared])):
         found.get(it, []).append(objection)
     return found
@@ -162,25 +162,27 @@ def _is_in_job(table: ProcessTable, it: Process, job: Job) -> bool:
 
 def _of_relatives(table: ProcessTable, spared: Sequence[Process]) -> Found:
     below = (it for it, depth in table.trees(spared).items() if depth)
-    yield from ((it, keep(UNDER, "it runs under a process that is spared")) for it in below)
+    yield from ((it, keep(Code.UNDER_SPARED, "it runs under a process that is spared")) for it in below)
     above = {it: each for each in reversed(spared) for it in table.ancestry(each.pid)[1:]}
-    yield from ((it, keep(ABOVE, f"{each}, runs under it and is spared")) for it, each in above.items())
+    yield from (
+        (it, keep(Code.ABOVE_SPARED, f"{each}, runs under it and is spared")) for it, each in above.items()
+    )
 
 
 def _of_daemon(table: ProcessTable, claim: Claim, daemon: Process) -> Found:
     tree, addresses = table.trees([daemon]), _addresses(table, daemon)
     if (supervisor := supervisor_of(table, daemon)) and _addresses(table, supervisor):
-        yield daemon, keep("supervised", f"{supervisor}, runs it for someone, and may start it again")
+        yield daemon, keep(Code.SUPERVISED, f"{supervisor}, runs it for someone, and may start it again")
     only_a_tab = isinstance(claim, Leftovers) and daemon.role == programs.DEV_SERVER
     if addresses and not only_a_tab and _has_clients(table, tree):
-        yield daemon, keep(CLIENTS, "others are connected to it")
+        yield daemon, keep(Code.CLIENTS, "others are connected to it")
     folders = claim.folders if isinstance(claim, Job) else ()
     if addresses and all(any(within(each, folder) for folder in folders) for each in addresses):
         return  # nobody else knows where to find it
     guests = [it for it in tree if _is_guest(table, claim, daemon, it)]
     if daemon.name.lower().startswith(("tmux", "screen")):
         guests += (it for it in table if _is_in_later_pane(daemon, it))
-    yield from ((it, keep(GUEST, "someone else may have started it")) for it in guests)
+    yield from ((it, keep(Code.GUEST, "someone else may have started it")) for it in guests)
 
 
 def _addresses(table: ProcessTable, it: Process) -> list[str]:
@@ -239,26 +241,26 @@ def _of_leftovers(table: ProcessTable, claim: Leftovers, found: Sequence[Process
     agents = [it for it in carriers if it.agent or it.id in recorded]
     for it in {*agents, *(above for each in found for above in table.ancestry(each.pid))}:
         if it.agent or it in agents:
-            yield it, keep("agent", "it is a live agent")
+            yield it, keep(Code.AGENT, "it is a live agent")
         elif not it.name or programs.is_workplace(it.name, it.command, it.program):
-            yield it, keep("workplace", "someone may be working in it")
+            yield it, keep(Code.WORKPLACE, "someone may be working in it")
     for it in carriers:
         if not table.began_before(run, it):
-            yield it, keep("older", "it is from before the session was resumed")
+            yield it, keep(Code.OLDER, "it is from before the session was resumed")
     for it in found:
         if it.terminal not in ("", run.terminal):
             # Whatever started a process on a new terminal is a terminal program, whatever its name.
             for each in filter(found.__contains__, table.ancestry(it.pid)[:2]):
-                yield each, keep("terminal", "it has a terminal of its own")
+                yield each, keep(Code.TERMINAL, "it has a terminal of its own")
         if not _among(it, programs.WORKPLACE_VARIABLES).items() <= claim.workplace.items():
-            yield it, keep("began-elsewhere", "it was started in another terminal or editor")
+            yield it, keep(Code.BEGAN_ELSEWHERE, "it was started in another terminal or editor")
         if programs.is_persons_browser(it.name, it.command):
-            yield it, keep("browser", "it may hold a person's tabs")
+            yield it, keep(Code.BROWSER, "it may hold a person's tabs")
         older = (each for each in agents if each.id.started <= it.id.started)
         if any(_among(each, AGENT_MARKERS) != _among(it, AGENT_MARKERS) for each in older):
-            yield it, keep("other-agent", "a live agent may have started it")
+            yield it, keep(Code.OTHER_AGENT, "a live agent may have started it")
         if it.variables.get(SESSION_MARKER) != run.id and any(table.began_before(each, it) for each in twins):
-            yield it, keep("other-agent", "a live agent has the same session open")
+            yield it, keep(Code.OTHER_AGENT, "a live agent has the same session open")
 
 
 def _among(it: Process, names: Collection[str]) -> dict[str, str]:
@@ -269,11 +271,14 @@ def _of_choice(table: ProcessTable, claim: Chosen, found: Sequence[Process]) -> 
     ours = table.ancestry(table.us)
     for it in found:
         if it.pid == 1:
-            yield it, keep("init", "pid 1 keeps the system running")
+            yield it, keep(Code.INIT, "pid 1 keeps the system running")
         elif it in ours:
-            yield it, keep("ourselves", "it is hygiene itself" if it == ours[0] else "hygiene runs under it")
+            yield (
+                it,
+                keep(Code.OURSELVES, "it is hygiene itself" if it == ours[0] else "hygiene runs under it"),
+            )
         elif claim.confined_to and not within(table.folders.get(it.pid, ""), claim.confined_to):
-            yield it, keep("outside-demo", "it is not part of the demo")
+            yield it, keep(Code.OUTSIDE_DEMO, "it is not part of the demo")
     # One such job refuses them all: a shell that is paused with its job sees the pause when it is resumed.
     jobs = ((it, shell) for it in found if claim.pausing and (shell := waiting_shell(table, it)))
     for job, shell in islice(jobs, 1):
@@ -282,7 +287,7 @@ def _of_choice(table: ProcessTable, claim: Chosen, found: Sequence[Process]) -> 
             " next command, or whatever is typed next. Pause a process under the job instead, or go to its"
             " terminal: Ctrl-Z and `fg` pause and resume it, if no command follows."
         )
-        yield from ((it, keep(FOREGROUND, text)) for it in found)
+        yield from ((it, keep(Code.FOREGROUND_JOB, text)) for it in found)
 
 
 def waiting_shell(table: ProcessTable, it: Process) -> Process | None:

@@ -18,7 +18,7 @@ from hygiene_tui.core.facts.unproven import (
 )
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IGNORED_FILES, UNCHECKED, Objection, Verdict, review
+from hygiene_tui.core.objection import Code, Objection, Verdict, review
 from hygiene_tui.core.paths import inner, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules
@@ -254,7 +254,7 @@ def _of_valuables(unit: IndexedUnit, item: Item, parts: Sequence[MeasuredPath]) 
         found |= examples
     # The last, most telling, objection to a file stands for it.
     by_file = {
-        path: review(str(valuable), text.format(inner(path, item.path)), path)
+        path: review(Code(valuable), text.format(inner(path, item.path)), path)
         for valuable, text in _VALUABLES.items()
         if (path := found.get(valuable))
     }
@@ -274,18 +274,20 @@ def _of_ignored(
             largest = unit.scratch.get(git.unproven.largest[1])
             if largest and largest.rule == file_rules.ARCHIVE and not unit.root.archives:
                 text += "; `archives = true` on its root lets an archive go"
-            yield review(IGNORED_FILES, text, *git.ignored)
+            yield review(Code.IGNORED_FILES, text, *git.ignored)
 
 
 def _of_size(rest: _Rest, target: MeasuredPath, checkouts: Sequence[GitState]) -> Iterator[Objection]:
     path = rest.undeclared.largest[1]
     if rest.is_too_big and not any(git.ignored and git.unproven.largest[1] == path for git in checkouts):
         size, example = words.size(rest.undeclared.size_of(*UNLISTED)), inner(path, target.path)
-        yield review("unproven", f"nothing proves that {size} of it comes back, such as {example}")
+        yield review(Code.UNPROVEN, f"nothing proves that {size} of it comes back, such as {example}")
 
 
 def _of_unchecked(rest: _Rest, saving: Saving, item: Item) -> Iterator[Objection]:
     """In a download cache, a package's place proves it."""
     size = rest.undeclared.size_of(Finding.UNCHECKED)
     if size and saving.unchecked and item.shape is not Shape.STORE:
-        yield review(UNCHECKED, f"{words.size(size)} of packages not checked for edits: no cache has them")
+        yield review(
+            Code.UNCHECKED, f"{words.size(size)} of packages not checked for edits: no cache has them"
+        )

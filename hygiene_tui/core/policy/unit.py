@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.rules import locations
@@ -153,7 +153,7 @@ class IndexedUnit:
         """
         now = self.world.now
         if not doubt and self._doubt and shape is not Shape.RUN:
-            doubt = review(NOT_OWNED, self._doubt)
+            doubt = review(Code.NOT_OWNED, self._doubt)
         if timing is None:
             timing = guards.of_age(newest, limit, now)
         return Item(
@@ -190,12 +190,12 @@ class IndexedUnit:
         """What stops any deletion, whatever its rule."""
         world = self.world
         if world.records.error:
-            yield keep("probe-failed", world.records.error)
+            yield keep(Code.PROBE_FAILED, world.records.error)
         if world.uses.error:
-            yield keep("probe-failed", f"cannot tell whether it is in use: {world.uses.error}")
+            yield keep(Code.PROBE_FAILED, f"cannot tell whether it is in use: {world.uses.error}")
         for script in world.uses.inside(ANY_ENVIRONMENT)[:1]:
             if any(part.rule and part.rule.is_environment for part in self.scratch_in(target)):
-                yield keep("probe-failed", f"cannot tell whether it is in use: an environment is {script}")
+                yield keep(Code.PROBE_FAILED, f"cannot tell whether it is in use: an environment is {script}")
         if self._guarded.touching(task.path):
             yield from self._of_others(target, task)
         if target.hazards or task.hazards:
@@ -207,9 +207,9 @@ class IndexedUnit:
         if found := self._protected.touching(target.path):
             how = "by you" if found in world.records.protected else f"by {KEEP_MARKER} or `protect`"
             where = "" if found == target.path else f" at {inner(found, task.path)}"
-            yield keep("protected", f"protected {how}{where}")
+            yield keep(Code.PROTECTED, f"protected {how}{where}")
         if any(overlap(path, target.path) for path in world.records.own):
-            yield keep("own-files", "holds hygiene's own configuration or state")
+            yield keep(Code.OWN_FILES, "holds hygiene's own configuration or state")
         yield from guards.of_shelves(world.records.shelves, target.path)
         for mount in world.mounts.paths.below(target.path):
             yield guards.of_mount(mount, target.path)
@@ -218,9 +218,9 @@ class IndexedUnit:
             if run.state is RunState.RUNNING and overlap(run.folder, target.path):
                 ended = isinstance(run, AgentSession) and run.ended is not None
                 alive = "its session has ended, but its agent is open" if ended else "its job is running"
-                yield keep(IN_USE, f"{alive}, pid {run.wrapper.pid}")
+                yield keep(Code.IN_USE, f"{alive}, pid {run.wrapper.pid}")
         for path in self._evidence.below(target.path)[:1]:
-            yield keep("evidence", f"holds the evidence of a run ({inner(path, target.path)})")
+            yield keep(Code.EVIDENCE, f"holds the evidence of a run ({inner(path, target.path)})")
 
     def _users(self, target: MeasuredPath, task: MeasuredPath) -> list[Use]:
         uses = self.world.uses.inside(task.path)
@@ -228,7 +228,7 @@ class IndexedUnit:
 
     def of_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
         if locations.is_in_vcs_store(target.path):
-            yield keep("vcs-store", "part of a repository's own store")
+            yield keep(Code.VCS_STORE, "part of a repository's own store")
         if around := self.repositories.above(parent(target.path)):
             yield from git_objections.of_enclosing_checkout(self.git[around], target.path)
 
@@ -237,7 +237,9 @@ class IndexedUnit:
 
     def of_other_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
         if self._other_checkouts.above(parent(target.path)):
-            yield review("maybe-tracked", "its checkout is not git, so we cannot ask whether it is tracked")
+            yield review(
+                Code.MAYBE_TRACKED, "its checkout is not git, so we cannot ask whether it is tracked"
+            )
 
     def of_scratch(self, part: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections to taking it for scratch at all, by its rule and its place."""
@@ -245,13 +247,13 @@ class IndexedUnit:
         if found := part.hazards.get(Hazard.OTHER_VCS):
             yield guards.of_other_vcs(found, part.path)
         if rule and rule.doubt:
-            yield review("no-way-back", rule.doubt)
+            yield review(Code.NO_WAY_BACK, rule.doubt)
         # Some frameworks have people write their own modules in `src/node_modules`.
         if rule and (rule.plain_word or (part.path.endswith("/src/node_modules") and not rule.beside)):
             project = self.repositories.above(parent(part.path)) or self.top.path
             if locations.is_in_source_tree(relative(part.path, max(project, self.top.path, key=len))):
                 text = f"`{inner(part.path, part.path)}` among sources or documents may be a person's folder"
-                yield review("among-sources", text, part.path)
+                yield review(Code.AMONG_SOURCES, text, part.path)
         if rule and (rule.plain_word or not part.is_folder or part.path in self.facts.tree.maybe_tracked):
             yield from self.of_other_checkout_around(part)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
-from hygiene_tui.core.objection import INSTALLED, TRACKED, Verdict
+from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import ScanResult
@@ -190,7 +190,7 @@ def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
     found = [
         f"{item.path}, {words.size(item.size)}, idle {words.span(now - item.newest)}"
         for item in sorted(items, key=lambda item: -item.size)
-        if item.risk and item.expires <= now and not item.has_objection(TRACKED)
+        if item.risk and item.expires <= now and not item.has_objection(Code.TRACKED)
     ]
     fix = "delete a copy when its task is done; the dashboard's preview flags each one"
     return _pass_or_fail(
@@ -204,7 +204,9 @@ def piles_up_by_design(root: Root) -> bool:
 
 
 def _scratch(items: Iterable[Item]) -> list[Item]:
-    scratch = (item for item in items if item.shape is Shape.SCRATCH and not item.has_objection(INSTALLED))
+    scratch = (
+        item for item in items if item.shape is Shape.SCRATCH and not item.has_objection(Code.INSTALLED)
+    )
     return sorted(scratch, key=lambda item: -item.size)
 
 

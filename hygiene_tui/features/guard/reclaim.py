@@ -9,7 +9,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.item import Item, Loss, Shape, ready
-from hygiene_tui.core.objection import TOO_YOUNG, review
+from hygiene_tui.core.objection import Code, review
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy import selection
 from hygiene_tui.core.report import GUARD, Approval, FreeSpaceDelta, Outcome, Report
@@ -120,7 +120,7 @@ def _least(items: Sequence[Item], needed: int) -> list[Item]:
     """Return no more than green needs. They are all planned as early, so that the least loss goes first."""
     if needed <= 0:
         return []
-    early = [item.objected_to(review(TOO_YOUNG, "")) for item in items]
+    early = [item.objected_to(review(Code.TOO_YOUNG, "")) for item in items]
     paths = {item.path for item in _scratch_first(early, needed)}
     return [item for item in items if item.path in paths]
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from hygiene_tui.core.objection import IN_USE, TRACKED, Objection, keep
+from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, protect_pattern, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
@@ -25,7 +25,9 @@ from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import BLOCK
 
-DATA_FOLDER = keep("database", "it is a database's data folder, which only its own tools can change safely")
+DATA_FOLDER = keep(
+    Code.DATABASE, "it is a database's data folder, which only its own tools can change safely"
+)
 _BULK = 10  # times as big as the rest
 # A process that holds such a file open claims the folder around it, as a server or a build tool does.
 _LOCK = re.compile(r"(?:.*[-._])?(?:lock|lck|pid)", re.IGNORECASE)
@@ -49,7 +51,7 @@ class Contents:
         self._sizes, self._files = Counter[str](), Counter[str]()  # of the files directly in each folder
         self._models: set[str] = set()
         if folded(top) in self._tracked:
-            self.leave(top, keep(TRACKED, "git tracks it as a submodule"))
+            self.leave(top, keep(Code.TRACKED, "git tracks it as a submodule"))
         waiting = [top]
         while waiting:
             waiting += self._read(waiting.pop())
@@ -67,7 +69,7 @@ class Contents:
         if model not in self._mounts.by_path and os.path.islink(model):
             for needed in links.route(model, self.top, self._real):
                 if within(parent(needed), self.top) and os.path.lexists(needed):
-                    self.leave(needed, keep("linked-to", f"the link {relative(model, self.top)} needs it"))
+                    self.leave(needed, keep(Code.LINKED_TO, f"the link {relative(model, self.top)} needs it"))
 
     def outermost(self) -> dict[str, Objection]:
         staying = PathSet(self.stays)
@@ -109,7 +111,7 @@ class Contents:
         except FileNotFoundError:
             return []
         except OSError:
-            self.leave(folder, keep("unreadable", "it cannot be read"))
+            self.leave(folder, keep(Code.UNREADABLE, "it cannot be read"))
             return []
         files = {name: info for name, info in entries.items() if not stat.S_ISDIR(info.st_mode)}
         is_downloaded = not self._models.isdisjoint(upwards(folder))
@@ -122,7 +124,7 @@ class Contents:
             if why := self._of_entry(join(folder, name), info, device):
                 self.leave(join(folder, name), why)
         for name in {database + ending for database in databases for ending in ("", *SIDE_FILES)} & {*files}:
-            self.leave(join(folder, name), keep("database", "it is a database, or a part of one"))
+            self.leave(join(folder, name), keep(Code.DATABASE, "it is a database, or a part of one"))
         self._sizes[folder] = sum(info.st_blocks for info in files.values()) * BLOCK
         self._files[folder] = len(files)
         if not locations.is_installed(folder[len(parent(self.top)) :] + "/"):
@@ -134,22 +136,22 @@ class Contents:
     def _entries(self, folder: str, names: list[str]) -> Iterator[tuple[str, os.stat_result]]:
         for name in names:
             if (path := join(folder, name)) in self._mounts.by_path:  # a dead one would never answer
-                self.leave(path, keep("mount", "it is a mount point"))
+                self.leave(path, keep(Code.MOUNT, "it is a mount point"))
                 continue
             with suppress(FileNotFoundError):
                 yield name, os.lstat(path)
 
     def _of_entry(self, path: str, info: os.stat_result, device: int) -> Objection | None:
         if self._tracked and folded(path) in self._tracked:
-            return keep(TRACKED, "git tracks it")
+            return keep(Code.TRACKED, "git tracks it")
         if path in self._protected:
-            return keep("protected", "it is protected by you")
+            return keep(Code.PROTECTED, "it is protected by you")
         if self._protect and re.match(self._protect, path):
-            return keep("protected", "it is protected by `protect`")
+            return keep(Code.PROTECTED, "it is protected by `protect`")
         if stat.S_ISDIR(info.st_mode) and info.st_dev != device:
-            return keep("mount", "it is a mount point")
+            return keep(Code.MOUNT, "it is a mount point")
         if os.geteuid() not in (0, info.st_uid):
-            return keep("other-user", "it belongs to another user")
+            return keep(Code.OTHER_USER, "it belongs to another user")
         return None
 
     def _leave_what_is_used(self) -> None:
@@ -157,7 +159,7 @@ class Contents:
             needed = self._needed_with(use.path)
             subject = "it" if needed == use.path else relative(use.path, needed)
             self.users[use.pid] = use.name
-            self.leave(needed, keep(IN_USE, f"{subject} is {use}"))
+            self.leave(needed, keep(Code.IN_USE, f"{subject} is {use}"))
 
     def _leave_uncommitted_work(self) -> None:
         """Where git ignores the bulk, the little that it does not ignore is what somebody is working on."""
@@ -169,7 +171,9 @@ class Contents:
                 return
         for path in untracked:
             if not recognise.install_around(path) and not self._models.intersection(upwards(path)):
-                self.leave(path, keep("untracked", "git does not ignore it, so it may be uncommitted work"))
+                self.leave(
+                    path, keep(Code.UNTRACKED, "git does not ignore it, so it may be uncommitted work")
+                )
 
     def _needed_with(self, used: str) -> str:
         """Return the file or folder that must be whole while a process uses this path."""
@@ -177,7 +181,7 @@ class Contents:
         unread = [above for above in upwards(used) if within(above, self.top) and above not in self._files]
         used = unread[-1] if unread else used
         needed, name = recognise.install_around(used) or used, name_of(used)
-        is_database = used in self.stays and self.stays[used].code == "database" and os.path.isfile(used)
+        is_database = used in self.stays and self.stays[used].code == Code.DATABASE and os.path.isfile(used)
         if is_database and not Classifier(parent(used)).one_file_database(name):
             return self.top  # a server's, and nothing says where its data ends
         if needed == used and _LOCK.fullmatch(name) and os.path.isfile(used):
@@ -192,9 +196,9 @@ def _of_folder(folder: str, names: set[str], databases: list[str]) -> Objection 
     if stores == {".git"} and os.path.isfile(dot_git) and not git_files.is_checkout(folder):
         stores = set()  # uv leaves an empty one as a marker
     if stores or names >= BARE_REPOSITORY:
-        return keep("holds-repository", "it is a repository or a worktree")
+        return keep(Code.HOLDS_REPOSITORY, "it is a repository or a worktree")
     if KEEP_MARKER in names:
-        return keep("protected", f"it is protected by {KEEP_MARKER}")
+        return keep(Code.PROTECTED, f"it is protected by {KEEP_MARKER}")
     return DATA_FOLDER if is_database_folder(names, databases) else None
 
 
@@ -214,7 +218,7 @@ def not_ignored(path: str) -> list[str]:
 
 def why_nothing_goes(stays: Mapping[str, Objection], top: str) -> Objection:
     """Name the first thing in the way: a process before a file, and a tracked file last."""
-    path = min(stays, key=lambda path: (stays[path].code != IN_USE, stays[path].code == TRACKED))
+    path = min(stays, key=lambda path: (stays[path].code != Code.IN_USE, stays[path].code == Code.TRACKED))
     more = f" and {len(stays) - 1:,} more" if len(stays) > 1 else ""
     return keep(
         stays[path].code, f"it holds only what must stay ({relative(path, top)}{more}): {stays[path].text}"

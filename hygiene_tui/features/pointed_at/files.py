@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.world import parent_session, session_id
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.objection import IN_USE, Objection, Verdict, keep, review
+from hygiene_tui.core.objection import Code, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -31,7 +31,7 @@ from hygiene_tui.system.processes.in_use import open_files
 DATABASE = "one database"
 KEPT_BYTES = 2**20
 _NO_HOLES = ("vfat", "msdos", "exfat", "hfs", "hfsplus")  # filesystems that fill a gap with real zeros
-_PART_OF_DATABASE = keep("database", "it is part of a database")
+_PART_OF_DATABASE = keep(Code.DATABASE, "it is part of a database")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def judge(context: Context, path: str) -> Judgement:
         subject = name_of(other.path) if other.path in sides else f"the link {name_of(other.path)} needs it"
         objections += guards.prefixed(other.objections, subject)
     if unit.facts.around.in_evidence:
-        objections.append(keep("evidence", "it is the evidence of a run"))
+        objections.append(keep(Code.EVIDENCE, "it is the evidence of a run"))
     if recognise.log_place_of(path, context.scope) is LogPlace.TRANSCRIPTS:
         objections.append(_of_transcript(context, unit))
     if database:
@@ -97,18 +97,18 @@ def _of_transcript(context: Context, unit: IndexedUnit) -> Objection:
     """An agent opens its transcript only to add to it, so no open file shows that it is in use."""
     path, live = unit.top.path, read_agent_activity(context.scope.places, unit.world.mounts).live
     if sign := live.get(parent_session(path) or session_id(path)):
-        return keep(IN_USE, f"it is the transcript of a session that {sign}")
-    return review("evidence", "it lies among transcripts, without which no session resumes")
+        return keep(Code.IN_USE, f"it is the transcript of a session that {sign}")
+    return review(Code.EVIDENCE, "it lies among transcripts, without which no session resumes")
 
 
 def _of_database(path: str) -> Objection:
     try:
         if not_ignored(path):
             text = "git does not ignore this database, so it may be uncommitted work; ignore it first"
-            return keep("untracked", text)
+            return keep(Code.UNTRACKED, text)
     except GitError as error:
-        return keep("git-failed", str(error))
-    return review("database", "it may be the only copy, whether or not git ignores it")
+        return keep(Code.GIT_FAILED, str(error))
+    return review(Code.DATABASE, "it may be the only copy, whether or not git ignores it")
 
 
 def describe(context: Context, path: str) -> FileDescription:
@@ -166,7 +166,7 @@ def _describe(context: Context, path: str, info: os.stat_result) -> FileDescript
     writers = {file.pid for file in open_files(lambda opened: opened == path, pids) if file.writing}
     leaves_gap = not recognise.all_append(path, writers)
     # An open log is expected to be in use and to grow.
-    objections = [objection for objection in item.objections if objection.code != IN_USE]
+    objections = [objection for objection in item.objections if objection.code != Code.IN_USE]
     objections += _against_emptying(context, unit, info, pids, leaves_gap)
     return FileDescription(
         path=path,
@@ -188,18 +188,20 @@ def _against_emptying(
     if any(
         isinstance(run, AgentSession) and real_path(run.transcript or "/") == path for run in context.runs()
     ):
-        yield keep("not-a-log", "it is the transcript of a session")
+        yield keep(Code.NOT_A_LOG, "it is the transcript of a session")
     elif place is LogPlace.TRANSCRIPTS:
-        yield keep("not-a-log", "it lies among transcripts, and only a log can do without its start")
+        yield keep(Code.NOT_A_LOG, "it lies among transcripts, and only a log can do without its start")
     elif why := Classifier(parent(path), place).why_no_log(name_of(path), info.st_size):
-        yield keep("not-a-log", f"{why}, and only a log can do without its start")
+        yield keep(Code.NOT_A_LOG, f"{why}, and only a log can do without its start")
     elif is_packed(path):
-        yield keep("not-a-log", "it is compressed, and could not be read without its start")
+        yield keep(Code.NOT_A_LOG, "it is compressed, and could not be read without its start")
     if unit.top.size <= KEPT_BYTES:
-        yield keep("small", "it is no bigger than the megabyte that would be kept")
+        yield keep(Code.SMALL, "it is no bigger than the megabyte that would be kept")
     if info.st_nlink > 1:
-        yield keep("hard-linked", "it has another name, which would be emptied too")
+        yield keep(Code.HARD_LINKED, "it has another name, which would be emptied too")
     if recognise.is_mapped(path, users):
-        yield keep(IN_USE, "a process has it mapped in memory, and would crash; stop that first")
+        yield keep(Code.IN_USE, "a process has it mapped in memory, and would crash; stop that first")
     if leaves_gap and unit.world.mounts.holding(path).fstype in _NO_HOLES:
-        yield keep(IN_USE, "its writer does not append, and would refill this disk at once; stop it first")
+        yield keep(
+            Code.IN_USE, "its writer does not append, and would refill this disk at once; stop it first"
+        )

@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.look_alikes import look_alikes
-from hygiene_tui.core.objection import IN_USE, INSTALLED, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, within
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -51,7 +51,7 @@ def judge(context: Context, path: str, promised: Mapping[str, Objection]) -> Jud
     try:
         return _judge_contents(context, scan_unit, promised)
     except GitError as error:
-        return refused(path, keep("git-failed", str(error)))
+        return refused(path, keep(Code.GIT_FAILED, str(error)))
 
 
 def _judge_contents(context: Context, scan_unit: ScanUnit, promised: Mapping[str, Objection]) -> Judgement:
@@ -87,7 +87,7 @@ def _settle_links(context: Context, contents: Contents) -> list[Item]:
                 contents.leave(link.path, keep(why.code, f"{why.text}, and it needs the folder"))
             for needed in needs[link.path]:
                 if needed != top and os.path.lexists(needed):
-                    contents.leave(needed, keep("linked-to", text))
+                    contents.leave(needed, keep(Code.LINKED_TO, text))
     staying = PathSet(contents.stays)
 
     def goes(path: str) -> bool:
@@ -121,16 +121,20 @@ def _item(context: Context, unit: IndexedUnit, contents: Contents, dangling: Seq
     objections = (found for found in item.objections if not found.about or {*found.about} - {*item.members})
     item = replace(item, objections=tuple(objections))
     if any(root.holds is Holding.TRANSCRIPTS and overlap(root.path, top) for root in roots):
-        item = item.objected_to(review("evidence", "it holds transcripts, without which no session resumes"))
+        item = item.objected_to(
+            review(Code.EVIDENCE, "it holds transcripts, without which no session resumes")
+        )
     held = (root for root in roots if within(root.path, top) and root.origin is not Origin.FOUND)
-    return item.objected_to(*(keep("holds-root", f"it is, or holds, the root {root.path}") for root in held))
+    return item.objected_to(
+        *(keep(Code.HOLDS_ROOT, f"it is, or holds, the root {root.path}") for root in held)
+    )
 
 
 def _of_the_whole(context: Context, path: str) -> Objection | None:
     if why := why_never(context, path):
-        return keep("shared-folder", why)
+        return keep(Code.SHARED_FOLDER, why)
     if locations.is_in_vcs_store(path) or recognise.is_in_bare_repository(path):
-        return keep("vcs-store", "part of a repository's own store")
+        return keep(Code.VCS_STORE, "part of a repository's own store")
     if Classifier(path).data_folder:
         return DATA_FOLDER
     return next(recognise.of_shared_blobs(path), None)
@@ -151,17 +155,17 @@ def why_never(context: Context, path: str) -> str:
 def _of_use(context: Context, unit: IndexedUnit, contents: Contents) -> Iterator[Objection]:
     top = unit.top
     if locations.is_in_program(top.path) or locations.is_global_package(top.path) or unit.facts.tree.programs:
-        yield keep(INSTALLED, "it is, or holds, an installed program")
+        yield keep(Code.INSTALLED, "it is, or holds, an installed program")
     if unit.facts.around.in_evidence:
-        yield keep("evidence", "it is the evidence of a run")
+        yield keep(Code.EVIDENCE, "it is the evidence of a run")
     yield from (keep(found.code, found.text) for found in unit.of_other_checkout_around(top))
     writing = writing_to(top.path, top.size, context.clock() - max(top.newest, contents.newest))
     if writing.is_growing:
-        yield keep(IN_USE, f"{_subject(writing.writers)} is still writing to it")
+        yield keep(Code.IN_USE, f"{_subject(writing.writers)} is still writing to it")
     elif writing.writers:
-        yield review(IN_USE, f"{_subject(writing.writers)} probably filled it, and still runs")
+        yield review(Code.IN_USE, f"{_subject(writing.writers)} probably filled it, and still runs")
     for pid, name in contents.users.items():
-        yield review(IN_USE, f"{name}, pid {pid}, uses what stays, and may need what goes", str(pid))
+        yield review(Code.IN_USE, f"{name}, pid {pid}, uses what stays, and may need what goes", str(pid))
 
 
 def _subject(writers: Sequence[Process]) -> str:
@@ -173,11 +177,13 @@ def _of_loss(context: Context, unit: IndexedUnit, item: Item, contents: Contents
     top, own, staying = item.path, context.scope.places, PathSet(contents.stays)
     is_temporary = not unit.is_in_a_checkout(top) and (within(top, own.temp) or within(top, own.cache))
     if untracked := [inner(path, top) for path in not_ignored(top) if not staying.above(path)]:
-        yield review("untracked", f"git does not ignore {words.some(untracked)}: it may be uncommitted work")
+        yield review(
+            Code.UNTRACKED, f"git does not ignore {words.some(untracked)}: it may be uncommitted work"
+        )
     elif item.rule == MODEL:
-        yield review("may-not-return", _MODELS.caution)
+        yield review(Code.MAY_NOT_RETURN, _MODELS.caution)
     elif not (is_temporary or item.saving.only_records or _is_scratch(unit)):
-        yield review("no-way-back", "nothing says that it is scratch, so it may be the only copy")
+        yield review(Code.NO_WAY_BACK, "nothing says that it is scratch, so it may be the only copy")
 
 
 def _is_scratch(unit: IndexedUnit) -> bool:
@@ -190,16 +196,16 @@ def _of_names(contents: Contents) -> Iterator[Objection]:
     staying = PathSet(contents.stays)
     names = sorted(inner(path, contents.top) for path in contents.telling if not staying.above(path))
     if documents := [name for name in names if file_rules.is_authored(name_of(name))]:
-        yield review("among-sources", f"it holds documents or sources: {words.some(documents)}")
+        yield review(Code.AMONG_SOURCES, f"it holds documents or sources: {words.some(documents)}")
     valuables = {kind: name for name in names if (kind := file_rules.valuable(name_of(name)))}
     for kind, name in valuables.items():
-        yield review(kind, f"it holds {name}, which may be a key, a dump or data")
+        yield review(Code(kind), f"it holds {name}, which may be a key, a dump or data")
 
 
 def _of_odd_ones(parts: Sequence[Part], top: str) -> Iterator[Objection]:
     if odd := odd_ones(parts):
         names = sorted(inner(path, top) for path in odd)
-        yield review("unexplained", f"beside the look-alikes it holds {words.some(names)}")
+        yield review(Code.UNEXPLAINED, f"beside the look-alikes it holds {words.some(names)}")
 
 
 def odd_ones(parts: Sequence[Part]) -> set[str]:

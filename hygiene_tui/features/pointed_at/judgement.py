@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import TRACKED, Objection, Verdict, keep
+from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.steps import Step
@@ -85,16 +85,16 @@ def of_its_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> I
     """Yield what refuses a file and a folder alike. A folder's tracked files stay, and do not refuse it."""
     path, confined_to = unit.top.path, context.scope.confined_to
     if confined_to and not within(path, confined_to):
-        yield keep("protected", "it is not part of the demo")
+        yield keep(Code.PROTECTED, "it is not part of the demo")
     if info.st_uid != os.geteuid():
-        yield keep("other-user", "it belongs to another user")
+        yield keep(Code.OTHER_USER, "it belongs to another user")
     for objection in unit.of_checkout_around(unit.top):
-        if objection.code == TRACKED and not unit.top.is_folder:
-            yield keep(TRACKED, "git tracks it")
-        elif objection.code != TRACKED and objection.verdict is Verdict.KEEP:
+        if objection.code == Code.TRACKED and not unit.top.is_folder:
+            yield keep(Code.TRACKED, "git tracks it")
+        elif objection.code != Code.TRACKED and objection.verdict is Verdict.KEEP:
             yield objection
     if recognise.is_in_bare_repository(path):
-        yield keep("vcs-store", "part of a repository's own store")
+        yield keep(Code.VCS_STORE, "part of a repository's own store")
 
 
 def first_keep(item: Item) -> Objection | None:

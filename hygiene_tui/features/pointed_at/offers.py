@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import IN_USE, TRACKED, keep
+from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.report import Act, Estimate, Outcome, Plan, Report
 from hygiene_tui.engine.apply import RemovalMethod, apply_named
@@ -19,11 +19,8 @@ from hygiene_tui.features.status.rows import tilde
 from hygiene_tui.system.path_aliases import real_path
 
 _NEXT_STEPS = {
-    IN_USE: "stop that process first",
-    TRACKED: "if it should go, use `git rm`",
-    "database": "D on a closed database file deletes it, and a server's data needs its own tools",
-    "holds-repository": "open it, and point at what is big inside",
-    "protected": "lift the protection first",
+    Code.IN_USE: "stop that process first",
+    Code.DATABASE: "D on a closed database file deletes it, and a server's data needs its own tools",
 }
 
 
@@ -56,7 +53,9 @@ def preview(context: Context, path: str) -> Offer:
 def _offer(path: str, judgement: Judgement) -> Offer:
     item, refusal = judgement.item, ""
     if obstacle := first_keep(item):
-        refusal = "; ".join(filter(None, (obstacle.text, _NEXT_STEPS.get(obstacle.code))))
+        refusal = "; ".join(
+            filter(None, (obstacle.text, _NEXT_STEPS.get(obstacle.code, obstacle.code.remedy)))
+        )
     return Offer(
         path=item.path,
         frees=0 if refusal else item.frees,
@@ -75,7 +74,7 @@ def preview_all(context: Context, paths: Collection[str]) -> list[Offer]:
         try:
             offer = preview(context, path)
         except HygieneError as error:
-            offer = _offer(path, refused(path, keep("probe-failed", str(error))))
+            offer = _offer(path, refused(path, keep(Code.PROBE_FAILED, str(error))))
         found[offer.path] = offer
     taken = {member for offer in found.values() if not offer.refusal for member in offer.item.members}
     return [offer for offer in found.values() if offer.path not in taken]

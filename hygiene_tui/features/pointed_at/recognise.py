@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 
 from hygiene_tui.core.config.values import Config, Root, RootKind
-from hygiene_tui.core.objection import Objection, keep
+from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
 from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.engine.scope import Scope, declared_roots
@@ -34,7 +34,7 @@ def of_shared_blobs(path: str) -> Iterator[Objection]:
     """Object to a path among the blobs that several models of such a cache link to. Raises OSError."""
     for cache in (parent(folder) for folder in upwards(path) if name_of(folder) == "blobs"):
         if any(is_model(f"{cache}/{name}") for name in os.listdir(cache)):
-            yield keep("linked-to", f"the models in {cache} link to these blobs; delete that whole cache")
+            yield keep(Code.LINKED_TO, f"the models in {cache} link to these blobs; delete that whole cache")
 
 
 def install_around(path: str) -> str:

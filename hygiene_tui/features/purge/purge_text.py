@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.item import Item, lost_with, outermost
-from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.policy.decisions import Stake
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
@@ -15,26 +15,7 @@ from hygiene_tui.features.status.rows import tilde
 
 # What a person can do about the objection that holds an item back.
 _UNCHECKED = "not checked for edits"
-_RELEASED_BY = {
-    "in-use": "it can go once that work has ended",
-    "active": "wait until it is idle",
-    "protected": "lift the protection",
-    "mount": "unmount it",
-    "dirty": "commit the work, or `hygiene shelve` the worktree",
-    "git-operation": "finish or abort it",
-    "stash": "apply or drop the stash",
-    "unpushed": "push the commits",
-    "commits-only-here": "put the commits on a branch",
-    "locked": "unlock it",
-    "linked-to": "remove what links into it",
-    "lends-objects": "repack or remove the borrower",
-    "other-user": "run hygiene as its owner",
-    "unreadable": "run hygiene as its owner",
-    "volume": "remove it with the container engine",
-}
-_RELEASED_BY_KEYS = _RELEASED_BY | {
-    "dirty": "commit the work, or shelve the worktree with S",
-}
+_REMEDIES_BY_KEY = {Code.DIRTY: "commit the work, or shelve the worktree with S"}
 
 
 def estimate(figures: Estimate) -> str:
@@ -124,7 +105,7 @@ def out_of_reach(
 
     With `by_keys`, the advice names the dashboard's keys in place of commands.
     """
-    remedies, viewer = (_RELEASED_BY_KEYS, "the map (v)") if by_keys else (_RELEASED_BY, "`hygiene status`")
+    remedies, viewer = (_REMEDIES_BY_KEY, "the map (v)") if by_keys else ({}, "`hygiene status`")
     lines = shortfall(missing, goal)
     if found := plans.obstacles(snapshot, planned, missing):
         lines.append("In the way:")
@@ -136,11 +117,13 @@ def out_of_reach(
     return lines
 
 
-def _release(item: Item, remedies: Mapping[str, str]) -> str:
+def _release(item: Item, remedies: Mapping[Code, str]) -> str:
     if item.verdict is not Verdict.KEEP:
         return "mark it by hand"
     codes = [each.code for each in item.objections if each.verdict is Verdict.KEEP]
-    return ", and ".join(dict.fromkeys(remedies.get(code, "deal with it by hand") for code in codes))
+    return ", and ".join(
+        dict.fromkeys(remedies.get(code) or code.remedy or "deal with it by hand" for code in codes)
+    )
 
 
 def gap(figures: Estimate) -> list[str]:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.objection import ACTIVE, TOO_YOUNG
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.engine.scope import Scope
@@ -43,7 +43,8 @@ class Upcoming:
             item
             for item in items
             if all(
-                it.code in (TOO_YOUNG, ACTIVE) and item.expires <= self.next_purge for it in item.objections
+                it.code in (Code.TOO_YOUNG, Code.ACTIVE) and item.expires <= self.next_purge
+                for it in item.objections
             )
         )
         return Selection(items).freed_with(due)

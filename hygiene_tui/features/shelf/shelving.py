@@ -13,7 +13,7 @@ from hygiene_tui.core.errors import HygieneError, UsageError, cause, cause_and_f
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import ACTIVE, Verdict, keep
+from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Report
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Shelf
@@ -29,8 +29,8 @@ from hygiene_tui.store.shelves import read_shelves
 from hygiene_tui.system.volumes import read_mounts
 
 # The `keep` objections that a shelf answers. Any other refuses it, and so will one that is added later.
-_ANSWERED = frozenset(("dirty", "commits-only-here", "filtered", "lfs-missing", ACTIVE))
-_NOT_ANSWERED_REVIEWS = frozenset(("linked-to",))
+_ANSWERED = frozenset((Code.DIRTY, Code.COMMITS_ONLY_HERE, Code.FILTERED, Code.LFS_MISSING, Code.ACTIVE))
+_NOT_ANSWERED_REVIEWS = frozenset((Code.LINKED_TO,))
 _TAR_HEADER = 512
 
 
@@ -69,7 +69,7 @@ def preview(context: Context, path: str) -> ShelvePreview:
     try:
         to_save = find_work_to_save(step).to_save
     except (OSError, HygieneError) as error:
-        refused = item.objected_to(keep("cannot-save", cause_and_file(error)))
+        refused = item.objected_to(keep(Code.CANNOT_SAVE, cause_and_file(error)))
         return ShelvePreview(item=refused, estimate=Estimate())
     size = sum(min(info.st_size, info.st_blocks * 512) + _TAR_HEADER for info in to_save.values())
     gross = replace(item, saving=NOTHING_TO_SAVE)
@@ -137,9 +137,9 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
     )
     item = replace(item, objections=standing, why_it_may_go="you chose it")
     if not item.worktrees[0].commit:
-        item = item.objected_to(keep("cannot-save", "its branch has no commit yet; commit once first"))
+        item = item.objected_to(keep(Code.CANNOT_SAVE, "its branch has no commit yet; commit once first"))
     if context.scope.confined_to and not within(path, context.scope.confined_to):
-        item = item.objected_to(keep("protected", "it is not part of the demo"))
+        item = item.objected_to(keep(Code.PROTECTED, "it is not part of the demo"))
     step = step_to_save_all(item, context.scope.places.state, context.clock())
     return item, replace(step, shelf=replace(step.shelf, left_out=_wholly_ignored(path, step.shelf.left_out)))
 

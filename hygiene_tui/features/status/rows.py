@@ -10,14 +10,14 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import ACTIVE, NOT_OWNED, TOO_YOUNG, TRACKED, Verdict
+from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
 from hygiene_tui.core.snapshot import Task
 from hygiene_tui.core.units import MB
 
 _CROWD = 6
-_ROUTINE = {TOO_YOUNG, NOT_OWNED, ACTIVE, "protected", TRACKED}
+_ROUTINE = {Code.TOO_YOUNG, Code.NOT_OWNED, Code.ACTIVE, Code.PROTECTED, Code.TRACKED}
 _SMALL = 10 * MB
 _SMALL_LOG = 100 * MB
 
@@ -120,7 +120,7 @@ def _crowd_home(item: Item) -> str:
     if item.shape is Shape.LOG:
         return item.root.path if all(each.code in _ROUTINE for each in item.objections) else ""
     # The scratch of one task shares its reason for being kept; temp children each have their own.
-    ordinary = item.shape is Shape.SCRATCH or all(each.code == ACTIVE for each in item.objections)
+    ordinary = item.shape is Shape.SCRATCH or all(each.code == Code.ACTIVE for each in item.objections)
     if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
         return ""
     return {Shape.SCRATCH: item.task, Shape.FOLDER: item.root.path}.get(item.shape, "")

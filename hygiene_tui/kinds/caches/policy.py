@@ -7,16 +7,7 @@ from enum import Enum, auto
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import (
-    ACTIVE,
-    IN_USE,
-    INSTALLED,
-    NOT_OWNED,
-    TOO_YOUNG,
-    Objection,
-    keep,
-    review,
-)
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.proof import with_proof
@@ -113,27 +104,27 @@ def _is_profile(path: str, cache: Cache) -> bool:
 
 def _objections(path: str, facts: CacheFacts) -> Iterator[Objection]:
     if facts.is_repository:
-        yield review("unexplained", "holds .git, which its tool does not make")
+        yield review(Code.UNEXPLAINED, "holds .git, which its tool does not make")
     if facts.why_wanted:
-        yield keep(INSTALLED, facts.why_wanted)
+        yield keep(Code.INSTALLED, facts.why_wanted)
     if facts.lock:
-        yield keep(IN_USE, f"a process has locked it ({facts.lock})")
+        yield keep(Code.IN_USE, f"a process has locked it ({facts.lock})")
     if facts.workspace and facts.workspace.presence is Presence.UNKNOWN:
         text = f"cannot tell whether its workspace {facts.workspace.path} is gone; is its disk mounted?"
-        yield keep("probe-failed", text)
+        yield keep(Code.PROBE_FAILED, text)
     if _is_profile(path, facts.cache):
-        yield keep("logins", "a browser profile, which holds logins")
+        yield keep(Code.LOGINS, "a browser profile, which holds logins")
     elif facts.cache.caution:
-        yield review("may-not-return", facts.cache.caution)
+        yield review(Code.MAY_NOT_RETURN, facts.cache.caution)
 
 
 def _by_hand(facts: CacheFacts) -> Objection:
     workspace, what = facts.workspace, "an older version" if facts.cache.versions else "a cache"
     if workspace and workspace.presence is Presence.GONE:
-        return review(NOT_OWNED, f"its workspace {workspace.path} is gone; mark it to clear it")
+        return review(Code.NOT_OWNED, f"its workspace {workspace.path} is gone; mark it to clear it")
     if workspace:  # naming it voids an approval from when it was gone
-        return review(NOT_OWNED, f"the build of {workspace.path}; mark it to clear it", workspace.path)
-    return review(NOT_OWNED, f"{what}: mark it to clear it")
+        return review(Code.NOT_OWNED, f"the build of {workspace.path}; mark it to clear it", workspace.path)
+    return review(Code.NOT_OWNED, f"{what}: mark it to clear it")
 
 
 def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Objection]:
@@ -146,9 +137,9 @@ def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Obje
         text = "a cache: mark it to clear it, or set [caches] max_age to clear it unattended"
         if facts.program_is_missing:
             text = f"only {facts.program} may clear it; put {facts.program} on the PATH, then mark it"
-        yield review(NOT_OWNED, text)
+        yield review(Code.NOT_OWNED, text)
         return
     for objection in guards.of_age(unit.top.newest, limit, unit.world.now):
         # Every install writes to it, so only a process shows that it is in use.
-        young = review(TOO_YOUNG, f"just written, under the {words.span(limit)} limit")
-        yield young if objection.code == ACTIVE else objection
+        young = review(Code.TOO_YOUNG, f"just written, under the {words.span(limit)} limit")
+        yield young if objection.code == Code.ACTIVE else objection

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import NOT_OWNED, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy import git_objections
 from hygiene_tui.core.policy.proof import with_proof
@@ -55,7 +55,7 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
             objections=_objections(unit, spare),
             newest=max(unit.last_activity(folder), spare.last_used),
             limit=unit.limit,
-            doubt=review(NOT_OWNED, f"{what}, clean and pushed; it goes only if you mark it"),
+            doubt=review(Code.NOT_OWNED, f"{what}, clean and pushed; it goes only if you mark it"),
             way_back=_way_back(git),
             # No index of references is complete, and anything may name a folder among a person's projects.
             loss=Loss.CHECKOUT if spare.is_throwaway else None,
@@ -76,15 +76,15 @@ def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
         # A submodule's store is in the clone's own, and a build tool fetches its clones again.
         comes_back = within(git.common_dir, f"{top}/.git") or unit.is_in_scratch(path)
         if git.linked or not comes_back:
-            yield keep("holds-repository", f"holds another repository ({inner(path, top)})")
+            yield keep(Code.HOLDS_REPOSITORY, f"holds another repository ({inner(path, top)})")
     if spare.hooks:
-        yield review("own-hooks", f"its git hooks would be lost: {words.some(spare.hooks)}", *spare.hooks)
+        yield review(Code.OWN_HOOKS, f"its git hooks would be lost: {words.some(spare.hooks)}", *spare.hooks)
     if spare.settings:
         text = f"its git settings would be lost: {words.some(spare.settings)}"
-        yield review("own-settings", text, *spare.settings)
+        yield review(Code.OWN_SETTINGS, text, *spare.settings)
     if spare.strangers:
         text = f"its .git holds {words.some(spare.strangers)}, which a new clone would lack"
-        yield review("unexplained", text, *spare.strangers)
+        yield review(Code.UNEXPLAINED, text, *spare.strangers)
     yield from unit.of_scratch_inside(folder)
 
 

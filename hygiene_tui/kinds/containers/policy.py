@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.containers import EngineContents, EngineObject, Layer, ObjectType, repository_of
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import IN_USE, TOO_YOUNG, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.kinds.containers.candidates import Candidate, candidates
 
@@ -70,17 +70,19 @@ def _objections(unit: IndexedUnit, facts: EngineFacts, it: Candidate) -> Iterato
     if first.type is ObjectType.VOLUME:
         yield from _volume_objections(first, facts)
     elif user := next((each.user for each in it.objects if each.user), ""):
-        yield keep(IN_USE, f"used by {user}")
+        yield keep(Code.IN_USE, f"used by {user}")
     if records.error:
-        yield keep("probe-failed", records.error)
+        yield keep(Code.PROBE_FAILED, records.error)
     if it.path in records.protected:
-        yield keep("protected", "protected by you")
+        yield keep(Code.PROTECTED, "protected by you")
     if local := [name for name in first.names if not _can_be_pulled(name, first)]:
-        yield review("not-pullable", f"nothing proves that {words.some(local)} can be pulled again")
+        yield review(Code.NOT_PULLABLE, f"nothing proves that {words.some(local)} can be pulled again")
     if first.may_hold_work:
-        yield review("not-built", "no build is known to have made it: it may be a committed container")
+        yield review(Code.NOT_BUILT, "no build is known to have made it: it may be a committed container")
     if idle < limit and first.type is not ObjectType.VOLUME:
-        yield review(TOO_YOUNG, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit")
+        yield review(
+            Code.TOO_YOUNG, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit"
+        )
 
 
 def _volume_objections(volume: EngineObject, facts: EngineFacts) -> Iterator[Objection]:
@@ -90,11 +92,11 @@ def _volume_objections(volume: EngineObject, facts: EngineFacts) -> Iterator[Obj
     advice = "a volume holds data, so only you remove it"
     command = words.command(("docker", "volume", "rm", volume.id))
     if volume.user:
-        yield keep(IN_USE, f"used by {volume.user}" + (project and f", for {project}"))
-        yield keep("volume", f"{advice}, after its containers: {command}")
+        yield keep(Code.IN_USE, f"used by {volume.user}" + (project and f", for {project}"))
+        yield keep(Code.VOLUME, f"{advice}, after its containers: {command}")
     else:
         origin = f"left by {project}" if project else "no container uses it"
-        yield keep("volume", f"{origin}; {advice}: {command}")
+        yield keep(Code.VOLUME, f"{origin}; {advice}: {command}")
 
 
 def _way_back(each: EngineObject) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from hygiene_tui.core.config.values import Holding
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import IN_USE, NOT_OWNED, Objection, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, parent, within
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -17,7 +17,7 @@ from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table
 
-_BY_HAND = review(NOT_OWNED, "a leak that no tool documents, so it goes only if you mark it")
+_BY_HAND = review(Code.NOT_OWNED, "a leak that no tool documents, so it goes only if you mark it")
 
 
 class Files(Kind[str]):
@@ -62,7 +62,9 @@ def _unfinished_pack(unit: IndexedUnit, file: MeasuredPath) -> Item:
         rule="unfinished pack",
         target=file,
         task=file,
-        objections=[keep(IN_USE, f"git is running in its repository, pid {use.pid}") for use in gits[:1]],
+        objections=[
+            keep(Code.IN_USE, f"git is running in its repository, pid {use.pid}") for use in gits[:1]
+        ],
         newest=file.newest,
         limit=HOUR,
         timing=guards.of_age(file.newest, HOUR, unit.world.now),
@@ -77,11 +79,11 @@ def _test_output(unit: IndexedUnit, folder: MeasuredPath, locked_by: str | None)
 
     def objections() -> Iterator[Objection]:
         if locked_by:
-            yield keep(IN_USE, f"its test run is in progress: {locked_by}")
+            yield keep(Code.IN_USE, f"its test run is in progress: {locked_by}")
         for path in unit.repositories.below(folder.path):
             git = unit.git[path]
             if not all(within(each, folder.path) for each in (*git.worktrees, git.common_dir or path)):
-                yield keep("has-worktree", f"repository {inner(path, folder.path)} reaches outside it")
+                yield keep(Code.HAS_WORKTREE, f"repository {inner(path, folder.path)} reaches outside it")
 
     return unit.item(
         kind=KIND,

@@ -11,16 +11,7 @@ from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import parent_session, session_id
 from hygiene_tui.core.item import Item, Loss, Shape
-from hygiene_tui.core.objection import (
-    IN_USE,
-    INSTALLED,
-    NOT_OWNED,
-    TOO_YOUNG,
-    TRACKED,
-    Objection,
-    keep,
-    review,
-)
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, matches_parts, name_of, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.policy.proof import with_proof
@@ -39,7 +30,7 @@ _REBUILT_BY_RECIPE = (
     Contents.MESON_OUTPUT,
 )
 _LIVE = (RunState.RUNNING, RunState.ENDING)
-_INSTALLED = keep(INSTALLED, "part of an installed program, not scratch")
+_INSTALLED = keep(Code.INSTALLED, "part of an installed program, not scratch")
 
 
 def judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]:
@@ -103,12 +94,12 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         yield from unit.of_checkout_around(target)
         for path in unit.repositories.below(target.path):
             if unit.git[path].linked:
-                yield keep("holds-repository", f"holds the worktree {inner(path, target.path)}")
+                yield keep(Code.HOLDS_REPOSITORY, f"holds the worktree {inner(path, target.path)}")
             yield from git_objections.of_inner_repository(unit.git[path], target.path, in_scratch=True)
         yield from unit.of_scratch(target)
         if target.rule == file_rules.ARCHIVE and not unit.root.purges_archives:
             remedy = "`archives = true` on its root" if unit.root.is_declared_tasks else "only a person"
-            yield review("no-way-back", f"no command makes an archive again; {remedy} lets it go")
+            yield review(Code.NO_WAY_BACK, f"no command makes an archive again; {remedy} lets it go")
 
     newest, way_back = unit.last_activity(task), target.way_back
     if target.rule and target.rule.proof.contents in _REBUILT_BY_RECIPE:
@@ -116,11 +107,11 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
     doubt = None
     if unit.root.kind is RootKind.REPOS:
         where = "a project without git" if task is unit.top and unit.is_project_without_git else "a checkout"
-        doubt = review(NOT_OWNED, f"in {where}, so it goes only if you mark it")
+        doubt = review(Code.NOT_OWNED, f"in {where}, so it goes only if you mark it")
     elif target.path == task.path and not unit.root.doubt:
-        doubt = review(NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
+        doubt = review(Code.NOT_OWNED, "it lies directly in the root, so it goes only if you mark it")
     elif target.rule and target.rule.needs_opt_in and not _is_opted_in(unit, target):
-        doubt = review(NOT_OWNED, "no [[scratch]] rule names it, so it goes only if you mark it")
+        doubt = review(Code.NOT_OWNED, "no [[scratch]] rule names it, so it goes only if you mark it")
     item = unit.item(
         kind=KIND,
         shape=Shape.SCRATCH,
@@ -191,10 +182,10 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         session = name_of(top.path)
         idle = unit.world.now - unit.world.agents.written.get(session, 0)
         if idle < max(unit.limit, DAY):
-            yield keep(IN_USE, f"its session {session} wrote its transcript {words.span(idle)} ago")
+            yield keep(Code.IN_USE, f"its session {session} wrote its transcript {words.span(idle)} ago")
         if (around := parent(top.path)) != unit.root.path:  # a folder that was split into sessions
             users = (use for use in unit.world.uses.inside(around) if use.path == around and not use.ours)
-            yield from (keep(IN_USE, f"the folder around it is {use}") for use in users)
+            yield from (keep(Code.IN_USE, f"the folder around it is {use}") for use in users)
         if unit.root.holds is not Holding.LEAKS:  # a failed plugin install lies among the installed ones
             yield from _of_programs_in(unit, top)
         yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
@@ -227,7 +218,7 @@ def _of_session(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
     session = session_id(target.path)
     # Outside a tool's own folder, a short name that matches is chance.
     if (holder := unit.world.agents.live.get(session)) and (unit.root.preset or len(session) >= 8):
-        yield keep(IN_USE, f"its session {session} {holder}")
+        yield keep(Code.IN_USE, f"its session {session} {holder}")
 
 
 @lru_cache(maxsize=64)
@@ -244,7 +235,7 @@ def _of_programs_in(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objecti
     for path in chain(unit.facts.tree.programs, packages):
         # A clone's own `.claude/skills` is in git.
         if not within(unit.repositories.above(path) or "", folder.path):
-            yield keep(INSTALLED, f"holds an installed program ({inner(path, folder.path)})")
+            yield keep(Code.INSTALLED, f"holds an installed program ({inner(path, folder.path)})")
             return
 
 
@@ -265,13 +256,13 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
     def objections() -> Iterator[Objection]:
         around = unit.repositories.above(file.path)
         if around and within(around, root.path) and not (root.preset and around == root.path):
-            yield keep(TRACKED, "part of a checkout, not a log")
+            yield keep(Code.TRACKED, "part of a checkout, not a log")
         if _is_in_a_program(parent(file.path)):
             yield _INSTALLED
         yield from chain(_of_session(unit, file), unit.of_checkout_around(file))
         yield from unit.of_other_checkout_around(file)
         if file.why_no_log:
-            yield review("not-a-log", f"it may be no log: {file.why_no_log}")
+            yield review(Code.NOT_A_LOG, f"it may be no log: {file.why_no_log}")
         yield from unit.of_scratch_inside(file)
 
     return unit.item(
@@ -298,11 +289,11 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     # A job may empty its scratch by making it anew. Once it has ended, nobody should.
     replaced = folder.identity[1] != run.scratch_inode and run.state not in _LIVE
     young = run.state not in _LIVE and unit.world.now - folder.newest < limit
-    objections = [review("replaced", "this is not the folder that the run made")] if replaced else []
+    objections = [review(Code.REPLACED, "this is not the folder that the run made")] if replaced else []
     for path in unit.repositories.below(folder.path):
         if outside := [each for each in unit.git[path].worktrees if not within(each, folder.path)]:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
-            objections.append(keep("has-worktree", text))
+            objections.append(keep(Code.HAS_WORKTREE, text))
         elif of_session and unit.git[path].linked:
             objections += git_objections.of_unsaved_work(unit.git[path])
         elif of_session:
@@ -316,7 +307,7 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         objections=objections,
         newest=folder.newest,
         limit=limit,
-        timing=[review(TOO_YOUNG, f"scratch of {what}, under the {words.span(limit)} limit")]
+        timing=[review(Code.TOO_YOUNG, f"scratch of {what}, under the {words.span(limit)} limit")]
         if young
         else [],
         why_it_may_go="its job has ended" if run.state is RunState.ENDING else f"expired scratch of {what}",
@@ -333,9 +324,9 @@ def _leftover(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     """
     record, objections = unit.leftovers[folder.path], []
     if folder.identity[1] != record.identity[1]:
-        objections.append(keep("replaced", "this is not the folder that the journal names"))
+        objections.append(keep(Code.REPLACED, "this is not the folder that the journal names"))
     if folder.newest_file > record.begun:
-        objections.append(review("written-to", "written to since the purge was interrupted"))
+        objections.append(review(Code.WRITTEN_TO, "written to since the purge was interrupted"))
     return unit.item(
         kind=KIND,
         shape=Shape.LEFTOVER,

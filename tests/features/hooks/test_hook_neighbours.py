@@ -27,7 +27,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.objection import Verdict
+from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.system.processes import process_table
 
 DAEMON = """
@@ -181,6 +181,6 @@ def test_unsaved_work_keeps_a_sessions_scratch_and_a_clean_checkout_does_not(age
     for agent, scratch in ((busy, held), (tidy, control)):
         agent.kill()
         age(scratch, days=3)
-    assert items()[held].has_objection("dirty")
+    assert items()[held].has_objection(Code.DIRTY)
     purge()
     assert ((held / "idea/new.py").exists(), control.exists()) == (True, False)

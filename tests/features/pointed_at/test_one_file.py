@@ -25,6 +25,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.objection import Code
 from hygiene_tui.features.pointed_at.files import describe, empty
 from hygiene_tui.features.pointed_at.offers import carry_out, outcome, preview, preview_all
 
@@ -318,7 +319,9 @@ def test_an_unattended_purge_takes_only_what_is_a_log_to_the_key_that_empties(ho
     )
     assert sorted(os.listdir(top)) == sorted(work)
     with closing(open_context()) as context:
-        assert all(describe(context, str(top / name)).empty.item.has_objection("not-a-log") for name in work)
+        assert all(
+            describe(context, str(top / name)).empty.item.has_objection(Code.NOT_A_LOG) for name in work
+        )
 
 
 def test_a_log_that_becomes_a_table_after_the_preview_is_not_purged(home):

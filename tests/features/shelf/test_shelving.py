@@ -32,6 +32,7 @@ from helpers import (
 )
 from hygiene_tui.actions import delete
 from hygiene_tui.actions.shelving import archive, save, saver
+from hygiene_tui.core.objection import Code
 from hygiene_tui.features.restore import removals, restoring
 from hygiene_tui.features.shelf import shelving
 
@@ -178,7 +179,7 @@ def test_a_purge_leaves_the_repository_that_a_shelf_needs(context, main, tmp_pat
     write(tree / "note.md")
     shelve(context, tree)
     configure(temp=age(clone.parent))
-    assert (items()[clone].verdict, items()[clone].has_objection("shelf-needs-it"), purge()) == (
+    assert (items()[clone].verdict, items()[clone].has_objection(Code.SHELF_NEEDS_IT), purge()) == (
         "keep",
         True,
         {},

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from helpers import MB, age, configure, du, items, loop_disk, needs, purge
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Outcome
 from packages import loads
 
@@ -80,7 +81,7 @@ def test_an_environment_of_links_keeps_its_cache_even_if_made_after_the_preview(
     project = registry.install(tool, home / "tasks/one", publish(registry, tool, "kept"), options=[option])
     configure(tasks=home / "tasks")
     (cache,) = home.glob(PLACES[tool])
-    assert (items()[cache].verdict, items()[cache].has_objection("linked-to")) == ("keep", True)
+    assert (items()[cache].verdict, items()[cache].has_objection(Code.LINKED_TO)) == ("keep", True)
     hidden = project.rename(home / ".hidden")
     assert purge(marked=[cache], meanwhile=lambda: hidden.rename(project))[cache].outcome is Outcome.SKIPPED
     assert loads(project, "kept")
@@ -92,7 +93,7 @@ def test_a_server_run_by_npx_keeps_its_own_package_and_no_other(home, registry, 
     server, other = (next(home.glob(f".npm/_npx/*/node_modules/.bin/{name}")) for name in ("server", "other"))
     spawn(server, "stay")
     found = items()
-    assert found[server.parents[2]].has_objection("in-use")
+    assert found[server.parents[2]].has_objection(Code.IN_USE)
     assert found[other.parents[2]].verdict == "review"
 
 
@@ -101,7 +102,7 @@ def test_a_program_run_by_uv_keeps_its_cache(home, registry, spawn):
     code = "import kept; print('ready', flush=True); input()"
     process = spawn("uv", "run", "-q", "--with", "kept", "python", "-c", code)
     assert process.said == "ready"
-    assert items()[Path(home, ".cache/uv")].has_objection("in-use")
+    assert items()[Path(home, ".cache/uv")].has_objection(Code.IN_USE)
     process.communicate("\n")
 
 

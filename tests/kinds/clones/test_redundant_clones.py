@@ -9,6 +9,7 @@ import pytest
 
 from gits import on_network
 from helpers import age, commit, configure, git, items, purge, python, repository, state_of, worktree, write
+from hygiene_tui.core.objection import Code
 from hygiene_tui.system.git import remote_urls
 
 
@@ -158,7 +159,7 @@ def test_a_clone_that_the_home_folder_links_into_is_in_no_plan(twins, home, link
     (home / link).parent.mkdir(parents=True, exist_ok=True)
     (home / link).symlink_to(os.path.relpath(spare / "app.js", (home / link).parent))
     item = clones()[spare]
-    assert item.has_objection("linked-to") and not item.only_waits
+    assert item.has_objection(Code.LINKED_TO) and not item.only_waits
 
 
 def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(twins):

@@ -13,6 +13,7 @@ from helpers import DAY, LOW, MB, as_json, configure, hygiene, items, look, open
 from hygiene_tui.actions import containers
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.item import total
+from hygiene_tui.core.objection import Code
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.services import containers_hint
 from hygiene_tui.features.settings import toggle_protection
@@ -166,7 +167,7 @@ def test_what_a_person_committed_or_imported_never_goes_unattended(docker, tmp_p
     items()
     assert purge(clock=in_a_week).keys() == {on_top, by_buildkit, by_run, IDLE}
     assert docker.images() == {base, alone, below, imported}
-    assert all(items()[each].has_objection("not-built") for each in (alone, below, imported))
+    assert all(items()[each].has_objection(Code.NOT_BUILT) for each in (alone, below, imported))
     assert outcomes(purge(marked=[alone])) == {alone: "deleted"}
 
 
@@ -223,7 +224,7 @@ def test_a_volume_names_its_user_or_the_project_that_left_it(docker, home):
         "unseen_db": "left by the Compose project unseen",
         "plain": "no container uses it",
     }
-    assert [name for name, item in found.items() if item.has_objection("in-use")] == ["live_db"]
+    assert [name for name, item in found.items() if item.has_objection(Code.IN_USE)] == ["live_db"]
     assert found["gone_db"].reason.endswith("docker volume rm gone_db")
     assert purge(clock=in_a_week, marked=[Path(item.path) for item in found.values()]) == {}
 

@@ -28,6 +28,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 
 TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 ENVIRONMENTS = {
@@ -236,7 +237,7 @@ def test_an_ignored_archive_holds_a_worktree_back_until_its_root_says_otherwise(
 def test_a_shared_folder_cannot_give_up_its_archives(home):
     archive = big(home / "Pictures/holiday.zip")
     configure(with_archives(age(home)))
-    assert items()[archive].has_objection("no-way-back")
+    assert items()[archive].has_objection(Code.NO_WAY_BACK)
 
 
 @pytest.mark.parametrize("ignored", ["snapshot.tar.gz", "builds/model.pt", "builds/site.db"])
@@ -345,7 +346,7 @@ def test_a_logs_root_loses_only_logs(tmp_path):
 def test_a_temp_root_spares_installed_programs(tmp_path, folder, file):
     configure(temp=layout(tmp_path / folder, [file]))
     (item,) = items().values()
-    assert (item.verdict, item.has_objection("installed")) == ("keep", True)
+    assert (item.verdict, item.has_objection(Code.INSTALLED)) == ("keep", True)
 
 
 def test_every_objection_is_in_the_json_and_audit_reads_codes(root):

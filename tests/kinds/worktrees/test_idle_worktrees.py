@@ -18,6 +18,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Outcome
 
 DEAD = 99999999
@@ -75,7 +76,7 @@ def test_the_lock_is_put_back_when_git_refuses(main, tmp_path):
     refusing = f'case "$*" in *"worktree remove"*) exit 1;; esac; exec {shutil.which("git")} "$@"'
     result = purge(marked=[tree], meanwhile=lambda: program(tmp_path, "git", refusing))[tree]
     assert result.outcome is Outcome.FAILED
-    assert items()[tree].has_objection("stale-lock")
+    assert items()[tree].has_objection(Code.STALE_LOCK)
 
 
 def test_a_crashed_agent_s_work_is_kept_and_can_be_shelved(main):
@@ -93,9 +94,9 @@ def test_looking_is_no_activity_and_a_commit_is(main):
     for folder in (main, tree):
         git(folder, "status")
     git(main, "fetch", ".")
-    assert not items()[packages].has_objection("active")
+    assert not items()[packages].has_objection(Code.ACTIVE)
     git(main, "commit", "--allow-empty", "-m", "work")
-    assert items()[packages].has_objection("active")
+    assert items()[packages].has_objection(Code.ACTIVE)
 
 
 @pytest.mark.parametrize("kind", ["tasks", "temp"])
