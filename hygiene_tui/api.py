@@ -16,8 +16,8 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.runs import jobs, run_text
-from hygiene_tui.features.runs.fallback_home import scope_for_jobs
+from hygiene_tui.harness.runs import jobs, run_text
+from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
 
 __all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
 

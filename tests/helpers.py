@@ -20,7 +20,7 @@ import pytest
 
 from hygiene_tui.core.item import ready
 from hygiene_tui.core.objection import Code
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.context import Context
@@ -190,7 +190,7 @@ def purge(*roots, marked=(), meanwhile=lambda: None, **options):
         chosen = [*ready(found), *(item for item in found if Path(item.path) in marked)]
         plan = plans.plan(context, chosen, found)
         meanwhile()
-        report = purging.apply(context, Approval(plan, "person" if marked else "unattended"))
+        report = purging.apply(context, Approval(plan, Authority.PERSON if marked else Authority.UNATTENDED))
     return {Path(result.path): result for result in report.results}
 
 

@@ -25,7 +25,7 @@ def names_in(source):
     """Every attribute and imported name, both bare and with its module: `remove` and `os.remove`."""
     nodes = list(ast.walk(ast.parse(source)))
     modules = {
-        each.asname: each.name for node in nodes if isinstance(node, ast.Import) for each in node.names
+        name.asname: name.name for node in nodes if isinstance(node, ast.Import) for name in node.names
     }
     for node in nodes:
         match node:

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from hygiene_tui.core.tools.agent import Holds
+from hygiene_tui.core.tools.agent import FolderUse
 from hygiene_tui.core.tools.agents import AGENTS
 
 TOP = Path(__file__).parent.parent
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/**/*.md"))]
 BASES = {"home": "", "temp": "$TMPDIR/", "cache": "~/.cache/", "state": "~/.local/state/", "repo": "<repo>/"}
 COLUMNS = {
-    "Worktrees": [Holds.WORKTREES],
-    "Temp, caches and leaks": [Holds.TEMP, Holds.CACHE, Holds.LEAKS],
-    "Debug logs": [Holds.LOGS, Holds.MCP_LOGS],
-    "Transcripts": [Holds.TRANSCRIPTS, Holds.SUBAGENT_TRANSCRIPTS],
+    "Worktrees": [FolderUse.WORKTREES],
+    "Temp, caches and leaks": [FolderUse.TEMP, FolderUse.CACHE, FolderUse.LEAKS],
+    "Debug logs": [FolderUse.LOGS, FolderUse.MCP_LOGS],
+    "Transcripts": [FolderUse.TRANSCRIPTS, FolderUse.SUBAGENT_TRANSCRIPTS],
 }
 
 
@@ -26,7 +26,9 @@ def test_every_link_has_its_page_and_heading(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
 
 
 def cell(tool, holds):
@@ -45,7 +47,7 @@ def test_the_table_of_agent_tools_is_the_catalogues(request):
     rows = [["Key", "Home, and what moves it", *COLUMNS], ["---"] * (2 + len(COLUMNS))]
     for tool in AGENTS.values():
         places = filter(None, (f"~/{tool.home.path}", tool.home.moved_by, tool.temp_moved_by))
-        home = ", ".join(f"`{each}`" for each in places)
+        home = ", ".join(f"`{place}`" for place in places)
         rows.append([f"`{tool.key}`", home, *(cell(tool, holds) for holds in COLUMNS.values())])
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     page = TOP / "docs/reference/configuration.md"

@@ -18,7 +18,7 @@ from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import ItemSaver, steps_to_save
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import inner, name_of, parent
 from hygiene_tui.core.report import ItemResult, Outcome
@@ -199,7 +199,7 @@ class Deleter:
                     )
             self._clear(leftover)
 
-    def _begin(self, item: Item, leftover: Leftover | None) -> None:
+    def _begin(self, item: Item, leftover: UnfinishedRemoval | None) -> None:
         self._journal.begin(self._purge, self._records[item.path], leftover)
 
     def _in_parent(
@@ -279,7 +279,7 @@ class Deleter:
             trash.set_mtime(folder, leftover.parent_mtime_ns)
         return partial(self._empty_trash, os.dup(folder), item, tree, leftover)
 
-    def _rename(self, folder: int, item: Item, leftover: Leftover) -> Leftover:
+    def _rename(self, folder: int, item: Item, leftover: UnfinishedRemoval) -> UnfinishedRemoval:
         """Rename it to its trash name, as half a `node_modules` would pass for a whole one.
 
         Returns the record. On a full disk the folder may keep its name, and the record then says so.
@@ -299,7 +299,7 @@ class Deleter:
         return leftover
 
     def _empty_trash(
-        self, folder: int, item: Item, tree: RemoveTree, leftover: Leftover, salvaged: str = ""
+        self, folder: int, item: Item, tree: RemoveTree, leftover: UnfinishedRemoval, salvaged: str = ""
     ) -> ItemResult:
         try:
             if tree.files > _FEW_FILES:
@@ -331,7 +331,7 @@ class Deleter:
                     os.getpid(),
                 )
 
-    def _clear(self, leftover: Leftover) -> str:
+    def _clear(self, leftover: UnfinishedRemoval) -> str:
         """Unregister its worktrees and close its record. Returns any problem, in words."""
         problems = [
             worktrees.unregister(path, common_dir) for path, common_dir in leftover.common_dirs.items()

@@ -54,7 +54,7 @@ def repair_own_folders(places: Places) -> None:
                 os.chmod(places.runs, mode & ~0o077)
 
     with suppress(TimeoutError):
-        host.in_time(repair, places.runs)
+        host.call_with_timeout(repair, places.runs)
 
 
 def _hand_over_own(places: Places) -> None:

@@ -113,5 +113,10 @@ def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
     record = replace(record, recipes=recipes_of(item), lost=item.saving.lost, unchecked=item.saving.unchecked)
     if item.lockfile:
         record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
-    ignored = {path for each in item.objections if each.code == Code.IGNORED_FILES for path in each.about}
+    ignored = {
+        path
+        for objection in item.objections
+        if objection.code == Code.IGNORED_FILES
+        for path in objection.about
+    }
     return replace(record, ignored=tuple(sorted(ignored))) if ignored else record

@@ -86,7 +86,9 @@ class RunWorkSaver:
                 if not stat.S_ISDIR((info := os.lstat(path)).st_mode):  # a folder is a checkout of its own
                     sizes[path] = info.st_size
         choices = (list(sizes), [path for path in sizes if every[path] != "??"])
-        chosen = set(next((it for it in choices if sum(map(sizes.__getitem__, it)) < _MOST_SAVED), ()))
+        chosen = set(
+            next((choice for choice in choices if sum(map(sizes.__getitem__, choice)) < _MOST_SAVED), ())
+        )
         self._dirty[scratch] = [
             Uncommitted(path, None if found is None else len(found), len(chosen.intersection(found or ())))
             for path, found in changes.items()
@@ -166,7 +168,7 @@ class RunWorkSaver:
         """
         if not within(real, scratch):
             _repoint(link, real)
-        elif source := next((each for each in copies if within(real, each)), None):
+        elif source := next((copy for copy in copies if within(real, copy)), None):
             _repoint(link, os.path.relpath(copies[source] + real[len(source) :], parent(link)))
         elif real == scratch or not (os.path.isdir(real) or os.path.isfile(real)):
             self.dangling[link] = real  # all of it is not evidence, and a socket cannot be

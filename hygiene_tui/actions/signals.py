@@ -33,7 +33,7 @@ class Signalled:
     spared: tuple[tuple[Process, Objection], ...] = ()  # less the guests, and all that runs under these
 
 
-def send(state: str, claim: policy.Chosen, aim: Outcome) -> Signalled:
+def send(state: str, claim: policy.ChosenClaim, aim: Outcome) -> Signalled:
     """Pause, resume, stop or kill what a person chose, unless something objects. Nothing harsher follows.
 
     Raises HygieneError if the journal cannot be kept. A full disk is no obstacle.
@@ -89,9 +89,9 @@ def read_for(claim: policy.Claim) -> ProcessTable:
     table = process_table.read_table()
     pids = [it.pid for it in policy.claimed(table, claim)]
     daemons = policy.daemons(table, claim)
-    supervisors = filter(None, (policy.supervisor_of(table, it) for it in daemons))
+    supervisors = filter(None, (policy.supervisor_of(table, daemon) for daemon in daemons))
     served = [it.pid for it in (*table.trees(daemons), *supervisors)]
-    chosen = pids if isinstance(claim, policy.Chosen) else ()
+    chosen = pids if isinstance(claim, policy.ChosenClaim) else ()
     return replace(
         table,
         sockets={pid: tuple(process_table.sockets_of(pid)) for pid in (*served, table.us) if served},
@@ -124,7 +124,7 @@ class _Sender:
         self._told: dict[Process, list[Outcome]] = {}
 
     def look(self) -> None:
-        if isinstance(self._claim, policy.Leftovers):  # the session may have been resumed meanwhile
+        if isinstance(self._claim, policy.SessionClaim):  # the session may have been resumed meanwhile
             self._claim = replace(self._claim, sessions=RunRecords(self._journal.folder).sessions())
         table = read_for(self._claim)
         self._objections = policy.objections_to_stopping(table, self._claim, self._since)
@@ -209,7 +209,7 @@ class _Sender:
                 self._entry.id, _line(it, aims, Outcome.INTERRUPTED, "its effect was not seen"), None
             )
         except HygieneError:
-            if isinstance(self._claim, policy.Chosen):  # a job must be ended even in a sandbox
+            if isinstance(self._claim, policy.ChosenClaim):  # a job must be ended even in a sandbox
                 raise
         self._told[it] = aims
 

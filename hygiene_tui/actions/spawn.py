@@ -89,7 +89,7 @@ class JobProcesses:
     """Follows the processes of a job. Make it before the first of them starts."""
 
     def __init__(self, job_id: str, folders: Collection[str] = ()) -> None:
-        self._claim, self._reader = policy.Job(job_id, folders), process_table.TableReader()
+        self._claim, self._reader = policy.JobClaim(job_id, folders), process_table.TableReader()
         self._strangers = set(psutil.pids())
 
     def adopt_orphans(self, wanted: bool = True) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.steps import RemoveTree
 from hygiene_tui.system.git import git_files
@@ -17,7 +17,7 @@ from hygiene_tui.system.host import read_text
 TRASH = ".hygiene-trash-"
 
 
-def rename_back(folder: int, leftover: Leftover) -> bool:
+def rename_back(folder: int, leftover: UnfinishedRemoval) -> bool:
     """Give the folder its own name again. Returns False if that name was taken."""
     with suppress(OSError):
         os.rename(name_of(leftover.trash), name_of(leftover.path), src_dir_fd=folder, dst_dir_fd=folder)
@@ -55,9 +55,9 @@ def _later_time(folder: os.stat_result, tree: RemoveTree) -> int:
     return max(folder.st_mtime_ns, int(tree.newest * 1e9) if tree.newest <= time.time() else 0)
 
 
-def planned_leftover(folder: int, tree: RemoveTree) -> Leftover:
+def planned_leftover(folder: int, tree: RemoveTree) -> UnfinishedRemoval:
     """Return the journal's record for a tree that is about to be renamed. Nothing is changed."""
-    return Leftover(
+    return UnfinishedRemoval(
         path=tree.path,
         trash=join(parent(tree.path), TRASH + os.urandom(5).hex()),
         identity=tree.identity,

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable
 
 from hygiene_tui.actions import trash
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 
 _TIMEOUT = 1800
 
 
-def remove(git: Git, folder: int, leftover: Leftover, cleared: Callable[[], object]) -> str:
+def remove(git: Git, folder: int, leftover: UnfinishedRemoval, cleared: Callable[[], object]) -> str:
     """Return any problem. If git refuses, the worktree is put back. Only `delete.py` calls this.
 
     `git` stands in the repository's store, and `cleared` closes the record of the leftover.

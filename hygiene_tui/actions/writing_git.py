@@ -70,6 +70,6 @@ def blobs(folder: str) -> Iterator[Blobs]:
 
 
 def _start(folder: str, arguments: Iterable[str], stdin: IO[bytes] | None = None) -> children.Process:
-    settings = (word for each in _SETTINGS for word in ("-c", each))
+    settings = (word for setting in _SETTINGS for word in ("-c", setting))
     env = {"GIT_LITERAL_PATHSPECS": "1"}
     return runner.start(folder, [*settings, *arguments], env, kept=runner.FOR_THE_NETWORK, stdin=stdin)

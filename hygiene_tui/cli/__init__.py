@@ -69,7 +69,7 @@ def _run_command(arguments: list[str]) -> int:
 def _answer_hook(arguments: list[str]) -> int:
     """Return 2 only for the gate or the brake: an agent tool obeys that status, so no fault may give it."""
     try:
-        from hygiene_tui.features.hooks.events import answer
+        from hygiene_tui.harness.hooks.events import answer
 
         reply = answer(arguments)
         # Unbuffered: a failed write would be tried again at exit, and change the status.

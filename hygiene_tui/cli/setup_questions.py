@@ -12,10 +12,10 @@ from hygiene_tui.cli import output
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError
 from hygiene_tui.features import desktop
-from hygiene_tui.features.hooks.install import HookChange, hook_offers
 from hygiene_tui.features.init import offers, setup, setup_text
 from hygiene_tui.features.init.offers import SetupOffer
 from hygiene_tui.features.init.setup import Answers, Machine
+from hygiene_tui.harness.hooks.install import HookChange, hook_offers
 
 MOST = 4
 _YES, _NO = ("y", "yes"), ("n", "no", "none")

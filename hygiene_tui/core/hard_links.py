@@ -90,11 +90,11 @@ def _records(listing: bytes) -> Iterator[tuple[int, int, int, int]]:
 def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
     """The first answer takes a step for each file, so ask about many subsets with the same holders."""
     paths: dict[tuple[int, bytes], dict[str, None]] = {}
-    for it in holders:
-        if it.hard_links:
-            paths.setdefault((it.identity[0], it.hard_links), {})[it.path] = None
+    for holder in holders:
+        if holder.hard_links:
+            paths.setdefault((holder.identity[0], holder.hard_links), {})[holder.path] = None
     listings = tuple(sorted(paths))
-    alike = [paths[each] for each in listings]
+    alike = [paths[listing] for listing in listings]
     return [
         SharedFiles(size, links, tuple((path, here) for at, here in held for path in alike[at]))
         for (links, held), size in _grouped(listings).items()

@@ -67,7 +67,7 @@ class Item:
     saving: Saving = NOTHING_TO_SAVE
     worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
     fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
-    crowd: str = ""  # the row that it shares with others like it, whatever its size
+    row_group: str = ""  # the row that it shares with others like it, whatever its size
     names: tuple[str, ...] = ()  # an image's tags, and the digests that it was pulled by
     members: tuple[
         str, ...
@@ -103,7 +103,9 @@ class Item:
     @property
     def only_waits(self) -> bool:
         """Whether it is `review`, and only its age, its owner or unchecked packages stand against it."""
-        return self.verdict is Verdict.REVIEW and all(each.code in BULK_OVERRULES for each in self.objections)
+        return self.verdict is Verdict.REVIEW and all(
+            objection.code in BULK_OVERRULES for objection in self.objections
+        )
 
     @property
     def may_be_planned(self) -> bool:
@@ -123,7 +125,7 @@ class Item:
         return replace(self, saving=self.saving.lesser or self.saving)
 
     def has_objection(self, code: Code) -> bool:
-        return any(each.code == code for each in self.objections)
+        return any(objection.code == code for objection in self.objections)
 
     def objected_to(self, *more: Objection) -> "Item":
         return replace(self, objections=tuple(dict.fromkeys((*self.objections, *more))))

@@ -169,13 +169,15 @@ def verdict_of(objections: Sequence[Objection]) -> Verdict:
     """Return the strictest verdict, or `purge` when nothing objects."""
     if not objections:
         return Verdict.PURGE
-    return Verdict.KEEP if any(each.verdict is Verdict.KEEP for each in objections) else Verdict.REVIEW
+    return (
+        Verdict.KEEP if any(objection.verdict is Verdict.KEEP for objection in objections) else Verdict.REVIEW
+    )
 
 
 def reason_of(objections: Sequence[Objection]) -> str:
     """Return the first `keep`; else every `review`, because a person must see all that they overrule."""
-    kept = next((each.text for each in objections if each.verdict is Verdict.KEEP), None)
-    return kept or "; ".join(each.text for each in objections)
+    kept = next((objection.text for objection in objections if objection.verdict is Verdict.KEEP), None)
+    return kept or "; ".join(objection.text for objection in objections)
 
 
 def not_covered(fresh: Iterable[Objection], approved: Sequence[Objection]) -> list[Objection]:

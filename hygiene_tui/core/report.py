@@ -7,7 +7,14 @@ from hygiene_tui.core.item import Item
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.units import MB
 
-GUARD = "guard"
+
+class Authority(StrEnum):
+    """Who approved a removal. The journal stores these values."""
+
+    PERSON = "person"  # the only one who may take a `review` item
+    UNATTENDED = "unattended"  # `purge --yes`
+    RUN = "run"  # a job that ends, for its own scratch
+    GUARD = "guard"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +49,7 @@ class Plan:
 @dataclass(frozen=True, slots=True)
 class Approval:
     plan: Plan
-    by: str  # "person", "unattended", "run" or GUARD
+    by: Authority
 
 
 class Act(StrEnum):

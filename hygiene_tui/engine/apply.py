@@ -23,12 +23,12 @@ from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.policy.decisions import Stake, stake_of
-from hygiene_tui.core.policy.processes import Job, claimed
+from hygiene_tui.core.policy.processes import JobClaim, claimed
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.report import (
-    GUARD,
     Act,
     Approval,
+    Authority,
     Estimate,
     FreeSpaceDelta,
     ItemResult,
@@ -76,7 +76,7 @@ def apply_named(context: Context, plan: Plan, method: RemovalMethod) -> Report:
             return item.objected_to(keep(Code.PROBE_FAILED, str(error)))
         return item if item.verdict is Verdict.KEEP else now
 
-    approval, guarded = Approval(plan, "person"), replace(method, fresh=fresh)
+    approval, guarded = Approval(plan, Authority.PERSON), replace(method, fresh=fresh)
     with purge_lock(context.scope.places.state, [item.root.path for item in plan.items]):
         return _carry_out(context, approval, guarded, read_mounts(), salvage=RunWorkSaver(()))
 
@@ -88,7 +88,7 @@ def finish_leftover(context: Context, trash: str) -> None:
         recheck = Recheck(context, [scan_unit.root], [scan_unit], context.records())
         item = recheck.candidate(scan_unit, trash)
         if item and item.shape is Shape.LEFTOVER and item.verdict is Verdict.PURGE:
-            approval = Approval(Plan((item,), Estimate(item.frees, item.size)), "person")
+            approval = Approval(Plan((item,), Estimate(item.frees, item.size)), Authority.PERSON)
             carry_out(context, approval, recheck, read_mounts(), salvage=RunWorkSaver(()))
 
 
@@ -114,7 +114,7 @@ def apply_locked(
     salvage = RunWorkSaver(inventory.records.runs)
     report = carry_out(context, approval, recheck, inventory.mounts, salvage=salvage, step=step, stop=stop)
     _forget_ended_runs(context)
-    if approval.by != GUARD:
+    if approval.by != Authority.GUARD:
         context.note_ran("purge")
     return report
 
@@ -159,10 +159,10 @@ def _carry_out(
     before = _free_space(map(mounts.holding, disks.by_disk(items)))
     writers = WriterMeter()
     volumes = disks.read_volumes(context.scope, mounts, (mount.path for mount in before))[0]
-    disks.look_for_writers(writers, context.scope, mounts, volumes)
+    disks.find_writers(writers, context.scope, mounts, volumes)
     results, selection = [], Selection(items)
     stakes = {item.path: stake_of(item) for item in items} if method.act is Act.PURGE else {}
-    staked = sorted((it for it in items if it.path in stakes), key=lambda it: _RANK[stakes[it.path]])
+    staked = sorted((item for item in items if item.path in stakes), key=lambda it: _RANK[stakes[it.path]])
     frees = {item.path: selection.add(item) for item in staked}
     for result in _results(approval, method, deleter, step, stop or threading.Event()):
         results.append(replace(result, stake=stakes.get(result.path, ""), frees=frees.get(result.path, 0)))
@@ -171,12 +171,12 @@ def _carry_out(
     deltas = tuple(
         FreeSpaceDelta(mount.path, before[mount], free) for mount, free in _free_space(before).items()
     )
-    disks.look_for_writers(writers, context.scope, mounts, volumes)
+    disks.find_writers(writers, context.scope, mounts, volumes)
     whole = [result for result in results if result.outcome is not Outcome.EMPTIED]
     notes = planning.delays(items, results)
     notes += planning.explain(report.estimate, deltas, whole, writers.writers)
-    if not host.LINUX and sum(it.freed for it in deltas) < report.estimate.high - report.estimate.slack:
-        counts = ((it.mount, len(macos.local_snapshots(it.mount) or ())) for it in deltas)
+    if not host.LINUX and sum(delta.freed for delta in deltas) < report.estimate.high - report.estimate.slack:
+        counts = ((delta.mount, len(macos.local_snapshots(delta.mount) or ())) for delta in deltas)
         notes += (planning.about_snapshots(mount, count) for mount, count in counts if count)
     report = replace(report, results=tuple(results), deltas=deltas, notes=tuple(notes))
     if not journal.finish(report):
@@ -227,11 +227,11 @@ def _recheck_and_delete(
     """The one way that an item goes: judge it again, refuse what was not approved, take its steps."""
     if stop.is_set():
         return result_for(item, Outcome.SKIPPED, "the purge was stopped first")
-    if item.verdict is not Verdict.PURGE and approval.by != "person":
+    if item.verdict is not Verdict.PURGE and approval.by != Authority.PERSON:
         return result_for(item, Outcome.SKIPPED, item.reason)
     with git_command.interrupted_by(stop):
         fresh = method.fresh(item)
-    refusal = planning.refusal(item, fresh, needs_proof=approval.by == GUARD)
+    refusal = planning.refusal(item, fresh, needs_proof=approval.by == Authority.GUARD)
     return (
         result_for(item, Outcome.SKIPPED, refusal)
         if refusal or not fresh
@@ -252,7 +252,7 @@ def _forget_ended_runs(context: Context) -> None:
         over = run.state in (RunState.ABANDONED, RunState.KEPT)
         reachable = os.path.isdir(os.path.dirname(run.folder))
         if over and reachable and not os.path.lexists(run.scratch):
-            alive = bool(claimed(process_table.read_table(), Job(run.id, known=run.processes)))
+            alive = bool(claimed(process_table.read_table(), JobClaim(run.id, known=run.processes)))
             shortcut.remove(run, still_named=alive)
             if not alive:
                 context.run_records.forget(run)

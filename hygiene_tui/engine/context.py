@@ -8,7 +8,7 @@ from hygiene_tui.actions.ownership import repair_own_folders
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run, RunState
-from hygiene_tui.core.facts.world import Leftover, OwnRecords
+from hygiene_tui.core.facts.world import OwnRecords, UnfinishedRemoval
 from hygiene_tui.core.report import Report
 from hygiene_tui.engine.scope import Scope, protected_paths
 from hygiene_tui.store import settings
@@ -58,7 +58,7 @@ class Context:
         """Return the recorded runs and hooked sessions. One whose owning process is gone is abandoned."""
         return tuple(map(_abandoned_if_ownerless, self.run_records.read()))
 
-    def records(self, leftovers: tuple[Leftover, ...] | None = None) -> OwnRecords:
+    def records(self, leftovers: tuple[UnfinishedRemoval, ...] | None = None) -> OwnRecords:
         """Return our records as they are now. What cannot be read is named in `problems`."""
         places, problems = self.scope.places, []
         records = OwnRecords(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import Holding, Places, Root, RootKind, found_root
+from hygiene_tui.core.config.values import Places, Root, RootContents, RootKind, found_root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
@@ -15,7 +15,7 @@ from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system import host
 from hygiene_tui.system import places as folders
-from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.walk.recognise import listing
 
 _NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", *(tool.home.path for tool in AGENTS.values()))
@@ -75,7 +75,7 @@ def _checkouts_in_temp_children(places: Places, mounts: PathSet) -> Iterator[str
 
 def project_folders(checkouts: Iterable[str], scan_units: Iterable[ScanUnit]) -> list[str]:
     """Return the folders whose links, manifests and settings go into the index of references."""
-    tasks = (each.path for each in scan_units if each.root.kind in _HOLD_PROJECTS and not each.loose)
+    tasks = (unit.path for unit in scan_units if unit.root.kind in _HOLD_PROJECTS and not unit.loose)
     return [*checkouts, *tasks]
 
 
@@ -91,7 +91,7 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
         )
     in_home = folders.find_repositories(places.home, mounts)
     code = (root.path for root in declared if root.kind is RootKind.REPOS and root.path != places.home)
-    disk = Disk(PathSet(), table)  # a root that hangs is reported when it is listed
+    disk = PathResolver(PathSet(), table)  # a root that hangs is reported when it is listed
     reachable = (top for top in code if not disk.is_hung(disk.real(top)))
     in_roots = [path for top in reachable for path in folders.find_repositories(top, mounts)]
     repositories = list(dict.fromkeys([*here, *in_home, *in_roots]))
@@ -107,7 +107,7 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
         nested = dict.fromkeys(_checkouts_in_temp_children(places, mounts), RootKind.REPOS)
         others = [root for root in (*declared, *roots) if root.path != places.temp]
         roots += _unclaimed(places, nested, others, _IN_TEMP)
-        roots.append(found_root(places.temp, RootKind.TASKS, _IN_TEMP, Holding.ANYTHING))
+        roots.append(found_root(places.temp, RootKind.TASKS, _IN_TEMP, RootContents.ANYTHING))
     roots += _folders_of_versions(scope, [*declared, *roots], table)
     return Discovery(tuple(roots), tuple(path for path in repositories if os.path.isdir(f"{path}/.git")))
 
@@ -118,7 +118,7 @@ def _folders_of_versions(scope: Scope, roots: Sequence[Root], mounts: Mounts) ->
 
     found = version_roots(scope.places, roots, [*mounts.by_path, *scope.private])
     with suppress(OSError):
-        return host.in_time(lambda: list(found), "versions")
+        return host.call_with_timeout(lambda: list(found), "versions")
     return []
 
 

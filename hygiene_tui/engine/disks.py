@@ -126,7 +126,7 @@ def held_open(meter: WriterMeter, mounts: Mounts) -> tuple[HeldOpen, ...]:
     return tuple(replace(file, mount=mounts.filesystem(file.path).path) for file in meter.held_open)
 
 
-def look_for_writers(
+def find_writers(
     meter: WriterMeter, scope: Scope, mounts: Mounts, volumes: Sequence[Volume], suspects: Iterable[str] = ()
 ) -> None:
     watched = {volume.mount for volume in volumes}
@@ -135,4 +135,4 @@ def look_for_writers(
         return within(path, scope.confined_to or "/") and mounts.filesystem(path).path in watched
 
     with suppress(OSError):
-        host.in_time(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)
+        host.call_with_timeout(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)

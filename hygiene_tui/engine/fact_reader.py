@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.config.values import Holding, RootKind
+from hygiene_tui.core.config.values import RootContents, RootKind
 from hygiene_tui.core.facts.git import GitState, KeptCheckout
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
@@ -77,7 +77,7 @@ class FactReader:
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
         self._session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
-        self._trash = {each.trash for each in records.leftovers}
+        self._trash = {leftover.trash for leftover in records.leftovers}
         self._named |= dict.fromkeys(self._trash, PathRole.LEFTOVER)
         self._folder_times = undisturbed_times(records.leftovers)
         self._recent_after = context.clock() - HOUR
@@ -89,7 +89,7 @@ class FactReader:
         config, kind = self._context.scope.config, scan_unit.root.kind
         root, lists_files = scan_unit.root, kind is RootKind.LOGS or scan_unit.has_matched_files
         named = {path: role for path, role in self._named.items() if within(path, scan_unit.path)}
-        if root.holds is Holding.TEST_RUNS:
+        if root.holds is RootContents.TEST_RUNS:
             named[scan_unit.path] = PathRole.TEST_OUTPUT
         return WalkRequest(
             scan_unit.path,
@@ -132,11 +132,11 @@ class FactReader:
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[UnitFacts]:
         """Yield each unit's facts when ready. Git is not asked about a `known` unit with unchanged files."""
-        for service in (each for each in scan_units if each.root.kind is RootKind.SERVICE):
+        for service in (unit for unit in scan_units if unit.root.kind is RootKind.SERVICE):
             yield self._with_kinds(
                 UnitFacts(service, Tree(MeasuredPath(path=service.path, role=PathRole.TOP)))
             )
-        scan_units = [each for each in scan_units if each.root.kind is not RootKind.SERVICE]
+        scan_units = [unit for unit in scan_units if unit.root.kind is not RootKind.SERVICE]
         asking = Scheduler[tuple[ScanUnit, Tree], UnitFacts](
             lambda job: self._with_git(*job), self._context.workers.count
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind, found_root
+from hygiene_tui.core.config.values import Origin, Root, RootContents, RootKind, found_root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
@@ -75,7 +75,7 @@ class Inventory:
                 found = self._listed[root] = before[root] if is_kept else list_scan_units(root, mounts)
                 scan_units += found
                 # The temp folder is no root until a tool has put something there.
-                roots += [root] if found or not (root.pattern or root.holds is Holding.ANYTHING) else []
+                roots += [root] if found or not (root.pattern or root.holds is RootContents.ANYTHING) else []
             except FileNotFoundError:
                 if root.origin is Origin.DECLARED:
                     warnings.append(f"the root {root.path} is absent; is its disk mounted?")
@@ -90,7 +90,7 @@ class Inventory:
     def _discover(self) -> None:
         try:
             find = partial(discover, self._context.scope, self.mounts)
-            self._discovered = host.in_time(find, "presets", 5 * host.PATIENCE)
+            self._discovered = host.call_with_timeout(find, "presets", 5 * host.PATIENCE)
             self._context.checkouts, self._undiscovered = self._discovered.checkouts, []
         except OSError as error:
             text = f"cannot look for the agent tools' folders and your projects: {cause(error)}"
@@ -129,7 +129,7 @@ class Inventory:
         """Return a scan unit for each registered worktree that no walk has met."""
         owned = [self.facts[scan_unit] for scan_unit in self.scan_units if scan_unit in self.facts]
         met = {part.path for facts in owned for part in facts.tree.parts if part.role is PathRole.CHECKOUT}
-        going = PathSet(each.trash for each in self.records.leftovers)
+        going = PathSet(leftover.trash for leftover in self.records.leftovers)
         private = PathSet(self._context.scope.private)
         checkouts = [git for facts in owned for git in facts.git.values() if git.path in met]
         registered = {git.common_dir: git.worktrees for git in checkouts if not git.linked}
@@ -180,8 +180,10 @@ class Inventory:
             met.append(budget)
         early = {item.path: item for item in items if item.waived}
         trees = (
-            replace(it, objections=(), why_it_may_go=early[it.path].reason) if it.path in early else it
-            for it in found.worktrees
+            replace(worktree, objections=(), why_it_may_go=early[worktree.path].reason)
+            if worktree.path in early
+            else worktree
+            for worktree in found.worktrees
         )
         return replace(found, items=tuple(items), worktrees=tuple(trees), budgets=tuple(met))
 

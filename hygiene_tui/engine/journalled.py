@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Report
+from hygiene_tui.core.report import Act, Authority, Estimate, ItemResult, Outcome, Report
 from hygiene_tui.engine.context import Context
 from hygiene_tui.store.journal import Journal
 
@@ -18,15 +18,15 @@ def journalled(
     Raises HygieneError, with nothing done, if the journal cannot be kept. One from `work` is recorded too.
     """
     journal = Journal(context.journal.folder)  # the context's own may be in the middle of a purge
-    report = Report(os.urandom(6).hex(), context.clock(), "person", Estimate(), act=act)
+    report = Report(os.urandom(6).hex(), context.clock(), Authority.PERSON, Estimate(), act=act)
     journal.start(report)
-    for each in subjects:
-        begun = replace(each, outcome=Outcome.INTERRUPTED, detail="begun, and never finished")
+    for subject in subjects:
+        begun = replace(subject, outcome=Outcome.INTERRUPTED, detail="begun, and never finished")
         journal.begin(report.id, begun, None)
     try:
         report = replace(report, results=tuple(work()))
     except HygieneError as error:
-        failed = (replace(each, outcome=Outcome.FAILED, detail=str(error)) for each in subjects)
+        failed = (replace(subject, outcome=Outcome.FAILED, detail=str(error)) for subject in subjects)
         _finish(journal, replace(report, results=tuple(failed)))
         raise
     _finish(journal, report)

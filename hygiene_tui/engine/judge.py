@@ -25,16 +25,16 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
         items = _with_objections_of_top(items, unit.top.path)
     rows = tuple(
         Worktree(
-            git=it.worktrees[0],
-            size=it.size,
-            newest=it.newest,
-            stale=it.expires <= world.now,
-            objections=it.objections,
-            why_it_may_go=it.why_it_may_go,
-            measured=unit.checkouts[it.path],
+            git=item.worktrees[0],
+            size=item.size,
+            newest=item.newest,
+            stale=item.expires <= world.now,
+            objections=item.objections,
+            why_it_may_go=item.why_it_may_go,
+            measured=unit.checkouts[item.path],
         )
-        for it in items
-        if it.shape is Shape.WORKTREE
+        for item in items
+        if item.shape is Shape.WORKTREE
     )
     may_be_empty = unit.root.kind is RootKind.TOOL or unit.scan_unit.loose
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
@@ -45,10 +45,10 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
 
 def _with_objections_of_top(items: list[Item], top: str) -> list[Item]:
     """Return the items, each with the objections to the temp folder around it. That is judged as one."""
-    around = [each for item in items if item.path == top for each in item.objections]
+    around = [objection for item in items if item.path == top for objection in item.objections]
 
     def inheriting(item: Item) -> Item:
-        own = {(each.code, each.verdict) for each in item.objections}
+        own = {(objection.code, objection.verdict) for objection in item.objections}
         new = (each for each in around if (each.code, each.verdict) not in own)
         return item.objected_to(*guards.prefixed(new, f"in {name_of(top)}"))
 
@@ -66,15 +66,17 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
             size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
     else:
         scratch = sum(
-            it.size
-            for it in items
-            if it.shape not in (Shape.WORKTREE, Shape.FOLDER) and not it.has_objection(Code.INSTALLED)
+            item.size
+            for item in items
+            if item.shape not in (Shape.WORKTREE, Shape.FOLDER) and not item.has_objection(Code.INSTALLED)
         )
     cache = CACHES.get(unit.root.preset)
     may_expire = kind is not RootKind.CACHE or (
         unit.config.cache_age is not None and (not cache or cache.expires)
     )
-    expiries = [it.expires for it in items if may_expire and (it.task == task.path or kind is RootKind.LOGS)]
+    expiries = [
+        item.expires for item in items if may_expire and (item.task == task.path or kind is RootKind.LOGS)
+    ]
     unreadable = task.hazards.get(Hazard.UNREADABLE)
     users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)
     # Git is asked in an agent's home only for the sake of a build there, which makes the home no project.

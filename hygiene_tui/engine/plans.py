@@ -111,7 +111,11 @@ def _needs(snapshot: Snapshot, free: int | None) -> dict[str, int]:
     mounts = read_mounts()
     rooted = {mounts.filesystem(root.path).path for root in snapshot.roots}
     rooted |= disks.by_disk(snapshot.found.items).keys()
-    return {it.mount: free - it.free for it in snapshot.volumes if it.mount in rooted or not rooted}
+    return {
+        volume.mount: free - volume.free
+        for volume in snapshot.volumes
+        if volume.mount in rooted or not rooted
+    }
 
 
 def shortfalls(
@@ -120,7 +124,11 @@ def shortfalls(
     """Return the bytes still missing on each disk that the plan may leave under the goal."""
     groups = disks.by_disk(outermost(items))
     gains = {mount: selection.freed_by(group) for mount, group in groups.items()}
-    if len(gains) == 1 and not estimate.up_to and all(it.root.kind is not RootKind.SERVICE for it in items):
+    if (
+        len(gains) == 1
+        and not estimate.up_to
+        and all(item.root.kind is not RootKind.SERVICE for item in items)
+    ):
         gains = dict.fromkeys(gains, estimate.low)
     missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
     return {mount: short for mount, short in missing.items() if short > 0}

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind
+from hygiene_tui.core.config.values import Origin, Root, RootContents, RootKind
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.world import session_id
@@ -135,7 +135,7 @@ def owners(found: ScanResult) -> Owners:
 
 def _owners(found: ScanResult) -> Owners:
     tasks, repositories = with_worktrees(found), _repositories(found)
-    sizes, folders = shares(tasks, found.sizes), PathSet(it.path for it in tasks)
+    sizes, folders = shares(tasks, found.sizes), PathSet(task.path for task in tasks)
     checkouts, worked_in = PathSet(repositories), _AgentFolders(found.worked_in, repositories)
 
     def owner(task: Task) -> str:
@@ -144,7 +144,7 @@ def _owners(found: ScanResult) -> Owners:
             return repositories[checkout]
         if task.without_git:
             return task.path
-        if root.holds is Holding.ONE_TASK and root.preset:  # a run's or a session's scratch
+        if root.holds is RootContents.ONE_TASK and root.preset:  # a run's or a session's scratch
             return worked_in.project_of(task.path) or "runs and sessions"
         if category is Category.AGENT_DATA:
             return worked_in.project_of(task.path) or category
@@ -237,7 +237,11 @@ def _repositories(found: ScanResult) -> dict[str, str]:
             owner |= {path: twin} if path == task.path or path in projects else {}
         elif path in projects:
             first[remote] = first[git.common_dir] = path
-    return owner | {it.path: owner[it.git.repository] for it in found.worktrees if it.git.common_dir}
+    return owner | {
+        worktree.path: owner[worktree.git.repository]
+        for worktree in found.worktrees
+        if worktree.git.common_dir
+    }
 
 
 def _is_a_persons(checkout: str, task: Task) -> bool:

@@ -150,7 +150,7 @@ class Recheck:
             judged = overlap.combine(results, self._roots, index, (*self._failed, *world.failed))
             # Only these were judged with all that bears on them.
             complete = set(wanted)
-            self._judged = {each.path: each for each in judged.items if each.path in complete}
+            self._judged = {item.path: item for item in judged.items if item.path in complete}
             self._judged_from = sources
         return self._judged.pop(item.path, None)
 
@@ -173,11 +173,11 @@ class Recheck:
         There their activity does not count for it, and the index has what in them names it.
         """
         if item.shape is not Shape.WORKTREE or not all(
-            each.root.kind is RootKind.REPOS and paths.within(item.path, each.path) for each in scan_units
+            unit.root.kind is RootKind.REPOS and paths.within(item.path, unit.path) for unit in scan_units
         ):
             return []
         facts = next(self._reader(item.path).facts([replace(item.scan_unit, path=item.path)]))
-        return [_IndexedFacts(replace(facts, scan_unit=replace(it, path=item.path))) for it in scan_units]
+        return [_IndexedFacts(replace(facts, scan_unit=replace(unit, path=item.path))) for unit in scan_units]
 
     def _scan_units_at(self, held: Iterable[str]) -> list[ScanUnit]:
         return [each for path in held for top in upwards(path) for each in self._scan_units.get(top, ())]

@@ -93,7 +93,7 @@ def _folders_in(folder: str, closed: set[str]) -> list[str]:
             return [e.path for e in entries if e.path not in closed and e.is_dir(follow_symlinks=False)]
 
     with suppress(OSError):
-        found = host.in_time(listed, f"list {folder}")
+        found = host.call_with_timeout(listed, f"list {folder}")
         return found if len(found) <= _MOST_HOME_FOLDERS else []
     return []
 
@@ -105,5 +105,7 @@ def _virtual_disks(scope: Scope, walked: PathSet) -> Iterator[str]:
     if drive := windows_drive():
         globs = [f"{glob.escape(drive)}/Users/*/AppData/Local/{name}" for name in _ON_WINDOWS]
         with suppress(OSError):
-            found = host.in_time(lambda: [path for pattern in globs for path in glob.glob(pattern)], drive)
+            found = host.call_with_timeout(
+                lambda: [path for pattern in globs for path in glob.glob(pattern)], drive
+            )
             yield from (path for path in found if not walked.above(path))

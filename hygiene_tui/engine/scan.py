@@ -40,7 +40,7 @@ def scan(
     inventory.relist(mounts)
     with _reporting(inventory, context, progress):
         # For a purge it is read last, so that it is as fresh as can be.
-        index = host.Attempt(lambda: git_cache and inventory.scan_units and inventory.references(()))
+        index = host.BackgroundCall(lambda: git_cache and inventory.scan_units and inventory.references(()))
         list(inventory.refresh(inventory.scan_units))
         index.ends_in(host.LONGEST)
     list(inventory.refresh(inventory.stray_worktrees()))
@@ -85,10 +85,10 @@ def with_usage(context: Context, snapshot: Snapshot, whole: bool, seconds: float
     volumes = disks.with_trends(volumes, reader.store.free_space(), now)
     # A log may be opened only for each line, so the big files that were just written are metered too.
     suspects = reader.just_written(snapshot)
-    disks.look_for_writers(meter, scope, mounts, volumes, suspects)
+    disks.find_writers(meter, scope, mounts, volumes, suspects)
     if meter.busy or suspects:
         time.sleep(_METERING_SECONDS)
-        disks.look_for_writers(meter, scope, mounts, volumes, suspects)
+        disks.find_writers(meter, scope, mounts, volumes, suspects)
     snapshot = replace(
         snapshot,
         now=now,

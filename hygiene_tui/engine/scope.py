@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import Config, Holding, Ownership, Places, Root, RootKind, runs_root
+from hygiene_tui.core.config.values import Config, Ownership, Places, Root, RootContents, RootKind, runs_root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.paths import within
@@ -39,7 +39,9 @@ def read_scope(
     places = folders.read_places()
     file = os.path.abspath(os.path.expanduser(config_file)) if config_file is not None else places.config_file
     try:
-        config = host.in_time(lambda: settings.load_config(file, places.env, config_file is not None))
+        config = host.call_with_timeout(
+            lambda: settings.load_config(file, places.env, config_file is not None)
+        )
     except TimeoutError as error:
         raise HygieneError(f"cannot read {file}: {error}") from None
     config = replace(config, older_than=older_than)
@@ -73,7 +75,7 @@ def existing_folder(path: str) -> str:
     if not path:
         raise UsageError("a folder's name is empty; is a variable unset?")
     try:
-        return host.in_time(resolve)
+        return host.call_with_timeout(resolve)
     except FileNotFoundError:
         raise UsageError(f"{path} does not exist; name a folder, or see --help") from None
     except NotADirectoryError:
@@ -85,7 +87,7 @@ def existing_folder(path: str) -> str:
 def _resolved(path: str) -> str:
     """Return the real path, or the path as it is spelt if its disk gives no answer."""
     try:
-        return host.in_time(lambda: real_path(path), key=f"resolve {path}")
+        return host.call_with_timeout(lambda: real_path(path), key=f"resolve {path}")
     except OSError:
         return path
 
@@ -142,7 +144,7 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
         ]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
         roots += (
-            runs_root(run.folder, Holding.ONE_TASK)
+            runs_root(run.folder, RootContents.ONE_TASK)
             for run in strays
             if run.state is not RunState.ENDING and os.path.isdir(run.folder)
         )

@@ -224,7 +224,7 @@ class UsageReader:
 
 def _look_alikes(folder: str, scan: DiskScan) -> LookAlikes | None:
     with suppress(OSError):
-        return host.in_time(partial(look_alikes_in, folder, scan.totals), at_most=host.PATIENCE)
+        return host.call_with_timeout(partial(look_alikes_in, folder, scan.totals), at_most=host.PATIENCE)
     return None
 
 

@@ -23,12 +23,12 @@ from hygiene_tui.engine.scope import Scope
 from hygiene_tui.engine.usage import size_store
 from hygiene_tui.features import desktop
 from hygiene_tui.features.desktop import Channel
-from hygiene_tui.features.status.disk_text import budget_text
+from hygiene_tui.reports.disk_text import budget_text
 from hygiene_tui.store.sizes import SizeStore
 from hygiene_tui.store.times import times_file
 from hygiene_tui.system import children, host
 from hygiene_tui.system.children import call
-from hygiene_tui.system.host import Attempt
+from hygiene_tui.system.host import BackgroundCall
 from hygiene_tui.system.path_aliases import real_unless_hung
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.processes.pressure import pressure_warnings
@@ -69,8 +69,8 @@ def alert(
     scope, now, inventory = context.scope, context.clock(), Inventory(context)
     started = time.monotonic() if started is None else started
     sent = times_file(scope.places.state, "alerts")
-    listing = Attempt(lambda: inventory.relist(read_mounts()))
-    reading, notifier = Attempt(sent.read_or_empty), Attempt(lambda: desktop.notifier(scope))
+    listing = BackgroundCall(lambda: inventory.relist(read_mounts()))
+    reading, notifier = BackgroundCall(sent.read_or_empty), BackgroundCall(lambda: desktop.notifier(scope))
     volumes, problems = _gauges(scope, scope.config.roots, started + _GAUGES_BY)
     optional = {"desktop": _by(started + _GAUGES_BY, notifier, None), "command": _command(scope)}
     channels: dict[str, Channel] = {"stdout": lambda message, _: stdout(message)}
@@ -93,10 +93,10 @@ def alert(
         for name, which in due.items():
             announced = tuple(fresh.get(it.mount, it) for it in which)
             messages[name] = message = compose(replace(snapshot, volumes=announced))
-            sending[name] = Attempt(partial(channels[name], message, announced[0].level))
+            sending[name] = BackgroundCall(partial(channels[name], message, announced[0].level))
     failures = {name: failure for name, each in sending.items() if (failure := _failure(name, each))}
     delivered = {f"{name} {it.mount}": now for name in due if name not in failures for it in due[name]}
-    _by(0, Attempt(lambda: _record(context, volumes, delivered, now)), None, least=host.PATIENCE)
+    _by(0, BackgroundCall(lambda: _record(context, volumes, delivered, now)), None, least=host.PATIENCE)
     # Only now, since none of this may hold up the alert itself.
     done, notices = _guard(context, volumes) if scope.config.guard else ("", {})
     volumes = _gauges(scope, inventory.roots or scope.config.roots, 0)[0] or volumes if done else volumes
@@ -109,11 +109,11 @@ def alert(
             if _is_due(last, f"{name} {key}", now) or (done and key.startswith(_SHORT))
         }
         if message := "\n".join(filter(None, (done, *fresh_news.values()))):
-            if failure := _failure(name, Attempt(partial(channel, message, Level.LOW))):
+            if failure := _failure(name, BackgroundCall(partial(channel, message, Level.LOW))):
                 failures[name] = failure
             elif fresh_news:
                 sent.try_update(partial(_with_times, dict.fromkeys(fresh_news, now)))
-    critical = [it for it in volumes if it.level is Level.CRITICAL]
+    critical = [volume for volume in volumes if volume.level is Level.CRITICAL]
     unseen = [key for it in critical if _is_due(last, key := f"window {it.mount}", now)]
     if scheduled and unseen and "desktop" in messages and desktop.may_go_unseen(scope):
         try:
@@ -122,7 +122,7 @@ def alert(
         except HygieneError as error:
             failures["window"] = f"the alert's window did not open: {error}; it is tried again next run"
     if scheduled:
-        _by(0, Attempt(partial(_scan_daily, context, now)), None, least=_DAILY_SCAN + host.PATIENCE)
+        _by(0, BackgroundCall(partial(_scan_daily, context, now)), None, least=_DAILY_SCAN + host.PATIENCE)
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
     return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
 
@@ -183,8 +183,8 @@ def _unmet_budgets(context: Context, now: float) -> dict[str, str]:
     inventory = Inventory(context)
     inventory.relist(read_mounts())
     budgeted = PathSet(root.path for root in inventory.roots if root.max_size is not None)
-    list(inventory.refresh([it for it in inventory.scan_units if budgeted.touching(it.path)]))
-    unmet = [it for it in inventory.findings(read_uses(), now).budgets if not it.can_be_met]
+    list(inventory.refresh([unit for unit in inventory.scan_units if budgeted.touching(unit.path)]))
+    unmet = [budget for budget in inventory.findings(read_uses(), now).budgets if not budget.can_be_met]
     context.note_ran("budgets")
     return {f"budget {it.path}": f"On {os.uname().nodename}, {it.path} {budget_text(it)}." for it in unmet}
 
@@ -193,7 +193,7 @@ def _is_due(last: Mapping[str, float], key: str, now: float) -> bool:
     return not 0 <= now - last.get(key, -QUIET) < QUIET - _DRIFT
 
 
-def _by(deadline: float, attempt: Attempt[T], otherwise: U, least: float = _LEAST) -> T | U:
+def _by(deadline: float, attempt: BackgroundCall[T], otherwise: U, least: float = _LEAST) -> T | U:
     """Return its result, or `otherwise` if it has none by the deadline."""
     return attempt.result() if attempt.ends_in(max(least, deadline - time.monotonic())) else otherwise
 
@@ -205,7 +205,9 @@ def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[
     def read(folder: str) -> tuple[list[Volume], list[str]]:
         return disks.read_volumes(scope, mounts, [real_unless_hung(mounts)(folder)])
 
-    attempts = {folder: Attempt(partial(read, folder)) for folder in disks.gauged_folders(scope, roots)}
+    attempts = {
+        folder: BackgroundCall(partial(read, folder)) for folder in disks.gauged_folders(scope, roots)
+    }
     deadline = max(deadline, time.monotonic() + _LEAST)
     found = [_by(deadline, it, ([], [f"no gauge for {path}: no answer"]), 0) for path, it in attempts.items()]
     volumes = {volume.mount: volume for each, _ in found for volume in each}
@@ -215,9 +217,9 @@ def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[
 def _explained(context: Context, gauges: Snapshot, started: float) -> Snapshot:
     """Return a snapshot with as much of the scan as there is time for."""
     unjudged = replace(gauges, progress=(0, 0), mounts=read_mounts())
-    snapshot = _by(started + _SCAN_BY, Attempt(lambda: scan(context)), unjudged)
+    snapshot = _by(started + _SCAN_BY, BackgroundCall(lambda: scan(context)), unjudged)
     seconds = started + _REST_BY - time.monotonic()
-    usage = Attempt(partial(with_usage, context, snapshot, context.scope.discovers, seconds))
+    usage = BackgroundCall(partial(with_usage, context, snapshot, context.scope.discovers, seconds))
     return _by(started + _EXPLAINED_BY, usage, snapshot)
 
 
@@ -230,7 +232,7 @@ def _scan_daily(context: Context, now: float) -> None:
         with_usage(context, scan(context), scope.discovers, _DAILY_SCAN)
 
 
-def _failure(channel: str, sending: Attempt[object]) -> str:
+def _failure(channel: str, sending: BackgroundCall[object]) -> str:
     try:
         if not sending.ends_in(children.TIMEOUT + host.PATIENCE):
             raise HygieneError("no answer")

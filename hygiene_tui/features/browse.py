@@ -14,7 +14,7 @@ from hygiene_tui.core.facts.walk import Hazard
 from hygiene_tui.core.paths import join
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.usage import usage_text
+from hygiene_tui.reports import usage_text
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.volumes import read_mounts
@@ -57,7 +57,9 @@ def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[l
     """Yield the whole listing at once, then each folder again as it is measured. Raises HygieneError."""
     mounts = read_mounts()
     try:
-        entries = host.in_time(partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE)
+        entries = host.call_with_timeout(
+            partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE
+        )
     except OSError as error:
         raise HygieneError("it is gone" if isinstance(error, FileNotFoundError) else cause(error)) from None
     yield entries

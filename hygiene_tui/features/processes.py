@@ -50,9 +50,9 @@ def describe(context: Context, target: ProcessId | int, aim: Outcome) -> Descrip
     claim, pids = _chosen(context, family, aim), [each.pid for each in family]
     table = signals.read_for(claim)
     rows = SessionMeter().look(context.runs())
-    row = next((each for each in rows if any(member.id == it.id for member in each.members)), None)
+    row = next((row for row in rows if any(member.id == it.id for member in row.members)), None)
     files = sorted(open_files(lambda path: not within(path, "/dev"), pids), key=lambda file: -file.size)
-    ports = {port for each in pids for port in process_table.listening_ports(each)}
+    ports = {port for pid in pids for port in process_table.listening_ports(pid)}
     age = max(0.0, context.clock() - process_table.started_at(pid))
     facts = {
         "Command": shlex.join(it.command) or it.name,
@@ -102,7 +102,7 @@ def resume_all(context: Context) -> Signalled:
 
 def stop_together(context: Context, confirmed: Sequence[ProcessId]) -> Signalled:
     """Send TERM to each. One that is refused does not shield the others."""
-    claim = policy.Chosen(confirmed, confined_to=context.scope.confined_to)
+    claim = policy.ChosenClaim(confirmed, confined_to=context.scope.confined_to)
     return signals.send(context.journal.folder, claim, Outcome.STOPPED)
 
 
@@ -110,7 +110,7 @@ def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -
     """Stop what the run left, as its own end would have. Raises HygieneError unless the run is over."""
     if not any(it.id == run.id and it.state in (RunState.ABANDONED, RunState.KEPT) for it in context.runs()):
         raise HygieneError("only the processes of an abandoned run can be stopped")
-    claim = policy.Job(run.id, run.folders, confirmed)
+    claim = policy.JobClaim(run.id, run.folders, confirmed)
     return signals.stop(context.journal.folder, "person", f"run {run.id}", claim)
 
 
@@ -126,8 +126,8 @@ def outcome(it: Signalled) -> str:
     return " ".join(said) or "It had already ended."
 
 
-def _chosen(context: Context, family: Sequence[Process], aim: Outcome | None = None) -> policy.Chosen:
-    return policy.Chosen([it.id for it in family], aim is Outcome.PAUSED, context.scope.confined_to)
+def _chosen(context: Context, family: Sequence[Process], aim: Outcome | None = None) -> policy.ChosenClaim:
+    return policy.ChosenClaim([it.id for it in family], aim is Outcome.PAUSED, context.scope.confined_to)
 
 
 def _warnings(table: ProcessTable, family: Sequence[Process], aim: Outcome) -> list[str]:

@@ -19,12 +19,12 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import overlap, within
 from hygiene_tui.core.policy import processes as policy
-from hygiene_tui.core.report import Approval, Plan, Report
+from hygiene_tui.core.report import Approval, Authority, Plan, Report
 from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.features.status.rows import tilde
+from hygiene_tui.reports.rows import tilde
 from hygiene_tui.system.processes import process_table, session_ties
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses
@@ -46,12 +46,14 @@ def preview(context: Context, session: Session) -> Cleanup:
     """Judge its folders as they will be once its processes have gone. Its end stands in for the wait."""
     targets, spared = _processes(context, session)
     with closing(context.at_any_age()) as ageless:
-        items = _items(ageless, session, {it.pid for it in targets})
-        kept = [(it.path, it.reason) for it in items if not _may_go(it)]
+        items = _items(ageless, session, {target.pid for target in targets})
+        kept = [(item.path, item.reason) for item in items if not _may_go(item)]
         plan = plans.plan(ageless, filter(_may_go, items), items)
     names: list[str] = []
     with suppress(OSError):
-        names += (name for it in plan.items if it.shape is Shape.RUN for name in sorted(os.listdir(it.path)))
+        names += (
+            name for item in plan.items if item.shape is Shape.RUN for name in sorted(os.listdir(item.path))
+        )
     return Cleanup(session, tuple(targets), plan, (*spared, *kept), tuple(names))
 
 
@@ -63,13 +65,13 @@ def carry_out(context: Context, cleanup: Cleanup) -> tuple[signals.Signalled, Re
     session, roots = cleanup.session, [item.root.path for item in cleanup.plan.items]
     with purge_lock(context.scope.places.state, roots), closing(context.at_any_age()) as ageless:
         shown = [process.id for process in _processes(context, session)[0] if process in cleanup.processes]
-        claim = policy.Chosen(shown, confined_to=context.scope.confined_to)
+        claim = policy.ChosenClaim(shown, confined_to=context.scope.confined_to)
         stopped = signals.stop(context.journal.folder, "person", f"session {session.key}", claim)
         # A server writes to its log as it ends, which would count as a change since the preview.
         now = {(item.path, item.identity): item for item in _items(ageless, session)}
         fresh = ((item, now.get((item.path, item.identity))) for item in cleanup.plan.items)
         items = (new if new and new.shape is Shape.RUN and _may_go(new) else old for old, new in fresh)
-        approval = Approval(replace(cleanup.plan, items=tuple(items)), "person")
+        approval = Approval(replace(cleanup.plan, items=tuple(items)), Authority.PERSON)
         return stopped, apply.apply_locked(ageless, approval)
 
 
@@ -81,21 +83,25 @@ def _processes(context: Context, session: Session) -> tuple[list[Process], list[
     """Return those of its processes to which nothing objects, and the others with their reasons."""
     table, run = process_table.read_table(), session.run
     members = sorted(
-        filter(None, (table.find(it.id) for it in session.members)), key=lambda it: it.id.started
+        filter(None, (table.find(member.id) for member in session.members)), key=lambda it: it.id.started
     )
     if not (members and run):
         return [], []
-    claim: policy.Claim = policy.Job(run.id, run.folders, [it.id for it in members])
+    claim: policy.Claim = policy.JobClaim(run.id, run.folders, [member.id for member in members])
     if isinstance(run, AgentSession):
         # The agent's own variables went with it. Its oldest process has them.
         workplace = {
             name: value for name, value in members[0].variables.items() if name in WORKPLACE_VARIABLES
         }
-        claim = policy.Leftovers(run, workplace, context.run_records.sessions())
+        claim = policy.SessionClaim(run, workplace, context.run_records.sessions())
     objections = policy.objections_to_stopping(signals.read_for(claim), claim)
     guests = {each for it, found in objections.items() if found for each in table.trees([it])}
-    spared = [(str(it), objections[it][0].text) for it in members if objections.get(it)]
-    return [it for it in members if not objections.get(it) and (it in objections or it not in guests)], spared
+    spared = [(str(member), objections[member][0].text) for member in members if objections.get(member)]
+    return [
+        member
+        for member in members
+        if not objections.get(member) and (member in objections or member not in guests)
+    ], spared
 
 
 def _items(context: Context, session: Session, without: Container[int] = ()) -> Sequence[Item]:
@@ -110,7 +116,11 @@ def _items(context: Context, session: Session, without: Container[int] = ()) -> 
     def is_its(path: str) -> bool:
         return path in paths or (bool(own) and session_id(path) == own)
 
-    units = [it for it in inventory.scan_units if is_its(it.path) or any(overlap(it.path, p) for p in paths)]
+    units = [
+        unit
+        for unit in inventory.scan_units
+        if is_its(unit.path) or any(overlap(unit.path, p) for p in paths)
+    ]
     strays = (path for path in trees if not any(within(path, unit.path) for unit in units))
     units += (ScanUnit(found_root(path, RootKind.WORKTREE, "outside every root"), path) for path in strays)
     list(inventory.refresh(units))
@@ -137,12 +147,12 @@ def _items(context: Context, session: Session, without: Container[int] = ()) -> 
                 Code.NOT_OWNED, "the session's transcript does not name it, so it may be someone else's"
             )
 
-    return [it.objected_to(*doubts(it)) for it in own_items]
+    return [item.objected_to(*doubts(item)) for item in own_items]
 
 
 def _is_named_by(run: AgentSession, path: str, home: str) -> bool:
     spellings = (path, os.path.relpath(path, run.project), tilde(path, home))
-    pattern = b"(?:%b)(?![\\w.-])" % b"|".join(re.escape(os.fsencode(it)) for it in spellings)
+    pattern = b"(?:%b)(?![\\w.-])" % b"|".join(re.escape(os.fsencode(spelling)) for spelling in spellings)
     with suppress(OSError, ValueError), open(run.transcript, "rb") as file:
         return any(re.search(pattern, line) for line in file)
     return False

@@ -83,5 +83,5 @@ def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
         disk=unit.world.mounts.filesystem(shelf.folder).path,
         task=unit.top.path,
         fields=(("Shelf of", shelf.path), ("Holds", words.count(shelf.files, "file"))),
-        crowd=unit.top.path,
+        row_group=unit.top.path,
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Origin, RootKind
-from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, MergeStatus
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
@@ -22,11 +22,11 @@ _MAIN_CHECKOUT = review(
     Code.NOT_OWNED, "the main checkout of a bare repository, so it goes only if you mark it"
 )
 _STANDINGS = {
-    Standing.MERGED: "merged: the default branch has its work",
-    Standing.UNCHANGED: "unchanged: it has no commit of its own",
-    Standing.PUSHED: "pushed: a remote has its commits",
-    Standing.UNPUSHED: "unpushed: no remote has all its commits",
-    Standing.UNKNOWN: "",
+    MergeStatus.MERGED: "merged: the default branch has its work",
+    MergeStatus.UNCHANGED: "unchanged: it has no commit of its own",
+    MergeStatus.PUSHED: "pushed: a remote has its commits",
+    MergeStatus.UNPUSHED: "unpushed: no remote has all its commits",
+    MergeStatus.UNKNOWN: "",
 }
 
 
@@ -62,7 +62,9 @@ def _way_back(git: GitState) -> str | None:
 
 
 def _loss(git: GitState) -> Loss:
-    return Loss.MERGED_WORKTREE if git.standing in (Standing.MERGED, Standing.UNCHANGED) else Loss.CHECKOUT
+    return (
+        Loss.MERGED_WORKTREE if git.standing in (MergeStatus.MERGED, MergeStatus.UNCHANGED) else Loss.CHECKOUT
+    )
 
 
 def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.report import ItemResult, Report
 from hygiene_tui.store import journal_lines
 from hygiene_tui.store.files import flush_to_drive, lock, make_folder, open_private, write_atomically
@@ -55,7 +55,7 @@ class Journal:
             self._in_purge = True
         self._append(journal_lines.start(report))
 
-    def begin(self, purge: str, result: ItemResult, leftover: Leftover | None) -> None:
+    def begin(self, purge: str, result: ItemResult, leftover: UnfinishedRemoval | None) -> None:
         self._append(journal_lines.begin(purge, result, leftover))
 
     def end(self, purge: str, result: ItemResult) -> None:
@@ -76,7 +76,7 @@ class Journal:
             self._in_batch = False
             self._append(b"")
 
-    def cleared(self, purge: str, leftover: Leftover) -> None:
+    def cleared(self, purge: str, leftover: UnfinishedRemoval) -> None:
         self._append(journal_lines.cleared(purge, leftover))
 
     def finish(self, report: Report) -> bool:
@@ -91,7 +91,7 @@ class Journal:
         self.reserve()
         return not self._unwritten
 
-    def leftovers(self) -> tuple[Leftover, ...]:
+    def leftovers(self) -> tuple[UnfinishedRemoval, ...]:
         """Raises HygieneError for a journal that we cannot understand."""
         return journal_lines.leftovers(_read(self.path), self.path)
 

@@ -58,7 +58,9 @@ class Archive:
             names = filter(None, map(_NAME.fullmatch, os.listdir(self._folder)))
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(_File(int(it[1]), it[2], int(it[3]), f"{self._folder}/{it[0]}") for it in names)
+        return sorted(
+            _File(int(name[1]), name[2], int(name[3]), f"{self._folder}/{name[0]}") for name in names
+        )
 
     def _over_bounds(self) -> Iterator[str]:
         newest_first = self._files()[::-1]

@@ -9,7 +9,7 @@ from heapq import merge
 from typing import Any
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.report import Act, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.store.files import DAMAGE, NewerFormat
@@ -36,7 +36,7 @@ def start(report: Report) -> bytes:
     return _line(report.id, "start", time=report.started, by=report.by, estimate=fields, act=report.act)
 
 
-def begin(purge: str, result: ItemResult, leftover: Leftover | None) -> bytes:
+def begin(purge: str, result: ItemResult, leftover: UnfinishedRemoval | None) -> bytes:
     if leftover is None:
         return _line(purge, "begin", result=_encode_result(result))
     return _line(purge, "begin", result=_encode_result(result), leftover=_encode_leftover(leftover))
@@ -46,16 +46,16 @@ def end(purge: str, result: ItemResult) -> bytes:
     return _line(purge, "end", result=_encode_result(result))
 
 
-def cleared(purge: str, leftover: Leftover) -> bytes:
+def cleared(purge: str, leftover: UnfinishedRemoval) -> bytes:
     return _line(purge, "cleared", leftover={"trash": leftover.trash})
 
 
-def carried(leftover: Leftover) -> bytes:
+def carried(leftover: UnfinishedRemoval) -> bytes:
     return _line("", "carried", leftover=_encode_leftover(leftover))
 
 
 def finish(report: Report) -> bytes:
-    deltas = [{"mount": each.mount, "before": each.before, "after": each.after} for each in report.deltas]
+    deltas = [{"mount": delta.mount, "before": delta.before, "after": delta.after} for delta in report.deltas]
     return _line(report.id, "finish", deltas=deltas, notes=report.notes, items=len(report.results))
 
 
@@ -70,9 +70,9 @@ def starts_a_run(line: bytes) -> bool:
     return bool(re.search(rb'"by": "(run|handoff|session)"', line))
 
 
-def leftovers(data: bytes, path: str) -> tuple[Leftover, ...]:
+def leftovers(data: bytes, path: str) -> tuple[UnfinishedRemoval, ...]:
     """Return the deletions that were begun and never cleared. Raises NewerFormat."""
-    found: dict[str, Leftover] = {}
+    found: dict[str, UnfinishedRemoval] = {}
     for line in data.split(b"\n"):
         if b'"leftover"' in line or not line.startswith(_OURS):
             with suppress(*DAMAGE):
@@ -195,7 +195,7 @@ def _decode_result(data: Event) -> ItemResult:
     )
 
 
-def _encode_leftover(leftover: Leftover) -> Event:
+def _encode_leftover(leftover: UnfinishedRemoval) -> Event:
     return {
         "path": leftover.path,
         "trash": leftover.trash,
@@ -206,11 +206,11 @@ def _encode_leftover(leftover: Leftover) -> Event:
     }
 
 
-def _decode_leftover(data: Event) -> Leftover:
+def _decode_leftover(data: Event) -> UnfinishedRemoval:
     if not (data["path"].startswith("/") and data["trash"].startswith("/")):
         raise ValueError("not absolute paths")
     device, inode = data["identity"]
-    return Leftover(
+    return UnfinishedRemoval(
         path=data["path"],
         trash=data["trash"],
         identity=(int(device), int(inode)),

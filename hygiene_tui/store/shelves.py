@@ -189,7 +189,8 @@ def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
     listing = {
         "version": VERSION,
         "entries": [
-            [it.name, it.mode, it.mtime_ns, it.blob, it.sha256, it.target] for it in contents.entries
+            [entry.name, entry.mode, entry.mtime_ns, entry.blob, entry.sha256, entry.target]
+            for entry in contents.entries
         ],
         "branch": contents.state.branch,
         "commit": contents.state.commit,
@@ -200,7 +201,7 @@ def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
         "refs": dict(contents.state.refs),
         "settings": dict(contents.state.settings),
         "staged": contents.staged,
-        "checkouts": [asdict(each) for each in contents.checkouts],
+        "checkouts": [asdict(checkout) for checkout in contents.checkouts],
         "packages": contents.packages,
     }
     packed = zlib.compress(json.dumps(listing).encode(), 1, _GZIP)

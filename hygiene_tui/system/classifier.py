@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from functools import cached_property
 from importlib import import_module
 
-from hygiene_tui.core.config.values import Holding, Root
+from hygiene_tui.core.config.values import Root, RootContents
 from hygiene_tui.core.facts.unproven import Valuable
 from hygiene_tui.core.paths import join, name_of, relative, upwards
 from hygiene_tui.core.rules import file_rules
@@ -80,7 +80,7 @@ _GLANCE = 6  # lines of a sample that show whether the rest are worth counting
 
 def log_place(root: Root) -> LogPlace:
     """Return what sort of place a `logs` root is."""
-    if root.holds is Holding.TRANSCRIPTS:
+    if root.holds is RootContents.TRANSCRIPTS:
         return LogPlace.TRANSCRIPTS
     return LogPlace.DEBUG_LOGS if root.preset else LogPlace.LOGS_ROOT
 

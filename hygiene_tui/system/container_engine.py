@@ -80,12 +80,14 @@ def read_contents(sizes: bool = True) -> EngineContents:
             info, containers = client.info(), client.containers(all=True)
             objects = _images(client, info, containers, sizes)
             objects += _cache_and_volumes(client, containers) if sizes else []
-            folders = {_label(each, _PROJECT): _label(each, _PROJECT_FOLDER) for each in containers}
+            folders = {
+                _label(container, _PROJECT): _label(container, _PROJECT_FOLDER) for container in containers
+            }
             known = {project: folder for project, folder in folders.items() if folder}
             return EngineContents(tuple(objects), known, _storage(info), is_local=bool(_socket_path()))
 
     try:
-        return host.in_time(read, "containers", TIMEOUT + _SIZING_TIMEOUT)
+        return host.call_with_timeout(read, "containers", TIMEOUT + _SIZING_TIMEOUT)
     except TimeoutError:
         raise HygieneError("the container engine does not answer; restart it") from None
 
@@ -111,7 +113,7 @@ def _label(labelled: _Json, name: str) -> str:
 
 
 def _in_words(containers: Sequence[_Json]) -> str:
-    names = sorted((each.get("Names") or [each["Id"]])[0].lstrip("/") for each in containers)
+    names = sorted((container.get("Names") or [container["Id"]])[0].lstrip("/") for container in containers)
     return f"the container{'s' * (len(names) > 1)} {words.some(names)}" if names else ""
 
 
@@ -138,7 +140,9 @@ def _images(client: Any, info: _Json, containers: Sequence[_Json], sizes: bool) 
             id=_short(image["Id"]),
             size=image["Size"],
             names=_names(image),
-            user=_in_words([each for each in containers if _short(each["ImageID"]) == _short(image["Id"])]),
+            user=_in_words(
+                [container for container in containers if _short(container["ImageID"]) == _short(image["Id"])]
+            ),
             sources=sources.get(image["Id"], ()),
             parents=(_short(image["ParentId"]),) if image.get("ParentId") else (),
             layers=_layers_of(client, image) if image["Id"] in sized else (),
@@ -275,7 +279,11 @@ def _cache(record: _Json) -> EngineObject:
 
 def _volume(volume: _Json, containers: Sequence[_Json]) -> EngineObject:
     name, usage = volume["Name"], volume.get("UsageData") or {}
-    users = [each for each in containers if any(it.get("Name") == name for it in each.get("Mounts") or ())]
+    users = [
+        container
+        for container in containers
+        if any(it.get("Name") == name for it in container.get("Mounts") or ())
+    ]
     return EngineObject(
         type=ObjectType.VOLUME,
         id=name,

@@ -21,7 +21,7 @@ LONGEST = 600.0  # seconds after which even work that moves is given up
 POLL = 0.1
 _CHUNK = 1 << 16
 
-_hanging: dict[str, "Attempt[Any]"] = {}
+_hanging: dict[str, "BackgroundCall[Any]"] = {}
 _delegated = threading.local()
 
 
@@ -46,7 +46,7 @@ class Deadline:
                 raise TimeoutError(f"no answer in {self._patience:g} s")
 
 
-class Attempt(Generic[T]):
+class BackgroundCall(Generic[T]):
     """A call that begins at once, on a thread that can be left behind. Exit does not wait for it."""
 
     def __init__(self, call: Callable[[], T]) -> None:
@@ -85,7 +85,9 @@ class Attempt(Generic[T]):
         return frame and (frame, frame.f_lasti)
 
 
-def in_time(call: Callable[[], T], key: str = "", seconds: float = 0, at_most: float = LONGEST) -> T:
+def call_with_timeout(
+    call: Callable[[], T], key: str = "", seconds: float = 0, at_most: float = LONGEST
+) -> T:
     """Return the call's result, however slowly it moves, for up to `at_most` seconds.
 
     Raises TimeoutError once it has stood still for `seconds`, and leaves it behind. While a call with
@@ -94,7 +96,7 @@ def in_time(call: Callable[[], T], key: str = "", seconds: float = 0, at_most: f
     seconds = seconds or PATIENCE
     if _still_hangs(key):
         raise TimeoutError(f"no answer in {seconds:g} s; is its mount hung?")
-    attempt = Attempt(call)
+    attempt = BackgroundCall(call)
     deadline = Deadline(attempt.progress, seconds, at_most)
     try:
         while not attempt.ends_in(POLL):

@@ -22,7 +22,7 @@ class PathAliases:
     """
 
     def __init__(self, mounts: Mounts, private: Iterable[str] = ()) -> None:
-        self._mounts, self._disk = mounts, Disk(PathSet(private), mounts)
+        self._mounts, self._disk = mounts, PathResolver(PathSet(private), mounts)
 
     def real(self, wanted: Iterable[str]) -> dict[str, str | None]:
         """Each path without links and in the disk's letter case; None if it is absent."""
@@ -32,7 +32,9 @@ class PathAliases:
             if path.startswith("/") and not path.startswith(("/proc/", "/sys/", "/dev/fd/")):
                 by_mount.setdefault(self._mounts.holding(path).path, []).append(path)
         for mount, group in by_mount.items():
-            found |= host.in_time(partial(self._disk.existing, group), f"spell {mount}", 4 * host.PATIENCE)
+            found |= host.call_with_timeout(
+                partial(self._disk.existing, group), f"spell {mount}", 4 * host.PATIENCE
+            )
         return found
 
     def of_folders(self, folders: Iterable[str]) -> tuple[str, ...]:
@@ -56,7 +58,7 @@ class PathAliases:
         yield pattern
         folder = _fixed_folder(pattern)
         locate = partial(self._disk.locate, folder)
-        real, any_case = host.in_time(locate, f"locate {folder}", 4 * host.PATIENCE)
+        real, any_case = host.call_with_timeout(locate, f"locate {folder}", 4 * host.PATIENCE)
         for reading in paths.readings_of_glob(pattern) if any_case else [pattern]:
             rest = reading[len(folder.rstrip("/")) :]
             yield real.rstrip("/") + (paths.in_any_case(rest) if any_case else rest) or "/"
@@ -64,12 +66,12 @@ class PathAliases:
 
 def real_path(path: str) -> str:
     """`os.path.realpath`, in the letter case that the disk stores. It waits for a hung mount."""
-    return Disk(PathSet(), Mounts({})).real(os.path.realpath(path))
+    return PathResolver(PathSet(), Mounts({})).real(os.path.realpath(path))
 
 
 def real_unless_hung(mounts: Mounts) -> Callable[[str], str]:
     """Return a `real_path` for absolute paths that leaves the part on a hung mount as it is spelt."""
-    disk = Disk(PathSet(), mounts)
+    disk = PathResolver(PathSet(), mounts)
     return lambda path: real if disk.is_hung(real := disk.real(path)) else real_path(path)
 
 
@@ -83,7 +85,7 @@ def _fixed_folder(pattern: str) -> str:
     return pattern if prefix == pattern else parent(prefix)
 
 
-class Disk:
+class PathResolver:
     """Resolves paths name by name. It asks each mount for a sign of life before it steps on it."""
 
     def __init__(self, private: PathSet, mounts: Mounts) -> None:
@@ -171,7 +173,7 @@ class Disk:
         """Return whether the mount may be entered, and close it if not. An automounter is never woken."""
         if self._mounts.by_path[mount].fstype != "autofs" and not self._private.above(mount):
             try:
-                host.in_time(partial(os.statvfs, mount), key=mount)
+                host.call_with_timeout(partial(os.statvfs, mount), key=mount)
                 return True
             except TimeoutError:
                 self._hung = PathSet([*self._hung.below("/"), mount])

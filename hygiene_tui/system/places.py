@@ -9,16 +9,16 @@ from dataclasses import replace
 
 from hygiene_tui.core.config.values import (
     Config,
-    Holding,
     Origin,
     Ownership,
     Places,
     Root,
+    RootContents,
     RootKind,
     tool_root,
 )
 from hygiene_tui.core.paths import PathSet, join, parent, shallow_first, upwards, within
-from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home
+from hygiene_tui.core.tools.agent import Agent, Folder, FolderUse, Home
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import NO_PROOF, Cache
 from hygiene_tui.core.tools.installs import WORKTREE_TRASH
@@ -34,14 +34,14 @@ _SYSTEM = (
 )
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/Users", "/usr", "/etc", "/var", "/opt")
 _JUDGED_AS = {
-    Holds.WORKTREES: (RootKind.REPOS, Holding.USUAL),
-    Holds.TEMP: (RootKind.TEMP, Holding.USUAL),
-    Holds.LEAKS: (RootKind.TEMP, Holding.LEAKS),
-    Holds.CACHE: (RootKind.TEMP, Holding.ONE_TASK),
-    Holds.MCP_LOGS: (RootKind.LOGS, Holding.USUAL),
-    Holds.LOGS: (RootKind.LOGS, Holding.USUAL),
-    Holds.SUBAGENT_TRANSCRIPTS: (RootKind.LOGS, Holding.TRANSCRIPTS),
-    Holds.TRANSCRIPTS: (RootKind.LOGS, Holding.TRANSCRIPTS),
+    FolderUse.WORKTREES: (RootKind.REPOS, RootContents.USUAL),
+    FolderUse.TEMP: (RootKind.TEMP, RootContents.USUAL),
+    FolderUse.LEAKS: (RootKind.TEMP, RootContents.LEAKS),
+    FolderUse.CACHE: (RootKind.TEMP, RootContents.ONE_TASK),
+    FolderUse.MCP_LOGS: (RootKind.LOGS, RootContents.USUAL),
+    FolderUse.LOGS: (RootKind.LOGS, RootContents.USUAL),
+    FolderUse.SUBAGENT_TRANSCRIPTS: (RootKind.LOGS, RootContents.TRANSCRIPTS),
+    FolderUse.TRANSCRIPTS: (RootKind.LOGS, RootContents.TRANSCRIPTS),
 }
 _NO_PROJECTS = ("node_modules", "Library", "Applications", "snap")
 _PRIVATE = (
@@ -137,7 +137,7 @@ def find_repositories(top: str, mounts: PathSet, levels: int = 4, skip_leaves: b
             if skip_leaves and os.lstat(folder).st_nlink == 2:
                 continue
             with os.scandir(folder) as entries:
-                names = sorted(each.name for each in entries if each.is_dir(follow_symlinks=False))
+                names = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
             paths = [join(folder, name) for name in names if name[0] != "." and name not in _NO_PROJECTS]
             for path in paths[: 4 * _SEARCH_FOLDERS]:
                 if mounts.above(path) == path or path in private:
@@ -179,7 +179,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
     pytest = join(places.temp, f"pytest-of-{_user_name()}")
     if _is_own_folder(pytest, places.temp):
         root = tool_root(pytest, RootKind.TEMP, "pytest")
-        yield replace(root, holds=Holding.TEST_RUNS, pattern="pytest-[0-9]*", proof=PAST_TEST_RUN)
+        yield replace(root, holds=RootContents.TEST_RUNS, pattern="pytest-[0-9]*", proof=PAST_TEST_RUN)
 
 
 def cache_root(cache: Cache, path: str) -> Root:
@@ -209,19 +209,19 @@ def _is_own_folder(path: str, base: str) -> bool:
 
 def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config) -> Root:
     (kind, holds), doubt = _JUDGED_AS[preset.holds], ""
-    if preset.holds is Holds.SUBAGENT_TRANSCRIPTS:
+    if preset.holds is FolderUse.SUBAGENT_TRANSCRIPTS:
         doubt = "its session is gone, but a transcript is evidence, so it goes only if you mark it"
     elif not certain:
         doubt = f"{tool.name} does not document this folder, so it goes only if you mark it"
     elif not tool.expires:
         doubt = f"hygiene has not been tried with {tool.name}, so it goes only if you mark it"
-    elif holds is Holding.TRANSCRIPTS and not config.purge_transcripts:
+    elif holds is RootContents.TRANSCRIPTS and not config.purge_transcripts:
         doubt = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
     return Root(
         path,
         kind,
         Origin.AGENT,
-        Ownership.WATCHED if holds is Holding.LEAKS else Ownership.OWNED,
+        Ownership.WATCHED if holds is RootContents.LEAKS else Ownership.OWNED,
         holds,
         pattern=preset.pattern,
         preset=f"{tool.name} {preset.holds}",

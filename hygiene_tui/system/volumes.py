@@ -96,7 +96,9 @@ def _purgeable(mount: Mount, moment: object) -> int | None:
     from hygiene_tui.system import macos
 
     with suppress(OSError):
-        capacity = host.in_time(lambda: macos.available_capacity(mount.path), f"purgeable {mount.path}")
+        capacity = host.call_with_timeout(
+            lambda: macos.available_capacity(mount.path), f"purgeable {mount.path}"
+        )
         usage = _read_df(mount)
         # With nobody logged in, the answer is 0 whatever the disk holds.
         if capacity is not None and (capacity > 0 or usage.free < GB):
@@ -108,7 +110,7 @@ def _read_df(mount: Mount) -> DfReading:
     if total := _simulated.get(mount.path):
         used = min(total, _bytes_in(mount.path))
         return DfReading(mount.path, SIMULATED, total, used, total - used)
-    info = host.in_time(lambda: os.statvfs(mount.path), key=mount.path)
+    info = host.call_with_timeout(lambda: os.statvfs(mount.path), key=mount.path)
     unit = info.f_frsize
     used = (info.f_blocks - info.f_bfree) * unit
     return DfReading(
@@ -129,7 +131,7 @@ def settled_free(mount: Mount) -> int:
         # btrfs returns what one transaction freed only when the next has closed.
         for _ in range(2 if mount.fstype == "btrfs" else 1):
             try:
-                host.in_time(lambda: _sync(mount.path), seconds=60)
+                host.call_with_timeout(lambda: _sync(mount.path), seconds=60)
             except OSError:
                 break
         # XFS frees deleted inodes in the background, and `syncfs` does not wait for that.

@@ -94,7 +94,9 @@ class Hygiene(App[None]):
         """Textual's input thread reports its death here, as a rendered traceback only."""
         from rich.traceback import Traceback
 
-        for stack in (each.trace.stacks[0] for each in renderables if isinstance(each, Traceback)):
+        for stack in (
+            renderable.trace.stacks[0] for renderable in renderables if isinstance(renderable, Traceback)
+        ):
             places = (f"{frame.filename}:{frame.lineno}" for frame in reversed(stack.frames))
             self.fault = self.fault or RuntimeError(
                 "\n".join((f"{stack.exc_type}: {stack.exc_value}", *places))

@@ -8,7 +8,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.engine.projects import Project
-from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.reports.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess
 from hygiene_tui.tui.view_model import DecisionRow, Pane, ViewState
 
@@ -89,7 +89,9 @@ class Cursor:
         if isinstance(row, ActivityRow):
             return [row.process] if row.process else []
         if isinstance(row, Session):
-            return [ListedProcess(it.id.pid, it.name, it.id, it.depth) for it in row.members]
+            return [
+                ListedProcess(member.id.pid, member.name, member.id, member.depth) for member in row.members
+            ]
         blocked = [item for item in self.items[:1] if item.has_objection(Code.IN_USE)]
         tasks = [row.path] if isinstance(row, Task) else [item.task or item.path for item in blocked]
         uses = (use for task in tasks for use in self.view.model.users_of(task) if not use.ours)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.git import Standing
+from hygiene_tui.core.facts.git import MergeStatus
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.uses import Use
@@ -20,10 +20,9 @@ from hygiene_tui.core.snapshot import ScanResult, Snapshot, Worktree
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.engine.projects import Owners, Project, owners
-from hygiene_tui.features.status import disk_text, rows
-from hygiene_tui.features.status.rows import ItemRow
-from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.usage_text import CauseLine
+from hygiene_tui.reports import disk_text, rows, usage_text
+from hygiene_tui.reports.rows import ItemRow
+from hygiene_tui.reports.usage_text import CauseLine
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
 from hygiene_tui.tui.widgets import text
 
@@ -110,7 +109,7 @@ class ViewModel:
     def _regrouped(self, found: ScanResult) -> "ViewModel":
         decided = decisions(found.items, found.items)
         headings = [DecisionRow(it, _biggest_first(rows.grouped(it.items))) for it in decided]
-        kept = rows.grouped(it for it in found.items if it.verdict is Verdict.KEEP)
+        kept = rows.grouped(item for item in found.items if item.verdict is Verdict.KEEP)
         headings += [DecisionRow(None, _biggest_first(kept))] if kept else []
         inner: dict[str, list[Item]] = {}
         for decision in (it for it in decided if it.inner):
@@ -132,7 +131,7 @@ class ViewModel:
             merged=[
                 by_path[tree.path]
                 for tree in found.worktrees
-                if tree.git.standing is Standing.MERGED
+                if tree.git.standing is MergeStatus.MERGED
                 and tree.path in by_path
                 and by_path[tree.path].may_be_planned
             ],
@@ -155,7 +154,7 @@ def _biggest_first(found: Iterable[ItemRow]) -> list[ItemRow]:
 
 
 def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:
-    return tree.git.standing is not Standing.MERGED, tree.verdict.strictness, -tree.size, tree.path
+    return tree.git.standing is not MergeStatus.MERGED, tree.verdict.strictness, -tree.size, tree.path
 
 
 def _root(group: ItemRow) -> str:
@@ -245,17 +244,17 @@ class ViewState:
 
     @property
     def marked_suspects(self) -> list[Session]:
-        suspects = (it for it in self.snapshot.sessions if it.kind is SessionKind.SUSPECT)
-        return [it for it in suspects if (it.key, it.started) in self.suspects]
+        suspects = (session for session in self.snapshot.sessions if session.kind is SessionKind.SUSPECT)
+        return [suspect for suspect in suspects if (suspect.key, suspect.started) in self.suspects]
 
     def volume(self, mount: str) -> Volume | None:
         """Return that disk, or else the worst one."""
         volumes = self.snapshot.volumes
-        return next((it for it in volumes if it.mount == mount), volumes[0] if volumes else None)
+        return next((volume for volume in volumes if volume.mount == mount), volumes[0] if volumes else None)
 
     def mount_after(self, volume: Volume) -> str:
-        mounts = sorted(it.mount for it in self.snapshot.volumes)
-        return next((it for it in mounts if it > volume.mount), mounts[0])
+        mounts = sorted(volume.mount for volume in self.snapshot.volumes)
+        return next((mount for mount in mounts if mount > volume.mount), mounts[0])
 
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)
@@ -268,7 +267,7 @@ class ViewState:
     def recount(self) -> bool:
         """Work out what is marked now, and return whether that has changed."""
         self.marks.drop_kept(self.model.by_path)
-        confirmed = (it for it in self.snapshot.found.items if it.path not in self.snapshot.remembered)
+        confirmed = (item for item in self.snapshot.found.items if item.path not in self.snapshot.remembered)
         chosen = list(filter(self.marks.has, confirmed))
         same = [(it.path, it.size) for it in chosen] == [(it.path, it.size) for it in self.chosen]
         self.chosen = chosen

@@ -25,7 +25,7 @@ def wait_for(terminal, *patterns, limit=120):
     """Seconds until the terminal has shown them all."""
     started, terminal.output = time.perf_counter(), b""
     while not all(
-        re.search(each, _ESCAPES.sub("", terminal.output.decode(errors="replace"))) for each in patterns
+        re.search(pattern, _ESCAPES.sub("", terminal.output.decode(errors="replace"))) for pattern in patterns
     ):
         assert time.perf_counter() - started < limit, patterns
         terminal.output = terminal.output[-60_000:]

@@ -116,7 +116,9 @@ class Soak:
             self.least_free = min(self.least_free, free(self.home))
             time.sleep(0.1)
         lost = sum(not it.exists() for it in self.planted)
-        lost += sum(git(self.main, "show", f"{it}:answer.txt", check=False) != it for it in self.branches)
+        lost += sum(
+            git(self.main, "show", f"{branch}:answer.txt", check=False) != branch for branch in self.branches
+        )
         counts, tasks = self.counts, [self.finished[it] for it in range(AGENTS)]
         print(
             f"{time.monotonic() - started:.0f} s, {counts['written'] / DISK:.1f}x the disk written,"

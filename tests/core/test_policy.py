@@ -72,7 +72,7 @@ def judged(
 )
 def test_verdict_and_planning_follow_from_the_objections(facts, codes, verdict, may_be_planned):
     item = judged(**facts)
-    assert [each.code for each in item.objections] == codes
+    assert [objection.code for objection in item.objections] == codes
     assert (item.verdict, item.may_be_planned) == (verdict, may_be_planned)
 
 

@@ -7,9 +7,9 @@ import pytest
 from hygiene_tui.core.facts.processes import Process, ProcessTable, Socket
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
 from hygiene_tui.core.policy.processes import (
-    Chosen,
-    Job,
-    Leftovers,
+    ChosenClaim,
+    JobClaim,
+    SessionClaim,
     objections_to_stopping,
     orphan_signs,
     owner_of,
@@ -26,7 +26,7 @@ SESSION = AgentSession(
     project="/p",
     began=8,
 )
-JOB, LEFTOVERS = Job("job", ["/t/job"]), Leftovers(SESSION)
+JOB, LEFTOVERS = JobClaim("job", ["/t/job"]), SessionClaim(SESSION)
 
 
 def process(pid, name, parent=1, variables=OURS, **more):
@@ -81,7 +81,7 @@ def test_a_pause_is_refused_under_a_job_that_lent_it_a_terminal():
         process(11, "script", 10, in_foreground=True, **outer),
         process(12, "claude", 11, {}, terminal="34817", in_foreground=True),
     )
-    assert verdicts(processes, Chosen([ProcessId(12, 12)], pausing=True)) == {12: "foreground-job"}
+    assert verdicts(processes, ChosenClaim([ProcessId(12, 12)], pausing=True)) == {12: "foreground-job"}
 
 
 def test_a_worker_that_wiped_its_variables_is_no_guest():
@@ -130,7 +130,7 @@ def test_a_process_belongs_to_the_last_resume_before_it():
 )
 def test_a_person_may_choose_any_process_but_these(pid, objection):
     processes = table(process(10, "nvim"), process(11, "sshd"), denied=frozenset({11}))
-    assert verdicts(processes, Chosen([ProcessId(pid, pid)])) == {pid: objection}
+    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)])) == {pid: objection}
 
 
 @pytest.mark.parametrize(("pid", "objection"), [(11, "foreground-job"), (12, None), (13, None)])
@@ -142,8 +142,8 @@ def test_of_a_shells_processes_only_the_job_that_it_waits_for_cannot_be_paused(p
         process(12, "node", 11, group=11, in_foreground=True, **on_terminal),
         process(13, "sleep", 10, **on_terminal),
     )
-    assert verdicts(processes, Chosen([ProcessId(pid, pid)], pausing=True)) == {pid: objection}
-    assert verdicts(processes, Chosen([ProcessId(pid, pid)])) == {pid: None}
+    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)], pausing=True)) == {pid: objection}
+    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)])) == {pid: None}
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def item(path, own, loss=Loss.DEPENDENCIES, shared=(), shape=Shape.SCRATCH):
 
 
 def paths(items):
-    return [each.path for each in items]
+    return [item.path for item in items]
 
 
 def test_the_cheapest_loss_goes_first():

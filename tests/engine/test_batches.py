@@ -13,7 +13,7 @@ import pytest
 from helpers import age, as_json, configure, open_context, write
 from hygiene_tui.core.item import ready
 from hygiene_tui.core.policy.planning import BATCH
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply, plans, recheck
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.store import journal
@@ -33,7 +33,7 @@ def purge_with(change, at=MIDDLE, stop=None):
     """Purge, with `change` called just before that item's turn. Returns the outcomes, in order."""
     with closing(open_context()) as context:
         found = scan(context).found.items
-        approval = Approval(plans.plan(context, ready(found), found), "unattended")
+        approval = Approval(plans.plan(context, ready(found), found), Authority.UNATTENDED)
         report = apply.apply(context, approval, lambda done, _: done == at and change(), stop)
         assert context.journal.reports()[-1].results == report.results
     assert not any(os.path.lexists(it.path) for it in report.having("deleted"))

@@ -23,7 +23,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.item import Loss
-from hygiene_tui.features.status import rows
+from hygiene_tui.reports import rows
 
 TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 CARGO_OUTPUT = {"CACHEDIR.TAG": TAG, ".rustc_info.json": "{}", "debug/app": "x"}

@@ -46,7 +46,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.objection import Code
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.context import Context
@@ -188,7 +188,7 @@ def test_two_purges_at_once(root, tmp_path):
     second = []
     with closing(open_context(root)) as context:
         found = scan(context).found.items
-        approval = Approval(plans.plan(context, found, found), "unattended")
+        approval = Approval(plans.plan(context, found, found), Authority.UNATTENDED)
         report = purging.apply(
             context, approval, lambda *_: second.append(hygiene("purge", tmp_path / "other", "--yes"))
         )
@@ -211,7 +211,7 @@ def test_a_root_that_goes_mid_scan(tmp_path, how):
         subprocess.run([*how.split(), disk if "umount" in how else disk / "root"], check=True)
         assert len(list(walking)) == 39
         found = inventory.findings(in_use.read_uses(), time.time()).items
-        report = purging.apply(context, Approval(plans.plan(context, found, found), "unattended"))
+        report = purging.apply(context, Approval(plans.plan(context, found, found), Authority.UNATTENDED))
         assert {result.outcome for result in report.results} == {"skipped"}
         assert "absent" in scan(context).warnings[0]
 
@@ -239,7 +239,9 @@ def test_hung_mounts_time_out_and_the_rest_carries_on(root, tmp_path, monkeypatc
     try:
         snapshot = look()
         assert any("nfs" in warning and "no answer" in warning for warning in snapshot.warnings)
-        assert "no answer" in next(it.problem for it in snapshot.found.tasks if it.path.endswith("hung-task"))
+        assert "no answer" in next(
+            task.problem for task in snapshot.found.tasks if task.path.endswith("hung-task")
+        )
         assert list(purge()) == [root / "control/node_modules"]
     finally:
         for fd in servers:
@@ -272,7 +274,7 @@ def test_a_probe_that_hangs_keeps_what_it_could_have_protected(root, home, monke
     try:
         if since == "scan":
             servers.append(hang(home / folder))
-            assert [(it.code, it.verdict) for it in items(root)[target].objections] == [
+            assert [(objection.code, objection.verdict) for objection in items(root)[target].objections] == [
                 ("probe-failed", "keep")
             ]
         else:
@@ -296,7 +298,7 @@ def test_a_probe_that_fails_keeps(root, tmp_path, monkeypatch, probe, since):
         elif probe == "discovery":
             monkeypatch.setattr("hygiene_tui.engine.inventory.discover", time_out)
         elif probe == "processes":
-            monkeypatch.setattr("hygiene_tui.system.path_aliases.Disk.existing", time_out)
+            monkeypatch.setattr("hygiene_tui.system.path_aliases.PathResolver.existing", time_out)
         else:
             monkeypatch.setattr("hygiene_tui.system.path_aliases.PathAliases.of_folders", time_out)
 

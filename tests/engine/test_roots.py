@@ -21,7 +21,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.scan import scan
@@ -67,16 +67,16 @@ def test_a_root_that_is_a_checkout_is_one_task(tmp_path):
 def test_stripping_scratch_does_not_change_the_age(root):
     task = layout(root / "task", ["report.md", "a/node_modules/x", "builds/y"], days=40)
     age(task / "a/node_modules/x", 9)
-    before = {each.path: each.newest for each in look(root).found.tasks}
+    before = {task.path: task.newest for task in look(root).found.tasks}
     assert len(purge(root)) == 3
-    assert {each.path: each.newest for each in look(root).found.tasks} == pytest.approx(before, abs=0.001)
+    assert {task.path: task.newest for task in look(root).found.tasks} == pytest.approx(before, abs=0.001)
 
 
 def test_review_goes_only_by_a_persons_hand(root):
     young = expired_task(root / "young", days=1) / "node_modules"
     with closing(open_context(root)) as context:
         found = scan(context).found.items
-        purging.apply(context, Approval(plans.plan(context, found, found), "unattended"))
+        purging.apply(context, Approval(plans.plan(context, found, found), Authority.UNATTENDED))
     assert young.exists()
     assert purge(root, marked=[young])[young].outcome == "deleted"
 

@@ -212,7 +212,7 @@ def test_the_audit_finds_each_habit_with_evidence_and_a_fix(root, tmp_path):
     configure(tasks=root)
     checks = {it["name"]: it for it in as_json("audit", project, status=1)["checks"]}
     assert checks.pop("guard")["result"] == "unknown"  # it is opt-in, so being off fails nothing
-    assert all(it["result"] == "fail" and it["fix"] for it in checks.values()), checks
+    assert all(check["result"] == "fail" and check["fix"] for check in checks.values()), checks
     assert [
         checks[name]["evidence"][0].partition(",")[0]
         for name in ("fresh-starts", "siblings", "archives", "databases")

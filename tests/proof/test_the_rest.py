@@ -100,7 +100,7 @@ def test_a_figure_is_net_of_what_is_saved(root):
     document = as_json("purge", root)
     (item,) = (it for it in document["items"] if it["path"] == str(folder / "target"))
     figures = item["size_bytes"], item["saves_bytes"], item["frees_bytes"], document["estimate"]["high_bytes"]
-    assert [round(each / MB) for each in figures] == [8, 3, 5, 5]
+    assert [round(figure / MB) for figure in figures] == [8, 3, 5, 5]
 
 
 def edit_in_secret(path):

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from helpers import as_json, fill, hygiene, small_disk
-from hygiene_tui.core.facts.world import Leftover
-from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
+from hygiene_tui.core.facts.world import UnfinishedRemoval
+from hygiene_tui.core.report import Authority, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.store import journal, journal_archive
 from hygiene_tui.store.journal import Journal
 
-LEFTOVER = Leftover("/a", "/.trash", (1, 2), 3.0, 4, {"/a": "/main/.git"})
+LEFTOVER = UnfinishedRemoval("/a", "/.trash", (1, 2), 3.0, 4, {"/a": "/main/.git"})
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_it_is_bounded_keeps_its_order_and_carries_what_is_unfinished(log, state
 def test_runs_that_end_during_a_purge_do_not_split_it(log, state, small_bounds):
     first, other = record(log, "first"), Journal(str(state))
     huge = record(log, "huge", 400, meanwhile=lambda: record(other, os.urandom(4).hex(), by="run"))
-    assert [report for report in log.reports() if report.by != "run"] == [first, huge]
+    assert [report for report in log.reports() if report.by != Authority.RUN] == [first, huge]
 
 
 WRITER = """

@@ -35,7 +35,7 @@ def test_the_journal_and_the_shelves_are_listed(home):
     then = json.loads((SAMPLES / "log.json").read_text().replace("/home/op", str(home)))
     assert as_known_to(then, as_json("log")) == then
     shelves = as_json("shelve", "--list")["shelves"]
-    assert [(it["holds"], it["files"]) for it in shelves] == [("ignored files", 1), ("work", 2)]
+    assert [(shelf["holds"], shelf["files"]) for shelf in shelves] == [("ignored files", 1), ("work", 2)]
     assert len(as_json("restore")["items"]) == 4
 
 

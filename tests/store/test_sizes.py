@@ -137,7 +137,7 @@ def test_the_files_of_earlier_releases_move_in_whole(state):
 def test_growth_is_measured_from_the_task_sizes_of_an_earlier_release(home, root, state):
     configure(LOW, tasks=root)
     os.link(write(home / ".cache/uv/archive-v0/a/big", 9 * MIB), write(root / "task/x").with_name("linked"))
-    before, when = {it.path: it.size for it in measured().found.tasks}, time.time() - 7 * DAY
+    before, when = {task.path: task.size for task in measured().found.tasks}, time.time() - 7 * DAY
     mount = as_json("status")["volumes"][0]["mount"]
     shutil.rmtree(state)
     history = {
@@ -149,6 +149,6 @@ def test_growth_is_measured_from_the_task_sizes_of_an_earlier_release(home, root
     write(root / "task/new", 3 * MIB)
     for _ in range(2):  # a scan of our own from a moment ago does not take its place
         tasks = as_json("status", "--since", "7d")["tasks"]
-        assert {it["path"]: it["growth"]["bytes"] for it in tasks if it["growth"]} == {
+        assert {task["path"]: task["growth"]["bytes"] for task in tasks if task["growth"]} == {
             f"{root}/task": 3 * MIB
         }

@@ -40,7 +40,7 @@ def test_work_that_moves_may_outlast_its_patience_and_work_that_stands_still_may
 
 
 def test_a_slow_call_and_a_slow_child_are_waited_for():
-    assert host.in_time(lambda: [time.sleep(0.01) for _ in range(200)], seconds=1) == [None] * 200
+    assert host.call_with_timeout(lambda: [time.sleep(0.01) for _ in range(200)], seconds=1) == [None] * 200
     slow = children.start(
         [sys.executable, "-c", "import time; [time.sleep(.01) for _ in range(200)]; print(1)"]
     )

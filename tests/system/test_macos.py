@@ -27,7 +27,7 @@ from helpers import (
     program,
     write,
 )
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.monitor.file_events import FileEvents
 from hygiene_tui.engine.scan import scan, with_usage
@@ -66,7 +66,7 @@ def like_apfs(tmp_path, monkeypatch):
         assert (struct.unpack("=HH5I", request), options.value) == ((5, 0, 1 << 31, 0, 0, 0, 0x1108), 0x21)
         block = first_block(folder, name)
         files = (it for it in disk.rglob("*") if it.is_file() and "snapshot" not in it.parts)
-        clones = sum(first_block(None, it) == block for it in files)
+        clones = sum(first_block(None, file) == block for file in files)
         own = sum(length for _, length, flags in extents._fiemap(folder, name) if not flags & 0x2000)
         struct.pack_into("=6IqQI", answer, 0, 44, 1 << 31, 0, 0, 0, 0x1108, own, block, clones)
         return 0
@@ -106,7 +106,7 @@ def test_a_purge_that_a_snapshot_defeats_says_so(like_apfs, tmp_path):
     plan, before = planned(disk / "root"), free(disk)
     assert [plan.estimate.low, plan.estimate.high] == pytest.approx([0, 16 * MIB], abs=MIB)
     with closing(open_context(disk / "root")) as context:
-        report = apply.apply(context, Approval(plan, "person"))
+        report = apply.apply(context, Approval(plan, Authority.PERSON))
     assert free(disk) - before < MIB
     assert any("1 local snapshot" in note and "tmutil thinlocalsnapshots" in note for note in report.notes)
 
@@ -182,7 +182,11 @@ def test_library_is_read_and_a_virtual_disk_is_found_without_a_listing(home, mon
     monkeypatch.setattr(host, "LINUX", False)
     with closing(open_context()) as context:
         found = with_usage(context, scan(context), whole=True)
-    assert [it.path for it in found.usage[0].findings] == [str(raw), str(simulator), str(home / "note.md")]
+    assert [finding.path for finding in found.usage[0].findings] == [
+        str(raw),
+        str(simulator),
+        str(home / "note.md"),
+    ]
     assert sum(node.size for node in found.usage[0].scan.nodes.values()) == pytest.approx(52 * MIB, abs=MIB)
 
 

@@ -130,7 +130,9 @@ def test_a_file_that_names_a_worktree_holds_it(trees, home, file):
         age(named)
     write(home / file, NAMING[file].replace("<home>", str(home)))
     item = items()[named]
-    assert [(each.code, each.about) for each in item.objections] == [("linked-to", (str(home / file),))]
+    assert [(objection.code, objection.about) for objection in item.objections] == [
+        ("linked-to", (str(home / file),))
+    ]
     assert deleted(purge()) == {control}
 
 

@@ -79,7 +79,9 @@ async def test_suspects_are_marked_and_stopped_together(root, spawn):
     one, two, third = (spawn(*python(""), env=left, cwd=root / "control") for _ in range(3))
     async with dashboard(root) as ui:
         await ui.press("4", "slash", *str(root), "enter")
-        await ui.until(lambda: sum(it.state == "suspected" for it in ui.view.snapshot.sessions) >= 3)
+        await ui.until(
+            lambda: sum(session.state == "suspected" for session in ui.view.snapshot.sessions) >= 3
+        )
         await ui.press("space", "j", "space", "x")
         await ui.until("Stop 2 suspects?")
         await ui.agree()
@@ -113,14 +115,16 @@ def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
             f"{scope.places.home}/code/worktrees/gift-cards",
             with_sessions(context, scan(context)).sessions,
         )
-        (ended,) = (it for it in sessions if it.is_over)
+        (ended,) = (session for session in sessions if session.is_over)
         if dirty:
             write(f"{tree}/plan.md")
         preview = session_cleanup.preview(context, ended)
         assert [why[:11] for _, why in preview.stays] == ["uncommitted"] * dirty
         session_cleanup.carry_out(context, preview)
         assert (os.path.exists(tree), os.path.exists(ended.run.scratch)) == (dirty, False)
-        assert [is_running(it.members[0].id.pid) for it in sessions] == [it is not ended for it in sessions]
+        assert [is_running(session.members[0].id.pid) for session in sessions] == [
+            session is not ended for session in sessions
+        ]
         assert ended.title == "Add gift cards to the checkout"
         assert not any(b"gift cards" in it.read_bytes() for it in _files(scope.places.state))
 
@@ -141,8 +145,8 @@ def test_a_worktree_that_may_be_another_sessions_stays(why):
             f"{scope.places.home}/code/worktrees/gift-cards",
             with_sessions(context, scan(context)).sessions,
         )
-        (ended,) = (it for it in sessions if it.is_over)
-        live = next(it.run for it in sessions if it.run and not it.is_over)
+        (ended,) = (session for session in sessions if session.is_over)
+        live = next(session.run for session in sessions if session.run and not session.is_over)
         if why == "does not name it":
             write(Path(ended.run.transcript), json.dumps({"cwd": f"{tree}-2"}))
         elif why == "has been resumed":

@@ -246,7 +246,7 @@ async def test_an_abandoned_run_is_stopped_after_confirmation(spawn):
     wrapper = spawn(*HYGIENE, "run", "--", "sh", "-c", "echo $$; exec sleep 300")
     wrapper.kill()
     async with dashboard() as ui:
-        await ui.until(lambda: any(each.state == "abandoned" for each in ui.view.snapshot.sessions))
+        await ui.until(lambda: any(session.state == "abandoned" for session in ui.view.snapshot.sessions))
         await ui.press("4", "x")
         await ui.until("Stop 1 process?")
         await ui.press("enter")

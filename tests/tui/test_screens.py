@@ -6,7 +6,7 @@ import pytest
 
 from helpers import DAY, MB, open_context
 from hygiene_tui.core.config.values import Root
-from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.facts.git import GitState, MergeStatus
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
@@ -75,7 +75,7 @@ def scene():
         branch="cart",
         modified=2,
         unpushed=1,
-        standing=Standing.UNPUSHED,
+        standing=MergeStatus.UNPUSHED,
     )
     tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep(Code.DIRTY, "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))

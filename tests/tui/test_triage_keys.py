@@ -28,7 +28,7 @@ from hygiene_tui.tui.screens.history import History
 
 
 async def ask_about(ui, process, key, verb):
-    await ui.until(lambda: [each.pid for each in ui.app.dashboard.cursor.processes] == [process.pid])
+    await ui.until(lambda: [process.pid for process in ui.app.dashboard.cursor.processes] == [process.pid])
     await ui.press(key)
     await ui.until(lambda: f"{verb} " in ui.text() and f"pid {process.pid}?" in ui.text())
 
@@ -151,7 +151,7 @@ async def test_merged_worktrees_come_first_and_one_key_marks_them(root, tmp_path
         age(folder, 1)
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.press("2", "m")
-        assert [(it.git.branch, it.git.standing) for it in ui.app.dashboard.table.rows] == [
+        assert [(row.git.branch, row.git.standing) for row in ui.app.dashboard.table.rows] == [
             ("landed", "merged"),
             ("open", "unpushed"),
         ]

@@ -130,15 +130,19 @@ def _make_checkouts(
             SavedCheckout(remote=source.remote, branch=source.branch, commit=source.commit),
             *checkouts,
         )
-    for each in checkouts:
-        path = f"{draft}/{each.name}".rstrip("/")
-        if source.git_dir and not each.name:
-            _add_worktree(source, each)
+    for checkout in checkouts:
+        path = f"{draft}/{checkout.name}".rstrip("/")
+        if source.git_dir and not checkout.name:
+            _add_worktree(source, checkout)
             continue
-        notes += make_clone(each, path, shelf)
-        if source.commit and not each.name:
-            branch = BranchState(_tip(path, f"refs/remotes/{each.origin or 'origin'}/{each.branch}"))
-    for path in (f"{draft}/{each.name}" for each in reversed(checkouts) if each.name and each.is_submodule):
+        notes += make_clone(checkout, path, shelf)
+        if source.commit and not checkout.name:
+            branch = BranchState(_tip(path, f"refs/remotes/{checkout.origin or 'origin'}/{checkout.branch}"))
+    for path in (
+        f"{draft}/{checkout.name}"
+        for checkout in reversed(checkouts)
+        if checkout.name and checkout.is_submodule
+    ):
         if around := git_files.checkout_around(parent(path)):
             with suppress(HygieneError):  # it works without, as a repository of its own
                 git(around, "submodule", "absorbgitdirs", "--", path)

@@ -37,7 +37,7 @@ def save(shelf: Shelf, found: WorkToSave) -> Shelf:
     Raises NoRoom, another HygieneError or OSError, and then leaves no shelf.
     """
     store, draft = parent(shelf.folder), replace(shelf, folder=shelf.folder + shelves.DRAFT)
-    inner = sum(not each.git_dir for each in found.checkouts)
+    inner = sum(not checkout.git_dir for checkout in found.checkouts)
     try:
         if not os.path.isdir(store):
             make_folder(store)
@@ -132,7 +132,9 @@ def _write_files(shelf: Shelf, found: WorkToSave) -> ShelfContents:
         )
         for name, info in found.listing.items()
     )
-    checkouts = tuple(_with_pack(shelf, each) if each.packed else each for each in found.checkouts)
+    checkouts = tuple(
+        _with_pack(shelf, checkout) if checkout.packed else checkout for checkout in found.checkouts
+    )
     return ShelfContents(entries, found.state, found.staged, checkouts=checkouts, packages=found.packages)
 
 
@@ -166,7 +168,7 @@ def _pin(shelf: Shelf, found: WorkToSave) -> None:
         git(shelf.git_dir, *durably, "update-ref", "--stdin", lines=updates)
     # A pin is nobody's work, so it must not make the task around the repository look active.
     with suppress(OSError), os.scandir(folder) as entries:
-        for entry in (each for each in entries if each.stat().st_mtime_ns > before):
+        for entry in (entry for entry in entries if entry.stat().st_mtime_ns > before):
             os.utime(entry.path, ns=(before, before))
 
 

@@ -52,7 +52,7 @@ def unpack(
             deque(pieces, maxlen=0)
     if has_index:
         with blobs(top) as reader:
-            for entry in (each for each in entries.values() if each.blob):
+            for entry in (entry for entry in entries.values() if entry.blob):
                 _write(f"{top}/{entry.name}", reader.read(entry.blob)[1])
         _restore_index(top, contents, work_folder)
     copied = {
@@ -120,17 +120,19 @@ def _add_intents(top: str, entries: Sequence[IndexEntry]) -> None:
     """
     if not entries:
         return
-    for each in entries:
-        path = f"{top}/{each.name}"
+    for entry in entries:
+        path = f"{top}/{entry.name}"
         os.makedirs(parent(path), exist_ok=True)
-        if stat.S_ISLNK(int(each.mode, 8)):
+        if stat.S_ISLNK(int(entry.mode, 8)):
             os.symlink("placeholder", path)
         else:
             _write(path, ())
-            os.chmod(path, stat.S_IMODE(int(each.mode, 8)))
+            os.chmod(path, stat.S_IMODE(int(entry.mode, 8)))
     add = ("add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul")
-    git(top, *_NOT_SPARSE, "-c", "core.fileMode=true", *add, lines=[each.name for each in entries], end="\0")
-    for path in {f"{top}/{each.name.partition('/')[0]}" for each in entries}:
+    git(
+        top, *_NOT_SPARSE, "-c", "core.fileMode=true", *add, lines=[entry.name for entry in entries], end="\0"
+    )
+    for path in {f"{top}/{entry.name.partition('/')[0]}" for entry in entries}:
         (remove_own_folder if stat.S_ISDIR(os.lstat(path).st_mode) else remove_own_file)(path)
 
 

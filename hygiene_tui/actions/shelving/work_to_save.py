@@ -47,7 +47,7 @@ class WorkToSave:
     @property
     def has_content(self) -> bool:
         """Whether it must be on a shelf before it goes. A checkout's links and refs can wait."""
-        return bool(self.to_save or not self.checkouts or any(each.packed for each in self.checkouts))
+        return bool(self.to_save or not self.checkouts or any(checkout.packed for checkout in self.checkouts))
 
     @property
     def is_plain(self) -> bool:

@@ -7,7 +7,7 @@ import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.features.alert import alert as check
-from hygiene_tui.features.status.disk_text import alert_message
+from hygiene_tui.reports.disk_text import alert_message
 
 
 @click.command(

@@ -41,19 +41,19 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
     if as_json:
         roots = [
             {
-                "path": it.root.path,
-                "size_bytes": it.size,
-                "expires_bytes": it.expires,
-                "review_bytes": it.needs_person,
-                "kept_bytes": it.kept,
-                "remains_bytes": it.remains,
-                "deleted_by": gather.deleted_by(it),
+                "path": forecast.root.path,
+                "size_bytes": forecast.size,
+                "expires_bytes": forecast.expires,
+                "review_bytes": forecast.needs_person,
+                "kept_bytes": forecast.kept,
+                "remains_bytes": forecast.remains,
+                "deleted_by": gather.deleted_by(forecast),
             }
-            for it in result.forecasts
+            for forecast in result.forecasts
         ]
         habits = [
-            {"name": it.name, "count": it.count, "size_bytes": it.size, "text": it.text}
-            for it in result.habits
+            {"name": habit.name, "count": habit.count, "size_bytes": habit.size, "text": habit.text}
+            for habit in result.habits
         ]
         output.print_json({"roots": roots, "checks": list(map(asdict, result.checks)), "habits": habits})
     else:

@@ -6,10 +6,10 @@ from contextlib import closing
 import click
 
 from hygiene_tui.cli import options, output
-from hygiene_tui.features.compare import report
-from hygiene_tui.features.compare.experiment import read_experiment
-from hygiene_tui.features.compare.runner import open_context, run_experiment
-from hygiene_tui.features.compare.trial import own_environment
+from hygiene_tui.harness.compare import report
+from hygiene_tui.harness.compare.experiment import read_experiment
+from hygiene_tui.harness.compare.runner import open_context, run_experiment
+from hygiene_tui.harness.compare.trial import own_environment
 
 
 @click.command("compare")

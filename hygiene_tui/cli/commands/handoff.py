@@ -9,9 +9,9 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.handoff import checks, handoff_text
-from hygiene_tui.features.handoff.project_file import load_project
-from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
+from hygiene_tui.harness.handoff import checks, handoff_text
+from hygiene_tui.harness.handoff.project_file import load_project
+from hygiene_tui.harness.handoff.results import Handoff, HandoffRecord
 
 
 @click.command("handoff")
@@ -85,34 +85,34 @@ def _document(handoff: Handoff) -> dict[str, Any]:
         "commit": handoff.record.commit or None,
         "checks": [
             {
-                "name": it.name,
-                "result": it.result,
-                "detail": it.detail,
-                "seconds": it.seconds,
-                "output": it.output,
+                "name": check.name,
+                "result": check.result,
+                "detail": check.detail,
+                "seconds": check.seconds,
+                "output": check.output,
             }
-            for it in handoff.record.checks
+            for check in handoff.record.checks
         ],
         "findings": [
             {
-                "severity": it.severity,
-                "kind": it.kind,
-                "path": os.path.normpath(os.path.join(handoff.folder, it.path)),
-                "line": it.line,
-                "size_bytes": it.size,
-                "detail": it.detail,
+                "severity": finding.severity,
+                "kind": finding.kind,
+                "path": os.path.normpath(os.path.join(handoff.folder, finding.path)),
+                "line": finding.line,
+                "size_bytes": finding.size,
+                "detail": finding.detail,
             }
-            for it in handoff.findings
+            for finding in handoff.findings
         ],
         "modules": [
             {
-                "name": it.path,
-                "grade": it.grade,
-                "score": it.score,
-                "previous_score": it.before,
-                "check": it.check,
+                "name": module.path,
+                "grade": module.grade,
+                "score": module.score,
+                "previous_score": module.before,
+                "check": module.check,
             }
-            for it in handoff.modules
+            for module in handoff.modules
         ],
         "drift": handoff.drift,
         "since": {"commit": handoff.since.commit or None, "session": handoff.since.session or None},
@@ -126,6 +126,8 @@ def _past(record: HandoffRecord) -> dict[str, Any]:
         "time": record.time,
         "commit": record.commit or None,
         "clean": record.clean,
-        "checks": [{"name": it.name, "result": it.result, "seconds": it.seconds} for it in record.checks],
+        "checks": [
+            {"name": check.name, "result": check.result, "seconds": check.seconds} for check in record.checks
+        ],
         "scores": record.scores,
     }

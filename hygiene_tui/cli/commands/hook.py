@@ -8,8 +8,8 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import HygieneError, UsageError
 from hygiene_tui.core.tools.agents import HOOKS
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.hooks import install
-from hygiene_tui.features.hooks.install import HookChange
+from hygiene_tui.harness.hooks import install
+from hygiene_tui.harness.hooks.install import HookChange
 
 
 @click.command("hook")

@@ -5,7 +5,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.core import words
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.restore import log_text
+from hygiene_tui.reports import log_text
 
 
 @click.command("log")

@@ -5,7 +5,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.guard.room import preflight as ask
+from hygiene_tui.harness.preflight.room import preflight as ask
 
 
 @click.command(
@@ -45,7 +45,12 @@ def command(
     ok = all(answer.ok for answer in answers)
     if as_json:
         output.print_json(
-            {"ok": ok, "checks": [{"name": it.about, "ok": it.ok, "reason": it.reason} for it in answers]}
+            {
+                "ok": ok,
+                "checks": [
+                    {"name": answer.about, "ok": answer.ok, "reason": answer.reason} for answer in answers
+                ],
+            }
         )
     else:
         output.say(*(f"{'pass' if answer.ok else 'fail'}  {answer.reason}" for answer in answers))

@@ -10,13 +10,13 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import PurgeRunning, UsageError
 from hygiene_tui.core.item import ready
-from hygiene_tui.core.report import Approval, Outcome, Report
+from hygiene_tui.core.report import Approval, Authority, Outcome, Report
 from hygiene_tui.core.units import HOUR, parse_limit
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.services import service_items
-from hygiene_tui.features.purge import preview, purge_text
 from hygiene_tui.features.status import documents
+from hygiene_tui.reports import preview, purge_text
 
 
 @click.command("purge")
@@ -92,7 +92,7 @@ def run_purge(
             output.say(*lines or [reached], err=as_json)
     report, stopped = None, False
     if yes or (ask and output.confirm(f"Delete {words.count(len(plan.items), 'item')} for good?")):
-        approval = Approval(plan, "unattended" if yes else "person")
+        approval = Approval(plan, Authority.UNATTENDED if yes else Authority.PERSON)
         # The guard starts in the same minute as the scheduled purge, whose next chance is a week away.
         report, stopped = _apply(context, approval, wait=HOUR if scheduled else 0)
         if short and free:  # the estimate's low end may have been too careful

@@ -8,11 +8,11 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.runs import run_text
-from hygiene_tui.features.runs.fallback_home import scope_for_jobs
-from hygiene_tui.features.runs.jobs import JobLimits
-from hygiene_tui.features.runs.receipts import Receipt
-from hygiene_tui.features.runs.supervise import supervise
+from hygiene_tui.harness.runs import run_text
+from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
+from hygiene_tui.harness.runs.jobs import JobLimits
+from hygiene_tui.harness.runs.receipts import Receipt
+from hygiene_tui.harness.runs.supervise import supervise
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

@@ -6,8 +6,8 @@ import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.runs import run_text
-from hygiene_tui.features.runs.past_runs import list_runs
+from hygiene_tui.harness.runs import run_text
+from hygiene_tui.harness.runs.past_runs import list_runs
 
 
 @click.command("runs")

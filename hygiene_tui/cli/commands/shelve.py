@@ -9,8 +9,8 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.restore import log_text
 from hygiene_tui.features.shelf import shelf_text, shelving
+from hygiene_tui.reports import log_text
 
 
 @click.command("shelve")
@@ -80,7 +80,9 @@ def _shelve(context: Context, path: str, *, yes: bool, ask: bool, as_json: bool)
 
 def _outcome_json(context: Context, report: Report) -> log_text.Json:
     (result,) = report.results
-    shelf = next((it for it in shelving.list_shelves(context).shelves if it.id == result.shelf), None)
+    shelf = next(
+        (shelf for shelf in shelving.list_shelves(context).shelves if shelf.id == result.shelf), None
+    )
     outcome = {"outcome": result.outcome, "detail": result.detail, "way_back": shelf and result.way_back}
     return outcome | {"shelf": shelf and shelf_text.shelf_json(shelf)} | log_text.measured_json(report)
 

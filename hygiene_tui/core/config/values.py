@@ -44,7 +44,7 @@ class Ownership(StrEnum):
     WATCHED = "watched"  # only looked at: it does not object to the items of roots inside it
 
 
-class Holding(StrEnum):
+class RootContents(StrEnum):
     """What a root holds, where its kind does not say enough."""
 
     USUAL = "usual"
@@ -63,7 +63,7 @@ class Root:
     kind: RootKind = RootKind.TASKS
     origin: Origin = Origin.DECLARED
     ownership: Ownership = Ownership.OWNED
-    holds: Holding = Holding.USUAL
+    holds: RootContents = RootContents.USUAL
     max_age: float | None = None
     max_size: int | None = None  # its budget
     pattern: str = ""  # an allow-list: only the units that match it
@@ -83,7 +83,7 @@ class Root:
     @property
     def is_partial(self) -> bool:
         """Whether it takes in only some of what is in its folder."""
-        return bool(self.pattern or self.match or self.holds is Holding.ANYTHING)
+        return bool(self.pattern or self.match or self.holds is RootContents.ANYTHING)
 
     @property
     def is_shared(self) -> bool:
@@ -106,7 +106,7 @@ class Root:
         return self.archives and not self.watched
 
 
-def found_root(path: str, kind: RootKind, doubt: str, holds: Holding = Holding.USUAL) -> Root:
+def found_root(path: str, kind: RootKind, doubt: str, holds: RootContents = RootContents.USUAL) -> Root:
     return Root(path, kind, Origin.FOUND, Ownership.WATCHED, holds, doubt=doubt)
 
 
@@ -115,7 +115,7 @@ def tool_root(path: str, kind: RootKind, name: str) -> Root:
     return Root(path, kind, Origin.TOOL, Ownership.WATCHED, preset=name)
 
 
-def runs_root(path: str, holds: Holding = Holding.USUAL) -> Root:
+def runs_root(path: str, holds: RootContents = RootContents.USUAL) -> Root:
     return Root(path, origin=Origin.TOOL, holds=holds, preset="hygiene run")
 
 

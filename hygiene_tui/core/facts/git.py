@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
 MOST_DIRTY_FILES = 20
 
 
-class Standing(StrEnum):
+class MergeStatus(StrEnum):
     """Where else a checkout's commits are. It says nothing about uncommitted work."""
 
     MERGED = "merged"  # the default branch has its work, by a merge, a squash or a rebase
@@ -54,7 +54,7 @@ class GitState:
     only_here: int = 0  # commits that no branch, tag or remote holds
     left_behind: int = 0  # commits that only the reflog holds
     merged: bool | None = None  # None when unknown; a branch with no commit of its own is not merged
-    standing: Standing = Standing.UNKNOWN
+    standing: MergeStatus = MergeStatus.UNKNOWN
     remote_url: str = ""  # of `origin`, or else the first remote, without credentials
     last_moved: float = 0
     worktrees: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ from hygiene_tui.core.tools.agent import SUBAGENTS
 
 
 @dataclass(frozen=True, slots=True)
-class Leftover:
+class UnfinishedRemoval:
     """A deletion that the journal shows as begun and never finished."""
 
     path: str  # its old name
@@ -30,7 +30,7 @@ class OwnRecords:
     """What our own records say about paths."""
 
     protected: tuple[str, ...] = ()
-    leftovers: tuple[Leftover, ...] = ()
+    leftovers: tuple[UnfinishedRemoval, ...] = ()
     runs: tuple[Run, ...] = ()
     own: tuple[str, ...] = ()  # our state, which holds the shelves, and then our configuration
     shelves: tuple[Shelf, ...] = ()  # those that need a repository, a wheel or a tarball to stay
@@ -63,12 +63,12 @@ class AgentActivity:
         self.resumable = frozenset(resumable)  # the sessions that have a transcript of their own
         self.live = live  # what shows that it is alive
         self.written = written  # when its transcript last was
-        self.folders = {each.session: each.folder for each in sorted(visits, key=lambda each: each.folder)}
-        self._latest = {each.folder: each for each in sorted(visits, key=lambda each: each.time)}
+        self.folders = {visit.session: visit.folder for visit in sorted(visits, key=lambda each: each.folder)}
+        self._latest = {visit.folder: visit for visit in sorted(visits, key=lambda each: each.time)}
         self._folders = PathSet(self._latest)
         self._sessions: dict[str, set[str]] = {}
-        for each in visits:
-            self._sessions.setdefault(each.folder, set()).add(each.session)
+        for visit in visits:
+            self._sessions.setdefault(visit.folder, set()).add(visit.session)
 
     def attended(self, folder: str, also_live: Iterable[str]) -> Iterator[str]:
         """Yield where in the folder a live session works. A waiting one may have no process there."""

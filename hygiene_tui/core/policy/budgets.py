@@ -21,7 +21,7 @@ def with_budget(items: Sequence[Item], root: Root, size: int, idle_since: float)
         if item.verdict is Verdict.PURGE:
             selection.add(item)
     why = f"expires early: its root holds {words.size(size)}, over its budget of {words.size(limit)}"
-    waiting = (it for it in inside if {each.code for each in it.objections} == {Code.TOO_YOUNG})
+    waiting = (it for it in inside if {objection.code for objection in it.objections} == {Code.TOO_YOUNG})
     idle = worth_taking_early(it for it in waiting if it.newest <= idle_since)
     for item in sorted(idle, key=_turn):
         if size - selection.freed <= limit:
@@ -29,7 +29,9 @@ def with_budget(items: Sequence[Item], root: Root, size: int, idle_since: float)
         if not selection.is_covered(item):
             selection.add(item)
             early[item.path] = replace(item, objections=(), waived=item.objections, why_it_may_go=why)
-    return [early.get(it.path, it) for it in items], Budget(root.path, size, limit, size - selection.freed)
+    return [early.get(item.path, item) for item in items], Budget(
+        root.path, size, limit, size - selection.freed
+    )
 
 
 def _turn(item: Item) -> tuple[bool, float, int, str]:

@@ -15,7 +15,9 @@ _OTHERS = (
     r"|(?:docker|podman)(?: compose| buildx| image)? (?:build|pull|up --build)"
     r"|(?:apt|apt-get|dnf|brew) install"
 )
-_FILLING = re.compile(f"(?:{'|'.join([_OTHERS, *(it.fills for it in ECOSYSTEMS if it.fills)])})(?: |$)")
+_FILLING = re.compile(
+    f"(?:{'|'.join([_OTHERS, *(ecosystem.fills for ecosystem in ECOSYSTEMS if ecosystem.fills)])})(?: |$)"
+)
 _BEFORE = re.compile(
     r"\w+=.*|-.*|[\d.]+[smh]?|[!{]|if|then|elif|else|while|until|do"
     r"|sudo|env|time|nice|nohup|timeout|exec|setsid|corepack|npx|bunx"

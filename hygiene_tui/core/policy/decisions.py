@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Holding
+from hygiene_tui.core.config.values import RootContents
 from hygiene_tui.core.facts.containers import ObjectType
 from hygiene_tui.core.item import Item, Loss, lost_with, outermost
 from hygiene_tui.core.objection import Verdict
@@ -73,7 +73,7 @@ def stake_of(item: Item) -> Stake:
         return _BY_LOSS[item.loss]
     if item.path.startswith(ObjectType.IMAGE):
         return Stake.IMAGES
-    if item.root.holds is Holding.TRANSCRIPTS:
+    if item.root.holds is RootContents.TRANSCRIPTS:
         return Stake.TRANSCRIPTS
     return Stake.DOUBTFUL if item.way_back and item.verdict is Verdict.REVIEW else Stake.SCRATCH
 

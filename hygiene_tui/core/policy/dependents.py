@@ -122,10 +122,10 @@ def _would_be_missed(link: Link, item: Item, by_path: Mapping[str, Item]) -> boo
         or name_of(link.source) in _REMADE_BY_THE_BUILD
     ):
         return False
-    codes = {each.code for each in item.objections}
+    codes = {objection.code for objection in item.objections}
     return not any(
         holder.verdict is Verdict.PURGE
-        or (holder.task == item.task and {each.code for each in holder.objections} <= codes)
+        or (holder.task == item.task and {objection.code for objection in holder.objections} <= codes)
         for path in upwards(link.source)
         if (holder := by_path.get(path))
     )

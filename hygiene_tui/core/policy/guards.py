@@ -59,7 +59,7 @@ def of_other_vcs(store: str, target: str) -> Objection:
 
 
 def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
-    return (replace(each, text=f"{whose}: {each.text}") for each in objections)
+    return (replace(objection, text=f"{whose}: {objection.text}") for objection in objections)
 
 
 def within_folder(objections: Iterable[Objection], path: str, folder: str) -> Iterable[Objection]:

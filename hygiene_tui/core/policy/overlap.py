@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Holding, Root, RootKind, own_limit
+from hygiene_tui.core.config.values import Root, RootContents, RootKind, own_limit
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Verdict, keep
@@ -16,7 +16,7 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
     """Return one root for each path, with the stricter kind and the longer limit."""
     found: dict[tuple[object, ...], Root] = {}
     for root in roots:
-        key = (root.path, root.pattern, root.match, root.holds is Holding.ANYTHING)
+        key = (root.path, root.pattern, root.match, root.holds is RootContents.ANYTHING)
         first = found.setdefault(key, root)
         if first.watched != root.watched:
             found[key] = root if first.watched else first
@@ -41,7 +41,7 @@ def combine(
     worktrees = {tree.path: tree for found in each for tree in found.worktrees}
     paths = PathSet(root.path for root in roots)
     if len({root.path for root in roots}) < len(roots) or not all(
-        paths.is_outermost(it.path) for it in roots
+        paths.is_outermost(root.path) for root in roots
     ):
         with_git = [task for task in tasks if not task.without_git]
         items = _strictest(_yielding(items, tasks), with_git, roots)
@@ -90,14 +90,18 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
     units = {root: PathSet(folders.get(root, ())) for root in owners}
 
     def with_objections_of_root(item: Item, own: Root, root: Root) -> Item:
-        if within(root.path, item.path) and root.holds is not Holding.ONE_TASK and root.path != own.path:
+        if within(root.path, item.path) and root.holds is not RootContents.ONE_TASK and root.path != own.path:
             return item.objected_to(keep(Code.HOLDS_ROOT, f"holds the root {root.path}"))
         if same := candidates[root].above(item.path):
             other = by_root[root][same]
             # Every root lets scratch go before the worktree around it.
             if same == item.path or other.shape is not Shape.WORKTREE:
-                own_codes = {(each.code, each.verdict) for each in item.objections}
-                new = (each for each in other.objections if (each.code, each.verdict) not in own_codes)
+                own_codes = {(objection.code, objection.verdict) for objection in item.objections}
+                new = (
+                    objection
+                    for objection in other.objections
+                    if (objection.code, objection.verdict) not in own_codes
+                )
                 return item.objected_to(
                     *(replace(each, text=f"under the root {root.path}: {each.text}") for each in new)
                 )

@@ -18,7 +18,7 @@ Found = Iterator[tuple[Process, Objection]]
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class JobClaim:
     """Claims what a run or a handoff's check started."""
 
     id: str
@@ -29,7 +29,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Leftovers:
+class SessionClaim:
     """Claims what a session left when its agent went."""
 
     run: AgentSession
@@ -38,7 +38,7 @@ class Leftovers:
 
 
 @dataclass(frozen=True, slots=True)
-class Chosen:
+class ChosenClaim:
     """Claims the processes that a person was shown, and agreed to."""
 
     processes: Sequence[ProcessId]
@@ -46,7 +46,7 @@ class Chosen:
     confined_to: str | None = None  # the demo's folder
 
 
-Claim = Job | Leftovers | Chosen
+Claim = JobClaim | SessionClaim | ChosenClaim
 
 
 def owner_of(table: ProcessTable, process: Process, sessions: Sequence[AgentSession]) -> AgentSession | None:
@@ -89,13 +89,13 @@ def orphan_signs(table: ProcessTable, it: Process, sessions: Sequence[AgentSessi
 
 def claimed(table: ProcessTable, claim: Claim) -> list[Process]:
     """Return the live processes of the claim. Only a person's can name hygiene, or what it runs under."""
-    if isinstance(claim, Chosen):
+    if isinstance(claim, ChosenClaim):
         return list(filter(None, map(table.find, claim.processes)))
-    if isinstance(claim, Job):
+    if isinstance(claim, JobClaim):
         known = set(claim.known)
         groups = {each.pid for each in known if each.pid not in table.by_pid or table.find(each)}
         seeds = (it for it in table if it.id in known or it.group in groups or _is_in_job(table, it, claim))
-        found = list(table.trees(it for it in seeds if it.pid != table.us))
+        found = list(table.trees(seed for seed in seeds if seed.pid != table.us))
     else:
         found = [it for it in table if _is_marked(table, it, claim)]
     ours = table.ancestry(table.us)
@@ -107,15 +107,15 @@ def daemons(table: ProcessTable, claim: Claim) -> list[Process]:
 
     A job's must also have left the session that the job started in.
     """
-    found = [] if isinstance(claim, Chosen) else claimed(table, claim)
+    found = [] if isinstance(claim, ChosenClaim) else claimed(table, claim)
     pids = {it.pid for it in found}
     tops = [it for it in found if it.parent not in pids]
-    if not isinstance(claim, Job):
+    if not isinstance(claim, JobClaim):
         return tops
     sessions = {*claim.started, *(it.session for it in table.ancestry(table.us)[:1])}
     adopts = claim.adopts_all_but is not None  # if not, we started each child of ours
-    tops = [it for it in tops if it.pid not in claim.started and (adopts or it.parent != table.us)]
-    return [it for it in tops if it.session not in sessions]
+    tops = [top for top in tops if top.pid not in claim.started and (adopts or top.parent != table.us)]
+    return [top for top in tops if top.session not in sessions]
 
 
 def supervisor_of(table: ProcessTable, daemon: Process) -> Process | None:
@@ -134,12 +134,12 @@ def objections_to_stopping(
     """
     found: dict[Process, list[Objection]] = {it: [] for it in claimed(table, claim)}
     spared = [each for daemon in daemons(table, claim) for each in _of_daemon(table, claim, daemon)]
-    if isinstance(claim, Leftovers):
+    if isinstance(claim, SessionClaim):
         spared += _of_leftovers(table, claim, list(found))
     hosts = {it.parent for it, objection in spared if objection.code == Code.GUEST}
     again = keep(Code.RESTARTED, "its daemon started it again")
     spared += [(it, again) for it in found if it.parent in hosts and it.id.started > since]
-    own = _of_choice(table, claim, list(found)) if isinstance(claim, Chosen) else ()
+    own = _of_choice(table, claim, list(found)) if isinstance(claim, ChosenClaim) else ()
     denied = [
         (it, keep(Code.OTHER_USER, "it belongs to another user")) for it in found if it.pid in table.denied
     ]
@@ -149,13 +149,13 @@ def objections_to_stopping(
 
 
 def _is_marked(table: ProcessTable, it: Process, claim: Claim) -> bool:
-    if isinstance(claim, Leftovers):
+    if isinstance(claim, SessionClaim):
         owner = owner_of(table, it, [claim.run, *claim.sessions])
         return bool(owner and owner.id == claim.run.id)
-    return isinstance(claim, Job) and claim.id in it.variables.get(RUN_MARKER, "").split()
+    return isinstance(claim, JobClaim) and claim.id in it.variables.get(RUN_MARKER, "").split()
 
 
-def _is_in_job(table: ProcessTable, it: Process, job: Job) -> bool:
+def _is_in_job(table: ProcessTable, it: Process, job: JobClaim) -> bool:
     adopted = it.parent == table.us and job.adopts_all_but is not None and it.pid not in job.adopts_all_but
     return adopted or _is_marked(table, it, job)
 
@@ -173,16 +173,16 @@ def _of_daemon(table: ProcessTable, claim: Claim, daemon: Process) -> Found:
     tree, addresses = table.trees([daemon]), _addresses(table, daemon)
     if (supervisor := supervisor_of(table, daemon)) and _addresses(table, supervisor):
         yield daemon, keep(Code.SUPERVISED, f"{supervisor}, runs it for someone, and may start it again")
-    only_a_tab = isinstance(claim, Leftovers) and daemon.role == programs.DEV_SERVER
+    only_a_tab = isinstance(claim, SessionClaim) and daemon.role == programs.DEV_SERVER
     if addresses and not only_a_tab and _has_clients(table, tree):
         yield daemon, keep(Code.CLIENTS, "others are connected to it")
-    folders = claim.folders if isinstance(claim, Job) else ()
-    if addresses and all(any(within(each, folder) for folder in folders) for each in addresses):
+    folders = claim.folders if isinstance(claim, JobClaim) else ()
+    if addresses and all(any(within(address, folder) for folder in folders) for address in addresses):
         return  # nobody else knows where to find it
     guests = [it for it in tree if _is_guest(table, claim, daemon, it)]
     if daemon.name.lower().startswith(("tmux", "screen")):
         guests += (it for it in table if _is_in_later_pane(daemon, it))
-    yield from ((it, keep(Code.GUEST, "someone else may have started it")) for it in guests)
+    yield from ((guest, keep(Code.GUEST, "someone else may have started it")) for guest in guests)
 
 
 def _addresses(table: ProcessTable, it: Process) -> list[str]:
@@ -192,9 +192,12 @@ def _addresses(table: ProcessTable, it: Process) -> list[str]:
 def _has_clients(table: ProcessTable, tree: Collection[Process]) -> bool:
     """Return whether anyone is connected, apart from these processes and us."""
     sockets = [each for it in tree for each in table.sockets.get(it.pid, ())]
-    addresses = {each.address for each in sockets if each.listening}
+    addresses = {socket.address for socket in sockets if socket.listening}
     own = {each.near_end for each in (*sockets, *table.sockets.get(table.us, ()))}
-    return any(not it.listening and it.address in addresses and it.far_end not in own for it in sockets)
+    return any(
+        not socket.listening and socket.address in addresses and socket.far_end not in own
+        for socket in sockets
+    )
 
 
 def _is_guest(table: ProcessTable, claim: Claim, daemon: Process, it: Process) -> bool:
@@ -231,22 +234,22 @@ def _is_in_later_pane(server: Process, it: Process) -> bool:
     return it.parent == server.pid and it.session == it.pid
 
 
-def _of_leftovers(table: ProcessTable, claim: Leftovers, found: Sequence[Process]) -> Found:
+def _of_leftovers(table: ProcessTable, claim: SessionClaim, found: Sequence[Process]) -> Found:
     """Yield what has the session's id only by inheritance. Unlike a job, it starts things for people."""
     run = claim.run
-    live = [each for each in claim.sessions if table.has_agent(each)]
+    live = [session for session in claim.sessions if table.has_agent(session)]
     recorded = {each.wrapper for each in live}
     twins = [each for each in live if each.session_id == run.session_id]
     carriers = [it for it in table if it.pid != 1 and carried_by(it.variables, run)]
-    agents = [it for it in carriers if it.agent or it.id in recorded]
+    agents = [carrier for carrier in carriers if carrier.agent or carrier.id in recorded]
     for it in {*agents, *(above for each in found for above in table.ancestry(each.pid))}:
         if it.agent or it in agents:
             yield it, keep(Code.AGENT, "it is a live agent")
         elif not it.name or programs.is_workplace(it.name, it.command, it.program):
             yield it, keep(Code.WORKPLACE, "someone may be working in it")
-    for it in carriers:
-        if not table.began_before(run, it):
-            yield it, keep(Code.OLDER, "it is from before the session was resumed")
+    for carrier in carriers:
+        if not table.began_before(run, carrier):
+            yield carrier, keep(Code.OLDER, "it is from before the session was resumed")
     for it in found:
         if it.terminal not in ("", run.terminal):
             # Whatever started a process on a new terminal is a terminal program, whatever its name.
@@ -256,10 +259,10 @@ def _of_leftovers(table: ProcessTable, claim: Leftovers, found: Sequence[Process
             yield it, keep(Code.BEGAN_ELSEWHERE, "it was started in another terminal or editor")
         if programs.is_persons_browser(it.name, it.command):
             yield it, keep(Code.BROWSER, "it may hold a person's tabs")
-        older = (each for each in agents if each.id.started <= it.id.started)
+        older = (agent for agent in agents if agent.id.started <= it.id.started)
         if any(_among(each, AGENT_MARKERS) != _among(it, AGENT_MARKERS) for each in older):
             yield it, keep(Code.OTHER_AGENT, "a live agent may have started it")
-        if it.variables.get(SESSION_MARKER) != run.id and any(table.began_before(each, it) for each in twins):
+        if it.variables.get(SESSION_MARKER) != run.id and any(table.began_before(twin, it) for twin in twins):
             yield it, keep(Code.OTHER_AGENT, "a live agent has the same session open")
 
 
@@ -267,7 +270,7 @@ def _among(it: Process, names: Collection[str]) -> dict[str, str]:
     return {name: value for name, value in it.variables.items() if name in names}
 
 
-def _of_choice(table: ProcessTable, claim: Chosen, found: Sequence[Process]) -> Found:
+def _of_choice(table: ProcessTable, claim: ChosenClaim, found: Sequence[Process]) -> Found:
     ours = table.ancestry(table.us)
     for it in found:
         if it.pid == 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Holding, RootKind
+from hygiene_tui.core.config.values import RootContents, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.unproven import (
     SMALL_FILE,
@@ -96,7 +96,7 @@ def with_proof(
         saving = replace(saving, lesser=replace(lesser, declined=True)) if has_ignored else lesser
     # A reason says what would be lost before it says which limit applies.
     objections = chain(
-        (each for each in item.objections if each.verdict is Verdict.KEEP),
+        (objection for objection in item.objections if objection.verdict is Verdict.KEEP),
         _of_valuables(unit, item, parts),
         _of_ignored(unit, checkouts, target, rest.is_too_big),
         _of_size(rest, target, checkouts),
@@ -140,7 +140,7 @@ def _parts(unit: IndexedUnit, target: MeasuredPath) -> Iterator[MeasuredPath]:
 def _is_temp(unit: IndexedUnit, item: Item) -> bool:
     """Whether a person or an agent's tool declared all of it to be temporary."""
     root = unit.root
-    is_agents = root.holds is Holding.USUAL and not unit.scan_unit.doubt
+    is_agents = root.holds is RootContents.USUAL and not unit.scan_unit.doubt
     return item.shape is Shape.RUN or (root.kind is RootKind.TEMP and (not root.preset or is_agents))
 
 
@@ -267,7 +267,7 @@ def _of_ignored(
     for git in checkouts:
         if git.ignored and (too_big or git.unproven.valuables):
             examples = git.unproven.valuables.values()
-            others = (path for path in git.ignored if not any(within(each, path) for each in examples))
+            others = (path for path in git.ignored if not any(within(example, path) for example in examples))
             names = words.some([inner(path, target.path) for path in (*examples, *others)])
             size = f"{words.size(git.unproven.size)} of " if too_big else ""
             text = f"{size}ignored files exist nowhere else: {names}"

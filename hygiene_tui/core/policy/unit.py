@@ -28,7 +28,7 @@ class IndexedUnit:
         self.scratch = self._having(PathRole.SCRATCH)
         self.repositories = PathSet(self.git)
         self.runs = {run.scratch: run for run in world.records.runs if overlap(run.folder, self.top.path)}
-        self.leftovers = {each.trash: each for each in world.records.leftovers}
+        self.leftovers = {leftover.trash: leftover for leftover in world.records.leftovers}
         # A record may have been closed since the walk.
         records = {PathRole.RUN: self.runs.keys(), PathRole.LEFTOVER: self.leftovers.keys()}
         self.recorded = [part for part in self.parts if part.path in records.get(part.role, ())]
@@ -50,7 +50,7 @@ class IndexedUnit:
             None if world.mounts.paths.below(self.top.path) else world.mounts.filesystem(self.top.path)
         )
         self._guarded = PathSet(path for path in self._guarded_paths() if overlap(path, self.top.path))
-        hooked = (it for it in world.records.runs if isinstance(it, AgentSession) and it.ended is None)
+        hooked = (run for run in world.records.runs if isinstance(run, AgentSession) and run.ended is None)
         self._live_sessions = [it.session_id for it in hooked if it.state is RunState.RUNNING]
 
     def _is_attended(self, target: MeasuredPath, task: MeasuredPath) -> bool:
@@ -145,7 +145,7 @@ class IndexedUnit:
         way_back: str | None = None,
         loss: Loss | None = None,
         doubt: Objection | None = None,
-        crowd: str = "",
+        row_group: str = "",
     ) -> Item:
         """Return the item, with the shared guards added.
 
@@ -172,7 +172,7 @@ class IndexedUnit:
             expires=newest + limit,
             way_back=way_back,
             loss=loss,
-            crowd=crowd,
+            row_group=row_group,
             hard_links=target.hard_links,
             lockfile=target.lockfile,
             task=task.path,

@@ -13,7 +13,7 @@ DATABASE_RISK = "database copy"
 
 _PLAIN = Rule(label="", proof=BY_FIRST_BYTES, needs_no_proof_in_tasks=True, plain_word=True)
 RULES = (
-    *(rule for each in ECOSYSTEMS for rule in each.scratch),
+    *(rule for ecosystem in ECOSYSTEMS for rule in ecosystem.scratch),
     replace(_PLAIN, label="pgdata", names=("pgdata",), risk=DATABASE_RISK),
     replace(_PLAIN, label=".codex-tmp", names=(".codex-tmp",), plain_word=False, way_back=REMADE),
     replace(_PLAIN, label="builds", names=("builds",), way_back="run the build again"),

@@ -27,7 +27,7 @@ class Home:
         return self.moved(env) or os.path.join(home, self.path)
 
 
-class Holds(StrEnum):
+class FolderUse(StrEnum):
     WORKTREES = "worktrees"
     TEMP = "temp"
     LEAKS = "leaks"
@@ -42,7 +42,7 @@ class Holds(StrEnum):
 class Folder:
     """A place that the tool fills. The rest of its home is kept, but for builds and old versions."""
 
-    holds: Holds
+    holds: FolderUse
     base: Literal["home", "temp", "cache", "state", "repo"]  # "home" is the tool's
     path: str  # below the base; it may hold a wildcard, or {uid}
     pattern: str = ""  # only what matches it is the tool's
@@ -60,7 +60,7 @@ class Hooks:
     context_event: str = "PreToolUse"
     shell: str = "Bash"
     second: int = 1  # in the unit of its `timeout`
-    plugin: str = ""  # the script's template, in `features/hooks`
+    plugin: str = ""  # the script's template, in `harness/hooks`
     home: Home | None = None  # where it is not the tool's home
     env_file_variable: str = ""  # names a file of `export` lines that the session's commands read
     notes: tuple[tuple[str, str], ...] = ()  # a flag ("" for any), and what a person who sets it must know

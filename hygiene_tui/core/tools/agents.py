@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.tools.agent import Agent, Folder, Holds, Home, HookInput, Hooks
+from hygiene_tui.core.tools.agent import Agent, Folder, FolderUse, Home, HookInput, Hooks
 
 _SESSION_ID = "-".join("[0-9a-f]" * digits for digits in (8, 4, 4, 4, 12))
 
@@ -14,13 +14,13 @@ _ENTRIES = (
         "Claude Code",
         Home(".claude", moved_by="CLAUDE_CONFIG_DIR"),
         (
-            Folder(Holds.WORKTREES, "repo", ".claude/worktrees"),
-            Folder(Holds.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}"),
-            Folder(Holds.LOGS, "home", "debug"),
-            Folder(Holds.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False),
-            Folder(Holds.LEAKS, "home", "plugins/cache", "temp_git_*", certain=False),
-            Folder(Holds.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
-            Folder(Holds.SUBAGENT_TRANSCRIPTS, "home", "projects", "*/*/subagents/**", certain=False),
+            Folder(FolderUse.WORKTREES, "repo", ".claude/worktrees"),
+            Folder(FolderUse.TEMP, "temp", "claude-{uid}", f"-*/{_SESSION_ID}"),
+            Folder(FolderUse.LOGS, "home", "debug"),
+            Folder(FolderUse.MCP_LOGS, "cache", "claude-cli-nodejs", "*/mcp-logs-*/**", certain=False),
+            Folder(FolderUse.LEAKS, "home", "plugins/cache", "temp_git_*", certain=False),
+            Folder(FolderUse.TRANSCRIPTS, "home", "projects", "*/*.jsonl"),
+            Folder(FolderUse.SUBAGENT_TRANSCRIPTS, "home", "projects", "*/*/subagents/**", certain=False),
         ),
         expires=True,
         temp_moved_by="CLAUDE_CODE_TMPDIR",
@@ -52,11 +52,11 @@ _ENTRIES = (
         "Codex",
         Home(".codex", moved_by="CODEX_HOME"),
         (
-            Folder(Holds.WORKTREES, "home", "worktrees"),
-            Folder(Holds.LEAKS, "home", ".tmp/marketplaces/.staging", certain=False),
-            Folder(Holds.LOGS, "home", "log", "*.log", certain=False),
-            Folder(Holds.TRANSCRIPTS, "home", "sessions"),
-            Folder(Holds.TRANSCRIPTS, "home", "archived_sessions", certain=False),
+            Folder(FolderUse.WORKTREES, "home", "worktrees"),
+            Folder(FolderUse.LEAKS, "home", ".tmp/marketplaces/.staging", certain=False),
+            Folder(FolderUse.LOGS, "home", "log", "*.log", certain=False),
+            Folder(FolderUse.TRANSCRIPTS, "home", "sessions"),
+            Folder(FolderUse.TRANSCRIPTS, "home", "archived_sessions", certain=False),
         ),
         expires=True,
         programs=("codex", "codex-aarch64-*", "codex-x86_64-*"),
@@ -78,10 +78,10 @@ _ENTRIES = (
         "Gemini CLI",
         Home(".gemini", moved_by="GEMINI_CLI_HOME", moved_to=".gemini"),
         (
-            Folder(Holds.WORKTREES, "repo", ".gemini/worktrees"),
-            Folder(Holds.TEMP, "temp", "", "gemini-shell-*"),
-            Folder(Holds.LOGS, "home", "tmp", "*/logs/**"),
-            Folder(Holds.TRANSCRIPTS, "home", "tmp", "*/chats/**"),
+            Folder(FolderUse.WORKTREES, "repo", ".gemini/worktrees"),
+            Folder(FolderUse.TEMP, "temp", "", "gemini-shell-*"),
+            Folder(FolderUse.LOGS, "home", "tmp", "*/logs/**"),
+            Folder(FolderUse.TRANSCRIPTS, "home", "tmp", "*/chats/**"),
         ),
         expires=True,
         programs=("gemini",),
@@ -107,7 +107,10 @@ _ENTRIES = (
         "opencode",
         "opencode",
         Home(".local/share/opencode", moved_by="XDG_DATA_HOME", moved_to="opencode"),
-        (Folder(Holds.WORKTREES, "home", "worktree", certain=False), Folder(Holds.LOGS, "home", "log")),
+        (
+            Folder(FolderUse.WORKTREES, "home", "worktree", certain=False),
+            Folder(FolderUse.LOGS, "home", "log"),
+        ),
         expires=True,
         programs=("opencode", ".opencode"),
         pid_variable="OPENCODE_PID",
@@ -124,8 +127,8 @@ _ENTRIES = (
         "Cursor",
         Home(".cursor", moved_by="CURSOR_CONFIG_DIR", move_is_certain=False),
         (
-            Folder(Holds.WORKTREES, "home", "worktrees", certain=False),
-            Folder(Holds.TRANSCRIPTS, "home", "projects", "*/agent-transcripts/**", certain=False),
+            Folder(FolderUse.WORKTREES, "home", "worktrees", certain=False),
+            Folder(FolderUse.TRANSCRIPTS, "home", "projects", "*/agent-transcripts/**", certain=False),
         ),
         programs=("cursor-agent",),
         installed_as=("*/cursor-agent/versions/*/node",),
@@ -138,7 +141,7 @@ _ENTRIES = (
         "conductor",
         "Conductor",
         Home("conductor"),
-        (Folder(Holds.WORKTREES, "home", "workspaces"),),
+        (Folder(FolderUse.WORKTREES, "home", "workspaces"),),
         expires=True,
         programs=("Conductor", "conductor"),
         plain_marker="CONDUCTOR_WORKSPACE_PATH",
@@ -148,55 +151,55 @@ _ENTRIES = (
         "Copilot CLI",
         Home(".copilot", moved_by="COPILOT_HOME"),
         (
-            Folder(Holds.LOGS, "home", "logs"),
-            Folder(Holds.TRANSCRIPTS, "home", "session-state"),
-            Folder(Holds.CACHE, "cache", "copilot"),
+            Folder(FolderUse.LOGS, "home", "logs"),
+            Folder(FolderUse.TRANSCRIPTS, "home", "session-state"),
+            Folder(FolderUse.CACHE, "cache", "copilot"),
         ),
         programs=("copilot",),
         instructions=(".github/copilot-instructions.md",),
     ),
-    Agent("windsurf", "Windsurf", Home(".windsurf"), (Folder(Holds.WORKTREES, "home", "worktrees"),)),
-    Agent("grok", "Grok", Home(".grok"), (Folder(Holds.WORKTREES, "home", "worktrees"),)),
+    Agent("windsurf", "Windsurf", Home(".windsurf"), (Folder(FolderUse.WORKTREES, "home", "worktrees"),)),
+    Agent("grok", "Grok", Home(".grok"), (Folder(FolderUse.WORKTREES, "home", "worktrees"),)),
     Agent(
         "goose",
         "Goose",
         Home(".local/share/goose", moved_by="XDG_DATA_HOME", moved_to="goose"),
-        (Folder(Holds.LOGS, "state", "goose/logs"),),
+        (Folder(FolderUse.LOGS, "state", "goose/logs"),),
         programs=("goose",),
     ),
     Agent(
         "aider",
         "Aider",
         Home(".aider"),
-        (Folder(Holds.CACHE, "repo", ".aider.tags.cache.v*"),),
+        (Folder(FolderUse.CACHE, "repo", ".aider.tags.cache.v*"),),
         programs=("aider",),
     ),
     Agent(
         "factory",
         "Factory",
         Home(".factory"),
-        (Folder(Holds.TRANSCRIPTS, "home", "sessions", "*/*.jsonl", certain=False),),
+        (Folder(FolderUse.TRANSCRIPTS, "home", "sessions", "*/*.jsonl", certain=False),),
         programs=("droid",),
     ),
     Agent(
         "cline",
         "Cline",
         Home(".cline"),
-        (Folder(Holds.WORKTREES, "home", "worktrees", certain=False),),
+        (Folder(FolderUse.WORKTREES, "home", "worktrees", certain=False),),
         programs=("cline",),
     ),
     Agent(
         "amp",
         "Amp",
         Home(".cache/amp"),
-        (Folder(Holds.LOGS, "home", "logs", certain=False),),
+        (Folder(FolderUse.LOGS, "home", "logs", certain=False),),
         programs=("amp",),
     ),
     Agent(
         "kiro",
         "Kiro",
         Home(".kiro"),
-        (Folder(Holds.TRANSCRIPTS, "home", "sessions", certain=False),),
+        (Folder(FolderUse.TRANSCRIPTS, "home", "sessions", certain=False),),
         programs=("kiro-cli",),
     ),
 )
@@ -232,7 +235,7 @@ def agent_of(name: str, command: Sequence[str], program: str) -> str:
     names = {name_of(path).removesuffix(".js").removesuffix(".exe") for path in paths}
     for tool in _ENTRIES:
         if (
-            any(fnmatchcase(each, glob) for glob in tool.programs for each in names)
+            any(fnmatchcase(name, glob) for glob in tool.programs for name in names)
             or any(fnmatchcase(path, glob) for glob in tool.installed_as for path in paths)
             or (name in _NODE and title and name_of(title) == tool.node_title)
         ):

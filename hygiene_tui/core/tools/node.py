@@ -57,7 +57,7 @@ _PACKAGES = Rule(
     needs_no_proof_in_tasks=True,
     holds_dependencies=True,
     way_back="install its packages again",
-    command_by_lockfile=tuple((name, each.install) for each in MANAGERS for name in each.lockfiles),
+    command_by_lockfile=tuple((name, manager.install) for manager in MANAGERS for name in manager.lockfiles),
 )
 _OUTPUT = Rule(
     label="node output",
@@ -66,7 +66,7 @@ _OUTPUT = Rule(
     proof=Proof(layout=r"cache/\d[\d.]*/.*"),  # Angular's
     command="npm run build",
     command_by_lockfile=tuple(
-        (name, f"{each.program} run build") for each in MANAGERS for name in each.lockfiles
+        (name, f"{manager.program} run build") for manager in MANAGERS for name in manager.lockfiles
     ),
 )
 _NEXT = Proof(
@@ -188,7 +188,7 @@ NODE = Ecosystem(
         Cure("node_modules", "pnpm-lock.yaml", "pnpm install", "a store on the same disk would share them"),
     ),
     manifests=(MANIFEST,),
-    lockfiles=tuple(dict.fromkeys(name for each in MANAGERS for name in each.lockfiles)),
+    lockfiles=tuple(dict.fromkeys(name for manager in MANAGERS for name in manager.lockfiles)),
     scratch=(
         replace(_PACKAGES, beside=(MANIFEST,), command="npm install"),
         _PACKAGES,

@@ -108,7 +108,7 @@ def _script_of(name: str, command: Sequence[str]) -> str:
 def is_workplace(name: str, command: Sequence[str], program: str) -> bool:
     """Return whether it is a terminal, a multiplexer or an editor."""
     names = {name_of(each).lower() for each in (name, *command[:1], program)}
-    by_name = any(fnmatchcase(each, glob) for each in names for glob in _WORKPLACES)
+    by_name = any(fnmatchcase(name, glob) for name in names for glob in _WORKPLACES)
     return by_name or any(fnmatchcase(program.lower(), glob) for glob in _EDITORS_IN)
 
 

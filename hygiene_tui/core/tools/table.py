@@ -11,12 +11,16 @@ ECOSYSTEMS = (
     *(PYTHON, CMAKE, NODE, RUST, GO, MAVEN, GRADLE, SWIFT, ZIG),
     *(DOTNET, ELIXIR, PHP, RUBY, DART, HASKELL, TERRAFORM, BAZEL, INSTALLS, WORKTRUNK),
 )
-MANIFESTS = tuple(glob for each in ECOSYSTEMS for glob in each.manifests)
-LOCKFILES = tuple(name for each in ECOSYSTEMS for name in each.lockfiles)
+MANIFESTS = tuple(glob for ecosystem in ECOSYSTEMS for glob in ecosystem.manifests)
+LOCKFILES = tuple(name for ecosystem in ECOSYSTEMS for name in ecosystem.lockfiles)
 DEPENDENCY_FOLDERS = frozenset(
-    name for each in ECOSYSTEMS for rule in each.scratch if rule.holds_dependencies for name in rule.names
+    name
+    for ecosystem in ECOSYSTEMS
+    for rule in ecosystem.scratch
+    if rule.holds_dependencies
+    for name in rule.names
 )
-CACHES = {cache.name: cache for each in ECOSYSTEMS for cache in each.caches}
+CACHES = {cache.name: cache for ecosystem in ECOSYSTEMS for cache in ecosystem.caches}
 # Every variable that can move a cache.
 CACHE_VARIABLES = frozenset(
     place[1:].partition("/")[0]

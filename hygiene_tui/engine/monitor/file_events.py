@@ -64,7 +64,7 @@ class FileEvents:
 
         self._watcher = self._watcher or Watcher(self._on_event, self._lost)
         self._watched = list(dict.fromkeys(folders))[:MOST_WATCHES]
-        host.in_time(partial(self._watcher.watch, self._watched), "watch", 10)
+        host.call_with_timeout(partial(self._watcher.watch, self._watched), "watch", 10)
 
     def _on_event(self, path: str) -> None:
         if self.wakes and not self._events:

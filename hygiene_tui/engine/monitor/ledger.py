@@ -40,7 +40,9 @@ class Ledger:
         self._context, self._refresh, self._scanner = context, refresh, scanner
         self._stopped, self._latest, self._publish = stopped, latest, publish
         self._reader = UsageReader(context, whole=True)
-        self._sweep: host.Attempt[object] | None = None  # of the rest of the disks, which may take minutes
+        self._sweep: host.BackgroundCall[object] | None = (
+            None  # of the rest of the disks, which may take minutes
+        )
         self._sweep_cost = 0.0
         self._used_at_sweep: dict[str, int] = {}
         self._unseen: dict[str, int] | None = (
@@ -148,9 +150,9 @@ class Ledger:
         self._used_at_sweep = {volume.mount: volume.usage.used for volume in snapshot.volumes}
         self._sweep_cost = sum(facts.tree.seconds for facts in self._scanner.inventory.facts.values())
         places = self._reader.plan(snapshot, mounts)
-        self._sweep = host.Attempt(lambda: self._walk_rest(places, snapshot))
+        self._sweep = host.BackgroundCall(lambda: self._walk_rest(places, snapshot))
 
-    def _end_sweep(self, sweep: host.Attempt[object]) -> None:
+    def _end_sweep(self, sweep: host.BackgroundCall[object]) -> None:
         self._sweep, self._most_unexplained = None, 0
         self._refresh.done(Job.SWEEP, self._sweep_cost + sweep.cpu_seconds)
         self._context.workers.trim()
@@ -183,7 +185,9 @@ class Ledger:
         """Yield the causes that were written in the last minute."""
         for usage in self.usage:
             yield from (
-                it for it in usage.findings if time.time() - it.node.newest < MINUTE and not it.is_rest
+                finding
+                for finding in usage.findings
+                if time.time() - finding.node.newest < MINUTE and not finding.is_rest
             )
 
     def _make_trees(self) -> None:

@@ -138,7 +138,7 @@ class Monitor:
         earlier, self._problems[key] = self._problems.get(key), line
         if line != earlier:
             with self._publishing:  # not by `_publish`, which may be what fails
-                others = (each for each in self._published.warnings if each != earlier)
+                others = (warning for warning in self._published.warnings if warning != earlier)
                 self._published = replace(self._published, warnings=(*others, line))
                 self._post(self._published)
 

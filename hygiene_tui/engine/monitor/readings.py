@@ -53,7 +53,7 @@ class LiveReadings:
         is_busy = time.monotonic() - self._last_moved < 4 or self.writers.writers
         if is_busy or refresh.is_due(Job.WRITERS):  # a rate needs a reading at each beat
             with refresh.doing(Job.WRITERS):
-                disks.look_for_writers(self.writers, context.scope, self.mounts, self.volumes, suspects)
+                disks.find_writers(self.writers, context.scope, self.mounts, self.volumes, suspects)
         if refresh.is_due(Job.SESSIONS):
             with refresh.doing(Job.SESSIONS):
                 before = {(session.cost_key, session.is_over) for session in self.sessions}

@@ -179,7 +179,9 @@ class Scanner:
         """Note each recently changed place that has changed again. Scratch has no watches to tell us."""
         paths = [path for recent in self._recent for path in (recent.path, recent.folder)]
         before = self._fingerprints
-        self._fingerprints = host.in_time(lambda: {path: fingerprint(path) for path in paths}, "spot check")
+        self._fingerprints = host.call_with_timeout(
+            lambda: {path: fingerprint(path) for path in paths}, "spot check"
+        )
         self.growing(path for path, mark in self._fingerprints.items() if before.get(path, mark) != mark)
 
     def _walk(

@@ -22,7 +22,7 @@ from hygiene_tui.features.audit.checks import Audit, AuditCheck, RootForecast
 from hygiene_tui.features.audit.habits import habits
 from hygiene_tui.features.schedule import schedulers
 from hygiene_tui.features.schedule.health import JobState, read_health
-from hygiene_tui.features.status.rows import tilde
+from hygiene_tui.reports.rows import tilde
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.volumes import read_mounts
@@ -139,7 +139,11 @@ def lines(audit: Audit, home: str) -> Iterator[str]:
     )
     yield f"If every agent stopped today, {size(remains)} of {size(now)} would still be here in a month."
     if audit.habits:
-        yield from ("", "The habits behind it:", *(f"  {it.text}" for it in audit.habits[:_MOST_EVIDENCE]))
+        yield from (
+            "",
+            "The habits behind it:",
+            *(f"  {habit.text}" for habit in audit.habits[:_MOST_EVIDENCE]),
+        )
     for forecast in (forecast for forecast in audit.forecasts if forecast.size):
         yield from (
             "",

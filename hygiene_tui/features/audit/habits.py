@@ -35,10 +35,10 @@ def habits(facts: Iterable[UnitFacts], found: ScanResult, config: Config) -> lis
 
 def _copies(facts: Iterable[UnitFacts]) -> Iterator[Habit]:
     """Yield the installs that were made from the same lockfile, and share nothing."""
-    cures = [cure for each in ECOSYSTEMS for cure in each.cures]
+    cures = [cure for ecosystem in ECOSYSTEMS for cure in ecosystem.cures]
     alike = defaultdict[tuple[str, str, bytes], dict[str, MeasuredPath]](dict)
     for part in (part for each in facts for part in each.tree.parts if 2 * part.linked < part.size):
-        for cure in (it for it in cures if part.rule and part.rule.label == it.rule):
+        for cure in (cure for cure in cures if part.rule and part.rule.label == cure.rule):
             if text := host.read_text(join(parent(part.path), cure.lockfile), 50 * MB):
                 digest = hashlib.sha256(text.encode(errors="replace")).digest()
                 alike[cure.copy, cure.advice, digest][part.path] = part
@@ -50,8 +50,8 @@ def _copies(facts: Iterable[UnitFacts]) -> Iterator[Habit]:
 
 
 def _checkouts(found: ScanResult, config: Config) -> Iterator[Habit]:
-    finished = [it for it in found.items if stake_of(it) is Stake.FINISHED]
-    clones = [it for it in found.items if it.kind == "clones"]
+    finished = [item for item in found.items if stake_of(item) is Stake.FINISHED]
+    clones = [item for item in found.items if item.kind == "clones"]
     expire = "" if config.merged_worktree_age is not None else ", or set `merged_max_age` under [worktrees]"
     for name, items, what, cure in (
         ("finished-worktrees", finished, "finished worktree", f"remove each as its branch merges{expire}"),

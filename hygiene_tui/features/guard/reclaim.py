@@ -12,14 +12,14 @@ from hygiene_tui.core.item import Item, Loss, Shape, ready
 from hygiene_tui.core.objection import Code, review
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy import selection
-from hygiene_tui.core.report import GUARD, Approval, FreeSpaceDelta, Outcome, Report
+from hygiene_tui.core.report import Approval, Authority, FreeSpaceDelta, Outcome, Report
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine import apply, disks, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scope import declared_roots
 from hygiene_tui.features.guard import snapshots
-from hygiene_tui.features.purge import purge_text
+from hygiene_tui.reports import purge_text
 from hygiene_tui.store.guard import Held, Taken, guard_file
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.volumes import read_mounts
@@ -48,7 +48,7 @@ def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
     with closing(Context(replace(scope, config=config), context.clock)) as guarded:
         inventory = Inventory(guarded)
         inventory.relist(read_mounts())
-        list(inventory.refresh([it for it in inventory.scan_units if _is_on(low, inventory, it.path)]))
+        list(inventory.refresh([unit for unit in inventory.scan_units if _is_on(low, inventory, unit.path)]))
         every = inventory.findings(uses := read_uses(), now, with_covered=True).items
         taken = dict(_with_makers(log.taken, every, uses, inventory, now))
         idle_since = now - config.guard_min_idle  # a limit that the person wrote may be shorter
@@ -92,7 +92,7 @@ def _rounds(
         needed = volume.low - volume.free - snapshots.on_its_way(held, volume)
         if volume.usage.purgeable is None or not (chosen := _least(may_go, needed)):
             return
-        report = apply.apply(context, Approval(plans.plan(context, chosen, every), GUARD))
+        report = apply.apply(context, Approval(plans.plan(context, chosen, every), Authority.GUARD))
         held.extend(snapshots.newly_held(report, volume, context.clock()))
         yield report
         gone = {result.path for result in report.having(Outcome.DELETED)}
@@ -113,7 +113,9 @@ def _joined(reports: Sequence[Report]) -> Report:
 
 def _is_on(volumes: Sequence[Volume], inventory: Inventory, path: str) -> bool:
     mounts = inventory.mounts
-    return any(mounts.filesystem(path).path == it.mount or within(it.mount, path) for it in volumes)
+    return any(
+        mounts.filesystem(path).path == volume.mount or within(volume.mount, path) for volume in volumes
+    )
 
 
 def _least(items: Sequence[Item], needed: int) -> list[Item]:

@@ -17,14 +17,16 @@ from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk.recognise import listing
 
 _USUAL = {
-    each.checks[0]: {"build": each.checks[1], "tests": each.checks[2]} for each in ECOSYSTEMS if each.checks
+    ecosystem.checks[0]: {"build": ecosystem.checks[1], "tests": ecosystem.checks[2]}
+    for ecosystem in ECOSYSTEMS
+    if ecosystem.checks
 }
 _USUAL["meson.build"] = {
     "build": "meson setup builddir && meson compile -C builddir",
     "tests": "meson test -C builddir",
 }
 _NODE_MANAGERS = {"pnpm-workspace.yaml": "pnpm"} | {
-    name: each.program for each in node.MANAGERS for name in each.lockfiles
+    name: manager.program for manager in node.MANAGERS for name in manager.lockfiles
 }
 # It fails unless an environment is active, and otherwise changes whichever one that is.
 _BARE_PIP = re.compile(r"^\t@?(?:uv )?pip3? install\b", re.MULTILINE)

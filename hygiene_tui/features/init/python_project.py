@@ -88,7 +88,9 @@ def _tox_command(folder: str, settings: str) -> str:
 def _environment(folder: str, top: str) -> str:
     """Return its virtual environment, or the repository's, as seen from the folder."""
     places = (join(place, name) for place in (folder, top) for name in (".venv", "venv", "env"))
-    return next((os.path.relpath(it, folder) for it in places if os.path.lexists(f"{it}/bin/python")), "")
+    return next(
+        (os.path.relpath(place, folder) for place in places if os.path.lexists(f"{place}/bin/python")), ""
+    )
 
 
 def _sources(folder: str, names: list[str]) -> list[str]:

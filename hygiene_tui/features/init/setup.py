@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from hygiene_tui.core.config.values import Places, RootKind
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import Scope, bare_scope, existing_folder, read_scope
-from hygiene_tui.features.hooks.install import HookChange
 from hygiene_tui.features.init import offers
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.features.schedule.scheduling import Proposal
 from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.features.settings import as_configured
+from hygiene_tui.harness.hooks.install import HookChange
 from hygiene_tui.store import settings
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import find_repositories, shared_folders

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Holding, Origin, Root, RootKind
+from hygiene_tui.core.config.values import Origin, Root, RootContents, RootKind
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
@@ -120,7 +120,7 @@ def _item(context: Context, unit: IndexedUnit, contents: Contents, dangling: Seq
     # A link that goes with it will not miss it.
     objections = (found for found in item.objections if not found.about or {*found.about} - {*item.members})
     item = replace(item, objections=tuple(objections))
-    if any(root.holds is Holding.TRANSCRIPTS and overlap(root.path, top) for root in roots):
+    if any(root.holds is RootContents.TRANSCRIPTS and overlap(root.path, top) for root in roots):
         item = item.objected_to(
             review(Code.EVIDENCE, "it holds transcripts, without which no session resumes")
         )

@@ -15,7 +15,7 @@ from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.pointed_at import files, folders, recognise
 from hygiene_tui.features.pointed_at.judgement import Judgement, first_keep, refused
-from hygiene_tui.features.status.rows import tilde
+from hygiene_tui.reports.rows import tilde
 from hygiene_tui.system.path_aliases import real_path
 
 _NEXT_STEPS = {

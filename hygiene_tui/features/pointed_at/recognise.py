@@ -82,4 +82,4 @@ def all_append(path: str, pids: Iterable[int]) -> bool:
     except PROCESS_ERRORS:
         return False
     flags = (getattr(each, "flags", os.O_WRONLY) for each in held)
-    return all(each & os.O_APPEND or not each & (os.O_WRONLY | os.O_RDWR) for each in flags)
+    return all(flag & os.O_APPEND or not flag & (os.O_WRONLY | os.O_RDWR) for flag in flags)

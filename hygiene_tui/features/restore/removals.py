@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe, Shelf
@@ -62,7 +62,7 @@ class Selection:
     own: Removal | None  # of the path itself
     below: tuple[Removal, ...]  # those that went separately and are still missing, outermost first
     history: tuple[Removal, ...]  # the removals at, above and below it, and every shelf; newest first
-    leftovers: tuple[Leftover, ...]
+    leftovers: tuple[UnfinishedRemoval, ...]
 
     def leftovers_of(self, path: str) -> tuple[str, ...]:
         """Return what its interrupted removal left."""

@@ -8,14 +8,14 @@ from hygiene_tui.actions.shelving.rebuild import is_install
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.restore.log_text import recipes_json
 from hygiene_tui.features.restore.removals import Removal, Selection
 from hygiene_tui.features.restore.restore_notes import as_command
 from hygiene_tui.features.restore.restore_plan import RestorePreview, Step
 from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text
 from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
+from hygiene_tui.reports import purge_text
+from hygiene_tui.reports.log_text import recipes_json
 from hygiene_tui.system.recipes import node
 
 
@@ -94,14 +94,17 @@ def list_lines(removals: Sequence[Removal]) -> Iterator[str]:
 
     if not removals:
         yield "Nothing that was removed is waiting to come back."
-    gone = [each for each in removals if each.is_restorable and not each.occupied]
+    gone = [removal for removal in removals if removal.is_restorable and not removal.occupied]
     yield from table("`hygiene restore PATH` brings these back:", [it for it in gone if it.record.commit])
     heading = "`hygiene restore PATH` puts back the saved files of these; --rebuild runs any recipe first:"
     yield from table(heading, [it for it in gone if not it.record.commit])
     yield from table(
-        "Shelves whose path is occupied, as after a restore:", [it for it in removals if it.occupied]
+        "Shelves whose path is occupied, as after a restore:",
+        [removal for removal in removals if removal.occupied],
     )
-    yield from table("These come back by other means:", [it for it in removals if not it.is_restorable])
+    yield from table(
+        "These come back by other means:", [removal for removal in removals if not removal.is_restorable]
+    )
 
 
 def removal_json(it: Removal) -> dict[str, Any]:

@@ -88,7 +88,9 @@ def _search_path(programs: Iterable[str]) -> str:
     needed = {os.path.dirname(os.path.abspath(file)) for file in found.values() if file}
     folders = (it for it in map(os.path.abspath, os.get_exec_path()) if it in {*needed, *_SYSTEM_FOLDERS})
     kept = list(dict.fromkeys(map(_lasting, folders)))
-    return ":".join(kept if all(found[it] for it in launcher.PROGRAMS) else [*kept, *_SYSTEM_FOLDERS])
+    return ":".join(
+        kept if all(found[program] for program in launcher.PROGRAMS) else [*kept, *_SYSTEM_FOLDERS]
+    )
 
 
 def _lasting(folder: str) -> str:

@@ -13,9 +13,9 @@ from hygiene_tui.core.objection import Code
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.features.hooks import install
 from hygiene_tui.features.schedule import entries, schedulers
 from hygiene_tui.features.schedule.health import JobHealth, JobState, read_health
+from hygiene_tui.harness.hooks import install
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +28,11 @@ class Upcoming:
 
     @property
     def failures(self) -> list[JobHealth]:
-        return [it for it in self.jobs if it.state is JobState.FAILED]
+        return [job for job in self.jobs if job.state is JobState.FAILED]
 
     @property
     def failure_text(self) -> str:
-        names = [it.name for it in self.failures]
+        names = [failure.name for failure in self.failures]
         return f"scheduled {'jobs' if names[1:] else names[0]} failed" if names else ""
 
     def frees(self, items: Sequence[Item]) -> int | None:
@@ -43,8 +43,8 @@ class Upcoming:
             item
             for item in items
             if all(
-                it.code in (Code.TOO_YOUNG, Code.ACTIVE) and item.expires <= self.next_purge
-                for it in item.objections
+                objection.code in (Code.TOO_YOUNG, Code.ACTIVE) and item.expires <= self.next_purge
+                for objection in item.objections
             )
         )
         return Selection(items).freed_with(due)
@@ -72,7 +72,7 @@ class Upcoming:
         return [
             purge,
             hooks if self.hooked else "Hooks are off; `hygiene hook install` adds them.",
-            *(f"{it.sentence} See `hygiene schedule`." for it in self.failures),
+            *(f"{failure.sentence} See `hygiene schedule`." for failure in self.failures),
         ]
 
 
@@ -100,7 +100,9 @@ def _next_time(now: float) -> float:
         hour=entries.HOUR, minute=entries.MINUTE, second=0, microsecond=0
     )
     days = (today + timedelta(days) for days in range(8))
-    return next(it.timestamp() for it in days if it.isoweekday() == entries.WEEKDAY and it.timestamp() > now)
+    return next(
+        day.timestamp() for day in days if day.isoweekday() == entries.WEEKDAY and day.timestamp() > now
+    )
 
 
 def _runs_our_hooks(tool: str) -> bool:

@@ -7,8 +7,8 @@ from hygiene_tui.core import words
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.core.saving import Shelf
-from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.shelf.shelving import ShelvePreview
+from hygiene_tui.reports import purge_text
 
 MOST_LISTED = 20
 
@@ -28,7 +28,7 @@ def facts(it: ShelvePreview) -> list[tuple[str, str]]:
             f"{words.some(it.left_out)} (scratch that is proven to come back)" if it.left_out else "",
         ),
         ("Frees", purge_text.estimate(it.estimate)),
-        ("Warning", "; ".join((*(each.text for each in it.item.objections), *unchecked))),
+        ("Warning", "; ".join((*(objection.text for objection in it.item.objections), *unchecked))),
     )
     return [(label, value) for label, value in rows if value]
 
@@ -60,19 +60,21 @@ def list_lines(shelves: Sequence[Shelf]) -> list[str]:
     if not shelves:
         return ["Nothing is shelved."]
     # A purge leaves a tiny shelf for nearly every item, and those must not bury a person's own.
-    unlisted = sorted((it for it in shelves if not it.whole), key=lambda it: -it.size)[MOST_LISTED:]
+    unlisted = sorted((shelf for shelf in shelves if not shelf.whole), key=lambda it: -it.size)[MOST_LISTED:]
     hidden = {it.id for it in unlisted}
     rows = [
-        (it.id, purge_text.when(it.created), words.size(it.size), holds(it), it.path)
-        for it in shelves
-        if it.id not in hidden
+        (shelf.id, purge_text.when(shelf.created), words.size(shelf.size), holds(shelf), shelf.path)
+        for shelf in shelves
+        if shelf.id not in hidden
     ]
     rest = [f"  and {_total(unlisted)}, that purges made; --json lists them all"] if unlisted else []
     return [f"{_total(shelves)}:", *words.table(rows, "<<><<"), *rest]
 
 
 def _total(shelves: Sequence[Shelf]) -> str:
-    return f"{words.count(len(shelves), 'shelf', 'shelves')}, {words.size(sum(it.size for it in shelves))}"
+    return (
+        f"{words.count(len(shelves), 'shelf', 'shelves')}, {words.size(sum(shelf.size for shelf in shelves))}"
+    )
 
 
 def shelf_json(it: Shelf) -> dict[str, Any]:

@@ -129,10 +129,12 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
     if item is None:
         raise UsageError(f"{path} is not a linked worktree that can be shelved; is it a submodule?")
     standing = tuple(
-        each
-        for each in item.objections
+        objection
+        for objection in item.objections
         if (
-            each.code not in _ANSWERED if each.verdict is Verdict.KEEP else each.code in _NOT_ANSWERED_REVIEWS
+            objection.code not in _ANSWERED
+            if objection.verdict is Verdict.KEEP
+            else objection.code in _NOT_ANSWERED_REVIEWS
         )
     )
     item = replace(item, objections=standing, why_it_may_go="you chose it")

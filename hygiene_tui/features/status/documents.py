@@ -14,8 +14,8 @@ from hygiene_tui.core.report import Estimate, Plan, Report
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.engine.projects import Project, owners
 from hygiene_tui.features.schedule.upcoming import Upcoming
-from hygiene_tui.features.status.disk_text import changed_lately
-from hygiene_tui.features.usage.account import account
+from hygiene_tui.reports.account import account
+from hygiene_tui.reports.disk_text import changed_lately
 
 Json = dict[str, Any]
 
@@ -26,8 +26,13 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
         "time": snapshot.now,
         "projects": [_project(project) for project in owners(found).projects(snapshot)],
         "budgets": [
-            {"path": it.path, "size_bytes": it.size, "max_bytes": it.limit, "can_be_met": it.can_be_met}
-            for it in found.budgets
+            {
+                "path": budget.path,
+                "size_bytes": budget.size,
+                "max_bytes": budget.limit,
+                "can_be_met": budget.can_be_met,
+            }
+            for budget in found.budgets
         ],
         "schedule": {
             "next_purge": upcoming.next_purge,
@@ -35,13 +40,13 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
             "hooks": upcoming.hooked,
             "jobs": [
                 {
-                    "name": it.name,
-                    "state": it.state,
-                    "detail": it.text,
-                    "last_run": it.last_run,
-                    "log": it.log or None,
+                    "name": job.name,
+                    "state": job.state,
+                    "detail": job.text,
+                    "last_run": job.last_run,
+                    "log": job.log or None,
                 }
-                for it in upcoming.jobs
+                for job in upcoming.jobs
             ],
         },
         "roots": [
@@ -58,13 +63,13 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
         "recent": [{"path": task.path, "size_bytes": task.size} for task in changed_lately(snapshot, 10)],
         "writers": [
             {
-                "path": it.path,
-                "size_bytes": it.size,
-                "bytes_per_second": round(it.rate),
-                "pid": it.pid,
-                "process": it.name,
+                "path": writer.path,
+                "size_bytes": writer.size,
+                "bytes_per_second": round(writer.rate),
+                "pid": writer.pid,
+                "process": writer.name,
             }
-            for it in snapshot.writers
+            for writer in snapshot.writers
         ],
         "held_open": [
             {"pid": it.pid, "process": it.name, "path": it.path, "size_bytes": it.size}
@@ -77,8 +82,13 @@ def status(snapshot: Snapshot, upcoming: Upcoming) -> Json:
         "changes": [_change(usage) for usage in usages],
         "usage": [_usage(snapshot, volume) for volume in snapshot.volumes],
         "stopped_writers": [
-            {"path": it.path, "size_bytes": it.size, "last_grew": it.last_grew, "process": it.name}
-            for it in snapshot.stopped_writers
+            {
+                "path": writer.path,
+                "size_bytes": writer.size,
+                "last_grew": writer.last_grew,
+                "process": writer.name,
+            }
+            for writer in snapshot.stopped_writers
         ],
     }
 
@@ -104,7 +114,7 @@ def purge(snapshot: Snapshot, plan: Plan, report: Report | None, short: dict[str
             "title": it.title,
             "loses": it.loses,
             "frees_bytes": it.frees,
-            "paths": [each.path for each in it.items],
+            "paths": [item.path for item in it.items],
         }
         for it in decisions(snapshot.found.items, snapshot.found.items)
     ]
@@ -117,8 +127,13 @@ def purge(snapshot: Snapshot, plan: Plan, report: Report | None, short: dict[str
 def _measured(report: Report) -> Json:
     return {
         "volumes": [
-            {"mount": it.mount, "free_before": it.before, "free_after": it.after, "freed_bytes": it.freed}
-            for it in report.deltas
+            {
+                "mount": delta.mount,
+                "free_before": delta.before,
+                "free_after": delta.after,
+                "freed_bytes": delta.freed,
+            }
+            for delta in report.deltas
         ],
         "notes": report.notes,
     }
@@ -129,7 +144,10 @@ def _estimate(estimate: Estimate) -> Json:
 
 
 def _objections(objections: Sequence[Objection]) -> list[Json]:
-    return [{"code": each.code, "verdict": each.verdict, "text": each.text} for each in objections]
+    return [
+        {"code": objection.code, "verdict": objection.verdict, "text": objection.text}
+        for objection in objections
+    ]
 
 
 def _item(it: Item) -> Json:
@@ -244,7 +262,9 @@ def _session(it: Session) -> Json:
         "worktrees": [{"path": path, "size_bytes": size} for path, size in it.left.worktrees]
         if it.left
         else [],
-        "processes": [{"pid": each.id.pid, "name": each.name, "depth": each.depth} for each in it.members],
+        "processes": [
+            {"pid": member.id.pid, "name": member.name, "depth": member.depth} for member in it.members
+        ],
     }
 
 

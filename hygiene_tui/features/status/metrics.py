@@ -16,7 +16,7 @@ from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.report import GUARD, Act, Outcome, Report
+from hygiene_tui.core.report import Act, Authority, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.units import DAY
@@ -37,7 +37,9 @@ def export(
     """Write the metrics to the file; without one, return them."""
     try:
         purges = [
-            report for report in context.past_purges() if report.by != "run" and report.act is Act.PURGE
+            report
+            for report in context.past_purges()
+            if report.by != Authority.RUN and report.act is Act.PURGE
         ]
     except HygieneError as error:
         warn([str(error)])
@@ -100,8 +102,8 @@ class _Metrics(Collector):
     ) -> None:
         self._snapshot, self._purge_ran, self._is_guarded, self._jobs = snapshot, purge_ran, is_guarded, jobs
         # The guard's work must not hide that the weekly purge is overdue.
-        self._last = next((it for it in reversed(purges) if it.by != GUARD), None)
-        self._guards = [it for it in purges if it.by == GUARD]
+        self._last = next((purge for purge in reversed(purges) if purge.by != Authority.GUARD), None)
+        self._guards = [purge for purge in purges if purge.by == Authority.GUARD]
         self._named = {
             root.path for root in [root for root in snapshot.roots if not root.preset][:_MOST_ROOTS]
         }
@@ -117,10 +119,13 @@ class _Metrics(Collector):
         )
         for name, help, read in readings:
             yield _gauge(
-                f"volume_{name}", help, ("mount",), {(it.mount,): read(it) for it in snapshot.volumes}
+                f"volume_{name}",
+                help,
+                ("mount",),
+                {(volume.mount,): read(volume) for volume in snapshot.volumes},
             )
         yield from (*self._roots(), *self._projects(), *self._agents(), *self._guard())
-        failed: _Series = {(it.name,): it.state is JobState.FAILED for it in self._jobs}
+        failed: _Series = {(job.name,): job.state is JobState.FAILED for job in self._jobs}
         yield _gauge("schedule_failed", "1 if the scheduled job's last run failed.", ("name",), failed)
         trees = Counter(tree.verdict for tree in snapshot.found.worktrees)
         yield _gauge(
@@ -132,17 +137,17 @@ class _Metrics(Collector):
             (
                 "worktrees_dirty",
                 "Worktrees with changes.",
-                sum(it.git.dirty for it in snapshot.found.worktrees),
+                sum(worktree.git.dirty for worktree in snapshot.found.worktrees),
             ),
             (
                 "worktrees_stale",
                 "Worktrees past their limit.",
-                sum(it.stale for it in snapshot.found.worktrees),
+                sum(worktree.stale for worktree in snapshot.found.worktrees),
             ),
             (
                 "runs_abandoned",
                 "Runs whose wrapper died.",
-                sum(it.state == RunState.ABANDONED for it in snapshot.sessions),
+                sum(session.state == RunState.ABANDONED for session in snapshot.sessions),
             ),
             ("held_open_bytes", "Deleted, but still open.", sum(it.size for it in snapshot.held_open)),
             ("warnings", "What the scan could not read.", len(snapshot.warnings)),
@@ -189,22 +194,22 @@ class _Metrics(Collector):
             if (root := task.scan_unit.root).origin is Origin.AGENT:
                 tool = next((key for name, key in keys.items() if root.preset.startswith(name)), "other")
                 size[tool,] += counted_once[task.key]
-        for it in self._snapshot.sessions:
-            if it.kind is SessionKind.AGENT or it.name in keys:
-                label = (keys.get(it.name, "other"),)
-                running[label] += it.state == "running"
-                memory[label] += it.memory
+        for session in self._snapshot.sessions:
+            if session.kind is SessionKind.AGENT or session.name in keys:
+                label = (keys.get(session.name, "other"),)
+                running[label] += session.state == "running"
+                memory[label] += session.memory
         yield _gauge("agent_bytes", "Bytes in an agent tool's own folders.", ("agent",), size)
         yield _gauge("agent_sessions", "Its running sessions.", ("agent",), running)
         yield _gauge("agent_memory_bytes", "Memory of its sessions and what they left.", ("agent",), memory)
 
     def _guard(self) -> Iterator[GaugeMetricFamily]:
         """The journal is bounded, so these cover a day, and are no counters."""
-        today = [it for it in self._guards if self._snapshot.now - it.started < DAY]
+        today = [guard for guard in self._guards if self._snapshot.now - guard.started < DAY]
         outcomes = (Outcome.DELETED, Outcome.SKIPPED, Outcome.FAILED)
-        items: _Series = {(each,): sum(len(it.having(each)) for it in today) for each in outcomes}
+        items: _Series = {(outcome,): sum(len(it.having(outcome)) for it in today) for outcome in outcomes}
         yield _gauge("guard_items", "Items that the guard took on in the last day.", ("outcome",), items)
-        last = max((it.started for it in self._guards), default=0)
+        last = max((guard.started for guard in self._guards), default=0)
         for name, help, value in (
             ("enabled", "1 if the guard is on.", self._is_guarded),
             ("freed_bytes", "Its df deltas in the last day.", sum(it.freed for it in today)),

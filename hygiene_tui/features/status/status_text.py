@@ -11,9 +11,8 @@ from hygiene_tui.core.snapshot import Snapshot, Task
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Owners, owners
 from hygiene_tui.features.schedule.upcoming import Upcoming
-from hygiene_tui.features.status import columns, disk_text, rows
-from hygiene_tui.features.status.columns import TextColumn
-from hygiene_tui.features.usage import usage_text
+from hygiene_tui.reports import columns, disk_text, rows, usage_text
+from hygiene_tui.reports.columns import TextColumn
 
 _SCREEN = 40  # lines
 _FRAME = 3  # those of a table besides its rows
@@ -172,16 +171,16 @@ def _projects(snapshot: Snapshot, known: Owners, home: str) -> _Table:
     projects = known.projects(snapshot)
     cells = [
         (
-            it.name,
-            words.size(it.size),
-            words.signed_size(it.growth.change) if it.growth else "-",
-            columns.size_or_dash(it.frees),
-            *(str(count or "-") for count in (it.worktrees, it.agents)),
-            rows.tilde(it.path, home),
+            project.name,
+            words.size(project.size),
+            words.signed_size(project.growth.change) if project.growth else "-",
+            columns.size_or_dash(project.frees),
+            *(str(count or "-") for count in (project.worktrees, project.agents)),
+            rows.tilde(project.path, home),
         )
-        for it in projects
+        for project in projects
     ]
-    title = f"Projects: {words.size(sum(it.size for it in projects))} in all"
+    title = f"Projects: {words.size(sum(project.size for project in projects))} in all"
     if snapshot.since:
         title += f"; growth {usage_text.since(snapshot.since, snapshot.now)}"
     return _Table(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)

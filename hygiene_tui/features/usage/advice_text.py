@@ -15,8 +15,8 @@ from hygiene_tui.core.units import MB
 from hygiene_tui.engine.plans import Choice
 from hygiene_tui.features.pointed_at import question
 from hygiene_tui.features.pointed_at.offers import Offer
-from hygiene_tui.features.status import rows
 from hygiene_tui.features.usage.advice import Advice
+from hygiene_tui.reports import rows
 
 
 class Step(NamedTuple):

@@ -16,9 +16,8 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
 from hygiene_tui.engine.projects import owners
 from hygiene_tui.features.browse import FolderEntry
-from hygiene_tui.features.status import rows
-from hygiene_tui.features.usage import usage_text
-from hygiene_tui.features.usage.account import account, outside_roots
+from hygiene_tui.reports import rows, usage_text
+from hygiene_tui.reports.account import account, outside_roots
 
 _DEEPEST = 30
 _TRIFLE = 0.002  # of all beside it
@@ -153,7 +152,10 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, scan: DiskScan | None) -> 
             held.setdefault("" if is_service else paths.above(item.path) or item.path, []).append(item)
     tiles = {Category.CONTAINERS: list(_container_tiles(held.get("", ())))}
 
-    names = {it.path: f"{rows.repository(it.git)}/{it.git.branch_label}" for it in found.worktrees}
+    names = {
+        worktree.path: f"{rows.repository(worktree.git)}/{worktree.git.branch_label}"
+        for worktree in found.worktrees
+    }
 
     def own_size(path: str) -> int:
         return (scan.totals[path].size if scan else 0) - sum(holders[task][1] for task in paths.below(path))
@@ -194,11 +196,11 @@ def _row_tile(row: rows.ItemRow, folder: str) -> Tile:
     return Tile(
         key=row.key,
         name=f"{first.rule}{row.suffix.removeprefix('/…')}"
-        if row.is_crowd
+        if row.is_group
         else inner(row.path, folder or "/"),
         size=row.size,
         path=row.path if is_path else "",
-        is_folder=is_path and (row.is_crowd or first.shape is not Shape.LOG),
+        is_folder=is_path and (row.is_group or first.shape is not Shape.LOG),
         note=f"{first.verdict}: {row.reason}",
         ready=sums[Verdict.PURGE],
         review=sums[Verdict.REVIEW],

@@ -32,7 +32,7 @@ class Caches(Kind[CacheFacts]):
         if not discovers and config.cache_age is None:
             return []
         try:
-            return host.in_time(partial(list, _roots(places, config)), key="caches")
+            return host.call_with_timeout(partial(list, _roots(places, config)), key="caches")
         except OSError:
             return []
 

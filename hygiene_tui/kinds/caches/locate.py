@@ -77,7 +77,7 @@ def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
     hold nothing else but a few folders that stay.
     """
     with suppress(OSError), os.scandir(path) as entries:
-        names = sorted(each.name + "/" * each.is_dir(follow_symlinks=False) for each in entries)
+        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
         strangers = _strangers(cache, names)
         is_usual = cache in (WORKTREE_TRASH, OLD_VERSION) or path in usual_places(cache, places.home)
         folder = CacheFolder(cache, path, tuple(names), strangers)

@@ -68,7 +68,7 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         timing=_timing(unit, facts, limit),
         way_back=_way_back(top.path, cache),
         loss=_loss(facts),
-        crowd=unit.root.path if cache.versions else "",
+        row_group=unit.root.path if cache.versions else "",
     )
     cloned = f"projects may share {words.size(facts.cloned)} of it, which pruning does not free"
     fields = {PROGRAM: facts.program, "clones": cloned if facts.cloned >= MB else ""}

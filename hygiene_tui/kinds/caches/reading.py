@@ -70,8 +70,12 @@ def whole_or_in_parts(folders: list[CacheFolder], places: Places, config: Config
         found = (workspace_of(folder.cache, child, places.home, mounts) for child in children)
         return any(each and each.presence is Presence.GONE for each in found)
 
-    split = {each.path for each in folders if each.cache.part_of and each.cache.workspace and is_split(each)}
-    return [each for each in folders if bool(each.cache.part_of) == (each.path in split)]
+    split = {
+        folder.path
+        for folder in folders
+        if folder.cache.part_of and folder.cache.workspace and is_split(folder)
+    }
+    return [folder for folder in folders if bool(folder.cache.part_of) == (folder.path in split)]
 
 
 def _size(top: str) -> int:

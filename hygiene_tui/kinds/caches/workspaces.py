@@ -10,7 +10,7 @@ from hygiene_tui.core.tools.ecosystem import Cache
 from hygiene_tui.kinds.caches.policy import Presence, Workspace
 from hygiene_tui.system import host
 from hygiene_tui.system.git.git_files import checkout_around
-from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.places import private_folders
 
 # Where a mount point comes and goes with its disk.
@@ -37,7 +37,7 @@ def _named(folder: str, file: str, key: str) -> str:
 
 
 def _presence(path: str, home: str, mounts: Mounts) -> Presence:
-    disk = Disk(PathSet(private_folders()), mounts)
+    disk = PathResolver(PathSet(private_folders()), mounts)
     real = disk.real(path)
     if disk.is_closed(real):
         return Presence.UNKNOWN

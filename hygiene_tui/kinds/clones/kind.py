@@ -76,7 +76,7 @@ def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> SpareClo
     source = parent(project) if project.startswith("/") and project.endswith("/.git") else ""
     others = [each for each in dict.fromkeys([*known, source]) if each and not within(each, path)]
     twins = [each for each in others if each == source or clone_files.projects(each)[:1] == (project,)]
-    lasting = [each for each in twins if place.is_lasting(each)]
+    lasting = [twin for twin in twins if place.is_lasting(twin)]
     if place.is_throwaway(path):
         twin = max(lasting, key=place.rank, default="")
     elif not (place.is_lasting(path) and (twin := _twin_in_use(path, lasting, place))):
@@ -112,9 +112,9 @@ def _twin_in_use(path: str, twins: list[str], place: "_CheckoutPlaces") -> str:
         return first
     # A twin with work in it is never offered, so it may stand in for a clone that is only a little newer.
     here, used, _ = own
-    recent = (each for each in twins if not here and clone_files.last_use(each) + _HEAD_START > used)
+    recent = (twin for twin in twins if not here and clone_files.last_use(twin) + _HEAD_START > used)
     states = (read_checkout(each).state for each in recent)
-    return next((each.path for each in states if not each.error and holds_work(each)), "")
+    return next((state.path for state in states if not state.error and holds_work(state)), "")
 
 
 class _CheckoutPlaces:
@@ -130,7 +130,7 @@ class _CheckoutPlaces:
         )
         folders = map(os.path.realpath, (places.temp, "/tmp", *declared))
         # A folder that holds the home folder holds a person's projects too.
-        self._throwaway = PathSet(each for each in folders if not within(self._home, each))
+        self._throwaway = PathSet(folder for folder in folders if not within(self._home, folder))
 
     def is_throwaway(self, path: str) -> bool:
         """Whether it lies below a temp folder, a scratch folder or a declared `tasks` root."""

@@ -68,7 +68,7 @@ def candidates(
     return [
         *_images(objects, seen, protected),
         *_build_cache(objects, protected, idle_since),
-        *(Candidate(each.path, (each,), seen[each.path], each.size) for each in volumes),
+        *(Candidate(volume.path, (volume,), seen[volume.path], volume.size) for volume in volumes),
     ]
 
 
@@ -77,7 +77,7 @@ def _images(
 ) -> Iterator[Candidate]:
     """Yield each image with its build steps, down to one that is held or less idle than it."""
     images, steps = {each.id: each for each in of_type(objects, ObjectType.IMAGE)}, _build_steps(objects)
-    for image in (each for each in images.values() if each.id not in steps):
+    for image in (image for image in images.values() if image.id not in steps):
         line, newest = [image], seen[image.path]
         while line[-1].parents and line[-1].parents[0] in images:
             line.append(images[line[-1].parents[0]])
@@ -103,17 +103,19 @@ def _build_cache(
         return [layer for layer in alike if layer.created == record.created] or alike
 
     for path, records in _by_fate(of_type(objects, ObjectType.BUILD_CACHE), protected, idle_since).items():
-        shared = frozenset(layer for each in records if each.is_in_an_image for layer in layers_like(each))
-        size = _bytes(shared) + sum(each.size for each in records if not each.is_in_an_image)
-        yield Candidate(path, tuple(records), max(each.last_used or 0 for each in records), size, shared)
+        shared = frozenset(
+            layer for record in records if record.is_in_an_image for layer in layers_like(record)
+        )
+        size = _bytes(shared) + sum(record.size for record in records if not record.is_in_an_image)
+        yield Candidate(path, tuple(records), max(record.last_used or 0 for record in records), size, shared)
 
 
 def _by_fate(
     records: Sequence[EngineObject], protected: Collection[str], idle_since: float
 ) -> dict[str, list[EngineObject]]:
     """Group the records under their items' paths. BuildKit keeps a record until its children have gone."""
-    by_id = {each.id: each for each in records}
-    order = TopologicalSorter({each.id: each.parents for each in records}).static_order()
+    by_id = {record.id: record for record in records}
+    order = TopologicalSorter({record.id: record.parents for record in records}).static_order()
     children_first = [by_id[key] for key in order if key in by_id][::-1]
     # Records move from row to row as they age, so a protection of one row has to cover them all.
     if whole := next((path for path in _CACHE_PATHS if path in protected), None):

@@ -79,7 +79,7 @@ def _project_folders(contents: EngineContents, state: str) -> dict[str, str]:
 def _is_gone(folder: str) -> bool:
     """False also when that cannot be told, as for a Windows path or a hung mount."""
     try:
-        host.in_time(partial(os.lstat, folder), folder)
+        host.call_with_timeout(partial(os.lstat, folder), folder)
     except (OSError, ValueError) as error:
         return isinstance(error, FileNotFoundError) and os.path.isabs(folder)
     return False

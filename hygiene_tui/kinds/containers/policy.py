@@ -57,7 +57,9 @@ def _item(unit: IndexedUnit, facts: EngineFacts, it: Candidate, holders: Mapping
         newest=it.newest,
         expires=it.newest + limit,
         loss=Loss.CACHE if way_back else None,
-        crowd="build cache" if first.type is ObjectType.BUILD_CACHE else "",  # for records protected singly
+        row_group="build cache"
+        if first.type is ObjectType.BUILD_CACHE
+        else "",  # for records protected singly
         names=first.names,
         members=tuple(each.id for each in it.objects),
         depth=it.depth,

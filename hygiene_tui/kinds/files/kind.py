@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from hygiene_tui.core.config.values import Holding
+from hygiene_tui.core.config.values import RootContents
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
@@ -26,7 +26,11 @@ class Files(Kind[str]):
     def read(self, request: ReadRequest) -> str | None:
         """Return the live process that holds a test run's folder. Pytest writes its pid in a lock file."""
         unit = request.walked.scan_unit
-        pid = host.read_text(f"{unit.path}/.lock", 9).strip() if unit.root.holds is Holding.TEST_RUNS else ""
+        pid = (
+            host.read_text(f"{unit.path}/.lock", 9).strip()
+            if unit.root.holds is RootContents.TEST_RUNS
+            else ""
+        )
         if pid.isdecimal() and process_table.identify(int(pid)):
             return f"{process_table.name_of(int(pid))}, pid {pid}"
         return None
@@ -70,7 +74,7 @@ def _unfinished_pack(unit: IndexedUnit, file: MeasuredPath) -> Item:
         timing=guards.of_age(file.newest, HOUR, unit.world.now),
         doubt=_BY_HAND,
         loss=Loss.LEAK,
-        crowd=unit.root.path,
+        row_group=unit.root.path,
     )
 
 
@@ -97,5 +101,5 @@ def _test_output(unit: IndexedUnit, folder: MeasuredPath, locked_by: str | None)
         doubt=_BY_HAND,
         way_back="run the tests again",
         loss=Loss.LEAK,
-        crowd=unit.root.path,
+        row_group=unit.root.path,
     )

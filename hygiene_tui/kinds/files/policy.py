@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import DEFAULT_LIMITS, Holding, RootKind
+from hygiene_tui.core.config.values import DEFAULT_LIMITS, RootContents, RootKind
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import parent_session, session_id
@@ -170,7 +170,7 @@ def _temp_file(unit: IndexedUnit, file: MeasuredPath) -> Item:
         ),
         newest=max(file.newest, file.arrived),
         limit=unit.limit,
-        crowd=unit.root.path,
+        row_group=unit.root.path,
     )
 
 
@@ -186,7 +186,7 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         if (around := parent(top.path)) != unit.root.path:  # a folder that was split into sessions
             users = (use for use in unit.world.uses.inside(around) if use.path == around and not use.ours)
             yield from (keep(Code.IN_USE, f"the folder around it is {use}") for use in users)
-        if unit.root.holds is not Holding.LEAKS:  # a failed plugin install lies among the installed ones
+        if unit.root.holds is not RootContents.LEAKS:  # a failed plugin install lies among the installed ones
             yield from _of_programs_in(unit, top)
         yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
         for item in worktrees:
@@ -204,13 +204,13 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         task=top,
         objections=objections(),
         newest=max(unit.last_activity(top), top.arrived),
-        way_back="its tool fetches it again" if unit.root.holds is Holding.LEAKS else None,
-        loss=Loss.LEAK if unit.root.holds is Holding.LEAKS else None,
-        crowd=unit.root.path if unit.root.holds is Holding.LEAKS else "",
+        way_back="its tool fetches it again" if unit.root.holds is RootContents.LEAKS else None,
+        loss=Loss.LEAK if unit.root.holds is RootContents.LEAKS else None,
+        row_group=unit.root.path if unit.root.holds is RootContents.LEAKS else "",
         limit=unit.limit,
     )
     item = with_proof(unit, item, top)
-    saved_first = sum(each.saving.size for each in worktrees)
+    saved_first = sum(worktree.saving.size for worktree in worktrees)
     return replace(item, saving=replace(item.saving, size=item.saving.size + saved_first))
 
 
@@ -268,13 +268,13 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
     return unit.item(
         kind=KIND,
         shape=Shape.LOG,
-        rule="transcript" if root.holds is Holding.TRANSCRIPTS else "log",
+        rule="transcript" if root.holds is RootContents.TRANSCRIPTS else "log",
         target=file,
         task=file,
         objections=objections(),
         newest=max(file.newest, file.arrived),
-        loss=None if root.holds is Holding.TRANSCRIPTS else Loss.LOG,
-        crowd=root.path if root.preset else "",
+        loss=None if root.holds is RootContents.TRANSCRIPTS else Loss.LOG,
+        row_group=root.path if root.preset else "",
         limit=unit.limit,
     )
 
@@ -291,7 +291,9 @@ def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     young = run.state not in _LIVE and unit.world.now - folder.newest < limit
     objections = [review(Code.REPLACED, "this is not the folder that the run made")] if replaced else []
     for path in unit.repositories.below(folder.path):
-        if outside := [each for each in unit.git[path].worktrees if not within(each, folder.path)]:
+        if outside := [
+            worktree for worktree in unit.git[path].worktrees if not within(worktree, folder.path)
+        ]:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
             objections.append(keep(Code.HAS_WORKTREE, text))
         elif of_session and unit.git[path].linked:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.errors import cause
-from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, Standing
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, MergeStatus
 from hygiene_tui.core.paths import PathSet, join, relative, within
 from hygiene_tui.system.git import git_files, git_filters, git_history, remote_urls, stamps
 from hygiene_tui.system.git.runner import NO_REPOSITORY, GitError
@@ -153,7 +153,7 @@ def _with_idle_submodules(git: StrictGit, state: GitState) -> GitState:
         idle = git_history.of_repository(StrictGit(folder), GitState(folder))
         state = replace(
             state,
-            standing=Standing.UNPUSHED if idle.unpushed else state.standing,
+            standing=MergeStatus.UNPUSHED if idle.unpushed else state.standing,
             stashes=state.stashes + idle.stashes,
             unpushed=state.unpushed + idle.unpushed,
             unpushed_tags=state.unpushed_tags + idle.unpushed_tags,

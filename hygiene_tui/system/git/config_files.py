@@ -42,7 +42,7 @@ def _parse(text: bytes) -> Settings:
             prefix = ".".join(filter(None, (name.lower(), inner.strip().strip('"'))))
             for option, values in parser.items_all(section):
                 key = f"{prefix}.{option.lower()}"
-                found[key] = (*found.get(key, ()), *("true" if each is None else each for each in values))
+                found[key] = (*found.get(key, ()), *("true" if value is None else value for value in values))
     except (configparser.Error, ValueError) as error:
         raise GitError(f"its git settings cannot be read: {cause(error)}") from None
     return found

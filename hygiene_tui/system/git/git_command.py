@@ -49,8 +49,10 @@ class Git:
         self.settings = settings = self._read_settings()
         if Setting("command", "protocol.allow", "never") not in settings:
             raise GitError(TOO_OLD)  # it takes no configuration from the environment
-        self.config = {each.key: each.value for each in settings}
-        self.own_config = {each.key: each.value for each in settings if each.scope in ("local", "worktree")}
+        self.config = {setting.key: setting.value for setting in settings}
+        self.own_config = {
+            setting.key: setting.value for setting in settings if setting.scope in ("local", "worktree")
+        }
         for name in {key.rpartition(".")[0] for key in self.config if key.startswith("filter.")}:
             self._overrides |= {f"{name}.{key}": value for key, value in _NO_FILTER.items()}
 

@@ -11,7 +11,7 @@ from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards
 from hygiene_tui.system.git import config_files
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.volumes import read_mounts
 
 _OPERATIONS = {
@@ -69,8 +69,10 @@ def registered_worktrees(common_dir: str) -> dict[str, str]:
     """Return each worktree's folder, present or not, with its git folder."""
     with suppress(OSError):
         folders = [f"{common_dir}/worktrees/{name}" for name in sorted(os.listdir(f"{common_dir}/worktrees"))]
-        real = Disk(PathSet(), read_mounts()).real  # one of them may lie on a hung mount
-        return {parent(path): each for each in folders if (path := pointer(f"{each}/gitdir", real=real))}
+        real = PathResolver(PathSet(), read_mounts()).real  # one of them may lie on a hung mount
+        return {
+            parent(path): folder for folder in folders if (path := pointer(f"{folder}/gitdir", real=real))
+        }
     return {}
 
 

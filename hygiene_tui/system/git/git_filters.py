@@ -80,7 +80,7 @@ def _has_attributes(git: StrictGit, names: Sequence[str]) -> bool:
 
 def _files_through(git: StrictGit, name: str) -> dict[str, str]:
     entries = git.run("ls-files", "-z", "--stage", "--", f":(attr:filter={name})").split("\0")[:-1]
-    return {file: details.split()[1] for details, _, file in (each.partition("\t") for each in entries)}
+    return {file: details.split()[1] for details, _, file in (entry.partition("\t") for entry in entries)}
 
 
 def _lfs_oids(git: StrictGit) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.facts.git import GitState, MergeStatus
 from hygiene_tui.core.saving import PINS
 from hygiene_tui.system.git import git_files, git_filters, reflogs, remotes, standing
 from hygiene_tui.system.git.git_command import GitError
@@ -31,7 +31,7 @@ def of_worktree(git: StrictGit, state: GitState) -> GitState:
     distrusted = [name for name, folder in known.local.items() if not folder]
     unpushed = standing.count_unpushed(git, state, known, distrusted) if state.commit else 0
     on_default = standing.on_default_branch(git, state, known, moves)
-    settled = on_default in (Standing.MERGED, Standing.UNCHANGED)
+    settled = on_default in (MergeStatus.MERGED, MergeStatus.UNCHANGED)
     return replace(
         state,
         operation=_operation(git, own_refs),
@@ -39,7 +39,7 @@ def of_worktree(git: StrictGit, state: GitState) -> GitState:
         stale_lock=_stale_lock(f"{git.own_dir}/locked"),
         last_moved=moves[-1].time if moves else 0,
         unpushed=unpushed,
-        merged=None if on_default is Standing.UNKNOWN else on_default is Standing.MERGED,
+        merged=None if on_default is MergeStatus.UNKNOWN else on_default is MergeStatus.MERGED,
         standing=on_default if on_default and settled else _by_pushes(state, unpushed),
         only_here=git.count(*tips, "--not", *_SAVED) if tips else 0,
         left_behind=reflogs.count_lost(git, left, [*moves, *outliving], _SAVED),
@@ -92,10 +92,10 @@ def _stale_lock(path: str) -> tuple[str, tuple[int, int]] | None:
     return None
 
 
-def _by_pushes(state: GitState, unpushed: int) -> Standing:
+def _by_pushes(state: GitState, unpushed: int) -> MergeStatus:
     if unpushed:
-        return Standing.UNPUSHED
-    return Standing.PUSHED if state.commit else Standing.UNKNOWN
+        return MergeStatus.UNPUSHED
+    return MergeStatus.PUSHED if state.commit else MergeStatus.UNKNOWN
 
 
 def _own_refs(git: StrictGit) -> dict[str, str]:

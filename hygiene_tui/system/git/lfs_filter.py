@@ -45,7 +45,9 @@ def _receive() -> Iterator[bytes]:
 
 
 def _send(*packets: bytes) -> None:
-    sys.stdout.buffer.write(b"".join(b"%04x%s" % (len(it) + 4, it) for it in packets if it) + b"0000")
+    sys.stdout.buffer.write(
+        b"".join(b"%04x%s" % (len(packet) + 4, packet) for packet in packets if packet) + b"0000"
+    )
     sys.stdout.buffer.flush()
 
 

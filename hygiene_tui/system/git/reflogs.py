@@ -87,10 +87,12 @@ def count_lost(git: StrictGit, left: set[str], moves: Sequence[ReflogEntry], sav
     drafts = {move.old for move in moves if move.is_rewrite}
     if not left or not (found := lost(drafts)):
         return 0
-    rebases = [it for it in moves if it.rebase_step == "finish" and it.old != it.new and it.old in found]
+    rebases = [
+        move for move in moves if move.rebase_step == "finish" and move.old != move.new and move.old in found
+    ]
     rebases.sort(key=lambda move: -move.time)
     folds = sum(move.rebase_step in _FOLDS for move in moves)
-    replaced = {it.old for it in rebases[:_MOST_REBASES_CHECKED] if _dropped(git, it) <= folds}
+    replaced = {rebase.old for rebase in rebases[:_MOST_REBASES_CHECKED] if _dropped(git, rebase) <= folds}
     replaced |= _committed_again(git, left.intersection(found) - replaced, moves)
     return len(lost(drafts | replaced) if replaced else found)
 

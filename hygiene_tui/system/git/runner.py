@@ -58,7 +58,9 @@ def gitpython() -> ModuleType:
     """Return the library, or raise GitError. Importing it takes 0.1 s, and runs git with no time limit."""
     _program()
     try:
-        return host.in_time(lambda: import_module("git"), "GitPython", _IMPORT_PATIENCE, children.TIMEOUT)
+        return host.call_with_timeout(
+            lambda: import_module("git"), "GitPython", _IMPORT_PATIENCE, children.TIMEOUT
+        )
     except TimeoutError:
         raise GitHung(f"git gave no answer in {_IMPORT_PATIENCE:g} s") from None
     except (ImportError, OSError) as error:

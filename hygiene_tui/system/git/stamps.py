@@ -67,14 +67,14 @@ def _of_store(top: str) -> int:
     while waiting:
         with suppress(OSError), os.scandir(waiting.pop()) as listing:
             entries = list(listing)
-            is_git_dir = any(each.name == "HEAD" for each in entries) and "/refs/" not in entries[0].path
-            for each in entries:
-                if is_git_dir and each.name in _OF_NO_ACCOUNT:
+            is_git_dir = any(entry.name == "HEAD" for entry in entries) and "/refs/" not in entries[0].path
+            for entry in entries:
+                if is_git_dir and entry.name in _OF_NO_ACCOUNT:
                     continue
-                if each.is_dir(follow_symlinks=False):
-                    waiting.append(each.path)
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
                 else:
-                    total += _of_file(each.path)
+                    total += _of_file(entry.path)
     return total
 
 

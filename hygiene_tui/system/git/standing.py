@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hygiene_tui.core.facts.git import GitState, Standing
+from hygiene_tui.core.facts.git import GitState, MergeStatus
 from hygiene_tui.system.git import git_files, reflogs, remote_urls, squashes
 from hygiene_tui.system.git.answers import remembered
 from hygiene_tui.system.git.git_command import GitError
@@ -31,23 +31,25 @@ class _History:
 
 def on_default_branch(
     git: StrictGit, state: GitState, remotes: Remotes, moves: Sequence[reflogs.ReflogEntry]
-) -> Standing | None:
+) -> MergeStatus | None:
     """Return MERGED, UNCHANGED, UNKNOWN if git cannot tell, or None if the default branch lacks its work."""
     try:
         name, tips = _default_branch(git, remotes, state.branch)
         if not state.commit or not name:
-            return Standing.UNKNOWN
+            return MergeStatus.UNKNOWN
         holders = [tip for tip in tips if _reaches(git, tip, state.commit)]
         if state.branch == name:
-            return Standing.UNCHANGED if holders else None
+            return MergeStatus.UNCHANGED if holders else None
         if holders:
             histories = [_history(git, tip) for tip in holders]
             has_own = _has_own_commits(git, state, name, histories, moves)
-            return Standing.MERGED if has_own else Standing.UNCHANGED
+            return MergeStatus.MERGED if has_own else MergeStatus.UNCHANGED
         newest = [tip for tip in tips if not any(tip in _history(git, it).commits for it in tips - {tip})]
-        return Standing.MERGED if any(squashes.has_work_of(git, it, state.commit) for it in newest) else None
+        return (
+            MergeStatus.MERGED if any(squashes.has_work_of(git, it, state.commit) for it in newest) else None
+        )
     except GitError:
-        return Standing.UNKNOWN
+        return MergeStatus.UNKNOWN
 
 
 def count_unpushed(git: StrictGit, state: GitState, remotes: Remotes, distrusted: Collection[str]) -> int:
@@ -106,7 +108,9 @@ def _has_own_commits(
     starts = (move.message.removeprefix(_CREATED) for move in moves if move.new == state.commit)
     if any(start.rpartition("/")[2] in ("HEAD", default) for start in starts):
         return False
-    return all(state.commit in each.commits and state.commit not in each.mainline for each in histories)
+    return all(
+        state.commit in history.commits and state.commit not in history.mainline for history in histories
+    )
 
 
 def _reaches(git: StrictGit, tip: str, commit: str) -> bool:

@@ -78,8 +78,9 @@ def _holds_for_every_worktree(settings: tuple[Setting, ...]) -> bool:
 
     Git leaves out the repository's own settings in a worktree whose owner it distrusts.
     """
-    return any(each.scope == "local" for each in settings) and not any(
-        each.key.startswith(("include.", "includeif.", "extensions.worktreeconfig")) for each in settings
+    return any(setting.scope == "local" for setting in settings) and not any(
+        setting.key.startswith(("include.", "includeif.", "extensions.worktreeconfig"))
+        for setting in settings
     )
 
 

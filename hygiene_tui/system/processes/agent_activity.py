@@ -21,7 +21,7 @@ from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES
 from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.places import private_folders
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.in_use import open_files
@@ -37,14 +37,14 @@ def read_agent_activity(places: Places, mounts: Mounts, without: Container[int] 
     It never raises or hangs: a look that fails says so in `failed`.
     """
     try:
-        return host.in_time(partial(_read, places, mounts, without), "agents", 5 * host.PATIENCE)
+        return host.call_with_timeout(partial(_read, places, mounts, without), "agents", 5 * host.PATIENCE)
     except process_table.PROCESS_ERRORS as error:
         return AgentActivity(failed=[FailedProbe(f"cannot tell whether an agent uses it: {cause(error)}")])
 
 
 def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActivity:
     live, written, visits = dict(_carried_ids(without)), dict[str, float](), list[Visit]()
-    disk = Disk(PathSet(private_folders()), mounts)
+    disk = PathResolver(PathSet(private_folders()), mounts)
     resumable = set[str]()
     for tool in AGENTS.values():
         home = tool.home.find(places.home, places.env)
@@ -100,7 +100,7 @@ def transcript_of(places: Places, tool_name: str, pids: Sequence[int]) -> tuple[
     for tool in AGENTS.values():
         if tool.name == tool_name and tool.transcripts:
             with suppress(*process_table.PROCESS_ERRORS):
-                return host.in_time(partial(find, tool), "titles")
+                return host.call_with_timeout(partial(find, tool), "titles")
     return "", ""
 
 

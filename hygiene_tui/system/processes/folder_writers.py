@@ -60,10 +60,10 @@ def writing_to(folder: str, size: int, idle: float) -> Writing:
     found |= {it for it, count in wrote.items() if count >= share > 0 and is_near(it)}
     found = found or {it for it, count in wrote.items() if gained / 2 <= count <= 2 * gained}
     scripts = (it for it in ever if it.launches or it.name in programs.SHELLS)
-    loops = {it for it in scripts if 4 * ever[it] >= max(size, 1) and is_near(it)}
-    found |= {it for it in loops if not found or not found.isdisjoint(table.trees([it]))}
+    loops = {script for script in scripts if 4 * ever[script] >= max(size, 1) and is_near(script)}
+    found |= {loop for loop in loops if not found or not found.isdisjoint(table.trees([loop]))}
     tops = {table.launcher_of(it) for it in found if found.isdisjoint(table.ancestry(it.pid)[1:])}
-    writers = table.parents_first(it for it in tops if it not in ours)
+    writers = table.parents_first(top for top in tops if top not in ours)
     return Writing(tuple(writers), any(it.pid in holding for it in found), bool(gained))
 
 

@@ -46,7 +46,9 @@ def read_uses(thorough: bool = True) -> Uses:
     What we may not read of one process is passed over. If the whole look fails, `error` says why.
     """
     try:
-        return host.in_time(partial(_read_uses, thorough), "uses", lsof.PATIENCE + 3 * host.PATIENCE)
+        return host.call_with_timeout(
+            partial(_read_uses, thorough), "uses", lsof.PATIENCE + 3 * host.PATIENCE
+        )
     except PROCESS_ERRORS as error:
         return Uses(error=f"the process list cannot be read ({cause(error)})")
 

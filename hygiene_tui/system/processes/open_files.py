@@ -51,7 +51,7 @@ class OpenFiles:
                 )
                 self._entries = [each for each in regular if each.writing or each.deleted]
             self._stale_at = started + _LSOF_REST * min(time.monotonic() - started, 3)
-        return list(_from_lsof(each for each in self._entries if wanted(each.names[0])))
+        return list(_from_lsof(entry for entry in self._entries if wanted(entry.names[0])))
 
 
 def descriptors(pid: int) -> Iterator[tuple[str, str]]:

@@ -18,7 +18,7 @@ _LIMITS = ("/proc/sys/fs/inotify/max_user_watches", "/proc/sys/user/max_inotify_
 def pressure_warnings() -> dict[str, str]:
     """Return a sentence for each that is, by its name. It never raises or hangs."""
     with suppress(*process_table.PROCESS_ERRORS):
-        return host.in_time(lambda: dict((*_of_memory(), *_of_watches())), "pressure")
+        return host.call_with_timeout(lambda: dict((*_of_memory(), *_of_watches())), "pressure")
     return {}
 
 

@@ -310,7 +310,7 @@ def memory_of(pid: int, exact: bool = False) -> int:
 def listening_ports(pid: int) -> tuple[int, ...]:
     with suppress(*PROCESS_ERRORS):
         sockets = psutil.Process(pid).net_connections("tcp")
-        return tuple(sorted({each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}))
+        return tuple(sorted({socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN}))
     return ()
 
 

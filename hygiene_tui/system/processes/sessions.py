@@ -87,7 +87,7 @@ class SessionMeter:
             return row
         own, title, asked = self._titles.get(row.key, ("", "", -math.inf))
         if not title and time.monotonic() - asked > _TITLE_RETRY:
-            pids = [it.id.pid for it in row.members]
+            pids = [member.id.pid for member in row.members]
             own, transcript = (
                 (run.session_id, run.transcript) if run else transcript_of(places, row.name, pids)
             )

@@ -15,7 +15,7 @@ _NOT_TYPED = ("<", "# AGENTS.md", "Caveat:")  # what a tool puts before the pers
 def title_in(transcript: str) -> str:
     """Return nothing if it has no prompt yet, or cannot be read."""
     with suppress(OSError):
-        return host.in_time(partial(_read, transcript), "titles")
+        return host.call_with_timeout(partial(_read, transcript), "titles")
     return ""
 
 

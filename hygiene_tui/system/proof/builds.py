@@ -49,7 +49,7 @@ class MavenProver(Prover):
         """The record gives the name and the version that the package is called by."""
         words = listed(self.top, _MAVEN_RECORD, self.walk)
         package = re.fullmatch(r"(?:original-)?([^/]+)\.[jwe]ar(?:\.original)?", path)
-        names = {f"{one}-{other}" for one in words for other in words}
+        names = {f"{word}-{other}" for word in words for other in words}
         return bool(package and package[1] in names) and self.is_compiled(fd, entry)
 
 

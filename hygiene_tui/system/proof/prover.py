@@ -83,7 +83,11 @@ class Prover:
         """Yield those of the open folder's files and links that are not proven."""
         inside, holds_bytecode = relative(join(folder, ""), self.top), folder.endswith("/__pycache__")
         if holds_bytecode:
-            files = [it for it in files if not (stat.S_ISREG(it[1].st_mode) and self._is_bytecode(fd, it[0]))]
+            files = [
+                file
+                for file in files
+                if not (stat.S_ISREG(file[1].st_mode) and self._is_bytecode(fd, file[0]))
+            ]
         for name, info, finding in self._check_packages(fd, folder, files):
             if finding is not Finding.UNKNOWN:
                 yield name, info, finding

@@ -50,10 +50,12 @@ class ReferenceIndex:
         started, search = time.monotonic(), Search(self._places, self._mounts, self._private)
         try:
             if not self._references:
-                waiting += host.in_time(partial(self._home, search), "references", 5 * host.PATIENCE)
+                waiting += host.call_with_timeout(
+                    partial(self._home, search), "references", 5 * host.PATIENCE
+                )
             while waiting:
                 some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
-                waiting += host.in_time(
+                waiting += host.call_with_timeout(
                     partial(self._projects, search, some), "references", 5 * host.PATIENCE
                 )
             self._links |= search.links
@@ -70,7 +72,9 @@ class ReferenceIndex:
         sources = (link.source for link in references.into(path) if not within(link.source, path))
         if files := set(filter(os.path.isabs, sources)):
             with suppress(TimeoutError):  # then they all count
-                gone = host.in_time(lambda: {each for each in files if not os.path.lexists(each)}, "sources")
+                gone = host.call_with_timeout(
+                    lambda: {file for file in files if not os.path.lexists(file)}, "sources"
+                )
                 if gone:
                     self._links = {link for link in self._links if link.source not in gone}
                     references = self._references = References(self._links, references.failed)

@@ -34,7 +34,7 @@ def search_project(search: Search, top: str, closely: bool) -> list[str]:
     checkouts: list[str] = []
     for folder, depth, enter in shallow_first(top, _MOST_FOLDERS_CLOSELY if closely else _MOST_FOLDERS):
         entries = search.entries(folder)
-        names = {each.name for each in entries}
+        names = {entry.name for entry in entries}
         if ".git" in names or names >= BARE_REPOSITORY:
             if folder != top:
                 checkouts.append(folder)
@@ -44,19 +44,19 @@ def search_project(search: Search, top: str, closely: bool) -> list[str]:
                 break
         if "pyvenv.cfg" in names or "conda-meta" in names or ("lib" in names and "env" in name_of(folder)):
             search_environment(search, folder)
-        for each in entries:
-            if each.is_symlink():
-                search.link(each.path)
-            if not each.is_dir(follow_symlinks=False):
-                _search_file(search, folder, each.name)
-            elif each.name == "node_modules":
-                search_packages(search, each.path)
-            elif each.name in _TOOL_FOLDERS:
-                search_tool_folder(search, each.path, folder)
-            elif _PASSED_OVER(each.name) or "pyvenv.cfg" in names or each.path == search.home:
+        for entry in entries:
+            if entry.is_symlink():
+                search.link(entry.path)
+            if not entry.is_dir(follow_symlinks=False):
+                _search_file(search, folder, entry.name)
+            elif entry.name == "node_modules":
+                search_packages(search, entry.path)
+            elif entry.name in _TOOL_FOLDERS:
+                search_tool_folder(search, entry.path, folder)
+            elif _PASSED_OVER(entry.name) or "pyvenv.cfg" in names or entry.path == search.home:
                 continue
-            elif "env" in each.name or closely or (depth < _DEPTH and each.name[0] != "."):
-                enter.append(each.path)
+            elif "env" in entry.name or closely or (depth < _DEPTH and entry.name[0] != "."):
+                enter.append(entry.path)
     return checkouts
 
 
@@ -65,7 +65,7 @@ def search_environment(search: Search, folder: str) -> None:
     search.link(f"{folder}/bin/python", among_packages=True)
     for packages in _package_folders(search, folder):
         entries = search.entries(packages)
-        names = [each.name for each in entries]
+        names = [entry.name for entry in entries]
         for link in editable_installs(packages, names):
             search.add(link)
         records = [entry.path for entry in entries if entry.name.endswith(".dist-info")]
@@ -75,7 +75,7 @@ def search_environment(search: Search, folder: str) -> None:
                 search.add(Link(file, project, among_packages=True))
         # An installer that links to its cache does so for every file.
         samples = [f"{record}/METADATA" for record in records]
-        for path in (*samples, *(each.path for each in entries if each.is_symlink())):
+        for path in (*samples, *(entry.path for entry in entries if entry.is_symlink())):
             search.link(path, among_packages=True)
 
 
@@ -89,15 +89,17 @@ def search_packages(search: Search, folder: str) -> None:
     """Search a `node_modules` for linked packages."""
     search_versions(search, folder)
     entries = search.entries(folder)
-    scoped = [it for each in entries if each.name[0] == "@" for it in search.entries(each.path)]
+    scoped = [it for entry in entries if entry.name[0] == "@" for it in search.entries(entry.path)]
     packages = [each for each in (*entries, *scoped) if each.name[0] not in ".@"]
-    for each in packages:
-        target = host.read_link(each.path) if each.is_symlink() else ""
-        if target and not within(os.path.normpath(os.path.join(parent(each.path), target)), folder):
-            search.link(each.path, runs=True, among_packages=True)
+    for package in packages:
+        target = host.read_link(package.path) if package.is_symlink() else ""
+        if target and not within(os.path.normpath(os.path.join(parent(package.path), target)), folder):
+            search.link(package.path, runs=True, among_packages=True)
     # A manager that links to its store does so for every package, perhaps by way of a folder of its own.
-    for each in packages[:_SAMPLES]:
-        search.link(each.path if each.is_symlink() else f"{each.path}/package.json", among_packages=True)
+    for package in packages[:_SAMPLES]:
+        search.link(
+            package.path if package.is_symlink() else f"{package.path}/package.json", among_packages=True
+        )
 
 
 def search_tool_folder(search: Search, folder: str, project: str) -> None:

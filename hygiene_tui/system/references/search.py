@@ -19,7 +19,7 @@ from hygiene_tui.core.tools.ecosystem import Versions
 from hygiene_tui.core.tools.table import CACHES, DEPENDENCY_FOLDERS, MANIFESTS
 from hygiene_tui.system import host
 from hygiene_tui.system.cache_places import possible_places
-from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.references import settings
 from hygiene_tui.system.references.spellings import Readings, spellings
 
@@ -39,7 +39,7 @@ class Search:
         self._places, self.home, self.mounts = places, places.home, mounts
         self.links: set[Link] = set()
         self.unread: list[str] = []  # what it had to read, and found on a hung mount
-        self._disk = Disk(PathSet(private), mounts)
+        self._disk = PathResolver(PathSet(private), mounts)
         self._dependencies: dict[str, list[str]] = {}
         self._followed: dict[str, set[str]] = {}  # scripts, by the source that runs them
 
@@ -176,14 +176,14 @@ class Search:
         first = readings[0].partition("/")[0]
         for base in bases:
             if first in (".", "..") or first in self._disk.names(base):
-                best = self._best([join(base, each) for each in readings])
+                best = self._best([join(base, reading) for reading in readings])
                 if best and self._status(best) and self._disk.real(best) != base:
                     yield best
 
     def _best(self, readings: Sequence[str]) -> str:
         """Return the reading that goes deepest into folders that exist. Its last name may be yet to come."""
         ranked = []
-        for path in (each.rstrip("/") or "/" for each in readings):
+        for path in (reading.rstrip("/") or "/" for reading in readings):
             if not self._status(parent(path)) and not self._disk.is_closed(self._disk.real(parent(path))):
                 break
             ranked.append((path.count("/"), bool(self._status(path)), path))

@@ -18,7 +18,9 @@ def search_versions(search: Search, path: str) -> None:
                 holders += search.matching(path, "*/node_modules") + search.matching(
                     path, "@*/*/node_modules"
                 )
-            files = [join(each, f"{versions.package}/{name}") for each in holders for name in versions.files]
+            files = [
+                join(holder, f"{versions.package}/{name}") for holder in holders for name in versions.files
+            ]
         for file in files:
             named = set(re.findall(versions.pattern, search.read(file, 10**8)))
             for folder in folders:

@@ -87,7 +87,7 @@ class Areas:
         prover = self._prover(area)
         if self._request.proves and not prover.exact:
             return _ESTIMATE if folder == area.top else None
-        files = [each for each in entries if each[1].st_mode & 0o170000 in (stat.S_IFREG, stat.S_IFLNK)]
+        files = [entry for entry in entries if entry[1].st_mode & 0o170000 in (stat.S_IFREG, stat.S_IFLNK)]
         rest = list(prover.unproven(fd, folder, files))
         if not rest and folder != area.top:
             return None

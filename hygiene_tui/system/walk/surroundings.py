@@ -12,15 +12,15 @@ from hygiene_tui.core.facts.walk import Surroundings
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules.folders import KEEP_MARKER
-from hygiene_tui.system.host import in_time, read_text
-from hygiene_tui.system.path_aliases import Disk
+from hygiene_tui.system.host import call_with_timeout, read_text
+from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.walk import contents
 
 
 def read_surroundings(folder: str) -> Surroundings:
     """Return what the folders above say. If they hang they may be evidence, so nothing below is offered."""
     try:
-        return in_time(lambda: _read_surroundings(folder), key=f"around {folder}")
+        return call_with_timeout(lambda: _read_surroundings(folder), key=f"around {folder}")
     except TimeoutError:
         return Surroundings(in_evidence=True)
 
@@ -84,7 +84,7 @@ class ArrivalTimes:
 
 def resolved(links: Iterable[Link], top: str, mounts: Mounts) -> Iterator[Link]:
     """Spell each target as a walk would. What lies on a hung mount stays as it is."""
-    disk = Disk(PathSet(), mounts)
+    disk = PathResolver(PathSet(), mounts)
     for link in links:
         folder = parent(link.target)
         real = folder if within(folder, top) else disk.real(folder)
@@ -98,7 +98,7 @@ def editable_installs(site_packages: str, names: Sequence[str]) -> Iterator[Link
             path = join(site_packages, name)
             pieces = read_text(path, 100_000).split("'" if name.endswith(".py") else "\n")
             yield from (
-                Link(path, os.path.normpath(each), True)
-                for each in pieces
-                if each.startswith("/") and "\0" not in each
+                Link(path, os.path.normpath(piece), True)
+                for piece in pieces
+                if piece.startswith("/") and "\0" not in piece
             )

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from hygiene_tui.core.config.values import Holding, Root, RootKind
+from hygiene_tui.core.config.values import Root, RootContents, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.facts.world import Leftover
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.paths import name_pattern, parent, within
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.rules.locations import VCS_STORES
@@ -24,7 +24,7 @@ def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
     """Return the root's scan units. Raises OSError when it is absent, unreadable or hung."""
     if host.is_known_hung(root.path):
         raise TimeoutError("no answer; is its mount hung?")
-    found = host.in_time(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
+    found = host.call_with_timeout(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
     if closed := places.off_limits(root):
         found = [each for scan_unit in found for each in _around(scan_unit, closed)]
     # Someone looking around / does not want /proc, or every other disk.
@@ -47,7 +47,7 @@ def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
 def _list(root: Root) -> list[ScanUnit]:
     if root.match:
         return _matching(root)
-    if root.holds is Holding.ANYTHING:
+    if root.holds is RootContents.ANYTHING:
         return [
             ScanUnit(root, path)
             for path, _, is_folder in _children(root.path, True)
@@ -56,7 +56,7 @@ def _list(root: Root) -> list[ScanUnit]:
     if root.kind is RootKind.TEMP or (root.kind is RootKind.CACHE and root.pattern):
         return [ScanUnit(root, path) for path in _by_pattern(root)]
     children = _children(root.path, True)
-    whole = root.holds is Holding.ONE_TASK or root.kind in (
+    whole = root.holds is RootContents.ONE_TASK or root.kind in (
         RootKind.LOGS,
         RootKind.TOOL,
         RootKind.WORKTREE,
@@ -117,20 +117,23 @@ def _is_recognised(path: str) -> bool:
 def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:
     try:
         with os.scandir(folder) as entries:
-            return sorted((each.path, each.name, each.is_dir(follow_symlinks=False)) for each in entries)
+            return sorted((entry.path, entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
     except OSError:
         if must_exist:
             raise
         return []
 
 
-def undisturbed_times(leftovers: Iterable[Leftover]) -> dict[str, float]:
+def undisturbed_times(leftovers: Iterable[UnfinishedRemoval]) -> dict[str, float]:
     """The mtimes that an interrupted purge would have put back, unless the folder changed again later."""
     times = {}
-    for each in leftovers:
+    for leftover in leftovers:
         with suppress(OSError):
-            if host.in_time(partial(os.lstat, parent(each.trash)), each.trash).st_mtime < each.begun + HOUR:
-                times[parent(each.trash)] = each.parent_mtime_ns / 1e9
+            if (
+                host.call_with_timeout(partial(os.lstat, parent(leftover.trash)), leftover.trash).st_mtime
+                < leftover.begun + HOUR
+            ):
+                times[parent(leftover.trash)] = leftover.parent_mtime_ns / 1e9
     return times
 
 

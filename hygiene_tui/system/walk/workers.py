@@ -50,7 +50,7 @@ class Workers:
             started = time.monotonic()
             try:
                 if self._inline_left > 0:
-                    return host.in_time(lambda: function(*arguments), seconds=STALL)
+                    return host.call_with_timeout(lambda: function(*arguments), seconds=STALL)
             finally:
                 self._inline_left -= time.monotonic() - started
                 self._inline.release()

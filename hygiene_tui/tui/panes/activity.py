@@ -11,8 +11,7 @@ from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
-from hygiene_tui.features.status import disk_text
-from hygiene_tui.features.usage import usage_text
+from hygiene_tui.reports import disk_text, usage_text
 
 if TYPE_CHECKING:
     from hygiene_tui.features.schedule.upcoming import Upcoming
@@ -104,21 +103,21 @@ def with_failed_jobs(rows: Sequence[ActivityRow], upcoming: "Upcoming | None") -
         ActivityRow(kind=ActivityKind.WARNING, detail=it.sentence[:-1], advice=f"Fix: {it.fix}")
         for it in (upcoming.failures if upcoming else ())
     ]
-    urgent = sum(it.kind in (ActivityKind.CAUSE, ActivityKind.GROWING) for it in rows)
+    urgent = sum(row.kind in (ActivityKind.CAUSE, ActivityKind.GROWING) for row in rows)
     return [*rows[:urgent], *failed, *rows[urgent:]] if failed else rows
 
 
 def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
-    for it in snapshot.writers:
+    for writer in snapshot.writers:
         yield ActivityRow(
             kind=ActivityKind.GROWING,
-            size=it.size,
-            rate=it.rate,
-            path=it.path,
-            detail=f"{words.rate(it.rate)} by {disk_text.writer(it)}",
+            size=writer.size,
+            rate=writer.rate,
+            path=writer.path,
+            detail=f"{words.rate(writer.rate)} by {disk_text.writer(writer)}",
             advice="No age rule reaches a file that is being written.",
-            process=ListedProcess(it.pid, it.name) if it.pid else None,
-            is_file=not it.deleted,
+            process=ListedProcess(writer.pid, writer.name) if writer.pid else None,
+            is_file=not writer.deleted,
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.git import Standing
+from hygiene_tui.core.facts.git import MergeStatus
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
@@ -12,10 +12,9 @@ from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Growth, Task, Worktree
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Project
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.status import columns, rows
-from hygiene_tui.features.status.columns import TextColumn
-from hygiene_tui.features.status.rows import ItemRow
+from hygiene_tui.reports import columns, purge_text, rows
+from hygiene_tui.reports.columns import TextColumn
+from hygiene_tui.reports.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
@@ -72,10 +71,10 @@ def _while_scanning(view: ViewState, otherwise: str) -> str:
 
 def projects(view: ViewState) -> TableLayout[Project | Task]:
     def budget(project: Project) -> Line:
-        for it in view.snapshot.found.budgets:
-            if it.path == project.path:
-                tone = DIM if it.size <= it.limit else WARN if it.can_be_met else BAD
-                return [(f" {it.size / max(1, it.limit):.0%} of budget", tone)]
+        for budget in view.snapshot.found.budgets:
+            if budget.path == project.path:
+                tone = DIM if budget.size <= budget.limit else WARN if budget.can_be_met else BAD
+                return [(f" {budget.size / max(1, budget.limit):.0%} of budget", tone)]
         return []
 
     def name(row: Project | Task) -> Line:
@@ -170,9 +169,9 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         return [(f"{rows.repository(tree.git)}/", DIM), (tree.git.branch_label, PLAIN)]
 
     def commits_tone(said: str) -> str:
-        return PLAIN if " " in said else OK if said == Standing.MERGED else DIM
+        return PLAIN if " " in said else OK if said == MergeStatus.MERGED else DIM
 
-    def has_standing(wanted: Standing) -> Callable[[Worktree], bool]:
+    def has_standing(wanted: MergeStatus) -> Callable[[Worktree], bool]:
         return lambda tree: tree.git.standing is wanted
 
     def idle(tree: Worktree) -> Line:
@@ -210,7 +209,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         searched=lambda tree: " ".join(
             (view.short(tree.path), tree.git.branch_label, tree.git.standing, tree.verdict, tree.reason)
         ),
-        keywords={state.value: has_standing(state) for state in Standing},
+        keywords={state.value: has_standing(state) for state in MergeStatus},
     )
 
 
@@ -249,7 +248,7 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
     def children(row: DecisionRow | ItemRow) -> Sequence[ItemRow]:
         if isinstance(row, DecisionRow):
             return row.rows
-        inside = row.items if row.is_crowd else view.model.inner.get(row.key, ())
+        inside = row.items if row.is_group else view.model.inner.get(row.key, ())
         return [rows.alone(item) for item in sorted(inside, key=lambda item: (-item.size, item.path))]
 
     def searched(row: DecisionRow | ItemRow) -> str:
@@ -289,7 +288,7 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
             "decision": lambda row: row.path if isinstance(row, ItemRow) else "",
         },
         searched=searched,
-        has_children=lambda row: isinstance(row, DecisionRow) or row.is_crowd or row.key in view.model.inner,
+        has_children=lambda row: isinstance(row, DecisionRow) or row.is_group or row.key in view.model.inner,
         children=children,
         is_heading=lambda row: isinstance(row, DecisionRow),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, Standing
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, MergeStatus
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict
@@ -11,11 +11,10 @@ from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.engine.projects import Project
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.status import columns, disk_text, rows
-from hygiene_tui.features.status.rows import ItemRow
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees import describe_git
+from hygiene_tui.reports import columns, disk_text, purge_text, rows
+from hygiene_tui.reports.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
@@ -146,7 +145,7 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
         yield from _field("Git", f"{git.branch_label}: {git.error or changes(git) or 'clean'}")
     yield from _changes(task.path, view)
     for group in groups[:_MOST]:
-        name = inner(group.path, task.path) if not group.is_crowd else group.first.rule + group.suffix
+        name = inner(group.path, task.path) if not group.is_group else group.first.rule + group.suffix
         verdict = group.first.verdict
         yield [
             (f"{verdict:<7}", text.tone_of(verdict)),
@@ -158,7 +157,7 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
 
 def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
     """The reason of a `keep` is its first objection alone."""
-    first = next((each for each in objections if each.verdict is Verdict.KEEP), None)
+    first = next((objection for objection in objections if objection.verdict is Verdict.KEEP), None)
     for each in objections if first else ():
         if each is not first:
             yield text.joined([text.word(each.verdict), (each.text, DIM)])
@@ -176,11 +175,11 @@ def _way_back(items: Sequence[Item]) -> Iterator[Line]:
 
 def _frees(items: Sequence[Item]) -> Iterator[Line]:
     if (frees := frees_if_less(items)) is not None:
-        is_linked = sum(it.linked for it in items) > sum(it.saving.cost for it in items)
+        is_linked = sum(item.linked for item in items) > sum(item.saving.cost for item in items)
         holders = "other images or build cache" if items[0].members else "hard links elsewhere"
         why = f" alone; {holders} hold the rest" if is_linked else ", net of what is saved"
         yield from _field("Frees", words.size(frees) + why)
-    if unproven := purge_text.saving([it for it in items if it.verdict is not Verdict.KEEP]):
+    if unproven := purge_text.saving([item for item in items if item.verdict is not Verdict.KEEP]):
         yield from _field("Unproven", unproven)
 
 
@@ -188,7 +187,7 @@ def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
     git, item = tree.git, view.model.by_path.get(tree.path)
     items = [item] if item else []
     yield [(tree.path, STRONG)]
-    standing = "" if git.standing is Standing.UNKNOWN else git.standing
+    standing = "" if git.standing is MergeStatus.UNKNOWN else git.standing
     yield text.joined([text.word(tree.verdict), text.word(standing), (tree.reason, PLAIN)])
     if git.dirty_files:
         unnamed = git.staged + git.modified + git.untracked > len(git.dirty_files) == MOST_DIRTY_FILES
@@ -209,14 +208,14 @@ def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     yield text.joined([text.word(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
     yield from _way_back(group.items)
     yield []
-    yield from _other_objections(() if group.is_crowd else item.objections)
-    files = sum(each.files for each in group.items)
+    yield from _other_objections(() if group.is_group else item.objections)
+    files = sum(item.files for item in group.items)
     yield from _field("Size", words.size(group.size) + (f" in {words.count(files, 'file')}" if files else ""))
     yield from _frees(group.items)
     yield from _changes(group.path, view)
     yield from _field("Rule", item.rule)
     yield from _field("Root", item.root.preset or view.short(item.root.path))
-    yield from _fields(() if group.is_crowd else kind_of(item).describe(item), view)
+    yield from _fields(() if group.is_group else kind_of(item).describe(item), view)
 
 
 def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iterator[Line]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Budget
-from hygiene_tui.features.status import disk_text
+from hygiene_tui.reports import disk_text
 from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line
@@ -50,11 +50,13 @@ def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
     if any(view.model.cause):
         yield from _cause(view, width)
         return
-    for it in view.snapshot.writers[:1]:
-        who = [("growing ", text.BAD), (f"{words.rate(it.rate)} by {disk_text.writer(it)}  ", PLAIN)]
+    for writer in view.snapshot.writers[:1]:
+        who = [("growing ", text.BAD), (f"{words.rate(writer.rate)} by {disk_text.writer(writer)}  ", PLAIN)]
         yield [
             *who,
-            *text.fit(text.path_line(view.short(it.path)), max(8, width - text.width_of(who)), middle=True),
+            *text.fit(
+                text.path_line(view.short(writer.path)), max(8, width - text.width_of(who)), middle=True
+            ),
         ]
 
 
@@ -174,7 +176,7 @@ def _trend(volume: Volume, now: float, cells: int) -> Line:
         return []
     times = [when for when, _ in volume.samples]
     spans = (10, 30, 60, 120, 300, 900, 3600, *(() if volume.rate else (6 * 3600, 86400, 7 * 86400)))
-    span = max((each for each in spans if each <= now - times[0]), default=0)
+    span = max((span for span in spans if span <= now - times[0]), default=0)
     if not span:
         return []
     free = [

@@ -11,8 +11,7 @@ from textual.content import Content
 from textual.widgets import Tab, Tabs
 
 from hygiene_tui.core import words
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.status import rows
+from hygiene_tui.reports import purge_text, rows
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
@@ -205,13 +204,16 @@ class Panes(FilteredScreen[None]):
         if pane is Pane.PURGE:
             said = ["not confirmed yet" if view.snapshot.remembered else "nothing marked"]
         elif pane is Pane.TASKS and model.projects:
-            said = [f"{words.size(sum(it.size for it in model.projects))} in all"]
+            said = [f"{words.size(sum(project.size for project in model.projects))} in all"]
             if self.has_class("single"):  # where a pane has no title
                 said.append(f"growth: last {view.period}")
             if upcoming and self.has_class("single"):  # the top line may have no room for it
                 said.append(upcoming.failure_text or upcoming.purge_text(view.due))
         elif pane is Pane.WORKTREES and model.worktrees:
-            counts = (sum(it.git.dirty for it in model.worktrees), sum(it.stale for it in model.worktrees))
+            counts = (
+                sum(worktree.git.dirty for worktree in model.worktrees),
+                sum(worktree.stale for worktree in model.worktrees),
+            )
             said = [words.count(len(model.worktrees), "worktree"), "{:,} dirty · {:,} stale".format(*counts)]
         elif pane is Pane.SESSIONS:
             said = [rows.session_totals(view.snapshot.sessions, view.snapshot.memory)]

@@ -6,10 +6,10 @@ from textual.widget import Widget
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.report import Report
+from hygiene_tui.core.report import Authority, Report
 from hygiene_tui.core.units import HOUR, MINUTE
-from hygiene_tui.features.status import disk_text
 from hygiene_tui.features.usage.project_history import ProjectHistory, biggest_projects
+from hygiene_tui.reports import disk_text
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.view_model import PERIODS
@@ -35,7 +35,7 @@ class ChartScreen(Dialog[None]):
         snapshot = self._view.snapshot
         starts = [
             snapshot.since or snapshot.now,
-            *(it.samples[0][0] for it in snapshot.volumes if it.samples),
+            *(volume.samples[0][0] for volume in snapshot.volumes if volume.samples),
         ]
         self._span = "hour" if snapshot.now - min(starts) < HOUR else self._view.period
         self._projects: Sequence[ProjectHistory] = ()
@@ -77,7 +77,7 @@ class ChartScreen(Dialog[None]):
             show(())
 
     def _show_purges(self, reports: Sequence[Report]) -> None:
-        self._reports = [report for report in reports if report.by != "run"]
+        self._reports = [report for report in reports if report.by != Authority.RUN]
         self._redraw()
 
     def _redraw(self) -> None:
@@ -96,7 +96,9 @@ class ChartScreen(Dialog[None]):
 
     def _purges(self, volume: Volume) -> list[tuple[float, int]]:
         """Return the time and the freed bytes of each purge that the chart shows."""
-        shown = (it for it in self._reports if 0 <= self._view.now - it.started <= PERIODS[self._span])
+        shown = (
+            report for report in self._reports if 0 <= self._view.now - report.started <= PERIODS[self._span]
+        )
         return [
             (it.started, delta.freed) for it in shown for delta in it.deltas if delta.mount == volume.mount
         ]
@@ -120,7 +122,10 @@ class ChartScreen(Dialog[None]):
         now, span, height = self._view.now, PERIODS[self._span], self._blocks[1].size.height
         projects = self._projects[: height // 4]
         lines = plot.plot(volume, times, now, span, (width, height - len(projects)))
-        return [*lines, *(plot.project_line(it, self._growth(it), now, span, width) for it in projects)]
+        return [
+            *lines,
+            *(plot.project_line(project, self._growth(project), now, span, width) for project in projects),
+        ]
 
     def _growth(self, project: ProjectHistory) -> int:
         growth = self._view.snapshot.growth(lambda change: change.by_project.get(project.key))

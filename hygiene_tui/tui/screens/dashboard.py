@@ -86,7 +86,12 @@ class Dashboard(LivePanes):
         cursor, moved_to = self.cursor, self.table.is_following and self.pane is not Pane.PURGE
         self.action_pane(Pane.PURGE)
         headings = self.view.model.decisions if moved_to and cursor.path else ()
-        inside = ((it, row) for it in headings for row in it.rows if within(row.first.path, cursor.path))
+        inside = (
+            (heading, row)
+            for heading in headings
+            for row in heading.rows
+            if within(row.first.path, cursor.path)
+        )
         for heading, row in islice(inside, 1):
             self.table.go_to(row.key, heading.key)
 

@@ -11,8 +11,8 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.features.usage import usage_text
 from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
+from hygiene_tui.reports import usage_text
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at
 from hygiene_tui.tui.screens.dialogs import Dialog
@@ -134,7 +134,9 @@ class Explorer(Dialog[bool]):
         if event.widget is self._top_line:
             self.action_up()
         at = event.screen_offset - self.map.region.offset
-        if box := next((it for it in self.map.boxes if self.is_map and it.region.contains_point(at)), None):
+        if box := next(
+            (box for box in self.map.boxes if self.is_map and box.region.contains_point(at)), None
+        ):
             was_selected, self.map.selected = box.tile.key == self.map.selected, box.tile.key
             self._redraw()
             if event.button == 3:

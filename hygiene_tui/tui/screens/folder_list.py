@@ -4,7 +4,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.usage import Measure
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.features.browse import FolderEntry
-from hygiene_tui.features.status import rows
+from hygiene_tui.reports import rows
 from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
@@ -21,9 +21,9 @@ class FolderList(Table[FolderEntry]):
         self.total = self._unmeasured = self._biggest = 0
 
     def show_entries(self, entries: list[FolderEntry]) -> None:
-        self.entries, self._biggest = entries, max((it.size or 1 for it in entries), default=1)
-        self.total = sum(it.size or 0 for it in entries)
-        self._unmeasured = sum(it.size is None for it in entries)
+        self.entries, self._biggest = entries, max((entry.size or 1 for entry in entries), default=1)
+        self.total = sum(entry.size or 0 for entry in entries)
+        self._unmeasured = sum(entry.size is None for entry in entries)
         self.show(entries)
 
     def heading(self, width: int) -> Line:

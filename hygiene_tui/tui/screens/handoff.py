@@ -1,9 +1,9 @@
 """Each project's last handoff, and running its checks."""
 
 from hygiene_tui.core import words
-from hygiene_tui.features.handoff import checks, handoff_text
-from hygiene_tui.features.handoff.project_file import FILE, ProjectSettings, load_project
-from hygiene_tui.features.handoff.results import Handoff, HandoffRecord
+from hygiene_tui.harness.handoff import checks, handoff_text
+from hygiene_tui.harness.handoff.project_file import FILE, ProjectSettings, load_project
+from hygiene_tui.harness.handoff.results import Handoff, HandoffRecord
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Picker, WaitingPage
 from hygiene_tui.tui.widgets import text

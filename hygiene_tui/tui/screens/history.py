@@ -7,11 +7,11 @@ from functools import partial
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Act, ItemResult, Outcome, Report
 from hygiene_tui.core.units import MB
-from hygiene_tui.features.purge import purge_text
 from hygiene_tui.features.restore import removals, restore_text
 from hygiene_tui.features.restore.removals import Removal
 from hygiene_tui.features.shelf import shelving
-from hygiene_tui.features.status.rows import tilde
+from hygiene_tui.reports import purge_text
+from hygiene_tui.reports.rows import tilde
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, Picker
 from hygiene_tui.tui.screens.restore import ask_to_drop, ask_to_restore
@@ -35,7 +35,10 @@ class ReportPage(Page):
         self._parts, self.report = parts, report
 
     def hints(self) -> Sequence[Hint]:
-        can_return = any(it.commit or it.way_back or it.shelf or it.recipes for it in self.report.results)
+        can_return = any(
+            result.commit or result.way_back or result.shelf or result.recipes
+            for result in self.report.results
+        )
         return [*([Hint("r", "Restore")] if can_return else ()), Hint("esc", "Close")]
 
     def action_restore(self) -> None:

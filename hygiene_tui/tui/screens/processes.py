@@ -9,8 +9,7 @@ from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.features import processes, session_cleanup
 from hygiene_tui.features.processes import Signalled
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.status import rows
+from hygiene_tui.reports import purge_text, rows
 from hygiene_tui.tui.panes.activity import ListedProcess
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker, while_waiting
@@ -84,11 +83,16 @@ def ask_to_stop_run(parts: AppParts, session: Session) -> None:
 
 
 def ask_to_stop_suspects(parts: AppParts, suspects: Sequence[Session]) -> None:
-    members = [member for it in suspects for member in it.members]
+    members = [member for suspect in suspects for member in suspect.members]
     lines: list[Line] = []
-    for it in suspects:
-        lines += [[(it.name, STRONG), (f"  {parts.view.short(it.folder)}: {'; '.join(it.evidence)}", DIM)]]
-        lines += ([(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in it.members)
+    for suspect in suspects:
+        lines += [
+            [
+                (suspect.name, STRONG),
+                (f"  {parts.view.short(suspect.folder)}: {'; '.join(suspect.evidence)}", DIM),
+            ]
+        ]
+        lines += ([(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in suspect.members)
     summary = [[("They are asked to end (TERM). They are killed only if you say so again.", PLAIN)]]
     stop = partial(processes.stop_together, parts.context, [member.id for member in members])
     title = f"Stop {words.count(len(suspects), 'suspect')}?"
@@ -106,7 +110,7 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
                 Page("Nothing to clean up", stays or [[("It left no process, scratch or worktree.", PLAIN)]])
             )
             return
-        lines = text.fields(("Stop", str(each)) for each in it.processes)
+        lines = text.fields(("Stop", str(process)) for process in it.processes)
         for item in it.plan.items:
             fate = (f"way back: {item.way_back}", DIM) if item.way_back else ("gone for good", BAD)
             if item.saving.size and not item.way_back:
@@ -133,7 +137,7 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
 
     def done(result: tuple[Signalled, Report]) -> None:
         stopped, report = result
-        parts.changed([session.folder, *(it.path for it in report.results)])
+        parts.changed([session.folder, *(result.path for result in report.results)])
         if stopped.done or stopped.remaining:
             parts.background.tell(processes.outcome(stopped), trouble=bool(stopped.remaining))
         if report.results:

@@ -12,12 +12,11 @@ from hygiene_tui.core.item import Item, total
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.policy.decisions import Decision, Stake, decisions
-from hygiene_tui.core.report import Approval, Estimate, Plan, Report
+from hygiene_tui.core.report import Approval, Authority, Estimate, Plan, Report
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.status import rows
+from hygiene_tui.reports import purge_text, rows
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, TypedConfirmation
 from hygiene_tui.tui.screens.history import ReportPage, decision_line
@@ -55,7 +54,7 @@ class Confirmation(ConfirmDialog):
         saved, lost = purge_text.saved_and_lost(items)
         yield from ([(line, tone)] for line, tone in ((saved, DIM), (lost, BAD)) if line)
         yield from ([(line, DIM)] for line in purge_text.gap(self.plan.estimate))
-        if risky := sum(bool(it.risk) for it in items):
+        if risky := sum(bool(item.risk) for item in items):
             yield [(words.count(risky, "database copy", "database copies"), BAD)]
         if self._at_any_age:
             yield [("They are new, and go before their time. No process or session stands in them.", WARN)]
@@ -157,7 +156,7 @@ def confirm_and_purge(
                 if choice.at_any_age
                 else nullcontext(parts.context) as context
             ):
-                return apply.apply(context, Approval(plan, "person"), progress.step, progress.stop)
+                return apply.apply(context, Approval(plan, Authority.PERSON), progress.step, progress.stop)
 
         def ended() -> None:
             view.marks.drop_marks_by_hand(plan.items)

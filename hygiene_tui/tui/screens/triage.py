@@ -16,11 +16,11 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.features.purge import purge_text
-from hygiene_tui.features.usage import advice_text, usage_text
+from hygiene_tui.features.usage import advice_text
 from hygiene_tui.features.usage.advice import Advice, advise
 from hygiene_tui.features.usage.advice_text import Step
 from hygiene_tui.features.usage.remedies import Remedy
+from hygiene_tui.reports import purge_text, usage_text
 from hygiene_tui.tui.panes.activity import ListedProcess
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at, processes, purge

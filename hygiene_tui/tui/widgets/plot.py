@@ -29,7 +29,7 @@ def plot(
     width, height = size[0] - _MARGIN, size[1] - 2
     if width < 20 or height < 3:
         return []
-    past = _since([*(it for it in volume.samples if it[0] < now), (now, volume.free)], now - span)
+    past = _since([*(sample for sample in volume.samples if sample[0] < now), (now, volume.free)], now - span)
     ahead = _forecast(volume, now, span * _AHEAD)
     values = [value for _, value in (*past, *ahead)] + [volume.low, volume.critical]
     padding = max(1.0, (max(values) - min(values)) / height)

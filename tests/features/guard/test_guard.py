@@ -123,7 +123,7 @@ def test_the_guard_takes_the_least_that_is_proven_idle_and_owned(tmp_path, spawn
         assert f"\nhygiene_{line}." in metrics
     configure(thresholds("900PB", "1MB") + GUARD, tasks=root, repos=disk / "code")
     assert hygiene("alert").returncode == 1
-    assert ([it for it in stays if not it.exists()], server.poll()) == ([], None)
+    assert ([stay for stay in stays if not stay.exists()], server.poll()) == ([], None)
     assert not (finished / "node_modules").exists()
 
 

@@ -12,7 +12,8 @@ import pytest
 from helpers import MB, configure, free, installed, needs, open_context, program, small_disk, thresholds
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.units import DAY, GB
-from hygiene_tui.features.guard import reclaim, room
+from hygiene_tui.features.guard import reclaim
+from hygiene_tui.harness.preflight import room
 from hygiene_tui.system import host, macos, volumes
 
 SNAPSHOT = "com.apple.TimeMachine.2026-01-01-080000.local"

@@ -106,7 +106,7 @@ def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
 
 def test_the_systems_folders_are_known_by_their_place(context):
     paths = ("/usr/share/doc", "/var/log", "/srv", "/Library/Caches", "/var/tmp/x", "/srv/out")
-    assert [is_system_folder(it, context.scope.places) for it in paths] == [True] * 4 + [False] * 2
+    assert [is_system_folder(path, context.scope.places) for path in paths] == [True] * 4 + [False] * 2
 
 
 def test_a_person_is_warned_of_what_may_be_work(context, tree):
@@ -141,7 +141,9 @@ def test_the_writer_is_the_one_that_writes_now(tree, home, spawn, from_afar):
     )
     script = write(home / "fill.py", f"import time\n{code}")
     writer = spawn(sys.executable, script, cwd=home if from_afar else tree, ready=False)
-    eventually(lambda: [it.pid for it in writing_to(f"{tree}/test-results", MB, 0).writers] == [writer.pid])
+    eventually(
+        lambda: [writer.pid for writer in writing_to(f"{tree}/test-results", MB, 0).writers] == [writer.pid]
+    )
     writer.kill()
     writer.wait()
     assert writing_to(f"{tree}/test-results", MB, 0) == NOT_WRITTEN

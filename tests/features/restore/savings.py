@@ -5,7 +5,7 @@ from dataclasses import replace
 from unittest import mock
 
 from helpers import open_context
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.core.saving import Saving
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.recheck import Recheck
@@ -22,5 +22,7 @@ def purge_saving(root, target, paths=(), scratch=(), **fields):
 
     with mock.patch.object(Recheck, "fresh", fresh), closing(open_context(root)) as context:
         chosen = [item for item in scan(context).found.items if item.path == str(target)]
-        (result,) = apply.apply(context, Approval(plans.plan(context, chosen, chosen), "person")).results
+        (result,) = apply.apply(
+            context, Approval(plans.plan(context, chosen, chosen), Authority.PERSON)
+        ).results
     return result

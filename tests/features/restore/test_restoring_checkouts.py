@@ -30,7 +30,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.features.status import rows
+from hygiene_tui.reports import rows
 
 __all__ = ["backend"]  # every test here runs on both ways of storing refs
 
@@ -47,7 +47,7 @@ def state(checkout):
         "submodule status",
         "remote -v",
     )
-    answers = [git(checkout, *each.split()).split("\n# branch.ab")[0] for each in questions]
+    answers = [git(checkout, *question.split()).split("\n# branch.ab")[0] for question in questions]
     return answers, sorted(path for path in checkout.rglob("*") if ".git" not in path.parts)
 
 

@@ -34,7 +34,7 @@ def test_a_firing_purges_with_our_tools_and_is_recorded(backend, machine, root, 
     jobs = ["purge", "alert", *["metrics"] * (backend == "systemd")]  # 12:10 is no quarter of an hour
     records = state / "hygiene/schedule"
     eventually(
-        lambda: all((records / name).exists() for name in ("purge.log", *(f"{it}.ended" for it in jobs)))
+        lambda: all((records / name).exists() for name in ("purge.log", *(f"{job}.ended" for job in jobs)))
     )
     assert str(cache) in (log := (records / "purge.log").read_text()) and "status 0" in log
     assert [it.exists() for it in (root / "control/node_modules", cache / "a")] == [False, False], log

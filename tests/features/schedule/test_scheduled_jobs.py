@@ -79,7 +79,7 @@ def launch(records, *command, **env):
 
 def states(later=0):
     with closing(open_context()) as context:
-        return {it.name: it.state for it in read_upcoming(context.scope, time.time() + later).jobs}
+        return {job.name: job.state for job in read_upcoming(context.scope, time.time() + later).jobs}
 
 
 def audited():
@@ -348,7 +348,7 @@ def test_project_and_agent_labels_are_bounded(home, tmp_path):
     layout(home / ".claude/debug", {"a.txt": MB})
     configure("".join(f'[[roots]]\npath = "{it}"\nkind = "tasks"\n' for it in tmp_path.glob("roots/*")))
     lines = hygiene("status", "--prometheus").stdout.splitlines()
-    series = {name: float(value) for name, value in (it.rsplit(" ", 1) for it in lines if it[0] != "#")}
+    series = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
     projects = {name: size for name, size in series.items() if name.startswith("hygiene_project_bytes")}
     assert len(projects) == 21 and 'hygiene_project_bytes{project="p24"}' in projects
     assert sum(projects.values()) == sum(it["size_bytes"] for it in as_json("status")["projects"])

@@ -72,7 +72,7 @@ def test_no_total_counts_a_hard_link_or_a_nested_folder_twice(tmp_path_factory, 
             os.link(first, root / place / f"node_modules/{number}-{copy}")
     snapshot = look(age(root))
     assert sum(it.size for it in owners(snapshot.found).found) == pytest.approx(du(root), abs=20_000)
-    assert sum(it.in_roots for it in snapshot.volumes) == pytest.approx(du(root), abs=20_000)
+    assert sum(volume.in_roots for volume in snapshot.volumes) == pytest.approx(du(root), abs=20_000)
     assert total(snapshot.found.items) <= du(root)
 
 

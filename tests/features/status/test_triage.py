@@ -51,8 +51,8 @@ def test_growth_and_the_trend_are_kept_between_runs(tmp_path):
     for step in range(4):
         write(disk / f"root/task/{step}", 20 * MIB)
         snapshot = measured(disk / "root", clock=lambda step=step: now + step * 1800, whole=False)
-        assert step >= 2 or not any(each.rate for each in snapshot.volumes)
-    (volume,) = [each for each in snapshot.volumes if each.mount == str(disk)]
+        assert step >= 2 or not any(volume.rate for volume in snapshot.volumes)
+    (volume,) = [volume for volume in snapshot.volumes if volume.mount == str(disk)]
     assert volume.rate == pytest.approx(-20 * MIB / 1800, rel=0.01)
     assert volume.seconds_until(volume.critical) == pytest.approx(
         (120 * MIB - 50 * MB) / (20 * MIB) * 1800, rel=0.01

@@ -38,7 +38,7 @@ from helpers import (
 from hygiene_tui.core.facts.usage import CauseKind
 from hygiene_tui.engine.monitor.monitor import Monitor
 from hygiene_tui.engine.projects import owners
-from hygiene_tui.features.usage import usage_text
+from hygiene_tui.reports import usage_text
 from hygiene_tui.tui.panes.activity import activity_rows
 
 SLACK = 60_000  # the blocks of folders, and what ext4 keeps in hand for a file
@@ -157,10 +157,13 @@ def test_each_growth_figure_is_right_and_the_sum_is_df_whatever_changes(tmp_path
             found, gains = snapshot.usage[0].change, Disk.gains(then, now)
             for folder in folders:
                 assert found.by_path[str(folder)] == pytest.approx(gains[folder], abs=SLACK), (done, folder)
-            for task in (it for it in snapshot.found.tasks if it.path.startswith(f"{home}/tasks/")):
+            for task in (task for task in snapshot.found.tasks if task.path.startswith(f"{home}/tasks/")):
                 assert found.by_task[task.key] == found.by_path[task.path]
-            assert sum(it.bytes for it in found.causes if it.kind is CauseKind.DELETED) == held - held_then
-            assert sum(it.bytes for it in found.causes) + found.unexplained == used - used_then
+            assert (
+                sum(cause.bytes for cause in found.causes if cause.kind is CauseKind.DELETED)
+                == held - held_then
+            )
+            assert sum(cause.bytes for cause in found.causes) + found.unexplained == used - used_then
             assert abs(found.unexplained) < SLACK, done
 
 
@@ -282,7 +285,7 @@ def test_the_scheduled_alert_takes_one_scan_a_day(home):
     write(home / "second.bin", 3 * MIB)
     hygiene("alert", "--scheduled")
     causes = [it for disk in as_json("status")["changes"] for it in disk["causes"]]
-    assert [it["path"] for it in causes if it["kind"] == "file"] == [str(home / "second.bin")]
+    assert [cause["path"] for cause in causes if cause["kind"] == "file"] == [str(home / "second.bin")]
 
 
 @pytest.mark.mounts

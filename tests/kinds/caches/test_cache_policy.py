@@ -35,7 +35,7 @@ SHOWN = [
 
 
 def codes(item):
-    return [each.code for each in item.objections]
+    return [objection.code for objection in item.objections]
 
 
 def test_every_cache_goes_once_opted_in_and_nothing_beside_it(home):

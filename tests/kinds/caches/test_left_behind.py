@@ -216,4 +216,4 @@ def test_an_edit_in_a_bazel_download_comes_back_though_another_was_fetched_later
 
 def test_the_placeholder_of_a_failed_update_is_not_the_latest_version(home):
     working, _ = version(home / CLAUDE / "2.1.1"), write(home / CLAUDE / "2.1.2", "")
-    assert [each.code for each in items()[working].objections] == ["installed"]
+    assert [objection.code for objection in items()[working].objections] == ["installed"]

@@ -29,7 +29,7 @@ def test_a_cache_goes_when_marked_and_its_project_still_runs(tool, home, registr
     shutil.rmtree(registry.install(tool, home / "old", publish(registry, tool, "dropped", 3 * MB)))
     (cache,) = home.glob(PLACES[tool])
     item, before = items()[cache], du(cache)
-    assert [each.code for each in item.objections] == ["not-owned"]
+    assert [objection.code for objection in item.objections] == ["not-owned"]
     assert item.may_be_planned
     assert purge() == {}
     assert purge(marked=[cache])[cache].outcome is Outcome.DELETED
@@ -66,7 +66,7 @@ def test_the_pnpm_store_is_pruned_after_the_node_modules_in_the_same_plan(home, 
     assert items()[store].frees < MB / 10
     results = purge()
     assert list(results) == [task / "node_modules", store]
-    assert {each.outcome for each in results.values()} == {Outcome.DELETED}
+    assert {result.outcome for result in results.values()} == {Outcome.DELETED}
     assert not list(store.glob("files/*/*"))
     assert dlx.exists()
 

@@ -153,10 +153,10 @@ class Docker(http.server.BaseHTTPRequestHandler):
             "version": {"ApiVersion": engine.api, "Components": [{"Name": "Engine"}]},
             "info": engine.store,
             "containers/json": [],
-            "images/json": [{**each, "Identity": None} for each in engine.images],
+            "images/json": [{**image, "Identity": None} for image in engine.images],
             "system/df": self.usage("verbose" in query),
         }
-        self.answer((answers | {f"images/{each['Id']}/json": each for each in engine.images})[path])
+        self.answer((answers | {f"images/{image['Id']}/json": image for image in engine.images})[path])
 
     def do_POST(self):
         _, query, engine = self.route()

@@ -109,10 +109,12 @@ def test_a_layer_counts_once_among_images_and_build_cache(docker, home):
     held = usage["LayersSize"] + sum(it["Size"] for it in usage["BuildCache"] if not it["Shared"])
     snapshot, found = look(), items()
     assert total(found.values()) == held
-    (volume,) = (it for it in snapshot.volumes if it.mount == found[one].disk)
+    (volume,) = (volume for volume in snapshot.volumes if volume.mount == found[one].disk)
     assert dict(volume.categories)[Category.CONTAINERS] == held
-    (tile,) = (it for it in disk_tile(snapshot, volume, str(home)).children if it.key == Category.CONTAINERS)
-    assert sum(it.size for it in tile.children) == held
+    (tile,) = (
+        child for child in disk_tile(snapshot, volume, str(home)).children if child.key == Category.CONTAINERS
+    )
+    assert sum(child.size for child in tile.children) == held
     assert (megabytes(found[one].size), found[one].frees) == (3, 0), "the build cache holds it too"
     purge(marked=[RECENT])
     found = items()

@@ -33,7 +33,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.actions.remove import empty_folder, identity_of
-from hygiene_tui.core.report import Approval
+from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.scan import scan
@@ -317,7 +317,7 @@ def test_a_sibling_written_during_the_purge_is_read_again(root):
             if item.path.endswith("b/node_modules"):
                 write(task / "b/node_modules/x", "new")
 
-        purging.apply(context, Approval(plans.plan(context, found, found), "unattended"), step)
+        purging.apply(context, Approval(plans.plan(context, found, found), Authority.UNATTENDED), step)
     assert [(task / name / "node_modules").exists() for name in "ab"] == [False, True]
 
 

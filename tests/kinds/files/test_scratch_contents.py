@@ -119,7 +119,7 @@ def test_cmake_run_among_the_sources_makes_no_scratch(root):
 def test_a_valuable_name_or_a_doubtful_place_needs_review(root, files, folder, code):
     target = layout(root / "task", files) / folder
     item = items(root)[target]
-    assert ([each.code for each in item.objections], item.may_be_planned) == ([code], False)
+    assert ([objection.code for objection in item.objections], item.may_be_planned) == ([code], False)
     survives(root, target, "review")
 
 

@@ -1,1 +1,0 @@
-"""The text of `hygiene purge`. `engine/apply.py` does the work."""

@@ -1,0 +1,1 @@
+"""Tools for whoever runs agents: bounded runs, hooks, the handoff and comparisons."""

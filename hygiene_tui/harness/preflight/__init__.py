@@ -1,0 +1,1 @@
+"""Whether a disk has room for a job, and the queue of jobs that wait for room."""

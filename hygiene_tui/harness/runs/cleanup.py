@@ -1,0 +1,130 @@
+"""Delete a run's scratch by the purge's own path, and describe whatever is left."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from hygiene_tui.actions import shortcut
+from hygiene_tui.actions.lock import purge_lock
+from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.worktrees import unregister
+from hygiene_tui.core.config.values import RootContents, runs_root
+from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.processes import Process
+from hygiene_tui.core.facts.runs import Run, RunState
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.objection import Objection
+from hygiene_tui.core.paths import within
+from hygiene_tui.core.report import Approval, Authority, Estimate, ItemResult, Outcome, Plan
+from hygiene_tui.engine import apply
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.recheck import Recheck
+from hygiene_tui.harness.runs.receipts import Residue
+from hygiene_tui.system.git import git_files
+from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.trees import walk_tree
+
+_LATER = "mend that; the dashboard then offers it, and `hygiene purge` takes it after 2 d"
+
+
+def size_of(context: Context, folder: str) -> int:
+    mounts = frozenset(read_mounts().paths.below(folder))
+    return walk_tree(WalkRequest(folder, mounts=mounts), context.workers).top.size
+
+
+def delete_scratch(context: Context, run: Run, salvage: RunWorkSaver) -> list[Residue]:
+    try:
+        result = _purge(context, run, salvage)
+    except HygieneError as error:
+        result = ItemResult(run.scratch, "", 0, Outcome.SKIPPED, str(error))
+    if result and result.outcome is Outcome.FAILED:
+        size = size_of(context, run.folder) - size_of(context, run.evidence)
+        return [Residue("scratch", run.scratch, run.user, result.detail, size, _LATER)]
+    if os.path.lexists(run.scratch):
+        why = (result.detail or "something made it again") if result else "it is no longer a folder"
+        remedy = _LATER if result else "remove it by hand"
+        return [Residue("scratch", run.scratch, run.user, why, size_of(context, run.scratch), remedy)]
+    if problem := _unregister_deleted(run, context.scope.places.cwd, salvage):
+        return [Residue("registration", run.scratch, run.user, problem, 0, "unlock and remove it with git")]
+    return []
+
+
+def delete_inner_scratch(context: Context, outer: Run, salvage: RunWorkSaver) -> list[Residue]:
+    """Delete the scratch of inner runs whose wrappers were killed, and return what is left."""
+    found = []
+    for run in context.runs():
+        if outer.id not in run.around or run.state is not RunState.ABANDONED:
+            continue
+        salvage.include(run)
+        if run.keep_on_failure:
+            keep_evidence(run, salvage)
+            with suppress(HygieneError):
+                context.run_records.save(replace(run, state=RunState.KEPT))
+        elif left := delete_scratch(context, replace(run, state=RunState.ENDING), salvage):
+            found += left
+        else:
+            context.run_records.forget(run)
+        shortcut.remove(run)
+    return found
+
+
+def keep_evidence(run: Run, salvage: RunWorkSaver) -> None:
+    """Copy out what the evidence links to in scratch. A failure is tried again before any deletion."""
+    with suppress(HygieneError):
+        salvage.keep_evidence(run)
+
+
+def dangling_link_residue(salvage: RunWorkSaver, user: str) -> list[Residue]:
+    remedy = "write the file itself to $HYGIENE_EVIDENCE"
+    return [
+        Residue("dangling link", link, user, f"it points at {target}, which was scratch", 0, remedy)
+        for link, target in salvage.dangling.items()
+        if not os.path.lexists(target)
+    ]
+
+
+def process_residue(it: Process, spared_for: Objection | None = None) -> Residue:
+    owner, memory = process_table.owner_and_memory(it.pid)
+    if spared_for:
+        what, why, remedy = "shared server", spared_for.text, f"when they are done, `kill {it.pid}`"
+    else:
+        what, why = "process", "it outlived SIGKILL, or we may not signal it"
+        remedy = f"as that user, `kill -9 {it.pid}`"
+    return Residue(f"{what} {it.name}", f"pid {it.pid}", owner, why, memory, remedy)
+
+
+def _purge(context: Context, run: Run, salvage: RunWorkSaver) -> ItemResult | None:
+    """Delete the scratch, and what a killed wrapper left half-deleted. Return the worst result."""
+    scan_unit = ScanUnit(runs_root(run.folder, RootContents.ONE_TASK), run.folder)
+    with purge_lock(None, [run.folder]):
+        records = context.records()
+        recheck = Recheck(context, [scan_unit.root], [scan_unit], records, ending=run)
+        paths = [
+            *(leftover.trash for leftover in records.leftovers if leftover.path == run.scratch),
+            run.scratch,
+        ]
+        if not (items := tuple(filter(None, (recheck.candidate(scan_unit, path) for path in paths)))):
+            return None
+        size, linked = sum(item.size for item in items), sum(item.linked for item in items)
+        approval = Approval(Plan(items, Estimate(size - linked, size)), Authority.RUN)
+        report = apply.carry_out(context, approval, recheck, read_mounts(), salvage=salvage)
+        return min(report.results, key=lambda result: result.outcome is Outcome.DELETED)
+
+
+def _unregister_deleted(run: Run, cwd: str, salvage: RunWorkSaver) -> str:
+    """Unregister worktrees that the job deleted or moved without telling git. Return any problem."""
+    checkout = git_files.checkout_around(cwd)
+    problems = []
+    for common_dir in sorted(
+        salvage.repositories | ({git_files.git_dirs(checkout)[1]} if checkout else set())
+    ):
+        for path, git_dir in git_files.registered_worktrees(common_dir).items():
+            if within(path, run.scratch):
+                try:
+                    salvage.pin(path, git_dir, common_dir)
+                    problems.append(unregister(path, common_dir))
+                except HygieneError as error:
+                    problems.append(str(error))
+    return "; ".join(filter(None, problems))

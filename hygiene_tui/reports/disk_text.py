@@ -1,0 +1,129 @@
+"""Disks, growth and writers in words."""
+
+from collections.abc import Sequence
+from heapq import nlargest
+
+from hygiene_tui.core import words
+from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
+from hygiene_tui.core.paths import name_of
+from hygiene_tui.core.snapshot import Budget, Growth, Snapshot, Task
+from hygiene_tui.core.units import DAY, MB
+from hygiene_tui.reports import usage_text
+
+
+def headline(snapshot: Snapshot) -> list[str]:
+    """Return the parts of the verdict on the worst disk. The first is its level."""
+    if not snapshot.volumes:
+        return ["READING", "the disks"]
+    worst = snapshot.volumes[0]
+    several = len(snapshot.volumes) > 1
+    where = worst.name if len(worst.name) <= 24 else f"…/{name_of(worst.mount)}"
+    parts = [
+        worst.level.upper(),
+        f"{words.size(worst.free)} free"
+        + (f" on {where}" if several or worst.name != worst.mount else "")
+        + " (RAM)" * worst.in_memory,
+    ]
+    parts += ["out of inodes"] if worst.out_of_inodes else []
+    parts += filter(None, [trend(worst)])
+    counted = [worst] if several and worst.level is not Level.OK else snapshot.volumes
+    if any(volume.can_go for volume in counted) or snapshot.progress is None:
+        parts.append(can_go(counted))
+    return parts
+
+
+def can_go(volumes: Sequence[Volume]) -> str:
+    """Return the one figure for what a bulk selection frees."""
+    frees = sum(volume.can_go for volume in volumes)
+    if not frees:
+        return "nothing can go"
+    is_lossless = frees - sum(volume.lossless for volume in volumes) < min(frees, MB)
+    return f"{words.size(frees)} can go" + (", nothing lost" if is_lossless else "")
+
+
+def trend(volume: Volume) -> str:
+    if volume.rate is None:
+        return ""
+    return f"{'falling' if volume.rate < 0 else 'rising'} {words.rate(abs(volume.rate))}"
+
+
+def forecast(volume: Volume) -> str:
+    under = volume.free <= volume.critical
+    seconds = volume.seconds_until(0 if under else volume.critical)
+    return "" if seconds is None else f"{'full' if under else 'critical'} in {words.span(seconds)}"
+
+
+def outlook(volume: Volume) -> str:
+    return ", ".join(filter(None, (trend(volume), forecast(volume))))
+
+
+def thresholds(volume: Volume) -> str:
+    text = f"low under {words.size(volume.low)}, critical under {words.size(volume.critical)}"
+    return text + (" (scaled to a small disk)" if volume.scaled else "")
+
+
+def outside(volume: Volume) -> str:
+    if volume.outside_roots is None:
+        return ""
+    return (
+        f"{words.size(volume.outside_roots)} of the {words.size(volume.usage.used)} used is outside the roots"
+    )
+
+
+def budget_text(it: Budget) -> str:
+    said = f"holds {words.size(it.size)} of its budget of {words.size(it.limit)}"
+    if not it.can_be_met:
+        return f"{said}, which cannot be met: {words.size(it.after)} is evidence, work, unproven or in use"
+    return f"{said}; a purge would leave {words.size(it.after)}" if it.size > it.limit else said
+
+
+def guard_text(snapshot: Snapshot) -> str:
+    """Return what the guard last did, if that was in the last day."""
+    when, freed, count = snapshot.guarded
+    did = f"deleted {words.count(count, 'item')} {words.span(snapshot.now - when)} ago"
+    return f"{did}: {words.signed_size(freed)} free" if snapshot.now - when < DAY else ""
+
+
+def growth(change: Growth | None) -> str:
+    return f"{words.signed_size(change.change)} in {words.span(change.seconds)}" if change else ""
+
+
+def writer(each: Writer) -> str:
+    return f"{each.name}, pid {each.pid}" if each.pid else "a process that opens it only briefly"
+
+
+def holder(each: HeldOpen) -> str:
+    return f"{each.name}, pid {each.pid}"
+
+
+def changed_lately(snapshot: Snapshot, most: int) -> list[Task]:
+    """Return the biggest tasks that changed in the last two days."""
+    recent = (task for task in snapshot.found.tasks if snapshot.now - task.newest <= 2 * DAY and task.size)
+    return nlargest(most, recent, key=lambda task: task.size)
+
+
+def alert_message(snapshot: Snapshot, host: str) -> str:
+    lines = []
+    for volume in snapshot.volumes:
+        free = f"{words.size(volume.free)} free of {words.size(volume.usage.total)}"
+        inodes = ", and is out of inodes" if volume.out_of_inodes else ""
+        lines.append(f"{volume.level.upper()} on {host}: {volume.mount} has {free}{inodes}")
+        lines += (f"  {line}" for line in usage_text.cause_lines(snapshot, volume, most=3))
+        lines += (
+            f"  {line}"
+            for line in (usage_text.what_it_is(volume), usage_text.account_line(snapshot, volume))
+            if line
+        )
+        lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")
+        lines.append(f"  Thresholds: {thresholds(volume)}")
+        said = "unknown, as the scan did not end in time" if snapshot.progress else can_go([volume])
+        lines.append(f"  Scratch: {said}")
+    lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
+    big = (it for it in snapshot.held_open[:3] if it.size > 100 * MB)
+    lines += (f"Deleted but open, {words.size(it.size)}: {it.path} ({holder(it)})" for it in big)
+    if lately := changed_lately(snapshot, 5):
+        lines += [
+            "Biggest folders changed in the last two days:",
+            *(f"  {words.size(it.size):>9}  {it.path}" for it in lately),
+        ]
+    return "\n".join(map(words.printable, [*lines, "Run `hygiene` to see more, and to purge."]))

@@ -1,0 +1,215 @@
+"""Tasks, worktrees, candidates and sessions in words."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Origin, RootContents, RootKind
+from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.runs import RunState
+from hygiene_tui.core.facts.sessions import Session, SessionKind
+from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.objection import Code, Verdict
+from hygiene_tui.core.paths import name_of, relative, within
+from hygiene_tui.core.policy.guards import CLOCK_SKEW
+from hygiene_tui.core.snapshot import Task
+from hygiene_tui.core.units import MB
+
+_CROWD = 6
+_ROUTINE = {Code.TOO_YOUNG, Code.NOT_OWNED, Code.ACTIVE, Code.PROTECTED, Code.TRACKED}
+_SMALL = 10 * MB
+_SMALL_LOG = 100 * MB
+
+
+@dataclass(frozen=True, slots=True)
+class ItemRow:
+    """One row: a single item, or a crowd of small ones that share a rule and a verdict."""
+
+    key: str
+    path: str
+    items: tuple[Item, ...]
+
+    @property
+    def first(self) -> Item:
+        return self.items[0]
+
+    @property
+    def is_group(self) -> bool:
+        return len(self.items) > 1
+
+    @property
+    def size(self) -> int:
+        return sum(item.size for item in self.items)
+
+    @property
+    def frees(self) -> int:
+        return sum(item.frees for item in self.items)
+
+    @property
+    def frees_less(self) -> bool:
+        """Whether hard links elsewhere hold enough of it to be worth saying."""
+        return self.size - self.frees > max(MB, self.size // 20)
+
+    @property
+    def newest(self) -> float:
+        return max(item.newest for item in self.items)
+
+    @property
+    def suffix(self) -> str:
+        noun = "file" if self.first.shape is Shape.LOG else "item"
+        return (
+            f"{'/…' if self.path.startswith('/') else ''} ({words.count(len(self.items), noun)})"
+            if self.is_group
+            else ""
+        )
+
+    @property
+    def reason(self) -> str:
+        youngest = max(self.items, key=lambda item: item.newest)
+        alike = all(item.reason == youngest.reason for item in self.items)
+        return reason(youngest) if alike else f"the newest: {reason(youngest)}"
+
+
+def grouped(items: Iterable[Item]) -> list[ItemRow]:
+    """Return rows in the order of a preview: what goes, what a person decides, what stays.
+
+    Within each, the rows of one kind stand together, and the biggest kind and row come first.
+    """
+    crowds: dict[tuple[str, str, Verdict], list[Item]] = {}
+    groups = []
+    for item in items:
+        home = _crowd_home(item)
+        if home:
+            crowds.setdefault((home, item.rule, item.verdict), []).append(item)
+        else:
+            groups.append(alone(item))
+    for (home, rule, verdict), members in crowds.items():
+        row_group = ItemRow(f"{home}\0{rule}\0{verdict}", home, tuple(members))
+        groups += (
+            [row_group]
+            if len(members) >= (2 if members[0].loss is Loss.LEAK or rule == "shelf" else _CROWD)
+            else map(alone, members)
+        )
+    totals = Counter[tuple[Verdict, str]]()
+    for group in groups:
+        totals[group.first.verdict, group.first.kind] += group.size
+
+    def place(group: ItemRow) -> tuple[int, int, str, int, str]:
+        item = group.first
+        return item.verdict.strictness, -totals[item.verdict, item.kind], item.kind, -group.size, group.key
+
+    return sorted(groups, key=place)
+
+
+def alone(item: Item) -> ItemRow:
+    return ItemRow(item.path, label(item), (item,))
+
+
+def _crowd_home(item: Item) -> str:
+    """Return the folder or label under which the item may share a row, or nothing if it needs its own.
+
+    An item whose reason is more than routine needs its own, so that a person reads it.
+    """
+    if item.row_group and (item.verdict is Verdict.PURGE or item.only_waits or item.shape is Shape.STORE):
+        return item.row_group
+    if item.root.holds is RootContents.ANYTHING and item.only_waits:
+        return item.root.path
+    if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk:
+        return ""
+    if item.shape is Shape.LOG:
+        return item.root.path if all(objection.code in _ROUTINE for objection in item.objections) else ""
+    # The scratch of one task shares its reason for being kept; temp children each have their own.
+    ordinary = item.shape is Shape.SCRATCH or all(
+        objection.code == Code.ACTIVE for objection in item.objections
+    )
+    if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
+        return ""
+    return {Shape.SCRATCH: item.task, Shape.FOLDER: item.root.path}.get(item.shape, "")
+
+
+def label(item: Item) -> str:
+    return f"{item.path} ({', '.join(item.names)})" if item.names else item.path
+
+
+def reason(item: Item) -> str:
+    return f"{item.risk.upper()}: {item.reason}" if item.risk else item.reason
+
+
+def tilde(path: str, home: str) -> str:
+    if home == "/" or not within(path, home):
+        return path
+    return "~" if path == home else f"~/{relative(path, home)}"
+
+
+def task_name(task: Task, home: str) -> str:
+    return tilde(task.path, home) + (" (loose files)" if task.scan_unit.loose else "")
+
+
+def name_in_project(task: Task, home: str) -> str:
+    root = task.scan_unit.root
+    if git := next(
+        (checkout for checkout in task.checkouts if checkout.path == task.path and checkout.linked), None
+    ):
+        return git.branch or name_of(task.path)
+    if root.preset and root.kind is not RootKind.REPOS and root.holds is not RootContents.ONE_TASK:
+        if task.path == root.path and not task.scan_unit.loose:
+            return root.preset
+        if root.origin is Origin.AGENT or root.kind is RootKind.CACHE:
+            return f"{root.preset}: {name_of(task.path)}"
+    is_checkout = root.kind is RootKind.REPOS or any(
+        checkout.path == task.path for checkout in task.checkouts
+    )
+    return task_name(task, home) if task.path == root.path or is_checkout else relative(task.path, root.path)
+
+
+def idle(newest: float, now: float) -> str:
+    if not newest:
+        return "-"
+    return "future" if newest - now > CLOCK_SKEW else "now" if now - newest < 10 else words.span(now - newest)
+
+
+def users(task: Task) -> str:
+    return words.some([f"{use.name} {use.pid}" for use in task.users], 2)
+
+
+def repository(git: GitState) -> str:
+    return name_of(git.repository).removesuffix(".git")
+
+
+def change_counts(git: GitState) -> str:
+    """Return the staged, modified, untracked and hidden counts, as shell prompts show them."""
+    counts = (("+", git.staged), ("~", git.modified), ("?", git.untracked), ("!", len(git.hidden)))
+    return (
+        "unknown"
+        if git.error
+        else " ".join(f"{sign}{number}" for sign, number in counts if number) or "clean"
+    )
+
+
+def session_name(session: Session) -> str:
+    return f"{session.name}: {session.title}" if session.title else session.name
+
+
+def session_totals(sessions: Sequence[Session], machine: int) -> str:
+    memory, writing = (
+        sum(session.memory for session in sessions),
+        sum(session.write_rate or 0 for session in sessions),
+    )
+    share = f" of {words.size(machine)} ({memory / machine:.0%})" if machine else ""
+    parts = [f"memory {words.size(memory)}{share}", f"CPU {sum(session.cpu for session in sessions):.0f}%"]
+    return " · ".join([*parts, *([f"writing {words.size(writing)}/s"] if writing else ())])
+
+
+def ports(session: Session) -> str:
+    return words.some([f":{port}" for port in session.ports], 2)
+
+
+def session_advice(session: Session) -> str:
+    if session.left is not None:
+        return "; ".join(session.evidence)
+    if session.kind is SessionKind.SUSPECT:
+        return "; ".join(session.evidence) + ". That is no proof, so only you can stop it"
+    if session.state == RunState.ABANDONED:
+        return "its `hygiene run` was killed before it could clean up"
+    return "it failed, and its scratch was kept" if session.state == RunState.KEPT else ""
