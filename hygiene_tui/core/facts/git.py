@@ -72,6 +72,12 @@ class GitState:
     def repository(self) -> str:
         return self.common_dir.removesuffix("/.git")
 
+    @property
+    def may_be_cached(self) -> bool:
+        """Whether it stays true while no file changes. A lock's process may end, and a failure may pass."""
+        is_unknown = self.error or (self.linked and self.merged is None)
+        return not (is_unknown or "pid" in (self.lock or "").lower())
+
 
 class KeptCheckout(NamedTuple):
     """Git's answer, which holds for as long as the stamp of all that it rests on stays the same."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.errors import cause
@@ -27,7 +28,20 @@ class Checkout:
     def asked_about(self, paths: Iterable[str]) -> GitState:
         top = self.state.path
         found = (path for path in paths if within(path, top) and self.tracked.below(relative(path, top)))
-        return replace(self.state, tracked=frozenset(found))
+        return replace(_unless_never_checked_out(self.state), tracked=frozenset(found))
+
+
+def _unless_never_checked_out(git: GitState) -> GitState:
+    """To git, a clone made with `--no-checkout` has every file staged for deletion. That is nobody's work."""
+    with suppress(OSError):
+        if (
+            git.staged
+            and not git.linked
+            and not os.path.lexists(f"{git.common_dir}/index")
+            and os.listdir(git.path) == [".git"]
+        ):
+            return replace(git, staged=0)
+    return git
 
 
 def read_checkout(
