@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from hygiene_tui.core.config.values import Config, Places, Root
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import UnitFacts
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.steps import Step
 
 OwnFacts = TypeVar("OwnFacts")

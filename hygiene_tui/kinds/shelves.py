@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind, tool_root
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Root, RootKind, tool_root
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.steps import DropShelf, Step
 from hygiene_tui.core.units import DAY
@@ -32,7 +33,7 @@ class Shelves(Kind[tuple[Shelf, ...]]):
     def read(self, request: ReadRequest) -> tuple[Shelf, ...]:
         """Return the shelves that purges made. What `shelve` saved is a person's, and is never offered."""
         root, found = request.walked.scan_unit.root, []
-        if (root.kind, root.preset) != (RootKind.CACHE, KIND):
+        if not root.behaviour.is_cache or root.preset != KIND:
             return ()
         if request.only and parent(request.only) == root.path:
             with suppress(HygieneError):

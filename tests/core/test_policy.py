@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from hygiene_tui.core.config.values import Config, Root, RootKind
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.unproven import Finding, Unproven, Valuable
@@ -12,6 +12,7 @@ from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
 from hygiene_tui.core.objection import Code, keep, not_covered, review
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.engine.judge import judge

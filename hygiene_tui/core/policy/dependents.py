@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.references import FailedProbe, Link, References
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep, review
@@ -86,7 +85,7 @@ def _of_installs(links: Sequence[Link], by_path: Mapping[str, Item]) -> Iterator
     staying = [
         holder
         for holder in holders
-        if holder.root.is_declared_tasks or holder.root.kind is RootKind.TEMP
+        if holder.root.is_declared_tasks or holder.root.behaviour.goes_whole
         if holder.verdict is not Verdict.PURGE and holder.size > LEAST_LIMIT
     ]
     if staying:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootContents, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.unproven import (
     SMALL_FILE,
@@ -21,6 +20,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, Verdict, review
 from hygiene_tui.core.paths import inner, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import RootContents
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.saving import LEAST_LIMIT, Saving
 from hygiene_tui.core.tools.node import MANIFEST
@@ -141,7 +141,7 @@ def _is_temp(unit: IndexedUnit, item: Item) -> bool:
     """Whether a person or an agent's tool declared all of it to be temporary."""
     root = unit.root
     is_agents = root.holds is RootContents.USUAL and not unit.scan_unit.doubt
-    return item.shape is Shape.RUN or (root.kind is RootKind.TEMP and (not root.preset or is_agents))
+    return item.shape is Shape.RUN or (root.behaviour.goes_whole and (not root.preset or is_agents))
 
 
 def _is_declared(unit: IndexedUnit, item: Item, part: MeasuredPath) -> bool:

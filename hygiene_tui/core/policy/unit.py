@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, Origin, RootKind
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
@@ -14,6 +14,7 @@ from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
+from hygiene_tui.core.roots import Origin, RootKind
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules.folders import KEEP_MARKER
 
@@ -76,7 +77,7 @@ class IndexedUnit:
 
     def tasks(self) -> list[MeasuredPath]:
         """Return the folders that are shown as tasks, and whose age and users count for their scratch."""
-        if self.root.kind is RootKind.REPOS:
+        if self.root.behaviour.holds_repositories:
             if self.top.path in self.scratch:
                 return [self.top]
             found = PathSet(self.checkouts)
@@ -88,7 +89,12 @@ class IndexedUnit:
     def is_project_without_git(self) -> bool:
         """Whether its top is no checkout, and yet a person's project. Checkouts may lie deeper in it."""
         root, top = self.root, self.top.path
-        if root.kind is not RootKind.REPOS or root.preset or root.is_shared or name_of(top).startswith("."):
+        if (
+            not root.behaviour.holds_repositories
+            or root.preset
+            or root.is_shared
+            or name_of(top).startswith(".")
+        ):
             return False
         if root.max_size is not None:  # its bytes would make the root's worktrees expire early
             return False
@@ -114,7 +120,7 @@ class IndexedUnit:
 
     def belongs_to(self, path: str, task: MeasuredPath) -> bool:
         """Whether activity at the path counts for the task. In a `repos` root a worktree's does not."""
-        return self.root.kind is not RootKind.REPOS or not self._is_in_inner_worktree(path, task)
+        return not self.root.behaviour.holds_repositories or not self._is_in_inner_worktree(path, task)
 
     def _is_in_inner_worktree(self, path: str, task: MeasuredPath) -> bool:
         worktree = self._worktrees.above(path)
@@ -126,7 +132,7 @@ class IndexedUnit:
         visits = ((each.folder, each.time) for each in self.world.agents.visits_to(task.path))
         times = (time for path, time in chain(moves, visits) if self.belongs_to(path, task))
         # A task or a temp folder expires with nobody there, so a mere look by git holds it.
-        expires = task.path == self.top.path and self.root.kind in (RootKind.TASKS, RootKind.TEMP)
+        expires = task.path == self.top.path and self.root.behaviour.is_throwaway
         return max(task.newest, self.facts.tree.looked_at if expires else 0, *times)
 
     def item(

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from hygiene_tui.core.config.values import Config, Places, Root, RootKind
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.steps import RemoveTree, RunTool, Step
 from hygiene_tui.core.tools.ecosystem import STAYS, Proof
 from hygiene_tui.core.tools.table import CACHES
@@ -38,7 +39,7 @@ class Caches(Kind[CacheFacts]):
 
     def read(self, request: ReadRequest) -> CacheFacts | None:
         root = request.walked.scan_unit.root
-        cache = CACHES.get(root.preset) if root.kind is RootKind.CACHE else None
+        cache = CACHES.get(root.preset) if root.behaviour.is_cache else None
         if not cache:
             return None
         from hygiene_tui.kinds.caches.reading import read_facts

@@ -7,8 +7,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import Places, Root, RootKind, tool_root
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
+from hygiene_tui.core.roots import Root, RootKind, tool_root
 from hygiene_tui.core.tools.ecosystem import Cache
 from hygiene_tui.core.tools.installs import OLD_VERSION, WORKTREE_TRASH
 from hygiene_tui.core.tools.node import BUN_CACHE

@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import filterfalse, islice, takewhile
 
-from hygiene_tui.core.config.values import Places, Root, RootKind
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, name_of, parent, shallow_first, upwards
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules import versions as names
 from hygiene_tui.core.tools.agent import Home
@@ -45,7 +46,7 @@ class ToolFolder:
 
 def version_roots(places: Places, roots: Sequence[Root], closed: Iterable[str]) -> Iterator[Root]:
     """Yield a root for each folder of versions. The search enters no other root, and nothing `closed`."""
-    homes = {root.path for root in roots if root.kind is RootKind.TOOL}
+    homes = {root.path for root in roots if root.behaviour.is_agent_home}
     agents = _agent_folders(places)
     skipped = {*closed, places.state, parent(places.runs), places.temp}
     skipped.update(root.path for root in roots if root.path not in homes)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, Origin, Places, Root, RootKind
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.facts.containers import EngineContents, ObjectType
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Origin, Root, RootKind
 from hygiene_tui.core.steps import RemoveBuildCache, RemoveImage, Step
 from hygiene_tui.kinds.containers.candidates import last_seen_in_use
 from hygiene_tui.kinds.containers.policy import KIND, EngineFacts, judge_engine

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from hygiene_tui.core.config.values import RootContents
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
@@ -26,11 +25,7 @@ class Files(Kind[str]):
     def read(self, request: ReadRequest) -> str | None:
         """Return the live process that holds a test run's folder. Pytest writes its pid in a lock file."""
         unit = request.walked.scan_unit
-        pid = (
-            host.read_text(f"{unit.path}/.lock", 9).strip()
-            if unit.root.holds is RootContents.TEST_RUNS
-            else ""
-        )
+        pid = host.read_text(f"{unit.path}/.lock", 9).strip() if unit.root.behaviour.holds_test_runs else ""
         if pid.isdecimal() and process_table.identify(int(pid)):
             return f"{process_table.name_of(int(pid))}, pid {pid}"
         return None

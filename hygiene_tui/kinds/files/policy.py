@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import DEFAULT_LIMITS, RootContents, RootKind
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import parent_session, session_id
@@ -16,6 +15,7 @@ from hygiene_tui.core.paths import inner, matches_parts, name_of, parent, relati
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import BEHAVIOURS, RootKind
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.tools.agent import SUBAGENTS
 from hygiene_tui.core.tools.ecosystem import Contents
@@ -105,7 +105,7 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
     if target.rule and target.rule.proof.contents in _REBUILT_BY_RECIPE:
         way_back = words.command(("hygiene", "restore", target.path, "--rebuild"))
     doubt = None
-    if unit.root.kind is RootKind.REPOS:
+    if unit.root.behaviour.holds_repositories:
         where = "a project without git" if task is unit.top and unit.is_project_without_git else "a checkout"
         doubt = review(Code.NOT_OWNED, f"in {where}, so it goes only if you mark it")
     elif target.path == task.path and not unit.root.doubt:
@@ -143,7 +143,9 @@ def _loss_of_scratch(unit: IndexedUnit, target: MeasuredPath) -> Loss | None:
     if unit.is_project_without_git and not around:
         return Loss.MAIN_DEPENDENCIES
     in_main_checkout = (
-        around and not unit.git[around].linked and (unit.root.kind is RootKind.REPOS or unit.root.watched)
+        around
+        and not unit.git[around].linked
+        and (unit.root.behaviour.holds_repositories or unit.root.watched)
     )
     return Loss.MAIN_DEPENDENCIES if in_main_checkout else Loss.DEPENDENCIES
 
@@ -186,7 +188,7 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         if (around := parent(top.path)) != unit.root.path:  # a folder that was split into sessions
             users = (use for use in unit.world.uses.inside(around) if use.path == around and not use.ours)
             yield from (keep(Code.IN_USE, f"the folder around it is {use}") for use in users)
-        if unit.root.holds is not RootContents.LEAKS:  # a failed plugin install lies among the installed ones
+        if not unit.root.behaviour.holds_leaks:  # a failed plugin install lies among the installed ones
             yield from _of_programs_in(unit, top)
         yield from chain(unit.of_checkout_around(top), unit.of_other_checkout_around(top))
         for item in worktrees:
@@ -204,9 +206,9 @@ def _temp(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
         task=top,
         objections=objections(),
         newest=max(unit.last_activity(top), top.arrived),
-        way_back="its tool fetches it again" if unit.root.holds is RootContents.LEAKS else None,
-        loss=Loss.LEAK if unit.root.holds is RootContents.LEAKS else None,
-        row_group=unit.root.path if unit.root.holds is RootContents.LEAKS else "",
+        way_back="its tool fetches it again" if unit.root.behaviour.holds_leaks else None,
+        loss=Loss.LEAK if unit.root.behaviour.holds_leaks else None,
+        row_group=unit.root.path if unit.root.behaviour.holds_leaks else "",
         limit=unit.limit,
     )
     item = with_proof(unit, item, top)
@@ -268,12 +270,12 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
     return unit.item(
         kind=KIND,
         shape=Shape.LOG,
-        rule="transcript" if root.holds is RootContents.TRANSCRIPTS else "log",
+        rule="transcript" if root.behaviour.holds_transcripts else "log",
         target=file,
         task=file,
         objections=objections(),
         newest=max(file.newest, file.arrived),
-        loss=None if root.holds is RootContents.TRANSCRIPTS else Loss.LOG,
+        loss=None if root.behaviour.holds_transcripts else Loss.LOG,
         row_group=root.path if root.preset else "",
         limit=unit.limit,
     )
@@ -282,7 +284,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
 def _run(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     """Return the item for a run's or a session's scratch. Unsaved git work keeps only a session's."""
     run, older_than = unit.runs[folder.path], unit.config.older_than
-    limit = DEFAULT_LIMITS[RootKind.TEMP] if older_than is None else older_than
+    limit = BEHAVIOURS[RootKind.TEMP].default_max_age if older_than is None else older_than
     what = "an abandoned run" if run.state is RunState.ABANDONED else "a failed run"
     of_session = isinstance(run, AgentSession)
     what = "an ended session" if of_session else what
