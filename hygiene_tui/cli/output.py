@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from hygiene_tui.core import words
+from hygiene_tui.reports.lines import Line, text_of
 
 SCHEMA = 1
 _COLOURS = {
@@ -49,18 +50,19 @@ def warn(warnings: Iterable[str]) -> None:
         complain(f"warning: {warning}")
 
 
-def say(*lines: str, err: bool = False) -> None:
+def say(*lines: str | Line, err: bool = False) -> None:
     """Print the lines, with anything that could drive the terminal escaped."""
     if lines:
         click.echo("\n".join(map(_styled, lines)), err=err)
 
 
-def _styled(line: str) -> str:
-    line = words.printable(line)
-    word = next(iter(line.split(maxsplit=1)), "")
+def _styled(line: str | Line) -> str:
+    """Return the line as plain text, but for a state such as `failed` at its start."""
+    text = words.printable(line if isinstance(line, str) else text_of(line))
+    word = next(iter(text.split(maxsplit=1)), "")
     if word not in _COLOURS or os.environ.get("NO_COLOR"):
-        return line
-    return line.replace(word, click.style(word, fg=_COLOURS[word], bold=word.isupper()), 1)
+        return text
+    return text.replace(word, click.style(word, fg=_COLOURS[word], bold=word.isupper()), 1)
 
 
 def print_json(document: dict[str, Any]) -> None:

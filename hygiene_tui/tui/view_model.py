@@ -21,6 +21,7 @@ from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.monitor.monitor import BEAT
 from hygiene_tui.engine.projects import Owners, Project, owners
 from hygiene_tui.reports import disk_text, rows, usage_text
+from hygiene_tui.reports.lines import Line
 from hygiene_tui.reports.rows import ItemRow
 from hygiene_tui.reports.usage_text import CauseLine
 from hygiene_tui.tui.panes.activity import ActivityRow, ListedProcess, activity_rows
@@ -259,7 +260,7 @@ class ViewState:
     def short(self, path: str) -> str:
         return rows.tilde(path, self.home)
 
-    def path_line(self, path: str) -> text.Line:
+    def path_line(self, path: str) -> Line:
         """Return the path so that shortening it spares its project."""
         owner = self.model.owners.of(path)
         return text.path_line(self.short(path), owner.name if owner and owner.path else "")

@@ -13,6 +13,7 @@ from driver import dashboard
 from helpers import DAY, LOW, MB, MIB, configure, layout, purge, write
 from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.features.usage.tiles import Tile
+from hygiene_tui.reports.lines import BAD, WARN
 from hygiene_tui.tui.screens.chart import ChartScreen
 from hygiene_tui.tui.widgets import plot, text, treemap
 
@@ -53,7 +54,7 @@ def test_any_history_draws_with_both_thresholds(history, sizes, rate, span, heig
     lines = plot.plot(replace(volume, rate=rate, samples=samples), [NOW - 1], NOW, span, (76, height))
     assert len(lines) == height
     assert max(map(text.width_of, lines)) == 76
-    assert {text.WARN, text.BAD} <= {tone for line in lines for _, tone in line}
+    assert {WARN, BAD} <= {tone for line in lines for _, tone in line}
 
 
 def test_the_chart_puts_the_line_the_purge_and_the_forecast_where_they_belong():

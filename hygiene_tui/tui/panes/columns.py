@@ -14,12 +14,12 @@ from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Project
 from hygiene_tui.reports import columns, purge_text, rows
 from hygiene_tui.reports.columns import TextColumn
+from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line, tone_of
 from hygiene_tui.reports.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _BAR = 10
 T = TypeVar("T")
@@ -180,7 +180,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     return TableLayout(
         (
             Column("", 3, lambda tree: _checkbox(view, items(tree))),
-            _shared(view, columns.VERDICT, 7, text.tone_of),
+            _shared(view, columns.VERDICT, 7, tone_of),
             Column("BRANCH", 14, branch, grow=2, path=True),
             _shared(view, columns.COMMITS, 11, commits_tone, drop=2),
             Column("STATE", 8, changes),
@@ -300,7 +300,7 @@ def sessions(view: ViewState) -> TableLayout[Session]:
         said = "paused" if any(member.id in paused for member in session.members) else session.state
         if session.kind is SessionKind.SUSPECT and (session.key, session.started) in view.suspects:
             return [*_box("x"), (" stop", WARN)]
-        return [(said, text.tone_of(said))]
+        return [(said, tone_of(said))]
 
     def project(session: Session) -> str:
         owner = view.model.owners.of(session.folder)

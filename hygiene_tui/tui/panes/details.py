@@ -14,11 +14,23 @@ from hygiene_tui.engine.projects import Project
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.kinds.worktrees import describe_git
 from hygiene_tui.reports import columns, disk_text, purge_text, rows
+from hygiene_tui.reports.lines import (
+    ACCENT,
+    BAD,
+    DIM,
+    OK,
+    PLAIN,
+    STRONG,
+    WARN,
+    Line,
+    joined,
+    state_span,
+    tone_of,
+)
 from hygiene_tui.reports.rows import ItemRow
 from hygiene_tui.tui.panes.activity import ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _MOST = 12
 
@@ -59,9 +71,7 @@ def _project(it: Project, view: ViewState) -> Iterator[Line]:
         (len(it.tasks) - it.worktrees, "folder"),
         (len(it.sessions), "session"),
     )
-    yield text.joined(
-        (words.count(max(0, count), noun) if count > 0 else "", PLAIN) for count, noun in counts
-    )
+    yield joined((words.count(max(0, count), noun) if count > 0 else "", PLAIN) for count, noun in counts)
     yield []
     yield from _field("Size", words.size(it.size))
     yield from _field("Can go", words.size(it.frees) if it.frees else "", OK)
@@ -80,7 +90,7 @@ def _decision(row: DecisionRow, view: ViewState) -> Iterator[Line]:
         yield [("Kept", STRONG)]
         yield [("No purge takes these. Enter shows why each one stays.", PLAIN)]
         return
-    yield text.joined([(it.title, STRONG), (f"you lose {it.loses}", BAD if it.is_a_loss else PLAIN)])
+    yield joined([(it.title, STRONG), (f"you lose {it.loses}", BAD if it.is_a_loss else PLAIN)])
     expired = sum(item.verdict is Verdict.PURGE for item in it.items)
     yield [
         (f"Alone it frees {words.size(it.frees)}. ", PLAIN),
@@ -115,8 +125,8 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
         (f"{words.size(task.size - task.scratch)} evidence and work", PLAIN),
     ]
     if brief:
-        why = [text.word(groups[0].first.verdict), (groups[0].reason, PLAIN)] if groups else []
-        yield text.joined(
+        why = [state_span(groups[0].first.verdict), (groups[0].reason, PLAIN)] if groups else []
+        yield joined(
             [
                 *mix,
                 (
@@ -130,11 +140,11 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
             ]
         )
         return
-    yield text.joined(
+    yield joined(
         [(root.preset or f"{root.kind} root", DIM), (words.count(task.files, "file"), DIM), (task.risk, WARN)]
     )
     yield text.mix(1 if task.size else 0, task.scratch / (task.size or 1), width)
-    yield text.joined(mix)
+    yield joined(mix)
     if (own := view.model.owners.sizes.get(task.key, task.size)) < 0.95 * task.size:
         yield from _field("Counts as", f"{words.size(own)}; the rest is shared, or has its own row")
     yield from _field("Problem", task.problem, WARN)
@@ -148,7 +158,7 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
         name = inner(group.path, task.path) if not group.is_group else group.first.rule + group.suffix
         verdict = group.first.verdict
         yield [
-            (f"{verdict:<7}", text.tone_of(verdict)),
+            (f"{verdict:<7}", tone_of(verdict)),
             (f"{words.size(group.size):>8}  ", STRONG),
             *text.fit([(name, PLAIN)], width - 17, middle=True),
         ]
@@ -160,11 +170,11 @@ def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
     first = next((objection for objection in objections if objection.verdict is Verdict.KEEP), None)
     for each in objections if first else ():
         if each is not first:
-            yield text.joined([text.word(each.verdict), (each.text, DIM)])
+            yield joined([state_span(each.verdict), (each.text, DIM)])
 
 
-def _fields(fields: Iterable[tuple[str, str]], view: ViewState) -> Iterator[Line]:
-    for name, value in fields:
+def _fields(pairs: Iterable[tuple[str, str]], view: ViewState) -> Iterator[Line]:
+    for name, value in pairs:
         yield from _field(name, view.short(value))
 
 
@@ -188,7 +198,7 @@ def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
     items = [item] if item else []
     yield [(tree.path, STRONG)]
     standing = "" if git.standing is MergeStatus.UNKNOWN else git.standing
-    yield text.joined([text.word(tree.verdict), text.word(standing), (tree.reason, PLAIN)])
+    yield joined([state_span(tree.verdict), state_span(standing), (tree.reason, PLAIN)])
     if git.dirty_files:
         unnamed = git.staged + git.modified + git.untracked > len(git.dirty_files) == MOST_DIRTY_FILES
         named = ", ".join(git.dirty_files[:5]) + " and more" if unnamed else words.some(git.dirty_files, 5)
@@ -205,7 +215,7 @@ def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
 def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     item = group.first
     yield [(group.path, STRONG), (group.suffix, DIM)]
-    yield text.joined([text.word(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
+    yield joined([state_span(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
     yield from _way_back(group.items)
     yield []
     yield from _other_objections(() if group.is_group else item.objections)
@@ -228,9 +238,9 @@ def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iter
     )
     writing = f"writing {words.size(session.write_rate)}/s" if session.write_rate else ""
     meters = (f"CPU {session.cpu:.0f}%", rows.ports(session)) if session.members else ()
-    yield text.joined(
+    yield joined(
         [
-            text.word(session.state),
+            state_span(session.state),
             (advice or age, PLAIN),
             (writing, ACCENT),
             *((it, DIM) for it in (*meters, names)),

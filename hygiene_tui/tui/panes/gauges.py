@@ -7,11 +7,25 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Budget
 from hygiene_tui.reports import disk_text
+from hygiene_tui.reports.lines import (
+    ACCENT,
+    BAD,
+    BAD_BADGE,
+    DIM,
+    FAINT,
+    OK_BADGE,
+    PLAIN,
+    STRONG,
+    WARN,
+    WARN_BADGE,
+    Line,
+    joined,
+    tone_of,
+)
 from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line
 
-_BADGES = {"OK": text.OK_BADGE, "LOW": text.WARN_BADGE, "CRITICAL": text.BAD_BADGE}
+_BADGES = {"OK": OK_BADGE, "LOW": WARN_BADGE, "CRITICAL": BAD_BADGE}
 _MOST_GAUGES = 3
 
 
@@ -32,7 +46,7 @@ def top_line(view: ViewState, width: int) -> list[Line]:
     notice = sum(len(said) + 2 for said, tone in right if tone != DIM)
     if len(f" {level}  " + " · ".join(rest)) + notice > width:
         rest = [it.removesuffix(", nothing lost") for it in rest]
-    left = [(f" {level} ", _BADGES.get(level, DIM)), (" ", PLAIN), *text.joined((it, STRONG) for it in rest)]
+    left = [(f" {level} ", _BADGES.get(level, DIM)), (" ", PLAIN), *joined((it, STRONG) for it in rest)]
     return [text.spread(left, right, width)]
 
 
@@ -51,7 +65,7 @@ def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
         yield from _cause(view, width)
         return
     for writer in view.snapshot.writers[:1]:
-        who = [("growing ", text.BAD), (f"{words.rate(writer.rate)} by {disk_text.writer(writer)}  ", PLAIN)]
+        who = [("growing ", BAD), (f"{words.rate(writer.rate)} by {disk_text.writer(writer)}  ", PLAIN)]
         yield [
             *who,
             *text.fit(
@@ -63,7 +77,7 @@ def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
 def _cause(view: ViewState, width: int) -> Iterator[Line]:
     """The path keeps half of the line at least, and the remarks lose their end."""
     if any(cause := view.model.cause):
-        start = text.joined([("cause", WARN), (cause.amount, STRONG)], " ")
+        start = joined([("cause", WARN), (cause.amount, STRONG)], " ")
         room = width - text.width_of(start) - 1
         place = text.safe([(cause.place, PLAIN)])
         place = text.fit(
@@ -79,7 +93,7 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
     for volume in volumes[:_MOST_GAUGES]:
         level = (
             volume.level.upper() + (", out of inodes" if volume.out_of_inodes else ""),
-            text.tone_of(volume.level),
+            tone_of(volume.level),
         )
         ram = " of RAM" if volume.in_memory else ""
         free = (f"{words.size(volume.free)} free of {words.size(volume.usage.total)}{ram}", PLAIN)
@@ -87,7 +101,7 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         room = max(8, width - text.width_of([level, free, *outlook]) - 8)
         name = [(volume.name if volume.name != volume.mount else view.short(volume.mount), STRONG)]
         name = text.fit(name, min(room, text.width_of(text.safe(name))), middle=True)
-        yield text.spread([*name, ("  ", PLAIN), *text.joined([level, free])], outlook, width)
+        yield text.spread([*name, ("  ", PLAIN), *joined([level, free])], outlook, width)
         bar, ticks = _gauge(volume, width, named=False)
         yield bar
         yield ticks if len(volumes) == 1 else _beside_ticks(ticks, _trend(volume, view.now, 16))
@@ -98,19 +112,15 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         yield budget_meter(budget, view, width)
     if rest := volumes[_MOST_GAUGES:]:
         yield text.fit(
-            text.joined((f"{it.mount} {it.level.upper()} {words.size(it.free)}", DIM) for it in rest), width
+            joined((f"{it.mount} {it.level.upper()} {words.size(it.free)}", DIM) for it in rest), width
         )
 
 
 def budget_meter(it: Budget, view: ViewState, width: int) -> Line:
     state = (
-        ("", PLAIN)
-        if it.size <= it.limit
-        else ("over", WARN)
-        if it.can_be_met
-        else ("cannot be met", text.BAD)
+        ("", PLAIN) if it.size <= it.limit else ("over", WARN) if it.can_be_met else ("cannot be met", BAD)
     )
-    figures = text.joined([(f"{words.size(it.size)} of {words.size(it.limit)}", PLAIN), state])
+    figures = joined([(f"{words.size(it.size)} of {words.size(it.limit)}", PLAIN), state])
     name = text.fit([(view.short(it.path), PLAIN)], max(8, width // 4), middle=True)
     return text.fit(
         [
@@ -127,7 +137,7 @@ def budget_meter(it: Budget, view: ViewState, width: int) -> Line:
 
 def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
     """The bar fills as the disk does. Each tick is where the fill stands at that threshold."""
-    usage, tone = volume.usage, text.tone_of(volume.level)
+    usage, tone = volume.usage, tone_of(volume.level)
     room = usage.used + usage.free or 1
     name = (
         [*text.fit([(volume.name, STRONG)], min(14, len(volume.name)), middle=True), (" ", PLAIN)]

@@ -12,6 +12,7 @@ from textual.widgets import Tab, Tabs
 
 from hygiene_tui.core import words
 from hygiene_tui.reports import purge_text, rows
+from hygiene_tui.reports.lines import ACCENT, DIM, STRONG, Line, joined
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
@@ -22,7 +23,6 @@ from hygiene_tui.tui.widgets.footer import Hint, HintFooter, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, STRONG, Line
 
 
 class PaneTabs(Tabs, can_focus=False):
@@ -199,7 +199,7 @@ class Panes(FilteredScreen[None]):
         view, model, upcoming = self.view, self.view.model, self.view.upcoming
         if pane is Pane.PURGE and view.chosen:
             frees = f"frees {purge_text.estimate(view.estimate)}" if view.estimate else "measuring…"
-            return text.joined([(f"{len(view.chosen):,} marked", STRONG), (frees, ACCENT)])
+            return joined([(f"{len(view.chosen):,} marked", STRONG), (frees, ACCENT)])
         said = [""]
         if pane is Pane.PURGE:
             said = ["not confirmed yet" if view.snapshot.remembered else "nothing marked"]
@@ -218,7 +218,7 @@ class Panes(FilteredScreen[None]):
         elif pane is Pane.SESSIONS:
             said = [rows.session_totals(view.snapshot.sessions, view.snapshot.memory)]
             said += [upcoming.hooks_text] if upcoming else []
-        return text.joined((part, DIM) for part in said)
+        return joined((part, DIM) for part in said)
 
     def _brief(self, width: int) -> list[Line]:
         """Return the short detail. It has three lines at least, so that the table does not jump."""

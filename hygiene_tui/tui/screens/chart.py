@@ -10,13 +10,13 @@ from hygiene_tui.core.report import Authority, Report
 from hygiene_tui.core.units import HOUR, MINUTE
 from hygiene_tui.features.usage.project_history import ProjectHistory, biggest_projects
 from hygiene_tui.reports import disk_text
+from hygiene_tui.reports.lines import ACCENT, DIM, PLAIN, STRONG, Line, joined, tone_of
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.view_model import PERIODS
 from hygiene_tui.tui.widgets import plot, text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
 
 _MOST_PROJECTS = 6
 
@@ -107,13 +107,13 @@ class ChartScreen(Dialog[None]):
         if not (volume := self._volume):
             return [[("Reading the disks…", DIM)]]
         state = [
-            (volume.level.upper(), text.tone_of(volume.level)),
+            (volume.level.upper(), tone_of(volume.level)),
             (f"{words.size(volume.free)} free", STRONG),
             (disk_text.outlook(volume), PLAIN),
             (volume.mount + " (RAM)" * volume.in_memory, DIM),
         ]
         span = [(f" last {self._span}", ACCENT)]
-        return [[*text.fit(text.joined(state), width - text.width_of(span)), *span]]
+        return [[*text.fit(joined(state), width - text.width_of(span)), *span]]
 
     def _chart(self, width: int) -> list[Line]:
         if not (volume := self._volume):

@@ -13,12 +13,12 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Input
 
+from hygiene_tui.reports.lines import ACCENT, WARN, Line
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, HintedScreen, HintFooter, bind
 from hygiene_tui.tui.widgets.lines import Lines, Pager, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, WARN, Line
 
 T = TypeVar("T")
 PAUSE = 0.4

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from hygiene_tui.core import words
 from hygiene_tui.features.usage.tiles import Tile
+from hygiene_tui.reports.lines import DIM, FAINT, PLAIN, STRONG, Line, joined
 from hygiene_tui.tui.widgets import text, treemap
 from hygiene_tui.tui.widgets.lines import Lines
-from hygiene_tui.tui.widgets.text import DIM, FAINT, PLAIN, STRONG, Line
 from hygiene_tui.tui.widgets.treemap import Box
 
 
@@ -33,7 +33,7 @@ class DiskMap(Lines):
         legend: Line = []
         for fill, meaning in ((treemap.READY, "purge"), (treemap.REVIEW, "review"), (treemap.STAYS, "stays")):
             legend += [("  ", PLAIN), (fill[0] * 2, fill[1]), (f" {meaning}", DIM)]
-        trail = text.joined(((tile.name, STRONG) for tile in self.trail), " › ")
+        trail = joined(((tile.name, STRONG) for tile in self.trail), " › ")
         trail += [(f"  {words.size(tile.size)}", PLAIN) for tile in self.trail[-1:]]
         return [*text.fit(trail, width - text.width_of(legend), middle=True), *legend]
 

@@ -13,6 +13,7 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
 from hygiene_tui.reports import usage_text
+from hygiene_tui.reports.lines import DIM, OK, PLAIN, STRONG, WARN, Line, joined
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at
 from hygiene_tui.tui.screens.dialogs import Dialog
@@ -22,7 +23,6 @@ from hygiene_tui.tui.screens.folder_reader import FolderReader
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
-from hygiene_tui.tui.widgets.text import DIM, OK, PLAIN, STRONG, WARN, Line
 
 _ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
 
@@ -313,7 +313,7 @@ class Explorer(Dialog[bool]):
             sums += text.growth(tile.growth)
             sums += [(f"{words.size(tile.review)} review" * bool(tile.review), WARN)]
             lines += [
-                text.joined([(view.short(tile.path) or tile.name, STRONG), *sums]),
+                joined([(view.short(tile.path) or tile.name, STRONG), *sums]),
                 [(tile.note, PLAIN)],
             ]
         elif not self.is_map and row:
@@ -326,7 +326,7 @@ class Explorer(Dialog[bool]):
             state = (
                 usage_text.coverage(usage.scan) if usage and not view.snapshot.is_rescanning else "Scanning…"
             )
-            lines.append(text.joined([(state, DIM), (usage_text.what_it_is(volume), DIM)]))
+            lines.append(joined([(state, DIM), (usage_text.what_it_is(volume), DIM)]))
         return [each for line in lines if text.width_of(line) for each in text.wrap(line, width)]
 
     def _heading_line(self, width: int) -> list[Line]:

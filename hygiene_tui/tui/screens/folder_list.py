@@ -5,10 +5,10 @@ from hygiene_tui.core.facts.usage import Measure
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.reports import rows
+from hygiene_tui.reports.lines import ACCENT, DIM, PLAIN, STRONG, WARN, Line, joined, state_span
 from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, WARN, Line
 
 
 class FolderList(Table[FolderEntry]):
@@ -30,7 +30,7 @@ class FolderList(Table[FolderEntry]):
         if not self.folder:
             return [("What grew most", STRONG), (", then what was written lately, and what is biggest", DIM)]
         measuring = f"measuring {self._unmeasured:,}" if self._unmeasured else ""
-        sums = text.joined([(measuring, ACCENT), (words.size(self.total), STRONG)])
+        sums = joined([(measuring, ACCENT), (words.size(self.total), STRONG)])
         name = text.fit([(self.folder, STRONG)], width - text.width_of(sums) - 1, middle=True)
         return [*name, (" ", PLAIN), *sums]
 
@@ -42,10 +42,10 @@ class FolderList(Table[FolderEntry]):
 
     def _remark(self, entry: FolderEntry) -> Line:
         if self.folder and (item := self._view.model.by_path.get(entry.path)):
-            return text.joined(
+            return joined(
                 [
                     ("[x]" * self._view.marks.has(item), ACCENT),
-                    text.word(item.verdict),
+                    state_span(item.verdict),
                     ("DB" if item.risk else "", WARN),
                     (item.rule, DIM),
                 ],

@@ -4,11 +4,11 @@ from hygiene_tui.core import words
 from hygiene_tui.harness.handoff import checks, handoff_text
 from hygiene_tui.harness.handoff.project_file import FILE, ProjectSettings, load_project
 from hygiene_tui.harness.handoff.results import Handoff, HandoffRecord
+from hygiene_tui.reports.lines import ACCENT, DIM, PLAIN, STRONG, Line
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Picker, WaitingPage
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, STRONG, Line
 
 _Row = tuple[str, HandoffRecord | None]
 

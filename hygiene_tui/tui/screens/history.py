@@ -11,15 +11,14 @@ from hygiene_tui.features.restore import removals, restore_text
 from hygiene_tui.features.restore.removals import Removal
 from hygiene_tui.features.shelf import shelving
 from hygiene_tui.reports import purge_text
+from hygiene_tui.reports.lines import BAD, DIM, OK, OK_BADGE, PLAIN, STRONG, WARN, WARN_BADGE, Line, tone_of
 from hygiene_tui.reports.rows import tilde
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, Picker
 from hygiene_tui.tui.screens.restore import ask_to_drop, ask_to_restore
-from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
-from hygiene_tui.tui.widgets.text import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _GROUP_FROM, _GROUP_UNDER = 6, 100 * MB
 
@@ -219,7 +218,7 @@ def _report(report: Report, home: str) -> Iterator[Line]:
         change = f" {words.signed_size(delta.freed)} "
         span = f"  free: {words.size(delta.before)} → {words.size(delta.after)}"
         yield [
-            (change, text.OK_BADGE if delta.freed > 0 else text.WARN_BADGE),
+            (change, OK_BADGE if delta.freed > 0 else WARN_BADGE),
             (f" on {tilde(delta.mount, home)}, measured by df", STRONG),
             (span, DIM),
         ]
@@ -261,7 +260,7 @@ def _is_routine(result: ItemResult) -> bool:
 
 def _result_line(outcome: Outcome, size: int, name: str) -> Line:
     return [
-        (f"{outcome:<8}", DIM if outcome is Outcome.DELETED else text.tone_of(outcome)),
+        (f"{outcome:<8}", DIM if outcome is Outcome.DELETED else tone_of(outcome)),
         (f"{words.size(size):>9}  ", PLAIN),
         (name, DIM),
     ]

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from hygiene_tui.features import worktree_changes
 from hygiene_tui.features.audit import gather
+from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import WaitingPage
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _WORDS = (
     ("root", "A folder that hygiene looks after: one that you named, or a tool's."),
@@ -54,7 +54,7 @@ def show_audit(parts: AppParts) -> None:
     parts.app.push_screen(page)
     parts.background.run(
         lambda: list(gather.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
-        lambda lines: page.pager.show([[(lines[0], STRONG)], *map(text.result_line, lines[1:])]),
+        lambda lines: page.pager.show(map(text.result_line, lines)),
         page.fail,
     )
 

@@ -10,10 +10,9 @@ from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.features.pointed_at import files, offers, question
 from hygiene_tui.features.pointed_at.files import FileDescription
 from hygiene_tui.features.pointed_at.offers import Offer
+from hygiene_tui.reports.lines import BAD, DIM, PLAIN, STRONG, WARN, Line, fields
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, TypedConfirmation, while_waiting
-from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import BAD, DIM, PLAIN, STRONG, WARN, Line
 
 _MOST_LISTED = 500
 _Ended = Callable[[], object]  # called once something has gone
@@ -26,7 +25,7 @@ def ask_to_delete(parts: AppParts, path: str, ended: _Ended = lambda: None) -> N
         return offer, is_refused_file and not files.describe(parts.context, path).empty.refusal
 
     def show(offer: Offer, can_be_emptied: bool) -> None:
-        lines = text.fields(question.facts(offer, parts.context.clock()))
+        lines = fields(question.facts(offer, parts.context.clock()))
         if scope := question.scope(offer):
             lines.append([(scope, WARN)])
         if offer.refusal:
@@ -65,7 +64,7 @@ def ask_to_empty(parts: AppParts, path: str, ended: _Ended = lambda: None) -> No
     def show(file: FileDescription, can_be_deleted: bool) -> None:
         if not screen.is_active:
             return
-        lines = [*text.fields(files.facts(file, context.clock())), [], [(files.consequence(file), WARN)]]
+        lines = [*fields(files.facts(file, context.clock())), [], [(files.consequence(file), WARN)]]
         if file.empty.refusal:
             lines += [[("Close this and press D to delete it.", DIM)]] if can_be_deleted else []
             parts.app.push_screen(Page("This file stays", lines))

@@ -10,13 +10,12 @@ from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.features import processes, session_cleanup
 from hygiene_tui.features.processes import Signalled
 from hygiene_tui.reports import purge_text, rows
+from hygiene_tui.reports.lines import BAD, DIM, PLAIN, STRONG, WARN, Line, fields
 from hygiene_tui.tui.panes.activity import ListedProcess
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, Picker, while_waiting
 from hygiene_tui.tui.screens.history import ReportPage
-from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.text import BAD, DIM, PLAIN, STRONG, WARN, Line
 
 _CHOICES: TableLayout[ListedProcess] = TableLayout(
     (
@@ -110,7 +109,7 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
                 Page("Nothing to clean up", stays or [[("It left no process, scratch or worktree.", PLAIN)]])
             )
             return
-        lines = text.fields(("Stop", str(process)) for process in it.processes)
+        lines = fields(("Stop", str(process)) for process in it.processes)
         for item in it.plan.items:
             fate = (f"way back: {item.way_back}", DIM) if item.way_back else ("gone for good", BAD)
             if item.saving.size and not item.way_back:
@@ -122,7 +121,7 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
                     fate,
                 ]
             ]
-        lines += text.fields(("Scratch", name) for name in it.in_scratch[:_MOST_NAMES])
+        lines += fields(("Scratch", name) for name in it.in_scratch[:_MOST_NAMES])
         summary = [[(rows.session_name(session), STRONG)]]
         summary += (
             [[("Its processes are asked to end, then killed after 3 s.", PLAIN)]] if it.processes else []
@@ -147,7 +146,7 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
 
 
 def _confirm(parts: AppParts, it: processes.Description, path: str, worked: Callable[[], object]) -> None:
-    facts, (verb, effect) = text.fields(list(it.facts.items())), _QUESTIONS[it.aim]
+    facts, (verb, effect) = fields(list(it.facts.items())), _QUESTIONS[it.aim]
     if it.refusal:
         parts.app.push_screen(Page(f"{it.family[0]} gets no signal", [[(it.refusal, WARN)], [], *facts]))
         return

@@ -17,13 +17,13 @@ from hygiene_tui.core.units import MB
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.plans import Choice
 from hygiene_tui.reports import purge_text, rows
+from hygiene_tui.reports.lines import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, TypedConfirmation
 from hygiene_tui.tui.screens.history import ReportPage, decision_line
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
-from hygiene_tui.tui.widgets.text import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 
 class Confirmation(ConfirmDialog):

@@ -12,10 +12,9 @@ from hygiene_tui.features.restore.restore_plan import RestorePreview
 from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text, shelving
 from hygiene_tui.features.shelf.shelving import ShelvePreview
+from hygiene_tui.reports.lines import ACCENT, DIM, OK, PLAIN, WARN, fields
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, TypedConfirmation, while_waiting
-from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, OK, PLAIN, WARN
 
 
 class _Progress(Page):
@@ -48,7 +47,7 @@ def ask_to_restore(parts: AppParts, select: Callable[[], Selection], ended: Call
 
     def ask(previews: tuple[RestorePreview, RestorePreview]) -> None:
         plain, full = previews
-        facts = text.fields(restore_text.facts(full if full.acts else plain))
+        facts = fields(restore_text.facts(full if full.acts else plain))
 
         def answered(rebuild: bool | None) -> None:
             if rebuild is not None:
@@ -110,7 +109,7 @@ def ask_to_shelve(parts: AppParts, path: str) -> None:
             app.push_screen(Page("This worktree stays", [[(path, PLAIN)], [(preview.refusal, WARN)]]))
             return
         summary = [[("Its work is saved and verified first. Then the worktree is removed.", PLAIN)]]
-        facts = text.fields(shelf_text.facts(preview))
+        facts = fields(shelf_text.facts(preview))
         ConfirmDialog("Shelve this worktree?", lambda: summary, facts, "Shelve").ask(
             app, lambda: shelve(preview)
         )

@@ -9,12 +9,12 @@ from textual.widgets import Input, RadioButton, RadioSet
 
 from hygiene_tui.core.config.values import DECLARABLE, RootKind
 from hygiene_tui.features import settings
+from hygiene_tui.reports.lines import BAD, DIM, Line
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
-from hygiene_tui.tui.widgets.text import BAD, DIM, Line
 
 _MEANING = {
     RootKind.TASKS: "scratch in each child folder goes after 7 d; evidence stays",

@@ -21,6 +21,7 @@ from hygiene_tui.features.usage.advice import Advice, advise
 from hygiene_tui.features.usage.advice_text import Step
 from hygiene_tui.features.usage.remedies import Remedy
 from hygiene_tui.reports import purge_text, usage_text
+from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line, joined, state_span
 from hygiene_tui.tui.panes.activity import ListedProcess
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at, processes, purge
@@ -29,7 +30,6 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines, Pager
 from hygiene_tui.tui.widgets.table import Column, Table, TableLayout
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 
 _MOST_CAUSES = 6
 _OUTDATED_AFTER = 15  # seconds, for the dry runs of a cause that has changed in size
@@ -239,7 +239,7 @@ class Triage(Dialog[None]):
         short = (
             f"  {self._view.short(volume.name)} is {words.size(volume.low - volume.free)} short of green. "
         )
-        line = [text.word(volume.level.upper()), (short, STRONG)]
+        line = [state_span(volume.level.upper()), (short, STRONG)]
         if usage := snapshot.usage_of(volume):
             line.append((usage_text.grew_by(usage, snapshot.now), PLAIN))
         if snapshot.is_rescanning or snapshot.progress:
@@ -254,7 +254,7 @@ class Triage(Dialog[None]):
 
     def _describe(self, row: _Row) -> Iterator[Line]:
         cause, view = row.cause, self._view
-        yield text.joined(
+        yield joined(
             [(usage_text.place(cause, view.home), STRONG), (usage_text.remarks(cause, view.now), DIM)]
         )
         if row.advice:

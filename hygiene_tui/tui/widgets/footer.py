@@ -8,8 +8,9 @@ from textual import events
 from textual.binding import Binding
 from textual.screen import Screen
 
+from hygiene_tui.reports.lines import ACCENT, DIM, Line
 from hygiene_tui.tui.widgets.lines import TONE_CLASSES, Lines
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, Line, width_of
+from hygiene_tui.tui.widgets.text import width_of
 
 T = TypeVar("T")
 _KEY_NAMES = {"?": "question_mark", "/": "slash", "esc": "escape", "←": "left", "↑↓": "down"}

@@ -12,11 +12,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from hygiene_tui.core import words
+from hygiene_tui.reports.lines import PLAIN, TONES, Line
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import Line
 
 # They belong to each screen: resolving them for every widget would slow the first frame.
-TONE_CLASSES = {f"tone--{tone}" for tone in text.TONES}
+TONE_CLASSES = {f"tone--{tone}" for tone in TONES}
 
 
 class ToneWidget(Widget):
@@ -30,9 +30,9 @@ class ToneWidget(Widget):
         self._tones = None
 
     def strip(self, line: Line, background: Style | None = None) -> Strip:
-        tones = self._tones = self._tones or {tone: self._resolve(tone) for tone in text.TONES}
+        tones = self._tones = self._tones or {tone: self._resolve(tone) for tone in TONES}
         segments = [Segment(piece, tones[tone] + background) for piece, tone in text.safe(line) if piece]
-        return Strip(segments).adjust_cell_length(self.size.width, tones[text.PLAIN] + background).simplify()
+        return Strip(segments).adjust_cell_length(self.size.width, tones[PLAIN] + background).simplify()
 
     def _resolve(self, tone: str) -> Style:
         styles, under = self.screen.get_component_styles(f"tone--{tone}"), self.background_colors[1]

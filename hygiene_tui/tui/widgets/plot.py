@@ -11,8 +11,9 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.units import DAY
 from hygiene_tui.features.usage.project_history import ProjectHistory
+from hygiene_tui.reports.lines import ACCENT, BAD, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span, joined
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, BAD, DIM, FAINT, OK, PLAIN, STEPS, STRONG, WARN, Line, Span
+from hygiene_tui.tui.widgets.text import STEPS
 
 PURGE, FORECAST = ("▲", OK), ("•", PLAIN)
 _AHEAD = 1 / 4  # of the span, for the forecast
@@ -90,7 +91,7 @@ def project_line(project: ProjectHistory, growth: int, now: float, span: float, 
     most = max(size or 1 for size in sizes)
     # The full block is left out, or the rows would run together.
     steps = "".join(" " if size is None else STEPS[size * (len(STEPS) - 2) // most] for size in sizes)
-    figures = text.joined([(project.name, STRONG), *text.growth(growth)], " ")
+    figures = joined([(project.name, STRONG), *text.growth(growth)], " ")
     size_now = text.fit([(words.size(project.samples[-1][1]), PLAIN)], _MARGIN - 2, right=True)
     return text.fit([*size_now, (" │", FAINT), (steps, DIM), (" ", PLAIN), *figures], width)
 

@@ -10,10 +10,10 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from hygiene_tui.reports.lines import ACCENT, DIM, PLAIN, Line, Span
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import bind
 from hygiene_tui.tui.widgets.lines import ToneWidget
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, PLAIN, Line
 
 T = TypeVar("T")
 _GAP = 2
@@ -277,7 +277,7 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         self.refresh()
 
     def _row(self, index: int) -> Line:
-        row, line = self.rows[index], list[text.Span]()
+        row, line = self.rows[index], list[Span]()
         for column, width in self._widths:
             if column.tree:
                 sign = "▾" if self._is_open(index) else "▸" if self.table_layout.has_children(row) else " "

@@ -1,51 +1,28 @@
-"""Styled lines as plain values. Nothing here is ever read as markup.
+"""Fit, wrap and shorten toned lines to a width, and draw bars. Nothing here is ever read as markup.
 
 Textual's `Content` takes over four times as long to draw a table row, and cannot shorten in the middle.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from hygiene_tui.core import words
+from hygiene_tui.reports.lines import ACCENT, BAD, DIM, FAINT, FOLDERS, PLAIN, Line, tone_of
 
-Span = tuple[str, str]  # text, and its tone
-Line = list[Span]
-
-PLAIN, DIM, STRONG, ACCENT, OK, WARN, BAD = "plain", "dim", "strong", "accent", "ok", "warn", "bad"
-FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE = "faint", "ok-badge", "warn-badge", "bad-badge"
-FOLDERS = "folders"  # dim, and the first to be shortened
 STEPS = "▁▂▃▄▅▆▇█"  # of a sparkline
-TONES = (PLAIN, DIM, FOLDERS, STRONG, ACCENT, OK, WARN, BAD, FAINT, OK_BADGE, WARN_BADGE, BAD_BADGE)
-_MEANINGS = {
-    **dict.fromkeys(
-        ("ok", "purge", "deleted", "pass", "running", "clean", "merged", "restored", "emptied"), OK
-    ),
-    **dict.fromkeys(
-        ("low", "review", "skipped", "unchecked", "unknown", "warning", "suspected", "kept", "paused"), WARN
-    ),
-    **dict.fromkeys(
-        ("critical", "failed", "interrupted", "fail", "error", "abandoned", "crashed", "not"), BAD
-    ),
-}
 
 
-def tone_of(word: str, otherwise: str = DIM) -> str:
-    return _MEANINGS.get(word.lower(), otherwise)
-
-
-def word(text: str) -> Span:
-    return text, tone_of(text)
-
-
-def result_line(text: str) -> Line:
+def result_line(text: str | Line) -> Line:
     """Return the line with its first word coloured, if that is a result such as `pass`."""
+    if not isinstance(text, str):
+        return text
     first = next(iter(text.split(maxsplit=1)), "")
     before, _, after = text.partition(first) if first else (text, "", "")
     if first == "NOT":
         first, after = "NOT CLEAN", after.removeprefix(" CLEAN")
-    return [(before, PLAIN), (first, tone_of(first.partition(" ")[0], PLAIN)), (after, PLAIN)]
+    return [(before, PLAIN), (first, BAD if first == "NOT CLEAN" else tone_of(first, PLAIN)), (after, PLAIN)]
 
 
 def safe(line: Line) -> Line:
@@ -54,15 +31,6 @@ def safe(line: Line) -> Line:
 
 def width_of(line: Line) -> int:
     return sum(cell_len(text) for text, _ in line)
-
-
-def joined(spans: Iterable[Span], between: str = " · ") -> Line:
-    return [each for span in spans if span[0] for each in ((between, DIM), span)][1:]
-
-
-def fields(pairs: Iterable[tuple[str, str]]) -> list[Line]:
-    """Return a line for each label and its value."""
-    return [[(f"{label:<10}", DIM), (value, PLAIN)] for label, value in pairs]
 
 
 def growth(change: int, tone: str = ACCENT) -> Line:

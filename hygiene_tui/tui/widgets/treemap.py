@@ -10,8 +10,8 @@ from textual.geometry import Region
 from hygiene_tui.core import words
 from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.features.usage.tiles import Tile, fitted
+from hygiene_tui.reports.lines import ACCENT, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.text import ACCENT, DIM, FAINT, OK, PLAIN, STRONG, WARN, Line, Span
 
 READY, REVIEW, STAYS = ("█", OK), ("▒", WARN), ("·", DIM)
 _LEAST_CELLS = 60  # a smaller box has no room for its name, so it is drawn at this size
