@@ -9,12 +9,14 @@ from hygiene_tui.core.units import MB
 
 
 class Authority(StrEnum):
-    """Who approved a removal. The journal stores these values."""
+    """Who approved a removal or a signal. The journal stores these values."""
 
     PERSON = "person"  # the only one who may take a `review` item
     UNATTENDED = "unattended"  # `purge --yes`
     RUN = "run"  # a job that ends, for its own scratch
     GUARD = "guard"
+    SESSION = "session"  # an agent's session that ends, for its own processes
+    HANDOFF = "handoff"  # a handoff's check, for its own processes
 
 
 @dataclass(frozen=True, slots=True)
