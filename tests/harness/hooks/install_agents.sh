@@ -1,7 +1,7 @@
 #!/bin/sh
 # Install the four agent tools into FOLDER, for test_real_agents.py:
 #   tests/harness/hooks/install_agents.sh FOLDER
-#   REAL_AGENTS=FOLDER MOCK_MODEL=SCRIPT .venv/bin/pytest tests/harness/hooks/test_real_agents.py
+#   REAL_AGENTS=FOLDER .venv/bin/pytest tests/harness/hooks/test_real_agents.py
 set -eu
 mkdir -p "${1:?name a folder}"
 npm install --ignore-scripts --prefix "$1" \

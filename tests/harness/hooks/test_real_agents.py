@@ -1,4 +1,4 @@
-"""The hooks under the real agent tools, against a mock model. docs/reference/hooks.md says how to run them.
+"""The hooks under the real agent tools, against `mock_model.py`. `install_agents.sh` says how to run them.
 
 Each test runs again in namespaces of its own: it has loopback alone, and its processes end with it.
 """
@@ -10,11 +10,13 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 from hooked import records, remove_shortcuts, sessions
+from mock_model import MockModel
 
 from helpers import CRITICAL, HYGIENE, LOW, MB, configure, eventually, items, needs, repository, write
 from hygiene_tui.core.objection import Verdict
@@ -22,7 +24,6 @@ from hygiene_tui.harness.hooks import install
 from hygiene_tui.system.processes.titles import title_in
 
 INSTALLED = Path(os.environ.get("REAL_AGENTS", "/nonexistent")).absolute() / "node_modules"
-MODEL = Path(os.environ.get("MOCK_MODEL", "/nonexistent")).absolute()
 INSIDE = "TESTS_IN_PRIVATE_NETWORK"
 MODEL_PORT, SERVER_PORT = 8900, 8901
 URL = f"http://127.0.0.1:{MODEL_PORT}"
@@ -63,8 +64,8 @@ SETTINGS = {
 }
 # Loopback comes up, the machine's settings for these tools and its /var/tmp are hidden, and sh reaps orphans.
 ISOLATED = """ip link set lo up || exit
-for each in /etc/claude-code /etc/codex /etc/gemini-cli /etc/opencode /var/tmp; do
-    [ ! -d $each ] || mount -t tmpfs none $each || exit
+for folder in /etc/claude-code /etc/codex /etc/gemini-cli /etc/opencode /var/tmp; do
+    [ ! -d $folder ] || mount -t tmpfs none $folder || exit
 done
 "$@"; exit"""
 WORK = """
@@ -104,7 +105,7 @@ def ran_in_isolation(request, tmp_path):
     if not shutil.which("ip") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
         pytest.skip("needs `ip`, and permission for private namespaces")
     again = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/in"]
-    env = {"PATH": os.environ["PATH"], "REAL_AGENTS": str(INSTALLED.parent), "MOCK_MODEL": str(MODEL)}
+    env = {"PATH": os.environ["PATH"], "REAL_AGENTS": str(INSTALLED.parent)}
     inner = subprocess.run(
         [*unshare, "sh", "-c", ISOLATED, "sh", *again, request.node.nodeid],
         cwd=request.config.rootpath,
@@ -134,8 +135,6 @@ def start(request, tmp_path, home, spawn):
     def prepare(tool, flags, work=WORK, settings=(), command=""):
         if not (program := min(INSTALLED.glob(TOOLS[tool][0]), default=None)):
             pytest.skip("set REAL_AGENTS to a folder that install_agents.sh has filled")
-        if not MODEL.is_file():
-            pytest.skip("set MOCK_MODEL to a mock model's script; see docs/reference/hooks.md")
         if ran_in_isolation(request, tmp_path):
             return None
         project = repository(home / "shop")
@@ -144,20 +143,13 @@ def start(request, tmp_path, home, spawn):
         configure(LOW)
         subprocess.run([*HYGIENE, "hook", "install", tool, "--yes", *flags.split()], check=True)
         script = write(home / "work.sh", work.format(python=sys.executable, port=SERVER_PORT))
-        spawn(
-            sys.executable,
-            MODEL,
-            MODEL_PORT,
-            command or f"sh {script}",
-            write(home / "requests", ""),
-            ready=False,
-        )
-        eventually(lambda: listens(MODEL_PORT))
+        servers.enter_context(MockModel(MODEL_PORT, command or f"sh {script}", write(home / "requests", "")))
         env = os.environ | VARIABLES | {"PWD": str(project)}
         options = {"stdin": subprocess.DEVNULL, "stdout": None, "ready": False, "cwd": project, "env": env}
         return lambda line: spawn(program, *line.split(), **options)
 
-    return prepare
+    with ExitStack() as servers:
+        yield prepare
 
 
 def test_the_gate_reaches_an_opencode_that_stays_open(start, home):
@@ -182,8 +174,8 @@ def test_a_session_is_shown_with_what_it_left(tool, killed, flags, start, home):
     (run,) = records().sessions()
     assert run.scratch in heard.read_text() and "Disk space is low" in heard.read_text()
     assert items()[Path(run.scratch)].verdict is Verdict.KEEP
-    assert [it.state for it in sessions()] == ["running"]
-    assert [title_in(run.transcript)] == ["go" * (tool != "opencode")]  # which keeps no transcript file
+    assert [session.state for session in sessions()] == ["running"]
+    assert title_in(run.transcript) == ("" if tool == "opencode" else "go")  # it keeps no transcript file
 
     if killed:
         owner = psutil.Process(run.wrapper.pid)
