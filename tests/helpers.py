@@ -194,12 +194,16 @@ def purge(*roots, marked=(), meanwhile=lambda: None, **options):
     return {Path(result.path): result for result in report.results}
 
 
-def survives(root, path, verdict, reason="", named=True):
-    """The verdict is right, a purge leaves it untouched, and the control goes."""
+def survives(root, path, verdict, reason="", named=True, naming=""):
+    """The verdict and code are right, a purge leaves it untouched, and the control goes.
+
+    `naming` is a file or a process that the reason must name.
+    """
     roots = [root] if named else []
     item = items(*roots)[path]
     is_given = item.has_objection(reason) if isinstance(reason, Code) else reason in item.reason
     assert (item.verdict, is_given) == (verdict, True), item.objections
+    assert naming in item.reason
     before = state_of(path)
     purge(*roots)
     assert os.path.lexists(path)

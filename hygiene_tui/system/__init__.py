@@ -1,1 +1,1 @@
-"""Read the machine. Nothing here changes it."""
+"""Read the machine: files, git, processes and disks. Nothing here changes it."""

@@ -1,4 +1,7 @@
-"""The one test of what is a log and what is a database, by a file's name, its bytes and its neighbours."""
+"""Tell logs and databases from other files, by name, first bytes and neighbouring files.
+
+Every path that deletes or empties a log asks here, so a transcript or a table of results named `.log` stays.
+"""
 
 import os
 import re
@@ -16,7 +19,7 @@ from hygiene_tui.core.rules import file_rules
 
 
 class LogPlace(IntEnum):
-    """Where a file lies, the most telling last. In a folder of logs, its name need say less."""
+    """Where a file lies. The later the place, the less a file's name has to say that it is a log."""
 
     ELSEWHERE = auto()
     LOGS_ROOT = auto()
@@ -75,7 +78,7 @@ _LOG_RECORD = re.compile(
 )
 _LOG_ROW = re.compile(rf"\b(?:{_LEVELS.upper()})\b|\t(?:{_LEVELS})\t")
 _TIME_OR_LEVEL = re.compile(rf"\d\d:\d\d:\d\d|\b(?:{_LEVELS})\b", re.I)
-_GLANCE = 6  # lines of a sample that show whether the rest are worth counting
+_SPOT_CHECKS = 6  # lines of a sample that show whether the rest are worth counting
 
 
 def log_place(root: Root) -> LogPlace:
@@ -206,10 +209,11 @@ def _why_not_log_text(samples: Sequence[bytes], may_be_prose: bool) -> str:
     if all(len(lines) < 2 for lines in pieces) and sum(map(len, samples)) >= _SMALL:
         return "it is not made of lines"
     # A later piece may begin within a line, and a long one may end within one.
-    pieces = [
-        lines[bool(number) : -1 if len(lines) > 1 and not text.endswith("\n") else None]
-        for number, (text, lines) in enumerate(zip(texts, pieces, strict=True))
-    ]
+    for number, (text, lines) in enumerate(zip(texts, pieces, strict=True)):
+        if len(lines) > 1 and not text.endswith("\n"):
+            del lines[-1]
+        if number > 0:
+            del lines[:1]
     if any(map(_is_table, pieces)):
         return "its lines are records or rows of data"
     if may_be_prose and _is_prose([line for lines in pieces for line in lines]):
@@ -218,17 +222,17 @@ def _why_not_log_text(samples: Sequence[bytes], may_be_prose: bool) -> str:
 
 
 def _is_table(lines: Sequence[str]) -> bool:
-    return any(map(_is_data, _glance(lines))) and sum(map(_is_data, lines)) > len(lines) / 5
+    return any(map(_is_data, _spot_check(lines))) and sum(map(_is_data, lines)) > len(lines) / 5
 
 
 def _is_prose(lines: Sequence[str]) -> bool:
-    if len(lines) < _GLANCE or all(map(_TIME_OR_LEVEL.search, _glance(lines))):
+    if len(lines) < _SPOT_CHECKS or all(map(_TIME_OR_LEVEL.search, _spot_check(lines))):
         return False
     return sum(bool(_TIME_OR_LEVEL.search(line)) for line in lines) < len(lines) / 2
 
 
-def _glance(lines: Sequence[str]) -> Sequence[str]:
-    return lines[:: len(lines) // _GLANCE | 1]  # an odd step, as lines often come in pairs
+def _spot_check(lines: Sequence[str]) -> Sequence[str]:
+    return lines[:: len(lines) // _SPOT_CHECKS | 1]  # an odd step, as lines often come in pairs
 
 
 def _is_data(line: str) -> bool:

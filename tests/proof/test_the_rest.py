@@ -39,7 +39,7 @@ TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
 def restored(path):
     assert hygiene("restore", path, "--yes").returncode == 0
-    return {str(each.relative_to(path)) for each in path.rglob("*") if each.is_file()}
+    return {str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()}
 
 
 def saved_by(result):
@@ -52,7 +52,7 @@ def test_a_big_unproven_part_asks_a_person_and_says_what_is_lost(root):
     target = layout(root / "task", {"pom.xml": "", "target/blob": 11 * MB, "target/note": "x"}) / "target"
     item = items(root)[target]
     assert (item.may_be_planned, item.saving.lost // MB, item.saving.size < MB) == (False, 11, True)
-    survives(root, target, "review", "nothing proves that 11 MB of it comes back, such as blob")
+    survives(root, target, "review", Code.UNPROVEN, naming="blob")
     purge(root, marked=[target])
     assert restored(target) == {"note"}
 
@@ -98,7 +98,7 @@ def test_a_figure_is_net_of_what_is_saved(root):
         root / "task", {"pom.xml": "", "target/text": 3 * MB, "target/classes/app": ELF + bytes(5 * MB)}
     )
     document = as_json("purge", root)
-    (item,) = (it for it in document["items"] if it["path"] == str(folder / "target"))
+    (item,) = (entry for entry in document["items"] if entry["path"] == str(folder / "target"))
     figures = item["size_bytes"], item["saves_bytes"], item["frees_bytes"], document["estimate"]["high_bytes"]
     assert [round(figure / MB) for figure in figures] == [8, 3, 5, 5]
 
@@ -140,11 +140,11 @@ def test_a_package_is_proven_only_as_its_manager_installed_it(root, home, how):
 
 
 def test_each_install_in_one_task_is_hashed_before_it_goes(root):
-    every = [installed(root / "task" / name, {"index.js": name}) for name in "abc"]
-    for modules in every:
+    packages = [installed(root / "task" / name, {"index.js": name}) for name in "abc"]
+    for modules in packages:
         edit_in_secret(modules / "pkg/index.js")
     results = purge(age(root))
-    assert all("pkg/index.js" in saved_by(results[modules]) for modules in every)
+    assert all("pkg/index.js" in saved_by(results[modules]) for modules in packages)
 
 
 def test_a_known_edit_is_saved_at_any_size_and_a_declaration_lets_other_big_files_go(root):
@@ -242,7 +242,7 @@ def test_a_worktrees_small_build_output_is_saved_and_its_copies_need_no_review(r
     main = layout(repository(tmp_path / "main", **{".gitignore": "dist\nmedia\n"}), copies)
     tree = layout(worktree(main, root / "tree"), copies | {"dist/app.js": "built"})
     changed = layout(worktree(main, root / "changed"), copies | {"media/249.db": "new"})
-    survives(root, changed, "review", "media/249.db")
+    survives(root, changed, "review", Code.DATABASE, naming="media/249.db")
     assert not tree.exists() and restored(tree) >= {*copies, "dist/app.js"}
 
 
@@ -256,13 +256,13 @@ def test_scratch_that_another_version_control_names_needs_review(root):
     needs("hg")
     task = layout(root / "task", ["Podfile", "Pods/Lib/lib.m"])
     assert not os.system(f"cd '{task}' && hg init && hg add -q")
-    survives(age(root), task / "Pods", "review", "not git")
+    survives(age(root), task / "Pods", "review", Code.MAYBE_TRACKED)
 
 
 def test_a_tool_that_is_marked_complete_keeps_its_packages(root):
     modules = installed(root / "tools/lint/3.2/x64", {})
     write(root / "tools/lint/3.2/x64.complete")
-    survives(age(root), modules, "keep", "installed program")
+    survives(age(root), modules, "keep", Code.INSTALLED)
 
 
 def test_data_that_is_named_like_a_log_is_no_log(tmp_path):

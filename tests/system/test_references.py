@@ -232,7 +232,7 @@ def test_a_recipes_input_stays_even_if_what_it_rebuilds_goes(tasks):
     for is_input in (False, True):
         links = [Link(str(source), f"{target}/a.whl", is_input=is_input)]
         judged = with_dependents(list(found.values()), links, References())
-        assert [Path(it.path) for it in judged if it.objections] == [target] * is_input
+        assert [Path(item.path) for item in judged if item.objections] == ([target] if is_input else [])
 
 
 def test_a_setting_that_says_where_a_cache_is_does_not_hold_it(home):
@@ -278,7 +278,7 @@ def test_shelve_sees_a_link_deep_in_another_worktree(trees):
     source = link(other / "a/b/c/d/.env", write(named / ".env"))
     with closing(open_context()) as context:
         objections = [shelving.preview(context, str(tree)).item.objections for tree in trees]
-    assert [[each.about for each in found] for found in objections] == [[(str(source),)], []]
+    assert [[objection.about for objection in found] for found in objections] == [[(str(source),)], []]
 
 
 def test_m_marks_only_what_a_plan_may_take(main, trees, home):

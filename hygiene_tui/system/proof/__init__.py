@@ -1,1 +1,5 @@
-"""Prove that files come back, and read how. Walk helpers import this: standard library only."""
+"""Decide which files in a tool's folder are proven: a reinstall or rebuild would give the same bytes.
+
+A scan estimates this from stat data, and the recheck before a deletion hashes the files. The walk's helper
+processes import this package, so it uses only the standard library.
+"""

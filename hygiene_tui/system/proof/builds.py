@@ -1,4 +1,4 @@
-"""Build output: which files the build's own record lists."""
+"""Provers for build output. A file is proven if the build tool's own record lists it."""
 
 import os
 import re
@@ -62,13 +62,13 @@ def _ninja_outputs(top: str, walk: float) -> frozenset[str]:
 @lru_cache(maxsize=16)
 def _make_outputs(top: str, walk: float) -> frozenset[str]:
     """Return the relative paths of what `make clean` would remove. The build may have moved since."""
-    was_at = next((value for name, _, value in cmake_cache(top) if name == "CMAKE_CACHEFILE_DIR"), top)
+    built_in = next((value for name, _, value in cmake_cache(top) if name == "CMAKE_CACHEFILE_DIR"), top)
     outputs: set[str] = set()
     for target in read_text(f"{top}/CMakeFiles/TargetDirectories.txt", 10**8).splitlines():
-        if within(target, was_at):
-            script = read_text(f"{top}/{relative(target, was_at)}/cmake_clean.cmake", 10**8)
+        if within(target, built_in):
+            script = read_text(f"{top}/{relative(target, built_in)}/cmake_clean.cmake", 10**8)
             paths = (os.path.join(parent(parent(target)), name) for name in _CLEANED.findall(script))
-            outputs.update(relative(os.path.normpath(path), was_at) for path in paths)
+            outputs.update(relative(os.path.normpath(path), built_in) for path in paths)
     return frozenset(outputs)
 
 
@@ -77,8 +77,8 @@ def cmake_inputs(build: str) -> tuple[str, ...]:
     options = (
         value for name, kind, value in cmake_cache(build) if kind not in NOT_OPTIONS and "INSTALL" not in name
     )
-    named = {os.path.normpath(each) for value in options for each in value.split(";") if each.startswith("/")}
-    return tuple(sorted(each for each in named if not within(each, build) and not within(each, "/usr")))
+    named = {os.path.normpath(part) for value in options for part in value.split(";") if part.startswith("/")}
+    return tuple(sorted(path for path in named if not within(path, build) and not within(path, "/usr")))
 
 
 def cmake_cache(build: str) -> list[tuple[str, str, str]]:

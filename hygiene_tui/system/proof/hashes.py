@@ -1,4 +1,4 @@
-"""The hashes of files and of an archive's members. A purge reads each inode and each archive once."""
+"""Hash files and the members of archives, with a cache so that a purge reads each of them once."""
 
 import hashlib
 import os
@@ -14,16 +14,16 @@ _READ, _USER = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, os.geteuid()
 _NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)  # else reading a file writes its inode; only its owner may ask
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
-_of_inodes: dict[tuple[object, ...], bytes] = {}
-_of_archives: dict[tuple[object, ...], Mapping[str, bytes] | None] = {}
+_inode_cache: dict[tuple[object, ...], bytes] = {}
+_archive_cache: dict[tuple[object, ...], Mapping[str, bytes] | None] = {}
 
 
 def of_file(fd: int, name: str, info: os.stat_result, algorithm: str, purge: float) -> bytes:
     """Return the hash of a file in the open folder, or nothing. It follows no link, and never waits."""
     # Not by its ctime, which moves as the purge removes its other links.
     key = (purge, algorithm, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns)
-    if key in _of_inodes:
-        return _of_inodes[key]
+    if key in _inode_cache:
+        return _inode_cache[key]
     try:
         flags = _READ | _NO_ACCESS_TIME if _USER in (0, info.st_uid) else _READ
         file = os.open(name, flags, dir_fd=fd)
@@ -36,9 +36,9 @@ def of_file(fd: int, name: str, info: os.stat_result, algorithm: str, purge: flo
     except (OSError, ValueError):
         return b""
     if info.st_nlink > 1:
-        if len(_of_inodes) > _MOST_CACHED:
-            _of_inodes.clear()
-        _of_inodes[key] = digest.digest()
+        if len(_inode_cache) > _MOST_CACHED:
+            _inode_cache.clear()
+        _inode_cache[key] = digest.digest()
     return digest.digest()
 
 
@@ -49,14 +49,14 @@ def of_archive(path: str) -> Mapping[str, bytes] | None:
     except OSError:
         return None
     key = (path, info.st_ino, info.st_size, info.st_ctime_ns)
-    if key not in _of_archives:
-        if sum(len(members or ()) for members in _of_archives.values()) > _MOST_CACHED:
-            _of_archives.clear()
+    if key not in _archive_cache:
+        if sum(len(members or ()) for members in _archive_cache.values()) > _MOST_CACHED:
+            _archive_cache.clear()
         try:
-            _of_archives[key] = {name: _sha256(file) for name, file in _members(path)}
+            _archive_cache[key] = {name: _sha256(file) for name, file in _members(path)}
         except _DAMAGE:
-            _of_archives[key] = None
-    return _of_archives[key]
+            _archive_cache[key] = None
+    return _archive_cache[key]
 
 
 def _members(path: str) -> Iterator[tuple[str, IO[bytes]]]:

@@ -1,4 +1,4 @@
-"""A `node_modules` folder: which files are as its manager installed them."""
+"""The prover for `node_modules`: which files are still as the package manager installed them."""
 
 import glob
 import math
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.unproven import Finding
@@ -17,7 +17,7 @@ from hygiene_tui.core.paths import join, parent, relative, upwards, within
 from hygiene_tui.core.tools.ecosystem import Proof
 from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, Manager
 from hygiene_tui.system.host import read_text
-from hygiene_tui.system.proof.node_sources import Form, Source, Sources, berry_zips, read_sources
+from hygiene_tui.system.proof.node_sources import Source, SourceForm, Sources, berry_zips, read_sources
 from hygiene_tui.system.proof.prover import (
     CLEARLY_LATER,
     Entry,
@@ -47,7 +47,7 @@ _sources_read: dict[tuple[str, float], Sources] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Ledger:
+class InstallRecord:
     """A manager's record of what it installed."""
 
     manager: Manager
@@ -68,42 +68,39 @@ class _Package:
 class NodeProver(Prover):
     def __init__(self, top: str, proof: Proof, options: ProofOptions) -> None:
         super().__init__(top, proof, options)
-        self._ledger = read_ledger(top, self.walk)
+        self._record = read_install_record(top, self.walk)
         self._packages: dict[str, _Package | None] = {}  # by folder
 
     @cached_property
     def _sources(self) -> Sources:
-        if not (ledger := self._ledger):
+        if not (record := self._record):
             return {}
-        if (key := (ledger.path, self.walk)) not in _sources_read:
+        if (key := (record.path, self.walk)) not in _sources_read:
             if len(_sources_read) > _MOST_CACHED:
                 _sources_read.clear()
             _sources_read[key] = read_sources(
-                ledger.manager, ledger.project, ledger.text, self.options.caches
+                record.manager, record.project, record.text, self.options.caches
             )
         return _sources_read[key]
 
     def inputs(self) -> Sequence[str]:
-        return self._ledger.local if self._ledger else ()
+        return self._record.local if self._record else ()
 
     def checked_against(self) -> Sequence[str]:
         # A cache is cleaned as a whole, so a few of its files stand for all.
-        every = (source for sources in self._sources.values() for source in sources)
-        return list(
-            islice(
-                (source.path for source in every if source.path and source.form is not Form.LOCAL), _SAMPLES
-            )
-        )
+        sources = chain.from_iterable(self._sources.values())
+        cached = (source.path for source in sources if source.path and source.form is not SourceForm.LOCAL)
+        return list(islice(cached, _SAMPLES))
 
     def is_in_package(self, folder: str) -> bool:
         return bool(_PACKAGE.search(folder, len(parent(self.top))))
 
     def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
-        if not (ledger := self._ledger):
+        if not (record := self._record):
             yield from self._check_unlisted(folder, files)
             return
         if _HOLDS_LINKS.search(folder):
-            files = [entry for entry in files if not self._is_managers_link(fd, folder, entry, ledger)]
+            files = [entry for entry in files if not self._is_managers_link(fd, folder, entry, record)]
         package = self._package_of(folder) if files else None
         if not package:
             yield from self._check_unlisted(folder, files)
@@ -117,18 +114,18 @@ class NodeProver(Prover):
         elif package.finding:
             yield from ((name, info, package.finding) for name, info in files)
         else:  # a scan expects the package to be intact
-            doubtful = ledger.time + CLEARLY_LATER
-            yield from ((name, info, Finding.UNKNOWN) for name, info in files if info.st_mtime > doubtful)
+            too_late = record.time + CLEARLY_LATER
+            yield from ((name, info, Finding.UNKNOWN) for name, info in files if info.st_mtime > too_late)
 
     def _compare(self, fd: int, folder: str, entry: Entry, package: _Package) -> Finding | None:
         """Compare the file with the published package. Returns None if it is proven."""
-        assert package.published and self._ledger
+        assert package.published and self._record
         name, info = entry
         path = relative(join(folder, name), package.folder)
         is_same = package.published.matches(self, fd, path, entry)
         if is_same:
             return package.finding
-        if info.st_mtime <= self._ledger.time and _has_install_script(package.folder, self.walk):
+        if info.st_mtime <= self._record.time and _has_install_script(package.folder, self.walk):
             if is_same is None and _ONLY_SCRIPTS_WRITE.search(f"{folder}/") and not name.endswith(".node"):
                 return None
             # A later install vouches for an addon that was built by hand, so it is saved if it fits.
@@ -138,7 +135,7 @@ class NodeProver(Prover):
                 return None
         # What a program has put in its package since may be bulk, and a scan has shown it as that.
         is_bulk = (
-            is_same is None and info.st_mtime > self._ledger.time + CLEARLY_LATER and not _CODE.search(name)
+            is_same is None and info.st_mtime > self._record.time + CLEARLY_LATER and not _CODE.search(name)
         )
         return Finding.UNKNOWN if is_bulk else Finding.EDITED
 
@@ -153,7 +150,7 @@ class NodeProver(Prover):
 
     def _installed_at(self, package: str) -> float:
         """A later install of another package moves the record's time, but not that of this manifest."""
-        ended = self._ledger.time if self._ledger else math.inf
+        ended = self._record.time if self._record else math.inf
         return min(ended, mtime_of(f"{package}/{MANIFEST}") + CLEARLY_LATER)
 
     def _package_of(self, folder: str) -> _Package | None:
@@ -172,13 +169,17 @@ class NodeProver(Prover):
         if not (sources := self._sources_of(folder, name)):
             return None
         forms = {source.form for source in sources}
-        if Form.LOCAL in forms and not all(_is_apart(source.path, self.top) for source in sources):
+        if SourceForm.LOCAL in forms and not all(
+            _is_file_outside(source.path, self.top) for source in sources
+        ):
             return _Package(folder, Finding.UNKNOWN)
         # A file that is linked to bun's cache equals it whatever was done to it.
-        is_local = Form.LOCAL in forms or (Form.FOLDER in forms and _is_linked(f"{folder}/{MANIFEST}"))
+        is_local = SourceForm.LOCAL in forms or (
+            SourceForm.FOLDER in forms and _is_linked(f"{folder}/{MANIFEST}")
+        )
         intact = Finding.LOCAL if is_local else None
         if not self.exact:
-            return _Package(folder, Finding.UNCHECKED if Form.MISSING in forms else intact)
+            return _Package(folder, Finding.UNCHECKED if SourceForm.MISSING in forms else intact)
         from hygiene_tui.system.proof.node_published import open_source  # here, as a scan opens none
 
         try:
@@ -201,33 +202,33 @@ class NodeProver(Prover):
         return _Package(folder, Finding.EDITED if is_complete else Finding.UNCHECKED)
 
     def _sources_of(self, folder: str, name: str) -> Sequence[Source]:
-        assert self._ledger
-        sources, ledger = self._sources, self._ledger
-        if found := sources.get(relative(folder, ledger.project)) or sources.get(name):
+        assert self._record
+        sources, record = self._sources, self._record
+        if found := sources.get(relative(folder, record.project)) or sources.get(name):
             return found
-        if name not in ledger.text:
+        if name not in record.text:
             return ()
         # An alias has another name than its package.
         published = re.search(r'"name" *: *"([^"]+)"', read_text(f"{folder}/{MANIFEST}"))
-        if published and published[1] != name and published[1] in ledger.text:
+        if published and published[1] != name and published[1] in record.text:
             return sources.get(published[1], ())
-        return [Source(Form.MISSING)] if ledger.path.endswith(".lockb") else ()
+        return [Source(SourceForm.MISSING)] if record.path.endswith(".lockb") else ()
 
-    def _is_managers_link(self, fd: int, folder: str, entry: Entry, ledger: Ledger) -> bool:
+    def _is_managers_link(self, fd: int, folder: str, entry: Entry, record: InstallRecord) -> bool:
         """Whether it is one of the manager's links, or the script that pnpm writes in place of one."""
         name, info = entry
-        if info.st_mtime > ledger.time + CLEARLY_LATER:
+        if info.st_mtime > record.time + CLEARLY_LATER:
             return False
         if not stat.S_ISLNK(info.st_mode):
-            is_as_installed = info.st_mtime <= ledger.time or not self.exact
+            is_as_installed = info.st_mtime <= record.time or not self.exact
             return is_as_installed and folder.endswith("/.bin") and b"basedir" in first_bytes(fd, name, 256)
         if not self.exact:
             return True
         target = link_target(folder, name)
-        in_project = relative(target, ledger.project)
+        in_project = relative(target, record.project)
         if within(target, self.top) or within(in_project, "node_modules"):
             return True
-        return within(target, ledger.project) and in_project in ledger.text  # a member of its workspace
+        return within(target, record.project) and in_project in record.text  # a member of its workspace
 
 
 class UnpluggedProver(UnpackedProver):
@@ -257,8 +258,10 @@ class UnpluggedProver(UnpackedProver):
 
 def _is_a_neighbours_program(package: str, info: os.stat_result) -> bool:
     """Whether a script has linked the platform's package here, in place of a stub, as esbuild's does."""
+    if info.st_nlink == 1 or not info.st_mode & stat.S_IXUSR:
+        return False
     beside = parent(package)
-    for pattern in ("@*/*/bin/*", "@*/*/*") if info.st_nlink > 1 and info.st_mode & stat.S_IXUSR else ():
+    for pattern in ("@*/*/bin/*", "@*/*/*"):
         for other in glob.iglob(f"{glob.escape(beside)}/{pattern}"):
             with suppress(OSError):
                 if not within(other, package) and os.path.samestat(os.stat(other), info):
@@ -272,7 +275,7 @@ def _is_linked(path: str) -> bool:
     return False
 
 
-def _is_apart(source: str, top: str) -> bool:
+def _is_file_outside(source: str, top: str) -> bool:
     """Whether a local source can be compared, and stays when `top` goes. A folder may have changed."""
     return os.path.isfile(source) and not within(source, top)
 
@@ -284,7 +287,7 @@ def _has_install_script(package: str, walk: float) -> bool:
 
 
 @lru_cache(maxsize=16)
-def read_ledger(top: str, walk: float) -> Ledger | None:
+def read_install_record(top: str, walk: float) -> InstallRecord | None:
     """Return the newest record that covers the folder. In a workspace it lies further up."""
     for project in _projects_around(top):
         found = [
@@ -303,7 +306,7 @@ def read_ledger(top: str, walk: float) -> Ledger | None:
             if not is_inside:  # bun keeps no record, and makes these last
                 times = (mtime_of(folder) for folder in (top, f"{top}/.bin"))
                 time = max((made for made in times if made < math.inf), default=math.inf)
-            return Ledger(manager, project, path, text, tuple(local), time)
+            return InstallRecord(manager, project, path, text, tuple(local), time)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Compare an installed Node package's files with the package as it was published."""
+"""Compare an installed Node package's files with the published package. Only a recheck imports this."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from hygiene_tui.system.proof import hashes
-from hygiene_tui.system.proof.node_sources import Form, Source, pnpm_index
+from hygiene_tui.system.proof.node_sources import Source, SourceForm, pnpm_index
 from hygiene_tui.system.proof.prover import Entry, Prover, mtime_of
 
 _ARCHIVE_TOP = re.compile(r"node_modules/(?:@[^/]+/)?[^/]+/|[^/]+/")  # of Yarn's zip, or of a tarball
@@ -25,9 +25,9 @@ class Published(ABC):
 @lru_cache(maxsize=32)  # a big package is read over many slices of a walk
 def open_source(source: Source, walk: float) -> Published | None:
     """Return None if it cannot be read."""
-    if source.form is Form.FOLDER:
+    if source.form is SourceForm.FOLDER:
         return _Folder(source)
-    if source.form is Form.INDEX:
+    if source.form is SourceForm.INDEX:
         return _Index(index) if (index := pnpm_index(source)) else None
     members = hashes.of_archive(source.path) if source.path else None
     return None if members is None else _Archive(members)

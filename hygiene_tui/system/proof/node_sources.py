@@ -1,4 +1,4 @@
-"""Where each Node package manager keeps a package as it was published, by its record of an install."""
+"""Find each installed Node package in its manager's cache, starting from the manager's install record."""
 
 import glob
 import os
@@ -19,7 +19,9 @@ _NAME = r"(?:@[^/@\s\"']+/)?[^/@\s\"']+"
 _INTEGRITY = re.compile(r"(sha\d+)-([\w+/]+=*)")
 
 
-class Form(Enum):
+class SourceForm(Enum):
+    """How the cache keeps a published package."""
+
     MISSING = auto()  # the cache no longer has it
     ARCHIVE = auto()  # a tarball or a zip in the cache
     LOCAL = auto()  # a tarball or a folder that the project names
@@ -28,16 +30,16 @@ class Form(Enum):
 
 
 class Source(NamedTuple):
-    form: Form
+    form: SourceForm
     path: str = ""
     key: str = ""  # its row, if the path is a database
 
 
 Sources = Mapping[str, Sequence[Source]]  # by a package's name, or by its folder as seen from the project
-Caches = Mapping[str, Sequence[str]]
+CacheFolders = Mapping[str, Sequence[str]]
 
 
-def read_sources(manager: node.Manager, project: str, record: str, caches: Caches) -> Sources:
+def read_sources(manager: node.Manager, project: str, record: str, caches: CacheFolders) -> Sources:
     """Return what the text of the manager's record lists. Nothing is hashed or unpacked."""
     readers = {node.NPM: _npm, node.PNPM: _pnpm, node.YARN: _yarn, node.BERRY: _berry, node.BUN: _bun}
     sources: dict[str, list[Source]] = defaultdict(list)
@@ -46,7 +48,7 @@ def read_sources(manager: node.Manager, project: str, record: str, caches: Cache
     return dict(sources)
 
 
-def _npm(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Source]]:
+def _npm(project: str, record: str, caches: CacheFolders) -> Iterator[tuple[str, Source]]:
     import json  # here, to keep start-up light
 
     moved = (f"{folder}/_cacache" for folder in _setting(project, ".npmrc", r"cache *= *"))
@@ -64,10 +66,10 @@ def _npm(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sourc
                 for algorithm, digest in _digests(package.get("integrity", ""))
                 for folder in folders
             )
-            yield path, _first(Form.ARCHIVE, tarballs)
+            yield path, _first_existing(SourceForm.ARCHIVE, tarballs)
 
 
-def _pnpm(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Source]]:
+def _pnpm(project: str, record: str, caches: CacheFolders) -> Iterator[tuple[str, Source]]:
     store = next(_setting(project, "node_modules/.modules.yaml", r' *"?storeDir"?: *'), "")
     rows = _pnpm_rows(f"{store}/index.db") if store else {}
     entry = rf"\n  '?/?({_NAME})[@/]([^\n(']*)[^\n]*:(?:\n    resolution: \{{(.*)\}})?(?=\n)"
@@ -77,7 +79,7 @@ def _pnpm(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sour
             if version.startswith("file:"):
                 yield name, _local(project, version)
             elif integrity and integrity[0] in rows:
-                yield name, Source(Form.INDEX, f"{store}/index.db", rows[integrity[0]])
+                yield name, Source(SourceForm.INDEX, f"{store}/index.db", rows[integrity[0]])
             else:
                 release = f"{name.replace('/', '+')}@{version}"
                 files = (
@@ -88,15 +90,15 @@ def _pnpm(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sour
                         f"{store}/files/{digest[:2]}/{digest[2:]}-index.json",  # before
                     )
                 )
-                yield name, _first(Form.INDEX, files)
+                yield name, _first_existing(SourceForm.INDEX, files)
 
 
 def _pnpm_rows(database: str) -> dict[str, str]:
     """Return the key of each package's row, by the package's integrity."""
-    return {key.partition("\t")[0]: key for (key,) in query(database, "SELECT key FROM package_index")}
+    return {key.partition("\t")[0]: key for (key,) in _query(database, "SELECT key FROM package_index")}
 
 
-def query(database: str, statement: str, *values: str) -> list[tuple[str]]:
+def _query(database: str, statement: str, *values: str) -> list[tuple[str]]:
     """Return the rows, or none if it cannot be read. No file is made beside the database."""
     if not os.path.isfile(database):
         return []
@@ -110,7 +112,7 @@ def query(database: str, statement: str, *values: str) -> list[tuple[str]]:
     return []
 
 
-def _yarn(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Source]]:
+def _yarn(project: str, record: str, caches: CacheFolders) -> Iterator[tuple[str, Source]]:
     usual = (
         path for cache in (node.YARN_CACHE, node.YARN_CACHE_OF_ROOT) for path in caches.get(cache.name, ())
     )
@@ -129,10 +131,10 @@ def _yarn(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sour
             for stem in stems
             for ending in ("-integrity", "")
         )
-        yield name, _first(Form.ARCHIVE, tarballs)
+        yield name, _first_existing(SourceForm.ARCHIVE, tarballs)
 
 
-def _berry(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Source]]:
+def _berry(project: str, record: str, caches: CacheFolders) -> Iterator[tuple[str, Source]]:
     from hashlib import sha512
 
     zips = berry_zips(project, caches)
@@ -140,13 +142,13 @@ def _berry(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sou
     for name, reference, locations in re.findall(entry, record):
         of_name = sha512(name.removeprefix("@").replace("/", "").encode()).hexdigest()
         archive = zips.get(sha512((of_name + reference).encode()).hexdigest()[:10])
-        source = Source(Form.ARCHIVE, archive) if archive else Source(Form.MISSING)
+        source = Source(SourceForm.ARCHIVE, archive) if archive else Source(SourceForm.MISSING)
         if reference.startswith("file:"):
             source = _local(project, re.split("#|::", reference)[0])
         yield from ((path, source) for path in re.findall(r'"(.*node_modules/.*)"', locations))
 
 
-def berry_zips(project: str, caches: Caches) -> dict[str, str]:
+def berry_zips(project: str, caches: CacheFolders) -> dict[str, str]:
     """Return the zips of Yarn 2 and later, by the start of a hash of their package's name and reference."""
     moved = _setting(project, ".yarnrc.yml", "cacheFolder: *")
     folders = (*moved, f"{project}/.yarn/cache", *caches.get(node.BERRY_CACHE.name, ()))
@@ -159,7 +161,7 @@ def _zips_in(folder: str) -> list[str]:
     return []
 
 
-def _bun(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Source]]:
+def _bun(project: str, record: str, caches: CacheFolders) -> Iterator[tuple[str, Source]]:
     copies = _bun_copies(caches.get(node.BUN_CACHE.name, ()))
     if record.startswith("#!"):  # the binary lockfile, in which only the names can be read
         yield from (
@@ -173,7 +175,7 @@ def _bun(project: str, record: str, caches: Caches) -> Iterator[tuple[str, Sourc
         # bun puts a hash in place of what follows the numbers of a version.
         numbers = re.split("[-+]", version)[0]
         found = [copy for cached, copy in copies.get(name, ()) if cached == numbers]
-        yield from ((name, source) for source in found or [Source(Form.MISSING)])
+        yield from ((name, source) for source in found or [Source(SourceForm.MISSING)])
 
 
 def _bun_copies(folders: Sequence[str]) -> dict[str, list[tuple[str, Source]]]:
@@ -183,14 +185,14 @@ def _bun_copies(folders: Sequence[str]) -> dict[str, list[tuple[str, Source]]]:
         for path in (*glob.iglob("*@@@*", root_dir=folder), *glob.iglob("@*/*@@@*", root_dir=folder)):
             if release := re.fullmatch(rf"({_NAME})@(([\d.]+).*)", path):
                 link = f"{folder}/{release[1]}/{release[2]}"
-                copies[release[1]].append((release[3], Source(Form.FOLDER, join(folder, path), link)))
+                copies[release[1]].append((release[3], Source(SourceForm.FOLDER, join(folder, path), link)))
     return copies
 
 
 def pnpm_index(source: Source) -> bytes:
     if not source.key:
         return read_bytes(source.path, 10**8)
-    rows = query(source.path, "SELECT data FROM package_index WHERE key = ?", source.key)
+    rows = _query(source.path, "SELECT data FROM package_index WHERE key = ?", source.key)
     return os.fsencode(rows[0][0]) if rows else b""
 
 
@@ -200,13 +202,13 @@ def _digests(integrity: str) -> Iterator[tuple[str, str]]:
             yield algorithm, a2b_base64(encoded).hex()
 
 
-def _first(form: Form, paths: Iterator[str]) -> Source:
-    return next((Source(form, path) for path in paths if os.path.isfile(path)), Source(Form.MISSING))
+def _first_existing(form: SourceForm, paths: Iterator[str]) -> Source:
+    return next((Source(form, path) for path in paths if os.path.isfile(path)), Source(SourceForm.MISSING))
 
 
 def _local(project: str, address: str) -> Source:
     path = address.removeprefix("file:").removeprefix("link:")
-    return Source(Form.LOCAL, os.path.normpath(os.path.join(project, path)))
+    return Source(SourceForm.LOCAL, os.path.normpath(os.path.join(project, path)))
 
 
 def _setting(project: str, file: str, key: str) -> Iterator[str]:

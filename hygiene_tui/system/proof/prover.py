@@ -1,4 +1,4 @@
-"""Which files of a tool's folder are proven to come back: the rules that all tools share."""
+"""The base prover: the rules that every tool's folder shares, such as its layout and its build time."""
 
 import glob
 import math
@@ -29,7 +29,7 @@ _COMPILED = re.compile(
 _LIKELY_COMPILED = (".o", ".a", ".so", ".class", ".jar", ".rlib", ".rmeta", ".dll", ".pdb", ".beam", ".wasm")
 _WORTH_READING = 100_000  # bytes; a scan judges a smaller file by its name and mode, and the recheck reads it
 _BYTECODE = re.compile(r"(.+?)\.[a-z]+-?\d[\w.-]*\.pyc")
-# Where the end of an install is only estimated, a file that is this much later raises a doubt.
+# Where the end of an install is only estimated, a file that is this much later is not proven.
 CLEARLY_LATER = MINUTE
 
 
@@ -47,10 +47,10 @@ class Prover:
         self.top, self.proof, self.options = top, proof, options
         self.exact, self.walk = options.exact, options.walk
         self._layout = _matcher(proof.layout)
-        self._is_record, self._is_compilers = _matcher(proof.records), _matcher(proof.compiled)
-        self.built_at, self._stamp = (
-            _newest_stamp(top, proof.stamps, self.walk) if proof.stamps else (math.inf, "")
-        )
+        self._is_record, self._may_be_compiled = _matcher(proof.records), _matcher(proof.compiled)
+        self.built_at, self._build_marker = math.inf, ""
+        if proof.stamps:
+            self.built_at, self._build_marker = _newest_build_marker(top, proof.stamps, self.walk)
         if proof.marker:
             time = mtime_of(join(parent(top), proof.marker.format(name_of(top))))
             self.built_at = time if time < math.inf else -math.inf
@@ -81,8 +81,8 @@ class Prover:
 
     def unproven(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
         """Yield those of the open folder's files and links that are not proven."""
-        inside, holds_bytecode = relative(join(folder, ""), self.top), folder.endswith("/__pycache__")
-        if holds_bytecode:
+        inside = relative(join(folder, ""), self.top)
+        if folder.endswith("/__pycache__"):
             files = [
                 file
                 for file in files
@@ -101,14 +101,14 @@ class Prover:
     def _is_output(self, fd: int, folder: str, path: str, entry: Entry) -> bool:
         """Whether the tool wrote the file at this relative path, and nobody has since."""
         name, info = entry
-        # The stamp itself may be newest because somebody edited it.
-        if info.st_mtime > self.built_at or path == self._stamp:
+        # The marker of the build's end may be newest because somebody edited it.
+        if info.st_mtime > self.built_at or path == self._build_marker:
             return False
         if self._layout.fullmatch(path) or self._is_listed(fd, path, entry):
             return True
         if stat.S_ISLNK(info.st_mode):
             return self.proof.own_links and within(link_target(folder, name), self.top)
-        return bool(self._is_compilers.fullmatch(path)) and self.is_compiled(fd, entry)
+        return bool(self._may_be_compiled.fullmatch(path)) and self.is_compiled(fd, entry)
 
     def _is_listed(self, fd: int, path: str, entry: Entry) -> bool:
         """Whether the build's own record lists the file at this relative path."""
@@ -141,7 +141,7 @@ class UnpackedProver(Prover):
         return self.proof.is_vendored
 
     def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
-        unpacked = self.built_at if self._stamp else _unpacked_at(self.top, self.walk) + CLEARLY_LATER
+        unpacked = self.built_at if self._build_marker else _unpacked_at(self.top, self.walk) + CLEARLY_LATER
         for name, info in files:
             if info.st_mtime > unpacked:
                 yield name, info, Finding.EDITED if self.proof.is_vendored else Finding.UNKNOWN
@@ -165,7 +165,7 @@ def link_target(folder: str, name: str) -> str:
 
 
 def mtime_of(path: str) -> float:
-    """Return its time; one that is missing limits nothing."""
+    """Return its modification time. A missing file gives infinity, so that nothing is newer than it."""
     with suppress(OSError):
         return os.lstat(path).st_mtime
     return math.inf
@@ -186,8 +186,8 @@ def _matcher(pattern: str) -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=32)
-def _newest_stamp(top: str, globs: tuple[str, ...], walk: float) -> tuple[float, str]:
-    names = (name for each in globs for name in glob.iglob(each, root_dir=top))
+def _newest_build_marker(top: str, globs: tuple[str, ...], walk: float) -> tuple[float, str]:
+    names = (name for pattern in globs for name in glob.iglob(pattern, root_dir=top))
     return max(((mtime_of(join(top, name)), name) for name in names), default=(math.inf, ""))
 
 

@@ -1,4 +1,4 @@
-"""A Python environment, a conda environment or an unpacked wheel: which files have their recorded hash."""
+"""The prover for Python and conda environments: which files still have the hash that was recorded."""
 
 import csv
 import filecmp
@@ -48,19 +48,22 @@ class Distribution:
         return self.origin if self.origin.endswith(".whl") else ""
 
 
-class _Row(NamedTuple):
+class _RecordedFile(NamedTuple):
     digest: str  # `ALGORITHM=BASE64` in a RECORD, and hexadecimal SHA-256 in conda's; empty if not known
     size: str
     owner: Distribution | None = None  # None for a conda package
 
 
-_LINK, _CONDA_RECORD = _Row("a link", ""), _Row("conda's own record", "")
+_LINK, _CONDA_RECORD = _RecordedFile("a link", ""), _RecordedFile("conda's own record", "")
 
 
 class PythonProver(Prover):
     def inputs(self) -> Sequence[str]:
-        origins = (each.origin for each in distributions(self.top, self.walk) if not each.is_built_here)
-        return list(filter(None, (*origins, venv_settings(self.top).get("home"))))
+        paths = [
+            package.origin for package in distributions(self.top, self.walk) if not package.is_built_here
+        ]
+        paths.append(venv_settings(self.top).get("home", ""))
+        return [path for path in paths if path]
 
     def is_in_package(self, folder: str) -> bool:
         return "/site-packages/" in f"{folder[len(self.top) :]}/"
@@ -87,17 +90,15 @@ class PythonProver(Prover):
                 yield *entry, finding
 
     def _in_distribution(
-        self, fd: int, folder: str, entry: Entry, row: _Row, owner: Distribution
+        self, fd: int, folder: str, entry: Entry, row: _RecordedFile, owner: Distribution
     ) -> Finding | None:
         name, info = entry
         is_repeatable = not (owner.is_built_here or (owner.is_editable and name.endswith(_EXTENSIONS)))
-        intact = (
-            Finding.UNKNOWN
-            if not is_repeatable
-            else Finding.LOCAL
-            if owner.wheel or owner.has_own_address
-            else None
-        )
+        intact = None  # the finding for a file that is unchanged
+        if not is_repeatable:
+            intact = Finding.UNKNOWN
+        elif owner.wheel or owner.has_own_address:
+            intact = Finding.LOCAL
         if stat.S_ISLNK(info.st_mode):  # uv can link each file from its cache
             with suppress(OSError):
                 entry = (os.path.realpath(join(folder, name)), os.stat(join(folder, name)))
@@ -127,7 +128,7 @@ class PythonProver(Prover):
         # Some build tools write the hash in hexadecimal.
         return bool(found) and digest.rstrip("=") in (encoded.rstrip("="), found.hex())
 
-    def _in_conda_package(self, fd: int, folder: str, entry: Entry, row: _Row) -> Finding | None:
+    def _in_conda_package(self, fd: int, folder: str, entry: Entry, row: _RecordedFile) -> Finding | None:
         name, info = entry
         if stat.S_ISLNK(info.st_mode):
             is_own = row is _LINK and (not self.exact or within(link_target(folder, name), self.top))
@@ -158,7 +159,7 @@ def distributions(top: str, walk: float) -> tuple[Distribution, ...]:
         folders = [
             folder for folder in folders if read_text(f"{folder}/INSTALLER").strip() not in ("conda", "")
         ]
-    nearby = (name for each in ("*.whl", "*/*.whl") for name in glob.iglob(each, root_dir=parent(top)))
+    nearby = (name for pattern in ("*.whl", "*/*.whl") for name in glob.iglob(pattern, root_dir=parent(top)))
     wheels = {"-".join(name_of(name).lower().split("-")[:2]): join(parent(top), name) for name in nearby}
     return tuple(_distribution(folder, top, wheels) for folder in folders)
 
@@ -192,8 +193,8 @@ def _distribution(folder: str, top: str, wheels: Mapping[str, str]) -> Distribut
 
 def _is_as_installed(wheel: str, folder: str, top: str) -> bool:
     """Whether a local wheel seems unchanged, and stays when `top` goes. A recheck compares its files."""
-    is_apart = os.path.isfile(wheel) and not within(wheel, top)
-    return is_apart and mtime_of(wheel) <= mtime_of(folder) + CLEARLY_LATER
+    is_file_outside = os.path.isfile(wheel) and not within(wheel, top)
+    return is_file_outside and mtime_of(wheel) <= mtime_of(folder) + CLEARLY_LATER
 
 
 def _shows_a_local_build(folder: str) -> bool:
@@ -210,7 +211,7 @@ def _installed_at(owner: Distribution, walk: float) -> float:
 
 
 @lru_cache(maxsize=3)  # each takes megabytes
-def _recorded(top: str, walk: float) -> dict[str, _Row]:
+def _recorded(top: str, walk: float) -> dict[str, _RecordedFile]:
     """Return what the installers recorded of each file, by its relative path."""
     rows = dict(_conda_rows(top))
     unpacked = (Distribution(join(top, name), (name,)) for name in glob.iglob("*.dist-info", root_dir=top))
@@ -224,11 +225,11 @@ def _recorded(top: str, walk: float) -> dict[str, _Row]:
                     path = inside + name
                     if name.startswith(("/", "./", "../")):
                         path = relative(os.path.normpath(os.path.join(site, name)), top)
-                    rows[path] = _Row(digest, size, owner)
+                    rows[path] = _RecordedFile(digest, size, owner)
     return rows
 
 
-def _conda_rows(top: str) -> Iterator[tuple[str, _Row]]:
+def _conda_rows(top: str) -> Iterator[tuple[str, _RecordedFile]]:
     for name in glob.iglob("conda-meta/*.json", root_dir=top):
         import json
 
@@ -246,7 +247,7 @@ def _conda_rows(top: str) -> Iterator[tuple[str, _Row]]:
                     path = placed.get(path.removeprefix("site-packages/"), path)
                 # The recorded size may be from before the environment's path was written into the file.
                 size = "" if file.get("prefix_placeholder") else str(file.get("size_in_bytes") or "")
-                yield path, _LINK if file.get("path_type") == "softlink" else _Row(digest, size)
+                yield path, _LINK if file.get("path_type") == "softlink" else _RecordedFile(digest, size)
 
 
 def base_interpreter(settings: Mapping[str, str]) -> str:

@@ -1,1 +1,1 @@
-"""How to make a scratch folder again, as read from the folder itself."""
+"""Read a recipe from a scratch folder before it goes: the commands that install or build it again."""

@@ -1,4 +1,4 @@
-"""The recipes of CMake and Meson builds."""
+"""The recipes of CMake, Meson and Cargo builds, with the options that each was last configured with."""
 
 import os
 import re
@@ -8,7 +8,19 @@ from hygiene_tui.core.paths import join, parent, relative, within
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.builds import NOT_OPTIONS, cmake_cache, cmake_inputs
-from hygiene_tui.system.recipes.files import LONGEST, matching, read_table, table_at
+from hygiene_tui.system.recipes.files import LONGEST, list_at, matching, read_table, table_at
+
+_CARGO_UNITS = (".fingerprint/*", "build/*/*/fingerprint")
+_CARGO_RECORDS = (
+    ".rustc_info.json",
+    *(
+        f"{profile}/{name}"
+        for profile in ("*", "*/*")
+        for name in ("*.d", *(f"{unit}/*" for unit in _CARGO_UNITS))
+    ),
+)
+_PROFILES = {"debug": (), "release": ("--release",)}
+
 
 _CMAKE_RECORDS = ("CMakeCache.txt", ".ninja_log", "CMakeFiles/TargetDirectories.txt")
 _MESON_RECORDS = ("meson-private/cmd_line.txt", "meson-info/meson-info.json", ".ninja_log")
@@ -120,3 +132,70 @@ def _products(build: str) -> dict[str, str]:
         for path in map(os.path.normpath, paths)
         if within(path, build) and os.path.isfile(path) and (path.endswith(".a") or os.access(path, os.X_OK))
     }
+
+
+def cargo_recipe(target: str, command: str) -> Recipe:
+    """Return a build for each profile and platform that the folder holds, with the features last used."""
+    project, builds, products = parent(target), [], list[str]()
+    members = _cargo_members(project)
+    for folder in _profile_folders(target) or ["debug"]:
+        platform, _, profile = folder.rpartition("/")
+        build = [*command.split(), *_PROFILES.get(profile, (f"--profile={profile}",))]
+        if platform:
+            build.append(f"--target={platform}")
+        builds.append((*build, *_package_options(join(target, folder), members)))
+        products += (f"{folder}/{name}" for name in _cargo_products(join(target, folder)))
+    packages = dict.fromkeys(products, "")
+    return Recipe(target, project, tuple(builds), _CARGO_RECORDS, packages=packages, tool="cargo", top=target)
+
+
+def _profile_folders(target: str) -> list[str]:
+    units = matching(target, (f"{profile}/{unit}" for profile in ("*", "*/*") for unit in _CARGO_UNITS))
+    folders = {re.sub(r"/(?:\.fingerprint/[^/]+|build/[^/]+/[^/]+/fingerprint)$", "", unit) for unit in units}
+    # An editor's own builds lie in a folder that is no platform's.
+    return sorted(
+        folder for folder in folders if "/" not in folder or re.match(r"\w+-[\w.-]*(?<!analyzer)/", folder)
+    )
+
+
+def _cargo_products(profile: str) -> Iterator[str]:
+    """Cargo writes a `.d` file beside each."""
+    for name in matching(profile, ["*"]):
+        stem, ending = os.path.splitext(name)
+        if ending in ("", ".rlib", ".so", ".dylib", ".a", ".wasm") and os.path.exists(f"{profile}/{stem}.d"):
+            yield name
+
+
+def _cargo_members(project: str) -> list[str]:
+    """Return the names of the project's own packages."""
+    patterns = list_at(table_at(read_table(f"{project}/Cargo.toml"), "workspace"), "members")
+    manifests = matching(project, ["Cargo.toml", *(f"{pattern}/Cargo.toml" for pattern in patterns)])
+    names = (table_at(read_table(join(project, name)), "package").get("name") for name in manifests)
+    return sorted({str(name) for name in names if name})
+
+
+def _package_options(profile: str, members: list[str]) -> list[str]:
+    """Return the options that choose the members that were built, and their features."""
+    chosen, features, has_defaults = [], list[str](), True
+    for member in members:
+        units = (f".fingerprint/{member}-{'?' * 16}", f"build/{member}/*/fingerprint")
+        found = matching(profile, (f"{unit}/{kind}-*.json" for unit in units for kind in ("bin", "lib")))
+        if not found:
+            continue
+        newest = max((join(profile, name) for name in found), key=lambda path: os.lstat(path).st_mtime)
+        lists = dict(re.findall(r'"((?:declared_)?features)":"\[(.*?)\]"', read_text(newest)))
+        used, declared = (
+            re.findall(r"[\w+.-]+", lists.get(key, "")) for key in ("features", "declared_features")
+        )
+        if "default" in declared and "default" not in used:
+            has_defaults = False
+        features += (f"{member}/{name}" if len(members) > 1 else name for name in used)
+        chosen.append(f"--package={member}")
+    options = chosen if len(members) > 1 else []
+    if has_defaults:
+        features = [name for name in features if name.rpartition("/")[2] != "default"]
+    else:
+        options.append("--no-default-features")
+    if features:
+        options.append(f"--features={','.join(features)}")
+    return options

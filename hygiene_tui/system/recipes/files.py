@@ -1,4 +1,4 @@
-"""Read a project's own files. One that is missing or damaged counts as empty."""
+"""Read JSON and TOML files of a project for the recipes. A missing or damaged file counts as empty."""
 
 import glob
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a restore knows of each tool's folder: its records, and which package has a file."""
+"""Each tool's own bookkeeping files, which a restore must not bring back without what they list."""
 
 import os
 import re
@@ -59,7 +59,7 @@ def _read_python(top: str, known: Collection[str]) -> Packages:
     return Packages(python.installed(top), whole, owner)
 
 
-_OTHER = Layout()
+_UNKNOWN_TOOL = Layout()
 _NODE = Layout(
     read=_read_node,
     ledgers=name_pattern((*RECORDS, "*/node_modules/*/.ready")),
@@ -71,7 +71,7 @@ _PYTHON = Layout(
     ledgers=r"\.tox-info\.json|conda-meta/(?:history|created_at|pixi\w*|\.pixi[\w-]*)",
     remade=rf"{_SITE}/[^/]+\.dist-info/(?:RECORD|INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)"
     r"|conda-meta/[^/]+-[^/]+-[^/]+\.json",
-    frame=rf"{_OTHER.frame}|pyvenv\.cfg|\.lock|lib64|{_SITE}/(?:_virtualenv\.(?:py|pth)|[^/]+\.virtualenv)"
+    frame=rf"{_UNKNOWN_TOOL.frame}|pyvenv\.cfg|\.lock|lib64|{_SITE}/(?:_virtualenv\.(?:py|pth)|[^/]+\.virtualenv)"
     r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.t]*|pip[-\d.]*|pydoc\.bat|𝜋thon)"
     r"|file\.lock|log/\d+-[^/]+\.log",
     inside=rf"{_SITE}/[^/]+\.dist-info/.*",
@@ -102,14 +102,14 @@ _BY_TOOL |= dict.fromkeys(node.PROGRAMS, _NODE)
 
 def layout_of(recipe: Recipe) -> Layout:
     if recipe.tool:
-        return _BY_TOOL.get(recipe.tool, _OTHER)
+        return _BY_TOOL.get(recipe.tool, _UNKNOWN_TOOL)
     # An earlier release recorded no tool.
     if name_of(recipe.path) == "node_modules":
         return _NODE
     if "pyvenv.cfg" in recipe.records:
         return _PYTHON
     is_cmake_or_cargo = recipe.commands and recipe.commands[0][0] in ("cmake", "cargo")
-    return _BY_TOOL[recipe.commands[0][0]] if is_cmake_or_cargo else _OTHER
+    return _BY_TOOL[recipe.commands[0][0]] if is_cmake_or_cargo else _UNKNOWN_TOOL
 
 
 def is_remade(recipe: Recipe, name: str, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""A `node_modules`: what is installed in it, and what installs that again."""
+"""The recipe of a `node_modules`: the packages that are in it, and the commands that install them again."""
 
 import os
 import re
@@ -28,7 +28,9 @@ def recipe(top: str, program: str, project: str, inputs: tuple[str, ...] = ()) -
     """Return what installs the packages again. It runs no script, and writes no lockfile."""
     lockfile = lockfile_of(program, project)
     version = _major_version(program, project, lockfile)
-    options = ["--ignore-scripts", *([_PRODUCTION[program]] if _lacks_dev_packages(project) else [])]
+    options = ["--ignore-scripts"]
+    if _lacks_dev_packages(project):
+        options.append(_PRODUCTION[program])
     commands: list[Command]
     fallback: list[Command] = []
     if program == "npm":
@@ -85,7 +87,7 @@ def lock_sha256(program: str, project: str) -> str:
     import hashlib
 
     lockfile = lockfile_of(program, project)
-    return lockfile and hashlib.sha256(read_bytes(lockfile, LONGEST)).hexdigest()
+    return hashlib.sha256(read_bytes(lockfile, LONGEST)).hexdigest() if lockfile else ""
 
 
 def pinned_runner(recipe: Recipe) -> Command:
@@ -99,7 +101,9 @@ def script_commands(recipe: Recipe, missing: Collection[str]) -> Iterator[Comman
     packages = installed(recipe.path)
     for folder in sorted(set(map(owners(packages), missing)) - {""}):
         path = join(recipe.path, folder)
-        for stage in _install_scripts(path) if packages[folder] == recipe.packages.get(folder) else ():
+        if packages[folder] != recipe.packages.get(folder):
+            continue
+        for stage in _install_scripts(path):
             if recipe.tool == "bun":
                 yield ("bun", "run", f"--cwd={path}", stage)
             else:  # the option leaves out the stages before and after this one
@@ -113,10 +117,11 @@ def with_scripts(top: str) -> list[str]:
 def workspace_folders(project: str) -> list[str]:
     """Return each `node_modules` that an install in the project writes to, and that holds more than links."""
     globs, found = _member_globs(project), [join(project, "node_modules")]
-    for folder, inside, _ in os.walk(project) if globs else ():
-        if folder != project and any(matches_parts(relative(folder, project), glob) for glob in globs):
-            found.append(join(folder, "node_modules"))
-        inside[:] = (name for name in inside if name != "node_modules" and not name.startswith("."))
+    if globs:
+        for folder, inside, _ in os.walk(project):
+            if folder != project and any(matches_parts(relative(folder, project), glob) for glob in globs):
+                found.append(join(folder, "node_modules"))
+            inside[:] = (name for name in inside if name != "node_modules" and not name.startswith("."))
     return [folder for folder in found if any(_files(folder, "."))]
 
 
@@ -151,12 +156,12 @@ def gentle_commands(recipe: Recipe, others: Collection[str]) -> tuple[Command, .
     # Where the top folder is gone, all but pnpm's links are written afresh. Yarn 1 copies everything always.
     has_top = join(project, "node_modules") in others
     if program == "yarn":
-        is_gentle = has_top and os.path.exists(f"{project}/node_modules/.yarn-state.yml")
+        leaves_others_alone = has_top and os.path.exists(f"{project}/node_modules/.yarn-state.yml")
     elif program == "bun":
-        is_gentle = has_top and _agree_with_bun(project, others)
+        leaves_others_alone = has_top and _agree_with_bun(project, others)
     else:
-        is_gentle = has_top or _HOISTED not in recipe.commands[0]
-    return recipe.commands if is_gentle else None
+        leaves_others_alone = has_top or _HOISTED not in recipe.commands[0]
+    return recipe.commands if leaves_others_alone else None
 
 
 def _member_globs(project: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A Python or conda environment: what is installed in it, and what installs that again."""
+"""The recipe of a Python or conda environment: its packages, and the commands that install them again."""
 
 import csv
 import os

@@ -1,26 +1,35 @@
-"""What rebuilds a scratch folder: a line for the preview, and the recipe read from the folder itself."""
+"""Choose the recipe reader for a scratch folder, and the one-line way back that the preview shows."""
 
 import os
 
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.tools.ecosystem import Contents, Rule
-from hygiene_tui.system.proof.node_packages import read_ledger
-from hygiene_tui.system.recipes import builds, cargo, node, python
+from hygiene_tui.system.proof.node_packages import read_install_record
+from hygiene_tui.system.recipes import builds, node, python
 
 
 def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
     """Return what rebuilds the folder, and the lockfile that chose it. A workspace has its lockfile above."""
-    for folder in upwards(parent(path)) if rule.command_by_lockfile else ():
+    if found := _command_by_lockfile(rule, path, top):
+        return found
+    # A member is installed from its workspace's top, and only the lockfile there names the manager.
+    if rule.proof.contents is Contents.NODE_PACKAGES and (workspace := node.workspace_around(parent(path))):
+        return (rule.way_back, "") if within(workspace, top) else way_back(rule, path, workspace)
+    return rule.command or rule.way_back, ""
+
+
+def _command_by_lockfile(rule: Rule, path: str, top: str) -> tuple[str, str] | None:
+    """Return the command for the nearest lockfile, and that file. The search ends at the checkout's top."""
+    if not rule.command_by_lockfile:
+        return None
+    for folder in upwards(parent(path)):
         for name, command in rule.command_by_lockfile:
             if os.path.lexists(join(folder, name)):
                 return command, join(folder, name)
         if not within(parent(folder), top) or os.path.lexists(f"{folder}/.git"):
             break
-    # A member is installed from its workspace's top, and only the lockfile there names the manager.
-    if rule.proof.contents is Contents.NODE_PACKAGES and (workspace := node.workspace_around(parent(path))):
-        return (rule.way_back, "") if within(workspace, top) else way_back(rule, path, workspace)
-    return rule.command or rule.way_back, ""
+    return None
 
 
 def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
@@ -36,13 +45,13 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
         return builds.meson_recipe(path)
     if contents is Contents.CMAKE_OUTPUT:
         return builds.cmake_recipe(path)
-    if contents is Contents.NODE_PACKAGES and (ledger := read_ledger(path, walk)):
-        return node.recipe(path, ledger.manager.program, ledger.project, tuple(ledger.local))
+    if contents is Contents.NODE_PACKAGES and (record := read_install_record(path, walk)):
+        return node.recipe(path, record.manager.program, record.project, tuple(record.local))
     command, lockfile = way_back(rule, path, top)
     if not command or not (lockfile or command == rule.command):
         return None
     if contents is Contents.CARGO_OUTPUT:
-        return cargo.recipe(path, command)
+        return builds.cargo_recipe(path, command)
     program, *arguments = command.split()
     if contents is Contents.NODE_PACKAGES and program in node.PROGRAMS:
         return node.recipe(path, program, parent(lockfile) if lockfile else beside)

@@ -1,1 +1,1 @@
-"""One index of what else names a path: links, settings, services and manifests."""
+"""Find what else needs a path: the links, settings, services and manifests that name it."""

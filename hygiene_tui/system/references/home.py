@@ -1,4 +1,4 @@
-"""What a person's own set-up names: commands, dotfiles, agent settings, services and installed tools."""
+"""Search a person's own set-up for paths: commands, dotfiles, agent settings, services and the crontab."""
 
 import os
 import re
@@ -13,10 +13,10 @@ from hygiene_tui.system.references.projects import (
     search_git_config,
     search_packages,
     search_tool_folder,
+    search_versions,
 )
 from hygiene_tui.system.references.pythons import search_pythons
 from hygiene_tui.system.references.search import Search
-from hygiene_tui.system.references.versions import search_versions
 
 CRONTAB = "your crontab"
 
@@ -50,7 +50,12 @@ def search_home(search: Search, places: Places) -> None:
     commands = (f"{home}/bin", f"{home}/.local/bin", f"{data}/applications", f"{config}/autostart")
     services = (f"{config}/systemd/user", f"{data}/systemd/user", f"{home}/Library/LaunchAgents")
     is_account = is_the_accounts(home)
-    for folder in (*commands, *services, *(_SYSTEM_FOLDERS if is_account else ())):
+    run_from = [*commands, *services]
+    global_packages = [path for pattern in _GLOBAL_PACKAGES for path in search.matching(home, pattern)]
+    if is_account:
+        run_from += _SYSTEM_FOLDERS
+        global_packages += _SYSTEM_PACKAGES
+    for folder in run_from:
         search.link(folder)
         _search_folder(search, folder, levels=2, runs=True)
     git_files = (f"{home}/.gitconfig", f"{config}/git/config")
@@ -59,20 +64,18 @@ def search_home(search: Search, places: Places) -> None:
         search_git_config(search, file, home)
     own = (places.config, places.state, parent(places.runs), places.cache, places.temp)
     _search_dotfiles(search, config, {*own, *git_files, *_search_agent_settings(search, places)})
-    for folder in (
-        *(path for pattern in _GLOBAL_PACKAGES for path in search.matching(home, pattern)),
-        *(_SYSTEM_PACKAGES if is_account else ()),
-    ):
+    for folder in global_packages:
         search_packages(search, folder)
-    for folder in search.matching(home, ".npm/_npx/*/node_modules") if search.versions else ():
-        search_versions(search, folder)
+    if search.versions:
+        for folder in search.matching(home, ".npm/_npx/*/node_modules"):
+            search_versions(search, folder)
     search_pythons(search, places, data, is_account)
     search.text(CRONTAB, _crontab(), home)
 
 
 def _search_folder(search: Search, folder: str, levels: int, runs: bool, skip: Container[str] = ()) -> None:
-    for each in search.entries(folder)[: None if runs else _MOST_IN_A_FOLDER]:
-        _search_entry(search, each, levels - 1, runs, skip)
+    for entry in search.entries(folder)[: None if runs else _MOST_IN_A_FOLDER]:
+        _search_entry(search, entry, levels - 1, runs, skip)
 
 
 def _search_entry(
@@ -84,16 +87,17 @@ def _search_entry(
         return
     if not entry.is_dir(follow_symlinks=False):
         search.file(entry.path, search.home, runs=runs or bool(_OF_SERVERS.search(entry.name)))
-    if not entry.is_file(follow_symlinks=False) and levels + (entry.name in ("bin", "conf.d")) > 0:
+    may_go_deeper = levels > 0 or (levels == 0 and entry.name in ("bin", "conf.d"))
+    if may_go_deeper and not entry.is_file(follow_symlinks=False):
         _search_folder(search, entry.path, levels, runs, skip)
 
 
 def _search_dotfiles(search: Search, config: str, skip: Container[str]) -> None:
-    for each in search.entries(search.home):
-        if each.name[0] == "." and each.path != config:
-            _search_entry(search, each, 1, False, skip)
+    for entry in search.entries(search.home):
+        if entry.name[0] == "." and entry.path != config:
+            _search_entry(search, entry, 1, False, skip)
         else:
-            search.link(each.path)
+            search.link(entry.path)
     _search_folder(search, config, 2, False, skip)
 
 
@@ -101,10 +105,13 @@ def _search_agent_settings(search: Search, places: Places) -> list[str]:
     """Search the settings in the agent tools' folders, which hold records too. Return those folders."""
     folders = []
     for tool in AGENTS.values():
-        homes = [join(places.home, tool.home.path), *filter(None, [tool.home.moved(places.env)])]
+        homes = [join(places.home, tool.home.path)]
+        if moved := tool.home.moved(places.env):
+            homes.append(moved)
         folders += homes
-        for folder in (places.home, *homes) if tool.project_records else ():
-            search.file(join(folder, tool.project_records), places.home)
+        if tool.project_records:
+            for folder in (places.home, *homes):
+                search.file(join(folder, tool.project_records), places.home)
     for folder in folders:
         search_tool_folder(search, folder, places.home)
     return folders

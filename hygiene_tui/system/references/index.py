@@ -1,4 +1,4 @@
-"""The one answer to "what else names this path?"."""
+"""The index of references. It reads the home folder and each project once, with timeouts."""
 
 import os
 import time
@@ -42,7 +42,7 @@ class ReferenceIndex:
         It never raises or hangs: what cannot be read is in `failed`.
         """
         wanted = dict.fromkeys(folders, False) | dict.fromkeys(closely, True)
-        waiting = [each for each in wanted.items() if self._is_new(*each)]
+        waiting = [(folder, close) for folder, close in wanted.items() if self._is_new(folder, close)]
         if self._references and not waiting:
             return self._references
         from hygiene_tui.system.references.search import Search  # here, to keep start-up light
@@ -81,7 +81,7 @@ class ReferenceIndex:
         return references
 
     def _is_new(self, folder: str, closely: bool) -> bool:
-        return folder not in self._searched or closely > self._searched[folder]
+        return folder not in self._searched or (closely and not self._searched[folder])
 
     def _home(self, search: "Search") -> list[tuple[str, bool]]:
         """Search the home folder, and return the folders where projects lie that nobody has named."""
@@ -90,8 +90,8 @@ class ReferenceIndex:
         search_home(search, self._places)
         if search.unread:
             raise TimeoutError(f"{search.unread[0]} gives no answer; is its mount hung?")
-        visible = (each for each in search.entries(search.home) if each.name[0] != ".")
-        folders = [each.path for each in visible if each.is_dir(follow_symlinks=False)]
+        visible = (entry for entry in search.entries(search.home) if entry.name[0] != ".")
+        folders = [entry.path for entry in visible if entry.is_dir(follow_symlinks=False)]
         return [(folder, False) for folder in (*folders, self._places.temp, self._places.cwd)]
 
     def _projects(self, search: "Search", folders: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
@@ -104,8 +104,8 @@ class ReferenceIndex:
                 related = search_project(search, folder, closely)
                 further += related
                 # A project on a hung mount stops only its own repository, or no purge could make room.
-                for path in search.unread[:1]:
-                    text = _CANNOT_TELL.format(f"{path} gives no answer; is its mount hung?")
-                    self._failed += (FailedProbe(text, each) for each in (folder, *related))
+                if search.unread:
+                    text = _CANNOT_TELL.format(f"{search.unread[0]} gives no answer; is its mount hung?")
+                    self._failed += (FailedProbe(text, checkout) for checkout in (folder, *related))
             self._searched[folder] = closely or self._searched.get(folder, False)
         return [(folder, False) for folder in further]

@@ -1,4 +1,4 @@
-"""What a checkout or a task names: by its links, manifests, environments, hooks and agent settings."""
+"""Search a checkout or a task for paths: its links, manifests, environments, hooks and agent settings."""
 
 import os
 import re
@@ -11,9 +11,8 @@ from hygiene_tui.core.rules.folders import BARE_REPOSITORY
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, PROJECT_SETTINGS
 from hygiene_tui.core.tools.node import NODE
 from hygiene_tui.system import host
-from hygiene_tui.system.references import settings
+from hygiene_tui.system.references import parsing
 from hygiene_tui.system.references.search import Search, is_manifest
-from hygiene_tui.system.references.versions import search_versions
 from hygiene_tui.system.walk.surroundings import editable_installs
 
 _DEPTH, _MOST_FOLDERS, _MOST_FOLDERS_CLOSELY, _SAMPLES = 2, 300, 1500, 8
@@ -70,9 +69,11 @@ def search_environment(search: Search, folder: str) -> None:
             search.add(link)
         records = [entry.path for entry in entries if entry.name.endswith(".dist-info")]
         # Some build backends hide the project's path in a module of their own.
-        for record in records if any("editable" in name for name in names) else ():
-            if project := settings.editable_project(search.read(file := f"{record}/direct_url.json")):
-                search.add(Link(file, project, among_packages=True))
+        if any("editable" in name for name in names):
+            for record in records:
+                file = f"{record}/direct_url.json"
+                if project := parsing.editable_project(search.read(file)):
+                    search.add(Link(file, project, among_packages=True))
         # An installer that links to its cache does so for every file.
         samples = [f"{record}/METADATA" for record in records]
         for path in (*samples, *(entry.path for entry in entries if entry.is_symlink())):
@@ -89,8 +90,8 @@ def search_packages(search: Search, folder: str) -> None:
     """Search a `node_modules` for linked packages."""
     search_versions(search, folder)
     entries = search.entries(folder)
-    scoped = [it for entry in entries if entry.name[0] == "@" for it in search.entries(entry.path)]
-    packages = [each for each in (*entries, *scoped) if each.name[0] not in ".@"]
+    scoped = [package for entry in entries if entry.name[0] == "@" for package in search.entries(entry.path)]
+    packages = [entry for entry in (*entries, *scoped) if entry.name[0] not in ".@"]
     for package in packages:
         target = host.read_link(package.path) if package.is_symlink() else ""
         if target and not within(os.path.normpath(os.path.join(parent(package.path), target)), folder):
@@ -103,12 +104,12 @@ def search_packages(search: Search, folder: str) -> None:
 
 
 def search_tool_folder(search: Search, folder: str, project: str) -> None:
-    for each in search.entries(folder):
-        search.link(each.path, runs=True)
-        if each.name in _SETTINGS_OF_TOOLS:
-            search.file(each.path, project)
-        elif each.name in ("skills", "hooks", "commands", "agents"):
-            for inside in search.entries(each.path):
+    for entry in search.entries(folder):
+        search.link(entry.path, runs=True)
+        if entry.name in _SETTINGS_OF_TOOLS:
+            search.file(entry.path, project)
+        elif entry.name in ("skills", "hooks", "commands", "agents"):
+            for inside in search.entries(entry.path):
                 search.link(inside.path, runs=True)
 
 
@@ -129,7 +130,7 @@ def _search_manifest(search: Search, path: str) -> None:
     # Only Node looks for a package's dependencies beside that package.
     folder, runs = parent(path), name_of(path) == "package.json"
     search.file(path, folder, runs=runs)
-    for written in settings.path_dependencies(search.read(path)):
+    for written in parsing.path_dependencies(search.read(path)):
         for name in {written, unquote(written)}:
             target = os.path.join(folder, search.home + name[1:] if name.startswith("~/") else name)
             if not search.is_in_dependencies(target):
@@ -145,13 +146,14 @@ def _search_repository(search: Search, top: str, names: Collection[str]) -> Iter
     search_git_config(search, f"{store}/config.worktree", top, source=dot_git)
     if common := _pointer(search, f"{store}/commondir"):
         yield common.removesuffix("/.git")
-        borrowed = (each for each in search.dependencies(top) if not within(each, top))
-        search.links.update(Link(top, each, while_worked_in=True) for each in borrowed)
+        borrowed = (folder for folder in search.dependencies(top) if not within(folder, top))
+        search.links.update(Link(top, folder, while_worked_in=True) for folder in borrowed)
         return
     search_git_config(search, f"{store}/config", top)
     search_hooks(search, f"{store}/hooks", top)
     for record in search.matching(store, "worktrees/*/gitdir"):
-        yield from (parent(path) for path in [_pointer(search, record)] if path)
+        if worktrees_dot_git := _pointer(search, record):
+            yield parent(worktrees_dot_git)
 
 
 def _pointer(search: Search, file: str, prefix: str = "") -> str:
@@ -162,17 +164,17 @@ def _pointer(search: Search, file: str, prefix: str = "") -> str:
 
 def search_hooks(search: Search, folder: str, checkout: str) -> None:
     search.link(folder)
-    for each in search.entries(folder):
-        if not each.name.endswith(".sample"):
-            search.link(each.path)
-            search.file(each.path, checkout)
+    for entry in search.entries(folder):
+        if not entry.name.endswith(".sample"):
+            search.link(entry.path)
+            search.file(entry.path, checkout)
 
 
 def search_git_config(search: Search, file: str, checkout: str, source: str = "") -> None:
     """Search the file, those that it includes, and the hooks that they name. Git runs in `checkout`."""
     source, files = source or file, [file]
-    for each in files:
-        for name, value in settings.git_settings(search.read(each)):
+    for config_file in files:  # which grows as includes are found
+        for name, value in parsing.git_settings(search.read(config_file)):
             search.text(source, value, checkout)
             path = search.home + value[1:] if value.startswith("~/") else value
             if name == "hookspath":
@@ -181,5 +183,25 @@ def search_git_config(search: Search, file: str, checkout: str, source: str = ""
                 for hook in search.entries(hooks):
                     search.add(Link(source, hook.path, is_mention=True))
             elif name == "path" and len(files) < _MOST_INCLUDES:
-                files.append(os.path.join(parent(each), path))
+                files.append(os.path.join(parent(config_file), path))
                 search.add(Link(source, files[-1], is_mention=True))
+
+
+def search_versions(search: Search, path: str) -> None:
+    """Search a `node_modules` or a Node lockfile. Nothing is read unless some version is on the disk."""
+    for versions, folders in search.versions.items():
+        files = [path] if name_of(path) in NODE.lockfiles else []
+        if name_of(path) == "node_modules":
+            holders = [path, f"{path}/.pnpm/node_modules"]
+            if parent(path).endswith("/lib"):  # each global package has its own
+                holders += search.matching(path, "*/node_modules") + search.matching(
+                    path, "@*/*/node_modules"
+                )
+            files = [
+                join(holder, f"{versions.package}/{name}") for holder in holders for name in versions.files
+            ]
+        for file in files:
+            named = set(re.findall(versions.pattern, search.read(file, 10**8)))
+            for folder in folders:
+                if name_of(folder).rpartition("-")[2] in named:
+                    search.add(Link(file, folder, is_dependency=True))

@@ -1,4 +1,4 @@
-"""The Pythons outside any project, with what is installed in them for editing, and Jupyter's kernels."""
+"""Search the Pythons outside any project for editable installs, and search Jupyter's kernels."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, name_of, parent
-from hygiene_tui.system.references import settings
+from hygiene_tui.system.references import parsing
 from hygiene_tui.system.references.projects import search_environment
 from hygiene_tui.system.references.search import Search
 
@@ -46,7 +46,8 @@ def search_pythons(search: Search, places: Places, data: str, is_account: bool) 
         return [folder.format(home=places.home, data=data) for folder in folders]
 
     prefixes = search.matching(places.home, "Library/Python/*")
-    prefixes += ("/usr/local", "/usr") if is_account else ()
+    if is_account:
+        prefixes += ("/usr/local", "/usr")
     for variable, usual, pattern in _TOOLS:
         for folder in (*_named_by(places, variable), *placed(usual)):
             prefixes += search.matching(folder, pattern)
@@ -69,8 +70,9 @@ def folders_with_python(search: Search, places: Places) -> list[str]:
 
 def _prefixes_behind(search: Search, folder: str) -> Iterator[str]:
     """Yield the prefixes of the Pythons that a folder of the PATH holds, links to, or has shims for."""
-    for pattern in _BESIDE_SHIMS if name_of(folder) == "shims" else ():
-        yield from search.matching(parent(folder), pattern)
+    if name_of(folder) == "shims":
+        for pattern in _BESIDE_SHIMS:
+            yield from search.matching(parent(folder), pattern)
     for entry in search.entries(folder):
         if _PYTHON.fullmatch(entry.name):
             yield from _prefixes_of(search, join(folder, entry.name))
@@ -92,7 +94,7 @@ def _search_kernel(search: Search, folder: str) -> Iterator[str]:
     search.link(folder)
     search.link(file)
     search.file(file, folder)
-    for value in settings.text_of("kernel.json", os.fsencode(search.read(file))).splitlines():
+    for value in parsing.text_of("kernel.json", os.fsencode(search.read(file))).splitlines():
         if value.startswith("/"):
             yield from _prefixes_of(search, value)
 

@@ -1,14 +1,31 @@
-"""The part of a settings file that makes something run, as plain text. The rest is history or permission."""
+"""Find what may be a path in a script or a settings file. Pure: only the disk can tell what is meant."""
 
 import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from hygiene_tui.core.tools.agents import PROJECT_RECORDS
+
+Readings = tuple[str, ...]  # of one place in a text, each longer than the last, as a name may hold spaces
+
+_MOST_PLACES, _MOST_READINGS, _LONGEST = 5000, 12, 1024
+_NOT_A_USE = re.compile(
+    r"\s*(?:#(?!!)|;|// |[^=/]*(?i:recent|history)[^=/]*=)"
+)  # a comment, or a recent list
+_ESCAPE = re.compile(r"\\([ /()'&])|\\x20")
+_INNER_QUOTE = re.compile(r"""(?<=[\w})])["'](?=/)|(?<=/)["'](?=[\w.])""")
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}|\$(\w+)|(%h|(?<![\w/.])~(?=/))")
+_ASSIGNMENT = re.compile(r"""\s*(?:export |local |readonly )?(\w+)=(?:"([^"]*)"|'([^']*)'|([^\s;]*))""")
+_AFTER_COMMAND = re.compile(r"(?<=[)}`])(?=/)")
+# It may follow the letter of an option, or the signs with which systemd begins a command.
+_START = re.compile(r"(?<![\w./@+-])(?:[-@+]+\w?(?=/))?([\w.@+-]*/)(?!/)")
+_END = re.compile(r"""[\s"'`:;,()<>|&=\]{}$*?\\#\[\0]|$""")
+
 
 _NOT_USES = ("permissions", "sandbox", "projects", "sandbox_workspace_write")
 _GIT_SETTING = re.compile(r'^[ \t]*(?:\[.*?\][ \t]*)?([\w-]+)[ \t]*=[ \t]*"?(.*?)"?[ \t\r]*$', re.MULTILINE)
@@ -62,14 +79,41 @@ def editable_project(direct_url: str) -> str:
 
 def _servers(document: dict[str, Any]) -> list[object]:
     """Only the MCP servers: the rest is a record of every folder that the tool has seen."""
-    return [each.get("mcpServers") for each in (document, *document.get("projects", {}).values())]
+    return [scope.get("mcpServers") for scope in (document, *document.get("projects", {}).values())]
 
 
 def _values(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
-        yield from _values([each for key, each in value.items() if key not in _NOT_USES])
+        yield from _values([inner for key, inner in value.items() if key not in _NOT_USES])
     elif isinstance(value, list):
-        for each in value:
-            yield from _values(each)
+        for inner in value:
+            yield from _values(inner)
+
+
+def spellings(text: str, home: str) -> tuple[Readings, ...]:
+    """Return what may be paths, absolute or relative. Variables that the text itself sets are expanded."""
+    return tuple(islice(dict.fromkeys(_spellings(text, home)), _MOST_PLACES))
+
+
+def _spellings(text: str, home: str) -> Iterator[Readings]:
+    known = dict.fromkeys(("HOME", "userHome", "%h", "~"), home)
+
+    def value(variable: re.Match[str]) -> str:
+        # An unknown folder is most often the project, or the script's own.
+        unknown = "." if variable.string.startswith("/", variable.end()) else variable[0]
+        return known.get(variable[1] or variable[2] or variable[3], unknown)
+
+    for written in text.split("\n"):
+        if ("/" not in written and "$" not in written) or _NOT_A_USE.match(written):
+            continue
+        plain = _ESCAPE.sub(lambda escape: escape[1] or " ", written.replace("file://", " "))
+        line = _AFTER_COMMAND.sub(" .", _VARIABLE.sub(value, _INNER_QUOTE.sub("", plain)))
+        if (assigned := _ASSIGNMENT.match(line)) and assigned[1] not in ("HOME", "PATH"):
+            content = assigned[2] or assigned[3] or assigned[4] or ""
+            if content.startswith("/"):
+                known[assigned[1]] = content[:_LONGEST]
+        for start in _START.finditer(line):
+            rest = line[start.start(1) : start.start(1) + _LONGEST]
+            yield tuple(rest[: end.start()] for end in islice(_END.finditer(rest), _MOST_READINGS))
