@@ -30,7 +30,7 @@ def names_in(source):
     for node in nodes:
         match node:
             case ast.ImportFrom(module=module) if not module.startswith("hygiene_tui"):
-                yield from (name for each in node.names for name in (each.name, f"{module}.{each.name}"))
+                yield from (name for alias in node.names for name in (alias.name, f"{module}.{alias.name}"))
             case (
                 ast.Attribute(value=owner, attr=name)
                 | ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(value=name), *_])

@@ -12,12 +12,12 @@ from hygiene_tui.cli import output
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError
 from hygiene_tui.features import desktop
-from hygiene_tui.features.init import offers, setup, setup_text
+from hygiene_tui.features.init import offers, setup
 from hygiene_tui.features.init.offers import SetupOffer
-from hygiene_tui.features.init.setup import Answers, Machine
+from hygiene_tui.features.init.setup import Answers, SetupState
 from hygiene_tui.harness.hooks.install import HookChange, hook_offers
 
-MOST = 4
+MOST_QUESTIONS = 4
 _YES, _NO = ("y", "yes"), ("n", "no", "none")
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ Texts = Callable[[], Mapping[str, str]]  # what `?` shows, by the file that each
 
 
 class Interview:
-    def __init__(self, machine: Machine) -> None:
-        self._machine, self._scope = machine, machine.scope
+    def __init__(self, state: SetupState) -> None:
+        self._state, self._scope = state, state.scope
         self.asked = 0
 
     def about_machine(self) -> Answers:
@@ -51,10 +51,10 @@ class Interview:
             if answer.lower() in _NO:
                 return {}
             typed = setup.typed_roots(answer, self._scope.places)
-            output.say(*setup_text.roots_lines(typed))
+            output.say(*setup.roots_lines(typed))
             return typed
 
-        found = setup_text.roots_lines(proposed) or ["  Found none with agents' output or repositories."]
+        found = setup.roots_lines(proposed) or ["  Found none with agents' output or repositories."]
         keys = (
             "Enter for these, others to replace them, or none" if proposed else "type some, or Enter for none"
         )
@@ -66,14 +66,14 @@ class Interview:
         )
 
     def _unattended(self) -> bool:
-        machine = self._machine
-        lacks_alert = self._scope.config.guard and "alert" not in machine.jobs
-        if "purge" in machine.jobs and machine.guard_is_decided and not lacks_alert:
+        state = self._state
+        lacks_alert = self._scope.config.guard and "alert" not in state.jobs
+        if "purge" in state.jobs and state.guard_is_decided and not lacks_alert:
             return False
         return self._agrees(
-            list(setup_text.unattended_lines(machine)),
+            list(setup.unattended_lines(state)),
             "Clean unattended?",
-            lambda: setup.schedule_for(setup.with_guard(machine), Answers(unattended=True)).texts,
+            lambda: setup.schedule_for(setup.with_guard(state), Answers(unattended=True)).texts,
         )
 
     def _hooks(self) -> tuple[HookChange, ...]:
@@ -89,15 +89,15 @@ class Interview:
 
     def _alerts(self, answers: Answers) -> Answers:
         def texts() -> Mapping[str, str]:
-            machine = setup.with_guard(self._machine) if answers.unattended else self._machine
-            return setup.schedule_for(machine, answers).texts
+            state = setup.with_guard(self._state) if answers.unattended else self._state
+            return setup.schedule_for(state, answers).texts
 
         about = ["A scheduled check warns you of a low disk."]
         if self._scope.config.guard:
             about.append("It also runs the guard, which your configuration has on.")
-        if self._machine.alerts_are_decided:
-            where = setup_text.destinations(self._scope.config)
-            if not where or "alert" in self._machine.jobs:
+        if self._state.alerts_are_decided:
+            where = setup.destinations(self._scope.config)
+            if not where or "alert" in self._state.jobs:
                 return answers
             agreed = answers.unattended or self._agrees(about, f"Send alerts to {where}?", texts)
             return replace(answers, alerts=agreed)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _GROUPS = {
     "Every day": {
         "dashboard": "The dashboard; what `hygiene` alone opens.",
-        "status": "One look, read-only.",
+        "status": "Scan once and report; it deletes nothing.",
         "purge": "Preview, confirm, delete, and report the df delta.",
         "shelve": "Save a worktree's own work, then remove it.",
         "restore": "Bring back what was removed or shelved.",
@@ -77,8 +77,8 @@ class CommandGroup(click.Group):
     def _refuse_misspelling(self, word: str) -> None:
         from difflib import get_close_matches
 
-        for command in get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.7):
-            raise UsageError(f"{word} is neither a folder nor a command; did you mean `hygiene {command}`?")
+        if close := get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.7):
+            raise UsageError(f"{word} is neither a folder nor a command; did you mean `hygiene {close[0]}`?")
 
 
 def load(name: str) -> click.Command:

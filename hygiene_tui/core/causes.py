@@ -1,4 +1,4 @@
-"""From amounts by path to causes: the few places that hold a disk's change, or its use."""
+"""Name the causes of a disk's change or use: the few files and folders that hold most of it."""
 
 import math
 from collections import defaultdict
@@ -15,11 +15,11 @@ from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.core.sizes import LATELY, LEAST_SIZE, Node, children_of
 from hygiene_tui.core.units import HOUR, MB
 
-# A child is named by itself if it holds this share of what is left of its folder. So a crowd of equals
+# A child is named by itself if it holds this share of what is left of its folder. So a group of equals
 # stays one cause, and so does a new folder, unless one thing in it is nearly all.
 _SHARE_OF_TOP, _SHARE_OF_FOLDER, _SHARE_OF_WHOLE = 0.05, 0.25, 0.8
 _REAL_SHARE = 0.1  # of a shortage
-_SWARM = 3  # new worktrees
+_MANY_WORKTREES = 3  # new worktrees
 _LEAST_ENTRIES = 50
 RUNAWAY = 10 * MB  # a smaller file's rate is most often a passing burst
 _MOST_FINDINGS = 20  # inside the roots, and as many outside
@@ -35,19 +35,19 @@ class Evidence:
     held_open: Sequence[HeldOpen] = ()
 
 
-def change_between(then: DiskScan, now: DiskScan, difference: Difference, evidence: Evidence) -> Change:
+def change_between(then: DiskScan, now: DiskScan, difference: Difference, clues: Evidence) -> Change:
     """Return the change in used space, split into its causes."""
     found = list(
-        _in_tree(now, Measure.GROWTH, difference.own, difference.known, difference.is_new_or_gone, evidence)
+        _in_tree(now, Measure.GROWTH, difference.own, difference.known, difference.is_new_or_gone, clues)
     )
     for path in now.deleted.keys() | then.deleted.keys():
         grew = now.deleted.get(path, 0) - then.deleted.get(path, 0)
-        found.append(_deleted(now, path, Measure.GROWTH, grew, evidence))
+        found.append(_deleted(now, path, Measure.GROWTH, grew, clues))
     if now.containers is not None and then.containers is not None:
         found.append(_containers(now, Measure.GROWTH, now.containers - then.containers))
-    named = _with_writers([cause for cause in found if abs(cause.bytes) >= LEAST_SIZE], now, evidence)
+    named = _with_writers([cause for cause in found if abs(cause.bytes) >= LEAST_SIZE], now, clues)
     scattered = sum(cause.bytes for cause in found) - sum(cause.bytes for cause in named)
-    named.sort(key=lambda cause: (-_outlook(cause), cause.path))
+    named.sort(key=lambda cause: (-_bytes_in_an_hour(cause), cause.path))
     if abs(scattered) >= LEAST_SIZE:
         named.append(Cause(path=now.mount, kind=CauseKind.SCATTERED, measure=Measure.GROWTH, bytes=scattered))
     used_change = now.used - then.used if then.used else then.free - now.free
@@ -60,28 +60,32 @@ def change_between(then: DiskScan, now: DiskScan, difference: Difference, eviden
     )
 
 
-def findings(scan: DiskScan, change: Change | None, volume: Volume, evidence: Evidence) -> tuple[Cause, ...]:
+def findings(scan: DiskScan, change: Change | None, volume: Volume, clues: Evidence) -> tuple[Cause, ...]:
     """Return the places that explain the disk, the likeliest cause of a shortage first.
 
     That is what grew; or, if growth is no real share of the shortage, what was written lately or is biggest.
     """
     if volume.out_of_inodes:
-        return _distinct(_by_amount(scan, Measure.ENTRIES, lambda node: node.entries, evidence))
+        return _distinct(_by_amount(scan, Measure.ENTRIES, lambda node: node.entries, clues))
     if change:
         grown = [cause for cause in change.causes if cause.kind is not CauseKind.SCATTERED]
         grown.append(
             Cause(path="", kind=CauseKind.UNEXPLAINED, measure=Measure.GROWTH, bytes=change.unexplained)
         )
     else:
-        grown = _with_writers([], scan, evidence)
-    grown = sorted((cause for cause in grown if _outlook(cause) >= LEAST_SIZE), key=_outlook, reverse=True)
-    written = _by_amount(scan, Measure.WRITTEN, lambda node: node.fresh, evidence)
-    biggest = _by_amount(scan, Measure.SIZE, lambda node: node.size, evidence)
+        grown = _with_writers([], scan, clues)
+    grown = sorted(
+        (cause for cause in grown if _bytes_in_an_hour(cause) >= LEAST_SIZE),
+        key=_bytes_in_an_hour,
+        reverse=True,
+    )
+    written = _by_amount(scan, Measure.WRITTEN, lambda node: node.fresh, clues)
+    biggest = _by_amount(scan, Measure.SIZE, lambda node: node.size, clues)
     shortage = max(0, volume.low - volume.free)
     first = biggest[:1]
     for candidates in (written, grown):
         to_beat = min(shortage, first[0].bytes if first else 0)
-        if candidates and _outlook(candidates[0]) >= _REAL_SHARE * to_beat:
+        if candidates and _bytes_in_an_hour(candidates[0]) >= _REAL_SHARE * to_beat:
             first = candidates[:1]
     return _distinct([*first, *grown, *written, *biggest])
 
@@ -93,7 +97,7 @@ def culprit(usage: DiskUsage | None, volume: Volume) -> Cause | None:
     return next(iter(usage.findings), None)
 
 
-def _outlook(cause: Cause) -> float:
+def _bytes_in_an_hour(cause: Cause) -> float:
     """Return its bytes as they will be in an hour, so that what is growing now comes first.
 
     What is unexplained counts for little, since a place that can be named is of more use.
@@ -104,15 +108,15 @@ def _outlook(cause: Cause) -> float:
 
 
 def _by_amount(
-    scan: DiskScan, measure: Measure, amount_of: Callable[[Node], int], evidence: Evidence
+    scan: DiskScan, measure: Measure, amount_of: Callable[[Node], int], clues: Evidence
 ) -> list[Cause]:
     def is_new(path: str) -> bool:
         return measure is Measure.WRITTEN and scan.time - scan.nodes[path].born < LATELY
 
     own = {path: amount_of(node) for path, node in scan.nodes.items() if amount_of(node)}
-    found = list(_in_tree(scan, measure, own, scan.nodes, is_new, evidence))
+    found = list(_in_tree(scan, measure, own, scan.nodes, is_new, clues))
     if measure is not Measure.ENTRIES:
-        found += (_deleted(scan, path, measure, size, evidence) for path, size in scan.deleted.items())
+        found += (_deleted(scan, path, measure, size, clues) for path, size in scan.deleted.items())
     if measure is Measure.SIZE and scan.containers:
         found.append(_containers(scan, measure, scan.containers))
     notable = (cause for cause in found if cause.bytes >= _least(measure))
@@ -125,25 +129,25 @@ def _in_tree(
     own: Mapping[str, int],
     known: Container[str],
     is_new: Callable[[str], bool],
-    evidence: Evidence,
+    clues: Evidence,
 ) -> Iterator[Cause]:
     """Yield causes whose bytes add up to all that is in `own`."""
     new_worktrees = defaultdict[str, list[str]](list)
-    for path, repository in evidence.repositories.items():
+    for path, repository in clues.repositories.items():
         if path in scan.nodes and is_new(path):
             new_worktrees[repository].append(path)
     for repository, paths in new_worktrees.items():
-        if len(paths) >= _SWARM:
+        if len(paths) >= _MANY_WORKTREES:
             members = PathSet(paths)
             rest = {path: amount for path, amount in own.items() if not members.above(path)}
-            yield _swarm(scan, measure, sum(own.values()) - sum(rest.values()), repository, paths)
+            yield _new_worktrees(scan, measure, sum(own.values()) - sum(rest.values()), repository, paths)
             own = rest
 
     def share_to_leave(folder: str) -> float:
         if MODEL_FOLDER.fullmatch(name_of(folder)):  # its files are named by their hashes
             return math.inf
         if measure is Measure.SIZE:  # a folder is named whole, unless it holds several tasks
-            is_whole = bool(evidence.in_roots.above(folder)) or not evidence.in_roots.below(folder)
+            is_whole = bool(clues.in_roots.above(folder)) or not clues.in_roots.below(folder)
         else:
             is_whole = is_new(folder)
         return _SHARE_OF_WHOLE if is_whole else _SHARE_OF_FOLDER
@@ -157,7 +161,7 @@ def _in_tree(
             bytes=amount,
             node=node,
             is_rest=is_rest,
-            is_in_root=bool(evidence.in_roots.above(path) if is_rest else evidence.in_roots.touching(path)),
+            is_in_root=bool(clues.in_roots.above(path) if is_rest else clues.in_roots.touching(path)),
         )
 
 
@@ -182,7 +186,7 @@ def _split(
         yield path, amount, left < gross[path]
 
 
-def _swarm(scan: DiskScan, measure: Measure, amount: int, repository: str, paths: list[str]) -> Cause:
+def _new_worktrees(scan: DiskScan, measure: Measure, amount: int, repository: str, paths: list[str]) -> Cause:
     """Its path is the folder that holds them; or their repository, if that folder holds it too."""
     folder = commonpath(paths)
     return Cause(
@@ -197,15 +201,15 @@ def _swarm(scan: DiskScan, measure: Measure, amount: int, repository: str, paths
     )
 
 
-def _deleted(scan: DiskScan, path: str, measure: Measure, amount: int, evidence: Evidence) -> Cause:
+def _deleted(scan: DiskScan, path: str, measure: Measure, amount: int, clues: Evidence) -> Cause:
     return Cause(
         path=path,
         kind=CauseKind.DELETED,
         measure=measure,
         bytes=amount,
         node=Node(scan.deleted.get(path, 0), files=1, entries=1),
-        is_in_root=bool(evidence.in_roots.above(path)),
-        processes=tuple((file.pid, file.name) for file in evidence.held_open if file.path == path),
+        is_in_root=bool(clues.in_roots.above(path)),
+        processes=tuple((file.pid, file.name) for file in clues.held_open if file.path == path),
     )
 
 
@@ -216,31 +220,31 @@ def _containers(scan: DiskScan, measure: Measure, amount: int) -> Cause:
     )
 
 
-def _with_writers(causes: list[Cause], scan: DiskScan, evidence: Evidence) -> list[Cause]:
+def _with_writers(causes: list[Cause], scan: DiskScan, clues: Evidence) -> list[Cause]:
     """Return the causes with the rates and processes that write there.
 
     A big growing file that lies in none becomes one, with no bytes: its growth is not known yet.
     """
     causes = list(causes)
-    for writer in evidence.writers:
-        holding = (at for at, cause in enumerate(causes) if _holds(cause, writer))
-        at = next(holding, len(causes))
-        if at == len(causes):
+    for writer in clues.writers:
+        holding = (index for index, cause in enumerate(causes) if _holds(cause, writer))
+        index = next(holding, len(causes))
+        if index == len(causes):
             if writer.size < RUNAWAY:
                 continue
-            causes.append(_being_written(writer, scan, evidence))
+            causes.append(_being_written(writer, scan, clues))
         process = [(writer.pid, writer.name)] if writer.pid else []
-        causes[at] = replace(
-            causes[at],
-            rate=causes[at].rate + writer.rate,
-            processes=tuple(dict.fromkeys([*causes[at].processes, *process])),
+        causes[index] = replace(
+            causes[index],
+            rate=causes[index].rate + writer.rate,
+            processes=tuple(dict.fromkeys([*causes[index].processes, *process])),
         )
     return causes
 
 
-def _being_written(writer: Writer, scan: DiskScan, evidence: Evidence) -> Cause:
+def _being_written(writer: Writer, scan: DiskScan, clues: Evidence) -> Cause:
     if writer.deleted:
-        return _deleted(scan, writer.path, Measure.GROWTH, 0, evidence)
+        return _deleted(scan, writer.path, Measure.GROWTH, 0, clues)
     node = scan.totals.get(writer.path) or Node(writer.size, 1, 1, writer.size, scan.time, is_file=True)
     return Cause(
         path=writer.path,
@@ -248,7 +252,7 @@ def _being_written(writer: Writer, scan: DiskScan, evidence: Evidence) -> Cause:
         measure=Measure.GROWTH,
         bytes=0,
         node=node,
-        is_in_root=bool(evidence.in_roots.above(writer.path)),
+        is_in_root=bool(clues.in_roots.above(writer.path)),
     )
 
 

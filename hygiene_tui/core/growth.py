@@ -1,4 +1,4 @@
-"""Growth is the size now less the size then. A move, a hard link and a rewrite in place are none."""
+"""Subtract one scan of a disk from another. A move, a hard link and a rewrite in place are no growth."""
 
 from collections import Counter
 from collections.abc import Container, Mapping

@@ -1,1 +1,1 @@
-"""What the product does, one folder each: its values, its logic and its text."""
+"""The operator's jobs: set up, triage, delete one thing, shelve, restore, and run unattended."""

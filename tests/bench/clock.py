@@ -27,7 +27,9 @@ def peak_memory(*command):
         with suppress(psutil.Error):
             # Until its exec, a child shows its parent's very memory.
             family = psutil.Process().children(recursive=True)
-            own = (it for it in family if it.cmdline() != psutil.Process(it.ppid()).cmdline())
-            peak = max(peak, sum(it.memory_info().rss for it in own))
+            own = (
+                process for process in family if process.cmdline() != psutil.Process(process.ppid()).cmdline()
+            )
+            peak = max(peak, sum(process.memory_info().rss for process in own))
         time.sleep(0.05)
     return peak

@@ -200,7 +200,7 @@ class Machine:
 
 
 def nearest(path, folders):
-    return next((each for each in (path, *path.parents) if each in folders), None)
+    return next((above for above in (path, *path.parents) if above in folders), None)
 
 
 def files_that_can_go(machine):
@@ -227,7 +227,7 @@ def hygiene(*arguments):
 
 def shares(machine, files, title, target):
     items = {
-        Path(each["path"]): each for each in json.loads(hygiene("purge", "--dry-run", "--json"))["items"]
+        Path(item["path"]): item for item in json.loads(hygiene("purge", "--dry-run", "--json"))["items"]
     }
     offered = {path for path, item in items.items() if item["verdict"] != "keep"}
     can_go, found, missed = Counter(), Counter(), Counter()

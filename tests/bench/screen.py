@@ -112,8 +112,8 @@ def idle(top, seconds=180):
 
         def use():
             family = [process, *process.children(recursive=True)]
-            return sum(sum(each.cpu_times()[:4]) for each in family), sum(
-                each.memory_info().rss for each in family
+            return sum(sum(process.cpu_times()[:4]) for process in family), sum(
+                process.memory_info().rss for process in family
             )
 
         cpu, memory = use()

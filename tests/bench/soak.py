@@ -109,17 +109,17 @@ class Soak:
 
     def run(self):
         started = time.monotonic()
-        threads = [threading.Thread(target=self.agent, args=[it]) for it in range(AGENTS)]
+        threads = [threading.Thread(target=self.agent, args=[number]) for number in range(AGENTS)]
         for thread in (*threads, timer := threading.Thread(target=self.guard)):
             thread.start()
         while any(thread.is_alive() for thread in (*threads, timer)):
             self.least_free = min(self.least_free, free(self.home))
             time.sleep(0.1)
-        lost = sum(not it.exists() for it in self.planted)
+        lost = sum(not path.exists() for path in self.planted)
         lost += sum(
             git(self.main, "show", f"{branch}:answer.txt", check=False) != branch for branch in self.branches
         )
-        counts, tasks = self.counts, [self.finished[it] for it in range(AGENTS)]
+        counts, tasks = self.counts, [self.finished[number] for number in range(AGENTS)]
         print(
             f"{time.monotonic() - started:.0f} s, {counts['written'] / DISK:.1f}x the disk written,"
             f" {counts['failed']} tasks failed{f' ({self.failure})' if counts['failed'] else ''},"
@@ -149,9 +149,9 @@ def main(top, mode):
     toolchain = os.path.expanduser(f"~{pwd.getpwuid(os.getuid()).pw_name}/.rustup")
     with living_in(disk), serving() as registry:
         os.environ["RUSTUP_HOME"] = toolchain
-        it = Soak(disk / "home", registry, mode == "with")
-        it.set_up()
-        it.run()
+        trial = Soak(disk / "home", registry, mode == "with")
+        trial.set_up()
+        trial.run()
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def looks(top, times):
         with mounted(draft, folder), living_in(folder):
             working.build(folder / "home", int(times))
         draft.rename(image)
-    peers = {name: (*it, folder / "home") for name, it in PEERS.items() if shutil.which(it[0])}
+    peers = {name: (*peer, folder / "home") for name, peer in PEERS.items() if shutil.which(peer[0])}
     tools = {"first status": (*HYGIENE, "status", "--fresh"), "later status": (*HYGIENE, "status"), **peers}
     taken = {(cache, name): [] for cache in ("warm", "cold") for name in tools}
     for _ in range(ROUNDS):
@@ -83,7 +83,7 @@ def looks(top, times):
         yield "  peak memory, all processes", "{:.0f} MB at first, {:.0f} MB later".format(*peaks)
     for (cache, name), rounds in taken.items():
         seconds, cpu = map(median, zip(*rounds, strict=True))
-        share = seconds / median(it[0] for it in taken[cache, "du"])
+        share = seconds / median(timing[0] for timing in taken[cache, "du"])
         yield f"  {cache}: {name}", f"{seconds:.2f} s; {share:.2f}x du; {cpu:.1f} s of CPU"
 
 

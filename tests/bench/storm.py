@@ -66,4 +66,4 @@ def _share(roots, writer, seconds):
 
 
 def _cpu_seconds(process):
-    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True)))
+    return sum(sum(member.cpu_times()[:4]) for member in (process, *process.children(recursive=True)))

@@ -47,14 +47,18 @@ def installed(top, count, cache=None):
         os.utime(path, OLD)
 
 
-def tasks(top, count, each, all_scratch=False):
+def tasks(top, count, files_per_task, all_scratch=False):
     """Four fifths of a task's files are in its node_modules."""
 
     def build(root):
         for number in range(count):
             task = root / f"task-{number:04}"
-            installed(task / "node_modules", each if all_scratch else each * 4 // 5, top / "npm-cache")
-            files(task / "src", 0 if all_scratch else each // 5)
+            installed(
+                task / "node_modules",
+                files_per_task if all_scratch else files_per_task * 4 // 5,
+                top / "npm-cache",
+            )
+            files(task / "src", 0 if all_scratch else files_per_task // 5)
             os.utime(task, OLD)
 
     return _once(top, build)

@@ -92,7 +92,7 @@ def build(home, times=1):
         if (info := path.lstat()).st_ino not in shifted:  # the gaps that the tools left stay
             shifted.add(info.st_ino)
             os.utime(path, (info.st_mtime - 40 * DAY,) * 2, follow_symlinks=False)
-    checkouts = [each for main in (home / "code").iterdir() for each in (main, *trees_of(main))]
+    checkouts = [checkout for main in (home / "code").iterdir() for checkout in (main, *trees_of(main))]
     for checkout in checkouts:
         git(checkout, "status")
     return checkouts

@@ -70,7 +70,7 @@ def test_without_a_terminal_purge_is_a_dry_run(root, arguments):
     frees = size - result["items"][0]["saves_bytes"]
     assert not result["applied"]
     assert (result["estimate"]["low_bytes"], result["estimate"]["high_bytes"]) == (frees, frees)
-    assert [(it["rule"], it["verdict"], it["size_bytes"]) for it in result["items"]] == [
+    assert [(item["rule"], item["verdict"], item["size_bytes"]) for item in result["items"]] == [
         ("node_modules", "purge", size)
     ]
     assert state_of(root) == before

@@ -1,11 +1,9 @@
-"""`hygiene completion`."""
+"""`hygiene completion`: print a shell's completion script."""
 
 import click
 
 
-@click.command(
-    "completion",
-)
+@click.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
 @click.option("--config", hidden=True, expose_value=False)
 @click.pass_context

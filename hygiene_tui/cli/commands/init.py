@@ -1,4 +1,4 @@
-"""`hygiene init`."""
+"""`hygiene init`: ask the set-up questions on a terminal, or write only the files with `--yes`."""
 
 import os
 import time
@@ -14,13 +14,13 @@ from hygiene_tui.cli.setup_questions import Interview, say_wrapped
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.engine.scope import existing_folder, read_scope
 from hygiene_tui.features import alert
-from hygiene_tui.features.init import offers, setup, setup_text
+from hygiene_tui.features.init import offers, setup
 from hygiene_tui.features.init.offers import SetupOffer
-from hygiene_tui.features.init.setup import Answers, Machine
+from hygiene_tui.features.init.setup import Answers, SetupState
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.features.schedule.upcoming import read_upcoming
 
-Step = tuple[str, Callable[[], object]]  # what to say if it fails, and what to do
+_SetupStep = tuple[str, Callable[[], object]]  # what to say if it fails, and what to do
 
 
 @click.command("init")
@@ -73,39 +73,39 @@ def _mention_the_rest(config: str | None) -> None:
         "  `reclaim = true` under [guard] lets the alert delete idle scratch on a low disk.",
     )
     with suppress(HygieneError):  # other commands explain a configuration that cannot be read
-        output.say(*setup_text.archive_lines(read_scope((), config).config))
+        output.say(*setup.archive_lines(read_scope((), config).config))
 
 
 def _set_up(folder: str, config: str | None) -> int:
     """Ask, then take every step even if one fails. Return 1 if any did."""
-    machine = setup.read_machine(config)
+    state = setup.read_state(config)
     files = [offer for offer in offers.for_project(folder) if not offer.present]
     names = ", ".join(os.path.basename(offer.path) for offer in files)
-    interview = Interview(machine)
+    interview = Interview(state)
     answers = interview.about_machine()
-    is_put_off = bool(files) and interview.asked == setup_questions.MOST
+    is_put_off = bool(files) and interview.asked == setup_questions.MOST_QUESTIONS
     if is_put_off or not (files and interview.about_project(files, names)):
         files = []
     output.say("" if interview.asked else "Everything is set up already.")
     status = 0
-    for failure, step in _steps(machine, answers, files, config):
+    for failure, step in _steps(state, answers, files, config):
         try:
             step()
         except (HygieneError, OSError) as error:
             output.complain(f"{failure}: {cause(error) if isinstance(error, OSError) else error}")
             status = 1
-    machine = setup.read_machine(config)
-    say_wrapped("", *setup_text.closing_lines(machine, read_upcoming(machine.scope, time.time())))
+    state = setup.read_state(config)
+    say_wrapped("", *setup.closing_lines(state, read_upcoming(state.scope, time.time())))
     if is_put_off:
         say_wrapped(f"Run `hygiene init` again for this project's own files: {names}.")
     return status
 
 
 def _steps(
-    machine: Machine, answers: Answers, files: Sequence[SetupOffer], config: str | None
-) -> Iterator[Step]:
+    state: SetupState, answers: Answers, files: Sequence[SetupOffer], config: str | None
+) -> Iterator[_SetupStep]:
     def schedule() -> None:
-        configured = setup.read_machine(config)
+        configured = setup.read_state(config)
         proposal = setup.schedule_for(configured, answers)
         scheduling.install(proposal)
         output.say(
@@ -116,14 +116,14 @@ def _steps(
         for offer in files:
             _write(offer)
 
-    yield "your answers are not saved", partial(setup.write_configuration, machine, answers)
+    yield "your answers are not saved", partial(setup.write_configuration, state, answers)
     if answers.unattended or answers.alerts:
         yield "the schedule is not installed", schedule
     for change in answers.hooks:
         yield f"{change.name} is not hooked", partial(hook.put_in_place, change)
     yield "the project is not set up", write_project_files
     if answers.alerts:
-        for channel, send in alert.trial_alerts(setup.read_machine(config).scope).items():
+        for channel, send in alert.trial_alerts(setup.read_state(config).scope).items():
             yield f"the test alert did not reach {channel}", partial(_say_result, send)
 
 

@@ -11,17 +11,17 @@ from contextlib import suppress
 from hygiene_tui.core.paths import join, relative, shallow_first, upwards, within
 from hygiene_tui.core.tools import node
 from hygiene_tui.core.tools.table import ECOSYSTEMS
-from hygiene_tui.features.init import pixi, python_project, scripts
+from hygiene_tui.features.init import python_project, scripts
 from hygiene_tui.features.init.scripts import Commands
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk.recognise import listing
 
-_USUAL = {
+_COMMANDS_BY_MANIFEST = {
     ecosystem.checks[0]: {"build": ecosystem.checks[1], "tests": ecosystem.checks[2]}
     for ecosystem in ECOSYSTEMS
     if ecosystem.checks
 }
-_USUAL["meson.build"] = {
+_COMMANDS_BY_MANIFEST["meson.build"] = {
     "build": "meson setup builddir && meson compile -C builddir",
     "tests": "meson test -C builddir",
 }
@@ -41,7 +41,14 @@ _NOT_PARTS = re.compile(
 )
 _MOST_PARTS = 12
 _MOST_FOLDERS = 1500
-MANIFESTS = (*_USUAL, *python_project.MANIFESTS, pixi.MANIFEST, node.MANIFEST, "Makefile", ".git")
+MANIFESTS = (
+    *_COMMANDS_BY_MANIFEST,
+    *python_project.MANIFESTS,
+    scripts.PIXI_MANIFEST,
+    node.MANIFEST,
+    "Makefile",
+    ".git",
+)
 
 
 def guess_commands(top: str) -> Commands:
@@ -56,15 +63,18 @@ def guess_commands(top: str) -> Commands:
         inner = [
             commands for language, commands in _by_language(folder, top).items() if language not in at_top
         ]
-        if tasks := pixi.task_commands(folder):
+        if tasks := scripts.pixi_commands(folder):
             inner = [_joined(inner) | tasks]
-        enter = f"cd {shlex.quote('./' * folder.startswith(f'{top}/-') + relative(folder, top))}"
+        name = relative(folder, top)
+        if name.startswith("-"):  # `cd` would take it for an option
+            name = f"./{name}"
+        enter = f"cd {shlex.quote(name)}"
         parts += ({key: f"({enter} && {command})" for key, command in part.items()} for part in inner)
     joined, targets = _joined(parts[:_MOST_PARTS]), _make_targets(top)
     made = scripts.choose(targets)
     if "tests" in made and "tests" in joined and _BARE_PIP.search(targets[made["tests"]]):
         del made["tests"]
-    return joined | {check: f"make {name}" for check, name in made.items()} | pixi.task_commands(top)
+    return joined | {check: f"make {name}" for check, name in made.items()} | scripts.pixi_commands(top)
 
 
 def _joined(parts: Sequence[Commands]) -> Commands:
@@ -93,7 +103,8 @@ def _inner_folders(top: str) -> Iterator[str]:
     for folder, depth, enter in shallow_first(top, _MOST_FOLDERS):
         names = listing(folder)
         if depth and not set(names).isdisjoint(MANIFESTS):
-            yield from [] if ".git" in names else [folder]
+            if ".git" not in names:
+                yield folder
         elif depth < 2:
             parts = (name for name in sorted(names) if name.isprintable() and not _NOT_PARTS.fullmatch(name))
             paths = (join(folder, name) for name in parts)
@@ -102,7 +113,7 @@ def _inner_folders(top: str) -> Iterator[str]:
 
 def _by_language(folder: str, top: str) -> dict[str, Commands]:
     names = listing(folder)
-    found = {manifest: commands for manifest, commands in _USUAL.items() if manifest in names}
+    found = {manifest: commands for manifest, commands in _COMMANDS_BY_MANIFEST.items() if manifest in names}
     for manifest in ("meson.build", "CMakeLists.txt"):
         if len(found) > 1:  # it is then a part of the other build, or a second way to the same end
             found.pop(manifest, None)
@@ -123,6 +134,6 @@ def _node_manager(package: Mapping[str, object], folder: str, top: str) -> str:
     declared = str(package.get("packageManager")).partition("@")[0]
     if declared in _NODE_MANAGERS.values():
         return declared
-    places = (each for each in upwards(folder) if within(each, top))
+    places = (place for place in upwards(folder) if within(place, top))
     files = ((join(place, name), manager) for place in places for name, manager in _NODE_MANAGERS.items())
     return next((manager for path, manager in files if os.path.exists(path)), "npm")

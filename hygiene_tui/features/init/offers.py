@@ -1,4 +1,4 @@
-"""`hygiene init`: propose texts, and add them without touching what a person wrote."""
+"""The files that `hygiene init` offers to write or add to: the configuration, and a project's own."""
 
 import json
 import os
@@ -177,7 +177,9 @@ def _addition(path: str, text: str) -> SetupOffer:
     if has_budget and "hygiene handoff" in text:
         return SetupOffer(path, "", present=True)
     section = f"## Handoff\n\n{HANDOFF_RULE}" if has_budget else BUDGET
-    addition = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + section
+    addition = section
+    if text:  # a blank line comes between
+        addition = ("\n" if text.endswith("\n") else "\n\n") + section
     return SetupOffer(path, addition.replace("\n", "\r\n") if "\r\n" in text else addition, appends=True)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from hygiene_tui.core.paths import join
 from hygiene_tui.core.tools.python import PYTHON, RUNNERS
-from hygiene_tui.features.init import pixi
+from hygiene_tui.features.init import scripts
 from hygiene_tui.features.init.scripts import Commands
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.walk.recognise import listing
@@ -32,10 +32,15 @@ def python_commands(folder: str, top: str) -> Commands:
     if not (tests or sources or re.search(r"^\[(?:project|tool\.poetry)\]", settings, re.MULTILINE)):
         return {}  # it only configures a linter
     runner = next((runner for name, runner in RUNNERS.items() if name in names), "")
-    runner = pixi.python_runner(folder) or runner
+    runner = scripts.pixi_python_runner(folder) or runner
     environment = "" if runner else _environment(folder, top)
-    runner = runner or ("uv run" if not environment and "[tool.uv" in settings else "")
-    python = f"{runner} python" if runner else f"{environment}/bin/python" if environment else "python3"
+    if not (runner or environment) and "[tool.uv" in settings:
+        runner = "uv run"
+    python = "python3"
+    if runner:
+        python = f"{runner} python"
+    elif environment:
+        python = f"{environment}/bin/python"
     commands = {"build": f"{python} -m compileall -q {shlex.join(sources)}"} if sources else {}
     installed = glob.glob(f"{environment}/lib/*/site-packages/pytest", root_dir=folder) if environment else ()
     if not (runner or installed) and (isolated := _nox_command(folder) or _tox_command(folder, settings)):
@@ -94,7 +99,7 @@ def _environment(folder: str, top: str) -> str:
 
 
 def _sources(folder: str, names: list[str]) -> list[str]:
-    """Return the packages, else the loose modules. Test data that does not compile is left out."""
+    """Return the packages, else the top-level modules. Test data that does not compile is left out."""
     if glob.glob("src/*.py", root_dir=folder) or glob.glob("src/*/*.py", root_dir=folder):
         return ["src"]
     plain = sorted(name for name in names if re.fullmatch(r"\w[\w.-]*", name) and name not in _TEST_FOLDERS)

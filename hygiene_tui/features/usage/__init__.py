@@ -1,1 +1,1 @@
-"""Account for a disk, and name what filled it."""
+"""Triage after a disk alert: what a person can do about each cause of a disk's growth."""

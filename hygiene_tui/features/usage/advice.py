@@ -37,32 +37,36 @@ class Advice:
     deletion: Offer | None = None  # it may be a refusal
     emptying: Emptying | None = None
     purge: Choice | None = None
-    overseers: tuple[Session, ...] = ()  # of new worktrees
+    overseers: tuple[Session, ...] = ()  # those that may still need a cause's new worktrees
 
 
 def advise(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Advice:
-    """It only reads, and may take seconds."""
-    said = remedy(context, snapshot, scan, cause)
-    writing = Writing(said.readers, is_certain=True) if said.readers else _writing(cause, snapshot.now)
+    """Return what can be done about the cause. It only reads, and may take seconds."""
+    explanation = remedy(context, snapshot, scan, cause)
+    writing = (
+        Writing(explanation.readers, is_certain=True)
+        if explanation.readers
+        else _writing(cause, snapshot.now)
+    )
     refusals = {process: _refusal(context, process) for process in writing.writers[:_MOST_PROCESSES]}
     deletion = emptying = None
-    overseers = _overseers(context, cause)
+    live_sessions = _live_sessions(context, cause)
     # What has lain there for days is somebody's data, whatever its size.
-    is_news = cause.measure is Measure.GROWTH or cause.node.fresh
-    if cause.deletable and is_news and not (said.is_store or said.readers):
+    is_recent = cause.measure is Measure.GROWTH or cause.node.fresh
+    if cause.deletable and is_recent and not (explanation.is_store or explanation.readers):
         with suppress(HygieneError):  # it has gone meanwhile
             deletion = offers.preview(context, cause.deletable)
             if cause.kind is CauseKind.FILE:
                 emptying = files.describe(context, cause.path).empty
     return Advice(
-        remedy=said,
+        remedy=explanation,
         writing=writing,
         stoppable=tuple(process for process, refusal in refusals.items() if not refusal),
         refusals=tuple(f"{process} gets no signal: {why}." for process, why in refusals.items() if why),
         deletion=deletion,
         emptying=emptying if emptying and not emptying.refusal else None,
-        purge=_purge(context, snapshot, cause, is_overseen=bool(overseers)),
-        overseers=overseers,
+        purge=_purge(context, snapshot, cause, has_live_session=bool(live_sessions)),
+        overseers=live_sessions,
     )
 
 
@@ -80,7 +84,7 @@ def _refusal(context: Context, process: Process) -> str:
         return str(error)
 
 
-def _overseers(context: Context, cause: Cause) -> tuple[Session, ...]:
+def _live_sessions(context: Context, cause: Cause) -> tuple[Session, ...]:
     """Return the live agents and runs that stand in the repository of new worktrees, or above it or them.
 
     Such a one works in them by their paths, so between two of its commands nothing else shows that.
@@ -97,11 +101,11 @@ def _overseers(context: Context, cause: Cause) -> tuple[Session, ...]:
     )
 
 
-def _purge(context: Context, snapshot: Snapshot, cause: Cause, is_overseen: bool) -> Choice | None:
+def _purge(context: Context, snapshot: Snapshot, cause: Cause, has_live_session: bool) -> Choice | None:
     """Return what a bulk selection takes from the cause.
 
     New worktrees are too young for any, so once they have stopped growing they are judged at any age.
-    While they are overseen, those that were active a moment ago stay.
+    While a live session works beside them, those that were active a moment ago stay.
     """
     among = [item for item in snapshot.found.items if item.path not in snapshot.remembered]
     at_any_age = cause.kind is CauseKind.WORKTREES and not cause.rate
@@ -119,7 +123,7 @@ def _purge(context: Context, snapshot: Snapshot, cause: Cause, is_overseen: bool
         inside = [item for item in among if places.above(item.path)]
     if at_any_age:  # only what a new checkout and a new install bring back
         inside = [item for item in inside if item.way_back]
-    if is_overseen:
+    if has_live_session:
         inside = [item for item in inside if context.clock() - item.newest >= ACTIVE_FOR]
     items = outermost(item for item in inside if item.may_be_planned and not item.is_wanted)
     return Choice(items, among, at_any_age) if items else None

@@ -1,4 +1,4 @@
-"""Advice in words."""
+"""The sentences of the triage screen: who caused a change, and what each key would free and lose."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -129,7 +129,8 @@ def who(cause: Cause, advice: Advice | None, snapshot: Snapshot) -> str:
 
 def about_writers(advice: Advice, snapshot: Snapshot) -> Iterator[str]:
     writing = advice.writing
-    for writer in writing.writers[:1]:
+    if writing.writers:
+        writer = writing.writers[0]
         session = _session_over(advice, snapshot)
         command = " ".join(" ".join(writer.command).split())[:70]
         under = f", under {rows.session_name(session)}" if session else ""

@@ -28,7 +28,7 @@ _EXPIRE_REFLOGS = "-c gc.reflogExpire=never -c gc.reflogExpireUnreachable=now re
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class StorePart:
     """A part of a store that is not the project's history."""
 
     size: int
@@ -54,8 +54,8 @@ def stores_of(cause: Cause, scan: DiskScan) -> list[str]:
     return [store for store, _ in inside.most_common(_MOST_STORES)]
 
 
-def holdings(store: str) -> list[Holding] | None:
-    """Return them, the biggest first; None if git cannot say."""
+def prunable_parts(store: str) -> list[StorePart] | None:
+    """Return the parts that are not the project's history, the biggest first; None if git cannot say."""
     with suppress(GitError, ValueError):
         found = _measure(_Store(store))
         return sorted((part for part in found if part.size >= MB), key=lambda part: -part.size)
@@ -87,17 +87,19 @@ class _Store:
     def size_of(self, objects: set[str]) -> int:
         return sum(self.sizes.get(name, 0) for name in objects)
 
-    def holding(self, objects: set[str], what: str, loses: str, first: str = "") -> Holding:
+    def part(self, objects: set[str], what: str, loses: str, first: str = "") -> StorePart:
         """`first` is the command that makes the objects unreachable.
 
         `git gc` would also forget each worktree whose disk is not mounted, and expire old reflogs.
         """
         size, loose = self.size_of(objects), self.size_of(objects & self._loose)
-        prune = " && ".join(filter(None, (first, f"{self.start} prune")))
+        prune = f"{self.start} prune"
+        if first:
+            prune = f"{first} && {prune}"
         if self._can_repack and 10 * loose < 9 * size:
             staying = sum(self.sizes.values()) - size
-            return Holding(size, what, f"{prune} && {self.start} repack -adl", loses, staying)
-        return Holding(loose, what, prune, loses)
+            return StorePart(size, what, f"{prune} && {self.start} repack -adl", loses, staying)
+        return StorePart(loose, what, prune, loses)
 
 
 def _sizes(git: Git) -> dict[str, int]:
@@ -106,24 +108,24 @@ def _sizes(git: Git) -> dict[str, int]:
     return {name: int(size) for name, size in map(str.split, lines)}
 
 
-def _measure(store: _Store) -> Iterator[Holding]:
+def _measure(store: _Store) -> Iterator[StorePart]:
     git, start = store.git, store.start
     refs, held = git.run("for-each-ref", "--format=%(refname)").splitlines(), store.held_by("--reflog")
     unreachable = store.sizes.keys() - held
     if refs or name_of(git.folder) == ".git":
-        yield store.holding(unreachable, "objects that no branch, index or reflog holds", _UNREACHABLE)
+        yield store.part(unreachable, "objects that no branch, index or reflog holds", _UNREACHABLE)
     else:
         what = f"earlier snapshots in {name_of(git.folder)}, a store with no branch, such as an agent's"
-        yield store.holding(unreachable, what, "the undo of every step but the last")
+        yield store.part(unreachable, what, "the undo of every step but the last")
     stashes = git.run("rev-list", "--walk-reflogs", "refs/stash").split() if "refs/stash" in refs else []
-    yield store.holding(
+    yield store.part(
         held - store.held_by(*stashes),
         "held only by reflogs",
         f"commits that were amended, reset or rebased away, {_UNREACHABLE}",
         f"{start} {_EXPIRE_REFLOGS}",
     )
     counts = dict(line.split(": ", 1) for line in git.run("count-objects", "-v").splitlines())
-    yield Holding(
+    yield StorePart(
         int(counts["size-garbage"]) * 1024,
         "unfinished files that an interrupted git left among its objects",
         f"{start} prune",
@@ -133,7 +135,7 @@ def _measure(store: _Store) -> Iterator[Holding]:
         objects = held - store.held_by("--reflog", f"--exclude={prefix}/*")
         if are_checkpoints:
             listing = f"{start} for-each-ref --format='delete %(refname)' {words.command([prefix + '/'])}"
-            yield store.holding(
+            yield store.part(
                 objects,
                 f"held only by {words.count(count, 'checkpoint')} under {prefix}",
                 f"the agent's undo, with each file that only a checkpoint has, {_UNREACHABLE}",
@@ -142,7 +144,7 @@ def _measure(store: _Store) -> Iterator[Holding]:
         else:
             maker = "`hygiene restore` needs" if prefix == "refs/hygiene" else "another tool made"
             what = f"held only by {words.count(count, 'ref')} under {prefix}, which {maker}"
-            yield Holding(store.size_of(objects), what)
+            yield StorePart(store.size_of(objects), what)
 
 
 def _namespaces(refs: list[str]) -> Iterator[tuple[str, int, bool]]:

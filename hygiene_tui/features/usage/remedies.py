@@ -23,7 +23,7 @@ from hygiene_tui.system.processes.write_ahead_logs import pinning_readers
 
 # A temp root deletes for good whatever matches, so it is proposed only for what says that it is temporary.
 _TEMP_FOLDER = re.compile(r"\.?te?mp", re.IGNORECASE)
-_LEFTOVER = re.compile(r".*\.(?:so|dylib|node|te?mp)|core\.<n>|\.?tmp.*", re.IGNORECASE)
+_TEMP_FILE = re.compile(r".*\.(?:so|dylib|node|te?mp)|core\.<n>|\.?tmp.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Remedy:
 
 
 def remedy(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Remedy:
-    """It only reads. With nothing to say, the remedy has no lines."""
+    """Return what holds the cause. It only reads. With nothing to say, the remedy has no lines."""
     if cause.kind not in (CauseKind.FILE, CauseKind.FOLDER):
         return Remedy(())
     if stores := git_stores.stores_of(cause, scan):
@@ -65,10 +65,10 @@ def _of_stores(stores: list[str], cause: Cause, snapshot: Snapshot, free: int) -
     if borrowers := _borrowers(stores, snapshot):
         line = f"Pruning it could break {words.some(borrowers)}, which borrows its objects."
         return Remedy((line,), "a clone needs it", is_store=True)
-    answers = [git_stores.holdings(store) for store in stores]
-    holdings = sorted((part for found in answers for part in found or ()), key=lambda part: -part.size)
+    answers = [git_stores.prunable_parts(store) for store in stores]
+    parts = sorted((part for found in answers for part in found or ()), key=lambda part: -part.size)
     lines = []
-    for part in holdings:
+    for part in parts:
         lines.append(f"{words.size(part.size)} is {part.what}.")
         if part.needs > free:
             lines.append(f"Git can free it once the disk has {words.size(part.needs)} free for a new pack.")
@@ -77,9 +77,9 @@ def _of_stores(stores: list[str], cause: Cause, snapshot: Snapshot, free: int) -
             lines.append(f"You lose {part.loses}, for good.")
     if None in answers:
         lines.append("It is a git store, and git did not say in time what holds it.")
-    elif not holdings:
+    elif not parts:
         lines.append("All of it is history that a branch, a tag or an index needs, or is stored by LFS.")
-    if best := next((part for part in holdings if part.command and part.needs <= free), None):
+    if best := next((part for part in parts if part.command and part.needs <= free), None):
         return Remedy(tuple(lines), f"git frees {words.size(best.size)}", best.command, is_store=True)
     return Remedy(tuple(lines), "git needs it", is_store=True)
 
@@ -119,7 +119,7 @@ def _temp_root(context: Context, snapshot: Snapshot, cause: Cause) -> Iterator[s
         within(cause.path, item.path) or (cause.is_in_root and within(item.path, cause.path))
         for item in snapshot.found.items
     )
-    if is_covered or not (in_temp or _LEFTOVER.fullmatch(alike.pattern)):
+    if is_covered or not (in_temp or _TEMP_FILE.fullmatch(alike.pattern)):
         return
     root = Root(cause.path, RootKind.TEMP, match=(alike.glob,))
     with closing(context.at_any_age(root)) as trial:

@@ -51,7 +51,10 @@ def test_init_proposes_and_never_overwrites(home):
     before = state_of(home)
     hygiene("init", project, "--yes")
     assert state_of(home) == before
-    assert [it["result"] for it in as_json("audit", project, status=1)["checks"][:2]] == ["pass", "pass"]
+    assert [check["result"] for check in as_json("audit", project, status=1)["checks"][:2]] == [
+        "pass",
+        "pass",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ def cause_in(text):
 def change(*arguments):
     (found,) = as_json("status", *arguments)["changes"]
     assert (
-        sum(it["bytes"] for it in found["causes"]) + found["unexplained_bytes"] == found["used_change_bytes"]
+        sum(cause["bytes"] for cause in found["causes"]) + found["unexplained_bytes"]
+        == found["used_change_bytes"]
     )
     return found
 
@@ -116,7 +117,7 @@ class Disk:
         return {
             number: (
                 du(paths[0]),
-                self.folder_of(min(paths, key=lambda it: ("tasks" not in it.parts, str(it)))),
+                self.folder_of(min(paths, key=lambda path: ("tasks" not in path.parts, str(path)))),
             )
             for number, paths in self.names.items()
         }
@@ -247,7 +248,9 @@ def test_an_install_that_links_to_a_store_and_a_moved_project_are_no_growth(home
     shutil.copytree(store, home / "code/api/.venv", copy_function=os.link)
     (home / "code/web").rename(home / "code/shop")
     assert change()["causes"] == []
-    assert all(abs((it["growth"] or {"bytes": 0})["bytes"]) < MB for it in as_json("status")["projects"])
+    assert all(
+        abs((project["growth"] or {"bytes": 0})["bytes"]) < MB for project in as_json("status")["projects"]
+    )
 
 
 def test_any_period_is_measured_from_the_scan_nearest_to_its_start(root):
@@ -271,9 +274,9 @@ def test_a_folder_that_the_earlier_scan_did_not_read_has_not_grown(home, root):
     layout(home / "models", {"old.bin": 5 * MIB})
     measured(seconds=0)
     measured(whole=False)
-    assert not any(it.change.by_path[str(home / "models")] for it in measured().usage)
+    assert not any(usage.change.by_path[str(home / "models")] for usage in measured().usage)
     write(home / "models/new.bin", 3 * MIB)
-    assert [it.change.by_path[str(home / "models")] for it in measured().usage] == [3 * MIB]
+    assert [usage.change.by_path[str(home / "models")] for usage in measured().usage] == [3 * MIB]
 
 
 @pytest.mark.mounts(own_disk=True)
@@ -284,7 +287,7 @@ def test_the_scheduled_alert_takes_one_scan_a_day(home):
     hygiene("alert", "--scheduled")
     write(home / "second.bin", 3 * MIB)
     hygiene("alert", "--scheduled")
-    causes = [it for disk in as_json("status")["changes"] for it in disk["causes"]]
+    causes = [cause for disk in as_json("status")["changes"] for cause in disk["causes"]]
     assert [cause["path"] for cause in causes if cause["kind"] == "file"] == [str(home / "second.bin")]
 
 

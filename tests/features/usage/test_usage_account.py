@@ -51,7 +51,7 @@ def test_a_new_file_outside_the_roots_leads_the_alert_and_the_status(home, root)
     file = write(home / "Downloads/new/model.bin", 10 * MIB)
     assert f"10.5 MB  {file} (" in hygiene("alert").stdout.partition("Written lately:\n")[2].splitlines()[0]
     found = as_json("status")["outside"]
-    assert [(it["path"], it["size_bytes"], it["files"]) for it in found[:2]] == [
+    assert [(row["path"], row["size_bytes"], row["files"]) for row in found[:2]] == [
         (str(file), du(file), 1),
         (str(home / "archive/old.tar"), du(home / "archive/old.tar"), 1),
     ]
@@ -119,16 +119,16 @@ def test_the_account_adds_up_to_df_and_counts_hard_links_once(home_on, monkeypat
     with write(home / "gone", 3 * MIB).open():
         (home / "gone").unlink()
         status = as_json("status")
-    (usage,) = [it for it in status["usage"] if it["mount"] == str(disk)]
-    assert {it["path"] or it["category"]: it["size_bytes"] for it in usage["parts"]} == {
+    (usage,) = [entry for entry in status["usage"] if entry["mount"] == str(disk)]
+    assert {part["path"] or part["category"]: part["size_bytes"] for part in usage["parts"]} == {
         "tasks": du(root),
         "agent data": 2 * MIB,
         str(home / "videos"): 5 * MIB,
         "deleted but open": 3 * MIB,
         "not read": 7 * MIB,
     }
-    (volume,) = [it for it in status["volumes"] if it["mount"] == str(disk)]
-    assert sum(it["size_bytes"] for it in usage["parts"]) == volume["used_bytes"]
+    (volume,) = [entry for entry in status["volumes"] if entry["mount"] == str(disk)]
+    assert sum(part["size_bytes"] for part in usage["parts"]) == volume["used_bytes"]
     assert volume["outside_roots_bytes"] == 15 * MIB
     assert usage["in_memory"]
 
@@ -138,7 +138,7 @@ def test_worktrees_leave_the_task_that_holds_them(root):
     write(tree / "node_modules/blob", 2 * MIB)
     with closing(open_context(root)) as context:
         snapshot = scan(context)
-    parts = {it.category: it.size for it in account(snapshot, snapshot.volumes[0])}
+    parts = {part.category: part.size for part in account(snapshot, snapshot.volumes[0])}
     assert parts[Category.WORKTREES] == du(tree)
     assert parts[Category.TASKS] == du(root / "shop") + du(root / "control") - du(tree)
 
@@ -173,7 +173,7 @@ def test_links_and_the_private_folders_of_macos_are_not_entered(home, tmp_path, 
     file = write(home / "work/small.bin", MIB)
     monkeypatch.setattr(host, "LINUX", False)
     snapshot = measured()
-    assert [it["path"] for it in outside(snapshot)] == [str(file)]
+    assert [row["path"] for row in outside(snapshot)] == [str(file)]
     assert "1 private folder left alone" in alert_message(snapshot, "host")
 
 
