@@ -1,4 +1,4 @@
-"""What one look at the machine found."""
+"""The result of a scan: a `Snapshot`, with the tasks, items and worktrees that were found."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,13 +10,29 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, StoppedWriter, Volume, Writer
 from hygiene_tui.core.facts.usage import Change, DiskUsage
-from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import MeasuredPath, ScanUnit
+from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.sizes import WalkedSizes
 from hygiene_tui.core.units import DAY
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The roots as they are now, and their scan units. Nothing has been walked."""
+
+    roots: tuple[Root, ...] = ()
+    scan_units: tuple[ScanUnit, ...] = ()
+    records: OwnRecords = field(default_factory=OwnRecords)
+    mounts: Mounts = field(default_factory=lambda: Mounts({}))
+    agents: AgentActivity = field(default_factory=AgentActivity)
+    warnings: tuple[str, ...] = ()
+
+    def world(self, now: float, uses: Uses) -> World:
+        return World(now, uses, self.mounts, self.records, self.agents)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +141,7 @@ class Snapshot:
     guarded: tuple[float, int, int] = (0, 0, 0)  # when the guard last deleted, the bytes freed, and the items
     hint: str = ""  # for the dashboard to say once
     mounts: Mounts | None = field(default=None, compare=False, repr=False)
+    world: World = field(default=World(0), compare=False, repr=False)  # in which a command's scan was judged
 
     def disk_of(self, path: str) -> str:
         """Return the mount point of the filesystem that holds the path."""

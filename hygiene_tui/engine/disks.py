@@ -11,10 +11,9 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.space import HeldOpen, Sample, Volume
+from hygiene_tui.core.facts.space import Sample, Volume
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.item import Item, ready
-from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.decisions import loses_nothing
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import ScanResult
@@ -22,17 +21,16 @@ from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.writers import WriterMeter
-from hygiene_tui.system.volumes import read_usage, windows_drive
 
 
 def gauged_folders(scope: Scope, roots: Iterable[Root]) -> list[str]:
     """Return the folders whose filesystems get a gauge. With no ROOT or --config, the temp folder is one."""
-    return [
-        *(root.path for root in roots),
-        scope.places.home,
-        *([scope.places.temp] if scope.discovers else []),
-        *([] if scope.confined_to else filter(None, [windows_drive()])),
-    ]
+    folders = [*(root.path for root in roots), scope.places.home]
+    if scope.discovers:
+        folders.append(scope.places.temp)
+    if drive := scope.machine.windows_drive():
+        folders.append(drive)
+    return folders
 
 
 def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[list[Volume], list[str]]:
@@ -40,7 +38,7 @@ def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[
     volumes, warnings = [], []
     for mount in dict.fromkeys(map(mounts.filesystem, folders)):
         try:
-            usage = read_usage(mount)
+            usage = scope.machine.read_df(mount)
         except OSError as error:
             warnings.append(f"no gauge for {mount.path}: {cause(error)}")
             continue
@@ -51,9 +49,8 @@ def read_volumes(scope: Scope, mounts: Mounts, folders: Iterable[str]) -> tuple[
 
 def read_again(scope: Scope, mounts: Mounts, volume: Volume) -> Volume:
     """Return the volume with df as it is now; as it was, if there is no answer."""
-    return next(
-        (replace(volume, usage=now.usage) for now in read_volumes(scope, mounts, [volume.mount])[0]), volume
-    )
+    fresh, _ = read_volumes(scope, mounts, [volume.mount])
+    return replace(volume, usage=fresh[0].usage) if fresh else volume
 
 
 def with_trends(
@@ -91,7 +88,9 @@ def scanned_bytes(found: ScanResult, mounts: Mounts) -> dict[str, ScannedBytes]:
     offered, selection = by_disk(found.items), Selection(found.items)
     return {
         mount: ScannedBytes(
-            tuple((each, sums[mount][each]) for each in Category if each in sums.get(mount, ())),
+            tuple(
+                (category, sums[mount][category]) for category in Category if category in sums.get(mount, ())
+            ),
             selection.freed_with(ready(offered.get(mount, ()))),
             selection.freed_with(item for item in offered.get(mount, ()) if item.may_be_planned),
             selection.freed_with(filter(loses_nothing, offered.get(mount, ()))),
@@ -121,18 +120,14 @@ def with_scanned_bytes(
     return tuple(space.worst_first(found))
 
 
-def held_open(meter: WriterMeter, mounts: Mounts) -> tuple[HeldOpen, ...]:
-    """Return the deleted files that are still open, each with its filesystem."""
-    return tuple(replace(file, mount=mounts.filesystem(file.path).path) for file in meter.held_open)
-
-
 def find_writers(
     meter: WriterMeter, scope: Scope, mounts: Mounts, volumes: Sequence[Volume], suspects: Iterable[str] = ()
 ) -> None:
+    """Have the meter take a reading of the files that are being written on these volumes."""
     watched = {volume.mount for volume in volumes}
 
     def wanted(path: str) -> bool:
-        return within(path, scope.confined_to or "/") and mounts.filesystem(path).path in watched
+        return scope.machine.reaches(path) and mounts.filesystem(path).path in watched
 
     with suppress(OSError):
         host.call_with_timeout(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)

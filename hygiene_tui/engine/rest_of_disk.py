@@ -12,7 +12,6 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.system import host
 from hygiene_tui.system.path_aliases import real_path
-from hygiene_tui.system.volumes import windows_drive
 from hygiene_tui.system.walk.tally import WalkRequest
 
 # The files that often fill a disk, and that lie where no walk goes.
@@ -67,8 +66,8 @@ def private_folders_in(scope: Scope, tops: Sequence[str]) -> int:
 
 
 def _home_and_temp(scope: Scope) -> list[str]:
-    if scope.confined_to:
-        return [scope.confined_to]
+    if not scope.machine.is_whole:
+        return [scope.machine.top]
     # Whoever sets TMPDIR has said where temporary files go. macOS sets it for everyone.
     set_by_hand = scope.places.env.get("TMPDIR") and not scope.places.temp.startswith("/private/var/folders/")
     usual = [] if set_by_hand else [real_path(folder) for folder in ("/tmp", "/var/tmp")]
@@ -102,7 +101,7 @@ def _virtual_disks(scope: Scope, walked: PathSet) -> Iterator[str]:
     """No folder above them is listed, so macOS has nothing to ask about."""
     private = PathSet(scope.private)
     yield from filter(private.above, (join(scope.places.home, name) for name in _ON_MACOS))
-    if drive := windows_drive():
+    if drive := scope.machine.windows_drive():
         globs = [f"{glob.escape(drive)}/Users/*/AppData/Local/{name}" for name in _ON_WINDOWS]
         with suppress(OSError):
             found = host.call_with_timeout(

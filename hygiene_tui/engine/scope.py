@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.config.values import Config, Ownership, Places, Root, RootContents, RootKind, runs_root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
@@ -14,6 +14,7 @@ from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.store import settings
 from hygiene_tui.system import host
 from hygiene_tui.system import places as folders
+from hygiene_tui.system.machine import Machine
 from hygiene_tui.system.path_aliases import PathAliases, real_path
 from hygiene_tui.system.volumes import read_mounts
 
@@ -28,9 +29,13 @@ class Scope:
     named: bool = False  # ROOT arguments replace every other root
     discovers: bool = False  # presets and the current repository
     shows_runs: bool = False  # even beside ROOT arguments
-    confined_to: str = ""  # the demo sees no root or process outside its folder
     private: tuple[str, ...] = ()  # folders that macOS guards, and in which no root is declared
     problem: str = ""  # why `protect` may not cover all that it should
+    machine: Machine = field(default_factory=Machine, compare=False)
+
+    @property
+    def confined_to(self) -> str:
+        return "" if self.machine.is_whole else self.machine.top
 
 
 def read_scope(
@@ -106,8 +111,13 @@ def protected_paths(scope: Scope, paths: Sequence[str]) -> tuple[str, ...]:
 
 
 def declared_roots(scope: Scope) -> list[Root]:
+    return as_declared(scope, scope.config.roots)
+
+
+def as_declared(scope: Scope, written: Sequence[Root]) -> list[Root]:
+    """Return the roots with their real paths. One that is a shared folder is only watched."""
     shared = folders.shared_folders(scope.places)
-    roots = [replace(root, path=_resolved(root.path)) for root in scope.config.roots]
+    roots = [replace(root, path=_resolved(root.path)) for root in written]
     doubt = "its root is a shared folder; name a narrower one to purge unattended"
     return [
         replace(root, ownership=Ownership.WATCHED, doubt=doubt)
@@ -148,7 +158,7 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
             for run in strays
             if run.state is not RunState.ENDING and os.path.isdir(run.folder)
         )
-    return distinct(root for root in roots if within(root.path, scope.confined_to or "/"))
+    return distinct(root for root in roots if scope.machine.reaches(root.path))
 
 
 def roots_of_kinds(scope: Scope) -> list[Root]:

@@ -1,10 +1,10 @@
-"""The items of `service` roots. A service may be slow or down, so it is asked apart from the walks."""
+"""Read the items of a container engine. It may be slow or down, so it is asked apart from the walks."""
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.facts.world import World
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.context import Context
@@ -14,7 +14,6 @@ from hygiene_tui.engine.scope import Scope, roots_of_kinds
 from hygiene_tui.kinds.containers.candidates import held_bytes
 from hygiene_tui.store.times import times_file
 from hygiene_tui.system import container_engine
-from hygiene_tui.system.volumes import read_mounts
 
 _ASK_AGAIN_AFTER = 7 * DAY  # an engine that was empty or hung
 
@@ -23,14 +22,14 @@ def service_units(scope: Scope) -> list[ScanUnit]:
     return [ScanUnit(root, root.path) for root in roots_of_kinds(scope) if root.kind is RootKind.SERVICE]
 
 
-def service_items(context: Context) -> list[Item]:
+def service_items(context: Context, age_limit: AgeLimit = AS_CONFIGURED) -> list[Item]:
     """Return the items of every service. Raises HygieneError when one is absent or hung."""
     if not (units := service_units(context.scope)):
         return []
-    records, mounts = context.records(), read_mounts()
-    every = list(FactReader(context, records, mounts).facts(units))
-    world = World(context.clock(), mounts=mounts, records=records)
-    return [item for facts in every for item in judge(facts, world, context.scope.config).items]
+    records, mounts = context.records(), context.scope.machine.read_mounts()
+    read = list(FactReader(context, records, mounts).facts(units))
+    world = World(context.clock(), mounts=mounts, records=records, age_limit=age_limit)
+    return [item for facts in read for item in judge(facts, world, context.scope.config).items]
 
 
 def containers_hint(context: Context) -> str:
@@ -39,7 +38,7 @@ def containers_hint(context: Context) -> str:
     Call it only where a person will read the answer.
     """
     scope, now = context.scope, context.clock()
-    if scope.config.containers is not None or scope.named or scope.confined_to:
+    if scope.config.containers is not None or scope.named or not scope.machine.has_services:
         return ""
     file = times_file(scope.places.state, "containers-hint")
     times = file.read_or_empty()

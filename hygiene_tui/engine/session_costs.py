@@ -6,9 +6,8 @@ from dataclasses import replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.sessions import Session, SessionCost, SessionKind
-from hygiene_tui.core.paths import within
 from hygiene_tui.core.sizes import LEAST_SIZE
-from hygiene_tui.core.snapshot import ScanResult
+from hygiene_tui.core.snapshot import ScanResult, Snapshot
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.store.sizes import SizeStore
@@ -48,13 +47,14 @@ def update(
                 record = session_size.measured(record, run, records.values(), home, now, scanned)
         changed.append(replace(record, is_final=not is_running))
     store.add_sessions(changed)
-    confined_to = context.scope.confined_to or "/"
     current = records | {record.key: record for record in changed}
-    return {key: record for key, record in current.items() if within(record.folder, confined_to)}
+    return {key: record for key, record in current.items() if context.scope.machine.reaches(record.folder)}
 
 
-def with_costs(sessions: Sequence[Session], records: Mapping[str, SessionCost]) -> tuple[Session, ...]:
-    return tuple(_with_cost(session, records.get(session.cost_key)) for session in sessions)
+def added_to(snapshot: Snapshot, sessions: Sequence[Session], records: Mapping[str, SessionCost]) -> Snapshot:
+    """Return the snapshot with the sessions, each with its cost, and with the past sessions."""
+    listed = tuple(_with_cost(session, records.get(session.cost_key)) for session in sessions)
+    return replace(snapshot, sessions=listed, past_sessions=_past(sessions, records))
 
 
 def _with_cost(session: Session, record: SessionCost | None) -> Session:
@@ -68,8 +68,8 @@ def _with_cost(session: Session, record: SessionCost | None) -> Session:
     return replace(session, cost=cost, evidence=evidence)
 
 
-def past(sessions: Sequence[Session], records: Mapping[str, SessionCost]) -> tuple[Session, ...]:
-    """Return a row for each costly session of which nothing is left but its record, the dearest first."""
+def _past(sessions: Sequence[Session], records: Mapping[str, SessionCost]) -> tuple[Session, ...]:
+    """Return a row for each costly session of which nothing is left but its record, the costliest first."""
     listed = {session.cost_key for session in sessions}
     gone = [
         record for key, record in records.items() if key not in listed and (record.bytes or 0) >= LEAST_SIZE

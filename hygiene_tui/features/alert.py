@@ -11,14 +11,14 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Level, Volume
+from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.report import Outcome
-from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.snapshot import Listing, Snapshot
 from hygiene_tui.core.units import DAY, HOUR, MINUTE
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.inventory import Inventory
-from hygiene_tui.engine.scan import scan, with_usage
+from hygiene_tui.engine.scan import list_roots, scan, with_usage
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.engine.usage import size_store
 from hygiene_tui.features import desktop
@@ -30,9 +30,7 @@ from hygiene_tui.system import children, host
 from hygiene_tui.system.children import call
 from hygiene_tui.system.host import BackgroundCall
 from hygiene_tui.system.path_aliases import real_unless_hung
-from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.processes.pressure import pressure_warnings
-from hygiene_tui.system.volumes import read_mounts
 
 QUIET = 6 * HOUR
 _DRIFT = MINUTE  # timers are not exact, and the twelfth run after an alert must count
@@ -66,10 +64,10 @@ def alert(
     It goes out with what is known soon after the monotonic time `started`, whatever hangs.
     Only a `scheduled` one may then wait for a person, and take the day's scan.
     """
-    scope, now, inventory = context.scope, context.clock(), Inventory(context)
+    scope, now, listed = context.scope, context.clock(), Listing()
     started = time.monotonic() if started is None else started
     sent = times_file(scope.places.state, "alerts")
-    listing = BackgroundCall(lambda: inventory.relist(read_mounts()))
+    listing = BackgroundCall(partial(list_roots, context))
     reading, notifier = BackgroundCall(sent.read_or_empty), BackgroundCall(lambda: desktop.notifier(scope))
     volumes, problems = _gauges(scope, scope.config.roots, started + _GAUGES_BY)
     optional = {"desktop": _by(started + _GAUGES_BY, notifier, None), "command": _command(scope)}
@@ -82,12 +80,12 @@ def alert(
 
     # The roots that discovery finds may lie on further disks. With nothing to send yet, there is time.
     if listing.ends_in(started + _GAUGES_BY - time.monotonic() if due_now() else _LONGEST_LISTING):
-        listing.result()
-        volumes, problems = _gauges(scope, inventory.roots, started + _GAUGES_BY)
+        listed = listing.result()
+        volumes, problems = _gauges(scope, listed.roots, started + _GAUGES_BY)
     due, sending, messages = due_now(), {}, {}
     if due:
         snapshot = _explained(
-            context, Snapshot(now, inventory.roots or scope.config.roots, tuple(volumes)), started
+            context, Snapshot(now, listed.roots or scope.config.roots, tuple(volumes)), started
         )
         fresh = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
         for name, which in due.items():
@@ -99,7 +97,7 @@ def alert(
     _by(0, BackgroundCall(lambda: _record(context, volumes, delivered, now)), None, least=host.PATIENCE)
     # Only now, since none of this may hold up the alert itself.
     done, notices = _guard(context, volumes) if scope.config.guard else ("", {})
-    volumes = _gauges(scope, inventory.roots or scope.config.roots, 0)[0] or volumes if done else volumes
+    volumes = _gauges(scope, listed.roots or scope.config.roots, 0)[0] or volumes if done else volumes
     warnings = pressure_warnings() | _unmet_budgets(context, now)
     notices |= {key: words.printable(text) for key, text in warnings.items()}
     for name, channel in channels.items():
@@ -124,7 +122,7 @@ def alert(
     if scheduled:
         _by(0, BackgroundCall(partial(_scan_daily, context, now)), None, least=_DAILY_SCAN + host.PATIENCE)
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
-    return AlertResult(worst, (*inventory.warnings, *problems), tuple(failures.values()))
+    return AlertResult(worst, (*listed.warnings, *problems), tuple(failures.values()))
 
 
 def trial_alerts(scope: Scope) -> dict[str, Callable[[], str]]:
@@ -180,11 +178,13 @@ def _unmet_budgets(context: Context, now: float) -> dict[str, str]:
     has_budgets = any(root.max_size is not None for root in context.scope.config.roots)
     if not has_budgets or 0 <= now - context.last_ran().get("budgets", -HOUR) < _BUDGETS_EVERY - _DRIFT:
         return {}
-    inventory = Inventory(context)
-    inventory.relist(read_mounts())
-    budgeted = PathSet(root.path for root in inventory.roots if root.max_size is not None)
-    list(inventory.refresh([unit for unit in inventory.scan_units if budgeted.touching(unit.path)]))
-    unmet = [budget for budget in inventory.findings(read_uses(), now).budgets if not budget.can_be_met]
+
+    def in_budgeted_roots(listing: Listing) -> list[ScanUnit]:
+        budgeted = PathSet(root.path for root in listing.roots if root.max_size is not None)
+        return [unit for unit in listing.scan_units if budgeted.touching(unit.path)]
+
+    budgets = scan(context, only=in_budgeted_roots).found.budgets
+    unmet = [budget for budget in budgets if not budget.can_be_met]
     context.note_ran("budgets")
     return {f"budget {it.path}": f"On {os.uname().nodename}, {it.path} {budget_text(it)}." for it in unmet}
 
@@ -200,7 +200,7 @@ def _by(deadline: float, attempt: BackgroundCall[T], otherwise: U, least: float 
 
 def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[Volume], list[str]]:
     """As `disks.read_volumes`, but side by side, so that hung mounts do not add up."""
-    mounts = read_mounts()
+    mounts = scope.machine.read_mounts()
 
     def read(folder: str) -> tuple[list[Volume], list[str]]:
         return disks.read_volumes(scope, mounts, [real_unless_hung(mounts)(folder)])
@@ -216,7 +216,7 @@ def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[
 
 def _explained(context: Context, gauges: Snapshot, started: float) -> Snapshot:
     """Return a snapshot with as much of the scan as there is time for."""
-    unjudged = replace(gauges, progress=(0, 0), mounts=read_mounts())
+    unjudged = replace(gauges, progress=(0, 0), mounts=context.scope.machine.read_mounts())
     snapshot = _by(started + _SCAN_BY, BackgroundCall(lambda: scan(context)), unjudged)
     seconds = started + _REST_BY - time.monotonic()
     usage = BackgroundCall(partial(with_usage, context, snapshot, context.scope.discovers, seconds))

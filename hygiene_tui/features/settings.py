@@ -29,8 +29,8 @@ def add_root(context: Context, typed: str, kind: RootKind) -> str:
     """Save the root, add it to the scope, and return its real path. Raises UsageError."""
     scope = context.scope
     path = existing_folder(typed.strip())
-    if not within(path, scope.confined_to or "/"):
-        raise UsageError("the demo stays inside its own folder; name one under ~")
+    if not scope.machine.reaches(path):
+        raise UsageError(f"it is outside {scope.machine.top}; name a folder under ~")
     if not path.isprintable():
         raise UsageError("its name cannot be saved as text; name it on the command line instead")
     saved = settings.load_config(scope.config_file, scope.places.env, required=False).roots

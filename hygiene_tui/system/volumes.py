@@ -109,7 +109,7 @@ def _purgeable(mount: Mount, moment: object) -> int | None:
 def _read_df(mount: Mount) -> DfReading:
     if total := _simulated.get(mount.path):
         used = min(total, _bytes_in(mount.path))
-        return DfReading(mount.path, SIMULATED, total, used, total - used)
+        return DfReading(mount.path, SIMULATED, total, used, total - used, label="simulated disk")
     info = host.call_with_timeout(lambda: os.statvfs(mount.path), key=mount.path)
     unit = info.f_frsize
     used = (info.f_blocks - info.f_bfree) * unit

@@ -53,7 +53,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.system import host, volumes
+from hygiene_tui.system import host
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import in_use
 from hygiene_tui.system.walk import workers
@@ -205,12 +205,12 @@ def test_a_root_that_goes_mid_scan(tmp_path, how):
         expired_task(disk / f"root/{number}")
     with closing(open_context(disk / "root")) as context:
         inventory = Inventory(context)
-        inventory.relist(volumes.read_mounts())
-        walking = inventory.refresh(inventory.scan_units)
+        listing = inventory.relist()
+        walking = inventory.walking(listing.scan_units)
         next(walking)
         subprocess.run([*how.split(), disk if "umount" in how else disk / "root"], check=True)
         assert len(list(walking)) == 39
-        found = inventory.findings(in_use.read_uses(), time.time()).items
+        found = inventory.judged(listing.world(time.time(), in_use.read_uses())).items
         report = purging.apply(context, Approval(plans.plan(context, found, found), Authority.UNATTENDED))
         assert {result.outcome for result in report.results} == {"skipped"}
         assert "absent" in scan(context).warnings[0]

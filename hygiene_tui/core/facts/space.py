@@ -14,7 +14,7 @@ SMALL_DISK = 200 * GB
 
 HISTORY = 90 * DAY  # for which samples and scans are kept
 
-SIMULATED = "simulated"  # the type of the demo's filesystem
+SIMULATED = "simulated"
 
 Sample = tuple[float, int]  # a time, and bytes
 
@@ -42,6 +42,7 @@ class DfReading:
     free_inodes: int = 0
     is_windows_drive: bool = False
     purgeable: int | None = 0  # of `used`: what macOS removes when it needs room. None if it did not say
+    label: str = ""  # shown in place of the mount point
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +94,7 @@ class Volume:
 
     @property
     def name(self) -> str:
-        return "simulated disk" if self.usage.fstype == SIMULATED else self.mount
+        return self.usage.label or self.mount
 
     def seconds_until(self, floor: int) -> float | None:
         if self.rate is None or self.rate >= 0 or self.free <= floor:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.runs import Run
@@ -93,6 +94,19 @@ def parent_session(path: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class AgeLimit:
+    """How long one scan or removal wants an item to have been idle, if not as long as is configured."""
+
+    older_than: float | None = None  # seconds; it replaces every configured limit
+    for_guard: bool = False  # `guard_min_idle` replaces each limit that the person did not write
+    declared_roots: tuple[Root, ...] = ()  # for the guard: the configuration's, with their real paths
+
+
+AS_CONFIGURED = AgeLimit()
+ANY_AGE = AgeLimit(older_than=0)
+
+
+@dataclass(frozen=True, slots=True)
 class World:
     """The facts that all scan units share."""
 
@@ -101,6 +115,7 @@ class World:
     mounts: Mounts = field(default_factory=lambda: Mounts({}))
     records: OwnRecords = OwnRecords()
     agents: AgentActivity = field(default_factory=AgentActivity)
+    age_limit: AgeLimit = AS_CONFIGURED
 
     @property
     def failed(self) -> tuple[FailedProbe, ...]:

@@ -146,7 +146,7 @@ class Ledger:
     def _start_sweep(self) -> None:
         if self._sweep:
             return
-        snapshot, mounts = self._present(), self._scanner.inventory.mounts
+        snapshot, mounts = self._present(), self._scanner.inventory.listing.mounts
         self._used_at_sweep = {volume.mount: volume.usage.used for volume in snapshot.volumes}
         self._sweep_cost = sum(facts.tree.seconds for facts in self._scanner.inventory.facts.values())
         places = self._reader.plan(snapshot, mounts)
@@ -166,7 +166,9 @@ class Ledger:
         self._publish()
 
     def _walk_rest(self, paths: Sequence[str], snapshot: Snapshot) -> None:
-        for _ in self._reader.walk(paths, snapshot, self._scanner.inventory.mounts, self._stopped.is_set):
+        for _ in self._reader.walk(
+            paths, snapshot, self._scanner.inventory.listing.mounts, self._stopped.is_set
+        ):
             self._walks += 1
 
     def _walk_active(self) -> None:
@@ -206,12 +208,12 @@ class Ledger:
         if inputs != self._made_from:
             with self._making_trees, self._refresh.doing(Job.SIZES):
                 self._made_from = inputs
-                self.usage = self._reader.usage(self._present(), self._scanner.inventory.mounts)
+                self.usage = self._reader.usage(self._present(), self._scanner.inventory.listing.mounts)
                 self._publish()
 
     def _present(self) -> Snapshot:
         """Return the latest snapshot with df as it is now, which may be a beat later."""
-        snapshot, scope, mounts = self._latest(), self._context.scope, self._scanner.inventory.mounts
+        snapshot, scope, mounts = self._latest(), self._context.scope, self._scanner.inventory.listing.mounts
         volumes = tuple(disks.read_again(scope, mounts, volume) for volume in snapshot.volumes)
         return replace(snapshot, now=self._context.clock(), volumes=volumes)
 

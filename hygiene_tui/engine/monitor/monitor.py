@@ -9,7 +9,7 @@ from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.snapshot import ScanResult, Snapshot
-from hygiene_tui.engine import disks, faults, last_rows, session_costs
+from hygiene_tui.engine import disks, faults, last_rows, scan, session_costs
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.git_cache import GitCache
 from hygiene_tui.engine.monitor.ledger import Ledger
@@ -43,7 +43,8 @@ class Monitor:
         self._problems: dict[str, str] = {}
         self._published = Snapshot(context.clock())
         self._period = self._published.period
-        self._merged: tuple[object, ScanResult] = (None, ScanResult())
+        self._merged = ScanResult()
+        self._merged_from: object = None
 
     def start(self) -> None:
         """Post the gauges and last known sizes. Walking waits for `rescan`, to spare the first frame."""
@@ -146,7 +147,7 @@ class Monitor:
         scope, readings = self._context.scope, self._readings
         readings.read_gauges(
             [
-                *disks.gauged_folders(scope, self._scanner.inventory.roots or scope.config.roots),
+                *disks.gauged_folders(scope, self._scanner.inventory.listing.roots or scope.config.roots),
                 *disks.by_disk(self._service_items),
             ]
         )
@@ -176,53 +177,54 @@ class Monitor:
 
     def _publish(self) -> None:
         with self._publishing:
-            readings, now, found = self._readings, self._context.clock(), self._scanner.found
-            if self._scanner.progress is None:
-                self._remembered = _NOTHING
-            old = _NOTHING if self._remembered is _NOTHING else last_rows.unconfirmed(self._remembered, found)
-            # The same ScanResult tells the screen that no table needs building again.
-            if self._merged[0] != (key := (found, old, self._service_items)):
-                merged = replace(
-                    found,
-                    tasks=found.tasks + old.tasks,
-                    items=found.items + old.items + self._service_items,
-                    worktrees=found.worktrees + old.worktrees,
-                    sizes={**old.sizes, **found.sizes},
-                )
-                self._merged = key, merged
-                self._scanned_bytes = disks.scanned_bytes(
-                    replace(merged, tasks=found.tasks, worktrees=found.worktrees), readings.mounts
-                )
-            watching = self._scanner.file_events.problem
-            warnings = (
-                *self._scanner.inventory.warnings,
-                *self._context.problems,
-                *readings.warnings,
-                *readings.pressure,
-                watching,
-                self._ledger.problem,
-            )
-            self._published = Snapshot(
-                now=now,
-                roots=self._scanner.inventory.roots,
-                volumes=disks.with_scanned_bytes(
-                    readings.volumes, self._scanned_bytes, complete=self._scanner.progress is None
-                ),
-                found=self._merged[1],
-                usage=self._ledger.usage,
-                period=self._period,
-                is_rescanning=self._ledger.is_behind(readings.volumes),
-                held_open=disks.held_open(readings.writers, readings.mounts),
-                writers=readings.writers.writers,
-                sessions=session_costs.with_costs(readings.sessions, readings.costs),
-                past_sessions=session_costs.past(readings.sessions, readings.costs),
-                warnings=tuple(dict.fromkeys(filter(None, (*warnings, *self._problems.copy().values())))),
-                progress=self._scanner.progress,
-                remembered=frozenset(last_rows.paths_of(old)),
-                mounts=readings.mounts,
-                memory=readings.memory,
-                guarded=readings.guarded,
-                hint=self._hint,
-            )
+            self._published = self._snapshot()
             if not self._stopped.is_set():
                 self._post(self._published)
+
+    def _snapshot(self) -> Snapshot:
+        readings, scanner, ledger = self._readings, self._scanner, self._ledger
+        progress = scanner.progress
+        found, unconfirmed = self._rows()
+        problems = (scanner.file_events.problem, ledger.problem, *self._problems.copy().values())
+        snapshot = scan.snapshot_of(
+            self._context,
+            replace(scanner.inventory.listing, mounts=readings.mounts),
+            found,
+            disks.with_scanned_bytes(readings.volumes, self._scanned_bytes, complete=progress is None),
+            [*readings.warnings, *readings.pressure, *(problem for problem in problems if problem)],
+        )
+        snapshot = scan.with_writers(snapshot, readings.writers, readings.mounts)
+        snapshot = session_costs.added_to(snapshot, readings.sessions, readings.costs)
+        return replace(
+            snapshot,
+            usage=ledger.usage,
+            period=self._period,
+            is_rescanning=ledger.is_behind(readings.volumes),
+            progress=progress,
+            remembered=frozenset(last_rows.paths_of(unconfirmed)),
+            memory=readings.memory,
+            guarded=readings.guarded,
+            hint=self._hint,
+        )
+
+    def _rows(self) -> tuple[ScanResult, ScanResult]:
+        """Return all the rows to show, and those of them that are only remembered from the last visit."""
+        found, unconfirmed = self._scanner.found, _NOTHING
+        if self._scanner.progress is None:
+            self._remembered = _NOTHING
+        if self._remembered is not _NOTHING:
+            unconfirmed = last_rows.unconfirmed(self._remembered, found)
+        # The same ScanResult tells the screen that no table needs building again.
+        if self._merged_from != (sources := (found, unconfirmed, self._service_items)):
+            self._merged_from = sources
+            self._merged = replace(
+                found,
+                tasks=found.tasks + unconfirmed.tasks,
+                items=found.items + unconfirmed.items + self._service_items,
+                worktrees=found.worktrees + unconfirmed.worktrees,
+                sizes={**unconfirmed.sizes, **found.sizes},
+            )
+            self._scanned_bytes = disks.scanned_bytes(
+                replace(self._merged, tasks=found.tasks, worktrees=found.worktrees), self._readings.mounts
+            )
+        return self._merged, unconfirmed

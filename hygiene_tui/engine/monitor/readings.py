@@ -11,10 +11,8 @@ from hygiene_tui.engine import disks, scan, session_costs
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor.refresh import Job, Refresh
 from hygiene_tui.store.sizes import SizeStore
-from hygiene_tui.system.processes.pressure import pressure_warnings
 from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
 from hygiene_tui.system.processes.writers import WriterMeter
-from hygiene_tui.system.volumes import read_mounts
 
 _NOTABLE_CHANGE = 16_000  # bytes of change between two beats that make it worth looking for a writer
 
@@ -35,14 +33,14 @@ class LiveReadings:
         self.memory, self.guarded, self.pressure = machine_memory(), (0.0, 0, 0), list[str]()
 
     def read_gauges(self, folders: Sequence[str]) -> None:
-        self.mounts = read_mounts()
+        self.mounts = self._context.scope.machine.read_mounts()
         volumes, warnings = disks.read_volumes(self._context.scope, self.mounts, folders)
         before = {volume.mount: volume.free for volume in self.volumes}
         if any(abs(volume.free - before.get(volume.mount, 0)) > _NOTABLE_CHANGE for volume in volumes):
             self._last_moved = time.monotonic()
         self.volumes = disks.with_trends(volumes, self._free, self._context.clock())
         self._free |= {volume.mount: volume.samples for volume in self.volumes}
-        self.warnings = [*warnings, *filter(None, [self._store.problem])]
+        self.warnings = [*warnings, self._store.problem] if self._store.problem else warnings
 
     def load_history(self) -> None:
         for mount, samples in self._store.free_space().items():
@@ -64,9 +62,9 @@ class LiveReadings:
                 for session in self.sessions
             ):
                 refresh.hurry(Job.COSTS)
-        if refresh.is_due(Job.PRESSURE) and not context.scope.confined_to:
+        if refresh.is_due(Job.PRESSURE):
             with refresh.doing(Job.PRESSURE):
-                self.pressure = list(pressure_warnings().values())
+                self.pressure = scan.read_pressure(context)
         if refresh.is_due(Job.RECORD_FREE_SPACE):
             with refresh.doing(Job.RECORD_FREE_SPACE):
                 self.save()

@@ -10,7 +10,7 @@ from hygiene_tui.core.config.values import Origin
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.core.snapshot import ScanResult
+from hygiene_tui.core.snapshot import Listing, ScanResult
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
@@ -18,7 +18,6 @@ from hygiene_tui.engine.monitor.file_events import FileEvents
 from hygiene_tui.engine.monitor.refresh import Job, Refresh
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
-from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.units import fingerprint
 
 _SPOT_CHECKS = 32
@@ -73,7 +72,7 @@ class Scanner:
         """Walk what holds these paths at once, and judge everything again."""
         if self.inventory.git_cache:
             self.inventory.git_cache.forget_at(paths)
-        self.inventory.forget_references()
+        self.inventory.references.forget()
         self.growing({parent(path) if len(paths) > 1000 else path for path in paths})
         self._refresh.hurry(Job.CHANGES, Job.DISCOVERY, Job.OPEN_FILES, Job.VERDICTS)
         self._wake.set()
@@ -86,19 +85,19 @@ class Scanner:
         inventory, refresh, everything = self.inventory, self._refresh, self._everything.is_set()
         self._everything.clear()
         if everything:
-            inventory.forget_references()
+            inventory.references.forget()
             refresh.hurry(Job.DISCOVERY, Job.OPEN_FILES)
         self._take_file_events()
         has_new = self._relist()
         self._read_uses()
         if everything:
-            self._walk(inventory.scan_units, shown=True)
+            self._walk(inventory.listing.scan_units, shown=True)
             self._walk(inventory.stray_worktrees())
             self.progress = None
             self._finish()
             refresh.done(Job.VERDICTS, 0)
             return True
-        if has_new and self._walk(self._unwalked(inventory.scan_units)):
+        if has_new and self._walk(self._unwalked(inventory.listing.scan_units)):
             refresh.hurry(Job.VERDICTS)
         if refresh.is_due(Job.SPOT_CHECK):
             with refresh.doing(Job.SPOT_CHECK):
@@ -138,7 +137,7 @@ class Scanner:
         return [unit for unit in dict.fromkeys(scan_units) if unit not in self.inventory.facts]
 
     def _take_file_events(self) -> None:
-        roots = {root.path for root in self.inventory.roots}
+        roots = {root.path for root in self.inventory.listing.roots}
         paths = self.file_events.take(roots)
         self.growing(paths)
         self._touched.extend(paths)
@@ -147,19 +146,20 @@ class Scanner:
     def _relist(self) -> bool:
         """List the roots that are due, and return whether that changed anything."""
         inventory, refresh = self.inventory, self._refresh
-        before = (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings)
+        before = inventory.listing
         if due := next(filter(refresh.is_due, (Job.DISCOVERY, Job.LISTING)), None):
             with refresh.doing(due):
                 self._changed_roots = set()
-                inventory.relist(read_mounts(), search=due is Job.DISCOVERY)
+                inventory.relist(search=due is Job.DISCOVERY)
         for root in [path for path in self._changed_roots if refresh.is_due(path, heard=True)]:
             with refresh.doing(root):
                 self._changed_roots.remove(root)
-                inventory.relist(read_mounts(), search=False, only=root)
-        if before == (inventory.scan_units, inventory.records, inventory.mounts.by_path, inventory.warnings):
+                inventory.relist(search=False, only=root)
+        after = inventory.listing
+        if _comparable(before) == _comparable(after):
             return False
-        self.growing(run.scratch for run in {*before[1].runs} ^ {*inventory.records.runs})
-        self.growing(before[2].keys() ^ inventory.mounts.by_path.keys())
+        self.growing(run.scratch for run in {*before.records.runs} ^ {*after.records.runs})
+        self.growing(before.mounts.by_path.keys() ^ after.mounts.by_path.keys())
         refresh.hurry(Job.VERDICTS, Job.CHANGES)
         return True
 
@@ -186,7 +186,7 @@ class Scanner:
 
     def _walk(
         self,
-        scan_units: list[ScanUnit],
+        scan_units: Sequence[ScanUnit],
         known: Mapping[ScanUnit, UnitFacts] | None = None,
         shown: bool = False,
     ) -> bool:
@@ -196,7 +196,7 @@ class Scanner:
         inventory, changed, is_unshown = self.inventory, False, False
         show_at = time.monotonic() + (0.1 if shown else 1)
         before = {unit: inventory.facts.get(unit) for unit in scan_units}
-        for done, unit in enumerate(inventory.refresh(scan_units, self._stopped, known), start=1):
+        for done, unit in enumerate(inventory.walking(scan_units, self._stopped, known), start=1):
             if before[unit] is not inventory.facts[unit]:
                 changed = is_unshown = True
                 host.charge(inventory.facts[unit].seconds)
@@ -219,7 +219,7 @@ class Scanner:
         self._recent = nlargest(
             _SPOT_CHECKS, (it for facts in inventory.facts.values() for it in facts.tree.recent)
         )
-        found = inventory.findings(self._uses, self._context.clock())
+        found = inventory.judged(inventory.listing.world(self._context.clock(), self._uses))
         if found != self.found:
             self.found = found
         self._judged()
@@ -230,11 +230,11 @@ class Scanner:
         folders = (facts.tree.top for facts in self.inventory.facts.values() if facts.tree.top.is_folder)
         newest = nlargest(_WATCH_CANDIDATES, folders, key=lambda top: top.newest)
         # Discovery can find more small roots than there are watches, so they come last.
-        wanted = [root.path for root in self.inventory.roots if root.origin is not Origin.FOUND]
+        wanted = [root.path for root in self.inventory.listing.roots if root.origin is not Origin.FOUND]
         wanted += [recent.folder for recent in self._recent if not recent.in_scratch] + [
             top.path for top in newest
         ]
-        self.file_events.watch([*wanted, *(root.path for root in self.inventory.roots)])
+        self.file_events.watch([*wanted, *(root.path for root in self.inventory.listing.roots)])
 
     def _scan_units_over(self, path: str) -> list[ScanUnit]:
         return [
@@ -243,6 +243,10 @@ class Scanner:
             for scan_unit in self._by_path.get(folder, ())
             if not scan_unit.loose or folder == parent(path)
         ]
+
+
+def _comparable(listing: Listing) -> object:
+    return listing.scan_units, listing.records, listing.mounts.by_path, listing.warnings
 
 
 def _without_worktrees(facts: Mapping[ScanUnit, UnitFacts]) -> dict[ScanUnit, UnitFacts]:

@@ -3,19 +3,17 @@
 import glob
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Ownership, Places, Root, RootKind
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.core.facts.runs import RunState
-from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.facts.walk import PathRole
+from hygiene_tui.core.facts.walk import PathRole, UnitFacts
 from hygiene_tui.core.paths import PathSet, overlap
 from hygiene_tui.core.tools.agents import AGENTS, INSTRUCTIONS
+from hygiene_tui.engine import scan
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.features.audit import checks
 from hygiene_tui.features.audit.checks import Audit, AuditCheck, RootForecast
@@ -25,35 +23,28 @@ from hygiene_tui.features.schedule.health import JobState, read_health
 from hygiene_tui.reports.rows import tilde
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.volumes import read_mounts
 
 _MOST_EVIDENCE = 5
 
 
 def audit(context: Context, folder: str | None, cancel: threading.Event | None = None) -> Audit:
-    scope, now, inventory = context.scope, context.clock(), Inventory(context)
+    scope, now, watched = context.scope, context.clock(), []
     if folder and not any(overlap(folder, root.path) for root in declared_roots(scope)):
-        inventory.extra = (
-            Root(folder, RootKind.TASKS, ownership=Ownership.WATCHED, doubt="it is in no root"),
-        )
-    inventory.relist(read_mounts())
-    list(inventory.refresh(inventory.scan_units, cancel))
-    list(inventory.refresh(inventory.stray_worktrees(), cancel))
-    today = inventory.findings(Uses(), now)
-    stopped = tuple(replace(run, state=RunState.ABANDONED) for run in inventory.records.runs)
-    inventory.records = replace(inventory.records, runs=stopped)
-    later = inventory.findings(Uses(), now + checks.MONTH)
+        watched.append(Root(folder, RootKind.TASKS, ownership=Ownership.WATCHED, doubt="it is in no root"))
+    forecast = scan.forecast(context, checks.MONTH, watched, cancel)
+    listing, today = forecast.listing, forecast.today
     of_jobs, is_often, purges = _schedule(scope, now)
     instructions = _instructions(folder or scope.places.cwd, scope.places)
     of_roots = [
-        checks.no_look_alike_folders(_folders(inventory)),
+        checks.no_look_alike_folders(_folders(forecast.facts)),
         checks.no_archived_scratch(today.items),
         checks.no_old_databases(today.items, now),
     ]
-    blind = [*inventory.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
-    blind += [] if inventory.roots else ["there are no roots to look in"]
+    blind = [*listing.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
+    if not listing.roots:
+        blind.append("there are no roots to look in")
     return Audit(
-        checks.root_forecasts(inventory.roots, later, purges),
+        checks.root_forecasts(listing.roots, forecast.later, purges),
         (
             checks.defines_terms(instructions),
             checks.no_fresh_starts(instructions),
@@ -61,34 +52,35 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
             *(_unless_blind(check, blind) for check in of_roots),
             checks.is_guarded(scope.config.guard, is_often, of_jobs["alert"]),
         ),
-        (*inventory.warnings, *context.problems),
-        tuple(habits(inventory.facts.values(), today, scope.config)),
+        (*listing.warnings, *context.problems),
+        tuple(habits(forecast.facts, today, scope.config)),
     )
 
 
 def _schedule(scope: Scope, now: float) -> tuple[dict[str, AuditCheck], bool | None, bool | None]:
     """Return each job's check, whether the alert runs often, and whether a purge will; None if unknown."""
-    needed = ("purge", "alert")
+    needed, active, runs_elsewhere = ("purge", "alert"), [], {}
     try:
-        active = [] if scope.confined_to else [it for it in schedulers.installed(scope.places) if it.active]
-        health = {it.job: read_health(it, now) for it in active}
-        missing = [] if scope.confined_to else [job for job in needed if job not in health]
-        doubts = {
-            job: f"{where} seems to run it; only the runs of `hygiene schedule` are recorded"
-            for job in missing
-            if (where := schedulers.runs_elsewhere(job, scope.places))
-        }
+        if scope.machine.has_services:
+            active = [entry for entry in schedulers.installed(scope.places) if entry.active]
+        health = {entry.job: read_health(entry, now) for entry in active}
+        for job in needed:
+            if job in health or not scope.machine.has_services:
+                continue
+            if where := schedulers.runs_elsewhere(job, scope.places):
+                runs_elsewhere[job] = (
+                    f"{where} seems to run it; only the runs of `hygiene schedule` are recorded"
+                )
     except HygieneError:
-        return (
-            {job: checks.is_scheduled(job, None, "the scheduler cannot be read") for job in needed},
-            None,
-            None,
-        )
-    found = {
-        job: checks.is_scheduled(job, health.get(job), doubts.get(job, "")) for job in (*needed, *health)
+        unknown = {job: checks.is_scheduled(job, None, "the scheduler cannot be read") for job in needed}
+        return unknown, None, None
+    by_job = {
+        job: checks.is_scheduled(job, health.get(job), runs_elsewhere.get(job, ""))
+        for job in (*needed, *health)
     }
+    is_often = any(entry.runs_the_guard_often for entry in active)
     is_broken = "purge" in health and health["purge"].state in (JobState.FAILED, JobState.OVERDUE)
-    return found, any(it.runs_the_guard_often for it in active), None if is_broken else "purge" in health
+    return by_job, is_often, None if is_broken else "purge" in health
 
 
 def _unless_blind(check: AuditCheck, blind: list[str]) -> AuditCheck:
@@ -107,10 +99,11 @@ def _instructions(folder: str, places: Places) -> dict[str, str]:
     return {path: host.read_text(path).replace("\r\n", "\n") for path in paths}
 
 
-def _folders(inventory: Inventory) -> dict[str, int]:
+def _folders(walked: Iterable[UnitFacts]) -> dict[str, int]:
     """Return the size of each task, and of each checkout inside one, by path."""
     found: dict[str, int] = {}
-    for scan_unit, facts in inventory.facts.items():
+    for facts in walked:
+        scan_unit = facts.scan_unit
         if (
             checks.piles_up_by_design(scan_unit.root)
             or scan_unit.loose

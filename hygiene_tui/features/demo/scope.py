@@ -13,6 +13,7 @@ from hygiene_tui.engine.scope import Scope, read_scope
 from hygiene_tui.features.demo.folder import demo_folder
 from hygiene_tui.features.demo.home import build
 from hygiene_tui.features.demo.stand_ins import stand_ins
+from hygiene_tui.system.machine import Machine
 from hygiene_tui.system.volumes import simulated_disk
 
 _DISK = 100_000  # in the units of the demo's files
@@ -31,6 +32,13 @@ _KEPT = (
     "TZ",
     "PYTHON",
 )
+
+
+class DemoMachine(Machine):
+    has_services = False
+
+    def __init__(self, home: str) -> None:
+        self.top = home
 
 
 @contextmanager
@@ -57,7 +65,7 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
             scope = replace(
                 scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)
             )
-        scope = replace(scope, confined_to=home, places=replace(scope.places, cwd=home))
+        scope = replace(scope, machine=DemoMachine(home), places=replace(scope.places, cwd=home))
         with simulated_disk(home, _DISK * unit), stand_ins(scope, unit):
             yield scope
 
