@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
@@ -16,6 +15,7 @@ from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.sizes import WalkedSizes
 from hygiene_tui.core.units import DAY
 
@@ -58,7 +58,7 @@ class Task:
     def is_whole_folder(self) -> bool:
         """False if it stands for only some of a folder's files."""
         root = self.scan_unit.root
-        return not (self.scan_unit.loose or (root.pattern and root.kind is RootKind.LOGS))
+        return not (self.scan_unit.loose or (root.pattern and root.behaviour.holds_logs))
 
     @property
     def key(self) -> str:

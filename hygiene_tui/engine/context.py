@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hygiene_tui.actions.ownership import repair_own_folders
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.facts.world import OwnRecords, UnfinishedRemoval
 from hygiene_tui.core.report import Report
+from hygiene_tui.core.roots import Root
 from hygiene_tui.engine.scope import Scope, protected_paths
 from hygiene_tui.store import settings
 from hygiene_tui.store.journal import Journal

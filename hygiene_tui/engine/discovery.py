@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import Places, Root, RootContents, RootKind, found_root
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet, join, parent, relative, within
+from hygiene_tui.core.roots import Root, RootContents, RootKind, found_root
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.engine.scope import Scope, declared_roots
@@ -20,7 +21,6 @@ from hygiene_tui.system.walk.recognise import listing
 
 _NOT_FOR_CODE = ("Desktop", "Documents", "Downloads", "go", *(tool.home.path for tool in AGENTS.values()))
 _MOST_CODE_FOLDERS = 8
-_HOLD_PROJECTS = (RootKind.REPOS, RootKind.TASKS, RootKind.TEMP, RootKind.WORKTREE)
 _IN_NO_ROOT = "in no root, so it goes only if you mark it; `hygiene init` proposes roots"
 _IN_TEMP = "in the shared temp folder, so it goes only if you mark it"
 
@@ -75,7 +75,7 @@ def _checkouts_in_temp_children(places: Places, mounts: PathSet) -> Iterator[str
 
 def project_folders(checkouts: Iterable[str], scan_units: Iterable[ScanUnit]) -> list[str]:
     """Return the folders whose links, manifests and settings go into the index of references."""
-    tasks = (unit.path for unit in scan_units if unit.root.kind in _HOLD_PROJECTS and not unit.loose)
+    tasks = (unit.path for unit in scan_units if unit.root.behaviour.finds_references and not unit.loose)
     return [*checkouts, *tasks]
 
 
@@ -90,7 +90,7 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
             tuple(_unclaimed(places, dict.fromkeys(here, RootKind.REPOS), declared)), tuple(here)
         )
     in_home = folders.find_repositories(places.home, mounts)
-    code = (root.path for root in declared if root.kind is RootKind.REPOS and root.path != places.home)
+    code = (root.path for root in declared if root.behaviour.holds_repositories and root.path != places.home)
     disk = PathResolver(PathSet(), table)  # a root that hangs is reported when it is listed
     reachable = (top for top in code if not disk.is_hung(disk.real(top)))
     in_roots = [path for top in reachable for path in folders.find_repositories(top, mounts)]

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.mounts import Mounts
@@ -16,6 +15,7 @@ from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.item import Item, ready
 from hygiene_tui.core.policy.decisions import loses_nothing
 from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope

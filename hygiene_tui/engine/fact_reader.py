@@ -4,12 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.config.values import RootContents, RootKind
 from hygiene_tui.core.facts.git import GitState, KeptCheckout
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
@@ -25,8 +24,6 @@ from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.git_cache import GitCache
-from hygiene_tui.kinds.kind import ReadRequest
-from hygiene_tui.kinds.table import KINDS
 from hygiene_tui.system import host
 from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.classifier import log_place
@@ -73,7 +70,7 @@ class FactReader:
         self._context, self._mounts = context, mounts
         self._units = None if units is None else PathSet(unit.path for unit in units)
         self._versions = PathSet(unit.path for unit in units or () if unit.root.holds_versions)
-        self._judged_apart = PathSet(unit.path for unit in units or () if unit.root.kind is not RootKind.LOGS)
+        self._judged_apart = PathSet(unit.path for unit in units or () if not unit.root.behaviour.holds_logs)
         self._named = {run.scratch: PathRole.RUN for run in records.runs}
         self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
         self._session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
@@ -86,10 +83,10 @@ class FactReader:
         self._reading_around = threading.Lock()
 
     def request(self, scan_unit: ScanUnit) -> WalkRequest:
-        config, kind = self._context.scope.config, scan_unit.root.kind
-        root, lists_files = scan_unit.root, kind is RootKind.LOGS or scan_unit.has_matched_files
+        config, behaviour = self._context.scope.config, scan_unit.root.behaviour
+        root, lists_files = scan_unit.root, behaviour.holds_logs or scan_unit.has_matched_files
         named = {path: role for path, role in self._named.items() if within(path, scan_unit.path)}
-        if root.holds is RootContents.TEST_RUNS:
+        if root.behaviour.holds_test_runs:
             named[scan_unit.path] = PathRole.TEST_OUTPUT
         return WalkRequest(
             scan_unit.path,
@@ -99,20 +96,20 @@ class FactReader:
             nested=frozenset(
                 self._units.below(scan_unit.path) if self._units and not scan_unit.loose else ()
             ),
-            closed=frozenset(self._versions.below(scan_unit.path) if kind is RootKind.TOOL else ()),
-            finds_scratch=kind not in (RootKind.LOGS, RootKind.CACHE) and not scan_unit.loose,
+            closed=frozenset(self._versions.below(scan_unit.path) if behaviour.is_agent_home else ()),
+            finds_scratch=behaviour.finds_scratch and not scan_unit.loose,
             extra_rules=config.extra_rules,
-            proof=root.proof or (NO_PROOF if kind is RootKind.TEMP and not scan_unit.loose else None),
+            proof=root.proof or (NO_PROOF if behaviour.goes_whole and not scan_unit.loose else None),
             proves=self._only or "",
             purge=self._purge,
             caches=self._caches,
-            finds_checkouts=kind is not RootKind.CACHE or root.holds_versions,
-            log_place=log_place(root) if kind is RootKind.LOGS else None,
+            finds_checkouts=not behaviour.is_cache or root.holds_versions,
+            log_place=log_place(root) if behaviour.holds_logs else None,
             lists_files=lists_files,
             only_names=name_pattern(root.match) if scan_unit.loose else "",
-            top_may_be_scratch=kind in (RootKind.TASKS, RootKind.REPOS) and scan_unit.path != root.path,
+            top_may_be_scratch=behaviour.unit_may_be_scratch and scan_unit.path != root.path,
             shallow=scan_unit.loose,
-            worktrees_apart=kind is RootKind.REPOS,
+            worktrees_apart=behaviour.holds_repositories,
             protect=protect_pattern(config.protect, scan_unit.path),
             elsewhere=tuple(self._mounts.shown_elsewhere(scan_unit.path)),
             mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path},
@@ -122,7 +119,7 @@ class FactReader:
             folder_times=self._folder_times,
             recent_after=self._recent_after,
             sets_aside=not self._only,
-            is_cache=kind is RootKind.CACHE and root.preset in CACHES,
+            is_cache=behaviour.is_cache and root.preset in CACHES,
         )
 
     def facts(
@@ -132,11 +129,11 @@ class FactReader:
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[UnitFacts]:
         """Yield each unit's facts when ready. Git is not asked about a `known` unit with unchanged files."""
-        for service in (unit for unit in scan_units if unit.root.kind is RootKind.SERVICE):
+        for service in (unit for unit in scan_units if unit.root.behaviour.is_service):
             yield self._with_kinds(
                 UnitFacts(service, Tree(MeasuredPath(path=service.path, role=PathRole.TOP)))
             )
-        scan_units = [unit for unit in scan_units if unit.root.kind is not RootKind.SERVICE]
+        scan_units = [unit for unit in scan_units if not unit.root.behaviour.is_service]
         asking = Scheduler[tuple[ScanUnit, Tree], UnitFacts](
             lambda job: self._with_git(*job), self._context.workers.count
         )
@@ -149,14 +146,14 @@ class FactReader:
                     yield UnitFacts(scan_unit, replace(tree, parts=()), around=Surroundings(in_evidence=True))
                     continue
                 tree = self._with_arrivals(scan_unit, tree)
-                if scan_unit.root.kind is RootKind.TOOL:
+                if scan_unit.root.behaviour.is_agent_home:
                     tree = replace(tree, parts=self._offered_in_home(tree))
                 if known and scan_unit in known and known[scan_unit].tree == tree:
                     yield known[scan_unit]
                 elif (scan_unit.loose and not scan_unit.has_matched_files) or tree.missing:
                     links = self._resolved(tree.links, scan_unit.path)
                     yield UnitFacts(scan_unit, replace(tree, parts=()), links=links)
-                elif scan_unit.root.kind is RootKind.CACHE:
+                elif scan_unit.root.behaviour.is_cache:
                     yield self._of_cache(scan_unit, tree)
                 elif any(part.role is PathRole.CHECKOUT for part in tree.parts):
                     asking.add((scan_unit, tree))
@@ -195,7 +192,7 @@ class FactReader:
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
         started = time.monotonic()
         asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
-        if scan_unit.root.kind is RootKind.TEMP:
+        if scan_unit.root.behaviour.goes_whole:
             asked.append(scan_unit.path)
         paths = [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
         inner = PathSet(paths)
@@ -235,9 +232,9 @@ class FactReader:
             if part.role is PathRole.CHECKOUT
         }
         if around:
-            states[around] = _unless_never_checked_out(self._read_around(around, candidates.below(around)))
+            states[around] = self._read_around(around, candidates.below(around))
         # A main checkout goes only as a clone, whose kind compares it with its twin.
-        inner, in_temp = PathSet(paths), scan_unit.root.kind is RootKind.TEMP
+        inner, in_temp = PathSet(paths), scan_unit.root.behaviour.goes_whole
         for path, git in states.items():
             if (
                 git.all_ignored
@@ -283,8 +280,8 @@ class FactReader:
             proven=proven,
             answers=known.answers if known else None,
         )
-        state = _unless_never_checked_out(found.asked_about(asked_about))
-        if known and _lasts(state):
+        state = found.asked_about(asked_about)
+        if known and state.may_be_cached:
             stamp += self._stamps.of_paths(found.sources)
             known.checkouts[path] = KeptCheckout(asked, stamp, found.sources, state)
         return state
@@ -298,6 +295,10 @@ class FactReader:
         return self._around[path].asked_about(asked_about)
 
     def _with_kinds(self, facts: UnitFacts) -> UnitFacts:
+        # Not needed for the first frame.
+        from hygiene_tui.kinds.kind import ReadRequest
+        from hygiene_tui.kinds.table import KINDS
+
         scope = self._context.scope
         request = ReadRequest(
             walked=facts,
@@ -315,10 +316,10 @@ class FactReader:
 
     def _with_arrivals(self, scan_unit: ScanUnit, tree: Tree) -> Tree:
         # An item that is being checked again had arrived before its preview.
-        if self._only or scan_unit.root.kind not in (RootKind.TEMP, RootKind.LOGS):
+        if self._only or not scan_unit.root.behaviour.ages_from_arrival:
             return tree
         arrivals = surroundings.ArrivalTimes(scan_unit.root.path, self._folder_times)
-        if scan_unit.root.kind is RootKind.TEMP and not scan_unit.loose:
+        if scan_unit.root.behaviour.goes_whole and not scan_unit.loose:
             return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
         times = ((part, arrivals.of(part.path, part.changed)) for part in tree.parts)
         parts = (replace(part, arrived=time) if time > part.newest + 1 else part for part, time in times)
@@ -334,22 +335,3 @@ def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:
         or part.rule not in (file_rules.ARCHIVE, file_rules.DUMP)
         or (part.rule == file_rules.ARCHIVE and scan_unit.root.purges_archives)
     )
-
-
-def _lasts(git: GitState) -> bool:
-    """Whether it holds while no file changes. A lock's process may end, and a failure may pass."""
-    is_unknown = git.error or (git.linked and git.merged is None)
-    return not (is_unknown or "pid" in (git.lock or "").lower())
-
-
-def _unless_never_checked_out(git: GitState) -> GitState:
-    """To git, a clone made with `--no-checkout` has every file staged for deletion. That is nobody's work."""
-    with suppress(OSError):
-        if (
-            git.staged
-            and not git.linked
-            and not os.path.lexists(f"{git.common_dir}/index")
-            and os.listdir(git.path) == [".git"]
-        ):
-            return replace(git, staged=0)
-    return git

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from hygiene_tui.core.config.values import Origin, Root, RootContents, RootKind, found_root
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
@@ -17,10 +16,11 @@ from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Uses
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
-from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, AgentActivity, OwnRecords, World
 from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import PathSet, parent, within
 from hygiene_tui.core.policy import budgets, overlap
+from hygiene_tui.core.roots import Origin, Root, RootKind, found_root
 from hygiene_tui.core.snapshot import Listing, ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
 from hygiene_tui.engine.accounting import shares, tree_sizes
@@ -76,10 +76,15 @@ class Inventory:
     """Call `relist`, then `walk` some of the scan units, then ask for them `judged`."""
 
     def __init__(
-        self, context: Context, git_cache: GitCache | None = None, extra_roots: Sequence[Root] = ()
+        self,
+        context: Context,
+        git_cache: GitCache | None = None,
+        extra_roots: Sequence[Root] = (),
+        age_limit: AgeLimit = AS_CONFIGURED,
     ) -> None:
         """With a `git_cache`, git is not asked again about a checkout that has not changed."""
         self._context, self.git_cache, self._extra_roots = context, git_cache, extra_roots
+        self._age_limit = age_limit
         self.listing = Listing()
         self.facts: dict[ScanUnit, UnitFacts] = {}
         self.references = ReferenceReader(context)
@@ -104,7 +109,8 @@ class Inventory:
         warnings = [probe.text for probe in (*failed, *agents.failed)]
         earlier, self._units_by_root = self._units_by_root, {}
         roots, scan_units = [], []
-        for root in scopes.every_root(scope, [*self._discovered.roots, *self._extra_roots], records.runs):
+        undeclared = [*self._discovered.roots, *self._extra_roots]
+        for root in scopes.every_root(scope, undeclared, records.runs, self._age_limit):
             try:
                 is_kept = only not in (None, root.path) and root in earlier
                 units = earlier[root] if is_kept else list_scan_units(root, mounts)
@@ -120,7 +126,7 @@ class Inventory:
             self._units_by_root[root] = units
             scan_units += units
             # The temp folder is no root until a tool has put something there.
-            if units or not (root.pattern or root.holds is RootContents.ANYTHING):
+            if units or not (root.pattern or root.is_shared_temp):
                 roots.append(root)
         records = replace(records, failed=tuple(failed))
         self.listing = Listing(tuple(roots), tuple(scan_units), records, mounts, agents, tuple(warnings))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Config, RootKind
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, World
 from hygiene_tui.core.item import Item, Shape
@@ -13,10 +13,11 @@ from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 from hygiene_tui.core.tools.agent import SUBAGENTS
 from hygiene_tui.core.tools.table import CACHES
-from hygiene_tui.kinds.table import KINDS
 
 
 def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
+    from hygiene_tui.kinds.table import KINDS  # not needed for the first frame
+
     if facts.tree.missing:
         return ScanResult()
     if (age := world.age_limit) != AS_CONFIGURED:
@@ -26,7 +27,7 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
     items: list[Item] = []
     for kind in KINDS:
         items += list(kind.judge(unit, facts.by_kind.get(kind.name), items))
-    if unit.root.kind is RootKind.TEMP:
+    if unit.root.behaviour.goes_whole:
         items = _with_objections_of_top(items, unit.top.path)
     rows = tuple(
         Worktree(
@@ -41,7 +42,7 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
         for item in items
         if item.shape is Shape.WORKTREE
     )
-    may_be_empty = unit.root.kind is RootKind.TOOL or unit.scan_unit.loose
+    may_be_empty = unit.root.behaviour.is_agent_home or unit.scan_unit.loose
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
     if SUBAGENTS in unit.root.pattern and not items:
         tasks = []
@@ -61,11 +62,11 @@ def _with_objections_of_top(items: list[Item], top: str) -> list[Item]:
 
 
 def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
-    size, files, newest, kind = task.size, task.files, unit.last_activity(task), unit.root.kind
+    size, files, newest, behaviour = task.size, task.files, unit.last_activity(task), unit.root.behaviour
     items = [item for item in items if within(item.path, task.path)]
-    if kind is RootKind.TEMP:
+    if behaviour.goes_whole:
         scratch = size
-    elif kind is RootKind.LOGS:
+    elif behaviour.holds_logs:
         scratch = sum(item.size for item in items if item.shape is Shape.LOG)
         if unit.root.pattern:
             size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
@@ -76,16 +77,16 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
             if item.shape not in (Shape.WORKTREE, Shape.FOLDER) and not item.has_objection(Code.INSTALLED)
         )
     cache = CACHES.get(unit.root.preset)
-    may_expire = kind is not RootKind.CACHE or (
+    may_expire = not behaviour.is_cache or (
         unit.config.cache_age is not None and (not cache or cache.expires)
     )
     expiries = [
-        item.expires for item in items if may_expire and (item.task == task.path or kind is RootKind.LOGS)
+        item.expires for item in items if may_expire and (item.task == task.path or behaviour.holds_logs)
     ]
     unreadable = task.hazards.get(Hazard.UNREADABLE)
     users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)
     # Git is asked in an agent's home only for the sake of a build there, which makes the home no project.
-    checkouts = () if kind is RootKind.TOOL else unit.checkouts
+    checkouts = () if behaviour.is_agent_home else unit.checkouts
     return Task(
         path=task.path,
         scan_unit=unit.scan_unit,

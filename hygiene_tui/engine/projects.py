@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from hygiene_tui.core.config.values import Origin, Root, RootContents, RootKind
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.world import session_id
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.roots import Origin, Root
 from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
 from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
 from hygiene_tui.system.git import remote_urls
@@ -144,7 +144,7 @@ def _owners(found: ScanResult) -> Owners:
             return repositories[checkout]
         if task.without_git:
             return task.path
-        if root.holds is RootContents.ONE_TASK and root.preset:  # a run's or a session's scratch
+        if root.behaviour.is_one_task and root.preset:  # a run's or a session's scratch
             return worked_in.project_of(task.path) or "runs and sessions"
         if category is Category.AGENT_DATA:
             return worked_in.project_of(task.path) or category
@@ -246,9 +246,11 @@ def _repositories(found: ScanResult) -> dict[str, str]:
 
 def _is_a_persons(checkout: str, task: Task) -> bool:
     root = task.scan_unit.root
-    return checkout == task.path and (root.kind is RootKind.REPOS or root.is_shared or root.path == checkout)
+    return checkout == task.path and (
+        root.behaviour.holds_repositories or root.is_shared or root.path == checkout
+    )
 
 
 def _name(key: str, root: Root) -> str:
-    is_a_tools = key == root.path and root.preset and root.kind is not RootKind.REPOS
+    is_a_tools = key == root.path and root.preset and not root.behaviour.holds_repositories
     return root.preset if is_a_tools else name_of(key.removesuffix("/.bare")).removesuffix(".git")

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import References
@@ -22,6 +21,7 @@ from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import Listing, ScanResult, Snapshot
 from hygiene_tui.engine import disks, session_costs
 from hygiene_tui.engine.context import Context
@@ -43,9 +43,12 @@ ChooseUnits = Callable[[Listing], Iterable[ScanUnit]]
 _METERING_SECONDS = 0.5  # the least time between two readings of a busy file
 
 
-def list_roots(context: Context) -> Listing:
-    """Return the roots as they are now, and their scan units. Nothing is walked."""
-    return Inventory(context).relist()
+def list_roots(context: Context, age_limit: AgeLimit = AS_CONFIGURED) -> Listing:
+    """Return the roots as they are now, and their scan units. Nothing is walked.
+
+    Give it the scan's `age_limit`, which decides whether some caches are listed whole or in parts.
+    """
+    return Inventory(context, age_limit=age_limit).relist()
 
 
 def scan(
@@ -68,7 +71,7 @@ def scan(
     - `without_pids` are processes that are taken to have ended.
     - `with_covered` keeps the items inside one that goes anyway, and applies no budget.
     """
-    inventory = Inventory(context, git_cache, as_declared(context.scope, extra_roots) if extra_roots else ())
+    inventory = Inventory(context, git_cache, as_declared(context.scope, extra_roots), age_limit)
     listing = inventory.relist()
     if only:
         inventory.walk(list(dict.fromkeys(only(listing))))

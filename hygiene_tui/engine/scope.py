@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from hygiene_tui.core.config.values import Config, Ownership, Places, Root, RootContents, RootKind, runs_root
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import Run, RunState
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.overlap import distinct
-from hygiene_tui.kinds.table import KINDS
+from hygiene_tui.core.roots import Ownership, Root, RootContents, runs_root
 from hygiene_tui.store import settings
 from hygiene_tui.system import host
 from hygiene_tui.system import places as folders
@@ -116,6 +117,8 @@ def declared_roots(scope: Scope) -> list[Root]:
 
 def as_declared(scope: Scope, written: Sequence[Root]) -> list[Root]:
     """Return the roots with their real paths. One that is a shared folder is only watched."""
+    if not written:
+        return []
     shared = folders.shared_folders(scope.places)
     roots = [replace(root, path=_resolved(root.path)) for root in written]
     doubt = "its root is a shared folder; name a narrower one to purge unattended"
@@ -132,14 +135,16 @@ def _is_narrowed(root: Root) -> bool:
     return bool(root.match) and all(re.sub(r"\[.*?\]|[*?.]", "", glob) for glob in root.match)
 
 
-def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) -> tuple[Root, ...]:
+def every_root(
+    scope: Scope, discovered: Sequence[Root], runs: Sequence[Run], age_limit: AgeLimit = AS_CONFIGURED
+) -> tuple[Root, ...]:
     roots = declared_roots(scope)
     owned_paths = {root.path for root in roots if not root.watched and not root.match}
     roots += (
         replace(root, doubt="") if root.path in owned_paths and not root.watched else root
         for root in discovered
     )
-    roots += (root for root in roots_of_kinds(scope) if root.kind is not RootKind.SERVICE)
+    roots += (root for root in roots_of_kinds(scope, age_limit) if not root.behaviour.is_service)
     if os.path.isdir(scope.places.runs):
         if not scope.named:
             roots.append(runs_root(scope.places.runs))
@@ -147,11 +152,7 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
             doubt = "outside the roots that you named"
             roots.append(replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, doubt=doubt))
     if not scope.named:
-        owned = [
-            root.path
-            for root in roots
-            if root.kind in (RootKind.TASKS, RootKind.TEMP) and not root.is_partial
-        ]
+        owned = [root.path for root in roots if root.behaviour.is_throwaway and not root.is_partial]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
         roots += (
             runs_root(run.folder, RootContents.ONE_TASK)
@@ -161,10 +162,15 @@ def every_root(scope: Scope, discovered: Sequence[Root], runs: Sequence[Run]) ->
     return distinct(root for root in roots if scope.machine.reaches(root.path))
 
 
-def roots_of_kinds(scope: Scope) -> list[Root]:
+def roots_of_kinds(scope: Scope, age_limit: AgeLimit = AS_CONFIGURED) -> list[Root]:
     """Return the roots that the kinds ask for. ROOT arguments replace those too."""
-    return (
-        []
-        if scope.named
-        else [root for kind in KINDS for root in kind.roots(scope.places, scope.config, scope.discovers)]
+    from hygiene_tui.kinds.table import KINDS  # not needed for the first frame
+
+    if scope.named:
+        return []
+    config = (
+        scope.config
+        if age_limit.older_than is None
+        else replace(scope.config, older_than=age_limit.older_than)
     )
+    return [root for kind in KINDS for root in kind.roots(scope.places, config, scope.discovers)]

@@ -1,7 +1,6 @@
 """Read the items of a container engine. It may be slow or down, so it is asked apart from the walks."""
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
@@ -11,15 +10,13 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.engine.scope import Scope, roots_of_kinds
-from hygiene_tui.kinds.containers.candidates import held_bytes
 from hygiene_tui.store.times import times_file
-from hygiene_tui.system import container_engine
 
 _ASK_AGAIN_AFTER = 7 * DAY  # an engine that was empty or hung
 
 
 def service_units(scope: Scope) -> list[ScanUnit]:
-    return [ScanUnit(root, root.path) for root in roots_of_kinds(scope) if root.kind is RootKind.SERVICE]
+    return [ScanUnit(root, root.path) for root in roots_of_kinds(scope) if root.behaviour.is_service]
 
 
 def service_items(context: Context, age_limit: AgeLimit = AS_CONFIGURED) -> list[Item]:
@@ -37,6 +34,10 @@ def containers_hint(context: Context) -> str:
 
     Call it only where a person will read the answer.
     """
+    # Not needed for the first frame.
+    from hygiene_tui.kinds.containers.candidates import held_bytes
+    from hygiene_tui.system import container_engine
+
     scope, now = context.scope, context.clock()
     if scope.config.containers is not None or scope.named or not scope.machine.has_services:
         return ""

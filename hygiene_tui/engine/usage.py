@@ -13,7 +13,6 @@ from heapq import nlargest
 
 from hygiene_tui.core import causes, sizes
 from hygiene_tui.core.causes import Evidence
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import StoppedWriter, Volume, Writer
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, LookAlikes, Measure
@@ -243,7 +242,7 @@ def _is_mostly(cause: Cause, alike: LookAlikes) -> bool:
 
 def _containers(snapshot: Snapshot, volume: Volume, tops: Sequence[str]) -> int | None:
     """Return the bytes of the container engine, unless its folder or its virtual machine's file is walked."""
-    items = [item for item in snapshot.found.items if item.root.kind is RootKind.SERVICE]
+    items = [item for item in snapshot.found.items if item.root.behaviour.is_service]
     here = [item for item in items if item.disk == volume.mount]
     if not here or any(within(here[0].stored_in, top) for top in tops):
         return None

@@ -8,12 +8,12 @@ from functools import partial
 from typing import TypeVar
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.report import Outcome
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import Listing, Snapshot
 from hygiene_tui.core.units import DAY, HOUR, MINUTE
 from hygiene_tui.engine import disks

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.paths import relative, within
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.store import settings

@@ -7,17 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import (
-    Config,
-    Origin,
-    Ownership,
-    Places,
-    Root,
-    RootContents,
-    RootKind,
-    tool_root,
-)
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.paths import PathSet, join, parent, shallow_first, upwards, within
+from hygiene_tui.core.roots import Origin, Ownership, Root, RootContents, RootKind, tool_root
 from hygiene_tui.core.tools.agent import Agent, Folder, FolderUse, Home
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import NO_PROOF, Cache

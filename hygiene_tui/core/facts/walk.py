@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
 from hygiene_tui.core.paths import matches_parts, relative
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.sizes import WalkedSizes
 from hygiene_tui.core.tools.ecosystem import Rule
@@ -105,7 +105,7 @@ class ScanUnit:
     def doubt(self) -> str:
         """Why nothing in it may go unattended, if that is so."""
         root = self.root
-        if root.kind is RootKind.TEMP and root.pattern and not self.is_named_by_pattern:
+        if root.behaviour.goes_whole and root.pattern and not self.is_named_by_pattern:
             return "no session's id names it, so it may be a person's; it goes only if you mark it"
         return root.doubt
 
@@ -116,7 +116,11 @@ class ScanUnit:
     @property
     def has_matched_files(self) -> bool:
         """Whether these are the files that a root's `match` names, each a candidate."""
-        return self.loose and bool(self.root.match) and self.root.kind in (RootKind.TEMP, RootKind.LOGS)
+        return (
+            self.loose
+            and bool(self.root.match)
+            and (self.root.behaviour.goes_whole or self.root.behaviour.holds_logs)
+        )
 
 
 @dataclass(frozen=True, slots=True)

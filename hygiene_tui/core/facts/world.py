@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.core.tools.agent import SUBAGENTS
 

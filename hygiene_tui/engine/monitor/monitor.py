@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import ScanResult, Snapshot
 from hygiene_tui.engine import disks, faults, last_rows, scan, session_costs
 from hygiene_tui.engine.context import Context

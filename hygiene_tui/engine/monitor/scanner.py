@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from heapq import nlargest
 
-from hygiene_tui.core.config.values import Origin
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
 from hygiene_tui.core.paths import parent, upwards
+from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.snapshot import Listing, ScanResult
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, parent, relative
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.core.units import DAY
@@ -200,7 +200,7 @@ def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
 
 def piles_up_by_design(root: Root) -> bool:
     """Whether look-alike folders are normal there: a tool's own sessions, or our receipts."""
-    return bool(root.preset) and root.kind is not RootKind.REPOS
+    return bool(root.preset) and not root.behaviour.holds_repositories
 
 
 def _scratch(items: Iterable[Item]) -> list[Item]:

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Ownership, Places, Root, RootKind
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.walk import PathRole, UnitFacts
 from hygiene_tui.core.paths import PathSet, overlap
+from hygiene_tui.core.roots import Ownership, Root, RootKind
 from hygiene_tui.core.tools.agents import AGENTS, INSTRUCTIONS
 from hygiene_tui.engine import scan
 from hygiene_tui.engine.context import Context
@@ -20,6 +21,7 @@ from hygiene_tui.features.audit.checks import Audit, AuditCheck, RootForecast
 from hygiene_tui.features.audit.habits import habits
 from hygiene_tui.features.schedule import schedulers
 from hygiene_tui.features.schedule.health import JobState, read_health
+from hygiene_tui.reports.lines import PLAIN, STRONG, Line, plain, tone_of
 from hygiene_tui.reports.rows import tilde
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
@@ -124,36 +126,45 @@ def deleted_by(forecast: RootForecast) -> str:
     ]
 
 
-def lines(audit: Audit, home: str) -> Iterator[str]:
-    size = words.size
-    remains, now = (
-        sum(forecast.remains for forecast in audit.forecasts),
-        sum(forecast.size for forecast in audit.forecasts),
-    )
-    yield f"If every agent stopped today, {size(remains)} of {size(now)} would still be here in a month."
+def lines(audit: Audit, home: str) -> Iterator[Line]:
+    remains = words.size(sum(forecast.remains for forecast in audit.forecasts))
+    today = words.size(sum(forecast.size for forecast in audit.forecasts))
+    yield [(f"If every agent stopped today, {remains} of {today} would still be here in a month.", STRONG)]
     if audit.habits:
-        yield from (
-            "",
-            "The habits behind it:",
-            *(f"  {habit.text}" for habit in audit.habits[:_MOST_EVIDENCE]),
-        )
-    for forecast in (forecast for forecast in audit.forecasts if forecast.size):
-        yield from (
-            "",
-            f"  {tilde(forecast.root.path, home)} ({forecast.root.preset or forecast.root.kind}): "
-            f"{size(forecast.remains)} of {size(forecast.size)} remains",
-        )
-        shares = (
-            (forecast.expires, f"expires; goes by {deleted_by(forecast)}"),
-            (forecast.needs_person, "needs review; only a person deletes it"),
-            (forecast.kept, "is evidence, work or protected; nothing deletes it"),
-        )
-        yield from (f"    {size(count):>9}  {what}" for count, what in shares if count)
-    yield ""
+        yield plain("")
+        yield plain("The habits behind it:")
+        yield from (plain(f"  {habit.text}") for habit in audit.habits[:_MOST_EVIDENCE])
+    for forecast in audit.forecasts:
+        if forecast.size:
+            yield from map(plain, _forecast_lines(forecast, home))
+    yield plain("")
     for check in audit.checks:
-        yield f"  {check.result:<7}  {check.title}"
-        yield from (f"           {line}" for line in check.evidence[:_MOST_EVIDENCE])
-        if len(check.evidence) > _MOST_EVIDENCE:
-            yield f"           and {len(check.evidence) - _MOST_EVIDENCE:,} more"
-        if check.fix:
-            yield f"           fix: {check.fix}"
+        yield [
+            ("  ", PLAIN),
+            (f"{check.result:<7}", tone_of(check.result, PLAIN)),
+            (f"  {check.title}", PLAIN),
+        ]
+        yield from (plain(f"           {line}") for line in _details(check))
+
+
+def _forecast_lines(forecast: RootForecast, home: str) -> Iterator[str]:
+    root, size = forecast.root, words.size
+    yield ""
+    yield (
+        f"  {tilde(root.path, home)} ({root.preset or root.kind}): "
+        f"{size(forecast.remains)} of {size(forecast.size)} remains"
+    )
+    shares = (
+        (forecast.expires, f"expires; goes by {deleted_by(forecast)}"),
+        (forecast.needs_person, "needs review; only a person deletes it"),
+        (forecast.kept, "is evidence, work or protected; nothing deletes it"),
+    )
+    yield from (f"    {size(count):>9}  {what}" for count, what in shares if count)
+
+
+def _details(check: AuditCheck) -> Iterator[str]:
+    yield from check.evidence[:_MOST_EVIDENCE]
+    if len(check.evidence) > _MOST_EVIDENCE:
+        yield f"and {len(check.evidence) - _MOST_EVIDENCE:,} more"
+    if check.fix:
+        yield f"fix: {check.fix}"

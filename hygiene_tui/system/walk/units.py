@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from hygiene_tui.core.config.values import Root, RootContents, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.paths import name_pattern, parent, within
+from hygiene_tui.core.roots import Root, Split
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.rules.locations import VCS_STORES
 from hygiene_tui.core.units import HOUR
@@ -47,32 +47,27 @@ def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
 def _list(root: Root) -> list[ScanUnit]:
     if root.match:
         return _matching(root)
-    if root.holds is RootContents.ANYTHING:
+    if root.split is Split.RECOGNISED_CHILDREN:
         return [
             ScanUnit(root, path)
             for path, _, is_folder in _children(root.path, True)
             if is_folder and _is_recognised(path)
         ]
-    if root.kind is RootKind.TEMP or (root.kind is RootKind.CACHE and root.pattern):
+    if root.split is Split.CHILDREN:
         return [ScanUnit(root, path) for path in _by_pattern(root)]
     children = _children(root.path, True)
-    whole = root.holds is RootContents.ONE_TASK or root.kind in (
-        RootKind.LOGS,
-        RootKind.TOOL,
-        RootKind.WORKTREE,
-        RootKind.CACHE,
-    )
+    whole = root.split is Split.WHOLE
     is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
     if (
         whole
         or is_bare
-        or (git_files.is_checkout(root.path) and not (root.watched and root.kind is RootKind.TASKS))
+        or (git_files.is_checkout(root.path) and not (root.watched and root.behaviour.holds_tasks))
     ):
         return [ScanUnit(root, root.path)]
     scan_units = [
         ScanUnit(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"
     ]
-    if root.kind is RootKind.TASKS and not all(is_folder for _, _, is_folder in children):
+    if root.behaviour.holds_tasks and not all(is_folder for _, _, is_folder in children):
         scan_units.append(ScanUnit(root, root.path, loose=True))
     return scan_units
 
