@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Origin, RootContents, RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
@@ -13,6 +12,7 @@ from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
+from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.snapshot import Task
 from hygiene_tui.core.units import MB
 
@@ -113,7 +113,7 @@ def _crowd_home(item: Item) -> str:
     """
     if item.row_group and (item.verdict is Verdict.PURGE or item.only_waits or item.shape is Shape.STORE):
         return item.row_group
-    if item.root.holds is RootContents.ANYTHING and item.only_waits:
+    if item.root.is_shared_temp and item.only_waits:
         return item.root.path
     if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk:
         return ""
@@ -152,12 +152,12 @@ def name_in_project(task: Task, home: str) -> str:
         (checkout for checkout in task.checkouts if checkout.path == task.path and checkout.linked), None
     ):
         return git.branch or name_of(task.path)
-    if root.preset and root.kind is not RootKind.REPOS and root.holds is not RootContents.ONE_TASK:
+    if root.preset and not root.behaviour.holds_repositories and not root.behaviour.is_one_task:
         if task.path == root.path and not task.scan_unit.loose:
             return root.preset
-        if root.origin is Origin.AGENT or root.kind is RootKind.CACHE:
+        if root.origin is Origin.AGENT or root.behaviour.is_cache:
             return f"{root.preset}: {name_of(task.path)}"
-    is_checkout = root.kind is RootKind.REPOS or any(
+    is_checkout = root.behaviour.holds_repositories or any(
         checkout.path == task.path for checkout in task.checkouts
     )
     return task_name(task, home) if task.path == root.path or is_checkout else relative(task.path, root.path)

@@ -5,7 +5,6 @@ import time
 import pytest
 
 from helpers import DAY, MB, open_context
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState, MergeStatus
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
@@ -16,6 +15,7 @@ from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.report import Estimate
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.sizes import Node
 from hygiene_tui.core.snapshot import ScanResult, Snapshot, Task, Worktree
 from hygiene_tui.engine import plans

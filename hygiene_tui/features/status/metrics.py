@@ -9,7 +9,6 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Origin, Root
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import SessionKind
@@ -17,6 +16,7 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Act, Authority, Outcome, Report
+from hygiene_tui.core.roots import Origin, Root
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.units import DAY

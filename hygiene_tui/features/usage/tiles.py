@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.usage import Category, DiskScan
 from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
@@ -148,7 +147,7 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, scan: DiskScan | None) -> 
     paths, held = PathSet(holders), dict[str, list[Item]]()
     for item in found.items:
         if item.disk == volume.mount:
-            is_service = item.root.kind is RootKind.SERVICE
+            is_service = item.root.behaviour.is_service
             held.setdefault("" if is_service else paths.above(item.path) or item.path, []).append(item)
     tiles = {Category.CONTAINERS: list(_container_tiles(held.get("", ())))}
 

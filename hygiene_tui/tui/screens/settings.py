@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input, RadioButton, RadioSet
 
-from hygiene_tui.core.config.values import DECLARABLE, RootKind
+from hygiene_tui.core.roots import DECLARABLE, RootKind
 from hygiene_tui.features import settings
 from hygiene_tui.reports.lines import BAD, DIM, Line
 from hygiene_tui.tui.parts import AppParts
