@@ -1,4 +1,4 @@
-"""`hygiene dashboard`."""
+"""`hygiene dashboard`, which also runs when no command is named."""
 
 import click
 
@@ -6,9 +6,7 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.cli.table import load
 
 
-@click.command(
-    "dashboard",
-)
+@click.command("dashboard")
 @options.roots_argument
 @options.config_option
 @options.fresh_option
@@ -25,7 +23,7 @@ def command(
     Examples:
       hygiene
       hygiene ~/agent-output
-      hygiene ~    look around; nothing under a shared folder is preselected
+      hygiene ~    explore; nothing under a shared folder is preselected
     """
     if as_json or not output.has_terminal():
         ctx.invoke(load("status"), roots=roots, config=config, as_json=as_json, fresh=fresh)

@@ -1,4 +1,4 @@
-"""`hygiene status`."""
+"""`hygiene status`: scan once, and print the result as text, JSON or metrics."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 _TIME_LIMIT = 10  # seconds for the rest of the disks, unless a period is asked for
 
 
-@click.command(
-    "status",
-)
+@click.command("status")
 @options.roots_argument
 @options.config_option
 @options.json_option
@@ -61,7 +59,12 @@ def command(
 
     head_start.start_early()  # which is why the imports below are late
     with options.open_context(roots, config) as context:
-        output_format = "json" if as_json else "prometheus" if prometheus else "all" if in_full else "text"
+        if as_json:
+            output_format = "json"
+        elif prometheus:
+            output_format = "prometheus"
+        else:
+            output_format = "all" if in_full else "text"
         show_status(context, output_format, file, fresh, since)
 
 
@@ -103,8 +106,8 @@ def show_status(
     from hygiene_tui.engine.git_cache import GitCache
     from hygiene_tui.engine.services import containers_hint
     from hygiene_tui.features.schedule.upcoming import read_upcoming
-    from hygiene_tui.features.status import documents, status_text
     from hygiene_tui.features.usage.remedies import of_culprits
+    from hygiene_tui.reports import documents, status_text
 
     whole = context.scope.discovers and output_format != "prometheus"
     snapshot = with_activity(context, look(context, GitCache(context.scope, fresh)), whole, since)
@@ -116,6 +119,7 @@ def show_status(
 
         click.echo(export(context, snapshot, file, output.warn), nl=False)
     else:
-        upcoming, home = read_upcoming(context.scope, snapshot.now), context.scope.places.home
+        schedule = read_upcoming(context.scope, snapshot.now).sentences(snapshot.found.items)
+        home = context.scope.places.home
         snapshot, remedies = replace(snapshot, hint=containers_hint(context)), of_culprits(context, snapshot)
-        output.say(*status_text.lines(snapshot, upcoming, home, remedies, in_full=output_format == "all"))
+        output.say(*status_text.lines(snapshot, schedule, home, remedies, in_full=output_format == "all"))

@@ -11,8 +11,6 @@ from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.engine.projects import Project
-from hygiene_tui.kinds.table import kind_of
-from hygiene_tui.kinds.worktrees import describe_git
 from hygiene_tui.reports import columns, disk_text, purge_text, rows
 from hygiene_tui.reports.lines import (
     ACCENT,
@@ -194,6 +192,8 @@ def _frees(items: Sequence[Item]) -> Iterator[Line]:
 
 
 def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
+    from hygiene_tui.kinds.worktrees import describe_git  # not needed for the first frame
+
     git, item = tree.git, view.model.by_path.get(tree.path)
     items = [item] if item else []
     yield [(tree.path, STRONG)]
@@ -213,6 +213,8 @@ def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
 
 
 def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
+    from hygiene_tui.kinds.table import kind_of  # not needed for the first frame
+
     item = group.first
     yield [(group.path, STRONG), (group.suffix, DIM)]
     yield joined([state_span(item.verdict), (group.reason, WARN if item.risk else PLAIN)])

@@ -1,26 +1,21 @@
 """The history: all that was done, what can come back from it, and the report of one purge."""
 
-import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from hygiene_tui.core import words
-from hygiene_tui.core.report import Act, ItemResult, Outcome, Report
-from hygiene_tui.core.units import MB
+from hygiene_tui.core.report import Act, Report
 from hygiene_tui.features.restore import removals, restore_text
 from hygiene_tui.features.restore.removals import Removal
 from hygiene_tui.features.shelf import shelving
 from hygiene_tui.reports import purge_text
-from hygiene_tui.reports.lines import BAD, DIM, OK, OK_BADGE, PLAIN, STRONG, WARN, WARN_BADGE, Line, tone_of
-from hygiene_tui.reports.rows import tilde
+from hygiene_tui.reports.lines import DIM, OK, PLAIN, WARN, Line
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, Picker
 from hygiene_tui.tui.screens.restore import ask_to_drop, ask_to_restore
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
-
-_GROUP_FROM, _GROUP_UNDER = 6, 100 * MB
 
 
 class ReportPage(Page):
@@ -29,7 +24,7 @@ class ReportPage(Page):
     def __init__(self, parts: AppParts, report: Report) -> None:
         super().__init__(
             f"{report.act.capitalize()} of {purge_text.when(report.started)}",
-            _report(report, parts.view.home),
+            purge_text.report_page(report, parts.view.home),
         )
         self._parts, self.report = parts, report
 
@@ -174,7 +169,12 @@ class History(Picker[Report | Removal], FilteredScreen[None]):
             return [(words.signed_size(row.freed), OK) if row.finished else ("unfinished", WARN)]
 
         def result(row: Report | Removal) -> Line:
-            return [(restore_text.source(row) if isinstance(row, Removal) else purge_text.tally(row), DIM)]
+            return [
+                (
+                    restore_text.source(row) if isinstance(row, Removal) else purge_text.outcome_counts(row),
+                    DIM,
+                )
+            ]
 
         def searched(row: Report | Removal) -> str:
             records = [row.record] if isinstance(row, Removal) else row.results
@@ -203,64 +203,3 @@ def _newest_first(removal: Removal) -> tuple[float, bool, bool, int]:
     """Within one purge, work comes first, and then the biggest."""
     is_shelved = bool(removal.shelf and removal.shelf.whole)
     return -removal.time, not is_shelved, not removal.record.commit, -removal.record.size
-
-
-def decision_line(title: str, frees: int, loses: str, is_a_loss: bool) -> Line:
-    return [
-        (f"{words.size(frees):>9}  ", STRONG),
-        (f"{title:<34} ", PLAIN),
-        (loses, BAD if is_a_loss else DIM),
-    ]
-
-
-def _report(report: Report, home: str) -> Iterator[Line]:
-    for delta in report.deltas:
-        change = f" {words.signed_size(delta.freed)} "
-        span = f"  free: {words.size(delta.before)} → {words.size(delta.after)}"
-        yield [
-            (change, OK_BADGE if delta.freed > 0 else WARN_BADGE),
-            (f" on {tilde(delta.mount, home)}, measured by df", STRONG),
-            (span, DIM),
-        ]
-    if not report.finished and report.act.frees_space:
-        yield [("This purge did not finish, so nothing was measured.", WARN)]
-    if report.act.frees_space:
-        yield [("Estimated: ", DIM), (purge_text.estimate(report.estimate), PLAIN)]
-    yield from ([(f"  {note}", DIM)] for note in report.notes)
-    yield from ([], [(purge_text.tally(report), STRONG)])
-    for stake, gone in purge_text.carried_out(report):
-        yield decision_line(
-            stake.title_for(len(gone)), sum(it.frees for it in gone), stake.loses, stake.is_for_good
-        )
-    yield from ([], *_results(report, home))
-
-
-def _results(report: Report, home: str) -> Iterator[Line]:
-    """Yield troubles first. Many small files that went under one rule, such as logs, share a line."""
-    results = purge_text.troubles_first(report)
-    alike: dict[str, list[ItemResult]] = {}
-    for result in filter(_is_routine, results):
-        alike.setdefault(result.rule, []).append(result)
-    for result in results:
-        group = alike[result.rule] if _is_routine(result) else []
-        if len(group) < _GROUP_FROM:
-            yield _result_line(result.outcome, result.size, tilde(result.path, home))
-            if detail := purge_text.result_detail(result):
-                yield [(f"{'':19}{detail}", DIM if purge_text.is_routine(result) else PLAIN)]
-        elif result is group[0]:
-            folder = posixpath.commonpath([each.path for each in group]).rstrip("/")
-            name = f"{tilde(folder, home)}/… ({len(group):,} × {result.rule})"
-            yield _result_line(result.outcome, sum(each.size for each in group), name)
-
-
-def _is_routine(result: ItemResult) -> bool:
-    small = result.size < _GROUP_UNDER and result.path.startswith("/")
-    return small and result.outcome is Outcome.DELETED and not (result.detail or result.commit)
-
-
-def _result_line(outcome: Outcome, size: int, name: str) -> Line:
-    return [
-        (f"{outcome:<8}", DIM if outcome is Outcome.DELETED else tone_of(outcome)),
-        (f"{words.size(size):>9}  ", PLAIN),
-        (name, DIM),
-    ]

@@ -9,18 +9,16 @@ from textual.widgets import ProgressBar
 
 from hygiene_tui.core import words
 from hygiene_tui.core.item import Item, total
-from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.policy import planning
-from hygiene_tui.core.policy.decisions import Decision, Stake, decisions
+from hygiene_tui.core.policy.decisions import decisions
 from hygiene_tui.core.report import Approval, Authority, Estimate, Plan, Report
-from hygiene_tui.core.units import MB
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.reports import purge_text, rows
-from hygiene_tui.reports.lines import BAD, DIM, OK, PLAIN, STRONG, WARN, Line
+from hygiene_tui.reports import preview, purge_text
+from hygiene_tui.reports.lines import DIM, OK, PLAIN, STRONG, WARN, Line
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Dialog, Page, TypedConfirmation
-from hygiene_tui.tui.screens.history import ReportPage, decision_line
+from hygiene_tui.tui.screens.history import ReportPage
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
@@ -35,7 +33,8 @@ class Confirmation(ConfirmDialog):
         self.plan = Plan(items, estimate or Estimate(high=total(items, every), up_to=True))
         self._at_any_age = choice.at_any_age
         self._remarks: Sequence[Line] = ()
-        listing = _listing(decisions(items, every, together=True), home)
+        found = decisions(items, every, together=True)
+        listing = [*preview.decision_lines(found), *preview.planned_items(found, home)]
         count = words.count(len(items), "item")
         instead = "Leave out ignored files…" if any(item.saving.lesser for item in items) else ""
         super().__init__(f"Delete {count} for good?", self._summary, listing, f"Delete {count}", instead)
@@ -45,38 +44,15 @@ class Confirmation(ConfirmDialog):
         self.summary.redraw()
 
     def _summary(self) -> Iterator[Line]:
-        items = self.plan.items
         yield [
             ("This frees ", PLAIN),
             (purge_text.estimate(self.plan.estimate), STRONG),
             (". Each item is checked again first.", DIM),
         ]
-        saved, lost = purge_text.saved_and_lost(items)
-        yield from ([(line, tone)] for line, tone in ((saved, DIM), (lost, BAD)) if line)
-        yield from ([(line, DIM)] for line in purge_text.gap(self.plan.estimate))
-        if risky := sum(bool(item.risk) for item in items):
-            yield [(words.count(risky, "database copy", "database copies"), BAD)]
+        yield from preview.consequences(self.plan)
         if self._at_any_age:
             yield [("They are new, and go before their time. No process or session stands in them.", WARN)]
         yield from self._remarks
-
-
-def _listing(found: Sequence[Decision], home: str) -> Iterator[Line]:
-    """Yield the decisions, and then every path under its own, with what is lost for good first."""
-    yield from (decision_line(it.title, it.frees, it.loses, it.is_a_loss) for it in found)
-    for it in sorted(found, key=lambda it: (not it.is_a_loss, it.stake is not Stake.DOUBTFUL)):
-        yield from ([], [(it.title, STRONG)])
-        yield from (line for item in it.items for line in _item_lines(item, home))
-
-
-def _item_lines(item: Item, home: str) -> Iterator[Line]:
-    yield [(f"{words.size(item.size):>9}  ", DIM), (rows.tilde(rows.label(item), home), PLAIN)]
-    if item.risk or (item.verdict is Verdict.REVIEW and not item.may_be_planned):
-        yield [(f"{'':11}{rows.reason(item)}", WARN)]
-    if item.way_back:
-        yield [(f"{'':11}way back: {item.way_back}", DIM)]
-    if item.saving.lost >= MB or item.saving.size >= MB or item.saving.unchecked:
-        yield [(f"{'':11}unproven: {purge_text.saving([item])}", BAD if item.saving.lost >= MB else DIM)]
 
 
 def _left_out(plan: Plan) -> Iterator[Line]:

@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input, RadioButton, RadioSet
 
-from hygiene_tui.core.roots import DECLARABLE, RootKind
+from hygiene_tui.core.roots import BEHAVIOURS, DECLARABLE, RootKind
 from hygiene_tui.features import settings
 from hygiene_tui.reports.lines import BAD, DIM, Line
 from hygiene_tui.tui.parts import AppParts
@@ -15,13 +15,6 @@ from hygiene_tui.tui.screens.dialogs import Dialog
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint
 from hygiene_tui.tui.widgets.lines import Lines
-
-_MEANING = {
-    RootKind.TASKS: "scratch in each child folder goes after 7 d; evidence stays",
-    RootKind.TEMP: "each child goes WHOLE after 2 d",
-    RootKind.LOGS: "every log file goes after 30 d",
-    RootKind.REPOS: "only clean worktrees go, after 14 d; branches stay",
-}
 
 
 class AddRoot(Dialog[str]):
@@ -32,7 +25,11 @@ class AddRoot(Dialog[str]):
         self._parts = parts
         self._problem = ""
         self._buttons = [
-            RadioButton(Content(f"{kind:<7}{_MEANING[kind]}"), value=kind is RootKind.TASKS, compact=True)
+            RadioButton(
+                Content(f"{kind:<7}{BEHAVIOURS[kind].description}"),
+                value=kind is RootKind.TASKS,
+                compact=True,
+            )
             for kind in DECLARABLE
         ]
         self._kinds = RadioSet(*self._buttons, compact=True)
@@ -64,11 +61,6 @@ class AddRoot(Dialog[str]):
         self._lines.redraw()
 
     def _draw(self, width: int) -> Iterable[Line]:
-        yield from text.wrap(
-            [
-                (self._problem, BAD)
-                if self._problem
-                else (f"It is saved in {self._parts.context.scope.config_file}", DIM)
-            ],
-            width,
-        )
+        if self._problem:
+            return text.wrap([(self._problem, BAD)], width)
+        return text.wrap([(f"It is saved in {self._parts.context.scope.config_file}", DIM)], width)

@@ -107,8 +107,8 @@ def test_the_preview_is_a_few_decisions_on_one_screen(machine):
 
 def test_the_report_has_the_shape_of_the_preview(root):
     installed(root / "app", {"big.js": 2 * MB})
-    for out in (hygiene("purge", root, "--yes").stdout.partition("Measured")[2], hygiene("log").stdout):
-        assert "2 dependency or build folders  2 MB  you lose a reinstall" in out
+    for out in (hygiene("purge", root, "--yes").stdout.partition("measured by df")[2], hygiene("log").stdout):
+        assert re.search("2 MB  2 dependency or build folders +you lose a reinstall", out)
 
 
 def test_audit_names_the_habit_and_its_cure(machine):

@@ -110,7 +110,7 @@ def test_free_takes_review_when_a_person_agrees(crowded):
     with Terminal(*HYGIENE, "purge", disk / "root", "--free", "45MiB") as terminal:
         terminal.until("[y/N]")
         terminal.type("y\n")
-        terminal.until("Measured by df: +31.5 MB")
+        terminal.until(f"+31.5 MB  on {disk}, measured by df")
     assert [path.parent.name for path in sorted(disk.glob("root/*/builds"))] == ["day-1", "day-3"]
 
 

@@ -10,12 +10,12 @@ from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Snapshot, Task
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Owners, owners
-from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.reports import columns, disk_text, rows, usage_text
 from hygiene_tui.reports.columns import TextColumn
+from hygiene_tui.reports.lines import join_present
 
-_SCREEN = 40  # lines
-_FRAME = 3  # those of a table besides its rows
+_SCREEN_LINES = 40
+_FRAME = 3  # a blank line, the title and the header, above the rows of each table
 _MOST_DISKS, _MOST_NOTES = 3, 8
 T = TypeVar("T")
 
@@ -33,17 +33,25 @@ class _Table(NamedTuple):
 
 
 def lines(
-    snapshot: Snapshot, upcoming: Upcoming, home: str, remedies: Mapping[str, Sequence[str]], in_full: bool
+    snapshot: Snapshot,
+    schedule: Sequence[str],
+    home: str,
+    remedies: Mapping[str, Sequence[str]],
+    in_full: bool,
 ) -> list[str]:
-    """Unless `in_full`, they fit one screen. `remedies` has more lines on each disk's cause, by mount."""
+    """Unless `in_full`, they fit one screen.
+
+    `schedule` has the sentences on the next purge and the hooks. `remedies` has more lines on each disk's
+    cause, by mount.
+    """
     start = [" · ".join(disk_text.headline(snapshot))]
     for volume in snapshot.volumes[: None if in_full else _MOST_DISKS]:
         start += _disk(snapshot, volume, home, remedies.get(volume.mount, ()), in_full)
-    end = ["", *_ending(snapshot, upcoming, in_full)]
+    end = ["", *_ending(snapshot, schedule, in_full)]
     tables = [table for table in _tables(snapshot, home, in_full) if table.rows]
     counts = [len(table.rows) for table in tables]
     if not in_full:
-        room = _SCREEN - len(start) - len(end)
+        room = _SCREEN_LINES - len(start) - len(end)
         while tables and sum(_FRAME + min(2, len(table.rows)) for table in tables) > room:
             tables.pop()
         counts = words.deal_lines(counts[: len(tables)], room - _FRAME * len(tables))
@@ -53,11 +61,10 @@ def lines(
 
 def _disk(snapshot: Snapshot, volume: Volume, home: str, remedy: Sequence[str], in_full: bool) -> list[str]:
     purgeable = f" ({words.size(size)} of it purgeable)" if (size := volume.usage.purgeable) else ""
-    state = (
-        volume.level.upper(),
-        f"{words.size(volume.free)} free{purgeable} of {words.size(volume.usage.total)}",
+    free = f"{words.size(volume.free)} free{purgeable} of {words.size(volume.usage.total)}"
+    title = join_present(
+        " · ", volume.level.upper(), free, disk_text.trend(volume), disk_text.forecast(volume)
     )
-    title = " · ".join(filter(None, (*state, disk_text.trend(volume), disk_text.forecast(volume))))
     causes = list(usage_text.cause_lines(snapshot, volume, most=10 if in_full else 3, home=home))
     if not in_full and volume is not snapshot.volumes[0]:
         cause = causes[:1] if volume.level is not Level.OK else []
@@ -67,15 +74,16 @@ def _disk(snapshot: Snapshot, volume: Volume, home: str, remedy: Sequence[str], 
     is_accounted = volume.level is not Level.OK and any(usage.scan.whole for usage in snapshot.usage)
     if in_full:
         notes.append(disk_text.outside(volume))
-        notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)] if is_accounted else []
+        if is_accounted:
+            notes += ["Used by:", *usage_text.account_lines(snapshot, volume, home)]
+    elif is_accounted:
+        notes.append(usage_text.account_line(snapshot, volume, home))
     else:
-        notes.append(
-            usage_text.account_line(snapshot, volume, home) if is_accounted else disk_text.outside(volume)
-        )
+        notes.append(disk_text.outside(volume))
     return ["", f"{volume.name}  {title}", *(f"  {words.printable(note)}" for note in notes if note)]
 
 
-def _ending(snapshot: Snapshot, upcoming: Upcoming, in_full: bool) -> Iterator[str]:
+def _ending(snapshot: Snapshot, schedule: Sequence[str], in_full: bool) -> Iterator[str]:
     if did := disk_text.guard_text(snapshot):
         yield f"The guard {did}."
     more = "" if in_full else " `hygiene status --all` has every table."
@@ -83,12 +91,13 @@ def _ending(snapshot: Snapshot, upcoming: Upcoming, in_full: bool) -> Iterator[s
         yield f"`hygiene purge` shows what can go, and why.{more}"
     else:
         yield "No roots yet. Name one (`hygiene status DIR`), or let `hygiene init` find them."
-    yield from upcoming.sentences(snapshot.found.items)
-    yield from filter(None, [snapshot.hint])
+    yield from schedule
+    if snapshot.hint:
+        yield snapshot.hint
 
 
 def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_Table]:
-    """Yield them in the order in which they get room."""
+    """Yield the tables, the most important first: the last ones are left out of a full screen."""
     known, size = owners(snapshot.found), words.size
     least = 0 if in_full else MB
     yield _projects(snapshot, known, home)
@@ -108,7 +117,7 @@ def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_Table]:
         (rows.tilde(budget.path, home), disk_text.budget_text(budget)) for budget in snapshot.found.budgets
     ]
     yield _Table("Budgets", ("ROOT", ""), "<<", budgets)
-    yield from _owned(snapshot, known, home)
+    yield from _sessions_worktrees_and_tasks(snapshot, known, home)
     if in_full:
         lately = [
             (
@@ -128,16 +137,14 @@ def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) ->
     return _Table(title, [column.title for column in shown], align, cells)
 
 
-def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[_Table]:
-    """Yield the tables of sessions, worktrees and tasks."""
-
+def _sessions_worktrees_and_tasks(snapshot: Snapshot, known: Owners, home: str) -> Iterator[_Table]:
     def about_task(task: Task, now: float) -> str:
         users = f"(in use: {rows.users(task)})" if task.users else ""
-        return "  ".join(filter(None, (rows.task_name(task, home), task.risk.upper(), users, task.problem)))
+        return join_present("  ", rows.task_name(task, home), task.risk.upper(), users, task.problem)
 
     def about_session(session: Session, now: float) -> str:
         remark = rows.session_advice(session) if session.left else "; ".join(session.evidence[:1])
-        return ": ".join(filter(None, (rows.tilde(session.folder, home), remark)))
+        return join_present(": ", rows.tilde(session.folder, home), remark)
 
     yield _table(
         f"Sessions: {rows.session_totals(snapshot.sessions, snapshot.memory)}",
@@ -146,23 +153,34 @@ def _owned(snapshot: Snapshot, known: Owners, home: str) -> Iterator[_Table]:
             for it in (*snapshot.sessions, *snapshot.past_sessions)
         ],
         snapshot.now,
-        *(columns.STATE, columns.WHAT, columns.AGE),
+        columns.STATE,
+        columns.WHAT,
+        columns.AGE,
         TextColumn("DISK", lambda it, _: columns.size_or_dash(known.owned_by(it)), right=True),
-        *(columns.COST, columns.CPU, columns.MEMORY, columns.PORTS),
+        columns.COST,
+        columns.CPU,
+        columns.MEMORY,
+        columns.PORTS,
         TextColumn("WHERE", about_session),
     )
     yield _table(
         "Worktrees",
         sorted(snapshot.found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size)),
         snapshot.now,
-        *(columns.VERDICT, columns.SIZE, columns.BRANCH, columns.COMMITS),
+        columns.VERDICT,
+        columns.SIZE,
+        columns.BRANCH,
+        columns.COMMITS,
         TextColumn("PATH AND REASON", lambda tree, _: f"{rows.tilde(tree.path, home)}: {tree.reason}"),
     )
     yield _table(
         "Tasks",
         sorted(snapshot.found.tasks, key=lambda task: -task.size),
         snapshot.now,
-        *(columns.SIZE, columns.SCRATCH, columns.IDLE, columns.EXPIRES),
+        columns.SIZE,
+        columns.SCRATCH,
+        columns.IDLE,
+        columns.EXPIRES,
         TextColumn("PATH", about_task),
     )
 
