@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -19,7 +19,7 @@ from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_patter
 from hygiene_tui.core.policy import environments
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.sizes import LATELY
-from hygiene_tui.core.tools.ecosystem import NO_PROOF
+from hygiene_tui.core.tools.ecosystem import NO_PROOF, Rule
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
@@ -32,7 +32,7 @@ from hygiene_tui.system.git.stamps import Stamps
 from hygiene_tui.system.walk import surroundings
 from hygiene_tui.system.walk.scheduler import Scheduler
 from hygiene_tui.system.walk.tally import WalkRequest
-from hygiene_tui.system.walk.trees import walk_trees
+from hygiene_tui.system.walk.trees import walk_tree, walk_trees
 from hygiene_tui.system.walk.units import undisturbed_times
 
 if TYPE_CHECKING:
@@ -53,12 +53,15 @@ class FactReader:
         git_cache: GitCache | None = None,
         purge: float | None = None,
         units: Sequence[ScanUnit] | None = None,
+        leaving: Collection[str] = (),
     ) -> None:
         """`only` is the path of the item that a recheck is about. Without a `git_cache`, all is asked.
 
         The readers that are given the same `purge` hash a file with several links once.
         With all the scan `units`, each walk also makes its part of the tree of sizes.
+        The paths in `leaving` are read as if they were not there.
         """
+        self._leaving = frozenset(leaving)
         self._purge = time.monotonic() if purge is None else purge
         self._caches = {
             name: tuple(dict.fromkeys(possible_places(cache, context.scope.places)))
@@ -96,7 +99,8 @@ class FactReader:
             nested=frozenset(
                 self._units.below(scan_unit.path) if self._units and not scan_unit.loose else ()
             ),
-            closed=frozenset(self._versions.below(scan_unit.path) if behaviour.is_agent_home else ()),
+            closed=frozenset(self._versions.below(scan_unit.path) if behaviour.is_agent_home else ())
+            | self._leaving,
             finds_scratch=behaviour.finds_scratch and not scan_unit.loose,
             extra_rules=config.extra_rules,
             proof=root.proof or (NO_PROOF if behaviour.goes_whole and not scan_unit.loose else None),
@@ -112,7 +116,7 @@ class FactReader:
             worktrees_apart=behaviour.holds_repositories,
             protect=protect_pattern(config.protect, scan_unit.path),
             elsewhere=tuple(self._mounts.shown_elsewhere(scan_unit.path)),
-            mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path},
+            mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path} - self._leaving,
             named=named,
             sessions=frozenset(self._session_scratch.below(scan_unit.path))
             & {path for path, role in named.items() if role is PathRole.RUN},
@@ -121,6 +125,19 @@ class FactReader:
             sets_aside=not self._only,
             is_cache=behaviour.is_cache and root.preset in CACHES,
         )
+
+    def walk_part(self, scan_unit: ScanUnit, path: str, rule: Rule | None) -> Tree:
+        """Walk one piece of the unit's scratch again. With its `rule`, also prove it."""
+        request = replace(
+            self.request(scan_unit),
+            top=path,
+            rule=rule,
+            proof=rule.proof if rule else None,
+            finds_scratch=False,
+            lists_files=False,
+            only_names="",
+        )
+        return walk_tree(request, self._context.workers)
 
     def facts(
         self,
