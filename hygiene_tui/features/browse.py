@@ -17,7 +17,6 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.reports import usage_text
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
-from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import BLOCK, WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 
@@ -55,7 +54,7 @@ def grown(snapshot: Snapshot) -> list[FolderEntry]:
 
 def browse(context: Context, folder: str, cancel: threading.Event) -> Iterator[list[FolderEntry]]:
     """Yield the whole listing at once, then each folder again as it is measured. Raises HygieneError."""
-    mounts = read_mounts()
+    mounts = context.scope.machine.read_mounts()
     try:
         entries = host.call_with_timeout(
             partial(_list, folder, mounts), f"browse {folder}", 5 * host.PATIENCE

@@ -146,7 +146,7 @@ def show(scope: Scope, fresh: bool = False) -> None:
         threading.excepthook = earlier_hook
     if app.fault:
         raise app.fault
-    atexit.register(_name_crash_reports)  # by then the demo has removed its home
+    atexit.register(_name_crash_reports)  # by then a temporary home folder may have gone
     if app.return_code:
         sys.exit(app.return_code)
 

@@ -10,6 +10,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine import head_start
 
 if TYPE_CHECKING:
+    from hygiene_tui.core.facts.world import AgeLimit
     from hygiene_tui.core.snapshot import Snapshot
     from hygiene_tui.engine.context import Context
     from hygiene_tui.engine.git_cache import GitCache
@@ -68,7 +69,11 @@ def command(
         show_status(context, output_format, file, fresh, since)
 
 
-def look(context: "Context", git_cache: "GitCache | None" = None) -> "Snapshot":
+def look(
+    context: "Context", git_cache: "GitCache | None" = None, age_limit: "AgeLimit | None" = None
+) -> "Snapshot":
+    """Scan the roots with a line of progress, and print the warnings."""
+    from hygiene_tui.core.facts.world import AS_CONFIGURED
     from hygiene_tui.engine.scan import scan
 
     with output.progress() as show:
@@ -76,6 +81,7 @@ def look(context: "Context", git_cache: "GitCache | None" = None) -> "Snapshot":
             context,
             lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
             git_cache,
+            age_limit=age_limit or AS_CONFIGURED,
         )
     output.warn(snapshot.warnings)
     return snapshot

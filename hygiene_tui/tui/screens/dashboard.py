@@ -201,8 +201,8 @@ class Dashboard(LivePanes):
         self._parts.next_period()
 
     def action_outside(self) -> None:
-        for volume in self.view.snapshot.volumes[:1]:
-            self._explore(self._parts.context.scope.confined_to or volume.mount)
+        if volumes := self.view.snapshot.volumes:
+            self._explore(volumes[0].mount)
 
     def action_copy(self) -> None:
         self._background.copy(self.cursor.path)

@@ -167,7 +167,7 @@ class Explorer(Dialog[bool]):
                 self.action_go(it.path if opens else parent(it.path), it.path)
 
     def action_up(self) -> None:
-        top = self._parts.context.scope.confined_to or "/"
+        top = self._parts.context.scope.machine.top
         if self.is_map and self.map.leave():
             self._redraw()
         elif self.folder:
@@ -183,7 +183,7 @@ class Explorer(Dialog[bool]):
 
     def action_outside(self) -> None:
         if self._volume:
-            self.action_go(self._parts.context.scope.confined_to or self._volume.mount)
+            self.action_go(self._volume.mount)
 
     def action_next_disk(self) -> None:
         if volume := self._volume:
