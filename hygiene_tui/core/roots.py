@@ -61,6 +61,7 @@ class Behaviour:
     finds_references: bool = True  # its links, manifests and settings may name items elsewhere
 
     # What is offered for deletion, and how its age counts
+    shows_tasks: bool = True  # it has rows in the table of tasks
     is_throwaway: bool = False  # nothing in it is meant to last, so even a `git status` counts as activity
     holds_tasks: bool = False  # its top-level files are a scan unit too, and `archives` applies
     holds_repositories: bool = False  # each checkout is a task, and each worktree has its own age
@@ -128,6 +129,7 @@ BEHAVIOURS = {
     RootKind.WORKTREE: Behaviour(
         description="one worktree outside every other root",
         split=Split.WHOLE,
+        shows_tasks=False,
         holds_personal_projects=True,
     ),
     RootKind.CACHE: Behaviour(
@@ -141,6 +143,7 @@ BEHAVIOURS = {
         description="a container engine, which is asked what it holds",
         split=Split.WHOLE,
         finds_references=False,
+        shows_tasks=False,
         is_service=True,
     ),
 }

@@ -15,6 +15,7 @@ from hygiene_tui.core.roots import tool_root as tool_root
 from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import DAY, HOUR
 
+RUN_SCRATCH_LIMIT = 2 * DAY
 _WORKTREE_LIMIT = 14 * DAY
 _CONTAINER_LIMIT = 7 * DAY
 

@@ -1,4 +1,4 @@
-"""What names a path, and so would miss it."""
+"""References to a path from elsewhere, such as links and settings, which would break if it went."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,14 +23,14 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class FailedProbe:
-    """A look that gave no answer."""
+    """A search for references that gave no answer."""
 
     text: str
     folder: str = "/"  # what it could have protected
 
 
 class References:
-    """Links by their target, and the looks for more that failed."""
+    """Links by their target, and the searches for more that failed."""
 
     def __init__(self, links: Iterable[Link] = (), failed: Iterable[FailedProbe] = ()) -> None:
         self.failed = tuple(failed)

@@ -1,4 +1,4 @@
-"""The files of a folder that nothing proves to come back."""
+"""The files in a folder that nothing proves to come back: their sizes, and what is known about each."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -51,21 +51,29 @@ class Unproven:
 
     @staticmethod
     def of(files: Iterable[UnprovenFile], valuables: Mapping[Valuable, str], listed: bool) -> "Unproven":
-        every, sizes = tuple(files), Counter[Finding]()
-        for file in every:
+        """Sum up the files. They are kept in the result only if `listed`."""
+        files = tuple(files)
+        sizes = Counter[Finding]()
+        for file in files:
             sizes[file.finding] += file.size
-        unknown = (file.size for file in every if file.finding is Finding.UNKNOWN)
+        unknown = (file.size for file in files if file.finding is Finding.UNKNOWN)
         return Unproven(
             sizes=dict(sizes),
             small=sum(size for size in unknown if size < SMALL_FILE),
-            largest=max((file[:2] for file in every if file.finding in UNLISTED), default=(0, "")),
+            largest=max(
+                ((file.size, file.path) for file in files if file.finding in UNLISTED), default=(0, "")
+            ),
             valuables=valuables,
-            files=every if listed else (),
+            files=files if listed else (),
         )
 
     @property
     def size(self) -> int:
         return sum(self.sizes.values())
+
+    @property
+    def largest_path(self) -> str:
+        return self.largest[1]
 
     def size_of(self, *findings: Finding) -> int:
         return sum(self.sizes.get(finding, 0) for finding in findings)
@@ -74,23 +82,27 @@ class Unproven:
         return [file for file in self.files if file.finding in findings]
 
 
+# The files that are no part of an installed package.
 UNLISTED = (Finding.UNKNOWN, Finding.EVIDENCE, Finding.RECORD)
 ALL_PROVEN = Unproven()
 
 
 def together(parts: Iterable[Unproven]) -> Unproven:
     """Return the sum. It does not depend on the order of the parts."""
-    every, sizes = list(parts), Counter[Finding]()
-    if len(every) < 2:
-        return every[0] if every else ALL_PROVEN
-    for part in every:
+    parts = list(parts)
+    if not parts:
+        return ALL_PROVEN
+    if len(parts) == 1:
+        return parts[0]
+    sizes = Counter[Finding]()
+    for part in parts:
         sizes.update(part.sizes)
-    examples = sorted((pair for part in every for pair in part.valuables.items()), reverse=True)
+    examples = sorted((pair for part in parts for pair in part.valuables.items()), reverse=True)
     return Unproven(
         sizes=dict(sizes),
-        small=sum(part.small for part in every),
-        largest=max(part.largest for part in every),
+        small=sum(part.small for part in parts),
+        largest=max(part.largest for part in parts),
         valuables=dict(examples),
-        files=tuple(file for part in every for file in part.files),
-        is_estimate=any(part.is_estimate for part in every),
+        files=tuple(file for part in parts for file in part.files),
+        is_estimate=any(part.is_estimate for part in parts),
     )

@@ -1,4 +1,4 @@
-"""The objections that every kind of item shares: its age, its users, and what the walk saw in it."""
+"""Objections that any item can get: for its age, its users, its shelves, and what the walk saw in it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,59 +15,56 @@ ACTIVE_FOR = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
 
 
-def of_age(newest: float, limit: float, now: float) -> Iterator[Objection]:
-    idle = now - newest
-    if idle < -CLOCK_SKEW:
-        text = f"holds a time {words.span(-idle)} in the future, so its age is unknown"
+def age_objections(newest: float, limit: float, now: float) -> Iterator[Objection]:
+    """Yield an objection unless what was last active at `newest` has been idle for `limit` seconds."""
+    idle = max(0, now - newest)
+    active_for = min(ACTIVE_FOR, limit)
+    if newest - now > CLOCK_SKEW:
+        text = f"holds a time {words.span(newest - now)} in the future, so its age is unknown"
         yield review(Code.FUTURE_TIME, text)
-    elif max(idle, 0) < min(ACTIVE_FOR, limit):
-        yield keep(Code.ACTIVE, f"active: written in the last {words.span(min(ACTIVE_FOR, limit))}")
-    elif max(idle, 0) < limit:
+    elif idle < active_for:
+        yield keep(Code.ACTIVE, f"active: written in the last {words.span(active_for)}")
+    elif idle < limit:
         yield review(Code.TOO_YOUNG, f"idle {words.span(idle)}, under the {words.span(limit)} limit")
 
 
-def of_use(uses: Iterable[Use], target: str, unit: str) -> Iterator[Objection]:
-    """Yield one objection for each process."""
+def use_objections(uses: Iterable[Use], target: str, task: str) -> Iterator[Objection]:
+    """Yield one objection for each process that uses the target, or the task around it."""
     by_pid: dict[int, str] = {}
     for use in uses:
-        # The shell that started us may well stand in the task.
         if within(use.path, target):
             by_pid.setdefault(use.pid, str(use))
-        elif not use.ours:
-            by_pid.setdefault(
-                use.pid, f"{'its task' if use.path == unit else relative(use.path, unit)} is {use}"
-            )
+        elif not use.ours:  # the shell that started us may well stand in the task
+            subject = "its task" if use.path == task else relative(use.path, task)
+            by_pid.setdefault(use.pid, f"{subject} is {use}")
     yield from (keep(Code.IN_USE, text) for text in by_pid.values())
 
 
-def of_contents(target: MeasuredPath, unit: MeasuredPath) -> Iterator[Objection]:
-    # Anything unreadable in the unit could be its newest file.
-    if found := unit.hazards.get(Hazard.UNREADABLE) or target.hazards.get(Hazard.UNREADABLE):
-        yield keep(Code.UNREADABLE, f"cannot read {inner(found, unit.path)}")
-    if found := target.hazards.get(Hazard.MOUNT):
-        yield of_mount(found, target.path)
-    if found := target.hazards.get(Hazard.FOREIGN):
-        yield keep(Code.OTHER_USER, f"{inner(found, target.path)} belongs to another user")
+def hazard_objections(target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
+    """Yield the objections to what the walk could not read, a mount point, and another user's file."""
+    # Anything unreadable in the task could be its newest file.
+    if unreadable := task.hazards.get(Hazard.UNREADABLE) or target.hazards.get(Hazard.UNREADABLE):
+        yield keep(Code.UNREADABLE, f"cannot read {inner(unreadable, task.path)}")
+    if mount := target.hazards.get(Hazard.MOUNT):
+        yield mount_objection(mount, target.path)
+    if foreign := target.hazards.get(Hazard.FOREIGN):
+        yield keep(Code.OTHER_USER, f"{inner(foreign, target.path)} belongs to another user")
 
 
-def of_mount(mount: str, target: str) -> Objection:
+def mount_objection(mount: str, target: str) -> Objection:
     return keep(Code.MOUNT, f"{inner(mount, target)} is a mount point; unmount it first")
 
 
-def of_other_vcs(store: str, target: str) -> Objection:
+def other_vcs_objection(store: str, target: str) -> Objection:
     return keep(Code.OTHER_VCS, f"holds a repository that is not git ({inner(store, target)})")
 
 
 def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
+    """Return the objections to one thing, reworded for another item that takes them on."""
     return (replace(objection, text=f"{whose}: {objection.text}") for objection in objections)
 
 
-def within_folder(objections: Iterable[Objection], path: str, folder: str) -> Iterable[Objection]:
-    """Return the objections to a path, reworded as objections to the folder around it."""
-    return objections if path == folder else prefixed(objections, relative(path, folder))
-
-
-def of_shelves(shelves: Iterable[Shelf], target: str) -> Iterator[Objection]:
+def shelf_objections(shelves: Iterable[Shelf], target: str) -> Iterator[Objection]:
     """Yield an objection for each shelf that cannot come back without something in the target."""
     for shelf in shelves:
         whose = f"the shelf {shelf.id} of {shelf.path}"

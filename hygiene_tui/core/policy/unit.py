@@ -1,4 +1,7 @@
-"""One walked scan unit, indexed for the rules that judge it, with the guards that all of them share."""
+"""The facts about one scan unit, indexed for the kinds that judge it.
+
+Every kind builds its items with `IndexedUnit.item`, which adds the objections that apply to any deletion.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -7,83 +10,88 @@ from itertools import chain
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.runs import AgentSession, RunState
-from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use
+from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
-from hygiene_tui.core.roots import Origin, RootKind
+from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules.folders import KEEP_MARKER
 
 
 class IndexedUnit:
+    """One walked scan unit, with the state of the machine and the configuration to judge it by."""
+
     def __init__(self, facts: UnitFacts, world: World, config: Config) -> None:
-        self.facts, self.world, self.config = facts, world, config
-        self.scan_unit, self.root, self.git = facts.scan_unit, facts.scan_unit.root, facts.git
-        self.top, self.parts = facts.tree.top, facts.tree.parts
-        self.limit, self._doubt = config.limit(self.root), self.scan_unit.doubt
-        self.checkouts = self._having(PathRole.CHECKOUT)
-        self.scratch = self._having(PathRole.SCRATCH)
-        self.repositories = PathSet(self.git)
-        self.runs = {run.scratch: run for run in world.records.runs if overlap(run.folder, self.top.path)}
-        self.leftovers = {leftover.trash: leftover for leftover in world.records.leftovers}
-        # A record may have been closed since the walk.
-        records = {PathRole.RUN: self.runs.keys(), PathRole.LEFTOVER: self.leftovers.keys()}
-        self.recorded = [part for part in self.parts if part.path in records.get(part.role, ())]
-        self._evidence = PathSet(path for path, part in self._having(PathRole.EVIDENCE).items() if part.files)
-        self._spoken_for = PathSet(
-            chain(
-                self._having(PathRole.EVIDENCE),
-                self._having(PathRole.TEST_OUTPUT),
-                (part.path for part in self.recorded),
-            )
-        )
+        self.facts = facts
+        self.world = world
+        self.config = config
+        self.scan_unit = facts.scan_unit
+        self.root = facts.scan_unit.root
+        self.limit = config.limit(self.root)
+        self._review_reason = self.scan_unit.doubt
+
+        # What the walk measured
+        self.top = facts.tree.top
+        self.parts = facts.tree.parts
+        self.checkouts = self._parts_with(PathRole.CHECKOUT)
+        self.scratch = self._parts_with(PathRole.SCRATCH)
         self._scratch_paths = PathSet(self.scratch)
-        self._protected = PathSet((*facts.tree.protected, *world.records.protected))
-        self._other_checkouts = PathSet(
-            filter(None, (*facts.tree.other_checkouts, facts.around.other_checkout))
-        )
+        evidence = self._parts_with(PathRole.EVIDENCE)
+        self._evidence = PathSet(path for path, part in evidence.items() if part.files)
+
+        # Version control
+        self.git = facts.git
+        self.repositories = PathSet(self.git)
         self._worktrees = PathSet(path for path in self.checkouts if self.git[path].linked)
-        self._disk = (
-            None if world.mounts.paths.below(self.top.path) else world.mounts.filesystem(self.top.path)
+        other_checkouts = list(facts.tree.other_checkouts)
+        if facts.around.other_checkout:
+            other_checkouts.append(facts.around.other_checkout)
+        self._other_checkouts = PathSet(other_checkouts)
+
+        # Our own records
+        records = world.records
+        self.runs = {run.scratch: run for run in records.runs if overlap(run.folder, self.top.path)}
+        self.unfinished_removals = {removal.trash: removal for removal in records.leftovers}
+        self.recorded = [part for part in self.parts if self._has_open_record(part)]
+        self._accounted_for = PathSet(
+            chain(evidence, self._parts_with(PathRole.TEST_OUTPUT), (part.path for part in self.recorded))
         )
-        self._guarded = PathSet(path for path in self._guarded_paths() if overlap(path, self.top.path))
-        hooked = (run for run in world.records.runs if isinstance(run, AgentSession) and run.ended is None)
-        self._live_sessions = [it.session_id for it in hooked if it.state is RunState.RUNNING]
+        self._protected = PathSet((*facts.tree.protected, *records.protected))
+        self._live_sessions = [
+            run.session_id
+            for run in records.runs
+            if isinstance(run, AgentSession) and run.ended is None and run.state is RunState.RUNNING
+        ]
 
-    def _is_attended(self, target: MeasuredPath, task: MeasuredPath) -> bool:
-        folders = self.world.agents.attended(task.path, self._live_sessions)
-        return any(within(path, target.path) or self.belongs_to(path, task) for path in folders)
+        self._claimed = PathSet(path for path in self._claimed_paths() if overlap(path, self.top.path))
+        self._has_mounts = bool(world.mounts.paths.below(self.top.path))
+        self._top_disk = world.mounts.filesystem(self.top.path).path
 
-    def _guarded_paths(self) -> Iterator[str]:
-        """Every path that `_of_others` can object to. Most items touch none, and skip it."""
-        world, top = self.world, self.top.path
-        yield from chain(self.facts.tree.protected, world.records.protected, world.records.own)
-        yield from (path for shelf in world.records.shelves for path in shelf.needed_paths)
-        yield from chain(world.mounts.paths.below(top), self._evidence.below(top))
-        yield from chain(
-            (use.path for use in world.uses.inside(top)), (run.folder for run in self.runs.values())
-        )
-
-    def _having(self, role: PathRole) -> dict[str, MeasuredPath]:
+    def _parts_with(self, role: PathRole) -> dict[str, MeasuredPath]:
         return {part.path: part for part in self.parts if part.role is role}
 
-    def is_spoken_for(self, path: str) -> bool:
-        """Whether the path is a run's evidence, or lies in a folder that our own records account for."""
-        return self.facts.around.in_evidence or bool(self._spoken_for.above(path))
+    def _has_open_record(self, part: MeasuredPath) -> bool:
+        """Whether it is a run's scratch or an unfinished removal, and still is since the walk."""
+        if part.role is PathRole.RUN:
+            return part.path in self.runs
+        return part.role is PathRole.LEFTOVER and part.path in self.unfinished_removals
+
+    # Tasks, and what lies where
 
     def tasks(self) -> list[MeasuredPath]:
         """Return the folders that are shown as tasks, and whose age and users count for their scratch."""
-        if self.root.behaviour.holds_repositories:
-            if self.top.path in self.scratch:
-                return [self.top]
-            found = PathSet(self.checkouts)
-            checkouts = [part for path, part in self.checkouts.items() if found.is_outermost(path)]
-            return [self.top, *checkouts] if self.is_project_without_git else checkouts
-        return [] if self.root.kind in (RootKind.WORKTREE, RootKind.SERVICE) else [self.top]
+        behaviour = self.root.behaviour
+        if not behaviour.shows_tasks:
+            return []
+        if not behaviour.holds_repositories or self.top.path in self.scratch:
+            return [self.top]
+        paths = PathSet(self.checkouts)
+        outermost = [checkout for path, checkout in self.checkouts.items() if paths.is_outermost(path)]
+        return [self.top, *outermost] if self.is_project_without_git else outermost
 
     @cached_property
     def is_project_without_git(self) -> bool:
@@ -105,35 +113,49 @@ class IndexedUnit:
         is_for_code = root.origin is Origin.DECLARED or locations.is_named_for_code(name_of(root.path))
         return is_for_code and bool(self.top.files) and not self.checkouts
 
-    def worktree_around(self, path: str) -> MeasuredPath | None:
-        found = self._worktrees.above(path)
-        return self.checkouts[found] if found else None
+    def is_spoken_for(self, path: str) -> bool:
+        """Whether the path is a run's evidence, or lies in a folder that our own records account for."""
+        return self.facts.around.in_evidence or bool(self._accounted_for.above(path))
 
-    def scratch_in(self, folder: MeasuredPath) -> list[MeasuredPath]:
-        return [self.scratch[path] for path in self._scratch_paths.below(folder.path)]
+    def is_in_a_checkout(self, path: str) -> bool:
+        return bool(self.repositories.above(parent(path)) or self._other_checkouts.above(parent(path)))
 
     def is_in_scratch(self, path: str) -> bool:
         return bool(self._scratch_paths.above(path))
 
+    def worktree_around(self, path: str) -> MeasuredPath | None:
+        worktree = self._worktrees.above(path)
+        return self.checkouts[worktree] if worktree else None
+
+    def scratch_in(self, folder: MeasuredPath) -> list[MeasuredPath]:
+        return [self.scratch[path] for path in self._scratch_paths.below(folder.path)]
+
     def risk_of(self, folder: MeasuredPath) -> str:
-        return next((part.rule.risk for part in self.scratch_in(folder) if part.rule and part.rule.risk), "")
+        """Return the warning, such as "database copy", of the first scratch in the folder that has one."""
+        for part in self.scratch_in(folder):
+            if part.rule and part.rule.risk:
+                return part.rule.risk
+        return ""
 
     def belongs_to(self, path: str, task: MeasuredPath) -> bool:
         """Whether activity at the path counts for the task. In a `repos` root a worktree's does not."""
-        return not self.root.behaviour.holds_repositories or not self._is_in_inner_worktree(path, task)
-
-    def _is_in_inner_worktree(self, path: str, task: MeasuredPath) -> bool:
+        if not self.root.behaviour.holds_repositories:
+            return True
         worktree = self._worktrees.above(path)
-        return bool(worktree and worktree != task.path and within(worktree, task.path))
+        is_in_inner_worktree = worktree and worktree != task.path and within(worktree, task.path)
+        return not is_in_inner_worktree
 
     def last_activity(self, task: MeasuredPath) -> float:
         """Return the newest file time, commit in a worktree, or agent's turn in the task."""
-        moves = ((path, self.git[path].last_moved) for path in self._worktrees.below(task.path))
-        visits = ((each.folder, each.time) for each in self.world.agents.visits_to(task.path))
-        times = (time for path, time in chain(moves, visits) if self.belongs_to(path, task))
-        # A task or a temp folder expires with nobody there, so a mere look by git holds it.
-        expires = task.path == self.top.path and self.root.behaviour.is_throwaway
-        return max(task.newest, self.facts.tree.looked_at if expires else 0, *times)
+        events = [(path, self.git[path].last_moved) for path in self._worktrees.below(task.path)]
+        events += [(visit.folder, visit.time) for visit in self.world.agents.visits_to(task.path)]
+        times = [task.newest, *(time for path, time in events if self.belongs_to(path, task))]
+        # A task or a temp folder expires with nobody there, so even a `git status` in it counts.
+        if task.path == self.top.path and self.root.behaviour.is_throwaway:
+            times.append(self.facts.tree.looked_at)
+        return max(0, *times)
+
+    # Items, and the objections that all of them get
 
     def item(
         self,
@@ -146,33 +168,40 @@ class IndexedUnit:
         objections: Iterable[Objection],
         newest: float,
         limit: float,
-        timing: Iterable[Objection] | None = None,
+        age_objections: Iterable[Objection] | None = None,
+        not_owned: Objection | None = None,
         why_it_may_go: str = "",
         way_back: str | None = None,
         loss: Loss | None = None,
-        doubt: Objection | None = None,
         row_group: str = "",
+        timing: Iterable[Objection] | None = None,
+        doubt: Objection | None = None,
     ) -> Item:
-        """Return the item, with the shared guards added.
+        """Return the item for `target`, with the kind's own `objections` and those that all kinds share.
 
-        `timing` replaces the objections to its age, and `doubt` the root's objection to its ownership.
+        `age_objections` replaces the comparison of `newest` with `limit`. `not_owned` replaces the reason,
+        if the root has one, why only a person may delete it.
         """
+        not_owned = not_owned or doubt
+        age_objections = age_objections if timing is None else timing
         now = self.world.now
-        if not doubt and self._doubt and shape is not Shape.RUN:
-            doubt = review(Code.NOT_OWNED, self._doubt)
-        if timing is None:
-            timing = guards.of_age(newest, limit, now)
+        if age_objections is None:
+            age_objections = guards.age_objections(newest, limit, now)
+        all_objections = [*self._shared_objections(target, task), *objections, *age_objections]
+        if not_owned:
+            all_objections.append(not_owned)
+        elif self._review_reason and shape is not Shape.RUN:  # a run's record makes its scratch ours
+            all_objections.append(review(Code.NOT_OWNED, self._review_reason))
+        if not why_it_may_go:
+            why_it_may_go = f"idle {words.span(now - newest)}, past the {words.span(limit)} limit"
         return Item(
             path=target.path,
             kind=kind,
             shape=shape,
-            disk=(self._disk or self.world.mounts.filesystem(target.path)).path,
+            disk=self.world.mounts.filesystem(target.path).path if self._has_mounts else self._top_disk,
             rule=rule,
-            objections=tuple(
-                dict.fromkeys(chain(self._guards(target, task), objections, timing, filter(None, [doubt])))
-            ),
-            why_it_may_go=why_it_may_go
-            or f"idle {words.span(now - newest)}, past the {words.span(limit)} limit",
+            objections=tuple(dict.fromkeys(all_objections)),
+            why_it_may_go=why_it_may_go,
             size=target.size,
             newest=newest,
             expires=newest + limit,
@@ -187,87 +216,115 @@ class IndexedUnit:
             files=target.files,
             linked=target.linked,
             own_newest=target.newest,
-            risk=self.risk_of(target) if self.scratch else "",
+            risk=self.risk_of(target),
             worktrees=tuple(self.git[path] for path in self._worktrees.below(target.path)),
-            is_wanted=self._is_attended(target, task),
+            is_wanted=self._has_live_session(target, task),
         )
 
-    def _guards(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
-        """What stops any deletion, whatever its rule."""
+    def _has_live_session(self, target: MeasuredPath, task: MeasuredPath) -> bool:
+        folders = self.world.agents.attended(task.path, self._live_sessions)
+        return any(self._bears_on(folder, target, task) for folder in folders)
+
+    def _bears_on(self, path: str, target: MeasuredPath, task: MeasuredPath) -> bool:
+        """Whether work at this path in the task counts for the target."""
+        return within(path, target.path) or self.belongs_to(path, task)
+
+    def _shared_objections(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
+        """Yield what stops any deletion, whatever its kind."""
         world = self.world
         if world.records.error:
             yield keep(Code.PROBE_FAILED, world.records.error)
         if world.uses.error:
             yield keep(Code.PROBE_FAILED, f"cannot tell whether it is in use: {world.uses.error}")
-        for script in world.uses.inside(ANY_ENVIRONMENT)[:1]:
-            if any(part.rule and part.rule.is_environment for part in self.scratch_in(target)):
-                yield keep(Code.PROBE_FAILED, f"cannot tell whether it is in use: an environment is {script}")
-        if self._guarded.touching(task.path):
-            yield from self._of_others(target, task)
-        if target.hazards or task.hazards:
-            yield from guards.of_contents(target, task)
+        # These processes run in some Python environment, and we could not find out which.
+        unplaced = world.uses.inside(ANY_ENVIRONMENT)
+        if unplaced and any(part.rule and part.rule.is_environment for part in self.scratch_in(target)):
+            text = f"cannot tell whether it is in use: an environment is {unplaced[0]}"
+            yield keep(Code.PROBE_FAILED, text)
+        if self._claimed.touching(task.path):
+            yield from self._claims_on(target, task)
+        yield from guards.hazard_objections(target, task)
 
-    def _of_others(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
-        """What other people, processes and mounts have to do with it."""
+    def _claimed_paths(self) -> Iterator[str]:
+        """Yield every path that `_claims_on` can object to. Most items touch none, and skip its loops."""
+        world, top = self.world, self.top.path
+        yield from self.facts.tree.protected
+        yield from world.records.protected
+        yield from world.records.own
+        yield from (path for shelf in world.records.shelves for path in shelf.needed_paths)
+        yield from world.mounts.paths.below(top)
+        yield from (use.path for use in world.uses.inside(top))
+        yield from (run.folder for run in self.runs.values())
+        yield from self._evidence.below(top)
+
+    def _claims_on(self, target: MeasuredPath, task: MeasuredPath) -> Iterator[Objection]:
+        """Yield an objection for each protection, shelf, mount, process or run that needs the target."""
         world = self.world
-        if found := self._protected.touching(target.path):
-            how = "by you" if found in world.records.protected else f"by {KEEP_MARKER} or `protect`"
-            where = "" if found == target.path else f" at {inner(found, task.path)}"
+        if protected := self._protected.touching(target.path):
+            how = "by you" if protected in world.records.protected else f"by {KEEP_MARKER} or `protect`"
+            where = "" if protected == target.path else f" at {inner(protected, task.path)}"
             yield keep(Code.PROTECTED, f"protected {how}{where}")
         if any(overlap(path, target.path) for path in world.records.own):
             yield keep(Code.OWN_FILES, "holds hygiene's own configuration or state")
-        yield from guards.of_shelves(world.records.shelves, target.path)
+        yield from guards.shelf_objections(world.records.shelves, target.path)
         for mount in world.mounts.paths.below(target.path):
-            yield guards.of_mount(mount, target.path)
-        yield from guards.of_use(self._users(target, task), target.path, task.path)
+            yield guards.mount_objection(mount, target.path)
+        uses = [use for use in world.uses.inside(task.path) if self._bears_on(use.path, target, task)]
+        yield from guards.use_objections(uses, target.path, task.path)
         for run in self.runs.values():
             if run.state is RunState.RUNNING and overlap(run.folder, target.path):
-                ended = isinstance(run, AgentSession) and run.ended is not None
-                alive = "its session has ended, but its agent is open" if ended else "its job is running"
-                yield keep(Code.IN_USE, f"{alive}, pid {run.wrapper.pid}")
-        for path in self._evidence.below(target.path)[:1]:
-            yield keep(Code.EVIDENCE, f"holds the evidence of a run ({inner(path, target.path)})")
+                has_ended = isinstance(run, AgentSession) and run.ended is not None
+                why = "its session has ended, but its agent is open" if has_ended else "its job is running"
+                yield keep(Code.IN_USE, f"{why}, pid {run.wrapper.pid}")
+        if evidence := self._evidence.below(target.path):
+            yield keep(Code.EVIDENCE, f"holds the evidence of a run ({inner(evidence[0], target.path)})")
 
-    def _users(self, target: MeasuredPath, task: MeasuredPath) -> list[Use]:
-        uses = self.world.uses.inside(task.path)
-        return [use for use in uses if within(use.path, target.path) or self.belongs_to(use.path, task)]
+    # Objections that a kind adds where they apply
 
     def of_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
+        """Yield the objections from the git checkout, or the repository's store, in which it lies."""
         if locations.is_in_vcs_store(target.path):
             yield keep(Code.VCS_STORE, "part of a repository's own store")
-        if around := self.repositories.above(parent(target.path)):
-            yield from git_objections.of_enclosing_checkout(self.git[around], target.path)
-
-    def is_in_a_checkout(self, path: str) -> bool:
-        return bool(self.repositories.above(parent(path)) or self._other_checkouts.above(parent(path)))
+        if checkout := self.repositories.above(parent(target.path)):
+            yield from git_objections.of_enclosing_checkout(self.git[checkout], target.path)
 
     def of_other_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
+        """Yield an objection if it lies in a checkout of Mercurial or the like."""
         if self._other_checkouts.above(parent(target.path)):
-            yield review(
-                Code.MAYBE_TRACKED, "its checkout is not git, so we cannot ask whether it is tracked"
-            )
+            text = "its checkout is not git, so we cannot ask whether it is tracked"
+            yield review(Code.MAYBE_TRACKED, text)
 
-    def of_scratch(self, part: MeasuredPath) -> Iterator[Objection]:
+    def scratch_objections(self, part: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections to taking it for scratch at all, by its rule and its place."""
+        if store := part.hazards.get(Hazard.OTHER_VCS):
+            yield guards.other_vcs_objection(store, part.path)
         rule = part.rule
-        if found := part.hazards.get(Hazard.OTHER_VCS):
-            yield guards.of_other_vcs(found, part.path)
-        if rule and rule.doubt:
+        if not rule:
+            return
+        if rule.doubt:
             yield review(Code.NO_WAY_BACK, rule.doubt)
         # Some frameworks have people write their own modules in `src/node_modules`.
-        if rule and (rule.plain_word or (part.path.endswith("/src/node_modules") and not rule.beside)):
-            project = self.repositories.above(parent(part.path)) or self.top.path
-            if locations.is_in_source_tree(relative(part.path, max(project, self.top.path, key=len))):
-                text = f"`{inner(part.path, part.path)}` among sources or documents may be a person's folder"
-                yield review(Code.AMONG_SOURCES, text, part.path)
-        if rule and (rule.plain_word or not part.is_folder or part.path in self.facts.tree.maybe_tracked):
+        may_be_own_modules = part.path.endswith("/src/node_modules") and not rule.beside
+        if (rule.plain_word or may_be_own_modules) and self._is_among_sources(part.path):
+            text = f"`{name_of(part.path)}` among sources or documents may be a person's folder"
+            yield review(Code.AMONG_SOURCES, text, part.path)
+        if rule.plain_word or not part.is_folder or part.path in self.facts.tree.maybe_tracked:
             yield from self.of_other_checkout_around(part)
+
+    def _is_among_sources(self, path: str) -> bool:
+        checkout = self.repositories.above(parent(path))
+        project = checkout if checkout and within(checkout, self.top.path) else self.top.path
+        return locations.is_in_source_tree(relative(path, project))
 
     def of_scratch_inside(self, folder: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections to the untracked scratch that a folder would take with it."""
-        if found := folder.hazards.get(Hazard.OTHER_VCS):
-            yield guards.of_other_vcs(found, folder.path)
+        if store := folder.hazards.get(Hazard.OTHER_VCS):
+            yield guards.other_vcs_objection(store, folder.path)
         for part in self.scratch_in(folder):
-            around = self.repositories.above(parent(part.path))
-            if not around or part.path not in self.git[around].tracked:
-                yield from guards.within_folder(self.of_scratch(part), part.path, folder.path)
+            checkout = self.repositories.above(parent(part.path))
+            if checkout and part.path in self.git[checkout].tracked:
+                continue
+            if part.path == folder.path:
+                yield from self.scratch_objections(part)
+            else:
+                yield from guards.prefixed(self.scratch_objections(part), relative(part.path, folder.path))

@@ -65,7 +65,7 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         objections=_objections(top.path, facts),
         newest=top.newest,
         limit=limit,
-        timing=_timing(unit, facts, limit),
+        age_objections=_timing(unit, facts, limit),
         way_back=_way_back(top.path, cache),
         loss=_loss(facts),
         row_group=unit.root.path if cache.versions else "",
@@ -139,7 +139,7 @@ def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Obje
             text = f"only {facts.program} may clear it; put {facts.program} on the PATH, then mark it"
         yield review(Code.NOT_OWNED, text)
         return
-    for objection in guards.of_age(unit.top.newest, limit, unit.world.now):
+    for objection in guards.age_objections(unit.top.newest, limit, unit.world.now):
         # Every install writes to it, so only a process shows that it is in use.
         young = review(Code.TOO_YOUNG, f"just written, under the {words.span(limit)} limit")
         yield young if objection.code == Code.ACTIVE else objection
