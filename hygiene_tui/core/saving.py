@@ -1,8 +1,10 @@
-"""What goes to a shelf before an item is removed, the shelf itself, and how the rest is made again."""
+"""The values that describe a way back: a recipe, what is to be saved of an item, and the shelf that holds it.
+
+`Recipe` and `Shelf` are stored as JSON under their field names, which therefore cannot change.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.units import MB
@@ -32,26 +34,6 @@ class Recipe:
     requests: Mapping[str, str] = field(default_factory=dict, compare=False)
     lock_sha256: str = ""  # of the manager's lockfile
 
-    @staticmethod
-    def from_json(row: Mapping[str, Any]) -> "Recipe":
-        """Undo `asdict`. Raises ValueError, TypeError, LookupError or AttributeError for a damaged row."""
-        if not (row["path"].startswith("/") and row["folder"].startswith("/") and all(row["commands"])):
-            raise ValueError("not a recipe")
-        return Recipe(
-            path=row["path"],
-            folder=row["folder"],
-            commands=tuple(tuple(map(str, command)) for command in row["commands"]),
-            records=tuple(map(str, row["records"])),
-            inputs=tuple(map(str, row["inputs"])),
-            fallback=tuple(tuple(map(str, command)) for command in row["fallback"]),
-            is_empty=bool(row["is_empty"]),
-            tool=str(row.get("tool", "")),
-            version=str(row.get("version", "")),
-            top=str(row.get("top", "")),
-            requests={str(word): str(name) for word, name in row.get("requests", {}).items()},
-            lock_sha256=str(row.get("lock_sha256", "")),
-        )
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Saving:
@@ -69,7 +51,7 @@ class Saving:
     recipes: tuple[Recipe, ...] = ()
     lesser: "Saving | None" = None  # what is saved if a person declines a checkout's big ignored files
     only_records: bool = False  # all of it is proven, but for its tool's own records, which are saved
-    declined: bool = False  # this is such a lesser saving
+    declined: bool = False  # this is such a reduced saving
 
     @property
     def cost(self) -> int:
@@ -97,8 +79,8 @@ class Shelf:
     files: int = 0  # those whose content it holds
     size: int = 0
     is_file: bool = False  # what was removed was no folder
-    twin: str = ""  # the checkout that has its `copies`; only earlier releases left files to one
-    clones: int = 0
+    twin: str = ""  # only on old shelves: the checkout whose duplicate files were relied on, and not saved
+    clones: int = 0  # how many it records
     needs: tuple[str, ...] = ()  # the wheels and tarballs that must stay, as their packages were not saved
     expires: bool = False  # it is of declared temp
     recipes: tuple[Recipe, ...] = ()

@@ -1,4 +1,4 @@
-"""Small versioned JSON files. A damaged one is set aside, and a newer one is never overwritten."""
+"""Write hygiene's own files safely: privately, atomically and under a lock. Set damaged ones aside."""
 
 import errno
 import fcntl
@@ -17,6 +17,7 @@ from hygiene_tui.core.paths import upwards
 from hygiene_tui.store.owners import hand_over
 
 VERSION = 1
+# What parsing and decoding a damaged file can raise.
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _MOST_SET_ASIDE = 5
 T = TypeVar("T")
@@ -48,9 +49,9 @@ def open_private(path: str, flags: int) -> int:
 def flush_to_drive(fd: int) -> None:
     """Make what was written outlast a power cut. On macOS `fsync` alone leaves it in the drive's cache."""
     os.fsync(fd)
-    if whole_way := getattr(fcntl, "F_FULLFSYNC", None):
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
         with suppress(OSError):  # a network disk has no such call
-            fcntl.fcntl(fd, whole_way)
+            fcntl.fcntl(fd, full_sync)
 
 
 def write_atomically(
@@ -61,7 +62,8 @@ def write_atomically(
     Every write to a person's file goes through here. The file keeps its owner, mode and hard links, and
     with `follow` a link stays a link. `mode` is for a new file. With `durable` it outlasts a power cut.
     """
-    path = os.path.realpath(path) if follow else path
+    if follow:
+        path = os.path.realpath(path)
     folder, name = os.path.split(path)
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     draft = f"{folder}/.{name[:100]}.{os.getpid()}-{threading.get_native_id()}.tmp"
@@ -71,7 +73,7 @@ def write_atomically(
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else mode), "wb") as file:
             hand_over(draft)
-            replaceable = not old or _take_after(file.fileno(), old)
+            replaceable = not old or _copy_owner_and_mode(file.fileno(), old)
             file.write(data)
             file.flush()
             if durable:
@@ -79,7 +81,8 @@ def write_atomically(
         if replaceable:
             os.replace(draft, path)
         else:
-            os.unlink(draft)  # it showed that there is room
+            # Overwrite in place. The draft has shown that there is room.
+            os.unlink(draft)
             with open(path, "r+b") as original:
                 original.write(data)
                 original.truncate()
@@ -89,7 +92,7 @@ def write_atomically(
         raise
 
 
-def _take_after(fd: int, old: os.stat_result) -> bool:
+def _copy_owner_and_mode(fd: int, old: os.stat_result) -> bool:
     """Give a draft the old file's owner and mode. Return False if only the old file itself can have them."""
     ours = os.fstat(fd)
     if (old.st_uid, old.st_gid) != (ours.st_uid, ours.st_gid):
@@ -127,18 +130,19 @@ def exclusive(folder: str) -> Iterator[None]:
 def set_aside(path: str) -> str:
     """Rename a damaged file, and return a line that says so. Raises HygieneError if it has to stay."""
     folder, name = os.path.split(path)
-    aside = f"{path}.damaged-{time.time_ns()}"
+    new_path = f"{path}.damaged-{time.time_ns()}"
     try:
-        if sum(each.startswith(f"{name}.damaged") for each in os.listdir(folder)) >= _MOST_SET_ASIDE:
-            raise _damaged(path)
-        os.rename(path, aside)
+        earlier = [entry for entry in os.listdir(folder) if entry.startswith(f"{name}.damaged")]
+        if len(earlier) >= _MOST_SET_ASIDE:
+            raise damaged_error(path)
+        os.rename(path, new_path)
     except OSError:
-        raise _damaged(path) from None
-    return f"{path} was damaged, and is set aside as {os.path.basename(aside)}"
+        raise damaged_error(path) from None
+    return f"{path} was damaged, and is set aside as {os.path.basename(new_path)}"
 
 
-def _damaged(path: str) -> HygieneError:
-    return HygieneError(f"{path} is damaged; mend or remove it")
+def damaged_error(path: str) -> HygieneError:
+    return HygieneError(f"{path} is damaged; fix or remove it")
 
 
 class JsonFile(Generic[T]):
@@ -169,7 +173,7 @@ class JsonFile(Generic[T]):
             raise HygieneError(f"cannot read {self.path}: {cause(error)}") from None
         except DAMAGE:
             if self._precious:
-                raise _damaged(self.path) from None
+                raise damaged_error(self.path) from None
             self.problem = set_aside(self.path)
             return self._decode({})
 

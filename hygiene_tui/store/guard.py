@@ -1,14 +1,15 @@
-"""What the guard deleted in the last day and who made it, what it was refused, and what snapshots hold."""
+"""The guard's memory: what it deleted in the last day, what it could not delete, and what snapshots hold."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
-from hygiene_tui.store.files import JsonFile
+from hygiene_tui.store.json_files import JsonFile
 
 
 @dataclass(frozen=True, slots=True)
 class Taken:
+    """When the guard deleted one path, and who had made it."""
+
     times: tuple[float, ...] = ()
     maker: str = ""
 
@@ -36,23 +37,4 @@ class GuardLog:
 
 
 def guard_file(state: str) -> JsonFile[GuardLog]:
-    def decode(data: dict[str, Any]) -> GuardLog:
-        taken = {
-            str(path): Taken(tuple(map(float, it["times"])), str(it["maker"]))
-            for path, it in data.get("taken", {}).items()
-        }
-        return GuardLog(
-            taken,
-            float(data.get("time", 0)),
-            int(data.get("freed", 0)),
-            int(data.get("items", 0)),
-            {str(path): float(time) for path, time in data.get("refused", {}).items()},
-            tuple(map(_held, data.get("held", ()))),
-        )
-
-    return JsonFile(f"{state}/guard.json", decode, asdict)
-
-
-def _held(data: dict[str, Any]) -> Held:
-    snapshots = None if data["snapshots"] is None else tuple(map(str, data["snapshots"]))
-    return Held(str(data["mount"]), int(data["size"]), float(data["time"]), int(data["purgeable"]), snapshots)
+    return JsonFile(f"{state}/guard.json", GuardLog, empty=GuardLog())

@@ -1,7 +1,7 @@
-"""The record of deletions: JSON lines, written before and after each one.
+"""The journal: the record of deletions, restores and signals, with a line before and after each one.
 
-Lines go to one live file, which every scan reads for leftovers. Between purges a grown live file moves to
-the archive, so it stays small and no purge is ever split.
+Lines go to one live file, which every scan reads for unfinished removals. Between purges a grown live file
+moves to the archive, so it stays small and no purge is ever split.
 """
 
 import errno
@@ -15,22 +15,31 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.report import ItemResult, Report
 from hygiene_tui.store import journal_lines
-from hygiene_tui.store.files import flush_to_drive, lock, make_folder, open_private, write_atomically
+from hygiene_tui.store.files import (
+    exclusive,
+    flush_to_drive,
+    lock,
+    make_folder,
+    open_private,
+    write_atomically,
+)
 from hygiene_tui.store.journal_archive import Archive
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-ARCHIVE_AT = 128_000
-_NUMBERED_GENERATIONS = range(7, 0, -1)  # `journal.jsonl.7` to `.1`, from the first release: only read
+ARCHIVE_AT = 128_000  # bytes in the live file
 _RESERVE = 256 * 1024
 
 
 class Journal:
+    """A purge calls `start`, then `begin` and `end` for each item, and last `finish`."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.path = f"{folder}/journal.jsonl"
         self.damaged = 0  # lines passed over in the last read
         self._archive = Archive(f"{folder}/journal")
-        self._unwritten, self._writing = bytearray(), threading.Lock()
+        self._unwritten = bytearray()  # lines that wait for room, or for the end of a batch
+        self._writing = threading.Lock()
         self._file: _LiveFile | None = None
         self._in_purge = self._in_batch = False
 
@@ -55,8 +64,8 @@ class Journal:
             self._in_purge = True
         self._append(journal_lines.start(report))
 
-    def begin(self, purge: str, result: ItemResult, leftover: UnfinishedRemoval | None) -> None:
-        self._append(journal_lines.begin(purge, result, leftover))
+    def begin(self, purge: str, result: ItemResult, removal: UnfinishedRemoval | None) -> None:
+        self._append(journal_lines.begin(purge, result, removal))
 
     def end(self, purge: str, result: ItemResult) -> None:
         self._append(journal_lines.end(purge, result), may_wait=self._in_batch)
@@ -76,8 +85,8 @@ class Journal:
             self._in_batch = False
             self._append(b"")
 
-    def cleared(self, purge: str, leftover: UnfinishedRemoval) -> None:
-        self._append(journal_lines.cleared(purge, leftover))
+    def cleared(self, purge: str, removal: UnfinishedRemoval) -> None:
+        self._append(journal_lines.cleared(purge, removal))
 
     def finish(self, report: Report) -> bool:
         """Return whether everything reached the disk."""
@@ -92,8 +101,8 @@ class Journal:
         return not self._unwritten
 
     def leftovers(self) -> tuple[UnfinishedRemoval, ...]:
-        """Raises HygieneError for a journal that we cannot understand."""
-        return journal_lines.leftovers(_read(self.path), self.path)
+        """Return the removals that were begun and never finished. Raises HygieneError for a newer journal."""
+        return journal_lines.unfinished_removals(_read(self.path), self.path)
 
     def reports(self) -> list[Report]:
         """Return the entries that deleted something, or tried to, oldest first. Raises HygieneError."""
@@ -102,9 +111,9 @@ class Journal:
     def entries(self, replay: journal_lines.Replay | None = None) -> list[Report]:
         """Return every entry, signals and restores too, oldest first. Raises HygieneError."""
         # Read first: lines that are archived meanwhile are then seen twice, not missed.
-        live, replay = _read(self.path), replay or journal_lines.Replay()
-        for path in (f"{self.path}.{age}" for age in _NUMBERED_GENERATIONS):
-            replay.read([(path, _read(path))])
+        live = _read(self.path)
+        replay = replay or journal_lines.Replay()
+        replay.read([(self.path, self._migrate_numbered_files())])
         try:
             for files in self._archive.read():
                 replay.read(files)
@@ -113,6 +122,20 @@ class Journal:
         replay.read([(self.path, live)])
         self.damaged = replay.damaged
         return replay.reports()
+
+    def _migrate_numbered_files(self) -> bytes:
+        """Move the first release's `journal.jsonl.7` to `.1` into the archive.
+
+        Return their lines if they cannot be moved yet, as on a full disk.
+        """
+        oldest_first = [f"{self.path}.{age}" for age in range(7, 0, -1)]
+        if not any(map(os.path.exists, oldest_first)):
+            return b""
+        with suppress(OSError), exclusive(self.folder):
+            self._archive.add_oldest(b"\n".join(map(_read, oldest_first)))
+            for path in filter(os.path.exists, oldest_first):
+                os.unlink(path)
+        return b"\n".join(map(_read, oldest_first))
 
     def _append(self, line: bytes, may_wait: bool = False) -> None:
         with self._writing:
@@ -151,7 +174,8 @@ class Journal:
             lock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
             if _is_at(file.fileno(), self.path):
                 data = file.read()
-                carried = b"".join(map(journal_lines.carried, journal_lines.leftovers(data, self.path)))
+                unfinished = journal_lines.unfinished_removals(data, self.path)
+                carried = b"".join(map(journal_lines.carried, unfinished))
                 self._archive.add(data)
                 write_atomically(self.path, carried, durable=True)
                 return True

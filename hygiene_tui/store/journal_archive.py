@@ -1,4 +1,8 @@
-"""The journal's older lines, compressed. Each series has its own bound, so none pushes another out."""
+"""The journal's older lines, in compressed files.
+
+The files form three series: purges, the items of large purges, and the clean-ups after runs. Each series has
+its own size limit, so that none pushes another out.
+"""
 
 import os
 import re
@@ -14,9 +18,9 @@ from hygiene_tui.store.files import make_folder, write_atomically
 # Bytes of lines before compression, beside the newest file of the series, which always stays.
 BOUNDS = {"purges": 16_000_000, "items": 32_000_000, "runs": 4_000_000}
 LARGE_PURGE = 1_000_000  # above this, a purge's items are filed apart from its summary
-_LEAST_CHARGE = 8_000  # bounds the number of files too
+_LEAST_CHARGE = 8_000  # a smaller file counts as this many bytes, which bounds the number of files too
 _NAME = re.compile(r"(\d+)-(purges|items|runs)-(\d+)\.jsonl\.gz")
-_GZIP = 31
+_GZIP = 31  # zlib's `wbits` for the gzip format
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -33,8 +37,20 @@ class Archive:
 
     def add(self, data: bytes) -> None:
         """File the lines of whole purges, and drop what is then over a bound. Raises OSError."""
+        self._write(data, max((file.number for file in self._files()), default=0) + 1)
+        _remove(list(self._over_bounds()))
+
+    def add_oldest(self, data: bytes) -> None:
+        """File lines that are older than all the others. Raises OSError."""
+        self._write(data, 0)
+
+    def read(self) -> Iterator[list[tuple[str, bytes]]]:
+        """Yield each set of files archived together, as paths and lines, oldest first. Raises OSError."""
+        for _, files in groupby(self._files(), key=lambda file: file.number):
+            yield [(file.path, _unpacked(file.path)) for file in files]
+
+    def _write(self, data: bytes, number: int) -> None:
         make_folder(self._folder)
-        number = max((file.number for file in self._files()), default=0) + 1
         written = []
         try:
             for series, lines in _by_series(data).items():
@@ -46,12 +62,6 @@ class Archive:
             # The lines stay in the live file. Copies from each failed try would fill the bounds.
             _remove(written)
             raise
-        _remove(list(self._over_bounds()))
-
-    def read(self) -> Iterator[list[tuple[str, bytes]]]:
-        """Yield each set of files archived together, as paths and lines, oldest first. Raises OSError."""
-        for _, files in groupby(self._files(), key=lambda file: file.number):
-            yield [(file.path, _unpacked(file.path)) for file in files]
 
     def _files(self) -> list[_File]:
         try:
@@ -65,7 +75,8 @@ class Archive:
     def _over_bounds(self) -> Iterator[str]:
         newest_first = self._files()[::-1]
         for series, room in BOUNDS.items():
-            for file in [each for each in newest_first if each.series == series][1:]:
+            in_series = [file for file in newest_first if file.series == series]
+            for file in in_series[1:]:
                 room -= max(file.size, _LEAST_CHARGE)
                 if room < 0:
                     yield file.path
@@ -79,17 +90,18 @@ def _by_series(data: bytes) -> dict[str, list[bytes]]:
         purge, event = journal_lines.purge_and_event(line)
         if event in (b"begin", b"end"):
             items.setdefault(purge, []).append(line)
-        elif event not in (b"carried", b"cleared"):  # only the live file says what is left over
+        elif event not in (b"carried", b"cleared"):  # only the live file says what is unfinished
             summaries.setdefault(purge, []).append(line)
             if event == b"start" and journal_lines.starts_a_run(line):
                 runs.add(purge)
     series: dict[str, list[bytes]] = {name: [] for name in BOUNDS}
     for purge in summaries | items:
-        own = "runs" if purge in runs else "purges"
-        summary, listed = summaries.get(purge, []), items.get(purge, [])
-        series[own] += summary[:1]
-        series["items" if sum(map(len, listed)) > LARGE_PURGE else own] += listed
-        series[own] += summary[1:]
+        own_series = "runs" if purge in runs else "purges"
+        summary, item_lines = summaries.get(purge, []), items.get(purge, [])
+        is_large = sum(map(len, item_lines)) > LARGE_PURGE
+        series[own_series] += summary[:1]  # the `start` line
+        series["items" if is_large else own_series] += item_lines
+        series[own_series] += summary[1:]
     return series
 
 

@@ -1,61 +1,57 @@
-"""The journal's encoding: one JSON object a line. Readers pass over fields and events they do not know."""
+"""The journal's format: one JSON object a line, and `Replay`, which turns lines back into reports.
 
-import json
+Readers pass over fields and events that they do not know.
+"""
+
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from heapq import merge
 from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.world import UnfinishedRemoval
-from hygiene_tui.core.report import Act, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
-from hygiene_tui.core.saving import Recipe
-from hygiene_tui.store.files import DAMAGE, NewerFormat
+from hygiene_tui.core.report import FreeSpaceDelta, ItemResult, Report
+from hygiene_tui.store.files import DAMAGE
+from hygiene_tui.store.json_files import VERSION, decode, encode, from_text, require_keys, to_text
+from hygiene_tui.store.shelves import check_recipes
 
-VERSION = 1
 _OURS = b'{"version": %d,' % VERSION
 _HEAD = re.compile(re.escape(_OURS) + rb' "purge": "([^"]*)", "event": "(\w+)"')
 
-_TEXT_FIELDS = ("kind", "lockfile", "lockfile_sha256", "git_dir", "remote", "shelf", "stake")
-_WHEN_KNOWN = (*_TEXT_FIELDS, "way_back", "ignored", "shelf_size", "frees", "lost", "unchecked", "is_partial")
+# A result's other fields are written only when they are not empty.
+_ALWAYS_IN_RESULT = ("path", "rule", "size", "outcome", "detail", "branch", "commit")
 
-Event = dict[str, Any]
+Event = dict[str, Any]  # one parsed line. Its key `leftover` holds an UnfinishedRemoval
 
 
 def start(report: Report) -> bytes:
-    estimate = report.estimate
-    fields = {
-        "low": estimate.low,
-        "high": estimate.high,
-        "up_to": estimate.up_to,
-        "linked": estimate.linked,
-        "shared": estimate.shared,
-    }
-    return _line(report.id, "start", time=report.started, by=report.by, estimate=fields, act=report.act)
+    estimate = encode(report.estimate)
+    return _line(report.id, "start", time=report.started, by=report.by, estimate=estimate, act=report.act)
 
 
-def begin(purge: str, result: ItemResult, leftover: UnfinishedRemoval | None) -> bytes:
-    if leftover is None:
+def begin(purge: str, result: ItemResult, removal: UnfinishedRemoval | None) -> bytes:
+    if removal is None:
         return _line(purge, "begin", result=_encode_result(result))
-    return _line(purge, "begin", result=_encode_result(result), leftover=_encode_leftover(leftover))
+    return _line(purge, "begin", result=_encode_result(result), leftover=encode(removal))
 
 
 def end(purge: str, result: ItemResult) -> bytes:
     return _line(purge, "end", result=_encode_result(result))
 
 
-def cleared(purge: str, leftover: UnfinishedRemoval) -> bytes:
-    return _line(purge, "cleared", leftover={"trash": leftover.trash})
+def cleared(purge: str, removal: UnfinishedRemoval) -> bytes:
+    return _line(purge, "cleared", leftover={"trash": removal.trash})
 
 
-def carried(leftover: UnfinishedRemoval) -> bytes:
-    return _line("", "carried", leftover=_encode_leftover(leftover))
+def carried(removal: UnfinishedRemoval) -> bytes:
+    """The line that repeats an unfinished removal at the top of a new live file."""
+    return _line("", "carried", leftover=encode(removal))
 
 
 def finish(report: Report) -> bytes:
-    deltas = [{"mount": delta.mount, "before": delta.before, "after": delta.after} for delta in report.deltas]
+    deltas = encode(report.deltas)
     return _line(report.id, "finish", deltas=deltas, notes=report.notes, items=len(report.results))
 
 
@@ -70,18 +66,18 @@ def starts_a_run(line: bytes) -> bool:
     return bool(re.search(rb'"by": "(run|handoff|session)"', line))
 
 
-def leftovers(data: bytes, path: str) -> tuple[UnfinishedRemoval, ...]:
+def unfinished_removals(data: bytes, path: str) -> tuple[UnfinishedRemoval, ...]:
     """Return the deletions that were begun and never cleared. Raises NewerFormat."""
     found: dict[str, UnfinishedRemoval] = {}
     for line in data.split(b"\n"):
         if b'"leftover"' in line or not line.startswith(_OURS):
             with suppress(*DAMAGE):
-                event = _parse(line, path)
+                event = from_text(line.decode(), path)
                 if event["event"] == "cleared":
                     found.pop(event["leftover"]["trash"], None)
                 elif event["event"] in ("begin", "carried"):
-                    leftover = _decode_leftover(event["leftover"])
-                    found[leftover.trash] = leftover
+                    removal = _decode_unfinished(event["leftover"])
+                    found[removal.trash] = removal
     return tuple(found.values())
 
 
@@ -108,7 +104,7 @@ class Replay:
         started: dict[str, Report] = {}
         for line in filter(None, data.split(b"\n")):
             try:
-                self._apply(_parse(line, path), started)
+                self._apply(from_text(line.decode(), path), started)
             except DAMAGE:
                 self.damaged += 1
         return list(started.values())
@@ -139,14 +135,7 @@ class Replay:
 
 
 def _line(purge: str, event: str, **fields: Any) -> bytes:
-    return json.dumps({"version": VERSION, "purge": purge, "event": event, **fields}).encode() + b"\n"
-
-
-def _parse(line: bytes, path: str) -> Event:
-    event: Event = json.loads(line.decode())
-    if event["version"] > VERSION:
-        raise NewerFormat(path)
-    return event
+    return to_text({"purge": purge, "event": event, **fields}).encode() + b"\n"
 
 
 def _git_dir_in_first_release(event: Event, earlier: ItemResult | None) -> str:
@@ -156,91 +145,29 @@ def _git_dir_in_first_release(event: Event, earlier: ItemResult | None) -> str:
 
 
 def _encode_result(result: ItemResult) -> Event:
-    event: Event = {
-        "path": result.path,
-        "rule": result.rule,
-        "size": result.size,
-        "outcome": result.outcome,
-        "detail": result.detail,
-        "branch": result.branch,
-        "commit": result.commit,
-    }
-    for name in _WHEN_KNOWN:
-        if value := getattr(result, name):
-            event[name] = value
-    if result.recipes:
-        event["recipes"] = list(map(asdict, result.recipes))
-    return event
+    return {key: value for key, value in encode(result).items() if value or key in _ALWAYS_IN_RESULT}
 
 
-def _decode_result(data: Event) -> ItemResult:
-    branch, commit = data.get("branch"), data.get("commit")
-    return ItemResult(
-        path=str(data["path"]),
-        rule=str(data["rule"]),
-        size=int(data["size"]),
-        outcome=Outcome(data["outcome"]),
-        detail=str(data.get("detail", "")),
-        branch=None if branch is None else str(branch),
-        commit=None if commit is None else str(commit),
-        way_back=str(data.get("way_back") or "") or None,
-        ignored=tuple(map(str, data.get("ignored", ()))),
-        shelf_size=int(data.get("shelf_size", 0)),
-        frees=int(data.get("frees", 0)),
-        lost=int(data.get("lost", 0)),
-        unchecked=int(data.get("unchecked", 0)),
-        is_partial=bool(data.get("is_partial")),
-        recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
-        **{name: str(data.get(name, "")) for name in _TEXT_FIELDS},
-    )
+def _decode_result(fields: Event) -> ItemResult:
+    result = decode(fields, ItemResult)
+    check_recipes(fields.get("recipes", ()))
+    return result
 
 
-def _encode_leftover(leftover: UnfinishedRemoval) -> Event:
-    return {
-        "path": leftover.path,
-        "trash": leftover.trash,
-        "identity": leftover.identity,
-        "begun": leftover.begun,
-        "parent_mtime_ns": leftover.parent_mtime_ns,
-        "common_dirs": dict(leftover.common_dirs),
-    }
-
-
-def _decode_leftover(data: Event) -> UnfinishedRemoval:
-    if not (data["path"].startswith("/") and data["trash"].startswith("/")):
+def _decode_unfinished(fields: Event) -> UnfinishedRemoval:
+    removal = decode(fields, UnfinishedRemoval, required=("common_dirs",))
+    if not (removal.path.startswith("/") and removal.trash.startswith("/")):
         raise ValueError("not absolute paths")
-    device, inode = data["identity"]
-    return UnfinishedRemoval(
-        path=data["path"],
-        trash=data["trash"],
-        identity=(int(device), int(inode)),
-        begun=float(data["begun"]),
-        parent_mtime_ns=int(data["parent_mtime_ns"]),
-        common_dirs={str(path): str(folder) for path, folder in data["common_dirs"].items()},
-    )
+    return removal
 
 
 def _decode_start(event: Event) -> Report:
-    data = event["estimate"]
-    estimate = Estimate(
-        low=int(data["low"]),
-        high=int(data["high"]),
-        up_to=bool(data.get("up_to")),
-        linked=int(data.get("linked", 0)),
-        shared=int(data.get("shared", 0)),
-    )
-    return Report(
-        id=str(event["purge"]),
-        started=float(event["time"]),
-        by=str(event["by"]),
-        estimate=estimate,
-        finished=False,
-        act=Act(event.get("act", Act.PURGE)),
-    )
+    require_keys(event["estimate"], ("low", "high"))
+    fields = {key: event[key] for key in ("by", "estimate", "act") if key in event}
+    return decode(fields | {"id": event["purge"], "started": event["time"], "finished": False}, Report)
 
 
 def _finished(report: Report, event: Event) -> Report:
-    deltas = tuple(
-        FreeSpaceDelta(str(it["mount"]), int(it["before"]), int(it["after"])) for it in event["deltas"]
-    )
-    return replace(report, deltas=deltas, notes=tuple(map(str, event["notes"])), finished=True)
+    deltas = decode(event["deltas"], tuple[FreeSpaceDelta, ...])
+    notes = decode(event["notes"], tuple[str, ...])
+    return replace(report, deltas=deltas, notes=notes, finished=True)

@@ -1,4 +1,4 @@
-"""Read the four JSON files that held sizes up to c35ac10, for their one move into the record of sizes."""
+"""Read the four JSON files in which earlier releases kept sizes, to migrate them once into `sizes.db`."""
 
 import os
 import sys
@@ -7,26 +7,40 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.space import Sample
 from hygiene_tui.core.facts.usage import DiskScan
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import PathSet, parent
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.sizes import Node
 from hygiene_tui.core.snapshot import ScanResult, Task
 from hygiene_tui.store import pickles
-from hygiene_tui.store.files import JsonFile
+from hygiene_tui.store.json_files import JsonFile
 
 T = TypeVar("T")
 
 _NO_FLOOR = sys.maxsize  # nothing is known of a path that they did not name
 
 
+class _OldFile(JsonFile[T]):
+    """A file whose layout no type describes, so a function converts it."""
+
+    def __init__(self, path: str, convert: Callable[[dict[str, Any]], T]) -> None:
+        empty = convert({})
+        super().__init__(path, type(empty), empty=empty)
+        self._convert = convert
+
+    def _decode(self, fields: dict[str, Any]) -> T:
+        return self._convert(fields)
+
+
 class OldSizes:
     """A file that is absent, damaged or from a later release gives nothing, and is not removed."""
 
     def __init__(self, state: str) -> None:
-        self._state, self._taken, self.problem = state, list[str](), ""
+        self._state = state
+        self._read_paths: list[str] = []
+        self.problem = ""
         self.free, task_scans = self._read("history.json", _history)
         self.scans = [*task_scans, *self._read("usage.json", _surveys)]
         self.writers = self._read("runaways.json", _writers)
@@ -35,17 +49,17 @@ class OldSizes:
         self.rows_time = os.stat(f"{state}/sizes.json").st_mtime if tasks else 0
 
     def remove_files(self) -> None:
-        for path in self._taken:
+        for path in self._read_paths:
             with suppress(OSError):
                 os.unlink(path)
 
-    def _read(self, name: str, decode: Callable[[dict[str, Any]], T]) -> T:
-        file = JsonFile(f"{self._state}/{name}", decode, lambda _: {})
+    def _read(self, name: str, convert: Callable[[dict[str, Any]], T]) -> T:
+        file = _OldFile(f"{self._state}/{name}", convert)
         value = file.read_or_empty()
         if file.problem:
             self.problem = file.problem
         else:
-            self._taken.append(file.path)
+            self._read_paths.append(file.path)
         return value
 
 

@@ -1,4 +1,8 @@
-"""What root makes in another user's folder belongs to that user, so that `sudo` never locks them out."""
+"""Give what root makes in another user's folder to that user, so that `sudo` never locks them out.
+
+Root writes first and hands the result over afterwards, because a change of user id would reach every thread
+and blind the checks for files in use.
+"""
 
 import os
 import stat

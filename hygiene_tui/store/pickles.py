@@ -1,4 +1,8 @@
-"""Our own values as they are, for caches. They serve only the build that wrote them. Damage is ignored."""
+"""Pickle hygiene's own values for its caches.
+
+A pickle names classes by their paths, so it is read only by the build that wrote it. One from another build,
+or a damaged one, reads as None.
+"""
 
 import io
 import os
@@ -13,7 +17,7 @@ from typing import Any
 import hygiene_tui
 from hygiene_tui.store.files import make_folder, write_atomically
 
-_VERSION = 2
+_VERSION = 3
 # Agents may write in the cache folder, so nothing in the file can name code to run.
 _VALUES = "hygiene_tui.core."
 
@@ -22,9 +26,10 @@ class _OnlyValues(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("builtins", "getattr"):  # how Python 3.11.0 to 3.11.3 write an enum's member
             return lambda kind, member: kind[member] if issubclass(kind, Enum) else None
-        found = super().find_class(module, name) if module.startswith(_VALUES) and "." not in name else None
-        if isinstance(found, type) and found.__module__ == module:
-            return found
+        if module.startswith(_VALUES) and "." not in name:
+            found = super().find_class(module, name)
+            if isinstance(found, type) and found.__module__ == module:
+                return found
         raise pickle.UnpicklingError(f"{module}.{name} is no value of ours")
 
 
@@ -60,10 +65,12 @@ def write(path: str, value: object) -> None:
 
 @cache
 def head() -> bytes:
-    """Return the format's version, and a number that changes with any of our source files."""
+    """Return a pickle's first line: the format's version, and a number that changes with any source file."""
     build = sys.hexversion
     for folder, folders, names in os.walk(hygiene_tui.__path__[0]):
         folders[:] = set(folders) - {"__pycache__"}
-        # Some packagers, such as Nix, give every file the same time.
-        build += sum(it.st_mtime_ns + it.st_size for it in (os.stat(f"{folder}/{name}") for name in names))
-    return b"hygiene look %d %d\n" % (_VERSION, build)
+        for name in names:
+            info = os.stat(f"{folder}/{name}")
+            # The time is not enough: some packagers, such as Nix, give every file the same one.
+            build += info.st_mtime_ns + info.st_size
+    return b"hygiene cache %d %d\n" % (_VERSION, build)

@@ -1,12 +1,16 @@
-"""What live jobs have reserved. Each holds a lock on its own file, so a killed job's reservation lapses."""
+"""The disk and memory that running and queued jobs have reserved.
+
+Each job holds a lock on its own file, so a killed job's reservation lapses.
+"""
 
 import fcntl
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from hygiene_tui.store.files import DAMAGE, VERSION, exclusive, lock, open_private
+from hygiene_tui.store.files import DAMAGE, exclusive, lock, open_private
+from hygiene_tui.store.json_files import decode, encode, to_text
 
 _BYTES = 1024  # a file keeps this size, so that changing it needs no room
 
@@ -38,38 +42,38 @@ class HeldReservation:
                 os.close(self._fd)
                 raise
 
-    def update(self, now: Reservation) -> None:
+    def update(self, reservation: Reservation) -> None:
         with suppress(OSError), exclusive(self._folder):
-            self._write(now)
+            self._write(reservation)
 
     def release(self) -> None:
         with suppress(OSError), exclusive(self._folder):
             os.unlink(f"{self._folder}/{self.number}")
         os.close(self._fd)
 
-    def _write(self, it: Reservation) -> None:
-        os.pwrite(self._fd, json.dumps({"version": VERSION, **asdict(it)}).ljust(_BYTES).encode(), 0)
+    def _write(self, reservation: Reservation) -> None:
+        os.pwrite(self._fd, to_text(encode(reservation)).ljust(_BYTES).encode(), 0)
 
 
 def read_reservations(state: str) -> dict[int, Reservation]:
     """Return the live ones by their place in the queue, and drop those that have lapsed."""
-    folder, found = f"{state}/reservations", {}
+    folder = f"{state}/reservations"
+    live = {}
     with suppress(OSError):
         if os.listdir(folder):
             with exclusive(folder):
-                names = filter(str.isdecimal, os.listdir(folder))
-                found = {int(name): it for name in names if (it := _if_held(f"{folder}/{name}"))}
-    return dict(sorted(found.items()))
+                for name in filter(str.isdecimal, os.listdir(folder)):
+                    if reservation := _read_or_remove(f"{folder}/{name}"):
+                        live[int(name)] = reservation
+    return dict(sorted(live.items()))
 
 
-def _if_held(path: str) -> Reservation | None:
+def _read_or_remove(path: str) -> Reservation | None:
+    """Read the file if its job still holds the lock, and else remove it."""
     with suppress(OSError, *DAMAGE), open(path, "rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            data = json.load(file)
-            sizes = int(data["need"]), int(data["memory"])
-            queue = bool(data["is_inner"]), float(data["until"])
-            return Reservation(str(data["name"]), str(data["disk"]), *sizes, str(data["run"]), *queue)
+            return decode(json.load(file), Reservation)
         os.unlink(path)
     return None

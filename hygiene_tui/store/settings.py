@@ -1,4 +1,4 @@
-"""The user's configuration file, and the paths protected from the dashboard."""
+"""Read and edit the user's configuration file, and the list of paths protected from the dashboard."""
 
 import os
 import stat
@@ -8,9 +8,11 @@ from typing import Any
 
 from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.reader import read_config
-from hygiene_tui.core.config.values import Config, RootKind
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
-from hygiene_tui.store.files import JsonFile, make_folder, write_atomically
+from hygiene_tui.core.roots import RootKind
+from hygiene_tui.store.files import make_folder, write_atomically
+from hygiene_tui.store.json_files import JsonFile
 
 
 def read_bytes(path: str) -> bytes | None:
@@ -76,10 +78,5 @@ def _edited(path: str, env: Mapping[str, str]) -> Iterator[Any]:
 
 
 def protected_file(config_folder: str) -> JsonFile[tuple[str, ...]]:
-    def decode(data: dict[str, Any]) -> tuple[str, ...]:
-        paths = data["paths"] if data else []
-        if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
-            raise TypeError("not a list of paths")
-        return tuple(paths)
-
-    return JsonFile(f"{config_folder}/protected.json", decode, lambda paths: {"paths": paths}, precious=True)
+    """Return the list of protected paths. It is precious: an empty list in its place would let them go."""
+    return JsonFile(f"{config_folder}/protected.json", tuple[str, ...], key="paths", empty=(), precious=True)

@@ -1,26 +1,30 @@
-"""Shelves on disk: a private folder each, with `shelf.json`, `contents.json.gz` and `files.tar.gz`."""
+"""Read and write the descriptions of shelves.
 
-import json
+A shelf is a private folder with `shelf.json`, `contents.json.gz` and `files.tar.gz`. The records here are
+stored as they are: a named tuple as a row, and a dataclass under its field names.
+"""
+
 import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from typing import Any, BinaryIO
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, NamedTuple
 
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.saving import Recipe, Shelf
-from hygiene_tui.store.files import DAMAGE, NewerFormat, open_private
+from hygiene_tui.core.saving import Shelf
+from hygiene_tui.store.files import DAMAGE, open_private
+from hygiene_tui.store.json_files import decode, encode, from_text, require_keys, to_text
 
-VERSION = 1
 DRAFT = ".draft"  # ends a folder's name until it is verified
 _ID = re.compile(r"[0-9a-f]{8}")
-_GZIP = 31
+_GZIP = 31  # zlib's `wbits` for the gzip format
+_ALWAYS_IN_SHELF = ("git_dir", "remote", "branch", "commit", "left_out", "files")
+_ALWAYS_IN_CONTENTS = ("branch", "commit", "index", "refs", "settings", "staged")
 
 
-@dataclass(frozen=True, slots=True)
-class ShelfEntry:
+class ShelfEntry(NamedTuple):
     """A folder, file, link or FIFO. A file's content is in the commit (`blob`) or the archive (`sha256`)."""
 
     name: str  # relative; empty for the top folder
@@ -31,8 +35,9 @@ class ShelfEntry:
     target: str = ""  # of a link
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class IndexEntry:
+class IndexEntry(NamedTuple):
+    """One entry of git's index."""
+
     name: str
     mode: str
     blob: str
@@ -74,12 +79,13 @@ class SavedCheckout:
 
 @dataclass(frozen=True, slots=True)
 class ShelfContents:
+    """What `contents.json.gz` holds. The fields of `state` are stored beside the others."""
+
     entries: tuple[ShelfEntry, ...]  # each folder before what it holds
     state: WorktreeState
     staged: tuple[str, ...] = ()  # the blobs of the index that the commit lacks; they are in the archive
-    copies: Mapping[str, str] = field(
-        default_factory=dict
-    )  # in old shelves: files left to the twin, with SHA-256
+    # Only on old shelves: the SHA-256 of each file that was not saved, as `Shelf.twin` had a duplicate.
+    copies: Mapping[str, str] = field(default_factory=dict)
     checkouts: tuple[SavedCheckout, ...] = ()  # each before those in it; none for a `whole` shelf
     packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of each recipe, by its path
 
@@ -133,27 +139,11 @@ def read_shelf(folder: str) -> Shelf:
     """Return the shelf that the folder describes. Raises HygieneError."""
     path = f"{folder}/shelf.json"
     try:
-        data = _parse(_read(path), path)
-        return Shelf(
-            id=str(data["id"]),
-            folder=folder,
-            path=str(data["path"]),
-            created=float(data["created"]),
-            whole=bool(data["whole"]),
-            git_dir=str(data["git_dir"]),
-            remote=str(data["remote"]),
-            branch=data["branch"] and str(data["branch"]),
-            commit=str(data["commit"]),
-            left_out=tuple(map(_relative, data["left_out"])),
-            files=int(data["files"]),
-            size=_size(folder),
-            is_file=bool(data.get("is_file")),
-            twin=str(data.get("twin", "")),
-            clones=int(data.get("clones", 0)),
-            needs=tuple(map(str, data.get("needs", ()))),
-            expires=bool(data.get("expires")),
-            recipes=tuple(map(Recipe.from_json, data.get("recipes", ()))),
-        )
+        fields = from_text(_read(path), path)
+        shelf = decode(fields | {"folder": folder, "size": _size(folder)}, Shelf, _ALWAYS_IN_SHELF)
+        check_recipes(fields.get("recipes", ()))
+        _check_relative(shelf.left_out)
+        return shelf
     except DAMAGE:
         raise HygieneError(f"{path} is damaged; its files are in files.tar.gz beside it") from None
 
@@ -162,50 +152,30 @@ def read_contents(folder: str) -> ShelfContents:
     """Return the shelf's list of files and its git state. Raises HygieneError."""
     path = f"{folder}/contents.json.gz"
     try:
-        data = _parse(zlib.decompress(_read(path), _GZIP), path)
-        state = WorktreeState(
-            branch=data["branch"],
-            commit=data["commit"],
-            index=tuple(map(_decode_index_entry, data["index"])),
-            refs=dict(data["refs"]),
-            settings={_relative(name): text for name, text in data["settings"].items()},
-        )
-        return ShelfContents(
-            entries=tuple(map(_decode_entry, data["entries"])),
-            state=state,
-            staged=tuple(data["staged"]),
-            copies=dict(data.get("copies", {})),
-            checkouts=tuple(map(_decode_checkout, data.get("checkouts", ()))),
-            packages={path: dict(versions) for path, versions in data.get("packages", {}).items()},
-        )
+        fields = from_text(zlib.decompress(_read(path), _GZIP), path)
+        contents = decode(fields | {"state": fields}, ShelfContents, _ALWAYS_IN_CONTENTS)
+        _check_relative(entry.name for entry in contents.entries)
+        _check_relative(entry.name for entry in contents.state.index)
+        _check_relative(contents.state.settings)
+        for checkout in contents.checkouts:
+            _check_relative((checkout.name, checkout.pack))
+        return contents
     except (*DAMAGE, zlib.error):
         raise HygieneError(f"{path} is damaged; its files are in files.tar.gz beside it") from None
 
 
 def write_descriptions(shelf: Shelf, contents: ShelfContents) -> None:
     """Write both JSON files of a draft, without syncing them. Raises OSError."""
-    summary = {"version": VERSION, **asdict(shelf)}
+    summary = encode(shelf)
     del summary["folder"], summary["size"]  # both are read from where it lies
-    listing = {
-        "version": VERSION,
-        "entries": [
-            [entry.name, entry.mode, entry.mtime_ns, entry.blob, entry.sha256, entry.target]
-            for entry in contents.entries
-        ],
-        "branch": contents.state.branch,
-        "commit": contents.state.commit,
-        "index": [
-            [it.name, it.mode, it.blob, it.stage, it.assume_unchanged, it.skip_worktree, it.intent_to_add]
-            for it in contents.state.index
-        ],
-        "refs": dict(contents.state.refs),
-        "settings": dict(contents.state.settings),
-        "staged": contents.staged,
-        "checkouts": [asdict(checkout) for checkout in contents.checkouts],
-        "packages": contents.packages,
+    listing = encode(contents)
+    listing |= listing.pop("state")
+    del listing["copies"]
+    texts = {
+        "contents.json.gz": zlib.compress(to_text(listing).encode(), 1, _GZIP),
+        "shelf.json": to_text(summary).encode() + b"\n",
     }
-    packed = zlib.compress(json.dumps(listing).encode(), 1, _GZIP)
-    for name, data in (("contents.json.gz", packed), ("shelf.json", json.dumps(summary).encode() + b"\n")):
+    for name, data in texts.items():
         with create(f"{shelf.folder}/{name}") as file:
             file.write(data)
 
@@ -215,46 +185,18 @@ def create(path: str) -> BinaryIO:
     return open(path, "xb", opener=open_private)
 
 
-def _decode_checkout(row: dict[str, Any]) -> SavedCheckout:
-    return SavedCheckout(
-        name=_relative(row["name"]),
-        git_dir=str(row["git_dir"]),
-        branch=row["branch"] and str(row["branch"]),
-        commit=str(row["commit"]),
-        refs=dict(row["refs"]),
-        settings=dict(row["settings"]),
-        remote=str(row["remote"]),
-        origin=str(row["origin"]),
-        config=tuple((str(key), str(value)) for key, value in row["config"]),
-        base=str(row["base"]),
-        packed=tuple(map(str, row["packed"])),
-        pack=_relative(row["pack"]),
-        is_submodule=bool(row["is_submodule"]),
-    )
+def check_recipes(rows: Iterable[Mapping[str, Any]]) -> None:
+    """Raise ValueError for a stored recipe that is not whole: its commands may be run."""
+    for row in rows:
+        require_keys(row, ("records", "inputs", "fallback", "is_empty"))
+        if not (row["path"].startswith("/") and row["folder"].startswith("/") and all(row["commands"])):
+            raise ValueError("not a recipe")
 
 
-def _decode_entry(row: list[Any]) -> ShelfEntry:
-    name, mode, mtime_ns, blob, sha256, target = row
-    return ShelfEntry(_relative(name), int(mode), int(mtime_ns), blob=blob, sha256=sha256, target=target)
-
-
-def _decode_index_entry(row: list[Any]) -> IndexEntry:
-    name, mode, blob, stage, assume_unchanged, skip_worktree, intent_to_add = row
-    return IndexEntry(
-        name=_relative(name),
-        mode=mode,
-        blob=blob,
-        stage=int(stage),
-        assume_unchanged=assume_unchanged,
-        skip_worktree=skip_worktree,
-        intent_to_add=intent_to_add,
-    )
-
-
-def _relative(name: str) -> str:
-    if name.startswith("/") or ".." in name.split("/"):
-        raise ValueError("a name that leads outside")
-    return name
+def _check_relative(names: Iterable[str]) -> None:
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise ValueError("a name that leads outside")
 
 
 def _read(path: str) -> bytes:
@@ -263,13 +205,6 @@ def _read(path: str) -> bytes:
             return file.read()
     except OSError as error:
         raise HygieneError(f"cannot read {path}: {cause(error)}") from None
-
-
-def _parse(text: bytes, path: str) -> dict[str, Any]:
-    data: dict[str, Any] = json.loads(text)
-    if data["version"] > VERSION:
-        raise NewerFormat(path)
-    return data
 
 
 def _size(folder: str) -> int:

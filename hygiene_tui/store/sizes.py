@@ -1,4 +1,4 @@
-"""The record of sizes: scans, free space and what sessions cost, in one SQLite file.
+"""The record of sizes: past scans, samples of free space, and what sessions cost, in one SQLite file.
 
 Several processes may write it at once. A failure costs samples and sets `problem`; nothing raises.
 """
@@ -9,7 +9,6 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict
 from heapq import nlargest
 from typing import Any, TypeVar
 
@@ -20,6 +19,7 @@ from hygiene_tui.core.facts.usage import DiskScan
 from hygiene_tui.core.sizes import LATELY, Node, folded
 from hygiene_tui.core.units import DAY, HOUR, MB, MINUTE
 from hygiene_tui.store import files
+from hygiene_tui.store.json_files import decode, encode
 
 T = TypeVar("T")
 
@@ -33,7 +33,9 @@ _SCHEMA = (
 _OLD_FILES = ("history.json", "sizes.json", "usage.json", "runaways.json")
 # Up to each age, the first scan of each interval is kept.
 _INTERVALS = ((MINUTE, 1), (15 * MINUTE, MINUTE), (2 * HOUR, 10 * MINUTE), (2 * DAY, HOUR), (HISTORY, DAY))
-_MOST_NODES, _MOST_PROJECTS, _MOST_BYTES = 2000, 12, 16 * MB
+_MOST_NODES = 2000  # of each scan
+_MOST_PROJECTS = 12  # of each scan
+_MOST_BYTES = 16 * MB  # of all scans
 _LOCK_TIMEOUT = 2  # seconds
 _DAMAGE = (*files.DAMAGE, zlib.error)
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -125,14 +127,14 @@ class SizeStore:
         """Return the sessions that were measured since then, by key."""
 
         def read(database: sqlite3.Connection) -> dict[str, SessionCost]:
-            return {key: SessionCost(**body) for key, body in _get(database, "session", since).items()}
+            return decode(_get(database, "session", since), dict[str, SessionCost])
 
         return self._read(read, {})
 
     def add_sessions(self, sessions: Sequence[SessionCost]) -> None:
         def add(database: sqlite3.Connection) -> None:
             for session in sessions:
-                _put(database, "session", session.key, session.measured, asdict(session))
+                _put(database, "session", session.key, session.measured, encode(session))
 
         if sessions:
             self._write(add)
@@ -140,7 +142,8 @@ class SizeStore:
     def last_rows(self) -> bytes:
         """Return what `set_last_rows` was last given."""
         query = "SELECT body FROM records WHERE kind = 'rows'"
-        return self._read(lambda database: next((bytes(row[0]) for row in database.execute(query)), b""), b"")
+        row = self._read(lambda database: database.execute(query).fetchone(), None)
+        return row[0] if row and isinstance(row[0], bytes) else b""
 
     def set_last_rows(self, rows: bytes, now: float) -> None:
         self._write(lambda database: _put_rows(database, rows, now))
@@ -244,8 +247,7 @@ def _put_rows(database: sqlite3.Connection, rows: bytes, time: float) -> None:
 
 
 def _free_space(database: sqlite3.Connection) -> dict[str, list[Sample]]:
-    stored = _get(database, "free")
-    return {mount: [(float(when), int(free)) for when, free in samples] for mount, samples in stored.items()}
+    return decode(_get(database, "free"), dict[str, list[Sample]])
 
 
 def _insert(database: sqlite3.Connection, scan: DiskScan, scope: str) -> None:

@@ -1,8 +1,11 @@
 """Files that earlier releases wrote open whole. See samples/README.md."""
 
 import json
+import pickle
 import shutil
+import zlib
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,7 @@ from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.harness.compare.runner import record_file
 from hygiene_tui.harness.handoff.project_file import parse_project
 from hygiene_tui.harness.handoff.results import handoffs_file
-from hygiene_tui.store import journal
+from hygiene_tui.store import journal, pickles
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.store.times import times_file
@@ -43,8 +46,35 @@ def as_known_to(old, new):
 
 def test_the_journal_and_its_generations_read_as_they_did(state):
     then = sample("log.json")
-    assert [each["finished"] for each in then["purges"]] == [True, True, False, True, True]
+    assert [purge["finished"] for purge in then["purges"]] == [True, True, False, True, True]
     assert as_known_to(then, as_json("log")) == then
+
+
+def test_the_generations_move_into_the_archive_once(state):
+    journal_before = (state / "journal.jsonl").read_bytes()
+    log = journal.Journal(str(state))
+    (state / "journal").touch()  # so the archive cannot be written
+    before = log.entries()
+    assert (len(before), len(list(state.glob("journal.jsonl.*")))) == (5, 4)
+    (state / "journal").unlink()
+    assert log.entries() == before
+    assert (list(state.glob("journal.jsonl.*")), (state / "journal.jsonl").read_bytes()) == (
+        [],
+        journal_before,
+    )
+    assert (log.entries(), log.damaged) == (before, 0)
+
+
+@pytest.mark.parametrize("removed", [0, 1, 2, 3])
+def test_a_move_of_the_generations_that_was_killed_is_finished(state, removed):
+    def entries():
+        reports = journal.Journal(str(state)).entries()
+        return [replace(report, results=sorted(report.results, key=repr)) for report in reports]
+
+    before = entries()
+    for age in range(1, 5 - removed):
+        shutil.copy(V1 / f"state/journal.jsonl.{age}", state)
+    assert (entries(), list(state.glob("journal.jsonl.*"))) == (before, [])
 
 
 def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeypatch):
@@ -88,7 +118,7 @@ def test_handoffs(state):
 def test_a_handoff_with_scores(state):
     file = state / "handoffs.json"
     write(file, file.read_text().replace('"scores": {}', '"scores": {".": 90}'))
-    assert [each.scores for each in handoffs_file(str(state)).read()["/home/op/shop"]] == [{".": 90}]
+    assert [handoff.scores for handoff in handoffs_file(str(state)).read()["/home/op/shop"]] == [{".": 90}]
 
 
 def test_both_configuration_files():
@@ -109,9 +139,19 @@ def test_sessions_baselines_and_comparisons_open_whole_and_are_written_alike(tmp
     records.save(session)
     comparison = record_file(state, next(samples.glob("comparisons/*")).stem)
     for file in (baseline_of(state, session), comparison):
-        assert file.update(lambda it: it)
-    for sample in samples.rglob("*.json"):
-        then, now = (
-            json.loads((top / sample.relative_to(samples)).read_text()) for top in (samples, Path(state))
-        )
-        assert as_known_to(then, now) == then
+        assert file.update(lambda value: value)
+    (migrated,) = Path(state, "baselines").iterdir()
+    assert migrated.stem != session.id
+    for old in samples.rglob("*.json"):
+        new = migrated if old.parent.name == "baselines" else Path(state, old.relative_to(samples))
+        then = json.loads(old.read_text())
+        assert as_known_to(then, json.loads(new.read_text())) == then
+
+
+def test_a_cache_from_another_build_or_of_a_class_that_has_moved_is_ignored():
+    body = pickle.dumps(ProcessId(5, 6.0), protocol=2)
+    assert pickles.unpack(pickles.head() + zlib.compress(body)) == ProcessId(5, 6.0)
+    build = pickles.head().split()[-1]
+    assert pickles.unpack(b"hygiene look 2 %s\n" % build + zlib.compress(body)) is None
+    for name in (b"facts.runs", b"ProcessId"):
+        assert pickles.unpack(pickles.head() + zlib.compress(body.replace(name, b"gone"))) is None

@@ -20,7 +20,6 @@ from hygiene_tui.actions.shelving.work_to_save import (
 )
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootContents
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import PathSet, inner, parent, relative, within
@@ -49,7 +48,7 @@ def steps_to_save(
     saving, clones, work = item.saving, [], []
     if item.shape is Shape.RUN:
         work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
-    elif item.shape is Shape.FOLDER and item.root.holds is not RootContents.LEAKS:
+    elif item.shape is Shape.FOLDER and item.root.behaviour.saves_clones:
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch, *staying})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))

@@ -8,8 +8,9 @@ from functools import partial
 
 from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.toml import TomlTable, choice, flag, text, texts
-from hygiene_tui.core.config.values import DECLARABLE, Config, Root, RootKind
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.roots import DECLARABLE, Root, RootKind
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.ecosystem import BY_FIRST_BYTES, Rule
 from hygiene_tui.core.units import parse_limit, parse_size

@@ -1,4 +1,7 @@
-"""The record of a `hygiene run` or of an agent's session, and the identity of a process."""
+"""The record of a `hygiene run` or of an agent's session, and the identity of a process.
+
+All of these are stored as JSON under their field names, which therefore cannot change.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +11,7 @@ SHORTCUT_LINK = "run"
 
 class RunState(StrEnum):
     RUNNING = "running"
-    ENDING = "ending"  # its own wrapper is cleaning up
+    ENDING = "ending"  # its owner is cleaning up
     ABANDONED = "abandoned"
     KEPT = "kept"
 
@@ -31,7 +34,7 @@ class Run:
     user: str
     started: float
     boot: str
-    wrapper: ProcessId  # the owner
+    wrapper: ProcessId  # the owner: `hygiene run` itself, or a session's agent
     scratch_inode: int
     processes: tuple[ProcessId, ...] = ()
     state: RunState = RunState.RUNNING
@@ -71,7 +74,7 @@ class AgentSession(Run):
     repository: str = ""  # the git folder that the project's worktrees share
     worktrees_before: tuple[str, ...] = ()
     ended: float | None = None  # when its end hook ran
-    stopped: tuple[str, ...] = ()  # the names of the leftovers that we stopped
+    stopped: tuple[str, ...] = ()  # the names of the processes that it left running, and that we stopped
     agent_gone: float | None = None  # known only where a watcher saw it go
 
     @property

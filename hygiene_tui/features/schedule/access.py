@@ -12,7 +12,6 @@ from dataclasses import replace
 import hygiene_tui
 from hygiene_tui.actions.remove import remove_own_folder
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.engine.discovery import discover
@@ -61,7 +60,7 @@ def _needs(scope: Scope) -> Iterator[tuple[str, str]]:
     roots = every_root(as_scheduled, discover(as_scheduled, mounts).roots, ())
     yield from ((root.path, "nothing in it is measured or purged") for root in roots)
     for root in roots:
-        if root.kind in (RootKind.REPOS, RootKind.TASKS):
+        if root.behaviour.holds_repositories or root.behaviour.holds_tasks:
             for checkout in places.find_repositories(root.path, mounts.paths):
                 store = os.path.realpath(git_files.git_dirs(checkout)[1])
                 yield store, f"its worktrees, such as {checkout}, are never purged"

@@ -87,7 +87,7 @@ class Entry:
 
     @property
     def launcher(self) -> str:
-        """Empty for an entry of an earlier release, which starts Python itself."""
+        """The path of the script that starts the job; empty if the entry names none."""
         return next(filter(is_launcher, self.command), "")
 
     def option(self, name: str) -> str | None:
@@ -97,8 +97,11 @@ class Entry:
     @property
     def runs_the_guard_often(self) -> bool:
         job = _GUARDED_ALERT
-        in_plist = ("<integer>5</integer>", "<integer>300</integer>")  # a minute, or a StartInterval
-        signs = (f"OnCalendar={job.calendar}\n", f"{job.cron} ", *in_plist)
+        signs = (
+            f"OnCalendar={job.calendar}\n",
+            f"{job.cron} ",
+            "<integer>5</integer>",
+        )  # systemd, cron, launchd
         return self.job == job.name and any(sign in self.text for sign in signs)
 
     @property

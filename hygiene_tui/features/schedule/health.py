@@ -25,7 +25,6 @@ class JobState(StrEnum):
     WAITING = "waiting"  # for its first result
     FAILED = "failed"
     OVERDUE = "overdue"
-    UNRECORDED = "unrecorded"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +43,8 @@ class JobHealth:
 
 def read_health(entry: Entry, now: float) -> JobHealth:
     if not entry.launcher:
-        text = "keeps no record, as an earlier release wrote it: whether it runs or fails is not known"
-        return JobHealth(entry.job, JobState.UNRECORDED, text, f"{_UPDATE} updates it")
+        text = "does not start through hygiene's launcher, so whether it runs or fails is not known"
+        return JobHealth(entry.job, JobState.WAITING, text, f"{_UPDATE} updates it")
     if (installed := launcher.installed_at(entry.launcher)) is None:
         text = f"cannot start: {entry.launcher} is gone"
         return JobHealth(entry.job, JobState.FAILED, text, f"{_UPDATE} writes it again")

@@ -77,7 +77,7 @@ class Upcoming:
 
 
 def read_upcoming(scope: Scope, now: float) -> Upcoming:
-    if scope.confined_to:
+    if not scope.machine.has_services:
         return Upcoming()
     hooked = tuple(AGENTS[tool].name for tool in HOOKS if _runs_our_hooks(tool))
     try:

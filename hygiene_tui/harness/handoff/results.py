@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from hygiene_tui.store.files import JsonFile
+from hygiene_tui.store.json_files import JsonFile, require_keys
 
 CHECKS = ("build", "tests", "progress", "artifacts", "startup")
 WRITTEN_BY_US = "<!-- Written by `hygiene handoff`, and replaced by the next one. -->"
 # The kinds of finding that are treated apart.
 MARKER, DELETION, SWAP_FILE = "marker", "unrecorded deletion", "swap file"
 _MOST_PROJECTS, _MOST_RECORDS = 100, 50
+_CHECK_ROW = ("name", "result", "seconds")
+_LEAST_SCORES = {"A": 90, "B": 80, "C": 70, "D": 60}
 
 
 class CheckResult(StrEnum):
@@ -51,7 +53,7 @@ class Finding:
 
     @property
     def key(self) -> str:
-        """An id that stays the same while this litter is there, though its line or its size may change."""
+        """An id that stays the same while the finding is there, though its line or its size may change."""
         return f"{self.kind}:{self.path}:{self.identity}"
 
     @property
@@ -71,12 +73,15 @@ class ModuleGrade:
 
     @property
     def grade(self) -> str:
-        return "FDCBA"[sum(self.score >= least for least in (60, 70, 80, 90))]
+        for grade, least in _LEAST_SCORES.items():
+            if self.score >= least:
+                return grade
+        return "F"
 
 
 @dataclass(frozen=True, slots=True)
 class HandoffRecord:
-    """What is kept of a handoff."""
+    """What is stored of a handoff, under these field names."""
 
     time: float
     checks: tuple[Check, ...]
@@ -115,50 +120,41 @@ class Handoff:
 def drift(checks: Sequence[Check], earlier: Sequence[HandoffRecord]) -> Iterator[str]:
     """Yield a line for each check that fails after passing, or is much slower than it was."""
     for check in checks:
-        past = [each for record in earlier for each in record.checks if each.name == check.name]
-        times = sorted(each.seconds for each in past if each.result is CheckResult.PASS)
-        usual = times[len(times) // 2] if times else 0
-        if times and check.result is CheckResult.FAIL:
-            ago = [each.result for each in reversed(past)].index(CheckResult.PASS) + 1
+        past = [old for record in earlier for old in record.checks if old.name == check.name]
+        times = sorted(old.seconds for old in past if old.result is CheckResult.PASS)
+        if not times:
+            continue
+        median = times[len(times) // 2]
+        if check.result is CheckResult.FAIL:
+            ago = [old.result for old in reversed(past)].index(CheckResult.PASS) + 1
             when = "last time" if ago == 1 else f"{ago} handoffs ago"
             yield f"{check.name} has started failing: it passed {when}"
-        elif times and check.result is CheckResult.PASS and check.seconds > 1.5 * usual + 1:
-            yield f"{check.name} is slowing: {check.seconds:.1f} s, against a median of {usual:.1f} s"
+        elif check.result is CheckResult.PASS and check.seconds > 1.5 * median + 1:
+            yield f"{check.name} is slowing: {check.seconds:.1f} s, against a median of {median:.1f} s"
 
 
-Records = Mapping[str, list[HandoffRecord]]
+Records = dict[str, list[HandoffRecord]]
+
+
+class _HandoffsFile(JsonFile[Records]):
+    """Keeps the latest records of the latest projects. A check is stored as a row: name, result, seconds."""
+
+    def _decode(self, fields: dict[str, Any]) -> Records:
+        for records in fields["projects"].values():
+            for record in records:
+                require_keys(record, ("scores", "started"))
+                record["checks"] = [dict(zip(_CHECK_ROW, row, strict=True)) for row in record["checks"]]
+        return {folder: records for folder, records in super()._decode(fields).items() if records}
+
+    def _encode(self, value: Records) -> dict[str, Any]:
+        latest = sorted(value, key=lambda folder: value[folder][-1].time)[-_MOST_PROJECTS:]
+        fields = super()._encode({folder: value[folder][-_MOST_RECORDS:] for folder in latest})
+        for records in fields["projects"].values():
+            for record in records:
+                record["checks"] = [[check[key] for key in _CHECK_ROW] for check in record["checks"]]
+        return fields
 
 
 def handoffs_file(state: str) -> JsonFile[Records]:
-    return JsonFile(f"{state}/handoffs.json", _decode, _encode)
-
-
-def _decode(data: dict[str, Any]) -> Records:
-    return {
-        folder: [
-            HandoffRecord(
-                float(record["time"]),
-                tuple(
-                    Check(str(name), CheckResult(result), seconds=float(seconds))
-                    for name, result, seconds in record["checks"]
-                ),
-                {module: int(score) for module, score in record["scores"].items()},
-                float(record["started"]),
-                str(record.get("commit", "")),
-            )
-            for record in records
-        ]
-        for folder, records in data.get("projects", {}).items()
-        if records
-    }
-
-
-def _encode(projects: Records) -> dict[str, Any]:
-    latest = sorted(projects, key=lambda folder: projects[folder][-1].time)[-_MOST_PROJECTS:]
-    return {"projects": {folder: list(map(_record, projects[folder][-_MOST_RECORDS:])) for folder in latest}}
-
-
-def _record(record: HandoffRecord) -> dict[str, Any]:
-    checks = [(check.name, check.result, check.seconds) for check in record.checks]
-    times = {"started": record.started, "time": record.time}
-    return {**times, "checks": checks, "scores": record.scores, "commit": record.commit}
+    """Return the file of each project's handoffs, oldest first, by the project's folder."""
+    return _HandoffsFile(f"{state}/handoffs.json", Records, key="projects", empty={})

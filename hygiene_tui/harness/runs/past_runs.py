@@ -1,4 +1,4 @@
-"""Past runs, as their receipts and our records tell of them."""
+"""List jobs for `hygiene runs`, from their receipts and from the records of unfinished runs."""
 
 import json
 import os
@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.runs import AgentSession, Run, RunState
 from hygiene_tui.core.paths import join, name_of
 from hygiene_tui.engine.context import Context
 from hygiene_tui.harness.runs.fallback_home import fallback_places
-from hygiene_tui.store.files import DAMAGE, JsonFile
+from hygiene_tui.store.files import DAMAGE
+from hygiene_tui.store.json_files import JsonFile, decode
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 
@@ -42,28 +42,34 @@ class PastRun:
 
 def remember_root(places: Places, root: str) -> None:
     """Note a folder other than the usual one, so that its runs are listed too."""
+
+    def with_root(known: list[str]) -> list[str]:
+        others = [other for other in known if other != root]
+        return [*others, root][-_MOST_ROOTS:]
+
     if root != places.runs:
-        _roots_file(places.state).try_update(lambda old: [*(it for it in old if it != root), root])
+        _roots_file(places.state).try_update(with_root)
 
 
 def list_runs(context: Context, most: int, root: str | None = None) -> list[PastRun]:
     """Return the newest runs first, from `root` or from every root that has been used."""
     places = context.scope.places
-    roots, unfinished = (
-        [places.runs, *_roots_file(places.state).read_or_empty()],
-        [run for run in context.runs() if not isinstance(run, AgentSession)],
-    )
+    roots = [places.runs, *_roots_file(places.state).read_or_empty()]
+    unfinished = [run for run in context.runs() if not isinstance(run, AgentSession)]
     if fallback := fallback_places(places):
         roots += [fallback.runs, *_roots_file(fallback.state).read_or_empty()]
         unfinished += RunRecords(fallback.state).read()
     records = {run.folder: run for run in unfinished if root in (None, os.path.dirname(run.folder))}
-    folders = {*records, *(it for each in ([root] if root else roots) for it in _task_folders(each))}
+    folders = set(records)
+    for searched in [root] if root else roots:
+        folders.update(_task_folders(searched))
     found: list[PastRun] = []
     for folder in sorted(folders, key=name_of, reverse=True):
         # An id orders runs only to the minute, so the rest of the last minute is read too.
         if len(found) >= most and name_of(folder)[:11] != found[-1].id[:11]:
             break
-        found += filter(None, [_read(folder, records.get(folder))])
+        if run := _read(folder, records.get(folder)):
+            found.append(run)
     return sorted(found, key=lambda run: run.started, reverse=True)[:most]
 
 
@@ -73,33 +79,18 @@ def _task_folders(root: str) -> Iterator[str]:
 
 
 def _read(folder: str, record: Run | None) -> PastRun | None:
+    """Return the run as its receipt describes it, or else as its record does."""
     with suppress(*DAMAGE):
-        data = json.loads(host.read_text(join(folder, "receipt.json")))
-
-        def optional(key: str, kind: type) -> Any:
-            return None if data.get(key) is None else kind(data[key])
-
-        return PastRun(
-            id=name_of(folder),
-            folder=folder,
-            state=RunState.KEPT if record and record.state is RunState.KEPT else "finished",
-            command=tuple(map(str, data["command"])),
-            started=float(data["started"]),
-            name=optional("name", str),
-            seconds=float(data["seconds"]),
-            status=optional("status", int),
-            stopped_by=optional("stopped_by", str),
-            peak_bytes=int(data["peak_bytes"]),
-            commit=optional("commit", str),
-            dirty=optional("dirty", bool),
-            residue=len(data["residue"]),
-        )
+        receipt = json.loads(host.read_text(join(folder, "receipt.json")))
+        derived = {
+            "id": name_of(folder),
+            "folder": folder,
+            "state": RunState.KEPT.value if record and record.state is RunState.KEPT else "finished",
+            "residue": len(receipt["residue"]),
+        }
+        return decode(receipt | derived, PastRun, required=("seconds", "peak_bytes"))
     return PastRun(record.id, folder, record.state, record.command, record.started) if record else None
 
 
 def _roots_file(state: str) -> JsonFile[list[str]]:
-    return JsonFile(
-        f"{state}/run-roots.json",
-        lambda data: [str(root) for root in data.get("roots", ())],
-        lambda roots: {"roots": roots[-_MOST_ROOTS:]},
-    )
+    return JsonFile(f"{state}/run-roots.json", list[str], key="roots", empty=[])

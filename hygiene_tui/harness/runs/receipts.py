@@ -1,23 +1,25 @@
-"""The receipt that a job leaves beside its evidence. Its fields are a released format."""
+"""The `receipt.json` that a run leaves beside its evidence. The field names here are its released keys."""
 
 import hashlib
-import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from hygiene_tui.actions.salvage import Uncommitted
 from hygiene_tui.core.facts.runs import Pin
 from hygiene_tui.core.tools.table import LOCKFILES
-from hygiene_tui.store.files import VERSION, write_atomically
+from hygiene_tui.store.files import write_atomically
+from hygiene_tui.store.json_files import encode, to_text
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
 
-_PATIENCE = 5  # seconds for which a job may wait to learn whether its tree is dirty
+_GIT_STATUS_TIMEOUT = 5  # seconds; the job waits for this before it starts
 
 
 @dataclass(frozen=True, slots=True)
 class Residue:
+    """One thing that a run left behind."""
+
     what: str
     where: str
     whose: str
@@ -55,7 +57,7 @@ class Receipt:
 
 
 def write_receipt(folder: str, receipt: Receipt) -> None:
-    text = json.dumps({"version": VERSION, **asdict(receipt)}, indent=2)
+    text = to_text(encode(receipt), indent=2)
     write_atomically(f"{folder}/receipt.json", text + "\n", follow=False)
 
 
@@ -70,12 +72,15 @@ class Provenance:
 
 def read_provenance(folder: str) -> Provenance:
     """Return the commit, tree state and lockfiles of the checkout around the folder; None where unknown."""
-    checkout, commit, dirty, hashes = git_files.checkout_around(folder), None, None, {}
+    checkout = git_files.checkout_around(folder)
+    commit, dirty, hashes = None, None, {}
     if checkout:
         with suppress(GitError):
             git = Git(checkout)
             commit = git.answer("rev-parse", "--verify", "HEAD") or None
-            dirty = bool(git.run("status", "--porcelain", "--ignore-submodules=dirty", timeout=_PATIENCE))
+            dirty = bool(
+                git.run("status", "--porcelain", "--ignore-submodules=dirty", timeout=_GIT_STATUS_TIMEOUT)
+            )
     for path in (f"{place}/{name}" for place in (checkout or folder, folder) for name in LOCKFILES):
         if os.path.isfile(path):
             with suppress(OSError), open(path, "rb") as file:

@@ -316,7 +316,7 @@ def test_launchd_keeps_the_output_too(home, tmp_path, records):
     assert "CRITICAL" in (records / "alert.log").read_text() and states()["alert"] == "ok"
 
 
-def test_an_earlier_releases_entries_work_and_are_not_called_failing(crontab, root, home):
+def test_entries_without_the_launcher_are_not_called_failing_and_install_replaces_them(crontab, root, home):
     configure(ROOMY, tasks=root)
     start = f"/usr/bin/env HOME={home} TMPDIR={os.environ['TMPDIR']} {sys.executable} -P -m hygiene_tui"
     write(
@@ -325,7 +325,7 @@ def test_an_earlier_releases_entries_work_and_are_not_called_failing(crontab, ro
         f"10 12 * * 1 {start} purge --yes # hygiene-schedule purge\n",
     )
     assert fire(crontab, "purge").returncode == 0 and not (root / "control/node_modules").exists()
-    assert (audited(), set(states(later=99 * DAY).values())) == (["unknown"] * 2, {"unrecorded"})
+    assert (audited(), set(states(later=99 * DAY).values())) == (["unknown"] * 2, {"waiting"})
     assert "`hygiene schedule install` updates it" in (shown := hygiene("schedule").stdout)
     assert "The next purge runs on Monday" in shown
     install()
