@@ -31,7 +31,7 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
 from hygiene_tui.features.pointed_at.offers import preview
 from hygiene_tui.features.usage import advice_text
 from hygiene_tui.features.usage.advice import Advice, advise
-from hygiene_tui.features.usage.git_stores import holdings
+from hygiene_tui.features.usage.git_stores import prunable_parts
 from hygiene_tui.features.usage.remedies import Remedy
 
 own_disk = pytest.mark.mounts(own_disk=True)
@@ -64,18 +64,18 @@ def advice_on_the_cause():
 def test_unreachable_objects_are_measured_and_the_command_frees_them(home):
     main = repository(home / "my web")
     commit(main, {"kept.bin": os.urandom(2 * MB)})
-    assert holdings(f"{main}/.git") == []
+    assert prunable_parts(f"{main}/.git") == []
     git(main, "add", write(main / "dump.bin", os.urandom(3 * MB)))
     git(main, "reset")
-    (found,) = holdings(f"{main}/.git")
+    (found,) = prunable_parts(f"{main}/.git")
     assert freed_by_the_command(found, main / ".git") == pytest.approx(found.size, rel=0.05)
-    assert "never committed" in found.loses and holdings(f"{main}/.git") == []
+    assert "never committed" in found.loses and prunable_parts(f"{main}/.git") == []
 
 
 def test_what_an_interrupted_fetch_left_is_no_history(home):
     left = write((main := repository(home / "web")) / ".git/objects/pack/tmp_pack_a1B2c3", 3 * MB)
     os.utime(left, (0, 0))
-    (found,) = holdings(f"{main}/.git")
+    (found,) = prunable_parts(f"{main}/.git")
     freed_by_the_command(found, main / ".git")
     assert (found.what[:10], left.exists()) == ("unfinished", False)
 
@@ -85,7 +85,7 @@ def test_checkpoint_refs_are_named_and_the_command_spares_every_other_ref(home, 
     main = repository(home / "web")
     for ref in (f"{prefix}/1", f"{prefix}/2", "refs/jj/keep/1", "refs/hygiene/checkpoint-fix"):
         snapshot_under(main, ref)
-    checkpoints, *others = holdings(f"{main}/.git")
+    checkpoints, *others = prunable_parts(f"{main}/.git")
     assert f"2 checkpoints under refs/{prefix.split('/')[1]}" in checkpoints.what
     assert [other.command for other in others] == ["", ""]
     assert freed_by_the_command(checkpoints, main / ".git") == pytest.approx(4 * MB, rel=0.05)
@@ -170,10 +170,10 @@ def test_expiring_the_reflogs_spares_each_stash(home):
     for _ in range(3):
         write(main / "app.js", os.urandom(2 * MB))
         git(main, "stash")
-    assert holdings(f"{main}/.git") == []
+    assert prunable_parts(f"{main}/.git") == []
     commit(main, {"dump.bin": os.urandom(3 * MB)}, days=0)
     git(main, "reset", "--hard", "HEAD~", days=0.001)
-    (found,) = holdings(f"{main}/.git")
+    (found,) = prunable_parts(f"{main}/.git")
     assert freed_by_the_command(found, main / ".git") == pytest.approx(3 * MB, rel=0.05)
     assert len(git(main, "stash", "list").splitlines()) == 3
 
@@ -185,7 +185,7 @@ def test_packed_objects_go_and_a_worktree_on_a_missing_disk_stays_registered(hom
     git(main, "repack", "-ad")
     (home / "usb").rename(home / "unplugged")
     age(main, 200)
-    (found,) = holdings(f"{main}/.git")
+    (found,) = prunable_parts(f"{main}/.git")
     assert freed_by_the_command(found, main / ".git") == pytest.approx(found.size, rel=0.05)
     assert str(tree) in git(main, "worktree", "list")
 
@@ -195,7 +195,7 @@ def test_packed_objects_go_and_a_worktree_on_a_missing_disk_stays_registered(hom
 )
 def test_a_copy_of_a_branch_is_no_checkpoint(home, ref):
     snapshot_under(main := repository(home / "web"), ref)
-    assert [found.command for found in holdings(f"{main}/.git")] == [""]
+    assert [found.command for found in prunable_parts(f"{main}/.git")] == [""]
 
 
 @pytest.mark.parametrize("option", ["--shared", "--filter=blob:none"])
@@ -207,7 +207,7 @@ def test_objects_that_lie_in_another_repository_are_not_counted(home, option):
         git(home, "clone", option, "--single-branch", main, "copy")
     else:
         git(home, "clone", option, f"file://{main}", "copy")
-    assert holdings(f"{home}/copy/.git") == []
+    assert prunable_parts(f"{home}/copy/.git") == []
 
 
 @own_disk
