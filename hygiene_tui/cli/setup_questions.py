@@ -9,8 +9,8 @@ from typing import TypeVar
 import click
 
 from hygiene_tui.cli import output
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError
+from hygiene_tui.core.roots import RootKind
 from hygiene_tui.features import desktop
 from hygiene_tui.features.init import offers, setup
 from hygiene_tui.features.init.offers import SetupOffer

@@ -12,9 +12,9 @@ from enum import IntEnum, auto
 from functools import cached_property
 from importlib import import_module
 
-from hygiene_tui.core.config.values import Root, RootContents
 from hygiene_tui.core.facts.unproven import Valuable
 from hygiene_tui.core.paths import join, name_of, relative, upwards
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules import file_rules
 
 
@@ -83,7 +83,7 @@ _SPOT_CHECKS = 6  # lines of a sample that show whether the rest are worth count
 
 def log_place(root: Root) -> LogPlace:
     """Return what sort of place a `logs` root is."""
-    if root.holds is RootContents.TRANSCRIPTS:
+    if root.behaviour.holds_transcripts:
         return LogPlace.TRANSCRIPTS
     return LogPlace.DEBUG_LOGS if root.preset else LogPlace.LOGS_ROOT
 

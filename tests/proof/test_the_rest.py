@@ -242,7 +242,7 @@ def test_a_worktrees_small_build_output_is_saved_and_its_copies_need_no_review(r
     main = layout(repository(tmp_path / "main", **{".gitignore": "dist\nmedia\n"}), copies)
     tree = layout(worktree(main, root / "tree"), copies | {"dist/app.js": "built"})
     changed = layout(worktree(main, root / "changed"), copies | {"media/249.db": "new"})
-    survives(root, changed, "review", Code.DATABASE, naming="media/249.db")
+    survives(root, changed, "review", Code.IGNORED_FILES, naming="media/249.db")
     assert not tree.exists() and restored(tree) >= {*copies, "dist/app.js"}
 
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hygiene_tui.core.config.values import Places, RootKind
+from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.paths import join, within
+from hygiene_tui.core.roots import RootKind
 from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.engine.discovery import likely_roots
 from hygiene_tui.features.init import manifests

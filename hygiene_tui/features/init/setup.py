@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config, Places, RootKind
+from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import UsageError
+from hygiene_tui.core.roots import BEHAVIOURS, RootKind
 from hygiene_tui.engine.scope import Scope, bare_scope, existing_folder, read_scope
 from hygiene_tui.features.init import offers
 from hygiene_tui.features.schedule import scheduling
@@ -21,12 +22,6 @@ from hygiene_tui.store import settings
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import find_repositories, shared_folders
 from hygiene_tui.system.volumes import read_mounts
-
-_WHAT_GOES = {
-    RootKind.TASKS: "scratch expires after 7 idle days; reports and logs stay",
-    RootKind.REPOS: "only idle, clean worktrees expire; branches stay",
-}
-
 
 _SHELL_OPERATOR = re.compile(r"(?:\|\|?|&&?|;)$|\d?>|<$")
 
@@ -134,7 +129,7 @@ def schedule_for(state: SetupState, answers: Answers) -> Proposal:
 
 
 def roots_lines(roots: Mapping[str, RootKind]) -> list[str]:
-    rows = [(path, _WHAT_GOES[kind]) for path, kind in roots.items()]
+    rows = [(path, BEHAVIOURS[kind].description) for path, kind in roots.items()]
     return [f"  {line}" for line in words.table(rows, "<<")] if rows else []
 
 
@@ -191,5 +186,5 @@ def closing_lines(state: SetupState, upcoming: Upcoming) -> Iterator[str]:
 
 
 def archive_lines(config: Config) -> Iterator[str]:
-    if any(root.kind is RootKind.TASKS and not root.archives for root in config.roots):
+    if any(root.behaviour.holds_tasks and not root.archives for root in config.roots):
         yield "  Archives over 50 MB stay, unless you set `archives = true` on their root."

@@ -3,7 +3,6 @@
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.sessions import Session, SessionKind
@@ -110,7 +109,7 @@ def _purge(context: Context, snapshot: Snapshot, cause: Cause, has_live_session:
     among = [item for item in snapshot.found.items if item.path not in snapshot.remembered]
     at_any_age = cause.kind is CauseKind.WORKTREES and not cause.rate
     if cause.kind is CauseKind.CONTAINERS:
-        inside = [item for item in among if item.root.kind is RootKind.SERVICE]
+        inside = [item for item in among if item.root.behaviour.is_service]
     elif cause.is_rest or cause.kind not in (CauseKind.FILE, CauseKind.FOLDER, CauseKind.WORKTREES):
         return None
     else:

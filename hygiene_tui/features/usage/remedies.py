@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.causes import culprit
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan
 from hygiene_tui.core.item import lost_with, ready
 from hygiene_tui.core.paths import name_of, overlap, within
 from hygiene_tui.core.policy.selection import freed_by
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan_only
