@@ -133,7 +133,7 @@ def test_the_demo_shows_every_kind_and_no_variable_leads_out_of_it(tmp_path, mon
         found = scan(context).found.items
     assert {item.kind for item in found} == {"files", "worktrees", "caches", "clones"}
     assert {Loss.LEAK, Loss.MERGED_WORKTREE} <= {item.loss for item in found}
-    assert all(item.path.startswith(scope.confined_to) for item in found)
+    assert all(item.path.startswith(scope.machine.top) for item in found)
 
 
 def test_headless_commands_import_no_heavy_library(root):

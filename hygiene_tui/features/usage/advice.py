@@ -1,12 +1,13 @@
 """What a person can do about a cause. Each step is offered only after a dry run of it."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan, Measure
+from hygiene_tui.core.facts.world import ANY_AGE
 from hygiene_tui.core.item import outermost
 from hygiene_tui.core.paths import PathSet, overlap, within
 from hygiene_tui.core.policy.guards import ACTIVE_FOR
@@ -14,7 +15,7 @@ from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.engine.scan import read_sessions, scan_only
+from hygiene_tui.engine.scan import read_sessions, scan, touching
 from hygiene_tui.features import processes
 from hygiene_tui.features.pointed_at import files, offers
 from hygiene_tui.features.pointed_at.files import Emptying
@@ -39,9 +40,9 @@ class Advice:
     overseers: tuple[Session, ...] = ()  # those that may still need a cause's new worktrees
 
 
-def advise(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Advice:
+def advise(context: Context, snapshot: Snapshot, disk: DiskScan, cause: Cause) -> Advice:
     """Return what can be done about the cause. It only reads, and may take seconds."""
-    explanation = remedy(context, snapshot, scan, cause)
+    explanation = remedy(context, snapshot, disk, cause)
     writing = (
         Writing(explanation.readers, is_certain=True)
         if explanation.readers
@@ -117,8 +118,7 @@ def _purge(context: Context, snapshot: Snapshot, cause: Cause, has_live_session:
         places = PathSet(paths)
         if at_any_age:
             units = [item.scan_unit for item in among if places.above(item.path)]
-            with closing(context.at_any_age()) as ageless:
-                among = list(scan_only(ageless, paths, units))
+            among = list(scan(context, only=touching(paths, units), age_limit=ANY_AGE).found.items)
         inside = [item for item in among if places.above(item.path)]
     if at_any_age:  # only what a new checkout and a new install bring back
         inside = [item for item in inside if item.way_back]

@@ -3,20 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 from hygiene_tui.core import words
 from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan
+from hygiene_tui.core.facts.world import ANY_AGE
 from hygiene_tui.core.item import lost_with, ready
 from hygiene_tui.core.paths import name_of, overlap, within
 from hygiene_tui.core.policy.selection import freed_by
 from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.scan import scan_only
+from hygiene_tui.engine.scan import scan, touching
 from hygiene_tui.features.usage import git_stores
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.write_ahead_logs import pinning_readers
@@ -35,12 +35,12 @@ class Remedy:
     is_store: bool = False  # so only git may delete from it
 
 
-def remedy(context: Context, snapshot: Snapshot, scan: DiskScan, cause: Cause) -> Remedy:
+def remedy(context: Context, snapshot: Snapshot, disk: DiskScan, cause: Cause) -> Remedy:
     """Return what holds the cause. It only reads. With nothing to say, the remedy has no lines."""
     if cause.kind not in (CauseKind.FILE, CauseKind.FOLDER):
         return Remedy(())
-    if stores := git_stores.stores_of(cause, scan):
-        return _of_stores(stores, cause, snapshot, scan.free)
+    if stores := git_stores.stores_of(cause, disk):
+        return _of_stores(stores, cause, snapshot, disk.free)
     if cause.kind is CauseKind.FILE:
         return _of_write_ahead_log(cause.path) if cause.path.endswith("-wal") else Remedy(())
     return Remedy(tuple(_temp_root(context, snapshot, cause)))
@@ -122,8 +122,8 @@ def _temp_root(context: Context, snapshot: Snapshot, cause: Cause) -> Iterator[s
     if is_covered or not (in_temp or _TEMP_FILE.fullmatch(alike.pattern)):
         return
     root = Root(cause.path, RootKind.TEMP, match=(alike.glob,))
-    with closing(context.at_any_age(root)) as trial:
-        taken = ready(item for item in scan_only(trial, [cause.path]) if item.root == root)
+    dry_run = scan(context, only=touching([cause.path]), age_limit=ANY_AGE, extra_roots=[root])
+    taken = ready(item for item in dry_run.found.items if item.root == root)
     if 2 * freed_by(taken) >= alike.size:  # small files are saved, which frees nothing
         path, glob = (json.dumps(text, ensure_ascii=False) for text in (cause.path, alike.glob))
         yield f'If they are leftovers, a root can take them: path = {path}, kind = "temp", match = [{glob}]'
