@@ -1,4 +1,4 @@
-"""Failures that a person can mend. Each message is one line: the cause, then the fix."""
+"""The errors that are shown to a person. Each message is one line: the cause, then the fix."""
 
 
 class HygieneError(Exception):
@@ -26,4 +26,4 @@ def cause(error: BaseException) -> str:
 def cause_and_file(error: BaseException) -> str:
     """As `cause`, with the file that an OSError names."""
     file = getattr(error, "filename", None)
-    return cause(error) + (f" ({file})" if isinstance(file, str) else "")
+    return f"{cause(error)} ({file})" if isinstance(file, str) else cause(error)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 FEWEST = 20  # names that make a group
-_SAMPLE = 500  # names from which a pattern is worded
+_SAMPLE = 500  # names from which a pattern is made
 _VARYING = re.compile(r"((?<![0-9A-Za-z])(?:[A-Za-z]*[0-9][0-9A-Za-z]*|[a-fA-F]{4,}(?![0-9A-Za-z])))")
 _HEX = re.compile(r"[0-9a-fA-F]+").fullmatch
 _WORD_AND_NUMBER = re.compile(r"([A-Za-z]+)[0-9]+").fullmatch
@@ -19,20 +19,23 @@ def look_alikes(names: Sequence[str]) -> list[Group]:
     """Return the groups of at least FEWEST names. No name is in two."""
     if len(names) < FEWEST:
         return []
-    numbered = _crowds(names, lambda name: _VARYING.sub("/", name))
-    # A hash or a counter is settled. A random word may be only those of a family that have a digit.
-    groups = [_worded(members) for members in numbered]
+    numbered = _grouped_by(names, lambda name: _VARYING.sub("/", name))
+    # Counters and hashes come first. A group of random words is dropped here: it has only those with a digit.
+    groups = [_with_pattern(members) for members in numbered]
     groups = [group for group in groups if "<random>" not in group[0]]
+    # Then the random endings that temp files get.
     for split in _RANDOM_ENDS:
-        for members in _crowds(_others(names, groups), lambda name: _without_end(split(name))):  # noqa: B023
+        for members in _grouped_by(_others(names, groups), lambda name: _without_end(split(name))):  # noqa: B023
             ends = [match for name in members[:_SAMPLE] if (match := split(name))]
             if _are_random([match[2] for match in ends]):
                 start, extension = ends[0][1], ends[0][3] or ""
                 glob = _escaped(start) + "?" * len(ends[0][2]) + extension
                 groups.append((f"{start}<random>{extension}", glob, members))
     # Any other word with a digit in it is random only if all are as long as each other.
-    last = _crowds(_others(names, groups), lambda name: _VARYING.sub(lambda word: "/" * len(word[0]), name))
-    return groups + [_worded(members) for members in last]
+    last = _grouped_by(
+        _others(names, groups), lambda name: _VARYING.sub(lambda word: "/" * len(word[0]), name)
+    )
+    return groups + [_with_pattern(members) for members in last]
 
 
 def _others(names: Sequence[str], groups: Sequence[Group]) -> Sequence[str]:
@@ -40,7 +43,7 @@ def _others(names: Sequence[str], groups: Sequence[Group]) -> Sequence[str]:
     return [name for name in names if name not in taken] if taken else names
 
 
-def _crowds(names: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+def _grouped_by(names: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
     by_key: dict[str, list[str]] = {}
     for name in names:
         by_key.setdefault(key(name), []).append(name)
@@ -53,11 +56,11 @@ def _without_end(match: re.Match[str] | None) -> str:
 
 def _are_random(words: Sequence[str]) -> bool:
     """Whether every position varies widely, and most have a digit or a capital, as no real words do."""
-    odd = sum(not (word.isalpha() and word.islower()) for word in words)
-    return 2 * odd > len(words) and all(len(set(column)) >= 8 for column in zip(*words, strict=True))
+    odd = [word for word in words if not (word.isalpha() and word.islower())]
+    return 2 * len(odd) > len(words) and all(len(set(column)) >= 8 for column in zip(*words, strict=True))
 
 
-def _worded(members: list[str]) -> Group:
+def _with_pattern(members: list[str]) -> Group:
     sample = members[:: max(1, len(members) // _SAMPLE)]
     pattern = glob = ""
     for column in zip(*map(_VARYING.split, sample), strict=True):

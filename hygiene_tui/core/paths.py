@@ -1,4 +1,4 @@
-"""Questions about absolute, normalised paths that need no disk."""
+"""String operations on absolute, normalised paths, and on globs. None of them reads the disk."""
 
 import fnmatch
 import re
@@ -26,8 +26,9 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder if folder == "/" else f"{folder}/")
 
 
-def overlap(one: str, other: str) -> bool:
-    return within(one, other) or within(other, one)
+def overlap(first: str, second: str) -> bool:
+    """Whether either path is within the other."""
+    return within(first, second) or within(second, first)
 
 
 def relative(path: str, folder: str) -> str:
@@ -68,8 +69,11 @@ def shallow_first(top: str, most: int) -> Iterator[tuple[str, int, list[str]]]:
     Each comes with its depth, and with a list in which the caller puts the folders to enter from there.
     """
     waiting = deque([(top, 0)])
-    while waiting and (most := most - 1) >= 0:
-        (folder, depth), enter = waiting.popleft(), list[str]()
+    for _ in range(most):
+        if not waiting:
+            return
+        folder, depth = waiting.popleft()
+        enter: list[str] = []
         yield folder, depth, enter
         waiting += ((path, depth + 1) for path in enter)
 
@@ -92,16 +96,17 @@ class PathSet:
         if not self._members:
             return []
         prefix = join(path, "")
-        # "0" is the character after "/".
-        inside = self._sorted[
-            bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix[:-1] + "0")
-        ]
+        start = bisect_left(self._sorted, prefix)
+        end = bisect_left(self._sorted, prefix[:-1] + "0")  # "0" is the character after "/"
+        inside = self._sorted[start:end]
         return [path, *inside] if path in self._members and path != "/" else inside
 
     def touching(self, path: str) -> str | None:
+        """A member that is the path, holds it or lies in it."""
         return self.above(path) or next(iter(self.below(path)), None)
 
     def is_outermost(self, path: str) -> bool:
+        """Whether no other member holds the path."""
         return not self._members or path == "/" or "/" not in path or self.above(parent(path)) is None
 
 
@@ -117,7 +122,7 @@ def readings_of_glob(glob: str) -> list[str]:
 def rest_of_glob(glob: str, folder: str) -> Iterator[str]:
     """Globs for what may follow `folder` in a match. An empty one stands for all of the folder."""
     for reading in readings_of_glob(glob):
-        if any(fnmatch.fnmatchcase(each, reading) for each in upwards(folder)):
+        if any(fnmatch.fnmatchcase(outer, reading) for outer in upwards(folder)):
             yield ""
             continue
         for token in _GLOB_TOKEN.finditer(reading):

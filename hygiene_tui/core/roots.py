@@ -142,6 +142,7 @@ BEHAVIOURS = {
     RootKind.SERVICE: Behaviour(
         description="a container engine, which is asked what it holds",
         split=Split.WHOLE,
+        finds_scratch=False,
         finds_references=False,
         shows_tasks=False,
         is_service=True,

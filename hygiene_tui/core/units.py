@@ -1,10 +1,11 @@
-"""Sizes and ages as people write them."""
+"""Units of size and time, and parsers for amounts such as `1.5GB` and `7d`."""
 
 import re
 from collections.abc import Mapping
 
 from hygiene_tui.core.errors import UsageError
 
+BLOCK = 512  # bytes in each of a file's `st_blocks`
 MB = 10**6
 GB = 10**9
 MINUTE = 60
@@ -32,14 +33,14 @@ _AMOUNT = re.compile(r"\s*([0-9]{0,18})(?:\.([0-9]{1,18}))?\s*([a-z]*)\s*")
 
 def parse_size(text: object) -> int:
     """Return bytes, or raise UsageError. `GB` is decimal, as in `df -H`; `GiB` is binary."""
-    top, bottom = _read(text, _SIZES, "size", '"100GB" or "1.5TiB"')
-    return top // bottom
+    numerator, denominator = _fraction(text, _SIZES, "size", '"100GB" or "1.5TiB"')
+    return numerator // denominator
 
 
 def parse_age(text: object) -> float:
     """Return seconds, or raise UsageError."""
-    top, bottom = _read(text, _AGES, "age", '"7d", "12h" or "30min"')
-    return top / bottom
+    numerator, denominator = _fraction(text, _AGES, "age", '"7d", "12h" or "30min"')
+    return numerator / denominator
 
 
 def parse_limit(text: object) -> float:
@@ -50,8 +51,8 @@ def parse_limit(text: object) -> float:
     return seconds
 
 
-def _read(text: object, units: Mapping[str, int], what: str, examples: str) -> tuple[int, int]:
-    """The amount as an exact fraction, so that 1.1GB is not a byte short."""
+def _fraction(text: object, units: Mapping[str, int], what: str, examples: str) -> tuple[int, int]:
+    """Return the amount as an exact fraction, so that 1.1GB is not a byte short."""
     shown = repr(text)[:40]
     match = _AMOUNT.fullmatch(str(text).lower())
     if not match or not (match[1] or match[2]):

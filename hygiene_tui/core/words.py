@@ -1,4 +1,4 @@
-"""Numbers and untrusted names as text."""
+"""Format sizes, durations, commands, tables and untrusted names as text that is safe to print."""
 
 import os
 import shlex
@@ -19,7 +19,7 @@ def size(count: float) -> str:
 
 
 def signed_size(count: float) -> str:
-    return ("+" if count > 0 else "") + size(count)
+    return f"+{size(count)}" if count > 0 else size(count)
 
 
 def rate(per_second: float) -> str:
@@ -31,19 +31,24 @@ def rate(per_second: float) -> str:
 
 def span(seconds: float) -> str:
     """Return a duration, rounded down so that nothing looks older than it is."""
-    for least, unit, name in ((DAY, DAY, "d"), (HOUR, HOUR, "h"), (MINUTE, MINUTE, "min")):
-        if seconds >= least:
+    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
+        if seconds >= unit:
             return f"{int(seconds // unit)} {name}"
     return f"{max(0, int(seconds))} s"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return "1 file" or "2,000 files"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
+    """Return "a, b, c and 5 more"."""
+    shown = ", ".join(names[:most])
     rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+    return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
 def printable(text: str) -> str:
@@ -80,16 +85,19 @@ def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
     """Return aligned lines. `align` has a < or > for each column."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
-    return [
-        "  "
-        + "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True) if width
-        ).rstrip()
-        for row in cells
-    ]
+    lines = []
+    for row in cells:
+        columns = zip(row, align, widths, strict=True)
+        padded = (f"{cell:{side}{width}}" for cell, side, width in columns if width)
+        lines.append("  " + "  ".join(padded).rstrip())
+    return lines
 
 
 def deal_lines(wanted: Sequence[int], room: int) -> list[int]:
-    """Deal the lines out in turn, until each table has what it wants or none is left."""
-    turns = [at for turn in range(room) for at, lines in enumerate(wanted) if lines > turn]
-    return [turns[:room].count(at) for at in range(len(wanted))]
+    """Share `room` lines among tables, one each in turn, until each has what it wants or none is left."""
+    given = [0] * len(wanted)
+    for _ in range(room):
+        short = [index for index, lines in enumerate(wanted) if given[index] < lines]
+        if short:
+            given[min(short, key=lambda index: given[index])] += 1
+    return given

@@ -1,1 +1,1 @@
-"""The kinds of candidate, one folder each. `table.py` lists them, and `kind.py` is their interface."""
+"""The kinds of item, such as files or worktrees. `table.py` lists them, and `kind.py` is their interface."""

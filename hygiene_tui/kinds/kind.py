@@ -1,4 +1,4 @@
-"""The interface of a kind of candidate."""
+"""The interface that each kind of item implements: find its roots, read, judge, and name removal steps."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.walk import UnitFacts
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Root
@@ -35,7 +36,9 @@ class Kind(ABC, Generic[OwnFacts]):
 
     name: str  # also its module, and `kind` in JSON
 
-    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+    def roots(
+        self, places: Places, config: Config, discovers: bool, age_limit: AgeLimit = AS_CONFIGURED
+    ) -> Iterable[Root]:
         """Return the roots that it needs besides the declared ones. `discovers` is False under `--config`."""
         return ()
 

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, parent
@@ -26,20 +26,24 @@ TEMP_LIMIT = 30 * DAY
 class Shelves(Kind[tuple[Shelf, ...]]):
     name = KIND
 
-    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+    def roots(
+        self, places: Places, config: Config, discovers: bool, age_limit: AgeLimit = AS_CONFIGURED
+    ) -> Iterable[Root]:
         folder = os.path.realpath(shelves.shelves_folder(places.state))
         return [tool_root(folder, RootKind.CACHE, KIND)] if os.path.isdir(folder) else []
 
     def read(self, request: ReadRequest) -> tuple[Shelf, ...]:
         """Return the shelves that purges made. What `shelve` saved is a person's, and is never offered."""
-        root, found = request.walked.scan_unit.root, []
+        root = request.walked.scan_unit.root
         if not root.behaviour.is_cache or root.preset != KIND:
             return ()
         if request.only and parent(request.only) == root.path:
-            with suppress(HygieneError):
+            try:
                 found = [shelves.read_shelf(request.only)]
+            except HygieneError:
+                return ()
         else:
-            found = shelves.read_folder(root.path)[0]
+            found, _ = shelves.read_folder(root.path)
         return tuple(shelf for shelf in found if not shelf.whole)
 
     def judge(

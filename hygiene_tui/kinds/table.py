@@ -1,4 +1,4 @@
-"""Every kind of candidate. To add one, add its module and a line here."""
+"""The list of every kind of item. To add one, add its module and a line here."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Where each cache of the catalogue may be."""
+"""Turn the places in a `Cache` entry, such as `$PIP_CACHE_DIR` or `%cache/pip`, into paths."""
 
 import glob
 import os
@@ -20,23 +20,29 @@ def possible_places(cache: Cache, places: Places) -> Iterator[str]:
             yield from _below(places.cache, rest)
         elif start.startswith("$"):
             value = places.env.get(start[1:], "")
-            # Go uses the first of a list.
-            value = value.partition(":")[0] if start == "$GOPATH" else value
-            value = places.home + value[1:] if value.startswith("~/") else value
+            if start == "$GOPATH":  # Go uses the first of a list
+                value = value.partition(":")[0]
+            if value.startswith("~/"):
+                value = places.home + value[1:]
             if value.startswith("/"):
                 yield from _below(value, rest)
     yield from usual_places(cache, places.home)
 
 
 def usual_places(cache: Cache, home: str) -> Iterator[str]:
-    cache_folders = (".cache", "Library/Caches") if host.MACOS else (".cache",)
-    for place in (*cache.places, *(cache.macos_places if host.MACOS else ())):
+    """Yield where the cache is when no variable moves it."""
+    places, cache_folders = list(cache.places), [".cache"]
+    if host.MACOS and cache.macos_places:
+        # Not `Library/Caches` too: `yarn` and `Yarn` are one folder, with the spelling of the macOS place.
+        places += cache.macos_places
+    elif host.MACOS:
+        cache_folders.append("Library/Caches")
+    for place in places:
         start, _, rest = place.partition("/")
         if start == "~":
             yield from _below(home, rest)
-        # On macOS `yarn` and `Yarn` are one folder, which has the spelling of the macOS place.
         elif start == "%cache":
-            for folder in cache_folders[:1] if cache.macos_places else cache_folders:
+            for folder in cache_folders:
                 yield from _below(join(home, folder), rest)
         elif not start and is_the_accounts(home):
             yield from _below("/", rest)

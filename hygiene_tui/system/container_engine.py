@@ -1,4 +1,4 @@
-"""Ask a container engine what it holds."""
+"""Ask Docker or Podman, through its API, for its images, build cache and volumes."""
 
 import hashlib
 import json
@@ -19,11 +19,14 @@ from hygiene_tui.system import host
 
 TIMEOUT = 5
 _SIZING_TIMEOUT = 20  # the engine walks every volume
-_USAGE_BY_TYPE, _RECORDS_PULLS = (1, 52), (1, 53)  # API versions
+# The API versions that first do these.
+_USAGE_BY_TYPE = (1, 52)
+_RECORDS_PULLS = (1, 53)
 _CLASSIC_DRIVERS = ("overlay2", "overlay", "fuse-overlayfs", "btrfs", "zfs", "vfs", "aufs", "devicemapper")
 _PULLS_FRESH_FOR = 600
 _DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
-_PROJECT, _PROJECT_FOLDER = "com.docker.compose.project", "com.docker.compose.project.working_dir"
+_PROJECT = "com.docker.compose.project"
+_PROJECT_FOLDER = "com.docker.compose.project.working_dir"
 _INSTRUCTION = re.compile(r"#\(nop\) (?!ADD file:\w+ in /$)")  # but not the one that `podman import` writes
 
 _Json = dict[str, Any]
@@ -79,7 +82,8 @@ def read_contents(sizes: bool = True) -> EngineContents:
         with connection(_SIZING_TIMEOUT if sizes else TIMEOUT) as client:
             info, containers = client.info(), client.containers(all=True)
             objects = _images(client, info, containers, sizes)
-            objects += _cache_and_volumes(client, containers) if sizes else []
+            if sizes:
+                objects += _cache_and_volumes(client, containers)
             folders = {
                 _label(container, _PROJECT): _label(container, _PROJECT_FOLDER) for container in containers
             }
@@ -114,7 +118,10 @@ def _label(labelled: _Json, name: str) -> str:
 
 def _in_words(containers: Sequence[_Json]) -> str:
     names = sorted((container.get("Names") or [container["Id"]])[0].lstrip("/") for container in containers)
-    return f"the container{'s' * (len(names) > 1)} {words.some(names)}" if names else ""
+    if not names:
+        return ""
+    noun = "container" if len(names) == 1 else "containers"
+    return f"the {noun} {words.some(names)}"
 
 
 def _references(image: _Json, field: str) -> list[str]:
@@ -125,7 +132,8 @@ def _names(image: _Json) -> tuple[str, ...]:
     """Return its tags, and each digest that would still name it once those have gone."""
     tags = _references(image, "RepoTags")
     tagged = set(map(repository_of, tags))
-    return (*tags, *(it for it in _references(image, "RepoDigests") if repository_of(it) not in tagged))
+    digests = _references(image, "RepoDigests")
+    return (*tags, *(digest for digest in digests if repository_of(digest) not in tagged))
 
 
 def _images(client: Any, info: _Json, containers: Sequence[_Json], sizes: bool) -> list[EngineObject]:
@@ -180,14 +188,14 @@ def _layers_of(client: Any, image: _Json) -> tuple[Layer, ...]:
     if key not in _layers:
         try:
             digests = (client.inspect_image(image["Id"]).get("RootFS") or {}).get("Layers") or []
-            found = tuple(_sized(digests, client.history(image["Id"]) if digests else []))
+            found = tuple(_layers_in_history(digests, client.history(image["Id"]) if digests else []))
         except APIError:  # removed since the listing
             return ()
         _layers[key] = found if sum(layer.size for layer in found) <= image["Size"] else ()
     return _layers[key]
 
 
-def _sized(digests: Sequence[str], history: Sequence[_Json]) -> Iterator[Layer]:
+def _layers_in_history(digests: Sequence[str], history: Sequence[_Json]) -> Iterator[Layer]:
     """Yield a layer for each step of the history that added bytes. Two are one if all below them is."""
     chain, below, is_exact = hashlib.sha256(), iter(digests), True
     for step in reversed(history):
@@ -247,22 +255,24 @@ def _cache_and_volumes(client: Any, containers: Sequence[_Json]) -> list[EngineO
     else:
         usage = client.df()
     return [
-        *map(_cache, _listed(usage, "BuildCache", "BuildCacheUsage")),
+        *map(_cache_record, _listed(usage, "BuildCache", "BuildCacheUsage")),
         # Docker's changelog has the plural, and its code the singular.
-        *(_volume(each, containers) for each in _listed(usage, "Volumes", "VolumeUsage", "VolumesUsage")),
+        *(_volume(volume, containers) for volume in _listed(usage, "Volumes", "VolumeUsage", "VolumesUsage")),
     ]
 
 
 def _listed(usage: _Json, old_field: str, *new_fields: str) -> list[_Json]:
-    lists = (*((usage.get(field) or {}).get("Items") for field in new_fields), usage.get(old_field))
-    return next(filter(None, lists), [])
+    for field in new_fields:
+        if rows := (usage.get(field) or {}).get("Items"):
+            return list(rows)
+    return list(usage.get(old_field) or ())
 
 
 def _speaks(client: Any, api_version: tuple[int, int]) -> bool:
     return tuple(map(int, client.api_version.split("."))) >= api_version
 
 
-def _cache(record: _Json) -> EngineObject:
+def _cache_record(record: _Json) -> EngineObject:
     # `Parent` gave way to a list in API 1.42, whose key Docker spells with a leading space.
     parents = record.get(" Parents") or record.get("Parents") or [record.get("Parent")]
     return EngineObject(
@@ -272,7 +282,7 @@ def _cache(record: _Json) -> EngineObject:
         user="a build" if record.get("InUse") else "",
         last_used=datetime.fromisoformat(record.get("LastUsedAt") or record["CreatedAt"]).timestamp(),
         created=int(datetime.fromisoformat(record["CreatedAt"]).timestamp()),
-        parents=tuple(filter(None, parents)),
+        parents=tuple(parent for parent in parents if parent),
         is_in_an_image=bool(record.get("Shared")),
     )
 
@@ -282,7 +292,7 @@ def _volume(volume: _Json, containers: Sequence[_Json]) -> EngineObject:
     users = [
         container
         for container in containers
-        if any(it.get("Name") == name for it in container.get("Mounts") or ())
+        if any(mount.get("Name") == name for mount in container.get("Mounts") or ())
     ]
     return EngineObject(
         type=ObjectType.VOLUME,
@@ -323,5 +333,5 @@ def _read_text(path: str, *keys: str) -> str:
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except (OSError, ValueError, AttributeError, RecursionError) as error:
-        raise HygieneError(f"cannot read {path}: {cause(error)}; mend it, or set DOCKER_HOST") from None
+        raise HygieneError(f"cannot read {path}: {cause(error)}; fix it, or set DOCKER_HOST") from None
     return str(value or "")

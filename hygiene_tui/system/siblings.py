@@ -1,4 +1,4 @@
-"""Say whether a folder that is named as a cause is mostly one family of look-alike names."""
+"""Find out whether a folder that grew is mostly files or folders with look-alike names, and size those."""
 
 import os
 import re

@@ -1,1 +1,1 @@
-"""The configuration: its values, its reader and the agent presets."""
+"""The configuration: its values, and the reader of `config.toml`."""

@@ -1,4 +1,4 @@
-"""The configuration as values, and the age limits that follow from it."""
+"""The configuration as values, and the folders that the environment gives us."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -15,9 +15,7 @@ from hygiene_tui.core.roots import tool_root as tool_root
 from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import DAY, HOUR
 
-RUN_SCRATCH_LIMIT = 2 * DAY
 _WORKTREE_LIMIT = 14 * DAY
-_CONTAINER_LIMIT = 7 * DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +38,8 @@ class Places:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """What `config.toml` says. `reader.py` maps its keys to these fields."""
+
     roots: tuple[Root, ...] = ()
     protect: tuple[str, ...] = ()
     low: int | None = None
@@ -61,9 +61,6 @@ class Config:
     older_than: float | None = None  # `--older-than`, which replaces every limit
     for_guard: bool = False  # `guard_min_idle` replaces each limit that the person did not write
 
-    def limit(self, root: Root) -> float:
-        return self._in_force(root.age_limit, *self._ages_written_for(root))
-
     def worktree_limit(self, root: Root, merged: bool) -> float:
         usual = _WORKTREE_LIMIT if self.worktree_age is None else self.worktree_age
         if root.max_age is not None:
@@ -73,10 +70,6 @@ class Config:
         if merged_age is not None:
             usual = min(usual, merged_age)
         return self._in_force(usual, self.worktree_age, merged_age, *self._ages_written_for(root))
-
-    def container_limit(self) -> float:
-        usual = _CONTAINER_LIMIT if self.container_age is None else self.container_age
-        return self._in_force(usual, self.container_age)
 
     def _in_force(self, usual: float, *written: float | None) -> float:
         """Return the limit for this command. `written` are the settings that bear on the `usual` one."""

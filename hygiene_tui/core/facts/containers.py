@@ -1,4 +1,4 @@
-"""What a container engine holds."""
+"""What a container engine holds, as values: its images with their layers, build cache and volumes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,1 +1,1 @@
-"""The guards that every kind shares, and planning."""
+"""The decisions: what objects to a deletion or a signal, what is saved first, and what a plan takes."""

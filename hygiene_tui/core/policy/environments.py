@@ -1,4 +1,4 @@
-"""Which installed environments hold nothing of a person's, whether or not git ignores them."""
+"""Find the installed environments that hold nothing of a person's, whether or not git ignores them."""
 
 from collections.abc import Sequence
 
@@ -18,8 +18,10 @@ def is_environment(rule: Rule | None) -> bool:
 def wholly_proven(parts: Sequence[MeasuredPath]) -> PathSet:
     """Return the environments in which each file is proven, or is its tool's record, which is saved."""
     environments = [part.path for part in parts if part.is_folder and is_environment(part.rule)]
-    doubtful = PathSet(part.path for part in parts if environments and not _is_proven(part))
-    return PathSet(path for path in environments if not doubtful.below(path))
+    if not environments:
+        return PathSet()
+    unproven = PathSet(part.path for part in parts if not _is_proven(part))
+    return PathSet(path for path in environments if not unproven.below(path))
 
 
 def _is_of_packages(proof: Proof) -> bool:

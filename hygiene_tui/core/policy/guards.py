@@ -1,18 +1,73 @@
-"""Objections that any item can get: for its age, its users, its shelves, and what the walk saw in it."""
+"""The age limits, and the objections that any item can get: for its age, its users and what is in it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
+from hygiene_tui.core.facts.world import AgeLimit
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, relative, within
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.saving import Shelf
-from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.units import DAY, MINUTE
 
 ACTIVE_FOR = 10 * MINUTE
 CLOCK_SKEW = 2 * MINUTE
+# The defaults for roots are in `core/roots.py`.
+_WORKTREE_LIMIT = 14 * DAY
+_CONTAINER_LIMIT = 7 * DAY
+_RUN_SCRATCH_LIMIT = 2 * DAY
+
+
+@dataclass(frozen=True, slots=True)
+class IdleLimits:
+    """The seconds for which each sort of item must be idle: as configured, or as this command asks."""
+
+    config: Config
+    requested: AgeLimit
+
+    def for_root(self, root: Root) -> float:
+        return self._in_force(root.age_limit, *self._written_for(root))
+
+    def for_worktree(self, root: Root, merged: bool) -> float:
+        config = self.config
+        limit = _WORKTREE_LIMIT if config.worktree_age is None else config.worktree_age
+        if root.max_age is not None:
+            # A `repos` root has no other limit to set. Elsewhere a short one is meant for scratch alone.
+            limit = root.max_age if root.behaviour.holds_repositories else max(root.max_age, limit)
+        merged_age = config.merged_worktree_age if merged else None
+        if merged_age is not None:
+            limit = min(limit, merged_age)
+        return self._in_force(limit, config.worktree_age, merged_age, *self._written_for(root))
+
+    def for_containers(self) -> float:
+        written = self.config.container_age
+        return self._in_force(_CONTAINER_LIMIT if written is None else written, written)
+
+    def for_caches(self) -> float | None:
+        """Return None if caches never expire. `--older-than` replaces the limit, but does not opt in."""
+        written = self.config.cache_age
+        return None if written is None else self._in_force(written, written)
+
+    def for_run_scratch(self) -> float:
+        older_than = self.requested.older_than
+        return _RUN_SCRATCH_LIMIT if older_than is None else older_than
+
+    def _in_force(self, configured: float, *written: float | None) -> float:
+        """Return the limit for this command. `written` are the settings that bear on the `configured` one."""
+        if self.requested.older_than is not None:
+            return self.requested.older_than
+        if self.requested.for_guard and all(age is None for age in written):
+            return self.config.guard_min_idle
+        return configured
+
+    def _written_for(self, root: Root) -> list[float | None]:
+        # Of two roots at one path, the one that is kept may be the one with no `max_age`.
+        declared = self.requested.declared_roots or self.config.roots
+        return [root.max_age, *(other.max_age for other in declared if other.path == root.path)]
 
 
 def age_objections(newest: float, limit: float, now: float) -> Iterator[Objection]:

@@ -1,1 +1,1 @@
-"""What names and places say about a folder or a file."""
+"""What can be told about a folder or a file from its name and its path alone."""

@@ -1,4 +1,4 @@
-"""What a single file's name says: an archive, a dump, a database, or something that no build brings back."""
+"""Recognise a file by its name: an archive, a dump, a database, a key, a document or a source."""
 
 import re
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ _DUMP = re.compile(rf"\.(?:dump|pgdump|pg_dump|rdb|bson){_PACKED}$|dump.*\.(?:sq
 
 
 def any_word(words: str) -> re.Pattern[str]:
+    """Return a pattern for any of these `|`-separated words, or its plural, as a whole word."""
     return re.compile(rf"(?<![a-z])(?:{words})s?(?![a-z])")
 
 
@@ -58,14 +59,18 @@ _NAMES = {
     Valuable.DATABASE: "|".join(DATA_FOLDER_MARKERS),
     Valuable.PRECIOUS: r"(?:pytorch|adapter)_model[^\0]*\.bin|model[^\0]*\.pkl",
 }
-_VALUABLES = {
-    valuable: re.compile(
-        rf"\.(?i:{ending})$"
-        + (rf"|^(?:{_NAMES[valuable]})$" if valuable in _NAMES else "")
-        + (r"|keypair\.json$" if valuable is Valuable.KEY else "")
-    )
-    for valuable, ending in _ENDINGS.items()
-}
+
+
+def _name_pattern(valuable: Valuable) -> re.Pattern[str]:
+    choices = [rf"\.(?i:{_ENDINGS[valuable]})$"]
+    if valuable in _NAMES:
+        choices.append(rf"^(?:{_NAMES[valuable]})$")
+    if valuable is Valuable.KEY:
+        choices.append(r"keypair\.json$")
+    return re.compile("|".join(choices))
+
+
+_VALUABLES = {valuable: _name_pattern(valuable) for valuable in _ENDINGS}
 # Each starts with a literal, which makes searching a whole listing quick.
 _VALUABLE_ENDING = re.compile(rf"\.(?i:{'|'.join(_ENDINGS.values())})(?![^\0])")
 _VALUABLE_NAME = re.compile(rf"\0(?:{'|'.join(_NAMES.values())})(?![^\0])")
@@ -116,7 +121,8 @@ def speaks_of_data(name: str) -> bool:
 
 
 def as_words(path: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", path).lower()  # testResults is two words
+    """Return the path in lower case, with `testResults` as `test-results`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", path).lower()
 
 
 def may_hold_valuables(listing: str) -> bool:
@@ -141,6 +147,7 @@ def is_evidence(name: str) -> bool:
 
 
 def is_authored(name: str) -> bool:
+    """Whether the name is that of a document or a source file."""
     return bool(_DOCUMENT.search(name)) or is_source(name)
 
 

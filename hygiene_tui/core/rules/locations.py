@@ -1,4 +1,4 @@
-"""What a path's place says: it is part of an installed program, of a source tree, or of version control."""
+"""Recognise from a path that it is part of an installed program, a source tree or a repository's store."""
 
 import re
 
@@ -107,4 +107,5 @@ def is_named_for_code(name: str) -> bool:
 
 
 def is_throwaway(name: str) -> bool:
+    """Whether a folder's name, such as `tmp` or `agent-runs`, says that nothing in it is meant to last."""
     return name in TASK_ROOTS or bool(_THROWAWAY.fullmatch(name))

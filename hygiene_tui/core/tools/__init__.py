@@ -1,1 +1,1 @@
-"""What we know of each tool, as data. `table.py` derives every list from it."""
+"""The catalogue of agent tools and language ecosystems, as data."""

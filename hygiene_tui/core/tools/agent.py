@@ -1,4 +1,4 @@
-"""The shape of what we know about an agent tool. The entries are in `agents.py`."""
+"""The types that describe an agent tool. The entries are in `agents.py`."""
 
 import os
 from collections.abc import Mapping
@@ -28,6 +28,8 @@ class Home:
 
 
 class FolderUse(StrEnum):
+    """What an agent tool keeps in a folder. The value ends the name of its root."""
+
     WORKTREES = "worktrees"
     TEMP = "temp"
     LEAKS = "leaks"
@@ -81,6 +83,8 @@ class HookInput:
 
 @dataclass(frozen=True, slots=True)
 class Agent:
+    """What hygiene knows about one agent tool."""
+
     key: str
     name: str
     home: Home
@@ -110,4 +114,4 @@ class Agent:
 
     @property
     def markers(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.session_variable, self.pid_variable, self.plain_marker)))
+        return tuple(name for name in (self.session_variable, self.pid_variable, self.plain_marker) if name)

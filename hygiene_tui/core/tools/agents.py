@@ -1,4 +1,7 @@
-"""Every agent tool, and the lists that follow from them. To add one, write its entry here."""
+"""The catalogue of agent tools: where each keeps its files, and how to recognise its processes.
+
+The types come first, then one entry for each tool, then the lists that follow from them.
+"""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase

@@ -1,4 +1,7 @@
-"""The types that describe an ecosystem: its files, its scratch and its caches, and what proves each."""
+"""The types that describe a language ecosystem: its scratch folders, its caches, and what proves each.
+
+The entries are in `node.py`, `python.py`, `native.py`, `managed.py` and `installs.py`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,11 +39,10 @@ class Proof:
     layout: str = ""  # a regular expression for the relative paths that only the tool writes
     compiled: str = ""  # the same for the paths where only the tool writes compiled files
     stamps: tuple[str, ...] = ()  # globs for what the tool writes last: nothing later is proven
-    marker: str = ""  # a stamp beside the folder, with `{}` for its name. Without it nothing is proven
+    marker: str = ""  # such a file beside the folder, with `{}` for its name. Without it nothing is proven
     inner: tuple[tuple[str, "Proof"], ...] = ()  # folders whose relative path matches have their own proof
-    listed_in: tuple[str, str] | None = (
-        None  # a file that must list each of those, and the expression for one
-    )
+    # A file that must list each of those folders, and a regular expression for one entry in it.
+    listed_in: tuple[str, str] | None = None
     records: str = ""  # a regular expression for the tool's own unproven files. Any other may be a person's
     own_links: bool = False  # a link that stays inside the folder is proven
     is_vendored: bool = False  # a package without hashes that lies in a project, where people edit
@@ -80,10 +82,10 @@ class Rule:
     proves_installs: bool = False  # installed packages are checked against it, so it goes after them
     keeps_reports: bool = False  # test reports lie among its output, and stay
     plain_word: bool = False  # people name their own folders so too
-    risk: str = ""
+    risk: str = ""  # a warning that is shown with it, such as "database copy"
     doubt: str = ""  # why nothing is known to bring it back
     command: str = ""  # rebuilds it, when it is run beside it
-    command_by_lockfile: tuple[tuple[str, str], ...] = ()
+    command_by_lockfile: tuple[tuple[str, str], ...] = ()  # replaces it, if that file is beside it
     way_back: str | None = None  # a sentence, where no command is known
 
 
@@ -100,6 +102,8 @@ class Versions:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cache:
+    """A folder in which a tool keeps downloads or compiled files for all projects."""
+
     name: str
     # Each begins with `~` or with a variable, and may hold a wildcard. `%cache` stands for the usual cache
     # folders of the platform, and `%git` for a repository's. One that begins with `/` ignores HOME.
@@ -132,6 +136,8 @@ class Cure:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ecosystem:
+    """What hygiene knows about one language and its tools."""
+
     name: str
     manifests: tuple[str, ...] = ()  # globs for the files that make a folder a project
     lockfiles: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What belongs to no language: versions of programs, Homebrew's downloads, and worktrunk's trash."""
+"""Catalogue entries that belong to no language: programs' versions, Homebrew, and worktrunk's trash."""
 
 from dataclasses import replace
 
@@ -31,7 +31,7 @@ _CLI_SERVER = replace(
     proof=Proof(inner=unpacked("server")),
 )
 
-# It has no places: `kinds/caches/versions.py` finds these by their shape.
+# It has no places: `kinds/caches/versions.py` finds these by their names.
 OLD_VERSION = Cache(
     name="old version",
     places=(),

@@ -1,4 +1,4 @@
-"""The other ecosystems: the JVM, .NET, Elixir, PHP, Ruby, Dart and Terraform."""
+"""Catalogue entries for the JVM, .NET, Elixir, PHP, Ruby, Dart and Terraform."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Ecosystems that compile to machine code: Rust, C and C++, Go, Swift, Bazel, Zig and Haskell."""
+"""Catalogue entries for what compiles to machine code: Rust, C and C++, Go, Swift, Bazel, Zig, Haskell."""
 
 from dataclasses import replace
 

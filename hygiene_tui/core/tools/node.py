@@ -1,4 +1,4 @@
-"""Node: npm, pnpm, Yarn and bun, and the frameworks' output."""
+"""The catalogue entry for Node: npm, pnpm, Yarn and bun, and the frameworks' output."""
 
 import fnmatch
 import re
@@ -23,6 +23,8 @@ MANIFEST = "package.json"
 
 @dataclass(frozen=True, slots=True, order=True)
 class Manager:
+    """A Node package manager."""
+
     program: str
     install: str
     lockfiles: tuple[str, ...]

@@ -7,7 +7,8 @@ from itertools import pairwise
 
 from hygiene_tui.core.paths import name_of
 
-BROWSER, DEV_SERVER = "a headless browser", "a development server"
+BROWSER = "a headless browser"
+DEV_SERVER = "a development server"
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh", "nu")
 _LAUNCHERS = ("env", "nice", "timeout", "time", "uv", "uvx", "pipx")
@@ -56,7 +57,8 @@ WORKPLACE_VARIABLES = (
 
 def role_of(command: Sequence[str]) -> str:
     """Return BROWSER, DEV_SERVER or nothing. A server counts only if it also listens."""
-    program, words = name_of(command[0]) if command else "", " ".join(command).split()
+    program = name_of(command[0]) if command else ""
+    words = " ".join(command).split()
     headless = any(word.lstrip("-").startswith("headless") for word in words[1:] if word.startswith("-"))
     if program in _ALWAYS_HEADLESS or (headless and _BROWSER.search(command[0])):
         return BROWSER
@@ -97,7 +99,9 @@ def server_name(name: str, command: Sequence[str]) -> str:
 
 def _script_of(name: str, command: Sequence[str]) -> str:
     """Return the file or the module that an interpreter runs, or nothing."""
-    for before, word in pairwise(command) if _INTERPRETER.fullmatch(name) else ():
+    if not _INTERPRETER.fullmatch(name):
+        return ""
+    for before, word in pairwise(command):
         if before == "-m" or _SCRIPT.fullmatch(word):
             return word
         if word in ("-c", "-e") or not (word.startswith("-") or word == "run"):
@@ -107,16 +111,15 @@ def _script_of(name: str, command: Sequence[str]) -> str:
 
 def is_workplace(name: str, command: Sequence[str], program: str) -> bool:
     """Return whether it is a terminal, a multiplexer or an editor."""
-    names = {name_of(each).lower() for each in (name, *command[:1], program)}
+    names = {name_of(path).lower() for path in (name, *command[:1], program)}
     by_name = any(fnmatchcase(name, glob) for name in names for glob in _WORKPLACES)
     return by_name or any(fnmatchcase(program.lower(), glob) for glob in _EDITORS_IN)
 
 
 def is_persons_browser(name: str, command: Sequence[str]) -> bool:
     """Return whether it is a browser that is neither headless nor driven by a test."""
-    return bool(re.fullmatch(_OWN_BROWSER, name.lower())) and not re.search(
-        _DRIVEN_OR_HELPER, " ".join(command)
-    )
+    is_browser = bool(re.fullmatch(_OWN_BROWSER, name.lower()))
+    return is_browser and not re.search(_DRIVEN_OR_HELPER, " ".join(command))
 
 
 def _plain(command: Sequence[str]) -> str:

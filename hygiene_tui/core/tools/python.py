@@ -1,4 +1,4 @@
-"""Python: environments, the checkers' caches, and the caches of uv, pip, Poetry and Hugging Face."""
+"""The catalogue entry for Python: environments, and the caches of checkers, installers and models."""
 
 from dataclasses import replace
 

@@ -1,4 +1,7 @@
-"""Caches as a kind. Each is a root of its own, which is walked for its size, age, hard links and proof."""
+"""Package managers' caches and old versions of programs, as a kind.
+
+Each cache is a root of its own. `locate.py` finds them, `reading.py` reads their facts, `policy.py` judges.
+"""
 
 import os
 import re
@@ -10,7 +13,9 @@ from functools import partial
 
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.policy.guards import IdleLimits
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.steps import RemoveTree, RunTool, Step
@@ -29,11 +34,16 @@ _TOOL_TIMEOUT = 15 * MINUTE
 class Caches(Kind[CacheFacts]):
     name = policy.KIND
 
-    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+    def roots(
+        self, places: Places, config: Config, discovers: bool, age_limit: AgeLimit = AS_CONFIGURED
+    ) -> Iterable[Root]:
         if not discovers and config.cache_age is None:
             return []
+        if age_limit == AS_CONFIGURED:
+            age_limit = AgeLimit(config.older_than)
+        limit = IdleLimits(config, age_limit).for_caches()
         try:
-            return host.call_with_timeout(partial(list, _roots(places, config)), key="caches")
+            return host.call_with_timeout(partial(list, _roots(places, limit)), key="caches")
         except OSError:
             return []
 
@@ -42,19 +52,21 @@ class Caches(Kind[CacheFacts]):
         cache = CACHES.get(root.preset) if root.behaviour.is_cache else None
         if not cache:
             return None
-        from hygiene_tui.kinds.caches.reading import read_facts
+        from hygiene_tui.kinds.caches.reading import read_facts  # here, to keep start-up light
 
         return read_facts(cache, request)
 
     def judge(self, unit: IndexedUnit, own: CacheFacts | None, earlier: Sequence[Item]) -> Iterable[Item]:
-        is_empty = not unit.top.files or (own and own.staying and not own.going)
-        return [policy.judge_cache(unit, own)] if own and not is_empty else []
+        if not own or not unit.top.files:
+            return []
+        if own.staying and not own.going:  # nothing in it is the tool's
+            return []
+        return [policy.judge_cache(unit, own)]
 
     def steps(self, item: Item) -> Sequence[Step]:
         if item.members:
-            return [
-                RemoveTree(path, _identity(path), item.files // len(item.members), 0) for path in item.members
-            ]
+            files_each = item.files // len(item.members)
+            return [RemoveTree(path, _identity(path), files_each, 0) for path in item.members]
         return [_tool_step(item) or RemoveTree.of(item)]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
@@ -63,19 +75,21 @@ class Caches(Kind[CacheFacts]):
         yield from ((name.capitalize(), value) for name, value in item.fields if name != policy.PROGRAM)
 
 
-def _roots(places: Places, config: Config) -> Iterator[Root]:
-    from hygiene_tui.kinds.caches import locate, reading
+def _roots(places: Places, limit: float | None) -> Iterator[Root]:
+    from hygiene_tui.kinds.caches import locate, reading  # here, to keep start-up light
 
-    for folder in reading.whole_or_in_parts(locate.cache_folders(places), places, config):
+    for folder in reading.whole_or_in_parts(locate.cache_folders(places), places, limit):
         root = cache_root(folder.cache, folder.path)
-        yield replace(root, proof=_sparing(folder.cache.proof, folder.staying)) if folder.staying else root
-    yield from map(locate.leftovers_root, locate.folders_with_leftovers(places))
+        if folder.staying:
+            root = replace(root, proof=_sparing(folder.cache.proof, folder.staying))
+        yield root
+    yield from map(locate.unfinished_removals_root, locate.folders_with_unfinished_removals(places))
 
 
 def _sparing(proof: Proof, names: Sequence[str]) -> Proof:
     """Return the proof of a cache in which these names stay, and so need none."""
     pattern = "|".join(re.escape(name.rstrip("/")) for name in names)
-    layout = "|".join(filter(None, (proof.layout, pattern)))
+    layout = f"{proof.layout}|{pattern}" if proof.layout else pattern
     return replace(proof, layout=layout, inner=((pattern, STAYS), *proof.inner))
 
 

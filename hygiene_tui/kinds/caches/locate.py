@@ -1,4 +1,4 @@
-"""Find the caches that exist, and read what each holds. No tool is run."""
+"""Find the caches that exist on this machine, and list what is directly in each. No tool is run."""
 
 import fnmatch
 import glob
@@ -28,19 +28,19 @@ class CacheFolder:
     cache: Cache
     path: str
     names: tuple[str, ...]  # what is directly in it; a folder's name ends in a slash
-    strangers: tuple[str, ...]  # those of them that its tool does not make
+    foreign: tuple[str, ...]  # those of them that its tool does not make
 
     @property
     def staying(self) -> tuple[str, ...]:
-        """The strangers that stay while the rest goes. A tool's own command would not spare them."""
-        return (
-            () if self.cache.command or self.cache.children or ".git/" in self.strangers else self.strangers
-        )
+        """The foreign names that stay while the rest goes. A tool's own command would not spare them."""
+        if self.cache.command or self.cache.children or ".git/" in self.foreign:
+            return ()
+        return self.foreign
 
     @property
     def children(self) -> list[str]:
         """The paths of the tool's own entries that are each an item."""
-        own = (name.rstrip("/") for name in self.names if name not in self.strangers)
+        own = (name.rstrip("/") for name in self.names if name not in self.foreign)
         return [join(self.path, name) for name in fnmatch.filter(own, self.cache.children)]
 
 
@@ -53,10 +53,10 @@ def cache_folders(places: Places) -> list[CacheFolder]:
         for path in dict.fromkeys(map(real_path, filter(os.path.isdir, possible_places(cache, places))))
         if path not in shared
     )
-    return list(filter(None, found))
+    return [folder for folder in found if folder]
 
 
-def folders_with_leftovers(places: Places) -> list[str]:
+def folders_with_unfinished_removals(places: Places) -> list[str]:
     """Return the folders where an interrupted purge left a cache, renamed and so outside every root."""
     holders = {
         path if cache.children else parent(path)
@@ -66,7 +66,7 @@ def folders_with_leftovers(places: Places) -> list[str]:
     return sorted({real_path(path) for path in holders if glob.glob(_TRASH_GLOB, root_dir=path)})
 
 
-def leftovers_root(folder: str) -> Root:
+def unfinished_removals_root(folder: str) -> Root:
     root = tool_root(folder, RootKind.TEMP, "caches")
     return replace(root, pattern=_TRASH_GLOB, doubt="mark it to finish deleting it")
 
@@ -78,23 +78,31 @@ def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:
     hold nothing else but a few folders that stay.
     """
     with suppress(OSError), os.scandir(path) as entries:
-        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
-        strangers = _strangers(cache, names)
-        is_usual = cache in (WORKTREE_TRASH, OLD_VERSION) or path in usual_places(cache, places.home)
-        folder = CacheFolder(cache, path, tuple(names), strangers)
-        strangers_stay = all(name.endswith("/") and name in folder.staying for name in strangers)
-        strangers_are_few = 2 * len(strangers) < len(names)
-        is_tools = strangers_stay and strangers_are_few
-        if os.lstat(path).st_uid == os.geteuid() and (is_usual or (is_tools and _shows_signs(cache, path))):
+        names = sorted(_name_with_slash(entry) for entry in entries)
+        folder = CacheFolder(cache, path, tuple(names), _foreign_names(cache, names))
+        if os.lstat(path).st_uid != os.geteuid():
+            return None
+        is_in_usual_place = cache in (WORKTREE_TRASH, OLD_VERSION) or path in usual_places(cache, places.home)
+        if is_in_usual_place or (_is_mostly_the_tools(folder) and _shows_signs(cache, path)):
             return folder
     return None
 
 
-def _strangers(cache: Cache, names: list[str]) -> tuple[str, ...]:
-    is_explained = re.compile(f"{cache.holds}|{_OF_NO_TOOL}").fullmatch
-    # Beside `name@version`, bun keeps a folder of links called `name`.
-    indexes = {name.partition("@")[0] + "/" for name in names if "@" in name} if cache is BUN_CACHE else set()
-    return tuple(name for name in names if name == ".git/" or not (is_explained(name) or name in indexes))
+def _name_with_slash(entry: os.DirEntry[str]) -> str:
+    return f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
+
+
+def _foreign_names(cache: Cache, names: list[str]) -> tuple[str, ...]:
+    explained = {name for name in names if re.fullmatch(f"{cache.holds}|{_OF_NO_TOOL}", name)}
+    if cache is BUN_CACHE:  # beside `name@version`, bun keeps a folder of links called `name`
+        explained |= {name.partition("@")[0] + "/" for name in names if "@" in name}
+    return tuple(name for name in names if name == ".git/" or name not in explained)
+
+
+def _is_mostly_the_tools(folder: CacheFolder) -> bool:
+    """Whether the foreign names are fewer than half, and all are folders that would stay."""
+    are_few = 2 * len(folder.foreign) < len(folder.names)
+    return are_few and all(name.endswith("/") and name in folder.staying for name in folder.foreign)
 
 
 def _shows_signs(cache: Cache, path: str) -> bool:

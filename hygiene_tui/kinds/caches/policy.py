@@ -1,11 +1,10 @@
-"""The verdict on one cache."""
+"""The verdict on one cache, and the facts that it rests on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import name_of
@@ -48,14 +47,11 @@ class CacheFacts:
     workspace: Workspace | None = None
 
 
-def limit_of(config: Config, cache_age: float) -> float:
-    return cache_age if config.older_than is None else config.older_than
-
-
 def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
-    cache, top, config = facts.cache, unit.top, unit.config
-    # `--older-than` replaces the limit, but only the configuration opts in.
-    limit = unit.limit if config.cache_age is None else limit_of(config, config.cache_age)
+    cache, top = facts.cache, unit.top
+    limit = unit.idle_limits.for_caches()
+    if limit is None:
+        limit = unit.limit
     item = unit.item(
         kind=KIND,
         shape=Shape.STORE,
@@ -65,27 +61,34 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         objections=_objections(top.path, facts),
         newest=top.newest,
         limit=limit,
-        age_objections=_timing(unit, facts, limit),
+        age_objections=_age_objections(unit, facts, limit),
         way_back=_way_back(top.path, cache),
         loss=_loss(facts),
         row_group=unit.root.path if cache.versions else "",
     )
-    cloned = f"projects may share {words.size(facts.cloned)} of it, which pruning does not free"
-    fields = {PROGRAM: facts.program, "clones": cloned if facts.cloned >= MB else ""}
-    fields["stays"] = words.some(facts.staying)
+    fields = []
+    if facts.program:
+        fields.append((PROGRAM, facts.program))
+    if facts.cloned >= MB:
+        text = f"projects may share {words.size(facts.cloned)} of it, which pruning does not free"
+        fields.append(("clones", text))
+    if facts.staying:
+        fields.append(("stays", words.some(facts.staying)))
     return replace(
         with_proof(unit, item, top),
         members=facts.going,
-        depth=-1 if cache.proves_installs else 0,
+        depth=-1 if cache.proves_installs else 0,  # after the installs that are checked against it
         linked=min(item.size, item.linked + facts.stays + facts.cloned),
-        fields=tuple((name, value) for name, value in fields.items() if value),
+        fields=tuple(fields),
     )
 
 
 def _way_back(path: str, cache: Cache) -> str | None:
     if cache is WORKTREE_TRASH:
         return words.command(("hygiene", "restore", path))
-    return None if _is_profile(path, cache) else cache.way_back or None
+    if _is_profile(path, cache):
+        return None
+    return cache.way_back or None
 
 
 def _loss(facts: CacheFacts) -> Loss | None:
@@ -118,20 +121,22 @@ def _objections(path: str, facts: CacheFacts) -> Iterator[Objection]:
         yield review(Code.MAY_NOT_RETURN, facts.cache.caution)
 
 
-def _by_hand(facts: CacheFacts) -> Objection:
-    workspace, what = facts.workspace, "an older version" if facts.cache.versions else "a cache"
+def _not_owned(facts: CacheFacts) -> Objection:
+    workspace = facts.workspace
     if workspace and workspace.presence is Presence.GONE:
         return review(Code.NOT_OWNED, f"its workspace {workspace.path} is gone; mark it to clear it")
     if workspace:  # naming it voids an approval from when it was gone
         return review(Code.NOT_OWNED, f"the build of {workspace.path}; mark it to clear it", workspace.path)
+    what = "an older version" if facts.cache.versions else "a cache"
     return review(Code.NOT_OWNED, f"{what}: mark it to clear it")
 
 
-def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Objection]:
-    if facts.cache.caution or facts.why_wanted:
+def _age_objections(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Objection]:
+    """Yield the objection to its age or, where it never expires, to deleting it unattended."""
+    if facts.cache.caution or facts.why_wanted:  # `_objections` has said more
         return
     if not facts.cache.expires:
-        yield _by_hand(facts)
+        yield _not_owned(facts)
         return
     if unit.config.cache_age is None:
         text = "a cache: mark it to clear it, or set [caches] max_age to clear it unattended"
@@ -140,6 +145,7 @@ def _timing(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Iterator[Obje
         yield review(Code.NOT_OWNED, text)
         return
     for objection in guards.age_objections(unit.top.newest, limit, unit.world.now):
-        # Every install writes to it, so only a process shows that it is in use.
-        young = review(Code.TOO_YOUNG, f"just written, under the {words.span(limit)} limit")
-        yield young if objection.code == Code.ACTIVE else objection
+        if objection.code == Code.ACTIVE:  # every install writes to it, so only a process shows use
+            yield review(Code.TOO_YOUNG, f"just written, under the {words.span(limit)} limit")
+        else:
+            yield objection

@@ -1,4 +1,4 @@
-"""Gather an engine's objects into what goes in one piece, and find the layers that these share."""
+"""Group an engine's objects into what is removed in one piece, and find the layers that these share."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -7,14 +7,17 @@ from graphlib import TopologicalSorter
 
 from hygiene_tui.core.facts.containers import EngineObject, Layer, ObjectType
 
-# A record that another rests on shares that one's fate, if it is later in this list.
-_IDLE, _RECENT, _IN_USE = _CACHE_PATHS = tuple(
-    f"{ObjectType.BUILD_CACHE}:{state}" for state in ("idle", "recent", "in-use")
-)
+_IDLE = f"{ObjectType.BUILD_CACHE}:idle"
+_RECENT = f"{ObjectType.BUILD_CACHE}:recent"
+_IN_USE = f"{ObjectType.BUILD_CACHE}:in-use"
+# The items of the build cache. A record joins the item of one that rests on it, if that is later here.
+_CACHE_PATHS = (_IDLE, _RECENT, _IN_USE)
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """The objects that make one item: an image with its build steps, some build cache, or a volume."""
+
     path: str
     objects: tuple[EngineObject, ...]  # each before those that it was built on
     newest: float
@@ -24,14 +27,15 @@ class Candidate:
 
 
 def of_type(objects: Iterable[EngineObject], wanted: ObjectType) -> list[EngineObject]:
-    return [each for each in objects if each.type is wanted]
+    return [held for held in objects if held.type is wanted]
 
 
 def held_bytes(objects: Sequence[EngineObject]) -> int:
     """Return the bytes that the objects take together."""
     steps = _build_steps(objects)
-    own = (it.size - _bytes(it.layers) for it in objects if not it.is_in_an_image and it.id not in steps)
-    return _bytes({layer for each in objects for layer in each.layers}) + sum(own)
+    counted = (held for held in objects if not held.is_in_an_image and held.id not in steps)
+    outside_layers = sum(held.size - _bytes(held.layers) for held in counted)
+    return _bytes({layer for held in objects for layer in held.layers}) + outside_layers
 
 
 def _bytes(layers: Iterable[Layer]) -> int:
@@ -54,11 +58,17 @@ def last_seen_in_use(
     never seen by itself has no time of its own.
     """
     steps = _build_steps(objects)
-    return {
-        each.path: now if each.user else before.get(each.path, now)
-        for each in objects
-        if each.last_used is None and (each.id not in steps or each.user or each.path in before)
-    }
+    seen = {}
+    for held in objects:
+        if held.last_used is not None:  # the engine keeps that time itself
+            continue
+        if held.user:
+            seen[held.path] = now
+        elif held.path in before:
+            seen[held.path] = before[held.path]
+        elif held.id not in steps:
+            seen[held.path] = now
+    return seen
 
 
 def candidates(
@@ -76,33 +86,43 @@ def _images(
     objects: Sequence[EngineObject], seen: Mapping[str, float], protected: Collection[str]
 ) -> Iterator[Candidate]:
     """Yield each image with its build steps, down to one that is held or less idle than it."""
-    images, steps = {each.id: each for each in of_type(objects, ObjectType.IMAGE)}, _build_steps(objects)
-    for image in (image for image in images.values() if image.id not in steps):
-        line, newest = [image], seen[image.path]
-        while line[-1].parents and line[-1].parents[0] in images:
-            line.append(images[line[-1].parents[0]])
+    images = {image.id: image for image in of_type(objects, ObjectType.IMAGE)}
+    steps = _build_steps(objects)
+    for image in images.values():
+        if image.id in steps:
+            continue
+        ancestors = list(_ancestors(image, images))
+        newest = seen[image.path]
         going = [image]
-        for step in line[1:]:
+        for step in ancestors:
             is_held = step.user or step.may_hold_work or step.path in protected
             if step.id not in steps or is_held or seen.get(step.path, 0) > newest:
                 break
             going.append(step)
-        yield Candidate(image.path, tuple(going), newest, image.size, frozenset(image.layers), len(line) - 1)
+        yield Candidate(image.path, tuple(going), newest, image.size, frozenset(image.layers), len(ancestors))
+
+
+def _ancestors(image: EngineObject, images: Mapping[str, EngineObject]) -> Iterator[EngineObject]:
+    while image.parents and image.parents[0] in images:
+        image = images[image.parents[0]]
+        yield image
 
 
 def _build_cache(
     objects: Sequence[EngineObject], protected: Collection[str], idle_since: float
 ) -> Iterator[Candidate]:
     by_size = defaultdict[int, list[Layer]](list)
-    for layer in (layer for each in objects for layer in each.layers):
-        by_size[layer.size].append(layer)
+    for image in objects:
+        for layer in image.layers:
+            by_size[layer.size].append(layer)
 
     def layers_like(record: EngineObject) -> list[Layer]:
         """The engine does not say which layer a record is. One that was built here has the record's time."""
         alike = by_size[record.size]
         return [layer for layer in alike if layer.created == record.created] or alike
 
-    for path, records in _by_fate(of_type(objects, ObjectType.BUILD_CACHE), protected, idle_since).items():
+    groups = _group_records(of_type(objects, ObjectType.BUILD_CACHE), protected, idle_since)
+    for path, records in groups.items():
         shared = frozenset(
             layer for record in records if record.is_in_an_image for layer in layers_like(record)
         )
@@ -110,7 +130,7 @@ def _build_cache(
         yield Candidate(path, tuple(records), max(record.last_used or 0 for record in records), size, shared)
 
 
-def _by_fate(
+def _group_records(
     records: Sequence[EngineObject], protected: Collection[str], idle_since: float
 ) -> dict[str, list[EngineObject]]:
     """Group the records under their items' paths. BuildKit keeps a record until its children have gone."""
@@ -124,11 +144,19 @@ def _by_fate(
     def rank(path: str) -> int:
         return _CACHE_PATHS.index(path) if path in _CACHE_PATHS else len(_CACHE_PATHS)
 
-    groups, inherited = defaultdict[str, list[EngineObject]](list), defaultdict[str, list[str]](list)
-    for each in children_first:
-        own = _IN_USE if each.user else _RECENT if (each.last_used or 0) > idle_since else _IDLE
-        path = max(each.path if each.path in protected else own, *inherited[each.id], _IDLE, key=rank)
-        groups[path].append(each)
-        for parent in each.parents:
-            inherited[parent].append(path)
+    groups = defaultdict[str, list[EngineObject]](list)
+    paths_of_children = defaultdict[str, list[str]](list)
+    for record in children_first:
+        if record.path in protected:
+            own_path = record.path
+        elif record.user:
+            own_path = _IN_USE
+        elif (record.last_used or 0) > idle_since:
+            own_path = _RECENT
+        else:
+            own_path = _IDLE
+        path = max([own_path, *paths_of_children[record.id]], key=rank)
+        groups[path].append(record)
+        for parent in record.parents:
+            paths_of_children[parent].append(path)
     return groups

@@ -1,29 +1,51 @@
-"""A container engine's images, build cache and volumes as a kind."""
+"""A container engine's images, build cache and volumes as a kind.
+
+No folder is walked for them: `system/container_engine.py` asks the engine. A volume is never removed.
+"""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places
-from hygiene_tui.core.facts.containers import EngineContents, ObjectType
-from hygiene_tui.core.item import Item
+from hygiene_tui.core.facts.containers import EngineContents, EngineObject, Layer, ObjectType, repository_of
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
+from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Origin, Root, RootKind
 from hygiene_tui.core.steps import RemoveBuildCache, RemoveImage, Step
-from hygiene_tui.kinds.containers.candidates import last_seen_in_use
-from hygiene_tui.kinds.containers.policy import KIND, EngineFacts, judge_engine
+from hygiene_tui.kinds.containers.candidates import Candidate, candidates, last_seen_in_use
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.store.times import compose_file, times_file
 from hygiene_tui.system import container_engine, host
 
 _ROOT = Root("containers", RootKind.SERVICE, Origin.TOOL, preset="containers")
+KIND = "containers"
+_ON_THIS_MACHINE = re.compile(r"(?:(?:[\w.-]+\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(?::\d+)?/")
+
+
+@dataclass(frozen=True, slots=True)
+class EngineFacts:
+    contents: EngineContents
+    last_seen_in_use: Mapping[str, float]
+    folder: str  # that holds its data; empty when that is on another machine
+    disk: str
+    project_folders: Mapping[str, str]  # where each Compose project was last seen
+    gone_folders: frozenset[str]  # those of them that no longer exist
 
 
 class Containers(Kind[EngineFacts]):
     name = KIND
 
-    def roots(self, places: Places, config: Config, discovers: bool) -> Iterable[Root]:
+    def roots(
+        self, places: Places, config: Config, discovers: bool, age_limit: AgeLimit = AS_CONFIGURED
+    ) -> Iterable[Root]:
         return [_ROOT] if config.containers else []
 
     def read(self, request: ReadRequest) -> EngineFacts | None:
@@ -39,11 +61,11 @@ class Containers(Kind[EngineFacts]):
         folder = request.places.home if contents.is_in_a_vm else contents.storage
         disk = request.mounts.filesystem(folder).path if folder else ""
         projects = {} if request.only else _project_folders(contents, request.places.state)
-        gone = filter(_is_gone, projects.values() if contents.is_local else ())
+        gone = [path for path in projects.values() if contents.is_local and _is_gone(path)]
         return EngineFacts(contents, seen, folder, disk, projects, frozenset(gone))
 
     def judge(self, unit: IndexedUnit, own: EngineFacts | None, earlier: Sequence[Item]) -> Iterable[Item]:
-        return judge_engine(unit, own) if own else ()
+        return _judge_engine(unit, own) if own else ()
 
     def steps(self, item: Item) -> Sequence[Step]:
         object_type = item.path.partition(":")[0]
@@ -69,7 +91,7 @@ def _project_folders(contents: EngineContents, state: str) -> dict[str, str]:
 
     Only a container names the folder, and `docker compose down` removes those, so it is remembered.
     """
-    wanted = {each.project for each in contents.objects if each.project}
+    wanted = {volume.project for volume in contents.objects if volume.project}
 
     def updated(before: dict[str, str]) -> dict[str, str]:
         return {name: path for name, path in {**before, **contents.project_folders}.items() if name in wanted}
@@ -84,3 +106,103 @@ def _is_gone(folder: str) -> bool:
     except (OSError, ValueError) as error:
         return isinstance(error, FileNotFoundError) and os.path.isabs(folder)
     return False
+
+
+# Verdicts
+
+
+def _judge_engine(unit: IndexedUnit, facts: EngineFacts) -> list[Item]:
+    idle_since = unit.world.now - unit.idle_limits.for_containers()
+    found = candidates(
+        facts.contents.objects, facts.last_seen_in_use, unit.world.records.protected, idle_since
+    )
+    holders = Counter(layer for candidate in found for layer in candidate.layers)
+    return [_item(unit, facts, candidate, holders) for candidate in found]
+
+
+def _item(unit: IndexedUnit, facts: EngineFacts, candidate: Candidate, holders: Mapping[Layer, int]) -> Item:
+    first = candidate.objects[0]
+    limit = unit.idle_limits.for_containers()
+    idle = unit.world.now - candidate.newest
+    way_back = _way_back(first)
+    # A shared layer is like a file with a hard link in each holder: it is freed with the last.
+    shared = sorted(
+        (layer.key, layer.size, 1, holders[layer]) for layer in candidate.layers if holders[layer] > 1
+    )
+    return Item(
+        path=candidate.path,
+        kind=KIND,
+        shape=Shape.STORE,
+        rule=first.type.replace("-", " "),
+        scan_unit=unit.scan_unit,
+        disk=facts.disk,
+        stored_in=facts.folder,
+        frees_late=facts.contents.is_in_a_vm,
+        way_back=way_back,
+        objections=tuple(_objections(unit, facts, candidate)),
+        why_it_may_go=f"idle {words.span(idle)}, past the {words.span(limit)} limit",
+        size=candidate.size,
+        linked=sum(size for _, size, _, _ in shared),
+        hard_links=array("Q", (number for layer in shared for number in layer)).tobytes(),
+        newest=candidate.newest,
+        expires=candidate.newest + limit,
+        loss=Loss.CACHE if way_back else None,
+        # Records that are protected singly share a row.
+        row_group="build cache" if first.type is ObjectType.BUILD_CACHE else "",
+        names=first.names,
+        members=tuple(held.id for held in candidate.objects),
+        depth=candidate.depth,
+    )
+
+
+def _objections(unit: IndexedUnit, facts: EngineFacts, candidate: Candidate) -> Iterator[Objection]:
+    first, records = candidate.objects[0], unit.world.records
+    limit, idle = unit.idle_limits.for_containers(), unit.world.now - candidate.newest
+    if first.type is ObjectType.VOLUME:
+        yield from _volume_objections(first, facts)
+    elif user := next((held.user for held in candidate.objects if held.user), ""):
+        yield keep(Code.IN_USE, f"used by {user}")
+    if records.error:
+        yield keep(Code.PROBE_FAILED, records.error)
+    if candidate.path in records.protected:
+        yield keep(Code.PROTECTED, "protected by you")
+    if local := [name for name in first.names if not _can_be_pulled(name, first)]:
+        yield review(Code.NOT_PULLABLE, f"nothing proves that {words.some(local)} can be pulled again")
+    if first.may_hold_work:
+        yield review(Code.NOT_BUILT, "no build is known to have made it: it may be a committed container")
+    if idle < limit and first.type is not ObjectType.VOLUME:
+        yield review(
+            Code.TOO_YOUNG, f"known to be idle {words.span(idle)}, under the {words.span(limit)} limit"
+        )
+
+
+def _volume_objections(volume: EngineObject, facts: EngineFacts) -> Iterator[Objection]:
+    project = f"the Compose project {volume.project}" if volume.project else ""
+    if folder := facts.project_folders.get(volume.project):
+        project += f", whose folder {folder} is gone" if folder in facts.gone_folders else f" in {folder}"
+    advice = "a volume holds data, so only you remove it"
+    command = words.command(("docker", "volume", "rm", volume.id))
+    if volume.user:
+        users = f"{volume.user}, for {project}" if project else volume.user
+        yield keep(Code.IN_USE, f"used by {users}")
+        yield keep(Code.VOLUME, f"{advice}, after its containers: {command}")
+    else:
+        origin = f"left by {project}" if project else "no container uses it"
+        yield keep(Code.VOLUME, f"{origin}; {advice}: {command}")
+
+
+def _way_back(held: EngineObject) -> str | None:
+    if held.type is ObjectType.BUILD_CACHE:
+        return "the next build makes it again"
+    proven = (name for name in held.names if _can_be_pulled(name, held))
+    return " && ".join(words.command(("docker", "pull", name)) for name in proven) or None
+
+
+def _can_be_pulled(name: str, image: EngineObject) -> bool:
+    """Whether it names one of the image's sources. A registry on this machine may be scratch itself."""
+    remote = {_short_name(source) for source in image.sources if not _ON_THIS_MACHINE.match(source)}
+    return _short_name(repository_of(name)) in remote
+
+
+def _short_name(repository: str) -> str:
+    return repository.removeprefix("docker.io/").removeprefix("library/")

@@ -10,7 +10,6 @@ from functools import lru_cache
 from itertools import chain
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RUN_SCRATCH_LIMIT
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import parent_session, session_id
@@ -48,7 +47,9 @@ class Files(Kind[str]):
     def read(self, request: ReadRequest) -> str | None:
         """Return the live process that holds a test run's folder. Pytest writes its pid in a lock file."""
         unit = request.walked.scan_unit
-        pid = host.read_text(f"{unit.path}/.lock", 9).strip() if unit.root.behaviour.holds_test_runs else ""
+        if not unit.root.behaviour.holds_test_runs:
+            return None
+        pid = host.read_text(f"{unit.path}/.lock", 9).strip()
         if pid.isdecimal() and process_table.identify(int(pid)):
             return f"{process_table.name_of(int(pid))}, pid {pid}"
         return None
@@ -363,8 +364,8 @@ def _log_objections(unit: IndexedUnit, file: MeasuredPath) -> Iterator[Objection
 
 def _run_scratch(unit: IndexedUnit, folder: MeasuredPath) -> Item:
     """Return the item for the scratch of a `hygiene run` or of an agent's session."""
-    run, older_than = unit.runs[folder.path], unit.config.older_than
-    limit = RUN_SCRATCH_LIMIT if older_than is None else older_than
+    run = unit.runs[folder.path]
+    limit = unit.idle_limits.for_run_scratch()
     is_session = isinstance(run, AgentSession)
     if is_session:
         owner = "an ended session"
