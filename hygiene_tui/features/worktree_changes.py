@@ -1,4 +1,4 @@
-"""What a worktree has that the default branch lacks: its last commits, and its diff."""
+"""Show what a worktree has that the default branch lacks: its last commits, and its diff."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from hygiene_tui.system.git.strict_git import StrictGit
 
 _BASES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
 _MOST_LINES = 20_000
+_MOST_UNTRACKED = 200
 # Unlike `git diff`, this never rewrites the index.
 _DIFF = ("-c", "core.bigFileThreshold=1m", "diff-index", "--no-ext-diff", "--no-textconv", "--no-color", "-M")
 
@@ -19,7 +20,7 @@ class Changes:
 
 
 def summary(path: str) -> Changes:
-    """Return nothing if git cannot tell."""
+    """Return its last commits and the size of its diff. Both are empty if git cannot tell."""
     try:
         git = StrictGit(path)
         commits = git.run("log", "-3", "--no-show-signature", "--no-color", "--format=%h %s", "HEAD", "--")
@@ -34,18 +35,22 @@ def diff(path: str) -> list[str]:
         git = StrictGit(path)
         base = _base(git)
         counts = (row.split("\t")[:2] for row in git.run(*_DIFF, "--numstat", base, "--").splitlines())
-        fits = sum(int(it) for pair in counts for it in pair if it.isdecimal()) <= _MOST_LINES
-        lines = git.run(*_DIFF, "--stat=100", *(["--patch"] if fits else []), base, "--").split("\n")[:-1]
-        untracked = git.run("ls-files", "-z", "--others", "--exclude-standard", "--directory").split("\0")[
-            :-1
-        ]
+        fits = sum(int(count) for pair in counts for count in pair if count.isdecimal()) <= _MOST_LINES
+        options = ["--stat=100", "--patch"] if fits else ["--stat=100"]
+        patch = git.run(*_DIFF, *options, base, "--")
+        untracked = git.run("ls-files", "-z", "--others", "--exclude-standard", "--directory")
     except (GitError, OSError) as error:
         raise HygieneError(f"git cannot show it: {error}") from None
-    too_long = [] if fits else [f"The diff is over {_MOST_LINES:,} lines long, so only its files are listed."]
-    return [*(f"untracked: {name}" for name in untracked[:200]), *lines, *too_long]
+    lines = [f"untracked: {name}" for name in untracked.split("\0")[:-1][:_MOST_UNTRACKED]]
+    lines += patch.split("\n")[:-1]
+    if not fits:
+        lines.append(f"The diff is over {_MOST_LINES:,} lines long, so only its files are listed.")
+    return lines
 
 
 def _base(git: StrictGit) -> str:
     """Return the newest commit that it shares with a default branch, or else its own."""
     tips = git.run("rev-list", "--ignore-missing", "--no-walk", *_BASES, "--").split()
-    return (tips and git.answer("merge-base", "HEAD", *tips)) or "HEAD"
+    if not tips:
+        return "HEAD"
+    return git.answer("merge-base", "HEAD", *tips) or "HEAD"

@@ -1,4 +1,4 @@
-"""Linked worktrees as a kind. Git removes them, and their branches stay."""
+"""The `worktrees` kind: linked git worktrees. Git removes them, and their branches stay."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -21,7 +21,7 @@ KIND = "worktrees"
 _MAIN_CHECKOUT = review(
     Code.NOT_OWNED, "the main checkout of a bare repository, so it goes only if you mark it"
 )
-_STANDINGS = {
+_MERGE_STATUSES = {
     MergeStatus.MERGED: "merged: the default branch has its work",
     MergeStatus.UNCHANGED: "unchanged: it has no commit of its own",
     MergeStatus.PUSHED: "pushed: a remote has its commits",
@@ -36,7 +36,8 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
     for path, folder in unit.checkouts.items():
         git = unit.git[path]
         if git.linked and not unit.is_spoken_for(path):
-            way_back, is_main = _way_back(git), among_projects and path in main_checkouts
+            way_back = _way_back(git)
+            is_main = among_projects and path in main_checkouts
             item = unit.item(
                 kind=KIND,
                 shape=Shape.WORKTREE,
@@ -45,7 +46,7 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
                 task=folder,
                 objections=_objections(unit, folder),
                 newest=unit.last_activity(folder),
-                limit=unit.config.worktree_limit(unit.root, bool(git.merged)),
+                limit=unit.config.worktree_limit(unit.root, bool(git.commits.merged)),
                 way_back=way_back,
                 loss=_loss(git) if way_back and not is_main else None,
                 doubt=_MAIN_CHECKOUT if is_main else None,
@@ -55,16 +56,16 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
 
 def _way_back(git: GitState) -> str | None:
     """Return the command that makes the worktree again, or None if that would not bring all of it back."""
-    if git.error or git.dirty or git.only_here or not git.commit:
+    if git.error or git.dirty or git.commits.only_here or not git.commit:
         return None
     where = (git.path, git.branch) if git.branch else ("--detach", git.path, git.commit)
     return words.command(("git", "-C", git.repository, "worktree", "add", *where))
 
 
 def _loss(git: GitState) -> Loss:
-    return (
-        Loss.MERGED_WORKTREE if git.standing in (MergeStatus.MERGED, MergeStatus.UNCHANGED) else Loss.CHECKOUT
-    )
+    if git.commits.merge_status in (MergeStatus.MERGED, MergeStatus.UNCHANGED):
+        return Loss.MERGED_WORKTREE
+    return Loss.CHECKOUT
 
 
 def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
@@ -100,7 +101,9 @@ class Worktrees(Kind[frozenset[str]]):
     def steps(self, item: Item) -> Sequence[Step]:
         git = item.worktrees[0]
         # Git is never forced, so what it would refuse as untracked goes first.
-        environments = (RemoveTree(path, identity, files=1, newest=0) for path, identity in git.environments)
+        environments = (
+            RemoveTree(path, identity, files=1, newest=0) for path, identity in git.folders.environments
+        )
         return [*steps_to_unlock(item), *environments, RemoveWorktree(RemoveTree.of(item), git.common_dir)]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
@@ -109,15 +112,18 @@ class Worktrees(Kind[frozenset[str]]):
 
 def steps_to_unlock(item: Item) -> list[Step]:
     """Return the step that removes a worktree's stale lock, if it has one. Git would refuse the worktree."""
-    lock = item.worktrees[0].stale_lock
-    return [RemoveLock(RemoveTree(*lock, files=1, newest=0))] if lock else []
+    lock = item.worktrees[0].lock
+    if lock and lock.stale_file:
+        return [RemoveLock(RemoveTree(*lock.stale_file, files=1, newest=0))]
+    return []
 
 
 def describe_git(git: GitState) -> Iterator[tuple[str, str]]:
     """Yield labels and values for a checkout. A value is empty when there is nothing to say."""
     yield "Repo", git.repository
     yield "Branch", git.branch_label + (f" at {git.commit[:10]}" if git.branch and git.commit else "")
-    yield "Standing", _STANDINGS[git.standing]
+    yield "Commits", _MERGE_STATUSES[git.commits.merge_status]
     yield "Changes", "" if git.error else changes(git) or "none"
-    yield "Dirty", ", ".join(git.dirty_files) + (", …" if len(git.dirty_files) == MOST_DIRTY_FILES else "")
-    yield "Unpushed", words.count(git.unpushed, "commit") if git.unpushed else ""
+    more = ", …" if len(git.work.files) == MOST_DIRTY_FILES else ""
+    yield "Dirty", ", ".join(git.work.files) + more
+    yield "Unpushed", words.count(git.commits.unpushed, "commit") if git.commits.unpushed else ""

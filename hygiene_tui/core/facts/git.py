@@ -1,4 +1,4 @@
-"""What git says about one checkout."""
+"""What git says about one checkout: its uncommitted work, its commits, its ignored files and its store."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,6 +7,8 @@ from typing import NamedTuple
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven
 
 MOST_DIRTY_FILES = 20
+
+PathAndIdentity = tuple[str, tuple[int, int]]  # a path, with the device and inode that it had
 
 
 class MergeStatus(StrEnum):
@@ -20,53 +22,97 @@ class MergeStatus(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class UncommittedWork:
+    """How the files of a checkout differ from its commit. Names are relative to the checkout."""
+
+    staged: int = 0
+    modified: int = 0
+    untracked: int = 0
+    hidden: tuple[str, ...] = ()  # edited files that `git status` does not show
+    files: tuple[str, ...] = ()  # the first MOST_DIRTY_FILES of all those
+    filtered: str = ""  # a file that differs from its commit by what a filter does
+    lfs_missing: str = ""  # an LFS file whose content is not in the store
+    operation: str = ""  # a rebase, merge or the like that is under way
+
+
+@dataclass(frozen=True, slots=True)
+class Commits:
+    """Which of a checkout's commits exist elsewhere."""
+
+    merge_status: MergeStatus = MergeStatus.UNKNOWN
+    merged: bool | None = None  # None when unknown; a branch with no commit of its own is not merged
+    unpushed: int = 0
+    only_here: int = 0  # held by no branch, tag or remote
+    reflog_only: int = 0  # held by nothing but a reflog
+    last_moved: float = 0  # when HEAD did
+
+
+@dataclass(frozen=True, slots=True)
+class IgnoredFiles:
+    """What git ignores in a checkout, outside its scratch."""
+
+    paths: tuple[str, ...] = ()  # files and folders
+    # Until they are measured, all of `paths`. Then those that hold more than links, litter or duplicates.
+    unique: tuple[str, ...] = ()
+    unproven: Unproven = ALL_PROVEN  # once measured: the files in `paths`
+
+
+@dataclass(frozen=True, slots=True)
+class FolderStatus:
+    """What git says of the paths that the walk found in a checkout."""
+
+    tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
+    scratch: tuple[str, ...] = ()  # the scratch in which git tracks nothing
+    environments: tuple[PathAndIdentity, ...] = ()  # untracked, yet no work: all that is in them is proven
+
+
+@dataclass(frozen=True, slots=True)
+class GitStore:
+    """What the repository holds besides its commits, and which other repositories it is tied to."""
+
+    stashes: int = 0  # not counted for a linked worktree, since they outlive it
+    unpushed_tags: tuple[str, ...] = ()  # annotated, and not known to be on a remote
+    lfs_unpushed: int = 0  # LFS objects that no remote is known to hold
+    submodules: tuple[str, ...] = ()
+    worktrees: tuple[str, ...] = ()
+    borrows_from: tuple[str, ...] = ()  # object folders, by real path, that its `alternates` lead to
+    remote_url: str = ""  # of `origin`, or else the first remote, without credentials
+
+
+@dataclass(frozen=True, slots=True)
+class WorktreeLock:
+    """What `git worktree lock` left."""
+
+    reason: str
+    stale_file: PathAndIdentity | None = None  # set if the reason names a process that has ended
+
+
+@dataclass(frozen=True, slots=True)
 class GitState:
+    """A main checkout, a linked worktree or a bare repository."""
+
     path: str
     error: str = ""  # when set, nothing else here can be trusted
     linked: bool = False
     common_dir: str = ""
     branch: str | None = None
     commit: str = ""
-    staged: int = 0
-    modified: int = 0
-    untracked: int = 0
-    dirty_files: tuple[str, ...] = ()  # the first MOST_DIRTY_FILES, relative to `path`
-    # Untracked, and no work, since all that is in them is proven: each path with its identity.
-    environments: tuple[tuple[str, tuple[int, int]], ...] = ()
-    hidden: tuple[str, ...] = ()  # edits that `git status` does not show
-    all_ignored: tuple[str, ...] = ()  # the files and folders that git ignores, outside `scratch`
-    scratch: tuple[str, ...] = ()  # the scratch in it in which git tracks nothing
-    ignored: tuple[
-        str, ...
-    ] = ()  # once measured: those that hold more than links, litter or the twin's files
-    unproven: Unproven = ALL_PROVEN  # once measured: the files in `all_ignored`
-    tracked: frozenset[str] = frozenset()  # of the paths asked about, those with tracked files
-    submodules: tuple[str, ...] = ()
-    filtered: str = ""  # a file that differs from its commit by what a filter does
-    lfs_missing: str = ""  # an LFS file whose content is not in the store
-    lfs_unpushed: int = 0  # LFS objects that no remote is known to hold
-    operation: str = ""
-    lock: str | None = None
-    stale_lock: tuple[str, tuple[int, int]] | None = None  # its file and identity, if its process has ended
-    stashes: int = 0  # of a whole repository; they outlive a worktree
-    unpushed: int = 0
-    unpushed_tags: tuple[str, ...] = ()  # annotated, and not known to be on a remote
-    only_here: int = 0  # commits that no branch, tag or remote holds
-    left_behind: int = 0  # commits that only the reflog holds
-    merged: bool | None = None  # None when unknown; a branch with no commit of its own is not merged
-    standing: MergeStatus = MergeStatus.UNKNOWN
-    remote_url: str = ""  # of `origin`, or else the first remote, without credentials
-    last_moved: float = 0
-    worktrees: tuple[str, ...] = ()
-    borrows_from: tuple[str, ...] = ()  # object folders, by real path, that its `alternates` lead to
+    lock: WorktreeLock | None = None
+    work: UncommittedWork = UncommittedWork()
+    commits: Commits = Commits()
+    ignored_files: IgnoredFiles = IgnoredFiles()
+    folders: FolderStatus = FolderStatus()
+    store: GitStore = GitStore()
 
     @property
     def dirty(self) -> bool:
-        return bool(self.staged or self.modified or self.untracked or self.hidden)
+        return bool(self.work.staged or self.work.modified or self.work.untracked or self.work.hidden)
 
     @property
     def branch_label(self) -> str:
-        return self.branch or (f"detached {self.commit[:7]}" if self.commit else "unknown")
+        if self.branch:
+            return self.branch
+        return f"detached {self.commit[:7]}" if self.commit else "unknown"
 
     @property
     def repository(self) -> str:
@@ -75,14 +121,126 @@ class GitState:
     @property
     def may_be_cached(self) -> bool:
         """Whether it stays true while no file changes. A lock's process may end, and a failure may pass."""
-        is_unknown = self.error or (self.linked and self.merged is None)
-        return not (is_unknown or "pid" in (self.lock or "").lower())
+        is_unknown = self.error or (self.linked and self.commits.merged is None)
+        names_a_process = self.lock and "pid" in self.lock.reason.lower()
+        return not (is_unknown or names_a_process)
+
+    # OLD FORM BEGINS
+    @property
+    def staged(self) -> int:
+        return self.work.staged
+
+    @property
+    def modified(self) -> int:
+        return self.work.modified
+
+    @property
+    def untracked(self) -> int:
+        return self.work.untracked
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        return self.work.hidden
+
+    @property
+    def dirty_files(self) -> tuple[str, ...]:
+        return self.work.files
+
+    @property
+    def filtered(self) -> str:
+        return self.work.filtered
+
+    @property
+    def lfs_missing(self) -> str:
+        return self.work.lfs_missing
+
+    @property
+    def operation(self) -> str:
+        return self.work.operation
+
+    @property
+    def standing(self) -> MergeStatus:
+        return self.commits.merge_status
+
+    @property
+    def merged(self) -> bool | None:
+        return self.commits.merged
+
+    @property
+    def unpushed(self) -> int:
+        return self.commits.unpushed
+
+    @property
+    def only_here(self) -> int:
+        return self.commits.only_here
+
+    @property
+    def left_behind(self) -> int:
+        return self.commits.reflog_only
+
+    @property
+    def last_moved(self) -> float:
+        return self.commits.last_moved
+
+    @property
+    def all_ignored(self) -> tuple[str, ...]:
+        return self.ignored_files.paths
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return self.ignored_files.unique
+
+    @property
+    def unproven(self) -> Unproven:
+        return self.ignored_files.unproven
+
+    @property
+    def tracked(self) -> frozenset[str]:
+        return self.folders.tracked
+
+    @property
+    def scratch(self) -> tuple[str, ...]:
+        return self.folders.scratch
+
+    @property
+    def environments(self) -> tuple[PathAndIdentity, ...]:
+        return self.folders.environments
+
+    @property
+    def stashes(self) -> int:
+        return self.store.stashes
+
+    @property
+    def unpushed_tags(self) -> tuple[str, ...]:
+        return self.store.unpushed_tags
+
+    @property
+    def lfs_unpushed(self) -> int:
+        return self.store.lfs_unpushed
+
+    @property
+    def submodules(self) -> tuple[str, ...]:
+        return self.store.submodules
+
+    @property
+    def worktrees(self) -> tuple[str, ...]:
+        return self.store.worktrees
+
+    @property
+    def borrows_from(self) -> tuple[str, ...]:
+        return self.store.borrows_from
+
+    @property
+    def remote_url(self) -> str:
+        return self.store.remote_url
+
+    # OLD FORM ENDS
 
 
 class KeptCheckout(NamedTuple):
-    """Git's answer, which holds for as long as the stamp of all that it rests on stays the same."""
+    """A cached `GitState`. It holds while the question and the fingerprint of its inputs stay the same."""
 
     asked: object
     stamp: int
-    sources: tuple[str, ...]  # what it rests on, besides the checkout and its repository
+    sources: tuple[str, ...]  # its inputs besides the checkout and its repository
     state: GitState

@@ -1,4 +1,7 @@
-"""Clones as a kind. One is spare by where it lies, or because a twin is the one in use."""
+"""The `clones` kind: whole clones that a remote brings back, and that nobody works in.
+
+A clone is *spare* if it lies in a throwaway place, or if another clone of the same remote is the one in use.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +16,7 @@ from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.steps import RemoveTree, Step
 from hygiene_tui.core.units import DAY
-from hygiene_tui.kinds.clones import policy
-from hygiene_tui.kinds.clones.policy import SpareClone, holds_work
+from hygiene_tui.kinds.clones.policy import KIND, SpareClone, holds_work, judge_clones
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system.git import clone_files, remote_urls
 from hygiene_tui.system.git.checkouts import read_checkout
@@ -24,20 +26,19 @@ from hygiene_tui.system.git.ignored import with_ignored_measured
 _HEAD_START = 7 * DAY  # of a checkout that somebody worked in, over one that was only cloned or pulled
 
 
-class Clones(Kind[tuple[policy.SpareClone, ...]]):
-    name = policy.KIND
+class Clones(Kind[tuple[SpareClone, ...]]):
+    name = KIND
 
-    def read(self, request: ReadRequest) -> tuple[policy.SpareClone, ...]:
+    def read(self, request: ReadRequest) -> tuple[SpareClone, ...]:
         # A clone in an agent's home may be a program that the agent runs.
         if not request.walked.git or request.walked.scan_unit.root.kind is RootKind.TOOL:
             return ()
-
         return tuple(find_spares(request))
 
     def judge(
-        self, unit: IndexedUnit, own: tuple[policy.SpareClone, ...] | None, earlier: Sequence[Item]
+        self, unit: IndexedUnit, own: tuple[SpareClone, ...] | None, earlier: Sequence[Item]
     ) -> Iterable[Item]:
-        return policy.judge_clones(unit, own or (), earlier)
+        return judge_clones(unit, own or (), earlier)
 
     def steps(self, item: Item) -> Sequence[Step]:
         return [RemoveTree.of(item)]
@@ -47,7 +48,7 @@ class Clones(Kind[tuple[policy.SpareClone, ...]]):
         return [
             ("Remote", fields["remote"]),
             ("Branch", f"{fields['branch'] or 'detached'} at {fields['commit'][:10]}"),
-            ("Twin", fields["twin"]),
+            ("Copy of", fields["twin"]),
         ]
 
 
@@ -58,67 +59,77 @@ def find_spares(request: ReadRequest) -> Iterator[SpareClone]:
     repositories = PathSet(paths)
     for path in paths:
         git = walked.git.get(path)
-        wanted = git and repositories.is_outermost(path) and request.only in (None, path)
-        if git and wanted and _is_clean_clone(git):
+        is_wanted = repositories.is_outermost(path) and request.only in (None, path)
+        if git and is_wanted and _is_clean_clone(git):
             with suppress(GitError, OSError):
-                if (spare := _as_spare(git, request, [*request.checkouts, *paths])) and not spare.git.error:
+                spare = _as_spare(git, request, [*request.checkouts, *paths])
+                if spare and not spare.git.error:
                     yield spare
 
 
 def _is_clean_clone(git: GitState) -> bool:
     is_whole = git.common_dir == join(git.path, ".git") and not locations.is_in_program(git.path)
-    return is_whole and bool(git.remote_url and git.commit) and not holds_work(git)
+    return is_whole and bool(git.store.remote_url and git.commit) and not holds_work(git)
 
 
-def _as_spare(git: GitState, request: ReadRequest, known: list[str]) -> SpareClone | None:
-    path, place = git.path, _CheckoutPlaces(request)
-    project = remote_urls.project_of(git.remote_url, path)
+def _as_spare(git: GitState, request: ReadRequest, checkouts: list[str]) -> SpareClone | None:
+    """Return the clean clone as a spare one, or None if it has to stay."""
+    path, ranking = git.path, _CheckoutRanking(request)
+    project = remote_urls.project_of(git.store.remote_url, path)
+    # The checkout on this machine that it was cloned from, if any.
     source = parent(project) if project.startswith("/") and project.endswith("/.git") else ""
-    others = [each for each in dict.fromkeys([*known, source]) if each and not within(each, path)]
-    twins = [each for each in others if each == source or clone_files.projects(each)[:1] == (project,)]
-    lasting = [twin for twin in twins if place.is_lasting(twin)]
-    if place.is_throwaway(path):
-        twin = max(lasting, key=place.rank, default="")
-    elif not (place.is_lasting(path) and (twin := _twin_in_use(path, lasting, place))):
+    others = [other for other in dict.fromkeys([*checkouts, source]) if other and not within(other, path)]
+    duplicates = [
+        other
+        for other in others
+        if other == source or clone_files.projects(other)[:1] == (project,)
+        if ranking.is_lasting(other)
+    ]
+    if ranking.is_throwaway(path):
+        in_use = max(duplicates, key=ranking.rank, default="")
+    else:
+        in_use = _duplicate_in_use(path, duplicates, ranking) if ranking.is_lasting(path) else ""
+        if not in_use:
+            return None
+    # A clone and the folder that is its remote never go together. The remote stays if it knows of the clone.
+    if any(git.common_dir in clone_files.projects(other) for other in others):
         return None
-    # A clone and the folder that is its remote never go together. The remote stays if it can know.
-    if any(git.common_dir in clone_files.projects(each) for each in others):
-        return None
-    if (
-        source
-        and path not in request.checkouts
-        and place.is_throwaway(source)
-        and clone_files.projects(source)
-    ):
+    source_may_go = source and ranking.is_throwaway(source) and clone_files.projects(source)
+    if source_may_go and path not in request.checkouts:
         return None
     return SpareClone(
         path=path,
-        twin=twin,
+        duplicate_of=in_use,
         last_used=clone_files.last_move(path),
-        git=with_ignored_measured(git, twin, request.mounts.by_path, listed=bool(request.only)),
+        git=with_ignored_measured(git, in_use, request.mounts.by_path, listed=bool(request.only)),
         hooks=clone_files.own_hooks(path),
         settings=clone_files.own_settings(path),
-        strangers=clone_files.strangers_in_store(path),
-        is_throwaway=place.is_throwaway(path),
+        foreign_files=clone_files.foreign_files(path),
+        is_throwaway=ranking.is_throwaway(path),
     )
 
 
-def _twin_in_use(path: str, twins: list[str], place: "_CheckoutPlaces") -> str:
-    """Return the twin that stays in place of `path`, or nothing. The one that ranks first always stays."""
-    if not twins:
+def _duplicate_in_use(path: str, duplicates: list[str], ranking: "_CheckoutRanking") -> str:
+    """Return the duplicate that stays in place of `path`, or nothing. The first in rank always stays."""
+    if not duplicates:
         return ""
-    first, own = max(twins, key=place.rank), place.rank(path)
-    if place.rank(first) > own:
+    first, own_rank = max(duplicates, key=ranking.rank), ranking.rank(path)
+    if ranking.rank(first) > own_rank:
         return first
-    # A twin with work in it is never offered, so it may stand in for a clone that is only a little newer.
-    here, used, _ = own
-    recent = (twin for twin in twins if not here and clone_files.last_use(twin) + _HEAD_START > used)
-    states = (read_checkout(each).state for each in recent)
-    return next((state.path for state in states if not state.error and holds_work(state)), "")
+    is_current_folder, last_used, _ = own_rank
+    if is_current_folder:
+        return ""
+    # One with work in it is never offered, so it may stand in for a clone that is only a little newer.
+    for duplicate in duplicates:
+        if clone_files.last_use(duplicate) + _HEAD_START > last_used:
+            state = read_checkout(duplicate).state
+            if not state.error and holds_work(state):
+                return duplicate
+    return ""
 
 
-class _CheckoutPlaces:
-    """What the place of a checkout says about it."""
+class _CheckoutRanking:
+    """Tells from their places and times which checkouts are meant to last, and which is the one in use."""
 
     def __init__(self, request: ReadRequest) -> None:
         places = request.places

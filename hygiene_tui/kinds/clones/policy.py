@@ -17,21 +17,23 @@ KIND = "clones"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SpareClone:
-    """A clone with no work in it, that lies in a throwaway place or has a twin."""
+    """A clone with no work in it, that lies in a throwaway place or duplicates one that is in use."""
 
     path: str
-    twin: str  # the checkout of the same remote that is in use, if there is one
+    duplicate_of: str  # the checkout of the same remote that is in use, if there is one
     last_used: float
-    git: GitState  # with its ignored files compared with the twin's
+    git: GitState  # with its ignored files compared with those of `duplicate_of`
     hooks: tuple[str, ...]
     settings: tuple[str, ...]  # the keys that a new clone would not have
-    strangers: tuple[str, ...]  # the names in `.git` that git does not make
+    foreign_files: tuple[str, ...]  # the names in `.git` that git does not make
     is_throwaway: bool  # by its place
 
 
 def holds_work(git: GitState) -> bool:
     """Whether the repository has, or may have, changes, commits, stashes or worktrees of its own."""
-    return bool(git.unpushed or git.stashes or git.worktrees or any(git_objections.of_unsaved_work(git)))
+    if git.commits.unpushed or git.store.stashes or git.store.worktrees:
+        return True
+    return any(git_objections.of_unsaved_work(git))
 
 
 def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Sequence[Item]) -> Iterator[Item]:
@@ -45,7 +47,9 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
         if unit.is_in_scratch(spare.path) or any(map(holds_work, inside)):
             continue
         git = unit.git[spare.path]
-        what = f"a second clone of {spare.twin}" if spare.twin else "a clone in a scratch folder"
+        what = (
+            f"a second clone of {spare.duplicate_of}" if spare.duplicate_of else "a clone in a scratch folder"
+        )
         item = unit.item(
             kind=KIND,
             shape=Shape.FOLDER,
@@ -60,10 +64,9 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
             # No index of references is complete, and anything may name a folder among a person's projects.
             loss=Loss.CHECKOUT if spare.is_throwaway else None,
         )
-        fields = {"remote": git.remote_url, "branch": git.branch or "", "commit": git.commit}
-        yield replace(
-            with_proof(unit, item, folder, spare.git), fields=(*fields.items(), ("twin", spare.twin))
-        )
+        fields = {"remote": git.store.remote_url, "branch": git.branch or "", "commit": git.commit}
+        fields["twin"] = spare.duplicate_of  # the key is released in JSON
+        yield replace(with_proof(unit, item, folder, spare.git), fields=tuple(fields.items()))
 
 
 def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
@@ -82,13 +85,14 @@ def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
     if spare.settings:
         text = f"its git settings would be lost: {words.some(spare.settings)}"
         yield review(Code.OWN_SETTINGS, text, *spare.settings)
-    if spare.strangers:
-        text = f"its .git holds {words.some(spare.strangers)}, which a new clone would lack"
-        yield review(Code.UNEXPLAINED, text, *spare.strangers)
+    if spare.foreign_files:
+        text = f"its .git holds {words.some(spare.foreign_files)}, which a new clone would lack"
+        yield review(Code.UNEXPLAINED, text, *spare.foreign_files)
     yield from unit.of_scratch_inside(folder)
 
 
 def _way_back(git: GitState) -> str:
-    clone = ("git", "clone", "--", git.remote_url, git.path)
-    switch = ("git", "-C", git.path, "checkout", *(("-B", git.branch) if git.branch else ()), git.commit)
+    clone = ("git", "clone", "--", git.store.remote_url, git.path)
+    on_branch = ("-B", git.branch) if git.branch else ()
+    switch = ("git", "-C", git.path, "checkout", *on_branch, git.commit)
     return f"{words.command(clone)} && {words.command(switch)}"

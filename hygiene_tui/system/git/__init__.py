@@ -1,1 +1,1 @@
-"""Ask git, without letting it write or run anything."""
+"""Read the state of git repositories, without letting git write anything or run their programs."""

@@ -1,4 +1,4 @@
-"""What a main checkout's own files say: whose clone it is, when it was used, and what was added to it."""
+"""Read a main checkout's files to learn what it is a clone of, when it was used, and what was added to it."""
 
 import os
 import re
@@ -43,7 +43,7 @@ def _read_projects(checkout: str, version: tuple[int, ...]) -> tuple[str, ...]:
         remotes = config_files.remote_urls(config_files.read_config(f"{checkout}/.git"))
     except GitError:
         return ()
-    urls = {name: each[0] for name, each in remotes.items()}
+    urls = {name: addresses[0] for name, addresses in remotes.items()}
     main = remote_urls.main_remote(urls)
     names = sorted(urls, key=lambda name: name != main)
     return tuple(remote_urls.project_of(urls[name], checkout) for name in names if urls[name])
@@ -83,7 +83,7 @@ def own_hooks(checkout: str) -> tuple[str, ...]:
     )
 
 
-def strangers_in_store(checkout: str) -> tuple[str, ...]:
+def foreign_files(checkout: str) -> tuple[str, ...]:
     """Return the names in `.git` that git does not make, such as notes, keys or git-annex's content."""
     return tuple(
         name for name in sorted(os.listdir(f"{checkout}/.git")) if not _USUAL_IN_STORE.fullmatch(name)

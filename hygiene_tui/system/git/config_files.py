@@ -25,7 +25,7 @@ def is_true(settings: Settings, key: str) -> bool:
 def remote_urls(settings: Settings) -> dict[str, tuple[str, ...]]:
     """Return each remote's addresses, by its name."""
     return {
-        key[7:-4]: urls
+        key[len("remote.") : -len(".url")]: urls
         for key, urls in settings.items()
         if key.startswith("remote.") and key.endswith(".url")
     }
@@ -35,11 +35,14 @@ def remote_urls(settings: Settings) -> dict[str, tuple[str, ...]]:
 def _parse(text: bytes) -> Settings:
     file = io.BytesIO(text.decode(errors="replace").encode())
     file.name = "config"
-    parser, found = gitpython().GitConfigParser(file, merge_includes=False), dict[str, tuple[str, ...]]()
+    parser = gitpython().GitConfigParser(file, merge_includes=False)
+    found: dict[str, tuple[str, ...]] = {}
     try:
         for section in parser.sections():
-            name, _, inner = section.partition(" ")
-            prefix = ".".join(filter(None, (name.lower(), inner.strip().strip('"'))))
+            name, _, subsection = section.partition(" ")
+            prefix = name.lower()
+            if subsection := subsection.strip().strip('"'):
+                prefix += f".{subsection}"
             for option, values in parser.items_all(section):
                 key = f"{prefix}.{option.lower()}"
                 found[key] = (*found.get(key, ()), *("true" if value is None else value for value in values))

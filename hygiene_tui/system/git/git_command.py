@@ -13,7 +13,7 @@ from hygiene_tui.system.git.runner import TOO_OLD, GitCancelled
 from hygiene_tui.system.git.runner import GitError as GitError
 
 TIMEOUT = 10.0  # seconds for which git may stand still
-_SLOWEST = 12  # times that, for a git that keeps moving
+_TOTAL_TIMEOUTS = 12  # a git that keeps moving gets this many times as long
 _OVERRIDES = {
     "core.fsmonitor": "false",
     "core.hooksPath": "/dev/null",
@@ -28,8 +28,8 @@ _NO_FILTER = {"clean": "", "smudge": "", "process": "", "required": "false"}
 _GRACE_SECONDS = 0.5  # a git that answers within this long is never interrupted
 
 _reading: set[children.Process] = set()
-_askers: "weakref.WeakSet[object]" = weakref.WeakSet()
-_askers_changing = threading.RLock()
+_users: "weakref.WeakSet[object]" = weakref.WeakSet()
+_users_lock = threading.RLock()
 _all_left = threading.Event()
 _interrupts: list[threading.Event] = []
 
@@ -78,8 +78,11 @@ class Git:
         for number, (key, value) in enumerate(self._overrides.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         process = runner.start(self.folder, arguments, env, for_a_hook=self._for_a_hook)
-        limit, started = timeout or self._timeout, time.monotonic()
-        patience, at_most = limit or TIMEOUT, limit or _SLOWEST * TIMEOUT
+        started = time.monotonic()
+        if fixed_timeout := timeout or self._timeout:
+            patience = at_most = fixed_timeout
+        else:
+            patience, at_most = TIMEOUT, _TOTAL_TIMEOUTS * TIMEOUT
         if changes:
             return runner.output(process, patience, at_most)
         _reading.add(process)
@@ -101,18 +104,18 @@ class Git:
         return int(self.run("rev-list", "--count", *revisions, "--"))
 
 
-def enter(asker: object) -> None:
+def enter(user: object) -> None:
     """Register a user of git. Git may be run until the last one calls `leave`."""
-    with _askers_changing:
-        _askers.add(asker)
+    with _users_lock:
+        _users.add(user)
         _all_left.clear()
 
 
-def leave(asker: object) -> None:
+def leave(user: object) -> None:
     """Unregister a user. After the last, each read-only git is ended, and no background thread starts one."""
-    with _askers_changing:
-        _askers.discard(asker)
-        if not _askers:
+    with _users_lock:
+        _users.discard(user)
+        if not _users:
             _all_left.set()
             for process in list(_reading):
                 children.abandon(process)

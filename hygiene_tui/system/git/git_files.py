@@ -1,4 +1,7 @@
-"""What git's own files say, and comparisons that git will not make for us."""
+"""Answer questions about a repository from git's own files, which is quicker than starting git.
+
+*Litter* here is a file that a desktop or a tool writes again by itself, such as `.DS_Store`.
+"""
 
 import codecs
 import os
@@ -25,7 +28,6 @@ _OPERATIONS = {
     "sequencer": "cherry-pick",
     "index.lock": "git command",
 }
-# Files that a desktop or a tool writes again by itself.
 _LITTER = re.compile(
     r"\.DS_Store|Thumbs\.db|\.(?:eslint|stylelint|cspell)cache|\.(?:php-cs-fixer|php_cs|phpunit\.result)\.cache"
     r"|next-env\.d\.ts|.*\.(?:tsbuildinfo|py[co])"
@@ -53,7 +55,9 @@ def git_dirs(checkout: str) -> tuple[str, str]:
     own = os.path.realpath(dot_git) if os.path.isdir(dot_git) else pointer(dot_git, "gitdir: ")
     if own.rpartition("/")[0].endswith("/worktrees") and not os.path.isdir(own):
         return own, parent(parent(own))
-    return own, (own and pointer(f"{own}/commondir")) or own
+    if not own:
+        return "", ""
+    return own, pointer(f"{own}/commondir") or own
 
 
 def is_checkout(folder: str) -> bool:
@@ -82,6 +86,7 @@ def is_reftable(git_dir: str) -> bool:
 
 
 def branch_in(git_dir: str) -> str | None:
+    """Return the branch that its HEAD names, or None if it is detached or unknown."""
     if is_reftable(git_dir):
         with suppress(GitError):
             return Git(git_dir).run("branch", "--show-current").strip() or None
@@ -101,7 +106,7 @@ def is_bare_default(common_dir: str, branch: str | None) -> bool:
 def alternates(common_dir: str) -> tuple[str, ...]:
     """Return the real paths of the object folders that it borrows from, directly or through another."""
     found = [os.path.realpath(f"{common_dir}/objects")]
-    for objects in found:
+    for objects in found:  # the list grows as we go
         for line in read_text(f"{objects}/info/alternates").split("\n"):
             name = line
             if line.startswith('"'):  # quoted as in C
@@ -109,15 +114,18 @@ def alternates(common_dir: str) -> tuple[str, ...]:
                     name = os.fsdecode(codecs.escape_decode(os.fsencode(line[1:-1]))[0])
             if name and not line.startswith("#") and "\0" not in name:
                 lender = os.path.realpath(os.path.join(objects, name))
-                found += [lender] if lender not in found else []
+                if lender not in found:
+                    found.append(lender)
     return tuple(found[1:])
 
 
 def operation(git_dir: str) -> str:
+    """Return the name of the rebase, merge or the like that is under way, or nothing."""
     return next((name for marker, name in _OPERATIONS.items() if os.path.lexists(f"{git_dir}/{marker}")), "")
 
 
 def lock_reason(git_dir: str) -> str | None:
+    """Return why the worktree is locked, which may be empty; or None if it is not."""
     return read_text(f"{git_dir}/locked").strip() if os.path.lexists(f"{git_dir}/locked") else None
 
 
@@ -147,10 +155,11 @@ def is_second_copy(remote: str, common_dir: str) -> bool:
         if theirs not in seen:
             seen.add(theirs)
             try:
-                urls = config_files.remote_urls(config_files.read_config(theirs)).values()
+                remotes = config_files.remote_urls(config_files.read_config(theirs))
             except GitError:
                 return False
-            waiting += filter(None, (local_path(url, folder) for each in urls for url in each))
+            paths = (local_path(url, folder) for urls in remotes.values() for url in urls)
+            waiting += (path for path in paths if path)
     return True
 
 
@@ -206,7 +215,7 @@ def is_litter(path: str) -> bool:
 
 
 def is_store(folder: str) -> bool:
-    """Whether it has the shape of a `.git` folder or a bare repository, whatever its name."""
+    """Whether it is laid out like a `.git` folder or a bare repository, whatever its name."""
     return all(os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs"))
 
 

@@ -1,4 +1,4 @@
-"""Files that a filter keeps out of their commit: in the LFS store, or nowhere."""
+"""Find content that a git filter keeps out of a commit. It is then in the LFS store, or nowhere else."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from heapq import nlargest
 
-from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState
+from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, UncommittedWork
 from hygiene_tui.core.paths import join, within
 from hygiene_tui.core.units import MB
 from hygiene_tui.system.git import git_files, lfs_filter
@@ -18,29 +18,29 @@ _MOST_HASHES = 200
 _OID = "oid sha256:([0-9a-f]{64})"
 
 
-def with_filters(git: StrictGit, state: GitState, names: Sequence[str]) -> GitState:
+def with_filters(git: StrictGit, work: UncommittedWork, names: Sequence[str]) -> UncommittedWork:
     """Fill `filtered` and `lfs_missing`. Git calls a file unchanged though a filter left part of it out."""
-    filters = {key.rpartition(".")[0][7:] for key in git.config if key.startswith("filter.")}
-    filters |= {"lfs"} if git.compares_lfs else set()
+    filters = {key.rpartition(".")[0][len("filter.") :] for key in git.config if key.startswith("filter.")}
+    if git.compares_lfs:
+        filters.add("lfs")
     if not filters or not _has_attributes(git, names):
-        return state
-    for each in sorted(filters):
-        blobs = _files_through(git, each)
-        stored = _lfs_oids(git) if blobs and each == "lfs" and git.compares_lfs else {}
-        if stored and git.answers is not None and len(state.dirty_files) < MOST_DIRTY_FILES:
-            git.answers["lfs", git.folder] = _hashed(
-                git, {n: it for n, it in stored.items() if n not in state.dirty_files}
-            )
+        return work
+    for filter_name in sorted(filters):
+        blobs = _files_through(git, filter_name)
+        oids = _lfs_oids(git) if blobs and filter_name == "lfs" and git.compares_lfs else {}
+        if oids and git.answers is not None and len(work.files) < MOST_DIRTY_FILES:
+            unchanged = {name: oid for name, oid in oids.items() if name not in work.files}
+            git.answers["lfs", git.folder] = _known_hashes(git, unchanged)
         for name, blob in blobs.items():
             path = join(git.folder, name)
-            if name in stored and _has_copy(git, path, stored[name]):
+            if name in oids and _has_copy(git, path, oids[name]):
                 continue  # `status` has compared it with its pointer
             if git_files.differs_from_blob(path, blob):
-                return replace(state, lfs_missing=name) if name in stored else replace(state, filtered=name)
-    return state
+                return replace(work, lfs_missing=name) if name in oids else replace(work, filtered=name)
+    return work
 
 
-def _hashed(git: StrictGit, unchanged: Mapping[str, str]) -> tuple[str, ...]:
+def _known_hashes(git: StrictGit, unchanged: Mapping[str, str]) -> tuple[str, ...]:
     """Return arguments that spare `lfs_filter` the biggest of these files, which match their pointers."""
     found = []
     for name, oid in unchanged.items():
@@ -79,6 +79,7 @@ def _has_attributes(git: StrictGit, names: Sequence[str]) -> bool:
 
 
 def _files_through(git: StrictGit, name: str) -> dict[str, str]:
+    """Return the blob of each tracked file that goes through that filter."""
     entries = git.run("ls-files", "-z", "--stage", "--", f":(attr:filter={name})").split("\0")[:-1]
     return {file: details.split()[1] for details, _, file in (entry.partition("\t") for entry in entries)}
 

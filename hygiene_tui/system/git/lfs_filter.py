@@ -56,7 +56,7 @@ def _serve() -> None:
     _send(b"git-filter-server\n", b"version=2\n")
     list(_receive())
     _send(b"capability=clean\n")
-    known = dict(each.split(":") for each in sys.argv[1:])
+    known = dict(argument.split(":") for argument in sys.argv[1:])
     while request := b"".join(_receive()):
         oid = known.get(id_of(request.partition(b"\npathname=")[2].partition(b"\n")[0]))
         pointer = _pointer(oid, sum(map(len, _receive()))) if oid else pointer_for(_receive())

@@ -1,4 +1,4 @@
-"""Where HEAD and the branches have been, and which commits they left behind."""
+"""Read where HEAD and the branches have been, and count the commits that only those reflogs hold."""
 
 import os
 import re
@@ -21,6 +21,8 @@ _MOST_REBASES_CHECKED = 10
 
 @dataclass(frozen=True, slots=True)
 class ReflogEntry:
+    """One move of HEAD or of a branch."""
+
     old: str  # empty for the first
     new: str
     email: str
@@ -63,8 +65,8 @@ def of_branches(git: StrictGit, refs: Collection[str]) -> list[ReflogEntry]:
 
 
 def branches_visited(moves: Iterable[ReflogEntry]) -> set[str]:
-    found = (re.match(r"checkout: moving from (\S+) to ", move.message) for move in moves)
-    return {f"refs/heads/{each[1]}" for each in found if each and ".." not in each[1]}
+    matches = (re.match(r"checkout: moving from (\S+) to ", move.message) for move in moves)
+    return {f"refs/heads/{match[1]}" for match in matches if match and ".." not in match[1]}
 
 
 def left_by(moves: Sequence[ReflogEntry]) -> set[str]:

@@ -1,4 +1,4 @@
-"""The addresses of remotes: safe to show, and comparable."""
+"""Make the address of a remote safe to show, and comparable with another."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,11 @@ _USUAL_PORT = re.compile(r":(?:22|80|443|9418)$")
 
 
 def remote_names(config: Mapping[str, str]) -> list[str]:
-    return [key[7:-4] for key in config if key.startswith("remote.") and key.endswith(".url")]
+    return [
+        key[len("remote.") : -len(".url")]
+        for key in config
+        if key.startswith("remote.") and key.endswith(".url")
+    ]
 
 
 def main_remote(names: Iterable[str]) -> str:
@@ -21,7 +25,9 @@ def main_remote(names: Iterable[str]) -> str:
 def main_url(config: Mapping[str, str], repository: str) -> str:
     """Return the main remote's address without credentials, a folder as an absolute path; or nothing."""
     url = config.get(f"remote.{main_remote(remote_names(config))}.url", "")
-    return url and (git_files.local_path(url, repository) or without_credentials(url))
+    if not url:
+        return ""
+    return git_files.local_path(url, repository) or without_credentials(url)
 
 
 def without_credentials(url: str) -> str:
@@ -29,7 +35,8 @@ def without_credentials(url: str) -> str:
     if not (found := _URL.match(url)):
         return url
     user = (found["login"] or "").partition(":")[0] if "ssh" in found["scheme"] else ""
-    return f"{found['scheme']}://{user}{'@' if user else ''}{found['rest'].partition('?')[0]}"
+    login = f"{user}@" if user else ""
+    return f"{found['scheme']}://{login}{found['rest'].partition('?')[0]}"
 
 
 def project_of(url: str, repository: str) -> str:

@@ -1,4 +1,4 @@
-"""What a repository's remotes hold too. One on this machine is read; no other is contacted."""
+"""Find what a repository's remotes hold too. One on this machine is read; no other is contacted."""
 
 import math
 import os
@@ -16,7 +16,7 @@ from hygiene_tui.system.host import read_text
 
 _FIELDS = "%(refname)%00%(objectname)%00%(*objectname)%00%(taggerdate:unix)%00%(taggeremail)"
 LASTING = (f"--exclude={PINS}*", "--all")  # every ref but the pins of shelves, which expire
-_CLOCK_DOUBT = 600  # seconds by which a file's time may be off
+_CLOCK_TOLERANCE = 600  # seconds by which a file's time may be off
 _END_OF_CLONE = 60  # seconds between its last writes to `config` and to `packed-refs`
 
 
@@ -37,6 +37,11 @@ class Remotes:
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.on_network, *self.local)
+
+    @property
+    def second_copies(self) -> set[str]:
+        """The git folders of the remotes on this machine that count as a backup."""
+        return {folder for folder in self.local.values() if folder}
 
     def tracking_refs(self, distrusted: Collection[str]) -> list[str]:
         """Return revision arguments for the remote-tracking branches of all other remotes."""
@@ -71,7 +76,7 @@ def held_by(git_dir: str, ids: set[str], tags: set[str]) -> set[str]:
     with suppress(GitError):  # one that cannot be read proves nothing
         remote = StrictGit(git_dir)
         lasting = (ref for ref in read_refs(remote) if not ref.name.startswith(PINS))
-        held = ids & {each for ref in lasting for each in (ref.id, ref.tagged)}
+        held = ids & {object_id for ref in lasting for object_id in (ref.id, ref.tagged)}
         if rest := ids - held - tags:
             present = set(remote.run("rev-list", "--no-walk", "--ignore-missing", *rest, "--").split())
             if present:
@@ -106,7 +111,7 @@ def _still_there(git: StrictGit, url: str) -> bool:
 
 
 def _written_by_clone(git: StrictGit, refs: Sequence[Ref]) -> set[tuple[str, str]]:
-    """Return the id and name of each ref that came with the clone.
+    """Return the id and name of each ref that was_fetched with the clone.
 
     `clone` writes what it received to `packed-refs`. Once anything packs again, that proves nothing.
     """
@@ -128,19 +133,19 @@ def _written_by_clone(git: StrictGit, refs: Sequence[Ref]) -> set[tuple[str, str
 def _tags_made_elsewhere(git: StrictGit, tags: Sequence[Ref], moves: Sequence[ReflogEntry]) -> set[str]:
     """Return the annotated tags older than this repository, or by a stranger before the last fetch."""
     # A reflog's oldest entries expire, but nothing rewrites `description`.
-    described = _mtime(f"{git.common_dir}/description")
-    born = min(
-        [*(move.time for move in moves), *([described - _CLOCK_DOUBT] if described else [])], default=0
-    )
+    early_times: list[float] = [move.time for move in moves]
+    if described := _mtime(f"{git.common_dir}/description"):
+        early_times.append(described - _CLOCK_TOLERANCE)
+    born = min(early_times, default=0)
     fetched = _mtime(f"{git.own_dir}/FETCH_HEAD")
     ours = {move.email for move in moves} | {git.config.get("user.email", "")}
 
-    def came(tag: Ref) -> bool:
+    def was_fetched(tag: Ref) -> bool:
         if tag.tagged_at < born:  # without a fetch, a tag in a file of its own was made here and backdated
             return bool(fetched) or not os.path.isfile(f"{git.common_dir}/{tag.name}")
         return bool(moves) and tag.tagger not in ours and tag.tagged_at <= fetched
 
-    return {tag.id for tag in tags if came(tag)}
+    return {tag.id for tag in tags if was_fetched(tag)}
 
 
 def _mtime(path: str) -> float:

@@ -1,4 +1,4 @@
-"""The one way to run git: through GitPython, in time, and with no variable that could misdirect it."""
+"""Start git through GitPython, with a timeout, and with no variable that could point it elsewhere."""
 
 import math
 import os
@@ -33,8 +33,9 @@ _ALWAYS = {
     "LANGUAGE": "C",
     "LC_ALL": "C",
 }
-_IMPORT_PATIENCE = 10.0
-_WARY_FOR, _WARY_SHARE = 60, 0.05  # seconds after a hang, and the share of its patience that git then gets
+_IMPORT_TIMEOUT = 10.0
+_AFTER_A_HANG = 60  # seconds for which a git that stands still is given up sooner
+_SHARE_AFTER_A_HANG = 0.05  # of the usual timeout
 _last_hang = -math.inf
 
 
@@ -59,10 +60,10 @@ def gitpython() -> ModuleType:
     _program()
     try:
         return host.call_with_timeout(
-            lambda: import_module("git"), "GitPython", _IMPORT_PATIENCE, children.TIMEOUT
+            lambda: import_module("git"), "GitPython", _IMPORT_TIMEOUT, children.TIMEOUT
         )
     except TimeoutError:
-        raise GitHung(f"git gave no answer in {_IMPORT_PATIENCE:g} s") from None
+        raise GitHung(f"git gave no answer in {_IMPORT_TIMEOUT:g} s") from None
     except (ImportError, OSError) as error:
         raise GitError(f"git does not work: {cause(error)}") from None
 
@@ -85,7 +86,9 @@ def start(
     inherited = (name for name in os.environ if name.startswith("GIT_") and name not in env)
     # GitPython always passes on our whole environment.
     unset = [word for name in inherited if not name.startswith(_HARMLESS + kept) for word in ("-u", name)]
-    command = [*(["/usr/bin/env", *unset] if unset else []), _program(), "-C", folder, *arguments]
+    command = [_program(), "-C", folder, *arguments]
+    if unset:
+        command = ["/usr/bin/env", *unset, *command]
     try:
         if for_a_hook:
             return children.start(command, env)
@@ -119,22 +122,23 @@ def output(
     still are given up quickly, as they most often wait for the same thing.
     """
     global _last_hang
-    is_wary = is_unwanted and time.monotonic() - _last_hang < _WARY_FOR
-    patience *= _WARY_SHARE if is_wary else 1
+    follows_a_hang = is_unwanted and time.monotonic() - _last_hang < _AFTER_A_HANG
+    if follows_a_hang:
+        patience *= _SHARE_AFTER_A_HANG
     try:
         done = children.finish(
-            process, patience, at_most, stdin=stdin, stdout=stdout, is_unwanted=is_unwanted or bool
+            process, patience, at_most, stdin=stdin, stdout=stdout, is_unwanted=is_unwanted or (lambda: False)
         )
     except InterruptedError:
         raise GitCancelled from None
     except TimeoutError as error:
-        if not is_wary and patience < at_most:
+        if not follows_a_hang and patience < at_most:
             _last_hang = time.monotonic()
         raise GitHung(f"git gave {error}") from None
     if done.status and is_unwanted and is_unwanted():
         raise GitCancelled
     if done.status:
-        raise GitError(_remedy(os.fsdecode(done.errors), done.status))
+        raise GitError(_explained(os.fsdecode(done.errors), done.status))
     return os.fsdecode(done.output)
 
 
@@ -146,7 +150,7 @@ def _program() -> str:
     return program
 
 
-def _remedy(errors: str, status: int) -> str:
+def _explained(errors: str, status: int) -> str:
     if "dubious ownership" in errors or "unsafe repository" in errors:
         return "git distrusts its owner; run as that user, or add it to `safe.directory`"
     if "not a git repository" in errors:

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from hygiene_tui.system.git.answers import remembered
 from hygiene_tui.system.git.runner import GitCancelled, GitError
-from hygiene_tui.system.git.strict_git import StrictGit
+from hygiene_tui.system.git.strict_git import StrictGit, cached_by_commit
 
 _TIMEOUT = 5.0
 _MOST_PATHS = 500  # on a command line
@@ -47,9 +46,9 @@ def has_work_of(git: StrictGit, tip: str, commit: str) -> bool:
     return answer
 
 
-@remembered(most=4096)
+@cached_by_commit(most=4096)
 def _compared(git: StrictGit, tip: str, commit: str) -> bool | None:
-    """Return `_compare`, or None if git fails. That is remembered too, so a slow one is not retried."""
+    """Return `_compare`, or None if git fails. That is cached too, so a slow one is not retried."""
     try:
         return _compare(git, tip, commit)
     except GitCancelled:
@@ -59,12 +58,14 @@ def _compared(git: StrictGit, tip: str, commit: str) -> bool | None:
 
 
 def _compare(git: StrictGit, tip: str, commit: str) -> bool:
-    wanted = _changes(_run(git, "diff-tree", "-r", *_DIFF, *_RAW, "--merge-base", tip, commit, "--"))[""]
+    wanted = _versions_by_commit(
+        _run(git, "diff-tree", "-r", *_DIFF, *_RAW, "--merge-base", tip, commit, "--")
+    )[""]
     if not wanted:
         return False
     paths = list(wanted) if len(wanted) <= _MOST_PATHS else []
     since_fork = ("--first-parent", "--reverse", tip, f"^{commit}")
-    landed = _changes(_run(git, *_LOG, *_RAW, "--format=%H", *since_fork, "--", *paths))
+    landed = _versions_by_commit(_run(git, *_LOG, *_RAW, "--format=%H", *since_fork, "--", *paths))
     versions: _Versions = {}
     for changed in landed.values():
         versions |= changed
@@ -72,7 +73,8 @@ def _compare(git: StrictGit, tip: str, commit: str) -> bool:
             return True
     if not paths or not wanted.keys() <= versions.keys():
         return False
-    return _has_same_edits(git, tip, commit, [each for each in landed if each][:_MOST_PATCHES], paths)
+    landed_commits = [name for name in landed if name]
+    return _has_same_edits(git, tip, commit, landed_commits[:_MOST_PATCHES], paths)
 
 
 def _has_same_edits(git: StrictGit, tip: str, commit: str, landed: list[str], paths: list[str]) -> bool:
@@ -95,15 +97,15 @@ def _has_same_edits(git: StrictGit, tip: str, commit: str, landed: list[str], pa
     at_tip = {edit._replace(context=()) for edit in since_fork(commit, tip)}
     if all(edit._replace(context=()) in at_tip for edit in ours):  # a merge would add nothing
         return True
-    each_commit = patch_ids("--full-history", commit, f"^{tip}")
-    return bool(each_commit) and each_commit <= theirs  # a rebase
+    our_patches = patch_ids("--full-history", commit, f"^{tip}")
+    return bool(our_patches) and our_patches <= theirs  # a rebase
 
 
 def _run(git: StrictGit, *arguments: str) -> str:
     return git.run(*_SETTINGS, *arguments, timeout=_TIMEOUT)
 
 
-def _changes(raw: str) -> dict[str, _Versions]:
+def _versions_by_commit(raw: str) -> dict[str, _Versions]:
     """Return the new versions by commit, in order. Those of a plain diff are under the empty name."""
     commit = ""
     found: dict[str, _Versions] = {commit: {}}
@@ -132,9 +134,9 @@ def _edits(patch: str) -> Iterator[_Edit]:
 
 
 def _edits_in_hunk(file: str, line: int, body: str) -> Iterator[_Edit]:
-    lines = filter(None, body.split("\n"))
-    runs = [tuple(run) for _, run in groupby(lines, key=lambda each: each[0] == " ")]
+    lines = (text for text in body.split("\n") if text)
+    runs = [tuple(run) for _, run in groupby(lines, key=lambda text: text[0] == " ")]
     for before, run, after in zip([("",), *runs], runs, [*runs[1:], ("",)], strict=False):
         if run[0][0] != " ":
             yield _Edit(file, run, (before[-1], after[0]), line)
-        line += sum(each[0] in " -" for each in run)
+        line += sum(text[0] in " -" for text in run)

@@ -1,4 +1,8 @@
-"""Numbers that change with anything outside a checkout's own files that git's answers about it rest on."""
+"""Cache keys for git's answers about a checkout.
+
+A fingerprint is a number made from the `stat` of some files, so it changes when one of them does. The walk
+makes that of the checkout's own files. This module covers the rest: the repository, settings and git itself.
+"""
 
 import os
 import shutil
@@ -9,36 +13,38 @@ from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.strict_git import StrictGit, settings_files
 
 _NAMES_A_FILE = ("core.excludesfile", "core.attributesfile")
-# Refs say what objects matter. An index is its own checkout's business, and is written at every look.
-_OF_NO_ACCOUNT = ("objects", "hooks", "index", "index.lock")
+# The refs say which objects matter. Each index counts only for its own checkout: any `git status` writes it.
+_LEFT_OUT = ("objects", "hooks", "index", "index.lock")
 
 
 class Stamps:
-    """It remembers what it read, so it serves one pass."""
+    """Makes fingerprints. It reads each path once, so make a new one for each scan."""
 
     def __init__(self) -> None:
-        self._read: dict[str, int] = {}
+        self._by_path: dict[str, int] = {}
+        self._user_settings: int | None = None
 
     def of_checkout(self, checkout: str) -> int:
-        """Return the stamp of its repository, its index, git itself and the person's settings."""
+        """Return the fingerprint of its repository, its index, git itself and the user's settings."""
         own, common = git_files.git_dirs(checkout)
-        return self.of_paths((common, f"{own}/index", f"{own}/index.lock")) + self._of_the_person()
+        return self.of_paths((common, f"{own}/index", f"{own}/index.lock")) + self._of_user_settings()
 
     def of_paths(self, paths: Iterable[str]) -> int:
-        """Each is a file or a git folder, and may be absent."""
+        """Return the fingerprint of these files or git folders, which may be absent."""
         total = 0
         for path in paths:
-            if path not in self._read:
-                self._read[path] = _of_store(path) if os.path.isdir(path) else _of_file(path)
-            total += self._read[path]
+            if path not in self._by_path:
+                self._by_path[path] = _of_store(path) if os.path.isdir(path) else _of_file(path)
+            total += self._by_path[path]
         return total
 
-    def _of_the_person(self) -> int:
-        if "" not in self._read:
-            *_, in_config, _ = files = settings_files()
-            beside = (in_config.removesuffix("config") + name for name in ("ignore", "attributes"))
-            self._read[""] = self.of_paths((*files, *beside, shutil.which("git") or "/dev/null"))
-        return self._read[""]
+    def _of_user_settings(self) -> int:
+        if self._user_settings is None:
+            in_home, in_xdg, of_system = settings_files()
+            beside = (in_xdg.removesuffix("config") + name for name in ("ignore", "attributes"))
+            program = shutil.which("git") or "/dev/null"
+            self._user_settings = self.of_paths((in_home, in_xdg, of_system, *beside, program))
+        return self._user_settings
 
 
 def sources_of(git: StrictGit) -> tuple[str, ...]:
@@ -69,7 +75,7 @@ def _of_store(top: str) -> int:
             entries = list(listing)
             is_git_dir = any(entry.name == "HEAD" for entry in entries) and "/refs/" not in entries[0].path
             for entry in entries:
-                if is_git_dir and entry.name in _OF_NO_ACCOUNT:
+                if is_git_dir and entry.name in _LEFT_OUT:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)

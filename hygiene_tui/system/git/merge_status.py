@@ -1,4 +1,4 @@
-"""Whether the default branch, or a remote, already has a worktree's commits."""
+"""Find whether the default branch, or a remote, already has a worktree's commits."""
 
 import os
 import re
@@ -8,17 +8,16 @@ from functools import lru_cache
 
 from hygiene_tui.core.facts.git import GitState, MergeStatus
 from hygiene_tui.system.git import git_files, reflogs, remote_urls, squashes
-from hygiene_tui.system.git.answers import remembered
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.remotes import Remotes
-from hygiene_tui.system.git.strict_git import StrictGit
+from hygiene_tui.system.git.strict_git import StrictGit, cached_by_commit
 from hygiene_tui.system.host import read_text
 
 _USUAL_DEFAULTS = ("main", "master", "trunk")
 _MOST_LISTED = 2000  # commits of a default branch; git is asked about any that is older
 _CREATED = "branch: Created from "  # git writes this untranslated
-SYMBOLIC = "ref: "
-_VALUE = re.compile(rf"[0-9a-f]{{40,64}}|{SYMBOLIC}\S+")
+_SYMBOLIC = "ref: "
+_VALUE = re.compile(rf"[0-9a-f]{{40,64}}|{_SYMBOLIC}\S+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +43,11 @@ def on_default_branch(
             histories = [_history(git, tip) for tip in holders]
             has_own = _has_own_commits(git, state, name, histories, moves)
             return MergeStatus.MERGED if has_own else MergeStatus.UNCHANGED
-        newest = [tip for tip in tips if not any(tip in _history(git, it).commits for it in tips - {tip})]
-        return (
-            MergeStatus.MERGED if any(squashes.has_work_of(git, it, state.commit) for it in newest) else None
-        )
+        for tip in tips:
+            is_behind = any(tip in _history(git, other).commits for other in tips - {tip})
+            if not is_behind and squashes.has_work_of(git, tip, state.commit):
+                return MergeStatus.MERGED
+        return None
     except GitError:
         return MergeStatus.UNKNOWN
 
@@ -55,12 +55,12 @@ def on_default_branch(
 def count_unpushed(git: StrictGit, state: GitState, remotes: Remotes, distrusted: Collection[str]) -> int:
     """Count the commits up to HEAD that no remote-tracking branch holds, but for `distrusted` remotes."""
     if not git_files.is_reftable(git.common_dir):
-        if not has_remote_branches(git):
+        if not _has_remote_branches(git):
             return _count_all(git, state.commit)
         trusted = [f"refs/remotes/{name}" for name in remotes.names if name not in distrusted]
-        own = look_up(git, [f"{remote}/{state.branch}" for remote in trusted if state.branch])
-        usual = look_up(git, [f"{remote}/{name}" for remote in trusted for name in _USUAL_DEFAULTS])
-        tips = (tip for tip in usual.values() if not tip.startswith(SYMBOLIC))
+        own = _read_ref_values(git, [f"{remote}/{state.branch}" for remote in trusted if state.branch])
+        usual = _read_ref_values(git, [f"{remote}/{name}" for remote in trusted for name in _USUAL_DEFAULTS])
+        tips = (tip for tip in usual.values() if not tip.startswith(_SYMBOLIC))
         if state.commit in own.values() or any(state.commit in _history(git, tip).commits for tip in tips):
             return 0
     return git.count(state.commit, "--not", *remotes.tracking_refs(distrusted))
@@ -69,15 +69,17 @@ def count_unpushed(git: StrictGit, state: GitState, remotes: Remotes, distrusted
 def _default_branch(git: StrictGit, remotes: Remotes, own_branch: str | None) -> tuple[str, set[str]]:
     """Return its name and its tips, local and remote; or no name. `own_branch` is never a tip."""
     followed = {remote_urls.main_remote(remotes.names), "upstream"}.intersection(remotes.names)
-    places = [f"refs/remotes/{remote}/" for remote in sorted(followed)]
-    heads = look_up(git, [f"{place}HEAD" for place in places])
-    named = [heads.get(f"{place}HEAD", "").partition(SYMBOLIC + place)[2] for place in places]
+    prefixes = [f"refs/remotes/{remote}/" for remote in sorted(followed)]
+    heads = _read_ref_values(git, [f"{prefix}HEAD" for prefix in prefixes])
+    named = [heads.get(f"{prefix}HEAD", "").partition(_SYMBOLIC + prefix)[2] for prefix in prefixes]
     # A clone of a folder takes whatever was checked out there for the remote's default.
     names = [*_USUAL_DEFAULTS, *named] if remotes.local else [*named, *_USUAL_DEFAULTS]
 
     def tips_of(name: str) -> dict[str, str]:
-        found = look_up(git, [place + name for place in ("refs/heads/", *places)] if name else [])
-        return {ref: tip for ref, tip in found.items() if not tip.startswith(SYMBOLIC)}
+        found = _read_ref_values(
+            git, [prefix + name for prefix in ("refs/heads/", *prefixes)] if name else []
+        )
+        return {ref: tip for ref, tip in found.items() if not tip.startswith(_SYMBOLIC)}
 
     for name in (*names, git.config.get("init.defaultbranch", "")):
         if found := tips_of(name):
@@ -85,7 +87,9 @@ def _default_branch(git: StrictGit, remotes: Remotes, own_branch: str | None) ->
     else:
         name = git_files.branch_in(git.common_dir) or ""
         found = tips_of(name)
-    return name if found else "", {tip for ref, tip in found.items() if ref != f"refs/heads/{own_branch}"}
+    if not found:
+        return "", set()
+    return name, {tip for ref, tip in found.items() if ref != f"refs/heads/{own_branch}"}
 
 
 def _has_own_commits(
@@ -118,35 +122,38 @@ def _reaches(git: StrictGit, tip: str, commit: str) -> bool:
     return commit in listed or (len(listed) == _MOST_LISTED and _is_ancestor(git, tip, commit))
 
 
-@remembered(most=32)
+@cached_by_commit(most=32)
 def _history(git: StrictGit, tip: str) -> _History:
     lines = git.run("rev-list", "--parents", f"--max-count={_MOST_LISTED}", tip, "--").splitlines()
     parents = {ids[0]: ids[1:] for ids in map(str.split, lines)}
     mainline = [tip]
-    for commit in mainline:
-        mainline += parents.get(commit, [])[:1]
+    while parents.get(mainline[-1]):
+        mainline.append(parents[mainline[-1]][0])
     return _History(frozenset(parents), frozenset(mainline))
 
 
-@remembered(most=4096)
+@cached_by_commit(most=4096)
 def _is_ancestor(git: StrictGit, tip: str, commit: str) -> bool:
     return not git.run("rev-list", "--max-count=1", commit, "--not", tip, "--")
 
 
-@remembered(most=4096)
+@cached_by_commit(most=4096)
 def _count_all(git: StrictGit, commit: str) -> int:
     return git.count(commit)
 
 
-def look_up(git: StrictGit, names: Collection[str]) -> dict[str, str]:
-    """Return a value for each full name that exists: an id, or SYMBOLIC and the name of another ref."""
+def _read_ref_values(git: StrictGit, names: Collection[str]) -> dict[str, str]:
+    """Return a value for each full name that exists: an id, or _SYMBOLIC and the name of another ref.
+
+    Where refs are files we read them ourselves. Asking git would double the processes for each worktree.
+    """
     if names and git_files.is_reftable(git.common_dir):
         lines = git.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *names).split("\n")
         rows = (line.split(" ") for line in lines[:-1])
-        return {name: SYMBOLIC + target if target else id_ for name, id_, target in rows if name in names}
-    loose = {name: read_text(f"{git.common_dir}/{name}", 4096).strip() for name in names}
+        return {name: _SYMBOLIC + target if target else id_ for name, id_, target in rows if name in names}
+    unpacked = {name: read_text(f"{git.common_dir}/{name}", 4096).strip() for name in names}
     packed = _packed(f"{git.common_dir}/packed-refs")
-    values = {name: value or packed.get(name, "") for name, value in loose.items()}
+    values = {name: value or packed.get(name, "") for name, value in unpacked.items()}
     return {name: value for name, value in values.items() if _VALUE.fullmatch(value)}
 
 
@@ -164,7 +171,7 @@ def _read_packed(file: str, version: tuple[int, ...]) -> dict[str, str]:
     return {name: id_ for id_, name in entries}
 
 
-def has_remote_branches(git: StrictGit) -> bool:
+def _has_remote_branches(git: StrictGit) -> bool:
     """Whether there may be a remote-tracking branch. Only for a repository whose refs are files."""
     return os.path.lexists(f"{git.common_dir}/refs/remotes") or any(
         name.startswith("refs/remotes/") for name in _packed(f"{git.common_dir}/packed-refs")
