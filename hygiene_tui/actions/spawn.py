@@ -11,13 +11,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import psutil
-
 from hygiene_tui.actions import signals
 from hygiene_tui.core.facts.processes import Process, ProcessTable
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.policy import processes as policy
-from hygiene_tui.core.report import Outcome
+from hygiene_tui.core.report import Authority, Outcome
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table
 
@@ -25,6 +23,7 @@ ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
 _SET_CHILD_SUBREAPER = 36
 _FROM_KERNEL = 0x80
+_LOCAL_MODES = 3  # the index of `lflag` in a terminal's attributes
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +38,7 @@ class HeldSignals:
     def __init__(self) -> None:
         # What `nohup` made us ignore stays ignored, by the job too.
         self._wanted = {
-            each for each in (*ENDING, *_PASSED_ON) if signal.getsignal(each) is not signal.SIG_IGN
+            number for number in (*ENDING, *_PASSED_ON) if signal.getsignal(number) is not signal.SIG_IGN
         }
         self._wanted |= {signal.SIGCHLD, signal.SIGCONT}
         self.ctrl_c = False
@@ -57,7 +56,8 @@ class HeldSignals:
             typed = _in_foreground()
         if number in (0, signal.SIGCHLD):
             return None
-        self.ctrl_c |= typed and number == signal.SIGINT
+        if typed and number == signal.SIGINT:
+            self.ctrl_c = True
         return ReceivedSignal(number, typed and number in (signal.SIGINT, signal.SIGQUIT))
 
 
@@ -90,7 +90,7 @@ class JobProcesses:
 
     def __init__(self, job_id: str, folders: Collection[str] = ()) -> None:
         self._claim, self._reader = policy.JobClaim(job_id, folders), process_table.TableReader()
-        self._strangers = set(psutil.pids())
+        self._strangers = set(process_table.all_pids())
 
     def adopt_orphans(self, wanted: bool = True) -> None:
         """Become the parent of each descendant that daemonises, or cease to."""
@@ -101,20 +101,24 @@ class JobProcesses:
 
     def began(self, pid: int, group: int | None) -> None:
         """Note a process that we started, and a process group that holds only the job."""
-        known = [process_table.identify(each) or ProcessId(each, 0) for each in (pid, group or pid)]
+        known = [process_table.identify(leader) or ProcessId(leader, 0) for leader in (pid, group or pid)]
         self._claim = replace(
             self._claim, started={*self._claim.started, pid}, known={*self._claim.known, *known}
         )
 
-    def glance(self) -> list[Process]:
+    def running(self) -> list[Process]:
         """Return its processes cheaply: one that began before it, or has settled outside it, is not read."""
-        pids = set(psutil.pids())
+        pids = set(process_table.all_pids())
         found = self._follow(self._reader.read((pids - self._strangers) | {os.getpid()}))
-        self._strangers = pids - self._reader.unsettled() - {it.pid for it in found}
+        self._strangers = pids - self._reader.unsettled() - {process.pid for process in found}
         return found
 
-    def stop(self, state: str, by: str, note: str, wrappers: Collection[ProcessId] = ()) -> signals.Signalled:
-        """Stop its processes, after a look at every process on the machine. See `signals.stop`."""
+    glance = running  # OLD FORM
+
+    def stop(
+        self, state: str, by: Authority, note: str, wrappers: Collection[ProcessId] = ()
+    ) -> signals.Signalled:
+        """Stop its processes, after reading every process on the machine. See `signals.stop`."""
         if not self._follow(process_table.read_table()):
             return signals.Signalled(Outcome.STOPPED)
         return signals.stop(state, by, note, self._claim, wrappers)
@@ -122,8 +126,8 @@ class JobProcesses:
     def _follow(self, table: ProcessTable) -> list[Process]:
         found = policy.claimed(table, self._claim)
         # An empty group is dropped, as its number will be reused. The table may lack a child just forked.
-        leaders = (each for each in self._claim.known if _has_members(each.pid))
-        self._claim = replace(self._claim, known={*leaders, *(it.id for it in found)})
+        leaders = (leader for leader in self._claim.known if _has_members(leader.pid))
+        self._claim = replace(self._claim, known={*leaders, *(process.id for process in found)})
         return found
 
 
@@ -181,8 +185,10 @@ def reap(pid: int) -> int | None:
     """Return the shell's status for `pid`, or None while it runs. Ended orphans are collected too."""
     reap_orphans(besides=pid)
     ended, status = os.waitpid(pid, os.WNOHANG)
-    code = os.waitstatus_to_exitcode(status)
-    return None if not ended else code if code >= 0 else 128 - code
+    if not ended:
+        return None
+    code = os.waitstatus_to_exitcode(status)  # negative for a signal
+    return code if code >= 0 else 128 - code
 
 
 @contextmanager
@@ -193,5 +199,5 @@ def terminal_restored() -> Iterator[None]:
         before = termios.tcgetattr(0) if _in_foreground() else None
     yield
     with suppress(termios.error):
-        if before and _in_foreground() and before[3] & ~termios.tcgetattr(0)[3]:
+        if before and _in_foreground() and before[_LOCAL_MODES] & ~termios.tcgetattr(0)[_LOCAL_MODES]:
             termios.tcsetattr(0, termios.TCSADRAIN, before)

@@ -18,7 +18,7 @@ from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.objection import reason_of
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy import processes as policy
-from hygiene_tui.core.report import Outcome
+from hygiene_tui.core.report import Authority, Outcome
 from hygiene_tui.engine.context import Context
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.in_use import open_files
@@ -30,6 +30,8 @@ _paused: WeakKeyDictionary[Context, tuple[Process, ...]] = WeakKeyDictionary()
 
 @dataclass(frozen=True, slots=True)
 class Description:
+    """What a person is shown before they agree to a signal."""
+
     family: tuple[Process, ...]  # the process, then its descendants, which get the same signal
     aim: Outcome
     facts: dict[str, str]  # by label; the command may hold secrets, so it is never stored
@@ -42,23 +44,27 @@ def describe(context: Context, target: ProcessId | int, aim: Outcome) -> Descrip
 
     A bare pid means whichever process has it now; from here on the description holds that one by identity.
     """
-    pid, table = target if isinstance(target, int) else target.pid, process_table.read_table()
-    if not (it := table.by_pid.get(pid)) or target not in (pid, it.id):
+    pid = target if isinstance(target, int) else target.pid
+    table = process_table.read_table()
+    if not (process := table.by_pid.get(pid)) or target not in (pid, process.id):
         raise HygieneError(f"pid {pid} has ended")
-    family, is_paused = tuple(table.trees([it])), signals.is_paused(it.id)
-    aim = Outcome.RESUMED if aim is Outcome.PAUSED and is_paused else aim
-    claim, pids = _chosen(context, family, aim), [each.pid for each in family]
+    family = tuple(table.trees([process]))
+    pids = [member.pid for member in family]
+    is_paused = signals.is_paused(process.id)
+    if aim is Outcome.PAUSED and is_paused:
+        aim = Outcome.RESUMED
+    claim = _chosen(context, family, aim)
     table = signals.read_for(claim)
-    rows = SessionMeter().look(context.runs())
-    row = next((row for row in rows if any(member.id == it.id for member in row.members)), None)
+    rows = SessionMeter().sample(context.runs())
+    row = next((row for row in rows if any(member.id == process.id for member in row.members)), None)
     files = sorted(open_files(lambda path: not within(path, "/dev"), pids), key=lambda file: -file.size)
     ports = {port for pid in pids for port in process_table.listening_ports(pid)}
     age = max(0.0, context.clock() - process_table.started_at(pid))
     facts = {
-        "Command": shlex.join(it.command) or it.name,
+        "Command": shlex.join(process.command) or process.name,
         "Folder": process_table.folder_of(pid),
         "Age": words.span(age) + (", paused" if is_paused else ""),
-        "Children": words.some([f"{each.name} ({each.pid})" for each in family[1:]], 5),
+        "Children": words.some([f"{child.name} ({child.pid})" for child in family[1:]], 5),
         "Ports": ", ".join(map(str, sorted(ports))),
         "Writing": words.some(list(dict.fromkeys(file.path for file in files if file.writing))),
         "Evidence": "; ".join(row.evidence) if row else "",
@@ -66,7 +72,7 @@ def describe(context: Context, target: ProcessId | int, aim: Outcome) -> Descrip
     warnings = _warnings(table, family, aim)
     if row and row.run and row.kind is SessionKind.RUN and row.run.state is RunState.RUNNING:
         warnings.append(f"It is part of the running job {row.run.id}.")
-    refusal = reason_of(policy.objections_to_stopping(table, claim).get(it, []))
+    refusal = reason_of(policy.objections_to_stopping(table, claim).get(process, []))
     return Description(
         family, aim, {key: text for key, text in facts.items() if text}, tuple(warnings), refusal
     )
@@ -93,7 +99,7 @@ def kill_survivors(context: Context, stopped: Signalled) -> Signalled:
 
 def paused(context: Context) -> tuple[Process, ...]:
     """Return the processes that this context paused and that are still paused. It is quick."""
-    return tuple(it for it in _paused.get(context, ()) if signals.is_paused(it.id))
+    return tuple(process for process in _paused.get(context, ()) if signals.is_paused(process.id))
 
 
 def resume_all(context: Context) -> Signalled:
@@ -108,40 +114,51 @@ def stop_together(context: Context, confirmed: Sequence[ProcessId]) -> Signalled
 
 def stop_abandoned(context: Context, run: Run, confirmed: Sequence[ProcessId]) -> Signalled:
     """Stop what the run left, as its own end would have. Raises HygieneError unless the run is over."""
-    if not any(it.id == run.id and it.state in (RunState.ABANDONED, RunState.KEPT) for it in context.runs()):
+    over = (RunState.ABANDONED, RunState.KEPT)
+    if not any(record.id == run.id and record.state in over for record in context.runs()):
         raise HygieneError("only the processes of an abandoned run can be stopped")
     claim = policy.JobClaim(run.id, run.folders, confirmed)
-    return signals.stop(context.journal.folder, "person", f"run {run.id}", claim)
+    return signals.stop(context.journal.folder, Authority.PERSON, f"run {run.id}", claim)
 
 
-def outcome(it: Signalled) -> str:
+def outcome(result: Signalled) -> str:
     """Return what the signal did, and what it left."""
-    more = f", and {words.count(len(it.done) - 1, 'more process', 'more processes')}" if it.done[1:] else ""
-    said = [f"{it.aim.capitalize()} {it.done[0]}{more}."] if it.done else []
-    if it.remaining:
-        state = {Outcome.STOPPED: "Still running after TERM", Outcome.KILLED: "Still there after KILL"}
-        names = words.some([f"{each.name} ({each.pid})" for each in it.remaining])
-        said = [f"{state.get(it.aim, f'Not {it.aim}')}: {names}."]
-    said += (f"Left {each}: {why.text.removesuffix('.')}." for each, why in it.spared[:3])
-    return " ".join(said) or "It had already ended."
+    sentences = []
+    if result.remaining:
+        states = {Outcome.STOPPED: "Still running after TERM", Outcome.KILLED: "Still there after KILL"}
+        state = states.get(result.aim, f"Not {result.aim}")
+        names = words.some([f"{process.name} ({process.pid})" for process in result.remaining])
+        sentences.append(f"{state}: {names}.")
+    elif result.done:
+        first, *others = result.done
+        more = f", and {words.count(len(others), 'more process', 'more processes')}" if others else ""
+        sentences.append(f"{result.aim.capitalize()} {first}{more}.")
+    sentences += (f"Left {process}: {why.text.removesuffix('.')}." for process, why in result.spared[:3])
+    return " ".join(sentences) or "It had already ended."
 
 
 def _chosen(context: Context, family: Sequence[Process], aim: Outcome | None = None) -> policy.ChosenClaim:
-    return policy.ChosenClaim([it.id for it in family], aim is Outcome.PAUSED, context.scope.confined_to)
+    return policy.ChosenClaim(
+        [process.id for process in family], aim is Outcome.PAUSED, context.scope.confined_to
+    )
 
 
 def _warnings(table: ProcessTable, family: Sequence[Process], aim: Outcome) -> list[str]:
-    it, found = family[0], []
-    around = (*table.ancestry(it.pid), *filter(None, map(table.by_pid.get, it.agent_pids)))
-    if it.agent:
-        found.append(f"This is a live agent ({it.agent}). Stopping it ends its session.")
-    elif agent := next((each for each in around if each.agent), None):
-        found.append(f"It belongs to a live agent ({agent.agent}, pid {agent.pid}), which may still need it.")
-    below = {each.agent: each.pid for each in reversed(family) if each.agent not in ("", it.agent)}
-    found += (
-        f"A live agent ({name}, pid {pid}) runs under it, and gets the signal too."
-        for name, pid in below.items()
-    )
-    if aim is Outcome.STOPPED and (shell := policy.waiting_shell(table, it)):
-        found.append(f"Its shell ({shell}) will go on to its next command, if it has one.")
-    return found
+    process, warnings = family[0], []
+    named_agents = [table.by_pid[pid] for pid in process.agent_pids if pid in table.by_pid]
+    owners = [owner for owner in (*table.ancestry(process.pid), *named_agents) if owner.agent]
+    if process.agent:
+        warnings.append(f"This is a live agent ({process.agent}). Stopping it ends its session.")
+    elif owners:
+        owner = owners[0]
+        warnings.append(
+            f"It belongs to a live agent ({owner.agent}, pid {owner.pid}), which may still need it."
+        )
+    below = {
+        member.agent: member.pid for member in reversed(family) if member.agent not in ("", process.agent)
+    }
+    for name, pid in below.items():
+        warnings.append(f"A live agent ({name}, pid {pid}) runs under it, and gets the signal too.")
+    if aim is Outcome.STOPPED and (shell := policy.waiting_shell(table, process)):
+        warnings.append(f"Its shell ({shell}) will go on to its next command, if it has one.")
+    return warnings

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Origin, RootKind
 from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, MergeStatus
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.item import Item, Loss, Shape
@@ -13,6 +12,7 @@ from hygiene_tui.core.policy import git_objections
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.steps import RemoveLock, RemoveTree, RemoveWorktree, Step
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system.git import git_files
@@ -32,7 +32,7 @@ _MERGE_STATUSES = {
 
 def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Iterator[Item]:
     """Yield an item for each worktree. Among a person's projects, no plan takes the `main_checkouts`."""
-    among_projects = unit.root.kind in (RootKind.REPOS, RootKind.WORKTREE)
+    among_projects = unit.root.behaviour.holds_personal_projects
     for path, folder in unit.checkouts.items():
         git = unit.git[path]
         if git.linked and not unit.is_spoken_for(path):

@@ -115,6 +115,6 @@ def environment(pid: int) -> dict[str, str]:
         if not _libc().sysctl(question, 3, answer, ctypes.pointer(size), None, ctypes.c_size_t(0)):
             (count,), block = struct.unpack_from("=i", answer), ctypes.string_at(answer, size.value)[4:]
             after_program = os.fsdecode(block.partition(b"\0")[2].lstrip(b"\0"))
-            pairs = (each.partition("=") for each in after_program.split("\0")[count:])
+            pairs = (entry.partition("=") for entry in after_program.split("\0")[count:])
             return {name: value for name, is_set, value in pairs if is_set}
     return {}

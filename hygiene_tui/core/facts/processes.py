@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
@@ -58,12 +57,23 @@ class Process:
 
     @property
     def role(self) -> str:
+        """What its command looks like, such as a dev server or a browser; or nothing."""
         return _role_of(self.command)
 
     @property
     def launches(self) -> bool:
         """Whether it only starts another command, and waits for it."""
         return programs.is_launcher(self.name, self.command) or programs.is_package_runner(self.command)
+
+    @property
+    def has_script(self) -> bool:
+        """Of a shell: whether it runs a script or a command, and does not wait at a prompt."""
+        return self.launches or any(not word.startswith("-") for word in self.command[1:])
+
+    @property
+    def run_ids(self) -> list[str]:
+        """The runs that its variables place it in, outermost first."""
+        return self.variables.get(RUN_MARKER, "").split()
 
     @property
     def agent_pids(self) -> list[int]:
@@ -82,7 +92,7 @@ class Socket(NamedTuple):
 @dataclass(frozen=True)
 class ProcessTable:
     by_pid: Mapping[int, Process]
-    us: int
+    us: int  # our own pid
     boot: str = ""
     # These are slow to read, so they are filled in only for the processes that may get a signal.
     sockets: Mapping[int, tuple[Socket, ...]] = field(default_factory=dict)
@@ -94,7 +104,9 @@ class ProcessTable:
         return iter(self.by_pid.values())
 
     def find(self, process: ProcessId) -> Process | None:
-        return it if (it := self.by_pid.get(process.pid)) and it.id == process else None
+        """Return the process, unless it has ended. Another that has its pid by now is not it."""
+        found = self.by_pid.get(process.pid)
+        return found if found and found.id == process else None
 
     def ancestry(self, pid: int) -> list[Process]:
         """Return the process, its parent, and so on, short of pid 1, which adopts every orphan."""
@@ -107,25 +119,31 @@ class ProcessTable:
     def trees(self, tops: Iterable[Process]) -> dict[Process, int]:
         """Return these processes and their descendants in tree order, each with its depth."""
         found: dict[Process, int] = {}
-        stack = [(it, 0) for it in reversed(self.parents_first(tops))]
+        stack = [(top, 0) for top in reversed(self.parents_first(tops))]
         while stack:
-            it, depth = stack.pop()
-            if it not in found:
-                found[it] = depth
-                stack += ((child, depth + 1) for child in reversed(self._children.get(it.pid, [])))
+            process, depth = stack.pop()
+            if process not in found:
+                found[process] = depth
+                stack += ((child, depth + 1) for child in reversed(self._children.get(process.pid, [])))
         return found
 
     def children_of(self, process: Process) -> list[Process]:
         return self._children.get(process.pid, [])
 
     def parents_first(self, processes: Iterable[Process]) -> list[Process]:
-        return sorted(processes, key=lambda it: (len(self.ancestry(it.pid)), it.pid))
+        return sorted(processes, key=lambda process: (len(self.ancestry(process.pid)), process.pid))
 
     def launcher_of(self, process: Process) -> Process:
         """Return the topmost of the launchers straight above it, or else the process itself."""
-        return [process, *takewhile(lambda it: it.launches, self.ancestry(process.pid)[1:])][-1]
+        top = process
+        for ancestor in self.ancestry(process.pid)[1:]:
+            if not ancestor.launches:
+                break
+            top = ancestor
+        return top
 
     def is_adopted(self, process: Process) -> bool:
+        """Return whether its parent is one that takes over orphans, such as init."""
         parent = self.by_pid.get(process.parent)
         return bool(parent and (parent.pid == 1 or parent.name in ADOPTERS))
 
@@ -143,8 +161,8 @@ class ProcessTable:
     @cached_property
     def _children(self) -> dict[int, list[Process]]:
         found: dict[int, list[Process]] = {}
-        for it in self:
-            found.setdefault(it.parent, []).append(it)
+        for process in self:
+            found.setdefault(process.parent, []).append(process)
         return found
 
 

@@ -1,4 +1,4 @@
-"""Who is running: recorded runs, agents, what ended sessions left, and processes that look left behind."""
+"""The rows of the Sessions pane: recorded runs, agents, and processes that seem to be left behind."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Which processes hold which paths."""
+"""The paths that running processes use, and which words of a command line may name one."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +26,8 @@ class Use:
 
 
 class Uses:
+    """All the uses of one reading, indexed by path. With an `error`, any path may be in use."""
+
     def __init__(self, uses: Iterable[Use] = (), error: str = "") -> None:
         self.error = error
         self.every = tuple(uses)
@@ -54,10 +56,12 @@ def paths_in_arguments(command: Sequence[str], cwd: str) -> Iterator[str]:
     if any(word in ("hygiene", "hygiene_tui") or word.endswith("/bin/hygiene") for word in command[:3]):
         return
     for word in command[1:_MOST_ARGUMENTS]:
-        # DIR, --option=DIR or -oDIR
-        values = ("" if word.startswith("-") else word, word.partition("=")[2])
-        attached = word[2:] if word.startswith("-") and word[2:3] == "/" else ""
-        yield from _as_paths((*values, attached), cwd)
+        candidates = [word.partition("=")[2]]  # --option=DIR
+        if not word.startswith("-"):
+            candidates.insert(0, word)
+        elif word[2:3] == "/":  # -oDIR
+            candidates.append(word[2:])
+        yield from _as_paths(candidates, cwd)
 
 
 def _as_paths(words: Iterable[str], cwd: str) -> Iterator[str]:

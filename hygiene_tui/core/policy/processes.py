@@ -1,9 +1,13 @@
-"""Whose a process is, and every objection to signalling it. Only a process with none gets a signal."""
+"""Decide whose a process is, and find every objection to signalling it. Only one with none gets a signal.
+
+A caller states a *claim*: the processes of a job, those that a session left, or those that a person chose.
+A claimed process with an objection is *spared*. A *guest* is one that a claimed daemon, such as pm2 or
+tmux, may have started for someone else.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from hygiene_tui.core.facts.processes import RUN_MARKER, SESSION_MARKER, Process, ProcessTable, carried_by
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
@@ -14,7 +18,7 @@ from hygiene_tui.core.tools.agents import AGENT_MARKERS
 
 _PASS_A_PAUSE_UP = ("sudo", "su", "doas", "runuser")  # each pauses itself with its child
 
-Found = Iterator[tuple[Process, Objection]]
+_Objections = Iterator[tuple[Process, Objection]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,46 +64,52 @@ def owner_of(table: ProcessTable, process: Process, sessions: Sequence[AgentSess
     return max(found, key=lambda run: run.started, default=None)
 
 
-def orphan_signs(table: ProcessTable, it: Process, sessions: Sequence[AgentSession] = ()) -> tuple[str, ...]:
-    """Return why an agent, or a process that one started, looks left behind. Empty if it does not.
+def orphan_signs(
+    table: ProcessTable, process: Process, sessions: Sequence[AgentSession] = ()
+) -> tuple[str, ...]:
+    """Return why an agent, or a process that one started, seems left behind. Empty if it does not.
 
     A marker alone is no sign, since people's terminals carry them too.
     """
-    carries = [f"carries {name} of {tool}" for name, tool in AGENT_MARKERS.items() if name in it.variables]
-    signs = [f"its agent, pid {pid}, has ended" for pid in it.agent_pids if pid not in table.by_pid]
-    if it.agent:
-        owner = owner_of(table, it, [run for run in sessions if run.wrapper != it.id])
-        in_use = (owner and table.has_agent(owner)) or any(pid in table.by_pid for pid in it.agent_pids)
-        # With no marker, its session is the kernel's: that of the terminal or the script that started it.
-        had_session = carries or (it.session and it.session not in table.by_pid)
-        if (
-            it.terminal
-            or not table.is_adopted(table.launcher_of(it))
-            or (in_use and not signs)
-            or not had_session
-        ):
+    markers = [
+        f"carries {name} of {tool}" for name, tool in AGENT_MARKERS.items() if name in process.variables
+    ]
+    signs = [f"its agent, pid {pid}, has ended" for pid in process.agent_pids if pid not in table.by_pid]
+    if process.agent:
+        if process.terminal or not table.is_adopted(table.launcher_of(process)):
             return ()
-        return (*carries, *signs, "it is an agent with no terminal, and its parent has ended")
-    if it.parent not in table.by_pid or table.is_adopted(it):
+        owner = owner_of(table, process, [run for run in sessions if run.wrapper != process.id])
+        in_use = (owner and table.has_agent(owner)) or any(pid in table.by_pid for pid in process.agent_pids)
+        # With no marker, its session is the kernel's: that of the terminal or the script that started it.
+        had_session = markers or (process.session and process.session not in table.by_pid)
+        if (in_use and not signs) or not had_session:
+            return ()
+        return (*markers, *signs, "it is an agent with no terminal, and its parent has ended")
+    if process.parent not in table.by_pid or table.is_adopted(process):
         signs.append("its parent has ended")
-    if not it.terminal:
+    if not process.terminal:
         signs.append("it has no terminal, and no agent above it")
-    return (*carries, *signs) if signs else ()
+    return (*markers, *signs) if signs else ()
 
 
 def claimed(table: ProcessTable, claim: Claim) -> list[Process]:
     """Return the live processes of the claim. Only a person's can name hygiene, or what it runs under."""
     if isinstance(claim, ChosenClaim):
-        return list(filter(None, map(table.find, claim.processes)))
+        return [process for chosen in claim.processes if (process := table.find(chosen))]
     if isinstance(claim, JobClaim):
         known = set(claim.known)
-        groups = {each.pid for each in known if each.pid not in table.by_pid or table.find(each)}
-        seeds = (it for it in table if it.id in known or it.group in groups or _is_in_job(table, it, claim))
-        found = list(table.trees(seed for seed in seeds if seed.pid != table.us))
+        # A group is the job's unless a stranger has been given its leader's pid.
+        groups = {leader.pid for leader in known if leader.pid not in table.by_pid or table.find(leader)}
+        tops = (
+            process
+            for process in table
+            if process.id in known or process.group in groups or _is_in_job(table, process, claim)
+        )
+        found = list(table.trees(top for top in tops if top.pid != table.us))
     else:
-        found = [it for it in table if _is_marked(table, it, claim)]
+        found = [process for process in table if _is_marked(table, process, claim)]
     ours = table.ancestry(table.us)
-    return [it for it in found if it not in ours and not it.helper]
+    return [process for process in found if process not in ours and not process.helper]
 
 
 def daemons(table: ProcessTable, claim: Claim) -> list[Process]:
@@ -107,12 +117,16 @@ def daemons(table: ProcessTable, claim: Claim) -> list[Process]:
 
     A job's must also have left the session that the job started in.
     """
-    found = [] if isinstance(claim, ChosenClaim) else claimed(table, claim)
-    pids = {it.pid for it in found}
-    tops = [it for it in found if it.parent not in pids]
+    if isinstance(claim, ChosenClaim):
+        return []
+    found = claimed(table, claim)
+    pids = {process.pid for process in found}
+    tops = [process for process in found if process.parent not in pids]
     if not isinstance(claim, JobClaim):
         return tops
-    sessions = {*claim.started, *(it.session for it in table.ancestry(table.us)[:1])}
+    sessions = set(claim.started)
+    if ourselves := table.by_pid.get(table.us):
+        sessions.add(ourselves.session)
     adopts = claim.adopts_all_but is not None  # if not, we started each child of ours
     tops = [top for top in tops if top.pid not in claim.started and (adopts or top.parent != table.us)]
     return [top for top in tops if top.session not in sessions]
@@ -132,170 +146,194 @@ def objections_to_stopping(
     What runs under a spared process is spared, and so is what it runs under, which could take it along.
     `since` is when the stopping began, on the clock of `ProcessId.started`.
     """
-    found: dict[Process, list[Objection]] = {it: [] for it in claimed(table, claim)}
-    spared = [each for daemon in daemons(table, claim) for each in _of_daemon(table, claim, daemon)]
+    processes = claimed(table, claim)
+    spared: list[tuple[Process, Objection]] = []
+    for daemon in daemons(table, claim):
+        spared += _of_daemon(table, claim, daemon)
     if isinstance(claim, SessionClaim):
-        spared += _of_leftovers(table, claim, list(found))
-    hosts = {it.parent for it, objection in spared if objection.code == Code.GUEST}
-    again = keep(Code.RESTARTED, "its daemon started it again")
-    spared += [(it, again) for it in found if it.parent in hosts and it.id.started > since]
-    own = _of_choice(table, claim, list(found)) if isinstance(claim, ChosenClaim) else ()
-    denied = [
-        (it, keep(Code.OTHER_USER, "it belongs to another user")) for it in found if it.pid in table.denied
-    ]
-    for it, objection in (*spared, *own, *denied, *_of_relatives(table, [it for it, _ in spared])):
-        found.get(it, []).append(objection)
-    return found
+        spared += _of_session(table, claim, processes)
+    with_guests = {process.parent for process, objection in spared if objection.code == Code.GUEST}
+    for process in processes:
+        if process.parent in with_guests and process.id.started > since:
+            spared.append((process, keep(Code.RESTARTED, "its daemon started it again")))
+
+    # These spare no relatives.
+    individual = list(_of_choice(table, claim, processes)) if isinstance(claim, ChosenClaim) else []
+    for process in processes:
+        if process.pid in table.denied:
+            individual.append((process, keep(Code.OTHER_USER, "it belongs to another user")))
+
+    relatives = _of_relatives(table, [process for process, _ in spared])
+    objections: dict[Process, list[Objection]] = {process: [] for process in processes}
+    for process, objection in (*spared, *individual, *relatives):
+        if process in objections:
+            objections[process].append(objection)
+    return objections
 
 
-def _is_marked(table: ProcessTable, it: Process, claim: Claim) -> bool:
+def _is_marked(table: ProcessTable, process: Process, claim: Claim) -> bool:
     if isinstance(claim, SessionClaim):
-        owner = owner_of(table, it, [claim.run, *claim.sessions])
+        owner = owner_of(table, process, [claim.run, *claim.sessions])
         return bool(owner and owner.id == claim.run.id)
-    return isinstance(claim, JobClaim) and claim.id in it.variables.get(RUN_MARKER, "").split()
+    return isinstance(claim, JobClaim) and claim.id in process.run_ids
 
 
-def _is_in_job(table: ProcessTable, it: Process, job: JobClaim) -> bool:
-    adopted = it.parent == table.us and job.adopts_all_but is not None and it.pid not in job.adopts_all_but
-    return adopted or _is_marked(table, it, job)
-
-
-def _of_relatives(table: ProcessTable, spared: Sequence[Process]) -> Found:
-    below = (it for it, depth in table.trees(spared).items() if depth)
-    yield from ((it, keep(Code.UNDER_SPARED, "it runs under a process that is spared")) for it in below)
-    above = {it: each for each in reversed(spared) for it in table.ancestry(each.pid)[1:]}
-    yield from (
-        (it, keep(Code.ABOVE_SPARED, f"{each}, runs under it and is spared")) for it, each in above.items()
+def _is_in_job(table: ProcessTable, process: Process, job: JobClaim) -> bool:
+    adopted = (
+        process.parent == table.us
+        and job.adopts_all_but is not None
+        and process.pid not in job.adopts_all_but
     )
+    return adopted or _is_marked(table, process, job)
 
 
-def _of_daemon(table: ProcessTable, claim: Claim, daemon: Process) -> Found:
+def _of_relatives(table: ProcessTable, spared: Sequence[Process]) -> _Objections:
+    for process, depth in table.trees(spared).items():
+        if depth:
+            yield process, keep(Code.UNDER_SPARED, "it runs under a process that is spared")
+    first_below: dict[Process, Process] = {}
+    for process in spared:
+        for ancestor in table.ancestry(process.pid)[1:]:
+            first_below.setdefault(ancestor, process)
+    for ancestor, process in first_below.items():
+        yield ancestor, keep(Code.ABOVE_SPARED, f"{process}, runs under it and is spared")
+
+
+def _of_daemon(table: ProcessTable, claim: Claim, daemon: Process) -> _Objections:
     tree, addresses = table.trees([daemon]), _addresses(table, daemon)
     if (supervisor := supervisor_of(table, daemon)) and _addresses(table, supervisor):
         yield daemon, keep(Code.SUPERVISED, f"{supervisor}, runs it for someone, and may start it again")
+    # The client of a dev server that a session left is only a browser's tab.
     only_a_tab = isinstance(claim, SessionClaim) and daemon.role == programs.DEV_SERVER
     if addresses and not only_a_tab and _has_clients(table, tree):
         yield daemon, keep(Code.CLIENTS, "others are connected to it")
     folders = claim.folders if isinstance(claim, JobClaim) else ()
     if addresses and all(any(within(address, folder) for folder in folders) for address in addresses):
         return  # nobody else knows where to find it
-    guests = [it for it in tree if _is_guest(table, claim, daemon, it)]
+    guests = [process for process in tree if _is_guest(table, claim, daemon, process)]
     if daemon.name.lower().startswith(("tmux", "screen")):
-        guests += (it for it in table if _is_in_later_pane(daemon, it))
+        guests += (process for process in table if _is_in_later_pane(daemon, process))
     yield from ((guest, keep(Code.GUEST, "someone else may have started it")) for guest in guests)
 
 
-def _addresses(table: ProcessTable, it: Process) -> list[str]:
-    return [each.address for each in table.sockets.get(it.pid, ()) if each.listening]
+def _addresses(table: ProcessTable, process: Process) -> list[str]:
+    return [socket.address for socket in table.sockets.get(process.pid, ()) if socket.listening]
 
 
 def _has_clients(table: ProcessTable, tree: Collection[Process]) -> bool:
     """Return whether anyone is connected, apart from these processes and us."""
-    sockets = [each for it in tree for each in table.sockets.get(it.pid, ())]
+    sockets = [socket for process in tree for socket in table.sockets.get(process.pid, ())]
     addresses = {socket.address for socket in sockets if socket.listening}
-    own = {each.near_end for each in (*sockets, *table.sockets.get(table.us, ()))}
+    own = {socket.near_end for socket in (*sockets, *table.sockets.get(table.us, ()))}
     return any(
         not socket.listening and socket.address in addresses and socket.far_end not in own
         for socket in sockets
     )
 
 
-def _is_guest(table: ProcessTable, claim: Claim, daemon: Process, it: Process) -> bool:
+def _is_guest(table: ProcessTable, claim: Claim, daemon: Process, process: Process) -> bool:
     """Return whether a daemon started it with someone else's variables, as pm2 does for each client.
 
     A worker that wiped its own is no guest, nor is a command to which a script gave fewer.
     Hidden variables may be anyone's.
     """
 
-    def has_marker(process: Process) -> bool:
-        if process.hidden and daemon in table.ancestry(process.pid):  # it has what it passed on
-            return process == daemon or any(map(has_marker, table.children_of(process)))
-        return _is_marked(table, process, claim)
+    def has_marker(member: Process) -> bool:
+        if member.hidden and daemon in table.ancestry(member.pid):  # it has what it passed on
+            return member == daemon or any(map(has_marker, table.children_of(member)))
+        return _is_marked(table, member, claim)
 
-    if it == daemon or it.forked or not it.command or has_marker(it):
+    if process == daemon or process.forked or not process.command or has_marker(process):
         return False
-    above = list(filter(has_marker, table.ancestry(it.pid)[1:]))
-    if not above or above[0].pid != it.parent or any(each.role for each in above):
+    above = list(filter(has_marker, table.ancestry(process.pid)[1:]))
+    if not above or above[0].pid != process.parent or any(ancestor.role for ancestor in above):
         return False
-    if any(_addresses(table, each) for each in above):  # it takes requests
+    if any(_addresses(table, ancestor) for ancestor in above):  # it takes requests
         return True
     is_own_command = daemon.hidden and daemon.name in programs.SHELLS  # of a script, such as its `sleep`
-    may_be_a_persons = "HOME" in it.variables or (it.hidden and not is_own_command)
+    may_be_a_persons = "HOME" in process.variables or (process.hidden and not is_own_command)
     return above == [daemon] and not daemon.launches and may_be_a_persons
 
 
-def _is_in_later_pane(server: Process, it: Process) -> bool:
+def _is_in_later_pane(server: Process, process: Process) -> bool:
     """Return whether it is in any pane but the first. Neither tmux nor screen records who made a pane."""
-    given, pid = it.variables, str(server.pid)
+    given, pid = process.variables, str(server.pid)
     if given.get("TMUX", "").split(",")[-2:-1] == [pid] and "TMUX_PANE" in given:  # "socket,pid,session"
         return given["TMUX_PANE"] != "%0"
     if given.get("STY", "").partition(".")[0] == pid and "WINDOW" in given:  # "pid.name"
         return given["WINDOW"] != "0"
-    return it.parent == server.pid and it.session == it.pid
+    return process.parent == server.pid and process.session == process.pid
 
 
-def _of_leftovers(table: ProcessTable, claim: SessionClaim, found: Sequence[Process]) -> Found:
-    """Yield what has the session's id only by inheritance. Unlike a job, it starts things for people."""
+def _of_session(table: ProcessTable, claim: SessionClaim, processes: Sequence[Process]) -> _Objections:
+    """Spare what has the session's id only by inheritance. Unlike a job, it starts things for people."""
     run = claim.run
     live = [session for session in claim.sessions if table.has_agent(session)]
-    recorded = {each.wrapper for each in live}
-    twins = [each for each in live if each.session_id == run.session_id]
-    carriers = [it for it in table if it.pid != 1 and carried_by(it.variables, run)]
-    agents = [carrier for carrier in carriers if carrier.agent or carrier.id in recorded]
-    for it in {*agents, *(above for each in found for above in table.ancestry(each.pid))}:
-        if it.agent or it in agents:
-            yield it, keep(Code.AGENT, "it is a live agent")
-        elif not it.name or programs.is_workplace(it.name, it.command, it.program):
-            yield it, keep(Code.WORKPLACE, "someone may be working in it")
+    recorded_agents = {session.wrapper for session in live}
+    reopened = [session for session in live if session.session_id == run.session_id]
+    carriers = [process for process in table if process.pid != 1 and carried_by(process.variables, run)]
+    agents = [carrier for carrier in carriers if carrier.agent or carrier.id in recorded_agents]
+    ancestry = {ancestor for process in processes for ancestor in table.ancestry(process.pid)}
+    for process in {*agents, *ancestry}:
+        if process.agent or process in agents:
+            yield process, keep(Code.AGENT, "it is a live agent")
+        elif not process.name or programs.is_workplace(process.name, process.command, process.program):
+            yield process, keep(Code.WORKPLACE, "someone may be working in it")
     for carrier in carriers:
         if not table.began_before(run, carrier):
             yield carrier, keep(Code.OLDER, "it is from before the session was resumed")
-    for it in found:
-        if it.terminal not in ("", run.terminal):
+    for process in processes:
+        if process.terminal not in ("", run.terminal):
             # Whatever started a process on a new terminal is a terminal program, whatever its name.
-            for each in filter(found.__contains__, table.ancestry(it.pid)[:2]):
-                yield each, keep(Code.TERMINAL, "it has a terminal of its own")
-        if not _among(it, programs.WORKPLACE_VARIABLES).items() <= claim.workplace.items():
-            yield it, keep(Code.BEGAN_ELSEWHERE, "it was started in another terminal or editor")
-        if programs.is_persons_browser(it.name, it.command):
-            yield it, keep(Code.BROWSER, "it may hold a person's tabs")
-        older = (agent for agent in agents if agent.id.started <= it.id.started)
-        if any(_among(each, AGENT_MARKERS) != _among(it, AGENT_MARKERS) for each in older):
-            yield it, keep(Code.OTHER_AGENT, "a live agent may have started it")
-        if it.variables.get(SESSION_MARKER) != run.id and any(table.began_before(twin, it) for twin in twins):
-            yield it, keep(Code.OTHER_AGENT, "a live agent has the same session open")
+            for itself_or_parent in table.ancestry(process.pid)[:2]:
+                if itself_or_parent in processes:
+                    yield itself_or_parent, keep(Code.TERMINAL, "it has a terminal of its own")
+        if not _among(process, programs.WORKPLACE_VARIABLES).items() <= claim.workplace.items():
+            yield process, keep(Code.BEGAN_ELSEWHERE, "it was started in another terminal or editor")
+        if programs.is_persons_browser(process.name, process.command):
+            yield process, keep(Code.BROWSER, "it may hold a person's tabs")
+        older_agents = (agent for agent in agents if agent.id.started <= process.id.started)
+        if any(_among(agent, AGENT_MARKERS) != _among(process, AGENT_MARKERS) for agent in older_agents):
+            yield process, keep(Code.OTHER_AGENT, "a live agent may have started it")
+        has_our_id = process.variables.get(SESSION_MARKER) == run.id
+        if not has_our_id and any(table.began_before(session, process) for session in reopened):
+            yield process, keep(Code.OTHER_AGENT, "a live agent has the same session open")
 
 
-def _among(it: Process, names: Collection[str]) -> dict[str, str]:
-    return {name: value for name, value in it.variables.items() if name in names}
+def _among(process: Process, names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in process.variables.items() if name in names}
 
 
-def _of_choice(table: ProcessTable, claim: ChosenClaim, found: Sequence[Process]) -> Found:
+def _of_choice(table: ProcessTable, claim: ChosenClaim, found: Sequence[Process]) -> _Objections:
     ours = table.ancestry(table.us)
-    for it in found:
-        if it.pid == 1:
-            yield it, keep(Code.INIT, "pid 1 keeps the system running")
-        elif it in ours:
-            yield (
-                it,
-                keep(Code.OURSELVES, "it is hygiene itself" if it == ours[0] else "hygiene runs under it"),
-            )
-        elif claim.confined_to and not within(table.folders.get(it.pid, ""), claim.confined_to):
-            yield it, keep(Code.OUTSIDE_DEMO, "it is not part of the demo")
+    for process in found:
+        if process.pid == 1:
+            yield process, keep(Code.INIT, "pid 1 keeps the system running")
+        elif process in ours:
+            text = "it is hygiene itself" if process == ours[0] else "hygiene runs under it"
+            yield process, keep(Code.OURSELVES, text)
+        elif claim.confined_to and not within(table.folders.get(process.pid, ""), claim.confined_to):
+            yield process, keep(Code.OUTSIDE_DEMO, "it is not part of the demo")
     # One such job refuses them all: a shell that is paused with its job sees the pause when it is resumed.
-    jobs = ((it, shell) for it in found if claim.pausing and (shell := waiting_shell(table, it)))
-    for job, shell in islice(jobs, 1):
-        text = (
-            f"{job}, is a job that its shell ({shell}) waits for. A pause would make that shell run its"
-            " next command, or whatever is typed next. Pause a process under the job instead, or go to its"
-            " terminal: Ctrl-Z and `fg` pause and resume it, if no command follows."
-        )
-        yield from ((it, keep(Code.FOREGROUND_JOB, text)) for it in found)
+    if claim.pausing and (objection := _to_pausing(table, found)):
+        yield from ((process, objection) for process in found)
 
 
-def waiting_shell(table: ProcessTable, it: Process) -> Process | None:
+def _to_pausing(table: ProcessTable, processes: Sequence[Process]) -> Objection | None:
+    for job in processes:
+        if shell := waiting_shell(table, job):
+            return keep(
+                Code.FOREGROUND_JOB,
+                f"{job}, is a job that its shell ({shell}) waits for. A pause would make that shell run its"
+                " next command, or whatever is typed next. Pause a process under the job instead, or go to"
+                " its terminal: Ctrl-Z and `fg` pause and resume it, if no command follows.",
+            )
+    return None
+
+
+def waiting_shell(table: ProcessTable, process: Process) -> Process | None:
     """Return the shell that goes on to its next command as soon as this process pauses or ends."""
-    for job in table.ancestry(it.pid):
+    for job in table.ancestry(process.pid):
         if not (parent := table.by_pid.get(job.parent)):
             break
         if parent.name in _PASS_A_PAUSE_UP or parent.terminal not in ("", job.terminal or parent.terminal):

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import PathRole
 from hygiene_tui.core.item import Item
@@ -31,7 +30,7 @@ class Clones(Kind[tuple[SpareClone, ...]]):
 
     def read(self, request: ReadRequest) -> tuple[SpareClone, ...]:
         # A clone in an agent's home may be a program that the agent runs.
-        if not request.walked.git or request.walked.scan_unit.root.kind is RootKind.TOOL:
+        if not request.walked.git or request.walked.scan_unit.root.behaviour.is_agent_home:
             return ()
         return tuple(find_spares(request))
 
@@ -135,9 +134,7 @@ class _CheckoutRanking:
         places = request.places
         self._home, self._cwd = os.path.realpath(places.home), places.cwd
         declared = (
-            root.path
-            for root in request.config.roots
-            if root.kind in (RootKind.TASKS, RootKind.TEMP) and not root.is_partial
+            root.path for root in request.config.roots if root.behaviour.is_throwaway and not root.is_partial
         )
         folders = map(os.path.realpath, (places.temp, "/tmp", *declared))
         # A folder that holds the home folder holds a person's projects too.

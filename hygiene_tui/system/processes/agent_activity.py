@@ -1,4 +1,7 @@
-"""Which agent sessions are alive, and where and when each last worked, from processes and transcripts."""
+"""Find which agent sessions are alive, where and when each last worked, and what it was first asked.
+
+The sources are the processes and the agents' transcripts.
+"""
 
 import glob
 import json
@@ -8,8 +11,6 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from heapq import nlargest
-
-import psutil
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import cause
@@ -34,7 +35,7 @@ _CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
 def read_agent_activity(places: Places, mounts: Mounts, without: Container[int] = ()) -> AgentActivity:
     """Return what the agents are doing, as if the pids `without` had gone.
 
-    It never raises or hangs: a look that fails says so in `failed`.
+    It never raises or hangs: a reading that fails says so in `failed`.
     """
     try:
         return host.call_with_timeout(partial(_read, places, mounts, without), "agents", 5 * host.PATIENCE)
@@ -43,8 +44,10 @@ def read_agent_activity(places: Places, mounts: Mounts, without: Container[int] 
 
 
 def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActivity:
-    live, written, visits = dict(_carried_ids(without)), dict[str, float](), list[Visit]()
-    disk = PathResolver(PathSet(private_folders()), mounts)
+    live = dict(_carried_ids(without))
+    written: dict[str, float] = {}
+    visits: list[Visit] = []
+    resolver = PathResolver(PathSet(private_folders()), mounts)
     resumable = set[str]()
     for tool in AGENTS.values():
         home = tool.home.find(places.home, places.env)
@@ -55,7 +58,7 @@ def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActiv
             for path, time in times.items():
                 written[ids[path]] = max(time, written.get(ids[path], 0))
             for path in nlargest(_MOST_READ, times, key=times.__getitem__):
-                folders = map(disk.real, _folders_in(path, times[path]))
+                folders = map(resolver.real, _folders_in(path, times[path]))
                 visits += (Visit(folder, times[path], tool.name, ids[path]) for folder in folders)
         if tool.live_sessions:
             for session, pid in _registered_sessions(home, tool.live_sessions).items():
@@ -64,7 +67,10 @@ def _read(places: Places, mounts: Mounts, without: Container[int]) -> AgentActiv
 
 
 def _carried_ids(without: Container[int]) -> Iterator[tuple[str, str]]:
-    for pid in (it for it in psutil.pids() if it not in without):
+    """Yield each session id that a process has in its variables, with a phrase that names the process."""
+    for pid in process_table.all_pids():
+        if pid in without:
+            continue
         for value in process_table.markers(pid, SESSION_VARIABLES).values():
             yield value, f"started {process_table.name_of(pid)}, pid {pid}, which still runs"
 
@@ -88,11 +94,8 @@ def transcript_of(places: Places, tool_name: str, pids: Sequence[int]) -> tuple[
         registered = _registered_sessions(home, tool.live_sessions) if tool.live_sessions else {}
         held = (file.path for file in open_files(lambda path: within(path, home), list(pids)))
         ids = [own for own, pid in registered.items() if pid in pids]
-        ids += (
-            value
-            for pid in pids[1:]
-            for value in process_table.markers(pid, [tool.session_variable]).values()
-        )
+        for pid in pids[1:]:
+            ids += process_table.markers(pid, [tool.session_variable]).values()
         ids += (session_id(path) for path in held if path.endswith(".jsonl"))
         files = {session_id(path): path for path, _ in _files(home, tool.transcripts[0])} if ids else {}
         return next(((own, files[own]) for own in ids if own in files), ("", ""))

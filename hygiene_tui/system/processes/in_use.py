@@ -1,38 +1,49 @@
-"""Which processes hold which paths."""
+"""Find the paths that running processes use, so that none is deleted; and the files that they write."""
 
 import os
+import stat
+import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-
-import psutil
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use, Uses, paths_in_arguments, programs_in_arguments
-from hygiene_tui.core.paths import rebased, within
+from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.paths import PathSet, rebased, within
 from hygiene_tui.core.tools.programs import SHELLS
 from hygiene_tui.system import host, places, volumes
 from hygiene_tui.system.path_aliases import PathAliases, folded
 from hygiene_tui.system.processes import lsof, process_table
-from hygiene_tui.system.processes.open_files import DELETED, OpenFile, OpenFiles, descriptors
-from hygiene_tui.system.processes.process_table import PROCESS_ERRORS, answer_or
+from hygiene_tui.system.processes.process_table import DELETED, PROCESS_ERRORS
+from hygiene_tui.system.walk.tally import BLOCK
 
-_WORKING, _OPEN, _MAPPED, _SOCKET = "the working folder of", "open in", "mapped by", "a socket of"
-_PROGRAM, _RUN, _NAMED = "the program of", "run by", "named in the arguments of"
+# The ways to use a path, as they are shown before the name of the process.
+_WORKING = "the working folder of"
+_OPEN = "open in"
+_MAPPED = "mapped by"
+_SOCKET = "a socket of"
+_PROGRAM = "the program of"
+_RUN = "run by"
+_NAMED = "named in the arguments of"
 _BOUND = "mounted in a container or sandbox of"
+_HIDDEN = "perhaps active in the hidden variables of"
 _VARIABLES = {"PATH": "on the PATH of", "VIRTUAL_ENV": "the active environment of"}
 _ONLY_WORDS = (_NAMED, *_VARIABLES.values())  # unless there is such a file
-_HIDDEN = "perhaps active in the hidden variables of"
+
+_MOST_ARGUMENT_BYTES = 2**16
+_LSOF_REUSE = 40  # a listing of open files serves this many times as long as it took
 _WATCHER = "/hygiene_tui/system/watcher.py"  # which a dashboard holds open while it watches
 
 
 @dataclass(slots=True)
-class _Process:
-    """What could be read of it."""
+class _HeldPaths:
+    """All that names a path in one process, as far as it could be read."""
 
     pid: int
-    name: str = ""
+    name: str = ""  # only from lsof
     cwd: str = ""
     program: str = ""
     command: list[str] = field(default_factory=list)
@@ -41,9 +52,9 @@ class _Process:
 
 
 def read_uses(thorough: bool = True) -> Uses:
-    """Every hold, under each path that leads to it. Working folders and programs alone are quick.
+    """Return every use, under each path that leads to it; unless `thorough`, just folders and programs.
 
-    What we may not read of one process is passed over. If the whole look fails, `error` says why.
+    What we may not read of one process is passed over. If the whole reading fails, `error` says why.
     """
     try:
         return host.call_with_timeout(
@@ -53,49 +64,44 @@ def read_uses(thorough: bool = True) -> Uses:
         return Uses(error=f"the process list cannot be read ({cause(error)})")
 
 
-def _read_uses(thorough: bool) -> Uses:
-    ours = process_table.ourselves_and_ancestors()
-    if host.LINUX:
-        table = [_from_proc(pid, thorough) for pid in psutil.pids()]
-    else:
-        table = _from_lsof() if thorough else [_from_psutil(pid, thorough) for pid in psutil.pids()]
-    found = list(_uses(table, ours, _MountNamespaces() if host.LINUX and thorough else None))
-    mounts = volumes.read_mounts()
-    if thorough:
-        found = list(_with_real_paths(found, PathAliases(mounts, places.private_folders())))
-    if thorough and not host.LINUX:
-        found += _hidden_scripts({process.pid for process in table if process.cwd})
-    bound = [replace(use, path=path) for use in found for path in mounts.other_paths(use.path)]
-    return Uses(dict.fromkeys((*found, *bound)))
-
-
 def refreshed(earlier: Uses) -> Uses:
-    """Today's working folders, with the other holds of an earlier, thorough look, and its error."""
+    """Return the present working folders, with the other uses and the error of a thorough reading."""
     quick = read_uses(thorough=False)
     alive = {use.pid for use in quick.every}
-    for pid in {use.pid for use in earlier.every} - alive:  # other users' processes show nothing quickly
-        alive |= {pid} if process_table.identify(pid) else set()
-    moved = {pid for pid, _ in _standing(quick) - _standing(earlier)}
+    unseen = {use.pid for use in earlier.every} - alive  # other users' processes show nothing quickly
+    alive.update(pid for pid in unseen if process_table.identify(pid))
+    moved = {pid for pid, _ in _working_folders(quick) - _working_folders(earlier)}
     kept = (
         use for use in earlier.every if use.pid in alive and not (use.how == _WORKING and use.pid in moved)
     )
     return Uses(dict.fromkeys((*kept, *quick.every)), quick.error or earlier.error)
 
 
-def open_files(wanted: Callable[[str], bool], pids: list[int] | None = None) -> list[OpenFile]:
-    """Regular files that are open for writing, or deleted. `wanted` keeps us off mounts that may hang."""
-    return OpenFiles(pids).look(wanted)
-
-
-def _standing(uses: Uses) -> set[tuple[int, str]]:
+def _working_folders(uses: Uses) -> set[tuple[int, str]]:
     return {(use.pid, folded(use.path)) for use in uses.every if use.how == _WORKING}
 
 
-def _uses(table: list[_Process], ours: set[int], views: "_MountNamespaces | None") -> Iterator[Use]:
+def _read_uses(thorough: bool) -> Uses:
+    ours = process_table.ourselves_and_ancestors()
+    if thorough and not host.LINUX:
+        processes = _held_paths_by_lsof()
+    else:
+        processes = [_held_paths(pid, thorough) for pid in process_table.all_pids()]
+    uses = list(_uses(processes, ours, _MountNamespaces() if host.LINUX and thorough else None))
+    mounts = volumes.read_mounts()
+    if thorough:
+        uses = list(_with_real_paths(uses, PathAliases(mounts, places.private_folders())))
+    if thorough and not host.LINUX:
+        uses += _hidden_scripts({process.pid for process in processes if process.cwd})
+    by_bind_mount = [replace(use, path=path) for use in uses for path in mounts.other_paths(use.path)]
+    return Uses(dict.fromkeys((*uses, *by_bind_mount)))
+
+
+def _uses(processes: list[_HeldPaths], ours: set[int], views: "_MountNamespaces | None") -> Iterator[Use]:
     # A shell's subshell has the shell's command line.
-    our_commands = [process.command for process in table if process.pid in ours]
+    our_commands = [process.command for process in processes if process.pid in ours]
     views_met = set()
-    for process in table:
+    for process in processes:
         pid = process.pid
         holds = dict(_holds(process, by_arguments=process.command not in our_commands))
         if views and (view := views.of(pid)):
@@ -103,23 +109,27 @@ def _uses(table: list[_Process], ours: set[int], views: "_MountNamespaces | None
             if view not in views_met and pid not in ours:
                 views_met.add(view)
                 holds |= dict.fromkeys(view.bound, _BOUND)
-        if holds and not _is_probe_or_gone(pid, name := process_table.name_of(pid) or process.name):
+        if not holds:
+            continue
+        name = process_table.name_of(pid) or process.name
+        if not _may_be_our_helper(pid, name):
             yield from (Use(path, pid, name or "a process", how, pid in ours) for path, how in holds.items())
 
 
 def _hidden_scripts(readable: set[int]) -> Iterator[Use]:
     """Yield a use for each script whose variables neither it nor any command under it shows."""
     table = process_table.read_table(readable)
-    ours = {process.command for process in table.ancestry(table.us)}
+    our_commands = {process.command for process in table.ancestry(table.us)}
     for process in table:
-        has_script = process.launches or any(not word.startswith("-") for word in process.command[1:])
         # A loop that was typed at a prompt has no script, and shows only by its `sleep`.
-        is_script = process.name == "sleep" or (process.name in SHELLS and has_script)
-        if is_script and process.command not in ours and all(each.hidden for each in table.trees([process])):
+        is_script = process.name == "sleep" or (process.name in SHELLS and process.has_script)
+        if not is_script or process.command in our_commands:
+            continue
+        if all(member.hidden for member in table.trees([process])):
             yield Use(ANY_ENVIRONMENT, process.pid, process.name, _HIDDEN)
 
 
-def _holds(process: _Process, by_arguments: bool) -> Iterator[tuple[str, str]]:
+def _holds(process: _HeldPaths, by_arguments: bool) -> Iterator[tuple[str, str]]:
     """Yield each path that the process uses, and how. The most telling use comes last."""
     for name, how in _VARIABLES.items():
         folders = process.variables.get(name, "").split(":")
@@ -144,9 +154,8 @@ def _without_watches(files: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
     real = aliases.real(use.path for use in uses)
-    in_pipeline = set(
-        filter(process_table.in_our_pipeline, {use.pid for use in uses if use.how in _ONLY_WORDS})
-    )
+    only_naming = {use.pid for use in uses if use.how in _ONLY_WORDS}
+    in_pipeline = {pid for pid in only_naming if process_table.in_our_pipeline(pid)}
     for use in uses:
         path = real[use.path]
         if use.how not in _ONLY_WORDS or (path and use.pid not in in_pipeline):
@@ -155,27 +164,24 @@ def _with_real_paths(uses: list[Use], aliases: PathAliases) -> Iterator[Use]:
                 yield replace(use, path=path)
 
 
-def _is_probe_or_gone(pid: int, name: str) -> bool:
+def _may_be_our_helper(pid: int, name: str) -> bool:
     """Whether it is a helper of ours, or may have been one: a process loses its marker as it ends."""
     if name and not name.lower().startswith(("git", "env", "python", "lsof")):
         return False
-    if process_table.markers(pid, [host.PROBE_MARKER]):
-        return True
-    if host.LINUX:  # its memory, and with it the link to its program, goes before its working folder
-        return not host.read_link(f"/proc/{pid}/exe") and not host.read_bytes(f"/proc/{pid}/cmdline", 1)
-    status = answer_or(lambda: psutil.Process(pid).status(), "")  # a refusal is no sign of an end
-    return status == psutil.STATUS_ZOMBIE or not psutil.pid_exists(pid)
+    return bool(process_table.markers(pid, [host.PROBE_MARKER])) or process_table.is_ending(pid)
 
 
-def _from_proc(pid: int, thorough: bool) -> _Process:
-    cwd, program = host.read_link(f"/proc/{pid}/cwd"), host.read_link(f"/proc/{pid}/exe")
-    process = _Process(pid, cwd=cwd if _exists(cwd) else "", program=program if _exists(program) else "")
+def _held_paths(pid: int, thorough: bool) -> _HeldPaths:
+    cwd, program = process_table.raw_folder_of(pid), process_table.program_of(pid)
+    held = _HeldPaths(pid, cwd=cwd if _exists(cwd) else "", program=program if _exists(program) else "")
     if thorough:
-        # Anyone may read another user's command line.
-        process.command = host.read_text(f"/proc/{pid}/cmdline", 2**16).rstrip("\0").split("\0")
-        process.files = list(_files_in_proc(pid)) if cwd else []
-        process.variables = process_table.markers(pid, _VARIABLES) if cwd else {}
-    return process
+        held.command = process_table.arguments_of(pid, _MOST_ARGUMENT_BYTES)
+        if not host.LINUX:
+            held.variables = process_table.markers(pid, _VARIABLES)
+        elif cwd:  # or else we may read nothing more of it
+            held.files = list(_files_in_proc(pid))
+            held.variables = process_table.markers(pid, _VARIABLES)
+    return held
 
 
 def _exists(link_target: str) -> bool:
@@ -183,38 +189,23 @@ def _exists(link_target: str) -> bool:
 
 
 def _files_in_proc(pid: int) -> Iterator[tuple[str, str]]:
-    for line in host.read_text(f"/proc/{pid}/maps", 10**8).split("\n"):
-        if (start := line.find("/")) > 0 and not line.endswith(DELETED):
-            yield line[start:].replace("\\012", "\n"), _MAPPED
-    targets = [target for _, target in descriptors(pid)]
+    yield from ((path, _MAPPED) for path in process_table.mapped_files(pid))
+    targets = [target for _, target in process_table.descriptors(pid)]
     yield from ((path, _OPEN) for path in targets if _exists(path))
-    if sockets := {target[8:-1] for target in targets if target.startswith("socket:[")}:
-        for line in host.read_text(f"/proc/{pid}/net/unix", 10**8).split("\n"):
-            if len(fields := line.split(maxsplit=7)) == 8 and fields[6] in sockets and fields[7][0] != "@":
-                yield fields[7], _SOCKET
+    yield from ((path, _SOCKET) for path in process_table.socket_paths(pid, targets))
 
 
-def _from_psutil(pid: int, thorough: bool) -> _Process:
-    """Each question on its own: macOS refuses them one by one, in several ways."""
-    found = _Process(pid, cwd=process_table.folder_of(pid))
-    found.program = answer_or(lambda: psutil.Process(pid).exe(), "")
-    if thorough:
-        found.variables = process_table.markers(pid, _VARIABLES)
-        found.command = answer_or(lambda: psutil.Process(pid).cmdline(), list[str]())
-    return found
-
-
-def _from_lsof() -> list[_Process]:
+def _held_paths_by_lsof() -> list[_HeldPaths]:
     entries = lsof.read_entries()
-    table = {pid: _from_psutil(pid, thorough=True) for pid in psutil.pids()}
+    by_pid = {pid: _held_paths(pid, thorough=True) for pid in process_table.all_pids()}
     for entry in entries:
-        process = table.setdefault(entry.pid, _Process(entry.pid))
-        process.name = entry.command
+        held = by_pid.setdefault(entry.pid, _HeldPaths(entry.pid))
+        held.name = entry.command
         if not entry.deleted and entry.descriptor != "rtd":
-            process.files += _files_in_entry(entry)
+            held.files += _files_in_entry(entry)
             if entry.descriptor == "cwd" and entry.kind == "DIR" and entry.names:
-                process.cwd = process.cwd or entry.names[0]
-    return list(table.values())
+                held.cwd = held.cwd or entry.names[0]
+    return list(by_pid.values())
 
 
 def _files_in_entry(entry: lsof.LsofEntry) -> Iterable[tuple[str, str]]:
@@ -250,18 +241,18 @@ class _NamespaceView:
 
 
 class _MountNamespaces:
-    """The mount namespaces of other processes. Each is read once, so make a new one for each look."""
+    """The mount namespaces of other processes. Each is read once, so make a new one for each reading."""
 
     def __init__(self) -> None:
         table = volumes.mount_table("self")
         self._ours = volumes.parse_mounts(table)
         self._by_table: dict[str, _NamespaceView | None] = {table: None, "": None}
-        self._by_name: dict[str, _NamespaceView | None] = {host.read_link("/proc/self/ns/mnt"): None}
+        self._by_name: dict[str, _NamespaceView | None] = {process_table.mount_namespace(os.getpid()): None}
 
     def of(self, pid: int) -> _NamespaceView | None:
         """Return the process's view, or None if it is in our own namespace."""
         # Only root may read the name of another user's namespace, but anyone may read its mounts.
-        name = host.read_link(f"/proc/{pid}/ns/mnt")
+        name = process_table.mount_namespace(pid)
         if name and name in self._by_name:
             return self._by_name[name]
         table = volumes.mount_table(pid)
@@ -270,3 +261,89 @@ class _MountNamespaces:
         if table:
             self._by_name[name] = self._by_table[table]
         return self._by_table[table]
+
+
+@dataclass(frozen=True, slots=True)
+class OpenFile:
+    """A regular file that is open for writing, or deleted and still open."""
+
+    path: str
+    identity: Identity
+    pid: int
+    size: int
+    mtime: float
+    writing: bool = False
+    deleted: bool = False
+
+
+def open_files(wanted: Callable[[str], bool], pids: list[int] | None = None) -> list[OpenFile]:
+    """Return the open files of these processes, or of all. See `OpenFileReader.read`."""
+    return OpenFileReader(pids).read(wanted)
+
+
+class OpenFileReader:
+    """Lists open files often and cheaply: lsof's listing is reused, with fresh sizes where possible."""
+
+    def __init__(self, pids: list[int] | None = None) -> None:
+        self._pids = pids
+        self._entries: list[lsof.LsofEntry] = []
+        self._stale_at = 0.0
+
+    def read(self, wanted: Callable[[str], bool]) -> list[OpenFile]:
+        """Return the open files whose paths are `wanted`. No other is touched, as its mount may hang."""
+        if host.LINUX:
+            pids = process_table.all_pids() if self._pids is None else self._pids
+            return [file for pid in pids for file in _open_files_in_proc(pid, wanted)]
+        if self._pids != [] and (started := time.monotonic()) >= self._stale_at:
+            self._entries = []
+            with suppress(OSError):
+                self._entries = [
+                    entry
+                    for entry in lsof.read_entries(self._pids)
+                    if entry.kind == "REG" and entry.names and (entry.writing or entry.deleted)
+                ]
+            self._stale_at = started + _LSOF_REUSE * min(time.monotonic() - started, 3)
+        return list(_open_files_in_listing(entry for entry in self._entries if wanted(entry.names[0])))
+
+
+def _open_files_in_proc(pid: int, wanted: Callable[[str], bool]) -> Iterator[OpenFile]:
+    for handle, path in process_table.descriptors(pid):
+        if not path.startswith("/") or path.startswith("/memfd:") or not wanted(path):
+            continue
+        with suppress(OSError):
+            writing = bool(os.lstat(handle).st_mode & stat.S_IWUSR)
+            if not writing and not path.endswith(DELETED):
+                continue
+            info = os.stat(handle)
+            if stat.S_ISREG(info.st_mode) and (writing or not info.st_nlink):
+                yield _open_file(path if info.st_nlink else path.removesuffix(DELETED), pid, info, writing)
+
+
+def _open_files_in_listing(entries: Iterable[lsof.LsofEntry]) -> Iterator[OpenFile]:
+    private = PathSet(places.private_folders())
+    for entry in entries:
+        if entry.deleted or private.above(entry.names[0]):
+            yield OpenFile(
+                path=entry.names[0],
+                identity=entry.identity,
+                pid=entry.pid,
+                size=entry.size,
+                mtime=0,
+                writing=entry.writing,
+                deleted=entry.deleted,
+            )
+        else:
+            with suppress(OSError):
+                yield _open_file(entry.names[0], entry.pid, os.stat(entry.names[0]), writing=True)
+
+
+def _open_file(path: str, pid: int, info: os.stat_result, writing: bool) -> OpenFile:
+    return OpenFile(
+        path=path,
+        identity=(info.st_dev, info.st_ino),
+        pid=pid,
+        size=info.st_blocks * BLOCK,
+        mtime=info.st_mtime,
+        writing=writing,
+        deleted=not info.st_nlink,
+    )

@@ -1,9 +1,7 @@
-"""Whether the process that a lock file names has ended."""
+"""Tell whether a lock file is stale: the process that it names has ended."""
 
 import os
 import re
-
-import psutil
 
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system import host
@@ -19,14 +17,14 @@ def is_stale(path: str) -> bool:
         info = os.lstat(path)
     except OSError:
         return False
-    text, here = host.read_text(path, 4096), os.uname().nodename.partition(".")[0].lower()
-    pids = [int(pid) for pid in _PID.findall(text)]
-    if not pids or info.st_uid != os.geteuid() or any(name.lower() != here for name in _HOST.findall(text)):
+    text = host.read_text(path, 4096)
+    this_host = os.uname().nodename.partition(".")[0].lower()
+    if info.st_uid != os.geteuid() or any(name.lower() != this_host for name in _HOST.findall(text)):
         return False
-    # A process that began after the lock was written has only been given the same number.
-    return all(not process_table.identify(pid) or _started(pid) > info.st_mtime + MINUTE for pid in pids)
 
+    def has_ended(pid: int) -> bool:
+        # A process that began after the lock was written has only been given the same number.
+        return not process_table.identify(pid) or process_table.started_at(pid, 0) > info.st_mtime + MINUTE
 
-def _started(pid: int) -> float:
-    """Return when it began, or 0 if it will not say."""
-    return process_table.answer_or(lambda: psutil.Process(pid).create_time(), 0.0)
+    pids = [int(pid) for pid in _PID.findall(text)]
+    return bool(pids) and all(map(has_ended, pids))

@@ -1,4 +1,4 @@
-"""What `lsof` lists: the only full view of open files where there is no /proc."""
+"""Run `lsof` and parse its listing: the only full view of open files where there is no /proc."""
 
 import os
 import re
@@ -43,17 +43,17 @@ def read_entries(pids: Sequence[int] | None = None) -> list[LsofEntry]:
     program = shutil.which("lsof") or shutil.which("lsof", path="/usr/sbin")
     if not program:
         raise OSError("lsof is not installed")
-    process = children.start(
-        [program, *_OPTIONS, *(() if pids is None else ("-p", ",".join(map(str, pids))))],
-        {"LC_ALL": "C", host.PROBE_MARKER: "1"},
-    )
+    command = [program, *_OPTIONS]
+    if pids is not None:
+        command += ["-p", ",".join(map(str, pids))]
+    process = children.start(command, {"LC_ALL": "C", host.PROBE_MARKER: "1"})
     at_most = host.LONGEST if pids is None else host.PATIENCE  # a job's supervisor cannot wait long
     try:
         status, listing, _ = children.finish(process, PATIENCE, at_most)
     except TimeoutError as error:
         raise TimeoutError(f"lsof gave {error}") from None
-    # Status 1 also says that one of `pids` has ended.
-    if status not in ((0,) if pids is None else (0, 1)):
+    may_have_ended = status == 1 and pids is not None  # that status also says that one of `pids` has
+    if status and not may_have_ended:
         raise OSError(f"lsof failed with status {status}")
     try:
         entries = [entry for entry in parse(listing) if entry.pid != process.pid]
@@ -78,7 +78,7 @@ def parse(listing: bytes) -> Iterator[LsofEntry]:
                 command=command,
                 descriptor=fields.get("f", ""),
                 kind=kind,
-                names=_readings(name),
+                names=_possible_paths(name),
                 writing=fields.get("a") in ("w", "u"),
                 deleted=fields.get("k") == "0" or kind == "DEL" or fields.get("f") == "DEL",
                 identity=(int(fields.get("D", "0"), 16), int(fields.get("i", "0"))),
@@ -86,7 +86,7 @@ def parse(listing: bytes) -> Iterator[LsofEntry]:
             )
 
 
-def _readings(printed: str) -> tuple[str, ...]:
+def _possible_paths(printed: str) -> tuple[str, ...]:
     names = [_REMARK.sub("", printed), printed]
     if "\\" in printed or "^" in printed:
         names = [

@@ -1,8 +1,8 @@
-"""Whether memory or the inotify watches are nearly used up, and by which process."""
+"""What all processes share: memory, inotify watches and ports. Says which is used up, and by whom."""
 
-import os
+import errno
+import socket
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 
 import psutil
@@ -12,42 +12,72 @@ from hygiene_tui.system import host
 from hygiene_tui.system.processes import process_table
 
 _NEARLY = 0.9
-_LIMITS = ("/proc/sys/fs/inotify/max_user_watches", "/proc/sys/user/max_inotify_watches")
+_WATCH_LIMITS = ("/proc/sys/fs/inotify/max_user_watches", "/proc/sys/user/max_inotify_watches")
+
+
+def machine_memory() -> int:
+    return int(psutil.virtual_memory().total)
+
+
+def available_memory() -> int:
+    return int(psutil.virtual_memory().available)
 
 
 def pressure_warnings() -> dict[str, str]:
-    """Return a sentence for each that is, by its name. It never raises or hangs."""
+    """Return a sentence for `memory` and for `watches`, if they are nearly used up. Never raises or hangs."""
+
+    def read() -> dict[str, str]:
+        warnings = {"memory": _memory_warning(), "watches": _watches_warning()}
+        return {name: text for name, text in warnings.items() if text}
+
     with suppress(*process_table.PROCESS_ERRORS):
-        return host.call_with_timeout(lambda: dict((*_of_memory(), *_of_watches())), "pressure")
+        return host.call_with_timeout(read, "pressure")
     return {}
 
 
-def _of_memory() -> Iterator[tuple[str, str]]:
+def _memory_warning() -> str:
     memory = psutil.virtual_memory()
-    if memory.available < (1 - _NEARLY) * memory.total:
-        size, pid = max((process_table.memory_of(pid), pid) for pid in psutil.pids())
-        left = f"{words.size(memory.available)} of {words.size(memory.total)} is left"
-        yield "memory", f"memory is nearly used up: {left}, and {_named(pid)}, holds {words.size(size)}"
+    if memory.available >= (1 - _NEARLY) * memory.total:
+        return ""
+    size, pid = max((process_table.memory_of(pid), pid) for pid in process_table.all_pids())
+    left = f"{words.size(memory.available)} of {words.size(memory.total)} is left"
+    return f"memory is nearly used up: {left}, and {_named(pid)}, holds {words.size(size)}"
 
 
-def _of_watches() -> Iterator[tuple[str, str]]:
-    limits = [int(text) for path in _LIMITS if host.LINUX and (text := host.read_text(path).strip())]
-    held = Counter({pid: _watches(pid) for pid in psutil.pids()} if limits else {})
-    if limits and held.total() >= max(1, _NEARLY * min(limits)):
-        ((pid, count),) = held.most_common(1)
-        used = f"{held.total():,} of {min(limits):,}, and {_named(pid)}, holds {count:,}"
-        yield "watches", f"the inotify watches are nearly used up: {used}"
+def _watches_warning() -> str:
+    limits = [int(text) for path in _WATCH_LIMITS if (text := host.read_text(path).strip())]
+    if not host.LINUX or not limits:
+        return ""
+    held = Counter({pid: process_table.inotify_watches(pid) for pid in process_table.all_pids()})
+    if held.total() < max(1, _NEARLY * min(limits)):
+        return ""
+    ((pid, count),) = held.most_common(1)
+    used = f"{held.total():,} of {min(limits):,}, and {_named(pid)}, holds {count:,}"
+    return f"the inotify watches are nearly used up: {used}"
 
 
-def _watches(pid: int) -> int:
-    """A fork shares its parent's, so it may count them again."""
-    count = 0
+def port_problem(port: int) -> str:
+    """Return why a server could not listen there, or nothing if it could."""
+    wildcards = [(socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")]
+    # On macOS and BSD a wildcard bind succeeds beside a listener on one address, so each is tried too.
+    addresses = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
     with suppress(OSError):
-        if os.stat(f"/proc/{pid}").st_uid == os.geteuid():
-            for fd in os.listdir(f"/proc/{pid}/fd"):
-                if host.read_link(f"/proc/{pid}/fd/{fd}") == "anon_inode:inotify":
-                    count += host.read_text(f"/proc/{pid}/fdinfo/{fd}", 10**9).count("inotify wd:")
-    return count
+        for interface in psutil.net_if_addrs().values():
+            addresses += ((own.family, own.address) for own in interface if own.family in dict(wildcards))
+    for family, address in dict.fromkeys(wildcards + addresses):
+        try:
+            with socket.socket(family) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((address, port))
+        except OSError as error:
+            if error.errno == errno.EACCES and (family, address) in wildcards:
+                return "needs privileges"
+            if error.errno == errno.EADDRINUSE:
+                holders = (
+                    pid for pid in process_table.all_pids() if port in process_table.listening_ports(pid)
+                )
+                return next((f"is taken by {_named(pid)}" for pid in holders), "is taken")
+    return ""
 
 
 def _named(pid: int) -> str:

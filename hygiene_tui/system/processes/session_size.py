@@ -36,14 +36,14 @@ def measured(
     if run:
         taken = {other.folder for other in others}
         folders += [run.scratch, *(path for path in session_ties.worktrees_left(run) if path not in taken)]
-    repository = git_files.git_dirs(cost.folder)[1] if git_files.is_checkout(cost.folder) else ""
-    apart = PathSet([*folders, *(git_files.registered_worktrees(repository) if repository else ())])
-    size = _size(folders, apart, scanned)
+    counted_apart = list(folders)
+    if git_files.is_checkout(cost.folder) and (common_dir := git_files.git_dirs(cost.folder)[1]):
+        counted_apart += git_files.registered_worktrees(common_dir)
+    size = _size(folders, PathSet(counted_apart), scanned)
     if size is None:
         return cost
-    return replace(
-        cost, size=size, first_size=size if cost.first_size is None else cost.first_size, measured=now
-    )
+    first_size = size if cost.first_size is None else cost.first_size
+    return replace(cost, size=size, first_size=first_size, measured=now)
 
 
 def _size(folders: list[str], apart: PathSet, scanned: Mapping[str, MeasuredPath]) -> int | None:

@@ -1,10 +1,8 @@
-"""What the machine says about a recorded session: its agent, its last sign of life, and its worktrees."""
+"""Check a session that a hook recorded against the machine: its agent, last activity and worktrees."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-
-import psutil
 
 from hygiene_tui.core.facts.processes import Process, ProcessTable, carried_by
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
@@ -48,10 +46,11 @@ def fits(table: ProcessTable, process: Process, run: AgentSession) -> bool:
 
 def calling_agent() -> ProcessId | None:
     """Return the process that ran this hook: our nearest ancestor that is more than a launcher."""
-    for parent in psutil.Process().parents():
-        with suppress(*process_table.PROCESS_ERRORS):
-            if not programs.is_launcher(parent.name(), parent.cmdline()):
-                return process_table.identify(parent.pid)
+    for pid in process_table.ancestors():
+        name = process_table.name_of(pid)
+        command = process_table.arguments_of(pid)
+        if name and not programs.is_launcher(name, command):
+            return process_table.identify(pid)
     return None
 
 
@@ -80,10 +79,11 @@ def worktrees_left(run: AgentSession, others: Sequence[AgentSession] = ()) -> tu
         return ()
     until, found = over_by(run), []
     if run.over is None:
-        same = (it.started for it in others if it.repository == run.repository)
+        same = (other.started for other in others if other.repository == run.repository)
         until = min([until, *(started for started in same if started > last_active(run))])
     for path, git_dir in git_files.registered_worktrees(run.repository).items():
         if path not in run.worktrees_before and os.path.isdir(path):
             with suppress(OSError):  # git writes `commondir` once
-                found += [path] if os.stat(f"{git_dir}/commondir").st_mtime <= until else []
+                if os.stat(f"{git_dir}/commondir").st_mtime <= until:
+                    found.append(path)
     return tuple(found)

@@ -11,7 +11,7 @@ from hygiene_tui.system import host
 _WRITE_LOCK = 120
 _READ_MARKS = range(123, 128)  # the bytes of the `-shm` file that a reader locks
 _LONGER_THAN_A_QUERY = 0.3  # seconds
-_LOOKS = 10
+_LOCK_SAMPLES = 10
 
 
 def pinning_readers(database: str) -> set[int]:
@@ -26,19 +26,19 @@ def pinning_readers(database: str) -> set[int]:
     try:
         reading = Counter[tuple[int, int]]()
         writing = Counter[int]()
-        for _ in range(_LOOKS):
-            reading.update((mark, _holder(descriptor, mark)) for mark in _READ_MARKS)
-            writing[_holder(descriptor, _WRITE_LOCK)] += 1
-            time.sleep(_LONGER_THAN_A_QUERY / _LOOKS)
-        steady = (pid for (_, pid), looks in reading.items() if pid > 0 and looks == _LOOKS)
-        return {pid for pid in steady if 2 * writing[pid] < _LOOKS}
+        for _ in range(_LOCK_SAMPLES):
+            reading.update((mark, _lock_holder(descriptor, mark)) for mark in _READ_MARKS)
+            writing[_lock_holder(descriptor, _WRITE_LOCK)] += 1
+            time.sleep(_LONGER_THAN_A_QUERY / _LOCK_SAMPLES)
+        steady = (pid for (_, pid), samples in reading.items() if pid > 0 and samples == _LOCK_SAMPLES)
+        return {pid for pid in steady if 2 * writing[pid] < _LOCK_SAMPLES}
     except OSError:
         return set()
     finally:
         os.close(descriptor)
 
 
-def _holder(descriptor: int, byte: int) -> int:
+def _lock_holder(descriptor: int, byte: int) -> int:
     """Return the pid that has locked the byte, or 0. The systems order `struct flock` differently."""
     if host.LINUX:
         asked = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, byte, 1, 0)
