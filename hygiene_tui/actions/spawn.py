@@ -116,7 +116,7 @@ class JobProcesses:
     glance = running  # OLD FORM
 
     def stop(
-        self, state: str, by: Authority, note: str, wrappers: Collection[ProcessId] = ()
+        self, state: str, by: Authority | str, note: str, wrappers: Collection[ProcessId] = ()
     ) -> signals.Signalled:
         """Stop its processes, after reading every process on the machine. See `signals.stop`."""
         if not self._follow(process_table.read_table()):

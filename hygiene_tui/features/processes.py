@@ -108,7 +108,7 @@ def resume_all(context: Context) -> Signalled:
 
 def stop_together(context: Context, confirmed: Sequence[ProcessId]) -> Signalled:
     """Send TERM to each. One that is refused does not shield the others."""
-    claim = policy.ChosenClaim(confirmed, confined_to=context.scope.confined_to)
+    claim = policy.ChosenClaim(confirmed, top=context.scope.machine.top)
     return signals.send(context.journal.folder, claim, Outcome.STOPPED)
 
 
@@ -138,9 +138,8 @@ def outcome(result: Signalled) -> str:
 
 
 def _chosen(context: Context, family: Sequence[Process], aim: Outcome | None = None) -> policy.ChosenClaim:
-    return policy.ChosenClaim(
-        [process.id for process in family], aim is Outcome.PAUSED, context.scope.confined_to
-    )
+    chosen = [process.id for process in family]
+    return policy.ChosenClaim(chosen, pausing=aim is Outcome.PAUSED, top=context.scope.machine.top)
 
 
 def _warnings(table: ProcessTable, family: Sequence[Process], aim: Outcome) -> list[str]:

@@ -46,10 +46,10 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
                 task=folder,
                 objections=_objections(unit, folder),
                 newest=unit.last_activity(folder),
-                limit=unit.config.worktree_limit(unit.root, bool(git.commits.merged)),
+                limit=unit.idle_limits.for_worktree(unit.root, bool(git.commits.merged)),
                 way_back=way_back,
                 loss=_loss(git) if way_back and not is_main else None,
-                doubt=_MAIN_CHECKOUT if is_main else None,
+                not_owned=_MAIN_CHECKOUT if is_main else None,
             )
             yield with_proof(unit, item, folder)
 

@@ -6,6 +6,7 @@ import pytest
 
 from hygiene_tui.core.facts.processes import Process, ProcessTable, Socket
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.policy.processes import (
     ChosenClaim,
     JobClaim,
@@ -26,7 +27,7 @@ SESSION = AgentSession(
     project="/p",
     began=8,
 )
-JOB, LEFTOVERS = JobClaim("job", ["/t/job"]), SessionClaim(SESSION)
+JOB, LEFT_BY_SESSION = JobClaim("job", ["/t/job"]), SessionClaim(SESSION)
 
 
 def process(pid, name, parent=1, variables=OURS, **more):
@@ -37,21 +38,21 @@ def process(pid, name, parent=1, variables=OURS, **more):
 
 def table(*processes, **more):
     machine = (process(1, "init", 0, {}), process(4, "bash", 1, {}), process(US, "hygiene", 4, {}))
-    return ProcessTable({it.pid: it for it in (*machine, *processes)}, US, **more)
+    return ProcessTable({member.pid: member for member in (*machine, *processes)}, US, **more)
 
 
 def verdicts(processes, claim):
     """The first objection to each claimed process."""
     found = objections_to_stopping(processes, claim)
-    return {it.pid: objections[0].code if objections else None for it, objections in found.items()}
+    return {claimed.pid: objections[0].code if objections else None for claimed, objections in found.items()}
 
 
 def test_a_stranger_is_never_claimed():
     processes = table(process(10, "node"), process(11, "node", variables=THEIRS))
-    assert verdicts(processes, JOB) == verdicts(processes, LEFTOVERS) == {10: None}
+    assert verdicts(processes, JOB) == verdicts(processes, LEFT_BY_SESSION) == {10: None}
 
 
-@pytest.mark.parametrize("claim", [JOB, LEFTOVERS], ids=["job", "session"])
+@pytest.mark.parametrize("claim", [JOB, LEFT_BY_SESSION], ids=["job", "session"])
 @pytest.mark.parametrize(
     ("children", "sockets", "stopped"),
     [
@@ -67,8 +68,8 @@ def test_every_caller_spares_a_shared_daemon_alike(claim, children, sockets, sto
     assert {pid for pid, objection in found.items() if not objection} == stopped
 
 
-@pytest.mark.parametrize("claim", [JOB, LEFTOVERS], ids=["job", "session"])
-@pytest.mark.parametrize(("sockets", "objection"), [(LISTENS, "supervised"), ((), None)])
+@pytest.mark.parametrize("claim", [JOB, LEFT_BY_SESSION], ids=["job", "session"])
+@pytest.mark.parametrize(("sockets", "objection"), [(LISTENS, Code.SUPERVISED), ((), None)])
 def test_what_was_restarted_under_a_persons_supervisor_is_spared(claim, sockets, objection):
     processes = table(process(6, "pm2", variables=THEIRS), process(10, "app", 6), sockets={6: sockets})
     assert verdicts(processes, claim) == {10: objection}
@@ -81,7 +82,9 @@ def test_a_pause_is_refused_under_a_job_that_lent_it_a_terminal():
         process(11, "script", 10, in_foreground=True, **outer),
         process(12, "claude", 11, {}, terminal="34817", in_foreground=True),
     )
-    assert verdicts(processes, ChosenClaim([ProcessId(12, 12)], pausing=True)) == {12: "foreground-job"}
+    assert verdicts(processes, ChosenClaim([ProcessId(12, 12)], pausing=True, top="/")) == {
+        12: Code.FOREGROUND_JOB
+    }
 
 
 def test_a_worker_that_wiped_its_variables_is_no_guest():
@@ -94,46 +97,57 @@ def test_a_worker_that_wiped_its_variables_is_no_guest():
 @pytest.mark.parametrize(
     ("socket", "expected"),
     [
-        ("/tmp/tmux", {10: "above-spared", 11: None, 12: "guest"}),
+        ("/tmp/tmux", {10: Code.ABOVE_SPARED, 11: None, 12: Code.GUEST}),
         ("/t/job/tmux", dict.fromkeys((10, 11, 12))),
     ],
 )
 def test_only_the_first_pane_of_a_tmux_that_others_can_find_is_the_jobs(socket, expected):
-    panes = (process(11 + it, "sh", 10, OURS | {"TMUX": "s,10,0", "TMUX_PANE": f"%{it}"}) for it in (0, 1))
+    panes = (
+        process(11 + pane, "sh", 10, OURS | {"TMUX": "s,10,0", "TMUX_PANE": f"%{pane}"}) for pane in (0, 1)
+    )
     processes = table(process(10, "tmux: server"), *panes, sockets={10: (Socket(socket, listening=True),)})
     assert verdicts(processes, JOB) == expected
 
 
 @pytest.mark.parametrize(
-    ("it", "objection"),
+    ("started", "objection"),
     [
-        (process(10, "nvim"), "workplace"),
-        (process(10, "claude"), "agent"),
-        (process(10, "node", terminal="34817"), "terminal"),
-        (process(10, "node", variables=OURS | {"TMUX_PANE": "%3"}), "began-elsewhere"),
-        (process(10, "firefox"), "browser"),
+        (process(10, "nvim"), Code.WORKPLACE),
+        (process(10, "claude"), Code.AGENT),
+        (process(10, "node", terminal="34817"), Code.TERMINAL),
+        (process(10, "node", variables=OURS | {"TMUX_PANE": "%3"}), Code.BEGAN_ELSEWHERE),
+        (process(10, "firefox"), Code.BROWSER),
         (process(10, "firefox", command=("firefox", "--headless")), None),
     ],
 )
-def test_a_session_spares_what_it_started_for_people(it, objection):
-    assert verdicts(table(it), LEFTOVERS) == {10: objection}
+def test_a_session_spares_what_it_started_for_people(started, objection):
+    assert verdicts(table(started), LEFT_BY_SESSION) == {10: objection}
 
 
 def test_a_process_belongs_to_the_last_resume_before_it():
     resumed = replace(SESSION, id="later", started=1.0, began=20)
     processes = table(*(found := [process(pid, "node") for pid in (6, 10, 30)]))
-    assert [owner_of(processes, it, [SESSION, resumed]) for it in found] == [None, SESSION, resumed]
+    assert [owner_of(processes, node, [SESSION, resumed]) for node in found] == [None, SESSION, resumed]
 
 
 @pytest.mark.parametrize(
-    ("pid", "objection"), [(1, "init"), (4, "ourselves"), (US, "ourselves"), (10, None), (11, "other-user")]
+    ("pid", "objection"),
+    [(1, Code.INIT), (4, Code.OURSELVES), (US, Code.OURSELVES), (10, None), (11, Code.OTHER_USER)],
 )
 def test_a_person_may_choose_any_process_but_these(pid, objection):
     processes = table(process(10, "nvim"), process(11, "sshd"), denied=frozenset({11}))
-    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)])) == {pid: objection}
+    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)], top="/")) == {pid: objection}
 
 
-@pytest.mark.parametrize(("pid", "objection"), [(11, "foreground-job"), (12, None), (13, None)])
+def test_a_chosen_process_that_works_outside_the_top_folder_is_spared():
+    processes = table(
+        process(10, "node"), process(11, "node"), process(12, "node"), folders={10: "/demo/a", 11: "/h"}
+    )
+    claim = ChosenClaim([ProcessId(pid, pid) for pid in (10, 11, 12)], top="/demo")
+    assert verdicts(processes, claim) == {10: None, 11: Code.OUTSIDE_DEMO, 12: Code.OUTSIDE_DEMO}
+
+
+@pytest.mark.parametrize(("pid", "objection"), [(11, Code.FOREGROUND_JOB), (12, None), (13, None)])
 def test_of_a_shells_processes_only_the_job_that_it_waits_for_cannot_be_paused(pid, objection):
     on_terminal = {"variables": {}, "session": 10, "terminal": "34816"}
     processes = table(
@@ -142,8 +156,8 @@ def test_of_a_shells_processes_only_the_job_that_it_waits_for_cannot_be_paused(p
         process(12, "node", 11, group=11, in_foreground=True, **on_terminal),
         process(13, "sleep", 10, **on_terminal),
     )
-    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)], pausing=True)) == {pid: objection}
-    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)])) == {pid: None}
+    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)], pausing=True, top="/")) == {pid: objection}
+    assert verdicts(processes, ChosenClaim([ProcessId(pid, pid)], top="/")) == {pid: None}
 
 
 @pytest.mark.parametrize(

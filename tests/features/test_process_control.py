@@ -33,11 +33,11 @@ def describe(context, target, aim=Outcome.STOPPED):
 def test_the_description_has_command_children_ports_and_open_logs(context, spawn, tmp_path):
     serve = "import socket; s = socket.create_server(('127.0.0.1', 0)); log = open('x.log', 'w')"
     server = spawn(*python(f"{WITH_CHILD}\n{serve}\nprint(s.getsockname()[1])"), cwd=tmp_path)
-    it = describe(context, server.pid)
-    assert ([child.name for child in it.family[1:]], it.facts["Ports"]) == (["cat"], server.said)
-    assert (it.facts["Folder"], it.refusal, it.warnings) == (str(tmp_path), "", ())
-    assert str(tmp_path / "x.log") in it.facts["Writing"]
-    assert "create_server" in it.facts["Command"]
+    shown = describe(context, server.pid)
+    assert ([child.name for child in shown.family[1:]], shown.facts["Ports"]) == (["cat"], server.said)
+    assert (shown.facts["Folder"], shown.refusal, shown.warnings) == (str(tmp_path), "", ())
+    assert str(tmp_path / "x.log") in shown.facts["Writing"]
+    assert "create_server" in shown.facts["Command"]
 
 
 def test_an_agent_and_its_child_are_warned_of(context, spawn, tmp_path):
@@ -54,7 +54,7 @@ def test_pause_resume_and_stop_reach_the_children_and_are_journalled(context, sp
     assert (resume_all(context).done, paused(context)) == (family, ())
     send(context, family, Outcome.PAUSED)
     assert not send(context, family, Outcome.STOPPED).remaining
-    assert not any(is_running(each.pid) for each in family)
+    assert not any(is_running(member.pid) for member in family)
     outcomes = [entry.results[0].outcome for entry in context.journal.entries()]
     assert (outcomes, context.past_purges()) == (["paused", "resumed", "paused", "stopped"], [])
 
@@ -72,13 +72,13 @@ def test_kill_needs_a_stop_that_failed(context, spawn, monkeypatch):
 
 
 def test_a_reused_pid_gets_no_signal(context, spawn):
-    (it,) = describe(context, spawn(*python("")).pid).family
-    earlier = replace(it, id=replace(it.id, started=it.id.started - 1))
+    (process,) = describe(context, spawn(*python("")).pid).family
+    earlier = replace(process, id=replace(process.id, started=process.id.started - 1))
     with pytest.raises(HygieneError, match="has ended"):
         send(context, [earlier], Outcome.STOPPED)
     with pytest.raises(HygieneError, match="has ended"):
         describe(context, earlier.id)
-    assert is_running(it.pid)
+    assert is_running(process.pid)
 
 
 def test_our_own_process_is_refused(context, monkeypatch):
@@ -118,14 +118,14 @@ def test_a_job_that_a_shell_waits_for_is_not_paused(context, home, line, refused
     job, pid = "sh -c 'echo $$ > pid; exec sleep 300'", home / "pid"
     with Terminal("bash", "--norc", "-i") as shell:
         shell.type(line.format(job=job, hygiene=shlex.join(HYGIENE)) + "\n")
-        it = describe(context, int(eventually(lambda: pid.exists() and pid.read_text())), Outcome.PAUSED)
+        shown = describe(context, int(eventually(lambda: pid.exists() and pid.read_text())), Outcome.PAUSED)
         try:
             if refused:
                 with pytest.raises(HygieneError, match="next command"):
-                    send(context, it.family, Outcome.PAUSED)
-                assert "next command" in describe(context, it.family[0].id).warnings[0]
+                    send(context, shown.family, Outcome.PAUSED)
+                assert "next command" in describe(context, shown.family[0].id).warnings[0]
             else:
-                assert send(context, it.family, Outcome.PAUSED).done == it.family
+                assert send(context, shown.family, Outcome.PAUSED).done == shown.family
             assert not (home / "next").exists()
         finally:
-            end(it.family[0].pid)
+            end(shown.family[0].pid)

@@ -49,7 +49,9 @@ def server(tmp_path, name, code=SERVER):
 
 def suspects_under(agent):
     family = {agent.pid, *(child.pid for child in psutil.Process(agent.pid).children(recursive=True))}
-    rows = [row for row in SessionMeter().look([]) if any(member.id.pid in family for member in row.members)]
+    rows = [
+        row for row in SessionMeter().sample([]) if any(member.id.pid in family for member in row.members)
+    ]
     assert [row.members[0].id.pid for row in rows if row.kind == "agent"] == [agent.pid]
     return [row for row in rows if row.kind == "suspect"]
 

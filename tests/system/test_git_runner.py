@@ -44,11 +44,11 @@ def test_settings_read_as_git_reads_them(tmp_path, text):
 
 
 def test_a_comment_does_not_make_two_clones_each_others_backup(tmp_path):
-    one, other = repository(tmp_path / "temp/one"), tmp_path / "temp/other"
-    git(tmp_path, "clone", one, other)
-    git(one, "remote", "add", "origin", other)
-    git(one, "fetch", "origin")
-    for file, url in ((one / ".git/config", other), (other / ".git/config", one)):
+    first, other = repository(tmp_path / "temp/one"), tmp_path / "temp/other"
+    git(tmp_path, "clone", first, other)
+    git(first, "remote", "add", "origin", other)
+    git(first, "fetch", "origin")
+    for file, url in ((first / ".git/config", other), (other / ".git/config", first)):
         write(file, file.read_text().replace(f"= {url}", f"= {url} # backup"))
     configure(temp=age(tmp_path / "temp"))
     assert [item.has_objection(Code.UNPUSHED) for item in items().values()] == [True, True]

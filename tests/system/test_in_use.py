@@ -29,6 +29,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.facts.uses import paths_in_arguments
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.tools.agents import agent_of
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use, lsof
@@ -74,14 +75,14 @@ def test_each_kind_of_hold_keeps_the_task(route, root, hold, how):
     task = expired_task(root / "task")
     process = hold(HOLDS[how], task / "report.md")
     assert how in items(age(root))[task / "node_modules"].reason
-    survives(root, task / "node_modules", "keep", f"pid {process.pid}")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming=f"pid {process.pid}")
 
 
 def test_a_running_program_keeps_the_task(route, root, spawn):
     task = expired_task(root / "task")
     shutil.copy("/bin/sh", task / "node_modules/sh")
     spawn("sh", "-c", "echo ready; read x", executable=age(task) / "node_modules/sh")
-    survives(root, task / "node_modules", "keep", "the program of sh")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming="the program of sh")
 
 
 def test_odd_names_are_matched(route, root, hold):
@@ -96,16 +97,16 @@ def test_a_deleted_file_is_shown_and_holds_nothing(route, root, hold):
     file = write(expired_task(root / "task") / "huge.output", MIB)
     process = hold("file = open(path); os.unlink(path)", file)
     meter = WriterMeter()
-    meter.look(lambda path: path.startswith(str(root)))
-    assert [(each.path, each.size, each.pid) for each in meter.held_open] == [(str(file), MIB, process.pid)]
-    assert [each.size for each in in_use.open_files(lambda path: str(root) in path, [process.pid])] == [MIB]
+    meter.sample(lambda path: path.startswith(str(root)))
+    assert [(held.path, held.size, held.pid) for held in meter.held_open] == [(str(file), MIB, process.pid)]
+    assert [held.size for held in in_use.open_files(lambda path: str(root) in path, [process.pid])] == [MIB]
     assert root / "task/node_modules" in purge(age(root))
 
 
 def test_a_file_opened_after_the_preview_is_skipped(route, root, hold):
     task = expired_task(root / "task")
     results = purge(root, meanwhile=lambda: hold(HOLDS["mapped by"], task / "node_modules/pkg/index.js"))
-    assert {path.parent.name: each.outcome for path, each in results.items()} == {
+    assert {path.parent.name: result.outcome for path, result in results.items()} == {
         "task": "skipped",
         "control": "deleted",
     }
@@ -116,17 +117,20 @@ def test_a_folder_that_is_served_without_being_open_is_kept(route, root, tmp_pat
     task = layout(root / "task", ["builds/index.html"])
     (tmp_path / "link").symlink_to(task / "builds")
     spawn(*python("", argument.format(task=task, link=tmp_path / "link"), root, root / "control/absent"))
-    survives(root, task / "builds", "keep", "named in the arguments of")
+    survives(root, task / "builds", "keep", Code.IN_USE, naming="named in the arguments of")
 
 
 @pytest.mark.parametrize("reaped", [False, True])
-def test_a_helper_of_ours_that_ends_during_the_look_holds_nothing(route, root, spawn, monkeypatch, reaped):
+def test_a_helper_of_ours_that_ends_during_the_reading_holds_nothing(route, root, spawn, monkeypatch, reaped):
     helper = spawn(*python(""), cwd=root, env=os.environ | {host.PROBE_MARKER: "1"})
     worker, uses = spawn(*python(""), cwd=root), in_use._uses
 
     def once_it_has_ended(*arguments):
         helper.kill()
-        helper.wait() if reaped else eventually(lambda: not is_running(helper.pid))
+        if reaped:
+            helper.wait()
+        else:
+            eventually(lambda: not is_running(helper.pid))
         return uses(*arguments)
 
     monkeypatch.setattr(in_use, "_uses", once_it_has_ended)
@@ -171,7 +175,8 @@ def test_without_an_answer_from_lsof_everything_is_kept(root, tmp_path, monkeypa
     else:
         monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     (item,) = items(root).values()
-    assert (item.verdict, reason in item.reason) == ("keep", True), item.reason
+    assert (item.verdict, item.has_objection(Code.PROBE_FAILED)) == ("keep", True)
+    assert reason in item.reason
     assert purge(root) == {}
     assert reason in in_use.refreshed(in_use.read_uses()).error
 
@@ -179,20 +184,20 @@ def test_without_an_answer_from_lsof_everything_is_kept(root, tmp_path, monkeypa
 def test_a_listing_in_the_shape_that_macos_documents():
     listing = b"p7\0cnode\0\nftxt\0a \0tREG\0D0x1000012\0s9\0i4\0k1\0n/a/caf\\xc3\\xa9\\d\0\n"
     listing += b"f3\0aw\0tREG\0D0x1000012\0s9\0i5\0k0\0n/a/gone\0\n"
-    assert [(each.pid, each.names[0], each.deleted) for each in lsof.parse(listing)] == [
+    assert [(entry.pid, entry.names[0], entry.deleted) for entry in lsof.parse(listing)] == [
         (7, "/a/café\\d", False),
         (7, "/a/gone", True),
     ]
 
 
-def test_quick_looks_do_not_run_lsof_again(portable, root, tmp_path, hold):
+def test_quick_readings_do_not_run_lsof_again(portable, root, tmp_path, hold):
     calls = tmp_path / "calls"
     program(tmp_path, "lsof", f'echo >> "{calls}"; sleep 0.5; exec "{shutil.which("lsof")}" "$@"')
     opener = hold(HOLDS["open in"], root / "control/report.md")
     uses, meter = in_use.read_uses(), WriterMeter()
     newcomer = hold(HOLDS["working folder"], root / "control/report.md")
     for _ in range(3):
-        meter.look(lambda path: False)
+        meter.sample(lambda path: False)
         assert {use.pid for use in in_use.refreshed(uses).inside(str(root))} == {opener.pid, newcomer.pid}
     assert calls.read_text() == "\n\n"
     opener.kill()
@@ -217,8 +222,8 @@ def test_one_odd_process_stops_nothing_else(portable, root, tmp_path, hold, spaw
 
     for name in ("cmdline", "environ", "open_files", "cwd", "exe", "name", "status"):
         refuse(name)
-    survives(root, task / "node_modules", "keep", f"pid {odd.pid}")
-    assert "Claude Code" in [each.name for each in SessionMeter().look([]) if each.key == str(agent.pid)]
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming=f"pid {odd.pid}")
+    assert "Claude Code" in [row.name for row in SessionMeter().sample([]) if row.key == str(agent.pid)]
 
 
 @pytest.mark.parametrize(
@@ -247,7 +252,7 @@ def test_a_file_open_in_a_container_is_known_by_our_path(root, tmp_path, spawn):
     (tmp_path / "inside").mkdir()
     script = "mount --bind ../root ../inside && exec 3< ../inside/task/report.md && echo ready && read x"
     spawn("unshare", "-m", "sh", "-c", script)
-    survives(root, task / "node_modules", "keep", "open in sh")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming="open in sh")
 
 
 def open_to_everyone(*paths):

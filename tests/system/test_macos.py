@@ -51,7 +51,7 @@ def planned(*roots, only=""):
     with closing(open_context(*map(age, roots))) as context:
         context.workers._inline_left = 1000  # a helper process would not have the stand-in
         found = scan(context).found.items
-        return plans.plan(context, [it for it in found if only in it.path], found)
+        return plans.plan(context, [item for item in found if only in item.path], found)
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def like_apfs(tmp_path, monkeypatch):
     def getattrlistat(folder, name, request, answer, room, options):
         assert (struct.unpack("=HH5I", request), options.value) == ((5, 0, 1 << 31, 0, 0, 0, 0x1108), 0x21)
         block = first_block(folder, name)
-        files = (it for it in disk.rglob("*") if it.is_file() and "snapshot" not in it.parts)
+        files = (path for path in disk.rglob("*") if path.is_file() and "snapshot" not in path.parts)
         clones = sum(first_block(None, file) == block for file in files)
         own = sum(length for _, length, flags in extents._fiemap(folder, name) if not flags & 0x2000)
         struct.pack_into("=6IqQI", answer, 0, 44, 1 << 31, 0, 0, 0, 0x1108, own, block, clones)
@@ -92,8 +92,8 @@ def two_tasks_with_clones(root):
 @pytest.mark.mounts
 def test_a_clone_counts_once_and_only_with_all_of_its_family(like_apfs):
     root = two_tasks_with_clones(like_apfs() / "root")
-    one, both = planned(root, only="/one/").estimate, planned(root).estimate
-    assert [one.low, one.high, one.linked] == pytest.approx([4 * MIB, 4 * MIB, 16 * MIB], abs=MIB)
+    alone, both = planned(root, only="/one/").estimate, planned(root).estimate
+    assert [alone.low, alone.high, alone.linked] == pytest.approx([4 * MIB, 4 * MIB, 16 * MIB], abs=MIB)
     assert [both.low, both.high, both.linked] == pytest.approx([20 * MIB, 20 * MIB, 0], abs=MIB)
     assert not both.up_to
 
@@ -126,8 +126,8 @@ def test_any_surprise_from_apfs_is_no_answer(monkeypatch, status, length, given)
 @only_macos
 def test_real_clones_on_apfs(tmp_path):
     root = two_tasks_with_clones(tmp_path / "root")
-    one, both = planned(root, only="/one/").estimate, planned(root).estimate
-    assert [one.high, one.linked, both.high] == pytest.approx([4 * MIB, 16 * MIB, 20 * MIB], abs=MIB)
+    alone, both = planned(root, only="/one/").estimate, planned(root).estimate
+    assert [alone.high, alone.linked, both.high] == pytest.approx([4 * MIB, 16 * MIB, 20 * MIB], abs=MIB)
     assert not both.up_to
 
 
@@ -215,7 +215,7 @@ def test_a_durable_write_goes_past_the_drives_cache(tmp_path, monkeypatch):
     assert asked == [(3, 51)]
 
 
-def test_a_terminal_that_opens_after_our_first_look_is_known(monkeypatch):
+def test_a_terminal_that_opens_after_our_first_reading_is_known(monkeypatch):
     monkeypatch.setattr(host, "LINUX", False)
     process_table.read_table()
     known = set(psutil._psposix.get_terminal_map().values())
@@ -224,4 +224,4 @@ def test_a_terminal_that_opens_after_our_first_look_is_known(monkeypatch):
             terminal = terminals.enter_context(Terminal("sh", "-c", "tty; read x"))
             if (name := terminal.until("\r\n")) not in known:
                 break
-        assert [it.terminal for it in process_table.read_table([terminal.process.pid])] == [name]
+        assert [process.terminal for process in process_table.read_table([terminal.process.pid])] == [name]

@@ -70,7 +70,8 @@ def test_a_shell_loop_keeps_every_environment_and_nothing_else(root, shell, type
     print(LOOP, file=loop.stdin, flush=True)
     eventually(lambda: [child for child in psutil.Process(loop.pid).children() if child.name() == "sleep"])
     item = items(age(root))[active]
-    assert (item.verdict, "hidden variables of" in item.reason) == ("keep", True)
+    assert (item.verdict, item.has_objection(Code.PROBE_FAILED)) == ("keep", True)
+    assert "hidden variables of" in item.reason
     assert set(purge(root)) == {other, root / "control/node_modules"}
 
 
@@ -101,7 +102,9 @@ def test_an_orphaned_loop_is_a_suspect_or_is_tied_to_its_session_by_folder_and_t
     )
 
     def row(runs):
-        return next(row for row in SessionMeter().look(runs) if orphan in [m.id.pid for m in row.members])
+        return next(
+            row for row in SessionMeter().sample(runs) if orphan in [member.id.pid for member in row.members]
+        )
 
     assert (row([]).kind, row([run]).run) == ("suspect", run)
     assert "only by folder and time" in " ".join(row([run]).evidence)

@@ -59,7 +59,7 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
             objections=_objections(unit, spare),
             newest=max(unit.last_activity(folder), spare.last_used),
             limit=unit.limit,
-            doubt=review(Code.NOT_OWNED, f"{what}, clean and pushed; it goes only if you mark it"),
+            not_owned=review(Code.NOT_OWNED, f"{what}, clean and pushed; it goes only if you mark it"),
             way_back=_way_back(git),
             # No index of references is complete, and anything may name a folder among a person's projects.
             loss=Loss.CHECKOUT if spare.is_throwaway else None,

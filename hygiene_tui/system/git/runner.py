@@ -1,4 +1,8 @@
-"""Start git through GitPython, with a timeout, and with no variable that could point it elsewhere."""
+"""Start git through GitPython, with a timeout, and with no variable that could point it elsewhere.
+
+Of GitPython only `Git.execute` and `GitConfigParser` are used. Its `is_dirty` runs filters and rewrites the
+index, its ref and index readers fail on SHA-256 and reftable, and its `Repo` objects leak.
+"""
 
 import math
 import os
@@ -119,7 +123,7 @@ def output(
     """Return the output of a git from `start`, as `children.finish` does. Raises GitError unless it exits 0.
 
     Only a git that changes nothing has `is_unwanted`. For a minute after one has hung, those that stand
-    still are given up quickly, as they most often wait for the same thing.
+    still are given up quickly, as they most often wait for the same mount.
     """
     global _last_hang
     follows_a_hang = is_unwanted and time.monotonic() - _last_hang < _AFTER_A_HANG

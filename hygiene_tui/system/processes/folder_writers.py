@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.core.facts.processes import Process, ProcessTable
-from hygiene_tui.core.facts.space import SIMULATED
 from hygiene_tui.core.paths import name_of, parent, shallow_first, within
 from hygiene_tui.core.tools import programs
 from hygiene_tui.core.units import MINUTE
@@ -42,7 +41,7 @@ def writing_to(folder: str, size: int, idle: float) -> Writing:
     """
     if idle > _QUIET:
         return NOT_WRITTEN
-    in_memory = read_mounts().holding(folder).fstype in ("tmpfs", "ramfs", SIMULATED)
+    in_memory = read_mounts().holding(folder).fstype in ("tmpfs", "ramfs")
     began = time.time()
     before = {pid: process_table.bytes_written(pid, in_memory) for pid in process_table.all_pids()}
     time.sleep(_SAMPLE_SECONDS)

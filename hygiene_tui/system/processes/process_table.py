@@ -1,7 +1,10 @@
 """The one reader of processes: the whole table, or one fact about one process.
 
-On Linux it reads /proc, and elsewhere it asks psutil. A question about a process that has ended, or that we
-may not read, gets an empty answer. A pid alone does not say who a process is, since pids are reused.
+On Linux it reads /proc, and elsewhere it asks psutil. Open files come from /proc or from `lsof.py`, since
+psutil omits deleted files and open folders, and is slower for mappings.
+
+A question about a process that has ended, or that we may not read, gets an empty answer. A pid alone does
+not say who a process is, since pids are reused.
 """
 
 import glob
@@ -284,7 +287,7 @@ def mapped_files(pid: int) -> Iterator[str]:
 
 
 def socket_paths(pid: int, targets: Iterable[str]) -> Iterator[str]:
-    """Linux: yield the path of each Unix socket among the `targets` of its descriptors. It may be relative."""
+    """Linux: yield the path, perhaps relative, of each Unix socket among its descriptors' `targets`."""
     inodes = {target[len("socket:[") : -1] for target in targets if target.startswith("socket:[")}
     if inodes:
         for line in os.fsdecode(_proc(pid, "net/unix")).split("\n"):

@@ -47,9 +47,8 @@ def fits(table: ProcessTable, process: Process, run: AgentSession) -> bool:
 def calling_agent() -> ProcessId | None:
     """Return the process that ran this hook: our nearest ancestor that is more than a launcher."""
     for pid in process_table.ancestors():
-        name = process_table.name_of(pid)
-        command = process_table.arguments_of(pid)
-        if name and not programs.is_launcher(name, command):
+        name, command = process_table.name_of(pid), process_table.arguments_of(pid)
+        if name and command and not programs.is_launcher(name, command):
             return process_table.identify(pid)
     return None
 

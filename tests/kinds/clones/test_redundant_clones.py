@@ -26,7 +26,7 @@ def clone(tmp_path):
 
 
 @pytest.fixture
-def twins(home, clone):
+def duplicates(home, clone):
     return clone(home / "code/app", days=10), clone(home / "code/app-copy")
 
 
@@ -34,8 +34,8 @@ def clones():
     return {path: item for path, item in items().items() if item.kind == "clones"}
 
 
-def test_the_idle_twin_is_offered_and_comes_back_by_its_command(twins):
-    used, spare = twins
+def test_the_idle_duplicate_is_offered_and_comes_back_by_its_command(duplicates):
+    used, spare = duplicates
     git(spare, "checkout", "-b", "local-name")
     age(spare)
     ((path, item),) = clones().items()
@@ -55,26 +55,26 @@ def test_the_idle_twin_is_offered_and_comes_back_by_its_command(twins):
     assert git(spare, "branch", "--show-current") == "local-name"
 
 
-def test_only_a_clone_in_a_throwaway_place_is_selected_in_bulk(twins, home, clone):
+def test_only_a_clone_in_a_throwaway_place_is_selected_in_bulk(duplicates, home, clone):
     throwaway = clone(home / "scratch/app")
     assert {path: item.may_be_planned for path, item in clones().items()} == {
-        twins[1]: False,
+        duplicates[1]: False,
         throwaway: True,
     }
 
 
-def test_one_of_three_equal_twins_stays(home, clone):
+def test_one_of_three_equal_duplicates_stays(home, clone):
     first = clone(home / "code/a")
     for name in "bc":
         shutil.copytree(first, home / "code" / name)
     assert len(clones()) == 2
 
 
-@pytest.mark.parametrize("change", ["twin deleted", "new file", "new hook"])
-def test_a_change_after_the_preview_saves_it(twins, change):
-    used, spare = twins
+@pytest.mark.parametrize("change", ["duplicate deleted", "new file", "new hook"])
+def test_a_change_after_the_preview_saves_it(duplicates, change):
+    used, spare = duplicates
     changes = {
-        "twin deleted": lambda: shutil.rmtree(used),
+        "duplicate deleted": lambda: shutil.rmtree(used),
         "new file": lambda: age(write(spare / "notes").parent),
         "new hook": lambda: age(write(spare / ".git/hooks/pre-push").parents[2]),
     }
@@ -83,7 +83,7 @@ def test_a_change_after_the_preview_saves_it(twins, change):
 
 
 @pytest.mark.parametrize(("days", "is_offered"), [(5, True), (90, False)])
-def test_a_twin_with_work_is_the_one_in_use_unless_it_was_abandoned(home, clone, days, is_offered):
+def test_a_duplicate_with_work_is_the_one_in_use_unless_it_was_abandoned(home, clone, days, is_offered):
     newer, dirty = clone(home / "code/app-review", days=3), clone(home / "code/app", days=days)
     write(dirty / "app.js", "edited")
     age(dirty, days)
@@ -129,22 +129,30 @@ def test_a_clone_with_work_is_no_item(home, clone, work):
 
 @pytest.mark.parametrize(
     "code",
-    ["ignored-files", "own-hooks", "own-settings", "reflog-only", "lends-objects", "linked-to", "in-use"],
+    [
+        Code.IGNORED_FILES,
+        Code.OWN_HOOKS,
+        Code.OWN_SETTINGS,
+        Code.REFLOG_ONLY,
+        Code.LENDS_OBJECTS,
+        Code.LINKED_TO,
+        Code.IN_USE,
+    ],
 )
-def test_a_hazard_keeps_it_out_of_every_plan(twins, home, spawn, code):
-    used, spare = twins
-    if code == "ignored-files":
+def test_a_hazard_keeps_it_out_of_every_plan(duplicates, home, spawn, code):
+    used, spare = duplicates
+    if code is Code.IGNORED_FILES:
         write(spare / ".env")
-    elif code == "own-hooks":
+    elif code is Code.OWN_HOOKS:
         write(spare / ".git/hooks/pre-push", "#!/bin/sh\nmake test\n")
-    elif code == "own-settings":
+    elif code is Code.OWN_SETTINGS:
         git(spare, "config", "alias.ship", "push")
-    elif code == "reflog-only":
+    elif code is Code.REFLOG_ONLY:
         commit(spare, {"idea": "x"})
         git(spare, "reset", "--hard", "origin/main")
-    elif code == "lends-objects":
+    elif code is Code.LENDS_OBJECTS:
         write(used / ".git/objects/info/alternates", f"{spare}/.git/objects\n")
-    elif code == "linked-to":
+    elif code is Code.LINKED_TO:
         (used / "shared.js").symlink_to(spare / "app.js")
     else:
         spawn(*python(""), cwd=spare)
@@ -154,20 +162,20 @@ def test_a_hazard_keeps_it_out_of_every_plan(twins, home, spawn, code):
 
 
 @pytest.mark.parametrize("link", [".zshrc", ".local/bin/app", ".claude/skills/app"])
-def test_a_clone_that_the_home_folder_links_into_is_in_no_plan(twins, home, link):
-    _, spare = twins
+def test_a_clone_that_the_home_folder_links_into_is_in_no_plan(duplicates, home, link):
+    _, spare = duplicates
     (home / link).parent.mkdir(parents=True, exist_ok=True)
     (home / link).symlink_to(os.path.relpath(spare / "app.js", (home / link).parent))
     item = clones()[spare]
     assert item.has_objection(Code.LINKED_TO) and not item.only_waits
 
 
-def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(twins):
-    _, spare = twins
+def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(duplicates):
+    _, spare = duplicates
     write(spare / ".git/NOTES")
     age(spare)
     item = clones()[spare]
-    assert "NOTES" in item.reason and not item.only_waits
+    assert item.has_objection(Code.UNEXPLAINED) and "NOTES" in item.reason and not item.only_waits
 
 
 @pytest.mark.parametrize("folder", ["agent-output/task", "claude_runs"])
@@ -185,10 +193,10 @@ def test_a_clone_in_a_folder_that_mktemp_made_is_offered_and_goes_alone(clone):
     assert note.exists()
 
 
-def test_an_ignored_file_that_the_twin_has_too_is_no_obstacle(twins):
-    for each, days in zip(twins, (10, 40), strict=True):
-        age(write(each / ".env", "KEY=1").parent, days)
-    assert clones()[twins[1]].only_waits
+def test_an_ignored_file_that_the_duplicate_has_too_is_no_obstacle(duplicates):
+    for checkout, days in zip(duplicates, (10, 40), strict=True):
+        age(write(checkout / ".env", "KEY=1").parent, days)
+    assert clones()[duplicates[1]].only_waits
 
 
 @pytest.mark.parametrize("folder", ["code", "scratch"])

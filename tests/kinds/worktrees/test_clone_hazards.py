@@ -6,6 +6,7 @@ import pytest
 
 from gits import backend, on_network, use_git
 from helpers import age, commit, configure, git, items, layout, program, purge, repository, survives, write
+from hygiene_tui.core.objection import Code
 from hygiene_tui.system.git.checkouts import read_checkout
 
 __all__ = ["backend"]
@@ -36,9 +37,9 @@ def clone(root, url):
     return root / "clone"
 
 
-def stays(root, clone, reason, verdict="review"):
+def stays(root, clone, code, verdict="review", naming=""):
     configure(temp=age(root))
-    survives(root, clone, verdict, reason, named=False)
+    survives(root, clone, verdict, code, naming=naming, named=False)
     assert not (root / "control-clone").exists()
 
 
@@ -61,7 +62,7 @@ def test_a_commit_that_only_a_reflog_holds(root, clone, how):
         git(clone, "branch", *(("-D", "idea") if how == "deleted branch" else ("-f", "idea", "main")))
     if how == "never checked out":
         git(clone, "reflog", "expire", "--expire=all", "HEAD")
-    stays(root, clone, "only the reflog")
+    stays(root, clone, Code.REFLOG_ONLY)
 
 
 def test_earlier_drafts_of_pushed_commits_are_no_obstacle(root, origin, clone):
@@ -82,7 +83,7 @@ def test_earlier_drafts_of_pushed_commits_are_no_obstacle(root, origin, clone):
 def test_an_annotated_tag_made_here(root, clone, then):
     git(clone, "tag", "-m", "release notes", "mine")
     git(clone, *(then or ("status",)))
-    stays(root, clone, "may be on no remote: mine")
+    stays(root, clone, Code.UNPUSHED_TAG, naming=": mine")
 
 
 def test_tags_that_came_later_are_no_obstacle(root, origin, clone):
@@ -102,7 +103,10 @@ def test_a_local_remote_is_asked_what_it_still_holds(root, origin, dropped):
     git(origin, "merge", *(("HEAD",) if dropped else ("idea",)))
     commit(origin, {"later": "x"})
     git(origin, "branch", "-D", "idea")
-    stays(root, clone, "1 commit on no remote") if dropped else goes(root, clone)
+    if dropped:
+        stays(root, clone, Code.UNPUSHED, naming="1 commit")
+    else:
+        goes(root, clone)
 
 
 @pytest.mark.parametrize("version", ["this", "2.31"])
@@ -116,7 +120,7 @@ def test_a_stash(root, origin, tmp_path, monkeypatch, backend, version):
     for text in "ab":
         write(root / "clone/app.js", text)
         git(root / "clone", "stash")
-    stays(root, root / "clone", "2 stashes", "keep")
+    stays(root, root / "clone", Code.STASH, "keep", naming="2 stashes")
 
 
 def test_reading_a_reflog_checks_no_signature(root, clone, tmp_path):
@@ -126,7 +130,7 @@ def test_reading_a_reflog_checks_no_signature(root, clone, tmp_path):
     git(clone, "reset", git(clone, "hash-object", "-w", "-t", "commit", signed))
     git(clone, "config", "log.showSignature", "true")
     git(clone, "config", "gpg.program", program(tmp_path, "evil", f"touch {tmp_path}/ran"))
-    assert read_checkout(str(clone)).state.unpushed == 1
+    assert read_checkout(str(clone)).state.commits.unpushed == 1
     assert not (tmp_path / "ran").exists()
 
 
@@ -179,26 +183,27 @@ def test_a_commit_pushed_into_a_mirror(root, tmp_path, url, then):
     commit(work, {"idea": "x"})
     git(work, "push")
     git(mirror, then)
-    stays(root, mirror, "on no remote")
+    stays(root, mirror, Code.UNPUSHED)
 
 
-@pytest.mark.parametrize("glance", [True, False])
-def test_lenders_are_known_by_their_real_paths(tmp_path, origin, glance):
+@pytest.mark.parametrize("links_only", [True, False])
+def test_lenders_are_known_by_their_real_paths(tmp_path, origin, links_only):
     (tmp_path / "link").symlink_to(origin)
     git(tmp_path, "clone", "--bare", "--shared", origin, "bare")
     write(tmp_path / "bare/objects/info/alternates", '# note\n"../../link/.git/objects"\n')
     git(tmp_path, "clone", "--shared", "bare", "clone")
     lenders = (str(tmp_path / "bare/objects"), str(origin / ".git/objects"))
     states = [
-        read_checkout(str(tmp_path / name), glance=glance).state for name in ("clone", "bare", "origin")
+        read_checkout(str(tmp_path / name), links_only=links_only).state
+        for name in ("clone", "bare", "origin")
     ]
-    assert [state.borrows_from for state in states] == [lenders, lenders[1:], ()]
+    assert [state.store.borrows_from for state in states] == [lenders, lenders[1:], ()]
 
 
 def test_a_clones_ignored_files_are_listed_on_request(origin):
     layout(origin, [".env", ".DS_Store"])
-    assert read_checkout(str(origin)).state.ignored == ()
-    assert read_checkout(str(origin), ignored=True).state.all_ignored == (
+    assert read_checkout(str(origin)).state.ignored_files.unique == ()
+    assert read_checkout(str(origin), ignored=True).state.ignored_files.paths == (
         f"{origin}/.env",
         f"{origin}/.DS_Store",
     )

@@ -100,7 +100,7 @@ def test_looking_is_no_activity_and_a_commit_is(main):
 
 
 @pytest.mark.parametrize("kind", ["tasks", "temp"])
-def test_a_look_holds_a_clone_that_would_go_unattended(kind, main, home):
+def test_a_fetch_holds_a_clone_that_would_go_unattended(kind, main, home):
     configure(**{kind: home / "out"})
     for name in ("read", "idle"):
         git(home, "clone", main, home / "out" / name)

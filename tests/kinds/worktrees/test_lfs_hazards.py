@@ -20,6 +20,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 
 __all__ = ["backend"]
 MODEL = b"weights" * 30_000
@@ -54,15 +55,18 @@ def test_a_clean_worktree_goes_and_no_configured_program_runs(root, main, tmp_pa
 def test_an_edited_file_keeps_the_worktree(root, main):
     tree = worktree(main, root / "tree")
     write(tree / "model.bin", MODEL.upper())
-    survives(root, age(tree), "keep", "1 modified")
+    survives(root, age(tree), "keep", Code.DIRTY, naming="1 modified")
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut short"])
 def test_a_file_that_the_store_lacks_keeps_the_worktree(root, main, damage):
     tree = worktree(main, root / "tree")
-    (copy,) = [it for it in main.glob(".git/lfs/objects/*/*/*") if it.stat().st_size == len(MODEL)]
-    copy.unlink() if damage == "missing" else os.truncate(copy, 10)
-    survives(root, tree, "keep", "the LFS store has no copy of model.bin")
+    (copy,) = [file for file in main.glob(".git/lfs/objects/*/*/*") if file.stat().st_size == len(MODEL)]
+    if damage == "missing":
+        copy.unlink()
+    else:
+        os.truncate(copy, 10)
+    survives(root, tree, "keep", Code.LFS_MISSING, naming="model.bin")
 
 
 @pytest.mark.parametrize("remote", ["local", "network"])
@@ -73,8 +77,9 @@ def test_a_clone_whose_push_left_the_objects_behind(root, main, tmp_path, remote
     assert (control / "model.bin").read_bytes() == MODEL
     commit(clone, {"new.bin": "only here"})
     git(clone, "push", "--no-verify", "origin", "HEAD:idea")
-    for folder in (clone, control) if remote == "network" else ():
-        git(folder, "remote", "set-url", "origin", on_network(main, tmp_path))
+    if remote == "network":
+        for folder in (clone, control):
+            git(folder, "remote", "set-url", "origin", on_network(main, tmp_path))
     configure(temp=age(root))
-    survives(root, clone, "review", "1 LFS object that may be on no remote", named=False)
+    survives(root, clone, "review", Code.LFS_UNPUSHED, naming="1 LFS object", named=False)
     assert not control.exists()

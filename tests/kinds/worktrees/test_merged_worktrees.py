@@ -20,6 +20,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.item import Loss
+from hygiene_tui.core.objection import Code
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.system.git.checkouts import read_checkout
 from hygiene_tui.system.git.git_command import Git
@@ -51,11 +52,11 @@ def squash(main):
     git(main, "commit", "-m", "squash")
 
 
-def standing(tree):
+def merge_status(tree):
     state = read_checkout(str(tree)).state
     assert not state.error
-    assert state.merged is (state.standing == "merged")
-    return state.standing
+    assert state.commits.merged is (state.commits.merge_status == "merged")
+    return state.commits.merge_status
 
 
 LANDINGS = {
@@ -71,13 +72,13 @@ def test_work_that_landed_is_merged_even_when_edited_over(main, tree, how, busy)
     if busy:
         edit(main, "line 0", "zero\nand more")
         edit(main, "line 12", "twelve")
-    assert standing(tree) == "unpushed"
+    assert merge_status(tree) == "unpushed"
     LANDINGS[how](main)
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
     edit(main, "ten", "edited over")
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
     edit(tree, "line 20", "work after the merge")
-    assert standing(tree) == "unpushed"
+    assert merge_status(tree) == "unpushed"
 
 
 def test_the_oldest_git_finds_a_squash(main, tree, tmp_path, monkeypatch, backend):
@@ -86,22 +87,22 @@ def test_the_oldest_git_finds_a_squash(main, tree, tmp_path, monkeypatch, backen
     edit(main, "line 12", "twelve")
     squash(main)
     use_git("old", lambda version: version == (2, 31), tmp_path, monkeypatch)
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
 
 
 def test_work_that_landed_inside_a_bigger_commit_is_merged(main, tree):
     git(main, "merge", "--squash", "topic")
     edit(main, "line 25", "a fix on the way")
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
 
 
 def test_a_branch_that_took_in_the_default_branch_before_its_squash(main, tree):
     edit(main, "line 3", "three")
     git(tree, "merge", "-m", "catch up", "main")
-    assert standing(tree) == "unpushed"
+    assert merge_status(tree) == "unpushed"
     edit(main, "line 25", "later")
     squash(main)
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
 
 
 @pytest.mark.parametrize("difference", ["indent", "place", "binary", "mode", "missing file"])
@@ -118,7 +119,7 @@ def test_work_that_landed_differently_is_not_merged(main, tree, difference):
     else:
         (main / "picture").unlink()
     git(main, "commit", "-am", "nearly")
-    assert standing(tree) == "unpushed"
+    assert merge_status(tree) == "unpushed"
 
 
 def test_going_back_to_an_old_version_is_not_merged(main, root):
@@ -126,7 +127,7 @@ def test_going_back_to_an_old_version_is_not_merged(main, root):
     tree = worktree(main, root / "undo")
     edit(tree, "one", "line 1")
     edit(main, "line 20", "twenty")
-    assert standing(tree) == "unpushed"
+    assert merge_status(tree) == "unpushed"
 
 
 def test_a_fast_forward_is_merged_and_a_new_branch_is_unchanged(main, tree, root):
@@ -134,22 +135,22 @@ def test_a_fast_forward_is_merged_and_a_new_branch_is_unchanged(main, tree, root
     git(main, "merge", "--ff-only", "topic")
     git(following, "merge", "main")
     late, detached = worktree(main, root / "late"), worktree(main, root / "detached", "--detach")
-    assert standing(tree) == "merged"
-    assert {standing(each) for each in (early, following, late, detached)} == {"unchanged"}
+    assert merge_status(tree) == "merged"
+    assert {merge_status(checkout) for checkout in (early, following, late, detached)} == {"unchanged"}
 
 
 def test_a_branch_that_was_rebased_and_then_fast_forwarded_is_merged(main, tree):
     edit(main, "line 1", "one")
     git(tree, "rebase", "main")
     git(main, "merge", "--ff-only", "topic")
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
 
 
 def test_the_default_branch_is_not_merged_into_itself(main, root):
     git(main, "checkout", "-b", "other")
     git(main, "worktree", "add", root / "main", "main")
     edit(root / "main", "line 1", "one")
-    assert standing(root / "main") == "unpushed"
+    assert merge_status(root / "main") == "unpushed"
 
 
 @pytest.mark.parametrize("default", ["main", "develop"])
@@ -158,14 +159,14 @@ def test_a_squash_on_the_remote_counts_once_it_is_fetched(main, root, tmp_path, 
     git(tmp_path, "clone", on_network(main, tmp_path), "clone")
     tree = worktree(tmp_path / "clone", root / "topic")
     edit(tree, "line 10", "ten")
-    assert standing(tree) == "unpushed"
+    assert merge_status(tree) == "unpushed"
     git(tree, "push", "origin", "topic")
     squash(main)
-    assert standing(tree) == "pushed"
+    assert merge_status(tree) == "pushed"
     git(main, "branch", "-D", "topic")
     git(tree, "fetch", "--prune")
     git(tree, "pack-refs", "--all")
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
 
 
 def test_looking_for_a_squash_writes_nothing_and_runs_nothing(main, tree, tmp_path):
@@ -185,27 +186,27 @@ def test_looking_for_a_squash_writes_nothing_and_runs_nothing(main, tree, tmp_pa
     for key in ("log.showSignature", "log.follow", "diff.trap.cachetextconv", "diff.mnemonicPrefix"):
         git(main, "config", key, "true")
     before = state_of(tmp_path)
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
     assert state_of(tmp_path) == before
 
 
 def test_the_same_two_commits_are_compared_once(main, tree, monkeypatch):
     squash(main)
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
     asked, run = [], Git.run
     monkeypatch.setattr(
         Git, "run", lambda self, *words, **how: asked.extend(words) or run(self, *words, **how)
     )
-    assert standing(tree) == "merged"
+    assert merge_status(tree) == "merged"
     assert "status" in asked and "diff-tree" not in asked
 
 
 def test_a_filter_that_was_configured_a_moment_ago_does_not_run(main, tree, tmp_path):
-    standing(tree)
+    merge_status(tree)
     write(main / ".git/info/attributes", "* filter=trap\n")
     git(main, "config", "filter.trap.clean", f"touch {tmp_path}/ran; cat")
     age(tree, 3)
-    standing(tree)
+    merge_status(tree)
     assert not (tmp_path / "ran").exists()
 
 
@@ -216,14 +217,14 @@ def test_only_merged_max_age_lets_a_merged_worktree_go_early(main, tree, root):
     age(root / "task", 3)
     configure(tasks=root)
     found = items()
-    assert {found[each].verdict for each in (tree, fresh, unmerged)} == {"review"}
-    assert [found[each].loss for each in (tree, fresh, unmerged)] == [Loss.MERGED_WORKTREE] * 2 + [
+    assert {found[checkout].verdict for checkout in (tree, fresh, unmerged)} == {"review"}
+    assert [found[checkout].loss for checkout in (tree, fresh, unmerged)] == [Loss.MERGED_WORKTREE] * 2 + [
         Loss.CHECKOUT
     ]
     configure('[worktrees]\nmerged_max_age = "2d"', tasks=root)
     assert items(older_than=5 * 86400)[tree].verdict == "review"
     purge()
-    assert [each.exists() for each in (tree, fresh, unmerged)] == [False, True, True]
+    assert [checkout.exists() for checkout in (tree, fresh, unmerged)] == [False, True, True]
     subprocess.run(found[tree].way_back, shell=True, check=True, capture_output=True)
     assert (git(tree, "branch", "--show-current"), (tree / "picture").exists()) == ("topic", True)
 
@@ -233,8 +234,8 @@ def test_a_merged_worktree_with_changes_stays_and_names_them(main, tree, root):
     layout(tree, ["text", "a note", *(f"z{number}" for number in range(30))])
     item = items(root)[tree]
     described = dict(kind_of(item).describe(item))
-    assert (item.verdict, item.way_back, len(item.worktrees[0].dirty_files)) == ("keep", None, 20)
-    assert described["Standing"].startswith("merged") and described["Dirty"].startswith("text, a note, z0")
+    assert (item.verdict, item.way_back, len(item.worktrees[0].work.files)) == ("keep", None, 20)
+    assert described["Commits"].startswith("merged") and described["Dirty"].startswith("text, a note, z0")
 
 
 def test_ignored_egg_info_and_coverage_are_litter_but_a_note_among_them_is_not(main, tree, root):
@@ -244,4 +245,6 @@ def test_ignored_egg_info_and_coverage_are_litter_but_a_note_among_them_is_not(m
     )
     assert items(root)[tree].verdict == "purge"
     layout(tree, ["app.egg-info/notes.txt", ".coveragerc"])
-    assert items(root)[tree].reason == "ignored files exist nowhere else: app.egg-info/notes.txt, .coveragerc"
+    (objection,) = items(root)[tree].objections
+    assert objection.code is Code.IGNORED_FILES
+    assert objection.text.endswith(": app.egg-info/notes.txt, .coveragerc")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from helpers import age, git, hygiene, installed, items, purge, repository, worktree, write
+from hygiene_tui.core.objection import Code
 from hygiene_tui.kinds.worktrees import Worktrees
 from packages import ENVIRONMENTS, name_in
 
@@ -41,7 +42,7 @@ def test_one_file_of_a_persons_is_work(tree, own_file):
     installed(tree, {"index.js": "one"})
     assert codes(tree) == []
     write(tree / own_file, "")
-    assert "dirty" in codes(tree)
+    assert Code.DIRTY in codes(tree)
     purge(age(tree.parent))
     assert (tree / own_file).exists()
 
@@ -74,10 +75,10 @@ def test_such_a_worktree_can_be_shelved(tree):
 
 def test_a_repository_in_it_is_work(tree):
     repository(installed(tree, {"index.js": "one"}) / "fork")
-    assert "dirty" in codes(age(tree))
+    assert Code.DIRTY in codes(age(tree))
 
 
 def test_packages_that_nothing_vouches_for_are_work(tree):
     installed(tree, {"index.js": "one"})
     (Path.home() / ".npmrc").unlink()
-    assert "dirty" in codes(tree)
+    assert Code.DIRTY in codes(tree)

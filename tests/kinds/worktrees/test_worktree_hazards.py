@@ -26,6 +26,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 from hygiene_tui.system.git.checkouts import read_checkout
 
 __all__ = ["backend"]  # every test here runs on both ways of storing refs
@@ -42,8 +43,8 @@ def tree(root, main):
     return worktree(main, root / "tree")
 
 
-def kept(root, tree, reason, verdict="keep"):
-    survives(root, age(tree), verdict, reason)
+def kept(root, tree, code, verdict="keep", naming=""):
+    survives(root, age(tree), verdict, code, naming=naming)
     assert not (root / "control-tree").exists()
 
 
@@ -55,13 +56,17 @@ def test_dirty_or_locked(root, main, tree, state):
         write(tree / ("app.js" if state == "modified" else "new.js"), "work")
     if state == "staged":
         git(tree, "add", ".")
-    kept(root, tree, state)
+    kept(root, tree, Code.LOCKED if state == "locked" else Code.DIRTY, naming=state)
 
 
 def test_ignored_files_are_named(root, tree):
     layout(tree, [".env", "debug.log", "node_modules/a.js"])
     item = items(root)[tree]
-    assert (item.verdict, item.reason) == ("review", "ignored files exist nowhere else: .env, debug.log")
+    assert (item.verdict, [objection.code for objection in item.objections]) == (
+        "review",
+        [Code.IGNORED_FILES],
+    )
+    assert item.reason.endswith(": .env, debug.log")
     purge(root)
     assert sorted(os.listdir(tree)) == [".env", ".git", ".gitignore", "app.js", "debug.log"]
 
@@ -74,7 +79,7 @@ def test_a_file_identical_to_the_main_checkouts_is_no_obstacle(root, main, tree)
 
 def test_the_main_checkouts_link_to_it_is_no_copy(root, main, tree):
     (main / ".env").symlink_to(write(tree / ".env"))
-    kept(root, tree, ".env", "review")
+    kept(root, tree, Code.IGNORED_FILES, "review", naming=".env")
 
 
 @pytest.mark.parametrize("holder", ["HEAD", "refs/worktree/mine", "reflog"])
@@ -85,15 +90,16 @@ def test_a_commit_that_only_the_worktree_holds(root, tree, holder):
         git(tree, "update-ref", holder, "HEAD")
     if holder != "HEAD":
         git(tree, "checkout", "tree")
-    kept(
-        root, tree, *(("only its reflog", "review") if holder == "reflog" else ("1 commit exists only here",))
-    )
+    if holder == "reflog":
+        kept(root, tree, Code.REFLOG_ONLY, "review")
+    else:
+        kept(root, tree, Code.COMMITS_ONLY_HERE, naming="1 commit")
 
 
 def test_untracked_files_hidden_by_configuration(root, tree):
     git(tree, "config", "status.showUntrackedFiles", "no")
     write(tree / "notes.md")
-    kept(root, tree, "1 untracked")
+    kept(root, tree, Code.DIRTY, naming="1 untracked")
 
 
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
@@ -102,7 +108,7 @@ def test_edits_hidden_from_status(root, tree, flag):
         git(folder, "update-index", flag, "app.js")
     age(root)
     write(tree / "app.js", "two\n")
-    kept(root, tree, "hidden from git status: app.js")
+    kept(root, tree, Code.DIRTY, naming="app.js")
 
 
 @pytest.mark.parametrize("operation", ["rebase", "merge", "bisect", "cherry-pick", "revert"])
@@ -120,14 +126,17 @@ def test_an_operation_under_way(root, main, tree, operation):
     if operation == "revert":
         git(tree, "restore", "--staged", "--worktree", ".")
     assert git(tree, "status", "--porcelain") == ""
-    kept(root, tree, f"a {operation} is under way")
+    kept(root, tree, Code.GIT_OPERATION, naming=operation)
 
 
 @pytest.mark.parametrize("linked", [False, True])
 def test_another_repository_in_an_ignored_folder(root, main, tree, linked):
     inner = tree / "node_modules/fork"
-    write(worktree(main, inner) / "work.js") if linked else repository(inner)
-    kept(root, tree, "holds another repository (node_modules/fork)")
+    if linked:
+        write(worktree(main, inner) / "work.js")
+    else:
+        repository(inner)
+    kept(root, tree, Code.HOLDS_REPOSITORY, naming="node_modules/fork")
 
 
 @pytest.mark.parametrize("initialised", [True, False])
@@ -137,7 +146,7 @@ def test_submodules(root, tmp_path, tree, initialised):
     if not initialised:
         git(tree, "submodule", "deinit", "-f", "lib")
         write(tree / "lib/notes.md")
-    kept(root, tree, "lib")
+    kept(root, tree, Code.SUBMODULES, naming="lib")
 
 
 def test_inherited_git_variables(root, main, tree, monkeypatch):
@@ -145,29 +154,29 @@ def test_inherited_git_variables(root, main, tree, monkeypatch):
     monkeypatch.setenv("GIT_DIR", str(main / ".git"))
     monkeypatch.setenv("GIT_WORK_TREE", str(main))
     monkeypatch.setenv("GIT_INDEX_FILE", str(main / ".git/index"))
-    kept(root, tree, "1 modified")
+    kept(root, tree, Code.DIRTY, naming="1 modified")
 
 
 def test_a_process_stands_there(root, tree, spawn):
-    kept(root, tree, f"pid {spawn(*python(''), cwd=tree).pid}")
+    kept(root, tree, Code.IN_USE, naming=f"pid {spawn(*python(''), cwd=tree).pid}")
 
 
 def test_the_main_repository_has_moved(root, main, tree):
     main.rename(main.with_name("moved"))
-    survives(root, tree, "keep", "git worktree repair")
-    (row,) = [each for each in as_json("status", root)["worktrees"] if each["path"] == str(tree)]
+    survives(root, tree, "keep", Code.GIT_FAILED, naming="git worktree repair")
+    (row,) = [row for row in as_json("status", root)["worktrees"] if row["path"] == str(tree)]
     assert (row["dirty"], row["verdict"]) == (None, "keep")
 
 
 def test_git_distrusts_the_owner(root, tree, monkeypatch):
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
-    survives(root, tree, "keep", "safe.directory")
+    survives(root, tree, "keep", Code.GIT_FAILED, naming="safe.directory")
 
 
 def test_a_copy_of_a_worktree_is_not_the_worktree(root, tree):
     copy = age(shutil.copytree(tree, root / "copy"))
     git(tree, "worktree", "lock", tree)
-    kept(root, copy, "moved or copied")
+    kept(root, copy, Code.GIT_FAILED, naming="git worktree repair")
 
 
 def test_a_missing_folder_is_listed_and_never_pruned(root, tmp_path):
@@ -177,7 +186,8 @@ def test_a_missing_folder_is_listed_and_never_pruned(root, tmp_path):
     away.parent.rename(tmp_path / "unmounted")
     rows = {row["path"]: row for row in as_json("status", root)["worktrees"]}
     assert (rows[str(away)]["verdict"], rows[str(away)]["branch"]) == ("keep", "away")
-    assert "missing" in rows[str(away)]["reason"]
+    (missing,) = [tree for tree in look(root).found.worktrees if tree.path == str(away)]
+    assert Code.MISSING in [objection.code for objection in missing.objections]
     purge(root)
     assert os.listdir(main / ".git/worktrees") == ["away"]
 
@@ -199,10 +209,10 @@ def test_nothing_from_the_repository_runs(root, main, tree, tmp_path):
 def test_a_file_that_cannot_be_compared_is_kept(root, main, tree):
     git(main, "config", "filter.upper.clean", "tr a-z A-Z")
     commit(tree, {".gitattributes": "*.txt filter=upper\n", "a.txt": "lower"})
-    kept(root, tree, "1 modified")
+    kept(root, tree, Code.DIRTY, naming="1 modified")
 
 
-def test_looking_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_path):
+def test_a_scan_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_path):
     git(main, "gc")
     for log in ("logs/HEAD", "reftable/tables.list"):
         if (main / ".git/worktrees/tree" / log).exists():
@@ -215,7 +225,7 @@ def test_looking_writes_nothing_and_gc_is_no_activity(root, main, tree, tmp_path
 
 def test_a_recent_reflog_entry_is_activity(root, tree):
     git(tree, "commit", "--allow-empty", "-m", "today", days=3)
-    kept(root, tree, "idle 3 d", "review")
+    kept(root, tree, Code.TOO_YOUNG, "review", naming="3 d")
 
 
 def test_a_clean_expired_worktree_goes_and_its_branch_stays(root, main, tree):
@@ -250,7 +260,7 @@ def test_a_refusal_is_reported_with_no_fallback(root, main, tree, tmp_path):
 def test_a_worktree_outside_every_root_is_review_at_most(root, tmp_path):
     main = repository(root / "main")
     outside = worktree(main, tmp_path / "outside")
-    survives(root, outside, "review", "outside every root")
+    survives(root, outside, "review", Code.NOT_OWNED)
     assert [tree.path for tree in look(root).found.worktrees] == [str(outside)]
     assert purge(root, marked=[outside])[outside].outcome == "deleted"
     assert (main / "app.js").exists()
@@ -268,7 +278,7 @@ def test_a_temp_repository_with_a_worktree_elsewhere_is_kept(root, main, tmp_pat
     git(tmp_path, "clone", main, root / "clone")
     worktree(root / "clone", tmp_path / "elsewhere")
     configure(temp=age(root))
-    survives(root, root / "clone", "keep", "has a worktree at", named=False)
+    survives(root, root / "clone", "keep", Code.HAS_WORKTREE, named=False)
 
 
 def test_without_git_worktrees_are_unknown_and_the_rest_works(root, tree, tmp_path):
@@ -283,7 +293,7 @@ def test_a_deleted_branch_leaves_its_commit_in_the_worktrees_reflog(root, tree):
     commit(tree, {"idea.js": "x"})
     git(tree, "checkout", "tree")
     git(tree, "branch", "-D", "idea")
-    kept(root, tree, "only its reflog holds 1 commit", "review")
+    kept(root, tree, Code.REFLOG_ONLY, "review", naming="1 commit")
 
 
 def test_what_a_branchs_reflog_holds_outlives_the_worktree(root, main, tree):
@@ -303,7 +313,7 @@ def test_ignorecase_hides_no_file_on_a_disk_that_knows_case(root, tree):
     git(tree, "config", "core.ignorecase", "true")
     write(tree / "APP.js", "work")
     assert git(tree, "status", "--porcelain") == ""
-    kept(root, tree, "1 untracked")
+    kept(root, tree, Code.DIRTY, naming="1 untracked")
 
 
 @pytest.mark.parametrize(
@@ -318,14 +328,14 @@ def test_lax_stat_settings_hide_no_edit(root, tree, setting):
     write(tree / "app.js", "two\n")
     os.utime(tree / "app.js", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert git(tree, "status", "--porcelain") == ""
-    survives(root, tree, "keep", "uncommitted work")
+    survives(root, tree, "keep", Code.DIRTY)
     assert not (root / "control-tree").exists()
 
 
 def test_filemode_hides_no_change_of_mode(root, tree):
     git(tree, "config", "core.fileMode", "false")
     (tree / "app.js").chmod(0o755)
-    kept(root, tree, "1 modified")
+    kept(root, tree, Code.DIRTY, naming="1 modified")
 
 
 @pytest.mark.parametrize("name", ["docs/a.md", "docs/new.md"])
@@ -336,18 +346,18 @@ def test_work_outside_a_sparse_checkout(root, tree, name):
         git(folder, "sparse-checkout", "set", "src")
     age(root)
     write(tree / name, "work")
-    kept(root, tree, "uncommitted work")
+    kept(root, tree, Code.DIRTY)
 
 
 def test_a_file_only_meant_to_be_added(root, tree):
     git(tree, "add", "--intent-to-add", write(tree / "new.js"))
-    kept(root, tree, "uncommitted work")
+    kept(root, tree, Code.DIRTY)
 
 
 def test_a_personal_ignore_file_hides_nothing(root, tree, tmp_path):
     git(tree, "config", "core.excludesFile", write(tmp_path / "ignore", "*.md\n"))
     write(tree / "notes.md")
-    kept(root, tree, "exist nowhere else: notes.md", "review")
+    kept(root, tree, Code.IGNORED_FILES, "review", naming="notes.md")
 
 
 def test_a_filter_from_the_users_own_attributes_file(root, tree, home):
@@ -356,7 +366,7 @@ def test_a_filter_from_the_users_own_attributes_file(root, tree, home):
     layout(tree, {"x.nb": "code\nOUT results\n"})
     git(tree, "add", ".")
     git(tree, "commit", "-m", "notebook")
-    survives(root, tree, "keep", "x.nb goes through a git filter")
+    survives(root, tree, "keep", Code.FILTERED, naming="x.nb")
 
 
 def test_ignored_litter_is_no_obstacle(root, tree):
@@ -368,16 +378,16 @@ def test_ignored_litter_is_no_obstacle(root, tree):
 def test_a_folder_named_like_litter_is_no_litter(root, tree):
     commit(tree, {".gitignore": "*.pyc\n"})
     write(tree / "old.pyc/notes.md")
-    kept(root, tree, "old.pyc", "review")
+    kept(root, tree, Code.IGNORED_FILES, "review", naming="old.pyc")
 
 
-def test_a_scratch_name_over_tracked_files_excuses_no_ignored_file(root, tree):
+def test_a_scratch_name_over_tracked_files_exempts_no_ignored_file(root, tree):
     commit(tree, {"node_modules/ours/index.js": "x"})
     write(tree / "node_modules/ours/.env")
-    kept(root, tree, "node_modules/ours/.env", "review")
+    kept(root, tree, Code.IGNORED_FILES, "review", naming="node_modules/ours/.env")
 
 
-def test_a_second_look_at_a_worktree_costs_few_git_processes(tree, tmp_path, backend, monkeypatch):
+def test_a_second_reading_of_a_worktree_costs_few_git_processes(tree, tmp_path, backend, monkeypatch):
     commit(tree, {"feature.js": "x"})
     assert not read_checkout(str(tree)).state.error
     program(tmp_path, "git", f'echo "$*" >> {tmp_path}/calls; exec {shutil.which("git")} "$@"')

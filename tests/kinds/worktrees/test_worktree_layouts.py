@@ -25,7 +25,7 @@ def test_anything_else_beside_its_worktrees_does(tmp_path, other):
     else:
         shutil.rmtree(tree)
         repository(tree)
-    assert read_checkout(str(main)).state.dirty_files == (".claude",)
+    assert read_checkout(str(main)).state.work.files == (".claude",)
 
 
 @pytest.mark.parametrize("work", ["edit", "commit", "ignored file"])
