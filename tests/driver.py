@@ -7,9 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from helpers import (
-    open_context,
-)
+from helpers import open_context
 from hygiene_tui.tui.app import Hygiene
 from hygiene_tui.tui.panes import gauges
 from hygiene_tui.tui.screens import dialogs
@@ -40,8 +38,9 @@ class Driver:
         for _ in range(40):
             if self.app.dashboard.cursor.path == str(path):
                 return
-            is_closed = isinstance(table.current, DecisionRow) and table.current.rows[0] not in table.rows
-            await self.press(*["enter"] * is_closed, "j")
+            if isinstance(table.current, DecisionRow) and table.current.rows[0] not in table.rows:
+                await self.press("enter")
+            await self.press("j")
         pytest.fail(self.text())
 
     async def agree(self):

@@ -45,7 +45,7 @@ DRILL = [
     ("Deleted, and measured by df", "y e s enter", " OK "),
     ("The rest is a few decisions", "p space", "marked"),
     ("d asks first", "d", "This frees"),
-    ("The report has the same shape", "y", "measured by df"),
+    ("The report has the same layout", "y", "measured by df"),
 ]
 
 
@@ -97,7 +97,7 @@ def animation(frames, seconds=2.5):
         f".frame {{ animation: turn {seconds * len(frames)}s step-end infinite }}"
     )
     layers = (
-        f'<g class="frame" opacity="{int(not at)}" style="animation-delay: {at * seconds}s">{frame}</g>'
+        f'<g class="frame" opacity="{0 if at else 1}" style="animation-delay: {at * seconds}s">{frame}</g>'
         for at, frame in enumerate(frames)
     )
     whole = f'<svg xmlns="http://www.w3.org/2000/svg" {box}><style>{style}</style>{"".join(layers)}</svg>'

@@ -1,4 +1,4 @@
-"""Printing, asking and showing progress. Every line is made safe here."""
+"""Print, ask and show progress for the commands. Whatever could drive the terminal is escaped here."""
 
 import json
 import os
@@ -101,11 +101,11 @@ def stoppable(message: str, must_clean_up: bool = False) -> Iterator[threading.E
             os.write(2, f"\nhygiene: {message}\n".encode())
 
     heeded = [
-        each
-        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(each) != signal.SIG_IGN
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN
     ]
-    earlier = {each: signal.signal(each, ask) for each in heeded}
+    earlier = {number: signal.signal(number, ask) for number in heeded}
     try:
         yield stop
     finally:
@@ -117,7 +117,10 @@ def stoppable(message: str, must_clean_up: bool = False) -> Iterator[threading.E
 def progress(at_once: bool = False) -> Iterator[Callable[[str], None]]:
     """Yield a function that shows progress: one rewritten line on a terminal, and a rare line in a log."""
     on_terminal = os.isatty(2)
-    due, shown = time.monotonic() + (5 if not on_terminal else 0 if at_once else 0.3), False
+    # Seconds before the first line, so that quick work shows none.
+    terminal_delay = 0 if at_once else 0.3
+    due = time.monotonic() + (terminal_delay if on_terminal else 5)
+    shown = False
 
     def show(text: str) -> None:
         nonlocal due, shown

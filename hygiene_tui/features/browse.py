@@ -34,7 +34,7 @@ class FolderEntry:
 
 
 def grown(snapshot: Snapshot) -> list[FolderEntry]:
-    """Return every disk's findings, the worst disk's cause first."""
+    """Return every disk's causes, those of the worst disk first."""
     usages = (usage for volume in snapshot.volumes if (usage := snapshot.usage_of(volume)))
     return [
         FolderEntry(
@@ -78,31 +78,23 @@ def _list(folder: str, mounts: Mounts) -> list[FolderEntry]:
     info = os.lstat(folder)
     if not stat.S_ISDIR(info.st_mode):
         return [FolderEntry(folder, False, info.st_blocks * BLOCK, 1, info.st_mtime)]
-    entries = []
     fd = open_folder(folder)
     try:
-        for each in os.scandir(fd):
-            path = join(folder, each.name)
-            try:
-                if path in mounts.by_path:
-                    entries.append(FolderEntry(path, True, 0, remark="another mount"))
-                elif each.is_dir(follow_symlinks=False):
-                    entries.append(FolderEntry(path, True))
-                else:
-                    info = each.stat(follow_symlinks=False)
-                    remark = "link" if each.is_symlink() else ""
-                    entries.append(
-                        FolderEntry(
-                            path=path,
-                            is_folder=False,
-                            size=info.st_blocks * BLOCK,
-                            files=1,
-                            newest=info.st_mtime,
-                            remark=remark,
-                        )
-                    )
-            except OSError:
-                entries.append(FolderEntry(path, False, 0, remark="unreadable"))
+        return [_entry(child, join(folder, child.name), mounts) for child in os.scandir(fd)]
     finally:
         os.close(fd)
-    return entries
+
+
+def _entry(child: os.DirEntry[str], path: str, mounts: Mounts) -> FolderEntry:
+    """Return a file with its size, or a folder that has yet to be measured."""
+    if path in mounts.by_path:
+        return FolderEntry(path, is_folder=True, size=0, remark="another mount")
+    try:
+        if child.is_dir(follow_symlinks=False):
+            return FolderEntry(path, is_folder=True)
+        info = child.stat(follow_symlinks=False)
+        remark = "link" if child.is_symlink() else ""
+    except OSError:
+        return FolderEntry(path, is_folder=False, size=0, remark="unreadable")
+    size = info.st_blocks * BLOCK
+    return FolderEntry(path, is_folder=False, size=size, files=1, newest=info.st_mtime, remark=remark)

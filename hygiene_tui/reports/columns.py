@@ -17,8 +17,8 @@ T_contra = TypeVar("T_contra", contravariant=True)
 @dataclass(frozen=True, slots=True)
 class TextColumn(Generic[T_contra]):
     title: str
-    cell: Callable[[T_contra, float], str]  # of a row, at a time
-    right: bool = False
+    cell: Callable[[T_contra, float], str]  # given the row and the present time
+    right: bool = False  # aligned to the right
 
 
 def size_or_dash(count: int) -> str:
@@ -33,36 +33,44 @@ def _expires(task: Task, now: float) -> str:
 
 def _commits(tree: Worktree, now: float) -> str:
     git = tree.git
-    return git.standing + (
-        f" {git.unpushed:,}" if git.standing is MergeStatus.UNPUSHED and git.unpushed else ""
-    )
+    if git.standing is MergeStatus.UNPUSHED and git.unpushed:
+        return f"{git.standing} {git.unpushed:,}"
+    return git.standing
 
 
 def _memory(session: Session, now: float) -> str:
-    moved = abs(session.memory_change) > max(10 * MB, session.memory // 20)
-    return size_or_dash(session.memory) + (" " if not moved else "↑" if session.memory_change > 0 else "↓")
+    arrow = " "
+    if abs(session.memory_change) > max(10 * MB, session.memory // 20):
+        arrow = "↑" if session.memory_change > 0 else "↓"
+    return size_or_dash(session.memory) + arrow
 
 
-SIZE: TextColumn[Task | Worktree] = TextColumn("SIZE", lambda it, _: size_or_dash(it.size), right=True)
-IDLE: TextColumn[Task | Worktree] = TextColumn("IDLE", lambda it, now: rows.idle(it.newest, now), right=True)
-SCRATCH: TextColumn[Task] = TextColumn("SCRATCH", lambda it, _: size_or_dash(it.scratch), right=True)
+SIZE: TextColumn[Task | Worktree] = TextColumn("SIZE", lambda row, _: size_or_dash(row.size), right=True)
+IDLE: TextColumn[Task | Worktree] = TextColumn(
+    "IDLE", lambda row, now: rows.idle(row.newest, now), right=True
+)
+SCRATCH: TextColumn[Task] = TextColumn("SCRATCH", lambda task, _: size_or_dash(task.scratch), right=True)
 EXPIRES = TextColumn("EXPIRES", _expires, right=True)
 
-VERDICT: TextColumn[Worktree] = TextColumn("VERDICT", lambda it, _: it.verdict)
-BRANCH: TextColumn[Worktree] = TextColumn("BRANCH", lambda it, _: it.git.branch_label)
+VERDICT: TextColumn[Worktree] = TextColumn("VERDICT", lambda tree, _: tree.verdict)
+BRANCH: TextColumn[Worktree] = TextColumn("BRANCH", lambda tree, _: tree.git.branch_label)
 COMMITS = TextColumn("COMMITS", _commits)
 
-STATE: TextColumn[Session] = TextColumn("STATE", lambda it, _: it.state)
-WHAT: TextColumn[Session] = TextColumn("WHAT", lambda it, _: rows.session_name(it))
-AGE: TextColumn[Session] = TextColumn("AGE", lambda it, now: words.span(now - it.started), right=True)
+STATE: TextColumn[Session] = TextColumn("STATE", lambda session, _: session.state)
+WHAT: TextColumn[Session] = TextColumn("WHAT", lambda session, _: rows.session_name(session))
+AGE: TextColumn[Session] = TextColumn(
+    "AGE", lambda session, now: words.span(now - session.started), right=True
+)
 CPU: TextColumn[Session] = TextColumn(
-    "CPU", lambda it, _: f"{it.cpu:.0f}%" if it.members else "-", right=True
+    "CPU", lambda session, _: f"{session.cpu:.0f}%" if session.members else "-", right=True
 )
 COST: TextColumn[Session] = TextColumn(
-    "COST", lambda it, _: words.signed_size(it.cost) if it.cost else "-", right=True
+    "COST", lambda session, _: words.signed_size(session.cost) if session.cost else "-", right=True
 )
 MEMORY = TextColumn("MEMORY", _memory, right=True)
 WRITING: TextColumn[Session] = TextColumn(
-    "WRITING", lambda it, _: f"{words.size(it.write_rate)}/s" if it.write_rate else "-", right=True
+    "WRITING",
+    lambda session, _: f"{words.size(session.write_rate)}/s" if session.write_rate else "-",
+    right=True,
 )
-PORTS: TextColumn[Session] = TextColumn("PORTS", lambda it, _: rows.ports(it))
+PORTS: TextColumn[Session] = TextColumn("PORTS", lambda session, _: rows.ports(session))

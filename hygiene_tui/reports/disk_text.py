@@ -1,4 +1,4 @@
-"""Disks, growth and writers in words."""
+"""A disk's level, trend, thresholds and budgets in words, and the text of an alert."""
 
 from collections.abc import Sequence
 from heapq import nlargest
@@ -9,6 +9,7 @@ from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Budget, Growth, Snapshot, Task
 from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.reports import usage_text
+from hygiene_tui.reports.lines import join_present
 
 
 def headline(snapshot: Snapshot) -> list[str]:
@@ -17,15 +18,16 @@ def headline(snapshot: Snapshot) -> list[str]:
         return ["READING", "the disks"]
     worst = snapshot.volumes[0]
     several = len(snapshot.volumes) > 1
-    where = worst.name if len(worst.name) <= 24 else f"…/{name_of(worst.mount)}"
-    parts = [
-        worst.level.upper(),
-        f"{words.size(worst.free)} free"
-        + (f" on {where}" if several or worst.name != worst.mount else "")
-        + " (RAM)" * worst.in_memory,
-    ]
-    parts += ["out of inodes"] if worst.out_of_inodes else []
-    parts += filter(None, [trend(worst)])
+    free = f"{words.size(worst.free)} free"
+    if several or worst.name != worst.mount:
+        free += f" on {worst.name}" if len(worst.name) <= 24 else f" on …/{name_of(worst.mount)}"
+    if worst.in_memory:
+        free += " (RAM)"
+    parts = [worst.level.upper(), free]
+    if worst.out_of_inodes:
+        parts.append("out of inodes")
+    if worst.rate is not None:
+        parts.append(trend(worst))
     counted = [worst] if several and worst.level is not Level.OK else snapshot.volumes
     if any(volume.can_go for volume in counted) or snapshot.progress is None:
         parts.append(can_go(counted))
@@ -54,7 +56,7 @@ def forecast(volume: Volume) -> str:
 
 
 def outlook(volume: Volume) -> str:
-    return ", ".join(filter(None, (trend(volume), forecast(volume))))
+    return join_present(", ", trend(volume), forecast(volume))
 
 
 def thresholds(volume: Volume) -> str:
@@ -70,11 +72,13 @@ def outside(volume: Volume) -> str:
     )
 
 
-def budget_text(it: Budget) -> str:
-    said = f"holds {words.size(it.size)} of its budget of {words.size(it.limit)}"
-    if not it.can_be_met:
-        return f"{said}, which cannot be met: {words.size(it.after)} is evidence, work, unproven or in use"
-    return f"{said}; a purge would leave {words.size(it.after)}" if it.size > it.limit else said
+def budget_text(budget: Budget) -> str:
+    said = f"holds {words.size(budget.size)} of its budget of {words.size(budget.limit)}"
+    if not budget.can_be_met:
+        return (
+            f"{said}, which cannot be met: {words.size(budget.after)} is evidence, work, unproven or in use"
+        )
+    return f"{said}; a purge would leave {words.size(budget.after)}" if budget.size > budget.limit else said
 
 
 def guard_text(snapshot: Snapshot) -> str:
@@ -88,12 +92,12 @@ def growth(change: Growth | None) -> str:
     return f"{words.signed_size(change.change)} in {words.span(change.seconds)}" if change else ""
 
 
-def writer(each: Writer) -> str:
-    return f"{each.name}, pid {each.pid}" if each.pid else "a process that opens it only briefly"
+def writer(writer: Writer) -> str:
+    return f"{writer.name}, pid {writer.pid}" if writer.pid else "a process that opens it only briefly"
 
 
-def holder(each: HeldOpen) -> str:
-    return f"{each.name}, pid {each.pid}"
+def holder(file: HeldOpen) -> str:
+    return f"{file.name}, pid {file.pid}"
 
 
 def changed_lately(snapshot: Snapshot, most: int) -> list[Task]:
@@ -109,21 +113,19 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         inodes = ", and is out of inodes" if volume.out_of_inodes else ""
         lines.append(f"{volume.level.upper()} on {host}: {volume.mount} has {free}{inodes}")
         lines += (f"  {line}" for line in usage_text.cause_lines(snapshot, volume, most=3))
-        lines += (
-            f"  {line}"
-            for line in (usage_text.what_it_is(volume), usage_text.account_line(snapshot, volume))
-            if line
-        )
+        for line in (usage_text.what_it_is(volume), usage_text.account_line(snapshot, volume)):
+            if line:
+                lines.append(f"  {line}")
         lines.append(f"  Trend: {outlook(volume) or 'no steady change seen'}")
         lines.append(f"  Thresholds: {thresholds(volume)}")
         said = "unknown, as the scan did not end in time" if snapshot.progress else can_go([volume])
         lines.append(f"  Scratch: {said}")
     lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
-    big = (it for it in snapshot.held_open[:3] if it.size > 100 * MB)
-    lines += (f"Deleted but open, {words.size(it.size)}: {it.path} ({holder(it)})" for it in big)
+    big = (file for file in snapshot.held_open[:3] if file.size > 100 * MB)
+    lines += (f"Deleted but open, {words.size(file.size)}: {file.path} ({holder(file)})" for file in big)
     if lately := changed_lately(snapshot, 5):
         lines += [
             "Biggest folders changed in the last two days:",
-            *(f"  {words.size(it.size):>9}  {it.path}" for it in lately),
+            *(f"  {words.size(task.size):>9}  {task.path}" for task in lately),
         ]
     return "\n".join(map(words.printable, [*lines, "Run `hygiene` to see more, and to purge."]))

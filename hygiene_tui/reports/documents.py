@@ -98,8 +98,8 @@ def status(snapshot: Snapshot, schedule: Schedule) -> Json:
             for writer in snapshot.writers
         ],
         "held_open": [
-            {"pid": it.pid, "process": it.name, "path": it.path, "size_bytes": it.size}
-            for it in snapshot.held_open
+            {"pid": file.pid, "process": file.name, "path": file.path, "size_bytes": file.size}
+            for file in snapshot.held_open
         ],
         "containers": [_item(item) for item in found.items if item.kind == "containers"],
         "sessions": [_session(session) for session in (*snapshot.sessions, *snapshot.past_sessions)],
@@ -137,12 +137,12 @@ def purge(snapshot: Snapshot, plan: Plan, report: Report | None, short: dict[str
     document = {"applied": report is not None, "items": items, "estimate": _estimate(plan.estimate)}
     document["decisions"] = [
         {
-            "title": it.title,
-            "loses": it.loses,
-            "frees_bytes": it.frees,
-            "paths": [item.path for item in it.items],
+            "title": decision.title,
+            "loses": decision.loses,
+            "frees_bytes": decision.frees,
+            "paths": [item.path for item in decision.items],
         }
-        for it in decisions(snapshot.found.items, snapshot.found.items)
+        for decision in decisions(snapshot.found.items, snapshot.found.items)
     ]
     if short is not None:
         missing = [{"mount": mount, "short_bytes": count} for mount, count in short.items()]
@@ -175,29 +175,29 @@ def _journal_entry(report: Report) -> Json:
     }
 
 
-def _result(it: ItemResult) -> Json:
+def _result(result: ItemResult) -> Json:
     common = {
-        "path": it.path,
-        "rule": it.rule,
-        "size_bytes": it.size,
-        "outcome": it.outcome,
-        "detail": it.detail,
-        "kind": it.kind or None,
-        "way_back": it.way_back,
-        "lockfile": it.lockfile or None,
-        "lockfile_sha256": it.lockfile_sha256 or None,
-        "ignored_files": it.ignored,
-        "shelf": it.shelf or None,
-        "shelf_bytes": it.shelf_size,
-        "recipes": recipes_json(it.recipes),
+        "path": result.path,
+        "rule": result.rule,
+        "size_bytes": result.size,
+        "outcome": result.outcome,
+        "detail": result.detail,
+        "kind": result.kind or None,
+        "way_back": result.way_back,
+        "lockfile": result.lockfile or None,
+        "lockfile_sha256": result.lockfile_sha256 or None,
+        "ignored_files": result.ignored,
+        "shelf": result.shelf or None,
+        "shelf_bytes": result.shelf_size,
+        "recipes": recipes_json(result.recipes),
     }
     checkout = {
-        "branch": it.branch,
-        "commit": it.commit,
-        "repository": it.git_dir.removesuffix("/.git") or None,
-        "remote": it.remote or None,
+        "branch": result.branch,
+        "commit": result.commit,
+        "repository": result.git_dir.removesuffix("/.git") or None,
+        "remote": result.remote or None,
     }
-    return common | (checkout if it.commit is not None else {})
+    return common | (checkout if result.commit is not None else {})
 
 
 def recipes_json(recipes: Sequence[Recipe]) -> list[Json]:
@@ -230,40 +230,40 @@ def objections_json(objections: Sequence[Objection]) -> list[Json]:
     ]
 
 
-def _item(it: Item) -> Json:
+def _item(item: Item) -> Json:
     return {
-        "path": it.path,
-        "kind": it.kind,
-        "rule": it.rule,
-        "verdict": it.verdict,
-        "reason": it.reason,
-        "objections": objections_json(it.objections),
-        "size_bytes": it.size,
-        "last_activity": it.newest,
-        "frees_bytes": it.frees,
-        "saves_bytes": it.saving.size,
-        "way_back": it.way_back,
-        "risk": it.risk or None,
-    } | ({"tags": it.names} if it.names else {})
+        "path": item.path,
+        "kind": item.kind,
+        "rule": item.rule,
+        "verdict": item.verdict,
+        "reason": item.reason,
+        "objections": objections_json(item.objections),
+        "size_bytes": item.size,
+        "last_activity": item.newest,
+        "frees_bytes": item.frees,
+        "saves_bytes": item.saving.size,
+        "way_back": item.way_back,
+        "risk": item.risk or None,
+    } | ({"tags": item.names} if item.names else {})
 
 
-def _volume(it: Volume) -> Json:
+def _volume(volume: Volume) -> Json:
     return {
-        "mount": it.mount,
-        "total_bytes": it.usage.total,
-        "used_bytes": it.usage.used,
-        "free_bytes": it.usage.free,
-        "purgeable_bytes": it.usage.purgeable,
-        "low_bytes": it.low,
-        "critical_bytes": it.critical,
-        "level": it.level,
-        "thresholds_scaled": it.scaled,
-        "out_of_inodes": it.out_of_inodes,
-        "free_bytes_per_second": None if it.rate is None else round(it.rate),
-        "seconds_until_critical": it.seconds_until(it.critical),
-        "outside_roots_bytes": it.outside_roots,
-        "ready_bytes": it.ready,
-        "lossless_bytes": it.lossless,
+        "mount": volume.mount,
+        "total_bytes": volume.usage.total,
+        "used_bytes": volume.usage.used,
+        "free_bytes": volume.usage.free,
+        "purgeable_bytes": volume.usage.purgeable,
+        "low_bytes": volume.low,
+        "critical_bytes": volume.critical,
+        "level": volume.level,
+        "thresholds_scaled": volume.scaled,
+        "out_of_inodes": volume.out_of_inodes,
+        "free_bytes_per_second": None if volume.rate is None else round(volume.rate),
+        "seconds_until_critical": volume.seconds_until(volume.critical),
+        "outside_roots_bytes": volume.outside_roots,
+        "ready_bytes": volume.ready,
+        "lossless_bytes": volume.lossless,
     }
 
 
@@ -271,38 +271,38 @@ def _growth(growth: Growth | None) -> Json | None:
     return {"bytes": growth.change, "seconds": growth.seconds} if growth else None
 
 
-def _project(it: Project) -> Json:
+def _project(project: Project) -> Json:
     return {
-        "name": it.name,
-        "path": it.path or None,
-        "size_bytes": it.size,
-        "frees_bytes": it.frees,
-        "growth": _growth(it.growth),
-        "worktrees": it.worktrees,
-        "sessions": len(it.sessions),
-        "memory_bytes": it.memory,
+        "name": project.name,
+        "path": project.path or None,
+        "size_bytes": project.size,
+        "frees_bytes": project.frees,
+        "growth": _growth(project.growth),
+        "worktrees": project.worktrees,
+        "sessions": len(project.sessions),
+        "memory_bytes": project.memory,
     }
 
 
-def _task(it: Task, growth: Growth | None) -> Json:
+def _task(task: Task, growth: Growth | None) -> Json:
     return {
-        "path": it.path,
-        "root": it.scan_unit.root.path,
-        "kind": it.scan_unit.root.kind,
-        "size_bytes": it.size,
-        "scratch_bytes": it.scratch,
-        "files": it.files,
-        "last_activity": it.newest,
-        "expires": it.expires,
+        "path": task.path,
+        "root": task.scan_unit.root.path,
+        "kind": task.scan_unit.root.kind,
+        "size_bytes": task.size,
+        "scratch_bytes": task.scratch,
+        "files": task.files,
+        "last_activity": task.newest,
+        "expires": task.expires,
         "growth": _growth(growth),
-        "users": [{"pid": use.pid, "process": use.name} for use in it.users],
-        "risk": it.risk or None,
-        "problem": it.problem or None,
+        "users": [{"pid": use.pid, "process": use.name} for use in task.users],
+        "risk": task.risk or None,
+        "problem": task.problem or None,
     }
 
 
-def _worktree(it: Worktree) -> Json:
-    git = it.git
+def _worktree(tree: Worktree) -> Json:
+    git = tree.git
     counts = {
         "staged": git.staged,
         "modified": git.modified,
@@ -310,7 +310,7 @@ def _worktree(it: Worktree) -> Json:
         "unpushed": git.unpushed,
     }
     return {
-        "path": it.path,
+        "path": tree.path,
         "repository": git.repository,
         "branch": git.branch,
         "commit": git.commit or None,
@@ -319,35 +319,35 @@ def _worktree(it: Worktree) -> Json:
         "merged": git.merged,
         "standing": git.standing,
         "dirty_files": git.dirty_files,
-        "stale": it.stale,
-        "size_bytes": it.size,
-        "verdict": it.verdict,
-        "reason": it.reason,
-        "objections": objections_json(it.objections),
+        "stale": tree.stale,
+        "size_bytes": tree.size,
+        "verdict": tree.verdict,
+        "reason": tree.reason,
+        "objections": objections_json(tree.objections),
     }
 
 
-def _session(it: Session) -> Json:
+def _session(session: Session) -> Json:
     return {
-        "id": it.key,
-        "kind": it.kind,
-        "name": it.name,
-        "state": it.state,
-        "path": it.folder,
-        "owner": it.run.user if it.run else None,
-        "started": it.started,
-        "cpu_percent": round(it.cpu, 1),
-        "memory_bytes": it.memory,
-        "write_bytes_per_second": None if it.write_rate is None else round(it.write_rate),
-        "ports": it.ports,
-        "evidence": it.evidence,
-        "scratch_bytes": it.left.scratch_size if it.left else None,
-        "cost_bytes": it.cost,
-        "worktrees": [{"path": path, "size_bytes": size} for path, size in it.left.worktrees]
-        if it.left
+        "id": session.key,
+        "kind": session.kind,
+        "name": session.name,
+        "state": session.state,
+        "path": session.folder,
+        "owner": session.run.user if session.run else None,
+        "started": session.started,
+        "cpu_percent": round(session.cpu, 1),
+        "memory_bytes": session.memory,
+        "write_bytes_per_second": None if session.write_rate is None else round(session.write_rate),
+        "ports": session.ports,
+        "evidence": session.evidence,
+        "scratch_bytes": session.left.scratch_size if session.left else None,
+        "cost_bytes": session.cost,
+        "worktrees": [{"path": path, "size_bytes": size} for path, size in session.left.worktrees]
+        if session.left
         else [],
         "processes": [
-            {"pid": member.id.pid, "name": member.name, "depth": member.depth} for member in it.members
+            {"pid": member.id.pid, "name": member.name, "depth": member.depth} for member in session.members
         ],
     }
 
@@ -358,8 +358,8 @@ def _usage(snapshot: Snapshot, volume: Volume) -> Json:
         "mount": volume.mount,
         "in_memory": volume.in_memory,
         "parts": [
-            {"category": it.category, "path": it.path or None, "size_bytes": it.size}
-            for it in account(snapshot, volume)
+            {"category": part.category, "path": part.path or None, "size_bytes": part.size}
+            for part in account(snapshot, volume)
         ],
         "causes": [_cause(cause, usage) for cause in _on_disk(usage)] if usage else [],
         "looked": usage.scan.time if usage else None,

@@ -103,13 +103,13 @@ class Metrics(Collector):
     def _projects(self) -> Iterator[GaugeMetricFamily]:
         """Projects go by name, which is the same on every host, where their paths are not."""
         named = defaultdict[str, list[Project]](list)
-        for it in owners(self.snapshot.found).projects(self.snapshot):  # the biggest first
-            name = words.printable(it.name)
-            named[name if name in named or len(named) < _MOST_PROJECTS else "other"].append(it)
+        for project in owners(self.snapshot.found).projects(self.snapshot):  # the biggest first
+            name = words.printable(project.name)
+            named[name if name in named or len(named) < _MOST_PROJECTS else "other"].append(project)
         readings: tuple[tuple[str, str, Callable[[Project], int]], ...] = (
-            ("bytes", "Size of a project, with its worktrees and agent data.", lambda it: it.size),
-            ("reclaimable_bytes", "What a bulk selection could free of it.", lambda it: it.frees),
-            ("memory_bytes", "Memory of the sessions in it.", lambda it: it.memory),
+            ("bytes", "Size of a project, with its worktrees and agent data.", lambda project: project.size),
+            ("reclaimable_bytes", "What a bulk selection could free of it.", lambda project: project.frees),
+            ("memory_bytes", "Memory of the sessions in it.", lambda project: project.memory),
         )
         for name, help, read in readings:
             series: _Series = {(label,): sum(map(read, same)) for label, same in named.items()}

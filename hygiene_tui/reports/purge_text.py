@@ -186,10 +186,10 @@ def out_of_reach(
     lines = shortfall(missing, goal)
     if found := plans.obstacles(snapshot, planned, missing):
         lines.append("In the way:")
-    for each in found:
-        lines.append(f"  {words.size(each.frees):>9}  {tilde(each.item.path, home)}")
-        lines.append(f"{'':13}{each.item.reason} → {_remedy(each.item, remedies)}")
-    if missing and sum(each.frees for each in found) < sum(missing.values()):
+    for obstacle in found:
+        lines.append(f"  {words.size(obstacle.frees):>9}  {tilde(obstacle.item.path, home)}")
+        lines.append(f"{'':13}{obstacle.item.reason} → {_remedy(obstacle.item, remedies)}")
+    if missing and sum(obstacle.frees for obstacle in found) < sum(missing.values()):
         lines.append(f"The rest is evidence, work, or outside the roots; {viewer} shows where.")
     return lines
 

@@ -1,4 +1,4 @@
-"""Tasks, worktrees, candidates and sessions in words."""
+"""Group similar items into rows, and put tasks, worktrees and sessions into words."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.snapshot import Task
 from hygiene_tui.core.units import MB
 
-_CROWD = 6
+_GROUP_FROM = 6  # this many similar items share a row
 _ROUTINE = {Code.TOO_YOUNG, Code.NOT_OWNED, Code.ACTIVE, Code.PROTECTED, Code.TRACKED}
 _SMALL = 10 * MB
 _SMALL_LOG = 100 * MB
@@ -24,7 +24,7 @@ _SMALL_LOG = 100 * MB
 
 @dataclass(frozen=True, slots=True)
 class ItemRow:
-    """One row: a single item, or a crowd of small ones that share a rule and a verdict."""
+    """One row: a single item, or a group of small ones that share a rule and a verdict."""
 
     key: str
     path: str
@@ -57,12 +57,11 @@ class ItemRow:
 
     @property
     def suffix(self) -> str:
-        noun = "file" if self.first.shape is Shape.LOG else "item"
-        return (
-            f"{'/…' if self.path.startswith('/') else ''} ({words.count(len(self.items), noun)})"
-            if self.is_group
-            else ""
-        )
+        """What follows the path of a group, such as "/… (50 files)"."""
+        if not self.is_group:
+            return ""
+        count = words.count(len(self.items), "file" if self.first.shape is Shape.LOG else "item")
+        return f"/… ({count})" if self.path.startswith("/") else f" ({count})"
 
     @property
     def reason(self) -> str:
@@ -76,37 +75,35 @@ def grouped(items: Iterable[Item]) -> list[ItemRow]:
 
     Within each, the rows of one kind stand together, and the biggest kind and row come first.
     """
-    crowds: dict[tuple[str, str, Verdict], list[Item]] = {}
-    groups = []
+    similar: dict[tuple[str, str, Verdict], list[Item]] = {}
+    rows = []
     for item in items:
-        home = _crowd_home(item)
-        if home:
-            crowds.setdefault((home, item.rule, item.verdict), []).append(item)
+        if place := _group_place(item):
+            similar.setdefault((place, item.rule, item.verdict), []).append(item)
         else:
-            groups.append(alone(item))
-    for (home, rule, verdict), members in crowds.items():
-        row_group = ItemRow(f"{home}\0{rule}\0{verdict}", home, tuple(members))
-        groups += (
-            [row_group]
-            if len(members) >= (2 if members[0].loss is Loss.LEAK or rule == "shelf" else _CROWD)
-            else map(alone, members)
-        )
+            rows.append(alone(item))
+    for (place, rule, verdict), members in similar.items():
+        least = 2 if members[0].loss is Loss.LEAK or rule == "shelf" else _GROUP_FROM
+        if len(members) >= least:
+            rows.append(ItemRow(f"{place}\0{rule}\0{verdict}", place, tuple(members)))
+        else:
+            rows += map(alone, members)
     totals = Counter[tuple[Verdict, str]]()
-    for group in groups:
-        totals[group.first.verdict, group.first.kind] += group.size
+    for row in rows:
+        totals[row.first.verdict, row.first.kind] += row.size
 
-    def place(group: ItemRow) -> tuple[int, int, str, int, str]:
-        item = group.first
-        return item.verdict.strictness, -totals[item.verdict, item.kind], item.kind, -group.size, group.key
+    def order(row: ItemRow) -> tuple[int, int, str, int, str]:
+        item = row.first
+        return item.verdict.strictness, -totals[item.verdict, item.kind], item.kind, -row.size, row.key
 
-    return sorted(groups, key=place)
+    return sorted(rows, key=order)
 
 
 def alone(item: Item) -> ItemRow:
     return ItemRow(item.path, label(item), (item,))
 
 
-def _crowd_home(item: Item) -> str:
+def _group_place(item: Item) -> str:
     """Return the folder or label under which the item may share a row, or nothing if it needs its own.
 
     An item whose reason is more than routine needs its own, so that a person reads it.
@@ -119,13 +116,20 @@ def _crowd_home(item: Item) -> str:
         return ""
     if item.shape is Shape.LOG:
         return item.root.path if all(objection.code in _ROUTINE for objection in item.objections) else ""
-    # The scratch of one task shares its reason for being kept; temp children each have their own.
-    ordinary = item.shape is Shape.SCRATCH or all(
-        objection.code == Code.ACTIVE for objection in item.objections
-    )
-    if not {Verdict.PURGE: True, Verdict.REVIEW: item.only_waits, Verdict.KEEP: ordinary}[item.verdict]:
+    if not _has_routine_reason(item):
         return ""
-    return {Shape.SCRATCH: item.task, Shape.FOLDER: item.root.path}.get(item.shape, "")
+    if item.shape is Shape.SCRATCH:
+        return item.task
+    return item.root.path if item.shape is Shape.FOLDER else ""
+
+
+def _has_routine_reason(item: Item) -> bool:
+    if item.verdict is Verdict.PURGE:
+        return True
+    if item.verdict is Verdict.REVIEW:
+        return item.only_waits
+    # The scratch of one task shares its reason for being kept; temp children each have their own.
+    return item.shape is Shape.SCRATCH or all(objection.code == Code.ACTIVE for objection in item.objections)
 
 
 def label(item: Item) -> str:
@@ -143,30 +147,32 @@ def tilde(path: str, home: str) -> str:
 
 
 def task_name(task: Task, home: str) -> str:
-    return tilde(task.path, home) + (" (loose files)" if task.scan_unit.loose else "")
+    return tilde(task.path, home) + (" (top-level files)" if task.scan_unit.loose else "")
 
 
 def name_in_project(task: Task, home: str) -> str:
+    """Return the shortest name that tells the task from the others of its project."""
     root = task.scan_unit.root
-    if git := next(
-        (checkout for checkout in task.checkouts if checkout.path == task.path and checkout.linked), None
-    ):
-        return git.branch or name_of(task.path)
+    checkouts = [checkout for checkout in task.checkouts if checkout.path == task.path]
+    for checkout in checkouts:
+        if checkout.linked:
+            return checkout.branch or name_of(task.path)
     if root.preset and not root.behaviour.holds_repositories and not root.behaviour.is_one_task:
         if task.path == root.path and not task.scan_unit.loose:
             return root.preset
         if root.origin is Origin.AGENT or root.behaviour.is_cache:
             return f"{root.preset}: {name_of(task.path)}"
-    is_checkout = root.behaviour.holds_repositories or any(
-        checkout.path == task.path for checkout in task.checkouts
-    )
-    return task_name(task, home) if task.path == root.path or is_checkout else relative(task.path, root.path)
+    if task.path == root.path or root.behaviour.holds_repositories or checkouts:
+        return task_name(task, home)
+    return relative(task.path, root.path)
 
 
 def idle(newest: float, now: float) -> str:
     if not newest:
         return "-"
-    return "future" if newest - now > CLOCK_SKEW else "now" if now - newest < 10 else words.span(now - newest)
+    if newest - now > CLOCK_SKEW:
+        return "future"
+    return "now" if now - newest < 10 else words.span(now - newest)
 
 
 def users(task: Task) -> str:
@@ -179,26 +185,23 @@ def repository(git: GitState) -> str:
 
 def change_counts(git: GitState) -> str:
     """Return the staged, modified, untracked and hidden counts, as shell prompts show them."""
+    if git.error:
+        return "unknown"
     counts = (("+", git.staged), ("~", git.modified), ("?", git.untracked), ("!", len(git.hidden)))
-    return (
-        "unknown"
-        if git.error
-        else " ".join(f"{sign}{number}" for sign, number in counts if number) or "clean"
-    )
+    return " ".join(f"{sign}{number}" for sign, number in counts if number) or "clean"
 
 
 def session_name(session: Session) -> str:
     return f"{session.name}: {session.title}" if session.title else session.name
 
 
-def session_totals(sessions: Sequence[Session], machine: int) -> str:
-    memory, writing = (
-        sum(session.memory for session in sessions),
-        sum(session.write_rate or 0 for session in sessions),
-    )
-    share = f" of {words.size(machine)} ({memory / machine:.0%})" if machine else ""
+def session_totals(sessions: Sequence[Session], machine_memory: int) -> str:
+    memory = sum(session.memory for session in sessions)
+    share = f" of {words.size(machine_memory)} ({memory / machine_memory:.0%})" if machine_memory else ""
     parts = [f"memory {words.size(memory)}{share}", f"CPU {sum(session.cpu for session in sessions):.0f}%"]
-    return " · ".join([*parts, *([f"writing {words.size(writing)}/s"] if writing else ())])
+    if writing := sum(session.write_rate or 0 for session in sessions):
+        parts.append(f"writing {words.size(writing)}/s")
+    return " · ".join(parts)
 
 
 def ports(session: Session) -> str:

@@ -149,14 +149,14 @@ def _sessions_worktrees_and_tasks(snapshot: Snapshot, known: Owners, home: str) 
     yield _table(
         f"Sessions: {rows.session_totals(snapshot.sessions, snapshot.memory)}",
         [
-            replace(it, name=it.name[:30], title=it.title[:40])
-            for it in (*snapshot.sessions, *snapshot.past_sessions)
+            replace(session, name=session.name[:30], title=session.title[:40])
+            for session in (*snapshot.sessions, *snapshot.past_sessions)
         ],
         snapshot.now,
         columns.STATE,
         columns.WHAT,
         columns.AGE,
-        TextColumn("DISK", lambda it, _: columns.size_or_dash(known.owned_by(it)), right=True),
+        TextColumn("DISK", lambda session, _: columns.size_or_dash(known.owned_by(session)), right=True),
         columns.COST,
         columns.CPU,
         columns.MEMORY,

@@ -1,4 +1,4 @@
-"""A disk's account and its causes in words."""
+"""What fills a disk, and what made it grow, in words."""
 
 import time
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.reports.account import AccountPart, account
+from hygiene_tui.reports.lines import join_present
 from hygiene_tui.reports.rows import tilde
 
 UNREAD = "the system, other users, and folders beyond home and temp"
@@ -38,7 +39,9 @@ def place(cause: Cause, home: str = "/") -> str:
 
 def size(cause: Cause) -> int:
     """Return all that lies there, old and new."""
-    return cause.alike.size if cause.alike else cause.bytes if cause.is_rest else cause.node.size
+    if cause.alike:
+        return cause.alike.size
+    return cause.bytes if cause.is_rest else cause.node.size
 
 
 def amount(cause: Cause) -> str:
@@ -75,8 +78,8 @@ def remarks(cause: Cause, now: float) -> str:
     """Return all that is known of a cause besides its amount and its place."""
     is_in_tree = cause.kind in (CauseKind.FILE, CauseKind.FOLDER)
     outside = "outside the roots" if is_in_tree and not cause.is_in_root else ""
-    told = f"{what(cause)} {who(cause)}" if cause.processes and not cause.rate else what(cause)
-    return ", ".join(filter(None, (told, who(cause) if cause.rate else _history(cause, now), outside)))
+    details = f"{what(cause)} {who(cause)}" if cause.processes and not cause.rate else what(cause)
+    return join_present(", ", details, who(cause) if cause.rate else _history(cause, now), outside)
 
 
 def _history(cause: Cause, now: float) -> str:
@@ -106,7 +109,13 @@ def since(when: float, now: float) -> str:
     days = (date.fromtimestamp(now) - date.fromtimestamp(when)).days
     if now - when >= 6 * DAY:
         return f"since {then.tm_mday} {time.strftime('%b', then)}"
-    return time.strftime(f"since {'' if days < 1 else 'yesterday ' if days == 1 else '%A '}%H:%M", then)
+    if days < 1:
+        return time.strftime("since %H:%M", then)
+    return time.strftime("since yesterday %H:%M" if days == 1 else "since %A %H:%M", then)
+
+
+def _starting_a_sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 class CauseLine(NamedTuple):
@@ -117,7 +126,7 @@ class CauseLine(NamedTuple):
     remarks: str = ""
 
     def __str__(self) -> str:
-        return " ".join(filter(None, self))
+        return join_present(" ", *self)
 
 
 def cause(snapshot: Snapshot, volume: Volume, home: str = "/") -> CauseLine:
@@ -129,14 +138,16 @@ def cause(snapshot: Snapshot, volume: Volume, home: str = "/") -> CauseLine:
         )
     if usage is None or (found := culprit(usage, volume)) is None:
         return CauseLine()
-    told, period = remarks(found, snapshot.now), ""
+    details, period = remarks(found, snapshot.now), ""
     if usage.change is None:
-        told = "; ".join(filter(None, (told, "no earlier scan to compare with")))
+        details = join_present("; ", details, "no earlier scan to compare with")
     elif found.measure is Measure.GROWTH and found.bytes:
         period = since(usage.change.since, snapshot.now)
     elif found.measure in (Measure.WRITTEN, Measure.SIZE):
-        told = "; ".join(filter(None, (told, f"little has grown {since(usage.change.since, snapshot.now)}")))
-    return CauseLine(amount(found), place(found, home), f"({told}) {period}".strip() if told else period)
+        details = join_present("; ", details, f"little has grown {since(usage.change.since, snapshot.now)}")
+    return CauseLine(
+        amount(found), place(found, home), f"({details}) {period}".strip() if details else period
+    )
 
 
 def change_line(usage: DiskUsage, now: float) -> str:
@@ -144,8 +155,8 @@ def change_line(usage: DiskUsage, now: float) -> str:
     if not (change := usage.change):
         return "There is no earlier scan to compare with."
     unexplained = f", of which {words.signed_size(change.unexplained)} is unexplained"
-    period = since(change.since, now)
-    said = f"S{period[1:]}, used space has changed by {words.signed_size(change.used_change)}"
+    period = _starting_a_sentence(since(change.since, now))
+    said = f"{period}, used space has changed by {words.signed_size(change.used_change)}"
     return said + (unexplained if abs(change.unexplained) >= LEAST_SIZE else "") + "."
 
 
@@ -153,7 +164,8 @@ def grew_by(usage: DiskUsage, now: float) -> str:
     if not (change := usage.change):
         return "There is no earlier scan to compare with."
     verb = "grew" if change.used_change >= 0 else "shrank"
-    return f"S{since(change.since, now)[1:]} it {verb} by {words.size(abs(change.used_change))}."
+    period = _starting_a_sentence(since(change.since, now))
+    return f"{period} it {verb} by {words.size(abs(change.used_change))}."
 
 
 def for_triage(usage: DiskUsage, most: int) -> list[Cause]:
@@ -168,12 +180,14 @@ def for_triage(usage: DiskUsage, most: int) -> list[Cause]:
 
 def coverage(scan: DiskScan) -> str:
     """Return what a reader must know before trusting a scan; nothing if it is complete."""
-    gaps = [
-        f"{words.count(len(scan.gaps), 'folder')} not read to the end" if scan.gaps else "",
-        f"{words.count(scan.unreadable, 'folder')} could not be read" if scan.unreadable else "",
-        f"{words.count(scan.private, 'private folder')} left alone" if scan.private else "",
-    ]
-    return f"The scan was partial: {', '.join(filter(None, gaps))}." if any(gaps) else ""
+    gaps = []
+    if scan.gaps:
+        gaps.append(f"{words.count(len(scan.gaps), 'folder')} not read to the end")
+    if scan.unreadable:
+        gaps.append(f"{words.count(scan.unreadable, 'folder')} could not be read")
+    if scan.private:
+        gaps.append(f"{words.count(scan.private, 'private folder')} left alone")
+    return f"The scan was partial: {', '.join(gaps)}." if gaps else ""
 
 
 def what_it_is(volume: Volume) -> str:
@@ -189,7 +203,9 @@ def part_name(part: AccountPart, home: str = "/") -> str:
 
 def account_line(snapshot: Snapshot, volume: Volume, home: str = "/") -> str:
     """Return "30 GB used: 12 GB tasks, 3 GB ~/Videos, 15 GB not read"."""
-    parts = (f"{words.size(it.size)} {part_name(it, home)}" for it in account(snapshot, volume, most_named=2))
+    parts = (
+        f"{words.size(part.size)} {part_name(part, home)}" for part in account(snapshot, volume, most_named=2)
+    )
     return f"{words.size(volume.usage.used)} used: {', '.join(parts)}" if volume.usage.used else ""
 
 
@@ -197,8 +213,8 @@ def account_lines(snapshot: Snapshot, volume: Volume, home: str) -> list[str]:
     """Return the account as a table, which ends with the total."""
     notes = {Category.UNREAD: f" ({UNREAD})", Category.SHARED: f" ({_SHARED})"}
     rows = [
-        (words.size(it.size), part_name(it, home) + notes.get(it.category, ""))
-        for it in account(snapshot, volume)
+        (words.size(part.size), part_name(part, home) + notes.get(part.category, ""))
+        for part in account(snapshot, volume)
     ]
     return words.table([*rows, (words.size(volume.usage.used), "used, as df gives it")], "><")
 
@@ -221,11 +237,12 @@ def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") 
         yield title
         for finding in findings:
             yield f"  {amount(finding):>9}  {described(finding, snapshot.now, home)}"
-    yield from filter(None, [coverage(usage.scan)])
+    if gaps := coverage(usage.scan):
+        yield gaps
 
 
 def listed(usage: DiskUsage, volume: Volume) -> list[Cause]:
-    """Return the findings that are news: for a green disk, those that grew."""
+    """Return the causes worth listing: for a green disk, those that grew."""
     if volume.level is not Level.OK:
         return list(usage.findings)
     return [found for found in usage.findings if found.measure is Measure.GROWTH and found.bytes]

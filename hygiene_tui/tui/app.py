@@ -29,7 +29,7 @@ from hygiene_tui.tui.screens.dashboard import Dashboard
 from hygiene_tui.tui.theme import DARK, LIGHT, stylesheets
 from hygiene_tui.tui.view_model import ViewState
 
-_HINT_SECONDS = 30  # it is never shown again
+_HINT_SECONDS = 30  # long, since a hint is shown only once
 
 
 class Hygiene(App[None]):
@@ -52,9 +52,11 @@ class Hygiene(App[None]):
         self.animation_level = "none"
         self.register_theme(DARK)
         self.register_theme(LIGHT)
-        chosen = os.environ.get("TEXTUAL_THEME", "")
-        light = os.environ.get("COLORFGBG", "").endswith((";7", ";15"))
-        self._start_in(chosen if chosen in self.available_themes else LIGHT.name if light else DARK.name)
+        theme = os.environ.get("TEXTUAL_THEME", "")
+        if theme not in self.available_themes:
+            has_light_background = os.environ.get("COLORFGBG", "").endswith((";7", ";15"))
+            theme = LIGHT.name if has_light_background else DARK.name
+        self._start_in(theme)
 
     def _start_in(self, theme: str) -> None:
         """Set the first theme. Assigning `self.theme` would parse every stylesheet a second time."""
@@ -94,9 +96,9 @@ class Hygiene(App[None]):
         """Textual's input thread reports its death here, as a rendered traceback only."""
         from rich.traceback import Traceback
 
-        for stack in (
-            renderable.trace.stacks[0] for renderable in renderables if isinstance(renderable, Traceback)
-        ):
+        tracebacks = (renderable for renderable in renderables if isinstance(renderable, Traceback))
+        for traceback in tracebacks:
+            stack = traceback.trace.stacks[0]
             places = (f"{frame.filename}:{frame.lineno}" for frame in reversed(stack.frames))
             self.fault = self.fault or RuntimeError(
                 "\n".join((f"{stack.exc_type}: {stack.exc_value}", *places))

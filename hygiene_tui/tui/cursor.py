@@ -50,11 +50,11 @@ class Cursor:
 
     @property
     def worktree(self) -> Worktree | None:
-        """The one that the row is, in whichever pane."""
-        is_one = (
-            isinstance(self.row, Worktree | Task | ItemRow) and self.path in self.view.model.owners.worktrees
-        )
-        return next((tree for tree in self.view.model.worktrees if is_one and tree.path == self.path), None)
+        """The worktree at the row's path, in whichever pane."""
+        model = self.view.model
+        if not isinstance(self.row, Worktree | Task | ItemRow) or self.path not in model.owners.worktrees:
+            return None
+        return next((tree for tree in model.worktrees if tree.path == self.path), None)
 
     @property
     def deletable(self) -> str:
@@ -92,13 +92,18 @@ class Cursor:
             return [
                 ListedProcess(member.id.pid, member.name, member.id, member.depth) for member in row.members
             ]
-        blocked = [item for item in self.items[:1] if item.has_objection(Code.IN_USE)]
-        tasks = [row.path] if isinstance(row, Task) else [item.task or item.path for item in blocked]
-        uses = (use for task in tasks for use in self.view.model.users_of(task) if not use.ours)
+        if isinstance(row, Task):
+            folder = row.path
+        elif self.items and self.items[0].has_objection(Code.IN_USE):
+            folder = self.items[0].task or self.items[0].path
+        else:
+            return []
+        uses = (use for use in self.view.model.users_of(folder) if not use.ours)
         return list(dict.fromkeys(ListedProcess(use.pid, use.name) for use in uses))
 
     @property
     def abandoned_run(self) -> Session | None:
         row = self.row
-        left = isinstance(row, Session) and row.run and row.members and row.state in ("abandoned", "kept")
-        return row if left and isinstance(row, Session) else None
+        if isinstance(row, Session) and row.run and row.members and row.state in ("abandoned", "kept"):
+            return row
+        return None

@@ -1,4 +1,7 @@
-"""The table of actions. The main screen's keys, footer, help page and command palette all come from it."""
+"""The table of the main screen's keys.
+
+Its bindings, footer, help page and command palette all come from it, and so does the manual's table.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.view_model import Pane
 
-_NARROW_FOOTER, _WIDE_FOOTER = 6, 13
+_NARROW_FOOTER, _WIDE_FOOTER = 6, 13  # keys
 _NO_PROCESS = "This row names no process. Sessions (4) and Activity (5) list them."
 _NO_MARKS = "Rows are marked in Worktrees (2) and in the preview (p), and suspects in Sessions (4)."
 _NO_FILE = "This acts on one file, in Activity (5) or in the explorer (Enter)."
@@ -16,8 +19,8 @@ _NO_FILE = "This acts on one file, in Activity (5) or in the explorer (Enter)."
 class Action:
     key: str  # several are joined by commas; the first is the one shown
     name: str  # the dashboard's method `action_NAME` does it
-    label: str
-    meaning: str
+    label: str  # for the footer
+    meaning: str  # for the help page, the palette and the manual
     applies: Callable[[Cursor], object] = lambda cursor: True
     otherwise: str = ""  # what the key says where it does not apply
     footer: Collection[Pane] = tuple(Pane)  # where the footer offers it, if there is room
@@ -33,7 +36,9 @@ ROW_ACTIONS = (
         "stop",
         "Stop",
         "Stop the process that the row names, or the marked suspects",
-        applies=lambda it: it.processes or (it.pane is Pane.SESSIONS and it.view.marked_suspects),
+        applies=lambda cursor: (
+            cursor.processes or (cursor.pane is Pane.SESSIONS and cursor.view.marked_suspects)
+        ),
         otherwise=_NO_PROCESS,
     ),
     Action(
@@ -48,25 +53,25 @@ ROW_ACTIONS = (
         "P",
         "pause",
         "Pause/resume",
-        "Pause that process, or resume it",
+        "Pause the process that the row names, or resume it",
         applies=lambda cursor: cursor.processes,
         otherwise=_NO_PROCESS,
         footer=[Pane.SESSIONS, Pane.ACTIVITY],
     ),
     Action(
-        key="e",
-        name="empty_file",
-        label="Empty",
-        meaning="Empty a log, keeping its last megabyte",
-        applies=lambda it: it.file,
+        "e",
+        "empty_file",
+        "Empty",
+        "Empty a log, keeping its last megabyte",
+        applies=lambda cursor: cursor.file,
         otherwise=_NO_FILE,
     ),
     Action(
-        key="D",
-        name="delete_this",
-        label="Delete this",
-        meaning="Delete this one file or folder",
-        applies=lambda it: it.deletable,
+        "D",
+        "delete_this",
+        "Delete this",
+        "Delete this one file or folder",
+        applies=lambda cursor: cursor.deletable,
         otherwise="This deletes a file or a folder in Activity (5) or in the explorer (Enter, c).",
     ),
     Action(
@@ -81,12 +86,16 @@ ROW_ACTIONS = (
         "space",
         "mark",
         "Mark",
-        "Mark or unmark it, to be deleted or stopped",
+        "Mark or unmark the row, to be deleted or stopped",
         applies=lambda cursor: cursor.can_mark,
         otherwise=_NO_MARKS,
     ),
     Action(
-        "enter,right", "open", "Open", "Open a group, or explore a folder by size", lambda it: it.can_open
+        "enter,right",
+        "open",
+        "Open",
+        "Open a group, or explore a folder by size",
+        lambda cursor: cursor.can_open,
     ),
     Action("left", "close_group", "Close", "Close the group", footer=()),
     Action(
@@ -102,7 +111,7 @@ ROW_ACTIONS = (
         "K",
         "protect",
         "Keep",
-        "Keep for good, or undo that",
+        "Protect the row from every purge, or undo that",
         footer=[Pane.TASKS, Pane.PURGE],
         applies=lambda cursor: cursor.can_protect,
         otherwise="Only a task, a worktree or a row of the preview can be kept.",
@@ -140,13 +149,15 @@ _PURGE = (
         footer=[Pane.PURGE],
     ),
     Action("l", "log", "History", "History: past purges, and what can come back", footer=[Pane.PURGE]),
-    Action("R", "restore", "Restore", "The history, with only what can come back", footer=[Pane.WORKTREES]),
+    Action(
+        "R", "restore", "Restore", "Show the history, with only what can come back", footer=[Pane.WORKTREES]
+    ),
 )
-_LOOK = (
-    Action("c", "causes", "Explore", "The explorer, from what grew most"),
-    Action("v", "map", "Map", "The explorer, as a map of the disk"),
-    Action("o", "outside", "Outside", "The explorer, from the top of the disk", footer=()),
-    Action("f", "chart", "Chart", "Free space and the biggest projects over time"),
+_VIEW = (
+    Action("c", "causes", "Explore", "Explore the disk, starting from what grew most"),
+    Action("v", "map", "Map", "Explore the disk as a map"),
+    Action("o", "outside", "Outside", "Explore the disk from its top", footer=()),
+    Action("f", "chart", "Chart", "Chart free space and the biggest projects over time"),
     Action(
         "b", "period", "Period", "Show growth over an hour, a day, a week or a month", footer=[Pane.TASKS]
     ),
@@ -160,10 +171,10 @@ _LOOK = (
 _SCREEN = (
     Action("z", "zoom", "Zoom", "Show one pane, or all"),
     Action("t", "theme", "Theme", "Switch between light and dark", footer=()),
-    Action("?", "help", "Help", "Help", footer=()),
+    Action("?", "help", "Help", "Show the help", footer=()),
     Action("q", "quit", "Quit", "Quit", footer=()),
 )
-SECTIONS = {"On a row": ROW_ACTIONS, "Purge": _PURGE, "Look": _LOOK, "Screen": _SCREEN}
+SECTIONS = {"On a row": ROW_ACTIONS, "Purge": _PURGE, "View": _VIEW, "Screen": _SCREEN}
 ACTIONS = {action.name: action for section in SECTIONS.values() for action in section}
 
 
@@ -176,6 +187,9 @@ def for_footer(cursor: Cursor, wide: bool) -> list[Action]:
     """Return as many as the footer holds. Help is always there, and `g` is while a disk is low."""
     offered = [action for action in available(cursor) if cursor.pane in action.footer]
     room = (_WIDE_FOOTER if wide else _NARROW_FOOTER) - 1
-    kept = sorted(offered, key=lambda action: not (action.name == "green" and cursor.view.is_low))[:room]
+    by_priority = offered
+    if cursor.view.is_low:
+        by_priority = sorted(offered, key=lambda action: action.name != "green")
+    kept = by_priority[:room]
     last = ["help", "quit"] if wide or len(kept) < room else ["help"]
     return [action for action in offered if action in kept] + [ACTIONS[name] for name in last]

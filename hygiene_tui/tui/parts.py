@@ -1,4 +1,4 @@
-"""What every screen works with."""
+"""What each screen is given: the app, the engine's context, the view, and a way to run slow work."""
 
 import threading
 import time

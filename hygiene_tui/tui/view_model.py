@@ -64,6 +64,8 @@ class Pane(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ViewModel:
+    """One snapshot, sorted and indexed for the tables."""
+
     snapshot: Snapshot
     headline: Sequence[str] = ("READING", "the disks")
     cause: CauseLine = field(default_factory=CauseLine)
@@ -74,9 +76,8 @@ class ViewModel:
     worktrees: Sequence[Worktree] = ()
     merged: Sequence[Item] = ()  # the merged worktrees that a bulk selection may take
     decisions: Sequence[DecisionRow] = ()
-    inner: Mapping[str, Sequence[Item]] = field(
-        default_factory=dict
-    )  # what may go from inside an offered item
+    # What may go from inside an offered item, by that item's path.
+    inner: Mapping[str, Sequence[Item]] = field(default_factory=dict)
     by_path: Mapping[str, Item] = field(default_factory=dict)
     users: Mapping[str, Sequence[Use]] = field(default_factory=dict)  # by task
     by_task: Mapping[str, Sequence[ItemRow]] = field(default_factory=dict)
@@ -94,7 +95,7 @@ class ViewModel:
         return self.users.get(folder) or [use for uses in around for use in uses if within(use.path, folder)]
 
     def next(self, snapshot: Snapshot, paused: Sequence[ListedProcess], home: str) -> "ViewModel":
-        """Return the model of a newer snapshot. It sorts only new findings, on the monitor's thread."""
+        """Return the model of a newer snapshot. Call it on the monitor's thread, since it may sort."""
         model = replace(
             self,
             snapshot=snapshot,
@@ -109,11 +110,14 @@ class ViewModel:
 
     def _regrouped(self, found: ScanResult) -> "ViewModel":
         decided = decisions(found.items, found.items)
-        headings = [DecisionRow(it, _biggest_first(rows.grouped(it.items))) for it in decided]
+        headings = [
+            DecisionRow(decision, _biggest_first(rows.grouped(decision.items))) for decision in decided
+        ]
         kept = rows.grouped(item for item in found.items if item.verdict is Verdict.KEEP)
-        headings += [DecisionRow(None, _biggest_first(kept))] if kept else []
+        if kept:
+            headings.append(DecisionRow(None, _biggest_first(kept)))
         inner: dict[str, list[Item]] = {}
-        for decision in (it for it in decided if it.inner):
+        for decision in (decision for decision in decided if decision.inner):
             tops = PathSet(item.path for item in decision.items)
             for item in decision.inner:
                 inner.setdefault(tops.above(item.path) or "", []).append(item)
@@ -122,9 +126,9 @@ class ViewModel:
         by_path = {item.path: item for item in found.items}
         by_task: dict[str, list[ItemRow]] = {}
         for group in groups:
-            by_task.setdefault(
-                _root(group) if group.first.shape is Shape.LOG else group.first.task, []
-            ).append(group)
+            first = group.first
+            task = first.scan_unit.path if first.shape is Shape.LOG else first.task
+            by_task.setdefault(task, []).append(group)
         return replace(
             self,
             owners=owners(found),
@@ -156,10 +160,6 @@ def _biggest_first(found: Iterable[ItemRow]) -> list[ItemRow]:
 
 def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:
     return tree.git.standing is not MergeStatus.MERGED, tree.verdict.strictness, -tree.size, tree.path
-
-
-def _root(group: ItemRow) -> str:
-    return group.first.scan_unit.path
 
 
 class Marks:
@@ -198,7 +198,7 @@ class Marks:
 
 
 class ViewState:
-    """What the panes draw from."""
+    """What the panes draw from: the latest model, the marks, and what was read in the background."""
 
     def __init__(self, home: str) -> None:
         self.home = home
@@ -270,7 +270,7 @@ class ViewState:
         self.marks.drop_kept(self.model.by_path)
         confirmed = (item for item in self.snapshot.found.items if item.path not in self.snapshot.remembered)
         chosen = list(filter(self.marks.has, confirmed))
-        same = [(it.path, it.size) for it in chosen] == [(it.path, it.size) for it in self.chosen]
+        same = [(item.path, item.size) for item in chosen] == [(item.path, item.size) for item in self.chosen]
         self.chosen = chosen
         if not same:
             self.estimate = None

@@ -31,7 +31,7 @@ async def test_a_decision_marks_only_what_a_plan_may_take_and_opens_on_the_rest(
         await ui.until("2 finished worktrees")
         assert "node_modules" not in ui.text()
         await ui.press("space")
-        assert {it.path for it in ui.view.chosen} == set(map(str, trees))
+        assert {item.path for item in ui.view.chosen} == set(map(str, trees))
         await ui.press("space", "left", "j", "space")
         await ui.until("Read each row")
         assert ui.view.chosen == []
@@ -59,7 +59,9 @@ async def test_a_worktree_shows_its_commits_and_its_diff_and_git_writes_nothing(
         await ui.press("2")
         await ui.until(lambda: "2 files changed" in ui.text() and "Commits" in ui.text())
         await ui.press("i")
-        await ui.until(lambda: all(it in ui.text() for it in ("+[b]one", "+two", "untracked: plan.md")))
+        await ui.until(
+            lambda: all(phrase in ui.text() for phrase in ("+[b]one", "+two", "untracked: plan.md"))
+        )
     assert index.stat().st_mtime_ns == before
 
 
@@ -76,7 +78,7 @@ async def test_a_folder_that_vanishes_in_the_explorer_is_no_crash(root, home):
 
 async def test_suspects_are_marked_and_stopped_together(root, spawn):
     left = os.environ | {"CODEX_THREAD_ID": SESSION}
-    one, two, third = (spawn(*python(""), env=left, cwd=root / "control") for _ in range(3))
+    first, second, third = (spawn(*python(""), env=left, cwd=root / "control") for _ in range(3))
     async with dashboard(root) as ui:
         await ui.press("4", "slash", *str(root), "enter")
         await ui.until(
@@ -85,7 +87,7 @@ async def test_suspects_are_marked_and_stopped_together(root, spawn):
         await ui.press("space", "j", "space", "x")
         await ui.until("Stop 2 suspects?")
         await ui.agree()
-        await ui.until(lambda: one.poll() and two.poll())
+        await ui.until(lambda: first.poll() and second.poll())
     assert third.poll() is None
 
 
@@ -119,14 +121,14 @@ def test_all_that_an_ended_session_left_goes_at_once_and_work_stays(dirty):
         if dirty:
             write(f"{tree}/plan.md")
         preview = session_cleanup.preview(context, ended)
-        assert [why[:11] for _, why in preview.stays] == ["uncommitted"] * dirty
+        assert [why[:11] for _, why in preview.stays] == (["uncommitted"] if dirty else [])
         session_cleanup.carry_out(context, preview)
         assert (os.path.exists(tree), os.path.exists(ended.run.scratch)) == (dirty, False)
         assert [is_running(session.members[0].id.pid) for session in sessions] == [
             session is not ended for session in sessions
         ]
         assert ended.title == "Add gift cards to the checkout"
-        assert not any(b"gift cards" in it.read_bytes() for it in _files(scope.places.state))
+        assert not any(b"gift cards" in file.read_bytes() for file in _files(scope.places.state))
 
 
 def test_a_clean_up_stops_nothing_while_another_purge_runs():
@@ -160,4 +162,4 @@ def test_a_worktree_that_may_be_another_sessions_stays(why):
 
 
 def _files(folder):
-    return [it for it in Path(folder).rglob("*") if it.is_file()]
+    return [path for path in Path(folder).rglob("*") if path.is_file()]

@@ -54,7 +54,7 @@ RETRY = "while :; do n=$((n+1)); mkdir test-results/run-$n; head -c 300K /dev/ze
 def live_on_a_small_disk(tmp_path, monkeypatch):
     """With every folder on this disk, no other disk's writers are listed."""
     disk = small_disk(tmp_path / "disk", "200m")
-    for name in ("HOME", "TMPDIR", *(f"XDG_{each}_HOME" for each in ("CONFIG", "STATE", "DATA", "CACHE"))):
+    for name in ("HOME", "TMPDIR", *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "STATE", "DATA", "CACHE"))):
         (disk / name).mkdir()
         monkeypatch.setenv(name, str(disk / name))
     monkeypatch.chdir(disk)
@@ -94,7 +94,7 @@ def test_a_retry_loop_is_stopped_and_its_folder_deleted_in_eight_keys(tmp_path, 
             terminal.press("y", "Stopped")
             terminal.press("D", "then Enter")
             terminal.press("yes\r", "Now OK")
-        assert [is_running(it) for it in (agent.pid, agent.said, bystander.said)] == [True, False, True]
+        assert [is_running(pid) for pid in (agent.pid, agent.said, bystander.said)] == [True, False, True]
     finally:
         for process in (agent, bystander):
             os.killpg(process.pid, signal.SIGKILL)
@@ -205,7 +205,13 @@ def test_a_friday_review_takes_eight_keys(tmp_path, monkeypatch):
         for name in ("web", "api"):
             package = registry.add_npm(f"{name}deps", 2 * MB)
             registry.install("npm", main := home / "code" / name, package)
-            repository(main, **{it: (main / it).read_text() for it in ("package.json", "package-lock.json")})
+            repository(
+                main,
+                **{
+                    filename: (main / filename).read_text()
+                    for filename in ("package.json", "package-lock.json")
+                },
+            )
             for state in ("merged", "open", "dirty"):
                 commit(
                     tree := worktree(main, home / f".codex/worktrees/{state}/{name}", "-b", state),
@@ -228,7 +234,7 @@ def test_a_friday_review_takes_eight_keys(tmp_path, monkeypatch):
         terminal.press("y", "measured by df")
         terminal.until("2 finished worktrees")
     assert terminal.keys == 8
-    assert [it for it in (*gone, home / ".npm/_cacache", *stays) if it.exists()] == stays
+    assert [path for path in (*gone, home / ".npm/_cacache", *stays) if path.exists()] == stays
 
 
 @pytest.mark.mounts

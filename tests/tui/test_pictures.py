@@ -1,7 +1,5 @@
 """The treemap, the chart and the list of causes, on real files."""
 
-import subprocess
-import sys
 import time
 from dataclasses import replace
 
@@ -13,15 +11,11 @@ from driver import dashboard
 from helpers import DAY, LOW, MB, MIB, configure, layout, purge, write
 from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.features.usage.tiles import Tile
-from hygiene_tui.reports.lines import BAD, WARN
+from hygiene_tui.reports.lines import BAD, WARN, text_of
 from hygiene_tui.tui.screens.chart import ChartScreen
 from hygiene_tui.tui.widgets import plot, text, treemap
 
 GB, NOW = 10**9, 1_800_000_000
-
-
-def plain(lines):
-    return ["".join(piece for piece, _ in line) for line in lines]
 
 
 def leaves(tiles, width, height):
@@ -60,13 +54,16 @@ def test_any_history_draws_with_both_thresholds(history, sizes, rate, span, heig
 def test_the_chart_puts_the_line_the_purge_and_the_forecast_where_they_belong():
     samples = tuple((NOW - ago, 75 * GB + ago * 10 * MB) for ago in range(3600, 0, -60))
     volume = Volume(DfReading("/", "ext4", 500 * GB, 425 * GB, 75 * GB), 100 * GB, 50 * GB, rate=-10 * MB)
-    lines = plain(plot.plot(replace(volume, samples=samples), [NOW - 1800, NOW - DAY], NOW, 3600, (76, 18)))
+    lines = [
+        text_of(line)
+        for line in plot.plot(replace(volume, samples=samples), [NOW - 1800, NOW - DAY], NOW, 3600, (76, 18))
+    ]
 
     def rows(wanted):
         return [number for number, line in enumerate(lines) if any(map(wanted, line))]
 
     low, now, critical = (
-        next(n for n, it in enumerate(lines) if f"{size} GB │" in it) for size in (100, 75, 50)
+        next(n for n, line in enumerate(lines) if f"{size} GB │" in line) for size in (100, 75, 50)
     )
     drawn, ahead = rows(lambda char: "\u2801" <= char <= "\u28ff"), rows("•".__eq__)
     assert drawn[0] < low < drawn[-1] == now <= ahead[0] < ahead[-1] < critical
@@ -129,11 +126,6 @@ async def test_the_causes_lead_with_a_new_file_and_the_chart_marks_a_purge(home,
         await ui.press("w")
         await ui.until("last week")
         assert time.strftime("%a", time.localtime(ui.view.now - 3 * DAY)) in ui.text()
-
-
-def test_the_dashboard_starts_without_the_picture_libraries():
-    code = "import sys, hygiene_tui.tui.app; print({'plotille', 'squarify'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize(

@@ -71,12 +71,14 @@ async def test_a_closed_dialog_is_freed(root, key):
         for _ in range(3):
             await ui.press(key)
             screen = ui.app.screen
-            closed.append([weakref.ref(it) for it in (screen, *(w._styles_cache for w in screen.query("*")))])
+            closed.append(
+                [weakref.ref(part) for part in (screen, *(w._styles_cache for w in screen.query("*")))]
+            )
             await ui.press("escape")
         del screen
         await ui.press("2", "3")
         gc.collect()
-        assert [each() for each in closed[0] if each()] == []
+        assert [reference() for reference in closed[0] if reference()] == []
 
 
 @pytest.mark.parametrize("steps", [("_show_tabs", "action_quit"), ("action_quit", "_show_tabs")])
@@ -116,7 +118,7 @@ async def test_what_has_no_way_back_is_confirmed_first(tmp_path):
         await ui.press("d")
         await ui.until("npm ci")
         dialog = ui.text().partition("Each item is checked")[2]
-        said = [dialog.index(each) for each in ("for good", "old.log", "way back: ")]
+        said = [dialog.index(phrase) for phrase in ("for good", "old.log", "way back: ")]
         assert said == sorted(said)
 
 
@@ -129,7 +131,7 @@ async def test_when_green_is_out_of_reach_it_says_what_is_in_the_way(root, spawn
         await ui.press("g")
         await ui.until("In the way")
         assert all(
-            each in ui.text() for each in ("short of green", "served/builds", "has ended", "the map (v)")
+            phrase in ui.text() for phrase in ("short of green", "served/builds", "has ended", "the map (v)")
         )
         await ui.press("enter")
         await ui.until("Delete 1 item for good?")

@@ -32,11 +32,8 @@ def scene():
         ("flaky-login-test", 9, 6, 3, "node_modules", Verdict.REVIEW, "idle 3 d, under the 7 d limit"),
         ("preview-[slug]", 4, 1, 0, ".next", Verdict.KEEP, "open in node, pid 4121"),
     ):
-        scan_unit, newest, risk = (
-            ScanUnit(ROOT, f"{ROOT.path}/{name}"),
-            NOW - days * DAY,
-            "database copy" * (rule == "pgdata"),
-        )
+        scan_unit, newest = ScanUnit(ROOT, f"{ROOT.path}/{name}"), NOW - days * DAY
+        risk = "database copy" if rule == "pgdata" else ""
         users = () if days else (Use(scan_unit.path, 4121, "node", "open in"),)
         tasks.append(
             Task(

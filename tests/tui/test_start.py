@@ -1,5 +1,7 @@
 """The dashboard and its watcher start. `make quick` runs this at the floors and on the newest Python."""
 
+import subprocess
+import sys
 from contextlib import closing
 
 from helpers import HYGIENE, MB, eventually, write
@@ -15,6 +17,14 @@ def test_the_dashboard_starts_on_a_terminal_and_follows_a_change(root, home):
         terminal.type("q")
         assert terminal.wait() == 0
     assert [report.read_text() for report in home.rglob("crashes/*")] == []
+
+
+def test_the_first_frame_waits_for_no_module_that_it_does_not_use():
+    late = {"plotille", "squarify", "git", "prometheus_client"}
+    late |= {f"hygiene_tui.{name}" for name in ("kinds.table", "engine.plans", "tui.screens.dialogs")}
+    code = "import sys, hygiene_tui.tui.app; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert late.intersection(imported) == set()
 
 
 def test_the_watcher_hears_a_new_file(root):

@@ -17,9 +17,10 @@ from hygiene_tui.engine.projects import owners
 from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.reports import rows, usage_text
 from hygiene_tui.reports.account import account, outside_roots
+from hygiene_tui.reports.lines import join_present
 
 _DEEPEST = 30
-_TRIFLE = 0.002  # of all beside it
+_NEGLIGIBLE_SHARE = 0.002  # of a tile and its siblings
 _NO_RULE = "no rule offers it, so it stays"
 _OUTSIDE = "outside the roots, so it stays"
 _NOTES = {
@@ -78,9 +79,14 @@ def disk_tile(snapshot: Snapshot, volume: Volume, home: str) -> Tile:
     ]
     inside[Category.OTHER] = list(others.values())
     inside[Category.DELETED] = [
-        Tile(key=f"{it.pid} {it.path}", name=name_of(it.path), size=it.size, note=f"{it.name}, pid {it.pid}")
-        for it in snapshot.held_open
-        if it.mount == volume.mount
+        Tile(
+            key=f"{file.pid} {file.path}",
+            name=name_of(file.path),
+            size=file.size,
+            note=f"{file.name}, pid {file.pid}",
+        )
+        for file in snapshot.held_open
+        if file.mount == volume.mount
     ]
     categories = (
         replace(
@@ -137,14 +143,17 @@ def _with_growth(tile: Tile, snapshot: Snapshot, tasks_apart: bool = False) -> T
 
 
 def _inside_tiles(snapshot: Snapshot, volume: Volume, scan: DiskScan | None) -> dict[Category, list[Tile]]:
+    """Return a tile for each task, worktree and container object on the volume."""
     found = snapshot.found
     here = [task for task in with_worktrees(found) if snapshot.disk_of(task.path) == volume.mount]
     sizes, trees = shares(here, found.sizes), {tree.path for tree in found.worktrees}
-    holders: dict[str, tuple[Category, int]] = {}
+    categories: dict[str, Category] = {}
+    task_sizes = Counter[str]()
     for task in here:
-        category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
-        holders[task.path] = (category, sizes[task.key] + holders.get(task.path, (None, 0))[1])
-    paths, held = PathSet(holders), dict[str, list[Item]]()
+        categories[task.path] = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
+        task_sizes[task.path] += sizes[task.key]
+    paths = PathSet(categories)
+    held: dict[str, list[Item]] = {}  # by task; those of a container engine under ""
     for item in found.items:
         if item.disk == volume.mount:
             is_service = item.root.behaviour.is_service
@@ -157,11 +166,11 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, scan: DiskScan | None) -> 
     }
 
     def own_size(path: str) -> int:
-        return (scan.totals[path].size if scan else 0) - sum(holders[task][1] for task in paths.below(path))
+        return (scan.totals[path].size if scan else 0) - sum(task_sizes[task] for task in paths.below(path))
 
-    for path, (category, size) in holders.items():
+    for path, category in categories.items():
         scanned = _node_tiles(scan, path, own_size, _NO_RULE) if scan and path not in held else []
-        tile = _holder_tile(path, size, held.get(path, ()), scanned)
+        tile = _holder_tile(path, task_sizes[path], held.get(path, ()), scanned)
         tiles.setdefault(category, []).append(replace(tile, name=names.get(path, tile.name)))
     return tiles
 
@@ -192,11 +201,10 @@ def _container_tiles(items: Sequence[Item]) -> Iterator[Tile]:
 def _row_tile(row: rows.ItemRow, folder: str) -> Tile:
     first, sums = row.first, bytes_by_verdict(row.items)
     is_path = row.path.startswith("/")
+    name = first.rule + row.suffix.removeprefix("/…") if row.is_group else inner(row.path, folder or "/")
     return Tile(
         key=row.key,
-        name=f"{first.rule}{row.suffix.removeprefix('/…')}"
-        if row.is_group
-        else inner(row.path, folder or "/"),
+        name=name,
         size=row.size,
         path=row.path if is_path else "",
         is_folder=is_path and (row.is_group or first.shape is not Shape.LOG),
@@ -211,8 +219,10 @@ def _node_tiles(
     scan: DiskScan, folder: str, size_of: Callable[[str], int], note: str, depth: int = 0
 ) -> list[Tile]:
     """Return the nodes in the folder. `size_of` leaves out the bytes that other tiles show."""
+    if depth >= _DEEPEST:
+        return []
     tiles = []
-    for path in scan.children.get(folder, ()) if depth < _DEEPEST else ():
+    for path in scan.children.get(folder, ()):
         if (size := size_of(path)) > 0:
             node = scan.totals[path]
             below = _with_the_rest(_node_tiles(scan, path, size_of, note, depth + 1), path, size, note)
@@ -222,7 +232,7 @@ def _node_tiles(
                     gathered(path, name_of(path), below, size),
                     path=path,
                     is_folder=not node.is_file,
-                    note=", ".join(filter(None, (files, note))),
+                    note=join_present(", ", files, note),
                 )
             )
     return tiles
@@ -230,18 +240,20 @@ def _node_tiles(
 
 def _with_the_rest(tiles: list[Tile], folder: str, size: int, note: str) -> list[Tile]:
     """Return the tiles and one for all else in the folder; none if there were none."""
+    if not tiles:
+        return []
     rest = size - sum(tile.size for tile in tiles)
-    return tiles and [
+    return [
         *tiles,
         Tile(key=f"{folder}/…", name="the rest", size=rest, path=folder, is_folder=True, note=note),
     ]
 
 
 def fitted(tiles: Sequence[Tile], least_share: float, spare: int) -> list[Tile]:
-    """Return the tiles with the small ones gathered in one. Up to `spare` stay, unless trifling."""
+    """Return the tiles with the small ones gathered in one. Up to `spare` stay, unless tiny."""
     total = sum(tile.size for tile in tiles)
-    big = sum(tile.size >= least_share * total for tile in tiles)
-    notable = sum(tile.size >= _TRIFLE * total for tile in tiles)
+    big = len([tile for tile in tiles if tile.size >= least_share * total])
+    notable = len([tile for tile in tiles if tile.size >= _NEGLIGIBLE_SHARE * total])
     # When all are small, the biggest are drawn all the same, so that drilling down gets somewhere.
     shown = max(big, notable) if 0 < notable <= big + spare else max(big, spare)
     if len(tiles) - shown < 2:

@@ -1,4 +1,4 @@
-"""The rows of the activity pane: what no table of folders shows."""
+"""The rows of the Activity pane: what is growing, deleted but open, paused or failing."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -69,23 +69,23 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess]) -> list[A
     rows += (
         ActivityRow(
             kind=ActivityKind.PAUSED,
-            detail=f"{it.name}, pid {it.pid}",
+            detail=f"{process.name}, pid {process.pid}",
             advice="P resumes it, and x stops it.",
-            process=it,
+            process=process,
         )
-        for it in paused
+        for process in paused
     )
     rows += (ActivityRow(kind=ActivityKind.WARNING, detail=warning) for warning in snapshot.warnings)
     rows += (
         ActivityRow(
             kind=ActivityKind.DELETED,
-            size=it.size,
-            path=it.path,
-            detail=f"still open in {disk_text.holder(it)}",
+            size=file.size,
+            path=file.path,
+            detail=f"still open in {disk_text.holder(file)}",
             advice="Its space comes back when that process closes it, or ends.",
-            process=ListedProcess(it.pid, it.name),
+            process=ListedProcess(file.pid, file.name),
         )
-        for it in snapshot.held_open[:_MOST_HELD_OPEN]
+        for file in snapshot.held_open[:_MOST_HELD_OPEN]
     )
     if did := disk_text.guard_text(snapshot):
         advice = "Each was proven to come back. l shows them, and restores one."
@@ -99,12 +99,16 @@ def activity_rows(snapshot: Snapshot, paused: Sequence[ListedProcess]) -> list[A
 
 def with_failed_jobs(rows: Sequence[ActivityRow], upcoming: "Upcoming | None") -> Sequence[ActivityRow]:
     """Add a warning for each scheduled job that failed, below the files that are filling the disk."""
+    if not upcoming or not upcoming.failures:
+        return rows
     failed = [
-        ActivityRow(kind=ActivityKind.WARNING, detail=it.sentence[:-1], advice=f"Fix: {it.fix}")
-        for it in (upcoming.failures if upcoming else ())
+        ActivityRow(
+            kind=ActivityKind.WARNING, detail=job.sentence.removesuffix("."), advice=f"Fix: {job.fix}"
+        )
+        for job in upcoming.failures
     ]
-    urgent = sum(row.kind in (ActivityKind.CAUSE, ActivityKind.GROWING) for row in rows)
-    return [*rows[:urgent], *failed, *rows[urgent:]] if failed else rows
+    urgent = len([row for row in rows if row.kind in (ActivityKind.CAUSE, ActivityKind.GROWING)])
+    return [*rows[:urgent], *failed, *rows[urgent:]]
 
 
 def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
@@ -122,7 +126,9 @@ def _files(snapshot: Snapshot) -> Iterator[ActivityRow]:
 
 
 def _causes(snapshot: Snapshot) -> Iterator[ActivityRow]:
-    for volume in () if snapshot.is_rescanning else snapshot.volumes:
+    if snapshot.is_rescanning:
+        return
+    for volume in snapshot.volumes:
         if cause := culprit(snapshot.usage_of(volume), volume):
             yield _cause_row(ActivityKind.CAUSE, cause, snapshot)
 

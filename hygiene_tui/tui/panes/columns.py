@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.snapshot import Growth, Task, Worktree
+from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Project
 from hygiene_tui.reports import columns, purge_text, rows
@@ -36,7 +36,9 @@ def _shared(
 
     def cell(row: T) -> Line:
         said = column.cell(row, view.now)
-        return [(said, DIM if said == "-" else tone if isinstance(tone, str) else tone(said))]
+        if said == "-":
+            return [(said, DIM)]
+        return [(said, tone if isinstance(tone, str) else tone(said))]
 
     return Column(column.title, width, cell, right=column.right, drop=drop)
 
@@ -52,7 +54,8 @@ def _checkbox(view: ViewState, items: Sequence[Item], inner: Sequence[Item] = ()
         return []
     if all(item.path in view.snapshot.remembered for item in items):
         return [("[~]", DIM)]
-    inner = inner or (view.model.inner.get(items[0].path, ()) if len(items) == 1 else ())
+    if not inner and len(items) == 1:
+        inner = view.model.inner.get(items[0].path, ())
     return _box(purge_text.checkbox(items, inner, view.marks.has))
 
 
@@ -73,14 +76,16 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
     def budget(project: Project) -> Line:
         for budget in view.snapshot.found.budgets:
             if budget.path == project.path:
-                tone = DIM if budget.size <= budget.limit else WARN if budget.can_be_met else BAD
+                tone = DIM
+                if budget.size > budget.limit:
+                    tone = WARN if budget.can_be_met else BAD
                 return [(f" {budget.size / max(1, budget.limit):.0%} of budget", tone)]
         return []
 
     def name(row: Project | Task) -> Line:
         if isinstance(row, Project):
             return [(row.name, STRONG), *budget(row)]
-        return [(rows.name_in_project(row, view.home), PLAIN), (" DB" * bool(row.risk), WARN)]
+        return [(rows.name_in_project(row, view.home), PLAIN), (" DB" if row.risk else "", WARN)]
 
     def size_of(row: Project | Task) -> int:
         return row.size if isinstance(row, Project) else view.model.owners.sizes.get(row.key, row.size)
@@ -97,13 +102,9 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
         most = view.model.projects[0].size or 1
         return text.mix(size_of(row) / most, min(frees(row), size_of(row)) / most, _BAR)
 
-    def change(row: Project | Task) -> Growth | None:
-        if isinstance(row, Project):
-            return row.growth
-        return view.snapshot.growth_of_task(row)
-
-    def growth(row: Project | Task) -> Line:
-        return text.growth(it.change if (it := change(row)) else 0)
+    def grew_by(row: Project | Task) -> int:
+        growth = row.growth if isinstance(row, Project) else view.snapshot.growth_of_task(row)
+        return growth.change if growth else 0
 
     def expires(row: Project | Task) -> Line:
         return [(columns.EXPIRES.cell(row, view.now), DIM)] if isinstance(row, Task) else []
@@ -133,7 +134,7 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
             Column("PROJECT", 22, name, grow=4, path=True, tree=True),
             Column("SIZE", 8, size, right=True),
             Column("", _BAR, mix, drop=4),
-            Column("GROWTH", 8, growth, right=True, drop=2),
+            Column("GROWTH", 8, lambda row: text.growth(grew_by(row)), right=True, drop=2),
             Column("CAN GO", 8, lambda row: _size_cell(frees(row), OK), right=True),
             Column("IDLE", 6, lambda row: [(rows.idle(row.newest, view.now), DIM)], right=True, drop=3),
             Column("EXPIRES", 7, expires, right=True, drop=5),
@@ -143,7 +144,7 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
         empty=empty,
         sorts={
             "size": None,
-            "growth": lambda row: -it.change if (it := change(row)) else 0,
+            "growth": lambda row: -grew_by(row),
             "can go": lambda row: -frees(row),
             "idle": lambda row: row.newest,
             "project": lambda row: name(row)[0][0].lower(),
@@ -169,9 +170,12 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         return [(f"{rows.repository(tree.git)}/", DIM), (tree.git.branch_label, PLAIN)]
 
     def commits_tone(said: str) -> str:
-        return PLAIN if " " in said else OK if said == MergeStatus.MERGED else DIM
+        if said == MergeStatus.MERGED:
+            return OK
+        has_count = " " in said  # as in "unpushed 3"
+        return PLAIN if has_count else DIM
 
-    def has_standing(wanted: MergeStatus) -> Callable[[Worktree], bool]:
+    def has_merge_status(wanted: MergeStatus) -> Callable[[Worktree], bool]:
         return lambda tree: tree.git.standing is wanted
 
     def idle(tree: Worktree) -> Line:
@@ -209,7 +213,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         searched=lambda tree: " ".join(
             (view.short(tree.path), tree.git.branch_label, tree.git.standing, tree.verdict, tree.reason)
         ),
-        keywords={state.value: has_standing(state) for state in MergeStatus},
+        keywords={state.value: has_merge_status(state) for state in MergeStatus},
     )
 
 
@@ -223,7 +227,7 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
         if isinstance(row, ItemRow):
             flags = [(" DB", WARN)] if row.first.risk else []
             return [*view.path_line(row.path), (row.suffix, DIM), *flags]
-        count = sum(len(each.items) for each in row.rows)
+        count = sum(len(item_row.items) for item_row in row.rows)
         return [(row.decision.title, STRONG) if row.decision else (f"{count:,} kept", DIM)]
 
     def frees(row: DecisionRow | ItemRow) -> int:
@@ -254,8 +258,8 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
     def searched(row: DecisionRow | ItemRow) -> str:
         if isinstance(row, DecisionRow):
             return ""
-        it = row.first
-        return " ".join((view.short(row.path), it.kind, it.rule, it.verdict, rows.reason(it)))
+        item = row.first
+        return " ".join((view.short(row.path), item.kind, item.rule, item.verdict, rows.reason(item)))
 
     return TableLayout(
         (
@@ -296,7 +300,7 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
 
 def sessions(view: ViewState) -> TableLayout[Session]:
     def state(session: Session) -> Line:
-        paused = {each.identity for each in view.model.paused}
+        paused = {process.identity for process in view.model.paused}
         said = "paused" if any(member.id in paused for member in session.members) else session.state
         if session.kind is SessionKind.SUSPECT and (session.key, session.started) in view.suspects:
             return [*_box("x"), (" stop", WARN)]
@@ -317,27 +321,34 @@ def sessions(view: ViewState) -> TableLayout[Session]:
     return TableLayout(
         (
             Column("STATE", 9, state),
-            Column("PROJECT", 10, lambda it: [(project(it), DIM)], grow=1),
+            Column("PROJECT", 10, lambda session: [(project(session), DIM)], grow=1),
             Column("WHAT", 14, what, grow=6),
             _shared(view, columns.AGE, 6, DIM, drop=4),
-            Column("DISK", 8, lambda it: _size_cell(disk(it)), right=True, drop=5),
-            Column("COST", 8, lambda it: text.growth(it.cost or 0), right=True),
+            Column("DISK", 8, lambda session: _size_cell(disk(session)), right=True, drop=5),
+            Column("COST", 8, lambda session: text.growth(session.cost or 0), right=True),
             _shared(view, columns.WRITING, 10, ACCENT),
             _shared(view, columns.MEMORY, 9),
             _shared(view, columns.CPU, 4, drop=2),
             _shared(view, columns.PORTS, 6, ACCENT, drop=3),
         ),
-        key=lambda it: it.key,
+        key=lambda session: session.key,
         empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",
         sorts={
-            "state": lambda it: (it.state != "abandoned", it.state != "running", it.state, it.started),
-            "cost": lambda it: -(it.cost or 0),
-            "writing": lambda it: -(it.write_rate or 0),
-            "memory": lambda it: -it.memory,
-            "disk": lambda it: -disk(it),
-            "cpu": lambda it: -it.cpu,
+            "state": lambda session: (
+                session.state != "abandoned",
+                session.state != "running",
+                session.state,
+                session.started,
+            ),
+            "cost": lambda session: -(session.cost or 0),
+            "writing": lambda session: -(session.write_rate or 0),
+            "memory": lambda session: -session.memory,
+            "disk": lambda session: -disk(session),
+            "cpu": lambda session: -session.cpu,
         },
-        searched=lambda it: f"{rows.session_name(it)} {it.state} {project(it)} {it.folder} {rows.ports(it)}",
+        searched=lambda session: (
+            f"{rows.session_name(session)} {session.state} {project(session)} {session.folder} {rows.ports(session)}"
+        ),
     )
 
 

@@ -1,4 +1,7 @@
-"""Everything about the row under the cursor. A small terminal shows only the first lines."""
+"""The lines of the Detail pane, which describes the row under the cursor.
+
+A small terminal shows a description only down to its first blank line.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,7 +14,7 @@ from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.engine.projects import Project
-from hygiene_tui.reports import columns, disk_text, purge_text, rows
+from hygiene_tui.reports import disk_text, purge_text, rows
 from hygiene_tui.reports.lines import (
     ACCENT,
     BAD,
@@ -30,7 +33,7 @@ from hygiene_tui.tui.panes.activity import ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
 
-_MOST = 12
+_MOST_ROWS = 12
 
 
 def describe(row: object, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
@@ -62,59 +65,62 @@ def _field(name: str, value: str, tone: str = PLAIN) -> Iterator[Line]:
         yield [(f"{name:<10}", DIM), (value, tone)]
 
 
-def _project(it: Project, view: ViewState) -> Iterator[Line]:
-    yield [(it.path or it.name, STRONG)]
+def _project(project: Project, view: ViewState) -> Iterator[Line]:
+    yield [(project.path or project.name, STRONG)]
     counts = (
-        (it.worktrees, "worktree"),
-        (len(it.tasks) - it.worktrees, "folder"),
-        (len(it.sessions), "session"),
+        (project.worktrees, "worktree"),
+        (len(project.tasks) - project.worktrees, "folder"),
+        (len(project.sessions), "session"),
     )
-    yield joined((words.count(max(0, count), noun) if count > 0 else "", PLAIN) for count, noun in counts)
+    yield joined((words.count(count, noun), PLAIN) for count, noun in counts if count > 0)
     yield []
-    yield from _field("Size", words.size(it.size))
-    yield from _field("Can go", words.size(it.frees) if it.frees else "", OK)
-    yield from _field("Growth", disk_text.growth(it.growth))
-    yield from _field("Memory", words.size(it.memory) if it.memory else "")
-    for session in it.sessions[:4]:
+    yield from _field("Size", words.size(project.size))
+    yield from _field("Can go", words.size(project.frees) if project.frees else "", OK)
+    yield from _field("Growth", disk_text.growth(project.growth))
+    yield from _field("Memory", words.size(project.memory) if project.memory else "")
+    for session in project.sessions[:4]:
         yield from _field(session.state.capitalize(), rows.session_name(session))
     yield []
-    for task in it.tasks[:_MOST]:
+    for task in project.tasks[:_MOST_ROWS]:
         size = view.model.owners.sizes.get(task.key, 0)
         yield [(f"{words.size(size):>8}  ", DIM), (rows.name_in_project(task, view.home), PLAIN)]
 
 
 def _decision(row: DecisionRow, view: ViewState) -> Iterator[Line]:
-    if not (it := row.decision):
+    if not (decision := row.decision):
         yield [("Kept", STRONG)]
         yield [("No purge takes these. Enter shows why each one stays.", PLAIN)]
         return
-    yield joined([(it.title, STRONG), (f"you lose {it.loses}", BAD if it.is_a_loss else PLAIN)])
-    expired = sum(item.verdict is Verdict.PURGE for item in it.items)
+    yield joined(
+        [(decision.title, STRONG), (f"you lose {decision.loses}", BAD if decision.is_a_loss else PLAIN)]
+    )
+    expired = len([item for item in decision.items if item.verdict is Verdict.PURGE])
     yield [
-        (f"Alone it frees {words.size(it.frees)}. ", PLAIN),
+        (f"Alone it frees {words.size(decision.frees)}. ", PLAIN),
         (f"{expired:,} expired, and so marked from the start. " if expired else "", DIM),
-        ("" if it.in_bulk else "Open it to mark each row.", DIM),
+        ("" if decision.in_bulk else "Open it to mark each row.", DIM),
     ]
     yield []
-    yield from _field("Unproven", purge_text.saving(it.items))
-    for each in row.rows[:_MOST]:
-        yield [(f"{words.size(each.size):>8}  ", DIM), (view.short(each.path) + each.suffix, PLAIN)]
+    yield from _field("Unproven", purge_text.saving(decision.items))
+    for item_row in row.rows[:_MOST_ROWS]:
+        yield [
+            (f"{words.size(item_row.size):>8}  ", DIM),
+            (view.short(item_row.path) + item_row.suffix, PLAIN),
+        ]
 
 
 def _changes(path: str, view: ViewState) -> Iterator[Line]:
     if path in view.changes:
-        it = view.changes[path][1]
-        yield from _field("Diff", it.stat)
-        for number, commit in enumerate(it.commits):
+        changed = view.changes[path][1]
+        yield from _field("Diff", changed.stat)
+        for number, commit in enumerate(changed.commits):
             yield from _field("" if number else "Commits", commit)
 
 
 def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(task.path, STRONG)]
-    groups, root = (
-        view.model.by_task.get(task.path, ()) if not task.scan_unit.loose else (),
-        task.scan_unit.root,
-    )
+    root = task.scan_unit.root
+    groups = () if task.scan_unit.loose else view.model.by_task.get(task.path, ())
     if task.path in view.snapshot.remembered:
         yield [("The last known size. The scan has not reached it yet.", DIM)]
         return
@@ -123,20 +129,12 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
         (f"{words.size(task.size - task.scratch)} evidence and work", PLAIN),
     ]
     if brief:
-        why = [state_span(groups[0].first.verdict), (groups[0].reason, PLAIN)] if groups else []
-        yield joined(
-            [
-                *mix,
-                (
-                    f"expires in {columns.EXPIRES.cell(task, view.now)}"
-                    if (task.expires or 0) > view.now
-                    else "",
-                    DIM,
-                ),
-                *why,
-                (task.problem, WARN),
-            ]
-        )
+        spans = list(mix)
+        if task.expires and task.expires > view.now:
+            spans.append((f"expires in {words.span(task.expires - view.now)}", DIM))
+        if groups:
+            spans += [state_span(groups[0].first.verdict), (groups[0].reason, PLAIN)]
+        yield joined([*spans, (task.problem, WARN)])
         return
     yield joined(
         [(root.preset or f"{root.kind} root", DIM), (words.count(task.files, "file"), DIM), (task.risk, WARN)]
@@ -152,7 +150,7 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
     for git in task.checkouts[:2]:
         yield from _field("Git", f"{git.branch_label}: {git.error or changes(git) or 'clean'}")
     yield from _changes(task.path, view)
-    for group in groups[:_MOST]:
+    for group in groups[:_MOST_ROWS]:
         name = inner(group.path, task.path) if not group.is_group else group.first.rule + group.suffix
         verdict = group.first.verdict
         yield [
@@ -164,11 +162,13 @@ def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line
 
 
 def _other_objections(objections: Sequence[Objection]) -> Iterator[Line]:
-    """The reason of a `keep` is its first objection alone."""
+    """Yield those that the reason leaves out. The reason of a `keep` is its first objection alone."""
     first = next((objection for objection in objections if objection.verdict is Verdict.KEEP), None)
-    for each in objections if first else ():
-        if each is not first:
-            yield joined([state_span(each.verdict), (each.text, DIM)])
+    if first is None:
+        return
+    for objection in objections:
+        if objection is not first:
+            yield joined([state_span(objection.verdict), (objection.text, DIM)])
 
 
 def _fields(pairs: Iterable[tuple[str, str]], view: ViewState) -> Iterator[Line]:
@@ -197,18 +197,19 @@ def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
     git, item = tree.git, view.model.by_path.get(tree.path)
     items = [item] if item else []
     yield [(tree.path, STRONG)]
-    standing = "" if git.standing is MergeStatus.UNKNOWN else git.standing
-    yield joined([state_span(tree.verdict), state_span(standing), (tree.reason, PLAIN)])
+    merge_status = "" if git.standing is MergeStatus.UNKNOWN else git.standing
+    yield joined([state_span(tree.verdict), state_span(merge_status), (tree.reason, PLAIN)])
     if git.dirty_files:
         unnamed = git.staged + git.modified + git.untracked > len(git.dirty_files) == MOST_DIRTY_FILES
         named = ", ".join(git.dirty_files[:5]) + " and more" if unnamed else words.some(git.dirty_files, 5)
         yield from _field("Dirty", named, WARN)
     changed = list(_changes(tree.path, view))
-    yield from changed[:2]
-    yield from (*(() if brief else changed[2:]), *_way_back(items), [])
+    yield from changed[:2] if brief else changed
+    yield from _way_back(items)
+    yield []
     yield from _other_objections(tree.objections)
     yield from _frees(items)
-    yield from _fields((it for it in describe_git(git) if it[0] != "Dirty"), view)
+    yield from _fields(((label, value) for label, value in describe_git(git) if label != "Dirty"), view)
     yield from _field("Idle", rows.idle(tree.newest, view.now) + (", stale" if tree.stale else ""))
 
 
@@ -220,40 +221,40 @@ def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
     yield joined([state_span(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
     yield from _way_back(group.items)
     yield []
-    yield from _other_objections(() if group.is_group else item.objections)
+    if not group.is_group:
+        yield from _other_objections(item.objections)
     files = sum(item.files for item in group.items)
     yield from _field("Size", words.size(group.size) + (f" in {words.count(files, 'file')}" if files else ""))
     yield from _frees(group.items)
     yield from _changes(group.path, view)
     yield from _field("Rule", item.rule)
     yield from _field("Root", item.root.preset or view.short(item.root.path))
-    yield from _fields(() if group.is_group else kind_of(item).describe(item), view)
+    if not group.is_group:
+        yield from _fields(kind_of(item).describe(item), view)
 
 
 def _session(session: Session, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(session.folder or session.name, STRONG)]
-    yield from [text.fit([(rows.session_name(session), PLAIN)], width)] if session.title else ()
+    if session.title:
+        yield text.fit([(rows.session_name(session), PLAIN)], width)
     advice = rows.session_advice(session)
-    names = words.some([member.name for member in session.members]) if brief and not advice else ""
-    age = f"started {words.span(view.now - session.started)} ago" + (
-        f" by {session.run.user}" if session.run else ""
-    )
-    writing = f"writing {words.size(session.write_rate)}/s" if session.write_rate else ""
-    meters = (f"CPU {session.cpu:.0f}%", rows.ports(session)) if session.members else ()
-    yield joined(
-        [
-            state_span(session.state),
-            (advice or age, PLAIN),
-            (writing, ACCENT),
-            *((it, DIM) for it in (*meters, names)),
-        ]
-    )
+    age = f"started {words.span(view.now - session.started)} ago"
+    if session.run:
+        age += f" by {session.run.user}"
+    spans = [state_span(session.state), (advice or age, PLAIN)]
+    if session.write_rate:
+        spans.append((f"writing {words.size(session.write_rate)}/s", ACCENT))
+    if session.members:
+        spans += [(f"CPU {session.cpu:.0f}%", DIM), (rows.ports(session), DIM)]
+    if brief and not advice:
+        spans.append((words.some([member.name for member in session.members]), DIM))
+    yield joined(spans)
     yield []
     yield from _field("Cost", f"{words.signed_size(session.cost)} where it worked" if session.cost else "")
-    for member in session.members[:_MOST]:
+    for member in session.members[:_MOST_ROWS]:
         branch = "  " * min(member.depth - 1, 6) + "└ " if member.depth else ""
         ports = "".join(f" :{port}" for port in member.ports)
         left = [(branch, DIM), (member.name, PLAIN), (f" {member.id.pid}", DIM), (ports, ACCENT)]
         yield text.spread(left, [(f"{member.cpu:.0f}% {words.size(member.memory):>9}", DIM)], width)
-    if len(session.members) > _MOST:
-        yield [(f"and {len(session.members) - _MOST:,} more", DIM)]
+    if len(session.members) > _MOST_ROWS:
+        yield [(f"and {len(session.members) - _MOST_ROWS:,} more", DIM)]

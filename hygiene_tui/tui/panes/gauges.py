@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Budget
+from hygiene_tui.core.units import DAY, HOUR, MINUTE
 from hygiene_tui.reports import disk_text
 from hygiene_tui.reports.lines import (
     ACCENT,
@@ -22,70 +23,66 @@ from hygiene_tui.reports.lines import (
     joined,
     tone_of,
 )
+from hygiene_tui.reports.usage_text import CauseLine
 from hygiene_tui.tui.view_model import ViewState
 from hygiene_tui.tui.widgets import text
 
 _BADGES = {"OK": OK_BADGE, "LOW": WARN_BADGE, "CRITICAL": BAD_BADGE}
 _MOST_GAUGES = 3
+_SHORT_SPANS = (10, 30, MINUTE, 2 * MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR)
+_LONG_SPANS = (6 * HOUR, DAY, 7 * DAY)
 
 
 def top_line(view: ViewState, width: int) -> list[Line]:
     level, *rest = view.model.headline
+    notice = _notice(view)
+    notice_width = sum(len(said) + 2 for said, tone in notice if tone != DIM)
+    if len(f" {level}  " + " · ".join(rest)) + notice_width > width:
+        rest = [part.removesuffix(", nothing lost") for part in rest]
+    badge = (f" {level} ", _BADGES.get(level, DIM))
+    return [text.spread([badge, (" ", PLAIN), *joined((part, STRONG) for part in rest)], notice, width)]
+
+
+def _notice(view: ViewState) -> Line:
+    """Return the right end of the top line: the most urgent thing to know besides the disks."""
     snapshot = view.snapshot
-    right = [(f"{view.upcoming.purge_text(view.due)} ", DIM)] if view.upcoming else []
     if view.model.paused:
-        right = [(f"{len(view.model.paused):,} paused (5) ", WARN)]
-    elif snapshot.progress is not None:
+        return [(f"{len(view.model.paused):,} paused (5) ", WARN)]
+    if snapshot.progress is not None:
         done, due = snapshot.progress
         said = "last known; scanning" if snapshot.remembered else "scanning"
-        right = [(f"{said} {done:,}/{due:,} " if due else f"{said} ", ACCENT)]
-    elif view.upcoming and view.upcoming.failures:
-        right = [(f"{view.upcoming.failure_text} (5) ", WARN)]
-    elif snapshot.warnings:
-        right = [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
-    notice = sum(len(said) + 2 for said, tone in right if tone != DIM)
-    if len(f" {level}  " + " · ".join(rest)) + notice > width:
-        rest = [it.removesuffix(", nothing lost") for it in rest]
-    left = [(f" {level} ", _BADGES.get(level, DIM)), (" ", PLAIN), *joined((it, STRONG) for it in rest)]
-    return [text.spread(left, right, width)]
+        return [(f"{said} {done:,}/{due:,} " if due else f"{said} ", ACCENT)]
+    if view.upcoming and view.upcoming.failures:
+        return [(f"{view.upcoming.failure_text} (5) ", WARN)]
+    if snapshot.warnings:
+        return [(f"{words.count(len(snapshot.warnings), 'warning')} (5) ", WARN)]
+    return [(f"{view.upcoming.purge_text(view.due)} ", DIM)] if view.upcoming else []
 
 
 def one_gauge(view: ViewState, width: int) -> Iterator[Line]:
     """The worst disk; and, as there is no room for the activity pane, its most urgent row."""
-    for volume in view.snapshot.volumes[:1]:
+    if view.snapshot.volumes:
+        volume = view.snapshot.volumes[0]
         bar, ticks = _gauge(volume, width)
+        forecast = disk_text.forecast(volume)
         yield bar
-        yield _beside_ticks(
-            ticks,
-            [(disk_text.forecast(volume), WARN)]
-            if disk_text.forecast(volume)
-            else _trend(volume, view.now, 12),
-        )
+        yield _beside_ticks(ticks, [(forecast, WARN)] if forecast else _trend(volume, view.now, 12))
     if any(view.model.cause):
-        yield from _cause(view, width)
-        return
-    for writer in view.snapshot.writers[:1]:
+        yield _cause(view.model.cause, width)
+    elif view.snapshot.writers:
+        writer = view.snapshot.writers[0]
         who = [("growing ", BAD), (f"{words.rate(writer.rate)} by {disk_text.writer(writer)}  ", PLAIN)]
-        yield [
-            *who,
-            *text.fit(
-                text.path_line(view.short(writer.path)), max(8, width - text.width_of(who)), middle=True
-            ),
-        ]
+        room = max(8, width - text.width_of(who))
+        yield [*who, *text.fit(text.path_line(view.short(writer.path)), room, middle=True)]
 
 
-def _cause(view: ViewState, width: int) -> Iterator[Line]:
+def _cause(cause: CauseLine, width: int) -> Line:
     """The path keeps half of the line at least, and the remarks lose their end."""
-    if any(cause := view.model.cause):
-        start = joined([("cause", WARN), (cause.amount, STRONG)], " ")
-        room = width - text.width_of(start) - 1
-        place = text.safe([(cause.place, PLAIN)])
-        place = text.fit(
-            place, min(text.width_of(place), max(room // 2, room - len(cause.remarks) - 1)), middle=True
-        )
-        yield text.fit(
-            [*start, (" ", PLAIN), *place, (" " if cause.place else "", PLAIN), (cause.remarks, DIM)], width
-        )
+    start = joined([("cause", WARN), (cause.amount, STRONG)], " ")
+    room = width - text.width_of(start) - 1
+    place = text.shortened([(cause.place, PLAIN)], max(room // 2, room - len(cause.remarks) - 1))
+    gap = " " if cause.place else ""
+    return text.fit([*start, (" ", PLAIN), *place, (gap, PLAIN), (cause.remarks, DIM)], width)
 
 
 def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
@@ -100,43 +97,41 @@ def all_gauges(view: ViewState, width: int) -> Iterator[Line]:
         outlook = [(disk_text.outlook(volume), WARN if disk_text.forecast(volume) else DIM)]
         room = max(8, width - text.width_of([level, free, *outlook]) - 8)
         name = [(volume.name if volume.name != volume.mount else view.short(volume.mount), STRONG)]
-        name = text.fit(name, min(room, text.width_of(text.safe(name))), middle=True)
+        name = text.shortened(name, room)
         yield text.spread([*name, ("  ", PLAIN), *joined([level, free])], outlook, width)
         bar, ticks = _gauge(volume, width, named=False)
         yield bar
-        yield ticks if len(volumes) == 1 else _beside_ticks(ticks, _trend(volume, view.now, 16))
-        if len(volumes) == 1:
+        if len(volumes) > 1:
+            yield _beside_ticks(ticks, _trend(volume, view.now, 16))
+        else:
+            yield ticks
             yield _trend(volume, view.now, width - 26) or [("The trend appears once there is history.", DIM)]
-    yield from _cause(view, width)
-    for budget in sorted(view.snapshot.found.budgets, key=lambda it: it.limit - it.size)[:_MOST_GAUGES]:
-        yield budget_meter(budget, view, width)
+    if any(view.model.cause):
+        yield _cause(view.model.cause, width)
+    for budget in sorted(view.snapshot.found.budgets, key=lambda budget: budget.limit - budget.size)[
+        :_MOST_GAUGES
+    ]:
+        yield _budget_meter(budget, view, width)
     if rest := volumes[_MOST_GAUGES:]:
         yield text.fit(
-            joined((f"{it.mount} {it.level.upper()} {words.size(it.free)}", DIM) for it in rest), width
+            joined(
+                (f"{volume.mount} {volume.level.upper()} {words.size(volume.free)}", DIM) for volume in rest
+            ),
+            width,
         )
 
 
-def budget_meter(it: Budget, view: ViewState, width: int) -> Line:
-    state = (
-        ("", PLAIN) if it.size <= it.limit else ("over", WARN) if it.can_be_met else ("cannot be met", BAD)
-    )
-    figures = joined([(f"{words.size(it.size)} of {words.size(it.limit)}", PLAIN), state])
-    name = text.fit([(view.short(it.path), PLAIN)], max(8, width // 4), middle=True)
-    return text.fit(
-        [
-            ("budget ", DIM),
-            *name,
-            (" ", PLAIN),
-            *text.bar(it.size / max(1, it.limit, it.size), 10),
-            (" ", PLAIN),
-            *figures,
-        ],
-        width,
-    )
+def _budget_meter(budget: Budget, view: ViewState, width: int) -> Line:
+    figures = [(f"{words.size(budget.size)} of {words.size(budget.limit)}", PLAIN)]
+    if budget.size > budget.limit:
+        figures.append(("over", WARN) if budget.can_be_met else ("cannot be met", BAD))
+    name = text.fit([(view.short(budget.path), PLAIN)], max(8, width // 4), middle=True)
+    bar = text.bar(budget.size / max(1, budget.limit, budget.size), 10)
+    return text.fit([("budget ", DIM), *name, (" ", PLAIN), *bar, (" ", PLAIN), *joined(figures)], width)
 
 
 def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
-    """The bar fills as the disk does. Each tick is where the fill stands at that threshold."""
+    """Return the bar, which fills as the disk does, and below it a tick for each threshold."""
     usage, tone = volume.usage, tone_of(volume.level)
     room = usage.used + usage.free or 1
     name = (
@@ -153,13 +148,13 @@ def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
     critical = max(1, cell(volume.critical))
     low = min(cell(volume.low), critical - 1)
     # Rounding must not put the fill on the wrong side of a tick.
-    least, most = {Level.OK: (0, low), Level.LOW: (low + 1, critical), Level.CRITICAL: (critical + 1, cells)}[
-        volume.level
-    ]
+    bounds = {Level.OK: (0, low), Level.LOW: (low + 1, critical), Level.CRITICAL: (critical + 1, cells)}
     filled = round(cells * (room - volume.free) / room)
-    filled = filled if volume.out_of_inodes else max(least, min(most, filled))
+    if not volume.out_of_inodes:
+        least, most = bounds[volume.level]
+        filled = max(least, min(most, filled))
     bar: Line = []
-    for start, end in ((0, low), (low + 1, critical), (critical + 1, cells)):
+    for start, end in bounds.values():
         full = max(0, min(end, filled) - start)
         bar += [("█" * full, tone), ("░" * (end - start - full), FAINT), ("┃" if end < cells else "", STRONG)]
     offset = text.width_of(name)
@@ -185,7 +180,7 @@ def _trend(volume: Volume, now: float, cells: int) -> Line:
     if len(volume.samples) < 3 or cells < 4:
         return []
     times = [when for when, _ in volume.samples]
-    spans = (10, 30, 60, 120, 300, 900, 3600, *(() if volume.rate else (6 * 3600, 86400, 7 * 86400)))
+    spans = _SHORT_SPANS if volume.rate else _SHORT_SPANS + _LONG_SPANS
     span = max((span for span in spans if span <= now - times[0]), default=0)
     if not span:
         return []
@@ -195,5 +190,5 @@ def _trend(volume: Volume, now: float, cells: int) -> Line:
     ]
     # Noise must not look like a mountain.
     most, scale = max(free), max(max(free) - min(free), volume.usage.total // 500, 1)
-    line = "".join(text.STEPS[(most - each) * (len(text.STEPS) - 1) // scale] for each in free)
+    line = "".join(text.STEPS[(most - sample) * (len(text.STEPS) - 1) // scale] for sample in free)
     return [(line, ACCENT), (f" used, last {words.span(span)}", DIM)]

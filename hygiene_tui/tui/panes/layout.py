@@ -1,4 +1,4 @@
-"""The main screen's layout, and drawing the view on it."""
+"""Arrange the main screen's panes for the terminal's size, and draw the view on them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,7 +12,7 @@ from textual.widgets import Tab, Tabs
 
 from hygiene_tui.core import words
 from hygiene_tui.reports import purge_text, rows
-from hygiene_tui.reports.lines import ACCENT, DIM, STRONG, Line, joined
+from hygiene_tui.reports.lines import ACCENT, DIM, STRONG, Line, joined, text_of
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes import columns, details, gauges
@@ -27,7 +27,7 @@ from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
 
 class PaneTabs(Tabs, can_focus=False):
     def __init__(self, pane: Pane, chosen: Callable[[Pane], None]) -> None:
-        self._by_pane = {each: Tab("", id=f"tab-{each}") for each in Pane}
+        self._by_pane = {shown_pane: Tab("", id=f"tab-{shown_pane}") for shown_pane in Pane}
         super().__init__(*self._by_pane.values())
         self._pane, self._chosen = pane, chosen
 
@@ -35,8 +35,8 @@ class PaneTabs(Tabs, can_focus=False):
         self._activate()
 
     def relabel(self, pane: Pane, counts: Mapping[Pane, str]) -> None:
-        for number, (each, tab) in enumerate(self._by_pane.items(), start=1):
-            label = f"{number} {each.label} {counts[each]}".strip()
+        for number, (shown_pane, tab) in enumerate(self._by_pane.items(), start=1):
+            label = f"{number} {shown_pane.label} {counts[shown_pane]}".strip()
             if label != tab.label_text:
                 tab.label = Content(label)
         self._pane = pane
@@ -176,24 +176,22 @@ class Panes(FilteredScreen[None]):
         if self._tabs:
             counts = {pane: table.counted for pane, table in self.tables.items()}
             if not self.tables[Pane.PURGE].filter_text:  # what is kept is no decision
-                counts[Pane.PURGE] = str(sum(bool(row.decision) for row in self.view.model.decisions))
+                counts[Pane.PURGE] = str(len([row for row in self.view.model.decisions if row.decision]))
             self._tabs.relabel(self.pane, counts)
         self.refresh_bindings()
 
     def _retitle(self) -> None:
         for number, (name, table) in enumerate(self.tables.items(), start=1):
-            title = f"{number} {'Purge preview' if name is Pane.PURGE else name.label}" + (
-                f" /{table.filter_text}" if table.filter_text else ""
-            )
-            if name is Pane.TASKS and not table.filter_text:
+            title = f"{number} {'Purge preview' if name is Pane.PURGE else name.label}"
+            if table.filter_text:
+                title += f" /{table.filter_text}"
+            elif name is Pane.TASKS:
                 title += f" · {self.view.growth_title}"
-            below = "".join(piece for piece, _ in self._totals(name))
+            below = text_of(self._totals(name))
             if self._titles.get(name) != (title, below):
                 self._titles[name] = (title, below)
-                table.border_title, table.border_subtitle = (
-                    literal_title(title),
-                    literal_title(below) if below else None,
-                )
+                table.border_title = literal_title(title)
+                table.border_subtitle = literal_title(below) if below else None
 
     def _totals(self, pane: Pane) -> Line:
         view, model, upcoming = self.view, self.view.model, self.view.upcoming
@@ -210,14 +208,13 @@ class Panes(FilteredScreen[None]):
             if upcoming and self.has_class("single"):  # the top line may have no room for it
                 said.append(upcoming.failure_text or upcoming.purge_text(view.due))
         elif pane is Pane.WORKTREES and model.worktrees:
-            counts = (
-                sum(worktree.git.dirty for worktree in model.worktrees),
-                sum(worktree.stale for worktree in model.worktrees),
-            )
-            said = [words.count(len(model.worktrees), "worktree"), "{:,} dirty · {:,} stale".format(*counts)]
+            dirty = sum(worktree.git.dirty for worktree in model.worktrees)
+            stale = sum(worktree.stale for worktree in model.worktrees)
+            said = [words.count(len(model.worktrees), "worktree"), f"{dirty:,} dirty · {stale:,} stale"]
         elif pane is Pane.SESSIONS:
             said = [rows.session_totals(view.snapshot.sessions, view.snapshot.memory)]
-            said += [upcoming.hooks_text] if upcoming else []
+            if upcoming:
+                said.append(upcoming.hooks_text)
         return joined((part, DIM) for part in said)
 
     def _brief(self, width: int) -> list[Line]:
@@ -226,7 +223,7 @@ class Panes(FilteredScreen[None]):
         return lines + [[]] * (3 - len(lines))
 
     def _show_tabs(self) -> None:
-        """They are built after the first frame, and only for a small terminal: start-up is timed."""
+        """Build them only for a small terminal, and after the first frame, which they would delay."""
         if not self._tabs and self.has_class("single") and self.is_attached:
             self._tabs = PaneTabs(self.pane, self.action_pane)
             self.query_one("#tabs").mount(self._tabs)

@@ -1,4 +1,4 @@
-"""Keeps the panes current: takes each snapshot, and reads in the background what it lacks."""
+"""Keep the panes current with each snapshot. The schedule, diffs and the estimate are read on threads."""
 
 import math
 import threading
@@ -11,7 +11,7 @@ from hygiene_tui.tui.panes.layout import Panes
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.view_model import ViewModel
 
-_UPCOMING_EVERY = 300  # seconds between looks at the schedule and the hooks
+_UPCOMING_EVERY = 300  # seconds between readings of the schedule and the hooks
 
 
 class LivePanes(Panes):
@@ -42,12 +42,12 @@ class LivePanes(Panes):
     def _read_upcoming(self) -> None:
         view = self.view
         is_stale = time.monotonic() - self._upcoming_read >= _UPCOMING_EVERY - 1
-        if view.snapshot.progress is not None or not (
-            is_stale or (view.upcoming and view.upcoming.next_purge)
-        ):
+        has_purge = bool(view.upcoming and view.upcoming.next_purge)  # what it frees follows each scan
+        if view.snapshot.progress is not None or not (is_stale or has_purge):
             return
-        self._upcoming_read = time.monotonic() if is_stale else self._upcoming_read
-        known, items = None if is_stale else view.upcoming, view.snapshot.found.items
+        known, items = view.upcoming, view.snapshot.found.items
+        if is_stale:
+            known, self._upcoming_read = None, time.monotonic()
 
         def read() -> None:
             from hygiene_tui.features.schedule.upcoming import read_upcoming
@@ -95,16 +95,16 @@ class LivePanes(Panes):
         view = self.view
         if view.recount():
             self._cancel_estimate.set()
-        # Unset, it means that this very selection is measured, or is being.
+        # While the event is not set, this very selection has been measured or is being measured.
         if not view.chosen or view.snapshot.progress is not None or not self._cancel_estimate.is_set():
             return
-        chosen, every, cancel = view.chosen, view.snapshot.found.items, threading.Event()
+        chosen, all_items, cancel = view.chosen, view.snapshot.found.items, threading.Event()
         self._cancel_estimate = cancel
 
         def measure() -> Plan:
             from hygiene_tui.engine import plans
 
-            return plans.plan(self._parts.context, chosen, every, cancel)
+            return plans.plan(self._parts.context, chosen, all_items, cancel)
 
         def measured(plan: Plan) -> None:
             if not cancel.is_set():

@@ -50,9 +50,10 @@ class ChartScreen(Dialog[None]):
         return self._blocks
 
     def hints(self) -> Sequence[Hint]:
-        keys = [(name[0], name.title()) for name in PERIODS]
-        keys += [("n", "Next disk")] if len(self._view.snapshot.volumes) > 1 else []
-        return [Hint(*each) for each in (*keys, ("esc", "Close"))]
+        hints = [Hint(name[0], name.title()) for name in PERIODS]
+        if len(self._view.snapshot.volumes) > 1:
+            hints.append(Hint("n", "Next disk"))
+        return [*hints, Hint("esc", "Close")]
 
     @property
     def _volume(self) -> Volume | None:
@@ -69,7 +70,8 @@ class ChartScreen(Dialog[None]):
             self._redraw()
 
         context, snapshot = self._parts.context, self._view.snapshot
-        if usage := self._volume and snapshot.usage_of(self._volume):
+        usage = snapshot.usage_of(self._volume) if self._volume else None
+        if usage:
             self._parts.background.run(
                 lambda: biggest_projects(context, snapshot, usage.scan, _MOST_PROJECTS), show
             )
@@ -100,7 +102,10 @@ class ChartScreen(Dialog[None]):
             report for report in self._reports if 0 <= self._view.now - report.started <= PERIODS[self._span]
         )
         return [
-            (it.started, delta.freed) for it in shown for delta in it.deltas if delta.mount == volume.mount
+            (report.started, delta.freed)
+            for report in shown
+            for delta in report.deltas
+            if delta.mount == volume.mount
         ]
 
     def _heading_line(self, width: int) -> list[Line]:
@@ -110,7 +115,7 @@ class ChartScreen(Dialog[None]):
             (volume.level.upper(), tone_of(volume.level)),
             (f"{words.size(volume.free)} free", STRONG),
             (disk_text.outlook(volume), PLAIN),
-            (volume.mount + " (RAM)" * volume.in_memory, DIM),
+            (f"{volume.mount} (RAM)" if volume.in_memory else volume.mount, DIM),
         ]
         span = [(f" last {self._span}", ACCENT)]
         return [[*text.fit(joined(state), width - text.width_of(span)), *span]]

@@ -1,8 +1,7 @@
-"""What each key on the main screen does. Dialogs are imported on first use: start-up is timed."""
+"""What each key on the main screen does. Dialogs are imported on first use, to spare the first frame."""
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 
 from hygiene_tui.core import words
 from hygiene_tui.core.item import Item
@@ -85,15 +84,13 @@ class Dashboard(LivePanes):
         """From a task or a worktree that a person has moved to, start at its candidates."""
         cursor, moved_to = self.cursor, self.table.is_following and self.pane is not Pane.PURGE
         self.action_pane(Pane.PURGE)
-        headings = self.view.model.decisions if moved_to and cursor.path else ()
-        inside = (
-            (heading, row)
-            for heading in headings
-            for row in heading.rows
-            if within(row.first.path, cursor.path)
-        )
-        for heading, row in islice(inside, 1):
-            self.table.go_to(row.key, heading.key)
+        if not (moved_to and cursor.path):
+            return
+        for heading in self.view.model.decisions:
+            for row in heading.rows:
+                if within(row.first.path, cursor.path):
+                    self.table.go_to(row.key, heading.key)
+                    return
 
     def action_mark(self) -> None:
         row, marks = self.row, self.view.marks
@@ -117,14 +114,16 @@ class Dashboard(LivePanes):
     def action_mark_all(self) -> None:
         cursors, view = [Cursor(self.pane, row, self.view) for row in self.table.rows], self.view
         if self.pane is Pane.SESSIONS:
-            suspects = {(it.key, it.started) for cursor in cursors if (it := cursor.suspect)}
+            suspects = {(suspect.key, suspect.started) for cursor in cursors if (suspect := cursor.suspect)}
             view.suspects = set() if suspects <= view.suspects else suspects
             self.draw()
             return
         shown = [item for cursor in cursors if cursor.can_mark for item in cursor.items]
         if self.pane is Pane.PURGE and not self.table.filter_text:
             shown = list(view.snapshot.found.items)
-        wanted = shown if self.table.filter_text else [it for it in shown if it.verdict is Verdict.PURGE]
+        wanted = (
+            shown if self.table.filter_text else [item for item in shown if item.verdict is Verdict.PURGE]
+        )
         if all(map(view.marks.has, wanted)):
             self._mark(shown, False)
         else:

@@ -21,7 +21,7 @@ from hygiene_tui.tui.widgets.lines import Lines, Pager, literal_title
 from hygiene_tui.tui.widgets.table import Table, TableLayout
 
 T = TypeVar("T")
-PAUSE = 0.4
+PAUSE = 0.4  # seconds without typing before a `y` counts as an answer
 
 
 class Dialog(ModalScreen[T], HintedScreen[T]):
@@ -68,7 +68,9 @@ class Page(Dialog[bool]):
         self.pager, self._onward = Pager(lines), onward
 
     def hints(self) -> Sequence[Hint]:
-        return [*([Hint("enter", self._onward)] if self._onward else ()), Hint("esc", "Close")]
+        if self._onward:
+            return [Hint("enter", self._onward), Hint("esc", "Close")]
+        return [Hint("esc", "Close")]
 
     def action_onward(self) -> None:
         if self.is_active:
@@ -112,9 +114,7 @@ class ConfirmDialog(Dialog[bool]):
     ) -> None:
         super().__init__(title, classes="question")
         self._last_typed, self._instead = time.monotonic(), instead
-        self.summary = Lines(
-            lambda width: [each for line in summary() for each in text.wrap(line, width)], "summary"
-        )
+        self.summary = Lines(lambda width: text.wrap_all(summary(), width), "summary")
         self.pager, self._verb = Pager(lines, lambda: 7 + len(self.summary.lines)), verb
 
     def ask(self, app: App[Any], agreed: Callable[[], object]) -> None:
@@ -126,12 +126,11 @@ class ConfirmDialog(Dialog[bool]):
 
     def body(self) -> Iterable[Widget]:
         yield from (self.summary, self.pager)
-        yield Horizontal(
-            Button("Cancel", id="cancel", compact=True),
-            *([Button(self._instead, id="instead", compact=True)] if self._instead else ()),
-            Button(self._verb, id="agree", compact=True),
-            id="buttons",
-        )
+        buttons = [Button("Cancel", id="cancel", compact=True)]
+        if self._instead:
+            buttons.append(Button(self._instead, id="instead", compact=True))
+        buttons.append(Button(self._verb, id="agree", compact=True))
+        yield Horizontal(*buttons, id="buttons")
 
     def hints(self) -> Sequence[Hint]:
         return [Hint("esc", "Cancel"), Hint("y", self._verb), Hint("↑↓", "Scroll")]

@@ -26,15 +26,22 @@ class DiskMap(Lines):
         return next((box for box in self.boxes if box.tile.key == self.selected), None)
 
     def show(self, top: Tile) -> None:
-        self._opened, self._top = self._opened if top.key == self._top.key else [], top
+        if top.key != self._top.key:
+            self._opened = []
+        self._top = top
         self.redraw()
 
     def heading(self, width: int) -> Line:
         legend: Line = []
-        for fill, meaning in ((treemap.READY, "purge"), (treemap.REVIEW, "review"), (treemap.STAYS, "stays")):
-            legend += [("  ", PLAIN), (fill[0] * 2, fill[1]), (f" {meaning}", DIM)]
+        for (char, tone), meaning in (
+            (treemap.READY, "purge"),
+            (treemap.REVIEW, "review"),
+            (treemap.STAYS, "stays"),
+        ):
+            legend += [("  ", PLAIN), (char * 2, tone), (f" {meaning}", DIM)]
         trail = joined(((tile.name, STRONG) for tile in self.trail), " › ")
-        trail += [(f"  {words.size(tile.size)}", PLAIN) for tile in self.trail[-1:]]
+        if self.trail:
+            trail.append((f"  {words.size(self.trail[-1].size)}", PLAIN))
         return [*text.fit(trail, width - text.width_of(legend), middle=True), *legend]
 
     def move(self, across: int, down: int) -> None:
@@ -49,7 +56,7 @@ class DiskMap(Lines):
         """Return False if the selected box has nothing to open into."""
         if not (self.current and self.current.tile.children):
             return False
-        self._opened, self.selected = [*(each.key for each in self.trail[1:]), self.selected], ""
+        self._opened, self.selected = [*(tile.key for tile in self.trail[1:]), self.selected], ""
         return True
 
     def leave(self) -> bool:
@@ -71,11 +78,14 @@ class DiskMap(Lines):
             self.trail.append(tile)
             self.boxes = treemap.lay_out(tile.children, width, height)
         if self.boxes and self.current is None:
-            self.selected = max((box.tile for box in self.boxes), key=lambda it: (it.ready, it.review)).key
+            self.selected = max(
+                (box.tile for box in self.boxes), key=lambda tile: (tile.ready, tile.review)
+            ).key
         strips = (
             text.fit(
-                [("░░ ", FAINT), (f"{words.size(it.size)} {it.name}", PLAIN), (f": {it.note}", DIM)], width
+                [("░░ ", FAINT), (f"{words.size(tile.size)} {tile.name}", PLAIN), (f": {tile.note}", DIM)],
+                width,
             )
-            for it in unread
+            for tile in unread
         )
         return [*treemap.draw(self.boxes, height, self.selected, self._mark_of), *strips]

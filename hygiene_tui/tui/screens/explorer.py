@@ -11,6 +11,7 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, upwards
+from hygiene_tui.features.browse import FolderEntry
 from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
 from hygiene_tui.reports import usage_text
 from hygiene_tui.reports.lines import DIM, OK, PLAIN, STRONG, WARN, Line, joined
@@ -57,10 +58,11 @@ class Explorer(Dialog[bool]):
         start_on: str = "",
         as_map: bool = False,
     ) -> None:
-        super().__init__("Explorer", classes="tall picture" + " as-map" * as_map)
+        super().__init__("Explorer", classes="tall picture as-map" if as_map else "tall picture")
         self._parts, self._background, self._view = parts, parts.background, parts.view
         self._start_on, self._toggle_marks = start_on, toggle_marks
-        self._mount = self._entered_at = ""
+        self._mount = ""
+        self._entered_at = ""  # going up from this folder returns to the view of the whole disk
         self._built_from: object = None
         self._is_building = False
         self.table, self.map = FolderList(parts.view, folder), DiskMap(self._mark_of)
@@ -98,19 +100,25 @@ class Explorer(Dialog[bool]):
 
     def hints(self) -> Sequence[Hint]:
         path, is_folder = self._selected
-        keys = [("e", "Empty")] if path and not is_folder else [("enter", "Open")]
-        keys += [("u", "Up")]
-        if marked := self.table.marked:
-            keys += [("d", f"Delete {words.count(len(marked), 'file')}")]
+        is_file, marked_files = bool(path) and not is_folder, self.table.marked
+        hints = [Hint("e", "Empty") if is_file else Hint("enter", "Open"), Hint("u", "Up")]
+        if marked_files:
+            hints.append(Hint("d", f"Delete {words.count(len(marked_files), 'file')}"))
         elif path:
-            keys += [("D", "Delete this")]
-        keys += [("space", "Mark")] if self._markable or (path and not is_folder) else []
-        keys += [("v", "List" if self.is_map else "Map"), ("esc", "Close")]
-        keys += [("d", "Delete marked")] if self._view.chosen and not marked else []
-        keys += [("n", "Next disk")] if self.is_map and len(self._view.snapshot.volumes) > 1 else []
+            hints.append(Hint("D", "Delete this"))
+        if self._markable or is_file:
+            hints.append(Hint("space", "Mark"))
+        hints += [Hint("v", "List" if self.is_map else "Map"), Hint("esc", "Close")]
+        if self._view.chosen and not marked_files:
+            hints.append(Hint("d", "Delete marked"))
+        if self.is_map and len(self._view.snapshot.volumes) > 1:
+            hints.append(Hint("n", "Next disk"))
         return [
-            Hint(*each)
-            for each in (*keys, ("b", "Period"), ("c", "What grew"), ("o", "Whole disk"), ("y", "Copy path"))
+            *hints,
+            Hint("b", "Period"),
+            Hint("c", "What grew"),
+            Hint("o", "Whole disk"),
+            Hint("y", "Copy path"),
         ]
 
     def on_mount(self) -> None:
@@ -133,10 +141,10 @@ class Explorer(Dialog[bool]):
         """On the map, a click selects and a double click opens. The right button marks."""
         if event.widget is self._top_line:
             self.action_up()
-        at = event.screen_offset - self.map.region.offset
-        if box := next(
-            (box for box in self.map.boxes if self.is_map and box.region.contains_point(at)), None
-        ):
+        if not self.is_map:
+            return
+        point = event.screen_offset - self.map.region.offset
+        if box := next((box for box in self.map.boxes if box.region.contains_point(point)), None):
             was_selected, self.map.selected = box.tile.key == self.map.selected, box.tile.key
             self._redraw()
             if event.button == 3:
@@ -150,21 +158,29 @@ class Explorer(Dialog[bool]):
             self._redraw()
         elif down:
             self.table.action_move(down)
+        elif across > 0:
+            self.action_open()
         else:
-            (self.action_open if across > 0 else self.action_up)()
+            self.action_up()
 
     def action_next(self, by: int) -> None:
         self.map.step(by)
         self._redraw()
 
     def action_open(self) -> None:
+        """Go into a folder. From the view of the whole disk, a file opens the folder that it lies in."""
         if self.is_map and self.map.enter():
             self._redraw()
-        elif it := (self.map.current and self.map.current.tile) if self.is_map else self.table.current:
-            opens = it.is_folder
-            if it.path.startswith("/") and (opens or not self.folder):
-                self._entered_at = self._entered_at if self.folder else it.path if opens else parent(it.path)
-                self.action_go(it.path if opens else parent(it.path), it.path)
+            return
+        row: Tile | FolderEntry | None = self.table.current
+        if self.is_map:
+            row = self.map.current.tile if self.map.current else None
+        if row is None or not row.path.startswith("/") or (self.folder and not row.is_folder):
+            return
+        folder = row.path if row.is_folder else parent(row.path)
+        if not self.folder:
+            self._entered_at = folder
+        self.action_go(folder, row.path)
 
     def action_up(self) -> None:
         top = self._parts.context.scope.machine.top
@@ -295,7 +311,9 @@ class Explorer(Dialog[bool]):
             return "[x] "
         marked = [item.size for item in tile.items if self._view.marks.has(item)]
         is_whole = len(marked) == len(tile.items) and sum(marked) >= tile.ready + tile.review
-        return "" if not marked else "[x] " if is_whole else "[-] "
+        if not marked:
+            return ""
+        return "[x] " if is_whole else "[-] "
 
     def _show(self) -> None:
         self._build_map()
@@ -306,12 +324,12 @@ class Explorer(Dialog[bool]):
         lines: list[Line] = []
         if self.is_map and box:
             tile = box.tile
-            sums = [
-                (words.size(tile.size), STRONG),
-                (f"{words.size(tile.ready)} purge" * bool(tile.ready), OK),
-            ]
+            sums = [(words.size(tile.size), STRONG)]
+            if tile.ready:
+                sums.append((f"{words.size(tile.ready)} purge", OK))
             sums += text.growth(tile.growth)
-            sums += [(f"{words.size(tile.review)} review" * bool(tile.review), WARN)]
+            if tile.review:
+                sums.append((f"{words.size(tile.review)} review", WARN))
             lines += [
                 joined([(view.short(tile.path) or tile.name, STRONG), *sums]),
                 [(tile.note, PLAIN)],
@@ -327,7 +345,7 @@ class Explorer(Dialog[bool]):
                 usage_text.coverage(usage.scan) if usage and not view.snapshot.is_rescanning else "Scanning…"
             )
             lines.append(joined([(state, DIM), (usage_text.what_it_is(volume), DIM)]))
-        return [each for line in lines if text.width_of(line) for each in text.wrap(line, width)]
+        return text.wrap_all(filter(text.width_of, lines), width)
 
     def _heading_line(self, width: int) -> list[Line]:
         return [(self.map if self.is_map else self.table).heading(width)]

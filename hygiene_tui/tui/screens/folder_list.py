@@ -23,7 +23,7 @@ class FolderList(Table[FolderEntry]):
     def show_entries(self, entries: list[FolderEntry]) -> None:
         self.entries, self._biggest = entries, max((entry.size or 1 for entry in entries), default=1)
         self.total = sum(entry.size or 0 for entry in entries)
-        self._unmeasured = sum(entry.size is None for entry in entries)
+        self._unmeasured = len([entry for entry in entries if entry.size is None])
         self.show(entries)
 
     def heading(self, width: int) -> Line:
@@ -44,7 +44,7 @@ class FolderList(Table[FolderEntry]):
         if self.folder and (item := self._view.model.by_path.get(entry.path)):
             return joined(
                 [
-                    ("[x]" * self._view.marks.has(item), ACCENT),
+                    ("[x]" if self._view.marks.has(item) else "", ACCENT),
                     state_span(item.verdict),
                     ("DB" if item.risk else "", WARN),
                     (item.rule, DIM),
@@ -63,51 +63,40 @@ class FolderList(Table[FolderEntry]):
         def share(entry: FolderEntry) -> Line:
             return text.bar((entry.size or 0) / self._biggest, 12)
 
+        def size(entry: FolderEntry) -> Line:
+            return [("…", DIM)] if entry.size is None else [(words.size(entry.size), STRONG)]
+
+        def name(entry: FolderEntry) -> Line:
+            mark = "[x] " if entry.path in self.marked else ""
+            path = name_of(entry.path) if self.folder else self._view.short(entry.path)
+            return [(mark, ACCENT), *text.path_line(path), ("/" if entry.is_folder else "", DIM)]
+
+        def files(entry: FolderEntry) -> Line:
+            return [(f"{entry.files:,}" if entry.is_folder else "", DIM)]
+
+        def idle(entry: FolderEntry) -> Line:
+            return [(rows.idle(entry.newest, self._view.now), DIM)]
+
+        def is_in_folder() -> bool:
+            return bool(self.folder)
+
         return TableLayout(
             (
-                Column(
-                    "SIZE",
-                    9,
-                    lambda it: [("…", DIM) if it.size is None else (words.size(it.size), STRONG)],
-                    right=True,
-                ),
-                Column("GROWTH", 8, lambda it: text.growth(self._growth(it)), right=True),
-                Column("", 12, share, drop=2, wanted=lambda: bool(self.folder)),
-                Column(
-                    "NAME",
-                    20,
-                    lambda it: [
-                        ("[x] " * (it.path in self.marked), ACCENT),
-                        *text.path_line(name_of(it.path) if self.folder else self._view.short(it.path)),
-                        ("/" * it.is_folder, DIM),
-                    ],
-                    grow=3,
-                    path=True,
-                ),
-                Column(
-                    "FILES",
-                    9,
-                    lambda it: [(f"{it.files:,}" if it.is_folder else "", DIM)],
-                    right=True,
-                    drop=3,
-                    wanted=lambda: bool(self.folder),
-                ),
-                Column(
-                    "IDLE",
-                    6,
-                    lambda it: [(rows.idle(it.newest, self._view.now), DIM)],
-                    right=True,
-                    wanted=lambda: bool(self.folder),
-                ),
+                Column("SIZE", 9, size, right=True),
+                Column("GROWTH", 8, lambda entry: text.growth(self._growth(entry)), right=True),
+                Column("", 12, share, drop=2, wanted=is_in_folder),
+                Column("NAME", 20, name, grow=3, path=True),
+                Column("FILES", 9, files, right=True, drop=3, wanted=is_in_folder),
+                Column("IDLE", 6, idle, right=True, wanted=is_in_folder),
                 Column("", 23, self._remark, grow=1, drop=1),
             ),
             key=lambda entry: entry.path,
             empty=lambda: self.message,
             sorts={
                 "size": None,
-                "growth": lambda it: -self._growth(it),
-                "idle": lambda it: -it.newest,
-                "files": lambda it: -it.files,
-                "name": lambda it: it.path,
+                "growth": lambda entry: -self._growth(entry),
+                "idle": lambda entry: -entry.newest,
+                "files": lambda entry: -entry.files,
+                "name": lambda entry: entry.path,
             },
         )

@@ -14,7 +14,10 @@ _REST = 10  # times as long as a folder took, before it is measured again
 
 
 class FolderReader:
-    """`used` returns the disk's used bytes, and `shown` is called each time the list has been filled."""
+    """Fills the list off the screen's thread, and measures its folder again when the disk changes.
+
+    `used` returns the disk's used bytes, and `shown` is called each time the list has been filled.
+    """
 
     def __init__(
         self, parts: AppParts, table: FolderList, used: Callable[[], int], shown: Callable[[], None]
@@ -78,7 +81,8 @@ class FolderReader:
     def _finish(self, cancel: threading.Event, entries: list[FolderEntry], if_empty: str) -> None:
         if not cancel.is_set():
             self._table.message = if_empty
-            self._measured |= {self._table.folder: entries} if entries else {}
+            if entries:
+                self._measured[self._table.folder] = entries
             self._show(cancel, entries)
 
     def _show(self, cancel: threading.Event, entries: list[FolderEntry]) -> None:

@@ -1,5 +1,7 @@
 """Each project's last handoff, and running its checks."""
 
+from typing import NamedTuple
+
 from hygiene_tui.core import words
 from hygiene_tui.harness.handoff import checks, handoff_text
 from hygiene_tui.harness.handoff.project_file import FILE, ProjectSettings, load_project
@@ -10,7 +12,10 @@ from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Picker, WaitingPage
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 
-_Row = tuple[str, HandoffRecord | None]
+
+class _Project(NamedTuple):
+    folder: str
+    last: HandoffRecord | None
 
 
 class Handoffs:
@@ -30,42 +35,38 @@ class Handoffs:
         checkouts = [git.path for task in self._view.snapshot.found.tasks for git in task.checkouts]
 
         def show(found: dict[str, HandoffRecord | None]) -> None:
-            self._picker.table.show(
-                sorted(found.items(), key=lambda row: (-row[1].time if row[1] else 0, row[0]))
-            )
+            projects = [_Project(folder, last) for folder, last in found.items()]
+            projects.sort(key=lambda project: (-project.last.time if project.last else 0, project.folder))
+            self._picker.table.show(projects)
             self._picker.table.go_to(near)
 
         self._background.run(lambda: checks.last_results(self._context, checkouts), show)
 
-    def _table_layout(self) -> TableLayout[_Row]:
-        view = self._view
+    def _table_layout(self) -> TableLayout[_Project]:
+        def name(project: _Project) -> Line:
+            return text.path_line(self._view.short(project.folder))
+
+        def ago(project: _Project) -> Line:
+            return [(words.span(self._view.now - project.last.time) if project.last else "", DIM)]
+
+        def result(project: _Project) -> Line:
+            return handoff_text.verdict_line(project.last) if project.last else [("never run", DIM)]
+
         return TableLayout(
             (
-                Column("PROJECT", 24, lambda row: text.path_line(view.short(row[0])), grow=1, path=True),
-                Column(
-                    "AGO",
-                    6,
-                    lambda row: [(words.span(view.now - row[1].time) if row[1] else "", DIM)],
-                    right=True,
-                ),
-                Column(
-                    "LAST RESULT",
-                    34,
-                    lambda row: (
-                        text.result_line(handoff_text.verdict(row[1])) if row[1] else [("never run", DIM)]
-                    ),
-                    grow=1,
-                ),
+                Column("PROJECT", 24, name, grow=1, path=True),
+                Column("AGO", 6, ago, right=True),
+                Column("LAST RESULT", 34, result, grow=1),
             ),
-            key=lambda row: row[0],
+            key=lambda project: project.folder,
             empty=lambda: (
                 "No projects in the roots. `hygiene handoff DIR` checks one, and it then shows here."
             ),
         )
 
-    def _ask(self, row: _Row) -> None:
+    def _ask(self, row: _Project) -> None:
         """The commands come from a file that an agent may have written, so a person reads them first."""
-        folder = row[0]
+        folder = row.folder
 
         def ask(project: ProjectSettings) -> None:
             if not project.commands:
@@ -88,7 +89,7 @@ class Handoffs:
             self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
 
         def done(result: Handoff) -> None:
-            page.pager.show(map(text.result_line, handoff_text.lines(result)))
+            page.pager.show(handoff_text.lines(result))
             self._load(folder)
 
         self._background.run(

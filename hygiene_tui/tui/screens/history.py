@@ -33,7 +33,9 @@ class ReportPage(Page):
             result.commit or result.way_back or result.shelf or result.recipes
             for result in self.report.results
         )
-        return [*([Hint("r", "Restore")] if can_return else ()), Hint("esc", "Close")]
+        if can_return:
+            return [Hint("r", "Restore"), Hint("esc", "Close")]
+        return [Hint("esc", "Close")]
 
     def action_restore(self) -> None:
         self.app.push_screen(History(self._parts, only_returnable=True, of=self.report))
@@ -80,10 +82,14 @@ class History(Picker[Report | Removal], FilteredScreen[None]):
         row, own = self.table.current, []
         if isinstance(row, Removal):
             own = [Hint("enter", "Restore" if row.is_restorable or row.record.recipes else "Show how")]
-            own += [Hint("a", "Its project")] if row.record.recipes and not row.record.commit else []
-            own += [Hint("D", "Drop the shelf")] if row.shelf else []
+            if row.record.recipes and not row.record.commit:
+                own.append(Hint("a", "Its project"))
+            if row.shelf:
+                own.append(Hint("D", "Drop the shelf"))
         elif row:
-            own = [Hint("enter", "Report"), *([Hint("r", "Restore")] if row.started in self._by_time else ())]
+            own = [Hint("enter", "Report")]
+            if row.started in self._by_time:
+                own.append(Hint("r", "Restore"))
         other = Hint("l", "All") if self._only_returnable else Hint("R", "Only what can come back")
         return [*own, Hint("/", "Find"), other, Hint("esc", "Close")]
 
@@ -127,7 +133,8 @@ class History(Picker[Report | Removal], FilteredScreen[None]):
             return context.journal.entries()[::-1], sorted(removals.restorable(context), key=_newest_first)
 
         def loaded(found: tuple[list[Report], list[Removal]]) -> None:
-            (self._reports, self._removals), self._by_time = found, {}
+            self._reports, self._removals = found
+            self._by_time = {}
             for removal in self._removals:
                 self._by_time.setdefault(removal.time, []).append(removal)
             self._show()
@@ -182,20 +189,22 @@ class History(Picker[Report | Removal], FilteredScreen[None]):
 
         return TableLayout(
             (
-                Column("WHEN", 11, lambda it: [(purge_text.when(when(it))[5:], DIM)], drop=1),
+                Column("WHEN", 11, lambda row: [(purge_text.when(when(row))[5:], DIM)], drop=1),
                 Column("WHAT", 30, what, grow=2, path=True, tree=True),
                 Column("SIZE", 10, size, right=True),
                 Column("", 16, result, grow=1),
             ),
-            key=lambda it: it.id if isinstance(it, Report) else f"{it.time} {it.record.shelf} {it.path}",
+            key=lambda row: (
+                row.id if isinstance(row, Report) else f"{row.time} {row.record.shelf} {row.path}"
+            ),
             empty=self._if_empty,
             sorts={
                 "when": None,
-                "size": lambda it: -(it.freed if isinstance(it, Report) else it.record.size),
+                "size": lambda row: -(row.freed if isinstance(row, Report) else row.record.size),
             },
             searched=searched,
-            has_children=lambda it: isinstance(it, Report) and it.started in self._by_time,
-            children=lambda it: self._by_time[when(it)],
+            has_children=lambda row: isinstance(row, Report) and row.started in self._by_time,
+            children=lambda row: self._by_time[when(row)],
         )
 
 

@@ -1,4 +1,4 @@
-"""The pages that only tell: the help, the audit and a diff."""
+"""The read-only pages: the help, the audit and a diff."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,9 @@ from hygiene_tui.tui import keys
 from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import WaitingPage
-from hygiene_tui.tui.widgets import text
 
 _WORDS = (
-    ("root", "A folder that hygiene looks after: one that you named, or a tool's."),
+    ("root", "A folder that hygiene scans: one that you named, or a tool's."),
     ("proven", "Known to come back: it matches its package, its build or a commit."),
     ("shelf", "What was not proven, saved before a deletion. R restores it."),
     ("guard", "If on, it deletes idle, proven scratch unattended on a low disk."),
@@ -31,6 +30,7 @@ _SIGNS = (
     ("+ ~ ? !", "Staged, modified, untracked, hidden from git status"),
     ("FREES", "What comes back if this row alone goes"),
 )
+_DIFF_TONES = {"+": OK, "-": BAD, "@": ACCENT, "d": STRONG}  # by the first character of a line
 
 
 def help_lines(cursor: Cursor) -> Iterator[Line]:
@@ -54,20 +54,17 @@ def show_audit(parts: AppParts) -> None:
     parts.app.push_screen(page)
     parts.background.run(
         lambda: list(gather.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
-        lambda lines: page.pager.show(map(text.result_line, lines)),
+        page.pager.show,
         page.fail,
     )
 
 
 def show_diff(parts: AppParts, path: str) -> None:
-    page, tones = (
-        WaitingPage(f"Diff of {parts.view.short(path)}"),
-        {"+": OK, "-": BAD, "@": ACCENT, "d": STRONG},
-    )
+    page = WaitingPage(f"Diff of {parts.view.short(path)}")
     parts.app.push_screen(page)
 
     def show(lines: list[str]) -> None:
-        toned = [[(line.expandtabs(4), tones.get(line[:1], PLAIN))] for line in lines]
+        toned = [[(line.expandtabs(4), _DIFF_TONES.get(line[:1], PLAIN))] for line in lines]
         page.pager.show(toned or [[("It has nothing that the default branch lacks.", PLAIN)]])
 
     parts.background.run(lambda: worktree_changes.diff(path), show, page.fail)

@@ -30,10 +30,11 @@ def ask_to_delete(parts: AppParts, path: str, ended: _Ended = lambda: None) -> N
             lines.append([(scope, WARN)])
         if offer.refusal:
             lines += [[], [(f"Refused: {offer.refusal}.", WARN)], *_staying(offer)]
-            lines += [[("Close this and press e to empty it.", DIM)]] if can_be_emptied else []
+            if can_be_emptied:
+                lines.append([("Close this and press e to empty it.", DIM)])
             parts.app.push_screen(Page(question.title(offer), lines))
         else:
-            lines += [*_stakes([offer]), *_staying(offer), *_going(offer)]
+            lines += [*_consequences([offer]), *_staying(offer), *_going(offer)]
             _confirm(parts, question.title(offer), lines, [offer], ended)
 
     while_waiting(parts, "Reading it", read, lambda found: show(*found))
@@ -43,12 +44,12 @@ def ask_to_delete_all(parts: AppParts, paths: Collection[str], ended: _Ended) ->
     def show(found: list[Offer]) -> None:
         going = [offer for offer in found if not offer.refusal]
         refused = [(name_of(offer.path), offer.refusal) for offer in found if offer.refusal]
-        staying = _section("Stays", [_reason_line(name, why) for name, why in refused])
+        staying = [_reason_line(name, why) for name, why in refused]
         if not going:
-            parts.app.push_screen(Page("The marked files stay", staying[2:]))
+            parts.app.push_screen(Page("The marked files stay", _capped(staying)))
             return
         rows = [_size_line(offer.item.size, _with_members(offer, parts)) for offer in going]
-        lines = [*_stakes(going), *staying, *_section("Goes", rows)]
+        lines = [*_consequences(going), *_section("Stays", staying), *_section("Goes", rows)]
         _confirm(parts, f"Delete {words.count(len(going), 'marked item')} for good?", lines, going, ended)
 
     while_waiting(parts, "Reading the files", partial(offers.preview_all, parts.context, paths), show)
@@ -66,7 +67,8 @@ def ask_to_empty(parts: AppParts, path: str, ended: _Ended = lambda: None) -> No
             return
         lines = [*fields(files.facts(file, context.clock())), [], [(files.consequence(file), WARN)]]
         if file.empty.refusal:
-            lines += [[("Close this and press D to delete it.", DIM)]] if can_be_deleted else []
+            if can_be_deleted:
+                lines.append([("Close this and press D to delete it.", DIM)])
             parts.app.push_screen(Page("This file stays", lines))
             return
 
@@ -97,7 +99,7 @@ def _done(parts: AppParts, ended: _Ended, report: Report) -> None:
         ended()
 
 
-def _stakes(going: Sequence[Offer]) -> Iterator[Line]:
+def _consequences(going: Sequence[Offer]) -> Iterator[Line]:
     yield [(question.consequence(going), BAD if any(offer.lost for offer in going) else PLAIN)]
     for offer in going:
         about = f"{name_of(offer.path)}: " if len(going) > 1 else ""
@@ -110,16 +112,20 @@ def _staying(offer: Offer) -> list[Line]:
 
 def _going(offer: Offer) -> list[Line]:
     rows = [
-        _size_line(part.size, inner(part.path, offer.path) + "/" * part.is_folder)
+        _size_line(part.size, inner(part.path, offer.path) + ("/" if part.is_folder else ""))
         for part in question.listing(offer)
     ]
     return _section("Goes", rows)
 
 
 def _section(heading: str, rows: list[Line]) -> list[Line]:
-    if len(rows) > _MOST_LISTED:
-        rows = [*rows[:_MOST_LISTED], [(f"  and {len(rows) - _MOST_LISTED:,} more", DIM)]]
-    return [[], [(heading, STRONG)], *rows] if rows else []
+    return [[], [(heading, STRONG)], *_capped(rows)] if rows else []
+
+
+def _capped(rows: list[Line]) -> list[Line]:
+    if len(rows) <= _MOST_LISTED:
+        return rows
+    return [*rows[:_MOST_LISTED], [(f"  and {len(rows) - _MOST_LISTED:,} more", DIM)]]
 
 
 def _reason_line(name: str, why: str) -> Line:

@@ -19,10 +19,10 @@ from hygiene_tui.tui.widgets.table import Column, TableLayout
 
 _CHOICES: TableLayout[ListedProcess] = TableLayout(
     (
-        Column("PID", 8, lambda it: [(str(it.pid), DIM)], right=True),
-        Column("PROCESS", 20, lambda it: [("  " * min(it.depth, 6) + it.name, PLAIN)], grow=1),
+        Column("PID", 8, lambda process: [(str(process.pid), DIM)], right=True),
+        Column("PROCESS", 20, lambda process: [("  " * min(process.depth, 6) + process.name, PLAIN)], grow=1),
     ),
-    key=lambda it: str(it.pid),
+    key=lambda process: str(process.pid),
     empty=lambda: "",
 )
 _MOST_NAMES = 200
@@ -38,9 +38,9 @@ def ask_to_signal(
     listed: Sequence[ListedProcess],
     path: str,
     aim: Outcome,
-    worked: Callable[[], object] = bool,
+    worked: Callable[[], object] = lambda: None,
 ) -> None:
-    """`path` is the row's, which is looked at again afterwards. To pause a paused process resumes it."""
+    """`path` is the row's, which is scanned again afterwards. To pause a paused process resumes it."""
     screen = parts.app.screen
 
     def read(process: ListedProcess) -> processes.Description:
@@ -54,7 +54,8 @@ def ask_to_signal(
         if isinstance(parts.app.screen, Picker):
             parts.app.pop_screen()
         parts.background.run(
-            lambda: read(process), lambda it: _confirm(parts, it, path, worked) if screen.is_active else None
+            lambda: read(process),
+            lambda description: _confirm(parts, description, path, worked) if screen.is_active else None,
         )
 
     if len(listed) == 1:
@@ -67,14 +68,14 @@ def ask_to_stop_run(parts: AppParts, session: Session) -> None:
     run, members = session.run, session.members
     assert run
 
-    def done(it: Signalled) -> None:
-        parts.background.tell(processes.outcome(it), trouble=bool(it.remaining or it.spared))
+    def done(stopped: Signalled) -> None:
+        parts.background.tell(processes.outcome(stopped), trouble=bool(stopped.remaining or stopped.spared))
         parts.changed([session.folder])
 
     stop = partial(processes.stop_abandoned, parts.context, run, [member.id for member in members])
     effect = ". They are asked to end, then killed after 3 s."
     summary = [[("Left by ", PLAIN), (session.name, STRONG), (effect, PLAIN)]]
-    lines: list[Line] = [[(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in members]
+    lines = [_process_line(member.id.pid, member.name) for member in members]
     title = f"Stop {words.count(len(members), 'process', 'processes')}?"
     ConfirmDialog(title, lambda: summary, lines, "Stop").ask(
         parts.app, lambda: parts.background.run(stop, done)
@@ -85,13 +86,9 @@ def ask_to_stop_suspects(parts: AppParts, suspects: Sequence[Session]) -> None:
     members = [member for suspect in suspects for member in suspect.members]
     lines: list[Line] = []
     for suspect in suspects:
-        lines += [
-            [
-                (suspect.name, STRONG),
-                (f"  {parts.view.short(suspect.folder)}: {'; '.join(suspect.evidence)}", DIM),
-            ]
-        ]
-        lines += ([(f"{member.id.pid:>8}  ", DIM), (member.name, PLAIN)] for member in suspect.members)
+        evidence = f"  {parts.view.short(suspect.folder)}: {'; '.join(suspect.evidence)}"
+        lines.append([(suspect.name, STRONG), (evidence, DIM)])
+        lines += (_process_line(member.id.pid, member.name) for member in suspect.members)
     summary = [[("They are asked to end (TERM). They are killed only if you say so again.", PLAIN)]]
     stop = partial(processes.stop_together, parts.context, [member.id for member in members])
     title = f"Stop {words.count(len(suspects), 'suspect')}?"
@@ -99,37 +96,30 @@ def ask_to_stop_suspects(parts: AppParts, suspects: Sequence[Session]) -> None:
 
 
 def ask_to_clean_up(parts: AppParts, session: Session) -> None:
-    def ask(it: session_cleanup.Cleanup) -> None:
+    def ask(cleanup: session_cleanup.Cleanup) -> None:
         stays = [
             [("Stays     ", DIM), (parts.view.short(what), PLAIN), (f": {why}", DIM)]
-            for what, why in it.stays
+            for what, why in cleanup.stays
         ]
-        if not (it.processes or it.plan.items):
+        if not (cleanup.processes or cleanup.plan.items):
             parts.app.push_screen(
                 Page("Nothing to clean up", stays or [[("It left no process, scratch or worktree.", PLAIN)]])
             )
             return
-        lines = fields(("Stop", str(process)) for process in it.processes)
-        for item in it.plan.items:
+        lines = fields(("Stop", str(process)) for process in cleanup.processes)
+        for item in cleanup.plan.items:
             fate = (f"way back: {item.way_back}", DIM) if item.way_back else ("gone for good", BAD)
             if item.saving.size and not item.way_back:
                 fate = (purge_text.saving([item]), BAD if item.saving.lost else DIM)
-            lines += [
-                [
-                    ("Delete    ", DIM),
-                    (f"{parts.view.short(item.path)}, {words.size(item.size)}, ", PLAIN),
-                    fate,
-                ]
-            ]
-        lines += fields(("Scratch", name) for name in it.in_scratch[:_MOST_NAMES])
+            what = f"{parts.view.short(item.path)}, {words.size(item.size)}, "
+            lines.append([("Delete    ", DIM), (what, PLAIN), fate])
+        lines += fields(("Scratch", name) for name in cleanup.in_scratch[:_MOST_NAMES])
         summary = [[(rows.session_name(session), STRONG)]]
-        summary += (
-            [[("Its processes are asked to end, then killed after 3 s.", PLAIN)]] if it.processes else []
-        )
-        summary += (
-            [[(f"This frees {purge_text.estimate(it.plan.estimate)}.", PLAIN)]] if it.plan.items else []
-        )
-        work = partial(session_cleanup.carry_out, parts.context, it)
+        if cleanup.processes:
+            summary.append([("Its processes are asked to end, then killed after 3 s.", PLAIN)])
+        if cleanup.plan.items:
+            summary.append([(f"This frees {purge_text.estimate(cleanup.plan.estimate)}.", PLAIN)])
+        work = partial(session_cleanup.carry_out, parts.context, cleanup)
         ConfirmDialog("Clean up what this session left?", lambda: summary, [*lines, *stays], "Clean up").ask(
             parts.app, lambda: while_waiting(parts, "Cleaning up", work, done, changes=True)
         )
@@ -145,44 +135,56 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
     while_waiting(parts, "Reading what it left", lambda: session_cleanup.preview(parts.context, session), ask)
 
 
-def _confirm(parts: AppParts, it: processes.Description, path: str, worked: Callable[[], object]) -> None:
-    facts, (verb, effect) = fields(list(it.facts.items())), _QUESTIONS[it.aim]
-    if it.refusal:
-        parts.app.push_screen(Page(f"{it.family[0]} gets no signal", [[(it.refusal, WARN)], [], *facts]))
+def _confirm(parts: AppParts, target: processes.Description, path: str, worked: Callable[[], object]) -> None:
+    facts, (verb, effect) = fields(list(target.facts.items())), _QUESTIONS[target.aim]
+    if target.refusal:
+        parts.app.push_screen(
+            Page(f"{target.family[0]} gets no signal", [[(target.refusal, WARN)], [], *facts])
+        )
         return
 
     def summary() -> Iterator[Line]:
-        yield from ([(warning, WARN)] for warning in it.warnings)
-        yield [(effect, PLAIN), (" Its children get the same signal." if it.family[1:] else "", DIM)]
+        yield from ([(warning, WARN)] for warning in target.warnings)
+        yield [(effect, PLAIN), (" Its children get the same signal." if len(target.family) > 1 else "", DIM)]
 
-    agreed = partial(_send, parts, partial(processes.send, parts.context, it.family, it.aim), path, worked)
-    ConfirmDialog(f"{verb} {it.family[0]}?", summary, facts, verb).ask(parts.app, agreed)
+    agreed = partial(
+        _send, parts, partial(processes.send, parts.context, target.family, target.aim), path, worked
+    )
+    ConfirmDialog(f"{verb} {target.family[0]}?", summary, facts, verb).ask(parts.app, agreed)
 
 
 def _send(
-    parts: AppParts, send: Callable[[], Signalled], path: str, worked: Callable[[], object] = bool
+    parts: AppParts, send: Callable[[], Signalled], path: str, worked: Callable[[], object] = lambda: None
 ) -> None:
     screen = parts.app.screen
     parts.view.read_paused = partial(_read_paused, parts)
 
-    def sent(it: Signalled) -> None:
+    def sent(signalled: Signalled) -> None:
         parts.changed([path] if path else [])
-        if not it.remaining:
+        if not signalled.remaining:
             worked()
-        if not (it.aim is Outcome.STOPPED and it.remaining and screen.is_active):
-            parts.background.tell(processes.outcome(it), trouble=bool(it.remaining))
+        if not (signalled.aim is Outcome.STOPPED and signalled.remaining and screen.is_active):
+            parts.background.tell(processes.outcome(signalled), trouble=bool(signalled.remaining))
             return
         summary = [[("Still running after TERM. KILL ends it at once, and unsaved work is lost.", WARN)]]
-        names = [[(str(each), STRONG)] for each in it.remaining]
-        kill = partial(_send, parts, partial(processes.kill_survivors, parts.context, it), path, worked)
+        names = [[(str(process), STRONG)] for process in signalled.remaining]
+        kill = partial(
+            _send, parts, partial(processes.kill_survivors, parts.context, signalled), path, worked
+        )
         count = words.count(len(names), "process", "processes")
         ConfirmDialog(f"Kill {count}?", lambda: summary, names, "Kill").ask(parts.app, kill)
 
     parts.background.run(send, sent)
 
 
+def _process_line(pid: int, name: str) -> Line:
+    return [(f"{pid:>8}  ", DIM), (name, PLAIN)]
+
+
 def _read_paused(parts: AppParts) -> list[ListedProcess]:
-    return [ListedProcess(it.id.pid, it.name, it.id) for it in processes.paused(parts.context)]
+    return [
+        ListedProcess(process.id.pid, process.name, process.id) for process in processes.paused(parts.context)
+    ]
 
 
 def ask_before_quitting(parts: AppParts, paused: Sequence[ListedProcess]) -> None:
@@ -195,7 +197,7 @@ def ask_before_quitting(parts: AppParts, paused: Sequence[ListedProcess]) -> Non
             parts.app.exit()
 
     summary = [[("Left paused, each waits until someone runs `kill -CONT PID`.", PLAIN)]]
-    names = [[(f"{it.pid:>8}  ", DIM), (it.name, PLAIN)] for it in paused]
+    names = [_process_line(process.pid, process.name) for process in paused]
     title = f"Resume {words.count(len(paused), 'paused process', 'paused processes')} before quitting?"
     question = ConfirmDialog(title, lambda: summary, names, "Resume and quit", instead="Leave paused")
     parts.app.push_screen(question, answered)

@@ -28,12 +28,12 @@ class Confirmation(ConfirmDialog):
     """What is listed is what is approved, whatever a scan finds meanwhile."""
 
     def __init__(self, choice: Choice, estimate: Estimate | None, home: str) -> None:
-        every = choice.among
-        items = planning.in_order(choice.items, every)
-        self.plan = Plan(items, estimate or Estimate(high=total(items, every), up_to=True))
+        all_items = choice.among
+        items = planning.in_order(choice.items, all_items)
+        self.plan = Plan(items, estimate or Estimate(high=total(items, all_items), up_to=True))
         self._at_any_age = choice.at_any_age
         self._remarks: Sequence[Line] = ()
-        found = decisions(items, every, together=True)
+        found = decisions(items, all_items, together=True)
         listing = [*preview.decision_lines(found), *preview.planned_items(found, home)]
         count = words.count(len(items), "item")
         instead = "Leave out ignored files…" if any(item.saving.lesser for item in items) else ""
@@ -111,8 +111,9 @@ def confirm_and_purge(
     def measure() -> tuple[Estimate, list[Line]]:
         plan = plans.plan(parts.context, choice.items, choice.among, cancel)
         short = plans.shortfalls(snapshot, plan.items, plan.estimate, None) if to_green else {}
-        remarks = [[(line, WARN)] for line in purge_text.shortfall(short, "green")]
-        return plan.estimate, [[("This gets back to green.", OK)]] if to_green and not short else remarks
+        if to_green and not short:
+            return plan.estimate, [[("This gets back to green.", OK)]]
+        return plan.estimate, [[(line, WARN)] for line in purge_text.shortfall(short, "green")]
 
     def answered(agreed: bool | None) -> None:
         cancel.set()

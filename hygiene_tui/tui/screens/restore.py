@@ -17,7 +17,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, TypedConfirmation, while_waiting
 
 
-class _Progress(Page):
+class _RestoreProgress(Page):
     """The steps of a restore. It stays until the work has ended, which Esc asks for."""
 
     def __init__(self, title: str) -> None:
@@ -26,7 +26,8 @@ class _Progress(Page):
 
     def show(self, line: str) -> None:
         is_command = line.startswith("$ ")
-        self._step = self._step if is_command else line
+        if not is_command:
+            self._step = line
         state = "Stopping…" if self.stop.is_set() else "Working… Esc stops."
         self.pager.show([[(state, ACCENT)], [(self._step, PLAIN)], [(line if is_command else "", DIM)]])
 
@@ -74,7 +75,7 @@ def ask_to_restore(parts: AppParts, select: Callable[[], Selection], ended: Call
 
 def _restore(parts: AppParts, preview: RestorePreview, ended: Callable[[], object]) -> None:
     title = "Rebuilding" if preview.rebuilds else "Restoring"
-    progress = _Progress(title)
+    progress = _RestoreProgress(title)
 
     def work() -> Restored:
         tell = partial(parts.background.later, progress.show)
@@ -90,8 +91,9 @@ def _restore(parts: AppParts, preview: RestorePreview, ended: Callable[[], objec
         progress.remove_from_stack()
         parts.monitor.rescan()
         ended()
-        has_shelf = any(step.removal.shelf for step in preview.steps)
-        notes = (*restored.notes, *(["its shelf stays until you drop it"] if has_shelf else ()))
+        notes = list(restored.notes)
+        if any(step.removal.shelf for step in preview.steps):
+            notes.append("its shelf stays until you drop it")
         is_whole = restored.is_compared and not (restored.differences or restored.is_partial)
         outcome = (restore_text.outcome(restored), WARN if restored.differences else OK)
         lines = [[outcome], *([(note, DIM)] for note in notes)]
@@ -121,7 +123,8 @@ def ask_to_shelve(parts: AppParts, path: str) -> None:
         parts.changed([path])
         went = bool(report.having(Outcome.DELETED))
         lines = [[(shelf_text.outcome(report), OK if went else WARN)]]
-        lines += [[("R lists the shelves, and restores one.", DIM)]] if report.results[0].shelf else []
+        if report.results[0].shelf:
+            lines.append([("R lists the shelves, and restores one.", DIM)])
         app.push_screen(Page("Shelved" if went else "This worktree stays", lines))
 
     while_waiting(parts, "Reading the worktree", lambda: shelving.preview(context, path), ask)

@@ -36,7 +36,7 @@ _OUTDATED_AFTER = 15  # seconds, for the dry runs of a cause that has changed in
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class _CauseRow:
     cause: Cause
     advice: Advice | None = None  # None until its dry runs have ended
 
@@ -50,7 +50,7 @@ class _Row:
 
 
 @dataclass(frozen=True, slots=True)
-class _Plan:
+class _GreenPlan:
     purge: Choice
     summary: str
     obstacles: Sequence[str]  # empty if it gets back to green
@@ -73,8 +73,10 @@ class Triage(Dialog[None]):
         self._parts, self._view, self._explore = parts, parts.view, explore
         volumes = parts.view.snapshot.volumes
         self._mount = next(volume.mount for volume in volumes if volume.free < volume.low)
-        self._advised: dict[str, tuple[float, _Row]] = {}  # each row's last dry runs, and when they began
-        self._plan: _Plan | None = None
+        self._advised: dict[
+            str, tuple[float, _CauseRow]
+        ] = {}  # each row's last dry runs, and when they began
+        self._plan: _GreenPlan | None = None
         self._planned_from: object = None
         self._is_advising = self._is_planning = self._plan_is_awaited = False
         self._table = Table(self._table_layout())
@@ -90,7 +92,10 @@ class Triage(Dialog[None]):
         hints = [Hint(step.key, step.label) for step in row.steps] if row else []
         if self._plan:
             hints.append(Hint("g", "What is in the way" if self._plan.obstacles else "The plan"))
-        return [*hints, Hint("esc", "Close"), *([Hint("c", "Explore")] if row and row.cause.path else ())]
+        hints.append(Hint("esc", "Close"))
+        if row and row.cause.path:
+            hints.append(Hint("c", "Explore"))
+        return hints
 
     def on_mount(self) -> None:
         self._parts.monitor.catch_up()
@@ -146,7 +151,7 @@ class Triage(Dialog[None]):
             is_file = row.cause.kind in (CauseKind.FILE, CauseKind.DELETED)
             self._explore(parent(path) if is_file else path, path if is_file else "")
 
-    def _row_to_act_on(self) -> _Row | None:
+    def _row_to_act_on(self) -> _CauseRow | None:
         """The cursor stays on it from now on, since the next key is most often meant for it too."""
         self._plan_is_awaited = False
         self._table.follow_row()
@@ -166,7 +171,7 @@ class Triage(Dialog[None]):
             self.dismiss()
             return
         usage = snapshot.usage_of(volume)
-        rows = [_Row(cause) for cause in usage_text.for_triage(usage, _MOST_CAUSES)] if usage else []
+        rows = [_CauseRow(cause) for cause in usage_text.for_triage(usage, _MOST_CAUSES)] if usage else []
         rows = [replace(row, advice=self._advice_for(row)) for row in rows]
         self._table.show(rows)
         self._table.styles.height = max(2, len(rows) + 1)
@@ -175,38 +180,37 @@ class Triage(Dialog[None]):
         self._heading_lines.redraw()
         self._plan_lines.redraw()
         self.refresh_bindings()
-        if due := next(filter(self._is_due, [current, *rows] if current else ()), None):
+        if current and (due := next(filter(self._is_due, [current, *rows]), None)):
             self._advise(due, snapshot)
         self._make_plan(snapshot)
         if self._plan_is_awaited:
             self.action_plan()
 
-    def _advice_for(self, row: _Row) -> Advice | None:
+    def _advice_for(self, row: _CauseRow) -> Advice | None:
         """Return its last advice, unless we have changed something since."""
         began, advised = self._advised.get(row.key, (0, row))
         return advised.advice if began > self._view.changed_at else None
 
-    def _is_due(self, row: _Row) -> bool:
+    def _is_due(self, row: _CauseRow) -> bool:
+        """Whether its dry runs must be made, or made again."""
         if not row.advice:
             return True
         began, advised = self._advised[row.key]
         before, now = advised.cause, row.cause
-        if (before.processes, bool(before.rate), before.worktrees) != (
-            now.processes,
-            bool(now.rate),
-            now.worktrees,
-        ):
+        if before.processes != now.processes or before.worktrees != now.worktrees:
+            return True
+        if bool(before.rate) != bool(now.rate):  # it has started or stopped growing
             return True
         is_moving = before.node.size != now.node.size or row.advice.writing.writers or row.advice.overseers
         return bool(is_moving) and time.monotonic() - began > _OUTDATED_AFTER
 
-    def _advise(self, row: _Row, snapshot: Snapshot) -> None:
+    def _advise(self, row: _CauseRow, snapshot: Snapshot) -> None:
         usage, began = snapshot.usage_of(self._volume), time.monotonic()
         if self._is_advising or not usage:
             return
 
         def done(advice: Advice) -> None:
-            self._advised[row.key], self._is_advising = (began, _Row(row.cause, advice)), False
+            self._advised[row.key], self._is_advising = (began, _CauseRow(row.cause, advice)), False
             self._update()
 
         self._is_advising = True
@@ -224,14 +228,15 @@ class Triage(Dialog[None]):
         if self._is_planning or inputs == self._planned_from:
             return
 
-        def done(plan: _Plan) -> None:
-            self._plan, self._is_planning = plan if self._planned_from is inputs else None, False
+        def done(plan: _GreenPlan) -> None:
+            self._plan = plan if self._planned_from is inputs else None
+            self._is_planning = False
 
         self._is_planning, self._planned_from = True, inputs
         self._parts.background.run(
             lambda: _plan(self._parts, snapshot),
             done,
-            lambda reason: done(_Plan(Choice((), ()), reason, ())),
+            lambda reason: done(_GreenPlan(Choice((), ()), reason, ())),
         )
 
     def _draw_heading(self, width: int) -> Iterator[Line]:
@@ -252,7 +257,7 @@ class Triage(Dialog[None]):
         is_safe = not plan.obstacles and all(map(loses_nothing, plan.purge.items))
         return text.wrap([(f"{'g':<7}", ACCENT), (plan.summary, OK if is_safe else WARN)], width)
 
-    def _describe(self, row: _Row) -> Iterator[Line]:
+    def _describe(self, row: _CauseRow) -> Iterator[Line]:
         cause, view = row.cause, self._view
         yield joined(
             [(usage_text.place(cause, view.home), STRONG), (usage_text.remarks(cause, view.now), DIM)]
@@ -263,25 +268,27 @@ class Triage(Dialog[None]):
                 yield [(f"{step.key:<7}", ACCENT), (step.sentence, BAD if step.is_for_good else PLAIN)]
             yield from ([(line, PLAIN)] for line in advice_text.notes(row.advice))
 
-    def _table_layout(self) -> TableLayout[_Row]:
+    def _table_layout(self) -> TableLayout[_CauseRow]:
         view = self._view
 
         def is_growth() -> bool:
             return all(row.cause.measure is Measure.GROWTH for row in self._table.rows)
 
-        def amount(row: _Row) -> Line:
+        def amount(row: _CauseRow) -> Line:
             return [(usage_text.amount(row.cause), STRONG)]
 
-        def where(row: _Row) -> Line:
+        def where(row: _CauseRow) -> Line:
             cause = row.cause
             if cause.kind is CauseKind.WORKTREES:
                 return [(usage_text.what(cause), PLAIN)]
             if not cause.path:
                 return [("unexplained" if cause.kind is CauseKind.UNEXPLAINED else "containers", DIM)]
-            note = " (deleted)" if cause.kind is CauseKind.DELETED else " (the rest)" if cause.is_rest else ""
+            note = " (the rest)" if cause.is_rest else ""
+            if cause.kind is CauseKind.DELETED:
+                note = " (deleted)"
             return [*view.path_line(cause.path), (note, DIM)]
 
-        def actions(row: _Row) -> Line:
+        def actions(row: _CauseRow) -> Line:
             if not row.advice:
                 return [("checking…", DIM)]
             line: Line = []
@@ -304,15 +311,15 @@ class Triage(Dialog[None]):
                 Column("WHAT YOU CAN DO", 36, actions, grow=1),
             ),
             key=lambda row: row.key,
-            empty=lambda: "Looking for the cause…",
+            empty=lambda: "Scanning for the cause…",
         )
 
 
-def _plan(parts: AppParts, snapshot: Snapshot) -> _Plan:
+def _plan(parts: AppParts, snapshot: Snapshot) -> _GreenPlan:
     """Plan with what the scan has confirmed so far."""
     confirmed = tuple(item for item in snapshot.found.items if item.path not in snapshot.remembered)
     snapshot = replace(snapshot, found=replace(snapshot.found, items=confirmed))
     chosen = Choice(plans.to_reach(parts.context, snapshot, None), confirmed)
     short = plans.shortfalls(snapshot, chosen.items, Estimate(up_to=True), None)
     obstacles = purge_text.out_of_reach(snapshot, chosen.items, short, "green", parts.view.home, by_keys=True)
-    return _Plan(chosen, advice_text.plan(chosen, sum(short.values()), snapshot), obstacles)
+    return _GreenPlan(chosen, advice_text.plan(chosen, sum(short.values()), snapshot), obstacles)

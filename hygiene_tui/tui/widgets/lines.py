@@ -104,7 +104,7 @@ class Pager(ToneWidget, ScrollView, can_focus=False):
     def _wrap(self, width: int) -> None:
         if width != self._wrapped_at and width > 1:
             # One cell is left for the scrollbar.
-            self.lines = [each for line in self._source for each in text.wrap(line, width - 1)]
+            self.lines = text.wrap_all(self._source, width - 1)
             self._wrapped_at = width
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:

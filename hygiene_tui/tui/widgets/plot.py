@@ -85,8 +85,8 @@ def project_line(project: ProjectHistory, growth: int, now: float, span: float, 
     """Return a project's size over the same time axis as the plot above it, with its name and figures."""
     cells = int((width - _MARGIN - 0.5) / (1 + _AHEAD)) + 1
     times = [when for when, _ in project.samples]
-    at = (bisect_right(times, now - span * step / max(1, cells - 1)) for step in reversed(range(cells)))
-    sizes = [project.samples[index - 1][1] if index else None for index in at]
+    indexes = (bisect_right(times, now - span * step / max(1, cells - 1)) for step in reversed(range(cells)))
+    sizes = [project.samples[index - 1][1] if index else None for index in indexes]
     sizes[-1] = project.samples[-1][1]
     most = max(size or 1 for size in sizes)
     # The full block is left out, or the rows would run together.
@@ -130,7 +130,13 @@ def _trace(grid: list[list[Span]], points: Sequence[Point]) -> None:
 
 
 def _times(now: float, span: float, across: Callable[[float], float]) -> Line:
-    form, steps = ("%d %b", 5) if span > 7 * DAY else ("%a", 7) if span > DAY else ("%H:%M", 4)
+    """Return the labels of the time axis."""
+    if span > 7 * DAY:
+        form, steps = "%d %b", 5
+    elif span > DAY:
+        form, steps = "%a", 7
+    else:
+        form, steps = "%H:%M", 4
     line = ""
     for step in range(steps, -1, -1):
         when = now - span * step / steps

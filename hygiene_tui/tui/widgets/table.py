@@ -1,4 +1,7 @@
-"""A table that draws only the rows in view, so ten thousand cost the same as ten."""
+"""A table that draws only the rows in view, so ten thousand cost the same as ten.
+
+Textual's `DataTable` is slow to fill with 10,000 rows, and reads `[slug]` as markup.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,7 +46,7 @@ class TableLayout(Generic[T]):
     keywords: Mapping[str, Callable[[T], bool]] = field(default_factory=dict)  # filters with an exact meaning
     has_children: Callable[[T], object] = lambda row: False
     children: Callable[[T], Sequence[T]] = lambda row: ()  # the rows that it opens into
-    is_heading: Callable[[T], bool] = lambda row: False  # a filter looks at its children, and drops it
+    is_heading: Callable[[T], bool] = lambda row: False  # a filter searches its children, and drops it
     starts_inside: bool = False  # the cursor starts below a lone heading, where Enter would only hide it all
 
 
@@ -96,8 +99,8 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         if not self.filter_text:
             return f"{len(self._unfiltered):,}"
         layout = self.table_layout
-        every = sum(len(layout.children(row)) if layout.is_heading(row) else 1 for row in self._unfiltered)
-        return f"{self._depths.count(0):,}/{every:,}"
+        total = sum(len(layout.children(row)) if layout.is_heading(row) else 1 for row in self._unfiltered)
+        return f"{self._depths.count(0):,}/{total:,}"
 
     @property
     def is_following(self) -> bool:
@@ -143,10 +146,9 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
     def close_group(self) -> None:
         """Close the row under the cursor, or else the one that it lies in."""
         if self.rows and not self._is_open(self._cursor):
-            above = (
-                at for at in range(self._cursor, -1, -1) if self._depths[at] < self._depths[self._cursor]
-            )
-            self._cursor = next(above, self._cursor)
+            depth = self._depths[self._cursor]
+            parents = (index for index in range(self._cursor, -1, -1) if self._depths[index] < depth)
+            self._cursor = next(parents, self._cursor)
         if self.rows and self._is_open(self._cursor):
             self.toggle()
 
@@ -230,16 +232,22 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         layout, wanted = self.table_layout, self.filter_text.lower()
         if wanted in layout.keywords:
             return list(filter(layout.keywords[wanted], rows))
-        rows = [each for row in rows for each in (layout.children(row) if layout.is_heading(row) else [row])]
-        return [row for row in rows if wanted in (layout.searched or layout.key)(row).lower()]
+        candidates: list[T] = []
+        for row in rows:
+            candidates += layout.children(row) if layout.is_heading(row) else [row]
+        text_to_search = layout.searched or layout.key
+        return [row for row in candidates if wanted in text_to_search(row).lower()]
 
     def _unfolded(self, rows: Sequence[T], depth: int, opens: bool) -> Iterator[tuple[T, int]]:
+        """Yield each visible row with its depth. With `opens`, headings start open."""
         layout = self.table_layout
-        for row in sorted(rows, key=order) if (order := layout.sorts[self.order]) else rows:
+        if order := layout.sorts[self.order]:
+            rows = sorted(rows, key=order)
+        for row in rows:
             yield row, depth
-            if layout.has_children(row) and self._opened.get(
-                layout.key(row), opens and layout.is_heading(row)
-            ):
+            if not layout.has_children(row):
+                continue
+            if self._opened.get(layout.key(row), opens and layout.is_heading(row)):
                 yield from self._unfolded(layout.children(row), depth + 1, opens)
 
     def _arrange(self) -> None:
@@ -250,14 +258,11 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         rows, self._depths = [row for row, _ in unfolded], [depth for _, depth in unfolded]
         self.rows, before = rows, self._cursor
         if table_layout.starts_inside and self._following is None:
-            self._cursor = int(len(tops) == 1)
-        here = max(0, min(self._cursor, len(rows) - 1))
-        moved = self._following is not None and rows and table_layout.key(rows[here]) != self._following
-        self._cursor = (
-            next((index for index, row in enumerate(rows) if table_layout.key(row) == self._following), here)
-            if moved
-            else here
-        )
+            self._cursor = 1 if len(tops) == 1 else 0
+        self._cursor = max(0, min(self._cursor, len(rows) - 1))
+        if rows and self._following not in (None, table_layout.key(rows[self._cursor])):
+            followed = (index for index, row in enumerate(rows) if table_layout.key(row) == self._following)
+            self._cursor = next(followed, self._cursor)
         self._fit_columns()
         self.virtual_size = Size(0, len(rows) + 1)
         if self._cursor != before:
@@ -280,11 +285,17 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
         row, line = self.rows[index], list[Span]()
         for column, width in self._widths:
             if column.tree:
-                sign = "▾" if self._is_open(index) else "▸" if self.table_layout.has_children(row) else " "
-                line.append((f"{' ' * self._depths[index]}{sign} ", ACCENT))
-                width = max(1, width - len(line[-1][0]))
+                prefix = self._tree_prefix(index)
+                line.append((prefix, ACCENT))
+                width = max(1, width - len(prefix))
             line += [*text.fit(column.cell(row), width, column.right, column.path), (" " * _GAP, PLAIN)]
         return line
+
+    def _tree_prefix(self, index: int) -> str:
+        indent = " " * self._depths[index]
+        if self._is_open(index):
+            return f"{indent}▾ "
+        return f"{indent}▸ " if self.table_layout.has_children(self.rows[index]) else f"{indent}  "
 
     def _header(self) -> Line:
         line: Line = [(" ", PLAIN)]

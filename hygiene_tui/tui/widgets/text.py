@@ -4,28 +4,18 @@ Textual's `Content` takes over four times as long to draw a table row, and canno
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from hygiene_tui.core import words
-from hygiene_tui.reports.lines import ACCENT, BAD, DIM, FAINT, FOLDERS, PLAIN, Line, tone_of
+from hygiene_tui.reports.lines import ACCENT, DIM, FAINT, FOLDERS, PLAIN, Line
 
 STEPS = "▁▂▃▄▅▆▇█"  # of a sparkline
 
 
-def result_line(text: str | Line) -> Line:
-    """Return the line with its first word coloured, if that is a result such as `pass`."""
-    if not isinstance(text, str):
-        return text
-    first = next(iter(text.split(maxsplit=1)), "")
-    before, _, after = text.partition(first) if first else (text, "", "")
-    if first == "NOT":
-        first, after = "NOT CLEAN", after.removeprefix(" CLEAN")
-    return [(before, PLAIN), (first, BAD if first == "NOT CLEAN" else tone_of(first, PLAIN)), (after, PLAIN)]
-
-
 def safe(line: Line) -> Line:
+    """Return the line with anything that could drive the terminal escaped."""
     return [(words.printable(text), tone) for text, tone in line]
 
 
@@ -98,6 +88,11 @@ def fit(line: Line, width: int, right: bool = False, middle: bool = False) -> Li
     return [*_head(line, start), ("…", DIM), *_mirrored(_head(_mirrored(line), width - 1 - start))]
 
 
+def shortened(line: Line, most: int) -> Line:
+    """Return the line in `most` cells or fewer, cut in the middle and never padded."""
+    return fit(line, min(most, width_of(safe(line))), middle=True)
+
+
 def spread(left: Line, right: Line, width: int) -> Line:
     """Return one line with a part at each end. The right part is dropped when both do not fit."""
     spare = width - width_of(safe(left)) - width_of(safe(right))
@@ -111,7 +106,8 @@ def wrap(line: Line, width: int) -> Iterator[Line]:
         yield line
         return
     whole = "".join(text for text, _ in line)
-    indent = len(head[0]) if (head := re.match(r".*  (?=\S)", whole[: width // 3 + 1])) else 0
+    first_columns = re.match(r".*  (?=\S)", whole[: width // 3 + 1])
+    indent = len(first_columns[0]) if first_columns else 0
     current: Line = []
     for text, tone in line:
         for piece in _pieces(text, max(2, width - indent)):
@@ -120,6 +116,10 @@ def wrap(line: Line, width: int) -> Iterator[Line]:
                 current = [(" " * indent, PLAIN)]
             current.append((piece, tone))
     yield current
+
+
+def wrap_all(lines: Iterable[Line], width: int) -> list[Line]:
+    return [wrapped for line in lines for wrapped in wrap(line, width)]
 
 
 def _pieces(text: str, most: int) -> Iterator[str]:
@@ -131,8 +131,11 @@ def _pieces(text: str, most: int) -> Iterator[str]:
             start = index
 
 
-def _cells(share: float, width: int) -> int:
-    return min(width, max(round(share * width), int(share > 0)))
+def cells_for(share: float, width: int) -> int:
+    """Return that share of the cells, and at least one for any share above zero."""
+    if share <= 0:
+        return 0
+    return min(width, max(1, round(share * width)))
 
 
 def bar(share: float, width: int) -> Line:
@@ -141,6 +144,6 @@ def bar(share: float, width: int) -> Line:
 
 def mix(share: float, scratch: float, width: int) -> Line:
     """Scratch is solid and what stays is hollow, so the two differ without colour too."""
-    filled = _cells(share, width)
+    filled = cells_for(share, width)
     solid = filled if scratch > share / 2 and filled == 1 else min(filled, round(scratch * width))
     return [("■" * solid, ACCENT), ("□" * (filled - solid), DIM), ("·" * (width - filled), FAINT)]

@@ -32,11 +32,13 @@ def lay_out(tiles: Sequence[Tile], width: int, height: int) -> list[Box]:
     least = _LEAST_CELLS / area
     shown = fitted(tiles, least, spare=max(1, min(8, int(0.3 / least))))
     total = sum(tile.size for tile in shown)
-    sizes = squarify.normalize_sizes([max(it.size, least * total) for it in shown], width / _ASPECT, height)
+    sizes = squarify.normalize_sizes(
+        [max(tile.size, least * total) for tile in shown], width / _ASPECT, height
+    )
     boxes = []
-    for tile, at in zip(shown, squarify.squarify(sizes, 0, 0, width / _ASPECT, height), strict=True):
-        left, right = (round(x * _ASPECT + 1e-6) for x in (at["x"], at["x"] + at["dx"]))
-        top, bottom = (round(y + 1e-6) for y in (at["y"], at["y"] + at["dy"]))
+    for tile, rectangle in zip(shown, squarify.squarify(sizes, 0, 0, width / _ASPECT, height), strict=True):
+        left, right = (round(x * _ASPECT + 1e-6) for x in (rectangle["x"], rectangle["x"] + rectangle["dx"]))
+        top, bottom = (round(y + 1e-6) for y in (rectangle["y"], rectangle["y"] + rectangle["dy"]))
         boxes.append(Box(tile, Region.from_corners(left, top, right, bottom)))
     return boxes
 
@@ -81,7 +83,7 @@ def _box_lines(box: Box, is_selected: bool, mark_of: Callable[[Tile], str], nest
         return [[(side * width, edge)]] * height
 
     def border(label: Line, left: str, right: str) -> Line:
-        label = text.fit(label, min(inner, text.width_of(text.safe(label))), middle=True)
+        label = text.shortened(label, inner)
         return [(left, edge), *label, (across * (inner - text.width_of(label)) + right, edge)]
 
     name: Line = [(tile.name, STRONG if nested else PLAIN)]
@@ -92,7 +94,7 @@ def _box_lines(box: Box, is_selected: bool, mark_of: Callable[[Tile], str], nest
         filling = draw(inside, height - 2, "", mark_of, nested=False)
     else:
         cells = _fill(tile, inner * (height - 2))
-        filling = [_runs(cells[at : at + inner]) for at in range(0, len(cells), inner)]
+        filling = [_runs(cells[start : start + inner]) for start in range(0, len(cells), inner)]
     body = [[(side, edge), *line, (side, edge)] for line in filling]
     footing = [(mark, ACCENT), (size if len(mark + size) <= inner else "", PLAIN if is_selected else DIM)]
     grew = [(" ", PLAIN), *text.growth(tile.growth)]
@@ -103,8 +105,8 @@ def _box_lines(box: Box, is_selected: bool, mark_of: Callable[[Tile], str], nest
 
 def _fill(tile: Tile, count: int) -> list[Span]:
     """Return the cells in reading order. What can go is at the bottom, and never rounds to nothing."""
-    ready = min(count, max(round(count * tile.ready / tile.size), int(tile.ready > 0)))
-    review = min(count - ready, max(round(count * tile.review / tile.size), int(tile.review > 0)))
+    ready = text.cells_for(tile.ready / tile.size, count)
+    review = min(count - ready, text.cells_for(tile.review / tile.size, count))
     return [STAYS] * (count - ready - review) + [REVIEW] * review + [READY] * ready
 
 

@@ -34,7 +34,7 @@ from hygiene_tui.engine.projects import owners
 
 
 def projects():
-    return {it["name"]: it for it in as_json("status")["projects"]}
+    return {project["name"]: project for project in as_json("status")["projects"]}
 
 
 def test_a_project_has_its_worktrees_clones_and_agent_logs(home, tmp_path):
@@ -71,7 +71,9 @@ def test_no_total_counts_a_hard_link_or_a_nested_folder_twice(tmp_path_factory, 
             (root / place / "node_modules").mkdir(parents=True, exist_ok=True)
             os.link(first, root / place / f"node_modules/{number}-{copy}")
     snapshot = look(age(root))
-    assert sum(it.size for it in owners(snapshot.found).found) == pytest.approx(du(root), abs=20_000)
+    assert sum(project.size for project in owners(snapshot.found).found) == pytest.approx(
+        du(root), abs=20_000
+    )
     assert sum(volume.in_roots for volume in snapshot.volumes) == pytest.approx(du(root), abs=20_000)
     assert total(snapshot.found.items) <= du(root)
 
@@ -90,14 +92,14 @@ def machine(home):
 
 
 def test_the_preview_is_a_few_decisions_on_one_screen(machine):
-    decided = {it["title"]: it for it in as_json("purge", "--dry-run")["decisions"]}
-    assert {title: it["loses"] for title, it in decided.items()} == {
+    decided = {decision["title"]: decision for decision in as_json("purge", "--dry-run")["decisions"]}
+    assert {title: decision["loses"] for title, decision in decided.items()} == {
         "12 finished worktrees": "nothing",
         "2 clean worktrees or clones": "nothing; commits stay",
         "30 logs": "them, for good",
         "30 transcripts": "them, for good",
     }
-    assert not any("node_modules" in path for it in decided.values() for path in it["paths"])
+    assert not any("node_modules" in path for decision in decided.values() for path in decision["paths"])
     assert decided["12 finished worktrees"]["frees_bytes"] == pytest.approx(12 * MB, rel=0.05)
     brief, whole = (hygiene("purge", "--dry-run", *flag).stdout for flag in ((), ("--all",)))
     assert brief.count("\n") <= 23 and all(title in brief for title in decided)
@@ -105,14 +107,14 @@ def test_the_preview_is_a_few_decisions_on_one_screen(machine):
     assert re.search(r"14\.\d MB can go, nothing lost", hygiene("status").stdout)
 
 
-def test_the_report_has_the_shape_of_the_preview(root):
+def test_the_report_has_the_decisions_of_the_preview(root):
     installed(root / "app", {"big.js": 2 * MB})
     for out in (hygiene("purge", root, "--yes").stdout.partition("measured by df")[2], hygiene("log").stdout):
         assert re.search("2 MB  2 dependency or build folders +you lose a reinstall", out)
 
 
 def test_audit_names_the_habit_and_its_cure(machine):
-    said = [it["text"] for it in as_json("audit", status=1)["habits"]]
+    said = [habit["text"] for habit in as_json("audit", status=1)["habits"]]
     assert said[0].startswith("14 npm installs of one lockfile cost 14.") and "pnpm would share" in said[0]
     assert said[1].startswith("12 finished worktrees")
 

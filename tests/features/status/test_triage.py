@@ -40,8 +40,8 @@ def test_a_runaway_file_is_named_with_its_writer(root, spawn):
     file = write(root / "task/a/b/c/node_modules/d/e.output")
     process = spawn(*python(WRITER, file))
     status = as_json("status", root)
-    assert (str(file), process.pid) in [(it["path"], it["pid"]) for it in status["writers"]]
-    assert [it["path"] for it in status["recent"]] == [str(root / "task")]
+    assert (str(file), process.pid) in [(writer["path"], writer["pid"]) for writer in status["writers"]]
+    assert [task["path"] for task in status["recent"]] == [str(root / "task")]
 
 
 @pytest.mark.mounts
@@ -82,7 +82,9 @@ def selected(result):
 @pytest.mark.mounts
 def test_free_builds_the_least_disruptive_plan(crowded, home, tmp_path):
     disk = crowded()
-    (volume,) = [it for it in as_json("status", disk / "root")["volumes"] if it["mount"] == str(disk)]
+    (volume,) = [
+        volume for volume in as_json("status", disk / "root")["volumes"] if volume["mount"] == str(disk)
+    ]
     assert volume["outside_roots_bytes"] == 30 * MIB
     assert selected(as_json("purge", disk / "root", "--free", "15MiB")) == []
     assert len(selected(as_json("purge", disk / "root", "--free", "25MiB"))) == 1
@@ -146,10 +148,10 @@ def test_presets_are_an_allow_list(home, tmp_path):
         temp / f"claude-{os.getuid()}/-shop/{SESSION}",
         temp / "gemini-shell-1",
     ]
-    doubtful = [home / name for name in TRANSCRIPTS + UNDOCUMENTED]
+    for_review = [home / name for name in TRANSCRIPTS + UNDOCUMENTED]
     assert {path: item.verdict for path, item in items().items()} == dict.fromkeys(
         going, "purge"
-    ) | dict.fromkeys(doubtful, "review")
+    ) | dict.fromkeys(for_review, "review")
     configure('[presets]\ntranscripts = "purge"')
     assert set(purge()) == {*going, *(home / name for name in TRANSCRIPTS)}
     assert all((home / name).exists() for name in SACRED + UNDOCUMENTED)
