@@ -92,8 +92,8 @@ def growth(change: Growth | None) -> str:
     return f"{words.signed_size(change.change)} in {words.span(change.seconds)}" if change else ""
 
 
-def writer(writer: Writer) -> str:
-    return f"{writer.name}, pid {writer.pid}" if writer.pid else "a process that opens it only briefly"
+def writer(file: Writer) -> str:
+    return f"{file.name}, pid {file.pid}" if file.pid else "a process that opens it only briefly"
 
 
 def holder(file: HeldOpen) -> str:
@@ -120,7 +120,8 @@ def alert_message(snapshot: Snapshot, host: str) -> str:
         lines.append(f"  Thresholds: {thresholds(volume)}")
         said = "unknown, as the scan did not end in time" if snapshot.progress else can_go([volume])
         lines.append(f"  Scratch: {said}")
-    lines += (f"Growing {words.rate(it.rate)}: {it.path} ({writer(it)})" for it in snapshot.writers[:3])
+    for growing in snapshot.writers[:3]:
+        lines.append(f"Growing {words.rate(growing.rate)}: {growing.path} ({writer(growing)})")
     big = (file for file in snapshot.held_open[:3] if file.size > 100 * MB)
     lines += (f"Deleted but open, {words.size(file.size)}: {file.path} ({holder(file)})" for file in big)
     if lately := changed_lately(snapshot, 5):

@@ -6,8 +6,7 @@ Its bindings, footer, help page and command palette all come from it, and so doe
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from hygiene_tui.tui.cursor import Cursor
-from hygiene_tui.tui.view_model import Pane
+from hygiene_tui.tui.view_model import Cursor, Pane
 
 _NARROW_FOOTER, _WIDE_FOOTER = 6, 13  # keys
 _NO_PROCESS = "This row names no process. Sessions (4) and Activity (5) list them."

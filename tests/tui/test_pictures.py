@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from driver import dashboard
 from helpers import DAY, LOW, MB, MIB, configure, layout, purge, write
 from hygiene_tui.core.facts.space import DfReading, Volume
-from hygiene_tui.features.usage.tiles import Tile
+from hygiene_tui.features.explorer import Tile
 from hygiene_tui.reports.lines import BAD, WARN, text_of
+from hygiene_tui.tui.screens import chart
 from hygiene_tui.tui.screens.chart import ChartScreen
-from hygiene_tui.tui.widgets import plot, text, treemap
+from hygiene_tui.tui.widgets import text, treemap
 
 GB, NOW = 10**9, 1_800_000_000
 
@@ -45,7 +46,7 @@ def test_any_history_draws_with_both_thresholds(history, sizes, rate, span, heig
     samples = tuple(sorted((NOW - ago, free) for ago, free in history))
     free, (critical, low) = sizes[0], sorted(sizes[1:])
     volume = Volume(DfReading("/", "ext4", 600 * GB, 600 * GB - free, free), low, critical)
-    lines = plot.plot(replace(volume, rate=rate, samples=samples), [NOW - 1], NOW, span, (76, height))
+    lines = chart.plot(replace(volume, rate=rate, samples=samples), [NOW - 1], NOW, span, (76, height))
     assert len(lines) == height
     assert max(map(text.width_of, lines)) == 76
     assert {WARN, BAD} <= {tone for line in lines for _, tone in line}
@@ -56,7 +57,7 @@ def test_the_chart_puts_the_line_the_purge_and_the_forecast_where_they_belong():
     volume = Volume(DfReading("/", "ext4", 500 * GB, 425 * GB, 75 * GB), 100 * GB, 50 * GB, rate=-10 * MB)
     lines = [
         text_of(line)
-        for line in plot.plot(replace(volume, samples=samples), [NOW - 1800, NOW - DAY], NOW, 3600, (76, 18))
+        for line in chart.plot(replace(volume, samples=samples), [NOW - 1800, NOW - DAY], NOW, 3600, (76, 18))
     ]
 
     def rows(wanted):

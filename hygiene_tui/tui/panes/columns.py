@@ -318,6 +318,10 @@ def sessions(view: ViewState) -> TableLayout[Session]:
     def disk(session: Session) -> int:
         return view.model.owners.owned_by(session)
 
+    def searched(session: Session) -> str:
+        name, ports = rows.session_name(session), rows.ports(session)
+        return f"{name} {session.state} {project(session)} {session.folder} {ports}"
+
     return TableLayout(
         (
             Column("STATE", 9, state),
@@ -346,9 +350,7 @@ def sessions(view: ViewState) -> TableLayout[Session]:
             "disk": lambda session: -disk(session),
             "cpu": lambda session: -session.cpu,
         },
-        searched=lambda session: (
-            f"{rows.session_name(session)} {session.state} {project(session)} {session.folder} {rows.ports(session)}"
-        ),
+        searched=searched,
     )
 
 

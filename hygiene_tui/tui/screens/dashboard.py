@@ -9,11 +9,10 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, within
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.panes.activity import ActivityRow
-from hygiene_tui.tui.panes.live import LivePanes
+from hygiene_tui.tui.panes.layout import LivePanes
 from hygiene_tui.tui.theme import DARK, LIGHT
-from hygiene_tui.tui.view_model import DecisionRow, Pane
+from hygiene_tui.tui.view_model import Cursor, DecisionRow, Pane
 from hygiene_tui.tui.widgets.footer import bind
 
 
@@ -212,7 +211,7 @@ class Dashboard(LivePanes):
         self._parts.monitor.rescan(fresh=True)
 
     def action_add_root(self) -> None:
-        from hygiene_tui.tui.screens.settings import AddRoot
+        from hygiene_tui.tui.screens.add_root import AddRoot
 
         def added(path: str | None) -> None:
             if path:

@@ -11,19 +11,17 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import parent, upwards
-from hygiene_tui.features.browse import FolderEntry
-from hygiene_tui.features.usage.tiles import Tile, disk_tile, folder_tile
+from hygiene_tui.features.explorer import FolderEntry, Tile, disk_tile, folder_tile
 from hygiene_tui.reports import usage_text
 from hygiene_tui.reports.lines import DIM, OK, PLAIN, STRONG, WARN, Line, joined
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens import pointed_at
 from hygiene_tui.tui.screens.dialogs import Dialog
-from hygiene_tui.tui.screens.disk_map import DiskMap
-from hygiene_tui.tui.screens.folder_list import FolderList
-from hygiene_tui.tui.screens.folder_reader import FolderReader
+from hygiene_tui.tui.screens.folder_list import FolderList, FolderReader
 from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines, literal_title
+from hygiene_tui.tui.widgets.treemap import DiskMap
 
 _ARROWS = {"left,h": "-1, 0", "right,l": "1, 0", "up,k": "0, -1", "down,j": "0, 1"}
 

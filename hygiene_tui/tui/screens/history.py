@@ -14,8 +14,7 @@ from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, Picker
 from hygiene_tui.tui.screens.restore import ask_to_drop, ask_to_restore
 from hygiene_tui.tui.widgets.footer import Hint, bind
-from hygiene_tui.tui.widgets.table import Column, TableLayout
-from hygiene_tui.tui.widgets.table_filter import FILTER_HINTS, FilteredScreen
+from hygiene_tui.tui.widgets.table import FILTER_HINTS, Column, FilteredScreen, TableLayout
 
 
 class ReportPage(Page):

@@ -6,9 +6,9 @@ from hygiene_tui.features import worktree_changes
 from hygiene_tui.features.audit import gather
 from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 from hygiene_tui.tui import keys
-from hygiene_tui.tui.cursor import Cursor
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import WaitingPage
+from hygiene_tui.tui.view_model import Cursor
 
 _WORDS = (
     ("root", "A folder that hygiene scans: one that you named, or a tool's."),

@@ -1,11 +1,11 @@
-"""A table that draws only the rows in view, so ten thousand cost the same as ten.
+"""A table that draws only the rows in view, so ten thousand cost the same as ten; and its `/` filter.
 
 Textual's `DataTable` is slow to fill with 10,000 rows, and reads `[slug]` as markup.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from textual import events
 from textual.geometry import Size
@@ -15,7 +15,7 @@ from textual.strip import Strip
 
 from hygiene_tui.reports.lines import ACCENT, DIM, PLAIN, Line, Span
 from hygiene_tui.tui.widgets import text
-from hygiene_tui.tui.widgets.footer import bind
+from hygiene_tui.tui.widgets.footer import Hint, HintedScreen, bind
 from hygiene_tui.tui.widgets.lines import ToneWidget
 
 T = TypeVar("T")
@@ -325,3 +325,45 @@ class Table(ToneWidget, ScrollView, Generic[T], can_focus=True):
                 [("▌", ACCENT), *line], self.get_component_rich_style("table--cursor").background_style
             )
         return self.strip([(" ", PLAIN), *line])
+
+
+if TYPE_CHECKING:
+    from textual.widgets import Input
+
+FILTER_HINTS = (Hint("enter", "Keep the filter"), Hint("esc", "Clear it"))
+
+
+class FilteredScreen(HintedScreen[T]):
+    _filter: "Input | None" = None
+
+    @property
+    def table(self) -> Table[Any]:
+        raise NotImplementedError
+
+    @property
+    def is_filtering(self) -> bool:
+        return self._filter is not None and self.focused is self._filter
+
+    def on_input_changed(self, event: "Input.Changed") -> None:
+        self.table.filter_by(event.value)
+
+    def on_input_submitted(self) -> None:
+        self.close_filter()
+
+    async def action_filter(self) -> None:
+        from textual.widgets import Input
+
+        if not self._filter:
+            self._filter = Input(self.table.filter_text, placeholder="Filter", compact=True)
+            await self.mount(self._filter, before="HintFooter")
+        self.set_focus(self._filter)
+
+    def action_end_filter(self) -> None:
+        self.table.filter_by("")
+        self.close_filter()
+
+    def close_filter(self) -> None:
+        self.set_focus(self.table, scroll_visible=False)
+        if self._filter:
+            self._filter.remove()
+            self._filter = None
