@@ -5,7 +5,7 @@ import time
 import pytest
 
 from helpers import DAY, MB, open_context
-from hygiene_tui.core.facts.git import GitState, MergeStatus
+from hygiene_tui.core.facts.git import Commits, GitState, MergeStatus, UncommittedWork
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
@@ -70,9 +70,8 @@ def scene():
         linked=True,
         common_dir="/srv/code/shop/.git",
         branch="cart",
-        modified=2,
-        unpushed=1,
-        standing=MergeStatus.UNPUSHED,
+        work=UncommittedWork(modified=2),
+        commits=Commits(MergeStatus.UNPUSHED, unpushed=1),
     )
     tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep(Code.DIRTY, "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
