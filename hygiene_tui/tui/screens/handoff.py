@@ -1,5 +1,6 @@
 """Each project's last handoff, and running its checks."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from hygiene_tui.core import words
@@ -50,7 +51,7 @@ class Handoffs:
             return [(words.span(self._view.now - project.last.time) if project.last else "", DIM)]
 
         def result(project: _Project) -> Line:
-            return handoff_text.verdict_line(project.last) if project.last else [("never run", DIM)]
+            return [(handoff_text.verdict(project.last), PLAIN)] if project.last else [("never run", DIM)]
 
         return TableLayout(
             (
@@ -89,7 +90,8 @@ class Handoffs:
             self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
 
         def done(result: Handoff) -> None:
-            page.pager.show(handoff_text.lines(result))
+            lines: Iterable[str | Line] = handoff_text.lines(result)
+            page.pager.show([(line, PLAIN)] if isinstance(line, str) else line for line in lines)
             self._load(folder)
 
         self._background.run(
