@@ -16,8 +16,10 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
 from hygiene_tui.engine.context import Context
-from hygiene_tui.harness.runs import jobs, run_text
+from hygiene_tui.harness.runs import run_text
 from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
+from hygiene_tui.harness.runs.jobs import RunningJob
+from hygiene_tui.harness.runs.limits import JobLimits, LimitBreach
 
 __all__ = ["HygieneError", "Job", "LimitExceeded", "job"]
 
@@ -53,7 +55,7 @@ def job(
 
     A limit stops the job's processes, and raises LimitExceeded when the block ends.
     """
-    limits = jobs.JobLimits(
+    limits = JobLimits(
         need=_size(need),
         max_size=_size(max_size),
         timeout=_seconds(timeout),
@@ -65,24 +67,10 @@ def job(
     )
     root, config = (None if path is None else os.fspath(path) for path in (root, config))
     with closing(Context(scope_for_jobs(config, root))) as context:
-        running = jobs.RunningJob(
-            context,
-            [name] if name else sys.argv,
-            root,
-            limits,
-            name,
-            tell=logging.getLogger("hygiene").warning,
-        )
+        command = [name] if name else sys.argv
+        running = RunningJob(context, command, root, limits, name, tell=logging.getLogger("hygiene").warning)
         handle = Job(Path(running.run.scratch), Path(running.run.evidence), running.env)
-        done, breaches = threading.Event(), list[jobs.LimitBreach]()
-
-        def watch() -> None:
-            while not done.wait(0.1):
-                breaches[:] = breaches or filter(None, [running.watch()])
-                if breaches:
-                    running.stop_processes()
-
-        watcher = threading.Thread(target=watch, daemon=True)
+        watcher = _LimitWatcher(running)
         watcher.start()
         error: BaseException | None = None
         try:
@@ -96,22 +84,42 @@ def job(
             error = raised
         if os.getpid() != running.run.wrapper.pid:
             return
-        done.set()
-        watcher.join()
+        breach = watcher.finish()
         with suppress(OSError):
             if within(os.getcwd(), running.run.scratch):
                 os.chdir(context.scope.places.cwd)
-        if not error and not breaches:
-            breaches.extend(filter(None, [running.wind_down()]))
-        failed = bool(breaches) or not (error is None or (isinstance(error, SystemExit) and not error.code))
-        receipt = running.finish(int(failed), failed, next(iter(breaches), None))
+        if not error and not breach:
+            breach = running.wind_down()
+        ended_well = error is None or (isinstance(error, SystemExit) and not error.code)
+        failed = breach is not None or not ended_well
+        receipt = running.finish(1 if failed else 0, failed, breach)
         handle.receipt.update(asdict(receipt))
         for line in run_text.left_behind_lines(receipt, running.run):
             warnings.warn(line, RuntimeWarning, stacklevel=3)
-        if breaches and (error is None or isinstance(error, Exception)):
-            raise LimitExceeded(f"stopped the job: {breaches[0].reason}") from error
+        if breach and (error is None or isinstance(error, Exception)):
+            raise LimitExceeded(f"stopped the job: {breach.reason}") from error
         if error:
             raise error
+
+
+class _LimitWatcher(threading.Thread):
+    """Checks the limits while the block runs. After a breach, it stops each process that the block starts."""
+
+    def __init__(self, running: RunningJob) -> None:
+        super().__init__(daemon=True)
+        self._job, self._done = running, threading.Event()
+        self._breach: LimitBreach | None = None
+
+    def run(self) -> None:
+        while not self._done.wait(0.1):
+            self._breach = self._breach or self._job.watch()
+            if self._breach:
+                self._job.stop_processes()
+
+    def finish(self) -> LimitBreach | None:
+        self._done.set()
+        self.join()
+        return self._breach
 
 
 def _size(given: str | int | None) -> int | None:
@@ -125,10 +133,10 @@ def _seconds(given: str | float | None) -> float | None:
 @contextmanager
 def _ending_gracefully() -> Iterator[None]:
     """Turn an unhandled SIGTERM or SIGHUP into SystemExit, so that the block cleans up."""
-    is_main = threading.current_thread() is threading.main_thread()
-    unhandled = [
-        it for it in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(it) == signal.SIG_DFL
-    ]
+    unhandled = []
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        ending = (signal.SIGTERM, signal.SIGHUP)
+        unhandled = [number for number in ending if signal.getsignal(number) == signal.SIG_DFL]
     for number in unhandled:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:

@@ -1,4 +1,4 @@
-"""`hygiene compare`."""
+"""`hygiene compare`: run an experiment's trials, and print how its harnesses differ."""
 
 import os
 from contextlib import closing
@@ -8,8 +8,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.harness.compare import report
 from hygiene_tui.harness.compare.experiment import read_experiment
-from hygiene_tui.harness.compare.runner import open_context, run_experiment
-from hygiene_tui.harness.compare.trial import own_environment
+from hygiene_tui.harness.compare.runner import open_context, own_environment, run_experiment
 
 
 @click.command("compare")
@@ -56,9 +55,8 @@ def command(file: str, config: str | None, as_json: bool) -> int:
         if os.path.exists(f"{experiment.repository}/.gitmodules"):
             tell("warning: a trial's submodules are empty until a command of yours fetches them")
         kept = own_environment(os.environ, experiment.repository)
-        if changed := ", ".join(
-            sorted(name for name, value in os.environ.items() if kept.get(name) != value)
-        ):
+        changed = ", ".join(name for name in sorted(os.environ) if kept.get(name) != os.environ[name])
+        if changed:
             tell(f"warning: trials share no virtualenv or checkout, so these are cut or unset: {changed}")
         outcome = run_experiment(context, experiment, stop=stop, show=show, tell=tell)
     if as_json:

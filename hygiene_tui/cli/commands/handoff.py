@@ -1,4 +1,4 @@
-"""`hygiene handoff`."""
+"""`hygiene handoff`: check a project, and print the result as text or JSON."""
 
 import os
 from typing import Any
@@ -33,8 +33,8 @@ def command(
 ) -> int:
     """Check the build, the tests, the progress file, stale artifacts and start-up. Exits 1 unless clean.
 
-    It runs the commands under [handoff] in the project's .hygiene.toml, and deletes nothing. Litter counts
-    since the recorded session began, else since the merge base.
+    It runs the commands under [handoff] in the project's .hygiene.toml, and deletes nothing. Stray files
+    and lines count since the recorded session began, else since the merge base.
 
     \b
     Examples:
@@ -74,7 +74,7 @@ def _check(context: Context, folder: str, note: str | None, quality: str | None,
         output.say(*handoff_text.lines(result))
     for path, write in wanted.items():
         handoff_text.write_page(path, write(result))
-    return int(not result.record.clean)
+    return 0 if result.record.clean else 1
 
 
 def _document(handoff: Handoff) -> dict[str, Any]:

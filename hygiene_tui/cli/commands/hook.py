@@ -1,4 +1,4 @@
-"""`hygiene hook`."""
+"""`hygiene hook`: show, install or remove the hooks. Their own calls go to `harness/hooks/events.py`."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,7 +17,9 @@ from hygiene_tui.harness.hooks.install import HookChange
     "action", type=click.Choice(["show", "install", "remove"], case_sensitive=False), default="show"
 )
 @click.argument("agents", nargs=-1, type=click.Choice(list(HOOKS), case_sensitive=False))
-@click.option("--gate", is_flag=True, help="Block the end of a turn once, to list the session's litter.")
+@click.option(
+    "--gate", is_flag=True, help="Block the end of a turn once, to list what the session left behind."
+)
 @click.option("--stop-leftovers", is_flag=True, help="Stop a session's processes once its agent is gone.")
 @click.option("--brake", is_flag=True, help="Refuse installs, builds and clones while the disk is critical.")
 @options.yes_option
@@ -43,20 +45,20 @@ def command(
       hygiene hook install claude --gate --stop-leftovers --brake
       hygiene hook remove --yes
     """
-
     named = list(dict.fromkeys(agents))
     if action == "remove":
-        return _each(named or list(HOOKS), lambda tool: _remove(install.removal(tool), yes))
+        return _for_each_tool(named or list(HOOKS), lambda tool: _remove(install.removal(tool), yes))
     if not (tools := named or install.tools_in_use()):
         if action == "install":
             raise UsageError(f"found no agent tool here; name one of {', '.join(HOOKS)}")
         output.say("Found no agent tool here. `hygiene hook show claude` shows what one would get.")
     file = "" if config is None else read_scope((), config).config_file
-    if action == "show":
-        return _each(tools, lambda tool: _show(install.installation(tool, gate, stop_leftovers, file, brake)))
-    return _each(
-        tools, lambda tool: _offer(install.installation(tool, gate, stop_leftovers, file, brake), yes)
-    )
+
+    def show_or_offer(tool: str) -> bool:
+        change = install.installation(tool, gate, stop_leftovers, file, brake)
+        return _show(change) if action == "show" else _offer(change, yes)
+
+    return _for_each_tool(tools, show_or_offer)
 
 
 def _offer(change: HookChange, yes: bool) -> bool:
@@ -76,12 +78,13 @@ def put_in_place(change: HookChange) -> None:
     output.warn(list(install.switched_off(change.tool)))
 
 
-def _each(tools: Sequence[str], act: Callable[[str], bool]) -> int:
+def _for_each_tool(tools: Sequence[str], act: Callable[[str], bool]) -> int:
     """Act on every tool, even after one fails. Return 1 if any failed, else 0."""
     status = 0
     for tool in tools:
         try:
-            status |= not act(tool)
+            if not act(tool):
+                status = 1
         except HygieneError as error:
             output.complain(str(error))
             status = 1

@@ -1,16 +1,14 @@
-"""`hygiene preflight`."""
+"""`hygiene preflight`: say whether there is room for some work before it starts."""
 
 import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.harness.preflight.room import preflight as ask
+from hygiene_tui.harness.preflight.room import preflight
 
 
-@click.command(
-    "preflight",
-)
+@click.command("preflight")
 @click.argument("path", default=".", shell_complete=options.FOLDERS)
 @options.size_option("--need", "The space that the work will write.")
 @options.size_option("--memory", "The memory that it needs.")
@@ -41,17 +39,11 @@ def command(
     if need is None and memory is None and not ports:
         raise UsageError("nothing to check; add --need SIZE, such as --need 10GB")
 
-    answers = ask(read_scope((), config), path, need, memory, ports)
-    ok = all(answer.ok for answer in answers)
+    checks = preflight(read_scope((), config), path, need, memory, ports)
+    ok = all(check.ok for check in checks)
     if as_json:
-        output.print_json(
-            {
-                "ok": ok,
-                "checks": [
-                    {"name": answer.about, "ok": answer.ok, "reason": answer.reason} for answer in answers
-                ],
-            }
-        )
+        listed = [{"name": check.about, "ok": check.ok, "reason": check.reason} for check in checks]
+        output.print_json({"ok": ok, "checks": listed})
     else:
-        output.say(*(f"{'pass' if answer.ok else 'fail'}  {answer.reason}" for answer in answers))
-    return int(not ok)
+        output.say(*(f"{'pass' if check.ok else 'fail'}  {check.reason}" for check in checks))
+    return 0 if ok else 1

@@ -1,4 +1,4 @@
-"""`hygiene run`."""
+"""`hygiene run`: run a command within limits, and clean up after it."""
 
 from contextlib import closing
 
@@ -10,9 +10,9 @@ from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
 from hygiene_tui.harness.runs import run_text
 from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
-from hygiene_tui.harness.runs.jobs import JobLimits
+from hygiene_tui.harness.runs.jobs import supervise
+from hygiene_tui.harness.runs.limits import JobLimits
 from hygiene_tui.harness.runs.receipts import Receipt
-from hygiene_tui.harness.runs.supervise import supervise
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -63,11 +63,10 @@ def command(
     """
 
     def report(receipt: Receipt, record: Run) -> None:
-        for line in (
-            *run_text.left_behind_lines(receipt, record),
-            *([] if quiet else [run_text.summary(receipt, record)]),
-        ):
+        for line in run_text.left_behind_lines(receipt, record):
             output.complain(line)
+        if not quiet:
+            output.complain(run_text.summary(receipt, record))
 
     if wait is not None and need is None and memory is None:
         raise UsageError("--wait has nothing to wait for; add --need SIZE or --memory SIZE")

@@ -1,4 +1,4 @@
-"""The file that names the harnesses and the tasks."""
+"""Read the TOML file that `hygiene compare` is given: its harnesses, its tasks and their limits."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from hygiene_tui.core.paths import name_pattern, parent, relative
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, INSTRUCTIONS, PROJECT_SETTINGS
 from hygiene_tui.core.units import HOUR, parse_age, parse_size
 from hygiene_tui.harness.handoff.project_file import shell_command
-from hygiene_tui.harness.runs.jobs import JobLimits
+from hygiene_tui.harness.runs.limits import JobLimits
 from hygiene_tui.harness.runs.receipts import read_provenance
 from hygiene_tui.store.settings import read_bytes
 from hygiene_tui.system.git.git_command import Git
@@ -70,17 +70,17 @@ def read_experiment(path: str) -> Experiment:
 def _parse(file: str, top: TomlTable) -> Experiment:
     top.check_version()
     harnesses = tuple(
-        Harness(each.required("name", text), each.required("command", shell_command))
-        for each in top.tables("harness", ("name", "command"))
+        Harness(table.required("name", text), table.required("command", shell_command))
+        for table in top.tables("harness", ("name", "command"))
     )
     tasks = tuple(
         TrialTask(
-            name=each.required("name", text),
-            prompt=each.required("prompt", _prompt),
-            check=each.required("check", shell_command),
-            accept=each.value("accept", shell_command, ""),
+            name=table.required("name", text),
+            prompt=table.required("prompt", _prompt),
+            check=table.required("check", shell_command),
+            accept=table.value("accept", shell_command, ""),
         )
-        for each in top.tables("task", ("name", "prompt", "check", "accept"))
+        for table in top.tables("task", ("name", "prompt", "check", "accept"))
     )
     _check_names("harness", [harness.name for harness in harnesses])
     _check_names("task", [task.name for task in tasks])
@@ -106,12 +106,13 @@ def _parse(file: str, top: TomlTable) -> Experiment:
 
 
 def _sources(repository: str, commit: str, own_name: str) -> str:
-    of_harness = (*AGENT_DOT_FOLDERS, *INSTRUCTIONS, *PROJECT_SETTINGS)
-    pattern = re.compile(
-        name_pattern(each for name in of_harness for each in (name, f"{name}/*", f"*/{name}"))
+    harness_files = (*AGENT_DOT_FOLDERS, *INSTRUCTIONS, *PROJECT_SETTINGS)
+    globs = (glob for name in harness_files for glob in (name, f"{name}/*", f"*/{name}"))
+    is_of_harness = re.compile(name_pattern(globs)).match
+    entries = (line.partition("\t") for line in Git(repository).run("ls-tree", "-rz", commit).split("\0"))
+    return _digest(
+        [(blob, tab, name) for blob, tab, name in entries if name != own_name and not is_of_harness(name)]
     )
-    entries = (it.partition("\t") for it in Git(repository).run("ls-tree", "-rz", commit).split("\0"))
-    return _digest([entry for entry in entries if entry[2] != own_name and not pattern.match(entry[2])])
 
 
 def _digest(*values: object) -> str:
@@ -121,8 +122,9 @@ def _digest(*values: object) -> str:
 def _check_names(table: str, names: Sequence[str]) -> None:
     if not names:
         raise UsageError(f"it has no {table}; add a [[{table}]] table")
-    for name in (name for name in names if names.count(name) > 1):
-        raise UsageError(f"two [[{table}]] tables are named {name[:40]!r}; give each its own name")
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"two [[{table}]] tables are named {name[:40]!r}; give each its own name")
 
 
 def _count(least: int) -> Callable[[object], int]:

@@ -1,4 +1,4 @@
-"""A comparison as lines and as JSON."""
+"""What `hygiene compare` prints: a table with its verdicts, or JSON."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +7,15 @@ from typing import Any
 
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
-from hygiene_tui.harness.compare.results import Comparison, Difference, Trial, any_changed, totals
-from hygiene_tui.harness.compare.runner import LAST_RUN, ExperimentResult, TrialRecord
+from hygiene_tui.harness.compare.results import (
+    Comparison,
+    Effect,
+    ExperimentRecord,
+    Trial,
+    any_changed,
+    totals,
+)
+from hygiene_tui.harness.compare.runner import LAST_RUN, ExperimentResult
 from hygiene_tui.reports.purge_text import when
 
 _HEADER = ("TASK", "HARNESS", "TRIALS", "COMPLETE", "RETRIES", "CAUGHT", "ESCAPED", "TIME", "PEAK")
@@ -23,7 +30,8 @@ def lines(outcome: ExperimentResult) -> Iterator[str]:
     if not record.trials:
         return
     sides = [(harness.name, record, harness.name) for harness in experiment.harnesses]
-    sides += [(LAST_RUN, outcome.previous, sides[0][0])] if outcome.previous else []
+    if outcome.previous:
+        sides.append((LAST_RUN, outcome.previous, experiment.harnesses[0].name))
     tasks = [task.name for task in experiment.tasks]
     rows = [
         (task or "in total", label, *_cells(source.of(harness, task)))
@@ -36,9 +44,8 @@ def lines(outcome: ExperimentResult) -> Iterator[str]:
     for name, failed in Counter(trial.harness for trial in record.trials if trial.harness_error).items():
         yield from ("", f"{name} failed without doing anything in {words.count(failed, 'trial')}.")
     for task in tasks:
-        if (tried := [trial for trial in record.trials if trial.task == task]) and not any(
-            it.complete for it in tried
-        ):
+        tried = [trial for trial in record.trials if trial.task == task]
+        if tried and not any(trial.complete for trial in tried):
             yield from ("", f"No trial of {task} was complete. Make sure that its checks can pass.")
     if len(sides) == 1 and not outcome.obstacle:
         yield from ("", "This harness has no earlier run to compare with. The next run will show any drift.")
@@ -47,7 +54,7 @@ def lines(outcome: ExperimentResult) -> Iterator[str]:
 
 def _cells(trials: Sequence[Trial]) -> tuple[str, ...]:
     if not trials:
-        return ("0", *"-" * 6)
+        return ("0", "-", "-", "-", "-", "-", "-")
     sums = totals(trials)
     return (
         str(sums.trials),
@@ -60,20 +67,23 @@ def _cells(trials: Sequence[Trial]) -> tuple[str, ...]:
     )
 
 
-def _answers(it: Comparison, previous: TrialRecord | None) -> Iterator[str]:
-    then = f" ({when(previous.started)}, on {previous.commit[:8]})" if previous else ""
-    if previous and not it.pairs:
-        yield f"No verdict against {it.against}{then}: the tasks, the limits or the sources may differ since."
-        return
-    yield f"{it.harness} against {it.against}{then}, {words.count(it.pairs, 'pair')} of trials, 95% intervals"
-    yield f"  Did it change the result?  {_WORDS[it.result.changed]}"
-    yield from _figure("completion", it.result, "{:+.2f}".format)
-    yield f"  Did it change the cost?    {_WORDS[it.changed_cost]}"
-    yield from _figure("time", it.time, "{:.2f}×".format)
-    yield from _figure("peak disk", it.disk, "{:.2f}×".format)
+def _answers(comparison: Comparison, previous: ExperimentRecord | None) -> Iterator[str]:
+    against = comparison.against
+    if previous:
+        against += f" ({when(previous.started)}, on {previous.commit[:8]})"
+        if not comparison.pairs:
+            yield f"No verdict against {against}: the tasks, the limits or the sources may differ since."
+            return
+    pairs = words.count(comparison.pairs, "pair")
+    yield f"{comparison.harness} against {against}, {pairs} of trials, 95% intervals"
+    yield f"  Did it change the result?  {_WORDS[comparison.result.changed]}"
+    yield from _figure("completion", comparison.result, "{:+.2f}".format)
+    yield f"  Did it change the cost?    {_WORDS[comparison.changed_cost]}"
+    yield from _figure("time", comparison.time, "{:.2f}×".format)
+    yield from _figure("peak disk", comparison.disk, "{:.2f}×".format)
 
 
-def _figure(what: str, answer: Difference, show: Callable[[float], str]) -> Iterator[str]:
+def _figure(what: str, answer: Effect, show: Callable[[float], str]) -> Iterator[str]:
     if answer.estimate is not None:
         interval = " to ".join(map(show, answer.interval)) if answer.interval else "no interval yet"
         yield f"    {what:<11} {show(answer.estimate)} ({interval})"
@@ -82,22 +92,24 @@ def _figure(what: str, answer: Difference, show: Callable[[float], str]) -> Iter
 def document(outcome: ExperimentResult) -> dict[str, Any]:
     record, previous, comparisons = outcome.record, outcome.previous, outcome.comparisons
 
-    def harness(source: TrialRecord, name: str) -> dict[str, Any]:
+    def totals_of(source: ExperimentRecord, name: str) -> dict[str, Any]:
         names = (task.name for task in outcome.experiment.tasks)
         tasks = [{"name": task, **asdict(totals(source.of(name, task)))} for task in names]
         return {"name": name, **asdict(totals(source.of(name))), "tasks": tasks}
 
-    first = outcome.experiment.harnesses[0].name
+    harnesses, last_run = outcome.experiment.harnesses, None
+    if previous:
+        last_run = {"started": previous.started, "commit": previous.commit}
+        last_run |= totals_of(previous, harnesses[0].name)
     return {
         "file": record.file,
         "commit": record.commit,
         "finished": record.finished,
-        "harnesses": [harness(record, harnesse.name) for harnesse in outcome.experiment.harnesses],
+        "harnesses": [totals_of(record, harness.name) for harness in harnesses],
         "changed_result": any_changed(comparison.result.changed for comparison in comparisons),
         "changed_cost": any_changed(comparison.changed_cost for comparison in comparisons),
         "comparisons": list(map(asdict, comparisons)),
-        "previous": previous
-        and {"started": previous.started, "commit": previous.commit, **harness(previous, first)},
+        "previous": last_run,
         "trials": list(map(asdict, record.trials)),
         "record": outcome.record_path or None,
     }

@@ -1,4 +1,7 @@
-"""What a handoff finds in a project: new litter, older debris, and information. This only reads."""
+"""Gather the findings for the `artifacts` check: what the work left, what was there before, and TODOs.
+
+This only reads.
+"""
 
 import os
 import re
@@ -9,10 +12,9 @@ from itertools import islice
 from hygiene_tui.core.facts.processes import carried_by
 from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
-from hygiene_tui.harness.handoff import debris, left_behind, litter
-from hygiene_tui.harness.handoff.changes import ProjectListing
-from hygiene_tui.harness.handoff.code_litter import litter_in
-from hygiene_tui.harness.handoff.project_file import ProjectSettings
+from hygiene_tui.harness.handoff import left_behind, new_findings
+from hygiene_tui.harness.handoff.debris import is_ignored, split_stray_files, stray_lines
+from hygiene_tui.harness.handoff.project_file import ProjectListing, ProjectSettings
 from hygiene_tui.harness.handoff.results import MARKER, WRITTEN_BY_US, ComparedWith, Finding, Severity
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
@@ -22,56 +24,62 @@ from hygiene_tui.system.git.git_command import Git
 from hygiene_tui.system.processes import in_use, process_table, session_ties
 
 _MARKER = re.compile(r"\b(TODO|FIXME|HACK|XXX)\b")
-_MOST_MARKERS, _MOST_BYTES = 2000, 10**8
+_MAX_MARKERS, _MAX_BYTES = 2000, 10**8
 
 
 def find_artifacts(
     listing: ProjectListing, project: ProjectSettings, state: str
 ) -> tuple[ComparedWith, list[Finding]]:
     """Return what the project was compared with, and the findings, worst first. Raises GitError."""
-    since, new = _new_litter(listing.folder, state)
-    names = [name for name in listing.files if not debris.is_ignored(name, project.ignore)]
+    since, new = _new_findings(listing.folder, state)
+    names = [name for name in listing.files if not is_ignored(name, project.ignore)]
     untracked = set(names) - listing.tracked
-    found, others = debris.find_debris(listing.folder, names, untracked)
-    keys, uncommitted = {finding.key for finding in new}, PathSet(untracked)
+    found, others = split_stray_files(listing.folder, names, untracked)
+    new_keys, uncommitted = {finding.key for finding in new}, PathSet(untracked)
     older = [
+        # Without a session nothing dates an untracked file, so it counts as new.
         finding if not since.session and uncommitted.below(finding.path) else _from_before(finding)
         for finding in found
-        if finding.key not in keys
+        if finding.key not in new_keys
     ]
-    conflicts, markers = list[Finding](), list[Finding]()
+    conflicts: list[Finding] = []
+    markers: list[Finding] = []
     for name in others:
         text = _text(join(listing.folder, name))
         # Whoever left a conflict, and whenever, the project is not fit to hand over.
-        conflicts += (it for it in litter_in(name, text, only_conflicts=True) if it.key not in keys)
+        in_file = stray_lines(name, text, only_conflicts=True)
+        conflicts += (conflict for conflict in in_file if conflict.key not in new_keys)
         if name != project.progress:
-            markers += islice(_markers(name, text), _MOST_MARKERS - len(markers))
-    every = [
-        *_unfinished(listing, {it.path for it in (*new, *conflicts) if it.severity is Severity.ERROR}),
+            markers += islice(_markers(name, text), _MAX_MARKERS - len(markers))
+    with_errors = {finding.path for finding in (*new, *conflicts) if finding.severity is Severity.ERROR}
+    findings = [
+        *_unfinished(listing, with_errors),
         *conflicts,
-        *left_behind.minding_uses(listing.folder, [*new, *older]),
+        *left_behind.sparing_what_is_in_use(listing.folder, [*new, *older]),
         *_of_git(listing, since),
         *_alive_in(listing.folder, new),
         *markers,
     ]
-    return since, sorted(every, key=lambda finding: list(Severity).index(finding.severity))
+    return since, sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
 
 
-def _new_litter(folder: str, state: str) -> tuple[ComparedWith, list[Finding]]:
+def _new_findings(folder: str, state: str) -> tuple[ComparedWith, list[Finding]]:
     """Judge since the start of the session that we run in, else of the newest, else since the merge base."""
     top, runs = git_files.checkout_around(folder) or folder, RunRecords(state).sessions()
-    for run in sorted(runs, key=lambda it: (carried_by(os.environ, it), it.started))[::-1]:
+    for run in sorted(runs, key=lambda session: (carried_by(os.environ, session), session.started))[::-1]:
         if run.project == top and (start := baseline_of(state, run).read_or_empty()):
-            if not litter.is_usable(folder, start):
+            if not new_findings.is_usable(folder, start):
                 break
-            found = litter.litter_since(folder, start.seen_from(relative(folder, top)), strict=True)
+            found = new_findings.findings_since(folder, start.seen_from(relative(folder, top)), strict=True)
             for other in filter(session_ties.has_agent, runs):  # whose servers are still in use
                 if other.session_id != run.session_id:
                     found = [
-                        it for it in found if not (it.pid and left_behind.is_of_session(it.pid, other, runs))
+                        finding
+                        for finding in found
+                        if not (finding.pid and left_behind.is_of_session(finding.pid, other, runs))
                     ]
             return ComparedWith(start.commit, run.session_id, start.time), found
-    commit, found = litter.litter_since_merge_base(folder)
+    commit, found = new_findings.findings_since_merge_base(folder)
     return ComparedWith(commit), found
 
 
@@ -96,15 +104,14 @@ def _from_before(finding: Finding) -> Finding:
 
 def _text(path: str) -> str:
     """Return the file's text, or nothing for a link or a binary. A lockfile's conflict can lie far in."""
-    return (
-        ""
-        if os.path.islink(path) or b"\0" in host.read_bytes(path, 8000)
-        else host.read_text(path, _MOST_BYTES)
-    )
+    if os.path.islink(path) or b"\0" in host.read_bytes(path, 8000):
+        return ""
+    return host.read_text(path, _MAX_BYTES)
 
 
 def _markers(name: str, text: str) -> Iterator[Finding]:
-    if not text.startswith(WRITTEN_BY_US) and _MARKER.search(text := text[: 10**6]):
+    text = text[: 10**6]
+    if not text.startswith(WRITTEN_BY_US) and _MARKER.search(text):
         for number, line in enumerate(text.split("\n"), start=1):
             if (found := _MARKER.search(line)) and len(line) < 500:
                 yield Finding(Severity.INFO, MARKER, name, line[found.start() :].strip()[:80], number)
@@ -112,7 +119,7 @@ def _markers(name: str, text: str) -> Iterator[Finding]:
 
 def _of_git(listing: ProjectListing, since: ComparedWith) -> Iterator[Finding]:
     top = listing.git.path if listing.git else listing.folder
-    folders = (each for each in upwards(listing.folder) if within(each, top))
+    folders = (folder for folder in upwards(listing.folder) if within(folder, top))
     if not any(os.path.isfile(join(folder, ".gitignore")) for folder in folders):
         fix = "add one, so that build output stays out of git"
         harmless = since.session or (since.commit and listing.tracked.issuperset(listing.files))

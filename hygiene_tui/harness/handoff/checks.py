@@ -1,25 +1,40 @@
-"""The five clean-state checks, and the grades that follow from them."""
+"""Run a handoff's five checks (build, tests, progress, artifacts, startup), and grade the modules."""
 
 import os
 import re
+import selectors
+import subprocess
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from hygiene_tui.actions.signals import Signalled
+from hygiene_tui.actions.spawn import JobProcesses
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind, found_root
-from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.paths import join, upwards, within
 from hygiene_tui.core.policy.environments import is_environment
+from hygiene_tui.core.report import Authority
+from hygiene_tui.core.roots import RootKind, found_root
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_units
 from hygiene_tui.harness.handoff import progress
 from hygiene_tui.harness.handoff.artifacts import find_artifacts
-from hygiene_tui.harness.handoff.changes import ProjectListing, list_project, listed
-from hygiene_tui.harness.handoff.check_runner import run_check
 from hygiene_tui.harness.handoff.debris import scratch_rule
-from hygiene_tui.harness.handoff.project_file import COMMANDS, FILE, ProjectSettings, handoff_setting
+from hygiene_tui.harness.handoff.project_file import (
+    COMMANDS,
+    FILE,
+    ProjectListing,
+    ProjectSettings,
+    handoff_setting,
+    list_project,
+    listed,
+)
 from hygiene_tui.harness.handoff.results import (
     CHECKS,
     DELETION,
@@ -38,20 +53,25 @@ from hygiene_tui.harness.handoff.results import (
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError
+from hygiene_tui.system.processes import process_table
 
 RULE = (
     "From 100, a failed check costs 50, an error 15, a warning 8, and a marker 1 (20 at most)."
     " While the project's build or tests fail, a module that their output names has failed,"
     " unless its own check passes, and every other module loses 15."
 )
-_MODULE_HOMES = ("src", "packages", "apps", "crates", "services", "libs", "internal", "cmd")
+_MODULE_PARENTS = ("src", "packages", "apps", "crates", "services", "libs", "internal", "cmd")
+_TAIL_BYTES, _TAIL_LINES = 8000, 30
+_STEADY_SECONDS = 0.5  # a server must outlive its first sign of life by this long
 
 
 def project_around(folder: str) -> str:
     """Return the nearest folder of this checkout, going up, that has a project file; else the folder."""
     top = git_files.checkout_around(folder) or folder
-    inside = (each for each in upwards(folder) if within(each, top))
-    return next((each for each in inside if os.path.isfile(join(each, FILE))), folder)
+    for above in upwards(folder):
+        if within(above, top) and os.path.isfile(join(above, FILE)):
+            return above
+    return folder
 
 
 def last_results(context: Context, candidates: Iterable[str]) -> dict[str, HandoffRecord | None]:
@@ -76,48 +96,44 @@ def run_handoff(
     grade: bool = False,
 ) -> Handoff:
     """Run the checks and record the result. Raises HygieneError, recording nothing, once `stop` is set."""
-    store = handoffs_file(context.scope.places.state)
+    state = context.scope.places.state
+    store = handoffs_file(state)
     earlier = store.read_or_empty().get(folder, [])
     # Before any command runs: a build makes files that are newer than the progress file.
     checks, started = {"progress": _progress(context, folder, project, earlier)}, context.clock()
     for name in COMMANDS:
         if name in project.commands:
             step(name)
-        checks[name] = _command(context.scope.places.state, name, project, folder, stop)
-    modules = {}
-    for path, command in project.modules.items() if grade else ():
-        step(path)
-        check = (
-            run_check(context.scope.places.state, path, command, folder, project.timeout, stop)
-            if command
-            else None
-        )
-        modules[path] = check.result if check else CheckResult.UNCHECKED
+        checks[name] = _command(state, name, project, folder, stop)
+    modules = _check_modules(state, project, folder, step, stop) if grade else {}
     if stop.is_set():
         raise HygieneError("the handoff was stopped")
     step("artifacts")
     listing, since, findings = ProjectListing(folder, ()), ComparedWith(), list[Finding]()
     try:
         listing = _list_project(context, folder)
-        since, findings = find_artifacts(listing, project, context.scope.places.state)
+        since, findings = find_artifacts(listing, project, state)
         checks["artifacts"] = _artifacts(findings)
     except GitError as error:
         checks["artifacts"] = Check("artifacts", CheckResult.UNCHECKED, str(error))
     if deleted := [finding.path for finding in findings if finding.kind == DELETION]:
         fault = f"{project.progress} does not mention the deletion of {words.some(deleted, 2)}"
         checks["progress"] = Check("progress", CheckResult.FAIL, fault)
-    results, commit = tuple(checks[name] for name in CHECKS), listing.git.commit if listing.git else ""
-    grades = graded(
-        modules or dict.fromkeys(modules_of(listing.files) if grade else (), CheckResult.UNCHECKED),
+    results = tuple(checks[name] for name in CHECKS)
+    commit = listing.git.commit if listing.git else ""
+    if grade and not modules:
+        modules = dict.fromkeys(_default_modules(listing.files), CheckResult.UNCHECKED)
+    grades = _graded(
+        modules,
         project_checks=results,
         files=listing.files,
         findings=findings,
         before=next((record.scores for record in reversed(earlier) if record.scores), {}),
     )
-    record = HandoffRecord(
-        context.clock(), results, {grade.path: grade.score for grade in grades}, started, commit
-    )
+    scores = {module.path: module.score for module in grades}
+    record = HandoffRecord(context.clock(), results, scores, started, commit)
     store.try_update(lambda old: {**old, folder: [*old.get(folder, []), record]})
+    progress_text = host.read_text(join(folder, project.progress), 10**8) if project.progress else ""
     return Handoff(
         folder=folder,
         record=record,
@@ -125,13 +141,23 @@ def run_handoff(
         since=since,
         findings=tuple(findings),
         branch=listing.git.branch if listing.git else None,
-        progress=progress.read_stages(
-            host.read_text(join(folder, project.progress), 10**8) if project.progress else ""
-        ),
+        progress=progress.read_stages(progress_text),
         modules=grades,
         drift=tuple(drift(results, earlier)),
-        warnings=tuple(filter(None, [store.problem])),
+        warnings=(store.problem,) if store.problem else (),
     )
+
+
+def _check_modules(
+    state: str, project: ProjectSettings, folder: str, step: Callable[[str], None], stop: threading.Event
+) -> dict[str, CheckResult]:
+    """Run the check of each module that the project declares."""
+    results = dict.fromkeys(project.modules, CheckResult.UNCHECKED)
+    for path, command in project.modules.items():
+        step(path)
+        if command:
+            results[path] = run_check(state, path, command, folder, project.timeout, stop).result
+    return results
 
 
 def _not_run(name: str, project: ProjectSettings) -> Check:
@@ -188,15 +214,19 @@ def _artifacts(findings: Sequence[Finding]) -> Check:
     return Check("artifacts", CheckResult.FAIL, f"{words.count(len(faults), 'finding')}: {where}")
 
 
-def modules_of(files: Sequence[str]) -> list[str]:
+def _default_modules(files: Sequence[str]) -> list[str]:
     """Return the top folders; under `src`, `packages` and the like, the next level."""
-    folders = (path.split("/")[:-1] for path in files if not path.startswith("."))
-    return sorted(
-        {"/".join(names[: 2 if names[0] in _MODULE_HOMES else 1]) if names else "." for names in folders}
-    )
+    modules = set()
+    for path in files:
+        if path.startswith("."):
+            continue
+        *folders, _ = path.split("/")
+        depth = 2 if folders and folders[0] in _MODULE_PARENTS else 1
+        modules.add("/".join(folders[:depth]) or ".")
+    return sorted(modules)
 
 
-def graded(
+def _graded(
     own_checks: Mapping[str, CheckResult],
     *,
     project_checks: Sequence[Check],
@@ -212,28 +242,157 @@ def graded(
         if check.name in ("build", "tests") and check.result is CheckResult.FAIL
     ]
 
-    def home(path: str) -> str:
+    def module_of(path: str) -> str:
         return next((module for module in deepest_first if within(path, module)), ".")
 
-    homes, modules = [home(path) for path in files], []
-    for path, check in own_checks.items():
-        named = any(re.search(rf"(?<![\w.-]){re.escape(path)}/\w", it.output) for it in broken if path != ".")
-        result = CheckResult.FAIL if named and check is CheckResult.UNCHECKED else check
-        own = [finding for finding in findings if home(finding.path) == path]
-        errors, warnings = (
-            sum(each.severity is level for each in own) for level in (Severity.ERROR, Severity.WARNING)
-        )
-        markers = sum(each.kind == MARKER for each in own)
-        for_checks = 50 if result is CheckResult.FAIL else 15 if broken else 0
+    file_counts, modules = Counter(map(module_of, files)), []
+    for path, result in own_checks.items():
+        if result is CheckResult.UNCHECKED and path != ".":
+            names_a_file = re.compile(rf"(?<![\w.-]){re.escape(path)}/\w").search
+            if any(names_a_file(check.output) for check in broken):
+                result = CheckResult.FAIL
+        own = [finding for finding in findings if module_of(finding.path) == path]
+        errors = sum(finding.severity is Severity.ERROR for finding in own)
+        warnings = sum(finding.severity is Severity.WARNING for finding in own)
+        markers = sum(finding.kind == MARKER for finding in own)
+        score = 100 - 15 * errors - 8 * warnings - min(markers, 20)
+        if result is CheckResult.FAIL:
+            score -= 50
+        elif broken:
+            score -= 15
         modules.append(
             ModuleGrade(
                 path=path,
-                files=homes.count(path),
+                files=file_counts[path],
                 faults=errors + warnings,
                 markers=markers,
                 check=result,
-                score=max(0, 100 - for_checks - 15 * errors - 8 * warnings - min(markers, 20)),
+                score=max(0, score),
                 before=before.get(path),
             )
         )
     return tuple(sorted(modules, key=lambda module: (module.score, module.path)))
+
+
+# Running one of the project's commands.
+
+
+def run_check(
+    state: str,
+    name: str,
+    command: str,
+    folder: str,
+    timeout: float,
+    stop: threading.Event,
+    *,
+    ready: str | None = None,
+) -> Check:
+    """Run the command for `timeout` seconds at most, stop all that it started, and return its result.
+
+    With `ready`, it is a server, which passes once it prints that or, if that is empty, listens on a port.
+    """
+    started = time.monotonic()
+    try:
+        running = _RunningCheck(command, folder, ready or "")
+    except OSError as error:
+        return Check(name, CheckResult.FAIL, f"cannot start `{command}`: {cause(error)}")
+    try:
+        passed, detail = _outcome(running, started + timeout, stop, serves=ready is not None)
+        seconds = time.monotonic() - started
+    finally:
+        ending = running.close(state, f"the check {name} in {folder}")
+    if passed is None:
+        if stop.is_set():
+            detail = "was stopped"
+        elif ready is None:
+            detail = f"timed out after {words.span(timeout)}; raise `timeout`"
+        else:
+            fix = "set `ready` to what it prints, or raise `startup_timeout`"
+            detail = f"timed out after {words.span(timeout)}; {fix}"
+    for process, objection in ending.spared:
+        detail += f"; left {process}, running: {objection.text}"
+    return Check(
+        name,
+        CheckResult.PASS if passed else CheckResult.FAIL,
+        f"`{command}` {detail}",
+        round(seconds, 2),
+        running.tail(),
+    )
+
+
+def _outcome(
+    running: "_RunningCheck", deadline: float, stop: threading.Event, serves: bool
+) -> tuple[bool | None, str]:
+    """Return whether it passed, and how it ended. None means that it was stopped or ran out of time."""
+    sign, since, next_poll = "", 0.0, 0.0  # its sign of life, and when that came
+    while not stop.is_set() and (sign or time.monotonic() < deadline):
+        running.read(0.05)
+        if (status := running.process.poll()) is not None:
+            return status == 0, f"exited {status}" if status >= 0 else f"was killed by signal {-status}"
+        now = time.monotonic()
+        if sign and now - since > _STEADY_SECONDS:
+            return True, f"became ready ({sign}), and was stopped"
+        if not sign and now > next_poll:
+            members = running.processes.glance()
+            if serves:
+                sign, since = running.sign_of_life(members), now
+            next_poll = now + (0.2 if serves else 1)
+    return None, ""
+
+
+class _RunningCheck:
+    def __init__(self, command: str, folder: str, ready: str) -> None:
+        self._id, self._output = f"check-{os.urandom(6).hex()}", b""
+        self._ready, self._said_ready = ready, False
+        # "already" is not "ready"; a colour code may come first.
+        self._whole_words = rb"(?:(?<![A-Za-z])|(?<=[0-9]m))" + re.escape(ready.encode())
+        self.processes = JobProcesses(self._id)
+        self.processes.adopt_orphans()
+        self.process = subprocess.Popen(
+            ["/bin/sh", "-c", command],
+            cwd=folder,
+            env=os.environ | process_table.run_marker(self._id) | {"PYTHONUNBUFFERED": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        assert self.process.stdout
+        self._pipe = self.process.stdout
+        self.processes.began(self.process.pid, None)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._pipe, selectors.EVENT_READ)
+
+    def read(self, seconds: float) -> bool:
+        if not self._selector.select(seconds):
+            return False
+        chunk = os.read(self._pipe.fileno(), 1 << 16)
+        if not chunk:
+            self._selector.unregister(self._pipe)
+        if self._ready and not self._said_ready:
+            self._said_ready = bool(re.search(self._whole_words, self._output + chunk))
+        self._output = (self._output + chunk)[-_TAIL_BYTES:]
+        return bool(chunk)
+
+    def sign_of_life(self, members: list[Process]) -> str:
+        if self._ready:
+            return f"printed {self._ready!r}" if self._said_ready else ""
+        ports = (port for member in members for port in process_table.listening_ports(member.pid))
+        return next((f"listened on :{port}" for port in ports), "")
+
+    def close(self, state: str, note: str) -> Signalled:
+        ending = self.processes.stop(state, Authority.HANDOFF, note)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(2)
+        for process in ending.done:
+            with suppress(ChildProcessError):
+                os.waitpid(process.pid, os.WNOHANG)
+        for _ in range(4):  # its last output; a process that was spared may write for ever
+            self.read(0)
+        self.processes.adopt_orphans(False)
+        self._selector.close()
+        self._pipe.close()
+        return ending
+
+    def tail(self) -> str:
+        return "\n".join(self._output.decode(errors="replace").splitlines()[-_TAIL_LINES:])

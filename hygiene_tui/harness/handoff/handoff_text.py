@@ -1,4 +1,4 @@
-"""Report a handoff: as lines, and as the two pages that it can write."""
+"""What a handoff prints, and the two Markdown pages that it can write: the note and the quality table."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.harness.handoff import checks
-from hygiene_tui.harness.handoff.changes import is_ours
+from hygiene_tui.harness.handoff.project_file import is_ours
 from hygiene_tui.harness.handoff.results import (
     CHECKS,
     MARKER,
@@ -21,45 +21,59 @@ from hygiene_tui.harness.handoff.results import (
     ModuleGrade,
     Severity,
 )
+from hygiene_tui.reports.lines import BAD, OK, PLAIN, Line, plain, text_of, tone_of
 from hygiene_tui.reports.purge_text import when
 from hygiene_tui.store.files import make_folder, write_atomically
 
-_MOST_MARKERS, _RECENT = 5, 10
+_MAX_MARKERS, _RECENT = 5, 10
 _HISTORY = ("When", "Commit", "Result", *map(str.capitalize, CHECKS), "Score")
 
 
-def verdict(record: HandoffRecord) -> str:
+def verdict_line(record: HandoffRecord) -> Line:
+    def names(result: CheckResult) -> str:
+        return ", ".join(check.name for check in record.checks if check.result is result)
+
     if record.clean:
-        off = any(check.result is CheckResult.NOT_APPLICABLE for check in record.checks)
-        return f"CLEAN · {'every check that applies passes' if off else 'all five checks pass'}"
-    names = {
-        result: [check.name for check in record.checks if check.result is result] for result in CheckResult
-    }
-    faults = (
-        f"{', '.join(names[result])} {word}"
-        for result, word in ((CheckResult.FAIL, "failed"), (CheckResult.UNCHECKED, "unchecked"))
-        if names[result]
-    )
-    return "NOT CLEAN · " + "; ".join(faults)
+        why = (
+            "every check that applies passes" if names(CheckResult.NOT_APPLICABLE) else "all five checks pass"
+        )
+        return [("CLEAN", OK), (f" · {why}", PLAIN)]
+    faults = []
+    if failed := names(CheckResult.FAIL):
+        faults.append(f"{failed} failed")
+    if unchecked := names(CheckResult.UNCHECKED):
+        faults.append(f"{unchecked} unchecked")
+    return [("NOT CLEAN", BAD), (f" · {'; '.join(faults)}", PLAIN)]
 
 
-def lines(handoff: Handoff) -> Iterator[str]:
-    yield from (verdict(handoff.record), "")
+def verdict(record: HandoffRecord) -> str:
+    return text_of(verdict_line(record))
+
+
+def lines(handoff: Handoff) -> Iterator[Line]:
+    yield from (verdict_line(handoff.record), plain(""))
     for check in handoff.record.checks:
         took = f" ({check.seconds:.1f} s)" if check.seconds >= 0.1 else ""
-        yield f"  {check.result:<9}  {check.name:<9}  {check.detail}{took}"
+        yield _labelled(check.result, 9, f"{check.name:<9}  {check.detail}{took}")
         if check.result is CheckResult.FAIL:
-            yield from (f"             | {_uncoloured(line)}" for line in check.output.splitlines()[-12:])
+            for line in check.output.splitlines()[-12:]:
+                yield plain(f"             | {_uncoloured(line)}")
     if context := [*_compared_with(handoff), *_trend(handoff)]:
-        yield from ("", *context)
+        yield from map(plain, ("", *context))
     if handoff.drift:
-        yield from ("", "Drift", *(f"  {line}" for line in handoff.drift))
+        yield from map(plain, ("", "Drift", *(f"  {line}" for line in handoff.drift)))
+    if handoff.findings:
+        yield from map(plain, ("", "Findings"))
     markers = [finding for finding in handoff.findings if finding.kind == MARKER]
-    shown = [*(finding for finding in handoff.findings if finding.kind != MARKER), *markers[:_MOST_MARKERS]]
-    if shown:
-        yield from ("", "Findings", *(f"  {it.severity:<7}  {it.location}: {_described(it)}" for it in shown))
-    if len(markers) > _MOST_MARKERS:
-        yield f"  and {len(markers) - _MOST_MARKERS:,} more markers; --json lists them"
+    others = [finding for finding in handoff.findings if finding.kind != MARKER]
+    for finding in (*others, *markers[:_MAX_MARKERS]):
+        yield _labelled(finding.severity, 7, f"{finding.location}: {_described(finding)}")
+    if len(markers) > _MAX_MARKERS:
+        yield plain(f"  and {len(markers) - _MAX_MARKERS:,} more markers; --json lists them")
+
+
+def _labelled(label: str, width: int, text: str) -> Line:
+    return [("  ", PLAIN), (f"{label:<{width}}", tone_of(label, PLAIN)), (f"  {text}", PLAIN)]
 
 
 def history(records: Sequence[HandoffRecord]) -> list[str]:
@@ -93,7 +107,8 @@ def _compared_with(handoff: Handoff) -> Iterator[str]:
 
 def _trend(handoff: Handoff) -> Iterator[str]:
     if handoff.earlier:
-        marks = " ".join("✓" if it.clean else "✗" for it in (*handoff.earlier, handoff.record)[-_RECENT:])
+        recent = (*handoff.earlier, handoff.record)[-_RECENT:]
+        marks = " ".join("✓" if record.clean else "✗" for record in recent)
         yield f"Recent handoffs, oldest first: {marks}  (`hygiene handoff --history` lists them)"
 
 
@@ -118,34 +133,22 @@ def note(handoff: Handoff) -> str:
     ]
     page += _section("Residue", _table(("Severity", "Where", "What"), residue) if residue else ["None."])
     if handoff.earlier:
-        rows = [_history_row(each) for each in (*handoff.earlier, record)[-_RECENT:]]
+        rows = [_history_row(recent) for recent in (*handoff.earlier, record)[-_RECENT:]]
         page += _section("Recent handoffs", _table(_HISTORY, rows))
     return "\n".join(page) + "\n"
 
 
 def quality(handoff: Handoff) -> str:
-    rows = [
-        [
-            *map(
-                str,
-                (
-                    module.path,
-                    module.grade,
-                    module.score,
-                    _change(module),
-                    module.check,
-                    module.faults,
-                    module.markers,
-                    module.files,
-                ),
-            )
-        ]
-        for module in handoff.modules
-    ]
+    rows = [_quality_row(module) for module in handoff.modules]
     page = ["# Quality", "", f"{when(handoff.record.time)} · {verdict(handoff.record)}", ""]
     page += _table(("Module", "Grade", "Score", "Change", "Check", "Findings", "Markers", "Files"), rows)
     page += ["", checks.RULE, *_section("Drift", [f"- {line}" for line in handoff.drift])]
     return "\n".join(page) + "\n"
+
+
+def _quality_row(module: ModuleGrade) -> list[str]:
+    counts = map(str, (module.faults, module.markers, module.files))
+    return [module.path, module.grade, str(module.score), _change(module), module.check.value, *counts]
 
 
 def _section(title: str, body: Sequence[str]) -> list[str]:
@@ -161,7 +164,8 @@ def _change(module: ModuleGrade) -> str:
 def _described(finding: Finding) -> str:
     if finding.severity is Severity.INFO:
         return finding.detail if finding.kind == MARKER else f"{finding.kind}: {finding.detail}"
-    return finding.kind + (f", {words.size(finding.size)}" if finding.size else "") + f"; {finding.detail}"
+    size = f", {words.size(finding.size)}" if finding.size else ""
+    return f"{finding.kind}{size}; {finding.detail}"
 
 
 def _uncoloured(line: str) -> str:

@@ -1,4 +1,4 @@
-"""What is alive in a project: worktrees, servers, and files in use. This only reads."""
+"""Find the worktrees and servers that were left in a project, and whose they are. This only reads."""
 
 import os
 import shlex
@@ -29,7 +29,7 @@ _SHARED_DAEMONS = ("GradleDaemon", "KotlinCompileDaemon", "sccache", "bazel(", "
 def worktrees_of(checkout: str) -> dict[str, str]:
     """Return the other linked worktrees of the checkout's repository that exist, with their git folders."""
     registered = git_files.registered_worktrees(git_files.git_dirs(checkout)[1])
-    return {path: it for path, it in registered.items() if path != checkout and os.path.isdir(path)}
+    return {path: git_dir for path, git_dir in registered.items() if path != checkout and os.path.isdir(path)}
 
 
 def working_folders() -> dict[int, str]:
@@ -92,7 +92,7 @@ def _new_worktrees(
         sibling = own != common and os.path.dirname(path) == os.path.dirname(checkout)
         if path in known or sibling or git_files.lock_reason(git_dir) is not None:
             continue
-        occupied = any(within(it, path) and _is_at_work(pid) for pid, it in processes.items())
+        occupied = any(within(cwd, path) and _is_at_work(pid) for pid, cwd in processes.items())
         with suppress(OSError):
             if not occupied and os.stat(f"{git_dir}/commondir").st_mtime >= since:
                 yield path
@@ -102,10 +102,11 @@ def servers_in(folders: Collection[str], processes: Mapping[int, str]) -> Iterat
     """Yield each process that listens on a port from one of the folders. The first is the project's."""
     project = next(iter(folders))
     for pid, cwd in processes.items():
-        checkout = git_files.checkout_around(cwd) if any(within(cwd, folder) for folder in folders) else "/"
-        # A worktree inside the project may be another session's.
-        if checkout == "/" or (checkout and checkout not in folders and not within(project, checkout)):
+        if not any(within(cwd, folder) for folder in folders):
             continue
+        checkout = git_files.checkout_around(cwd)
+        if checkout and checkout not in folders and not within(project, checkout):
+            continue  # a worktree inside the project may be another session's
         if (ports := process_table.listening_ports(pid)) and (process := process_table.identify(pid)):
             listening = ", ".join(f":{port}" for port in ports)
             fix = f"stop {process_table.name_of(pid)}, pid {pid}, listening on {listening}"
@@ -115,7 +116,7 @@ def servers_in(folders: Collection[str], processes: Mapping[int, str]) -> Iterat
             )
 
 
-def minding_uses(folder: str, findings: Sequence[Finding]) -> list[Finding]:
+def sparing_what_is_in_use(folder: str, findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings, without the advice to remove anything that a process is using."""
     removable = {
         finding
@@ -128,7 +129,7 @@ def minding_uses(folder: str, findings: Sequence[Finding]) -> list[Finding]:
 
     uses = read_uses()
 
-    def minded(finding: Finding) -> Finding:
+    def with_safe_advice(finding: Finding) -> Finding:
         holds = uses.inside(os.path.join(folder, finding.path))
         if finding not in removable or finding.pid or finding.kind == DELETION or not (holds or uses.error):
             return finding
@@ -138,49 +139,57 @@ def minding_uses(folder: str, findings: Sequence[Finding]) -> list[Finding]:
         otherwise = "" if finding.kind == WORKTREE else ", or add it to .gitignore"
         return replace(finding, detail=f"{why}, so leave it for now{otherwise}")
 
-    return list(map(minded, findings))
+    return list(map(with_safe_advice, findings))
 
 
 def is_of_session(pid: int, run: AgentSession, runs: Sequence[AgentSession]) -> bool | None:
     """Return whether the session started the process, or None if nothing tells. `runs` are all sessions."""
     table = process_table.read_table()
-    if not (it := table.by_pid.get(pid)):
+    if not (process := table.by_pid.get(pid)):
         return False
-    if owner := owner_of(table, it, runs):
+    if owner := owner_of(table, process, runs):
         return owner.session_id == run.session_id
-    agents = {run.wrapper for run in runs if table.has_agent(run)}
-    if above := [each.id for each in table.ancestry(pid)[1:] if each.agent or each.id in agents]:
-        return above[0] == run.wrapper
-    return None if it.variables.keys().isdisjoint(_SESSION_IDS) else False
+    agents = {session.wrapper for session in runs if table.has_agent(session)}
+    for ancestor in table.ancestry(pid)[1:]:
+        if ancestor.agent or ancestor.id in agents:
+            return ancestor.id == run.wrapper
+    return None if process.variables.keys().isdisjoint(_SESSION_IDS) else False
 
 
 def is_left_by_a_session(pid: int, since: float) -> bool:
     """Return whether an agent or a run started the process since then, or it has lost its parent since."""
     table = process_table.read_table()
-    if not (it := table.by_pid.get(pid)) or process_table.started_at(pid) < since or _serves_many(it):
+    if (
+        not (process := table.by_pid.get(pid))
+        or process_table.started_at(pid) < since
+        or _serves_many(process)
+    ):
         return False
-    return _is_marked(it) or table.is_adopted(it)
+    return _is_marked(process) or table.is_adopted(process)
 
 
 def is_helper(pid: int) -> bool:
     """Return whether it is an agent, a shared build daemon, or what a person runs in another terminal."""
     return all(
-        _serves_many(it) or (it.terminal and not _is_marked(it)) for it in process_table.read_table([pid])
+        _serves_many(process) or (process.terminal and not _is_marked(process))
+        for process in process_table.read_table([pid])
     )
 
 
-def _is_marked(it: Process) -> bool:
-    return not it.variables.keys().isdisjoint((RUN_MARKER, *AGENT_MARKERS))
+def _is_marked(process: Process) -> bool:
+    return not process.variables.keys().isdisjoint((RUN_MARKER, *AGENT_MARKERS))
 
 
-def _serves_many(it: Process) -> bool:
-    names = (word.rpartition("/")[2].rpartition(".")[2] for word in it.command)
-    return bool(it.agent) or any(name.startswith(_SHARED_DAEMONS) for name in names)
+def _serves_many(process: Process) -> bool:
+    names = (word.rpartition("/")[2].rpartition(".")[2] for word in process.command)
+    return bool(process.agent) or any(name.startswith(_SHARED_DAEMONS) for name in names)
 
 
 def _is_at_work(pid: int) -> bool:
     """Return whether it is an agent, part of another run, or anything with a terminal."""
     return any(
-        it.agent or it.terminal or it.variables.get(RUN_MARKER) not in (None, os.environ.get(RUN_MARKER))
-        for it in process_table.read_table([pid])
+        process.agent
+        or process.terminal
+        or process.variables.get(RUN_MARKER) not in (None, os.environ.get(RUN_MARKER))
+        for process in process_table.read_table([pid])
     )

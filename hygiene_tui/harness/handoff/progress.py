@@ -10,8 +10,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.paths import PathSet, join, relative, within
 from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.harness.handoff.changes import ProjectListing, is_ours
-from hygiene_tui.harness.handoff.project_file import FILE
+from hygiene_tui.harness.handoff.project_file import FILE, ProjectListing, is_ours
 from hygiene_tui.harness.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.system import host
 from hygiene_tui.system.git.git_command import Git, GitError
@@ -56,7 +55,7 @@ def _unreadable(folder: str, name: str) -> str:
     try:
         _parsed(text if name.endswith(".json") else "[]")
     except (ValueError, RecursionError) as error:
-        return f"{name} is not valid JSON ({error}); mend it"
+        return f"{name} is not valid JSON ({error}); fix it"
     return ""
 
 
@@ -65,7 +64,7 @@ def _out_of_date(listing: ProjectListing, name: str, earlier: Sequence[HandoffRe
     newest, work = _newest_work(listing, (name, *_SETTINGS), handoffs)
     behind = newest - os.stat(join(listing.folder, name)).st_mtime
     committed = _committed_since(listing, name)
-    later = [each for each in committed or () if each not in _SETTINGS]
+    later = [path for path in committed or () if path not in _SETTINGS]
     # In a fresh clone the mtimes are only the order of the checkout, so there the commits decide.
     as_cloned = committed is not None and not later and listing.git and not listing.git.dirty
     if behind > _SAME_MOMENT and not (as_cloned and behind < MINUTE):
@@ -87,16 +86,18 @@ def _stage_named_by(text: str) -> str:
 def _json_entries(value: object, key: str = "") -> Iterator[tuple[str, str]]:
     """Yield each object that has a status, at any depth. One without a title is known by its key."""
     if isinstance(value, list):
-        for each in value:
-            yield from _json_entries(each)
+        for element in value:
+            yield from _json_entries(element)
     elif isinstance(value, dict):
         status = next((value[name] for name in _STATUS_KEYS if isinstance(value.get(name), str | bool)), None)
-        inner = [entry for name, each in value.items() for entry in _json_entries(each, name)]
+        inner = [entry for name, child in value.items() for entry in _json_entries(child, name)]
         title = next((str(value[name]) for name in _TITLE_KEYS if value.get(name)), key)
         if inner or status is None or not title:
             yield from inner
+        elif isinstance(status, bool):
+            yield (DONE if status else NOT_STARTED), title
         else:
-            yield (DONE if status is True else _stage_named_by(status or "") or NOT_STARTED), title
+            yield _stage_named_by(status) or NOT_STARTED, title
 
 
 def _markdown_entries(text: str) -> Iterator[tuple[str, str]]:
@@ -128,9 +129,10 @@ def _newest_work(
             mtime = os.lstat(join(listing.folder, name)).st_mtime
             if name in listing.tracked or not any(start - 0.01 <= mtime <= end for start, end in checks):
                 times.append((mtime, name))
-    return next(
-        (time for time in sorted(times, reverse=True) if not is_ours(join(listing.folder, time[1]))), (0, "")
-    )
+    for mtime, name in sorted(times, reverse=True):
+        if not is_ours(join(listing.folder, name)):
+            return mtime, name
+    return 0, ""
 
 
 def _committed_since(listing: ProjectListing, name: str) -> list[str] | None:
@@ -143,7 +145,7 @@ def _committed_since(listing: ProjectListing, name: str) -> list[str] | None:
         if not git.run("--literal-pathspecs", "status", "--porcelain", "--", path):
             last = git.run("--literal-pathspecs", "rev-list", "-1", "HEAD", "--", path).strip()
             changed = git.run("diff-tree", "-r", "-z", "--name-only", last, "HEAD").split("\0")[:-1]
-            paths = (join(listing.git.path, each) for each in changed)
+            paths = (join(listing.git.path, file) for file in changed)
             return [
                 relative(path, listing.folder)
                 for path in paths

@@ -1,4 +1,4 @@
-"""Open, update and close the record of a session."""
+"""Create, find, update and drop the record of an agent's session, and the scratch folder that it names."""
 
 import getpass
 import os
@@ -38,9 +38,9 @@ def find(records: RunRecords, caller: CallingSession) -> AgentSession | None:
 
 def find_without_agent(records: RunRecords, caller: CallingSession) -> AgentSession | None:
     """Return the newest record with the caller's id, if its agent has gone and its end is not recorded."""
-    for run in _with_id(records, caller)[-1:]:
-        if run.ended is None and not session_ties.has_agent(run):
-            return run
+    runs = _with_id(records, caller)
+    if runs and runs[-1].ended is None and not session_ties.has_agent(runs[-1]):
+        return runs[-1]
     return None
 
 
@@ -74,7 +74,7 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
             id=run_id,
             folder=folder,
             command=(caller.tool.key,),
-            user=_user(),
+            user=user_name(),
             started=time.time(),
             boot=process_table.boot_id(),
             wrapper=caller.agent,
@@ -101,7 +101,7 @@ def begin(records: RunRecords, places: Places, caller: CallingSession, short_tem
 
 def set_ended(records: RunRecords, run: AgentSession, ended: float | None) -> None:
     """Record when its end hook ran; None, when the same agent takes it up again."""
-    records.change(run, lambda it: replace(it, ended=ended))
+    records.change(run, lambda stored: replace(stored, ended=ended))
 
 
 def note_cost(places: Places, run: AgentSession, name: str, is_final: bool) -> None:
@@ -180,15 +180,15 @@ def _remove_if_empty(folder: str) -> None:
     remove_if_empty(folder)
 
 
+def user_name() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return f"uid {os.getuid()}"
+
+
 def _is_empty(folder: str) -> bool:
     try:
         with os.scandir(folder) as entries:
             return next(entries, None) is None
     except OSError as error:
         return isinstance(error, FileNotFoundError)
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return f"uid {os.getuid()}"

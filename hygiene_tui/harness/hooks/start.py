@@ -17,10 +17,9 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.tools.agent import Hooks
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
-from hygiene_tui.harness.handoff.litter import take_baseline
+from hygiene_tui.harness.handoff.new_findings import take_baseline
 from hygiene_tui.harness.handoff.results import CheckResult, handoffs_file
 from hygiene_tui.harness.hooks import lifecycle
-from hygiene_tui.harness.hooks.wiring import STOP_LEFTOVERS, config_in
 from hygiene_tui.store import baselines, settings
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
@@ -32,15 +31,16 @@ _WATCHER_VARIABLES = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE")
 
 
 def start_session(
-    records: RunRecords, places: Places, caller: lifecycle.CallingSession, flags: Sequence[str]
+    places: Places, caller: lifecycle.CallingSession, config_file: str, stop_leftovers: bool
 ) -> str:
     """Return the JSON for the tool. A session that was compacted or resumed keeps its first baseline."""
-    hooks = caller.tool.hooks or Hooks("")
+    records, hooks = RunRecords(places.state), caller.tool.hooks or Hooks("")
     if run := lifecycle.find(records, caller):
         lifecycle.set_ended(records, run, None)
     else:
-        run = lifecycle.begin(records, places, caller, bool(hooks.plugin or hooks.env_file_variable))
-        if STOP_LEFTOVERS in flags:
+        can_set_tmpdir = bool(hooks.plugin or hooks.env_file_variable)
+        run = lifecycle.begin(records, places, caller, short_temp=can_set_tmpdir)
+        if stop_leftovers:
             _start_watcher(places.state, run)
         lifecycle.note_cost(places, run, caller.tool.name, is_final=False)
         lifecycle.renew_earlier_scratch(records, caller)
@@ -56,17 +56,19 @@ def start_session(
     }
     exported = bool(hooks.plugin) or _export(hooks.env_file_variable, variables)
     where = f"{run.scratch} (your $TMPDIR)" if exported else run.scratch
-    config = config_in(flags) or places.config_file
     greeting = [  # it costs the agent context, so it is short
         f"hygiene: put temporary files, throwaway scripts and downloads in {where}, not in the project.",
         "That folder is deleted some time after this session, so keep nothing of value there.",
         "If your sandbox refuses it, use the sandbox's own temp folder.",
         "Before you finish, stop the servers and remove the worktrees that you no longer need.",
         *_last_handoff(places.state, project),
-        *_low_disks(places, config, (project, run.scratch)),
+        *_low_disks(places, config_file, (project, run.scratch)),
     ]
-    output = {"hookEventName": "SessionStart", "additionalContext": "\n".join(map(words.printable, greeting))}
-    return json.dumps({"hookSpecificOutput": output} | ({"env": variables} if hooks.plugin else {}))
+    context = "\n".join(map(words.printable, greeting))
+    reply = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}
+    if hooks.plugin:
+        reply["env"] = variables
+    return json.dumps(reply)
 
 
 def _start_watcher(state: str, run: AgentSession) -> None:
@@ -95,14 +97,16 @@ def _export(file_variable: str, variables: dict[str, str]) -> bool:
 
 
 def _last_handoff(state: str, project: str) -> Iterator[str]:
-    for record in handoffs_file(state).read_or_empty().get(project, [])[-1:]:
-        faults = [
-            f"{check.name} {'failed' if check.result is CheckResult.FAIL else 'was not checked'}"
-            for check in record.checks
-            if check.result in (CheckResult.FAIL, CheckResult.UNCHECKED)
-        ]
-        result = "was clean" if record.clean else f"was not clean: {', '.join(faults)}"
-        yield f"The last `hygiene handoff`, {words.span(time.time() - record.time)} ago, {result}."
+    if not (records := handoffs_file(state).read_or_empty().get(project)):
+        return
+    last = records[-1]
+    faults = [
+        f"{check.name} {'failed' if check.result is CheckResult.FAIL else 'was not checked'}"
+        for check in last.checks
+        if check.result in (CheckResult.FAIL, CheckResult.UNCHECKED)
+    ]
+    result = "was clean" if last.clean else f"was not clean: {', '.join(faults)}"
+    yield f"The last `hygiene handoff`, {words.span(time.time() - last.time)} ago, {result}."
 
 
 def _low_disks(places: Places, config_file: str, folders: Sequence[str]) -> Iterator[str]:

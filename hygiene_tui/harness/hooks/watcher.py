@@ -13,6 +13,7 @@ from dataclasses import replace
 from hygiene_tui.actions import signals
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.policy.processes import SessionClaim
+from hygiene_tui.core.report import Authority
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.processes import process_table
 
@@ -24,10 +25,10 @@ def stop_leftovers(state: str, run: AgentSession, workplace: Mapping[str, str]) 
     while process_table.is_alive(run.wrapper):
         time.sleep(_POLL)
     gone, records = time.time(), RunRecords(state)
-    ending = signals.stop(state, "session", f"left by {run.id}", SessionClaim(run, workplace))
-    stopped = tuple(sorted(it.name for it in ending.done))
-    if any(each.id == run.id for each in records.sessions()):  # a purge may have taken the record
-        records.change(run, lambda it: replace(it, stopped=stopped, agent_gone=gone))
+    ending = signals.stop(state, Authority.SESSION, f"left by {run.id}", SessionClaim(run, workplace))
+    stopped = tuple(sorted(process.name for process in ending.done))
+    if any(session.id == run.id for session in records.sessions()):  # a purge may have taken the record
+        records.change(run, lambda stored: replace(stored, stopped=stopped, agent_gone=gone))
 
 
 def main(state: str, run_id: str, workplace: str = "{}") -> None:

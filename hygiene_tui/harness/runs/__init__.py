@@ -1,1 +1,1 @@
-"""`hygiene run`, and the Python API's jobs."""
+"""`hygiene run` and the Python API: jobs with limits and a clean-up. Start at `jobs.RunningJob`."""

@@ -30,7 +30,8 @@ def scope_for_jobs(config_file: str | None, root: str | None = None) -> Scope:
         os.mkdir(_folder(places), 0o700)
     if not (fallback := fallback_places(places)):
         return scope
-    state, runs = places.state if has_state else fallback.state, places.runs if has_runs else fallback.runs
+    state = places.state if has_state else fallback.state
+    runs = places.runs if has_runs else fallback.runs
     return replace(scope, places=replace(places, state=state, runs=runs))
 
 

@@ -1,4 +1,4 @@
-"""What a job left, in words."""
+"""The text that `hygiene run` prints about a receipt, and the table of `hygiene runs`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,15 +18,15 @@ def left_behind_lines(receipt: Receipt, run: Run) -> Iterator[str]:
         yield f"only the worktree {pin.worktree} held a commit; it is now {pin.ref} in {pin.repository}"
     if receipt.uncommitted:
         yield uncommitted_text(receipt.uncommitted)
-    for it in receipt.residue:
-        what = f"{it.what} at {it.where} ({words.size(it.size_bytes)}, owner {it.whose})"
-        yield f"left behind: {what}: {it.why}; {it.remedy}"
+    for residue in receipt.residue:
+        what = f"{residue.what} at {residue.where} ({words.size(residue.size_bytes)}, owner {residue.whose})"
+        yield f"left behind: {what}: {residue.why}; {residue.remedy}"
 
 
 def summary(receipt: Receipt, run: Run) -> str:
-    stopped = receipt.processes_stopped
     parts = [f"{words.span(receipt.seconds)}, peak {words.size(receipt.peak_bytes)}"]
-    parts += [f"stopped {words.some(stopped, 5)}"] if stopped else []
+    if receipt.processes_stopped:
+        parts.append(f"stopped {words.some(receipt.processes_stopped, 5)}")
     if copied := [name_of(path) for path in receipt.evidence_copied]:
         parts.append(f"copied {words.some(copied)} out of scratch")
     if receipt.unexplained_bytes:
@@ -59,7 +59,9 @@ def _ending(run: PastRun) -> str:
     if run.seconds is None:
         return run.state
     how = run.stopped_by or ("ok" if run.status == 0 else f"status {run.status}")
-    return how + (", scratch kept" if run.state == RunState.KEPT else ", residue" if run.residue else "")
+    if run.state == RunState.KEPT:
+        return f"{how}, scratch kept"
+    return f"{how}, residue" if run.residue else how
 
 
 def _shortened(text: str) -> str:

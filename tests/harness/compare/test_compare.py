@@ -18,7 +18,10 @@ TASK = '[[task]]\nname = "fix"\nprompt = "it\'s $HOME"\ncheck = "cat fixed"\nacc
 def experiment(tmp_path, top="repeats = 1", **harnesses):
     if not (project := tmp_path / "shop").exists():
         repository(project, **{".gitignore": "*.toml\n"})
-    tables = (f'[[harness]]\nname = "{name}"\ncommand = {json.dumps(it)}\n' for name, it in harnesses.items())
+    tables = (
+        f'[[harness]]\nname = "{name}"\ncommand = {json.dumps(command)}\n'
+        for name, command in harnesses.items()
+    )
     return write(project / "compare.toml", f"{top}\n{''.join(tables)}{TASK}")
 
 
@@ -36,7 +39,7 @@ def test_retries_share_a_checkout_and_each_trial_gets_a_new_one(tmp_path):
     assert log.read_text().splitlines() == ["fix 1 app.js", "fix 2 app.js tried", "fix 1 app.js"] * 2
     keys = ("name", "completion_rate", "mean_retries", "bugs_caught", "bugs_escaped")
     careful, hasty = document["harnesses"]
-    assert [[it[key] for key in keys] for it in (careful, hasty)] == [
+    assert [[harness[key] for key in keys] for harness in (careful, hasty)] == [
         ["careful", 1, 1, 2, 0],
         ["hasty", 0, 0, 0, 2],
     ]
@@ -66,7 +69,7 @@ def test_a_last_run_is_paired_only_if_no_more_than_the_harness_changed(tmp_path,
         write(file, file.read_text().replace("cat fixed", "test -s fixed"))
     else:
         commit(file.parent, {changed: "new"})
-    assert [it["pairs"] for it in as_json("compare", file)["comparisons"]] == [pairs]
+    assert [comparison["pairs"] for comparison in as_json("compare", file)["comparisons"]] == [pairs]
 
 
 def test_trials_share_no_refs_and_no_environment_and_their_commits_are_kept(tmp_path, monkeypatch):
@@ -98,7 +101,7 @@ def test_a_commit_that_a_harness_walked_away_from_is_kept(tmp_path):
     ("harness", "check", "cause"),
     [
         ("no-such-agent > log", "cat fixed", "the harness b exited 127"),
-        ("exit 1", "touch litter; false", "the harness b exited 1 and changed nothing"),
+        ("exit 1", "touch stray; false", "the harness b exited 1 and changed nothing"),
         ("true", "./absent.sh", "`check` exited 127"),
     ],
 )
@@ -112,9 +115,9 @@ def test_a_broken_experiment_ends_after_one_round_with_no_verdict(tmp_path, harn
 
 def test_an_answer_that_rests_on_a_harness_that_did_not_start_is_withheld():
     good = [Trial("a", "fix", repeat, True, 0, 0, 0, 1, 1, None, "") for repeat in range(8)]
-    bad = [replace(it, complete=not it.repeat) for it in good]
-    absent = [it if it.complete else replace(it, harness_error="exited 1") for it in bad]
-    assert [compare("b", each, "a", good).result.changed for each in (bad, absent)] == [True, None]
+    bad = [replace(trial, complete=not trial.repeat) for trial in good]
+    absent = [trial if trial.complete else replace(trial, harness_error="exited 1") for trial in bad]
+    assert [compare("b", trials, "a", good).result.changed for trials in (bad, absent)] == [True, None]
 
 
 def test_limits_end_a_trial_and_the_next_one_runs(tmp_path):
@@ -134,7 +137,7 @@ def test_ctrl_c_keeps_the_finished_trials_and_leaves_nothing(tmp_path, spawn):
     eventually(lambda: pid.exists() and pid.read_text())
     process.send_signal(signal.SIGINT)
     document = json.load(process.stdout)
-    assert (process.wait(), [it["harness"] for it in document["trials"]]) == (130, ["quick"])
+    assert (process.wait(), [trial["harness"] for trial in document["trials"]]) == (130, ["quick"])
     assert len(json.loads(Path(document["record"]).read_text())["trials"]) == 1
     assert not is_running(pid.read_text()) and "\n" not in git(file.parent, "worktree", "list")
 

@@ -112,7 +112,7 @@ def test_progress_must_be_no_older_than_the_work(project, tmp_path):
 
 
 def test_the_artifact_scan_gives_severity_and_location(project, spawn):
-    debris = [
+    stray = [
         "src/a.js.bak",
         "src/.a.js.swp",
         "x.tmp",
@@ -120,12 +120,12 @@ def test_the_artifact_scan_gives_severity_and_location(project, spawn):
         "src/node_modules/p/i.js",
         "src/dist/bundle.js",
     ]
-    layout(project, dict.fromkeys(debris, "x") | {"src/cart/a.js": "one\n// FIXME: totals\n"})
+    layout(project, dict.fromkeys(stray, "x") | {"src/cart/a.js": "one\n// FIXME: totals\n"})
     process = spawn(*shlex.split(SERVER), cwd=project)
     document = as_json("handoff", project, status=1)
     found = {
-        (it["severity"], it["kind"], os.path.relpath(it["path"], project), it["line"])
-        for it in document["findings"]
+        (finding["severity"], finding["kind"], os.path.relpath(finding["path"], project), finding["line"])
+        for finding in document["findings"]
     }
     assert found == {
         ("warning", "backup file", "src/a.js.bak", None),
@@ -139,12 +139,14 @@ def test_the_artifact_scan_gives_severity_and_location(project, spawn):
         ("info", "process", ".", None),
     }
     assert f"pid {process.pid}, listening on :" in str(document)
-    assert all((project / name).exists() for name in debris)
+    assert all((project / name).exists() for name in stray)
 
 
 def test_a_folder_without_git_or_a_gitignore(tmp_path):
     folder = layout(tmp_path / "plain", ["package.json", "node_modules/a/b.tmp"])
-    assert [it["kind"] for it in as_json("handoff", folder, status=1)["findings"]] == ["no .gitignore"]
+    assert [finding["kind"] for finding in as_json("handoff", folder, status=1)["findings"]] == [
+        "no .gitignore"
+    ]
 
 
 def test_the_note_and_the_grades(project):
@@ -154,7 +156,7 @@ def test_the_note_and_the_grades(project):
     )
     write(project / ".hygiene.toml", settings() + modules)
     for _ in range(2):
-        assert hygiene(*arguments, cwd=project).returncode == 0, "our own pages are not work, nor debris"
+        assert hygiene(*arguments, cwd=project).returncode == 0, "our own pages are not work, nor stray files"
     age(write(project / "src/cart/a|b.bak"))
     assert hygiene(*arguments, cwd=project).returncode == 1
     note, quality = (project / "HANDOFF.md").read_text(), (project / "QUALITY.md").read_text()

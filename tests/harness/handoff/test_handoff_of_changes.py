@@ -29,20 +29,20 @@ def handoff(project, capsys):
 
 
 def faults(document):
-    return [it["kind"] for it in document["findings"] if it["severity"] != "info"]
+    return [finding["kind"] for finding in document["findings"] if finding["severity"] != "info"]
 
 
-def test_what_main_already_had_is_no_fault_and_a_branchs_litter_is(project, handoff):
+def test_what_main_already_had_is_no_fault_and_what_a_branch_left_is(project, handoff):
     git(project, "rm", ".gitignore")
     git(project, "commit", "-m", "change")
     document = handoff()
-    assert (document["clean"], [it["result"] for it in document["checks"]].count("n/a")) == (True, 4)
+    assert (document["clean"], [check["result"] for check in document["checks"]].count("n/a")) == (True, 4)
     git(project, "switch", "-c", "work")
     commit(project, {"a.test.js": "it.only('a', f)\n", "new.orig": ""})
     document = handoff()
     assert faults(document) == ["focused test", "backup file"]
     assert document["since"] == {"commit": git(project, "rev-parse", "main"), "session": None}
-    assert [it["clean"] for it in handoff("--history")["history"]] == [True, False]
+    assert [record["clean"] for record in handoff("--history")["history"]] == [True, False]
 
 
 @pytest.mark.parametrize("branch", ["main", "feature"])
@@ -158,10 +158,11 @@ def test_a_doc_that_names_a_file_that_this_work_removed_is_reported(project, han
     docs = {"README.md": "Run `cart/a.js`.\nSee src/login/b.js.\n", "CHANGELOG.md": "Added src/login/b.js."}
     commit(project, docs)
     git(project, "mv", "src/login/b.js", "src/login/c.js")
-    found = [it for it in handoff()["findings"] if it["kind"] == "stale doc"]
-    assert [(it["path"][-9:], it["line"], "now src/login/c.js" in it["detail"]) for it in found] == [
-        ("README.md", 2, True)
-    ]
+    found = [finding for finding in handoff()["findings"] if finding["kind"] == "stale doc"]
+    assert [
+        (finding["path"][-9:], finding["line"], "now src/login/c.js" in finding["detail"])
+        for finding in found
+    ] == [("README.md", 2, True)]
 
 
 def test_the_swap_file_of_an_open_editor_is_no_fault(project, handoff, spawn):

@@ -1,4 +1,4 @@
-"""What counts as a session's litter, and what was there before it."""
+"""What a session is found to have left, and what was there before it."""
 
 import subprocess
 import sys
@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from helpers import MB, commit, git, python, repository, state_of, worktree, write
-from hygiene_tui.harness.handoff.code_litter import litter_in
-from hygiene_tui.harness.handoff.litter import litter_since, litter_since_merge_base, take_baseline
+from hygiene_tui.harness.handoff.debris import stray_lines
+from hygiene_tui.harness.handoff.new_findings import findings_since, findings_since_merge_base, take_baseline
 
 CONFLICT = "<" * 7 + " HEAD\none\n=======\ntwo\n" + ">" * 7 + " other\n"
 SERVER = python("import socket; s = socket.create_server(('127.0.0.1', 0))")
@@ -29,10 +29,10 @@ def found(findings):
 
 
 def since(project, baseline):
-    return found(litter_since(str(project), baseline))
+    return found(findings_since(str(project), baseline))
 
 
-def test_every_kind_of_litter_is_listed_and_nothing_is_touched(project, tmp_path, spawn):
+def test_every_kind_of_finding_is_listed_and_nothing_is_touched(project, tmp_path, spawn):
     baseline = take_baseline(str(project))
     commit(project, {"cart.test.js": "it.only('adds', () => {})\n"}, days=0)
     for name, content in {
@@ -63,7 +63,7 @@ def test_every_kind_of_litter_is_listed_and_nothing_is_touched(project, tmp_path
     assert since(project, later) == set(), "all of it was there before the next session"
 
 
-def test_old_litter_may_move_and_a_second_copy_is_new(project):
+def test_an_old_finding_may_move_and_a_second_copy_is_new(project):
     baseline = take_baseline(str(project))
     (project / "src/old.js").rename(project / "src/renamed.js")
     assert since(project, baseline) == set()
@@ -71,20 +71,20 @@ def test_old_litter_may_move_and_a_second_copy_is_new(project):
     text = write(project / "src/renamed.js", "top\n" + (project / "src/renamed.js").read_text()).read_text()
     assert since(project, baseline) == set()
     write(project / "src/renamed.js", text + "debugger;\n")
-    (first,) = litter_since(str(project), baseline)
+    (first,) = findings_since(str(project), baseline)
     write(project / "src/renamed.js", "more\n" + text + "debugger;\n")
-    (moved,) = litter_since(str(project), baseline)
+    (moved,) = findings_since(str(project), baseline)
     assert (moved.key, moved.line) == (first.key, first.line + 1)
 
 
-def test_a_deletion_that_the_progress_file_names_is_no_litter(project):
+def test_a_deletion_that_the_progress_file_names_is_no_finding(project):
     baseline = take_baseline(str(project))
     (project / "src/coupon_codes.js").unlink()
     write(project / "PROGRESS.md", "- Dropped coupon codes\n")
     assert since(project, baseline) == set()
 
 
-def test_older_commits_that_the_session_checks_out_are_not_its_litter(project):
+def test_older_commits_that_the_session_checks_out_are_not_its_findings(project):
     git(project, "switch", "-c", "theirs")
     commit(project, {"theirs.js": "debugger;\n"}, days=3)
     git(project, "switch", "main")
@@ -94,7 +94,7 @@ def test_older_commits_that_the_session_checks_out_are_not_its_litter(project):
     assert since(project, baseline) == {("debugger statement", "ours.js")}
 
 
-def test_what_others_pushed_meanwhile_is_not_the_sessions_litter(project, tmp_path):
+def test_what_others_pushed_meanwhile_is_not_the_sessions(project, tmp_path):
     git(tmp_path, "clone", project, "ours")
     baseline = take_baseline(str(ours := tmp_path / "ours"))
     git(project, "rm", "src/coupon_codes.js")
@@ -111,7 +111,7 @@ def test_without_a_baseline_the_merge_base_decides(project, tmp_path, spawn, mon
     spawn(*SERVER, cwd=project / "src")
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "a-session")
     spawn(*SERVER, cwd=project)
-    commit_found, findings = litter_since_merge_base(str(project))
+    commit_found, findings = findings_since_merge_base(str(project))
     assert (commit_found, found(findings)) == (base, {("debugger statement", "cart.js"), ("server", ".")})
 
 
@@ -122,7 +122,7 @@ def test_a_project_below_the_top_and_one_without_commits_or_git(project, tmp_pat
         baseline = take_baseline(str(folder))
         write(project / "above.js", "debugger\n")
         write(folder / "x.js", "debugger\n")
-        assert [finding.path for finding in litter_since(str(folder), baseline)] == ["x.js"] * expected
+        assert [finding.path for finding in findings_since(str(folder), baseline)] == ["x.js"] * expected
 
 
 def test_no_command_of_the_repository_runs_and_gitpython_is_not_imported(project, tmp_path):
@@ -131,8 +131,8 @@ def test_no_command_of_the_repository_runs_and_gitpython_is_not_imported(project
         git(project, "config", key, f"touch {tmp_path}/ran; cat")
     write(project / "app.js", "two\n")
     code = (
-        "import sys; from hygiene_tui.harness.handoff.litter import *\n"
-        "litter_since('.', take_baseline('.')); sys.exit('git' in sys.modules)"
+        "import sys; from hygiene_tui.harness.handoff.new_findings import *\n"
+        "findings_since('.', take_baseline('.')); sys.exit('git' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=project, check=True)
     assert not (tmp_path / "ran").exists()
@@ -161,4 +161,4 @@ def test_no_command_of_the_repository_runs_and_gitpython_is_not_imported(project
     ],
 )
 def test_code_counts_and_what_only_quotes_it_does_not(name, text, kind):
-    assert [finding.kind for finding in litter_in(name, text)] == ([kind] if kind else [])
+    assert [finding.kind for finding in stray_lines(name, text)] == ([kind] if kind else [])

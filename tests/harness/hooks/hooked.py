@@ -83,8 +83,8 @@ class Agent:
         self.kill()
         for process in self.left:
             with suppress(psutil.Error):
-                for each in (*process.children(recursive=True), process):
-                    each.kill()
+                for member in (*process.children(recursive=True), process):
+                    member.kill()
 
     @property
     def run(self):
@@ -92,4 +92,6 @@ class Agent:
 
     @property
     def shown(self):
-        return next((it for it in sessions() if it.run and it.run.id == self.run.id), None)
+        return next(
+            (session for session in sessions() if session.run and session.run.id == self.run.id), None
+        )

@@ -22,7 +22,7 @@ from helpers import (
     thresholds,
     write,
 )
-from hygiene_tui.core.policy.commands import filling_part
+from hygiene_tui.harness.hooks.brake import filling_command
 
 FILLING = (
     *("npm ci", "cd web && CI=1 pnpm --filter app add -D vite 2>&1 | tail", "yarn", "npm run build:prod"),
@@ -74,25 +74,25 @@ PIECES = (
 
 @pytest.mark.parametrize("command", FILLING + OTHERS)
 def test_only_what_fills_a_disk_is_known(command):
-    assert bool(filling_part(command)) is (command in FILLING)
+    assert bool(filling_command(command)) is (command in FILLING)
 
 
 def test_a_long_here_document_is_text_and_what_follows_it_is_not():
     report = "cat >REPORT.md <<EOF\nnpm install\n" + "some words in a long report\n" * 40_000 + "EOF\n"
-    assert filling_part(report) is None
-    assert filling_part(report + "uv sync").words == ["uv", "sync"]
+    assert filling_command(report) is None
+    assert filling_command(report + "uv sync").words == ["uv", "sync"]
 
 
 def test_no_long_command_stalls_it():
     """This takes a few seconds of CPU time. One quadratic step would take minutes."""
     code = f"""
 import resource
-from hygiene_tui.core.policy.commands import filling_part
+from hygiene_tui.harness.hooks.brake import filling_command
 from hygiene_tui.harness.hooks.brake import _destination
 resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
 for piece in {PIECES!r}:
     for start in ("", "make ", "git clone "):
-        if part := filling_part(start + piece * (200_000 // len(piece)) + "\\nnpm ci"):
+        if part := filling_command(start + piece * (200_000 // len(piece)) + "\\nnpm ci"):
             _destination("/", part)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -115,7 +115,7 @@ def ask(home):
 
 def test_a_critical_disk_refuses_an_install_and_says_what_the_session_owns(ask, home):
     configure(ROOMY)
-    assert [(it.returncode, it.stdout) for it in (ask("npm ci"), ask("npm ci"))] == [(0, "")] * 2
+    assert [(reply.returncode, reply.stdout) for reply in (ask("npm ci"), ask("npm ci"))] == [(0, "")] * 2
     configure(CRITICAL)
     refused = ask("npm ci")
     assert (refused.returncode, f"3 MB: {home}/shop/node_modules" in refused.stderr) == (2, True)

@@ -89,7 +89,7 @@ def test_the_disk_is_judged_by_the_configuration_named_at_installation(agents, h
     assert "Disk space is low" in agents(config=str(configure(LOW, home / "my settings.toml"))).start()
 
 
-def test_the_gate_blocks_once_and_only_for_this_sessions_litter(agents, project):
+def test_the_gate_blocks_once_and_only_for_what_this_session_left(agents, project):
     write(project / "old.js", "debugger;\n")
     agent = agents(gate=True)
     agent.start()
@@ -119,7 +119,7 @@ def test_the_gate_lists_nothing_of_another_session_in_the_same_checkout(agents, 
     assert len(listed) == 2 and "mine.js:1" in "".join(listed) and f":{port}" in "".join(listed)
 
 
-def test_a_resume_does_not_forgive_the_sessions_litter(agents, project):
+def test_a_resume_does_not_forgive_what_the_session_left(agents, project):
     first = agents(gate=True)
     first.start()
     write(project / "app.js", "debugger;\n")
@@ -205,7 +205,7 @@ def test_an_ended_session_is_shown_with_exactly_what_it_left(agents, project, ho
     )
     assert [path for path, _ in shown.left.worktrees] == [str(home / "during")]
     assert 2 * MB <= shown.left.scratch_size < 2.1 * MB
-    (document,) = (it for it in as_json("status")["sessions"] if it["id"] == agent.id)
+    (document,) = (session for session in as_json("status")["sessions"] if session["id"] == agent.id)
     assert f"left 1 process, listening on :{port}" in document["evidence"]
     assert f"left 1 process, listening on :{port}" in hygiene("status").stdout
     assert all(map(is_running, (earlier, server, unmarked)))
@@ -244,7 +244,7 @@ def test_what_a_session_cost_outlives_it_and_its_record(agents):
     assert cost == pytest.approx(10 * MIB, abs=200_000)
     agent.kill()
     records().forget(agent.run)
-    (row,) = [it for it in as_json("status")["sessions"] if it["path"] == str(agent.project)]
+    (row,) = [session for session in as_json("status")["sessions"] if session["path"] == str(agent.project)]
     assert (row["state"], row["cost_bytes"]) == ("ended", cost)
 
 
@@ -258,8 +258,8 @@ def test_a_crashed_session_that_wrote_in_its_project_did_not_leave_nothing(agent
 
 
 def test_only_sessions_that_left_nothing_are_forgotten(agents):
-    clean, with_file, with_process, live = every = [agents(tool="codex") for _ in range(4)]
-    for agent in every:
+    clean, with_file, with_process, live = all_four = [agents(tool="codex") for _ in range(4)]
+    for agent in all_four:
         agent.start()
     write(Path(with_file.run.scratch, "note"))
     with_process.leave("sleep", "300")
@@ -287,7 +287,7 @@ def test_leftovers_are_stopped_after_kill_9_and_nothing_else_is(agents, tmp_path
         agent.leave(sys.executable, "-c", on_a_terminal),
     ]
     spared += [eventually(psutil.Process(pid).children)[0].pid for pid in spared[-2:]]
-    eventually(lambda: any(it.terminal for it in process_table.read_table(spared[-1:])))
+    eventually(lambda: any(process.terminal for process in process_table.read_table(spared[-1:])))
     own = [agent.leave("sleep", "300"), agent.leave("sh", "-c", "trap '' TERM; exec sleep 300")]
     agent.hook("SessionEnd")
     time.sleep(0.6)
@@ -316,7 +316,9 @@ def test_a_watched_crash_is_not_blamed_for_a_later_worktree(agents, project, hom
 def stoppable(agent):
     claim = SessionClaim(agent.run, sessions=records().sessions())
     return [
-        it.pid for it, found in objections_to_stopping(signals.read_for(claim), claim).items() if not found
+        process.pid
+        for process, found in objections_to_stopping(signals.read_for(claim), claim).items()
+        if not found
     ]
 
 
@@ -364,7 +366,7 @@ def test_parentless_browsers_and_dev_servers_are_suspects(agents, spawn, tmp_pat
         agent.leave(sys.executable, "-c", SERVER, marked=False),
     )
     port_of(with_parent), port_of(plain)
-    suspects = {int(it.key): it for it in sessions() if it.state == "suspected"}
+    suspects = {int(session.key): session for session in sessions() if session.state == "suspected"}
     assert suspects.keys() & {browser, server, with_parent, plain} == {browser, server}
     assert (suspects[server].ports, suspects[browser].evidence[0]) == (
         [port],

@@ -43,6 +43,7 @@ from hygiene_tui.actions import signals
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.core.policy.processes import JobClaim
+from hygiene_tui.core.report import Authority
 from hygiene_tui.features.processes import stop_abandoned
 from hygiene_tui.harness.preflight.room import room_for
 from hygiene_tui.store.journal import Journal
@@ -143,10 +144,13 @@ def test_stopping_is_gentle_first_and_checks_identity(spawn, tmp_path, monkeypat
         *python("import signal; signal.signal(15, lambda *_: open(sys.argv[1], 'w'))", tmp_path / "asked")
     )
     identity, state = process_table.identify(stubborn.pid), str(tmp_path / "state")
-    assert not signals.stop(state, "run", "", JobClaim("job", known=[ProcessId(stubborn.pid, 1.0)])).done
-    assert [it.id for it in signals.stop(state, "run", "", JobClaim("job", known=[identity])).done] == [
-        identity
-    ]
+    assert not signals.stop(
+        state, Authority.RUN, "", JobClaim("job", known=[ProcessId(stubborn.pid, 1.0)])
+    ).done
+    assert [
+        stopped.id
+        for stopped in signals.stop(state, Authority.RUN, "", JobClaim("job", known=[identity])).done
+    ] == [identity]
     (entry,) = Journal(state).entries()
     assert [(result.outcome, result.rule) for result in entry.results] == [("killed", "SIGTERM, SIGKILL")]
     assert ((tmp_path / "asked").exists(), stubborn.wait()) == (True, -signal.SIGKILL)
@@ -217,7 +221,7 @@ def test_keep_on_failure_keeps_it_until_it_expires(runs):
     scratch = only_task(runs)[0] / "scratch"
     assert (str(scratch) in done.stderr, (scratch / "clue").exists(), purge()) == (True, True, {})
     assert purge(clock=lambda: time.time() + 3 * DAY)[scratch].outcome == "deleted"
-    assert not [each for each in as_json("status")["sessions"] if each["kind"] == "run"]
+    assert not [session for session in as_json("status")["sessions"] if session["kind"] == "run"]
 
 
 def test_checkouts_in_scratch_are_scratch_and_worktrees_are_unregistered(runs, tmp_path):
@@ -260,12 +264,12 @@ def test_a_killed_wrapper_leaves_an_abandoned_run(tmp_path, spawn):
     (task,) = (tmp_path / "own").iterdir()
 
     def session():
-        return next(each for each in as_json("status")["sessions"] if each["path"] == str(task))
+        return next(row for row in as_json("status")["sessions"] if row["path"] == str(task))
 
     assert (session()["state"], items(older_than=0)[task / "scratch"].verdict) == ("running", "keep")
     wrapper.kill()
     wrapper.wait()
-    assert (session()["state"], [each["pid"] for each in session()["processes"]]) == (
+    assert (session()["state"], [process["pid"] for process in session()["processes"]]) == (
         "abandoned",
         [int(wrapper.said)],
     )
@@ -315,7 +319,7 @@ def test_agents_and_suspects_are_shown_without_their_environment(root, tmp_path,
     )
     orphan = spawn(*python(""), env=os.environ | secret | {"CLAUDE_PID": "999999999"})
     done = hygiene("status", root, "--json")
-    sessions = {each["id"]: each for each in json.loads(done.stdout)["sessions"]}
+    sessions = {session["id"]: session for session in json.loads(done.stdout)["sessions"]}
     os.killpg(agent.pid, signal.SIGKILL)
     ours = sessions[str(agent.pid)]
     assert (ours["name"], ours["path"], ours["ports"]) == (
@@ -323,7 +327,7 @@ def test_agents_and_suspects_are_shown_without_their_environment(root, tmp_path,
         str(root / "control"),
         [int(agent.said)],
     )
-    assert [each["depth"] for each in ours["processes"]] == [0, 1] and ours["memory_bytes"] > MB
+    assert [process["depth"] for process in ours["processes"]] == [0, 1] and ours["memory_bytes"] > MB
     assert "its agent, pid 999999999, has ended" in sessions[str(orphan.pid)]["evidence"]
     assert "secret" not in done.stdout
     hygiene("purge", root, "--yes")

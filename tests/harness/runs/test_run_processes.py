@@ -60,7 +60,7 @@ def test_tmux_stays_for_someone_elses_session(runs, spawn, tmux, wrapper):
     subprocess.run([*tmux, "new", "-d", "-s", "other", "sleep 300"], check=True)
     finish(job)
     eventually(lambda: sessions(tmux) == ["other"])
-    assert [each["what"].split()[:2] for each in receipt_in(runs)["residue"]] == [["shared", "server"]]
+    assert [residue["what"].split()[:2] for residue in receipt_in(runs)["residue"]] == [["shared", "server"]]
     temp.rmdir()  # still ours, and empty
     assert not list(runs.glob("*/scratch"))
 
@@ -75,7 +75,9 @@ def test_a_handoff_spares_that_tmux_too_and_both_journal_their_signals(home, spa
     assert "runs under it and is spared" in " ".join(handoff.stdout.read().split())
     eventually(lambda: sessions(tmux) == ["other"])
     run("sleep 300 &")
-    stopped = {it["by"] for it in as_json("log")["actions"] if it["items"][0]["outcome"] == "stopped"}
+    stopped = {
+        action["by"] for action in as_json("log")["actions"] if action["items"][0]["outcome"] == "stopped"
+    }
     assert stopped == {"handoff", "run"}
 
 
@@ -198,4 +200,4 @@ def test_a_clock_step_does_not_abandon_a_live_run(monkeypatch):
         before, booted = psutil.Process().create_time(), psutil.boot_time()
         monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 3600)
         assert psutil.Process().create_time() != before
-        assert [each.state for each in context.runs()] == ["running"]
+        assert [record.state for record in context.runs()] == ["running"]

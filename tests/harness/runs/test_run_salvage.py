@@ -82,7 +82,7 @@ def test_evidence_that_links_into_scratch_is_copied_or_reported(runs, tmp_path):
         *("a", "a", "page", "b", "page", "outside", "outside")
     ]
     receipt = receipt_in(runs)
-    assert sorted(Path(each["where"]).name for each in receipt["residue"]) == ["all", "gone"]
+    assert sorted(Path(residue["where"]).name for residue in receipt["residue"]) == ["all", "gone"]
     assert (done.stderr.count("dangling link"), str(evidence / "site") in receipt["evidence_copied"]) == (
         2,
         True,

@@ -154,7 +154,7 @@ def test_the_outer_run_cleans_up_after_a_killed_inner_one(runs, option, left):
     done = hygiene("run", "--", *HYGIENE, "run", option, "--", "sh", "-c", 'echo "$TMPDIR"; kill -9 $PPID')
     assert (len(list(runs.glob("*/scratch"))), Path(done.stdout).parents[1].exists()) == (left, False)
     with closing(open_context()) as context:
-        assert [each.state for each in context.runs()] == ["kept"] * left
+        assert [record.state for record in context.runs()] == ["kept"] * left
 
 
 def test_parallel_jobs_all_record_their_commit(tmp_path, monkeypatch):
