@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import psutil
-
 from hygiene_tui.core.facts.git import MergeStatus
 from hygiene_tui.core.facts.processes import RUN_MARKER, SESSION_MARKER, Process
 from hygiene_tui.core.facts.runs import AgentSession
@@ -36,7 +34,9 @@ def working_folders() -> dict[int, str]:
     """Return the working folder of each process that we may inspect, apart from us and those above us."""
     ours = process_table.ourselves_and_ancestors()
     return {
-        pid: folder for pid in psutil.pids() if pid not in ours and (folder := process_table.folder_of(pid))
+        pid: folder
+        for pid in process_table.all_pids()
+        if pid not in ours and (folder := process_table.folder_of(pid))
     }
 
 
