@@ -39,7 +39,7 @@ def test_a_family_is_one_group_whose_glob_takes_it_and_nothing_else(pattern, nam
     family, others = [name(generator, number) for number in range(300)], ["README.md", "tmp", "core.py"]
     ((found, glob, members),) = look_alikes([*others, *family])
     assert (found, members) == (pattern, family)
-    assert [each for each in (*others, *family) if fnmatchcase(each, glob)] == family
+    assert [name for name in (*others, *family) if fnmatchcase(name, glob)] == family
 
 
 def test_ordinary_names_form_no_group():

@@ -6,6 +6,7 @@ import pytest
 
 from helpers import MB, configure, hygiene, items, layout, program, purge, python, repository, state_of, write
 from hygiene_tui.actions import delete
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.tools.table import CACHE_VARIABLES as VARIABLES
 from hygiene_tui.system import host
@@ -42,7 +43,7 @@ def test_every_cache_goes_once_opted_in_and_nothing_beside_it(home):
     layout(home, [name for cache, file, beside in REMOVED for name in (f"{cache}/{file}", beside)])
     (home / "go/pkg/mod/example.org/x@v1.0.0").chmod(0o555)
     assert {path: codes(item) for path, item in items().items()} == {
-        home / cache: ["not-owned"] for cache, _, _ in REMOVED
+        home / cache: [Code.NOT_OWNED] for cache, _, _ in REMOVED
     }
     assert purge() == purge(older_than=0) == {}
     configure(OPT_IN)
@@ -54,7 +55,7 @@ def test_every_cache_goes_once_opted_in_and_nothing_beside_it(home):
 def test_a_cache_under_its_limit_waits_for_a_person_even_if_just_written(home):
     cache = layout(home / ".cache/pip", [PIP], days=0)
     configure(OPT_IN)
-    assert (items()[cache].verdict, codes(items()[cache])) == ("review", ["too-young"])
+    assert (items()[cache].verdict, codes(items()[cache])) == ("review", [Code.TOO_YOUNG])
     assert purge(marked=[cache])[cache].outcome is Outcome.DELETED
 
 
@@ -76,13 +77,13 @@ def test_what_may_not_download_again_is_never_selected(path, file, home):
     cache = layout(home / path, [file])
     configure(OPT_IN)
     item = items()[cache]
-    assert (item.verdict, codes(item), item.may_be_planned) == ("review", ["may-not-return"], False)
+    assert (item.verdict, codes(item), item.may_be_planned) == ("review", [Code.MAY_NOT_RETURN], False)
     assert purge(marked=[cache])[cache].outcome is Outcome.DELETED
 
 
 def test_a_browser_profile_is_kept(home):
     profile = layout(home / ".cache/ms-playwright/mcp-chrome-1234", ["Default/Cookies"])
-    assert (items()[profile].verdict, codes(items()[profile])) == ("keep", ["logins"])
+    assert (items()[profile].verdict, codes(items()[profile])) == ("keep", [Code.LOGINS])
 
 
 @pytest.mark.parametrize("target", ["", "notes", "code", "../tmp"])
@@ -120,7 +121,7 @@ def test_a_new_folder_in_a_cache_stays_and_the_rest_goes(home, monkeypatch, is_m
     assert hygiene("restore", cache, "--yes").returncode == 0 and (cache / "wheels/mine").exists()
 
 
-def test_a_stranger_that_came_after_the_preview_keeps_the_cache(home):
+def test_a_foreign_file_that_came_after_the_preview_keeps_the_cache(home):
     cache = layout(home / ".cache/pip", [PIP])
     configure(OPT_IN)
     assert purge(meanwhile=lambda: layout(cache, ["notes.md"]))[cache].outcome is Outcome.SKIPPED
@@ -160,7 +161,7 @@ def test_the_macos_places_are_found(home, monkeypatch):
 def test_an_open_file_keeps_a_cache(home, spawn):
     cache = layout(home / ".cache/pip", [PIP])
     spawn(*python("file = open('.cache/pip/http-v2/a/b/c')"))
-    assert items()[cache].verdict == "keep"
+    assert (items()[cache].verdict, items()[cache].has_objection(Code.IN_USE)) == ("keep", True)
 
 
 @pytest.mark.parametrize("place", ["code/app/web", "agent-output/task/repro", "../tmp/clone"])

@@ -25,6 +25,8 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.item import Loss
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.system import host
 
@@ -139,7 +141,8 @@ def test_an_output_base_whose_workspace_is_gone_goes_first_and_its_test_logs_com
     log = write(orphan / "execroot/_main/bazel-out/k8/testlogs/app/test.log", "failed")
     found = items()
     assert found[orphan].loss < found[live].loss
-    assert (found[orphan].may_be_planned, "is gone" in found[orphan].reason) == (True, True)
+    assert (found[orphan].may_be_planned, found[orphan].loss) == (True, Loss.LEAK)
+    assert str(main / ".worktrees/cart") in found[orphan].reason
     (main / "bazel-out").symlink_to(live / "execroot/_main/bazel-out")
     assert verdicts(live) == ["keep"]
     assert goes(orphan)
@@ -151,7 +154,10 @@ def test_a_workspace_that_may_be_on_an_unmounted_disk_is_not_gone(home):
     (home / "disk").mkdir()
     (home / "link").symlink_to("/Volumes/hygiene-test-disk")
     places = (home / "disk/shop", home / "link/shop", "/media/hygiene-test/disk/shop")
-    assert verdicts(*(output_base(home, *each) for each in zip(places, "abc", strict=True))) == ["keep"] * 3
+    assert (
+        verdicts(*(output_base(home, place, name) for place, name in zip(places, "abc", strict=True)))
+        == ["keep"] * 3
+    )
 
 
 def test_a_workspace_that_returns_after_the_preview_keeps_its_output_base(home):
@@ -168,7 +174,7 @@ def test_derived_data_is_listed_by_project_once_one_is_gone_and_still_expires_wh
         folders.append(layout(data / f"{name}-{'a' * 28}", record, days=3))
     assert list(items()) == [data]
     shutil.rmtree(home / "apps/Gone")
-    assert {path: "is gone" in item.reason for path, item in items().items()} == dict(
+    assert {path: item.loss is Loss.LEAK for path, item in items().items()} == dict(
         zip(folders, (False, True), strict=True)
     )
     modules = layout(data / "ModuleCache.noindex", {"A1/Foundation.pcm": 20 * MB})
@@ -216,4 +222,4 @@ def test_an_edit_in_a_bazel_download_comes_back_though_another_was_fetched_later
 
 def test_the_placeholder_of_a_failed_update_is_not_the_latest_version(home):
     working, _ = version(home / CLAUDE / "2.1.1"), write(home / CLAUDE / "2.1.2", "")
-    assert [objection.code for objection in items()[working].objections] == ["installed"]
+    assert [objection.code for objection in items()[working].objections] == [Code.INSTALLED]

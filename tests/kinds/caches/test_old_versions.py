@@ -1,4 +1,4 @@
-"""A program's old versions are known by their shape. Only a mark deletes one."""
+"""A program's old versions are known by their names. Only a mark deletes one."""
 
 import json
 
@@ -111,18 +111,18 @@ def test_the_highest_and_the_last_installed_of_each_series_stay(home):
 
 def test_one_that_anything_names_or_uses_stays(home, spawn):
     top, names = (home / ACME).parent, [f"1.0.{number}" for number in range(1, 13)]
-    every = versions(home / ACME, names=names)
+    installed = versions(home / ACME, names=names)
     (top / "versions/current").symlink_to("1.0.2")
     write(top / "latest", "v1.0.3\n")
     write(top / "install.json", '{"version": "1.0.4"}')
     write(top / "bin/acme", '#!/bin/sh\nexec "${0%/*}/../versions/1.0.5/bin/acme"\n').chmod(0o755)
     write(home / ".local/bin/acme", f"#!/bin/sh\nV=1.0.6\nexec {top}/versions/$V/bin/acme\n").chmod(0o755)
-    (home / ".local/bin/other").symlink_to(every[6] / "bin/acme")
-    spawn(*python(f"file = open({str(every[7] / 'bin/acme')!r})"))
-    (every[-1] / "assets").symlink_to(every[8] / "bin")
+    (home / ".local/bin/other").symlink_to(installed[6] / "bin/acme")
+    spawn(*python(f"file = open({str(installed[7] / 'bin/acme')!r})"))
+    (installed[-1] / "assets").symlink_to(installed[8] / "bin")
     write(top / "stable", "1.0.10")
     write(top / "update.log", " ".join(names))
-    assert offered() == {every[0], every[10]}
+    assert offered() == {installed[0], installed[10]}
 
 
 def test_a_rollback_after_the_preview_keeps_it(home):

@@ -72,11 +72,11 @@ class Dockerd:
         image = self("build", "--quiet", *options, context, DOCKER_BUILDKIT=str(int(buildkit)))
         # BuildKit lets go of its records, and notes their last use, only after the client has returned.
         with APIClient(self.address, version="auto") as client:
-            eventually(lambda: not any(each["InUse"] for each in client.df()["BuildCache"] or ()))
+            eventually(lambda: not any(record["InUse"] for record in client.df()["BuildCache"] or ()))
         return Path(f"image:{image.removeprefix('sha256:')[:12]}")
 
     def images(self):
-        return {Path(f"image:{each}") for each in self("images", "--all", "--quiet").split()}
+        return {Path(f"image:{image_id}") for image_id in self("images", "--all", "--quiet").split()}
 
     def pretend_pulled(self, repositories):
         """Give each image the digest that a pull from its repository leaves. There is no registry here."""

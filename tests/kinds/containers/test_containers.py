@@ -21,6 +21,7 @@ import pytest
 
 from helpers import DAY, MIB, as_json, configure, eventually, items, look, needs, purge, small_disk, write
 from hygiene_tui.core.errors import HygieneError
+from hygiene_tui.core.objection import Code
 from hygiene_tui.system import container_engine
 
 ENABLED = "[containers]\nenabled = true\n"
@@ -119,7 +120,7 @@ def test_idle_images_go_and_volumes_never_do(tmp_path, address, spawn):
     assert {path: result.outcome for path, result in purge(clock=in_a_week).items()} == {dangling: "deleted"}
     assert purge(clock=in_a_week, marked=[built])[built].outcome == "deleted"
     assert set(items()) == {imported, local, used, Path("volume:data")}
-    assert [item["path"] for each in as_json("log")["purges"] for item in each["items"]] == [
+    assert [item["path"] for entry in as_json("log")["purges"] for item in entry["items"]] == [
         str(dangling),
         str(built),
     ]
@@ -137,7 +138,8 @@ def test_an_image_that_came_into_use_is_skipped(tmp_path, address, spawn):
             "create", "--name", "late", "--network", "none", "registry.invalid/app:1", "/blob"
         ),
     )
-    assert (results[idle].outcome, results[idle].detail) == ("skipped", "used by the container late")
+    assert (results[idle].outcome, "container late" in results[idle].detail) == ("skipped", True)
+    assert items()[idle].has_objection(Code.IN_USE)
 
 
 CLASSIC = {"Driver": "overlay2", "DriverStatus": [["Backing Filesystem", "extfs"]]}

@@ -48,7 +48,7 @@ def protect(path):
 
 
 def records():
-    return {it.id: it for it in container_engine.read_contents().objects if it.type == "build-cache"}
+    return {held.id: held for held in container_engine.read_contents().objects if held.type == "build-cache"}
 
 
 def outcomes(results):
@@ -64,7 +64,9 @@ def test_a_deep_build_cache_is_one_item_and_goes_in_one_purge(docker, monkeypatc
     assert (list(items()), purge()) == ([RECENT], {})
     monkeypatch.setattr(containers, "_RECORDS_AT_ONCE", 3)
     sizings, real = [], container_engine._cache_and_volumes
-    monkeypatch.setattr(container_engine, "_cache_and_volumes", lambda *it: sizings.append(1) or real(*it))
+    monkeypatch.setattr(
+        container_engine, "_cache_and_volumes", lambda *arguments: sizings.append(1) or real(*arguments)
+    )
     assert outcomes(purge(clock=in_a_week)) == {IDLE: "deleted"}
     assert len(sizings) == 2, "the preview and one recheck"
     assert records() == {}
@@ -79,55 +81,59 @@ def test_only_idle_build_cache_goes_and_not_what_newer_cache_rests_on(docker):
     gone = before.keys() - records().keys()
     assert gone <= old.keys()
     assert all(before[key].last_used < between for key in gone)
-    assert sum(it.is_in_an_image for it in records().values()) == 3
+    assert sum(record.is_in_an_image for record in records().values()) == 3
 
 
 def test_build_cache_that_was_used_since_the_preview_stays(docker):
     docker.build("a", "mine:1", buildkit=True)
     results = purge(clock=in_a_week, meanwhile=lambda: docker.build("ab", "mine:2", buildkit=True))
     assert outcomes(results) == {IDLE: "skipped"}
-    assert sum(it.is_in_an_image for it in records().values()) == 2
+    assert sum(record.is_in_an_image for record in records().values()) == 2
 
 
 def test_a_protected_record_stays_with_its_parents_and_a_protected_row_covers_all(docker):
     docker.build("abc", "mine:1", buildkit=True)
     before = records()
-    (middle,) = (it for it in before.values() if it.parents and not before[it.parents[0]].parents)
+    (middle,) = (
+        record for record in before.values() if record.parents and not before[record.parents[0]].parents
+    )
     protect(middle.path)
     protect(RECENT)
     assert purge(clock=in_a_week) == {}
     protect(RECENT)
     assert outcomes(purge(clock=in_a_week)) == {IDLE: "deleted"}
     assert records().keys() == {middle.id, *middle.parents}
-    assert items()[Path(middle.path)].reason == "protected by you"
+    assert items()[Path(middle.path)].has_objection(Code.PROTECTED)
 
 
 def test_a_layer_counts_once_among_images_and_build_cache(docker, home):
-    one, two = docker.build("abc", "mine:1", buildkit=True), docker.build("abd", "mine:2", buildkit=True)
+    first, second = docker.build("abc", "mine:1", buildkit=True), docker.build("abd", "mine:2", buildkit=True)
     with container_engine.connection() as client:
         usage = client.df()
-    held = usage["LayersSize"] + sum(it["Size"] for it in usage["BuildCache"] if not it["Shared"])
+    held = usage["LayersSize"] + sum(record["Size"] for record in usage["BuildCache"] if not record["Shared"])
     snapshot, found = look(), items()
     assert total(found.values()) == held
-    (volume,) = (volume for volume in snapshot.volumes if volume.mount == found[one].disk)
+    (volume,) = (volume for volume in snapshot.volumes if volume.mount == found[first].disk)
     assert dict(volume.categories)[Category.CONTAINERS] == held
     (tile,) = (
         child for child in disk_tile(snapshot, volume, str(home)).children if child.key == Category.CONTAINERS
     )
     assert sum(child.size for child in tile.children) == held
-    assert (megabytes(found[one].size), found[one].frees) == (3, 0), "the build cache holds it too"
+    assert (megabytes(found[first].size), found[first].frees) == (3, 0), "the build cache holds it too"
     purge(marked=[RECENT])
     found = items()
     with closing(open_context()) as context:
-        alone, both = (plans.plan(context, it, []).estimate.high for it in ([found[one]], found.values()))
-    assert (megabytes(alone), megabytes(both), found.keys()) == (1, 4, {one, two})
+        alone, both = (
+            plans.plan(context, chosen, []).estimate.high for chosen in ([found[first]], found.values())
+        )
+    assert (megabytes(alone), megabytes(both), found.keys()) == (1, 4, {first, second})
 
 
 def test_an_image_takes_its_untagged_parents_but_none_that_something_else_needs(docker):
     base = docker.build("ab", "mine:base")
     docker.build("cde", base="mine:base")
     sibling = docker.build("cf", "mine:sibling", base="mine:base")
-    titles = [it["title"] for it in as_json("purge")["decisions"]]
+    titles = [decision["title"] for decision in as_json("purge")["decisions"]]
     assert titles == ["1 untagged image", "2 items to review"]
     assert list(outcomes(purge(clock=in_a_week)).values()) == ["deleted"]
     assert len(docker.images()) == 4, "a, b, c and f"
@@ -159,7 +165,7 @@ def test_what_a_person_committed_or_imported_never_goes_unattended(docker, tmp_p
     docker("export", "--output", tmp_path / "work.tar", "work")
     made = [docker("commit", "-m", "one", "work"), docker("commit", "work")]
     made.append(docker("import", tmp_path / "work.tar"))
-    alone, below, imported = (Path(f"image:{each[7:19]}") for each in made)
+    alone, below, imported = (Path(f"image:{image_id[7:19]}") for image_id in made)
     docker("rm", "work")
     on_top, by_buildkit = docker.build("b", base=id_of(below)), docker.build("c", buildkit=True)
     # No shell is there to RUN. This is what the old builder does for one.
@@ -169,7 +175,7 @@ def test_what_a_person_committed_or_imported_never_goes_unattended(docker, tmp_p
     items()
     assert purge(clock=in_a_week).keys() == {on_top, by_buildkit, by_run, IDLE}
     assert docker.images() == {base, alone, below, imported}
-    assert all(items()[each].has_objection(Code.NOT_BUILT) for each in (alone, below, imported))
+    assert all(items()[path].has_objection(Code.NOT_BUILT) for path in (alone, below, imported))
     assert outcomes(purge(marked=[alone])) == {alone: "deleted"}
 
 
@@ -195,7 +201,9 @@ def test_only_an_image_whose_every_name_is_proven_goes_unattended(docker):
         }
     )
     assert items()[beside].way_back == "docker pull registry.invalid/db:1"
-    assert items(clock=in_a_week)[beside].reason == "nothing proves that a-local:1 can be pulled again"
+    (objection,) = items(clock=in_a_week)[beside].objections
+    assert (objection.code, "a-local:1" in objection.text) == (Code.NOT_PULLABLE, True)
+    assert "db:1" not in objection.text
     assert {path: result.way_back for path, result in purge(clock=in_a_week).items()} == {
         pulled: "docker pull alpine:3",
         pinned: f"docker pull {digests[pinned]}",
@@ -240,8 +248,8 @@ def test_an_engine_in_a_virtual_machine_counts_towards_the_disk_of_the_home_fold
         with closing(open_context()) as context:
             assert [item.path for item in plans.to_reach(context, snapshot, None)] == [str(RECENT)]
         report = as_json("purge", "--yes", "--older-than", "0s", "--free", "900PB", status=1)
-        assert [it["outcome"] for it in report["items"]] == ["deleted"]
-        assert [it["mount"] for it in report["volumes"]] == [snapshot.disk_of(str(Path.home()))]
+        assert [row["outcome"] for row in report["items"]] == ["deleted"]
+        assert [row["mount"] for row in report["volumes"]] == [snapshot.disk_of(str(Path.home()))]
         assert "shrinks a little later" in report["notes"][0]
 
 

@@ -20,6 +20,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.actions import delete
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Outcome
 
 CARGO = {"Cargo.toml": "", "target/debug/deps/app-0123456789abcdef.rlib": 20 * MB}
@@ -61,8 +62,8 @@ def test_the_usual_guards_hold(home, spawn):
     commit(tracked, {"Cargo.toml": "", "target/keep.txt": "x"})
     age(tracked)
     found = {path.parent: {objection.code for objection in item.objections} for path, item in items().items()}
-    codes = {used: "in-use", hook: "linked-to", fresh: "active", tracked: "tracked"}
-    assert found == {project: {code, "not-owned"} for project, code in codes.items()}
+    codes = {used: Code.IN_USE, hook: Code.LINKED_TO, fresh: Code.ACTIVE, tracked: Code.TRACKED}
+    assert found == {project: {code, Code.NOT_OWNED} for project, code in codes.items()}
 
 
 def test_a_worktree_in_the_home_keeps_its_own_rules(home):

@@ -33,6 +33,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.actions.remove import empty_folder, identity_of
+from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply as purging
 from hygiene_tui.engine import plans
@@ -43,7 +44,9 @@ def test_only_scratch_goes_and_big_archives_once_the_root_says_so(root):
     files = {"report.md": "r", "run.log": "l", "trace.zip": 60 * MB, "small.tar.gz": MB}
     task = layout(root / "task", files | {"snapshot.tar.gz": 60 * MB, "node_modules/a/b.js": "b"})
     configure(tasks=root)
-    survives(root, task / "snapshot.tar.gz", "review", "`archives = true`", named=False)
+    survives(
+        root, task / "snapshot.tar.gz", "review", Code.NO_WAY_BACK, naming="`archives = true`", named=False
+    )
     assert sorted(os.listdir(task)) == sorted([*files, "snapshot.tar.gz"])
     configure(with_archives(root), tasks=root)  # of two tables for one root, the stricter wins
     assert purge() == {}
@@ -56,7 +59,7 @@ def test_only_scratch_goes_and_big_archives_once_the_root_says_so(root):
 def test_one_fresh_file_deep_in_scratch_keeps_the_task(root):
     task = layout(root / "task", ["pgdata/base/1/2", "node_modules/a.js"])
     os.utime(task / "pgdata/base/1/2")
-    survives(root, task / "node_modules", "keep", "active")
+    survives(root, task / "node_modules", "keep", Code.ACTIVE)
     assert (task / "pgdata/base/1/2").exists()
 
 
@@ -87,7 +90,7 @@ def test_a_link_in_a_temp_root_goes_without_its_target(root, tmp_path):
 def test_tracked_files_are_kept(root, name):
     task = repository(root / "task")
     commit(task, {f"{name}/release.sh": "ship"})
-    survives(root, age(task) / name, "keep", "git tracks")
+    survives(root, age(task) / name, "keep", Code.TRACKED)
 
 
 def test_also_when_the_checkout_is_above_the_root(tmp_path):
@@ -95,7 +98,7 @@ def test_also_when_the_checkout_is_above_the_root(tmp_path):
     commit(main, {"output/task/builds/release.sh": "ship"})
     expired_task(main / "output/control")
     commit(main, {"output/control/report.md": "x"})
-    survives(age(main) / "output", main / "output/task/builds", "keep", "git tracks")
+    survives(age(main) / "output", main / "output/task/builds", "keep", Code.TRACKED)
 
 
 def test_a_bare_name_proves_nothing(root):
@@ -132,20 +135,23 @@ def test_a_project_built_in_place_is_not_a_build_folder(root):
 def test_key_material_needs_review(root):
     installed(root / "task", {"test/cert.pem": "x"})
     task = layout(root / "task", ["Cargo.toml", "target/deploy/app-keypair.json"])
-    survives(root, task / "target", "review", "key material (deploy/app-keypair.json)")
+    survives(root, task / "target", "review", Code.SECRET, naming="deploy/app-keypair.json")
     assert not (task / "node_modules").exists()
 
 
 @pytest.mark.parametrize("path", [".vscode/extensions/x/node_modules", "prefix/lib/node_modules"])
 def test_installed_programs_are_kept(root, path):
-    survives(root, layout(root / "task", [f"{path}/tool/cli.js"]) / path, "keep", "installed program")
+    survives(root, layout(root / "task", [f"{path}/tool/cli.js"]) / path, "keep", Code.INSTALLED)
 
 
 @pytest.mark.parametrize("bare", [False, True])
 def test_a_repository_inside_scratch_is_kept(root, tmp_path, bare):
     inner = root / "task/builds/fork"
-    git(tmp_path, "clone", "--bare", repository(tmp_path / "gone"), inner) if bare else repository(inner)
-    survives(root, age(root / "task") / "builds", "keep", "1 commit on no remote")
+    if bare:
+        git(tmp_path, "clone", "--bare", repository(tmp_path / "gone"), inner)
+    else:
+        repository(inner)
+    survives(root, age(root / "task") / "builds", "keep", Code.UNPUSHED, naming="1 commit")
 
 
 HOLDS = {
@@ -164,29 +170,29 @@ def test_a_process_in_the_task_keeps_it(root, spawn, how, file):
     task = expired_task(root / "task")
     process = spawn(*python(HOLDS[how], task / file))
     assert how in items(root)[task / "node_modules"].reason
-    survives(root, task / "node_modules", "keep", f"pid {process.pid}")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming=f"pid {process.pid}")
 
 
 def test_a_running_program_keeps_it(root, spawn):
     task = expired_task(root / "task")
     shutil.copy("/bin/sh", task / "node_modules/sh")
-    spawn(age(task) / "node_modules/sh", "-c", "echo ready; read x")
-    survives(root, task / "node_modules", "keep", "the program of sh")
+    process = spawn(age(task) / "node_modules/sh", "-c", "echo ready; read x")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming=f"sh, pid {process.pid}")
 
 
 def test_we_count_only_inside_the_target(root):
-    one, two = expired_task(root / "one"), expired_task(root / "two")
-    hygiene("purge", one.parent, "--dry-run", cwd=one)
-    hygiene("purge", root, "--yes", cwd=two / "node_modules/pkg")
-    assert (two / "node_modules").exists()
-    hygiene("purge", root, "--yes", cwd=two)
-    assert not (two / "node_modules").exists()
+    first, second = expired_task(root / "one"), expired_task(root / "two")
+    hygiene("purge", first.parent, "--dry-run", cwd=first)
+    hygiene("purge", root, "--yes", cwd=second / "node_modules/pkg")
+    assert (second / "node_modules").exists()
+    hygiene("purge", root, "--yes", cwd=second)
+    assert not (second / "node_modules").exists()
 
 
 @pytest.mark.parametrize("folder", ["", "app", "app/node_modules", "app/node_modules/deep/er"])
 def test_a_keep_marker_above_in_or_below(root, folder):
     task = layout(root / "task", ["app/node_modules/a.js", f"./{folder}/.hygiene-keep"])
-    survives(root, task / "app/node_modules", "keep", "protected")
+    survives(root, task / "app/node_modules", "keep", Code.PROTECTED)
 
 
 def test_a_marker_above_the_root_protects_it_all(root):
@@ -198,7 +204,7 @@ def test_a_marker_above_the_root_protects_it_all(root):
 def test_protect_globs_do_the_same(root, tmp_path, glob):
     (tmp_path / "link").symlink_to(root)
     configure(f'protect = ["{glob.format(root=root, link=tmp_path / "link")}"]')
-    survives(root, expired_task(root / "task") / "node_modules", "keep", "protected")
+    survives(root, expired_task(root / "task") / "node_modules", "keep", Code.PROTECTED)
 
 
 @pytest.mark.mounts
@@ -207,7 +213,7 @@ def test_a_bind_mount_is_kept(root, tmp_path, point):
     source = layout(tmp_path / "source", ["precious"])
     (root / "task" / point).mkdir(parents=True)
     mount("--bind", source, age(root / "task") / point)
-    survives(root, root / "task/node_modules", "keep", "mount point")
+    survives(root, root / "task/node_modules", "keep", Code.MOUNT)
     assert (source / "precious").exists()
 
 
@@ -234,7 +240,7 @@ def test_a_folder_bound_into_a_container_is_in_use(root, tmp_path, spawn):
         task / "pgdata",
         tmp_path / "inside",
     )
-    survives(root, task / "pgdata", "keep", "mounted in a container")
+    survives(root, task / "pgdata", "keep", Code.IN_USE, naming="container")
 
 
 def test_odd_names_are_sized_deleted_and_shown_as_text(root):
@@ -271,18 +277,19 @@ def test_deep_nesting_with_few_descriptors(root):
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("change", "code", "said"),
     [
-        ("written", "active"),
-        ("opened", "open in"),
-        ("replaced", "replaced"),
-        ("linked", "no longer"),
-        ("protected", "protected"),
-        ("parent", ""),
+        ("written", Code.ACTIVE, ""),
+        ("opened", Code.IN_USE, "pid"),
+        ("protected", Code.PROTECTED, ""),
+        # These are no objections: the item that was approved is not there.
+        ("replaced", None, "replaced"),
+        ("linked", None, "no longer"),
+        ("parent", None, ""),
     ],
 )
-def test_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change, reason):
-    task, twin = expired_task(root / "task"), expired_task(tmp_path / "twin")
+def test_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change, code, said):
+    task, other = expired_task(root / "task"), expired_task(tmp_path / "other")
     target = task / "node_modules"
 
     def meanwhile():
@@ -297,13 +304,17 @@ def test_a_change_after_the_preview_is_skipped(root, tmp_path, spawn, change, re
             task.symlink_to(tmp_path / "moved")
         else:
             target.rename(tmp_path / "moved")
-            (twin / "node_modules").rename(target) if change == "replaced" else target.symlink_to(
-                twin / "node_modules"
-            )
+            if change == "replaced":
+                (other / "node_modules").rename(target)
+            else:
+                target.symlink_to(other / "node_modules")
             age(task)
 
     results = purge(root, meanwhile=meanwhile)
-    assert (results[target].outcome, reason in results[target].detail) == ("skipped", True), results[target]
+    assert (results[target].outcome, said in results[target].detail) == ("skipped", True), results[target]
+    if code:
+        objection = items(root)[target].objections[0]
+        assert (objection.code, objection.text) == (code, results[target].detail)
     assert (target / "pkg/index.js").exists()
     assert results[root / "control/node_modules"].outcome == "deleted"
 
@@ -324,7 +335,7 @@ def test_a_sibling_written_during_the_purge_is_read_again(root):
 def test_a_time_in_the_future_needs_review(root):
     task = expired_task(root / "task")
     age(task / "report.md", -3)
-    survives(root, task / "node_modules", "review", "in the future")
+    survives(root, task / "node_modules", "review", Code.FUTURE_TIME)
 
 
 def test_files_may_vanish_during_the_walk(root):
@@ -342,27 +353,27 @@ def test_files_may_vanish_during_the_walk(root):
         done.set()
         thread.join()
     assert {found[root / "control/node_modules"].verdict for found in seen} == {"purge"}
-    assert not any("cannot read" in found[task / "node_modules"].reason for found in seen)
+    assert not any(found[task / "node_modules"].has_objection(Code.UNREADABLE) for found in seen)
 
 
 def test_scratch_in_a_dirty_checkout_needs_review(root):
     dirty, clean = repository(root / "dirty"), repository(root / "clean")
     layout(dirty, ["app.js", "node_modules/a.js"])
     layout(clean, ["node_modules/a.js"])
-    survives(root, dirty / "node_modules", "review", "uncommitted changes")
+    survives(root, dirty / "node_modules", "review", Code.DIRTY_CHECKOUT)
     assert not (clean / "node_modules").exists()
 
 
 @pytest.mark.parametrize(
-    ("work", "verdict", "reason"),
+    ("work", "verdict", "code"),
     [
-        ("dirty", "keep", "uncommitted"),
-        ("commit", "review", "1 commit on no remote"),
-        ("stash", "keep", "stash"),
-        ("tag", "review", "no remote"),
+        ("dirty", "keep", Code.DIRTY),
+        ("commit", "review", Code.UNPUSHED),
+        ("stash", "keep", Code.STASH),
+        ("tag", "review", Code.UNPUSHED),
     ],
 )
-def test_a_temp_child_with_work(root, tmp_path, work, verdict, reason):
+def test_a_temp_child_with_work(root, tmp_path, work, verdict, code):
     origin = repository(tmp_path / "origin")
     clone = root / "job/deep/clone"
     for path in (clone, root / "pushed"):
@@ -376,12 +387,12 @@ def test_a_temp_child_with_work(root, tmp_path, work, verdict, reason):
         git(clone, "tag", "result")
         git(clone, "checkout", "main")
     configure(temp=age(root))
-    survives(root, root / "job", verdict, reason, named=False)
+    survives(root, root / "job", verdict, code, named=False)
     assert os.listdir(root) == ["job"]
 
 
 def test_a_repository_that_is_not_git_is_kept(root):
-    survives(root, layout(root / "task", ["builds/x/.hg/store"]) / "builds", "keep", "not git")
+    survives(root, layout(root / "task", ["builds/x/.hg/store"]) / "builds", "keep", Code.OTHER_VCS)
 
 
 def test_database_copies_carry_a_flag_and_dumps_need_review(root):
@@ -391,4 +402,4 @@ def test_database_copies_carry_a_flag_and_dumps_need_review(root):
         ("purge", "database copy"),
         ("review", "database copy"),
     ]
-    survives(root, task / "builds", "review", "database dump")
+    survives(root, task / "builds", "review", Code.DUMP)

@@ -93,34 +93,34 @@ def test_cmake_run_among_the_sources_makes_no_scratch(root):
 @pytest.mark.parametrize(
     ("files", "folder", "code"),
     [
-        (["src/app/builds/page.js"], "src/app/builds", "among-sources"),
-        (["docs/builds/shot.png"], "docs/builds", "among-sources"),
-        (["app/builds/[id]/page.tsx"], "app/builds", "unexplained"),
-        (["builds/history.sqlite"], "builds", "database"),
-        (["builds/v3/pytorch_model.bin"], "builds", "precious"),
-        (["Cargo.toml", "target/release/results.csv"], "target", "precious"),
-        (["src/node_modules/nav/index.js"], "src/node_modules", "among-sources"),
-        (["venv/pyvenv.cfg", "venv/bin/python", "venv/lib/a"], "venv", "no-way-back"),
-        ({"videos/CACHEDIR.TAG": TAG, "videos/2023/wedding.mp4": "x"}, "videos", "no-way-back"),
-        (["App.csproj", "bin/Debug/net8.0/app.db"], "bin", "database"),
-        (["App.csproj", "bin/deploy.sh"], "bin", "unexplained"),
-        (["builds/terraform.tfstate"], "builds", "database"),
-        (["builds/7/.env"], "builds", "secret"),
-        (["builds/7/.env.production"], "builds", "secret"),
-        (["builds/7/epoch-3.safetensors"], "builds", "precious"),
-        (["dev-runtime/pg/PG_VERSION"], "dev-runtime", "database"),
-        (["main.tf", ".terraform/environment"], ".terraform", "unexplained"),
-        (["DerivedData/App/Logs/Test/Run.xcresult/Info.plist"], "DerivedData", "precious"),
-        ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.jsonl": "x"}, "data", "no-way-back"),
-        (["node_modules/.data/cities.db"], "node_modules", "database"),
-        (["builds/prod.dump"], "builds", "dump"),
+        (["src/app/builds/page.js"], "src/app/builds", Code.AMONG_SOURCES),
+        (["docs/builds/shot.png"], "docs/builds", Code.AMONG_SOURCES),
+        (["app/builds/[id]/page.tsx"], "app/builds", Code.UNEXPLAINED),
+        (["builds/history.sqlite"], "builds", Code.DATABASE),
+        (["builds/v3/pytorch_model.bin"], "builds", Code.PRECIOUS),
+        (["Cargo.toml", "target/release/results.csv"], "target", Code.PRECIOUS),
+        (["src/node_modules/nav/index.js"], "src/node_modules", Code.AMONG_SOURCES),
+        (["venv/pyvenv.cfg", "venv/bin/python", "venv/lib/a"], "venv", Code.NO_WAY_BACK),
+        ({"videos/CACHEDIR.TAG": TAG, "videos/2023/wedding.mp4": "x"}, "videos", Code.NO_WAY_BACK),
+        (["App.csproj", "bin/Debug/net8.0/app.db"], "bin", Code.DATABASE),
+        (["App.csproj", "bin/deploy.sh"], "bin", Code.UNEXPLAINED),
+        (["builds/terraform.tfstate"], "builds", Code.DATABASE),
+        (["builds/7/.env"], "builds", Code.SECRET),
+        (["builds/7/.env.production"], "builds", Code.SECRET),
+        (["builds/7/epoch-3.safetensors"], "builds", Code.PRECIOUS),
+        (["dev-runtime/pg/PG_VERSION"], "dev-runtime", Code.DATABASE),
+        (["main.tf", ".terraform/environment"], ".terraform", Code.UNEXPLAINED),
+        (["DerivedData/App/Logs/Test/Run.xcresult/Info.plist"], "DerivedData", Code.PRECIOUS),
+        ({"data/CACHEDIR.TAG": TAG, "data/raw/labels.jsonl": "x"}, "data", Code.NO_WAY_BACK),
+        (["node_modules/.data/cities.db"], "node_modules", Code.DATABASE),
+        (["builds/prod.dump"], "builds", Code.DUMP),
     ],
 )
 def test_a_valuable_name_or_a_doubtful_place_needs_review(root, files, folder, code):
     target = layout(root / "task", files) / folder
     item = items(root)[target]
     assert ([objection.code for objection in item.objections], item.may_be_planned) == ([code], False)
-    survives(root, target, "review")
+    survives(root, target, "review", code)
 
 
 @pytest.mark.parametrize(
@@ -228,8 +228,9 @@ def test_an_ignored_archive_holds_a_worktree_back_until_its_root_says_otherwise(
     tree = worktree(repository(tmp_path / "main", **{".gitignore": "*.gz\n"}), root / "tree")
     archive = big(tree / "snapshot.tar.gz")
     configure(tasks=age(root))
-    assert "`archives = true`" in items()[archive].reason
-    survives(root, tree, "review", "snapshot.tar.gz", named=False)
+    item = items()[archive]
+    assert (item.has_objection(Code.NO_WAY_BACK), "`archives = true`" in item.reason) == (True, True)
+    survives(root, tree, "review", Code.IGNORED_FILES, naming="snapshot.tar.gz", named=False)
     configure(with_archives(root))
     assert purge()[tree].outcome == "deleted"
 
@@ -240,14 +241,23 @@ def test_a_shared_folder_cannot_give_up_its_archives(home):
     assert items()[archive].has_objection(Code.NO_WAY_BACK)
 
 
-@pytest.mark.parametrize("ignored", ["snapshot.tar.gz", "builds/model.pt", "builds/site.db"])
-def test_what_no_command_rebuilds_holds_a_worktree_back(home, tmp_path, ignored):
+@pytest.mark.parametrize(
+    ("ignored", "code"),
+    [
+        ("snapshot.tar.gz", Code.IGNORED_FILES),
+        ("builds/model.pt", Code.PRECIOUS),
+        ("builds/site.db", Code.DATABASE),
+    ],
+)
+def test_what_no_command_rebuilds_holds_a_worktree_back(home, tmp_path, ignored, code):
     main = repository(tmp_path / "main", **{".gitignore": "*.gz\nbuilds\n"})
     held, control = (worktree(main, home / ".codex/worktrees" / name) for name in ("held", "control"))
     big(held / ignored)
     write(control / "builds/app.js")
     age(home)
-    assert ignored.rpartition("/")[2] in items()[held].reason
+    item = items()[held]
+    assert item.has_objection(code)
+    assert ignored.rpartition("/")[2] in item.reason
     assert list(purge()) == [control]
 
 
@@ -263,7 +273,7 @@ def test_a_persons_archive_is_never_selected_for_them(home):
         write(home / name / "a.js").parent for name in ("Pictures/lego/builds", ".vim/p/node_modules")
     ]
     found = as_json("purge", age(home), "--free", "900PB", status=1)["items"]
-    assert {it["path"]: it["selected"] for it in found} == {str(scratch): True} | {
+    assert {row["path"]: row["selected"] for row in found} == {str(scratch): True} | {
         str(path): False for path in (archive, *personal)
     }
 
@@ -284,7 +294,7 @@ def test_other_version_control_keeps_its_store_and_what_it_may_track(root, tmp_p
         task / "builds",
         task / "node_modules",
     }
-    survives(root, task / "builds", "review", "not git")
+    survives(root, task / "builds", "review", Code.MAYBE_TRACKED)
     assert not (task / "node_modules").exists()
     configure(temp=age(task))
     assert purge() == {}
@@ -353,8 +363,8 @@ def test_every_objection_is_in_the_json_and_audit_reads_codes(root):
     task = repository(root / "task")
     commit(task, {"seed.dump": "x"})
     age(write(task / ".hygiene-keep").parent)
-    (item,) = (it for it in as_json("purge", root)["items"] if it["path"].endswith("seed.dump"))
-    assert {"protected", "tracked", "dump"} <= {each["code"] for each in item["objections"]}
+    (item,) = (row for row in as_json("purge", root)["items"] if row["path"].endswith("seed.dump"))
+    assert {"protected", "tracked", "dump"} <= {objection["code"] for objection in item["objections"]}
     assert item["reason"] == item["objections"][0]["text"]
     configure(tasks=root)
     checks = json.loads(hygiene("audit", "--json").stdout)["checks"]

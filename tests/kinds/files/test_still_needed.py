@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,8 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
+from hygiene_tui.core.units import HOUR
 
 ENDED = SESSION.replace("0", "1")
 
@@ -41,8 +44,10 @@ def test_the_scratchpad_of_a_live_session_is_kept(home, spawn, sign):
         )
     else:
         layout(home / ".claude/projects", [f"-app/{SESSION}.jsonl"], days=0.2)
-    found = {Path(it["path"]).name: it for it in as_json("purge", "--free", "900PB", status=1)["items"]}
+    rows = as_json("purge", "--free", "900PB", status=1)["items"]
+    found = {Path(row["path"]).name: row for row in rows}
     assert (found[SESSION]["verdict"], found[SESSION]["selected"]) == ("keep", False)
+    assert found[SESSION]["objections"][0]["code"] == Code.IN_USE
     assert SESSION in found[SESSION]["reason"]
     purge()
     assert os.listdir(temp / "-app") == [SESSION]
@@ -55,7 +60,9 @@ def test_a_session_that_works_in_a_worktree_is_activity(home, tmp_path):
     )
     line = json.dumps({"type": "session_meta", "payload": {"cwd": str(used)}})
     layout(home / ".codex/sessions", {f"2026/12/25/rollout-{SESSION}.jsonl": line}, days=1 / 24)
-    assert "idle 1 h" in items()[used].reason
+    item = items()[used]
+    assert item.has_objection(Code.TOO_YOUNG)
+    assert (time.time() - item.newest) // HOUR == 1
     assert list(purge()) == [control]
 
 
@@ -79,14 +86,14 @@ def test_a_link_into_scratch_needs_review(root, tmp_path, absolute):
     task = layout(root / "task", ["builds/42/report.html"])
     (tmp_path / "alias").symlink_to(task)
     (task / "report.html").symlink_to((tmp_path / "alias" if absolute else Path()) / "builds/42/report.html")
-    survives(root, age(task) / "builds", "review", "the link report.html points into it")
+    survives(root, age(task) / "builds", "review", Code.LINKED_TO, naming="report.html")
 
 
 def test_a_link_from_what_stays_counts_all_the_way_down(root):
     task = layout(root / "task", ["builds/a.js", ".next/b.js"])
     (task / "site").symlink_to("builds")
     (task / "builds/static").symlink_to("../.next")
-    survives(root, age(task) / ".next", "review", "builds/static")
+    survives(root, age(task) / ".next", "review", Code.LINKED_TO, naming="builds/static")
 
 
 def test_links_from_what_goes_too_and_a_package_managers_own_do_not_count(root):
@@ -109,7 +116,7 @@ def test_a_main_checkout_that_links_into_a_worktree_holds_it(root, tmp_path, how
         (write(main / "node_modules/a").parent / "x").symlink_to(tree)
     else:
         write(main / ".venv/lib/python3.11/site-packages/x.pth", f"{tree}/src\n")
-    survives(root, tree, "review", "points into it")
+    survives(root, tree, "review", Code.LINKED_TO, naming=str(main))
 
 
 def test_a_link_made_after_the_preview_saves_its_target(root):
@@ -123,7 +130,7 @@ def test_a_clone_that_lends_its_objects_stays_while_the_borrower_does(root, tmp_
     git(root, "clone", "--shared", "lender", "borrower")
     write(root / "borrower/app.js", "work")
     configure(temp=age(root))
-    survives(root, root / "lender", "keep", "borrows its git objects", named=False)
+    survives(root, root / "lender", "keep", Code.LENDS_OBJECTS, naming="borrower", named=False)
     shutil.rmtree(root / "borrower")
     age(root)
     assert root / "lender" in purge()
@@ -134,10 +141,8 @@ def test_an_approval_covers_only_the_objections_that_were_shown(root, tmp_path):
     write(main / ".env", "A=1")
     tree = layout(worktree(main, root / "tree"), {".env": "A=1"}, days=3)
     results = purge(root, marked=[tree], meanwhile=(main / ".env").unlink)
-    assert (results[tree].outcome, results[tree].detail) == (
-        "skipped",
-        "ignored files exist nowhere else: .env",
-    )
+    assert (results[tree].outcome, ".env" in results[tree].detail) == ("skipped", True)
+    assert items(root)[tree].has_objection(Code.IGNORED_FILES)
     assert purge(root, marked=[tree])[tree].outcome == "deleted"
 
 
@@ -162,6 +167,5 @@ def test_what_an_outer_root_keeps_is_in_no_plan(root):
     inner = expired_task(root / "group/inner", days=1)
     write(root / "group/today.md")
     found = as_json("purge", root / "group", root, "--free", "900PB", status=1)["items"]
-    assert [(it["verdict"], it["selected"]) for it in found if it["path"].startswith(str(inner))] == [
-        ("keep", False)
-    ]
+    rows = [row for row in found if row["path"].startswith(str(inner))]
+    assert [(row["verdict"], row["selected"]) for row in rows] == [("keep", False)]

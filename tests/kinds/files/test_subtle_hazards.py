@@ -21,6 +21,7 @@ from helpers import (
     with_archives,
     worktree,
 )
+from hygiene_tui.core.objection import Code
 
 
 @pytest.mark.parametrize("remote", ["gone", "each other"])
@@ -32,12 +33,12 @@ def test_a_local_remote_may_be_no_second_copy(root, tmp_path, remote):
     else:
         git(origin, "remote", "add", "-f", "back", "../clone")
     configure(temp=age(root))
-    survives(root, root / "clone", "review", "1 commit on no remote", named=False)
+    survives(root, root / "clone", "review", Code.UNPUSHED, naming="1 commit", named=False)
     assert remote == "gone" or origin.exists()
 
 
-@pytest.mark.parametrize("work", ["reflog", "submodule"])
-def test_a_pushed_clone_can_still_hold_commits(root, tmp_path, work):
+@pytest.mark.parametrize(("work", "code"), [("reflog", Code.REFLOG_ONLY), ("submodule", Code.UNPUSHED)])
+def test_a_pushed_clone_can_still_hold_commits(root, tmp_path, work, code):
     origin, clone = repository(tmp_path / "origin"), root / "clone"
     git(origin, "submodule", "add", repository(tmp_path / "library"), "lib")
     git(origin, "commit", "-m", "library")
@@ -51,14 +52,14 @@ def test_a_pushed_clone_can_still_hold_commits(root, tmp_path, work):
         commit(clone / "lib", {"idea": "x"})
         git(clone, "submodule", "deinit", "-f", "lib")
     configure(temp=age(root))
-    survives(root, clone, "review", "1 commit", named=False)
+    survives(root, clone, "review", code, naming="1 commit", named=False)
 
 
 def test_the_git_folder_of_a_checkout_elsewhere_is_kept(root, tmp_path):
     (root / "job").mkdir()
     git(tmp_path, "init", "--separate-git-dir", root / "job/data", "checkout")
     configure(temp=age(root))
-    survives(root, root / "job", "keep", "checkout elsewhere", named=False)
+    survives(root, root / "job", "keep", Code.GIT_FAILED, naming="data", named=False)
 
 
 def test_what_a_clean_filter_strips_is_in_no_commit(root, tmp_path):
@@ -67,20 +68,20 @@ def test_what_a_clean_filter_strips_is_in_no_commit(root, tmp_path):
     layout(tree, {".gitattributes": "*.nb filter=strip\n", "x.nb": "code\nOUT results\n"})
     git(tree, "add", ".")
     git(tree, "commit", "-m", "notebook")
-    survives(root, tree, "keep", "x.nb goes through a git filter")
+    survives(root, tree, "keep", Code.FILTERED, naming="x.nb")
 
 
 def test_a_reset_leaves_a_detached_commit_in_the_reflog(root, tmp_path):
     tree = worktree(repository(tmp_path / "main"), root / "tree", "--detach")
     commit(tree, {"idea": "x"})
     git(tree, "reset", "--hard", "main")
-    survives(root, age(tree), "review", "only its reflog")
+    survives(root, age(tree), "review", Code.REFLOG_ONLY)
 
 
 def test_a_commit_in_a_worktree_is_activity_for_its_scratch(root, tmp_path):
     tree = layout(worktree(repository(tmp_path / "main"), root / "tree"), ["node_modules/a"])
     git(tree, "commit", "--allow-empty", "-m", "now", days=0)
-    survives(root, tree / "node_modules", "keep", "active")
+    survives(root, tree / "node_modules", "keep", Code.ACTIVE)
 
 
 @pytest.mark.parametrize("how", ["interpreter", "script"])
@@ -88,26 +89,23 @@ def test_a_program_started_from_elsewhere_keeps_its_scratch(root, spawn, how):
     task = layout(root / "task", {"node_modules/serve.py": "print('ready', flush=True); input()"})
     (task / "node_modules/python").symlink_to(sys.executable)
     age(task)
-    spawn(
-        *(
-            (task / "node_modules/python", *python("")[1:])
-            if how == "interpreter"
-            else (sys.executable, "../root/task/node_modules/serve.py")
-        )
-    )
-    survives(root, task / "node_modules", "keep", "run by")
+    if how == "interpreter":
+        process = spawn(task / "node_modules/python", *python("")[1:])
+    else:
+        process = spawn(sys.executable, "../root/task/node_modules/serve.py")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming=f"pid {process.pid}")
 
 
 def test_a_socket_bound_by_a_relative_path_is_in_use(root, spawn):
     (root / "job").mkdir()
     spawn(*python("import socket; s = socket.socket(socket.AF_UNIX); s.bind('../root/job/s')"))
     configure(temp=age(root))
-    survives(root, root / "job", "keep", "a socket of", named=False)
+    survives(root, root / "job", "keep", Code.IN_USE, naming="socket", named=False)
 
 
 def test_work_inside_a_virtual_environment_needs_review(root):
     task = layout(root / "task", ["requirements.txt", "run1/pyvenv.cfg", "run1/bin/python", "run1/train.py"])
-    survives(root, task / "run1", "review", "holds train.py")
+    survives(root, task / "run1", "review", Code.UNEXPLAINED, naming="train.py")
 
 
 def test_archives_are_judged_by_the_words_in_their_names(root):
