@@ -1,6 +1,5 @@
 """Each project's last handoff, and running its checks."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from hygiene_tui.core import words
@@ -51,7 +50,7 @@ class Handoffs:
             return [(words.span(self._view.now - project.last.time) if project.last else "", DIM)]
 
         def result(project: _Project) -> Line:
-            return [(handoff_text.verdict(project.last), PLAIN)] if project.last else [("never run", DIM)]
+            return handoff_text.verdict_line(project.last) if project.last else [("never run", DIM)]
 
         return TableLayout(
             (
@@ -90,8 +89,7 @@ class Handoffs:
             self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
 
         def done(result: Handoff) -> None:
-            lines: Iterable[str | Line] = handoff_text.lines(result)
-            page.pager.show([(line, PLAIN)] if isinstance(line, str) else line for line in lines)
+            page.pager.show(handoff_text.lines(result))
             self._load(folder)
 
         self._background.run(
