@@ -1,6 +1,6 @@
 """The configuration as values, and the folders that the environment gives us."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.roots import DECLARABLE as DECLARABLE
@@ -13,9 +13,7 @@ from hygiene_tui.core.roots import found_root as found_root
 from hygiene_tui.core.roots import runs_root as runs_root
 from hygiene_tui.core.roots import tool_root as tool_root
 from hygiene_tui.core.tools.ecosystem import Rule
-from hygiene_tui.core.units import DAY, HOUR
-
-_WORKTREE_LIMIT = 14 * DAY
+from hygiene_tui.core.units import HOUR
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,29 +58,6 @@ class Config:
     variables: tuple[str, ...] = ()  # those that its paths depend on
     older_than: float | None = None  # `--older-than`, which replaces every limit
     for_guard: bool = False  # `guard_min_idle` replaces each limit that the person did not write
-
-    def worktree_limit(self, root: Root, merged: bool) -> float:
-        usual = _WORKTREE_LIMIT if self.worktree_age is None else self.worktree_age
-        if root.max_age is not None:
-            # A `repos` root has no other limit to set. Elsewhere a short one is meant for scratch alone.
-            usual = root.max_age if root.behaviour.holds_repositories else max(root.max_age, usual)
-        merged_age = self.merged_worktree_age if merged else None
-        if merged_age is not None:
-            usual = min(usual, merged_age)
-        return self._in_force(usual, self.worktree_age, merged_age, *self._ages_written_for(root))
-
-    def _in_force(self, usual: float, *written: float | None) -> float:
-        """Return the limit for this command. `written` are the settings that bear on the `usual` one."""
-        if self.older_than is not None:
-            return self.older_than
-        if self.for_guard and all(age is None for age in written):
-            return self.guard_min_idle
-        return usual
-
-    def _ages_written_for(self, root: Root) -> Iterator[float | None]:
-        yield root.max_age
-        if self.for_guard:  # of two roots at one path, the one that is kept may be the one with no `max_age`
-            yield from (other.max_age for other in self.roots if other.path == root.path)
 
 
 def own_limit(root: Root) -> float:

@@ -179,14 +179,12 @@ class IndexedUnit:
         loss: Loss | None = None,
         row_group: str = "",
         timing: Iterable[Objection] | None = None,
-        doubt: Objection | None = None,
     ) -> Item:
         """Return the item for `target`, with the kind's own `objections` and those that all kinds share.
 
         `age_objections` replaces the comparison of `newest` with `limit`. `not_owned` replaces the reason,
         if the root has one, why only a person may delete it.
         """
-        not_owned = not_owned or doubt
         age_objections = age_objections if timing is None else timing
         now = self.world.now
         if age_objections is None:
