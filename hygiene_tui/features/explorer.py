@@ -39,7 +39,7 @@ class FolderEntry:
     files: int = 0
     newest: float = 0
     remark: str = ""
-    finding: Cause | None = None
+    cause: Cause | None = None  # in the list of what grew most
     exists: bool = True  # False for a cause that is no one file or folder
 
 
@@ -54,7 +54,7 @@ def grown(snapshot: Snapshot) -> list[FolderEntry]:
             files=cause.node.files,
             newest=cause.node.newest,
             remark=usage_text.remarks(cause, snapshot.now),
-            finding=cause,
+            cause=cause,
             exists=bool(cause.deletable),
         )
         for usage in usages
@@ -162,7 +162,10 @@ def disk_tile(snapshot: Snapshot, volume: Volume, home: str) -> Tile:
     usage = snapshot.usage_of(volume)
     scan = usage.scan if usage else None
     inside = _inside_tiles(snapshot, volume, scan)
-    tops = _node_tiles(scan, "", outside_roots(snapshot, scan).__getitem__, _OUTSIDE) if scan else []
+    tops = []
+    if scan:
+        outside = outside_roots(snapshot, scan)
+        tops = _node_tiles(scan, "", lambda path: outside[path], _OUTSIDE)
     others = {tile.key: tile for top in tops for tile in top.children or [top]}
     parts = account(snapshot, volume)
     named = [

@@ -20,7 +20,7 @@ from hygiene_tui.reports.disk_text import changed_lately
 Json = dict[str, Any]
 
 
-class ScheduledJob(Protocol):
+class JobStatus(Protocol):
     @property
     def name(self) -> str: ...
     @property
@@ -33,7 +33,7 @@ class ScheduledJob(Protocol):
     def log(self) -> str: ...
 
 
-class Schedule(Protocol):
+class ScheduleStatus(Protocol):
     """What `status` needs to know of the schedule, which a layer above this one reads."""
 
     @property
@@ -41,11 +41,11 @@ class Schedule(Protocol):
     @property
     def hooked(self) -> Sequence[str]: ...
     @property
-    def jobs(self) -> Sequence[ScheduledJob]: ...
+    def jobs(self) -> Sequence[JobStatus]: ...
     def frees(self, items: Sequence[Item]) -> int | None: ...
 
 
-def status(snapshot: Snapshot, schedule: Schedule) -> Json:
+def status(snapshot: Snapshot, schedule: ScheduleStatus) -> Json:
     found = snapshot.found
     usages = [usage for volume in snapshot.volumes if (usage := snapshot.usage_of(volume))]
     return {

@@ -20,7 +20,7 @@ _MOST_DISKS, _MOST_NOTES = 3, 8
 T = TypeVar("T")
 
 
-class _Table(NamedTuple):
+class _TextTable(NamedTuple):
     title: str
     header: Sequence[str]
     align: str
@@ -67,8 +67,9 @@ def _disk(snapshot: Snapshot, volume: Volume, home: str, remedy: Sequence[str], 
     )
     causes = list(usage_text.cause_lines(snapshot, volume, most=10 if in_full else 3, home=home))
     if not in_full and volume is not snapshot.volumes[0]:
-        cause = causes[:1] if volume.level is not Level.OK else []
-        return [f"{volume.name}  {title}", *(f"  {words.printable(line)}" for line in cause)]
+        if causes and volume.level is not Level.OK:
+            return [f"{volume.name}  {title}", f"  {words.printable(causes[0])}"]
+        return [f"{volume.name}  {title}"]
     notes = [disk_text.thresholds(volume), usage_text.what_it_is(volume), *causes]
     notes += remedy if in_full else remedy[:_MOST_NOTES]
     is_accounted = volume.level is not Level.OK and any(usage.scan.whole for usage in snapshot.usage)
@@ -96,7 +97,7 @@ def _ending(snapshot: Snapshot, schedule: Sequence[str], in_full: bool) -> Itera
         yield snapshot.hint
 
 
-def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_Table]:
+def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_TextTable]:
     """Yield the tables, the most important first: the last ones are left out of a full screen."""
     known, size = owners(snapshot.found), words.size
     least = 0 if in_full else MB
@@ -106,17 +107,17 @@ def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_Table]:
         for file in snapshot.writers
         if file.size >= least
     ]
-    yield _Table("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
+    yield _TextTable("Growing now", ("RATE", "SIZE", "WRITER", "FILE"), ">><<", writers)
     held = [
         (size(file.size), disk_text.holder(file), file.path)
         for file in snapshot.held_open
         if file.size >= least
     ]
-    yield _Table("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
+    yield _TextTable("Deleted, but still open", ("SIZE", "HELD BY", "FILE"), "><<", held)
     budgets = [
         (rows.tilde(budget.path, home), disk_text.budget_text(budget)) for budget in snapshot.found.budgets
     ]
-    yield _Table("Budgets", ("ROOT", ""), "<<", budgets)
+    yield _TextTable("Budgets", ("ROOT", ""), "<<", budgets)
     yield from _sessions_worktrees_and_tasks(snapshot, known, home)
     if in_full:
         lately = [
@@ -128,16 +129,18 @@ def _tables(snapshot: Snapshot, home: str, in_full: bool) -> Iterator[_Table]:
             )
             for task in disk_text.changed_lately(snapshot, 5)
         ]
-        yield _Table("Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately)
+        yield _TextTable(
+            "Biggest changed in the last two days", ("SIZE", "IDLE", "", "FOLDER"), ">>><", lately
+        )
 
 
-def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) -> _Table:
+def _table(title: str, found: Sequence[T], now: float, *shown: TextColumn[T]) -> _TextTable:
     align = "".join(">" if column.right else "<" for column in shown)
     cells = [[column.cell(row, now) for column in shown] for row in found]
-    return _Table(title, [column.title for column in shown], align, cells)
+    return _TextTable(title, [column.title for column in shown], align, cells)
 
 
-def _sessions_worktrees_and_tasks(snapshot: Snapshot, known: Owners, home: str) -> Iterator[_Table]:
+def _sessions_worktrees_and_tasks(snapshot: Snapshot, known: Owners, home: str) -> Iterator[_TextTable]:
     def about_task(task: Task, now: float) -> str:
         users = f"(in use: {rows.users(task)})" if task.users else ""
         return join_present("  ", rows.task_name(task, home), task.risk.upper(), users, task.problem)
@@ -185,7 +188,7 @@ def _sessions_worktrees_and_tasks(snapshot: Snapshot, known: Owners, home: str) 
     )
 
 
-def _projects(snapshot: Snapshot, known: Owners, home: str) -> _Table:
+def _projects(snapshot: Snapshot, known: Owners, home: str) -> _TextTable:
     projects = known.projects(snapshot)
     cells = [
         (
@@ -201,4 +204,4 @@ def _projects(snapshot: Snapshot, known: Owners, home: str) -> _Table:
     title = f"Projects: {words.size(sum(project.size for project in projects))} in all"
     if snapshot.since:
         title += f"; growth {usage_text.since(snapshot.since, snapshot.now)}"
-    return _Table(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)
+    return _TextTable(title, ("", "SIZE", "GROWTH", "CAN GO", "WORKTREES", "AGENTS", ""), "<>>>>><", cells)

@@ -231,12 +231,12 @@ def cause_lines(snapshot: Snapshot, volume: Volume, most: int, home: str = "/") 
     if usage.change or not said:
         yield change_line(usage, snapshot.now)
     by_title: dict[str, list[Cause]] = {}
-    for finding in listed(usage, volume)[:most]:
-        by_title.setdefault(_TITLES[finding.measure], []).append(finding)
-    for title, findings in by_title.items():
+    for found in listed(usage, volume)[:most]:
+        by_title.setdefault(_TITLES[found.measure], []).append(found)
+    for title, causes in by_title.items():
         yield title
-        for finding in findings:
-            yield f"  {amount(finding):>9}  {described(finding, snapshot.now, home)}"
+        for found in causes:
+            yield f"  {amount(found):>9}  {described(found, snapshot.now, home)}"
     if gaps := coverage(usage.scan):
         yield gaps
 

@@ -24,7 +24,7 @@ from helpers import (
 )
 from hygiene_tui.actions import signals
 from hygiene_tui.tui.screens.dialogs import TypedConfirmation
-from hygiene_tui.tui.screens.history import History
+from hygiene_tui.tui.screens.history import HistoryScreen
 
 
 async def ask_about(ui, process, key, verb):
@@ -184,7 +184,7 @@ async def test_history_is_newest_first_and_finds_one_deletion(root):
         assert ui.text().index("third/") < ui.text().index("second/") < ui.text().index("first/")
         await ui.press("l", "slash", *"second", "enter", "enter")
         await ui.until(lambda: "second/node_modules" in ui.text() and "third" not in ui.text())
-        assert not isinstance(ui.app.screen, History)
+        assert not isinstance(ui.app.screen, HistoryScreen)
 
 
 async def test_the_plan_leaves_a_worktree_in_which_a_live_session_waits(root, home, tmp_path, spawn):

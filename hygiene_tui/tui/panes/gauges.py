@@ -134,11 +134,9 @@ def _gauge(volume: Volume, width: int, named: bool = True) -> tuple[Line, Line]:
     """Return the bar, which fills as the disk does, and below it a tick for each threshold."""
     usage, tone = volume.usage, tone_of(volume.level)
     room = usage.used + usage.free or 1
-    name = (
-        [*text.fit([(volume.name, STRONG)], min(14, len(volume.name)), middle=True), (" ", PLAIN)]
-        if named
-        else []
-    )
+    name: Line = []
+    if named:
+        name = [*text.fit([(volume.name, STRONG)], min(14, len(volume.name)), middle=True), (" ", PLAIN)]
     after = f" critical {words.size(volume.critical)}"
     cells = max(10, width - text.width_of(name) - len(after))
 
@@ -188,7 +186,7 @@ def _trend(volume: Volume, now: float, cells: int) -> Line:
         volume.samples[max(0, bisect_right(times, now - span * step / (cells - 1)) - 1)][1]
         for step in reversed(range(cells))
     ]
-    # Noise must not look like a mountain.
+    # The scale has a floor, so that tiny changes draw a flat line.
     most, scale = max(free), max(max(free) - min(free), volume.usage.total // 500, 1)
     line = "".join(text.STEPS[(most - sample) * (len(text.STEPS) - 1) // scale] for sample in free)
     return [(line, ACCENT), (f" used, last {words.span(span)}", DIM)]

@@ -172,9 +172,9 @@ class Dashboard(LivePanes):
         self._background.run(lambda: settings.toggle_protection(self._parts.context, paths), done)
 
     def action_log(self, only_returnable: bool = False) -> None:
-        from hygiene_tui.tui.screens.history import History
+        from hygiene_tui.tui.screens.history import HistoryScreen
 
-        self.app.push_screen(History(self._parts, only_returnable))
+        self.app.push_screen(HistoryScreen(self._parts, only_returnable))
 
     def action_restore(self) -> None:
         self.action_log(only_returnable=True)

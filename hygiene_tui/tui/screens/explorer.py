@@ -335,7 +335,7 @@ class Explorer(Dialog[bool]):
         elif not self.is_map and row:
             item = view.model.by_path.get(row.path)
             lines += [[(row.path, STRONG)], [(item.reason if item else "", PLAIN)]]
-            if row.finding:
+            if row.cause:
                 lines += [[(row.remark, PLAIN)]]
         if volume and not self.folder:
             usage = view.snapshot.usage_of(volume)

@@ -42,8 +42,8 @@ class FolderList(Table[FolderEntry]):
         return [*name, (" ", PLAIN), *sums]
 
     def _growth(self, entry: FolderEntry) -> int:
-        if entry.finding:
-            return entry.finding.bytes if entry.finding.measure is Measure.GROWTH else 0
+        if entry.cause:
+            return entry.cause.bytes if entry.cause.measure is Measure.GROWTH else 0
         growth = self._view.snapshot.growth_of_path(entry.path)
         return growth.change if growth else 0
 

@@ -13,7 +13,7 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.table import Column, TableLayout
 
 
-class _Project(NamedTuple):
+class _HandoffRow(NamedTuple):
     folder: str
     last: HandoffRecord | None
 
@@ -35,21 +35,21 @@ class Handoffs:
         checkouts = [git.path for task in self._view.snapshot.found.tasks for git in task.checkouts]
 
         def show(found: dict[str, HandoffRecord | None]) -> None:
-            projects = [_Project(folder, last) for folder, last in found.items()]
+            projects = [_HandoffRow(folder, last) for folder, last in found.items()]
             projects.sort(key=lambda project: (-project.last.time if project.last else 0, project.folder))
             self._picker.table.show(projects)
             self._picker.table.go_to(near)
 
         self._background.run(lambda: checks.last_results(self._context, checkouts), show)
 
-    def _table_layout(self) -> TableLayout[_Project]:
-        def name(project: _Project) -> Line:
+    def _table_layout(self) -> TableLayout[_HandoffRow]:
+        def name(project: _HandoffRow) -> Line:
             return text.path_line(self._view.short(project.folder))
 
-        def ago(project: _Project) -> Line:
+        def ago(project: _HandoffRow) -> Line:
             return [(words.span(self._view.now - project.last.time) if project.last else "", DIM)]
 
-        def result(project: _Project) -> Line:
+        def result(project: _HandoffRow) -> Line:
             return handoff_text.verdict_line(project.last) if project.last else [("never run", DIM)]
 
         return TableLayout(
@@ -64,7 +64,7 @@ class Handoffs:
             ),
         )
 
-    def _ask(self, row: _Project) -> None:
+    def _ask(self, row: _HandoffRow) -> None:
         """The commands come from a file that an agent may have written, so a person reads them first."""
         folder = row.folder
 

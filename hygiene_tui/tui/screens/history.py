@@ -37,10 +37,10 @@ class ReportPage(Page):
         return [Hint("esc", "Close")]
 
     def action_restore(self) -> None:
-        self.app.push_screen(History(self._parts, only_returnable=True, of=self.report))
+        self.app.push_screen(HistoryScreen(self._parts, only_returnable=True, of=self.report))
 
 
-class History(Picker[Report | Removal], FilteredScreen[None]):
+class HistoryScreen(Picker[Report | Removal], FilteredScreen[None]):
     """Each entry of the journal opens into what can come back from it. Its other view lists only that."""
 
     BINDINGS = [
