@@ -1,1 +1,1 @@
-"""Our own versioned state."""
+"""Read and write hygiene's own files: the journal, shelves, the record of sizes, and small JSON files."""

@@ -1,4 +1,4 @@
-"""Crash reports: a few small text files."""
+"""Store crash reports, as a few small text files in `crashes/`."""
 
 import os
 from contextlib import suppress

@@ -16,7 +16,7 @@ LOG_BYTES = 65_536
 
 # The output goes through a pipe and is saved afterwards: on a full disk the job must still run.
 # `cd` sets PWD and OLDPWD, so it comes first: a root at `$PWD/tmp` must not become /tmp.
-# The other jobs start in the same minute as the purge, which must not take their look for use.
+# The other jobs start in the same minute as the purge, which must not mistake their scan for use.
 _SCRIPT = r"""# {ours}. Usage: sh launch.sh JOB COMMAND...
 cd /
 {settings}
@@ -84,8 +84,8 @@ def last_firing(launcher: str, job: str, since: float) -> Firing:
         found = None
     if not (found and ended):
         return Firing(started, ended)
-    speaker = rf"^(?:hygiene|{re.escape(launcher)}: (?:line )?\d+): "
-    return Firing(started, ended, int(found[1]), re.sub(speaker, "", found[2]))
+    prefix = rf"^(?:hygiene|{re.escape(launcher)}: (?:line )?\d+): "
+    return Firing(started, ended, int(found[1]), re.sub(prefix, "", found[2]))
 
 
 def _changed(path: str, since: float) -> float | None:

@@ -103,7 +103,8 @@ class ShelfCache:
 
     def with_needs(self) -> tuple[Shelf, ...]:
         """Return the readable shelves that need something outside them."""
-        known, names = {}, []
+        known = {}
+        names = []
         with suppress(OSError):
             names = sorted(filter(_ID.fullmatch, os.listdir(self._store)))
         for name in names:

@@ -204,4 +204,4 @@ def test_a_protected_name_holds_in_an_ascii_locale(root):
         "--yes",
         env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
     )
-    assert [(each / "node_modules").exists() for each in (task, root / "control")] == [True, False]
+    assert [(folder / "node_modules").exists() for folder in (task, root / "control")] == [True, False]

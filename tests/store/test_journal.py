@@ -13,7 +13,7 @@ import pytest
 from helpers import as_json, fill, hygiene, small_disk
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.report import Authority, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
-from hygiene_tui.store import journal, journal_archive
+from hygiene_tui.store import journal
 from hygiene_tui.store.journal import Journal
 
 LEFTOVER = UnfinishedRemoval("/a", "/.trash", (1, 2), 3.0, 4, {"/a": "/main/.git"})
@@ -32,8 +32,8 @@ def log(state):
 @pytest.fixture
 def small_bounds(monkeypatch):
     monkeypatch.setattr(journal, "ARCHIVE_AT", 5000)
-    monkeypatch.setattr(journal_archive, "LARGE_PURGE", 10_000)
-    monkeypatch.setattr(journal_archive, "BOUNDS", dict.fromkeys(journal_archive.BOUNDS, 80_000))
+    monkeypatch.setattr(journal, "LARGE_PURGE", 10_000)
+    monkeypatch.setattr(journal, "BOUNDS", dict.fromkeys(journal.BOUNDS, 80_000))
 
 
 def record(log, name, items=1, by="unattended", started=1.0, meanwhile=lambda: None):
@@ -55,7 +55,7 @@ def record(log, name, items=1, by="unattended", started=1.0, meanwhile=lambda: N
 def test_a_purge_of_40000_items_is_listed_whole_beside_earlier_and_later_ones(log, state):
     made = [record(log, "before"), record(log, "huge", 40_000), record(log, "after")]
     assert log.reports() == made
-    assert [len(each["items"]) for each in as_json("log")["purges"]] == [1, 40_000, 1]
+    assert [len(purge["items"]) for purge in as_json("log")["purges"]] == [1, 40_000, 1]
     assert (state / "journal.jsonl").stat().st_size < journal.ARCHIVE_AT
 
 
@@ -121,7 +121,7 @@ def writer(state, name, work, kill_at=0):
 
 def test_writers_in_parallel_lose_nothing(log, state):
     work = "for number in range(60): record(log, f'{sys.argv[2]}{number}', 2, 'run')"
-    assert [each.wait() for each in [writer(state, name, work) for name in "abc"]] == [0, 0, 0]
+    assert [process.wait() for process in [writer(state, name, work) for name in "abc"]] == [0, 0, 0]
     assert [(len(report.results), report.finished) for report in log.reports()] == [(2, True)] * 180
     assert log.damaged == 0
 
@@ -169,7 +169,7 @@ def test_unknown_fields_and_events_are_passed_over(log, state, monkeypatch):
         if isinstance(value, list):
             return list(map(with_more, value))
         if isinstance(value, dict):
-            more = {key: each if key == "common_dirs" else with_more(each) for key, each in value.items()}
+            more = {key: inner if key == "common_dirs" else with_more(inner) for key, inner in value.items()}
             return more | {"from_the_future": {"command": ["npm", "ci"]}}
         return value
 
@@ -190,5 +190,5 @@ def test_a_damaged_archive_costs_only_its_own_purges(log, state, small_bounds):
     (file,) = (state / "journal").iterdir()
     file.write_bytes(file.read_bytes()[:40])
     record(log, "kept", 20)
-    assert [each["id"] for each in as_json("log")["purges"]] == ["kept"]
+    assert [purge["id"] for purge in as_json("log")["purges"]] == ["kept"]
     assert "1 damaged line" in hygiene("log").stderr

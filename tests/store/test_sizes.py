@@ -65,7 +65,7 @@ def test_several_processes_write_at_once(root, state):
     running = [
         subprocess.Popen([*HYGIENE, "status", root, "--json"], stdout=subprocess.PIPE) for _ in range(4)
     ]
-    assert [json.loads(it.communicate()[0])["warnings"] for it in running] == [[]] * 4
+    assert [json.loads(process.communicate()[0])["warnings"] for process in running] == [[]] * 4
     assert as_json("status", root)["changes"][0]["since"]
     assert (state / "sizes.db").stat().st_mode & 0o077 == 0
 
@@ -102,7 +102,7 @@ def test_a_full_disk_is_still_compared_with_its_earlier_scan(tmp_path, monkeypat
     as_json("status", disk / "root")
     fill(disk / "root/task")
     status = as_json("status", disk / "root")
-    (change,) = [it for it in status["changes"] if it["mount"] == str(disk)]
+    (change,) = [disk_change for disk_change in status["changes"] if disk_change["mount"] == str(disk)]
     assert change["causes"][0]["path"] == str(disk / "root/task/filler0")
     assert "cannot write" in status["warnings"][0] and not list(disk.glob("state/hygiene/*damaged*"))
 
@@ -112,7 +112,7 @@ def test_the_files_of_earlier_releases_move_in_whole(state):
     shutil.copy(SAMPLES / "v1-sessions/usage.json", state)
     write(state / "runaways.json", json.dumps({"version": 1, "files": [["/home/op/a.log", 9, NOW, "node"]]}))
     history, sizes, usage = (
-        json.loads((state / f"{it}.json").read_text()) for it in ("history", "sizes", "usage")
+        json.loads((state / f"{name}.json").read_text()) for name in ("history", "sizes", "usage")
     )
     store, (survey,) = SizeStore(str(state), "all"), usage["surveys"]
     assert json.loads(json.dumps(store.free_space())) == history["free"]
@@ -131,7 +131,7 @@ def test_the_files_of_earlier_releases_move_in_whole(state):
         for task in last_rows.read(read_scope()).tasks
     ] == sizes["tasks"]
     assert (store.writers(NOW), store.problem) == ({"/home/op/a.log": "node"}, "")
-    assert not {"history", "sizes", "usage", "runaways"} & {it.stem for it in state.glob("*.json")}
+    assert not {"history", "sizes", "usage", "runaways"} & {file.stem for file in state.glob("*.json")}
 
 
 def test_growth_is_measured_from_the_task_sizes_of_an_earlier_release(home, root, state):
@@ -143,7 +143,7 @@ def test_growth_is_measured_from_the_task_sizes_of_an_earlier_release(home, root
     history = {
         "version": 1,
         "free": {mount: [[when, 1]]},
-        "sizes": {path: [[when, it]] for path, it in before.items()},
+        "sizes": {path: [[when, size]] for path, size in before.items()},
     }
     write(state / "history.json", json.dumps(history))
     write(root / "task/new", 3 * MIB)

@@ -24,7 +24,7 @@ def test_both_kinds_of_link_see_the_new_text(home):
     (folder / "soft").symlink_to("file")
     write_atomically(str(folder / "soft"), "new")
     assert (folder / "soft").is_symlink()
-    assert {each.name: each.read_text() for each in folder.iterdir()} == dict.fromkeys(
+    assert {file.name: file.read_text() for file in folder.iterdir()} == dict.fromkeys(
         ["file", "hard", "soft"], "new"
     )
 

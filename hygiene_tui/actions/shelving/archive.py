@@ -1,4 +1,7 @@
-"""A shelf's `files.tar.gz`: a plain archive, with `files/NAME` and `staged/BLOB`, that `tar` can open."""
+"""Write and read a shelf's `files.tar.gz`, checking each member against its hash.
+
+It is a plain archive that `tar` can open, with `files/NAME` and `staged/BLOB`.
+"""
 
 import errno
 import gzip
@@ -18,24 +21,26 @@ from hygiene_tui.store.shelves import ShelfContents
 
 FILES, STAGED = "files/", "staged/"
 _CHUNK = 2**20
-_SPARE = 2 * _CHUNK  # saving must not be what fills a disk
+_LEAVE_FREE = 2 * _CHUNK  # saving must not be what fills a disk
 _DESCRIPTIONS = 2**14  # the blocks of a shelf's folder and its two lists
 
 
 class ArchiveWriter:
     def __init__(self, packed: gzip.GzipFile, fd: int) -> None:
         self._packed, self._fd = packed, fd
-        self._unchecked = 0
+        self._written_since_check = 0
 
     def add(self, name: str, size: int, pieces: Iterable[bytes], info: os.stat_result | None = None) -> str:
         """Add a file and return its SHA-256. Raises OSError, and HygieneError if its size was another."""
         member = tarfile.TarInfo(name)
-        member.size, member.mode = size, stat.S_IMODE(info.st_mode) if info else 0o600
+        member.size = size
+        member.mode = stat.S_IMODE(info.st_mode) if info else 0o600
         member.mtime = int(info.st_mtime) if info else 0
         self._write(member.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape"))
         digest, left = hashlib.sha256(), size
         for piece in pieces:
-            if (left := left - len(piece)) < 0:
+            left -= len(piece)
+            if left < 0:
                 break
             digest.update(piece)
             self._write(piece)
@@ -46,16 +51,17 @@ class ArchiveWriter:
 
     def _write(self, data: bytes) -> None:
         self._packed.write(data)
-        self._unchecked += len(data)
-        if self._unchecked >= _CHUNK:
-            self._unchecked = 0
-            if _room(self._fd) < _SPARE:
+        self._written_since_check += len(data)
+        if self._written_since_check >= _CHUNK:
+            self._written_since_check = 0
+            if _room(self._fd) < _LEAVE_FREE:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def room_to_find(size: int, place: str) -> int:
+def missing_room(size: int, place: str) -> int:
     """Return the bytes that the disk of `place` lacks for a shelf of files of that size, uncompressed."""
-    return size + (_SPARE if size >= _CHUNK else _DESCRIPTIONS) - _room(place)
+    overhead = _LEAVE_FREE if size >= _CHUNK else _DESCRIPTIONS
+    return size + overhead - _room(place)
 
 
 def _room(place: int | str) -> int:
@@ -90,7 +96,8 @@ def members(path: str, contents: ShelfContents) -> Iterator[tuple[str, Iterator[
     expected |= {STAGED + blob: blob for blob in contents.staged}
     with _damage_reported(path), tarfile.open(path, "r:gz", encoding="utf-8") as archive:
         for member in archive:
-            file, wanted = archive.extractfile(member) if member.isreg() else None, expected.pop(member.name)
+            wanted = expected.pop(member.name)
+            file = archive.extractfile(member) if member.isreg() else None
             if file is None:
                 raise tarfile.TarError
             yield member.name, _checked(path, member, file, wanted)

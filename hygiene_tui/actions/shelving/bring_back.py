@@ -1,4 +1,7 @@
-"""Make again what was removed. It is built beside its path, and moved there once it is whole."""
+"""Restore a removed checkout, folder or file from its commit and its shelf.
+
+It is built in a staging folder beside its path, and moved there once it is whole.
+"""
 
 import os
 import stat
@@ -14,10 +17,10 @@ from hygiene_tui.actions.shelving.checkouts import (
     write_refs,
     write_settings,
 )
-from hygiene_tui.actions.shelving.placing import Placing, unless_newer
+from hygiene_tui.actions.shelving.placing import FilePlacer, unless_newer
 from hygiene_tui.actions.shelving.saved_scratch import opened
+from hygiene_tui.actions.shelving.staging import RestoreSource, draft_of, staging_folder, staging_of
 from hygiene_tui.actions.shelving.unpack import set_mode_and_time, unpack
-from hygiene_tui.actions.shelving.workshop import RestoreSource, draft_of, holder_of, workshop
 from hygiene_tui.actions.writing_git import git
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
@@ -48,7 +51,9 @@ def read_branch(git_dir: str, branch: str, ignoring: Collection[str]) -> BranchS
 def is_all_but_restored(path: str) -> bool:
     """Whether a restore was killed after it had moved a checkout into place."""
     return (
-        os.path.isdir(holder_of(path)) and git_files.is_checkout(path) and not os.path.lexists(draft_of(path))
+        os.path.isdir(staging_of(path))
+        and git_files.is_checkout(path)
+        and not os.path.lexists(draft_of(path))
     )
 
 
@@ -56,17 +61,18 @@ def bring_back(source: RestoreSource, with_scratch: bool) -> tuple[BranchState |
     """Make the checkouts and put the saved files back; over what is there, unless that is to be a checkout.
 
     The files of scratch that has a recipe come only `with_scratch`, since a rebuild lays them itself.
-    Returns the state in which its branch was found, if it was looked at, and what differs from before.
+    Returns the state in which its branch was found, if that was read, and what differs from before.
     Raises HygieneError. An absent checkout is then still absent. The shelf is never changed.
     """
     was_moved = bool(source.commit) and is_all_but_restored(source.path)
-    branch, notes = None, list[str]()
-    with _workshop(source):
+    branch = None
+    notes: list[str] = []
+    with _staging_for(source):
         if was_moved:
             for made in (source.path, git_files.git_dirs(source.path)[0]):
                 hand_over_tree(made)
             _finish(source, source.contents)
-        elif source.path not in source.apart or (source.contents and source.contents.checkouts):
+        elif source.path not in source.tool_folders or (source.contents and source.contents.checkouts):
             branch, notes = _make(source)
         notes += lay_scratch(source, source.recipes if with_scratch else ())
     return branch, notes
@@ -76,7 +82,7 @@ def lay_scratch(source: RestoreSource, recipes: Iterable[Recipe]) -> list[str]:
     """Lay the saved files of these recipes' folders and of those with none. Raises HygieneError."""
     notes = []
     for recipe in (*recipes, *source.without_recipe):
-        if recipe.path in source.apart:
+        if recipe.path in source.tool_folders:
             with opened(source, recipe) as scratch:
                 scratch.put_back()
             notes += scratch.notes()
@@ -87,7 +93,7 @@ def _make(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
     path, draft, contents = source.path, draft_of(source.path), source.contents
     branch, notes = _make_checkouts(source, contents)
     if source.shelf and contents:
-        notes += unpack(source.shelf, contents, draft, source.apart)
+        notes += unpack(source.shelf, contents, draft, source.tool_folders)
     if not os.path.lexists(path):
         if source.git_dir:
             branch = _attach(source)
@@ -98,34 +104,37 @@ def _make(source: RestoreSource) -> tuple[BranchState | None, list[str]]:
     elif source.commit:
         raise HygieneError(f"{path} has just appeared; move it away first")
     else:
-        placing = Placing(path)
-        placing.lay(draft, unless_newer(source.removed_at))
-        notes += placing.notes()
+        placer = FilePlacer(path)
+        placer.lay(draft, unless_newer(source.removed_at))
+        notes += placer.notes()
     return branch, notes
 
 
 @contextmanager
-def _workshop(source: RestoreSource) -> Iterator[None]:
-    """As `workshop`. Git's record of a draft goes with the draft."""
+def _staging_for(source: RestoreSource) -> Iterator[None]:
+    """As `staging_folder`. Git's record of a draft goes with the draft."""
     draft = draft_of(source.path)
 
-    def forget() -> None:
+    def unregister_draft() -> None:
         record = git_files.registered_worktrees(source.git_dir).get(draft) if source.git_dir else None
         if record == git_files.git_dirs(source.path)[0]:  # git was killed between its rename and its record
             git(source.path, "worktree", "repair")
         elif record:  # twice forced, for the lock of a `worktree add` that was killed
             git(source.git_dir, "worktree", "remove", "--force", "--force", draft)
 
-    with handing_over(source.git_dir), workshop(source.path, holder_of(source.path), forget):
+    with handing_over(source.git_dir), staging_folder(source.path, staging_of(source.path), unregister_draft):
         yield
 
 
 def _make_checkouts(
     source: RestoreSource, contents: ShelfContents | None
 ) -> tuple[BranchState | None, list[str]]:
-    draft, shelf, branch, notes = draft_of(source.path), source.shelf, None, list[str]()
+    draft = draft_of(source.path)
+    branch = None
+    notes: list[str] = []
     checkouts = contents.checkouts if contents else ()
-    if source.commit and not (checkouts and not checkouts[0].name):  # only its commit was recorded
+    has_top_checkout = bool(checkouts) and not checkouts[0].name
+    if source.commit and not has_top_checkout:  # only its commit was recorded
         checkouts = (
             SavedCheckout(remote=source.remote, branch=source.branch, commit=source.commit),
             *checkouts,
@@ -135,14 +144,12 @@ def _make_checkouts(
         if source.git_dir and not checkout.name:
             _add_worktree(source, checkout)
             continue
-        notes += make_clone(checkout, path, shelf)
+        notes += make_clone(checkout, path, source.shelf)
         if source.commit and not checkout.name:
             branch = BranchState(_tip(path, f"refs/remotes/{checkout.origin or 'origin'}/{checkout.branch}"))
-    for path in (
-        f"{draft}/{checkout.name}"
-        for checkout in reversed(checkouts)
-        if checkout.name and checkout.is_submodule
-    ):
+    submodules = [checkout for checkout in checkouts if checkout.name and checkout.is_submodule]
+    for submodule in reversed(submodules):
+        path = f"{draft}/{submodule.name}"
         if around := git_files.checkout_around(parent(path)):
             with suppress(HygieneError):  # it works without, as a repository of its own
                 git(around, "submodule", "absorbgitdirs", "--", path)
@@ -164,7 +171,8 @@ def _attach(source: RestoreSource) -> BranchState:
     """Put the draft on its branch, unless that has moved or is in use. No branch is ever moved."""
     if not source.branch:
         return BranchState()
-    found, ref = read_branch(source.git_dir, source.branch, source.leftovers), f"refs/heads/{source.branch}"
+    found = read_branch(source.git_dir, source.branch, source.trash_folders)
+    ref = f"refs/heads/{source.branch}"
     if found.tip in ("", source.commit) and not found.checked_out_at:
         try:
             git(draft_of(source.path), "update-ref", ref, source.commit, found.tip)
@@ -175,7 +183,11 @@ def _attach(source: RestoreSource) -> BranchState:
 
 
 def _finish(source: RestoreSource, contents: ShelfContents | None) -> None:
-    if not (source.shelf and contents and contents.entries) or (top := contents.entries[0]).name:
+    """Give the top folder its saved mode, and a shelved worktree its time too."""
+    if not (source.shelf and contents and contents.entries):
+        return
+    top = contents.entries[0]
+    if top.name:  # the shelf has no entry for the top folder
         return
     if not source.shelf.whole:  # with its old time, the next purge would take it again
         os.chmod(source.path, stat.S_IMODE(top.mode))

@@ -1,4 +1,7 @@
-"""Read what git keeps for a checkout beside its files, and make it again. Reading contacts no remote."""
+"""Read a checkout's refs, settings and unpushed commits for a shelf, and make a clone again from them.
+
+Reading contacts no remote.
+"""
 
 import os
 import re
@@ -60,7 +63,7 @@ def read_clone(top: str, name: str) -> SavedCheckout | None:
     tips = {commit, *own.values()} - {""}
     worked_on = {commit, *(id_ for ref, id_ in own.items() if not ref.startswith("refs/tags/"))} - {""}
     if clone.base and (tagged := tips - worked_on):
-        beyond = [*tagged, *(f"^{each}" for each in (clone.base, *worked_on))]
+        beyond = [*tagged, *(f"^{tip}" for tip in (clone.base, *worked_on))]
         if int(git(path, "rev-list", "--count", "--stdin", lines=beyond)) > _MOST_FOR_TAGS:
             tips -= tagged & remotes.received(reader, refs, reflogs.of_head(reader))
     clone = replace(clone, packed=tuple(sorted(tips - {clone.base})))
@@ -79,8 +82,11 @@ def _default_tip(refs: Mapping[str, str], origin: str, remote: str, top: str) ->
 
 
 def _range(clone: SavedCheckout) -> list[str]:
+    """Return the revisions that name the objects to pack."""
+    if not clone.base:
+        return list(clone.packed)
     # Its tree too: in a shallow clone, no parent leads to it.
-    return [*clone.packed, *((f"^{clone.base}", f"^{clone.base}^{{tree}}") if clone.base else ())]
+    return [*clone.packed, f"^{clone.base}", f"^{clone.base}^{{tree}}"]
 
 
 def write_pack(path: str, clone: SavedCheckout, file: IO[bytes]) -> None:
@@ -92,17 +98,20 @@ def make_clone(clone: SavedCheckout, path: str, shelf: Shelf | None) -> Iterator
     """Clone it to `path` and check it out, yielding what differs from before. Raises HygieneError."""
     origin = clone.origin or "origin"
     os.makedirs(parent(path), exist_ok=True)
-    partial = [f"--filter={it}" for key, it in clone.config if key == f"remote.{origin}.partialclonefilter"]
+    filter_key = f"remote.{origin}.partialclonefilter"
+    partial = [f"--filter={value}" for key, value in clone.config if key == filter_key]
     try:
         git(parent(path), "clone", "--no-checkout", "--origin", origin, *partial, "--", clone.remote, path)
     except HygieneError:
         if clone.base or not clone.pack:
             raise
-        git(parent(path), "init", *(["--object-format=sha256"] if len(clone.packed[0]) == 64 else []), path)
-    for wanted in filter(None, (clone.base, "" if clone.pack else clone.commit)):
-        if not existing_objects(path, [wanted]):
+        object_format = ["--object-format=sha256"] if len(clone.packed[0]) == 64 else []
+        git(parent(path), "init", *object_format, path)
+    from_remote = [clone.base] if clone.pack else [clone.base, clone.commit]
+    for commit in from_remote:
+        if commit and not existing_objects(path, [commit]):
             with suppress(HygieneError):
-                git(path, "fetch", origin, wanted)
+                git(path, "fetch", origin, commit)
     if shelf and clone.pack:
         with open(shelf.pack(clone.pack), "rb") as file:
             git(path, "index-pack", "--stdin", stdin=file)
@@ -135,7 +144,8 @@ def _set_refs(clone: SavedCheckout, path: str, present: set[str], shelf: Shelf |
 
     refs = {ref: id_ for ref, id_ in clone.refs.items() if id_ in present and not is_stale_pin(ref)}
     if clone.commit:
-        refs |= {f"refs/heads/{clone.branch}": clone.commit} if clone.branch else {}
+        if clone.branch:
+            refs[f"refs/heads/{clone.branch}"] = clone.commit
         git(path, "update-ref", "--no-deref", "HEAD", clone.commit)
     delete_refs(path, "refs/heads")
     write_refs(path, refs)

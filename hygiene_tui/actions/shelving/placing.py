@@ -1,34 +1,119 @@
-"""Lay files over a folder, and unpack beside it those that cannot go there."""
+"""Move restored files into a folder that already has files, and put those that conflict beside it.
 
+Files move only by renaming, since one that is there may be a hard link into a package store. No link is
+followed.
+"""
+
+import filecmp
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from hygiene_tui.actions.remove import remove_own_file
-from hygiene_tui.actions.shelving.lay_over import (
-    DISPLACED,
-    Clash,
-    free_name,
-    is_folder,
-    is_same,
-    make_moves,
-    moves,
-)
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import inner, name_of, parent, rebased, upwards, within
 from hygiene_tui.store.files import make_folder
+from hygiene_tui.system.git import git_files
+
+DISPLACED = ".before-restore"
+
+
+class OnConflict(Enum):
+    """What to do with a different file that is in the way."""
+
+    REPLACE = auto()
+    DISPLACE = auto()  # it moves to a name beside its own
+    LEAVE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    source: str
+    target: str
+    displaced: str = ""  # where what is at the target goes first
+
+
+def moves(source: str, target: str, decide: Callable[[str, str], OnConflict]) -> Iterator[Move]:
+    """Yield the renames that lay `source` over `target`. `decide` gets the two paths of each conflict."""
+    waiting = [(source, target)]
+    while waiting:
+        source, target = waiting.pop()
+        if not os.path.lexists(target):
+            yield Move(source, target)
+        elif is_folder(source) and is_folder(target) and not git_files.is_checkout(source):
+            os.chmod(source, stat.S_IRWXU)
+            waiting += ((f"{source}/{name}", f"{target}/{name}") for name in os.listdir(source))
+        elif not is_same(source, target):
+            choice = decide(source, target)
+            if choice is OnConflict.DISPLACE:
+                yield Move(source, target, displaced=free_name(target + DISPLACED))
+            elif choice is OnConflict.REPLACE:
+                yield Move(source, target)
+
+
+def make_moves(planned: Sequence[Move]) -> None:
+    """Raises OSError."""
+    for move in planned:
+        if move.displaced:
+            os.rename(move.target, move.displaced)
+        mode = os.lstat(move.source).st_mode
+        is_read_only = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR
+        if is_read_only:  # its `..` has to change
+            os.chmod(move.source, mode | stat.S_IWUSR)
+        os.rename(move.source, move.target)
+        if is_read_only:
+            os.chmod(move.target, mode)
+
+
+def files_in(top: str) -> Iterator[str]:
+    """Yield all but the folders. A checkout counts as one file."""
+    waiting = [top] if os.path.lexists(top) else []
+    while waiting:
+        path = waiting.pop()
+        if is_folder(path) and (path == top or not git_files.is_checkout(path)):
+            waiting += (f"{path}/{name}" for name in os.listdir(path))
+        else:
+            yield path
+
+
+def is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def is_same(path: str, other: str) -> bool:
+    """Whether both are files with the same bytes, links with the same text, or FIFOs."""
+    with suppress(OSError):
+        kind = stat.S_IFMT(os.lstat(path).st_mode)
+        if kind == stat.S_IFMT(os.lstat(other).st_mode):
+            if kind == stat.S_IFLNK:
+                return os.readlink(path) == os.readlink(other)
+            filecmp.clear_cache()  # it trusts sizes and times, which a restore sets
+            return kind == stat.S_IFIFO or filecmp.cmp(path, other, shallow=False)
+    return False
+
+
+def free_name(path: str) -> str:
+    """Return the path, or else the first of `path-2`, `path-3` and so on, at which there is nothing."""
+    name, number = path, 1
+    while os.path.lexists(name):
+        number += 1
+        name = f"{path}-{number}"
+    return name
+
 
 BESIDE = ".hygiene-saved"
 NEWER = "something newer is at {}, and stays"
 
 
-def unless_newer(time: float) -> Callable[[str], Clash]:
-    """Return a choice for `Placing.lay`: a file written after that time stays, and any other moves aside."""
-    return lambda target: Clash.LEAVE if os.lstat(target).st_mtime > time else Clash.DISPLACE
+def unless_newer(time: float) -> Callable[[str], OnConflict]:
+    """Return a choice for `FilePlacer.lay`: a file written after that time stays; any other is renamed."""
+    return lambda target: OnConflict.LEAVE if os.lstat(target).st_mtime > time else OnConflict.DISPLACE
 
 
-class Placing:
+class FilePlacer:
     """Moves files to one folder, and keeps account of what did not go as saved. Its methods raise OSError."""
 
     def __init__(self, folder: str) -> None:
@@ -36,17 +121,17 @@ class Placing:
         self.beside = f"{parent(folder)}/{BESIDE}"
         self._unpacked = f"{self.beside}/{name_of(folder)}.saved"
         self._displaced: set[str] = set()
-        self._left: dict[str, set[str]] = {}  # by the reason
+        self._left: dict[str, set[str]] = {}  # the names of those put beside it, by the reason
 
-    def lay(self, tree: str, choose: Callable[[str], Clash], reason: str = NEWER) -> None:
+    def lay(self, tree: str, choose: Callable[[str], OnConflict], reason: str = NEWER) -> None:
         """Move the tree in. `choose` gets each different file that is in the way; a folder always stays."""
         left = []
 
-        def decide(source: str, target: str) -> Clash:
-            clash = Clash.LEAVE if is_folder(source) or is_folder(target) else choose(target)
-            if clash is Clash.LEAVE:
+        def decide(source: str, target: str) -> OnConflict:
+            choice = OnConflict.LEAVE if is_folder(source) or is_folder(target) else choose(target)
+            if choice is OnConflict.LEAVE:
                 left.append(source)
-            return clash
+            return choice
 
         planned = list(moves(tree, self.folder, decide)) if os.path.lexists(tree) else []
         make_moves(planned)

@@ -1,24 +1,194 @@
-"""Run recipes, lay the saved files over what they make, and compare that with what went."""
+"""`restore --rebuild`: run recipes, lay the saved files over what they make, and compare with what went."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from hygiene_tui.actions.ownership import handing_over
+from hygiene_tui.actions.records import HIDDEN, URL, stored_index, without_secrets
 from hygiene_tui.actions.remove import remove_own_folder
-from hygiene_tui.actions.shelving.lay_over import is_folder
-from hygiene_tui.actions.shelving.recipe_runner import Command, RecipeRunner
+from hygiene_tui.actions.shelving.placing import is_folder
 from hygiene_tui.actions.shelving.saved_scratch import SavedScratch, opened
-from hygiene_tui.actions.shelving.workshop import RestoreSource
+from hygiene_tui.actions.shelving.staging import RestoreSource
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, within
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.core.units import HOUR, MINUTE
+from hygiene_tui.store.owners import Owner, other_owner
+from hygiene_tui.system import children
+from hygiene_tui.system.host import read_text
 from hygiene_tui.system.recipes import node, python
+from hygiene_tui.system.recipes.files import LONGEST
 from hygiene_tui.system.recipes.layouts import layout_of
 
-Job = Sequence[tuple[RestoreSource, Recipe]]  # the folders that one run of the same commands makes
+Command = tuple[str, ...]
+
+_TIMEOUT = 6 * HOUR
+_LINES_OF_ERROR = 8
+_MOST_FAILURES = 10  # in a row; then it is the network, and not a package
+_FILES_WITH_ADDRESSES = ("pyproject.toml", "uv.lock", "poetry.lock", "package.json", "package-lock.json")
+
+
+class RecipeRunner:
+    """Runs a recipe's commands, with its own manager and with the logins that it was stored without.
+
+    It collects `errors` and `notes`. Once it `is_stopped`, its command is killed and no other starts.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        options: Iterable[str],
+        tell: Callable[[str], object],
+        is_stopped: Callable[[], bool],
+        hand_over: Callable[[], None],
+    ) -> None:
+        """`options` are the build's own, from the shelf, with their secrets.
+
+        `hand_over` gives the project's owner what root has laid there so far.
+        """
+        self._hand_over = hand_over
+        self._recipe, self._tell, self._is_stopped = recipe, tell, is_stopped
+        self._options = {without_secrets(word): word for word in options}
+        self._tokens: set[str] = set()  # the long parts of indexes' paths, which an error may repeat
+        self.errors: list[str] = []
+        self.notes: list[str] = []
+
+    def run(self, commands: Iterable[Command], without: Collection[str] = ()) -> bool:
+        """Run them until one fails, and return whether none did. The packages `without` are not asked for.
+
+        An install of several packages that fails is tried for each alone, and the rest goes on.
+        """
+        requests, succeeded = self._recipe.requests, True
+        for command in commands:
+            start = tuple(word for word in command if word not in requests)
+            if start == command:
+                other = python.without_virtualenv(command)
+                if not (self._call(command) or (other and self._call(other))):
+                    return False
+                continue
+            wanted = [word for word in command if word in requests and requests[word] not in without]
+            if not wanted or self._call((*start, *wanted)):
+                continue
+            if len(wanted) == 1 or not self._one_by_one(start, wanted):
+                succeeded = False
+        return succeeded
+
+    def _one_by_one(self, start: Command, wanted: Iterable[str]) -> bool:
+        succeeded, failures_in_a_row = True, 0
+        for word in wanted:
+            if self._call((*start, word)):
+                failures_in_a_row = 0
+                continue
+            succeeded = False
+            failures_in_a_row += 1
+            if failures_in_a_row == _MOST_FAILURES:
+                break
+        return succeeded
+
+    def _call(self, command: Command) -> bool:
+        if self._is_stopped():
+            return False
+        command = (*self._program(command[0]), *command[1:])
+        self._tell(words.command(command))
+        try:
+            filled = [self._with_secrets(word) for word in command]
+            if hidden := [word for word in filled if word.endswith(HIDDEN)]:
+                self.notes.append(f"a secret is on no shelf, so the build lacks {words.some(hidden)}")
+            self._output([word for word in filled if word not in hidden], _TIMEOUT)
+        except HygieneError as error:
+            message = " ".join(map(without_secrets, str(error).split(" ")))
+            for token in self._tokens:
+                message = message.replace(token, HIDDEN)
+            self.errors.append(message)
+            return False
+        return True
+
+    def _output(self, command: Iterable[str], timeout: float) -> str:
+        # Where CI is set, pnpm wipes folders that it would otherwise ask about.
+        env = {"CI": "false"} if self._recipe.tool == "pnpm" else None
+        if self._user:
+            self._hand_over()
+        return children.call(
+            tuple(command),
+            env=env,
+            cwd=self._recipe.folder,
+            timeout=timeout,
+            last_lines=_LINES_OF_ERROR,
+            is_unwanted=self._is_stopped,
+            user=self._user,
+        )
+
+    @cached_property
+    def _user(self) -> Owner | None:
+        """Who runs the commands, if not we: root would leave its own files in that user's caches."""
+        home, project = other_owner(os.path.expanduser("~")), other_owner(self._recipe.folder)
+        return home if home and project and home.uid == project.uid else None
+
+    def _program(self, name: str) -> Command:
+        if name in python.CONDA_PROGRAMS:
+            return (next(filter(shutil.which, (name, *python.CONDA_PROGRAMS)), name),)
+        return self._manager if name == self._recipe.tool and self._recipe.version else (name,)
+
+    @cached_property
+    def _manager(self) -> Command:
+        tool, wanted, pinned = self._recipe.tool, self._recipe.version, node.pinned_runner(self._recipe)
+        found = self._major_version((tool,))
+        if found == wanted:
+            return (tool,)
+        on_path = f"{tool} {found}" if found else "none"
+        differs = f"it was installed by {tool} {wanted}, and PATH has {on_path}"
+        if self._major_version(pinned) == wanted:
+            self.notes.append(f"{differs}, so `{words.command(pinned)}` ran")
+            return pinned
+        self.notes.append(f"{differs}; `{words.command(pinned)}` did not work")
+        if tool == "yarn" and "1" in (found, wanted):  # each would rewrite the other's lockfile
+            return pinned
+        return (tool,)
+
+    def _major_version(self, program: Command) -> str:
+        with suppress(HygieneError):
+            found = re.search(r"(?m)^(\d+)\.", self._output((*program, "--version"), 5 * MINUTE))
+            return found[1] if found else ""
+        return ""
+
+    def _with_secrets(self, word: str) -> str:
+        """Return the word with what the shelf, the project's files and the environment know of it."""
+
+        def address(found: re.Match[str]) -> str:
+            stored = self._index(found[0]) if f"/{HIDDEN}-" in found[0] else found[0]
+            whole = self._addresses.get(stored, stored)
+            return re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), whole)
+
+        return self._options.get(word) or URL.sub(address, word)
+
+    def _index(self, stored: str) -> str:
+        """Return its address. Raises HygieneError, as another index may have a stranger's package."""
+        host = stored.partition(HIDDEN)[0]
+        indexes = {stored_index(address): address for address in python.index_addresses(self._recipe.folder)}
+        at_host = [address for key, address in indexes.items() if key.startswith(host + HIDDEN)]
+        if stored not in indexes and len(at_host) != 1:  # the only one may just have a new token
+            raise HygieneError(f"the project's files no longer name its index at {host}")
+        address = indexes.get(stored, at_host[0])
+        self._tokens.update(part for part in os.path.expandvars(address).split("/")[3:] if len(part) >= 8)
+        return address
+
+    @cached_property
+    def _addresses(self) -> dict[str, str]:
+        """The addresses with a secret in the project's files, by the form in which they are stored."""
+        project = self._recipe.folder
+        files = (*python.requirement_files(project), *(join(project, name) for name in _FILES_WITH_ADDRESSES))
+        found = (match[0] for path in files for match in URL.finditer(read_text(path, LONGEST)))
+        return {stored: address for address in found if (stored := without_secrets(address)) != address}
+
+
+# The folders that one run of the same commands makes.
+RecipeGroup = Sequence[tuple[RestoreSource, Recipe]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +199,24 @@ class Rebuilt:
     is_compared: bool = True  # false for packages of which there is no list
 
 
-def jobs_of(sources: Sequence[RestoreSource]) -> list[Job]:
+def group_recipes(sources: Sequence[RestoreSource]) -> list[RecipeGroup]:
     """Return the work in order: installs before builds. One install serves a whole workspace."""
-    jobs: dict[object, list[tuple[RestoreSource, Recipe]]] = {}
+    groups: dict[object, list[tuple[RestoreSource, Recipe]]] = {}
     for source in sources:
         for recipe in source.recipes:
-            jobs.setdefault(job_key(recipe), []).append((source, recipe))
-    for job in jobs.values():  # the first recipe runs, and a workspace's top knows best how it was installed
-        job.sort(key=lambda part: part[1].path != join(part[1].folder, "node_modules"))
-    return sorted(jobs.values(), key=lambda job: (not is_install(job[0][1]), job[0][1].folder))
+            groups.setdefault(group_key(recipe), []).append((source, recipe))
+    for group in groups.values():
+        # The first recipe runs, and a workspace's top knows best how it was installed.
+        group.sort(key=lambda part: part[1].path != join(part[1].folder, "node_modules"))
+
+    def installs_first(group: RecipeGroup) -> tuple[bool, str]:
+        _, recipe = group[0]
+        return not is_install(recipe), recipe.folder
+
+    return sorted(groups.values(), key=installs_first)
 
 
-def job_key(recipe: Recipe) -> tuple[str, str | tuple[Command, ...]]:
+def group_key(recipe: Recipe) -> tuple[str, str | tuple[Command, ...]]:
     """Return what is equal for the recipes that one run serves."""
     return recipe.folder, recipe.tool if recipe.tool in node.PROGRAMS else recipe.commands
 
@@ -50,9 +226,10 @@ def is_install(recipe: Recipe) -> bool:
     return is_fetch or layout_of(recipe).read is not None
 
 
-def commands_for(job: Job) -> tuple[tuple[Command, ...], tuple[Command, ...]]:
+def commands_for(group: RecipeGroup) -> tuple[tuple[Command, ...], tuple[Command, ...]]:
     """Return the commands and their fallback. Raises HygieneError if they cannot run, or could do harm."""
-    recipe, own = job[0][1], {recipe.path for _, recipe in job}
+    own = {recipe.path for _, recipe in group}
+    _, recipe = group[0]
     if not os.path.isdir(recipe.folder):
         raise HygieneError(f"its recipe runs in {recipe.folder}, which is gone")
     is_node = recipe.tool in node.PROGRAMS or name_of(recipe.path) == "node_modules"
@@ -67,14 +244,16 @@ def commands_for(job: Job) -> tuple[tuple[Command, ...], tuple[Command, ...]]:
     return commands, ()
 
 
-def rebuild(job: Job, tell: Callable[[str], object], is_stopped: Callable[[], bool]) -> list[Rebuilt]:
+def rebuild(
+    group: RecipeGroup, tell: Callable[[str], object], is_stopped: Callable[[], bool]
+) -> list[Rebuilt]:
     """Return one result for each folder. `tell` hears each command first. Nothing of a person's is lost."""
     try:
-        commands, fallback = commands_for(job)
+        commands, fallback = commands_for(group)
         with ExitStack() as stack:
-            trees = {path for _, recipe in job for path in (recipe.folder, recipe.path)}
+            trees = {path for _, recipe in group for path in (recipe.folder, recipe.path)}
             hand_over = stack.enter_context(handing_over(*trees))
-            folders = [stack.enter_context(opened(source, recipe)) for source, recipe in job]
+            folders = [stack.enter_context(opened(source, recipe)) for source, recipe in group]
             for folder in folders:
                 folder.saved()  # a damaged shelf is found before anything moves
             options = folders[0].layout.options(folders[0].saved())
@@ -91,7 +270,7 @@ def rebuild(job: Job, tell: Callable[[str], object], is_stopped: Callable[[], bo
                 folder.claim_for_tox()
             return results
     except HygieneError as error:
-        return [Rebuilt(recipe.path, str(error)) for _, recipe in job]
+        return [Rebuilt(recipe.path, str(error)) for _, recipe in group]
 
 
 def _make(
@@ -125,7 +304,8 @@ def _make(
     for folder in folders:
         if (missing := _missing_files(folder)) and (succeeded or folder.layout.read):
             for command in folder.layout.complete(folder.recipe, missing):
-                succeeded &= runner.run([command])
+                if not runner.run([command]):
+                    succeeded = False
             if folder.layout.read:  # a script has to see the edits, and may then write over them
                 _lay(folder)
     return succeeded
@@ -140,11 +320,12 @@ def _lay(folder: SavedScratch) -> None:
 
 def _judge(folder: SavedScratch, runner: RecipeRunner, succeeded: bool, is_stopped: bool) -> Rebuilt:
     """A list of packages decides, whatever the tool's exit status. A build must succeed as well."""
-    notes, problems = [*runner.notes, *folder.notes()], list(_differences(folder))
+    notes = [*runner.notes, *folder.notes()]
+    problems = list(_differences(folder))
     if is_stopped:
         return Rebuilt(folder.path, "it was stopped", tuple(notes))
-    if not succeeded and (problems or not folder.versions):
-        problems += runner.errors[-1:]
+    if runner.errors and not succeeded and (problems or not folder.versions):
+        problems.append(runner.errors[-1])
     now, was = folder.packages_in(folder.path).versions.get("pip"), folder.versions.get("pip")
     if now and was and now != was:
         notes.append(f"pip in {folder.path} is {now} and was {was}")
@@ -163,19 +344,21 @@ def _absent_packages(folder: SavedScratch) -> list[str]:
 def _missing_files(folder: SavedScratch) -> list[str]:
     """Return what a build or an install script had made, and is not there."""
     now = folder.packages_in(folder.path)
-    made = (name for name, version in folder.recipe.packages.items() if not version)
-    return [
-        name
-        for name in made
-        if within(path := join(folder.top, name), folder.path) and not os.path.lexists(path)
-        if now.versions.get(now.owner(name)) == folder.versions.get(now.owner(name))
-    ]
+    missing = []
+    for name, version in folder.recipe.packages.items():
+        path = join(folder.top, name)
+        if version or not within(path, folder.path) or os.path.lexists(path):
+            continue
+        package = now.owner(name)
+        if now.versions.get(package) == folder.versions.get(package):  # another version has other files
+            missing.append(name)
+    return missing
 
 
 def _differences(folder: SavedScratch) -> Iterator[str]:
     was = folder.versions
     now = folder.packages_in(folder.path).versions if was else {}
-    # An environment's own pip is whichever its maker has.
+    # An environment's own pip is whichever version came with the Python that made it.
     kept = (name for name in was if name in now and not (name == "pip" and folder.layout.inside))
     changed = [f"{name} is {now[name]} and was {was[name]}" for name in kept if now[name] != was[name]]
     missing = [*(f"{name} {was[name]}" for name in was if name not in now), *_missing_files(folder)]

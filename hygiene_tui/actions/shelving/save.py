@@ -1,4 +1,7 @@
-"""Write a shelf, prove it, and drop it. A shelf has its final name only once it has been read back."""
+"""Write a shelf to disk and verify it, or drop one.
+
+A shelf is written as a draft, and gets its final name only once it has been read back.
+"""
 
 import fcntl
 import os
@@ -28,7 +31,7 @@ _NEARLY_FULL = 2**16
 
 
 class NoRoom(HygieneError):
-    pass
+    """The shelf does not fit on its disk."""
 
 
 def save(shelf: Shelf, found: WorkToSave) -> Shelf:
@@ -37,16 +40,16 @@ def save(shelf: Shelf, found: WorkToSave) -> Shelf:
     Raises NoRoom, another HygieneError or OSError, and then leaves no shelf.
     """
     store, draft = parent(shelf.folder), replace(shelf, folder=shelf.folder + shelves.DRAFT)
-    inner = sum(not checkout.git_dir for checkout in found.checkouts)
+    clones = [checkout for checkout in found.checkouts if not checkout.git_dir]
     try:
         if not os.path.isdir(store):
             make_folder(store)
             _sync(parent(store))
         os.mkdir(draft.folder, 0o700)
         hand_over(draft.folder)
-        with _held(draft.folder):
+        with _locked(draft.folder):
             contents = _write_files(draft, found)
-            shelves.write_descriptions(replace(draft, files=len(found.to_save), clones=inner), contents)
+            shelves.write_descriptions(replace(draft, files=len(found.to_save), clones=len(clones)), contents)
             _sync(*(f"{draft.folder}/{name}" for name in os.listdir(draft.folder)))
             _verify(draft, contents)
             os.rename(draft.folder, shelf.folder)
@@ -55,7 +58,7 @@ def save(shelf: Shelf, found: WorkToSave) -> Shelf:
             _pin(shelf, found)
         return shelves.read_shelf(shelf.folder)
     except BaseException as error:  # Ctrl-C too: half a shelf may be large
-        is_full = _is_for_want_of_room(error, shelf)
+        is_full = _is_disk_full(error, shelf)
         with suppress(OSError, HygieneError):
             drop(shelf)
         if is_full:
@@ -63,15 +66,16 @@ def save(shelf: Shelf, found: WorkToSave) -> Shelf:
         raise
 
 
-def _is_for_want_of_room(error: BaseException, shelf: Shelf) -> bool:
+def _is_disk_full(error: BaseException, shelf: Shelf) -> bool:
     if isinstance(error, OSError):
         return error.errno in NO_ROOM
-    with suppress(OSError):  # git gives no number for its errors
-        disks = map(os.statvfs, filter(None, (parent(shelf.folder), shelf.git_dir)))
-        return isinstance(error, HygieneError) and any(
-            disk.f_bavail * disk.f_frsize < _NEARLY_FULL or (disk.f_files and not disk.f_favail)
-            for disk in disks
-        )
+    if isinstance(error, HygieneError):  # git gives no number for its errors, so ask the disks
+        with suppress(OSError):
+            for folder in filter(None, (parent(shelf.folder), shelf.git_dir)):
+                disk = os.statvfs(folder)
+                is_out_of_inodes = disk.f_files and not disk.f_favail
+                if is_out_of_inodes or disk.f_bavail * disk.f_frsize < _NEARLY_FULL:
+                    return True
     return False
 
 
@@ -88,7 +92,7 @@ def remove_drafts(store: str) -> None:
     """Remove the half-written and half-dropped shelves that nobody holds. No item went for their sake."""
     with suppress(OSError):
         for draft in (f"{store}/{name}" for name in os.listdir(store) if name.endswith(shelves.DRAFT)):
-            with suppress(OSError), _held(draft):
+            with suppress(OSError), _locked(draft):
                 with suppress(HygieneError):
                     _unpin(shelves.read_shelf(draft))
                 remove_own_folder(os.path.realpath(draft))
@@ -101,7 +105,7 @@ def _unpin(shelf: Shelf) -> None:
 
 
 @contextmanager
-def _held(draft: str) -> Iterator[None]:
+def _locked(draft: str) -> Iterator[None]:
     """Lock the draft: the end of a run saves while a purge does. Raises OSError if another holds it."""
     fd = os.open(draft, os.O_RDONLY | os.O_NOFOLLOW)
     try:
@@ -151,15 +155,16 @@ def _verify(shelf: Shelf, contents: ShelfContents) -> None:
     if shelves.read_shelf(shelf.folder).path != shelf.path or shelves.read_contents(shelf.folder) != contents:
         raise HygieneError(f"{shelf.folder} does not read back as it was written")
     for _, pieces in archive.members(shelf.archive, contents):
-        deque(pieces, maxlen=0)
+        deque(pieces, maxlen=0)  # reading a member to its end checks its hash
     for clone in contents.checkouts:
         if clone.pack and sha256_of(shelf.pack(clone.pack)) != clone.pack:
             raise HygieneError(f"{shelf.pack(clone.pack)} does not read back as it was written")
 
 
 def _pin(shelf: Shelf, found: WorkToSave) -> None:
-    wanted = enumerate(dict.fromkeys(filter(None, (shelf.commit, *found.to_pin))))
-    updates = (f"update {shelf.pins}{number} {commit}" for number, commit in wanted)
+    """Give the commits refs of their own, so that `git gc` keeps them."""
+    commits = dict.fromkeys(commit for commit in (shelf.commit, *found.to_pin) if commit)
+    updates = (f"update {shelf.pins}{number} {commit}" for number, commit in enumerate(commits))
     is_reftable = git_files.is_reftable(shelf.git_dir)
     folder = f"{shelf.git_dir}/{'reftable' if is_reftable else shelf.pins}"
     before = os.stat(f"{folder}/tables.list" if is_reftable else f"{shelf.git_dir}/HEAD").st_mtime_ns
@@ -168,8 +173,9 @@ def _pin(shelf: Shelf, found: WorkToSave) -> None:
         git(shelf.git_dir, *durably, "update-ref", "--stdin", lines=updates)
     # A pin is nobody's work, so it must not make the task around the repository look active.
     with suppress(OSError), os.scandir(folder) as entries:
-        for entry in (entry for entry in entries if entry.stat().st_mtime_ns > before):
-            os.utime(entry.path, ns=(before, before))
+        for entry in entries:
+            if entry.stat().st_mtime_ns > before:
+                os.utime(entry.path, ns=(before, before))
 
 
 def _sync(*paths: str) -> None:

@@ -1,4 +1,7 @@
-"""Save what one item would lose before it goes, on a full disk too, and tell whether it has changed since."""
+"""Save what one item would lose before it is removed, and tell whether it has changed since.
+
+`ItemSaver` does this around the removal itself, and also works on a full disk.
+"""
 
 import glob
 import os
@@ -31,7 +34,7 @@ from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes.in_use import read_uses
 
 QUICK = 0.5  # seconds; after a save that took no longer, the recheck still holds
-_THINNED = "its proven files were deleted to make room, and what is not proven stays in place"
+_PROVEN_FILES_GONE = "its proven files were deleted to make room, and what is not proven stays in place"
 
 
 def step_to_save_all(item: Item, state: str, now: float) -> SaveShelf:
@@ -45,16 +48,16 @@ def steps_to_save(
     item: Item, state: str, now: float, salvage: RunWorkSaver, staying: tuple[str, ...]
 ) -> list[SaveShelf]:
     """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
-    saving, clones, work = item.saving, [], []
+    saving = item.saving
+    clones, work = [], []
     if item.shape is Shape.RUN:
         work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
     elif item.shape is Shape.FOLDER and item.root.behaviour.saves_clones:
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch, *staying})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
-    if not (
-        saving.paths or saving.spare or work or clones or _packages(item) or item.shape is Shape.WORKTREE
-    ):
+    has_files = saving.paths or saving.spare or work
+    if not (has_files or clones or _packages(item) or item.shape is Shape.WORKTREE):
         return []
     step = _step(item, state, now, [*saving.paths, *work])
     return [
@@ -80,10 +83,13 @@ def _packages(item: Item) -> dict[str, Mapping[str, str]]:
 
 
 class ItemSaver:
+    """Call `save` before the removal, `change_in` at its last moment, and `concluded` after it."""
+
     def __init__(self, item: Item, step: SaveShelf) -> None:
         """Read what is to be saved. Raises HygieneError, GitError or OSError."""
         self._item, self._step, self._tree = item, step, RemoveTree.of(item)
-        self._started, self.since = time.monotonic(), time.time_ns()
+        self._started = time.monotonic()
+        self.since = time.time_ns()  # anything in the item that is written later is a change
         self._found = find_work_to_save(step)
         self._is_needed = bool(self._found.listing or self._found.checkouts or step.packages)
         self._shelf: Shelf | None = None  # once it is written
@@ -93,8 +99,8 @@ class ItemSaver:
         """Write the shelf, and return what has changed meanwhile, or an empty string.
 
         Where there is no room, a checkout with no content is saved once it has gone. Any other item first
-        loses its proven files, in place, if that makes the room: nothing is renamed or recorded as a
-        leftover, so no later purge can take the rest unsaved. Raises as `save.save` does.
+        loses its proven files, in place, if that makes the room: nothing is renamed or journalled as an
+        unfinished removal, so no later purge can take the rest unsaved. Raises as `save.save` does.
         """
         if not self._is_needed:
             return ""
@@ -109,12 +115,14 @@ class ItemSaver:
             if self._found.has_content:
                 if not self._makes_room():
                     raise
-                if change := self.change_in(self._tree.path) or self._disturbance():
+                if change := self.change_in(self._tree.path) or self._activity_since_recheck():
                     return change
                 self._remove_proven()
                 self._shelf = save.save(self._step.shelf, self._found)
         is_slow = self._step.shelf.whole or time.monotonic() - self._started > QUICK
-        return self.change_in(self._tree.path) or (self._disturbance() if is_slow else "")
+        if change := self.change_in(self._tree.path):
+            return change
+        return self._activity_since_recheck() if is_slow else ""
 
     def named_in(self, result: ItemResult) -> ItemResult:
         """Return the result with the shelf, and with `hygiene restore` where no other way brings all back."""
@@ -140,7 +148,7 @@ class ItemSaver:
                 way_back = result_for(self._item, result.outcome).way_back
                 result = replace(result, shelf="", shelf_size=0, way_back=way_back)
             if self.is_thinned and not went:
-                return with_detail(replace(result, outcome=Outcome.FAILED), _THINNED)
+                return with_detail(replace(result, outcome=Outcome.FAILED), _PROVEN_FILES_GONE)
             return result
         if went and self._is_needed and not self._shelf:
             try:
@@ -169,7 +177,7 @@ class ItemSaver:
         name = first_difference(self._found.listing, now)
         return "" if name is None else f"{name or 'its folder'} changed after the save"
 
-    def _disturbance(self) -> str:
+    def _activity_since_recheck(self) -> str:
         """Return what was opened, added or changed anywhere in the item since the recheck."""
         top, staying = self._tree.path, self._step.staying
         if not self._step.shelf.whole and (in_use := _user_of(top, staying)):
@@ -180,36 +188,38 @@ class ItemSaver:
             return f"it changed after the save: {cause(error)}"
         return f"{inner(changed, top)} changed after the save" if changed else ""
 
-    def _thinning(self) -> tuple[list[str], set[str], set[str]]:
+    def _proven_part(self) -> tuple[list[str], set[str], set[str]]:
         """Return the folders whose proven files can go, the files that stay, and those not to enter."""
         shelf, found = self._step.shelf, self._found
         # A clone's files are proven only once its commits are on the shelf.
-        unentered = {*(shelf.path_of(clone.name) for clone in found.checkouts), *self._step.staying}
+        skipped = {*(shelf.path_of(clone.name) for clone in found.checkouts), *self._step.staying}
         kept = {*map(shelf.path_of, found.listing), *self._step.staying}
         # After a kill, the next purge must read the same recipe from what is left.
         for recipe in self._item.saving.recipes:
             for pattern in recipe.records:
                 names = glob.iglob(pattern, root_dir=recipe.path, recursive=True, include_hidden=True)
                 kept.update(f"{recipe.path}/{name}" for name in names)
-        return [path for path in map(shelf.path_of, shelf.left_out) if path not in unentered], kept, unentered
+        return [path for path in map(shelf.path_of, shelf.left_out) if path not in skipped], kept, skipped
 
     def _makes_room(self) -> bool:
         """Whether deleting the proven files frees enough for the shelf, and on its disk."""
         if not self._item.saving.on_its_disk:
             return False
-        scratch, kept, unentered = self._thinning()
-        waiting, freed = list(filter(PathSet(scratch).is_outermost, scratch)), 0
+        scratch, kept, skipped = self._proven_part()
+        waiting = list(filter(PathSet(scratch).is_outermost, scratch))
+        freed = 0
         while waiting:
-            info = os.lstat(path := waiting.pop())
-            if stat.S_ISDIR(info.st_mode) and path not in unentered:
+            path = waiting.pop()
+            info = os.lstat(path)
+            if stat.S_ISDIR(info.st_mode) and path not in skipped:
                 waiting += (f"{path}/{name}" for name in os.listdir(path))
             elif path not in kept and info.st_nlink == 1:
                 freed += info.st_blocks * 512
         sizes = (min(info.st_size, info.st_blocks * 512) for info in self._found.to_save.values())
-        return freed > 0 and freed >= archive.room_to_find(sum(sizes), self._tree.path)
+        return freed > 0 and freed >= archive.missing_room(sum(sizes), self._tree.path)
 
     def _remove_proven(self) -> None:
-        folders, kept, unentered = self._thinning()
+        folders, kept, skipped = self._proven_part()
         self.is_thinned = True
         for scratch in folders:
             with (
@@ -217,11 +227,12 @@ class ItemSaver:
                 parent_of(scratch) as folder,
                 keeping_mtime(folder, mtime_to_keep(folder, self._tree)),
             ):
-                remove_all_but(folder, scratch, kept, unentered)
+                remove_all_but(folder, scratch, kept, skipped)
         self.since = time.time_ns()
 
 
 def _user_of(path: str, staying: Collection[str] = ()) -> str:
+    """Return a sentence about a process that uses the path, or about why that is unknown; else nothing."""
     uses, left = read_uses(), PathSet(staying)
     users = (use for use in uses.inside(path) if not left.above(use.path))
     return uses.error or next((f"it is now {use}" for use in users), "")
@@ -230,7 +241,8 @@ def _user_of(path: str, staying: Collection[str] = ()) -> str:
 def _shelf(item: Item, state: str, now: float) -> Shelf:
     """Return a shelf for the item, under a new id. Nothing is made."""
     shelf_id = os.urandom(4).hex()
-    known, is_file = result_for(item, Outcome.INTERRUPTED), False
+    known = result_for(item, Outcome.INTERRUPTED)
+    is_file = False
     with suppress(OSError):
         is_file = not stat.S_ISDIR(os.lstat(item.path).st_mode)
     shelf = Shelf(
@@ -256,13 +268,15 @@ def _names(shelf: Shelf, paths: Sequence[str]) -> tuple[str, ...]:
     return tuple("" if path == shelf.top else relative(path, shelf.top) for path in inside)
 
 
-def _checkouts_in(top: str, unentered: Collection[str]) -> Iterator[str]:
+def _checkouts_in(top: str, skipped: Collection[str]) -> Iterator[str]:
     """Yield the checkouts in the folder, or the folder itself. No link is followed."""
     waiting = [top]
     while waiting:
-        with suppress(OSError), os.scandir(folder := waiting.pop()) as entries:
+        folder = waiting.pop()
+        with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name == ".git":
-                    yield from filter(git_files.is_checkout, [folder])
-                elif entry.is_dir(follow_symlinks=False) and entry.path not in unentered:
+                    if git_files.is_checkout(folder):
+                        yield folder
+                elif entry.is_dir(follow_symlinks=False) and entry.path not in skipped:
                     waiting.append(entry.path)

@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from hygiene_tui.actions.remove import remove_own_file, remove_own_folder
 from hygiene_tui.actions.shelving import archive
@@ -23,20 +23,21 @@ _NOT_SPARSE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
 
 
 def unpack(
-    shelf: Shelf, contents: ShelfContents, draft: str, apart: Collection[str], only: str | None = None
+    shelf: Shelf, contents: ShelfContents, draft: str, tool_folders: Collection[str], only: str | None = None
 ) -> list[str]:
     """Make or fill `draft`, all but its own mode, and return what differs from before.
 
-    Working files go beside it. The saved files in the folders that come back `apart` are left out, or else
-    those of `only` that one are unpacked.
+    Temporary files go beside it. The saved files in the `tool_folders` are left out, since those come back by
+    another way. With `only`, which is one of those folders, just its files are unpacked.
     Raises OSError, and HygieneError if the result would differ from what was saved.
     """
-    top, has_index = parent(draft) if shelf.is_file else draft, shelf.whole and only is None
+    top = parent(draft) if shelf.is_file else draft
+    has_index = shelf.whole and only is None
     work_folder = tempfile.mkdtemp(dir=parent(draft))
-    entries = entries_of(shelf, contents, apart, only)
+    entries = entries_of(shelf, contents, tool_folders, only)
     os.makedirs(top, exist_ok=True)
     if has_index:
-        _add_intents(top, [each for each in contents.state.index if each.intent_to_add])
+        _add_intents(top, [entry for entry in contents.state.index if entry.intent_to_add])
     for entry in entries.values():
         path = f"{top}/{entry.name}"
         os.makedirs(path if stat.S_ISDIR(entry.mode) else parent(path), exist_ok=True)
@@ -49,11 +50,12 @@ def unpack(
         elif member.startswith(archive.STAGED) and has_index:
             _write(f"{work_folder}/{name}", pieces)
         else:
-            deque(pieces, maxlen=0)
+            deque(pieces, maxlen=0)  # each member must be read to its end
     if has_index:
         with blobs(top) as reader:
-            for entry in (entry for entry in entries.values() if entry.blob):
-                _write(f"{top}/{entry.name}", reader.read(entry.blob)[1])
+            for entry in entries.values():
+                if entry.blob:
+                    _write(f"{top}/{entry.name}", reader.read(entry.blob)[1])
         _restore_index(top, contents, work_folder)
     copied = {
         name: _copy(f"{shelf.twin}/{name}", f"{top}/{name}") for name in contents.copies if name in entries
@@ -67,24 +69,28 @@ def unpack(
     for entry in reversed(entries.values()):
         if os.path.lexists(f"{top}/{entry.name}"):
             set_mode_and_time(f"{top}/{entry.name}", entry)
-    gone = [name for name, sha256 in copied.items() if not sha256]
-    changed = [name for name, sha256 in copied.items() if sha256 not in ("", contents.copies[name])]
-    outcomes = ((gone, "is gone from there, and was not saved"), (changed, "has since changed there"))
-    return [
-        f"{words.some(names)}: a copy from {shelf.twin}, which {what}" for names, what in outcomes if names
-    ]
+    return list(_notes_on_copies(shelf, contents, copied))
+
+
+def _notes_on_copies(shelf: Shelf, contents: ShelfContents, copied: Mapping[str, str]) -> Iterator[str]:
+    """An old shelf relies on duplicates in another checkout. Yield what has become of those."""
+    if gone := [name for name, sha256 in copied.items() if not sha256]:
+        yield f"{words.some(gone)}: a copy from {shelf.twin}, which is gone from there, and was not saved"
+    if changed := [name for name, sha256 in copied.items() if sha256 not in ("", contents.copies[name])]:
+        yield f"{words.some(changed)}: a copy from {shelf.twin}, which has since changed there"
 
 
 def entries_of(
-    shelf: Shelf, contents: ShelfContents, apart: Collection[str], only: str | None
+    shelf: Shelf, contents: ShelfContents, tool_folders: Collection[str], only: str | None
 ) -> dict[str, ShelfEntry]:
     """Return what `unpack` would write, by name. What git tracks always comes with its checkout."""
-    folders, tracked = PathSet(apart), {entry.name for entry in contents.state.index}
+    folders, tracked = PathSet(tool_folders), {entry.name for entry in contents.state.index}
+
+    def tool_folder_of(name: str) -> str | None:
+        return None if name in tracked else folders.above(shelf.path_of(name))
+
     return {
-        entry.name: entry
-        for entry in contents.entries
-        if entry.name
-        and (None if entry.name in tracked else folders.above(shelf.path_of(entry.name))) == only
+        entry.name: entry for entry in contents.entries if entry.name and tool_folder_of(entry.name) == only
     }
 
 
@@ -133,7 +139,10 @@ def _add_intents(top: str, entries: Sequence[IndexEntry]) -> None:
         top, *_NOT_SPARSE, "-c", "core.fileMode=true", *add, lines=[entry.name for entry in entries], end="\0"
     )
     for path in {f"{top}/{entry.name.partition('/')[0]}" for entry in entries}:
-        (remove_own_folder if stat.S_ISDIR(os.lstat(path).st_mode) else remove_own_file)(path)
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            remove_own_folder(path)
+        else:
+            remove_own_file(path)
 
 
 def _restore_index(top: str, contents: ShelfContents, work_folder: str) -> None:
@@ -145,11 +154,15 @@ def _restore_index(top: str, contents: ShelfContents, work_folder: str) -> None:
     # By relative names, as git reads one name a line.
     staged = [f"{os.path.relpath(work_folder, top)}/{blob}" for blob in contents.staged]
     git(top, "hash-object", "-w", "--no-filters", "--stdin-paths", lines=staged)
-    rows = (f"{it.mode} {it.blob} {it.stage}\t{it.name}" for it in state.index if not it.intent_to_add)
+    rows = (
+        f"{entry.mode} {entry.blob} {entry.stage}\t{entry.name}"
+        for entry in state.index
+        if not entry.intent_to_add
+    )
     git(top, *_NOT_SPARSE, "update-index", "-z", "--index-info", lines=rows, end="\0")
     flagged = {
-        "--assume-unchanged": [it.name for it in state.index if it.assume_unchanged],
-        "--skip-worktree": [it.name for it in state.index if it.skip_worktree],
+        "--assume-unchanged": [entry.name for entry in state.index if entry.assume_unchanged],
+        "--skip-worktree": [entry.name for entry in state.index if entry.skip_worktree],
     }
     for flag, names in flagged.items():
         if names:

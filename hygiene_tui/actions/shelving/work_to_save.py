@@ -31,7 +31,7 @@ class WorkToSave:
     targets: Mapping[str, str]  # of the links
     to_pin: tuple[str, ...] = ()  # commits besides the shelf's own
     state: WorktreeState = field(default_factory=WorktreeState)
-    in_commit: Mapping[str, str] = field(default_factory=dict)  # the files that it holds as they are: blobs
+    in_commit: Mapping[str, str] = field(default_factory=dict)  # the blob of each unchanged file
     staged: tuple[str, ...] = ()
     checkouts: tuple[SavedCheckout, ...] = ()
     packages: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -54,9 +54,10 @@ class WorkToSave:
         """Whether it is one checkout with nothing but a commit and its branch."""
         if self.listing or self.to_pin or len(self.checkouts) != 1:
             return False
-        (it,) = self.checkouts
-        settings = (it.settings or {}).keys() & OF_WORKTREE
-        return not (it.name or it.packed or settings or it.refs.keys() - {f"refs/heads/{it.branch}"})
+        (checkout,) = self.checkouts
+        worktree_settings = (checkout.settings or {}).keys() & OF_WORKTREE
+        other_refs = checkout.refs.keys() - {f"refs/heads/{checkout.branch}"}
+        return not (checkout.name or checkout.packed or worktree_settings or other_refs)
 
 
 def find_work_to_save(step: SaveShelf) -> WorkToSave:
@@ -70,10 +71,13 @@ def find_work_to_save(step: SaveShelf) -> WorkToSave:
     targets = {name: os.readlink(shelf.path_of(name)) for name in links}
     found = WorkToSave(listing=listing, targets=targets, packages=step.packages)
     refs = _own_refs(shelf.path) if shelf.git_dir else {}
-    found = replace(found, to_pin=(*refs.values(), *(_only_in_reflog(shelf) if step.pins_reflog else ())))
+    to_pin = list(refs.values())
+    if step.pins_reflog:
+        to_pin += _only_in_reflog(shelf)
+    found = replace(found, to_pin=tuple(to_pin))
     if shelf.whole:
         return _with_state(found, shelf)
-    checkouts = list(filter(None, (read_clone(shelf.path, name) for name in step.clones)))
+    checkouts = [clone for name in step.clones if (clone := read_clone(shelf.path, name))]
     if shelf.git_dir:
         settings = read_settings(git_files.git_dirs(shelf.path)[0], OF_WORKTREE)
         known = SavedCheckout(git_dir=shelf.git_dir, branch=shelf.branch, commit=shelf.commit)
@@ -82,6 +86,7 @@ def find_work_to_save(step: SaveShelf) -> WorkToSave:
 
 
 def _with_state(found: WorkToSave, shelf: Shelf) -> WorkToSave:
+    """Add a worktree's git state, and which files and staged blobs its commit already holds."""
     top, listing = shelf.path, found.listing
     state = read_state(top)
     if (state.branch, state.commit) != (shelf.branch, shelf.commit):
@@ -94,7 +99,7 @@ def _with_state(found: WorkToSave, shelf: Shelf) -> WorkToSave:
         if name in listing and stat.S_ISREG(listing[name].st_mode) and _is_blob(f"{top}/{name}", blob)
     }
     present = existing_objects(top, set(same.values()))
-    staged = {each.blob for each in state.index if not each.intent_to_add} - set(committed.values())
+    staged = {entry.blob for entry in state.index if not entry.intent_to_add} - set(committed.values())
     in_commit = {name: blob for name, blob in same.items() if blob in present}
     return replace(found, state=state, in_commit=in_commit, staged=tuple(sorted(staged)))
 
@@ -113,7 +118,10 @@ def read_listing(top: str, step: SaveShelf) -> FileStats:
     """
     whole, scratch = step.shelf.whole, set(step.shelf.left_out) - {""}
     found: dict[str, os.stat_result] = {}
-    named, waiting = {*step.only, *step.spare}, [*step.only, *step.spare, *([""] if whole else [])]
+    waiting = [*step.only, *step.spare]
+    named = set(waiting)
+    if whole:
+        waiting.append("")  # the top folder
     while waiting:
         name = waiting.pop()
         info = os.lstat(f"{top}/{name}")
@@ -133,14 +141,14 @@ def read_listing(top: str, step: SaveShelf) -> FileStats:
                 found[folder] = found.get(folder) or os.lstat(f"{top}/{folder}")
         found[name] = info
         if is_folder:
-            waiting += (os.path.join(name, each) for each in sorted(os.listdir(f"{top}/{name}")))
+            waiting += (os.path.join(name, child) for child in sorted(os.listdir(f"{top}/{name}")))
     return found
 
 
 def first_difference(before: FileStats, after: FileStats) -> str | None:
     """Return the name of something that came, went or changed."""
 
-    def stamp(listing: FileStats, name: str) -> tuple[int, ...]:
+    def fingerprint(listing: FileStats, name: str) -> tuple[int, ...]:
         if (info := listing.get(name)) is None:
             return ()
         if stat.S_ISDIR(info.st_mode):  # renaming the top changes its times
@@ -149,7 +157,9 @@ def first_difference(before: FileStats, after: FileStats) -> str | None:
         changed = info.st_ctime_ns if before.get(name, info).st_nlink == 1 else 0
         return info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, changed
 
-    return next((name for name in {**before, **after} if stamp(before, name) != stamp(after, name)), None)
+    return next(
+        (name for name in {**before, **after} if fingerprint(before, name) != fingerprint(after, name)), None
+    )
 
 
 def read_state(top: str) -> WorktreeState:
@@ -178,7 +188,7 @@ def read_index(top: str) -> tuple[IndexEntry, ...]:
     # No listing shows `git add -N`, but these two options differ in nothing else.
     intended = {name for _, name in staged("--ita-visible-in-index") ^ staged("--ita-invisible-in-index")}
     entries = []
-    # With a sparse checkout on, git would clear the flag of each file that is present, for this look only.
+    # With a sparse checkout on, git would clear the flag of each file that is present, for this listing only.
     listing = git(top, "-c", "sparse.expectFilesOutsideOfPatterns=true", "ls-files", "-z", "-v", "--stage")
     for row in listing.split("\0")[:-1]:
         details, _, name = row.partition("\t")

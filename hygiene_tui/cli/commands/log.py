@@ -1,4 +1,4 @@
-"""`hygiene log`."""
+"""`hygiene log`: print the journal."""
 
 import click
 
@@ -25,7 +25,8 @@ def command(config: str | None, as_json: bool, last: int | None) -> None:
 
 
 def show_log(context: Context, as_json: bool, last: int | None) -> None:
-    journal, recent = context.journal, slice(-(last or 0), None)
+    journal = context.journal
+    recent = slice(-last, None) if last else slice(None)
     entries = journal.entries()
     if journal.damaged:
         output.warn([f"passed over {words.count(journal.damaged, 'damaged line')} in {journal.path}"])

@@ -1,4 +1,4 @@
-"""`hygiene restore`."""
+"""`hygiene restore`: list what can come back, or preview one restore, ask, and carry it out."""
 
 import threading
 from contextlib import nullcontext, suppress
@@ -39,7 +39,7 @@ def command(path: str | None, rebuild: bool, config: str | None, yes: bool, as_j
             return _restore(context, path, rebuild=rebuild, yes=yes, as_json=as_json)
         found = removals.restorable(context)
         if as_json:
-            output.print_json({"items": [restore_text.removal_json(each) for each in found]})
+            output.print_json({"items": [restore_text.removal_json(removal) for removal in found]})
         else:
             output.say(*restore_text.list_lines(found))
         return 0
@@ -51,7 +51,8 @@ def _restore(context: Context, path: str, *, rebuild: bool, yes: bool, as_json: 
     ask = preview.acts and not yes and output.has_terminal()
     if ask or not (as_json or preview.refusal or (preview.acts and yes)):
         output.say(*words.table(restore_text.facts(preview), "<<"), err=as_json)
-    restored, problem = None, restore_text.refusal(preview) if preview.refusal else ""
+    restored = None
+    problem = restore_text.refusal(preview) if preview.refusal else ""
     question = "Run these commands and restore it?" if preview.rebuilds else "Restore it?"
     if preview.acts and (yes or (ask and output.confirm(question))):
         try:
@@ -71,20 +72,23 @@ def _restore(context: Context, path: str, *, rebuild: bool, yes: bool, as_json: 
         }
         output.print_json(restore_text.selection_json(selection) | result)
     elif restored:
-        output.say(
-            *([] if problem else [restore_text.outcome(restored)]), *(f"  {note}" for note in restored.notes)
-        )
+        if not problem:
+            output.say(restore_text.outcome(restored))
+        for note in restored.notes:
+            output.say(f"  {note}")
         shelves = [step.removal.shelf.id for step in preview.steps if step.removal.shelf]
         if len(shelves) == 1:
             output.say(f"Its shelf stays until you run `hygiene shelve --drop {shelves[0]}`.")
         elif shelves:
             output.say(f"The {len(shelves)} shelves stay; `hygiene shelve --list` shows them.")
     elif preview.acts and not problem:
-        output.say("Nothing was restored." + ("" if ask else " This was a dry run; --yes restores it."))
+        output.say(
+            "Nothing was restored." if ask else "Nothing was restored. This was a dry run; --yes restores it."
+        )
     elif not problem:
         has_recipes = any(step.removal.record.recipes for step in preview.steps)
         output.say("Nothing of it needed saving." if has_recipes else "hygiene does not run this for you.")
-    return int(bool(problem))
+    return 1 if problem else 0
 
 
 def _carry_out(context: Context, preview: restore_plan.RestorePreview, as_json: bool) -> restoring.Restored:

@@ -1,4 +1,4 @@
-"""`hygiene runs`."""
+"""`hygiene runs`: list the jobs that `hygiene run` has started."""
 
 from dataclasses import asdict
 

@@ -1,4 +1,4 @@
-"""`hygiene schedule`."""
+"""`hygiene schedule`: show, install or remove the scheduled jobs."""
 
 import os
 import time
@@ -16,9 +16,7 @@ from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.features.status import metrics
 
 
-@click.command(
-    "schedule",
-)
+@click.command("schedule")
 @click.argument(
     "action", type=click.Choice(["show", "install", "remove"], case_sensitive=False), default="show"
 )
@@ -89,16 +87,21 @@ def _show(backend: str | None, metrics_file: str | None, config: str | None, nam
     # Before the configuration is read, as a broken one may be why they fail.
     jobs = read_upcoming(bare_scope(), time.time()).jobs
     for job in jobs:
-        output.say(job.sentence, *([f"    fix: {job.fix}"] if job.fix else []))
+        output.say(job.sentence)
+        if job.fix:
+            output.say(f"    fix: {job.fix}")
     for folder in {os.path.dirname(job.log) for job in jobs if job.log}:
         output.say(f"What each job prints is kept in {folder}, as NAME.log.")
     output.say(*_what_happens_next(config), "")
-    without_purge = bool(jobs) and all(job.name != "purge" for job in jobs)  # as `init` may leave it
-    names = names - {"purge"} if without_purge else names
+    if jobs and all(job.name != "purge" for job in jobs):  # as `init` may leave it
+        names = names - {"purge"}
     proposal = scheduling.propose(read_scope((), config), backend, metrics_file, names)
-    absent = f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:"
-    state = "Installed with" if proposal.active else "Written, but not enabled, for"
-    output.say(f"{state} {proposal.backend}:" if proposal.present else absent)
+    if not proposal.present:
+        output.say(f"Nothing is scheduled. `hygiene schedule install` would write, for {proposal.backend}:")
+    elif proposal.active:
+        output.say(f"Installed with {proposal.backend}:")
+    else:
+        output.say(f"Written, but not enabled, for {proposal.backend}:")
     output.show_texts(proposal.present or proposal.texts)
     if proposal.present and proposal.present != proposal.texts and not proposal.obstacle:
         update = "hygiene schedule install" + ("" if "purge" in names else " --no-purge")
@@ -113,10 +116,11 @@ def _what_happens_next(config: str | None, metrics_file: str | None = None) -> l
         if upcoming.next_purge is None:
             return [f"{upcoming.otherwise.capitalize()}.", upcoming.sentences(())[1]]
         snapshot = look(context)
+        lines = upcoming.sentences(snapshot.found.items)[:2]
         if metrics_file:
             metrics.export(context, with_activity(context, snapshot, whole=False), metrics_file, output.warn)
-        wrote = [f"The metrics are in {metrics_file}."] if metrics_file else []
-        return [*upcoming.sentences(snapshot.found.items)[:2], *wrote]
+            lines.append(f"The metrics are in {metrics_file}.")
+        return lines
 
 
 def _remove(scope: Scope, backend: str | None, yes: bool) -> int:

@@ -1,4 +1,7 @@
-"""Turn the bytes of config.toml into a Config."""
+"""Turn the bytes of config.toml into a Config.
+
+It is hand-written, for one-line messages that name the key, and for a quick start.
+"""
 
 import os.path
 import re
@@ -123,7 +126,7 @@ def _name_globs(value: object) -> tuple[str, ...]:
 
 def _globs(value: object, folder: str, env: Mapping[str, str]) -> tuple[str, ...]:
     """Return absolute globs. A relative one matches at any depth, unless it starts with ./ or ../."""
-    globs = [expand(each, env) for each in texts(value)]
+    globs = [expand(written, env) for written in texts(value)]
     if any(re.search(r"\{.*,.*\}", glob) for glob in globs):
         raise UsageError("{a,b} is not expanded, so it would protect nothing; list each path")
     return tuple(

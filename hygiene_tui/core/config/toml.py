@@ -1,4 +1,4 @@
-"""Strict reading of TOML that people wrote."""
+"""Read TOML that people wrote, strictly: each mistake becomes one line that names the key and the fix."""
 
 import codecs
 import re
@@ -96,9 +96,9 @@ class TomlTable:
     def tables(self, key: str, keys: Sequence[str]) -> list["TomlTable"]:
         found = self._values.get(key, [])
         name = self._prefix + key
-        if not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
+        if not isinstance(found, list) or not all(isinstance(table, dict) for table in found):
             raise UsageError(f"{name} must be a list of tables; start each one with [[{name}]]")
-        return [TomlTable(each, f"{name}[{number}]", keys) for number, each in enumerate(found, start=1)]
+        return [TomlTable(table, f"{name}[{number}]", keys) for number, table in enumerate(found, start=1)]
 
     def check_version(self) -> None:
         if self._values.get("version", 1) not in (1, "1"):

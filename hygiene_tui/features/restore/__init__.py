@@ -1,1 +1,1 @@
-"""`hygiene log` and `hygiene restore`: show the journal, and bring back what it lists."""
+"""`hygiene restore`: find what was removed, plan how to bring it back, do that, and describe the result."""

@@ -1,6 +1,8 @@
-"""What went and can come back, from the journal and the shelves."""
+"""List what was removed and can come back, from the journal and the shelves, and select from that list."""
 
+import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,11 +13,40 @@ from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.report import Act, ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe, Shelf
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.restore.related import RelatedItems
+from hygiene_tui.store.journal_lines import Replay, purge_and_event
 from hygiene_tui.store.shelves import read_contents, read_shelves
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.recipes import node
+
+
+class RelatedItems(Replay):
+    """Replays every purge, with only its items at, above or below the paths, or saved to the shelf.
+
+    Other items' lines are passed over unparsed, so a restore does not slow with unrelated history.
+    """
+
+    def __init__(self, paths: Iterable[str] = (), shelf: str = "") -> None:
+        super().__init__()
+        fields = {_field("shelf", shelf)} if shelf else set()
+        for path in paths:
+            fields.update(_field("path", above) for above in (path, *upwards(path)))
+            fields.add(_field("path", path.rstrip("/") + "/").removesuffix('"'))
+        self._related = re.compile("|".join(map(re.escape, fields)).encode())
+
+    def read(self, files: Iterable[tuple[str, bytes]]) -> None:
+        super().read((path, b"\n".join(self._wanted_lines(data))) for path, data in files)
+
+    def _wanted_lines(self, data: bytes) -> Iterator[bytes]:
+        for line in data.split(b"\n"):
+            _, event = purge_and_event(line)
+            if event not in (b"begin", b"end") or self._related.search(line):
+                yield line
+
+
+def _field(name: str, value: str) -> str:
+    """Return the field as a line of the journal spells it."""
+    return json.dumps({name: value})[1:-1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +56,10 @@ class Removal:
     time: float
     record: ItemResult
     shelf: Shelf | None = None
-    occupied: bool = False  # something is at its path again; only `restorable` looks
+    occupied: bool = False  # something is at its path again; only `restorable` checks this
     is_unfinished: bool = False  # a part of it stayed or is back, and no rebuild has completed it
     was_restored: bool = False
-    lists: tuple[Shelf, ...] = ()  # the shelves of the earlier removals whose recipes stand in for its own
+    earlier_shelves: tuple[Shelf, ...] = ()  # of the removals whose recipes stand in for its own
 
     @property
     def path(self) -> str:
@@ -62,11 +93,11 @@ class Selection:
     own: Removal | None  # of the path itself
     below: tuple[Removal, ...]  # those that went separately and are still missing, outermost first
     history: tuple[Removal, ...]  # the removals at, above and below it, and every shelf; newest first
-    leftovers: tuple[UnfinishedRemoval, ...]
+    unfinished: tuple[UnfinishedRemoval, ...]
 
-    def leftovers_of(self, path: str) -> tuple[str, ...]:
-        """Return what its interrupted removal left."""
-        return tuple(leftover.trash for leftover in self.leftovers if leftover.path == path)
+    def trash_folders_of(self, path: str) -> tuple[str, ...]:
+        """Return what unfinished removals of the path left."""
+        return tuple(removal.trash for removal in self.unfinished if removal.path == path)
 
 
 def read_removals(context: Context, only: RelatedItems | None = None) -> list[Removal]:
@@ -77,7 +108,7 @@ def read_removals(context: Context, only: RelatedItems | None = None) -> list[Re
     """
     shelves = {shelf.id: shelf for shelf in read_shelves(context.scope.places.state)[0]}
     listed: list[Removal] = []
-    last: dict[str, int] = {}
+    last: dict[str, int] = {}  # where each path's latest removal is in `listed`
     for report in context.journal.entries(only):
         for result in report.results:
             if report.act is Act.RESTORE and result.path in last:
@@ -86,7 +117,8 @@ def read_removals(context: Context, only: RelatedItems | None = None) -> list[Re
                     listed[last[result.path]], is_unfinished=is_unfinished, was_restored=True
                 )
             elif report.act.frees_space and report.act is not Act.DROP and _took_something(result):
-                last[result.path], shelf = len(listed), shelves.pop(result.shelf, None)
+                last[result.path] = len(listed)
+                shelf = shelves.pop(result.shelf, None)
                 listed.append(
                     Removal(report.started, result, shelf, is_unfinished=result.outcome is Outcome.FAILED)
                 )
@@ -96,17 +128,17 @@ def read_removals(context: Context, only: RelatedItems | None = None) -> list[Re
 
 def restorable(context: Context) -> list[Removal]:
     """Return every shelf with files, and each path that is still gone and has a way back, newest first."""
-    every = read_removals(context)
-    latest = {removal.path: removal for removal in reversed(every)}
+    removals = read_removals(context)
+    latest = {removal.path: removal for removal in reversed(removals)}
     wanted = (
         removal
-        for removal in every
+        for removal in removals
         if removal.shelf or (latest[removal.path] is removal and removal.has_way_back)
     )
-    looked_at = (replace(removal, occupied=not removal.is_missing) for removal in wanted)
+    checked = (replace(removal, occupied=not removal.is_missing) for removal in wanted)
     return [
         removal
-        for removal in looked_at
+        for removal in checked
         if not removal.occupied or (removal.shelf and (removal.shelf.whole or removal.shelf.files))
     ]
 
@@ -116,27 +148,27 @@ def find(context: Context, name: str) -> Selection:
     given = os.path.abspath(os.path.expanduser(name))
     path = join(real_path(parent(given)), name_of(given))
     meanings = (name, path, real_path(path), *_paths_on_shelf(context, name))
-    every = tuple(read_removals(context, RelatedItems(meanings)))
-    if by_id := next((removal for removal in every if name and removal.record.shelf == name), None):
-        return Selection(by_id.path, by_id, (), every, context.journal.leftovers())
-    own = next((removal for removal in every if removal.path in (path, name)), None)
+    removals = tuple(read_removals(context, RelatedItems(meanings)))
+    for removal in removals:
+        if name and removal.record.shelf == name:
+            return Selection(removal.path, removal, (), removals, context.journal.leftovers())
+    own = next((removal for removal in removals if removal.path in (path, name)), None)
     path = own.path if own else real_path(path)
-    if (below := _missing_below(path, own, every)) or own:
-        return Selection(path, own, below, every, context.journal.leftovers())
-    if around := next(
-        (removal for removal in every if removal.is_restorable and within(path, removal.path)), None
-    ):
-        raise HygieneError(f"{path} went as a part of {around.path}; restore that")
-    if any(within(removal.path, path) for removal in every):
+    if (below := _missing_below(path, own, removals)) or own:
+        return Selection(path, own, below, removals, context.journal.leftovers())
+    for removal in removals:
+        if removal.is_restorable and within(path, removal.path):
+            raise HygieneError(f"{path} went as a part of {removal.path}; restore that")
+    if any(within(removal.path, path) for removal in removals):
         raise HygieneError(f"nothing that went from {path} is waiting to come back")
     raise HygieneError(f"there is no record of removing {path}; `hygiene restore` lists what can come back")
 
 
 def select(context: Context, removal: Removal) -> Selection:
     """Return that very removal, with what went from below it. Raises HygieneError."""
-    every = tuple(read_removals(context, RelatedItems([removal.path])))
-    below = _missing_below(removal.path, removal, every)
-    return Selection(removal.path, removal, below, every, context.journal.leftovers())
+    removals = tuple(read_removals(context, RelatedItems([removal.path])))
+    below = _missing_below(removal.path, removal, removals)
+    return Selection(removal.path, removal, below, removals, context.journal.leftovers())
 
 
 def select_project(context: Context, removal: Removal) -> Selection:
@@ -152,11 +184,11 @@ def _paths_on_shelf(context: Context, name: str) -> list[str]:
     return [removal.path for removal in removals if removal.record.shelf == name]
 
 
-def _missing_below(path: str, own: Removal | None, every: Sequence[Removal]) -> tuple[Removal, ...]:
+def _missing_below(path: str, own: Removal | None, removals: Sequence[Removal]) -> tuple[Removal, ...]:
     """Return the last removal of each path, unless the path went again later, with its checkout."""
     last: dict[str, Removal] = {}
     taken_later: set[str] = set()
-    for removal in every:
+    for removal in removals:
         if removal == own or (within(removal.path, path) and removal.path != path):
             if taken_later.isdisjoint(upwards(removal.path)):
                 last.setdefault(removal.path, removal)
@@ -170,8 +202,8 @@ def _missing_below(path: str, own: Removal | None, every: Sequence[Removal]) -> 
 
 
 def _took_something(result: ItemResult) -> bool:
-    is_thinned = result.outcome is Outcome.FAILED and result.recipes
-    return bool(result.outcome in (Outcome.DELETED, Outcome.INTERRUPTED) or result.shelf or is_thinned)
+    lost_proven_files = result.outcome is Outcome.FAILED and result.recipes
+    return bool(result.outcome in (Outcome.DELETED, Outcome.INTERRUPTED) or result.shelf or lost_proven_files)
 
 
 def _with_earlier_recipes(oldest_first: Iterable[Removal]) -> Iterator[Removal]:
@@ -179,7 +211,7 @@ def _with_earlier_recipes(oldest_first: Iterable[Removal]) -> Iterator[Removal]:
     last: dict[str, tuple[Recipe, Shelf | None]] = {}
     was_unfinished: dict[str, bool] = {}
     for removal in oldest_first:
-        recipes, lists = [], []
+        recipes, earlier_shelves = [], []
         for recipe in removal.record.recipes:
             earlier, shelf = last.get(recipe.path, (None, None))
             if earlier and (
@@ -187,14 +219,17 @@ def _with_earlier_recipes(oldest_first: Iterable[Removal]) -> Iterator[Removal]:
                 or (was_unfinished[recipe.path] and _is_a_part(recipe, removal.shelf, earlier, shelf))
             ):
                 recipes.append(earlier)
-                lists += [shelf] if shelf else []
+                if shelf:
+                    earlier_shelves.append(shelf)
             else:
                 recipes.append(recipe)
                 last[recipe.path] = recipe, removal.shelf
             was_unfinished[recipe.path] = removal.is_unfinished
         if recipes:
             removal = replace(
-                removal, record=replace(removal.record, recipes=tuple(recipes)), lists=tuple(lists)
+                removal,
+                record=replace(removal.record, recipes=tuple(recipes)),
+                earlier_shelves=tuple(earlier_shelves),
             )
         yield removal
 
@@ -205,9 +240,8 @@ def _is_a_part(recipe: Recipe, shelf: Shelf | None, earlier: Recipe, earlier_she
         return set(recipe.requests.values()) < set(earlier.requests.values())
     if shelf and earlier_shelf and recipe.lock_sha256 == earlier.lock_sha256:
         with suppress(HygieneError):
-            now, was = (
-                read_contents(one.folder).packages.get(recipe.path, {}) for one in (shelf, earlier_shelf)
-            )
+            now = read_contents(shelf.folder).packages.get(recipe.path, {})
+            was = read_contents(earlier_shelf.folder).packages.get(recipe.path, {})
             return now.items() < was.items()
     return False
 

@@ -1,4 +1,4 @@
-"""What can come back, in words and in JSON. Paths are not escaped here."""
+"""The text and JSON of `hygiene restore`: its list, confirmation and result. Paths are not escaped."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,8 +9,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.features.restore.removals import Removal, Selection
-from hygiene_tui.features.restore.restore_notes import as_command
-from hygiene_tui.features.restore.restore_plan import RestorePreview, Step
+from hygiene_tui.features.restore.restore_plan import RestorePreview, RestoreStep, as_command
 from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text
 from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
@@ -19,10 +18,10 @@ from hygiene_tui.reports.log_text import recipes_json
 from hygiene_tui.system.recipes import node
 
 
-def source(it: Removal) -> str:
+def source(removal: Removal) -> str:
     """Return in a few words what brings it back."""
-    record, shelf = it.record, it.shelf
-    if not it.is_restorable:
+    record, shelf = removal.record, removal.shelf
+    if not removal.is_restorable:
         return record.way_back or ("its recipe" if record.recipes else "none")
     commit = f"{record.branch or 'detached'} at {record.commit[:10]}" if record.commit else ""
     saved = f"shelf {shelf.id} ({words.size(shelf.size)})" if shelf else ""
@@ -32,20 +31,24 @@ def source(it: Removal) -> str:
 def facts(preview: RestorePreview) -> list[tuple[str, str]]:
     """Return labels and values for the confirmation, or for showing a command. Empty ones are left out."""
     own = preview.selection.own
-    steps = preview.steps or ([Step(removal=own)] if own else [])
+    steps = preview.steps
+    if own and not steps:
+        steps = (RestoreStep(removal=own),)
     rows = [row for step in steps for row in _facts_of(step)]
     rows += (("Note", note) for note in (*preview.obstacles, *preview.remarks))
     return [(label, value) for label, value in rows if value]
 
 
-def _facts_of(step: Step) -> Iterator[tuple[str, str]]:
+def _facts_of(step: RestoreStep) -> Iterator[tuple[str, str]]:
     removal, record = step.removal, step.removal.record
     yield "Path", removal.path
     yield "Removed", purge_text.when(removal.time)
     yield "From", record.remote or step.git_dir.removesuffix("/.git")
     yield "Way back", source(removal)
-    yield "Project", "" if removal.is_restorable or not record.lockfile else parent(record.lockfile)
-    yield "Saved", shelf_text.holds(removal.shelf) if removal.shelf else ""
+    if record.lockfile and not removal.is_restorable:
+        yield "Project", parent(record.lockfile)
+    if removal.shelf:
+        yield "Saved", shelf_text.holds(removal.shelf)
     recipes = sorted(record.recipes, key=lambda recipe: not is_install(recipe)) if step.rebuilds else []
     yield from dict.fromkeys(row for recipe in recipes for row in _recipe_facts(recipe))
     yield from (("Note", note) for note in step.notes)
@@ -83,21 +86,28 @@ def outcome(restored: Restored) -> str:
 
 
 def list_lines(removals: Sequence[Removal]) -> Iterator[str]:
-    def table(heading: str, some: Sequence[Removal]) -> Iterator[str]:
+    def table(heading: str, listed: Sequence[Removal]) -> Iterator[str]:
         # What a person shelved is always shown. A purge can leave hundreds of rows.
-        own = [it for it in some if it.shelf and it.shelf.whole]
-        others = [it for it in some if not (it.shelf and it.shelf.whole)]
-        rows = [(purge_text.when(it.time), source(it), it.path) for it in (*own, *others[:MOST_LISTED])]
-        yield from (heading, *words.table(rows, "<<<")) if some else ()
+        own = [removal for removal in listed if removal.shelf and removal.shelf.whole]
+        others = [removal for removal in listed if not (removal.shelf and removal.shelf.whole)]
+        rows = [
+            (purge_text.when(removal.time), source(removal), removal.path)
+            for removal in (*own, *others[:MOST_LISTED])
+        ]
+        if rows:
+            yield heading
+            yield from words.table(rows, "<<<")
         if len(others) > MOST_LISTED:
             yield f"  and {len(others) - MOST_LISTED:,} more; --json lists them all"
 
     if not removals:
         yield "Nothing that was removed is waiting to come back."
     gone = [removal for removal in removals if removal.is_restorable and not removal.occupied]
-    yield from table("`hygiene restore PATH` brings these back:", [it for it in gone if it.record.commit])
+    yield from table(
+        "`hygiene restore PATH` brings these back:", [removal for removal in gone if removal.record.commit]
+    )
     heading = "`hygiene restore PATH` puts back the saved files of these; --rebuild runs any recipe first:"
-    yield from table(heading, [it for it in gone if not it.record.commit])
+    yield from table(heading, [removal for removal in gone if not removal.record.commit])
     yield from table(
         "Shelves whose path is occupied, as after a restore:",
         [removal for removal in removals if removal.occupied],
@@ -107,19 +117,19 @@ def list_lines(removals: Sequence[Removal]) -> Iterator[str]:
     )
 
 
-def removal_json(it: Removal) -> dict[str, Any]:
-    record = it.record
+def removal_json(removal: Removal) -> dict[str, Any]:
+    record = removal.record
     return {
-        "path": it.path,
-        "time": it.time,
+        "path": removal.path,
+        "time": removal.time,
         "kind": record.kind or None,
-        "restorable": it.is_restorable,
+        "restorable": removal.is_restorable,
         "way_back": record.way_back,
         "repository": record.git_dir.removesuffix("/.git") or None,
         "remote": record.remote or None,
         "branch": record.branch,
         "commit": record.commit,
-        "shelf": it.shelf and shelf_text.shelf_json(it.shelf),
+        "shelf": shelf_text.shelf_json(removal.shelf) if removal.shelf else None,
         "recipes": recipes_json(record.recipes),
     }
 

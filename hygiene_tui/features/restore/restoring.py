@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.actions.shelving import bring_back
 from hygiene_tui.actions.shelving import rebuild as rebuilding
-from hygiene_tui.actions.shelving.workshop import RestoreSource
+from hygiene_tui.actions.shelving.staging import RestoreSource
 from hygiene_tui.actions.worktrees import unregister
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
@@ -17,8 +17,14 @@ from hygiene_tui.engine.apply import finish_leftover
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.features.restore.removals import Selection
-from hygiene_tui.features.restore.restore_notes import branch_notes, closing_notes, is_lock_changed
-from hygiene_tui.features.restore.restore_plan import Step, plan_step, preview
+from hygiene_tui.features.restore.restore_plan import (
+    RestoreStep,
+    branch_notes,
+    closing_notes,
+    is_lock_changed,
+    plan_step,
+    preview,
+)
 from hygiene_tui.store import shelves
 from hygiene_tui.system.git import git_files
 
@@ -40,53 +46,55 @@ def restore(
     selection: Selection,
     rebuild: bool = False,
     tell: Callable[[str], object] = lambda _: None,
-    is_stopped: Callable[[], bool] = bool,
+    is_stopped: Callable[[], bool] = lambda: False,
 ) -> Restored:
     """Make the checkouts again, put the saved files back, and journal that. The shelves stay.
 
     With `rebuild` the recipes run too. `tell` hears each step and each command first. Raises HygieneError if
     it is refused now, or if the path itself cannot be made; any other failure is among the differences.
     """
-    now = preview(context, selection, rebuild)
-    if not now.acts:
-        raise HygieneError(f"cannot restore {selection.path}: {now.refusal or 'nothing of it was saved'}")
-    work = _Work(context, selection, [step for step in now.steps if step.acts], tell, is_stopped)
-    journalled(context, Act.RESTORE, [_result(step) for step in work.steps], work.run)
-    notes = list(work.notes)
-    for trash in work.leftovers:
+    plan = preview(context, selection, rebuild)
+    if not plan.acts:
+        raise HygieneError(f"cannot restore {selection.path}: {plan.refusal or 'nothing of it was saved'}")
+    restorer = _Restorer(context, selection, [step for step in plan.steps if step.acts], tell, is_stopped)
+    journalled(context, Act.RESTORE, [_result(step) for step in restorer.steps], restorer.run)
+    notes = list(restorer.notes)
+    for trash in restorer.trash_folders:
         with suppress(HygieneError):  # another purge is running, and the note says what is left
             finish_leftover(context, trash)
         if os.path.lexists(trash):
             notes.append(f"what its interrupted removal left is at {trash}")
-    for step in now.steps:
+    for step in plan.steps:
         notes += closing_notes(selection, step.removal, step.rebuilds)
     commit = selection.own.record.commit if selection.own else None
-    is_partial = not now.rebuilds and all(step.only_scratch or _is_scratch(step) for step in work.steps)
+    is_partial = not plan.rebuilds and all(step.only_scratch or _is_scratch(step) for step in restorer.steps)
     return Restored(
         path=selection.path,
         branch=git_files.branch_in(git_files.git_dirs(selection.path)[0]) if commit else None,
         commit=commit,
-        notes=tuple(dict.fromkeys((*notes, *now.remarks))),
-        differences=(*now.obstacles, *(line for lines in work.problems.values() for line in lines)),
+        notes=tuple(dict.fromkeys((*notes, *plan.remarks))),
+        differences=(*plan.obstacles, *(line for lines in restorer.problems.values() for line in lines)),
         is_partial=is_partial,
-        is_empty=is_partial and not any(os.path.lexists(step.removal.path) for step in work.steps),
-        is_compared=work.is_compared,
+        is_empty=is_partial and not any(os.path.lexists(step.removal.path) for step in restorer.steps),
+        is_compared=restorer.is_compared,
     )
 
 
-class _Work:
+class _Restorer:
     """Puts everything back, outermost first, and then runs the recipes of all of it."""
 
     def __init__(
         self,
         context: Context,
         selection: Selection,
-        steps: Sequence[Step],
+        steps: Sequence[RestoreStep],
         tell: Callable[[str], object],
         is_stopped: Callable[[], bool],
     ) -> None:
         self._context, self._selection, self._tell, self._is_stopped = context, selection, tell, is_stopped
-        self.steps, self.notes, self.leftovers = steps, list[str](), list[str]()
+        self.steps = steps
+        self.notes: list[str] = []
+        self.trash_folders: list[str] = []  # of the paths that are back, so these can go
         self.problems: dict[str, list[str]] = {step.removal.path: [] for step in steps}
         self.is_compared = True
         self._number = self._total = 0
@@ -96,7 +104,7 @@ class _Work:
         pairs = list(zip(self.steps, sources, strict=True))
         to_rebuild = [source for step, source in pairs if step.rebuilds]
         to_put_back = [(step, source) for step, source in pairs if _has_more_than_a_recipe(step, source)]
-        self._total = len(to_put_back) + len(rebuilding.jobs_of(to_rebuild))
+        self._total = len(to_put_back) + len(rebuilding.group_recipes(to_rebuild))
         for step, source in to_put_back:
             if self._begin([source.path], [source.path]):
                 self._put_back(step, source)
@@ -107,9 +115,9 @@ class _Work:
             for source in to_rebuild
             if not self.problems[source.path]
         ]
-        for job in rebuilding.jobs_of(ready):
-            if self._begin([source.path for source, _ in job], [recipe.path for _, recipe in job]):
-                self._rebuild(job)
+        for group in rebuilding.group_recipes(ready):
+            if self._begin([source.path for source, _ in group], [recipe.path for _, recipe in group]):
+                self._rebuild(group)
         return [_result(step, self.problems[step.removal.path]) for step in self.steps]
 
     def _begin(self, removals: Sequence[str], paths: Sequence[str]) -> bool:
@@ -124,7 +132,7 @@ class _Work:
             self._tell(f"Step {self._number} of {self._total}: {names}")
         return True
 
-    def _put_back(self, step: Step, source: RestoreSource) -> None:
+    def _put_back(self, step: RestoreStep, source: RestoreSource) -> None:
         try:
             if step.only_scratch:
                 self.notes += bring_back.lay_scratch(source, source.recipes)
@@ -133,7 +141,7 @@ class _Work:
                 source = replace(
                     source, git_dir=plan_step(self._context, self._selection, step.removal, False).git_dir
                 )
-            if source.leftovers and source.git_dir:
+            if source.trash_folders and source.git_dir:
                 unregister(source.path, source.git_dir)
             branch, notes = bring_back.bring_back(source, with_scratch=not step.rebuilds)
         except HygieneError as error:
@@ -142,23 +150,26 @@ class _Work:
             self.problems[source.path].append(f"{source.path}: {error}")
         else:
             self.notes += (*branch_notes(step.removal.record, branch), *notes)
-            self.leftovers += source.leftovers
+            self.trash_folders += source.trash_folders
 
-    def _rebuild(self, job: rebuilding.Job) -> None:
-        results = rebuilding.rebuild(job, lambda command: self._tell(f"$ {command}"), self._is_stopped)
-        for (source, _), result in zip(job, results, strict=True):
+    def _rebuild(self, group: rebuilding.RecipeGroup) -> None:
+        results = rebuilding.rebuild(group, lambda command: self._tell(f"$ {command}"), self._is_stopped)
+        for (source, _), result in zip(group, results, strict=True):
             self.notes += result.notes
-            self.is_compared &= result.is_compared
+            if not result.is_compared:
+                self.is_compared = False
             if result.problem:
                 self.problems[source.path].append(f"{result.path}: {result.problem}")
             else:
-                self.leftovers += (trash for trash in source.leftovers if trash not in self.leftovers)
+                self.trash_folders += (
+                    trash for trash in source.trash_folders if trash not in self.trash_folders
+                )
 
-    def _source(self, step: Step) -> RestoreSource:
+    def _source(self, step: RestoreStep) -> RestoreSource:
         removal, record = step.removal, step.removal.record
         contents = shelves.read_contents(removal.shelf.folder) if removal.shelf else None
         packages = dict(contents.packages) if contents else {}
-        for shelf in removal.lists:
+        for shelf in removal.earlier_shelves:
             with suppress(HygieneError):
                 packages |= shelves.read_contents(shelf.folder).packages
         return RestoreSource(
@@ -174,24 +185,24 @@ class _Work:
                 replace(recipe, packages=packages.get(recipe.path, {})) for recipe in record.recipes
             ),
             is_lock_changed=is_lock_changed(record),
-            leftovers=self._selection.leftovers_of(removal.path),
+            trash_folders=self._selection.trash_folders_of(removal.path),
         )
 
 
-def _has_more_than_a_recipe(step: Step, source: RestoreSource) -> bool:
+def _has_more_than_a_recipe(step: RestoreStep, source: RestoreSource) -> bool:
     """Whether something is to be put back that no rebuild lays by itself."""
     has_checkouts = bool(source.contents and source.contents.checkouts)
-    return step.puts_back and (has_checkouts or not (step.rebuilds and source.path in source.apart))
+    return step.puts_back and (has_checkouts or not (step.rebuilds and source.path in source.tool_folders))
 
 
-def _is_scratch(step: Step) -> bool:
+def _is_scratch(step: RestoreStep) -> bool:
     shelf, path = step.removal.shelf, step.removal.path
     return bool(shelf and "" in shelf.left_out) or any(
         recipe.path == path for recipe in step.removal.record.recipes
     )
 
 
-def _result(step: Step, problems: Sequence[str] = ()) -> ItemResult:
+def _result(step: RestoreStep, problems: Sequence[str] = ()) -> ItemResult:
     """Return the journal's line. It has a way back while a rebuild is still due."""
     record = step.removal.record
     rest = words.command(("hygiene", "restore", record.path, "--rebuild"))

@@ -1,4 +1,4 @@
-"""The scheduled jobs, as each scheduler wants them written, and as they are read back."""
+"""The jobs that hygiene schedules, the text that each scheduler needs for them, and how that is read back."""
 
 import plistlib
 import re
@@ -22,10 +22,11 @@ class ScheduledJob:
     name: str
     arguments: tuple[str, ...]
     description: str
-    calendar: str
+    # When it runs, for each scheduler:
+    calendar: str  # systemd's OnCalendar
     cron: str
     launchd: dict[str, object]
-    lately: float = 2 * units.HOUR  # after this long without a run it is overdue
+    overdue_after: float = 2 * units.HOUR  # seconds without a run
 
     @property
     def unit(self) -> str:
@@ -54,13 +55,13 @@ _PURGE = ScheduledJob(
     calendar=f"Mon *-*-* {HOUR}:{MINUTE}",
     cron=f"{MINUTE} {HOUR} * * {WEEKDAY}",
     launchd={"StartCalendarInterval": {"Weekday": WEEKDAY, "Hour": HOUR, "Minute": MINUTE}},
-    lately=8 * units.DAY,
+    overdue_after=8 * units.DAY,
 )
 JOBS = {job.name: job for job in (_ALERT, _PURGE, _METRICS)}
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ScheduleEntry:
     """One job, as a scheduler holds it now. A person may have edited it."""
 
     backend: str
@@ -80,7 +81,7 @@ class Entry:
                 return list(map(str, plistlib.loads(self.text.encode())["ProgramArguments"]))
             if self.backend == "cron":
                 return shlex.split(self.text.replace("\\%", "%"), comments=True)
-            start = "".join(re.findall(r"(?m)^ExecStart=(.*)", self.text)[-1:])
+            start = re.findall(r"(?m)^ExecStart=(.*)", self.text)[-1]
             return shlex.split(start.replace("%%", "%").replace("$$", "$"))
         except (ValueError, LookupError, TypeError, ExpatError):
             return []
@@ -115,8 +116,10 @@ class Entry:
 
 def jobs(guarded: bool, metrics_file: str | None) -> list[ScheduledJob]:
     """The guard needs the alert to run more often."""
-    metrics = [replace(_METRICS, arguments=(*_METRICS.arguments, metrics_file))] if metrics_file else []
-    return [_GUARDED_ALERT if guarded else _ALERT, _PURGE, *metrics]
+    wanted = [_GUARDED_ALERT if guarded else _ALERT, _PURGE]
+    if metrics_file:
+        wanted.append(replace(_METRICS, arguments=(*_METRICS.arguments, metrics_file)))
+    return wanted
 
 
 def check_words(command: Sequence[str], backend: str) -> None:
@@ -166,9 +169,6 @@ def cron_line(job: ScheduledJob, command: Sequence[str]) -> str:
 def crontab_with(crontab: str, names: Iterable[str], lines: Sequence[str]) -> str:
     """Return the crontab with our lines for the named jobs replaced, and every other one as it was."""
     tags = tuple(f" {CRON_TAG} {name}" for name in names)
-    others = (
-        [line for line in crontab.removesuffix("\n").split("\n") if not line.endswith(tags)]
-        if crontab
-        else []
-    )
+    present = crontab.removesuffix("\n").split("\n") if crontab else []
+    others = [line for line in present if not line.endswith(tags)]
     return "".join([*(f"{line}\n" for line in others), *lines])

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from hygiene_tui.core import words
 from hygiene_tui.core.units import HOUR, MINUTE
-from hygiene_tui.features.schedule.entries import JOBS, Entry
+from hygiene_tui.features.schedule.entries import JOBS, ScheduleEntry
 from hygiene_tui.store import launcher
 from hygiene_tui.store.launcher import Firing
 from hygiene_tui.system import macos
@@ -31,7 +31,7 @@ class JobState(StrEnum):
 class JobHealth:
     name: str
     state: JobState
-    text: str  # goes on from "the scheduled purge"
+    text: str  # completes "The scheduled purge ..."
     fix: str = ""
     last_run: float | None = None
     log: str = ""
@@ -41,7 +41,7 @@ class JobHealth:
         return f"The scheduled {JOBS[self.name].noun} {self.text.rstrip('.')}."
 
 
-def read_health(entry: Entry, now: float) -> JobHealth:
+def read_health(entry: ScheduleEntry, now: float) -> JobHealth:
     if not entry.launcher:
         text = "does not start through hygiene's launcher, so whether it runs or fails is not known"
         return JobHealth(entry.job, JobState.WAITING, text, f"{_UPDATE} updates it")
@@ -53,25 +53,33 @@ def read_health(entry: Entry, now: float) -> JobHealth:
     return JobHealth(entry.job, *_judge(entry, firing, installed, log, now), firing.ended, log)
 
 
-def _judge(entry: Entry, it: Firing, installed: float, log: str, now: float) -> tuple[JobState, str, str]:
+def _judge(
+    entry: ScheduleEntry, firing: Firing, installed: float, log: str, now: float
+) -> tuple[JobState, str, str]:
+    """Return the state, the text and the fix."""
+
     def ago(when: float) -> str:
         return f"{words.span(now - when)} ago"
 
     woke = macos.awake_since() if entry.backend == "launchd" else None
-    excuse = f"; this Mac woke {ago(woke)}" if woke and now - woke < _TIME_TO_CATCH_UP else ""
-    if it.started and it.started > (it.ended or 0) and now - it.started > _LONGEST_RUN:
-        if excuse:
-            return JobState.WAITING, f"started {ago(it.started)}{excuse}", ""
-        return JobState.FAILED, f"started {ago(it.started)}, and has not finished", "see `hygiene log`"
-    if it.ended and it.status:
-        again = f"; if hygiene has moved, run {_UPDATE}" if it.status in (126, 127) else ""
-        why = it.last_line or f"status {it.status}"
-        return JobState.FAILED, f"failed {ago(it.ended)}: {why}", f"read {log}{again}"
-    last = f"last ran {ago(it.ended)}" if it.ended else f"has not run since it was installed {ago(installed)}"
-    if now - (it.ended or installed) >= JOBS[entry.job].lately:
-        if excuse:
-            return JobState.WAITING, last + excuse, ""
+    just_woke = f"; this Mac woke {ago(woke)}" if woke and now - woke < _TIME_TO_CATCH_UP else ""
+    if firing.started and firing.started > (firing.ended or 0) and now - firing.started > _LONGEST_RUN:
+        if just_woke:
+            return JobState.WAITING, f"started {ago(firing.started)}{just_woke}", ""
+        return JobState.FAILED, f"started {ago(firing.started)}, and has not finished", "see `hygiene log`"
+    if firing.ended and firing.status:
+        again = f"; if hygiene has moved, run {_UPDATE}" if firing.status in (126, 127) else ""
+        why = firing.last_line or f"status {firing.status}"
+        return JobState.FAILED, f"failed {ago(firing.ended)}: {why}", f"read {log}{again}"
+    last = (
+        f"last ran {ago(firing.ended)}"
+        if firing.ended
+        else f"has not run since it was installed {ago(installed)}"
+    )
+    if now - (firing.ended or installed) >= JOBS[entry.job].overdue_after:
+        if just_woke:
+            return JobState.WAITING, last + just_woke, ""
         return JobState.OVERDUE, last, _IF_OVERDUE[entry.backend]
-    if it.ended and it.status is None:
+    if firing.ended and firing.status is None:
         return JobState.WAITING, f"{last}, and its result could not be saved", ""
-    return JobState.OK if it.ended else JobState.WAITING, last, ""
+    return JobState.OK if firing.ended else JobState.WAITING, last, ""

@@ -11,7 +11,7 @@ from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries
-from hygiene_tui.features.schedule.entries import JOBS, Entry, ScheduledJob
+from hygiene_tui.features.schedule.entries import JOBS, ScheduledJob, ScheduleEntry
 from hygiene_tui.store.files import make_folder, write_atomically
 from hygiene_tui.store.launcher import OURS
 from hygiene_tui.system import host
@@ -40,28 +40,29 @@ def texts_for(backend: str, places: Places, job: ScheduledJob, command: Sequence
     return {f"{_folder(backend, places)}/{name}": text for name, text in write(job, command).items()}
 
 
-def installed(places: Places, only: str | None = None) -> list[Entry]:
+def installed(places: Places, only: str | None = None) -> list[ScheduleEntry]:
     """Return our entries as they are now. Raises HygieneError when the crontab cannot be read."""
-    return [
-        entry
-        for backend in ([only] if only else entries.BACKENDS)
-        for entry in (_cron_entries() if backend == "cron" else _file_entries(backend, places))
-    ]
+    found: list[ScheduleEntry] = []
+    for backend in [only] if only else entries.BACKENDS:
+        found += _cron_entries() if backend == "cron" else _file_entries(backend, places)
+    return found
 
 
-def _cron_entries() -> Iterator[Entry]:
+def _cron_entries() -> Iterator[ScheduleEntry]:
     for line in _crontab().splitlines(keepends=True):
         if f" {entries.CRON_TAG} " in line and (job := line.split()[-1]) in JOBS:
-            yield Entry("cron", job, {CRONTAB: line}, not line.lstrip().startswith("#"))
+            yield ScheduleEntry("cron", job, {CRONTAB: line}, not line.lstrip().startswith("#"))
 
 
-def _file_entries(backend: str, places: Places) -> Iterator[Entry]:
+def _file_entries(backend: str, places: Places) -> Iterator[ScheduleEntry]:
     folder = _folder(backend, places)
-    sign = "{}/timers.target.wants/{}.timer" if backend == "systemd" else "{}/{}.plist"
+    enabled_if_exists = "{}/timers.target.wants/{}.timer" if backend == "systemd" else "{}/{}.plist"
     for job in JOBS.values():
         paths = texts_for(backend, places, job, ())
         if texts := {path: text for path in paths if OURS in (text := read_text(path))}:
-            yield Entry(backend, job.name, texts, os.path.exists(sign.format(folder, job.unit)))
+            yield ScheduleEntry(
+                backend, job.name, texts, os.path.exists(enabled_if_exists.format(folder, job.unit))
+            )
 
 
 def runs_elsewhere(job: str, places: Places) -> str:
@@ -90,8 +91,9 @@ def install(backend: str, names: Iterable[str], texts: Mapping[str, str]) -> Non
         if backend == "systemd":
             call(["systemctl", "--user", "daemon-reload"])
             call(["systemctl", "--user", "enable", "--now", *timers])
-        for path in texts if backend == "launchd" else ():
-            load(path)
+        else:
+            for path in texts:
+                load(path)
     except HygieneError as error:
         raise HygieneError(
             f"the files are written, but not started: {error}; try again in a login session"
@@ -117,11 +119,9 @@ def remove(backend: str, places: Places) -> None:
 
 
 def _folder(backend: str, places: Places) -> str:
-    return (
-        f"{os.path.dirname(places.config)}/systemd/user"
-        if backend == "systemd"
-        else f"{places.home}/Library/LaunchAgents"
-    )
+    if backend == "systemd":
+        return f"{os.path.dirname(places.config)}/systemd/user"
+    return f"{places.home}/Library/LaunchAgents"
 
 
 def load(path: str) -> None:

@@ -1,4 +1,4 @@
-"""What to schedule on this machine, and what is scheduled."""
+"""Propose the scheduled jobs for this machine, install them, and remove them."""
 
 import os
 import sys
@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.engine.scope import Scope
-from hygiene_tui.features.schedule import access, entries, environment, schedulers
-from hygiene_tui.features.schedule.entries import JOBS, Entry, ScheduledJob
+from hygiene_tui.features.schedule import entries, environment, schedulers
+from hygiene_tui.features.schedule.entries import JOBS, ScheduledJob, ScheduleEntry
 from hygiene_tui.store import launcher
 from hygiene_tui.system.host import read_text
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """What `install` would write, beside what is there."""
+
     backend: str
     jobs: tuple[ScheduledJob, ...]
     texts: dict[str, str]  # the entries and their launcher, by the file that each goes in
@@ -29,12 +31,14 @@ def propose(
     scope: Scope, backend: str | None, metrics_file: str | None = None, only: Collection[str] = JOBS
 ) -> Proposal:
     """Without a `metrics_file`, the one that is scheduled stays so. Jobs not in `only` stay as they are."""
-    every = schedulers.installed(scope.places)
-    backend = backend or (every[0].backend if every else schedulers.fitting_backend())
+    installed = schedulers.installed(scope.places)
+    backend = backend or (installed[0].backend if installed else schedulers.fitting_backend())
     if not backend:
         raise HygieneError("found neither a systemd user session nor crontab; install cron, and try again")
-    now = [it for it in every if it.backend == backend]
-    metrics_file = metrics_file or next((it.option("--output") for it in now if it.job == "metrics"), None)
+    in_backend = [entry for entry in installed if entry.backend == backend]
+    metrics_file = metrics_file or next(
+        (entry.option("--output") for entry in in_backend if entry.job == "metrics"), None
+    )
     config = [] if scope.discovers else ["--config", scope.config_file]
     script = launcher.path_in(scope.places.state)
     # The entry itself names the interpreter, so that no purge takes its environment for unused.
@@ -48,21 +52,24 @@ def propose(
         for job in jobs
     )
     texts[script] = launcher.script(environment.job_variables(scope))
-    if others := {it.backend for it in every} - {backend}:
+    if others := {entry.backend for entry in installed} - {backend}:
         obstacle = f"it is already installed with {min(others)}; run `hygiene schedule remove` first"
-    elif not config and any("--config" in it.text for it in now):
+    elif not config and any("--config" in entry.text for entry in in_backend):
         obstacle = "it was installed with --config; pass that again, or run `hygiene schedule remove` first"
     else:
         obstacle = environment.engine_problem(scope)
-    replaced = [entry for entry in now if entry.job in only]
+    replaced = [entry for entry in in_backend if entry.job in only]
     active = all(entry.active for entry in replaced)
     return Proposal(backend, jobs, texts, _texts_of(replaced), active, obstacle, metrics_file)
 
 
 def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
     """Return what each backend holds, by file."""
-    every = schedulers.installed(scope.places, only)
-    return {it.backend: _texts_of([each for each in every if each.backend == it.backend]) for it in every}
+    installed = schedulers.installed(scope.places, only)
+    by_backend: dict[str, list[ScheduleEntry]] = {}
+    for entry in installed:
+        by_backend.setdefault(entry.backend, []).append(entry)
+    return {backend: _texts_of(found) for backend, found in by_backend.items()}
 
 
 def install(proposal: Proposal) -> None:
@@ -82,7 +89,7 @@ def install(proposal: Proposal) -> None:
 
 def access_warnings(scope: Scope, proposal: Proposal) -> list[str]:
     """Return the lines to say after an install, about folders that its jobs may not read."""
-    return access.warnings(scope) if proposal.backend == "launchd" else []
+    return environment.launchd_warnings(scope) if proposal.backend == "launchd" else []
 
 
 def remove(scope: Scope, backend: str) -> None:
@@ -93,14 +100,17 @@ def remove(scope: Scope, backend: str) -> None:
         remove_own_file(script)
 
 
-def _texts_of(found: Sequence[Entry]) -> dict[str, str]:
-    scripts = {it.launcher: text for it in found if launcher.OURS in (text := read_text(it.launcher))}
-    return _joined(it.texts for it in found) | scripts
+def _texts_of(found: Sequence[ScheduleEntry]) -> dict[str, str]:
+    scripts = {
+        entry.launcher: text for entry in found if launcher.OURS in (text := read_text(entry.launcher))
+    }
+    return _joined(entry.texts for entry in found) | scripts
 
 
 def _joined(parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
     """Cron has all jobs in one file."""
     texts: dict[str, str] = {}
     for part in parts:
-        texts |= {where: texts.get(where, "") + text for where, text in part.items()}
+        for where, text in part.items():
+            texts[where] = texts.get(where, "") + text
     return texts

@@ -22,7 +22,7 @@ from hygiene_tui.harness.hooks import install
 class Upcoming:
     next_purge: float | None = None
     otherwise: str = "no purge is scheduled"  # why there is no time to give
-    same_roots: bool = True  # the purge looks where this command does
+    same_roots: bool = True  # the purge scans the same roots as this command
     hooked: tuple[str, ...] = ()  # the tools that run our hooks
     jobs: tuple[JobHealth, ...] = ()
 
@@ -33,7 +33,9 @@ class Upcoming:
     @property
     def failure_text(self) -> str:
         names = [failure.name for failure in self.failures]
-        return f"scheduled {'jobs' if names[1:] else names[0]} failed" if names else ""
+        if len(names) > 1:
+            return "scheduled jobs failed"
+        return f"scheduled {names[0]} failed" if names else ""
 
     def frees(self, items: Sequence[Item]) -> int | None:
         """Return what the purge takes, if nothing is touched until then. None if that is unknown."""
@@ -52,14 +54,17 @@ class Upcoming:
     def purge_text(self, frees: int | None) -> str:
         if self.next_purge is None:
             return self.otherwise
-        takes = "" if frees is None else f": {words.size(frees) if frees else 'nothing due'}"
-        return f"next purge {time.strftime('%a %H:%M', time.localtime(self.next_purge))}{takes}"
+        text = f"next purge {time.strftime('%a %H:%M', time.localtime(self.next_purge))}"
+        if frees is None:
+            return text
+        return f"{text}: {words.size(frees) if frees else 'nothing due'}"
 
     @property
     def hooks_text(self) -> str:
         return f"hooks on for {words.some(self.hooked)}" if self.hooked else "hooks off"
 
     def sentences(self, items: Sequence[Item]) -> list[str]:
+        """Return one on the purge, one on the hooks, and one for each job that has failed."""
         frees = self.frees(items)
         if self.next_purge is None:
             purge = f"{self.otherwise.capitalize()}; see `hygiene schedule`."
@@ -81,17 +86,16 @@ def read_upcoming(scope: Scope, now: float) -> Upcoming:
         return Upcoming()
     hooked = tuple(AGENTS[tool].name for tool in HOOKS if _runs_our_hooks(tool))
     try:
-        active = {it.job: it for it in schedulers.installed(scope.places) if it.active}
+        active = {entry.job: entry for entry in schedulers.installed(scope.places) if entry.active}
     except HygieneError:
         return Upcoming(otherwise="the schedule cannot be read", hooked=hooked)
-    known = Upcoming(hooked=hooked, jobs=tuple(read_health(it, now) for it in active.values()))
+    known = Upcoming(hooked=hooked, jobs=tuple(read_health(entry, now) for entry in active.values()))
     if not (purge := active.get("purge")):
         return known
     if not purge.has_usual_time:
         return replace(known, otherwise="the purge is scheduled at a time of your own")
-    same_roots = not scope.named and purge.option("--config") == (
-        None if scope.discovers else scope.config_file
-    )
+    our_config = None if scope.discovers else scope.config_file
+    same_roots = not scope.named and purge.option("--config") == our_config
     return replace(known, next_purge=_next_time(now), same_roots=same_roots)
 
 

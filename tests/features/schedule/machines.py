@@ -59,63 +59,63 @@ def machine(folder):
     first = [*_UNSHARE, "sh", "-c", "echo; read never"]
     with subprocess.Popen(first, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        it = Machine(psutil.Process(holder.pid).children()[0].pid, folder)
+        sandbox = Machine(psutil.Process(holder.pid).children()[0].pid, folder)
         try:
-            it.run("ip", "link", "set", "lo", "up")
-            it.cover("/run")
-            it.cover("/var/spool")
-            yield it
+            sandbox.run("ip", "link", "set", "lo", "up")
+            sandbox.cover("/run")
+            sandbox.cover("/var/spool")
+            yield sandbox
         finally:
             holder.stdin.close()
-            for process in it.started:
+            for process in sandbox.started:
                 process.wait(30)
 
 
-def cron(it):
+def cron(sandbox):
     """Return a function that lets Monday 12:10 come, at which a guarded alert runs too."""
     clock = next(DAEMONS.glob("usr/lib/*/faketime/libfaketime.so.1"), None)
     if not (clock and (DAEMONS / "usr/sbin/cron").exists()):
         pytest.skip("cron and libfaketime are not unpacked; .ci/run does that")
-    shutil.copy(DAEMONS / "usr/bin/crontab", it.folder / "bin/crontab")
+    shutil.copy(DAEMONS / "usr/bin/crontab", sandbox.folder / "bin/crontab")
     rules = "".join(f"{part} required pam_permit.so\n" for part in ("auth", "account", "session"))
-    it.cover("/etc/pam.d", write(it.folder / "pam/cron", rules).parent)
-    it.cover("/etc/cron.d")
-    it.cover("/etc/crontab")
-    it.run("mkdir", "-p", "-m", "1730", "/var/spool/cron/crontabs")
+    sandbox.cover("/etc/pam.d", write(sandbox.folder / "pam/cron", rules).parent)
+    sandbox.cover("/etc/cron.d")
+    sandbox.cover("/etc/crontab")
+    sandbox.run("mkdir", "-p", "-m", "1730", "/var/spool/cron/crontabs")
     monday = (f"LD_PRELOAD={clock}", "FAKETIME=@2024-01-01 12:09:59")
-    return lambda: it.start("env", "-i", *monday, DAEMONS / "usr/sbin/cron", "-f")
+    return lambda: sandbox.start("env", "-i", *monday, DAEMONS / "usr/sbin/cron", "-f")
 
 
-def systemd(it):
+def systemd(sandbox):
     """Return a function that makes each timer catch up on a run that it has missed."""
     if not (os.path.exists(SYSTEMD) and (real := shutil.which("systemctl", path=os.defpath))):
         pytest.skip("systemd is not installed")
-    (it.folder / "bin/systemctl").unlink()
-    (it.folder / "bin/systemctl").symlink_to(real)
+    (sandbox.folder / "bin/systemctl").unlink()
+    (sandbox.folder / "bin/systemctl").symlink_to(real)
     for path in ("/sys/fs/cgroup", "/etc/systemd/user"):
-        it.cover(path)
+        sandbox.cover(path)
     jobs = ("alert", "purge", "metrics")
     # It wants to have been booted, and a cgroup for each unit. Plain files will do.
     groups = ["", "init.scope", "app.slice", *(f"app.slice/hygiene-{job}.service" for job in jobs)]
     groups = [f"/sys/fs/cgroup/systemd/{name}" for name in groups]
-    it.run("mkdir", "-p", "/run/systemd/system", *groups)
-    it.run("touch", *(f"{group}/cgroup.procs" for group in groups))
+    sandbox.run("mkdir", "-p", "/run/systemd/system", *groups)
+    sandbox.run("touch", *(f"{group}/cgroup.procs" for group in groups))
     os.chmod(os.environ["XDG_RUNTIME_DIR"], 0o700)
-    it.start(
+    sandbox.start(
         "env",
         "-i",
         *(f"{name}={os.environ[name]}" for name in ("HOME", "XDG_RUNTIME_DIR")),
         SYSTEMD,
         "--user",
     )
-    eventually(lambda: it.run("systemctl", "--user", "show-environment", check=False))
+    eventually(lambda: sandbox.run("systemctl", "--user", "show-environment", check=False))
 
     def fire():
         stamps = list(Path.home().glob(".local/share/systemd/timers/stamp-hygiene-*"))
         timers = [stamp.name.removeprefix("stamp-") for stamp in stamps]
-        it.run("systemctl", "--user", "stop", *timers)
+        sandbox.run("systemctl", "--user", "stop", *timers)
         for stamp in stamps:
             os.utime(stamp, (time.time() - 9 * DAY,) * 2)
-        it.run("systemctl", "--user", "start", *timers)
+        sandbox.run("systemctl", "--user", "start", *timers)
 
     return fire

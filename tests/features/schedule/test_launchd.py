@@ -13,7 +13,7 @@ from helpers import ROOMY, configure, layout, needs, program, repository, worktr
 from hygiene_tui.cli.commands.schedule import command
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.schedule import access, schedulers, scheduling
+from hygiene_tui.features.schedule import environment, schedulers, scheduling
 from hygiene_tui.features.schedule.health import read_health
 from hygiene_tui.system import host, macos
 
@@ -57,17 +57,20 @@ def test_installing_says_which_root_a_job_cannot_read(home, folder, is_refused):
 def test_so_it_does_for_a_worktrees_repository_and_for_our_own_environment(home, monkeypatch):
     tree = worktree(repository(home / "Documents/app"), home / "trees/fix")
     configure(ROOMY, repos=home / "trees")
-    assert f"Documents/app/.git, so its worktrees, such as {tree}," in access.warnings(read_scope())[0]
+    assert (
+        f"Documents/app/.git, so its worktrees, such as {tree},"
+        in environment.launchd_warnings(read_scope())[0]
+    )
     monkeypatch.setattr(sys, "prefix", str(layout(home / "Documents/.venv", ["pyvenv.cfg"])))
-    assert "Documents/.venv, so no job starts" in access.warnings(read_scope())[0]
+    assert "Documents/.venv, so no job starts" in environment.launchd_warnings(read_scope())[0]
 
 
 @pytest.mark.parametrize("launchctl", ["exit 0", "exit 5"])
 def test_no_answer_is_not_taken_for_a_yes(home, tmp_path, monkeypatch, launchctl):
     configure(ROOMY, tasks=layout(home / "Desktop/out", ["task/report.md"]))
     program(tmp_path, "launchctl", launchctl)
-    monkeypatch.setattr(access, "_PATIENCE", 0)
-    assert "launchd gave no answer" in access.warnings(read_scope())[0]
+    monkeypatch.setattr(environment, "_ANSWER_TIMEOUT", 0)
+    assert "launchd gave no answer" in environment.launchd_warnings(read_scope())[0]
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ MANUAL = Path(__file__).parents[3] / "docs/reference/unattended.md"
 
 @pytest.fixture
 def machine(tmp_path):
-    with machines.machine(tmp_path) as it:
-        yield it
+    with machines.machine(tmp_path) as sandbox:
+        yield sandbox
 
 
 @pytest.mark.parametrize("backend", ["cron", "systemd"])
@@ -37,11 +37,11 @@ def test_a_firing_purges_with_our_tools_and_is_recorded(backend, machine, root, 
         lambda: all((records / name).exists() for name in ("purge.log", *(f"{job}.ended" for job in jobs)))
     )
     assert str(cache) in (log := (records / "purge.log").read_text()) and "status 0" in log
-    assert [it.exists() for it in (root / "control/node_modules", cache / "a")] == [False, False], log
+    assert [path.exists() for path in (root / "control/node_modules", cache / "a")] == [False, False], log
     assert (root / "control/report.md").exists()
     assert (tmp_path / "m.prom").exists() or backend == "cron"
     audit = json.loads(machine.hygiene("audit", "--json", check=False))
-    passed = {it["name"] for it in audit["checks"] if it["result"] == "pass"}
+    passed = {check["name"] for check in audit["checks"] if check["result"] == "pass"}
     assert passed >= {"guard", *(f"{job}-scheduled" for job in jobs)}, audit
     machine.hygiene("schedule", "remove", "--yes")
     assert "Nothing is scheduled" in machine.hygiene("schedule", "remove")
@@ -75,7 +75,7 @@ def test_the_manuals_query_gives_the_costliest_projects_of_three_hosts(machine, 
 
     eventually(lambda: len(ask("hygiene_last_scan_timestamp_seconds")) == 3, 60)
     found = ask(re.search(r"```promql\n(.*)", MANUAL.read_text())[1])
-    assert [(it["metric"]["project"], int(it["value"][1]) // MB) for it in found] == [
+    assert [(series["metric"]["project"], int(series["value"][1]) // MB) for series in found] == [
         ("shop", 9),
         ("api", 7),
         ('we"b', 4),

@@ -69,7 +69,7 @@ def bare(*command, **env):
 
 
 def fire(crontab, job):
-    (line,) = (it for it in crontab.read_text().splitlines() if it.endswith(f" {job}"))
+    (line,) = (row for row in crontab.read_text().splitlines() if row.endswith(f" {job}"))
     return bare("sh", "-c", line.split(maxsplit=5)[5])
 
 
@@ -83,7 +83,7 @@ def states(later=0):
 
 
 def audited():
-    found = {it["name"]: it for it in as_json("audit", status=1)["checks"]}
+    found = {check["name"]: check for check in as_json("audit", status=1)["checks"]}
     return [found[f"{job}-scheduled"]["result"] for job in ("purge", "alert")]
 
 
@@ -239,7 +239,7 @@ def test_a_job_that_cannot_start_has_failed(python, why, crontab, records):
     write(crontab, crontab.read_text().replace(sys.executable, python))
     assert fire(crontab, "alert").returncode
     shown = hygiene("schedule").stdout
-    assert any(it in shown for it in why.split("|")) and f"read {records}/alert.log" in shown
+    assert any(phrase in shown for phrase in why.split("|")) and f"read {records}/alert.log" in shown
     assert audited() == ["unknown", "fail"]
     assert 'hygiene_schedule_failed{name="alert"} 1' in hygiene("status", "--prometheus").stdout
     install()
@@ -346,12 +346,14 @@ def test_project_and_agent_labels_are_bounded(home, tmp_path):
     for number in range(25):
         layout(tmp_path / f"roots/p{number}/task", {"report.md": 8192 * (number + 1)})
     layout(home / ".claude/debug", {"a.txt": MB})
-    configure("".join(f'[[roots]]\npath = "{it}"\nkind = "tasks"\n' for it in tmp_path.glob("roots/*")))
+    configure(
+        "".join(f'[[roots]]\npath = "{folder}"\nkind = "tasks"\n' for folder in tmp_path.glob("roots/*"))
+    )
     lines = hygiene("status", "--prometheus").stdout.splitlines()
     series = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
     projects = {name: size for name, size in series.items() if name.startswith("hygiene_project_bytes")}
     assert len(projects) == 21 and 'hygiene_project_bytes{project="p24"}' in projects
-    assert sum(projects.values()) == sum(it["size_bytes"] for it in as_json("status")["projects"])
+    assert sum(projects.values()) == sum(project["size_bytes"] for project in as_json("status")["projects"])
     assert series['hygiene_agent_bytes{agent="claude"}'] >= MB
 
 

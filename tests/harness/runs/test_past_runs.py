@@ -25,7 +25,7 @@ def test_runs_are_listed_from_every_root_with_their_name_and_tree(tmp_path, monk
     with api.job():
         assert run_in_process(["runs", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)["runs"]
-    assert [(it["name"], it["state"], it["status"], it["dirty"]) for it in found] == [
+    assert [(row["name"], row["state"], row["status"], row["dirty"]) for row in found] == [
         (None, "running", None, None),
         ("second", "finished", 0, True),
         ("../night ly", "finished", 3, False),
@@ -45,7 +45,7 @@ def test_a_run_works_with_a_read_only_home_and_its_kept_scratch_still_expires(ho
     assert (done.returncode, receipt_in(runs)["residue"], list(runs.glob("*/scratch"))) == (0, [], [])
     run('echo a > "$TMPDIR/a"; exit 1', "--keep-on-failure")
     mount("-o", "remount,bind,rw", home)
-    assert [it["state"] for it in as_json("runs")["runs"]] == ["kept", "finished"]
+    assert [row["state"] for row in as_json("runs")["runs"]] == ["kept", "finished"]
     run("true")
     purge_later()
     assert (list(runs.glob("*/scratch")), len(list(runs.glob("*/evidence/b")))) == ([], 1)
@@ -75,5 +75,5 @@ def test_a_glance_reads_only_new_processes_and_a_full_look_reads_all(spawn, tmp_
     old = spawn("sh", "-c", "echo; read line", env=marked)
     job = JobProcesses("mine")
     new = spawn("sh", "-c", "echo; read line", env=marked)
-    assert [it.pid for it in job.glance()] == [new.pid]
-    assert {it.pid for it in job.stop(str(tmp_path), "run", "").done} == {old.pid, new.pid}
+    assert [process.pid for process in job.glance()] == [new.pid]
+    assert {process.pid for process in job.stop(str(tmp_path), "run", "").done} == {old.pid, new.pid}

@@ -1,4 +1,4 @@
-"""Where something comes back from, and the folder beside its path in which it is made."""
+"""What a restore works from, and the staging folder beside the path in which the result is made."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ from hygiene_tui.system.recipes.python import is_of_test_runner
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreSource:
-    """A repository or a remote, a shelf, recipes, or several of those."""
+    """All that one path comes back from: a repository or a remote, a shelf, recipes, or several of those."""
 
     path: str
     removed_at: float
@@ -32,8 +32,8 @@ class RestoreSource:
     shelf: Shelf | None = None
     contents: ShelfContents | None = None
     recipes: tuple[Recipe, ...] = ()  # with their packages, where those are known
-    is_lock_changed: bool = False  # the lockfile that the journal has for it
-    leftovers: tuple[str, ...] = ()  # what its interrupted removal left
+    is_lock_changed: bool = False  # its lockfile differs from the one that the journal recorded
+    trash_folders: tuple[str, ...] = ()  # what an unfinished removal of it left
 
     @cached_property
     def without_recipe(self) -> tuple[Recipe, ...]:
@@ -51,8 +51,8 @@ class RestoreSource:
         return tuple(Recipe(folder, parent(folder), (), tool="python") for folder in sorted(folders))
 
     @cached_property
-    def apart(self) -> set[str]:
-        """The tools' folders of which only a part was saved. Not all of that may be laid."""
+    def tool_folders(self) -> set[str]:
+        """The folders that a tool made and that were saved only in part. `SavedScratch` restores them."""
         left_out = PathSet(map(self.shelf.path_of, self.shelf.left_out) if self.shelf else ())
         folders = (recipe.path for recipe in (*self.recipes, *self.without_recipe))
         return {folder for folder in folders if not self.shelf or left_out.above(folder)}
@@ -60,38 +60,41 @@ class RestoreSource:
 
 def draft_of(path: str) -> str:
     """Return where the path is built. It is fixed, so that a restore finds what a killed one left."""
-    return f"{holder_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
+    return f"{staging_of(path)}/new/{name_of(path)}"  # git names a worktree's record after its folder
 
 
-def holder_of(path: str) -> str:
+def staging_of(path: str) -> str:
     return f"{parent(path)}/.hygiene-restore-{hashlib.sha256(os.fsencode(name_of(path))).hexdigest()[:8]}"
 
 
 @contextmanager
-def workshop(path: str, holder: str, forget: Callable[[], object] = bool) -> Iterator[None]:
-    """Give the block a locked `holder` with an empty folder `new`, and turn its OSError into a HygieneError.
+def staging_folder(
+    path: str, staging: str, after_clearing: Callable[[], object] = lambda: None
+) -> Iterator[None]:
+    """Give the block a locked `staging` with an empty folder `new`, and turn its OSError into a HygieneError.
 
-    `forget` is called each time that `new` has been removed. What root puts back goes to its folder's owner.
+    `after_clearing` is called each time that `new` has been removed. What root puts back goes to its folder's
+    owner.
     """
 
     def clear() -> None:
-        if os.path.lexists(f"{holder}/new"):
-            remove_own_folder(f"{holder}/new")
-        forget()
+        if os.path.lexists(f"{staging}/new"):
+            remove_own_folder(f"{staging}/new")
+        after_clearing()
 
     try:
-        make_folder(parent(holder), 0o777)
-        with handing_over(path, f"{parent(path)}/{BESIDE}"), ExitStack() as held:
+        make_folder(parent(staging), 0o777)
+        with handing_over(path, f"{parent(path)}/{BESIDE}"), ExitStack() as stack:
             with suppress(FileExistsError):
-                os.mkdir(holder, 0o700)
+                os.mkdir(staging, 0o700)
             try:
-                held.enter_context(purge_lock(None, [holder]))
+                stack.enter_context(purge_lock(None, [staging]))
             except HygieneError:
                 raise HygieneError(f"another restore of {path} is running") from None
-            held.callback(remove_own_folder, holder)
-            held.callback(clear)
+            stack.callback(remove_own_folder, staging)
+            stack.callback(clear)
             clear()
-            os.mkdir(f"{holder}/new")
+            os.mkdir(f"{staging}/new")
             yield
     except OSError as error:
         raise HygieneError(f"cannot restore {path}: {cause_and_file(error)}") from None
