@@ -2,25 +2,21 @@
 
 import errno
 import fcntl
-import json
 import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
-from typing import Any, Generic, TypeVar
 
-from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import upwards
 from hygiene_tui.store.owners import hand_over
 
-VERSION = 1
 # What parsing and decoding a damaged file can raise.
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _MOST_SET_ASIDE = 5
-T = TypeVar("T")
 
 
 class NewerFormat(HygieneError):
@@ -143,61 +139,3 @@ def set_aside(path: str) -> str:
 
 def damaged_error(path: str) -> HygieneError:
     return HygieneError(f"{path} is damaged; fix or remove it")
-
-
-class JsonFile(Generic[T]):
-    """One stored file. `decode` raises for data that it cannot use, and turns `{}` into the empty value."""
-
-    def __init__(
-        self,
-        path: str,
-        decode: Callable[[dict[str, Any]], T],
-        encode: Callable[[T], dict[str, Any]],
-        precious: bool = False,
-    ) -> None:
-        self.path, self._decode, self._encode = path, decode, encode
-        self._precious = precious  # starting afresh would be worse than refusing
-        self.problem = ""
-
-    def read(self) -> T:
-        """Return the value; the empty one if the file is absent or was set aside. Raises HygieneError."""
-        try:
-            with open(self.path, "rb") as file:
-                data = json.load(file)
-            if data["version"] > VERSION:
-                raise NewerFormat(self.path)
-            return self._decode(data)
-        except (FileNotFoundError, NotADirectoryError):
-            return self._decode({})
-        except OSError as error:
-            raise HygieneError(f"cannot read {self.path}: {cause(error)}") from None
-        except DAMAGE:
-            if self._precious:
-                raise damaged_error(self.path) from None
-            self.problem = set_aside(self.path)
-            return self._decode({})
-
-    def read_or_empty(self) -> T:
-        try:
-            return self.read()
-        except HygieneError as error:
-            self.problem = str(error)
-            return self._decode({})
-
-    def update(self, change: Callable[[T], T]) -> T:
-        """Apply `change` under a lock, store the result and return it. Raises HygieneError."""
-        try:
-            with exclusive(os.path.dirname(self.path)):
-                value = change(self.read())
-                write_atomically(self.path, json.dumps({"version": VERSION, **self._encode(value)}) + "\n")
-                return value
-        except OSError as error:
-            raise HygieneError(f"cannot write {self.path}: {cause(error)}") from None
-
-    def try_update(self, change: Callable[[T], T]) -> T:
-        """Like `update`, but a failure only sets `problem`, so that a full disk does not stop the work."""
-        try:
-            return self.update(change)
-        except HygieneError as error:
-            self.problem = str(error)
-            return change(self.read_or_empty())

@@ -79,12 +79,12 @@ def test_a_move_of_the_generations_that_was_killed_is_finished(state, removed):
 
 def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeypatch):
     log = journal.Journal(str(state))
-    before, (leftover,) = log.reports(), log.leftovers()
-    assert leftover.path == "/home/op/out/search/node_modules"
+    before, (removal,) = log.reports(), log.leftovers()
+    assert removal.path == "/home/op/out/search/node_modules"
     monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
     added = record(log, "added")
     assert list((state / "journal").iterdir())
-    assert (log.reports(), log.leftovers(), log.damaged) == ([*before, added], (leftover,), 0)
+    assert (log.reports(), log.leftovers(), log.damaged) == ([*before, added], (removal,), 0)
 
 
 def test_protected_paths_times_and_run_records(state):

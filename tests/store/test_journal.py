@@ -16,7 +16,7 @@ from hygiene_tui.core.report import Authority, Estimate, FreeSpaceDelta, ItemRes
 from hygiene_tui.store import journal
 from hygiene_tui.store.journal import Journal
 
-LEFTOVER = UnfinishedRemoval("/a", "/.trash", (1, 2), 3.0, 4, {"/a": "/main/.git"})
+UNFINISHED = UnfinishedRemoval("/a", "/.trash", (1, 2), 3.0, 4, {"/a": "/main/.git"})
 
 
 @pytest.fixture
@@ -83,12 +83,12 @@ def test_thousands_of_runs_push_out_only_runs(log, state, small_bounds, monkeypa
 
 
 def test_it_is_bounded_keeps_its_order_and_carries_what_is_unfinished(log, state, small_bounds):
-    log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
+    log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), UNFINISHED)
     made = [record(log, str(number), started=1000.0 - number) for number in range(300)]
     kept = log.reports()
     assert (40 < len(kept) < 100, kept) == (True, made[-len(kept) :])
-    assert log.leftovers() == (LEFTOVER,)
-    log.cleared("later", LEFTOVER)
+    assert log.leftovers() == (UNFINISHED,)
+    log.cleared("later", UNFINISHED)
     record(log, "later", 50)
     assert log.leftovers() == ()
 
@@ -130,10 +130,10 @@ def test_kill_9_at_every_point_of_archiving(tmp_path, monkeypatch):
     for point in range(1, 100):
         log = Journal(str(tmp_path / str(point)))
         monkeypatch.setattr(journal, "ARCHIVE_AT", 10**6)
-        log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
+        log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), UNFINISHED)
         made = [record(log, "purge", 9), record(log, "run", by="run", started=2.0)]
         status = writer(log.folder, "", "sys.addaudithook(hook); record(log, 'next', 0)", point).wait()
-        assert (log.reports()[:2], log.leftovers()) == (made, (LEFTOVER,)), point
+        assert (log.reports()[:2], log.leftovers()) == (made, (UNFINISHED,)), point
         monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
         made.append(record(log, "last", started=3.0))
         assert [report for report in log.reports() if report.id != "next"] == made, point
@@ -173,16 +173,16 @@ def test_unknown_fields_and_events_are_passed_over(log, state, monkeypatch):
             return more | {"from_the_future": {"command": ["npm", "ci"]}}
         return value
 
-    log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), LEFTOVER)
+    log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), UNFINISHED)
     made = record(log, "purge")
     events = [with_more(json.loads(line)) for line in Path(log.path).read_text().splitlines()]
     events.append(events[0] | {"event": "shelved", "leftover": events[0]["leftover"] | {"trash": "/shelf"}})
     events.append({"version": 1, "event": "remark"})
     Path(log.path).write_text("".join(json.dumps(event) + "\n" for event in events))
-    assert (log.reports(), log.leftovers(), log.damaged) == ([made], (LEFTOVER,), 0)
+    assert (log.reports(), log.leftovers(), log.damaged) == ([made], (UNFINISHED,), 0)
     monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
     later = record(log, "later")
-    assert (log.reports(), log.leftovers(), log.damaged) == ([made, later], (LEFTOVER,), 0)
+    assert (log.reports(), log.leftovers(), log.damaged) == ([made, later], (UNFINISHED,), 0)
 
 
 def test_a_damaged_archive_costs_only_its_own_purges(log, state, small_bounds):

@@ -18,7 +18,7 @@ _LONGEST_CRON_LINE = 990  # bytes. Vixie cron holds 1,000, and a line that is cu
 
 
 @dataclass(frozen=True, slots=True)
-class ScheduledJob:
+class JobDefinition:
     name: str
     arguments: tuple[str, ...]
     description: str
@@ -37,18 +37,18 @@ class ScheduledJob:
         return "metrics export" if self.name == "metrics" else self.name
 
 
-def _every(minutes: int, name: str, arguments: tuple[str, ...], what: str) -> ScheduledJob:
+def _every(minutes: int, name: str, arguments: tuple[str, ...], what: str) -> JobDefinition:
     times = (f"*:0/{minutes}", f"*/{minutes} * * * *")
     # launchd makes up for a calendar time that fell in sleep, and not for a StartInterval.
     calendar = [{"Minute": minute} for minute in range(0, 60, minutes)]
     description = f"{what}, every {minutes} minutes"
-    return ScheduledJob(name, arguments, description, *times, {"StartCalendarInterval": calendar})
+    return JobDefinition(name, arguments, description, *times, {"StartCalendarInterval": calendar})
 
 
 _ALERT = _every(30, "alert", ("alert", "--scheduled"), "disk alert")
 _GUARDED_ALERT = _every(5, "alert", _ALERT.arguments, "disk alert and guard")
 _METRICS = _every(15, "metrics", ("status", "--prometheus", "--output"), "metrics for Prometheus")
-_PURGE = ScheduledJob(
+_PURGE = JobDefinition(
     name="purge",
     arguments=("purge", "--yes", "--scheduled"),
     description="weekly purge of expired scratch",
@@ -114,7 +114,7 @@ class ScheduleEntry:
         return in_plist or f"OnCalendar={_PURGE.calendar}\n" in text or text.startswith(f"{_PURGE.cron} ")
 
 
-def jobs(guarded: bool, metrics_file: str | None) -> list[ScheduledJob]:
+def jobs(guarded: bool, metrics_file: str | None) -> list[JobDefinition]:
     """The guard needs the alert to run more often."""
     wanted = [_GUARDED_ALERT if guarded else _ALERT, _PURGE]
     if metrics_file:
@@ -129,7 +129,7 @@ def check_words(command: Sequence[str], backend: str) -> None:
             raise UsageError(f"{word!r} cannot be written for {backend}; use a path with plainer characters")
 
 
-def systemd_units(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
+def systemd_units(job: JobDefinition, command: Sequence[str]) -> dict[str, str]:
     head = f"# {OURS}\n[Unit]\nDescription=hygiene: {job.description}\n\n"
     start = " ".join(map(_systemd_word, command))
     return {
@@ -146,7 +146,7 @@ def _systemd_word(word: str) -> str:
     return word if shlex.quote(word) == word else f'"{word}"'
 
 
-def launchd_agent(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
+def launchd_agent(job: JobDefinition, command: Sequence[str]) -> dict[str, str]:
     agent = {
         "Label": job.unit,
         "Comment": OURS,
@@ -157,7 +157,7 @@ def launchd_agent(job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
     return {f"{job.unit}.plist": plistlib.dumps(agent).decode()}
 
 
-def cron_line(job: ScheduledJob, command: Sequence[str]) -> str:
+def cron_line(job: JobDefinition, command: Sequence[str]) -> str:
     """Return the crontab line, with each % escaped, as cron would end the command there."""
     words = shlex.join(command).replace("%", "\\%")
     line = f"{job.cron} {words} {CRON_TAG} {job.name}\n"

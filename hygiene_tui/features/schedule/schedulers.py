@@ -11,7 +11,7 @@ from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.features.schedule import entries
-from hygiene_tui.features.schedule.entries import JOBS, ScheduledJob, ScheduleEntry
+from hygiene_tui.features.schedule.entries import JOBS, JobDefinition, ScheduleEntry
 from hygiene_tui.store.files import make_folder, write_atomically
 from hygiene_tui.store.launcher import OURS
 from hygiene_tui.system import host
@@ -31,7 +31,7 @@ def fitting_backend() -> str | None:
     return "cron" if shutil.which("crontab") else None
 
 
-def texts_for(backend: str, places: Places, job: ScheduledJob, command: Sequence[str]) -> dict[str, str]:
+def texts_for(backend: str, places: Places, job: JobDefinition, command: Sequence[str]) -> dict[str, str]:
     """Return the job's texts, by the file that each goes in. Raises UsageError if it cannot be written."""
     entries.check_words(command, backend)
     if backend == "cron":

@@ -9,7 +9,7 @@ from hygiene_tui.actions.remove import remove_own_file
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.schedule import entries, environment, schedulers
-from hygiene_tui.features.schedule.entries import JOBS, ScheduledJob, ScheduleEntry
+from hygiene_tui.features.schedule.entries import JOBS, JobDefinition, ScheduleEntry
 from hygiene_tui.store import launcher
 from hygiene_tui.system.host import read_text
 
@@ -19,7 +19,7 @@ class Proposal:
     """What `install` would write, beside what is there."""
 
     backend: str
-    jobs: tuple[ScheduledJob, ...]
+    jobs: tuple[JobDefinition, ...]
     texts: dict[str, str]  # the entries and their launcher, by the file that each goes in
     present: dict[str, str]  # the same, as that backend holds them now
     active: bool
