@@ -79,8 +79,8 @@ def test_a_further_tools_process_is_an_agent(command, tool):
 
 def test_one_new_entry_gets_hooks_a_session_and_a_preset(home, shop, tmp_path):
     """The entry is added to a copy of the source, and nothing else is."""
-    entry = """Agent("zeta", "Zeta", Home(".zeta"), (Folder(FolderUse.LOGS, "home", "logs"),), programs=("zeta",),
-        session_variable="ZETA_SESSION", hooks=Hooks("hooks.json")),"""
+    entry = """Agent("zeta", "Zeta", Home(".zeta"), (Folder(FolderUse.LOGS, "home", "logs"),),
+        programs=("zeta",), session_variable="ZETA_SESSION", hooks=Hooks("hooks.json")),"""
     source = sys.modules["hygiene_tui"].__path__[0]
     subprocess.run(["cp", "-r", source, tmp_path], check=True)
     catalogue = tmp_path / "hygiene_tui/core/tools/agents.py"

@@ -181,7 +181,8 @@ BROWSER_PROFILE = re.compile(r"mcp-.*")
 
 NODE = Ecosystem(
     name="Node",
-    fills=r"(?:npm|pnpm|yarn|bun) (?:i|ci|install|add|up|update|upgrade|rebuild|(?:run )?build(?::\S+)?)"
+    fills=r"(?:npm|pnpm|yarn|bun) "
+    r"(?:i|ci|install|add|up|update|upgrade|rebuild|(?:run )?build(?::\S+)?)"
     r"|yarn$|(?:(?:pnpm|yarn)(?: exec)? )?"
     r"(?:(?:next|vite|nuxt|astro|ng|turbo(?: run)?) build|playwright install)",
     cures=(
