@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
 from hygiene_tui.core.hard_links import shared_files
 from hygiene_tui.core.objection import BULK_OVERRULES, Code, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
 
 

@@ -3,23 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from hygiene_tui.core.config.values import Origin, Root, RootKind
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import total
 from hygiene_tui.core.paths import PathSet, parent, within
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.sizes import WalkedSizes, combined, totals
 from hygiene_tui.core.snapshot import ScanResult, Task
 from hygiene_tui.kinds.shelves import Shelves
 
-_AGENT_KINDS = (RootKind.TOOL, RootKind.LOGS, RootKind.TEMP)
-
 
 def category_of(root: Root) -> Category:
-    if root.kind is RootKind.CACHE:
+    if root.behaviour.is_cache:
         return Category.SHELVES if root.preset == Shelves.name else Category.CACHES
-    if root.kind in _AGENT_KINDS and root.origin is Origin.AGENT:
+    if root.is_agent_data:
         return Category.AGENT_DATA
     return Category.TASKS
 
@@ -32,7 +30,7 @@ def by_category(found: ScanResult, mounts: Mounts) -> Mapping[str, Counter[Categ
     for task in tasks:
         category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
         sums[mounts.filesystem(task.path).path][category] += sizes[task.key]
-    served = [item for item in found.items if item.disk and item.root.kind is RootKind.SERVICE]
+    served = [item for item in found.items if item.disk and item.root.behaviour.is_service]
     for disk in {item.disk for item in served}:
         sums[disk][Category.CONTAINERS] = total(item for item in served if item.disk == disk)
     return sums

@@ -13,7 +13,6 @@ from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.records import result_for
 from hygiene_tui.actions.salvage import RunWorkSaver
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.runs import RunState
@@ -36,6 +35,7 @@ from hygiene_tui.core.report import (
     Plan,
     Report,
 )
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.steps import Step
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.item import Item, outermost, total
 from hygiene_tui.core.objection import Verdict
@@ -46,9 +45,9 @@ def plan(
 ) -> Plan:
     items = planning.in_order(chosen, every)
     counted, mounts = outermost(items), read_mounts()
-    walked = [item for item in counted if item.root.kind is not RootKind.SERVICE]
+    walked = [item for item in counted if not item.root.behaviour.is_service]
     # A service's figure is only an upper bound: we cannot see its blocks.
-    estimate = Estimate(high=selection.freed_by([it for it in counted if it.root.kind is RootKind.SERVICE]))
+    estimate = Estimate(high=selection.freed_by([it for it in counted if it.root.behaviour.is_service]))
     for disk, group in disks.by_disk(walked).items():
         estimate += _estimate(context, mounts.holding(disk), group, cancel)
     return Plan(items, estimate)
@@ -124,11 +123,7 @@ def shortfalls(
     """Return the bytes still missing on each disk that the plan may leave under the goal."""
     groups = disks.by_disk(outermost(items))
     gains = {mount: selection.freed_by(group) for mount, group in groups.items()}
-    if (
-        len(gains) == 1
-        and not estimate.up_to
-        and all(item.root.kind is not RootKind.SERVICE for item in items)
-    ):
+    if len(gains) == 1 and not estimate.up_to and all(not item.root.behaviour.is_service for item in items):
         gains = dict.fromkeys(gains, estimate.low)
     missing = {mount: needed - gains.get(mount, 0) for mount, needed in _needs(snapshot, free).items()}
     return {mount: short for mount, short in missing.items() if short > 0}

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Generic, TypeVar
 
 from hygiene_tui.core import paths
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import References
@@ -24,6 +23,7 @@ from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.policy.dependents import may_be_needed, with_dependents, with_failed_probes
 from hygiene_tui.core.policy.planning import BATCH
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules.folders import KEEP_MARKER
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine.context import Context
@@ -173,7 +173,8 @@ class Recheck:
         There their activity does not count for it, and the index has what in them names it.
         """
         if item.shape is not Shape.WORKTREE or not all(
-            unit.root.kind is RootKind.REPOS and paths.within(item.path, unit.path) for unit in scan_units
+            unit.root.behaviour.holds_repositories and paths.within(item.path, unit.path)
+            for unit in scan_units
         ):
             return []
         facts = next(self._reader(item.path).facts([replace(item.scan_unit, path=item.path)]))

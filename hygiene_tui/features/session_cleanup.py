@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.actions import signals
 from hygiene_tui.actions.lock import purge_lock
-from hygiene_tui.core.config.values import RootKind, found_root
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.sessions import Session
@@ -20,6 +19,7 @@ from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import overlap, within
 from hygiene_tui.core.policy import processes as policy
 from hygiene_tui.core.report import Approval, Authority, Plan, Report
+from hygiene_tui.core.roots import RootKind, found_root
 from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context

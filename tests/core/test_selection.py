@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 from helpers import MB, age, as_json, hygiene, layout, python, repository, worktree, write
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, review
 from hygiene_tui.core.policy.selection import cheapest, freed_by
+from hygiene_tui.core.roots import Root
 
 
 def item(path, own, loss=Loss.DEPENDENCIES, shared=(), shape=Shape.SCRATCH):

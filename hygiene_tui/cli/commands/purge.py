@@ -7,7 +7,6 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.cli.commands.status import look
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootKind
 from hygiene_tui.core.errors import PurgeRunning, UsageError
 from hygiene_tui.core.item import ready
 from hygiene_tui.core.report import Approval, Authority, Outcome, Report
@@ -112,7 +111,7 @@ def run_purge(
         output.complain(f"{words.count(len(failed), 'item')} could not be deleted, such as {first}")
     elif scheduled and stopped:
         output.complain("a signal stopped it")
-    elif scheduled and not any(item.root.kind is RootKind.SERVICE for item in items):
+    elif scheduled and not any(item.root.behaviour.is_service for item in items):
         service_items(context)  # raises if the engine is away: nobody reads the scan's warning
     return int(bool(short or stopped or failed))
 

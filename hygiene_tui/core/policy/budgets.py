@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Root
 from hygiene_tui.core.item import Item, Loss
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.policy.selection import Selection, worth_taking_early
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import Budget
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import RootContents
 from hygiene_tui.core.facts.containers import ObjectType
 from hygiene_tui.core.item import Item, Loss, lost_with, outermost
 from hygiene_tui.core.objection import Verdict
@@ -73,7 +72,7 @@ def stake_of(item: Item) -> Stake:
         return _BY_LOSS[item.loss]
     if item.path.startswith(ObjectType.IMAGE):
         return Stake.IMAGES
-    if item.root.holds is RootContents.TRANSCRIPTS:
+    if item.root.behaviour.holds_transcripts:
         return Stake.TRANSCRIPTS
     return Stake.DOUBTFUL if item.way_back and item.verdict is Verdict.REVIEW else Stake.SCRATCH
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hygiene_tui.core.config.values import Root, RootContents, RootKind, own_limit
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import PathSet, parent, upwards, within
 from hygiene_tui.core.policy.dependents import with_dependents, with_failed_probes
+from hygiene_tui.core.roots import Root, with_stricter_kind
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 
 
@@ -16,15 +16,15 @@ def distinct(roots: Iterable[Root]) -> tuple[Root, ...]:
     """Return one root for each path, with the stricter kind and the longer limit."""
     found: dict[tuple[object, ...], Root] = {}
     for root in roots:
-        key = (root.path, root.pattern, root.match, root.holds is RootContents.ANYTHING)
+        key = (root.path, root.pattern, root.match, root.is_shared_temp)
         first = found.setdefault(key, root)
         if first.watched != root.watched:
             found[key] = root if first.watched else first
         elif first != root:
-            strict = min(first, root, key=lambda each: list(RootKind).index(each.kind))
+            strict = with_stricter_kind(first, root)
             unset = first.max_age is None and root.max_age is None and first.kind is root.kind
-            limit = None if unset else max(own_limit(first), own_limit(root))
-            if limit == own_limit(strict):
+            limit = None if unset else max(first.age_limit, root.age_limit)
+            if limit == strict.age_limit:
                 limit = strict.max_age
             budget = first.max_size if root.max_size is None else root.max_size
             doubt, archives = first.doubt or root.doubt, first.archives and root.archives
@@ -90,7 +90,7 @@ def _strictest(items: list[Item], tasks: list[Task], roots: Sequence[Root]) -> l
     units = {root: PathSet(folders.get(root, ())) for root in owners}
 
     def with_objections_of_root(item: Item, own: Root, root: Root) -> Item:
-        if within(root.path, item.path) and root.holds is not RootContents.ONE_TASK and root.path != own.path:
+        if within(root.path, item.path) and not root.behaviour.is_one_task and root.path != own.path:
             return item.objected_to(keep(Code.HOLDS_ROOT, f"holds the root {root.path}"))
         if same := candidates[root].above(item.path):
             other = by_root[root][same]
@@ -149,7 +149,7 @@ def _counted_once(tasks: list[Task]) -> list[Task]:
         if (
             outer
             and task.scan_unit.root.holds_versions
-            and folders[outer].scan_unit.root.kind is RootKind.TOOL
+            and folders[outer].scan_unit.root.behaviour.is_agent_home
         ):
             outer = paths.above(parent(outer))  # the home's own walk has left it out
         if task.path != "/" and outer:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core import words
-from hygiene_tui.core.config.values import Origin, Root, RootContents, RootKind
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
@@ -15,6 +14,7 @@ from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, within
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Origin, Root, RootKind
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.steps import RemoveParts, RemoveTree, Step
 from hygiene_tui.core.tools.table import CACHES
@@ -120,7 +120,7 @@ def _item(context: Context, unit: IndexedUnit, contents: Contents, dangling: Seq
     # A link that goes with it will not miss it.
     objections = (found for found in item.objections if not found.about or {*found.about} - {*item.members})
     item = replace(item, objections=tuple(objections))
-    if any(root.holds is RootContents.TRANSCRIPTS and overlap(root.path, top) for root in roots):
+    if any(root.behaviour.holds_transcripts and overlap(root.path, top) for root in roots):
         item = item.objected_to(
             review(Code.EVIDENCE, "it holds transcripts, without which no session resumes")
         )

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.steps import Step
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_units

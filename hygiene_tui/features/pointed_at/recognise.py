@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import psutil
 
-from hygiene_tui.core.config.values import Config, Root, RootKind
+from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
@@ -56,7 +57,7 @@ def log_place_of(path: str, scope: Scope) -> LogPlace:
     """Return the sort of place that the file lies in, as a purge would see it."""
     # By the default configuration: a preset that is turned off still knows a transcript.
     roots = (*preset_roots(scope.places, Config(), []), *declared_roots(scope))
-    places = {log_place(root) for root in roots if root.kind is RootKind.LOGS and _takes_in(root, path)}
+    places = {log_place(root) for root in roots if root.behaviour.holds_logs and _takes_in(root, path)}
     if re.search(r"/tasks/[^/]+\.output$", path):  # of an agent's background command
         places.add(LogPlace.DEBUG_LOGS)
     return max(places, default=LogPlace.ELSEWHERE)

@@ -8,7 +8,6 @@ from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import step_to_save_all
 from hygiene_tui.actions.shelving.work_to_save import find_work_to_save
 from hygiene_tui.actions.writing_git import git
-from hygiene_tui.core.config.values import Root, RootKind
 from hygiene_tui.core.errors import HygieneError, UsageError, cause, cause_and_file
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import ScanUnit
@@ -16,6 +15,7 @@ from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Shelf
 from hygiene_tui.core.steps import RemoveTree, SaveShelf, Step
 from hygiene_tui.engine import plans

@@ -8,7 +8,6 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.worktrees import unregister
-from hygiene_tui.core.config.values import RootContents, runs_root
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import Run, RunState
@@ -16,6 +15,7 @@ from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.report import Approval, Authority, Estimate, ItemResult, Outcome, Plan
+from hygiene_tui.core.roots import RootContents, runs_root
 from hygiene_tui.engine import apply
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import Recheck
