@@ -1,31 +1,44 @@
-"""The one path for every deletion. The caller has judged the item again a moment ago."""
+"""Delete one item: journal it, save what is unproven to a shelf, and take its steps.
+
+Every deletion of a user's files passes through `Deleter.delete`. Its only caller is `engine/apply.py`, which
+has judged the item again a moment before.
+"""
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from hygiene_tui.actions import containers, logs, trash, worktrees
-from hygiene_tui.actions.part_check import PartCheck
-from hygiene_tui.actions.records import LockfileHashes, record_of, with_detail
-from hygiene_tui.actions.remove import OpenFolder, empty_folder, find_subtrees, identity_of, remove_subtrees
+from hygiene_tui.actions.records import RemovalRecorder, with_detail
+from hygiene_tui.actions.remove import (
+    empty_folder,
+    find_subtrees,
+    first_written,
+    identity_of,
+    parent_of,
+    remove_subtrees,
+)
 from hygiene_tui.actions.salvage import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import ItemSaver, steps_to_save
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
+from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.paths import inner, name_of, parent
+from hygiene_tui.core.paths import inner, join, name_of, parent, upwards
 from hygiene_tui.core.report import ItemResult, Outcome
+from hygiene_tui.core.rules.folders import KEEP_MARKER
 from hygiene_tui.core.steps import (
     DropShelf,
     EmptyLog,
-    FinishLeftover,
+    FinishRemoval,
     RemoveBuildCache,
     RemoveImage,
     RemoveLock,
@@ -37,315 +50,309 @@ from hygiene_tui.core.steps import (
     Step,
 )
 from hygiene_tui.store.files import write_atomically
-from hygiene_tui.store.journal import NO_ROOM, Journal
-from hygiene_tui.store.shelves import read_shelf, shelves_folder
+from hygiene_tui.store.journal import NO_ROOM
+from hygiene_tui.store.shelves import read_shelf
 from hygiene_tui.system import children, host
 from hygiene_tui.system.git.strict_git import StrictGit
+from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.walk.units import undisturbed_times
 from hygiene_tui.system.walk.workers import Workers
 
-_FEW_FILES = 300
+_FEW_FILES = 300  # a folder with no more goes in a moment
+_FILES_PER_HELPER_CALL, _MOST_HELPER_CALLS = 10_000, 32
+_USES_SERVE_FOR = 0.5  # seconds; a folder may have thousands of parts
 
-_Progress = ItemResult | Callable[[], ItemResult]  # the result, or the rest of the work
-_Removal = Callable[[int, Item, RemoveTree], _Progress]  # takes the open parent folder
+
+class _ReplacedError(Exception):
+    """The path now names another file or folder than the one that was judged."""
+
+    def __init__(self) -> None:
+        super().__init__("replaced since the preview")
+
+
+class _WorktreeLock(NamedTuple):
+    path: str
+    content: bytes
+    written: float
 
 
 class Deleter:
+    """The deletion of one item."""
+
     def __init__(
-        self,
-        journal: Journal,
-        purge: str,
-        workers: Workers,
-        salvage: RunWorkSaver,
-        clock: Callable[[], float],
+        self, item: Item, recorder: RemovalRecorder, work_saver: RunWorkSaver, workers: Workers
     ) -> None:
-        self._clock = clock
-        self._journal, self._purge, self._workers, self._salvage = journal, purge, workers, salvage
-        self._leftovers = {each.trash: each for each in journal.leftovers()}
-        self._records: dict[str, ItemResult] = {}  # by path: what was known before each item was touched
-        self._savers: dict[str, ItemSaver] = {}  # by path, until the item's result is known
-        self._locks: dict[str, tuple[str, bytes, float]] = {}  # by path: the lock that was taken off it
-        self._begun: dict[str, ItemResult] = {}  # by path: what the journal has of the present batch
-        self._hashes, self._parent = LockfileHashes(), OpenFolder()
-        save.remove_drafts(shelves_folder(journal.folder))
+        self._item, self._recorder, self._work_saver, self._workers = item, recorder, work_saver, workers
+        self._record = recorder.record_of(item)  # what the journal says if we are killed
+        self._saver: ItemSaver | None = None
+        self._removed_lock: _WorktreeLock | None = None
+        self._is_dismantled = False  # some of it may be gone, whatever the outcome
 
-    @contextmanager
-    def batch(self, items: Sequence[Item]) -> Iterator[None]:
-        """Enclose each `delete`. The items share their writes to the journal, and their open folder."""
-        self._begun = {}
-        with closing(self._parent):
-            if len(items) < 2:
-                yield
-                return
-            records = {item.path: record_of(item, self._hashes) for item in items}
-            with self._journal.batch(self._purge, records.values()) as is_written:
-                self._begun = records if is_written else {}
-                yield
-
-    def delete(self, item: Item, steps: Sequence[Step]) -> _Progress:
-        """Journal, save what is unproven and take the steps, until one fails. Raises for an unknown step.
-
-        When the last step leaves a renamed folder to be emptied, the call that empties it is returned.
-        """
-        *first, last = steps
+    def delete(self, steps: Sequence[Step], now: float) -> ItemResult:
+        """Journal, save what is unproven and take the steps, until one fails. Raises for an unknown step."""
+        item, state = self._item, self._recorder.state_folder
+        *earlier, last = steps
         staying = last.staying if isinstance(last, RemoveParts) else ()
-        if not isinstance(steps[0], SaveShelf):  # `shelve` saves more
-            first[:0] = steps_to_save(item, self._journal.folder, self._clock(), self._salvage, staying)
-        record = record_of(item, self._hashes)
-        record = self._records[item.path] = replace(record, is_partial=True) if staying else record
-        if self._begun.pop(item.path, None) != record:
-            self._begin(item, None)
-        if record.recipes and not self._journal.is_written and not item.saving.on_its_disk:
-            detail = f"its recipe cannot be recorded; free some space in {self._journal.folder} first"
-            return replace(self._result(item, Outcome.FAILED, detail), recipes=())
-        for step in first:
-            outcome = self._take(item, step)
-            result = outcome if isinstance(outcome, ItemResult) else outcome()
+        if not isinstance(steps[0], SaveShelf):  # `shelve` brings its own, which saves more
+            earlier = [*steps_to_save(item, state, now, self._work_saver, staying), *earlier]
+        if staying:
+            self._record = replace(self._record, is_partial=True)
+        self._recorder.begin(self._record)
+        if self._record.recipes and not self._recorder.is_written and not item.saving.on_its_disk:
+            detail = f"its recipe cannot be recorded; free some space in {state} first"
+            return replace(self._result(Outcome.FAILED, detail), recipes=())
+
+        for step in earlier:
+            result = self._take(step)
             if result.outcome is not Outcome.DELETED:
-                saver = self._savers.get(item.path)
-                is_in_place = not isinstance(step, RemoveTree) or bool(saver and saver.is_in_place())
-                return self._concluded(item, result, is_in_place)
-        outcome = self._take(item, last)
-        if not isinstance(outcome, ItemResult):
-            return lambda: self._concluded(item, outcome(), is_in_place=False)
-        saver = self._savers.get(item.path)
+                return self._conclude(result, not isinstance(step, RemoveTree) or self._saved_files_remain())
+        self._is_dismantled = False  # what went so far, such as a link beside it, may be no part of its shelf
+        result = self._take(last)
+        if self._is_dismantled:
+            return self._conclude(result, is_in_place=False)
         # Git may refuse, and a tool's clean-up may pass the saved files by.
-        is_untouched = outcome.outcome is Outcome.SKIPPED and not any(
-            isinstance(step, RemoveTree) for step in first
-        )
-        is_in_place = is_untouched or bool(saver and saver.is_in_place())
-        return self._concluded(item, outcome, is_in_place)
+        has_removed = any(isinstance(step, RemoveTree) for step in earlier)
+        is_untouched = result.outcome is Outcome.SKIPPED and not has_removed
+        return self._conclude(result, is_untouched or self._saved_files_remain())
 
-    def _result(self, item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
-        return replace(self._records[item.path], outcome=outcome, detail=detail)
-
-    def _save(self, item: Item, step: SaveShelf) -> ItemResult:
-        with suppress(*((OSError, HygieneError) if step.optional else ())):
-            saver = ItemSaver(item, step)
-            if not step.optional:
-                self._savers[item.path] = saver
-            if (change := saver.save()) and not step.optional:
-                return self._result(item, Outcome.SKIPPED, change)
-            self._records[item.path] = saver.named_in(self._records[item.path])
-            self._begin(item, None)
-        return self._result(item, Outcome.DELETED)
-
-    def _concluded(self, item: Item, result: ItemResult, is_in_place: bool) -> ItemResult:
-        """Return the item's last result. `is_in_place` means that all that was to be saved is still there."""
-        saver, went = self._savers.pop(item.path, None), result.outcome is Outcome.DELETED
-        lock, reason, written = self._locks.pop(item.path, ("", b"", 0))
-        if lock and not went and os.path.lexists(item.path) and not os.path.lexists(lock):
-            with suppress(OSError):  # without it, the next purge would take the worktree unasked
-                write_atomically(lock, reason, 0o644, follow=False)
-                os.utime(lock, (written, written))
-        if is_in_place and not went and not (saver and saver.is_thinned):
-            result = replace(result, recipes=())  # there is nothing to make again
-        if item.shape is Shape.RUN and went:
-            result = with_detail(result, self._salvage.after_deleting(item.path, result.shelf))
-        return saver.concluded(result, is_in_place) if saver else result
-
-    def _take(self, item: Item, step: Step) -> _Progress:
+    def _take(self, step: Step) -> ItemResult:
+        """Take one step. The outcome is `deleted` if the step worked, even one that deletes nothing."""
         try:
             match step:
                 case SaveShelf():
-                    return self._save(item, step)
+                    return self._save(step)
+                case RemoveTree():
+                    return self._remove_tree(step)
+                case RemoveParts():
+                    return self._remove_parts(step)
+                case RemoveWorktree():
+                    return self._remove_worktree(step)
+                case FinishRemoval():
+                    return self._finish_removal(step.tree)
+                case RemoveLock(file):
+                    content, written = host.read_bytes(file.path), os.lstat(file.path).st_mtime
+                    self._removed_lock = _WorktreeLock(file.path, content, written)
+                    return self._remove_tree(file)
+                case EmptyLog():
+                    with _checked_parent(step.tree) as (folder, _):
+                        return self._result(
+                            Outcome.EMPTIED, logs.cut_to_its_end(folder, step.tree, step.keep)
+                        )
                 case DropShelf():
                     save.drop(read_shelf(step.folder))
-                    return self._result(item, Outcome.DELETED)
-                case RemoveTree():
-                    return self._in_parent(item, step, self._remove_folder, self._remove_file)
-                case RemoveParts():
-                    return self._remove_parts(item, step)
-                case RemoveLock(file):
-                    self._locks[item.path] = (
-                        file.path,
-                        host.read_bytes(file.path),
-                        os.lstat(file.path).st_mtime,
-                    )
-                    return self._take(item, file)
-                case FinishLeftover():
-                    return self._in_parent(item, step.tree, self._finish_leftover)
-                case RemoveWorktree():
-                    return self._in_parent(item, step.tree, partial(self._remove_worktree, step.common_dir))
-                case EmptyLog():
-                    return self._in_parent(item, step.tree, partial(self._empty_log, step.keep))
                 case RemoveImage():
                     containers.remove_image(step)
-                    return self._result(item, Outcome.DELETED)
                 case RemoveBuildCache():
                     containers.remove_build_cache(step)
-                    return self._result(item, Outcome.DELETED)
                 case RunTool():
                     # From a neutral folder, so that no project's settings redirect it.
                     children.call(step.command, env=step.env, cwd="/", timeout=step.timeout)
-                    return self._result(item, Outcome.DELETED)
                 case _:
                     assert_never(step)
+        except _ReplacedError as error:
+            return self._result(Outcome.SKIPPED, str(error))
         except OSError as error:
-            return self._result(item, Outcome.FAILED, cause_and_file(error))
+            return self._result(Outcome.FAILED, cause_and_file(error))
         except HygieneError as error:
-            return self._result(item, Outcome.FAILED, str(error))
+            return self._result(Outcome.FAILED, str(error))
+        return self._result(Outcome.DELETED)
 
-    def close_finished(self) -> None:
-        """Close the records of leftovers that are gone: a purge can die after its last `rmdir`."""
-        for leftover in self._leftovers.values():
-            # An unmounted disk hides the leftover, and usually its folder too.
-            if os.path.lexists(leftover.trash) or not os.path.isdir(parent(leftover.trash)):
-                continue
-            if undisturbed_times([leftover]):
-                with suppress(OSError):
-                    os.utime(
-                        parent(leftover.trash), ns=(leftover.parent_mtime_ns,) * 2, follow_symlinks=False
-                    )
-            self._clear(leftover)
+    def _result(self, outcome: Outcome, detail: str = "") -> ItemResult:
+        return replace(self._record, outcome=outcome, detail=detail)
 
-    def _begin(self, item: Item, leftover: UnfinishedRemoval | None) -> None:
-        self._journal.begin(self._purge, self._records[item.path], leftover)
+    # Before and after
 
-    def _in_parent(
-        self, item: Item, tree: RemoveTree, remove: _Removal, for_file: _Removal | None = None
-    ) -> _Progress:
-        """Call `remove` with the parent folder, opened through no link, unless the tree was replaced.
+    def _save(self, step: SaveShelf) -> ItemResult:
+        try:
+            saver = ItemSaver(self._item, step)
+            if not step.optional:
+                self._saver = saver
+            change = saver.save()
+            if change and not step.optional:
+                return self._result(Outcome.SKIPPED, change)
+            self._record = saver.named_in(self._record)
+            self._recorder.begin(self._record)
+        except (OSError, HygieneError):
+            if not step.optional:
+                raise
+        return self._result(Outcome.DELETED)
 
-        `for_file` takes its place if the tree is no folder.
-        """
-        folder = self._parent.at(parent(tree.path))
-        info = os.lstat(name_of(tree.path), dir_fd=folder)
-        if identity_of(info) != tree.identity:
-            return self._result(item, Outcome.SKIPPED, "replaced since the preview")
-        return (remove if stat.S_ISDIR(info.st_mode) or not for_file else for_file)(folder, item, tree)
+    def _saved_files_remain(self) -> bool:
+        return self._saver is not None and self._saver.is_in_place()
 
-    def _remove_file(self, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        trash.unlink_keeping_mtime(folder, tree)
-        return self._result(item, Outcome.DELETED)
+    def _conclude(self, result: ItemResult, is_in_place: bool) -> ItemResult:
+        """Return the item's last result. `is_in_place` means that all that was to be saved is still there."""
+        item, saver = self._item, self._saver
+        if result.outcome is not Outcome.DELETED:
+            self._put_lock_back()
+            if is_in_place and not (saver and saver.is_thinned):
+                result = replace(result, recipes=())  # there is nothing to make again
+        elif item.shape is Shape.RUN:
+            result = with_detail(result, self._work_saver.after_deleting(item.path, result.shelf))
+        return saver.concluded(result, is_in_place) if saver else result
 
-    def _remove_folder(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
-        leftover = trash.planned_leftover(folder, tree)
-        salvaged = self._salvage.before_deleting(item)
-        leftover = self._rename(folder, item, leftover)
-        # Only now can no write by path slip in behind the comparison.
-        saver = self._savers.get(tree.path)
-        if saver and (change := saver.change_in(leftover.trash)):
-            self._journal.cleared(self._purge, leftover)  # it must never pass for a leftover
-            return (
-                self._result(item, Outcome.SKIPPED, change)
-                if trash.rename_back(folder, leftover)
-                else self._result(
-                    item, Outcome.FAILED, f"{change}, and its path was taken; it is whole at {leftover.trash}"
-                )
-            )
-        return partial(self._empty_trash, os.dup(folder), item, tree, leftover, salvaged)
+    def _put_lock_back(self) -> None:
+        """Without its stale lock, the next purge would take the worktree unasked."""
+        lock = self._removed_lock
+        if lock and os.path.lexists(self._item.path) and not os.path.lexists(lock.path):
+            with suppress(OSError):
+                write_atomically(lock.path, lock.content, 0o644, follow=False)
+                os.utime(lock.path, (lock.written, lock.written))
 
-    def _remove_parts(self, item: Item, step: RemoveParts) -> _Progress:
-        saver = self._savers.get(item.path)
-        check = PartCheck(saver.since if saver and saver.is_thinned else step.judged_at)
-        problems = []
-        for part in step.parts:
-            try:
-                problem = check.objection(part.path) or self._remove_part(item, part)
-            except OSError as error:  # a part may have gone to make room for the shelf
-                problem = cause_and_file(error) if os.path.lexists(part.path) else ""
-            if problem:
-                problems.append(f"{inner(part.path, item.path)} ({problem})")
-        if len(problems) == len(step.parts):
-            return self._result(item, Outcome.SKIPPED, f"nothing could go: {words.some(problems, 1)}")
-        left = f"left {words.some([inner(path, item.path) for path in step.staying])}"
-        result = self._result(item, Outcome.DELETED, left)
-        if problems:
-            result = self._result(item, Outcome.FAILED, f"the rest went, but not {words.some(problems)}")
-        return lambda: result  # as for a renamed folder: it is no longer in place, so its shelf stays
+    # A file or a folder
 
-    def _remove_part(self, item: Item, part: RemoveTree) -> str:
-        """Return why it did not go, if it did not. A small folder is not worth a record as a leftover."""
-        remove = self._remove_folder if part.files > _FEW_FILES else self._remove_small_folder
-        outcome = self._in_parent(item, part, remove, self._remove_file)
-        result = outcome if isinstance(outcome, ItemResult) else outcome()
-        return "" if result.outcome is Outcome.DELETED else result.detail
+    def _remove_tree(self, tree: RemoveTree) -> ItemResult:
+        """Unlink a file. Rename a folder and then empty it, as half a `node_modules` would pass for whole."""
+        with _checked_parent(tree) as (folder, is_folder):
+            if not is_folder:
+                trash.unlink_keeping_mtime(folder, tree)
+                return self._result(Outcome.DELETED)
+            removal = trash.planned_removal(folder, tree)
+            saved_work = self._work_saver.before_deleting(self._item)
+            removal = self._rename(folder, removal)
+            # Only now can no write by path slip in behind the comparison.
+            saver = self._saver if tree.path == self._item.path else None
+            if saver and (change := saver.change_in(removal.trash)):
+                return self._rename_back(folder, removal, change)
+            return self._empty_renamed(folder, tree, removal, saved_work)
 
-    def _remove_small_folder(self, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        empty_folder(folder, name_of(tree.path), tree.identity)
-        with trash.keeping_mtime(folder, trash.mtime_to_keep(folder, tree)):
-            os.rmdir(name_of(tree.path), dir_fd=folder)
-        return self._result(item, Outcome.DELETED)
-
-    def _empty_log(self, keep: int, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        return self._result(item, Outcome.EMPTIED, logs.cut_to_its_end(folder, tree, keep))
-
-    def _finish_leftover(self, folder: int, item: Item, tree: RemoveTree) -> _Progress:
-        leftover = self._leftovers[tree.path]
-        if leftover.trash in leftover.common_dirs:
-            trash.repair_record(leftover.path, leftover.trash)
-        if undisturbed_times([leftover]):
-            trash.set_mtime(folder, leftover.parent_mtime_ns)
-        return partial(self._empty_trash, os.dup(folder), item, tree, leftover)
-
-    def _rename(self, folder: int, item: Item, leftover: UnfinishedRemoval) -> UnfinishedRemoval:
-        """Rename it to its trash name, as half a `node_modules` would pass for a whole one.
+    def _rename(self, folder: int, removal: UnfinishedRemoval) -> UnfinishedRemoval:
+        """Record the removal, and give the folder its trash name.
 
         Returns the record. On a full disk the folder may keep its name, and the record then says so.
         """
-        self._begin(item, leftover)
+        self._recorder.begin(self._record, removal)
         try:
-            with trash.keeping_mtime(folder, leftover.parent_mtime_ns):
-                os.rename(
-                    name_of(leftover.path), name_of(leftover.trash), src_dir_fd=folder, dst_dir_fd=folder
-                )
+            with trash.keeping_mtime(folder, removal.parent_mtime_ns):
+                os.rename(name_of(removal.path), name_of(removal.trash), src_dir_fd=folder, dst_dir_fd=folder)
         except OSError as error:
-            self._journal.cleared(self._purge, leftover)
+            self._recorder.forget(removal)
             if error.errno not in NO_ROOM:
                 raise
-            leftover = replace(leftover, trash=leftover.path)
-            self._begin(item, leftover)
-        return leftover
+            removal = replace(removal, trash=removal.path)
+            self._recorder.begin(self._record, removal)
+        return removal
 
-    def _empty_trash(
-        self, folder: int, item: Item, tree: RemoveTree, leftover: UnfinishedRemoval, salvaged: str = ""
+    def _rename_back(self, folder: int, removal: UnfinishedRemoval, why: str) -> ItemResult:
+        self._recorder.forget(removal)  # first, so that no later purge finishes it
+        if trash.rename_back(folder, removal):
+            return self._result(Outcome.SKIPPED, why)
+        return self._result(Outcome.FAILED, f"{why}, and its path was taken; it is whole at {removal.trash}")
+
+    def _finish_removal(self, tree: RemoveTree) -> ItemResult:
+        with _checked_parent(tree) as (folder, _):
+            removal = self._recorder.unfinished[tree.path]
+            if removal.trash in removal.common_dirs:
+                worktrees.repair_record(removal.path, removal.trash)
+            if undisturbed_times([removal]):
+                trash.set_mtime(folder, removal.parent_mtime_ns)
+            return self._empty_renamed(folder, tree, removal)
+
+    def _empty_renamed(
+        self, folder: int, tree: RemoveTree, removal: UnfinishedRemoval, note: str = ""
     ) -> ItemResult:
+        self._is_dismantled = True
+        name = name_of(removal.trash)
         try:
             if tree.files > _FEW_FILES:
-                self._remove_in_helpers(folder, tree, leftover.trash)
-            empty_folder(folder, name_of(leftover.trash), tree.identity)
+                self._remove_most_in_helpers(folder, tree, removal.trash)
+            empty_folder(folder, name, tree.identity)
             with trash.keeping_mtime(folder, os.fstat(folder).st_mtime_ns):
-                os.rmdir(name_of(leftover.trash), dir_fd=folder)
+                os.rmdir(name, dir_fd=folder)
         except OSError as error:
-            detail = (
-                f"{cause(error)} ({error.filename or name_of(item.path)}); the rest is at {leftover.trash}"
-            )
-            return self._result(item, Outcome.FAILED, detail)
-        finally:
-            os.close(folder)
-        return self._result(item, Outcome.DELETED, "; ".join(filter(None, (self._clear(leftover), salvaged))))
+            where = error.filename or name_of(self._item.path)
+            return self._result(Outcome.FAILED, f"{cause(error)} ({where}); the rest is at {removal.trash}")
+        problem = self._recorder.close(removal)
+        return with_detail(self._result(Outcome.DELETED, problem), note)
 
-    def _remove_in_helpers(self, folder: int, tree: RemoveTree, path: str) -> None:
-        """Remove most of a big tree in helper processes. Threads would wait for the interpreter's lock."""
-        shares = min(2 * (1 + tree.files // 20_000), 32)
-        subtrees = find_subtrees(folder, name_of(path), tree.identity, 2 * shares)
+    def _remove_most_in_helpers(self, folder: int, tree: RemoveTree, path: str) -> None:
+        """Remove a big tree's subtrees in parallel. Threads alone would wait for the interpreter's lock."""
+        calls = min(2 + tree.files // _FILES_PER_HELPER_CALL, _MOST_HELPER_CALLS)
+        subtrees = find_subtrees(folder, name_of(path), tree.identity, wanted=2 * calls)
         with ThreadPoolExecutor(self._workers.count, "remove") as pool:
-            for start in range(min(shares, len(subtrees))):
-                pool.submit(
-                    self._workers.finish,
-                    remove_subtrees,
-                    path,
-                    tree.identity,
-                    subtrees[start::shares],
-                    os.getpid(),
-                )
+            for start in range(min(calls, len(subtrees))):
+                share = subtrees[start::calls]
+                pool.submit(self._workers.finish, remove_subtrees, path, tree.identity, share, os.getpid())
 
-    def _clear(self, leftover: UnfinishedRemoval) -> str:
-        """Unregister its worktrees and close its record. Returns any problem, in words."""
-        problems = [
-            worktrees.unregister(path, common_dir) for path, common_dir in leftover.common_dirs.items()
-        ]
-        self._journal.cleared(self._purge, leftover)
-        return "; ".join(filter(None, problems))
+    # A worktree
 
-    def _remove_worktree(self, common_dir: str, folder: int, item: Item, tree: RemoveTree) -> ItemResult:
-        leftover = trash.planned_leftover(folder, tree)
-        leftover = replace(leftover, common_dirs={leftover.trash: common_dir})
-        # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
-        git = StrictGit(item.path)
-        git.folder = common_dir
-        self._begin(item, leftover)
-        cleared = partial(self._journal.cleared, self._purge, leftover)
-        problem = worktrees.remove(git, folder, leftover, cleared)
-        return self._result(item, Outcome.FAILED if problem else Outcome.DELETED, problem)
+    def _remove_worktree(self, step: RemoveWorktree) -> ItemResult:
+        with _checked_parent(step.tree) as (folder, _):
+            removal = trash.planned_removal(folder, step.tree)
+            removal = replace(removal, common_dirs={removal.trash: step.common_dir})
+            # Filters in the worktree's own configuration must be disarmed too, but git cannot stand in it.
+            git = StrictGit(self._item.path)
+            git.folder = step.common_dir
+            self._recorder.begin(self._record, removal)
+            problem = worktrees.remove(git, folder, removal, partial(self._recorder.forget, removal))
+        return self._result(Outcome.FAILED if problem else Outcome.DELETED, problem)
+
+    # Parts of a folder that stays
+
+    def _remove_parts(self, step: RemoveParts) -> ItemResult:
+        top, saver = self._item.path, self._saver
+        check = _PartCheck(saver.since if saver and saver.is_thinned else step.judged_at)
+        problems = []
+        for part in step.parts:
+            try:
+                problem = check.objection(part.path) or self._remove_part(part)
+            except _ReplacedError as error:
+                problem = str(error)
+            except OSError as error:  # a part may have gone to make room for the shelf
+                problem = cause_and_file(error) if os.path.lexists(part.path) else ""
+            if problem:
+                problems.append(f"{inner(part.path, top)} ({problem})")
+        if len(problems) == len(step.parts):
+            return self._result(Outcome.SKIPPED, f"nothing could go: {words.some(problems, 1)}")
+        self._is_dismantled = True
+        if problems:
+            return self._result(Outcome.FAILED, f"the rest went, but not {words.some(problems)}")
+        return self._result(
+            Outcome.DELETED, f"left {words.some([inner(path, top) for path in step.staying])}"
+        )
+
+    def _remove_part(self, part: RemoveTree) -> str:
+        """Return why it did not go, if it did not."""
+        if part.files > _FEW_FILES:
+            result = self._remove_tree(part)
+            return "" if result.outcome is Outcome.DELETED else result.detail
+        # There may be thousands of small parts, too many to rename and record each.
+        with _checked_parent(part) as (folder, is_folder):
+            if is_folder:
+                empty_folder(folder, name_of(part.path), part.identity)
+                with trash.keeping_mtime(folder, trash.mtime_to_keep(folder, part)):
+                    os.rmdir(name_of(part.path), dir_fd=folder)
+            else:
+                trash.unlink_keeping_mtime(folder, part)
+        return ""
+
+
+@contextmanager
+def _checked_parent(tree: RemoveTree) -> Iterator[tuple[int, bool]]:
+    """Open the tree's parent through no link. Yield it, and whether the tree is a folder.
+
+    Raises _ReplacedError unless the name still leads to what was judged, and OSError.
+    """
+    with parent_of(tree.path) as folder:
+        info = os.lstat(name_of(tree.path), dir_fd=folder)
+        if identity_of(info) != tree.identity:
+            raise _ReplacedError
+        yield folder, stat.S_ISDIR(info.st_mode)
+
+
+class _PartCheck:
+    """Checks each part of a folder once more, just before it goes."""
+
+    def __init__(self, since_ns: int) -> None:
+        self._since_ns, self._uses, self._uses_expire = since_ns, Uses(), 0.0
+
+    def objection(self, part: str) -> str:
+        """Return what has written, protected or opened the part since it was judged. Raises OSError."""
+        if written := first_written(part, self._since_ns):
+            return f"{inner(written, part)} was written to"
+        if time.monotonic() > self._uses_expire:
+            self._uses = read_uses()
+            self._uses_expire = time.monotonic() + _USES_SERVE_FOR
+        if any(os.path.lexists(join(folder, KEEP_MARKER)) for folder in upwards(parent(part))):
+            return f"it is now protected by {KEEP_MARKER}"
+        return self._uses.error or next((f"it is now {use}" for use in self._uses.inside(part)), "")

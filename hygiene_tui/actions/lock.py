@@ -1,4 +1,4 @@
-"""One purge at a time. The kernel drops these locks when their holder dies."""
+"""Allow one removal at a time, by `flock`. The kernel drops these locks when their holder dies."""
 
 import fcntl
 import os
@@ -9,11 +9,16 @@ from hygiene_tui.core.errors import PurgeRunning
 from hygiene_tui.store.files import make_folder, open_private
 
 
+class HeldLock:
+    """What `purge_lock` yields. A caller that has the lock already shows this to `apply`."""
+
+
 @contextmanager
-def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
+def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[HeldLock]:
     """Hold the state folder's lock and one on each folder. Raises PurgeRunning if any is taken.
 
-    Locking a folder needs no free block, and it also holds against other users.
+    The roots themselves are locked too, because a lock file cannot be made on a full disk. That also
+    holds against other users.
     """
     with ExitStack() as held:
         targets = [(folder, os.O_RDONLY | os.O_DIRECTORY) for folder in sorted(set(folders))]
@@ -21,7 +26,7 @@ def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
             with suppress(OSError):
                 make_folder(state)
             targets.insert(0, (f"{state}/purge.lock", os.O_RDWR | os.O_CREAT))
-        locked = set()
+        locked = set()  # two paths may name one folder, and a second lock on it would fail
         for path, flags in targets:
             try:
                 fd = open_private(path, flags)
@@ -37,5 +42,5 @@ def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[None]:
                     holder = f"another purge is running, and holds {path}"
                 raise PurgeRunning(f"{holder}; try again when it has finished") from None
             except OSError:
-                continue
-        yield
+                continue  # it is gone, or its filesystem has no locks
+        yield HeldLock()

@@ -1,4 +1,7 @@
-"""Hand over whole trees, as `store/owners.py` does one entry: git, a job and a restore write many."""
+"""When hygiene runs as root in a user's folders, give the files that it makes to that user.
+
+`store/owners.py` does this for one entry. This does whole trees, as git, a job and a restore write many.
+"""
 
 import os
 import stat
@@ -20,17 +23,17 @@ def handing_over(*tops: str) -> Iterator[Callable[[], None]]:
 
     The block gets a function that hands over what has been made so far.
     """
-    theirs = [os.path.realpath(top) for top in tops if top and other_owner(top)]
-    before = {entry for top in theirs for entry, _, _ in _owned_by_root(top)}
+    foreign_tops = [os.path.realpath(top) for top in tops if top and other_owner(top)]
+    before = {entry for top in foreign_tops for entry, _, _ in _owned_by_root(top)}
 
-    def so_far() -> None:
-        for top in theirs:
+    def hand_over_new() -> None:
+        for top in foreign_tops:
             hand_over_tree(top, but=before)
 
     try:
-        yield so_far
+        yield hand_over_new
     finally:
-        so_far()
+        hand_over_new()
 
 
 def hand_over_tree(top: str, but: Collection[Entry] = ()) -> None:

@@ -1,15 +1,22 @@
-"""What the journal records about an item, so that it can be brought back."""
+"""Write a removal to the journal, with what it takes to bring each item back and with no secret."""
 
 import hashlib
 import os
 import re
 import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from hygiene_tui.actions import worktrees
+from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code
+from hygiene_tui.core.paths import parent
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.store.journal import Journal
+from hygiene_tui.system.walk.units import undisturbed_times
 
 URL = re.compile(r"""(\b[a-zA-Z][\w+.-]*://)(?:([^/\s"']*)@)?([^\s?#"';]*)(\?[^\s#"']*)?""")
 HIDDEN = "<hidden>"  # stands for the value of an option that looks secret
@@ -23,7 +30,7 @@ _SECRET_OPTION = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    """Drop each address's login and query, an index's path, and a secret `-D` value. `${NAME}` is none."""
+    """Drop each address's login and query, an index's path, and a secret `-D` value. `${NAME}` stays."""
 
     def address(found: re.Match[str]) -> str:
         scheme, login, place, query = found.groups("")
@@ -32,7 +39,9 @@ def without_secrets(text: str) -> str:
             login = ""
         if not re.fullmatch(rf"(?:[?&][\w-]+={_VARIABLE})+", query):
             query = ""
-        return f"{scheme}{login and f'{login}@'}{place}{query}"
+        if login:
+            return f"{scheme}{login}@{place}{query}"
+        return f"{scheme}{place}{query}"
 
     if text.startswith(_INDEX_OPTIONS):
         return URL.sub(lambda found: stored_index(found[0]), text)
@@ -77,7 +86,7 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
         outcome=outcome,
         detail=detail,
         kind=item.kind,
-        way_back=item.way_back and without_secrets(item.way_back),
+        way_back=without_secrets(item.way_back) if item.way_back else item.way_back,
         lockfile=item.lockfile,
     )
     if item.shape is Shape.WORKTREE:
@@ -90,7 +99,8 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
 
 
 def with_detail(result: ItemResult, more: str) -> ItemResult:
-    return replace(result, detail="; ".join(filter(None, (result.detail, more))))
+    """Return the result with `more` added to its detail."""
+    return replace(result, detail="; ".join(text for text in (result.detail, more) if text))
 
 
 def recipes_of(item: Item) -> tuple[Recipe, ...]:
@@ -107,16 +117,80 @@ def recipes_of(item: Item) -> tuple[Recipe, ...]:
     )
 
 
-def record_of(item: Item, hashes: LockfileHashes) -> ItemResult:
-    """Return the record of an item that is about to go. Its lockfile may go with it, so it is read now."""
-    record = result_for(item, Outcome.INTERRUPTED, "begun, and never finished")
-    record = replace(record, recipes=recipes_of(item), lost=item.saving.lost, unchecked=item.saving.unchecked)
-    if item.lockfile:
-        record = replace(record, lockfile_sha256=hashes.of(item.lockfile))
-    ignored = {
-        path
-        for objection in item.objections
-        if objection.code == Code.IGNORED_FILES
-        for path in objection.about
-    }
-    return replace(record, ignored=tuple(sorted(ignored))) if ignored else record
+class RemovalRecorder:
+    """Tells the journal what a removal is about to do, so that a kill at any moment leaves a true record."""
+
+    def __init__(self, journal: Journal, report_id: str) -> None:
+        """Raises HygieneError if the journal cannot be read."""
+        self._journal, self._report_id = journal, report_id
+        self._hashes = LockfileHashes()
+        self._in_batch: dict[str, ItemResult] = {}  # by path: the records that the present batch has written
+        self.state_folder = journal.folder
+        # By trash name: the folders that earlier removals renamed, and did not finish.
+        self.unfinished = {removal.trash: removal for removal in journal.leftovers()}
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the disk had room for all that was recorded."""
+        return self._journal.is_written
+
+    def record_of(self, item: Item) -> ItemResult:
+        """Return the record of an item that is about to go. Its lockfile may go too, so it is read now."""
+        ignored = {
+            path
+            for objection in item.objections
+            if objection.code == Code.IGNORED_FILES
+            for path in objection.about
+        }
+        return replace(
+            result_for(item, Outcome.INTERRUPTED, "begun, and never finished"),
+            recipes=recipes_of(item),
+            lost=item.saving.lost,
+            unchecked=item.saving.unchecked,
+            lockfile_sha256=self._hashes.of(item.lockfile) if item.lockfile else "",
+            ignored=tuple(sorted(ignored)),
+        )
+
+    @contextmanager
+    def batch(self, items: Sequence[Item]) -> Iterator[None]:
+        """Record several items as begun in one write, and their results in another when the block ends."""
+        self._in_batch = {}
+        if len(items) < 2:
+            yield
+            return
+        records = {item.path: self.record_of(item) for item in items}
+        with self._journal.batch(self._report_id, records.values()) as is_written:
+            if is_written:
+                self._in_batch = records
+            yield
+
+    def begin(self, record: ItemResult, removal: UnfinishedRemoval | None = None) -> None:
+        """Record an item as begun, unless its batch has done so. `removal` names a folder's trash name."""
+        is_recorded = self._in_batch.pop(record.path, None) == record
+        if removal or not is_recorded:
+            self._journal.begin(self._report_id, record, removal)
+
+    def forget(self, removal: UnfinishedRemoval) -> None:
+        """Close its record, so that no later purge takes what is at its trash name."""
+        self._journal.cleared(self._report_id, removal)
+
+    def close(self, removal: UnfinishedRemoval) -> str:
+        """Unregister the worktrees of a folder that is gone, and forget it. Returns any problem, in words."""
+        problems = [
+            worktrees.unregister(path, common_dir) for path, common_dir in removal.common_dirs.items()
+        ]
+        self.forget(removal)
+        return "; ".join(problem for problem in problems if problem)
+
+    def close_finished(self) -> None:
+        """Close the records of earlier removals whose folder is gone: one can die after its last `rmdir`."""
+        for removal in self.unfinished.values():
+            folder = parent(removal.trash)
+            # An unmounted disk hides the trash, and usually the folder around it too.
+            if os.path.lexists(removal.trash) or not os.path.isdir(folder):
+                continue
+            if undisturbed_times([removal]):
+                with suppress(OSError):
+                    mtime = removal.parent_mtime_ns
+                    os.utime(folder, ns=(mtime, mtime), follow_symlinks=False)
+            self.close(removal)

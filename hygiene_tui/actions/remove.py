@@ -1,6 +1,6 @@
-"""Remove a folder: without recursion, relative to descriptors, following no link, crossing no mount.
+"""Remove a folder safely: relative to descriptors, following no link, crossing no mount, at any depth.
 
-Only `delete.py` and the saver that it calls aim this at a person's files.
+Only `delete.py` and the saver that it calls aim this at a person's files. Helper processes import it too.
 """
 
 import errno
@@ -12,32 +12,12 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
-from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly, path_of
+from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly
 
-_MOST_OPEN = 32
+_MOST_SPLITS = 32  # folders that are read in search of subtrees
 
 _Mount = tuple[int, int]  # device, and mount id
 Subtree = tuple[str, ...]  # the names that lead from the top to a subtree
-
-
-class OpenFolder:
-    """Keeps the last folder open, as opening it through no link costs more than deleting a file in it."""
-
-    def __init__(self) -> None:
-        self._fd: int | None = None
-
-    def at(self, path: str) -> int:
-        """Return a descriptor that serves until the next call. Raises OSError if the path has a link."""
-        # A folder that was moved, even with a link left in its place, has another real path.
-        if self._fd is None or path_of(self._fd) != path:
-            self.close()
-            self._fd = open_exactly(path)
-        return self._fd
-
-    def close(self) -> None:
-        fd, self._fd = self._fd, None
-        if fd is not None:
-            os.close(fd)
 
 
 def identity_of(info: os.stat_result) -> Identity:
@@ -55,16 +35,17 @@ def first_written(top: str, since: int, unentered: Collection[str] = ()) -> str:
         # Removing another hard link to a file moves its ctime too.
         if info.st_ctime_ns > since and (is_folder or info.st_mtime_ns > since):
             return path
-        waiting += [f"{path}/{name}" for name in os.listdir(path)] if is_folder else []
+        if is_folder:
+            waiting += (f"{path}/{name}" for name in os.listdir(path))
     return ""
 
 
 def empty_folder(parent: int, name: str, identity: Identity) -> None:
     """Remove all that is in the folder. Raises the first OSError, after removing all else that it can."""
     errors: list[OSError] = []
-    with _top(parent, name, identity) as (top, mount):
-        for each in _unlink_files(top, errors):
-            _remove(top, each, mount, errors)
+    with _open_top(parent, name, identity) as (top, mount):
+        for subfolder in _unlink_files(top, errors):
+            _remove(top, subfolder, mount, errors)
     if errors:
         raise errors[0]
 
@@ -87,8 +68,8 @@ def remove_all_but(parent: int, path: str, kept: Collection[str], unentered: Col
             _remove(folder, name, mount, errors)
         elif path not in unentered:
             with _descend(folder, (name,), mount) as fd:
-                for each in os.listdir(fd):
-                    visit(fd, f"{path}/{each}")
+                for child in os.listdir(fd):
+                    visit(fd, f"{path}/{child}")
                 os.utime(fd, ns=(info.st_atime_ns, info.st_mtime_ns))
 
     visit(parent, path)
@@ -98,19 +79,23 @@ def remove_all_but(parent: int, path: str, kept: Collection[str], unentered: Col
 
 def find_subtrees(parent: int, name: str, identity: Identity, wanted: int) -> list[Subtree]:
     """Return subtrees that can be removed side by side. The files above them are removed on the way."""
-    with _top(parent, name, identity) as (top, mount):
-        subtrees: deque[Subtree] = deque((each,) for each in _unlink_files(top, []))
-        for _ in range(_MOST_OPEN):
+    with _open_top(parent, name, identity) as (top, mount):
+        subtrees: deque[Subtree] = deque((child,) for child in _unlink_files(top, []))
+        for _ in range(_MOST_SPLITS):
             if 0 < len(subtrees) < wanted:
                 subtree = subtrees.popleft()
                 with suppress(OSError), _descend(top, subtree, mount) as fd:
-                    subtrees += ((*subtree, each) for each in _unlink_files(fd, []))
+                    subtrees += ((*subtree, child) for child in _unlink_files(fd, []))
     return list(subtrees)
 
 
 def remove_subtrees(path: str, identity: Identity, subtrees: Sequence[Subtree], owner: int) -> None:
     """Remove subtrees while the process `owner` lives. Never raises: `empty_folder` reports the rest."""
-    with suppress(OSError), parent_of(path) as parent, _top(parent, name_of(path), identity) as (top, mount):
+    with (
+        suppress(OSError),
+        parent_of(path) as parent,
+        _open_top(parent, name_of(path), identity) as (top, mount),
+    ):
         for subtree in subtrees:
             with _descend(top, subtree[:-1], mount) as fd:
                 _remove(fd, subtree[-1], mount, [], owner)
@@ -146,7 +131,7 @@ def parent_of(path: str) -> Iterator[int]:
 
 
 @contextmanager
-def _top(parent: int, name: str, identity: Identity) -> Iterator[tuple[int, _Mount]]:
+def _open_top(parent: int, name: str, identity: Identity) -> Iterator[tuple[int, _Mount]]:
     mount = (os.fstat(parent).st_dev, mount_id(parent))
     with _descend(parent, (name,), mount) as top:
         if identity_of(os.fstat(top)) != identity:
@@ -164,6 +149,7 @@ def _descend(fd: int, names: Subtree, mount: _Mount) -> Iterator[int]:
 
 
 def _open(parent: int, name: str, mount: _Mount) -> int:
+    """Open a subfolder, unless it is a link or lies on another mount, and make it writable."""
     fd = os.open(name, FOLDER, dir_fd=parent)
     try:
         info = os.fstat(fd)
@@ -196,29 +182,35 @@ def _unlink_files(fd: int, errors: list[OSError]) -> list[str]:
     return folders
 
 
-def _remove(parent: int, name: str, mount: _Mount, errors: list[OSError], owner: int = 0) -> None:
-    """Remove a tree of any depth with one descriptor, checking each climb through `..`."""
+def _remove(parent: int, name: str, mount: _Mount, errors: list[OSError], owner: int | None = None) -> None:
+    """Remove a tree of any depth with one descriptor, checking each climb through `..`.
+
+    In a helper process, `owner` is the pid of the purge: once that is killed, the helper stops too.
+    """
     fd = os.dup(parent)
-    trail: list[tuple[Identity, str, list[str]]] = []
-    waiting = [name]
+    waiting = [name]  # the subfolders of `fd` that are still to be removed
+    # For each folder that we have descended from: its identity, the name taken, and its own `waiting`.
+    above: list[tuple[Identity, str, list[str]]] = []
     try:
-        # A helper stops when the purge is killed.
-        while (waiting or trail) and owner in (0, os.getppid()):
-            if not waiting:
-                came_from, name, waiting = trail.pop()
+        while (waiting or above) and (owner is None or owner == os.getppid()):
+            if waiting:
+                name = waiting.pop()
+                if opened := _open_and_unlink(fd, name, mount, errors):
+                    child, subfolders = opened
+                    above.append((identity_of(os.fstat(fd)), name, waiting))
+                    fd, waiting = _swap(fd, child), subfolders
+                    continue
+            else:
+                came_from, name, waiting = above.pop()
                 fd = _swap(fd, os.open("..", FOLDER, dir_fd=fd))
                 if identity_of(os.fstat(fd)) != came_from:
                     raise OSError(errno.ESTALE, "a folder was moved while it was being deleted", name)
-            else:
-                name = waiting.pop()
-                if opened := _open_and_unlink(fd, name, mount, errors):
-                    trail.append((identity_of(os.fstat(fd)), name, waiting))
-                    fd, waiting = _swap(fd, opened[0]), opened[1]
-                    continue
             try:
                 os.rmdir(name, dir_fd=fd)
+            except FileNotFoundError:
+                pass
             except OSError as error:
-                errors += [] if error.errno == errno.ENOENT else [error]
+                errors.append(error)
     except OSError as error:
         errors.append(error)
     finally:
@@ -229,14 +221,16 @@ def _open_and_unlink(
     parent: int, name: str, mount: _Mount, errors: list[OSError]
 ) -> tuple[int, list[str]] | None:
     """Unlink the folder's files. Return its descriptor and its subfolders, or None if it has none."""
-    fd = -1
+    fd = None
     try:
         fd = _open(parent, name, mount)
-        if folders := _unlink_files(fd, errors):
-            return fd, folders
+        if subfolders := _unlink_files(fd, errors):
+            return fd, subfolders
+    except FileNotFoundError:
+        pass
     except OSError as error:
-        errors += [] if error.errno == errno.ENOENT else [error]
-    if fd >= 0:
+        errors.append(error)
+    if fd is not None:
         os.close(fd)
     return None
 

@@ -20,8 +20,9 @@ from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
 PINS = "refs/hygiene/pinned"
+# For `git rev-list`: leave out the commits that outlive the worktree anyway.
 # HEAD is the main checkout's. A pin does not count, so that each run names the commits that it left.
-_HELD = (
+_NOT_HELD_ELSEWHERE = (
     "--not",
     "HEAD",
     f"--exclude={PINS}/*",
@@ -45,18 +46,20 @@ class Uncommitted:
 
 def uncommitted_text(work: Iterable[Uncommitted]) -> str:
     """Return one sentence on the work of one run, or nothing if there was none."""
-    if not (every := list(work)):
+    checkouts = list(work)
+    if not checkouts:
         return ""
-    files, saved = sum(it.files or 0 for it in every), sum(it.saved for it in every)
-    where = words.some([it.checkout for it in every])
-    text = (
-        f"uncommitted work in {where} went with the scratch"
-        if files
-        else f"git could not tell whether {where} held uncommitted work"
-    )
-    if not (shelf := next(filter(None, (it.shelf for it in every)), "")):
+    files = sum(checkout.files or 0 for checkout in checkouts)
+    saved = sum(checkout.saved for checkout in checkouts)
+    where = words.some([checkout.checkout for checkout in checkouts])
+    if files:
+        text = f"uncommitted work in {where} went with the scratch"
+    else:
+        text = f"git could not tell whether {where} held uncommitted work"
+    shelves = [checkout.shelf for checkout in checkouts if checkout.shelf]
+    if not shelves:
         return f"{text}; it was not saved"
-    return f"{text}; `hygiene restore {shelf}` puts back {saved:,} of its {words.count(files, 'file')}"
+    return f"{text}; `hygiene restore {shelves[0]}` puts back {saved:,} of its {words.count(files, 'file')}"
 
 
 class RunWorkSaver:
@@ -79,28 +82,21 @@ class RunWorkSaver:
     def uncommitted_files(self, scratch: str, checkouts: Iterable[str]) -> list[str]:
         """Note the dirty checkouts, and return the files to save: all, or the tracked ones, or none."""
         changes = {path: _changes_in(path) for path in sorted(checkouts) if path != self._expected_dirty}
-        every = {path: state for found in changes.values() for path, state in (found or {}).items()}
-        sizes = {}
-        for path in every:
-            with suppress(OSError):
-                if not stat.S_ISDIR((info := os.lstat(path)).st_mode):  # a folder is a checkout of its own
-                    sizes[path] = info.st_size
-        choices = (list(sizes), [path for path in sizes if every[path] != "??"])
-        chosen = set(
-            next((choice for choice in choices if sum(map(sizes.__getitem__, choice)) < _MOST_SAVED), ())
-        )
-        self._dirty[scratch] = [
-            Uncommitted(path, None if found is None else len(found), len(chosen.intersection(found or ())))
-            for path, found in changes.items()
-            if found != {}
-        ]
+        states = {path: state for changed in changes.values() if changed for path, state in changed.items()}
+        chosen = _files_that_fit(states)
+        self._dirty[scratch] = []
+        for checkout, changed in changes.items():
+            if changed is None:
+                self._dirty[scratch].append(Uncommitted(checkout, files=None))
+            elif changed:
+                self._dirty[scratch].append(Uncommitted(checkout, len(changed), len(chosen & changed.keys())))
         return sorted(chosen)
 
     def after_deleting(self, scratch: str, shelf: str) -> str:
         """List the uncommitted work that went with the scratch. Return a note for the purge's report."""
         work = [
-            replace(it, shelf=shelf) if shelf and it.saved else replace(it, saved=0)
-            for it in self._dirty.pop(scratch, ())
+            replace(dirty, shelf=shelf) if shelf and dirty.saved else replace(dirty, saved=0)
+            for dirty in self._dirty.pop(scratch, ())
         ]
         self.uncommitted += work
         return uncommitted_text(work)
@@ -131,10 +127,10 @@ class RunWorkSaver:
             if git_files.has_own_refs(git_dir):
                 own = ("refs/worktree", "refs/bisect", "refs/rewritten")
                 tips += Git(git_dir).run("for-each-ref", "--format=%(objectname)", *own).split()
-            listing = git.run("rev-list", "--ignore-missing", "--parents", *tips, *_HELD, "--")
-            lines = [line.split() for line in listing.splitlines()]
-            parents = {each for line in lines for each in line[1:]}
-            heads = [line[0] for line in lines if line[0] not in parents]
+            listing = git.run("rev-list", "--ignore-missing", "--parents", *tips, *_NOT_HELD_ELSEWHERE, "--")
+            rows = [line.split() for line in listing.splitlines()]  # a commit, and then its parents
+            parents = {commit for row in rows for commit in row[1:]}
+            heads = [row[0] for row in rows if row[0] not in parents]
             repository = common_dir.removesuffix("/.git")
             pins = [Pin(commit, f"{PINS}/{commit[:12]}", repository, worktree) for commit in heads]
             for pin in pins:
@@ -155,13 +151,15 @@ class RunWorkSaver:
             try:
                 target = _target(origin, run)
                 if link != origin or _passes_through(target, run.scratch):
-                    waiting += self._mend(link, os.path.realpath(target), run.scratch, copies)
+                    waiting += self._detach_link(link, os.path.realpath(target), run.scratch, copies)
             except OSError as error:
                 raise HygieneError(
                     f"the evidence {link} links into it, and cannot be copied: {cause(error)}"
                 ) from None
 
-    def _mend(self, link: str, real: str, scratch: str, copies: dict[str, str]) -> list[tuple[str, str]]:
+    def _detach_link(
+        self, link: str, real: str, scratch: str, copies: dict[str, str]
+    ) -> list[tuple[str, str]]:
         """Make one link outlive the scratch.
 
         If a folder was copied, return its links, each with its origin.
@@ -178,6 +176,21 @@ class RunWorkSaver:
             self.copied.append(link)
             return [(inner, real + inner[len(link) :]) for inner in _links_in(link)]
         return []
+
+
+def _files_that_fit(states: dict[str, str]) -> set[str]:
+    """Return all the changed files if they are small enough together; else the tracked ones; else none."""
+    sizes = {}
+    for path in states:
+        with suppress(OSError):
+            info = os.lstat(path)
+            if not stat.S_ISDIR(info.st_mode):  # a folder is a checkout of its own
+                sizes[path] = info.st_size
+    tracked = {path for path in sizes if states[path] != "??"}
+    for choice in (set(sizes), tracked):
+        if sum(sizes[path] for path in choice) < _MOST_SAVED:
+            return choice
+    return set()
 
 
 def _changes_in(checkout: str) -> dict[str, str] | None:

@@ -1,6 +1,7 @@
-"""A short way to a run's folder, as the path of a Unix socket may have only 103 bytes.
+"""Give a run's folder a second, short path, as the path of a Unix socket may have only 103 bytes.
 
-It is a private temp folder with one link in it. Every byte stays in the run's folder, where it is metered.
+The shortcut is a private temp folder with one link in it. Every byte stays in the run's folder, where it is
+metered.
 """
 
 import os
@@ -19,9 +20,12 @@ def make(folder: str, env: Mapping[str, str]) -> str:
     """Return a new shortcut folder, or nothing when the scratch's path is short or no place is safe."""
     if _fits(f"{folder}/scratch"):
         return ""
-    # The temp folder of a run around us is metered by it, and may go first.
-    own = [] if env.get("HYGIENE_SCRATCH") else [env.get("TMPDIR", "")]
-    for base in (*own, "/tmp", "/var/tmp", env.get("XDG_RUNTIME_DIR", "")):
+    bases = ["/tmp", "/var/tmp", env.get("XDG_RUNTIME_DIR", "")]
+    if not env.get(
+        "HYGIENE_SCRATCH"
+    ):  # the temp folder of a run around us is metered by it, and may go first
+        bases.insert(0, env.get("TMPDIR", ""))
+    for base in bases:
         with suppress(OSError):
             if _fits(f"{base}/{_PREFIX}12345678/{SHORTCUT_LINK}/scratch") and _is_safe(base):
                 return _make_in(base, folder)
@@ -51,7 +55,9 @@ def remove(run: Run, still_named: bool = False) -> None:
 
 def freshen(run: Run) -> None:
     """Renew the shortcut's times, as cleaners of temp folders go by age and a job may run for days."""
-    for path in (run.shortcut, f"{run.shortcut}/{SHORTCUT_LINK}") if run.shortcut else ():
+    if not run.shortcut:
+        return
+    for path in (run.shortcut, f"{run.shortcut}/{SHORTCUT_LINK}"):
         with suppress(OSError):
             os.utime(path, follow_symlinks=False)
 
@@ -65,7 +71,8 @@ def _is_safe(base: str) -> bool:
     if not os.path.isabs(base):
         return False
     info = os.stat(base)
-    return info.st_uid in (0, os.geteuid()) and bool(not info.st_mode & 0o022 or info.st_mode & stat.S_ISVTX)
+    others_may_write, is_sticky = bool(info.st_mode & 0o022), bool(info.st_mode & stat.S_ISVTX)
+    return info.st_uid in (0, os.geteuid()) and (is_sticky or not others_may_write)
 
 
 def _make_in(base: str, folder: str) -> str:

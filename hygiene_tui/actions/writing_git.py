@@ -1,4 +1,7 @@
-"""Git for shelving and restoring. Unlike `Git.run` it takes input, and may use filters and the network."""
+"""Run git for shelving and restoring.
+
+Unlike `Git.run` this takes input, and may use filters and the network.
+"""
 
 import os
 from collections.abc import Iterable, Iterator

@@ -1,8 +1,8 @@
-"""The files that several folders share through hard links, so that each counts once in a sum.
+"""Record which hard-linked files a folder holds, and match those records between folders.
 
-A listing holds four numbers for each file with a link elsewhere: its inode, its bytes, its links here, and
-its links in all. It is in the order of the inodes. So installs of one lockfile have equal listings, and work
-that takes a step for each file is done once for them all.
+A listing packs four numbers for each file with a link elsewhere: its inode, its bytes, its links here, and
+its links in all. It is sorted by inode, so installs of one lockfile have equal listings, and the caches here
+do the work on each file once for them all. `core/ledger.py` makes the sums.
 """
 
 from array import array
@@ -10,8 +10,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple, Protocol
+
+_Record = tuple[int, int, int, int]  # inode, bytes, links here, links in all
+_DeviceListing = tuple[int, bytes]
+_LinksByListing = tuple[tuple[int, int], ...]  # the index of a listing, and the links that it holds
 
 
 class Holder(Protocol):
@@ -48,70 +51,84 @@ def linked(files: Sequence[tuple[int, int, int]]) -> Linked:
 
 
 def together(parts: Sequence[Linked]) -> Linked:
-    listed, own = [part for part in parts if part.listing], sum(part.own for part in parts)
-    whole = (
-        _merged(tuple(sorted(it.listing for it in listed))) if listed[1:] else next(iter(listed), Linked())
-    )
-    return whole._replace(own=own + (whole.own if listed[1:] else 0))
+    """Return the sum of several folders."""
+    own = sum(part.own for part in parts)
+    listed = [part for part in parts if part.listing]
+    if not listed:
+        return Linked(own=own)
+    if len(listed) == 1:
+        return listed[0]._replace(own=own)
+    merged = _merged(tuple(sorted(part.listing for part in listed)))
+    return merged._replace(own=own + merged.own)
 
 
 @lru_cache(maxsize=32)
 def _merged(listings: tuple[bytes, ...]) -> Linked:
-    copies = Counter(listings).items()
     return _listed(
-        (inode, size, here * times, links)
-        for it, times in copies
-        for inode, size, here, links in _records(it)
+        (inode, size, here * copies, links)
+        for listing, copies in Counter(listings).items()
+        for inode, size, here, links in _records(listing)
     )
 
 
-def _listed(records: Iterable[tuple[int, int, int, int]]) -> Linked:
-    """Of an inode's records the first counts, but for its links here: a file may change during a walk."""
-    by_inode: dict[int, tuple[int, int, int, int]] = {}
+def _listed(records: Iterable[_Record]) -> Linked:
+    """Add up each inode's links here. Its other figures are the first seen, as a file may be changing."""
+    by_inode: dict[int, _Record] = {}
     for record in records:
-        if (first := by_inode.setdefault(record[0], record)) is not record:
-            by_inode[record[0]] = (first[0], first[1], first[2] + record[2], first[3])
-    outside = array("Q", chain.from_iterable(sorted(it for it in by_inode.values() if it[2] < it[3])))
-    size = sum(outside[1::4])
-    return Linked(_interned(outside.tobytes()), size, sum(it[1] for it in by_inode.values()) - size)
+        first = by_inode.setdefault(record[0], record)
+        if first is not record:
+            inode, size, here, links = first
+            by_inode[inode] = (inode, size, here + record[2], links)
+    listing, listed_size, own_size = array("Q"), 0, 0
+    for record in sorted(by_inode.values()):
+        _, size, here, links = record
+        if here < links:
+            listing.extend(record)
+            listed_size += size
+        else:
+            own_size += size
+    return Linked(_interned(listing.tobytes()), listed_size, own_size)
 
 
 @lru_cache(maxsize=128)
 def _interned(listing: bytes) -> bytes:
-    """Return an equal one that was seen lately, so that it is held and stored once."""
+    """Return an equal listing that was seen lately, so that it is held and stored once."""
     return listing
 
 
-def _records(listing: bytes) -> Iterator[tuple[int, int, int, int]]:
+def _records(listing: bytes) -> Iterator[_Record]:
     numbers = iter(array("Q", listing))
     return zip(numbers, numbers, numbers, numbers, strict=True)
 
 
 def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
-    """The first answer takes a step for each file, so ask about many subsets with the same holders."""
-    paths: dict[tuple[int, bytes], dict[str, None]] = {}
+    """Return the holders' hard-linked files, grouped by who holds them.
+
+    The first call for a set of holders reads every record, and later ones are cached.
+    """
+    paths: dict[_DeviceListing, dict[str, None]] = {}
     for holder in holders:
         if holder.hard_links:
             paths.setdefault((holder.identity[0], holder.hard_links), {})[holder.path] = None
     listings = tuple(sorted(paths))
-    alike = [paths[listing] for listing in listings]
+    paths_by_index = [paths[listing] for listing in listings]
     return [
-        SharedFiles(size, links, tuple((path, here) for at, here in held for path in alike[at]))
+        SharedFiles(
+            size, links, tuple((path, here) for index, here in held for path in paths_by_index[index])
+        )
         for (links, held), size in _grouped(listings).items()
     ]
 
 
 @lru_cache(maxsize=8)
-def _grouped(
-    listings: tuple[tuple[int, bytes], ...],
-) -> dict[tuple[int, tuple[tuple[int, int], ...]], int]:
-    """Return bytes by link count, and by the place of each listing with its links there."""
-    held: dict[tuple[int, int, int, int], tuple[tuple[int, int], ...]] = {}
-    for at, (device, listing) in enumerate(listings):
+def _grouped(listings: tuple[_DeviceListing, ...]) -> dict[tuple[int, _LinksByListing], int]:
+    """Return the bytes of the files that have the same link count, and the same links in each listing."""
+    held: dict[tuple[int, int, int, int], _LinksByListing] = {}
+    for index, (device, listing) in enumerate(listings):
         for inode, size, here, links in _records(listing):
-            key = (inode, size, links, device)
-            held[key] = (*held.get(key, ()), (at, here))
-    sizes = Counter[tuple[int, tuple[tuple[int, int], ...]]]()
+            file = (inode, size, links, device)
+            held[file] = (*held.get(file, ()), (index, here))
+    sizes = Counter[tuple[int, _LinksByListing]]()
     for (_, size, links, _), held_by in held.items():
         sizes[links, held_by] += size
     return sizes

@@ -1,12 +1,12 @@
-"""A candidate for deletion, and sums over candidates."""
+"""An item is one candidate for deletion, with all that a scan found for and against deleting it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from enum import IntEnum, StrEnum
+from enum import StrEnum
 
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
-from hygiene_tui.core.hard_links import shared_files
+from hygiene_tui.core.loss import Loss as Loss
 from hygiene_tui.core.objection import BULK_OVERRULES, Code, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.roots import Root
@@ -14,9 +14,9 @@ from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
 
 
 class Shape(StrEnum):
-    """How an item stands to the others, whatever its kind. Removal follows this order."""
+    """What sort of thing an item is, whichever kind judged it. Items are removed in this order."""
 
-    LEFTOVER = "leftover"  # what an interrupted purge had renamed
+    LEFTOVER = "unfinished removal"  # a folder that an interrupted purge had renamed
     SCRATCH = "scratch"  # a part of a task
     LOG = "log"  # a file with an age of its own
     RUN = "run"  # a job's scratch, which goes with any worktree in it
@@ -25,59 +25,55 @@ class Shape(StrEnum):
     STORE = "store"  # shares its bytes with other items, so it goes last
 
 
-_HOLDERS = (Shape.WORKTREE, Shape.FOLDER, Shape.RUN)  # other items can lie in these
-
-
-class Loss(IntEnum):
-    """What deleting an item before its time costs its owner. A plan takes the cheapest first."""
-
-    LEAK = 1
-    MERGED_WORKTREE = 2
-    CACHE = 3
-    DEPENDENCIES = 4  # of a task or a worktree
-    LOG = 5
-    CHECKOUT = 6  # a clean worktree that is not merged, or a second clone
-    MAIN_DEPENDENCIES = 7
-    PACKAGE_CACHE = 8  # without it, the installs that stay can no longer be checked for edits
+_CAN_HOLD_ITEMS = (Shape.WORKTREE, Shape.FOLDER, Shape.RUN)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
+    """`verdict` follows from `objections`, and says who may delete it."""
+
+    # What it is, and where
     path: str  # for containers, "image:<id>" and the like
     kind: str  # the name of the kind that judged it
     shape: Shape
     rule: str
-    objections: tuple[Objection, ...]
-    why_it_may_go: str  # the reason when nothing objects
-    size: int
-    newest: float  # the last activity anywhere in its unit
-    expires: float
-    scan_unit: ScanUnit  # where to look again
-    disk: str  # the mount point of the filesystem that it frees; empty if that is on another machine
-    way_back: str | None = None  # a command or a sentence that brings it back
-    loss: Loss | None = None  # None if no plan may select it for a person, as when it has no way back
-    lockfile: str = ""  # the file that the way back relies on
+    scan_unit: ScanUnit  # what to walk in order to judge it again
     task: str = ""  # the folder whose activity and users count for it
+    disk: str  # the mount point of the filesystem that it frees; empty if that is on another machine
+    size: int
     identity: Identity = (0, 0)
     files: int = 0
     linked: int = 0  # bytes that a hard link elsewhere, or another image, also holds
-    hard_links: bytes = field(default=b"", repr=False)  # see MeasuredPath
+    hard_links: bytes = field(default=b"", repr=False)  # a listing, as in core/hard_links.py
     own_newest: float = 0
-    risk: str = ""
-    saving: Saving = NOTHING_TO_SAVE
-    worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
-    fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
-    row_group: str = ""  # the row that it shares with others like it, whatever its size
-    names: tuple[str, ...] = ()  # an image's tags, and the digests that it was pulled by
-    members: tuple[
-        str, ...
-    ] = ()  # what is removed for it: a container engine's ids, or a cache's own entries
-    depth: int = 0  # the deepest goes first: an image before its base, an install before what proves it
-    stored_in: str = ""  # for a container engine's object: the folder that holds the engine's data
-    frees_late: bool = False  # it lies in a virtual machine, so df shows its bytes only later
-    waived: tuple[Objection, ...] = ()  # to its age, since its root is over its budget
-    is_wanted: bool = False  # by a live session, or by a link from something that only goes in its own time
+
+    # Whether it may go
+    objections: tuple[Objection, ...]
     verdict: Verdict = field(init=False)
+    why_it_may_go: str  # the reason when nothing objects
+    waived: tuple[Objection, ...] = ()  # objections to its age, set aside since its root is over its budget
+    is_wanted: bool = False  # by a live session, or by a link from something that cannot go early
+    newest: float  # the last activity anywhere in its task
+    expires: float
+
+    # What is lost with it
+    way_back: str | None = None  # a command or a sentence that brings it back
+    lockfile: str = ""  # the file that the way back relies on
+    loss: Loss | None = None  # None if no plan may select it for a person, as when it has no way back
+    saving: Saving = NOTHING_TO_SAVE
+
+    # How it is removed
+    worktrees: tuple[GitState, ...] = ()  # itself, or those inside it
+    members: tuple[str, ...] = ()  # what is removed for it: an engine's ids, a cache's entries, side files
+    depth: int = 0  # the deepest goes first: an image before its base, an install before what proves it
+    fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
+
+    # For one kind or one use alone
+    risk: str = ""
+    row_group: str = ""
+    names: tuple[str, ...] = ()
+    stored_in: str = ""
+    frees_late: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "verdict", verdict_of(self.objections))
@@ -101,6 +97,11 @@ class Item:
         return reason_of(self.objections) or self.why_it_may_go
 
     @property
+    def first_keep(self) -> Objection | None:
+        """The first objection that nobody can overrule."""
+        return next((objection for objection in self.objections if objection.verdict is Verdict.KEEP), None)
+
+    @property
     def only_waits(self) -> bool:
         """Whether it is `review`, and only its age, its owner or unchecked packages stand against it."""
         return self.verdict is Verdict.REVIEW and all(
@@ -117,8 +118,8 @@ class Item:
     @property
     def may_go_early(self) -> bool:
         """Whether a budget or the guard may take it before its time, with nobody there."""
-        is_wholly_proven = self.way_back and self.loss and self.saving.only_records and not self.saving.lost
-        return bool(is_wholly_proven) and not self.is_wanted
+        is_wholly_proven = self.saving.only_records and not self.saving.lost
+        return bool(self.way_back and self.loss) and is_wholly_proven and not self.is_wanted
 
     def saving_less(self) -> "Item":
         """Return the item as it goes when a person declines to save its big ignored files."""
@@ -133,36 +134,33 @@ class Item:
 
 def outermost(items: Iterable[Item]) -> list[Item]:
     """Return the items that lie inside no other, so that no byte counts twice."""
-    every = list(items)
-    paths = [item.path for item in every if item.shape in _HOLDERS]
-    holders = PathSet(paths)
-    return [item for item in every if holders.is_outermost(item.path)] if paths else every
-
-
-def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:
-    """Return the bytes that they take together. `among` may name more items, as `shared_files` advises."""
-    counted = {item.path: item for item in outermost(items)}
-    repeats = (
-        files.size * max(0, sum(path in counted for path, _ in files.held_by) - 1)
-        for files in shared_files(counted.values() if among is None else among)
-    )
-    return sum(item.size for item in counted.values()) - sum(repeats)
-
-
-def lost_with(items: Iterable[Item]) -> int:
-    """Return the bytes of theirs that nothing brings back."""
-    losing = [item for item in outermost(items) if item.lost]
-    return min(total(losing), sum(item.lost for item in losing))
+    items = list(items)
+    holders = [item.path for item in items if item.shape in _CAN_HOLD_ITEMS]
+    if not holders:
+        return items
+    paths = PathSet(holders)
+    return [item for item in items if paths.is_outermost(item.path)]
 
 
 def ready(items: Iterable[Item]) -> list[Item]:
+    """Return the items to which nothing objects."""
     return [item for item in items if item.verdict is Verdict.PURGE]
 
 
+# OLD FORM
+def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:
+    from hygiene_tui.core import ledger
+
+    return ledger.total(items, among)
+
+
+def lost_with(items: Iterable[Item]) -> int:
+    from hygiene_tui.core import ledger
+
+    return ledger.lost_with(items)
+
+
 def bytes_by_verdict(items: Iterable[Item]) -> dict[Verdict, int]:
-    """Return the total for each verdict. A byte in two items counts under the milder one."""
-    every = list(items)
-    purge = total(ready(every), every)
-    deletable = total((item for item in every if item.verdict is not Verdict.KEEP), every)
-    rest = total(every, every) - deletable
-    return {Verdict.PURGE: purge, Verdict.REVIEW: deletable - purge, Verdict.KEEP: rest}
+    from hygiene_tui.core import ledger
+
+    return ledger.bytes_by_verdict(items)

@@ -1,8 +1,9 @@
-"""A purge from start to end: Plan, Approval, Report."""
+"""The values of a removal, from start to end: a Plan, its Approval, and the Report of what happened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.units import MB
@@ -21,6 +22,8 @@ class Authority(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
+    """The range of bytes that a plan frees. The journal stores the fields by these names."""
+
     low: int = 0
     high: int = 0
     up_to: bool = False  # sharing cannot be known here, so only `high` means anything
@@ -31,6 +34,10 @@ class Estimate:
     def slack(self) -> int:
         """The bytes by which df may differ without that needing a reason."""
         return max(MB, self.high // 50)
+
+    def plus(self, size: int) -> "Estimate":
+        """Return it with both ends moved by that many bytes, but not below zero."""
+        return replace(self, low=max(0, self.low + size), high=max(0, self.high + size))
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(
@@ -44,14 +51,17 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    items: tuple[Item, ...]
+    items: tuple[Item, ...]  # in the order of removal
     estimate: Estimate
 
 
 @dataclass(frozen=True, slots=True)
 class Approval:
+    """A request to remove the items of a plan, and who stands behind it."""
+
     plan: Plan
     by: Authority
+    age_limit: AgeLimit = AS_CONFIGURED  # that of the scan that found the items; the recheck uses it too
 
 
 class Act(StrEnum):
@@ -86,6 +96,11 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ItemResult:
+    """What happened to one item, and how it comes back.
+
+    The journal stores the fields by these names, so a new one needs a default.
+    """
+
     path: str
     rule: str
     size: int
@@ -106,13 +121,15 @@ class ItemResult:
     recipes: tuple[Recipe, ...] = ()  # for it, or for the scratch in it
     lost: int = 0  # bytes that were neither proven nor saved
     unchecked: int = 0  # bytes of packages that were neither checked for edits nor saved
-    stake: str = ""  # of a purge's item: the decision that it belonged to
+    stake: str = ""  # of a purge's item: its LossCategory
     frees: int = 0  # its part of the estimate, where a file that several share counts for the last
     is_partial: bool = False  # the folder itself stayed, with what had to stay in it
 
 
 @dataclass(frozen=True, slots=True)
 class FreeSpaceDelta:
+    """The free bytes of one disk, as df gave them before and after. The journal stores these names."""
+
     mount: str
     before: int
     after: int
@@ -124,9 +141,11 @@ class FreeSpaceDelta:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """One entry in the journal, which stores `by`, `estimate` and `act` by these names."""
+
     id: str
     started: float
-    by: str
+    by: Authority
     estimate: Estimate
     results: tuple[ItemResult, ...] = ()
     deltas: tuple[FreeSpaceDelta, ...] = ()

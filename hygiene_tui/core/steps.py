@@ -26,7 +26,7 @@ class RemoveTree:
 
 @dataclass(frozen=True, slots=True)
 class RemoveParts:
-    """Remove parts of a folder that stays. Each is looked at once more, just before it goes."""
+    """Remove parts of a folder that stays. Each is checked once more, just before it goes."""
 
     parts: tuple[RemoveTree, ...]
     staying: tuple[str, ...]  # what lies between them
@@ -41,7 +41,7 @@ class RemoveLock:
 
 
 @dataclass(frozen=True, slots=True)
-class FinishLeftover:
+class FinishRemoval:
     """Remove the rest of a folder that an interrupted purge had renamed."""
 
     tree: RemoveTree
@@ -111,9 +111,13 @@ Step = (
     | RemoveTree
     | RemoveParts
     | RemoveLock
-    | FinishLeftover
+    | FinishRemoval
     | RemoveWorktree
     | RemoveImage
     | RemoveBuildCache
     | EmptyLog
 )
+
+
+# OLD FORM
+FinishLeftover = FinishRemoval

@@ -1,22 +1,23 @@
-"""Split the bytes inside the roots by task and by category, so that each counts once."""
+"""Relate a scan's tasks to the disks: the category that each counts under, and its size in the tree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.item import total
-from hygiene_tui.core.paths import PathSet, parent, within
+from hygiene_tui.core.ledger import bytes_by_task, total
+from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.sizes import WalkedSizes, combined, totals
 from hygiene_tui.core.snapshot import ScanResult, Task
-from hygiene_tui.kinds.shelves import Shelves
+
+_SHELVES = "shelves"  # the name of that kind, whose import would delay the first frame
 
 
 def category_of(root: Root) -> Category:
     if root.behaviour.is_cache:
-        return Category.SHELVES if root.preset == Shelves.name else Category.CACHES
+        return Category.SHELVES if root.preset == _SHELVES else Category.CACHES
     if root.is_agent_data:
         return Category.AGENT_DATA
     return Category.TASKS
@@ -25,14 +26,14 @@ def category_of(root: Root) -> Category:
 def by_category(found: ScanResult, mounts: Mounts) -> Mapping[str, Counter[Category]]:
     """Return, for each mount, the bytes that the tasks, worktrees and containers take there."""
     sums: dict[str, Counter[Category]] = defaultdict(Counter)
-    tasks, trees = with_worktrees(found), {tree.path for tree in found.worktrees}
-    sizes = shares(tasks, found.sizes)
+    tasks, worktrees = with_worktrees(found), {tree.path for tree in found.worktrees}
+    sizes = bytes_by_task(tasks, found.sizes)
     for task in tasks:
-        category = Category.WORKTREES if task.path in trees else category_of(task.scan_unit.root)
+        category = Category.WORKTREES if task.path in worktrees else category_of(task.scan_unit.root)
         sums[mounts.filesystem(task.path).path][category] += sizes[task.key]
-    served = [item for item in found.items if item.disk and item.root.behaviour.is_service]
-    for disk in {item.disk for item in served}:
-        sums[disk][Category.CONTAINERS] = total(item for item in served if item.disk == disk)
+    in_containers = [item for item in found.items if item.disk and item.root.behaviour.is_service]
+    for disk in {item.disk for item in in_containers}:
+        sums[disk][Category.CONTAINERS] = total(item for item in in_containers if item.disk == disk)
     return sums
 
 
@@ -41,30 +42,14 @@ def tree_sizes(walks: Mapping[str, WalkedSizes], paths: Iterable[str], mounts: M
     by_disk = defaultdict[str, dict[str, WalkedSizes]](dict)
     for top, walk in walks.items():
         by_disk[mounts.filesystem(top).path][top] = walk
-    sums = {
-        path: node.size for on_disk in by_disk.values() for path, node in totals(combined(on_disk)).items()
-    }
-    return {path: sums[path] for path in paths if path in sums}
-
-
-def shares(tasks: Sequence[Task], sizes: Mapping[str, int]) -> dict[str, int]:
-    """Return each task's bytes by its key, less the tasks in it. `sizes` are those in the tree, by path."""
-    own = {task.path: sizes[task.path] for task in tasks if task.is_whole_folder and task.path in sizes}
-    folders = PathSet(own)
-    for path in list(own):
-        if path != "/" and (outer := folders.above(parent(path))):
-            own[outer] -= sizes[path]
-    for task in tasks:
-        if not task.is_whole_folder and (outer := folders.above(task.path)):
-            own[outer] -= task.size
-    return {
-        task.key: max(0, own[task.path]) if task.is_whole_folder and task.path in own else task.size
-        for task in tasks
-    }
+    sizes: dict[str, int] = {}
+    for walks_on_disk in by_disk.values():
+        sizes |= {path: node.size for path, node in totals(combined(walks_on_disk)).items()}
+    return {path: sizes[path] for path in paths if path in sizes}
 
 
 def paths_in_roots(found: ScanResult) -> PathSet:
-    """Return the folders and files that the roots answer for."""
+    """Return the folders and files that are counted under a root."""
     whole = [task.path for task in found.tasks if not task.scan_unit.root.match or task.is_whole_folder]
     return PathSet([*whole, *(tree.path for tree in found.worktrees), *(item.path for item in found.items)])
 
@@ -91,3 +76,7 @@ def with_worktrees(found: ScanResult) -> list[Task]:
                 )
             )
     return tasks
+
+
+# OLD FORM
+shares = bytes_by_task

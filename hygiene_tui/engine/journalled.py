@@ -1,4 +1,4 @@
-"""Journal an act that is not the removal of an item: a signal, a restore, the drop of a shelf."""
+"""Journal an act that is not the removal of an item: a restore, or the drop of a shelf."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -11,14 +11,18 @@ from hygiene_tui.store.journal import Journal
 
 
 def journalled(
-    context: Context, act: Act, subjects: Sequence[ItemResult], work: Callable[[], Sequence[ItemResult]]
+    context: Context,
+    act: Act,
+    subjects: Sequence[ItemResult],
+    work: Callable[[], Sequence[ItemResult]],
+    by: Authority = Authority.PERSON,
 ) -> Report:
     """Record the subjects as begun, do the work, and record the results that it returns.
 
     Raises HygieneError, with nothing done, if the journal cannot be kept. One from `work` is recorded too.
     """
     journal = Journal(context.journal.folder)  # the context's own may be in the middle of a purge
-    report = Report(os.urandom(6).hex(), context.clock(), Authority.PERSON, Estimate(), act=act)
+    report = Report(os.urandom(6).hex(), context.clock(), by, Estimate(), act=act)
     journal.start(report)
     for subject in subjects:
         begun = replace(subject, outcome=Outcome.INTERRUPTED, detail="begun, and never finished")

@@ -1,4 +1,7 @@
-"""How much space deleting a selection gives back, knowing hard links, clones and compression."""
+"""Measure how much space deleting some paths gives back, where files may share blocks or be compressed.
+
+Linux says so through the FIEMAP ioctl, and macOS through APFS's clone attributes.
+"""
 
 import fcntl
 import os
@@ -20,24 +23,27 @@ from hygiene_tui.system.walk.slices import CHUNK, SLICE
 from hygiene_tui.system.walk.tally import BLOCK
 from hygiene_tui.system.walk.workers import Workers
 
-NEVER_SHARES = ("ext2", "ext3", "ext4", "tmpfs", "ramfs", "vfat", "exfat", "hfs", "simulated")
+NEVER_SHARES = ("ext2", "ext3", "ext4", "tmpfs", "ramfs", "vfat", "exfat", "hfs")
 
 _FIEMAP = 0xC020660B
 _HEADER, _EXTENT = struct.Struct("=QQIIII"), struct.Struct("=QQQ16xI12x")
-_AT_ONCE = 128
+_AT_ONCE = 128  # extents in one answer
 _FLUSH_FIRST = 0x1
 _LAST, _ENCODED, _INLINE, _SHARED = 0x1, 0x8, 0x200, 0x2000
 
 _Range = tuple[int, int]
-_Todo = tuple[str, list[str] | None]
+_Todo = tuple[str, list[str] | None]  # a folder, and the names to read in it; None for all
+_FOLDERS_PER_CALL = 200
 
 
 @dataclass(slots=True)
 class _Space:
-    own: int = 0
+    """The bytes of some files, by whether deleting them frees those."""
+
+    own: int = 0  # certainly freed
     uncertain: int = 0  # compressed, inline, or held by a snapshot or by a clone that has changed since
     unknown: int = 0  # the filesystem does not say
-    shared: list[_Range] = field(default_factory=list)
+    shared: list[_Range] = field(default_factory=list)  # on Linux: places on the disk
     clones: list[tuple[int, int, int]] = field(default_factory=list)  # on APFS: id, count, bytes
 
     def add(self, other: "_Space") -> None:
@@ -48,30 +54,35 @@ class _Space:
         self.clones += other.clones
 
 
-_Link = tuple[int, int, int, _Space]  # inode, link count, bytes
+_Link = tuple[int, int, int, _Space]  # one name of a hard-linked file: inode, link count, bytes, space
 _Ask = Callable[[int, str, int], _Space]  # about a file: its open folder, its name, and its bytes
 
 
 def measure(paths: Sequence[str], mount: Mount, workers: Workers, cancel: threading.Event | None) -> Estimate:
     """Return what deleting the paths, all on one filesystem, frees. Raises OSError if cancelled or hung."""
     stack: list[_Todo] = [(parent(path), [name_of(path)]) for path in paths]
-    ask: _Ask = _extents if host.LINUX else _clones
-    whole, seen = _Space(), Counter[int]()
+    ask: _Ask | None = None
+    if mount.fstype not in NEVER_SHARES:
+        ask = _extents if host.LINUX else _clones
+    whole, links_seen = _Space(), Counter[int]()
     linked: dict[int, _Link] = {}
     while stack:
         if cancel and cancel.is_set():
             raise InterruptedError("cancelled")
-        space, links, rest = workers.call(_slice, stack[-200:], None if mount.fstype in NEVER_SHARES else ask)
-        stack[-200:] = rest
+        space, links, unread = workers.call(_measure_slice, stack[-_FOLDERS_PER_CALL:], ask)
+        stack[-_FOLDERS_PER_CALL:] = unread
         whole.add(space)
-        seen.update(link[0] for link in links)
-        linked |= {link[0]: link for link in links}
+        for link in links:
+            inode = link[0]
+            links_seen[inode] += 1
+            linked[inode] = link
     stays = 0
     for inode, count, size, space in linked.values():
-        if seen[inode] >= count:
+        if links_seen[inode] >= count:
             whole.add(space)
         else:
             stays += size
+    # A clone's blocks are freed only if every clone of it goes, and no snapshot holds them.
     chosen = Counter(whole.clones)
     last_copies = sum(size for (_, count, size), found in chosen.items() if found >= count)
     stays += sum(size for _, _, size in chosen) - last_copies
@@ -80,10 +91,17 @@ def measure(paths: Sequence[str], mount: Mount, workers: Workers, cancel: thread
     else:
         whole.uncertain += last_copies
     maybe = whole.uncertain + _union(whole.shared)
-    return Estimate(whole.own, whole.own + maybe + whole.unknown, bool(whole.unknown), stays, maybe)
+    return Estimate(
+        low=whole.own,
+        high=whole.own + maybe + whole.unknown,
+        up_to=bool(whole.unknown),
+        linked=stays,
+        shared=maybe,
+    )
 
 
-def _slice(stack: list[_Todo], ask: _Ask | None) -> tuple[_Space, list[_Link], list[_Todo]]:
+def _measure_slice(stack: list[_Todo], ask: _Ask | None) -> tuple[_Space, list[_Link], list[_Todo]]:
+    """Read for a short time, in a helper process. Return the sums, and what is still to be read."""
     deadline = time.monotonic() + SLICE
     total, links = _Space(), []
     while stack and time.monotonic() < deadline:
@@ -140,6 +158,7 @@ def _extents(folder: int, name: str, size: int) -> _Space:
 
 
 def _fiemap(folder: int, name: str) -> Iterator[tuple[int, int, int]]:
+    """Yield each extent of the file: its place on the disk, its length and its flags. Raises OSError."""
     fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     try:
         start = flags = 0
@@ -161,6 +180,7 @@ def _fiemap(folder: int, name: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _union(ranges: list[_Range]) -> int:
+    """Return the bytes that lie in any of the ranges."""
     total = reached = 0
     for start, end in sorted(ranges):
         total += max(0, end - max(start, reached))

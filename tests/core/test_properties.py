@@ -87,8 +87,8 @@ def test_a_purge_changes_only_its_plan_and_only_once(tmp_path, tasks, kind):
     with closing(open_context()) as context:
         plan = plans.plan(context, ready(snapshot.found.items), snapshot.found.items)
     assert state_of(top) == before, "a dry run changes nothing"
-    for each in (*snapshot.found.tasks, *snapshot.found.items):
-        assert each.size == du(each.path)
+    for row in (*snapshot.found.tasks, *snapshot.found.items):
+        assert row.size == du(row.path)
 
     results = purge()
     assert {str(path): result.outcome for path, result in results.items()} == {
@@ -98,7 +98,11 @@ def test_a_purge_changes_only_its_plan_and_only_once(tmp_path, tasks, kind):
 
     def outside_the_plan(state):
         return without_folder_times(
-            {path: facts for path, facts in state.items() if not any(within(path, it) for it in gone)}
+            {
+                path: facts
+                for path, facts in state.items()
+                if not any(within(path, removed) for removed in gone)
+            }
         )
 
     once = state_of(top)

@@ -10,8 +10,9 @@ from hypothesis import strategies as some
 from helpers import MB, age, as_json, hygiene, layout, python, repository, worktree, write
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.ledger import freed_by
 from hygiene_tui.core.objection import Code, review
-from hygiene_tui.core.policy.selection import cheapest, freed_by
+from hygiene_tui.core.policy.selection import cheapest
 from hygiene_tui.core.roots import Root
 
 
@@ -44,7 +45,7 @@ def paths(items):
 
 def test_the_cheapest_loss_goes_first():
     items = [item(f"/{loss.name}", 10, loss) for loss in reversed(Loss)]
-    assert [each.loss for each in cheapest(items, 1000)] == list(Loss)
+    assert [chosen.loss for chosen in cheapest(items, 1000)] == list(Loss)
     assert paths(cheapest(items, 20)) == ["/LEAK", "/MERGED_WORKTREE"]
 
 
@@ -89,15 +90,15 @@ def test_a_plan_reaches_what_can_be_reached_with_nothing_to_spare(drawn, needed)
     ]
     plan, goal = cheapest(items, needed), min(needed, freed_by(items))
     assert freed_by(plan) >= goal
-    assert all(freed_by([other for other in plan if other is not each]) < goal for each in plan)
+    assert all(freed_by([other for other in plan if other is not left_out]) < goal for left_out in plan)
 
 
 def test_hard_links_show_in_what_an_item_frees(root):
-    one, two = write(root / "one/node_modules/a", 5 * MB), root / "two/node_modules/a"
+    first, two = write(root / "one/node_modules/a", 5 * MB), root / "two/node_modules/a"
     two.parent.mkdir(parents=True)
-    os.link(one, two)
+    os.link(first, two)
     found = as_json("purge", age(root))
-    assert all(it["frees_bytes"] < MB for it in found["items"])
+    assert all(row["frees_bytes"] < MB for row in found["items"])
     assert 5 * MB < found["estimate"]["high_bytes"] < 6 * MB
     assert "5 MB has no way back" in hygiene("purge", root).stdout
 

@@ -1,4 +1,4 @@
-"""Logs share their journal writes and their open folder. Each is still checked by itself."""
+"""Logs share their writes to the journal. Each is still checked by itself."""
 
 import os
 import signal
@@ -36,7 +36,7 @@ def purge_with(change, at=MIDDLE, stop=None):
         approval = Approval(plans.plan(context, ready(found), found), Authority.UNATTENDED)
         report = apply.apply(context, approval, lambda done, _: done == at and change(), stop)
         assert context.journal.reports()[-1].results == report.results
-    assert not any(os.path.lexists(it.path) for it in report.having("deleted"))
+    assert not any(os.path.lexists(result.path) for result in report.having("deleted"))
     return [result.outcome for result in report.results]
 
 
@@ -73,7 +73,7 @@ def test_the_process_list_expires_in_the_middle_of_a_batch(logs, monkeypatch):
     assert [path for path in logs if path.exists()] == [logs[MIDDLE]]
 
 
-def test_an_open_folder_that_is_moved_and_linked_to_is_left(logs, tmp_path):
+def test_a_folder_that_is_moved_and_linked_to_in_the_middle_of_a_batch_is_left(logs, tmp_path):
     def move():
         logs[0].parent.rename(tmp_path / "saved")
         logs[0].parent.symlink_to(tmp_path / "saved")
@@ -93,7 +93,7 @@ def test_a_batch_does_not_hide_a_file_that_arrives(logs, tmp_path):
     old = write(tmp_path / "old/moved.log")
     age(old.parent)
     purge_with(lambda: old.rename(logs[0].with_name(old.name)))
-    assert [(Path(it["path"]).name, it["verdict"]) for it in as_json("purge", "--dry-run")["items"]] == [
+    assert [(Path(row["path"]).name, row["verdict"]) for row in as_json("purge", "--dry-run")["items"]] == [
         ("moved.log", "keep")
     ]
 
@@ -117,7 +117,7 @@ KILLED = """
 import signal, sys
 from hygiene_tui.cli import main
 victim = sys.argv.pop(1)
-sys.addaudithook(lambda it, args: it == "os.remove" and args[0] == victim and signal.raise_signal(9))
+sys.addaudithook(lambda event, args: event == "os.remove" and args[0] == victim and signal.raise_signal(9))
 main()
 """
 
@@ -128,7 +128,7 @@ def test_a_kill_leaves_a_true_record_and_the_next_purge_goes_on(logs, at):
     assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
     assert [path for path in logs if path.exists()] == logs[at:]
     (listed,) = as_json("log")["purges"]
-    outcomes = {Path(it["path"]): it["outcome"] for it in listed["items"]}
+    outcomes = {Path(row["path"]): row["outcome"] for row in listed["items"]}
     ended = at - at % BATCH
     assert not listed["finished"]
     assert outcomes == dict.fromkeys(logs[:ended], "deleted") | dict.fromkeys(

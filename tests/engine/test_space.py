@@ -78,13 +78,13 @@ def test_a_plan_takes_more_when_its_choice_is_all_clones(tmp_path):
     goal = settle(disk) + 55 * MIB
     result = as_json("purge", disk / "root", "--free", f"{goal}B", "--yes")
     assert settle(disk) >= goal
-    assert [it["outcome"] for it in result["items"]].count("deleted") == 2
+    assert [row["outcome"] for row in result["items"]].count("deleted") == 2
 
 
 def test_links_count_once_all_of_them_are_selected(tmp_path):
     root = tmp_path / "root"
-    one = write(root / "one/node_modules/blob", 4 * MIB)
-    os.link(one, write(root / "two/node_modules/x", "").with_name("blob"))
+    original = write(root / "one/node_modules/blob", 4 * MIB)
+    os.link(original, write(root / "two/node_modules/x", "").with_name("blob"))
     age(root)
     assert as_json("purge", root)["estimate"]["low_bytes"] == pytest.approx(4 * MIB, abs=20_000)
     write(root / "two/today.md")
@@ -119,7 +119,7 @@ def test_a_sparse_file_counts_its_blocks(root):
 def test_a_deleted_file_is_shown_with_its_process(root, spawn):
     file = write(root / "task/huge.output", 8 * MIB)
     process = spawn(*python("file = open(sys.argv[1]); os.unlink(sys.argv[1])", file))
-    (held,) = [each for each in as_json("status", root)["held_open"] if each["path"] == str(file)]
+    (held,) = [row for row in as_json("status", root)["held_open"] if row["path"] == str(file)]
     assert (held["pid"], held["size_bytes"]) == (process.pid, pytest.approx(8 * MIB, abs=8192))
 
 
@@ -161,7 +161,7 @@ def test_running_out_of_inodes_is_critical(tmp_path):
     with pytest.raises(OSError):
         layout(disk / "task", dict.fromkeys(map(str, range(60)), ""))
     configure(ROOMY)
-    assert [(it["level"], it["out_of_inodes"]) for it in as_json("status", disk)["volumes"]] == [
+    assert [(volume["level"], volume["out_of_inodes"]) for volume in as_json("status", disk)["volumes"]] == [
         ("critical", True),
         ("ok", False),
     ]

@@ -1,4 +1,4 @@
-"""`hygiene shelve`."""
+"""`hygiene shelve`: save the work in a worktree and remove it, or list or drop shelves."""
 
 import os
 
@@ -42,7 +42,7 @@ def command(
     """
     if yes and dry_run:
         raise UsageError("--yes shelves and --dry-run does not; choose one")
-    if (path is not None) + listing + (drop is not None) != 1:
+    if [path is not None, listing, drop is not None].count(True) != 1:
         raise UsageError("give one of PATH, --list or --drop ID")
     if drop is not None and (yes or dry_run or as_json or not output.has_terminal()):
         raise UsageError("only a person drops a shelf; run --drop on a terminal, with no other flag")
@@ -68,14 +68,19 @@ def _shelve(context: Context, path: str, *, yes: bool, ask: bool, as_json: bool)
             report = shelving.shelve(context, preview)
     if as_json:
         document = shelf_text.preview_json(preview) | {"applied": report is not None}
-        output.print_json(document | (_outcome_json(context, report) if report else {}))
+        if report:
+            document |= _outcome_json(context, report)
+        output.print_json(document)
     elif report:
         output.say(shelf_text.outcome(report))
         if report.results[0].shelf:
             output.say(f"To bring it back: {report.results[0].way_back}")
     elif not preview.refusal:
-        output.say("Nothing was shelved." + ("" if ask else " This was a dry run; --yes shelves it."))
-    return int(bool(preview.refusal or (report and not report.having(Outcome.DELETED))))
+        output.say(
+            "Nothing was shelved." if ask else "Nothing was shelved. This was a dry run; --yes shelves it."
+        )
+    has_failed = report is not None and not report.having(Outcome.DELETED)
+    return 1 if preview.refusal or has_failed else 0
 
 
 def _outcome_json(context: Context, report: Report) -> log_text.Json:
@@ -83,8 +88,12 @@ def _outcome_json(context: Context, report: Report) -> log_text.Json:
     shelf = next(
         (shelf for shelf in shelving.list_shelves(context).shelves if shelf.id == result.shelf), None
     )
-    outcome = {"outcome": result.outcome, "detail": result.detail, "way_back": shelf and result.way_back}
-    return outcome | {"shelf": shelf and shelf_text.shelf_json(shelf)} | log_text.measured_json(report)
+    return {
+        "outcome": result.outcome,
+        "detail": result.detail,
+        "way_back": result.way_back if shelf else None,
+        "shelf": shelf_text.shelf_json(shelf) if shelf else None,
+    } | log_text.measured_json(report)
 
 
 def _list(context: Context, as_json: bool) -> None:

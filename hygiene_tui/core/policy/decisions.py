@@ -1,80 +1,33 @@
-"""Group the items that may go by what a person would lose with them."""
+"""Group the items that may go by what a person would lose with them, so that each group is one decision."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.containers import ObjectType
-from hygiene_tui.core.item import Item, Loss, lost_with, outermost
+from hygiene_tui.core.item import Item, outermost
+from hygiene_tui.core.ledger import ByteLedger, lost_with
+from hygiene_tui.core.loss import LossCategory
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.units import MB
 
 
-class Stake(StrEnum):
-    """What an item stands to cost, the least first. The journal stores these values."""
-
-    FINISHED = "finished"
-    DEPENDENCIES = "dependencies"
-    CACHES = "caches"
-    BUILD_CACHE = "build-cache"
-    CHECKOUTS = "checkouts"
-    LOGS = "logs"
-    SCRATCH = "scratch"
-    IMAGES = "images"
-    TRANSCRIPTS = "transcripts"
-    DOUBTFUL = "doubtful"
-
-    def title_for(self, count: int) -> str:
-        return words.count(count, *_WORDS[self][:2])
-
-    @property
-    def loses(self) -> str:
-        return _WORDS[self][2]
-
-    @property
-    def is_for_good(self) -> bool:
-        return self in (Stake.LOGS, Stake.SCRATCH, Stake.IMAGES, Stake.TRANSCRIPTS)
-
-
-_WORDS = {
-    Stake.FINISHED: ("finished worktree", "", "nothing"),
-    Stake.DEPENDENCIES: ("dependency or build folder", "", "a reinstall or a rebuild"),
-    Stake.CACHES: ("cache", "", "a download"),
-    Stake.BUILD_CACHE: ("build cache", "parts of the build cache", "a slower build"),
-    Stake.CHECKOUTS: ("clean worktree or clone", "clean worktrees or clones", "nothing; commits stay"),
-    Stake.LOGS: ("log", "", "them, for good"),
-    Stake.SCRATCH: ("temp folder or copy", "temp folders or copies", "them, for good"),
-    Stake.IMAGES: ("untagged image", "", "them, for good"),
-    Stake.TRANSCRIPTS: ("transcript", "", "them, for good"),
-    Stake.DOUBTFUL: ("item to review", "items to review", "what each reason says"),
-}
-_BY_LOSS = {
-    Loss.LEAK: Stake.CACHES,
-    Loss.MERGED_WORKTREE: Stake.FINISHED,
-    Loss.CACHE: Stake.CACHES,
-    Loss.DEPENDENCIES: Stake.DEPENDENCIES,
-    Loss.LOG: Stake.LOGS,
-    Loss.CHECKOUT: Stake.CHECKOUTS,
-    Loss.MAIN_DEPENDENCIES: Stake.DEPENDENCIES,
-    Loss.PACKAGE_CACHE: Stake.CACHES,
-}
-
-
-def stake_of(item: Item) -> Stake:
+def loss_category(item: Item) -> LossCategory:
     if item.verdict is not Verdict.PURGE and not item.only_waits:
-        return Stake.DOUBTFUL
+        return LossCategory.DOUBTFUL
     if item.path.startswith(ObjectType.BUILD_CACHE):
-        return Stake.BUILD_CACHE
+        return LossCategory.BUILD_CACHE
     if item.loss:
-        return _BY_LOSS[item.loss]
+        return item.loss.category
     if item.path.startswith(ObjectType.IMAGE):
-        return Stake.IMAGES
+        return LossCategory.IMAGES
     if item.root.behaviour.holds_transcripts:
-        return Stake.TRANSCRIPTS
-    return Stake.DOUBTFUL if item.way_back and item.verdict is Verdict.REVIEW else Stake.SCRATCH
+        return LossCategory.TRANSCRIPTS
+    if item.way_back and item.verdict is Verdict.REVIEW:
+        return LossCategory.DOUBTFUL
+    return LossCategory.SCRATCH
 
 
 def loses_nothing(item: Item) -> bool:
@@ -84,47 +37,73 @@ def loses_nothing(item: Item) -> bool:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Decision:
-    stake: Stake
+    """All the items of one category."""
+
+    category: LossCategory
     items: tuple[Item, ...]  # none lies inside another; the biggest first
     inner: tuple[Item, ...]  # those that may also go by themselves, and lie inside the `items`
     frees: int
     lost: int  # bytes that nothing brings back
 
+    # OLD FORM
+    @property
+    def stake(self) -> LossCategory:
+        return self.category
+
+    # END OF OLD FORM
     @property
     def title(self) -> str:
-        return self.stake.title_for(len(self.items))
+        return self.category.title_for(len(self.items))
 
     @property
     def is_a_loss(self) -> bool:
-        return self.stake.is_for_good or self.lost >= MB
+        return self.category.is_for_good or self.lost >= MB
 
     @property
     def loses(self) -> str:
-        some = self.is_a_loss and not self.stake.is_for_good
-        return f"{words.size(self.lost)} for good" if some else self.stake.loses
+        if self.is_a_loss and not self.category.is_for_good:
+            return f"{words.size(self.lost)} for good"
+        return self.category.loses
 
     @property
     def in_bulk(self) -> list[Item]:
-        """What marking it marks. A person marks the rest one row at a time."""
+        """The items that are marked with the decision. A person marks the rest one row at a time."""
         return outermost(item for item in (*self.items, *self.inner) if item.may_be_planned)
 
 
-def decisions(chosen: Sequence[Item], every: Sequence[Item], together: bool = False) -> list[Decision]:
-    """Return one decision for each stake among the chosen items that may go.
+def decisions(chosen: Sequence[Item], among: Sequence[Item], together: bool = False) -> list[Decision]:
+    """Return one decision for each category of the chosen items that may go. `among` is the whole scan.
 
-    Each frees what it would alone. `together`, files that two share count for the later one.
+    Each frees what it would alone. With `together`, files that two share count for the later one.
     """
-    offered = sorted(
-        (it for it in chosen if it.verdict is not Verdict.KEEP), key=lambda it: (-it.size, it.path)
-    )
-    stakes = {item.path: stake_of(item) for item in outermost(offered)}
-    tops, members = PathSet(stakes), {stake: (list[Item](), list[Item]()) for stake in Stake}
+    offered = [item for item in chosen if item.verdict is not Verdict.KEEP]
+    offered.sort(key=lambda item: (-item.size, item.path))
+    categories = {item.path: loss_category(item) for item in outermost(offered)}
+    tops = PathSet(categories)
+    outer, inner = defaultdict(list), defaultdict(list)
     for item in offered:
-        top = item.path if item.path in stakes else tops.above(item.path) or ""
-        members[stakes[top]][top != item.path].append(item)
-    selection, found = Selection(every), []
-    for stake, (items, inner) in members.items():
-        if items:
-            frees = sum(map(selection.add, items)) if together else selection.freed_with(items)
-            found.append(Decision(stake, tuple(items), tuple(inner), max(0, frees), lost_with(items)))
+        if item.path in categories:
+            outer[categories[item.path]].append(item)
+        else:
+            inner[categories[tops.above(item.path) or ""]].append(item)
+    ledger, found = ByteLedger(among), []
+    for category in LossCategory:
+        if items := outer[category]:
+            frees = sum(map(ledger.add, items)) if together else ledger.freed_with(items)
+            found.append(
+                Decision(category, tuple(items), tuple(inner[category]), max(0, frees), lost_with(items))
+            )
     return found
+
+
+def freed_by_each(items: Sequence[Item]) -> dict[str, int]:
+    """Return each item's part of what all free, by path. Shared files count for the later category."""
+    ledger, ranks = ByteLedger(items), {category: rank for rank, category in enumerate(LossCategory)}
+    return {
+        item.path: ledger.add(item) for item in sorted(items, key=lambda item: ranks[loss_category(item)])
+    }
+
+
+# OLD FORM
+Stake = LossCategory
+stake_of = loss_category

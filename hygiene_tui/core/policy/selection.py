@@ -1,102 +1,102 @@
-"""Choose the least costly items that free a given number of bytes on one disk."""
+"""Choose the items that free enough bytes at the least loss: for a low disk, or a root over its budget."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
-from hygiene_tui.core.hard_links import SharedFiles, shared_files
-from hygiene_tui.core.item import Item, Loss, outermost, total
-from hygiene_tui.core.objection import Verdict
-from hygiene_tui.core.paths import PathSet, parent, upwards
+from hygiene_tui.core import words
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.ledger import ByteLedger, total
+from hygiene_tui.core.loss import Loss
+from hygiene_tui.core.objection import Code, Verdict
+from hygiene_tui.core.paths import PathSet, within
+from hygiene_tui.core.roots import Root
+from hygiene_tui.core.snapshot import Budget
 from hygiene_tui.core.units import MB
 
-
-class Selection:
-    """A changing choice among some items, and the bytes that it would free."""
-
-    def __init__(self, items: Sequence[Item], by_own_links: bool = False) -> None:
-        """`by_own_links` counts a file as gone with its last link among these items."""
-        self._paths = PathSet(item.path for item in items)
-        self._shared: dict[str, list[tuple[SharedFiles, int]]] = {}
-        shared, tops = shared_files(items), {item.path for item in outermost(items if by_own_links else ())}
-        if by_own_links:
-            shared = [
-                replace(it, links=sum(count for path, count in it.held_by if path in tops)) for it in shared
-            ]
-        for files in (it for it in shared if it.links and _may_all_go(it)):
-            for path, count in files.held_by:
-                self._shared.setdefault(path, []).append((files, count))
-        self._links_gone = Counter[int]()
-        self.chosen: dict[str, Item] = {}
-        self.freed = 0
-
-    def is_covered(self, item: Item) -> bool:
-        """Whether a chosen item holds it."""
-        return not self.chosen.keys().isdisjoint(_holders(parent(item.path)))
-
-    def potential(self, item: Item) -> int:
-        """The bytes that it frees if all that shares files with it goes too."""
-        return item.frees + sum(files.size for files, _ in self._shared.get(item.path, ()))
-
-    def add(self, item: Item) -> int:
-        """Choose it, and return the bytes that this adds."""
-        before = self.freed
-        self._count(item, 1)
-        self.chosen[item.path] = item
-        return self.freed - before
-
-    def freed_with(self, items: Iterable[Item]) -> int:
-        """Return what these items free together, while nothing is chosen."""
-        counted = outermost(items)
-        for item in counted:
-            self._count_alone(item, 1)
-        freed = self.freed
-        self.freed = 0
-        self._links_gone.clear()
-        return max(0, freed)
-
-    def remove(self, item: Item) -> None:
-        del self.chosen[item.path]
-        self._count(item, -1)
-
-    def _count(self, item: Item, sign: int) -> None:
-        """Add the item's bytes to `freed`, or subtract them. Chosen items inside it do not count twice."""
-        if self.is_covered(item):
-            return
-        if inside := [self.chosen[path] for path in self._paths.below(item.path) if path in self.chosen]:
-            for each in outermost(inside):
-                self._count_alone(each, -sign)
-        self._count_alone(item, sign)
-
-    def _count_alone(self, item: Item, sign: int) -> None:
-        self.freed += sign * (item.size - item.linked - item.saving.cost)
-        for files, count in self._shared.get(item.path, ()):
-            before = self._links_gone[id(files)]
-            after = self._links_gone[id(files)] = before + sign * count
-            self.freed += files.size * ((after >= files.links) - (before >= files.links))
+# Ranks for expired items, below every `Loss`.
+_COSTS_NOTHING, _EXPIRED_WITH_NO_WAY_BACK = 0, 0.5
 
 
-@lru_cache(maxsize=16)
-def _holders(folder: str) -> tuple[str, ...]:
-    return tuple(upwards(folder))
+def cheapest(items: Sequence[Item], needed: int, *, all_are_early: bool = False) -> list[Item]:
+    """Return the items that free `needed` bytes at the least loss; if none do, those that free the most.
+
+    An expired item with a way back costs nothing, so it stays in if it helps. Every other item is needed.
+    With `all_are_early`, an expired item is ranked by its `Loss` like any other.
+    """
+    candidates = [item for item in items if item.may_be_planned]
+    ledger = ByteLedger(candidates)
+
+    def loss(item: Item) -> float:
+        if item.verdict is Verdict.PURGE and not all_are_early:
+            return _COSTS_NOTHING if item.way_back else _EXPIRED_WITH_NO_WAY_BACK
+        return item.loss or _COSTS_NOTHING
+
+    def order(item: Item) -> tuple[float, float, int, str]:
+        """Return a sort key: the least loss first, then the longest idle, then the biggest."""
+        last_active = 0 if loss(item) == _COSTS_NOTHING else item.newest
+        return loss(item), last_active, -ledger.potential(item), item.path
+
+    for item in sorted(candidates, key=order):
+        if ledger.freed >= needed:
+            break
+        ledger.add(item)
+    # A big item may have made earlier ones unnecessary. Try without each, the costliest first.
+    goal = min(needed, ledger.freed)
+    for item in reversed(list(ledger.chosen.values())):
+        must_free = ledger.freed if loss(item) == _COSTS_NOTHING else goal
+        ledger.remove(item)
+        if ledger.freed < must_free:
+            ledger.add(item)
+    return sorted(ledger.chosen.values(), key=order)
 
 
-def freed_by(items: Sequence[Item]) -> int:
-    """Return the bytes that the items free together."""
-    return Selection(items).freed_with(items)
+def obstacles(items: Sequence[Item], planned: Sequence[Item], most: int) -> list[tuple[Item, int]]:
+    """Return the items outside the plan that would add the most to it, each with those bytes."""
+    ledger = ByteLedger(items)
+    for item in planned:
+        ledger.add(item)
+    gains = []
+    for item in items:
+        if item.path not in ledger.chosen:
+            gains.append((item, ledger.add(item)))
+            ledger.remove(item)
+    biggest: dict[str, tuple[Item, int]] = {}
+    for item, gain in sorted(gains, key=lambda pair: (-pair[1], pair[0].path)):
+        if gain > 0 and len(biggest) < most and not PathSet(biggest).touching(item.path):
+            biggest[item.path] = (item, gain)
+    return list(biggest.values())
 
 
-def held_elsewhere(items: Sequence[Item]) -> int:
-    """Return the bytes of the items that stay, held by a hard link outside all of them."""
-    return sum(it.size for it in shared_files(outermost(items)) if not _may_all_go(it))
+def with_budget(items: Sequence[Item], root: Root, size: int, idle_since: float) -> tuple[list[Item], Budget]:
+    """Return the items, with as few of the root's expired early as make its `size` fit its `max_size`.
+
+    Only wholly proven items expire early, and only those that have been idle since `idle_since`.
+    """
+    limit = root.max_size or 0
+    inside = [item for item in items if within(item.path, root.path)]
+    # A file leaves the root with its last link there, whatever else holds it.
+    ledger = ByteLedger(inside, ignore_outside_links=True)
+    for item in inside:
+        if item.verdict is Verdict.PURGE:
+            ledger.add(item)
+    why = f"expires early: its root holds {words.size(size)}, over its budget of {words.size(limit)}"
+    idle = (item for item in inside if _is_only_too_young(item) and item.newest <= idle_since)
+    early = {}
+    for item in sorted(_worth_taking_early(idle), key=_order_for_budget):
+        if size - ledger.freed <= limit:
+            break
+        if not ledger.is_covered(item):
+            ledger.add(item)
+            early[item.path] = replace(item, objections=(), waived=item.objections, why_it_may_go=why)
+    budget = Budget(root.path, size, limit, size - ledger.freed)
+    return [early.get(item.path, item) for item in items], budget
 
 
-def _may_all_go(files: SharedFiles) -> bool:
-    return sum(count for _, count in files.held_by) >= files.links
+def _is_only_too_young(item: Item) -> bool:
+    return {objection.code for objection in item.objections} == {Code.TOO_YOUNG}
 
 
-def worth_taking_early(items: Iterable[Item]) -> list[Item]:
+def _worth_taking_early(items: Iterable[Item]) -> list[Item]:
     """Return those that may go early, less the unmerged checkouts that hold little besides their scratch."""
     may_go = {item.path: item for item in items if item.may_go_early}
     paths = PathSet(may_go)
@@ -104,52 +104,14 @@ def worth_taking_early(items: Iterable[Item]) -> list[Item]:
     def own_size(item: Item) -> int:
         return item.size - total(may_go[path] for path in paths.below(item.path) if path != item.path)
 
-    return [it for it in may_go.values() if it.loss is not Loss.CHECKOUT or own_size(it) >= MB]
+    return [item for item in may_go.values() if item.loss is not Loss.CHECKOUT or own_size(item) >= MB]
 
 
-def cheapest(items: Sequence[Item], needed: int) -> list[Item]:
-    """Return the items that free `needed` bytes at the least loss; if none do, those that free the most.
-
-    An expired item with a way back costs nothing, so it stays in if it helps. Every other item is needed.
-    """
-    candidates = [item for item in items if item.may_be_planned]
-    selection = Selection(candidates)
-
-    def loss(item: Item) -> float:
-        if item.verdict is Verdict.PURGE:
-            return 0 if item.way_back else 0.5  # still below every `Loss`
-        return item.loss or 0
-
-    def cost(item: Item) -> tuple[float, float, int, str]:
-        """Return a sort key: the least loss first, and then the longest idle."""
-        return loss(item), item.newest if loss(item) else 0, -selection.potential(item), item.path
-
-    for item in sorted(candidates, key=cost):
-        if selection.freed >= needed:
-            break
-        selection.add(item)
-    goal = min(needed, selection.freed)
-    for item in reversed(list(selection.chosen.values())):
-        before = selection.freed
-        selection.remove(item)
-        if selection.freed < (goal if loss(item) else before):
-            selection.add(item)
-    return sorted(selection.chosen.values(), key=cost)
+def _order_for_budget(item: Item) -> tuple[bool, float, int, str]:
+    """Return a sort key: the longest idle first, but an unmerged checkout only when all else falls short."""
+    return item.loss is Loss.CHECKOUT, item.newest, -item.size, item.path
 
 
-def obstacles(items: Sequence[Item], planned: Sequence[Item], most: int) -> list[tuple[Item, int]]:
-    """Return the items outside the plan that would add the most to it, each with those bytes."""
-    selection = Selection(items)
-    for item in planned:
-        selection.add(item)
-    before, gains = selection.freed, []
-    for item in items:
-        if item.path not in selection.chosen:
-            selection.add(item)
-            gains.append((item, selection.freed - before))
-            selection.remove(item)
-    found: dict[str, tuple[Item, int]] = {}
-    for item, gain in sorted(gains, key=lambda pair: (-pair[1], pair[0].path)):
-        if gain > 0 and len(found) < most and not PathSet(found).touching(item.path):
-            found[item.path] = (item, gain)
-    return list(found.values())
+# OLD FORM
+Selection = ByteLedger
+from hygiene_tui.core.ledger import freed_by as freed_by  # noqa: E402

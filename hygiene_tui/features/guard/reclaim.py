@@ -1,28 +1,32 @@
-"""The guard: on a low disk, delete wholly proven and idle scratch in owned places, until it is green."""
+"""The guard: on a low disk, delete wholly proven and idle scratch in owned places, until it is green.
+
+It is opt-in, runs with the alert, and signals no process. It remembers what it took, so that it does not
+fight a job that makes the same folder again, and does not mistake space that a snapshot holds for a shortage.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.facts.uses import Uses
-from hygiene_tui.core.item import Item, Loss, Shape, ready
-from hygiene_tui.core.objection import Code, review
+from hygiene_tui.core.facts.walk import ScanUnit
+from hygiene_tui.core.facts.world import AgeLimit, World
+from hygiene_tui.core.item import Item, Shape, ready
+from hygiene_tui.core.ledger import ByteLedger
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy import selection
 from hygiene_tui.core.report import Approval, Authority, FreeSpaceDelta, Outcome, Report
+from hygiene_tui.core.snapshot import Listing
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine import apply, disks, plans
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.inventory import Inventory
+from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import declared_roots
-from hygiene_tui.features.guard import snapshots
 from hygiene_tui.reports import purge_text
 from hygiene_tui.store.guard import Held, Taken, guard_file
-from hygiene_tui.system.processes.in_use import read_uses
-from hygiene_tui.system.volumes import read_mounts
+from hygiene_tui.system import host, macos
 
 _MOST_TIMES = 2  # that one path is deleted in a day
 _REFUSED_FOR = 6 * HOUR  # after which a path that stayed is tried again
@@ -38,157 +42,210 @@ class Reclaimed:
 
 
 def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
-    """Raises HygieneError, with nothing deleted, as `apply` does. It signals no process."""
-    scope, now, file = context.scope, context.clock(), guard_file(context.scope.places.state)
-    config = replace(scope.config, roots=tuple(declared_roots(scope)), for_guard=True)
-    log, mounts = file.read_or_empty(), [volume.mount for volume in low]
-    held = [earlier for earlier in log.held if snapshots.is_still_held(earlier, now)]
+    """Take one turn on the low disks. Raises HygieneError, with nothing deleted, as `apply` does."""
+    scope, now = context.scope, context.clock()
+    log_file = guard_file(scope.places.state)
+    log = log_file.read_or_empty()
+    holds = [hold for hold in log.held if _is_still_held(hold, now)]
     refused = {path: time for path, time in log.refused.items() if 0 <= now - time < _REFUSED_FOR}
+
+    age_limit = AgeLimit(for_guard=True, declared_roots=tuple(declared_roots(scope)))
+    snapshot = scan(
+        context, only=lambda listing: _units_on(low, listing), age_limit=age_limit, with_covered=True
+    )
+    found = snapshot.found.items
+    taken = dict(_taken_today(log.taken, found, snapshot.world, now))
+    idle_since = now - scope.config.guard_min_idle  # a limit that the person wrote may be shorter
+    may_go = [item for item in ready(found) if item.may_go_early and item.newest <= idle_since]
+    remade = {item.path for item in may_go if len(taken.get(item.path, Taken()).times) >= _MOST_TIMES}
+    left_alone = PathSet({*remade, *refused})
+    may_go = [item for item in may_go if not left_alone.below(item.path)]
+
     reports: list[Report] = []
-    with closing(Context(replace(scope, config=config), context.clock)) as guarded:
-        inventory = Inventory(guarded)
-        inventory.relist(read_mounts())
-        list(inventory.refresh([unit for unit in inventory.scan_units if _is_on(low, inventory, unit.path)]))
-        every = inventory.findings(uses := read_uses(), now, with_covered=True).items
-        taken = dict(_with_makers(log.taken, every, uses, inventory, now))
-        idle_since = now - config.guard_min_idle  # a limit that the person wrote may be shorter
-        may_go = [item for item in ready(every) if item.may_go_early and item.newest <= idle_since]
-        remade = {it.path for it in may_go if it.path in taken and len(taken[it.path].times) >= _MOST_TIMES}
-        left_alone = PathSet({*remade, *refused})
-        may_go = [item for item in may_go if not left_alone.below(item.path)]
-        try:
-            for mount in mounts:
-                reports.extend(_rounds(guarded, mount, may_go, every, held))
-        except HygieneError:
-            if not reports:  # otherwise what has gone must still be recorded and said
-                raise
-    whole = _joined(reports) if reports else None
-    gone = whole.having(Outcome.DELETED) if whole else []
-    for result in whole.results if whole else ():
-        if result.outcome is Outcome.DELETED:
-            before = taken.get(result.path, Taken())
-            taken[result.path] = replace(before, times=(*before.times, now))
-        else:
-            refused[result.path] = now
-    new = replace(log, taken=taken, refused=refused, held=tuple(held))
-    if whole and gone:
-        new = replace(new, time=now, freed=whole.freed, items=len(gone))
-    if new != log:
-        file.try_update(lambda _: new)
-    after = disks.read_volumes(scope, inventory.mounts, mounts)[0]
-    still_low = [volume for volume in after if volume.free < volume.low]
-    remarks = {f"remade {path}": _about_maker(path, taken[path]) for path in sorted(remade)}
-    remarks |= _about_disks(still_low, held)
-    return Reclaimed(whole, remarks, {volume.mount: volume.low - volume.free for volume in still_low})
+    try:
+        for volume in low:
+            reports.extend(_delete_until_green(context, volume.mount, may_go, found, age_limit, holds))
+    except HygieneError:
+        if not reports:  # otherwise what has gone must still be recorded and said
+            raise
+
+    report, new_log = None, log
+    if reports:
+        report = _joined(reports)
+        for result in report.results:
+            if result.outcome is Outcome.DELETED:
+                before = taken.get(result.path, Taken())
+                taken[result.path] = replace(before, times=(*before.times, now))
+            else:
+                refused[result.path] = now
+        if deleted := report.having(Outcome.DELETED):
+            new_log = replace(new_log, time=now, freed=report.freed, items=len(deleted))
+    new_log = replace(new_log, taken=taken, refused=refused, held=tuple(holds))
+    if new_log != log:
+        log_file.try_update(lambda _: new_log)
+
+    volumes, _ = disks.read_volumes(scope, snapshot.world.mounts, [volume.mount for volume in low])
+    still_low = [volume for volume in volumes if volume.free < volume.low]
+    remarks = {f"remade {path}": _about_remade(path, taken[path]) for path in sorted(remade)}
+    remarks |= _about_disks(still_low, holds)
+    return Reclaimed(report, remarks, {volume.mount: volume.low - volume.free for volume in still_low})
 
 
-def _rounds(
-    context: Context, mount: str, may_go: Sequence[Item], every: Sequence[Item], held: list[Held]
+def _units_on(volumes: Sequence[Volume], listing: Listing) -> Iterator[ScanUnit]:
+    """Yield the scan units that lie on one of the disks, or hold its mount point."""
+    for unit in listing.scan_units:
+        disk = listing.mounts.filesystem(unit.path).path
+        if any(volume.mount == disk or within(volume.mount, unit.path) for volume in volumes):
+            yield unit
+
+
+def _taken_today(
+    taken: Mapping[str, Taken], items: Sequence[Item], world: World, now: float
+) -> Iterator[tuple[str, Taken]]:
+    """Yield the last day's deletions. Whoever works beside one that has come back is taken for its maker."""
+    tasks = {item.path: item.task for item in items if item.path in taken}
+    for path, earlier in taken.items():
+        if times := tuple(time for time in earlier.times if 0 <= now - time < DAY):
+            task = tasks.get(path, path)
+            visits = sorted(world.agents.visits_to(task), key=lambda visit: -visit.time)
+            makers = [f"{visit.tool}, session {visit.session}" for visit in visits if visit.time > times[0]]
+            makers += [f"{use.name}, pid {use.pid}" for use in world.uses.inside(task) if not use.ours]
+            yield path, Taken(times, makers[0] if makers else earlier.maker)
+
+
+def _delete_until_green(
+    context: Context,
+    mount: str,
+    may_go: Sequence[Item],
+    among: Sequence[Item],
+    age_limit: AgeLimit,
+    holds: list[Held],
 ) -> Iterator[Report]:
-    """Delete on one disk, and choose again while some of the choice stays. Adds to `held`."""
+    """Delete on one disk, and choose again while some of the choice stays. Adds to `holds`."""
+    scope = context.scope
     may_go = [item for item in may_go if item.disk == mount]
-    while fresh := disks.read_volumes(context.scope, read_mounts(), [mount])[0]:  # the scan took time
-        volume = fresh[0]
-        needed = volume.low - volume.free - snapshots.on_its_way(held, volume)
-        if volume.usage.purgeable is None or not (chosen := _least(may_go, needed)):
+    while True:
+        volumes, _ = disks.read_volumes(scope, scope.machine.read_mounts(), [mount])  # the scan took time
+        if not volumes or volumes[0].usage.purgeable is None:
             return
-        report = apply.apply(context, Approval(plans.plan(context, chosen, every), Authority.GUARD))
-        held.extend(snapshots.newly_held(report, volume, context.clock()))
+        volume = volumes[0]
+        chosen = _choose(may_go, volume.low - volume.free - _held_bytes(holds, volume))
+        if not chosen:
+            return
+        report = apply.apply(
+            context, Approval(plans.plan(context, chosen, among), Authority.GUARD, age_limit)
+        )
+        if hold := _new_hold(report, volume, context.clock()):
+            holds.append(hold)
         yield report
-        gone = {result.path for result in report.having(Outcome.DELETED)}
-        if gone.issuperset(item.path for item in chosen):
+        deleted = {result.path for result in report.having(Outcome.DELETED)}
+        if deleted.issuperset(item.path for item in chosen):
             return
         tried = PathSet(item.path for item in chosen)
         may_go = [item for item in may_go if not tried.touching(item.path)]
 
 
+def _choose(items: Sequence[Item], needed: int) -> list[Item]:
+    """Return no more than is needed: scratch, and if that falls short, the merged worktrees that help."""
+    if needed <= 0:
+        return []
+    scratch = [item for item in items if not item.worktrees and item.loss is not Loss.CHECKOUT]
+    merged = [item for item in items if item.shape is Shape.WORKTREE and item.worktrees[0].merged]
+    ledger = ByteLedger(items)
+    for item in selection.cheapest(scratch, needed, all_are_early=True):
+        ledger.add(item)
+    least_gain = (needed - ledger.freed) * _LEAST_SHARE
+    for worktree in sorted(merged, key=lambda item: (item.newest, item.path)):
+        if ledger.freed >= needed:
+            break
+        if ledger.add(worktree) < least_gain:
+            ledger.remove(worktree)
+    return list(ledger.chosen.values())
+
+
 def _joined(reports: Sequence[Report]) -> Report:
-    """Return the rounds as one report, with one df delta for each disk."""
+    """Return several reports as one, with one df delta for each disk."""
     deltas: dict[str, FreeSpaceDelta] = {}
-    for delta in (delta for report in reports for delta in report.deltas):
-        deltas[delta.mount] = replace(deltas.get(delta.mount, delta), after=delta.after)
+    for report in reports:
+        for delta in report.deltas:
+            deltas[delta.mount] = replace(deltas.get(delta.mount, delta), after=delta.after)
     results = tuple(result for report in reports for result in report.results)
     return replace(reports[0], results=results, deltas=tuple(deltas.values()))
 
 
-def _is_on(volumes: Sequence[Volume], inventory: Inventory, path: str) -> bool:
-    mounts = inventory.mounts
-    return any(
-        mounts.filesystem(path).path == volume.mount or within(volume.mount, path) for volume in volumes
-    )
+# On macOS a local snapshot can hold what the guard deleted. That space counts as freed.
 
 
-def _least(items: Sequence[Item], needed: int) -> list[Item]:
-    """Return no more than green needs. They are all planned as early, so that the least loss goes first."""
-    if needed <= 0:
-        return []
-    early = [item.objected_to(review(Code.TOO_YOUNG, "")) for item in items]
-    paths = {item.path for item in _scratch_first(early, needed)}
-    return [item for item in items if item.path in paths]
+def _new_hold(report: Report, volume: Volume, now: float) -> Held | None:
+    """Return what df should have shown and did not, unless the disk is known to have no snapshot.
+
+    The report is of this disk alone, and `volume` is from before it.
+    """
+    deleted = sum(result.frees for result in report.having(Outcome.DELETED))
+    missing = min(deleted, report.estimate.high) - max(0, report.freed)
+    if host.LINUX or missing <= report.estimate.slack:
+        return None
+    snapshots = macos.local_snapshots(volume.mount)  # None if macOS does not say
+    if snapshots == ():
+        return None
+    return Held(volume.mount, missing, now, volume.usage.purgeable or 0, snapshots)
 
 
-def _scratch_first(items: Sequence[Item], needed: int) -> list[Item]:
-    """Return scratch, and only if all of it falls short, the merged worktrees that make a difference."""
-    scratch = [item for item in items if not item.worktrees and item.loss is not Loss.CHECKOUT]
-    merged = [item for item in items if item.shape is Shape.WORKTREE and item.worktrees[0].merged]
-    choice = selection.Selection(items)
-    for item in selection.cheapest(scratch, needed):
-        choice.add(item)
-    least_gain = (needed - choice.freed) * _LEAST_SHARE
-    for worktree in sorted(merged, key=lambda item: (item.newest, item.path)):
-        if choice.freed >= needed:
-            break
-        if choice.add(worktree) < least_gain:
-            choice.remove(worktree)
-    return list(choice.chosen.values())
+def _is_still_held(hold: Held, now: float) -> bool:
+    """Return whether a snapshot of that time is left. Where that is unknown: Time Machine's last a day."""
+    present = macos.local_snapshots(hold.mount)
+    if present is None or hold.snapshots is None:
+        return present != () and 0 <= now - hold.time < DAY
+    return not set(hold.snapshots).isdisjoint(present)
 
 
-def _with_makers(
-    taken: Mapping[str, Taken], items: Sequence[Item], uses: Uses, inventory: Inventory, now: float
-) -> Iterator[tuple[str, Taken]]:
-    """Yield the last day's deletions. Whoever works beside one that has come back is taken for its maker."""
-    tasks = {item.path: item.task for item in items if item.path in taken}
-    for path, it in taken.items():
-        if times := tuple(when for when in it.times if 0 <= now - when < DAY):
-            task = tasks.get(path, path)
-            users = [f"{use.name}, pid {use.pid}" for use in uses.inside(task) if not use.ours]
-            visits = sorted(inventory.agents.visits_to(task), key=lambda visit: -visit.time)
-            agents = [f"{visit.tool}, session {visit.session}" for visit in visits if visit.time > times[0]]
-            yield path, Taken(times, next(iter((*agents, *users)), it.maker))
+def _held_bytes(holds: Sequence[Held], volume: Volume) -> int:
+    """Return the held bytes of that disk, less those that macOS has since come to count as purgeable."""
+    on_disk = [hold for hold in holds if hold.mount == volume.mount]
+    if not on_disk:
+        return 0
+    counted = max(0, (volume.usage.purgeable or 0) - on_disk[0].purgeable)
+    return max(0, sum(hold.size for hold in on_disk) - counted)
 
 
-def _about_maker(path: str, it: Taken) -> str:
-    maker = it.maker or "something that was never seen running"
+# What it says
+
+
+def _about_remade(path: str, taken: Taken) -> str:
+    maker = taken.maker or "something that was never seen running"
     return words.printable(
         f"The guard leaves {path}, which it has deleted twice in a day. It is made again by {maker}."
     )
 
 
-def _about_disks(volumes: Sequence[Volume], held: Sequence[Held]) -> Iterator[tuple[str, str]]:
+def _about_disks(volumes: Sequence[Volume], holds: Sequence[Held]) -> Iterator[tuple[str, str]]:
     for volume in volumes:
+        mount = volume.mount
         if volume.usage.purgeable is None:
+            text = f"The guard takes nothing on {mount}: macOS did not say how much of it is purgeable."
+            yield f"purgeable {mount}", words.printable(text)
+        elif size := _held_bytes(holds, volume):
             text = (
-                f"The guard takes nothing on {volume.mount}: macOS did not say how much of it is purgeable."
+                f"A local snapshot of {mount} still holds {words.size(size)} that the guard deleted."
+                " The guard counts that as freed, and takes nothing in its place."
             )
-            yield f"purgeable {volume.mount}", words.printable(text)
-        elif size := snapshots.on_its_way(held, volume):
-            yield f"held {volume.mount}", snapshots.about_held(volume.mount, size)
+            yield f"held {mount}", words.printable(text)
 
 
-def shortfall(mount: str, short: int, host: str) -> str:
+def shortfall(mount: str, short: int, machine: str) -> str:
     return words.printable(
-        f"After the guard's turn on {host}, {mount} is still {words.size(short)} short of green."
+        f"After the guard's turn on {machine}, {mount} is still {words.size(short)} short of green."
         " Run `hygiene` and press g to see what else can go."
     )
 
 
-def message(report: Report, host: str) -> str:
+def message(report: Report, machine: str) -> str:
     """Return what it did, with the df delta and each way back."""
-    gone = report.having(Outcome.DELETED)
-    lines = [f"The guard on {host} deleted {words.count(len(gone), 'idle item')}, proven to come back."]
+    deleted = report.having(Outcome.DELETED)
+    lines = [f"The guard on {machine} deleted {words.count(len(deleted), 'idle item')}, proven to come back."]
     lines += (f"  Measured by df: {purge_text.delta(change)}" for change in report.deltas)
     for result in purge_text.troubles_first(report)[:_MOST_LISTED]:
-        fate = f"way back: {result.way_back}" if result in gone else f"{result.outcome}: {result.detail}"
+        fate = f"way back: {result.way_back}" if result in deleted else f"{result.outcome}: {result.detail}"
         lines += (f"  {words.size(result.size):>9}  {result.path}", f"{'':13}{fate}")
     lines.append("`hygiene log` has all of it, and `hygiene restore PATH --rebuild` brings an item back.")
     return "\n".join(map(words.printable, lines))

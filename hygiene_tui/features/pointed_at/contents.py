@@ -15,7 +15,7 @@ from hygiene_tui.core.paths import PathSet, join, name_of, parent, protect_patte
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.pointed_at import links, recognise
+from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.features.pointed_at.judgement import Part
 from hygiene_tui.system.classifier import SIDE_FILES, Classifier, is_database_folder
 from hygiene_tui.system.git import git_files
@@ -28,13 +28,16 @@ from hygiene_tui.system.walk.tally import BLOCK
 DATA_FOLDER = keep(
     Code.DATABASE, "it is a database's data folder, which only its own tools can change safely"
 )
-_BULK = 10  # times as big as the rest
+_BULK = 10  # git ignores the bulk of a folder if that is so many times as big as the rest
 # A process that holds such a file open claims the folder around it, as a server or a build tool does.
 _LOCK = re.compile(r"(?:.*[-._])?(?:lock|lck|pid)", re.IGNORECASE)
 
 
-class Contents:
-    """One reading of a folder. If the folder itself is in `stays`, nothing may go."""
+class FolderSplit:
+    """A folder's contents, split into what stays and what may go.
+
+    If the folder itself is in `stays`, nothing may go.
+    """
 
     def __init__(self, context: Context, top: str) -> None:
         """Raises GitError."""
@@ -42,7 +45,7 @@ class Contents:
         self.stays: dict[str, Objection] = {}
         self.users: dict[int, str] = {}  # the name of each process that uses something in it
         self.newest = 0.0  # of what stays too
-        self.telling: list[str] = []  # the files whose names suggest work, a key or data
+        self.notable_files: list[str] = []  # the files whose names suggest work, a key or data
         self._mounts = read_mounts()
         self._real = real_unless_hung(self._mounts)
         self._protected = set(context.records().protected)
@@ -67,22 +70,23 @@ class Contents:
             return
         self.stays[model] = why
         if model not in self._mounts.by_path and os.path.islink(model):
-            for needed in links.route(model, self.top, self._real):
+            for needed in recognise.link_route(model, self.top, self._real):
                 if within(parent(needed), self.top) and os.path.lexists(needed):
                     self.leave(needed, keep(Code.LINKED_TO, f"the link {relative(model, self.top)} needs it"))
 
     def outermost(self) -> dict[str, Objection]:
+        """Return the paths that stay, without those inside another."""
         staying = PathSet(self.stays)
         return {path: self.stays[path] for path in sorted(self.stays) if staying.is_outermost(path)}
 
-    def around(self) -> set[str]:
+    def enclosing_folders(self) -> set[str]:
         """Return the folders that are left for the sake of what stays in them."""
         above = {folder for path in self.outermost() for folder in upwards(parent(path))}
         return {folder for folder in above if within(folder, self.top)}
 
     def parts(self) -> list[Part]:
         """Return the largest parts that hold nothing that stays. Raises OSError."""
-        stays, around = self.outermost(), self.around()
+        stays, around = self.outermost(), self.enclosing_folders()
         paths = (join(folder, name) for folder in {self.top, *around} for name in os.listdir(folder))
         going = {path: os.lstat(path) for path in paths if path not in stays and path not in around}
         holders, sizes, files = PathSet(going), Counter[str | None](), Counter[str | None]()
@@ -116,20 +120,21 @@ class Contents:
         files = {name: info for name, info in entries.items() if not stat.S_ISDIR(info.st_mode)}
         is_downloaded = not self._models.isdisjoint(upwards(folder))
         databases = [] if is_downloaded else Classifier(folder).databases_among(files)
-        if why := _of_folder(folder, set(names), databases):
+        if why := _why_folder_stays(folder, set(names), databases):
             self.leave(folder, why)
             return []
         for name, info in entries.items():
             self.newest = max(self.newest, info.st_mtime)
-            if why := self._of_entry(join(folder, name), info, device):
+            if why := self._why_entry_stays(join(folder, name), info, device):
                 self.leave(join(folder, name), why)
-        for name in {database + ending for database in databases for ending in ("", *SIDE_FILES)} & {*files}:
+        database_files = {database + ending for database in databases for ending in ("", *SIDE_FILES)}
+        for name in database_files & files.keys():
             self.leave(join(folder, name), keep(Code.DATABASE, "it is a database, or a part of one"))
         self._sizes[folder] = sum(info.st_blocks for info in files.values()) * BLOCK
         self._files[folder] = len(files)
         if not locations.is_installed(folder[len(parent(self.top)) :] + "/"):
-            telling = (name for name in files if file_rules.is_authored(name) or file_rules.valuable(name))
-            self.telling += (join(folder, name) for name in telling)
+            notable = (name for name in files if file_rules.is_authored(name) or file_rules.valuable(name))
+            self.notable_files += (join(folder, name) for name in notable)
         inside = (join(folder, name) for name in entries.keys() - files.keys())
         return [path for path in inside if path not in self.stays]
 
@@ -141,7 +146,7 @@ class Contents:
             with suppress(FileNotFoundError):
                 yield name, os.lstat(path)
 
-    def _of_entry(self, path: str, info: os.stat_result, device: int) -> Objection | None:
+    def _why_entry_stays(self, path: str, info: os.stat_result, device: int) -> Objection | None:
         if self._tracked and folded(path) in self._tracked:
             return keep(Code.TRACKED, "git tracks it")
         if path in self._protected:
@@ -163,7 +168,8 @@ class Contents:
 
     def _leave_uncommitted_work(self) -> None:
         """Where git ignores the bulk, the little that it does not ignore is what somebody is working on."""
-        room, untracked = self._sizes.total() // _BULK, not_ignored(self.top)
+        untracked = not_ignored(self.top)
+        room = self._sizes.total() // _BULK
         for path in untracked:
             with suppress(OSError):
                 room -= os.lstat(path).st_blocks * BLOCK
@@ -189,7 +195,7 @@ class Contents:
         return needed if within(needed, self.top) else self.top
 
 
-def _of_folder(folder: str, names: set[str], databases: list[str]) -> Objection | None:
+def _why_folder_stays(folder: str, names: set[str], databases: list[str]) -> Objection | None:
     """Return why all of the folder stays, by the names in it."""
     stores = names & locations.VCS_STORES
     dot_git = join(folder, ".git")

@@ -1,4 +1,4 @@
-"""Judge one file that a person points at, for deleting or for emptying, and empty it."""
+"""Judge one file that a person points at, for deleting (`D`) or for emptying (`e`), and empty it."""
 
 import os
 import stat
@@ -10,21 +10,21 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.world import parent_session, session_id
-from hygiene_tui.core.item import Item
-from hygiene_tui.core.objection import Code, Objection, Verdict, keep, review
+from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.report import Act, Estimate, Plan, Report
+from hygiene_tui.core.report import Act, Authority, Estimate, Report
 from hygiene_tui.core.steps import EmptyLog, RemoveTree
-from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.pointed_at import links, recognise
+from hygiene_tui.engine.named_paths import Preview, remove_previewed
+from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.features.pointed_at.contents import not_ignored
-from hygiene_tui.features.pointed_at.judgement import Judgement, read_files
+from hygiene_tui.features.pointed_at.judgement import Offer, read_files
 from hygiene_tui.system.classifier import SIDE_FILES, Classifier, LogPlace, is_packed
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.path_aliases import real_path
+from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import open_files
 
@@ -34,66 +34,57 @@ _NO_HOLES = ("vfat", "msdos", "exfat", "hfs", "hfsplus")  # filesystems that fil
 _PART_OF_DATABASE = keep(Code.DATABASE, "it is part of a database")
 
 
-@dataclass(frozen=True, slots=True)
-class Emptying:
-    """The emptying of one file, as it was judged for the person to confirm."""
-
-    item: Item
-    frees: int
-
-    @property
-    def refusal(self) -> str:
-        """Why it cannot be done; empty if it can."""
-        return self.item.reason if self.item.verdict is Verdict.KEEP else ""
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FileDescription:
+    """A file as the dialog for emptying it shows it."""
+
     path: str
     size: int  # allocated bytes
     modified: float
     users: tuple[Use, ...]  # one for each process
     leaves_gap: bool  # a writer does not append, so after emptying it writes on at its old position
-    empty: Emptying
+    empty: Preview
 
 
-def judge(context: Context, path: str) -> Judgement:
+def judge(context: Context, path: str) -> Offer:
     """Judge deleting a file, with the rest of its database and the links beside it. Raises OSError."""
     classifier = Classifier(parent(path))
     database = classifier.one_file_database(name_of(path))
-    path = join(parent(path), database) if database else path
-    sides = [path + ending for ending in SIDE_FILES if database and os.path.lexists(path + ending)]
-    dangling = [link for link in links.links_into(path) if link not in sides]
-    (unit, own), *read = read_files(context, [path, *sides, *dangling])
-    others = {other.path: other for _, other in read}
-    objections = list(recognise.of_shared_blobs(path))
+    sides = []
+    if database:
+        path = join(parent(path), database)
+        sides = [path + ending for ending in SIDE_FILES if os.path.lexists(path + ending)]
+    dangling = [link for link in recognise.links_into(path) if link not in sides]
+    (unit, own), *read_others = read_files(context, [path, *sides, *dangling])
+    others = {other.path: other for _, other in read_others}
+    objections = list(recognise.objections_to_shared_blobs(path))
     for other in others.values():
         subject = name_of(other.path) if other.path in sides else f"the link {name_of(other.path)} needs it"
         objections += guards.prefixed(other.objections, subject)
     if unit.facts.around.in_evidence:
         objections.append(keep(Code.EVIDENCE, "it is the evidence of a run"))
     if recognise.log_place_of(path, context.scope) is LogPlace.TRANSCRIPTS:
-        objections.append(_of_transcript(context, unit))
+        objections.append(_objection_to_transcript(context, unit))
     if database:
-        objections.append(_of_database(path))
+        objections.append(_objection_to_database(path))
     elif classifier.is_database(name_of(path)):
         objections.append(_PART_OF_DATABASE)
-    every = [own, *others.values()]
+    all_files = [own, *others.values()]
     item = replace(
         own.objected_to(*objections),
         rule=DATABASE if database else own.rule,
         members=tuple(others),
-        size=sum(file.size for file in every),
-        linked=sum(file.linked for file in every),
-        files=len(every),
-        newest=max(file.newest for file in every),
+        size=sum(file.size for file in all_files),
+        linked=sum(file.linked for file in all_files),
+        files=len(all_files),
+        newest=max(file.newest for file in all_files),
     )
     # Without its log a database would pass for a whole one, so after a kill the log is what is left.
     in_order = (*(others[link] for link in dangling), own, *(others[side] for side in sides))
-    return Judgement(item, tuple(map(RemoveTree.of, in_order)))
+    return Offer(item=item, steps=tuple(map(RemoveTree.of, in_order)))
 
 
-def _of_transcript(context: Context, unit: IndexedUnit) -> Objection:
+def _objection_to_transcript(context: Context, unit: IndexedUnit) -> Objection:
     """An agent opens its transcript only to add to it, so no open file shows that it is in use."""
     path, live = unit.top.path, read_agent_activity(context.scope.places, unit.world.mounts).live
     if sign := live.get(parent_session(path) or session_id(path)):
@@ -101,10 +92,10 @@ def _of_transcript(context: Context, unit: IndexedUnit) -> Objection:
     return review(Code.EVIDENCE, "it lies among transcripts, without which no session resumes")
 
 
-def _of_database(path: str) -> Objection:
+def _objection_to_database(path: str) -> Objection:
     try:
         if not_ignored(path):
-            text = "git does not ignore this database, so it may be uncommitted work; ignore it first"
+            text = "git does not ignore this database, so it may be uncommitted work"
             return keep(Code.UNTRACKED, text)
     except GitError as error:
         return keep(Code.GIT_FAILED, str(error))
@@ -124,17 +115,14 @@ def describe(context: Context, path: str) -> FileDescription:
         raise HygieneError(f"cannot read {path}: {cause(error)}") from None
 
 
-def empty(context: Context, offer: Emptying) -> Report:
+def empty(context: Context, preview: Preview) -> Report:
     """Judge the file again, empty it, and return the journalled report with the df delta.
 
-    An offer that is refused, now or when it was made, gives a skipped result. Raises as `apply` does.
+    A preview that is refused, now or when it was made, gives a skipped result. Raises as `apply` does.
     """
-    method = RemovalMethod(
-        Act.FILE,
-        lambda item: describe(context, item.path).empty.item,
-        lambda item: [EmptyLog(RemoveTree.of(item), KEPT_BYTES)],
+    return remove_previewed(
+        context, [preview], lambda path: describe(context, path).empty, Act.FILE, Authority.PERSON
     )
-    return apply_named(context, Plan((offer.item,), Estimate(offer.frees, offer.frees)), method)
 
 
 def facts(file: FileDescription, now: float) -> list[tuple[str, str]]:
@@ -153,10 +141,10 @@ def consequence(file: FileDescription) -> str:
     if file.empty.refusal:
         return f"Cannot empty it: {file.empty.refusal}."
     frees = words.size(file.empty.frees)
-    gap = " Its writer does not append, so it will soon look as long as before; the gap takes no room."
-    return f"Emptying frees {frees} and keeps the last megabyte. The rest has no way back." + (
-        gap if file.leaves_gap else ""
-    )
+    text = f"Emptying frees {frees} and keeps the last megabyte. The rest has no way back."
+    if file.leaves_gap:
+        text += " Its writer does not append, so it will soon look as long as before; the gap takes no room."
+    return text
 
 
 def _describe(context: Context, path: str, info: os.stat_result) -> FileDescription:
@@ -164,21 +152,25 @@ def _describe(context: Context, path: str, info: os.stat_result) -> FileDescript
     users = tuple({use.pid: use for use in unit.world.uses.inside(path)}.values())
     pids = [use.pid for use in users]
     writers = {file.pid for file in open_files(lambda opened: opened == path, pids) if file.writing}
-    leaves_gap = not recognise.all_append(path, writers)
+    leaves_gap = not process_table.all_append(path, writers)
     # An open log is expected to be in use and to grow.
     objections = [objection for objection in item.objections if objection.code != Code.IN_USE]
-    objections += _against_emptying(context, unit, info, pids, leaves_gap)
+    objections += _objections_to_emptying(context, unit, info, pids, leaves_gap)
+    frees = max(0, item.size - KEPT_BYTES)
+    item = replace(item, newest=0, objections=tuple(objections))
     return FileDescription(
         path=path,
         size=item.size,
         modified=info.st_mtime,
         users=users,
         leaves_gap=leaves_gap,
-        empty=Emptying(replace(item, newest=0, objections=tuple(objections)), max(0, item.size - KEPT_BYTES)),
+        empty=Preview(
+            item=item, steps=(EmptyLog(RemoveTree.of(item), KEPT_BYTES),), estimate=Estimate(frees, frees)
+        ),
     )
 
 
-def _against_emptying(
+def _objections_to_emptying(
     context: Context, unit: IndexedUnit, info: os.stat_result, users: list[int], leaves_gap: bool
 ) -> Iterator[Objection]:
     path = unit.top.path
@@ -199,9 +191,13 @@ def _against_emptying(
         yield keep(Code.SMALL, "it is no bigger than the megabyte that would be kept")
     if info.st_nlink > 1:
         yield keep(Code.HARD_LINKED, "it has another name, which would be emptied too")
-    if recognise.is_mapped(path, users):
+    if process_table.is_mapped(path, users):
         yield keep(Code.IN_USE, "a process has it mapped in memory, and would crash; stop that first")
     if leaves_gap and unit.world.mounts.holding(path).fstype in _NO_HOLES:
         yield keep(
             Code.IN_USE, "its writer does not append, and would refill this disk at once; stop it first"
         )
+
+
+# OLD FORM
+Emptying = Preview

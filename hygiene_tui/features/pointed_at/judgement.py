@@ -1,21 +1,20 @@
-"""What pointing at a path comes to, and the judging that files and folders share."""
+"""The result of judging a path for `D`, and the checks that files and folders share."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
-from hygiene_tui.core.paths import name_of, parent, within
+from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy.unit import IndexedUnit
-from hygiene_tui.core.roots import Root, RootKind
-from hygiene_tui.core.steps import Step
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.recheck import read_units
+from hygiene_tui.engine.named_paths import Preview, read_units, unit_for
 from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.system.classifier import LogPlace, has_log_name
+
+_STOP_IT = "stop that process first"  # someone who points at a path will not wait for it
 
 
 class Part(NamedTuple):
@@ -28,18 +27,49 @@ class Part(NamedTuple):
     identity: tuple[int, int]
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    """One item, however many parts it has: so it gets one shelf, and one line in the journal."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Offer(Preview):
+    """What `D` would do to a path. However many parts go, it is one item, with one shelf and one record.
 
-    item: Item  # its `members` go with it: a database's side files, and the links beside it
-    steps: tuple[Step, ...] = ()
-    stays: Mapping[str, Objection] = field(default_factory=dict)
+    The item's `members` go with it: a database's side files, and the links beside it.
+    """
+
+    pointed_at: str = ""
+    staying: Mapping[str, Objection] = field(default_factory=dict)  # what is left in a folder, and why
     parts: tuple[Part, ...] = ()  # what goes from a folder
 
+    @property
+    def path(self) -> str:
+        """What would really go: the whole model, say, or the database's main file."""
+        return self.item.path
 
-def refused(path: str, objection: Objection) -> Judgement:
-    """Return the judgement on a path that was not measured."""
+    @property
+    def refusal(self) -> str:
+        """The first thing in the way, and what would lift it; empty if something may go."""
+        obstacle = self.item.first_keep
+        if not obstacle:
+            return ""
+        remedy = _STOP_IT if obstacle.code is Code.IN_USE else obstacle.code.remedy
+        return f"{obstacle.text}; {remedy}" if remedy else obstacle.text
+
+    @property
+    def lost(self) -> int:
+        """The bytes that have no way back."""
+        if self.refusal:
+            return 0
+        return self.item.saving.lost if self.item.shape is Shape.FOLDER else self.item.size
+
+    @property
+    def stays(self) -> list[tuple[str, str]]:
+        return [(path, objection.text) for path, objection in self.staying.items()]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [] if self.refusal else [objection.text for objection in self.item.objections]
+
+
+def refused(path: str, objection: Objection) -> Offer:
+    """Return the offer for a path that is refused before it is measured."""
     item = Item(
         path=path,
         kind="files",
@@ -50,21 +80,21 @@ def refused(path: str, objection: Objection) -> Judgement:
         size=0,
         newest=0,
         expires=0,
-        scan_unit=ScanUnit(Root(parent(path), RootKind.TEMP), path),
+        scan_unit=unit_for(path),
         disk="",
     )
-    return Judgement(item)
+    return Offer(item=item, pointed_at=path)
 
 
 def read_files(context: Context, paths: Sequence[str]) -> list[tuple[IndexedUnit, Item]]:
     """Return each file or link with what stands against deleting it, whatever it holds. Raises OSError."""
-    units = read_units(context, [ScanUnit(Root(parent(path), RootKind.TEMP), path) for path in paths])
+    units = read_units(context, [unit_for(path) for path in paths])
     return [(unit, _file_item(context, unit)) for unit in units]
 
 
 def _file_item(context: Context, unit: IndexedUnit) -> Item:
     info = os.lstat(unit.top.path)
-    objections = list(of_its_place(context, unit, info))
+    objections = list(objections_to_place(context, unit, info))
     if not has_log_name(name_of(unit.top.path), LogPlace.LOGS_ROOT):
         objections += (keep(found.code, found.text) for found in unit.of_other_checkout_around(unit.top))
     return unit.item(
@@ -76,16 +106,15 @@ def _file_item(context: Context, unit: IndexedUnit) -> Item:
         objections=objections,
         newest=info.st_mtime,
         limit=0,
-        timing=(),
+        age_objections=(),
         why_it_may_go="you chose it",
     )
 
 
-def of_its_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
+def objections_to_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> Iterator[Objection]:
     """Yield what refuses a file and a folder alike. A folder's tracked files stay, and do not refuse it."""
-    path, confined_to = unit.top.path, context.scope.confined_to
-    if confined_to and not within(path, confined_to):
-        yield keep(Code.PROTECTED, "it is not part of the demo")
+    path = unit.top.path
+    yield from context.scope.machine.objections_to(path)
     if info.st_uid != os.geteuid():
         yield keep(Code.OTHER_USER, "it belongs to another user")
     for objection in unit.of_checkout_around(unit.top):
@@ -95,7 +124,3 @@ def of_its_place(context: Context, unit: IndexedUnit, info: os.stat_result) -> I
             yield objection
     if recognise.is_in_bare_repository(path):
         yield keep(Code.VCS_STORE, "part of a repository's own store")
-
-
-def first_keep(item: Item) -> Objection | None:
-    return next((found for found in item.objections if found.verdict is Verdict.KEEP), None)

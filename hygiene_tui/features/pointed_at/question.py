@@ -1,4 +1,4 @@
-"""The words of the question before `D` deletes."""
+"""The text of the confirmation that `D` shows before it deletes."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.item import Shape
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.features.pointed_at import files, folders
-from hygiene_tui.features.pointed_at.judgement import Part
-from hygiene_tui.features.pointed_at.offers import Offer
+from hygiene_tui.features.pointed_at.judgement import Offer, Part
 
 _NOUNS = {folders.MODEL: "model", files.DATABASE: "database"}
 
@@ -19,7 +18,9 @@ def noun(offer: Offer) -> str:
 def title(offer: Offer) -> str:
     if offer.refusal:
         return f"This {noun(offer)} stays"
-    return f"Delete this {noun(offer)}{', but for what must stay,' if offer.stays else ''} for good?"
+    if offer.stays:
+        return f"Delete this {noun(offer)}, but for what must stay, for good?"
+    return f"Delete this {noun(offer)} for good?"
 
 
 def facts(offer: Offer, now: float) -> list[tuple[str, str]]:
@@ -60,6 +61,6 @@ def consequence(offers: Sequence[Offer]) -> str:
 
 
 def listing(offer: Offer) -> list[Part]:
-    """Return what goes from a folder: the odd ones, then the biggest."""
-    odd = folders.odd_ones(offer.judgement.parts)
-    return sorted(offer.judgement.parts, key=lambda part: (part.path not in odd, -part.size, part.path))
+    """Return what goes from a folder: the parts that are unlike the rest, then the biggest."""
+    odd = folders.odd_parts(offer.parts)
+    return sorted(offer.parts, key=lambda part: (part.path not in odd, -part.size, part.path))

@@ -1,22 +1,23 @@
-"""Tell from the folders around a file where it lies, and from its users how it is held."""
+"""Read what surrounds a path: the model, install or place for logs that it lies in, and the links to it."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-
-import psutil
+from collections.abc import Callable, Iterator
 
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.objection import Code, Objection, keep
-from hygiene_tui.core.paths import matches_parts, name_of, parent, relative, upwards, within
+from hygiene_tui.core.paths import join, matches_parts, name_of, parent, rebased, relative, upwards, within
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules.folders import MODEL_FOLDER
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
 from hygiene_tui.system.git.git_files import store_around
+from hygiene_tui.system.host import read_link
+from hygiene_tui.system.path_aliases import real_unless_hung
 from hygiene_tui.system.places import preset_roots
-from hygiene_tui.system.processes.process_table import PROCESS_ERRORS
+from hygiene_tui.system.volumes import read_mounts
+
+_MOST_HOPS = 40  # links in a row, as the kernel allows
 
 
 def is_model(folder: str) -> bool:
@@ -31,7 +32,7 @@ def model_around(path: str) -> str:
     return next((folder for folder in upwards(path) if is_model(folder) and not os.path.islink(folder)), "")
 
 
-def of_shared_blobs(path: str) -> Iterator[Objection]:
+def objections_to_shared_blobs(path: str) -> Iterator[Objection]:
     """Object to a path among the blobs that several models of such a cache link to. Raises OSError."""
     for cache in (parent(folder) for folder in upwards(path) if name_of(folder) == "blobs"):
         if any(is_model(f"{cache}/{name}") for name in os.listdir(cache)):
@@ -67,20 +68,26 @@ def _takes_in(root: Root, path: str) -> bool:
     return within(path, root.path) and matches_parts(relative(path, root.path), root.pattern or "**")
 
 
-def is_mapped(path: str, pids: Iterable[int]) -> bool:
-    """Return whether one of the processes maps the file. Only Linux says."""
-    for pid in pids:
-        with suppress(*PROCESS_ERRORS, AttributeError):
-            if any(each.path == path for each in getattr(psutil.Process(pid), "memory_maps")()):  # noqa: B009
-                return True
-    return False
+def links_into(path: str) -> dict[str, list[str]]:
+    """Return the links beside the path that lead to it or into it, each with what it needs there."""
+    folder, real = parent(path), real_unless_hung(read_mounts())
+    with os.scandir(folder) as entries:
+        links = sorted(entry.path for entry in entries if entry.is_symlink())
+    needs = {link: [hop for hop in link_route(link, folder, real) if within(hop, path)] for link in links}
+    return {link: needed for link, needed in needs.items() if needed}
 
 
-def all_append(path: str, pids: Iterable[int]) -> bool:
-    """Return whether each of these writers is known to write at the end, wherever that is."""
-    try:
-        held = [each for pid in pids for each in psutil.Process(pid).open_files() if each.path == path]
-    except PROCESS_ERRORS:
-        return False
-    flags = (getattr(each, "flags", os.O_WRONLY) for each in held)
-    return all(flag & os.O_APPEND or not flag & (os.O_WRONLY | os.O_RDWR) for flag in flags)
+def link_route(link: str, folder: str, real: Callable[[str], str]) -> Iterator[str]:
+    """Yield the links in the folder that this one leads through, and then where it ends or leaves."""
+    path = link
+    for _ in range(_MOST_HOPS):
+        inside = [above for above in upwards(path) if within(above, folder)]
+        hop = next(filter(os.path.islink, reversed(inside)), None)
+        if hop is None:
+            break
+        yield hop
+        target = os.path.normpath(os.path.join(parent(hop), read_link(hop)))
+        if not within(target, folder):  # it may come back in by another name for the folder
+            target = join(real(parent(target)), name_of(target))
+        path = rebased(path, hop, target)
+    yield path

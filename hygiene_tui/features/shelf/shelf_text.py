@@ -1,4 +1,4 @@
-"""Shelves in words and in JSON. Paths are not escaped here."""
+"""Describe shelves and the shelving of a worktree, in words and in JSON. Paths are not escaped here."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,28 +13,34 @@ from hygiene_tui.reports import purge_text
 MOST_LISTED = 20
 
 
-def facts(it: ShelvePreview) -> list[tuple[str, str]]:
+def facts(preview: ShelvePreview) -> list[tuple[str, str]]:
     """Return labels and values for the confirmation. Empty ones are left out."""
-    files = f"{words.count(len(it.files), 'file')}, {words.size(it.size)} before compression"
-    size = it.item.saving.unchecked
-    unchecked = [f"{words.size(size)} of packages is not checked for edits, and not saved"] if size else []
+    item, git = preview.item, preview.git
+    saves, not_saved = "its commit and index", ""
+    if preview.files:
+        count, size = words.count(len(preview.files), "file"), words.size(preview.size)
+        saves = f"{count}, {size} before compression: {words.some(preview.files)}"
+    if preview.left_out:
+        not_saved = f"{words.some(preview.left_out)} (scratch that is proven to come back)"
+    warnings = [objection.text for objection in item.objections]
+    if item.saving.unchecked:
+        warnings.append(
+            f"{words.size(item.saving.unchecked)} of packages is not checked for edits, and not saved"
+        )
     rows = (
-        ("Worktree", it.item.path),
-        ("Branch", f"{it.git.branch or 'detached'} at {it.git.commit[:10]}"),
-        ("Changes", changes(it.git) or "none"),
-        ("Saves", f"{files}: {words.some(it.files)}" if it.files else "its commit and index"),
-        (
-            "Not saved",
-            f"{words.some(it.left_out)} (scratch that is proven to come back)" if it.left_out else "",
-        ),
-        ("Frees", purge_text.estimate(it.estimate)),
-        ("Warning", "; ".join((*(objection.text for objection in it.item.objections), *unchecked))),
+        ("Worktree", item.path),
+        ("Branch", f"{git.branch or 'detached'} at {git.commit[:10]}"),
+        ("Changes", changes(git) or "none"),
+        ("Saves", saves),
+        ("Not saved", not_saved),
+        ("Frees", purge_text.estimate(preview.estimate)),
+        ("Warning", "; ".join(warnings)),
     )
     return [(label, value) for label, value in rows if value]
 
 
-def refusal(it: ShelvePreview) -> str:
-    return f"cannot shelve {it.item.path}: {it.refusal}"
+def refusal(preview: ShelvePreview) -> str:
+    return f"cannot shelve {preview.item.path}: {preview.refusal}"
 
 
 def outcome(report: Report) -> str:
@@ -60,15 +66,19 @@ def list_lines(shelves: Sequence[Shelf]) -> list[str]:
     if not shelves:
         return ["Nothing is shelved."]
     # A purge leaves a tiny shelf for nearly every item, and those must not bury a person's own.
-    unlisted = sorted((shelf for shelf in shelves if not shelf.whole), key=lambda it: -it.size)[MOST_LISTED:]
-    hidden = {it.id for it in unlisted}
+    unlisted = sorted((shelf for shelf in shelves if not shelf.whole), key=lambda shelf: -shelf.size)[
+        MOST_LISTED:
+    ]
+    hidden = {shelf.id for shelf in unlisted}
     rows = [
         (shelf.id, purge_text.when(shelf.created), words.size(shelf.size), holds(shelf), shelf.path)
         for shelf in shelves
         if shelf.id not in hidden
     ]
-    rest = [f"  and {_total(unlisted)}, that purges made; --json lists them all"] if unlisted else []
-    return [f"{_total(shelves)}:", *words.table(rows, "<<><<"), *rest]
+    lines = [f"{_total(shelves)}:", *words.table(rows, "<<><<")]
+    if unlisted:
+        lines.append(f"  and {_total(unlisted)}, that purges made; --json lists them all")
+    return lines
 
 
 def _total(shelves: Sequence[Shelf]) -> str:
@@ -77,30 +87,39 @@ def _total(shelves: Sequence[Shelf]) -> str:
     )
 
 
-def shelf_json(it: Shelf) -> dict[str, Any]:
+def _sort_of_content(shelf: Shelf) -> str:
+    if shelf.whole:
+        return "work"
+    return "ignored files" if shelf.commit else "unproven files"
+
+
+def shelf_json(shelf: Shelf) -> dict[str, Any]:
     return {
-        "id": it.id,
-        "path": it.path,
-        "time": it.created,
-        "holds": "work" if it.whole else "ignored files" if it.commit else "unproven files",
-        "files": it.files,
-        "size_bytes": it.size,
-        "folder": it.folder,
-        "branch": it.branch,
-        "commit": it.commit or None,
+        "id": shelf.id,
+        "path": shelf.path,
+        "time": shelf.created,
+        "holds": _sort_of_content(shelf),
+        "files": shelf.files,
+        "size_bytes": shelf.size,
+        "folder": shelf.folder,
+        "branch": shelf.branch,
+        "commit": shelf.commit or None,
     }
 
 
-def preview_json(it: ShelvePreview) -> dict[str, Any]:
+def preview_json(preview: ShelvePreview) -> dict[str, Any]:
     return {
-        "path": it.item.path,
-        "repository": it.git.repository,
-        "branch": it.git.branch,
-        "commit": it.git.commit or None,
-        "refusal": it.refusal or None,
-        "objections": [{"code": o.code, "verdict": o.verdict, "text": o.text} for o in it.item.objections],
-        "size_bytes": it.item.size,
-        "saves": it.files,
-        "saves_bytes": it.size,
-        "left_out": it.left_out,
+        "path": preview.item.path,
+        "repository": preview.git.repository,
+        "branch": preview.git.branch,
+        "commit": preview.git.commit or None,
+        "refusal": preview.refusal or None,
+        "objections": [
+            {"code": objection.code, "verdict": objection.verdict, "text": objection.text}
+            for objection in preview.item.objections
+        ],
+        "size_bytes": preview.item.size,
+        "saves": preview.files,
+        "saves_bytes": preview.size,
+        "left_out": preview.left_out,
     }

@@ -1,4 +1,7 @@
-"""Preview and shelve a worktree; list and drop shelves. The caller asks the person before each change."""
+"""Shelve a worktree: save all its work, and then remove it. Also list and drop shelves.
+
+The caller asks the person before each change.
+"""
 
 import os
 from dataclasses import dataclass, replace
@@ -12,32 +15,32 @@ from hygiene_tui.core.errors import HygieneError, UsageError, cause, cause_and_f
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
-from hygiene_tui.core.objection import Code, Verdict, keep
-from hygiene_tui.core.paths import within
-from hygiene_tui.core.report import Act, Estimate, ItemResult, Outcome, Plan, Report
+from hygiene_tui.core.objection import Code, Objection, Verdict, keep
+from hygiene_tui.core.report import Act, Authority, ItemResult, Outcome, Report
 from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Shelf
-from hygiene_tui.core.steps import RemoveTree, SaveShelf, Step
+from hygiene_tui.core.steps import RemoveTree, SaveShelf
 from hygiene_tui.engine import plans
-from hygiene_tui.engine.apply import RemovalMethod, apply_named
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
-from hygiene_tui.engine.recheck import items_in, read_unit
+from hygiene_tui.engine.named_paths import Preview, items_in, read_unit, remove_previewed
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.kinds.worktrees import steps_to_unlock
 from hygiene_tui.store.shelves import read_shelves
-from hygiene_tui.system.volumes import read_mounts
 
-# The `keep` objections that a shelf answers. Any other refuses it, and so will one that is added later.
-_ANSWERED = frozenset((Code.DIRTY, Code.COMMITS_ONLY_HERE, Code.FILTERED, Code.LFS_MISSING, Code.ACTIVE))
-_NOT_ANSWERED_REVIEWS = frozenset((Code.LINKED_TO,))
+# The `keep` objections that saving the work lifts. Any other refuses it, and so will one that is added later.
+_LIFTED_BY_A_SHELF = frozenset(
+    (Code.DIRTY, Code.COMMITS_ONLY_HERE, Code.FILTERED, Code.LFS_MISSING, Code.ACTIVE)
+)
+# The `review` objections that still hold, and are shown as warnings.
+_STILL_WARNED_OF = frozenset((Code.LINKED_TO,))
 _TAR_HEADER = 512
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ShelvePreview:
-    item: Item  # with only the objections that a shelf does not answer
-    estimate: Estimate  # what removing the worktree frees, net of the shelf before compression
+class ShelvePreview(Preview):
+    """Its item has only the objections that a shelf does not lift. Its estimate is net of the shelf."""
+
     files: tuple[str, ...] = ()  # whose content will be saved
     size: int = 0  # of those, before compression
     left_out: tuple[str, ...] = ()  # scratch
@@ -45,11 +48,6 @@ class ShelvePreview:
     @property
     def git(self) -> GitState:
         return self.item.worktrees[0]
-
-    @property
-    def refusal(self) -> str:
-        """Why it cannot be shelved; empty if it can."""
-        return self.item.reason if self.item.verdict is Verdict.KEEP else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,17 +63,17 @@ def preview(context: Context, path: str) -> ShelvePreview:
     """
     item, step = _judged(context, existing_folder(path))
     if item.verdict is Verdict.KEEP:
-        return ShelvePreview(item=item, estimate=Estimate())
+        return ShelvePreview(item=item)
     try:
         to_save = find_work_to_save(step).to_save
     except (OSError, HygieneError) as error:
         refused = item.objected_to(keep(Code.CANNOT_SAVE, cause_and_file(error)))
-        return ShelvePreview(item=refused, estimate=Estimate())
+        return ShelvePreview(item=refused)
     size = sum(min(info.st_size, info.st_blocks * 512) + _TAR_HEADER for info in to_save.values())
     gross = replace(item, saving=NOTHING_TO_SAVE)
     estimate = plans.plan(context, [gross], [gross]).estimate
-    if read_mounts().filesystem(context.scope.places.state).path == item.disk:
-        estimate = replace(estimate, low=max(0, estimate.low - size), high=max(0, estimate.high - size))
+    if context.scope.machine.read_mounts().filesystem(context.scope.places.state).path == item.disk:
+        estimate = estimate.plus(-size)
     return ShelvePreview(
         item=item, estimate=estimate, files=tuple(sorted(to_save)), size=size, left_out=step.shelf.left_out
     )
@@ -86,18 +84,15 @@ def shelve(context: Context, previewed: ShelvePreview) -> Report:
 
     Raises HygieneError, with nothing changed, when a purge is running or the journal cannot be kept.
     """
-    saving: list[Step] = []
 
-    def fresh(item: Item) -> Item:
-        now, step = _judged(context, item.path)
-        saving.append(step)
-        return now
+    def preview_again(path: str) -> Preview:
+        item, save_all = _judged(context, path)
+        if item.verdict is Verdict.KEEP:
+            return Preview(item=item)
+        # Git would refuse a dirty worktree, so it goes as a plain folder and is then unregistered.
+        return Preview(item=item, steps=(save_all, *steps_to_unlock(item), RemoveTree.of(item)))
 
-    # Git would refuse a dirty worktree, so it goes as a plain folder and is then unregistered.
-    method = RemovalMethod(
-        Act.SHELVE, fresh, lambda item: [*saving, *steps_to_unlock(item), RemoveTree.of(item)]
-    )
-    return apply_named(context, Plan((previewed.item,), previewed.estimate), method)
+    return remove_previewed(context, [previewed], preview_again, Act.SHELVE, Authority.PERSON)
 
 
 def list_shelves(context: Context) -> ShelfList:
@@ -117,33 +112,31 @@ def drop(context: Context, shelf: Shelf) -> Report:
         return [result]
 
     with purge_lock(context.scope.places.state, ()):  # its worktree may be on the way out just now
-        return journalled(context, Act.DROP, [result], remove)
+        return journalled(context, Act.DROP, [result], remove, Authority.PERSON)
 
 
 def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
+    """Return the worktree as it is judged for shelving, and the step that saves its work."""
     if not os.path.isfile(f"{path}/.git"):
         raise UsageError(f"{path} is not a linked worktree; `git worktree list` names them")
     unit = read_unit(context, ScanUnit(Root(path, RootKind.WORKTREE), path))
     found = items_in(context, unit)
-    item = next((each for each in found if each.path == path and each.shape is Shape.WORKTREE), None)
+    item = next((item for item in found if item.path == path and item.shape is Shape.WORKTREE), None)
     if item is None:
         raise UsageError(f"{path} is not a linked worktree that can be shelved; is it a submodule?")
-    standing = tuple(
-        objection
-        for objection in item.objections
-        if (
-            objection.code not in _ANSWERED
-            if objection.verdict is Verdict.KEEP
-            else objection.code in _NOT_ANSWERED_REVIEWS
-        )
-    )
-    item = replace(item, objections=standing, why_it_may_go="you chose it")
+    remaining = tuple(filter(_holds_despite_a_shelf, item.objections))
+    item = replace(item, objections=remaining, why_it_may_go="you chose it")
     if not item.worktrees[0].commit:
         item = item.objected_to(keep(Code.CANNOT_SAVE, "its branch has no commit yet; commit once first"))
-    if context.scope.confined_to and not within(path, context.scope.confined_to):
-        item = item.objected_to(keep(Code.PROTECTED, "it is not part of the demo"))
+    item = item.objected_to(*context.scope.machine.objections_to(path))
     step = step_to_save_all(item, context.scope.places.state, context.clock())
     return item, replace(step, shelf=replace(step.shelf, left_out=_wholly_ignored(path, step.shelf.left_out)))
+
+
+def _holds_despite_a_shelf(objection: Objection) -> bool:
+    if objection.verdict is Verdict.KEEP:
+        return objection.code not in _LIFTED_BY_A_SHELF
+    return objection.code in _STILL_WARNED_OF
 
 
 def _wholly_ignored(top: str, folders: tuple[str, ...]) -> tuple[str, ...]:

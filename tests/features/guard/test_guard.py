@@ -63,9 +63,9 @@ def test_the_longest_idle_proven_items_expire_until_the_root_fits(home):
     assert "over its budget of 25 MB" in items()[old].reason
     assert hygiene("alert").stdout == ""
     assert list(purge()) == sorted([old, newer])
-    assert [(it["can_be_met"], it["size_bytes"] < 25 * MB) for it in as_json("status")["budgets"]] == [
-        (True, True)
-    ]
+    assert [
+        (budget["can_be_met"], budget["size_bytes"] < 25 * MB) for budget in as_json("status")["budgets"]
+    ] == [(True, True)]
     assert (noted.exists(), newest.exists()) == (True, True)
 
 
@@ -241,7 +241,7 @@ def test_nothing_goes_early_that_a_waiting_session_or_a_link_needs_or_that_frees
     else:
         budget(root, "1kB")
         purge()
-    assert [it.exists() for it in (paused, just_used, shared, tiny, free_to_go)] == [True] * 4 + [False]
+    assert [path.exists() for path in (paused, just_used, shared, tiny, free_to_go)] == [True] * 4 + [False]
 
 
 def test_what_keeps_coming_back_is_left_and_its_maker_named(home):
@@ -260,7 +260,9 @@ def test_the_schedule_runs_it_every_five_minutes_and_audit_checks_that(tmp_path)
     program(tmp_path, "crontab", f'if [ "$1" = -l ]; then cat {table}; else cat > {table}; fi')
 
     def install_and_audit():
-        before = next(it for it in as_json("audit", status=1)["checks"] if it["name"] == "guard")["result"]
+        before = next(check for check in as_json("audit", status=1)["checks"] if check["name"] == "guard")[
+            "result"
+        ]
         hygiene("schedule", "install", "--yes", "--backend", "cron")
         return before, table.read_text().split()[0]
 

@@ -33,7 +33,7 @@ def make_mac(tmp_path, monkeypatch):
 
     read_usage, ask = volumes.read_usage, volumes._purgeable.__wrapped__
     monkeypatch.setattr(
-        "hygiene_tui.engine.disks.read_usage", lambda it: read_usage(replace(it, fstype="apfs"))
+        "hygiene_tui.system.volumes.read_usage", lambda mount: read_usage(replace(mount, fstype="apfs"))
     )
     monkeypatch.setattr(volumes, "_purgeable", ask)
     monkeypatch.setattr(macos, "available_capacity", capacity)

@@ -38,6 +38,10 @@ def context():
         yield context
 
 
+def is_refused(previewed, code):
+    return bool(previewed.refusal) and previewed.item.first_keep.code is code
+
+
 def writer(spawn, path, mode):
     """A process that holds the log, and adds each line that it is sent."""
     code = f"log = open(sys.argv[1], {mode!r}, 0); log.seek(0, 2); print(flush=True)\n"
@@ -57,18 +61,18 @@ def test_a_file_is_deleted_and_journalled(context, tmp_path):
     assert (offer.refusal, offer.frees, offer.lost) == ("", 2 * MIB, 2 * MIB)
     report = carry_out(context, offer)
     assert not file.exists() and report.deltas and outcome(report).startswith("Deleted")
-    assert [(each.act, each.results[0].outcome) for each in context.past_purges()] == [("file", "deleted")]
+    assert [(entry.act, entry.results[0].outcome) for entry in context.past_purges()] == [("file", "deleted")]
 
 
 @pytest.mark.parametrize("mode", ["ab", "r+b"])
 def test_an_open_log_keeps_its_last_megabyte_and_its_writer(context, spawn, tmp_path, mode):
     log = write(tmp_path / "out/server.log", LINES)
     add = writer(spawn, log, mode)
-    it = describe(context, str(log))
-    assert (it.empty.refusal, it.leaves_gap) == ("", mode != "ab")
+    described = describe(context, str(log))
+    assert (described.empty.refusal, described.leaves_gap) == ("", mode != "ab")
     assert "stop that process first" in preview(context, str(log)).refusal
     add("since the preview")
-    assert empty(context, it.empty).results[0].outcome == "emptied"
+    assert empty(context, described.empty).results[0].outcome == "emptied"
     kept = (LINES + b"since the preview\n")[-MIB:]
     assert log.read_bytes() == kept
     add("after")
@@ -99,22 +103,22 @@ def test_what_must_stay_is_refused_with_the_reason(tmp_path, home):
         write(tmp_path / marker)
     configure(f'protect = ["{tmp_path}/glob/*.log"]')
     expected = {
-        repo / "kept.log": "git tracks it",
-        repo / ".git/big.log": "own store",
-        tmp_path / "bare/objects/big.log": "own store",
-        tmp_path / "x/.hg/store/big.log": "own store",
-        tmp_path / "marked/deep/a.log": "protected",
-        tmp_path / "glob/a.log": "protected",
-        home / ".local/state/hygiene/a.log": "hygiene's own",
-        tmp_path / "app.db-wal": "database",
-        tmp_path / "pg/pg_wal/000000010000000000000001": "database",
-        tmp_path / "level/000003.log": "database",
+        repo / "kept.log": Code.TRACKED,
+        repo / ".git/big.log": Code.VCS_STORE,
+        tmp_path / "bare/objects/big.log": Code.VCS_STORE,
+        tmp_path / "x/.hg/store/big.log": Code.VCS_STORE,
+        tmp_path / "marked/deep/a.log": Code.PROTECTED,
+        tmp_path / "glob/a.log": Code.PROTECTED,
+        home / ".local/state/hygiene/a.log": Code.OWN_FILES,
+        tmp_path / "app.db-wal": Code.DATABASE,
+        tmp_path / "pg/pg_wal/000000010000000000000001": Code.DATABASE,
+        tmp_path / "level/000003.log": Code.DATABASE,
     }
     with closing(open_context()) as context:
-        for path, reason in expected.items():
-            it = describe(context, str(path if path.exists() else write(path, 2 * MIB)))
+        for path, code in expected.items():
+            described = describe(context, str(path if path.exists() else write(path, 2 * MIB)))
             offer = preview(context, str(path))
-            assert reason in offer.refusal and reason in it.empty.refusal, path
+            assert is_refused(offer, code) and is_refused(described.empty, code), path
         assert carry_out(context, offer).results[0].outcome == "skipped" and path.exists()
         for path in (repo / "untracked.log", tmp_path / "pg/log/postgresql.log"):
             assert describe(context, str(write(path, LINES))).empty.refusal == ""
@@ -128,12 +132,12 @@ def test_links_mapped_logs_and_other_users_files_are_not_emptied(context, spawn,
         describe(context, str(tmp_path / "link.log"))
     mapped = write(tmp_path / "mapped.log", LINES)
     spawn(*python("import mmap; f = open(sys.argv[1], 'r+b'); m = mmap.mmap(f.fileno(), 0)", mapped))
-    assert "mapped" in describe(context, str(mapped)).empty.refusal
+    assert is_refused(describe(context, str(mapped)).empty, Code.IN_USE)
     os.link(log, tmp_path / "b.log")
-    assert "another name" in describe(context, str(log)).empty.refusal
+    assert is_refused(describe(context, str(log)).empty, Code.HARD_LINKED)
     if os.geteuid() == 0:
         os.chown(log, 12345, 12345)
-        assert "another user" in preview(context, str(log)).refusal
+        assert is_refused(preview(context, str(log)), Code.OTHER_USER)
 
 
 @pytest.mark.parametrize("change", ["replaced", "protected", "written to"])
@@ -170,16 +174,16 @@ def test_a_database_goes_with_its_side_files_once_it_is_closed(context, spawn, h
     size = sum(path.stat().st_blocks * 512 for path in repo.glob(f"{name}*"))
     offer = preview(context, f"{repo}/{name}{ending}")
     assert (offer.path, offer.frees, offer.lost) == (f"{repo}/{name}", size, size)
-    assert "only copy" in offer.warnings[0]
-    assert "database" in describe(context, offer.path).empty.refusal
+    assert offer.item.objections[0].code is Code.DATABASE
+    assert is_refused(describe(context, offer.path).empty, Code.DATABASE)
     assert [result.outcome for result in carry_out(context, offer).results] == ["deleted"]
     assert set(os.listdir(repo)) == before
 
 
 def test_a_database_stays_if_it_may_be_work_or_any_of_it_is_held(context, spawn, home):
     repo = repository(home / "app", **{"tracked.db": "x", ".gitignore": "*.db-wal\n"})
-    assert "git tracks it" in preview(context, str(write(repo / "tracked.db-wal"))).refusal
-    assert "does not ignore" in preview(context, str(write(repo / "new.db"))).refusal
+    assert is_refused(preview(context, str(write(repo / "tracked.db-wal"))), Code.TRACKED)
+    assert is_refused(preview(context, str(write(repo / "new.db"))), Code.UNTRACKED)
     with closing(sqlite3.connect(home / "state")) as database:
         database.execute("create table t (c)")
     log = write(home / "state-wal")
@@ -332,7 +336,7 @@ def test_a_log_that_becomes_a_table_after_the_preview_is_not_purged(home):
 
 def test_a_compressed_log_is_not_emptied(context, home):
     log = write(home / ".claude/debug/a.log.gz", gzip.compress(LINES, compresslevel=0))
-    assert "compressed" in describe(context, str(log)).empty.refusal
+    assert is_refused(describe(context, str(log)).empty, Code.NOT_A_LOG)
 
 
 def test_a_log_that_gains_results_after_the_preview_is_not_emptied(context, tmp_path):

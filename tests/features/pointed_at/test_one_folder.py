@@ -27,6 +27,7 @@ from helpers import (
     worktree,
     write,
 )
+from hygiene_tui.core.objection import Code
 from hygiene_tui.features.pointed_at.offers import carry_out, preview
 from hygiene_tui.features.pointed_at.question import consequence, listing
 from hygiene_tui.system.places import is_system_folder
@@ -48,13 +49,17 @@ def tree(home):
     return tree
 
 
+def codes(offer):
+    return [objection.code for objection in offer.item.objections]
+
+
 def test_an_ignored_folder_of_a_live_worktree_goes_and_is_journalled(context, tree, spawn):
     spawn(*python(""), cwd=tree)
     offer = preview(context, str(tree / "test-results"))
     assert [part.path for part in listing(offer)] == [f"{tree}/test-results/one"]
-    assert offer.warnings == ["nothing says that it is scratch, so it may be the only copy"]
+    assert (offer.refusal, codes(offer)) == ("", [Code.NO_WAY_BACK])
     assert carry_out(context, offer).results[0].outcome == "deleted"
-    assert sorted(it.name for it in tree.iterdir()) == [".git", ".gitignore", "app.js", "src"]
+    assert sorted(child.name for child in tree.iterdir()) == [".git", ".gitignore", "app.js", "src"]
     assert as_json("log")["purges"][0]["act"] == "folder"
 
 
@@ -76,31 +81,32 @@ def test_what_must_stay_is_refused_with_the_reason(home, tree, tmp_path, spawn):
     with closing(sqlite3.connect(home / "state/blob")) as database:
         database.execute("create table t (x)")
     spawn(*python("file = open(sys.argv[1])", write(home / "read/deep/file")))
+    named = {home / "holder": "(deep/repo)", home / "data": "(pg)", home / "state": "(blob)"}
     reasons = {
-        tree / "src": "git tracks",
-        tree: "a repository or a worktree",
-        home / "code/web/.git/objects": "repository's own store",
-        home / "holder": "(deep/repo): it is a repository",
-        home / "remotes": "a repository",
-        home / "remotes/a.git/objects": "repository's own store",
-        home / "data": "(pg): it is a database's data folder",
-        home / "data/pg/base": "data folder",
-        home / "state": "(blob): it is a database",
-        home / "marked": "protected",
-        home / "read": "open in",
-        home / "out": "the root",
-        home / "out/tasks": "the root",
-        home / ".ssh": "settings",
-        write(home / ".config/gh/hosts.yml").parent: "settings",
-        write(home / ".local/share/keyrings/login").parents[1]: "settings",
-        home: "home folder",
-        tmp_path: "home folder",
-        tmp_path / "tmp": "every program shares",
+        tree / "src": Code.TRACKED,
+        tree: Code.HOLDS_REPOSITORY,
+        home / "code/web/.git/objects": Code.VCS_STORE,
+        home / "holder": Code.HOLDS_REPOSITORY,
+        home / "remotes": Code.HOLDS_REPOSITORY,
+        home / "remotes/a.git/objects": Code.VCS_STORE,
+        home / "data": Code.DATABASE,
+        home / "data/pg/base": Code.DATABASE,
+        home / "state": Code.DATABASE,
+        home / "marked": Code.PROTECTED,
+        home / "read": Code.IN_USE,
+        home / "out": Code.HOLDS_ROOT,
+        home / "out/tasks": Code.HOLDS_ROOT,
+        home / ".ssh": Code.SHARED_FOLDER,
+        write(home / ".config/gh/hosts.yml").parent: Code.SHARED_FOLDER,
+        write(home / ".local/share/keyrings/login").parents[1]: Code.SHARED_FOLDER,
+        home: Code.SHARED_FOLDER,
+        tmp_path: Code.SHARED_FOLDER,
+        tmp_path / "tmp": Code.SHARED_FOLDER,
     }
     with closing(open_context()) as context:
-        for path, reason in reasons.items():
+        for path, code in reasons.items():
             offer = preview(context, str(path))
-            assert reason in offer.refusal, path
+            assert offer.item.first_keep.code is code and named.get(path, "") in offer.refusal, path
             assert (carry_out(context, offer).results[0].outcome, path.exists()) == ("skipped", True)
 
 
@@ -111,8 +117,8 @@ def test_the_systems_folders_are_known_by_their_place(context):
 
 def test_a_person_is_warned_of_what_may_be_work(context, tree):
     write(tree / "feature/.env")
-    warnings = " ".join(preview(context, str(tree / "feature")).warnings)
-    assert "uncommitted work" in warnings and ".env" in warnings
+    offer = preview(context, str(tree / "feature"))
+    assert Code.UNTRACKED in codes(offer) and ".env" in " ".join(offer.warnings)
 
 
 def test_what_is_not_known_for_scratch_has_a_warning_and_odd_files_come_first(context, home):
@@ -121,10 +127,10 @@ def test_what_is_not_known_for_scratch_has_a_warning_and_odd_files_come_first(co
         write(home / "paper" / name, 9 if "." in name else 9000)
     offer = preview(context, f"{home}/paper")
     assert listing(offer)[0].path.endswith("thesis.tex")
-    assert all(
-        it in " ".join(offer.warnings) for it in ("look-alikes it holds thesis", "documents", "only copy")
-    )
-    assert "transcripts" in " ".join(preview(context, f"{home}/.claude/projects/-x").warnings)
+    assert {Code.UNEXPLAINED, Code.AMONG_SOURCES, Code.NO_WAY_BACK} <= set(codes(offer))
+    assert "look-alikes it holds thesis" in " ".join(offer.warnings)
+    transcripts = preview(context, f"{home}/.claude/projects/-x")
+    assert Code.EVIDENCE in codes(transcripts) and not transcripts.refusal
 
 
 def test_markers_are_no_repository_and_no_database(context, tree):
@@ -161,7 +167,7 @@ def test_an_edit_and_small_files_are_saved_and_the_question_says_so(context, hom
     modules = installed(home / "app", {"index.js": "x", "big.js": 3 * MB})
     age(write(modules / "pkg/index.js", "fixed")), age(write(modules / "blob", 2 * MB))
     offer = preview(context, str(age(modules)))
-    assert "only copy" not in " ".join(offer.warnings)
+    assert Code.NO_WAY_BACK not in codes(offer)
     assert "is saved for `hygiene restore`. 2 MB has no way back." in consequence([offer])
     assert carry_out(context, offer).results[0].outcome == "deleted"
     assert as_json("restore", modules, "--yes")["applied"]

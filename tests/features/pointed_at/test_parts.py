@@ -27,7 +27,8 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.actions.part_check import PartCheck
+from hygiene_tui.actions.delete import _PartCheck
+from hygiene_tui.core.objection import Code
 from hygiene_tui.features.pointed_at import question
 from hygiene_tui.features.pointed_at.offers import carry_out, outcome, preview, preview_all
 
@@ -70,7 +71,7 @@ def test_a_tracked_file_stays_and_what_was_saved_comes_back_beside_it(context, b
     offer = preview(context, str(build))
     assert staying(offer) == {".gitkeep": "git tracks it"}
     assert (offer.frees // MB, offer.lost // MB) == (5, 5)
-    assert offer.warnings == ["nothing says that it is scratch, so it may be the only copy"]
+    assert [objection.code for objection in offer.item.objections] == [Code.NO_WAY_BACK]
     said = outcome(carry_out(context, offer))
     assert said.startswith("Deleted from") and "left .gitkeep" in said
     assert (os.listdir(build), git(build.parent, "status", "--porcelain")) == ([".gitkeep"], "")
@@ -119,7 +120,7 @@ def test_each_kind_of_thing_that_must_stay_is_named_and_is_untouched(build, spaw
     }
     assert list(staying(offer)) == list(expected)
     assert all(expected[name] in why for name, why in staying(offer).items())
-    assert "may need what goes" in " ".join(offer.warnings)
+    assert offer.item.has_objection(Code.IN_USE) and not offer.refusal
     assert before - files_in(build) == {"out/app.bin", "out/report.txt", "big.o", "deps/lib.tar"}
     assert as_json("restore", build, "--yes")["applied"]
     assert before - files_in(build) == {"out/app.bin", "big.o"}
@@ -181,17 +182,17 @@ def test_what_the_question_left_stays_and_so_does_what_was_tracked_since(context
 
 @pytest.mark.parametrize("change", ["written", "opened", "marked"])
 def test_a_part_that_changes_at_the_last_moment_stays(context, build, spawn, monkeypatch, change):
-    offer, look = preview(context, str(build)), PartCheck.objection
+    offer, real_check = preview(context, str(build)), _PartCheck.objection
 
     def meddling(check, part):
         if part.endswith("/out") and change == "opened":
             spawn(*python(HOLD, build / "out/app.bin"))
         elif part.endswith("/out"):
             write(build / ("out/report.txt" if change == "written" else ".hygiene-keep"))
-        return look(check, part)
+        return real_check(check, part)
 
-    monkeypatch.setattr(PartCheck, "objection", meddling)
-    monkeypatch.setattr("hygiene_tui.actions.part_check._FRESH", 0)
+    monkeypatch.setattr(_PartCheck, "objection", meddling)
+    monkeypatch.setattr("hygiene_tui.actions.delete._USES_SERVE_FOR", 0)
     (result,) = carry_out(context, offer).results
     assert result.outcome == "failed" and "the rest went, but not out" in result.detail
     assert files_in(build) - {".hygiene-keep"} == {".gitkeep", "out/app.bin", "out/report.txt"}
@@ -214,7 +215,7 @@ def test_a_link_to_a_whole_folder_goes_with_it_or_keeps_it_empty(context, home):
     for name in ("loose", "tracked"):
         (repo / f"to-{name}").symlink_to(layout(repo / name, {"a.bin": "x"}))
     git(repo, "add", "to-tracked")
-    assert "points into it" not in " ".join(delete(context, repo / "loose").warnings)
+    assert not delete(context, repo / "loose").item.has_objection(Code.LINKED_TO)
     delete(context, repo / "tracked")
     assert not os.path.lexists(repo / "to-loose") and os.listdir(repo / "to-tracked") == []
 
@@ -259,7 +260,7 @@ def test_a_model_goes_whole(context, home, name, inside):
     model, other = download(home / "work/hub", name), download(home / "work/hub", "models--org--other")
     offer = preview(context, str(model / inside))
     assert (offer.path, offer.frees // MB, offer.lost) == (str(model), 3, 0)
-    assert "only goes whole" in question.scope(offer) and "withdrawn" in offer.warnings[0]
+    assert "only goes whole" in question.scope(offer) and offer.item.objections[0].code is Code.MAY_NOT_RETURN
     assert carry_out(context, offer).results[0].outcome == "deleted"
     assert os.listdir(home / "work/hub") == [other.name]
 
@@ -271,7 +272,7 @@ def test_a_model_in_use_stays_whole(context, home, spawn):
     assert f"pid {loader.pid}" in preview(context, f"{model}/blobs/ab12").refusal
     delete(context, hub)
     assert (os.listdir(hub), files_in(model)) == ([model.name], before)
-    assert "link to these blobs" in preview(context, str(write(hub / "blobs/ab/ab12"))).refusal
+    assert preview(context, str(write(hub / "blobs/ab/ab12"))).item.first_keep.code is Code.LINKED_TO
 
 
 def test_uncommitted_files_beside_ignored_bulk_stay(context, home):
@@ -311,7 +312,8 @@ def test_the_folders_that_stay_are_not_counted_as_freed(context, home):
 
 def test_a_transcript_is_named_as_one_and_stays_while_its_session_lives(context, home, spawn):
     transcript = str(write(home / f".claude/projects/-x/{SESSION}.jsonl", "{}\n"))
-    assert "no session resumes" in preview(context, transcript).warnings[0]
+    offer = preview(context, transcript)
+    assert offer.item.has_objection(Code.EVIDENCE) and not offer.refusal
     pid = spawn(*python("")).pid
     write(home / f".claude/sessions/{pid}.json", json.dumps({"pid": pid, "sessionId": SESSION}))
     assert f"pid {pid}" in preview(context, transcript).refusal

@@ -216,18 +216,21 @@ def test_a_commit_that_only_its_reflog_holds_is_pinned(context, main, tree):
     assert git(main, "cat-file", "-t", left) == "commit"
 
 
-@pytest.mark.parametrize("reason", ["bisect", "submodules", "repository", "pid", "protected", "locked"])
-def test_what_cannot_come_back_exactly_or_is_needed_is_refused(context, main, tree, spawn, reason):
+@pytest.mark.parametrize(
+    "code",
+    [Code.GIT_OPERATION, Code.SUBMODULES, Code.HOLDS_REPOSITORY, Code.IN_USE, Code.PROTECTED, Code.LOCKED],
+)
+def test_what_cannot_come_back_exactly_or_is_needed_is_refused(context, main, tree, spawn, code):
     head = git(main, "rev-parse", "HEAD")
     {
-        "bisect": lambda: git(tree, "bisect", "start"),
-        "submodules": lambda: git(tree, "update-index", "--add", "--cacheinfo", f"160000,{head},sub"),
-        "repository": lambda: repository(tree / "inner"),
-        "pid": lambda: spawn(*python(""), cwd=tree),
-        "protected": lambda: write(tree.parent / ".hygiene-keep"),
-        "locked": lambda: git(main, "worktree", "lock", tree),
-    }[reason]()
-    assert reason in shelving.preview(context, str(tree)).refusal
+        Code.GIT_OPERATION: lambda: git(tree, "bisect", "start"),
+        Code.SUBMODULES: lambda: git(tree, "update-index", "--add", "--cacheinfo", f"160000,{head},sub"),
+        Code.HOLDS_REPOSITORY: lambda: repository(tree / "inner"),
+        Code.IN_USE: lambda: spawn(*python(""), cwd=tree),
+        Code.PROTECTED: lambda: write(tree.parent / ".hygiene-keep"),
+        Code.LOCKED: lambda: git(main, "worktree", "lock", tree),
+    }[code]()
+    assert shelving.preview(context, str(tree)).item.first_keep.code is code
     assert (shelve(context, tree).outcome, (tree / "note.md").exists()) == ("skipped", True)
 
 
@@ -324,7 +327,7 @@ def test_the_commands_preview_shelve_list_and_restore(main, tree):
     refused(hygiene("shelve", "--drop", shelf["id"], "--yes"), "only a person")
     assert as_json("restore", tree, "--yes")["applied"] and picture(tree) == before
     log = as_json("log")
-    assert [each["act"] for each in (*log["purges"], *log["actions"])] == ["shelve", "restore"]
+    assert [entry["act"] for entry in (*log["purges"], *log["actions"])] == ["shelve", "restore"]
     write(tree / "note.md", "newer")
     assert "Put the saved files back" in hygiene("restore", tree, "--yes").stdout  # those of its scratch
     assert (tree / "note.md").read_text() == "newer"
