@@ -12,9 +12,9 @@ from hygiene_tui.core.policy.processes import (
     JobClaim,
     SessionClaim,
     objections_to_stopping,
-    orphan_signs,
     owner_of,
 )
+from hygiene_tui.core.policy.suspects import orphan_signs
 
 US = 5
 OURS = {"HYGIENE_RUN": "job", "CLAUDE_CODE_SESSION_ID": "one", "CLAUDECODE": "1", "HOME": "/h"}

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import age, commit, configure, git, hygiene, items, purge, repository, worktree, write
 from hygiene_tui.core.objection import Code
-from hygiene_tui.system.git import config_files
+from hygiene_tui.system.git import git_files
 
 
 def test_a_sha_256_worktree_is_judged_shelved_purged_and_restored(root, tmp_path):
@@ -37,10 +37,10 @@ def test_a_sha_256_worktree_is_judged_shelved_purged_and_restored(root, tmp_path
 )
 def test_settings_read_as_git_reads_them(tmp_path, text):
     write(tmp_path / "config", text)
-    settings = config_files.read_config(str(tmp_path))
+    settings = git_files.read_config(str(tmp_path))
     assert git(tmp_path, "config", "-f", "config", "remote.origin.url") == "/a b"
-    assert config_files.remote_urls(settings) == {"origin": ("/a b",)}
-    assert config_files.is_true(settings, "core.bare")
+    assert git_files.urls_by_remote(settings) == {"origin": ("/a b",)}
+    assert git_files.is_true(settings, "core.bare")
 
 
 def test_a_comment_does_not_make_two_clones_each_others_backup(tmp_path):

@@ -65,34 +65,6 @@ def owner_of(table: ProcessTable, process: Process, sessions: Sequence[AgentSess
     return max(found, key=lambda run: run.started, default=None)
 
 
-def orphan_signs(
-    table: ProcessTable, process: Process, sessions: Sequence[AgentSession] = ()
-) -> tuple[str, ...]:
-    """Return why an agent, or a process that one started, seems left behind. Empty if it does not.
-
-    A marker alone is no sign, since people's terminals carry them too.
-    """
-    markers = [
-        f"carries {name} of {tool}" for name, tool in AGENT_MARKERS.items() if name in process.variables
-    ]
-    signs = [f"its agent, pid {pid}, has ended" for pid in process.agent_pids if pid not in table.by_pid]
-    if process.agent:
-        if process.terminal or not table.is_adopted(table.launcher_of(process)):
-            return ()
-        owner = owner_of(table, process, [run for run in sessions if run.wrapper != process.id])
-        in_use = (owner and table.has_agent(owner)) or any(pid in table.by_pid for pid in process.agent_pids)
-        # With no marker, its session is the kernel's: that of the terminal or the script that started it.
-        had_session = markers or (process.session and process.session not in table.by_pid)
-        if (in_use and not signs) or not had_session:
-            return ()
-        return (*markers, *signs, "it is an agent with no terminal, and its parent has ended")
-    if process.parent not in table.by_pid or table.is_adopted(process):
-        signs.append("its parent has ended")
-    if not process.terminal:
-        signs.append("it has no terminal, and no agent above it")
-    return (*markers, *signs) if signs else ()
-
-
 def claimed(table: ProcessTable, claim: Claim) -> list[Process]:
     """Return the live processes of the claim. Only a person's can name hygiene, or what it runs under."""
     if isinstance(claim, ChosenClaim):

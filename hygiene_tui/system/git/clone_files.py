@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from hygiene_tui.system.git import config_files, git_files, reflogs, remote_urls
+from hygiene_tui.system.git import git_files, reflogs, remotes
 from hygiene_tui.system.git.git_command import Git, GitError
 from hygiene_tui.system.host import read_text
 
@@ -29,7 +29,7 @@ _USUAL_IN_STORE = re.compile(
 
 
 def projects(checkout: str) -> tuple[str, ...]:
-    """Return `remote_urls.project_of` each of its remotes, the main one first."""
+    """Return `remotes.project_of` each of its remotes, the main one first."""
     try:
         info = os.stat(f"{checkout}/.git/config")
     except OSError:
@@ -40,13 +40,13 @@ def projects(checkout: str) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def _read_projects(checkout: str, version: tuple[int, ...]) -> tuple[str, ...]:
     try:
-        remotes = config_files.remote_urls(config_files.read_config(f"{checkout}/.git"))
+        by_remote = git_files.urls_by_remote(git_files.read_config(f"{checkout}/.git"))
     except GitError:
         return ()
-    urls = {name: addresses[0] for name, addresses in remotes.items()}
-    main = remote_urls.main_remote(urls)
+    urls = {name: addresses[0] for name, addresses in by_remote.items()}
+    main = remotes.main_remote(urls)
     names = sorted(urls, key=lambda name: name != main)
-    return tuple(remote_urls.project_of(urls[name], checkout) for name in names if urls[name])
+    return tuple(remotes.project_of(urls[name], checkout) for name in names if urls[name])
 
 
 def last_move(checkout: str) -> float:
@@ -93,7 +93,7 @@ def foreign_files(checkout: str) -> tuple[str, ...]:
 def own_settings(checkout: str) -> tuple[str, ...]:
     """Return the keys of its configuration that a new clone would lack. Raises GitError."""
     own = Git(checkout).own_config
-    main = remote_urls.main_remote(remote_urls.remote_names(own))
+    main = remotes.main_remote(remotes.remote_names(own))
     usual = {f"remote.{main}.{key}" for key in _OF_MAIN_REMOTE}
     if own.get("core.hookspath", "").startswith(".husky"):  # installing the dependencies sets it
         usual.add("core.hookspath")

@@ -4,16 +4,20 @@
 """
 
 import codecs
+import configparser
+import io
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 
+from hygiene_tui.core.errors import cause
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards
-from hygiene_tui.system.git import config_files
 from hygiene_tui.system.git.git_command import Git, GitError
-from hygiene_tui.system.host import read_text
+from hygiene_tui.system.git.runner import gitpython
+from hygiene_tui.system.host import read_bytes, read_text
 from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.volumes import read_mounts
 
@@ -39,6 +43,8 @@ _EGG_INFO = re.compile(
     r"|(?:SOURCES|dependency_links|entry_points|namespace_packages|requires|top_level)\.txt"
 )
 _LARGEST_HASHED = 50_000_000
+
+Settings = Mapping[str, tuple[str, ...]]  # every value of each key, such as `remote.origin.url`
 
 
 def pointer(file: str, prefix: str = "", real: Callable[[str], str] = os.path.realpath) -> str:
@@ -99,7 +105,7 @@ def is_bare_default(common_dir: str, branch: str | None) -> bool:
     """Whether the repository is bare, and its HEAD names that branch."""
     with suppress(GitError):  # its state then has the error
         is_named = branch and branch == branch_in(common_dir)  # first, as reading settings imports GitPython
-        return bool(is_named) and config_files.is_true(config_files.read_config(common_dir), "core.bare")
+        return bool(is_named) and is_true(read_config(common_dir), "core.bare")
     return False
 
 
@@ -155,7 +161,7 @@ def is_second_copy(remote: str, common_dir: str) -> bool:
         if theirs not in seen:
             seen.add(theirs)
             try:
-                remotes = config_files.remote_urls(config_files.read_config(theirs))
+                remotes = urls_by_remote(read_config(theirs))
             except GitError:
                 return False
             paths = (local_path(url, folder) for urls in remotes.values() for url in urls)
@@ -168,7 +174,7 @@ def idle_submodules(git_dir: str) -> Iterator[str]:
     for folder, folders, files in os.walk(f"{git_dir}/modules"):
         if "HEAD" in files:
             folders[:] = {"modules"}.intersection(folders)
-            if "core.worktree" not in config_files.read_config(folder):
+            if "core.worktree" not in read_config(folder):
                 yield folder
 
 
@@ -227,3 +233,45 @@ def store_around(path: str) -> str:
         if is_checkout(folder) and not os.path.lexists(f"{folder}/commondir"):
             break
     return ""
+
+
+def read_config(git_dir: str) -> Settings:
+    """Return the settings in the repository's own file, without its includes; none if there is no file.
+
+    Git is not started. Raises GitError.
+    """
+    text = read_bytes(f"{git_dir}/config")
+    return _parse_config(text) if text else {}
+
+
+def is_true(settings: Settings, key: str) -> bool:
+    return settings.get(key, ("",))[-1].lower() in ("true", "yes", "on", "1")
+
+
+def urls_by_remote(settings: Settings) -> dict[str, tuple[str, ...]]:
+    """Return each remote's addresses, by its name."""
+    return {
+        key[len("remote.") : -len(".url")]: urls
+        for key, urls in settings.items()
+        if key.startswith("remote.") and key.endswith(".url")
+    }
+
+
+@lru_cache(maxsize=1024)
+def _parse_config(text: bytes) -> Settings:
+    file = io.BytesIO(text.decode(errors="replace").encode())
+    file.name = "config"
+    parser = gitpython().GitConfigParser(file, merge_includes=False)
+    found: dict[str, tuple[str, ...]] = {}
+    try:
+        for section in parser.sections():
+            name, _, subsection = section.partition(" ")
+            prefix = name.lower()
+            if subsection := subsection.strip().strip('"'):
+                prefix += f".{subsection}"
+            for option, values in parser.items_all(section):
+                key = f"{prefix}.{option.lower()}"
+                found[key] = (*found.get(key, ()), *("true" if value is None else value for value in values))
+    except (configparser.Error, ValueError) as error:
+        raise GitError(f"its git settings cannot be read: {cause(error)}") from None
+    return found

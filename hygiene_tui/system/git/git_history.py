@@ -10,7 +10,7 @@ from hygiene_tui.core.saving import PINS
 from hygiene_tui.system.git import git_files, git_filters, merge_status, reflogs, remotes
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.strict_git import StrictGit
-from hygiene_tui.system.processes import locks
+from hygiene_tui.system.processes import in_use
 
 _SAVED = ("--branches", "--tags", "--remotes")
 _WORKTREE_REFS = ("refs/worktree", "refs/bisect", "refs/rewritten")
@@ -108,7 +108,7 @@ def _lock(git_dir: str) -> WorktreeLock | None:
     file = f"{git_dir}/locked"
     with suppress(OSError):
         info = os.lstat(file)
-        if reason and locks.is_stale(file):
+        if reason and in_use.is_stale_lock(file):
             return WorktreeLock(reason, stale_file=(file, (info.st_dev, info.st_ino)))
     return WorktreeLock(reason)
 

@@ -3,12 +3,12 @@
 import math
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hygiene_tui.core.saving import PINS
-from hygiene_tui.system.git import git_files, remote_urls
+from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.git.reflogs import ReflogEntry
 from hygiene_tui.system.git.strict_git import StrictGit
@@ -18,6 +18,9 @@ _FIELDS = "%(refname)%00%(objectname)%00%(*objectname)%00%(taggerdate:unix)%00%(
 LASTING = (f"--exclude={PINS}*", "--all")  # every ref but the pins of shelves, which expire
 _CLOCK_TOLERANCE = 600  # seconds by which a file's time may be off
 _END_OF_CLONE = 60  # seconds between its last writes to `config` and to `packed-refs`
+
+_URL = re.compile(r"(?P<scheme>(?:\w+::)?[\w+.-]+)://(?:(?P<login>[^/]*)@)?(?P<rest>[^?#]*)")
+_USUAL_PORT = re.compile(r":(?:22|80|443|9418)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,7 @@ def read_remotes(git: StrictGit) -> Remotes:
     is_bare = git.config.get("core.bare") == "true" and git.own_dir == git.common_dir
     paths = {
         name: _path_of(git, git.config[f"remote.{name}.url"])
-        for name in remote_urls.remote_names(git.config)
+        for name in remote_names(git.config)
         if not is_bare or f"remote.{name}.fetch" in git.config
     }
     return Remotes(
@@ -152,3 +155,45 @@ def _mtime(path: str) -> float:
     with suppress(OSError):
         return os.path.getmtime(path)
     return 0
+
+
+def remote_names(config: Mapping[str, str]) -> list[str]:
+    return [
+        key[len("remote.") : -len(".url")]
+        for key in config
+        if key.startswith("remote.") and key.endswith(".url")
+    ]
+
+
+def main_remote(names: Iterable[str]) -> str:
+    """Return `origin` if it is among the names, else the first, else nothing."""
+    return min(names, key=lambda name: name != "origin", default="")
+
+
+def main_url(config: Mapping[str, str], repository: str) -> str:
+    """Return the main remote's address without credentials, a folder as an absolute path; or nothing."""
+    url = config.get(f"remote.{main_remote(remote_names(config))}.url", "")
+    if not url:
+        return ""
+    return git_files.local_path(url, repository) or without_credentials(url)
+
+
+def without_credentials(url: str) -> str:
+    """Return the address without password or token. Only ssh keeps its user, which is no secret."""
+    if not (found := _URL.match(url)):
+        return url
+    user = (found["login"] or "").partition(":")[0] if "ssh" in found["scheme"] else ""
+    login = f"{user}@" if user else ""
+    return f"{found['scheme']}://{login}{found['rest'].partition('?')[0]}"
+
+
+def project_of(url: str, repository: str) -> str:
+    """Return one spelling for all the addresses of a remote: its git folder, or `host/path`."""
+    if folder := git_files.local_path(url, repository):
+        return git_files.remote_git_dir(folder)
+    if found := _URL.match(url):
+        host, _, path = found["rest"].partition("/")
+    else:  # user@host:path
+        login, _, path = url.partition(":")
+        host = login.rpartition("@")[2]
+    return f"{_USUAL_PORT.sub('', host).lower()}/{path.strip('/').removesuffix('.git')}"

@@ -20,6 +20,7 @@ from hygiene_tui.core.facts.world import AgentActivity, Visit, parent_session, s
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES
+from hygiene_tui.core.units import MB
 from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.path_aliases import PathResolver
@@ -30,6 +31,9 @@ from hygiene_tui.system.processes.in_use import open_files
 _MOST_READ = 300  # the newest transcripts of each pattern
 _END_BYTES = 32_000
 _CWD = re.compile(rb'"cwd": ?("/(?:[^"\\]|\\.)*")')
+
+_LONGEST_TITLE = 120
+_NOT_TYPED = ("<", "# AGENTS.md", "Caveat:")  # what a tool puts before the person's words
 
 
 def read_agent_activity(places: Places, mounts: Mounts, without: Container[int] = ()) -> AgentActivity:
@@ -124,3 +128,34 @@ def _folders_in(transcript: str, mtime: float) -> frozenset[str]:
             with suppress(ValueError):
                 folders.add(json.loads(quoted))
     return frozenset(folders)
+
+
+def title_in(transcript: str) -> str:
+    """Return the start of the session's first prompt, if it can be read. It is shown, and never stored."""
+    with suppress(OSError):
+        return host.call_with_timeout(partial(_read_title, transcript), "titles")
+    return ""
+
+
+def _read_title(transcript: str) -> str:
+    if not os.path.isfile(transcript):
+        return ""
+    for line in host.read_text(transcript, MB).split("\n"):
+        with suppress(ValueError, AttributeError, TypeError, RecursionError):
+            for text in _user_texts(line):
+                typed = text.rpartition("</hook_context>")[2].strip()  # as Gemini CLI has it
+                if typed and not typed.startswith(_NOT_TYPED):
+                    return " ".join(typed[: 4 * _LONGEST_TITLE].split())[:_LONGEST_TITLE]
+    return ""
+
+
+def _user_texts(line: str) -> Iterator[str]:
+    """Yield the texts in one line of a transcript, if it is a message from the user."""
+    record = json.loads(line) if '"user"' in line else {}
+    message = record.get("message") or record.get("payload") or record
+    if "user" in (message.get("role"), message.get("type")) and not record.get("isMeta"):
+        content = message.get("content", "")
+        if isinstance(content, str):
+            yield content
+        else:
+            yield from (block.get("text", "") for block in content)

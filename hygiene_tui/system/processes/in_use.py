@@ -1,6 +1,7 @@
-"""Find the paths that running processes use, so that none is deleted; and the files that they write."""
+"""Find the paths that running processes use, so that none is deleted; their open files; and stale locks."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +15,7 @@ from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use, Uses, paths_in_arg
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, rebased, within
 from hygiene_tui.core.tools.programs import SHELLS
+from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system import host, places, volumes
 from hygiene_tui.system.path_aliases import PathAliases, folded
 from hygiene_tui.system.processes import lsof, process_table
@@ -36,6 +38,9 @@ _ONLY_WORDS = (_NAMED, *_VARIABLES.values())  # unless there is such a file
 _MOST_ARGUMENT_BYTES = 2**16
 _LSOF_REUSE = 40  # a listing of open files serves this many times as long as it took
 _WATCHER = "/hygiene_tui/system/watcher.py"  # which a dashboard holds open while it watches
+
+_PID_IN_LOCK = re.compile(r"""(?<![a-z])pid[\s"':=]{1,4}(\d{1,9})\b""", re.IGNORECASE)
+_HOST_IN_LOCK = re.compile(r"""(?:\bhost(?:name)?[\s"':=]{1,4}|\d@|\d\)? on )([\w-]+)""", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -347,3 +352,22 @@ def _open_file(path: str, pid: int, info: os.stat_result, writing: bool) -> Open
         writing=writing,
         deleted=not info.st_nlink,
     )
+
+
+def is_stale_lock(path: str) -> bool:
+    """Whether the lock is this user's, names processes of this machine, and all of those have ended."""
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return False
+    text = host.read_text(path, 4096)
+    this_host = os.uname().nodename.partition(".")[0].lower()
+    if info.st_uid != os.geteuid() or any(name.lower() != this_host for name in _HOST_IN_LOCK.findall(text)):
+        return False
+
+    def has_ended(pid: int) -> bool:
+        # A process that began after the lock was written has only been given the same number.
+        return not process_table.identify(pid) or process_table.started_at(pid, 0) > info.st_mtime + MINUTE
+
+    pids = [int(pid) for pid in _PID_IN_LOCK.findall(text)]
+    return bool(pids) and all(map(has_ended, pids))

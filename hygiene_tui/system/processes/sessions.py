@@ -17,17 +17,16 @@ from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
 from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionProcess
 from hygiene_tui.core.facts.space import Sample, thinned
-from hygiene_tui.core.policy.copies import copies_under
-from hygiene_tui.core.policy.processes import orphan_signs, owner_of
+from hygiene_tui.core.policy.processes import owner_of
+from hygiene_tui.core.policy.suspects import copies_under, orphan_signs
 from hygiene_tui.core.tools import programs
 from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system.processes import process_table, session_ties
-from hygiene_tui.system.processes.agent_activity import transcript_of
+from hygiene_tui.system.processes.agent_activity import title_in, transcript_of
 from hygiene_tui.system.processes.pressure import machine_memory as machine_memory  # OLD FORM
 from hygiene_tui.system.processes.process_table import folder_of, is_service, started_at
 from hygiene_tui.system.processes.session_ties import fits
-from hygiene_tui.system.processes.titles import title_in
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree

@@ -10,7 +10,7 @@ import pytest
 from gits import on_network
 from helpers import age, commit, configure, git, items, purge, python, repository, state_of, worktree, write
 from hygiene_tui.core.objection import Code
-from hygiene_tui.system.git import remote_urls
+from hygiene_tui.system.git import remotes
 
 
 @pytest.fixture
@@ -213,8 +213,8 @@ def test_the_spellings_of_a_remote_are_one_project():
         "git@host.test:team/app",
         "ssh://git@host.test:22/team/app/",
     )
-    assert {remote_urls.project_of(url, "/") for url in urls} == {"host.test/team/app"}
-    assert remote_urls.project_of("https://host.test/fork/app", "/") != "host.test/team/app"
+    assert {remotes.project_of(url, "/") for url in urls} == {"host.test/team/app"}
+    assert remotes.project_of("https://host.test/fork/app", "/") != "host.test/team/app"
 
 
 @pytest.mark.parametrize("url", ["https://secret@h.test/a", "https://me:secret@h.test/a?key=secret"])
