@@ -231,7 +231,7 @@ def test_a_reservation_and_a_sessions_cost(state):
     assert SizeStore(state).sessions() == {NAME: cost}
 
 
-@pytest.mark.parametrize("module", ["harness.preflight.room_to_spare", "core.saving", "core.report"])
+@pytest.mark.parametrize("module", ["harness.hooks.fast_path", "core.saving", "core.report"])
 def test_the_brakes_fast_path_and_the_core_do_not_import_msgspec(module):
     script = f"import sys, hygiene_tui.{module}; sys.exit('msgspec' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
