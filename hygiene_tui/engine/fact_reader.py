@@ -30,8 +30,8 @@ from hygiene_tui.system.classifier import log_place
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.stamps import Stamps
 from hygiene_tui.system.walk import surroundings
-from hygiene_tui.system.walk.scheduler import Scheduler
-from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.workers import Scheduler
+from hygiene_tui.system.walk.request import Inspection, NodeOptions, Protection, Proving, WalkRequest, Wanted
 from hygiene_tui.system.walk.trees import walk_tree, walk_trees
 from hygiene_tui.system.walk.units import undisturbed_times
 
@@ -55,89 +55,30 @@ class FactReader:
         units: Sequence[ScanUnit] | None = None,
         leaving: Collection[str] = (),
     ) -> None:
-        """`only` is the path of the item that a recheck is about. Without a `git_cache`, all is asked.
+        """A scan gives all its `units`, so that each walk also makes its part of the tree of sizes.
 
-        The readers that are given the same `purge` hash a file with several links once.
-        With all the scan `units`, each walk also makes its part of the tree of sizes.
-        The paths in `leaving` are read as if they were not there.
+        With a `git_cache`, git is not asked again about a checkout that has not changed.
+
+        A recheck gives the path of its item as `only`. The readers that are given the same `purge` hash a
+        file with several links once. The paths in `leaving` are read as if they were not there.
         """
-        self._leaving = frozenset(leaving)
+        self._context, self._mounts, self._only, self._leaving = context, mounts, only, frozenset(leaving)
+        self._git = _CheckoutReader(records, mounts, git_cache, is_recheck=bool(only))
+        self._surroundings = cache(surroundings.read_surroundings)
+        self._units = None if units is None else PathSet(unit.path for unit in units)
+        self._versions = PathSet(unit.path for unit in units or () if unit.root.holds_versions)
+        self._judged_apart = PathSet(unit.path for unit in units or () if not unit.root.behaviour.holds_logs)
+        self._roles = {run.scratch: PathRole.RUN for run in records.runs}
+        self._roles |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
+        self._roles |= {removal.trash: PathRole.LEFTOVER for removal in records.leftovers}
+        self._folder_times = undisturbed_times(records.leftovers)
+        self._now = context.clock()
         self._purge = time.monotonic() if purge is None else purge
         self._caches = {
             name: tuple(dict.fromkeys(possible_places(cache, context.scope.places)))
             for name, cache in CACHES.items()
             if cache.proves_installs
         }
-        self._only, self._git_cache, self._stamps = only, git_cache, Stamps()
-        self._surroundings = cache(surroundings.read_surroundings)
-        self._context, self._mounts = context, mounts
-        self._units = None if units is None else PathSet(unit.path for unit in units)
-        self._versions = PathSet(unit.path for unit in units or () if unit.root.holds_versions)
-        self._judged_apart = PathSet(unit.path for unit in units or () if not unit.root.behaviour.holds_logs)
-        self._named = {run.scratch: PathRole.RUN for run in records.runs}
-        self._named |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
-        self._session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
-        self._trash = {leftover.trash for leftover in records.leftovers}
-        self._named |= dict.fromkeys(self._trash, PathRole.LEFTOVER)
-        self._folder_times = undisturbed_times(records.leftovers)
-        self._recent_after = context.clock() - HOUR
-        self._fresh_after = context.clock() - LATELY
-        self._around: dict[str, Checkout] = {}
-        self._reading_around = threading.Lock()
-
-    def request(self, scan_unit: ScanUnit) -> WalkRequest:
-        config, behaviour = self._context.scope.config, scan_unit.root.behaviour
-        root, lists_files = scan_unit.root, behaviour.holds_logs or scan_unit.has_matched_files
-        named = {path: role for path, role in self._named.items() if within(path, scan_unit.path)}
-        if root.behaviour.holds_test_runs:
-            named[scan_unit.path] = PathRole.TEST_OUTPUT
-        return WalkRequest(
-            scan_unit.path,
-            inspects=True,
-            makes_nodes=self._units is not None and not scan_unit.loose,
-            fresh_after=self._fresh_after,
-            nested=frozenset(
-                self._units.below(scan_unit.path) if self._units and not scan_unit.loose else ()
-            ),
-            closed=frozenset(self._versions.below(scan_unit.path) if behaviour.is_agent_home else ())
-            | self._leaving,
-            finds_scratch=behaviour.finds_scratch and not scan_unit.loose,
-            extra_rules=config.extra_rules,
-            proof=root.proof or (NO_PROOF if behaviour.goes_whole and not scan_unit.loose else None),
-            proves=self._only or "",
-            purge=self._purge,
-            caches=self._caches,
-            finds_checkouts=not behaviour.is_cache or root.holds_versions,
-            log_place=log_place(root) if behaviour.holds_logs else None,
-            lists_files=lists_files,
-            only_names=name_pattern(root.match) if scan_unit.loose else "",
-            top_may_be_scratch=behaviour.unit_may_be_scratch and scan_unit.path != root.path,
-            shallow=scan_unit.loose,
-            worktrees_apart=behaviour.holds_repositories,
-            protect=protect_pattern(config.protect, scan_unit.path),
-            elsewhere=tuple(self._mounts.shown_elsewhere(scan_unit.path)),
-            mounts=frozenset(self._mounts.paths.below(scan_unit.path)) - {scan_unit.path} - self._leaving,
-            named=named,
-            sessions=frozenset(self._session_scratch.below(scan_unit.path))
-            & {path for path, role in named.items() if role is PathRole.RUN},
-            folder_times=self._folder_times,
-            recent_after=self._recent_after,
-            sets_aside=not self._only,
-            is_cache=behaviour.is_cache and root.preset in CACHES,
-        )
-
-    def walk_part(self, scan_unit: ScanUnit, path: str, rule: Rule | None) -> Tree:
-        """Walk one piece of the unit's scratch again. With its `rule`, also prove it."""
-        request = replace(
-            self.request(scan_unit),
-            top=path,
-            rule=rule,
-            proof=rule.proof if rule else None,
-            finds_scratch=False,
-            lists_files=False,
-            only_names="",
-        )
-        return walk_tree(request, self._context.workers)
 
     def facts(
         self,
@@ -146,18 +87,15 @@ class FactReader:
         known: Mapping[ScanUnit, UnitFacts] | None = None,
     ) -> Iterator[UnitFacts]:
         """Yield each unit's facts when ready. Git is not asked about a `known` unit with unchanged files."""
-        for service in (unit for unit in scan_units if unit.root.behaviour.is_service):
-            yield self._with_kinds(
-                UnitFacts(service, Tree(MeasuredPath(path=service.path, role=PathRole.TOP)))
-            )
+        for unit in scan_units:
+            if unit.root.behaviour.is_service:
+                yield self._with_kinds(UnitFacts(unit, Tree(MeasuredPath(path=unit.path, role=PathRole.TOP))))
         scan_units = [unit for unit in scan_units if not unit.root.behaviour.is_service]
-        asking = Scheduler[tuple[ScanUnit, Tree], UnitFacts](
-            lambda job: self._with_git(*job), self._context.workers.count
-        )
-        with closing(asking):
-            requests = [self.request(scan_unit) for scan_unit in scan_units]
-            is_stopped = cancel.is_set if cancel else bool
-            for index, tree in walk_trees(requests, self._context.workers, is_stopped):
+        workers, is_stopped = self._context.workers, (cancel or threading.Event()).is_set
+        asking_git = Scheduler[tuple[ScanUnit, Tree], UnitFacts](lambda job: self._with_git(*job), workers.count)
+        with closing(asking_git):
+            requests = [self._request(scan_unit) for scan_unit in scan_units]
+            for index, tree in walk_trees(requests, workers, is_stopped):
                 scan_unit = scan_units[index]
                 if host.is_known_hung(scan_unit.path):  # nothing more can be read, or be offered
                     yield UnitFacts(scan_unit, replace(tree, parts=()), around=Surroundings(in_evidence=True))
@@ -173,11 +111,85 @@ class FactReader:
                 elif scan_unit.root.behaviour.is_cache:
                     yield self._of_cache(scan_unit, tree)
                 elif any(part.role is PathRole.CHECKOUT for part in tree.parts):
-                    asking.add((scan_unit, tree))
+                    asking_git.add((scan_unit, tree))
                 else:
                     yield self._with_git(scan_unit, tree)
-                yield from (facts for _, facts in asking.finished())
-            yield from (facts for _, facts in asking.run(is_stopped))
+                yield from (facts for _, facts in asking_git.finished())
+            yield from (facts for _, facts in asking_git.run(is_stopped))
+
+    def walk_part(self, scan_unit: ScanUnit, path: str, rule: Rule | None) -> Tree:
+        """Walk one piece of the unit's scratch again. With its `rule`, also prove it."""
+        return walk_tree(self._request(scan_unit).of_scratch(path, rule), self._context.workers)
+
+    # Before the walk
+
+    def _request(self, scan_unit: ScanUnit) -> WalkRequest:
+        top, root = scan_unit.path, scan_unit.root
+        nodes, closed = None, self._leaving
+        if self._units is not None and not scan_unit.loose:
+            nodes = NodeOptions(self._now - LATELY, always_kept=frozenset(self._units.below(top)))
+        if root.behaviour.is_agent_home:
+            closed = closed.union(self._versions.below(top))
+        protection = Protection(
+            protect_pattern(self._context.scope.config.protect, top), tuple(self._mounts.shown_elsewhere(top))
+        )
+        return WalkRequest(
+            top,
+            mounts=frozenset(self._mounts.paths.below(top)) - {top} - self._leaving,
+            closed=closed,
+            top_level_only=scan_unit.loose,
+            name_pattern=name_pattern(root.match) if scan_unit.loose else "",
+            recent_after=self._now - HOUR,
+            folder_times=self._folder_times,
+            nodes=nodes,
+            inspection=Inspection(self._wanted(scan_unit), protection, self._proving(scan_unit)),
+        )
+
+    def _wanted(self, scan_unit: ScanUnit) -> Wanted:
+        top, root, behaviour = scan_unit.path, scan_unit.root, scan_unit.root.behaviour
+        roles = {path: role for path, role in self._roles.items() if within(path, top)}
+        if behaviour.holds_test_runs:
+            roles[top] = PathRole.TEST_OUTPUT
+        sessions = self._git.session_scratch.below(top)
+        return Wanted(
+            scratch=behaviour.finds_scratch and not scan_unit.loose,
+            top_may_be_scratch=behaviour.unit_may_be_scratch and top != root.path,
+            extra_rules=self._context.scope.config.extra_rules,
+            checkouts=not behaviour.is_cache or root.holds_versions,
+            worktrees_age_alone=behaviour.holds_repositories,
+            every_file=behaviour.holds_logs or scan_unit.has_matched_files,
+            log_place=log_place(root) if behaviour.holds_logs else None,
+            recorded=roles,
+            session_scratch=frozenset(path for path in sessions if roles.get(path) is PathRole.RUN),
+        )
+
+    def _proving(self, scan_unit: ScanUnit) -> Proving:
+        root, proof = scan_unit.root, scan_unit.root.proof
+        if not proof and root.behaviour.goes_whole and not scan_unit.loose:
+            proof = NO_PROOF
+        return Proving(
+            top_proof=proof,
+            top_is_cache=root.behaviour.is_cache and root.preset in CACHES,
+            rechecked_item=self._only or "",
+            purge=self._purge,
+            caches=self._caches,
+        )
+
+    # After the walk
+
+    def _with_arrivals(self, scan_unit: ScanUnit, tree: Tree) -> Tree:
+        """Return the tree with the time at which each candidate was moved or copied into its root."""
+        # An item that is being checked again had arrived before its preview.
+        if self._only or not scan_unit.root.behaviour.ages_from_arrival:
+            return tree
+        arrivals = surroundings.ArrivalTimes(scan_unit.root.path, self._folder_times)
+        if scan_unit.root.behaviour.goes_whole and not scan_unit.loose:
+            return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
+        parts = []
+        for part in tree.parts:
+            arrived = arrivals.of(part.path, part.changed)
+            parts.append(replace(part, arrived=arrived) if arrived > part.newest + 1 else part)
+        return replace(tree, parts=tuple(parts))
 
     def _offered_in_home(self, tree: Tree) -> tuple[MeasuredPath, ...]:
         """Return the parts of an agent's home that may be items, and the checkouts that bear on those.
@@ -208,108 +220,13 @@ class FactReader:
 
     def _with_git(self, scan_unit: ScanUnit, tree: Tree) -> UnitFacts:
         started = time.monotonic()
-        asked = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
-        if scan_unit.root.behaviour.goes_whole:
-            asked.append(scan_unit.path)
-        paths = [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
-        inner = PathSet(paths)
-        needs_around = any(not inner.above(parent(path)) for path in asked)
-        around = git_files.checkout_around(parent(scan_unit.path)) if needs_around else None
-        git = self._ask_git(scan_unit, tree, paths, around, PathSet(asked)) if paths or around else {}
+        git = self._git.states(scan_unit, tree)
         links = list(self._resolved(tree.links, scan_unit.path))
-        for path in paths:
+        for path in _checkouts_in(tree):
             links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
         above = self._surroundings(parent(scan_unit.path))
         facts = self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
         return replace(facts, seconds=time.monotonic() - started)
-
-    def _ask_git(
-        self, scan_unit: ScanUnit, tree: Tree, paths: Sequence[str], around: str | None, candidates: PathSet
-    ) -> dict[str, GitState]:
-        """Return the state of each checkout in the unit, and of the one around it."""
-        from hygiene_tui.system.git.ignored import with_ignored_measured  # here, to keep start-up light
-
-        scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
-        # An agent may have meant a checkout in its scratch to last; a job was told otherwise.
-        claimed = PathSet(
-            part.path
-            for part in tree.parts
-            if part.role in _DISPOSABLE and not self._session_scratch.above(part.path)
-        )
-        proven = environments.wholly_proven(tree.parts)
-        states = {
-            part.path: self._state_of(
-                part,
-                scratch,
-                candidates.below(part.path),
-                proven.below(part.path),
-                glance=bool(claimed.above(part.path)),
-            )
-            for part in tree.parts
-            if part.role is PathRole.CHECKOUT
-        }
-        if around:
-            states[around] = self._read_around(around, candidates.below(around))
-        # A main checkout goes only as a clone, whose kind compares it with its twin.
-        inner, in_temp = PathSet(paths), scan_unit.root.behaviour.goes_whole
-        for path, git in states.items():
-            if (
-                git.all_ignored
-                and path != around
-                and (
-                    git.linked
-                    or in_temp
-                    or scratch.above(path)
-                    or not inner.is_outermost(path)
-                    or self._session_scratch.above(path)
-                )
-            ):
-                goes_too = in_temp and within(git.repository, scan_unit.root.path)
-                twin = (
-                    git.repository if git.linked and git.repository != git.common_dir and not goes_too else ""
-                )
-                states[path] = with_ignored_measured(git, twin, self._mounts.by_path, bool(self._only))
-        return states
-
-    def _state_of(
-        self,
-        checkout: MeasuredPath,
-        scratch: PathSet,
-        asked_about: list[str],
-        proven: list[str],
-        glance: bool,
-    ) -> GitState:
-        """Return git's answer, or its last one if nothing has changed that it rests on."""
-        path, known = checkout.path, None if checkout.hazards or glance else self._git_cache
-        if known:
-            asked = (scratch.below(path), asked_about, proven, PathSet(self._trash).below(path))
-            stamp, kept = checkout.stamp + self._stamps.of_checkout(path), known.checkouts.get(path)
-            if kept and (kept.asked, kept.stamp) == (asked, stamp + self._stamps.of_paths(kept.sources)):
-                return kept.state
-        from hygiene_tui.system.git.checkouts import read_checkout
-
-        found = read_checkout(
-            path,
-            scratch,
-            self._trash,
-            glance,
-            ignored=not glance,
-            proven=proven,
-            answers=known.answers if known else None,
-        )
-        state = found.asked_about(asked_about)
-        if known and state.may_be_cached:
-            stamp += self._stamps.of_paths(found.sources)
-            known.checkouts[path] = KeptCheckout(asked, stamp, found.sources, state)
-        return state
-
-    def _read_around(self, path: str, asked_about: list[str]) -> GitState:
-        from hygiene_tui.system.git.checkouts import read_checkout
-
-        with self._reading_around:
-            if path not in self._around:
-                self._around[path] = read_checkout(path, trash=self._trash)
-        return self._around[path].asked_about(asked_about)
 
     def _with_kinds(self, facts: UnitFacts) -> UnitFacts:
         # Not needed for the first frame.
@@ -331,16 +248,115 @@ class FactReader:
     def _resolved(self, links: Sequence[Link], top: str) -> tuple[Link, ...]:
         return tuple(surroundings.resolved(links, top, self._mounts))
 
-    def _with_arrivals(self, scan_unit: ScanUnit, tree: Tree) -> Tree:
-        # An item that is being checked again had arrived before its preview.
-        if self._only or not scan_unit.root.behaviour.ages_from_arrival:
-            return tree
-        arrivals = surroundings.ArrivalTimes(scan_unit.root.path, self._folder_times)
-        if scan_unit.root.behaviour.goes_whole and not scan_unit.loose:
-            return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
-        times = ((part, arrivals.of(part.path, part.changed)) for part in tree.parts)
-        parts = (replace(part, arrived=time) if time > part.newest + 1 else part for part, time in times)
-        return replace(tree, parts=tuple(parts))
+
+class _CheckoutReader:
+    """Asks git about the checkouts that a walk has found. Several threads may use it."""
+
+    def __init__(self, records: OwnRecords, mounts: Mounts, git_cache: GitCache | None, is_recheck: bool) -> None:
+        self._mounts, self._git_cache, self._is_recheck = mounts, git_cache, is_recheck
+        self.session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
+        self._trash = {removal.trash for removal in records.leftovers}
+        self._cache_keys = Stamps()
+        self._around: dict[str, Checkout] = {}
+        self._reading_around = threading.Lock()
+
+    def states(self, scan_unit: ScanUnit, tree: Tree) -> dict[str, GitState]:
+        """Return the state of each checkout in the unit, and of the one around it if that bears on an item."""
+        candidates = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
+        if scan_unit.root.behaviour.goes_whole:
+            candidates.append(scan_unit.path)
+        checkouts, around = PathSet(_checkouts_in(tree)), None
+        if any(not checkouts.above(parent(path)) for path in candidates):
+            around = git_files.checkout_around(parent(scan_unit.path))
+        states = self._inner_states(scan_unit, tree, candidates)
+        if around:
+            states[around] = self._read_around(around).asked_about(PathSet(candidates).below(around))
+        return states
+
+    def _inner_states(self, scan_unit: ScanUnit, tree: Tree, candidates: Sequence[str]) -> dict[str, GitState]:
+        parts = [part for part in tree.parts if part.role is PathRole.CHECKOUT]
+        if not parts:
+            return {}
+        checkouts, asked_about = PathSet(part.path for part in parts), PathSet(candidates)
+        scratch = PathSet(part.path for part in tree.parts if _comes_back(part, scan_unit))
+        # An agent may have meant a checkout in its scratch to last; a job was told otherwise.
+        disposable = PathSet(
+            part.path
+            for part in tree.parts
+            if part.role in _DISPOSABLE and not self.session_scratch.above(part.path)
+        )
+        proven = environments.wholly_proven(tree.parts)
+        states = {}
+        for part in parts:
+            path = part.path
+            is_disposable = bool(disposable.above(path))
+            git = self._state_of(part, scratch, asked_about.below(path), proven.below(path), is_disposable)
+            # Any other main checkout goes only as a second clone, whose kind compares it with the first.
+            may_go = (
+                git.linked
+                or scan_unit.root.behaviour.goes_whole
+                or scratch.above(path)
+                or not checkouts.is_outermost(path)
+                or self.session_scratch.above(path)
+            )
+            states[path] = self._with_ignored(git, scan_unit) if git.all_ignored and may_go else git
+        return states
+
+    def _with_ignored(self, git: GitState, scan_unit: ScanUnit) -> GitState:
+        """Measure its ignored files, and compare them with the main checkout's if that one will stay."""
+        from hygiene_tui.system.git.ignored import with_ignored_measured  # here, to keep start-up light
+
+        root = scan_unit.root
+        goes_too = root.behaviour.goes_whole and within(git.repository, root.path)
+        has_main_checkout = git.linked and git.repository != git.common_dir
+        compared_with = git.repository if has_main_checkout and not goes_too else ""
+        return with_ignored_measured(git, compared_with, self._mounts.by_path, self._is_recheck)
+
+    def _state_of(
+        self,
+        checkout: MeasuredPath,
+        scratch: PathSet,
+        asked_about: list[str],
+        proven: list[str],
+        is_disposable: bool,
+    ) -> GitState:
+        """Return git's answer, or its last one if nothing has changed that it rests on."""
+        path, keys = checkout.path, self._cache_keys
+        git_cache = None if checkout.hazards or is_disposable else self._git_cache
+        if git_cache:
+            question = (scratch.below(path), asked_about, proven, PathSet(self._trash).below(path))
+            key = checkout.fingerprint + keys.of_checkout(path)
+            kept = git_cache.checkouts.get(path)
+            if kept and kept.asked == question and kept.stamp == key + keys.of_paths(kept.sources):
+                return kept.state
+        from hygiene_tui.system.git.checkouts import read_checkout
+
+        found = read_checkout(
+            path,
+            scratch,
+            self._trash,
+            is_disposable,
+            ignored=not is_disposable,
+            proven=proven,
+            answers=git_cache.answers if git_cache else None,
+        )
+        state = found.asked_about(asked_about)
+        if git_cache and state.may_be_cached:
+            key += keys.of_paths(found.sources)
+            git_cache.checkouts[path] = KeptCheckout(question, key, found.sources, state)
+        return state
+
+    def _read_around(self, path: str) -> "Checkout":
+        from hygiene_tui.system.git.checkouts import read_checkout
+
+        with self._reading_around:
+            if path not in self._around:
+                self._around[path] = read_checkout(path, trash=self._trash)
+        return self._around[path]
+
+
+def _checkouts_in(tree: Tree) -> list[str]:
+    return [part.path for part in tree.parts if part.role is PathRole.CHECKOUT]
 
 
 def _comes_back(part: MeasuredPath, scan_unit: ScanUnit) -> bool:

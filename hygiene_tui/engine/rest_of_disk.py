@@ -12,7 +12,7 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.system import host
 from hygiene_tui.system.path_aliases import real_path
-from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.request import NodeOptions, WalkRequest
 
 # The files that often fill a disk, and that lie where no walk goes.
 _ON_MACOS = (
@@ -52,8 +52,7 @@ def requests(
     return [
         WalkRequest(
             place,
-            makes_nodes=True,
-            fresh_after=now - LATELY,
+            nodes=NodeOptions(fresh_after=now - LATELY),
             mounts=frozenset(mounts.paths.below(place)) - {place},
             closed=frozenset(closed.below(place)) - {place},
         )

@@ -1,4 +1,4 @@
-"""The folders that the environment names, and those that the agent tools use."""
+"""Find the folders that the environment names (home, temp, XDG), and those that the agent tools use."""
 
 import getpass
 import glob
@@ -93,7 +93,7 @@ def is_system_folder(path: str, places: Places) -> bool:
 
 
 def private_folders(declared: Iterable[str] = ()) -> tuple[str, ...]:
-    """Folders that macOS asks the person about when a program lists them. None on Linux.
+    """Return the folders that macOS asks the person about when a program lists them. None on Linux.
 
     One that is among the `declared` paths, or holds one, is left out.
     """
@@ -105,7 +105,7 @@ def private_folders(declared: Iterable[str] = ()) -> tuple[str, ...]:
 
 
 def off_limits(root: Root) -> tuple[str, ...]:
-    """The private folders below a shared root, when no person is at a terminal to answer for them."""
+    """Return the private folders below a shared root, if no person is at a terminal to answer for them."""
     if not root.watched or os.isatty(0) or os.isatty(2):
         return ()
     return tuple(folder for folder in private_folders([root.path]) if within(folder, root.path))
@@ -142,46 +142,52 @@ def find_repositories(top: str, mounts: PathSet, levels: int = 4, skip_leaves: b
 
 
 def preset_roots(places: Places, config: Config, repositories: list[str]) -> Iterator[Root]:
+    """Yield a root for each folder of an agent tool, of git or of pytest that is there."""
     shared = shared_folders(places)
     for tool in AGENTS.values():
-        if tool.key in config.skipped_presets:
-            continue
-        home = real_path(tool.home.find(places.home, places.env))
-        sure_of_home = tool.home.move_is_certain or not tool.home.moved(places.env)
-        if os.path.isdir(home) and home not in shared:
-            doubt = f"in {tool.name}'s own folder, so it goes only if you mark it"
-            yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name, doubt=doubt)
-        bases = {
-            "home": [] if home in shared else [home],
-            "temp": [tool_temp(tool, places)],
-            "cache": [join(places.home, "Library/Caches") if host.MACOS else places.cache],
-            "state": [real_path(STATE.find(places.home, places.env))],
-            "repo": repositories,
-        }
-        for preset in tool.folders:
-            for base in bases[preset.base]:
-                pattern = os.path.join(glob.escape(base), preset.path.format(uid=os.getuid()))
-                for path in sorted(map(os.path.normpath, glob.glob(pattern))):
-                    if _is_own_folder(path, base):
-                        yield _root(tool, preset, path, preset.certain and sure_of_home, config)
+        if tool.key not in config.skipped_presets:
+            yield from _roots_of_agent(tool, places, config, repositories, shared)
     for repository in repositories:
         store = git_files.git_dirs(repository)[1]
         if _is_own_folder(trash := WORKTREE_TRASH.places[0].replace("%git", store), store):
             yield cache_root(WORKTREE_TRASH, trash)
-    pytest = join(places.temp, f"pytest-of-{_user_name()}")
+    pytest = join(places.temp, f"pytest-of-{user_name()}")
     if _is_own_folder(pytest, places.temp):
         root = tool_root(pytest, RootKind.TEMP, "pytest")
         yield replace(root, holds=RootContents.TEST_RUNS, pattern="pytest-[0-9]*", proof=PAST_TEST_RUN)
+
+
+def _roots_of_agent(
+    tool: Agent, places: Places, config: Config, repositories: list[str], shared: set[str]
+) -> Iterator[Root]:
+    home = real_path(tool.home.find(places.home, places.env))
+    sure_of_home = tool.home.move_is_certain or not tool.home.moved(places.env)
+    if os.path.isdir(home) and home not in shared:
+        reason = f"in {tool.name}'s own folder, so it goes only if you mark it"
+        yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name, doubt=reason)
+    bases = {
+        "home": [] if home in shared else [home],
+        "temp": [tool_temp(tool, places)],
+        "cache": [join(places.home, "Library/Caches") if host.MACOS else places.cache],
+        "state": [real_path(STATE.find(places.home, places.env))],
+        "repo": repositories,
+    }
+    for preset in tool.folders:
+        for base in bases[preset.base]:
+            pattern = os.path.join(glob.escape(base), preset.path.format(uid=os.getuid()))
+            for path in sorted(map(os.path.normpath, glob.glob(pattern))):
+                if _is_own_folder(path, base):
+                    yield _root(tool, preset, path, preset.certain and sure_of_home, config)
 
 
 def cache_root(cache: Cache, path: str) -> Root:
     return replace(tool_root(path, RootKind.CACHE, cache.name), pattern=cache.children, proof=cache.proof)
 
 
-def _user_name() -> str:
+def user_name() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
-    return "unknown"
+    return f"uid {os.getuid()}"
 
 
 def tool_temp(tool: Agent, places: Places) -> str:
@@ -200,23 +206,20 @@ def _is_own_folder(path: str, base: str) -> bool:
 
 
 def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config) -> Root:
-    (kind, holds), doubt = _JUDGED_AS[preset.holds], ""
+    kind, holds = _JUDGED_AS[preset.holds]
+    root = Root(path, kind, Origin.AGENT, holds=holds, pattern=preset.pattern, preset=f"{tool.name} {preset.holds}")
+    if root.behaviour.holds_leaks:
+        root = replace(root, ownership=Ownership.WATCHED)
+    if root.behaviour.goes_whole:
+        root = replace(root, proof=NO_PROOF)
     if preset.holds is FolderUse.SUBAGENT_TRANSCRIPTS:
-        doubt = "its session is gone, but a transcript is evidence, so it goes only if you mark it"
+        reason = "its session is gone, but a transcript is evidence, so it goes only if you mark it"
     elif not certain:
-        doubt = f"{tool.name} does not document this folder, so it goes only if you mark it"
+        reason = f"{tool.name} does not document this folder, so it goes only if you mark it"
     elif not tool.expires:
-        doubt = f"hygiene has not been tried with {tool.name}, so it goes only if you mark it"
-    elif holds is RootContents.TRANSCRIPTS and not config.purge_transcripts:
-        doubt = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
-    return Root(
-        path,
-        kind,
-        Origin.AGENT,
-        Ownership.WATCHED if holds is RootContents.LEAKS else Ownership.OWNED,
-        holds,
-        pattern=preset.pattern,
-        preset=f"{tool.name} {preset.holds}",
-        doubt=doubt,
-        proof=NO_PROOF if kind is RootKind.TEMP else None,
-    )
+        reason = f"hygiene has not been tried with {tool.name}, so it goes only if you mark it"
+    elif root.behaviour.holds_transcripts and not config.purge_transcripts:
+        reason = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
+    else:
+        return root
+    return replace(root, doubt=reason)

@@ -233,7 +233,7 @@ def test_a_cache_that_cannot_be_trusted_is_passed_over(root, home, harm):
         case "a changed byte":
             write(file, content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
         case "another build":
-            write(file, content.replace(b"look 2 ", b"look 3 ", 1))
+            write(file, content.replace(b"cache 3 ", b"cache 2 ", 1))
         case "code":
             write(file, pickles.head() + zlib.compress(body))
         case "a folder":

@@ -53,7 +53,7 @@ class MeasuredPath:
     hard_links: bytes = field(default=b"", repr=False)  # a listing of those: see `core/hard_links.py`
     files: int = 0
     folders: int = 0
-    stamp: int = 0  # it changes with any write, rename or deletion in it, even one that keeps the mtimes
+    fingerprint: int = 0  # changes with any write, rename or deletion in it, even one that keeps the mtimes
     newest: float = 0
     newest_file: float = 0
     changed: float = 0  # a file's ctime

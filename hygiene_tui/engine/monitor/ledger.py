@@ -11,14 +11,13 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskUsage
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.sizes import LEAST_SIZE
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.core.units import MB, MINUTE
+from hygiene_tui.core.units import BLOCK, MB, MINUTE
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor.refresh import Job, Refresh
 from hygiene_tui.engine.monitor.scanner import Scanner
 from hygiene_tui.engine.usage import UsageReader
 from hygiene_tui.system import host
-from hygiene_tui.system.walk.tally import BLOCK
 
 _INODE = 8 * BLOCK  # what a new file counts as, so that a flood of empty ones is followed too
 _AWAITED = 50 * MB  # the movement that a person who waits for an answer counts as

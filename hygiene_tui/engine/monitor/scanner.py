@@ -1,5 +1,6 @@
 """Keep the findings current: walk what is new or has changed in the roots, and judge it."""
 
+import os
 import threading
 import time
 from collections import deque
@@ -18,7 +19,6 @@ from hygiene_tui.engine.monitor.file_events import FileEvents
 from hygiene_tui.engine.monitor.refresh import Job, Refresh
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
-from hygiene_tui.system.walk.units import fingerprint
 
 _SPOT_CHECKS = 32
 _WATCH_CANDIDATES = 100
@@ -180,7 +180,7 @@ class Scanner:
         paths = [path for recent in self._recent for path in (recent.path, recent.folder)]
         before = self._fingerprints
         self._fingerprints = host.call_with_timeout(
-            lambda: {path: fingerprint(path) for path in paths}, "spot check"
+            lambda: {path: _fingerprint(path) for path in paths}, "spot check"
         )
         self.growing(path for path, mark in self._fingerprints.items() if before.get(path, mark) != mark)
 
@@ -243,6 +243,14 @@ class Scanner:
             for scan_unit in self._by_path.get(folder, ())
             if not scan_unit.loose or folder == parent(path)
         ]
+
+
+def _fingerprint(path: str) -> tuple[int, int] | None:
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return None
+    return info.st_mtime_ns, info.st_size
 
 
 def _comparable(listing: Listing) -> object:

@@ -1,4 +1,4 @@
-"""Which scratch rule, if any, a folder meets."""
+"""Recognise scratch: find the rule, if any, that a folder's name and contents meet."""
 
 import os
 import re
@@ -32,12 +32,9 @@ class Recogniser:
             return None
         for rule in self._rules:
             if (name in rule.names or not rule.names) and _meets(rule, path, names, markers):
-                is_odd = "CMakeCache.txt" in rule.holds and not _is_named_for_building(path)
-                return (
-                    replace(rule, doubt="CMake ran here, but it is not named like a build")
-                    if is_odd
-                    else rule
-                )
+                if "CMakeCache.txt" in rule.holds and not _is_named_for_building(path):
+                    return replace(rule, doubt="CMake ran here, but it is not named like a build")
+                return rule
         # A more specific rule has had its say about a folder with its marker.
         is_tagged = _OF_OTHER_RULES.isdisjoint(markers) and _meets(TAGGED_CACHE, path, names, markers)
         if not is_tagged:
@@ -51,9 +48,9 @@ def recogniser(extra_rules: tuple[Rule, ...]) -> Recogniser:
 
 
 def _meets(rule: Rule, path: str, names: Sequence[str], markers: frozenset[str]) -> bool:
-    if not all(name in markers or name in names for name in rule.holds) or (
-        CACHE_TAG in rule.holds and not _has_valid_tag(path)
-    ):
+    if not all(name in markers or name in names for name in rule.holds):
+        return False
+    if CACHE_TAG in rule.holds and not _has_valid_tag(path):
         return False
     if rule.inside and name_of(parent(path)) != rule.inside:
         return False
@@ -61,7 +58,7 @@ def _meets(rule: Rule, path: str, names: Sequence[str], markers: frozenset[str])
         return False
     # `cmake -B build/debug` puts it one level further down.
     project = parent(path).removesuffix("/build") if "CMakeCache.txt" in rule.holds else parent(path)
-    return not rule.beside or any(_any_match(listing(each), rule.beside) for each in {parent(path), project})
+    return not rule.beside or any(_any_match(listing(folder), rule.beside) for folder in {parent(path), project})
 
 
 def _has_valid_tag(folder: str) -> bool:

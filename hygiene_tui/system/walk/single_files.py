@@ -3,14 +3,19 @@
 import os
 import stat
 from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven, Valuable
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
 from hygiene_tui.core.paths import join, relative
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.system.classifier import Classifier
-from hygiene_tui.system.walk import contents
-from hygiene_tui.system.walk.tally import BLOCK
+from hygiene_tui.core.units import BLOCK
+
+_MOST_MEMBERS = 2000
+_MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its first names
 
 
 def measure_file(
@@ -36,7 +41,7 @@ def measure_file(
     unproven = ALL_PROVEN
     if rule is file_rules.DUMP:
         unproven = Unproven(valuables={Valuable.DUMP: path})
-    elif rule and file_rules.archive_is_precious(inside, contents.archive_members(path)):
+    elif rule and file_rules.archive_is_precious(inside, _archive_members(path)):
         unproven = Unproven(valuables={Valuable.PRECIOUS: path})
     try:
         why_no_log = classifier.why_no_log(name, info.st_size) if classifier else ""
@@ -58,3 +63,24 @@ def measure_file(
         unproven=unproven,
         why_no_log=why_no_log,
     )
+
+
+def _archive_members(path: str) -> Iterator[str]:
+    """Yield the names that are cheap to read: a zip's index, a tar's headers, the start of a packed tar."""
+    import tarfile
+    import zipfile
+
+    # Whatever a damaged archive raises, it only means that its path alone must speak for it.
+    with suppress(Exception):
+        if path.lower().endswith(".zip"):
+            with zipfile.ZipFile(path) as zipped:
+                yield from zipped.namelist()
+            return
+        is_plain = path.lower().endswith(".tar")
+        with tarfile.open(path, "r:") if is_plain else tarfile.open(path, "r|*") as archive:
+            for member in islice(archive, _MOST_MEMBERS):
+                yield member.name
+                if not is_plain and member.offset_data + member.size > _MOST_UNPACKED:
+                    return
+
+

@@ -1,5 +1,6 @@
 """What bears on a scan unit from outside it: the folders above, when it arrived, and links into it."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,9 +13,9 @@ from hygiene_tui.core.facts.walk import Surroundings
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules.folders import KEEP_MARKER
-from hygiene_tui.system.host import call_with_timeout, read_text
+from hygiene_tui.system.host import call_with_timeout, read_bytes, read_text
 from hygiene_tui.system.path_aliases import PathResolver
-from hygiene_tui.system.walk import contents
+from hygiene_tui.system.walk.request import Protection
 
 
 def read_surroundings(folder: str) -> Surroundings:
@@ -27,27 +28,36 @@ def read_surroundings(folder: str) -> Surroundings:
 
 def _read_surroundings(folder: str) -> Surroundings:
     above = list(upwards(folder))
-    return Surroundings(
-        other_checkout=next(
-            (
-                each
-                for each in above
-                if any(os.path.lexists(f"{each}/{name}") for name in locations.OTHER_VCS)
-            ),
-            "",
-        ),
-        in_evidence=any(
-            name_of(each) == "evidence" and contents.is_run_folder(parent(each)) for each in above
-        ),
-    )
+    other_checkout = next(filter(_is_other_checkout, above), "")
+    return Surroundings(other_checkout, in_evidence=any(map(is_run_evidence, above)))
 
 
-def protections(top: str, pattern: str, elsewhere: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """Yield what protects the folder from above, also by way of a bind mount. See `WalkRequest`."""
+def _is_other_checkout(folder: str) -> bool:
+    return any(os.path.lexists(f"{folder}/{name}") for name in locations.OTHER_VCS)
+
+
+def is_run_evidence(path: str) -> bool:
+    """Whether it is the evidence folder of a `hygiene run`, which left its receipt beside it."""
+    return path.endswith("/evidence") and '"scratch_kept"' in read_text(f"{parent(path)}/receipt.json")
+
+
+def may_be_tracked(path: str) -> bool:
+    """Whether the records of a checkout around it that is not git hold its name."""
+    for folder in upwards(parent(path)):
+        for store, records in locations.TRACKED_NAMES_IN.items():
+            if os.path.lexists(join(folder, store)):
+                files = glob.glob(glob.escape(join(folder, store)) + records)
+                return any(os.fsencode(name_of(path)) in read_bytes(file, 10**9) for file in files)
+    return False
+
+
+def protections(top: str, protection: Protection) -> Iterator[str]:
+    """Yield what protects the folder from above, also by way of a bind mount."""
+    pattern = protection.pattern
     for path in upwards(top):
         if os.path.lexists(join(path, KEEP_MARKER)) or (pattern and re.match(pattern, path)):
             yield path
-    for here, there in elsewhere:
+    for here, there in protection.other_paths:
         if any(os.path.lexists(join(path, KEEP_MARKER)) for path in upwards(there)):
             yield here
 
@@ -84,10 +94,10 @@ class ArrivalTimes:
 
 def resolved(links: Iterable[Link], top: str, mounts: Mounts) -> Iterator[Link]:
     """Spell each target as a walk would. What lies on a hung mount stays as it is."""
-    disk = PathResolver(PathSet(), mounts)
+    resolver = PathResolver(PathSet(), mounts)
     for link in links:
         folder = parent(link.target)
-        real = folder if within(folder, top) else disk.real(folder)
+        real = folder if within(folder, top) else resolver.real(folder)
         yield link if real == folder else replace(link, target=os.path.join(real, name_of(link.target)))
 
 

@@ -26,8 +26,8 @@ def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
         raise TimeoutError("no answer; is its mount hung?")
     found = host.call_with_timeout(partial(_list, root), key=f"list {root.path}", seconds=2 * host.PATIENCE)
     if closed := places.off_limits(root):
-        found = [each for scan_unit in found for each in _around(scan_unit, closed)]
-    # Someone looking around / does not want /proc, or every other disk.
+        found = [piece for scan_unit in found for piece in _around(scan_unit, closed)]
+    # Someone who scans / does not want /proc, or every other disk.
     return [
         scan_unit
         for scan_unit in found
@@ -36,12 +36,12 @@ def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
 
 
 def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
-    """The scan unit, split so that no walk enters a closed folder."""
+    """Return the scan unit, split so that no walk enters a closed folder."""
     if scan_unit.loose or not any(within(folder, scan_unit.path) for folder in closed):
         return [scan_unit]
-    children = [] if scan_unit.path in closed else _children(scan_unit.path, False)
+    children = [] if scan_unit.path in closed else _children(scan_unit.path, must_exist=False)
     inner = (ScanUnit(scan_unit.root, path) for path, _, is_folder in children if is_folder)
-    return [each for child in inner for each in _around(child, closed)]
+    return [piece for child in inner for piece in _around(child, closed)]
 
 
 def _list(root: Root) -> list[ScanUnit]:
@@ -50,19 +50,15 @@ def _list(root: Root) -> list[ScanUnit]:
     if root.split is Split.RECOGNISED_CHILDREN:
         return [
             ScanUnit(root, path)
-            for path, _, is_folder in _children(root.path, True)
+            for path, _, is_folder in _children(root.path, must_exist=True)
             if is_folder and _is_recognised(path)
         ]
     if root.split is Split.CHILDREN:
         return [ScanUnit(root, path) for path in _by_pattern(root)]
-    children = _children(root.path, True)
-    whole = root.split is Split.WHOLE
-    is_bare = BARE_REPOSITORY.issubset(name for _, name, _ in children)
-    if (
-        whole
-        or is_bare
-        or (git_files.is_checkout(root.path) and not (root.watched and root.behaviour.holds_tasks))
-    ):
+    children = _children(root.path, must_exist=True)
+    if root.split is Split.WHOLE or BARE_REPOSITORY.issubset(name for _, name, _ in children):
+        return [ScanUnit(root, root.path)]
+    if git_files.is_checkout(root.path) and not (root.watched and root.behaviour.holds_tasks):
         return [ScanUnit(root, root.path)]
     scan_units = [
         ScanUnit(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"
@@ -79,9 +75,9 @@ def _by_pattern(root: Root) -> Iterator[str]:
     and only one that the first level names, and that is no repository, is split into its own children.
     """
     first, _, second = (root.pattern or "*").partition("/")
-    for path, name, is_folder in _children(root.path, True):
+    for path, name, is_folder in _children(root.path, must_exist=True):
         is_named = fnmatch.fnmatchcase(name, first)
-        inside = _children(path, False) if second and is_named and is_folder else []
+        inside = _children(path, must_exist=False) if second and is_named and is_folder else []
         names = {name for _, name, _ in inside}
         if fnmatch.filter(names, second) and not (names & VCS_STORES or names >= BARE_REPOSITORY):
             yield from (path for path, name, _ in inside if name != KEEP_MARKER)
@@ -95,12 +91,15 @@ def _matching(root: Root) -> list[ScanUnit]:
     Matching files are walked together, as there can be a hundred thousand.
     """
     is_match = re.compile(name_pattern(root.match)).match
-    children = [(path, is_folder) for path, name, is_folder in _children(root.path, True) if is_match(name)]
-    loose = [ScanUnit(root, root.path, loose=True)] if not all(is_folder for _, is_folder in children) else []
-    return [ScanUnit(root, path) for path, is_folder in children if is_folder] + loose
+    children = [(path, is_folder) for path, name, is_folder in _children(root.path, must_exist=True) if is_match(name)]
+    scan_units = [ScanUnit(root, path) for path, is_folder in children if is_folder]
+    if len(scan_units) < len(children):
+        scan_units.append(ScanUnit(root, root.path, loose=True))
+    return scan_units
 
 
 def _is_recognised(path: str) -> bool:
+    """Whether the folder is ours, and is a checkout or is plainly scratch."""
     with suppress(OSError):
         if os.lstat(path).st_uid == os.geteuid():
             names, rules = os.listdir(path), recogniser(())
@@ -110,6 +109,7 @@ def _is_recognised(path: str) -> bool:
 
 
 def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:
+    """Return each child's path and name, and whether it is a folder."""
     try:
         with os.scandir(folder) as entries:
             return sorted((entry.path, entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
@@ -119,22 +119,13 @@ def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:
         return []
 
 
-def undisturbed_times(leftovers: Iterable[UnfinishedRemoval]) -> dict[str, float]:
-    """The mtimes that an interrupted purge would have put back, unless the folder changed again later."""
+def undisturbed_times(removals: Iterable[UnfinishedRemoval]) -> dict[str, float]:
+    """Return the mtimes that an interrupted purge would have put back, unless a folder changed again later."""
     times = {}
-    for leftover in leftovers:
+    for removal in removals:
+        folder = parent(removal.trash)
         with suppress(OSError):
-            if (
-                host.call_with_timeout(partial(os.lstat, parent(leftover.trash)), leftover.trash).st_mtime
-                < leftover.begun + HOUR
-            ):
-                times[parent(leftover.trash)] = leftover.parent_mtime_ns / 1e9
+            info = host.call_with_timeout(partial(os.lstat, folder), removal.trash)
+            if info.st_mtime < removal.begun + HOUR:
+                times[folder] = removal.parent_mtime_ns / 1e9
     return times
-
-
-def fingerprint(path: str) -> tuple[int, int] | None:
-    try:
-        info = os.lstat(path)
-    except OSError:
-        return None
-    return info.st_mtime_ns, info.st_size

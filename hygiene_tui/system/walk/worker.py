@@ -1,4 +1,4 @@
-"""The far end of a helper process: it answers calls until its input closes."""
+"""The main loop of a helper process: it answers pickled calls until its input closes."""
 
 import gc
 import os

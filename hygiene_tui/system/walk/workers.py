@@ -1,4 +1,8 @@
-"""Niced helper processes for walking and removing trees. Threads would only queue for the interpreter."""
+"""Run walks and removals on niced helper processes, since threads would only queue for the interpreter.
+
+Helpers start with `python -I -S`, so no file in a scanned folder can be imported. Their code uses only the
+standard library, and the `__init__.py` files on its path import nothing.
+"""
 
 import math
 import os
@@ -7,20 +11,23 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
 
 import hygiene_tui
 from hygiene_tui.system import children, host
 
 T = TypeVar("T")
+JobT = TypeVar("JobT")
+ResultT = TypeVar("ResultT")
 
 STALL = 15.0  # seconds for which a helper may stand still
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from hygiene_tui.system.walk.worker import serve; serve()"
 
 
-_early: list[children.Process] = []
+_early: list[children.Process] = []  # started by `start_early`
 
 
 def start_early() -> None:
@@ -31,7 +38,7 @@ def start_early() -> None:
 
 
 class Workers:
-    """`call` blocks, and may be used from several threads. It raises OSError when no answer comes."""
+    """A pool of helpers. `call` blocks, and may be used from several threads. It raises OSError if none answers."""
 
     def __init__(self, inline_seconds: float) -> None:
         self.count = min(max(2, host.cores()), 6)
@@ -45,6 +52,7 @@ class Workers:
         self.files_seen = 0  # by every walk so far, for progress
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Return the function's result, from this process while the inline time lasts, else a helper."""
         # A call that is slow or hung in this process must not hold up the others.
         if self._inline_left > 0 and self._inline.acquire(timeout=host.POLL):
             started = time.monotonic()
@@ -116,6 +124,64 @@ class Workers:
         self._all.discard(process)
         children.abandon(process)
         children.release(process)
+
+
+class Scheduler(Generic[JobT, ResultT]):
+    """Calls `work` on each job, `width` at a time. One thread uses it, and must `close` it.
+
+    A hung mount may keep one of its threads for good, so neither a caller nor exit waits for them.
+    """
+
+    def __init__(self, work: Callable[[JobT], ResultT], width: int) -> None:
+        self.width = width  # it may be raised at any time
+        self._unfinished: dict[int, JobT] = {}
+        self._work, self._threads, self._closed = work, 0, False
+        self._jobs = SimpleQueue[tuple[int, JobT] | None]()
+        self._results = SimpleQueue[tuple[int, ResultT | BaseException]]()
+        self._added = 0
+
+    def add(self, job: JobT) -> None:
+        self._added += 1
+        self._unfinished[self._added] = job
+        self._jobs.put((self._added, job))
+        if self._threads < min(self.width, len(self._unfinished)):
+            self._threads += 1
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def finished(self, seconds: float = 0) -> Iterator[tuple[JobT, ResultT]]:
+        """Yield the next job that ends within that time, with its result. Raises what `work` raised."""
+        with suppress(Empty):
+            number, result = self._results.get(timeout=seconds)
+            if isinstance(result, BaseException):
+                raise result
+            yield self._unfinished.pop(number), result
+
+    def run(
+        self, is_stopped: Callable[[], bool], take: Callable[[], JobT | None] = lambda: None, ahead: int = 1
+    ) -> Iterator[tuple[JobT, ResultT]]:
+        """Yield jobs as they end, until none is left or it `is_stopped`.
+
+        `take` is asked for more, up to `ahead` for each thread. A result may give it more to hand out.
+        """
+        while not is_stopped():
+            while len(self._unfinished) < ahead * self.width and (job := take()) is not None:
+                self.add(job)
+            if not self._unfinished:
+                return
+            yield from self.finished(host.POLL)
+
+    def close(self) -> None:
+        self._closed = True
+        for _ in range(self._threads):
+            self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while (numbered := self._jobs.get()) and not self._closed:
+            number, job = numbered
+            try:
+                self._results.put((number, self._work(job)))
+            except BaseException as error:
+                self._results.put((number, error))
 
 
 def _helper(*modules: str) -> children.Process:
