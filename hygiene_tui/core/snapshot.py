@@ -67,6 +67,8 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Worktree:
+    """A row of the table of worktrees."""
+
     git: GitState
     size: int
     newest: float
@@ -90,6 +92,8 @@ class Worktree:
 
 @dataclass(frozen=True, slots=True)
 class Budget:
+    """How a root stands against its `max_size`."""
+
     path: str  # of its root
     size: int
     limit: int
@@ -107,7 +111,7 @@ class ScanResult:
     tasks: tuple[Task, ...] = ()
     items: tuple[Item, ...] = ()
     worktrees: tuple[Worktree, ...] = ()
-    links: tuple[Link, ...] = ()  # until the findings of all scan units are combined
+    links: tuple[Link, ...] = ()  # until the results of all scan units are combined
     worked_in: Mapping[str, str] = field(default_factory=dict)  # the folder of each agent session, by its id
     budgets: tuple[Budget, ...] = ()
     walks: Mapping[str, WalkedSizes] = field(default_factory=dict, repr=False)  # by scan unit
@@ -122,6 +126,8 @@ class Growth:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """All that a command or the dashboard shows at one moment."""
+
     now: float
     roots: tuple[Root, ...] = ()
     volumes: tuple[Volume, ...] = ()

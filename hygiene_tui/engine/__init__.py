@@ -1,1 +1,1 @@
-"""Scan, plan, apply: the one door for both front ends."""
+"""Scan the roots, plan a removal, and apply it. The commands and the dashboard both go through here."""

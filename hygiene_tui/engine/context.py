@@ -1,4 +1,4 @@
-"""What every part of the engine works with: the scope, the clock, the helpers and our own records."""
+"""The `Context` that a command hands to the engine: its scope, clock, helper processes and stored records."""
 
 import time
 from collections.abc import Callable
@@ -58,8 +58,11 @@ class Context:
         """Return the recorded runs and hooked sessions. One whose owning process is gone is abandoned."""
         return tuple(map(_abandoned_if_ownerless, self.run_records.read()))
 
-    def records(self, leftovers: tuple[UnfinishedRemoval, ...] | None = None) -> OwnRecords:
-        """Return our records as they are now. What cannot be read is named in `problems`."""
+    def records(self, unfinished: tuple[UnfinishedRemoval, ...] | None = None) -> OwnRecords:
+        """Return our records as they are now. What cannot be read is named in `problems`.
+
+        A caller that already knows the `unfinished` removals saves reading the journal again.
+        """
         places, problems = self.scope.places, []
         records = OwnRecords(runs=self.runs(), own=(places.state, places.config, self.scope.config_file))
         records = replace(records, shelves=self._shelves.with_needs())
@@ -69,7 +72,9 @@ class Context:
             records = replace(records, error=str(error))
             problems.append(f"{error}; until then everything is kept")
         try:
-            records = replace(records, leftovers=self.journal.leftovers() if leftovers is None else leftovers)
+            records = replace(
+                records, leftovers=self.journal.leftovers() if unfinished is None else unfinished
+            )
         except HygieneError as error:
             problems.append(str(error))
         self.problems = (*problems, *self.run_records.problems)
@@ -77,8 +82,7 @@ class Context:
 
 
 def _abandoned_if_ownerless(run: Run) -> Run:
-    if run.state is RunState.KEPT or (
-        run.boot == process_table.boot_id() and process_table.is_alive(run.wrapper)
-    ):
+    if run.state is RunState.KEPT:
         return run
-    return replace(run, state=RunState.ABANDONED)
+    has_owner = run.boot == process_table.boot_id() and process_table.is_alive(run.wrapper)
+    return run if has_owner else replace(run, state=RunState.ABANDONED)

@@ -1,4 +1,4 @@
-"""Find the folders worth looking at that nobody has declared. Nothing in them is better than `review`."""
+"""Find roots that nobody has declared: folders of code, throwaway folders, and the agent tools' own."""
 
 import os
 from collections import Counter
@@ -37,6 +37,7 @@ def likely_roots(places: Places, mounts: PathSet) -> dict[str, RootKind]:
 
 
 def _likely(places: Places, in_home: Sequence[str]) -> dict[str, RootKind]:
+    """Return the usual folders for tasks, and the folders in home that hold the most repositories."""
     home = places.home
     named = (join(top, name) for top in (home, places.cache) for name in locations.TASK_ROOTS)
     tops = Counter(relative(path, home).split("/")[0] for path in in_home)
@@ -84,15 +85,16 @@ def discover(scope: Scope, table: Mounts) -> Discovery:
     if not scope.discovers:
         return Discovery()
     places, declared, mounts = scope.places, declared_roots(scope), table.paths
-    here = list(filter(None, [folders.repository_around(places.cwd)]))
+    around_cwd = folders.repository_around(places.cwd)
+    here = [around_cwd] if around_cwd else []
     if not scope.config.presets:
         return Discovery(
             tuple(_unclaimed(places, dict.fromkeys(here, RootKind.REPOS), declared)), tuple(here)
         )
     in_home = folders.find_repositories(places.home, mounts)
     code = (root.path for root in declared if root.behaviour.holds_repositories and root.path != places.home)
-    disk = PathResolver(PathSet(), table)  # a root that hangs is reported when it is listed
-    reachable = (top for top in code if not disk.is_hung(disk.real(top)))
+    resolver = PathResolver(PathSet(), table)  # a root that hangs is reported when it is listed
+    reachable = (top for top in code if not resolver.is_hung(resolver.real(top)))
     in_roots = [path for top in reachable for path in folders.find_repositories(top, mounts)]
     repositories = list(dict.fromkeys([*here, *in_home, *in_roots]))
     wanted = _likely(places, in_home)
@@ -123,7 +125,7 @@ def _folders_of_versions(scope: Scope, roots: Sequence[Root], mounts: Mounts) ->
 
 
 def _unclaimed(
-    places: Places, wanted: dict[str, RootKind], declared: Sequence[Root], doubt: str = _IN_NO_ROOT
+    places: Places, wanted: dict[str, RootKind], declared: Sequence[Root], reason: str = _IN_NO_ROOT
 ) -> Iterator[Root]:
     """Yield a root for each wanted folder that no other one already covers."""
     shared = folders.shared_folders(places)
@@ -133,4 +135,4 @@ def _unclaimed(
         is_new = path not in shared and paths.is_outermost(path) and not covered.above(path)
         # A link would give the same files a second name.
         if is_new and os.path.realpath(path) == path:
-            yield found_root(path, kind, doubt)
+            yield found_root(path, kind, reason)

@@ -30,10 +30,10 @@ from hygiene_tui.system.classifier import log_place
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.stamps import Stamps
 from hygiene_tui.system.walk import surroundings
-from hygiene_tui.system.walk.workers import Scheduler
 from hygiene_tui.system.walk.request import Inspection, NodeOptions, Protection, Proving, WalkRequest, Wanted
 from hygiene_tui.system.walk.trees import walk_tree, walk_trees
 from hygiene_tui.system.walk.units import undisturbed_times
+from hygiene_tui.system.walk.workers import Scheduler
 
 if TYPE_CHECKING:
     from hygiene_tui.system.git.checkouts import Checkout
@@ -92,7 +92,9 @@ class FactReader:
                 yield self._with_kinds(UnitFacts(unit, Tree(MeasuredPath(path=unit.path, role=PathRole.TOP))))
         scan_units = [unit for unit in scan_units if not unit.root.behaviour.is_service]
         workers, is_stopped = self._context.workers, (cancel or threading.Event()).is_set
-        asking_git = Scheduler[tuple[ScanUnit, Tree], UnitFacts](lambda job: self._with_git(*job), workers.count)
+        asking_git = Scheduler[tuple[ScanUnit, Tree], UnitFacts](
+            lambda job: self._with_git(*job), workers.count
+        )
         with closing(asking_git):
             requests = [self._request(scan_unit) for scan_unit in scan_units]
             for index, tree in walk_trees(requests, workers, is_stopped):
@@ -252,7 +254,9 @@ class FactReader:
 class _CheckoutReader:
     """Asks git about the checkouts that a walk has found. Several threads may use it."""
 
-    def __init__(self, records: OwnRecords, mounts: Mounts, git_cache: GitCache | None, is_recheck: bool) -> None:
+    def __init__(
+        self, records: OwnRecords, mounts: Mounts, git_cache: GitCache | None, is_recheck: bool
+    ) -> None:
         self._mounts, self._git_cache, self._is_recheck = mounts, git_cache, is_recheck
         self.session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
         self._trash = {removal.trash for removal in records.leftovers}
@@ -261,7 +265,7 @@ class _CheckoutReader:
         self._reading_around = threading.Lock()
 
     def states(self, scan_unit: ScanUnit, tree: Tree) -> dict[str, GitState]:
-        """Return the state of each checkout in the unit, and of the one around it if that bears on an item."""
+        """Return the state of each checkout in the unit, and of the one around it if that holds an item."""
         candidates = [part.path for part in tree.parts if part.role in (PathRole.SCRATCH, PathRole.LOG)]
         if scan_unit.root.behaviour.goes_whole:
             candidates.append(scan_unit.path)
@@ -273,7 +277,9 @@ class _CheckoutReader:
             states[around] = self._read_around(around).asked_about(PathSet(candidates).below(around))
         return states
 
-    def _inner_states(self, scan_unit: ScanUnit, tree: Tree, candidates: Sequence[str]) -> dict[str, GitState]:
+    def _inner_states(
+        self, scan_unit: ScanUnit, tree: Tree, candidates: Sequence[str]
+    ) -> dict[str, GitState]:
         parts = [part for part in tree.parts if part.role is PathRole.CHECKOUT]
         if not parts:
             return {}

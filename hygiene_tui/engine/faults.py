@@ -37,7 +37,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, HygieneError):
         return str(error)
     if isinstance(error, OSError) and is_expected(error):
-        return cause(error) + (f": {error.filename}" if error.filename else "")
+        return f"{cause(error)}: {error.filename}" if error.filename else cause(error)
     summary = type(error).__name__
     try:
         summary = _headline(error).splitlines()[0][:_MOST_SUMMARY]
@@ -47,7 +47,7 @@ def explain(error: BaseException) -> str:
 
 
 def saved_reports() -> list[str]:
-    """Return this process's crash reports. One that went with the demo's home is written again."""
+    """Return this process's crash reports. One whose folder has been removed is written again."""
     paths = []
     for name, (_, text) in list(_saved.items())[-MOST_REPORTS:]:
         with suppress(OSError):
@@ -73,17 +73,19 @@ def _report(error: BaseException) -> Iterator[str]:
     yield f"hygiene {__version__} crash report, version 1"
     yield time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
     yield f"Python {sys.version.split()[0]} on {system.sysname} {system.release} {system.machine}"
-    for number, each in enumerate(islice(_with_causes(error), _MOST_CAUSES + 1)):
-        yield f"\n{'Caused by ' if number else ''}{_headline(each)}"
+    for number, link in enumerate(islice(_with_causes(error), _MOST_CAUSES + 1)):
+        yield f"\n{'Caused by ' if number else ''}{_headline(link)}"
         yield "Traceback (most recent call last):"
-        yield "".join(traceback.format_tb(each.__traceback__, -_MOST_FRAMES)).rstrip()
+        yield "".join(traceback.format_tb(link.__traceback__, -_MOST_FRAMES)).rstrip()
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
-        members = error.exceptions if isinstance(error, BaseExceptionGroup) else [None]
-        error = members[0] or error.__cause__ or error.__context__
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or error.__context__
 
 
 def _headline(error: BaseException) -> str:
@@ -91,7 +93,8 @@ def _headline(error: BaseException) -> str:
         message = _without_secrets(str(error))[:_MOST_MESSAGE]
     except Exception:
         message = ""
-    return ": ".join(filter(None, (type(error).__name__, message)))
+    name = type(error).__name__
+    return f"{name}: {message}" if message else name
 
 
 def _without_secrets(message: str) -> str:

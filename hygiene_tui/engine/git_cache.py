@@ -1,4 +1,7 @@
-"""Git's answers, each under a key that is made from all that it rests on. No deletion uses them."""
+"""Cache git's answers between scans, each under a key made from all that it rests on.
+
+Only a scan that is shown uses it. A purge and its recheck always ask git again.
+"""
 
 import time
 from collections.abc import Iterable
@@ -9,7 +12,7 @@ from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store import pickles
 
-_LASTS = 7 * DAY  # then git is asked again, and what is gone is dropped
+_MAX_AGE = 7 * DAY  # then git is asked again, and what is gone is dropped
 _MOST_ANSWERS = 20_000
 
 
@@ -20,8 +23,9 @@ class GitCache:
         pickles.head()  # now, since an upgrade may come before we save
         self.checkouts: dict[str, KeptCheckout] = {}
         self.answers: dict[object, object] = {}  # by the ids that they are about
-        if not fresh and (found := pickles.read(self._file)) and 0 <= time.time() - found[0] < _LASTS:
-            self._since, self.checkouts, self.answers = found
+        stored = None if fresh else pickles.read(self._file)
+        if stored and 0 <= time.time() - stored[0] < _MAX_AGE:
+            self._since, self.checkouts, self.answers = stored
         self._stored = None if fresh else self._copy()
 
     def forget(self) -> None:
@@ -35,9 +39,9 @@ class GitCache:
     def save(self) -> None:
         for old in list(self.answers)[:-_MOST_ANSWERS]:
             del self.answers[old]
-        if (now := self._copy()) != self._stored:
-            self._stored = now
-            pickles.write(self._file, now)
+        if (current := self._copy()) != self._stored:
+            self._stored = current
+            pickles.write(self._file, current)
 
     def _copy(self) -> tuple[object, ...]:
         return self._since, self.checkouts.copy(), self.answers.copy()

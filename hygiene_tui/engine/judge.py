@@ -55,13 +55,14 @@ def _with_objections_of_top(items: list[Item], top: str) -> list[Item]:
 
     def inheriting(item: Item) -> Item:
         own = {(objection.code, objection.verdict) for objection in item.objections}
-        new = (each for each in around if (each.code, each.verdict) not in own)
+        new = (objection for objection in around if (objection.code, objection.verdict) not in own)
         return item.objected_to(*guards.prefixed(new, f"in {name_of(top)}"))
 
     return [inheriting(item) if item.shape in (Shape.WORKTREE, Shape.FOLDER) else item for item in items]
 
 
 def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
+    """Return the task's row: its size, how much of that is scratch, and when the first item expires."""
     size, files, newest, behaviour = task.size, task.files, unit.last_activity(task), unit.root.behaviour
     items = [item for item in items if within(item.path, task.path)]
     if behaviour.goes_whole:

@@ -1,4 +1,4 @@
-"""The rows of the last scan, which the dashboard shows as such until its own scan has reached them."""
+"""Store the rows of the last scan. The dashboard shows them, marked as old, until its own scan is there."""
 
 import os
 from dataclasses import replace

@@ -1,8 +1,8 @@
-"""Who owns what: every task, worktree and log under its project, with each byte counted once."""
+"""Group the tasks, worktrees and logs of a scan by project, with each byte counted once."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hygiene_tui.core.facts.sessions import Session
@@ -77,12 +77,17 @@ class Owners:
         """Return the bytes of its scratch, temp folder and logs, and the worktrees that it left or is in."""
         paths = {path for path, _ in session.left.worktrees} if session.left else set()
         here = self.folders.above(session.folder) or ""
-        paths |= {here} if here in self.worktrees and not session.is_over else set()
-        paths |= {session.run.folder} if session.run else set()
+        if here in self.worktrees and not session.is_over:
+            paths.add(here)
+        if session.run:
+            paths.add(session.run.folder)
         named = self.by_session.get(session.session_id, 0) if session.session_id else 0
-        return named + sum(self.by_path.get(each, 0) for path in paths for each in self.folders.below(path))
+        return named + sum(
+            self.by_path.get(folder, 0) for path in paths for folder in self.folders.below(path)
+        )
 
     def projects(self, snapshot: Snapshot) -> list[Project]:
+        """Return the projects, each with its growth and its sessions."""
         sessions = defaultdict[str, list[Session]](list)
         for session in snapshot.sessions:
             if owner := self.of(session.folder):
@@ -90,10 +95,12 @@ class Owners:
         grown = {key for usage in snapshot.usage if usage.change for key in usage.change.by_project}
 
         def current(project: Project) -> Project:
+            if project.key not in grown and project.key not in sessions:
+                return project
             growth = snapshot.growth(lambda change: change.by_project.get(project.key))
             return replace(project, growth=growth, sessions=tuple(sessions[project.key]))
 
-        return [current(it) if it.key in grown or it.key in sessions else it for it in self.found]
+        return [current(project) for project in self.found]
 
     def growth(self, own: Mapping[str, int], earlier: Mapping[str, str]) -> tuple[Counter[str], Counter[str]]:
         """Return the changes at these paths by the key of their task, and by that of their project.
@@ -124,7 +131,7 @@ _last_owners: tuple[ScanResult | None, Owners] = (None, Owners())
 
 
 def owners(found: ScanResult) -> Owners:
-    """The engine and each report ask about the same findings in turn, so the last answer is kept."""
+    """The engine and each report ask about the same scan in turn, so the last answer is kept."""
     global _last_owners
     asked, answer = _last_owners
     if asked is not found:
@@ -135,7 +142,7 @@ def owners(found: ScanResult) -> Owners:
 
 def _owners(found: ScanResult) -> Owners:
     tasks, repositories = with_worktrees(found), _repositories(found)
-    sizes, folders = shares(tasks, found.sizes), PathSet(task.path for task in tasks)
+    sizes = shares(tasks, found.sizes)
     checkouts, worked_in = PathSet(repositories), _AgentFolders(found.worked_in, repositories)
 
     def owner(task: Task) -> str:
@@ -151,40 +158,20 @@ def _owners(found: ScanResult) -> Owners:
         return root.path if category is Category.TASKS else category
 
     owner_of = {task.key: task.owner or owner(task) for task in tasks}
-    at = {task.path: task for task in sorted(tasks, key=lambda it: it.is_whole_folder)}
-    of_unit = {task.scan_unit: task for task in tasks}
-    held, logs = defaultdict[str, list[Item]](list), defaultdict[tuple[str, str], list[Item]](list)
-    for item in found.items:
-        task = (
-            of_unit.get(item.scan_unit) if item.shape is Shape.LOG else at.get(folders.above(item.path) or "")
-        )
-        if (
-            task
-            and item.shape is Shape.LOG
-            and item.root.preset
-            and (project := worked_in.project_of(item.path))
-        ):
-            logs[task.key, project].append(item)
-        elif task:
-            held[task.key].append(item)
+    task_at = {task.path: task for task in sorted(tasks, key=lambda task: task.is_whole_folder)}
+    held, logs = _items_by_task(found.items, tasks, task_at, worked_in)
     by_key = {task.key: task for task in tasks}
     for (key, project), items in logs.items():  # a tool keeps the logs of all projects together
         size = min(sizes[key], sum(item.size for item in items))
-        part = replace(
-            by_key[key],
-            size=size,
-            scratch=size,
-            files=len(items),
-            newest=max(item.newest for item in items),
-            expires=min(item.expires for item in items),
-            owner=project,
-        )
+        part = _logs_as_task(by_key[key], project, items, size)
         tasks.append(part)
         sizes[key] -= size
-        sizes[part.key], owner_of[part.key], held[part.key] = size, project, items
+        sizes[part.key] = size
+        owner_of[part.key] = project
+        held[part.key] = items
     members = defaultdict[str, list[Task]](list)
     emptied = {key for key, _ in logs if not sizes[key]}
-    for task in sorted(tasks, key=lambda it: (-sizes[it.key], it.key)):
+    for task in sorted(tasks, key=lambda task: (-sizes[task.key], task.key)):
         if task.key not in emptied:
             members[owner_of[task.key]].append(task)
     selection = Selection(found.items)
@@ -203,22 +190,53 @@ def _owners(found: ScanResult) -> Owners:
         )
         for key, own in members.items()
     }
-    by_folder = {path: owner_of[task.key] for path, task in at.items()} | repositories
+    by_folder = {path: owner_of[task.key] for path, task in task_at.items()} | repositories
     by_folder = {key: key for key in projects if key.startswith("/")} | by_folder
     by_session = Counter[str]()
     for item in found.items:
         if item.root.origin is Origin.AGENT and item.shape in (Shape.LOG, Shape.FOLDER):
             by_session[session_id(item.path)] += item.size
     return Owners(
-        found=tuple(sorted(projects.values(), key=lambda it: (-it.size, it.key))),
+        found=tuple(sorted(projects.values(), key=lambda project: (-project.size, project.key))),
         sizes=sizes,
         frees={key: selection.freed_with(items) for key, items in can_go.items()},
         by_folder={path: projects[key] for path, key in by_folder.items() if key in projects},
         folders=PathSet(by_folder),
         worktrees=frozenset(tree.path for tree in found.worktrees),
-        by_path={path: sizes[task.key] for path, task in at.items()},
+        by_path={path: sizes[task.key] for path, task in task_at.items()},
         by_session=by_session,
         worked_in=worked_in,
+    )
+
+
+def _items_by_task(
+    items: Sequence[Item], tasks: Sequence[Task], task_at: Mapping[str, Task], worked_in: _AgentFolders
+) -> tuple[dict[str, list[Item]], dict[tuple[str, str], list[Item]]]:
+    """Return the items by their task's key. An agent's logs of a known project come apart, by both keys."""
+    folders, of_unit = PathSet(task_at), {task.scan_unit: task for task in tasks}
+    held, logs = defaultdict[str, list[Item]](list), defaultdict[tuple[str, str], list[Item]](list)
+    for item in items:
+        is_log = item.shape is Shape.LOG
+        task = of_unit.get(item.scan_unit) if is_log else task_at.get(folders.above(item.path) or "")
+        if not task:
+            continue
+        if is_log and item.root.preset and (project := worked_in.project_of(item.path)):
+            logs[task.key, project].append(item)
+        else:
+            held[task.key].append(item)
+    return held, logs
+
+
+def _logs_as_task(folder: Task, project: str, logs: Sequence[Item], size: int) -> Task:
+    """Return a task for one project's part of a folder of logs."""
+    return replace(
+        folder,
+        size=size,
+        scratch=size,
+        files=len(logs),
+        newest=max(log.newest for log in logs),
+        expires=min(log.expires for log in logs),
+        owner=project,
     )
 
 
@@ -230,11 +248,12 @@ def _repositories(found: ScanResult) -> dict[str, str]:
     clones = {item.path for item in found.items if item.kind == "clones"}
     first: dict[str, str] = {}  # by remote
     owner = {path: path for path in projects}
-    for path in sorted(mains, key=lambda it: (it not in projects, it in clones, len(it), it)):
+    for path in sorted(mains, key=lambda path: (path not in projects, path in clones, len(path), path)):
         git, task = mains[path]
         remote = remote_urls.project_of(git.remote_url, path) if git.remote_url else git.common_dir
-        if twin := first.get(remote):
-            owner |= {path: twin} if path == task.path or path in projects else {}
+        if original := first.get(remote):
+            if path == task.path or path in projects:
+                owner[path] = original
         elif path in projects:
             first[remote] = first[git.common_dir] = path
     return owner | {

@@ -1,4 +1,4 @@
-"""What a command looks at: its arguments, the configuration and the presets, as one list of roots."""
+"""Decide what a command scans: its arguments, the configuration and the presets, as one list of roots."""
 
 import os
 import re
@@ -99,7 +99,7 @@ def _resolved(path: str) -> str:
 
 
 def protected_paths(scope: Scope, paths: Sequence[str]) -> tuple[str, ...]:
-    """The paths, and every other path that leads to what they hold.
+    """Return the paths, and every other path that leads to what they hold.
 
     Raises HygieneError if these, or those that `protect` names, could not be resolved.
     """
@@ -121,9 +121,9 @@ def as_declared(scope: Scope, written: Sequence[Root]) -> list[Root]:
         return []
     shared = folders.shared_folders(scope.places)
     roots = [replace(root, path=_resolved(root.path)) for root in written]
-    doubt = "its root is a shared folder; name a narrower one to purge unattended"
+    reason = "its root is a shared folder; name a narrower one to purge unattended"
     return [
-        replace(root, ownership=Ownership.WATCHED, doubt=doubt)
+        replace(root, ownership=Ownership.WATCHED, doubt=reason)
         if root.path in shared and not _is_narrowed(root)
         else root
         for root in roots
@@ -138,19 +138,19 @@ def _is_narrowed(root: Root) -> bool:
 def every_root(
     scope: Scope, discovered: Sequence[Root], runs: Sequence[Run], age_limit: AgeLimit = AS_CONFIGURED
 ) -> tuple[Root, ...]:
+    """Return the declared roots, the discovered ones, and those of the kinds and of the runs."""
     roots = declared_roots(scope)
-    owned_paths = {root.path for root in roots if not root.watched and not root.match}
-    roots += (
-        replace(root, doubt="") if root.path in owned_paths and not root.watched else root
-        for root in discovered
-    )
+    declared = {root.path for root in roots if not root.watched and not root.match}
+    for root in discovered:
+        # A person who has declared a tool's folder has said that its contents may go unattended.
+        roots.append(replace(root, doubt="") if root.path in declared and not root.watched else root)
     roots += (root for root in roots_of_kinds(scope, age_limit) if not root.behaviour.is_service)
     if os.path.isdir(scope.places.runs):
         if not scope.named:
             roots.append(runs_root(scope.places.runs))
         elif scope.shows_runs:
-            doubt = "outside the roots that you named"
-            roots.append(replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, doubt=doubt))
+            reason = "outside the roots that you named"
+            roots.append(replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, doubt=reason))
     if not scope.named:
         owned = [root.path for root in roots if root.behaviour.is_throwaway and not root.is_partial]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
@@ -168,9 +168,6 @@ def roots_of_kinds(scope: Scope, age_limit: AgeLimit = AS_CONFIGURED) -> list[Ro
 
     if scope.named:
         return []
-    config = (
-        scope.config
-        if age_limit.older_than is None
-        else replace(scope.config, older_than=age_limit.older_than)
-    )
-    return [root for kind in KINDS for root in kind.roots(scope.places, config, scope.discovers)]
+    return [
+        root for kind in KINDS for root in kind.roots(scope.places, scope.config, scope.discovers, age_limit)
+    ]

@@ -59,10 +59,10 @@ def added_to(snapshot: Snapshot, sessions: Sequence[Session], records: Mapping[s
 
 def _with_cost(session: Session, record: SessionCost | None) -> Session:
     """An ended session is said to have left nothing only if that was measured."""
-    cost, evidence = record.bytes if record else None, session.evidence
+    cost, evidence = (record.bytes if record else None), session.evidence
     if session.left is not None:
-        if (cost or 0) >= LEAST_SIZE:
-            evidence += (f"{words.size(cost or 0)} grew where it worked",)
+        if cost and cost >= LEAST_SIZE:
+            evidence += (f"{words.size(cost)} grew where it worked",)
         elif not (session.members or session.left.anything):
             evidence += ("left no process, scratch or worktree" if cost is None else "left nothing",)
     return replace(session, cost=cost, evidence=evidence)

@@ -1,7 +1,11 @@
-"""Make each disk's tree of sizes from the walks, compare it with an earlier one, and record it."""
+"""Make each disk's tree of sizes, compare it with an earlier one, and record it.
+
+The scan has walked the scan units. This walks the rest of the roots, and of the home and temp folders.
+"""
 
 import glob
 import json
+import os
 import re
 import time
 from collections import Counter, defaultdict
@@ -19,19 +23,32 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, Dis
 from hygiene_tui.core.growth import Difference
 from hygiene_tui.core.item import total
 from hygiene_tui.core.look_alikes import FEWEST
-from hygiene_tui.core.paths import PathSet, join, name_pattern, within
-from hygiene_tui.core.sizes import Node, WalkedSizes
+from hygiene_tui.core.paths import PathSet, join, name_pattern, parent, within
+from hygiene_tui.core.sizes import LATELY, Node, WalkedSizes
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.engine import rest_of_disk
 from hygiene_tui.engine.accounting import paths_in_roots
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.projects import Owners, owners
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.sizes import SizeStore
 from hygiene_tui.system import host
+from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.siblings import look_alikes_in
+from hygiene_tui.system.walk.request import NodeOptions, WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
+
+# The files that often fill a disk, and that lie where no walk goes.
+_ON_MACOS = (
+    "Library/Containers/com.docker.docker/Data/vms/0/data/Docker.raw",
+    *(f"Library/Group Containers/HUAQ24HBR6.dev.orbstack/data/data.img{end}" for end in ("", ".raw")),
+)
+_ON_WINDOWS = (
+    *("wsl/*/ext4.vhdx", "Packages/*/LocalState/ext4.vhdx", "Docker/wsl/*/*.vhdx"),
+    "Temp/wsl-crashes/*.dmp",
+)
+_MOST_HOME_FOLDERS = 300
+
 
 _MOST_TASKS = 1000  # that are nodes at any size
 _STILL_WRITTEN = 10  # seconds after its last write
@@ -58,7 +75,7 @@ class UsageReader:
 
     def plan(self, snapshot: Snapshot, mounts: Mounts) -> list[str]:
         """Return the places to `walk`. Until then, a new one is a gap."""
-        self._places = rest_of_disk.places_left(self._context.scope, snapshot, mounts, self._whole)
+        self._places = _places_left(self._context.scope, snapshot, mounts, self._whole)
         self._rest = {path: self._rest.get(path, WalkedSizes(is_partial=True)) for path in self._places}
         return self._places
 
@@ -67,7 +84,7 @@ class UsageReader:
     ) -> Iterator[str]:
         """Measure planned places, or single folders in them, and yield each as it is done."""
         context, others = self._context, [*self._places, *snapshot.found.walks]
-        requests = rest_of_disk.requests(context.scope, paths, others, mounts, context.clock())
+        requests = _requests(context.scope, paths, others, mounts, context.clock())
         for index, tree in walk_trees(requests, context.workers, is_stopped):
             path, planned = paths[index], set(self._places)
             current = {
@@ -77,6 +94,7 @@ class UsageReader:
             yield path
 
     def covers(self, path: str) -> bool:
+        """Whether the path lies in one of the planned places."""
         return any(within(path, place) for place in self._places)
 
     def just_written(self, snapshot: Snapshot) -> list[str]:
@@ -100,8 +118,8 @@ class UsageReader:
         for top, walk in (self._rest | dict(found.walks)).items():
             walks[mounts.filesystem(top).path][top] = walk
         repositories = {tree.path: tree.git.repository for tree in found.worktrees}
-        in_roots, every, alike = paths_in_roots(found), [], self._alike
-        self._alike = {}
+        in_roots, usages = paths_in_roots(found), []
+        alike, self._alike = self._alike, {}  # only those that are met again are kept
         for volume in snapshot.volumes:
             scan = self._scan(snapshot, volume, walks[volume.mount], known)
             evidence = Evidence(
@@ -113,8 +131,8 @@ class UsageReader:
             evidence = replace(evidence, writers=[*evidence.writers, *self._filling(scan, volume, evidence)])
             change = self._change(scan, snapshot.period, evidence, known)
             findings = causes.findings(scan, change, volume, evidence)
-            every.append(DiskUsage(scan, change, self._described(findings, scan, snapshot, alike)))
-        return tuple(every)
+            usages.append(DiskUsage(scan, change, self._described(findings, scan, snapshot, alike)))
+        return tuple(usages)
 
     def record(self, snapshot: Snapshot) -> None:
         """Store the snapshot's scans, and the names of its writers."""
@@ -168,10 +186,11 @@ class UsageReader:
             owners={path: known.by_folder[path].key for path in tasks if path in known.by_folder},
             projects=projects,
             unreadable=sum(walk.unreadable for walk in walks.values()),
-            private=rest_of_disk.private_folders_in(self._context.scope, tops),
+            private=_private_folders_in(self._context.scope, tops),
         )
 
     def _before(self, scan: DiskScan, period: float) -> DiskScan | None:
+        """Return the stored scan that is nearest to `period` seconds before this one."""
         if (key := (scan.mount, period)) not in self._earlier:
             self._earlier[key] = self.store.nearest(scan, scan.time - period) or self._first.get(scan.mount)
         return self._earlier[key]
@@ -213,7 +232,8 @@ class UsageReader:
         for cause in findings:
             if cause.kind is CauseKind.FOLDER and cause.node.entries > FEWEST:
                 key = (cause.path, cause.node)
-                alike = self._alike[key] = known[key] if key in known else _look_alikes(cause.path, scan)
+                alike = known[key] if key in known else _look_alikes(cause.path, scan)
+                self._alike[key] = alike
                 if alike and _is_mostly(cause, alike):
                     cause = replace(cause, alike=alike, is_in_root=_in_a_root(cause.path, alike, snapshot))
             if cause.alike or not cause.is_rest or cause.measure is Measure.GROWTH or not described:
@@ -247,3 +267,93 @@ def _containers(snapshot: Snapshot, volume: Volume, tops: Sequence[str]) -> int 
     if not here or any(within(here[0].stored_in, top) for top in tops):
         return None
     return total(here)
+
+
+# Where to walk, besides the scan units
+
+
+def _places_left(scope: Scope, snapshot: Snapshot, mounts: Mounts, whole: bool) -> list[str]:
+    """Return where a walk must start so that, with the scan units, each file is read once.
+
+    Each folder directly in the home folder is a place, so that a huge one does not hold up the others.
+    """
+    wanted = [root.path for root in snapshot.roots if not root.is_partial or root.match]
+    if whole:
+        wanted += _home_and_temp(scope)
+    units, disks = PathSet(snapshot.found.walks), {volume.mount for volume in snapshot.volumes}
+    places = _outermost(wanted, mounts)
+    if whole:
+        places += _folders_in(scope.places.home, {*mounts.by_path, *scope.private})
+    places = [path for path in places if not _is_reached(path, units.above(path), mounts)]
+    if whole:
+        places += _virtual_disks(scope, PathSet(places))
+    return [path for path in dict.fromkeys(places) if mounts.filesystem(path).path in disks]
+
+
+def _requests(
+    scope: Scope, places: Iterable[str], others: Iterable[str], mounts: Mounts, now: float
+) -> list[WalkRequest]:
+    """Return a walk for each place, which leaves out the `others` and the folders that macOS guards."""
+    closed = PathSet([*others, *scope.private])
+    return [
+        WalkRequest(
+            place,
+            nodes=NodeOptions(fresh_after=now - LATELY),
+            mounts=frozenset(mounts.paths.below(place)) - {place},
+            closed=frozenset(closed.below(place)) - {place},
+        )
+        for place in places
+    ]
+
+
+def _private_folders_in(scope: Scope, tops: Sequence[str]) -> int:
+    return sum(any(within(folder, top) for top in tops) and os.path.isdir(folder) for folder in scope.private)
+
+
+def _home_and_temp(scope: Scope) -> list[str]:
+    if not scope.machine.is_whole:
+        return [scope.machine.top]
+    # Whoever sets TMPDIR has said where temporary files go. macOS sets it for everyone.
+    set_by_hand = scope.places.env.get("TMPDIR") and not scope.places.temp.startswith("/private/var/folders/")
+    usual = [] if set_by_hand else [real_path(folder) for folder in ("/tmp", "/var/tmp")]
+    return [scope.places.home, scope.places.temp, *usual]
+
+
+def _outermost(paths: Sequence[str], mounts: Mounts) -> list[str]:
+    """Return the paths that a walk of the others would not reach."""
+    others = PathSet(paths)
+    return sorted(
+        {path for path in paths if path == "/" or not _is_reached(path, others.above(parent(path)), mounts)}
+    )
+
+
+def _is_reached(path: str, start: str | None, mounts: Mounts) -> bool:
+    return start is not None and mounts.holding(start) == mounts.holding(path)
+
+
+def _folders_in(folder: str, closed: set[str]) -> list[str]:
+    def listed() -> list[str]:
+        with os.scandir(folder) as entries:
+            return [
+                entry.path
+                for entry in entries
+                if entry.path not in closed and entry.is_dir(follow_symlinks=False)
+            ]
+
+    with suppress(OSError):
+        found = host.call_with_timeout(listed, f"list {folder}")
+        return found if len(found) <= _MOST_HOME_FOLDERS else []
+    return []
+
+
+def _virtual_disks(scope: Scope, walked: PathSet) -> Iterator[str]:
+    """Yield the files of virtual machines. No folder above them is listed, so macOS asks no permission."""
+    private = PathSet(scope.private)
+    yield from filter(private.above, (join(scope.places.home, name) for name in _ON_MACOS))
+    if drive := scope.machine.windows_drive():
+        globs = [f"{glob.escape(drive)}/Users/*/AppData/Local/{name}" for name in _ON_WINDOWS]
+        with suppress(OSError):
+            found = host.call_with_timeout(
+                lambda: [path for pattern in globs for path in glob.glob(pattern)], drive
+            )
+            yield from (path for path in found if not walked.above(path))

@@ -1,4 +1,7 @@
-"""Decide whether a low disk is due to be announced, and deliver the message."""
+"""Announce a low disk on each channel where that is due, then let the guard work.
+
+The message must go out within ten seconds whatever hangs, so each slow step runs on a thread with a deadline.
+"""
 
 import os
 import time
@@ -64,91 +67,150 @@ def alert(
     It goes out with what is known soon after the monotonic time `started`, whatever hangs.
     Only a `scheduled` one may then wait for a person, and take the day's scan.
     """
-    scope, now, listed = context.scope, context.clock(), Listing()
+    scope, now = context.scope, context.clock()
     started = time.monotonic() if started is None else started
-    sent = times_file(scope.places.state, "alerts")
+    gauges_by = started + _GAUGES_BY
     listing = BackgroundCall(partial(list_roots, context))
-    reading, notifier = BackgroundCall(sent.read_or_empty), BackgroundCall(lambda: desktop.notifier(scope))
-    volumes, problems = _gauges(scope, scope.config.roots, started + _GAUGES_BY)
-    optional = {"desktop": _by(started + _GAUGES_BY, notifier, None), "command": _command(scope)}
-    channels: dict[str, Channel] = {"stdout": lambda message, _: stdout(message)}
-    channels |= {name: channel for name, channel in optional.items() if channel}
-    last = _by(started + _GAUGES_BY, reading, {})
-
-    def due_now() -> dict[str, list[Volume]]:
-        return {name: it for name in channels if (it := _due(name, volumes, last, now))}
+    last_sent = BackgroundCall(times_file(scope.places.state, "alerts").read_or_empty)
+    notifier = BackgroundCall(partial(desktop.notifier, scope))
+    volumes, problems = _gauges(scope, scope.config.roots, gauges_by)
+    channels = _channels(scope, stdout, _result_by(gauges_by, notifier, None))
+    sender = _Sender(context, channels, _result_by(gauges_by, last_sent, {}), now)
 
     # The roots that discovery finds may lie on further disks. With nothing to send yet, there is time.
-    if listing.ends_in(started + _GAUGES_BY - time.monotonic() if due_now() else _LONGEST_LISTING):
+    listed = Listing()
+    if listing.ends_in(gauges_by - time.monotonic() if sender.due(volumes) else _LONGEST_LISTING):
         listed = listing.result()
-        volumes, problems = _gauges(scope, listed.roots, started + _GAUGES_BY)
-    due, sending, messages = due_now(), {}, {}
-    if due:
-        snapshot = _explained(
-            context, Snapshot(now, listed.roots or scope.config.roots, tuple(volumes)), started
-        )
-        fresh = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
-        for name, which in due.items():
-            announced = tuple(fresh.get(it.mount, it) for it in which)
-            messages[name] = message = compose(replace(snapshot, volumes=announced))
-            sending[name] = BackgroundCall(partial(channels[name], message, announced[0].level))
-    failures = {name: failure for name, each in sending.items() if (failure := _failure(name, each))}
-    delivered = {f"{name} {it.mount}": now for name in due if name not in failures for it in due[name]}
-    _by(0, BackgroundCall(lambda: _record(context, volumes, delivered, now)), None, least=host.PATIENCE)
+        volumes, problems = _gauges(scope, listed.roots, gauges_by)
+    roots = listed.roots or scope.config.roots
+    delivered = {}
+    if sender.due(volumes):
+        snapshot = _explained(context, Snapshot(now, roots, tuple(volumes)), started)
+        delivered = sender.announce(volumes, snapshot, compose)
+    BackgroundCall(partial(_record, context, volumes, delivered, now)).result_within(host.PATIENCE)
+
     # Only now, since none of this may hold up the alert itself.
-    done, notices = _guard(context, volumes) if scope.config.guard else ("", {})
-    volumes = _gauges(scope, listed.roots or scope.config.roots, 0)[0] or volumes if done else volumes
+    deleted, notices = _guard(context, volumes) if scope.config.guard else ("", {})
+    if deleted:
+        volumes = _gauges(scope, roots, 0)[0] or volumes
     warnings = pressure_warnings() | _unmet_budgets(context, now)
-    notices |= {key: words.printable(text) for key, text in warnings.items()}
-    for name, channel in channels.items():
-        fresh_news = {
-            f"{name} {key}": text
-            for key, text in notices.items()
-            if _is_due(last, f"{name} {key}", now) or (done and key.startswith(_SHORT))
-        }
-        if message := "\n".join(filter(None, (done, *fresh_news.values()))):
-            if failure := _failure(name, BackgroundCall(partial(channel, message, Level.LOW))):
-                failures[name] = failure
-            elif fresh_news:
-                sent.try_update(partial(_with_times, dict.fromkeys(fresh_news, now)))
-    critical = [volume for volume in volumes if volume.level is Level.CRITICAL]
-    unseen = [key for it in critical if _is_due(last, key := f"window {it.mount}", now)]
-    if scheduled and unseen and "desktop" in messages and desktop.may_go_unseen(scope):
-        try:
-            if desktop.show_window(messages["desktop"]):
-                sent.try_update(partial(_with_times, dict.fromkeys(unseen, now)))
-        except HygieneError as error:
-            failures["window"] = f"the alert's window did not open: {error}; it is tried again next run"
+    sender.send_notices(deleted, notices | {key: words.printable(text) for key, text in warnings.items()})
     if scheduled:
-        _by(0, BackgroundCall(partial(_scan_daily, context, now)), None, least=_DAILY_SCAN + host.PATIENCE)
+        sender.show_window(volumes)
+        BackgroundCall(partial(_scan_daily, context, now)).result_within(_DAILY_SCAN + host.PATIENCE)
     worst = max((volume.level for volume in volumes), key=lambda level: level.severity, default=Level.OK)
-    return AlertResult(worst, (*listed.warnings, *problems), tuple(failures.values()))
+    return AlertResult(worst, (*listed.warnings, *problems), tuple(sender.failures.values()))
+
+
+class _Sender:
+    """Sends what is due in one run. Each channel has its own clock, so a failed one is retried alone."""
+
+    def __init__(
+        self, context: Context, channels: Mapping[str, Channel], last_sent: Mapping[str, float], now: float
+    ) -> None:
+        """The keys of `last_sent` are a channel's name, a space, and a subject such as a mount point."""
+        self._scope, self._channels, self._last_sent, self._now = context.scope, channels, last_sent, now
+        self._messages: dict[str, str] = {}  # the announcement, by channel
+        self.failures: dict[str, str] = {}  # by channel
+
+    def due(self, volumes: Sequence[Volume]) -> dict[str, list[Volume]]:
+        """Return the volumes to announce, for each channel that has any."""
+        due: dict[str, list[Volume]] = {}
+        for name in self._channels:
+            for volume in volumes:
+                is_low = volume.level is Level.LOW and self._is_due(f"{name} {volume.mount}")
+                if is_low or volume.level is Level.CRITICAL:
+                    due.setdefault(name, []).append(volume)
+        return due
+
+    def announce(
+        self, volumes: Sequence[Volume], snapshot: Snapshot, compose: Callable[[Snapshot], str]
+    ) -> dict[str, float]:
+        """Announce the due volumes on all channels at once. Return the times to record for what arrived."""
+        explained = {volume.mount: volume for volume in snapshot.volumes if volume.level is not Level.OK}
+        due, sending = self.due(volumes), {}
+        delivered: dict[str, float] = {}
+        for name, low in due.items():
+            announced = tuple(explained.get(volume.mount, volume) for volume in low)
+            message = self._messages[name] = compose(replace(snapshot, volumes=announced))
+            sending[name] = BackgroundCall(partial(self._channels[name], message, announced[0].level))
+        for name, attempt in sending.items():
+            if self._arrives(name, attempt):
+                delivered |= {f"{name} {volume.mount}": self._now for volume in due[name]}
+        return delivered
+
+    def send_notices(self, deleted: str, notices: Mapping[str, str]) -> None:
+        """Send what the guard `deleted`, with those of the `notices` that are due. They are by subject."""
+        for name, channel in self._channels.items():
+            due = {
+                f"{name} {subject}": text
+                for subject, text in notices.items()
+                if self._is_due(f"{name} {subject}") or (deleted and subject.startswith(_SHORT))
+            }
+            message = "\n".join(text for text in (deleted, *due.values()) if text)
+            if message and self._arrives(name, BackgroundCall(partial(channel, message, Level.LOW))) and due:
+                self._note_sent(due)
+
+    def show_window(self, volumes: Sequence[Volume]) -> None:
+        """Where a notification may go unseen, also announce a critical disk in a window."""
+        keys = (f"window {volume.mount}" for volume in volumes if volume.level is Level.CRITICAL)
+        unseen = list(filter(self._is_due, keys))
+        if not (unseen and "desktop" in self._messages and desktop.may_go_unseen(self._scope)):
+            return
+        try:
+            if desktop.show_window(self._messages["desktop"]):
+                self._note_sent(unseen)
+        except HygieneError as error:
+            self.failures["window"] = f"the alert's window did not open: {error}; it is tried again next run"
+
+    def _is_due(self, key: str) -> bool:
+        return not 0 <= self._now - self._last_sent.get(key, -QUIET) < QUIET - _DRIFT
+
+    def _note_sent(self, keys: Iterable[str]) -> None:
+        sent = dict.fromkeys(keys, self._now)
+        times_file(self._scope.places.state, "alerts").try_update(lambda times: times | sent)
+
+    def _arrives(self, name: str, sending: BackgroundCall[object]) -> bool:
+        """Wait for the delivery, and note why it failed if it does."""
+        try:
+            if not sending.ends_in(children.TIMEOUT + host.PATIENCE):
+                raise HygieneError("no answer")
+            sending.result()
+        except (HygieneError, OSError) as error:
+            self.failures[name] = f"the alert did not reach {name}: {error}; it is tried again next run"
+            return False
+        return True
+
+
+def _channels(scope: Scope, stdout: Callable[[str], object], notifier: Channel | None) -> dict[str, Channel]:
+    channels: dict[str, Channel] = {"stdout": lambda message, _: stdout(message)}
+    if notifier:
+        channels["desktop"] = notifier
+    if command := _command(scope):
+        channels["command"] = command
+    return channels
 
 
 def trial_alerts(scope: Scope) -> dict[str, Callable[[], str]]:
     """Return a sender for each configured channel. It says that the test arrived, or raises HygieneError."""
     message = f"Test alert from hygiene on {os.uname().nodename}\nA low disk will be announced like this."
 
-    def send(name: str, channel: Channel | None, doubt: str = "") -> str:
+    def send(name: str, channel: Channel | None, caveat: str = "") -> str:
         if not channel:
             raise HygieneError("found no desktop session with notify-send; set `[alert] command` instead")
         try:
             channel(message, Level.OK)
         except HygieneError as error:
-            raise HygieneError(f"{error}; mend that, or change [alert] in the configuration") from None
-        return doubt or f"The test alert reached {name}."
+            raise HygieneError(f"{error}; fix that, or change [alert] in the configuration") from None
+        return caveat or f"The test alert reached {name}."
 
     senders: dict[str, Callable[[], str]] = {}
     if scope.config.alert_desktop:
-        doubt = desktop.IF_UNSEEN if desktop.may_go_unseen(scope) else ""
-        senders["the desktop"] = partial(send, "the desktop", desktop.notifier(scope), doubt)
+        caveat = desktop.IF_UNSEEN if desktop.may_go_unseen(scope) else ""
+        senders["the desktop"] = partial(send, "the desktop", desktop.notifier(scope), caveat)
     if command := _command(scope):
         senders["your command"] = partial(send, "your command", command)
     return senders
-
-
-def _with_times(new: dict[str, float], old: dict[str, float]) -> dict[str, float]:
-    return old | new
 
 
 def _guard(context: Context, volumes: Sequence[Volume]) -> tuple[str, dict[str, str]]:
@@ -186,16 +248,13 @@ def _unmet_budgets(context: Context, now: float) -> dict[str, str]:
     budgets = scan(context, only=in_budgeted_roots).found.budgets
     unmet = [budget for budget in budgets if not budget.can_be_met]
     context.note_ran("budgets")
-    return {f"budget {it.path}": f"On {os.uname().nodename}, {it.path} {budget_text(it)}." for it in unmet}
+    node = os.uname().nodename
+    return {f"budget {budget.path}": f"On {node}, {budget.path} {budget_text(budget)}." for budget in unmet}
 
 
-def _is_due(last: Mapping[str, float], key: str, now: float) -> bool:
-    return not 0 <= now - last.get(key, -QUIET) < QUIET - _DRIFT
-
-
-def _by(deadline: float, attempt: BackgroundCall[T], otherwise: U, least: float = _LEAST) -> T | U:
-    """Return its result, or `otherwise` if it has none by the deadline."""
-    return attempt.result() if attempt.ends_in(max(least, deadline - time.monotonic())) else otherwise
+def _result_by(deadline: float, attempt: BackgroundCall[T], otherwise: U) -> T | U:
+    """Return its result, or `otherwise` if it has none by the deadline. A late step still gets a moment."""
+    return attempt.result() if attempt.ends_in(max(_LEAST, deadline - time.monotonic())) else otherwise
 
 
 def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[Volume], list[str]]:
@@ -209,18 +268,23 @@ def _gauges(scope: Scope, roots: Iterable[Root], deadline: float) -> tuple[list[
         folder: BackgroundCall(partial(read, folder)) for folder in disks.gauged_folders(scope, roots)
     }
     deadline = max(deadline, time.monotonic() + _LEAST)
-    found = [_by(deadline, it, ([], [f"no gauge for {path}: no answer"]), 0) for path, it in attempts.items()]
-    volumes = {volume.mount: volume for each, _ in found for volume in each}
-    return list(volumes.values()), list(dict.fromkeys(line for _, lines in found for line in lines))
+    volumes: dict[str, Volume] = {}
+    problems: list[str] = []
+    for folder, attempt in attempts.items():
+        answer = attempt.result_within(deadline - time.monotonic())
+        found, warnings = answer or ([], [f"no gauge for {folder}: no answer"])
+        volumes |= {volume.mount: volume for volume in found}
+        problems += warnings
+    return list(volumes.values()), list(dict.fromkeys(problems))
 
 
 def _explained(context: Context, gauges: Snapshot, started: float) -> Snapshot:
     """Return a snapshot with as much of the scan as there is time for."""
     unjudged = replace(gauges, progress=(0, 0), mounts=context.scope.machine.read_mounts())
-    snapshot = _by(started + _SCAN_BY, BackgroundCall(lambda: scan(context)), unjudged)
+    snapshot = _result_by(started + _SCAN_BY, BackgroundCall(lambda: scan(context)), unjudged)
     seconds = started + _REST_BY - time.monotonic()
     usage = BackgroundCall(partial(with_usage, context, snapshot, context.scope.discovers, seconds))
-    return _by(started + _EXPLAINED_BY, usage, snapshot)
+    return _result_by(started + _EXPLAINED_BY, usage, snapshot)
 
 
 def _scan_daily(context: Context, now: float) -> None:
@@ -232,17 +296,8 @@ def _scan_daily(context: Context, now: float) -> None:
         with_usage(context, scan(context), scope.discovers, _DAILY_SCAN)
 
 
-def _failure(channel: str, sending: BackgroundCall[object]) -> str:
-    try:
-        if not sending.ends_in(children.TIMEOUT + host.PATIENCE):
-            raise HygieneError("no answer")
-        sending.result()
-    except (HygieneError, OSError) as error:
-        return f"the alert did not reach {channel}: {error}; it is tried again next run"
-    return ""
-
-
 def _record(context: Context, volumes: Sequence[Volume], delivered: dict[str, float], now: float) -> None:
+    """Store when each alert was delivered, and a sample of the free space."""
     state = context.scope.places.state
     # A disk that has recovered is forgotten, so that its next fall is announced at once.
     recovered = {volume.mount for volume in volumes if volume.level is Level.OK}
@@ -257,17 +312,7 @@ def _record(context: Context, volumes: Sequence[Volume], delivered: dict[str, fl
     context.journal.reserve()
 
 
-def _due(channel: str, volumes: Sequence[Volume], last: Mapping[str, float], now: float) -> list[Volume]:
-    """Return the volumes to announce. Each channel has its own clock, so a failed one is retried alone."""
-    return [
-        volume
-        for volume in volumes
-        if volume.level is Level.CRITICAL
-        or (volume.level is Level.LOW and _is_due(last, f"{channel} {volume.mount}", now))
-    ]
-
-
 def _command(scope: Scope) -> Channel | None:
     command = scope.config.alert_command
-    os.environ.pop(host.PROBE_MARKER, None)  # a scheduled alert only looks, but its command may really work
+    os.environ.pop(host.PROBE_MARKER, None)  # a scheduled alert only reads, but its command may really work
     return (lambda message, _: call(command, message + "\n")) if command else None

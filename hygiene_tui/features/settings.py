@@ -1,4 +1,4 @@
-"""What a person changes from the dashboard: protection and roots."""
+"""Protect a path, or add a root, as a person asks from the dashboard."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,12 +15,15 @@ def toggle_protection(context: Context, paths: Collection[str]) -> bool:
     """Protect the paths, or unprotect them if all are protected. Return whether they are protected now."""
 
     def toggled(old: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(sorted(set(old) - set(paths) if set(paths) <= set(old) else {*old, *paths}))
+        if set(paths) <= set(old):
+            return tuple(sorted(set(old) - set(paths)))
+        return tuple(sorted({*old, *paths}))
 
     return set(paths) <= set(context.protected.update(toggled))
 
 
 def as_configured(path: str, home: str) -> str:
+    """Return the path as it is written in the configuration."""
     inside = f"~/{relative(path, home)}" if within(path, home) and path != home else path
     return inside.replace("$", "$$")
 

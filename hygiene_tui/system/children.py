@@ -75,7 +75,9 @@ def finish(
             if is_unwanted():
                 raise InterruptedError("stopped")
             deadline.check()
-            for pipe, _ in pipes.select(host.POLL) if pipes.get_map() else ():
+            if not pipes.get_map():
+                continue  # only its exit is left to wait for
+            for pipe, _ in pipes.select(host.POLL):
                 if pipe.fileobj is process.stdin:
                     if not (left := _send(pipe.fd, left)):
                         pipes.unregister(process.stdin)
@@ -117,7 +119,9 @@ def call(
         lines = (done.errors.strip() or done.output).decode(errors="replace").split("\n")
         lines = [line.strip()[:200] for line in lines if line.strip()]
         said = " | ".join(lines[-last_lines:] if last_lines else lines[:1])
-        raise HygieneError(f"{command[0]} exited {done.status}" + (f": {said}" if said else ""))
+        raise HygieneError(
+            f"{command[0]} exited {done.status}: {said}" if said else f"{command[0]} exited {done.status}"
+        )
     return done.output.decode(errors="surrogateescape")
 
 
@@ -141,7 +145,7 @@ def deadline_for(process: Process, patience: float, at_most: float = host.LONGES
         try:
             child = psutil.Process(process.pid)
             family = (child, *child.children(recursive=True))
-            return [(each.pid, each.cpu_times(), each.num_ctx_switches()) for each in family]
+            return [(member.pid, member.cpu_times(), member.num_ctx_switches()) for member in family]
         except (psutil.Error, OSError):  # one has just ended, or is not ours to read
             return None
 

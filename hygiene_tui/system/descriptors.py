@@ -1,4 +1,4 @@
-"""Open folders without following links, however long their paths."""
+"""Open folders without following links, however long their paths, and ask the kernel what one is."""
 
 import os
 import struct
@@ -92,7 +92,8 @@ def _statx(fd: int, path: bytes, flags: int, wanted: int) -> list[int]:
 def _libc_statx() -> Callable[[int, bytes, int, int, bytearray], int] | None:
     import ctypes
 
-    call, buffer = getattr(host.libc(), "statx", None), ctypes.c_char * 256
-    return call and (
-        lambda fd, path, flags, wanted, answer: call(fd, path, flags, wanted, buffer.from_buffer(answer))
-    )
+    statx = getattr(host.libc(), "statx", None)
+    if not statx:
+        return None
+    buffer = ctypes.c_char * 256
+    return lambda fd, path, flags, wanted, answer: statx(fd, path, flags, wanted, buffer.from_buffer(answer))

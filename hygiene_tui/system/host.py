@@ -1,4 +1,10 @@
-"""The one switch between Linux and the portable route, and calls that may never return."""
+"""Which platform this is, timeouts for calls that may never return, and small reads that cannot fail.
+
+Only this module reads `sys.platform`; others branch on `LINUX` and `MACOS`.
+
+A timeout follows progress: a thread or child is given up once it has not run for a while, because a slow
+machine is not a hung one.
+"""
 
 import os
 import sys
@@ -15,7 +21,7 @@ T = TypeVar("T")
 
 LINUX = sys.platform == "linux"  # tests turn it off, to take the portable route
 MACOS = sys.platform == "darwin"
-PROBE_MARKER = "HYGIENE_PROBE"  # set in our helpers, so that looking at a folder is not using it
+PROBE_MARKER = "HYGIENE_PROBE"  # set in our helpers, so that scanning a folder is not using it
 PATIENCE = 3.0  # seconds without progress; each user takes a multiple
 LONGEST = 600.0  # seconds after which even work that moves is given up
 POLL = 0.1
@@ -30,7 +36,7 @@ class Deadline:
 
     def __init__(self, progress: Callable[[], object], patience: float, at_most: float = LONGEST) -> None:
         self._progress, self._patience, self._at_most = progress, patience, at_most
-        self._started = self._moved = self._looked = time.monotonic()
+        self._started = self._moved = self._sampled = time.monotonic()
         self._seen: object = None
 
     def check(self) -> None:
@@ -38,8 +44,8 @@ class Deadline:
         now = time.monotonic()
         if now - self._started > self._at_most:
             raise TimeoutError(f"no answer in {self._at_most:g} s")
-        if now - self._looked > min(self._patience / 4, 2 * POLL) and self._patience < self._at_most:
-            self._looked, seen = now, self._progress()
+        if now - self._sampled > min(self._patience / 4, 2 * POLL) and self._patience < self._at_most:
+            self._sampled, seen = now, self._progress()
             if seen != self._seen:
                 self._moved, self._seen = now, seen
             elif now - self._moved > self._patience:
@@ -76,13 +82,17 @@ class BackgroundCall(Generic[T]):
             raise self._errors[0]
         return self._results[0]
 
+    def result_within(self, seconds: float) -> T | None:
+        """Return or raise what the call did; return None if it has not ended in time."""
+        return self.result() if self.ends_in(seconds) else None
+
     def progress(self) -> object:
         """Return a value that stays the same while the thread is stuck in one system call."""
         if self._clock is not None:
             with suppress(OSError):  # it has just ended
                 return time.clock_gettime_ns(self._clock)
         frame = sys._current_frames().get(self._thread.ident or 0)
-        return frame and (frame, frame.f_lasti)
+        return (frame, frame.f_lasti) if frame else None
 
 
 def call_with_timeout(
@@ -145,7 +155,7 @@ def cores() -> int:
 
 
 def read_text(path: str, most: int = 10**6) -> str:
-    """A small file's text, or nothing. Never waits for a FIFO."""
+    """Return a small file's text, or nothing. Never waits for a FIFO."""
     return os.fsdecode(read_bytes(path, most))
 
 
@@ -166,7 +176,7 @@ def read_bytes(path: str, most: int = 10**6) -> bytes:
 
 
 def read_link(path: str) -> str:
-    """Where a link points, or nothing."""
+    """Return where a link points, or nothing."""
     try:
         return os.readlink(path)
     except OSError:

@@ -1,4 +1,4 @@
-"""One file can have several paths: through links, in other letter case, and through bind mounts."""
+"""Find the other paths of a file: through links, in other letter case, and through bind mounts."""
 
 import glob
 import os
@@ -17,15 +17,15 @@ from hygiene_tui.system import host
 class PathAliases:
     """Finds a path's real name, and its other names through links and bind mounts.
 
-    It remembers what it read, so it serves one look. It touches nothing in the `private` folders.
+    It remembers what it read, so it serves one scan. It touches nothing in the `private` folders.
     A path on a hung mount stays as it is spelt. Any other lack of an answer raises TimeoutError.
     """
 
     def __init__(self, mounts: Mounts, private: Iterable[str] = ()) -> None:
-        self._mounts, self._disk = mounts, PathResolver(PathSet(private), mounts)
+        self._mounts, self._resolver = mounts, PathResolver(PathSet(private), mounts)
 
     def real(self, wanted: Iterable[str]) -> dict[str, str | None]:
-        """Each path without links and in the disk's letter case; None if it is absent."""
+        """Return each path without links and in the disk's letter case; None if it is absent."""
         found: dict[str, str | None] = {path: path for path in wanted}
         by_mount: dict[str, list[str]] = {}
         for path in found:
@@ -33,19 +33,19 @@ class PathAliases:
                 by_mount.setdefault(self._mounts.holding(path).path, []).append(path)
         for mount, group in by_mount.items():
             found |= host.call_with_timeout(
-                partial(self._disk.existing, group), f"spell {mount}", 4 * host.PATIENCE
+                partial(self._resolver.existing, group), f"spell {mount}", 4 * host.PATIENCE
             )
         return found
 
     def of_folders(self, folders: Iterable[str]) -> tuple[str, ...]:
-        """The folders, and every other path that shows one of them or a part of one."""
+        """Return the folders, and every other path that shows one of them or a part of one."""
         named = [name for pair in self.real(folders).items() for name in pair if name]
         elsewhere = (there for name in named for _, there in self._mounts.shown_elsewhere(name))
         return tuple(dict.fromkeys((*named, *elsewhere)))
 
     def of_globs(self, globs: Iterable[str]) -> tuple[str, ...]:
-        """The globs, and others that match the same files under their other paths."""
-        named = list(dict.fromkeys(each for pattern in globs for each in self._on_disk(pattern)))
+        """Return the globs, and others that match the same files under their other paths."""
+        named = list(dict.fromkeys(spelling for pattern in globs for spelling in self._on_disk(pattern)))
         elsewhere = (
             glob.escape(there.rstrip("/")) + rest
             for pattern in named
@@ -57,7 +57,7 @@ class PathAliases:
     def _on_disk(self, pattern: str) -> Iterator[str]:
         yield pattern
         folder = _fixed_folder(pattern)
-        locate = partial(self._disk.locate, folder)
+        locate = partial(self._resolver.locate, folder)
         real, any_case = host.call_with_timeout(locate, f"locate {folder}", 4 * host.PATIENCE)
         for reading in paths.readings_of_glob(pattern) if any_case else [pattern]:
             rest = reading[len(folder.rstrip("/")) :]
@@ -71,8 +71,13 @@ def real_path(path: str) -> str:
 
 def real_unless_hung(mounts: Mounts) -> Callable[[str], str]:
     """Return a `real_path` for absolute paths that leaves the part on a hung mount as it is spelt."""
-    disk = PathResolver(PathSet(), mounts)
-    return lambda path: real if disk.is_hung(real := disk.real(path)) else real_path(path)
+    resolver = PathResolver(PathSet(), mounts)
+
+    def resolve(path: str) -> str:
+        real = resolver.real(path)
+        return real if resolver.is_hung(real) else real_path(path)
+
+    return resolve
 
 
 def folded(name: str) -> str:
@@ -103,13 +108,15 @@ class PathResolver:
         return bool(self._hung.above(real))
 
     def existing(self, wanted: list[str]) -> dict[str, str | None]:
-        return {
-            path: real if self.is_closed(real := self.real(path)) or os.path.lexists(real) else None
-            for path in wanted
-        }
+        """Return each path's real name; None if it is absent."""
+        found: dict[str, str | None] = {}
+        for path in wanted:
+            real = self.real(path)
+            found[path] = real if self.is_closed(real) or os.path.lexists(real) else None
+        return found
 
     def locate(self, folder: str) -> tuple[str, bool]:
-        """Its real path, and whether letter case is ignored there."""
+        """Return its real path, and whether letter case is ignored there."""
         real = self.real(folder)
         if self.is_closed(real):
             return real, True
@@ -121,16 +128,16 @@ class PathResolver:
         if path in self._real:
             return self._real[path]
         path, unknown = _tidy(path), []
-        for each in paths.upwards(path):
-            if each in self._real:
+        for step in paths.upwards(path):
+            if step in self._real:
                 break
-            unknown.append(each)
-        for each in reversed(unknown):
-            above, name = parent(each), name_of(each)
+            unknown.append(step)
+        for step in reversed(unknown):
+            above, name = parent(step), name_of(step)
             folder = self._real.get(above, "/")
-            self._real[each] = self._child(folder, name)
+            self._real[step] = self._child(folder, name)
             if links := self._links.get(above, ()) + self._links.get(join(folder, name), ()):
-                self._links[each] = links
+                self._links[step] = links
         return self._real.get(path, path)
 
     def note_real(self, listed: Iterable[str]) -> None:
@@ -164,9 +171,12 @@ class PathResolver:
                 target = os.path.join(folder, target)
                 self._real[path], self._links[path] = self.real(target), (path, *self.links_on(target))
             return self._real[path]
-        if (name.isascii() and not _answers_swapped(folder, name)) or name in (names := self.names(folder)):
+        if name.isascii() and not _answers_swapped(folder, name):
             return path
-        stored = next((each for each in names if folded(each) == folded(name)), name)
+        names = self.names(folder)
+        if name in names:
+            return path
+        stored = next((other for other in names if folded(other) == folded(name)), name)
         return join(folder, stored) if os.path.lexists(path) else path
 
     def _answers(self, mount: str) -> bool:
@@ -184,7 +194,10 @@ class PathResolver:
 
 
 def _tidy(path: str) -> str:
-    return (re.sub("//+", "/", path) if "//" in path else path).rstrip("/") or path[:1]
+    """Return it without doubled or trailing slashes."""
+    if "//" in path:
+        path = re.sub("//+", "/", path)
+    return path.rstrip("/") or path[:1]
 
 
 def _answers_swapped(folder: str, name: str) -> bool:

@@ -207,7 +207,9 @@ def _is_own_folder(path: str, base: str) -> bool:
 
 def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config) -> Root:
     kind, holds = _JUDGED_AS[preset.holds]
-    root = Root(path, kind, Origin.AGENT, holds=holds, pattern=preset.pattern, preset=f"{tool.name} {preset.holds}")
+    root = Root(
+        path, kind, Origin.AGENT, holds=holds, pattern=preset.pattern, preset=f"{tool.name} {preset.holds}"
+    )
     if root.behaviour.holds_leaks:
         root = replace(root, ownership=Ownership.WATCHED)
     if root.behaviour.goes_whole:

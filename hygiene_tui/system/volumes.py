@@ -1,4 +1,4 @@
-"""Mounts and free space."""
+"""Read the mount table, and the size and free space of each filesystem."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Hear of changes in a bounded set of folders. Polling stands behind it."""
+"""Watch a bounded set of folders for filesystem events. The dashboard polls for what this misses."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -46,11 +46,10 @@ class Watcher(events.FileSystemEventHandler):
         if host.MACOS:
             wanted = _streams_for(wanted)
         alive = {emitter.watch for emitter in self._observer.emitters if emitter.is_alive()}
-        for folder in [
-            each for each, watch in self._watches.items() if each not in wanted or watch not in alive
-        ]:
-            with suppress(KeyError, OSError):
-                self._observer.unschedule(self._watches.pop(folder))
+        for folder, watch in list(self._watches.items()):
+            if folder not in wanted or watch not in alive:
+                with suppress(KeyError, OSError):
+                    self._observer.unschedule(self._watches.pop(folder))
         self.problem = ""
         for folder in wanted:
             try:
@@ -75,8 +74,10 @@ class Watcher(events.FileSystemEventHandler):
 
     def _child_of_watched(self, path: str) -> str:
         """Return the path, or for a deep one the folder above it that lies directly in a watched folder."""
-        is_nearest = (it for it in upwards(path) if it in self._wanted or parent(it) in self._wanted)
-        return next(is_nearest, path)
+        for folder in upwards(path):
+            if folder in self._wanted or parent(folder) in self._wanted:
+                return folder
+        return path
 
     def close(self) -> None:
         self._observer.stop()

@@ -378,7 +378,7 @@ def test_quitting_leaves_no_process(root, ending):
         terminal.type(ending) if ending == "q" else terminal.process.send_signal(ending)
         assert terminal.wait() == (-9 if ending == signal.SIGKILL else 0)
     assert family
-    eventually(lambda: not any(is_running(each.pid) for each in family))
+    eventually(lambda: not any(is_running(member.pid) for member in family))
 
 
 def test_with_no_watches_left_it_polls_and_says_so(root):
@@ -409,7 +409,7 @@ def test_events_that_the_kernel_drops_are_reported(tmp_path):
     with Terminal(*python(code, folder)) as terminal:
         terminal.until("ready")
         terminal.process.send_signal(signal.SIGSTOP)
-        eventually(lambda: all(it.status() == "stopped" for it in threads_of(terminal.process.pid)))
+        eventually(lambda: all(thread.status() == "stopped" for thread in threads_of(terminal.process.pid)))
         for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 100):
             os.mknod(folder / str(number))
         terminal.process.send_signal(signal.SIGCONT)

@@ -46,7 +46,7 @@ def found(remembering, *roots, now=None):
 
 def in_order(result):
     def by_path(rows):
-        return sorted(rows, key=lambda it: (it.path, repr(getattr(it, "scan_unit", ""))))
+        return sorted(rows, key=lambda row: (row.path, repr(getattr(row, "scan_unit", ""))))
 
     return by_path(result.tasks), by_path(result.items), by_path(result.worktrees)
 
@@ -80,7 +80,7 @@ class Machine:
         pick, name = self.chance.choice, self.name()
         checkout, tree, project = pick(self.checkouts), pick(self.checkouts[1:]), pick(self.projects)
         packages = project / "node_modules"
-        deep = pick(sorted(it for it in packages.rglob("*") if it.is_file()) or [write(packages / "x")])
+        deep = pick(sorted(path for path in packages.rglob("*") if path.is_file()) or [write(packages / "x")])
 
         def edit_keeping_time():
             before = (checkout / "app.js").stat()
@@ -169,7 +169,9 @@ def test_a_later_scan_runs_no_git(home, monkeypatch):
     Machine(home, random.Random(0))
     first = found(True)
     monkeypatch.setattr(runner, "start", lambda *_, **__: pytest.fail("git was run"))
-    assert [it.git for it in in_order(found(True))[2]] == [it.git for it in in_order(first)[2]]
+    assert [worktree.git for worktree in in_order(found(True))[2]] == [
+        worktree.git for worktree in in_order(first)[2]
+    ]
 
 
 def test_a_squash_is_not_looked_for_again_when_only_files_change(home, tmp_path):
@@ -239,6 +241,9 @@ def test_a_cache_that_cannot_be_trusted_is_passed_over(root, home, harm):
         case "a folder":
             file.mkdir()
     assert pickles.read(str(file)) is None
-    sizes = [[replace(it, scan_unit=None) for it in in_order(each)[0]] for each in (first, found(True, root))]
+    sizes = [
+        [replace(task, scan_unit=None) for task in in_order(result)[0]]
+        for result in (first, found(True, root))
+    ]
     assert sizes[0] == sizes[1]
     assert not (home / "ran").exists()

@@ -16,7 +16,7 @@ from helpers import (
 
 
 def sizes():
-    return {it["name"]: round(it["size_bytes"] / MB) for it in as_json("status")["projects"]}
+    return {project["name"]: round(project["size_bytes"] / MB) for project in as_json("status")["projects"]}
 
 
 def test_it_is_listed_with_its_size_and_its_dependencies_wait_for_a_person(home):

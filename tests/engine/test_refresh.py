@@ -6,7 +6,7 @@ import pytest
 
 from helpers import MB
 from hygiene_tui.engine.monitor import refresh as policy
-from hygiene_tui.engine.monitor.refresh import Job, Refresh
+from hygiene_tui.engine.monitor.refresh import Chore, Refresh
 
 
 @pytest.fixture
@@ -28,14 +28,14 @@ def runs(monkeypatch):
 
 
 def test_an_idle_job_keeps_to_its_share_of_a_core(runs):
-    assert len(runs(Job.SWEEP, 2, 3100)) == 4
+    assert len(runs(Chore.SWEEP, 2, 3100)) == 4
 
 
 def test_a_big_movement_of_df_has_everything_read_within_seconds(runs):
-    assert runs(Job.SWEEP, 2, 20, moved=300 * MB)[1] < 5
+    assert runs(Chore.SWEEP, 2, 20, moved=300 * MB)[1] < 5
 
 
 def test_changes_are_followed_at_once_and_a_storm_of_them_takes_a_small_share(runs):
-    times = runs(Job.CHANGES, 0.05, 600, heard=True)
+    times = runs(Chore.CHANGES, 0.05, 600, heard=True)
     assert times[5] < 2.1
     assert 0.05 * len(times) / 600 < 0.01

@@ -160,7 +160,7 @@ def test_with_no_configuration_the_current_repository_is_shown(tmp_path):
     tree = worktree(main, tmp_path / "tree")
     status = as_json("status", cwd=tree)
     assert [task["path"] for task in status["tasks"]] == [str(main)]
-    assert [(it["path"], it["stale"], it["dirty"]) for it in status["worktrees"]] == [
+    assert [(row["path"], row["stale"], row["dirty"]) for row in status["worktrees"]] == [
         (str(tree), True, False)
     ]
     assert not any(item["selected"] for item in as_json("purge", cwd=main)["items"])

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from helpers import python, state_of, write
-from hygiene_tui.features.demo.folder import demo_folder
+from hygiene_tui.features.demo.scope import demo_folder
 
 KILLED = """
 import os
-from hygiene_tui.features.demo.folder import demo_folder
+from hygiene_tui.features.demo.scope import demo_folder
 with demo_folder() as folder:
     print(folder, flush=True)
     os.kill(os.getpid(), 9)

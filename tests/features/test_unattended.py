@@ -127,7 +127,7 @@ def test_cron_is_idempotent_and_leaves_other_entries(crontab, awkward, home):
         subprocess.run(
             ["sh", "-c", line.split(maxsplit=5)[5].replace("\\%", "%")], env={"HOME": str(home)}, check=True
         )
-    assert {it["name"]: it["result"] for it in as_json("audit", status=1)["checks"]}.items() >= {
+    assert {check["name"]: check["result"] for check in as_json("audit", status=1)["checks"]}.items() >= {
         "purge-scheduled": "pass",
         "alert-scheduled": "pass",
     }.items()
@@ -210,7 +210,7 @@ def test_the_audit_finds_each_habit_with_evidence_and_a_fix(root, tmp_path):
     )
     project = layout(tmp_path / "app", {"AGENTS.md": "# Rules\n\nIf it fails, re-run from clean.\n"})
     configure(tasks=root)
-    checks = {it["name"]: it for it in as_json("audit", project, status=1)["checks"]}
+    checks = {check["name"]: check for check in as_json("audit", project, status=1)["checks"]}
     assert checks.pop("guard")["result"] == "unknown"  # it is opt-in, so being off fails nothing
     assert all(check["result"] == "fail" and check["fix"] for check in checks.values()), checks
     assert [
@@ -238,7 +238,7 @@ def test_a_fresh_start_may_be_qualified(text, result):
 
 
 def test_what_the_audit_cannot_tell_is_unknown():
-    assert [it["result"] for it in as_json("audit", status=1)["checks"][-3:]] == ["unknown"] * 3
+    assert [check["result"] for check in as_json("audit", status=1)["checks"][-3:]] == ["unknown"] * 3
 
 
 def test_promtool_accepts_the_metrics_and_the_rules(tmp_path):

@@ -20,7 +20,7 @@ from hygiene_tui.system.volumes import parse_mounts
     ],
 )
 def test_the_windows_drive_is_known_by_its_mount(line, is_drive):
-    assert [it.is_windows_drive for it in parse_mounts(f"70 60 0:50 {line}\n")] == [is_drive]
+    assert [mount.is_windows_drive for mount in parse_mounts(f"70 60 0:50 {line}\n")] == [is_drive]
 
 
 @pytest.mark.mounts

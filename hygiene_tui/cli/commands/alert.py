@@ -1,4 +1,4 @@
-"""`hygiene alert`."""
+"""`hygiene alert`: announce a low disk, and let the guard work."""
 
 import os
 import time
@@ -10,9 +10,7 @@ from hygiene_tui.features.alert import alert as check
 from hygiene_tui.reports.disk_text import alert_message
 
 
-@click.command(
-    "alert",
-)
+@click.command("alert")
 @options.roots_argument
 @options.config_option
 @options.scheduled_option
@@ -42,4 +40,6 @@ def command(roots: tuple[str, ...], config: str | None, scheduled: bool) -> int:
     output.warn(outcome.problems)
     for failure in outcome.failures:
         output.complain(failure)
-    return int(bool(outcome.failures) if scheduled else outcome.level != "ok")
+    if scheduled:  # a low disk is no failure of the job
+        return 1 if outcome.failures else 0
+    return 0 if outcome.level == "ok" else 1

@@ -1,4 +1,4 @@
-"""`hygiene audit`."""
+"""`hygiene audit`: forecast what stays on the disk, and check the habits that fill it."""
 
 from dataclasses import asdict
 
@@ -12,9 +12,7 @@ from hygiene_tui.features.audit.checks import FAIL
 from hygiene_tui.features.audit.gather import audit
 
 
-@click.command(
-    "audit",
-)
+@click.command("audit")
 @click.argument("folder", required=False, metavar="[DIR]", shell_complete=options.FOLDERS)
 @options.config_option
 @options.json_option
@@ -58,4 +56,4 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
         output.print_json({"roots": roots, "checks": list(map(asdict, result.checks)), "habits": habits})
     else:
         output.say(*gather.lines(result, context.scope.places.home))
-    return int(any(check.result == FAIL for check in result.checks))
+    return 1 if any(check.result == FAIL for check in result.checks) else 0

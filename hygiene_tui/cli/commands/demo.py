@@ -1,13 +1,11 @@
-"""`hygiene demo`."""
+"""`hygiene demo`: the dashboard on a made-up home folder; with no terminal, its status."""
 
 import click
 
 from hygiene_tui.cli import options, output
 
 
-@click.command(
-    "demo",
-)
+@click.command("demo")
 @options.config_option
 def command(config: str | None) -> None:
     """Open the dashboard on a simulated disk, with stand-in agents and a runaway to stop.

@@ -1,4 +1,4 @@
-"""The mount table."""
+"""The mount table: which filesystem holds a path, and by which other paths bind mounts show it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,32 +36,36 @@ class Mounts:
 
     def other_paths(self, path: str) -> list[str]:
         """Return the other paths of the same file, through bind mounts."""
-        if not self._twins:
+        if not self._aliases:
             return []
-        return [rebased(path, each, twin) for each in upwards(path) for twin in self._twins.get(each, ())]
+        return [
+            rebased(path, folder, alias)
+            for folder in upwards(path)
+            for alias in self._aliases.get(folder, ())
+        ]
 
     def shown_elsewhere(self, folder: str) -> list[tuple[str, str]]:
         """Return pairs of the folder, or something in it, and another path to the same."""
-        inside = (each for each in self._twinned.below(folder) if each != folder)
+        inside = (path for path in self._aliased.below(folder) if path != folder)
         return [
             *((folder, other) for other in self.other_paths(folder)),
-            *((each, twin) for each in inside for twin in self._twins[each]),
+            *((path, alias) for path in inside for alias in self._aliases[path]),
         ]
 
     @cached_property
-    def _twinned(self) -> PathSet:
-        return PathSet(self._twins)
+    def _aliased(self) -> PathSet:
+        return PathSet(self._aliases)
 
     @cached_property
-    def _twins(self) -> dict[str, list[str]]:
-        twins: dict[str, set[str]] = {}
-        for one, other in (*self._binds(), *self._firmlinks):
-            twins.setdefault(one, set()).add(other)
-            twins.setdefault(other, set()).add(one)
-        return {path: sorted(others) for path, others in twins.items()}
+    def _aliases(self) -> dict[str, list[str]]:
+        aliases: dict[str, set[str]] = {}
+        for here, there in (*self._binds(), *self._firmlinks):
+            aliases.setdefault(here, set()).add(there)
+            aliases.setdefault(there, set()).add(here)
+        return {path: sorted(others) for path, others in aliases.items()}
 
     def _binds(self) -> Iterator[tuple[str, str]]:
-        """Each mount point, with where another mount shows the same folder."""
+        """Yield each mount point, with where another mount shows the same folder."""
         showing: dict[tuple[str, str], list[Mount]] = {}
         for mount in self.by_path.values():
             showing.setdefault((mount.device, mount.source), []).append(mount)

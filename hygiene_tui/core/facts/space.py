@@ -1,5 +1,6 @@
-"""Free space: thresholds, levels and trends."""
+"""A filesystem's free space: its df reading, its thresholds and level, its trend, and what writes to it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -80,7 +81,7 @@ class Volume:
 
     @property
     def least_inodes(self) -> int:
-        return min(-(-self.usage.inodes // 100), 100_000)
+        return min(math.ceil(self.usage.inodes / 100), 100_000)
 
     @property
     def level(self) -> Level:

@@ -1,4 +1,4 @@
-"""What a walk and git found in one task, temp child or folder of logs."""
+"""The facts about one scan unit: the paths that a walk measured in it, and what git said of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -79,6 +79,8 @@ class RecentFile:
 
 @dataclass(frozen=True, slots=True)
 class Tree:
+    """The result of one walk: its top, the parts that were measured on their own, and what was noted."""
+
     top: MeasuredPath
     parts: tuple[MeasuredPath, ...] = ()
     protected: tuple[str, ...] = ()  # folders with a keep marker, and matches of `protect`
@@ -133,6 +135,8 @@ class Surroundings:
 
 @dataclass(frozen=True, slots=True)
 class UnitFacts:
+    """All that was read about one scan unit. Judging it needs only these and a `World`."""
+
     scan_unit: ScanUnit
     tree: Tree
     git: Mapping[str, GitState] = field(default_factory=dict)  # its checkouts, and the one around it

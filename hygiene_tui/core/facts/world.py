@@ -64,8 +64,10 @@ class AgentActivity:
         self.resumable = frozenset(resumable)  # the sessions that have a transcript of their own
         self.live = live  # what shows that it is alive
         self.written = written  # when its transcript last was
-        self.folders = {visit.session: visit.folder for visit in sorted(visits, key=lambda each: each.folder)}
-        self._latest = {visit.folder: visit for visit in sorted(visits, key=lambda each: each.time)}
+        self.folders = {
+            visit.session: visit.folder for visit in sorted(visits, key=lambda visit: visit.folder)
+        }
+        self._latest = {visit.folder: visit for visit in sorted(visits, key=lambda visit: visit.time)}
         self._folders = PathSet(self._latest)
         self._sessions: dict[str, set[str]] = {}
         for visit in visits:

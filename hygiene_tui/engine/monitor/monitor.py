@@ -12,13 +12,13 @@ from hygiene_tui.core.snapshot import ScanResult, Snapshot
 from hygiene_tui.engine import disks, faults, last_rows, scan, session_costs
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.git_cache import GitCache
-from hygiene_tui.engine.monitor.ledger import Ledger
 from hygiene_tui.engine.monitor.readings import LiveReadings
-from hygiene_tui.engine.monitor.refresh import Job, Refresh
+from hygiene_tui.engine.monitor.refresh import Chore, Refresh
 from hygiene_tui.engine.monitor.scanner import Scanner
+from hygiene_tui.engine.monitor.size_tracker import SizeTracker
 from hygiene_tui.engine.services import containers_hint, service_items, service_units
 
-BEAT = 1.0
+BEAT = 1.0  # seconds between two readings of the gauges
 _NOTHING = ScanResult()
 
 
@@ -27,13 +27,14 @@ class Monitor:
 
     def __init__(self, context: Context, post: Callable[[Snapshot], None], fresh: bool = False) -> None:
         """With `fresh`, neither the last rows nor git's last answers are used."""
-        self._fresh, self._is_awaited = fresh, False
+        self._fresh = fresh
+        self._is_awaited = False  # somebody waits to learn what filled a disk
         self._context, self._post = context, post
         self._stopped, self._wake, self._publishing = threading.Event(), threading.Event(), threading.Lock()
         self._refresh = refresh = Refresh()
         self._readings = LiveReadings(context, refresh)
         self._scanner = Scanner(context, refresh, self._stopped, self._wake, self._publish)
-        self._ledger = Ledger(
+        self._sizes = SizeTracker(
             context, refresh, self._scanner, self._stopped, lambda: self._published, self._publish
         )
         self._scanned_bytes: dict[str, disks.ScannedBytes] = {}
@@ -68,20 +69,20 @@ class Monitor:
         """With `fresh`, git is also asked about what has not changed."""
         if fresh and (git_cache := self._scanner.inventory.git_cache):
             git_cache.forget()
-        self._refresh.hurry(Job.SESSIONS, Job.WRITERS)
+        self._refresh.hurry(Chore.SESSIONS, Chore.WRITERS)
         self._scanner.rescan()
         self._services_due.set()
 
     def catch_up(self) -> None:
-        """Look now for what df has moved by, since somebody is waiting for the answer."""
+        """Search now for what df has moved by, since somebody is waiting for the answer."""
         self._is_awaited = True
-        self._refresh.hurry(Job.ACTIVE, Job.SIZES, Job.SWEEP, Job.LISTING)
+        self._refresh.hurry(Chore.ACTIVE, Chore.SIZES, Chore.SWEEP, Chore.LISTING)
         self._wake.set()
 
     def set_period(self, seconds: float) -> None:
         self._period = seconds
         self._publish()
-        self._refresh.hurry(Job.SIZES, Job.COSTS)
+        self._refresh.hurry(Chore.SIZES, Chore.COSTS)
         self._wake.set()
 
     def changed(self, paths: Sequence[str]) -> None:
@@ -90,8 +91,8 @@ class Monitor:
         if any(item.path in gone for item in self._service_items):
             self._service_items = tuple(item for item in self._service_items if item.path not in gone)
             self._services_due.set()  # the others may now be the last to hold a layer
-        self._refresh.hurry(Job.SESSIONS, Job.WRITERS)
-        self._ledger.changed_by_us(paths)
+        self._refresh.hurry(Chore.SESSIONS, Chore.WRITERS)
+        self._sizes.changed_by_us(paths)
         self._scanner.changed_by_us(paths)
 
     def _begin(self) -> None:
@@ -133,10 +134,13 @@ class Monitor:
                 self._show_fault(name, error)
 
     def _show_fault(self, name: str, error: Exception) -> None:
-        line = ("" if isinstance(error, HygieneError) else f"the {name} failed: ") + faults.explain(error)
+        line = faults.explain(error)
+        if not isinstance(error, HygieneError):
+            line = f"the {name} failed: {line}"
         # An unexpected one stays: the next step may succeed only because it has nothing to do.
         key = name if faults.is_expected(error) else f"{name} crash"
-        earlier, self._problems[key] = self._problems.get(key), line
+        earlier = self._problems.get(key)
+        self._problems[key] = line
         if line != earlier:
             with self._publishing:  # not by `_publish`, which may be what fails
                 others = (warning for warning in self._published.warnings if warning != earlier)
@@ -151,12 +155,12 @@ class Monitor:
                 *disks.by_disk(self._service_items),
             ]
         )
-        readings.read_activity([*self._scanner.suspects, *self._ledger.suspects])
+        readings.read_activity([*self._scanner.suspects, *self._sizes.suspects])
         self._scanner.growing(writer.path for writer in readings.writers.writers)
         self._publish()
         self._is_awaited = self._is_awaited and self._scanner.progress is not None
         if self._is_awaited:
-            self._ledger.preview()
+            self._sizes.preview()
 
     def _read_hint(self) -> None:
         self._hint = containers_hint(self._context)
@@ -171,7 +175,7 @@ class Monitor:
 
     def _scan(self) -> None:
         self._wake.clear()
-        self._ledger.step()
+        self._sizes.step()
         if self._scanner.progress is None:
             self._readings.read_costs(self._published)
 
@@ -182,10 +186,10 @@ class Monitor:
                 self._post(self._published)
 
     def _snapshot(self) -> Snapshot:
-        readings, scanner, ledger = self._readings, self._scanner, self._ledger
+        readings, scanner, sizes = self._readings, self._scanner, self._sizes
         progress = scanner.progress
         found, unconfirmed = self._rows()
-        problems = (scanner.file_events.problem, ledger.problem, *self._problems.copy().values())
+        problems = (scanner.file_events.problem, sizes.problem, *self._problems.copy().values())
         snapshot = scan.snapshot_of(
             self._context,
             replace(scanner.inventory.listing, mounts=readings.mounts),
@@ -197,9 +201,9 @@ class Monitor:
         snapshot = session_costs.added_to(snapshot, readings.sessions, readings.costs)
         return replace(
             snapshot,
-            usage=ledger.usage,
+            usage=sizes.usage,
             period=self._period,
-            is_rescanning=ledger.is_behind(readings.volumes),
+            is_rescanning=sizes.is_behind(readings.volumes),
             progress=progress,
             remembered=frozenset(last_rows.paths_of(unconfirmed)),
             memory=readings.memory,

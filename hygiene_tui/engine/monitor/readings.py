@@ -9,12 +9,12 @@ from hygiene_tui.core.facts.space import Sample, Volume
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine import disks, scan, session_costs
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.monitor.refresh import Job, Refresh
+from hygiene_tui.engine.monitor.refresh import Chore, Refresh
 from hygiene_tui.store.sizes import SizeStore
 from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
 from hygiene_tui.system.processes.writers import WriterMeter
 
-_NOTABLE_CHANGE = 16_000  # bytes of change between two beats that make it worth looking for a writer
+_NOTABLE_CHANGE = 16_000  # bytes of change between two beats that make it worth searching for a writer
 
 
 class LiveReadings:
@@ -30,7 +30,9 @@ class LiveReadings:
         self.writers = WriterMeter()
         self.sessions: tuple[Session, ...] = ()
         self.costs: dict[str, SessionCost] = {}
-        self.memory, self.guarded, self.pressure = machine_memory(), (0.0, 0, 0), list[str]()
+        self.memory = machine_memory()
+        self.guarded = (0.0, 0, 0)  # as `Snapshot.guarded`
+        self.pressure: list[str] = []
 
     def read_gauges(self, folders: Sequence[str]) -> None:
         self.mounts = self._context.scope.machine.read_mounts()
@@ -49,11 +51,11 @@ class LiveReadings:
     def read_activity(self, suspects: Iterable[str]) -> None:
         context, refresh = self._context, self._refresh
         is_busy = time.monotonic() - self._last_moved < 4 or self.writers.writers
-        if is_busy or refresh.is_due(Job.WRITERS):  # a rate needs a reading at each beat
-            with refresh.doing(Job.WRITERS):
+        if is_busy or refresh.is_due(Chore.WRITERS):  # a rate needs a reading at each beat
+            with refresh.doing(Chore.WRITERS):
                 disks.find_writers(self.writers, context.scope, self.mounts, self.volumes, suspects)
-        if refresh.is_due(Job.SESSIONS):
-            with refresh.doing(Job.SESSIONS):
+        if refresh.is_due(Chore.SESSIONS):
+            with refresh.doing(Chore.SESSIONS):
                 before = {(session.cost_key, session.is_over) for session in self.sessions}
                 self.sessions = scan.read_sessions(context, self._meter)
                 self.guarded = scan.read_guarded(context)
@@ -61,17 +63,17 @@ class LiveReadings:
                 session.cost_key and (session.cost_key, session.is_over) not in before
                 for session in self.sessions
             ):
-                refresh.hurry(Job.COSTS)
-        if refresh.is_due(Job.PRESSURE):
-            with refresh.doing(Job.PRESSURE):
+                refresh.hurry(Chore.COSTS)
+        if refresh.is_due(Chore.PRESSURE):
+            with refresh.doing(Chore.PRESSURE):
                 self.pressure = scan.read_pressure(context)
-        if refresh.is_due(Job.RECORD_FREE_SPACE):
-            with refresh.doing(Job.RECORD_FREE_SPACE):
+        if refresh.is_due(Chore.RECORD_FREE_SPACE):
+            with refresh.doing(Chore.RECORD_FREE_SPACE):
                 self.save()
 
     def read_costs(self, snapshot: Snapshot) -> None:
-        if self._refresh.is_due(Job.COSTS, heard=True):
-            with self._refresh.doing(Job.COSTS):
+        if self._refresh.is_due(Chore.COSTS, heard=True):
+            with self._refresh.doing(Chore.COSTS):
                 self.costs = session_costs.update(
                     self._context, self.sessions, snapshot.period, snapshot.found
                 )

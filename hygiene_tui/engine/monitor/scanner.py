@@ -1,4 +1,4 @@
-"""Keep the findings current: walk what is new or has changed in the roots, and judge it."""
+"""Keep the scan of the roots current for the dashboard: walk what is new or has changed, and judge it."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.inventory import Inventory
 from hygiene_tui.engine.monitor.file_events import FileEvents
-from hygiene_tui.engine.monitor.refresh import Job, Refresh
+from hygiene_tui.engine.monitor.refresh import Chore, Refresh
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use
 
@@ -74,7 +74,7 @@ class Scanner:
             self.inventory.git_cache.forget_at(paths)
         self.inventory.references.forget()
         self.growing({parent(path) if len(paths) > 1000 else path for path in paths})
-        self._refresh.hurry(Job.CHANGES, Job.DISCOVERY, Job.OPEN_FILES, Job.VERDICTS)
+        self._refresh.hurry(Chore.CHANGES, Chore.DISCOVERY, Chore.OPEN_FILES, Chore.VERDICTS)
         self._wake.set()
 
     def step(self, moved: int) -> bool:
@@ -86,7 +86,7 @@ class Scanner:
         self._everything.clear()
         if everything:
             inventory.references.forget()
-            refresh.hurry(Job.DISCOVERY, Job.OPEN_FILES)
+            refresh.hurry(Chore.DISCOVERY, Chore.OPEN_FILES)
         self._take_file_events()
         has_new = self._relist()
         self._read_uses()
@@ -95,22 +95,22 @@ class Scanner:
             self._walk(inventory.stray_worktrees())
             self.progress = None
             self._finish()
-            refresh.done(Job.VERDICTS, 0)
+            refresh.done(Chore.VERDICTS, 0)
             return True
         if has_new and self._walk(self._unwalked(inventory.listing.scan_units)):
-            refresh.hurry(Job.VERDICTS)
-        if refresh.is_due(Job.SPOT_CHECK):
-            with refresh.doing(Job.SPOT_CHECK):
+            refresh.hurry(Chore.VERDICTS)
+        if refresh.is_due(Chore.SPOT_CHECK):
+            with refresh.doing(Chore.SPOT_CHECK):
                 self._spot_check()
         while self._heard:
             self._changed.update(self._scan_units_over(self._heard.popleft()))
-        if self._changed and refresh.is_due(Job.CHANGES, moved, heard=True):
-            with refresh.doing(Job.CHANGES):
+        if self._changed and refresh.is_due(Chore.CHANGES, moved, heard=True):
+            with refresh.doing(Chore.CHANGES):
                 changed, self._changed = self._changed & inventory.facts.keys(), set()
                 self._update(changed)
         self.file_events.wakes = not self._changed  # while changes wait for their turn, more are no news
-        if refresh.is_due(Job.VERDICTS):
-            with refresh.doing(Job.VERDICTS):
+        if refresh.is_due(Chore.VERDICTS):
+            with refresh.doing(Chore.VERDICTS):
                 self._finish()
         return False
 
@@ -147,10 +147,10 @@ class Scanner:
         """List the roots that are due, and return whether that changed anything."""
         inventory, refresh = self.inventory, self._refresh
         before = inventory.listing
-        if due := next(filter(refresh.is_due, (Job.DISCOVERY, Job.LISTING)), None):
+        if due := next(filter(refresh.is_due, (Chore.DISCOVERY, Chore.LISTING)), None):
             with refresh.doing(due):
                 self._changed_roots = set()
-                inventory.relist(search=due is Job.DISCOVERY)
+                inventory.relist(search=due is Chore.DISCOVERY)
         for root in [path for path in self._changed_roots if refresh.is_due(path, heard=True)]:
             with refresh.doing(root):
                 self._changed_roots.remove(root)
@@ -160,20 +160,20 @@ class Scanner:
             return False
         self.growing(run.scratch for run in {*before.records.runs} ^ {*after.records.runs})
         self.growing(before.mounts.by_path.keys() ^ after.mounts.by_path.keys())
-        refresh.hurry(Job.VERDICTS, Job.CHANGES)
+        refresh.hurry(Chore.VERDICTS, Chore.CHANGES)
         return True
 
     def _read_uses(self) -> None:
         before, refresh = self._uses, self._refresh
-        if refresh.is_due(Job.OPEN_FILES):
-            with refresh.doing(Job.OPEN_FILES):
+        if refresh.is_due(Chore.OPEN_FILES):
+            with refresh.doing(Chore.OPEN_FILES):
                 self._uses = self._thorough = in_use.read_uses()
-        elif refresh.is_due(Job.WORKING_FOLDERS):
-            with refresh.doing(Job.WORKING_FOLDERS):
+        elif refresh.is_due(Chore.WORKING_FOLDERS):
+            with refresh.doing(Chore.WORKING_FOLDERS):
                 self._uses = in_use.refreshed(self._thorough)
         moved = {*before.every} ^ {*self._uses.every}
         if before.error != self._uses.error or any(self._scan_units_over(use.path) for use in moved):
-            refresh.hurry(Job.VERDICTS)
+            refresh.hurry(Chore.VERDICTS)
 
     def _spot_check(self) -> None:
         """Note each recently changed place that has changed again. Scratch has no watches to tell us."""
@@ -182,7 +182,7 @@ class Scanner:
         self._fingerprints = host.call_with_timeout(
             lambda: {path: _fingerprint(path) for path in paths}, "spot check"
         )
-        self.growing(path for path, mark in self._fingerprints.items() if before.get(path, mark) != mark)
+        self.growing(path for path, now in self._fingerprints.items() if before.get(path, now) != now)
 
     def _walk(
         self,
@@ -204,10 +204,8 @@ class Scanner:
                 self.progress = (done, len(scan_units))
             if is_unshown and (started := time.monotonic()) > show_at:
                 self._judge()
-                show_at, is_unshown = (
-                    started + max(0.15, (time.monotonic() - started) / _SHOWING_SHARE),
-                    False,
-                )
+                is_unshown = False
+                show_at = started + max(0.15, (time.monotonic() - started) / _SHOWING_SHARE)
         return changed
 
     def _judge(self) -> None:
@@ -217,7 +215,7 @@ class Scanner:
             by_path.setdefault(scan_unit.path, []).append(scan_unit)
         self._by_path = by_path
         self._recent = nlargest(
-            _SPOT_CHECKS, (it for facts in inventory.facts.values() for it in facts.tree.recent)
+            _SPOT_CHECKS, (recent for facts in inventory.facts.values() for recent in facts.tree.recent)
         )
         found = inventory.judged(inventory.listing.world(self._context.clock(), self._uses))
         if found != self.found:
@@ -231,9 +229,8 @@ class Scanner:
         newest = nlargest(_WATCH_CANDIDATES, folders, key=lambda top: top.newest)
         # Discovery can find more small roots than there are watches, so they come last.
         wanted = [root.path for root in self.inventory.listing.roots if root.origin is not Origin.FOUND]
-        wanted += [recent.folder for recent in self._recent if not recent.in_scratch] + [
-            top.path for top in newest
-        ]
+        wanted += (recent.folder for recent in self._recent if not recent.in_scratch)
+        wanted += (top.path for top in newest)
         self.file_events.watch([*wanted, *(root.path for root in self.inventory.listing.roots)])
 
     def _scan_units_over(self, path: str) -> list[ScanUnit]:
@@ -263,7 +260,7 @@ def _without_worktrees(facts: Mapping[ScanUnit, UnitFacts]) -> dict[ScanUnit, Un
     A commit, a lock or a merged branch changes a worktree without touching its folder.
     """
     return {
-        scan_unit: each
-        for scan_unit, each in facts.items()
-        if not any(git.linked for git in each.git.values())
+        scan_unit: unit_facts
+        for scan_unit, unit_facts in facts.items()
+        if not any(git.linked for git in unit_facts.git.values())
     }

@@ -1,4 +1,4 @@
-"""If every agent stopped today, what would still be here in a month, and what deletes it?"""
+"""The checks of `hygiene audit`, and its forecast of what would remain a month after every agent stopped."""
 
 import re
 from collections import defaultdict
@@ -79,10 +79,10 @@ def root_forecasts(
     for root in roots:
         tasks = [task for task in later.tasks if task.scan_unit.root == root]
         sums = bytes_by_verdict(item for item in later.items if item.root == root)
-        goes, doubtful = sums[Verdict.PURGE], sums[Verdict.REVIEW]
-        size = sum(sizes[task.key] for task in tasks) if tasks else goes + doubtful
+        goes, review = sums[Verdict.PURGE], sums[Verdict.REVIEW]
+        size = sum(sizes[task.key] for task in tasks) if tasks else goes + review
         # Its items may share files with other roots, which count their part themselves.
-        found.append(RootForecast(root, size, min(goes, size), min(doubtful, max(0, size - goes)), scheduled))
+        found.append(RootForecast(root, size, min(goes, size), min(review, max(0, size - goes)), scheduled))
     return tuple(sorted(found, key=lambda forecast: -forecast.remains))
 
 
@@ -96,9 +96,9 @@ def defines_terms(instructions: Mapping[str, str]) -> AuditCheck:
     ]
     if both:
         return AuditCheck(name, title, PASS, tuple(f"{path} speaks of both" for path in both))
-    evidence = tuple(f"{path} does not" for path in instructions) or (
-        "there is no AGENTS.md, CLAUDE.md or the like",
-    )
+    if not instructions:
+        return AuditCheck(name, title, FAIL, ("there is no AGENTS.md, CLAUDE.md or the like",), fix)
+    evidence = tuple(f"{path} does not" for path in instructions)
     return AuditCheck(name, title, FAIL, evidence, fix)
 
 
@@ -119,13 +119,13 @@ def no_fresh_starts(instructions: Mapping[str, str]) -> AuditCheck:
     return _pass_or_fail(name, title, found, f"read {words.count(len(instructions), 'file')}", fix)
 
 
-def is_scheduled(job: str, health: JobHealth | None, doubt: str) -> AuditCheck:
-    """`doubt` says why a job without an entry of ours may run all the same."""
+def is_scheduled(job: str, health: JobHealth | None, why_unknown: str) -> AuditCheck:
+    """`why_unknown` says why a job without an entry of ours may run all the same."""
     name, title = f"{job}-scheduled", f"the {JOBS[job].noun} is scheduled, and has lately run"
     if health:
         return AuditCheck(name, title, _OF_JOB.get(health.state, UNKNOWN), (f"it {health.text}",), health.fix)
-    if doubt:
-        return AuditCheck(name, title, UNKNOWN, (doubt,))
+    if why_unknown:
+        return AuditCheck(name, title, UNKNOWN, (why_unknown,))
     evidence = ("`hygiene schedule` has no entry for it",)
     return AuditCheck(name, title, FAIL, evidence, "`hygiene schedule install`")
 
@@ -211,8 +211,6 @@ def _scratch(items: Iterable[Item]) -> list[Item]:
 
 
 def _pass_or_fail(name: str, title: str, faults: Sequence[str], otherwise: str, fix: str) -> AuditCheck:
-    return (
-        AuditCheck(name, title, FAIL, tuple(faults), fix)
-        if faults
-        else AuditCheck(name, title, PASS, (otherwise,))
-    )
+    if faults:
+        return AuditCheck(name, title, FAIL, tuple(faults), fix)
+    return AuditCheck(name, title, PASS, (otherwise,))

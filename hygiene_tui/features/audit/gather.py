@@ -42,16 +42,16 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
         checks.no_archived_scratch(today.items),
         checks.no_old_databases(today.items, now),
     ]
-    blind = [*listing.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
+    unread = [*listing.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
     if not listing.roots:
-        blind.append("there are no roots to look in")
+        unread.append("there are no roots to look in")
     return Audit(
         checks.root_forecasts(listing.roots, forecast.later, purges),
         (
             checks.defines_terms(instructions),
             checks.no_fresh_starts(instructions),
             *of_jobs.values(),
-            *(_unless_blind(check, blind) for check in of_roots),
+            *(_unless_unread(check, unread) for check in of_roots),
             checks.is_guarded(scope.config.guard, is_often, of_jobs["alert"]),
         ),
         (*listing.warnings, *context.problems),
@@ -85,9 +85,10 @@ def _schedule(scope: Scope, now: float) -> tuple[dict[str, AuditCheck], bool | N
     return by_job, is_often, None if is_broken else "purge" in health
 
 
-def _unless_blind(check: AuditCheck, blind: list[str]) -> AuditCheck:
-    if blind and check.result == checks.PASS:
-        return replace(check, result=checks.UNKNOWN, evidence=tuple(blind))
+def _unless_unread(check: AuditCheck, unread: list[str]) -> AuditCheck:
+    """A check cannot pass if a part of the roots could not be read."""
+    if unread and check.result == checks.PASS:
+        return replace(check, result=checks.UNKNOWN, evidence=tuple(unread))
     return check
 
 
@@ -96,7 +97,8 @@ def _instructions(folder: str, places: Places) -> dict[str, str]:
     patterns = [f"{glob.escape(top)}/{name}" for top in tops for name in INSTRUCTIONS]
     for tool in AGENTS.values():
         home = glob.escape(tool.home.find(places.home, places.env))
-        patterns += (f"{home}/{name}" for name in tool.instructions[:1])
+        if tool.instructions:
+            patterns.append(f"{home}/{tool.instructions[0]}")
     paths = (path for pattern in patterns for path in sorted(glob.glob(pattern)) if os.path.isfile(path))
     return {path: host.read_text(path).replace("\r\n", "\n") for path in paths}
 
@@ -121,9 +123,9 @@ def _folders(walked: Iterable[UnitFacts]) -> dict[str, int]:
 def deleted_by(forecast: RootForecast) -> str:
     if not forecast.expires:
         return "only a person" if forecast.needs_person else "nothing"
-    return {True: "the weekly purge", False: "`hygiene purge`, not scheduled", None: "unknown"}[
-        forecast.scheduled
-    ]
+    if forecast.scheduled is None:
+        return "unknown"
+    return "the weekly purge" if forecast.scheduled else "`hygiene purge`, not scheduled"
 
 
 def lines(audit: Audit, home: str) -> Iterator[Line]:

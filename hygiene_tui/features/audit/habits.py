@@ -1,4 +1,4 @@
-"""The habits behind the cost, each with its cure."""
+"""Find the habits that cost space, such as many installs of one lockfile, and say how to change each."""
 
 import hashlib
 from collections import defaultdict
@@ -16,7 +16,7 @@ from hygiene_tui.core.tools.table import ECOSYSTEMS
 from hygiene_tui.core.units import MB
 from hygiene_tui.system import host
 
-_HABIT, _LEAST = 3, 10 * MB  # this many times, and this many bytes
+_LEAST_COUNT, _LEAST_SIZE = 3, 10 * MB  # for a habit
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +29,17 @@ class Habit:
 
 def habits(facts: Iterable[UnitFacts], found: ScanResult, config: Config) -> list[Habit]:
     """Return the costliest first."""
-    every = (*_copies(facts), *_checkouts(found, config))
-    return sorted((it for it in every if it.count >= _HABIT and it.size >= _LEAST), key=lambda it: -it.size)
+    candidates = (*_copies(facts), *_checkouts(found, config))
+    costly = (habit for habit in candidates if habit.count >= _LEAST_COUNT and habit.size >= _LEAST_SIZE)
+    return sorted(costly, key=lambda habit: -habit.size)
 
 
 def _copies(facts: Iterable[UnitFacts]) -> Iterator[Habit]:
     """Yield the installs that were made from the same lockfile, and share nothing."""
     cures = [cure for ecosystem in ECOSYSTEMS for cure in ecosystem.cures]
     alike = defaultdict[tuple[str, str, bytes], dict[str, MeasuredPath]](dict)
-    for part in (part for each in facts for part in each.tree.parts if 2 * part.linked < part.size):
+    unshared = (part for unit in facts for part in unit.tree.parts if 2 * part.linked < part.size)
+    for part in unshared:
         for cure in (cure for cure in cures if part.rule and part.rule.label == cure.rule):
             if text := host.read_text(join(parent(part.path), cure.lockfile), 50 * MB):
                 digest = hashlib.sha256(text.encode(errors="replace")).digest()

@@ -1,4 +1,4 @@
-"""The demo's made-up home folder, with real files and repositories."""
+"""Build the demo's made-up home folder, with real files and repositories."""
 
 import base64
 import hashlib
@@ -170,14 +170,8 @@ def _repository(code: Path, unit: int) -> None:
         _git(main, 60, *command.split())
     for branch, days, size, left in _WORKTREES:
         tree = code / "worktrees" / branch
-        _git(
-            main,
-            days,
-            "worktree",
-            "add",
-            *(["--detach"] if left == "detached commit" else ["-b", branch]),
-            str(tree),
-        )
+        head = ["--detach"] if left == "detached commit" else ["-b", branch]
+        _git(main, days, "worktree", "add", *head, str(tree))
         (tree / "cart.js").write_text(f"export const total = 0 // {branch}\n")
         _git(tree, days, "commit", "-am", f"Work on {branch}")
         _install(tree, size * unit, code.parent)

@@ -1,4 +1,4 @@
-"""The demo's agents and what they started. Each ends with us, even if we are killed."""
+"""Start the processes that stand in for the demo's agents. Each ends with us, even if we are killed."""
 
 import json
 import os
@@ -78,13 +78,18 @@ def _session(home: str, tool: str, pid: int, project: str, prompt: str, hours: f
     """Return the record that a hook would have made. With no `pid`, the session has ended."""
     own, started = os.urandom(4).hex(), time.time() - hours * HOUR
     folder, transcript = Path(home, f"tmp/hygiene-{tool}-{own}"), Path(home, f".transcripts/{own}.jsonl")
-    for each in (folder / "scratch", transcript.parent):
-        each.mkdir(parents=True, exist_ok=True)
-    records = [{"role": "user", "content": prompt}, *([] if pid else [{"cwd": f"{home}/{LEFT}"}])]
+    for needed in (folder / "scratch", transcript.parent):
+        needed.mkdir(parents=True, exist_ok=True)
+    records = [{"role": "user", "content": prompt}]
+    if not pid:
+        records.append({"cwd": f"{home}/{LEFT}"})
     transcript.write_bytes("\n".join(map(json.dumps, records)).encode())
     store = git_files.git_dirs(project)[1] if git_files.is_checkout(project) else ""
     worktrees = git_files.registered_worktrees(store) if store else {}
     us = process_table.identify(os.getpid())
+    wrapper = ProcessId(os.getpid(), 0)  # no process started at time 0, so this one counts as gone
+    if pid:
+        wrapper = process_table.identify(pid) or ProcessId(pid, 0)
     return AgentSession(
         id=folder.name,
         folder=str(folder),
@@ -92,7 +97,7 @@ def _session(home: str, tool: str, pid: int, project: str, prompt: str, hours: f
         user="demo",
         started=started,
         boot=process_table.boot_id(),
-        wrapper=process_table.identify(pid) or ProcessId(pid, 0) if pid else ProcessId(os.getpid(), 0),
+        wrapper=wrapper,
         scratch_inode=(folder / "scratch").stat().st_ino,
         tool=tool,
         session_id=own,

@@ -7,17 +7,20 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from hygiene_tui.core.facts.references import Link
+from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven, Valuable
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
-from hygiene_tui.core.paths import join, name_of, parent, upwards, within
+from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, folders, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF, Contents, Rule
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
+from hygiene_tui.core.units import BLOCK
 from hygiene_tui.system.classifier import Classifier
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.prover import Entry
@@ -25,8 +28,11 @@ from hygiene_tui.system.recipes import table as recipes
 from hygiene_tui.system.walk import recognise, surroundings
 from hygiene_tui.system.walk.proofs import Proofs, ProofScope, unexpected_names
 from hygiene_tui.system.walk.request import Inspection, WalkRequest
-from hygiene_tui.system.walk.single_files import measure_file
 from hygiene_tui.system.walk.totals import PendingFolder, Position, WalkTotals, Zone
+
+_MOST_MEMBERS = 2000
+_MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its first names
+
 
 _UNFINISHED_PACKS = ("tmp_pack_", "tmp_idx_")
 _ENVIRONMENTS = (Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
@@ -91,7 +97,9 @@ class Inspector:
             self.found.links += surroundings.editable_installs(path, names)
         return position, names
 
-    def read(self, fd: int, path: str, position: Position, names: list[str], entries: Sequence[Entry]) -> None:
+    def read(
+        self, fd: int, path: str, position: Position, names: list[str], entries: Sequence[Entry]
+    ) -> None:
         """Prove the open folder's entries, and note those that are protected or are candidates."""
         found, wanted = self.found, self.wanted
         if position.scope and (unproven := self.proofs.unproven_in(position.scope, fd, path, entries)):
@@ -131,7 +139,9 @@ class Inspector:
         if self.request.top_level_only or not self.wanted.checkouts:
             return False
         # Some caches plant an empty `.git` only to stop git from searching further up.
-        return markers >= folders.BARE_REPOSITORY or (".git" in markers and not _is_empty_file(f"{path}/.git"))
+        return markers >= folders.BARE_REPOSITORY or (
+            ".git" in markers and not _is_empty_file(f"{path}/.git")
+        )
 
     def _enter_checkout(
         self, path: str, info: os.stat_result, position: Position, markers: frozenset[str]
@@ -235,7 +245,7 @@ class Inspector:
         self, fd: int, folder: str, names: Iterable[str], role: PathRole, classifier: Classifier | None = None
     ) -> None:
         for name in names:
-            if file := measure_file(fd, folder, name, role, self.top, classifier):
+            if file := _measure_file(fd, folder, name, role, self.top, classifier):
                 self.found.files.append(file)
 
     def _note_markers(self, path: str, owner: str, markers: frozenset[str]) -> None:
@@ -270,3 +280,69 @@ def _is_empty_file(path: str) -> bool:
     except OSError:
         return False
     return stat.S_ISREG(info.st_mode) and not info.st_size
+
+
+def _measure_file(
+    fd: int, folder: str, name: str, role: PathRole, top: str, classifier: Classifier | None
+) -> MeasuredPath | None:
+    """Return the regular file of that name in the open folder. As scratch, it must also meet a file rule.
+
+    With the folder's `classifier`, it is tested for being a log.
+    """
+    try:
+        info = os.lstat(name, dir_fd=fd)
+    except OSError:
+        return None
+    path = join(folder, name)
+    inside, rule = name, None
+    if role is PathRole.SCRATCH:
+        inside = name if path == top else relative(path, top)
+        rule = file_rules.file_rule(inside, info.st_size)
+    if not stat.S_ISREG(info.st_mode) or (role is PathRole.SCRATCH and not rule):
+        return None
+    size = info.st_blocks * BLOCK
+    hazards = {Hazard.FOREIGN: path} if os.geteuid() not in (0, info.st_uid) else {}
+    unproven = ALL_PROVEN
+    if rule is file_rules.DUMP:
+        unproven = Unproven(valuables={Valuable.DUMP: path})
+    elif rule and file_rules.archive_is_precious(inside, _archive_members(path)):
+        unproven = Unproven(valuables={Valuable.PRECIOUS: path})
+    try:
+        why_no_log = classifier.why_no_log(name, info.st_size) if classifier else ""
+    except OSError:
+        why_no_log = "it cannot be read"
+    return MeasuredPath(
+        path=path,
+        role=role,
+        rule=rule,
+        identity=(info.st_dev, info.st_ino),
+        size=size,
+        linked=size if info.st_nlink > 1 else 0,
+        hard_links=array("Q", (info.st_ino, size, 1, info.st_nlink)).tobytes() if info.st_nlink > 1 else b"",
+        files=1,
+        newest=info.st_mtime,
+        newest_file=info.st_mtime,
+        changed=info.st_ctime,
+        hazards=hazards,
+        unproven=unproven,
+        why_no_log=why_no_log,
+    )
+
+
+def _archive_members(path: str) -> Iterator[str]:
+    """Yield the names that are cheap to read: a zip's index, a tar's headers, the start of a packed tar."""
+    import tarfile
+    import zipfile
+
+    # Whatever a damaged archive raises, it only means that its path alone must speak for it.
+    with suppress(Exception):
+        if path.lower().endswith(".zip"):
+            with zipfile.ZipFile(path) as zipped:
+                yield from zipped.namelist()
+            return
+        is_plain = path.lower().endswith(".tar")
+        with tarfile.open(path, "r:") if is_plain else tarfile.open(path, "r|*") as archive:
+            for member in islice(archive, _MOST_MEMBERS):
+                yield member.name
+                if not is_plain and member.offset_data + member.size > _MOST_UNPACKED:
+                    return

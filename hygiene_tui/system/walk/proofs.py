@@ -86,7 +86,9 @@ class Proofs:
             links.append(Link(scope.top, caches[0], is_checked_against=True))
         return links
 
-    def unproven_in(self, scope: ProofScope, fd: int, folder: str, entries: Sequence[Entry]) -> Unproven | None:
+    def unproven_in(
+        self, scope: ProofScope, fd: int, folder: str, entries: Sequence[Entry]
+    ) -> Unproven | None:
         """Return the open folder's unproven files and links."""
         prover = self._prover(scope)
         if self._proving.rechecked_item and not prover.exact:
@@ -172,5 +174,3 @@ def _is_file(path: str) -> bool:
         return stat.S_ISREG(os.lstat(path).st_mode)
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
-
-

@@ -58,7 +58,9 @@ def _meets(rule: Rule, path: str, names: Sequence[str], markers: frozenset[str])
         return False
     # `cmake -B build/debug` puts it one level further down.
     project = parent(path).removesuffix("/build") if "CMakeCache.txt" in rule.holds else parent(path)
-    return not rule.beside or any(_any_match(listing(folder), rule.beside) for folder in {parent(path), project})
+    return not rule.beside or any(
+        _any_match(listing(folder), rule.beside) for folder in {parent(path), project}
+    )
 
 
 def _has_valid_tag(folder: str) -> bool:

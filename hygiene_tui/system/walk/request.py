@@ -82,7 +82,9 @@ class WalkRequest:
     top_level_only: bool = False  # count only the files that lie directly in the top
     name_pattern: str = ""  # with `top_level_only`, a regular expression for the files that count
     recent_after: float = math.inf  # folders with a file written since then are listed in `Tree.recent`
-    folder_times: Mapping[str, float] = field(default_factory=dict)  # mtimes before a purge of ours moved them
+    folder_times: Mapping[str, float] = field(
+        default_factory=dict
+    )  # mtimes before a purge of ours moved them
     nodes: NodeOptions | None = None
     inspection: Inspection | None = None
     made: float = field(default_factory=time.monotonic)  # a helper reuses a reading only within one walk

@@ -24,7 +24,15 @@ from hygiene_tui.core.sizes import Node, folded
 from hygiene_tui.core.units import BLOCK
 from hygiene_tui.system.descriptors import identity_of, open_folder
 from hygiene_tui.system.walk.request import NodeOptions, WalkRequest
-from hygiene_tui.system.walk.totals import RECENT_FOLDERS, UNREAD_TOP, HardLink, PendingFolder, Position, WalkTotals, Zone
+from hygiene_tui.system.walk.totals import (
+    RECENT_FOLDERS,
+    UNREAD_TOP,
+    HardLink,
+    PendingFolder,
+    Position,
+    WalkTotals,
+    Zone,
+)
 
 if TYPE_CHECKING:
     from hygiene_tui.system.proof.prover import Entry

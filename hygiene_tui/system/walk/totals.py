@@ -54,7 +54,15 @@ class PartTotals:
     """The sums for one part, without the parts inside it."""
 
     __slots__ = (
-        "blocks", "files", "fingerprint", "folders", "hard_links", "hazards", "link_sums", "newest", "newest_file",
+        "blocks",
+        "files",
+        "fingerprint",
+        "folders",
+        "hard_links",
+        "hazards",
+        "link_sums",
+        "newest",
+        "newest_file",
     )
 
     def __init__(self) -> None:

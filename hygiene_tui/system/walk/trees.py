@@ -90,7 +90,7 @@ class _Dispatcher:
         return self._waiting.popleft() if self._waiting else None
 
     def _widen_if_cold(self, walk: _Walk, found: WalkTotals) -> None:
-        """More helpers fill the waits for a cold disk. Beyond twice as many, they cost more than they gain."""
+        """More helpers fill the waits for a cold disk. Beyond twice as many they cost more than they gain."""
         inspection = walk.request.inspection
         if inspection and inspection.proving.rechecked_item:
             return  # a new helper would have to hash the recheck's archives again

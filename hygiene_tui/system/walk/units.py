@@ -91,7 +91,9 @@ def _matching(root: Root) -> list[ScanUnit]:
     Matching files are walked together, as there can be a hundred thousand.
     """
     is_match = re.compile(name_pattern(root.match)).match
-    children = [(path, is_folder) for path, name, is_folder in _children(root.path, must_exist=True) if is_match(name)]
+    children = [
+        (path, is_folder) for path, name, is_folder in _children(root.path, must_exist=True) if is_match(name)
+    ]
     scan_units = [ScanUnit(root, path) for path, is_folder in children if is_folder]
     if len(scan_units) < len(children):
         scan_units.append(ScanUnit(root, root.path, loose=True))
@@ -120,7 +122,7 @@ def _children(folder: str, must_exist: bool) -> list[tuple[str, str, bool]]:
 
 
 def undisturbed_times(removals: Iterable[UnfinishedRemoval]) -> dict[str, float]:
-    """Return the mtimes that an interrupted purge would have put back, unless a folder changed again later."""
+    """Return the mtimes that an interrupted purge would have put back, unless they changed again later."""
     times = {}
     for removal in removals:
         folder = parent(removal.trash)

@@ -38,7 +38,7 @@ def start_early() -> None:
 
 
 class Workers:
-    """A pool of helpers. `call` blocks, and may be used from several threads. It raises OSError if none answers."""
+    """A pool of helpers. `call` blocks, may be used from several threads, and raises OSError if it hangs."""
 
     def __init__(self, inline_seconds: float) -> None:
         self.count = min(max(2, host.cores()), 6)

@@ -1,4 +1,8 @@
-"""Keep the disks' trees of sizes current. What df has moved by, and no walk has found, says when to walk."""
+"""Keep each disk's tree of sizes current for the dashboard.
+
+It walks the recently active folders often. It sweeps, which is to walk everything, when df has moved by more
+than those walks explain.
+"""
 
 import threading
 import time
@@ -14,7 +18,7 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import BLOCK, MB, MINUTE
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.monitor.refresh import Job, Refresh
+from hygiene_tui.engine.monitor.refresh import Chore, Refresh
 from hygiene_tui.engine.monitor.scanner import Scanner
 from hygiene_tui.engine.usage import UsageReader
 from hygiene_tui.system import host
@@ -24,7 +28,7 @@ _AWAITED = 50 * MB  # the movement that a person who waits for an answer counts 
 _MUCH = 0.2  # of the likeliest cause
 
 
-class Ledger:
+class SizeTracker:
     """The scanner's thread calls `step`. `latest` gives the snapshot, and `publish` makes a new one."""
 
     def __init__(
@@ -39,14 +43,10 @@ class Ledger:
         self._context, self._refresh, self._scanner = context, refresh, scanner
         self._stopped, self._latest, self._publish = stopped, latest, publish
         self._reader = UsageReader(context, whole=True)
-        self._sweep: host.BackgroundCall[object] | None = (
-            None  # of the rest of the disks, which may take minutes
-        )
+        self._sweep: host.BackgroundCall[object] | None = None  # outside the roots; it may take minutes
         self._sweep_cost = 0.0
         self._used_at_sweep: dict[str, int] = {}
-        self._unseen: dict[str, int] | None = (
-            None  # by mount: the used bytes that the last sweep did not find
-        )
+        self._unseen: dict[str, int] | None = None  # by mount: used bytes that the last sweep did not find
         self._most_unexplained = 0  # since then, as a write may hide a deletion of the same size
         self._volumes_at_active: Sequence[Volume] = ()
         self._found_lately = 0  # bytes, by the last walk of the active folders
@@ -67,13 +67,16 @@ class Ledger:
 
     def changed_by_us(self, paths: Iterable[str]) -> None:
         self._changed.extend({parent(path) for path in paths})
-        self._refresh.hurry(Job.ACTIVE, Job.SIZES)
+        self._refresh.hurry(Chore.ACTIVE, Chore.SIZES)
 
     def moved(self, volumes: Sequence[Volume]) -> int:
         """Return the bytes that the active folders may have changed by since they were walked."""
         before = {volume.mount: volume.usage for volume in self._volumes_at_active}
-        pairs = [(before[volume.mount], volume.usage) for volume in volumes if volume.mount in before]
-        moved = sum(abs(a.used - b.used) + _INODE * abs(a.free_inodes - b.free_inodes) for a, b in pairs)
+        moved = 0
+        for volume in volumes:
+            if then := before.get(volume.mount):
+                moved += abs(then.used - volume.usage.used)
+                moved += _INODE * abs(then.free_inodes - volume.usage.free_inodes)
         return max(moved, self._found_lately)
 
     def is_behind(self, volumes: Sequence[Volume]) -> bool:
@@ -81,9 +84,10 @@ class Ledger:
         if self._unseen is None:
             return True
         for usage in self.usage:
-            likeliest = max(
-                (max(cause.bytes, cause.rate * MINUTE) for cause in usage.findings[:1]), default=0
-            )
+            likeliest = 0.0
+            if usage.findings:
+                cause = usage.findings[0]
+                likeliest = max(cause.bytes, cause.rate * MINUTE)
             used = next((volume.usage.used for volume in volumes if volume.mount == usage.scan.mount), 0)
             if self._unexplained(usage, used) > max(LEAST_SIZE, _MUCH * likeliest):
                 return True
@@ -97,31 +101,31 @@ class Ledger:
             return
         if is_full_scan:
             self._start_sweep()
-        elif refresh.is_due(Job.ACTIVE, moved):
-            with refresh.doing(Job.ACTIVE):
+        elif refresh.is_due(Chore.ACTIVE, moved):
+            with refresh.doing(Chore.ACTIVE):
                 self._walk_active()
         if self._sweep and self._sweep.ends_in(0.1 if is_full_scan else 0):
             self._end_sweep(self._sweep)
-        elif refresh.is_due(Job.SIZES, moved + self._being_written(), heard=self._may_show(moved)):
+        elif refresh.is_due(Chore.SIZES, moved + self._being_written(), heard=self._may_show(moved)):
             self._make_trees()
         # As of the last trees: what has moved since may yet be found in the active folders.
         unexplained = sum(abs(self._unexplained(usage, usage.scan.used)) for usage in self.usage)
         self._most_unexplained = max(self._most_unexplained, unexplained)
-        if not self._sweep and refresh.is_due(Job.SWEEP, self._most_unexplained):
+        if not self._sweep and refresh.is_due(Chore.SWEEP, self._most_unexplained):
             if unexplained >= LEAST_SIZE:  # it may lie in a root that has yet to be found
-                refresh.hurry(Job.DISCOVERY)
+                refresh.hurry(Chore.DISCOVERY)
             self._start_sweep()
             started = host.work_done()
             self._scanner.walk_all()
             self._sweep_cost = host.work_done() - started
-        if self._unseen is not None and refresh.is_due(Job.RECORD):
-            with refresh.doing(Job.RECORD):
+        if self._unseen is not None and refresh.is_due(Chore.RECORD):
+            with refresh.doing(Chore.RECORD):
                 self._reader.record(self._latest())
                 self._made_from = None
 
     def preview(self) -> None:
         """Make trees of what an unfinished scan has walked. Any thread may ask."""
-        if self._refresh.is_due(Job.SIZES, _AWAITED):
+        if self._refresh.is_due(Chore.SIZES, _AWAITED):
             self._make_trees()
 
     def _may_show(self, moved: int) -> bool:
@@ -153,11 +157,11 @@ class Ledger:
 
     def _end_sweep(self, sweep: host.BackgroundCall[object]) -> None:
         self._sweep, self._most_unexplained = None, 0
-        self._refresh.done(Job.SWEEP, self._sweep_cost + sweep.cpu_seconds)
+        self._refresh.done(Chore.SWEEP, self._sweep_cost + sweep.cpu_seconds)
         self._context.workers.trim()
         sweep.result()
         self._make_trees()
-        # From df as the sweep began, so that what was written behind its back is still looked for.
+        # From df as the sweep began, so that what was written behind its back is still sought.
         self._unseen = {
             scan.mount: self._used_at_sweep.get(scan.mount, scan.used) - scan.used + scan.unseen
             for scan in (usage.scan for usage in self.usage)
@@ -177,7 +181,9 @@ class Ledger:
         self._found_lately = abs(_files_and_bytes(self._scanner) - before)
         folders = {parent(file.path) for file in snapshot.writers if not file.deleted}
         folders.update(self._changed.popleft() for _ in range(len(self._changed)))
-        folders.update(parent(it.path) if it.kind is CauseKind.FILE else it.path for it in self._growing())
+        folders.update(
+            parent(cause.path) if cause.kind is CauseKind.FILE else cause.path for cause in self._growing()
+        )
         in_units = PathSet(snapshot.found.walks)
         outside = [path for path in folders if self._reader.covers(path) and not in_units.above(path)]
         self._walk_rest(outside, snapshot)
@@ -205,7 +211,7 @@ class Ledger:
             ],
         )
         if inputs != self._made_from:
-            with self._making_trees, self._refresh.doing(Job.SIZES):
+            with self._making_trees, self._refresh.doing(Chore.SIZES):
                 self._made_from = inputs
                 self.usage = self._reader.usage(self._present(), self._scanner.inventory.listing.mounts)
                 self._publish()
