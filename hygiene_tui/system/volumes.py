@@ -4,22 +4,21 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 
 from hygiene_tui.core.facts.mounts import Mount, Mounts
-from hygiene_tui.core.facts.space import SIMULATED, DfReading
+from hygiene_tui.core.facts.space import DfReading
 from hygiene_tui.core.paths import join
 from hygiene_tui.core.units import GB
 from hygiene_tui.system import host
 
 # Where `df` is right the moment that `unlink` returns.
-_PROMPT = ("ext2", "ext3", "ext4", "tmpfs", SIMULATED)
+_PROMPT = ("ext2", "ext3", "ext4", "tmpfs")
 # WSL names the drive as the mount's source, in its options, or in a virtiofs tag.
 _DRIVE_C = re.compile(r"^[Cc]:(?:\\134)? |[;,]path=[Cc]:\\?[;,]|^drvfsa?C\d+ ")
 _PURGEABLE_HOLDS = 30  # seconds. A system service works it out, which is too slow for each refresh
-_simulated: dict[str, int] = {}  # the size of each, by its folder
 
 
 def read_mounts() -> Mounts:
@@ -29,27 +28,7 @@ def read_mounts() -> Mounts:
 
         parts = psutil.disk_partitions(all=True)
         found = [Mount(part.mountpoint, part.fstype, f"{part.device} {part.mountpoint}") for part in parts]
-    found += (Mount(folder, SIMULATED, folder) for folder in _simulated)
     return Mounts({mount.path: mount for mount in found}, tuple(_firmlinks()))
-
-
-@contextmanager
-def simulated_disk(folder: str, size: int) -> Iterator[None]:
-    """Have this process see the folder as a disk of that size, which holds only its files."""
-    _simulated[folder] = size
-    try:
-        yield
-    finally:
-        del _simulated[folder]
-
-
-def _bytes_in(folder: str) -> int:
-    used = 0
-    for inside, folders, files in os.walk(folder):
-        for name in (*folders, *files):
-            with suppress(OSError):
-                used += os.lstat(f"{inside}/{name}").st_blocks * 512
-    return used
 
 
 def mountinfo(pid: int | str) -> list[Mount]:
@@ -107,9 +86,6 @@ def _purgeable(mount: Mount, moment: object) -> int | None:
 
 
 def _read_df(mount: Mount) -> DfReading:
-    if total := _simulated.get(mount.path):
-        used = min(total, _bytes_in(mount.path))
-        return DfReading(mount.path, SIMULATED, total, used, total - used, label="simulated disk")
     info = host.call_with_timeout(lambda: os.statvfs(mount.path), key=mount.path)
     unit = info.f_frsize
     used = (info.f_blocks - info.f_bfree) * unit

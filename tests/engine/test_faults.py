@@ -322,7 +322,7 @@ def test_a_hung_git_times_out(root, tmp_path, monkeypatch):
         f'exec {shutil.which("git")} "$@"',
     )
     monkeypatch.setattr(git_command, "TIMEOUT", 1)
-    survives(root, tree, "keep", "git gave no answer")
+    survives(root, tree, "keep", Code.GIT_FAILED, naming="no answer")
     assert not is_running((tmp_path / "pid").read_text())
 
 
@@ -520,7 +520,7 @@ def test_the_portable_route(root, spawn, monkeypatch):
     monkeypatch.setattr(host, "LINUX", False)
     task = expired_task(root / "task")
     holder = spawn(*python("file = open(sys.argv[1])", task / "report.md"))
-    survives(root, task / "node_modules", "keep", f"pid {holder.pid}")
+    survives(root, task / "node_modules", "keep", Code.IN_USE, naming=f"pid {holder.pid}")
     with closing(open_context(root)) as context:
         assert scan(context).volumes[0].usage.total == shutil.disk_usage(root).total
 

@@ -26,6 +26,9 @@ class Mounts:
         )
         self._widest = {mount.device: mount for mount in widest_last}
 
+    def with_mount(self, mount: Mount) -> "Mounts":
+        return Mounts({**self.by_path, mount.path: mount}, self._firmlinks)
+
     def holding(self, path: str) -> Mount:
         return self.by_path.get(self.paths.above(path) or "/") or Mount("/", "", "")
 

@@ -15,8 +15,6 @@ SMALL_DISK = 200 * GB
 
 HISTORY = 90 * DAY  # for which samples and scans are kept
 
-SIMULATED = "simulated"
-
 Sample = tuple[float, int]  # a time, and bytes
 
 

@@ -15,13 +15,14 @@ from dataclasses import replace
 
 from hygiene_tui.actions.remove import parent_of, remove_all_but, remove_own_folder
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.units import GB
+from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.space import DfReading
+from hygiene_tui.core.units import BLOCK, GB
 from hygiene_tui.engine.scope import Scope, read_scope
 from hygiene_tui.features.demo.home import build
 from hygiene_tui.features.demo.stand_ins import stand_ins
 from hygiene_tui.system.machine import Machine
 from hygiene_tui.system.processes.in_use import read_uses
-from hygiene_tui.system.volumes import simulated_disk
 
 _PREFIX = "hygiene-demo-"
 _MARKER = ".hygiene-demo"  # its demo holds a lock on it, which the kernel drops however the demo ends
@@ -46,10 +47,34 @@ _KEPT = (
 
 
 class DemoMachine(Machine):
+    """Offers only the demo's home folder, as a disk of `size` bytes that holds nothing else."""
+
     has_services = False
 
-    def __init__(self, home: str) -> None:
-        self.top = home
+    def __init__(self, home: str, size: int) -> None:
+        self.top, self._size = home, size
+        self._disk = Mount(home, "ext4", device=home)  # a plain type: it shares no blocks, and frees at once
+
+    def read_mounts(self) -> Mounts:
+        return super().read_mounts().with_mount(self._disk)
+
+    def read_df(self, mount: Mount) -> DfReading:
+        if mount.path != self.top:
+            return super().read_df(mount)
+        used = min(self._size, _bytes_in(self.top))
+        return DfReading(self.top, mount.fstype, self._size, used, self._size - used, label="simulated disk")
+
+    def settled_free(self, mount: Mount) -> int:
+        return self.read_df(mount).free
+
+
+def _bytes_in(top: str) -> int:
+    used = 0
+    for folder, folders, files in os.walk(top):
+        for name in (*folders, *files):
+            with suppress(OSError):
+                used += os.lstat(f"{folder}/{name}").st_blocks * BLOCK
+    return used
 
 
 @contextmanager
@@ -76,8 +101,10 @@ def demo_scope(config_file: str | None) -> Iterator[Scope]:
             scope = replace(
                 scope, config=replace(scope.config, low=thresholds.low, critical=thresholds.critical)
             )
-        scope = replace(scope, machine=DemoMachine(home), places=replace(scope.places, cwd=home))
-        with simulated_disk(home, _DISK * unit), stand_ins(scope, unit):
+        scope = replace(
+            scope, machine=DemoMachine(home, _DISK * unit), places=replace(scope.places, cwd=home)
+        )
+        with stand_ins(scope, unit):
             yield scope
 
 
