@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts import space
@@ -20,7 +20,9 @@ from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine import accounting
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.system import host
-from hygiene_tui.system.processes.writers import WriterMeter
+
+if TYPE_CHECKING:
+    from hygiene_tui.system.processes.writers import WriterMeter
 
 
 def gauged_folders(scope: Scope, roots: Iterable[Root]) -> list[str]:
@@ -121,7 +123,11 @@ def with_scanned_bytes(
 
 
 def find_writers(
-    meter: WriterMeter, scope: Scope, mounts: Mounts, volumes: Sequence[Volume], suspects: Iterable[str] = ()
+    meter: "WriterMeter",
+    scope: Scope,
+    mounts: Mounts,
+    volumes: Sequence[Volume],
+    suspects: Iterable[str] = (),
 ) -> None:
     """Have the meter take a reading of the files that are being written on these volumes."""
     watched = {volume.mount for volume in volumes}

@@ -493,13 +493,16 @@ def test_an_unprivileged_user_among_what_they_cannot_read(tmp_path, spawn):
     }
     assert len(as_json("status", root, **nobody)["tasks"]) == 3
     result = as_json("purge", root, "--yes", **nobody)
-    assert {
-        Path(item["path"]).parent.name: (item["outcome"], item["reason"][:20]) for item in result["items"]
-    } == {
-        "read-only": ("deleted", "idle 40 d, past the "),
-        "unreadable": ("kept", "cannot read node_mod"),
-        "foreign": ("kept", "pkg/index.js belongs"),
-    }
+    by_task = {Path(item["path"]).parent.name: item for item in result["items"]}
+    assert by_task.keys() == {"read-only", "unreadable", "foreign"}
+    assert by_task["read-only"]["outcome"] == "deleted"
+    for task, code, named in (
+        ("unreadable", Code.UNREADABLE, "node_modules"),
+        ("foreign", Code.OTHER_USER, "pkg/index.js"),
+    ):
+        item = by_task[task]
+        assert (item["outcome"], named in item["reason"]) == ("kept", True)
+        assert code in [objection["code"] for objection in item["objections"]]
 
 
 @pytest.mark.mounts

@@ -1,25 +1,36 @@
-"""Keep a Snapshot current for the dashboard, from background threads."""
+"""Keep a Snapshot current for the dashboard, from background threads.
+
+The first snapshot has only the gauges and the last scan's rows. All that scans is imported after it, so that
+it does not hold up the first frame.
+"""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import ScanResult, Snapshot
-from hygiene_tui.engine import disks, faults, last_rows, scan, session_costs
+from hygiene_tui.engine import disks, faults, last_rows
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.git_cache import GitCache
-from hygiene_tui.engine.monitor.readings import LiveReadings
 from hygiene_tui.engine.monitor.refresh import Chore, Refresh
-from hygiene_tui.engine.monitor.scanner import Scanner
-from hygiene_tui.engine.monitor.size_tracker import SizeTracker
-from hygiene_tui.engine.services import containers_hint, service_items, service_units
+
+if TYPE_CHECKING:
+    from hygiene_tui.engine.monitor.readings import LiveReadings
+    from hygiene_tui.engine.monitor.scanner import Scanner
+    from hygiene_tui.engine.monitor.size_tracker import SizeTracker
 
 BEAT = 1.0  # seconds between two readings of the gauges
 _NOTHING = ScanResult()
+
+
+class _Readers(NamedTuple):
+    readings: "LiveReadings"
+    scanner: "Scanner"
+    sizes: "SizeTracker"
 
 
 class Monitor:
@@ -31,12 +42,10 @@ class Monitor:
         self._is_awaited = False  # somebody waits to learn what filled a disk
         self._context, self._post = context, post
         self._stopped, self._wake, self._publishing = threading.Event(), threading.Event(), threading.Lock()
-        self._refresh = refresh = Refresh()
-        self._readings = LiveReadings(context, refresh)
-        self._scanner = Scanner(context, refresh, self._stopped, self._wake, self._publish)
-        self._sizes = SizeTracker(
-            context, refresh, self._scanner, self._stopped, lambda: self._published, self._publish
-        )
+        self._refresh = Refresh()
+        self._made_readers: _Readers | None = None
+        self._making_readers = threading.Lock()
+        self._is_live = False  # the readers have taken over from the first snapshot
         self._scanned_bytes: dict[str, disks.ScannedBytes] = {}
         self._remembered = _NOTHING
         self._service_items: tuple[Item, ...] = ()
@@ -56,21 +65,23 @@ class Monitor:
         self._wake.set()
         self._services_due.set()
         self._context.close()
-        self._scanner.file_events.close()
-        if self._readings.volumes:
-            self._readings.save()
-        if self._scanner.progress is None:
-            last_rows.save(self._context, self._scanner.found)
+        if not self._is_live:
+            return
+        self._readers.scanner.file_events.close()
+        if self._readers.readings.volumes:
+            self._readers.readings.save()
+        if self._readers.scanner.progress is None:
+            last_rows.save(self._context, self._readers.scanner.found)
             self._context.journal.reserve()
-            if git_cache := self._scanner.inventory.git_cache:
+            if git_cache := self._readers.scanner.inventory.git_cache:
                 git_cache.save()
 
     def rescan(self, fresh: bool = False) -> None:
         """With `fresh`, git is also asked about what has not changed."""
-        if fresh and (git_cache := self._scanner.inventory.git_cache):
+        if fresh and (git_cache := self._readers.scanner.inventory.git_cache):
             git_cache.forget()
         self._refresh.hurry(Chore.SESSIONS, Chore.WRITERS)
-        self._scanner.rescan()
+        self._readers.scanner.rescan()
         self._services_due.set()
 
     def catch_up(self) -> None:
@@ -92,14 +103,38 @@ class Monitor:
             self._service_items = tuple(item for item in self._service_items if item.path not in gone)
             self._services_due.set()  # the others may now be the last to hold a layer
         self._refresh.hurry(Chore.SESSIONS, Chore.WRITERS)
-        self._sizes.changed_by_us(paths)
-        self._scanner.changed_by_us(paths)
+        self._readers.sizes.changed_by_us(paths)
+        self._readers.scanner.changed_by_us(paths)
+
+    @property
+    def _readers(self) -> _Readers:
+        if not self._made_readers:
+            with self._making_readers:
+                self._made_readers = self._made_readers or self._make_readers()
+        return self._made_readers
+
+    def _make_readers(self) -> _Readers:
+        from hygiene_tui.engine.monitor.readings import LiveReadings
+        from hygiene_tui.engine.monitor.scanner import Scanner
+        from hygiene_tui.engine.monitor.size_tracker import SizeTracker
+
+        context, refresh = self._context, self._refresh
+        scanner = Scanner(context, refresh, self._stopped, self._wake, self._publish)
+        sizes = SizeTracker(context, refresh, scanner, self._stopped, lambda: self._published, self._publish)
+        return _Readers(LiveReadings(context, refresh), scanner, sizes)
 
     def _begin(self) -> None:
         self._attempt("start", self._show_last_known)
         self._wake.wait()
-        self._scanner.inventory.git_cache = GitCache(self._context.scope, self._fresh)
-        self._attempt("history", self._readings.load_history)
+        if self._stopped.is_set():
+            return
+        from hygiene_tui.engine.git_cache import GitCache
+        from hygiene_tui.engine.services import service_units
+
+        self._readers.scanner.inventory.git_cache = GitCache(self._context.scope, self._fresh)
+        self._attempt("gauges", lambda: self._readers.readings.read_gauges(self._configured_folders()))
+        self._is_live = True
+        self._attempt("history", self._readers.readings.load_history)
         self._spawn("scan", self._scan, lambda: self._wake.wait(BEAT / 2))
         if service_units(self._context.scope):
             self._spawn("services", self._read_services, lambda: self._services_due.wait(60))
@@ -108,12 +143,29 @@ class Monitor:
         self._stopped.wait(BEAT / 4)
         self._repeat("gauges", self._beat, lambda: self._stopped.wait(BEAT))
 
-    def _show_last_known(self) -> None:
+    def _configured_folders(self) -> list[str]:
         scope = self._context.scope
         roots = {os.path.abspath(root.path) for root in scope.config.roots}
-        self._readings.read_gauges(disks.gauged_folders(scope, map(Root, roots)))
+        return disks.gauged_folders(scope, map(Root, roots))
+
+    def _show_last_known(self) -> None:
+        scope = self._context.scope
+        mounts = scope.machine.read_mounts()
+        volumes, warnings = disks.read_volumes(scope, mounts, self._configured_folders())
         if not self._fresh:
             self._remembered = last_rows.read(scope)
+        rows = self._remembered
+        scanned = disks.scanned_bytes(replace(rows, tasks=(), worktrees=()), mounts)
+        self._published = Snapshot(
+            now=self._context.clock(),
+            volumes=disks.with_scanned_bytes(volumes, scanned, complete=False),
+            found=rows,
+            warnings=tuple(warnings),
+            progress=(0, 0),
+            remembered=frozenset(last_rows.paths_of(rows)),
+            is_rescanning=True,
+            mounts=mounts,
+        )
         self._publish()
 
     def _spawn(self, name: str, step: Callable[[], None], rest: Callable[[], object]) -> None:
@@ -148,24 +200,30 @@ class Monitor:
                 self._post(self._published)
 
     def _beat(self) -> None:
-        scope, readings = self._context.scope, self._readings
+        scope, readings = self._context.scope, self._readers.readings
         readings.read_gauges(
             [
-                *disks.gauged_folders(scope, self._scanner.inventory.listing.roots or scope.config.roots),
+                *disks.gauged_folders(
+                    scope, self._readers.scanner.inventory.listing.roots or scope.config.roots
+                ),
                 *disks.by_disk(self._service_items),
             ]
         )
-        readings.read_activity([*self._scanner.suspects, *self._sizes.suspects])
-        self._scanner.growing(writer.path for writer in readings.writers.writers)
+        readings.read_activity([*self._readers.scanner.suspects, *self._readers.sizes.suspects])
+        self._readers.scanner.growing(writer.path for writer in readings.writers.writers)
         self._publish()
-        self._is_awaited = self._is_awaited and self._scanner.progress is not None
+        self._is_awaited = self._is_awaited and self._readers.scanner.progress is not None
         if self._is_awaited:
-            self._sizes.preview()
+            self._readers.sizes.preview()
 
     def _read_hint(self) -> None:
+        from hygiene_tui.engine.services import containers_hint
+
         self._hint = containers_hint(self._context)
 
     def _read_services(self) -> None:
+        from hygiene_tui.engine.services import service_items
+
         self._services_due.clear()
         try:
             self._service_items = tuple(service_items(self._context))
@@ -175,18 +233,23 @@ class Monitor:
 
     def _scan(self) -> None:
         self._wake.clear()
-        self._sizes.step()
-        if self._scanner.progress is None:
-            self._readings.read_costs(self._published)
+        self._readers.sizes.step()
+        if self._readers.scanner.progress is None:
+            self._readers.readings.read_costs(self._published)
 
     def _publish(self) -> None:
         with self._publishing:
-            self._published = self._snapshot()
+            if self._is_live:
+                self._published = self._snapshot()
+            else:
+                self._published = replace(self._published, period=self._period)
             if not self._stopped.is_set():
                 self._post(self._published)
 
     def _snapshot(self) -> Snapshot:
-        readings, scanner, sizes = self._readings, self._scanner, self._sizes
+        from hygiene_tui.engine import scan, session_costs
+
+        readings, scanner, sizes = self._readers
         progress = scanner.progress
         found, unconfirmed = self._rows()
         problems = (scanner.file_events.problem, sizes.problem, *self._problems.copy().values())
@@ -213,8 +276,8 @@ class Monitor:
 
     def _rows(self) -> tuple[ScanResult, ScanResult]:
         """Return all the rows to show, and those of them that are only remembered from the last visit."""
-        found, unconfirmed = self._scanner.found, _NOTHING
-        if self._scanner.progress is None:
+        found, unconfirmed = self._readers.scanner.found, _NOTHING
+        if self._readers.scanner.progress is None:
             self._remembered = _NOTHING
         if self._remembered is not _NOTHING:
             unconfirmed = last_rows.unconfirmed(self._remembered, found)
@@ -229,6 +292,7 @@ class Monitor:
                 sizes={**unconfirmed.sizes, **found.sizes},
             )
             self._scanned_bytes = disks.scanned_bytes(
-                replace(self._merged, tasks=found.tasks, worktrees=found.worktrees), self._readings.mounts
+                replace(self._merged, tasks=found.tasks, worktrees=found.worktrees),
+                self._readers.readings.mounts,
             )
         return self._merged, unconfirmed
