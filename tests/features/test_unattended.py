@@ -34,7 +34,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.features.alert import alert
-from hygiene_tui.features.audit import checks
+from hygiene_tui.features.audit.gather import no_fresh_starts
 from hygiene_tui.store.sizes import SizeStore
 from terminal import Terminal
 
@@ -234,7 +234,7 @@ def test_the_audit_finds_each_habit_with_evidence_and_a_fix(root, tmp_path):
     ],
 )
 def test_a_fresh_start_may_be_qualified(text, result):
-    assert checks.no_fresh_starts({"AGENTS.md": text}).result == result
+    assert no_fresh_starts({"AGENTS.md": text}).result == result
 
 
 def test_what_the_audit_cannot_tell_is_unknown():

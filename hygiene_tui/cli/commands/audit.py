@@ -7,9 +7,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.audit import gather
-from hygiene_tui.features.audit.checks import FAIL
-from hygiene_tui.features.audit.gather import audit
+from hygiene_tui.features.audit.gather import FAIL, audit, deleted_by, lines
 
 
 @click.command("audit")
@@ -45,7 +43,7 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
                 "review_bytes": forecast.needs_person,
                 "kept_bytes": forecast.kept,
                 "remains_bytes": forecast.remains,
-                "deleted_by": gather.deleted_by(forecast),
+                "deleted_by": deleted_by(forecast),
             }
             for forecast in result.forecasts
         ]
@@ -55,5 +53,5 @@ def show_audit(context: Context, folder: str | None, as_json: bool) -> int:
         ]
         output.print_json({"roots": roots, "checks": list(map(asdict, result.checks)), "habits": habits})
     else:
-        output.say(*gather.lines(result, context.scope.places.home))
+        output.say(*lines(result, context.scope.places.home))
     return 1 if any(check.result == FAIL for check in result.checks) else 0
