@@ -14,9 +14,9 @@ from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.facts.runs import AgentSession
-from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Uses
+from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
-from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, AgentActivity, OwnRecords, World
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
 from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import PathSet, parent, within
 from hygiene_tui.core.policy import budgets, overlap
@@ -59,9 +59,6 @@ class ReferenceReader:
         repositories = (git.repository for git in checkouts if git.linked)
         return index.read([*folders, *(git.path for git in checkouts)], [*repositories, *closely])
 
-    def __call__(self, walked: Iterable[UnitFacts], closely: Iterable[str] = ()) -> References:
-        return self.read(Inventory(self._context).relist(), walked, closely)
-
     def forget(self) -> None:
         self._index = None
 
@@ -95,7 +92,7 @@ class Inventory:
         self._stray: dict[ScanUnit, str] = {}  # worktrees that no root reaches, and their repositories
         self._missing: dict[ScanUnit, Worktree] = {}  # those of them whose folder is not there
 
-    def relist(self, _old: Mounts | None = None, search: bool = True, only: str | None = None) -> Listing:
+    def relist(self, search: bool = True, only: str | None = None) -> Listing:
         """List the roots again. With `search`, also discover roots, and read what the agents are doing.
 
         With `only`, the path of a root, the others keep their last listing.
@@ -205,38 +202,6 @@ class Inventory:
             sizes=tree_sizes(walks, paths, world.mounts),
         )
         return found if with_covered else overlap.without_covered(self._with_budgets(found, world))
-
-    # OLD FORM begins
-    @property
-    def roots(self) -> tuple[Root, ...]:
-        return self.listing.roots
-
-    @property
-    def scan_units(self) -> tuple[ScanUnit, ...]:
-        return self.listing.scan_units
-
-    @property
-    def records(self) -> OwnRecords:
-        return self.listing.records
-
-    @property
-    def mounts(self) -> Mounts:
-        return self.listing.mounts
-
-    @property
-    def agents(self) -> AgentActivity:
-        return self.listing.agents
-
-    @agents.setter
-    def agents(self, agents: AgentActivity) -> None:
-        self.listing = replace(self.listing, agents=agents)
-
-    refresh = walking
-
-    def findings(self, uses: Uses, now: float, with_covered: bool = False) -> ScanResult:
-        return self.judged(self.listing.world(now, uses), with_covered)
-
-    # OLD FORM ends
 
     def _discover(self, mounts: Mounts) -> None:
         try:

@@ -1,10 +1,8 @@
 """Give every candidate in one scan unit its verdict. Previews and purges both call `judge`."""
 
-from dataclasses import replace
-
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, UnitFacts
-from hygiene_tui.core.facts.world import AS_CONFIGURED, World
+from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.paths import inner, name_of, within
@@ -20,9 +18,6 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
 
     if facts.tree.missing:
         return ScanResult()
-    if (age := world.age_limit) != AS_CONFIGURED:
-        roots = age.declared_roots or config.roots
-        config = replace(config, older_than=age.older_than, for_guard=age.for_guard, roots=roots)
     unit = IndexedUnit(facts, world, config)
     items: list[Item] = []
     for kind in KINDS:

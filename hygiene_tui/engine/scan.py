@@ -19,7 +19,6 @@ from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
-from hygiene_tui.core.item import Item
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import Listing, ScanResult, Snapshot
@@ -92,10 +91,6 @@ def touching(paths: Iterable[str], also: Iterable[ScanUnit] = ()) -> ChooseUnits
     """For `scan(only=...)`: the scan units that hold the paths or lie in them, and those in `also`."""
     wanted = PathSet(paths)
     return lambda listing: [*(unit for unit in listing.scan_units if wanted.touching(unit.path)), *also]
-
-
-def scan_only(context: Context, paths: Sequence[str], also: Sequence[ScanUnit] = ()) -> Sequence[Item]:
-    return scan(context, only=touching(paths, also)).found.items
 
 
 def read_references(

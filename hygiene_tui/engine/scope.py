@@ -34,10 +34,6 @@ class Scope:
     problem: str = ""  # why `protect` may not cover all that it should
     machine: Machine = field(default_factory=Machine, compare=False)
 
-    @property
-    def confined_to(self) -> str:
-        return "" if self.machine.is_whole else self.machine.top
-
 
 def read_scope(
     roots: Sequence[str] = (), config_file: str | None = None, older_than: float | None = None
