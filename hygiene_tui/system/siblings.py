@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.usage import LookAlikes
 from hygiene_tui.core.look_alikes import FEWEST, look_alikes
 from hygiene_tui.core.paths import join, name_pattern
 from hygiene_tui.core.sizes import Nodes
-from hygiene_tui.system.walk.tally import BLOCK
+from hygiene_tui.core.units import BLOCK
 
 _SAMPLE = 1000  # names in which a pattern is looked for
 
