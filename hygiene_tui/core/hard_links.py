@@ -10,22 +10,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 _Record = tuple[int, int, int, int]  # inode, bytes, links here, links in all
 _DeviceListing = tuple[int, bytes]
 _LinksByListing = tuple[tuple[int, int], ...]  # the index of a listing, and the links that it holds
 
 
-class Holder(Protocol):
-    """A `MeasuredPath`, or an `Item`."""
+class Holder(NamedTuple):
+    """A folder, or a container image, that holds links to shared files."""
 
-    @property
-    def path(self) -> str: ...
-    @property
-    def identity(self) -> tuple[int, int]: ...
-    @property
-    def hard_links(self) -> bytes: ...
+    path: str
+    device: int
+    listing: bytes
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,8 +105,7 @@ def shared_files(holders: Iterable[Holder]) -> list[SharedFiles]:
     """
     paths: dict[_DeviceListing, dict[str, None]] = {}
     for holder in holders:
-        if holder.hard_links:
-            paths.setdefault((holder.identity[0], holder.hard_links), {})[holder.path] = None
+        paths.setdefault((holder.device, holder.listing), {})[holder.path] = None
     listings = tuple(sorted(paths))
     paths_by_index = [paths[listing] for listing in listings]
     return [

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from hygiene_tui.core.hard_links import SharedFiles, shared_files
+from hygiene_tui.core.hard_links import Holder, SharedFiles, shared_files
 from hygiene_tui.core.item import Item, outermost, ready
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, parent, upwards
@@ -24,7 +24,7 @@ def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:
     """
     counted = {item.path: item for item in outermost(items)}
     size = sum(item.size for item in counted.values())
-    for files in shared_files(counted.values() if among is None else among):
+    for files in _shared_files(counted.values() if among is None else among):
         times_counted = sum(path in counted for path, _ in files.held_by)
         if times_counted > 1:
             size -= files.size * (times_counted - 1)
@@ -56,7 +56,7 @@ def freed_by(items: Sequence[Item]) -> int:
 
 def held_elsewhere(items: Sequence[Item]) -> int:
     """Return the bytes of the items that stay, because of a hard link outside all of them."""
-    return sum(files.size for files in shared_files(outermost(items)) if not _has_all_links(files))
+    return sum(files.size for files in _shared_files(outermost(items)) if not _has_all_links(files))
 
 
 class ByteLedger:
@@ -70,7 +70,7 @@ class ByteLedger:
         self._links_chosen = Counter[SharedFiles]()
         # By an item's path: the files that it shares, each with the number of links that it holds.
         self._shared: dict[str, list[tuple[SharedFiles, int]]] = {}
-        shared = shared_files(items)
+        shared = _shared_files(items)
         if ignore_outside_links:
             tops = {item.path for item in outermost(items)}
             shared = [
@@ -131,6 +131,12 @@ class ByteLedger:
 @lru_cache(maxsize=16)  # thousands of logs lie in one folder
 def _folder_and_parents(folder: str) -> tuple[str, ...]:
     return tuple(upwards(folder))
+
+
+def _shared_files(items: Iterable[Item]) -> list[SharedFiles]:
+    return shared_files(
+        Holder(item.path, item.identity[0], item.hard_links) for item in items if item.hard_links
+    )
 
 
 def _has_all_links(files: SharedFiles) -> bool:

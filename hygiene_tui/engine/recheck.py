@@ -107,7 +107,7 @@ class Recheck:
     ) -> None:
         """`ending` is the caller's own run, whose record a full disk may have kept from being updated."""
         self._context, self._roots, self._age_limit, self._ending = context, roots, age_limit, ending
-        self._records_at_start, self._started = records, time.monotonic()
+        self._first_records, self._started = records, time.monotonic()
         self._projects = project_folders(context.checkouts, scan_units)
         self._owned_units: dict[str, list[ScanUnit]] = {}  # by path
         for scan_unit in scan_units:
@@ -141,7 +141,7 @@ class Recheck:
                 wanted += facts[0].files_after(item.path, BATCH)
             sources = _sources(index, wanted)
             results = self._judge(unit.narrowed_to(wanted, sources) for unit in facts)
-            failed = (*self._records_at_start.failed, *world.failed)
+            failed = (*self._first_records.failed, *world.failed)
             judged = overlap.combine(results, self._roots, index, failed)
             complete = set(wanted)  # only these were judged with all that bears on them
             self._judged_ahead = {found.path: found for found in judged.items if found.path in complete}
@@ -260,7 +260,7 @@ class Recheck:
         context, ending = self._context, self._ending
         mounts, records = (
             context.scope.machine.read_mounts(),
-            context.records(self._records_at_start.leftovers),
+            context.records(self._first_records.leftovers),
         )
         if ending:  # a run's own clean-up goes by its record alone
             records = replace(records, runs=(*(run for run in records.runs if run.id != ending.id), ending))

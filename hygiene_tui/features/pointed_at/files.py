@@ -70,8 +70,9 @@ def judge(context: Context, path: str) -> Offer:
     elif classifier.is_database(name_of(path)):
         objections.append(_PART_OF_DATABASE)
     all_files = [own, *others.values()]
+    own = own.objected_to(*objections)
     item = replace(
-        own.objected_to(*objections),
+        own,
         rule=DATABASE if database else own.rule,
         members=tuple(others),
         size=sum(file.size for file in all_files),
