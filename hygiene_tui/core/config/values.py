@@ -57,7 +57,6 @@ class Config:
     guard_min_idle: float = HOUR
     variables: tuple[str, ...] = ()  # those that its paths depend on
     older_than: float | None = None  # `--older-than`, which replaces every limit
-    for_guard: bool = False  # `guard_min_idle` replaces each limit that the person did not write
 
 
 def own_limit(root: Root) -> float:

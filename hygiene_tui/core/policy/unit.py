@@ -33,7 +33,7 @@ class IndexedUnit:
         self.root = facts.scan_unit.root
         requested = world.age_limit
         if requested == AS_CONFIGURED:
-            requested = AgeLimit(config.older_than, config.for_guard)
+            requested = AgeLimit(config.older_than)
         self.idle_limits = guards.IdleLimits(config, requested)
         self.limit = self.idle_limits.for_root(self.root)
         self._review_reason = self.scan_unit.doubt
@@ -178,14 +178,12 @@ class IndexedUnit:
         way_back: str | None = None,
         loss: Loss | None = None,
         row_group: str = "",
-        timing: Iterable[Objection] | None = None,
     ) -> Item:
         """Return the item for `target`, with the kind's own `objections` and those that all kinds share.
 
         `age_objections` replaces the comparison of `newest` with `limit`. `not_owned` replaces the reason,
         if the root has one, why only a person may delete it.
         """
-        age_objections = age_objections if timing is None else timing
         now = self.world.now
         if age_objections is None:
             age_objections = guards.age_objections(newest, limit, now)
