@@ -21,7 +21,8 @@ def test_the_dashboard_starts_on_a_terminal_and_follows_a_change(root, home):
 
 def test_the_first_frame_waits_for_no_module_that_it_does_not_use():
     late = {"plotille", "squarify", "git", "prometheus_client"}
-    late |= {f"hygiene_tui.{name}" for name in ("kinds.table", "engine.plans", "tui.screens.dialogs")}
+    for name in ("kinds.table", "engine.scan", "engine.plans", "tui.screens.dialogs"):
+        late.add(f"hygiene_tui.{name}")
     code = "import sys, hygiene_tui.tui.app; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert late.intersection(imported) == set()

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
 
 from textual.widget import Widget
 from textual.widgets import ProgressBar
@@ -128,12 +127,8 @@ def confirm_and_purge(
         progress = Progress(plan.items)
 
         def work() -> Report:
-            with (
-                closing(parts.context.at_any_age())
-                if choice.at_any_age
-                else nullcontext(parts.context) as context
-            ):
-                return apply.apply(context, Approval(plan, Authority.PERSON), progress.step, progress.stop)
+            approval = Approval(plan, Authority.PERSON, choice.age_limit)
+            return apply.apply(parts.context, approval, progress.step, progress.stop)
 
         def ended() -> None:
             view.marks.drop_marks_by_hand(plan.items)
