@@ -42,7 +42,7 @@ def make_mac(tmp_path, monkeypatch):
     return state
 
 
-def guard(mac, later=0):
+def take_turn(mac, later=0):
     with closing(open_context(clock=lambda: time.time() + later)) as context:
         return reclaim.reclaim(context, [room.volume_of(context.scope, str(mac.disk))])
 
@@ -62,9 +62,9 @@ def test_purgeable_space_is_room_and_the_df_delta_stays_dfs(tmp_path, monkeypatc
         free(mac.disk),
         True,
     )
-    assert guard(mac).report is None
+    assert take_turn(mac).report is None
     mac.purgeable, before = 2 * MB, free(mac.disk)
-    (delta,) = guard(mac).report.deltas
+    (delta,) = take_turn(mac).report.deltas
     assert (delta.before, delta.after, left(mac)) == (before, free(mac.disk), [False, True, True])
 
 
@@ -72,7 +72,7 @@ def test_purgeable_space_is_room_and_the_df_delta_stays_dfs(tmp_path, monkeypatc
 def test_the_guard_takes_nothing_while_purgeable_space_is_unknown(tmp_path, monkeypatch):
     mac = make_mac(tmp_path, monkeypatch)
     mac.purgeable = None
-    done = guard(mac)
+    done = take_turn(mac)
     assert (done.report, "did not say" in "".join(done.remarks.values())) == (None, True)
 
 
@@ -82,13 +82,13 @@ def test_the_guard_takes_no_more_while_a_snapshot_holds_what_went(tmp_path, monk
     mac = make_mac(tmp_path, monkeypatch)
     program(tmp_path, "tmutil", f"echo {SNAPSHOT}" if listed else "exit 1")
     snapshot = os.open(mac.tasks[0] / "pkg/big.js", os.O_RDONLY)  # its blocks stay, as under a snapshot
-    assert guard(mac).report.freed < MB
-    again = guard(mac, 300)
+    assert take_turn(mac).report.freed < MB
+    again = take_turn(mac, 300)
     assert (again.report, left(mac)) == (None, [False, True, True])
     assert "still holds 10 MB" in "".join(again.remarks.values())
     if listed:  # that one is thinned, and something else has taken the room
         program(tmp_path, "tmutil", "echo com.apple.TimeMachine.2026-01-02-080000.local")
-    guard(mac, 600 if listed else DAY + 600)
+    take_turn(mac, 600 if listed else DAY + 600)
     os.close(snapshot)
     assert left(mac) == [False, False, True]
 
