@@ -1,6 +1,5 @@
 """Create, find, update and drop the record of an agent's session, and the scratch folder that it names."""
 
-import getpass
 import os
 import time
 from contextlib import suppress
@@ -15,7 +14,7 @@ from hygiene_tui.core.tools.agent import Agent
 from hygiene_tui.core.units import DAY
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.places import tool_temp
+from hygiene_tui.system.places import tool_temp, user_name
 from hygiene_tui.system.processes import process_table, session_ties
 
 
@@ -178,12 +177,6 @@ def _remove_if_empty(folder: str) -> None:
 
     remove_if_empty(f"{folder}/scratch")
     remove_if_empty(folder)
-
-
-def user_name() -> str:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return f"uid {os.getuid()}"
 
 
 def _is_empty(folder: str) -> bool:

@@ -25,7 +25,6 @@ from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.report import Authority
 from hygiene_tui.engine.context import Context
-from hygiene_tui.harness.hooks.lifecycle import user_name
 from hygiene_tui.harness.preflight import room
 from hygiene_tui.harness.preflight.room import Admission
 from hygiene_tui.harness.runs import cleanup, fallback_home, past_runs
@@ -33,6 +32,7 @@ from hygiene_tui.harness.runs.limits import JobLimits, JobMeter, LimitBreach
 from hygiene_tui.harness.runs.receipts import Receipt, Residue, read_provenance, write_receipt
 from hygiene_tui.store.files import make_folder
 from hygiene_tui.store.owners import hand_over
+from hygiene_tui.system.places import user_name
 from hygiene_tui.system.processes import process_table
 
 # Exit statuses, as `timeout` and the shell have them.
