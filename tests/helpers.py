@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hygiene_tui.core.facts.world import AgeLimit
 from hygiene_tui.core.item import ready
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Approval, Authority
@@ -168,9 +169,9 @@ def open_context(*roots, clock=time.time, **options):
     return Context(read_scope([str(root) for root in roots], **options), clock)
 
 
-def look(*roots, **options):
+def look(*roots, older_than=None, **options):
     with closing(open_context(*roots, **options)) as context:
-        return scan(context)
+        return scan(context, age_limit=AgeLimit(older_than))
 
 
 def measured(*roots, whole=True, seconds=60, period=DAY, **options):
@@ -183,14 +184,15 @@ def items(*roots, **options):
     return {Path(item.path): item for item in look(*roots, **options).found.items}
 
 
-def purge(*roots, marked=(), meanwhile=lambda: None, **options):
+def purge(*roots, marked=(), meanwhile=lambda: None, older_than=None, **options):
     """Preview, then apply. Returns each result by its path."""
     with closing(open_context(*roots, **options)) as context:
-        found = scan(context).found.items
+        found = scan(context, age_limit=AgeLimit(older_than)).found.items
         chosen = [*ready(found), *(item for item in found if Path(item.path) in marked)]
         plan = plans.plan(context, chosen, found)
         meanwhile()
-        report = purging.apply(context, Approval(plan, Authority.PERSON if marked else Authority.UNATTENDED))
+        by = Authority.PERSON if marked else Authority.UNATTENDED
+        report = purging.apply(context, Approval(plan, by, AgeLimit(older_than)))
     return {Path(result.path): result for result in report.results}
 
 

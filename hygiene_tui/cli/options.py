@@ -60,13 +60,11 @@ scheduled_option = click.option("--scheduled", is_flag=True, hidden=True)
 
 
 @contextmanager
-def open_context(
-    roots: Sequence[str], config: str | None, older_than: float | None = None
-) -> Iterator["Context"]:
+def open_context(roots: Sequence[str], config: str | None) -> Iterator["Context"]:
     from hygiene_tui.engine.context import Context
     from hygiene_tui.engine.scope import read_scope
 
-    context = Context(read_scope(roots, config, older_than))
+    context = Context(read_scope(roots, config))
     try:
         yield context
     finally:
