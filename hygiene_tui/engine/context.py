@@ -9,7 +9,6 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import Run, RunState
 from hygiene_tui.core.facts.world import OwnRecords, UnfinishedRemoval
 from hygiene_tui.core.report import Report
-from hygiene_tui.core.roots import Root
 from hygiene_tui.engine.scope import Scope, protected_paths
 from hygiene_tui.store import settings
 from hygiene_tui.store.journal import Journal
@@ -38,11 +37,6 @@ class Context:
     def close(self) -> None:
         self.workers.close()
         git_command.leave(self)
-
-    def at_any_age(self, *more_roots: Root) -> "Context":
-        """Return a context in which nothing is too young. The caller closes it."""
-        config = replace(self.scope.config, older_than=0, roots=(*self.scope.config.roots, *more_roots))
-        return Context(replace(self.scope, config=config), self.clock, inline=False)
 
     def past_purges(self) -> list[Report]:
         return self.journal.reports()

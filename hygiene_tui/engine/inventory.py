@@ -209,7 +209,7 @@ class Inventory:
             self._discovered = host.call_with_timeout(find, "presets", 5 * host.PATIENCE)
             self._context.checkouts, self._discovery_failures = self._discovered.checkouts, []
         except OSError as error:
-            text = f"cannot look for the agent tools' folders and your projects: {cause(error)}"
+            text = f"cannot search for the agent tools' folders and your projects: {cause(error)}"
             self._discovery_failures = [FailedProbe(text)]
 
     def _with_budgets(self, found: ScanResult, world: World) -> ScanResult:

@@ -173,9 +173,10 @@ def abandon(process: Process) -> None:
 
 def release(process: Process) -> None:
     """Close its pipes, and reap it if it ends promptly. In a hung mount it may not even die of a kill."""
-    for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
-        with suppress(OSError):
-            pipe.close()
+    for pipe in (process.stdin, process.stdout, process.stderr):
+        if pipe:
+            with suppress(OSError):
+                pipe.close()
     _has_ended(process, 5 * host.POLL)
 
 

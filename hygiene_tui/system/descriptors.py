@@ -45,14 +45,6 @@ def _descend(steps: list[str]) -> int:
     return fd
 
 
-def path_of(fd: int) -> str:
-    """Return the real path that it has now, or an empty string where the system does not tell."""
-    try:
-        return os.readlink(f"/proc/self/fd/{fd}") if host.LINUX else ""
-    except OSError:
-        return ""
-
-
 def mount_id(fd: int) -> int:
     """Return a number that differs across any mount point, even a bind mount of the same device."""
     if not host.LINUX:

@@ -69,8 +69,10 @@ class Watcher(events.FileSystemEventHandler):
         if isinstance(event, events.EventsLostEvent):
             self._lost()
             return
-        for path in filter(None, (event.src_path, event.dest_path)):
-            self._changed(self._child_of_watched(os.fsdecode(path)))
+        if event.src_path:
+            self._changed(self._child_of_watched(os.fsdecode(event.src_path)))
+        if event.dest_path:
+            self._changed(self._child_of_watched(os.fsdecode(event.dest_path)))
 
     def _child_of_watched(self, path: str) -> str:
         """Return the path, or for a deep one the folder above it that lies directly in a watched folder."""

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from helpers import age, git, open_context, program, purge, repository, worktree
-from hygiene_tui.actions import trash
+from hygiene_tui.actions import worktrees
 from hygiene_tui.features.restore import removals, restoring
 
 
@@ -32,7 +32,7 @@ def listed(main):
 
 
 def purge_and_die(tree, monkeypatch, record_written):
-    real = trash._write_record
+    real = worktrees._write_record
 
     def write_record(*arguments):
         if record_written:
@@ -40,7 +40,7 @@ def purge_and_die(tree, monkeypatch, record_written):
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(trash, "_write_record", write_record)
+        patch.setattr(worktrees, "_write_record", write_record)
         purge(tree.parent)
     assert not tree.exists()
 
@@ -64,7 +64,7 @@ def test_a_record_that_cannot_be_written_leaves_the_worktree_in_place(main, tree
     def no_room(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(trash, "_write_record", no_room)
+    monkeypatch.setattr(worktrees, "_write_record", no_room)
     assert purge(tree.parent)[tree].outcome == "failed"
     assert (os.listdir(tree.parent), listed(main)) == (["work"], [str(tree)])
 

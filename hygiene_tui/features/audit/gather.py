@@ -118,7 +118,7 @@ def audit(context: Context, folder: str | None, cancel: threading.Event | None =
     ]
     unread = [*listing.warnings, *(f"{task.path}: {task.problem}" for task in today.tasks if task.problem)]
     if not listing.roots:
-        unread.append("there are no roots to look in")
+        unread.append("there are no roots to scan")
     return Audit(
         root_forecasts(listing.roots, forecast.later, purges),
         (
