@@ -12,10 +12,10 @@ from hygiene_tui.actions.worktrees import unregister
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import inner
-from hygiene_tui.core.report import Act, ItemResult, Outcome
-from hygiene_tui.engine.apply import finish_leftover
+from hygiene_tui.core.report import Act, Authority, ItemResult, Outcome
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
+from hygiene_tui.engine.named_paths import finish_removal
 from hygiene_tui.features.restore.removals import Selection
 from hygiene_tui.features.restore.restore_plan import (
     RestoreStep,
@@ -57,11 +57,13 @@ def restore(
     if not plan.acts:
         raise HygieneError(f"cannot restore {selection.path}: {plan.refusal or 'nothing of it was saved'}")
     restorer = _Restorer(context, selection, [step for step in plan.steps if step.acts], tell, is_stopped)
-    journalled(context, Act.RESTORE, [_result(step) for step in restorer.steps], restorer.run)
+    journalled(
+        context, Act.RESTORE, [_result(step) for step in restorer.steps], restorer.run, Authority.PERSON
+    )
     notes = list(restorer.notes)
     for trash in restorer.trash_folders:
         with suppress(HygieneError):  # another purge is running, and the note says what is left
-            finish_leftover(context, trash)
+            finish_removal(context, trash, Authority.PERSON)
         if os.path.lexists(trash):
             notes.append(f"what its interrupted removal left is at {trash}")
     for step in plan.steps:
