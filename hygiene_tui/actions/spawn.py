@@ -106,14 +106,14 @@ class JobProcesses:
             self._claim, started={*self._claim.started, pid}, known={*self._claim.known, *known}
         )
 
-    def running(self) -> list[Process]:
+    def current(self) -> list[Process]:
         """Return its processes cheaply: one that began before it, or has settled outside it, is not read."""
         pids = set(process_table.all_pids())
         found = self._follow(self._reader.read((pids - self._strangers) | {os.getpid()}))
         self._strangers = pids - self._reader.unsettled() - {process.pid for process in found}
         return found
 
-    glance = running  # OLD FORM
+    glance = current  # OLD FORM
 
     def stop(
         self, state: str, by: Authority | str, note: str, wrappers: Collection[ProcessId] = ()
