@@ -35,9 +35,7 @@ class Scope:
     machine: Machine = field(default_factory=Machine, compare=False)
 
 
-def read_scope(
-    roots: Sequence[str] = (), config_file: str | None = None, older_than: float | None = None
-) -> Scope:
+def read_scope(roots: Sequence[str] = (), config_file: str | None = None) -> Scope:
     places = folders.read_places()
     file = os.path.abspath(os.path.expanduser(config_file)) if config_file is not None else places.config_file
     try:
@@ -46,7 +44,6 @@ def read_scope(
         )
     except TimeoutError as error:
         raise HygieneError(f"cannot read {file}: {error}") from None
-    config = replace(config, older_than=older_than)
     if roots:
         config = replace(config, roots=tuple(Root(existing_folder(path)) for path in roots))
     private = () if host.LINUX else folders.private_folders(_resolved(root.path) for root in config.roots)

@@ -75,7 +75,7 @@ def alert(
     notifier = BackgroundCall(partial(desktop.notifier, scope))
     volumes, problems = _gauges(scope, scope.config.roots, gauges_by)
     channels = _channels(scope, stdout, _result_by(gauges_by, notifier, None))
-    sender = _Sender(context, channels, _result_by(gauges_by, last_sent, {}), now)
+    sender = _AlertSender(context, channels, _result_by(gauges_by, last_sent, {}), now)
 
     # The roots that discovery finds may lie on further disks. With nothing to send yet, there is time.
     listed = Listing()
@@ -102,7 +102,7 @@ def alert(
     return AlertResult(worst, (*listed.warnings, *problems), tuple(sender.failures.values()))
 
 
-class _Sender:
+class _AlertSender:
     """Sends what is due in one run. Each channel has its own clock, so a failed one is retried alone."""
 
     def __init__(
