@@ -56,7 +56,6 @@ class Config:
     guard: bool = False
     guard_min_idle: float = HOUR
     variables: tuple[str, ...] = ()  # those that its paths depend on
-    older_than: float | None = None  # `--older-than`, which replaces every limit
 
 
 def own_limit(root: Root) -> float:

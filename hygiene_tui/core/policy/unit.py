@@ -12,7 +12,7 @@ from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
-from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
+from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, Loss, Shape
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
@@ -31,10 +31,7 @@ class IndexedUnit:
         self.config = config
         self.scan_unit = facts.scan_unit
         self.root = facts.scan_unit.root
-        requested = world.age_limit
-        if requested == AS_CONFIGURED:
-            requested = AgeLimit(config.older_than)
-        self.idle_limits = guards.IdleLimits(config, requested)
+        self.idle_limits = guards.IdleLimits(config, world.age_limit)
         self.limit = self.idle_limits.for_root(self.root)
         self._review_reason = self.scan_unit.doubt
 

@@ -39,8 +39,6 @@ class Caches(Kind[CacheFacts]):
     ) -> Iterable[Root]:
         if not discovers and config.cache_age is None:
             return []
-        if age_limit == AS_CONFIGURED:
-            age_limit = AgeLimit(config.older_than)
         limit = IdleLimits(config, age_limit).for_caches()
         try:
             return host.call_with_timeout(partial(list, _roots(places, limit)), key="caches")
