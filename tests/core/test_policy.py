@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hygiene_tui.core.config.values import Config
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import FolderStatus, GitState, UncommittedWork
 from hygiene_tui.core.facts.mounts import Mount, Mounts
 from hygiene_tui.core.facts.unproven import Finding, Unproven, Valuable
 from hygiene_tui.core.facts.uses import Use, Uses
@@ -58,7 +58,7 @@ def judged(
             False,
         ),
         ({"hazards": {Hazard.UNREADABLE: TARGET}}, [Code.UNREADABLE], "keep", False),
-        ({"git": GitState(TASK, modified=1)}, [Code.DIRTY_CHECKOUT], "review", False),
+        ({"git": GitState(TASK, work=UncommittedWork(modified=1))}, [Code.DIRTY_CHECKOUT], "review", False),
         ({"git": GitState(TASK, error="hung")}, [Code.GIT_FAILED], "keep", False),
         ({"uses": Uses(error="denied")}, [Code.PROBE_FAILED], "keep", False),
         ({"uses": Uses([Use(TASK, 7, "node", "open in")])}, [Code.IN_USE], "keep", False),
@@ -72,7 +72,7 @@ def judged(
         (
             {
                 "records": OwnRecords(protected=(TASK,)),
-                "git": GitState(TASK, tracked=frozenset([TARGET])),
+                "git": GitState(TASK, folders=FolderStatus(tracked=frozenset([TARGET]))),
                 "days": 3,
             },
             [Code.PROTECTED, Code.TRACKED, Code.TOO_YOUNG],
