@@ -48,7 +48,7 @@ def send(state: str, claim: policy.ChosenClaim, aim: Outcome) -> Signalled:
 
 
 def stop(
-    state: str, by: Authority | str, note: str, claim: policy.Claim, wrappers: Collection[ProcessId] = ()
+    state: str, by: Authority, note: str, claim: policy.Claim, wrappers: Collection[ProcessId] = ()
 ) -> Signalled:
     """Send TERM and then KILL to the claimed processes to which nothing objects, and to what they fork.
 
@@ -127,7 +127,7 @@ _METHODS = {
 class _Sender:
     """The signals for one claim, which make one entry in the journal. If none is sent, there is no entry."""
 
-    def __init__(self, state: str, by: Authority | str, note: str, claim: policy.Claim) -> None:
+    def __init__(self, state: str, by: Authority, note: str, claim: policy.Claim) -> None:
         self._journal, self._claim = Journal(state), claim
         self._entry = _new_entry(by, note)
         self._since = math.inf  # when we began, on the clock of `ProcessId.started`
@@ -256,9 +256,9 @@ class _Sender:
         self._signalled[process] = aims
 
 
-def _new_entry(by: Authority | str, note: str) -> Report:
+def _new_entry(by: Authority, note: str) -> Report:
     notes = (note,) if note else ()
-    return Report(os.urandom(6).hex(), time.time(), Authority(by), Estimate(), notes=notes, act=Act.PROCESS)
+    return Report(os.urandom(6).hex(), time.time(), by, Estimate(), notes=notes, act=Act.PROCESS)
 
 
 def _line(process: Process, aims: list[Outcome], outcome: Outcome, detail: str = "") -> ItemResult:

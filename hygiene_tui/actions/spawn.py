@@ -113,10 +113,8 @@ class JobProcesses:
         self._strangers = pids - self._reader.unsettled() - {process.pid for process in found}
         return found
 
-    glance = current  # OLD FORM
-
     def stop(
-        self, state: str, by: Authority | str, note: str, wrappers: Collection[ProcessId] = ()
+        self, state: str, by: Authority, note: str, wrappers: Collection[ProcessId] = ()
     ) -> signals.Signalled:
         """Stop its processes, after reading every process on the machine. See `signals.stop`."""
         if not self._follow(process_table.read_table()):

@@ -136,4 +136,4 @@ def find_writers(
         return scope.machine.reaches(path) and mounts.filesystem(path).path in watched
 
     with suppress(OSError):
-        host.call_with_timeout(partial(meter.look, wanted, suspects), f"writers {id(meter)}", 10)
+        host.call_with_timeout(partial(meter.sample, wanted, suspects), f"writers {id(meter)}", 10)

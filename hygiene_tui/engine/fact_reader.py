@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.git import GitState, KeptCheckout
+from hygiene_tui.core.facts.git import CachedCheckout, GitState
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.runs import AgentSession
@@ -28,7 +28,7 @@ from hygiene_tui.system import host
 from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.classifier import log_place
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.git.stamps import Stamps
+from hygiene_tui.system.git.fingerprints import GitFingerprints
 from hygiene_tui.system.walk import surroundings
 from hygiene_tui.system.walk.request import Inspection, NodeOptions, Protection, Proving, WalkRequest, Wanted
 from hygiene_tui.system.walk.trees import walk_tree, walk_trees
@@ -225,7 +225,7 @@ class FactReader:
         git = self._git.states(scan_unit, tree)
         links = list(self._resolved(tree.links, scan_unit.path))
         for path in _checkouts_in(tree):
-            links += (Link(path, lender, borrows_objects=True) for lender in git[path].borrows_from)
+            links += (Link(path, lender, borrows_objects=True) for lender in git[path].store.borrows_from)
         above = self._surroundings(parent(scan_unit.path))
         facts = self._with_kinds(UnitFacts(scan_unit, tree, git, around=above, links=tuple(links)))
         return replace(facts, seconds=time.monotonic() - started)
@@ -260,7 +260,7 @@ class _CheckoutReader:
         self._mounts, self._git_cache, self._is_recheck = mounts, git_cache, is_recheck
         self.session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
         self._trash = {removal.trash for removal in records.leftovers}
-        self._cache_keys = Stamps()
+        self._cache_keys = GitFingerprints()
         self._around: dict[str, Checkout] = {}
         self._reading_around = threading.Lock()
 
@@ -305,12 +305,12 @@ class _CheckoutReader:
                 or not checkouts.is_outermost(path)
                 or self.session_scratch.above(path)
             )
-            states[path] = self._with_ignored(git, scan_unit) if git.all_ignored and may_go else git
+            states[path] = self._with_ignored(git, scan_unit) if git.ignored_files.paths and may_go else git
         return states
 
     def _with_ignored(self, git: GitState, scan_unit: ScanUnit) -> GitState:
         """Measure its ignored files, and compare them with the main checkout's if that one will stay."""
-        from hygiene_tui.system.git.ignored import with_ignored_measured  # here, to keep start-up light
+        from hygiene_tui.system.git.checkouts import with_ignored_measured  # here, to keep start-up light
 
         root = scan_unit.root
         goes_too = root.behaviour.goes_whole and within(git.repository, root.path)
@@ -333,7 +333,7 @@ class _CheckoutReader:
             question = (scratch.below(path), asked_about, proven, PathSet(self._trash).below(path))
             key = checkout.fingerprint + keys.of_checkout(path)
             kept = git_cache.checkouts.get(path)
-            if kept and kept.asked == question and kept.stamp == key + keys.of_paths(kept.sources):
+            if kept and kept.asked == question and kept.fingerprint == key + keys.of_paths(kept.sources):
                 return kept.state
         from hygiene_tui.system.git.checkouts import read_checkout
 
@@ -349,7 +349,7 @@ class _CheckoutReader:
         state = found.asked_about(asked_about)
         if git_cache and state.may_be_cached:
             key += keys.of_paths(found.sources)
-            git_cache.checkouts[path] = KeptCheckout(question, key, found.sources, state)
+            git_cache.checkouts[path] = CachedCheckout(question, key, found.sources, state)
         return state
 
     def _read_around(self, path: str) -> "Checkout":

@@ -6,7 +6,7 @@ Only a scan that is shown uses it. A purge and its recheck always ask git again.
 import time
 from collections.abc import Iterable
 
-from hygiene_tui.core.facts.git import KeptCheckout
+from hygiene_tui.core.facts.git import CachedCheckout
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.units import DAY
 from hygiene_tui.engine.scope import Scope
@@ -21,7 +21,7 @@ class GitCache:
         """With `fresh` it starts empty."""
         self._file, self._since = f"{scope.places.cache}/hygiene/last-look", time.time()
         pickles.head()  # now, since an upgrade may come before we save
-        self.checkouts: dict[str, KeptCheckout] = {}
+        self.checkouts: dict[str, CachedCheckout] = {}
         self.answers: dict[object, object] = {}  # by the ids that they are about
         stored = None if fresh else pickles.read(self._file)
         if stored and 0 <= time.time() - stored[0] < _MAX_AGE:

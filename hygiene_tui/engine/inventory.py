@@ -167,7 +167,7 @@ class Inventory:
         being_removed = PathSet(removal.trash for removal in self.listing.records.leftovers)
         private = PathSet(self._context.scope.private)
         checkouts = [git for facts in walked for git in facts.git.values() if git.path in met]
-        registered = {git.common_dir: git.worktrees for git in checkouts if not git.linked}
+        registered = {git.common_dir: git.store.worktrees for git in checkouts if not git.linked}
         if self._context.scope.discovers:  # also the siblings of a worktree whose repository is in no root
             for common_dir in sorted({git.common_dir for git in checkouts if not git.error} - {*registered}):
                 registered[common_dir] = tuple(git_files.registered_worktrees(common_dir))

@@ -14,7 +14,7 @@ from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.roots import Origin, Root
 from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
 from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
-from hygiene_tui.system.git import remote_urls
+from hygiene_tui.system.git import remotes
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,7 +250,7 @@ def _repositories(found: ScanResult) -> dict[str, str]:
     owner = {path: path for path in projects}
     for path in sorted(mains, key=lambda path: (path not in projects, path in clones, len(path), path)):
         git, task = mains[path]
-        remote = remote_urls.project_of(git.remote_url, path) if git.remote_url else git.common_dir
+        remote = remotes.project_of(git.store.remote_url, path) if git.store.remote_url else git.common_dir
         if original := first.get(remote):
             if path == task.path or path in projects:
                 owner[path] = original

@@ -33,8 +33,8 @@ from hygiene_tui.store.guard import guard_file
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses
-from hygiene_tui.system.processes.pressure import pressure_warnings
-from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
+from hygiene_tui.system.processes.resources import machine_memory, pressure_warnings
+from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
 
 OnScanProgress = Callable[[int, int, int], None]  # scan units done, scan units due, files seen
@@ -201,7 +201,7 @@ def read_guarded(context: Context) -> tuple[float, int, int]:
 
 
 def read_sessions(context: Context, meter: SessionMeter) -> tuple[Session, ...]:
-    sessions = meter.look(context.runs(), context.scope.places)
+    sessions = meter.sample(context.runs(), context.scope.places)
     return tuple(session for session in sessions if context.scope.machine.reaches(session.folder))
 
 

@@ -33,7 +33,7 @@ from hygiene_tui.system import children, host
 from hygiene_tui.system.children import call
 from hygiene_tui.system.host import BackgroundCall
 from hygiene_tui.system.path_aliases import real_unless_hung
-from hygiene_tui.system.processes.pressure import pressure_warnings
+from hygiene_tui.system.processes.resources import pressure_warnings
 
 QUIET = 6 * HOUR
 _DRIFT = MINUTE  # timers are not exact, and the twelfth run after an alert must count

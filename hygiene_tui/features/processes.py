@@ -29,7 +29,7 @@ _paused: WeakKeyDictionary[Context, tuple[Process, ...]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class SignalPreview:
     """What a person is shown before they agree to a signal."""
 
     family: tuple[Process, ...]  # the process, then its descendants, which get the same signal
@@ -39,7 +39,7 @@ class Description:
     refusal: str  # why no signal will be sent; empty if one may be
 
 
-def describe(context: Context, target: ProcessId | int, aim: Outcome) -> Description:
+def describe(context: Context, target: ProcessId | int, aim: Outcome) -> SignalPreview:
     """Return the process as it is now. To pause a paused one is to resume it. Raises HygieneError.
 
     A bare pid means whichever process has it now; from here on the description holds that one by identity.
@@ -73,7 +73,7 @@ def describe(context: Context, target: ProcessId | int, aim: Outcome) -> Descrip
     if row and row.run and row.kind is SessionKind.RUN and row.run.state is RunState.RUNNING:
         warnings.append(f"It is part of the running job {row.run.id}.")
     refusal = reason_of(policy.objections_to_stopping(table, claim).get(process, []))
-    return Description(
+    return SignalPreview(
         family, aim, {key: text for key, text in facts.items() if text}, tuple(warnings), refusal
     )
 

@@ -25,7 +25,7 @@ from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.reports.rows import tilde
-from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes import process_table, session_facts
 
 _LAST_WRITES = 5  # seconds after a session's end in which a write still counts as its own
 
@@ -138,7 +138,7 @@ def _items(context: Context, session: Session, without_pids: Collection[int] = (
     if not isinstance(run, AgentSession):
         return items
     sessions = context.run_records.sessions()
-    live = [other for other in sessions if other.ended is None and session_ties.has_agent(other)]
+    live = [other for other in sessions if other.ended is None and session_facts.has_agent(other)]
     live_ids = {*snapshot.world.agents.live, *(other.session_id for other in live)}
     home = context.scope.places.home
     return [item.objected_to(*_signs_of_other_use(item, run, live, live_ids, home)) for item in items]
@@ -152,7 +152,7 @@ def _signs_of_other_use(
         yield keep(Code.IN_USE, "the session is still in use, or has been resumed")
     if item.shape is not Shape.WORKTREE:
         return
-    if item.newest > session_ties.over_by(run) + _LAST_WRITES:
+    if item.newest > session_facts.over_by(run) + _LAST_WRITES:
         yield keep(Code.ACTIVE, "someone has worked in it since the session ended")
     if any(other.repository == run.repository and item.path not in other.worktrees_before for other in live):
         yield keep(Code.IN_USE, "a session that still runs may have made it")

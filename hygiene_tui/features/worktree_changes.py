@@ -14,19 +14,21 @@ _DIFF = ("-c", "core.bigFileThreshold=1m", "diff-index", "--no-ext-diff", "--no-
 
 
 @dataclass(frozen=True, slots=True)
-class Changes:
+class WorktreeSummary:
     commits: tuple[str, ...] = ()  # the newest first
     stat: str = ""
 
 
-def summary(path: str) -> Changes:
+def summary(path: str) -> WorktreeSummary:
     """Return its last commits and the size of its diff. Both are empty if git cannot tell."""
     try:
         git = StrictGit(path)
         commits = git.run("log", "-3", "--no-show-signature", "--no-color", "--format=%h %s", "HEAD", "--")
-        return Changes(tuple(commits.splitlines()), git.run(*_DIFF, "--shortstat", _base(git), "--").strip())
+        return WorktreeSummary(
+            tuple(commits.splitlines()), git.run(*_DIFF, "--shortstat", _base(git), "--").strip()
+        )
     except (GitError, OSError):
-        return Changes()
+        return WorktreeSummary()
 
 
 def diff(path: str) -> list[str]:

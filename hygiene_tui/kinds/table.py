@@ -4,7 +4,7 @@ from typing import Any
 
 from hygiene_tui.core.item import Item
 from hygiene_tui.kinds.caches.kind import Caches
-from hygiene_tui.kinds.clones.kind import Clones
+from hygiene_tui.kinds.clones import Clones
 from hygiene_tui.kinds.containers.kind import Containers
 from hygiene_tui.kinds.files.kind import Files
 from hygiene_tui.kinds.kind import Kind

@@ -33,9 +33,9 @@ def _expires(task: Task, now: float) -> str:
 
 def _commits(tree: Worktree, now: float) -> str:
     git = tree.git
-    if git.standing is MergeStatus.UNPUSHED and git.unpushed:
-        return f"{git.standing} {git.unpushed:,}"
-    return git.standing
+    if git.commits.merge_status is MergeStatus.UNPUSHED and git.commits.unpushed:
+        return f"{git.commits.merge_status} {git.commits.unpushed:,}"
+    return git.commits.merge_status
 
 
 def _memory(session: Session, now: float) -> str:

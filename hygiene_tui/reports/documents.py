@@ -304,10 +304,10 @@ def _task(task: Task, growth: Growth | None) -> Json:
 def _worktree(tree: Worktree) -> Json:
     git = tree.git
     counts = {
-        "staged": git.staged,
-        "modified": git.modified,
-        "untracked": git.untracked,
-        "unpushed": git.unpushed,
+        "staged": git.work.staged,
+        "modified": git.work.modified,
+        "untracked": git.work.untracked,
+        "unpushed": git.commits.unpushed,
     }
     return {
         "path": tree.path,
@@ -316,9 +316,9 @@ def _worktree(tree: Worktree) -> Json:
         "commit": git.commit or None,
         "dirty": None if git.error else git.dirty,
         **(dict.fromkeys(counts) if git.error else counts),
-        "merged": git.merged,
-        "standing": git.standing,
-        "dirty_files": git.dirty_files,
+        "merged": git.commits.merged,
+        "standing": git.commits.merge_status,
+        "dirty_files": git.work.files,
         "stale": tree.stale,
         "size_bytes": tree.size,
         "verdict": tree.verdict,

@@ -187,7 +187,12 @@ def change_counts(git: GitState) -> str:
     """Return the staged, modified, untracked and hidden counts, as shell prompts show them."""
     if git.error:
         return "unknown"
-    counts = (("+", git.staged), ("~", git.modified), ("?", git.untracked), ("!", len(git.hidden)))
+    counts = (
+        ("+", git.work.staged),
+        ("~", git.work.modified),
+        ("?", git.work.untracked),
+        ("!", len(git.work.hidden)),
+    )
     return " ".join(f"{sign}{number}" for sign, number in counts if number) or "clean"
 
 

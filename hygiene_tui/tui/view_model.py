@@ -29,7 +29,7 @@ from hygiene_tui.tui.widgets import text
 
 if TYPE_CHECKING:
     from hygiene_tui.features.schedule.upcoming import Upcoming
-    from hygiene_tui.features.worktree_changes import Changes
+    from hygiene_tui.features.worktree_changes import WorktreeSummary
 
 PERIODS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
 
@@ -136,7 +136,7 @@ class ViewModel:
             merged=[
                 by_path[tree.path]
                 for tree in found.worktrees
-                if tree.git.standing is MergeStatus.MERGED
+                if tree.git.commits.merge_status is MergeStatus.MERGED
                 and tree.path in by_path
                 and by_path[tree.path].may_be_planned
             ],
@@ -159,7 +159,12 @@ def _biggest_first(found: Iterable[ItemRow]) -> list[ItemRow]:
 
 
 def _merged_first(tree: Worktree) -> tuple[bool, int, int, str]:
-    return tree.git.standing is not MergeStatus.MERGED, tree.verdict.strictness, -tree.size, tree.path
+    return (
+        tree.git.commits.merge_status is not MergeStatus.MERGED,
+        tree.verdict.strictness,
+        -tree.size,
+        tree.path,
+    )
 
 
 class Marks:
@@ -207,7 +212,9 @@ class ViewState:
         self.suspects: set[tuple[str, float]] = set()  # the marked ones, each by its key and its start
         self.upcoming: Upcoming | None = None
         self.due: int | None = None  # what the next purge will free
-        self.changes: dict[str, tuple[Worktree, Changes]] = {}  # of the worktrees that the cursor has been on
+        self.changes: dict[
+            str, tuple[Worktree, WorktreeSummary]
+        ] = {}  # of the worktrees that the cursor has been on
         self.chosen: list[Item] = []
         self.changed_at = 0.0  # when we last freed space, by the monotonic clock
         self.estimate: Estimate | None = None
@@ -341,7 +348,11 @@ class Cursor:
         else:
             return False
         return git.linked and bool(
-            git.dirty or git.only_here or git.ignored or git.filtered or git.lfs_missing
+            git.dirty
+            or git.commits.only_here
+            or git.ignored_files.unique
+            or git.work.filtered
+            or git.work.lfs_missing
         )
 
     @property

@@ -146,9 +146,9 @@ def test_settings_that_an_included_file_includes_are_watched(home):
     write(worktree(repository(home / "code/app"), home / "code/tree") / "notes.txt")
     write(home / ".gitconfig", "[include]\npath = dotfiles/git\n")
     write(home / "dotfiles/git", "[include]\npath = local\n")
-    assert later().worktrees[0].git.untracked == 1
+    assert later().worktrees[0].git.work.untracked == 1
     write(home / "dotfiles/local", f"[core]\nexcludesFile = {write(home / 'ignore', '*.txt')}\n")
-    assert later().worktrees[0].git.untracked == 0
+    assert later().worktrees[0].git.work.untracked == 0
 
 
 @pytest.mark.parametrize("is_bare", [True, False])
@@ -160,9 +160,9 @@ def test_a_remote_whose_disk_comes_back_counts_again(home, tmp_path, is_bare):
     git(main, "remote", "add", "origin", remote)
     git(main, "push", "origin", "tree")
     remote.parent.rename(tmp_path / "away")
-    assert later().worktrees[0].git.unpushed
+    assert later().worktrees[0].git.commits.unpushed
     (tmp_path / "away").rename(remote.parent)
-    assert later().worktrees[0].git.unpushed == 0
+    assert later().worktrees[0].git.commits.unpushed == 0
 
 
 def test_a_later_scan_runs_no_git(home, monkeypatch):

@@ -13,7 +13,7 @@ from helpers import age, eventually, expired_task, items, layout, needs, purge, 
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
 from hygiene_tui.core.objection import Code
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes import process_table, session_facts
 from hygiene_tui.system.processes.sessions import SessionMeter
 
 LOOP = "echo ready; while sleep 300; do :; done"
@@ -108,4 +108,4 @@ def test_an_orphaned_loop_is_a_suspect_or_is_tied_to_its_session_by_folder_and_t
 
     assert (row([]).kind, row([run]).run) == ("suspect", run)
     assert "only by folder and time" in " ".join(row([run]).evidence)
-    assert session_ties.with_processes([run]) == {"record"}
+    assert session_facts.with_processes([run]) == {"record"}

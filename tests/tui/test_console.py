@@ -17,7 +17,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan, with_sessions
 from hygiene_tui.features import session_cleanup
 from hygiene_tui.features.demo.scope import demo_scope
-from hygiene_tui.system.processes.titles import title_in
+from hygiene_tui.system.processes.agent_activity import title_in
 
 
 async def test_a_decision_marks_only_what_a_plan_may_take_and_opens_on_the_rest(home):

@@ -7,7 +7,7 @@ import pytest
 from helpers import DAY, MB, open_context
 from hygiene_tui.core.facts.git import Commits, GitState, MergeStatus, UncommittedWork
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionProcess
+from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionMember
 from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, Measure
 from hygiene_tui.core.facts.uses import Use
@@ -76,7 +76,7 @@ def scene():
     tree = Worktree(git, GB, NOW - 20 * DAY, True, (keep(Code.DIRTY, "uncommitted work: 2 modified"),))
     samples = tuple((NOW - ago, 72 * GB + min(ago, 200) * 20 * MB) for ago in range(300, -1, -5))
     usage = DfReading("/srv", "ext4", 500 * GB, 428 * GB, 72 * GB)
-    member = SessionProcess(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))
+    member = SessionMember(ProcessId(4121, 0), "node", 0, 12, 300 * MB, 20 * MB, (5173,))
     cause = Cause(
         path=f"{tasks[2].path}/task.output",
         kind=CauseKind.FILE,

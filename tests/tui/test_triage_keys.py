@@ -151,7 +151,7 @@ async def test_merged_worktrees_come_first_and_one_key_marks_them(root, tmp_path
         age(folder, 1)
     async with dashboard(root, size=(80, 24)) as ui:
         await ui.press("2", "m")
-        assert [(row.git.branch, row.git.standing) for row in ui.app.dashboard.table.rows] == [
+        assert [(row.git.branch, row.git.commits.merge_status) for row in ui.app.dashboard.table.rows] == [
             ("landed", "merged"),
             ("open", "unpushed"),
         ]

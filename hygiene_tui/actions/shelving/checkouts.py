@@ -16,7 +16,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, parent, within
 from hygiene_tui.core.saving import PINS, Shelf
 from hygiene_tui.store.shelves import SavedCheckout
-from hygiene_tui.system.git import git_files, reflogs, remote_urls, remotes
+from hygiene_tui.system.git import git_files, reflogs, remotes
 from hygiene_tui.system.git.strict_git import StrictGit
 
 # The files in a checkout's own git folder that decide what is checked out, and how.
@@ -41,8 +41,8 @@ def read_clone(top: str, name: str) -> SavedCheckout | None:
     commit = reader.run("rev-list", "--no-walk", "--ignore-missing", "HEAD", "--").strip()
     if not commit and not own:
         return None
-    remote = remote_urls.main_url(reader.config, path)
-    origin = remote_urls.main_remote(remote_urls.remote_names(reader.config))
+    remote = remotes.main_url(reader.config, path)
+    origin = remotes.main_remote(remotes.remote_names(reader.config))
     rows = (row.partition("\n") for row in git(path, "config", "--local", "--list", "-z").split("\0")[:-1])
     clone = SavedCheckout(
         name=name,
@@ -53,7 +53,7 @@ def read_clone(top: str, name: str) -> SavedCheckout | None:
         refs=own,
         settings=read_settings(reader.own_dir, _OF_CLONE),
         config=tuple(
-            (key, remote_urls.without_credentials(value) if has_value else "true")
+            (key, remotes.without_credentials(value) if has_value else "true")
             for key, has_value, value in rows
             if _KEPT_SETTING.fullmatch(key)
         ),

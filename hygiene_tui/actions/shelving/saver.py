@@ -65,7 +65,7 @@ def steps_to_save(
             step,
             clones=_names(step.shelf, clones),
             staying=staying,
-            pins_reflog=item.shape is Shape.WORKTREE and bool(item.worktrees[0].left_behind),
+            pins_reflog=item.shape is Shape.WORKTREE and bool(item.worktrees[0].commits.reflog_only),
             optional=item.shape is Shape.RUN and not saving.paths,  # a job was told that its scratch goes
         )
     ]

@@ -13,7 +13,7 @@ class SessionKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class SessionProcess:
+class SessionMember:
     """One process of a session. Its arguments and environment can hold secrets, so neither is here."""
 
     id: ProcessId
@@ -69,7 +69,7 @@ class Session:
     state: str
     folder: str
     started: float
-    members: tuple[SessionProcess, ...] = ()
+    members: tuple[SessionMember, ...] = ()
     evidence: tuple[str, ...] = ()
     run: Run | None = None
     left: LeftOnDisk | None = None  # only once a hooked session is over

@@ -47,8 +47,7 @@ class ChosenClaim:
 
     processes: Sequence[ProcessId]
     pausing: bool = False
-    top: str = field(kw_only=True, default="/")  # a process that works outside this folder is spared
-    confined_to: str | None = None  # OLD FORM
+    top: str = field(kw_only=True)  # a process that works outside this folder is spared
 
 
 Claim = JobClaim | SessionClaim | ChosenClaim
@@ -287,10 +286,6 @@ def _of_choice(table: ProcessTable, claim: ChosenClaim, found: Sequence[Process]
             yield process, keep(Code.OURSELVES, text)
         elif claim.top != "/" and not within(table.folders.get(process.pid, ""), claim.top):
             yield process, keep(Code.OUTSIDE_DEMO, f"it works outside {claim.top}")
-        # OLD FORM BEGINS
-        elif claim.confined_to and not within(table.folders.get(process.pid, ""), claim.confined_to):
-            yield process, keep(Code.OUTSIDE_DEMO, "it is not part of the demo")
-        # OLD FORM ENDS
     # One such job refuses them all: a shell that is paused with its job sees the pause when it is resumed.
     if claim.pausing and (objection := _to_pausing(table, found)):
         yield from ((process, objection) for process in found)

@@ -64,7 +64,7 @@ class _Removal:
 
     @property
     def has_ignored_files(self) -> bool:
-        return any(git.all_ignored for git in self.checkouts)
+        return any(git.ignored_files.paths for git in self.checkouts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +98,7 @@ def with_proof(
     parts = [part for part in _parts(unit, target) if _goes_with(unit, item, part.path)]
     is_checkout = target.path in unit.git and item.shape is not Shape.SCRATCH
 
-    undeclared = [git.unproven for git in checkouts]
+    undeclared = [git.ignored_files.unproven for git in checkouts]
     declared = []
     database_copies = 0
     for part in parts:
@@ -155,7 +155,7 @@ def _parts(unit: IndexedUnit, target: MeasuredPath) -> Iterator[MeasuredPath]:
     for part in unit.scratch_in(target):
         checkout = unit.repositories.above(parent(part.path))
         is_counted_by_git = (
-            checkout and within(checkout, target.path) and part.path not in unit.git[checkout].scratch
+            checkout and within(checkout, target.path) and part.path not in unit.git[checkout].folders.scratch
         )
         if part.path != target.path and not is_counted_by_git:
             yield part
@@ -277,8 +277,8 @@ def _fitting(unproven: Unproven, files: Sequence[UnprovenFile], limit: int) -> _
 
 def _with_ignored_folders_whole(paths: Sequence[str], checkouts: Sequence[GitState]) -> list[str]:
     """Return the paths, with a checkout's ignored folders in place of their files. That saves empty ones."""
-    ignored = [path for git in checkouts for path in git.all_ignored]
-    files_in_ignored = {file.path for git in checkouts for file in git.unproven.files}
+    ignored = [path for git in checkouts for path in git.ignored_files.paths]
+    files_in_ignored = {file.path for git in checkouts for file in git.ignored_files.unproven.files}
     return ignored + [path for path in paths if path not in files_in_ignored]
 
 
@@ -292,7 +292,7 @@ def _is_saved_in_part(removal: _Removal, part: MeasuredPath) -> bool:
 
 def _has_only_records(removal: _Removal) -> bool:
     """Whether all of it is proven, but for its tool's own records."""
-    if any(git.ignored for git in removal.checkouts):
+    if any(git.ignored_files.unique for git in removal.checkouts):
         return False
     for part in removal.parts:
         is_archive_or_dump = part.rule and not part.is_folder
@@ -335,24 +335,29 @@ def _ignored_file_objections(removal: _Removal) -> Iterator[Objection]:
     """Yield an objection for each checkout whose ignored files are too big to save unasked, or valuable."""
     unit = removal.unit
     for git in removal.checkouts:
-        if not git.ignored or not (removal.is_too_big or git.unproven.valuables):
+        if not git.ignored_files.unique or not (removal.is_too_big or git.ignored_files.unproven.valuables):
             continue
-        valuables = git.unproven.valuables.values()
-        others = (path for path in git.ignored if not any(within(file, path) for file in valuables))
+        valuables = git.ignored_files.unproven.valuables.values()
+        others = (
+            path for path in git.ignored_files.unique if not any(within(file, path) for file in valuables)
+        )
         names = words.some([inner(path, removal.item.path) for path in (*valuables, *others)])
         text = f"ignored files exist nowhere else: {names}"
         if removal.is_too_big:
-            text = f"{words.size(git.unproven.size)} of {text}"
-        largest = unit.scratch.get(git.unproven.largest_path)
+            text = f"{words.size(git.ignored_files.unproven.size)} of {text}"
+        largest = unit.scratch.get(git.ignored_files.unproven.largest_path)
         if largest and largest.rule == file_rules.ARCHIVE and not unit.root.archives:
             text += "; `archives = true` on its root lets an archive go"
-        yield review(Code.IGNORED_FILES, text, *git.ignored)
+        yield review(Code.IGNORED_FILES, text, *git.ignored_files.unique)
 
 
 def _size_objections(removal: _Removal) -> Iterator[Objection]:
     """Yield an objection if too much is unproven, unless that to the ignored files already says so."""
     largest = removal.undeclared.largest_path
-    is_ignored = any(git.ignored and git.unproven.largest_path == largest for git in removal.checkouts)
+    is_ignored = any(
+        git.ignored_files.unique and git.ignored_files.unproven.largest_path == largest
+        for git in removal.checkouts
+    )
     if removal.is_too_big and not is_ignored:
         size = words.size(removal.undeclared.size_of(*UNLISTED))
         example = inner(largest, removal.item.path)

@@ -148,7 +148,7 @@ class IndexedUnit:
 
     def last_activity(self, task: MeasuredPath) -> float:
         """Return the newest file time, commit in a worktree, or agent's turn in the task."""
-        events = [(path, self.git[path].last_moved) for path in self._worktrees.below(task.path)]
+        events = [(path, self.git[path].commits.last_moved) for path in self._worktrees.below(task.path)]
         events += [(visit.folder, visit.time) for visit in self.world.agents.visits_to(task.path)]
         times = [task.newest, *(time for path, time in events if self.belongs_to(path, task))]
         # A task or a temp folder expires with nobody there, so even a `git status` in it counts.
@@ -319,7 +319,7 @@ class IndexedUnit:
             yield guards.other_vcs_objection(store, folder.path)
         for part in self.scratch_in(folder):
             checkout = self.repositories.above(parent(part.path))
-            if checkout and part.path in self.git[checkout].tracked:
+            if checkout and part.path in self.git[checkout].folders.tracked:
                 continue
             if part.path == folder.path:
                 yield from self.scratch_objections(part)

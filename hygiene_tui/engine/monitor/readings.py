@@ -11,7 +11,8 @@ from hygiene_tui.engine import disks, scan, session_costs
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.monitor.refresh import Chore, Refresh
 from hygiene_tui.store.sizes import SizeStore
-from hygiene_tui.system.processes.sessions import SessionMeter, machine_memory
+from hygiene_tui.system.processes.resources import machine_memory
+from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
 
 _NOTABLE_CHANGE = 16_000  # bytes of change between two beats that make it worth searching for a writer

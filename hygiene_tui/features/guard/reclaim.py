@@ -150,7 +150,7 @@ def _choose(items: Sequence[Item], needed: int) -> list[Item]:
     if needed <= 0:
         return []
     scratch = [item for item in items if not item.worktrees and item.loss is not Loss.CHECKOUT]
-    merged = [item for item in items if item.shape is Shape.WORKTREE and item.worktrees[0].merged]
+    merged = [item for item in items if item.shape is Shape.WORKTREE and item.worktrees[0].commits.merged]
     ledger = ByteLedger(items)
     for item in selection.cheapest(scratch, needed, all_are_early=True):
         ledger.add(item)

@@ -32,7 +32,7 @@ from hygiene_tui.features.pointed_at.judgement import (
 from hygiene_tui.system import places
 from hygiene_tui.system.classifier import Classifier
 from hygiene_tui.system.git.git_command import GitError
-from hygiene_tui.system.processes.folder_writers import writing_to
+from hygiene_tui.system.processes.writers import writing_to
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.recognise import recogniser
 from hygiene_tui.system.walk.tally import BLOCK

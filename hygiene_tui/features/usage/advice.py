@@ -22,8 +22,8 @@ from hygiene_tui.features.pointed_at.files import Emptying
 from hygiene_tui.features.pointed_at.offers import Offer
 from hygiene_tui.features.usage.remedies import Remedy, remedy
 from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, Writing, writing_to
 from hygiene_tui.system.processes.sessions import SessionMeter
+from hygiene_tui.system.processes.writers import NOT_WRITTEN, FolderWriters, writing_to
 
 _MOST_PROCESSES = 5
 
@@ -31,7 +31,7 @@ _MOST_PROCESSES = 5
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Advice:
     remedy: Remedy
-    writing: Writing = NOT_WRITTEN  # who writes there, or holds it
+    writing: FolderWriters = NOT_WRITTEN  # who writes there, or holds it
     stoppable: tuple[Process, ...] = ()
     refusals: tuple[str, ...] = ()  # why the others get no signal
     deletion: Offer | None = None  # it may be a refusal
@@ -44,7 +44,7 @@ def advise(context: Context, snapshot: Snapshot, disk: DiskScan, cause: Cause) -
     """Return what can be done about the cause. It only reads, and may take seconds."""
     explanation = remedy(context, snapshot, disk, cause)
     writing = (
-        Writing(explanation.readers, is_certain=True)
+        FolderWriters(explanation.readers, is_certain=True)
         if explanation.readers
         else _writing(cause, snapshot.now)
     )
@@ -70,11 +70,11 @@ def advise(context: Context, snapshot: Snapshot, disk: DiskScan, cause: Cause) -
     )
 
 
-def _writing(cause: Cause, now: float) -> Writing:
+def _writing(cause: Cause, now: float) -> FolderWriters:
     if cause.kind is CauseKind.FOLDER and not cause.is_rest:
         return writing_to(cause.path, cause.bytes, now - cause.node.newest)
     running = process_table.read_table().by_pid
-    return Writing(tuple(running[pid] for pid, _ in cause.processes if pid in running), is_certain=True)
+    return FolderWriters(tuple(running[pid] for pid, _ in cause.processes if pid in running), is_certain=True)
 
 
 def _refusal(context: Context, process: Process) -> str:

@@ -19,7 +19,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan, touching
 from hygiene_tui.features.usage import git_stores
 from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.write_ahead_logs import pinning_readers
+from hygiene_tui.system.processes.writers import pinning_readers
 
 # A temp root deletes for good whatever matches, so it is proposed only for what says that it is temporary.
 _TEMP_FOLDER = re.compile(r"\.?te?mp", re.IGNORECASE)
@@ -88,7 +88,7 @@ def _borrowers(stores: list[str], snapshot: Snapshot) -> list[str]:
     """Return the clones, made with `--shared` or `--reference`, whose commits no ref of a store need hold."""
     objects = {f"{store}/objects" for store in stores}
     checkouts = (git for task in snapshot.found.tasks for git in task.checkouts)
-    return sorted({git.path for git in checkouts if not objects.isdisjoint(git.borrows_from)})
+    return sorted({git.path for git in checkouts if not objects.isdisjoint(git.store.borrows_from)})
 
 
 def _of_write_ahead_log(log: str) -> Remedy:

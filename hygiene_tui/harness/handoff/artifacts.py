@@ -21,7 +21,7 @@ from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git
-from hygiene_tui.system.processes import in_use, process_table, session_ties
+from hygiene_tui.system.processes import in_use, process_table, session_facts
 
 _MARKER = re.compile(r"\b(TODO|FIXME|HACK|XXX)\b")
 _MAX_MARKERS, _MAX_BYTES = 2000, 10**8
@@ -71,7 +71,7 @@ def _new_findings(folder: str, state: str) -> tuple[ComparedWith, list[Finding]]
             if not new_findings.is_usable(folder, start):
                 break
             found = new_findings.findings_since(folder, start.seen_from(relative(folder, top)), strict=True)
-            for other in filter(session_ties.has_agent, runs):  # whose servers are still in use
+            for other in filter(session_facts.has_agent, runs):  # whose servers are still in use
                 if other.session_id != run.session_id:
                     found = [
                         finding

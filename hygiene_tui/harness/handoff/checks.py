@@ -179,7 +179,7 @@ def _command(state: str, name: str, project: ProjectSettings, folder: str, stop:
 def _list_project(context: Context, folder: str) -> ProjectListing:
     """Return the listing, in which a wholly proven environment is no uncommitted work. Raises GitError."""
     listing = list_project(folder)
-    if not (listing.git and listing.git.untracked):
+    if not (listing.git and listing.git.work.untracked):
         return listing
     top = listing.git.path
     untracked = listed(Git(top), top, "--others", "--directory", "--exclude-standard")
@@ -333,7 +333,7 @@ def _outcome(
         if sign and now - since > _STEADY_SECONDS:
             return True, f"became ready ({sign}), and was stopped"
         if not sign and now > next_poll:
-            members = running.processes.glance()
+            members = running.processes.current()
             if serves:
                 sign, since = running.sign_of_life(members), now
             next_poll = now + (0.2 if serves else 1)

@@ -57,9 +57,9 @@ def _before_removing(worktree: str, checkout: str) -> str:
     state = read_checkout(worktree).state
     if state.error:
         return "git cannot read it; save any work in it, then run"
-    if state.standing is MergeStatus.UNCHANGED:
+    if state.commits.merge_status is MergeStatus.UNCHANGED:
         settled = "it has no commit of its own"
-    elif state.standing is MergeStatus.MERGED or _has_commit(checkout, state.commit):
+    elif state.commits.merge_status is MergeStatus.MERGED or _has_commit(checkout, state.commit):
         settled = "its commits are merged"
     else:
         return "merge its work, then run"
@@ -70,14 +70,14 @@ def _before_removing(worktree: str, checkout: str) -> str:
 
 def _has_commit(checkout: str, commit: str) -> bool:
     """Return whether the branch that is being handed over has the commit, or a squash of it."""
-    from hygiene_tui.system.git import squashes
+    from hygiene_tui.system.git import merge_status
     from hygiene_tui.system.git.strict_git import StrictGit
 
     with suppress(GitError):
         git = StrictGit(checkout)
         tip = git.run("rev-parse", "--verify", "HEAD").strip()
         return bool(commit) and (
-            not git.count(commit, "--not", tip) or squashes.has_work_of(git, tip, commit)
+            not git.count(commit, "--not", tip) or merge_status.has_work_of(git, tip, commit)
         )
     return False
 

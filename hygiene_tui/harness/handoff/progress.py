@@ -121,7 +121,7 @@ def _newest_work(
     Proven environments are passed over, and so are untracked files that were written while `checks` ran.
     """
     times = []
-    environments = PathSet(path for path, _ in listing.git.environments) if listing.git else PathSet()
+    environments = PathSet(path for path, _ in listing.git.folders.environments) if listing.git else PathSet()
     for name in set(listing.files) - set(besides):
         if environments.above(join(listing.folder, name)):
             continue

@@ -25,7 +25,7 @@ from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.store.times import times_file
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.host import BackgroundCall
-from hygiene_tui.system.processes import session_ties
+from hygiene_tui.system.processes import session_facts
 from hygiene_tui.system.volumes import read_mounts, read_usage
 
 _MEASURING_SECONDS = 3.0
@@ -133,7 +133,7 @@ def _owned_folders(folder: str, run: AgentSession | None) -> Iterator[tuple[str,
     if run:
         if os.path.isdir(run.scratch) and any(os.scandir(run.scratch)):
             yield run.scratch, "your scratch: delete the files in it"
-        for path in session_ties.worktrees_left(run):
+        for path in session_facts.worktrees_left(run):
             if path != checkout:
                 remove = words.command(("git", "worktree", "remove", path))
                 yield path, f"made during this session: if it is yours, commit and `{remove}`"

@@ -21,7 +21,7 @@ from hygiene_tui.harness.hooks.lifecycle import CallingSession
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
 from hygiene_tui.system.places import read_places
-from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes import process_table, session_facts
 
 # Installed hooks hold these words and those of `HookEvent`, so every later release must answer to them.
 ENTRY = ("-m", "hygiene_tui", "hook", "event")
@@ -99,7 +99,7 @@ def _calling_session(tool: Agent, event: HookEvent, payload: dict[str, Any]) -> 
         raise ValueError("no session id")
     if not os.path.isdir(folder) and event is HookEvent.START:  # later, it may have deleted its worktree
         raise ValueError("no such folder")
-    if not (agent := session_ties.calling_agent()):
+    if not (agent := session_facts.calling_agent()):
         return None
     return CallingSession(tool, session_id, agent, folder, str(payload.get("transcript_path") or ""))
 

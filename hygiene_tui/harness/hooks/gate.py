@@ -15,7 +15,7 @@ from hygiene_tui.harness.handoff.results import SWAP_FILE, Finding
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host
-from hygiene_tui.system.processes import session_ties
+from hygiene_tui.system.processes import session_facts
 
 _MAX_LISTED = 25
 
@@ -74,7 +74,9 @@ def _worked_alongside(run: AgentSession, other: AgentSession, since: float) -> b
         return False
     if (other.repository or other.project) != (run.repository or run.project):
         return False
-    return (other.ended is None and session_ties.has_agent(other)) or session_ties.last_active(other) > since
+    return (other.ended is None and session_facts.has_agent(other)) or session_facts.last_active(
+        other
+    ) > since
 
 
 def _tool_calls(session: AgentSession) -> str:

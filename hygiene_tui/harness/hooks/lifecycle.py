@@ -15,7 +15,7 @@ from hygiene_tui.core.units import DAY
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.places import tool_temp, user_name
-from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes import process_table, session_facts
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ def find(records: RunRecords, caller: CallingSession) -> AgentSession | None:
 def find_without_agent(records: RunRecords, caller: CallingSession) -> AgentSession | None:
     """Return the newest record with the caller's id, if its agent has gone and its end is not recorded."""
     runs = _with_id(records, caller)
-    if runs and runs[-1].ended is None and not session_ties.has_agent(runs[-1]):
+    if runs and runs[-1].ended is None and not session_facts.has_agent(runs[-1]):
         return runs[-1]
     return None
 
@@ -130,12 +130,12 @@ def forget_clean(records: RunRecords, now: float) -> None:
     old = [
         run
         for run in records.sessions()
-        if not session_ties.has_agent(run)
-        and now - session_ties.last_active(run) > session_ties.CLEAN_SHOWN_FOR
+        if not session_facts.has_agent(run)
+        and now - session_facts.last_active(run) > session_facts.CLEAN_SHOWN_FOR
         and _is_empty(run.scratch)
-        and not session_ties.worktrees_left(run)
+        and not session_facts.worktrees_left(run)
     ]
-    occupied = session_ties.with_processes(old) if old else set()
+    occupied = session_facts.with_processes(old) if old else set()
     for run in old:
         if run.id not in occupied:
             _remove_if_empty(run.folder)

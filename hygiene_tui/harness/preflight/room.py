@@ -16,8 +16,8 @@ from hygiene_tui.core.units import GB
 from hygiene_tui.engine import disks
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.store.reservations import HeldReservation, Reservation, read_reservations
-from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.sessions import machine_memory
+from hygiene_tui.system.processes import process_table, resources
+from hygiene_tui.system.processes.resources import machine_memory
 from hygiene_tui.system.volumes import read_mounts
 
 BIG_WRITE = 10 * GB
@@ -56,7 +56,7 @@ def preflight(
     if memory is not None:
         checks.append(_memory_for(memory, others))
     for port in ports:
-        problem = process_table.port_problem(port)
+        problem = resources.port_problem(port)
         checks.append(PreflightCheck("port", not problem, f"port {port} {problem or 'is free'}"))
     return checks
 
@@ -85,7 +85,7 @@ def room_for(volume: Volume, need: int, others: Sequence[Reservation] = ()) -> P
 
 
 def _memory_for(memory: int, others: Sequence[Reservation]) -> PreflightCheck:
-    available = process_table.available_memory()
+    available = resources.available_memory()
     holders = [other for other in others if other.memory]
     reserved = sum(holder.memory for holder in holders)
     have = f"{words.size(available)} of memory is available{_reserved_for(reserved, holders)}"

@@ -123,7 +123,7 @@ class RunningJob:
         return self._meter.check_size(size) or self._meter.check_disk(size)
 
     def _check_processes(self) -> LimitBreach | None:
-        started, processes = time.monotonic(), self.processes.glance()
+        started, processes = time.monotonic(), self.processes.current()
         self._record(processes=tuple(process.id for process in processes))
         breach = self._meter.check_processes(processes)
         self._next_process_check = _next_check(started, least_pause=0.05)
@@ -138,7 +138,7 @@ class RunningJob:
     def wind_down(self) -> LimitBreach | None:
         """After a good end, wait briefly for its pipes to finish, and return any breach of its size."""
         deadline = time.monotonic() + _WIND_DOWN_SECONDS
-        while self.processes.glance() and time.monotonic() < deadline:
+        while self.processes.current() and time.monotonic() < deadline:
             time.sleep(0.05)
         return None if self._limits.max_size is None else self.measure_now()
 

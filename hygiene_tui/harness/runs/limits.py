@@ -15,8 +15,8 @@ from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.harness.preflight import room
 from hygiene_tui.harness.runs import cleanup
-from hygiene_tui.system.memory import memory_of_all
 from hygiene_tui.system.processes import in_use
+from hygiene_tui.system.processes.process_table import memory_of_all
 
 # Reading memory is slow, as the kernel walks every page. Without a limit on it, it gets this share of time.
 _MEMORY_READING_SHARE = 0.05

@@ -28,7 +28,7 @@ from hygiene_tui.system import extents, host
 from hygiene_tui.system.git.git_files import checkout_around
 from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.places import STATE, private_folders
-from hygiene_tui.system.processes import locks
+from hygiene_tui.system.processes import in_use
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.recognise import listing
 from hygiene_tui.system.walk.workers import Workers
@@ -131,7 +131,7 @@ def _live_locks(cache: Cache, path: str, places: Places) -> Iterator[str]:
     if cache.versions and cache.versions.locks:
         state = STATE.find(places.home, places.env)
         names = glob.glob(cache.versions.locks.format(version=name_of(path)), root_dir=state)
-        yield from (join(state, name) for name in names if not locks.is_stale(join(state, name)))
+        yield from (join(state, name) for name in names if not in_use.is_stale_lock(join(state, name)))
 
 
 # What `pnpm store prune` frees

@@ -408,7 +408,7 @@ def _checkouts_in_run_objections(
     """Unsaved git work keeps only a session's scratch: a job was told that its scratch does not last."""
     for path in unit.repositories.below(folder.path):
         git = unit.git[path]
-        if outside := [worktree for worktree in git.worktrees if not within(worktree, folder.path)]:
+        if outside := [worktree for worktree in git.store.worktrees if not within(worktree, folder.path)]:
             text = f"repository {inner(path, folder.path)} has a worktree at {outside[0]}"
             yield keep(Code.HAS_WORKTREE, text)
         elif is_session and git.linked:
@@ -484,7 +484,9 @@ def _test_output(unit: IndexedUnit, folder: MeasuredPath, locked_by: str | None)
             yield keep(Code.IN_USE, f"its test run is in progress: {locked_by}")
         for path in unit.repositories.below(folder.path):
             git = unit.git[path]
-            if not all(within(place, folder.path) for place in (*git.worktrees, git.common_dir or path)):
+            if not all(
+                within(place, folder.path) for place in (*git.store.worktrees, git.common_dir or path)
+            ):
                 yield keep(Code.HAS_WORKTREE, f"repository {inner(path, folder.path)} reaches outside it")
 
     return unit.item(

@@ -20,7 +20,7 @@ from hygiene_tui.core.facts.git import (
 from hygiene_tui.core.facts.unproven import ENTRY_BYTES, Unproven, UnprovenFile, Valuable
 from hygiene_tui.core.paths import PathSet, join, name_of, rebased, relative, within
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.system.git import git_files, git_filters, git_history, remotes, stamps
+from hygiene_tui.system.git import fingerprints, git_files, git_filters, git_history, remotes
 from hygiene_tui.system.git.runner import NO_REPOSITORY, GitError
 from hygiene_tui.system.git.strict_git import StrictGit
 
@@ -38,7 +38,7 @@ class Checkout:
 
     state: GitState
     tracked: PathSet = field(default_factory=PathSet)  # relative names
-    sources: tuple[str, ...] = ()  # see `stamps.sources_of`
+    sources: tuple[str, ...] = ()  # see `fingerprints.sources_of`
 
     def asked_about(self, paths: Iterable[str]) -> GitState:
         """Return the state, which now says which of the `paths` hold tracked files."""
@@ -79,7 +79,7 @@ def read_checkout(
     try:
         git = StrictGit(path, answers)
         checkout = _read(git, state, scratch or PathSet(), trash, proven, ignored or linked)
-        return checkout if answers is None else replace(checkout, sources=stamps.sources_of(git))
+        return checkout if answers is None else replace(checkout, sources=fingerprints.sources_of(git))
     except GitError as error:
         return unread(str(error))
     except (OSError, ValueError, IndexError) as error:

@@ -487,17 +487,3 @@ def in_our_pipeline(pid: int) -> bool:
             ours, other = psutil.Process(), psutil.Process(pid)
             return other.ppid() == ours.ppid() and 0 <= other.create_time() - ours.create_time() < 0.1
     return False
-
-
-# OLD FORM BEGINS
-def port_problem(port: int) -> str:
-    from hygiene_tui.system.processes import pressure
-
-    return pressure.port_problem(port)
-
-
-def available_memory() -> int:
-    return int(psutil.virtual_memory().available)
-
-
-# OLD FORM ENDS

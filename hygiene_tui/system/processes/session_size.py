@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.sessions import SessionCost
 from hygiene_tui.core.facts.walk import MeasuredPath
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.system.git import git_files
-from hygiene_tui.system.processes import session_ties
+from hygiene_tui.system.processes import session_facts
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
@@ -35,7 +35,7 @@ def measured(
     folders = [] if within(home, cost.folder) else [cost.folder]
     if run:
         taken = {other.folder for other in others}
-        folders += [run.scratch, *(path for path in session_ties.worktrees_left(run) if path not in taken)]
+        folders += [run.scratch, *(path for path in session_facts.worktrees_left(run) if path not in taken)]
     counted_apart = list(folders)
     if git_files.is_checkout(cost.folder) and (common_dir := git_files.git_dirs(cost.folder)[1]):
         counted_apart += git_files.registered_worktrees(common_dir)

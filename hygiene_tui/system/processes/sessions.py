@@ -15,18 +15,17 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId, Run, RunState
-from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionProcess
+from hygiene_tui.core.facts.sessions import LeftOnDisk, Session, SessionKind, SessionMember
 from hygiene_tui.core.facts.space import Sample, thinned
 from hygiene_tui.core.policy.processes import owner_of
 from hygiene_tui.core.policy.suspects import copies_under, orphan_signs
 from hygiene_tui.core.tools import programs
 from hygiene_tui.core.tools.agents import AGENT_MARKERS, AGENTS
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.system.processes import process_table, session_ties
+from hygiene_tui.system.processes import process_table, session_facts
 from hygiene_tui.system.processes.agent_activity import title_in, transcript_of
-from hygiene_tui.system.processes.pressure import machine_memory as machine_memory  # OLD FORM
 from hygiene_tui.system.processes.process_table import folder_of, is_service, started_at
-from hygiene_tui.system.processes.session_ties import fits
+from hygiene_tui.system.processes.session_facts import fits
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.tally import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree
@@ -77,8 +76,6 @@ class SessionMeter:
         self._forget_all_but(rows)
         rows = [self._with_memory_change(row) for row in rows]
         return tuple(self._titled(row, places) if places else row for row in rows)
-
-    look = sample  # OLD FORM
 
     def _forget_all_but(self, rows: Sequence[Session]) -> None:
         keys = {row.key for row in rows}
@@ -158,10 +155,10 @@ class SessionMeter:
 
         sure, unsure = self._take(filter(is_left, owned)), self._take(filter(is_left, likely))
         worktrees = tuple(
-            (path, self._size(path)) for path in session_ties.worktrees_left(run, self._recorded)
+            (path, self._size(path)) for path in session_facts.worktrees_left(run, self._recorded)
         )
         members, left = (*sure, *unsure), LeftOnDisk(self._size(run.scratch), worktrees)
-        recent = time.time() - session_ties.last_active(run) < session_ties.CLEAN_SHOWN_FOR
+        recent = time.time() - session_facts.last_active(run) < session_facts.CLEAN_SHOWN_FOR
         if members or left.anything or recent:
             state = "crashed" if run.ended is None else "ended"
             evidence = tuple(_what_it_left(run, members, len(unsure), left))
@@ -228,7 +225,7 @@ class SessionMeter:
         pid = tops[0].pid
         return Session(str(pid), kind, name, state, folder_of(pid), started_at(pid), self._take(tops))
 
-    def _take(self, tops: Iterable[Process]) -> tuple[SessionProcess, ...]:
+    def _take(self, tops: Iterable[Process]) -> tuple[SessionMember, ...]:
         """Return these processes and their descendants in tree order, less those already in a row."""
         members = []
         for process, depth in self._table.trees(tops).items():
@@ -238,7 +235,7 @@ class SessionMeter:
                     members.append(self._member(process, depth, counters))
         return tuple(members)
 
-    def _member(self, process: Process, depth: int, counters: process_table.Counters) -> SessionProcess:
+    def _member(self, process: Process, depth: int, counters: process_table.Counters) -> SessionMember:
         now = time.time()
         then, cpu_before, written_before = self._counters.get(process.id, (counters.started, 0.0, None))
         self._counters[process.id] = (now, counters.cpu_seconds, counters.written)
@@ -246,7 +243,7 @@ class SessionMeter:
         write_rate = None
         if counters.written is not None and written_before is not None:
             write_rate = (counters.written - written_before) / seconds
-        return SessionProcess(
+        return SessionMember(
             id=process.id,
             name=process.name,
             depth=depth,
@@ -270,7 +267,7 @@ class SessionMeter:
 
 
 def _what_it_left(
-    run: AgentSession, members: Sequence[SessionProcess], unmarked: int, left: LeftOnDisk
+    run: AgentSession, members: Sequence[SessionMember], unmarked: int, left: LeftOnDisk
 ) -> Iterator[str]:
     """Yield a sentence for each thing that an ended session left. `unmarked` members carry no session id."""
     if run.ended is None:

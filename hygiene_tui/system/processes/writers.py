@@ -69,8 +69,6 @@ class WriterMeter:
             HeldOpen(file.path, file.size, file.pid, process_table.name_of(file.pid)) for file in deleted
         )
 
-    look = sample  # OLD FORM
-
     def _writer(self, file: OpenFile) -> Writer | None:
         sizes = self._sizes[file.identity]
         (start, first), (end, last) = sizes[0], sizes[-1]
@@ -95,7 +93,7 @@ def _without_holder(paths: Iterable[str]) -> Iterable[OpenFile]:
 
 
 @dataclass(frozen=True, slots=True)
-class Writing:
+class FolderWriters:
     """Who is filling a folder."""
 
     writers: tuple[Process, ...] = ()  # the topmost, which are never agents or a person's shell
@@ -103,10 +101,10 @@ class Writing:
     is_growing: bool = False
 
 
-NOT_WRITTEN = Writing()
+NOT_WRITTEN = FolderWriters()
 
 
-def writing_to(folder: str, size: int, idle: float) -> Writing:
+def writing_to(folder: str, size: int, idle: float) -> FolderWriters:
     """Watch it for a moment, and match what it gained with what each process wrote meanwhile.
 
     A retry loop holds nothing open, and each of its children lives for a moment. But Linux adds what a child
@@ -147,7 +145,7 @@ def writing_to(folder: str, size: int, idle: float) -> Writing:
 
     topmost = (process for process in blamed if blamed.isdisjoint(table.ancestry(process.pid)[1:]))
     writers = table.parents_first(set(map(table.launcher_of, topmost)).difference(ours))
-    return Writing(tuple(writers), any(process.pid in holding for process in blamed), bool(gained))
+    return FolderWriters(tuple(writers), any(process.pid in holding for process in blamed), bool(gained))
 
 
 def _may_be_blamed(table: ProcessTable, process: Process) -> bool:

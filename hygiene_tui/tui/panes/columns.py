@@ -176,7 +176,7 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
         return PLAIN if has_count else DIM
 
     def has_merge_status(wanted: MergeStatus) -> Callable[[Worktree], bool]:
-        return lambda tree: tree.git.standing is wanted
+        return lambda tree: tree.git.commits.merge_status is wanted
 
     def idle(tree: Worktree) -> Line:
         return [(rows.idle(tree.newest, view.now), PLAIN if tree.stale else DIM)]
@@ -211,7 +211,13 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
             "branch": lambda tree: (tree.git.repository, tree.git.branch or ""),
         },
         searched=lambda tree: " ".join(
-            (view.short(tree.path), tree.git.branch_label, tree.git.standing, tree.verdict, tree.reason)
+            (
+                view.short(tree.path),
+                tree.git.branch_label,
+                tree.git.commits.merge_status,
+                tree.verdict,
+                tree.reason,
+            )
         ),
         keywords={state.value: has_merge_status(state) for state in MergeStatus},
     )

@@ -197,11 +197,13 @@ def _worktree(tree: Worktree, view: ViewState, brief: bool) -> Iterator[Line]:
     git, item = tree.git, view.model.by_path.get(tree.path)
     items = [item] if item else []
     yield [(tree.path, STRONG)]
-    merge_status = "" if git.standing is MergeStatus.UNKNOWN else git.standing
+    merge_status = "" if git.commits.merge_status is MergeStatus.UNKNOWN else git.commits.merge_status
     yield joined([state_span(tree.verdict), state_span(merge_status), (tree.reason, PLAIN)])
-    if git.dirty_files:
-        unnamed = git.staged + git.modified + git.untracked > len(git.dirty_files) == MOST_DIRTY_FILES
-        named = ", ".join(git.dirty_files[:5]) + " and more" if unnamed else words.some(git.dirty_files, 5)
+    if git.work.files:
+        unnamed = (
+            git.work.staged + git.work.modified + git.work.untracked > len(git.work.files) == MOST_DIRTY_FILES
+        )
+        named = ", ".join(git.work.files[:5]) + " and more" if unnamed else words.some(git.work.files, 5)
         yield from _field("Dirty", named, WARN)
     changed = list(_changes(tree.path, view))
     yield from changed[:2] if brief else changed

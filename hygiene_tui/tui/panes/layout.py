@@ -294,9 +294,9 @@ class LivePanes(Panes):
         tree, known = self.cursor.worktree, self.view.changes
         if not tree or tree.git.error or self._is_reading_changes or tree in known.get(tree.path, ()):
             return
-        from hygiene_tui.features.worktree_changes import Changes, summary
+        from hygiene_tui.features.worktree_changes import WorktreeSummary, summary
 
-        def show(changes: Changes) -> None:
+        def show(changes: WorktreeSummary) -> None:
             known[tree.path], self._is_reading_changes = (tree, changes), False
             self.draw()
             self._read_changes()

@@ -43,7 +43,7 @@ def ask_to_signal(
     """`path` is the row's, which is scanned again afterwards. To pause a paused process resumes it."""
     screen = parts.app.screen
 
-    def read(process: ListedProcess) -> processes.Description:
+    def read(process: ListedProcess) -> processes.SignalPreview:
         now = processes.describe(parts.context, process.identity or process.pid, aim)
         # Linux cuts a name short where the table does not.
         if not process.identity and process.name and now.family[0].name[:15] != process.name[:15]:
@@ -135,7 +135,9 @@ def ask_to_clean_up(parts: AppParts, session: Session) -> None:
     while_waiting(parts, "Reading what it left", lambda: session_cleanup.preview(parts.context, session), ask)
 
 
-def _confirm(parts: AppParts, target: processes.Description, path: str, worked: Callable[[], object]) -> None:
+def _confirm(
+    parts: AppParts, target: processes.SignalPreview, path: str, worked: Callable[[], object]
+) -> None:
     facts, (verb, effect) = fields(list(target.facts.items())), _QUESTIONS[target.aim]
     if target.refusal:
         parts.app.push_screen(

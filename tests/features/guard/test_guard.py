@@ -36,7 +36,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.features.alert import alert
-from hygiene_tui.system.processes.pressure import pressure_warnings
+from hygiene_tui.system.processes.resources import pressure_warnings
 
 GUARD = "[guard]\nreclaim = true\n"
 

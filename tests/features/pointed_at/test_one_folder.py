@@ -31,7 +31,7 @@ from hygiene_tui.core.objection import Code
 from hygiene_tui.features.pointed_at.offers import carry_out, preview
 from hygiene_tui.features.pointed_at.question import consequence, listing
 from hygiene_tui.system.places import is_system_folder
-from hygiene_tui.system.processes.folder_writers import NOT_WRITTEN, writing_to
+from hygiene_tui.system.processes.writers import NOT_WRITTEN, writing_to
 
 LOOP = "while :; do n=$((n+1)); head -c 200000 /dev/zero > test-results/$n; sleep 0.2; done"
 

@@ -21,7 +21,7 @@ from mock_model import MockModel
 from helpers import CRITICAL, HYGIENE, LOW, MB, configure, eventually, items, needs, repository, write
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.harness.hooks import install
-from hygiene_tui.system.processes.titles import title_in
+from hygiene_tui.system.processes.agent_activity import title_in
 
 INSTALLED = Path(os.environ.get("REAL_AGENTS", "/nonexistent")).absolute() / "node_modules"
 INSIDE = "TESTS_IN_PRIVATE_NETWORK"

@@ -75,5 +75,5 @@ def test_a_glance_reads_only_new_processes_and_a_full_look_reads_all(spawn, tmp_
     old = spawn("sh", "-c", "echo; read line", env=marked)
     job = JobProcesses("mine")
     new = spawn("sh", "-c", "echo; read line", env=marked)
-    assert [process.pid for process in job.glance()] == [new.pid]
+    assert [process.pid for process in job.current()] == [new.pid]
     assert {process.pid for process in job.stop(str(tmp_path), "run", "").done} == {old.pid, new.pid}

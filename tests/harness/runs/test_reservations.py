@@ -9,7 +9,7 @@ import pytest
 from helpers import HYGIENE, MB, ROOMY, as_json, configure, eventually, hygiene, small_disk, thresholds
 from hygiene_tui import api
 from hygiene_tui.core.errors import HygieneError
-from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes import resources
 from jobs import WRAPPER, finish, receipt_in, run
 
 
@@ -91,7 +91,7 @@ def test_a_wait_ends_in_time_and_at_once_if_it_could_never_fit(disk):
 
 def test_memory_is_reserved_too():
     configure(ROOMY)
-    most = int(process_table.available_memory() * 0.7)
+    most = int(resources.available_memory() * 0.7)
     with api.job("first", memory=most):
         assert "reserved for 1 job: first" in run("true", "--memory", f"{most}B").stderr
     assert hygiene("run", "--wait", "1s", "--", "true").returncode == 2

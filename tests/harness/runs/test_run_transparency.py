@@ -37,7 +37,7 @@ from hygiene_tui.engine import plans
 from hygiene_tui.engine.apply import apply
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.system.git import git_command
-from hygiene_tui.system.processes import process_table
+from hygiene_tui.system.processes import resources
 from jobs import PORTABLE, WRAPPER, purge_later, receipt_in, run
 from terminal import Terminal
 
@@ -179,8 +179,8 @@ def test_preflight_sees_a_loopback_listener_where_a_wildcard_bind_succeeds(monke
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
         monkeypatch.setattr(socket, "socket", Bsd)
-        assert f"pid {os.getpid()}" in process_table.port_problem(port)
-    assert process_table.port_problem(port) == ""
+        assert f"pid {os.getpid()}" in resources.port_problem(port)
+    assert resources.port_problem(port) == ""
 
 
 @pytest.mark.parametrize("hangs", ["version", "config", "status"])

@@ -17,7 +17,7 @@ _NAMES_A_FILE = ("core.excludesfile", "core.attributesfile")
 _LEFT_OUT = ("objects", "hooks", "index", "index.lock")
 
 
-class Stamps:
+class GitFingerprints:
     """Makes fingerprints. It reads each path once, so make a new one for each scan."""
 
     def __init__(self) -> None:

@@ -1,1 +1,0 @@
-"""Whole clones that a remote brings back, and that nobody works in."""
