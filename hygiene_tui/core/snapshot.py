@@ -58,11 +58,11 @@ class Task:
     def is_whole_folder(self) -> bool:
         """False if it stands for only some of a folder's files."""
         root = self.scan_unit.root
-        return not (self.scan_unit.loose or (root.pattern and root.behaviour.holds_logs))
+        return not (self.scan_unit.top_level_only or (root.pattern and root.behaviour.holds_logs))
 
     @property
     def key(self) -> str:
-        return f"{self.path}\0{self.scan_unit.loose}\0{self.scan_unit.root.pattern}\0{self.owner}"
+        return f"{self.path}\0{self.scan_unit.top_level_only}\0{self.scan_unit.root.pattern}\0{self.owner}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,7 +67,7 @@ class Context:
             problems.append(f"{error}; until then everything is kept")
         try:
             records = replace(
-                records, leftovers=self.journal.leftovers() if unfinished is None else unfinished
+                records, unfinished_removals=self.journal.leftovers() if unfinished is None else unfinished
             )
         except HygieneError as error:
             problems.append(str(error))

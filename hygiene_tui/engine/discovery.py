@@ -76,7 +76,9 @@ def _checkouts_in_temp_children(places: Places, mounts: PathSet) -> Iterator[str
 
 def project_folders(checkouts: Iterable[str], scan_units: Iterable[ScanUnit]) -> list[str]:
     """Return the folders whose links, manifests and settings go into the index of references."""
-    tasks = (unit.path for unit in scan_units if unit.root.behaviour.finds_references and not unit.loose)
+    tasks = (
+        unit.path for unit in scan_units if unit.root.behaviour.finds_references and not unit.top_level_only
+    )
     return [*checkouts, *tasks]
 
 

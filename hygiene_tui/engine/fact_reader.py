@@ -38,7 +38,11 @@ from hygiene_tui.system.walk.workers import Scheduler
 if TYPE_CHECKING:
     from hygiene_tui.system.git.checkouts import Checkout
 
-_DISPOSABLE = (PathRole.RUN, PathRole.LEFTOVER, PathRole.TEST_OUTPUT)  # their checkouts go with them
+_DISPOSABLE = (
+    PathRole.RUN,
+    PathRole.UNFINISHED_REMOVAL,
+    PathRole.TEST_OUTPUT,
+)  # their checkouts go with them
 
 
 class FactReader:
@@ -70,8 +74,8 @@ class FactReader:
         self._judged_apart = PathSet(unit.path for unit in units or () if not unit.root.behaviour.holds_logs)
         self._roles = {run.scratch: PathRole.RUN for run in records.runs}
         self._roles |= {run.evidence: PathRole.EVIDENCE for run in records.runs}
-        self._roles |= {removal.trash: PathRole.LEFTOVER for removal in records.leftovers}
-        self._folder_times = undisturbed_times(records.leftovers)
+        self._roles |= {removal.trash: PathRole.UNFINISHED_REMOVAL for removal in records.unfinished_removals}
+        self._folder_times = undisturbed_times(records.unfinished_removals)
         self._now = context.clock()
         self._purge = time.monotonic() if purge is None else purge
         self._caches = {
@@ -107,7 +111,7 @@ class FactReader:
                     tree = replace(tree, parts=self._offered_in_home(tree))
                 if known and scan_unit in known and known[scan_unit].tree == tree:
                     yield known[scan_unit]
-                elif (scan_unit.loose and not scan_unit.has_matched_files) or tree.missing:
+                elif (scan_unit.top_level_only and not scan_unit.has_matched_files) or tree.missing:
                     links = self._resolved(tree.links, scan_unit.path)
                     yield UnitFacts(scan_unit, replace(tree, parts=()), links=links)
                 elif scan_unit.root.behaviour.is_cache:
@@ -128,7 +132,7 @@ class FactReader:
     def _request(self, scan_unit: ScanUnit) -> WalkRequest:
         top, root = scan_unit.path, scan_unit.root
         nodes, closed = None, self._leaving
-        if self._units is not None and not scan_unit.loose:
+        if self._units is not None and not scan_unit.top_level_only:
             nodes = NodeOptions(self._now - LATELY, always_kept=frozenset(self._units.below(top)))
         if root.behaviour.is_agent_home:
             closed = closed.union(self._versions.below(top))
@@ -139,8 +143,8 @@ class FactReader:
             top,
             mounts=frozenset(self._mounts.paths.below(top)) - {top} - self._leaving,
             closed=closed,
-            top_level_only=scan_unit.loose,
-            name_pattern=name_pattern(root.match) if scan_unit.loose else "",
+            top_level_only=scan_unit.top_level_only,
+            name_pattern=name_pattern(root.match) if scan_unit.top_level_only else "",
             recent_after=self._now - HOUR,
             folder_times=self._folder_times,
             nodes=nodes,
@@ -154,7 +158,7 @@ class FactReader:
             roles[top] = PathRole.TEST_OUTPUT
         sessions = self._git.session_scratch.below(top)
         return Wanted(
-            scratch=behaviour.finds_scratch and not scan_unit.loose,
+            scratch=behaviour.finds_scratch and not scan_unit.top_level_only,
             top_may_be_scratch=behaviour.unit_may_be_scratch and top != root.path,
             extra_rules=self._context.scope.config.extra_rules,
             checkouts=not behaviour.is_cache or root.holds_versions,
@@ -167,7 +171,7 @@ class FactReader:
 
     def _proving(self, scan_unit: ScanUnit) -> Proving:
         root, proof = scan_unit.root, scan_unit.root.proof
-        if not proof and root.behaviour.goes_whole and not scan_unit.loose:
+        if not proof and root.behaviour.goes_whole and not scan_unit.top_level_only:
             proof = NO_PROOF
         return Proving(
             top_proof=proof,
@@ -185,7 +189,7 @@ class FactReader:
         if self._only or not scan_unit.root.behaviour.ages_from_arrival:
             return tree
         arrivals = surroundings.ArrivalTimes(scan_unit.root.path, self._folder_times)
-        if scan_unit.root.behaviour.goes_whole and not scan_unit.loose:
+        if scan_unit.root.behaviour.goes_whole and not scan_unit.top_level_only:
             return replace(tree, top=replace(tree.top, arrived=arrivals.of_child(scan_unit.path)))
         parts = []
         for part in tree.parts:
@@ -204,7 +208,8 @@ class FactReader:
         own = [
             part
             for part in tree.parts
-            if part.role is PathRole.LEFTOVER or locations.is_build_in_home(part.path, part.rule, home)
+            if part.role is PathRole.UNFINISHED_REMOVAL
+            or locations.is_build_in_home(part.path, part.rule, home)
             if self._judged_apart.above(part.path) in (None, home) and not worktrees.touching(part.path)
         ]
         paths = PathSet(part.path for part in own)
@@ -259,7 +264,7 @@ class _CheckoutReader:
     ) -> None:
         self._mounts, self._git_cache, self._is_recheck = mounts, git_cache, is_recheck
         self.session_scratch = PathSet(run.scratch for run in records.runs if isinstance(run, AgentSession))
-        self._trash = {removal.trash for removal in records.leftovers}
+        self._trash = {removal.trash for removal in records.unfinished_removals}
         self._cache_keys = GitFingerprints()
         self._around: dict[str, Checkout] = {}
         self._reading_around = threading.Lock()

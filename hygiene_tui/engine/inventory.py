@@ -164,7 +164,7 @@ class Inventory:
         """Return a scan unit for each registered worktree that no walk has met."""
         walked = [self.facts[scan_unit] for scan_unit in self.listing.scan_units if scan_unit in self.facts]
         met = {part.path for facts in walked for part in facts.tree.parts if part.role is PathRole.CHECKOUT}
-        being_removed = PathSet(removal.trash for removal in self.listing.records.leftovers)
+        being_removed = PathSet(removal.trash for removal in self.listing.records.unfinished_removals)
         private = PathSet(self._context.scope.private)
         checkouts = [git for facts in walked for git in facts.git.values() if git.path in met]
         registered = {git.common_dir: git.store.worktrees for git in checkouts if not git.linked}
@@ -192,7 +192,7 @@ class Inventory:
         found = overlap.combine(results, self.listing.roots, references, world.failed)
         worktrees = (*found.worktrees, *self._missing.values())
         hooked = {run.id: run.project for run in world.records.runs if isinstance(run, AgentSession)}
-        walks = {unit.path: facts.tree.sizes for unit, facts in self.facts.items() if not unit.loose}
+        walks = {unit.path: facts.tree.sizes for unit, facts in self.facts.items() if not unit.top_level_only}
         paths = [*(task.path for task in found.tasks), *(tree.path for tree in worktrees)]
         found = replace(
             found,

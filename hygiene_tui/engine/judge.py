@@ -37,7 +37,7 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
         for item in items
         if item.shape is Shape.WORKTREE
     )
-    may_be_empty = unit.root.behaviour.is_agent_home or unit.scan_unit.loose
+    may_be_empty = unit.root.behaviour.is_agent_home or unit.scan_unit.top_level_only
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
     if SUBAGENTS in unit.root.pattern and not items:
         tasks = []
@@ -80,7 +80,7 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
         item.expires for item in items if may_expire and (item.task == task.path or behaviour.holds_logs)
     ]
     unreadable = task.hazards.get(Hazard.UNREADABLE)
-    users = () if unit.scan_unit.loose else unit.world.uses.inside(task.path)
+    users = () if unit.scan_unit.top_level_only else unit.world.uses.inside(task.path)
     # Git is asked in an agent's home only for the sake of a build there, which makes the home no project.
     checkouts = () if behaviour.is_agent_home else unit.checkouts
     return Task(

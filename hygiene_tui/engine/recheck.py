@@ -111,7 +111,7 @@ class Recheck:
         self._projects = project_folders(context.checkouts, scan_units)
         self._owned_units: dict[str, list[ScanUnit]] = {}  # by path
         for scan_unit in scan_units:
-            if not scan_unit.loose and not scan_unit.root.watched:
+            if not scan_unit.top_level_only and not scan_unit.root.watched:
                 self._owned_units.setdefault(scan_unit.path, []).append(scan_unit)
         self._owned_paths = PathSet(self._owned_units)
         # What is kept for a moment
@@ -260,7 +260,7 @@ class Recheck:
         context, ending = self._context, self._ending
         mounts, records = (
             context.scope.machine.read_mounts(),
-            context.records(self._first_records.leftovers),
+            context.records(self._first_records.unfinished_removals),
         )
         if ending:  # a run's own clean-up goes by its record alone
             records = replace(records, runs=(*(run for run in records.runs if run.id != ending.id), ending))

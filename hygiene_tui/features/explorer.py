@@ -19,6 +19,7 @@ from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, inner, join, name_of
 from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.core.units import BLOCK
 from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.projects import owners
@@ -27,7 +28,7 @@ from hygiene_tui.reports.account import account, outside_roots
 from hygiene_tui.reports.lines import join_present
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
-from hygiene_tui.system.walk.tally import BLOCK, WalkRequest
+from hygiene_tui.system.walk.request import WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 
 

@@ -82,7 +82,7 @@ def status(snapshot: Snapshot, schedule: ScheduleStatus) -> Json:
         "tasks": [
             _task(task, snapshot.growth_of_task(task))
             for task in sorted(found.tasks, key=lambda task: (-task.size, task.path))
-            if not task.scan_unit.loose
+            if not task.scan_unit.top_level_only
         ],
         "worktrees": [_worktree(tree) for tree in sorted(found.worktrees, key=lambda tree: tree.path)],
         "bytes_by_verdict": bytes_by_verdict(found.items),

@@ -147,7 +147,7 @@ def tilde(path: str, home: str) -> str:
 
 
 def task_name(task: Task, home: str) -> str:
-    return tilde(task.path, home) + (" (top-level files)" if task.scan_unit.loose else "")
+    return tilde(task.path, home) + (" (top-level files)" if task.scan_unit.top_level_only else "")
 
 
 def name_in_project(task: Task, home: str) -> str:
@@ -158,7 +158,7 @@ def name_in_project(task: Task, home: str) -> str:
         if checkout.linked:
             return checkout.branch or name_of(task.path)
     if root.preset and not root.behaviour.holds_repositories and not root.behaviour.is_one_task:
-        if task.path == root.path and not task.scan_unit.loose:
+        if task.path == root.path and not task.scan_unit.top_level_only:
             return root.preset
         if root.origin is Origin.AGENT or root.behaviour.is_cache:
             return f"{root.preset}: {name_of(task.path)}"

@@ -17,10 +17,10 @@ from dataclasses import dataclass, field
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.report import Estimate
+from hygiene_tui.core.units import BLOCK
 from hygiene_tui.system import host, macos
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.walk.slices import CHUNK, SLICE
-from hygiene_tui.system.walk.tally import BLOCK
 from hygiene_tui.system.walk.workers import Workers
 
 NEVER_SHARES = ("ext2", "ext3", "ext4", "tmpfs", "ramfs", "vfat", "exfat", "hfs")

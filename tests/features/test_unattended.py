@@ -34,7 +34,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.features.alert import alert
-from hygiene_tui.features.audit.gather import no_fresh_starts
+from hygiene_tui.features.audit import no_fresh_starts
 from hygiene_tui.store.sizes import SizeStore
 from terminal import Terminal
 

@@ -29,7 +29,7 @@ from helpers import (
 )
 from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply, plans
-from hygiene_tui.engine.monitor.file_events import FileEvents
+from hygiene_tui.engine.monitor.scanner import FileEvents
 from hygiene_tui.engine.scan import scan, with_usage
 from hygiene_tui.store.files import write_atomically
 from hygiene_tui.system import extents, host, macos

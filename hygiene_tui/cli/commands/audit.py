@@ -7,7 +7,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.features.audit.gather import FAIL, audit, deleted_by, lines
+from hygiene_tui.features.audit import FAIL, audit, deleted_by, lines
 
 
 @click.command("audit")

@@ -27,7 +27,7 @@ class PathRole(StrEnum):
     TEST_OUTPUT = "test-output"  # the temp folder of a past test run
     UNFINISHED_PACK = "unfinished-pack"
     EVIDENCE = "evidence"  # and its evidence folder
-    LEFTOVER = "leftover"  # what an interrupted purge had renamed
+    UNFINISHED_REMOVAL = "unfinished-removal"  # what an interrupted purge had renamed
 
 
 class Hazard(StrEnum):
@@ -89,7 +89,7 @@ class Tree:
     other_checkouts: tuple[str, ...] = ()  # of Mercurial and the like
     maybe_tracked: tuple[str, ...] = ()  # scratch that the records of such a checkout name
     programs: tuple[str, ...] = ()  # folders of installed programs or plugins
-    looked_at: float = 0  # when git last wrote an index or FETCH_HEAD, which `newest` leaves out
+    git_read_at: float = 0  # when git last wrote an index or FETCH_HEAD, which `newest` leaves out
     sizes: WalkedSizes = field(default=WalkedSizes(), compare=False, repr=False)
     missing: bool = False
     seconds: float = field(default=0, compare=False)  # the work that the walk took
@@ -101,7 +101,7 @@ class ScanUnit:
 
     root: Root
     path: str
-    loose: bool = False  # only the files that lie directly in a root
+    top_level_only: bool = False  # only the files that lie directly in a root
 
     @property
     def doubt(self) -> str:
@@ -119,7 +119,7 @@ class ScanUnit:
     def has_matched_files(self) -> bool:
         """Whether these are the files that a root's `match` names, each a candidate."""
         return (
-            self.loose
+            self.top_level_only
             and bool(self.root.match)
             and (self.root.behaviour.goes_whole or self.root.behaviour.holds_logs)
         )

@@ -31,7 +31,7 @@ class OwnRecords:
     """What our own records say about paths."""
 
     protected: tuple[str, ...] = ()
-    leftovers: tuple[UnfinishedRemoval, ...] = ()
+    unfinished_removals: tuple[UnfinishedRemoval, ...] = ()
     runs: tuple[Run, ...] = ()
     own: tuple[str, ...] = ()  # our state, which holds the shelves, and then our configuration
     shelves: tuple[Shelf, ...] = ()  # those that need a repository, a wheel or a tarball to stay

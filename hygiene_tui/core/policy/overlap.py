@@ -91,7 +91,7 @@ def _with_strictest_verdicts(items: list[Item], tasks: list[Task], roots: Sequen
         if item.root in root_items:
             root_items[item.root].append(item)
     for task in tasks:
-        if task.scan_unit.root in root_tasks and not task.scan_unit.loose:
+        if task.scan_unit.root in root_tasks and not task.scan_unit.top_level_only:
             root_tasks[task.scan_unit.root].append(task.path)
     owners: dict[str, list[_OwnedRoot]] = {}
     for root in root_items:

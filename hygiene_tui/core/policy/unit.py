@@ -56,7 +56,7 @@ class IndexedUnit:
         # Our own records
         records = world.records
         self.runs = {run.scratch: run for run in records.runs if overlap(run.folder, self.top.path)}
-        self.unfinished_removals = {removal.trash: removal for removal in records.leftovers}
+        self.unfinished_removals = {removal.trash: removal for removal in records.unfinished_removals}
         self.recorded = [part for part in self.parts if self._has_open_record(part)]
         self._accounted_for = PathSet(
             chain(evidence, self._parts_with(PathRole.TEST_OUTPUT), (part.path for part in self.recorded))
@@ -79,7 +79,7 @@ class IndexedUnit:
         """Whether it is a run's scratch or an unfinished removal, and still is since the walk."""
         if part.role is PathRole.RUN:
             return part.path in self.runs
-        return part.role is PathRole.LEFTOVER and part.path in self.unfinished_removals
+        return part.role is PathRole.UNFINISHED_REMOVAL and part.path in self.unfinished_removals
 
     # Tasks, and what lies where
 
@@ -153,7 +153,7 @@ class IndexedUnit:
         times = [task.newest, *(time for path, time in events if self.belongs_to(path, task))]
         # A task or a temp folder expires with nobody there, so even a `git status` in it counts.
         if task.path == self.top.path and self.root.behaviour.is_throwaway:
-            times.append(self.facts.tree.looked_at)
+            times.append(self.facts.tree.git_read_at)
         return max(0, *times)
 
     # Items, and the objections that all of them get

@@ -14,6 +14,7 @@ from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, protect_pattern, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
+from hygiene_tui.core.units import BLOCK
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.features.pointed_at.judgement import Part
@@ -23,7 +24,6 @@ from hygiene_tui.system.git.git_command import Git
 from hygiene_tui.system.path_aliases import folded, real_unless_hung
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import BLOCK
 
 DATA_FOLDER = keep(
     Code.DATABASE, "it is a database's data folder, which only its own tools can change safely"

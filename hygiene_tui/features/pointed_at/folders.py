@@ -18,6 +18,7 @@ from hygiene_tui.core.roots import Origin, Root, RootKind
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.steps import RemoveParts, RemoveTree, Step
 from hygiene_tui.core.tools.table import CACHES
+from hygiene_tui.core.units import BLOCK
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.named_paths import read_unit, with_references
 from hygiene_tui.features.pointed_at import recognise
@@ -35,7 +36,6 @@ from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.processes.writers import writing_to
 from hygiene_tui.system.volumes import read_mounts
 from hygiene_tui.system.walk.recognise import recogniser
-from hygiene_tui.system.walk.tally import BLOCK
 
 MODEL = "one model"
 _MODELS = CACHES["Hugging Face cache"]

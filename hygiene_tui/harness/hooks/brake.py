@@ -144,7 +144,7 @@ def _owned_folders(folder: str, run: AgentSession | None) -> Iterator[tuple[str,
 
 def _measure(paths: Sequence[str], sizes: dict[str, int]) -> None:
     """Fill in `sizes` one by one, so that a caller who stops waiting has those that are done."""
-    from hygiene_tui.system.walk.tally import WalkRequest
+    from hygiene_tui.system.walk.request import WalkRequest
     from hygiene_tui.system.walk.trees import walk_tree
     from hygiene_tui.system.walk.workers import Workers
 

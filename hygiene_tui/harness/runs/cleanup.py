@@ -23,7 +23,7 @@ from hygiene_tui.harness.runs.receipts import Residue
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.request import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree
 
 _LATER = "fix that; the dashboard then offers it, and `hygiene purge` takes it after 2 d"
@@ -104,7 +104,7 @@ def _purge(context: Context, run: Run, work_saver: RunWorkSaver) -> ItemResult |
     with purge_lock(None, [run.folder]) as lock:
         records = context.records()
         recheck = Recheck(context, [scan_unit.root], [scan_unit], records, ending=run)
-        unfinished = [removal.trash for removal in records.leftovers if removal.path == run.scratch]
+        unfinished = [removal.trash for removal in records.unfinished_removals if removal.path == run.scratch]
         candidates = [recheck.candidate(scan_unit, path) for path in (*unfinished, run.scratch)]
         items = tuple(item for item in candidates if item)
         if not items:

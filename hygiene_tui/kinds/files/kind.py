@@ -212,7 +212,7 @@ def _may_be_personal(unit: IndexedUnit, target: MeasuredPath) -> bool:
 
 
 def _temp_items(unit: IndexedUnit, worktrees: Sequence[Item]) -> list[Item]:
-    if unit.scan_unit.loose:
+    if unit.scan_unit.top_level_only:
         return [_temp_file(unit, part) for part in unit.parts if part.role is PathRole.LOG]
     if any(worktree.path == unit.top.path for worktree in worktrees):  # it is an item already
         return []

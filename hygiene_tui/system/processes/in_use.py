@@ -15,12 +15,11 @@ from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use, Uses, paths_in_arg
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, rebased, within
 from hygiene_tui.core.tools.programs import SHELLS
-from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.units import BLOCK, MINUTE
 from hygiene_tui.system import host, places, volumes
 from hygiene_tui.system.path_aliases import PathAliases, folded
 from hygiene_tui.system.processes import lsof, process_table
 from hygiene_tui.system.processes.process_table import DELETED, PROCESS_ERRORS
-from hygiene_tui.system.walk.tally import BLOCK
 
 # The ways to use a path, as they are shown before the name of the process.
 _WORKING = "the working folder of"

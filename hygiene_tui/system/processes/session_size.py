@@ -12,7 +12,7 @@ from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import session_facts
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.request import WalkRequest
 from hygiene_tui.system.walk.trees import walk_trees
 from hygiene_tui.system.walk.workers import Workers
 

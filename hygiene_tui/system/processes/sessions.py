@@ -27,7 +27,7 @@ from hygiene_tui.system.processes.agent_activity import title_in, transcript_of
 from hygiene_tui.system.processes.process_table import folder_of, is_service, started_at
 from hygiene_tui.system.processes.session_facts import fits
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import WalkRequest
+from hygiene_tui.system.walk.request import WalkRequest
 from hygiene_tui.system.walk.trees import walk_tree
 from hygiene_tui.system.walk.workers import Workers
 

@@ -15,13 +15,12 @@ from hygiene_tui.core.facts.space import HeldOpen, Writer
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import name_of, parent, shallow_first, within
 from hygiene_tui.core.tools import programs
-from hygiene_tui.core.units import MINUTE
+from hygiene_tui.core.units import BLOCK, MINUTE
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.in_use import OpenFile, OpenFileReader, open_files
 from hygiene_tui.system.volumes import read_mounts
-from hygiene_tui.system.walk.tally import BLOCK
 
 _SLOWEST = 20_000  # bytes per second; an ordinary log stays below it
 _WINDOW = 6.0  # seconds over which a rate is measured

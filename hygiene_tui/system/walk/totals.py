@@ -194,7 +194,7 @@ class WalkTotals:
             other_checkouts=tuple(sorted(self.other_checkouts)),
             maybe_tracked=tuple(sorted(self.maybe_tracked)),
             programs=tuple(sorted(self.programs)),
-            looked_at=self.git_read_at,
+            git_read_at=self.git_read_at,
             sizes=WalkedSizes(nodes, self.is_partial, self.unreadable),
             seconds=self.seconds,
         )
@@ -206,7 +206,7 @@ class WalkTotals:
             if path == request.top:
                 continue
             # Half a deletion is not activity.
-            is_activity = recorded.get(path) is not PathRole.LEFTOVER and path not in aging_alone
+            is_activity = recorded.get(path) is not PathRole.UNFINISHED_REMOVAL and path not in aging_alone
             inner = self.by_owner[path]
             inner.sum_links()
             self.of(owners.above(parent(path)) or request.top).add(inner, with_times=is_activity)

@@ -37,7 +37,7 @@ def list_scan_units(root: Root, mounts: Mounts) -> list[ScanUnit]:
 
 def _around(scan_unit: ScanUnit, closed: tuple[str, ...]) -> list[ScanUnit]:
     """Return the scan unit, split so that no walk enters a closed folder."""
-    if scan_unit.loose or not any(within(folder, scan_unit.path) for folder in closed):
+    if scan_unit.top_level_only or not any(within(folder, scan_unit.path) for folder in closed):
         return [scan_unit]
     children = [] if scan_unit.path in closed else _children(scan_unit.path, must_exist=False)
     inner = (ScanUnit(scan_unit.root, path) for path, _, is_folder in children if is_folder)
@@ -64,7 +64,7 @@ def _list(root: Root) -> list[ScanUnit]:
         ScanUnit(root, path) for path, name, is_folder in children if is_folder and name != "lost+found"
     ]
     if root.behaviour.holds_tasks and not all(is_folder for _, _, is_folder in children):
-        scan_units.append(ScanUnit(root, root.path, loose=True))
+        scan_units.append(ScanUnit(root, root.path, top_level_only=True))
     return scan_units
 
 
@@ -96,7 +96,7 @@ def _matching(root: Root) -> list[ScanUnit]:
     ]
     scan_units = [ScanUnit(root, path) for path, is_folder in children if is_folder]
     if len(scan_units) < len(children):
-        scan_units.append(ScanUnit(root, root.path, loose=True))
+        scan_units.append(ScanUnit(root, root.path, top_level_only=True))
     return scan_units
 
 

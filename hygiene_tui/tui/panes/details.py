@@ -120,7 +120,7 @@ def _changes(path: str, view: ViewState) -> Iterator[Line]:
 def _task(task: Task, view: ViewState, width: int, brief: bool) -> Iterator[Line]:
     yield [(task.path, STRONG)]
     root = task.scan_unit.root
-    groups = () if task.scan_unit.loose else view.model.by_task.get(task.path, ())
+    groups = () if task.scan_unit.top_level_only else view.model.by_task.get(task.path, ())
     if task.path in view.snapshot.remembered:
         yield [("The last known size. The scan has not reached it yet.", DIM)]
         return

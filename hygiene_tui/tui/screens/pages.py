@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from hygiene_tui.features import worktree_changes
-from hygiene_tui.features.audit import gather
+from hygiene_tui.features import audit, worktree_changes
 from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line
 from hygiene_tui.tui import keys
 from hygiene_tui.tui.parts import AppParts
@@ -53,7 +52,7 @@ def show_audit(parts: AppParts) -> None:
     page, context = WaitingPage("Audit"), parts.context
     parts.app.push_screen(page)
     parts.background.run(
-        lambda: list(gather.lines(gather.audit(context, None, page.stop), context.scope.places.home)),
+        lambda: list(audit.lines(audit.audit(context, None, page.stop), context.scope.places.home)),
         page.pager.show,
         page.fail,
     )

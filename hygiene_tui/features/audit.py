@@ -183,7 +183,7 @@ def _folders(walked: Iterable[UnitFacts]) -> dict[str, int]:
         scan_unit = facts.scan_unit
         if (
             piles_up_by_design(scan_unit.root)
-            or scan_unit.loose
+            or scan_unit.top_level_only
             or os.path.lexists(f"{scan_unit.path}/receipt.json")
         ):
             continue

@@ -1,1 +1,0 @@
-"""`hygiene audit`."""
