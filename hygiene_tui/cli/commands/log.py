@@ -5,7 +5,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.core import words
 from hygiene_tui.engine.context import Context
-from hygiene_tui.reports import log_text
+from hygiene_tui.reports import documents, purge_text
 
 
 @click.command("log")
@@ -33,9 +33,9 @@ def show_log(context: Context, as_json: bool, last: int | None) -> None:
     if as_json:
         deletions = [entry for entry in entries if entry.act.frees_space]
         others = [entry for entry in entries if not entry.act.frees_space]
-        output.print_json(log_text.log_json(deletions[recent], others[recent]))
+        output.print_json(documents.log_json(deletions[recent], others[recent]))
         return
     for entry in entries[recent]:
-        output.say(*log_text.entry_lines(entry), "")
+        output.say(*purge_text.entry_lines(entry), "")
     if not entries:
         output.say("Nothing has been purged yet.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import click
 
 from hygiene_tui.cli import options, output
-from hygiene_tui.cli.commands.status import look
+from hygiene_tui.cli.commands.status import scan_with_progress
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import PurgeRunning, UsageError
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
@@ -17,8 +17,7 @@ from hygiene_tui.core.units import HOUR, parse_limit
 from hygiene_tui.engine import apply, plans
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.services import service_items
-from hygiene_tui.features.status import documents
-from hygiene_tui.reports import preview, purge_text
+from hygiene_tui.reports import documents, preview, purge_text
 
 
 @click.command("purge")
@@ -80,7 +79,7 @@ def run_purge(
     scheduled: bool,
 ) -> int:
     """Return the exit status. With `free`, only as much goes as it takes to have that many bytes free."""
-    snapshot = look(context, age_limit=age_limit)
+    snapshot = scan_with_progress(context, age_limit=age_limit)
     items = snapshot.found.items
     chosen = ready(items) if free is None else plans.to_reach(context, snapshot, free, unattended=yes)
     plan = plans.plan(context, chosen, items)

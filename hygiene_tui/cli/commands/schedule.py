@@ -6,14 +6,13 @@ import time
 import click
 
 from hygiene_tui.cli import options, output
-from hygiene_tui.cli.commands.status import look, with_activity
+from hygiene_tui.cli.commands.status import scan_with_progress, with_activity
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import Scope, bare_scope, read_scope
-from hygiene_tui.features import desktop
+from hygiene_tui.features import desktop, metrics
 from hygiene_tui.features.schedule import scheduling
 from hygiene_tui.features.schedule.entries import JOBS
 from hygiene_tui.features.schedule.upcoming import read_upcoming
-from hygiene_tui.features.status import metrics
 
 
 @click.command("schedule")
@@ -115,7 +114,7 @@ def _what_happens_next(config: str | None, metrics_file: str | None = None) -> l
         upcoming = read_upcoming(context.scope, context.clock())
         if upcoming.next_purge is None:
             return [f"{upcoming.otherwise.capitalize()}.", upcoming.sentences(())[1]]
-        snapshot = look(context)
+        snapshot = scan_with_progress(context)
         lines = upcoming.sentences(snapshot.found.items)[:2]
         if metrics_file:
             metrics.export(context, with_activity(context, snapshot, whole=False), metrics_file, output.warn)

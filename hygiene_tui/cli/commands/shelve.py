@@ -10,7 +10,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.shelf import shelf_text, shelving
-from hygiene_tui.reports import log_text
+from hygiene_tui.reports import documents
 
 
 @click.command("shelve")
@@ -83,7 +83,7 @@ def _shelve(context: Context, path: str, *, yes: bool, ask: bool, as_json: bool)
     return 1 if preview.refusal or has_failed else 0
 
 
-def _outcome_json(context: Context, report: Report) -> log_text.Json:
+def _outcome_json(context: Context, report: Report) -> documents.Json:
     (result,) = report.results
     shelf = next(
         (shelf for shelf in shelving.list_shelves(context).shelves if shelf.id == result.shelf), None
@@ -93,7 +93,7 @@ def _outcome_json(context: Context, report: Report) -> log_text.Json:
         "detail": result.detail,
         "way_back": result.way_back if shelf else None,
         "shelf": shelf_text.shelf_json(shelf) if shelf else None,
-    } | log_text.measured_json(report)
+    } | documents.measured_json(report)
 
 
 def _list(context: Context, as_json: bool) -> None:

@@ -69,7 +69,7 @@ def command(
         show_status(context, output_format, file, fresh, since)
 
 
-def look(
+def scan_with_progress(
     context: "Context", git_cache: "GitCache | None" = None, age_limit: "AgeLimit | None" = None
 ) -> "Snapshot":
     """Scan the roots with a line of progress, and print the warnings."""
@@ -116,12 +116,14 @@ def show_status(
     from hygiene_tui.reports import documents, status_text
 
     whole = context.scope.discovers and output_format != "prometheus"
-    snapshot = with_activity(context, look(context, GitCache(context.scope, fresh)), whole, since)
+    snapshot = with_activity(
+        context, scan_with_progress(context, GitCache(context.scope, fresh)), whole, since
+    )
     last_rows.save(context, snapshot.found)
     if output_format == "json":
         output.print_json(documents.status(snapshot, read_upcoming(context.scope, snapshot.now)))
     elif output_format == "prometheus":
-        from hygiene_tui.features.status.metrics import export
+        from hygiene_tui.features.metrics import export
 
         click.echo(export(context, snapshot, file, output.warn), nl=False)
     else:

@@ -14,7 +14,7 @@ from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text
 from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
 from hygiene_tui.reports import purge_text
-from hygiene_tui.reports.log_text import recipes_json
+from hygiene_tui.reports.documents import recipes_json
 from hygiene_tui.system.recipes import node
 
 

@@ -26,7 +26,7 @@ from helpers import (
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.features.schedule.upcoming import Upcoming
-from hygiene_tui.features.status import documents
+from hygiene_tui.reports import documents
 from hygiene_tui.reports.account import account
 from hygiene_tui.reports.disk_text import alert_message
 from hygiene_tui.system import host

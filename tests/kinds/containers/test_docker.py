@@ -16,8 +16,8 @@ from hygiene_tui.core.item import total
 from hygiene_tui.core.objection import Code
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.services import containers_hint
+from hygiene_tui.features.explorer import disk_tile
 from hygiene_tui.features.settings import toggle_protection
-from hygiene_tui.features.usage.tiles import disk_tile
 from hygiene_tui.system import container_engine
 
 ENABLED = "[containers]\nenabled = true\n"

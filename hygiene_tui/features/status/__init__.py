@@ -1,1 +1,0 @@
-"""`hygiene status`: a snapshot as text, JSON and metrics."""
