@@ -185,7 +185,7 @@ class Deleter:
         item, saver = self._item, self._saver
         if result.outcome is not Outcome.DELETED:
             self._put_lock_back()
-            if is_in_place and not (saver and saver.is_thinned):
+            if is_in_place and not (saver and saver.deleted_proven_files):
                 result = replace(result, recipes=())  # there is nothing to make again
         elif item.shape is Shape.RUN:
             result = with_detail(result, self._work_saver.after_deleting(item.path, result.shelf))
@@ -291,7 +291,7 @@ class Deleter:
 
     def _remove_parts(self, step: RemoveParts) -> ItemResult:
         top, saver = self._item.path, self._saver
-        check = _PartCheck(saver.since if saver and saver.is_thinned else step.judged_at)
+        check = _PartCheck(saver.since if saver and saver.deleted_proven_files else step.judged_at)
         problems = []
         for part in step.parts:
             try:

@@ -1,6 +1,6 @@
 """When hygiene runs as root in a user's folders, give the files that it makes to that user.
 
-`store/owners.py` does this for one entry. This does whole trees, as git, a job and a restore write many.
+`store/files.py` does this for one entry. This does whole trees, as git, a job and a restore write many.
 """
 
 import os
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent, upwards, within
-from hygiene_tui.store.owners import hand_over, hand_over_in, other_owner
+from hygiene_tui.store.files import hand_over, hand_over_in, other_owner
 from hygiene_tui.system import host
 from hygiene_tui.system.volumes import read_mounts
 

@@ -127,7 +127,7 @@ class RemovalRecorder:
         self._in_batch: dict[str, ItemResult] = {}  # by path: the records that the present batch has written
         self.state_folder = journal.folder
         # By trash name: the folders that earlier removals renamed, and did not finish.
-        self.unfinished = {removal.trash: removal for removal in journal.leftovers()}
+        self.unfinished = {removal.trash: removal for removal in journal.unfinished_removals()}
 
     @property
     def is_written(self) -> bool:

@@ -123,7 +123,7 @@ class Item:
 
     def saving_less(self) -> "Item":
         """Return the item as it goes when a person declines to save its big ignored files."""
-        return replace(self, saving=self.saving.lesser or self.saving)
+        return replace(self, saving=self.saving.reduced or self.saving)
 
     def has_objection(self, code: Code) -> bool:
         return any(objection.code == code for objection in self.objections)

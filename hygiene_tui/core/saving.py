@@ -49,7 +49,7 @@ class Saving:
     sources: tuple[str, ...] = ()  # the wheels and tarballs on this machine that its packages came from
     expires: bool = False  # it was declared temporary, and so is its shelf
     recipes: tuple[Recipe, ...] = ()
-    lesser: "Saving | None" = None  # what is saved if a person declines a checkout's big ignored files
+    reduced: "Saving | None" = None  # what is saved if a person declines a checkout's big ignored files
     only_records: bool = False  # all of it is proven, but for its tool's own records, which are saved
     declined: bool = False  # this is such a reduced saving
 

@@ -14,7 +14,7 @@ from hygiene_tui.store import settings
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.store.shelves import ShelfCache
-from hygiene_tui.store.times import times_file
+from hygiene_tui.store.state_files import times_file
 from hygiene_tui.system.git import git_command
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.walk.workers import Workers
@@ -67,7 +67,8 @@ class Context:
             problems.append(f"{error}; until then everything is kept")
         try:
             records = replace(
-                records, unfinished_removals=self.journal.leftovers() if unfinished is None else unfinished
+                records,
+                unfinished_removals=self.journal.unfinished_removals() if unfinished is None else unfinished,
             )
         except HygieneError as error:
             problems.append(str(error))

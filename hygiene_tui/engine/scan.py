@@ -29,7 +29,7 @@ from hygiene_tui.engine.inventory import Inventory, ReferenceReader
 from hygiene_tui.engine.scope import as_declared
 from hygiene_tui.engine.services import service_items
 from hygiene_tui.engine.usage import UsageReader
-from hygiene_tui.store.guard import guard_file
+from hygiene_tui.store.state_files import guard_file
 from hygiene_tui.system import host
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
 from hygiene_tui.system.processes.in_use import read_uses

@@ -10,7 +10,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.fact_reader import FactReader
 from hygiene_tui.engine.judge import judge
 from hygiene_tui.engine.scope import Scope, roots_of_kinds
-from hygiene_tui.store.times import times_file
+from hygiene_tui.store.state_files import times_file
 
 _ASK_AGAIN_AFTER = 7 * DAY  # an engine that was empty or hung
 

@@ -28,7 +28,7 @@ from hygiene_tui.features import desktop
 from hygiene_tui.features.desktop import Channel
 from hygiene_tui.reports.disk_text import budget_text
 from hygiene_tui.store.sizes import SizeStore
-from hygiene_tui.store.times import times_file
+from hygiene_tui.store.state_files import times_file
 from hygiene_tui.system import children, host
 from hygiene_tui.system.children import call
 from hygiene_tui.system.host import BackgroundCall

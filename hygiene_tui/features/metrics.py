@@ -12,7 +12,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.features.schedule.health import JobState
 from hygiene_tui.features.schedule.upcoming import read_upcoming
 from hygiene_tui.reports.metrics import Metrics
-from hygiene_tui.store.owners import hand_over
+from hygiene_tui.store.files import hand_over
 
 
 def export(

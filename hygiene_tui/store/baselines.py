@@ -28,10 +28,6 @@ class Baseline:
     worktrees: frozenset[str] = frozenset()
     told: frozenset[str] = frozenset()  # the keys of those that the gate has listed since
 
-    @property
-    def litter(self) -> frozenset[str]:
-        return self.findings
-
     def seen_from(self, inner: str) -> "Baseline":
         """Return it for a project in the folder `inner`, relative to where it was taken."""
         if os.path.isabs(inner):

@@ -109,7 +109,7 @@ class Journal:
         self.reserve()
         return not self._unwritten
 
-    def leftovers(self) -> tuple[UnfinishedRemoval, ...]:
+    def unfinished_removals(self) -> tuple[UnfinishedRemoval, ...]:
         """Return the removals that were begun and never finished. Raises HygieneError for a newer journal."""
         return journal_lines.unfinished_removals(_read(self.path), self.path)
 

@@ -20,7 +20,7 @@ from hygiene_tui.harness.handoff.results import handoffs_file
 from hygiene_tui.store import journal, pickles
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
-from hygiene_tui.store.times import times_file
+from hygiene_tui.store.state_files import times_file
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 
@@ -79,12 +79,12 @@ def test_a_move_of_the_generations_that_was_killed_is_finished(state, removed):
 
 def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeypatch):
     log = journal.Journal(str(state))
-    before, (removal,) = log.reports(), log.leftovers()
+    before, (removal,) = log.reports(), log.unfinished_removals()
     assert removal.path == "/home/op/out/search/node_modules"
     monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
     added = record(log, "added")
     assert list((state / "journal").iterdir())
-    assert (log.reports(), log.leftovers(), log.damaged) == ([*before, added], (removal,), 0)
+    assert (log.reports(), log.unfinished_removals(), log.damaged) == ([*before, added], (removal,), 0)
 
 
 def test_protected_paths_times_and_run_records(state):

@@ -87,10 +87,10 @@ def test_it_is_bounded_keeps_its_order_and_carries_what_is_unfinished(log, state
     made = [record(log, str(number), started=1000.0 - number) for number in range(300)]
     kept = log.reports()
     assert (40 < len(kept) < 100, kept) == (True, made[-len(kept) :])
-    assert log.leftovers() == (UNFINISHED,)
+    assert log.unfinished_removals() == (UNFINISHED,)
     log.cleared("later", UNFINISHED)
     record(log, "later", 50)
-    assert log.leftovers() == ()
+    assert log.unfinished_removals() == ()
 
 
 def test_runs_that_end_during_a_purge_do_not_split_it(log, state, small_bounds):
@@ -133,7 +133,7 @@ def test_kill_9_at_every_point_of_archiving(tmp_path, monkeypatch):
         log.begin("killed", ItemResult("/a", "log", 1, Outcome.INTERRUPTED), UNFINISHED)
         made = [record(log, "purge", 9), record(log, "run", by="run", started=2.0)]
         status = writer(log.folder, "", "sys.addaudithook(hook); record(log, 'next', 0)", point).wait()
-        assert (log.reports()[:2], log.leftovers()) == (made, (UNFINISHED,)), point
+        assert (log.reports()[:2], log.unfinished_removals()) == (made, (UNFINISHED,)), point
         monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
         made.append(record(log, "last", started=3.0))
         assert [report for report in log.reports() if report.id != "next"] == made, point
@@ -179,10 +179,10 @@ def test_unknown_fields_and_events_are_passed_over(log, state, monkeypatch):
     events.append(events[0] | {"event": "shelved", "leftover": events[0]["leftover"] | {"trash": "/shelf"}})
     events.append({"version": 1, "event": "remark"})
     Path(log.path).write_text("".join(json.dumps(event) + "\n" for event in events))
-    assert (log.reports(), log.leftovers(), log.damaged) == ([made], (UNFINISHED,), 0)
+    assert (log.reports(), log.unfinished_removals(), log.damaged) == ([made], (UNFINISHED,), 0)
     monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
     later = record(log, "later")
-    assert (log.reports(), log.leftovers(), log.damaged) == ([made, later], (UNFINISHED,), 0)
+    assert (log.reports(), log.unfinished_removals(), log.damaged) == ([made, later], (UNFINISHED,), 0)
 
 
 def test_a_damaged_archive_costs_only_its_own_purges(log, state, small_bounds):

@@ -25,14 +25,20 @@ from hygiene_tui.harness.handoff.results import Check, CheckResult, HandoffRecor
 from hygiene_tui.harness.runs.receipts import Receipt, Residue
 from hygiene_tui.store import shelves
 from hygiene_tui.store.baselines import Baseline, baseline_of
-from hygiene_tui.store.guard import GuardLog, Held, Taken, guard_file
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.store.reservations import HeldReservation, Reservation, read_reservations
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.store.settings import protected_file
 from hygiene_tui.store.shelves import IndexEntry, SavedCheckout, ShelfContents, ShelfEntry, WorktreeState
 from hygiene_tui.store.sizes import SizeStore
-from hygiene_tui.store.times import compose_file, times_file
+from hygiene_tui.store.state_files import (
+    GuardedPath,
+    GuardLog,
+    SnapshotHold,
+    compose_file,
+    guard_file,
+    times_file,
+)
 
 NAME = os.fsdecode(b"caf\xe9")  # not UTF-8
 PATH = f"/work/{NAME}"
@@ -68,8 +74,8 @@ FIELD_NAMES = {
     " is_submodule",
     ProcessId: "pid started",
     GuardLog: "taken time freed items refused held",
-    Taken: "times maker",
-    Held: "mount size time purgeable snapshots",
+    GuardedPath: "times maker",
+    SnapshotHold: "mount size time purgeable snapshots",
     Reservation: "name disk need memory run is_inner until",
     SessionCost: "key name folder started measured is_hooked first_size size is_final",
     HandoffRecord: "time checks scores started commit",
@@ -110,7 +116,7 @@ def test_the_journal(state):
     journal.begin(report.id, result, removal)
     journal.end(report.id, result)
     journal.finish(report)
-    assert (journal.reports(), journal.leftovers()) == ([report], (removal,))
+    assert (journal.reports(), journal.unfinished_removals()) == ([report], (removal,))
     start, begin, end, finish = map(json.loads, Path(journal.path).read_text().splitlines())
     assert set(start) == keys("version purge event time by estimate act")
     assert set(begin) == keys("version purge event result leftover")
@@ -211,7 +217,11 @@ def test_a_baseline_which_outlives_its_sessions_record(state):
             "projects",
             {PATH: [HandoffRecord(1.0, (Check(NAME, CheckResult.PASS),), {NAME: 9})]},
         ),
-        (guard_file, "taken", GuardLog({PATH: Taken((1.0,), NAME)}, held=(Held(PATH, 1, 2.0, 3, None),))),
+        (
+            guard_file,
+            "taken",
+            GuardLog({PATH: GuardedPath((1.0,), NAME)}, held=(SnapshotHold(PATH, 1, 2.0, 3, None),)),
+        ),
     ],
 )
 def test_small_files(state, open_file, key, value):

@@ -19,7 +19,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, within
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.units import HOUR, MINUTE
-from hygiene_tui.store.owners import Owner, other_owner
+from hygiene_tui.store.files import Owner, other_owner
 from hygiene_tui.system import children
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.recipes import node, python

@@ -20,9 +20,8 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.store import shelves
-from hygiene_tui.store.files import flush_to_drive, lock, make_folder
+from hygiene_tui.store.files import flush_to_drive, hand_over, lock, make_folder
 from hygiene_tui.store.journal import NO_ROOM
-from hygiene_tui.store.owners import hand_over
 from hygiene_tui.store.shelves import SavedCheckout, ShelfContents, ShelfEntry
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files

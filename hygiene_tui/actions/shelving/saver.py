@@ -93,7 +93,7 @@ class ItemSaver:
         self._found = find_work_to_save(step)
         self._is_needed = bool(self._found.listing or self._found.checkouts or step.packages)
         self._shelf: Shelf | None = None  # once it is written
-        self.is_thinned = False  # its proven files were deleted to make room
+        self.deleted_proven_files = False  # its proven files were deleted to make room
 
     def save(self) -> str:
         """Write the shelf, and return what has changed meanwhile, or an empty string.
@@ -147,7 +147,7 @@ class ItemSaver:
                     save.drop(self._shelf)
                 way_back = result_for(self._item, result.outcome).way_back
                 result = replace(result, shelf="", shelf_size=0, way_back=way_back)
-            if self.is_thinned and not went:
+            if self.deleted_proven_files and not went:
                 return with_detail(replace(result, outcome=Outcome.FAILED), _PROVEN_FILES_GONE)
             return result
         if went and self._is_needed and not self._shelf:
@@ -220,7 +220,7 @@ class ItemSaver:
 
     def _remove_proven(self) -> None:
         folders, kept, skipped = self._proven_part()
-        self.is_thinned = True
+        self.deleted_proven_files = True
         for scratch in folders:
             with (
                 suppress(FileNotFoundError),  # it went with the scratch around it

@@ -123,7 +123,7 @@ def with_proof(
     if removal.is_too_big:
         partial = _saving(removal, keeps_to_limit=True)
         if is_checkout or removal.has_ignored_files:  # these are saved at any size, unless a person declines
-            saving = replace(saving, lesser=replace(partial, declined=True))
+            saving = replace(saving, reduced=replace(partial, declined=True))
         else:
             saving = partial
 

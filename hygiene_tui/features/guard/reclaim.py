@@ -25,7 +25,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.engine.scope import declared_roots
 from hygiene_tui.reports import purge_text
-from hygiene_tui.store.guard import Held, Taken, guard_file
+from hygiene_tui.store.state_files import GuardedPath, SnapshotHold, guard_file
 from hygiene_tui.system import host, macos
 
 _MOST_TIMES = 2  # that one path is deleted in a day
@@ -57,7 +57,7 @@ def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
     taken = dict(_taken_today(log.taken, found, snapshot.world, now))
     idle_since = now - scope.config.guard_min_idle  # a limit that the person wrote may be shorter
     may_go = [item for item in ready(found) if item.may_go_early and item.newest <= idle_since]
-    remade = {item.path for item in may_go if len(taken.get(item.path, Taken()).times) >= _MOST_TIMES}
+    remade = {item.path for item in may_go if len(taken.get(item.path, GuardedPath()).times) >= _MOST_TIMES}
     left_alone = PathSet({*remade, *refused})
     may_go = [item for item in may_go if not left_alone.below(item.path)]
 
@@ -74,7 +74,7 @@ def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
         report = _joined(reports)
         for result in report.results:
             if result.outcome is Outcome.DELETED:
-                before = taken.get(result.path, Taken())
+                before = taken.get(result.path, GuardedPath())
                 taken[result.path] = replace(before, times=(*before.times, now))
             else:
                 refused[result.path] = now
@@ -100,8 +100,8 @@ def _units_on(volumes: Sequence[Volume], listing: Listing) -> Iterator[ScanUnit]
 
 
 def _taken_today(
-    taken: Mapping[str, Taken], items: Sequence[Item], world: World, now: float
-) -> Iterator[tuple[str, Taken]]:
+    taken: Mapping[str, GuardedPath], items: Sequence[Item], world: World, now: float
+) -> Iterator[tuple[str, GuardedPath]]:
     """Yield the last day's deletions. Whoever works beside one that has come back is taken for its maker."""
     tasks = {item.path: item.task for item in items if item.path in taken}
     for path, earlier in taken.items():
@@ -110,7 +110,7 @@ def _taken_today(
             visits = sorted(world.agents.visits_to(task), key=lambda visit: -visit.time)
             makers = [f"{visit.tool}, session {visit.session}" for visit in visits if visit.time > times[0]]
             makers += [f"{use.name}, pid {use.pid}" for use in world.uses.inside(task) if not use.ours]
-            yield path, Taken(times, makers[0] if makers else earlier.maker)
+            yield path, GuardedPath(times, makers[0] if makers else earlier.maker)
 
 
 def _delete_until_green(
@@ -119,7 +119,7 @@ def _delete_until_green(
     may_go: Sequence[Item],
     among: Sequence[Item],
     age_limit: AgeLimit,
-    holds: list[Held],
+    holds: list[SnapshotHold],
 ) -> Iterator[Report]:
     """Delete on one disk, and choose again while some of the choice stays. Adds to `holds`."""
     scope = context.scope
@@ -176,7 +176,7 @@ def _joined(reports: Sequence[Report]) -> Report:
 # On macOS a local snapshot can hold what the guard deleted. That space counts as freed.
 
 
-def _new_hold(report: Report, volume: Volume, now: float) -> Held | None:
+def _new_hold(report: Report, volume: Volume, now: float) -> SnapshotHold | None:
     """Return what df should have shown and did not, unless the disk is known to have no snapshot.
 
     The report is of this disk alone, and `volume` is from before it.
@@ -188,10 +188,10 @@ def _new_hold(report: Report, volume: Volume, now: float) -> Held | None:
     snapshots = macos.local_snapshots(volume.mount)  # None if macOS does not say
     if snapshots == ():
         return None
-    return Held(volume.mount, missing, now, volume.usage.purgeable or 0, snapshots)
+    return SnapshotHold(volume.mount, missing, now, volume.usage.purgeable or 0, snapshots)
 
 
-def _is_still_held(hold: Held, now: float) -> bool:
+def _is_still_held(hold: SnapshotHold, now: float) -> bool:
     """Return whether a snapshot of that time is left. Where that is unknown: Time Machine's last a day."""
     present = macos.local_snapshots(hold.mount)
     if present is None or hold.snapshots is None:
@@ -199,7 +199,7 @@ def _is_still_held(hold: Held, now: float) -> bool:
     return not set(hold.snapshots).isdisjoint(present)
 
 
-def _held_bytes(holds: Sequence[Held], volume: Volume) -> int:
+def _held_bytes(holds: Sequence[SnapshotHold], volume: Volume) -> int:
     """Return the held bytes of that disk, less those that macOS has since come to count as purgeable."""
     on_disk = [hold for hold in holds if hold.mount == volume.mount]
     if not on_disk:
@@ -211,14 +211,14 @@ def _held_bytes(holds: Sequence[Held], volume: Volume) -> int:
 # What it says
 
 
-def _about_remade(path: str, taken: Taken) -> str:
+def _about_remade(path: str, taken: GuardedPath) -> str:
     maker = taken.maker or "something that was never seen running"
     return words.printable(
         f"The guard leaves {path}, which it has deleted twice in a day. It is made again by {maker}."
     )
 
 
-def _about_disks(volumes: Sequence[Volume], holds: Sequence[Held]) -> Iterator[tuple[str, str]]:
+def _about_disks(volumes: Sequence[Volume], holds: Sequence[SnapshotHold]) -> Iterator[tuple[str, str]]:
     for volume in volumes:
         mount = volume.mount
         if volume.usage.purgeable is None:

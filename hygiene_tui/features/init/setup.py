@@ -14,7 +14,7 @@ from hygiene_tui.core.roots import BEHAVIOURS, RootKind
 from hygiene_tui.engine.scope import Scope, bare_scope, existing_folder, read_scope
 from hygiene_tui.features.init import offers
 from hygiene_tui.features.schedule import scheduling
-from hygiene_tui.features.schedule.scheduling import Proposal
+from hygiene_tui.features.schedule.scheduling import ScheduleProposal
 from hygiene_tui.features.schedule.upcoming import Upcoming, read_upcoming
 from hygiene_tui.features.settings import as_configured
 from hygiene_tui.harness.hooks.install import HookChange
@@ -119,7 +119,7 @@ def with_guard(state: SetupState) -> SetupState:
     return replace(state, scope=replace(state.scope, config=replace(state.scope.config, guard=True)))
 
 
-def schedule_for(state: SetupState, answers: Answers) -> Proposal:
+def schedule_for(state: SetupState, answers: Answers) -> ScheduleProposal:
     """Propose only the jobs that are missing or must change, since a person may have edited the others."""
     wanted = {"alert", "purge"} if answers.unattended else {"alert"}
     jobs = wanted - state.jobs

@@ -86,7 +86,7 @@ class Removal:
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class RestoreSelection:
     """What one restore is about."""
 
     path: str
@@ -143,7 +143,7 @@ def restorable(context: Context) -> list[Removal]:
     ]
 
 
-def find(context: Context, name: str) -> Selection:
+def find(context: Context, name: str) -> RestoreSelection:
     """Return what went from a path and from below it, or the shelf with that id. Raises HygieneError."""
     given = os.path.abspath(os.path.expanduser(name))
     path = join(real_path(parent(given)), name_of(given))
@@ -151,11 +151,13 @@ def find(context: Context, name: str) -> Selection:
     removals = tuple(read_removals(context, RelatedItems(meanings)))
     for removal in removals:
         if name and removal.record.shelf == name:
-            return Selection(removal.path, removal, (), removals, context.journal.leftovers())
+            return RestoreSelection(
+                removal.path, removal, (), removals, context.journal.unfinished_removals()
+            )
     own = next((removal for removal in removals if removal.path in (path, name)), None)
     path = own.path if own else real_path(path)
     if (below := _missing_below(path, own, removals)) or own:
-        return Selection(path, own, below, removals, context.journal.leftovers())
+        return RestoreSelection(path, own, below, removals, context.journal.unfinished_removals())
     for removal in removals:
         if removal.is_restorable and within(path, removal.path):
             raise HygieneError(f"{path} went as a part of {removal.path}; restore that")
@@ -164,14 +166,14 @@ def find(context: Context, name: str) -> Selection:
     raise HygieneError(f"there is no record of removing {path}; `hygiene restore` lists what can come back")
 
 
-def select(context: Context, removal: Removal) -> Selection:
+def select(context: Context, removal: Removal) -> RestoreSelection:
     """Return that very removal, with what went from below it. Raises HygieneError."""
     removals = tuple(read_removals(context, RelatedItems([removal.path])))
     below = _missing_below(removal.path, removal, removals)
-    return Selection(removal.path, removal, below, removals, context.journal.leftovers())
+    return RestoreSelection(removal.path, removal, below, removals, context.journal.unfinished_removals())
 
 
-def select_project(context: Context, removal: Removal) -> Selection:
+def select_project(context: Context, removal: Removal) -> RestoreSelection:
     """Return all that went from the checkout around it, or else from its folder. Raises HygieneError."""
     return find(context, git_files.checkout_around(parent(removal.path)) or parent(removal.path))
 

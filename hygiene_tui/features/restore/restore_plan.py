@@ -21,7 +21,7 @@ from hygiene_tui.core.paths import PathSet, inner, parent, relative, within
 from hygiene_tui.core.report import ItemResult
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.restore.removals import Removal, Selection
+from hygiene_tui.features.restore.removals import Removal, RestoreSelection
 from hygiene_tui.store import shelves
 from hygiene_tui.system.git import git_files
 
@@ -44,7 +44,7 @@ class RestoreStep:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RestorePreview:
-    selection: Selection
+    selection: RestoreSelection
     steps: tuple[RestoreStep, ...] = ()
     refusal: str = ""  # why nothing can be done
     obstacles: tuple[str, ...] = ()  # why some of what went from below it cannot come back
@@ -63,7 +63,7 @@ class RestorePreview:
         return (*(note for step in self.steps for note in step.notes), *self.obstacles, *self.remarks)
 
 
-def preview(context: Context, selection: Selection, rebuild: bool = False) -> RestorePreview:
+def preview(context: Context, selection: RestoreSelection, rebuild: bool = False) -> RestorePreview:
     """Plan a step for the path's own removal, and one for each that went from below it."""
     own = selection.own
     steps, obstacles, remarks = [], [], []
@@ -112,7 +112,7 @@ def preview(context: Context, selection: Selection, rebuild: bool = False) -> Re
     )
 
 
-def plan_step(context: Context, selection: Selection, removal: Removal, rebuild: bool) -> RestoreStep:
+def plan_step(context: Context, selection: RestoreSelection, removal: Removal, rebuild: bool) -> RestoreStep:
     """Return what can be done for one removal. Raises HygieneError with the refusal."""
     path, record = removal.path, removal.record
     _check_shelf(context, removal)
@@ -176,7 +176,7 @@ def _repository_of(context: Context, record: ItemResult) -> str:
     raise HygieneError(f"{which}; run this in a repository that has commit {commit[:10]}")
 
 
-def _branch_of(selection: Selection, removal: Removal, git_dir: str) -> BranchState:
+def _branch_of(selection: RestoreSelection, removal: Removal, git_dir: str) -> BranchState:
     """Return its branch's state. An interrupted removal leaves it registered, which does not count."""
     trash_folders, branch = selection.trash_folders_of(removal.path), removal.record.branch
     if removal.path in git_files.registered_worktrees(git_dir) and not trash_folders:
@@ -188,7 +188,7 @@ def _branch_of(selection: Selection, removal: Removal, git_dir: str) -> BranchSt
     return bring_back.read_branch(git_dir, branch, (removal.path, draft_of(removal.path), *trash_folders))
 
 
-def closing_notes(selection: Selection, removal: Removal, rebuilt: bool) -> tuple[str, ...]:
+def closing_notes(selection: RestoreSelection, removal: Removal, rebuilt: bool) -> tuple[str, ...]:
     """Return sentences on what the restore does not bring back, or brings back differently."""
     same_path = [other for other in selection.history if other.path == removal.path]
     is_earlier = bool(same_path) and same_path[0].record != removal.record
@@ -279,7 +279,7 @@ def _input_notes(record: ItemResult) -> Iterator[str]:
         yield f"{record.lockfile} {what}, so the result may differ"
 
 
-def _workspace_notes(selection: Selection, removal: Removal) -> Iterator[str]:
+def _workspace_notes(selection: RestoreSelection, removal: Removal) -> Iterator[str]:
     """Yield the folders outside the selection that the same install makes, without their saved files."""
     installs = set(map(group_key, removal.record.recipes))
     others = {

@@ -8,7 +8,7 @@ from hygiene_tui.actions.shelving.rebuild import is_install
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.features.restore.removals import Removal, Selection
+from hygiene_tui.features.restore.removals import Removal, RestoreSelection
 from hygiene_tui.features.restore.restore_plan import RestorePreview, RestoreStep, as_command
 from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text
@@ -134,7 +134,7 @@ def removal_json(removal: Removal) -> dict[str, Any]:
     }
 
 
-def selection_json(selection: Selection) -> dict[str, Any]:
+def selection_json(selection: RestoreSelection) -> dict[str, Any]:
     """Return the fields of the path's own removal, which are empty for a folder that never went."""
     below = [removal_json(removal) for removal in selection.below]
     if selection.own:

@@ -16,7 +16,7 @@ from hygiene_tui.core.report import Act, Authority, ItemResult, Outcome
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.engine.named_paths import finish_removal
-from hygiene_tui.features.restore.removals import Selection
+from hygiene_tui.features.restore.removals import RestoreSelection
 from hygiene_tui.features.restore.restore_plan import (
     RestoreStep,
     branch_notes,
@@ -43,7 +43,7 @@ class Restored:
 
 def restore(
     context: Context,
-    selection: Selection,
+    selection: RestoreSelection,
     rebuild: bool = False,
     tell: Callable[[str], object] = lambda _: None,
     is_stopped: Callable[[], bool] = lambda: False,
@@ -88,7 +88,7 @@ class _Restorer:
     def __init__(
         self,
         context: Context,
-        selection: Selection,
+        selection: RestoreSelection,
         steps: Sequence[RestoreStep],
         tell: Callable[[str], object],
         is_stopped: Callable[[], bool],

@@ -15,7 +15,7 @@ from hygiene_tui.system.host import read_text
 
 
 @dataclass(frozen=True, slots=True)
-class Proposal:
+class ScheduleProposal:
     """What `install` would write, beside what is there."""
 
     backend: str
@@ -29,7 +29,7 @@ class Proposal:
 
 def propose(
     scope: Scope, backend: str | None, metrics_file: str | None = None, only: Collection[str] = JOBS
-) -> Proposal:
+) -> ScheduleProposal:
     """Without a `metrics_file`, the one that is scheduled stays so. Jobs not in `only` stay as they are."""
     installed = schedulers.installed(scope.places)
     backend = backend or (installed[0].backend if installed else schedulers.fitting_backend())
@@ -60,7 +60,7 @@ def propose(
         obstacle = environment.engine_problem(scope)
     replaced = [entry for entry in in_backend if entry.job in only]
     active = all(entry.active for entry in replaced)
-    return Proposal(backend, jobs, texts, _texts_of(replaced), active, obstacle, metrics_file)
+    return ScheduleProposal(backend, jobs, texts, _texts_of(replaced), active, obstacle, metrics_file)
 
 
 def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
@@ -72,7 +72,7 @@ def present(scope: Scope, only: str | None = None) -> dict[str, dict[str, str]]:
     return {backend: _texts_of(found) for backend, found in by_backend.items()}
 
 
-def install(proposal: Proposal) -> None:
+def install(proposal: ScheduleProposal) -> None:
     if proposal.obstacle:
         raise UsageError(proposal.obstacle)
     texts = dict(proposal.texts)
@@ -87,7 +87,7 @@ def install(proposal: Proposal) -> None:
         schedulers.install(proposal.backend, [job.name for job in proposal.jobs], texts)
 
 
-def access_warnings(scope: Scope, proposal: Proposal) -> list[str]:
+def access_warnings(scope: Scope, proposal: ScheduleProposal) -> list[str]:
     """Return the lines to say after an install, about folders that its jobs may not read."""
     return environment.launchd_warnings(scope) if proposal.backend == "launchd" else []
 

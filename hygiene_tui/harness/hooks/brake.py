@@ -22,7 +22,7 @@ from hygiene_tui.harness.hooks.lifecycle import CallingSession
 from hygiene_tui.store import settings
 from hygiene_tui.store.files import make_folder, write_atomically
 from hygiene_tui.store.runs import RunRecords
-from hygiene_tui.store.times import times_file
+from hygiene_tui.store.state_files import times_file
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.host import BackgroundCall
 from hygiene_tui.system.processes import session_facts

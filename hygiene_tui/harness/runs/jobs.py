@@ -30,8 +30,7 @@ from hygiene_tui.harness.preflight.room import Admission
 from hygiene_tui.harness.runs import cleanup, fallback_home, past_runs
 from hygiene_tui.harness.runs.limits import JobLimits, JobMeter, LimitBreach
 from hygiene_tui.harness.runs.receipts import Receipt, Residue, read_provenance, write_receipt
-from hygiene_tui.store.files import make_folder
-from hygiene_tui.store.owners import hand_over
+from hygiene_tui.store.files import hand_over, make_folder
 from hygiene_tui.system.places import user_name
 from hygiene_tui.system.processes import process_table
 

@@ -22,7 +22,7 @@ from hygiene_tui.core.roots import Origin, Root, RootKind
 from hygiene_tui.core.steps import RemoveBuildCache, RemoveImage, Step
 from hygiene_tui.kinds.containers.candidates import Candidate, candidates, last_seen_in_use
 from hygiene_tui.kinds.kind import Kind, ReadRequest
-from hygiene_tui.store.times import compose_file, times_file
+from hygiene_tui.store.state_files import compose_file, times_file
 from hygiene_tui.system import container_engine, host
 
 _ROOT = Root("containers", RootKind.SERVICE, Origin.TOOL, preset="containers")

@@ -35,7 +35,7 @@ class Confirmation(ConfirmDialog):
         found = decisions(items, all_items, together=True)
         listing = [*preview.decision_lines(found), *preview.planned_items(found, home)]
         count = words.count(len(items), "item")
-        instead = "Leave out ignored files…" if any(item.saving.lesser for item in items) else ""
+        instead = "Leave out ignored files…" if any(item.saving.reduced for item in items) else ""
         super().__init__(f"Delete {count} for good?", self._summary, listing, f"Delete {count}", instead)
 
     def measured(self, estimate: Estimate, remarks: Sequence[Line]) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.core.saving import Shelf
 from hygiene_tui.features.restore import restore_plan, restore_text, restoring
-from hygiene_tui.features.restore.removals import Selection
+from hygiene_tui.features.restore.removals import RestoreSelection
 from hygiene_tui.features.restore.restore_plan import RestorePreview
 from hygiene_tui.features.restore.restoring import Restored
 from hygiene_tui.features.shelf import shelf_text, shelving
@@ -36,7 +36,9 @@ class _RestoreProgress(Page):
         self.show(self._step)
 
 
-def ask_to_restore(parts: AppParts, select: Callable[[], Selection], ended: Callable[[], object]) -> None:
+def ask_to_restore(
+    parts: AppParts, select: Callable[[], RestoreSelection], ended: Callable[[], object]
+) -> None:
     """No recipe runs before a dialog has shown its commands, and the person has chosen to rebuild."""
     app, context = parts.app, parts.context
 

@@ -166,7 +166,7 @@ def test_thousands_of_parts_share_one_record_and_one_shelf(context, build):
     layout(build, {f"case-{number}/{name}": "x" for number in range(1000) for name in "ab"})
     layout(build, {f"many/{number}": "x" for number in range(400)})
     delete(context, build)
-    assert os.listdir(build) == [".gitkeep"] and not context.journal.leftovers()
+    assert os.listdir(build) == [".gitkeep"] and not context.journal.unfinished_removals()
     assert len(as_json("shelve", "--list")["shelves"]) == 1
     assert os.path.getsize(context.journal.path) < 10_000
 

@@ -378,7 +378,7 @@ def test_what_cannot_be_made_to_fit_stays_whole_and_is_no_leftover(tmp_path, mon
     assert ((modules / "pkg/notes/data").read_bytes(), (modules / "pkg/deep").exists()) == (data, True)
     assert items(modules.parent.parent)[modules].newest == pytest.approx(newest, abs=0.01)
     with closing(open_context()) as context:
-        assert context.journal.leftovers() == ()
+        assert context.journal.unfinished_removals() == ()
 
 
 @pytest.mark.mounts

@@ -248,7 +248,7 @@ def test_a_change_after_the_save_cancels_the_removal(context, main, tree, monkey
     result = shelve(context, tree)
     assert (result.outcome, "changed after the save" in result.detail) == ("skipped", True)
     assert [picture(tree)] == changed
-    assert (shelving.list_shelves(context).shelves, context.journal.leftovers()) == ((), ())
+    assert (shelving.list_shelves(context).shelves, context.journal.unfinished_removals()) == ((), ())
 
 
 def test_a_shelf_that_does_not_read_back_removes_nothing(context, tree, monkeypatch):

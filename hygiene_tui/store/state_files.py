@@ -1,4 +1,4 @@
-"""The guard's memory: what it deleted in the last day, what it could not delete, and what snapshots hold."""
+"""Small state files: when things last happened, the folders of Compose projects, and what the guard did."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,8 +6,18 @@ from dataclasses import dataclass, field
 from hygiene_tui.store.json_files import JsonFile
 
 
+def times_file(state: str, name: str) -> JsonFile[dict[str, float]]:
+    """Return a file that maps names to the time at which each last happened."""
+    return JsonFile(f"{state}/{name}.json", dict[str, float], key="times", empty={})
+
+
+def compose_file(state: str) -> JsonFile[dict[str, str]]:
+    """Return the file that maps each Compose project with a volume to its folder."""
+    return JsonFile(f"{state}/compose.json", dict[str, str], key="folders", empty={})
+
+
 @dataclass(frozen=True, slots=True)
-class Taken:
+class GuardedPath:
     """When the guard deleted one path, and who had made it."""
 
     times: tuple[float, ...] = ()
@@ -15,7 +25,7 @@ class Taken:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class SnapshotHold:
     """Bytes that the guard deleted, and that a local snapshot kept from coming back."""
 
     mount: str
@@ -27,13 +37,13 @@ class Held:
 
 @dataclass(frozen=True, slots=True)
 class GuardLog:
-    taken: Mapping[str, Taken] = field(default_factory=dict)  # by path
+    taken: Mapping[str, GuardedPath] = field(default_factory=dict)  # by path
     # Of the last time that it deleted anything:
     time: float = 0
     freed: int = 0
     items: int = 0
     refused: Mapping[str, float] = field(default_factory=dict)  # when each path was chosen and stayed
-    held: tuple[Held, ...] = ()
+    held: tuple[SnapshotHold, ...] = ()
 
 
 def guard_file(state: str) -> JsonFile[GuardLog]:
