@@ -8,11 +8,11 @@ from functools import reduce
 from os.path import commonpath
 
 from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
-from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, Measure
-from hygiene_tui.core.growth import Difference, summed
+from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskChange, DiskScan, DiskUsage, Measure
+from hygiene_tui.core.growth import ScanDifference, summed
 from hygiene_tui.core.paths import PathSet, name_of, overlap, within
 from hygiene_tui.core.rules.folders import MODEL_FOLDER
-from hygiene_tui.core.sizes import LATELY, LEAST_SIZE, Node, children_of
+from hygiene_tui.core.sizes import LEAST_SIZE, RECENTLY, Node, children_of
 from hygiene_tui.core.units import HOUR, MB
 
 # A child is named by itself if it holds this share of what is left of its folder. So a group of equals
@@ -26,7 +26,7 @@ _MOST_FINDINGS = 20  # inside the roots, and as many outside
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class Clues:
     """What is known about a disk besides its sizes."""
 
     repositories: Mapping[str, str]  # of the linked worktrees, by path
@@ -35,7 +35,7 @@ class Evidence:
     held_open: Sequence[HeldOpen] = ()
 
 
-def change_between(then: DiskScan, now: DiskScan, difference: Difference, clues: Evidence) -> Change:
+def change_between(then: DiskScan, now: DiskScan, difference: ScanDifference, clues: Clues) -> DiskChange:
     """Return the change in used space, split into its causes."""
     found = list(
         _in_tree(now, Measure.GROWTH, difference.own, difference.known, difference.is_new_or_gone, clues)
@@ -51,7 +51,7 @@ def change_between(then: DiskScan, now: DiskScan, difference: Difference, clues:
     if abs(scattered) >= LEAST_SIZE:
         named.append(Cause(path=now.mount, kind=CauseKind.SCATTERED, measure=Measure.GROWTH, bytes=scattered))
     used_change = now.used - then.used if then.used else then.free - now.free
-    return Change(
+    return DiskChange(
         since=then.time,
         used_change=used_change,
         unexplained=used_change - sum(cause.bytes for cause in named),
@@ -60,7 +60,7 @@ def change_between(then: DiskScan, now: DiskScan, difference: Difference, clues:
     )
 
 
-def findings(scan: DiskScan, change: Change | None, volume: Volume, clues: Evidence) -> tuple[Cause, ...]:
+def findings(scan: DiskScan, change: DiskChange | None, volume: Volume, clues: Clues) -> tuple[Cause, ...]:
     """Return the places that explain the disk, the likeliest cause of a shortage first.
 
     That is what grew; or, if growth is no real share of the shortage, what was written lately or is biggest.
@@ -108,10 +108,10 @@ def _bytes_in_an_hour(cause: Cause) -> float:
 
 
 def _by_amount(
-    scan: DiskScan, measure: Measure, amount_of: Callable[[Node], int], clues: Evidence
+    scan: DiskScan, measure: Measure, amount_of: Callable[[Node], int], clues: Clues
 ) -> list[Cause]:
     def is_new(path: str) -> bool:
-        return measure is Measure.WRITTEN and scan.time - scan.nodes[path].born < LATELY
+        return measure is Measure.WRITTEN and scan.time - scan.nodes[path].born < RECENTLY
 
     own = {path: amount_of(node) for path, node in scan.nodes.items() if amount_of(node)}
     found = list(_in_tree(scan, measure, own, scan.nodes, is_new, clues))
@@ -129,7 +129,7 @@ def _in_tree(
     own: Mapping[str, int],
     known: Container[str],
     is_new: Callable[[str], bool],
-    clues: Evidence,
+    clues: Clues,
 ) -> Iterator[Cause]:
     """Yield causes whose bytes add up to all that is in `own`."""
     new_worktrees = defaultdict[str, list[str]](list)
@@ -201,7 +201,7 @@ def _new_worktrees(scan: DiskScan, measure: Measure, amount: int, repository: st
     )
 
 
-def _deleted(scan: DiskScan, path: str, measure: Measure, amount: int, clues: Evidence) -> Cause:
+def _deleted(scan: DiskScan, path: str, measure: Measure, amount: int, clues: Clues) -> Cause:
     return Cause(
         path=path,
         kind=CauseKind.DELETED,
@@ -220,7 +220,7 @@ def _containers(scan: DiskScan, measure: Measure, amount: int) -> Cause:
     )
 
 
-def _with_writers(causes: list[Cause], scan: DiskScan, clues: Evidence) -> list[Cause]:
+def _with_writers(causes: list[Cause], scan: DiskScan, clues: Clues) -> list[Cause]:
     """Return the causes with the rates and processes that write there.
 
     A big growing file that lies in none becomes one, with no bytes: its growth is not known yet.
@@ -242,7 +242,7 @@ def _with_writers(causes: list[Cause], scan: DiskScan, clues: Evidence) -> list[
     return causes
 
 
-def _being_written(writer: Writer, scan: DiskScan, clues: Evidence) -> Cause:
+def _being_written(writer: Writer, scan: DiskScan, clues: Clues) -> Cause:
     if writer.deleted:
         return _deleted(scan, writer.path, Measure.GROWTH, 0, clues)
     node = scan.totals.get(writer.path) or Node(writer.size, 1, 1, writer.size, scan.time, is_file=True)

@@ -7,7 +7,7 @@ from hygiene_tui.core.facts.usage import DiskScan
 from hygiene_tui.core.paths import PathSet, join, name_of, parent
 
 
-class Difference:
+class ScanDifference:
     """What changed between two scans, where both could see it."""
 
     def __init__(self, then: DiskScan, now: DiskScan) -> None:

@@ -11,7 +11,7 @@ from hygiene_tui.core.paths import PathSet, parent, upwards
 from hygiene_tui.core.units import DAY, MB
 
 LEAST_SIZE = MB  # of a node, and of a change that is worth a word
-LATELY = 2 * DAY
+RECENTLY = 2 * DAY
 _MANY_ENTRIES = 500  # a folder with as many is a node at any size, since it takes inodes
 _RESOLUTION = 20_000
 

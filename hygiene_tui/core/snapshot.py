@@ -8,7 +8,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, StoppedWriter, Volume, Writer
-from hygiene_tui.core.facts.usage import Change, DiskUsage
+from hygiene_tui.core.facts.usage import DiskChange, DiskUsage
 from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import MeasuredPath, ScanUnit
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
@@ -164,7 +164,7 @@ class Snapshot:
         changes = (usage.change for volume in self.volumes if (usage := self.usage_of(volume)))
         return next((change.since for change in changes if change), None)
 
-    def growth(self, amount_in: Callable[[Change], int | None]) -> Growth | None:
+    def growth(self, amount_in: Callable[[DiskChange], int | None]) -> Growth | None:
         """Return the sum of an amount over all disks; None if it is nothing, or is not known."""
         changes = (usage.change for usage in self.usage if usage.change)
         found = [(amount, change.since) for change in changes if (amount := amount_in(change))]

@@ -18,7 +18,7 @@ from hygiene_tui.core.facts.world import OwnRecords
 from hygiene_tui.core.paths import PathSet, name_pattern, parent, protect_pattern, within
 from hygiene_tui.core.policy import environments
 from hygiene_tui.core.rules import file_rules, locations
-from hygiene_tui.core.sizes import LATELY
+from hygiene_tui.core.sizes import RECENTLY
 from hygiene_tui.core.tools.ecosystem import NO_PROOF, Rule
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.core.units import HOUR
@@ -133,7 +133,7 @@ class FactReader:
         top, root = scan_unit.path, scan_unit.root
         nodes, closed = None, self._leaving
         if self._units is not None and not scan_unit.top_level_only:
-            nodes = NodeOptions(self._now - LATELY, always_kept=frozenset(self._units.below(top)))
+            nodes = NodeOptions(self._now - RECENTLY, always_kept=frozenset(self._units.below(top)))
         if root.behaviour.is_agent_home:
             closed = closed.union(self._versions.below(top))
         protection = Protection(

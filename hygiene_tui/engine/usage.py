@@ -16,15 +16,23 @@ from functools import partial
 from heapq import nlargest
 
 from hygiene_tui.core import causes, sizes
-from hygiene_tui.core.causes import Evidence
+from hygiene_tui.core.causes import Clues
 from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import StoppedWriter, Volume, Writer
-from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, LookAlikes, Measure
-from hygiene_tui.core.growth import Difference
+from hygiene_tui.core.facts.usage import (
+    Cause,
+    CauseKind,
+    DiskChange,
+    DiskScan,
+    DiskUsage,
+    LookAlikes,
+    Measure,
+)
+from hygiene_tui.core.growth import ScanDifference
 from hygiene_tui.core.item import total
 from hygiene_tui.core.look_alikes import FEWEST
 from hygiene_tui.core.paths import PathSet, join, name_pattern, parent, within
-from hygiene_tui.core.sizes import LATELY, Node, WalkedSizes
+from hygiene_tui.core.sizes import RECENTLY, Node, WalkedSizes
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.engine.accounting import paths_in_roots
@@ -122,7 +130,7 @@ class UsageReader:
         alike, self._alike = self._alike, {}  # only those that are met again are kept
         for volume in snapshot.volumes:
             scan = self._scan(snapshot, volume, walks[volume.mount], known)
-            evidence = Evidence(
+            evidence = Clues(
                 repositories,
                 in_roots,
                 [file for file in snapshot.writers if snapshot.disk_of(file.path) == volume.mount],
@@ -195,18 +203,18 @@ class UsageReader:
             self._earlier[key] = self.store.nearest(scan, scan.time - period) or self._first.get(scan.mount)
         return self._earlier[key]
 
-    def _change(self, scan: DiskScan, period: float, evidence: Evidence, known: Owners) -> Change | None:
+    def _change(self, scan: DiskScan, period: float, evidence: Clues, known: Owners) -> DiskChange | None:
         if not (then := self._before(scan, period)):
             return None
         if not then.used:  # an earlier release sampled only the tasks, each with all its hard links
             tasks = (task for project in known.found for task in project.tasks if not task.owner)
             scan = replace(scan, nodes={task.path: Node(task.size) for task in tasks}, floor=0)
-        difference = Difference(then, scan)
+        difference = ScanDifference(then, scan)
         by_task, by_project = known.growth(difference.own, then.owners)
         change = causes.change_between(then, scan, difference, evidence)
         return replace(change, by_task=by_task, by_project=by_project)
 
-    def _filling(self, scan: DiskScan, volume: Volume, evidence: Evidence) -> Iterator[Writer]:
+    def _filling(self, scan: DiskScan, volume: Volume, evidence: Clues) -> Iterator[Writer]:
         """While the disk falls steadily, yield the folders that grew in the last minutes and still do.
 
         A loop that writes many files holds none of them open for long, so no meter of files sees it.
@@ -214,7 +222,7 @@ class UsageReader:
         then = self._before(scan, 2 * MINUTE) if (volume.rate or 0) < 0 else None
         if then and scan.time - then.time < _RECENT:
             seconds = max(_STILL_WRITTEN, scan.time - then.time)
-            for cause in causes.change_between(then, scan, Difference(then, scan), evidence).causes:
+            for cause in causes.change_between(then, scan, ScanDifference(then, scan), evidence).causes:
                 is_written = cause.bytes > 0 and scan.time - cause.node.newest < _STILL_WRITTEN
                 if is_written and not cause.rate and cause.kind is not CauseKind.FILE:
                     path = cause.worktrees[0] if cause.worktrees else cause.path
@@ -298,7 +306,7 @@ def _requests(
     return [
         WalkRequest(
             place,
-            nodes=NodeOptions(fresh_after=now - LATELY),
+            nodes=NodeOptions(fresh_after=now - RECENTLY),
             mounts=frozenset(mounts.paths.below(place)) - {place},
             closed=frozenset(closed.below(place)) - {place},
         )

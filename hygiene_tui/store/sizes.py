@@ -16,7 +16,7 @@ from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.sessions import SessionCost
 from hygiene_tui.core.facts.space import HISTORY, Sample, thinned
 from hygiene_tui.core.facts.usage import DiskScan
-from hygiene_tui.core.sizes import LATELY, Node, folded
+from hygiene_tui.core.sizes import RECENTLY, Node, folded
 from hygiene_tui.core.units import DAY, HOUR, MB, MINUTE
 from hygiene_tui.store import files
 from hygiene_tui.store.json_files import decode, encode
@@ -111,11 +111,11 @@ class SizeStore:
 
     def writers(self, now: float) -> dict[str, str]:
         """Return the files that were lately seen growing, each with the name of its writer."""
-        return self._read(lambda database: _get(database, "writer", now - LATELY), {})
+        return self._read(lambda database: _get(database, "writer", now - RECENTLY), {})
 
     def add_writers(self, names: Mapping[str, str], now: float) -> None:
         def add(database: sqlite3.Connection) -> None:
-            database.execute("DELETE FROM records WHERE kind = 'writer' AND time < ?", (now - LATELY,))
+            database.execute("DELETE FROM records WHERE kind = 'writer' AND time < ?", (now - RECENTLY,))
             known = _get(database, "writer")
             for path, name in names.items():
                 _put(database, "writer", path, now, name or known.get(path, ""))

@@ -9,7 +9,7 @@ from hygiene_tui.core.facts.git import Commits, GitState, MergeStatus, Uncommitt
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionMember
 from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
-from hygiene_tui.core.facts.usage import Cause, CauseKind, Change, DiskScan, DiskUsage, Measure
+from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskChange, DiskScan, DiskUsage, Measure
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import Item, Shape
@@ -88,7 +88,7 @@ def scene():
         processes=((4121, "node"),),
     )
     scan = DiskScan(mount="/srv", time=NOW, used=usage.used, free=usage.free, nodes={}, floor=MB, tops=())
-    change = Change(
+    change = DiskChange(
         since=NOW - 200,
         used_change=3 * GB,
         unexplained=0,

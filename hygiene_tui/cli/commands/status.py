@@ -112,7 +112,7 @@ def show_status(
     from hygiene_tui.engine.git_cache import GitCache
     from hygiene_tui.engine.services import containers_hint
     from hygiene_tui.features.schedule.upcoming import read_upcoming
-    from hygiene_tui.features.usage.remedies import of_culprits
+    from hygiene_tui.features.triage.remedies import of_culprits
     from hygiene_tui.reports import documents, status_text
 
     whole = context.scope.discovers and output_format != "prometheus"

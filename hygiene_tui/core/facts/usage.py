@@ -112,7 +112,7 @@ class Cause:
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class Change:
+class DiskChange:
     """The difference between two scans. The causes and `unexplained` add up to `used_change`."""
 
     since: float
@@ -129,5 +129,5 @@ class DiskUsage:
     """A disk's latest scan, and what follows from it."""
 
     scan: DiskScan
-    change: Change | None  # None if there is no earlier scan
+    change: DiskChange | None  # None if there is no earlier scan
     findings: tuple[Cause, ...]  # the likeliest cause of a shortage first

@@ -12,7 +12,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.report import Authority, Report
 from hygiene_tui.core.units import DAY, HOUR, MINUTE
-from hygiene_tui.features.usage.project_history import ProjectHistory, biggest_projects
+from hygiene_tui.features.triage.project_history import ProjectHistory, biggest_projects
 from hygiene_tui.reports import disk_text
 from hygiene_tui.reports.lines import (
     ACCENT,

@@ -16,10 +16,10 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.features.usage import advice_text
-from hygiene_tui.features.usage.advice import Advice, advise
-from hygiene_tui.features.usage.advice_text import Step
-from hygiene_tui.features.usage.remedies import Remedy
+from hygiene_tui.features.triage import advice_text
+from hygiene_tui.features.triage.advice import Advice, advise
+from hygiene_tui.features.triage.advice_text import KeyAdvice
+from hygiene_tui.features.triage.remedies import Remedy
 from hygiene_tui.reports import purge_text, usage_text
 from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line, joined, state_span
 from hygiene_tui.tui.panes.activity import ListedProcess
@@ -45,7 +45,7 @@ class _CauseRow:
         return f"{self.cause.kind} {self.cause.path}"
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[KeyAdvice]:
         return advice_text.steps(self.cause, self.advice) if self.advice else []
 
 
@@ -201,7 +201,9 @@ class Triage(Dialog[None]):
             return True
         if bool(before.rate) != bool(now.rate):  # it has started or stopped growing
             return True
-        is_moving = before.node.size != now.node.size or row.advice.writing.writers or row.advice.overseers
+        is_moving = (
+            before.node.size != now.node.size or row.advice.writing.writers or row.advice.live_sessions
+        )
         return bool(is_moving) and time.monotonic() - began > _OUTDATED_AFTER
 
     def _advise(self, row: _CauseRow, snapshot: Snapshot) -> None:

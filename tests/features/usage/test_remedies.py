@@ -29,10 +29,10 @@ from helpers import (
 from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.usage import Cause, CauseKind, Measure
 from hygiene_tui.features.pointed_at.offers import preview
-from hygiene_tui.features.usage import advice_text
-from hygiene_tui.features.usage.advice import Advice, advise
-from hygiene_tui.features.usage.git_stores import prunable_parts
-from hygiene_tui.features.usage.remedies import Remedy
+from hygiene_tui.features.triage import advice_text
+from hygiene_tui.features.triage.advice import Advice, advise
+from hygiene_tui.features.triage.git_stores import prunable_parts
+from hygiene_tui.features.triage.remedies import Remedy
 
 own_disk = pytest.mark.mounts(own_disk=True)
 CONNECT = """

@@ -17,7 +17,7 @@ from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan, touching
-from hygiene_tui.features.usage import git_stores
+from hygiene_tui.features.triage import git_stores
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.writers import pinning_readers
 

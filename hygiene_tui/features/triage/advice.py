@@ -20,7 +20,7 @@ from hygiene_tui.features import processes
 from hygiene_tui.features.pointed_at import files, offers
 from hygiene_tui.features.pointed_at.files import Emptying
 from hygiene_tui.features.pointed_at.offers import Offer
-from hygiene_tui.features.usage.remedies import Remedy, remedy
+from hygiene_tui.features.triage.remedies import Remedy, remedy
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import NOT_WRITTEN, FolderWriters, writing_to
@@ -37,7 +37,7 @@ class Advice:
     deletion: Offer | None = None  # it may be a refusal
     emptying: Emptying | None = None
     purge: Choice | None = None
-    overseers: tuple[Session, ...] = ()  # those that may still need a cause's new worktrees
+    live_sessions: tuple[Session, ...] = ()  # those that may still need a cause's new worktrees
 
 
 def advise(context: Context, snapshot: Snapshot, disk: DiskScan, cause: Cause) -> Advice:
@@ -66,7 +66,7 @@ def advise(context: Context, snapshot: Snapshot, disk: DiskScan, cause: Cause) -
         deletion=deletion,
         emptying=emptying if emptying and not emptying.refusal else None,
         purge=_purge(context, snapshot, cause, has_live_session=bool(live_sessions)),
-        overseers=live_sessions,
+        live_sessions=live_sessions,
     )
 
 

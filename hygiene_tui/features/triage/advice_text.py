@@ -15,11 +15,11 @@ from hygiene_tui.core.units import MB
 from hygiene_tui.engine.plans import Choice
 from hygiene_tui.features.pointed_at import question
 from hygiene_tui.features.pointed_at.offers import Offer
-from hygiene_tui.features.usage.advice import Advice
+from hygiene_tui.features.triage.advice import Advice
 from hygiene_tui.reports import rows
 
 
-class Step(NamedTuple):
+class KeyAdvice(NamedTuple):
     key: str
     label: str  # for the footer
     brief: str  # for the row
@@ -27,44 +27,48 @@ class Step(NamedTuple):
     is_for_good: bool = False
 
 
-def steps(cause: Cause, advice: Advice) -> list[Step]:
+def steps(cause: Cause, advice: Advice) -> list[KeyAdvice]:
     """Return what the dry runs allow, the least loss first."""
     found = [_stop(cause, advice)] if advice.stoppable else []
     if purge := advice.purge:
         does = f"{words.size(purge.frees)}, {_loss(purge.items)}"
         sentence = f"purges {words.count(len(purge.items), 'item')} here: frees {does}"
-        found.append(Step("enter", "Purge", f"purge {does}", sentence))
+        found.append(KeyAdvice("enter", "Purge", f"purge {does}", sentence))
     if advice.emptying:
         frees = words.size(advice.emptying.frees)
         sentence = f"empties the log: frees {frees}, and loses all but its last megabyte"
-        found.append(Step("e", "Empty", f"empty {frees}", sentence, is_for_good=True))
+        found.append(KeyAdvice("e", "Empty", f"empty {frees}", sentence, is_for_good=True))
     if advice.deletion and not advice.deletion.refusal:
         found.append(_delete(advice.deletion))
     if advice.remedy.command:
-        found.append(Step("y", "Copy the command", f"copy: {advice.remedy.summary}", "copies this command"))
+        found.append(
+            KeyAdvice("y", "Copy the command", f"copy: {advice.remedy.summary}", "copies this command")
+        )
     return found
 
 
-def _stop(cause: Cause, advice: Advice) -> Step:
+def _stop(cause: Cause, advice: Advice) -> KeyAdvice:
     names = words.some([str(process) for process in advice.stoppable])
     brief = "stop it" if len(advice.stoppable) == 1 else "stop one"
     if advice.remedy.readers:
-        return Step("x", "Stop the reader", brief, f"stops {names}")
+        return KeyAdvice("x", "Stop the reader", brief, f"stops {names}")
     if cause.kind is not CauseKind.DELETED:
-        return Step("x", "Stop the writer", brief, f"stops {names}. That frees nothing by itself")
+        return KeyAdvice("x", "Stop the writer", brief, f"stops {names}. That frees nothing by itself")
     frees = words.size(cause.node.size)
     if len(advice.writing.writers) > 1:
-        return Step("x", "Stop a holder", brief, f"stops one of {names}; {frees} is free once all have ended")
+        return KeyAdvice(
+            "x", "Stop a holder", brief, f"stops one of {names}; {frees} is free once all have ended"
+        )
     sentence = f"stops {names}: frees {frees}, and the file's content goes with it"
-    return Step("x", "Stop the holder", f"stop it, to free {frees}", sentence)
+    return KeyAdvice("x", "Stop the holder", f"stop it, to free {frees}", sentence)
 
 
-def _delete(offer: Offer) -> Step:
+def _delete(offer: Offer) -> KeyAdvice:
     frees = words.size(offer.frees)
     staying = [inner(path, offer.path) for path, _ in offer.stays]
     keeps = f" (keeps {words.some(staying, 1)})" if staying else ""
     sentence = f"deletes the {question.noun(offer)}{keeps}: frees {frees}, and {_loss_by_deleting(offer)}"
-    return Step("D", "Delete it", f"delete {frees}{keeps}", sentence, is_for_good=offer.lost >= MB)
+    return KeyAdvice("D", "Delete it", f"delete {frees}{keeps}", sentence, is_for_good=offer.lost >= MB)
 
 
 def _loss_by_deleting(offer: Offer) -> str:
@@ -90,8 +94,8 @@ def notes(advice: Advice) -> Iterator[str]:
     yield from advice.refusals
     if advice.deletion and advice.deletion.refusal:
         yield f"It cannot be deleted now: {advice.deletion.refusal}."
-    if advice.overseers:
-        names = words.some([rows.session_name(session) for session in advice.overseers])
+    if advice.live_sessions:
+        names = words.some([rows.session_name(session) for session in advice.live_sessions])
         lately = words.span(ACTIVE_FOR)
         yield f"{names} still runs beside them, and may need them. Any used in the last {lately} stays."
     yield from advice.remedy.lines
@@ -101,7 +105,7 @@ def why_nothing(cause: Cause, advice: Advice) -> str:
     """Return a few words for a row that has no step."""
     if advice.deletion:
         return f"stays: {advice.deletion.refusal}"
-    if advice.overseers:
+    if advice.live_sessions:
         return "wait: a live session may use them"
     if cause.kind is CauseKind.WORKTREES:
         return "wait: still being made" if cause.rate else "each holds work, or is in use"
