@@ -1,4 +1,4 @@
-"""The claims of docs/reference/architecture.md that import-linter cannot hold."""
+"""The claims of docs/architecture.md that import-linter cannot hold."""
 
 import ast
 import pkgutil

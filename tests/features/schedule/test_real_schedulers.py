@@ -9,7 +9,7 @@ import pytest
 
 from helpers import MB, ROOMY, age, configure, eventually, hygiene, layout, needs, program, repository, write
 
-MANUAL = Path(__file__).parents[3] / "docs/reference/unattended.md"
+MANUAL = Path(__file__).parents[3] / "docs/setup.md"
 
 
 @pytest.fixture
