@@ -12,7 +12,7 @@ import hygiene_tui
 from helpers import items, purge
 from hygiene_tui import kinds
 from hygiene_tui.core.tools.agents import AGENT_MARKERS
-from hygiene_tui.kinds.files.kind import Files
+from hygiene_tui.kinds.files import Files
 from hygiene_tui.kinds.table import KINDS, kind_of
 
 SOURCE = Path(hygiene_tui.__file__).parent

@@ -21,8 +21,7 @@ from hygiene_tui.cli.table import COMMANDS, load
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.config.toml import TomlTable
 from hygiene_tui.core.objection import Code
-from hygiene_tui.core.tools.agent import FolderUse
-from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.tools.agents import AGENTS, FolderUse
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.harness.compare.experiment import read_experiment
 from hygiene_tui.harness.handoff.project_file import parse_project

@@ -34,7 +34,7 @@ from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.item import Item, Shape
 from hygiene_tui.core.paths import inner, join, name_of, parent, upwards
 from hygiene_tui.core.report import ItemResult, Outcome
-from hygiene_tui.core.rules.folders import KEEP_MARKER
+from hygiene_tui.core.rules.file_rules import KEEP_MARKER
 from hygiene_tui.core.steps import (
     DropShelf,
     EmptyLog,

@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.space import HeldOpen, Level, Volume, Writer
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskChange, DiskScan, DiskUsage, Measure
 from hygiene_tui.core.growth import ScanDifference, summed
 from hygiene_tui.core.paths import PathSet, name_of, overlap, within
-from hygiene_tui.core.rules.folders import MODEL_FOLDER
+from hygiene_tui.core.rules.file_rules import MODEL_FOLDER
 from hygiene_tui.core.sizes import LEAST_SIZE, RECENTLY, Node, children_of
 from hygiene_tui.core.units import HOUR, MB
 

@@ -203,7 +203,7 @@ class Root:
     match: tuple[str, ...] = ()  # from the configuration: only the children with these names
     archives: bool = False  # from the configuration: big archives may go unattended
     preset: str = ""  # a tool's folder has a name, such as "Claude Code debug logs"
-    doubt: str = ""  # if set, why nothing here may go unattended
+    review_reason: str = ""  # if set, why nothing here may go unattended
     proof: Proof | None = None  # for each scan unit as a whole, where no declaration stands in for one
 
     def __hash__(self) -> int:
@@ -271,9 +271,11 @@ def with_stricter_kind(first: Root, second: Root) -> Root:
     return min(first, second, key=lambda root: list(RootKind).index(root.kind))
 
 
-def found_root(path: str, kind: RootKind, doubt: str, holds: RootContents = RootContents.USUAL) -> Root:
+def found_root(
+    path: str, kind: RootKind, review_reason: str, holds: RootContents = RootContents.USUAL
+) -> Root:
     """Return a root that nobody declared, so nothing in it goes unattended."""
-    return Root(path, kind, Origin.FOUND, Ownership.WATCHED, holds, doubt=doubt)
+    return Root(path, kind, Origin.FOUND, Ownership.WATCHED, holds, review_reason=review_reason)
 
 
 def tool_root(path: str, kind: RootKind, name: str) -> Root:

@@ -25,10 +25,10 @@ from hygiene_tui.core.units import HOUR
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.git_cache import GitCache
 from hygiene_tui.system import host
-from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.classifier import log_place
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.fingerprints import GitFingerprints
+from hygiene_tui.system.places import possible_places
 from hygiene_tui.system.walk import surroundings
 from hygiene_tui.system.walk.request import Inspection, NodeOptions, Protection, Proving, WalkRequest, Wanted
 from hygiene_tui.system.walk.trees import walk_tree, walk_trees

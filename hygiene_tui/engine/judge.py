@@ -9,7 +9,7 @@ from hygiene_tui.core.paths import inner, name_of, within
 from hygiene_tui.core.policy import guards
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
-from hygiene_tui.core.tools.agent import SUBAGENTS
+from hygiene_tui.core.tools.agents import SUBAGENTS
 from hygiene_tui.core.tools.table import CACHES
 
 

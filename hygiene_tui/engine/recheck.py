@@ -25,7 +25,7 @@ from hygiene_tui.core.policy.dependents import may_be_needed
 from hygiene_tui.core.policy.planning import BATCH
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Root
-from hygiene_tui.core.rules.folders import KEEP_MARKER
+from hygiene_tui.core.rules.file_rules import KEEP_MARKER
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.discovery import project_folders

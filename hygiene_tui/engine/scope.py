@@ -116,7 +116,7 @@ def as_declared(scope: Scope, written: Sequence[Root]) -> list[Root]:
     roots = [replace(root, path=_resolved(root.path)) for root in written]
     reason = "its root is a shared folder; name a narrower one to purge unattended"
     return [
-        replace(root, ownership=Ownership.WATCHED, doubt=reason)
+        replace(root, ownership=Ownership.WATCHED, review_reason=reason)
         if root.path in shared and not _is_narrowed(root)
         else root
         for root in roots
@@ -136,14 +136,16 @@ def every_root(
     declared = {root.path for root in roots if not root.watched and not root.match}
     for root in discovered:
         # A person who has declared a tool's folder has said that its contents may go unattended.
-        roots.append(replace(root, doubt="") if root.path in declared and not root.watched else root)
+        roots.append(replace(root, review_reason="") if root.path in declared and not root.watched else root)
     roots += (root for root in roots_of_kinds(scope, age_limit) if not root.behaviour.is_service)
     if os.path.isdir(scope.places.runs):
         if not scope.named:
             roots.append(runs_root(scope.places.runs))
         elif scope.shows_runs:
             reason = "outside the roots that you named"
-            roots.append(replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, doubt=reason))
+            roots.append(
+                replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, review_reason=reason)
+            )
     if not scope.named:
         owned = [root.path for root in roots if root.behaviour.is_throwaway and not root.is_partial]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))

@@ -35,7 +35,7 @@ def containers_hint(context: Context) -> str:
     Call it only where a person will read the answer.
     """
     # Not needed for the first frame.
-    from hygiene_tui.kinds.containers.candidates import held_bytes
+    from hygiene_tui.kinds.containers import held_bytes
     from hygiene_tui.system import container_engine
 
     scope, now = context.scope, context.clock()

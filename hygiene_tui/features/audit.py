@@ -106,7 +106,9 @@ class Audit:
 def audit(context: Context, folder: str | None, cancel: threading.Event | None = None) -> Audit:
     scope, now, watched = context.scope, context.clock(), []
     if folder and not any(overlap(folder, root.path) for root in declared_roots(scope)):
-        watched.append(Root(folder, RootKind.TASKS, ownership=Ownership.WATCHED, doubt="it is in no root"))
+        watched.append(
+            Root(folder, RootKind.TASKS, ownership=Ownership.WATCHED, review_reason="it is in no root")
+        )
     forecast = scan.forecast(context, MONTH, watched, cancel)
     listing, today = forecast.listing, forecast.today
     of_jobs, is_often, purges = _schedule(scope, now)
@@ -352,11 +354,11 @@ def habits(facts: Iterable[UnitFacts], found: ScanResult, config: Config) -> lis
 
 def _copies(facts: Iterable[UnitFacts]) -> Iterator[Habit]:
     """Yield the installs that were made from the same lockfile, and share nothing."""
-    cures = [cure for ecosystem in ECOSYSTEMS for cure in ecosystem.cures]
+    sharing_advice = [cure for ecosystem in ECOSYSTEMS for cure in ecosystem.sharing_advice]
     alike = defaultdict[tuple[str, str, bytes], dict[str, MeasuredPath]](dict)
     unshared = (part for unit in facts for part in unit.tree.parts if 2 * part.linked < part.size)
     for part in unshared:
-        for cure in (cure for cure in cures if part.rule and part.rule.label == cure.rule):
+        for cure in (cure for cure in sharing_advice if part.rule and part.rule.label == cure.rule):
             if text := host.read_text(join(parent(part.path), cure.lockfile), 50 * MB):
                 digest = hashlib.sha256(text.encode(errors="replace")).digest()
                 alike[cure.copy, cure.advice, digest][part.path] = part

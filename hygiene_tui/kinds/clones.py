@@ -197,7 +197,7 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
     offered = {item.path for item in earlier}
     for spare in spares:
         folder = unit.checkouts.get(spare.path)  # a recheck sees only the parts near its item
-        if not folder or spare.path in offered or unit.is_spoken_for(spare.path):
+        if not folder or spare.path in offered or unit.is_accounted_for(spare.path):
             continue
         inside = [unit.git[path] for path in unit.repositories.below(spare.path)]
         if unit.is_in_scratch(spare.path) or any(map(holds_work, inside)):
@@ -227,8 +227,8 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
 
 def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
     top, folder = spare.path, unit.checkouts[spare.path]
-    yield from unit.of_checkout_around(folder)
-    yield from unit.of_other_checkout_around(folder)
+    yield from unit.git_checkout_objections(folder)
+    yield from unit.other_checkout_objections(folder)
     for path in unit.repositories.below(top):
         git = unit.git[path]
         yield from git_objections.of_inner_repository(git, top, in_scratch=False)
@@ -244,7 +244,7 @@ def _objections(unit: IndexedUnit, spare: SpareClone) -> Iterator[Objection]:
     if spare.foreign_files:
         text = f"its .git holds {words.some(spare.foreign_files)}, which a new clone would lack"
         yield review(Code.UNEXPLAINED, text, *spare.foreign_files)
-    yield from unit.of_scratch_inside(folder)
+    yield from unit.inner_scratch_objections(folder)
 
 
 def _way_back(git: GitState) -> str:

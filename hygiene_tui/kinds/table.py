@@ -5,8 +5,8 @@ from typing import Any
 from hygiene_tui.core.item import Item
 from hygiene_tui.kinds.caches.kind import Caches
 from hygiene_tui.kinds.clones import Clones
-from hygiene_tui.kinds.containers.kind import Containers
-from hygiene_tui.kinds.files.kind import Files
+from hygiene_tui.kinds.containers import Containers
+from hygiene_tui.kinds.files import Files
 from hygiene_tui.kinds.kind import Kind
 from hygiene_tui.kinds.shelves import Shelves
 from hygiene_tui.kinds.worktrees import Worktrees

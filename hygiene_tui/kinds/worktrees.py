@@ -35,7 +35,7 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
     among_projects = unit.root.behaviour.holds_personal_projects
     for path, folder in unit.checkouts.items():
         git = unit.git[path]
-        if git.linked and not unit.is_spoken_for(path):
+        if git.linked and not unit.is_accounted_for(path):
             way_back = _way_back(git)
             is_main = among_projects and path in main_checkouts
             item = unit.item(
@@ -81,7 +81,7 @@ def _objections(unit: IndexedUnit, folder: MeasuredPath) -> Iterator[Objection]:
             yield from work
     if folder.path == unit.root.path and unit.root.origin is not Origin.FOUND:
         yield review(Code.IS_ROOT, "it is the root itself")
-    yield from unit.of_scratch_inside(folder)
+    yield from unit.inner_scratch_objections(folder)
 
 
 class Worktrees(Kind[frozenset[str]]):

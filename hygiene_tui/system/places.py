@@ -3,6 +3,7 @@
 import getpass
 import glob
 import os
+import pwd
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,7 @@ from dataclasses import replace
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.paths import PathSet, join, parent, shallow_first, upwards, within
 from hygiene_tui.core.roots import Origin, Ownership, Root, RootContents, RootKind, tool_root
-from hygiene_tui.core.tools.agent import Agent, Folder, FolderUse, Home
-from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.tools.agents import AGENTS, Agent, Folder, FolderUse, Home
 from hygiene_tui.core.tools.ecosystem import NO_PROOF, Cache
 from hygiene_tui.core.tools.installs import WORKTREE_TRASH
 from hygiene_tui.core.tools.python import PAST_TEST_RUN
@@ -19,6 +19,56 @@ from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.path_aliases import real_path, real_unless_hung
 from hygiene_tui.system.volumes import read_mounts
+
+
+def possible_places(cache: Cache, places: Places) -> Iterator[str]:
+    """Yield where the cache may be. Its usual place counts too: it may have been filled before a move."""
+    for place in cache.places:
+        start, _, rest = place.partition("/")
+        if start == "%cache":
+            yield from _below(places.cache, rest)
+        elif start.startswith("$"):
+            value = places.env.get(start[1:], "")
+            if start == "$GOPATH":  # Go uses the first of a list
+                value = value.partition(":")[0]
+            if value.startswith("~/"):
+                value = places.home + value[1:]
+            if value.startswith("/"):
+                yield from _below(value, rest)
+    yield from usual_places(cache, places.home)
+
+
+def usual_places(cache: Cache, home: str) -> Iterator[str]:
+    """Yield where the cache is when no variable moves it."""
+    places, cache_folders = list(cache.places), [".cache"]
+    if host.MACOS and cache.macos_places:
+        # Not `Library/Caches` too: `yarn` and `Yarn` are one folder, with the spelling of the macOS place.
+        places += cache.macos_places
+    elif host.MACOS:
+        cache_folders.append("Library/Caches")
+    for place in places:
+        start, _, rest = place.partition("/")
+        if start == "~":
+            yield from _below(home, rest)
+        elif start == "%cache":
+            for folder in cache_folders:
+                yield from _below(join(home, folder), rest)
+        elif not start and is_the_accounts(home):
+            yield from _below("/", rest)
+
+
+def is_the_accounts(home: str) -> bool:
+    """Whether it is the account's own home folder. Whoever sets another HOME means only what is in that."""
+    with suppress(KeyError):
+        return os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir) == home
+    return False
+
+
+def _below(folder: str, pattern: str) -> list[str]:
+    if "*" not in pattern:
+        return [join(folder, pattern) if pattern else folder]
+    return [join(folder, name) for name in sorted(glob.glob(pattern, root_dir=folder))]
+
 
 _SYSTEM = (
     *("bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "nix", "opt", "proc", "run", "sbin", "snap"),
@@ -164,7 +214,9 @@ def _roots_of_agent(
     sure_of_home = tool.home.move_is_certain or not tool.home.moved(places.env)
     if os.path.isdir(home) and home not in shared:
         reason = f"in {tool.name}'s own folder, so it goes only if you mark it"
-        yield Root(home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name, doubt=reason)
+        yield Root(
+            home, RootKind.TOOL, Origin.AGENT, Ownership.WATCHED, preset=tool.name, review_reason=reason
+        )
     bases = {
         "home": [] if home in shared else [home],
         "temp": [tool_temp(tool, places)],
@@ -224,4 +276,4 @@ def _root(tool: Agent, preset: Folder, path: str, certain: bool, config: Config)
         reason = 'a transcript is evidence; [presets] transcripts = "purge" lets it expire'
     else:
         return root
-    return replace(root, doubt=reason)
+    return replace(root, review_reason=reason)

@@ -7,7 +7,7 @@ import pytest
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.git import FolderStatus, GitState, UncommittedWork
 from hygiene_tui.core.facts.mounts import Mount, Mounts
-from hygiene_tui.core.facts.unproven import Finding, Unproven, Valuable
+from hygiene_tui.core.facts.unproven import FileStatus, Unproven, Valuable
 from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
@@ -25,7 +25,7 @@ def judged(
 ):
     top = MeasuredPath(path=TASK, role=PathRole.TOP, is_folder=True, newest=NOW - days * DAY)
     scratch = replace(top, path=TARGET, role=PathRole.SCRATCH, rule=Rule(label="out"), hazards=hazards or {})
-    rest = Unproven(sizes={Finding.UNKNOWN: unproven}, valuables=valuables or {})
+    rest = Unproven(sizes={FileStatus.UNKNOWN: unproven}, valuables=valuables or {})
     parts = (replace(scratch, way_back=way_back, size=size, unproven=rest),)
     facts = UnitFacts(ScanUnit(root or Root("/r"), TASK), Tree(top, parts), {TASK: git} if git else {})
     (item,) = judge(facts, World(NOW, **world), Config()).items
@@ -40,7 +40,7 @@ def judged(
         ({"days": 3, "way_back": None}, [Code.TOO_YOUNG], "review", False),
         ({"days": 0}, [Code.ACTIVE], "keep", False),
         ({"days": -1}, [Code.FUTURE_TIME], "review", False),
-        ({"root": Root("/r", doubt="shared")}, [Code.NOT_OWNED], "review", True),
+        ({"root": Root("/r", review_reason="shared")}, [Code.NOT_OWNED], "review", True),
         ({"root": Root("/r", RootKind.TASKS, max_age=50 * DAY)}, [Code.TOO_YOUNG], "review", True),
         (
             {"days": 3, "valuables": {Valuable.KEY: f"{TARGET}/a.pem"}},

@@ -145,7 +145,7 @@ def _rule(table: TomlTable) -> Rule:
         beside=beside,
         holds=(holds,) if holds else (),
         proof=BY_FIRST_BYTES,
-        plain_word=not (beside or holds or name.startswith(".")),
+        has_common_name=not (beside or holds or name.startswith(".")),
         way_back="run the build again",
     )
 

@@ -3,15 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hygiene_tui.core.roots import DECLARABLE as DECLARABLE
-from hygiene_tui.core.roots import Origin as Origin
-from hygiene_tui.core.roots import Ownership as Ownership
-from hygiene_tui.core.roots import Root as Root
-from hygiene_tui.core.roots import RootContents as RootContents
-from hygiene_tui.core.roots import RootKind as RootKind
-from hygiene_tui.core.roots import found_root as found_root
-from hygiene_tui.core.roots import runs_root as runs_root
-from hygiene_tui.core.roots import tool_root as tool_root
+from hygiene_tui.core.roots import Root
 from hygiene_tui.core.tools.ecosystem import Rule
 from hygiene_tui.core.units import HOUR
 
@@ -56,7 +48,3 @@ class Config:
     guard: bool = False
     guard_min_idle: float = HOUR
     variables: tuple[str, ...] = ()  # those that its paths depend on
-
-
-def own_limit(root: Root) -> float:
-    return root.age_limit

@@ -22,7 +22,7 @@ class Valuable(StrEnum):
     PRECIOUS = "precious"  # a model, a data set, a notebook or results
 
 
-class Finding(Enum):
+class FileStatus(Enum):
     """What the proof found out about a file that it could not prove."""
 
     UNKNOWN = auto()  # nothing accounts for it
@@ -37,12 +37,12 @@ class UnprovenFile(NamedTuple):
     size: int
     path: str
     mtime: float
-    finding: Finding = Finding.UNKNOWN
+    status: FileStatus = FileStatus.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unproven:
-    sizes: Mapping[Finding, int] = field(default_factory=dict)
+    sizes: Mapping[FileStatus, int] = field(default_factory=dict)
     small: int = 0  # the bytes in UNKNOWN files under SMALL_FILE
     largest: tuple[int, str] = (0, "")  # of the files outside the packages that a record lists
     valuables: Mapping[Valuable, str] = field(default_factory=dict)  # the first example of each
@@ -53,15 +53,15 @@ class Unproven:
     def of(files: Iterable[UnprovenFile], valuables: Mapping[Valuable, str], listed: bool) -> "Unproven":
         """Sum up the files. They are kept in the result only if `listed`."""
         files = tuple(files)
-        sizes = Counter[Finding]()
+        sizes = Counter[FileStatus]()
         for file in files:
-            sizes[file.finding] += file.size
-        unknown = (file.size for file in files if file.finding is Finding.UNKNOWN)
+            sizes[file.status] += file.size
+        unknown = (file.size for file in files if file.status is FileStatus.UNKNOWN)
         return Unproven(
             sizes=dict(sizes),
             small=sum(size for size in unknown if size < SMALL_FILE),
             largest=max(
-                ((file.size, file.path) for file in files if file.finding in UNLISTED), default=(0, "")
+                ((file.size, file.path) for file in files if file.status in OUTSIDE_PACKAGES), default=(0, "")
             ),
             valuables=valuables,
             files=files if listed else (),
@@ -75,15 +75,15 @@ class Unproven:
     def largest_path(self) -> str:
         return self.largest[1]
 
-    def size_of(self, *findings: Finding) -> int:
-        return sum(self.sizes.get(finding, 0) for finding in findings)
+    def size_of(self, *statuses: FileStatus) -> int:
+        return sum(self.sizes.get(status, 0) for status in statuses)
 
-    def files_of(self, *findings: Finding) -> list[UnprovenFile]:
-        return [file for file in self.files if file.finding in findings]
+    def files_of(self, *statuses: FileStatus) -> list[UnprovenFile]:
+        return [file for file in self.files if file.status in statuses]
 
 
 # The files that are no part of an installed package.
-UNLISTED = (Finding.UNKNOWN, Finding.EVIDENCE, Finding.RECORD)
+OUTSIDE_PACKAGES = (FileStatus.UNKNOWN, FileStatus.EVIDENCE, FileStatus.RECORD)
 ALL_PROVEN = Unproven()
 
 
@@ -94,7 +94,7 @@ def together(parts: Iterable[Unproven]) -> Unproven:
         return ALL_PROVEN
     if len(parts) == 1:
         return parts[0]
-    sizes = Counter[Finding]()
+    sizes = Counter[FileStatus]()
     for part in parts:
         sizes.update(part.sizes)
     examples = sorted((pair for part in parts for pair in part.valuables.items()), reverse=True)

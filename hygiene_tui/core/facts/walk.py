@@ -104,12 +104,12 @@ class ScanUnit:
     top_level_only: bool = False  # only the files that lie directly in a root
 
     @property
-    def doubt(self) -> str:
+    def review_reason(self) -> str:
         """Why nothing in it may go unattended, if that is so."""
         root = self.root
         if root.behaviour.goes_whole and root.pattern and not self.is_named_by_pattern:
             return "no session's id names it, so it may be a person's; it goes only if you mark it"
-        return root.doubt
+        return root.review_reason
 
     @property
     def is_named_by_pattern(self) -> bool:

@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.saving import Shelf
-from hygiene_tui.core.tools.agent import SUBAGENTS
+from hygiene_tui.core.tools.agents import SUBAGENTS
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from hygiene_tui.core.facts.unproven import Finding
+from hygiene_tui.core.facts.unproven import FileStatus
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.tools.ecosystem import Contents, Proof, Rule
+from hygiene_tui.core.tools.ecosystem import ContentType, Proof, Rule
 
 # Build output is proven only by its place and its time, which is too little to overrule git.
-_PACKAGES = (Contents.NODE_PACKAGES, Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
+_PACKAGES = (ContentType.NODE_PACKAGES, ContentType.PYTHON_PACKAGES, ContentType.CONDA_PACKAGES)
 
 
 def is_environment(rule: Rule | None) -> bool:
@@ -31,4 +31,4 @@ def _is_of_packages(proof: Proof) -> bool:
 def _is_proven(part: MeasuredPath) -> bool:
     if part.role is not PathRole.SCRATCH or part.hazards or part.unproven.valuables:
         return False
-    return part.unproven.size == part.unproven.size_of(Finding.RECORD)
+    return part.unproven.size == part.unproven.size_of(FileStatus.RECORD)

@@ -33,7 +33,7 @@ def _merged(first: Root, second: Root) -> Root:
         strict,
         max_age=strict.max_age if longest == strict.age_limit else longest,
         max_size=first.max_size if second.max_size is None else second.max_size,
-        doubt=first.doubt or second.doubt,
+        review_reason=first.review_reason or second.review_reason,
         archives=first.archives and second.archives,
     )
 

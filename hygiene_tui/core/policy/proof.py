@@ -11,9 +11,9 @@ from itertools import chain
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.unproven import (
+    OUTSIDE_PACKAGES,
     SMALL_FILE,
-    UNLISTED,
-    Finding,
+    FileStatus,
     Unproven,
     UnprovenFile,
     Valuable,
@@ -60,7 +60,7 @@ class _Removal:
 
     @property
     def is_too_big(self) -> bool:
-        return self.undeclared.size_of(*UNLISTED) > self.limit
+        return self.undeclared.size_of(*OUTSIDE_PACKAGES) > self.limit
 
     @property
     def has_ignored_files(self) -> bool:
@@ -169,7 +169,7 @@ def _is_temporary(unit: IndexedUnit, item: Item) -> bool:
     """Whether a person or an agent's tool declared all of the item to be temporary."""
     if item.shape is Shape.RUN:
         return True
-    may_not_be_the_tools = unit.root.preset and unit.scan_unit.doubt
+    may_not_be_the_tools = unit.root.preset and unit.scan_unit.review_reason
     return unit.root.behaviour.is_declared_temporary and not may_not_be_the_tools
 
 
@@ -199,22 +199,22 @@ def _saving(removal: _Removal, *, keeps_to_limit: bool) -> Saving:
     unit, item, limit = removal.unit, removal.item, removal.limit
     unproven = together((removal.undeclared, removal.declared))
 
-    undeclared = _files(removal.undeclared, *UNLISTED)
+    undeclared = _files(removal.undeclared, *OUTSIDE_PACKAGES)
     if keeps_to_limit:
         undeclared = _fitting(removal.undeclared, undeclared.listed, limit)
     saved = undeclared + _declared_files_to_save(removal)
-    lost = unproven.size_of(*UNLISTED) - saved.size + removal.database_copies
+    lost = unproven.size_of(*OUTSIDE_PACKAGES) - saved.size + removal.database_copies
 
     # Half a package is of no use, so these two sorts are saved whole or not at all.
-    unchecked = _files(unproven, Finding.UNCHECKED)
+    unchecked = _files(unproven, FileStatus.UNCHECKED)
     saves_unchecked = undeclared.size + unchecked.size <= limit
     if saves_unchecked:
         saved += unchecked
-    proven_locally = _files(unproven, Finding.LOCAL)
+    proven_locally = _files(unproven, FileStatus.LOCAL)
     if saved.size + proven_locally.size > limit:
         proven_locally = _Files()
 
-    saved += _files(unproven, Finding.EDITED)  # at any size
+    saved += _files(unproven, FileStatus.EDITED)  # at any size
 
     paths = sorted(file.path for file in saved.listed)
     if not keeps_to_limit:
@@ -237,19 +237,19 @@ def _saving(removal: _Removal, *, keeps_to_limit: bool) -> Saving:
     )
 
 
-def _files(unproven: Unproven, *findings: Finding) -> _Files:
-    return _Files(unproven.size_of(*findings), unproven.files_of(*findings))
+def _files(unproven: Unproven, *statuses: FileStatus) -> _Files:
+    return _Files(unproven.size_of(*statuses), unproven.files_of(*statuses))
 
 
 def _declared_files_to_save(removal: _Removal) -> _Files:
     """Return the tool's records, the evidence, and as many other small files as fit the limit."""
     declared = removal.declared
-    saved = _files(declared, Finding.RECORD)
-    if_room = [file for file in declared.files_of(Finding.UNKNOWN) if file.size < SMALL_FILE]
+    saved = _files(declared, FileStatus.RECORD)
+    if_room = [file for file in declared.files_of(FileStatus.UNKNOWN) if file.size < SMALL_FILE]
     if removal.saves_all_evidence:
-        saved += _files(declared, Finding.EVIDENCE)
+        saved += _files(declared, FileStatus.EVIDENCE)
     else:
-        if_room += declared.files_of(Finding.EVIDENCE)
+        if_room += declared.files_of(FileStatus.EVIDENCE)
     return saved + _fitting(declared, if_room, removal.limit)
 
 
@@ -261,7 +261,7 @@ def _fitting(unproven: Unproven, files: Sequence[UnprovenFile], limit: int) -> _
         return _Files(size, files)
 
     def rank(file: UnprovenFile) -> tuple[bool, bool, float, str]:
-        is_named_like_work = file.finding is Finding.EVIDENCE or file_rules.valuable(name_of(file.path))
+        is_named_like_work = file.status is FileStatus.EVIDENCE or file_rules.valuable(name_of(file.path))
         return not is_named_like_work, file.size >= SMALL_FILE, -file.mtime, file.path
 
     chosen = []
@@ -298,7 +298,7 @@ def _has_only_records(removal: _Removal) -> bool:
         is_archive_or_dump = part.rule and not part.is_folder
         if is_archive_or_dump or _is_database_copy(part):  # these have no proof at all
             return False
-        if part.unproven.size > part.unproven.size_of(Finding.RECORD, Finding.LOCAL):
+        if part.unproven.size > part.unproven.size_of(FileStatus.RECORD, FileStatus.LOCAL):
             return False
     return True
 
@@ -359,7 +359,7 @@ def _size_objections(removal: _Removal) -> Iterator[Objection]:
         for git in removal.checkouts
     )
     if removal.is_too_big and not is_ignored:
-        size = words.size(removal.undeclared.size_of(*UNLISTED))
+        size = words.size(removal.undeclared.size_of(*OUTSIDE_PACKAGES))
         example = inner(largest, removal.item.path)
         yield review(Code.UNPROVEN, f"nothing proves that {size} of it comes back, such as {example}")
 
@@ -368,7 +368,7 @@ def _unchecked_objections(removal: _Removal, saving: Saving) -> Iterator[Objecti
     """Yield an objection to packages that are neither checked for edits nor saved."""
     if removal.item.shape is Shape.STORE:  # in a download cache, a package's place proves it
         return
-    size = removal.undeclared.size_of(Finding.UNCHECKED)
+    size = removal.undeclared.size_of(FileStatus.UNCHECKED)
     if size and saving.unchecked:
         text = f"{words.size(size)} of packages not checked for edits: no cache has them"
         yield review(Code.UNCHECKED, text)

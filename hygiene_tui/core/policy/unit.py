@@ -19,7 +19,7 @@ from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, rel
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.rules import locations
-from hygiene_tui.core.rules.folders import KEEP_MARKER
+from hygiene_tui.core.rules.file_rules import KEEP_MARKER
 
 
 class IndexedUnit:
@@ -33,7 +33,7 @@ class IndexedUnit:
         self.root = facts.scan_unit.root
         self.idle_limits = guards.IdleLimits(config, world.age_limit)
         self.limit = self.idle_limits.for_root(self.root)
-        self._review_reason = self.scan_unit.doubt
+        self._review_reason = self.scan_unit.review_reason
 
         # What the walk measured
         self.top = facts.tree.top
@@ -114,7 +114,7 @@ class IndexedUnit:
         is_for_code = root.origin is Origin.DECLARED or locations.is_named_for_code(name_of(root.path))
         return is_for_code and bool(self.top.files) and not self.checkouts
 
-    def is_spoken_for(self, path: str) -> bool:
+    def is_accounted_for(self, path: str) -> bool:
         """Whether the path is a run's evidence, or lies in a folder that our own records account for."""
         return self.facts.around.in_evidence or bool(self._accounted_for.above(path))
 
@@ -278,14 +278,14 @@ class IndexedUnit:
 
     # Objections that a kind adds where they apply
 
-    def of_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
+    def git_checkout_objections(self, target: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections from the git checkout, or the repository's store, in which it lies."""
         if locations.is_in_vcs_store(target.path):
             yield keep(Code.VCS_STORE, "part of a repository's own store")
         if checkout := self.repositories.above(parent(target.path)):
             yield from git_objections.of_enclosing_checkout(self.git[checkout], target.path)
 
-    def of_other_checkout_around(self, target: MeasuredPath) -> Iterator[Objection]:
+    def other_checkout_objections(self, target: MeasuredPath) -> Iterator[Objection]:
         """Yield an objection if it lies in a checkout of Mercurial or the like."""
         if self._other_checkouts.above(parent(target.path)):
             text = "its checkout is not git, so we cannot ask whether it is tracked"
@@ -298,22 +298,22 @@ class IndexedUnit:
         rule = part.rule
         if not rule:
             return
-        if rule.doubt:
-            yield review(Code.NO_WAY_BACK, rule.doubt)
+        if rule.review_reason:
+            yield review(Code.NO_WAY_BACK, rule.review_reason)
         # Some frameworks have people write their own modules in `src/node_modules`.
         may_be_own_modules = part.path.endswith("/src/node_modules") and not rule.beside
-        if (rule.plain_word or may_be_own_modules) and self._is_among_sources(part.path):
+        if (rule.has_common_name or may_be_own_modules) and self._is_among_sources(part.path):
             text = f"`{name_of(part.path)}` among sources or documents may be a person's folder"
             yield review(Code.AMONG_SOURCES, text, part.path)
-        if rule.plain_word or not part.is_folder or part.path in self.facts.tree.maybe_tracked:
-            yield from self.of_other_checkout_around(part)
+        if rule.has_common_name or not part.is_folder or part.path in self.facts.tree.maybe_tracked:
+            yield from self.other_checkout_objections(part)
 
     def _is_among_sources(self, path: str) -> bool:
         checkout = self.repositories.above(parent(path))
         project = checkout if checkout and within(checkout, self.top.path) else self.top.path
         return locations.is_in_source_tree(relative(path, project))
 
-    def of_scratch_inside(self, folder: MeasuredPath) -> Iterator[Objection]:
+    def inner_scratch_objections(self, folder: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections to the untracked scratch that a folder would take with it."""
         if store := folder.hazards.get(Hazard.OTHER_VCS):
             yield guards.other_vcs_objection(store, folder.path)

@@ -1,12 +1,40 @@
-"""Recognise a file by its name: an archive, a dump, a database, a key, a document or a source."""
+"""Recognise by name the folders that are scratch, and files such as archives, dumps, databases and keys."""
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from hygiene_tui.core.facts.unproven import Valuable
-from hygiene_tui.core.rules.folders import DATABASE_RISK
-from hygiene_tui.core.tools.ecosystem import Rule
+from hygiene_tui.core.tools.ecosystem import BY_FIRST_BYTES, CACHE_TAG, REMADE, Rule
+from hygiene_tui.core.tools.table import ECOSYSTEMS
 from hygiene_tui.core.units import MB
+
+KEEP_MARKER = ".hygiene-keep"
+BARE_REPOSITORY = frozenset(("HEAD", "objects", "refs"))  # a folder that holds all of these
+CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
+DATABASE_RISK = "database copy"
+
+_PLAIN = Rule(label="", proof=BY_FIRST_BYTES, needs_no_proof_in_tasks=True, has_common_name=True)
+RULES = (
+    *(rule for ecosystem in ECOSYSTEMS for rule in ecosystem.scratch),
+    replace(_PLAIN, label="pgdata", names=("pgdata",), risk=DATABASE_RISK),
+    replace(_PLAIN, label=".codex-tmp", names=(".codex-tmp",), has_common_name=False, way_back=REMADE),
+    replace(_PLAIN, label="builds", names=("builds",), way_back="run the build again"),
+    replace(
+        _PLAIN,
+        label="dev-runtime",
+        names=("dev-runtime",),
+        way_back="start the development environment again",
+    ),
+)
+# People also tag a folder just to keep it out of backups, so these rules yield to every other.
+TAGGED_CACHE = Rule(label="tagged cache", holds=(CACHE_TAG,), proof=BY_FIRST_BYTES, way_back=REMADE)
+TAGGED_FOLDER = replace(
+    TAGGED_CACHE, way_back=None, review_reason="it is tagged as a cache, but no tool is known to fill it"
+)
+
+MODEL_FOLDER = re.compile(r"(?:models|datasets|spaces)--.+")  # one download in a cache like Hugging Face's
+
 
 ARCHIVE = Rule(label="archive")
 DUMP = Rule(label="database dump", risk=DATABASE_RISK)

@@ -4,7 +4,7 @@ import re
 
 from hygiene_tui.core.paths import parent, relative
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS
-from hygiene_tui.core.tools.ecosystem import Contents, Rule
+from hygiene_tui.core.tools.ecosystem import ContentType, Rule
 
 # Each store, and the files in it that name what it tracks.
 TRACKED_NAMES_IN = {
@@ -44,7 +44,7 @@ PROGRAM_FOLDERS = frozenset(
 
 _INSTALLED_IN_HOME = (PROGRAM_FOLDERS - {"tools"}) | {"local", "pkg", "marketplaces"}
 _NUMBERED = re.compile(r"\d\.\d")  # as a version of a program is
-_ENVIRONMENTS = (Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
+_ENVIRONMENTS = (ContentType.PYTHON_PACKAGES, ContentType.CONDA_PACKAGES)
 
 _GLOBAL_PACKAGES = re.compile(r"/(?:lib|lib64|share|libexec)/node_modules(?:/|$)")
 _PACKAGES = re.compile(r"/(?:site-packages|dist-packages|node_modules)/")
@@ -87,7 +87,7 @@ def is_build_in_home(path: str, rule: Rule | None, home: str) -> bool:
     """Whether scratch in an agent tool's home is build output. A tool may run from packages there."""
     if not rule or rule.holds_dependencies or rule.needs_opt_in or rule.proof.contents in _ENVIRONMENTS:
         return False
-    is_a_guess = rule.plain_word or rule.doubt or not (rule.names or rule.holds)
+    is_a_guess = rule.has_common_name or rule.review_reason or not (rule.names or rule.holds)
     if is_a_guess or path.endswith("/__pycache__") or is_installed(path, rule):
         return False
     folders = relative(parent(path), home).split("/") if parent(path) != home else []

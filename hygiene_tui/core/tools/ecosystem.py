@@ -15,7 +15,7 @@ DOWNLOADED = "the next install downloads what it needs"
 COMPILED = "the next build compiles what it needs"
 
 
-class Contents(Enum):
+class ContentType(Enum):
     """What a folder holds, which settles how its files are proven and how its recipe is read."""
 
     OTHER = auto()
@@ -35,10 +35,10 @@ class Contents(Enum):
 class Proof:
     """What shows that a file in a folder comes back. With nothing set, only bytecode is proven."""
 
-    contents: Contents = Contents.OTHER
+    contents: ContentType = ContentType.OTHER
     layout: str = ""  # a regular expression for the relative paths that only the tool writes
     compiled: str = ""  # the same for the paths where only the tool writes compiled files
-    stamps: tuple[str, ...] = ()  # globs for what the tool writes last: nothing later is proven
+    written_last: tuple[str, ...] = ()  # globs for what the tool writes last: nothing later is proven
     marker: str = ""  # such a file beside the folder, with `{}` for its name. Without it nothing is proven
     inner: tuple[tuple[str, "Proof"], ...] = ()  # folders whose relative path matches have their own proof
     # A file that must list each of those folders, and a regular expression for one entry in it.
@@ -51,17 +51,17 @@ class Proof:
 NO_PROOF = Proof()
 STAYS = Proof(layout=".*")  # for what is not deleted with the folder around it
 BY_FIRST_BYTES = Proof(compiled=".*")
-ONE_PACKAGE = Proof(contents=Contents.ONE_PACKAGE)
+ONE_PACKAGE = Proof(contents=ContentType.ONE_PACKAGE)
 
 
-def unpacked(pattern: str, *stamps: str) -> tuple[tuple[str, Proof], ...]:
+def unpacked(pattern: str, *written_last: str) -> tuple[tuple[str, Proof], ...]:
     """Return a `Proof.inner` for folders that each hold one downloaded package."""
-    return ((pattern, Proof(contents=Contents.ONE_PACKAGE, stamps=stamps)),)
+    return ((pattern, Proof(contents=ContentType.ONE_PACKAGE, written_last=written_last)),)
 
 
-def vendored(pattern: str, *stamps: str) -> tuple[tuple[str, Proof], ...]:
+def vendored(pattern: str, *written_last: str) -> tuple[tuple[str, Proof], ...]:
     """As `unpacked`, for the packages in a project."""
-    return ((pattern, Proof(contents=Contents.ONE_PACKAGE, stamps=stamps, is_vendored=True)),)
+    return ((pattern, Proof(contents=ContentType.ONE_PACKAGE, written_last=written_last, is_vendored=True)),)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,16 +81,16 @@ class Rule:
     is_environment: bool = False  # a process can have it active, and hold nothing of it open
     proves_installs: bool = False  # installed packages are checked against it, so it goes after them
     keeps_reports: bool = False  # test reports lie among its output, and stay
-    plain_word: bool = False  # people name their own folders so too
+    has_common_name: bool = False  # people name their own folders so too
     risk: str = ""  # a warning that is shown with it, such as "database copy"
-    doubt: str = ""  # why nothing is known to bring it back
+    review_reason: str = ""  # why nothing is known to bring it back
     command: str = ""  # rebuilds it, when it is run beside it
     command_by_lockfile: tuple[tuple[str, str], ...] = ()  # replaces it, if that file is beside it
     way_back: str | None = None  # a sentence, where no command is known
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Versions:
+class VersionPolicy:
     """What says that one version of a program is still wanted. Its name ends in that version."""
 
     keeps_latest: bool = False
@@ -119,13 +119,13 @@ class Cache:
     caution: str = ""  # why it may hold what no download brings back
     expires: bool = True  # whether `[caches] max_age` covers it. Never for a new entry
     proves_installs: bool = False  # installed packages are checked against it, so it goes after them
-    versions: Versions | None = None  # if its children are versions of a program
+    versions: VersionPolicy | None = None  # if its children are versions of a program
     workspace: tuple[str, str] | None = None  # a child's file that names its workspace, and any key in it
     part_of: str = ""  # the cache that it stands in for while a child's workspace is gone
 
 
 @dataclass(frozen=True, slots=True)
-class Cure:
+class SharingAdvice:
     """What to do about many copies of one scratch folder, all made from the same lockfile."""
 
     rule: str  # the folder's label
@@ -144,5 +144,7 @@ class Ecosystem:
     scratch: tuple[Rule, ...] = ()
     caches: tuple[Cache, ...] = ()
     checks: tuple[str, str, str] | None = None  # a project's file, and the commands that build and test it
-    cures: tuple[Cure, ...] = ()
-    fills: str = ""  # a regular expression for its commands that install or build, less their options
+    sharing_advice: tuple[SharingAdvice, ...] = ()
+    disk_filling_commands: str = (
+        ""  # a regular expression for its commands that install or build, less their options
+    )

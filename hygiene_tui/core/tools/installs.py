@@ -9,7 +9,7 @@ from hygiene_tui.core.tools.ecosystem import (
     Cache,
     Ecosystem,
     Proof,
-    Versions,
+    VersionPolicy,
     unpacked,
 )
 
@@ -22,7 +22,7 @@ _SERVER = Cache(
     children=f"*{HEX * 8}",
     way_back="an editor of that version downloads it when it connects",
     expires=False,
-    versions=Versions(keeps_latest=True),
+    versions=VersionPolicy(keeps_latest=True),
 )
 _CLI_SERVER = replace(
     _SERVER,
@@ -42,7 +42,7 @@ OLD_VERSION = Cache(
     way_back="",
     caution="it looks like an old version of a program, but nothing is known to bring it back",
     expires=False,
-    versions=Versions(keeps_latest=True),
+    versions=VersionPolicy(keeps_latest=True),
 )
 
 INSTALLS = Ecosystem(
@@ -58,7 +58,7 @@ INSTALLS = Ecosystem(
             children="[0-9]*[0-9]",
             way_back="`claude install VERSION` downloads it again",
             expires=False,
-            versions=Versions(keeps_latest=True, locks="claude/locks/{version}[.#]*lock"),
+            versions=VersionPolicy(keeps_latest=True, locks="claude/locks/{version}[.#]*lock"),
         ),
         _SERVER,
         _CLI_SERVER,

@@ -8,7 +8,7 @@ from hygiene_tui.core.tools.ecosystem import (
     REMADE,
     TAG,
     Cache,
-    Contents,
+    ContentType,
     Ecosystem,
     Proof,
     Rule,
@@ -25,16 +25,18 @@ _TARGET = Rule(
     label="maven target",
     names=("target",),
     proof=Proof(
-        contents=Contents.MAVEN_OUTPUT,
+        contents=ContentType.MAVEN_OUTPUT,
         compiled=r"(?:(?:test-)?classes|scala-[\d.]+|streams|quarkus-app|[^/]+/WEB-INF)/.*",
     ),
     keeps_reports=True,
 )
-_OF_DOTNET = Proof(contents=Contents.DOTNET_OUTPUT, compiled=r"(?:.*/)?(?:publish|ref|refint)/.*|.*/apphost")
+_OF_DOTNET = Proof(
+    contents=ContentType.DOTNET_OUTPUT, compiled=r"(?:.*/)?(?:publish|ref|refint)/.*|.*/apphost"
+)
 
 MAVEN = Ecosystem(
     name="Maven and sbt",
-    fills="mvnw?(?: clean)? (?:compile|package|install|verify)|sbt (?:compile|assembly)",
+    disk_filling_commands="mvnw?(?: clean)? (?:compile|package|install|verify)|sbt (?:compile|assembly)",
     manifests=("pom.xml", "build.sbt"),
     checks=("pom.xml", "mvn -q compile", "mvn -q test"),
     scratch=(
@@ -55,7 +57,7 @@ MAVEN = Ecosystem(
 
 GRADLE = Ecosystem(
     name="Gradle",
-    fills=r"gradlew?(?: clean)? (?:build|assemble\w*)",
+    disk_filling_commands=r"gradlew?(?: clean)? (?:build|assemble\w*)",
     manifests=_GRADLE,
     lockfiles=("gradle.lockfile",),
     checks=("gradlew", "./gradlew assemble", "./gradlew test"),
@@ -94,7 +96,7 @@ GRADLE = Ecosystem(
 
 DOTNET = Ecosystem(
     name=".NET",
-    fills="dotnet (?:build|restore|publish)",
+    disk_filling_commands="dotnet (?:build|restore|publish)",
     manifests=_DOTNET,
     scratch=(
         Rule(
@@ -111,7 +113,7 @@ DOTNET = Ecosystem(
 
 ELIXIR = Ecosystem(
     name="Elixir",
-    fills=r"mix (?:compile|deps\.get|deps\.compile)",
+    disk_filling_commands=r"mix (?:compile|deps\.get|deps\.compile)",
     manifests=("mix.exs",),
     lockfiles=("mix.lock",),
     scratch=(
@@ -128,7 +130,7 @@ ELIXIR = Ecosystem(
             beside=("mix.exs",),
             proof=Proof(inner=vendored("[^/]+", ".hex"), listed_in=("../mix.lock", r'"(\w+)"(?::| =>)')),
             holds_dependencies=True,
-            plain_word=True,
+            has_common_name=True,
             command="mix deps.get",
             command_by_lockfile=(("mix.lock", "mix deps.get"),),
         ),
@@ -137,7 +139,7 @@ ELIXIR = Ecosystem(
 
 PHP = Ecosystem(
     name="PHP",
-    fills="composer (?:install|update|require)",
+    disk_filling_commands="composer (?:install|update|require)",
     manifests=("composer.json",),
     lockfiles=("composer.lock",),
     scratch=(
@@ -158,12 +160,15 @@ PHP = Ecosystem(
 )
 
 RUBY = Ecosystem(
-    name="Ruby", fills="(?:bundle|gem) install", manifests=("Gemfile",), lockfiles=("Gemfile.lock",)
+    name="Ruby",
+    disk_filling_commands="(?:bundle|gem) install",
+    manifests=("Gemfile",),
+    lockfiles=("Gemfile.lock",),
 )
 
 DART = Ecosystem(
     name="Dart",
-    fills="(?:dart|flutter) (?:pub get|build)",
+    disk_filling_commands="(?:dart|flutter) (?:pub get|build)",
     manifests=("pubspec.yaml",),
     scratch=(
         Rule(
@@ -186,7 +191,7 @@ DART = Ecosystem(
 
 TERRAFORM = Ecosystem(
     name="Terraform",
-    fills="(?:terraform|tofu) init",
+    disk_filling_commands="(?:terraform|tofu) init",
     manifests=("*.tf",),
     scratch=(
         Rule(

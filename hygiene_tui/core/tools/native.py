@@ -10,11 +10,11 @@ from hygiene_tui.core.tools.ecosystem import (
     REMADE,
     TAG,
     Cache,
-    Contents,
-    Cure,
+    ContentType,
     Ecosystem,
     Proof,
     Rule,
+    SharingAdvice,
     unpacked,
     vendored,
 )
@@ -26,7 +26,7 @@ _FINGERPRINT = rf"(?:\.fingerprint/{_UNIT}|build/[^/]+/{HEX}{{16}}/fingerprint)"
 _TARGET = Rule(
     label="cargo target",
     proof=Proof(
-        contents=Contents.CARGO_OUTPUT,
+        contents=ContentType.CARGO_OUTPUT,
         layout=rf"(?:[^/]+/){{1,3}}(?:(?:deps|examples)/{_UNIT}(?:\..*)?|incremental/[^/]+/s-.*\.(?:bin|o|bc|rmeta|lock)"
         rf"|{_FINGERPRINT}/(?:(?:dep|output|lib|bin|test|run|build|doc|example|bench)-[^/]*|invoked\.timestamp)"
         rf"|build/{_UNIT}/(?:out/.*|build.script.*|output|stderr|root-output|invoked\.timestamp)"
@@ -34,7 +34,7 @@ _TARGET = Rule(
         r"|(?:[^/]+/)?doc/.*\.(?:html|js|css|woff2)|.*\.dSYM/Contents/.*",
         records=rf"{TAG}|\.rustc_info\.json"
         rf"|(?:[^/]+/){{1,3}}(?:\.cargo[\w-]*lock|[^/]+\.d|{_FINGERPRINT}/[^/]+\.json)",
-        stamps=tuple(
+        written_last=tuple(
             f"{profile}/{unit}/*.json"
             for profile in ("*", "*/*")
             for unit in (".fingerprint/*", "build/*/*/fingerprint")
@@ -48,8 +48,10 @@ _REGISTRY = Proof(
 )
 RUST = Ecosystem(
     name="Rust",
-    fills="cargo (?:b|build|install|fetch|vendor)",
-    cures=(Cure("cargo target", "Cargo.lock", "Cargo build", "one CARGO_TARGET_DIR would share them"),),
+    disk_filling_commands="cargo (?:b|build|install|fetch|vendor)",
+    sharing_advice=(
+        SharingAdvice("cargo target", "Cargo.lock", "Cargo build", "one CARGO_TARGET_DIR would share them"),
+    ),
     manifests=("Cargo.toml",),
     lockfiles=("Cargo.lock",),
     checks=("Cargo.toml", "cargo build", "cargo test"),
@@ -86,7 +88,7 @@ RUST = Ecosystem(
 )
 
 CMAKE_OUTPUT = Proof(
-    contents=Contents.CMAKE_OUTPUT,
+    contents=ContentType.CMAKE_OUTPUT,
     compiled=r"(?:.*/)?CMakeFiles/.*",
     layout=r"(?:.*/)?CMakeFiles/.*(?:\.o\.d|/compiler_depend\.internal|/CMake\w+CompilerId\.\w+)"
     r"|\.ninja_deps",
@@ -94,20 +96,20 @@ CMAKE_OUTPUT = Proof(
     r"|(?:.*/)?(?:Makefile|cmake_install\.cmake|CTestTestfile\.cmake|CMakeFiles/(?:.*/)?"
     r"(?:[^/]+\.(?:cmake|make|ninja|ts|marks|check_cache)|Makefile2|CMake[\w.]+|link\.txt|TargetDirectories\.txt))",
     # Each run of make creates `Progress`, and removes it if it succeeds.
-    stamps=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
+    written_last=("CMakeFiles", "CMakeFiles/Progress", ".ninja_log"),
     inner=vendored("_deps/[^/]+-src"),
 )
 _MESON_OUTPUT = Proof(
-    contents=Contents.MESON_OUTPUT,
+    contents=ContentType.MESON_OUTPUT,
     compiled=r"meson-private/.*",
     layout=r"\.ninja_deps",
     records=rf"{TAG}|\.(?:git|hg)ignore|\.ninja_log|build\.ninja|compile_commands\.json|meson-(?:private|info|logs)/.*",
-    stamps=(".ninja_log",),
+    written_last=(".ninja_log",),
     own_links=True,
 )
 CMAKE = Ecosystem(
     name="C and C++",
-    fills=r"cmake --build|(?:make|ninja)(?: \d+)?(?: (?:all|install|build\S*)|$)|bazel build",
+    disk_filling_commands=r"cmake --build|(?:make|ninja)(?: \d+)?(?: (?:all|install|build\S*)|$)|bazel build",
     manifests=("CMakeLists.txt",),
     checks=("CMakeLists.txt", "cmake -B build && cmake --build build", "ctest --test-dir build"),
     scratch=(
@@ -138,7 +140,7 @@ CMAKE = Ecosystem(
 
 GO = Ecosystem(
     name="Go",
-    fills="go (?:build|install|get|mod download)",
+    disk_filling_commands="go (?:build|install|get|mod download)",
     manifests=("go.mod", "go.work"),
     lockfiles=("go.sum",),
     checks=("go.mod", "go build ./...", "go test ./..."),
@@ -182,7 +184,7 @@ _DERIVED_DATA = Cache(
 )
 SWIFT = Ecosystem(
     name="Swift",
-    fills="swift build|xcodebuild.* (?:build|archive)|pod install",
+    disk_filling_commands="swift build|xcodebuild.* (?:build|archive)|pod install",
     manifests=("Package.swift", "Podfile"),
     lockfiles=("Package.resolved", "Podfile.lock"),
     checks=("Package.swift", "swift build", "swift test"),
@@ -249,7 +251,7 @@ BAZEL = Ecosystem(
 
 ZIG = Ecosystem(
     name="Zig",
-    fills="zig build",
+    disk_filling_commands="zig build",
     manifests=("build.zig",),
     checks=("build.zig", "zig build", "zig build test"),
     scratch=(

@@ -9,12 +9,12 @@ from hygiene_tui.core.tools.ecosystem import (
     REMADE,
     TAG,
     Cache,
-    Contents,
-    Cure,
+    ContentType,
     Ecosystem,
     Proof,
     Rule,
-    Versions,
+    SharingAdvice,
+    VersionPolicy,
     unpacked,
 )
 
@@ -28,7 +28,7 @@ class Manager:
     program: str
     install: str
     lockfiles: tuple[str, ...]
-    ledgers: tuple[str, ...]  # a project's files that list what is installed
+    install_records: tuple[str, ...]  # a project's files that list what is installed
 
 
 NPM = Manager(
@@ -38,7 +38,7 @@ PNPM = Manager(
     "pnpm", "pnpm install --frozen-lockfile", ("pnpm-lock.yaml",), ("node_modules/.pnpm/lock.yaml",)
 )
 YARN = Manager("yarn", "yarn install", ("yarn.lock",), ("node_modules/.yarn-integrity",))
-BERRY = replace(YARN, ledgers=("node_modules/.yarn-state.yml",))  # Yarn 2 and later
+BERRY = replace(YARN, install_records=("node_modules/.yarn-state.yml",))  # Yarn 2 and later
 BUN = Manager("bun", "bun install", ("bun.lock", "bun.lockb"), ("bun.lock", "bun.lockb"))
 MANAGERS = (PNPM, YARN, BERRY, BUN, NPM)
 RECORDS = (
@@ -54,7 +54,9 @@ _PACKAGES = Rule(
     label="node_modules",
     names=("node_modules",),
     proof=Proof(
-        contents=Contents.NODE_PACKAGES, layout=_BUNDLERS, records="|".join(map(fnmatch.translate, RECORDS))
+        contents=ContentType.NODE_PACKAGES,
+        layout=_BUNDLERS,
+        records="|".join(map(fnmatch.translate, RECORDS)),
     ),
     needs_no_proof_in_tasks=True,
     holds_dependencies=True,
@@ -75,14 +77,14 @@ _NEXT = Proof(
     layout=r"(?:dev/)?(?:(?:build|server|static|standalone|diagnostics|types)/.*"
     r"|[^/]+\.(?:json|js)|BUILD_ID|trace(?:-build)?|turbopack|lock|cache/\.\w+)",
     records=r"(?:dev/)?trace(?:-build)?",
-    stamps=("trace", "trace-build", "dev/trace"),
+    written_last=("trace", "trace-build", "dev/trace"),
     # A running server goes on writing here.
     inner=((r"(?:dev/)?cache/(?:webpack|swc|images|fetch-cache|turbopack|eslint)", Proof(layout=".*")),),
 )
 _ZIPS = Proof(layout=rf"[^/]+-{HEX}{{10}}-\w+\.zip|\.gitignore")
 _UNPLUGGED = Proof(
-    contents=Contents.UNPLUGGED_PACKAGE,
-    stamps=("node_modules/*/.ready", "node_modules/*/*/.ready"),
+    contents=ContentType.UNPLUGGED_PACKAGE,
+    written_last=("node_modules/*/.ready", "node_modules/*/*/.ready"),
     records=r".*/\.ready",
     is_vendored=True,
 )
@@ -172,7 +174,7 @@ PLAYWRIGHT = Cache(
     places=("$PLAYWRIGHT_BROWSERS_PATH", "%cache/ms-playwright"),
     holds=r"(chromium|firefox|webkit|ffmpeg|android)[a-z0-9_.-]*-\d+/|mcp-.*/|\.links/|\.settings/|__dirlock/",
     signs=("*/INSTALLATION_COMPLETE",),
-    proof=Proof(contents=Contents.ONE_PACKAGE, stamps=("INSTALLATION_COMPLETE",)),
+    proof=Proof(contents=ContentType.ONE_PACKAGE, written_last=("INSTALLATION_COMPLETE",)),
     children="*-*",
     way_back="playwright install",
     caution="Playwright does not download it again by itself, so its tests fail until you do",
@@ -181,14 +183,16 @@ BROWSER_PROFILE = re.compile(r"mcp-.*")
 
 NODE = Ecosystem(
     name="Node",
-    fills=r"(?:npm|pnpm|yarn|bun) "
+    disk_filling_commands=r"(?:npm|pnpm|yarn|bun) "
     r"(?:i|ci|install|add|up|update|upgrade|rebuild|(?:run )?build(?::\S+)?)"
     r"|yarn$|(?:(?:pnpm|yarn)(?: exec)? )?"
     r"(?:(?:next|vite|nuxt|astro|ng|turbo(?: run)?) build|playwright install)",
-    cures=(
-        Cure("node_modules", "package-lock.json", "npm install", "pnpm would share them"),
-        Cure("node_modules", "yarn.lock", "Yarn install", "pnpm would share them"),
-        Cure("node_modules", "pnpm-lock.yaml", "pnpm install", "a store on the same disk would share them"),
+    sharing_advice=(
+        SharingAdvice("node_modules", "package-lock.json", "npm install", "pnpm would share them"),
+        SharingAdvice("node_modules", "yarn.lock", "Yarn install", "pnpm would share them"),
+        SharingAdvice(
+            "node_modules", "pnpm-lock.yaml", "pnpm install", "a store on the same disk would share them"
+        ),
     ),
     manifests=(MANIFEST,),
     lockfiles=tuple(dict.fromkeys(name for manager in MANAGERS for name in manager.lockfiles)),
@@ -251,7 +255,7 @@ NODE = Ecosystem(
             way_back="`npx puppeteer browsers install` in a project that needs it",
             caution="Puppeteer does not download it again by itself",
             expires=False,
-            versions=Versions(
+            versions=VersionPolicy(
                 package="puppeteer-core",
                 files=("lib/puppeteer/revisions.js", "lib/cjs/puppeteer/revisions.js"),
                 pattern=r"(?m)^ +'?(?:chrom|firefox)[\w-]*'?: '([\w.]+)'",
@@ -267,7 +271,7 @@ NODE = Ecosystem(
             way_back="`npx cypress install` in a project that needs it",
             caution="Cypress does not download it again by itself",
             expires=False,
-            versions=Versions(
+            versions=VersionPolicy(
                 package="cypress",
                 files=(MANIFEST,),
                 pattern=r'cypress(?:@(?:npm:)?|/|[^\n]*\s+"?version"?:? "?)(\d+\.\d+\.\d+)',

@@ -8,11 +8,11 @@ from hygiene_tui.core.tools.ecosystem import (
     REMADE,
     TAG,
     Cache,
-    Contents,
-    Cure,
+    ContentType,
     Ecosystem,
     Proof,
     Rule,
+    SharingAdvice,
     unpacked,
 )
 
@@ -23,7 +23,7 @@ PAST_TEST_RUN = Proof(layout=r"(?:popen-gw\d+/)?(?:[^/]+\d/.*|[^/]+current)|\.lo
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "Pipfile")
 _PROJECT = (*_MANIFESTS, "tox.ini", "uv.lock")
 _BY_RECORD = Proof(
-    contents=Contents.PYTHON_PACKAGES,
+    contents=ContentType.PYTHON_PACKAGES,
     records=rf"pyvenv\.cfg|{TAG}|\.gitignore|\.lock|lib64"
     r"|lib/[^/]+/site-packages/(?:_virtualenv\.(?:py|pth)|[^/]+\.virtualenv)"
     r"|bin/(?:(?:de)?[aA]ctivate(?:_this\.py|\.\w+)?|python[\d.]*|pydoc\.bat)",
@@ -42,7 +42,7 @@ _OF_TESTS = replace(
 )
 _TEST_RUNNER = Proof(records=rf"{TAG}|\.gitignore", inner=((r"(?!\.tmp$)[^/]+", _OF_TESTS),))
 _BY_CONDA = Proof(
-    contents=Contents.CONDA_PACKAGES,
+    contents=ContentType.CONDA_PACKAGES,
     records=rf"{TAG}|\.gitignore|\.condarc|conda-meta/(?:history|created_at|\.?pixi[\w-]*)",
 )
 _CONDA = Rule(label="conda environment", is_environment=True, needs_opt_in=True)
@@ -61,14 +61,14 @@ _CHECKERS = Proof(
 
 PYTHON = Ecosystem(
     name="Python",
-    fills=r"(?:python |uv )?pip (?:install|download|wheel|sync)"
+    disk_filling_commands=r"(?:python |uv )?pip (?:install|download|wheel|sync)"
     r"|uv (?:sync|add|venv|build|(?:tool|python) install)"
     r"|python (?:venv|build)|virtualenv|(?:poetry|pipenv|pdm|pipx) (?:install|add|sync|update|build)"
     r"|(?:conda|mamba|micromamba)(?: env)? (?:install|create)",
-    cures=(
-        Cure("virtualenv", "uv.lock", "uv install", "a cache on the same disk would share them"),
-        Cure("virtualenv", "poetry.lock", "Poetry install", "uv would share them"),
-        Cure("virtualenv", "requirements.txt", "pip install", "uv would share them"),
+    sharing_advice=(
+        SharingAdvice("virtualenv", "uv.lock", "uv install", "a cache on the same disk would share them"),
+        SharingAdvice("virtualenv", "poetry.lock", "Poetry install", "uv would share them"),
+        SharingAdvice("virtualenv", "requirements.txt", "pip install", "uv would share them"),
     ),
     manifests=_MANIFESTS,
     lockfiles=("uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "requirements.txt"),
@@ -78,7 +78,7 @@ PYTHON = Ecosystem(
         replace(
             _ENVIRONMENT,
             holds=("pyvenv.cfg", "bin", "lib"),
-            doubt="no manifest beside it says where its packages came from",
+            review_reason="no manifest beside it says where its packages came from",
         ),
         Rule(
             label="python tests",

@@ -13,7 +13,7 @@ from contextlib import suppress
 from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, protect_pattern, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, locations
-from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
+from hygiene_tui.core.rules.file_rules import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.units import BLOCK
 from hygiene_tui.engine.context import Context
 from hygiene_tui.features.pointed_at import recognise

@@ -169,7 +169,7 @@ def _objections_to_use(context: Context, unit: IndexedUnit, split: FolderSplit) 
         yield keep(Code.INSTALLED, "it is, or holds, an installed program")
     if unit.facts.around.in_evidence:
         yield keep(Code.EVIDENCE, "it is the evidence of a run")
-    yield from (keep(found.code, found.text) for found in unit.of_other_checkout_around(top))
+    yield from (keep(found.code, found.text) for found in unit.other_checkout_objections(top))
     writing = writing_to(top.path, top.size, context.clock() - max(top.newest, split.newest))
     if writing.is_growing:
         yield keep(Code.IN_USE, f"{_subject(writing.writers)} is still writing to it")
@@ -200,7 +200,7 @@ def _warn_of_loss(context: Context, unit: IndexedUnit, item: Item, split: Folder
 def _is_scratch(unit: IndexedUnit) -> bool:
     rules, names = recogniser(unit.config.extra_rules), os.listdir(unit.top.path)
     rule = rules.rule_for(unit.top.path, names, rules.markers.intersection(names))
-    return bool(unit.top.recipes or (rule and not rule.plain_word and not rule.doubt))
+    return bool(unit.top.recipes or (rule and not rule.has_common_name and not rule.review_reason))
 
 
 def _warn_of_names(split: FolderSplit) -> Iterator[Objection]:

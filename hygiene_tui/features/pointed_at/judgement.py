@@ -96,7 +96,7 @@ def _file_item(context: Context, unit: IndexedUnit) -> Item:
     info = os.lstat(unit.top.path)
     objections = list(objections_to_place(context, unit, info))
     if not has_log_name(name_of(unit.top.path), LogPlace.LOGS_ROOT):
-        objections += (keep(found.code, found.text) for found in unit.of_other_checkout_around(unit.top))
+        objections += (keep(found.code, found.text) for found in unit.other_checkout_objections(unit.top))
     return unit.item(
         kind="files",
         shape=Shape.LOG,
@@ -117,7 +117,7 @@ def objections_to_place(context: Context, unit: IndexedUnit, info: os.stat_resul
     yield from context.scope.machine.objections_to(path)
     if info.st_uid != os.geteuid():
         yield keep(Code.OTHER_USER, "it belongs to another user")
-    for objection in unit.of_checkout_around(unit.top):
+    for objection in unit.git_checkout_objections(unit.top):
         if objection.code == Code.TRACKED and not unit.top.is_folder:
             yield keep(Code.TRACKED, "git tracks it")
         elif objection.code != Code.TRACKED and objection.verdict is Verdict.KEEP:

@@ -8,7 +8,7 @@ from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import join, matches_parts, name_of, parent, rebased, relative, upwards, within
 from hygiene_tui.core.roots import Root
-from hygiene_tui.core.rules.folders import MODEL_FOLDER
+from hygiene_tui.core.rules.file_rules import MODEL_FOLDER
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.system.classifier import LogPlace, log_place
 from hygiene_tui.system.git.git_files import store_around

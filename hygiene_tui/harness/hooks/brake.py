@@ -161,7 +161,9 @@ _GIT_AND_SYSTEM_TOOLS = (
     r"|(?:docker|podman)(?: compose| buildx| image)? (?:build|pull|up --build)"
     r"|(?:apt|apt-get|dnf|brew) install"
 )
-_ECOSYSTEM_TOOLS = "|".join(ecosystem.fills for ecosystem in ECOSYSTEMS if ecosystem.fills)
+_ECOSYSTEM_TOOLS = "|".join(
+    ecosystem.disk_filling_commands for ecosystem in ECOSYSTEMS if ecosystem.disk_filling_commands
+)
 _FILLING = re.compile(f"(?:{_GIT_AND_SYSTEM_TOOLS}|{_ECOSYSTEM_TOOLS})(?: |$)")
 # Words that may come before the program: assignments, keywords, and wrappers with their options.
 _PREFIX = re.compile(

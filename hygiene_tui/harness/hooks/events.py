@@ -14,8 +14,7 @@ from typing import Any
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import ADOPTERS
-from hygiene_tui.core.tools.agent import Agent, Hooks
-from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.tools.agents import AGENTS, Agent, Hooks
 from hygiene_tui.harness.hooks import fast_path, lifecycle
 from hygiene_tui.harness.hooks.lifecycle import CallingSession
 from hygiene_tui.store.runs import RunRecords

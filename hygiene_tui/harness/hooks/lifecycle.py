@@ -10,7 +10,7 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.errors import HygieneError, cause
 from hygiene_tui.core.facts.runs import AgentSession, ProcessId
 from hygiene_tui.core.paths import join, parent, within
-from hygiene_tui.core.tools.agent import Agent
+from hygiene_tui.core.tools.agents import Agent
 from hygiene_tui.core.units import DAY
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.git import git_files

@@ -14,8 +14,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts import space
 from hygiene_tui.core.facts.processes import SESSION_MARKER
 from hygiene_tui.core.facts.runs import AgentSession
-from hygiene_tui.core.tools.agent import Hooks
-from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.tools.agents import AGENTS, Hooks
 from hygiene_tui.core.tools.programs import WORKPLACE_VARIABLES
 from hygiene_tui.harness.handoff.new_findings import take_baseline
 from hygiene_tui.harness.handoff.results import CheckResult, handoffs_file

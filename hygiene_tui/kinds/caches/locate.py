@@ -14,9 +14,8 @@ from hygiene_tui.core.tools.ecosystem import Cache
 from hygiene_tui.core.tools.installs import OLD_VERSION, WORKTREE_TRASH
 from hygiene_tui.core.tools.node import BUN_CACHE
 from hygiene_tui.core.tools.table import CACHES
-from hygiene_tui.system.cache_places import possible_places, usual_places
 from hygiene_tui.system.path_aliases import real_path
-from hygiene_tui.system.places import shared_folders
+from hygiene_tui.system.places import possible_places, shared_folders, usual_places
 
 TRASH_PREFIX = ".hygiene-trash-"
 _TRASH_GLOB = f"{TRASH_PREFIX}*"
@@ -68,7 +67,7 @@ def folders_with_unfinished_removals(places: Places) -> list[str]:
 
 def unfinished_removals_root(folder: str) -> Root:
     root = tool_root(folder, RootKind.TEMP, "caches")
-    return replace(root, pattern=_TRASH_GLOB, doubt="mark it to finish deleting it")
+    return replace(root, pattern=_TRASH_GLOB, review_reason="mark it to finish deleting it")
 
 
 def read_folder(cache: Cache, path: str, places: Places) -> CacheFolder | None:

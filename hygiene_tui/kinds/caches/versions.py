@@ -18,17 +18,15 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, name_of, parent, shallow_first, upwards
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules import locations
-from hygiene_tui.core.tools.agent import Home
-from hygiene_tui.core.tools.agents import AGENTS
+from hygiene_tui.core.tools.agents import AGENTS, Home
 from hygiene_tui.core.tools.installs import OLD_VERSION
 from hygiene_tui.core.tools.node import MANIFEST
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.kinds.caches.locate import TRASH_PREFIX, unfinished_removals_root
 from hygiene_tui.kinds.kind import ReadRequest
 from hygiene_tui.system import host
-from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.path_aliases import real_path
-from hygiene_tui.system.places import cache_root
+from hygiene_tui.system.places import cache_root, possible_places
 from hygiene_tui.system.walk.recognise import listing
 
 _DATA = Home(".local/share", moved_by="XDG_DATA_HOME")

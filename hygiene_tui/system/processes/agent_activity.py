@@ -18,8 +18,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.world import AgentActivity, Visit, parent_session, session_id
 from hygiene_tui.core.paths import PathSet, within
-from hygiene_tui.core.tools.agent import Agent
-from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES
+from hygiene_tui.core.tools.agents import AGENTS, SESSION_VARIABLES, Agent
 from hygiene_tui.core.units import MB
 from hygiene_tui.system import host
 from hygiene_tui.system.host import read_text

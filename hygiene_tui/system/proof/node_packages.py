@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.unproven import Finding
+from hygiene_tui.core.facts.unproven import FileStatus
 from hygiene_tui.core.paths import join, parent, relative, upwards, within
 from hygiene_tui.core.tools.ecosystem import Proof
 from hygiene_tui.core.tools.node import MANAGERS, MANIFEST, Manager
@@ -61,7 +61,7 @@ class InstallRecord:
 @dataclass(frozen=True, slots=True)
 class _Package:
     folder: str
-    finding: Finding | None = None  # for each of its files, unless that is found to be edited
+    finding: FileStatus | None = None  # for each of its files, unless that is found to be edited
     published: "Published | None" = None  # only a recheck opens it
 
 
@@ -107,17 +107,17 @@ class NodeProver(Prover):
         elif package.published:
             findings = ((entry, self._compare(fd, folder, entry, package)) for entry in files)
             yield from ((*entry, finding) for entry, finding in findings if finding)
-        elif package.finding is Finding.UNCHECKED:
+        elif package.finding is FileStatus.UNCHECKED:
             installed = self._installed_at(package.folder)
             for name, info in files:
-                yield name, info, Finding.EDITED if info.st_mtime > installed else Finding.UNCHECKED
+                yield name, info, FileStatus.EDITED if info.st_mtime > installed else FileStatus.UNCHECKED
         elif package.finding:
             yield from ((name, info, package.finding) for name, info in files)
         else:  # a scan expects the package to be intact
             too_late = record.time + CLEARLY_LATER
-            yield from ((name, info, Finding.UNKNOWN) for name, info in files if info.st_mtime > too_late)
+            yield from ((name, info, FileStatus.UNKNOWN) for name, info in files if info.st_mtime > too_late)
 
-    def _compare(self, fd: int, folder: str, entry: Entry, package: _Package) -> Finding | None:
+    def _compare(self, fd: int, folder: str, entry: Entry, package: _Package) -> FileStatus | None:
         """Compare the file with the published package. Returns None if it is proven."""
         assert package.published and self._record
         name, info = entry
@@ -130,14 +130,14 @@ class NodeProver(Prover):
                 return None
             # A later install vouches for an addon that was built by hand, so it is saved if it fits.
             if is_same is None and self.is_compiled(fd, entry):
-                return Finding.LOCAL
+                return FileStatus.LOCAL
             if _is_a_neighbours_program(package.folder, info):
                 return None
         # What a program has put in its package since may be bulk, and a scan has shown it as that.
         is_bulk = (
             is_same is None and info.st_mtime > self._record.time + CLEARLY_LATER and not _CODE.search(name)
         )
-        return Finding.UNKNOWN if is_bulk else Finding.EDITED
+        return FileStatus.UNKNOWN if is_bulk else FileStatus.EDITED
 
     def _check_unlisted(self, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
         """In a package that no record lists, code that is newer than the install is somebody's work."""
@@ -146,7 +146,7 @@ class NodeProver(Prover):
             installed = self._installed_at(folder[: found.end()])
         for name, info in files:
             is_work = info.st_mtime > installed and _CODE.search(name)
-            yield name, info, Finding.EDITED if is_work else Finding.UNKNOWN
+            yield name, info, FileStatus.EDITED if is_work else FileStatus.UNKNOWN
 
     def _installed_at(self, package: str) -> float:
         """A later install of another package moves the record's time, but not that of this manifest."""
@@ -172,14 +172,14 @@ class NodeProver(Prover):
         if SourceForm.LOCAL in forms and not all(
             _is_file_outside(source.path, self.top) for source in sources
         ):
-            return _Package(folder, Finding.UNKNOWN)
+            return _Package(folder, FileStatus.UNKNOWN)
         # A file that is linked to bun's cache equals it whatever was done to it.
         is_local = SourceForm.LOCAL in forms or (
             SourceForm.FOLDER in forms and _is_linked(f"{folder}/{MANIFEST}")
         )
-        intact = Finding.LOCAL if is_local else None
+        intact = FileStatus.LOCAL if is_local else None
         if not self.exact:
-            return _Package(folder, Finding.UNCHECKED if SourceForm.MISSING in forms else intact)
+            return _Package(folder, FileStatus.UNCHECKED if SourceForm.MISSING in forms else intact)
         from hygiene_tui.system.proof.node_published import open_source  # here, as a scan opens none
 
         try:
@@ -199,7 +199,7 @@ class NodeProver(Prover):
             elif published.matches(self, -1, MANIFEST, manifest):
                 return _Package(folder, intact, published)
         # An edited manifest must not come back without its package, so all of that is saved.
-        return _Package(folder, Finding.EDITED if is_complete else Finding.UNCHECKED)
+        return _Package(folder, FileStatus.EDITED if is_complete else FileStatus.UNCHECKED)
 
     def _sources_of(self, folder: str, name: str) -> Sequence[Source]:
         assert self._record
@@ -249,10 +249,10 @@ class UnpluggedProver(UnpackedProver):
             published = (members or {}).get(relative(join(folder, name), self.top))
             if published:
                 if published != self.hash_of(fd, (name, info)):
-                    yield name, info, Finding.EDITED
+                    yield name, info, FileStatus.EDITED
             elif name == ".ready":
-                yield name, info, Finding.UNKNOWN
-            elif self.exact or not self._zip or finding is Finding.EDITED:
+                yield name, info, FileStatus.UNKNOWN
+            elif self.exact or not self._zip or finding is FileStatus.EDITED:
                 yield name, info, finding
 
 
@@ -293,7 +293,7 @@ def read_install_record(top: str, walk: float) -> InstallRecord | None:
         found = [
             (name.startswith("node_modules/"), time, join(project, name), manager)
             for manager in MANAGERS
-            for name in manager.ledgers
+            for name in manager.install_records
             if (time := mtime_of(join(project, name))) < math.inf
         ]
         if found:

@@ -10,14 +10,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from hygiene_tui.core.facts.unproven import Finding
+from hygiene_tui.core.facts.unproven import FileStatus
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
 from hygiene_tui.core.tools.ecosystem import Proof
 from hygiene_tui.core.units import MINUTE
 from hygiene_tui.system import host
 
 Entry = tuple[str, os.stat_result]
-Unproved = tuple[str, os.stat_result, Finding]
+Unproved = tuple[str, os.stat_result, FileStatus]
 
 # ELF but for a core dump, Mach-O, class, ar, wasm, a jar, PE and its symbols, BEAM, dex, rustc's metadata,
 # LLVM's bitcode, and precompiled headers.
@@ -49,8 +49,8 @@ class Prover:
         self._layout = _matcher(proof.layout)
         self._is_record, self._may_be_compiled = _matcher(proof.records), _matcher(proof.compiled)
         self.built_at, self._build_marker = math.inf, ""
-        if proof.stamps:
-            self.built_at, self._build_marker = _newest_build_marker(top, proof.stamps, self.walk)
+        if proof.written_last:
+            self.built_at, self._build_marker = _newest_build_marker(top, proof.written_last, self.walk)
         if proof.marker:
             time = mtime_of(join(parent(top), proof.marker.format(name_of(top))))
             self.built_at = time if time < math.inf else -math.inf
@@ -89,14 +89,14 @@ class Prover:
                 if not (stat.S_ISREG(file[1].st_mode) and self._is_bytecode(fd, file[0]))
             ]
         for name, info, finding in self._check_packages(fd, folder, files):
-            if finding is not Finding.UNKNOWN:
+            if finding is not FileStatus.UNKNOWN:
                 yield name, info, finding
             elif not self._is_output(fd, folder, inside + name, (name, info)):
-                yield name, info, Finding.RECORD if self._is_record.fullmatch(inside + name) else finding
+                yield name, info, FileStatus.RECORD if self._is_record.fullmatch(inside + name) else finding
 
     def _check_packages(self, fd: int, folder: str, files: Sequence[Entry]) -> Iterator[Unproved]:
         """Yield the files that no installed package proves."""
-        return ((name, info, Finding.UNKNOWN) for name, info in files)
+        return ((name, info, FileStatus.UNKNOWN) for name, info in files)
 
     def _is_output(self, fd: int, folder: str, path: str, entry: Entry) -> bool:
         """Whether the tool wrote the file at this relative path, and nobody has since."""
@@ -144,9 +144,9 @@ class UnpackedProver(Prover):
         unpacked = self.built_at if self._build_marker else _unpacked_at(self.top, self.walk) + CLEARLY_LATER
         for name, info in files:
             if info.st_mtime > unpacked:
-                yield name, info, Finding.EDITED if self.proof.is_vendored else Finding.UNKNOWN
+                yield name, info, FileStatus.EDITED if self.proof.is_vendored else FileStatus.UNKNOWN
             elif self.proof.is_vendored:
-                yield name, info, Finding.UNCHECKED
+                yield name, info, FileStatus.UNCHECKED
 
 
 def first_bytes(fd: int, name: str, count: int) -> bytes:

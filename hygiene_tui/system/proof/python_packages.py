@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from hygiene_tui.core.facts.unproven import Finding
+from hygiene_tui.core.facts.unproven import FileStatus
 from hygiene_tui.core.paths import join, name_of, parent, relative, within
 from hygiene_tui.system.host import read_text
 from hygiene_tui.system.proof.prover import CLEARLY_LATER, Entry, Prover, Unproved, link_target, mtime_of
@@ -74,7 +74,7 @@ class PythonProver(Prover):
             row = rows.get(inside + entry[0])
             if row is None:
                 is_copy = inside == "bin/" and self._is_interpreter(join(folder, entry[0]), entry[1])
-                finding = None if is_copy else Finding.UNKNOWN
+                finding = None if is_copy else FileStatus.UNKNOWN
             elif row.owner:
                 if (
                     not self.exact
@@ -91,35 +91,35 @@ class PythonProver(Prover):
 
     def _in_distribution(
         self, fd: int, folder: str, entry: Entry, row: _RecordedFile, owner: Distribution
-    ) -> Finding | None:
+    ) -> FileStatus | None:
         name, info = entry
         is_repeatable = not (owner.is_built_here or (owner.is_editable and name.endswith(_EXTENSIONS)))
         intact = None  # the finding for a file that is unchanged
         if not is_repeatable:
-            intact = Finding.UNKNOWN
+            intact = FileStatus.UNKNOWN
         elif owner.wheel or owner.has_own_address:
-            intact = Finding.LOCAL
+            intact = FileStatus.LOCAL
         if stat.S_ISLNK(info.st_mode):  # uv can link each file from its cache
             with suppress(OSError):
                 entry = (os.path.realpath(join(folder, name)), os.stat(join(folder, name)))
         if row.size and row.size != str(entry[1].st_size):
-            return Finding.EDITED
+            return FileStatus.EDITED
         if self.exact and is_repeatable and owner.wheel:
             from hygiene_tui.system.proof import hashes  # here, as a scan hashes nothing
 
             if (members := hashes.of_archive(owner.wheel)) is None:
-                return Finding.UNKNOWN
+                return FileStatus.UNKNOWN
             path = relative(join(folder, name), parent(owner.folder))
             if path in members and name != "RECORD":
-                return intact if members[path] == self.hash_of(fd, entry) else Finding.EDITED
+                return intact if members[path] == self.hash_of(fd, entry) else FileStatus.EDITED
         if row.digest:
-            return intact if not self.exact or self._has_digest(fd, entry, row.digest) else Finding.EDITED
+            return intact if not self.exact or self._has_digest(fd, entry, row.digest) else FileStatus.EDITED
         if intact or (name == "RECORD" and folder == owner.folder):
             return intact
         # virtualenv adds these to the pip that it puts in each environment.
         if folder in (f"{self.top}/bin", owner.folder) or name.endswith(".virtualenv"):
-            return Finding.RECORD
-        return Finding.EDITED if info.st_mtime > _installed_at(owner, self.walk) else Finding.UNCHECKED
+            return FileStatus.RECORD
+        return FileStatus.EDITED if info.st_mtime > _installed_at(owner, self.walk) else FileStatus.UNCHECKED
 
     def _has_digest(self, fd: int, entry: Entry, recorded: str) -> bool:
         algorithm, _, digest = recorded.partition("=")
@@ -128,18 +128,18 @@ class PythonProver(Prover):
         # Some build tools write the hash in hexadecimal.
         return bool(found) and digest.rstrip("=") in (encoded.rstrip("="), found.hex())
 
-    def _in_conda_package(self, fd: int, folder: str, entry: Entry, row: _RecordedFile) -> Finding | None:
+    def _in_conda_package(self, fd: int, folder: str, entry: Entry, row: _RecordedFile) -> FileStatus | None:
         name, info = entry
         if stat.S_ISLNK(info.st_mode):
             is_own = row is _LINK and (not self.exact or within(link_target(folder, name), self.top))
-            return None if is_own else Finding.UNKNOWN
+            return None if is_own else FileStatus.UNKNOWN
         if row is _CONDA_RECORD:
             return None
         if not row.digest:  # conda generated it
-            return Finding.RECORD
+            return FileStatus.RECORD
         if row.size and row.size != str(info.st_size):
-            return Finding.EDITED
-        return Finding.EDITED if self.exact and self.hash_of(fd, entry).hex() != row.digest else None
+            return FileStatus.EDITED
+        return FileStatus.EDITED if self.exact and self.hash_of(fd, entry).hex() != row.digest else None
 
     def _is_interpreter(self, path: str, info: os.stat_result) -> bool:
         """Whether it is the copy that `venv --copies` makes."""

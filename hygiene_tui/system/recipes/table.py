@@ -4,7 +4,7 @@ import os
 
 from hygiene_tui.core.paths import join, name_of, parent, upwards, within
 from hygiene_tui.core.saving import Recipe
-from hygiene_tui.core.tools.ecosystem import Contents, Rule
+from hygiene_tui.core.tools.ecosystem import ContentType, Rule
 from hygiene_tui.system.proof.node_packages import read_install_record
 from hygiene_tui.system.recipes import builds, node, python
 
@@ -14,7 +14,9 @@ def way_back(rule: Rule, path: str, top: str) -> tuple[str | None, str]:
     if found := _command_by_lockfile(rule, path, top):
         return found
     # A member is installed from its workspace's top, and only the lockfile there names the manager.
-    if rule.proof.contents is Contents.NODE_PACKAGES and (workspace := node.workspace_around(parent(path))):
+    if rule.proof.contents is ContentType.NODE_PACKAGES and (
+        workspace := node.workspace_around(parent(path))
+    ):
         return (rule.way_back, "") if within(workspace, top) else way_back(rule, path, workspace)
     return rule.command or rule.way_back, ""
 
@@ -37,24 +39,24 @@ def read_recipe(rule: Rule, path: str, top: str, walk: float) -> Recipe | None:
     beside, contents = parent(path), rule.proof.contents
     if name_of(beside) == ".yarn" and rule.command:
         return node.recipe(path, "yarn", parent(beside))
-    if contents is Contents.PYTHON_PACKAGES:
+    if contents is ContentType.PYTHON_PACKAGES:
         return python.recipe(path, walk)
-    if contents is Contents.CONDA_PACKAGES:
+    if contents is ContentType.CONDA_PACKAGES:
         return python.conda_recipe(path, walk)
-    if contents is Contents.MESON_OUTPUT:
+    if contents is ContentType.MESON_OUTPUT:
         return builds.meson_recipe(path)
-    if contents is Contents.CMAKE_OUTPUT:
+    if contents is ContentType.CMAKE_OUTPUT:
         return builds.cmake_recipe(path)
-    if contents is Contents.NODE_PACKAGES and (record := read_install_record(path, walk)):
+    if contents is ContentType.NODE_PACKAGES and (record := read_install_record(path, walk)):
         return node.recipe(path, record.manager.program, record.project, tuple(record.local))
     command, lockfile = way_back(rule, path, top)
     if not command or not (lockfile or command == rule.command):
         return None
-    if contents is Contents.CARGO_OUTPUT:
+    if contents is ContentType.CARGO_OUTPUT:
         return builds.cargo_recipe(path, command)
     program, *arguments = command.split()
-    if contents is Contents.NODE_PACKAGES and program in node.PROGRAMS:
+    if contents is ContentType.NODE_PACKAGES and program in node.PROGRAMS:
         return node.recipe(path, program, parent(lockfile) if lockfile else beside)
     # A build runs beside its output, even where the wrapper that starts it lies further up.
     program = lockfile if program.startswith("./") and parent(lockfile) != beside else program
-    return Recipe(path, beside, ((program, *arguments),), rule.proof.stamps)
+    return Recipe(path, beside, ((program, *arguments),), rule.proof.written_last)

@@ -8,7 +8,7 @@ from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.paths import join, parent
 from hygiene_tui.core.tools.agents import AGENTS, PROJECT_RECORDS, PROJECT_SETTINGS
 from hygiene_tui.system import children, host
-from hygiene_tui.system.cache_places import is_the_accounts
+from hygiene_tui.system.places import is_the_accounts
 from hygiene_tui.system.references.projects import (
     search_git_config,
     search_packages,

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import join, name_of, parent, shallow_first, within
-from hygiene_tui.core.rules.folders import BARE_REPOSITORY
+from hygiene_tui.core.rules.file_rules import BARE_REPOSITORY
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, PROJECT_SETTINGS
 from hygiene_tui.core.tools.node import NODE
 from hygiene_tui.system import host

@@ -15,11 +15,11 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.paths import PathSet, join, name_of, name_pattern, parent, upwards, within
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.tools.agents import PROJECT_RECORDS
-from hygiene_tui.core.tools.ecosystem import Versions
+from hygiene_tui.core.tools.ecosystem import VersionPolicy
 from hygiene_tui.core.tools.table import CACHES, DEPENDENCY_FOLDERS, MANIFESTS
 from hygiene_tui.system import host
-from hygiene_tui.system.cache_places import possible_places
 from hygiene_tui.system.path_aliases import PathResolver
+from hygiene_tui.system.places import possible_places
 from hygiene_tui.system.references import parsing
 from hygiene_tui.system.references.parsing import Readings, spellings
 
@@ -44,9 +44,9 @@ class Search:
         self._followed: dict[str, set[str]] = {}  # scripts, by the source that runs them
 
     @cached_property
-    def versions(self) -> dict[Versions, list[str]]:
+    def versions(self) -> dict[VersionPolicy, list[str]]:
         """The folders of the versions on the disk that a package may have downloaded."""
-        found: dict[Versions, list[str]] = {}
+        found: dict[VersionPolicy, list[str]] = {}
         for cache in CACHES.values():
             if cache.versions and cache.versions.package:
                 for place in set(possible_places(cache, self._places)):

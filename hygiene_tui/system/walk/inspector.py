@@ -17,8 +17,8 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven, Valuable
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
 from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
-from hygiene_tui.core.rules import file_rules, folders, locations
-from hygiene_tui.core.tools.ecosystem import NO_PROOF, Contents, Rule
+from hygiene_tui.core.rules import file_rules, locations
+from hygiene_tui.core.tools.ecosystem import NO_PROOF, ContentType, Rule
 from hygiene_tui.core.tools.native import CMAKE_OUTPUT
 from hygiene_tui.core.units import BLOCK
 from hygiene_tui.system.classifier import Classifier
@@ -35,7 +35,7 @@ _MOST_UNPACKED = 4_000_000  # bytes of a compressed tar that are read for its fi
 
 
 _UNFINISHED_PACKS = ("tmp_pack_", "tmp_idx_")
-_ENVIRONMENTS = (Contents.PYTHON_PACKAGES, Contents.CONDA_PACKAGES)
+_ENVIRONMENTS = (ContentType.PYTHON_PACKAGES, ContentType.CONDA_PACKAGES)
 
 
 class Inspector:
@@ -49,7 +49,10 @@ class Inspector:
         self.recogniser = recognise.recogniser(self.wanted.extra_rules)
         # The names whose presence says something about the folder that holds them.
         self.markers = (
-            locations.VCS_STORES | folders.BARE_REPOSITORY | self.recogniser.markers | {folders.KEEP_MARKER}
+            locations.VCS_STORES
+            | file_rules.BARE_REPOSITORY
+            | self.recogniser.markers
+            | {file_rules.KEEP_MARKER}
         )
         pattern = inspection.protection.pattern
         self.is_protected = re.compile(pattern).match if pattern else None
@@ -139,7 +142,7 @@ class Inspector:
         if self.request.top_level_only or not self.wanted.checkouts:
             return False
         # Some caches plant an empty `.git` only to stop git from searching further up.
-        return markers >= folders.BARE_REPOSITORY or (
+        return markers >= file_rules.BARE_REPOSITORY or (
             ".git" in markers and not _is_empty_file(f"{path}/.git")
         )
 
@@ -148,7 +151,7 @@ class Inspector:
     ) -> Position:
         """No proof holds in a checkout: git answers for its files."""
         owner = self._add_part(path, PathRole.CHECKOUT, info)
-        if markers >= folders.BARE_REPOSITORY:
+        if markers >= file_rules.BARE_REPOSITORY:
             return Position(owner, Zone.VCS_STORE, None)
         if self.wanted.worktrees_age_alone and "/worktrees/" in read_text(f"{path}/.git", 4096):
             self.found.aging_alone.append(path)
@@ -177,7 +180,7 @@ class Inspector:
             return position, names
         reports = list(filter(file_rules.REPORTS.fullmatch, names)) if rule.keeps_reports else []
         # A task may well be called `builds`, or have an environment made around its files.
-        if is_top and (rule.plain_word or reports or unexpected_names(rule, names)):
+        if is_top and (rule.has_common_name or reports or unexpected_names(rule, names)):
             return position, names
         scope = ProofScope(path, rule.proof, rule)
         if reports:
@@ -193,7 +196,7 @@ class Inspector:
     def _enter_top(self, position: Position, names: list[str], markers: frozenset[str]) -> Position:
         """A temp folder may itself be an install or a build, which its own proof then covers."""
         rule = self.recogniser.rule_for(self.top, names, markers) if position.scope else None
-        if not rule or rule.plain_word:
+        if not rule or rule.has_common_name:
             return position
         self._note_recipe(ProofScope(self.top, rule.proof, rule), position.owner, self.top)
         return Position(position.owner, Zone.SCRATCH, ProofScope(self.top, rule.proof))
@@ -219,7 +222,7 @@ class Inspector:
             return inner
         rule = self.recogniser.rule_for(path, names, markers)
         # A folder that the outer tool's layout covers stays under that proof.
-        if rule and not rule.plain_word and not self.proofs.is_in_layout(outer, path):
+        if rule and not rule.has_common_name and not self.proofs.is_in_layout(outer, path):
             return ProofScope(path, rule.proof, rule)
         # The project of a CMake build may be anywhere.
         return ProofScope(path, CMAKE_OUTPUT) if "CMakeCache.txt" in markers else outer
@@ -249,7 +252,7 @@ class Inspector:
                 self.found.files.append(file)
 
     def _note_markers(self, path: str, owner: str, markers: frozenset[str]) -> None:
-        if folders.KEEP_MARKER in markers:
+        if file_rules.KEEP_MARKER in markers:
             self.found.protected.append(path)
         for name in markers & locations.OTHER_VCS:
             self.found.of(owner).hazards.setdefault(Hazard.OTHER_VCS, join(path, name))

@@ -12,33 +12,33 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import (
     ENTRY_BYTES,
     SMALL_FILE,
-    Finding,
+    FileStatus,
     Unproven,
     UnprovenFile,
     Valuable,
 )
 from hygiene_tui.core.paths import join, name_of, overlap, parent, relative, within
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.core.tools.ecosystem import Contents, Proof, Rule
+from hygiene_tui.core.tools.ecosystem import ContentType, Proof, Rule
 from hygiene_tui.system.proof import builds
 from hygiene_tui.system.proof.node_packages import NodeProver, UnpluggedProver
 from hygiene_tui.system.proof.prover import Entry, ProofOptions, Prover, UnpackedProver
 from hygiene_tui.system.proof.python_packages import PythonProver
 from hygiene_tui.system.walk.request import Proving
 
-_OF_PACKAGES: dict[Contents, type[Prover]] = {
-    Contents.NODE_PACKAGES: NodeProver,
-    Contents.UNPLUGGED_PACKAGE: UnpluggedProver,
-    Contents.PYTHON_PACKAGES: PythonProver,
-    Contents.CONDA_PACKAGES: PythonProver,
-    Contents.ONE_PACKAGE: UnpackedProver,
+_OF_PACKAGES: dict[ContentType, type[Prover]] = {
+    ContentType.NODE_PACKAGES: NodeProver,
+    ContentType.UNPLUGGED_PACKAGE: UnpluggedProver,
+    ContentType.PYTHON_PACKAGES: PythonProver,
+    ContentType.CONDA_PACKAGES: PythonProver,
+    ContentType.ONE_PACKAGE: UnpackedProver,
 }
 _PROVERS = _OF_PACKAGES | {
-    Contents.CARGO_OUTPUT: builds.CargoProver,
-    Contents.CMAKE_OUTPUT: builds.CMakeProver,
-    Contents.MESON_OUTPUT: builds.NinjaProver,
-    Contents.DOTNET_OUTPUT: builds.DotnetProver,
-    Contents.MAVEN_OUTPUT: builds.MavenProver,
+    ContentType.CARGO_OUTPUT: builds.CargoProver,
+    ContentType.CMAKE_OUTPUT: builds.CMakeProver,
+    ContentType.MESON_OUTPUT: builds.NinjaProver,
+    ContentType.DOTNET_OUTPUT: builds.DotnetProver,
+    ContentType.MAVEN_OUTPUT: builds.MavenProver,
 }
 _ESTIMATE = Unproven(is_estimate=True)
 _MOST_COMPARED = 20_000_000  # bytes
@@ -100,11 +100,11 @@ class Proofs:
         in_package, found, suspects = prover.is_in_package(folder), [], []
         for name, info, finding in rest:
             is_small = info.st_size < SMALL_FILE
-            if finding in (Finding.UNKNOWN, Finding.EDITED) and not (in_package and is_small):
+            if finding in (FileStatus.UNKNOWN, FileStatus.EDITED) and not (in_package and is_small):
                 if stat.S_ISREG(info.st_mode):
                     suspects.append(name)
-                if finding is Finding.UNKNOWN and is_small and file_rules.is_evidence(name):
-                    finding = Finding.EVIDENCE
+                if finding is FileStatus.UNKNOWN and is_small and file_rules.is_evidence(name):
+                    finding = FileStatus.EVIDENCE
             found.append(UnprovenFile(ENTRY_BYTES + info.st_size, join(folder, name), info.st_mtime, finding))
         valuables = _valuables(scope, folder, entries, sorted(suspects))
         return Unproven.of(found, valuables, prover.exact) if found or valuables else None
@@ -129,7 +129,7 @@ def _valuables(
 ) -> dict[Valuable, str]:
     """Return what the folder's entries, and the `names` of a person's files among them, suggest."""
     found: dict[Valuable, str] = {}
-    has_plain_name = scope.rule and scope.rule.plain_word and not scope.rule.beside
+    has_plain_name = scope.rule and scope.rule.has_common_name and not scope.rule.beside
     if folder == scope.top and (own := unexpected_names(scope.rule, [name for name, _ in entries])):
         found[Valuable.UNEXPLAINED] = join(folder, own[0])
     elif has_plain_name and (source := next(filter(file_rules.is_source, names), None)):

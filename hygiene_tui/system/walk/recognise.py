@@ -8,7 +8,7 @@ from functools import cache
 
 from hygiene_tui.core.paths import name_of, name_pattern, parent
 from hygiene_tui.core.rules import file_rules
-from hygiene_tui.core.rules.folders import CACHE_SIGNATURE, RULES, TAGGED_CACHE, TAGGED_FOLDER
+from hygiene_tui.core.rules.file_rules import CACHE_SIGNATURE, RULES, TAGGED_CACHE, TAGGED_FOLDER
 from hygiene_tui.core.rules.locations import SOURCE_FOLDERS
 from hygiene_tui.core.tools.ecosystem import CACHE_TAG, Rule
 from hygiene_tui.core.tools.table import MANIFESTS
@@ -33,7 +33,7 @@ class Recogniser:
         for rule in self._rules:
             if (name in rule.names or not rule.names) and _meets(rule, path, names, markers):
                 if "CMakeCache.txt" in rule.holds and not _is_named_for_building(path):
-                    return replace(rule, doubt="CMake ran here, but it is not named like a build")
+                    return replace(rule, review_reason="CMake ran here, but it is not named like a build")
                 return rule
         # A more specific rule has had its say about a folder with its marker.
         is_tagged = _OF_OTHER_RULES.isdisjoint(markers) and _meets(TAGGED_CACHE, path, names, markers)

@@ -12,7 +12,7 @@ from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.walk import Surroundings
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, upwards, within
 from hygiene_tui.core.rules import locations
-from hygiene_tui.core.rules.folders import KEEP_MARKER
+from hygiene_tui.core.rules.file_rules import KEEP_MARKER
 from hygiene_tui.system.host import call_with_timeout, read_bytes, read_text
 from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.walk.request import Protection

@@ -12,7 +12,7 @@ from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.paths import name_pattern, parent, within
 from hygiene_tui.core.roots import Root, Split
-from hygiene_tui.core.rules.folders import BARE_REPOSITORY, KEEP_MARKER
+from hygiene_tui.core.rules.file_rules import BARE_REPOSITORY, KEEP_MARKER
 from hygiene_tui.core.rules.locations import VCS_STORES
 from hygiene_tui.core.units import HOUR
 from hygiene_tui.system import host, places
@@ -106,7 +106,7 @@ def _is_recognised(path: str) -> bool:
         if os.lstat(path).st_uid == os.geteuid():
             names, rules = os.listdir(path), recogniser(())
             rule = rules.rule_for(path, names, rules.markers.intersection(names))
-            return ".git" in names or bool(rule and not rule.plain_word)
+            return ".git" in names or bool(rule and not rule.has_common_name)
     return False
 
 

@@ -32,7 +32,7 @@ from hygiene_tui.actions.records import without_secrets
 from hygiene_tui.actions.shelving import save, saver
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.steps import RunTool
-from hygiene_tui.kinds.files.kind import Files
+from hygiene_tui.kinds.files import Files
 
 SAVED = ("pkg/index.js", "pkg/notes", ".record")
 # As `uv venv` does, it refuses a folder that exists. As pnpm does, it links from a store.

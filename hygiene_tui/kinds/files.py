@@ -21,8 +21,8 @@ from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.steps import FinishLeftover, RemoveTree, Step
-from hygiene_tui.core.tools.agent import SUBAGENTS
-from hygiene_tui.core.tools.ecosystem import Contents
+from hygiene_tui.core.tools.agents import SUBAGENTS
+from hygiene_tui.core.tools.ecosystem import ContentType
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.kinds.kind import Kind, ReadRequest
 from hygiene_tui.system import host
@@ -31,10 +31,10 @@ from hygiene_tui.system.processes import process_table
 KIND = "files"
 # No fixed command has their packages or options.
 _REBUILT_BY_RECIPE = (
-    Contents.PYTHON_PACKAGES,
-    Contents.CONDA_PACKAGES,
-    Contents.CMAKE_OUTPUT,
-    Contents.MESON_OUTPUT,
+    ContentType.PYTHON_PACKAGES,
+    ContentType.CONDA_PACKAGES,
+    ContentType.CMAKE_OUTPUT,
+    ContentType.MESON_OUTPUT,
 )
 _LIVE = (RunState.RUNNING, RunState.ENDING)
 _INSTALLED = keep(Code.INSTALLED, "part of an installed program, not scratch")
@@ -73,7 +73,7 @@ def _judge_files(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iterator[Item]
             yield _run_scratch(unit, part)
         else:
             yield _unfinished_removal(unit, part)
-    if unit.is_spoken_for(unit.top.path):
+    if unit.is_accounted_for(unit.top.path):
         return
     behaviour = unit.root.behaviour
     if behaviour.goes_whole:
@@ -107,7 +107,7 @@ def _offered_scratch(unit: IndexedUnit, task: MeasuredPath) -> list[MeasuredPath
         for part in unit.scratch_in(task)
         if not (part.path.endswith("/__pycache__") and locations.is_installed(part.path))
         and not _has_only_its_name(unit, part)
-        and not unit.is_spoken_for(part.path)
+        and not unit.is_accounted_for(part.path)
     ]
 
 
@@ -126,7 +126,7 @@ def _has_only_its_name(unit: IndexedUnit, part: MeasuredPath) -> bool:
     """Whether it is a file or a plain word in a project without git, where nothing says that it is made."""
     if not unit.is_project_without_git or unit.repositories.above(part.path):
         return False
-    return not part.is_folder or bool(part.rule and part.rule.plain_word)
+    return not part.is_folder or bool(part.rule and part.rule.has_common_name)
 
 
 def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Item:
@@ -158,7 +158,7 @@ def _scratch_objections(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Obj
     is_in_a_program = any(within(target.path, program) for program in unit.facts.tree.programs)
     if is_in_a_program or locations.is_installed(target.path, target.rule):
         yield _INSTALLED
-    yield from unit.of_checkout_around(target)
+    yield from unit.git_checkout_objections(target)
     for path in unit.repositories.below(target.path):
         if unit.git[path].linked:
             yield keep(Code.HOLDS_REPOSITORY, f"holds the worktree {inner(path, target.path)}")
@@ -176,7 +176,7 @@ def _why_scratch_is_not_owned(
     if unit.root.behaviour.holds_repositories:
         is_without_git = task is unit.top and unit.is_project_without_git
         why = "in a project without git" if is_without_git else "in a checkout"
-    elif target.path == task.path and not unit.root.doubt:
+    elif target.path == task.path and not unit.root.review_reason:
         why = "it lies directly in the root"
     elif target.rule and target.rule.needs_opt_in and not _is_opted_in(unit, target):
         why = "no [[scratch]] rule names it"
@@ -205,7 +205,7 @@ def _may_be_personal(unit: IndexedUnit, target: MeasuredPath) -> bool:
     """Whether scratch in a shared root may be a person's: it has a plain name, or is in a dot folder."""
     top = name_of(unit.top.path)
     in_dot_folder = top.startswith(".") and top != ".cache" and not unit.worktree_around(target.path)
-    return in_dot_folder or bool(target.rule and target.rule.plain_word)
+    return in_dot_folder or bool(target.rule and target.rule.has_common_name)
 
 
 # Temp roots
@@ -228,9 +228,9 @@ def _temp_file(unit: IndexedUnit, file: MeasuredPath) -> Item:
         task=file,
         objections=chain(
             _program_objections(unit, file),
-            unit.of_checkout_around(file),
-            unit.of_other_checkout_around(file),
-            unit.of_scratch_inside(file),
+            unit.git_checkout_objections(file),
+            unit.other_checkout_objections(file),
+            unit.inner_scratch_objections(file),
         ),
         newest=max(file.newest, file.arrived),
         limit=unit.limit,
@@ -273,14 +273,14 @@ def _temp_child_objections(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iter
                 yield keep(Code.IN_USE, f"the folder around it is {use}")
     if not unit.root.behaviour.holds_leaks:  # a failed plugin install lies among the installed ones
         yield from _program_objections(unit, top)
-    yield from unit.of_checkout_around(top)
-    yield from unit.of_other_checkout_around(top)
+    yield from unit.git_checkout_objections(top)
+    yield from unit.other_checkout_objections(top)
     for worktree in worktrees:
         yield from guards.prefixed(worktree.objections, f"worktree {inner(worktree.path, top.path)}")
     for path in unit.repositories.below(top.path):
         if not unit.git[path].linked:
             yield from git_objections.of_inner_repository(unit.git[path], top.path, in_scratch=False)
-    yield from unit.of_scratch_inside(top)
+    yield from unit.inner_scratch_objections(top)
 
 
 def _live_session_objections(unit: IndexedUnit, target: MeasuredPath) -> Iterator[Objection]:
@@ -352,11 +352,11 @@ def _log_objections(unit: IndexedUnit, file: MeasuredPath) -> Iterator[Objection
     if _is_in_a_program(parent(file.path)):
         yield _INSTALLED
     yield from _live_session_objections(unit, file)
-    yield from unit.of_checkout_around(file)
-    yield from unit.of_other_checkout_around(file)
+    yield from unit.git_checkout_objections(file)
+    yield from unit.other_checkout_objections(file)
     if file.why_no_log:
         yield review(Code.NOT_A_LOG, f"it may be no log: {file.why_no_log}")
-    yield from unit.of_scratch_inside(file)
+    yield from unit.inner_scratch_objections(file)
 
 
 # What our own records name
@@ -447,7 +447,7 @@ def _unfinished_removal(unit: IndexedUnit, folder: MeasuredPath) -> Item:
 def _judge_leaks(unit: IndexedUnit, locked_by: str | None) -> Iterator[Item]:
     """Yield an item for each leak. `locked_by` is the live process that locks a test run's folder."""
     for part in unit.parts:
-        if part.role is PathRole.UNFINISHED_PACK and not unit.is_spoken_for(part.path):
+        if part.role is PathRole.UNFINISHED_PACK and not unit.is_accounted_for(part.path):
             yield _unfinished_pack(unit, part)
         elif part.role is PathRole.TEST_OUTPUT:
             yield _test_output(unit, part, locked_by)

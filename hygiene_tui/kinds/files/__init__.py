@@ -1,1 +1,0 @@
-"""Scratch, temp folders, logs, a run's scratch, and what an interrupted purge left."""
