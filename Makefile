@@ -18,7 +18,7 @@ QUICK := tests/test_architecture.py tests/core/test_policy.py tests/core/test_se
 	tests/store/test_formats.py tests/store/test_old_shelves.py tests/cli tests/engine/test_roots.py \
 	tests/kinds/files/test_subtle_hazards.py tests/kinds/caches/test_cache_policy.py tests/kinds/clones \
 	tests/kinds/worktrees/test_worktree_layouts.py tests/proof/test_the_rest.py tests/system/test_git_runner.py \
-	tests/features/restore/test_restoring.py tests/core/test_process_policy.py tests/harness/handoff/test_litter.py \
+	tests/features/restore/test_restoring.py tests/core/test_process_policy.py tests/harness/handoff/test_new_findings.py \
 	tests/harness/hooks/test_hook_install.py tests/tui/test_pictures.py tests/tui/test_start.py
 
 quick: .venv/dev.ok

@@ -16,7 +16,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import within
 from hygiene_tui.core.units import parse_age, parse_size
 from hygiene_tui.engine.context import Context
-from hygiene_tui.harness.runs import run_text
+from hygiene_tui.harness.runs import receipts
 from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
 from hygiene_tui.harness.runs.jobs import RunningJob
 from hygiene_tui.harness.runs.limits import JobLimits, LimitBreach
@@ -94,7 +94,7 @@ def job(
         failed = breach is not None or not ended_well
         receipt = running.finish(1 if failed else 0, failed, breach)
         handle.receipt.update(asdict(receipt))
-        for line in run_text.left_behind_lines(receipt, running.run):
+        for line in receipts.left_behind_lines(receipt, running.run):
             warnings.warn(line, RuntimeWarning, stacklevel=3)
         if breach and (error is None or isinstance(error, Exception)):
             raise LimitExceeded(f"stopped the job: {breach.reason}") from error

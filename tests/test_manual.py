@@ -24,7 +24,7 @@ from hygiene_tui.core.objection import Code
 from hygiene_tui.core.tools.agents import AGENTS, FolderUse
 from hygiene_tui.core.tools.table import CACHES
 from hygiene_tui.harness.compare.experiment import read_experiment
-from hygiene_tui.harness.handoff.project_file import parse_project
+from hygiene_tui.harness.handoff.project import parse_project
 from hygiene_tui.tui.keys import SECTIONS
 
 TOP = Path(__file__).parent.parent

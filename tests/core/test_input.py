@@ -11,7 +11,7 @@ from hygiene_tui.core.config import toml
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.units import parse_age, parse_size
-from hygiene_tui.harness.handoff.project_file import parse_project
+from hygiene_tui.harness.handoff.project import parse_project
 
 ENV = {"HOME": "/home/op"}
 CLEAN = '[thresholds]\nlow = "100GB"\n[[roots]]\npath = "/home/op/out"\nkind = "temp"\nmax_age = "2d"\n'

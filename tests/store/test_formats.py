@@ -14,8 +14,8 @@ from test_journal import record
 from helpers import as_json, open_context, write
 from hygiene_tui.core.config.reader import read_config
 from hygiene_tui.core.facts.runs import ProcessId
-from hygiene_tui.harness.compare.runner import record_file
-from hygiene_tui.harness.handoff.project_file import parse_project
+from hygiene_tui.harness.compare.results import record_file
+from hygiene_tui.harness.handoff.project import parse_project
 from hygiene_tui.harness.handoff.results import handoffs_file
 from hygiene_tui.store import journal, pickles
 from hygiene_tui.store.baselines import baseline_of

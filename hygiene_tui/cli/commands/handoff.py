@@ -9,8 +9,8 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.harness.handoff import checks, handoff_text
-from hygiene_tui.harness.handoff.project_file import load_project
+from hygiene_tui.harness.handoff import checks, report
+from hygiene_tui.harness.handoff.project import load_project
 from hygiene_tui.harness.handoff.results import Handoff, HandoffRecord
 
 
@@ -51,7 +51,7 @@ def command(
     if as_json:
         output.print_json({"path": folder, "history": list(map(_past, records))})
     else:
-        output.say(*handoff_text.history(records))
+        output.say(*report.history(records))
     return 0
 
 
@@ -59,10 +59,10 @@ def _check(context: Context, folder: str, note: str | None, quality: str | None,
     project = load_project(folder)
     if note and quality and os.path.realpath(note) == os.path.realpath(quality):
         raise UsageError("--note and --quality name the same file; give each its own")
-    pages = ((note, handoff_text.note), (quality, handoff_text.quality))
+    pages = ((note, report.note), (quality, report.quality))
     wanted = {path: write for path, write in pages if path is not None}
     for path in wanted:
-        handoff_text.check_writable(path)
+        report.check_writable(path)
     with output.stoppable("stopping") as stop, output.progress(at_once=True) as show:
         result = checks.run_handoff(
             context, folder, project, lambda name: show(f"checking {name}"), stop, grade=bool(quality)
@@ -71,9 +71,9 @@ def _check(context: Context, folder: str, note: str | None, quality: str | None,
     if as_json:
         output.print_json(_document(result))
     else:
-        output.say(*handoff_text.lines(result))
+        output.say(*report.lines(result))
     for path, write in wanted.items():
-        handoff_text.write_page(path, write(result))
+        report.write_page(path, write(result))
     return 0 if result.record.clean else 1
 
 

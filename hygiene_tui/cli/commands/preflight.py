@@ -5,7 +5,7 @@ import click
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.harness.preflight.room import preflight
+from hygiene_tui.harness.preflight import preflight
 
 
 @click.command("preflight")

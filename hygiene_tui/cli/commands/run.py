@@ -8,7 +8,7 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.engine.context import Context
-from hygiene_tui.harness.runs import run_text
+from hygiene_tui.harness.runs import receipts
 from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
 from hygiene_tui.harness.runs.jobs import supervise
 from hygiene_tui.harness.runs.limits import JobLimits
@@ -63,10 +63,10 @@ def command(
     """
 
     def report(receipt: Receipt, record: Run) -> None:
-        for line in run_text.left_behind_lines(receipt, record):
+        for line in receipts.left_behind_lines(receipt, record):
             output.complain(line)
         if not quiet:
-            output.complain(run_text.summary(receipt, record))
+            output.complain(receipts.summary(receipt, record))
 
     if wait is not None and need is None and memory is None:
         raise UsageError("--wait has nothing to wait for; add --need SIZE or --memory SIZE")

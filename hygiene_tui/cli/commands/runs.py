@@ -6,8 +6,8 @@ import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.engine.scope import existing_folder
-from hygiene_tui.harness.runs import run_text
-from hygiene_tui.harness.runs.past_runs import list_runs
+from hygiene_tui.harness.runs import receipts
+from hygiene_tui.harness.runs.receipts import list_runs
 
 
 @click.command("runs")
@@ -28,4 +28,4 @@ def command(root: str | None, last: int, config: str | None, as_json: bool) -> N
     if as_json:
         output.print_json({"runs": list(map(asdict, runs))})
     else:
-        output.say(*run_text.listing(runs, context.scope.places.home))
+        output.say(*receipts.listing(runs, context.scope.places.home))

@@ -15,8 +15,8 @@ from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.engine.discovery import likely_roots
 from hygiene_tui.features.init import manifests
 from hygiene_tui.features.settings import as_configured
-from hygiene_tui.harness.handoff.debris import scratch_rule
-from hygiene_tui.harness.handoff.project_file import EXAMPLES, FILE, handoff_setting
+from hygiene_tui.harness.handoff.project import EXAMPLES, FILE, handoff_setting
+from hygiene_tui.harness.handoff.stray import scratch_rule
 from hygiene_tui.store.files import make_folder, write_atomically
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files

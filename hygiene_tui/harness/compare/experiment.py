@@ -12,7 +12,7 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.paths import name_pattern, parent, relative
 from hygiene_tui.core.tools.agents import AGENT_DOT_FOLDERS, INSTRUCTIONS, PROJECT_SETTINGS
 from hygiene_tui.core.units import HOUR, parse_age, parse_size
-from hygiene_tui.harness.handoff.project_file import shell_command
+from hygiene_tui.harness.handoff.project import shell_command
 from hygiene_tui.harness.runs.limits import JobLimits
 from hygiene_tui.harness.runs.receipts import read_provenance
 from hygiene_tui.store.settings import read_bytes

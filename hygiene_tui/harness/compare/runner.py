@@ -25,7 +25,7 @@ from hygiene_tui.harness.compare.results import (
     record_file,
     why_broken,
 )
-from hygiene_tui.harness.runs import run_text
+from hygiene_tui.harness.runs import receipts
 from hygiene_tui.harness.runs.fallback_home import scope_for_jobs
 from hygiene_tui.harness.runs.jobs import CANNOT_RUN, NOT_FOUND, RunningJob
 from hygiene_tui.harness.runs.limits import LimitBreach
@@ -228,7 +228,7 @@ class RunningTrial:
             first_breach = self._breaches[0] if self._breaches else None
             receipt = self._job.finish(status if has_result else None, not complete, first_breach)
             spawn.reap_orphans()
-            self.warnings += run_text.left_behind_lines(receipt, self._job.run)
+            self.warnings += receipts.left_behind_lines(receipt, self._job.run)
         if not has_result:
             return None
         return Trial(

@@ -13,9 +13,9 @@ from hygiene_tui.core.facts.processes import carried_by
 from hygiene_tui.core.paths import PathSet, join, relative, upwards, within
 from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.harness.handoff import left_behind, new_findings
-from hygiene_tui.harness.handoff.debris import is_ignored, split_stray_files, stray_lines
-from hygiene_tui.harness.handoff.project_file import ProjectListing, ProjectSettings
+from hygiene_tui.harness.handoff.project import ProjectListing, ProjectSettings
 from hygiene_tui.harness.handoff.results import MARKER, WRITTEN_BY_US, ComparedWith, Finding, Severity
+from hygiene_tui.harness.handoff.stray import is_ignored, split_stray_files, stray_lines
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system import host

@@ -25,8 +25,7 @@ from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.recheck import read_units
 from hygiene_tui.harness.handoff import progress
 from hygiene_tui.harness.handoff.artifacts import find_artifacts
-from hygiene_tui.harness.handoff.debris import scratch_rule
-from hygiene_tui.harness.handoff.project_file import (
+from hygiene_tui.harness.handoff.project import (
     COMMANDS,
     FILE,
     ProjectListing,
@@ -50,6 +49,7 @@ from hygiene_tui.harness.handoff.results import (
     drift,
     handoffs_file,
 )
+from hygiene_tui.harness.handoff.stray import scratch_rule
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.git.git_command import Git, GitError

@@ -13,15 +13,7 @@ from dataclasses import dataclass
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.paths import join, name_of, relative, upwards, within
 from hygiene_tui.harness.handoff import left_behind
-from hygiene_tui.harness.handoff.debris import (
-    is_current_doc,
-    is_ignored,
-    judge_new_file,
-    split_stray_files,
-    stale_names,
-    stray_lines,
-)
-from hygiene_tui.harness.handoff.project_file import (
+from hygiene_tui.harness.handoff.project import (
     ProjectSettings,
     existing_files,
     is_ours,
@@ -29,6 +21,14 @@ from hygiene_tui.harness.handoff.project_file import (
     load_project,
 )
 from hygiene_tui.harness.handoff.results import DELETION, Finding, Severity
+from hygiene_tui.harness.handoff.stray import (
+    is_current_doc,
+    is_ignored,
+    judge_new_file,
+    split_stray_files,
+    stale_names,
+    stray_lines,
+)
 from hygiene_tui.store.baselines import Baseline
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files

@@ -10,7 +10,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.paths import PathSet, join, relative, within
 from hygiene_tui.core.tools.agents import INSTRUCTION_FILES
 from hygiene_tui.core.units import MINUTE
-from hygiene_tui.harness.handoff.project_file import FILE, ProjectListing, is_ours
+from hygiene_tui.harness.handoff.project import FILE, ProjectListing, is_ours
 from hygiene_tui.harness.handoff.results import Check, CheckResult, HandoffRecord
 from hygiene_tui.system import host
 from hygiene_tui.system.git.git_command import Git, GitError

@@ -25,9 +25,9 @@ from hygiene_tui.core.facts.runs import ProcessId, Run, RunState
 from hygiene_tui.core.facts.space import Level
 from hygiene_tui.core.report import Authority
 from hygiene_tui.engine.context import Context
-from hygiene_tui.harness.preflight import room
-from hygiene_tui.harness.preflight.room import Admission
-from hygiene_tui.harness.runs import cleanup, fallback_home, past_runs
+from hygiene_tui.harness import preflight
+from hygiene_tui.harness.preflight import Admission
+from hygiene_tui.harness.runs import cleanup, fallback_home, receipts
 from hygiene_tui.harness.runs.limits import JobLimits, JobMeter, LimitBreach
 from hygiene_tui.harness.runs.receipts import Receipt, Residue, read_provenance, write_receipt
 from hygiene_tui.store.files import hand_over, make_folder
@@ -66,7 +66,7 @@ class RunningJob:
         )
         try:
             self._admission.wait(tell, pause)
-            disk = room.volume_of(context.scope, root)
+            disk = preflight.volume_of(context.scope, root)
             self._provenance = read_provenance(context.scope.places.cwd)
             fallback_home.adopt_ended_runs(context)
             self.run = _make_run(context, command, root, name, limits.keep_on_failure)
@@ -74,7 +74,7 @@ class RunningJob:
             self._admission.release()
             raise
         self._admission.has_used(self.run.id, 0, 0)
-        past_runs.remember_root(context.scope.places, root)
+        receipts.remember_root(context.scope.places, root)
         self.processes = JobProcesses(self.run.id, self.run.folders)
         self.expected_dirty = ""  # a checkout in its scratch whose changes the caller records
         self._meter = JobMeter(context, limits, self.run.folder, disk)

@@ -13,7 +13,7 @@ from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
-from hygiene_tui.harness.preflight import room
+from hygiene_tui.harness import preflight
 from hygiene_tui.harness.runs import cleanup
 from hygiene_tui.system.processes import in_use
 from hygiene_tui.system.processes.process_table import memory_of_all
@@ -125,5 +125,5 @@ class JobMeter:
 
     def _disk_now(self) -> Volume | None:
         with suppress(HygieneError):
-            return room.volume_of(self._context.scope, self._folder)
+            return preflight.volume_of(self._context.scope, self._folder)
         return None

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from hygiene_tui.core import words
-from hygiene_tui.harness.handoff import checks, handoff_text
-from hygiene_tui.harness.handoff.project_file import FILE, ProjectSettings, load_project
+from hygiene_tui.harness.handoff import checks, report
+from hygiene_tui.harness.handoff.project import FILE, ProjectSettings, load_project
 from hygiene_tui.harness.handoff.results import Handoff, HandoffRecord
 from hygiene_tui.reports.lines import ACCENT, DIM, PLAIN, STRONG, Line
 from hygiene_tui.tui.parts import AppParts
@@ -50,7 +50,7 @@ class Handoffs:
             return [(words.span(self._view.now - project.last.time) if project.last else "", DIM)]
 
         def result(project: _HandoffRow) -> Line:
-            return handoff_text.verdict_line(project.last) if project.last else [("never run", DIM)]
+            return report.verdict_line(project.last) if project.last else [("never run", DIM)]
 
         return TableLayout(
             (
@@ -89,7 +89,7 @@ class Handoffs:
             self._background.later(page.pager.show, [[(f"Checking {name}… Esc stops.", ACCENT)]])
 
         def done(result: Handoff) -> None:
-            page.pager.show(handoff_text.lines(result))
+            page.pager.show(report.lines(result))
             self._load(folder)
 
         self._background.run(

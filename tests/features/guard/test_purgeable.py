@@ -13,7 +13,7 @@ from helpers import MB, configure, free, installed, needs, open_context, program
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.units import DAY, GB
 from hygiene_tui.features.guard import reclaim
-from hygiene_tui.harness.preflight import room
+from hygiene_tui.harness import preflight
 from hygiene_tui.system import host, macos, volumes
 
 SNAPSHOT = "com.apple.TimeMachine.2026-01-01-080000.local"
@@ -44,7 +44,7 @@ def make_mac(tmp_path, monkeypatch):
 
 def take_turn(mac, later=0):
     with closing(open_context(clock=lambda: time.time() + later)) as context:
-        return reclaim.reclaim(context, [room.volume_of(context.scope, str(mac.disk))])
+        return reclaim.reclaim(context, [preflight.volume_of(context.scope, str(mac.disk))])
 
 
 def left(mac):
@@ -56,8 +56,8 @@ def test_purgeable_space_is_room_and_the_df_delta_stays_dfs(tmp_path, monkeypatc
     mac = make_mac(tmp_path, monkeypatch)
     mac.purgeable = 20 * MB
     with closing(open_context()) as context:
-        volume = room.volume_of(context.scope, str(mac.disk))
-    assert (volume.level, volume.usage.free, room.room_for(volume, 10 * MB).ok) == (
+        volume = preflight.volume_of(context.scope, str(mac.disk))
+    assert (volume.level, volume.usage.free, preflight.room_for(volume, 10 * MB).ok) == (
         "ok",
         free(mac.disk),
         True,

@@ -22,7 +22,7 @@ from helpers import (
 )
 from hygiene_tui.cli import run
 from hygiene_tui.features.init.manifests import guess_commands
-from hygiene_tui.harness.handoff.project_file import parse_project
+from hygiene_tui.harness.handoff.project import parse_project
 
 NODE = json.dumps({"scripts": {"build": "vite build", "test": "vitest", "dev": "vite"}})
 PYTEST = {"tests/test_a.py": "def test_a(): ..."}

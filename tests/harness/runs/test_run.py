@@ -45,7 +45,7 @@ from hygiene_tui.core.facts.space import DfReading, Volume
 from hygiene_tui.core.policy.processes import JobClaim
 from hygiene_tui.core.report import Authority
 from hygiene_tui.features.processes import stop_abandoned
-from hygiene_tui.harness.preflight.room import room_for
+from hygiene_tui.harness.preflight import room_for
 from hygiene_tui.store.journal import Journal
 from hygiene_tui.system.processes import process_table
 from terminal import Terminal

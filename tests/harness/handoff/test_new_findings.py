@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from helpers import MB, commit, git, python, repository, state_of, worktree, write
-from hygiene_tui.harness.handoff.debris import stray_lines
 from hygiene_tui.harness.handoff.new_findings import findings_since, findings_since_merge_base, take_baseline
+from hygiene_tui.harness.handoff.stray import stray_lines
 
 CONFLICT = "<" * 7 + " HEAD\none\n=======\ntwo\n" + ">" * 7 + " other\n"
 SERVER = python("import socket; s = socket.create_server(('127.0.0.1', 0))")

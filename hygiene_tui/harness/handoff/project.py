@@ -12,8 +12,8 @@ from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.paths import join, relative, within
 from hygiene_tui.core.units import MINUTE, parse_age
-from hygiene_tui.harness.handoff.debris import scratch_rule
 from hygiene_tui.harness.handoff.results import WRITTEN_BY_US
+from hygiene_tui.harness.handoff.stray import scratch_rule
 from hygiene_tui.store.settings import read_bytes
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files

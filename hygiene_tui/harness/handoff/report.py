@@ -8,7 +8,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.harness.handoff import checks
-from hygiene_tui.harness.handoff.project_file import is_ours
+from hygiene_tui.harness.handoff.project import is_ours
 from hygiene_tui.harness.handoff.results import (
     CHECKS,
     MARKER,
