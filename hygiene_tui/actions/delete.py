@@ -24,14 +24,14 @@ from hygiene_tui.actions.remove import (
     parent_of,
     remove_subtrees,
 )
-from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.run_work import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import ItemSaver, steps_to_save
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.world import UnfinishedRemoval
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.paths import inner, join, name_of, parent, upwards
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.rules.file_rules import KEEP_MARKER
@@ -187,7 +187,7 @@ class Deleter:
             self._put_lock_back()
             if is_in_place and not (saver and saver.deleted_proven_files):
                 result = replace(result, recipes=())  # there is nothing to make again
-        elif item.shape is Shape.RUN:
+        elif item.item_type is ItemType.RUN:
             result = with_detail(result, self._work_saver.after_deleting(item.path, result.shelf))
         return saver.concluded(result, is_in_place) if saver else result
 

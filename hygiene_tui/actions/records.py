@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from hygiene_tui.actions import worktrees
 from hygiene_tui.core.facts.world import UnfinishedRemoval
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.report import ItemResult, Outcome
@@ -89,7 +89,7 @@ def result_for(item: Item, outcome: Outcome, detail: str = "") -> ItemResult:
         way_back=without_secrets(item.way_back) if item.way_back else item.way_back,
         lockfile=item.lockfile,
     )
-    if item.shape is Shape.WORKTREE:
+    if item.item_type is ItemType.WORKTREE:
         git = item.worktrees[0]
         return replace(result, branch=git.branch, commit=git.commit, git_dir=git.common_dir)
     if fields.get("remote") and fields.get("commit"):

@@ -6,17 +6,17 @@ from enum import StrEnum
 
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import Identity, ScanUnit
-from hygiene_tui.core.loss import Loss as Loss
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import BULK_OVERRULES, Code, Objection, Verdict, reason_of, verdict_of
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Saving
 
 
-class Shape(StrEnum):
+class ItemType(StrEnum):
     """What sort of thing an item is, whichever kind judged it. Items are removed in this order."""
 
-    LEFTOVER = "unfinished removal"  # a folder that an interrupted purge had renamed
+    UNFINISHED_REMOVAL = "unfinished removal"  # a folder that an interrupted purge had renamed
     SCRATCH = "scratch"  # a part of a task
     LOG = "log"  # a file with an age of its own
     RUN = "run"  # a job's scratch, which goes with any worktree in it
@@ -25,7 +25,38 @@ class Shape(StrEnum):
     STORE = "store"  # shares its bytes with other items, so it goes last
 
 
-_CAN_HOLD_ITEMS = (Shape.WORKTREE, Shape.FOLDER, Shape.RUN)
+_CAN_HOLD_ITEMS = (ItemType.WORKTREE, ItemType.FOLDER, ItemType.RUN)
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    """What the walk measured at an item's own path."""
+
+    identity: Identity = (0, 0)
+    files: int = 0
+    newest: float = 0  # the last write in the item itself
+    linked: int = 0  # bytes that a hard link elsewhere, or another image, also holds
+    hard_links: bytes = field(default=b"", repr=False)  # a listing, as in core/hard_links.py
+
+
+@dataclass(frozen=True, slots=True)
+class DisplayHints:
+    """How an item is listed. No verdict rests on these."""
+
+    risk: str = ""  # a warning to show with it, as for a copy of a database
+    row_group: str = ""  # the row that it shares with others like it, whatever its size
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerDetails:
+    """What only a container engine's objects have."""
+
+    tags: tuple[str, ...] = ()  # an image's tags, and the digests that it was pulled by
+    data_folder: str = ""  # where the engine keeps its data
+    is_in_a_vm: bool = False  # if so, df shows the freed bytes only later
+
+
+_UNMEASURED, _NO_HINTS, _NOT_A_CONTAINER = Footprint(), DisplayHints(), ContainerDetails()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,17 +66,15 @@ class Item:
     # What it is, and where
     path: str  # for containers, "image:<id>" and the like
     kind: str  # the name of the kind that judged it
-    shape: Shape
+    item_type: ItemType
     rule: str
     scan_unit: ScanUnit  # what to walk in order to judge it again
     task: str = ""  # the folder whose activity and users count for it
     disk: str  # the mount point of the filesystem that it frees; empty if that is on another machine
     size: int
-    identity: Identity = (0, 0)
-    files: int = 0
-    linked: int = 0  # bytes that a hard link elsewhere, or another image, also holds
-    hard_links: bytes = field(default=b"", repr=False)  # a listing, as in core/hard_links.py
-    own_newest: float = 0
+    footprint: Footprint = _UNMEASURED
+    container: ContainerDetails = _NOT_A_CONTAINER
+    display: DisplayHints = _NO_HINTS
 
     # Whether it may go
     objections: tuple[Objection, ...]
@@ -68,13 +97,6 @@ class Item:
     depth: int = 0  # the deepest goes first: an image before its base, an install before what proves it
     fields: tuple[tuple[str, str], ...] = ()  # what its kind noted for `steps` and `describe`
 
-    # For one kind or one use alone
-    risk: str = ""
-    row_group: str = ""
-    names: tuple[str, ...] = ()
-    stored_in: str = ""
-    frees_late: bool = False
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "verdict", verdict_of(self.objections))
 
@@ -85,7 +107,7 @@ class Item:
     @property
     def frees(self) -> int:
         """The bytes that come back if it alone goes, net of what is saved."""
-        return max(0, self.size - self.linked - self.saving.cost)
+        return max(0, self.size - self.footprint.linked - self.saving.cost)
 
     @property
     def lost(self) -> int:
@@ -135,7 +157,7 @@ class Item:
 def outermost(items: Iterable[Item]) -> list[Item]:
     """Return the items that lie inside no other, so that no byte counts twice."""
     items = list(items)
-    holders = [item.path for item in items if item.shape in _CAN_HOLD_ITEMS]
+    holders = [item.path for item in items if item.item_type in _CAN_HOLD_ITEMS]
     if not holders:
         return items
     paths = PathSet(holders)
@@ -145,22 +167,3 @@ def outermost(items: Iterable[Item]) -> list[Item]:
 def ready(items: Iterable[Item]) -> list[Item]:
     """Return the items to which nothing objects."""
     return [item for item in items if item.verdict is Verdict.PURGE]
-
-
-# OLD FORM
-def total(items: Iterable[Item], among: Iterable[Item] | None = None) -> int:
-    from hygiene_tui.core import ledger
-
-    return ledger.total(items, among)
-
-
-def lost_with(items: Iterable[Item]) -> int:
-    from hygiene_tui.core import ledger
-
-    return ledger.lost_with(items)
-
-
-def bytes_by_verdict(items: Iterable[Item]) -> dict[Verdict, int]:
-    from hygiene_tui.core import ledger
-
-    return ledger.bytes_by_verdict(items)

@@ -119,7 +119,7 @@ class ByteLedger:
         self._count_alone(item, sign)
 
     def _count_alone(self, item: Item, sign: int) -> None:
-        self.freed += sign * (item.size - item.linked - item.saving.cost)
+        self.freed += sign * (item.size - item.footprint.linked - item.saving.cost)
         for files, links in self._shared.get(item.path, ()):
             was_freed = self._links_chosen[files] >= files.links
             self._links_chosen[files] += sign * links
@@ -135,7 +135,9 @@ def _folder_and_parents(folder: str) -> tuple[str, ...]:
 
 def _shared_files(items: Iterable[Item]) -> list[SharedFiles]:
     return shared_files(
-        Holder(item.path, item.identity[0], item.hard_links) for item in items if item.hard_links
+        Holder(item.path, item.footprint.identity[0], item.footprint.hard_links)
+        for item in items
+        if item.footprint.hard_links
     )
 
 

@@ -21,7 +21,9 @@ class RemoveTree:
     @staticmethod
     def of(item: Item) -> "RemoveTree":
         worktrees = {git.path: git.common_dir for git in item.worktrees}
-        return RemoveTree(item.path, item.identity, item.files, item.own_newest, worktrees)
+        return RemoveTree(
+            item.path, item.footprint.identity, item.footprint.files, item.footprint.newest, worktrees
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +119,3 @@ Step = (
     | RemoveBuildCache
     | EmptyLog
 )
-
-
-# OLD FORM
-FinishLeftover = FinishRemoval

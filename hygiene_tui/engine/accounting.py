@@ -67,7 +67,7 @@ def with_worktrees(found: ScanResult) -> list[Task]:
                     scan_unit=ScanUnit(Root(item.root.path, RootKind.REPOS), tree.path),
                     size=tree.size,
                     scratch=0,
-                    files=item.files,
+                    files=item.footprint.files,
                     newest=tree.newest,
                     expires=item.expires,
                     users=tuple(use for use in uses if within(use.path, tree.path)),
@@ -76,7 +76,3 @@ def with_worktrees(found: ScanResult) -> list[Task]:
                 )
             )
     return tasks
-
-
-# OLD FORM
-shares = bytes_by_task

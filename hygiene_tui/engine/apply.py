@@ -14,7 +14,7 @@ from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.delete import Deleter
 from hygiene_tui.actions.lock import HeldLock, purge_lock
 from hygiene_tui.actions.records import RemovalRecorder, result_for
-from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.run_work import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.facts.runs import RunState
@@ -205,10 +205,3 @@ def _forget_ended_runs(context: Context) -> None:
             shortcut.remove(run, still_named=has_processes)
             if not has_processes:
                 context.run_records.forget(run)
-
-
-# OLD FORM
-def finish_leftover(context: Context, trash: str) -> None:
-    from hygiene_tui.engine.named_paths import finish_removal
-
-    finish_removal(context, trash, Authority.PERSON)

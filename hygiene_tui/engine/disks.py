@@ -13,8 +13,8 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Sample, Volume
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.item import Item, ready
+from hygiene_tui.core.ledger import ByteLedger
 from hygiene_tui.core.policy.decisions import loses_nothing
-from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.snapshot import ScanResult
 from hygiene_tui.engine import accounting
@@ -87,7 +87,7 @@ class ScannedBytes(NamedTuple):
 def scanned_bytes(found: ScanResult, mounts: Mounts) -> dict[str, ScannedBytes]:
     """Return what the scan found on each filesystem, by mount point."""
     sums = accounting.by_category(found, mounts)
-    offered, selection = by_disk(found.items), Selection(found.items)
+    offered, selection = by_disk(found.items), ByteLedger(found.items)
     return {
         mount: ScannedBytes(
             tuple(

@@ -17,13 +17,14 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
+from hygiene_tui.core.ledger import bytes_by_task
 from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import PathSet, parent, within
-from hygiene_tui.core.policy import budgets, overlap
+from hygiene_tui.core.policy import overlap, selection
 from hygiene_tui.core.roots import Origin, Root, RootKind, found_root
 from hygiene_tui.core.snapshot import Listing, ScanResult, Worktree
 from hygiene_tui.engine import scope as scopes
-from hygiene_tui.engine.accounting import shares, tree_sizes
+from hygiene_tui.engine.accounting import tree_sizes
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.discovery import Discovery, discover, project_folders
 from hygiene_tui.engine.fact_reader import FactReader
@@ -224,8 +225,8 @@ class Inventory:
             tasks = [task for task in found.tasks if within(task.path, root.path)]
             walks = {top: walk for top, walk in found.walks.items() if within(top, root.path)}
             sizes = tree_sizes(walks, (task.path for task in tasks), world.mounts)
-            size = sum(shares(tasks, sizes).values())
-            items, budget = budgets.with_budget(items, root, size, idle_since)
+            size = sum(bytes_by_task(tasks, sizes).values())
+            items, budget = selection.with_budget(items, root, size, idle_since)
             applied.append(budget)
         early = {item.path: item for item in items if item.waived}
         worktrees = (

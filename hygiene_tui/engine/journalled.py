@@ -15,7 +15,7 @@ def journalled(
     act: Act,
     subjects: Sequence[ItemResult],
     work: Callable[[], Sequence[ItemResult]],
-    by: Authority = Authority.PERSON,
+    by: Authority,
 ) -> Report:
     """Record the subjects as begun, do the work, and record the results that it returns.
 

@@ -3,7 +3,7 @@
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, UnitFacts
 from hygiene_tui.core.facts.world import World
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.paths import inner, name_of, within
 from hygiene_tui.core.policy import guards
@@ -35,7 +35,7 @@ def judge(facts: UnitFacts, world: World, config: Config) -> ScanResult:
             measured=unit.checkouts[item.path],
         )
         for item in items
-        if item.shape is Shape.WORKTREE
+        if item.item_type is ItemType.WORKTREE
     )
     may_be_empty = unit.root.behaviour.is_agent_home or unit.scan_unit.top_level_only
     tasks = [task for task in unit.tasks() if task.files or not may_be_empty]
@@ -53,7 +53,9 @@ def _with_objections_of_top(items: list[Item], top: str) -> list[Item]:
         new = (objection for objection in around if (objection.code, objection.verdict) not in own)
         return item.objected_to(*guards.prefixed(new, f"in {name_of(top)}"))
 
-    return [inheriting(item) if item.shape in (Shape.WORKTREE, Shape.FOLDER) else item for item in items]
+    return [
+        inheriting(item) if item.item_type in (ItemType.WORKTREE, ItemType.FOLDER) else item for item in items
+    ]
 
 
 def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
@@ -63,14 +65,15 @@ def _task(unit: IndexedUnit, task: MeasuredPath, items: list[Item]) -> Task:
     if behaviour.goes_whole:
         scratch = size
     elif behaviour.holds_logs:
-        scratch = sum(item.size for item in items if item.shape is Shape.LOG)
+        scratch = sum(item.size for item in items if item.item_type is ItemType.LOG)
         if unit.root.pattern:
             size, files, newest = scratch, len(items), max((item.newest for item in items), default=0)
     else:
         scratch = sum(
             item.size
             for item in items
-            if item.shape not in (Shape.WORKTREE, Shape.FOLDER) and not item.has_objection(Code.INSTALLED)
+            if item.item_type not in (ItemType.WORKTREE, ItemType.FOLDER)
+            and not item.has_objection(Code.INSTALLED)
         )
     cache = CACHES.get(unit.root.preset)
     may_expire = not behaviour.is_cache or (

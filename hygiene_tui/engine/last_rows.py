@@ -15,7 +15,11 @@ _MOST_ROWS, _MOST_TASKS = 3000, 500  # more would hold up the frame that they ar
 def save(context: Context, found: ScanResult) -> None:
     """Hard links are left out: they would be most of it, and only a plan needs them."""
     tasks = [replace(task, measured=None) for task in sorted(found.tasks, key=lambda task: -task.size)]
-    items = [replace(item, hard_links=b"") for item in found.items if not item.root.behaviour.is_service]
+    items = [
+        replace(item, footprint=replace(item.footprint, hard_links=b""))
+        for item in found.items
+        if not item.root.behaviour.is_service
+    ]
     if len(tasks) + len(items) > _MOST_ROWS:
         rows = ScanResult(tuple(tasks[:_MOST_TASKS]))
     else:

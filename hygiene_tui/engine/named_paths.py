@@ -13,7 +13,7 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import World
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Verdict, keep
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.policy.dependents import with_dependents, with_failed_probes
@@ -89,7 +89,7 @@ def finish_removal(context: Context, trash: str, by: Authority) -> None:
     with purge_lock(context.scope.places.state, [scan_unit.root.path]) as lock:
         recheck = Recheck(context, [scan_unit.root], [scan_unit], context.records())
         item = recheck.candidate(scan_unit, trash)
-        if item and item.shape is Shape.LEFTOVER and item.verdict is Verdict.PURGE:
+        if item and item.item_type is ItemType.UNFINISHED_REMOVAL and item.verdict is Verdict.PURGE:
             plan = Plan((item,), Estimate(item.frees, item.size))
             apply(context, Approval(plan, by), method=RemovalMethod(recheck.fresh), lock=lock)
 

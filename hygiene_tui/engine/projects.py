@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.facts.world import session_id
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.ledger import ByteLedger, bytes_by_task
 from hygiene_tui.core.paths import PathSet, name_of
-from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.roots import Origin, Root
 from hygiene_tui.core.snapshot import Growth, ScanResult, Snapshot, Task
-from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
+from hygiene_tui.engine.accounting import category_of, with_worktrees
 from hygiene_tui.system.git import remotes
 
 
@@ -142,7 +142,7 @@ def owners(found: ScanResult) -> Owners:
 
 def _owners(found: ScanResult) -> Owners:
     tasks, repositories = with_worktrees(found), _repositories(found)
-    sizes = shares(tasks, found.sizes)
+    sizes = bytes_by_task(tasks, found.sizes)
     checkouts, worked_in = PathSet(repositories), _AgentFolders(found.worked_in, repositories)
 
     def owner(task: Task) -> str:
@@ -174,7 +174,7 @@ def _owners(found: ScanResult) -> Owners:
     for task in sorted(tasks, key=lambda task: (-sizes[task.key], task.key)):
         if task.key not in emptied:
             members[owner_of[task.key]].append(task)
-    selection = Selection(found.items)
+    selection = ByteLedger(found.items)
     can_go = {key: [item for item in items if item.may_be_planned] for key, items in held.items()}
     worktrees = Counter(repositories.get(tree.path) for tree in found.worktrees)
     projects = {
@@ -194,7 +194,7 @@ def _owners(found: ScanResult) -> Owners:
     by_folder = {key: key for key in projects if key.startswith("/")} | by_folder
     by_session = Counter[str]()
     for item in found.items:
-        if item.root.origin is Origin.AGENT and item.shape in (Shape.LOG, Shape.FOLDER):
+        if item.root.origin is Origin.AGENT and item.item_type in (ItemType.LOG, ItemType.FOLDER):
             by_session[session_id(item.path)] += item.size
     return Owners(
         found=tuple(sorted(projects.values(), key=lambda project: (-project.size, project.key))),
@@ -216,7 +216,7 @@ def _items_by_task(
     folders, of_unit = PathSet(task_at), {task.scan_unit: task for task in tasks}
     held, logs = defaultdict[str, list[Item]](list), defaultdict[tuple[str, str], list[Item]](list)
     for item in items:
-        is_log = item.shape is Shape.LOG
+        is_log = item.item_type is ItemType.LOG
         task = of_unit.get(item.scan_unit) if is_log else task_at.get(folders.above(item.path) or "")
         if not task:
             continue

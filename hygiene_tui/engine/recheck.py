@@ -17,13 +17,12 @@ from hygiene_tui.core.facts.references import References
 from hygiene_tui.core.facts.runs import Run
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, AgentActivity, OwnRecords, World
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, keep
 from hygiene_tui.core.paths import PathSet, join, parent, upwards, within
 from hygiene_tui.core.policy import overlap
 from hygiene_tui.core.policy.dependents import may_be_needed
 from hygiene_tui.core.policy.planning import BATCH
-from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.rules.file_rules import KEEP_MARKER
 from hygiene_tui.core.snapshot import ScanResult
@@ -137,7 +136,7 @@ class Recheck:
         readings = [*facts, world, index]
         if item.path not in self._judged_ahead or not _are_same_objects(readings, self._judged_from):
             wanted = [item.path]
-            if item.shape is Shape.LOG:  # a batch costs little more to judge than one
+            if item.item_type is ItemType.LOG:  # a batch costs little more to judge than one
                 wanted += facts[0].files_after(item.path, BATCH)
             sources = _sources(index, wanted)
             results = self._judge(unit.narrowed_to(wanted, sources) for unit in facts)
@@ -211,10 +210,10 @@ class Recheck:
 
         A repository always counts as changed, since it can change while its files do not.
         """
-        if item.shape is Shape.LOG:
+        if item.item_type is ItemType.LOG:
             return earlier if _is_unchanged_file(item.path, earlier.parts.get(item.path, ())) else None
         inside = [part for path in earlier.paths.below(item.path) for part in earlier.parts[path]]
-        if item.shape is not Shape.SCRATCH or len(inside) != 1 or inside[0].role is PathRole.CHECKOUT:
+        if item.item_type is not ItemType.SCRATCH or len(inside) != 1 or inside[0].role is PathRole.CHECKOUT:
             return None
         before = inside[0]
         rule_to_prove = before.rule if before.unproven.is_estimate else None
@@ -236,7 +235,7 @@ class Recheck:
         There their activity does not count for it, and the index has what in them names it. For any other
         item, return nothing.
         """
-        if item.shape is not Shape.WORKTREE:
+        if item.item_type is not ItemType.WORKTREE:
             return []
         if not all(
             unit.root.behaviour.holds_repositories and within(item.path, unit.path) for unit in scan_units
@@ -300,10 +299,3 @@ def _keep_markers_for(folder: str) -> list[str]:
 
 def _measures(part: MeasuredPath) -> tuple[object, ...]:
     return part.identity, part.is_folder, part.size, part.linked, part.files, part.newest, part.newest_file
-
-
-# OLD FORM
-def read_units(context: Context, scan_units: Sequence[ScanUnit]) -> list[IndexedUnit]:
-    from hygiene_tui.engine import named_paths
-
-    return named_paths.read_units(context, scan_units)

@@ -29,7 +29,7 @@ from hygiene_tui.core.facts.usage import (
     Measure,
 )
 from hygiene_tui.core.growth import ScanDifference
-from hygiene_tui.core.item import total
+from hygiene_tui.core.ledger import total
 from hygiene_tui.core.look_alikes import FEWEST
 from hygiene_tui.core.paths import PathSet, join, name_pattern, parent, within
 from hygiene_tui.core.sizes import RECENTLY, Node, WalkedSizes
@@ -272,7 +272,7 @@ def _containers(snapshot: Snapshot, volume: Volume, tops: Sequence[str]) -> int 
     """Return the bytes of the container engine, unless its folder or its virtual machine's file is walked."""
     items = [item for item in snapshot.found.items if item.root.behaviour.is_service]
     here = [item for item in items if item.disk == volume.mount]
-    if not here or any(within(here[0].stored_in, top) for top in tops):
+    if not here or any(within(here[0].container.data_folder, top) for top in tops):
         return None
     return total(here)
 

@@ -217,18 +217,18 @@ def _guard(context: Context, volumes: Sequence[Volume]) -> tuple[str, dict[str, 
     """Return what the guard deleted, and what it has to say besides, by subject."""
     if not (low := [volume for volume in volumes if volume.free < volume.low]):
         return "", {}
-    from hygiene_tui.features.guard import reclaim
+    from hygiene_tui.features import guard
 
     try:
-        done = reclaim.reclaim(context, low)
+        done = guard.reclaim(context, low)
     except HygieneError as error:
         return "", {"guard": words.printable(f"The guard could not run: {error}")}
     node = os.uname().nodename
-    notices = {_SHORT + mount: reclaim.shortfall(mount, short, node) for mount, short in done.short.items()}
+    notices = {_SHORT + mount: guard.shortfall(mount, short, node) for mount, short in done.short.items()}
     notices |= done.remarks
     if not done.report:
         return "", notices
-    message = reclaim.message(done.report, node)
+    message = guard.message(done.report, node)
     if done.report.having(Outcome.DELETED):
         return message, notices
     # The recheck may refuse the same items again.

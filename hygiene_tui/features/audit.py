@@ -16,11 +16,12 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, UnitFacts
-from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.ledger import ByteLedger, bytes_by_task, bytes_by_verdict
+from hygiene_tui.core.loss import LossCategory
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import PathSet, join, name_of, overlap, parent, relative
-from hygiene_tui.core.policy.decisions import Stake, stake_of
-from hygiene_tui.core.policy.selection import Selection
+from hygiene_tui.core.policy.decisions import loss_category
 from hygiene_tui.core.roots import Ownership, Root, RootKind
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.core.snapshot import ScanResult
@@ -28,7 +29,6 @@ from hygiene_tui.core.tools.agents import AGENTS, INSTRUCTIONS
 from hygiene_tui.core.tools.table import ECOSYSTEMS
 from hygiene_tui.core.units import DAY, MB
 from hygiene_tui.engine import scan
-from hygiene_tui.engine.accounting import shares
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import Scope, declared_roots
 from hygiene_tui.features.schedule import schedulers
@@ -201,7 +201,7 @@ def _folders(walked: Iterable[UnitFacts]) -> dict[str, int]:
 def root_forecasts(
     roots: Sequence[Root], later: ScanResult, scheduled: bool | None
 ) -> tuple[RootForecast, ...]:
-    found, sizes = [], shares(later.tasks, later.sizes)
+    found, sizes = [], bytes_by_task(later.tasks, later.sizes)
     for root in roots:
         tasks = [task for task in later.tasks if task.scan_unit.root == root]
         sums = bytes_by_verdict(item for item in later.items if item.root == root)
@@ -316,7 +316,7 @@ def no_old_databases(items: Iterable[Item], now: float) -> AuditCheck:
     found = [
         f"{item.path}, {words.size(item.size)}, idle {words.span(now - item.newest)}"
         for item in sorted(items, key=lambda item: -item.size)
-        if item.risk and item.expires <= now and not item.has_objection(Code.TRACKED)
+        if item.display.risk and item.expires <= now and not item.has_objection(Code.TRACKED)
     ]
     fix = "delete a copy when its task is done; the dashboard's preview flags each one"
     return _pass_or_fail(
@@ -331,7 +331,9 @@ def piles_up_by_design(root: Root) -> bool:
 
 def _scratch(items: Iterable[Item]) -> list[Item]:
     scratch = (
-        item for item in items if item.shape is Shape.SCRATCH and not item.has_objection(Code.INSTALLED)
+        item
+        for item in items
+        if item.item_type is ItemType.SCRATCH and not item.has_objection(Code.INSTALLED)
     )
     return sorted(scratch, key=lambda item: -item.size)
 
@@ -370,14 +372,14 @@ def _copies(facts: Iterable[UnitFacts]) -> Iterator[Habit]:
 
 
 def _checkouts(found: ScanResult, config: Config) -> Iterator[Habit]:
-    finished = [item for item in found.items if stake_of(item) is Stake.FINISHED]
+    finished = [item for item in found.items if loss_category(item) is LossCategory.FINISHED]
     clones = [item for item in found.items if item.kind == "clones"]
     expire = "" if config.merged_worktree_age is not None else ", or set `merged_max_age` under [worktrees]"
     for name, items, what, cure in (
         ("finished-worktrees", finished, "finished worktree", f"remove each as its branch merges{expire}"),
         ("clones", clones, "second clone", "`git worktree add` would share their history"),
     ):
-        size = Selection(found.items).freed_with(items)
+        size = ByteLedger(found.items).freed_with(items)
         yield Habit(
             name, len(items), size, f"{words.count(len(items), what)} cost {words.size(size)}; {cure}"
         )
@@ -422,12 +424,12 @@ def _forecast_lines(forecast: RootForecast, home: str) -> Iterator[str]:
         f"  {tilde(root.path, home)} ({root.preset or root.kind}): "
         f"{size(forecast.remains)} of {size(forecast.size)} remains"
     )
-    shares = (
+    bytes_by_task = (
         (forecast.expires, f"expires; goes by {deleted_by(forecast)}"),
         (forecast.needs_person, "needs review; only a person deletes it"),
         (forecast.kept, "is evidence, work or protected; nothing deletes it"),
     )
-    yield from (f"    {size(count):>9}  {what}" for count, what in shares if count)
+    yield from (f"    {size(count):>9}  {what}" for count, what in bytes_by_task if count)
 
 
 def _details(check: AuditCheck) -> Iterator[str]:

@@ -14,13 +14,13 @@ from hygiene_tui.core.facts.mounts import Mounts
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.usage import Category, Cause, CauseKind, DiskScan
 from hygiene_tui.core.facts.walk import Hazard
-from hygiene_tui.core.item import Item, Shape, bytes_by_verdict
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.ledger import ByteLedger, bytes_by_task, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet, inner, join, name_of
-from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import BLOCK
-from hygiene_tui.engine.accounting import category_of, shares, with_worktrees
+from hygiene_tui.engine.accounting import category_of, with_worktrees
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.projects import owners
 from hygiene_tui.reports import rows, usage_text
@@ -243,7 +243,7 @@ def _inside_tiles(snapshot: Snapshot, volume: Volume, scan: DiskScan | None) -> 
     """Return a tile for each task, worktree and container object on the volume."""
     found = snapshot.found
     here = [task for task in with_worktrees(found) if snapshot.disk_of(task.path) == volume.mount]
-    sizes, trees = shares(here, found.sizes), {tree.path for tree in found.worktrees}
+    sizes, trees = bytes_by_task(here, found.sizes), {tree.path for tree in found.worktrees}
     categories: dict[str, Category] = {}
     task_sizes = Counter[str]()
     for task in here:
@@ -289,7 +289,7 @@ def _holder_tile(path: str, size: int, items: Sequence[Item], scanned: list[Tile
 
 def _container_tiles(items: Sequence[Item]) -> Iterator[Tile]:
     """Yield a tile for each. A shared layer counts for the holder that would go last."""
-    selection = Selection(items)
+    selection = ByteLedger(items)
     for row in rows.grouped(items):
         tile, size = _row_tile(row, ""), sum(map(selection.add, row.items))
         yield replace(tile, size=size, ready=min(size, tile.ready), review=min(size, tile.review))
@@ -304,7 +304,7 @@ def _row_tile(row: rows.ItemRow, folder: str) -> Tile:
         name=name,
         size=row.size,
         path=row.path if is_path else "",
-        is_folder=is_path and (row.is_group or first.shape is not Shape.LOG),
+        is_folder=is_path and (row.is_group or first.item_type is not ItemType.LOG),
         note=f"{first.verdict}: {row.reason}",
         ready=sums[Verdict.PURGE],
         review=sums[Verdict.REVIEW],

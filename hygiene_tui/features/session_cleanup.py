@@ -13,7 +13,7 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import ANY_AGE, session_id
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import overlap, within
 from hygiene_tui.core.policy import processes as policy
@@ -50,7 +50,7 @@ def preview(context: Context, session: Session) -> Cleanup:
     names: list[str] = []
     with suppress(OSError):
         for item in plan.items:
-            if item.shape is Shape.RUN:
+            if item.item_type is ItemType.RUN:
                 names += sorted(os.listdir(item.path))
     return Cleanup(session, tuple(to_stop), plan, (*spared, *kept), tuple(names))
 
@@ -73,9 +73,13 @@ def carry_out(context: Context, cleanup: Cleanup) -> tuple[signals.Signalled, Re
 def _with_scratch_as_it_is_now(plan: Plan, found: Sequence[Item]) -> Plan:
     """A server writes to its log as it ends, which would otherwise count as a change since the preview."""
     scratch = {
-        (item.path, item.identity): item for item in found if item.shape is Shape.RUN and _may_go(item)
+        (item.path, item.footprint.identity): item
+        for item in found
+        if item.item_type is ItemType.RUN and _may_go(item)
     }
-    return replace(plan, items=tuple(scratch.get((item.path, item.identity), item) for item in plan.items))
+    return replace(
+        plan, items=tuple(scratch.get((item.path, item.footprint.identity), item) for item in plan.items)
+    )
 
 
 def _may_go(item: Item) -> bool:
@@ -133,7 +137,7 @@ def _items(context: Context, session: Session, without_pids: Collection[int] = (
     items = [
         item
         for item in snapshot.found.items
-        if is_its_own(item.path) and item.shape is not Shape.LOG and item.files
+        if is_its_own(item.path) and item.item_type is not ItemType.LOG and item.footprint.files
     ]
     if not isinstance(run, AgentSession):
         return items
@@ -150,7 +154,7 @@ def _signs_of_other_use(
     """Object to an item that may not be this ended session's alone."""
     if run.session_id in live_ids and item.path != run.scratch:
         yield keep(Code.IN_USE, "the session is still in use, or has been resumed")
-    if item.shape is not Shape.WORKTREE:
+    if item.item_type is not ItemType.WORKTREE:
         return
     if item.newest > session_facts.over_by(run) + _LAST_WRITES:
         yield keep(Code.ACTIVE, "someone has worked in it since the session ended")

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import PathRole
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, join, parent, relative, within
 from hygiene_tui.core.policy import git_objections
@@ -208,7 +209,7 @@ def judge_clones(unit: IndexedUnit, spares: Iterable[SpareClone], earlier: Seque
         )
         item = unit.item(
             kind=KIND,
-            shape=Shape.FOLDER,
+            item_type=ItemType.FOLDER,
             rule="clone",
             target=folder,
             task=folder,

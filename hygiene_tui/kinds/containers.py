@@ -16,7 +16,8 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.facts.containers import EngineContents, EngineObject, Layer, ObjectType, repository_of
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import ContainerDetails, DisplayHints, Footprint, Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Origin, Root, RootKind
@@ -225,19 +226,19 @@ class Containers(Kind[EngineFacts]):
     def steps(self, item: Item) -> Sequence[Step]:
         object_type = item.path.partition(":")[0]
         if object_type == ObjectType.IMAGE:
-            return [RemoveImage(item.names or item.members[:1], item.members[1:])]
+            return [RemoveImage(item.container.tags or item.members[:1], item.members[1:])]
         if object_type == ObjectType.BUILD_CACHE:
             return [RemoveBuildCache(item.members)]
         raise ValueError(f"a {object_type} is never removed")
 
     def describe(self, item: Item) -> Iterator[tuple[str, str]]:
-        if item.names:
-            yield "Tags", ", ".join(item.names)
+        if item.container.tags:
+            yield "Tags", ", ".join(item.container.tags)
         if item.path.startswith(ObjectType.BUILD_CACHE):
             yield "Holds", words.count(len(item.members), "record")
         elif steps := item.members[1:]:
             yield "With it", words.count(len(steps), "untagged parent")
-        if item.frees_late:
+        if item.container.is_in_a_vm:
             yield "Disk", "in a virtual machine, whose file shrinks a little after a deletion"
 
 
@@ -287,26 +288,27 @@ def _item(unit: IndexedUnit, facts: EngineFacts, candidate: Candidate, holders: 
     return Item(
         path=candidate.path,
         kind=KIND,
-        shape=Shape.STORE,
+        item_type=ItemType.STORE,
         rule=first.type.replace("-", " "),
         scan_unit=unit.scan_unit,
         disk=facts.disk,
-        stored_in=facts.folder,
-        frees_late=facts.contents.is_in_a_vm,
         way_back=way_back,
         objections=tuple(_objections(unit, facts, candidate)),
         why_it_may_go=f"idle {words.span(idle)}, past the {words.span(limit)} limit",
         size=candidate.size,
-        linked=sum(size for _, size, _, _ in shared),
-        hard_links=array("Q", (number for layer in shared for number in layer)).tobytes(),
         newest=candidate.newest,
         expires=candidate.newest + limit,
         loss=Loss.CACHE if way_back else None,
-        # Records that are protected singly share a row.
-        row_group="build cache" if first.type is ObjectType.BUILD_CACHE else "",
-        names=first.names,
         members=tuple(held.id for held in candidate.objects),
         depth=candidate.depth,
+        container=ContainerDetails(
+            data_folder=facts.folder, is_in_a_vm=facts.contents.is_in_a_vm, tags=first.names
+        ),
+        footprint=Footprint(
+            linked=sum(size for _, size, _, _ in shared),
+            hard_links=array("Q", (number for layer in shared for number in layer)).tobytes(),
+        ),
+        display=DisplayHints(row_group="build cache" if first.type is ObjectType.BUILD_CACHE else ""),
     )
 
 

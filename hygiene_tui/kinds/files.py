@@ -13,14 +13,15 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.walk import MeasuredPath, PathRole
 from hygiene_tui.core.facts.world import parent_session, session_id
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, matches_parts, name_of, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
-from hygiene_tui.core.steps import FinishLeftover, RemoveTree, Step
+from hygiene_tui.core.steps import FinishRemoval, RemoveTree, Step
 from hygiene_tui.core.tools.agents import SUBAGENTS
 from hygiene_tui.core.tools.ecosystem import ContentType
 from hygiene_tui.core.units import DAY, HOUR
@@ -55,12 +56,12 @@ class Files(Kind[str]):
         return None
 
     def judge(self, unit: IndexedUnit, own: str | None, earlier: Sequence[Item]) -> Iterable[Item]:
-        yield from _judge_files(unit, [item for item in earlier if item.shape is Shape.WORKTREE])
+        yield from _judge_files(unit, [item for item in earlier if item.item_type is ItemType.WORKTREE])
         yield from _judge_leaks(unit, locked_by=own)
 
     def steps(self, item: Item) -> Sequence[Step]:
         tree = RemoveTree.of(item)
-        return [FinishLeftover(tree) if item.shape is Shape.LEFTOVER else tree]
+        return [FinishRemoval(tree) if item.item_type is ItemType.UNFINISHED_REMOVAL else tree]
 
     def describe(self, item: Item) -> Iterable[tuple[str, str]]:
         return [("Worktree", git.path) for git in item.worktrees]
@@ -135,7 +136,7 @@ def _scratch(unit: IndexedUnit, target: MeasuredPath, task: MeasuredPath) -> Ite
         way_back = words.command(("hygiene", "restore", target.path, "--rebuild"))
     item = unit.item(
         kind=KIND,
-        shape=Shape.SCRATCH,
+        item_type=ItemType.SCRATCH,
         rule=rule.label if rule else "",
         target=target,
         task=task,
@@ -222,7 +223,7 @@ def _temp_items(unit: IndexedUnit, worktrees: Sequence[Item]) -> list[Item]:
 def _temp_file(unit: IndexedUnit, file: MeasuredPath) -> Item:
     return unit.item(
         kind=KIND,
-        shape=Shape.LOG,
+        item_type=ItemType.LOG,
         rule="temp",
         target=file,
         task=file,
@@ -243,7 +244,7 @@ def _temp_child(unit: IndexedUnit, worktrees: Sequence[Item]) -> Item:
     top, is_leak = unit.top, unit.root.behaviour.holds_leaks
     item = unit.item(
         kind=KIND,
-        shape=Shape.FOLDER,
+        item_type=ItemType.FOLDER,
         rule="temp",
         target=top,
         task=top,
@@ -331,7 +332,7 @@ def _log(unit: IndexedUnit, file: MeasuredPath) -> Item:
     is_transcript = unit.root.behaviour.holds_transcripts
     return unit.item(
         kind=KIND,
-        shape=Shape.LOG,
+        item_type=ItemType.LOG,
         rule="transcript" if is_transcript else "log",
         target=file,
         task=file,
@@ -387,7 +388,7 @@ def _run_scratch(unit: IndexedUnit, folder: MeasuredPath) -> Item:
 
     item = unit.item(
         kind=KIND,
-        shape=Shape.RUN,
+        item_type=ItemType.RUN,
         rule="session scratch" if is_session else "run scratch",
         target=folder,
         task=folder,
@@ -429,7 +430,7 @@ def _unfinished_removal(unit: IndexedUnit, folder: MeasuredPath) -> Item:
         objections.append(review(Code.WRITTEN_TO, "written to since the purge was interrupted"))
     return unit.item(
         kind=KIND,
-        shape=Shape.LEFTOVER,
+        item_type=ItemType.UNFINISHED_REMOVAL,
         rule="leftover",
         target=folder,
         task=folder,
@@ -463,7 +464,7 @@ def _unfinished_pack(unit: IndexedUnit, file: MeasuredPath) -> Item:
         objections.append(keep(Code.IN_USE, f"git is running in its repository, pid {pids[0]}"))
     return unit.item(
         kind=KIND,
-        shape=Shape.LOG,
+        item_type=ItemType.LOG,
         rule="unfinished pack",
         target=file,
         task=file,
@@ -491,7 +492,7 @@ def _test_output(unit: IndexedUnit, folder: MeasuredPath, locked_by: str | None)
 
     return unit.item(
         kind=KIND,
-        shape=Shape.RUN,
+        item_type=ItemType.RUN,
         rule="test output",
         target=folder,
         task=folder,

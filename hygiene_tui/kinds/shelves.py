@@ -7,7 +7,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config, Places
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import DisplayHints, Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, parent
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -77,7 +77,7 @@ def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
     return Item(
         path=shelf.folder,
         kind=KIND,
-        shape=Shape.STORE,
+        item_type=ItemType.STORE,
         rule="shelf",
         objections=tuple(objections()),
         why_it_may_go=f"saved from declared temp over {words.span(TEMP_LIMIT)} ago",
@@ -88,5 +88,5 @@ def _item(unit: IndexedUnit, shelf: Shelf) -> Item:
         disk=unit.world.mounts.filesystem(shelf.folder).path,
         task=unit.top.path,
         fields=(("Shelf of", shelf.path), ("Holds", words.count(shelf.files, "file"))),
-        row_group=unit.top.path,
+        display=DisplayHints(row_group=unit.top.path),
     )

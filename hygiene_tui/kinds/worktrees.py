@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import MOST_DIRTY_FILES, GitState, MergeStatus
 from hygiene_tui.core.facts.walk import MeasuredPath
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner
 from hygiene_tui.core.policy import git_objections
@@ -40,7 +41,7 @@ def judge_worktrees(unit: IndexedUnit, main_checkouts: Collection[str]) -> Itera
             is_main = among_projects and path in main_checkouts
             item = unit.item(
                 kind=KIND,
-                shape=Shape.WORKTREE,
+                item_type=ItemType.WORKTREE,
                 rule="worktree",
                 target=folder,
                 task=folder,

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskUsage, Measure
-from hygiene_tui.core.item import Item, bytes_by_verdict
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.ledger import bytes_by_verdict
 from hygiene_tui.core.objection import Objection
 from hygiene_tui.core.paths import PathSet
 from hygiene_tui.core.policy.decisions import decisions
@@ -243,8 +244,8 @@ def _item(item: Item) -> Json:
         "frees_bytes": item.frees,
         "saves_bytes": item.saving.size,
         "way_back": item.way_back,
-        "risk": item.risk or None,
-    } | ({"tags": item.names} if item.names else {})
+        "risk": item.display.risk or None,
+    } | ({"tags": item.container.tags} if item.container.tags else {})
 
 
 def _volume(volume: Volume) -> Json:

@@ -11,14 +11,14 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import SessionKind
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.item import Item, bytes_by_verdict
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.ledger import bytes_by_task, bytes_by_verdict
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.report import Authority, Outcome, Report
 from hygiene_tui.core.roots import Origin, Root
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.tools.agents import AGENTS
 from hygiene_tui.core.units import DAY
-from hygiene_tui.engine.accounting import shares
 from hygiene_tui.engine.projects import Project, owners
 
 _MOST_ROOTS, _MOST_PROJECTS = 50, 20
@@ -119,7 +119,7 @@ class Metrics(Collector):
         """Only the catalogue's tools are labels."""
         keys = {tool.name: key for key, tool in AGENTS.items()}
         size, running, memory = (defaultdict[tuple[str, ...], float](float) for _ in range(3))
-        counted_once = shares(self.snapshot.found.tasks, self.snapshot.found.sizes)
+        counted_once = bytes_by_task(self.snapshot.found.tasks, self.snapshot.found.sizes)
         for task in self.snapshot.found.tasks:
             if (root := task.scan_unit.root).origin is Origin.AGENT:
                 tool = next((key for name, key in keys.items() if root.preset.startswith(name)), "other")
@@ -156,7 +156,7 @@ class Metrics(Collector):
 
         sizes = Counter(dict.fromkeys(map(label, self.snapshot.roots), 0))
         items: dict[str, list[Item]] = defaultdict(list)
-        counted_once = shares(self.snapshot.found.tasks, self.snapshot.found.sizes)
+        counted_once = bytes_by_task(self.snapshot.found.tasks, self.snapshot.found.sizes)
         for task in self.snapshot.found.tasks:
             sizes[label(task.scan_unit.root)] += counted_once[task.key]
         for item in self.snapshot.found.items:

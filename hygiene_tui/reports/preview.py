@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from hygiene_tui.core import words
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.loss import LossCategory
 from hygiene_tui.core.objection import Verdict
 from hygiene_tui.core.paths import PathSet
-from hygiene_tui.core.policy.decisions import Decision, Stake, decisions
+from hygiene_tui.core.policy.decisions import Decision, decisions
 from hygiene_tui.core.report import Plan
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
@@ -53,14 +54,14 @@ def planned_items(found: Sequence[Decision], home: str, explains: bool = False) 
     """
 
     def urgency(decision: Decision) -> tuple[bool, bool]:
-        return not decision.is_a_loss, decision.stake is not Stake.DOUBTFUL
+        return not decision.is_a_loss, decision.category is not LossCategory.DOUBTFUL
 
     for decision in sorted(found, key=urgency):
         yield []
         yield [(decision.title, STRONG)]
         for item in decision.items:
             yield [(f"{words.size(item.size):>9}  ", DIM), (rows.tilde(rows.label(item), home), PLAIN)]
-            if item.risk or (item.verdict is Verdict.REVIEW and not item.may_be_planned):
+            if item.display.risk or (item.verdict is Verdict.REVIEW and not item.may_be_planned):
                 yield [(f"{'':11}{rows.reason(item)}", WARN)]
             elif explains:
                 yield [(f"{'':11}{item.verdict}: {item.reason}", DIM)]
@@ -76,7 +77,7 @@ def consequences(plan: Plan) -> Iterator[Line]:
     yield from purge_text.saved_and_lost(plan.items)
     for sentence in purge_text.why_it_frees_less(plan.estimate):
         yield [(sentence, DIM)]
-    if databases := [item for item in plan.items if item.risk]:
+    if databases := [item for item in plan.items if item.display.risk]:
         yield [(words.count(len(databases), "database copy", "database copies"), BAD)]
 
 

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, lost_with, outermost
+from hygiene_tui.core.item import Item, outermost
+from hygiene_tui.core.ledger import lost_with
+from hygiene_tui.core.loss import LossCategory
 from hygiene_tui.core.objection import Code, Verdict
-from hygiene_tui.core.policy.decisions import Stake
 from hygiene_tui.core.report import Act, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
@@ -134,7 +135,7 @@ def _summary(report: Report, home: str, loss_prefix: str = "") -> Iterator[Line]
     yield []
     yield [(outcome_counts(report), STRONG)]
     deleted = report.having(Outcome.DELETED)
-    for category in Stake:  # the journal entries of early releases have none
+    for category in LossCategory:  # the journal entries of early releases have none
         if gone := [result for result in deleted if result.stake == category]:
             frees = sum(result.frees for result in gone)
             title = category.title_for(len(gone))

@@ -8,7 +8,8 @@ from hygiene_tui.core import words
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
@@ -60,7 +61,7 @@ class ItemRow:
         """What follows the path of a group, such as "/… (50 files)"."""
         if not self.is_group:
             return ""
-        count = words.count(len(self.items), "file" if self.first.shape is Shape.LOG else "item")
+        count = words.count(len(self.items), "file" if self.first.item_type is ItemType.LOG else "item")
         return f"/… ({count})" if self.path.startswith("/") else f" ({count})"
 
     @property
@@ -108,19 +109,21 @@ def _group_place(item: Item) -> str:
 
     An item whose reason is more than routine needs its own, so that a person reads it.
     """
-    if item.row_group and (item.verdict is Verdict.PURGE or item.only_waits or item.shape is Shape.STORE):
-        return item.row_group
+    if item.display.row_group and (
+        item.verdict is Verdict.PURGE or item.only_waits or item.item_type is ItemType.STORE
+    ):
+        return item.display.row_group
     if item.root.is_shared_temp and item.only_waits:
         return item.root.path
-    if item.size >= (_SMALL_LOG if item.shape is Shape.LOG else _SMALL) or item.risk:
+    if item.size >= (_SMALL_LOG if item.item_type is ItemType.LOG else _SMALL) or item.display.risk:
         return ""
-    if item.shape is Shape.LOG:
+    if item.item_type is ItemType.LOG:
         return item.root.path if all(objection.code in _ROUTINE for objection in item.objections) else ""
     if not _has_routine_reason(item):
         return ""
-    if item.shape is Shape.SCRATCH:
+    if item.item_type is ItemType.SCRATCH:
         return item.task
-    return item.root.path if item.shape is Shape.FOLDER else ""
+    return item.root.path if item.item_type is ItemType.FOLDER else ""
 
 
 def _has_routine_reason(item: Item) -> bool:
@@ -129,15 +132,17 @@ def _has_routine_reason(item: Item) -> bool:
     if item.verdict is Verdict.REVIEW:
         return item.only_waits
     # The scratch of one task shares its reason for being kept; temp children each have their own.
-    return item.shape is Shape.SCRATCH or all(objection.code == Code.ACTIVE for objection in item.objections)
+    return item.item_type is ItemType.SCRATCH or all(
+        objection.code == Code.ACTIVE for objection in item.objections
+    )
 
 
 def label(item: Item) -> str:
-    return f"{item.path} ({', '.join(item.names)})" if item.names else item.path
+    return f"{item.path} ({', '.join(item.container.tags)})" if item.container.tags else item.path
 
 
 def reason(item: Item) -> str:
-    return f"{item.risk.upper()}: {item.reason}" if item.risk else item.reason
+    return f"{item.display.risk.upper()}: {item.reason}" if item.display.risk else item.reason
 
 
 def tilde(path: str, home: str) -> str:

@@ -11,7 +11,7 @@ from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Identity
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import PathSet, within
 from hygiene_tui.core.policy.decisions import Decision, decisions
@@ -43,7 +43,7 @@ class DecisionRow:
 
     @property
     def key(self) -> str:
-        return self.decision.stake if self.decision else "kept"
+        return self.decision.category if self.decision else "kept"
 
     @property
     def items(self) -> Sequence[Item]:
@@ -127,7 +127,7 @@ class ViewModel:
         by_task: dict[str, list[ItemRow]] = {}
         for group in groups:
             first = group.first
-            task = first.scan_unit.path if first.shape is Shape.LOG else first.task
+            task = first.scan_unit.path if first.item_type is ItemType.LOG else first.task
             by_task.setdefault(task, []).append(group)
         return replace(
             self,
@@ -177,7 +177,7 @@ class Marks:
     def has(self, item: Item) -> bool:
         if item.verdict is Verdict.PURGE:
             return item.path not in self._cleared
-        return item.verdict is Verdict.REVIEW and self._by_hand.get(item.path) == item.identity
+        return item.verdict is Verdict.REVIEW and self._by_hand.get(item.path) == item.footprint.identity
 
     def set(self, items: Iterable[Item], marked: bool) -> None:
         for item in items:
@@ -186,7 +186,7 @@ class Marks:
             else:
                 self._cleared.add(item.path)
             if marked and item.verdict is Verdict.REVIEW:
-                self._by_hand[item.path] = item.identity
+                self._by_hand[item.path] = item.footprint.identity
             else:
                 self._by_hand.pop(item.path, None)
 
@@ -343,7 +343,7 @@ class Cursor:
         """Whether it is a worktree that holds work. The shelf itself decides whether that can be saved."""
         if isinstance(self.row, Worktree):
             git = self.row.git
-        elif len(self.items) == 1 and self.items[0].shape is Shape.WORKTREE:
+        elif len(self.items) == 1 and self.items[0].item_type is ItemType.WORKTREE:
             git = self.items[0].worktrees[0]
         else:
             return False

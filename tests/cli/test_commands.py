@@ -26,7 +26,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.cli import table
-from hygiene_tui.core.item import Loss
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.features.demo.scope import demo_scope

@@ -120,7 +120,7 @@ def test_slicing_does_not_change_what_a_walk_finds(tmp_path, monkeypatch, tasks)
 
     def found():
         return {
-            path: (item.verdict, item.size, item.linked, item.files, item.newest)
+            path: (item.verdict, item.size, item.footprint.linked, item.footprint.files, item.newest)
             for path, item in items(root).items()
         }
 

@@ -9,33 +9,36 @@ from hypothesis import strategies as some
 
 from helpers import MB, age, as_json, hygiene, layout, python, repository, worktree, write
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Footprint, Item, ItemType
 from hygiene_tui.core.ledger import freed_by
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, review
 from hygiene_tui.core.policy.selection import cheapest
 from hygiene_tui.core.roots import Root
 
 
-def item(path, own, loss=Loss.DEPENDENCIES, shared=(), shape=Shape.SCRATCH):
+def item(path, own, loss=Loss.DEPENDENCIES, shared=(), item_type=ItemType.SCRATCH):
     """`shared` has an inode, a size and a link count for each file of which it holds one link."""
     linked = sum(size for _, size, _ in shared)
     return Item(
         path=path,
         kind="files",
-        shape=shape,
+        item_type=item_type,
         rule="any",
         objections=(review(Code.TOO_YOUNG, ""),),
         why_it_may_go="",
         size=own + linked,
-        linked=linked,
-        hard_links=array(
-            "Q", [n for inode, size, links in shared for n in (inode, size, 1, links)]
-        ).tobytes(),
         newest=0,
         expires=0,
         scan_unit=ScanUnit(Root("/"), path),
         disk="/",
         loss=loss,
+        footprint=Footprint(
+            linked=linked,
+            hard_links=array(
+                "Q", [n for inode, size, links in shared for n in (inode, size, 1, links)]
+            ).tobytes(),
+        ),
     )
 
 
@@ -66,7 +69,7 @@ def test_what_frees_little_gives_way_to_what_is_enough():
 
 
 def test_a_worktree_and_its_dependencies_count_once():
-    items = [item("/w", 100, Loss.CHECKOUT, shape=Shape.WORKTREE), item("/w/node_modules", 90)]
+    items = [item("/w", 100, Loss.CHECKOUT, item_type=ItemType.WORKTREE), item("/w/node_modules", 90)]
     assert (paths(cheapest(items, 90)), paths(cheapest(items, 95)), freed_by(items)) == (
         ["/w/node_modules"],
         ["/w"],

@@ -22,7 +22,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.item import Loss
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.reports import rows
 
 TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"

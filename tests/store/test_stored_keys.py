@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from hygiene_tui.actions.salvage import Uncommitted
+from hygiene_tui.actions.run_work import Uncommitted
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.runs import AgentSession, Pin, ProcessId, Run
 from hygiene_tui.core.facts.sessions import SessionCost

@@ -33,7 +33,7 @@ from hygiene_tui.core.facts.references import Link, References
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.policy.dependents import with_dependents
 from hygiene_tui.core.snapshot import Snapshot
-from hygiene_tui.features.shelf import shelving
+from hygiene_tui.features import shelving
 from hygiene_tui.tui.view_model import ViewModel
 
 PROJECT = {"package.json": "{}", "server.js": "x", "node_modules/ms/index.js": "x", ".next/a.js": "x"}

@@ -12,7 +12,7 @@ from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskChange, DiskScan, DiskUsage, Measure
 from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import DisplayHints, Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.report import Estimate
 from hygiene_tui.core.roots import Root
@@ -53,7 +53,7 @@ def scene():
                 path=f"{scan_unit.path}/{rule}",
                 kind="files",
                 disk="/srv",
-                shape=Shape.SCRATCH,
+                item_type=ItemType.SCRATCH,
                 rule=rule,
                 objections=() if verdict is Verdict.PURGE else (Objection("any", verdict, reason),),
                 why_it_may_go=reason,
@@ -62,7 +62,7 @@ def scene():
                 expires=newest + 7 * DAY,
                 task=scan_unit.path,
                 scan_unit=scan_unit,
-                risk=risk,
+                display=DisplayHints(risk=risk),
             )
         )
     git = GitState(

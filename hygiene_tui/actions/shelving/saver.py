@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from hygiene_tui.actions.records import recipes_of, result_for, with_detail
 from hygiene_tui.actions.remove import first_written, parent_of, remove_all_but
-from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.run_work import RunWorkSaver
 from hygiene_tui.actions.shelving import archive, save
 from hygiene_tui.actions.shelving.work_to_save import (
     find_work_to_save,
@@ -24,7 +24,7 @@ from hygiene_tui.actions.shelving.work_to_save import (
 from hygiene_tui.actions.trash import keeping_mtime, mtime_to_keep
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.paths import PathSet, inner, parent, relative, within
 from hygiene_tui.core.report import ItemResult, Outcome
 from hygiene_tui.core.saving import Shelf
@@ -50,14 +50,14 @@ def steps_to_save(
     """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
     saving = item.saving
     clones, work = [], []
-    if item.shape is Shape.RUN:
+    if item.item_type is ItemType.RUN:
         work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
-    elif item.shape is Shape.FOLDER and item.root.behaviour.saves_clones:
+    elif item.item_type is ItemType.FOLDER and item.root.behaviour.saves_clones:
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch, *staying})
         clones = sorted(path for path in found if not saved.touching(f"{path}/.git"))
     has_files = saving.paths or saving.spare or work
-    if not (has_files or clones or _packages(item) or item.shape is Shape.WORKTREE):
+    if not (has_files or clones or _packages(item) or item.item_type is ItemType.WORKTREE):
         return []
     step = _step(item, state, now, [*saving.paths, *work])
     return [
@@ -65,8 +65,9 @@ def steps_to_save(
             step,
             clones=_names(step.shelf, clones),
             staying=staying,
-            pins_reflog=item.shape is Shape.WORKTREE and bool(item.worktrees[0].commits.reflog_only),
-            optional=item.shape is Shape.RUN and not saving.paths,  # a job was told that its scratch goes
+            pins_reflog=item.item_type is ItemType.WORKTREE and bool(item.worktrees[0].commits.reflog_only),
+            optional=item.item_type is ItemType.RUN
+            and not saving.paths,  # a job was told that its scratch goes
         )
     ]
 
@@ -157,7 +158,7 @@ class ItemSaver:
                 return with_detail(result, f"only its commit is recorded: {cause(error)}")
         result, shelf = self.named_in(result), self._shelf
         # Nearly all scratch has a file or two to save, and the report gives their total.
-        is_routine = self._item.shape in (Shape.SCRATCH, Shape.STORE)
+        is_routine = self._item.item_type in (ItemType.SCRATCH, ItemType.STORE)
         if not (went and shelf and (shelf.whole or (shelf.files and not is_routine))):
             return result
         files = words.count(shelf.files, "file")

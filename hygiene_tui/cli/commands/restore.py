@@ -9,8 +9,8 @@ from hygiene_tui.cli import options, output
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError
 from hygiene_tui.engine.context import Context
+from hygiene_tui.features import shelving
 from hygiene_tui.features.restore import removals, restore_plan, restore_text, restoring
-from hygiene_tui.features.shelf import shelving
 
 
 @click.command("restore")

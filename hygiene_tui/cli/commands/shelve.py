@@ -9,7 +9,7 @@ from hygiene_tui.core import words
 from hygiene_tui.core.errors import UsageError
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.engine.context import Context
-from hygiene_tui.features.shelf import shelf_text, shelving
+from hygiene_tui.features import shelving
 from hygiene_tui.reports import documents
 
 
@@ -60,19 +60,19 @@ def _shelve(context: Context, path: str, *, yes: bool, ask: bool, as_json: bool)
     preview, report = shelving.preview(context, path), None
     ask = ask and not yes
     if preview.refusal:
-        output.complain(shelf_text.refusal(preview))
+        output.complain(shelving.refusal(preview))
     else:
         if ask or not as_json:
-            output.say(*words.table(shelf_text.facts(preview), "<<"), err=as_json)
+            output.say(*words.table(shelving.facts(preview), "<<"), err=as_json)
         if yes or (ask and output.confirm("Save this work and remove the worktree?")):
             report = shelving.shelve(context, preview)
     if as_json:
-        document = shelf_text.preview_json(preview) | {"applied": report is not None}
+        document = shelving.preview_json(preview) | {"applied": report is not None}
         if report:
             document |= _outcome_json(context, report)
         output.print_json(document)
     elif report:
-        output.say(shelf_text.outcome(report))
+        output.say(shelving.outcome(report))
         if report.results[0].shelf:
             output.say(f"To bring it back: {report.results[0].way_back}")
     elif not preview.refusal:
@@ -92,7 +92,7 @@ def _outcome_json(context: Context, report: Report) -> documents.Json:
         "outcome": result.outcome,
         "detail": result.detail,
         "way_back": result.way_back if shelf else None,
-        "shelf": shelf_text.shelf_json(shelf) if shelf else None,
+        "shelf": shelving.shelf_json(shelf) if shelf else None,
     } | documents.measured_json(report)
 
 
@@ -100,9 +100,9 @@ def _list(context: Context, as_json: bool) -> None:
     found = shelving.list_shelves(context)
     output.warn(found.problems)
     if as_json:
-        output.print_json({"shelves": [shelf_text.shelf_json(shelf) for shelf in found.shelves]})
+        output.print_json({"shelves": [shelving.shelf_json(shelf) for shelf in found.shelves]})
     else:
-        output.say(*shelf_text.list_lines(found.shelves))
+        output.say(*shelving.list_lines(found.shelves))
 
 
 def _drop(context: Context, name: str) -> None:
@@ -110,7 +110,7 @@ def _drop(context: Context, name: str) -> None:
     named = [shelf for shelf in shelves if name == shelf.id or os.path.realpath(name) == shelf.path]
     if len(named) != 1:
         raise UsageError(f"{name} does not name one shelf; `hygiene shelve --list` shows their ids")
-    if output.confirm(shelf_text.drop_question(named[0])):
+    if output.confirm(shelving.drop_question(named[0])):
         shelving.drop(context, named[0])
         output.say(f"Dropped {named[0].id}.")
     else:

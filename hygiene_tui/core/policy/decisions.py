@@ -45,12 +45,6 @@ class Decision:
     frees: int
     lost: int  # bytes that nothing brings back
 
-    # OLD FORM
-    @property
-    def stake(self) -> LossCategory:
-        return self.category
-
-    # END OF OLD FORM
     @property
     def title(self) -> str:
         return self.category.title_for(len(self.items))
@@ -102,8 +96,3 @@ def freed_by_each(items: Sequence[Item]) -> dict[str, int]:
     return {
         item.path: ledger.add(item) for item in sorted(items, key=lambda item: ranks[loss_category(item)])
     }
-
-
-# OLD FORM
-Stake = LossCategory
-stake_of = loss_category

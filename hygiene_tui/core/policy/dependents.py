@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.facts.references import FailedProbe, Link, References
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep, review
 from hygiene_tui.core.paths import inner, name_of, overlap, upwards, within
 from hygiene_tui.core.saving import LEAST_LIMIT
@@ -19,7 +20,7 @@ _SIGNS_OF_WORK = (Code.ACTIVE, Code.IN_USE, Code.TOO_YOUNG)
 
 def may_be_needed(item: Item) -> bool:
     """Whether references count for it. They do not for what our own records say is over."""
-    return item.shape not in (Shape.RUN, Shape.LEFTOVER)
+    return item.item_type not in (ItemType.RUN, ItemType.UNFINISHED_REMOVAL)
 
 
 def with_failed_probes(items: Sequence[Item], failed: Sequence[FailedProbe]) -> Sequence[Item]:
@@ -40,7 +41,7 @@ def with_dependents(items: Sequence[Item], links: Iterable[Link], index: Referen
     by_path = {item.path: item for item in with_failed_probes(items, index.failed)}
 
     # A budget or the guard may take the item and leave what links to it. Only scratch is made again.
-    scratch = {path: item for path, item in by_path.items() if item.shape is Shape.SCRATCH}
+    scratch = {path: item for path, item in by_path.items() if item.item_type is ItemType.SCRATCH}
     for path, its_links in incoming.items():
         if any(_would_be_missed(link, by_path[path], scratch) for link in its_links):
             by_path[path] = replace(by_path[path], is_wanted=True)
@@ -96,7 +97,7 @@ def _broken_links_objection(item: Item, links: Sequence[Link]) -> Objection:
         text = f"the link {subject} points into it"
 
     # An environment that runs from a cache would break without a word.
-    runs_from_it = item.shape is Shape.STORE and (not example.is_mention or _is_a_program(item))
+    runs_from_it = item.item_type is ItemType.STORE and (not example.is_mention or _is_a_program(item))
     return keep(Code.LINKED_TO, text) if runs_from_it else review(Code.LINKED_TO, text, *sources)
 
 
@@ -129,7 +130,7 @@ def _would_be_missed(link: Link, item: Item, by_path: Mapping[str, Item]) -> boo
         worktree = by_path.get(link.source)
         return worktree is not None and any(worktree.has_objection(code) for code in _SIGNS_OF_WORK)
     # A setting that says where a cache is does not need what is in it.
-    names_its_place = link.is_mention and item.shape is Shape.STORE and link.target == item.path
+    names_its_place = link.is_mention and item.item_type is ItemType.STORE and link.target == item.path
     if names_its_place and not _is_a_program(item):
         return False
     if _is_from_its_own_project(link, item, by_path) or name_of(link.source) in _REMADE_BY_THE_BUILD:
@@ -146,15 +147,17 @@ def _goes_no_later(source: Item, item: Item) -> bool:
 
 def _is_from_its_own_project(link: Link, item: Item, by_path: Mapping[str, Item]) -> bool:
     """Whether a project only uses its own scratch, which it makes again when work on it resumes."""
-    if not (link.among_packages or link.is_mention) or item.shape is not Shape.SCRATCH:
+    if not (link.among_packages or link.is_mention) or item.item_type is not ItemType.SCRATCH:
         return False
-    worktrees = (outer.path for outer in _items_around(item.path, by_path) if outer.shape is Shape.WORKTREE)
+    worktrees = (
+        outer.path for outer in _items_around(item.path, by_path) if outer.item_type is ItemType.WORKTREE
+    )
     return within(link.source, item.task) and within(link.source, next(worktrees, item.task))
 
 
 def _is_a_program(item: Item) -> bool:
     """Whether it is one version of an installed program."""
-    return item.shape is Shape.STORE and item.rule in CACHES and bool(CACHES[item.rule].versions)
+    return item.item_type is ItemType.STORE and item.rule in CACHES and bool(CACHES[item.rule].versions)
 
 
 def _items_around(path: str, by_path: Mapping[str, Item]) -> Iterator[Item]:

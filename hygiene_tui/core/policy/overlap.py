@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hygiene_tui.core.facts.references import FailedProbe, References
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.ledger import without_double_counting
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
@@ -54,16 +54,18 @@ def combine(
     links = (link for result in results for link in result.links)
     items = with_dependents(with_failed_probes(items, failed), links, index)
     for item in items:
-        if item.shape is Shape.WORKTREE and item.path in worktrees:
+        if item.item_type is ItemType.WORKTREE and item.path in worktrees:
             worktrees[item.path] = replace(worktrees[item.path], objections=item.objections)
     return ScanResult(tuple(tasks), tuple(items), tuple(worktrees.values()))
 
 
 def without_covered(found: ScanResult) -> ScanResult:
     """Drop the items that will go anyway, inside a bigger one."""
-    holders = (item for item in found.items if item.shape in (Shape.WORKTREE, Shape.FOLDER))
+    holders = (item for item in found.items if item.item_type in (ItemType.WORKTREE, ItemType.FOLDER))
     going = PathSet(item.path for item in holders if item.verdict is Verdict.PURGE)
-    items = (item for item in found.items if item.shape is Shape.WORKTREE or going.is_outermost(item.path))
+    items = (
+        item for item in found.items if item.item_type is ItemType.WORKTREE or going.is_outermost(item.path)
+    )
     return replace(found, items=tuple(items))
 
 
@@ -136,12 +138,12 @@ class _OwnedRoot:
         if not own_path:
             return None
         own = self._items[own_path]
-        if own.shape is Shape.WORKTREE and own_path != path:
+        if own.item_type is ItemType.WORKTREE and own_path != path:
             return None  # every root lets scratch go before the worktree around it
         return own
 
     def _keeps(self, item: Item) -> bool:
         """Whether the item lies in one of this root's tasks, which does not offer it."""
-        if self.root.pattern or item.shape is Shape.RUN or item.loss is Loss.LEAK:
+        if self.root.pattern or item.item_type is ItemType.RUN or item.loss is Loss.LEAK:
             return False
         return bool(self._task_paths.above(item.path))

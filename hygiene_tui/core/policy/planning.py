@@ -5,28 +5,28 @@ from itertools import groupby
 
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.space import Writer
-from hygiene_tui.core.item import Item, Shape, outermost
+from hygiene_tui.core.item import Item, ItemType, outermost
 from hygiene_tui.core.objection import Verdict, not_covered, reason_of
 from hygiene_tui.core.report import Estimate, FreeSpaceDelta, ItemResult, Outcome
 
 BATCH = 100  # files that are judged and journalled together; each is read again just before it goes
-_ORDER = {shape: rank for rank, shape in enumerate(Shape)}
+_ORDER = {item_type: rank for rank, item_type in enumerate(ItemType)}
 _FLOAT_ERROR = 0.001  # seconds; the times that we put back on a folder have been through a float
 
 
 def in_order(chosen: Iterable[Item], among: Sequence[Item]) -> tuple[Item, ...]:
     """Return the items to delete for a choice, in order. A folder's worktrees go before the folder."""
     items = outermost(item for item in chosen if item.verdict is not Verdict.KEEP)
-    worktrees = {git.path for item in items if item.shape is Shape.FOLDER for git in item.worktrees}
+    worktrees = {git.path for item in items if item.item_type is ItemType.FOLDER for git in item.worktrees}
     items += [item for item in among if item.path in worktrees and item.verdict is not Verdict.KEEP]
-    return tuple(sorted(items, key=lambda item: (_ORDER[item.shape], -item.depth, item.path)))
+    return tuple(sorted(items, key=lambda item: (_ORDER[item.item_type], -item.depth, item.path)))
 
 
 def batches(items: Iterable[Item]) -> Iterator[Sequence[Item]]:
     """Yield the items in order, in the groups that are journalled together. Only single files share one."""
-    for shape, same_type in groupby(items, key=lambda item: item.shape):
+    for item_type, same_type in groupby(items, key=lambda item: item.item_type):
         group = list(same_type)
-        size = BATCH if shape is Shape.LOG else 1
+        size = BATCH if item_type is ItemType.LOG else 1
         for start in range(0, len(group), size):
             yield group[start : start + size]
 
@@ -36,9 +36,9 @@ def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> st
 
     `fresh` is the item as it was judged a moment ago. With `needs_proof`, all of it must come back.
     """
-    if fresh is None or (fresh.kind, fresh.shape) != (approved.kind, approved.shape):
+    if fresh is None or (fresh.kind, fresh.item_type) != (approved.kind, approved.item_type):
         return "gone, or no longer a candidate"
-    if fresh.identity != approved.identity:
+    if fresh.footprint.identity != approved.footprint.identity:
         return "replaced since the preview"
     if new_objections := not_covered(fresh.objections, (*approved.objections, *approved.waived)):
         return reason_of(new_objections)
@@ -46,18 +46,18 @@ def refusal(approved: Item, fresh: Item | None, needs_proof: bool = False) -> st
         return "something needs it now" if fresh.is_wanted else "not all of it is proven to come back"
     if not set(fresh.members) <= set(approved.members):
         return "more would go with it than at the preview"
-    if fresh.newest > approved.newest + _FLOAT_ERROR or fresh.files > approved.files:
+    if fresh.newest > approved.newest + _FLOAT_ERROR or fresh.footprint.files > approved.footprint.files:
         return "written to since the preview"
-    if fresh.shape is Shape.FOLDER and fresh.worktrees:
+    if fresh.item_type is ItemType.FOLDER and fresh.worktrees:
         return f"still holds the worktree {fresh.worktrees[0].path}"
-    if fresh.names != approved.names:
+    if fresh.container.tags != approved.container.tags:
         return "its tags changed since the preview"
     return ""
 
 
 def about_virtual_machine(items: Iterable[Item], results: Iterable[ItemResult]) -> list[str]:
     """Return a remark if something went from a virtual machine, as df cannot show that yet."""
-    late = {item.path for item in items if item.frees_late}
+    late = {item.path for item in items if item.container.is_in_a_vm}
     if any(result.path in late and result.outcome is Outcome.DELETED for result in results):
         return [
             "the container engine runs in a virtual machine, whose file on this disk shrinks a little later"

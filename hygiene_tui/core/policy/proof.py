@@ -20,7 +20,7 @@ from hygiene_tui.core.facts.unproven import (
     together,
 )
 from hygiene_tui.core.facts.walk import MeasuredPath
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, Verdict, review
 from hygiene_tui.core.paths import inner, name_of, parent, within
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -96,7 +96,7 @@ def with_proof(
         if _goes_with(unit, item, path)
     ]
     parts = [part for part in _parts(unit, target) if _goes_with(unit, item, part.path)]
-    is_checkout = target.path in unit.git and item.shape is not Shape.SCRATCH
+    is_checkout = target.path in unit.git and item.item_type is not ItemType.SCRATCH
 
     undeclared = [git.ignored_files.unproven for git in checkouts]
     declared = []
@@ -143,7 +143,7 @@ def with_proof(
 
 def _goes_with(unit: IndexedUnit, item: Item, path: str) -> bool:
     """Whether the item answers for the path. A worktree inside a folder is an item of its own."""
-    if item.shape in (Shape.WORKTREE, Shape.RUN):
+    if item.item_type in (ItemType.WORKTREE, ItemType.RUN):
         return True
     worktree = unit.worktree_around(path)
     return not (worktree and within(worktree.path, item.path))
@@ -167,7 +167,7 @@ def _is_database_copy(part: MeasuredPath) -> bool:
 
 def _is_temporary(unit: IndexedUnit, item: Item) -> bool:
     """Whether a person or an agent's tool declared all of the item to be temporary."""
-    if item.shape is Shape.RUN:
+    if item.item_type is ItemType.RUN:
         return True
     may_not_be_the_tools = unit.root.preset and unit.scan_unit.review_reason
     return unit.root.behaviour.is_declared_temporary and not may_not_be_the_tools
@@ -184,7 +184,7 @@ def _is_declared(unit: IndexedUnit, item: Item, part: MeasuredPath) -> bool:
 
 def _comes_back_only_by_restore(removal: _Removal, saving: Saving) -> bool:
     """Nothing else brings back a checkout's ignored files, or what was in an agent's temp folder."""
-    if removal.item.shape not in (Shape.WORKTREE, Shape.FOLDER):
+    if removal.item.item_type not in (ItemType.WORKTREE, ItemType.FOLDER):
         return False
     if removal.item.way_back:
         return removal.has_ignored_files
@@ -366,7 +366,7 @@ def _size_objections(removal: _Removal) -> Iterator[Objection]:
 
 def _unchecked_objections(removal: _Removal, saving: Saving) -> Iterator[Objection]:
     """Yield an objection to packages that are neither checked for edits nor saved."""
-    if removal.item.shape is Shape.STORE:  # in a download cache, a package's place proves it
+    if removal.item.item_type is ItemType.STORE:  # in a download cache, a package's place proves it
         return
     size = removal.undeclared.size_of(FileStatus.UNCHECKED)
     if size and saving.unchecked:

@@ -110,8 +110,3 @@ def _worth_taking_early(items: Iterable[Item]) -> list[Item]:
 def _order_for_budget(item: Item) -> tuple[bool, float, int, str]:
     """Return a sort key: the longest idle first, but an unmerged checkout only when all else falls short."""
     return item.loss is Loss.CHECKOUT, item.newest, -item.size, item.path
-
-
-# OLD FORM
-Selection = ByteLedger
-from hygiene_tui.core.ledger import freed_by as freed_by  # noqa: E402

@@ -13,7 +13,8 @@ from hygiene_tui.core.facts.runs import AgentSession, RunState
 from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import DisplayHints, Footprint, Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
 from hygiene_tui.core.policy import git_objections, guards
@@ -162,7 +163,7 @@ class IndexedUnit:
         self,
         *,
         kind: str,
-        shape: Shape,
+        item_type: ItemType,
         rule: str,
         target: MeasuredPath,
         task: MeasuredPath,
@@ -187,14 +188,14 @@ class IndexedUnit:
         all_objections = [*self._shared_objections(target, task), *objections, *age_objections]
         if not_owned:
             all_objections.append(not_owned)
-        elif self._review_reason and shape is not Shape.RUN:  # a run's record makes its scratch ours
+        elif self._review_reason and item_type is not ItemType.RUN:  # a run's record makes its scratch ours
             all_objections.append(review(Code.NOT_OWNED, self._review_reason))
         if not why_it_may_go:
             why_it_may_go = f"idle {words.span(now - newest)}, past the {words.span(limit)} limit"
         return Item(
             path=target.path,
             kind=kind,
-            shape=shape,
+            item_type=item_type,
             disk=self.world.mounts.filesystem(target.path).path if self._has_mounts else self._top_disk,
             rule=rule,
             objections=tuple(dict.fromkeys(all_objections)),
@@ -204,18 +205,19 @@ class IndexedUnit:
             expires=newest + limit,
             way_back=way_back,
             loss=loss,
-            row_group=row_group,
-            hard_links=target.hard_links,
             lockfile=target.lockfile,
             task=task.path,
             scan_unit=self.scan_unit,
-            identity=target.identity,
-            files=target.files,
-            linked=target.linked,
-            own_newest=target.newest,
-            risk=self.risk_of(target),
             worktrees=tuple(self.git[path] for path in self._worktrees.below(target.path)),
             is_wanted=self._has_live_session(target, task),
+            display=DisplayHints(row_group=row_group, risk=self.risk_of(target)),
+            footprint=Footprint(
+                hard_links=target.hard_links,
+                identity=target.identity,
+                files=target.files,
+                linked=target.linked,
+                newest=target.newest,
+            ),
         )
 
     def _has_live_session(self, target: MeasuredPath, task: MeasuredPath) -> bool:

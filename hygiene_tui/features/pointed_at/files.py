@@ -76,9 +76,10 @@ def judge(context: Context, path: str) -> Offer:
         rule=DATABASE if database else own.rule,
         members=tuple(others),
         size=sum(file.size for file in all_files),
-        linked=sum(file.linked for file in all_files),
-        files=len(all_files),
         newest=max(file.newest for file in all_files),
+        footprint=replace(
+            own.footprint, linked=sum(file.footprint.linked for file in all_files), files=len(all_files)
+        ),
     )
     # Without its log a database would pass for a whole one, so after a kill the log is what is left.
     in_order = (*(others[link] for link in dangling), own, *(others[side] for side in sides))
@@ -198,7 +199,3 @@ def _objections_to_emptying(
         yield keep(
             Code.IN_USE, "its writer does not append, and would refill this disk at once; stop it first"
         )
-
-
-# OLD FORM
-Emptying = Preview

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.look_alikes import look_alikes
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, within
@@ -70,7 +70,9 @@ def _judge_by_parts(context: Context, scan_unit: ScanUnit, promised: Mapping[str
     if stays:
         left = sum(os.lstat(folder).st_blocks for folder in split.enclosing_folders()) * BLOCK
         item = replace(item, size=max(0, item.size - left))
-        trees = tuple(RemoveTree(part.path, part.identity, part.files, item.own_newest) for part in parts)
+        trees = tuple(
+            RemoveTree(part.path, part.identity, part.files, item.footprint.newest) for part in parts
+        )
         removal = RemoveParts(trees, tuple(stays), since)
     steps = (*map(RemoveTree.of, dangling), removal)
     return Offer(item=item, steps=steps, staying=stays, parts=tuple(parts))
@@ -107,7 +109,7 @@ def _item(context: Context, unit: IndexedUnit, split: FolderSplit, dangling: Seq
         rule = "one folder"
     item = unit.item(
         kind="files",
-        shape=Shape.FOLDER,
+        item_type=ItemType.FOLDER,
         rule=rule,
         target=unit.top,
         task=unit.top,

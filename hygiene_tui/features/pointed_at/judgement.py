@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy.unit import IndexedUnit
@@ -57,7 +57,7 @@ class Offer(Preview):
         """The bytes that have no way back."""
         if self.refusal:
             return 0
-        return self.item.saving.lost if self.item.shape is Shape.FOLDER else self.item.size
+        return self.item.saving.lost if self.item.item_type is ItemType.FOLDER else self.item.size
 
     @property
     def stays(self) -> list[tuple[str, str]]:
@@ -73,7 +73,7 @@ def refused(path: str, objection: Objection) -> Offer:
     item = Item(
         path=path,
         kind="files",
-        shape=Shape.FOLDER,
+        item_type=ItemType.FOLDER,
         rule="one folder",
         objections=(objection,),
         why_it_may_go="",
@@ -99,7 +99,7 @@ def _file_item(context: Context, unit: IndexedUnit) -> Item:
         objections += (keep(found.code, found.text) for found in unit.other_checkout_objections(unit.top))
     return unit.item(
         kind="files",
-        shape=Shape.LOG,
+        item_type=ItemType.LOG,
         rule="one file",
         target=unit.top,
         task=unit.top,

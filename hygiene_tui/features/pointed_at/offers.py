@@ -7,15 +7,14 @@ from dataclasses import replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
-from hygiene_tui.core.item import Shape
+from hygiene_tui.core.item import ItemType
 from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.report import Act, Authority, Estimate, Outcome, Report
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.named_paths import remove_previewed
 from hygiene_tui.features.pointed_at import files, folders, recognise
-from hygiene_tui.features.pointed_at.judgement import Offer as Offer
-from hygiene_tui.features.pointed_at.judgement import refused
+from hygiene_tui.features.pointed_at.judgement import Offer, refused
 from hygiene_tui.reports.rows import tilde
 from hygiene_tui.system.path_aliases import real_path
 
@@ -50,7 +49,7 @@ def carry_out(context: Context, *offers: Offer) -> Report:
     What an offer said would stay does stay. One that is refused, now or when it was made, is skipped.
     """
     promised = {offer.path: offer.staying for offer in offers}
-    act = Act.FOLDER if any(offer.item.shape is Shape.FOLDER for offer in offers) else Act.FILE
+    act = Act.FOLDER if any(offer.item.item_type is ItemType.FOLDER for offer in offers) else Act.FILE
     return remove_previewed(
         context, offers, lambda path: _judge(context, path, promised[path]), act, Authority.PERSON
     )

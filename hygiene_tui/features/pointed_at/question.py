@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Shape
+from hygiene_tui.core.item import ItemType
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.features.pointed_at import files, folders
 from hygiene_tui.features.pointed_at.judgement import Offer, Part
@@ -12,7 +12,7 @@ _NOUNS = {folders.MODEL: "model", files.DATABASE: "database"}
 
 
 def noun(offer: Offer) -> str:
-    return _NOUNS.get(offer.item.rule, "folder" if offer.item.shape is Shape.FOLDER else "file")
+    return _NOUNS.get(offer.item.rule, "folder" if offer.item.item_type is ItemType.FOLDER else "file")
 
 
 def title(offer: Offer) -> str:
@@ -28,7 +28,7 @@ def facts(offer: Offer, now: float) -> list[tuple[str, str]]:
     item = offer.item
     rows = [(noun(offer).capitalize(), offer.path)]
     if item.newest:
-        count = f" in {words.count(item.files, 'file')}" if item.files > 1 else ""
+        count = f" in {words.count(item.footprint.files, 'file')}" if item.footprint.files > 1 else ""
         rows += [("Goes" if offer.stays else "Size", words.size(item.size) + count)]
         rows += [("Written", f"{words.span(now - item.newest)} ago")]
     if item.members and not offer.refusal:
@@ -45,8 +45,10 @@ def scope(offer: Offer) -> str:
 
 def consequence(offers: Sequence[Offer]) -> str:
     frees, lost = sum(offer.frees for offer in offers), sum(offer.lost for offer in offers)
-    if all(offer.item.shape is not Shape.FOLDER for offer in offers):
-        linked = ", as a hard link holds the rest" if any(offer.item.linked for offer in offers) else ""
+    if all(offer.item.item_type is not ItemType.FOLDER for offer in offers):
+        linked = (
+            ", as a hard link holds the rest" if any(offer.item.footprint.linked for offer in offers) else ""
+        )
         return f"Deleting frees {words.size(frees)}{linked}. There is no way back."
     sentences = [f"Deleting frees {words.size(frees)}."]
     if saved := sum(offer.item.saving.size for offer in offers):

@@ -8,11 +8,11 @@ from hygiene_tui.actions.shelving.rebuild import is_install
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import parent
 from hygiene_tui.core.saving import Recipe
+from hygiene_tui.features import shelving
 from hygiene_tui.features.restore.removals import Removal, RestoreSelection
 from hygiene_tui.features.restore.restore_plan import RestorePreview, RestoreStep, as_command
 from hygiene_tui.features.restore.restoring import Restored
-from hygiene_tui.features.shelf import shelf_text
-from hygiene_tui.features.shelf.shelf_text import MOST_LISTED
+from hygiene_tui.features.shelving import MOST_LISTED
 from hygiene_tui.reports import purge_text
 from hygiene_tui.reports.documents import recipes_json
 from hygiene_tui.system.recipes import node
@@ -48,7 +48,7 @@ def _facts_of(step: RestoreStep) -> Iterator[tuple[str, str]]:
     if record.lockfile and not removal.is_restorable:
         yield "Project", parent(record.lockfile)
     if removal.shelf:
-        yield "Saved", shelf_text.holds(removal.shelf)
+        yield "Saved", shelving.holds(removal.shelf)
     recipes = sorted(record.recipes, key=lambda recipe: not is_install(recipe)) if step.rebuilds else []
     yield from dict.fromkeys(row for recipe in recipes for row in _recipe_facts(recipe))
     yield from (("Note", note) for note in step.notes)
@@ -129,7 +129,7 @@ def removal_json(removal: Removal) -> dict[str, Any]:
         "remote": record.remote or None,
         "branch": record.branch,
         "commit": record.commit,
-        "shelf": shelf_text.shelf_json(removal.shelf) if removal.shelf else None,
+        "shelf": shelving.shelf_json(removal.shelf) if removal.shelf else None,
         "recipes": recipes_json(record.recipes),
     }
 

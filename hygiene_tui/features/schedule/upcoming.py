@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.item import Item
+from hygiene_tui.core.ledger import ByteLedger
 from hygiene_tui.core.objection import Code
-from hygiene_tui.core.policy.selection import Selection
 from hygiene_tui.core.tools.agents import AGENTS, HOOKS
 from hygiene_tui.engine.scope import Scope
 from hygiene_tui.features.schedule import entries, schedulers
@@ -49,7 +49,7 @@ class Upcoming:
                 for objection in item.objections
             )
         )
-        return Selection(items).freed_with(due)
+        return ByteLedger(items).freed_with(due)
 
     def purge_text(self, frees: int | None) -> str:
         if self.next_purge is None:

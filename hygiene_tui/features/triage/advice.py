@@ -14,12 +14,12 @@ from hygiene_tui.core.policy.guards import ACTIVE_FOR
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.named_paths import Preview
 from hygiene_tui.engine.plans import Choice
 from hygiene_tui.engine.scan import read_sessions, scan, touching
 from hygiene_tui.features import processes
 from hygiene_tui.features.pointed_at import files, offers
-from hygiene_tui.features.pointed_at.files import Emptying
-from hygiene_tui.features.pointed_at.offers import Offer
+from hygiene_tui.features.pointed_at.judgement import Offer
 from hygiene_tui.features.triage.remedies import Remedy, remedy
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.sessions import SessionMeter
@@ -35,7 +35,7 @@ class Advice:
     stoppable: tuple[Process, ...] = ()
     refusals: tuple[str, ...] = ()  # why the others get no signal
     deletion: Offer | None = None  # it may be a refusal
-    emptying: Emptying | None = None
+    emptying: Preview | None = None
     purge: Choice | None = None
     live_sessions: tuple[Session, ...] = ()  # those that may still need a cause's new worktrees
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from hygiene_tui.core import words
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.usage import Cause, CauseKind
-from hygiene_tui.core.item import Item, lost_with
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.ledger import lost_with
 from hygiene_tui.core.paths import inner, within
 from hygiene_tui.core.policy.decisions import loses_nothing
 from hygiene_tui.core.policy.guards import ACTIVE_FOR
@@ -14,7 +15,7 @@ from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.plans import Choice
 from hygiene_tui.features.pointed_at import question
-from hygiene_tui.features.pointed_at.offers import Offer
+from hygiene_tui.features.pointed_at.judgement import Offer
 from hygiene_tui.features.triage.advice import Advice
 from hygiene_tui.reports import rows
 

@@ -10,9 +10,9 @@ from hygiene_tui.core.causes import culprit
 from hygiene_tui.core.facts.processes import Process
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan
 from hygiene_tui.core.facts.world import ANY_AGE
-from hygiene_tui.core.item import lost_with, ready
+from hygiene_tui.core.item import ready
+from hygiene_tui.core.ledger import freed_by, lost_with
 from hygiene_tui.core.paths import name_of, overlap, within
-from hygiene_tui.core.policy.selection import freed_by
 from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context

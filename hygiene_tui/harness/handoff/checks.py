@@ -22,7 +22,7 @@ from hygiene_tui.core.policy.environments import is_environment
 from hygiene_tui.core.report import Authority
 from hygiene_tui.core.roots import RootKind, found_root
 from hygiene_tui.engine.context import Context
-from hygiene_tui.engine.recheck import read_units
+from hygiene_tui.engine.named_paths import read_units
 from hygiene_tui.harness.handoff import progress
 from hygiene_tui.harness.handoff.artifacts import find_artifacts
 from hygiene_tui.harness.handoff.project import (

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hygiene_tui.actions import shortcut
 from hygiene_tui.actions.lock import purge_lock
-from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.run_work import RunWorkSaver
 from hygiene_tui.actions.worktrees import unregister
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.processes import Process
@@ -109,7 +109,7 @@ def _purge(context: Context, run: Run, work_saver: RunWorkSaver) -> ItemResult |
         items = tuple(item for item in candidates if item)
         if not items:
             return None
-        size, linked = sum(item.size for item in items), sum(item.linked for item in items)
+        size, linked = sum(item.size for item in items), sum(item.footprint.linked for item in items)
         approval = Approval(Plan(items, Estimate(size - linked, size)), Authority.RUN)
         method = RemovalMethod(recheck.fresh, work_saver=work_saver)
         report = apply(context, approval, method=method, lock=lock)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from hygiene_tui.actions import shortcut, signals, spawn
 from hygiene_tui.actions.ownership import hand_over_tree
 from hygiene_tui.actions.remove import remove_if_empty
-from hygiene_tui.actions.salvage import RunWorkSaver
+from hygiene_tui.actions.run_work import RunWorkSaver
 from hygiene_tui.actions.signals import Signalled
 from hygiene_tui.actions.spawn import JobProcesses
 from hygiene_tui.core import words

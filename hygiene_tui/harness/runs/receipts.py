@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hygiene_tui.actions.salvage import Uncommitted, uncommitted_text
+from hygiene_tui.actions.run_work import Uncommitted, uncommitted_text
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Places
 from hygiene_tui.core.facts.runs import AgentSession, Pin, Run, RunState

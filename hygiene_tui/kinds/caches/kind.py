@@ -63,7 +63,7 @@ class Caches(Kind[CacheFacts]):
 
     def steps(self, item: Item) -> Sequence[Step]:
         if item.members:
-            files_each = item.files // len(item.members)
+            files_each = item.footprint.files // len(item.members)
             return [RemoveTree(path, _identity(path), files_each, 0) for path in item.members]
         return [_tool_step(item) or RemoveTree.of(item)]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, Loss, Shape
+from hygiene_tui.core.item import Item, ItemType
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.policy import guards
@@ -54,7 +55,7 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         limit = unit.limit
     item = unit.item(
         kind=KIND,
-        shape=Shape.STORE,
+        item_type=ItemType.STORE,
         rule=cache.name,
         target=top,
         task=top,
@@ -74,12 +75,15 @@ def judge_cache(unit: IndexedUnit, facts: CacheFacts) -> Item:
         fields.append(("clones", text))
     if facts.staying:
         fields.append(("stays", words.some(facts.staying)))
+    item = with_proof(unit, item, top)
     return replace(
-        with_proof(unit, item, top),
+        item,
         members=facts.going,
-        depth=-1 if cache.proves_installs else 0,  # after the installs that are checked against it
-        linked=min(item.size, item.linked + facts.stays + facts.cloned),
+        depth=-1 if cache.proves_installs else 0,
         fields=tuple(fields),
+        footprint=replace(
+            item.footprint, linked=min(item.size, item.footprint.linked + facts.stays + facts.cloned)
+        ),
     )
 
 

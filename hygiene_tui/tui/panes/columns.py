@@ -231,7 +231,7 @@ def preview(view: ViewState) -> TableLayout[DecisionRow | ItemRow]:
 
     def name(row: DecisionRow | ItemRow) -> Line:
         if isinstance(row, ItemRow):
-            flags = [(" DB", WARN)] if row.first.risk else []
+            flags = [(" DB", WARN)] if row.first.display.risk else []
             return [*view.path_line(row.path), (row.suffix, DIM), *flags]
         count = sum(len(item_row.items) for item_row in row.rows)
         return [(row.decision.title, STRONG) if row.decision else (f"{count:,} kept", DIM)]

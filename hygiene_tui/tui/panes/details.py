@@ -183,7 +183,7 @@ def _way_back(items: Sequence[Item]) -> Iterator[Line]:
 
 def _frees(items: Sequence[Item]) -> Iterator[Line]:
     if (frees := frees_if_less(items)) is not None:
-        is_linked = sum(item.linked for item in items) > sum(item.saving.cost for item in items)
+        is_linked = sum(item.footprint.linked for item in items) > sum(item.saving.cost for item in items)
         holders = "other images or build cache" if items[0].members else "hard links elsewhere"
         why = f" alone; {holders} hold the rest" if is_linked else ", net of what is saved"
         yield from _field("Frees", words.size(frees) + why)
@@ -220,12 +220,12 @@ def _group(group: ItemRow, view: ViewState) -> Iterator[Line]:
 
     item = group.first
     yield [(group.path, STRONG), (group.suffix, DIM)]
-    yield joined([state_span(item.verdict), (group.reason, WARN if item.risk else PLAIN)])
+    yield joined([state_span(item.verdict), (group.reason, WARN if item.display.risk else PLAIN)])
     yield from _way_back(group.items)
     yield []
     if not group.is_group:
         yield from _other_objections(item.objections)
-    files = sum(item.files for item in group.items)
+    files = sum(item.footprint.files for item in group.items)
     yield from _field("Size", words.size(group.size) + (f" in {words.count(files, 'file')}" if files else ""))
     yield from _frees(group.items)
     yield from _changes(group.path, view)

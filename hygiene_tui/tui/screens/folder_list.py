@@ -53,7 +53,7 @@ class FolderList(Table[FolderEntry]):
                 [
                     ("[x]" if self._view.marks.has(item) else "", ACCENT),
                     state_span(item.verdict),
-                    ("DB" if item.risk else "", WARN),
+                    ("DB" if item.display.risk else "", WARN),
                     (item.rule, DIM),
                 ],
                 " ",

@@ -5,9 +5,9 @@ from functools import partial
 
 from hygiene_tui.core import words
 from hygiene_tui.core.report import Act, Report
+from hygiene_tui.features import shelving
 from hygiene_tui.features.restore import removals, restore_text
 from hygiene_tui.features.restore.removals import Removal
-from hygiene_tui.features.shelf import shelving
 from hygiene_tui.reports import purge_text
 from hygiene_tui.reports.lines import DIM, OK, PLAIN, WARN, Line
 from hygiene_tui.tui.parts import AppParts

@@ -9,7 +9,7 @@ from hygiene_tui.core.paths import inner, name_of
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.features.pointed_at import files, offers, question
 from hygiene_tui.features.pointed_at.files import FileDescription
-from hygiene_tui.features.pointed_at.offers import Offer
+from hygiene_tui.features.pointed_at.judgement import Offer
 from hygiene_tui.reports.lines import BAD, DIM, PLAIN, STRONG, WARN, Line, fields
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import Page, TypedConfirmation, while_waiting

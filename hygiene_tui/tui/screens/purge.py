@@ -7,7 +7,8 @@ from textual.widget import Widget
 from textual.widgets import ProgressBar
 
 from hygiene_tui.core import words
-from hygiene_tui.core.item import Item, total
+from hygiene_tui.core.item import Item
+from hygiene_tui.core.ledger import total
 from hygiene_tui.core.policy import planning
 from hygiene_tui.core.policy.decisions import decisions
 from hygiene_tui.core.report import Approval, Authority, Estimate, Plan, Report

@@ -6,12 +6,12 @@ from functools import partial
 
 from hygiene_tui.core.report import Outcome, Report
 from hygiene_tui.core.saving import Shelf
+from hygiene_tui.features import shelving
 from hygiene_tui.features.restore import restore_plan, restore_text, restoring
 from hygiene_tui.features.restore.removals import RestoreSelection
 from hygiene_tui.features.restore.restore_plan import RestorePreview
 from hygiene_tui.features.restore.restoring import Restored
-from hygiene_tui.features.shelf import shelf_text, shelving
-from hygiene_tui.features.shelf.shelving import ShelvePreview
+from hygiene_tui.features.shelving import ShelvePreview
 from hygiene_tui.reports.lines import ACCENT, DIM, OK, PLAIN, WARN, fields
 from hygiene_tui.tui.parts import AppParts
 from hygiene_tui.tui.screens.dialogs import ConfirmDialog, Page, TypedConfirmation, while_waiting
@@ -113,7 +113,7 @@ def ask_to_shelve(parts: AppParts, path: str) -> None:
             app.push_screen(Page("This worktree stays", [[(path, PLAIN)], [(preview.refusal, WARN)]]))
             return
         summary = [[("Its work is saved and verified first. Then the worktree is removed.", PLAIN)]]
-        facts = fields(shelf_text.facts(preview))
+        facts = fields(shelving.facts(preview))
         ConfirmDialog("Shelve this worktree?", lambda: summary, facts, "Shelve").ask(
             app, lambda: shelve(preview)
         )
@@ -124,7 +124,7 @@ def ask_to_shelve(parts: AppParts, path: str) -> None:
     def shelved(report: Report) -> None:
         parts.changed([path])
         went = bool(report.having(Outcome.DELETED))
-        lines = [[(shelf_text.outcome(report), OK if went else WARN)]]
+        lines = [[(shelving.outcome(report), OK if went else WARN)]]
         if report.results[0].shelf:
             lines.append([("R lists the shelves, and restores one.", DIM)])
         app.push_screen(Page("Shelved" if went else "This worktree stays", lines))
@@ -139,5 +139,5 @@ def ask_to_drop(parts: AppParts, shelf: Shelf, dropped: Callable[[], object]) ->
                 lambda: shelving.drop(parts.context, shelf), lambda _: dropped(), stop=threading.Event()
             )
 
-    lines = [[(shelf_text.drop_question(shelf), PLAIN)], [("Work that is only there is lost.", WARN)]]
+    lines = [[(shelving.drop_question(shelf), PLAIN)], [("Work that is only there is lost.", WARN)]]
     parts.app.push_screen(TypedConfirmation("Drop this shelf?", lines, "Drop"), answered)

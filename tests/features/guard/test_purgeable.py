@@ -12,7 +12,7 @@ import pytest
 from helpers import MB, configure, free, installed, needs, open_context, program, small_disk, thresholds
 from hygiene_tui.core.facts.mounts import Mount
 from hygiene_tui.core.units import DAY, GB
-from hygiene_tui.features.guard import reclaim
+from hygiene_tui.features import guard
 from hygiene_tui.harness import preflight
 from hygiene_tui.system import host, macos, volumes
 
@@ -44,7 +44,7 @@ def make_mac(tmp_path, monkeypatch):
 
 def take_turn(mac, later=0):
     with closing(open_context(clock=lambda: time.time() + later)) as context:
-        return reclaim.reclaim(context, [preflight.volume_of(context.scope, str(mac.disk))])
+        return guard.reclaim(context, [preflight.volume_of(context.scope, str(mac.disk))])
 
 
 def left(mac):

@@ -33,8 +33,8 @@ from helpers import (
 from hygiene_tui.actions import delete
 from hygiene_tui.actions.shelving import archive, save, saver
 from hygiene_tui.core.objection import Code
+from hygiene_tui.features import shelving
 from hygiene_tui.features.restore import removals, restoring
-from hygiene_tui.features.shelf import shelving
 
 NAMES = ("app.js", "lib/a.txt", "lib/b c.txt", "new", "new2/deep/x", ".env", "run.log", "-odd\n*", "é\udcff")
 

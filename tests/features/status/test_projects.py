@@ -29,7 +29,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.item import total
+from hygiene_tui.core.ledger import total
 from hygiene_tui.engine.projects import owners
 
 

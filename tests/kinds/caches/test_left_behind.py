@@ -25,7 +25,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.item import Loss
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.system import host

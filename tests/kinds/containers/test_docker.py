@@ -12,7 +12,7 @@ from driver import dashboard
 from helpers import DAY, LOW, MB, as_json, configure, hygiene, items, look, open_context, purge, write
 from hygiene_tui.actions import containers
 from hygiene_tui.core.facts.usage import Category
-from hygiene_tui.core.item import total
+from hygiene_tui.core.ledger import total
 from hygiene_tui.core.objection import Code
 from hygiene_tui.engine import plans
 from hygiene_tui.engine.services import containers_hint

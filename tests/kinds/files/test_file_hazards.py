@@ -398,7 +398,9 @@ def test_a_repository_that_is_not_git_is_kept(root):
 def test_database_copies_carry_a_flag_and_dumps_need_review(root):
     task = layout(root / "task", ["pgdata/base", "prod.dump", "builds/seed.sql.gz"])
     found = items(root)
-    assert [(found[task / name].verdict, found[task / name].risk) for name in ("pgdata", "prod.dump")] == [
+    assert [
+        (found[task / name].verdict, found[task / name].display.risk) for name in ("pgdata", "prod.dump")
+    ] == [
         ("purge", "database copy"),
         ("review", "database copy"),
     ]

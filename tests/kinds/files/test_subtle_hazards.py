@@ -114,7 +114,9 @@ def test_archives_are_judged_by_the_words_in_their_names(root):
     for name in names:
         os.truncate(task / name, 60 * MB)
     configure(with_archives(age(root)))
-    found = {path.name: (item.verdict, item.risk) for path, item in items().items() if path.parent == task}
+    found = {
+        path.name: (item.verdict, item.display.risk) for path, item in items().items() if path.parent == task
+    }
     assert found == {"catalog.zip": ("purge", "")} | dict.fromkeys(names[2:4], ("review", "database copy"))
 
 

@@ -19,7 +19,7 @@ from helpers import (
     worktree,
     write,
 )
-from hygiene_tui.core.item import Loss
+from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code
 from hygiene_tui.kinds.table import kind_of
 from hygiene_tui.system.git.checkouts import read_checkout

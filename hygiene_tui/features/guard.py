@@ -12,7 +12,7 @@ from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.space import Volume
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import AgeLimit, World
-from hygiene_tui.core.item import Item, Shape, ready
+from hygiene_tui.core.item import Item, ItemType, ready
 from hygiene_tui.core.ledger import ByteLedger
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.paths import PathSet, within
@@ -150,7 +150,9 @@ def _choose(items: Sequence[Item], needed: int) -> list[Item]:
     if needed <= 0:
         return []
     scratch = [item for item in items if not item.worktrees and item.loss is not Loss.CHECKOUT]
-    merged = [item for item in items if item.shape is Shape.WORKTREE and item.worktrees[0].commits.merged]
+    merged = [
+        item for item in items if item.item_type is ItemType.WORKTREE and item.worktrees[0].commits.merged
+    ]
     ledger = ByteLedger(items)
     for item in selection.cheapest(scratch, needed, all_are_early=True):
         ledger.add(item)

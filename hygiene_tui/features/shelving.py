@@ -1,21 +1,25 @@
-"""Shelve a worktree: save all its work, and then remove it. Also list and drop shelves.
+"""Shelve a worktree: save all its work, and then remove it. Also list, describe and drop shelves.
 
-The caller asks the person before each change.
+The caller asks the person before each change, and escapes the paths in the text.
 """
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import step_to_save_all
 from hygiene_tui.actions.shelving.work_to_save import find_work_to_save
 from hygiene_tui.actions.writing_git import git
+from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, UsageError, cause, cause_and_file
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.walk import ScanUnit
-from hygiene_tui.core.item import Item, Shape
+from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
+from hygiene_tui.core.policy.git_objections import changes
 from hygiene_tui.core.report import Act, Authority, ItemResult, Outcome, Report
 from hygiene_tui.core.roots import Root, RootKind
 from hygiene_tui.core.saving import NOTHING_TO_SAVE, Shelf
@@ -26,6 +30,7 @@ from hygiene_tui.engine.journalled import journalled
 from hygiene_tui.engine.named_paths import Preview, items_in, read_unit, remove_previewed
 from hygiene_tui.engine.scope import existing_folder
 from hygiene_tui.kinds.worktrees import steps_to_unlock
+from hygiene_tui.reports import purge_text
 from hygiene_tui.store.shelves import read_shelves
 
 # The `keep` objections that saving the work lifts. Any other refuses it, and so will one that is added later.
@@ -121,7 +126,7 @@ def _judged(context: Context, path: str) -> tuple[Item, SaveShelf]:
         raise UsageError(f"{path} is not a linked worktree; `git worktree list` names them")
     unit = read_unit(context, ScanUnit(Root(path, RootKind.WORKTREE), path))
     found = items_in(context, unit)
-    item = next((item for item in found if item.path == path and item.shape is Shape.WORKTREE), None)
+    item = next((item for item in found if item.path == path and item.item_type is ItemType.WORKTREE), None)
     if item is None:
         raise UsageError(f"{path} is not a linked worktree that can be shelved; is it a submodule?")
     remaining = tuple(filter(_holds_despite_a_shelf, item.objections))
@@ -146,3 +151,118 @@ def _wholly_ignored(top: str, folders: tuple[str, ...]) -> tuple[str, ...]:
     except HygieneError:
         return ()
     return tuple(folder for folder in folders if f"\0{folder}/" not in f"\0{untracked}")
+
+
+MOST_LISTED = 20
+
+
+def facts(preview: ShelvePreview) -> list[tuple[str, str]]:
+    """Return labels and values for the confirmation. Empty ones are left out."""
+    item, git = preview.item, preview.git
+    saves, not_saved = "its commit and index", ""
+    if preview.files:
+        count, size = words.count(len(preview.files), "file"), words.size(preview.size)
+        saves = f"{count}, {size} before compression: {words.some(preview.files)}"
+    if preview.left_out:
+        not_saved = f"{words.some(preview.left_out)} (scratch that is proven to come back)"
+    warnings = [objection.text for objection in item.objections]
+    if item.saving.unchecked:
+        warnings.append(
+            f"{words.size(item.saving.unchecked)} of packages is not checked for edits, and not saved"
+        )
+    rows = (
+        ("Worktree", item.path),
+        ("Branch", f"{git.branch or 'detached'} at {git.commit[:10]}"),
+        ("Changes", changes(git) or "none"),
+        ("Saves", saves),
+        ("Not saved", not_saved),
+        ("Frees", purge_text.estimate(preview.estimate)),
+        ("Warning", "; ".join(warnings)),
+    )
+    return [(label, value) for label, value in rows if value]
+
+
+def refusal(preview: ShelvePreview) -> str:
+    return f"cannot shelve {preview.item.path}: {preview.refusal}"
+
+
+def outcome(report: Report) -> str:
+    """Return one sentence on what happened, with the df delta."""
+    (result,) = report.results
+    if result.outcome is Outcome.DELETED:
+        return f"Shelved {result.path}: {words.signed_size(report.freed)} free; {result.detail}."
+    return f"{'Saved, but not removed' if result.shelf else 'Not shelved'}: {result.detail}."
+
+
+def holds(shelf: Shelf) -> str:
+    files = words.count(shelf.files, "ignored file" if shelf.commit and not shelf.whole else "file")
+    if shelf.clones and not shelf.commit:
+        return f"{files}, {words.count(shelf.clones, 'clone')}"
+    return files if shelf.files or not shelf.commit else "its commit"
+
+
+def drop_question(shelf: Shelf) -> str:
+    return f"Drop the shelf of {shelf.path} ({holds(shelf)}, {words.size(shelf.size)}) for good?"
+
+
+def list_lines(shelves: Sequence[Shelf]) -> list[str]:
+    if not shelves:
+        return ["Nothing is shelved."]
+    # A purge leaves a tiny shelf for nearly every item, and those must not bury a person's own.
+    unlisted = sorted((shelf for shelf in shelves if not shelf.whole), key=lambda shelf: -shelf.size)[
+        MOST_LISTED:
+    ]
+    hidden = {shelf.id for shelf in unlisted}
+    rows = [
+        (shelf.id, purge_text.when(shelf.created), words.size(shelf.size), holds(shelf), shelf.path)
+        for shelf in shelves
+        if shelf.id not in hidden
+    ]
+    lines = [f"{_total(shelves)}:", *words.table(rows, "<<><<")]
+    if unlisted:
+        lines.append(f"  and {_total(unlisted)}, that purges made; --json lists them all")
+    return lines
+
+
+def _total(shelves: Sequence[Shelf]) -> str:
+    return (
+        f"{words.count(len(shelves), 'shelf', 'shelves')}, {words.size(sum(shelf.size for shelf in shelves))}"
+    )
+
+
+def _sort_of_content(shelf: Shelf) -> str:
+    if shelf.whole:
+        return "work"
+    return "ignored files" if shelf.commit else "unproven files"
+
+
+def shelf_json(shelf: Shelf) -> dict[str, Any]:
+    return {
+        "id": shelf.id,
+        "path": shelf.path,
+        "time": shelf.created,
+        "holds": _sort_of_content(shelf),
+        "files": shelf.files,
+        "size_bytes": shelf.size,
+        "folder": shelf.folder,
+        "branch": shelf.branch,
+        "commit": shelf.commit or None,
+    }
+
+
+def preview_json(preview: ShelvePreview) -> dict[str, Any]:
+    return {
+        "path": preview.item.path,
+        "repository": preview.git.repository,
+        "branch": preview.git.branch,
+        "commit": preview.git.commit or None,
+        "refusal": preview.refusal or None,
+        "objections": [
+            {"code": objection.code, "verdict": objection.verdict, "text": objection.text}
+            for objection in preview.item.objections
+        ],
+        "size_bytes": preview.item.size,
+        "saves": preview.files,
+        "saves_bytes": preview.size,
+        "left_out": preview.left_out,
+    }

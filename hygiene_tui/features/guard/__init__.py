@@ -1,1 +1,0 @@
-"""Keep a disk from filling: reservations, the guard and the brake. All of it is opt-in."""

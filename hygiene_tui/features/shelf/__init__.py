@@ -1,1 +1,0 @@
-"""Save the work in a worktree, then remove the worktree."""
