@@ -196,15 +196,14 @@ def purge(*roots, marked=(), meanwhile=lambda: None, older_than=None, **options)
     return {Path(result.path): result for result in report.results}
 
 
-def survives(root, path, verdict, reason="", named=True, naming=""):
+def survives(root, path, verdict, code, named=True, naming=""):
     """The verdict and code are right, a purge leaves it untouched, and the control goes.
 
     `naming` is a file or a process that the reason must name.
     """
     roots = [root] if named else []
     item = items(*roots)[path]
-    is_given = item.has_objection(reason) if isinstance(reason, Code) else reason in item.reason
-    assert (item.verdict, is_given) == (verdict, True), item.objections
+    assert (item.verdict, item.has_objection(Code(code))) == (verdict, True), item.objections
     assert naming in item.reason
     before = state_of(path)
     purge(*roots)
