@@ -4,6 +4,7 @@ Every deletion of a user's files passes through `Deleter.delete`. Its only calle
 has judged the item again a moment before.
 """
 
+import errno
 import os
 import stat
 import time
@@ -14,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, assert_never
 
-from hygiene_tui.actions import containers, logs, trash, worktrees
+from hygiene_tui.actions import trash, worktrees
 from hygiene_tui.actions.records import RemovalRecorder, with_detail
 from hygiene_tui.actions.remove import (
     empty_folder,
@@ -29,7 +30,7 @@ from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import ItemSaver, steps_to_save
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
-from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.processes import Uses
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.paths import inner, join, name_of, parent, upwards
@@ -53,6 +54,7 @@ from hygiene_tui.store.files import write_atomically
 from hygiene_tui.store.journal import NO_ROOM
 from hygiene_tui.store.shelves import read_shelf
 from hygiene_tui.system import children, host
+from hygiene_tui.system.container_engine import connection
 from hygiene_tui.system.git.strict_git import StrictGit
 from hygiene_tui.system.processes.in_use import read_uses
 from hygiene_tui.system.walk.units import undisturbed_times
@@ -61,6 +63,8 @@ from hygiene_tui.system.walk.workers import Workers
 _FEW_FILES = 300  # a folder with no more goes in a moment
 _FILES_PER_HELPER_CALL, _MOST_HELPER_CALLS = 10_000, 32
 _USES_SERVE_FOR = 0.5  # seconds; a folder may have thousands of parts
+_ENGINE_TIMEOUT = 600  # seconds for a container engine to remove something
+_RECORDS_AT_ONCE = 200  # of build cache; their ids travel in the request's address
 
 
 class _ReplacedError(Exception):
@@ -136,14 +140,14 @@ class Deleter:
                 case EmptyLog():
                     with _checked_parent(step.tree) as (folder, _):
                         return self._result(
-                            Outcome.EMPTIED, logs.cut_to_its_end(folder, step.tree, step.keep)
+                            Outcome.EMPTIED, _cut_log_to_its_end(folder, step.tree, step.keep)
                         )
                 case DropShelf():
                     save.drop(read_shelf(step.folder))
                 case RemoveImage():
-                    containers.remove_image(step)
+                    _remove_image(step)
                 case RemoveBuildCache():
-                    containers.remove_build_cache(step)
+                    _remove_build_cache(step)
                 case RunTool():
                     # From a neutral folder, so that no project's settings redirect it.
                     children.call(step.command, env=step.env, cwd="/", timeout=step.timeout)
@@ -356,3 +360,72 @@ class _PartCheck:
         if any(os.path.lexists(join(folder, KEEP_MARKER)) for folder in upwards(parent(part))):
             return f"it is now protected by {KEEP_MARKER}"
         return self._uses.error or next((f"it is now {use}" for use in self._uses.inside(part)), "")
+
+
+def _cut_log_to_its_end(folder: int, tree: RemoveTree, keep: int) -> str:
+    """Move the last `keep` bytes to the start and cut off the rest, so writers carry on. Raises OSError.
+
+    Returns what was kept, in words. No free block is needed. A line written during the move is lost.
+    """
+    fd = os.open(name_of(tree.path), os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        info = os.fstat(fd)
+        if identity_of(info) != tree.identity:
+            raise OSError(errno.ESTALE, "it was replaced at the last moment")
+        tail = os.pread(fd, keep, max(0, info.st_size - keep))
+        # Overwriting first means that a kill at any point leaves the end in the file.
+        written = _write_at_start(fd, tail)
+        if written < len(tail):  # the start was a hole, or this filesystem copies on write
+            os.ftruncate(fd, 0)
+            os.fsync(fd)  # some filesystems free the blocks only now
+            written = _write_at_start(fd, tail)
+        else:
+            os.ftruncate(fd, written)
+    finally:
+        os.close(fd)
+    if written < len(tail):
+        return f"the disk had room for only {words.size(written)} of its last {words.size(len(tail))}"
+    return f"its last {words.size(written)} is kept in the file"
+
+
+def _write_at_start(fd: int, data: bytes) -> int:
+    """Return how many bytes there was room for."""
+    try:
+        return os.pwrite(fd, data, 0)
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            return 0
+        raise
+
+
+def _remove_image(step: RemoveImage) -> None:
+    """Never by force, which would take the image's containers too. Raises HygieneError if it stays."""
+    from docker.errors import APIError
+
+    with connection(_ENGINE_TIMEOUT) as client:
+        # The engine's own pruning would also take a parent that is protected.
+        for name in step.names:
+            client.remove_image(name, force=False, noprune=True)
+        for base in step.parents:
+            try:
+                # By id, even an unforced removal takes an image that has just been given a tag.
+                if client.inspect_image(base).get("RepoTags"):
+                    break
+                client.remove_image(base, force=False, noprune=True)
+            except APIError:  # another image is built on it, and so on the rest
+                break
+
+
+def _remove_build_cache(step: RemoveBuildCache) -> None:
+    """Raises HygieneError if any record stays."""
+    kept = set(step.ids)
+    with connection(_ENGINE_TIMEOUT) as client:
+        for start in range(0, len(step.ids), _RECORDS_AT_ONCE):
+            # The filter takes a single value, which is a regular expression.
+            pattern = f"^({'|'.join(step.ids[start : start + _RECORDS_AT_ONCE])})$"
+            kept -= set(client.prune_builds(filters={"id": pattern}, all=True).get("CachesDeleted") or ())
+    if kept:
+        raise HygieneError(
+            f"the engine kept {len(kept):,} of {words.count(len(step.ids), 'record')}:"
+            " a build or other build cache needs them"
+        )

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.processes import Use, Uses
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import HeldOpen, StoppedWriter, Volume, Writer
 from hygiene_tui.core.facts.usage import DiskChange, DiskUsage
-from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import MeasuredPath, ScanUnit
 from hygiene_tui.core.facts.world import AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item

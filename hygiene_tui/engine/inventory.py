@@ -12,9 +12,9 @@ from typing import NamedTuple
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.processes import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.references import FailedProbe, References
 from hygiene_tui.core.facts.runs import AgentSession
-from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import PathRole, ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
 from hygiene_tui.core.ledger import bytes_by_task

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from hygiene_tui.actions.lock import purge_lock
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mounts
-from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.processes import Uses
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, ItemType

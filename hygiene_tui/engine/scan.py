@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.processes import Uses
 from hygiene_tui.core.facts.references import References
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session
 from hygiene_tui.core.facts.space import Volume
-from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import ScanUnit, UnitFacts
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, World
 from hygiene_tui.core.paths import PathSet

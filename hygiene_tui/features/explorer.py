@@ -24,8 +24,8 @@ from hygiene_tui.engine.accounting import category_of, with_worktrees
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.projects import owners
 from hygiene_tui.reports import rows, usage_text
-from hygiene_tui.reports.account import account, outside_roots
 from hygiene_tui.reports.lines import join_present
+from hygiene_tui.reports.usage_text import account, outside_roots
 from hygiene_tui.system import host
 from hygiene_tui.system.descriptors import open_folder
 from hygiene_tui.system.walk.request import WalkRequest

@@ -15,8 +15,8 @@ from hygiene_tui.core.report import Estimate, ItemResult, Plan, Report
 from hygiene_tui.core.saving import Recipe
 from hygiene_tui.core.snapshot import Growth, Snapshot, Task, Worktree
 from hygiene_tui.engine.projects import Project, owners
-from hygiene_tui.reports.account import account
 from hygiene_tui.reports.disk_text import changed_lately
+from hygiene_tui.reports.usage_text import account
 
 Json = dict[str, Any]
 

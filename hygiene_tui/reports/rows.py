@@ -1,11 +1,12 @@
-"""Group similar items into rows, and put tasks, worktrees and sessions into words."""
+"""The rows and columns that `status` and the dashboard share, for items, tasks, worktrees and sessions."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.git import GitState
+from hygiene_tui.core.facts.git import GitState, MergeStatus
 from hygiene_tui.core.facts.runs import RunState
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.item import Item, ItemType
@@ -14,7 +15,7 @@ from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
 from hygiene_tui.core.policy.guards import CLOCK_SKEW
 from hygiene_tui.core.roots import Origin
-from hygiene_tui.core.snapshot import Task
+from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.core.units import MB
 
 _GROUP_FROM = 6  # this many similar items share a row
@@ -226,3 +227,66 @@ def session_advice(session: Session) -> str:
     if session.state == RunState.ABANDONED:
         return "its `hygiene run` was killed before it could clean up"
     return "it failed, and its scratch was kept" if session.state == RunState.KEPT else ""
+
+
+T_contra = TypeVar("T_contra", contravariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class TextColumn(Generic[T_contra]):
+    title: str
+    cell: Callable[[T_contra, float], str]  # given the row and the present time
+    right: bool = False  # aligned to the right
+
+
+def size_or_dash(count: int) -> str:
+    return words.size(count) if count else "-"
+
+
+def _expires(task: Task, now: float) -> str:
+    if task.expires is None:
+        return "-"
+    return "expired" if task.expires <= now else words.span(task.expires - now)
+
+
+def _commits(tree: Worktree, now: float) -> str:
+    git = tree.git
+    if git.commits.merge_status is MergeStatus.UNPUSHED and git.commits.unpushed:
+        return f"{git.commits.merge_status} {git.commits.unpushed:,}"
+    return git.commits.merge_status
+
+
+def _memory(session: Session, now: float) -> str:
+    arrow = " "
+    if abs(session.memory_change) > max(10 * MB, session.memory // 20):
+        arrow = "↑" if session.memory_change > 0 else "↓"
+    return size_or_dash(session.memory) + arrow
+
+
+SIZE: TextColumn[Task | Worktree] = TextColumn("SIZE", lambda row, _: size_or_dash(row.size), right=True)
+IDLE: TextColumn[Task | Worktree] = TextColumn("IDLE", lambda row, now: idle(row.newest, now), right=True)
+SCRATCH: TextColumn[Task] = TextColumn("SCRATCH", lambda task, _: size_or_dash(task.scratch), right=True)
+EXPIRES = TextColumn("EXPIRES", _expires, right=True)
+
+VERDICT: TextColumn[Worktree] = TextColumn("VERDICT", lambda tree, _: tree.verdict)
+BRANCH: TextColumn[Worktree] = TextColumn("BRANCH", lambda tree, _: tree.git.branch_label)
+COMMITS = TextColumn("COMMITS", _commits)
+
+STATE: TextColumn[Session] = TextColumn("STATE", lambda session, _: session.state)
+WHAT: TextColumn[Session] = TextColumn("WHAT", lambda session, _: session_name(session))
+AGE: TextColumn[Session] = TextColumn(
+    "AGE", lambda session, now: words.span(now - session.started), right=True
+)
+CPU: TextColumn[Session] = TextColumn(
+    "CPU", lambda session, _: f"{session.cpu:.0f}%" if session.members else "-", right=True
+)
+COST: TextColumn[Session] = TextColumn(
+    "COST", lambda session, _: words.signed_size(session.cost) if session.cost else "-", right=True
+)
+MEMORY = TextColumn("MEMORY", _memory, right=True)
+WRITING: TextColumn[Session] = TextColumn(
+    "WRITING",
+    lambda session, _: f"{words.size(session.write_rate)}/s" if session.write_rate else "-",
+    right=True,
+)
+PORTS: TextColumn[Session] = TextColumn("PORTS", lambda session, _: ports(session))

@@ -10,9 +10,10 @@ from hygiene_tui.core.facts.space import Level, Volume
 from hygiene_tui.core.snapshot import Snapshot, Task
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Owners, owners
-from hygiene_tui.reports import columns, disk_text, rows, usage_text
-from hygiene_tui.reports.columns import TextColumn
+from hygiene_tui.reports import disk_text, rows, usage_text
+from hygiene_tui.reports import rows as columns
 from hygiene_tui.reports.lines import join_present
+from hygiene_tui.reports.rows import TextColumn
 
 _SCREEN_LINES = 40
 _FRAME = 3  # a blank line, the title and the header, above the rows of each table

@@ -7,9 +7,9 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from hygiene_tui.core.facts.git import MergeStatus
+from hygiene_tui.core.facts.processes import Use
 from hygiene_tui.core.facts.sessions import Session, SessionKind
 from hygiene_tui.core.facts.space import Level, Volume
-from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, Verdict

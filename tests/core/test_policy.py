@@ -7,8 +7,8 @@ import pytest
 from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.git import FolderStatus, GitState, UncommittedWork
 from hygiene_tui.core.facts.mounts import Mount, Mounts
+from hygiene_tui.core.facts.processes import Use, Uses
 from hygiene_tui.core.facts.unproven import FileStatus, Unproven, Valuable
-from hygiene_tui.core.facts.uses import Use, Uses
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, ScanUnit, Tree, UnitFacts
 from hygiene_tui.core.facts.world import OwnRecords, World
 from hygiene_tui.core.objection import Code, keep, not_covered, review

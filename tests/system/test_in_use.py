@@ -28,7 +28,7 @@ from helpers import (
     survives,
     write,
 )
-from hygiene_tui.core.facts.uses import paths_in_arguments
+from hygiene_tui.core.facts.processes import paths_in_arguments
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.tools.agents import agent_of
 from hygiene_tui.system import host

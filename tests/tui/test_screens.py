@@ -6,11 +6,11 @@ import pytest
 
 from helpers import DAY, MB, open_context
 from hygiene_tui.core.facts.git import Commits, GitState, MergeStatus, UncommittedWork
+from hygiene_tui.core.facts.processes import Use
 from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.core.facts.sessions import Session, SessionKind, SessionMember
 from hygiene_tui.core.facts.space import DfReading, HeldOpen, Volume, Writer
 from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskChange, DiskScan, DiskUsage, Measure
-from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.walk import ScanUnit
 from hygiene_tui.core.item import DisplayHints, Item, ItemType
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep

@@ -52,7 +52,7 @@ class IgnoredFiles:
     """What git ignores in a checkout, outside its scratch."""
 
     paths: tuple[str, ...] = ()  # files and folders
-    # Until they are measured, all of `paths`. Then those that hold more than links, litter or duplicates.
+    # Until they are measured, all of `paths`. Then those that hold more than links, junk or duplicates.
     unique: tuple[str, ...] = ()
     unproven: Unproven = ALL_PROVEN  # once measured: the files in `paths`
 

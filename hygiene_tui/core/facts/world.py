@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hygiene_tui.core.facts.mounts import Mounts
+from hygiene_tui.core.facts.processes import Uses
 from hygiene_tui.core.facts.references import FailedProbe
 from hygiene_tui.core.facts.runs import Run
-from hygiene_tui.core.facts.uses import Uses
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.core.roots import Root

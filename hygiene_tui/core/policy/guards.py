@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config
-from hygiene_tui.core.facts.uses import Use
+from hygiene_tui.core.facts.processes import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
 from hygiene_tui.core.facts.world import AgeLimit
 from hygiene_tui.core.objection import Code, Objection, keep, review

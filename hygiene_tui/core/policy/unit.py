@@ -9,8 +9,8 @@ from itertools import chain
 
 from hygiene_tui.core import words
 from hygiene_tui.core.config.values import Config
+from hygiene_tui.core.facts.processes import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.runs import AgentSession, RunState
-from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, UnitFacts
 from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import DisplayHints, Footprint, Item, ItemType

@@ -9,7 +9,7 @@ from functools import partial
 from heapq import nlargest
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.uses import Uses
+from hygiene_tui.core.facts.processes import Uses
 from hygiene_tui.core.facts.walk import RecentFile, ScanUnit, UnitFacts
 from hygiene_tui.core.paths import parent, upwards
 from hygiene_tui.core.roots import Origin

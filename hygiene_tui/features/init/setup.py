@@ -64,7 +64,8 @@ def read_state(config_file: str | None) -> SetupState:
 def typed_roots(line: str, places: Places) -> dict[str, RootKind]:
     """Return the folders that a person typed, each with its kind. Raises UsageError."""
     roots = {}
-    for name in [line] if os.path.isdir(os.path.expanduser(line)) else _words(line):
+    names = [line] if os.path.isdir(os.path.expanduser(line)) else _words(line)
+    for name in names:
         path = existing_folder(name.removesuffix(","))
         if path in shared_folders(places):
             raise UsageError(f"{name} holds everyone's things; name a narrower folder")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause
+from hygiene_tui.core.facts.processes import Use
 from hygiene_tui.core.facts.runs import AgentSession
-from hygiene_tui.core.facts.uses import Use
 from hygiene_tui.core.facts.world import parent_session, session_id
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import join, name_of, parent

@@ -14,7 +14,7 @@ from hygiene_tui.core.policy.guards import ACTIVE_FOR
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.plans import Choice
-from hygiene_tui.features.pointed_at import question
+from hygiene_tui.features.pointed_at import offers
 from hygiene_tui.features.pointed_at.judgement import Offer
 from hygiene_tui.features.triage.advice import Advice
 from hygiene_tui.reports import rows
@@ -68,7 +68,7 @@ def _delete(offer: Offer) -> KeyAdvice:
     frees = words.size(offer.frees)
     staying = [inner(path, offer.path) for path, _ in offer.stays]
     keeps = f" (keeps {words.some(staying, 1)})" if staying else ""
-    sentence = f"deletes the {question.noun(offer)}{keeps}: frees {frees}, and {_loss_by_deleting(offer)}"
+    sentence = f"deletes the {offers.noun(offer)}{keeps}: frees {frees}, and {_loss_by_deleting(offer)}"
     return KeyAdvice("D", "Delete it", f"delete {frees}{keeps}", sentence, is_for_good=offer.lost >= MB)
 
 

@@ -136,10 +136,10 @@ def _with_status(
         if path in proven:
             info = os.lstat(path)
             environments.append((path, (info.st_dev, info.st_ino)))
-        # Git refuses to remove a linked worktree with any untracked file, even litter.
+        # Git refuses to remove a linked worktree with any untracked file, even a junk file.
         elif path not in trash and (state.linked or not _is_nobodys_work(git, state, path)):
             untracked.append(relative(path, state.path))
-        if ignored and git_files.is_litter(path):
+        if ignored and git_files.is_junk_file(path):
             ignored_paths.append(path)
     return replace(
         state,
@@ -157,15 +157,16 @@ def _with_status(
 
 
 def _is_nobodys_work(git: StrictGit, state: GitState, untracked: str) -> bool:
-    """Whether it is litter, or holds only litter and this repository's worktrees, which are judged apart."""
+    """Whether it is junk, or holds only junk and this repository's worktrees, which are judged apart."""
     worktrees = state.store.worktrees
     if not any(within(worktree, untracked) for worktree in worktrees):
-        return git_files.is_litter(untracked)
+        return git_files.is_junk_file(untracked)
     folder = f":(literal){relative(untracked, state.path)}"
     names = git.run("ls-files", "-z", "--others", "--exclude-standard", "--", folder).split("\0")[:-1]
     paths = (join(state.path, name.rstrip("/")) for name in names)
     return all(
-        git_files.is_litter(path) or (path in worktrees and git_files.git_dirs(path)[1] == state.common_dir)
+        git_files.is_junk_file(path)
+        or (path in worktrees and git_files.git_dirs(path)[1] == state.common_dir)
         for path in paths
     )
 
@@ -247,7 +248,7 @@ def with_ignored_measured(git: GitState, other: str, mounts: Container[str], lis
             for path, info in _files_in(entry, scratch, mounts):
                 files.append(UnprovenFile(ENTRY_BYTES + info.st_size, path, info.st_mtime))
                 is_only_copy = stat.S_ISREG(info.st_mode) and not _has_duplicate(path, git.path, other)
-                if not is_only_copy or git_files.is_litter(path):
+                if not is_only_copy or git_files.is_junk_file(path):
                     continue
                 unique.append(entry)
                 valuable = file_rules.valuable(name_of(path))

@@ -1,6 +1,6 @@
 """Answer questions about a repository from git's own files, which is quicker than starting git.
 
-*Litter* here is a file that a desktop or a tool writes again by itself, such as `.DS_Store`.
+A junk file is one that a desktop or a tool writes again by itself, such as `.DS_Store`.
 """
 
 import codecs
@@ -32,7 +32,7 @@ _OPERATIONS = {
     "sequencer": "cherry-pick",
     "index.lock": "git command",
 }
-_LITTER = re.compile(
+_JUNK_FILE = re.compile(
     r"\.DS_Store|Thumbs\.db|\.(?:eslint|stylelint|cspell)cache|\.(?:php-cs-fixer|php_cs|phpunit\.result)\.cache"
     r"|next-env\.d\.ts|.*\.(?:tsbuildinfo|py[co])"
     r"|\.coverage(?:\..+\.(?:pid)?\d+\.\w+)?|\.dmypy\.json|\.testmondata|\.rspec_status"
@@ -211,13 +211,13 @@ def differs_from_blob(path: str, blob: str) -> bool:
         return True
 
 
-def is_litter(path: str) -> bool:
+def is_junk_file(path: str) -> bool:
     """Whether it is a file that nobody wrote by hand, and that comes back by itself."""
     name = name_of(path)
     if name == ".fetch":  # Mix marks each dependency with an empty one
         return os.path.isfile(path) and not os.path.getsize(path)
     is_egg_info = parent(path).endswith(".egg-info") and _EGG_INFO.fullmatch(name)
-    return bool(is_egg_info or _LITTER.fullmatch(name)) and os.path.isfile(path)
+    return bool(is_egg_info or _JUNK_FILE.fullmatch(name)) and os.path.isfile(path)
 
 
 def is_store(folder: str) -> bool:

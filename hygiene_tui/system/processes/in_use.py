@@ -11,7 +11,13 @@ from functools import partial
 
 from hygiene_tui.core.errors import cause
 from hygiene_tui.core.facts.mounts import Mount, Mounts
-from hygiene_tui.core.facts.uses import ANY_ENVIRONMENT, Use, Uses, paths_in_arguments, programs_in_arguments
+from hygiene_tui.core.facts.processes import (
+    ANY_ENVIRONMENT,
+    Use,
+    Uses,
+    paths_in_arguments,
+    programs_in_arguments,
+)
 from hygiene_tui.core.facts.walk import Identity
 from hygiene_tui.core.paths import PathSet, rebased, within
 from hygiene_tui.core.tools.programs import SHELLS

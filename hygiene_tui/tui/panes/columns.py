@@ -12,10 +12,9 @@ from hygiene_tui.core.paths import name_of
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Project
-from hygiene_tui.reports import columns, purge_text, rows
-from hygiene_tui.reports.columns import TextColumn
+from hygiene_tui.reports import purge_text, rows
 from hygiene_tui.reports.lines import ACCENT, BAD, DIM, OK, PLAIN, STRONG, WARN, Line, tone_of
-from hygiene_tui.reports.rows import ItemRow
+from hygiene_tui.reports.rows import ItemRow, TextColumn
 from hygiene_tui.tui.panes.activity import ActivityKind, ActivityRow
 from hygiene_tui.tui.view_model import DecisionRow, ViewState, frees_if_less
 from hygiene_tui.tui.widgets import text
@@ -107,7 +106,7 @@ def projects(view: ViewState) -> TableLayout[Project | Task]:
         return growth.change if growth else 0
 
     def expires(row: Project | Task) -> Line:
-        return [(columns.EXPIRES.cell(row, view.now), DIM)] if isinstance(row, Task) else []
+        return [(rows.EXPIRES.cell(row, view.now), DIM)] if isinstance(row, Task) else []
 
     def user(row: Project | Task) -> Line:
         if isinstance(row, Project):
@@ -184,12 +183,12 @@ def worktrees(view: ViewState) -> TableLayout[Worktree]:
     return TableLayout(
         (
             Column("", 3, lambda tree: _checkbox(view, items(tree))),
-            _shared(view, columns.VERDICT, 7, tone_of),
+            _shared(view, rows.VERDICT, 7, tone_of),
             Column("BRANCH", 14, branch, grow=2, path=True),
-            _shared(view, columns.COMMITS, 11, commits_tone, drop=2),
+            _shared(view, rows.COMMITS, 11, commits_tone, drop=2),
             Column("STATE", 8, changes),
             Column("IDLE", 6, idle, right=True, drop=1),
-            _shared(view, columns.SIZE, 8, STRONG),
+            _shared(view, rows.SIZE, 8, STRONG),
             Column(
                 "FREES",
                 8,
@@ -333,13 +332,13 @@ def sessions(view: ViewState) -> TableLayout[Session]:
             Column("STATE", 9, state),
             Column("PROJECT", 10, lambda session: [(project(session), DIM)], grow=1),
             Column("WHAT", 14, what, grow=6),
-            _shared(view, columns.AGE, 6, DIM, drop=4),
+            _shared(view, rows.AGE, 6, DIM, drop=4),
             Column("DISK", 8, lambda session: _size_cell(disk(session)), right=True, drop=5),
             Column("COST", 8, lambda session: text.growth(session.cost or 0), right=True),
-            _shared(view, columns.WRITING, 10, ACCENT),
-            _shared(view, columns.MEMORY, 9),
-            _shared(view, columns.CPU, 4, drop=2),
-            _shared(view, columns.PORTS, 6, ACCENT, drop=3),
+            _shared(view, rows.WRITING, 10, ACCENT),
+            _shared(view, rows.MEMORY, 9),
+            _shared(view, rows.CPU, 4, drop=2),
+            _shared(view, rows.PORTS, 6, ACCENT, drop=3),
         ),
         key=lambda session: session.key,
         empty=lambda: "No agents are running. A job started with `hygiene run -- CMD` shows here.",

@@ -3,16 +3,22 @@
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from heapq import nlargest
 from itertools import groupby, pairwise
 
 from plotille import Canvas  # type: ignore[import-untyped]
 from textual.widget import Widget
 
 from hygiene_tui.core import words
-from hygiene_tui.core.facts.space import Volume
+from hygiene_tui.core.facts.space import Sample, Volume
+from hygiene_tui.core.facts.usage import DiskScan
 from hygiene_tui.core.report import Authority, Report
+from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import DAY, HOUR, MINUTE
-from hygiene_tui.features.triage.project_history import ProjectHistory, biggest_projects
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.projects import owners
+from hygiene_tui.engine.usage import size_store
 from hygiene_tui.reports import disk_text
 from hygiene_tui.reports.lines import (
     ACCENT,
@@ -35,6 +41,31 @@ from hygiene_tui.tui.widgets import text
 from hygiene_tui.tui.widgets.footer import Hint, bind
 from hygiene_tui.tui.widgets.lines import Lines
 from hygiene_tui.tui.widgets.text import STEPS
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectHistory:
+    key: str
+    name: str
+    samples: tuple[Sample, ...]  # the last is the present size
+
+
+def biggest_projects(context: Context, snapshot: Snapshot, scan: DiskScan, most: int) -> list[ProjectHistory]:
+    """A stored scan names only its biggest projects, so one has no samples from while it was smaller."""
+    stored = size_store(context.scope).project_sizes(scan.mount)
+    names = {project.key: project.name for project in owners(snapshot.found).found}
+    return [
+        ProjectHistory(
+            key,
+            names.get(key, key),
+            (
+                *((when, sizes[key]) for when, sizes in stored if key in sizes),
+                (scan.time, scan.projects[key]),
+            ),
+        )
+        for key in nlargest(most, scan.projects, key=scan.projects.__getitem__)
+    ]
+
 
 PURGE, FORECAST = ("▲", OK), ("•", PLAIN)
 _AHEAD = 1 / 4  # of the span, for the forecast

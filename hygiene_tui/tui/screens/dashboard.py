@@ -211,7 +211,7 @@ class Dashboard(LivePanes):
         self._parts.monitor.rescan(fresh=True)
 
     def action_add_root(self) -> None:
-        from hygiene_tui.tui.screens.add_root import AddRoot
+        from hygiene_tui.tui.screens.dialogs import AddRoot
 
         def added(path: str | None) -> None:
             if path:

@@ -7,7 +7,7 @@ from functools import partial
 from hygiene_tui.core import words
 from hygiene_tui.core.paths import inner, name_of
 from hygiene_tui.core.report import Outcome, Report
-from hygiene_tui.features.pointed_at import files, offers, question
+from hygiene_tui.features.pointed_at import files, offers
 from hygiene_tui.features.pointed_at.files import FileDescription
 from hygiene_tui.features.pointed_at.judgement import Offer
 from hygiene_tui.reports.lines import BAD, DIM, PLAIN, STRONG, WARN, Line, fields
@@ -21,21 +21,21 @@ _Ended = Callable[[], object]  # called once something has gone
 def ask_to_delete(parts: AppParts, path: str, ended: _Ended = lambda: None) -> None:
     def read() -> tuple[Offer, bool]:
         offer = offers.preview(parts.context, path)
-        is_refused_file = bool(offer.refusal) and question.noun(offer) == "file"
+        is_refused_file = bool(offer.refusal) and offers.noun(offer) == "file"
         return offer, is_refused_file and not files.describe(parts.context, path).empty.refusal
 
     def show(offer: Offer, can_be_emptied: bool) -> None:
-        lines = fields(question.facts(offer, parts.context.clock()))
-        if scope := question.scope(offer):
+        lines = fields(offers.facts(offer, parts.context.clock()))
+        if scope := offers.scope(offer):
             lines.append([(scope, WARN)])
         if offer.refusal:
             lines += [[], [(f"Refused: {offer.refusal}.", WARN)], *_staying(offer)]
             if can_be_emptied:
                 lines.append([("Close this and press e to empty it.", DIM)])
-            parts.app.push_screen(Page(question.title(offer), lines))
+            parts.app.push_screen(Page(offers.title(offer), lines))
         else:
             lines += [*_consequences([offer]), *_staying(offer), *_going(offer)]
-            _confirm(parts, question.title(offer), lines, [offer], ended)
+            _confirm(parts, offers.title(offer), lines, [offer], ended)
 
     while_waiting(parts, "Reading it", read, lambda found: show(*found))
 
@@ -100,7 +100,7 @@ def _done(parts: AppParts, ended: _Ended, report: Report) -> None:
 
 
 def _consequences(going: Sequence[Offer]) -> Iterator[Line]:
-    yield [(question.consequence(going), BAD if any(offer.lost for offer in going) else PLAIN)]
+    yield [(offers.consequence(going), BAD if any(offer.lost for offer in going) else PLAIN)]
     for offer in going:
         about = f"{name_of(offer.path)}: " if len(going) > 1 else ""
         yield from ([(f"Careful: {about}{warning}.", WARN)] for warning in offer.warnings)
@@ -113,7 +113,7 @@ def _staying(offer: Offer) -> list[Line]:
 def _going(offer: Offer) -> list[Line]:
     rows = [
         _size_line(part.size, inner(part.path, offer.path) + ("/" if part.is_folder else ""))
-        for part in question.listing(offer)
+        for part in offers.listing(offer)
     ]
     return _section("Goes", rows)
 
@@ -139,7 +139,7 @@ def _size_line(size: int, name: str) -> Line:
 def _with_members(offer: Offer, parts: AppParts) -> str:
     """Return its path, and what goes with it that nobody marked."""
     name = parts.view.short(offer.path)
-    if question.scope(offer):
-        name += f", the whole {question.noun(offer)}"
+    if offers.scope(offer):
+        name += f", the whole {offers.noun(offer)}"
     members = [name_of(path) for path in offer.item.members]
     return f"{name}, with {words.some(members)}" if members else name

@@ -28,8 +28,7 @@ from helpers import (
     write,
 )
 from hygiene_tui.core.objection import Code
-from hygiene_tui.features.pointed_at.offers import carry_out, preview
-from hygiene_tui.features.pointed_at.question import consequence, listing
+from hygiene_tui.features.pointed_at.offers import carry_out, consequence, listing, preview
 from hygiene_tui.system.places import is_system_folder
 from hygiene_tui.system.processes.writers import NOT_WRITTEN, writing_to
 

@@ -29,7 +29,7 @@ from helpers import (
 )
 from hygiene_tui.actions.delete import _PartCheck
 from hygiene_tui.core.objection import Code
-from hygiene_tui.features.pointed_at import question
+from hygiene_tui.features.pointed_at import offers
 from hygiene_tui.features.pointed_at.offers import carry_out, outcome, preview, preview_all
 
 HOLD = "file = open(sys.argv[1])"
@@ -260,7 +260,7 @@ def test_a_model_goes_whole(context, home, name, inside):
     model, other = download(home / "work/hub", name), download(home / "work/hub", "models--org--other")
     offer = preview(context, str(model / inside))
     assert (offer.path, offer.frees // MB, offer.lost) == (str(model), 3, 0)
-    assert "only goes whole" in question.scope(offer) and offer.item.objections[0].code is Code.MAY_NOT_RETURN
+    assert "only goes whole" in offers.scope(offer) and offer.item.objections[0].code is Code.MAY_NOT_RETURN
     assert carry_out(context, offer).results[0].outcome == "deleted"
     assert os.listdir(home / "work/hub") == [other.name]
 

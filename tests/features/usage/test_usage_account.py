@@ -27,8 +27,8 @@ from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.engine.scan import scan
 from hygiene_tui.features.schedule.upcoming import Upcoming
 from hygiene_tui.reports import documents
-from hygiene_tui.reports.account import account
 from hygiene_tui.reports.disk_text import alert_message
+from hygiene_tui.reports.usage_text import account
 from hygiene_tui.system import host
 
 pytestmark = pytest.mark.mounts(own_disk=True)

@@ -10,7 +10,7 @@ from dockerd import id_of, running
 
 from driver import dashboard
 from helpers import DAY, LOW, MB, as_json, configure, hygiene, items, look, open_context, purge, write
-from hygiene_tui.actions import containers
+from hygiene_tui.actions import delete
 from hygiene_tui.core.facts.usage import Category
 from hygiene_tui.core.ledger import total
 from hygiene_tui.core.objection import Code
@@ -62,7 +62,7 @@ def megabytes(size):
 def test_a_deep_build_cache_is_one_item_and_goes_in_one_purge(docker, monkeypatch):
     docker("rmi", id_of(docker.build("abcdefgh", buildkit=True)))
     assert (list(items()), purge()) == ([RECENT], {})
-    monkeypatch.setattr(containers, "_RECORDS_AT_ONCE", 3)
+    monkeypatch.setattr(delete, "_RECORDS_AT_ONCE", 3)
     sizings, real = [], container_engine._cache_and_volumes
     monkeypatch.setattr(
         container_engine, "_cache_and_volumes", lambda *arguments: sizings.append(1) or real(*arguments)
