@@ -17,20 +17,14 @@ from typing import NamedTuple, assert_never
 
 from hygiene_tui.actions import trash, worktrees
 from hygiene_tui.actions.records import RemovalRecorder, with_detail
-from hygiene_tui.actions.remove import (
-    empty_folder,
-    find_subtrees,
-    first_written,
-    identity_of,
-    parent_of,
-    remove_subtrees,
-)
+from hygiene_tui.actions.remove import empty_folder, find_subtrees, first_written, parent_of, remove_subtrees
 from hygiene_tui.actions.run_work import RunWorkSaver
 from hygiene_tui.actions.shelving import save
 from hygiene_tui.actions.shelving.saver import ItemSaver, steps_to_save
 from hygiene_tui.core import words
 from hygiene_tui.core.errors import HygieneError, cause, cause_and_file
 from hygiene_tui.core.facts.processes import Uses
+from hygiene_tui.core.facts.walk import identity_of
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.paths import inner, join, name_of, parent, upwards
@@ -90,7 +84,7 @@ class Deleter:
         self._record = recorder.record_of(item)  # what the journal says if we are killed
         self._saver: ItemSaver | None = None
         self._removed_lock: _WorktreeLock | None = None
-        self._is_dismantled = False  # some of it may be gone, whatever the outcome
+        self._may_be_partly_gone = False  # some of it may be gone, whatever the outcome
 
     def delete(self, steps: Sequence[Step], now: float) -> ItemResult:
         """Journal, save what is unproven and take the steps, until one fails. Raises for an unknown step."""
@@ -110,9 +104,11 @@ class Deleter:
             result = self._take(step)
             if result.outcome is not Outcome.DELETED:
                 return self._conclude(result, not isinstance(step, RemoveTree) or self._saved_files_remain())
-        self._is_dismantled = False  # what went so far, such as a link beside it, may be no part of its shelf
+        self._may_be_partly_gone = (
+            False  # what went so far, such as a link beside it, may be no part of its shelf
+        )
         result = self._take(last)
-        if self._is_dismantled:
+        if self._may_be_partly_gone:
             return self._conclude(result, is_in_place=False)
         # Git may refuse, and a tool's clean-up may pass the saved files by.
         has_removed = any(isinstance(step, RemoveTree) for step in earlier)
@@ -255,7 +251,7 @@ class Deleter:
     def _empty_renamed(
         self, folder: int, tree: RemoveTree, removal: UnfinishedRemoval, note: str = ""
     ) -> ItemResult:
-        self._is_dismantled = True
+        self._may_be_partly_gone = True
         name = name_of(removal.trash)
         try:
             if tree.files > _FEW_FILES:
@@ -308,7 +304,7 @@ class Deleter:
                 problems.append(f"{inner(part.path, top)} ({problem})")
         if len(problems) == len(step.parts):
             return self._result(Outcome.SKIPPED, f"nothing could go: {words.some(problems, 1)}")
-        self._is_dismantled = True
+        self._may_be_partly_gone = True
         if problems:
             return self._result(Outcome.FAILED, f"the rest went, but not {words.some(problems)}")
         return self._result(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from hygiene_tui.core.errors import PurgeRunning
+from hygiene_tui.core.facts.walk import identity_of
 from hygiene_tui.store.files import make_folder, open_private
 
 
@@ -32,9 +33,9 @@ def purge_lock(state: str | None, folders: Iterable[str]) -> Iterator[HeldLock]:
                 fd = open_private(path, flags)
                 held.callback(os.close, fd)
                 info = os.fstat(fd)
-                if (info.st_dev, info.st_ino) not in locked:
+                if identity_of(info) not in locked:
                     fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    locked.add((info.st_dev, info.st_ino))
+                    locked.add(identity_of(info))
             except BlockingIOError:
                 if flags & os.O_DIRECTORY:  # any program can lock a folder
                     holder = f"another program, or a purge, has locked {path}"

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.facts.walk import Identity, identity_of
 from hygiene_tui.core.paths import PathSet, name_of
 from hygiene_tui.system.descriptors import FOLDER, mount_id, open_exactly
 
@@ -18,10 +18,6 @@ _MOST_SPLITS = 32  # folders that are read in search of subtrees
 
 _Mount = tuple[int, int]  # device, and mount id
 Subtree = tuple[str, ...]  # the names that lead from the top to a subtree
-
-
-def identity_of(info: os.stat_result) -> Identity:
-    return info.st_dev, info.st_ino
 
 
 def first_written(top: str, since: int, unentered: Collection[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""The trash name that a folder has while it is being deleted, and the time of the folder around it.
+"""Name a folder that is being deleted, and preserve the modification time of its parent.
 
 That time is put back after each change, or a deletion would make an idle task seem active.
 """

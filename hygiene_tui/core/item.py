@@ -124,7 +124,7 @@ class Item:
         return next((objection for objection in self.objections if objection.verdict is Verdict.KEEP), None)
 
     @property
-    def only_waits(self) -> bool:
+    def is_bulk_approvable(self) -> bool:
         """Whether it is `review`, and only its age, its owner or unchecked packages stand against it."""
         return self.verdict is Verdict.REVIEW and all(
             objection.code in BULK_OVERRULES for objection in self.objections
@@ -134,7 +134,7 @@ class Item:
     def may_be_planned(self) -> bool:
         """Whether `g` and `--free` may select it for a person."""
         return self.verdict is Verdict.PURGE or (
-            self.only_waits and self.loss is not None and not self.is_wanted
+            self.is_bulk_approvable and self.loss is not None and not self.is_wanted
         )
 
     @property

@@ -65,7 +65,7 @@ class RemovalMethod:
 def apply(
     context: Context,
     approval: Approval,
-    step: OnProgress | None = None,
+    progress: OnProgress | None = None,
     stop: threading.Event | None = None,
     *,
     method: RemovalMethod | None = None,
@@ -73,7 +73,7 @@ def apply(
 ) -> Report:
     """Remove each approved item that may still go, and return the journalled report.
 
-    - `step` is called before each item. Once `stop` is set, the rest is skipped.
+    - `progress` is called before each item. Once `stop` is set, the rest is skipped.
     - `method` is for items that did not come from a scan of the roots.
     - `lock` is from a caller that has locked the items' roots already.
 
@@ -83,11 +83,11 @@ def apply(
     roots = [item.root.path for item in approval.plan.items]
     with nullcontext() if lock else purge_lock(context.scope.places.state, roots):
         if method:
-            return _remove_all(context, approval, method, step, stop)
+            return _remove_all(context, approval, method, progress, stop)
         listing = list_roots(context, approval.age_limit)
         recheck = Recheck(context, listing.roots, listing.scan_units, listing.records, approval.age_limit)
         purge = RemovalMethod(recheck.fresh, work_saver=RunWorkSaver(listing.records.runs))
-        report = _remove_all(context, approval, purge, step, stop)
+        report = _remove_all(context, approval, purge, progress, stop)
         _forget_ended_runs(context)
         if approval.by is not Authority.GUARD:
             context.note_ran("purge")
@@ -98,7 +98,7 @@ def _remove_all(
     context: Context,
     approval: Approval,
     method: RemovalMethod,
-    step: OnProgress | None,
+    progress: OnProgress | None,
     stop: threading.Event,
 ) -> Report:
     journal, plan = context.journal, approval.plan
@@ -116,8 +116,8 @@ def _remove_all(
     for batch in planning.batches(plan.items):
         with recorder.batch(() if stop.is_set() else batch):
             for item in batch:
-                if step:
-                    step(len(results), item)
+                if progress:
+                    progress(len(results), item)
                 result = _remove_item(context, item, approval.by, method, recorder, stop)
                 if method.act is Act.PURGE:
                     result = replace(result, stake=loss_category(item), frees=frees[item.path])

@@ -38,15 +38,12 @@ from hygiene_tui.system.walk.workers import Scheduler
 if TYPE_CHECKING:
     from hygiene_tui.system.git.checkouts import Checkout
 
-_DISPOSABLE = (
-    PathRole.RUN,
-    PathRole.UNFINISHED_REMOVAL,
-    PathRole.TEST_OUTPUT,
-)  # their checkouts go with them
+# The checkouts in these go with them.
+_DISPOSABLE = (PathRole.RUN, PathRole.UNFINISHED_REMOVAL, PathRole.TEST_OUTPUT)
 
 
 class FactReader:
-    """One pass. It remembers the checkouts around its scan units, so it must not be kept for long."""
+    """Reads the facts of scan units. It caches the checkouts around them, so it must be short-lived."""
 
     def __init__(
         self,
@@ -55,18 +52,18 @@ class FactReader:
         mounts: Mounts,
         only: str | None = None,
         git_cache: GitCache | None = None,
-        purge: float | None = None,
+        purge_started: float | None = None,
         units: Sequence[ScanUnit] | None = None,
-        leaving: Collection[str] = (),
+        excluded: Collection[str] = (),
     ) -> None:
         """A scan gives all its `units`, so that each walk also makes its part of the tree of sizes.
 
         With a `git_cache`, git is not asked again about a checkout that has not changed.
 
-        A recheck gives the path of its item as `only`. The readers that are given the same `purge` hash a
-        file with several links once. The paths in `leaving` are read as if they were not there.
+        A recheck gives the path of its item as `only`. Readers with the same `purge_started` hash a
+        file with several links once. The paths in `excluded` are read as if they were not there.
         """
-        self._context, self._mounts, self._only, self._leaving = context, mounts, only, frozenset(leaving)
+        self._context, self._mounts, self._only, self._excluded = context, mounts, only, frozenset(excluded)
         self._git = _CheckoutReader(records, mounts, git_cache, is_recheck=bool(only))
         self._surroundings = cache(surroundings.read_surroundings)
         self._units = None if units is None else PathSet(unit.path for unit in units)
@@ -77,7 +74,7 @@ class FactReader:
         self._roles |= {removal.trash: PathRole.UNFINISHED_REMOVAL for removal in records.unfinished_removals}
         self._folder_times = undisturbed_times(records.unfinished_removals)
         self._now = context.clock()
-        self._purge = time.monotonic() if purge is None else purge
+        self._purge = time.monotonic() if purge_started is None else purge_started
         self._caches = {
             name: tuple(dict.fromkeys(possible_places(cache, context.scope.places)))
             for name, cache in CACHES.items()
@@ -131,7 +128,7 @@ class FactReader:
 
     def _request(self, scan_unit: ScanUnit) -> WalkRequest:
         top, root = scan_unit.path, scan_unit.root
-        nodes, closed = None, self._leaving
+        nodes, closed = None, self._excluded
         if self._units is not None and not scan_unit.top_level_only:
             nodes = NodeOptions(self._now - RECENTLY, always_kept=frozenset(self._units.below(top)))
         if root.behaviour.is_agent_home:
@@ -141,7 +138,7 @@ class FactReader:
         )
         return WalkRequest(
             top,
-            mounts=frozenset(self._mounts.paths.below(top)) - {top} - self._leaving,
+            mounts=frozenset(self._mounts.paths.below(top)) - {top} - self._excluded,
             closed=closed,
             top_level_only=scan_unit.top_level_only,
             name_pattern=name_pattern(root.match) if scan_unit.top_level_only else "",
@@ -177,7 +174,7 @@ class FactReader:
             top_proof=proof,
             top_is_cache=root.behaviour.is_cache and root.preset in CACHES,
             rechecked_item=self._only or "",
-            purge=self._purge,
+            purge_started=self._purge,
             caches=self._caches,
         )
 

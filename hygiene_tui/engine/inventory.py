@@ -181,10 +181,10 @@ class Inventory:
         self._forget_unlisted()
         return list(self._stray)
 
-    def judged(self, world: World, with_covered: bool = False) -> ScanResult:
+    def judged(self, world: World, keep_nested: bool = False) -> ScanResult:
         """Return the tasks, items and worktrees of all that has been walked.
 
-        `with_covered` keeps the items inside one that goes anyway, and applies no budget.
+        `keep_nested` keeps the items inside one that goes anyway, and applies no budget.
         """
         results = [self._judge(facts, world) for facts in self.facts.values()]
         references = References()
@@ -202,7 +202,7 @@ class Inventory:
             walks=walks,
             sizes=tree_sizes(walks, paths, world.mounts),
         )
-        return found if with_covered else overlap.without_covered(self._with_budgets(found, world))
+        return found if keep_nested else overlap.without_covered(self._with_budgets(found, world))
 
     def _discover(self, mounts: Mounts) -> None:
         try:

@@ -6,7 +6,7 @@ from hygiene_tui.core.facts.world import World
 from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.paths import inner, name_of, within
-from hygiene_tui.core.policy import guards
+from hygiene_tui.core.policy import common_objections
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.snapshot import ScanResult, Task, Worktree
 from hygiene_tui.core.tools.agents import SUBAGENTS
@@ -49,9 +49,7 @@ def _with_objections_of_top(items: list[Item], top: str) -> list[Item]:
     around = [objection for item in items if item.path == top for objection in item.objections]
 
     def inheriting(item: Item) -> Item:
-        own = {(objection.code, objection.verdict) for objection in item.objections}
-        new = (objection for objection in around if (objection.code, objection.verdict) not in own)
-        return item.objected_to(*guards.prefixed(new, f"in {name_of(top)}"))
+        return item.objected_to(*common_objections.inherited(item, around, f"in {name_of(top)}"))
 
     return [
         inheriting(item) if item.item_type in (ItemType.WORKTREE, ItemType.FOLDER) else item for item in items

@@ -88,7 +88,7 @@ def finish_removal(context: Context, trash: str, by: Authority) -> None:
     scan_unit = unit_for(trash)
     with purge_lock(context.scope.places.state, [scan_unit.root.path]) as lock:
         recheck = Recheck(context, [scan_unit.root], [scan_unit], context.records())
-        item = recheck.candidate(scan_unit, trash)
+        item = recheck.item_at(scan_unit, trash)
         if item and item.item_type is ItemType.UNFINISHED_REMOVAL and item.verdict is Verdict.PURGE:
             plan = Plan((item,), Estimate(item.frees, item.size))
             apply(context, Approval(plan, by), method=RemovalMethod(recheck.fresh), lock=lock)
@@ -99,13 +99,13 @@ def unit_for(path: str) -> ScanUnit:
     return ScanUnit(Root(parent(path), RootKind.TEMP), path)
 
 
-def read_unit(context: Context, scan_unit: ScanUnit, leaving: Collection[str] = ()) -> IndexedUnit:
+def read_unit(context: Context, scan_unit: ScanUnit, excluded: Collection[str] = ()) -> IndexedUnit:
     """Walk the unit now, with no cache, and return it ready to be judged.
 
-    It is read as if the paths in `leaving` were not there, nor whatever uses or protects them.
+    It is read as if the paths in `excluded` were not there, nor whatever uses or protects them.
     """
-    records, mounts, left = context.records(), context.scope.machine.read_mounts(), PathSet(leaving)
-    reader = FactReader(context, records, mounts, only=scan_unit.path, leaving=leaving)
+    records, mounts, left = context.records(), context.scope.machine.read_mounts(), PathSet(excluded)
+    reader = FactReader(context, records, mounts, only=scan_unit.path, excluded=excluded)
     facts = next(reader.facts([scan_unit]))
     parts = tuple(part for part in facts.tree.parts if not left.above(part.path))
     uses = read_uses()

@@ -117,7 +117,7 @@ def _enough_to_free(context: Context, items: Sequence[Item], needed: int) -> lis
 
 
 def _bytes_lacking(snapshot: Snapshot, free: int | None) -> dict[str, int]:
-    """Return the bytes that each disk lacks: those with a root or an item for `--free`, all for `g`."""
+    """Return the bytes that each disk lacks: for `--free` those with a root or an item, else all."""
     if free is None:
         return {volume.mount: volume.low - volume.free for volume in snapshot.volumes}
     mounts = snapshot.mounts or read_mounts()

@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 from hygiene_tui.core.errors import HygieneError
 from hygiene_tui.core.facts.references import References
 from hygiene_tui.core.facts.runs import Run
-from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts
+from hygiene_tui.core.facts.walk import MeasuredPath, PathRole, ScanUnit, UnitFacts, identity_of
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit, AgentActivity, OwnRecords, World
 from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.objection import Code, keep
@@ -121,7 +121,7 @@ class Recheck:
         self._judged_ahead: dict[str, Item] = {}  # the logs that are next in the plan
         self._judged_from: list[object] = []  # the readings that those verdicts rest on
 
-    def candidate(self, scan_unit: ScanUnit, path: str) -> Item | None:
+    def item_at(self, scan_unit: ScanUnit, path: str) -> Item | None:
         """Return the item at the path, for a caller that has made no scan."""
         (found,) = self._judge(list(self._reader(path).facts([scan_unit])))
         return next((item for item in found.items if item.path == path), None)
@@ -185,7 +185,7 @@ class Recheck:
 
     def _reader(self, path: str) -> FactReader:
         world = self._world.get()
-        return FactReader(self._context, world.records, world.mounts, only=path, purge=self._started)
+        return FactReader(self._context, world.records, world.mounts, only=path, purge_started=self._started)
 
     def _read_unit(self, scan_unit: ScanUnit, item: Item) -> _IndexedFacts:
         """Walk the scan unit, unless that was done a moment ago and the item has not changed since."""
@@ -284,7 +284,7 @@ def _is_unchanged_file(path: str, earlier: Sequence[MeasuredPath]) -> bool:
         info = os.lstat(path)
     except OSError:
         return False
-    now = ((info.st_dev, info.st_ino), info.st_ctime, info.st_mtime)
+    now = (identity_of(info), info.st_ctime, info.st_mtime)
     if not earlier or any((part.identity, part.changed, part.newest) != now for part in earlier):
         return False
     markers = _keep_markers_for(parent(path))

@@ -59,7 +59,7 @@ def scan(
     age_limit: AgeLimit = AS_CONFIGURED,
     extra_roots: Sequence[Root] = (),
     without_pids: Collection[int] = (),
-    with_covered: bool = False,
+    keep_nested: bool = False,
 ) -> Snapshot:
     """Walk the roots, judge what is in them, and return the result.
 
@@ -68,7 +68,7 @@ def scan(
       leaves out the container engines, the worktrees outside every root, and the volumes.
     - `extra_roots` are scanned as if the configuration declared them.
     - `without_pids` are processes that are taken to have ended.
-    - `with_covered` keeps the items inside one that goes anyway, and applies no budget.
+    - `keep_nested` keeps the items inside one that goes anyway, and applies no budget.
     """
     inventory = Inventory(context, git_cache, as_declared(context.scope, extra_roots), age_limit)
     listing = inventory.relist()
@@ -78,7 +78,7 @@ def scan(
         with _reporting(inventory, context, progress):
             _walk_everything(inventory)
     world = _read_world(context, listing, age_limit, without_pids)
-    found = inventory.judged(world, with_covered)
+    found = inventory.judged(world, keep_nested)
     snapshot = (
         snapshot_of(context, listing, found) if only else _whole_snapshot(context, listing, found, age_limit)
     )

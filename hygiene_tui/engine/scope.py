@@ -27,7 +27,7 @@ class Scope:
     config: Config
     places: Places
     config_file: str
-    named: bool = False  # ROOT arguments replace every other root
+    has_root_arguments: bool = False  # those replace every other root
     discovers: bool = False  # presets and the current repository
     shows_runs: bool = False  # even beside ROOT arguments
     private: tuple[str, ...] = ()  # folders that macOS guards, and in which no root is declared
@@ -55,7 +55,13 @@ def read_scope(roots: Sequence[str] = (), config_file: str | None = None) -> Sco
             problem = f"cannot tell what `protect` covers: {cause(error)}"
     discovers = not roots and config_file is None
     return Scope(
-        config, places, file, named=bool(roots), discovers=discovers, private=private, problem=problem
+        config,
+        places,
+        file,
+        has_root_arguments=bool(roots),
+        discovers=discovers,
+        private=private,
+        problem=problem,
     )
 
 
@@ -139,14 +145,14 @@ def every_root(
         roots.append(replace(root, review_reason="") if root.path in declared and not root.watched else root)
     roots += (root for root in roots_of_kinds(scope, age_limit) if not root.behaviour.is_service)
     if os.path.isdir(scope.places.runs):
-        if not scope.named:
+        if not scope.has_root_arguments:
             roots.append(runs_root(scope.places.runs))
         elif scope.shows_runs:
             reason = "outside the roots that you named"
             roots.append(
                 replace(runs_root(scope.places.runs), ownership=Ownership.WATCHED, review_reason=reason)
             )
-    if not scope.named:
+    if not scope.has_root_arguments:
         owned = [root.path for root in roots if root.behaviour.is_throwaway and not root.is_partial]
         strays = (run for run in runs if not any(within(run.folder, path) for path in owned))
         roots += (
@@ -161,7 +167,7 @@ def roots_of_kinds(scope: Scope, age_limit: AgeLimit = AS_CONFIGURED) -> list[Ro
     """Return the roots that the kinds ask for. ROOT arguments replace those too."""
     from hygiene_tui.kinds.table import KINDS  # not needed for the first frame
 
-    if scope.named:
+    if scope.has_root_arguments:
         return []
     return [
         root for kind in KINDS for root in kind.roots(scope.places, scope.config, scope.discovers, age_limit)

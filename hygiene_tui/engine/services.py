@@ -39,7 +39,7 @@ def containers_hint(context: Context) -> str:
     from hygiene_tui.system import container_engine
 
     scope, now = context.scope, context.clock()
-    if scope.config.containers is not None or scope.named or not scope.machine.has_services:
+    if scope.config.containers is not None or scope.has_root_arguments or not scope.machine.has_services:
         return ""
     file = times_file(scope.places.state, "containers-hint")
     times = file.read_or_empty()

@@ -1,4 +1,4 @@
-"""The guard: on a low disk, delete wholly proven and idle scratch in owned places, until it is green.
+"""The guard: on a low disk, delete idle scratch that can be rebuilt exactly, until enough is free.
 
 It is opt-in, runs with the alert, and signals no process. It remembers what it took, so that it does not
 fight a job that makes the same folder again, and does not mistake space that a snapshot holds for a shortage.
@@ -51,7 +51,7 @@ def reclaim(context: Context, low: Sequence[Volume]) -> Reclaimed:
 
     age_limit = AgeLimit(for_guard=True, declared_roots=tuple(declared_roots(scope)))
     snapshot = scan(
-        context, only=lambda listing: _units_on(low, listing), age_limit=age_limit, with_covered=True
+        context, only=lambda listing: _units_on(low, listing), age_limit=age_limit, keep_nested=True
     )
     found = snapshot.found.items
     taken = dict(_taken_today(log.taken, found, snapshot.world, now))

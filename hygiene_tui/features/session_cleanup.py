@@ -83,7 +83,7 @@ def _with_scratch_as_it_is_now(plan: Plan, found: Sequence[Item]) -> Plan:
 
 
 def _may_go(item: Item) -> bool:
-    return item.verdict is Verdict.PURGE or item.only_waits
+    return item.verdict is Verdict.PURGE or item.is_bulk_approvable
 
 
 def _processes(context: Context, session: Session) -> tuple[list[Process], list[tuple[str, str]]]:

@@ -17,7 +17,7 @@ from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, matches_parts, name_of, parent, relative, within
-from hygiene_tui.core.policy import git_objections, guards
+from hygiene_tui.core.policy import common_objections, git_objections
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.rules import file_rules, locations
@@ -277,7 +277,9 @@ def _temp_child_objections(unit: IndexedUnit, worktrees: Sequence[Item]) -> Iter
     yield from unit.git_checkout_objections(top)
     yield from unit.other_checkout_objections(top)
     for worktree in worktrees:
-        yield from guards.prefixed(worktree.objections, f"worktree {inner(worktree.path, top.path)}")
+        yield from common_objections.prefixed(
+            worktree.objections, f"worktree {inner(worktree.path, top.path)}"
+        )
     for path in unit.repositories.below(top.path):
         if not unit.git[path].linked:
             yield from git_objections.of_inner_repository(unit.git[path], top.path, in_scratch=False)

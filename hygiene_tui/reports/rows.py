@@ -13,7 +13,7 @@ from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Verdict
 from hygiene_tui.core.paths import name_of, relative, within
-from hygiene_tui.core.policy.guards import CLOCK_SKEW
+from hygiene_tui.core.policy.common_objections import CLOCK_SKEW
 from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.snapshot import Task, Worktree
 from hygiene_tui.core.units import MB
@@ -111,10 +111,10 @@ def _group_place(item: Item) -> str:
     An item whose reason is more than routine needs its own, so that a person reads it.
     """
     if item.display.row_group and (
-        item.verdict is Verdict.PURGE or item.only_waits or item.item_type is ItemType.STORE
+        item.verdict is Verdict.PURGE or item.is_bulk_approvable or item.item_type is ItemType.STORE
     ):
         return item.display.row_group
-    if item.root.is_shared_temp and item.only_waits:
+    if item.root.is_shared_temp and item.is_bulk_approvable:
         return item.root.path
     if item.size >= (_SMALL_LOG if item.item_type is ItemType.LOG else _SMALL) or item.display.risk:
         return ""
@@ -131,7 +131,7 @@ def _has_routine_reason(item: Item) -> bool:
     if item.verdict is Verdict.PURGE:
         return True
     if item.verdict is Verdict.REVIEW:
-        return item.only_waits
+        return item.is_bulk_approvable
     # The scratch of one task shares its reason for being kept; temp children each have their own.
     return item.item_type is ItemType.SCRATCH or all(
         objection.code == Code.ACTIVE for objection in item.objections

@@ -56,7 +56,7 @@ def mount_id(fd: int) -> int:
         return int(info.read().partition(b"mnt_id:")[2].split()[0])
 
 
-def identity_of(path: str) -> tuple[int, float]:
+def inode_and_birth(path: str) -> tuple[int, float]:
     """Return its inode and the time of its birth, which tells it from a later user of that inode.
 
     Both are 0 where the system does not tell.

@@ -1,4 +1,4 @@
-"""One accent colour. Red and amber are kept for trouble."""
+"""The dashboard's colours: one accent, with red and amber kept for trouble."""
 
 from pathlib import Path
 

@@ -282,7 +282,7 @@ def test_yarns_project_cache_goes_after_the_packages_and_unattended_only_once_na
         layout(root / "task", ["yarn.lock", f".yarn/cache/a-npm-1.0.0-{'0' * 10}-10c0.zip"]) / ".yarn/cache"
     )
     modules = installed(root / "task", {})
-    assert (items(root)[zips].only_waits, items(root)[zips].saving.size) == (True, 0)
+    assert (items(root)[zips].is_bulk_approvable, items(root)[zips].saving.size) == (True, 0)
     configure('[[scratch]]\nname = "cache"\nbeside = ["install-state.gz"]', tasks=root)
     assert list(purge())[-2:] == [modules, zips]
 

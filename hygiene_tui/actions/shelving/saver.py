@@ -45,13 +45,13 @@ def step_to_save_all(item: Item, state: str, now: float) -> SaveShelf:
 
 
 def steps_to_save(
-    item: Item, state: str, now: float, salvage: RunWorkSaver, staying: tuple[str, ...]
+    item: Item, state: str, now: float, work_saver: RunWorkSaver, staying: tuple[str, ...]
 ) -> list[SaveShelf]:
     """Return the step that saves the item's unproven files and records its checkouts, if it has any."""
     saving = item.saving
     clones, work = [], []
     if item.item_type is ItemType.RUN:
-        work = salvage.uncommitted_files(item.path, _checkouts_in(item.path, ()))
+        work = work_saver.uncommitted_files(item.path, _checkouts_in(item.path, ()))
     elif item.item_type is ItemType.FOLDER and item.root.behaviour.saves_clones:
         saved = PathSet(saving.paths)
         found = _checkouts_in(item.path, {*saving.paths, *saving.scratch, *staying})

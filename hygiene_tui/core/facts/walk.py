@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from os import stat_result
 
 from hygiene_tui.core.facts.git import GitState
 from hygiene_tui.core.facts.references import Link
@@ -14,6 +15,10 @@ from hygiene_tui.core.sizes import WalkedSizes
 from hygiene_tui.core.tools.ecosystem import Rule
 
 Identity = tuple[int, int]  # device and inode
+
+
+def identity_of(info: stat_result) -> Identity:
+    return info.st_dev, info.st_ino
 
 
 class PathRole(StrEnum):

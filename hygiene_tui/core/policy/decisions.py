@@ -15,7 +15,7 @@ from hygiene_tui.core.units import MB
 
 
 def loss_category(item: Item) -> LossCategory:
-    if item.verdict is not Verdict.PURGE and not item.only_waits:
+    if item.verdict is not Verdict.PURGE and not item.is_bulk_approvable:
         return LossCategory.DOUBTFUL
     if item.path.startswith(ObjectType.BUILD_CACHE):
         return LossCategory.BUILD_CACHE

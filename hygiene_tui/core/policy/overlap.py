@@ -9,6 +9,7 @@ from hygiene_tui.core.ledger import without_double_counting
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, Verdict, keep
 from hygiene_tui.core.paths import PathSet, upwards, within
+from hygiene_tui.core.policy.common_objections import inherited
 from hygiene_tui.core.policy.dependents import with_dependents, with_failed_probes
 from hygiene_tui.core.roots import Root, with_stricter_kind
 from hygiene_tui.core.snapshot import ScanResult, Task
@@ -125,10 +126,7 @@ class _OwnedRoot:
         if within(root.path, item.path) and not root.behaviour.is_one_task and root.path != item.root.path:
             yield keep(Code.HOLDS_ROOT, f"holds the root {root.path}")
         elif own := self._own_item_for(item.path):
-            known = {(objection.code, objection.verdict) for objection in item.objections}
-            for objection in own.objections:
-                if (objection.code, objection.verdict) not in known:
-                    yield replace(objection, text=f"under the root {root.path}: {objection.text}")
+            yield from inherited(item, own.objections, f"under the root {root.path}")
         elif self._keeps(item):
             yield keep(Code.OUTER_ROOT, f"the {root.kind} root {root.path} holds it too, and keeps it")
 

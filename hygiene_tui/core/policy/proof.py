@@ -104,7 +104,7 @@ def with_proof(
     for part in parts:
         if _is_database_copy(part) and not is_checkout:
             database_copies += part.unproven.size
-        elif _is_declared(unit, item, part):
+        elif _may_go_unsaved(unit, item, part):
             declared.append(part.unproven)
         else:
             undeclared.append(part.unproven)
@@ -173,7 +173,7 @@ def _is_temporary(unit: IndexedUnit, item: Item) -> bool:
     return unit.root.behaviour.is_declared_temporary and not may_not_be_the_tools
 
 
-def _is_declared(unit: IndexedUnit, item: Item, part: MeasuredPath) -> bool:
+def _may_go_unsaved(unit: IndexedUnit, item: Item, part: MeasuredPath) -> bool:
     """Whether a declaration lets the part's big unproven files go unsaved."""
     if _is_database_copy(part) and unit.is_in_a_checkout(part.path):
         return False  # it is that project's database
@@ -326,7 +326,7 @@ def _valuables_in(removal: _Removal, part: MeasuredPath) -> dict[Valuable, str]:
     examples = dict(part.unproven.valuables)
     if _is_database_copy(part) and part.is_folder:
         examples.pop(Valuable.DATABASE, None)
-        if not _is_declared(unit, item, part):
+        if not _may_go_unsaved(unit, item, part):
             examples[Valuable.DATABASE] = part.path
     return examples
 

@@ -17,7 +17,7 @@ from hygiene_tui.core.item import DisplayHints, Footprint, Item, ItemType
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import PathSet, inner, name_of, overlap, parent, relative, within
-from hygiene_tui.core.policy import git_objections, guards
+from hygiene_tui.core.policy import common_objections, git_objections
 from hygiene_tui.core.roots import Origin
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.rules.file_rules import KEEP_MARKER
@@ -32,7 +32,7 @@ class IndexedUnit:
         self.config = config
         self.scan_unit = facts.scan_unit
         self.root = facts.scan_unit.root
-        self.idle_limits = guards.IdleLimits(config, world.age_limit)
+        self.idle_limits = common_objections.IdleLimits(config, world.age_limit)
         self.limit = self.idle_limits.for_root(self.root)
         self._review_reason = self.scan_unit.review_reason
 
@@ -184,7 +184,7 @@ class IndexedUnit:
         """
         now = self.world.now
         if age_objections is None:
-            age_objections = guards.age_objections(newest, limit, now)
+            age_objections = common_objections.age_objections(newest, limit, now)
         all_objections = [*self._shared_objections(target, task), *objections, *age_objections]
         if not_owned:
             all_objections.append(not_owned)
@@ -242,7 +242,7 @@ class IndexedUnit:
             yield keep(Code.PROBE_FAILED, text)
         if self._claimed.touching(task.path):
             yield from self._claims_on(target, task)
-        yield from guards.hazard_objections(target, task)
+        yield from common_objections.hazard_objections(target, task)
 
     def _claimed_paths(self) -> Iterator[str]:
         """Yield every path that `_claims_on` can object to. Most items touch none, and skip its loops."""
@@ -265,11 +265,11 @@ class IndexedUnit:
             yield keep(Code.PROTECTED, f"protected {how}{where}")
         if any(overlap(path, target.path) for path in world.records.own):
             yield keep(Code.OWN_FILES, "holds hygiene's own configuration or state")
-        yield from guards.shelf_objections(world.records.shelves, target.path)
+        yield from common_objections.shelf_objections(world.records.shelves, target.path)
         for mount in world.mounts.paths.below(target.path):
-            yield guards.mount_objection(mount, target.path)
+            yield common_objections.mount_objection(mount, target.path)
         uses = [use for use in world.uses.inside(task.path) if self._bears_on(use.path, target, task)]
-        yield from guards.use_objections(uses, target.path, task.path)
+        yield from common_objections.use_objections(uses, target.path, task.path)
         for run in self.runs.values():
             if run.state is RunState.RUNNING and overlap(run.folder, target.path):
                 has_ended = isinstance(run, AgentSession) and run.ended is not None
@@ -296,7 +296,7 @@ class IndexedUnit:
     def scratch_objections(self, part: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections to taking it for scratch at all, by its rule and its place."""
         if store := part.hazards.get(Hazard.OTHER_VCS):
-            yield guards.other_vcs_objection(store, part.path)
+            yield common_objections.other_vcs_objection(store, part.path)
         rule = part.rule
         if not rule:
             return
@@ -318,7 +318,7 @@ class IndexedUnit:
     def inner_scratch_objections(self, folder: MeasuredPath) -> Iterator[Objection]:
         """Yield the objections to the untracked scratch that a folder would take with it."""
         if store := folder.hazards.get(Hazard.OTHER_VCS):
-            yield guards.other_vcs_objection(store, folder.path)
+            yield common_objections.other_vcs_objection(store, folder.path)
         for part in self.scratch_in(folder):
             checkout = self.repositories.above(parent(part.path))
             if checkout and part.path in self.git[checkout].folders.tracked:
@@ -326,4 +326,6 @@ class IndexedUnit:
             if part.path == folder.path:
                 yield from self.scratch_objections(part)
             else:
-                yield from guards.prefixed(self.scratch_objections(part), relative(part.path, folder.path))
+                yield from common_objections.prefixed(
+                    self.scratch_objections(part), relative(part.path, folder.path)
+                )

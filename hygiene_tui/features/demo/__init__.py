@@ -1,1 +1,1 @@
-"""`hygiene demo`."""
+"""`hygiene demo`: a made-up home folder and agents, for trying the dashboard safely."""

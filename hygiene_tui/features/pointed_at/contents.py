@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from hygiene_tui.core.facts.walk import identity_of
 from hygiene_tui.core.objection import Code, Objection, keep
 from hygiene_tui.core.paths import PathSet, join, name_of, parent, protect_pattern, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, locations
@@ -100,7 +101,7 @@ class FolderSplit:
                 is_folder=stat.S_ISDIR(info.st_mode),
                 size=info.st_blocks * BLOCK + sizes[path],
                 files=files[path] if stat.S_ISDIR(info.st_mode) else 1,
-                identity=(info.st_dev, info.st_ino),
+                identity=identity_of(info),
             )
             for path, info in sorted(going.items())
         ]

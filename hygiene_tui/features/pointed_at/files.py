@@ -12,7 +12,7 @@ from hygiene_tui.core.facts.runs import AgentSession
 from hygiene_tui.core.facts.world import parent_session, session_id
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import join, name_of, parent
-from hygiene_tui.core.policy import guards
+from hygiene_tui.core.policy import common_objections
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.report import Act, Authority, Estimate, Report
 from hygiene_tui.core.steps import EmptyLog, RemoveTree
@@ -60,7 +60,7 @@ def judge(context: Context, path: str) -> Offer:
     objections = list(recognise.objections_to_shared_blobs(path))
     for other in others.values():
         subject = name_of(other.path) if other.path in sides else f"the link {name_of(other.path)} needs it"
-        objections += guards.prefixed(other.objections, subject)
+        objections += common_objections.prefixed(other.objections, subject)
     if unit.facts.around.in_evidence:
         objections.append(keep(Code.EVIDENCE, "it is the evidence of a run"))
     if recognise.log_place_of(path, context.scope) is LogPlace.TRANSCRIPTS:

@@ -64,7 +64,7 @@ def _judge_by_parts(context: Context, scan_unit: ScanUnit, promised: Mapping[str
     stays, parts = split.outermost(), split.parts()
     if stays and not any(part.files for part in parts):
         return replace(refused(top, why_nothing_goes(stays, top)), staying=stays)
-    item = _item(context, read_unit(context, scan_unit, leaving=stays), split, dangling)
+    item = _item(context, read_unit(context, scan_unit, excluded=stays), split, dangling)
     item = item.objected_to(*_warn_of_odd_parts(parts, top))
     removal: Step = RemoveTree.of(item)
     if stays:

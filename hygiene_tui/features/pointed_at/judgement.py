@@ -1,4 +1,4 @@
-"""The result of judging a path for `D`, and the checks that files and folders share."""
+"""Judge a path that a person chose to delete: the result, and the checks that files and folders share."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence

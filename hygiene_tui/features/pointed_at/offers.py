@@ -1,4 +1,4 @@
-"""The `D` key: preview what it would do to a path, word the confirmation, and delete once confirmed."""
+"""Delete a path that a person chose (`D`): preview it, word the confirmation, and delete once confirmed."""
 
 import os
 import stat

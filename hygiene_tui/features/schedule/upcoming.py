@@ -95,7 +95,7 @@ def read_upcoming(scope: Scope, now: float) -> Upcoming:
     if not purge.has_usual_time:
         return replace(known, otherwise="the purge is scheduled at a time of your own")
     our_config = None if scope.discovers else scope.config_file
-    same_roots = not scope.named and purge.option("--config") == our_config
+    same_roots = not scope.has_root_arguments and purge.option("--config") == our_config
     return replace(known, next_purge=_next_time(now), same_roots=same_roots)
 
 

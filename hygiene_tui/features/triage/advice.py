@@ -1,4 +1,4 @@
-"""What a person can do about a cause. Each step is offered only after a dry run of it."""
+"""What a person can do about a file or folder that filled a disk. A step is offered only after a dry run."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind, DiskScan, Measure
 from hygiene_tui.core.facts.world import ANY_AGE
 from hygiene_tui.core.item import outermost
 from hygiene_tui.core.paths import PathSet, overlap, within
-from hygiene_tui.core.policy.guards import ACTIVE_FOR
+from hygiene_tui.core.policy.common_objections import ACTIVE_FOR
 from hygiene_tui.core.report import Outcome
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.engine.context import Context

@@ -9,8 +9,8 @@ from hygiene_tui.core.facts.usage import Cause, CauseKind
 from hygiene_tui.core.item import Item
 from hygiene_tui.core.ledger import lost_with
 from hygiene_tui.core.paths import inner, within
+from hygiene_tui.core.policy.common_objections import ACTIVE_FOR
 from hygiene_tui.core.policy.decisions import loses_nothing
-from hygiene_tui.core.policy.guards import ACTIVE_FOR
 from hygiene_tui.core.snapshot import Snapshot
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.plans import Choice

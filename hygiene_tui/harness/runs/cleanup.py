@@ -105,7 +105,7 @@ def _purge(context: Context, run: Run, work_saver: RunWorkSaver) -> ItemResult |
         records = context.records()
         recheck = Recheck(context, [scan_unit.root], [scan_unit], records, ending=run)
         unfinished = [removal.trash for removal in records.unfinished_removals if removal.path == run.scratch]
-        candidates = [recheck.candidate(scan_unit, path) for path in (*unfinished, run.scratch)]
+        candidates = [recheck.item_at(scan_unit, path) for path in (*unfinished, run.scratch)]
         items = tuple(item for item in candidates if item)
         if not items:
             return None

@@ -149,13 +149,13 @@ class RunningJob:
         """Stop its processes, delete its scratch, and write its receipt."""
         meter, run = self._meter, self.run
         seconds = meter.seconds
-        ending, salvage = self.stop_processes(), RunWorkSaver([run], self.expected_dirty)
+        ending, work_saver = self.stop_processes(), RunWorkSaver([run], self.expected_dirty)
         meter.measure_size(run)
         kept = failed and self._limits.keep_on_failure
         remaining = tuple(process.id for process in ending.remaining)
         self._record(remaining, RunState.KEPT if kept else RunState.ENDING)
         try:
-            residue = self._clean_up(ending, salvage, kept)
+            residue = self._clean_up(ending, work_saver, kept)
         finally:
             self._admission.release()
             hand_over_tree(run.folder)
@@ -177,12 +177,12 @@ class RunningJob:
             processes_stopped=tuple(sorted(process.name for process in self._stopped)),
             scratch_kept=kept,
             residue=tuple(residue),
-            pinned=tuple(salvage.pins.values()),
-            evidence_copied=tuple(sorted(salvage.copied)),
+            pinned=tuple(work_saver.pins.values()),
+            evidence_copied=tuple(sorted(work_saver.copied)),
             name=self._name or None,
             dirty=self._provenance.dirty,
             unexplained_bytes=meter.unexplained(lost=-(df_delta or 0)),
-            uncommitted=tuple(salvage.uncommitted),
+            uncommitted=tuple(work_saver.uncommitted),
             peak_memory_bytes=meter.peak_memory,
             peak_processes=meter.peak_processes,
         )
@@ -195,20 +195,20 @@ class RunningJob:
             receipt = replace(receipt, residue=(*residue, missing))
         return receipt
 
-    def _clean_up(self, ending: Signalled, salvage: RunWorkSaver, kept: bool) -> list[Residue]:
+    def _clean_up(self, ending: Signalled, work_saver: RunWorkSaver, kept: bool) -> list[Residue]:
         context, run = self._context, self.run
-        of_others = cleanup.delete_inner_scratch(context, run, salvage)
-        cleanup.keep_evidence(run, salvage)
+        of_others = cleanup.delete_inner_scratch(context, run, work_saver)
+        cleanup.keep_evidence(run, work_saver)
         own = [cleanup.process_residue(process) for process in ending.remaining]
         if not kept:
-            own += cleanup.delete_scratch(context, run, salvage)
+            own += cleanup.delete_scratch(context, run, work_saver)
         shortcut.remove(run, still_named=bool(ending.spared or ending.remaining))
         if own and not kept:
             self._record(state=RunState.ABANDONED)
         elif not kept:
             context.run_records.forget(run)
         shared = (cleanup.process_residue(process, why) for process, why in ending.spared)
-        return [*own, *of_others, *shared, *cleanup.dangling_link_residue(salvage, run.user)]
+        return [*own, *of_others, *shared, *cleanup.dangling_link_residue(work_saver, run.user)]
 
     def _record(self, processes: tuple[ProcessId, ...] | None = None, state: RunState | None = None) -> None:
         run = replace(

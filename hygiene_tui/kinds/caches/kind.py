@@ -12,10 +12,10 @@ from dataclasses import replace
 from functools import partial
 
 from hygiene_tui.core.config.values import Config, Places
-from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.facts.walk import Identity, identity_of
 from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
 from hygiene_tui.core.item import Item
-from hygiene_tui.core.policy.guards import IdleLimits
+from hygiene_tui.core.policy.common_objections import IdleLimits
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.roots import Root
 from hygiene_tui.core.steps import RemoveTree, RunTool, Step
@@ -94,7 +94,7 @@ def _sparing(proof: Proof, names: Sequence[str]) -> Proof:
 def _identity(path: str) -> Identity:
     with suppress(OSError):  # then its step fails, with the cause
         info = os.lstat(path)
-        return info.st_dev, info.st_ino
+        return identity_of(info)
     return 0, 0
 
 

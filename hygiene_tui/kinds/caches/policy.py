@@ -9,7 +9,7 @@ from hygiene_tui.core.item import Item, ItemType
 from hygiene_tui.core.loss import Loss
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import name_of
-from hygiene_tui.core.policy import guards
+from hygiene_tui.core.policy import common_objections
 from hygiene_tui.core.policy.proof import with_proof
 from hygiene_tui.core.policy.unit import IndexedUnit
 from hygiene_tui.core.tools.ecosystem import Cache
@@ -148,7 +148,7 @@ def _age_objections(unit: IndexedUnit, facts: CacheFacts, limit: float) -> Itera
             text = f"only {facts.program} may clear it; put {facts.program} on the PATH, then mark it"
         yield review(Code.NOT_OWNED, text)
         return
-    for objection in guards.age_objections(unit.top.newest, limit, unit.world.now):
+    for objection in common_objections.age_objections(unit.top.newest, limit, unit.world.now):
         if objection.code == Code.ACTIVE:  # every install writes to it, so only a process shows use
             yield review(Code.TOO_YOUNG, f"just written, under the {words.span(limit)} limit")
         else:

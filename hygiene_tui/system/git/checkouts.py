@@ -18,6 +18,7 @@ from hygiene_tui.core.facts.git import (
     UncommittedWork,
 )
 from hygiene_tui.core.facts.unproven import ENTRY_BYTES, Unproven, UnprovenFile, Valuable
+from hygiene_tui.core.facts.walk import identity_of
 from hygiene_tui.core.paths import PathSet, join, name_of, rebased, relative, within
 from hygiene_tui.core.rules import file_rules
 from hygiene_tui.system.git import fingerprints, git_files, git_filters, git_history, remotes
@@ -135,7 +136,7 @@ def _with_status(
     for path in marked("? "):
         if path in proven:
             info = os.lstat(path)
-            environments.append((path, (info.st_dev, info.st_ino)))
+            environments.append((path, identity_of(info)))
         # Git refuses to remove a linked worktree with any untracked file, even a junk file.
         elif path not in trash and (state.linked or not _is_nobodys_work(git, state, path)):
             untracked.append(relative(path, state.path))

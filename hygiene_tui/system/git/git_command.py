@@ -1,4 +1,4 @@
-"""Run git so that it writes nothing, runs nothing from the repository, and cannot hang us."""
+"""Run git so that it writes only if asked, runs nothing from the repository, and cannot hang us."""
 
 import threading
 import time

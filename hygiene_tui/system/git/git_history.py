@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hygiene_tui.core.facts.git import Commits, GitState, MergeStatus, WorktreeLock
+from hygiene_tui.core.facts.walk import identity_of
 from hygiene_tui.core.saving import PINS
 from hygiene_tui.system.git import git_files, git_filters, merge_status, reflogs, remotes
 from hygiene_tui.system.git.git_command import GitError
@@ -109,7 +110,7 @@ def _lock(git_dir: str) -> WorktreeLock | None:
     with suppress(OSError):
         info = os.lstat(file)
         if reason and in_use.is_stale_lock(file):
-            return WorktreeLock(reason, stale_file=(file, (info.st_dev, info.st_ino)))
+            return WorktreeLock(reason, stale_file=(file, identity_of(info)))
     return WorktreeLock(reason)
 
 

@@ -18,7 +18,7 @@ from hygiene_tui.core.facts.processes import (
     paths_in_arguments,
     programs_in_arguments,
 )
-from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.facts.walk import Identity, identity_of
 from hygiene_tui.core.paths import PathSet, rebased, within
 from hygiene_tui.core.tools.programs import SHELLS
 from hygiene_tui.core.units import BLOCK, MINUTE
@@ -350,7 +350,7 @@ def _open_files_in_listing(entries: Iterable[lsof.LsofEntry]) -> Iterator[OpenFi
 def _open_file(path: str, pid: int, info: os.stat_result, writing: bool) -> OpenFile:
     return OpenFile(
         path=path,
-        identity=(info.st_dev, info.st_ino),
+        identity=identity_of(info),
         pid=pid,
         size=info.st_blocks * BLOCK,
         mtime=info.st_mtime,

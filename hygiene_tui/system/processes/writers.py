@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from hygiene_tui.core.facts.processes import Process, ProcessTable
 from hygiene_tui.core.facts.space import HeldOpen, Writer
-from hygiene_tui.core.facts.walk import Identity
+from hygiene_tui.core.facts.walk import Identity, identity_of
 from hygiene_tui.core.paths import name_of, parent, shallow_first, within
 from hygiene_tui.core.tools import programs
 from hygiene_tui.core.units import BLOCK, MINUTE
@@ -88,7 +88,7 @@ def _without_holder(paths: Iterable[str]) -> Iterable[OpenFile]:
     for path in paths:
         with suppress(OSError):
             info = os.lstat(path)
-            yield OpenFile(path, (info.st_dev, info.st_ino), 0, info.st_blocks * BLOCK, info.st_mtime)
+            yield OpenFile(path, identity_of(info), 0, info.st_blocks * BLOCK, info.st_mtime)
 
 
 @dataclass(frozen=True, slots=True)

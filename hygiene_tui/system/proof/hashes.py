@@ -18,10 +18,10 @@ _inode_cache: dict[tuple[object, ...], bytes] = {}
 _archive_cache: dict[tuple[object, ...], Mapping[str, bytes] | None] = {}
 
 
-def of_file(fd: int, name: str, info: os.stat_result, algorithm: str, purge: float) -> bytes:
+def of_file(fd: int, name: str, info: os.stat_result, algorithm: str, purge_started: float) -> bytes:
     """Return the hash of a file in the open folder, or nothing. It follows no link, and never waits."""
     # Not by its ctime, which moves as the purge removes its other links.
-    key = (purge, algorithm, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns)
+    key = (purge_started, algorithm, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns)
     if key in _inode_cache:
         return _inode_cache[key]
     try:

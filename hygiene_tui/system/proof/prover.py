@@ -36,7 +36,7 @@ CLEARLY_LATER = MINUTE
 class ProofOptions(NamedTuple):
     exact: bool  # hash and read files; otherwise estimate from stat data
     walk: float  # the key of cached records, which serve one walk
-    purge: float  # the key of cached hashes, which serve one purge
+    purge_started: float  # the key of cached hashes, which serve one purge
     caches: Mapping[str, Sequence[str]]  # where each package manager's cache may be, by its name
 
 
@@ -131,7 +131,7 @@ class Prover:
     def hash_of(self, fd: int, entry: Entry, algorithm: str = "sha256") -> bytes:
         from hygiene_tui.system.proof import hashes  # here, as a scan hashes nothing
 
-        return hashes.of_file(fd, *entry, algorithm, self.options.purge)
+        return hashes.of_file(fd, *entry, algorithm, self.options.purge_started)
 
 
 class UnpackedProver(Prover):

@@ -15,7 +15,7 @@ from itertools import islice, takewhile
 
 from hygiene_tui.core.facts.references import Link
 from hygiene_tui.core.facts.unproven import ALL_PROVEN, Unproven, Valuable
-from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole
+from hygiene_tui.core.facts.walk import Hazard, MeasuredPath, PathRole, identity_of
 from hygiene_tui.core.paths import join, name_of, parent, relative, upwards, within
 from hygiene_tui.core.rules import file_rules, locations
 from hygiene_tui.core.tools.ecosystem import NO_PROOF, ContentType, Rule
@@ -233,7 +233,7 @@ class Inspector:
         self, path: str, role: PathRole, info: os.stat_result, scratch: ProofScope | None = None
     ) -> str:
         """Have the path measured on its own. Returns it, as the owner of what lies below."""
-        identity, is_folder = (info.st_dev, info.st_ino), stat.S_ISDIR(info.st_mode)
+        identity, is_folder = identity_of(info), stat.S_ISDIR(info.st_mode)
         part = MeasuredPath(path=path, role=role, identity=identity, is_folder=is_folder)
         if scratch and (rule := scratch.rule):
             way_back, lockfile = recipes.way_back(rule, scratch.top, self.top)
@@ -318,7 +318,7 @@ def _measure_file(
         path=path,
         role=role,
         rule=rule,
-        identity=(info.st_dev, info.st_ino),
+        identity=identity_of(info),
         size=size,
         linked=size if info.st_nlink > 1 else 0,
         hard_links=array("Q", (info.st_ino, size, 1, info.st_nlink)).tobytes() if info.st_nlink > 1 else b"",

@@ -112,7 +112,9 @@ class Proofs:
     def _prover(self, scope: ProofScope) -> Prover:
         key, proving = (scope.top, id(scope.proof)), self._proving
         if key not in self._provers:
-            options = ProofOptions(self.is_exact(scope), self._walk_made, proving.purge, proving.caches)
+            options = ProofOptions(
+                self.is_exact(scope), self._walk_made, proving.purge_started, proving.caches
+            )
             self._provers[key] = _PROVERS.get(scope.proof.contents, Prover)(scope.top, scope.proof, options)
         return self._provers[key]
 

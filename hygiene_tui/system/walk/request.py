@@ -49,7 +49,7 @@ class Proving:
     top_rule: Rule | None = None  # if the top is itself one piece of scratch
     top_is_cache: bool  # then the environments in it get no recipe
     rechecked_item: str  # its path; empty in a scan
-    purge: float  # the rechecks that have the same value share their hashes
+    purge_started: float  # the rechecks that have the same value share their hashes
     caches: Mapping[str, tuple[str, ...]]  # the folders that installs are checked against, by cache
 
 

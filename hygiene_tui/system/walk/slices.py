@@ -17,12 +17,12 @@ from heapq import nlargest
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from hygiene_tui.core.facts.walk import Hazard, RecentFile
+from hygiene_tui.core.facts.walk import Hazard, RecentFile, identity_of
 from hygiene_tui.core.paths import join, name_of, parent
 from hygiene_tui.core.rules import locations
 from hygiene_tui.core.sizes import Node, folded
 from hygiene_tui.core.units import BLOCK
-from hygiene_tui.system.descriptors import identity_of, open_folder
+from hygiene_tui.system.descriptors import inode_and_birth, open_folder
 from hygiene_tui.system.walk.request import NodeOptions, WalkRequest
 from hygiene_tui.system.walk.totals import (
     RECENT_FOLDERS,
@@ -93,7 +93,7 @@ class _Slice:
             found.of(top).hazards[Hazard.UNREADABLE] = top
             return
         is_folder = stat.S_ISDIR(info.st_mode)
-        found.top = ((info.st_dev, info.st_ino), is_folder)
+        found.top = (identity_of(info), is_folder)
         position = self.inspector.start(is_folder) if self.inspector else Position(top, Zone.PERSONAL, None)
         if is_folder:
             self.stack.append(PendingFolder(top, info, position))
@@ -137,7 +137,7 @@ class _Slice:
         kept.update(map(parent, found.deferred), found.kept_nodes(self.request))
         found.nodes = folded(found.nodes, self.floor, kept)
         for path, node in found.nodes.items():
-            inode, born = identity_of(path)
+            inode, born = inode_and_birth(path)
             found.nodes[path] = node._replace(inode=inode, born=born)
         return found
 

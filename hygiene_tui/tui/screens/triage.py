@@ -1,4 +1,4 @@
-"""What `g` shows: the causes as live rows, each with its own action, and the plan that gets to green."""
+"""The triage screen (`g`): what filled a disk, an action for each cause, and a plan to free enough."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence

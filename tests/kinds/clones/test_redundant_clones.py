@@ -158,7 +158,7 @@ def test_a_hazard_keeps_it_out_of_every_plan(duplicates, home, spawn, code):
         spawn(*python(""), cwd=spare)
     age(spare)
     item = clones()[spare]
-    assert item.has_objection(code) and not item.only_waits
+    assert item.has_objection(code) and not item.is_bulk_approvable
 
 
 @pytest.mark.parametrize("link", [".zshrc", ".local/bin/app", ".claude/skills/app"])
@@ -167,7 +167,7 @@ def test_a_clone_that_the_home_folder_links_into_is_in_no_plan(duplicates, home,
     (home / link).parent.mkdir(parents=True, exist_ok=True)
     (home / link).symlink_to(os.path.relpath(spare / "app.js", (home / link).parent))
     item = clones()[spare]
-    assert item.has_objection(Code.LINKED_TO) and not item.only_waits
+    assert item.has_objection(Code.LINKED_TO) and not item.is_bulk_approvable
 
 
 def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(duplicates):
@@ -175,7 +175,7 @@ def test_a_note_in_its_git_folder_keeps_it_out_of_every_plan(duplicates):
     write(spare / ".git/NOTES")
     age(spare)
     item = clones()[spare]
-    assert item.has_objection(Code.UNEXPLAINED) and "NOTES" in item.reason and not item.only_waits
+    assert item.has_objection(Code.UNEXPLAINED) and "NOTES" in item.reason and not item.is_bulk_approvable
 
 
 @pytest.mark.parametrize("folder", ["agent-output/task", "claude_runs"])
@@ -196,7 +196,7 @@ def test_a_clone_in_a_folder_that_mktemp_made_is_offered_and_goes_alone(clone):
 def test_an_ignored_file_that_the_duplicate_has_too_is_no_obstacle(duplicates):
     for checkout, days in zip(duplicates, (10, 40), strict=True):
         age(write(checkout / ".env", "KEY=1").parent, days)
-    assert clones()[duplicates[1]].only_waits
+    assert clones()[duplicates[1]].is_bulk_approvable
 
 
 @pytest.mark.parametrize("folder", ["code", "scratch"])

@@ -32,7 +32,8 @@ from helpers import (
     with_archives,
     write,
 )
-from hygiene_tui.actions.remove import empty_folder, identity_of
+from hygiene_tui.actions.remove import empty_folder
+from hygiene_tui.core.facts.walk import identity_of
 from hygiene_tui.core.objection import Code
 from hygiene_tui.core.report import Approval, Authority
 from hygiene_tui.engine import apply as purging

@@ -8,6 +8,7 @@ from hygiene_tui.core.config.values import Config
 from hygiene_tui.core.facts.processes import Use
 from hygiene_tui.core.facts.walk import Hazard, MeasuredPath
 from hygiene_tui.core.facts.world import AgeLimit
+from hygiene_tui.core.item import Item
 from hygiene_tui.core.objection import Code, Objection, keep, review
 from hygiene_tui.core.paths import inner, relative, within
 from hygiene_tui.core.roots import Root
@@ -117,6 +118,12 @@ def other_vcs_objection(store: str, target: str) -> Objection:
 def prefixed(objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
     """Return the objections to one thing, reworded for another item that takes them on."""
     return (replace(objection, text=f"{whose}: {objection.text}") for objection in objections)
+
+
+def inherited(item: Item, objections: Iterable[Objection], whose: str) -> Iterator[Objection]:
+    """Return those of another's objections that the item does not have itself, reworded for it."""
+    own = {(objection.code, objection.verdict) for objection in item.objections}
+    return prefixed((other for other in objections if (other.code, other.verdict) not in own), whose)
 
 
 def shelf_objections(shelves: Iterable[Shelf], target: str) -> Iterator[Objection]:
