@@ -59,7 +59,7 @@ def job(
         need=_size(need),
         max_size=_size(max_size),
         timeout=_seconds(timeout),
-        keep_on_failure=keep_on_failure,
+        keep_on_failure=bool(keep_on_failure),
         memory=_size(memory),
         wait=_seconds(wait) or 0,
         max_memory=_size(max_memory),
@@ -67,6 +67,7 @@ def job(
     )
     root, config = (None if path is None else os.fspath(path) for path in (root, config))
     with closing(Context(scope_for_jobs(config, root))) as context:
+        name = str(name) if name else name
         command = [name] if name else sys.argv
         running = RunningJob(context, command, root, limits, name, tell=logging.getLogger("hygiene").warning)
         handle = Job(Path(running.run.scratch), Path(running.run.evidence), running.env)
@@ -123,7 +124,9 @@ class _LimitWatcher(threading.Thread):
 
 
 def _size(given: str | int | None) -> int | None:
-    return parse_size(given) if isinstance(given, str) else given
+    if isinstance(given, str):
+        return parse_size(given)
+    return None if given is None else int(given)  # such as 5e9; the records hold whole bytes
 
 
 def _seconds(given: str | float | None) -> float | None:

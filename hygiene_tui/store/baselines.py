@@ -60,8 +60,9 @@ def baseline_of(state: str, session: AgentSession) -> JsonFile[Baseline | None]:
     id_hash = zlib.crc32(ascii(session.session_id).encode())
     project_hash = zlib.crc32(ascii(session.project).encode())
     path = f"{state}/baselines/{session.tool}-{id_hash:08x}-{project_hash:08x}.json"
-    with suppress(OSError):  # migrate a baseline that an earlier release named after the session's record
-        os.rename(f"{state}/baselines/{session.id}.json", path)
+    if not os.path.exists(path):
+        with suppress(OSError):  # migrate a baseline that an earlier release named after the session's record
+            os.rename(f"{state}/baselines/{session.id}.json", path)
     return _BaselineFile(path, Baseline, empty=None)
 
 

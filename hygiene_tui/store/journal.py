@@ -273,7 +273,7 @@ class Archive:
         _remove(list(self._over_bounds()))
 
     def add_oldest(self, data: bytes) -> None:
-        """File lines that are older than all the others. Raises OSError."""
+        """File lines that are older than all the others. No bound drops them. Raises OSError."""
         self._write(data, 0)
 
     def read(self) -> Iterator[list[tuple[str, bytes]]]:
@@ -307,7 +307,7 @@ class Archive:
     def _over_bounds(self) -> Iterator[str]:
         newest_first = self._files()[::-1]
         for series, room in BOUNDS.items():
-            in_series = [file for file in newest_first if file.series == series]
+            in_series = [file for file in newest_first if file.series == series and file.number > 0]
             for file in in_series[1:]:
                 room -= max(file.size, _LEAST_CHARGE)
                 if room < 0:

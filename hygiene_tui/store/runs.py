@@ -71,6 +71,8 @@ class _RecordFile(JsonFile[Run | None]):
 
     def _decode(self, fields: dict[str, Any]) -> Run:
         require_keys(fields, ("processes", "state"))
+        # Earlier releases stored whatever value the Python API was given.
+        fields = fields | {"keep_on_failure": bool(fields.get("keep_on_failure"))}
         if "session" in fields:
             session = fields["session"]
             require_keys(

@@ -87,6 +87,17 @@ def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeyp
     assert (log.reports(), log.unfinished_removals(), log.damaged) == ([*before, added], (removal,), 0)
 
 
+def test_no_bound_drops_the_first_releases_numbered_journals(state, monkeypatch):
+    log = journal.Journal(str(state))
+    monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
+    monkeypatch.setattr(journal, "BOUNDS", dict.fromkeys(journal.BOUNDS, 0))
+    first = log.reports()[0]
+    for name in ("a", "b", "c"):
+        record(log, name)
+    ids = [report.id for report in log.reports()]
+    assert (log.reports()[0], "a" in ids, ids[-1]) == (first, False, "c")
+
+
 def test_protected_paths_times_and_run_records(state):
     with closing(open_context()) as context:
         records = context.records()

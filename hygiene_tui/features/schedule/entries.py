@@ -98,11 +98,8 @@ class ScheduleEntry:
     @property
     def runs_the_guard_often(self) -> bool:
         job = _GUARDED_ALERT
-        signs = (
-            f"OnCalendar={job.calendar}\n",
-            f"{job.cron} ",
-            "<integer>5</integer>",
-        )  # systemd, cron, launchd
+        in_plist = ("<integer>5</integer>", "<integer>300</integer>")  # a minute, or a StartInterval
+        signs = (f"OnCalendar={job.calendar}\n", f"{job.cron} ", *in_plist)
         return self.job == job.name and any(sign in self.text for sign in signs)
 
     @property

@@ -1,6 +1,7 @@
 """What launchd and macOS do to a job, replayed: private folders, and sleep."""
 
 import os
+import plistlib
 import shlex
 import sys
 import time
@@ -13,7 +14,7 @@ from helpers import ROOMY, configure, layout, needs, program, repository, worktr
 from hygiene_tui.cli.commands.schedule import command
 from hygiene_tui.core.units import DAY, HOUR
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.schedule import environment, schedulers, scheduling
+from hygiene_tui.features.schedule import entries, environment, schedulers, scheduling
 from hygiene_tui.features.schedule.health import read_health
 from hygiene_tui.system import host, macos
 
@@ -96,3 +97,8 @@ def test_the_guards_interval_is_read_back(guard):
     configure(f"{ROOMY}[guard]\nreclaim = {str(guard).lower()}\n")
     scheduling.install(scheduling.propose(scope := read_scope(), "launchd"))
     assert any(entry.runs_the_guard_often for entry in schedulers.installed(scope.places, "launchd")) == guard
+
+
+def test_a_guard_that_an_earlier_release_installed_with_an_interval_is_known():
+    plist = plistlib.dumps({"StartInterval": 300}).decode()
+    assert entries.ScheduleEntry("launchd", "alert", {"alert.plist": plist}, True).runs_the_guard_often

@@ -47,6 +47,8 @@ from hygiene_tui.core.report import Authority
 from hygiene_tui.features.processes import stop_abandoned
 from hygiene_tui.harness.preflight import room_for
 from hygiene_tui.store.journal import Journal
+from hygiene_tui.store.reservations import read_reservations
+from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.system.processes import process_table
 from terminal import Terminal
 
@@ -302,6 +304,13 @@ def test_the_context_manager_stops_its_own_processes_and_passes_errors_on(spawn)
         False,
         1,
     )
+
+
+def test_the_context_manager_stores_loosely_typed_arguments_so_that_they_read_back(home):
+    state = str(home / ".local/state/hygiene")
+    with api.job(need=1e6, keep_on_failure="1"):
+        (run,), (reservation,) = RunRecords(state).read(), read_reservations(state).values()
+    assert (run.keep_on_failure, reservation.need <= MB) == (True, True)
 
 
 def test_the_context_manager_enforces_limits():
