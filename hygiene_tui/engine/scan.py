@@ -66,7 +66,7 @@ def scan(
     - `git_cache` is for a scan that is only shown: a purge starts without one.
     - `only` chooses the scan units to walk, which need not be among those listed. Such a scan
       leaves out the container engines, the worktrees outside every root, and the volumes.
-    - `extra_roots` are scanned as if the configuration declared them.
+    - `extra_roots` are scanned beside the configured ones, as owned roots.
     - `without_pids` are processes that are taken to have ended.
     - `keep_nested` keeps the items inside one that goes anyway, and applies no budget.
     """

@@ -201,7 +201,7 @@ def preset_roots(places: Places, config: Config, repositories: list[str]) -> Ite
         store = git_files.git_dirs(repository)[1]
         if _is_own_folder(trash := WORKTREE_TRASH.places[0].replace("%git", store), store):
             yield cache_root(WORKTREE_TRASH, trash)
-    pytest = join(places.temp, f"pytest-of-{user_name()}")
+    pytest = join(places.temp, f"pytest-of-{user_name('unknown')}")  # pytest's own fallback
     if _is_own_folder(pytest, places.temp):
         root = tool_root(pytest, RootKind.TEMP, "pytest")
         yield replace(root, holds=RootContents.TEST_RUNS, pattern="pytest-[0-9]*", proof=PAST_TEST_RUN)
@@ -236,10 +236,10 @@ def cache_root(cache: Cache, path: str) -> Root:
     return replace(tool_root(path, RootKind.CACHE, cache.name), pattern=cache.children, proof=cache.proof)
 
 
-def user_name() -> str:
+def user_name(if_nameless: str = "") -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
-    return f"uid {os.getuid()}"
+    return if_nameless or f"uid {os.getuid()}"
 
 
 def tool_temp(tool: Agent, places: Places) -> str:

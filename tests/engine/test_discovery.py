@@ -172,3 +172,11 @@ def test_declaring_a_root_overrides_a_presets_doubt(home, folder, kind, name):
     assert purge() == {}
     configure(**{kind: root})
     assert list(purge()) == [root / name]
+
+
+def test_past_pytest_runs_are_found_for_a_user_with_no_name(temp, monkeypatch):
+    """As in a container that was started with `--user 1234`."""
+    monkeypatch.setattr("getpass.getuser", lambda: {}["no such user"])
+    run = write(temp / "pytest-of-unknown/pytest-0/test_it0/out.txt").parents[1]
+    age(temp)
+    assert items()[run].verdict == "review"

@@ -15,6 +15,7 @@ from hygiene_tui.features.pointed_at import recognise
 from hygiene_tui.system.classifier import LogPlace, has_log_name
 
 _STOP_IT = "stop that process first"  # someone who points at a path will not wait for it
+_SAY_THEIR_OWN_REMEDY = (Code.LINKED_TO, Code.MOUNT, Code.SHELF_NEEDS_IT)
 
 
 class Part(NamedTuple):
@@ -49,6 +50,8 @@ class Offer(Preview):
         obstacle = self.item.first_keep
         if not obstacle:
             return ""
+        if obstacle.code in _SAY_THEIR_OWN_REMEDY:
+            return obstacle.text
         remedy = _STOP_IT if obstacle.code is Code.IN_USE else obstacle.code.remedy
         return f"{obstacle.text}; {remedy}" if remedy else obstacle.text
 

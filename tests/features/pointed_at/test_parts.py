@@ -272,7 +272,9 @@ def test_a_model_in_use_stays_whole(context, home, spawn):
     assert f"pid {loader.pid}" in preview(context, f"{model}/blobs/ab12").refusal
     delete(context, hub)
     assert (os.listdir(hub), files_in(model)) == ([model.name], before)
-    assert preview(context, str(write(hub / "blobs/ab/ab12"))).item.first_keep.code is Code.LINKED_TO
+    shared = preview(context, str(write(hub / "blobs/ab/ab12")))
+    assert shared.item.first_keep.code is Code.LINKED_TO
+    assert Code.LINKED_TO.remedy not in shared.refusal  # that would be every model
 
 
 def test_uncommitted_files_beside_ignored_bulk_stay(context, home):
