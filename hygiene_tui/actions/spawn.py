@@ -54,7 +54,8 @@ class HeldSignals:
             time.sleep(min(seconds, 0.05))
             number = signal.sigwait(self._wanted) if signal.sigpending() & self._wanted else 0
             typed = _in_foreground()
-        if number in (0, signal.SIGCHLD):
+        # If we were stopped past the timeout, CPython's `sigtimedwait` returns an arbitrary number.
+        if number not in self._wanted or number == signal.SIGCHLD:
             return None
         if typed and number == signal.SIGINT:
             self.ctrl_c = True

@@ -167,10 +167,23 @@ def test_a_signal_ends_the_job_and_still_cleans_up(runs, spawn, number):
     assert not (task / "scratch").exists() and not is_running((task / "evidence/pid").read_text())
 
 
+def test_a_job_outlives_a_stop_and_continue_of_its_wrapper(runs, spawn, tmp_path):
+    script = f"echo ready; until [ -e {tmp_path}/go ]; do sleep 0.05; done; exit 5"
+    wrapper = spawn(*HYGIENE, "run", "--", "sh", "-c", script)
+    for _ in range(3):
+        time.sleep(0.2)
+        wrapper.send_signal(signal.SIGSTOP)
+        time.sleep(0.6)  # longer than the wrapper waits for a signal
+        wrapper.send_signal(signal.SIGCONT)
+    write(tmp_path / "go")
+    assert wrapper.wait() == 5
+
+
 def test_an_interactive_program_may_survive_ctrl_c(runs):
     with Terminal(*HYGIENE, "run", "--", sys.executable, "-q") as terminal:
         terminal.until(">>>")
-        terminal.type("import time; print('sleep' + 'ing'); time.sleep(300)\n")
+        # Short sleeps, since Python sleeps through a signal that comes just before one begins.
+        terminal.type("import time; print('sleep' + 'ing'); [time.sleep(.05) for _ in range(6000)]\n")
         terminal.until("sleeping")
         terminal.type("\x03")
         terminal.until("KeyboardInterrupt")
