@@ -3,6 +3,8 @@
 import ast
 import pkgutil
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,6 +89,17 @@ def test_only_actions_signals_apart_from_our_own_helpers():
 
 def test_one_file_asks_which_platform_this_is():
     assert files_that_use({"platform"}) == {"system/host.py"}
+
+
+def test_what_runs_in_a_helper_process_needs_only_the_standard_library():
+    """A small tree is read in the main process, so most tests would not notice."""
+    patterns = ("system/proof/*.py", "system/recipes/*.py", "system/extents.py", "actions/remove.py")
+    paths = [path for pattern in patterns for path in SOURCE.glob(pattern)]
+    paths += (SOURCE / f"system/walk/{name}.py" for name in ("worker", "slices", "inspector", "proofs"))
+    modules = (".".join(path.relative_to(SOURCE.parent).with_suffix("").parts) for path in paths)
+    code = f"import sys; sys.path.insert(0, sys.argv[1]); import {', '.join(modules)}"
+    helper = subprocess.run([sys.executable, "-I", "-S", "-c", code, SOURCE.parent], capture_output=True)
+    assert (helper.returncode, helper.stderr) == (0, b"")
 
 
 def test_every_kind_has_a_module_of_its_name():

@@ -2,8 +2,6 @@
 
 from enum import IntEnum, StrEnum
 
-from hygiene_tui.core import words
-
 
 class LossCategory(StrEnum):
     """The group that an item is shown in, the least costly first. The journal stores these values."""
@@ -28,9 +26,6 @@ class LossCategory(StrEnum):
     IMAGES = "images", "untagged image", "", "them, for good"
     TRANSCRIPTS = "transcripts", "transcript", "", "them, for good"
     DOUBTFUL = "doubtful", "item to review", "items to review", "what each reason says"
-
-    def title_for(self, count: int) -> str:
-        return words.count(count, self.singular, self.plural)
 
     @property
     def is_for_good(self) -> bool:

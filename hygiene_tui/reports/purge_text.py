@@ -138,7 +138,7 @@ def _summary(report: Report, home: str, loss_prefix: str = "") -> Iterator[Line]
     for category in LossCategory:  # the journal entries of early releases have none
         if gone := [result for result in deleted if result.stake == category]:
             frees = sum(result.frees for result in gone)
-            title = category.title_for(len(gone))
+            title = words.count(len(gone), category.singular, category.plural)
             yield decision_line(title, frees, category.loses, category.is_for_good, loss_prefix)
 
 

@@ -47,7 +47,7 @@ class Decision:
 
     @property
     def title(self) -> str:
-        return self.category.title_for(len(self.items))
+        return words.count(len(self.items), self.category.singular, self.category.plural)
 
     @property
     def is_a_loss(self) -> bool:

@@ -285,7 +285,7 @@ KILLED_AT_EACH_CHANGE = """
 import os, shutil, sys
 from hygiene_tui.engine.context import Context
 from hygiene_tui.engine.scope import read_scope
-from hygiene_tui.features.shelf import shelving
+from hygiene_tui.features import shelving
 context = Context(read_scope())
 preview, left = shelving.preview(context, sys.argv[1]), int(sys.argv[2])
 def hook(event, arguments):
