@@ -1,20 +1,16 @@
 """`hygiene status`: scan once, and print the result as text, JSON or metrics."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import click
 
 from hygiene_tui.cli import options, output
 from hygiene_tui.core.errors import UsageError
-from hygiene_tui.engine import head_start
-
-if TYPE_CHECKING:
-    from hygiene_tui.core.facts.world import AgeLimit
-    from hygiene_tui.core.snapshot import Snapshot
-    from hygiene_tui.engine.context import Context
-    from hygiene_tui.engine.git_cache import GitCache
-
+from hygiene_tui.core.facts.world import AS_CONFIGURED, AgeLimit
+from hygiene_tui.core.snapshot import Snapshot
+from hygiene_tui.engine.context import Context
+from hygiene_tui.engine.git_cache import GitCache
+from hygiene_tui.engine.scan import scan, with_sessions, with_usage
 
 _TIME_LIMIT = 10  # seconds for the rest of the disks, unless a period is asked for
 
@@ -58,7 +54,6 @@ def command(
     if file is not None and not prometheus:
         raise UsageError("--output is for metrics; add --prometheus, or redirect with >")
 
-    head_start.start_early()  # which is why the imports below are late
     with options.open_context(roots, config) as context:
         if as_json:
             output_format = "json"
@@ -70,29 +65,22 @@ def command(
 
 
 def scan_with_progress(
-    context: "Context", git_cache: "GitCache | None" = None, age_limit: "AgeLimit | None" = None
-) -> "Snapshot":
+    context: Context, git_cache: GitCache | None = None, age_limit: AgeLimit = AS_CONFIGURED
+) -> Snapshot:
     """Scan the roots with a line of progress, and print the warnings."""
-    from hygiene_tui.core.facts.world import AS_CONFIGURED
-    from hygiene_tui.engine.scan import scan
-
     with output.progress() as show:
         snapshot = scan(
             context,
             lambda done, due, files: show(f"scanning: {done:,} of {due:,} folders, {files:,} files"),
             git_cache,
-            age_limit=age_limit or AS_CONFIGURED,
+            age_limit=age_limit,
         )
     output.warn(snapshot.warnings)
     return snapshot
 
 
-def with_activity(
-    context: "Context", snapshot: "Snapshot", whole: bool, since: float | None = None
-) -> "Snapshot":
+def with_activity(context: Context, snapshot: Snapshot, whole: bool, since: float | None = None) -> Snapshot:
     """Return the snapshot with growth, writers and sessions."""
-    from hygiene_tui.engine.scan import with_sessions, with_usage
-
     known = len(snapshot.warnings)
     with output.progress() as show:
         show("measuring the rest of the disk")
@@ -106,10 +94,10 @@ def with_activity(
 
 
 def show_status(
-    context: "Context", output_format: str, file: str | None, fresh: bool = True, since: float | None = None
+    context: Context, output_format: str, file: str | None, fresh: bool = True, since: float | None = None
 ) -> None:
+    # Imported here, since `purge` shares this module and needs none of them.
     from hygiene_tui.engine import last_rows
-    from hygiene_tui.engine.git_cache import GitCache
     from hygiene_tui.engine.services import containers_hint
     from hygiene_tui.features.schedule.upcoming import read_upcoming
     from hygiene_tui.features.triage.remedies import of_culprits

@@ -25,8 +25,6 @@ def _answer(function: Callable[..., object], arguments: Sequence[object]) -> obj
 def serve() -> None:
     os.nice(10)
     gc.disable()  # what a slice builds holds no cycles
-    for module in sys.argv[2:]:
-        __import__(module)
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     try:
         while True:

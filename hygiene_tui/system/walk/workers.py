@@ -27,26 +27,16 @@ STALL = 15.0  # seconds for which a helper may stand still
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from hygiene_tui.system.walk.worker import serve; serve()"
 
 
-_early: list[children.Process] = []  # started by `start_early`
-
-
-def start_early() -> None:
-    """Start helpers for a scan, which the next `Workers` takes over."""
-    with suppress(OSError):
-        while len(_early) < min(host.cores(), 4):
-            _early.append(_helper("hygiene_tui.system.walk.slices", "hygiene_tui.system.walk.inspector"))
-
-
 class Workers:
     """A pool of helpers. `call` blocks, may be used from several threads, and raises OSError if it hangs."""
 
     def __init__(self, inline_seconds: float) -> None:
         self.count = min(max(2, host.cores()), 6)
         # Small trees are done before a process could start.
-        self._inline_left = 0 if _early else inline_seconds
+        self._inline_left = inline_seconds
         self._inline = threading.Lock()
-        self._idle, self._all = _early.copy(), set(_early)
-        _early.clear()
+        self._idle: list[children.Process] = []
+        self._all: set[children.Process] = set()
         self._idle_removers: list[children.Process] = []  # apart, so that a walk meets its cached hashes
         self._closed = False
         self.files_seen = 0  # by every walk so far, for progress
@@ -184,8 +174,7 @@ class Scheduler(Generic[JobT, ResultT]):
                 self._results.put((number, error))
 
 
-def _helper(*modules: str) -> children.Process:
-    """Start one, which imports the modules before it is asked anything."""
+def _helper() -> children.Process:
     return subprocess.Popen(
         # Isolated, so that no Python file in a scanned folder can be imported.
         [
@@ -196,7 +185,6 @@ def _helper(*modules: str) -> children.Process:
             "-c",
             _BOOT,
             os.path.dirname(hygiene_tui.__path__[0]),
-            *modules,
         ],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
