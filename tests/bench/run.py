@@ -1,4 +1,4 @@
-"""Measure hygiene beside du, gdu and rm, on generated trees. `make bench ARGS="looks purge"` picks parts.
+"""Measure hygiene beside du, gdu and rm, on generated trees. `make bench ARGS="scans purge"` picks parts.
 
 BENCH_DIR keeps the trees for the next run. They need about 25 GB and 1.5 million inodes.
 """
@@ -67,8 +67,8 @@ def purge(top):
 
 
 PARTS = {
-    "looks": lambda top: speed.in_private_mounts(speed.looks, top, 1),
-    "looks10": lambda top: speed.in_private_mounts(speed.looks, top, 10),
+    "scans": lambda top: speed.in_private_mounts(speed.scans, top, 1),
+    "scans10": lambda top: speed.in_private_mounts(speed.scans, top, 10),
     "bare": lambda top: speed.in_private_mounts(speed.bare_tree, top),
     "scaling": scaling,
     "frame": screen.first_frame,

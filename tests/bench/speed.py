@@ -1,4 +1,4 @@
-"""Looking at a working machine beside the other disk tools, and purging many small items."""
+"""Scanning a working machine beside the other disk tools, and purging many small items."""
 
 import os
 import shutil
@@ -56,7 +56,7 @@ def in_private_mounts(function, *arguments):
     yield from (line.split("\t") for line in said.splitlines())
 
 
-def looks(top, times):
+def scans(top, times):
     """`status` with no configuration, on a working machine that has a disk to itself. That disk is low."""
     image, folder = Path(top, f"working-{times}.img"), Path(top, times)
     folder.mkdir(parents=True, exist_ok=True)
