@@ -11,13 +11,13 @@ from hygiene_tui.core.snapshot import Snapshot, Task
 from hygiene_tui.core.units import MB
 from hygiene_tui.engine.projects import Owners, owners
 from hygiene_tui.reports import disk_text, rows, usage_text
-from hygiene_tui.reports import rows as columns
 from hygiene_tui.reports.lines import join_present
 from hygiene_tui.reports.rows import TextColumn
 
 _SCREEN_LINES = 40
 _FRAME = 3  # a blank line, the title and the header, above the rows of each table
-_MOST_DISKS, _MOST_NOTES = 3, 8
+_MOST_DISKS = 3
+_REMEDY_LINES, _REMEDY_LINES_OF_OTHER_DISKS = 8, 3
 T = TypeVar("T")
 
 
@@ -69,10 +69,11 @@ def _disk(snapshot: Snapshot, volume: Volume, home: str, remedy: Sequence[str], 
     causes = list(usage_text.cause_lines(snapshot, volume, most=10 if in_full else 3, home=home))
     if not in_full and volume is not snapshot.volumes[0]:
         if causes and volume.level is not Level.OK:
-            return [f"{volume.name}  {title}", f"  {words.printable(causes[0])}"]
+            notes = [causes[0], *remedy[:_REMEDY_LINES_OF_OTHER_DISKS]]
+            return [f"{volume.name}  {title}", *(f"  {words.printable(note)}" for note in notes)]
         return [f"{volume.name}  {title}"]
     notes = [disk_text.thresholds(volume), usage_text.what_it_is(volume), *causes]
-    notes += remedy if in_full else remedy[:_MOST_NOTES]
+    notes += remedy if in_full else remedy[:_REMEDY_LINES]
     is_accounted = volume.level is not Level.OK and any(usage.scan.whole for usage in snapshot.usage)
     if in_full:
         notes.append(disk_text.outside(volume))
@@ -157,34 +158,34 @@ def _sessions_worktrees_and_tasks(snapshot: Snapshot, known: Owners, home: str) 
             for session in (*snapshot.sessions, *snapshot.past_sessions)
         ],
         snapshot.now,
-        columns.STATE,
-        columns.WHAT,
-        columns.AGE,
-        TextColumn("DISK", lambda session, _: columns.size_or_dash(known.owned_by(session)), right=True),
-        columns.COST,
-        columns.CPU,
-        columns.MEMORY,
-        columns.PORTS,
+        rows.STATE,
+        rows.WHAT,
+        rows.AGE,
+        TextColumn("DISK", lambda session, _: rows.size_or_dash(known.owned_by(session)), right=True),
+        rows.COST,
+        rows.CPU,
+        rows.MEMORY,
+        rows.PORTS,
         TextColumn("WHERE", about_session),
     )
     yield _table(
         "Worktrees",
         sorted(snapshot.found.worktrees, key=lambda tree: (tree.verdict.strictness, -tree.size)),
         snapshot.now,
-        columns.VERDICT,
-        columns.SIZE,
-        columns.BRANCH,
-        columns.COMMITS,
+        rows.VERDICT,
+        rows.SIZE,
+        rows.BRANCH,
+        rows.COMMITS,
         TextColumn("PATH AND REASON", lambda tree, _: f"{rows.tilde(tree.path, home)}: {tree.reason}"),
     )
     yield _table(
         "Tasks",
         sorted(snapshot.found.tasks, key=lambda task: -task.size),
         snapshot.now,
-        columns.SIZE,
-        columns.SCRATCH,
-        columns.IDLE,
-        columns.EXPIRES,
+        rows.SIZE,
+        rows.SCRATCH,
+        rows.IDLE,
+        rows.EXPIRES,
         TextColumn("PATH", about_task),
     )
 
@@ -196,7 +197,7 @@ def _projects(snapshot: Snapshot, known: Owners, home: str) -> _TextTable:
             project.name,
             words.size(project.size),
             words.signed_size(project.growth.change) if project.growth else "-",
-            columns.size_or_dash(project.frees),
+            rows.size_or_dash(project.frees),
             *(str(count or "-") for count in (project.worktrees, project.agents)),
             rows.tilde(project.path, home),
         )

@@ -73,8 +73,9 @@ def _of_stores(stores: list[str], cause: Cause, snapshot: Snapshot, free: int) -
         if part.needs > free:
             lines.append(f"Git can free it once the disk has {words.size(part.needs)} free for a new pack.")
         elif part.command:
+            # The loss comes first, so that a list that is cut short never shows a command without it.
+            lines.append(f"Freeing it loses {part.loses}, for good.")
             lines.append(f"While no other git runs there, this frees it: {part.command}")
-            lines.append(f"You lose {part.loses}, for good.")
     if None in answers:
         lines.append("It is a git store, and git did not say in time what holds it.")
     elif not parts:

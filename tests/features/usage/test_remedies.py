@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -32,7 +33,8 @@ from hygiene_tui.features.pointed_at.offers import preview
 from hygiene_tui.features.triage import advice_text
 from hygiene_tui.features.triage.advice import Advice, advise
 from hygiene_tui.features.triage.git_stores import prunable_parts
-from hygiene_tui.features.triage.remedies import Remedy
+from hygiene_tui.features.triage.remedies import Remedy, of_culprits
+from hygiene_tui.reports import status_text
 
 own_disk = pytest.mark.mounts(own_disk=True)
 CONNECT = """
@@ -109,6 +111,22 @@ def test_stores_of_snapshots_are_known_by_their_shape(home):
     before = du(home / ".local/share/newagent")
     subprocess.run(advice.remedy.command, shell=True, check=True)
     assert before - du(home / ".local/share/newagent") == pytest.approx(6 * MB, rel=0.05)
+
+
+@own_disk
+def test_status_says_what_holds_a_second_low_disk_and_the_loss_before_the_command(home):
+    main = repository(home / "code/shop")
+    for number in range(5):
+        snapshot_under(main, f"refs/codex/checkpoints/{number}")
+    configure(LOW)
+    snapshot = measured()
+    disk = snapshot.volumes[0]
+    snapshot = replace(snapshot, volumes=(replace(disk), disk))
+    lines = status_text.lines(snapshot, [], str(home), of_culprits(open_context(), snapshot), in_full=False)
+    assert re.findall("5 checkpoints|for good|update-ref", "\n".join(lines)) == [
+        *("5 checkpoints", "for good", "update-ref"),
+        *("5 checkpoints", "for good", "update-ref"),
+    ]
 
 
 @own_disk
