@@ -104,9 +104,8 @@ class Deleter:
             result = self._take(step)
             if result.outcome is not Outcome.DELETED:
                 return self._conclude(result, not isinstance(step, RemoveTree) or self._saved_files_remain())
-        self._may_be_partly_gone = (
-            False  # what went so far, such as a link beside it, may be no part of its shelf
-        )
+        # What went so far, such as a link beside it, may be no part of its shelf.
+        self._may_be_partly_gone = False
         result = self._take(last)
         if self._may_be_partly_gone:
             return self._conclude(result, is_in_place=False)

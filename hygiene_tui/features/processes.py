@@ -21,7 +21,7 @@ from hygiene_tui.core.policy import processes as policy
 from hygiene_tui.core.report import Authority, Outcome
 from hygiene_tui.engine.context import Context
 from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.in_use import open_files
+from hygiene_tui.system.processes.open_files import open_files
 from hygiene_tui.system.processes.sessions import SessionMeter
 
 # In memory, as pausing must work on a full disk.

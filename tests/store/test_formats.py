@@ -17,7 +17,7 @@ from hygiene_tui.core.facts.runs import ProcessId
 from hygiene_tui.harness.compare.results import record_file
 from hygiene_tui.harness.handoff.project import parse_project
 from hygiene_tui.harness.handoff.results import handoffs_file
-from hygiene_tui.store import journal, pickles
+from hygiene_tui.store import journal, journal_archive, pickles
 from hygiene_tui.store.baselines import baseline_of
 from hygiene_tui.store.runs import RunRecords
 from hygiene_tui.store.state_files import times_file
@@ -90,7 +90,7 @@ def test_the_journal_stays_whole_when_it_is_added_to_and_archived(state, monkeyp
 def test_no_bound_drops_the_first_releases_numbered_journals(state, monkeypatch):
     log = journal.Journal(str(state))
     monkeypatch.setattr(journal, "ARCHIVE_AT", 0)
-    monkeypatch.setattr(journal, "BOUNDS", dict.fromkeys(journal.BOUNDS, 0))
+    monkeypatch.setattr(journal_archive, "BOUNDS", dict.fromkeys(journal_archive.BOUNDS, 0))
     first = log.reports()[0]
     for name in ("a", "b", "c"):
         record(log, name)

@@ -13,7 +13,7 @@ import pytest
 from helpers import as_json, fill, hygiene, small_disk
 from hygiene_tui.core.facts.world import UnfinishedRemoval
 from hygiene_tui.core.report import Authority, Estimate, FreeSpaceDelta, ItemResult, Outcome, Report
-from hygiene_tui.store import journal
+from hygiene_tui.store import journal, journal_archive
 from hygiene_tui.store.journal import Journal
 
 UNFINISHED = UnfinishedRemoval("/a", "/.trash", (1, 2), 3.0, 4, {"/a": "/main/.git"})
@@ -32,8 +32,8 @@ def log(state):
 @pytest.fixture
 def small_bounds(monkeypatch):
     monkeypatch.setattr(journal, "ARCHIVE_AT", 5000)
-    monkeypatch.setattr(journal, "LARGE_PURGE", 10_000)
-    monkeypatch.setattr(journal, "BOUNDS", dict.fromkeys(journal.BOUNDS, 80_000))
+    monkeypatch.setattr(journal_archive, "LARGE_PURGE", 10_000)
+    monkeypatch.setattr(journal_archive, "BOUNDS", dict.fromkeys(journal_archive.BOUNDS, 80_000))
 
 
 def record(log, name, items=1, by="unattended", started=1.0, meanwhile=lambda: None):

@@ -33,6 +33,7 @@ from hygiene_tui.core.objection import Code
 from hygiene_tui.core.tools.agents import agent_of
 from hygiene_tui.system import host
 from hygiene_tui.system.processes import in_use, lsof
+from hygiene_tui.system.processes.open_files import open_files
 from hygiene_tui.system.processes.sessions import SessionMeter
 from hygiene_tui.system.processes.writers import WriterMeter
 
@@ -99,7 +100,7 @@ def test_a_deleted_file_is_shown_and_holds_nothing(route, root, hold):
     meter = WriterMeter()
     meter.sample(lambda path: path.startswith(str(root)))
     assert [(held.path, held.size, held.pid) for held in meter.held_open] == [(str(file), MIB, process.pid)]
-    assert [held.size for held in in_use.open_files(lambda path: str(root) in path, [process.pid])] == [MIB]
+    assert [held.size for held in open_files(lambda path: str(root) in path, [process.pid])] == [MIB]
     assert root / "task/node_modules" in purge(age(root))
 
 

@@ -26,7 +26,7 @@ from hygiene_tui.system.git.git_command import GitError
 from hygiene_tui.system.path_aliases import real_path
 from hygiene_tui.system.processes import process_table
 from hygiene_tui.system.processes.agent_activity import read_agent_activity
-from hygiene_tui.system.processes.in_use import open_files
+from hygiene_tui.system.processes.open_files import open_files
 
 DATABASE = "one database"
 KEPT_BYTES = 2**20

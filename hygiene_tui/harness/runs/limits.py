@@ -15,7 +15,7 @@ from hygiene_tui.core.paths import within
 from hygiene_tui.engine.context import Context
 from hygiene_tui.harness import preflight
 from hygiene_tui.harness.runs import cleanup
-from hygiene_tui.system.processes import in_use
+from hygiene_tui.system.processes.open_files import open_files
 from hygiene_tui.system.processes.process_table import memory_of_all
 
 # Reading memory is slow, as the kernel walks every page. Without a limit on it, it gets this share of time.
@@ -85,7 +85,7 @@ class JobMeter:
     def measure_size(self, run: Run) -> int:
         """Return the task folder's size, with the deleted files there that the run's processes hold open."""
         pids = [process.pid for process in run.processes]
-        files = in_use.open_files(lambda path: within(path, self._folder), pids)
+        files = open_files(lambda path: within(path, self._folder), pids)
         deleted = {file.identity: file.size for file in files if file.deleted}
         size = cleanup.size_of(self._context, self._folder) + sum(deleted.values())
         self.peak_size = max(self.peak_size, size)

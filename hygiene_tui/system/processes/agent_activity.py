@@ -25,7 +25,7 @@ from hygiene_tui.system.host import read_text
 from hygiene_tui.system.path_aliases import PathResolver
 from hygiene_tui.system.places import private_folders
 from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.in_use import open_files
+from hygiene_tui.system.processes.open_files import open_files
 
 _MOST_READ = 300  # the newest transcripts of each pattern
 _END_BYTES = 32_000

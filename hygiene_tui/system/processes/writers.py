@@ -19,7 +19,7 @@ from hygiene_tui.core.units import BLOCK, MINUTE
 from hygiene_tui.system import host
 from hygiene_tui.system.git import git_files
 from hygiene_tui.system.processes import process_table
-from hygiene_tui.system.processes.in_use import OpenFile, OpenFileReader, open_files
+from hygiene_tui.system.processes.open_files import OpenFile, OpenFileReader, open_files
 from hygiene_tui.system.volumes import read_mounts
 
 _SLOWEST = 20_000  # bytes per second; an ordinary log stays below it
